@@ -1,0 +1,1 @@
+"""Keep tables of web data up to date."""

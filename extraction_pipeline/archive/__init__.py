@@ -1,0 +1,5 @@
+"""Immutable, compressed files on a disk or an object store."""
+
+from extraction_pipeline.archive.store import FORMAT_VERSION, Archive, ScratchArchive
+
+__all__ = ["FORMAT_VERSION", "Archive", "ScratchArchive"]

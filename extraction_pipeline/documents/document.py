@@ -1,0 +1,54 @@
+"""One page's bytes, with everything that readers derive from them."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from datetime import datetime
+from functools import cached_property
+from typing import Any, Literal
+
+from bs4.dammit import UnicodeDammit
+from selectolax.lexbor import LexborHTMLParser
+
+from extraction_pipeline.values import Locale, resolve_url
+
+Kind = Literal["html", "markdown", "text"]
+
+
+@dataclass(eq=False)
+class Document:
+    body: bytes
+    url: str = ""  # as listed or linked
+    final_url: str = ""  # after redirects
+    encoding: str | None = None  # as the server declared it
+    kind: Kind = "html"
+    context: Mapping[str, Any] = field(default_factory=dict)  # the source's
+    fetched_at: datetime | None = None
+
+    @cached_property
+    def text(self) -> str:
+        declared = [self.encoding] if self.encoding else []
+        dammit = UnicodeDammit(
+            self.body, declared, is_html=self.kind == "html", user_encodings=["utf-8"]
+        )
+        return dammit.unicode_markup or ""
+
+    @cached_property
+    def tree(self) -> LexborHTMLParser:
+        """Shared by all readers, so none may change it."""
+        return LexborHTMLParser(self.text)
+
+    @cached_property
+    def locale(self) -> Locale:
+        """How this page writes its numbers, dates and links."""
+        base_url, language = self.final_url or self.url, ""
+        if self.kind == "html" and (root := self.tree.root) and (head := self.tree.head):
+            language = root.attributes.get("lang") or root.attributes.get("xml:lang") or ""
+            if base := head.css_first("base[href]"):
+                base_url = resolve_url(base.attributes["href"] or "", base_url) or base_url
+        return Locale(
+            language=str(self.context.get("language") or language),
+            country=str(self.context.get("country") or ""),
+            currency=str(self.context.get("currency") or ""),
+            base_url=base_url,
+            now=self.fetched_at,
+        )

@@ -1,0 +1,77 @@
+"""What the stages hand to one another."""
+
+from datetime import datetime
+from typing import Any, Literal
+
+from msgspec import Struct, field
+
+# Field name to canonical value, which is plain JSON and compares with `==`: a price is a string
+# such as "24.90" beside `<field>_currency`, and a date is ISO text. None means known to be absent;
+# a field that was not extracted is left out.
+Values = dict[str, Any]
+
+Method = Literal["selectors", "preset", "model", "context"]
+
+
+class Evidence(Struct, frozen=True, array_like=True, gc=False):
+    """What stands behind one value."""
+
+    method: Method
+    snippet: str = ""  # the value as the page has it, at most 200 characters
+    note: str = ""  # such as the locators that agreed, or a disagreement that was overruled
+    url: str = ""  # set when it is not the record's own page
+
+
+class Record(Struct, gc=False):
+    url: str  # the page, as listed or linked
+    values: Values
+    evidence: dict[str, Evidence] = field(default_factory=dict)
+    key: str = ""  # the normalized identity, set by sanitizing
+
+
+class Rejection(Struct, frozen=True):
+    """A value or record that was dropped."""
+
+    url: str
+    path: str  # such as "offers[2].price"; empty for a whole record
+    value: str
+    reason: str
+
+
+class Reading(Struct):
+    """What one page gave."""
+
+    url: str
+    records: list[Record] = field(default_factory=list)
+    # The records are all that the page has, even if there are none. Only then may one be removed.
+    whole: bool = False
+    # Fields that could not be extracted, each with the cause and what the user can do.
+    unread: dict[str, str] = field(default_factory=dict)
+    rejections: list[Rejection] = field(default_factory=list)
+    problem: str = ""  # why the page is not whole
+
+
+class Repair(Struct, frozen=True):
+    """One field's selectors, before and after they were mended."""
+
+    field: str
+    url: str
+    why: str
+    how: str
+    selectors_before: list[str]
+    selectors_after: list[str]
+    values_before: list[Any]
+    values_after: list[Any]
+
+
+class LlmCall(Struct, frozen=True):
+    id: str
+    called_at: datetime
+    url: str
+    model: str
+    purpose: Literal["extract", "audit", "selector", "describe"]
+    input_tokens: int = 0
+    output_tokens: int = 0
+    cost: float | None = None  # US dollars, where the model's price is known
+    cached: bool = False
+    error: str = ""

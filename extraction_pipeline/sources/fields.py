@@ -1,0 +1,89 @@
+"""One column of a source's table."""
+
+import re
+from decimal import Decimal
+from typing import Any, Literal, Self
+
+from pydantic import model_validator
+
+from extraction_pipeline.sources.options import Options
+
+FieldType = Literal[
+    "text",
+    "integer",
+    "number",
+    "decimal",
+    "price",
+    "boolean",
+    "date",
+    "datetime",
+    "url",
+    "choice",
+    "object",
+]
+NUMERIC_TYPES = frozenset({"integer", "number", "decimal", "price"})
+
+
+class Field(Options):
+    type: FieldType = "text"
+    description: str = ""
+    """What the field means, for the model and for people."""
+    required: bool = False
+    """Drop a record that lacks this field."""
+    many: bool = False
+    """The value is a list."""
+    css: str | None = None
+    """Where learning starts. It may end in ::text or ::attr(name)."""
+    xpath: str | None = None
+    """Where learning starts, as XPath."""
+    pinned: bool = False
+    """Use the selector as written: no voting, no repair."""
+    judgement: bool = False
+    """The model decides the value (a category, a summary) instead of copying it."""
+    choices: list[str] | None = None
+    """The values of a `choice`."""
+    fields: "dict[str, Field] | None" = None
+    """The fields of an `object`."""
+    gt: Decimal | None = None
+    ge: Decimal | None = None
+    lt: Decimal | None = None
+    le: Decimal | None = None
+    multiple_of: Decimal | None = None
+    min_length: int | None = None
+    max_length: int | None = None
+    pattern: str | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _expand_shorthand(cls, value: Any) -> Any:
+        """`price: price` names only the type, and `name:` nothing at all."""
+        if value is None:
+            return {}
+        return {"type": value} if isinstance(value, str) else value
+
+    @model_validator(mode="after")
+    def _check_combination(self) -> Self:
+        if self.css and self.xpath:
+            raise ValueError("has both `css` and `xpath`; keep one")
+        if self.pinned and not self.selector:
+            raise ValueError("is `pinned` but has no selector; add `css` or `xpath`")
+        if (self.type == "choice") != bool(self.choices):
+            raise ValueError("`type: choice` and `choices: [...]` go together; give both")
+        if (self.type == "object") != bool(self.fields):
+            raise ValueError("`type: object` and `fields: {...}` go together; give both")
+        bounds = (self.gt, self.ge, self.lt, self.le, self.multiple_of)
+        if self.type not in NUMERIC_TYPES and any(bound is not None for bound in bounds):
+            raise ValueError(f"a {self.type} has no numeric bounds; set `type: number` or `price`")
+        try:
+            re.compile(self.pattern or "")
+        except re.error as error:
+            raise ValueError(f"`pattern` is not a regular expression: {error}") from None
+        return self
+
+    @property
+    def selector(self) -> str | None:
+        return self.css or self.xpath
+
+
+def currency_column(name: str) -> str:
+    return f"{name}_currency"

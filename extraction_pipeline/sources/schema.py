@@ -1,0 +1,60 @@
+"""What to extract from one kind of page, however the user declared it."""
+
+import hashlib
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Self
+
+import msgspec
+from pydantic import BaseModel
+
+from extraction_pipeline.sources.fields import Field, currency_column
+from extraction_pipeline.sources.options import Options
+
+
+class Example(Options):
+    url: str
+    """The page that shows the record."""
+    values: dict[str, Any]
+    """One record, typed as seen on that page."""
+
+
+@dataclass(frozen=True)
+class Schema:
+    fields: Mapping[str, Field]  # those in the key are marked required
+    many: bool = False
+    css: str | None = None  # the element of one record
+    key: tuple[str, ...] = ()  # empty: the page's URL
+    examples: tuple[Example, ...] = ()
+    preset: str | None = None
+    variants: bool = False  # a preset gives one record per variant
+    model: type[BaseModel] | None = None  # the user's class, for its validators
+    context: Mapping[str, Any] = field(default_factory=dict)
+
+    @cached_property
+    def columns(self) -> dict[str, Field]:
+        """The fields, each price followed by its currency."""
+        columns = {}
+        for name, spec in self.fields.items():
+            columns[name] = spec
+            if spec.type == "price":
+                columns[currency_column(name)] = Field()
+        return columns
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Changes when the same page could give other records."""
+        declared = (
+            {name: spec.model_dump(exclude_defaults=True) for name, spec in self.fields.items()},
+            (self.many, self.css, self.key, self.preset, self.variants),
+            self.model and self.model.__qualname__,
+            dict(self.context),
+        )
+        return hashlib.sha256(msgspec.json.encode(declared, order="sorted")).hexdigest()[:16]
+
+    def only(self, names: Iterable[str]) -> Self:
+        """The same pages, read for fewer fields."""
+        kept = set(names)
+        fields = {name: spec for name, spec in self.fields.items() if name in kept}
+        return replace(self, fields=fields, model=None)

@@ -1,0 +1,104 @@
+"""A source file's keys, and the source that they define."""
+
+import hashlib
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal
+
+from pydantic import PositiveInt
+
+from extraction_pipeline.sources.alert_rules import AlertOptions
+from extraction_pipeline.sources.fetch_options import FetchOptions, Pagination
+from extraction_pipeline.sources.fields import Field
+from extraction_pipeline.sources.model_options import LlmOptions, MarkdownOptions
+from extraction_pipeline.sources.options import OneOrMore, Options
+from extraction_pipeline.sources.preset_fields import Preset
+from extraction_pipeline.sources.schema import Example, Schema
+
+# Listed pages, and the detail pages that their records link to.
+Role = Literal["main", "detail"]
+
+
+class Declaration(Options):
+    """The keys that say what a page holds."""
+
+    fields: dict[str, Field] = {}
+    """The table's columns. Beside a preset, they add to its fields or adjust them."""
+    preset: Preset | None = None
+    """A ready set of fields that needs no selectors, examples or model."""
+    model: str | None = None
+    """Your own Pydantic class, as my.module:ClassName."""
+    examples: list[Example] = []
+    """Records as seen on a page. They teach selectors once."""
+
+
+class Follow(Declaration):
+    link: str = "url"
+    """The listing's field that holds the address of the detail page."""
+
+
+class SourceFile(Declaration):
+    urls: OneOrMore[str] = []
+    """Pages to visit, or saved .html, .md and .txt files; globs are allowed."""
+    url_lists: OneOrMore[str] = []
+    """Text or CSV files that list pages."""
+    sitemaps: OneOrMore[str] = []
+    """Sitemaps or sitemap indexes that list pages."""
+    url_pattern: str | None = None
+    """A regular expression: only the sitemap URLs that contain a match are visited."""
+    paginate: Pagination | None = None
+    """How to reach the further pages of a listing."""
+    follow: Follow | None = None
+    """Fields to read from each record's own page."""
+    max_pages: PositiveInt = 100_000
+    """A visit that reaches this many pages stops, and is incomplete."""
+    records: Literal["one", "many"] = "one"
+    """How many records a page has."""
+    css: str | None = None
+    """The element of one record."""
+    key: OneOrMore[str] = []
+    """The fields that identify a record."""
+    variants: bool = False
+    """With `preset: product`, make a record of each variant."""
+    context: dict[str, Any] = {}
+    """Facts that the pages lack. They fill fields of the same name, and the model sees them."""
+    schedule: str | None = None
+    """When to visit, as a cron expression in UTC."""
+    confirm_removal: PositiveInt = 1
+    """How many complete visits must miss a record before it is removed."""
+    shards: PositiveInt = 1
+    """On a cluster, how many workers share one visit."""
+    fetch: FetchOptions = FetchOptions()
+    markdown: MarkdownOptions = MarkdownOptions()
+    llm: LlmOptions = LlmOptions()
+    alerts: AlertOptions | None = None
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str
+    path: Path  # the file; relative paths start at its folder
+    options: SourceFile
+    schemas: dict[Role, Schema]
+
+    @cached_property
+    def table(self) -> Schema:
+        """The schema of whole records: the listed page's fields, then the detail page's."""
+        main, detail = self.schemas["main"], self.schemas.get("detail")
+        if detail is None:
+            return main
+        # A record stays when its detail page fails, so none of that page's fields is required.
+        further = {
+            name: spec.model_copy(update={"required": False})
+            for name, spec in detail.fields.items()
+            if name not in main.fields
+        }
+        return replace(main, fields={**main.fields, **further}, model=None)
+
+    @cached_property
+    def definition(self) -> str:
+        """Changes when the same pages could give other records; editing `urls` leaves it."""
+        parts = [schema.fingerprint for schema in self.schemas.values()]
+        parts += [self.options.llm.prompt, self.options.markdown.model_dump_json()]
+        return hashlib.sha256("\n".join(parts).encode()).hexdigest()[:16]
