@@ -1,1 +1,25 @@
-"""Keep tables of web data up to date."""
+"""Keep tables of web data up to date.
+
+The names here, and `extraction_pipeline.orchestration.build_definitions`, are the public API.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from extraction_pipeline.errors import ExtractionError, PipelineError
+
+if TYPE_CHECKING:
+    from extraction_pipeline.api import extract
+    from extraction_pipeline.markdown import to_markdown
+    from extraction_pipeline.sanitizing import sanitize
+
+__all__ = ["ExtractionError", "PipelineError", "extract", "sanitize", "to_markdown"]
+
+_HOMES = {"extract": "api", "sanitize": "sanitizing", "to_markdown": "markdown"}
+
+
+def __getattr__(name: str) -> Any:
+    # Imported on first use, so that `--help` and `records` start quickly.
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)

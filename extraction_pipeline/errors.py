@@ -5,6 +5,10 @@ class PipelineError(Exception):
     """An expected failure, whose message names the cause and the mend."""
 
 
+class UsageError(PipelineError):
+    """A command was asked for something that does not exist."""
+
+
 class SourceError(PipelineError):
     """A source's definition cannot be used."""
 

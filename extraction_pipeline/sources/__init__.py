@@ -1,7 +1,34 @@
 """Source files, and the schemas that they declare."""
 
+from extraction_pipeline.sources.declaring import Declared, schema_of
 from extraction_pipeline.sources.fields import Field, currency_column
+from extraction_pipeline.sources.files import find_files
+from extraction_pipeline.sources.loading import (
+    BrokenSource,
+    load_source,
+    load_sources,
+    require_source,
+    source_files,
+)
 from extraction_pipeline.sources.schema import Example, Schema
+from extraction_pipeline.sources.secrets import expand_secrets
 from extraction_pipeline.sources.source import Role, Source, SourceFile
 
-__all__ = ["Example", "Field", "Role", "Schema", "Source", "SourceFile", "currency_column"]
+__all__ = [
+    "BrokenSource",
+    "Declared",
+    "Example",
+    "Field",
+    "Role",
+    "Schema",
+    "Source",
+    "SourceFile",
+    "currency_column",
+    "expand_secrets",
+    "find_files",
+    "load_source",
+    "load_sources",
+    "require_source",
+    "schema_of",
+    "source_files",
+]

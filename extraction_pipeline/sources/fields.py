@@ -1,12 +1,11 @@
 """One column of a source's table."""
 
-import re
 from decimal import Decimal
 from typing import Any, Literal, Self
 
 from pydantic import model_validator
 
-from extraction_pipeline.sources.options import Options
+from extraction_pipeline.sources.options import Options, Pattern
 
 FieldType = Literal[
     "text",
@@ -22,6 +21,7 @@ FieldType = Literal[
     "object",
 ]
 NUMERIC_TYPES = frozenset({"integer", "number", "decimal", "price"})
+NUMERIC_BOUNDS = ("gt", "ge", "lt", "le", "multiple_of")
 
 
 class Field(Options):
@@ -51,7 +51,7 @@ class Field(Options):
     multiple_of: Decimal | None = None
     min_length: int | None = None
     max_length: int | None = None
-    pattern: str | None = None
+    pattern: Pattern | None = None
 
     @model_validator(mode="before")
     @classmethod
@@ -71,13 +71,6 @@ class Field(Options):
             raise ValueError("`type: choice` and `choices: [...]` go together; give both")
         if (self.type == "object") != bool(self.fields):
             raise ValueError("`type: object` and `fields: {...}` go together; give both")
-        bounds = (self.gt, self.ge, self.lt, self.le, self.multiple_of)
-        if self.type not in NUMERIC_TYPES and any(bound is not None for bound in bounds):
-            raise ValueError(f"a {self.type} has no numeric bounds; set `type: number` or `price`")
-        try:
-            re.compile(self.pattern or "")
-        except re.error as error:
-            raise ValueError(f"`pattern` is not a regular expression: {error}") from None
         return self
 
     @property

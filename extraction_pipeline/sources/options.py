@@ -1,8 +1,9 @@
 """What all parts of a source file have in common."""
 
+import re
 from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict
 
 T = TypeVar("T")
 
@@ -21,3 +22,14 @@ def _listed(value: Any) -> Any:
 
 # People write `key: url` for `key: [url]`.
 OneOrMore = Annotated[list[T], BeforeValidator(_listed)]
+
+
+def _compilable(pattern: str) -> str:
+    try:
+        re.compile(pattern)
+    except re.error as error:
+        raise ValueError(f"not a regular expression: {error}") from None
+    return pattern
+
+
+Pattern = Annotated[str, AfterValidator(_compilable)]

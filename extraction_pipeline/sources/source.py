@@ -4,16 +4,17 @@ import hashlib
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-from pydantic import PositiveInt
+from pydantic import PositiveInt, model_validator
 
 from extraction_pipeline.sources.alert_rules import AlertOptions
 from extraction_pipeline.sources.fetch_options import FetchOptions, Pagination
 from extraction_pipeline.sources.fields import Field
 from extraction_pipeline.sources.model_options import LlmOptions, MarkdownOptions
-from extraction_pipeline.sources.options import OneOrMore, Options
+from extraction_pipeline.sources.options import OneOrMore, Options, Pattern
 from extraction_pipeline.sources.preset_fields import Preset
+from extraction_pipeline.sources.schedules import Cron
 from extraction_pipeline.sources.schema import Example, Schema
 
 # Listed pages, and the detail pages that their records link to.
@@ -32,6 +33,12 @@ class Declaration(Options):
     examples: list[Example] = []
     """Records as seen on a page. They teach selectors once."""
 
+    @model_validator(mode="after")
+    def _check_one_base(self) -> Self:
+        if self.preset and self.model:
+            raise ValueError("has both `preset` and `model`; keep one")
+        return self
+
 
 class Follow(Declaration):
     link: str = "url"
@@ -45,7 +52,7 @@ class SourceFile(Declaration):
     """Text or CSV files that list pages."""
     sitemaps: OneOrMore[str] = []
     """Sitemaps or sitemap indexes that list pages."""
-    url_pattern: str | None = None
+    url_pattern: Pattern | None = None
     """A regular expression: only the sitemap URLs that contain a match are visited."""
     paginate: Pagination | None = None
     """How to reach the further pages of a listing."""
@@ -63,7 +70,7 @@ class SourceFile(Declaration):
     """With `preset: product`, make a record of each variant."""
     context: dict[str, Any] = {}
     """Facts that the pages lack. They fill fields of the same name, and the model sees them."""
-    schedule: str | None = None
+    schedule: Cron | None = None
     """When to visit, as a cron expression in UTC."""
     confirm_removal: PositiveInt = 1
     """How many complete visits must miss a record before it is removed."""
@@ -73,6 +80,14 @@ class SourceFile(Declaration):
     markdown: MarkdownOptions = MarkdownOptions()
     llm: LlmOptions = LlmOptions()
     alerts: AlertOptions | None = None
+
+    @model_validator(mode="after")
+    def _check_combination(self) -> Self:
+        if not (self.urls or self.url_lists or self.sitemaps):
+            raise ValueError("no pages to visit. Add `urls`, `url_lists` or `sitemaps`")
+        if self.variants and self.preset != "product":
+            raise ValueError("`variants` needs `preset: product`; for others use `records: many`")
+        return self
 
 
 @dataclass(frozen=True)

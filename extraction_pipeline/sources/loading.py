@@ -1,0 +1,119 @@
+"""Source files from a data folder. A broken one never hides the others."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from pydantic import ValidationError
+
+from extraction_pipeline.errors import SourceError, UsageError
+from extraction_pipeline.settings import Settings
+from extraction_pipeline.sources.declaring import DeclarationError, Declared, schema_of
+from extraction_pipeline.sources.schema import Schema
+from extraction_pipeline.sources.source import Declaration, Role, Source, SourceFile
+from extraction_pipeline.sources.user_models import import_model
+from extraction_pipeline.sources.validation_messages import explain, suggestion
+from extraction_pipeline.sources.yaml_file import YamlFile
+
+NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}")
+SUFFIXES = (".yaml", ".yml")
+
+
+@dataclass(frozen=True)
+class BrokenSource:
+    name: str
+    error: str
+
+
+def source_files(settings: Settings) -> dict[str, list[Path]]:
+    """The files of each source's name; more than one is a fault."""
+    found: dict[str, list[Path]] = {}
+    spellings: dict[str, str] = {}
+    for path in sorted(settings.sources.glob("[!.]*")):
+        if path.suffix.lower() in SUFFIXES:
+            name = spellings.setdefault(path.stem.casefold(), path.stem)
+            found.setdefault(name, []).append(path)
+    return found
+
+
+def load_sources(
+    settings: Settings, names: Sequence[str] = ()
+) -> tuple[list[Source], list[BrokenSource]]:
+    """The named sources, or all of them."""
+    files = source_files(settings)
+    sources, broken = [], []
+    for name in dict.fromkeys(names or files):
+        if name not in files:
+            mend = suggestion(name, files) if files else "Make one with `add URL`."
+            raise UsageError(f"There is no source `{name}` in {settings.sources}. {mend}")
+        try:
+            if len(files[name]) > 1:
+                both = " and ".join(map(str, files[name]))
+                raise SourceError(f"{both} define the same source. Rename or remove one.")
+            sources.append(load_source(files[name][0]))
+        except SourceError as error:
+            broken.append(BrokenSource(name, str(error)))
+    return sources, broken
+
+
+def require_source(settings: Settings, name: str) -> Source:
+    sources, broken = load_sources(settings, [name])
+    if broken:
+        raise SourceError(broken[0].error)
+    return sources[0]
+
+
+def load_source(path: Path) -> Source:
+    if not NAME.fullmatch(path.stem):
+        raise SourceError(
+            f"{path}: the file's name becomes a table's name. "
+            "Rename it with only a to z, digits, `_`, `-` and `.`."
+        )
+    file = YamlFile(path)
+    if not isinstance(file.data, dict):
+        raise SourceError(f"{file.where()}: expected keys such as `urls:` and `fields:`.")
+    # A key whose lines are all commented out is as good as absent.
+    given = {key: value for key, value in file.data.items() if value is not None}
+    try:
+        options = SourceFile.model_validate(given)
+    except ValidationError as error:
+        raise SourceError(explain(error, SourceFile, file)) from None
+    return Source(path.stem, path, options, _schemas(options, file))
+
+
+def _schemas(options: SourceFile, file: YamlFile) -> dict[Role, Schema]:
+    main = _schema(
+        options,
+        file,
+        (),
+        many=options.records == "many",
+        key=options.key,
+        css=options.css,
+        context=options.context,
+        variants=options.variants,
+    )
+    if not (follow := options.follow):
+        return {"main": main}
+    link = main.fields.get(follow.link)
+    if link is None or link.type != "url" or link.many:
+        raise SourceError(
+            f"{file.where(('follow', 'link'))}: `follow` needs the address of each detail page. "
+            f"Add `{follow.link}: {{type: url}}` to `fields`, or name such a field in `link`."
+        )
+    return {"main": main, "detail": _schema(follow, file, ("follow",), context=options.context)}
+
+
+def _schema(
+    declaration: Declaration, file: YamlFile, block: tuple[str, ...], **more: Any
+) -> Schema:
+    try:
+        declared: Declared = declaration.preset or {}
+        if declaration.model:
+            folders = [file.path.parent, file.path.parent.parent, Path.cwd()]
+            declared = import_model(declaration.model, folders)
+        return schema_of(declared, fields=declaration.fields, examples=declaration.examples, **more)
+    except SourceError as error:
+        place = error.place if isinstance(error, DeclarationError) else ("model",)
+        raise SourceError(f"{file.where((*block, *place))}: {error}") from None

@@ -1,0 +1,65 @@
+"""Pydantic's errors as sentences that name the line and the mend."""
+
+import difflib
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, get_args
+
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
+
+from extraction_pipeline.sources.yaml_file import YamlFile
+
+MAX_SHOWN = 10
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    options = list(known)
+    if close := difflib.get_close_matches(word.lower(), options, n=1):
+        return f"Did you mean `{close[0]}`?"
+    return f"Use one of: {', '.join(options)}."
+
+
+def explain(error: ValidationError, model: type[BaseModel], file: YamlFile | None = None) -> str:
+    lines = []
+    for detail in error.errors()[:MAX_SHOWN]:
+        where = f"{file.where(detail['loc'])}: " if file else ""
+        lines.append(where + _sentence(detail, model))
+    return "\n".join(lines)
+
+
+def _sentence(detail: ErrorDetails, model: type[BaseModel]) -> str:
+    place = detail["loc"]
+    name = ".".join(str(part) for part in place)
+    match detail["type"]:
+        case "extra_forbidden":
+            known = _block_at(model, place[:-1]).model_fields
+            return f"unknown key `{name}`. {suggestion(str(place[-1]), known)}"
+        case "literal_error":
+            known_values = detail["ctx"]["expected"].replace(" or ", ", ").replace("'", "")
+            mend = suggestion(str(detail["input"]), known_values.split(", "))
+            return f"`{name}` cannot be `{detail['input']}`. {mend}"
+        case "missing":
+            return f"`{name}` is missing; add it."
+        case "model_type" | "dict_type":
+            return f"`{name}` must be `key: value` pairs, indented or in {{braces}}."
+        case "value_error":
+            return f"`{name}`: {detail['ctx']['error']}." if name else f"{detail['ctx']['error']}."
+    return f"`{name}`: {detail['msg'].replace('Input', 'it', 1)}."
+
+
+def _block_at(model: type[BaseModel], place: Sequence[str | int]) -> type[BaseModel]:
+    """The class that validates the mapping at a place in the file."""
+    steps = iter(place)
+    for step in steps:
+        if declared := model.model_fields.get(str(step)):
+            model = next(_models_in(declared.annotation), model)
+            if step == "fields":
+                next(steps, None)  # the user's own name for a field
+    return model
+
+
+def _models_in(annotation: Any) -> Iterator[type[BaseModel]]:
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        yield annotation
+    for argument in get_args(annotation):
+        yield from _models_in(argument)
