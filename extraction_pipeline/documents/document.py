@@ -9,6 +9,7 @@ from typing import Any, Literal
 from bs4.dammit import UnicodeDammit
 from selectolax.lexbor import LexborHTMLParser
 
+from extraction_pipeline.documents.structured import Structured
 from extraction_pipeline.values import Locale, resolve_url
 
 Kind = Literal["html", "markdown", "text"]
@@ -36,6 +37,10 @@ class Document:
     def tree(self) -> LexborHTMLParser:
         """Shared by all readers, so none may change it."""
         return LexborHTMLParser(self.text)
+
+    @cached_property
+    def structured(self) -> Structured:
+        return Structured(self.tree)
 
     @cached_property
     def locale(self) -> Locale:

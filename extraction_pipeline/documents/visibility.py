@@ -1,0 +1,59 @@
+"""What a reader of the page sees, as far as markup tells without style sheets."""
+
+import re
+from collections.abc import Callable
+
+from selectolax.lexbor import LexborNode
+
+UNSEEN_TAGS = frozenset({"head", "noscript", "script", "style", "template", "title"})
+STRUCK_TAGS = frozenset({"del", "s", "strike"})
+
+_HIDING_STYLE = re.compile(r"display\s*:\s*none|visibility\s*:\s*(?:hidden|collapse)", re.I)
+_HIDING_CLASS = re.compile(r"(?:^|\s)(?:(?:[a-z]{1,3}-)?(?:hidden|hide)|d-none)(?!\S)")
+# `hidden md:block` hides only on a phone.
+_SHOWN_WHEN_WIDE = re.compile(r"\b(?:sm|md|lg|xl)[:-](?:block|flex|grid|inline|table)")
+_STRIKING_CLASS = re.compile(r"strike(?!r)|line-?through|crossed|barr(?:ed?|ato)\b|tachado", re.I)
+
+
+def hides(node: LexborNode) -> bool:
+    """Whether this element itself hides its content. Text for screen readers is not hidden."""
+    if node.tag in UNSEEN_TAGS:
+        return True
+    # Pages hide their whole body until a script has run.
+    if not node.is_element_node or node.tag in ("html", "body"):
+        return False
+    attributes = node.attributes
+    if "hidden" in attributes or _HIDING_STYLE.search(attributes.get("style") or ""):
+        return True
+    classes = attributes.get("class") or ""
+    return bool(_HIDING_CLASS.search(classes)) and not _SHOWN_WHEN_WIDE.search(classes)
+
+
+def strikes(node: LexborNode) -> bool:
+    """Whether this element itself strikes its content through."""
+    if node.tag in STRUCK_TAGS:
+        return True
+    if not node.is_element_node:
+        return False
+    attributes = node.attributes
+    return "line-through" in (attributes.get("style") or "") or bool(
+        _STRIKING_CLASS.search(attributes.get("class") or "")
+    )
+
+
+def is_hidden(node: LexborNode) -> bool:
+    """Whether the node, or an element around it, hides it."""
+    return _holds_upwards(hides, node)
+
+
+def is_struck(node: LexborNode) -> bool:
+    """Whether the node, or an element around it, strikes it through."""
+    return _holds_upwards(strikes, node)
+
+
+def _holds_upwards(test: Callable[[LexborNode], bool], node: LexborNode | None) -> bool:
+    while node is not None:
+        if test(node):
+            return True
+        node = node.parent
+    return False
