@@ -1,0 +1,87 @@
+"""Where a page is from, and what the Unicode CLDR says about how people write there."""
+
+import re
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property, lru_cache
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import babel
+
+_COUNTRY_DOMAIN = re.compile(r"https?://[^/?#]+\.([a-z]{2})(?::\d+)?(?:[/?#]|$)")
+# Country domains that are sold to the whole world, and so say nothing about a site.
+_GENERIC_DOMAINS = frozenset("ai cc co eu fm gg io ly me nu sh so to tv ws".split())
+# Languages whose countries differ in their currency or in how they write it.
+_WIDESPREAD = frozenset({"ar", "en", "es", "fr", "pt"})
+
+
+@dataclass(frozen=True)
+class Locale:
+    language: str = ""  # a tag such as "de" or "en-CA"
+    country: str = ""  # from the source's context
+    currency: str = ""  # from the source's context
+    base_url: str = ""
+    now: datetime | None = None  # when the page was fetched
+
+    @cached_property
+    def primary_language(self) -> str:
+        return self._subtags[0].lower()
+
+    @cached_property
+    def region(self) -> str:
+        """The country's code. A domain outranks the language tag, which themes leave at en-US."""
+        domain = _COUNTRY_DOMAIN.match(self.base_url)
+        candidates = [self.country.strip()]
+        # "co" is Colombia's in "shop.com.co", and anyone's in "shop.co".
+        if domain and (domain[1] not in _GENERIC_DOMAINS or f".com.{domain[1]}" in domain[0]):
+            candidates.append(domain[1])
+        code = next((code for code in candidates + self._subtags[1:] if len(code) == 2), "")
+        return "GB" if code.upper() == "UK" else code.upper()
+
+    @cached_property
+    def _subtags(self) -> list[str]:
+        return re.split(r"[-_,;\s]", self.language.strip())
+
+
+@lru_cache(maxsize=256)
+def cldr_locale(language: str, region: str = "") -> "babel.Locale | None":
+    import babel
+    from babel.localedata import exists
+
+    if not language.isascii() or not language.isalpha():
+        return None
+    if region.isalpha() and exists(f"{language}_{region}"):
+        return babel.Locale(language, region)
+    return babel.Locale(language) if language not in ("und", "root") and exists(language) else None
+
+
+def likely_subtag(code: str) -> list[str]:
+    """The language, script and country that go with "ja" or "und_JP"; empty if unknown."""
+    from babel.core import get_global
+
+    found = get_global("likely_subtags").get(code)
+    return str(found).split("_") if found else []
+
+
+@lru_cache(maxsize=256)
+def decimal_marks(language: str, region: str) -> frozenset[str]:
+    """The decimal marks that such a page may use: one where its language and country agree."""
+    if language == "en" and not region:
+        return frozenset(".")  # the commonest case, without loading any data
+    own = cldr_locale(language, region)
+    readers = [own]
+    if region and not (own and own.territory):
+        local_language = (likely_subtag(f"und_{region}") or ["en"])[0]
+        readers.append(cldr_locale(local_language, region))
+    marks = {reader.number_symbols["latn"]["decimal"] for reader in readers if reader}
+    return frozenset(marks or ".,")
+
+
+@lru_cache(maxsize=256)
+def local_currencies(language: str, region: str) -> tuple[str, ...]:
+    if not region and (not language or language in _WIDESPREAD):
+        return ()
+    from babel.numbers import get_territory_currencies
+
+    return tuple(get_territory_currencies(region or (likely_subtag(language) or [""])[-1]))
