@@ -1,0 +1,74 @@
+"""Telling a change on the site from one that the pipeline brought about."""
+
+from collections import Counter
+from typing import Literal
+
+from msgspec import Struct
+
+from extraction_pipeline.history.layout import Layout
+from extraction_pipeline.history.observations import Observation
+
+Cause = Literal["site", "definition", "repair"]
+
+
+class Change(Struct, gc=False):
+    key: str
+    kind: Literal["added", "changed", "removed"]
+    field: str | None
+    old: str | None  # JSON
+    new: str | None
+    cause: Cause
+
+
+class Pending(Struct, frozen=True, omit_defaults=True):
+    """Why the next news of a record may not be the site's doing."""
+
+    fields: tuple[str, ...] = ()  # declared anew, and not extracted since
+    removal: Cause = "site"
+    old_key: bool = False
+
+
+class Redefinition(Struct):
+    """What was edited between two snapshots' definitions."""
+
+    dropped: set[str]
+    fields: set[str]
+    scope: bool
+    key: bool
+    prompt: bool  # nothing above, so something that only a model sees
+
+
+def redefinition(before: Layout, after: Layout) -> Redefinition:
+    dropped = before.columns.keys() - after.columns.keys()
+    fields = {
+        name
+        for name, column in after.columns.items()
+        if name not in before.columns or before.columns[name].declaration != column.declaration
+    }
+    scope = before.scope != after.scope
+    prompt = before.definition != after.definition and before.declared == after.declared
+    return Redefinition(dropped, fields, scope, before.key != after.key, prompt and not scope)
+
+
+def blame_repairs(changes: list[Change], observation: Observation) -> None:
+    """Mark the changes in repaired fields, unless the repair mostly found the known values again.
+
+    Selectors that give the old value for most records mean what they meant before, so the few
+    values that differ were changed by the site.
+    """
+    columns = observation.layout.columns
+    suspects = [
+        change
+        for change in changes
+        if change.field is not None and columns[change.field].field in observation.repaired
+    ]
+    added = {change.key for change in changes if change.kind == "added"}
+    known = [record.values for record in observation.records if record.key not in added]
+    doubted = {
+        name
+        for name, count in Counter(change.field for change in suspects).items()
+        if 2 * count >= sum(values.get(name or "") is not None for values in known)
+    }
+    for change in suspects:
+        if change.cause == "site" and (change.field in doubted or change.old is None):
+            change.cause = "repair"

@@ -1,0 +1,183 @@
+"""Placing one snapshot in a source's history, inside a transaction."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from contextlib import suppress
+from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
+
+from extraction_pipeline.archive import Archive
+from extraction_pipeline.history import audit, timeline
+from extraction_pipeline.history.catalog import Catalog, Stored, layout_digest
+from extraction_pipeline.history.diffing import Outcome, advance
+from extraction_pipeline.history.feed import FeedWriter
+from extraction_pipeline.history.moments import now, position_of, stored_time
+from extraction_pipeline.history.observations import (
+    MissingFileError,
+    Observation,
+    SnapshotFiles,
+    observation_of,
+)
+from extraction_pipeline.history.queries import change_row
+from extraction_pipeline.history.replays import overlay
+from extraction_pipeline.history.snapshot import Commit, Row, Snapshot
+from extraction_pipeline.history.sql import scalar
+from extraction_pipeline.history.state import State, to_json
+from extraction_pipeline.history.views import FEWEST_PLACES, refresh_views
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection as Connection
+
+SAMPLE_SIZE = 50
+PAGE_COUNTS = ("pages", "failed_pages", "fast_pages", "model_pages", "unchanged_pages")
+LONG_DECIMAL = re.compile(r'"-?\d++\.(\d{3,}+)"')
+
+
+class Committer:
+    def __init__(self, db: Connection, archive: Archive, snapshot: Snapshot) -> None:
+        self.db = db
+        self.source = snapshot.source
+        self.catalog = Catalog(db, self.source)
+        self.files = SnapshotFiles(archive, self.source)
+        self.feed = FeedWriter(db, self.source)
+        self.earlier = self.catalog.of_visit(snapshot.visit)  # a usable reading of the same visit
+        if self.earlier:
+            snapshot = replace(snapshot, observed_at=self.earlier.observed_at)
+        self.snapshot = snapshot
+
+    def commit(self) -> Commit:
+        snapshot = self.snapshot
+        audit.log_llm_calls(self.db, snapshot)
+        if snapshot.status != "failed":
+            audit.log_learning(self.db, snapshot)
+            return self._commit_usable()
+        if self.earlier:
+            self._update(snapshot.visit, {"replay_failure": snapshot.message})
+        else:
+            self._log({"status": "failed"})
+        return Commit(status="failed", message=snapshot.message)
+
+    def _commit_usable(self) -> Commit:
+        observation = observation_of(self.snapshot)
+        if self.earlier:
+            with suppress(MissingFileError):  # then the replay is all that is known of the visit
+                observation = overlay(self.files.load(self.earlier.records_file), observation)
+        # Files come first: one that no row names is harmless, but a row without its file is not.
+        details: Row = {
+            "status": "complete" if observation.complete else "incomplete",
+            "seen": len(observation.records),
+            "layout": self.catalog.save_layout(observation.layout),
+            "records_file": self.files.save(observation),
+            "memory_file": self.files.save_memory(self.snapshot.memory),
+        }
+        before = self.catalog.before(observation.position)
+        outcome, places = self._apply(observation, before)
+        self._log(details | _figures(outcome))
+        same_layout = before and before.layout == layout_digest(observation.layout)
+        if self.earlier or places > FEWEST_PLACES or not same_layout:
+            refresh_views(self.db, self.source, places)
+        return Commit(
+            status=details["status"],
+            message=self.snapshot.message,
+            version=self.catalog.version(observation.position),
+            sample=_sample(self.source, observation, outcome),
+            **_figures(outcome),
+        )
+
+    def _apply(self, observation: Observation, before: Stored | None) -> tuple[Outcome, int]:
+        """Write the changes. Return them, and the most decimal places that a new value has."""
+        position = observation.position
+        state = timeline.state_at(self.db, self.source, before.position) if before else State()
+        outcome = advance(
+            state, self.catalog.layout(before.layout) if before else None, observation
+        )
+        edits = _edits(state, position)
+        later = self.catalog.after(position)
+        if self.earlier:
+            self.feed.correct(observation, outcome.changes)
+        elif outcome.changes:
+            self.feed.announce(observation, outcome.changes, live=self.snapshot.live and not later)
+        if self.earlier or later:
+            last = self._rewrite(later, state, observation, edits)
+            timeline.splice(self.db, self.source, position, last, edits)
+        elif edits:
+            timeline.extend(self.db, self.source, position, edits)
+        return outcome, _decimal_places(edits)
+
+    def _rewrite(
+        self, later: list[Stored], state: State, latest: Observation, edits: list[timeline.Edit]
+    ) -> str:
+        """Diff the later snapshots again, adding to `edits`. Return the last position redone.
+
+        Once the state is the same as it was, all that follows is too. That is usually after one
+        snapshot, which keeps a backfill's cost in proportion to its length.
+        """
+        for stored in later:
+            layout, latest = latest.layout, self.files.load(stored.records_file)
+            outcome = advance(state, layout, latest)
+            edits += _edits(state, stored.position)
+            self.feed.correct(latest, outcome.changes)
+            self._update(stored.visit, _figures(outcome))
+            if state.aspects == timeline.state_at(self.db, self.source, stored.position).aspects:
+                break
+        return latest.position
+
+    def _log(self, details: Row) -> None:
+        """Write the snapshot's row and its rejections, in place of an earlier attempt's."""
+        snapshot = self.snapshot
+        visit = [self.source, snapshot.visit]
+        where = "WHERE source = ? AND visit = ?"
+        was_live = scalar(self.db, f"SELECT live FROM internal.snapshots {where}", visit)
+        if was_live is not None:
+            self.db.execute(f"DELETE FROM internal.snapshots {where}", visit)
+            self.db.execute(f"DELETE FROM rejections {where}", visit)
+        row = details | {
+            "source": self.source,
+            "visit": snapshot.visit,
+            "observed_at": stored_time(snapshot.observed_at),
+            "position": position_of(snapshot.observed_at, snapshot.visit),
+            "committed_at": now(),
+            "message": snapshot.message,
+            "live": snapshot.live or bool(was_live),
+            "definition": snapshot.definition,
+            "unread": to_json(snapshot.unread),
+            **{name: getattr(snapshot, name) for name in PAGE_COUNTS},
+        }
+        with self.db.appender("internal.snapshots", columns=list(row)) as appender:
+            appender.append_row(*row.values())
+        audit.log_rejections(self.db, snapshot)
+
+    def _update(self, visit: str, values: Row) -> None:
+        assignments = ", ".join(f"{name} = ?" for name in values)
+        self.db.execute(
+            f"UPDATE internal.snapshots SET {assignments} WHERE source = ? AND visit = ?",
+            [*values.values(), self.source, visit],
+        )
+
+
+def _edits(state: State, position: str) -> list[timeline.Edit]:
+    return [(*edit, position) for edit in state.take_edits()]
+
+
+def _figures(outcome: Outcome) -> Row:
+    kinds = Counter(change.kind for change in outcome.changes)
+    counts = {kind: kinds[kind] for kind in ("added", "changed", "removed")}
+    return {"records": outcome.records, "held_removals": outcome.held_removals, **counts}
+
+
+def _decimal_places(edits: list[timeline.Edit]) -> int:
+    texts = (text for aspect, _, text, _ in edits if aspect == "record" and text)
+    return max((len(digits) for text in texts for digits in LONG_DECIMAL.findall(text)), default=0)
+
+
+def _sample(source: str, observation: Observation, outcome: Outcome) -> list[Row]:
+    moment = observation.observed_at
+    return [
+        change_row(
+            (source, each.key, each.kind, each.field, each.old, each.new, moment, each.cause)
+        )
+        for each in outcome.changes[:SAMPLE_SIZE]
+    ]

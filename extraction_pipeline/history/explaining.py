@@ -1,0 +1,83 @@
+"""The evidence behind a record's values.
+
+It is looked up in the visits' files, newest first, so that confirming a value costs no write.
+"""
+
+from __future__ import annotations
+
+from datetime import UTC
+from typing import TYPE_CHECKING, NamedTuple
+
+import msgspec
+
+from extraction_pipeline.errors import PipelineError
+from extraction_pipeline.history.catalog import Catalog, Stored
+from extraction_pipeline.history.layout import Layout
+from extraction_pipeline.history.observations import SnapshotFiles
+from extraction_pipeline.history.snapshot import Row
+from extraction_pipeline.records import Record, Values
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection as Connection
+
+UNCONFIRMED = dict.fromkeys(("url", "confirmed_at", "method", "snippet", "note"))
+_STATES = "FROM internal.states WHERE source = $1 AND aspect = 'record'"
+
+
+class Life(NamedTuple):
+    """A record's values, and the snapshots since it was added, newest first."""
+
+    values: Values
+    snapshots: list[tuple[Stored, Layout]]
+
+
+def life_of(db: Connection, source: str, key: str) -> Life:
+    states = db.execute(
+        f"SELECT since, text {_STATES} AND key = $2 ORDER BY since DESC", [source, key]
+    ).fetchall()
+    if not states:
+        raise PipelineError(f"{source} has no record with the key {key!r}.{_hint(db, source, key)}")
+    if states[0][1] is None:
+        raise PipelineError(
+            f"The record {key!r} of {source} was removed on {states[0][0][:10]}. "
+            "`changes` shows its last values."
+        )
+    removal = next((since for since, text in states if text is None), "")
+    added = min(since for since, _ in states if since > removal)
+    catalog = Catalog(db, source)
+    snapshots = [each for each in reversed(catalog.after(removal)) if each.position >= added]
+    layouts = {digest: catalog.layout(digest) for digest in {each.layout for each in snapshots}}
+    return Life(msgspec.json.decode(states[0][1]), [(s, layouts[s.layout]) for s in snapshots])
+
+
+def explain(files: SnapshotFiles, key: str, life: Life) -> list[Row]:
+    columns = life.snapshots[0][1].declared
+    rows = {name: {"field": name, "value": life.values.get(name)} | UNCONFIRMED for name in columns}
+    sought = set(columns)
+    for stored, layout in life.snapshots:
+        sought.intersection_update(layout.columns)
+        if not sought:
+            break
+        if record := files.find(stored.records_file, key):
+            for name in sought.intersection(record.values):
+                rows[name] |= _confirmation(stored, record, name, columns[name].field)
+                sought.remove(name)
+    return list(rows.values())
+
+
+def _confirmation(stored: Stored, record: Record, column: str, field: str) -> Row:
+    row: Row = {"url": record.url, "confirmed_at": stored.observed_at.replace(tzinfo=UTC)}
+    if evidence := record.evidence.get(column) or record.evidence.get(field):
+        row |= msgspec.structs.asdict(evidence) | {"url": evidence.url or record.url}
+    return row
+
+
+def _hint(db: Connection, source: str, key: str) -> str:
+    nearest = db.execute(
+        f"SELECT key {_STATES} AND until IS NULL AND text IS NOT NULL "
+        "ORDER BY contains(lower(key), lower($2)) DESC, jaro_similarity(key, $2) DESC LIMIT 3",
+        [source, key],
+    ).fetchall()
+    if not nearest:
+        return " It has no records yet: run it first."
+    return f" The nearest keys are {', '.join(repr(each) for (each,) in nearest)}."

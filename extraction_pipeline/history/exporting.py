@@ -1,0 +1,39 @@
+"""Writing query results as Parquet."""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from extraction_pipeline.errors import PipelineError
+from extraction_pipeline.history import views
+from extraction_pipeline.history.catalog import Catalog
+from extraction_pipeline.history.queries import Query
+from extraction_pipeline.history.sql import literal, scalar
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection as Connection
+
+
+def typed_records_query(db: Connection, source: str, position: str) -> Query:
+    catalog = Catalog(db, source)
+    stored = catalog.before(position)
+    if stored is None:
+        raise PipelineError(f"{source} has no records to export for that time. Run it first.")
+    columns = catalog.layout(stored.layout).declared
+    when = "since <= $1 AND (until IS NULL OR until > $1)"
+    sql = views.records_query(source, columns, views.decimal_places(db, source), when)
+    return Query(f"{sql} ORDER BY {len(columns) + 1}", [position])
+
+
+def write_parquet(db: Connection, select: str, path: Path) -> int:
+    """Return the number of rows. The file appears whole or not at all."""
+    import duckdb
+
+    target = literal(str(path.absolute()))
+    try:
+        return int(scalar(db, f"COPY ({select}) TO {target} (FORMAT parquet, USE_TMP_FILE true)"))
+    except duckdb.IOException as error:
+        raise PipelineError(
+            f"Cannot write {path}: {error}. Check that its folder exists and has space."
+        ) from error

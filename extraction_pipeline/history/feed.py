@@ -1,0 +1,61 @@
+"""Writing the append-only feed. The change log is the part of it that has not been retracted."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from operator import attrgetter
+from typing import TYPE_CHECKING, Any
+
+from extraction_pipeline.history.causes import Change
+from extraction_pipeline.history.observations import Observation
+from extraction_pipeline.history.sql import append, scalar
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection as Connection
+
+Entry = tuple[Any, ...]  # key, kind, field, old, new, observed_at, cause
+
+
+class FeedWriter:
+    def __init__(self, db: Connection, source: str) -> None:
+        self._db = db
+        self._source = source
+
+    def announce(self, observation: Observation, changes: list[Change], *, live: bool) -> None:
+        """Add the changes of a visit that is new to the log."""
+        tail = (observation.visit, live, False, None)
+        self._append(entry + tail for entry in _entries(observation, changes))
+
+    def correct(self, observation: Observation, changes: list[Change]) -> None:
+        """Retract and add whatever makes these the changes of a visit that is already logged."""
+        logged = self._db.execute(
+            "SELECT key, kind, field, old, new, observed_at, cause, sequence FROM changes "
+            "WHERE source = ? AND visit = ? ORDER BY sequence",
+            [self._source, observation.visit],
+        ).fetchall()
+        outdated = {row[:-1]: row[-1] for row in logged}
+        fresh = [entry for entry in _entries(observation, changes) if not outdated.pop(entry, None)]
+        corrections = [*outdated.items(), *((entry, None) for entry in fresh)]
+        if corrections:
+            self._append(
+                (*entry, observation.visit, False, True, retracts)
+                for entry, retracts in corrections
+            )
+
+    def _append(self, entries: Iterator[Entry]) -> None:
+        last = scalar(self._db, "SELECT max(sequence) FROM feed") or 0
+        numbered = enumerate(entries, last + 1)
+        append(self._db, "feed", ((number, self._source, *entry) for number, entry in numbered))
+
+
+def _entries(observation: Observation, changes: list[Change]) -> Iterator[Entry]:
+    for each in sorted(changes, key=attrgetter("key")):
+        yield (
+            each.key,
+            each.kind,
+            each.field,
+            each.old,
+            each.new,
+            observation.observed_at,
+            each.cause,
+        )

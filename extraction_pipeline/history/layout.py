@@ -1,0 +1,66 @@
+"""What history remembers of a definition: enough to type its columns and to see what was edited."""
+
+from __future__ import annotations
+
+import hashlib
+from typing import TYPE_CHECKING
+
+import msgspec
+from msgspec import Struct
+
+if TYPE_CHECKING:
+    from extraction_pipeline.sources import Field, Schema
+
+# Constraints are left out: they can drop a value, but never alter one.
+DECIDES_VALUE = {"type", "many", "fields", "choices", "css", "xpath", "description", "judgement"}
+
+
+class Column(Struct, omit_defaults=True):
+    type: str
+    field: str  # the declared field; for a currency, its price
+    declaration: str  # changes when the same page could give another value
+    many: bool = False
+    columns: dict[str, Column] = {}  # of an object
+    retired: bool = False  # no longer declared, but kept from an earlier reading of the visit
+
+
+class Layout(Struct):
+    definition: str
+    columns: dict[str, Column]
+    key: dict[str, str]  # the key's fields and their types; empty for the page's URL
+    scope: str  # changes when the same pages could give more or fewer records
+
+    @property
+    def declared(self) -> dict[str, Column]:
+        return {name: column for name, column in self.columns.items() if not column.retired}
+
+
+def layout_of(schema: Schema, definition: str) -> Layout:
+    key = {name: schema.columns[name].type for name in schema.key}
+    required = {
+        name: spec.model_dump(exclude_defaults=True, exclude={"description"})
+        for name, spec in schema.fields.items()
+        if spec.required
+    }
+    scope = digest_of((schema.many, schema.css, schema.preset, schema.variants, key, required))
+    columns: dict[str, Column] = {}
+    for name, spec in schema.fields.items():
+        columns |= _columns_of(name, spec, (schema.preset, schema.context.get(name)))
+    return Layout(definition, columns, key, scope)
+
+
+def digest_of(value: object) -> str:
+    return hashlib.sha256(msgspec.json.encode(value, order="sorted")).hexdigest()[:16]
+
+
+def _columns_of(name: str, spec: Field, origin: object = None) -> dict[str, Column]:
+    from extraction_pipeline.sources import currency_column  # readers do without pydantic
+
+    declaration = digest_of((spec.model_dump(include=DECIDES_VALUE, exclude_defaults=True), origin))
+    inner: dict[str, Column] = {}
+    for inner_name, inner_spec in (spec.fields or {}).items():
+        inner |= _columns_of(inner_name, inner_spec)
+    columns = {name: Column(spec.type, name, declaration, spec.many, inner)}
+    if spec.type == "price":
+        columns[currency_column(name)] = Column("text", name, declaration)
+    return columns

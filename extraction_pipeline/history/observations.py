@@ -1,0 +1,120 @@
+"""Each visit's records as an immutable file in the archive, so that the log can be rewritten.
+
+The file is compressed JSON Lines: a header, then `[key, page, values, evidence]` for each record.
+"""
+
+import hashlib
+import io
+from datetime import datetime
+from typing import Any
+
+import msgspec
+import zstandard
+from msgspec import Struct
+
+from extraction_pipeline.archive import Archive
+from extraction_pipeline.errors import PipelineError
+from extraction_pipeline.history.layout import Layout, digest_of, layout_of
+from extraction_pipeline.history.moments import position_of, stored_time
+from extraction_pipeline.history.snapshot import Snapshot
+from extraction_pipeline.records import Evidence, Record, Values
+
+BATCH = 500  # records encoded at a time, so that the plain text is never held whole
+
+_encoder = msgspec.json.Encoder()
+_line_decoder = msgspec.json.Decoder(tuple[str, str, Values, dict[str, Evidence]])
+
+
+class Observation(Struct):
+    """The part of a snapshot on which the change log depends."""
+
+    visit: str
+    observed_at: datetime
+    layout: Layout
+    complete: bool
+    confirm_removal: int
+    held_keys: list[str]
+    repaired: list[str]  # fields
+    records: list[Record] = []
+
+    @property
+    def position(self) -> str:
+        return position_of(self.observed_at, self.visit)
+
+
+class MissingFileError(PipelineError):
+    """The archive has lost a file that the warehouse names."""
+
+
+def observation_of(snapshot: Snapshot) -> Observation:
+    return Observation(
+        snapshot.visit,
+        stored_time(snapshot.observed_at),
+        layout_of(snapshot.schema, snapshot.definition),
+        snapshot.status == "complete",
+        snapshot.confirm_removal,
+        sorted(snapshot.held_keys),
+        sorted({repair.field for repair in snapshot.repairs}),
+        snapshot.records,
+    )
+
+
+class SnapshotFiles:
+    """One source's files. Each is named after its content, so a write never disturbs a reader."""
+
+    def __init__(self, archive: Archive, source: str) -> None:
+        self._archive = archive
+        self._folder = f"snapshots/{source}"
+
+    def save(self, observation: Observation) -> str:
+        compressor = zstandard.ZstdCompressor(level=1).compressobj()
+        header = msgspec.structs.replace(observation, records=[])
+        parts = [compressor.compress(_encoder.encode_lines([header]))]
+        for start in range(0, len(observation.records), BATCH):
+            batch = observation.records[start : start + BATCH]
+            lines = [(each.key, each.url, each.values, each.evidence) for each in batch]
+            parts.append(compressor.compress(_encoder.encode_lines(lines)))
+        content = b"".join([*parts, compressor.flush()])
+        digest = hashlib.sha256(content).hexdigest()[:16]
+        name = f"{observation.observed_at:%Y%m%dT%H%M%S}-{digest}.jsonl.zst"
+        self._archive.write(f"{self._folder}/{name}", content)
+        return name
+
+    def load(self, name: str) -> Observation:
+        lines = self._lines(name)
+        observation = msgspec.json.decode(next(lines), type=Observation)
+        observation.records = [_record(line) for line in lines]
+        return observation
+
+    def find(self, name: str, key: str) -> Record | None:
+        start = b"[" + _encoder.encode(key) + b","
+        return next((_record(line) for line in self._lines(name) if line.startswith(start)), None)
+
+    def save_memory(self, memory: dict[str, Any]) -> str | None:
+        if not memory:
+            return None
+        name = f"memory-{digest_of(memory)}.json.zst"
+        self._archive.save(f"{self._folder}/{name}", memory)
+        return name
+
+    def load_memory(self, name: str | None) -> dict[str, Any]:
+        try:
+            return self._archive.load(f"{self._folder}/{name}", dict[str, Any]) if name else {}
+        except FileNotFoundError:
+            return {}  # the next visit only has more to do
+
+    def _lines(self, name: str) -> "io.BufferedReader[Any]":
+        path = f"{self._folder}/{name}"
+        try:
+            content = self._archive.read(path)
+        except FileNotFoundError:
+            raise MissingFileError(
+                f"The archive {self._archive.location} lacks {path}, the records of an earlier "
+                "visit. Restore the file, or set EXTRACTION_ARCHIVE to the archive that has it."
+            ) from None
+        return io.BufferedReader(zstandard.ZstdDecompressor().stream_reader(content), 1 << 16)
+
+
+def _record(line: bytes) -> Record:
+    key, url, values, evidence = _line_decoder.decode(line)
+    return Record(url, values, evidence, key)

@@ -1,0 +1,52 @@
+"""A second reading of a visit replaces what it reads, and leaves the rest as it was."""
+
+from msgspec.structs import replace
+
+from extraction_pipeline.history.observations import Observation
+from extraction_pipeline.records import Record
+
+
+def overlay(earlier: Observation, replay: Observation) -> Observation:
+    if earlier.layout.key != replay.layout.key:
+        return replay  # the two readings' records cannot be paired
+    columns = dict(replay.layout.columns)
+    for name, column in earlier.layout.columns.items():
+        columns.setdefault(name, replace(column, retired=True))
+    standing = [
+        name
+        for name, column in earlier.layout.columns.items()
+        if column.declaration == columns[name].declaration
+    ]
+    unpaired = {record.key: record for record in earlier.records}
+    records = [_filled(each, unpaired.pop(each.key, None), standing) for each in replay.records]
+    held = set(replay.held_keys)
+    records += [
+        _filled(Record(record.url, {}, key=key), record, standing)
+        for key, record in unpaired.items()
+        if key in held or not replay.complete
+    ]
+    # Whether selectors need repair depends on when the pages are read; the causes must not.
+    same_values = _values(records, standing) == _values(earlier.records, standing)
+    return replace(
+        replay,
+        layout=replace(replay.layout, columns=columns),
+        complete=replay.complete or earlier.complete,
+        held_keys=replay.held_keys if replay.complete else sorted(held | set(earlier.held_keys)),
+        repaired=sorted({*earlier.repaired, *([] if same_values else replay.repaired)}),
+        records=records,
+    )
+
+
+def _filled(record: Record, earlier: Record | None, standing: list[str]) -> Record:
+    if earlier is None:
+        return record
+    gaps = [name for name in standing if name in earlier.values and name not in record.values]
+    if not gaps:
+        return record
+    evidence = {name: earlier.evidence[name] for name in gaps if name in earlier.evidence}
+    values = {name: earlier.values[name] for name in gaps}
+    return replace(record, values=record.values | values, evidence=record.evidence | evidence)
+
+
+def _values(records: list[Record], names: list[str]) -> dict[str, list[object]]:
+    return {record.key: [record.values.get(name) for name in names] for record in records}

@@ -1,0 +1,67 @@
+"""What goes into the warehouse, and what it answers."""
+
+from __future__ import annotations
+
+from datetime import datetime
+from typing import TYPE_CHECKING, Any, Literal
+
+from msgspec import Struct
+
+from extraction_pipeline.records import LlmCall, Record, Rejection, Repair
+
+if TYPE_CHECKING:
+    from extraction_pipeline.sources import Schema
+
+Status = Literal["complete", "incomplete", "failed"]
+Row = dict[str, Any]
+
+
+class Snapshot(Struct, kw_only=True):
+    """All that one visit found."""
+
+    source: str
+    visit: str  # unique, and the same on a replay
+    observed_at: datetime
+    schema: Schema
+    definition: str = ""
+    status: Status = "complete"
+    message: str = ""
+    live: bool = True  # false for a backfill, a replay or an import
+    records: list[Record] = []  # keyed, and unique
+    held_keys: set[str] = set()  # on the pages but set aside, so not to be removed
+    confirm_removal: int = 1
+    pages: int = 0
+    failed_pages: int = 0
+    fast_pages: int = 0
+    model_pages: int = 0
+    unchanged_pages: int = 0
+    unread: dict[str, str] = {}
+    repairs: list[Repair] = []
+    rejections: list[Rejection] = []
+    llm_calls: list[LlmCall] = []
+    selectors: dict[str, Any] | None = None  # None when the visit learned nothing
+    memory: dict[str, Any] = {}  # given back by `Warehouse.previous`
+
+
+class Commit(Struct, kw_only=True):
+    """A snapshot as it stands in the log. Committing it again gives the same figures."""
+
+    status: Status
+    message: str
+    version: int = 0  # its place among the source's usable snapshots; 0 if it failed
+    records: int = 0  # in the table after it, whether or not this visit saw them
+    added: int = 0
+    changed: int = 0  # fields, not records
+    removed: int = 0
+    held_removals: int = 0  # missing records whose removal awaits confirmation
+    sample: list[Row] = []  # the first of its changes
+
+
+class Previous(Struct, kw_only=True):
+    """The last usable snapshot (version 0 if there is none), and the latest selectors."""
+
+    version: int = 0
+    visit: str | None = None
+    observed_at: datetime | None = None
+    memory: dict[str, Any] = {}
+    selectors: dict[str, Any] | None = None

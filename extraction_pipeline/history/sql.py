@@ -1,0 +1,67 @@
+"""Putting names into SQL, and taking rows out."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+
+from extraction_pipeline.history.moments import stored_time
+from extraction_pipeline.history.snapshot import Row
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection as Connection
+
+BATCH = 2048
+
+
+def identifier(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
+
+
+def literal(text: str) -> str:
+    return "'" + text.replace("'", "''") + "'"
+
+
+def scalar(db: Connection, sql: str, parameters: Sequence[object] = ()) -> Any:
+    """The first column of the first row, or None."""
+    found = db.execute(sql, parameters).fetchall()
+    return found[0][0] if found else None
+
+
+def batches(db: Connection) -> Iterator[list[tuple[Any, ...]]]:
+    while batch := db.fetchmany(BATCH):
+        yield batch
+
+
+def bound(parameters: Sequence[object]) -> list[object]:
+    return [stored_time(each) if isinstance(each, datetime) else each for each in parameters]
+
+
+def rows(db: Connection, sql: str, parameters: Sequence[object] = ()) -> Iterator[Row]:
+    """Rows by column name, with JSON decoded and timestamps in UTC."""
+    db.execute(sql, bound(parameters))
+    names = [column[0] for column in db.description]
+    readers = [
+        (name, _READERS[str(kind)]) for name, kind, *_ in db.description if str(kind) in _READERS
+    ]
+    for batch in batches(db):
+        for values in batch:
+            row = dict(zip(names, values, strict=True))
+            for name, read in readers:
+                if row[name] is not None:
+                    row[name] = read(row[name])
+            yield row
+
+
+def append(db: Connection, table: str, new_rows: Iterable[Sequence[object]]) -> None:
+    with db.appender(table) as appender:
+        appender.append_rows(new_rows)
+
+
+_READERS: dict[str, Any] = {
+    "JSON": msgspec.json.decode,
+    "TIMESTAMP": lambda moment: moment.replace(tzinfo=UTC),
+}

@@ -1,0 +1,45 @@
+"""What is known of a source's records between two snapshots."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+import msgspec
+
+# record:  the values that are not null, as JSON
+# page:    where the record was last seen
+# misses:  how many complete visits in a row have lacked it
+# pending: the edits of the definition that it has not been read under yet, as JSON
+Aspect = Literal["record", "page", "misses", "pending"]
+ASPECTS: tuple[Aspect, ...] = ("record", "page", "misses", "pending")
+
+_encode = msgspec.json.Encoder().encode
+
+
+def to_json(value: object) -> str:
+    return _encode(value).decode()
+
+
+class State:
+    """Text by aspect and key. Text is a fraction of the size of values, and quicker to compare."""
+
+    def __init__(self) -> None:
+        self.aspects: dict[Aspect, dict[str, str]] = {aspect: {} for aspect in ASPECTS}
+        self._originals: dict[Aspect, dict[str, str | None]] = {aspect: {} for aspect in ASPECTS}
+
+    def put(self, aspect: Aspect, key: str, text: str | None) -> None:
+        """None forgets the key."""
+        texts = self.aspects[aspect]
+        self._originals[aspect].setdefault(key, texts.get(key))
+        if text is None:
+            texts.pop(key, None)
+        else:
+            texts[key] = text
+
+    def take_edits(self) -> Iterator[tuple[Aspect, str, str | None]]:
+        """What differs since this was last called."""
+        for aspect, originals in self._originals.items():
+            texts = self.aspects[aspect]
+            for key, original in originals.items():
+                if (text := texts.get(key)) != original:
+                    yield aspect, key, text
+            originals.clear()

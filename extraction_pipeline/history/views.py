@@ -1,0 +1,137 @@
+"""The typed views `latest.<source>` and `history.<source>`, over records that are stored as JSON.
+
+Stored values never change type, so editing a definition migrates nothing and can lose nothing.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from extraction_pipeline.history.catalog import Catalog
+from extraction_pipeline.history.layout import Column, digest_of
+from extraction_pipeline.history.moments import TIME_WIDTH
+from extraction_pipeline.history.sql import append, identifier, literal, scalar
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection as Connection
+
+FEWEST_PLACES, MOST_PLACES = 2, 18
+SQL_TYPES = {"number": "DOUBLE", "boolean": "BOOLEAN", "date": "DATE", "datetime": "TIMESTAMP"}
+
+
+def refresh_views(db: Connection, source: str, places: int) -> None:
+    """Build the views anew if the columns have changed, or a decimal needs more places."""
+    layouts = Catalog(db, source).layouts()
+    declared = layouts[0].declared
+    ever = dict(declared)
+    for layout in layouts:
+        ever |= {name: column for name, column in layout.columns.items() if name not in ever}
+    places = min(max(places, decimal_places(db, source)), MOST_PLACES)
+    views = {
+        "latest": records_query(source, declared, places, "until IS NULL"),
+        "history": _history_query(source, ever, places),
+    }
+    digest = digest_of(views)
+    if digest == scalar(db, "SELECT digest FROM internal.views WHERE source = ?", [source]):
+        return
+    for schema, query in views.items():
+        db.execute(f"CREATE OR REPLACE VIEW {schema}.{identifier(source)} AS {query}")
+    db.execute("DELETE FROM internal.views WHERE source = ?", [source])
+    append(db, "internal.views", [(source, digest, places)])
+
+
+def decimal_places(db: Connection, source: str) -> int:
+    found = scalar(db, "SELECT decimal_places FROM internal.views WHERE source = ?", [source])
+    return int(found or FEWEST_PLACES)
+
+
+def records_query(source: str, columns: dict[str, Column], places: int, when: str) -> str:
+    """The typed records whose states meet the condition `when`."""
+    own = {"record_key": "key", "page_url": "page", "changed_at": _time("since")}
+    return f"""
+        SELECT {_select_list(columns, places, own)}
+        FROM ({_versions(source, columns)} AND {when})
+        JOIN (
+            SELECT key, text AS page FROM internal.states
+            WHERE source = {literal(source)} AND aspect = 'page' AND {when}
+        ) USING (key)
+    """
+
+
+def _history_query(source: str, columns: dict[str, Column], places: int) -> str:
+    own = {
+        "record_key": "key",
+        "valid_from": _time("since"),
+        "valid_to": _time("until"),
+        "record_json": "CAST(text AS JSON)",
+    }
+    return f"SELECT {_select_list(columns, places, own)} FROM ({_versions(source, columns)})"
+
+
+def _versions(source: str, columns: dict[str, Column]) -> str:
+    pointers = ", ".join(map(_pointer, columns))
+    return f"""
+        SELECT key, text, since, until, json_extract_string(text, [{pointers}]) AS parts
+        FROM internal.states
+        WHERE source = {literal(source)} AND aspect = 'record' AND text IS NOT NULL
+    """
+
+
+def _select_list(columns: dict[str, Column], places: int, own: dict[str, str]) -> str:
+    fields = [
+        _typed(f"parts[{number}]", column, places)
+        for number, column in enumerate(columns.values(), 1)
+    ]
+    named = zip([*fields, *own.values()], _distinct([*columns, *own]), strict=True)
+    return ", ".join(f"{expression} AS {name}" for expression, name in named)
+
+
+def _typed(text: str, column: Column, places: int, depth: int = 0) -> str:
+    """SQL that gives a JSON value's text the column's type, or null if it is of another type."""
+    if not column.many:
+        return _typed_item(text, column, places, depth)
+    item = f"item{depth}"
+    items = f"json_extract_string(TRY_CAST({text} AS JSON), '$[*]')"
+    typed = f"list_transform({items}, lambda {item}: {_typed_item(item, column, places, depth)})"
+    return f"CASE WHEN starts_with({text}, '[') THEN {typed} END"
+
+
+def _typed_item(text: str, column: Column, places: int, depth: int) -> str:
+    if column.type == "object":
+        parts = (
+            f"json_extract_string(TRY_CAST({text} AS JSON), {_pointer(name)})"
+            for name in column.columns
+        )
+        members = ", ".join(
+            f"{name} := {_typed(part, inner, places, depth + 1)}"
+            for name, part, inner in zip(
+                _distinct(column.columns), parts, column.columns.values(), strict=True
+            )
+        )
+        return f"CASE WHEN starts_with({text}, '{{') THEN struct_pack({members}) END"
+    if column.type == "integer":  # a plain cast would round what was once a decimal
+        return rf"TRY_CAST(regexp_extract({text}, '^(-?\d+)(\.0*)?$', 1) AS BIGINT)"
+    if column.type in ("price", "decimal"):
+        return f"TRY_CAST({text} AS DECIMAL(38, {places}))"
+    return f"TRY_CAST({text} AS {SQL_TYPES[column.type]})" if column.type in SQL_TYPES else text
+
+
+def _distinct(names: Iterable[str]) -> list[str]:
+    """Quoted names. SQL ignores case, so one that is taken gets underscores until it is free."""
+    taken = {""}
+    quoted = []
+    for name in names:
+        while name.lower() in taken:
+            name += "_"
+        taken.add(name.lower())
+        quoted.append(identifier(name))
+    return quoted
+
+
+def _pointer(name: str) -> str:
+    return literal("/" + name.replace("~", "~0").replace("/", "~1"))
+
+
+def _time(position: str) -> str:
+    return f"CAST(left({position}, {TIME_WIDTH}) AS TIMESTAMP)"

@@ -1,0 +1,184 @@
+"""The one way in and out of DuckDB."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+
+from extraction_pipeline.archive import Archive
+from extraction_pipeline.errors import PipelineError
+from extraction_pipeline.history import audit, explaining, queries
+from extraction_pipeline.history.catalog import Catalog
+from extraction_pipeline.history.committing import Committer
+from extraction_pipeline.history.database import Database, connection
+from extraction_pipeline.history.exporting import typed_records_query, write_parquet
+from extraction_pipeline.history.moments import END_OF_TIME, position_after, position_of
+from extraction_pipeline.history.observations import SnapshotFiles
+from extraction_pipeline.history.queries import Query
+from extraction_pipeline.history.snapshot import Commit, Previous, Row, Snapshot
+from extraction_pipeline.history.sql import batches, rows, scalar
+from extraction_pipeline.settings import Settings
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection as Connection
+
+RESULT = "SELECT * FROM result"
+
+
+class Warehouse:
+    """Safe to use from many threads and processes. Reading an empty data folder creates nothing."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._database = Database(settings)
+
+    def commit(self, snapshot: Snapshot) -> Commit:
+        """Diff and store a snapshot, wherever in time it belongs, in one transaction."""
+        archive = self._archive
+        with self._database.transaction() as db:
+            return Committer(db, archive, snapshot).commit()
+
+    def save_selectors(self, source: str, selectors: dict[str, Any], reason: str) -> int:
+        """Make these the latest selectors, and return their version."""
+        with self._database.transaction() as db:
+            return audit.save_selectors(db, source, selectors, reason)
+
+    def publish(self) -> None:
+        """Bring the copy that users query up to date."""
+        self._database.publish()
+
+    def previous(self, source: str, before: datetime | None = None) -> Previous:
+        """The last usable snapshot, or the last that is strictly earlier than `before`."""
+        if not self._database.exists():
+            return Previous()
+        with self._reading() as db:
+            _, selectors = audit.latest_selectors(db, source)
+            catalog = Catalog(db, source)
+            stored = catalog.before(position_of(before) if before else END_OF_TIME)
+            if stored is None:
+                return Previous(selectors=selectors)
+            version = catalog.version(stored.position)
+        return Previous(
+            version=version,
+            visit=stored.visit,
+            observed_at=stored.observed_at.replace(tzinfo=UTC),
+            memory=SnapshotFiles(self._archive, source).load_memory(stored.memory_file),
+            selectors=selectors,
+        )
+
+    def records(self, source: str, as_of: datetime | None = None) -> Iterator[Row]:
+        """In the order of their keys, with the columns that the source had at that time."""
+        if not self._database.exists():
+            return
+        position = position_after(as_of)
+        with connection() as db:
+            with self._database.reading(db, hurried=True):
+                catalog = Catalog(db, source)
+                if (stored := catalog.before(position)) is None:
+                    return
+                columns = catalog.layout(stored.layout).declared
+                _keep(db, queries.records_query(source, position))
+            for page, text in _kept(db):
+                values = msgspec.json.decode(text)
+                record = {name: values.get(name) for name in columns}
+                yield {"source": source, "url": page, "record": record}
+
+    def changes(self, source: str, since: datetime | None = None) -> Iterator[Row]:
+        """The change log, oldest first, from `since` inclusive."""
+        return self._change_rows(queries.changes_query([source], since), hurried=True)
+
+    def feed(self, sources: Sequence[str], after: int = 0) -> Iterator[Row]:
+        """The rows of the feed whose `sequence` is above `after`."""
+        return self._change_rows(queries.feed_query(sources, after), hurried=False)
+
+    def explain(self, source: str, key: str) -> list[Row]:
+        """For each field: its value, and the url, confirmed_at, method, snippet and note."""
+        self._require_data()
+        with self._reading() as db:
+            life = explaining.life_of(db, source, key)
+        return explaining.explain(SnapshotFiles(self._archive, source), key, life)
+
+    def sources(self) -> list[str]:
+        found = self.query("SELECT DISTINCT source FROM internal.snapshots ORDER BY source")
+        return [row["source"] for row in found]
+
+    def snapshots(self, source: str) -> list[Row]:
+        return self._of_source("snapshots", source, "observed_at, visit")
+
+    def selector_versions(self, source: str) -> list[Row]:
+        return self._of_source("selector_sets", source, "version")
+
+    def repairs(self, source: str) -> list[Row]:
+        return self._of_source("repairs", source, "observed_at, visit, field, url")
+
+    def query(self, sql: str, parameters: Sequence[object] = ()) -> list[Row]:
+        """Read-only. JSON comes decoded, timestamps aware; with no data yet there are no rows."""
+        if not self._database.exists():
+            return []
+        with self._reading() as db:
+            return list(rows(db, sql, parameters))
+
+    def export_records(self, source: str, path: Path, as_of: datetime | None = None) -> int:
+        """Write typed records as Parquet, and return how many."""
+        with self._result(lambda db: typed_records_query(db, source, position_after(as_of))) as db:
+            return write_parquet(db, RESULT, path)
+
+    def export_changes(
+        self, sources: Sequence[str], path: Path, since: datetime | None = None
+    ) -> int:
+        """Write the change log as Parquet, and return the number of rows."""
+        with self._result(lambda _: queries.changes_query(sources, since)) as db:
+            return write_parquet(db, RESULT, path)
+
+    def export_feed(self, sources: Sequence[str], path: Path, after: int = 0) -> int:
+        """Write the feed as Parquet, and return the cursor to pass as `after` next time."""
+        with self._result(lambda _: queries.feed_query(sources, after)) as db:
+            write_parquet(db, RESULT, path)
+            return int(scalar(db, "SELECT max(sequence) FROM result") or after)
+
+    @cached_property
+    def _archive(self) -> Archive:
+        return Archive(self._settings.archive)
+
+    @contextmanager
+    def _reading(self) -> Iterator[Connection]:
+        with connection() as db, self._database.reading(db):
+            yield db
+
+    @contextmanager
+    def _result(
+        self, query: Callable[[Connection], Query], *, hurried: bool = False
+    ) -> Iterator[Connection]:
+        self._require_data()
+        with connection() as db:
+            with self._database.reading(db, hurried=hurried):
+                _keep(db, query(db))
+            yield db
+
+    def _change_rows(self, query: Query, *, hurried: bool) -> Iterator[Row]:
+        if self._database.exists():
+            with self._result(lambda _: query, hurried=hurried) as db:
+                yield from map(queries.change_row, _kept(db))
+
+    def _of_source(self, table: str, source: str, order: str) -> list[Row]:
+        return self.query(f"SELECT * FROM {table} WHERE source = ? ORDER BY {order}", [source])
+
+    def _require_data(self) -> None:
+        if not self._database.exists():
+            raise PipelineError(f"{self._settings.data} has no data yet. Run a source first.")
+
+
+def _keep(db: Connection, query: Query) -> None:
+    """Copy a result out of the warehouse, so that a slow consumer does not hold the lock."""
+    db.execute(f"CREATE TEMPORARY TABLE result AS {query.sql}", query.parameters)
+
+
+def _kept(db: Connection) -> Iterator[tuple[Any, ...]]:
+    for batch in batches(db.execute(RESULT)):
+        yield from batch
