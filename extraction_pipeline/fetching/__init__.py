@@ -1,0 +1,19 @@
+"""Gets a source's pages into the archive, and tells healthy pages from the rest."""
+
+from extraction_pipeline.fetching.browser import check_browser
+from extraction_pipeline.fetching.crawler import crawl
+from extraction_pipeline.fetching.health import diagnose
+from extraction_pipeline.fetching.launching import find_browser
+from extraction_pipeline.fetching.pages import Crawl, Outcome, Page, Probe, open_page
+
+__all__ = [
+    "Crawl",
+    "Outcome",
+    "Page",
+    "Probe",
+    "check_browser",
+    "crawl",
+    "diagnose",
+    "find_browser",
+    "open_page",
+]

@@ -1,0 +1,163 @@
+"""One browser for a whole visit, started when the first page needs it."""
+
+import asyncio
+from contextlib import AsyncExitStack, suppress
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, Self
+
+import msgspec
+from yarl import URL
+
+from extraction_pipeline.fetching.client import Client, parse_address
+from extraction_pipeline.fetching.frontier import Frontier
+from extraction_pipeline.fetching.launching import (
+    NoBrowser,
+    describe_browser,
+    find_browser,
+    first_line,
+    is_remote,
+    is_serverless,
+    launch,
+)
+from extraction_pipeline.fetching.manners import NoAnswer
+from extraction_pipeline.fetching.replies import Reply
+from extraction_pipeline.fetching.running import run_to_end
+from extraction_pipeline.fetching.targets import Target
+from extraction_pipeline.fetching.tunnel import public_tunnel
+from extraction_pipeline.settings import Settings
+from extraction_pipeline.sources import Source
+
+if TYPE_CHECKING:
+    from playwright import async_api as playwright
+
+MAX_TABS = 6
+CLOSING_SECONDS = 10
+
+
+class Browser:
+    def __init__(
+        self, source: Source, settings: Settings, client: Client, frontier: Frontier
+    ) -> None:
+        self._source, self._settings = source, settings
+        self._client, self._frontier = client, frontier
+        # In a single process, one page that hangs holds up all the others.
+        self._tabs = asyncio.Semaphore(1 if is_serverless(settings) else MAX_TABS)
+        self._starting = asyncio.Lock()
+        self._resources = AsyncExitStack()
+        self._driver: playwright.Playwright | None = None
+        self._browser: playwright.Browser | None = None
+        self._contexts: dict[tuple[bool, URL | None], playwright.BrowserContext] = {}
+        self._unusable: NoBrowser | None = None
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        # Stopping the driver ends a started browser, and a remote one's contexts.
+        await self._close_browser()
+        await self._resources.aclose()
+
+    @cached_property
+    def is_at_hand(self) -> bool:
+        return find_browser(self._settings) is not None
+
+    async def render(self, target: Target) -> Reply:
+        """Raises PageError."""
+        url = parse_address(target.address)
+        private = await self._client.admit(url, target.may_be_private)
+        return await self._client.manners.persist(url, partial(self._attempt, target, url, private))
+
+    async def _attempt(self, target: Target, url: URL, private: bool) -> Reply:
+        from playwright.async_api import Error
+
+        from extraction_pipeline.fetching.tab import Tab
+
+        manners = self._client.manners
+        async with self._tabs:
+            try:
+                context = await self._context(url, private)
+                async with manners.host(url).turn():
+                    tab = Tab(self._source, self._client, self._frontier, target, private)
+                    reply = await tab.read(context)
+                    manners.heed(url, reply)
+                    return reply
+            except NoAnswer:
+                if is_serverless(self._settings):
+                    await self._close_browser()
+                raise
+            except Error as error:
+                raise NoAnswer(f"the browser failed: {first_line(error)}") from None
+
+    async def _context(self, url: URL, private: bool) -> "playwright.BrowserContext":
+        proxy = self._client.access.proxy_for(url)
+        async with self._starting:
+            # A single process cannot hold a second context.
+            if is_serverless(self._settings) and (private, proxy) not in self._contexts:
+                await self._close_browser()
+            browser = await self._running_browser()
+            if (private, proxy) not in self._contexts:
+                login = self._client.access.login
+                self._contexts[private, proxy] = await browser.new_context(
+                    user_agent=self._user_agent(browser),
+                    proxy=await self._route(private, proxy),
+                    storage_state=msgspec.to_builtins(login) if login else None,
+                    service_workers="block",
+                    accept_downloads=False,
+                )
+            return self._contexts[private, proxy]
+
+    async def _running_browser(self) -> "playwright.Browser":
+        from playwright.async_api import async_playwright
+
+        if self._unusable:
+            raise self._unusable.with_traceback(None)
+        if self._browser is None or not self._browser.is_connected():
+            self._contexts.clear()
+            if self._driver is None:
+                self._driver = await self._resources.enter_async_context(async_playwright())
+            try:
+                self._browser = await launch(self._driver, self._settings)
+            except NoBrowser as error:
+                self._unusable = error
+                raise
+        return self._browser
+
+    async def _close_browser(self) -> None:
+        if self._browser is None:
+            return
+        from playwright.async_api import Error
+
+        browser, self._browser = self._browser, None
+        with suppress(Error, TimeoutError):
+            await asyncio.wait_for(browser.close(), CLOSING_SECONDS)
+
+    def _user_agent(self, browser: "playwright.Browser") -> str:
+        access = self._client.access
+        if access.has_own_agent:
+            return access.agent
+        # Scripts look for the engine's name before they agree to run.
+        engine = f"Mozilla/5.0 AppleWebKit/537.36 (KHTML, like Gecko) Chrome/{browser.version}"
+        return f"{engine} Safari/537.36 {access.agent}"
+
+    async def _route(self, private: bool, proxy: URL | None) -> Any:
+        """Playwright's proxy settings. Without `<-loopback>`, loopback would go around them."""
+        if proxy:
+            credentials = {"username": proxy.user, "password": proxy.password or ""}
+            return {"server": str(proxy.origin()), **(credentials if proxy.user else {})}
+        if private or is_remote(self._settings):
+            return None
+        port = await self._resources.enter_async_context(public_tunnel(self._client.addresses))
+        return {"server": f"socks5://127.0.0.1:{port}", "bypass": "<-loopback>"}
+
+
+def check_browser(settings: Settings) -> str:
+    """Start the browser and name it. Raises PipelineError, with the mend."""
+    from playwright.async_api import async_playwright
+
+    async def check() -> str:
+        async with async_playwright() as driver:
+            browser = await launch(driver, settings)
+            await browser.close()
+            return f"Chromium {browser.version} at {describe_browser(settings)}"
+
+    return run_to_end(check())

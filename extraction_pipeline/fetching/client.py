@@ -1,0 +1,183 @@
+"""Plain HTTP. Redirects are followed here, so that each hop is checked like a new link."""
+
+import os
+from functools import partial
+from typing import Self
+
+import aiohttp
+from yarl import URL
+
+from extraction_pipeline.fetching import limits
+from extraction_pipeline.fetching.access import Access
+from extraction_pipeline.fetching.addresses import Addresses
+from extraction_pipeline.fetching.manners import Manners, NoAnswer, http_time
+from extraction_pipeline.fetching.pages import Page, PageError
+from extraction_pipeline.fetching.replies import Reply
+from extraction_pipeline.fetching.secrets import without_userinfo
+from extraction_pipeline.fetching.targets import web_address
+from extraction_pipeline.sources.fetch_options import FetchOptions
+
+REDIRECTS = frozenset({301, 302, 303, 307, 308})
+ACCEPT = "text/html,application/xhtml+xml,application/xml;q=0.9,*/*;q=0.8"
+# Last-Modified counts whole seconds, so it cannot vouch for a page that changed just now.
+SETTLED_SECONDS = 2
+
+
+class Client:
+    def __init__(self, options: FetchOptions, access: Access, manners: Manners) -> None:
+        self.options = options
+        self.access = access
+        self.manners = manners
+        self.addresses = Addresses()
+        self._session = aiohttp.ClientSession(
+            connector=aiohttp.TCPConnector(limit=0, resolver=self.addresses),
+            cookie_jar=aiohttp.CookieJar(unsafe=True, quote_cookie=False),
+            headers={"accept": ACCEPT},
+            timeout=aiohttp.ClientTimeout(total=options.timeout),
+            max_field_size=65_536,  # content security policies outgrow the default
+        )
+        if access.login:
+            access.login.add_to(self._session.cookie_jar)
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._session.close()
+
+    async def get(
+        self,
+        address: str,
+        *,
+        may_be_private: bool,
+        previous: Page | None = None,
+        limit: int = limits.MAX_PAGE_BYTES,
+        is_robots: bool = False,
+    ) -> Reply:
+        """With a `previous` page, the reply may be a 304. Raises PageError."""
+        hops = 0
+        while True:
+            url = parse_address(address)
+            may_be_private = await self.admit(url, may_be_private, is_robots=is_robots)
+            headers = self.access.headers_for(url) | self._validators(url, previous)
+            request = partial(self._request, url, headers, limit, counted=not is_robots)
+            reply = await self.manners.persist(url, request)
+            if reply.status not in REDIRECTS:
+                reply.private = may_be_private
+                return reply
+            address, hops = reply.address, hops + 1
+            limits.check_redirects(hops)
+
+    async def admit(self, url: URL, may_be_private: bool, *, is_robots: bool = False) -> bool:
+        """Whether the URL is private. Raises PageError if it may not be requested."""
+        private = await self.addresses.check(url.raw_host or "", may_be_private=may_be_private)
+        if not is_robots:
+            await self.manners.check_robots(url, partial(self._get_robots, may_be_private=private))
+        return private
+
+    async def _get_robots(self, url: URL, may_be_private: bool) -> Reply:
+        try:
+            return await self.get(str(url), may_be_private=may_be_private, is_robots=True)
+        except PageError as error:
+            if error.outcome != "refused":
+                raise
+            # RFC 9309 takes a file behind endless redirects to be missing.
+            return Reply(str(url), 404, b"")
+
+    def _validators(self, url: URL, previous: Page | None) -> dict[str, str]:
+        if not previous or self.access.secrets.hide(str(url)) != (
+            previous.final_url or previous.url
+        ):
+            return {}
+        headers = {"if-none-match": previous.etag, "if-modified-since": previous.last_modified}
+        return {name: value for name, value in headers.items() if value}
+
+    async def _request(self, url: URL, headers: dict[str, str], limit: int, counted: bool) -> Reply:
+        async with self.manners.host(url).turn(counted=counted):
+            try:
+                async with self._session.get(
+                    url,
+                    headers=headers,
+                    cookies=self.access.cookies_for(url) or None,
+                    proxy=self.access.proxy_for(url),
+                    allow_redirects=False,
+                ) as response:
+                    reply = _reply(str(url), response, await _read(response, limit))
+            except TimeoutError:
+                raise NoAnswer(
+                    f"no whole answer within the `timeout` of {self.options.timeout:g} s"
+                ) from None
+            except aiohttp.ClientError as error:
+                raise _failure(error) from None
+            self.manners.heed(url, reply)
+            return reply
+
+
+def parse_address(address: str) -> URL:
+    """The address is already as a browser would send it, so it is not quoted again."""
+    return URL(without_userinfo(address).partition("#")[0], encoded=True)
+
+
+async def _read(response: aiohttp.ClientResponse, limit: int) -> bytes:
+    limits.check_size(response.content_length or 0, limit)
+    chunks, size = [], 0
+    async for chunk in response.content.iter_any():
+        size += len(chunk)
+        limits.check_size(size, limit)
+        chunks.append(chunk)
+    return b"".join(chunks)
+
+
+def _reply(address: str, response: aiohttp.ClientResponse, body: bytes) -> Reply:
+    headers = response.headers
+    if response.status in REDIRECTS:
+        location = headers.get("location")
+        if not location or not (address := web_address(_as_text(location), address) or ""):
+            raise PageError("refused", "redirects to something that is not an http(s) address")
+    modified = _validator(headers.get("last-modified", ""))
+    if modified:
+        changed, sent = http_time(modified), http_time(headers.get("date", ""))
+        if changed is None or sent is None or sent - changed < SETTLED_SECONDS:
+            modified = ""
+    return Reply(
+        address,
+        response.status,
+        body,
+        media_type=_as_text(response.content_type) if "content-type" in headers else "",
+        encoding=_validator(response.charset or "") or None,
+        etag=_validator(headers.get("etag", "")),
+        last_modified=modified,
+        retry_after=headers.get("retry-after", "").strip(),
+    )
+
+
+def _as_text(header: str) -> str:
+    """aiohttp keeps a header's undecodable bytes as surrogates, which cannot be stored."""
+    return header.encode(errors="replace").decode()
+
+
+def _validator(header: str) -> str:
+    return header if header.isascii() and header.isprintable() else ""
+
+
+def _failure(error: aiohttp.ClientError) -> PageError:
+    """In our own words, since aiohttp's can hold a whole URL with its secrets."""
+    match error:
+        case aiohttp.ClientConnectorCertificateError():
+            why = getattr(error.certificate_error, "verify_message", "unknown cause")
+            return PageError("failed", f"the certificate of {error.host} is not trusted: {why}")
+        case aiohttp.ClientSSLError():
+            return PageError("failed", f"no TLS connection to {error.host}; is it http://?")
+        case aiohttp.ClientHttpProxyError():
+            return PageError("failed", f"the proxy answered HTTP {error.status}; check `proxy`")
+        case aiohttp.ClientProxyConnectionError():
+            return NoAnswer("cannot connect to the proxy; check `proxy`")
+        case aiohttp.ClientConnectorDNSError():
+            return NoAnswer(f"cannot find the host {error.host}; check its spelling")
+        case aiohttp.ClientConnectorError():
+            why = os.strerror(error.errno) if error.errno else "no address answers"
+            return NoAnswer(f"cannot connect to {error.host}:{error.port}: {why}")
+        case aiohttp.InvalidURL():
+            return PageError("refused", "is not a valid address")
+        case _:
+            return NoAnswer(f"the answer was cut off or malformed ({type(error).__name__})")

@@ -1,0 +1,240 @@
+"""One visit to a source: its listed pages and their further pages, then the detail pages."""
+
+import asyncio
+from collections import defaultdict
+from collections.abc import Callable, Mapping
+from datetime import UTC, date, datetime
+
+from extraction_pipeline.archive import Archive
+from extraction_pipeline.errors import PipelineError
+from extraction_pipeline.fetching.access import Access
+from extraction_pipeline.fetching.browser import Browser
+from extraction_pipeline.fetching.client import Client
+from extraction_pipeline.fetching.fetcher import Fetched, Fetcher
+from extraction_pipeline.fetching.filing import spoils_visit, summarize
+from extraction_pipeline.fetching.frontier import Frontier
+from extraction_pipeline.fetching.health import BLANK, diagnose
+from extraction_pipeline.fetching.manners import Manners
+from extraction_pipeline.fetching.pages import Crawl, Page, PageError, Probe
+from extraction_pipeline.fetching.pagination import NumberedPages, find_next, next_selector
+from extraction_pipeline.fetching.rendering import Renderer
+from extraction_pipeline.fetching.running import run_to_end
+from extraction_pipeline.fetching.sitemaps import sitemap_targets
+from extraction_pipeline.fetching.targets import (
+    Target,
+    Via,
+    expand,
+    listed_targets,
+    numbered,
+    page_number,
+    web_address,
+)
+from extraction_pipeline.settings import Settings
+from extraction_pipeline.sources import Role, Source
+from extraction_pipeline.values import clean_url
+
+Progress = Callable[[int, int], None]
+
+
+def crawl(
+    source: Source,
+    settings: Settings,
+    archive: Archive,
+    *,
+    previous: Crawl | None,
+    probe: Probe,
+    examples: Mapping[Role, list[str]] | None = None,
+    day: date | None = None,
+    shard: tuple[int, int] | None = None,
+    progress: Progress | None = None,
+) -> Crawl:
+    """Fetch and archive a source's pages. A page that fails is in the result, with its reason.
+
+    `examples` are pages to fetch only to teach. `shard` is (index from 0, count). `progress` gets
+    the pages done and the pages known. Raises PipelineError if the source or archive is unusable.
+    """
+    day, shard = day or datetime.now(UTC).date(), shard or (0, 1)
+    listed = listed_targets(source, day)
+    sitemaps = [
+        target for entry in source.options.sitemaps for target in expand(source, entry, day)
+    ]
+    teaching = [
+        _example(source, url, role, day) for role, urls in (examples or {}).items() for url in urls
+    ]
+    access = Access(source, (t for t in (*listed, *sitemaps, *teaching) if t.address))
+
+    async def visit() -> Crawl:
+        manners = Manners(source.options.fetch, shard)
+        # Workers beyond the host's limit archive their pages while the others fetch.
+        frontier = Frontier(manners.concurrency + 2, source.options.max_pages)
+        async with (
+            Client(source.options.fetch, access, manners) as client,
+            Browser(source, settings, client, frontier) as browser,
+        ):
+            fetcher = Fetcher(source, archive, client, previous)
+            renderer = Renderer(source, fetcher, browser, probe, previous)
+            crawler = Crawler(
+                source, client, fetcher, renderer, frontier, probe, previous, progress
+            )
+            await crawler.start(listed, sitemaps, shard)
+            return await crawler.run(teaching)
+
+    return run_to_end(visit())
+
+
+def _example(source: Source, url: str, role: Role, day: date) -> Target:
+    target = expand(source, url, day)[0]
+    return Target(url, target.address, "example", role, path=target.path)
+
+
+class Crawler:
+    def __init__(
+        self,
+        source: Source,
+        client: Client,
+        fetcher: Fetcher,
+        renderer: Renderer,
+        frontier: Frontier,
+        probe: Probe,
+        previous: Crawl | None,
+        progress: Progress | None,
+    ) -> None:
+        self._source, self._client, self._probe = source, client, probe
+        self._fetcher, self._renderer, self._frontier = fetcher, renderer, frontier
+        self._progress = progress
+        self._next = next_selector(source)
+        self._further_before: defaultdict[int, set[str]] = defaultdict(set)
+        for page in previous.pages if previous else ():
+            if page.position and page.outcome == "ok":
+                self._further_before[page.position].add(page.url)
+        self._numbered: defaultdict[int, NumberedPages] = defaultdict(NumberedPages)
+        self._pages: list[tuple[int, Page]] = []
+        self._details: dict[str, Target] = {}
+        self._gaps: list[str] = []  # why records may be missing, other than a failed page
+        self._waiting = 0
+
+    async def start(
+        self, listed: list[Target], sitemaps: list[Target], shard: tuple[int, int]
+    ) -> None:
+        def begin(target: Target) -> None:
+            target.listing = self._frontier.admitted
+            if self._frontier.is_new(target) and target.in_shard(shard):
+                self._put(target)
+
+        for target in listed:
+            begin(target)
+        if sitemaps:
+            pattern = self._source.options.url_pattern
+            async for target in sitemap_targets(self._client, sitemaps, pattern, self._gaps.append):
+                begin(target)
+                if self._frontier.overflowed:
+                    break
+
+    async def run(self, teaching: list[Target]) -> Crawl:
+        await self._frontier.drain(self._visit)
+        known = {(page.role, page.url) for _, page in self._pages}
+        for _, target in sorted(self._details.items()):
+            if self._frontier.is_new(target):
+                known.add((target.role, target.url))
+                self._put(target, listing=self._frontier.admitted)
+        for index, target in enumerate(teaching, 1):
+            if (target.role, target.url) not in known:
+                known.add((target.role, target.url))
+                self._put(target, listing=self._frontier.admitted + index)
+        await self._frontier.drain(self._visit)
+        return self._result()
+
+    def _result(self) -> Crawl:
+        self._pages.sort(key=lambda entry: (entry[0], entry[1].position))
+        pages = [page for _, page in self._pages]
+        if self._frontier.overflowed:
+            limit = self._source.options.max_pages
+            self._gaps.append(f"Stopped at `max_pages: {limit}`; raise it to read the rest")
+        gaps = summarize([page for page in pages if spoils_visit(page, self._source)]) + self._gaps
+        memory = {"render": self._renderer.needs} if self._renderer.needs else {}
+        return Crawl(pages, not gaps, gaps + self._renderer.advice, memory)
+
+    def _put(self, target: Target, listing: int | None = None) -> None:
+        if listing is not None:
+            target.listing = listing
+        self._waiting += 1
+        self._frontier.put(target)
+
+    async def _visit(self, target: Target) -> None:
+        fetched = await self._renderer.fetch(target)
+        if fetched.cut_short:
+            self._gaps.append(f"{target.url}: {fetched.cut_short}")
+        is_kept = True
+        leads_on = target.template or self._next or self._source.options.follow
+        if leads_on and target.role == "main" and target.via != "example":
+            is_kept = await self._go_on(target, fetched)
+        if is_kept:
+            self._pages.append((target.listing, fetched.page))
+        self._waiting -= 1
+        if self._progress:
+            self._progress(len(self._pages), len(self._pages) + self._waiting)
+
+    async def _go_on(self, target: Target, fetched: Fetched) -> bool:
+        """Queue what a listed page leads to. False for a numbered page past the last one."""
+        page = fetched.page
+        try:
+            if target.template:
+                is_past_the_end = await asyncio.to_thread(self._is_past_the_end, target, fetched)
+                if is_past_the_end:
+                    return False
+            if page.outcome == "ok" and self._source.options.follow:
+                for detail in await asyncio.to_thread(self._detail_pages, fetched):
+                    self._details.setdefault(detail.url, detail)
+            if page.outcome == "ok" and target.address:
+                further = await asyncio.to_thread(self._further_page, target, fetched)
+                if further and self._frontier.is_new(further):
+                    self._put(further)
+        except PageError as error:
+            self._gaps.append(f"{target.url}: {error}")
+        except PipelineError as error:
+            page.outcome, page.reason = "refused", str(error)
+        return True
+
+    def _is_past_the_end(self, target: Target, fetched: Fetched) -> bool:
+        page = fetched.page
+        if page.outcome == "ok":
+            document = self._fetcher.document(fetched)
+            has_data = self._probe.has_data(document, "main")
+            if has_data or not (verdict := diagnose(document)):
+                number = page_number(self._source, target.position)
+                return self._numbered[target.listing].is_past_the_end(document, number, has_data)
+            page.outcome, page.reason = verdict
+        if (page.outcome, page.reason) == BLANK or page.status == 204:
+            # A page that had content on the last visit may just have failed to load.
+            return target.position > 0 and page.url not in self._further_before[target.position]
+        return target.position > 0 and page.outcome in ("gone", "soft_404")
+
+    def _further_page(self, target: Target, fetched: Fetched) -> Target | None:
+        position = target.position + 1
+        if target.template:
+            paginate = self._source.options.paginate
+            last = paginate.last if paginate else None
+            if last is not None and page_number(self._source, position) > last:
+                return None
+            return numbered(self._source, target.template, position, target.listing)
+        if not self._next:
+            return None
+        link = find_next(
+            self._fetcher.document(fetched), self._next, self._further_before[position]
+        )
+        if link is None:
+            return None
+        further = self._linked(link, "next", "main", fetched)
+        further.listing, further.position = target.listing, position
+        return further
+
+    def _detail_pages(self, fetched: Fetched) -> list[Target]:
+        document = self._fetcher.document(fetched)
+        links = (
+            web_address(link, document.locale.base_url) for link in self._probe.links(document)
+        )
+        return [self._linked(link, "link", "detail", fetched) for link in links if link]
+
+    def _linked(self, link: str, via: Via, role: Role, parent: Fetched) -> Target:
+        address = self._client.access.address_of(link)
+        return Target(clean_url(link), address, via, role, may_be_private=parent.private)

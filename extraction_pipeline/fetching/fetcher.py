@@ -1,0 +1,88 @@
+"""Gets one page into the archive: from a file, over HTTP or through the browser."""
+
+import asyncio
+from dataclasses import dataclass
+from datetime import UTC, datetime
+
+from msgspec.structs import replace
+
+from extraction_pipeline.archive import Archive
+from extraction_pipeline.documents import Document
+from extraction_pipeline.fetching.client import Client
+from extraction_pipeline.fetching.filing import blank_page, file_reply
+from extraction_pipeline.fetching.pages import Crawl, Page, PageError, open_page
+from extraction_pipeline.fetching.replies import Reply
+from extraction_pipeline.fetching.saved import read_saved
+from extraction_pipeline.fetching.targets import Target
+from extraction_pipeline.sources import Source
+
+
+@dataclass(slots=True)
+class Fetched:
+    page: Page
+    document: Document | None = None  # None after a 304, until someone asks for it
+    private: bool = False
+    cut_short: str = ""
+
+
+class Fetcher:
+    def __init__(
+        self, source: Source, archive: Archive, client: Client, previous: Crawl | None
+    ) -> None:
+        self._source = source
+        self._archive = archive
+        self._client = client
+        self._revalidated = {
+            page.url: page
+            for page in (previous.pages if previous else ())
+            if page.outcome == "ok" and (page.etag or page.last_modified)
+        }
+
+    async def plain(self, target: Target) -> Fetched:
+        try:
+            if not target.address:
+                return await self.file(target, await asyncio.to_thread(read_saved, target.path))
+            previous = self._revalidated.get(target.url)
+            reply = await self._get(target, previous)
+            if previous and reply.status == 304:
+                if await asyncio.to_thread(self._archive.has_page, previous.digest):
+                    return self._unchanged(target, previous, reply)
+                reply = await self._get(target, None)
+            return await self.file(target, reply)
+        except PageError as error:
+            return self.failure(target, error)
+
+    async def file(self, target: Target, reply: Reply) -> Fetched:
+        page = blank_page(target, datetime.now(UTC))
+        secrets = self._client.access.secrets
+        document = await asyncio.to_thread(
+            file_reply, page, target.address, reply, self._source, self._archive, secrets
+        )
+        return Fetched(page, document, reply.private, reply.cut_short)
+
+    def failure(self, target: Target, error: PageError) -> Fetched:
+        page = blank_page(target, datetime.now(UTC))
+        page.outcome, page.reason = error.outcome, self._client.access.secrets.hide(str(error))
+        return Fetched(page)
+
+    def document(self, fetched: Fetched) -> Document:
+        """This blocks, on CPU and disk."""
+        if fetched.document is None:
+            fetched.document = open_page(fetched.page, self._archive, self._source.options.context)
+        return fetched.document
+
+    async def _get(self, target: Target, previous: Page | None) -> Reply:
+        return await self._client.get(
+            target.address, may_be_private=target.may_be_private, previous=previous
+        )
+
+    def _unchanged(self, target: Target, previous: Page, reply: Reply) -> Fetched:
+        page = replace(
+            previous,
+            role=target.role,
+            status=304,
+            fetched_at=datetime.now(UTC),
+            example=target.via == "example",
+            position=target.position,
+        )
+        return Fetched(page, private=reply.private)

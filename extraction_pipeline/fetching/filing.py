@@ -1,0 +1,73 @@
+"""Judges a reply, keeps its body in the archive, and says what it means for the visit."""
+
+from datetime import datetime
+
+from extraction_pipeline.archive import Archive
+from extraction_pipeline.documents import Document
+from extraction_pipeline.errors import PipelineError
+from extraction_pipeline.fetching.health import judge_content, judge_redirect, judge_status
+from extraction_pipeline.fetching.pages import Page, PageError, Verdict, as_document
+from extraction_pipeline.fetching.replies import Reply
+from extraction_pipeline.fetching.secrets import Secrets, without_userinfo
+from extraction_pipeline.fetching.targets import Target
+from extraction_pipeline.sources import Source
+
+PROBLEMS_SHOWN = 5
+
+
+def blank_page(target: Target, at: datetime) -> Page:
+    is_example = target.via == "example"
+    return Page(
+        target.url, target.role, fetched_at=at, example=is_example, position=target.position
+    )
+
+
+def file_reply(
+    page: Page, asked: str, reply: Reply, source: Source, archive: Archive, secrets: Secrets
+) -> Document:
+    """Fill in `page` from the reply to the address `asked`. This blocks, on CPU and disk."""
+    body = secrets.hide_in_page(reply.body)
+    final_url = secrets.hide(without_userinfo(reply.address))
+    page.final_url = "" if final_url == page.url else final_url
+    page.status, page.encoding, page.rendered = reply.status, reply.encoding, reply.rendered
+    page.etag, page.last_modified = reply.etag, reply.last_modified
+    verdict = judge_status(reply.status) or (
+        judge_redirect(asked, reply.address) if asked else None
+    )
+    try:
+        page.kind = reply.kind
+    except PageError as error:
+        page.outcome, page.reason = verdict or (error.outcome, str(error))
+        return as_document(page, b"", source.options.context)
+    document = as_document(page, body, source.options.context)
+    page.outcome, page.reason = verdict or _judge(document) or ("ok", "")
+    page.digest = archive.put_page(body) if body else ""
+    return document
+
+
+def _judge(document: Document) -> Verdict | None:
+    try:
+        return judge_content(document)
+    except PipelineError as error:
+        return "refused", str(error)
+
+
+def spoils_visit(page: Page, source: Source) -> bool:
+    """Whether records may be missing because of this page."""
+    if page.outcome == "ok" or page.role == "detail" or page.example:
+        return False
+    is_one_record = source.options.records == "one" and not source.options.paginate
+    return not (page.outcome == "gone" and is_one_record)
+
+
+def summarize(pages: list[Page]) -> list[str]:
+    """One line for each reason, however many pages share it."""
+    by_reason: dict[str, list[str]] = {}
+    for page in pages:
+        by_reason.setdefault(page.reason, []).append(page.url)
+    lines = [
+        f"{urls[0]}{f' and {len(urls) - 1:,} more' if urls[1:] else ''}: {reason}"
+        for reason, urls in by_reason.items()
+    ]
+    left_out = len(lines) - PROBLEMS_SHOWN
+    return lines[:PROBLEMS_SHOWN] + ([f"and {left_out:,} other reasons"] if left_out > 0 else [])

@@ -1,0 +1,75 @@
+"""The pages that wait to be fetched, in a queue for each host."""
+
+import asyncio
+from collections import Counter, defaultdict, deque
+from collections.abc import Awaitable, Callable
+from urllib.parse import urlsplit
+
+from extraction_pipeline.fetching.targets import Target
+
+MAX_WORKERS = 128  # over all hosts; it bounds the bodies in memory and the open files
+
+
+class Frontier:
+    def __init__(self, per_host: int, max_pages: int) -> None:
+        self.admitted = 0
+        self.overflowed = False
+        self._per_host = per_host
+        self._max_pages = max_pages
+        self._seen: set[tuple[str, str]] = set()
+        self._queues: defaultdict[str, deque[Target]] = defaultdict(deque)
+        self._workers: Counter[str] = Counter()
+        self._room = asyncio.Semaphore(MAX_WORKERS)
+        self._hire: Callable[[str], object] | None = None
+
+    def is_new(self, target: Target) -> bool:
+        """True once for each page. Past `max_pages`, it is false and sets `overflowed`."""
+        identity = target.role, target.identity
+        if identity in self._seen:
+            return False
+        if not self.take_room(1):
+            return False
+        self._seen.add(identity)
+        return True
+
+    def take_room(self, pages: int) -> bool:
+        if self.admitted + pages > self._max_pages:
+            self.overflowed = True
+            return False
+        self.admitted += pages
+        return True
+
+    @property
+    def room(self) -> int:
+        return self._max_pages - self.admitted
+
+    def put(self, target: Target) -> None:
+        host = urlsplit(target.address).netloc
+        self._queues[host].append(target)
+        if self._hire:
+            self._hire(host)
+
+    async def drain(self, visit: Callable[[Target], Awaitable[None]]) -> None:
+        """Visit every waiting page, and those that are put meanwhile."""
+
+        async def work(host: str) -> None:
+            async with self._room:
+                while queue := self._queues[host]:
+                    await visit(queue.popleft())
+                self._workers[host] -= 1
+
+        def hire(host: str) -> None:
+            if self._workers[host] < self._per_host:
+                self._workers[host] += 1
+                group.create_task(work(host))
+
+        try:
+            async with asyncio.TaskGroup() as group:
+                self._hire = hire
+                for host, queue in list(self._queues.items()):
+                    for _ in range(min(len(queue), self._per_host)):
+                        hire(host)
+        except ExceptionGroup as errors:
+            raise errors.exceptions[0] from None
+        finally:
+            self._hire = None

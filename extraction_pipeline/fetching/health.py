@@ -1,0 +1,173 @@
+"""Tells a page from a robot check, a sign-in wall, an error page or a soft 404."""
+
+import html
+import re
+from http import HTTPStatus
+from urllib.parse import urlsplit
+
+from extraction_pipeline.documents import Document
+from extraction_pipeline.errors import PipelineError
+from extraction_pipeline.fetching import phrases
+from extraction_pipeline.fetching.outline import Outline
+from extraction_pipeline.fetching.pages import Outcome, Verdict
+
+SMALL_PAGE_BYTES = 16_000  # parsed in a fraction of a millisecond
+BARE_TEXT = 400  # characters of a page that holds one message and little else
+SHORT_TEXT = 1500
+HEADING_BYTES = 400
+
+ROBOT_ADVICE = "try a longer `delay`, `render: always` or a saved `login`"
+ROBOT_CHECK: Verdict = "blocked", f"shows a robot check; {ROBOT_ADVICE}"
+CONSENT_WALL: Verdict = "blocked", "shows a consent banner; add a `click` to `fetch.steps`"
+LOGIN_WALL: Verdict = "login", "asks to sign in; save a `login`, or renew it"
+SOFT_404: Verdict = "soft_404", "says that the page was not found; check its address"
+ERROR_PAGE: Verdict = "failed", "shows an error or maintenance notice; run again later"
+BLANK: Verdict = "failed", "is blank"
+SHELL: Verdict = "failed", "is empty until its scripts run; it needs a browser and `render: auto`"
+
+STATUS_OUTCOMES: dict[int, tuple[Outcome, str]] = {
+    401: ("login", "; give `headers`, `cookies` or a saved `login`"),
+    403: ("blocked", f"; {ROBOT_ADVICE}"),
+    404: ("gone", ""),
+    410: ("gone", ""),
+    429: ("blocked", "; set a longer `delay` or a lower `concurrency`"),
+    451: ("blocked", ""),
+}
+HEADINGS = (
+    (phrases.BLOCKED_HEADING, ROBOT_CHECK),
+    (phrases.NOT_FOUND_HEADING, SOFT_404),
+    (phrases.ERROR_HEADING, ERROR_PAGE),
+    (phrases.LOGIN_HEADING, LOGIN_WALL),
+)
+HEADING_TAGS = (re.compile(rb"<(?:title|TITLE)[\s>]"), re.compile(rb"<[hH]1[\s>]"))
+SEPARATOR = re.compile(r"\s[-–—·•»:]+\s|\s?\|\s?|:\s")
+CHALLENGE_WIDGET = ", ".join(
+    f"[{name}*={word} i]" for name in ("id", "class", "src") for word in ("captcha", "turnstile")
+)
+
+
+def judge_status(status: int) -> Verdict | None:
+    if status in (0, 200, 203):
+        return None
+    outcome, advice = STATUS_OUTCOMES.get(status, ("failed", ""))
+    name = next((f" {known.phrase}" for known in HTTPStatus if known == status), "")
+    return outcome, f"HTTP {status}{name}{advice}"
+
+
+def judge_redirect(asked: str, reached: str) -> Verdict | None:
+    if asked == reached:
+        return None
+    before, after = urlsplit(asked.lower()), urlsplit(reached.lower())
+
+    def turned_into(pattern: re.Pattern[str]) -> bool:
+        was, became = (f"//{parts.netloc}{parts.path}" for parts in (before, after))
+        return bool(pattern.search(became)) and not pattern.search(was)
+
+    if turned_into(phrases.LOGIN_PATH):
+        return "login", "redirects to a sign-in page; save a `login`, or renew it"
+    if turned_into(phrases.CHALLENGE_PATH):
+        return ROBOT_CHECK
+    if turned_into(phrases.CONSENT_ADDRESS):
+        return CONSENT_WALL
+    if turned_into(phrases.NOT_FOUND_PATH):
+        return SOFT_404
+    # Some sites name a page only in the query, and send /page/1 to the front page.
+    names_a_page = re.search(r"(^|&)(p|id|\w+_id)=", after.query)
+    was_home = phrases.HOME_PATH.fullmatch(re.sub(r"/page/1/?$", "", before.path))
+    if phrases.HOME_PATH.fullmatch(after.path) and not (was_home or names_a_page):
+        return "soft_404", "redirects to the home page; check its address"
+    return None
+
+
+def judge_content(document: Document) -> Verdict | None:
+    """The sure signs only. A large page is not parsed unless its title or heading is suspect."""
+    if not document.body or document.body.isspace():
+        return BLANK
+    if len(document.body) > SMALL_PAGE_BYTES and not any(map(_meaning, _raw_headings(document))):
+        return None
+    if document.kind != "html":
+        # Block pages are also served as plain text.
+        is_notice = len(document.body) < BARE_TEXT and "\n" not in document.text.strip()
+        return _meaning(document.text) if is_notice else None
+    return _sure_signs(Outline(document))
+
+
+def diagnose(document: Document) -> Verdict | None:
+    """The thorough look, for a page that gave no data. None: it is a real page, maybe empty."""
+    try:
+        if verdict := judge_content(document):
+            return verdict
+        if document.kind != "html":
+            return None
+        outline = Outline(document)
+        return _sure_signs(outline) or _likely_signs(outline)
+    except PipelineError as error:
+        return "refused", str(error)
+
+
+def _sure_signs(outline: Outline) -> Verdict | None:
+    length = len(outline.text)
+    # A bare page's one line serves as its heading.
+    notices = outline.headings + (outline.lines if len(outline.lines) == 1 else [])
+    for verdict in filter(None, map(_meaning, notices)):
+        is_borne_out = {
+            "soft_404": len(outline.main_text) < SHORT_TEXT or _both_say(outline, verdict),
+            "login": length < SHORT_TEXT and outline.has("input[type=password]"),
+        }.get(verdict[0], length < SHORT_TEXT)
+        # A book may be called "Access Denied".
+        if is_borne_out and not outline.describes_a_thing:
+            return verdict
+    if length < BARE_TEXT and phrases.ROBOT_CHECK.search(outline.text) and not outline.has_price:
+        return ROBOT_CHECK
+    return None
+
+
+def _likely_signs(outline: Outline) -> Verdict | None:
+    text = outline.main_text
+    if outline.describes_a_thing or len(text) >= SHORT_TEXT:
+        return None
+    if phrases.NOTHING_LISTED.search(text):
+        return None
+    is_bare = len(text) < BARE_TEXT
+    meanings = filter(None, map(_meaning, outline.main_lines[:3] if is_bare else []))
+    signs = (
+        (phrases.ROBOT_CHECK.search(text), ROBOT_CHECK),
+        (phrases.NOT_FOUND.search(text), SOFT_404),
+        (is_bare and (outline.asks_password or phrases.LOGIN_NEEDED.search(text)), LOGIN_WALL),
+        (len(outline.text) < BARE_TEXT and outline.has(CHALLENGE_WIDGET), ROBOT_CHECK),
+        *((verdict != LOGIN_WALL, verdict) for verdict in meanings),
+        (is_bare and outline.asks_consent, CONSENT_WALL),
+        (outline.is_script_shell and not outline.main_lines, SHELL),
+    )
+    return next((verdict for is_there, verdict in signs if is_there), None)
+
+
+def _both_say(outline: Outline, verdict: Verdict) -> bool:
+    return len(outline.headings) == 2 and all(_meaning(h) == verdict for h in outline.headings)
+
+
+def _meaning(heading: str) -> Verdict | None:
+    """What a title or heading announces, if it is one of the usual notices."""
+    if len(heading) > HEADING_BYTES:
+        return None
+    heading = " ".join(heading.lower().replace("’", "'").split())
+    parts = [part.strip(" .!?…") for part in (heading, *SEPARATOR.split(heading))]
+    # "404" beside other words may be a model number.
+    parts = [part for part in parts if part not in ("404", "error") or part == heading]
+    for pattern, verdict in HEADINGS:
+        if any(map(pattern.fullmatch, parts)):
+            return verdict
+    return None
+
+
+def _raw_headings(document: Document) -> list[str]:
+    """The title and first heading, cut from the bytes."""
+    headings = []
+    for tag in HEADING_TAGS:
+        if found := tag.search(document.body):
+            markup = document.body[found.start() : found.start() + HEADING_BYTES]
+            markup = re.split(rb"(?i)</(?:title|h1)", markup, maxsplit=1)[0]
+            headings.append(
+                html.unescape(re.sub(rb"<[^>]*>", b" ", markup).decode(errors="ignore"))
+            )
+    return headings

@@ -1,0 +1,134 @@
+"""One host's delay, concurrency and pauses, shared by every process of this user.
+
+All state is in small files under locks that the operating system drops with their process.
+"""
+
+import asyncio
+import hashlib
+import os
+import struct
+import tempfile
+import time
+from collections.abc import AsyncIterator, Iterator
+from contextlib import asynccontextmanager, contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+
+from filelock import lock_descriptor
+
+from extraction_pipeline.errors import PipelineError
+from extraction_pipeline.fetching import limits
+from extraction_pipeline.fetching.pages import PageError
+
+POLL_SECONDS = 0.01
+TIMES = struct.Struct("dd")  # when the next request may start, and when a pause ends
+
+
+def lock_folder() -> Path:
+    """Outside the data folder, since a host's patience is the same for all of them."""
+    user = os.getuid() if hasattr(os, "getuid") else None
+    folder = Path(tempfile.gettempdir()) / f"extraction-pipeline-hosts-{user or 0}"
+    try:
+        folder.mkdir(mode=0o700, exist_ok=True)
+    except OSError as error:
+        raise PipelineError(f"Cannot make {folder}: {error.strerror}. Set TMPDIR.") from error
+    if user is not None and folder.lstat().st_uid != user:
+        raise PipelineError(f"{folder} belongs to another user. Remove it, or set TMPDIR.")
+    return folder
+
+
+class Host:
+    def __init__(self, folder: Path, name: str, slots: list[int], delay: float) -> None:
+        self.name = name
+        self.delay = delay
+        self.failures = 0  # pages in a row that got no answer
+        self._slots = slots
+        self._stem = str(folder / hashlib.sha256(name.encode()).hexdigest()[:24])
+        self._in_line = asyncio.Lock()
+
+    @asynccontextmanager
+    async def turn(self, *, counted: bool = True) -> AsyncIterator[None]:
+        """Hold one of the host's slots. A request that is not `counted` delays no other."""
+        slot = None
+        try:
+            async with self._in_line:
+                # Whoever waits holds the turnstile, so a busy process cannot keep every slot.
+                turnstile = await self._take(["turnstile"])
+                try:
+                    slot = await self._take(self._slots)
+                finally:
+                    os.close(turnstile)
+                await self.pace(counted=counted)
+            yield
+        finally:
+            if slot is not None:
+                os.close(slot)
+
+    async def pace(self, *, counted: bool = True) -> None:
+        """Wait until the next request may start. Raises PageError during a long pause."""
+        while True:
+            with self._times() as times:
+                now = time.time()
+                next_start, paused_until = times
+                wait = max(next_start if counted else 0, paused_until) - now
+                if wait <= 0:
+                    if counted and self.delay:
+                        times[0] = now + self.delay
+                    return
+            self._defer_past_limit(paused_until)
+            await asyncio.sleep(wait)
+
+    def pause(self, seconds: float) -> None:
+        """Hold back everyone's requests. Raises PageError if a visit will not wait that long."""
+        with self._times() as times:
+            times[1] = max(times[1], time.time() + min(seconds, limits.MAX_DEFERRAL_SECONDS))
+        self._defer_past_limit(times[1])
+
+    def _defer_past_limit(self, paused_until: float) -> None:
+        if paused_until - time.time() > limits.MAX_PAUSE_SECONDS:
+            until = datetime.fromtimestamp(paused_until, UTC)
+            raise PageError(
+                "deferred",
+                f"{self.name} asked for no requests until {until:%Y-%m-%d %H:%M} UTC; "
+                "run again after that",
+            )
+
+    async def _take(self, names: list[int] | list[str]) -> int:
+        """Lock one of the named files. Closing the descriptor frees it."""
+        while True:
+            for name in names:
+                descriptor = self._open(name)
+                if lock_descriptor(descriptor, blocking=False):
+                    return descriptor
+                os.close(descriptor)
+            await asyncio.sleep(POLL_SECONDS)
+
+    @contextmanager
+    def _times(self) -> Iterator[list[float]]:
+        descriptor = self._open("times")
+        try:
+            # Held for microseconds and never across an await, so it is safe to block.
+            lock_descriptor(descriptor, poll_interval=0.001)
+            stored = TIMES.unpack(os.read(descriptor, TIMES.size).ljust(TIMES.size, b"\0"))
+            times = list(stored)
+            yield times
+            if tuple(times) != stored:
+                os.lseek(descriptor, 0, os.SEEK_SET)
+                os.write(descriptor, TIMES.pack(*times))
+        except OSError as error:
+            raise _unusable(self._stem, error) from error
+        finally:
+            os.close(descriptor)
+
+    def _open(self, name: int | str) -> int:
+        flags = os.O_RDWR | os.O_CREAT | getattr(os, "O_BINARY", 0)
+        try:
+            return os.open(f"{self._stem}.{name}", flags, 0o600)
+        except OSError as error:
+            raise _unusable(self._stem, error) from error
+
+
+def _unusable(path: str, error: OSError) -> PipelineError:
+    return PipelineError(
+        f"Cannot use the lock files at {path}: {error.strerror}. Free some space, or set TMPDIR."
+    )

@@ -1,0 +1,108 @@
+"""Finds a Chromium, and starts it or connects to it."""
+
+import shutil
+from pathlib import Path
+from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
+
+from extraction_pipeline.fetching.pages import PageError
+from extraction_pipeline.settings import Settings
+
+if TYPE_CHECKING:
+    from playwright.async_api import Browser, Playwright
+
+PROGRAMS = (
+    "chromium",
+    "chromium-browser",
+    "google-chrome",
+    "google-chrome-stable",
+    "chrome",
+    "microsoft-edge",
+    "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome",
+    "/Applications/Chromium.app/Contents/MacOS/Chromium",
+    r"C:\Program Files\Google\Chrome\Application\chrome.exe",
+    r"C:\Program Files (x86)\Microsoft\Edge\Application\msedge.exe",
+)
+REMOTE = ("http://", "https://", "ws://", "wss://")
+SERVERLESS = "serverless:"
+PLAYWRIGHT = "playwright:"
+QUIET_FLAGS = (
+    "--disable-gpu",
+    "--disable-quic",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+)
+# A Lambda-like sandbox has no /dev/shm, and forbids the namespaces that the zygote needs.
+SERVERLESS_FLAGS = ("--single-process", "--no-zygote", "--disable-dev-shm-usage")
+START_SECONDS = 60
+
+
+class NoBrowser(PageError):
+    def __init__(self, why: str = "No browser was found") -> None:
+        super().__init__(
+            "failed",
+            f"{why}. Install Chromium, or set EXTRACTION_BROWSER to a browser's path or endpoint",
+        )
+
+
+def find_browser(settings: Settings) -> str | None:
+    """The executable or endpoint to use. An endpoint may hold a token, so do not show it."""
+    if is_remote(settings):
+        return settings.browser
+    given = (settings.browser or "").removeprefix(SERVERLESS)
+    programs = [str(Path(given).expanduser())] if given else PROGRAMS
+    return next(filter(None, map(shutil.which, programs)), None)
+
+
+def is_remote(settings: Settings) -> bool:
+    return (settings.browser or "").removeprefix(PLAYWRIGHT).startswith(REMOTE)
+
+
+def is_serverless(settings: Settings) -> bool:
+    return (settings.browser or "").startswith(SERVERLESS)
+
+
+def describe_browser(settings: Settings) -> str:
+    if not is_remote(settings):
+        return find_browser(settings) or settings.browser or "no browser"
+    return urlsplit((settings.browser or "").removeprefix(PLAYWRIGHT)).netloc.rpartition("@")[2]
+
+
+async def launch(playwright: "Playwright", settings: Settings, headless: bool = True) -> "Browser":
+    """Raises NoBrowser.
+
+    A started browser is tied to this process by pipes, so it ends even when we are killed.
+    """
+    from playwright.async_api import Error
+
+    found = find_browser(settings)
+    if found is None:
+        raise (
+            NoBrowser(f"There is no browser at {settings.browser}")
+            if settings.browser
+            else NoBrowser()
+        )
+    chromium, timeout = playwright.chromium, START_SECONDS * 1000
+    try:
+        if found.startswith(PLAYWRIGHT):
+            return await chromium.connect(found.removeprefix(PLAYWRIGHT), timeout=timeout)
+        if is_remote(settings):
+            return await chromium.connect_over_cdp(found, timeout=timeout)
+        flags = QUIET_FLAGS + (SERVERLESS_FLAGS if is_serverless(settings) else ())
+        return await chromium.launch(
+            executable_path=found, args=flags, headless=headless, timeout=timeout
+        )
+    except Error as error:
+        if is_remote(settings):  # the error repeats the endpoint, token and all
+            raise NoBrowser(
+                f"Cannot connect to the browser at {describe_browser(settings)}"
+            ) from None
+        raise NoBrowser(f"Cannot start {found} ({first_line(error)})") from None
+
+
+def first_line(error: Exception) -> str:
+    """Playwright's message, without the name of the call and the log that follows."""
+    line = str(error).strip().partition("\n")[0]
+    return line.partition(": ")[2] or line

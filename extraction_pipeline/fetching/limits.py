@@ -1,0 +1,25 @@
+"""Past these, a page is refused, and the other pages go on."""
+
+from extraction_pipeline.fetching.pages import PageError
+
+MEGABYTE = 1_000_000
+MAX_PAGE_BYTES = 30 * MEGABYTE  # after decompression
+MAX_SITEMAP_BYTES = 55 * MEGABYTE  # the sitemap protocol allows 50 MiB
+MAX_LIST_BYTES = 200 * MEGABYTE
+MAX_SITEMAPS = 10_000
+MAX_REDIRECTS = 10
+MAX_PAUSE_SECONDS = 120  # a longer Retry-After defers the host's pages
+MAX_DEFERRAL_SECONDS = 24 * 3600
+MAX_CRAWL_DELAY_SECONDS = 300
+MAX_HOST_FAILURES = 10  # pages in a row without an answer, before a host is given up
+MAX_LOADING_SECONDS = 900  # of scrolling or clicking for more, on one page
+
+
+def check_size(size: int, limit: int = MAX_PAGE_BYTES) -> None:
+    if size > limit:
+        raise PageError("refused", f"larger than the limit of {limit // MEGABYTE} MB")
+
+
+def check_redirects(count: int) -> None:
+    if count > MAX_REDIRECTS:
+        raise PageError("refused", f"more than the limit of {MAX_REDIRECTS} redirects")

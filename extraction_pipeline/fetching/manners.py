@@ -1,0 +1,165 @@
+"""What every request keeps to, plain or rendered: robots.txt, turns, retries and pauses."""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from datetime import UTC
+from email.utils import parsedate_to_datetime
+from functools import cached_property
+from pathlib import Path
+
+from protego import Protego
+from tenacity import (
+    AsyncRetrying,
+    RetryCallState,
+    retry_if_exception_type,
+    retry_if_result,
+    stop_after_attempt,
+    wait_exponential_jitter,
+)
+from yarl import URL
+
+from extraction_pipeline.fetching import limits
+from extraction_pipeline.fetching.access import ROBOT_NAME, Origin, origin_of
+from extraction_pipeline.fetching.hosts import Host, lock_folder
+from extraction_pipeline.fetching.pages import PageError
+from extraction_pipeline.fetching.replies import Reply
+from extraction_pipeline.sources.fetch_options import FetchOptions
+
+PASSING_STATUSES = frozenset({408, 425, 429, 500, 502, 503, 504, 520, 521, 522, 523, 524})
+BACKOFF_SECONDS = 0.5
+ROBOTS_SECONDS = 600
+ROBOTS_BYTES = 512 * 1024  # RFC 9309 lets a crawler ignore the rest
+
+# Sources that share a host read its robots.txt once: origin to expiry and rules.
+known_robots: dict[Origin, tuple[float, Protego]] = {}
+
+
+class NoAnswer(PageError):
+    """A time-out or a lost connection, which another try may mend."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__("failed", reason)
+
+
+class Manners:
+    def __init__(self, options: FetchOptions, shard: tuple[int, int]) -> None:
+        self._options = options
+        index, self._shards = shard
+        self.concurrency = max(1, options.concurrency // self._shards)
+        first = index * self.concurrency
+        self._slots = [(first + slot) % options.concurrency for slot in range(self.concurrency)]
+        self._hosts: dict[Origin, Host] = {}
+        self._robots: dict[Origin, asyncio.Task[Protego | PageError]] = {}
+
+    def host(self, url: URL) -> Host:
+        origin = origin_of(url)
+        if origin not in self._hosts:
+            delay = self._options.delay * self._shards
+            name = f"{url.host_subcomponent}:{url.port}"
+            self._hosts[origin] = Host(self._folder, name, self._slots, delay)
+        return self._hosts[origin]
+
+    async def check_robots(self, url: URL, get: Callable[[URL], Awaitable[Reply]]) -> None:
+        """Raises PageError unless robots.txt allows the URL."""
+        if not self._options.robots:
+            return
+        origin = origin_of(url)
+        if origin not in self._robots:
+            self._robots[origin] = asyncio.create_task(self._read_robots(url, get))
+        rules = await asyncio.shield(self._robots[origin])
+        if isinstance(rules, PageError):
+            raise PageError(rules.outcome, str(rules))
+        if not rules.can_fetch(str(url), ROBOT_NAME):
+            raise PageError(
+                "refused", "robots.txt forbids it; with the site's consent, set `robots: false`"
+            )
+
+    async def persist(self, url: URL, attempt: Callable[[], Awaitable[Reply]]) -> Reply:
+        """Try until an answer comes that another try would not change."""
+        host = self.host(url)
+        if host.failures >= limits.MAX_HOST_FAILURES:
+            raise PageError(
+                "failed", f"not tried, since {host.name} turned away {host.failures} pages in a row"
+            )
+        retrying = AsyncRetrying(
+            stop=stop_after_attempt(self._options.retries + 1),
+            wait=wait_exponential_jitter(BACKOFF_SECONDS, max=30, jitter=BACKOFF_SECONDS / 2),
+            retry=retry_if_exception_type(NoAnswer)
+            | retry_if_result(lambda reply: reply.status in PASSING_STATUSES),
+            retry_error_callback=_last_outcome,
+        )
+        try:
+            reply: Reply = await retrying(attempt)
+        except NoAnswer:
+            host.failures += 1
+            raise
+        host.failures = host.failures + 1 if reply.status in (429, 503) else 0
+        return reply
+
+    def heed(self, url: URL, reply: Reply) -> None:
+        """Pause the whole host if it asks. Call this before giving up the turn."""
+        if reply.status not in (429, 503):
+            return
+        seconds = retry_after_seconds(reply.retry_after)
+        if seconds is None and reply.status == 429:
+            seconds = 2 * BACKOFF_SECONDS
+        if seconds:
+            self.host(url).pause(seconds)
+
+    @cached_property
+    def _folder(self) -> Path:
+        return lock_folder()
+
+    async def _read_robots(
+        self, url: URL, get: Callable[[URL], Awaitable[Reply]]
+    ) -> Protego | PageError:
+        expiry, rules = known_robots.get(origin_of(url), (0.0, None))
+        if rules is None or expiry < time.monotonic():
+            try:
+                rules = _parse_robots(await get(url.origin().with_path("/robots.txt")))
+            except PageError as error:
+                return error
+            known_robots[origin_of(url)] = time.monotonic() + ROBOTS_SECONDS, rules
+        delay = rules.crawl_delay(ROBOT_NAME) or 0
+        if rate := rules.request_rate(ROBOT_NAME):
+            delay = max(delay, rate.seconds / max(rate.requests, 1))
+        if delay > limits.MAX_CRAWL_DELAY_SECONDS:
+            return PageError(
+                "refused",
+                f"robots.txt asks for {delay:g} s between requests, and the limit is "
+                f"{limits.MAX_CRAWL_DELAY_SECONDS} s",
+            )
+        host = self.host(url)
+        host.delay = max(host.delay, delay * self._shards)
+        return rules
+
+
+def _parse_robots(reply: Reply) -> Protego:
+    # RFC 9309: a missing file allows everything, and an unreachable one nothing.
+    if reply.status >= 500 or reply.status == 429:
+        raise PageError(
+            "blocked" if reply.status == 429 else "failed",
+            f"HTTP {reply.status} for robots.txt, so no page of this host was fetched",
+        )
+    body = reply.body[:ROBOTS_BYTES] if reply.status == 200 else b""
+    return Protego.parse(body.decode("utf-8-sig", "replace"))
+
+
+def _last_outcome(state: RetryCallState) -> object:
+    return state.outcome and state.outcome.result()
+
+
+def retry_after_seconds(header: str) -> float | None:
+    if header.replace(".", "", 1).isdecimal():
+        return float(header)
+    moment = http_time(header)
+    return None if moment is None else max(0.0, moment - time.time())
+
+
+def http_time(header: str) -> float | None:
+    try:
+        moment = parsedate_to_datetime(header)
+    except (ValueError, OverflowError):
+        return None
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()

@@ -1,0 +1,83 @@
+"""What a crawl hands on: a small manifest of archived pages."""
+
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any, Literal, Protocol
+
+from msgspec import Struct, field
+
+from extraction_pipeline.archive import Archive
+from extraction_pipeline.documents import Document, Kind
+from extraction_pipeline.errors import PipelineError
+from extraction_pipeline.sources import Role
+
+Outcome = Literal[
+    "ok",
+    "gone",  # 404 or 410
+    "blocked",  # a robot check, a consent wall, 403 or 429
+    "login",  # a sign-in wall
+    "soft_404",  # "not found" under status 200, or a redirect to the home page
+    "deferred",  # the host asked for a longer pause than a visit waits
+    "refused",  # by us: robots.txt, a limit or the address guard
+    "failed",
+]
+Verdict = tuple[Outcome, str]
+
+
+class Page(Struct, omit_defaults=True, gc=False):
+    url: str  # as listed or linked
+    role: Role = "main"
+    outcome: Outcome = "ok"
+    reason: str = ""
+    digest: str = ""  # of the body in the archive; empty when none arrived
+    final_url: str = ""  # after redirects; empty when it is `url`
+    kind: Kind = "html"
+    encoding: str | None = None
+    status: int = 0  # 0 for a file
+    etag: str = ""
+    last_modified: str = ""
+    rendered: bool = False
+    fetched_at: datetime | None = None
+    example: bool = False  # fetched only to teach
+    position: int = 0  # among the pages of its listing; 0 for the listed one
+
+
+class Crawl(Struct):
+    pages: list[Page] = field(default_factory=list)
+    complete: bool = True
+    problems: list[str] = field(default_factory=list)  # why it is incomplete, and advice
+    memory: dict[str, Any] = field(default_factory=dict)  # for the next visit
+
+
+class Probe(Protocol):
+    """The pure extractors, as far as a crawl needs them. Called from several threads."""
+
+    def has_data(self, document: Document, role: Role) -> bool | None:
+        """None when it cannot tell, because nothing is learned yet."""
+
+    def links(self, document: Document) -> list[str]:
+        """The detail pages that a listed page's records link to."""
+
+
+class PageError(PipelineError):
+    """One page cannot be had. The others go on."""
+
+    def __init__(self, outcome: Outcome, reason: str) -> None:
+        super().__init__(reason)
+        self.outcome: Outcome = outcome
+
+
+def open_page(page: Page, archive: Archive, context: Mapping[str, Any]) -> Document:
+    return as_document(page, archive.get_page(page.digest), context)
+
+
+def as_document(page: Page, body: bytes, context: Mapping[str, Any]) -> Document:
+    return Document(
+        body,
+        url=page.url,
+        final_url=page.final_url or page.url,
+        encoding=page.encoding,
+        kind=page.kind,
+        context=context,
+        fetched_at=page.fetched_at,
+    )

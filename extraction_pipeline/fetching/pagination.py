@@ -1,0 +1,132 @@
+"""Finds a listing's next page, and tells when numbered pages have run out."""
+
+import re
+from collections.abc import Container
+
+from selectolax.lexbor import LexborHTMLParser, LexborNode, SelectolaxError
+
+from extraction_pipeline.documents import Document
+from extraction_pipeline.errors import SourceError
+from extraction_pipeline.fetching import phrases
+from extraction_pipeline.fetching.outline import Outline
+from extraction_pipeline.fetching.pages import PageError
+from extraction_pipeline.fetching.targets import web_address
+from extraction_pipeline.sources import Source
+from extraction_pipeline.values import clean_url
+
+ATTRIBUTE_SUFFIX = re.compile(r"::attr\(href\)$")
+PAGE_LABEL = re.compile(r"\b(page|seite|página|pagina|sida|strona|страница) \d|^\d+ ?(/|of) ?\d+$")
+NOTICE_LINES = 3  # the most that a page past the end says which the others do not
+MAX_ALIKE_PAGES = 20
+
+
+def next_selector(source: Source) -> str | None:
+    if not source.options.paginate or not source.options.paginate.next:
+        return None
+    selector = ATTRIBUTE_SUFFIX.sub("", source.options.paginate.next)
+    try:
+        LexborHTMLParser("<p>").css_first(selector)
+    except SelectolaxError:
+        raise SourceError(
+            f"{source.path}: `paginate.next` is not a CSS selector: {selector}. Mend it."
+        ) from None
+    return selector
+
+
+def find_next(document: Document, selector: str, known: Container[str]) -> str | None:
+    """The next page's address. `known` are the pages that came next on the last visit.
+
+    Raises PageError if there seems to be a next page, but no way to it.
+    """
+    if document.kind != "html":
+        return None
+    base = document.locale.base_url
+    matches = document.tree.css(selector)
+    enabled = [node for node in matches if not _is_disabled(node)]
+    if link := next(filter(None, (_link_at(node, base) for node in enabled)), None):
+        return link
+    if any(_is_scripted(node) for node in enabled):
+        raise PageError("failed", "`paginate.next` is not a link; for a button, use `load_more`")
+    if matches:
+        return None
+    # A redesign that breaks the selector must not pass for a listing that has shrunk.
+    for node in document.tree.css("a[href], link[rel~=next]"):
+        link = _link_at(node, base)
+        is_next = "next" in (node.attributes.get("rel") or "").split()
+        if link and not _is_disabled(node) and (is_next or clean_url(link) in known):
+            return link
+    return None
+
+
+def _is_disabled(node: LexborNode) -> bool:
+    for element in (node, node.parent):
+        attributes = element.attributes if element and element.is_element_node else {}
+        marks = (attributes.get("class") or "").lower().split()
+        if "disabled" in attributes or attributes.get("aria-disabled") == "true":
+            return True
+        # "disabled:opacity-50" is a style for later, not a state.
+        if any(re.search(r"(^|[-_])(disabled|inactive)$", mark) for mark in marks):
+            return True
+    return False
+
+
+def _is_scripted(node: LexborNode) -> bool:
+    href = node.attributes.get("href") or ""
+    return node.tag == "button" or "onclick" in node.attributes or href.startswith("javascript:")
+
+
+def _link_at(node: LexborNode, base: str) -> str | None:
+    for element in (node, node.css_first("a[href]"), node.parent):
+        href = (element.attributes.get("href") or "").strip() if element else ""
+        if href and href != "#":
+            return web_address(href, base)
+    return None
+
+
+class NumberedPages:
+    """Past their last page, sites answer 404, show an empty list, or repeat a page."""
+
+    def __init__(self) -> None:
+        self._seen: set[int] = set()  # hashes of lines
+        self._seen_shapes: set[int] = set()
+        self._pages: set[int] = set()
+        self._had_data = False
+        self._alike = 0
+
+    def is_past_the_end(self, document: Document, number: int, has_data: bool | None) -> bool:
+        """Call this for each page in turn. Raises PageError when no end can be found."""
+        shown = Outline(document).lines if document.kind == "html" else document.text.split("\n")
+        lines = [line for line in shown if not _is_about_paging(line, number)]
+        fresh = [line for line in lines if hash(line) not in self._seen]
+        if self._pages and self._ends_here(lines, fresh, has_data):
+            return True
+        # A clock or a counter makes a repeated page look new.
+        shapes = {hash(re.sub(r"\d+", "0", line)) for line in fresh}
+        is_alike = len(fresh) < min(NOTICE_LINES, len(lines) / 2) and shapes <= self._seen_shapes
+        self._alike = self._alike + 1 if is_alike else 0
+        if self._alike >= MAX_ALIKE_PAGES:
+            raise PageError(
+                "failed", "the numbered pages repeat and never end; set `paginate.last`"
+            )
+        self._pages.add(hash(tuple(lines)))
+        self._seen.update(map(hash, fresh))
+        self._seen_shapes |= shapes
+        self._had_data |= bool(has_data)
+        return False
+
+    def _ends_here(self, lines: list[str], fresh: list[str], has_data: bool | None) -> bool:
+        if hash(tuple(lines)) in self._pages:
+            return True
+        if has_data:
+            return False
+        if not fresh or any(map(phrases.NOTHING_LISTED.search, fresh[:NOTICE_LINES])):
+            return True
+        # A page without data that has much to say, or none of the site's frame, is not just empty.
+        is_notice = len(fresh) <= NOTICE_LINES and len(fresh) < len(lines)
+        return has_data is False and self._had_data and is_notice
+
+
+def _is_about_paging(line: str, number: int) -> bool:
+    if len(line) > 60:
+        return False
+    return abs(int(line) - number) < 10 if line.isdecimal() else bool(PAGE_LABEL.search(line))

@@ -1,0 +1,135 @@
+"""Decides which pages go through the browser, and remembers it."""
+
+import asyncio
+from collections import defaultdict
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+from urllib.parse import urlsplit
+
+from extraction_pipeline.errors import PipelineError, SourceError
+from extraction_pipeline.fetching.browser import Browser
+from extraction_pipeline.fetching.fetcher import Fetched, Fetcher
+from extraction_pipeline.fetching.health import SMALL_PAGE_BYTES, diagnose
+from extraction_pipeline.fetching.launching import NoBrowser
+from extraction_pipeline.fetching.outline import Outline
+from extraction_pipeline.fetching.pages import Crawl, PageError, Probe
+from extraction_pipeline.fetching.targets import Target
+from extraction_pipeline.sources import Source
+
+TRIALS = 3  # for each role and host: pages probed, and pages rendered in vain
+REMEMBERED = timedelta(days=30)  # then the plain page gets another chance
+
+
+@dataclass
+class Habit:
+    """What this visit has found out about one role's pages on one host."""
+
+    probed: int = 0
+    plain_has_data: bool = False
+    rendered_in_vain: int = 0
+    deciding: asyncio.Lock = field(default_factory=asyncio.Lock)
+
+    @property
+    def is_settled(self) -> bool:
+        return self.plain_has_data or self.probed >= TRIALS
+
+
+class Renderer:
+    def __init__(
+        self, source: Source, fetcher: Fetcher, browser: Browser, probe: Probe, last: Crawl | None
+    ) -> None:
+        self.advice: list[str] = []
+        self._fetcher, self._browser, self._probe = fetcher, browser, probe
+        self._mode = source.options.fetch.render
+        paginate = source.options.paginate
+        self._has_actions = bool(source.options.fetch.steps or (paginate and paginate.in_browser))
+        if self._has_actions and self._mode == "never":
+            raise SourceError(f"{source.path}: `paginate` needs a browser. Remove `render: never`.")
+        self._today = datetime.now(UTC).date()
+        oldest = (self._today - REMEMBERED).isoformat()
+        known = last.memory.get("render", {}) if last else {}
+        # "role host" to the day on which it was found to need a browser
+        self.needs: dict[str, str] = {name: day for name, day in known.items() if day > oldest}
+        self._habits: defaultdict[str, Habit] = defaultdict(Habit)
+
+    async def fetch(self, target: Target) -> Fetched:
+        if self._mode == "never" or not target.address:
+            return await self._fetcher.plain(target)
+        name = f"{target.role} {urlsplit(target.address).hostname}"
+        is_required = self._mode == "always" or (self._has_actions and target.role == "main")
+        if is_required or name in self.needs:
+            return await self._render(target)
+        plain = await self._fetcher.plain(target)
+        habit = self._habits[name]
+        if plain.page.outcome != "ok" or plain.page.kind != "html":
+            return plain
+        # Once it is settled, only a page that may be a bare shell gets a second look.
+        is_small = plain.document is not None and len(plain.document.body) <= SMALL_PAGE_BYTES
+        if habit.is_settled and not (is_small and await asyncio.to_thread(self._is_shell, plain)):
+            return plain
+        async with habit.deciding:
+            if name not in self.needs:
+                return await self._try(target, plain, name)
+        return await self._render(target)
+
+    async def _try(self, target: Target, plain: Fetched, name: str) -> Fetched:
+        habit = self._habits[name]
+        if habit.rendered_in_vain >= TRIALS:
+            return plain
+        if habit.is_settled and not await asyncio.to_thread(self._is_shell, plain):
+            return plain
+        if not await asyncio.to_thread(self._lacks_data, plain, habit):
+            return plain
+        if not self._browser.is_at_hand:
+            habit.rendered_in_vain = TRIALS
+            self.advice.append(f"{target.url} may need a browser. {NoBrowser()}")
+            return plain
+        rendered = await self._render(target)
+        if await asyncio.to_thread(self._gained, plain, rendered):
+            if not habit.plain_has_data:
+                self.needs[name] = self._today.isoformat()
+            return rendered
+        habit.rendered_in_vain += 1
+        # An empty shell says nothing about the site, so what became of it in the browser stands.
+        is_shell = await asyncio.to_thread(self._is_shell, plain)
+        return rendered if is_shell and rendered.page.outcome != "ok" else plain
+
+    async def _render(self, target: Target) -> Fetched:
+        try:
+            return await self._fetcher.file(target, await self._browser.render(target))
+        except PageError as error:
+            return self._fetcher.failure(target, error)
+
+    def _outline(self, fetched: Fetched) -> Outline | None:
+        try:
+            return Outline(self._fetcher.document(fetched))
+        except PipelineError as error:
+            fetched.page.outcome, fetched.page.reason = "refused", str(error)
+            return None
+
+    def _is_shell(self, fetched: Fetched) -> bool:
+        outline = self._outline(fetched)
+        return outline is not None and outline.is_script_shell
+
+    def _lacks_data(self, plain: Fetched, habit: Habit) -> bool:
+        """Whether rendering could help."""
+        if not (outline := self._outline(plain)):
+            return False
+        has_data = self._probe.has_data(self._fetcher.document(plain), plain.page.role)
+        habit.probed += 1
+        habit.plain_has_data |= bool(has_data)
+        return outline.is_script_shell if has_data is None else not has_data and outline.has_scripts
+
+    def _gained(self, plain: Fetched, rendered: Fetched) -> bool:
+        if rendered.page.outcome != "ok" or not (after := self._outline(rendered)):
+            return False
+        document = self._fetcher.document(rendered)
+        if self._probe.has_data(document, rendered.page.role):
+            return True
+        # The extractors may not know this layout yet, but a shell that filled is the better page.
+        before = self._outline(plain)
+        if before and before.is_script_shell and set(after.lines) - set(before.lines):
+            if verdict := diagnose(document):
+                rendered.page.outcome, rendered.page.reason = verdict
+            return not verdict
+        return False

@@ -1,0 +1,33 @@
+"""What a server, a browser or a file gave for one address."""
+
+from dataclasses import dataclass
+from urllib.parse import urlsplit
+
+from extraction_pipeline.documents import Kind
+from extraction_pipeline.fetching.pages import PageError
+
+
+@dataclass(slots=True)
+class Reply:
+    address: str  # after redirects; it may hold secrets
+    status: int
+    body: bytes
+    media_type: str = "text/html"
+    encoding: str | None = None
+    etag: str = ""
+    last_modified: str = ""
+    retry_after: str = ""
+    private: bool = False  # from a private address, so it may link to others
+    rendered: bool = False
+    cut_short: str = ""  # why scrolling or clicking for more did not reach the end
+
+    @property
+    def kind(self) -> Kind:
+        """Raises PageError for what is not text."""
+        if not self.media_type or self.media_type.endswith(("html", "/xml", "+xml")):
+            return "html"
+        if self.media_type.endswith("markdown") or urlsplit(self.address).path.endswith(".md"):
+            return "markdown"
+        if self.media_type.startswith("text/") or self.media_type.endswith("json"):
+            return "text"
+        raise PageError("refused", f"is {self.media_type}, not HTML, Markdown or text")

@@ -1,0 +1,50 @@
+"""Pages that were saved as files."""
+
+import email
+import email.policy
+import re
+from pathlib import Path
+
+from extraction_pipeline.fetching import limits
+from extraction_pipeline.fetching.pages import PageError
+from extraction_pipeline.fetching.replies import Reply
+from extraction_pipeline.fetching.targets import web_address
+
+MEDIA_TYPES = {".md": "text/markdown", ".markdown": "text/markdown", ".txt": "text/plain"}
+SINGLE_FILE_SUFFIXES = (".mhtml", ".mht")
+# Browsers note a saved page's address at its top.
+SAVED_FROM = re.compile(rb"<!--\s*saved from url=\(\d+\)(https?://\S+?)\s*-->")
+NOT_TEXT = (b"%PDF-", b"PK\x03\x04", b"\x1f\x8b", b"\x89PNG", b"\xff\xd8\xff", b"bplist", b"{\\rtf")
+
+
+def read_saved(path: Path | None) -> Reply:
+    """The reply's address is the page's own, where the file tells it. Raises PageError."""
+    if path is None:
+        raise PageError(
+            "failed",
+            "no such file beside the source file or in the data folder; "
+            "if it is a web page, start it with https://",
+        )
+    try:
+        limits.check_size(path.stat().st_size)
+        body = path.read_bytes()
+    except OSError as error:
+        raise PageError("failed", f"cannot be read: {error.strerror}") from None
+    if body.startswith(NOT_TEXT):
+        raise PageError("refused", "is not HTML, Markdown or text; save the page as HTML")
+    suffix = path.suffix.lower()
+    if suffix in SINGLE_FILE_SUFFIXES:
+        return _unpack(body)
+    note = SAVED_FROM.search(body, 0, 4096)
+    address = web_address(note[1].decode(errors="replace")) if note else None
+    return Reply(address or "", 0, body, MEDIA_TYPES.get(suffix, "text/html"))
+
+
+def _unpack(body: bytes) -> Reply:
+    """A page that a browser saved as a single file."""
+    for part in email.message_from_bytes(body, policy=email.policy.default).walk():
+        content = part.get_payload(decode=True)
+        if part.get_content_type() == "text/html" and isinstance(content, bytes):
+            address = web_address(str(part.get("content-location", ""))) or ""
+            return Reply(address, 0, content, encoding=part.get_content_charset())
+    raise PageError("failed", "holds no HTML page; save it again")

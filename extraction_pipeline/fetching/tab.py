@@ -1,0 +1,245 @@
+"""Reads one page in the browser: loads it, takes the steps, and scrolls or clicks for more."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from functools import cache
+from importlib.resources import files
+from typing import Any
+
+from playwright.async_api import BrowserContext, Error, Locator, Page
+from playwright.async_api import TimeoutError as ElementTimeout
+
+from extraction_pipeline.fetching import limits
+from extraction_pipeline.fetching.client import Client, parse_address
+from extraction_pipeline.fetching.frontier import Frontier
+from extraction_pipeline.fetching.launching import first_line
+from extraction_pipeline.fetching.manners import NoAnswer
+from extraction_pipeline.fetching.pages import PageError
+from extraction_pipeline.fetching.replies import Reply
+from extraction_pipeline.fetching.secrets import without_userinfo
+from extraction_pipeline.fetching.targets import Target
+from extraction_pipeline.fetching.traffic import Traffic
+from extraction_pipeline.sources import Source, expand_secrets
+from extraction_pipeline.sources.fetch_options import Pagination, Step
+
+POLL_SECONDS = 0.04
+QUIET_SECONDS = 0.25  # without a request or a change, after which a page counts as loaded
+SCROLL_QUIET_SECONDS = 0.1
+RESTLESS_SECONDS = 3  # a page that never stops changing is read after this long
+PATIENCE_SECONDS = 1.5  # for more to appear at the end of a list, or an optional element
+CLOSING_SECONDS = 5
+
+
+@cache
+def page_script() -> str:
+    return files(__package__).joinpath("tab.js").read_text(encoding="utf-8")
+
+
+class Tab:
+    _page: Page
+
+    def __init__(
+        self, source: Source, client: Client, frontier: Frontier, target: Target, private: bool
+    ) -> None:
+        self._client, self._frontier, self._target = client, frontier, target
+        self._url = parse_address(target.address)
+        self._timeout = source.options.fetch.timeout
+        self._steps = source.options.fetch.steps
+        self._paginate = source.options.paginate if target.role == "main" else None
+        self._traffic = Traffic(client, self._url, private)
+
+    async def read(self, context: BrowserContext) -> Reply:
+        """Raises PageError, or Playwright's Error."""
+        if cookies := self._client.access.cookies_for(self._url):
+            site = str(self._url.origin())
+            await context.add_cookies(
+                [{"name": name, "value": value, "url": site} for name, value in cookies.items()]
+            )
+        self._page = await context.new_page()
+        try:
+            return await self._read()
+        except Error:
+            if self._traffic.refusal:
+                raise self._traffic.refusal from None
+            raise
+        finally:
+            with suppress(Error, TimeoutError):
+                await asyncio.wait_for(self._page.close(), CLOSING_SECONDS)
+
+    async def _read(self) -> Reply:
+        self._page.set_default_timeout(self._timeout * 1000)
+        self._page.on("popup", _close_popup)
+        await self._page.add_init_script(page_script())
+        await self._traffic.watch(self._page)
+        async with self._deadline():
+            address = without_userinfo(self._target.address)
+            await self._page.goto(address, wait_until="domcontentloaded", timeout=0)
+        await self._settle(QUIET_SECONDS)
+        cut_short = ""
+        if (response := self._traffic.response) is None or response.ok:
+            for number, step in enumerate(self._steps, 1):
+                await self._take(number, step)
+            if self._paginate and self._paginate.in_browser:
+                cut_short = await self._load_all(self._paginate)
+        return await self._reply(cut_short)
+
+    async def _reply(self, cut_short: str) -> Reply:
+        markup: str = await self._call("wholePage")
+        body = markup.encode(errors="replace")
+        limits.check_size(len(body))
+        response = self._traffic.response
+        if self._traffic.refusal:
+            raise self._traffic.refusal
+        if response is None or not self._page.url.startswith("http"):
+            raise NoAnswer("the browser could not load it")
+        return Reply(
+            self._page.url,
+            response.status,
+            body,
+            encoding="utf-8",
+            retry_after=response.headers.get("retry-after", ""),
+            private=self._traffic.private,
+            rendered=True,
+            cut_short=cut_short,
+        )
+
+    async def _take(self, number: int, step: Step) -> None:
+        # A detail page shares the listing's cookies, so its banner or form is usually gone.
+        is_optional = step.optional or self._target.role == "detail"
+        try:
+            if isinstance(step.wait, float):
+                await asyncio.sleep(step.wait)
+            elif step.wait is not None:
+                await self._find(step.wait, is_optional)
+            elif step.click is not None:
+                await (await self._find(step.click, is_optional)).click()
+            for selector, text in (step.fill or {}).items():
+                await (await self._find(selector, is_optional)).fill(expand_secrets(text))
+        except ElementTimeout:
+            if is_optional:
+                return
+            raise PageError(
+                "failed",
+                f"step {number} found no usable element within {self._timeout:g} s; "
+                "mend its selector, or add `optional: true`",
+            ) from None
+        except Error as error:
+            raise PageError("failed", f"step {number} failed: {first_line(error)}") from None
+        for _ in range(step.scroll or 0):
+            await self._call("scroll")
+            await self._settle(SCROLL_QUIET_SECONDS)
+        if not step.fill:
+            await self._settle(QUIET_SECONDS)
+
+    async def _find(self, selector: str, is_optional: bool) -> Locator:
+        element = self._visible(selector)
+        await element.wait_for(timeout=PATIENCE_SECONDS * 1000 if is_optional else None)
+        return element
+
+    def _visible(self, selector: str) -> Locator:
+        return self._page.locator(f"css={selector}").filter(visible=True).first
+
+    async def _load_all(self, paginate: Pagination) -> str:
+        """Why the end was not reached, or nothing."""
+        self._traffic.lost.clear()
+        await self._call("noteRows")
+        deadline = time.monotonic() + limits.MAX_LOADING_SECONDS
+        loads = 0
+        while time.monotonic() < deadline:
+            requests = self._traffic.data_requests
+            advance = self._click(paginate.load_more) if paginate.load_more else self._scroll()
+            has_moved, has_grown = await advance
+            if self._traffic.lost or self._traffic.awaits_data:
+                why = self._traffic.lost[0] if self._traffic.lost else "no answer"
+                return f"loading more failed ({why})"
+            if not has_moved and not has_grown:
+                return ""
+            if paginate.load_more and not has_grown:
+                is_done = not await self._can_click(paginate.load_more)
+                return (
+                    "" if is_done else "clicking `load_more` loaded nothing, and it is still there"
+                )
+            loads += has_grown
+            if loads > paginate.max_loads:
+                return f"stopped at `max_loads: {paginate.max_loads}`; raise it to read the rest"
+            if has_grown and not self._frontier.take_room(1):
+                return "stopped loading more at `max_pages`"
+            if self._traffic.data_requests > requests:
+                await self._client.manners.host(self._url).pace()
+        return f"still loading more after the limit of {limits.MAX_LOADING_SECONDS} s"
+
+    async def _scroll(self) -> tuple[bool, bool]:
+        has_moved = await self._call("scroll")
+        if not has_moved:
+            return False, await self._await_rows()
+        await self._settle(SCROLL_QUIET_SECONDS)
+        return True, bool(await self._call("noteRows"))
+
+    async def _click(self, selector: str) -> tuple[bool, bool]:
+        if not await self._can_click(selector):
+            return False, False
+        document = self._traffic.response
+        await self._visible(selector).click()
+        has_grown = await self._await_rows()
+        if self._traffic.response is not document:
+            raise PageError("failed", "`load_more` opens another page; use `paginate.next` for it")
+        return True, has_grown
+
+    async def _can_click(self, selector: str) -> bool:
+        """A button may be hidden or disabled for a moment, while more is loading."""
+        button, deadline = self._visible(selector), time.monotonic() + PATIENCE_SECONDS
+        async with self._deadline():
+            while not (await button.count() and await button.is_enabled()):
+                if time.monotonic() > deadline:
+                    return False
+                await asyncio.sleep(POLL_SECONDS)
+        return True
+
+    async def _await_rows(self) -> bool:
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while True:
+            await self._settle(SCROLL_QUIET_SECONDS)
+            if await self._call("noteRows"):
+                return True
+            if time.monotonic() > deadline:
+                return False
+
+    async def _settle(self, quiet: float) -> None:
+        """Wait until the page has stopped loading and changing, or the time is up."""
+        deadline = time.monotonic() + self._timeout
+        idle_since = time.monotonic()
+        while (now := time.monotonic()) < deadline:
+            if self._traffic.is_busy:
+                idle_since = now
+            idle = now - idle_since
+            if idle > RESTLESS_SECONDS or (idle >= quiet and await self._quiet_seconds() >= quiet):
+                return
+            await asyncio.sleep(POLL_SECONDS)
+
+    async def _quiet_seconds(self) -> float:
+        try:
+            return float(await self._call("quietSeconds"))
+        except Error:
+            if self._page.is_closed():
+                raise
+            return 0  # it is moving to another document
+
+    async def _call(self, function: str) -> Any:
+        async with self._deadline():
+            return await self._page.evaluate(f"window.__extraction.{function}()")
+
+    @asynccontextmanager
+    async def _deadline(self) -> AsyncIterator[None]:
+        """Playwright waits for ever on a page whose script never returns."""
+        try:
+            async with asyncio.timeout(self._timeout):
+                yield
+        except TimeoutError:
+            raise NoAnswer(f"the page hung past the `timeout` of {self._timeout:g} s") from None
+
+
+async def _close_popup(popup: Page) -> None:
+    with suppress(Error):
+        await popup.close()

@@ -1,0 +1,93 @@
+"""The pages that a source lists, and the identity of a page."""
+
+import re
+import zlib
+from dataclasses import dataclass
+from datetime import date
+from pathlib import Path
+from typing import Literal
+
+from extraction_pipeline.errors import SourceError
+from extraction_pipeline.fetching.url_lists import read_url_list
+from extraction_pipeline.sources import Role, Source, expand_secrets, find_files
+from extraction_pipeline.sources.fetch_options import Pagination
+from extraction_pipeline.values import clean_url, resolve_url
+
+DATE = re.compile(r"(?<!\$)\{date\}")
+PAGE_NUMBER = re.compile(r"(?<!\$)\{page\}")
+WEB = ("http://", "https://")
+
+Via = Literal["list", "sitemap", "next", "number", "link", "example"]
+
+
+@dataclass(slots=True)
+class Target:
+    url: str  # as stored and shown
+    address: str = ""  # as requested, with its secrets; empty for a saved file
+    via: Via = "list"
+    role: Role = "main"
+    may_be_private: bool = True
+    path: Path | None = None  # of a saved file that exists
+    template: str = ""  # the listed URL, if it has {page}
+    listing: int = 0  # with `position`, where the page stands in the visit
+    position: int = 0
+
+    @property
+    def identity(self) -> str:
+        """The same for two addresses that differ only in tracking or session parts."""
+        return clean_url(self.address) if self.address else str(self.path or self.url)
+
+    def in_shard(self, shard: tuple[int, int]) -> bool:
+        index, count = shard
+        return count == 1 or zlib.crc32(self.url.encode()) % count == index
+
+
+def web_address(link: str, base: str = "") -> str | None:
+    """The link as a browser would request it, or None if it is not http(s)."""
+    address = resolve_url(link, base or link)
+    return address if address and address.startswith(WEB) else None
+
+
+def listed_targets(source: Source, day: date) -> list[Target]:
+    targets = [target for entry in source.options.urls for target in expand(source, entry, day)]
+    for entry in source.options.url_lists:
+        found = find_files(source, entry)
+        if not found:
+            raise SourceError(f"{source.path}: the URL list {entry} does not exist. Mend its path.")
+        # A list may come from anyone, so nothing in it is filled from the environment.
+        targets += [Target(*pair) for _, path in found for pair in read_url_list(path)]
+    return targets
+
+
+def expand(source: Source, entry: str, day: date) -> list[Target]:
+    """The page or files that one entry of a source file stands for."""
+    entry = DATE.sub(day.isoformat(), entry.strip())
+    if not expand_secrets(entry).lower().startswith(WEB):
+        files = find_files(source, expand_secrets(entry))
+        return [Target(name, path=path) for name, path in files] or [Target(entry)]
+    if PAGE_NUMBER.search(entry):
+        return [numbered(source, entry, 0)]
+    return [Target(entry, _listed_address(source, entry))]
+
+
+def page_number(source: Source, position: int) -> int:
+    numbers = source.options.paginate or Pagination()
+    return numbers.first + position * numbers.step
+
+
+def numbered(source: Source, template: str, position: int, listing: int = 0) -> Target:
+    url = PAGE_NUMBER.sub(str(page_number(source, position)), template)
+    return Target(
+        url,
+        _listed_address(source, url),
+        via="number" if position else "list",
+        template=template,
+        listing=listing,
+        position=position,
+    )
+
+
+def _listed_address(source: Source, entry: str) -> str:
+    if not (address := web_address(expand_secrets(entry))):
+        raise SourceError(f"{source.path}: {entry} is not a valid address. Mend or remove it.")
+    return address

@@ -1,0 +1,117 @@
+"""Watches and guards the requests of one browser tab."""
+
+import time
+from contextlib import suppress
+from typing import Any
+
+from playwright.async_api import CDPSession, Error, Page, Request, Response
+from yarl import URL
+
+from extraction_pipeline.fetching import limits
+from extraction_pipeline.fetching.access import origin_of
+from extraction_pipeline.fetching.client import Client, parse_address
+from extraction_pipeline.fetching.manners import PASSING_STATUSES
+from extraction_pipeline.fetching.pages import PageError
+
+UNREAD = frozenset({"Image", "Media", "Font"})
+AWAITED = frozenset({"document", "script", "xhr", "fetch"})
+REFUSALS = PASSING_STATUSES | {401, 403}
+LONG_POLL_SECONDS = 5  # another site's request that is open this long is not waited for
+
+
+class Traffic:
+    """Playwright's routes skip redirects and carry headers across them, so this uses CDP."""
+
+    def __init__(self, client: Client, url: URL, private: bool) -> None:
+        self.private = private
+        self.response: Response | None = None  # of the tab's latest document
+        self.refusal: PageError | None = None  # of the tab's own navigation
+        self.lost: list[str] = []  # what became of the site's own requests for data that failed
+        self.data_requests = 0
+        self._client = client
+        self._site = _site_of(url)
+        self._open: dict[Request, float] = {}
+        self._hops = 0
+
+    async def watch(self, page: Page) -> None:
+        self._page = page
+        page.on("request", self._started)
+        page.on("response", self._answered)
+        page.on("requestfinished", self._ended)
+        page.on("requestfailed", self._failed)
+        self._session: CDPSession = await page.context.new_cdp_session(page)
+        tree = await self._session.send("Page.getFrameTree")
+        self._main_frame = tree["frameTree"]["frame"]["id"]
+        self._session.on("Fetch.requestPaused", self._decide)
+        await self._session.send("Fetch.enable")
+
+    @property
+    def is_busy(self) -> bool:
+        recent = time.monotonic() - LONG_POLL_SECONDS
+        return self.awaits_data or any(started > recent for started in self._open.values())
+
+    @property
+    def awaits_data(self) -> bool:
+        return any(map(self._is_data, self._open))
+
+    def _started(self, request: Request) -> None:
+        self.data_requests += self._is_data(request)
+        if request.resource_type in AWAITED:
+            self._open[request] = time.monotonic()
+
+    def _ended(self, request: Request) -> None:
+        self._open.pop(request, None)
+
+    def _failed(self, request: Request) -> None:
+        self._ended(request)
+        if self._is_data(request) and request.failure != "net::ERR_ABORTED":
+            self.lost.append(request.failure or "no answer")
+
+    def _answered(self, response: Response) -> None:
+        request = response.request
+        if request.is_navigation_request() and request.frame == self._page.main_frame:
+            self.response = response
+        elif self._is_data(request) and response.status in REFUSALS:
+            self.lost.append(f"HTTP {response.status}")
+
+    def _is_data(self, request: Request) -> bool:
+        return (
+            request.resource_type in ("xhr", "fetch") and _site_of(URL(request.url)) == self._site
+        )
+
+    async def _decide(self, event: dict[str, Any]) -> None:
+        answer: dict[str, Any] = {"requestId": event["requestId"]}
+        is_navigation = event["resourceType"] == "Document" and event["frameId"] == self._main_frame
+        try:
+            headers = await self._admit(event, is_navigation)
+            command, answer["headers"] = "Fetch.continueRequest", headers
+        except PageError as error:
+            if is_navigation:
+                self.refusal = error
+            command, answer["errorReason"] = "Fetch.failRequest", "Aborted"
+        with suppress(Error):  # the tab has closed
+            await self._session.send(command, answer)
+
+    async def _admit(self, event: dict[str, Any], is_navigation: bool) -> list[dict[str, str]]:
+        """The headers to send with a request. Raises PageError if it is not to be sent."""
+        url = parse_address(event["request"]["url"])
+        if event["resourceType"] in UNREAD or url.scheme not in ("http", "https"):
+            raise PageError("refused", "leads to something that is not a web page")
+        if is_navigation:
+            self._hops = self._hops + 1 if "redirectedRequestId" in event else 0
+            limits.check_redirects(self._hops)
+            self.private = await self._client.admit(url, self.private)
+            self._site = _site_of(url)
+        else:
+            await self._client.addresses.check(url.raw_host or "", may_be_private=self.private)
+        ours = self._client.access.headers_for(url)
+        del ours["user-agent"]  # the browser has its own
+        theirs = {name.lower(): value for name, value in event["request"]["headers"].items()}
+        return [{"name": name, "value": value} for name, value in (theirs | ours).items()]
+
+
+def _site_of(url: URL) -> str:
+    """Near enough to tell a shop's own API from a tracker."""
+    labels = origin_of(url)[1].split(".")
+    has_second_level = len(labels) > 2 and len(labels[-1]) == 2 and len(labels[-2]) <= 3
+    return ".".join(labels[-3 if has_second_level else -2 :])
