@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from datetime import datetime
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import msgspec
 
@@ -14,10 +14,7 @@ from extraction_pipeline.history.state import to_json
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection as Connection
 
-_USABLE = """
-    SELECT position, visit, observed_at, layout, records_file, memory_file
-    FROM internal.snapshots WHERE source = ? AND status <> 'failed'
-"""
+_USABLE = "FROM internal.snapshots WHERE source = $1 AND status <> 'failed'"
 
 
 class Stored(NamedTuple):
@@ -29,48 +26,64 @@ class Stored(NamedTuple):
     memory_file: str | None
 
 
+class Place(NamedTuple):
+    """Where a position falls among the snapshots."""
+
+    earlier: int  # how many come before it
+    before: Stored | None  # the last of those
+    is_last: bool
+
+
+_STORED = ", ".join(Stored._fields)
+
+
 class Catalog:
     def __init__(self, db: Connection, source: str) -> None:
         self._db = db
         self._source = source
 
-    def of_visit(self, visit: str) -> Stored | None:
-        return next(iter(self._select("visit = ?", visit)), None)
+    def attempt(self, visit: str) -> tuple[Stored | None, bool | None]:
+        """A visit's snapshot if it is usable, and whether it was live (None if it is unknown)."""
+        sql = f"SELECT {_STORED}, live FROM internal.snapshots WHERE source = ? AND visit = ?"
+        for *row, live in self._db.execute(sql, [self._source, visit]).fetchall():
+            stored = Stored(*row)
+            return stored if stored.layout else None, live
+        return None, None
 
-    def before(self, position: str) -> Stored | None:
-        found = self._select("position < ? ORDER BY position DESC LIMIT 1", position)
-        return next(iter(found), None)
+    def place(self, position: str) -> Place:
+        # One query, because planning it takes longer than running it.
+        [(earlier, before, last)] = self._db.execute(
+            f"""
+            SELECT count(*) FILTER (position < $2),
+                max(row({_STORED})) FILTER (position < $2),
+                max(position)
+            {_USABLE}
+            """,
+            [self._source, position],
+        ).fetchall()
+        return Place(earlier, before and Stored(*before), last is None or last <= position)
 
     def after(self, position: str) -> list[Stored]:
-        return self._select("position > ? ORDER BY position", position)
-
-    def version(self, position: str) -> int:
-        sql = f"SELECT count(*) FROM ({_USABLE} AND position <= ?)"
-        return int(scalar(self._db, sql, [self._source, position]))
+        sql = f"SELECT {_STORED} {_USABLE} AND position > $2 ORDER BY position"
+        return [Stored(*row) for row in self._db.execute(sql, [self._source, position]).fetchall()]
 
     def layout(self, digest: str) -> Layout:
         return msgspec.json.decode(self._layout_text(digest), type=Layout)
 
     def layouts(self) -> list[Layout]:
         """Those in use, the newest first."""
-        sql = f"SELECT layout FROM ({_USABLE}) GROUP BY layout ORDER BY max(position) DESC"
+        sql = f"SELECT layout {_USABLE} GROUP BY layout ORDER BY max(position) DESC"
         digests = self._db.execute(sql, [self._source]).fetchall()
         return [self.layout(digest) for (digest,) in digests]
 
-    def save_layout(self, layout: Layout) -> str:
+    def save_layout(self, layout: Layout) -> None:
         digest = layout_digest(layout)
         if self._layout_text(digest) is None:
             append(self._db, "internal.layouts", [(self._source, digest, to_json(layout))])
-        return digest
 
-    def _layout_text(self, digest: str) -> str:
+    def _layout_text(self, digest: str) -> Any:
         sql = "SELECT layout FROM internal.layouts WHERE source = ? AND digest = ?"
-        text: str = scalar(self._db, sql, [self._source, digest])
-        return text
-
-    def _select(self, condition: str, value: str) -> list[Stored]:
-        found = self._db.execute(f"{_USABLE} AND {condition}", [self._source, value]).fetchall()
-        return [Stored(*row) for row in found]
+        return scalar(self._db, sql, [self._source, digest])
 
 
 def layout_digest(layout: Layout) -> str:

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from extraction_pipeline.archive import Archive
 from extraction_pipeline.history import audit, timeline
-from extraction_pipeline.history.catalog import Catalog, Stored, layout_digest
+from extraction_pipeline.history.catalog import Catalog, Place, layout_digest
 from extraction_pipeline.history.diffing import Outcome, advance
 from extraction_pipeline.history.feed import FeedWriter
 from extraction_pipeline.history.moments import now, position_of, stored_time
@@ -24,7 +24,6 @@ from extraction_pipeline.history.observations import (
 from extraction_pipeline.history.queries import change_row
 from extraction_pipeline.history.replays import overlay
 from extraction_pipeline.history.snapshot import Commit, Row, Snapshot
-from extraction_pipeline.history.sql import scalar
 from extraction_pipeline.history.state import State, to_json
 from extraction_pipeline.history.views import FEWEST_PLACES, refresh_views
 
@@ -43,9 +42,9 @@ class Committer:
         self.catalog = Catalog(db, self.source)
         self.files = SnapshotFiles(archive, self.source)
         self.feed = FeedWriter(db, self.source)
-        self.earlier = self.catalog.of_visit(snapshot.visit)  # a usable reading of the same visit
-        if self.earlier:
-            snapshot = replace(snapshot, observed_at=self.earlier.observed_at)
+        self.replaced, self.was_live = self.catalog.attempt(snapshot.visit)
+        if self.replaced:
+            snapshot = replace(snapshot, observed_at=self.replaced.observed_at)
         self.snapshot = snapshot
 
     def commit(self) -> Commit:
@@ -54,7 +53,7 @@ class Committer:
         if snapshot.status != "failed":
             audit.log_learning(self.db, snapshot)
             return self._commit_usable()
-        if self.earlier:
+        if self.replaced:
             self._update(snapshot.visit, {"replay_failure": snapshot.message})
         else:
             self._log({"status": "failed"})
@@ -62,60 +61,62 @@ class Committer:
 
     def _commit_usable(self) -> Commit:
         observation = observation_of(self.snapshot)
-        if self.earlier:
+        if self.replaced:
             with suppress(MissingFileError):  # then the replay is all that is known of the visit
-                observation = overlay(self.files.load(self.earlier.records_file), observation)
+                observation = overlay(self.files.load(self.replaced.records_file), observation)
         # Files come first: one that no row names is harmless, but a row without its file is not.
         details: Row = {
             "status": "complete" if observation.complete else "incomplete",
             "seen": len(observation.records),
-            "layout": self.catalog.save_layout(observation.layout),
+            "layout": layout_digest(observation.layout),
             "records_file": self.files.save(observation),
             "memory_file": self.files.save_memory(self.snapshot.memory),
         }
-        before = self.catalog.before(observation.position)
-        outcome, places = self._apply(observation, before)
+        place = self.catalog.place(observation.position)
+        same_layout = place.before is not None and place.before.layout == details["layout"]
+        if not same_layout:
+            self.catalog.save_layout(observation.layout)
+        outcome, decimal_places = self._apply(observation, place, same_layout)
         self._log(details | _figures(outcome))
-        same_layout = before and before.layout == layout_digest(observation.layout)
-        if self.earlier or places > FEWEST_PLACES or not same_layout:
-            refresh_views(self.db, self.source, places)
+        if self.replaced or decimal_places > FEWEST_PLACES or not same_layout:
+            refresh_views(self.db, self.source, decimal_places)
         return Commit(
             status=details["status"],
             message=self.snapshot.message,
-            version=self.catalog.version(observation.position),
+            version=place.earlier + 1,
             sample=_sample(self.source, observation, outcome),
             **_figures(outcome),
         )
 
-    def _apply(self, observation: Observation, before: Stored | None) -> tuple[Outcome, int]:
+    def _apply(
+        self, observation: Observation, place: Place, same_layout: bool
+    ) -> tuple[Outcome, int]:
         """Write the changes. Return them, and the most decimal places that a new value has."""
-        position = observation.position
-        state = timeline.state_at(self.db, self.source, before.position) if before else State()
-        outcome = advance(
-            state, self.catalog.layout(before.layout) if before else None, observation
-        )
+        position, state, layout = observation.position, State(), observation.layout
+        if place.before:
+            state = timeline.state_at(self.db, self.source, place.before.position)
+            layout = layout if same_layout else self.catalog.layout(place.before.layout)
+        outcome = advance(state, layout, observation)
         edits = _edits(state, position)
-        later = self.catalog.after(position)
-        if self.earlier:
+        if self.replaced:
             self.feed.correct(observation, outcome.changes)
         elif outcome.changes:
-            self.feed.announce(observation, outcome.changes, live=self.snapshot.live and not later)
-        if self.earlier or later:
-            last = self._rewrite(later, state, observation, edits)
+            live = self.snapshot.live and place.is_last
+            self.feed.announce(observation, outcome.changes, live=live)
+        if self.replaced or not place.is_last:
+            last = self._rewrite(state, observation, edits)
             timeline.splice(self.db, self.source, position, last, edits)
         elif edits:
             timeline.extend(self.db, self.source, position, edits)
         return outcome, _decimal_places(edits)
 
-    def _rewrite(
-        self, later: list[Stored], state: State, latest: Observation, edits: list[timeline.Edit]
-    ) -> str:
+    def _rewrite(self, state: State, latest: Observation, edits: list[timeline.Edit]) -> str:
         """Diff the later snapshots again, adding to `edits`. Return the last position redone.
 
         Once the state is the same as it was, all that follows is too. That is usually after one
         snapshot, which keeps a backfill's cost in proportion to its length.
         """
-        for stored in later:
+        for stored in self.catalog.after(latest.position):
             layout, latest = latest.layout, self.files.load(stored.records_file)
             outcome = advance(state, layout, latest)
             edits += _edits(state, stored.position)
@@ -130,8 +131,7 @@ class Committer:
         snapshot = self.snapshot
         visit = [self.source, snapshot.visit]
         where = "WHERE source = ? AND visit = ?"
-        was_live = scalar(self.db, f"SELECT live FROM internal.snapshots {where}", visit)
-        if was_live is not None:
+        if self.was_live is not None:
             self.db.execute(f"DELETE FROM internal.snapshots {where}", visit)
             self.db.execute(f"DELETE FROM rejections {where}", visit)
         row = details | {
@@ -141,7 +141,7 @@ class Committer:
             "position": position_of(snapshot.observed_at, snapshot.visit),
             "committed_at": now(),
             "message": snapshot.message,
-            "live": snapshot.live or bool(was_live),
+            "live": snapshot.live or bool(self.was_live),
             "definition": snapshot.definition,
             "unread": to_json(snapshot.unread),
             **{name: getattr(snapshot, name) for name in PAGE_COUNTS},

@@ -126,8 +126,9 @@ def _engine(process: int) -> Connection:
     import duckdb
 
     spill = Path(tempfile.gettempdir(), f"extraction-pipeline-{uuid.uuid4().hex}")
-    options = {"autoinstall_known_extensions": False, "temp_directory": str(spill)}
-    return duckdb.connect(config={**options})
+    return duckdb.connect(
+        config={"autoinstall_known_extensions": False, "temp_directory": str(spill)}
+    )
 
 
 @contextmanager

@@ -31,9 +31,9 @@ class Outcome(Struct):
     held_removals: int
 
 
-def advance(state: State, before: Layout | None, observation: Observation) -> Outcome:
+def advance(state: State, before: Layout, observation: Observation) -> Outcome:
     """Update the state in place. `before` is the layout of the snapshot that it stems from."""
-    return _Step(state, before or observation.layout, observation).run()
+    return _Step(state, before, observation).run()
 
 
 class _Step:

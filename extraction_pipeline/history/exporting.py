@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 def typed_records_query(db: Connection, source: str, position: str) -> Query:
     catalog = Catalog(db, source)
-    stored = catalog.before(position)
+    stored = catalog.place(position).before
     if stored is None:
         raise PipelineError(f"{source} has no records to export for that time. Run it first.")
     columns = catalog.layout(stored.layout).declared

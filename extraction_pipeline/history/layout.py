@@ -36,7 +36,7 @@ class Layout(Struct):
 
 
 def layout_of(schema: Schema, definition: str) -> Layout:
-    key = {name: schema.columns[name].type for name in schema.key}
+    key: dict[str, str] = {name: schema.columns[name].type for name in schema.key}
     required = {
         name: spec.model_dump(exclude_defaults=True, exclude={"description"})
         for name, spec in schema.fields.items()

@@ -36,7 +36,9 @@ def refresh_views(db: Connection, source: str, places: int) -> None:
     if digest == scalar(db, "SELECT digest FROM internal.views WHERE source = ?", [source]):
         return
     for schema, query in views.items():
-        db.execute(f"CREATE OR REPLACE VIEW {schema}.{identifier(source)} AS {query}")
+        # As text, because DuckDB loads and saves every view's syntax tree with each commit.
+        text = literal(query)
+        db.execute(f"CREATE OR REPLACE VIEW {schema}.{identifier(source)} AS FROM query({text})")
     db.execute("DELETE FROM internal.views WHERE source = ?", [source])
     append(db, "internal.views", [(source, digest, places)])
 

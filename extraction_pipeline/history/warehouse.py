@@ -57,13 +57,12 @@ class Warehouse:
         """The last usable snapshot, or the last that is strictly earlier than `before`."""
         if not self._database.exists():
             return Previous()
+        position = position_of(before) if before else END_OF_TIME
         with self._reading() as db:
             _, selectors = audit.latest_selectors(db, source)
-            catalog = Catalog(db, source)
-            stored = catalog.before(position_of(before) if before else END_OF_TIME)
-            if stored is None:
-                return Previous(selectors=selectors)
-            version = catalog.version(stored.position)
+            version, stored, _ = Catalog(db, source).place(position)
+        if stored is None:
+            return Previous(selectors=selectors)
         return Previous(
             version=version,
             visit=stored.visit,
@@ -80,7 +79,7 @@ class Warehouse:
         with connection() as db:
             with self._database.reading(db, hurried=True):
                 catalog = Catalog(db, source)
-                if (stored := catalog.before(position)) is None:
+                if (stored := catalog.place(position).before) is None:
                     return
                 columns = catalog.layout(stored.layout).declared
                 _keep(db, queries.records_query(source, position))
