@@ -1,8 +1,194 @@
-"""The `alerts` block of a source file."""
+"""The `alerts` block of a source file, whose rules are short phrases."""
 
+import difflib
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Annotated, Any, Literal
+
+import pydantic
+
+from extraction_pipeline.sources.fields import NUMERIC_TYPES, Field
 from extraction_pipeline.sources.options import OneOrMore, Options
+from extraction_pipeline.sources.validation_messages import suggestion
+
+# fmt: off
+Event = Literal[
+    "fell", "rose", "below", "above", "stock", "became", "changed",
+    "added", "removed", "repaired", "stale", "failing",
+]
+# fmt: on
+NUMERIC_EVENTS = ("fell", "rose", "below", "above")
+MAX_RULE_LENGTH = 300
+
+
+@dataclass(frozen=True)
+class Rule:
+    text: str  # as typed; it heads the rule's part of a digest
+    event: Event
+    field: str | None = None
+    value: str = ""  # an amount, a level, or what the field became
+    percent: bool = False
+
+
+PHRASES = {
+    rule.text: rule
+    for rule in (
+        Rule("back in stock", "stock", value="true"),
+        Rule("out of stock", "stock", value="false"),
+        Rule("any change", "changed"),
+        Rule("new record", "added"),
+        Rule("removed record", "removed"),
+        Rule("repaired", "repaired"),
+        Rule("stale", "stale"),
+        Rule("failing", "failing"),
+    )
+}
+FELL, ROSE = "(?:fell|falls|dropped|drops)", "(?:rose|rises)"
+FORMS: dict[Event, str] = {
+    "became": "(?:became|becomes) (.+)",
+    "below": f"{FELL} below (.+)",
+    "above": f"{ROSE} above (.+)",
+    "fell": f"{FELL}(?: by)?( .+|)",
+    "rose": f"{ROSE}(?: by)?( .+|)",
+    "changed": "change[ds]()",
+}
+FIELD_RULES = "FIELD fell by 10%, FIELD rose by 5, FIELD fell below 20, FIELD rose above 20, "
+FIELD_RULES += "FIELD changed, FIELD became VALUE"
+# 1,000 and 1.000 mean different things to different people, so only the point is taken.
+NUMBER = re.compile(r"-?[0-9]{1,18}(\.[0-9]+)?")
+TRUTH = {"true": "true", "yes": "true", "false": "false", "no": "false"}
+
+
+def parse_rule(typed: str) -> Rule:
+    text = " ".join(typed.split())
+    if len(text) > MAX_RULE_LENGTH:
+        raise ValueError(f"a rule has at most {MAX_RULE_LENGTH} characters; shorten it")
+    if "," in text and "became" not in text:
+        raise ValueError(
+            f"`{text}` has a comma. Give each rule a line that starts with `- `, "
+            "and write numbers as in 1299.50"
+        )
+    if rule := PHRASES.get(text.lower().removesuffix("s")):
+        return rule
+    for event, form in FORMS.items():
+        if found := re.fullmatch(f"(.+?) {form}", text, re.IGNORECASE):
+            rule = Rule(text, event, found[1], found[2].strip())
+            return _with_number(rule) if event in NUMERIC_EVENTS else rule
+    if close := difflib.get_close_matches(text.lower(), PHRASES, n=1, cutoff=0.7):
+        raise ValueError(f"`{text}` is not a rule. Write `{close[0]}`")
+    raise ValueError(f"`{text}` is not a rule. Use one of: {FIELD_RULES}, {', '.join(PHRASES)}")
+
+
+def _with_number(rule: Rule) -> Rule:
+    is_level = rule.event in ("below", "above")
+    number = rule.value if is_level else (rule.value or "0").removesuffix("%").strip()
+    if not NUMBER.fullmatch(number) or (number.startswith("-") and not is_level):
+        wanted = "a plain number" if is_level else "a percentage or a plain positive number"
+        raise ValueError(f"`{rule.text}` must end in {wanted}, such as 19.90, with no currency")
+    return replace(rule, value=number, percent=rule.value.endswith("%"))
+
+
+def _readable(typed: Any) -> str:
+    if not isinstance(typed, str):
+        raise ValueError("a rule is a phrase with no colon, such as `price fell by 10%`")
+    parse_rule(typed)
+    return typed
+
+
+def _addressed(address: str) -> str:
+    # The message leaves the address out, since it may hold a password.
+    if "://" not in address and "${" not in address:
+        raise ValueError(
+            "not an Apprise URL. Give one such as mailtos://... or slack://..., "
+            "or ${NAME} for an environment variable that holds it"
+        )
+    return address.strip()
+
+
+Address = Annotated[str, pydantic.AfterValidator(_addressed)]
+RuleText = Annotated[str, pydantic.BeforeValidator(_readable)]
 
 
 class AlertOptions(Options):
-    to: OneOrMore[str]
-    """Apprise URLs."""
+    to: OneOrMore[Address]
+    """Apprise URLs. Write ${NAME} for a secret that is in the environment."""
+    when: OneOrMore[RuleText] | None = None
+    """Rules such as `price fell by 10%`, `back in stock`, `new record`, `stale` and `failing`."""
+
+    @pydantic.model_validator(mode="after")
+    def _check_not_empty(self) -> "AlertOptions":
+        if not self.to or self.when == []:
+            raise ValueError("has an empty list. Fill it, or remove `alerts` to turn them off")
+        return self
+
+
+class RuleError(ValueError):
+    """A rule that does not fit the table. `place` leads to it from the top of the source file."""
+
+    def __init__(self, message: str, index: int) -> None:
+        super().__init__(message)
+        self.place = ("alerts", "when", index)
+
+
+def resolve_rules(options: AlertOptions, fields: Mapping[str, Field]) -> list[Rule]:
+    """The rules in force for a table with these fields. Raises RuleError."""
+    rules = []
+    for index, text in enumerate(options.when or _default_rules(fields)):
+        try:
+            rules.append(_fitted(parse_rule(text), fields))
+        except ValueError as error:
+            raise RuleError(f"the alert `{text}` {error}", index) from None
+    return rules
+
+
+def _default_rules(fields: Mapping[str, Field]) -> list[str]:
+    prices = [name for name, spec in fields.items() if spec.type == "price" and not spec.many]
+    if "price" in fields and _is_numeric(fields["price"]):
+        prices = ["price"]  # a lower list price is no bargain
+    watched = [f"{name} fell by 10%" for name in prices]
+    if _stock_field(fields):
+        watched.append("back in stock")
+    return [*(watched or ["any change"]), "new record", "repaired", "stale", "failing"]
+
+
+def _fitted(rule: Rule, fields: Mapping[str, Field]) -> Rule:
+    if rule.event == "stock":
+        if name := _stock_field(fields):
+            return replace(rule, field=name)
+        raise ValueError("needs the field `in_stock: boolean`. Add it, or use `FIELD became true`.")
+    if rule.field is None:
+        return rule
+    alike = (name for name in fields if name.casefold() == rule.field.casefold())
+    name = rule.field if rule.field in fields else next(alike, None)
+    if name is None:
+        raise ValueError(f"names no field of this source. {suggestion(rule.field, fields)}")
+    spec = fields[name]
+    if rule.event in NUMERIC_EVENTS and not _is_numeric(spec):
+        raise ValueError(
+            f"needs one number, but `{name}` is {'a list' if spec.many else spec.type}. "
+            f"Make it a price, number or integer, or use `{name} changed`."
+        )
+    value = _target(rule.value, name, spec) if rule.event == "became" else rule.value
+    return replace(rule, field=name, value=value)
+
+
+def _target(typed: str, name: str, spec: Field) -> str:
+    if spec.many or spec.type not in ("boolean", "choice", "text"):
+        raise ValueError(f"needs one boolean, choice or text. Use `{name} changed`.")
+    value = typed.strip("\"'")
+    if spec.type == "text":
+        return value
+    known = {choice.lower(): choice for choice in spec.choices} if spec.choices else TRUTH
+    if value.lower() not in known:
+        raise ValueError(f"names a value that `{name}` never has. {suggestion(value, known)}")
+    return known[value.lower()]
+
+
+def _is_numeric(spec: Field) -> bool:
+    return spec.type in NUMERIC_TYPES and not spec.many
+
+
+def _stock_field(fields: Mapping[str, Field]) -> str | None:
+    flags = [name for name, spec in fields.items() if spec.type == "boolean" and not spec.many]
+    return next((name for name in ("in_stock", "available", "availability") if name in flags), None)

@@ -1,0 +1,5 @@
+"""Digests of what a source's rules match, delivered through Apprise."""
+
+from extraction_pipeline.alerts.sending import check_alerts, send_alerts, undelivered
+
+__all__ = ["check_alerts", "send_alerts", "undelivered"]

@@ -1,0 +1,111 @@
+"""Handing a digest to Apprise as plain text, without letting an address reach a log."""
+
+from __future__ import annotations
+
+import logging
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import TYPE_CHECKING
+
+from extraction_pipeline.alerts.digest import MAX_LENGTH, Digest
+from extraction_pipeline.errors import PipelineError
+from extraction_pipeline.sources import expand_secrets
+from extraction_pipeline.sources.secrets import SECRET
+
+if TYPE_CHECKING:
+    from apprise import NotifyBase
+
+TIMEOUT = 30  # seconds
+# These log URLs, and a webhook's URL is its password.
+LOGGERS = ("apprise", "urllib3.connection", "urllib3.connectionpool", "urllib3.util.retry")
+# These show or pass on plain text as it is.
+LITERAL_SERVICES = ("NotifyEmail", "NotifyJSON", "NotifyXML", "NotifyForm")
+# Chat services such as Discord and Mattermost find mentions, links and images even in plain text,
+# which Apprise passes through. A zero-width space after these signs stops that.
+MARKUP = re.compile(r"[@<\]]")
+
+_overheard: ContextVar[list[str] | None] = ContextVar("overheard", default=None)
+
+
+class DeliveryError(PipelineError):
+    """Its message holds nothing of the address."""
+
+
+def address_name(address: str, number: int) -> str:
+    """What to call an address in a message."""
+    if SECRET.fullmatch(address):
+        return address
+    scheme = re.match(r"\w+://", address)
+    return f"address {number} ({scheme[0]}…)" if scheme else f"address {number}"
+
+
+def open_service(address: str) -> NotifyBase:
+    """Sends nothing. Raises PipelineError."""
+    import apprise
+
+    url = expand_secrets(address)
+    asset = apprise.AppriseAsset(app_id="extraction-pipeline", app_desc="extraction-pipeline")
+    with _private_logs():
+        try:
+            service = apprise.Apprise.instantiate(url, asset=asset)
+        except Exception:  # each service parses its own URLs, and its error could quote them
+            service = None
+    if service is None:
+        raise DeliveryError(
+            "Apprise does not accept it. Compare it with the forms at https://appriseit.com; "
+            "a webhook is json://HOST/PATH, or jsons:// for HTTPS."
+        )
+    return service
+
+
+def deliver(address: str, digest: Digest) -> None:
+    """Raises PipelineError."""
+    import apprise
+
+    service = open_service(address)
+    if service.overflow_mode == apprise.OverflowMode.UPSTREAM:
+        # Escaping can lengthen a body, and one that is refused would hold up those behind it.
+        service.overflow_mode = apprise.OverflowMode.TRUNCATE
+    room = service.body_maxlen - (0 if service.title_maxlen > 0 else len(digest.title) + 2)
+    body = digest.body(min(max(room, 1), MAX_LENGTH))
+    if type(service).__name__ not in LITERAL_SERVICES:
+        body = MARKUP.sub("\\g<0>\u200b", body)
+    with _private_logs() as overheard:
+        result = apprise.Apprise(service).notify(
+            body, digest.title, digest.tone, apprise.NotifyFormat.TEXT, timeout=TIMEOUT
+        )
+    if not result:
+        raise DeliveryError(_reason(" ".join(overheard), timed_out=result.timeout_count > 0))
+
+
+def _reason(log: str, *, timed_out: bool) -> str:
+    """Only a status code is taken from the log, so nothing else in it can leak."""
+    if status := re.search(r"\berror=(\d{3})\b", log):
+        return f"The service answered with status {status[1]}."
+    if timed_out:
+        return f"The service took more than {TIMEOUT} seconds."
+    if "connection error" in log.lower():
+        return "The connection failed. Check the host, the port and the login."
+    return "The service refused it. Check the address."
+
+
+@contextmanager
+def _private_logs() -> Iterator[list[str]]:
+    """Divert warnings and drop the rest, here and in Apprise's threads, but nowhere else."""
+    for name in LOGGERS:
+        logging.getLogger(name).addFilter(_divert)
+    overheard: list[str] = []
+    token = _overheard.set(overheard)
+    try:
+        yield overheard
+    finally:
+        _overheard.reset(token)
+
+
+def _divert(record: logging.LogRecord) -> bool:
+    overheard = _overheard.get()
+    if overheard is not None and record.levelno >= logging.WARNING:
+        overheard.append(record.getMessage())
+    return overheard is None

@@ -1,0 +1,51 @@
+"""One message, kept in parts so that it can be cut to the length that each service takes."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from extraction_pipeline.alerts.labels import clip
+
+MAX_ITEMS = 10  # under one heading
+MAX_LENGTH = 2800
+MAX_TITLE_LENGTH = 120
+
+
+class Section(Struct):
+    heading: str  # never text from a page, because it goes into the subject
+    items: list[str]
+    total: int = 0  # of records or changes, when `items` are only the first of them
+
+
+class Digest(Struct):
+    source: str
+    sections: list[Section]
+    footer: str
+    tone: Literal["info", "warning", "failure"] = "info"
+
+    @property
+    def title(self) -> str:
+        headings = ", ".join(map(_counted_heading, self.sections))
+        return clip(f"{self.source}: {headings}", MAX_TITLE_LENGTH)
+
+    def body(self, limit: int = MAX_LENGTH) -> str:
+        """Items give way before headings do, so that every rule that matched is named."""
+        for shown in range(MAX_ITEMS, -1, -1):
+            parts = [_written(section, shown) for section in self.sections]
+            text = "\n\n".join([*parts, self.footer])
+            if len(text) <= limit:
+                return text
+        return text[: limit - 1] + "…"
+
+
+def _counted_heading(section: Section) -> str:
+    return f"{section.heading} ({section.total:,})" if section.total > 1 else section.heading
+
+
+def _written(section: Section, shown: int) -> str:
+    # With a bullet first, no line starts with a page's text, which could pass for a formula.
+    items = [f"• {item}" for item in section.items[:shown]]
+    rest = max(section.total, len(section.items)) - len(items)
+    if items and rest:
+        items.append(f"• and {rest:,} more")
+    return "\n".join([_counted_heading(section), *items])

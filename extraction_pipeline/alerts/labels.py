@@ -1,0 +1,135 @@
+"""Records and values as people read them, in a digest or in the report."""
+
+import re
+from collections.abc import Iterable, Mapping
+from datetime import datetime
+from decimal import Decimal, InvalidOperation
+from os.path import commonprefix
+from typing import Any, NamedTuple
+
+from extraction_pipeline.history import Warehouse
+from extraction_pipeline.records import Values
+from extraction_pipeline.sources import Field, currency_column
+
+NAME_LENGTH, VALUE_LENGTH, LINK_LENGTH = 100, 120, 2000
+# Control characters, and those that turn the text after them around.
+UNSHOWN = re.compile(r"[\s\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]+")
+WEB_ADDRESS = re.compile(r"https?://[^\s/@\\]+(?:/\S*)?", re.IGNORECASE)
+# The last state that had a text, so that a removed record still has its name.
+LAST_KNOWN = """
+    SELECT source, key,
+        arg_max(text, since) FILTER (aspect = 'record')::JSON AS record,
+        arg_max(text, since) FILTER (aspect = 'page') AS page
+    FROM internal.states
+    SEMI JOIN (SELECT unnest(?::VARCHAR[]) AS source, unnest(?::VARCHAR[]) AS key)
+        USING (source, key)
+    WHERE text IS NOT NULL GROUP BY ALL
+"""
+
+Fields = Mapping[str, Field]
+
+
+class Label(NamedTuple):
+    name: str
+    link: str  # http(s), or empty
+    values: Values
+
+    def currency(self, field: str) -> str | None:
+        return self.values.get(currency_column(field))
+
+
+def label_records(
+    warehouse: Warehouse, records: Iterable[tuple[str, str]], fields: Mapping[str, Fields]
+) -> dict[tuple[str, str], Label]:
+    """The label of each (source, key). `fields` has the fields of each source."""
+    wanted = set(records)
+    if not wanted:
+        return {}
+    labels = {}
+    for row in warehouse.query(LAST_KNOWN, [list(part) for part in zip(*wanted, strict=True)]):
+        values = row["record"]
+        name = _name(values, fields[row["source"]]) or row["key"]
+        link = web_link(values.get("url")) or web_link(row["page"])
+        labels[row["source"], row["key"]] = Label(clip(name, NAME_LENGTH), link, values)
+    return {each: labels.get(each) or Label(clip(each[1], NAME_LENGTH), "", {}) for each in wanted}
+
+
+def _name(values: Values, fields: Fields) -> str:
+    texts = [name for name, spec in fields.items() if spec.type == "text"]
+    candidates = map(values.get, ["name", "title", "headline", *texts])
+    name = next((text for text in candidates if text and isinstance(text, str)), "")
+    variant = values.get("variant")
+    has_variant = name and isinstance(variant, str) and variant != name
+    return f"{name} ({variant})" if has_variant else name
+
+
+def web_link(address: object) -> str:
+    """The address if a reader can open it, which rules out one with a secret left unexpanded."""
+    if isinstance(address, str) and len(address) <= LINK_LENGTH and "${" not in address:
+        return address if WEB_ADDRESS.fullmatch(address) else ""
+    return ""
+
+
+def clip(text: str, length: int) -> str:
+    """One line of at most this length."""
+    line = UNSHOWN.sub(" ", text[: 10 * length]).strip()
+    return line if len(line) <= length else line[: length - 1].rstrip() + "…"
+
+
+def show(value: Any, currency: str | None = None) -> str:
+    text = clip(_spelled(value), VALUE_LENGTH)
+    return f"{text} {clip(str(currency), 10)}" if currency and value is not None else text
+
+
+def show_pair(old: Any, new: Any, currency: str | None = None) -> tuple[str, str]:
+    """Long values start near their first difference, or they could read the same."""
+    texts = _spelled(old), _spelled(new)
+    shared = len(commonprefix(texts))  # noqa: RUF071
+    if shared > VALUE_LENGTH // 2 and max(map(len, texts)) > VALUE_LENGTH:
+        old, new = ("…" + text[shared - VALUE_LENGTH // 4 :] for text in texts)
+    return show(old, currency), show(new, currency)
+
+
+def show_prices(values: Values, fields: Fields) -> str:
+    """What a new or removed record costs."""
+    prices = [name for name, spec in fields.items() if spec.type == "price"]
+    name = next((name for name in ("price", *prices) if values.get(name) is not None), None)
+    return show(values[name], values.get(currency_column(name))) if name else ""
+
+
+def _spelled(value: Any) -> str:
+    if value is None:
+        return "none"
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, list):
+        return ", ".join(map(_spelled, value)) or "none"
+    if isinstance(value, dict):
+        return "; ".join(f"{name}: {_spelled(part)}" for name, part in value.items())
+    return str(value).removesuffix(".0") if isinstance(value, float) else str(value)
+
+
+def as_number(value: Any) -> Decimal | None:
+    try:
+        number = Decimal(str(value))
+    except InvalidOperation:
+        return None
+    return number if number.is_finite() and abs(number.adjusted()) < 100 else None
+
+
+def show_percent(old: Any, new: Any) -> str:
+    """Such as "−20%"; empty if the two have no ratio."""
+    before, after = as_number(old), as_number(new)
+    if not before or after is None or before == after:
+        return ""
+    size = abs((after - before) / before) * 100
+    digits = f"{size:,.0f}" if size >= 100 else f"{size:.1f}".removesuffix(".0")
+    return f"{'+' if after > before else '−'}{'0.0' if digits == '0' else digits}%"
+
+
+def show_time(moment: datetime) -> str:
+    return f"{moment.day} {moment:%b %Y, %H:%M} UTC"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -1,0 +1,114 @@
+"""What has happened to a source since it was last looked at."""
+
+from datetime import UTC, datetime
+
+from msgspec import Struct
+
+from extraction_pipeline.alerts.digest import Digest, Section
+from extraction_pipeline.alerts.labels import clip, show_time
+from extraction_pipeline.alerts.matching import Row
+from extraction_pipeline.alerts.sections import MESSAGE_LENGTH, change_sections
+from extraction_pipeline.history import Warehouse
+from extraction_pipeline.sources import Source
+from extraction_pipeline.sources.alert_rules import Rule
+from extraction_pipeline.sources.schedules import is_stale
+
+# Records are new only against a table that was whole, so the first complete visit has none.
+VISITS = """
+    SELECT visit, observed_at, status, message, live, unread,
+        version = 1 OR status = 'complete' AND count(*) FILTER (status = 'complete')
+            OVER (ORDER BY observed_at, visit) = 1 AS baseline,
+        max(observed_at) FILTER (status <> 'failed') OVER () AS last_good
+    FROM snapshots WHERE source = ?
+    QUALIFY observed_at >= ? OR observed_at = max(observed_at) OVER ()
+    ORDER BY observed_at, visit
+"""
+
+
+class Told(Struct):
+    """How far the news has been told. Troubles are told once for each spell."""
+
+    since: datetime  # when alerts were turned on
+    good_visit: tuple[datetime, str]  # the last that was looked at
+    newest_visit: str = ""  # good or failed
+    failing_since: datetime | None = None
+    stale: bool = False
+    unread: list[str] = []
+
+
+def start_telling(warehouse: Warehouse, source: Source) -> Told:
+    """Only the newest visit can be news, and only if it began after the file's last edit."""
+    status = source.path.stat()
+    # A file that is moved or copied into place can keep an old modification time.
+    since = datetime.fromtimestamp(max(status.st_mtime, status.st_ctime), UTC)
+    earlier = [visit["observed_at"] for visit in _visits(warehouse, source, since)]
+    return Told(since, (max([since, *earlier]), ""))
+
+
+class News:
+    """Reading the news moves `told` forward."""
+
+    def __init__(self, warehouse: Warehouse, source: Source, rules: list[Rule], told: Told) -> None:
+        self._warehouse = warehouse
+        self._source = source
+        self._rules = rules
+        self._events = {rule.event for rule in rules}
+        self._told = told
+
+    def read(self, now: datetime) -> list[Digest]:
+        told = self._told
+        visits = _visits(self._warehouse, self._source, told.good_visit[0])
+        live = [visit for visit in visits if visit["live"] and visit["observed_at"] >= told.since]
+        last_good = visits[0]["last_good"] if visits else None
+        schedule = self._source.options.schedule
+        stale = is_stale(schedule, max(last_good or told.since, told.since), now)
+        digests = []
+        for visit in live:
+            place = (visit["observed_at"], visit["visit"])
+            if visit["status"] != "failed" and place > told.good_visit:
+                digests.append(self._good_visit(visit, stale))
+                told.good_visit = place
+        if live:
+            told.newest_visit = live[-1]["visit"]
+        failed = live[-1] if live and live[-1]["status"] == "failed" else None
+        digests.append(self._troubles(failed, stale, last_good))
+        return [digest for digest in digests if digest.sections]
+
+    def _good_visit(self, visit: Row, stale: bool) -> Digest:
+        told = self._told
+        sections = change_sections(self._warehouse, self._source, visit, self._rules)
+        unread = self._newly_unread(visit)
+        mended = told.failing_since is not None and visit["observed_at"] >= told.failing_since
+        if mended or (told.stale and not stale and told.failing_since is None):
+            sections.append(Section("working again", []))
+            told.failing_since = None
+        footer = f"Visit of {show_time(visit['observed_at'])}"
+        told.stale = told.stale and stale
+        return Digest(self._source.name, sections + unread, footer, "warning" if unread else "info")
+
+    def _newly_unread(self, visit: Row) -> list[Section]:
+        """A rule on a field that cannot be read would otherwise stay silent for ever."""
+        watched = {rule.field for rule in self._rules} if "failing" in self._events else set()
+        unread = {name: why for name, why in visit["unread"].items() if name in watched}
+        fresh = [name for name in unread if name not in self._told.unread]
+        self._told.unread = sorted(unread)
+        items = [clip(f"{name}: {unread[name]}", MESSAGE_LENGTH) for name in fresh]
+        return [Section("not extracted", items, len(items))] if items else []
+
+    def _troubles(self, failed: Row | None, stale: bool, last_good: datetime | None) -> Digest:
+        told, sections = self._told, []
+        if failed and "failing" in self._events and told.failing_since is None:
+            told.failing_since = failed["observed_at"]
+            why = f"The visit of {show_time(failed['observed_at'])} failed: {failed['message']}"
+            sections.append(Section("failing", [clip(why, MESSAGE_LENGTH)]))
+        if stale and "stale" in self._events and not told.stale:
+            missed = "two scheduled times" if self._source.options.schedule else "two days"
+            sections.append(Section("stale", [f"No good visit for {missed} in a row."]))
+        told.stale = stale and "stale" in self._events
+        footer = f"Last good visit: {show_time(last_good) if last_good else 'none yet'}"
+        return Digest(self._source.name, sections, footer, "failure" if failed else "warning")
+
+
+def _visits(warehouse: Warehouse, source: Source, since: datetime) -> list[Row]:
+    """Those from `since` on, oldest first, and always the newest."""
+    return warehouse.query(VISITS, [source.name, since])

@@ -1,0 +1,98 @@
+"""A source's alert state: what was told, and what waits for each address.
+
+Addresses are filed under a hash, so the file holds no secret even if the source file does.
+"""
+
+import hashlib
+import os
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from extraction_pipeline.alerts.digest import Digest
+from extraction_pipeline.alerts.news import Told
+from extraction_pipeline.errors import NewerFormatError, PipelineError
+from extraction_pipeline.settings import Settings
+
+FORMAT_VERSION = 1
+FIRST_WAIT, LONGEST_WAIT = timedelta(minutes=1), timedelta(hours=1)
+MAX_AGE = timedelta(days=7)
+MAX_WAITING = 200  # for one address
+
+
+class Letter(Struct):
+    written_at: datetime
+    digest: Digest
+
+
+class Queue(Struct):
+    letters: list[Letter] = []  # oldest first
+    failures: int = 0  # in a row
+    retry_at: datetime | None = None
+    problem: str = ""
+
+    def delivered(self) -> None:
+        del self.letters[0]
+        self.failures, self.retry_at, self.problem = 0, None, ""
+
+    def failed(self, problem: str, now: datetime) -> int:
+        """Set the next try, and return how many letters were given up."""
+        self.retry_at = now + min(FIRST_WAIT * 2 ** min(self.failures, 10), LONGEST_WAIT)
+        self.failures += 1
+        self.problem = problem
+        before = len(self.letters)
+        young = [letter for letter in self.letters if now - letter.written_at < MAX_AGE]
+        self.letters = young[-MAX_WAITING:]
+        return before - len(self.letters)
+
+
+class Outbox(Struct):
+    told: Told
+    queues: dict[str, Queue] = {}
+    format_version: int = FORMAT_VERSION
+
+    def queues_of(self, addresses: Sequence[str]) -> dict[str, Queue]:
+        """An address that replaces another takes over its letters, as when a typo is mended."""
+        names = {hashlib.sha256(each.encode()).hexdigest()[:16]: each for each in addresses}
+        orphans = (queue for name, queue in list(self.queues.items()) if name not in names)
+        self.queues = {
+            name: self.queues.get(name) or Queue(next(orphans, Queue()).letters) for name in names
+        }
+        return {names[name]: queue for name, queue in self.queues.items()}
+
+
+class _Stamp(Struct):
+    format_version: int
+
+
+def outbox_path(settings: Settings, source: str) -> Path:
+    return settings.state / "alerts" / f"{source}.json"
+
+
+def load_outbox(path: Path) -> Outbox | None:
+    try:
+        content = path.read_bytes()
+        found = msgspec.json.decode(content, type=_Stamp).format_version
+        if found > FORMAT_VERSION:
+            raise NewerFormatError(path, found, FORMAT_VERSION)
+        return msgspec.json.decode(content, type=Outbox)
+    except FileNotFoundError:
+        return None
+    except msgspec.DecodeError:
+        raise PipelineError(f"{path} is damaged. Delete it, and alerts start afresh.") from None
+
+
+def save_outbox(path: Path, outbox: Outbox) -> None:
+    """In one step, whenever the writer dies. Needs the lock."""
+    content = msgspec.json.encode(outbox)
+    if path.exists() and path.read_bytes() == content:
+        return
+    partial = path.with_name(f".{path.name}.partial")
+    with partial.open("wb") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+    partial.replace(path)

@@ -1,0 +1,128 @@
+"""From new visits to delivered digests."""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from datetime import UTC, datetime
+from functools import partial
+from pathlib import Path
+
+from extraction_pipeline.alerts.delivery import address_name, deliver, open_service
+from extraction_pipeline.alerts.labels import counted
+from extraction_pipeline.alerts.news import News, start_telling
+from extraction_pipeline.alerts.outbox import (
+    Letter,
+    Outbox,
+    Queue,
+    load_outbox,
+    outbox_path,
+    save_outbox,
+)
+from extraction_pipeline.errors import PipelineError, SourceError
+from extraction_pipeline.history import Warehouse
+from extraction_pipeline.settings import Settings
+from extraction_pipeline.sources import Source
+from extraction_pipeline.sources.alert_rules import AlertOptions, Rule, RuleError, resolve_rules
+
+PATIENCE = 120  # seconds to wait for another process that is sending this source's alerts
+
+
+def send_alerts(settings: Settings, source: Source, now: datetime | None = None) -> list[str]:
+    """Write digests of what is new, and deliver those that are due. Returns warnings.
+
+    Call it after every commit, and now and then in between, from any number of processes.
+    """
+    path, options = outbox_path(settings, source.name), source.options.alerts
+    if options is None:
+        # What happens while alerts are off must not be sent when they come on again.
+        with suppress(OSError):
+            path.unlink()
+        return []
+    from filelock import FileLock, Timeout
+
+    warnings: list[str] = []
+    try:
+        with FileLock(path.with_suffix(".lock")).acquire(PATIENCE, poll_interval=0.02):
+            warnings.extend(_send(Warehouse(settings), source, options, path, now))
+    except Timeout:
+        warnings.append("Another process is still sending alerts. New ones go out next time.")
+    except (PipelineError, OSError) as error:
+        warnings.append(f"Alerts were not sent: {error}")
+    return [f"{source.name}: {warning}" for warning in warnings]
+
+
+def check_alerts(source: Source) -> str:
+    """Say what is set up, or raise PipelineError with the mend. Sends nothing."""
+    options = source.options.alerts
+    if options is None:
+        return "no alerts"
+    services, problems = [], []
+    for number, address in enumerate(options.to, 1):
+        try:
+            services.append(str(open_service(address).service_name))
+        except PipelineError as error:
+            problems.append(f"{source.path}: alerts to {address_name(address, number)}: {error}")
+    if problems:
+        raise SourceError("\n".join(problems))
+    rules = ", ".join(rule.text for rule in _rules(source, options))
+    return f"alerts by {', '.join(services)} on: {rules}"
+
+
+def undelivered(settings: Settings, source: Source) -> str:
+    """A sentence on the digests that could not be delivered, or nothing."""
+    if source.options.alerts is None:
+        return ""
+    try:
+        outbox = load_outbox(outbox_path(settings, source.name))
+    except (PipelineError, OSError) as error:
+        return f"Alerts are not sent: {error}"
+    stuck = [queue for queue in outbox.queues.values() if queue.problem] if outbox else []
+    if not stuck:
+        return ""
+    waiting = sum(len(queue.letters) for queue in stuck)
+    return f"{counted(waiting, 'alert') if waiting else 'Alerts'} not delivered. {stuck[0].problem}"
+
+
+def _send(
+    warehouse: Warehouse, source: Source, options: AlertOptions, path: Path, now: datetime | None
+) -> Iterator[str]:
+    now = now or datetime.now(UTC)
+    outbox = load_outbox(path) or Outbox(start_telling(warehouse, source))
+    seen = outbox.told.newest_visit
+    digests = News(warehouse, source, _rules(source, options), outbox.told).read(now)
+    queues = outbox.queues_of(options.to)
+    for queue in queues.values():
+        queue.letters += [Letter(now, digest) for digest in digests]
+    # One write holds both the letters and the fact that they are written, so none is written twice.
+    save = partial(save_outbox, path, outbox)
+    save()
+    # With no daemon, a visit is the only occasion to try again, so it overrules the backoff.
+    visited = outbox.told.newest_visit != seen
+    for address, queue in queues.items():
+        if visited or queue.retry_at is None or queue.retry_at <= now:
+            name = address_name(address, options.to.index(address) + 1)
+            yield from _drain(address, name, queue, now, save)
+
+
+def _drain(
+    address: str, name: str, queue: Queue, now: datetime, save: Callable[[], None]
+) -> Iterator[str]:
+    """Deliver in order, up to the first failure."""
+    while queue.letters:
+        try:
+            deliver(address, queue.letters[0].digest)
+        except PipelineError as error:
+            lost = queue.failed(str(error), now)
+            save()
+            fate = f"{counted(len(queue.letters), 'alert')} will be tried again"
+            fate += f", and {lost} waited too long and will not." if lost else "."
+            yield f"An alert to {name} was not delivered. {error} {fate}"
+            return
+        queue.delivered()
+        save()
+
+
+def _rules(source: Source, options: AlertOptions) -> list[Rule]:
+    try:
+        return resolve_rules(options, source.table.fields)
+    except RuleError as error:
+        raise SourceError(f"{source.path}: {error}") from None

@@ -1,0 +1,160 @@
+"""Each source's state, and what is wrong with it."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
+from typing import Any, Literal
+
+from extraction_pipeline.alerts import undelivered
+from extraction_pipeline.alerts.labels import clip, counted
+from extraction_pipeline.history import Warehouse
+from extraction_pipeline.settings import Settings
+from extraction_pipeline.sources import Source, load_sources
+from extraction_pipeline.sources.schedules import is_stale
+
+Row = dict[str, Any]
+# From worst to best.
+State = Literal["broken", "failing", "stale", "partial", "not run", "ok"]
+
+RECENT_VISITS = 30
+TOTALS_PERIOD = timedelta(days=30)
+NOTE_LENGTH = 500
+# The recent visits, and the last good one however long ago it was.
+VISITS = """
+    SELECT * FROM snapshots WHERE source IN (SELECT unnest(?::VARCHAR[]))
+    QUALIFY row_number() OVER (PARTITION BY source ORDER BY observed_at DESC, visit DESC) <= ?
+        OR version = max(version) OVER (PARTITION BY source)
+    ORDER BY observed_at, visit
+"""
+TOTALS = """
+    FROM (
+        SELECT source, count(DISTINCT (visit, field)) AS repairs FROM repairs
+        WHERE observed_at >= $1 GROUP BY source
+    ) FULL JOIN (
+        SELECT source, sum(input_tokens + output_tokens)::BIGINT AS tokens, sum(cost) AS spend,
+            count(*) FILTER (cost IS NULL AND input_tokens > 0) AS unpriced
+        FROM llm_calls WHERE called_at >= $1 AND NOT cached GROUP BY source
+    ) USING (source)
+"""
+REJECTIONS = """
+    SELECT source, count(*) AS count, min({'path': path, 'reason': reason}) AS first FROM rejections
+    SEMI JOIN (SELECT unnest(?::VARCHAR[]) AS source, unnest(?::VARCHAR[]) AS visit)
+        USING (source, visit)
+    GROUP BY source
+"""
+
+
+@dataclass
+class Health:
+    name: str
+    source: Source | None  # None if its file is broken
+    visits: list[Row]  # oldest first
+    state: State = "ok"
+    notes: list[str] = field(default_factory=list)
+    repairs: int = 0
+    tokens: int = 0
+    spend: float | None = 0.0  # None if only models of unknown price were used
+
+    @property
+    def last_good(self) -> Row | None:
+        return next((visit for visit in reversed(self.visits) if visit["status"] != "failed"), None)
+
+    @property
+    def unread(self) -> dict[str, str]:
+        return self.last_good["unread"] if self.last_good else {}
+
+    @property
+    def changes(self) -> int | None:
+        good = self.last_good
+        return good["added"] + good["changed"] + good["removed"] if good else None
+
+    @property
+    def fast_path(self) -> float | None:
+        """The share of the last good visit's pages that were read with no model."""
+        if not (good := self.last_good):
+            return None
+        fast = good["fast_pages"] + good["unchanged_pages"]
+        read = fast + good["model_pages"]
+        return fast / read if read else None
+
+
+def source_status(settings: Settings, names: Sequence[str] = ()) -> list[Row]:
+    """One flat row of plain JSON for each source."""
+    return [_row(health) for health in read_health(settings, names, datetime.now(UTC))]
+
+
+def read_health(settings: Settings, names: Sequence[str], now: datetime) -> list[Health]:
+    """In the order of the sources' names."""
+    sources, broken = load_sources(settings, names)
+    files: dict[str, Source | None] = {each.name: each for each in sources}
+    files |= dict.fromkeys(each.name for each in broken)
+    errors = {each.name: each.error for each in broken}
+    warehouse, visits = Warehouse(settings), defaultdict(list)
+    for visit in warehouse.query(VISITS, [list(files), RECENT_VISITS]):
+        visits[visit["source"]].append(visit)
+    found = {name: Health(name, files[name], visits[name]) for name in sorted(files)}
+    for name, health in found.items():
+        health.state, why = ("broken", errors[name]) if name in errors else _judge(health, now)
+        alerts = undelivered(settings, health.source) if health.source else ""
+        notes = (why, _held_removals(health), alerts)
+        health.notes = [clip(note, NOTE_LENGTH) for note in notes if note]
+    _add_rejections(warehouse, found)
+    _add_totals(warehouse, found, now)
+    return list(found.values())
+
+
+def _judge(health: Health, now: datetime) -> tuple[State, str]:
+    good = health.last_good
+    if not health.visits:
+        return "not run", f"Visit it with `run {health.name}`."
+    if good is None or good is not health.visits[-1]:
+        return "failing", f"The last visit failed: {health.visits[-1]['message']}"
+    schedule = health.source.options.schedule if health.source else None
+    if is_stale(schedule, good["observed_at"], now):
+        if schedule:
+            return "stale", "Two scheduled visits are missing. Schedules fire only while `ui` runs."
+        return "stale", f"No visit for two days. Use `run {health.name}`, or add a `schedule`."
+    if good["status"] == "incomplete":
+        return "partial", f"The last visit was incomplete, so it removed nothing: {good['message']}"
+    return "partial" if health.unread else "ok", good["message"]
+
+
+def _held_removals(health: Health) -> str:
+    held = health.last_good["held_removals"] if health.last_good else 0
+    return f"{counted(held, 'missing record')} kept until a later visit confirms." if held else ""
+
+
+def _add_rejections(warehouse: Warehouse, found: dict[str, Health]) -> None:
+    visits = {name: each.last_good["visit"] for name, each in found.items() if each.last_good}
+    for row in warehouse.query(REJECTIONS, [list(visits), list(visits.values())]):
+        first = f"{row['first']['path'] or 'a record'}: {row['first']['reason']}"
+        note = f"{counted(row['count'], 'value')} dropped, such as {first}"
+        found[row["source"]].notes.append(clip(note, NOTE_LENGTH))
+
+
+def _add_totals(warehouse: Warehouse, found: dict[str, Health], now: datetime) -> None:
+    for row in warehouse.query(TOTALS, [now - TOTALS_PERIOD]):
+        if health := found.get(row["source"]):
+            health.repairs, health.tokens = row["repairs"] or 0, row["tokens"] or 0
+            health.spend = row["spend"] or (None if row["unpriced"] else 0.0)
+
+
+def _row(health: Health) -> Row:
+    good, share = health.last_good, health.fast_path
+    notes = [*health.notes]
+    if unread := health.unread:
+        first = clip(next(iter(unread.values())), NOTE_LENGTH)
+        notes.append(f"Not extracted: {', '.join(unread)} ({first})")
+    return {
+        "source": health.name,
+        "state": health.state,
+        "last_good": good["observed_at"].isoformat(timespec="seconds") if good else None,
+        "records": good["records"] if good else None,
+        "changes": health.changes,
+        "fast_path": None if share is None else round(share, 3),
+        "repairs": health.repairs,
+        "tokens": health.tokens,
+        "spend": None if health.spend is None else round(health.spend, 6),
+        "note": " ".join(note if note[-1] in ".?…" else f"{note}." for note in notes),
+    }
