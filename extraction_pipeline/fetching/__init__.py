@@ -3,8 +3,10 @@
 from extraction_pipeline.fetching.browser import check_browser
 from extraction_pipeline.fetching.crawler import crawl
 from extraction_pipeline.fetching.health import diagnose
+from extraction_pipeline.fetching.importing import import_pages
 from extraction_pipeline.fetching.launching import find_browser
 from extraction_pipeline.fetching.pages import Crawl, Outcome, Page, Probe, open_page
+from extraction_pipeline.fetching.signing_in import save_login
 
 __all__ = [
     "Crawl",
@@ -15,5 +17,7 @@ __all__ = [
     "crawl",
     "diagnose",
     "find_browser",
+    "import_pages",
     "open_page",
+    "save_login",
 ]

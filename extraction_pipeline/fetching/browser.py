@@ -31,7 +31,7 @@ if TYPE_CHECKING:
     from playwright import async_api as playwright
 
 MAX_TABS = 6
-CLOSING_SECONDS = 10
+CLOSING_SECONDS = 3
 
 
 class Browser:

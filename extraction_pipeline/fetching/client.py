@@ -12,12 +12,11 @@ from extraction_pipeline.fetching.access import Access
 from extraction_pipeline.fetching.addresses import Addresses
 from extraction_pipeline.fetching.manners import Manners, NoAnswer, http_time
 from extraction_pipeline.fetching.pages import Page, PageError
-from extraction_pipeline.fetching.replies import Reply
+from extraction_pipeline.fetching.replies import REDIRECTS, Reply
 from extraction_pipeline.fetching.secrets import without_userinfo
 from extraction_pipeline.fetching.targets import web_address
 from extraction_pipeline.sources.fetch_options import FetchOptions
 
-REDIRECTS = frozenset({301, 302, 303, 307, 308})
 ACCEPT = "text/html,application/xhtml+xml,application/xml;q=0.9,*/*;q=0.8"
 # Last-Modified counts whole seconds, so it cannot vouch for a page that changed just now.
 SETTLED_SECONDS = 2

@@ -24,9 +24,11 @@ from extraction_pipeline.fetching.targets import (
     Target,
     Via,
     expand,
+    is_numbered_past_last,
     listed_targets,
     numbered,
     page_number,
+    sitemap_files,
     web_address,
 )
 from extraction_pipeline.settings import Settings
@@ -55,9 +57,7 @@ def crawl(
     """
     day, shard = day or datetime.now(UTC).date(), shard or (0, 1)
     listed = listed_targets(source, day)
-    sitemaps = [
-        target for entry in source.options.sitemaps for target in expand(source, entry, day)
-    ]
+    sitemaps = sitemap_files(source, day)
     teaching = [
         _example(source, url, role, day) for role, urls in (examples or {}).items() for url in urls
     ]
@@ -212,9 +212,7 @@ class Crawler:
     def _further_page(self, target: Target, fetched: Fetched) -> Target | None:
         position = target.position + 1
         if target.template:
-            paginate = self._source.options.paginate
-            last = paginate.last if paginate else None
-            if last is not None and page_number(self._source, position) > last:
+            if is_numbered_past_last(self._source, position):
                 return None
             return numbered(self._source, target.template, position, target.listing)
         if not self._next:

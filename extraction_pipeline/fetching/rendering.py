@@ -96,9 +96,15 @@ class Renderer:
 
     async def _render(self, target: Target) -> Fetched:
         try:
-            return await self._fetcher.file(target, await self._browser.render(target))
+            reply = await self._browser.render(target)
         except PageError as error:
             return self._fetcher.failure(target, error)
+        fetched = await self._fetcher.file(target, reply)
+        page = fetched.page
+        # Most pages lose a side request now and then, which matters only if they show no data.
+        if reply.lost and page.outcome == "ok" and await asyncio.to_thread(self._is_bare, fetched):
+            page.outcome, page.reason = "failed", f"its scripts could not load data ({reply.lost})"
+        return fetched
 
     def _outline(self, fetched: Fetched) -> Outline | None:
         try:
@@ -110,6 +116,12 @@ class Renderer:
     def _is_shell(self, fetched: Fetched) -> bool:
         outline = self._outline(fetched)
         return outline is not None and outline.is_script_shell
+
+    def _is_bare(self, fetched: Fetched) -> bool:
+        if not (outline := self._outline(fetched)):
+            return False
+        has_data = self._probe.has_data(self._fetcher.document(fetched), fetched.page.role)
+        return outline.is_script_shell if has_data is None else not has_data
 
     def _lacks_data(self, plain: Fetched, habit: Habit) -> bool:
         """Whether rendering could help."""

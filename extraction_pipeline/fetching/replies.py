@@ -6,6 +6,8 @@ from urllib.parse import urlsplit
 from extraction_pipeline.documents import Kind
 from extraction_pipeline.fetching.pages import PageError
 
+REDIRECTS = frozenset({301, 302, 303, 307, 308})
+
 
 @dataclass(slots=True)
 class Reply:
@@ -19,7 +21,13 @@ class Reply:
     retry_after: str = ""
     private: bool = False  # from a private address, so it may link to others
     rendered: bool = False
+    lost: str = ""  # how a request failed that the page made for its data
     cut_short: str = ""  # why scrolling or clicking for more did not reach the end
+
+    @property
+    def is_page(self) -> bool:
+        """As opposed to a style sheet, a script or a picture."""
+        return self.media_type.endswith(("html", "xhtml+xml", "markdown", "/plain"))
 
     @property
     def kind(self) -> Kind:

@@ -8,7 +8,7 @@ from functools import cache
 from importlib.resources import files
 from typing import Any
 
-from playwright.async_api import BrowserContext, Error, Locator, Page
+from playwright.async_api import BrowserContext, Error, Locator, Page, Response
 from playwright.async_api import TimeoutError as ElementTimeout
 
 from extraction_pipeline.fetching import limits
@@ -29,7 +29,7 @@ QUIET_SECONDS = 0.25  # without a request or a change, after which a page counts
 SCROLL_QUIET_SECONDS = 0.1
 RESTLESS_SECONDS = 3  # a page that never stops changing is read after this long
 PATIENCE_SECONDS = 1.5  # for more to appear at the end of a list, or an optional element
-CLOSING_SECONDS = 5
+CLOSING_SECONDS = 3
 
 
 @cache
@@ -63,6 +63,9 @@ class Tab:
         except Error:
             if self._traffic.refusal:
                 raise self._traffic.refusal from None
+            # Chromium counts an error status without a body as a failure to load.
+            if (response := self._traffic.response) and response.status >= 400:
+                return self._as_reply(response.url, response, b"")
             raise
         finally:
             with suppress(Error, TimeoutError):
@@ -94,15 +97,19 @@ class Tab:
             raise self._traffic.refusal
         if response is None or not self._page.url.startswith("http"):
             raise NoAnswer("the browser could not load it")
+        reply = self._as_reply(self._page.url, response, body)
+        reply.cut_short, reply.lost = cut_short, self._traffic.loss
+        return reply
+
+    def _as_reply(self, address: str, response: Response, body: bytes) -> Reply:
         return Reply(
-            self._page.url,
+            address,
             response.status,
             body,
             encoding="utf-8",
             retry_after=response.headers.get("retry-after", ""),
             private=self._traffic.private,
             rendered=True,
-            cut_short=cut_short,
         )
 
     async def _take(self, number: int, step: Step) -> None:
@@ -143,7 +150,7 @@ class Tab:
 
     async def _load_all(self, paginate: Pagination) -> str:
         """Why the end was not reached, or nothing."""
-        self._traffic.lost.clear()
+        lost_before = len(self._traffic.lost)
         await self._call("noteRows")
         deadline = time.monotonic() + limits.MAX_LOADING_SECONDS
         loads = 0
@@ -151,9 +158,8 @@ class Tab:
             requests = self._traffic.data_requests
             advance = self._click(paginate.load_more) if paginate.load_more else self._scroll()
             has_moved, has_grown = await advance
-            if self._traffic.lost or self._traffic.awaits_data:
-                why = self._traffic.lost[0] if self._traffic.lost else "no answer"
-                return f"loading more failed ({why})"
+            if self._traffic.lost[lost_before:] or self._traffic.awaits_data:
+                return f"loading more failed ({self._traffic.loss})"
             if not has_moved and not has_grown:
                 return ""
             if paginate.load_more and not has_grown:

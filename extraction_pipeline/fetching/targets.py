@@ -59,6 +59,10 @@ def listed_targets(source: Source, day: date) -> list[Target]:
     return targets
 
 
+def sitemap_files(source: Source, day: date) -> list[Target]:
+    return [target for entry in source.options.sitemaps for target in expand(source, entry, day)]
+
+
 def expand(source: Source, entry: str, day: date) -> list[Target]:
     """The page or files that one entry of a source file stands for."""
     entry = DATE.sub(day.isoformat(), entry.strip())
@@ -73,6 +77,11 @@ def expand(source: Source, entry: str, day: date) -> list[Target]:
 def page_number(source: Source, position: int) -> int:
     numbers = source.options.paginate or Pagination()
     return numbers.first + position * numbers.step
+
+
+def is_numbered_past_last(source: Source, position: int) -> bool:
+    last = source.options.paginate.last if source.options.paginate else None
+    return last is not None and page_number(source, position) > last
 
 
 def numbered(source: Source, template: str, position: int, listing: int = 0) -> Target:

@@ -54,6 +54,11 @@ class Traffic:
     def awaits_data(self) -> bool:
         return any(map(self._is_data, self._open))
 
+    @property
+    def loss(self) -> str:
+        """What became of the last request for data that failed or is still open."""
+        return "no answer" if self.awaits_data else "".join(self.lost[-1:])
+
     def _started(self, request: Request) -> None:
         self.data_requests += self._is_data(request)
         if request.resource_type in AWAITED:

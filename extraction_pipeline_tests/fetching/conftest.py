@@ -1,16 +1,20 @@
 import json
+import os
 import socket
+import subprocess
 import tempfile
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 from aiohttp.resolver import ThreadedResolver
 
 from extraction_pipeline.archive import Archive
-from extraction_pipeline.fetching import addresses, crawl, hosts, manners, open_page
+from extraction_pipeline.fetching import addresses, crawl, find_browser, hosts, manners, open_page
+from extraction_pipeline.fetching.launching import QUIET_FLAGS
 from extraction_pipeline.settings import Settings
 from extraction_pipeline.sources import load_source
-from extraction_pipeline_tests.fetching.sites import Site
+from extraction_pipeline_tests.fetching.sites import Site, wait_until
 
 
 class CardProbe:
@@ -78,6 +82,26 @@ def isolated_hosts(tmp_path, monkeypatch):
 @pytest.fixture
 def visit(tmp_path):
     return Visitor(tmp_path / "data")
+
+
+@pytest.fixture(scope="session")
+def chromium():
+    return find_browser(Settings(Path())) or pytest.skip("needs Chromium")
+
+
+@pytest.fixture(scope="module")
+def cdp_endpoint(chromium, tmp_path_factory):
+    profile = tmp_path_factory.mktemp("profile")
+    flags = [*QUIET_FLAGS, "--headless", "--remote-debugging-port=0", f"--user-data-dir={profile}"]
+    if hasattr(os, "geteuid") and os.geteuid() == 0:
+        flags.append("--no-sandbox")
+    with subprocess.Popen([chromium, *flags], stderr=subprocess.DEVNULL) as browser:
+        try:
+            note = profile / "DevToolsActivePort"
+            wait_until(lambda: note.exists() and "\n" in note.read_text())
+            yield f"http://127.0.0.1:{note.read_text().split()[0]}"
+        finally:
+            browser.terminate()
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
 """A scripted web site on loopback, and pages to put on it."""
 
+import json
 import threading
 import time
 from dataclasses import dataclass, field
@@ -36,6 +37,19 @@ def cards(*names):
 
 def listing(*names, after=""):
     return html(f"<nav>Home</nav><h1>Kettles</h1><ul>{cards(*names)}</ul>{after}")
+
+
+def shell(*names):
+    """A page whose cards only its script shows."""
+    script = f"root.innerHTML = {json.dumps(cards(*names))}"
+    return html(f'<nav>Home</nav><div id="root"></div><script>{script}</script>')
+
+
+def wait_until(condition, seconds=60):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "waited in vain"
+        time.sleep(0.05)
 
 
 class Site:

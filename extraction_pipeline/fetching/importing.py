@@ -1,0 +1,158 @@
+"""Files saved pages and WARC files as past visits."""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from msgspec.structs import replace
+
+from extraction_pipeline.archive import Archive
+from extraction_pipeline.documents import Document
+from extraction_pipeline.errors import PipelineError
+from extraction_pipeline.fetching.filing import file_reply
+from extraction_pipeline.fetching.pages import Crawl, Page, PageError
+from extraction_pipeline.fetching.past_visits import Entry, as_crawl
+from extraction_pipeline.fetching.replies import REDIRECTS, Reply
+from extraction_pipeline.fetching.saved import read_saved
+from extraction_pipeline.fetching.secrets import Secrets
+from extraction_pipeline.fetching.targets import Target, listed_targets, sitemap_files, web_address
+from extraction_pipeline.fetching.warc import Capture, is_warc, read_warc
+from extraction_pipeline.sources import Source
+from extraction_pipeline.values import clean_url
+
+VISIT_GAP = timedelta(hours=1)  # captures further apart belong to different visits
+SAME_MOMENT = timedelta(minutes=1)
+
+
+def import_pages(
+    source: Source, archive: Archive, paths: list[Path], at: datetime | None
+) -> Iterator[tuple[datetime, Crawl]]:
+    """The visits that the files hold, oldest first.
+
+    A WARC has its own times. A saved page is filed under `at`, or else the file's time.
+    Every file is read before the first visit is given, so a bad one imports nothing.
+    """
+    importer = Importer(source, archive)
+    for path in paths:
+        if is_warc(path):
+            importer.add_warc(path)
+        else:
+            importer.add_file(path, at and at.replace(tzinfo=at.tzinfo or UTC))
+    visits = [
+        (moment, as_crawl(source, archive, moment, found)) for moment, found in importer.visits()
+    ]
+    visits = [(moment, crawled) for moment, crawled in visits if crawled.pages]
+    if not visits:
+        raise PipelineError(
+            f"No page of the source {source.name} is in {', '.join(map(str, paths[:3]))}. "
+            "Add the pages' addresses to its `urls`."
+        )
+    if visits[-1][0] > datetime.now(UTC) + SAME_MOMENT:
+        raise PipelineError(f"{visits[-1][0]:%Y-%m-%d %H:%M} UTC is in the future. Mend the time.")
+    yield from visits
+
+
+class Importer:
+    def __init__(self, source: Source, archive: Archive) -> None:
+        self._source, self._archive = source, archive
+        today = datetime.now(UTC).date()
+        self._listed = listed_targets(source, today)
+        on_the_web = [t for t in (*self._listed, *sitemap_files(source, today)) if t.address]
+        self._hosts = {urlsplit(target.address).netloc for target in on_the_web}
+        self._secrets = Secrets([t.url for t in on_the_web], [t.address for t in on_the_web])
+        self._entries: list[Entry] = []
+        self._by_payload: dict[str, Page] = {}
+
+    def add_warc(self, path: Path) -> None:
+        for capture in read_warc(path, lambda address: urlsplit(address).netloc in self._hosts):
+            self._add(capture, clean_url(capture.address))
+
+    def add_file(self, path: Path, at: datetime | None) -> None:
+        try:
+            reply = read_saved(path)
+            target = self._page_of(path, reply)
+        except PageError as error:
+            raise PipelineError(f"{path} {error}.") from None
+        moment = at or datetime.fromtimestamp(path.stat().st_mtime, UTC)
+        reply.address = reply.address or target.address
+        self._add(Capture(target.address, moment, reply), target.identity)
+
+    def visits(self) -> Iterator[tuple[datetime, dict[str, Entry]]]:
+        visit: dict[str, Entry] = {}
+        started = latest = datetime.min.replace(tzinfo=UTC)
+        for entry in sorted(self._entries, key=lambda entry: entry.at):
+            if entry.at - latest > VISIT_GAP or _is_a_new_look(visit.get(entry.identity), entry):
+                if entry.at == started:
+                    raise PipelineError(
+                        f"Two versions of {entry.page.url or entry.identity} have the same time. "
+                        "Import them one by one, each with its own time."
+                    )
+                if visit:
+                    yield started, visit
+                visit, started = {}, entry.at
+            visit[entry.identity], latest = entry, entry.at
+        if visit:
+            yield started, visit
+
+    def _add(self, capture: Capture, identity: str) -> None:
+        page = Page(self._secrets.hide(clean_url(capture.address)), fetched_at=capture.at)
+        entry, reply = Entry(identity, capture.at, page), capture.reply
+        if isinstance(reply, PageError):
+            page.outcome, page.reason = reply.outcome, str(reply)
+        elif reply.status in REDIRECTS:
+            entry.leads_to = reply.address
+            self._hosts.add(urlsplit(reply.address).netloc)
+        elif not reply.is_page:
+            return
+        elif not capture.is_revisit:
+            file_reply(page, "", reply, self._source, self._archive, self._secrets)
+            self._by_payload[capture.payload] = page
+        elif capture.payload and (first := self._by_payload.get(capture.payload)):
+            entry.page = replace(first, url=page.url, final_url="", fetched_at=capture.at)
+        else:
+            page.outcome, page.reason = "failed", "is in an earlier WARC file; import both together"
+        self._entries.append(entry)
+
+    def _page_of(self, path: Path, reply: Reply) -> Target:
+        """Which of the source's pages a saved file is."""
+        files = [target for target in self._listed if target.path]
+        same = [t for t in files if t.path and t.path.samefile(path)]
+        same = same or [t for t in files if t.path and t.path.name == path.name]
+        if len(same) == 1:
+            return same[0]
+        options = self._source.options
+        has_others = options.follow or options.paginate or options.sitemaps
+        only = self._listed[0] if len(self._listed) == 1 else None
+        is_alone = only and not has_others and not only.template
+        address = reply.address or (None if is_alone else _own_address(reply))
+        if address and urlsplit(address).netloc in self._hosts:
+            return Target(address, address)
+        if only and not (address and only.address):
+            return only
+        raise PageError(
+            "failed",
+            f"was saved from {address}, which the source does not list; add it to `urls`"
+            if address
+            else "does not tell which page it is; add the file to `urls`, or import a WARC",
+        )
+
+
+def _own_address(reply: Reply) -> str | None:
+    try:
+        tree = Document(reply.body, encoding=reply.encoding).tree
+    except PipelineError as error:
+        raise PageError("refused", str(error)) from None
+    node = tree.css_first('link[rel=canonical], meta[property="og:url"]')
+    return (
+        web_address(node.attributes.get("href") or node.attributes.get("content") or "")
+        if node
+        else None
+    )
+
+
+def _is_a_new_look(earlier: Entry | None, entry: Entry) -> bool:
+    """As opposed to a retry, or the same page reached twice."""
+    if earlier is None or earlier.leads_to or earlier.page.outcome not in ("ok", "gone"):
+        return False
+    return earlier.page.digest != entry.page.digest or entry.at - earlier.at > SAME_MOMENT

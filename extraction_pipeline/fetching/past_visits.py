@@ -1,0 +1,119 @@
+"""Arranges imported pages as the visit that a crawl would have made of them."""
+
+import re
+from dataclasses import dataclass
+from datetime import datetime
+
+from msgspec.structs import replace
+
+from extraction_pipeline.archive import Archive
+from extraction_pipeline.errors import PipelineError
+from extraction_pipeline.fetching import limits
+from extraction_pipeline.fetching.filing import spoils_visit, summarize
+from extraction_pipeline.fetching.health import judge_redirect
+from extraction_pipeline.fetching.pages import Crawl, Page, open_page
+from extraction_pipeline.fetching.pagination import find_next, next_selector
+from extraction_pipeline.fetching.targets import (
+    Target,
+    is_numbered_past_last,
+    listed_targets,
+    numbered,
+)
+from extraction_pipeline.sources import Role, Source
+from extraction_pipeline.values import clean_url
+
+MISSING = "is not among the imported pages, so this visit removes nothing"
+
+
+@dataclass
+class Entry:
+    """One imported page, or a redirect."""
+
+    identity: str
+    at: datetime
+    page: Page
+    leads_to: str = ""
+
+
+def as_crawl(source: Source, archive: Archive, at: datetime, entries: dict[str, Entry]) -> Crawl:
+    visit = PastVisit(source, archive, entries)
+    for target in listed_targets(source, at.date()):
+        visit.add_listing(target)
+    options = source.options
+    if options.sitemaps:
+        visit.add_rest("main", options.url_pattern or "")
+    if options.follow:
+        visit.add_rest("detail", "")
+    problems = summarize([page for page in visit.pages if spoils_visit(page, source)] + visit.gaps)
+    if options.sitemaps or (options.paginate and options.paginate.in_browser):
+        problems.append("Imported pages cannot show that none is missing, so nothing is removed")
+    return Crawl(visit.pages, not problems, problems)
+
+
+class PastVisit:
+    def __init__(self, source: Source, archive: Archive, entries: dict[str, Entry]) -> None:
+        self.pages: list[Page] = []
+        self.gaps: list[Page] = []
+        self._source, self._archive, self._entries = source, archive, entries
+        self._next = next_selector(source)
+        self._asked: set[str] = set()
+        self._reached: set[str] = set()
+
+    def add_listing(self, target: Target | None) -> None:
+        while target and target.identity not in self._asked:
+            if not (page := self._find(target)):
+                self.gaps.append(Page(target.url, reason=MISSING))
+                return
+            if target.via == "number" and page.outcome == "gone":
+                return
+            self.pages.append(page)
+            try:
+                target = self._after(target, page) if page.outcome == "ok" else None
+            except PipelineError as error:
+                self.gaps.append(Page(page.url, reason=str(error)))
+                return
+
+    def add_rest(self, role: Role, pattern: str) -> None:
+        """Redirects go first, so that a page is filed under the address that linked to it."""
+        for entry in sorted(self._entries.values(), key=lambda entry: not entry.leads_to):
+            is_free = entry.identity not in self._reached and entry.page.kind == "html"
+            if is_free and re.search(pattern, entry.page.url):
+                page = self._find(Target(entry.page.url, entry.identity, role=role))
+                self.pages += [page] if page else []
+
+    def _find(self, target: Target) -> Page | None:
+        self._asked.add(target.identity)
+        identity = target.identity
+        for _ in range(limits.MAX_REDIRECTS + 1):
+            self._reached.add(identity)
+            if not (entry := self._entries.get(identity)):
+                return None
+            if not entry.leads_to:
+                return _placed(entry.page, target)
+            identity = clean_url(entry.leads_to)
+        return None
+
+    def _after(self, target: Target, page: Page) -> Target | None:
+        position = target.position + 1
+        if target.template:
+            if is_numbered_past_last(self._source, position):
+                return None
+            return numbered(self._source, target.template, position)
+        if not self._next or not target.address:
+            return None
+        document = open_page(page, self._archive, self._source.options.context)
+        link = find_next(document, self._next, ())
+        return Target(clean_url(link), link, "next", position=position) if link else None
+
+
+def _placed(found: Page, target: Target) -> Page:
+    reached = found.final_url or found.url
+    page = replace(found, url=target.url, role=target.role, position=target.position)
+    page.final_url = "" if reached == target.url else reached
+    if (
+        page.outcome == "ok"
+        and target.address
+        and (verdict := judge_redirect(target.address, reached))
+    ):
+        page.outcome, page.reason = verdict
+    return page

@@ -1,0 +1,24 @@
+"""Crawls a data folder's source in a process of its own."""
+
+import os
+import subprocess
+import sys
+import tempfile
+
+PROGRAM = """
+import sys
+from extraction_pipeline.archive import Archive
+from extraction_pipeline.fetching import crawl
+from extraction_pipeline.settings import Settings
+from extraction_pipeline.sources import load_source
+
+settings = Settings.from_env(sys.argv[1])
+source = load_source(settings.sources / "shop.yaml")
+sys.exit(not crawl(source, settings, Archive(settings.archive), previous=None, probe=None).complete)
+"""
+
+
+def start_crawl(visit):
+    environment = {**os.environ, "TMPDIR": tempfile.gettempdir(), "EXTRACTION_BROWSER": ""}
+    command = [sys.executable, "-c", PROGRAM, str(visit.settings.data)]
+    return subprocess.Popen(command, env=environment, stderr=subprocess.DEVNULL)

@@ -1,0 +1,111 @@
+import pytest
+
+from extraction_pipeline.documents import Document
+from extraction_pipeline.fetching import diagnose
+from extraction_pipeline.fetching.health import judge_content, judge_redirect
+from extraction_pipeline_tests.fetching.sites import Answer, html, listing, redirect, shell
+
+MENU = "<nav>" + "<a href='/kettles'>Kettles and teapots</a>" * 600 + "</nav>"
+BANNER = "<div class='cookie-bar'>We use cookies <button>Accept</button></div>"
+PROSE = "<p>It boils water quickly and pours without a drip.</p>" * 40
+PRODUCT = '<script type="application/ld+json">{"@type": "Product"}</script>'
+
+
+def outcome(judge, page):
+    verdict = judge(Document(page.encode()))
+    return verdict and verdict[0]
+
+
+@pytest.mark.parametrize(
+    ("page", "expected"),
+    [
+        (html("<p>One moment</p>", "Just a moment..."), "blocked"),
+        (html("<h1>Are you a robot?</h1>"), "blocked"),
+        (html("<p>Please verify that you are human.</p><form></form>"), "blocked"),
+        (html(f"<script>{'x' * 90_000}</script>", "Access Denied | Kettle Shop"), "blocked"),
+        (html(f"{MENU}<h1><span>Page not found</span></h1>"), "soft_404"),
+        (html(f"<h1>Seite nicht gefunden</h1>{PROSE}", "404 - Seite nicht gefunden"), "soft_404"),
+        ("Not found", "soft_404"),
+        (html("<h1>Sign in</h1><input type=password>"), "login"),
+        (html("<h1>We’ll be back soon!</h1>"), "failed"),
+        (" \n", "failed"),
+    ],
+    ids=range(10),
+)
+def test_sure_signs_are_seen_while_crawling(page, expected):
+    assert outcome(judge_content, page) == expected
+
+
+@pytest.mark.parametrize(
+    ("page", "expected"),
+    [
+        (html(f"{MENU}<p>We have seen unusual traffic from your network.</p>"), "blocked"),
+        (html("<div class='g-recaptcha'></div><p>Nearly there</p>"), "blocked"),
+        (html(f"{MENU}{BANNER}"), "blocked"),
+        (html(f"{MENU}<p>Hm. The page you asked for does not exist.</p>"), "soft_404"),
+        (html(f"{MENU}<h2>Prices</h2><form><input type=password></form>"), "login"),
+        (html(f"{MENU}<h2>Something went wrong</h2>"), "failed"),
+        (shell("A"), "failed"),
+    ],
+    ids=range(7),
+)
+def test_likely_signs_count_only_for_a_page_without_data(page, expected):
+    assert outcome(judge_content, page) is None
+    assert outcome(diagnose, page) == expected
+
+
+@pytest.mark.parametrize(
+    "page",
+    [
+        listing(),
+        listing(after=f"<p>No products match.</p>{BANNER}<script>track()</script>"),
+        listing("A", after=BANNER),
+        html(f"<header><input type=password></header><h1>Kettle</h1>{BANNER}{PROSE}"),
+        html("<h1>Access Denied</h1><p>Paperback, $9.99</p>", "Access Denied"),
+        html(f"{PRODUCT}<h1>Not Found</h1>", "Not Found | Records"),
+        html(f"<h1>Just a moment</h1>{PROSE}"),
+        html("<h1>Roadster - 404</h1><p>Red</p>", "404 | Roadster"),
+        html(f"<h1>Contact</h1>{PROSE}<div class='g-recaptcha'></div>"),
+    ],
+    ids=range(9),
+)
+def test_real_pages_pass_even_when_empty_or_oddly_named(page):
+    assert outcome(diagnose, page) is None
+
+
+@pytest.mark.parametrize(
+    ("asked", "reached", "expected"),
+    [
+        ("/p/kettle", "/", "soft_404"),
+        ("/p/kettle", "/en-gb/?from=gone", "soft_404"),
+        ("/p/kettle", "/errors/404.html", "soft_404"),
+        ("/p/kettle", "/account/login?next=/p/kettle", "login"),
+        ("/p/kettle", "/captcha", "blocked"),
+        ("/p/kettle", "/p/steel-kettle", None),
+        ("/p/kettle", "/p/login-book", None),
+        ("/p/kettle", "/?p=17", None),
+        ("/", "/en/", None),
+        ("/page/1/", "/", None),
+    ],
+)
+def test_redirects_are_judged_by_where_they_lead(asked, reached, expected):
+    verdict = judge_redirect(f"https://shop.example{asked}", f"https://shop.example{reached}")
+    assert (verdict and verdict[0]) == expected
+
+
+@pytest.mark.parametrize(
+    ("middle", "expected"),
+    [
+        (Answer("No", 403), "blocked"),
+        (Answer("No", 401), "login"),
+        (html("<h1>Robot check</h1>"), "blocked"),
+        (html("<p>Not found</p>"), "soft_404"),
+        (redirect("/"), "soft_404"),
+    ],
+)
+def test_a_bad_visit_between_good_ones_fails_visibly(site, visit, middle, expected):
+    site.pages = {"/kettles": [listing("A"), middle, listing("A")], "/": listing("Z")}
+    visits = [visit(f"{site.url}/kettles") for _ in range(3)]
+    assert [crawled.pages[0].outcome for crawled in visits] == ["ok", expected, "ok"]
+    assert [crawled.complete for crawled in visits] == [True, False, True]
+    assert visits[1].pages[0].digest, "the bad page is archived too"
