@@ -23,28 +23,28 @@ def has_constraints(field: Field) -> bool:
 
 
 def check_constraints(field: Field, value: Any) -> None:
-    """On a `many` field the lengths count the list's items; all else applies to each item."""
+    """The constraints of a `many` field apply to each of its items."""
     if isinstance(value, list):
-        _check_length(field, len(value), "items")
         for item in value:
             check_constraints(field, item)
-        return
-    if value is None or isinstance(value, dict):
-        return
-    if isinstance(value, str) and not field.many:
-        _check_length(field, len(value), "characters")
-    if field.pattern and not re.search(field.pattern, str(value)):
+    elif isinstance(value, str | int | float):
+        _check_text(field, str(value))
+        _check_number(field, str(value))
+
+
+def _check_text(field: Field, text: str) -> None:
+    if field.min_length is not None and len(text) < field.min_length:
+        raise InvalidValue(f"must have at least {field.min_length} characters")
+    if field.max_length is not None and len(text) > field.max_length:
+        raise InvalidValue(f"must have at most {field.max_length} characters")
+    if field.pattern and not re.search(field.pattern, text):
         raise InvalidValue(f"must match the pattern {field.pattern}")
+
+
+def _check_number(field: Field, number: str) -> None:
     for name, holds, words in _BOUNDS:
         bound = getattr(field, name)
-        if bound is not None and not holds(Decimal(str(value)), bound):
+        if bound is not None and not holds(Decimal(number), bound):
             raise InvalidValue(f"must be {words} {bound}")
-    if field.multiple_of and Fraction(str(value)) % Fraction(field.multiple_of):
+    if field.multiple_of and Fraction(number) % Fraction(field.multiple_of):
         raise InvalidValue(f"must be a multiple of {field.multiple_of}")
-
-
-def _check_length(field: Field, length: int, unit: str) -> None:
-    if field.min_length is not None and length < field.min_length:
-        raise InvalidValue(f"must have at least {field.min_length} {unit}")
-    if field.max_length is not None and length > field.max_length:
-        raise InvalidValue(f"must have at most {field.max_length} {unit}")

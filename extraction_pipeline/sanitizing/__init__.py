@@ -1,0 +1,18 @@
+"""From raw values to valid records, keeping the most that can be trusted."""
+
+from extraction_pipeline.sanitizing.broken_json import repair_json
+from extraction_pipeline.sanitizing.cleaning import sanitize_records
+from extraction_pipeline.sanitizing.finishing import Finished, finish_records
+from extraction_pipeline.sanitizing.keys import record_key
+from extraction_pipeline.sanitizing.public import Sanitized, sanitize, to_python
+
+__all__ = [
+    "Finished",
+    "Sanitized",
+    "finish_records",
+    "record_key",
+    "repair_json",
+    "sanitize",
+    "sanitize_records",
+    "to_python",
+]

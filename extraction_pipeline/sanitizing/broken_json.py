@@ -1,0 +1,109 @@
+"""JSON as models write it: fenced, wrapped in prose, misquoted or cut short."""
+
+import json
+import re
+from typing import Any, NamedTuple
+
+from extraction_pipeline.errors import ExtractionError
+
+MAX_DEPTH = 100
+MAX_REPAIR_LENGTH = 1_000_000
+
+_THINKING = re.compile(r"\s*<think>.*?</think>", re.DOTALL)
+_FENCE = re.compile(r"```(?:json\w*)?\s*(?=[\[{])", re.IGNORECASE)
+# Not the "[1]" or "[see below]" of the prose around it.
+_OPENING = re.compile(r"\{|\[\s*(?:[\[\]{\"']|$)")
+_TOKEN = re.compile(
+    r"""(?P<text>"(?:[^"\\]|\\.)*+(?P<closed>")?|(?<=[\s\[{,:])'(?:[^'\\\n]|\\.)*+')|[\[\]{},]""",
+    re.DOTALL,
+)
+_CLOSERS = {"{": "}", "[": "]"}
+
+
+class Repaired(NamedTuple):
+    value: Any
+    cut_short: bool = False
+    lost: str = ""  # the unfinished end, which was left out
+
+
+def repair_json(text: str) -> Any:
+    """The JSON value in the text. Raises ExtractionError if there is none."""
+    return read_json(text).value
+
+
+def read_json(text: str) -> Repaired:
+    try:
+        return Repaired(json.loads(text, strict=False))
+    except (ValueError, RecursionError):
+        text = _from_opening(text)
+    end, closers = _complete_part(text)
+    value = _decode(text[:end] + closers)
+    return Repaired(value, bool(closers), text[end:].strip(" ,\n") if closers else "")
+
+
+def _from_opening(text: str) -> str:
+    if thinking := _THINKING.match(text):
+        text = text[thinking.end() :]
+    opening, fence = _OPENING.search(text), _FENCE.search(text)
+    if fence and not (opening and opening.start() == len(text) - len(text.lstrip())):
+        fenced, closing, _ = text[fence.end() :].rpartition("\n```")
+        return fenced + "\n" if closing else text[fence.end() :]
+    if not opening:
+        raise ExtractionError(f"Expected a JSON object or list, and got {text.strip()[:80]!r}.")
+    return text[opening.start() :]
+
+
+def _complete_part(text: str) -> tuple[int, str]:
+    """Where the last finished value ends, and the brackets that are still open there.
+
+    A repair library would close `"price": 12` as 12, though the text went on to say 129.
+    """
+    open_brackets: list[str] = []
+    end = 0
+    for token in _TOKEN.finditer(text):
+        mark = token[0]
+        if mark in _CLOSERS:
+            open_brackets.append(_CLOSERS[mark])
+            if len(open_brackets) > MAX_DEPTH:
+                raise ExtractionError(f"The JSON is nested more than {MAX_DEPTH} levels deep.")
+        elif mark in ("]", "}"):
+            if mark not in open_brackets:
+                continue
+            while open_brackets.pop() != mark:
+                pass
+            if not open_brackets:
+                return _end_of_values(text, token.end()), ""
+        elif token["text"]:
+            is_value = open_brackets[-1] == "]" or text[end : token.start()].rstrip()[-1:] == ":"
+            if not (is_value and (token["closed"] or mark[0] == "'")):
+                continue
+        end = token.start() if mark == "," else token.end()
+    # An unescaped quote, as in 27" screen, makes a whole text look unfinished.
+    if text.rstrip().endswith(open_brackets[0]):
+        return len(text), ""
+    return end, "".join(reversed(open_brackets))
+
+
+def _end_of_values(text: str, end: int) -> int:
+    """Objects that follow one another, as in JSON Lines, belong together."""
+    return text.rfind("}") + 1 if text[end:].lstrip(", \r\n").startswith("{") else end
+
+
+def _decode(text: str) -> Any:
+    try:
+        return json.loads(text, strict=False)
+    except (ValueError, RecursionError):
+        if len(text) > MAX_REPAIR_LENGTH:
+            raise ExtractionError(
+                f"The JSON is broken and longer than {MAX_REPAIR_LENGTH:,} characters. "
+                "Pass it in smaller parts."
+            ) from None
+    import json_repair
+
+    try:
+        if text.startswith("{") and re.search(r"\}\s*,?\s*\{", text):
+            values = json_repair.loads(f"[{text}]", skip_json_loads=True)
+            return values[0] if isinstance(values, list) and len(values) == 1 else values
+        return json_repair.loads(text, skip_json_loads=True)
+    except (ValueError, RecursionError) as error:
+        raise ExtractionError(f"The JSON is beyond repair: {error}") from None

@@ -1,0 +1,138 @@
+"""The keep-the-most rule: a fault costs the smallest part that can go without it."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from extraction_pipeline.records import Rejection, Values
+from extraction_pipeline.sanitizing.drops import Drops, child_path, shown
+from extraction_pipeline.sources import Field, Schema, currency_column
+from extraction_pipeline.values import (
+    InvalidValue,
+    Locale,
+    Parsed,
+    check_constraints,
+    parse_value,
+    read_currency,
+    same_currency,
+)
+
+
+def sanitize_records(
+    schema: Schema, raw: list[Any], locale: Locale, url: str
+) -> tuple[list[Values], list[Rejection]]:
+    """Raw records in canonical form. An invalid optional field is left out; null stays null."""
+    cleaner = Cleaner(Drops(url), locale)
+    records = []
+    for item in raw:
+        try:
+            records.append(cleaner.clean_object(schema.fields, item))
+        except InvalidValue as error:
+            cleaner.drops.add("", item, str(error))
+    return records, cleaner.drops.rejections
+
+
+def is_blank(value: object) -> bool:
+    return value is None or (isinstance(value, str) and not value.strip())
+
+
+class Cleaner:
+    """Parses raw values and checks them, at any depth."""
+
+    def __init__(self, drops: Drops, locale: Locale) -> None:
+        self.drops = drops
+        self.locale = locale
+
+    def read_scalar(self, field: Field, raw: object) -> Parsed:
+        return parse_value(field, raw, self.locale)
+
+    def clean_object(self, fields: Mapping[str, Field], raw: object, path: str = "") -> Values:
+        """Raises InvalidValue when a required field is missing or invalid."""
+        if not isinstance(raw, Mapping):
+            raise InvalidValue("is not an object")
+        values: Values = {}
+        for name, field in fields.items():
+            if field.required and is_blank(raw.get(name)):
+                raise InvalidValue(f"the required field `{name}` is missing")
+            if name not in raw:
+                continue
+            try:
+                values |= self._clean_member(name, field, raw, child_path(path, name))
+            except InvalidValue as error:
+                if field.required:
+                    fault = f"the required field `{name}` ({shown(raw[name])}): {error}"
+                    raise InvalidValue(fault) from None
+                self.drops.add(child_path(path, name), raw[name], str(error))
+        self._note_strangers(fields, raw, path)
+        return values
+
+    def _clean_member(self, name: str, field: Field, raw: Mapping[str, Any], path: str) -> Values:
+        value, currency = self._clean_value(field, raw[name], path)
+        if field.type != "price":
+            return {name: value}
+        sign = raw.get(currency_column(name))
+        if value is not None and isinstance(sign, str):
+            currency = _joint_currency([currency, self.read_sign(sign)])
+        return {name: value, currency_column(name): currency}
+
+    def read_sign(self, sign: str) -> str | None:
+        return read_currency(sign, self.locale)
+
+    def _clean_value(self, field: Field, raw: Any, path: str) -> Parsed:
+        if is_blank(raw):
+            return Parsed(None)
+        items = list(raw) if isinstance(raw, list | tuple) else [raw]
+        if field.many:
+            return self._clean_list(field, items, path)
+        return self._clean_item(field, items[0] if len(items) == 1 else raw, path)
+
+    def _clean_list(self, field: Field, items: list[Any], path: str) -> Parsed:
+        kept = []
+        for index, item in enumerate(items):
+            try:
+                kept.append(self._clean_item(field, item, child_path(path, index)))
+            except InvalidValue as error:
+                self.drops.add(child_path(path, index), item, str(error))
+        if items and not kept and not field.required:
+            raise InvalidValue("has no valid item")
+        currency = _joint_currency([item.currency for item in kept])
+        return Parsed([item.value for item in kept], currency)
+
+    def _clean_item(self, field: Field, raw: object, path: str) -> Parsed:
+        if field.fields:
+            return Parsed(self.clean_object(field.fields, raw, path))
+        parsed = self.read_scalar(field, raw)
+        check_constraints(field, parsed.value)
+        return parsed
+
+    def _note_strangers(
+        self, fields: Mapping[str, Field], raw: Mapping[Any, Any], path: str
+    ) -> None:
+        for name, value in raw.items():
+            if name in fields or is_blank(value):
+                continue
+            price = fields.get(str(name).removesuffix(currency_column("")))
+            if not price or price.type != "price":
+                self.drops.add(child_path(path, shown(name)), value, "is not a declared field")
+
+
+class Checker(Cleaner):
+    """Checks values that are canonical already. Parsed again, 1.015 could become 1015."""
+
+    def __init__(self, drops: Drops) -> None:
+        super().__init__(drops, Locale())
+
+    def read_scalar(self, field: Field, raw: object) -> Parsed:
+        if raw is None:
+            raise InvalidValue("is empty")
+        return Parsed(raw)
+
+    def read_sign(self, sign: str) -> str | None:
+        return sign
+
+
+def _joint_currency(currencies: list[str | None]) -> str | None:
+    """The most exact of the currencies, which must all fit it."""
+    exact = max(filter(None, currencies), key=str.isupper, default=None)
+    if not all(same_currency(exact, currency) for currency in currencies):
+        raise InvalidValue("names different currencies")
+    return exact

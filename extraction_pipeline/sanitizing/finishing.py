@@ -1,0 +1,93 @@
+"""The last check of a visit's records, whichever way they were extracted."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from extraction_pipeline.records import Record, Rejection, Values
+from extraction_pipeline.sanitizing.cleaning import Checker
+from extraction_pipeline.sanitizing.drops import Drops
+from extraction_pipeline.sanitizing.duplicates import merge_duplicates
+from extraction_pipeline.sanitizing.keys import record_key
+from extraction_pipeline.sanitizing.python_values import canonical_values
+from extraction_pipeline.sanitizing.user_classes import validate
+from extraction_pipeline.sources import Schema
+from extraction_pipeline.values import InvalidValue, check_constraints, has_constraints
+
+
+class Finished(NamedTuple):
+    records: list[Record]  # keyed, and unique
+    rejections: list[Rejection]
+    held_keys: set[str]  # on the page but set aside, and so not to be removed
+
+
+def finish_records(schema: Schema, records: list[Record]) -> Finished:
+    """Check and key records whose values are canonical. Only their `key` is set in place."""
+    drops, held_keys = Drops(), set[str]()
+    by_key: dict[str, Record] = {}
+    repeated: dict[str, list[Record]] = {}
+    for record in _valid_records(schema, records, drops, held_keys):
+        first = by_key.setdefault(record.key, record)
+        if first is not record:
+            repeated.setdefault(record.key, [first]).append(record)
+    held_keys = {key for key in held_keys if key not in by_key}
+    for key, group in repeated.items():
+        try:
+            by_key[key] = merge_duplicates(schema, group)
+        except InvalidValue as error:
+            drops.url = group[0].url
+            drops.add("", key, str(error))
+            held_keys.add(key)
+            del by_key[key]
+    return Finished(list(by_key.values()), drops.rejections, held_keys)
+
+
+def _valid_records(
+    schema: Schema, records: list[Record], drops: Drops, held_keys: set[str]
+) -> Iterator[Record]:
+    screen = _Screen(schema)
+    for record in records:
+        try:
+            if not screen.passes(record.values):
+                drops.url = record.url
+                record = _salvaged(schema, record, drops)
+            key = record_key(schema, record)
+            if key is None:
+                raise InvalidValue(f"has no value for its key ({', '.join(schema.key)})")
+        except InvalidValue as error:
+            drops.url = record.url
+            drops.add("", record.values, str(error))
+            if key := record_key(schema, record):
+                held_keys.add(key)
+        else:
+            record.key = key
+            yield record
+
+
+class _Screen:
+    """Lets the usual record through without copying it."""
+
+    def __init__(self, schema: Schema) -> None:
+        fields = schema.fields.items()
+        self._applies = not schema.model and not any(field.fields for _, field in fields)
+        self._required = [name for name, field in fields if field.required]
+        self._constrained = [(name, field) for name, field in fields if has_constraints(field)]
+
+    def passes(self, values: Values) -> bool:
+        for name in self._required:
+            if values.get(name) in (None, ""):
+                return False
+        try:
+            for name, field in self._constrained:
+                check_constraints(field, values.get(name))
+        except InvalidValue:
+            return False
+        return self._applies
+
+
+def _salvaged(schema: Schema, record: Record, drops: Drops) -> Record:
+    values = Checker(drops).clean_object(schema.fields, record.values)
+    if schema.model:
+        instance, values = validate(schema.model, schema.fields, values, drops)
+        values = canonical_values(schema.fields, instance, values)
+    evidence = {name: proof for name, proof in record.evidence.items() if name in values}
+    return Record(record.url, values, evidence)

@@ -1,0 +1,41 @@
+"""A record's identity: the same from visit to visit, and fit to be typed."""
+
+import json
+from typing import Any
+
+from extraction_pipeline.records import Record
+from extraction_pipeline.sources import Field, Schema
+from extraction_pipeline.values import clean_url, fold
+
+SEPARATOR = " | "
+
+
+def record_key(schema: Schema, record: Record) -> str | None:
+    """None when a required part of the key is missing, or all of its parts are."""
+    if not schema.key:
+        return clean_url(record.url)
+    if len(schema.key) == 1:
+        name = schema.key[0]
+        return _spelling(schema.fields[name], record.values.get(name)) or None
+    parts = []
+    for name in schema.key:
+        field = schema.fields[name]
+        part = _spelling(field, record.values.get(name))
+        if not part and field.required:
+            return None
+        parts.append(part.replace("\\", "\\\\").replace("|", "\\|"))
+    while parts and not parts[-1]:
+        parts.pop()
+    return SEPARATOR.join(parts) or None
+
+
+def _spelling(field: Field, value: Any) -> str:
+    if isinstance(value, str):
+        return fold(value) if field.type == "text" else value
+    if value is None:
+        return ""
+    if isinstance(value, list):
+        return json.dumps(sorted(_spelling(field, item) for item in value), ensure_ascii=False)
+    if type(value) is int:
+        return str(value)
+    return json.dumps(value, ensure_ascii=False, sort_keys=True).removesuffix(".0")

@@ -1,0 +1,97 @@
+"""`sanitize`, for data that users bring themselves."""
+
+import re
+from collections.abc import Mapping
+from typing import Any, NamedTuple
+
+from pydantic import BaseModel
+
+from extraction_pipeline.errors import ExtractionError
+from extraction_pipeline.records import Rejection, Values
+from extraction_pipeline.sanitizing.broken_json import read_json
+from extraction_pipeline.sanitizing.cleaning import Cleaner
+from extraction_pipeline.sanitizing.drops import Drops, child_path
+from extraction_pipeline.sanitizing.python_values import python_values
+from extraction_pipeline.sanitizing.user_classes import by_field_names, validate
+from extraction_pipeline.sources import Field, Schema, schema_of
+from extraction_pipeline.values import InvalidValue, Locale, Parsed, parse_value
+
+_JSON_DECIMAL = re.compile(r"-?[0-9]+\.[0-9]+")
+
+
+class Sanitized(NamedTuple):
+    data: Any  # a dict, or an instance of the user's class; a list of those for a list
+    rejections: list[Rejection]
+
+
+def sanitize(
+    schema: type[BaseModel] | Mapping[str, Any] | str | Schema,
+    raw: object,
+    *,
+    url: str = "",
+    language: str = "",
+) -> Sanitized:
+    """Keep the most of `raw` that is valid, and report the rest.
+
+    `schema` is a Pydantic class, a dict of fields or a preset's name. `raw` is one record or a list
+    of them, parsed or as JSON text, which may be broken. Relative addresses resolve against `url`,
+    and numbers and dates are read as in `language`, a tag such as "de" or "en-GB".
+
+    Raises ExtractionError when there is no JSON, or when a single record lacks a required field.
+    """
+    declared = schema_of(schema)
+    cleaner = _JsonCleaner(Drops(url), Locale(language=language, base_url=url))
+    if isinstance(raw, str | bytes):
+        raw = _decoded(raw, cleaner.drops)
+    if not isinstance(raw, list | tuple):
+        try:
+            return Sanitized(_record(declared, raw, cleaner, ""), cleaner.drops.rejections)
+        except InvalidValue as error:
+            raise ExtractionError(f"The record is not valid: {error}.") from None
+    records = []
+    for index, item in enumerate(raw):
+        try:
+            records.append(_record(declared, item, cleaner, child_path("", index)))
+        except InvalidValue as error:
+            cleaner.drops.add(child_path("", index), item, str(error))
+    return Sanitized(records, cleaner.drops.rejections)
+
+
+def to_python(schema: Schema, values: Values) -> Any:
+    """Canonical values as Decimals and dates: in a dict, or as an instance of the user's class.
+
+    It runs the class's validators, so give it values that they have not changed yet.
+    """
+    try:
+        return _built(schema, values, Drops(), "")
+    except InvalidValue as error:
+        raise ExtractionError(f"The record is not valid: {error}.") from None
+
+
+class _JsonCleaner(Cleaner):
+    def read_scalar(self, field: Field, raw: object) -> Parsed:
+        # JSON carries decimals as strings, so "1.234" is clear. As a price it could be a quote.
+        plain = not self.locale.language and field.type in ("number", "decimal")
+        machine = plain and isinstance(raw, str) and bool(_JSON_DECIMAL.fullmatch(raw))
+        return parse_value(field, raw, self.locale, machine=machine)
+
+
+def _decoded(raw: str | bytes, drops: Drops) -> Any:
+    try:
+        repaired = read_json(raw.decode("utf-8-sig") if isinstance(raw, bytes) else raw)
+    except UnicodeDecodeError:
+        raise ExtractionError("The JSON is not UTF-8. Decode it, and pass the text.") from None
+    if repaired.cut_short:
+        drops.add("", repaired.lost, "the JSON is cut short, so its end is missing")
+    return repaired.value
+
+
+def _record(schema: Schema, raw: object, cleaner: Cleaner, path: str) -> Any:
+    named = by_field_names(schema.model, raw) if schema.model else raw
+    return _built(schema, cleaner.clean_object(schema.fields, named, path), cleaner.drops, path)
+
+
+def _built(schema: Schema, values: Values, drops: Drops, path: str) -> Any:
+    if schema.model:
+        return validate(schema.model, schema.fields, values, drops, path)[0]
+    return python_values(schema.fields, values)
