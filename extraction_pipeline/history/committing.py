@@ -16,7 +16,7 @@ from extraction_pipeline.history.diffing import Outcome, advance
 from extraction_pipeline.history.feed import FeedWriter
 from extraction_pipeline.history.moments import now, position_of, stored_time
 from extraction_pipeline.history.observations import (
-    MissingFileError,
+    LostFileError,
     Observation,
     SnapshotFiles,
     observation_of,
@@ -56,17 +56,18 @@ class Committer:
         if self.replaced:
             self._update(snapshot.visit, {"replay_failure": snapshot.message})
         else:
-            self._log({"status": "failed"})
+            self._log({"status": "failed", "definition": snapshot.definition})
         return Commit(status="failed", message=snapshot.message)
 
     def _commit_usable(self) -> Commit:
         observation = observation_of(self.snapshot)
         if self.replaced:
-            with suppress(MissingFileError):  # then the replay is all that is known of the visit
+            with suppress(LostFileError):  # then the replay is all that is known of the visit
                 observation = overlay(self.files.load(self.replaced.records_file), observation)
         # Files come first: one that no row names is harmless, but a row without its file is not.
         details: Row = {
             "status": "complete" if observation.complete else "incomplete",
+            "definition": observation.layout.definition,
             "seen": len(observation.records),
             "layout": layout_digest(observation.layout),
             "records_file": self.files.save(observation),
@@ -142,7 +143,6 @@ class Committer:
             "committed_at": now(),
             "message": snapshot.message,
             "live": snapshot.live or bool(self.was_live),
-            "definition": snapshot.definition,
             "unread": to_json(snapshot.unread),
             **{name: getattr(snapshot, name) for name in PAGE_COUNTS},
         }

@@ -9,7 +9,7 @@ import os
 import shutil
 import uuid
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -32,25 +32,23 @@ class Database:
         self._file = settings.state / "warehouse.duckdb"
         self._lock = settings.state / "warehouse.lock"
         self._unpublished = settings.state / "unpublished"
+        self._heads = settings.state / "heads"
         self._published = settings.published
 
     def exists(self) -> bool:
         return self._file.exists() or self._published.exists()
 
+    def head_file(self, source: str) -> Path:
+        return self._heads / f"{source}.json"
+
     @contextmanager
-    def transaction(self) -> Iterator[Connection]:
+    def writing(self) -> Iterator[Connection]:
         with _explained(self._file), self._locked(), connection() as db:
             if not self._file.exists():
                 self._create(db)
             with _attached(db, self._file, "READ_WRITE"):
                 self._unpublished.touch()
-                db.begin()
-                try:
-                    yield db
-                except BaseException:
-                    db.rollback()
-                    raise
-                db.commit()
+                yield db
 
     @contextmanager
     def reading(self, db: Connection, *, hurried: bool = False) -> Iterator[None]:
@@ -101,16 +99,28 @@ class Database:
             yield
 
     def _create(self, db: Connection) -> None:
+        shutil.rmtree(self._heads, ignore_errors=True)
         if self._published.exists():
             # Starting afresh would overwrite the only history that is left.
             with _attached(db, self._published):
                 _copy(self._published, self._file)
             return
         with _replacing(self._file) as partial, _mounted(db, partial, NEW_FILE_OPTIONS):
-            tables = Path(__file__).with_name("tables.sql").read_text(encoding="utf-8")
-            db.execute(f"BEGIN; {tables}")
-            db.execute("INSERT INTO internal.format VALUES (?)", [FORMAT_VERSION])
-            db.execute("COMMIT; CHECKPOINT")
+            with transaction(db):
+                db.execute(Path(__file__).with_name("tables.sql").read_text(encoding="utf-8"))
+                db.execute("INSERT INTO internal.format VALUES (?)", [FORMAT_VERSION])
+            db.execute("CHECKPOINT")
+
+
+@contextmanager
+def transaction(db: Connection) -> Iterator[None]:
+    db.begin()
+    try:
+        yield
+    except BaseException:
+        db.rollback()
+        raise
+    db.commit()
 
 
 def connection() -> closing[Connection]:
@@ -203,8 +213,7 @@ def _replacing(target: Path) -> Iterator[Path]:
         partial.replace(target)
     finally:
         for leftover in leftovers:
-            with suppress(FileNotFoundError):
-                leftover.unlink()
+            leftover.unlink(missing_ok=True)
 
 
 def _log_of(file: Path) -> Path:

@@ -56,7 +56,8 @@ def explain(files: SnapshotFiles, key: str, life: Life) -> list[Row]:
     sought = set(columns)
     for stored, layout in life.snapshots:
         sought.intersection_update(layout.columns)
-        if not sought:
+        # Looking further only for empty fields would often mean reading every visit's file.
+        if sought.isdisjoint(life.values):
             break
         if record := files.find(stored.records_file, key):
             for name in sought.intersection(record.values):

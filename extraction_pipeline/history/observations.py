@@ -5,6 +5,7 @@ The file is compressed JSON Lines: a header, then `[key, page, values, evidence]
 
 import hashlib
 import io
+from contextlib import suppress
 from datetime import datetime
 from typing import Any
 
@@ -42,11 +43,13 @@ class Observation(Struct):
         return position_of(self.observed_at, self.visit)
 
 
-class MissingFileError(PipelineError):
+class LostFileError(PipelineError):
     """The archive has lost a file that the warehouse names."""
 
 
 def observation_of(snapshot: Snapshot) -> Observation:
+    if len({record.key for record in snapshot.records}) < len(snapshot.records):
+        raise ValueError(f"Records of {snapshot.source} share a key; sanitize them first.")
     return Observation(
         snapshot.visit,
         stored_time(snapshot.observed_at),
@@ -75,8 +78,7 @@ class SnapshotFiles:
             lines = [(each.key, each.url, each.values, each.evidence) for each in batch]
             parts.append(compressor.compress(_encoder.encode_lines(lines)))
         content = b"".join([*parts, compressor.flush()])
-        digest = hashlib.sha256(content).hexdigest()[:16]
-        name = f"{observation.observed_at:%Y%m%dT%H%M%S}-{digest}.jsonl.zst"
+        name = f"{observation.observed_at:%Y%m%dT%H%M%S}-{_suffix(content)}"
         self._archive.write(f"{self._folder}/{name}", content)
         return name
 
@@ -105,14 +107,20 @@ class SnapshotFiles:
 
     def _lines(self, name: str) -> "io.BufferedReader[Any]":
         path = f"{self._folder}/{name}"
-        try:
+        content = b""
+        with suppress(FileNotFoundError):
             content = self._archive.read(path)
-        except FileNotFoundError:
-            raise MissingFileError(
-                f"The archive {self._archive.location} lacks {path}, the records of an earlier "
-                "visit. Restore the file, or set EXTRACTION_ARCHIVE to the archive that has it."
-            ) from None
+        # A file that was cut short would otherwise read as a visit that saw fewer records.
+        if not name.endswith(_suffix(content)):
+            raise LostFileError(
+                f"{path}, the records of an earlier visit, is missing or damaged in the archive "
+                f"{self._archive.location}. Restore the file, or backfill that visit's day."
+            )
         return io.BufferedReader(zstandard.ZstdDecompressor().stream_reader(content), 1 << 16)
+
+
+def _suffix(content: bytes) -> str:
+    return f"{hashlib.sha256(content).hexdigest()[:16]}.jsonl.zst"
 
 
 def _record(line: bytes) -> Record:

@@ -8,7 +8,8 @@ from extraction_pipeline.records import Record
 
 def overlay(earlier: Observation, replay: Observation) -> Observation:
     if earlier.layout.key != replay.layout.key:
-        return replay  # the two readings' records cannot be paired
+        # The two readings' records cannot be paired, so the one that saw the whole site stands.
+        return earlier if earlier.complete and not replay.complete else replay
     columns = dict(replay.layout.columns)
     for name, column in earlier.layout.columns.items():
         columns.setdefault(name, replace(column, retired=True))

@@ -16,8 +16,9 @@ from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.history import audit, explaining, queries
 from extraction_pipeline.history.catalog import Catalog
 from extraction_pipeline.history.committing import Committer
-from extraction_pipeline.history.database import Database, connection
+from extraction_pipeline.history.database import Database, connection, transaction
 from extraction_pipeline.history.exporting import typed_records_query, write_parquet
+from extraction_pipeline.history.heads import head_before, load_head, save_head
 from extraction_pipeline.history.moments import END_OF_TIME, position_after, position_of
 from extraction_pipeline.history.observations import SnapshotFiles
 from extraction_pipeline.history.queries import Query
@@ -40,13 +41,13 @@ class Warehouse:
 
     def commit(self, snapshot: Snapshot) -> Commit:
         """Diff and store a snapshot, wherever in time it belongs, in one transaction."""
-        archive = self._archive
-        with self._database.transaction() as db:
+        archive = self._archive  # one of a newer format is refused before anything is created
+        with self._writing(snapshot.source) as db:
             return Committer(db, archive, snapshot).commit()
 
     def save_selectors(self, source: str, selectors: dict[str, Any], reason: str) -> int:
         """Make these the latest selectors, and return their version."""
-        with self._database.transaction() as db:
+        with self._writing(source) as db:
             return audit.save_selectors(db, source, selectors, reason)
 
     def publish(self) -> None:
@@ -58,17 +59,18 @@ class Warehouse:
         if not self._database.exists():
             return Previous()
         position = position_of(before) if before else END_OF_TIME
-        with self._reading() as db:
-            _, selectors = audit.latest_selectors(db, source)
-            version, stored, _ = Catalog(db, source).place(position)
-        if stored is None:
-            return Previous(selectors=selectors)
+        head = load_head(self._database.head_file(source))
+        if head is None or (head.snapshot and head.snapshot.position >= position):
+            with self._reading() as db:
+                head = head_before(db, source, position)
+        if head.snapshot is None:
+            return Previous(selectors=head.selectors)
         return Previous(
-            version=version,
-            visit=stored.visit,
-            observed_at=stored.observed_at.replace(tzinfo=UTC),
-            memory=SnapshotFiles(self._archive, source).load_memory(stored.memory_file),
-            selectors=selectors,
+            version=head.version,
+            visit=head.snapshot.visit,
+            observed_at=head.snapshot.observed_at.replace(tzinfo=UTC),
+            memory=SnapshotFiles(self._archive, source).load_memory(head.snapshot.memory_file),
+            selectors=head.selectors,
         )
 
     def records(self, source: str, as_of: datetime | None = None) -> Iterator[Row]:
@@ -104,8 +106,11 @@ class Warehouse:
         return explaining.explain(SnapshotFiles(self._archive, source), key, life)
 
     def sources(self) -> list[str]:
-        found = self.query("SELECT DISTINCT source FROM internal.snapshots ORDER BY source")
-        return [row["source"] for row in found]
+        if not self._database.exists():
+            return []
+        with self._reading(hurried=True) as db:
+            found = db.execute("SELECT DISTINCT source FROM internal.snapshots").fetchall()
+        return sorted(source for (source,) in found)
 
     def snapshots(self, source: str) -> list[Row]:
         return self._of_source("snapshots", source, "observed_at, visit")
@@ -146,8 +151,18 @@ class Warehouse:
         return Archive(self._settings.archive)
 
     @contextmanager
-    def _reading(self) -> Iterator[Connection]:
-        with connection() as db, self._database.reading(db):
+    def _writing(self, source: str) -> Iterator[Connection]:
+        head_file = self._database.head_file(source)
+        with self._database.writing() as db:
+            head_file.unlink(missing_ok=True)
+            with transaction(db):
+                yield db
+                head = head_before(db, source, END_OF_TIME)
+            save_head(head_file, head)
+
+    @contextmanager
+    def _reading(self, *, hurried: bool = False) -> Iterator[Connection]:
+        with connection() as db, self._database.reading(db, hurried=hurried):
             yield db
 
     @contextmanager

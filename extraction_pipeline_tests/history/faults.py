@@ -20,7 +20,7 @@ from extraction_pipeline.settings import Settings
 from .shop import priced, visit
 
 VISIT = visit(2, priced(A="2.00", C="3.00"), selectors={"price": ".b"})
-WRITERS = ("database.py", "committing.py", "timeline.py", "store.py")
+WRITERS = ("warehouse.py", "database.py", "heads.py", "committing.py", "timeline.py", "store.py")
 REFUSED = 3
 
 

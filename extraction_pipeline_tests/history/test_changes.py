@@ -128,6 +128,11 @@ def test_as_of_and_since_include_the_instant_in_any_time_zone(warehouse):
     assert warehouse.previous("shop").observed_at.tzinfo == UTC
 
 
+def test_records_that_share_a_key_are_refused(warehouse):
+    with pytest.raises(ValueError, match="share a key"):
+        warehouse.commit(visit(1, "AA"))
+
+
 def test_sources_do_not_mix(warehouse):
     warehouse.commit(visit(1, "AB"))
     warehouse.commit(visit(1, "AC", source="other"))

@@ -102,7 +102,9 @@ def test_readers_take_the_copy_while_a_commit_is_running(warehouse, settings):
     warehouse.publish()
     warehouse.commit(visit(2, "AB"))
     with FileLock(settings.state / "warehouse.lock"):
-        assert (names(warehouse), log(warehouse)) == ("A", [])
+        assert (warehouse.sources(), log(warehouse)) == (["shop"], [])
+        with ThreadPoolExecutor(4) as pool:
+            assert list(pool.map(names, [warehouse] * 4)) == ["A"] * 4
     assert names(warehouse) == "AB"
 
 
@@ -114,7 +116,7 @@ def test_a_slow_reader_holds_up_no_commit(warehouse):
     assert [row["record"]["name"] for row in rows] == ["B"]
 
 
-@pytest.mark.parametrize(("fault", "stride"), [("kill", 17), ("fill_disk", 7)])
+@pytest.mark.parametrize(("fault", "stride"), [("kill", 23), ("fill_disk", 7)])
 def test_a_fault_at_any_step_leaves_all_of_a_snapshot_or_none(
     warehouse, settings, tmp_path, fault, stride
 ):

@@ -77,9 +77,8 @@ def test_a_retyped_field_keeps_the_values_that_no_longer_fit(warehouse, publishe
     warehouse.commit(visit(1, priced(A="about 5", B="7"), schema(price="text")))
     warehouse.commit(visit(2, priced(A="5.00", B="7.00")))
     assert log(warehouse, columns=("cause",)) == [("definition",)] * 2
-    assert published(
-        "SELECT price, record_json->>'price' FROM history.shop WHERE valid_to IS NOT NULL ORDER BY name"
-    ) == [(None, "about 5"), (Decimal(7), "7")]
+    past = "SELECT price, record_json->>'price' FROM history.shop WHERE valid_to IS NOT NULL"
+    assert published(f"{past} ORDER BY name") == [(None, "about 5"), (Decimal(7), "7")]
 
 
 def test_retyping_to_integer_does_not_round_the_past(warehouse, published):

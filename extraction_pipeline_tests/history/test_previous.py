@@ -1,3 +1,5 @@
+from filelock import FileLock
+
 from extraction_pipeline.history import Previous
 
 from .shop import day, repair, visit
@@ -12,6 +14,27 @@ def test_previous_is_the_newest_by_time_not_by_arrival(warehouse):
     assert warehouse.previous("shop", before=day(3)).memory == {"day": 2}
     assert warehouse.previous("shop", before=day(1)) == Previous()
     assert warehouse.previous("other") == Previous()
+
+
+def test_previous_waits_for_no_commit(warehouse, settings):
+    warehouse.commit(visit(1, "A"))
+    with FileLock(settings.state / "warehouse.lock"):
+        assert warehouse.previous("shop").visit == "visit-1"
+
+
+def test_a_head_file_that_was_cut_short_is_ignored(warehouse, settings):
+    warehouse.commit(visit(1, "A", selectors={"price": ".a"}))
+    expected = warehouse.previous("shop")
+    file = settings.state / "heads" / "shop.json"
+    file.write_bytes(file.read_bytes()[:-1])
+    assert warehouse.previous("shop") == expected
+
+
+def test_deleting_the_warehouse_starts_every_source_afresh(warehouse, settings):
+    warehouse.commit(visit(1, "A"))
+    (settings.state / "warehouse.duckdb").unlink()
+    warehouse.commit(visit(1, "A", source="other"))
+    assert warehouse.previous("shop") == Previous()
 
 
 def test_selectors_get_a_version_only_when_they_differ(warehouse):

@@ -90,6 +90,24 @@ def test_a_poorer_replay_loses_nothing(warehouse):
     assert feed(warehouse) == before
 
 
+def test_an_incomplete_replay_under_another_key_loses_nothing(warehouse):
+    warehouse.commit(visit(1, "AB"))
+    rekeyed = [item("A", key=PAGE)]
+    warehouse.commit(visit(1, rekeyed, schema(key=()), status="incomplete", live=False))
+    assert names(warehouse) == "AB"
+
+
+def test_a_damaged_file_is_refused_until_its_visit_is_replayed(warehouse, settings):
+    warehouse.commit(visit(2, "AB"))
+    [file] = settings.data.glob("archive/snapshots/shop/*")
+    file.write_bytes(file.read_bytes()[:-9])
+    with pytest.raises(PipelineError, match="missing or damaged"):
+        warehouse.commit(visit(1, "AB"))
+    warehouse.commit(visit(2, "AB"))
+    warehouse.commit(visit(1, "AB"))
+    assert log(warehouse) == []
+
+
 def test_a_replay_drops_what_an_edited_definition_no_longer_gives(warehouse):
     warehouse.commit(visit(1, priced(A="4.99", B="4.99")))
     warehouse.commit(visit(1, "A", schema(price={"type": "price", "css": "ins"}), live=False))
@@ -116,7 +134,7 @@ def test_a_late_visit_reads_no_further_than_its_effect(warehouse, settings):
 def test_without_the_archive_a_late_visit_is_refused_and_a_new_one_works(warehouse, settings):
     warehouse.commit(visit(2, "A", memory={"pages": 1}))
     shutil.rmtree(settings.archive)
-    with pytest.raises(PipelineError, match=r"lacks snapshots/shop/.*Restore"):
+    with pytest.raises(PipelineError, match=r"snapshots/shop/.*missing or damaged"):
         warehouse.commit(visit(1, "B"))
     assert warehouse.previous("shop").memory == {}
     warehouse.commit(visit(3, "AC"))
