@@ -20,6 +20,10 @@ _TOKEN = re.compile(
 _CLOSERS = {"{": "}", "[": "]"}
 
 
+class InvalidJson(ExtractionError, ValueError):
+    """The text holds no JSON that can be recovered."""
+
+
 class Repaired(NamedTuple):
     value: Any
     cut_short: bool = False
@@ -27,7 +31,7 @@ class Repaired(NamedTuple):
 
 
 def repair_json(text: str) -> Any:
-    """The JSON value in the text. Raises ExtractionError if there is none."""
+    """The JSON value in the text. Raises InvalidJson if there is none."""
     return read_json(text).value
 
 
@@ -49,7 +53,7 @@ def _from_opening(text: str) -> str:
         fenced, closing, _ = text[fence.end() :].rpartition("\n```")
         return fenced + "\n" if closing else text[fence.end() :]
     if not opening:
-        raise ExtractionError(f"Expected a JSON object or list, and got {text.strip()[:80]!r}.")
+        raise InvalidJson(f"Expected a JSON object or list, and got {text.strip()[:80]!r}.")
     return text[opening.start() :]
 
 
@@ -65,7 +69,7 @@ def _complete_part(text: str) -> tuple[int, str]:
         if mark in _CLOSERS:
             open_brackets.append(_CLOSERS[mark])
             if len(open_brackets) > MAX_DEPTH:
-                raise ExtractionError(f"The JSON is nested more than {MAX_DEPTH} levels deep.")
+                raise InvalidJson(f"The JSON is nested more than {MAX_DEPTH} levels deep.")
         elif mark in ("]", "}"):
             if mark not in open_brackets:
                 continue
@@ -94,7 +98,7 @@ def _decode(text: str) -> Any:
         return json.loads(text, strict=False)
     except (ValueError, RecursionError):
         if len(text) > MAX_REPAIR_LENGTH:
-            raise ExtractionError(
+            raise InvalidJson(
                 f"The JSON is broken and longer than {MAX_REPAIR_LENGTH:,} characters. "
                 "Pass it in smaller parts."
             ) from None
@@ -106,4 +110,4 @@ def _decode(text: str) -> Any:
             return values[0] if isinstance(values, list) and len(values) == 1 else values
         return json_repair.loads(text, skip_json_loads=True)
     except (ValueError, RecursionError) as error:
-        raise ExtractionError(f"The JSON is beyond repair: {error}") from None
+        raise InvalidJson(f"The JSON is beyond repair: {error}") from None

@@ -1,0 +1,6 @@
+"""Pages as Markdown that is small and loses nothing that matters."""
+
+from extraction_pipeline.markdown.blocks import Block
+from extraction_pipeline.markdown.conversion import document_blocks, document_markdown, to_markdown
+
+__all__ = ["Block", "document_blocks", "document_markdown", "to_markdown"]

@@ -1,0 +1,108 @@
+"""The parts of a page that may not be cut: a card, a list item, a table's row."""
+
+import re
+from collections import defaultdict
+from typing import NamedTuple
+
+from extraction_pipeline.markdown.lines import Line, Span, characters
+
+# Anything longer is a section of the page, and its own parts are looked at instead.
+MAX_UNIT_CHARACTERS = 3_000
+
+_TABLE_RULE = re.compile(r"\|? *:?-{3,}[-:| ]*")
+_ITEM = re.compile(r"(?:[-*+]|[0-9]+[.)]) ")
+
+
+class Block(NamedTuple):
+    text: str
+    header: str = ""  # the head of this row's table, to repeat where a chunk starts with it
+
+
+class Child(NamedTuple):
+    """A block element that gave some lines."""
+
+    tag: str
+    first_class: str
+    span: Span
+    holds_only_records: bool
+
+
+def repeated_units(children: list[Child], lines: list[Line]) -> tuple[list[Span], bool]:
+    """Those of an element's children that look like records, and whether it holds nothing else."""
+    if len(children) == 1:
+        return [], children[0].holds_only_records
+    by_tag = defaultdict(list)
+    for child in children:
+        by_tag[child.tag].append(child)
+    units = []
+    for tag, siblings in by_tag.items():
+        alike = len({child.first_class for child in siblings}) == 1
+        if len(siblings) >= 3 or (len(siblings) == 2 and alike) or tag in ("li", "article"):
+            units += [
+                child.span
+                for child in siblings
+                if child.span.stop - child.span.start > 1
+                and not child.holds_only_records
+                and characters(lines, *child.span) <= MAX_UNIT_CHARACTERS
+            ]
+    uniform = len({(child.tag, child.first_class) for child in children}) == 1
+    return units, uniform and len(children) >= 3 and len(units) == len(children)
+
+
+def html_blocks(lines: list[Line], units: list[Span]) -> list[Block]:
+    outermost: dict[int, int] = {}
+    for start, stop in units:
+        outermost[start] = max(stop, outermost.get(start, 0))
+    blocks = []
+    start = 0
+    while start < len(lines):
+        stop = outermost.get(start) or _end_of_section(lines, start, outermost)
+        if stop - start > 1 and not lines[start].prefix:
+            lines[start].gap = True
+            if stop < len(lines):
+                lines[stop].gap = True
+        text = "\n".join("\n" * line.gap + line.prefix + line.text for line in lines[start:stop])
+        blocks.append(Block(text if start else text.lstrip("\n"), lines[start].header))
+        start = stop
+    return blocks
+
+
+def _end_of_section(lines: list[Line], start: int, unit_starts: dict[int, int]) -> int:
+    """A short section stays with its heading: some listings have no element around a record."""
+    stop = start + 1
+    if not lines[start].text.startswith("#"):
+        return stop
+    while stop < len(lines) and not lines[stop].text.startswith("#"):
+        line = lines[stop]
+        if stop in unit_starts or line.prefix or line.text.startswith("|"):
+            break
+        stop += 1
+        if stop - start > 12 or characters(lines, start, stop) > MAX_UNIT_CHARACTERS:
+            return start + 1
+    return stop
+
+
+def text_blocks(text: str) -> list[Block]:
+    """Markdown or plain text, unchanged, as short sections, list items and rows."""
+    lines = text.split("\n")
+    groups: list[list[str]] = []
+    headers: list[str] = []
+    header, size = "", 0
+    for index, line in enumerate(lines):
+        previous = lines[index - 1] if index else ""
+        if "|" not in line:
+            header = ""
+        is_rule = "|" in previous and "|" in line and _TABLE_RULE.fullmatch(line.strip())
+        size += len(line)
+        under_heading = bool(groups) and groups[-1][0].startswith("#")
+        starts = line.startswith(("#", "|")) or header or size > MAX_UNIT_CHARACTERS
+        if not under_heading:
+            starts = starts or _ITEM.match(line) or (line.strip() and not previous.strip())
+        if not groups or (starts and not is_rule):
+            groups.append([])
+            headers.append(header)
+            size = len(line)
+        groups[-1].append(line)
+        if is_rule:
+            header = f"{previous}\n{line}"
+    return [Block("\n".join(group), head) for group, head in zip(groups, headers, strict=True)]

@@ -1,0 +1,113 @@
+"""What surrounds a page's content: menus, banners and footers, and side matter."""
+
+import re
+from functools import lru_cache
+
+from selectolax.lexbor import LexborHTMLParser, LexborNode
+
+from extraction_pipeline.markdown.addresses import Attributes
+
+_MENU_ROLES = frozenset({"navigation", "menu", "menubar", "search", "banner", "contentinfo"})
+_WORDS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+")
+_MENU_WORDS = re.compile(r"(?:mega|main|top|sub|side|site|g|l)?(?:nav|navi|navbar|navigation|menu)")
+_FRAME_WORDS = frozenset({"footer", "header", "masthead", "topbar"})
+_OVERLAY_WORDS = frozenset({"modal", "popup", "popover", "drawer", "flyout", "offcanvas"})
+_NOTICE_WORDS = frozenset({"cookie", "cookies", "consent", "gdpr", "newsletter"})
+_NOTICE_TEXT = re.compile(
+    r"privacy|consent|accept|akzept|acept|accett|policy|subscri|e-?mail", re.I
+)
+_SIDE_WORDS = frozenset(
+    """sidebar related recommended recommendations similar upsell upsells crosssell recently
+    sponsored advert advertisement ads share sharing social comments breadcrumb breadcrumbs""".split()
+)
+_PRICE = re.compile(
+    r"[$€£¥₹₩₽₺]\s*[0-9]|[0-9]\s*(?:[€₽円元원]|zł|Kč|kr\b)|[0-9][.,][0-9]{2}(?![0-9.])"
+)
+_SECTIONS = frozenset({"article", "main", "section", "li", "td", "blockquote", "figure"})
+
+
+class Furniture:
+    """Names alone never condemn an element: a restaurant's `.menu` is its content."""
+
+    def __init__(self, tree: LexborHTMLParser, main_content: bool) -> None:
+        self._main_content = main_content
+        self._around_content: set[int] = set()
+        self._innocent: set[int] = set()
+        for node in tree.css("h1, main, [role=main]"):
+            if node.tag != "h1" or not _is_logo(node):
+                self._protect(node)
+
+    def _protect(self, node: LexborNode | None) -> None:
+        while node is not None and node.mem_id not in self._around_content:
+            self._around_content.add(node.mem_id)
+            node = node.parent
+
+    def holds(self, node: LexborNode, tag: str, attributes: Attributes, in_section: bool) -> bool:
+        """Whether to drop the element. `in_section`: it stands in an article, a card or the like."""
+        role = attributes.get("role")
+        names = f"{attributes.get('class') or ''} {attributes.get('id') or ''}"
+        kind = _kind_by_name(names)
+        if not (kind or role or tag in ("nav", "header", "footer", "aside", "dialog")):
+            return False
+        if node.mem_id in self._around_content:
+            return False
+        if "breadcrumb" in f"{names} {attributes.get('aria-label')}".lower():
+            return self._main_content
+        if tag == "nav" or role in _MENU_ROLES:
+            return True
+        if tag == "dialog" or role in ("dialog", "alertdialog"):
+            return "open" not in attributes
+        if self._main_content and (kind == "side" or tag == "aside" or role == "complementary"):
+            return True
+        if tag in ("header", "footer"):
+            return not in_section and _frames_the_page(node)
+        return self._fits(kind, node, attributes)
+
+    def _fits(self, kind: str, node: LexborNode, attributes: Attributes) -> bool:
+        if kind == "overlay":
+            return attributes.get("aria-hidden") == "true"
+        if kind not in ("menu", "frame", "notice"):
+            return False
+        links = node.css("a")
+        if kind != "notice" and len(links) < (3 if kind == "menu" else 6):
+            return False
+        text = " ".join(node.text(separator=" ").split())
+        if kind == "notice":
+            return len(text) < 2_000 and bool(_NOTICE_TEXT.search(text)) and not _PRICE.search(text)
+        linked = sum(len(link.text(strip=True)) for link in links)
+        prices = len(_PRICE.findall(text))
+        return linked > 0.4 * len(text) and prices * 10 < len(links)
+
+
+def is_section(tag: str) -> bool:
+    return tag in _SECTIONS
+
+
+@lru_cache(maxsize=8192)
+def _kind_by_name(names: str) -> str:
+    words = {word.lower() for word in _WORDS.findall(names)}
+    if words & _SIDE_WORDS:
+        return "side"
+    if any(map(_MENU_WORDS.fullmatch, words)):
+        return "menu"
+    for kind, known in (
+        ("frame", _FRAME_WORDS),
+        ("notice", _NOTICE_WORDS),
+        ("overlay", _OVERLAY_WORDS),
+    ):
+        if words & known:
+            return kind
+    return ""
+
+
+def _is_logo(heading: LexborNode) -> bool:
+    link = heading.css_first("a")
+    return not heading.text(strip=True) or (link is not None and link.attrs.get("href") == "/")
+
+
+def _frames_the_page(node: LexborNode) -> bool:
+    """A card's own header or footer has few links, and a like element in the next card."""
+    parent = node.parent
+    if parent is None or parent.tag == "body" or len(node.css("a")) >= 6:
+        return True
+    return node.css_first("nav") is not None

@@ -1,0 +1,24 @@
+"""Finished lines of Markdown, and the runs of them that came from one element."""
+
+from typing import NamedTuple
+
+from msgspec import Struct
+
+
+class Line(Struct, gc=False):
+    text: str
+    end: int  # how many characters the page has up to the end of this line
+    prefix: str = ""  # list markers, indentation and quotation marks
+    gap: bool = False  # a blank line comes before it
+    header: str = ""  # for a table's row, the table's head
+
+
+class Span(NamedTuple):
+    """`lines[start:stop]`."""
+
+    start: int
+    stop: int
+
+
+def characters(lines: list[Line], start: int, stop: int) -> int:
+    return lines[stop - 1].end - (lines[start - 1].end if start else 0) if stop > start else 0

@@ -1,0 +1,84 @@
+"""Tables of data become pipe tables. Tables that only lay out a page stay as they were."""
+
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+from extraction_pipeline.markdown.lines import Line, Span, characters
+
+MAX_COLUMNS = 100
+MAX_AVERAGE_CELL_CHARACTERS = 500
+MAX_REPEATED_CHARACTERS = 200
+
+
+class Cell(NamedTuple):
+    span: Span
+    is_head: bool
+    columns: int
+    rows: int
+
+
+@dataclass
+class Table:
+    rows: list[list[Cell]] = field(default_factory=list)
+    is_layout: bool = False
+
+    def collapse(self, lines: list[Line]) -> int | None:
+        """Replace the cells' lines by rows, and return where they start; None for a layout."""
+        rows = [row for row in self.rows if any(cell.span.stop > cell.span.start for cell in row)]
+        if self.is_layout or not rows or max(map(len, rows)) < 2:
+            return None
+        start, stop = rows[0][0].span.start, rows[-1][-1].span.stop
+        cells = [cell for row in rows for cell in row]
+        if sum(cell.span.stop - cell.span.start for cell in cells) != stop - start:
+            return None  # something stands between the cells
+        if characters(lines, start, stop) > MAX_AVERAGE_CELL_CHARACTERS * len(cells):
+            return None
+        grid = _grid(rows, lines)
+        width = max(map(len, grid))
+        names = grid.pop(0) if all(_heads(cell) for cell in rows[0]) else []
+        header = f"{_row(names + [''] * (width - len(names)))}\n{_row(['---'] * width)}"
+        end = lines[start - 1].end if start else 0
+        made = [Line(header, end, gap=True)]
+        for texts in grid:
+            text = _row(texts)
+            end += len(text)
+            made.append(Line(text, end, header=header))
+        lines[start:stop] = made
+        return start
+
+
+def span_count(attribute: str | None) -> int:
+    """The value of `colspan` or `rowspan`."""
+    return (
+        max(int(attribute), 1) if attribute and attribute.isdecimal() and len(attribute) < 5 else 1
+    )
+
+
+def _heads(cell: Cell) -> bool:
+    return cell.is_head or cell.span.start == cell.span.stop
+
+
+def _grid(rows: list[list[Cell]], lines: list[Line]) -> list[list[str]]:
+    """A cell that spans rows is repeated in each, so that every row stands alone."""
+    grid = []
+    carried: dict[int, tuple[str, int]] = {}  # by column: the text, and its last row
+    for number, row in enumerate(rows):
+        texts: list[str] = []
+        for cell in [*row, None]:
+            while (above := carried.get(len(texts))) and above[1] >= number:
+                texts.append(above[0])
+            if not cell:
+                break
+            text = " ".join(line.text.lstrip("#").strip() for line in lines[slice(*cell.span)])
+            text = text.replace("|", "\\|").replace("\n", " ")
+            padding = max(min(cell.columns, MAX_COLUMNS - len(texts)) - 1, 0)
+            for part in [text] + [""] * padding:
+                if cell.rows > 1 and len(texts) < MAX_COLUMNS:
+                    carried[len(texts)] = (part[:MAX_REPEATED_CHARACTERS], number + cell.rows - 1)
+                texts.append(part)
+        grid.append(texts)
+    return grid
+
+
+def _row(texts: list[str]) -> str:
+    return f"| {' | '.join(texts)} |"

@@ -1,0 +1,144 @@
+"""Collects text into lines, with their links, markers and spacing."""
+
+import re
+
+from selectolax.lexbor import LexborNode
+
+from extraction_pipeline.markdown.inline import (
+    STRIKE_END,
+    STRIKE_START,
+    escape,
+    escape_line_start,
+    finish,
+    join_cents,
+)
+from extraction_pipeline.markdown.lines import Line
+from extraction_pipeline.values import clean_text
+
+MAX_INDENTS = 8
+
+_BRACKET = re.compile(r"\\.|[\[\]]")
+
+
+class Writer:
+    def __init__(self) -> None:
+        self.lines: list[Line] = []
+        self.struck = 0  # how many of the open elements strike their text through
+        self.heading = 0  # the level of the open heading
+        self.in_term = False  # the line so far is a <dt>
+        self._pieces: list[str] = []
+        self._gap = False
+        self._indents: list[str] = []  # a list's marker until its first line, then spaces
+        self._link: str | None = None  # the target of the open link, until it has a label
+        self._link_start = 0
+        self._images: list[str] = []  # those inside the open link
+
+    def text(self, text: str, node: LexborNode) -> None:
+        pieces = self._pieces
+        if not text or text.isspace():
+            if pieces and pieces[-1] != " ":
+                pieces.append(" ")
+            return
+        if pieces and (after_cents := join_cents(pieces, text, node)) is not None:
+            self._link_start = min(self._link_start, len(pieces))
+            text = f" {after_cents} "
+        text = escape(text)
+        if self.struck and (core := text.strip()):
+            text = text.replace(core, f"{STRIKE_START}{core}{STRIKE_END}", 1)
+        pieces.append(text)
+
+    def markup(self, markup: str) -> None:
+        self._pieces.append(markup)
+
+    def edge(self, mark: str) -> None:
+        if self._pieces and self._pieces[-1] != mark:
+            self._pieces.append(mark)
+
+    def image(self, alt: str, target: str) -> None:
+        markup = f" ![{_label(escape(clean_text(alt)))}]({target}) "
+        (self._images if self._link else self._pieces).append(markup)
+
+    def open_link(self, target: str | None) -> None:
+        self._label_link()
+        self._link, self._link_start = target, len(self._pieces)
+
+    def close_link(self, node: LexborNode) -> None:
+        self._label_link()
+        if self._link:  # a link around a picture or an icon may be a card's only one
+            picture = node.css_first("img[alt]")
+            name = node.attrs.get("aria-label") or node.attrs.get("title")
+            name = name or (picture.attrs.get("alt") if picture else "")
+            if name or self._images or node.css_first("img"):
+                self._write_link(_label(escape(clean_text(name or ""))))
+            self._link = None
+
+    def _label_link(self) -> None:
+        """A link around several lines goes on the first of them."""
+        if self._link and (label := finish(self._pieces[self._link_start :])):
+            del self._pieces[self._link_start :]
+            self._write_link(_label(label))
+
+    def _write_link(self, label: str) -> None:
+        self._pieces += [*self._images, f"[{label}]({self._link})"]
+        self._images.clear()
+        self._link = None
+
+    def line_break(self) -> None:
+        if self.heading:
+            self.markup(" ")
+        else:
+            self.end_line()
+
+    def after_term(self) -> None:
+        """A definition shares its term's line."""
+        if self.in_term and (term := finish(self._pieces)):
+            self._pieces = [term.rstrip(":： "), ": "]
+        self.in_term = False
+
+    def end_line(self, gap: bool = False) -> None:
+        """`gap` asks for a blank line before the next one."""
+        self.in_term = False
+        if self._pieces:
+            self._label_link()
+            text = finish(self._pieces)
+            self._pieces, self._link_start = [], 0
+            if text:
+                self._add(
+                    f"{'#' * self.heading} {text}" if self.heading else escape_line_start(text)
+                )
+        if gap and not self._indents:
+            self._gap = True
+
+    def after_table(self) -> None:
+        self._gap = True
+
+    def preformatted(self, text: str) -> None:
+        self.end_line(gap=True)
+        if not text.strip():
+            return
+        fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
+        for line in (fence, *text.strip("\n").split("\n"), fence):
+            self._add(line)
+        self.end_line(gap=True)
+
+    def indent(self, marker: str) -> None:
+        self._indents.append(marker)
+
+    def dedent(self) -> None:
+        self._indents.pop()
+
+    def _add(self, text: str) -> None:
+        prefix = ""
+        if self._indents:
+            shown = self._indents[:MAX_INDENTS]
+            prefix = "".join(shown)
+            self._indents[:MAX_INDENTS] = [
+                marker if marker == "> " else " " * len(marker) for marker in shown
+            ]
+        end = (self.lines[-1].end if self.lines else 0) + len(text)
+        self.lines.append(Line(text, end, prefix, self._gap))
+        self._gap = False
+
+
+def _label(text: str) -> str:
+    return _BRACKET.sub(lambda match: match[0] if len(match[0]) == 2 else f"\\{match[0]}", text)
