@@ -1,6 +1,6 @@
 """The queries behind records, changes and the feed, and the rows that they become."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
@@ -27,6 +27,19 @@ def records_query(source: str, position: str) -> Query:
         USING (key) ORDER BY key
     """
     return Query(sql, [source, position])
+
+
+def last_known_query(records: Collection[tuple[str, str]]) -> Query:
+    sql = """
+        SELECT source, key,
+            CAST(arg_max(text, since) FILTER (aspect = 'record') AS JSON) AS record,
+            arg_max(text, since) FILTER (aspect = 'page') AS page
+        FROM internal.states
+        SEMI JOIN (SELECT unnest(?::VARCHAR[]) AS source, unnest(?::VARCHAR[]) AS key)
+            USING (source, key)
+        WHERE text IS NOT NULL GROUP BY ALL
+    """
+    return Query(sql, [[source for source, _ in records], [key for _, key in records]])
 
 
 def changes_query(sources: Sequence[str], since: datetime | None) -> Query:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from functools import cached_property
@@ -97,6 +97,10 @@ class Warehouse:
     def feed(self, sources: Sequence[str], after: int = 0) -> Iterator[Row]:
         """The rows of the feed whose `sequence` is above `after`."""
         return self._change_rows(queries.feed_query(sources, after), hurried=False)
+
+    def last_known(self, records: Collection[tuple[str, str]]) -> list[Row]:
+        """For each (source, key), removed or not: its `page`, and its values as `record`."""
+        return self.query(*queries.last_known_query(records))
 
     def explain(self, source: str, key: str) -> list[Row]:
         """For each field: its value, and the url, confirmed_at, method, snippet and note."""

@@ -3,7 +3,7 @@
 import tempfile
 from pathlib import Path
 
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from extraction_pipeline.history import Warehouse
@@ -14,7 +14,10 @@ from .shop import SHOP, day, item, repair, schema, visit
 KEYS = "ABCDEFGHIJKL"
 SCHEMAS = [SHOP, schema(stars="integer"), schema(price="text"), schema(key=("name", "price"))]
 VALUES = {"price": [None, "1.00", "2.00"], "price_currency": ["EUR"], "stars": [None, 0, 5]}
-seeded = settings(derandomize=True, database=None, deadline=None, max_examples=10)
+# A history comes from one seed, which shrinking cannot simplify.
+seeded = settings(
+    derandomize=True, database=None, deadline=None, max_examples=10, phases=[Phase.generate]
+)
 
 
 def random_history(random, schemas=(SHOP,)):

@@ -1,6 +1,6 @@
 import pytest
 
-from .shop import causes, log, names, priced, visit
+from .shop import PAGE, causes, log, names, priced, visit
 
 TEN = "ABCDEFGHIJ"
 
@@ -65,3 +65,10 @@ def test_a_record_that_was_set_aside_stays(warehouse):
     warehouse.commit(visit(1, "ABC"))
     warehouse.commit(visit(2, "A", held_keys={"B", "Z"}))
     assert names(warehouse) == "AB"
+
+
+def test_a_removed_record_is_still_known_by_its_last_values(warehouse):
+    for number, records in enumerate([priced(A="1.00", B="1.00"), priced(A="2.00"), ""], 1):
+        warehouse.commit(visit(number, records))
+    [known] = warehouse.last_known({("shop", "A"), ("other", "B")})
+    assert (known["record"], known["page"]) == ({"name": "A", "price": "2.00"}, PAGE)
