@@ -1,0 +1,1 @@
+"""Finding fields again after a page has changed."""

@@ -1,0 +1,214 @@
+"""The search for a list of values in a layout that its locators do not fit."""
+
+import math
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+from extraction_pipeline.selectors.cuts import LONGEST_LABEL
+from extraction_pipeline.selectors.healing import clues
+from extraction_pipeline.selectors.healing.clues import Candidate, Finding, Witness
+from extraction_pipeline.selectors.healing.values import Search, after_label
+from extraction_pipeline.selectors.learning.outline import Element
+from extraction_pipeline.selectors.learning.prominence import is_by_heading, names_field, naming
+from extraction_pipeline.selectors.learning.rules import overlap
+from extraction_pipeline.selectors.learning.spots import visible_spots
+from extraction_pipeline.selectors.reading.ballots import once, parse, raw_text
+from extraction_pipeline.selectors.reading.locating import HEADING_TAGS
+from extraction_pipeline.selectors.reading.xpaths import Match
+from extraction_pipeline.selectors.shapes import PLAUSIBLE, resemblance, shared_vocabulary
+from extraction_pipeline.selectors.text import LINE, tokens
+
+# The items of one list have a common ancestor at most this many levels up.
+LEVELS = 5
+LONGEST_ITEM = 400
+MOST_ITEMS = 500
+ITEMS_COMPARED = 60
+# Two items are one, reworded, when they share this much of their words; and so for two lists.
+SAME_ITEM, SAME_LIST = 0.45, 0.55
+# How many texts may stand between a heading and the list that it announces.
+HEADING_REACH = 8
+_SEPARATOR = re.compile(r"\s*[,;&]\s*|\s+(?:and|und|et|y|e|en)\s+")
+
+Group = tuple[Element, ...]
+
+
+def search_list(search: Search) -> Finding:
+    candidates = sorted(_Lists(search).candidates(), key=lambda each: -each.score)
+    if not candidates:
+        return Finding()
+    best, key = candidates[0], search.target.key
+    ours = [key(item) for item in best.value]
+    rival = next((each for each in candidates if not _is_related(best, each)), None)
+    is_close = rival and best.score - rival.score < clues.MARGIN
+    if best.is_trusted and not (rival and is_close and not overlap(ours, [*map(key, rival.value)])):
+        return Finding(best.value, best.kinds)
+    return Finding(is_suspicious=best.score >= clues.MARKUP)
+
+
+def _is_related(one: Candidate[list[Any]], other: Candidate[list[Any]]) -> bool:
+    """Whether one list is a part of the other, or is made of parts of its items."""
+    ours, theirs = (set(tokens(" ".join(map(str, each.value)))) for each in (one, other))
+    return 2 * len(ours & theirs) >= min(len(ours), len(theirs))
+
+
+class _Lists:
+    def __init__(self, search: Search) -> None:
+        self.search, self.target, self.outline = search, search.target, search.outline
+        self._values: dict[int, list[Any]] = {}
+        self._matches: dict[tuple[int, Any], tuple[int, float]] = {}
+        self._words = [
+            [frozenset(tokens(str(item))) for item in witness.value[:ITEMS_COMPARED]]
+            for witness in search.witnesses
+        ]
+        self._headings = [
+            number
+            for number, run in enumerate(self.outline.runs)
+            if len(run.text) <= LONGEST_LABEL and names_field(run.text, self.target) >= 0.5
+        ]
+        self._reach = {
+            self.outline.runs[later].start: step
+            for step in range(HEADING_REACH, 0, -1)
+            for number in self._headings
+            if (later := number + step) < len(self.outline.runs)
+        }
+
+    def candidates(self) -> Iterator[Candidate[list[Any]]]:
+        for group in dict.fromkeys([*self._groups(), *self._sections()]):
+            values = once([value for element in group for value in self._read(element)])
+            if 0 < len(values) <= MOST_ITEMS and (found := self._weigh(values, group)):
+                yield found
+        for witness in self.search.witnesses:
+            if found := self._as_witnessed(witness):
+                yield found
+
+    def _groups(self) -> Iterator[Group]:
+        """Elements at one depth under one ancestor: all of them, and those of each class."""
+        groups: dict[tuple[object, ...], list[Element]] = defaultdict(list)
+        is_link = self.target.field.type == "url"
+        for element in self.outline.elements:
+            if element.tag in ("a", "img") if is_link else 0 < element.size <= LONGEST_ITEM * 5:
+                for ancestor in islice(element.lineage(), 1, LEVELS + 1):
+                    groups[ancestor.index, element.tag_path].append(element)
+                    groups[ancestor.index, element.tag_path, *element.classes[:1], ""].append(
+                        element
+                    )
+        return map(tuple, groups.values())
+
+    def _sections(self) -> Iterator[Group]:
+        """The paragraphs under a heading that names the field, up to the next heading."""
+        for number in self._headings:
+            heading = self.outline.runs[number].owner.wrappers()[-1]
+            siblings = heading.parent.children if heading.parent else []
+            section: list[Element] = []
+            for sibling in siblings[siblings.index(heading) + 1 :] if siblings else ():
+                if section and self._is_like(sibling, heading):
+                    yield tuple(section)
+                    break
+                section += [sibling] if sibling.size else []
+
+    def _is_like(self, element: Element, heading: Element) -> bool:
+        if element.tag in HEADING_TAGS:
+            return True
+        ours, theirs = ([e.tag for e in self.outline.inside(each)] for each in (element, heading))
+        return 0 < element.size <= LONGEST_LABEL and ours == theirs and len(ours) > 1
+
+    def _read(self, element: Element) -> list[Any]:
+        if element.index not in self._values:
+            text, machine = raw_text(Match(element.node, None), self.target) or ("", False)
+            locale = self.outline.view.locale
+            ballots = (
+                parse(t, self.target, locale, machine=machine) for t in self._split(element, text)
+            )
+            self._values[element.index] = [b.value for b in ballots if b.state == "value"]
+        return self._values[element.index]
+
+    def _split(self, element: Element, text: str) -> list[str]:
+        if not self.target.is_text:
+            return [text]
+        if sum(child.tag == "br" for child in element.children) > 1:
+            return text.split(LINE)
+        text = after_label(text, self.target)
+        if any(_SEPARATOR.search(str(sample)) for sample in self.search.samples):
+            return [text]
+        parts = _SEPARATOR.split(text)
+        is_list = len(parts) > 1 and all(self._likeness([part]) > 0.7 for part in parts)
+        return parts if is_list else [text]
+
+    def _likeness(self, values: list[Any]) -> float:
+        some = values[:ITEMS_COMPARED]
+        return sum(resemblance(each, self.target, self.search.samples) for each in some) / len(some)
+
+    def _similarity(self, number: int, values: list[Any]) -> float:
+        """From 0 to 1: how nearly a list has a witness's items, however they are reworded."""
+        best: dict[int, float] = {}
+        for value in values[:ITEMS_COMPARED]:
+            if (number, value) not in self._matches:
+                self._matches[number, value] = self._closest(number, value)
+            index, share = self._matches[number, value]
+            best[index] = max(share, best.get(index, 0))
+        return 2 * sum(best.values()) / (len(values[:ITEMS_COMPARED]) + len(self._words[number]))
+
+    def _closest(self, number: int, value: Any) -> tuple[int, float]:
+        words = frozenset(tokens(str(value)))
+        shares = [
+            2 * len(words & each) / (len(words) + len(each) or 1) for each in self._words[number]
+        ]
+        share = max(shares)
+        return shares.index(share), share if share >= SAME_ITEM else 0.0
+
+    def _weigh(self, values: list[Any], group: Group) -> Candidate[list[Any]] | None:
+        candidate, first = Candidate(values), group[0]
+        for number, witness in enumerate(self.search.witnesses):
+            if (similarity := self._similarity(number, values)) >= SAME_LIST:
+                candidate.add(witness.kind, witness.weight * similarity)
+        is_witnessed = bool(candidate.clues)
+        candidate.add("markup", clues.MARKUP * self._naming(group))
+        candidate.add("label", clues.LABEL * self._announced(first, len(values)))
+        if not candidate.clues or any(names_field(str(v), self.target) == 1 for v in values[:1]):
+            return None
+        likeness = self._likeness(values)
+        if likeness < PLAUSIBLE * (1 if is_witnessed else 1.5):
+            return None
+        if self.search.golden.by_heading and is_by_heading(first, self.outline):
+            candidate.add("place", clues.CIRCUMSTANCE)
+        if len(values) > 2 and shared_vocabulary([*map(str, values)], self.search.samples) >= 0.5:
+            candidate.add("wording", clues.CIRCUMSTANCE)
+        unusual_size = abs(math.log(len(values) / max(self.search.golden.size, 1)))
+        candidate.adjustment = (
+            2 * (likeness - 0.75)
+            - 0.3 * unusual_size
+            + 0.2 * (first.tag == "li")
+            - clues.ASIDE * first.is_aside
+            - clues.HIDDEN * first.is_hidden / 2
+        )
+        return candidate
+
+    def _naming(self, group: Group) -> float:
+        own = min(naming(element, self.target) for element in (group[0], group[-1]))
+        around = islice(group[0].shared_ancestor(group[-1]).lineage(), 3 if len(group) > 2 else 0)
+        return max([own, *(0.8 * self.target.named_by(each.words) for each in around)])
+
+    def _announced(self, first: Element, size: int) -> float:
+        if after_label(first.text, self.target) != first.text:
+            return 1.0
+        step = self._reach.get(first.start, 0)
+        return 1.0 if step == 1 else 0.7 if step and size > 2 else 0.0
+
+    def _as_witnessed(self, witness: Witness) -> Candidate[list[Any]] | None:
+        """A witness's own items, where the page shows them as parts of texts, or never showed them."""
+        case = self.search.case
+        items = witness.value[:ITEMS_COMPARED]
+        spots = [list(islice(visible_spots(case, self.target, item), 20)) for item in items]
+        if not all(spots):
+            if self.search.golden.tag:
+                return None
+            agreeing = [each for each in self.search.witnesses if each.value == witness.value]
+            return Candidate(witness.value, {each.kind: each.weight for each in agreeing})
+        weighed = (self._weigh(witness.value, (spot.element,)) for spot in spots[0])
+        found = max(filter(None, weighed), key=lambda each: each.score, default=None)
+        if found:
+            found.adjustment -= 1.0  # a whole element says where an item ends, and this does not
+        return found

@@ -1,0 +1,226 @@
+"""The search for a single value in a layout that its locators do not fit."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from extraction_pipeline.selectors.cuts import LONGEST_LABEL
+from extraction_pipeline.selectors.healing import clues
+from extraction_pipeline.selectors.healing.clues import Candidate, Finding, Witness
+from extraction_pipeline.selectors.learning.cases import Case
+from extraction_pipeline.selectors.learning.outline import Element, Outline
+from extraction_pipeline.selectors.learning.prominence import (
+    PROSE,
+    in_heading,
+    is_by_heading,
+    is_teaser,
+    label_of,
+    names_field,
+    naming,
+    unwanted_flags,
+)
+from extraction_pipeline.selectors.learning.spots import Spot, priced, visible_spots
+from extraction_pipeline.selectors.reading import amounts
+from extraction_pipeline.selectors.reading.ballots import parse, read_match, successor_of
+from extraction_pipeline.selectors.reading.xpaths import Match
+from extraction_pipeline.selectors.shapes import PLAUSIBLE, resemblance
+from extraction_pipeline.selectors.state import Golden, Locator
+from extraction_pipeline.selectors.target import Target
+from extraction_pipeline.selectors.text import plain, squash
+from extraction_pipeline.selectors.vocabulary import name_match
+
+PROPOSALS_TRIED = 40
+SPOTS_TRIED = 20
+# What is left of a clue that has the value within a longer text, as a title with the site's name.
+WITHIN = 0.75
+# A new amount is near its old one when the smaller is at least half of the larger.
+NEAR_AMOUNT = 0.75
+_ANY_ELEMENT = Locator("structure")
+
+
+@dataclass
+class Search:
+    """What there is to go by, for one field on one page."""
+
+    outline: Outline
+    target: Target
+    witnesses: list[Witness]
+    samples: Sequence[Any]
+    is_new_layout: bool
+
+    @property
+    def case(self) -> Case:
+        return Case(self.outline, self.outline.view, None)
+
+    @property
+    def golden(self) -> Golden:
+        return self.target.golden or Golden()
+
+
+def search_value(search: Search) -> Finding:
+    target = search.target
+    prices = _current_prices(search)
+    values = [witness.value for witness in search.witnesses]
+    values += [*_successors(search), *_proposals(search), *prices[:PROPOSALS_TRIED]]
+    distinct = {target.key(value): value for value in reversed(values)}
+    candidates = [c for value in distinct.values() if (c := _candidate(value, search, prices))]
+    candidates.sort(key=lambda candidate: -candidate.score)
+    if not candidates:
+        return Finding()
+    best = candidates[0]
+    rivals = (each for each in candidates[1:] if not _overlap(best.value, each.value, target))
+    rival = next(rivals, None)
+    if best.is_trusted and not (rival and best.score - rival.score < clues.MARGIN):
+        return Finding(best.value, best.kinds)
+    return Finding(is_suspicious=best.score >= clues.MARKUP)
+
+
+def _overlap(one: Any, other: Any, target: Target) -> bool:
+    return target.is_text and (squash(one) in squash(other) or squash(other) in squash(one))
+
+
+def _candidate(value: Any, search: Search, prices: list[Any]) -> Candidate[Any] | None:
+    target = search.target
+    likeness = resemblance(value, target, search.samples)
+    spots = [s for s in visible_spots(search.case, target, value) if _may_be_it(s, search)]
+    placed = [_at(spot, value, search) for spot in spots[:SPOTS_TRIED]]
+    if not search.golden.tag:  # it was not visible before either
+        placed.append(Candidate(value))
+    if not placed:
+        return None
+    candidate = max(placed, key=lambda each: each.score)
+    for witness in search.witnesses:
+        candidate.add(witness.kind, witness.weight * _agreement(witness, value, target))
+    if likeness < PLAUSIBLE and len(candidate.kinds) < 3 and "written" not in candidate.kinds:
+        return None
+    if target.is_numeric:
+        _weigh_amount(candidate, search, prices)
+    candidate.adjustment += (likeness - 0.75) / 2
+    return candidate
+
+
+def _weigh_amount(candidate: Candidate[Any], search: Search, prices: list[Any]) -> None:
+    known = [witness.value for witness in search.witnesses if witness.kind == "known"]
+    if candidate.value in _successors(search):
+        candidate.add("successor", clues.KNOWN)
+    # In a familiar layout, the only amount that is left has been there all along.
+    if search.is_new_layout and set(prices) == {candidate.value}:
+        candidate.add("only", clues.CIRCUMSTANCE)
+    is_near = known and resemblance(candidate.value, search.target, known) >= NEAR_AMOUNT
+    if is_near and candidate.clues.keys() & {"markup", "label", "only"}:
+        candidate.add("known", clues.CIRCUMSTANCE)
+
+
+def _agreement(witness: Witness, value: Any, target: Target) -> float:
+    if target.key(witness.value) == target.key(value):
+        return 1.0
+    if target.is_text and witness.kind in ("data", "meta"):
+        ours, theirs = squash(value), squash(witness.value)
+        shorter, longer = sorted((ours, theirs), key=len)
+        is_at_an_end = longer.startswith(shorter) or longer.endswith(shorter)
+        return WITHIN * (is_at_an_end and len(shorter) >= len(longer) / 3)
+    return 0.0
+
+
+def _may_be_it(spot: Spot, search: Search) -> bool:
+    if not search.target.is_numeric:
+        return True
+    is_decoy = amounts.looks_of(spot.element.node, spot.shown) in search.golden.decoys
+    return not is_decoy and not unwanted_flags(spot, search.target)
+
+
+def _at(spot: Spot, value: Any, search: Search) -> Candidate[Any]:
+    """A value with the clues that its place gives."""
+    element, target, outline = spot.element, search.target, search.outline
+    is_labelled = names_field(label_of(spot, outline), target)
+    is_part = spot.span is not None and squash(spot.text) != squash(spot.shown)
+    candidate = Candidate(spot.shown if target.is_text else value)
+    candidate.add("label", clues.LABEL * is_labelled * (is_labelled > 0.5))
+    candidate.add("markup", clues.MARKUP * markup_match(element, target))
+    if search.is_new_layout and not in_heading(element) and search.golden.by_heading:
+        candidate.add("place", clues.CIRCUMSTANCE * is_by_heading(element, outline))
+        if not candidate.clues.keys() & {"markup", "label"}:
+            candidate.adjustment += candidate.clues.pop("place", 0) / 2
+    if is_part and not is_labelled:
+        candidate.adjustment -= 0.7 + min(len(spot.text) - len(spot.shown), PROSE) / PROSE
+    is_apart = element.is_aside or (target.is_numeric and is_teaser(element, outline))
+    candidate.adjustment -= clues.ASIDE * is_apart + clues.HIDDEN * element.is_hidden
+    return candidate
+
+
+def markup_match(element: Element, target: Target) -> float:
+    """From 0 to 1: how well an element's names, or its being the main heading, suit the field."""
+    was_heading = target.golden is not None and target.golden.tag == "h1"
+    if was_heading or (name_match(target.name, frozenset({"title"})) == 1 and target.is_text):
+        # Pages call a great many things a title or a name.
+        return 1.0 if in_heading(element) else naming(element, target) * 0.6
+    return naming(element, target)
+
+
+def _proposals(search: Search) -> Iterator[Any]:
+    """The values of the elements that are named or labelled like the field."""
+    target, outline = search.target, search.outline
+    longest = 4 * max((len(str(sample)) for sample in search.samples), default=0) + PROSE
+    ranked = []
+    for element in outline.elements:
+        is_link = target.field.type == "url" and element.tag in ("a", "img")
+        is_text = 0 < element.size <= longest and target.field.type != "url"
+        if element.is_aside or not (is_link or is_text):
+            continue
+        label = label_of(Spot(element, ""), outline)
+        if strength := max(markup_match(element, target), names_field(label, target)):
+            ranked.append((strength, element))
+        elif is_text and (rest := after_label(element.text, target)) != element.text:
+            yield from _parsed(rest, search)
+    for _, element in sorted(ranked, key=lambda pair: -pair[0])[:PROPOSALS_TRIED]:
+        ballot = read_match(Match(element.node, None), _ANY_ELEMENT, target, outline.view.locale)
+        if target.is_text:
+            yield from _parsed(after_label(element.text, target), search)
+        elif ballot and ballot.state == "value":
+            yield ballot.value
+
+
+def _parsed(text: str, search: Search) -> Iterator[Any]:
+    ballot = parse(text, search.target, search.outline.view.locale)
+    is_label = search.target.is_text and names_field(ballot.text, search.target) == 1
+    if ballot.state == "value" and not (is_label and len(ballot.text.split()) == 1):
+        yield ballot.value
+
+
+def after_label(text: str, target: Target) -> str:
+    """A text without the field's label at its start."""
+    for mark in (":", "\n", "\0", " "):
+        label, found, rest = text.partition(mark)
+        is_set_off = mark != " " or name_match(target.name, frozenset({"byline"})) == 1
+        if found and is_set_off and len(label) <= LONGEST_LABEL and squash(rest):
+            if names_field(plain(label), target) == 1:
+                return rest.strip(" \0\n:")
+    return text
+
+
+def _current_prices(search: Search) -> list[Any]:
+    """The amounts in the main part of the page that nothing marks as something else."""
+    if search.target.field.type != "price":
+        return []
+    outline = search.outline
+    return [
+        ballot.value
+        for ballot in priced(search.case, search.target)
+        if (element := outline.of(ballot.node))
+        and not (element.is_aside or is_teaser(element, outline))
+        and _may_be_it(Spot(element, element.text), search)
+    ]
+
+
+def _successors(search: Search) -> list[Any]:
+    """The amounts that stand beside the field's value where that is struck out."""
+    target, locale = search.target, search.outline.view.locale
+    found = []
+    for value in {w.value for w in search.witnesses} if target.is_numeric else ():
+        for spot in visible_spots(search.case, target, value):
+            flags = unwanted_flags(spot, target)
+            if flags and flags <= amounts.OUTDATED and not spot.element.is_aside:
+                old = parse(spot.shown, target, locale)
+                if new := successor_of(old, spot.element.node, target, locale):
+                    found.append(new.value)
+    return found

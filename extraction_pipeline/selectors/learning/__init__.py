@@ -1,0 +1,1 @@
+"""From values that are known to be right to the locators that find them."""

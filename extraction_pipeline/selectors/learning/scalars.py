@@ -1,0 +1,49 @@
+"""Every locator that could find a single value again."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from extraction_pipeline.selectors.cuts import cuts_around
+from extraction_pipeline.selectors.learning.cases import Case
+from extraction_pipeline.selectors.learning.labels import label_locators
+from extraction_pipeline.selectors.learning.paths import element_locators
+from extraction_pipeline.selectors.learning.prominence import prominence
+from extraction_pipeline.selectors.learning.spots import Spot, find_spots
+from extraction_pipeline.selectors.state import Locator
+from extraction_pipeline.selectors.target import Target
+
+SPOTS_TRIED = 4
+CUTS_TRIED = 3
+# Of two cuts that both work, the likelier one wins by this much.
+_LATER_CUT = 0.01
+
+
+class Offer(NamedTuple):
+    """One place that has the value, and the locators that lead there."""
+
+    spot: Spot | None  # None for what a reader does not see
+    prominence: float
+    locators: list[Locator]
+
+
+def scalar_offers(case: Case, target: Target) -> list[Offer]:
+    spots = find_spots(case, target, case.value)
+    ranked = sorted(((prominence(s, case.outline, target), s) for s in spots), key=lambda r: -r[0])
+    return [
+        Offer(spot, score, list(spot_locators(spot, case, target)))
+        for score, spot in ranked[:SPOTS_TRIED]
+    ]
+
+
+def spot_locators(spot: Spot, case: Case, target: Target) -> Iterator[Locator]:
+    yield from label_locators(spot, case, target)
+    cuts = cuts_around(spot.text, *spot.span)[:CUTS_TRIED] if spot.span else []
+    for locator in element_locators(spot.element, case, target):
+        locator = replace(locator, attribute=spot.attribute)
+        if not spot.span or target.is_numeric:
+            # Beside an old price that is struck out, an amount needs no cut.
+            yield locator
+        for rank, cut in enumerate(cuts, 1):
+            yield replace(locator, cut=cut, weight=round(locator.weight - rank * _LATER_CUT, 2))

@@ -1,0 +1,182 @@
+"""What one locator says that a field's value is."""
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from selectolax.lexbor import LexborNode
+
+from extraction_pipeline.selectors.cuts import apply_cut
+from extraction_pipeline.selectors.reading import amounts
+from extraction_pipeline.selectors.reading.locating import locate
+from extraction_pipeline.selectors.reading.view import Scope
+from extraction_pipeline.selectors.reading.xpaths import Match
+from extraction_pipeline.selectors.state import UNSEEN_KINDS, Locator
+from extraction_pipeline.selectors.target import Target
+from extraction_pipeline.selectors.text import LINE, marked_text, plain, squash
+from extraction_pipeline.selectors.written import OWN_TEXT
+from extraction_pipeline.values import InvalidValue, Locale, check_constraints, parse_value
+
+# Of a locator's matches, this many are read to see whether they agree.
+MATCHES_COMPARED = 6
+# An image that loads lazily keeps its address here, and a placeholder in `src`.
+IMAGE_ATTRIBUTES = ("data-src", "data-lazy-src", "data-original", "src", "data-srcset", "srcset")
+_MACHINE_ATTRIBUTES = frozenset({"content", "datetime", "value", "href", *IMAGE_ATTRIBUTES})
+
+
+@dataclass(slots=True)
+class Ballot:
+    state: Literal["value", "blank", "invalid", "refused"]
+    value: Any = None
+    currency: str | None = None
+    text: str = ""
+    node: LexborNode | None = None
+    reason: str = ""  # why it is invalid or refused, or what was overruled
+    ambiguous: bool = False  # the locator also matches a place with another value
+
+
+def cast(locator: Locator, scope: Scope, target: Target) -> Ballot | None:
+    """None when the locator finds nothing."""
+    matches = locate(locator, scope)
+    if not matches:
+        return None
+    locale = scope.view.locale
+    if target.field.many:
+        return _list_ballot(matches, locator, target, locale)
+    read = (read_match(match, locator, target, locale) for match in matches[:MATCHES_COMPARED])
+    ballots = [ballot for ballot in read if ballot]
+    if len(ballots) < 2:
+        return ballots[0] if ballots else None
+    first = next((ballot for ballot in ballots if ballot.state != "refused"), ballots[0])
+    keys = {target.key(ballot.value) for ballot in ballots if ballot.state == "value"}
+    first.ambiguous = bool(keys - {target.key(first.value)})
+    return first
+
+
+def read_match(match: Match, locator: Locator, target: Target, locale: Locale) -> Ballot | None:
+    raw = raw_text(match, target)
+    if raw is None:
+        return None
+    whole, machine = raw
+    text = apply_cut(locator.cut, whole) if locator.cut and whole else whole
+    if text is None:
+        return None
+    ballot = parse(text, target, locale, machine=machine or locator.kind in UNSEEN_KINDS)
+    ballot.node = match.node
+    if match.node is None or machine or not target.is_numeric or ballot.state != "value":
+        return ballot
+    return _vetted(ballot, match.node, target, locale)
+
+
+def raw_text(match: Match, target: Target) -> tuple[str, bool] | None:
+    """The text at a place, and whether it is written for programs."""
+    node, text, attribute = match
+    if node is None:
+        return " ".join((text or "").split()), False
+    if target.field.type == "url" and attribute in ("", "src") and (text is None or attribute):
+        return (address, True) if (address := _address(node)) else (marked_text(node), False)
+    if text is not None:
+        return " ".join(text.split()), attribute in _MACHINE_ATTRIBUTES
+    if attribute == OWN_TEXT:
+        return marked_text(node, lambda inner: inner.tag != "br") or _text(node, target), False
+    if attribute := attribute or _implied_attribute(node, target):
+        attributes = node.attributes
+        if attribute not in attributes:
+            return None
+        machine = attribute in _MACHINE_ATTRIBUTES or attribute.startswith("data-")
+        return " ".join((attributes[attribute] or "").split()), machine
+    return _text(node, target), False
+
+
+def _text(node: LexborNode, target: Target) -> str:
+    if not target.is_numeric:
+        return marked_text(node)
+    return amounts.current_text(node, amounts.tolerated_flags(target))
+
+
+def _implied_attribute(node: LexborNode, target: Target) -> str:
+    tag = node.tag
+    if tag == "time" and target.field.type in ("date", "datetime"):
+        return "datetime" if node.attributes.get("datetime") else ""
+    return {"meta": "content", "input": "value", "link": "href"}.get(tag or "", "")
+
+
+def _address(node: LexborNode) -> str | None:
+    for candidate in (node, node.css_first("a[href], img")):
+        attributes = {} if candidate is None else candidate.attributes
+        for name in ("href", "content", *IMAGE_ATTRIBUTES):
+            address = (attributes.get(name) or "").strip()
+            if address and not address.startswith("data:"):
+                return address.split()[0].rstrip(",") if name.endswith("srcset") else address
+    return None
+
+
+def parse(text: str, target: Target, locale: Locale, *, machine: bool = False) -> Ballot:
+    shown = plain(amounts.join_cents(text) if target.field.type == "price" else text)
+    if not shown:
+        return Ballot("blank")
+    if target.golden and target.golden.phrases and squash(shown) in target.golden.phrases:
+        return Ballot("value", target.golden.phrases[squash(shown)], text=shown)
+    try:
+        value, currency = parse_value(target.field, shown, locale, machine=machine)
+        if not target.field.many:
+            check_constraints(target.field, value)
+    except InvalidValue as error:
+        return Ballot("invalid", text=shown, reason=str(error))
+    return Ballot("value", value, currency, shown)
+
+
+def _vetted(ballot: Ballot, node: LexborNode, target: Target, locale: Locale) -> Ballot | None:
+    """An amount, unless its markup says that it is an old price or another kind of amount."""
+    if target.golden and amounts.looks_of(node, ballot.text) in target.golden.decoys:
+        return None
+    flags = amounts.flags_of(node, ballot.text) - amounts.tolerated_flags(target)
+    if not flags:
+        return ballot
+    if flags <= amounts.OUTDATED and (successor := successor_of(ballot, node, target, locale)):
+        return successor
+    what = "another kind of amount" if amounts.SIDE in flags else "no longer current"
+    return Ballot("refused", text=ballot.text, node=node, reason=f"is marked as {what}")
+
+
+def successor_of(old: Ballot, node: LexborNode, target: Target, locale: Locale) -> Ballot | None:
+    """The amount that stands beside an outdated one, in its place."""
+    tolerated = amounts.tolerated_flags(target) - {amounts.SIDE, amounts.FORMER}
+    for neighbour in amounts.neighbours(node):
+        new = parse(amounts.current_text(neighbour, tolerated), target, locale)
+        holder = neighbour if neighbour.is_element_node else neighbour.parent
+        if new.state != "value" or new.currency != old.currency or holder is None:
+            continue
+        if not amounts.flags_of(holder, new.text) - tolerated:
+            new.node, new.reason = holder, f"{old.text} is marked as no longer current"
+            return new
+    return None
+
+
+def _list_ballot(
+    matches: list[Match], locator: Locator, target: Target, locale: Locale
+) -> Ballot | None:
+    separator = locator.split or (LINE if locator.attribute == OWN_TEXT else "")
+    items: list[Ballot] = []
+    for match in matches:
+        whole, machine = raw_text(match, target) or ("", False)
+        text = (apply_cut(locator.cut, whole) or "") if locator.cut else whole
+        machine = machine or locator.kind in UNSEEN_KINDS
+        pieces = text.split(separator) if separator else [text]
+        items += [parse(piece, target, locale, machine=machine) for piece in pieces]
+    valid = [item for item in items if item.state == "value"]
+    if not valid:
+        return next((item for item in items if item.state == "invalid"), Ballot("blank"))
+    values = [item.value for item in valid]
+    if locator.kind != "written":
+        values = once(values)
+    text = " | ".join(item.text for item in valid[:20])
+    return Ballot("value", values, valid[0].currency, text, matches[0].node)
+
+
+def once(values: list[Any]) -> list[Any]:
+    """Pages repeat a whole list for another screen size or for print."""
+    for copies in (4, 3, 2):
+        size = len(values) // copies
+        if size and values == values[:size] * copies:
+            return values[:size]
+    return values

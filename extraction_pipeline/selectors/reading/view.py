@@ -1,0 +1,143 @@
+"""A page, or one record of it, as something to look things up in."""
+
+import html
+from collections import defaultdict
+from collections.abc import Iterable
+from functools import cached_property
+from typing import Any, Protocol
+
+from selectolax.lexbor import LexborHTMLParser, LexborNode
+
+from extraction_pipeline.documents import Document
+from extraction_pipeline.selectors.reading import xpaths
+from extraction_pipeline.selectors.reading.json_paths import follow, follow_in_page
+
+
+class Scope(Protocol):
+    """Where one record's values are looked for."""
+
+    @property
+    def view(self) -> "View": ...
+    @property
+    def nodes(self) -> list[LexborNode]: ...
+    def select(self, css: str) -> list[LexborNode]: ...
+    def xpath(self, expression: str) -> list[xpaths.Match]: ...
+    def data(self, path: tuple[str, ...]) -> list[Any]: ...
+
+
+class View:
+    """A whole page. Each selector is run on it once."""
+
+    def __init__(self, document: Document) -> None:
+        self.document = document
+        self.tree = document.tree if document.kind == "html" else _lines_as_html(document.text)
+        self.locale = document.locale
+        self.root = self.tree.root or self.tree.create_node("html")
+        self.nodes = [self.root]
+        self._matches: dict[str, list[LexborNode]] = {}
+
+    @property
+    def view(self) -> "View":
+        return self
+
+    def select(self, css: str) -> list[LexborNode]:
+        if (nodes := self._matches.get(css)) is None:
+            nodes = self.tree.css(css.replace(":scope", ":root"))
+            # A node comes once for each part of a selector list that it matches.
+            self._matches[css] = nodes = distinct(nodes) if "," in css else nodes
+        return nodes
+
+    def xpath(self, expression: str) -> list[xpaths.Match]:
+        return xpaths.evaluate(expression, self._lxml_root, self.root)
+
+    def data(self, path: tuple[str, ...]) -> list[Any]:
+        return follow_in_page(self.document.structured, path)
+
+    @cached_property
+    def _lxml_root(self) -> Any:
+        return xpaths.parse(self.document.text)
+
+
+class Rows:
+    """The records of a listing. A selector is run once, and its matches are dealt out to them."""
+
+    def __init__(self, view: View, css: str, groups: list[list[LexborNode]]) -> None:
+        self.view, self._css = view, css
+        self.rows = [Row(self, index, nodes) for index, nodes in enumerate(groups)]
+        self._owners: dict[int, int | None] = {
+            node.mem_id: row.index for row in self.rows for node in row.nodes
+        }
+        self._dealt: dict[str, dict[int | None, list[LexborNode]]] = {}
+
+    def select(self, css: str, index: int) -> list[LexborNode]:
+        if (dealt := self._dealt.get(css)) is None:
+            self._dealt[css] = dealt = defaultdict(list)
+            for node in self.view.select(css.replace(":scope", f":is({self._css})")):
+                dealt[self.owner(node)].append(node)
+        return dealt.get(index, [])
+
+    def owner(self, node: LexborNode) -> int | None:
+        """The index of the record that a node is part of."""
+        climbed = []
+        current: LexborNode | None = node
+        while current is not None and current.mem_id not in self._owners:
+            climbed.append(current.mem_id)
+            current = current.parent
+        index = None if current is None else self._owners[current.mem_id]
+        self._owners.update(dict.fromkeys(climbed, index))
+        return index
+
+
+class Row:
+    def __init__(self, rows: Rows, index: int, nodes: list[LexborNode]) -> None:
+        self._rows, self.view, self.index, self.nodes = rows, rows.view, index, nodes
+
+    def select(self, css: str) -> list[LexborNode]:
+        return self.nodes[:1] if css == ":scope" else self._rows.select(css, self.index)
+
+    def xpath(self, expression: str) -> list[xpaths.Match]:
+        return [
+            match
+            for root, node in zip(self._lxml_roots, self.nodes, strict=True)
+            for match in xpaths.evaluate(expression, root, node)
+        ]
+
+    def data(self, path: tuple[str, ...]) -> list[Any]:
+        return []
+
+    @cached_property
+    def _lxml_roots(self) -> list[Any]:
+        return [xpaths.parse_part(node) for node in self.nodes]
+
+
+class DataRow:
+    """A record that is an object in the page's JSON."""
+
+    def __init__(self, view: View, item: Any) -> None:
+        self.view, self.item = view, item
+        self.nodes: list[LexborNode] = []
+
+    def select(self, css: str) -> list[LexborNode]:
+        return []
+
+    def xpath(self, expression: str) -> list[xpaths.Match]:
+        return []
+
+    def data(self, path: tuple[str, ...]) -> list[Any]:
+        return follow([self.item], path)
+
+
+def distinct(nodes: Iterable[LexborNode]) -> list[LexborNode]:
+    """Nodes compare equal when their markup is, so identity goes by `mem_id`."""
+    return list({node.mem_id: node for node in nodes}.values())
+
+
+def next_element(node: LexborNode) -> LexborNode | None:
+    sibling = node.next
+    while sibling is not None and not sibling.is_element_node:
+        sibling = sibling.next
+    return sibling
+
+
+def _lines_as_html(text: str) -> LexborHTMLParser:
+    return LexborHTMLParser("".join(f"<p>{html.escape(line)}</p>" for line in text.splitlines()))

@@ -1,0 +1,72 @@
+"""XPath, for the sources that use it. lxml is imported only then."""
+
+from typing import Any, NamedTuple
+
+from selectolax.lexbor import LexborNode
+
+from extraction_pipeline.errors import SourceError
+
+
+class Match(NamedTuple):
+    node: LexborNode | None  # the same element in the page's own tree
+    text: str | None  # None for an element that is to be read through `node`
+    attribute: str = ""
+
+
+def parse(markup: str) -> Any:
+    from lxml import etree
+
+    parser = etree.HTMLParser(encoding="utf-8", huge_tree=True)
+    root = etree.fromstring(markup.encode(errors="replace") or b"<html>", parser)
+    return etree.Element("html") if root is None else root
+
+
+def parse_part(node: LexborNode) -> Any:
+    root = parse(node.html or "")
+    return next(root.iter(node.tag), root)
+
+
+def evaluate(expression: str, root: Any, same_root: LexborNode) -> list[Match]:
+    from lxml import etree
+
+    try:
+        found = root.xpath(expression)
+    except etree.XPathError as error:
+        raise SourceError(f"The XPath `{expression}` cannot be evaluated: {error}.") from None
+    if isinstance(found, bool):
+        return [Match(None, str(found).lower())]
+    if isinstance(found, float):
+        return [Match(None, f"{found:.15g}")]
+    if isinstance(found, str):
+        return [Match(None, str(found))] if found else []
+    twins = _Twins(root, same_root)
+    matches = [_match(item, twins) for item in found]
+    return [match for match in matches if match.text is None or match.text.strip()]
+
+
+def _match(item: Any, twins: "_Twins") -> Match:
+    if not hasattr(item, "itertext"):
+        owner = item.getparent() if hasattr(item, "getparent") else None
+        if owner is not None and item.is_tail:
+            owner = owner.getparent()
+        return Match(twins.of(owner), str(item), getattr(item, "attrname", None) or "")
+    node = twins.of(item)
+    return Match(node, None) if node is not None else Match(None, item.xpath("string()"))
+
+
+class _Twins:
+    """Pairs the elements of two parsers' trees, by their rank among the elements of one tag."""
+
+    def __init__(self, root: Any, same_root: LexborNode) -> None:
+        self._root, self._same_root = root, same_root
+        self._by_tag: dict[str, dict[Any, LexborNode]] = {}
+
+    def of(self, element: Any) -> LexborNode | None:
+        tag = getattr(element, "tag", None)
+        if not isinstance(tag, str) or not tag.replace("-", "").isalnum():
+            return None
+        if tag not in self._by_tag:
+            theirs, ours = list(self._root.iter(tag)), self._same_root.css(tag)
+            pairs = zip(theirs, ours, strict=True) if len(theirs) == len(ours) else ()
+            self._by_tag[tag] = dict(pairs)
+        return self._by_tag[tag].get(element)

@@ -1,0 +1,96 @@
+"""How much a value looks like those that a field has had."""
+
+import re
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any, NamedTuple
+from urllib.parse import urlsplit
+
+from extraction_pipeline.selectors.target import Target
+from extraction_pipeline.selectors.text import tokens
+
+# A value that resembles the field's samples less than this is not taken for it.
+PLAUSIBLE = 0.35
+_DIGITS = re.compile(r"\d+")
+_LETTERS = re.compile(r"[^\W\d_]+")
+
+
+class _Traits(NamedTuple):
+    length: int
+    words: int
+    digits: float  # as a share of the letters and digits
+    capitals: float  # as a share of the words
+    opens_with_digit: bool
+    mask: str
+
+
+def shape_of(text: str) -> str:
+    """A coarse class, which values of one field seldom leave."""
+    traits = _traits(text)
+    kind = "words" if not traits.digits else "number" if traits.digits > 0.5 else "mixed"
+    return f"long {kind}" if traits.length > 150 else kind
+
+
+@lru_cache(maxsize=8192)
+def _traits(text: str) -> _Traits:
+    words = _LETTERS.findall(text)
+    digits = sum(map(str.isnumeric, text))
+    first = next(filter(str.isalnum, text), "")
+    return _Traits(
+        length=len(text),
+        words=len(text.split()),
+        digits=digits / (digits + sum(map(len, words)) or 1),
+        capitals=sum(word[0].isupper() for word in words) / (len(words) or 1),
+        opens_with_digit=first.isnumeric(),
+        mask=_DIGITS.sub("9", _LETTERS.sub("a", text)),
+    )
+
+
+def _ratio(one: float, other: float) -> float:
+    return min(one, other) / max(one, other) if one != other else 1.0
+
+
+def _alike(one: _Traits, other: _Traits) -> float:
+    size = max(_ratio(one.length, other.length), _ratio(one.words, other.words) / 2)
+    digits = 1 - abs(one.digits - other.digits)
+    details = [
+        1 - abs(one.capitals - other.capitals),
+        one.opens_with_digit == other.opens_with_digit,
+        bool(one.digits) == bool(other.digits),
+        one.mask == other.mask,
+    ]
+    return float(size**0.5 * digits**2 * (0.5 + 0.5 * sum(details) / len(details)))
+
+
+def resemblance(value: Any, target: Target, samples: Sequence[Any]) -> float:
+    """From 0 to 1. A value of a type other than text has passed its parser, so is at least 0.5."""
+    if not samples:
+        return 0.5
+    if target.is_text:
+        return max(_alike(_traits(value), _traits(str(sample))) for sample in samples)
+    if target.is_numeric:
+        return 0.5 + max(_ratio(abs(float(value)), abs(float(each))) for each in samples) / 2
+    if target.field.type == "url":
+        return max(_alike_addresses(value, sample) for sample in samples)
+    return 0.75
+
+
+def _alike_addresses(one: str, other: str) -> float:
+    def traits(url: str) -> tuple[object, ...]:
+        parts = urlsplit(url)
+        folder, _, name = parts.path.rstrip("/").rpartition("/")
+        extension = name.rpartition(".")[2] if "." in name else ""
+        return parts.netloc, folder.split("/")[:2], folder.count("/"), extension
+
+    return sum(a == b for a, b in zip(traits(one), traits(other), strict=True)) / 4
+
+
+def shared_vocabulary(values: Sequence[str], samples: Sequence[Any]) -> float:
+    """The share of values that have a word which recurs among the samples, as "v." or "cup"."""
+    seen: set[str] = set()
+    recurring: set[str] = set()
+    for sample in samples:
+        words = {word for word in tokens(str(sample)) if not word.isdigit()}
+        recurring |= seen & words
+        seen |= words
+    return sum(not recurring.isdisjoint(tokens(value)) for value in values) / (len(values) or 1)

@@ -1,0 +1,123 @@
+"""What is learned about a source's pages, in the form in which it is stored."""
+
+from typing import Any, Literal
+
+import msgspec
+from msgspec import Struct
+
+from extraction_pipeline.errors import NewerFormatError, PipelineError
+
+FORMAT_VERSION = 1
+
+Kind = Literal[
+    "written",  # by the user
+    "label",  # the words before the value, or its column's heading
+    "attribute",  # itemprop, a test id, ARIA, an id
+    "class",
+    "structure",  # the path from a named element
+    "position",  # the same, by counting
+    "data",  # JSON-LD, or the state of the page's scripts
+    "meta",  # a meta tag, or the title
+    "address",  # the page's own URL
+]
+UNSEEN_KINDS = frozenset({"data", "meta", "address"})
+
+
+class Cut(Struct, frozen=True, omit_defaults=True):
+    """The part of a text that is the value."""
+
+    after: str = ""
+    skip: int = 0  # how many earlier occurrences of `after` to pass
+    until: str = ""
+
+
+class Locator(Struct, frozen=True, omit_defaults=True):
+    """One way to find a value."""
+
+    kind: Kind
+    css: str = ""  # `:scope` stands for the record's element
+    xpath: str = ""
+    path: tuple[str, ...] = ()  # into JSON
+    attribute: str = ""
+    label: str = ""  # `css` finds the element that reads so,
+    up: int = 0  # from which to climb this far,
+    then: str = ""  # and then to look in the next sibling,
+    stop: str | None = None  # or in each up to the one that starts so
+    column: str = ""  # the heading of the table column to read
+    cut: Cut | None = None
+    split: str = ""  # what parts the items of a list within one text
+    weight: float = 1.0
+    unique: bool = True  # it matched one place only when it was learned
+    echo: bool = False  # it finds a repetition of the value, which confirms but does not decide
+    variant: int = 0  # a field may have several forms in one layout, as a price has in a sale
+
+
+class Golden(Struct, omit_defaults=True):
+    """What a field looked like when it was last known to be right."""
+
+    snippet: str = ""
+    samples: list[Any] = []
+    words: list[str] = []  # from the names of its element
+    label: str = ""
+    tag: str = ""
+    flags: list[str] = []  # such as "struck", for a field that is meant to be
+    decoys: list[str] = []  # the looks of other elements that its locators also match
+    phrases: dict[str, bool] = {}  # this site's own ways to say yes and no
+    size: int = 1  # items in a list
+    by_heading: bool = False  # it stood close to the page's main heading
+
+
+class Rule(Struct, omit_defaults=True):
+    """How one field is read in one layout."""
+
+    declared: str  # the field's type and selector; when they are edited, the rule is void
+    locators: list[Locator]
+    golden: Golden | None = None  # None until a written selector has matched
+
+
+class Frame(Struct, frozen=True):
+    """An element around a listing, and what it holds besides the records."""
+
+    css: str
+    letters: int
+    links: int
+
+
+class Template(Struct, omit_defaults=True):
+    """One layout of a source's pages."""
+
+    number: int
+    url: str = ""  # the page it was learned from
+    rules: dict[str, Rule] = {}
+    landmarks: list[str] = []  # CSS of elements near the values, by which the layout is recognized
+    prose: int = 0  # letters of running text on that page
+    records: Locator | None = None  # the first element of each record of a listing
+    span: int = 1  # how many sibling elements a record takes at most
+    frames: list[Frame] = []  # innermost first
+
+
+class State(Struct):
+    format_version: int = FORMAT_VERSION
+    listing: str = ""  # how the records were declared; when that is edited, the templates are void
+    templates: list[Template] = []  # oldest first
+    taught: list[str] = []  # digests of the example values that have been used
+    pinned: list[str] = []
+
+
+def load_state(stored: dict[str, Any] | None) -> State:
+    found = (stored or {}).get("format_version", FORMAT_VERSION)
+    if isinstance(found, int) and found > FORMAT_VERSION:
+        raise NewerFormatError("The stored selector set", found, FORMAT_VERSION)
+    try:
+        return msgspec.convert(stored or {}, State)
+    except msgspec.ValidationError as error:
+        raise PipelineError(
+            f"The stored selector set is damaged ({error}). Go back to an earlier version with "
+            "`selectors rollback`."
+        ) from None
+
+
+def dump_state(state: State) -> dict[str, Any]:
+    """Plain JSON, equal to itself after it has been stored and loaded."""
+    dumped: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(state))
+    return dumped

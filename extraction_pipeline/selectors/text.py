@@ -1,0 +1,84 @@
+"""An element's text with its seams marked, and the forms in which texts are compared."""
+
+import re
+import unicodedata
+from collections.abc import Callable
+
+from selectolax.lexbor import LexborNode
+
+from extraction_pipeline.values import clean_text
+
+# Stands where one text node meets the next within a line. A parsed page never holds this character.
+SEAM = "\0"
+LINE = "\n"
+
+SILENT_TAGS = frozenset(
+    {"script", "style", "template", "noscript", "svg", "iframe", "head", "-comment"}
+)
+_BLOCKS = (
+    "address article aside blockquote br button caption dd details div dl dt fieldset figcaption "
+    "figure footer form h1 h2 h3 h4 h5 h6 header hr li main nav ol option p pre section select "
+    "summary table tbody td tfoot th thead tr ul"
+)
+BLOCK_TAGS = frozenset(_BLOCKS.split())
+
+_SPACES = re.compile(r"\s+")
+_GAP = re.compile(r"[ \0\n]{2,}")
+_NOT_ALPHANUMERIC = re.compile(r"[\W_]+")
+_WORD = re.compile(r"[^\W_]+")
+
+
+def marked_text(node: LexborNode, skip: Callable[[LexborNode], bool] | None = None) -> str:
+    """The text inside a node, with LINE between blocks and SEAM between inline parts."""
+    child = node.first_child
+    if child is None:
+        return " ".join((node.text_content or "").split())
+    if child.next is None and (only := child.text_content) is not None:
+        return " ".join(only.split())
+    parts: list[str] = []
+    pending: list[LexborNode | None] = [child]  # None closes a block
+    while pending:
+        current = pending.pop()
+        if current is None:
+            parts.append(LINE)
+            continue
+        if (following := current.next) is not None:
+            pending.append(following)
+        if (text := current.text_content) is not None:
+            parts.append(_SPACES.sub(" ", text))
+        elif (tag := current.tag) not in SILENT_TAGS and not (skip and skip(current)):
+            if tag in BLOCK_TAGS:
+                parts.append(LINE)
+                pending.append(None)
+            if (inner := current.first_child) is not None:
+                pending.append(inner)
+    return _GAP.sub(_one_gap, SEAM.join(parts)).strip(" \0\n")
+
+
+def _one_gap(gap: re.Match[str]) -> str:
+    if LINE in gap[0]:
+        return LINE
+    return (SEAM if SEAM in gap[0] else "") + (" " if " " in gap[0] else "")
+
+
+def plain(text: str) -> str:
+    """A marked text as a reader sees it."""
+    return clean_text(text.replace(SEAM, ""))
+
+
+def squash(text: str) -> str:
+    """Letters and digits alone, without case or accents."""
+    if not text.isascii():
+        text = unicodedata.normalize("NFKD", text)
+    return _NOT_ALPHANUMERIC.sub("", text.casefold())
+
+
+def tokens(text: str) -> list[str]:
+    return _WORD.findall(text.casefold())
+
+
+def comparable(value: object) -> object:
+    """Equal for values that differ only in case, spacing and punctuation."""
+    if isinstance(value, list):
+        return tuple(map(comparable, value))
+    return squash(value) or value if isinstance(value, str) else value
