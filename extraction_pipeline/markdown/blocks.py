@@ -4,6 +4,8 @@ import re
 from collections import defaultdict
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from extraction_pipeline.markdown.lines import Line, Span, characters
 
 # Anything longer is a section of the page, and its own parts are looked at instead.
@@ -18,19 +20,18 @@ class Block(NamedTuple):
     header: str = ""  # the head of this row's table, to repeat where a chunk starts with it
 
 
-class Child(NamedTuple):
+class Child(Struct, gc=False):
     """A block element that gave some lines."""
 
     tag: str
     first_class: str
-    span: Span
+    start: int
+    stop: int
     holds_only_records: bool
 
 
 def repeated_units(children: list[Child], lines: list[Line]) -> tuple[list[Span], bool]:
     """Those of an element's children that look like records, and whether it holds nothing else."""
-    if len(children) == 1:
-        return [], children[0].holds_only_records
     by_tag = defaultdict(list)
     for child in children:
         by_tag[child.tag].append(child)
@@ -39,11 +40,11 @@ def repeated_units(children: list[Child], lines: list[Line]) -> tuple[list[Span]
         alike = len({child.first_class for child in siblings}) == 1
         if len(siblings) >= 3 or (len(siblings) == 2 and alike) or tag in ("li", "article"):
             units += [
-                child.span
+                Span(child.start, child.stop)
                 for child in siblings
-                if child.span.stop - child.span.start > 1
+                if child.stop - child.start > 1
                 and not child.holds_only_records
-                and characters(lines, *child.span) <= MAX_UNIT_CHARACTERS
+                and characters(lines, child.start, child.stop) <= MAX_UNIT_CHARACTERS
             ]
     uniform = len({(child.tag, child.first_class) for child in children}) == 1
     return units, uniform and len(children) >= 3 and len(units) == len(children)

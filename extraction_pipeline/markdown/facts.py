@@ -18,7 +18,8 @@ MAX_DEPTH = 4
 # These describe the site or repeat its text.
 _SITE_TYPES = re.compile(
     r"Web(?:Site|Page)|ItemPage|CollectionPage|FAQPage|BreadcrumbList|ItemList|ListItem|WP\w+|"
-    r"SiteNavigationElement|Organization|Corporation|OnlineStore|ImageObject|VideoObject|Review"
+    r"SiteNavigationElement|Organization|Corporation|OnlineStore|ImageObject|VideoObject|Review|"
+    r"Question"
 )
 _WORDY_PROPERTIES = re.compile(
     r"@.*|description|articleBody|text|reviews?|comment|potentialAction|breadcrumb|keywords|video|"

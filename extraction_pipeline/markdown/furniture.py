@@ -9,21 +9,20 @@ from extraction_pipeline.markdown.addresses import Attributes
 
 _MENU_ROLES = frozenset({"navigation", "menu", "menubar", "search", "banner", "contentinfo"})
 _WORDS = re.compile(r"[A-Z]?[a-z]+|[A-Z]+")
-_MENU_WORDS = re.compile(r"(?:mega|main|top|sub|side|site|g|l)?(?:nav|navi|navbar|navigation|menu)")
-_FRAME_WORDS = frozenset({"footer", "header", "masthead", "topbar"})
-_OVERLAY_WORDS = frozenset({"modal", "popup", "popover", "drawer", "flyout", "offcanvas"})
-_NOTICE_WORDS = frozenset({"cookie", "cookies", "consent", "gdpr", "newsletter"})
-_NOTICE_TEXT = re.compile(
-    r"privacy|consent|accept|akzept|acept|accett|policy|subscri|e-?mail", re.I
-)
-_SIDE_WORDS = frozenset(
-    """sidebar related recommended recommendations similar upsell upsells crosssell recently
-    sponsored advert advertisement ads share sharing social comments breadcrumb breadcrumbs""".split()
-)
+_WORDS_BY_KIND = {
+    "menu": "nav navi navbar navigation menu megamenu mainmenu mainnav topnav subnav submenu gnb",
+    "side": "sidebar related recommended recommendations similar upsell upsells crosssell recently "
+    "sponsored advert advertisement ads share sharing social comments breadcrumb breadcrumbs",
+    "frame": "footer header masthead topbar",
+    "notice": "cookie cookies consent gdpr newsletter",
+    "overlay": "modal popup popover drawer flyout offcanvas",
+}
+_KINDS = {word: kind for kind, words in _WORDS_BY_KIND.items() for word in words.split()}
+_NOTICE_TEXT = re.compile(r"privacy|consent|accept|akzept|acept|accett|policy|subscri", re.I)
 _PRICE = re.compile(
     r"[$€£¥₹₩₽₺]\s*[0-9]|[0-9]\s*(?:[€₽円元원]|zł|Kč|kr\b)|[0-9][.,][0-9]{2}(?![0-9.])"
 )
-_SECTIONS = frozenset({"article", "main", "section", "li", "td", "blockquote", "figure"})
+_LANDMARKS = frozenset({"nav", "header", "footer", "aside", "dialog"})
 
 
 class Furniture:
@@ -32,7 +31,6 @@ class Furniture:
     def __init__(self, tree: LexborHTMLParser, main_content: bool) -> None:
         self._main_content = main_content
         self._around_content: set[int] = set()
-        self._innocent: set[int] = set()
         for node in tree.css("h1, main, [role=main]"):
             if node.tag != "h1" or not _is_logo(node):
                 self._protect(node)
@@ -45,13 +43,13 @@ class Furniture:
     def holds(self, node: LexborNode, tag: str, attributes: Attributes, in_section: bool) -> bool:
         """Whether to drop the element. `in_section`: it stands in an article, a card or the like."""
         role = attributes.get("role")
-        names = f"{attributes.get('class') or ''} {attributes.get('id') or ''}"
-        kind = _kind_by_name(names)
-        if not (kind or role or tag in ("nav", "header", "footer", "aside", "dialog")):
+        classes, identifier = attributes.get("class") or "", attributes.get("id") or ""
+        kind = _kind_by_name(classes) or _kind_by_name(identifier)
+        if not (kind or role or tag in _LANDMARKS):
             return False
         if node.mem_id in self._around_content:
             return False
-        if "breadcrumb" in f"{names} {attributes.get('aria-label')}".lower():
+        if "breadcrumb" in f"{classes} {identifier} {attributes.get('aria-label')}".lower():
             return self._main_content
         if tag == "nav" or role in _MENU_ROLES:
             return True
@@ -79,25 +77,14 @@ class Furniture:
         return linked > 0.4 * len(text) and prices * 10 < len(links)
 
 
-def is_section(tag: str) -> bool:
-    return tag in _SECTIONS
+def is_suspect(tag: str, classes: str) -> bool:
+    return tag in _LANDMARKS or bool(_kind_by_name(classes))
 
 
 @lru_cache(maxsize=8192)
 def _kind_by_name(names: str) -> str:
-    words = {word.lower() for word in _WORDS.findall(names)}
-    if words & _SIDE_WORDS:
-        return "side"
-    if any(map(_MENU_WORDS.fullmatch, words)):
-        return "menu"
-    for kind, known in (
-        ("frame", _FRAME_WORDS),
-        ("notice", _NOTICE_WORDS),
-        ("overlay", _OVERLAY_WORDS),
-    ):
-        if words & known:
-            return kind
-    return ""
+    kinds = {_KINDS.get(word.lower()) for word in _WORDS.findall(names)}
+    return next((kind for kind in _WORDS_BY_KIND if kind in kinds), "")
 
 
 def _is_logo(heading: LexborNode) -> bool:

@@ -22,17 +22,17 @@ class Table:
     rows: list[list[Cell]] = field(default_factory=list)
     is_layout: bool = False
 
-    def collapse(self, lines: list[Line]) -> int | None:
-        """Replace the cells' lines by rows, and return where they start; None for a layout."""
+    def collapse(self, lines: list[Line]) -> bool:
+        """Replace the cells' lines by rows, unless the table is a layout."""
         rows = [row for row in self.rows if any(cell.span.stop > cell.span.start for cell in row)]
         if self.is_layout or not rows or max(map(len, rows)) < 2:
-            return None
+            return False
         start, stop = rows[0][0].span.start, rows[-1][-1].span.stop
         cells = [cell for row in rows for cell in row]
         if sum(cell.span.stop - cell.span.start for cell in cells) != stop - start:
-            return None  # something stands between the cells
+            return False  # something stands between the cells
         if characters(lines, start, stop) > MAX_AVERAGE_CELL_CHARACTERS * len(cells):
-            return None
+            return False
         grid = _grid(rows, lines)
         width = max(map(len, grid))
         names = grid.pop(0) if all(_heads(cell) for cell in rows[0]) else []
@@ -44,7 +44,7 @@ class Table:
             end += len(text)
             made.append(Line(text, end, header=header))
         lines[start:stop] = made
-        return start
+        return True
 
 
 def span_count(attribute: str | None) -> int:

@@ -1,39 +1,24 @@
 """One pass over the DOM, without recursion and without changing it."""
 
-import re
-from dataclasses import dataclass, field
 from typing import NamedTuple
 
+from msgspec import Struct
 from selectolax.lexbor import LexborNode
 
-from extraction_pipeline.documents import Document, hides, strikes
+from extraction_pipeline.documents import Document, is_hidden
 from extraction_pipeline.markdown.addresses import Attributes, image_source, link_target
 from extraction_pipeline.markdown.blocks import Child, repeated_units
-from extraction_pipeline.markdown.furniture import Furniture, is_section
-from extraction_pipeline.markdown.inline import EDGE, SOFT_EDGE, escape, is_cents_class
+from extraction_pipeline.markdown.furniture import Furniture
+from extraction_pipeline.markdown.inline import escape
 from extraction_pipeline.markdown.lines import Line, Span
 from extraction_pipeline.markdown.tables import Cell, Table, span_count
+from extraction_pipeline.markdown.traits import HEADINGS, Classifier, Display, Traits
 from extraction_pipeline.markdown.writer import Writer
 from extraction_pipeline.values import clean_text
 
 MAX_OPTIONS = 30
 
-
-def _tags(names: str) -> frozenset[str]:
-    return frozenset(names.split())
-
-
-_SKIPPED = _tags("-comment audio canvas datalist embed iframe link map meta object rp rt svg video")
-_HEADINGS = _tags("h1 h2 h3 h4 h5 h6")
-_SPACED = _HEADINGS | _tags("blockquote dl hr ol p pre table ul")
-_BLOCKS = _SPACED | _tags(
-    "address article aside body caption center dd details dialog div dt fieldset figcaption figure "
-    "footer form header legend li main menu nav section summary tbody td tfoot th thead tr"
-)
-_EMPHASIS = _tags("abbr b bdi code em font i mark q strong sub u wbr")
-_LEAVES = _tags("br img input pre select textarea")
-# Names of a former price, which a style sheet strikes through.
-_FORMER_PRICE = re.compile(r"(?:old|was|compare(?:[-_]?at)?)[-_]*price|price[-_]*(?:old|was)", re.I)
+_BLOCK, _INLINE, _LEAF = Display.BLOCK, Display.INLINE, Display.LEAF
 
 
 class Style(NamedTuple):
@@ -43,42 +28,43 @@ class Style(NamedTuple):
     clean_urls: bool
 
 
-@dataclass(slots=True)
-class _Open:
+class _Open(Struct, gc=False):
     """An element whose end has not been reached."""
 
     node: LexborNode
-    tag: str
+    traits: Traits
     attributes: Attributes
-    is_block: bool
-    struck: bool
     start: int = 0  # its first line
     first_unit: int = 0
-    children: list[Child] = field(default_factory=list)
+    children: list[Child] = []
 
 
 class Walk:
     def __init__(self, document: Document, style: Style) -> None:
-        self._document = document
+        self._tree = document.tree
         self._style = style
         self._base_url = document.locale.base_url
+        self._classifier = Classifier()
         self._furniture = Furniture(document.tree, style.main_content)
         self._writer = Writer()
         self._units: list[Span] = []
         self._blocks: list[_Open] = []
         self._tables: list[Table] = []
+        self._targets: dict[str | None, str | None] = {}
         self._sections = 0
 
     def run(self) -> tuple[list[Line], list[Span]]:
         """The page's lines, and the spans of them that look like records."""
-        writer = self._writer
+        writer, pieces = self._writer, self._writer.pieces
         ancestors: list[_Open] = []
         node = self._root()
         while node is not None:
-            tag = node.tag or ""
-            if tag == "-text":
-                writer.text(node.text_content or "", node)
-            elif tag not in _SKIPPED and (opened := self._enter(node, tag)):
+            if node.is_text_node:
+                if not node.is_empty_text_node:
+                    writer.text(node.text_content or "", node)
+                elif pieces:
+                    pieces.append(" ")
+            elif node.is_element_node and (opened := self._enter(node)):
                 if (child := node.first_child) is not None:
                     ancestors.append(opened)
                     node = child
@@ -93,128 +79,115 @@ class Walk:
         return writer.lines, self._units
 
     def _root(self) -> LexborNode | None:
-        tree = self._document.tree
         if self._style.main_content:
-            mains = [node for node in tree.css("main, [role=main]") if node.text(strip=True)]
-            titled = tree.css_first("h1") is None or any(node.css_first("h1") for node in mains)
-            if len(mains) == 1 and titled:
-                return mains[0]
-        return tree.body
+            mains = self._tree.css("main, [role=main]:not(main)")
+            if len(mains) == 1 and mains[0].text(strip=True) and not is_hidden(mains[0]):
+                if mains[0].css_first("h1") or not self._tree.css_first("h1"):
+                    return mains[0]
+        return self._tree.body
 
-    def _enter(self, node: LexborNode, tag: str) -> _Open | None:
+    def _enter(self, node: LexborNode) -> _Open | None:
         """None if there is nothing more to read in the element."""
-        attributes = node.attributes
-        is_block = tag in _BLOCKS
-        if hides(node):
+        attributes, writer = node.attributes, self._writer
+        traits = self._classifier.traits(node, node.tag or "", attributes)
+        display = traits.display
+        if display is _BLOCK:
+            return self._enter_block(node, traits, attributes)
+        if display is _INLINE:
+            if writer.pieces:
+                writer.pieces.append(traits.edge)
+            if traits.tag == "a" and self._style.links:
+                writer.open_link(self._target(attributes.get("href")))
+            writer.struck += traits.struck
+            return _Open(node, traits, attributes)
+        if display is _LEAF:
+            self._write_leaf(node, traits.tag, attributes)
+        return None
+
+    def _enter_block(
+        self, node: LexborNode, traits: Traits, attributes: Attributes
+    ) -> _Open | None:
+        writer = self._writer
+        if traits.tag == "dd":
+            writer.after_term()
+        elif writer.pieces or traits.spaced:
+            writer.end_line(traits.spaced)
+        suspect = traits.suspect or "id" in attributes or "role" in attributes
+        if suspect and self._furniture.holds(node, traits.tag, attributes, self._sections > 0):
             return None
-        if (
-            is_block
-            and self._blocks
-            and self._furniture.holds(node, tag, attributes, self._sections > 0)
-        ):
-            self._writer.end_line()
-            return None
-        if tag in _LEAVES:
-            self._write_leaf(node, tag, attributes)
-            return None
-        classes = attributes.get("class") or ""
-        struck = strikes(node) or ("rice" in classes and bool(_FORMER_PRICE.search(classes)))
-        if tag == "div" and is_cents_class(classes) and len(node.text(strip=True)) <= 4:
-            is_block = False
-        opened = _Open(node, tag, attributes, is_block, struck)
-        if is_block:
-            self._enter_block(opened)
-        else:
-            self._writer.edge(SOFT_EDGE if tag in _EMPHASIS else EDGE)
-            if tag == "a" and self._style.links:
-                self._writer.open_link(self._target(attributes.get("href")))
-        self._writer.struck += struck
+        opened = _Open(node, traits, attributes, len(writer.lines), len(self._units))
+        self._sections += traits.section
+        writer.struck += traits.struck
+        if traits.marked:
+            self._open_syntax(traits.tag, attributes)
+        self._blocks.append(opened)
         return opened
 
-    def _enter_block(self, opened: _Open) -> None:
-        tag, writer = opened.tag, self._writer
-        if tag == "dd":
-            writer.after_term()
-        else:
-            writer.end_line(gap=tag in _SPACED)
-        opened.start, opened.first_unit = len(writer.lines), len(self._units)
-        self._sections += is_section(tag)
-        if tag in _HEADINGS:
+    def _open_syntax(self, tag: str, attributes: Attributes) -> None:
+        writer = self._writer
+        if tag == "li":
+            numbered = self._blocks and self._blocks[-1].traits.tag == "ol"
+            writer.indent(f"{len(self._blocks[-1].children) + 1}. " if numbered else "- ")
+        elif tag in HEADINGS:
             writer.heading = int(tag[1])
-        elif tag == "li":
-            parent = self._blocks[-1]
-            writer.indent(f"{len(parent.children) + 1}. " if parent.tag == "ol" else "- ")
         elif tag == "blockquote":
             writer.indent("> ")
         elif tag == "table":
-            self._tables.append(Table(is_layout=opened.attributes.get("role") == "presentation"))
+            self._tables.append(Table(is_layout=attributes.get("role") == "presentation"))
         elif tag == "tr" and self._tables:
             self._tables[-1].rows.append([])
-        self._blocks.append(opened)
 
     def _leave(self, opened: _Open) -> None:
-        tag, writer = opened.tag, self._writer
-        if tag == "time" and (moment := opened.attributes.get("datetime")):
-            shown = opened.node.text(strip=True)
-            if shown != moment:
-                writer.markup(f" ({escape(moment[:40])})" if shown else escape(moment[:40]))
-        writer.struck -= opened.struck
-        if opened.is_block:
-            self._leave_block(opened)
+        traits, writer = opened.traits, self._writer
+        writer.struck -= traits.struck
+        if traits.display is _INLINE:
+            if traits.tag == "a":
+                writer.close_link(opened.node)
+            elif traits.tag == "time":
+                writer.pieces.append(_exact_time(opened))
+            if writer.pieces:
+                writer.pieces.append(traits.edge)
             return
-        if tag == "a" and self._style.links:
-            writer.close_link(opened.node)
-        writer.edge(SOFT_EDGE if tag in _EMPHASIS else EDGE)
-
-    def _leave_block(self, opened: _Open) -> None:
-        tag, writer = opened.tag, self._writer
         self._blocks.pop()
-        self._sections -= is_section(tag)
-        if tag == "dt":
+        self._sections -= traits.section
+        if traits.tag == "dt":
             writer.in_term = True
-            return
-        writer.end_line(gap=tag in _SPACED)
-        if tag in _HEADINGS:
-            writer.heading = 0
-        elif tag in ("li", "blockquote"):
-            writer.dedent()
-        elif tag == "table":
-            self._leave_table(opened)
-        elif tag in ("td", "th") and self._tables and self._tables[-1].rows:
-            self._add_cell(opened)
+        elif writer.pieces or traits.spaced:
+            writer.end_line(traits.spaced)
+        if traits.marked:
+            self._close_syntax(opened)
         if len(writer.lines) > opened.start:
             self._note_records(opened)
 
-    def _add_cell(self, opened: _Open) -> None:
-        span = Span(opened.start, len(self._writer.lines))
-        is_head = opened.tag == "th" or self._blocks[-2].tag == "thead"
-        columns, rows = (span_count(opened.attributes.get(name)) for name in ("colspan", "rowspan"))
-        self._tables[-1].rows[-1].append(Cell(span, is_head, columns, rows))
-
-    def _leave_table(self, opened: _Open) -> None:
-        if self._tables.pop().collapse(self._writer.lines) is None:
-            return
-        del self._units[opened.first_unit :]
-        opened.children.clear()
-        self._writer.after_table()
-        for outer in self._tables[-1:]:
-            outer.is_layout = True
+    def _close_syntax(self, opened: _Open) -> None:
+        tag, writer = opened.traits.tag, self._writer
+        if tag in ("li", "blockquote"):
+            writer.dedent()
+        elif tag in HEADINGS:
+            writer.heading = 0
+        elif tag in ("td", "th") and self._tables and self._tables[-1].rows:
+            is_head = tag == "th" or self._blocks[-2].traits.tag == "thead"
+            columns, rows = (span_count(opened.attributes.get(n)) for n in ("colspan", "rowspan"))
+            cell = Cell(Span(opened.start, len(writer.lines)), is_head, columns, rows)
+            self._tables[-1].rows[-1].append(cell)
+        elif tag == "table" and self._tables.pop().collapse(writer.lines):
+            del self._units[opened.first_unit :]
+            opened.children.clear()
+            if self._tables:
+                self._tables[-1].is_layout = True
 
     def _note_records(self, opened: _Open) -> None:
-        lines = self._writer.lines
-        only_records = (
-            opened.tag == "table" and not opened.children and len(lines) > opened.start + 20
-        )
-        if children := opened.children:
+        lines, children, traits = self._writer.lines, opened.children, opened.traits
+        only_records = False
+        if len(children) == 1:
+            only_records = children[0].holds_only_records
+        elif children:
             units, only_records = repeated_units(children, lines)
             self._units += units
-            only_records &= (children[0].span.start, children[-1].span.stop) == (
-                opened.start,
-                len(lines),
-            )
+        if only_records:
+            only_records = (children[0].start, children[-1].stop) == (opened.start, len(lines))
         if self._blocks:
-            first_class = (opened.attributes.get("class") or "").partition(" ")[0]
-            child = Child(opened.tag, first_class, Span(opened.start, len(lines)), only_records)
+            child = Child(traits.tag, traits.first_class, opened.start, len(lines), only_records)
             self._blocks[-1].children.append(child)
 
     def _write_leaf(self, node: LexborNode, tag: str, attributes: Attributes) -> None:
@@ -227,16 +200,26 @@ class Walk:
             if target := self._target(image_source(attributes)):
                 writer.image(attributes.get("alt") or "", target)
         elif tag == "input" and attributes.get("type") in ("submit", "button"):
-            writer.markup(f" {escape(attributes.get('value') or '')} ")
+            writer.pieces.append(f" {escape(attributes.get('value') or '')} ")
         elif tag == "select":
-            writer.markup(f" {escape(_options(node))} ")
+            writer.pieces.append(f" {escape(_options(node))} ")
 
     def _target(self, href: str | None) -> str | None:
-        return link_target(href, self._base_url, self._style.clean_urls)
+        if href not in self._targets:
+            self._targets[href] = link_target(href, self._base_url, self._style.clean_urls)
+        return self._targets[href]
+
+
+def _exact_time(time: _Open) -> str:
+    """What follows the text of a <time>, which may say no more than "yesterday"."""
+    exact, shown = (time.attributes.get("datetime") or "")[:40], time.node.text(strip=True)
+    if not exact or exact == shown:
+        return ""
+    return f" ({escape(exact)})" if shown else escape(exact)
 
 
 def _options(select: LexborNode) -> str:
-    """A short list holds sizes or colours. Of a long one, such as countries, the choice is enough."""
+    """A short list holds sizes or colours. Of a long one, such as countries, the choice will do."""
     options = select.css("option")
     if len(options) > MAX_OPTIONS:
         options = select.css("option[selected]")

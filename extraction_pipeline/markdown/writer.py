@@ -10,9 +10,9 @@ from extraction_pipeline.markdown.inline import (
     escape,
     escape_line_start,
     finish,
-    join_cents,
 )
 from extraction_pipeline.markdown.lines import Line
+from extraction_pipeline.markdown.split_prices import CENTS, join_cents
 from extraction_pipeline.values import clean_text
 
 MAX_INDENTS = 8
@@ -26,7 +26,7 @@ class Writer:
         self.struck = 0  # how many of the open elements strike their text through
         self.heading = 0  # the level of the open heading
         self.in_term = False  # the line so far is a <dt>
-        self._pieces: list[str] = []
+        self.pieces: list[str] = []  # of the line under construction
         self._gap = False
         self._indents: list[str] = []  # a list's marker until its first line, then spaces
         self._link: str | None = None  # the target of the open link, until it has a label
@@ -34,33 +34,24 @@ class Writer:
         self._images: list[str] = []  # those inside the open link
 
     def text(self, text: str, node: LexborNode) -> None:
-        pieces = self._pieces
-        if not text or text.isspace():
-            if pieces and pieces[-1] != " ":
-                pieces.append(" ")
-            return
-        if pieces and (after_cents := join_cents(pieces, text, node)) is not None:
+        pieces = self.pieces
+        cents = CENTS.fullmatch(text) if pieces else None
+        if cents and (rest := join_cents(pieces, cents, node)) is not None:
             self._link_start = min(self._link_start, len(pieces))
-            text = f" {after_cents} "
+            text = f" {rest}" if rest else ""
+            text += " " * cents[0][-1].isspace()
         text = escape(text)
         if self.struck and (core := text.strip()):
             text = text.replace(core, f"{STRIKE_START}{core}{STRIKE_END}", 1)
         pieces.append(text)
 
-    def markup(self, markup: str) -> None:
-        self._pieces.append(markup)
-
-    def edge(self, mark: str) -> None:
-        if self._pieces and self._pieces[-1] != mark:
-            self._pieces.append(mark)
-
     def image(self, alt: str, target: str) -> None:
         markup = f" ![{_label(escape(clean_text(alt)))}]({target}) "
-        (self._images if self._link else self._pieces).append(markup)
+        (self._images if self._link else self.pieces).append(markup)
 
     def open_link(self, target: str | None) -> None:
         self._label_link()
-        self._link, self._link_start = target, len(self._pieces)
+        self._link, self._link_start = target, len(self.pieces)
 
     def close_link(self, node: LexborNode) -> None:
         self._label_link()
@@ -74,43 +65,42 @@ class Writer:
 
     def _label_link(self) -> None:
         """A link around several lines goes on the first of them."""
-        if self._link and (label := finish(self._pieces[self._link_start :])):
-            del self._pieces[self._link_start :]
+        if self._link and (label := finish(self.pieces[self._link_start :])):
+            del self.pieces[self._link_start :]
             self._write_link(_label(label))
 
     def _write_link(self, label: str) -> None:
-        self._pieces += [*self._images, f"[{label}]({self._link})"]
+        self.pieces += [*self._images, f"[{label}]({self._link})"]
         self._images.clear()
         self._link = None
 
     def line_break(self) -> None:
         if self.heading:
-            self.markup(" ")
+            self.pieces.append(" ")
         else:
             self.end_line()
 
     def after_term(self) -> None:
         """A definition shares its term's line."""
-        if self.in_term and (term := finish(self._pieces)):
-            self._pieces = [term.rstrip(":： "), ": "]
+        if self.in_term and (term := finish(self.pieces)):
+            self.pieces[:] = [term.rstrip(":： "), ": "]
         self.in_term = False
 
     def end_line(self, gap: bool = False) -> None:
         """`gap` asks for a blank line before the next one."""
         self.in_term = False
-        if self._pieces:
-            self._label_link()
-            text = finish(self._pieces)
-            self._pieces, self._link_start = [], 0
+        if self.pieces:
+            if self._link:
+                self._label_link()
+            text = finish(self.pieces)
+            self.pieces.clear()
+            self._link_start = 0
             if text:
                 self._add(
                     f"{'#' * self.heading} {text}" if self.heading else escape_line_start(text)
                 )
         if gap and not self._indents:
             self._gap = True
-
-    def after_table(self) -> None:
-        self._gap = True
 
     def preformatted(self, text: str) -> None:
         self.end_line(gap=True)
@@ -136,7 +126,9 @@ class Writer:
                 marker if marker == "> " else " " * len(marker) for marker in shown
             ]
         end = (self.lines[-1].end if self.lines else 0) + len(text)
-        self.lines.append(Line(text, end, prefix, self._gap))
+        # A line right under a table would be read as its row.
+        gap = self._gap or bool(self.lines and self.lines[-1].header)
+        self.lines.append(Line(text, end, prefix, gap))
         self._gap = False
 
 

@@ -4,7 +4,7 @@ from extraction_pipeline.sanitizing.broken_json import repair_json
 from extraction_pipeline.sanitizing.cleaning import sanitize_records
 from extraction_pipeline.sanitizing.finishing import Finished, finish_records
 from extraction_pipeline.sanitizing.keys import record_key
-from extraction_pipeline.sanitizing.public import Sanitized, sanitize, to_python
+from extraction_pipeline.sanitizing.public import Sanitized, sanitize, sanitize_canonical
 
 __all__ = [
     "Finished",
@@ -13,6 +13,6 @@ __all__ = [
     "record_key",
     "repair_json",
     "sanitize",
+    "sanitize_canonical",
     "sanitize_records",
-    "to_python",
 ]

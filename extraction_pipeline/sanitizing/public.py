@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from extraction_pipeline.errors import ExtractionError
 from extraction_pipeline.records import Rejection, Values
 from extraction_pipeline.sanitizing.broken_json import read_json
-from extraction_pipeline.sanitizing.cleaning import Cleaner
+from extraction_pipeline.sanitizing.cleaning import Checker, Cleaner
 from extraction_pipeline.sanitizing.drops import Drops, child_path
 from extraction_pipeline.sanitizing.python_values import python_values
 from extraction_pipeline.sanitizing.user_classes import by_field_names, validate
@@ -43,29 +43,12 @@ def sanitize(
     cleaner = _JsonCleaner(Drops(url), Locale(language=language, base_url=url))
     if isinstance(raw, str | bytes):
         raw = _decoded(raw, cleaner.drops)
-    if not isinstance(raw, list | tuple):
-        try:
-            return Sanitized(_record(declared, raw, cleaner, ""), cleaner.drops.rejections)
-        except InvalidValue as error:
-            raise ExtractionError(f"The record is not valid: {error}.") from None
-    records = []
-    for index, item in enumerate(raw):
-        try:
-            records.append(_record(declared, item, cleaner, child_path("", index)))
-        except InvalidValue as error:
-            cleaner.drops.add(child_path("", index), item, str(error))
-    return Sanitized(records, cleaner.drops.rejections)
+    return _sanitized(declared, raw, cleaner)
 
 
-def to_python(schema: Schema, values: Values) -> Any:
-    """Canonical values as Decimals and dates: in a dict, or as an instance of the user's class.
-
-    It runs the class's validators, so give it values that they have not changed yet.
-    """
-    try:
-        return _built(schema, values, Drops(), "")
-    except InvalidValue as error:
-        raise ExtractionError(f"The record is not valid: {error}.") from None
+def sanitize_canonical(schema: Schema, values: Values | list[Values], url: str) -> Sanitized:
+    """As `sanitize`, for values that were extracted and so are parsed already."""
+    return _sanitized(schema, values, Checker(Drops(url)))
 
 
 class _JsonCleaner(Cleaner):
@@ -86,12 +69,24 @@ def _decoded(raw: str | bytes, drops: Drops) -> Any:
     return repaired.value
 
 
+def _sanitized(schema: Schema, raw: object, cleaner: Cleaner) -> Sanitized:
+    drops = cleaner.drops
+    if not isinstance(raw, list | tuple):
+        try:
+            return Sanitized(_record(schema, raw, cleaner, ""), drops.rejections)
+        except InvalidValue as error:
+            raise ExtractionError(f"The record is not valid: {error}.") from None
+    records = []
+    for index, item in enumerate(raw):
+        try:
+            records.append(_record(schema, item, cleaner, child_path("", index)))
+        except InvalidValue as error:
+            drops.add(child_path("", index), item, str(error))
+    return Sanitized(records, drops.rejections)
+
+
 def _record(schema: Schema, raw: object, cleaner: Cleaner, path: str) -> Any:
-    named = by_field_names(schema.model, raw) if schema.model else raw
-    return _built(schema, cleaner.clean_object(schema.fields, named, path), cleaner.drops, path)
-
-
-def _built(schema: Schema, values: Values, drops: Drops, path: str) -> Any:
-    if schema.model:
-        return validate(schema.model, schema.fields, values, drops, path)[0]
-    return python_values(schema.fields, values)
+    if not schema.model:
+        return python_values(schema.fields, cleaner.clean_object(schema.fields, raw, path))
+    values = cleaner.clean_object(schema.fields, by_field_names(schema.model, raw), path)
+    return validate(schema.model, schema.fields, values, cleaner.drops, path)[0]

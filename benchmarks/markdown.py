@@ -1,0 +1,115 @@
+"""Time `to_markdown` beside Crawl4AI and html-to-markdown, on the same pages in the same run.
+
+    python -m venv /tmp/peers && /tmp/peers/bin/pip install crawl4ai html-to-markdown
+    python benchmarks/markdown.py PAGES --peers /tmp/peers/bin/python
+
+PAGES is a folder of UTF-8 .html or .html.gz files. Each converter runs in a process of its own,
+offline and with links on; the rounds alternate, and the best CPU time of each converter counts.
+"""
+
+import argparse
+import gzip
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+URL = "https://shop.example/item"
+
+Converter = Callable[[str], str]
+
+
+def ours() -> Converter:
+    from extraction_pipeline import to_markdown
+
+    return lambda html: to_markdown(html, url=URL)
+
+
+def crawl4ai_generator() -> Converter:
+    from crawl4ai.markdown_generation_strategy import DefaultMarkdownGenerator
+
+    generator = DefaultMarkdownGenerator()
+    return lambda html: generator.generate_markdown(html, URL, citations=False).raw_markdown
+
+
+def crawl4ai() -> Converter:
+    """The two steps that its crawler takes from a page to Markdown: clean, then convert."""
+    from crawl4ai.content_scraping_strategy import LXMLWebScrapingStrategy
+
+    scraper, convert = LXMLWebScrapingStrategy(), crawl4ai_generator()
+    return lambda html: convert(scraper.scrap(URL, html).cleaned_html)
+
+
+def html_to_markdown() -> Converter:
+    from html_to_markdown import convert
+
+    return lambda html: convert(html).content or ""
+
+
+CONVERTERS = {
+    "to_markdown": ours,
+    "Crawl4AI": crawl4ai,
+    "Crawl4AI, generator only": crawl4ai_generator,
+    "html-to-markdown": html_to_markdown,
+}
+
+
+def read_pages(folder: Path) -> list[str]:
+    plain = [path.read_bytes() for path in sorted(folder.rglob("*.html"))]
+    packed = [gzip.decompress(path.read_bytes()) for path in sorted(folder.rglob("*.html.gz"))]
+    if not plain and not packed:
+        sys.exit(f"{folder} has no .html or .html.gz files.")
+    return [page.decode(errors="replace") for page in plain + packed]
+
+
+def measure(name: str, folder: Path) -> dict[str, float]:
+    pages, convert = read_pages(folder), CONVERTERS[name]()
+    convert("<p>The first call may load modules.</p>")
+    started = time.process_time()
+    sizes = [len(convert(page)) for page in pages]
+    milliseconds = (time.process_time() - started) * 1000 / len(pages)
+    return {"ms": milliseconds, "characters": statistics.median(sizes), "pages": len(pages)}
+
+
+def measure_apart(name: str, folder: Path, peers: str) -> dict[str, float]:
+    python = sys.executable if name == "to_markdown" else peers
+    # -P keeps this file from shadowing the `markdown` package.
+    command = [python, "-P", __file__, str(folder), "--only", name]
+    with tempfile.TemporaryDirectory() as scratch:
+        offline = {"CRAWL4_AI_BASE_DIRECTORY": scratch, "LITELLM_LOCAL_MODEL_COST_MAP": "True"}
+        output = subprocess.check_output(command, env=os.environ | offline, text=True)
+    return json.loads(output.splitlines()[-1])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
+    parser.add_argument("pages", type=Path)
+    parser.add_argument("--peers", default=sys.executable, help="a Python that has the peers")
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--only", choices=CONVERTERS, help="measure one converter, as JSON")
+    args = parser.parse_args()
+    if args.only:
+        print(json.dumps(measure(args.only, args.pages)))
+        return
+    rounds = [
+        {name: measure_apart(name, args.pages, args.peers) for name in CONVERTERS}
+        for _ in range(args.rounds)
+    ]
+    best = {name: min((run[name] for run in rounds), key=lambda r: r["ms"]) for name in CONVERTERS}
+    print(f"{best['to_markdown']['pages']} pages")
+    for name, result in best.items():
+        print(
+            f"{name:25} {result['ms']:6.1f} ms a page  {result['ms'] / best['to_markdown']['ms']:4.1f}"
+            f" times ours  median {result['characters']:,.0f} characters"
+        )
+
+
+if __name__ == "__main__":
+    main()

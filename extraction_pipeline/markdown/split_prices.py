@@ -1,0 +1,64 @@
+"""Prices whose cents stand in an element of their own."""
+
+import re
+
+from selectolax.lexbor import LexborNode
+
+from extraction_pipeline.markdown.inline import EDGE, SOFT_EDGE, STRIKE_END, STRIKE_START
+
+CENTS_CLASS = re.compile(
+    r"(?:(?<![a-z])(?:cents?|fraction|decimals?|penn(?:y|ies)|sup(?:er)?)|Cents?|Fraction|Decimals?)"
+    r"(?![a-z])"
+)
+CENTS = re.compile(r"\s*+([.,€])?\s*+([0-9]{2})\s*+([$€£¥₹₽₺₴]|[^\W\d]{1,3}\.?)?\s*+")
+
+_SIGNS = tuple("$€£¥₹")
+_MARKS = EDGE + SOFT_EDGE + STRIKE_START + STRIKE_END
+_MARK_RUNS = re.compile(f"[{_MARKS}]+")
+_GAP = f"[\\s{_MARKS}]*+"
+_WHOLE_UNITS = re.compile(f"(?<![0-9.,])([0-9]++(?:[., \xa0][0-9]{{3}})*){_GAP}([.,])?({_GAP})$")
+_LOOK_BACK = 24  # pieces of the line
+
+
+def join_cents(pieces: list[str], cents: re.Match[str], node: LexborNode) -> str | None:
+    """Add the cents to the number that ends the line, if they are its own.
+
+    Returns the rest of their text, such as a currency sign; None if they stay as they are.
+    """
+    tail = "".join(pieces[-_LOOK_BACK:])
+    whole = _WHOLE_UNITS.search(tail, max(len(tail) - 80, 0))
+    if not whole:
+        return None
+    touching = (
+        not _MARK_RUNS.sub("", tail[whole.end(1) :] + cents[0]).partition(cents[2])[0].strip(".,")
+    )
+    before = _MARK_RUNS.sub("", tail[: whole.start()]).rstrip()
+    # "March 3, <b>24</b>" has a mark too, and a space after it.
+    if not (cents[1] or (whole[2] and touching) or _styled_as_cents(node, before, touching)):
+        return None
+    mark = cents[1] or whole[2]
+    if mark not in (".", ","):
+        mark = "," if "." in whole[1] else "."
+    surplus = len(tail) - whole.end(1)
+    while surplus >= len(pieces[-1]):
+        surplus -= len(pieces.pop())
+    last = pieces.pop()
+    units, after = last[: len(last) - surplus], last[len(last) - surplus :]
+    pieces.append(f"{units}{mark}{cents[2]}{STRIKE_END * (STRIKE_END in after)}")
+    return cents[3] or ("€" if cents[1] == "€" else "")
+
+
+def _styled_as_cents(node: LexborNode, before: str, touching: bool) -> bool:
+    follows_sign = touching and before.endswith(_SIGNS)
+    parent = node.parent
+    for element in (parent, parent and parent.parent):
+        if element is None:
+            break
+        classes = element.attrs.get("class") or ""
+        if element.tag == "sup":
+            return not before.endswith(("×", "x"))  # 6 × 10²³
+        if CENTS_CLASS.search(classes):
+            return True
+        if follows_sign and (element.tag == "small" or "price" in classes.lower()):
+            return True
+    return False

@@ -1,0 +1,90 @@
+"""What an element means for the Markdown, judged once for all that are written alike."""
+
+import re
+from enum import Enum, auto
+
+from msgspec import Struct
+from selectolax.lexbor import LexborNode
+
+from extraction_pipeline.documents import hides, strikes
+from extraction_pipeline.markdown.addresses import Attributes
+from extraction_pipeline.markdown.furniture import is_suspect
+from extraction_pipeline.markdown.inline import EDGE, SOFT_EDGE
+from extraction_pipeline.markdown.split_prices import CENTS_CLASS
+
+
+def _tags(names: str) -> frozenset[str]:
+    return frozenset(names.split())
+
+
+HEADINGS = _tags("h1 h2 h3 h4 h5 h6")
+_SPACED = HEADINGS | _tags("blockquote dl hr ol p table ul")
+_MARKED = HEADINGS | _tags("blockquote dd dt li table td th tr")
+_SECTIONS = _tags("article blockquote figure li main section td")
+_BOXES = _tags(
+    "address aside body caption center details dialog div fieldset figcaption footer form header "
+    "legend menu nav summary tbody tfoot thead"
+)
+_BLOCKS = _SPACED | _MARKED | _SECTIONS | _BOXES
+_EMPHASIS = _tags("abbr b bdi code em font i mark q strong sub u wbr")
+_LEAVES = _tags("br img input pre select")
+_NOT_TEXT = _tags(
+    "audio canvas datalist embed iframe link map meta object rp rt svg textarea video"
+)
+# Names of a former price, which a style sheet strikes through.
+_FORMER_PRICE = re.compile(
+    r"(?<![a-z])(?:old|was|compare(?:[-_]?at)?)[-_]*[Pp]rice|[Pp]rice[-_]*(?:[Oo]ld|[Ww]as)(?![a-z])"
+)
+
+
+class Display(Enum):
+    NONE = auto()
+    LEAF = auto()  # written at once, without a look at its children
+    INLINE = auto()
+    BLOCK = auto()
+
+
+class Traits(Struct, frozen=True, gc=False):
+    tag: str
+    display: Display
+    first_class: str = ""
+    struck: bool = False
+    edge: str = EDGE
+    spaced: bool = False  # has blank lines around it
+    marked: bool = False  # has Markdown syntax of its own
+    section: bool = False  # a header or footer in it is not the page's
+    suspect: bool = False  # may be a menu or the like
+
+
+class Classifier:
+    """A page has thousands of elements, and a few hundred ways of writing them."""
+
+    def __init__(self) -> None:
+        self._known: dict[tuple[object, ...], Traits] = {}
+
+    def traits(self, node: LexborNode, tag: str, attributes: Attributes) -> Traits:
+        key = (tag, attributes.get("class"), attributes.get("style"), "hidden" in attributes)
+        traits = self._known.get(key)
+        if traits is None:
+            traits = self._known[key] = _judge(node, tag, attributes.get("class") or "")
+        return traits
+
+
+def _judge(node: LexborNode, tag: str, classes: str) -> Traits:
+    if tag in _NOT_TEXT or hides(node):
+        return Traits(tag, Display.NONE)
+    if tag in _LEAVES:
+        return Traits(tag, Display.LEAF)
+    struck = strikes(node) or ("rice" in classes and bool(_FORMER_PRICE.search(classes)))
+    if tag not in _BLOCKS or (tag == "div" and CENTS_CLASS.search(classes)):
+        return Traits(tag, Display.INLINE, "", struck, SOFT_EDGE if tag in _EMPHASIS else EDGE)
+    return Traits(
+        tag,
+        Display.BLOCK,
+        classes.partition(" ")[0],
+        struck,
+        spaced=tag in _SPACED,
+        marked=tag in _MARKED,
+        section=tag in _SECTIONS,
+        suspect=is_suspect(tag, classes),
+    )
