@@ -1,9 +1,38 @@
 """The `markdown` and `llm` blocks of a source file."""
 
+import re
+from typing import Annotated, Literal, NamedTuple
+
+from pydantic import AfterValidator, PositiveFloat, PositiveInt
 from pydantic import Field as Bounds
-from pydantic import PositiveInt
 
 from extraction_pipeline.sources.options import Options
+
+_DOLLARS = re.compile(r"\$?\s*(\d+(?:\.\d+)?)\s*(usd|dollars?)?", re.IGNORECASE)
+_TOKENS = re.compile(r"(\d{1,3}(?:[,_ ]\d{3})+|\d+)\s*tokens?", re.IGNORECASE)
+
+
+class Allowance(NamedTuple):
+    amount: float
+    unit: Literal["tokens", "USD"]
+
+
+def parse_allowance(text: str) -> Allowance:
+    """A bare number is refused: taking tokens for dollars would be no budget at all."""
+    text = text.strip()
+    if tokens := _TOKENS.fullmatch(text):
+        return Allowance(int(re.sub(r"\D", "", tokens[1])), "tokens")
+    if (dollars := _DOLLARS.fullmatch(text)) and (dollars[2] or text.startswith("$")):
+        return Allowance(float(dollars[1]), "USD")
+    raise ValueError(f"{text!r} is not a budget; write it as `2.50 USD` or `500000 tokens`")
+
+
+def _checked_allowance(text: str) -> str:
+    parse_allowance(text)
+    return text
+
+
+Budget = Annotated[str, AfterValidator(_checked_allowance)]
 
 
 class MarkdownOptions(Options):
@@ -20,5 +49,15 @@ class LlmOptions(Options):
     """Further instructions for the model."""
     max_input_tokens: PositiveInt | None = None
     """The most that one request holds; 75% of the context window by default."""
+    max_chunks: PositiveInt | None = None
+    """Read only this many chunks of a long page. A visit that leaves some out is incomplete."""
     audit: float = Bounds(default=0.01, ge=0, le=1)
     """The share of fast-path pages that the model checks."""
+    budget_per_run: Budget | None = None
+    """The most that one run of this source spends, as `2.50 USD` or `500000 tokens`."""
+    budget_per_day: Budget | None = None
+    """The most that this source spends in a UTC day, as `2.50 USD` or `500000 tokens`."""
+    concurrency: PositiveInt | None = None
+    """Requests at once: 4 by default, and 1 for Ollama."""
+    timeout: PositiveFloat | None = None
+    """Seconds to wait for one reply: 180 by default, and 900 for a server of your own."""
