@@ -5,6 +5,15 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
+VARIABLES = {
+    "model": "EXTRACTION_MODEL",
+    "model_url": "EXTRACTION_MODEL_URL",
+    "browser": "EXTRACTION_BROWSER",
+    "archive_url": "EXTRACTION_ARCHIVE",
+    "broker": "EXTRACTION_BROKER",
+    "dagster_home": "DAGSTER_HOME",
+}
+
 
 @dataclass(frozen=True)
 class Settings:
@@ -13,17 +22,18 @@ class Settings:
     model_url: str | None = None
     browser: str | None = None  # an executable, or a remote endpoint
     archive_url: str | None = None  # any fsspec URL
+    broker: str | None = None  # a Redis URL; when set, Celery workers run the steps
+    dagster_home: str | None = None  # the user's own; by default it is in the data folder
 
     @classmethod
     def from_env(cls, data: str | Path | None = None) -> Self:
-        env = os.environ
-        return cls(
-            data=Path(data or env.get("EXTRACTION_DATA") or "data").expanduser().resolve(),
-            model=env.get("EXTRACTION_MODEL") or None,
-            model_url=env.get("EXTRACTION_MODEL_URL") or None,
-            browser=env.get("EXTRACTION_BROWSER") or None,
-            archive_url=env.get("EXTRACTION_ARCHIVE") or None,
-        )
+        folder = Path(data or os.environ.get("EXTRACTION_DATA") or "data").expanduser().resolve()
+        return cls(folder, **{key: os.environ.get(name) or None for key, name in VARIABLES.items()})
+
+    def as_env(self) -> dict[str, str]:
+        """The variables that give a child process these settings."""
+        chosen = {name: getattr(self, key) or "" for key, name in VARIABLES.items()}
+        return chosen | {"EXTRACTION_DATA": str(self.data)}
 
     @property
     def sources(self) -> Path:

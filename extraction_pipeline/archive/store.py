@@ -2,7 +2,9 @@
 
 import hashlib
 import os
+import shutil
 import uuid
+from collections.abc import Iterator
 from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeVar
@@ -42,6 +44,13 @@ class Archive:
 
     def has_page(self, digest: str) -> bool:
         return self.exists(page_path(digest))
+
+    def page_digests(self) -> Iterator[str]:
+        for folder in self.names("pages"):
+            yield from (name.removesuffix(".zst") for name in self.names(f"pages/{folder}"))
+
+    def delete_page(self, digest: str) -> None:
+        self.delete(page_path(digest))
 
     def save(self, path: str, value: object) -> None:
         """Keep structs or plain data as compressed JSON."""
@@ -91,6 +100,12 @@ class Archive:
             (self._folder / path).unlink(missing_ok=True)
         elif self.exists(path):
             self._remote.rm_file(f"{self.location}/{path}")
+
+    def delete_folder(self, folder: str) -> None:
+        if self._folder:
+            shutil.rmtree(self._folder / folder, ignore_errors=True)
+        elif self.exists(folder):
+            self._remote.rm(f"{self.location}/{folder}", recursive=True)
 
     def _write(self, path: str, content: bytes) -> None:
         if not self._folder:

@@ -1,6 +1,7 @@
 """Source files, and the schemas that they declare."""
 
 from extraction_pipeline.sources.declaring import Declared, schema_of
+from extraction_pipeline.sources.editor_schema import json_schema
 from extraction_pipeline.sources.fields import Field, currency_column
 from extraction_pipeline.sources.files import find_files
 from extraction_pipeline.sources.loading import (
@@ -26,6 +27,7 @@ __all__ = [
     "currency_column",
     "expand_secrets",
     "find_files",
+    "json_schema",
     "load_source",
     "load_sources",
     "require_source",

@@ -71,6 +71,8 @@ class Field(Options):
             raise ValueError("`type: choice` and `choices: [...]` go together; give both")
         if (self.type == "object") != bool(self.fields):
             raise ValueError("`type: object` and `fields: {...}` go together; give both")
+        if self.type == "object" and self.selector:
+            raise ValueError("an object takes no selector; make its parts fields of their own")
         return self
 
     @property

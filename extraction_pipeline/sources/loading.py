@@ -10,6 +10,7 @@ from pydantic import ValidationError
 
 from extraction_pipeline.errors import SourceError, UsageError
 from extraction_pipeline.settings import Settings
+from extraction_pipeline.sources.alert_rules import RuleError, resolve_rules
 from extraction_pipeline.sources.declaring import DeclarationError, Declared, schema_of
 from extraction_pipeline.sources.schema import Schema
 from extraction_pipeline.sources.source import Declaration, Role, Source, SourceFile
@@ -80,7 +81,13 @@ def load_source(path: Path) -> Source:
         options = SourceFile.model_validate(given)
     except ValidationError as error:
         raise SourceError(explain(error, SourceFile, file)) from None
-    return Source(path.stem, path, options, _schemas(options, file))
+    source = Source(path.stem, path, options, _schemas(options, file))
+    if options.alerts:
+        try:
+            resolve_rules(options.alerts, source.table.fields)
+        except RuleError as error:
+            raise SourceError(f"{file.where(error.place)}: {error}") from None
+    return source
 
 
 def _schemas(options: SourceFile, file: YamlFile) -> dict[Role, Schema]:

@@ -16,12 +16,12 @@ class Options(BaseModel):
     )
 
 
-def _listed(value: Any) -> Any:
+def listed(value: Any) -> Any:
     return value if isinstance(value, list) else [value]
 
 
 # People write `key: url` for `key: [url]`.
-OneOrMore = Annotated[list[T], BeforeValidator(_listed)]
+OneOrMore = Annotated[list[T], BeforeValidator(listed)]
 
 
 def _compilable(pattern: str) -> str:

@@ -1,6 +1,6 @@
 """A source's cron expression."""
 
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from typing import Annotated
 
 from cronsim import CronSim, CronSimError
@@ -16,6 +16,15 @@ SHORTHANDS = {
 
 def next_tick(cron: str, after: datetime) -> datetime:
     return next(CronSim(cron, after))
+
+
+def is_stale(cron: str | None, last_good_visit: datetime | None, now: datetime) -> bool:
+    """Whether two scheduled visits in a row are missing; with no schedule, two days."""
+    if last_good_visit is None:
+        return True
+    if cron is None:
+        return now - last_good_visit > timedelta(days=2)
+    return now > next_tick(cron, next_tick(cron, last_good_visit.astimezone(UTC)))
 
 
 def _valid_cron(text: str) -> str:

@@ -57,4 +57,14 @@ class Schema:
         """The same pages, read for fewer fields."""
         kept = set(names)
         fields = {name: spec for name, spec in self.fields.items() if name in kept}
-        return replace(self, fields=fields, model=None)
+        shown = (
+            Example(url=example.url, values={n: v for n, v in example.values.items() if n in kept})
+            for example in self.examples
+        )
+        return replace(
+            self,
+            fields=fields,
+            key=tuple(name for name in self.key if name in kept),
+            examples=tuple(example for example in shown if example.values),
+            model=None,
+        )

@@ -111,6 +111,11 @@ class Source:
         }
         return replace(main, fields={**main.fields, **further}, model=None)
 
+    @property
+    def dated_urls(self) -> list[str]:
+        """The addresses that name a day, which alone can be fetched for a past one."""
+        return [url for url in self.options.urls if "{date}" in url]
+
     @cached_property
     def definition(self) -> str:
         """Changes when the same pages could give other records; editing `urls` leaves it."""

@@ -75,9 +75,8 @@ def _field(info: FieldInfo, name: str, within: tuple[type, ...]) -> Field:
     extra = info.json_schema_extra if isinstance(info.json_schema_extra, dict) else {}
     declared |= {key: value for key, value in extra.items() if key in Field.model_fields}
     required = info.is_required() and not nullable
-    return Field(
-        **{"many": many, "required": required, "description": info.description or ""} | declared
-    )
+    general = {"many": many, "required": required, "description": info.description or ""}
+    return Field.model_validate(general | declared)
 
 
 def _unwrap(annotation: Any) -> tuple[Any, bool, list[Any]]:

@@ -1,6 +1,5 @@
 """YAML as people type it, with the line of every key."""
 
-import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -18,8 +17,10 @@ Place = tuple[str | int, ...]
 
 
 class _Loader(yaml.SafeLoader):
-    # Text pasted from a page can hold stray control characters.
-    NON_PRINTABLE = re.compile("\x00")
+    def check_printable(self, data: str) -> None:
+        # Text pasted from a page can hold other stray control characters.
+        if "\x00" in data:
+            super().check_printable(data)
 
 
 class YamlFile:

@@ -1,0 +1,30 @@
+"""A source's `context` fills the fields that its pages lack."""
+
+from extraction_pipeline.errors import SourceError
+from extraction_pipeline.reading.combining import filled
+from extraction_pipeline.records import Evidence, Record
+from extraction_pipeline.sanitizing import sanitize_records
+from extraction_pipeline.sources import Schema
+from extraction_pipeline.values import Locale
+
+
+def context_record(schema: Schema) -> Record:
+    """The context's values for the fields of the same names."""
+    names = schema.fields.keys() & schema.context.keys()
+    if not names:
+        return Record("", {})
+    raw = {name: schema.context[name] for name in names}
+    locale = Locale(country=str(schema.context.get("country") or ""))
+    values, rejections = sanitize_records(schema.only(names), [raw], locale, "")
+    if rejections:
+        fault = rejections[0]
+        raise SourceError(f"`context.{fault.path}` does not fit its field: {fault.reason}.")
+    return Record("", values[0], {name: Evidence("context", str(raw[name])) for name in names})
+
+
+def with_context(schema: Schema, record: Record, context: Record, on_page: set[str]) -> Record:
+    """`on_page` names the fields that the page does show, though they were not read this time."""
+    stated = {n: v for n, v in record.values.items() if v is not None or n not in context.values}
+    offered = {name: value for name, value in context.values.items() if name not in on_page}
+    own = Record(record.url, stated, record.evidence, record.key)
+    return filled(schema, own, Record("", offered, context.evidence))

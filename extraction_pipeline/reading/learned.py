@@ -1,0 +1,22 @@
+"""What a source has learned, carried from one visit to the next."""
+
+from typing import Any
+
+from msgspec import Struct, field
+
+
+class Habits(Struct):
+    """What is usual for one kind of page. It moves with each visit, so it has no versions."""
+
+    statistics: dict[str, dict[str, Any]] = field(default_factory=dict)  # by selector set
+    # Fields that the model looked for in vain. Only audits look for them again.
+    unseen: set[str] = field(default_factory=set)
+    # How many audits in a row disagreed with each field's selectors.
+    doubts: dict[str, int] = field(default_factory=dict)
+    # The fraction of an audit that small visits have not yet made.
+    audits_owed: float = 0
+
+
+class Learned(Struct):
+    selectors: dict[str, dict[str, Any]] = field(default_factory=dict)  # by selector set
+    habits: dict[str, Habits] = field(default_factory=dict)  # by role
