@@ -1,0 +1,41 @@
+"""A stage's facts as Dagster metadata, in which text from pages stays text."""
+
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import dagster as dg
+import msgspec
+
+LONGEST_CELL = 300
+
+
+def as_metadata(facts: Mapping[str, Any]) -> dict[str, dg.MetadataValue[Any] | int | float]:
+    return {name: _value(value) for name, value in facts.items() if value not in ([], "", None)}
+
+
+def _value(value: Any) -> dg.MetadataValue[Any] | int | float:
+    if isinstance(value, int | float):
+        return value
+    if isinstance(value, list):
+        return _table(value)
+    text = str(value)
+    return dg.MetadataValue.md(_fenced(text)) if "\n" in text else dg.MetadataValue.text(text)
+
+
+def _table(rows: Sequence[Mapping[str, Any]]) -> dg.MetadataValue[Any]:
+    names = list(dict.fromkeys(name for row in rows for name in row))
+    records = [dg.TableRecord({name: _cell(row.get(name)) for name in names}) for row in rows]
+    return dg.MetadataValue.table(records, dg.TableSchema([dg.TableColumn(n) for n in names]))
+
+
+def _cell(value: Any) -> str:
+    plain = msgspec.to_builtins(value)
+    text = plain if isinstance(plain, str) else msgspec.json.encode(plain).decode()
+    return "" if value is None else text[:LONGEST_CELL]
+
+
+def _fenced(text: str) -> str:
+    """Rendered Markdown would load the page's images, so it is shown as code."""
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
+    return f"{fence}\n{text}\n{fence}"

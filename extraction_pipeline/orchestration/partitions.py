@@ -1,0 +1,50 @@
+"""Partitions are day × source. Today's is a visit; an earlier one replays the archive."""
+
+from collections.abc import Mapping
+from datetime import UTC, date, datetime, timedelta
+
+import dagster as dg
+
+from extraction_pipeline.archive import Archive
+from extraction_pipeline.settings import Settings
+from extraction_pipeline.sources import source_files
+from extraction_pipeline.sources.loading import NAME
+from extraction_pipeline.visits import Mode, archived_days
+
+MODE_TAG = "extraction/mode"
+# How far back the UI offers days with no archived visit, for addresses with {date} in them.
+OFFERED_DAYS = 30
+
+
+def today() -> date:
+    return datetime.now(UTC).date()
+
+
+def day_by_source(settings: Settings, first_day: date | None) -> dg.MultiPartitionsDefinition:
+    # A broken source keeps its partitions, so that its run shows the error.
+    names = [name for name in source_files(settings) if NAME.fullmatch(name)]
+    if first_day is None:
+        archive = Archive(settings.archive)
+        archived = [day for name in names for day in archived_days(archive, name)[:1]]
+        first_day = min([today() - timedelta(days=OFFERED_DAYS), *archived])
+    return dg.MultiPartitionsDefinition(
+        {
+            "day": dg.DailyPartitionsDefinition(start_date=first_day.isoformat(), end_offset=1),
+            "source": dg.StaticPartitionsDefinition(names),
+        }
+    )
+
+
+def partition_key(day: date, source: str) -> dg.MultiPartitionKey:
+    return dg.MultiPartitionKey({"day": day.isoformat(), "source": source})
+
+
+def split_key(key: str) -> tuple[date, str]:
+    day, _, source = key.partition("|")
+    return date.fromisoformat(day), source
+
+
+def mode_of(day: date, run_tags: Mapping[str, str]) -> Mode:
+    """The tag decides, so that a visit which was queued before midnight is still made."""
+    tagged = run_tags.get(MODE_TAG)
+    return "visit" if tagged == "visit" or (tagged != "replay" and day >= today()) else "replay"

@@ -1,0 +1,25 @@
+"""The Dagster UI and its daemon, on loopback."""
+
+import os
+import signal
+import subprocess
+import sys
+
+from extraction_pipeline.orchestration.instance import dagster_home, open_instance
+from extraction_pipeline.settings import Settings
+
+CODE_LOCATION = "extraction_pipeline.orchestration.definitions"
+
+
+def serve_ui(settings: Settings, port: int) -> int:
+    """Runs until interrupted, and returns Dagster's exit code."""
+    open_instance(settings).dispose()
+    command = [sys.executable, "-m", "dagster", "dev", "--module-name", CODE_LOCATION]
+    command += ["--host", "127.0.0.1", "--port", str(port), "--log-level", "warning"]
+    environment = os.environ | settings.as_env() | {"DAGSTER_HOME": str(dagster_home(settings))}
+    environment.setdefault("PYTHONWARNINGS", "ignore")
+    with subprocess.Popen(command, env=environment, stdout=sys.stderr) as server:
+        # Dagster stops its own children when it is interrupted.
+        signal.signal(signal.SIGINT, lambda *_: server.send_signal(signal.SIGINT))
+        signal.signal(signal.SIGTERM, lambda *_: server.send_signal(signal.SIGINT))
+        return server.wait()

@@ -1,0 +1,37 @@
+"""The archive's list of visits: which pages each one saw, filed under its real day."""
+
+import uuid
+from datetime import UTC, date, datetime
+
+from extraction_pipeline.archive import Archive
+from extraction_pipeline.visits.manifests import Visit
+
+TIME_FORMAT = "%Y%m%dT%H%M%S%fZ"
+
+
+def new_visit(source: str, observed_at: datetime, *, live: bool) -> Visit:
+    # A visit in the past is named by its time alone, so that filing it twice files it once.
+    suffix = uuid.uuid4().hex[:8] if live else "filed"
+    observed_at = observed_at.astimezone(UTC)
+    name = f"{observed_at.strftime(TIME_FORMAT)}-{suffix}"
+    return Visit(name, observed_at, live, crawl=f"{day_folder(source, observed_at.date())}/{name}")
+
+
+def day_folder(source: str, day: date) -> str:
+    return f"visits/{source}/{day}"
+
+
+def archived_days(archive: Archive, source: str) -> list[date]:
+    return [date.fromisoformat(name) for name in archive.names(f"visits/{source}")]
+
+
+def archived_visits(archive: Archive, source: str, day: date) -> list[Visit]:
+    folder = day_folder(source, day)
+    return [
+        Visit(name, _time_of(name), live=False, crawl=f"{folder}/{name}")
+        for name in archive.names(folder)
+    ]
+
+
+def _time_of(name: str) -> datetime:
+    return datetime.strptime(name.partition("-")[0], TIME_FORMAT).replace(tzinfo=UTC)

@@ -1,0 +1,109 @@
+"""record_changes: diff each visit against the snapshot before it, and write what changed."""
+
+from datetime import datetime
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from extraction_pipeline.history import Snapshot, Warehouse
+from extraction_pipeline.reading import Learned
+from extraction_pipeline.records import Repair
+from extraction_pipeline.visits.job import Job
+from extraction_pipeline.visits.manifests import Context, Manifest, Memory, Outcome, Status, Visit
+from extraction_pipeline.visits.work_folders import close_folder
+
+# Enough to show the model what a key looks like.
+REMEMBERED_KEYS = 20
+
+
+class Report(Struct):
+    """One committed visit, for people."""
+
+    observed_at: datetime
+    version: int
+    status: Status
+    message: str
+    pages: int
+    records: int
+    added: int
+    changed: int
+    removed: int
+    held_removals: int
+    rejections: int
+    first_rejection: str
+    unread: dict[str, str]
+    repairs: list[Repair]
+    changes: list[dict[str, Any]]
+    last_good_visit: datetime | None
+
+
+def commit_visits(job: Job, manifest: Manifest) -> list[Report]:
+    warehouse, name = Warehouse(job.settings), job.source.name
+    learned, context = job.get(manifest.learned, Learned), job.get(manifest.context, Context)
+    # Old pages would spend today's examples, so a replay keeps only what a model was paid for.
+    keeps_lessons = any(visit.live or visit.llm_calls for visit in manifest.visits)
+    selectors = (
+        learned.selectors if keeps_lessons and learned.selectors != context.selectors else None
+    )
+    reports, last_good = [], context.observed_at
+    for visit in manifest.visits:
+        outcome = job.get(visit.outcome, Outcome)
+        commit = warehouse.commit(_snapshot(job, visit, outcome, learned, selectors))
+        last_good = last_good if commit.status == "failed" else visit.observed_at
+        first = outcome.rejections[0] if outcome.rejections else None
+        reports.append(
+            Report(
+                observed_at=visit.observed_at,
+                version=commit.version,
+                status=commit.status,
+                message=commit.message,
+                pages=outcome.pages.get("all", 0),
+                records=commit.records,
+                added=commit.added,
+                changed=commit.changed,
+                removed=commit.removed,
+                held_removals=commit.held_removals,
+                rejections=len(outcome.rejections),
+                first_rejection=f"{first.url} {first.path}: {first.reason}" if first else "",
+                unread=outcome.unread,
+                repairs=outcome.repairs,
+                changes=commit.sample,
+                last_good_visit=last_good,
+            )
+        )
+    newest = msgspec.convert(warehouse.previous(name).memory or {}, Memory)
+    close_folder(job.archive, name, job.run, needed=[newest.result, context.memory.result])
+    return reports
+
+
+def _snapshot(
+    job: Job, visit: Visit, outcome: Outcome, learned: Learned, selectors: dict[str, Any] | None
+) -> Snapshot:
+    source = job.source
+    some_keys = [record.key for record in outcome.records[:REMEMBERED_KEYS]]
+    memory = Memory(visit.crawl, visit.result, source.definition, learned.habits, some_keys)
+    return Snapshot(
+        source=source.name,
+        visit=visit.id,
+        observed_at=visit.observed_at,
+        live=visit.live,
+        schema=source.table,
+        definition=source.definition,
+        status=outcome.status,
+        message=outcome.message,
+        records=outcome.records,
+        held_keys=outcome.held_keys,
+        confirm_removal=source.options.confirm_removal,
+        pages=outcome.pages.get("all", 0),
+        failed_pages=outcome.pages.get("failed", 0),
+        fast_pages=outcome.pages.get("fast", 0),
+        model_pages=outcome.pages.get("model", 0),
+        unchanged_pages=outcome.pages.get("unchanged", 0),
+        unread=outcome.unread,
+        repairs=outcome.repairs,
+        rejections=outcome.rejections,
+        llm_calls=visit.llm_calls,
+        selectors=None if outcome.status == "failed" else selectors,
+        memory=msgspec.to_builtins(memory),
+    )

@@ -1,0 +1,29 @@
+"""File saved pages or a WARC in the archive, as visits at their own times."""
+
+from datetime import UTC, date, datetime
+from pathlib import Path
+
+from extraction_pipeline.archive import Archive
+from extraction_pipeline.errors import PipelineError
+from extraction_pipeline.fetching import Crawl, import_pages
+from extraction_pipeline.sources import Source
+from extraction_pipeline.visits.archived import new_visit
+
+
+def import_visits(
+    source: Source, archive: Archive, paths: list[Path], at: datetime | None
+) -> list[date]:
+    """Returns the days to replay."""
+    days = set()
+    for observed_at, crawl in import_pages(source, archive, paths, at):
+        if observed_at > datetime.now(UTC):
+            raise PipelineError(f"A page is dated {observed_at}, in the future. Give --at.")
+        visit = new_visit(source.name, observed_at, live=False)
+        if archive.exists(visit.crawl):
+            # Pages of one moment can arrive in several imports.
+            added = {page.url for page in crawl.pages}
+            filed = archive.load(visit.crawl, Crawl).pages
+            crawl.pages += [page for page in filed if page.url not in added]
+        archive.save(visit.crawl, crawl)
+        days.add(visit.observed_at.date())
+    return sorted(days)

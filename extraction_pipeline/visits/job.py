@@ -1,0 +1,65 @@
+"""One run's work on one source."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TypeVar
+
+from extraction_pipeline.archive import Archive
+from extraction_pipeline.documents import Document
+from extraction_pipeline.errors import PipelineError
+from extraction_pipeline.fetching import Crawl, open_page
+from extraction_pipeline.llm import Extractor
+from extraction_pipeline.reading import PageSet
+from extraction_pipeline.records import Record
+from extraction_pipeline.settings import Settings
+from extraction_pipeline.sources import Role, Source
+from extraction_pipeline.visits.work_folders import work_folder
+
+T = TypeVar("T")
+Progress = Callable[[int, int], None]  # pages done, and pages known so far
+
+
+@dataclass(frozen=True)
+class Job:
+    settings: Settings
+    source: Source
+    archive: Archive
+    run: str
+    progress: Progress | None = None
+    shard: tuple[int, int] | None = None  # which of how many, when workers share a stage
+
+    def put(self, name: str, value: object) -> str:
+        suffix = f".{self.shard[0]}" if self.shard else ""
+        path = f"{work_folder(self.source.name, self.run)}/{name}{suffix}"
+        self.archive.save(path, value)
+        return path
+
+    def get(self, path: str, kind: type[T]) -> T:
+        found = self.get_if_kept(path, kind)
+        if found is None:
+            raise PipelineError(
+                f"The archive no longer has {path}. Materialize all the assets of this partition."
+            )
+        return found
+
+    def get_if_kept(self, path: str, kind: type[T]) -> T | None:
+        try:
+            return self.archive.load(path, kind) if path else None
+        except FileNotFoundError:
+            return None
+
+    def pages(self, crawl: Crawl, role: Role, last_records: dict[str, list[Record]]) -> PageSet:
+        healthy = [page for page in crawl.pages if page.role == role and page.outcome == "ok"]
+        by_url = {page.url: page for page in healthy}
+
+        def load(url: str) -> Document | None:
+            page = by_url.get(url)
+            return open_page(page, self.archive, self.source.options.context) if page else None
+
+        return PageSet([page.url for page in healthy if not page.example], load, last_records)
+
+    def extractor(self) -> Extractor:
+        options = self.source.options
+        return Extractor(
+            self.settings, self.archive, self.source.name, options.llm, options.markdown, self.run
+        )

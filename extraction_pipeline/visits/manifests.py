@@ -1,0 +1,86 @@
+"""The small messages between stages, and the archive files that they point to."""
+
+from datetime import date, datetime
+from typing import Any, Literal
+
+from msgspec import Struct, field
+
+from extraction_pipeline.reading import Habits
+from extraction_pipeline.records import LlmCall, Reading, Record, Rejection, Repair
+from extraction_pipeline.sources import Role
+
+Status = Literal["complete", "incomplete", "failed"]
+# visit: fetch now. replay: read the day's archived visits again.
+Mode = Literal["visit", "replay"]
+
+
+class Visit(Struct):
+    id: str
+    observed_at: datetime
+    live: bool  # the site as it is now, as opposed to a day in the past
+    failure: str = ""  # once set, later stages only pass the visit on
+    crawl: str = ""
+    result: str = ""
+    outcome: str = ""
+    llm_calls: list[LlmCall] = field(default_factory=list)
+
+
+class Manifest(Struct):
+    """What one asset hands to the next. Its paths are the archive's."""
+
+    source: str
+    definition: str
+    day: date
+    mode: Mode
+    context: str
+    learned: str
+    visits: list[Visit] = field(default_factory=list)
+    facts: dict[str, Any] = field(default_factory=dict)  # what the stage shows to people
+
+
+class Memory(Struct):
+    """What the warehouse keeps with a snapshot, for the visit after it."""
+
+    crawl: str = ""
+    result: str = ""
+    definition: str = ""
+    habits: dict[str, Habits] = field(default_factory=dict)
+    some_keys: list[str] = field(default_factory=list)
+
+
+class Context(Struct):
+    """The previous snapshot, as far as a visit needs it."""
+
+    version: int
+    observed_at: datetime | None
+    memory: Memory
+    selectors: dict[str, dict[str, Any]]
+
+
+class PageResult(Struct):
+    reading: Reading
+    digest: str
+    step: Literal["unchanged", "fast", "model", "unhealthy"]
+
+
+class Result(Struct):
+    """What each page of a visit gave."""
+
+    pages: dict[Role, dict[str, PageResult]] = field(default_factory=dict)
+    # Earlier records of the pages that were not read in full, so that healing can use them.
+    carried: dict[Role, dict[str, list[Record]]] = field(default_factory=dict)
+    repairs: list[Repair] = field(default_factory=list)
+    stamp: str = ""  # equal stamps and equal bytes give equal records
+
+
+class Outcome(Struct):
+    """A visit's sanitized records, and how far they can be trusted."""
+
+    status: Status
+    message: str
+    records: list[Record] = field(default_factory=list)
+    held_keys: set[str] = field(default_factory=set)
+    rejections: list[Rejection] = field(default_factory=list)
+    unread: dict[str, str] = field(default_factory=dict)
+    repairs: list[Repair] = field(default_factory=list)
+    pages: dict[str, int] = field(default_factory=dict)  # how many took each step

@@ -1,0 +1,127 @@
+"""pages: fetch a visit, or find the archived ones of a past day."""
+
+from collections import Counter
+from copy import deepcopy
+from dataclasses import replace
+from datetime import UTC, date, datetime, time
+
+import msgspec
+
+from extraction_pipeline.errors import PipelineError
+from extraction_pipeline.fetching import Crawl, crawl
+from extraction_pipeline.llm import Briefing
+from extraction_pipeline.reading import Learned
+from extraction_pipeline.visits.archived import archived_visits, new_visit
+from extraction_pipeline.visits.job import Job
+from extraction_pipeline.visits.manifests import Context, Manifest, Visit
+from extraction_pipeline.visits.model_stage import ask_model
+from extraction_pipeline.visits.probe import Probe
+from extraction_pipeline.visits.selector_stage import read_crawl
+
+SHOWN_PAGES = 20
+
+
+def gather_pages(job: Job, manifest: Manifest) -> Manifest:
+    if manifest.mode == "visit":
+        visits = [new_visit(job.source.name, datetime.now(UTC), live=True)]
+        crawls = [_fetch(job, manifest, visits[0])]
+    elif visits := archived_visits(job.archive, job.source.name, manifest.day):
+        crawls = [job.get(visit.crawl, Crawl) for visit in visits]
+        if all(_is_worth_fetching_again(job, each) for each in crawls):
+            visits, crawls = _fetch_dated(job, manifest)
+    else:
+        visits, crawls = _fetch_dated(job, manifest)
+    return msgspec.structs.replace(manifest, visits=visits, facts=page_facts(visits, crawls))
+
+
+def _is_worth_fetching_again(job: Job, archived: Crawl) -> bool:
+    """An address with a date in it still answers for that day, so a failure need not stand."""
+    return bool(job.source.dated_urls) and not any(page.outcome == "ok" for page in archived.pages)
+
+
+def _fetch_dated(job: Job, manifest: Manifest) -> tuple[list[Visit], list[Crawl]]:
+    """Only an address that names the day may be filed under it; all else shows today."""
+    source, options = job.source, job.source.options
+    dated = source.dated_urls
+    if not dated:
+        return [], []
+    limits = {"urls": dated, "url_lists": [], "sitemaps": [], "follow": None}
+    past = replace(
+        source, options=options.model_copy(update=limits), schemas={"main": source.schemas["main"]}
+    )
+    visit = new_visit(source.name, datetime.combine(manifest.day, time(), UTC), live=False)
+    left_out = len(dated) < len(options.urls) or bool(options.url_lists or options.sitemaps)
+    problem = "addresses without {date} cannot be fetched for a past day" if left_out else ""
+    return [visit], [_fetch(replace(job, source=past), manifest, visit, problem)]
+
+
+def _fetch(job: Job, manifest: Manifest, visit: Visit, problem: str = "") -> Crawl:
+    learned = job.get(manifest.learned, Learned)
+    previous = job.get_if_kept(job.get(manifest.context, Context).memory.crawl, Crawl)
+    try:
+        probe = Probe(job.source, learned)
+        fetched = _crawl(job, probe, previous, visit.observed_at.date())
+        if probe.missed_links and _read_listings(job, fetched, learned, visit, probe):
+            fetched = _crawl(job, probe, fetched, visit.observed_at.date())
+    except PipelineError as error:
+        visit.failure = str(error)
+        return Crawl(pages=[], complete=False, problems=[visit.failure], memory={})
+    if problem:
+        fetched = msgspec.structs.replace(
+            fetched, complete=False, problems=[*fetched.problems, problem]
+        )
+    if job.shard:
+        # Only a whole visit enters the archive's list.
+        visit.crawl = job.put("crawl", fetched)
+    else:
+        job.archive.save(visit.crawl, fetched)
+    return fetched
+
+
+def _crawl(job: Job, probe: Probe, previous: Crawl | None, day: date) -> Crawl:
+    return crawl(
+        job.source,
+        job.settings,
+        job.archive,
+        previous=previous,
+        probe=probe,
+        examples=probe.wanted_examples(),
+        day=day,
+        shard=job.shard,
+        progress=job.progress,
+    )
+
+
+def _read_listings(job: Job, fetched: Crawl, learned: Learned, visit: Visit, probe: Probe) -> bool:
+    """Read the listings with every means, when single pages did not show their links.
+
+    The model's replies are cached, so the later stages do not pay for them again.
+    """
+    listings = replace(
+        job, source=replace(job.source, schemas={"main": job.source.schemas["main"]})
+    )
+    scratch = deepcopy(learned)
+    result = read_crawl(listings, fetched, scratch, None)
+    visit.llm_calls += ask_model(
+        listings, fetched, scratch, result, Briefing(), visit.id, audits=False
+    )
+    probe.listed = {url: page.reading.records for url, page in result.pages["main"].items()}
+    followed = {page.url for page in fetched.pages}
+    link = job.source.options.follow.link if job.source.options.follow else ""
+    links = (record.values.get(link) for records in probe.listed.values() for record in records)
+    return any(url and url not in followed for url in links)
+
+
+def page_facts(visits: list[Visit], crawls: list[Crawl]) -> dict[str, object]:
+    pages = [page for each in crawls for page in each.pages]
+    troubled = [page for page in pages if page.outcome != "ok"][:SHOWN_PAGES]
+    return {
+        "visits": len(visits),
+        "pages": len(pages),
+        **{f"pages {name}": n for name, n in Counter(page.outcome for page in pages).items()},
+        "pages not modified": sum(page.status == 304 for page in pages),
+        "pages rendered": sum(page.rendered for page in pages),
+        "troubled pages": [
+            {"url": page.url, "outcome": page.outcome, "reason": page.reason} for page in troubled
+        ],
+    }

@@ -1,0 +1,54 @@
+"""A visit by the same stages as a run, that stores nothing."""
+
+import tempfile
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime
+
+from extraction_pipeline.archive import Archive, ScratchArchive
+from extraction_pipeline.documents import Document
+from extraction_pipeline.errors import PipelineError
+from extraction_pipeline.fetching import Crawl
+from extraction_pipeline.settings import Settings
+from extraction_pipeline.sources import Source
+from extraction_pipeline.visits.context_stage import load_context
+from extraction_pipeline.visits.job import Job, Progress
+from extraction_pipeline.visits.manifests import Manifest, Outcome
+from extraction_pipeline.visits.model_stage import read_by_model
+from extraction_pipeline.visits.pages_stage import gather_pages
+from extraction_pipeline.visits.sanitize_stage import outcome_of
+from extraction_pipeline.visits.selector_stage import read_by_selectors
+
+
+def preview(settings: Settings, source: Source, progress: Progress | None = None) -> Outcome:
+    with scratch_job(settings, source, progress) as job:
+        manifest = _fetched(job)
+        manifest = read_by_model(job, read_by_selectors(job, manifest))
+        return outcome_of(job, manifest.visits[0])
+
+
+def first_page(job: Job) -> Document:
+    """Fetch the source now, and open the first page that it lists."""
+    visit = _fetched(job).visits[0]
+    if visit.failure:
+        raise PipelineError(visit.failure)
+    crawl = job.get(visit.crawl, Crawl)
+    pages = job.pages(crawl, "main", {})
+    if pages.urls and (document := pages.open(pages.urls[0])):
+        return document
+    reasons = crawl.problems or [f"{page.url}: {page.reason}" for page in crawl.pages]
+    raise PipelineError("; ".join(reasons))
+
+
+@contextmanager
+def scratch_job(
+    settings: Settings, source: Source, progress: Progress | None = None
+) -> Iterator[Job]:
+    with tempfile.TemporaryDirectory() as scratch:
+        archive = ScratchArchive(Archive(settings.archive), scratch)
+        yield Job(settings, source, archive, uuid.uuid4().hex, progress)
+
+
+def _fetched(job: Job) -> Manifest:
+    return gather_pages(job, load_context(job, datetime.now(UTC).date(), "visit"))

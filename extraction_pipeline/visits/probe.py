@@ -1,0 +1,63 @@
+"""What fetching asks of the readers: does this page have the data, and where does it link?"""
+
+from copy import deepcopy
+from typing import Any
+
+from extraction_pipeline.documents import Document
+from extraction_pipeline.reading import Learned, PageSet, Reader
+from extraction_pipeline.records import Reading, Record
+from extraction_pipeline.sources import Role, Source
+
+
+class Probe:
+    """Learns in memory only; the reading stages do it again for the record."""
+
+    def __init__(self, source: Source, learned: Learned) -> None:
+        self.missed_links = False
+        self.listed: dict[str, list[Record]] = {}  # records already read from listing pages
+        self._source, self._learned = source, learned
+        self._readers = {role: self._fresh_reader(role) for role in source.schemas}
+
+    def wanted_examples(self) -> dict[Role, list[str]]:
+        return {role: reader.wanted_examples() for role, reader in self._readers.items()}
+
+    def has_data(self, document: Document, role: Role) -> bool | None:
+        schema = self._source.schemas[role]
+        expected = self._readers[role].taught
+        if not (expected or schema.preset or self._learned.selectors.get(role)):
+            return None
+        records = self._read(document, role).records
+        if schema.preset == "product":
+            expected = expected | {"price"}
+        return bool(records) and all(_values(records, name) for name in expected)
+
+    def links(self, document: Document) -> list[str]:
+        follow = self._source.options.follow
+        records = self.listed.get(document.url)
+        if records is None:
+            reading = self._read(document, "main")
+            records = reading.records
+            self.missed_links |= not reading.whole
+        links = _values(records, follow.link) if follow else []
+        self.missed_links |= bool(records) and not links
+        return links
+
+    def _read(self, document: Document, role: Role) -> Reading:
+        pages = PageSet.of(document)
+        reading = self._readers[role].glance(document, pages)
+        if reading.whole and not reading.unread:
+            return reading
+        # A fresh reader, since an example that fails on an empty shell must teach again later.
+        trial = self._fresh_reader(role)
+        tried = trial.read_pages(pages)[document.url]
+        if not tried.records:
+            return reading
+        self._readers[role] = trial
+        return tried
+
+    def _fresh_reader(self, role: Role) -> Reader:
+        return Reader(self._source.schemas[role], role, deepcopy(self._learned))
+
+
+def _values(records: list[Record], name: str) -> list[Any]:
+    return [value for record in records if (value := record.values.get(name)) not in (None, [])]

@@ -1,0 +1,128 @@
+"""selector_records: reuse what is unchanged, and read the rest without a model."""
+
+import hashlib
+from collections import Counter
+from importlib.metadata import version
+
+import msgspec
+
+from extraction_pipeline.errors import PipelineError
+from extraction_pipeline.fetching import Crawl, diagnose
+from extraction_pipeline.reading import Learned, PageSet, Reader, combine
+from extraction_pipeline.records import Reading, Record
+from extraction_pipeline.sources import Role, Schema
+from extraction_pipeline.visits.archived import archived_days, archived_visits
+from extraction_pipeline.visits.job import Job
+from extraction_pipeline.visits.manifests import Context, Manifest, PageResult, Result
+
+RELEASE = version("extraction-pipeline")
+
+
+def read_by_selectors(job: Job, manifest: Manifest) -> Manifest:
+    learned = job.get(manifest.learned, Learned)
+    earlier = job.get_if_kept(job.get(manifest.context, Context).memory.result, Result)
+    steps: Counter[str] = Counter()
+    visits = [msgspec.structs.replace(visit) for visit in manifest.visits]
+    for visit in (visit for visit in visits if not visit.failure):
+        try:
+            if not visit.live:
+                _teach_from_newest_pages(job, learned)
+            earlier = read_crawl(job, job.get(visit.crawl, Crawl), learned, earlier)
+        except PipelineError as error:
+            visit.failure = str(error)
+            continue
+        visit.result = job.put(f"{visit.id}.selected", earlier)
+        steps.update(tally(earlier))
+    path = job.put("learned.selected", learned)
+    return msgspec.structs.replace(manifest, visits=visits, learned=path, facts=dict(steps))
+
+
+def read_crawl(job: Job, crawl: Crawl, learned: Learned, earlier: Result | None) -> Result:
+    """Updates `learned` in place."""
+    earlier = earlier or Result()
+    reusable = earlier.pages if earlier.stamp == stamp(job, learned) else {}
+    result = Result()
+    for role, schema in job.source.schemas.items():
+        reader = Reader(schema, role, learned)
+        pages = job.pages(crawl, role, _last_records(earlier, role, schema))
+        digests = {page.url: page.digest for page in crawl.pages if page.role == role}
+        others: set[str] = set()
+        if job.shard:
+            share = pages.urls[job.shard[0] :: job.shard[1]]
+            others, pages = set(pages.urls) - set(share), pages.only(share)
+        done = {
+            url: PageResult(before.reading, before.digest, "unchanged")
+            for url in pages.urls
+            if (before := reusable.get(role, {}).get(url))
+            and before.digest == digests[url]
+            and not reader.lacks(before.reading)
+        }
+        readings = reader.read_pages(pages.only(url for url in pages.urls if url not in done))
+        for url, reading in readings.items():
+            done[url] = _checked(reading, digests[url], reader, pages)
+        reader.remember()
+        result.pages[role] = {url: done[url] for url in pages.urls}
+        result.repairs += reader.repairs
+        result.carried[role] = {
+            url: records
+            for url, records in pages.last_records.items()
+            if url not in others
+            and _was_missed(done.get(url), url in digests or not crawl.complete)
+        }
+    result.stamp = stamp(job, learned)
+    return result
+
+
+def stamp(job: Job, learned: Learned) -> str:
+    examples = [[e.model_dump() for e in schema.examples] for schema in job.source.schemas.values()]
+    parts = (RELEASE, job.source.definition, examples, learned.selectors, job.settings.model)
+    return hashlib.sha256(msgspec.json.encode(parts, order="sorted")).hexdigest()
+
+
+def _checked(reading: Reading, digest: str, reader: Reader, pages: PageSet) -> PageResult:
+    """A page that gave too little may be a block page that looked ordinary from outside."""
+    missing = reading.unread.keys() - reader.habits.unseen - reader.model_only
+    if missing or not (reading.whole and reading.records):
+        try:
+            document = pages.open(reading.url)
+            trouble = diagnose(document) if document else None
+        except PipelineError as error:
+            trouble = ("refused", str(error))
+        if trouble:
+            return PageResult(Reading(reading.url, problem=trouble[1]), digest, "unhealthy")
+    return PageResult(reading, digest, "fast")
+
+
+def _was_missed(page: PageResult | None, may_exist: bool) -> bool:
+    return may_exist if page is None else not page.reading.whole or bool(page.reading.unread)
+
+
+def _last_records(result: Result, role: Role, schema: Schema) -> dict[str, list[Record]]:
+    """Each page's last known records, with older values for the fields that were not read."""
+    last = dict(result.carried.get(role, {}))
+    for url, page in result.pages.get(role, {}).items():
+        if page.reading.whole and url in last:
+            last[url] = combine(schema, page.reading, Reading(url, last[url])).records
+        elif page.reading.whole:
+            last[url] = page.reading.records
+    return last
+
+
+def _teach_from_newest_pages(job: Job, learned: Learned) -> None:
+    """Examples were typed from the page as it is now, which the newest visit is closest to."""
+    name = job.source.name
+    for role, schema in job.source.schemas.items():
+        reader = Reader(schema, role, learned)
+        if reader.wanted_examples() and (days := archived_days(job.archive, name)):
+            for visit in archived_visits(job.archive, name, days[-1])[-1:]:
+                reader.read_pages(job.pages(job.get(visit.crawl, Crawl), role, {}).only([]))
+                reader.remember()
+
+
+def tally(result: Result) -> Counter[str]:
+    counts = Counter({"repairs": len(result.repairs)})
+    for page in (page for pages in result.pages.values() for page in pages.values()):
+        settled = page.reading.whole and not page.reading.unread
+        step = "not read in full" if page.step == "fast" and not settled else page.step
+        counts.update({f"pages {step}": 1, "records": len(page.reading.records)})
+    return counts

@@ -1,0 +1,71 @@
+"""Workers fetch and read shares of one visit; these join the shares, so that it commits as one."""
+
+from collections import Counter
+from collections.abc import Sequence
+
+import msgspec
+
+from extraction_pipeline.fetching import Crawl, Page
+from extraction_pipeline.reading import Learned
+from extraction_pipeline.visits.archived import new_visit
+from extraction_pipeline.visits.job import Job
+from extraction_pipeline.visits.manifests import Context, Manifest, Result, Visit
+from extraction_pipeline.visits.pages_stage import page_facts
+from extraction_pipeline.visits.selector_stage import stamp, tally
+
+
+def join_crawls(job: Job, shares: Sequence[Manifest]) -> Manifest:
+    if len(shares) == 1:
+        return shares[0]
+    parts = [share.visits[0] for share in shares]
+    visit = new_visit(job.source.name, min(part.observed_at for part in parts), live=True)
+    visit.llm_calls = [call for part in parts for call in part.llm_calls]
+    failures = [part.failure for part in parts if part.failure]
+    crawl = Crawl(complete=not failures, problems=list(failures))
+    pages: dict[tuple[str, str], Page] = {}
+    for fetched in (job.get(part.crawl, Crawl) for part in parts if not part.failure):
+        crawl.complete &= fetched.complete
+        crawl.problems += fetched.problems
+        crawl.memory |= fetched.memory
+        for page in fetched.pages:
+            # Each share fetches the examples' pages, but only one has them as listed pages.
+            if not page.example or (page.role, page.url) not in pages:
+                pages[page.role, page.url] = page
+    crawl.pages = list(pages.values())
+    if len(failures) == len(parts):
+        visit.failure = failures[0]
+    else:
+        job.archive.save(visit.crawl, crawl)
+    return msgspec.structs.replace(shares[0], visits=[visit], facts=page_facts([visit], [crawl]))
+
+
+def join_readings(job: Job, shares: Sequence[Manifest]) -> Manifest:
+    """Each share verified its own repairs. The selectors of the first that made any are kept."""
+    if len(shares) == 1:
+        return shares[0]
+    before = job.get(shares[0].context, Context).selectors
+    lessons = [job.get(share.learned, Learned) for share in shares]
+    kept = next((n for n, each in enumerate(lessons) if each.selectors != before), 0)
+    visits, counts = [], Counter[str]()
+    for parts in zip(*(share.visits for share in shares), strict=True):
+        failure = next((part.failure for part in parts if part.failure), "")
+        visit = msgspec.structs.replace(parts[0], failure=failure)
+        if not failure:
+            result = _joined(job, parts, kept)
+            result.stamp = stamp(job, lessons[kept])
+            visit.result = job.put(f"{visit.id}.selected", result)
+            counts.update(tally(result))
+        visits.append(visit)
+    return msgspec.structs.replace(shares[kept], visits=visits, facts=dict(counts))
+
+
+def _joined(job: Job, parts: Sequence[Visit], kept: int) -> Result:
+    whole = Result()
+    for number, part in enumerate(parts):
+        result = job.get(part.result, Result)
+        for role in job.source.schemas:
+            whole.pages.setdefault(role, {}).update(result.pages[role])
+            whole.carried.setdefault(role, {}).update(result.carried[role])
+        if number == kept:
+            whole.repairs = result.repairs
+    return whole

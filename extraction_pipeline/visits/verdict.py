@@ -1,0 +1,79 @@
+"""Whether a visit is complete, incomplete or failed, and why."""
+
+from collections import Counter
+
+from extraction_pipeline.fetching import Crawl
+from extraction_pipeline.records import Reading, Record, Rejection
+from extraction_pipeline.sources import Role, Source
+from extraction_pipeline.visits.manifests import Result, Status
+
+NAMED_PROBLEMS = 3
+
+
+def judge_visit(
+    source: Source, crawl: Crawl, result: Result, records: list[Record], rejections: list[Rejection]
+) -> tuple[Status, str]:
+    readings = [page.reading for page in result.pages["main"].values()]
+    unreadable = _unreadable(result, "main") + _unkeyed(source, readings)
+    problems = [*crawl.problems, *unreadable]
+    # A listing may be empty. Pages that are all gone look the same as a site that is broken.
+    is_empty = bool(readings) and all(each.whole and not each.records for each in readings)
+    if not records and not (is_empty and source.table.many and crawl.complete):
+        dropped = [f"{each.url}: {each.path or 'record'}: {each.reason}" for each in rejections]
+        return "failed", _summary(
+            problems or _unfetched(crawl, "main") or dropped or ["no records"]
+        )
+    if unreadable or not crawl.complete:
+        return "incomplete", _summary(problems)
+    notes = [*crawl.problems, *_unfetched(crawl, "detail"), *_unreadable(result, "detail")]
+    return "complete", _summary(notes)
+
+
+def unread_fields(result: Result) -> dict[str, str]:
+    """Each field that some page with records did not give, with the first reason."""
+    first: dict[str, str] = {}
+    counts: Counter[str] = Counter()
+    for pages in result.pages.values():
+        for reading in (page.reading for page in pages.values() if page.reading.records):
+            counts.update(reading.unread.keys())
+            for name, why in reading.unread.items():
+                first.setdefault(name, f"{reading.url}: {why}")
+    return {
+        name: why if counts[name] == 1 else f"{counts[name]} pages, such as {why}"
+        for name, why in first.items()
+    }
+
+
+def count_pages(crawl: Crawl, result: Result) -> dict[str, int]:
+    listed = [page for page in crawl.pages if not page.example]
+    counts = Counter(all=len(listed), failed=sum(p.outcome not in ("ok", "gone") for p in listed))
+    for pages in result.pages.values():
+        counts.update(page.step if page.reading.whole else "failed" for page in pages.values())
+    return dict(counts)
+
+
+def _unfetched(crawl: Crawl, role: Role) -> list[str]:
+    troubled = (page for page in crawl.pages if page.role == role and page.outcome != "ok")
+    return [f"{page.url}: {page.reason}" for page in troubled if not page.example]
+
+
+def _unreadable(result: Result, role: Role) -> list[str]:
+    pages = result.pages.get(role, {})
+    return [
+        f"{url}: {page.reading.problem}" for url, page in pages.items() if not page.reading.whole
+    ]
+
+
+def _unkeyed(source: Source, readings: list[Reading]) -> list[str]:
+    """A record whose key was not read could be any record, so none can be called missing."""
+    return [
+        f"{reading.url}: its key `{name}` was not extracted: {reading.unread[name]}"
+        for reading in readings
+        for name in reading.unread.keys() & source.table.key
+    ]
+
+
+def _summary(problems: list[str]) -> str:
+    distinct = list(dict.fromkeys(problems))
+    more = len(distinct) - NAMED_PROBLEMS
+    return "; ".join(distinct[:NAMED_PROBLEMS] + [f"and {more} more"] * (more > 0))

@@ -1,0 +1,43 @@
+"""Each run keeps its intermediate files in a folder of its own, until no visit can need them."""
+
+from collections.abc import Collection
+from datetime import UTC, datetime, timedelta
+
+from extraction_pipeline.archive import Archive
+
+EXPIRY = "expires"
+# A run that has not ended by then was killed.
+LONGEST_RUN = timedelta(days=3)
+
+
+def work_folder(source: str, run: str) -> str:
+    return f"work/{source}/{run}"
+
+
+def open_folder(archive: Archive, source: str, run: str) -> None:
+    archive.save(f"{work_folder(source, run)}/{EXPIRY}", datetime.now(UTC) + LONGEST_RUN)
+
+
+def close_folder(archive: Archive, source: str, run: str, needed: Collection[str]) -> None:
+    """End this run, and clear the folders of ended runs that hold none of the needed files."""
+    archive.save(f"{work_folder(source, run)}/{EXPIRY}", datetime.now(UTC))
+    for other in set(archive.names(f"work/{source}")) - {run}:
+        folder = work_folder(source, other)
+        if not _is_open(archive, folder) and not any(p.startswith(f"{folder}/") for p in needed):
+            archive.delete_folder(folder)
+
+
+def has_open_runs(archive: Archive) -> bool:
+    return any(
+        _is_open(archive, work_folder(source, run))
+        for source in archive.names("work")
+        for run in archive.names(f"work/{source}")
+    )
+
+
+def _is_open(archive: Archive, folder: str) -> bool:
+    try:
+        return archive.load(f"{folder}/{EXPIRY}", datetime) > datetime.now(UTC)
+    except FileNotFoundError:
+        # An empty folder was only just made. One with files is from some assets run on their own.
+        return not archive.names(folder)
