@@ -1,0 +1,33 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint test-model test-cluster
+
+demo: .venv/has-package
+	$(BIN)/extraction-pipeline demo
+
+test: .venv/has-dev
+	scripts/get-chromium
+	$(BIN)/pytest -n 2
+
+lint: .venv/has-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Downloads a 3.4 GB model the first time, and takes some minutes.
+test-model: .venv/has-dev
+	scripts/with-local-model $(BIN)/pytest -m model
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Needs Python 3.11 or later: make PYTHON=python3.12")'
+	$(PYTHON) -m venv .venv
+
+.venv/has-package: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable .
+	touch $@
+
+.venv/has-dev: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	touch $@ .venv/has-package

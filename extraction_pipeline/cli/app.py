@@ -1,0 +1,62 @@
+"""The `extraction-pipeline` command, and its exit codes."""
+
+import errno
+import io
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from extraction_pipeline.cli import exporting, looking, running, selector_sets, starting
+from extraction_pipeline.cli.output import say
+from extraction_pipeline.errors import PipelineError, UsageError
+from extraction_pipeline.settings import Settings
+
+SECTIONS: dict[str, list[click.Command]] = {
+    "Start": [starting.demo, starting.add, starting.doctor, starting.login, starting.schema],
+    "Visit": [running.preview, running.run, running.backfill, running.import_, running.ui],
+    "Look": [looking.status, looking.records, looking.changes, looking.explain, looking.report],
+    "Operate": [exporting.export, selector_sets.selectors, running.prune, running.worker],
+}
+
+
+class App(click.Group):
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except PipelineError as error:
+            say(f"Error: {error}")
+            ctx.exit(2 if isinstance(error, UsageError) else 1)
+        except OSError as error:
+            if error.errno == errno.EPIPE:  # the reader left, as `head` does; click ends quietly
+                raise
+            say(f"Error: {error}")
+            ctx.exit(1)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, commands in SECTIONS.items():
+            with formatter.section(title):
+                rows = [(f"{each.name:9}", each.get_short_help_str(80)) for each in commands]
+                formatter.write_dl(rows)
+
+
+@click.group(
+    cls=App,
+    commands=[command for commands in SECTIONS.values() for command in commands],
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
+    epilog="With no SOURCE, a command takes all. Exit 1: a source failed. Exit 2: bad usage.",
+)
+@click.option(
+    "--data",
+    type=click.Path(file_okay=False, path_type=Path),
+    metavar="DIR",
+    help="The data folder.  [default: EXTRACTION_DATA, then ./data]",
+)
+@click.version_option(package_name="extraction-pipeline")
+@click.pass_context
+def main(ctx: click.Context, data: Path | None) -> None:
+    """Keep DuckDB tables of web data up to date, with the history of every field."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="replace")
+    ctx.obj = Settings.from_env(data)

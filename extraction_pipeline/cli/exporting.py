@@ -1,0 +1,153 @@
+"""`export`: records or changes as a file, with a cursor for feeding another system."""
+
+import os
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import datetime
+from itertools import chain
+from pathlib import Path
+from typing import TextIO
+
+import click
+
+from extraction_pipeline.cli.options import as_of_option, since_option, source_names, stored_names
+from extraction_pipeline.cli.output import Row, say, write_rows
+from extraction_pipeline.errors import UsageError
+from extraction_pipeline.history import Warehouse
+from extraction_pipeline.settings import Settings
+
+STYLES = {".csv": "csv", ".jsonl": "jsonl", ".ndjson": "jsonl", ".parquet": "parquet"}
+FILE = click.Path(dir_okay=False, path_type=Path)
+
+output_option = click.option("--output", "-o", type=FILE, help="The file.  [default: stdout]")
+format_option = click.option(
+    "--format",
+    "style",
+    type=click.Choice(["csv", "jsonl", "parquet"]),
+    help="[default: by the file's ending; jsonl on stdout]",
+)
+
+
+@click.group()
+def export() -> None:
+    """Write records or changes as CSV, JSON Lines or Parquet."""
+
+
+@export.command()
+@source_names
+@output_option
+@format_option
+@as_of_option
+@click.pass_obj
+def records(
+    settings: Settings,
+    names: Sequence[str],
+    output: Path | None,
+    style: str | None,
+    as_of: datetime | None,
+) -> None:
+    """Write the latest records.
+
+    \b
+      extraction-pipeline export records kettles -o kettles.parquet
+    """
+    warehouse, style = Warehouse(settings), _style(output, style)
+    sources = stored_names(settings, names)
+    if not (output and style == "parquet"):
+        _write((warehouse.records(name, as_of) for name in sources), style, output)
+    elif len(sources) == 1:
+        warehouse.export_records(sources[0], output, as_of)
+    else:
+        raise UsageError("A Parquet file has one set of columns, so name one source with data.")
+
+
+@export.command()
+@source_names
+@output_option
+@format_option
+@since_option
+@click.option(
+    "--cursor",
+    type=FILE,
+    help="A file that remembers how far you have read. Only newer rows of the feed are written.",
+)
+@click.pass_obj
+def changes(
+    settings: Settings,
+    names: Sequence[str],
+    output: Path | None,
+    style: str | None,
+    since: datetime | None,
+    cursor: Path | None,
+) -> None:
+    """Write the change log or, with --cursor, what is new in the feed.
+
+    \b
+      extraction-pipeline export changes --cursor crm.cursor -o batch.jsonl
+    """
+    if since and cursor:
+        raise UsageError("Give --since or --cursor, not both.")
+    warehouse, style = Warehouse(settings), _style(output, style)
+    sources = stored_names(settings, names)
+    if cursor:
+        _export_feed(warehouse, sources, output, style, cursor)
+    elif output and style == "parquet":
+        warehouse.export_changes(sources, output, since)
+    else:
+        logs = (warehouse.changes(name, since) for name in sources)
+        _write([chain.from_iterable(logs)], style, output)
+
+
+def _export_feed(
+    warehouse: Warehouse, sources: Sequence[str], output: Path | None, style: str, cursor: Path
+) -> None:
+    saved = cursor.read_text(encoding="utf-8-sig", errors="replace") if cursor.exists() else "0"
+    if not saved.strip().isdecimal():
+        raise UsageError(f"{cursor} should hold one number. Delete it to start from the beginning.")
+    position = int(saved)
+
+    def rows() -> Iterator[Row]:
+        nonlocal position
+        for row in warehouse.feed(sources, position):
+            position = row["sequence"]
+            yield row
+
+    if output and style == "parquet":
+        position = warehouse.export_feed(sources, output, position)
+    else:
+        _write([rows()], style, output)
+    # The cursor moves last, so a failed export is repeated and never skipped.
+    with _replacing(cursor) as file:
+        file.write(f"{position}\n")
+    say(f"{cursor} is now at {position}.")
+
+
+def _style(output: Path | None, chosen: str | None) -> str:
+    style = chosen or (STYLES.get(output.suffix.lower()) if output else "jsonl")
+    if style is None:
+        raise UsageError(f"Give --format, or end the file's name in one of {', '.join(STYLES)}.")
+    if style == "parquet" and not output:
+        raise UsageError("Parquet needs a file; give --output.")
+    return style
+
+
+def _write(groups: Iterable[Iterable[Row]], style: str, output: Path | None) -> None:
+    if output is None:
+        write_rows(groups, style, sys.stdout)
+        return
+    with _replacing(output) as file:
+        write_rows(groups, style, file)
+
+
+@contextmanager
+def _replacing(path: Path) -> Iterator[TextIO]:
+    """The old file stays until the new one is whole."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        with partial.open("w", encoding="utf-8", newline="") as file:
+            yield file
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)

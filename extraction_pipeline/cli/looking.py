@@ -1,0 +1,114 @@
+"""Commands that show what is stored."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from itertools import chain
+from pathlib import Path
+
+import click
+
+from extraction_pipeline.cli.options import (
+    as_of_option,
+    row_format,
+    since_option,
+    source_name,
+    source_names,
+    stored_names,
+)
+from extraction_pipeline.cli.output import Row, say, write_rows
+from extraction_pipeline.history import Warehouse
+from extraction_pipeline.settings import Settings
+
+
+@click.command()
+@source_names
+@as_of_option
+@row_format
+@click.pass_obj
+def records(settings: Settings, names: Sequence[str], as_of: datetime | None, style: str) -> None:
+    """Print the latest records.
+
+    \b
+      extraction-pipeline records kettles --as-of 2026-01-31 --format csv
+    """
+    warehouse = Warehouse(settings)
+    write_rows((warehouse.records(name, as_of) for name in stored_names(settings, names)), style)
+
+
+@click.command()
+@source_names
+@since_option
+@row_format
+@click.pass_obj
+def changes(settings: Settings, names: Sequence[str], since: datetime | None, style: str) -> None:
+    """Print the change log.
+
+    \b
+      extraction-pipeline changes --since 24h
+    """
+    warehouse = Warehouse(settings)
+    logs = (warehouse.changes(name, since) for name in stored_names(settings, names))
+    write_rows([chain.from_iterable(logs)], style)
+
+
+@click.command()
+@source_name
+@click.argument("key")
+@row_format
+@click.pass_obj
+def explain(settings: Settings, name: str, key: str, style: str) -> None:
+    """Show the page, time, method and snippet behind each value of a record.
+
+    KEY is as `changes` prints it.
+    """
+    warehouse = Warehouse(settings)
+    write_rows((warehouse.explain(each, key) for each in stored_names(settings, [name])), style)
+
+
+@click.command()
+@source_names
+@row_format
+@click.pass_obj
+def status(settings: Settings, names: Sequence[str], style: str) -> None:
+    """Show each source's health, size, changes, repairs and spend."""
+    from extraction_pipeline.reporting import source_status
+
+    rows = source_status(settings, names)
+    if not rows:
+        say(f"{settings.sources} has no source file. Make one with `add URL`.")
+    # In a table, notes would crowd out the figures.
+    notes = {row["source"]: row.pop("note") for row in rows} if style == "table" else {}
+    write_rows([map(_compact, rows) if style == "table" else rows], style)
+    for name, note in notes.items():
+        if note:
+            say(f"{name}: {note}")
+
+
+@click.command()
+@source_names
+@since_option
+@click.option(
+    "--output",
+    "-o",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="The file to write.  [default: report.html in the data folder]",
+)
+@click.pass_obj
+def report(
+    settings: Settings, names: Sequence[str], since: datetime | None, output: Path | None
+) -> None:
+    """Write one HTML page of health, changes, charts and repairs."""
+    from extraction_pipeline.reporting import write_report
+
+    path = output or settings.data / "report.html"
+    write_report(settings, path, names, since)
+    say(f"Wrote {path}")
+
+
+def _compact(row: Row) -> Row:
+    last_good, share, spend = row["last_good"], row["fast_path"], row["spend"]
+    return row | {
+        "last_good": last_good and f"{datetime.fromisoformat(last_good):%b %d %H:%M}",
+        "fast_path": None if share is None else f"{share:.0%}",
+        "spend": None if spend is None else f"${spend:.2f}",
+    }

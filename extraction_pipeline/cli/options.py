@@ -1,0 +1,70 @@
+"""Arguments and options that several commands share."""
+
+import re
+from collections.abc import Sequence
+from datetime import UTC, date, datetime, time, timedelta
+from typing import Any
+
+import click
+
+from extraction_pipeline.settings import Settings
+
+UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
+
+
+class Moment(click.ParamType[datetime]):
+    """A time in UTC, a day, or an age such as 24h."""
+
+    name = "time"
+
+    def __init__(self, time_of_day: time = time.min) -> None:
+        self._time_of_day = time_of_day
+
+    def convert(
+        self, value: Any, param: click.Parameter | None, ctx: click.Context | None
+    ) -> datetime:
+        text, now = str(value).strip(), datetime.now(UTC)
+        if age := re.fullmatch(r"(\d{1,4})([mhdw])", text):
+            return now - timedelta(**{UNITS[age[2]]: int(age[1])})
+        named = {"today": now.date(), "yesterday": now.date() - timedelta(days=1)}
+        try:
+            if len(text) <= len("2026-01-31"):
+                day = named.get(text) or date.fromisoformat(text)
+                return datetime.combine(day, self._time_of_day, UTC)
+            moment = datetime.fromisoformat(text)
+        except ValueError:
+            self.fail(f"`{text}` is not like 2026-01-31, 2026-01-31T09:00, yesterday or 24h.")
+        return moment.astimezone(UTC) if moment.tzinfo else moment.replace(tzinfo=UTC)
+
+
+source_names = click.argument("names", metavar="[SOURCE]...", nargs=-1)
+source_name = click.argument("name", metavar="SOURCE")
+row_format = click.option(
+    "--format",
+    "style",
+    type=click.Choice(["table", "jsonl", "csv"]),
+    default="table",
+    show_default=True,
+    help="How to print the rows.",
+)
+since_option = click.option(
+    "--since", type=Moment(), help="From this time in UTC: 2026-01-31, 2026-01-31T09:00 or 24h."
+)
+as_of_option = click.option(
+    "--as-of", type=Moment(time.max), help="As they were at this time in UTC; a day means its end."
+)
+
+
+def stored_names(settings: Settings, names: Sequence[str]) -> list[str]:
+    """The named sources that have data, or all that do. Data outlives its source file."""
+    from extraction_pipeline.cli.output import say
+    from extraction_pipeline.history import Warehouse
+
+    stored = Warehouse(settings).sources()
+    if unvisited := [name for name in names if name not in stored]:
+        from extraction_pipeline.sources import load_sources
+
+        load_sources(settings, unvisited)  # refuses a name that is no source at all
+    if unvisited or not stored:
+        say(f"{', '.join(unvisited) or settings.data}: no data yet. Make a visit with `run`.")
+    return [name for name in dict.fromkeys(names or stored) if name in stored]

@@ -1,0 +1,115 @@
+"""Rows go to stdout and all else to stderr. Text from pages stays text in both."""
+
+import csv
+import re
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from itertools import chain, islice
+from typing import Any, TextIO
+
+import msgspec
+
+from extraction_pipeline.cli.tables import write_table
+
+Row = dict[str, Any]
+
+# Escape sequences and direction overrides would let a page draw on the terminal.
+CONTROLS = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r]")
+NUMBER = re.compile(r"-?\d+(\.\d+)?(e[+-]?\d+)?")
+SECONDS = re.compile(r"(\d{4}-\d\d-\d\d)T(\d\d:\d\d:\d\d)(\.\d+)?(Z|\+00:00)")
+
+
+def say(message: str = "") -> None:
+    print(CONTROLS.sub(" ", message), file=sys.stderr, flush=True)
+
+
+def write_rows(groups: Iterable[Iterable[Row]], style: str, out: TextIO | None = None) -> None:
+    """The rows of one group have the same columns, as one source's records do."""
+    out = out or sys.stdout
+    if style == "jsonl":
+        encode = msgspec.json.Encoder().encode
+        out.writelines(encode(row).decode() + "\n" for row in chain.from_iterable(groups))
+    elif style == "csv":
+        _write_csv([map(_flattened, group) for group in groups], out)
+    else:
+        written = False
+        for group in groups:
+            if rows := [_for_eyes(_flattened(row)) for row in group]:
+                out.write("\n" * written)
+                write_table(rows, out)
+                written = True
+    out.flush()
+
+
+@contextmanager
+def progress_line(label: str) -> Iterator[Callable[[int, int], None]]:
+    """A line that counts pages; where stderr is a log, one line every half minute."""
+    is_terminal = sys.stderr.isatty()
+    pause, shown_at = (0.1 if is_terminal else 30), time.monotonic()
+
+    def draw(text: str) -> None:
+        sys.stderr.write(f"\r\x1b[K{text}" if is_terminal else f"{text}\n")
+        sys.stderr.flush()
+
+    def show(done: int, total: int) -> None:
+        nonlocal shown_at
+        if time.monotonic() - shown_at >= pause or (is_terminal and done == total):
+            shown_at = time.monotonic()
+            draw(f"{label}: fetched {done:,} of {total:,} pages" + ", reading" * (done == total))
+
+    if is_terminal:
+        draw(f"{label}: starting")
+    try:
+        yield show
+    finally:
+        if is_terminal:
+            draw("")
+
+
+def _flattened(row: Row) -> Row:
+    if "record" not in row:
+        return row
+    record: Row = row["record"]
+    own = {"source": row["source"], "page_url": row["url"]}
+    return {f"{name}_" if name in record else name: value for name, value in own.items()} | record
+
+
+def _write_csv(groups: Sequence[Iterator[Row]], out: TextIO) -> None:
+    firsts = [list(islice(group, 1)) for group in groups]
+    columns = list(dict.fromkeys(name for first in firsts for row in first for name in row))
+    writer = csv.writer(out, lineterminator="\n")
+    if columns:
+        writer.writerow(map(_for_spreadsheets, columns))
+    for first, rest in zip(firsts, groups, strict=True):
+        for row in chain(first, rest):
+            writer.writerow(_for_spreadsheets(row.get(name)) for name in columns)
+
+
+def _for_spreadsheets(value: Any) -> str:
+    text = _text(value)
+    return f"'{text}" if FORMULA.match(text) and not NUMBER.fullmatch(text) else text
+
+
+def _for_eyes(row: Row) -> dict[str, str]:
+    return {name: _legible(value) for name, value in row.items()}
+
+
+def _legible(value: Any) -> str:
+    if isinstance(value, dict):
+        return ", ".join(f"{k}: {_legible(v)}" for k, v in value.items() if v is not None)
+    if isinstance(value, list):
+        return "; ".join(map(_legible, value))
+    text = _text(value)
+    if moment := SECONDS.fullmatch(text):
+        return f"{moment[1]} {moment[2]}"
+    return " ".join(CONTROLS.sub(" ", text).split())
+
+
+def _text(value: Any) -> str:
+    plain = value if isinstance(value, str) else msgspec.to_builtins(value)
+    if plain is None:
+        return ""
+    return plain if isinstance(plain, str) else msgspec.json.encode(plain).decode()

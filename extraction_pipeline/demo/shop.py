@@ -1,0 +1,82 @@
+"""A small shop whose prices, stock and design can be changed between visits."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from decimal import Decimal
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import Any
+
+import jinja2
+
+TEMPLATES = jinja2.Environment(loader=jinja2.PackageLoader(__package__), autoescape=True)
+
+
+@dataclass
+class Product:
+    name: str
+    price: Decimal
+    in_stock: bool = True
+    was: Decimal | None = None
+
+    @property
+    def slug(self) -> str:
+        return self.name.lower().replace(" ", "-")
+
+    def put_on_sale(self, price: str) -> None:
+        self.was, self.price = self.price, Decimal(price)
+
+
+def opening_stock() -> dict[str, Product]:
+    products = [
+        Product("Steel Kettle", Decimal("24.90")),
+        Product("Glass Kettle", Decimal("39.00")),
+        Product("Copper Kettle", Decimal("89.00"), in_stock=False),
+        Product("Gooseneck Kettle", Decimal("54.50")),
+        Product("Travel Kettle", Decimal("18.75")),
+        Product("Cast Iron Teapot", Decimal("46.00")),
+    ]
+    return {product.name: product for product in products}
+
+
+@dataclass
+class Shop:
+    products: dict[str, Product] = field(default_factory=opening_stock)
+    design: str = "classic"
+
+    def page(self, path: str) -> str | None:
+        if path in ("/", "/kettles"):
+            listing = TEMPLATES.get_template(f"{self.design}.html")
+            return listing.render(products=list(self.products.values()))
+        for product in self.products.values():
+            if path == f"/kettles/{product.slug}":
+                return TEMPLATES.get_template("product.html").render(product=product)
+        return None
+
+
+@contextmanager
+def serve(shop: Shop) -> Iterator[str]:
+    """Yields the shop's origin."""
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self) -> None:
+            if (page := shop.page(self.path.partition("?")[0])) is None:
+                self.send_error(404)
+                return
+            body = page.encode()
+            self.send_response(200)
+            self.send_header("Content-Type", "text/html; charset=utf-8")
+            self.send_header("Content-Length", str(len(body)))
+            self.end_headers()
+            self.wfile.write(body)
+
+        def log_message(self, *_: Any) -> None:
+            """The pipeline tells what it fetched."""
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()

@@ -1,0 +1,89 @@
+"""Check what a visit depends on, and say how to mend each fault."""
+
+import shutil
+import tempfile
+from collections.abc import Callable
+from functools import partial
+from typing import Literal, NamedTuple
+
+from extraction_pipeline.alerts import check_alerts
+from extraction_pipeline.archive import Archive
+from extraction_pipeline.errors import PipelineError
+from extraction_pipeline.fetching import check_browser
+from extraction_pipeline.history import Warehouse
+from extraction_pipeline.llm import check_model
+from extraction_pipeline.reading import Learned, Reader, context_record
+from extraction_pipeline.settings import Settings
+from extraction_pipeline.sources import Source, expand_secrets, find_files, load_sources
+
+LOW_DISK_BYTES = 500_000_000
+
+State = Literal["ok", "note", "fault"]
+
+
+class Finding(NamedTuple):
+    subject: str
+    state: State
+    detail: str
+
+
+def examine(settings: Settings) -> list[Finding]:
+    sources, broken = load_sources(settings)
+    findings = [_finding("data folder", partial(_check_data, settings))]
+    if not sources and not broken:
+        findings.append(Finding("sources", "note", "None yet. Make one with `add URL`."))
+    findings += [Finding(f"source {each.name}", "fault", each.error) for each in broken]
+    findings += [
+        _finding(f"source {source.name}", partial(_check_source, settings, source))
+        for source in sources
+    ]
+    always_renders = any(source.options.fetch.render == "always" for source in sources)
+    failing: State = "fault" if always_renders or settings.browser else "note"
+    findings.append(_finding("browser", partial(check_browser, settings), failing))
+    if settings.model:
+        findings.append(_finding("model", partial(check_model, settings)))
+    else:
+        mend = "None set. Presets, examples and selectors need none; else set EXTRACTION_MODEL."
+        findings.append(Finding("model", "note", mend))
+    return findings
+
+
+def _finding(subject: str, check: Callable[[], str], failing: State = "fault") -> Finding:
+    try:
+        return Finding(subject, "ok", check())
+    except PipelineError as error:
+        return Finding(subject, failing, str(error))
+
+
+def _check_data(settings: Settings) -> str:
+    nearest = next(path for path in (settings.data, *settings.data.parents) if path.exists())
+    try:
+        tempfile.TemporaryFile(dir=nearest).close()
+    except OSError as error:
+        mend = "Mend its permissions, or choose another with --data."
+        raise PipelineError(f"Cannot write in {nearest}: {error.strerror}. {mend}") from None
+    if (free := shutil.disk_usage(nearest).free) < LOW_DISK_BYTES:
+        raise PipelineError(f"Only {free / 1e6:.0f} MB is free. Make room, or run `prune`.")
+    Archive(settings.archive)  # each refuses a format newer than its own
+    stored = Warehouse(settings).sources()
+    return f"{settings.data}: {free / 1e9:.0f} GB free; sources with data: {len(stored)}"
+
+
+def _check_source(settings: Settings, source: Source) -> str:
+    options = source.options
+    expand_secrets(options.model_dump_json(include={"urls", "sitemaps", "fetch"}))
+    for entry in (*options.urls, *options.url_lists):
+        if "://" not in entry and "{date}" not in entry and not find_files(source, entry):
+            raise PipelineError(f"No file matches `{entry}`. Paths start at {source.path.parent}.")
+    learned = Learned(Warehouse(settings).previous(source.name).selectors or {})
+    for role, schema in source.schemas.items():
+        context_record(schema)
+        reader = Reader(schema, role, learned)
+        if not settings.model and (names := reader.fields_needing_a_model()):
+            raise PipelineError(
+                f"Nothing can read {', '.join(names)}. "
+                "Add `examples` or `css`, or set EXTRACTION_MODEL."
+            )
+    alerts = f"; {check_alerts(source)}" if options.alerts else ""
+    schedule = f"schedule {options.schedule}" if options.schedule else "no schedule"
+    return f"{len(source.table.fields)} fields, {schedule}{alerts}"

@@ -1,0 +1,98 @@
+"""What the user asked `add` for, as the keys of a source file."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+from urllib.parse import urlsplit
+
+from extraction_pipeline.errors import UsageError
+from extraction_pipeline.sources import Field
+from extraction_pipeline.sources.fields import FieldType
+from extraction_pipeline.sources.preset_fields import PRESET_FIELDS
+from extraction_pipeline.values import InvalidValue, Locale, parse_value
+
+TYPES_BY_NAME: dict[FieldType, re.Pattern[str]] = {
+    "price": re.compile("(^|_)(price|cost|salary|fee|rent)($|_)"),
+    "url": re.compile("(^|_)(url|link|image|photo)$"),
+    "boolean": re.compile("^(in_stock|available|is_.+|has_.+)$"),
+    "date": re.compile("(^|_)(date|posted|published)$"),
+    "number": re.compile("(^|_)(rating|score)$"),
+}
+
+
+@dataclass(frozen=True)
+class Wish:
+    url: str
+    name: str | None = None
+    preset: str | None = None
+    fields: Sequence[str] = ()  # "name,price:price"
+    examples: Sequence[str] = ()  # "price=24.90"
+    sentence: str | None = None
+    many: bool | None = None
+    schedule: str = "daily"
+    alerts: Sequence[str] = ()
+
+    @property
+    def address(self) -> str:
+        if "://" in self.url:
+            return self.url
+        path = Path(self.url).expanduser()
+        return str(path.resolve()) if path.exists() else f"https://{self.url}"
+
+    @property
+    def source_name(self) -> str:
+        if self.name:
+            return self.name
+        parts = urlsplit(self.address)
+        # The name of a site, without www and its ending; an IP address says nothing.
+        labels = (parts.hostname or "").removeprefix("www.").split(".")
+        site = [] if labels[0].isdigit() else labels[:1]
+        words = re.findall("[a-z0-9]+", " ".join([*site, Path(parts.path).stem.lower()]))
+        return "_".join(words)[:40].strip("_") or "site"
+
+    @property
+    def records(self) -> list[dict[str, str]]:
+        records: list[dict[str, str]] = []
+        for example in self.examples:
+            name, _, value = (part.strip() for part in example.partition("="))
+            if not (name and value):
+                raise UsageError(f"--example {example}: write it as FIELD=VALUE, like price=24.90")
+            if not records or name in records[-1]:
+                records.append({})
+            records[-1][name] = value
+        return records
+
+    def declaration(self) -> dict[str, Any]:
+        """The keys `preset` and `fields`. With nothing else to go by, it is a product."""
+        listed = (entry.partition(":") for group in self.fields for entry in group.split(","))
+        types = {name.strip(): kind.strip() for name, _, kind in listed if name.strip()}
+        shown = {name: value for record in self.records for name, value in record.items()}
+        preset = self.preset or (None if shown else _preset_with(set(types)))
+        ready = PRESET_FIELDS[preset] if preset else {}
+        fields = {
+            name: {"type": types.get(name) or _guess_type(name, shown.get(name))}
+            for name in types | shown
+            if name not in ready
+        }
+        return {"preset": preset, "fields": fields}
+
+
+def _preset_with(names: set[str]) -> str | None:
+    return next((name for name, fields in PRESET_FIELDS.items() if names <= fields.keys()), None)
+
+
+def _guess_type(name: str, example: str | None) -> FieldType:
+    guesses = [kind for kind, pattern in TYPES_BY_NAME.items() if pattern.search(name.lower())]
+    if example is None:
+        return guesses[0] if guesses else "text"
+    if any(unicodedata.category(sign) == "Sc" for sign in example) and len(example.split()) <= 2:
+        guesses.append("price")
+    for kind in guesses:
+        with suppress(InvalidValue):
+            parse_value(Field(type=kind), example, Locale("en-US", base_url="https://shop.example"))
+            return kind
+    return "text"
