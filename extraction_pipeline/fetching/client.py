@@ -16,6 +16,7 @@ from extraction_pipeline.fetching.replies import REDIRECTS, Reply
 from extraction_pipeline.fetching.secrets import without_userinfo
 from extraction_pipeline.fetching.targets import web_address
 from extraction_pipeline.sources.fetch_options import FetchOptions
+from extraction_pipeline.values import clean_url
 
 ACCEPT = "text/html,application/xhtml+xml,application/xml;q=0.9,*/*;q=0.8"
 # Last-Modified counts whole seconds, so it cannot vouch for a page that changed just now.
@@ -84,9 +85,9 @@ class Client:
             return Reply(str(url), 404, b"")
 
     def _validators(self, url: URL, previous: Page | None) -> dict[str, str]:
-        if not previous or self.access.secrets.hide(str(url)) != (
-            previous.final_url or previous.url
-        ):
+        """Only for the address that gave the previous page."""
+        address = clean_url(self.access.secrets.hide(str(url))) if previous else ""
+        if not previous or address != clean_url(previous.final_url or previous.url):
             return {}
         headers = {"if-none-match": previous.etag, "if-modified-since": previous.last_modified}
         return {name: value for name, value in headers.items() if value}

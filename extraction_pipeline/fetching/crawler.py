@@ -13,7 +13,7 @@ from extraction_pipeline.fetching.client import Client
 from extraction_pipeline.fetching.fetcher import Fetched, Fetcher
 from extraction_pipeline.fetching.filing import spoils_visit, summarize
 from extraction_pipeline.fetching.frontier import Frontier
-from extraction_pipeline.fetching.health import BLANK, diagnose
+from extraction_pipeline.fetching.health import BLANK, CONSENT_WALL, diagnose
 from extraction_pipeline.fetching.manners import Manners
 from extraction_pipeline.fetching.pages import Crawl, Page, PageError, Probe
 from extraction_pipeline.fetching.pagination import NumberedPages, find_next, next_selector
@@ -200,7 +200,9 @@ class Crawler:
         if page.outcome == "ok":
             document = self._fetcher.document(fetched)
             has_data = self._probe.has_data(document, "main")
-            if has_data or not (verdict := diagnose(document)):
+            verdict = None if has_data else diagnose(document)
+            # A banner that let the first page be read is no wall.
+            if not verdict or (verdict == CONSENT_WALL and target.position):
                 number = page_number(self._source, target.position)
                 return self._numbered[target.listing].is_past_the_end(document, number, has_data)
             page.outcome, page.reason = verdict
@@ -223,6 +225,7 @@ class Crawler:
         if link is None:
             return None
         further = self._linked(link, "next", "main", fetched)
+        further.url = self._client.access.secrets.hide(further.url)
         further.listing, further.position = target.listing, position
         return further
 

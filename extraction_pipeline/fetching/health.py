@@ -3,18 +3,17 @@
 import html
 import re
 from http import HTTPStatus
-from urllib.parse import urlsplit
+from urllib.parse import SplitResult, urlsplit
 
 from extraction_pipeline.documents import Document
 from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.fetching import phrases
-from extraction_pipeline.fetching.outline import Outline
+from extraction_pipeline.fetching.outline import BARE_TEXT, SHORT_TEXT, Outline
 from extraction_pipeline.fetching.pages import Outcome, Verdict
 
 SMALL_PAGE_BYTES = 16_000  # parsed in a fraction of a millisecond
-BARE_TEXT = 400  # characters of a page that holds one message and little else
-SHORT_TEXT = 1500
 HEADING_BYTES = 400
+TRAILING = " .!?…"
 
 ROBOT_ADVICE = "try a longer `delay`, `render: always` or a saved `login`"
 ROBOT_CHECK: Verdict = "blocked", f"shows a robot check; {ROBOT_ADVICE}"
@@ -23,7 +22,7 @@ LOGIN_WALL: Verdict = "login", "asks to sign in; save a `login`, or renew it"
 SOFT_404: Verdict = "soft_404", "says that the page was not found; check its address"
 ERROR_PAGE: Verdict = "failed", "shows an error or maintenance notice; run again later"
 BLANK: Verdict = "failed", "is blank"
-SHELL: Verdict = "failed", "is empty until its scripts run; it needs a browser and `render: auto`"
+SHELL: Verdict = "failed", "is empty until its scripts run; it needs a browser: see `fetch.render`"
 
 STATUS_OUTCOMES: dict[int, tuple[Outcome, str]] = {
     401: ("login", "; give `headers`, `cookies` or a saved `login`"),
@@ -39,7 +38,6 @@ HEADINGS = (
     (phrases.ERROR_HEADING, ERROR_PAGE),
     (phrases.LOGIN_HEADING, LOGIN_WALL),
 )
-HEADING_TAGS = (re.compile(rb"<(?:title|TITLE)[\s>]"), re.compile(rb"<[hH]1[\s>]"))
 SEPARATOR = re.compile(r"\s[-–—·•»:]+\s|\s?\|\s?|:\s")
 CHALLENGE_WIDGET = ", ".join(
     f"[{name}*={word} i]" for name in ("id", "class", "src") for word in ("captcha", "turnstile")
@@ -71,12 +69,15 @@ def judge_redirect(asked: str, reached: str) -> Verdict | None:
         return CONSENT_WALL
     if turned_into(phrases.NOT_FOUND_PATH):
         return SOFT_404
-    # Some sites name a page only in the query, and send /page/1 to the front page.
-    names_a_page = re.search(r"(^|&)(p|id|\w+_id)=", after.query)
-    was_home = phrases.HOME_PATH.fullmatch(re.sub(r"/page/1/?$", "", before.path))
-    if phrases.HOME_PATH.fullmatch(after.path) and not (was_home or names_a_page):
+    if _is_home(after) and not _is_home(before):
         return "soft_404", "redirects to the home page; check its address"
     return None
+
+
+def _is_home(address: SplitResult) -> bool:
+    # Some sites name a page only in the query.
+    names_a_page = re.search(r"(^|&)(p|id|\w+_id)=", address.query)
+    return bool(phrases.HOME_PATH.fullmatch(address.path)) and not names_a_page
 
 
 def judge_content(document: Document) -> Verdict | None:
@@ -106,20 +107,25 @@ def diagnose(document: Document) -> Verdict | None:
 
 
 def _sure_signs(outline: Outline) -> Verdict | None:
-    length = len(outline.text)
     # A bare page's one line serves as its heading.
-    notices = outline.headings + (outline.lines if len(outline.lines) == 1 else [])
+    notices = [outline.title, outline.heading, *(outline.lines if len(outline.lines) == 1 else [])]
     for verdict in filter(None, map(_meaning, notices)):
-        is_borne_out = {
-            "soft_404": len(outline.main_text) < SHORT_TEXT or _both_say(outline, verdict),
-            "login": length < SHORT_TEXT and outline.has("input[type=password]"),
-        }.get(verdict[0], length < SHORT_TEXT)
-        # A book may be called "Access Denied".
-        if is_borne_out and not outline.describes_a_thing:
+        if _is_borne_out(verdict, outline):
             return verdict
-    if length < BARE_TEXT and phrases.ROBOT_CHECK.search(outline.text) and not outline.has_price:
-        return ROBOT_CHECK
-    return None
+    is_bare = len(outline.text) < BARE_TEXT and not outline.has_price
+    return ROBOT_CHECK if is_bare and phrases.ROBOT_CHECK.search(outline.text) else None
+
+
+def _is_borne_out(verdict: Verdict, outline: Outline) -> bool:
+    """A book may be called "Access Denied", and a "not found" page may recommend books."""
+    if verdict == SOFT_404:
+        heading = outline.heading.strip(TRAILING)
+        if heading != "not found" and phrases.NOT_FOUND_HEADING.fullmatch(heading):
+            return not any(map(_meaning, outline.names_of_things))
+        return len(outline.main_text) < SHORT_TEXT and not outline.describes_a_thing
+    if verdict == LOGIN_WALL and not outline.has("input[type=password]"):
+        return False
+    return len(outline.text) < SHORT_TEXT and not outline.describes_a_thing
 
 
 def _likely_signs(outline: Outline) -> Verdict | None:
@@ -137,13 +143,9 @@ def _likely_signs(outline: Outline) -> Verdict | None:
         (len(outline.text) < BARE_TEXT and outline.has(CHALLENGE_WIDGET), ROBOT_CHECK),
         *((verdict != LOGIN_WALL, verdict) for verdict in meanings),
         (is_bare and outline.asks_consent, CONSENT_WALL),
-        (outline.is_script_shell and not outline.main_lines, SHELL),
+        (outline.awaits_scripts, SHELL),
     )
     return next((verdict for is_there, verdict in signs if is_there), None)
-
-
-def _both_say(outline: Outline, verdict: Verdict) -> bool:
-    return len(outline.headings) == 2 and all(_meaning(h) == verdict for h in outline.headings)
 
 
 def _meaning(heading: str) -> Verdict | None:
@@ -151,7 +153,7 @@ def _meaning(heading: str) -> Verdict | None:
     if len(heading) > HEADING_BYTES:
         return None
     heading = " ".join(heading.lower().replace("’", "'").split())
-    parts = [part.strip(" .!?…") for part in (heading, *SEPARATOR.split(heading))]
+    parts = [part.strip(TRAILING) for part in (heading, *SEPARATOR.split(heading))]
     # "404" beside other words may be a model number.
     parts = [part for part in parts if part not in ("404", "error") or part == heading]
     for pattern, verdict in HEADINGS:
@@ -163,11 +165,9 @@ def _meaning(heading: str) -> Verdict | None:
 def _raw_headings(document: Document) -> list[str]:
     """The title and first heading, cut from the bytes."""
     headings = []
-    for tag in HEADING_TAGS:
-        if found := tag.search(document.body):
-            markup = document.body[found.start() : found.start() + HEADING_BYTES]
-            markup = re.split(rb"(?i)</(?:title|h1)", markup, maxsplit=1)[0]
-            headings.append(
-                html.unescape(re.sub(rb"<[^>]*>", b" ", markup).decode(errors="ignore"))
-            )
+    for tag in (b"<title", b"<h1"):
+        if (start := document.body.find(tag)) >= 0:
+            markup = document.body[start : start + HEADING_BYTES].partition(b"</" + tag[1:])[0]
+            text = re.sub(rb"<[^>]*>", b" ", markup).decode(errors="ignore")
+            headings.append(html.unescape(text))
     return headings

@@ -1,22 +1,16 @@
 """What every request keeps to, plain or rendered: robots.txt, turns, retries and pauses."""
 
 import asyncio
+import random
 import time
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from datetime import UTC
 from email.utils import parsedate_to_datetime
 from functools import cached_property
 from pathlib import Path
 
 from protego import Protego
-from tenacity import (
-    AsyncRetrying,
-    RetryCallState,
-    retry_if_exception_type,
-    retry_if_result,
-    stop_after_attempt,
-    wait_exponential_jitter,
-)
 from yarl import URL
 
 from extraction_pipeline.fetching import limits
@@ -82,15 +76,14 @@ class Manners:
             raise PageError(
                 "failed", f"not tried, since {host.name} turned away {host.failures} pages in a row"
             )
-        retrying = AsyncRetrying(
-            stop=stop_after_attempt(self._options.retries + 1),
-            wait=wait_exponential_jitter(BACKOFF_SECONDS, max=30, jitter=BACKOFF_SECONDS / 2),
-            retry=retry_if_exception_type(NoAnswer)
-            | retry_if_result(lambda reply: reply.status in PASSING_STATUSES),
-            retry_error_callback=_last_outcome,
-        )
+        for tried in range(self._options.retries):
+            with suppress(NoAnswer):
+                if (reply := await attempt()).status not in PASSING_STATUSES:
+                    host.failures = 0
+                    return reply
+            await asyncio.sleep(min(BACKOFF_SECONDS * 2**tried, 30) * random.uniform(1, 1.5))
         try:
-            reply: Reply = await retrying(attempt)
+            reply = await attempt()
         except NoAnswer:
             host.failures += 1
             raise
@@ -144,10 +137,6 @@ def _parse_robots(reply: Reply) -> Protego:
         )
     body = reply.body[:ROBOTS_BYTES] if reply.status == 200 else b""
     return Protego.parse(body.decode("utf-8-sig", "replace"))
-
-
-def _last_outcome(state: RetryCallState) -> object:
-    return state.outcome and state.outcome.result()
 
 
 def retry_after_seconds(header: str) -> float | None:

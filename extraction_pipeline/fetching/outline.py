@@ -6,7 +6,7 @@ from functools import cached_property
 
 from selectolax.lexbor import LexborNode
 
-from extraction_pipeline.documents import Document, hides
+from extraction_pipeline.documents import Document, hides, is_hidden
 from extraction_pipeline.fetching import phrases
 
 NOT_SHOWN = frozenset({"script", "style", "noscript", "template", "svg", "-comment"})
@@ -17,28 +17,33 @@ BANNER = ", ".join(
 )
 BUTTON = "button, [role=button], input[type=submit], a"
 SCRIPT = "script:not([type*=json])"
-MOUNT_POINT = "#root, #app, #__next, #__nuxt, app-root, [data-reactroot], [ng-app], main"
-THING = re.compile(
-    rb'(?:"@type"\s*:\s*\[?\s*"|schema\.org/)(?:Product|\w*Article|JobPosting|Book)\b'
-)
+MOUNT_POINT = "#root, #app, #__next, #__nuxt, app-root, [data-reactroot], [ng-app]"
+THING = re.compile(r"Product|Article|Posting|Book|Recipe")
 PRICE = re.compile(r"[$€£¥₹]\s?\d|\d\s?[€£円]")
-SHELL_TEXT = 200  # characters
+# Lengths of text, in characters.
+SHELL_TEXT = 200
+BARE_TEXT = 400  # one message and little else
+SHORT_TEXT = 1500
 
 
 class Outline:
     """All text is in lower case, with its spaces collapsed."""
 
     def __init__(self, document: Document) -> None:
-        self._body = document.body
+        self._document = document
         self._tree = document.tree
 
     def has(self, selector: str) -> bool:
         return self._tree.css_first(selector) is not None
 
     @cached_property
-    def headings(self) -> list[str]:
-        nodes = (self._tree.css_first(tag) for tag in ("title", "h1"))
-        return [" ".join(_lines(node)) for node in nodes if node]
+    def title(self) -> str:
+        return " ".join(_lines(self._tree.css_first("title")))
+
+    @cached_property
+    def heading(self) -> str:
+        node = self._tree.css_first("h1")
+        return "" if node is None or is_hidden(node) else " ".join(_lines(node))
 
     @cached_property
     def lines(self) -> list[str]:
@@ -62,11 +67,18 @@ class Outline:
         return bool(PRICE.search(self.main_text))
 
     @cached_property
+    def names_of_things(self) -> list[str]:
+        """Of the products, articles and jobs in the page's markup."""
+        structured = self._document.structured
+        return [
+            str(item.get("name") or item.get("headline") or item.get("title") or "")
+            for item in (*structured.json_ld, *structured.microdata)
+            if THING.search(str(item.get("@type")))
+        ]
+
+    @property
     def describes_a_thing(self) -> bool:
-        """It has the markup of a product, article or job, or is a short page with a price."""
-        return bool(THING.search(self._body)) or (
-            len(self.main_text) < SHELL_TEXT and self.has_price
-        )
+        return bool(self.names_of_things) or (len(self.main_text) < BARE_TEXT and self.has_price)
 
     @property
     def asks_password(self) -> bool:
@@ -83,17 +95,25 @@ class Outline:
         )
 
     @property
-    def is_script_shell(self) -> bool:
+    def may_be_shell(self) -> bool:
         """Scripts, and next to nothing else to read."""
-        if not self.has(SCRIPT) or self.describes_a_thing:
-            return False
-        if len(self.main_text) < SHELL_TEXT:
-            return not phrases.NOTHING_LISTED.search(self.main_text)
-        mounts = self._tree.css(MOUNT_POINT)
-        return len(self.main_text) < 5 * SHELL_TEXT and (
-            any(next(_lines(mount), None) is None for mount in mounts)
+        return self._may_lack_content and (len(self.main_text) < SHELL_TEXT or self.awaits_scripts)
+
+    @property
+    def awaits_scripts(self) -> bool:
+        """It has a place that scripts have yet to fill."""
+        return self._may_lack_content and bool(
+            not self.main_lines
+            or any(next(_lines(mount), None) is None for mount in self._tree.css(MOUNT_POINT))
             or any(map(phrases.LOADING.fullmatch, self.main_lines))
+            or phrases.NEEDS_SCRIPTS.search(self.main_text)
         )
+
+    @cached_property
+    def _may_lack_content(self) -> bool:
+        if not self.has_scripts or len(self.main_text) >= SHORT_TEXT or self.describes_a_thing:
+            return False
+        return not phrases.NOTHING_LISTED.search(self.main_text)
 
     @property
     def has_scripts(self) -> bool:

@@ -38,7 +38,7 @@ ERROR_HEADING = _any_of(
     r"(oops|sorry)?[,!]? ?something went wrong|an (unexpected )?error (has )?occurred",
     r"error establishing a database connection|we('ll| will) be (right )?back( soon| shortly)?",
     r"((site|we are|we're) )?((is )?(down for|under|undergoing) )(scheduled )?maintenance",
-    r"maintenance mode|temporarily unavailable|wartungsarbeiten|site en maintenance",
+    r"maintenance mode|site temporarily unavailable|wartungsarbeiten|site en maintenance",
 )
 LOGIN_HEADING = _any_of(
     r"(please )?(sign|log)[ -]?(in|on)( to .*| required)?|(customer|member|account) login",
@@ -80,9 +80,9 @@ LOADING = _any_of(r"(loading|please wait|wird geladen|chargement|cargando)\b.{0,
 # These are searched for in an address or in markup.
 LOGIN_PATH = re.compile(
     r"/(log[-_]?[io]n|sign[-_]?in|sso|authorize|authenticate|sessions?/new|wp-login|anmelden"
-    r"|connexion)(\.\w+)?(/|$)"
+    r"|connexion)(\.\w+)?(/|$)|^//(login|signin|auth|sso)\."
 )
 CHALLENGE_PATH = re.compile(r"/(captcha|challenge|blocked|validatecaptcha)(\.\w+)?(/|$)")
 CONSENT_ADDRESS = re.compile(r"//consent\.|/(cookie-?)?consent(\.\w+)?(/|$)")
 NOT_FOUND_PATH = re.compile(r"/(404|not[-_]?found|page[-_]not[-_]found)(\.\w+)?/?$")
-HOME_PATH = re.compile(r"(/[a-z]{2}([-_][a-z]{2})?)?(/(index|home|default)(\.\w+)?)?/?")
+HOME_PATH = re.compile(r"(/[a-z]{2}([-_][a-z]{2})?)?(/page/1|/(index|home|default)(\.\w+)?)?/?")

@@ -16,7 +16,7 @@ from extraction_pipeline.fetching.pages import Crawl, PageError, Probe
 from extraction_pipeline.fetching.targets import Target
 from extraction_pipeline.sources import Source
 
-TRIALS = 3  # for each role and host: pages probed, and pages rendered in vain
+TRIALS = 3  # for each role and host: pages probed, and false alarms
 REMEMBERED = timedelta(days=30)  # then the plain page gets another chance
 
 
@@ -26,7 +26,7 @@ class Habit:
 
     probed: int = 0
     plain_has_data: bool = False
-    rendered_in_vain: int = 0
+    false_alarms: int = 0  # pages that seemed to need a browser, and did not
     deciding: asyncio.Lock = field(default_factory=asyncio.Lock)
 
     @property
@@ -61,7 +61,7 @@ class Renderer:
             return await self._render(target)
         plain = await self._fetcher.plain(target)
         habit = self._habits[name]
-        if plain.page.outcome != "ok" or plain.page.kind != "html":
+        if plain.page.outcome != "ok" or plain.page.kind != "html" or habit.false_alarms >= TRIALS:
             return plain
         # Once it is settled, only a page that may be a bare shell gets a second look.
         is_small = plain.document is not None and len(plain.document.body) <= SMALL_PAGE_BYTES
@@ -74,14 +74,16 @@ class Renderer:
 
     async def _try(self, target: Target, plain: Fetched, name: str) -> Fetched:
         habit = self._habits[name]
-        if habit.rendered_in_vain >= TRIALS:
+        if habit.false_alarms >= TRIALS:
             return plain
         if habit.is_settled and not await asyncio.to_thread(self._is_shell, plain):
             return plain
+        was_settled = habit.is_settled
         if not await asyncio.to_thread(self._lacks_data, plain, habit):
+            habit.false_alarms += was_settled
             return plain
         if not self._browser.is_at_hand:
-            habit.rendered_in_vain = TRIALS
+            habit.false_alarms = TRIALS
             self.advice.append(f"{target.url} may need a browser. {NoBrowser()}")
             return plain
         rendered = await self._render(target)
@@ -89,7 +91,7 @@ class Renderer:
             if not habit.plain_has_data:
                 self.needs[name] = self._today.isoformat()
             return rendered
-        habit.rendered_in_vain += 1
+        habit.false_alarms += 1
         # An empty shell says nothing about the site, so what became of it in the browser stands.
         is_shell = await asyncio.to_thread(self._is_shell, plain)
         return rendered if is_shell and rendered.page.outcome != "ok" else plain
@@ -115,13 +117,13 @@ class Renderer:
 
     def _is_shell(self, fetched: Fetched) -> bool:
         outline = self._outline(fetched)
-        return outline is not None and outline.is_script_shell
+        return outline is not None and outline.may_be_shell
 
     def _is_bare(self, fetched: Fetched) -> bool:
         if not (outline := self._outline(fetched)):
             return False
         has_data = self._probe.has_data(self._fetcher.document(fetched), fetched.page.role)
-        return outline.is_script_shell if has_data is None else not has_data
+        return outline.may_be_shell if has_data is None else not has_data
 
     def _lacks_data(self, plain: Fetched, habit: Habit) -> bool:
         """Whether rendering could help."""
@@ -130,7 +132,7 @@ class Renderer:
         has_data = self._probe.has_data(self._fetcher.document(plain), plain.page.role)
         habit.probed += 1
         habit.plain_has_data |= bool(has_data)
-        return outline.is_script_shell if has_data is None else not has_data and outline.has_scripts
+        return outline.may_be_shell if has_data is None else not has_data and outline.has_scripts
 
     def _gained(self, plain: Fetched, rendered: Fetched) -> bool:
         if rendered.page.outcome != "ok" or not (after := self._outline(rendered)):
@@ -140,7 +142,7 @@ class Renderer:
             return True
         # The extractors may not know this layout yet, but a shell that filled is the better page.
         before = self._outline(plain)
-        if before and before.is_script_shell and set(after.lines) - set(before.lines):
+        if before and before.may_be_shell and set(after.lines) - set(before.lines):
             if verdict := diagnose(document):
                 rendered.page.outcome, rendered.page.reason = verdict
             return not verdict

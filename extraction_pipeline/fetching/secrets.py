@@ -7,7 +7,7 @@ from urllib.parse import quote, quote_plus, urlsplit
 from extraction_pipeline.sources import expand_secrets
 from extraction_pipeline.sources.secrets import SECRET
 
-# A shorter value turns up in ordinary text, where replacing it would corrupt data.
+# A shorter value turns up in ordinary text and paths, where replacing it would corrupt data.
 MIN_LENGTH_IN_PAGES = 8
 ORIGIN = re.compile(r"(\w+://)(?:[^/?#]*@)?([^/?#]*)")
 
@@ -36,7 +36,7 @@ class Secrets:
             if len(spelling) >= MIN_LENGTH_IN_PAGES:
                 text = text.replace(spelling, name)
             else:
-                text = re.sub(rf"(?<=[=/]){re.escape(spelling)}(?![\w.%-])", name, text)
+                text = re.sub(rf"(?<==){re.escape(spelling)}(?![\w.%-])", name, text)
         return text
 
     def hide_in_page(self, body: bytes) -> bytes:

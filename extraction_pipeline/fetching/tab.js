@@ -54,7 +54,7 @@
 
   // Bare divs side by side are often a page's layout, unless they are built alike.
   function looksLikeList(rows) {
-    const builds = new Set(rows.map((row) => (row.firstElementChild ? kindOf(row.firstElementChild) : "")));
+    const builds = new Set(rows.map(({ firstElementChild: first }) => first && kindOf(first)));
     return rows.length > 1 && builds.size <= Math.max(1, rows.length / 2);
   }
 
@@ -103,10 +103,7 @@
     return moved;
   }
 
-  window.__extraction = {
-    noteRows,
-    wholePage,
-    scroll,
-    quietSeconds: () => (performance.now() - changedAt) / 1000,
-  };
+  const quietSeconds = () => (performance.now() - changedAt) / 1000;
+  const value = Object.freeze({ noteRows, wholePage, scroll, quietSeconds });
+  Object.defineProperty(window, "__extraction", { value });
 })();

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 from extraction_pipeline.errors import SourceError
+from extraction_pipeline.fetching.secrets import Secrets
 from extraction_pipeline.fetching.url_lists import read_url_list
 from extraction_pipeline.sources import Role, Source, expand_secrets, find_files
 from extraction_pipeline.sources.fetch_options import Pagination
@@ -68,7 +69,8 @@ def expand(source: Source, entry: str, day: date) -> list[Target]:
     entry = DATE.sub(day.isoformat(), entry.strip())
     if not expand_secrets(entry).lower().startswith(WEB):
         files = find_files(source, expand_secrets(entry))
-        return [Target(name, path=path) for name, path in files] or [Target(entry)]
+        hide = Secrets([entry], []).hide
+        return [Target(hide(name), path=path) for name, path in files] or [Target(entry)]
     if PAGE_NUMBER.search(entry):
         return [numbered(source, entry, 0)]
     return [Target(entry, _listed_address(source, entry))]

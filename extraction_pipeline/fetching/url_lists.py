@@ -47,7 +47,7 @@ def read_url_list(path: Path) -> list[tuple[str, str]]:
 
 def _rows(path: Path) -> Iterator[Row]:
     text = io.StringIO(_read_text(path), newline=None)
-    lines = ["\n" if COMMENT.match(line) else f"{line.strip(' ').rstrip()}\n" for line in text]
+    lines = ["\n" if COMMENT.match(line) else line.strip(" \n") + "\n" for line in text]
     delimiter = _delimiter(lines, is_table=path.suffix.lower() in (".csv", ".tsv"))
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
     try:

@@ -64,7 +64,7 @@ class FetchOptions(Options):
     login: str | None = None
     """A file that holds a saved browser login."""
     steps: list[Step] = []
-    """What the browser does on each listed page before it is read."""
+    """What the browser does on each page before it is read. On detail pages, all are optional."""
 
     @model_validator(mode="after")
     def _check_steps_have_a_browser(self) -> Self:

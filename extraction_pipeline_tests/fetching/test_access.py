@@ -54,6 +54,14 @@ def test_a_secret_in_a_url_is_sent_but_never_stored(site, visit):
     assert KEY not in repr(crawled) + "".join(visit.open(page).text for page in crawled.pages)
 
 
+def test_a_short_value_is_not_cut_out_of_paths_or_pages(site, visit, monkeypatch):
+    monkeypatch.setenv("REGION", "en")
+    site.pages = {"/a": redirect("/en/b?region=en"), "/en/b": html("<p>en route</p>")}
+    page = visit(f"{site.url}/a", {"cookies": {"region": "${REGION}"}}).pages[0]
+    assert page.final_url == site.url + "/en/b?region=${REGION}"
+    assert "en route" in visit.open(page).text
+
+
 def test_a_page_cannot_ask_for_a_secret_by_name(site, new_site, visit):
     other = new_site()
     site.pages["/a"] = link(other.url + "/b?key=${SHOP_KEY}")

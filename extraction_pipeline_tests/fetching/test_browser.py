@@ -65,12 +65,13 @@ def numbers(count):
     return [str(number) for number in range(count)]
 
 
-def test_auto_probes_few_pages_and_renders_none_that_have_data(site, visit):
-    site.pages["/a"] = listing("A", after="<script>track()</script>")
+@pytest.mark.parametrize(("card", "probed"), [(cards("A"), 1), ("<p class=card>Terse</p>", 4)])
+def test_auto_probes_few_pages_and_renders_none_that_have_data(site, visit, card, probed):
+    site.pages["/a"] = html(f"{card}<script>track()</script>")
     visit.use_browser("/no/such/browser")
     crawled = visit([f"{site.url}/a?n={n}" for n in range(20)], AUTO)
     assert (crawled.complete, crawled.problems, crawled.memory) == (True, [], {})
-    assert len(visit.probe.asked) == 1
+    assert len(visit.probe.asked) == probed
 
 
 @pytest.mark.parametrize("learned", [True, False])
@@ -242,3 +243,10 @@ def test_a_public_page_reaches_no_private_address_from_the_browser(network, visi
     page, hop = visit([f"{public.url}/a", f"{public.url}/hop"], ALWAYS).pages
     assert (page.outcome, hop.outcome) == ("ok", "refused")
     assert private.requests == []
+
+
+def test_the_browser_goes_through_the_proxy(site, new_site, visit):
+    proxy = new_site()
+    proxy.pages[f"{site.url}/a"] = shell("A")
+    assert visit.names(visit(f"{site.url}/a", {**ALWAYS, "proxy": proxy.url})) == ["A"]
+    assert site.requests == []

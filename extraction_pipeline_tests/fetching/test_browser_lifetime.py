@@ -9,7 +9,7 @@ import pytest
 from playwright.async_api import BrowserContext, BrowserType, Page
 
 from extraction_pipeline.errors import PipelineError
-from extraction_pipeline.fetching import check_browser, save_login
+from extraction_pipeline.fetching import check_browser, find_browser, save_login
 from extraction_pipeline.fetching.browser import MAX_TABS
 from extraction_pipeline.fetching.launching import QUIET_FLAGS
 from extraction_pipeline_tests.fetching.elsewhere import start_crawl
@@ -61,6 +61,15 @@ def test_a_serverless_browser_renders_and_gets_over_a_hang(site, visit, chromium
     visit.use_browser(f"serverless:{chromium}")
     crawled = visit([site.url + path for path in site.pages], {**ALWAYS, "timeout": 4})
     assert visit.names(crawled) == ["A", "B", "C"]
+
+
+def test_a_browser_that_playwright_downloaded_is_found(visit, tmp_path, monkeypatch):
+    program = tmp_path / "chromium-1200" / "chrome-linux64" / "chrome"
+    program.parent.mkdir(parents=True)
+    program.touch(mode=0o755)
+    monkeypatch.setattr("extraction_pipeline.fetching.launching.PROGRAMS", ())
+    monkeypatch.setenv("PLAYWRIGHT_BROWSERS_PATH", str(tmp_path))
+    assert find_browser(visit.settings) == str(program)
 
 
 def test_the_check_names_the_browser(visit, chromium):

@@ -1,3 +1,5 @@
+from itertools import count
+
 import pytest
 
 from extraction_pipeline.documents import Document
@@ -8,7 +10,7 @@ from extraction_pipeline_tests.fetching.sites import Answer, html, listing, redi
 MENU = "<nav>" + "<a href='/kettles'>Kettles and teapots</a>" * 600 + "</nav>"
 BANNER = "<div class='cookie-bar'>We use cookies <button>Accept</button></div>"
 PROSE = "<p>It boils water quickly and pours without a drip.</p>" * 40
-PRODUCT = '<script type="application/ld+json">{"@type": "Product"}</script>'
+PRODUCT = '<script type="application/ld+json">{"@type": "Product", "name": "Kettle"}</script>'
 
 
 def outcome(judge, page):
@@ -25,12 +27,13 @@ def outcome(judge, page):
         (html(f"<script>{'x' * 90_000}</script>", "Access Denied | Kettle Shop"), "blocked"),
         (html(f"{MENU}<h1><span>Page not found</span></h1>"), "soft_404"),
         (html(f"<h1>Seite nicht gefunden</h1>{PROSE}", "404 - Seite nicht gefunden"), "soft_404"),
+        (html(f"<h1>Page not found</h1>{PROSE}{PRODUCT}<p>You may like: $5</p>"), "soft_404"),
         ("Not found", "soft_404"),
         (html("<h1>Sign in</h1><input type=password>"), "login"),
         (html("<h1>We’ll be back soon!</h1>"), "failed"),
         (" \n", "failed"),
     ],
-    ids=range(10),
+    ids=count(),
 )
 def test_sure_signs_are_seen_while_crawling(page, expected):
     assert outcome(judge_content, page) == expected
@@ -46,8 +49,9 @@ def test_sure_signs_are_seen_while_crawling(page, expected):
         (html(f"{MENU}<h2>Prices</h2><form><input type=password></form>"), "login"),
         (html(f"{MENU}<h2>Something went wrong</h2>"), "failed"),
         (shell("A"), "failed"),
+        (html("<h1>Kettles</h1><p>Loading…</p><script src=app.js></script>"), "failed"),
     ],
-    ids=range(7),
+    ids=count(),
 )
 def test_likely_signs_count_only_for_a_page_without_data(page, expected):
     assert outcome(judge_content, page) is None
@@ -63,11 +67,12 @@ def test_likely_signs_count_only_for_a_page_without_data(page, expected):
         html(f"<header><input type=password></header><h1>Kettle</h1>{BANNER}{PROSE}"),
         html("<h1>Access Denied</h1><p>Paperback, $9.99</p>", "Access Denied"),
         html(f"{PRODUCT}<h1>Not Found</h1>", "Not Found | Records"),
+        html(f"{PRODUCT.replace('Kettle', 'Page Not Found')}<h1>Page Not Found</h1>"),
         html(f"<h1>Just a moment</h1>{PROSE}"),
         html("<h1>Roadster - 404</h1><p>Red</p>", "404 | Roadster"),
         html(f"<h1>Contact</h1>{PROSE}<div class='g-recaptcha'></div>"),
     ],
-    ids=range(9),
+    ids=count(),
 )
 def test_real_pages_pass_even_when_empty_or_oddly_named(page):
     assert outcome(diagnose, page) is None
@@ -77,6 +82,7 @@ def test_real_pages_pass_even_when_empty_or_oddly_named(page):
     ("asked", "reached", "expected"),
     [
         ("/p/kettle", "/", "soft_404"),
+        ("/?id=17", "/", "soft_404"),
         ("/p/kettle", "/en-gb/?from=gone", "soft_404"),
         ("/p/kettle", "/errors/404.html", "soft_404"),
         ("/p/kettle", "/account/login?next=/p/kettle", "login"),

@@ -104,6 +104,12 @@ def test_a_numbered_page_that_fails_is_not_the_end(site, visit, second):
     assert not visit(site.url + "/{page}", records="many").complete
 
 
+def test_a_cookie_banner_on_every_page_does_not_hide_the_end(site, visit):
+    banner = "<div id=cookies>Cookies? <button>Accept</button></div>"
+    site.pages = {"/1": listing("A", after=banner), "/2": listing(after=banner)}
+    assert visit(site.url + "/{page}", records="many").complete
+
+
 def test_a_numbered_page_in_an_unknown_layout_is_not_the_end(site, visit):
     tiles = "".join(f"<div>Kettle {name}</div>" for name in "BCDEF")
     site.pages = {"/1": listing("A"), "/2": listing(after=tiles), "/3": listing("G")}
