@@ -54,8 +54,8 @@ def open_service(address: str) -> NotifyBase:
             service = None
     if service is None:
         raise DeliveryError(
-            "Apprise does not accept it. Compare it with the forms at https://appriseit.com; "
-            "a webhook is json://HOST/PATH, or jsons:// for HTTPS."
+            "Apprise does not accept it. See the forms at https://appriseit.com/services/. "
+            "A webhook is json://HOST/PATH, or jsons:// for HTTPS."
         )
     return service
 

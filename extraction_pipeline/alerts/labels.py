@@ -11,20 +11,10 @@ from extraction_pipeline.history import Warehouse
 from extraction_pipeline.records import Values
 from extraction_pipeline.sources import Field, currency_column
 
-NAME_LENGTH, VALUE_LENGTH, LINK_LENGTH = 100, 120, 2000
+NAME_LENGTH, VALUE_LENGTH, FACT_LENGTH, LINK_LENGTH = 100, 120, 40, 2000
 # Control characters, and those that turn the text after them around.
 UNSHOWN = re.compile(r"[\s\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]+")
 WEB_ADDRESS = re.compile(r"https?://[^\s/@\\]+(?:/\S*)?", re.IGNORECASE)
-# The last state that had a text, so that a removed record still has its name.
-LAST_KNOWN = """
-    SELECT source, key,
-        arg_max(text, since) FILTER (aspect = 'record')::JSON AS record,
-        arg_max(text, since) FILTER (aspect = 'page') AS page
-    FROM internal.states
-    SEMI JOIN (SELECT unnest(?::VARCHAR[]) AS source, unnest(?::VARCHAR[]) AS key)
-        USING (source, key)
-    WHERE text IS NOT NULL GROUP BY ALL
-"""
 
 Fields = Mapping[str, Field]
 
@@ -46,7 +36,7 @@ def label_records(
     if not wanted:
         return {}
     labels = {}
-    for row in warehouse.query(LAST_KNOWN, [list(part) for part in zip(*wanted, strict=True)]):
+    for row in warehouse.last_known(wanted):
         values = row["record"]
         name = _name(values, fields[row["source"]]) or row["key"]
         link = web_link(values.get("url")) or web_link(row["page"])
@@ -56,7 +46,8 @@ def label_records(
 
 def _name(values: Values, fields: Fields) -> str:
     texts = [name for name, spec in fields.items() if spec.type == "text"]
-    candidates = map(values.get, ["name", "title", "headline", *texts])
+    titles = [name for name in texts if name.lower().endswith(("name", "title", "headline"))]
+    candidates = map(values.get, ["name", "title", *titles, *texts])
     name = next((text for text in candidates if text and isinstance(text, str)), "")
     variant = values.get("variant")
     has_variant = name and isinstance(variant, str) and variant != name
@@ -86,15 +77,24 @@ def show_pair(old: Any, new: Any, currency: str | None = None) -> tuple[str, str
     texts = _spelled(old), _spelled(new)
     shared = len(commonprefix(texts))  # noqa: RUF071
     if shared > VALUE_LENGTH // 2 and max(map(len, texts)) > VALUE_LENGTH:
-        old, new = ("…" + text[shared - VALUE_LENGTH // 4 :] for text in texts)
+        near = shared - VALUE_LENGTH // 4
+        start = max(near, texts[0].find(" ", near, shared) + 1)
+        old, new = ("…" + text[start:] for text in texts)
     return show(old, currency), show(new, currency)
 
 
-def show_prices(values: Values, fields: Fields) -> str:
-    """What a new or removed record costs."""
+def summarize(values: Values, fields: Fields) -> str:
+    """What to say of a whole record beside its name: its price, or else a few short values."""
     prices = [name for name, spec in fields.items() if spec.type == "price"]
-    name = next((name for name in ("price", *prices) if values.get(name) is not None), None)
-    return show(values[name], values.get(currency_column(name))) if name else ""
+    if price := next((name for name in ("price", *prices) if values.get(name) is not None), None):
+        return show(values[price], values.get(currency_column(price)))
+    name = _name(values, fields)
+    facts = [
+        clip(show(value) if spec.type == "text" else f"{field} {show(value)}", FACT_LENGTH)
+        for field, spec in fields.items()
+        if spec.type != "url" and (value := values.get(field)) not in (None, [], name)
+    ]
+    return " · ".join(facts[:2])
 
 
 def _spelled(value: Any) -> str:

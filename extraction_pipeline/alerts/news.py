@@ -102,8 +102,8 @@ class News:
             why = f"The visit of {show_time(failed['observed_at'])} failed: {failed['message']}"
             sections.append(Section("failing", [clip(why, MESSAGE_LENGTH)]))
         if stale and "stale" in self._events and not told.stale:
-            missed = "two scheduled times" if self._source.options.schedule else "two days"
-            sections.append(Section("stale", [f"No good visit for {missed} in a row."]))
+            missed = "Two scheduled times" if self._source.options.schedule else "Two days"
+            sections.append(Section("stale", [f"{missed} have passed with no good visit."]))
         told.stale = stale and "stale" in self._events
         footer = f"Last good visit: {show_time(last_good) if last_good else 'none yet'}"
         return Digest(self._source.name, sections, footer, "failure" if failed else "warning")

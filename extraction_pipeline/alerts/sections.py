@@ -12,7 +12,7 @@ from extraction_pipeline.alerts.labels import (
     show,
     show_pair,
     show_percent,
-    show_prices,
+    summarize,
 )
 from extraction_pipeline.alerts.matching import Row, matching_changes
 from extraction_pipeline.history import Warehouse
@@ -67,9 +67,10 @@ def _repair_sections(
 
 def _item(row: Row, rule: Rule, label: Label, fields: Fields) -> str:
     if row["kind"] != "changed":
-        detail = show_prices(row["new"] or row["old"], fields)
+        detail = summarize(row["new"] or row["old"], fields)
     elif rule.event == "stock":
-        detail = show_prices(label.values, fields) if row["cause"] == "site" else rule.text
+        detail = summarize(label.values | {row["field"]: None}, fields)
+        detail = detail if row["cause"] == "site" else rule.text
     else:
         old = row["known"] if rule.event in NUMERIC_EVENTS else row["old"]
         detail = f"{row['field']} {_movement(row, old, label, fields)}"

@@ -113,9 +113,9 @@ def _drain(
         except PipelineError as error:
             lost = queue.failed(str(error), now)
             save()
-            fate = f"{counted(len(queue.letters), 'alert')} will be tried again"
-            fate += f", and {lost} waited too long and will not." if lost else "."
-            yield f"An alert to {name} was not delivered. {error} {fate}"
+            fates = {"will be tried again": len(queue.letters), "had to be given up": lost}
+            said = [f"{counted(count, 'alert')} {fate}." for fate, count in fates.items() if count]
+            yield f"An alert to {name} was not delivered. {error} {' '.join(said)}"
             return
         queue.delivered()
         save()

@@ -31,14 +31,15 @@ class Chart:
 
 def step_chart(points: Sequence[Point], end: datetime) -> Chart | None:
     """Of points in time order, up to the last good visit."""
-    known = [
-        (float(number), each.value)
+    known = {
+        float(number): each.value
         for each in points
         if (number := as_number(each.value)) is not None
-    ]
+    }
     if not known:
         return None
-    (low, lowest), (high, highest) = min(known, key=_size), max(known, key=_size)
+    low, high = min(known), max(known)
+    lowest, highest = known[low], known[high]
     start = points[0].time
     span = max(end, points[-1].time) - start or timedelta(seconds=1)
     edges = [round((each.time - start) / span * (WIDTH - TAIL - MARGIN), 1) for each in points]
@@ -64,10 +65,6 @@ def step_chart(points: Sequence[Point], end: datetime) -> Chart | None:
             f"now {show(points[-1].value)}"
         ),
     )
-
-
-def _size(pair: tuple[float, Any]) -> float:
-    return pair[0]
 
 
 def _level(value: Any, low: float, high: float) -> float | None:

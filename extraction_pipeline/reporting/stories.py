@@ -11,7 +11,7 @@ from extraction_pipeline.alerts.labels import (
     show,
     show_pair,
     show_percent,
-    show_prices,
+    summarize,
 )
 from extraction_pipeline.history import Warehouse
 from extraction_pipeline.reporting.activity import Activity, read_activity, read_series
@@ -33,7 +33,7 @@ class Entry:
     after_repair: bool
     field: str = ""
     old: str = ""
-    new: str = ""  # of a whole record, its price
+    new: str = ""  # of a whole record, a summary
     percent: str = ""
     chart: Chart | None = None
 
@@ -84,8 +84,8 @@ def _is_numeric(place: tuple[str, str, str], fields: Mapping[str, Fields]) -> bo
 
 
 def _record_entry(row: Row, label: Label, fields: Fields) -> Entry:
-    price = show_prices(row["new"] or row["old"], fields)
-    return Entry(label, row["observed_at"], row["times"], row["cause"] == "repair", new=price)
+    summary = summarize(row["new"] or row["old"], fields)
+    return Entry(label, row["observed_at"], row["times"], row["cause"] == "repair", new=summary)
 
 
 def _field_entry(row: Row, label: Label, series: list[Row], end: datetime) -> Entry:
