@@ -7,8 +7,9 @@ from functools import cached_property
 from typing import Any, Literal
 
 from bs4.dammit import UnicodeDammit
-from selectolax.lexbor import LexborHTMLParser
+from selectolax.lexbor import LexborDocumentOptions, LexborHTMLParser
 
+from extraction_pipeline.documents.nesting import check_nesting
 from extraction_pipeline.documents.structured import Structured
 from extraction_pipeline.values import Locale, resolve_url
 
@@ -27,16 +28,17 @@ class Document:
 
     @cached_property
     def text(self) -> str:
-        declared = [self.encoding] if self.encoding else []
-        dammit = UnicodeDammit(
-            self.body, declared, is_html=self.kind == "html", user_encodings=["utf-8"]
-        )
-        return dammit.unicode_markup or ""
+        return self._decode().unicode_markup or ""
 
     @cached_property
     def tree(self) -> LexborHTMLParser:
-        """Shared by all readers, so none may change it."""
-        return LexborHTMLParser(self.text)
+        """Shared by all readers, so none may change it. Raises PipelineError on absurd nesting."""
+        decoded = self._decode()
+        # Lexbor reads UTF-8, and encoding the text again would add a third to the parse.
+        is_utf8 = decoded.original_encoding == "utf-8"
+        html = decoded.markup if is_utf8 else (decoded.unicode_markup or "").encode()
+        check_nesting(html, self.url)
+        return LexborHTMLParser(html, options=LexborDocumentOptions.WO_EVENTS)
 
     @cached_property
     def structured(self) -> Structured:
@@ -56,4 +58,10 @@ class Document:
             currency=str(self.context.get("currency") or ""),
             base_url=base_url,
             now=self.fetched_at,
+        )
+
+    def _decode(self) -> UnicodeDammit:
+        declared = [self.encoding] if self.encoding else []
+        return UnicodeDammit(
+            self.body, declared, is_html=self.kind == "html", user_encodings=["utf-8"]
         )

@@ -1,0 +1,48 @@
+"""Refuses absurd nesting before parsing, which takes time quadratic in the depth."""
+
+import re
+from collections import defaultdict
+
+from extraction_pipeline.errors import PipelineError
+
+MAX_DEPTH = 10_000
+
+_TAG = re.compile(
+    rb"<!--.*?(?:-->|\Z)|<(script|style|textarea)\b.*?(?:</\1|\Z)|<(/?)([a-z][^\s/<>]*)([^<>]*)",
+    re.DOTALL | re.IGNORECASE,
+)
+_VOID = frozenset(b"area base br col embed hr img input link meta param source track wbr".split())
+# These end an open element of their own name, unless a list or table has begun inside that one.
+_SELF_ENDING = frozenset(b"a button dd dt form li optgroup option p tbody td th tr".split())
+_CONTAINERS = (b"dl", b"ol", b"table", b"ul")
+
+
+def check_nesting(html: bytes, url: str) -> None:
+    # Hardly any page has enough start tags to need a closer look, and counting is quick.
+    tags = html.count(b"<")
+    if tags > MAX_DEPTH and tags - html.count(b"</") > MAX_DEPTH and _is_too_deep(html):
+        raise PipelineError(
+            f"{url or 'The page'} nests its elements more than {MAX_DEPTH:,} deep, so it was "
+            "not read. Check that it is the page you meant, and that its tags are closed."
+        )
+
+
+def _is_too_deep(html: bytes) -> bool:
+    """Follows the open elements, by the few rules of HTML that decide the depth of real pages."""
+    stack: list[bytes] = []
+    depths: defaultdict[bytes, list[int]] = defaultdict(lambda: [-1])
+    for tag in _TAG.finditer(html):
+        if not tag[3] or (name := tag[3].lower()) in _VOID:
+            continue
+        depth = depths[name][-1]
+        if depth >= 0 and (
+            tag[2] or (name in _SELF_ENDING and all(depths[c][-1] < depth for c in _CONTAINERS))
+        ):
+            while len(stack) > depth:
+                depths[stack.pop()].pop()
+        if not tag[2] and not (tag[4].endswith(b"/") and depths[b"svg"][-1] >= 0):
+            depths[name].append(len(stack))
+            stack.append(name)
+            if len(stack) > MAX_DEPTH:
+                return True
+    return False
