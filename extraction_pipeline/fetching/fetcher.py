@@ -45,7 +45,7 @@ class Fetcher:
             previous = self._revalidated.get(target.url)
             reply = await self._get(target, previous)
             if previous and reply.status == 304:
-                if await asyncio.to_thread(self._archive.has_page, previous.digest):
+                if await self._is_archived(previous):
                     return self._unchanged(target, previous, reply)
                 reply = await self._get(target, None)
             return await self.file(target, reply)
@@ -75,6 +75,11 @@ class Fetcher:
         return await self._client.get(
             target.address, may_be_private=target.may_be_private, previous=previous
         )
+
+    async def _is_archived(self, page: Page) -> bool:
+        if "://" in self._archive.location:
+            return await asyncio.to_thread(self._archive.has_page, page.digest)
+        return self._archive.has_page(page.digest)  # a look at the disk costs less than a thread
 
     def _unchanged(self, target: Target, previous: Page, reply: Reply) -> Fetched:
         page = replace(

@@ -165,9 +165,10 @@ def _meaning(heading: str) -> Verdict | None:
 def _raw_headings(document: Document) -> list[str]:
     """The title and first heading, cut from the bytes."""
     headings = []
-    for tag in (b"<title", b"<h1"):
-        if (start := document.body.find(tag)) >= 0:
-            markup = document.body[start : start + HEADING_BYTES].partition(b"</" + tag[1:])[0]
+    for tag in (b"title", b"h1"):
+        if found := re.search(b"<" + tag, document.body):  # quicker than bytes.find on markup
+            markup = document.body[found.start() : found.end() + HEADING_BYTES]
+            markup = markup.partition(b"</" + tag)[0]
             text = re.sub(rb"<[^>]*>", b" ", markup).decode(errors="ignore")
             headings.append(html.unescape(text))
     return headings

@@ -9,6 +9,7 @@ import os
 import struct
 import tempfile
 import time
+from collections import deque
 from collections.abc import AsyncIterator, Iterator
 from contextlib import asynccontextmanager, contextmanager
 from datetime import UTC, datetime
@@ -42,7 +43,7 @@ class Host:
         self.name = name
         self.delay = delay
         self.failures = 0  # pages in a row that got no answer
-        self._slots = slots
+        self._slots = deque(map(str, slots))
         self._stem = str(folder / hashlib.sha256(name.encode()).hexdigest()[:24])
         self._in_line = asyncio.Lock()
 
@@ -53,7 +54,7 @@ class Host:
         try:
             async with self._in_line:
                 # Whoever waits holds the turnstile, so a busy process cannot keep every slot.
-                turnstile = await self._take(["turnstile"])
+                turnstile = await self._take(deque(["turnstile"]))
                 try:
                     slot = await self._take(self._slots)
                 finally:
@@ -93,11 +94,12 @@ class Host:
                 "run again after that",
             )
 
-    async def _take(self, names: list[int] | list[str]) -> int:
+    async def _take(self, names: deque[str]) -> int:
         """Lock one of the named files. Closing the descriptor frees it."""
         while True:
-            for name in names:
-                descriptor = self._open(name)
+            for _ in range(len(names)):
+                names.rotate()  # the one taken longest ago is the likeliest to be free
+                descriptor = self._open(names[0])
                 if lock_descriptor(descriptor, blocking=False):
                     return descriptor
                 os.close(descriptor)
@@ -120,7 +122,7 @@ class Host:
         finally:
             os.close(descriptor)
 
-    def _open(self, name: int | str) -> int:
+    def _open(self, name: str) -> int:
         flags = os.O_RDWR | os.O_CREAT | getattr(os, "O_BINARY", 0)
         try:
             return os.open(f"{self._stem}.{name}", flags, 0o600)

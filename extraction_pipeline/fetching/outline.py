@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from functools import cached_property
+from itertools import islice
 
 from selectolax.lexbor import LexborNode
 
@@ -48,6 +49,12 @@ class Outline:
     @cached_property
     def lines(self) -> list[str]:
         return list(_lines(self._tree.body))
+
+    def placed_lines(self) -> Iterator[tuple[str, str]]:
+        """Each line, with a name for the kind of place in which it stands."""
+        for line, node in _texts(self._tree.body, frozenset()):
+            around = islice(_lineage(node.parent), 2)
+            yield line, " ".join(f"{each.tag}.{each.attributes.get('class')}" for each in around)
 
     @cached_property
     def text(self) -> str:
@@ -135,11 +142,15 @@ def _lineage(node: LexborNode | None) -> Iterator[LexborNode]:
 
 
 def _lines(root: LexborNode | None, skipped: frozenset[int] = frozenset()) -> Iterator[str]:
+    return (line for line, _ in _texts(root, skipped))
+
+
+def _texts(root: LexborNode | None, skipped: frozenset[int]) -> Iterator[tuple[str, LexborNode]]:
     waiting = [root] if root else []
     while waiting:
         node = waiting.pop()
         if node.is_text_node:
             if line := " ".join((node.text_content or "").lower().replace("’", "'").split()):
-                yield line
+                yield line, node
         elif node is root or not (node.tag in NOT_SHOWN or node.mem_id in skipped or hides(node)):
             waiting += reversed(list(node.iter(include_text=True)))

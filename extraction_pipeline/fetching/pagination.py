@@ -1,7 +1,7 @@
 """Finds a listing's next page, and tells when numbered pages have run out."""
 
 import re
-from collections.abc import Container
+from collections.abc import Container, Iterable
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode, SelectolaxError
 
@@ -87,43 +87,48 @@ class NumberedPages:
     """Past their last page, sites answer 404, show an empty list, or repeat a page."""
 
     def __init__(self) -> None:
-        self._seen: set[int] = set()  # hashes of lines
-        self._seen_shapes: set[int] = set()
+        # Hashes of what the pages so far have shown.
         self._pages: set[int] = set()
+        self._lines: set[int] = set()
+        self._shapes: set[int] = set()
+        self._places: set[str] = set()
         self._had_data = False
         self._alike = 0
 
     def is_past_the_end(self, document: Document, number: int, has_data: bool | None) -> bool:
         """Call this for each page in turn. Raises PageError when no end can be found."""
-        shown = Outline(document).lines if document.kind == "html" else document.text.split("\n")
-        lines = [line for line in shown if not _is_about_paging(line, number)]
-        fresh = [line for line in lines if hash(line) not in self._seen]
-        if self._pages and self._ends_here(lines, fresh, has_data):
+        lines = [pair for pair in _placed_lines(document) if not _is_about_paging(pair[0], number)]
+        fresh = {line: place for line, place in lines if hash(line) not in self._lines}
+        if hash(tuple(lines)) in self._pages:
+            return True
+        if self._pages and not has_data and self._is_empty(fresh, len(lines), has_data):
             return True
         # A clock or a counter makes a repeated page look new.
         shapes = {hash(re.sub(r"\d+", "0", line)) for line in fresh}
-        is_alike = len(fresh) < min(NOTICE_LINES, len(lines) / 2) and shapes <= self._seen_shapes
+        is_alike = len(fresh) < min(NOTICE_LINES, len(lines) / 2) and shapes <= self._shapes
         self._alike = self._alike + 1 if is_alike else 0
         if self._alike >= MAX_ALIKE_PAGES:
-            raise PageError(
-                "failed", "the numbered pages repeat and never end; set `paginate.last`"
-            )
+            raise PageError("failed", "the numbered pages repeat without end; set `paginate.last`")
         self._pages.add(hash(tuple(lines)))
-        self._seen.update(map(hash, fresh))
-        self._seen_shapes |= shapes
+        self._lines.update(map(hash, fresh))
+        self._shapes |= shapes
+        self._places.update(fresh.values())
         self._had_data |= bool(has_data)
         return False
 
-    def _ends_here(self, lines: list[str], fresh: list[str], has_data: bool | None) -> bool:
-        if hash(tuple(lines)) in self._pages:
+    def _is_empty(self, fresh: dict[str, str], lines: int, has_data: bool | None) -> bool:
+        if not fresh or any(map(phrases.NOTHING_LISTED.search, list(fresh)[:NOTICE_LINES])):
             return True
-        if has_data:
-            return False
-        if not fresh or any(map(phrases.NOTHING_LISTED.search, fresh[:NOTICE_LINES])):
-            return True
-        # A page without data that has much to say, or none of the site's frame, is not just empty.
-        is_notice = len(fresh) <= NOTICE_LINES and len(fresh) < len(lines)
-        return has_data is False and self._had_data and is_notice
+        # A notice is short, stands in the site's frame, and is not where the items were.
+        is_notice = len(fresh) <= min(NOTICE_LINES, lines - 1)
+        is_elsewhere = self._places.isdisjoint(fresh.values())
+        return has_data is False and self._had_data and is_notice and is_elsewhere
+
+
+def _placed_lines(document: Document) -> Iterable[tuple[str, str]]:
+    if document.kind == "html":
+        return Outline(document).placed_lines()
+    return ((line, "") for line in document.text.lower().splitlines())
 
 
 def _is_about_paging(line: str, number: int) -> bool:

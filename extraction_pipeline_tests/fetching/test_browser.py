@@ -22,6 +22,19 @@ VIRTUAL_LIST = html(
       rows.innerHTML = Array.from({{length: 10}}, (_, i) => card(first + i)).join("");
     }})();</script>"""
 )
+RECYCLED_ROWS = html(
+    """<div><h1>Kettles</h1></div><div><p id="seen"></p></div><div id="rows" style="height:6000px">
+    </div><script>
+    rows.innerHTML = '<div class=card style="position:absolute"><a></a><b>$5</b></div>'.repeat(10);
+    (onscroll = () => {
+      const first = Math.min(20, Math.floor(scrollY / 200));
+      seen.textContent = `From ${first}`;
+      for (let n = first; n < first + 10; n++) {
+        rows.children[n % 10].style.top = `${n * 200}px`;
+        rows.children[n % 10].firstChild.textContent = `Kettle ${n}`;
+      }
+    })();</script>"""
+)
 FEED = html(
     f"""<ul id="rows"></ul><button id="more" onclick="load()">More</button><script>{CARD}
     let page = 0, busy = false;
@@ -131,10 +144,11 @@ def test_a_shell_whose_data_fails_to_load_is_a_failure_not_an_empty_page(site, v
     assert "HTTP 500" in crawled.problems[0]
 
 
-def test_a_virtual_list_of_30_gives_all_30(site, visit):
-    site.pages["/a"] = VIRTUAL_LIST
+@pytest.mark.parametrize("page", [VIRTUAL_LIST, RECYCLED_ROWS], ids=["replaced", "recycled"])
+def test_a_virtual_list_of_30_gives_all_30(site, visit, page):
+    site.pages["/a"] = page
     crawled = visit(f"{site.url}/a", AUTO, paginate={"scroll": True})
-    assert visit.names(crawled) == numbers(30)
+    assert sorted(visit.names(crawled), key=int) == numbers(30)
     assert crawled.complete
 
 

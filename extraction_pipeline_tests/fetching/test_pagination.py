@@ -116,6 +116,17 @@ def test_a_numbered_page_in_an_unknown_layout_is_not_the_end(site, visit):
     assert len(visit(site.url + "/{page}", records="many").pages) == 3
 
 
+@pytest.mark.parametrize(
+    ("second", "pages"),
+    [(listing(after="<p>Ei tuotteita</p>"), 1), (listing("B").replace(" $5", ""), 2)],
+    ids=["a notice in another language", "a last item without a price"],
+)
+def test_a_short_page_without_data_is_the_end_only_if_it_holds_no_item(site, visit, second, pages):
+    visit.probe.has_data = lambda document, role: "$" in document.text
+    site.pages = {"/1": listing("A"), "/2": second}
+    assert len(visit(site.url + "/{page}", records="many").pages) == pages
+
+
 def test_a_missing_first_numbered_page_is_a_failure(site, visit):
     assert not visit(site.url + "/{page}", records="many").complete
 
