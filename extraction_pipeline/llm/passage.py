@@ -11,7 +11,7 @@ from urllib.parse import unquote
 
 from extraction_pipeline.documents import Kind
 from extraction_pipeline.llm.markup import BREAK, Span, to_plain
-from extraction_pipeline.markdown.facts import TITLE as FACTS_HEADING
+from extraction_pipeline.markdown import FACTS_HEADING
 from extraction_pipeline.sources import Field
 from extraction_pipeline.values import (
     InvalidValue,

@@ -81,7 +81,9 @@ class Provider(ABC):
         return {"system": system, "messages": messages, "max_tokens": max_tokens}
 
     def _explain(self, error: Exception) -> PipelineError:
-        detail = self._model.redact(" ".join(str(error).split()))
+        code = getattr(error, "code", None)  # OpenAI's, which its message leaves out
+        account = f"{error} [{code}]" if isinstance(code, str) else str(error)
+        detail = self._model.redact(" ".join(account.split()))
         response = getattr(error, "response", None)
         if response is not None:
             retry_after = response.headers.get("retry-after")

@@ -88,14 +88,18 @@ def raw_records(schema: Schema, data: Any) -> list[dict[str, Any]]:
 
 
 def salvage(schema: Schema, text: str) -> list[dict[str, Any]]:
-    """What a cut-off reply finished. Its last record or value may be cut anywhere: 12 of 129."""
+    """What a cut-off reply finished. Its last record or list may lack anything."""
     try:
         records = raw_records(schema, _repaired(text))
     except RequestFailed:
         return []
     if schema.many:
         return records[:-1]
-    return [dict(list(record.items())[:-1]) for record in records[:1]]
+    # Repair has already dropped an unfinished scalar, such as the 12 of 129.
+    members = list(records[0].items()) if records else []
+    if members and isinstance(members[-1][1], list | dict):
+        members.pop()
+    return [dict(members)]
 
 
 def with_nulls(fields: Mapping[str, Field], raw: dict[str, Any]) -> dict[str, Any]:
