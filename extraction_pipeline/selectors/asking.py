@@ -1,4 +1,4 @@
-"""The last resort: a selector proposed by the model, which is kept only if the page bears it out."""
+"""The last resort: a selector from the model, which is kept only if the page bears it out."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass

@@ -20,6 +20,8 @@ def apply_cut(cut: Cut, text: str) -> str | None:
         return None
     rest = text[start:].lstrip(_EDGE)
     if cut.until:
+        if (mark := cut.until.strip(_EDGE)) and rest.startswith(mark):
+            return ""  # the value is gone, and with it the space before the mark
         end = rest.find(cut.until)
         if end >= 0:
             return rest[:end].strip(_EDGE)

@@ -34,6 +34,10 @@ class Trouble(NamedTuple):
     ]
     why: str
 
+    @property
+    def is_grave(self) -> bool:
+        return self.level in ("lost", "gone")
+
 
 @dataclass
 class Outcome:
@@ -43,6 +47,10 @@ class Outcome:
     template: int = 0
     recognized: bool = False
     troubles: dict[str, Trouble] = field(default_factory=dict)
+
+    @property
+    def is_grave(self) -> bool:
+        return any(trouble.is_grave for trouble in self.troubles.values())
 
     def withhold(self, name: str, why: str, schema: Schema, mend: str = MEND) -> None:
         """Make a field not extracted."""
@@ -83,11 +91,11 @@ def _is_trusted(sheet: Sheet, schema: Schema, known: Sequence[Values]) -> bool:
 
 
 def _is_notice(row: Row, known: Sequence[Values]) -> bool:
-    """An error in the site's own layout: half of the values are gone, and all others changed."""
+    """An error in the site's own layout: one text is left, as a heading would be, and it is new."""
     had = {name: known[0][name] for name in row if known and known[0].get(name) is not None}
-    gone = sum(row[name].state != "value" for name in had)
-    is_changed = all(row[name].value != value for name, value in had.items())
-    return is_changed and gone > 0 and 2 * gone >= len(had)
+    left = [verdict.value for verdict in row.values() if verdict.state == "value"]
+    is_heading = len(left) == 1 and isinstance(left[0], str) and left[0] not in had.values()
+    return is_heading and len(had) > 1
 
 
 def _still_holds(written: Sheet, known: Sequence[Values]) -> bool:

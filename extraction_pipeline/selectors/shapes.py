@@ -3,6 +3,7 @@
 import re
 from collections.abc import Sequence
 from functools import lru_cache
+from statistics import fmean as mean
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
@@ -51,13 +52,14 @@ def _ratio(one: float, other: float) -> float:
 
 
 def _alike(one: _Traits, other: _Traits) -> float:
-    size = max(_ratio(one.length, other.length), _ratio(one.words, other.words) / 2)
+    size = (_ratio(one.length, other.length) * _ratio(one.words, other.words)) ** 0.5
     digits = 1 - abs(one.digits - other.digits)
     details = [
         1 - abs(one.capitals - other.capitals),
         one.opens_with_digit == other.opens_with_digit,
         bool(one.digits) == bool(other.digits),
         one.mask == other.mask,
+        set(one.mask) - set("a9 ") <= set(other.mask),
     ]
     return float(size**0.5 * digits**2 * (0.5 + 0.5 * sum(details) / len(details)))
 
@@ -83,6 +85,17 @@ def _alike_addresses(one: str, other: str) -> float:
         return parts.netloc, folder.split("/")[:2], folder.count("/"), extension
 
     return sum(a == b for a, b in zip(traits(one), traits(other), strict=True)) / 4
+
+
+def same_profile(values: Sequence[str], samples: Sequence[Any]) -> float:
+    """From 0.5 to 1: how alike two lists are as wholes, in length of item and in use of digits."""
+
+    def profile(texts: Sequence[Any]) -> tuple[float, float]:
+        traits = [_traits(str(text)) for text in texts]
+        return mean(each.length for each in traits), mean(bool(each.digits) for each in traits)
+
+    (our_length, our_digits), (length, digits) = profile(values), profile(samples)
+    return 0.5 + 0.5 * _ratio(our_length, length) ** 0.25 * (1 - abs(our_digits - digits))
 
 
 def shared_vocabulary(values: Sequence[str], samples: Sequence[Any]) -> float:

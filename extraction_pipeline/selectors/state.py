@@ -65,6 +65,9 @@ class Golden(Struct, omit_defaults=True):
     phrases: dict[str, bool] = {}  # this site's own ways to say yes and no
     size: int = 1  # items in a list
     by_heading: bool = False  # it stood close to the page's main heading
+    spaced: bool = False  # its inline parts are separate words
+    subheadings: bool = False  # the headings within a list count among its items
+    misleading: list[str] = []  # metadata of the field's name that held something else
 
 
 class Rule(Struct, omit_defaults=True):

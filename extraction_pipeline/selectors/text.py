@@ -25,6 +25,7 @@ BLOCK_TAGS = frozenset(_BLOCKS.split())
 _SPACES = re.compile(r"\s+")
 _GAP = re.compile(r"[ \0\n]{2,}")
 _NOT_ALPHANUMERIC = re.compile(r"[\W_]+")
+_SEAM_BETWEEN_WORDS = re.compile(r"(?<=\w)\0(?=[\w(])")
 _WORD = re.compile(r"[^\W_]+")
 
 
@@ -55,6 +56,10 @@ def marked_text(node: LexborNode, skip: Callable[[LexborNode], bool] | None = No
     return _GAP.sub(_one_gap, SEAM.join(parts)).strip(" \0\n")
 
 
+def own_text(node: LexborNode) -> str:
+    return marked_text(node, lambda inner: inner.tag != "br")
+
+
 def _one_gap(gap: re.Match[str]) -> str:
     if LINE in gap[0]:
         return LINE
@@ -64,6 +69,10 @@ def _one_gap(gap: re.Match[str]) -> str:
 def plain(text: str) -> str:
     """A marked text as a reader sees it."""
     return clean_text(text.replace(SEAM, ""))
+
+
+def space_seams(text: str) -> str:
+    return _SEAM_BETWEEN_WORDS.sub(" ", text)
 
 
 def squash(text: str) -> str:

@@ -1,16 +1,15 @@
 """The independent signs that something on a page is a field's value, and what each counts."""
 
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from extraction_pipeline.selectors.learning.metadata import page_metadata
-from extraction_pipeline.selectors.reading.ballots import Ballot, cast, parse
+from extraction_pipeline.selectors.describing import spell
+from extraction_pipeline.selectors.learning.metadata import named_metadata
+from extraction_pipeline.selectors.reading.ballots import Ballot, cast
 from extraction_pipeline.selectors.reading.view import View
 from extraction_pipeline.selectors.state import Locator, Rule
 from extraction_pipeline.selectors.target import Target
-from extraction_pipeline.selectors.vocabulary import meanings_of, name_match, words_of
 
 T = TypeVar("T")
 
@@ -23,22 +22,17 @@ LABEL = 2.0  # the words before it are the old label, or the field's name
 MARKUP = 1.5  # its element is named or placed as before, or named after the field
 META = 1.2  # a meta tag has it
 CIRCUMSTANCE = 0.8  # it is the only one of its type, or near the heading, or near its old amount
+# What a locator gains over a mere name, by having found the value in an earlier layout.
+PROVEN = 0.5
 # Counted against a place in side matter, and against one that is hidden.
 ASIDE, HIDDEN = 2.0, 0.7
 
 # A clue fainter than this adds to the score, but is not counted as a kind of its own.
 FAINT = 0.7
 LEAST_SCORE = 2.0
-MARGIN = 0.8
+# By how much the best must lead. Amounts are all alike, so their shape settles nothing.
+MARGIN, AMOUNT_MARGIN = 0.5, 0.8
 RULES_TRIED = 4
-
-# Their names are of the site or its parts, not of what the page is about.
-_SIDE_TYPES = frozenset(
-    {"WebSite", "Organization", "NewsMediaOrganization", "Person", "BreadcrumbList", "ItemList"}
-    | {"ImageObject", "VideoObject", "SiteNavigationElement", "FAQPage", "Review", "Comment"}
-)
-_HOLDER_KEYS = frozenset({"name", "url", "value", "text", "contentUrl"})
-_TRANSPARENT_KEYS = frozenset({"mainEntity", "offers", "priceSpecification", "aggregateRating"})
 
 
 @dataclass
@@ -93,40 +87,35 @@ def survivors(rules: Sequence[Rule], view: View, target: Target) -> Iterator[Wit
 
 
 def _worth(locator: Locator, ballot: Ballot) -> tuple[str, float]:
-    if locator.kind == "written" and locator.unique and not ballot.ambiguous:
-        return "written", WRITTEN
+    is_sure = locator.kind != "position" and locator.unique and not ballot.ambiguous
     if locator.kind in ("data", "meta"):
-        return locator.kind, DATA if locator.kind == "data" else META
+        return locator.kind, PROVEN + (DATA if locator.kind == "data" else META)
+    if not is_sure:
+        return "markup", FAINT / 2
+    if locator.kind == "written":
+        return "written", WRITTEN
     if locator.kind == "label":
         return "label", LABEL
-    is_sure = locator.kind != "position" and locator.unique and not ballot.ambiguous
-    return "markup", MARKUP if is_sure else FAINT / 2
+    return "markup", MARKUP + (-PROVEN if locator.echo else PROVEN)
 
 
-def named_metadata(view: View, target: Target) -> Iterator[Witness]:
-    """What JSON-LD and meta tags say under the field's name."""
-    found: dict[Locator, list[Any]] = defaultdict(list)
-    for locator, text, _ in page_metadata(view):
-        if _is_named(locator, target):
-            ballot = parse(text, target, view.locale, machine=True)
-            if ballot.state == "value":
-                found[locator].append(ballot.value)
-    for locator, values in found.items():
-        weight = DATA if locator.kind == "data" else META
-        yield Witness(values if target.field.many else values[0], locator.kind, weight)
+def is_proven_metadata(witness: Witness) -> bool:
+    return witness.weight > {"data": DATA, "meta": META}.get(witness.kind, float("inf"))
 
 
-def _is_named(locator: Locator, target: Target) -> bool:
-    if locator.path:
-        keys = [key for key in locator.path[2:] if key not in _TRANSPARENT_KEYS]
-        keys = keys[:-1] if len(keys) == 2 and keys[1] in _HOLDER_KEYS else keys
-        is_own = len(keys) == 1 and locator.path[1] not in _SIDE_TYPES
-        words = words_of(keys[0]) if is_own else frozenset()
-        # A key may repeat its item's type, as in a Recipe's recipeIngredient.
-        words = words - words_of(locator.path[1]) or words
-    else:
-        name = locator.css.partition("=")[2] or "title"
-        words = words_of(name.replace(".", ":").rpartition(":")[2])
-    synonyms = frozenset().union(*meanings_of(target.name))
-    is_about_it = name_match(target.name, words) >= 0.5 and words <= synonyms
-    return bool(words) and is_about_it
+def corroborates(witness: Witness) -> bool:
+    """Whether the page's showing a witness's value, all by itself, is a clue of its own."""
+    return witness.kind == "data" or is_proven_metadata(witness)
+
+
+def namesakes(view: View, target: Target) -> Iterator[Witness]:
+    """What JSON-LD and meta tags say under the field's name, unless they were wrong before."""
+    for locator, values in named_metadata(view, target).items():
+        if not (target.golden and spell(locator) in target.golden.misleading):
+            weight = DATA if locator.kind == "data" else META
+            yield Witness(values if target.field.many else values[0], locator.kind, weight)
+
+
+def is_contested(best: Candidate[Any], rival: Candidate[Any] | None, target: Target) -> bool:
+    margin = AMOUNT_MARGIN if target.is_numeric else MARGIN
+    return rival is not None and best.score - rival.score < margin

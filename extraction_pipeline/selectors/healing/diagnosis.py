@@ -11,9 +11,10 @@ from extraction_pipeline.selectors.healing.records import RecordSearch, varied
 from extraction_pipeline.selectors.healing.values import Search, search_value
 from extraction_pipeline.selectors.learning.cases import Lesson
 from extraction_pipeline.selectors.library import Library
-from extraction_pipeline.selectors.outcomes import Outcome
+from extraction_pipeline.selectors.outcomes import Outcome, Trouble
 from extraction_pipeline.selectors.reading.listing_checks import telling
 from extraction_pipeline.selectors.reading.view import View
+from extraction_pipeline.selectors.reading.voting import BLANK
 from extraction_pipeline.selectors.text import squash
 
 # A page with a heading and nothing else to go by must have this much of the prose that the
@@ -31,9 +32,7 @@ class Diagnosis:
 def diagnose(library: Library, view: View, outcome: Outcome, known: Sequence[Values]) -> Diagnosis:
     diagnosis = Diagnosis(Lesson(view))
     read = [Record(each.url, _present(each.values)) for each in outcome.reading.records]
-    sought = [
-        name for name, trouble in outcome.troubles.items() if trouble.level in ("lost", "gone")
-    ]
+    sought = {name: trouble for name, trouble in outcome.troubles.items() if trouble.is_grave}
     if not sought:
         diagnosis.lesson.records, diagnosis.kinds = varied(read), {"survivors": None}
     elif library.schema.many:
@@ -66,14 +65,14 @@ def _diagnose_record(
     library: Library,
     diagnosis: Diagnosis,
     read: list[Record],
-    sought: list[str],
+    sought: dict[str, Trouble],
     known: Sequence[Values],
 ) -> None:
     lesson = diagnosis.lesson
     values = dict(read[0].values) if read else {}
     findings = {
-        name: find(library, lesson, name, known, is_new_layout=not read)
-        for name in sought
+        name: _with_caution(find(library, lesson, name, known, is_new_layout=not read), trouble)
+        for name, trouble in sought.items()
         if library.target(name).golden
     }
     for name, finding in findings.items():
@@ -84,6 +83,14 @@ def _diagnose_record(
             diagnosis.suspicious.add(name)
     if values and (read or _has_substance(library, diagnosis, values)):
         lesson.records = [Record(lesson.url, values)]
+
+
+def _with_caution(finding: Finding, trouble: Trouble) -> Finding:
+    """An element that is still in its place, and empty, is outweighed only by what is known."""
+    is_firm = not {"known", "successor"}.isdisjoint(finding.kinds)
+    if trouble.why != BLANK or is_firm:
+        return finding
+    return Finding(is_suspicious="data" in finding.kinds)
 
 
 def find(
@@ -97,7 +104,7 @@ def find(
 ) -> Finding:
     target, view = library.target(name), lesson.view
     witnesses = [*further, *clues.survivors(library.rules(name), view, target)]
-    witnesses += clues.named_metadata(view, target)
+    witnesses += clues.namesakes(view, target)
     samples = list(target.golden.samples) if target.golden else []
     if known and (old := known[0].get(name)) not in (None, []):
         is_same = _is_same_item(lesson, telling(known[0], library.schema))
@@ -135,7 +142,8 @@ def _belongs_to_another(
 
 def _has_substance(library: Library, diagnosis: Diagnosis, values: Values) -> bool:
     """An error page has a heading and a title too, and they agree."""
-    if len(values) > 1 or diagnosis.kinds.keys() & {"known", "data"}:
+    is_more = len(values) > 1 or not all(isinstance(value, str) for value in values.values())
+    if is_more or diagnosis.kinds.keys() & {"known", "data"}:
         return True
     usual = min(template.prose for template in library.templates)
     return diagnosis.lesson.outline.prose >= max(LEAST_PROSE, SHARE_OF_PROSE * usual)

@@ -13,21 +13,27 @@ from extraction_pipeline.selectors.healing.clues import Candidate, Finding, Witn
 from extraction_pipeline.selectors.healing.values import Search, after_label
 from extraction_pipeline.selectors.learning.outline import Element
 from extraction_pipeline.selectors.learning.prominence import is_by_heading, names_field, naming
-from extraction_pipeline.selectors.learning.rules import overlap
 from extraction_pipeline.selectors.learning.spots import visible_spots
 from extraction_pipeline.selectors.reading.ballots import once, parse, raw_text
 from extraction_pipeline.selectors.reading.locating import HEADING_TAGS
 from extraction_pipeline.selectors.reading.xpaths import Match
-from extraction_pipeline.selectors.shapes import PLAUSIBLE, resemblance, shared_vocabulary
-from extraction_pipeline.selectors.text import LINE, tokens
+from extraction_pipeline.selectors.shapes import (
+    PLAUSIBLE,
+    resemblance,
+    same_profile,
+    shared_vocabulary,
+)
+from extraction_pipeline.selectors.text import LINE, plain, tokens
 
 # The items of one list have a common ancestor at most this many levels up.
 LEVELS = 5
 LONGEST_ITEM = 400
+FEW = 4  # a longer list is near the heading by chance, not as its byline
 MOST_ITEMS = 500
 ITEMS_COMPARED = 60
 # Two items are one, reworded, when they share this much of their words; and so for two lists.
 SAME_ITEM, SAME_LIST = 0.45, 0.55
+LIKE_AN_ITEM = 0.6
 # How many texts may stand between a heading and the list that it announces.
 HEADING_REACH = 8
 _SEPARATOR = re.compile(r"\s*[,;&]\s*|\s+(?:and|und|et|y|e|en)\s+")
@@ -39,13 +45,21 @@ def search_list(search: Search) -> Finding:
     candidates = sorted(_Lists(search).candidates(), key=lambda each: -each.score)
     if not candidates:
         return Finding()
-    best, key = candidates[0], search.target.key
-    ours = [key(item) for item in best.value]
+    best = candidates[0]
     rival = next((each for each in candidates if not _is_related(best, each)), None)
-    is_close = rival and best.score - rival.score < clues.MARGIN
-    if best.is_trusted and not (rival and is_close and not overlap(ours, [*map(key, rival.value)])):
-        return Finding(best.value, best.kinds)
+    if best.is_trusted and not clues.is_contested(best, rival, search.target):
+        return Finding(_without_remarks(best.value, search), best.kinds)
     return Finding(is_suspicious=best.score >= clues.MARKUP)
+
+
+def _without_remarks(items: list[Any], search: Search) -> list[Any]:
+    """Metadata that had the items exactly before says where they end now."""
+    for witness in filter(clues.is_proven_metadata, search.witnesses):
+        if search.target.is_text and len(witness.value) == len(items):
+            pairs = zip(items, witness.value, strict=True)
+            if all(ours == theirs or ours.startswith(f"{theirs} (") for ours, theirs in pairs):
+                return list(witness.value)
+    return items
 
 
 def _is_related(one: Candidate[list[Any]], other: Candidate[list[Any]]) -> bool:
@@ -57,11 +71,15 @@ def _is_related(one: Candidate[list[Any]], other: Candidate[list[Any]]) -> bool:
 class _Lists:
     def __init__(self, search: Search) -> None:
         self.search, self.target, self.outline = search, search.target, search.outline
+        self._has_separators = any(_SEPARATOR.search(str(each)) for each in search.samples)
         self._values: dict[int, list[Any]] = {}
         self._matches: dict[tuple[int, Any], tuple[int, float]] = {}
+        self._witnesses = [
+            each._replace(value=self._itemized(each.value)) for each in search.witnesses
+        ]
         self._words = [
             [frozenset(tokens(str(item))) for item in witness.value[:ITEMS_COMPARED]]
-            for witness in search.witnesses
+            for witness in self._witnesses
         ]
         self._headings = [
             number
@@ -80,7 +98,7 @@ class _Lists:
             values = once([value for element in group for value in self._read(element)])
             if 0 < len(values) <= MOST_ITEMS and (found := self._weigh(values, group)):
                 yield found
-        for witness in self.search.witnesses:
+        for witness in self._witnesses:
             if found := self._as_witnessed(witness):
                 yield found
 
@@ -130,12 +148,17 @@ class _Lists:
             return [text]
         if sum(child.tag == "br" for child in element.children) > 1:
             return text.split(LINE)
-        text = after_label(text, self.target)
-        if any(_SEPARATOR.search(str(sample)) for sample in self.search.samples):
-            return [text]
-        parts = _SEPARATOR.split(text)
-        is_list = len(parts) > 1 and all(self._likeness([part]) > 0.7 for part in parts)
-        return parts if is_list else [text]
+        return self._itemized([after_label(text, self.target)])
+
+    def _itemized(self, items: list[Any]) -> list[Any]:
+        """One text such as "A, B and C" is three items, if each is more like an item than it is."""
+        if not self.target.is_text or len(items) > 1 or self._has_separators:
+            return items
+        parts = _SEPARATOR.split(plain(items[0]))
+        if len(parts) == 1 or not all(parts):
+            return items
+        worst = min(self._likeness([part]) for part in parts)
+        return parts if worst > max(LIKE_AN_ITEM, self._likeness([plain(items[0])])) else items
 
     def _likeness(self, values: list[Any]) -> float:
         some = values[:ITEMS_COMPARED]
@@ -161,24 +184,28 @@ class _Lists:
 
     def _weigh(self, values: list[Any], group: Group) -> Candidate[list[Any]] | None:
         candidate, first = Candidate(values), group[0]
-        for number, witness in enumerate(self.search.witnesses):
+        for number, witness in enumerate(self._witnesses):
             if (similarity := self._similarity(number, values)) >= SAME_LIST:
                 candidate.add(witness.kind, witness.weight * similarity)
+                if similarity == 1 and clues.corroborates(witness):
+                    candidate.add("place", clues.CIRCUMSTANCE)
         is_witnessed = bool(candidate.clues)
         candidate.add("markup", clues.MARKUP * self._naming(group))
         candidate.add("label", clues.LABEL * self._announced(first, len(values)))
         if not candidate.clues or any(names_field(str(v), self.target) == 1 for v in values[:1]):
             return None
         likeness = self._likeness(values)
+        if self.target.is_text and min(len(values), len(self.search.samples)) > 2:
+            likeness *= same_profile(values[:ITEMS_COMPARED], self.search.samples)
         if likeness < PLAUSIBLE * (1 if is_witnessed else 1.5):
             return None
-        if self.search.golden.by_heading and is_by_heading(first, self.outline):
+        if len(values) <= FEW and is_by_heading(first, self.outline):
             candidate.add("place", clues.CIRCUMSTANCE)
         if len(values) > 2 and shared_vocabulary([*map(str, values)], self.search.samples) >= 0.5:
             candidate.add("wording", clues.CIRCUMSTANCE)
         unusual_size = abs(math.log(len(values) / max(self.search.golden.size, 1)))
         candidate.adjustment = (
-            2 * (likeness - 0.75)
+            (1 if is_witnessed else 2.5) * (likeness - 0.75)
             - 0.3 * unusual_size
             + 0.2 * (first.tag == "li")
             - clues.ASIDE * first.is_aside
@@ -195,17 +222,17 @@ class _Lists:
         if after_label(first.text, self.target) != first.text:
             return 1.0
         step = self._reach.get(first.start, 0)
-        return 1.0 if step == 1 else 0.7 if step and size > 2 else 0.0
+        return 1.0 if step == 1 else 0.9 if step and size > 2 else 0.0
 
     def _as_witnessed(self, witness: Witness) -> Candidate[list[Any]] | None:
-        """A witness's own items, where the page shows them as parts of texts, or never showed them."""
+        """A witness's items, where the page shows them as parts of texts, or never showed them."""
         case = self.search.case
         items = witness.value[:ITEMS_COMPARED]
         spots = [list(islice(visible_spots(case, self.target, item), 20)) for item in items]
         if not all(spots):
             if self.search.golden.tag:
                 return None
-            agreeing = [each for each in self.search.witnesses if each.value == witness.value]
+            agreeing = [each for each in self._witnesses if each.value == witness.value]
             return Candidate(witness.value, {each.kind: each.weight for each in agreeing})
         weighed = (self._weigh(witness.value, (spot.element,)) for spot in spots[0])
         found = max(filter(None, weighed), key=lambda each: each.score, default=None)

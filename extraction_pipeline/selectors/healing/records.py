@@ -148,7 +148,7 @@ class RecordSearch:
         rival = next((each for each in candidates if not _is_nested(best.value, each.value)), None)
         if alone and rival is None:
             best.add("only", clues.MARKUP)
-        if best.is_trusted and not (rival and best.score - rival.score < clues.MARGIN):
+        if best.is_trusted and not clues.is_contested(best, rival, target):
             return best
         self.suspicious.add(target.name)
         return None
@@ -161,9 +161,9 @@ class RecordSearch:
             text, machine = raw_text(Match(element.node, None), target) or ("", False)
             ballot = parse(after_label(text, target), target, self.view.locale, machine=machine)
             is_money = target.field.type != "price" or ballot.currency or not element.children
-            if ballot.state == "value" and is_money:
-                if not unwanted_flags(Spot(element, text), target):
-                    column[element] = ballot.value
+            is_value = ballot.state == "value" and is_money
+            if is_value and not unwanted_flags(Spot(element, text), target):
+                column[element] = ballot.value
         return column
 
     def _weigh(self, target: Target, group: list[Element]) -> Candidate[Column] | None:
@@ -182,8 +182,7 @@ class RecordSearch:
         candidate.add(
             "markup", clues.MARKUP * max(naming(first, target), self._survives(first, target))
         )
-        headings = (column_heading(each) for each in first.lineage())
-        label = next(filter(None, headings), "") or label_of(Spot(first, ""), self.outline)
+        label = column_heading(first, self.outline) or label_of(Spot(first, ""), self.outline)
         candidate.add("label", clues.LABEL * names_field(label, target))
         candidate.add("shape", clues.MARKUP * (likeness >= VERY_LIKE))
         if target.is_text and shared_vocabulary(list(column.values()), samples) >= 0.6:
@@ -195,7 +194,7 @@ class RecordSearch:
         return candidate
 
     def _survives(self, element: Element, target: Target) -> bool:
-        """Whether a locator of an earlier layout, which does not depend on the record's, finds it."""
+        """Whether a locator that names the field's element still finds it."""
         return any(
             node.mem_id == element.node.mem_id
             for rule in self.library.rules(target.name)[: clues.RULES_TRIED]

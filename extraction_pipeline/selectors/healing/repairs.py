@@ -84,9 +84,9 @@ class Healer:
             if outcome.troubles
             and (url, complaint := _complaint(outcome)) not in self._searched
             and self._in_vain[complaint] < SEARCHES_PER_TROUBLE
-            and (_is_grave(outcome) or len(self.library.templates) < MOST_TEMPLATES / 2)
+            and (outcome.is_grave or len(self.library.templates) < MOST_TEMPLATES / 2)
         }
-        urls = sorted(waiting, key=lambda url: (not _is_grave(outcomes[url]), not pages.known(url)))
+        urls = sorted(waiting, key=lambda url: (not outcomes[url].is_grave, not pages.known(url)))
         return [url for url in urls if waiting[url] == waiting[urls[0]]]
 
     def _repair(self, batch: list[str], outcomes: dict[str, Outcome], pages: Pages) -> bool:
@@ -145,7 +145,7 @@ class Healer:
             base = old  # nothing that it has learned is lost by adding to it
         elif is_familiar:
             base = replace(old, number=base.number, url="")
-        if library.schema.many and base is not old and _is_grave(outcome):
+        if library.schema.many and base is not old and outcome.is_grave:
             base.records, names = (
                 base.records if outcome.reading.whole else None,
                 [*library.schema.fields],
@@ -175,10 +175,6 @@ def _is_frozen(library: Library, name: str, base: Template) -> bool:
     """A pinned selector is never replaced, though what it matches is remembered."""
     is_unmatched = name in base.rules and base.rules[name].golden is None
     return library.is_pinned(name) and not is_unmatched
-
-
-def _is_grave(outcome: Outcome) -> bool:
-    return any(trouble.level in ("lost", "gone") for trouble in outcome.troubles.values())
 
 
 def _complaint(outcome: Outcome) -> Complaint:

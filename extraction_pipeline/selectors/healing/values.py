@@ -70,7 +70,7 @@ def search_value(search: Search) -> Finding:
     best = candidates[0]
     rivals = (each for each in candidates[1:] if not _overlap(best.value, each.value, target))
     rival = next(rivals, None)
-    if best.is_trusted and not (rival and best.score - rival.score < clues.MARGIN):
+    if best.is_trusted and not clues.is_contested(best, rival, target):
         return Finding(best.value, best.kinds)
     return Finding(is_suspicious=best.score >= clues.MARKUP)
 
@@ -90,7 +90,10 @@ def _candidate(value: Any, search: Search, prices: list[Any]) -> Candidate[Any] 
         return None
     candidate = max(placed, key=lambda each: each.score)
     for witness in search.witnesses:
-        candidate.add(witness.kind, witness.weight * _agreement(witness, value, target))
+        agreement = _agreement(witness, value, target)
+        candidate.add(witness.kind, witness.weight * agreement)
+        if agreement == 1 and clues.corroborates(witness) and spots and not candidate.adjustment:
+            candidate.add("place", clues.CIRCUMSTANCE)
     if likeness < PLAUSIBLE and len(candidate.kinds) < 3 and "written" not in candidate.kinds:
         return None
     if target.is_numeric:
@@ -137,10 +140,9 @@ def _at(spot: Spot, value: Any, search: Search) -> Candidate[Any]:
     candidate = Candidate(spot.shown if target.is_text else value)
     candidate.add("label", clues.LABEL * is_labelled * (is_labelled > 0.5))
     candidate.add("markup", clues.MARKUP * markup_match(element, target))
-    if search.is_new_layout and not in_heading(element) and search.golden.by_heading:
-        candidate.add("place", clues.CIRCUMSTANCE * is_by_heading(element, outline))
-        if not candidate.clues.keys() & {"markup", "label"}:
-            candidate.adjustment += candidate.clues.pop("place", 0) / 2
+    if search.is_new_layout and search.golden.tag != "h1" and is_by_heading(element, outline):
+        # Much stands near the heading, so that counts in full only for what is named as well.
+        candidate.add("place", clues.CIRCUMSTANCE * (1 if candidate.kinds else 0.5))
     if is_part and not is_labelled:
         candidate.adjustment -= 0.7 + min(len(spot.text) - len(spot.shown), PROSE) / PROSE
     is_apart = element.is_aside or (target.is_numeric and is_teaser(element, outline))
@@ -150,11 +152,14 @@ def _at(spot: Spot, value: Any, search: Search) -> Candidate[Any]:
 
 def markup_match(element: Element, target: Target) -> float:
     """From 0 to 1: how well an element's names, or its being the main heading, suit the field."""
-    was_heading = target.golden is not None and target.golden.tag == "h1"
-    if was_heading or (name_match(target.name, frozenset({"title"})) == 1 and target.is_text):
-        # Pages call a great many things a title or a name.
-        return 1.0 if in_heading(element) else naming(element, target) * 0.6
-    return naming(element, target)
+    golden = target.golden or Golden()
+    is_title = target.is_text and name_match(target.name, frozenset({"title"})) == 1
+    if golden.tag != "h1" and not is_title:
+        return naming(element, target)
+    if in_heading(element):
+        was_beside_it = golden.tag != "h1" and golden.by_heading
+        return 0.6 if was_beside_it else 1.0
+    return 0.6 * naming(element, target)  # pages call a great many things a title or a name
 
 
 def _proposals(search: Search) -> Iterator[Any]:
@@ -190,11 +195,11 @@ def _parsed(text: str, search: Search) -> Iterator[Any]:
 def after_label(text: str, target: Target) -> str:
     """A text without the field's label at its start."""
     for mark in (":", "\n", "\0", " "):
-        label, found, rest = text.partition(mark)
+        label, _, rest = text.partition(mark)
         is_set_off = mark != " " or name_match(target.name, frozenset({"byline"})) == 1
-        if found and is_set_off and len(label) <= LONGEST_LABEL and squash(rest):
-            if names_field(plain(label), target) == 1:
-                return rest.strip(" \0\n:")
+        is_label = is_set_off and len(label) <= LONGEST_LABEL and squash(rest)
+        if is_label and names_field(plain(label), target) == 1:
+            return rest.strip(" \0\n:")
     return text
 
 

@@ -20,8 +20,9 @@ def is_improvement(before: Sheet, after: Sheet, outcome: Outcome) -> bool:
         return False
     if not outcome.recognized or outcome.template != before.template.number:
         return True
-    is_grave = any(trouble.level in ("lost", "gone") for trouble in outcome.troubles.values())
-    return after.merit[1] > before.merit[1] if is_grave else after.merit[1] >= before.merit[1]
+    return (
+        after.merit[1] > before.merit[1] if outcome.is_grave else after.merit[1] >= before.merit[1]
+    )
 
 
 def contradicted_fields(

@@ -1,21 +1,29 @@
 """What is remembered of a field, to know it again in another layout."""
 
 from collections.abc import Sequence
+from difflib import SequenceMatcher
 
 from msgspec.structs import replace
 
+from extraction_pipeline.selectors.describing import spell
 from extraction_pipeline.selectors.learning.cases import Case
 from extraction_pipeline.selectors.learning.labels import column_heading, true_label
 from extraction_pipeline.selectors.learning.marks import marks_of
+from extraction_pipeline.selectors.learning.metadata import named_metadata
 from extraction_pipeline.selectors.learning.outline import Element
 from extraction_pipeline.selectors.learning.prominence import flags_at, in_heading, is_by_heading
 from extraction_pipeline.selectors.learning.spots import Spot, priced
 from extraction_pipeline.selectors.reading import amounts
-from extraction_pipeline.selectors.reading.ballots import MATCHES_COMPARED, cast, read_match
+from extraction_pipeline.selectors.reading.ballots import (
+    MATCHES_COMPARED,
+    cast,
+    is_subheading,
+    read_match,
+)
 from extraction_pipeline.selectors.reading.locating import locate
 from extraction_pipeline.selectors.state import Golden, Rule
 from extraction_pipeline.selectors.target import Target
-from extraction_pipeline.selectors.text import squash
+from extraction_pipeline.selectors.text import plain, space_seams, squash, tokens
 
 SAMPLES_KEPT = 24
 DECOYS_KEPT = 16
@@ -32,6 +40,8 @@ def golden_of(target: Target, cases: Sequence[Case], case: Case, spot: Spot | No
         phrases=dict(before.phrases),
         size=len(case.value) if many else 1,
     )
+    golden.subheadings = many and target.is_text and _has_subheadings(case)
+    golden.misleading = _misleading_metadata(case, target)
     if spot is None:
         return golden
     element = spot.element
@@ -39,8 +49,9 @@ def golden_of(target: Target, cases: Sequence[Case], case: Case, spot: Spot | No
         golden.phrases[squash(spot.shown)] = case.value
     golden.snippet = " ".join((element.wrappers()[-1].node.html or "").split())[:LONGEST_SNIPPET]
     golden.words = _own_words(element)
-    headings = (column_heading(each) for each in element.lineage() if not case.is_page)
-    golden.label = next(filter(None, headings), "") or true_label(spot, case, target)
+    heading = "" if case.is_page else column_heading(element, case.outline)
+    golden.label = heading or true_label(spot, case, target)
+    golden.spaced = target.is_text and _is_spaced(spot, case)
     golden.tag = "h1" if in_heading(element) else element.tag
     golden.by_heading = case.is_page and is_by_heading(element, case.outline)
     golden.flags = sorted(flags_at(spot, target))
@@ -72,3 +83,31 @@ def with_decoys(rule: Rule, cases: Sequence[Case], target: Target) -> Rule:
             others = (each for each in priced(case, target) if each.value != case.value)
             matched.update(amounts.looks_of(each.node, each.text) for each in others if each.node)
     return replace(rule, golden=replace(rule.golden, decoys=sorted(matched - right)[:DECOYS_KEPT]))
+
+
+def _is_spaced(spot: Spot, case: Case) -> bool:
+    """Whether the trusted value has spaces where only a style sheet sets its parts apart."""
+    items = case.value if isinstance(case.value, list) else [case.value]
+    text = spot.text[slice(*spot.span)] if spot.span else spot.text
+    words = [tokens(item) for item in items]
+    return tokens(plain(text)) not in words and tokens(plain(space_seams(text))) in words
+
+
+def _has_subheadings(case: Case) -> bool:
+    places = ((item, each) for item in case.value[:60] for each in case.enclosing(squash(item))[:1])
+    return any(is_subheading(item, each.wrappers()[-1].node) for item, each in places)
+
+
+def _misleading_metadata(case: Case, target: Target) -> list[str]:
+    """The metadata that bears the field's name, and says something else."""
+    wanted = squash("".join(map(str, case.value)) if target.field.many else str(case.value))
+    said = named_metadata(case.scope.view, target) if case.is_page else {}
+    return [
+        spell(locator)
+        for locator, values in said.items()
+        if SequenceMatcher(
+            None, wanted[:300], squash("".join(map(str, values)))[:300], False
+        ).ratio()
+        < 0.8
+        and not (target.is_text and wanted in squash("".join(values)))
+    ]

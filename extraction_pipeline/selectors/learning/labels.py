@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from extraction_pipeline.selectors.cuts import LONGEST_LABEL, cuts_around
 from extraction_pipeline.selectors.learning.cases import Case
 from extraction_pipeline.selectors.learning.marks import WEIGHTS, counted_step, quoted, tag_of
-from extraction_pipeline.selectors.learning.outline import Element, Run
+from extraction_pipeline.selectors.learning.outline import Element, Outline, Run
 from extraction_pipeline.selectors.learning.prominence import label_of, names_field
 from extraction_pipeline.selectors.learning.spots import Spot
-from extraction_pipeline.selectors.reading.locating import ITSELF, heading_cells
+from extraction_pipeline.selectors.reading.locating import ITSELF
 from extraction_pipeline.selectors.state import Locator
 from extraction_pipeline.selectors.target import Target
-from extraction_pipeline.selectors.text import plain, squash
+from extraction_pipeline.selectors.text import squash
 
 # A label and its value are parts of one element that has no more text than this.
 LONGEST_ENTRY = 600
@@ -103,27 +103,21 @@ def _within_text(run: Run, label: str, entry: Element, spot: Spot) -> Iterator[L
         )
 
 
-def column_heading(cell: Element) -> str:
-    """The heading above a table cell, if the table has a row of headings."""
-    row = cell.parent
-    if row is None or row.tag != "tr":
+def column_heading(element: Element, outline: Outline) -> str:
+    """The heading above the table cell that an element is in, if there is one."""
+    cell = next((each for each in element.lineage() if each.tag in ("td", "th")), None)
+    if cell is None or cell.parent is None:
         return ""
-    cells = heading_cells(row.node)
-    if len(cells) != len(row.children):
-        return ""
-    has_digits = any(character.isdigit() for each in cells for character in each.text())
-    is_head = all(each.tag == "th" for each in cells) or (
-        not has_digits and any(map(str.isdigit, row.text))
-    )
-    heading = plain(cells[row.children.index(cell)].text())
-    return heading if is_head and len(heading) <= 2 * LONGEST_LABEL and squash(heading) else ""
+    headings, cells = outline.view.tables.headings_over(cell.parent.node), cell.parent.children
+    heading = headings[cells.index(cell)] if len(headings) == len(cells) else ""
+    return heading if len(heading) <= 2 * LONGEST_LABEL and squash(heading) else ""
 
 
 def _by_column(spot: Spot, case: Case) -> Iterator[Locator]:
     if case.is_page or not case.roots[0].holds(spot.element):
         return
     steps = branch(case.roots[0], spot.element)
-    if steps and (heading := column_heading(steps[0])):
+    if steps and case.roots[0].tag == "tr" and (heading := column_heading(steps[0], case.outline)):
         is_all = steps[0].size == spot.element.size and not spot.span
         inner = "" if is_all else "".join(f" > {counted_step(each)}" for each in steps[1:])
         for cut in cuts_around(spot.text, *spot.span)[:2] if spot.span else [None]:

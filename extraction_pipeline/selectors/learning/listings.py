@@ -172,7 +172,7 @@ def _markup(element: Element, outline: Outline) -> set[tuple[int, str]]:
     return {
         (each.depth - element.depth, name)
         for each in outline.inside(element)[:ELEMENTS_COMPARED]
-        for name in (each.tag, *each.classes[: each is not element])
+        for name in (each.tag, *each.classes[: each is not element or not element.children])
     }
 
 

@@ -86,8 +86,8 @@ def _offer(spots: list[Spot], case: Case, target: Target) -> Offer:
     locators = list(plain_locators)
     if any(spot.span and LINE in spot.text for spot in spots):
         locators += [replace(locator, split=LINE) for locator in plain_locators]
-    if first.span and sum(bool(spot.span) for spot in spots) > len(spots) / 2:
-        cuts = cuts_around(first.text, *first.span)[:2]
+    if (part := next((spot for spot in spots if spot.span), None)) and part.span:
+        cuts = cuts_around(part.text, *part.span)[:2]
         locators += [replace(locator, cut=cut) for cut in cuts for locator in plain_locators]
     if len(items) == 1:
         locators += _within_one_text(spots, case, target)
@@ -188,7 +188,7 @@ def _section_locators(items: list[Element], case: Case, target: Target) -> Itera
                     up=len(to_label) - 1,
                     then=then + _exclusions(items),
                     stop=stop,
-                    weight=WEIGHTS["label"] * (0.8 if named else 0.3) - 0.1 * bool(stop),
+                    weight=WEIGHTS["label"] * (0.8 if named else 0.4) - 0.1 * bool(stop),
                 )
         earlier = [each for each in case.outline.runs if each.start < run.start]
         run = earlier[-1] if earlier else None

@@ -82,7 +82,10 @@ def marks_of(element: Element) -> list[Mark]:
     for name in lasting_classes(element):
         module = _MODULE.fullmatch(name)
         css = f"[class*={quoted(module[1])}]" if module else f".{name}"
-        marks.append(Mark("class", tag_of(element) + css, meaning_of(name)))
+        # A name that means something outlasts a change of tag.
+        marks.append(
+            Mark("class", css if meaning_of(name) else tag_of(element) + css, meaning_of(name))
+        )
     return marks
 
 

@@ -1,5 +1,6 @@
 """Locators into what a reader does not see: embedded JSON, meta tags and the page's address."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -10,17 +11,26 @@ from extraction_pipeline.selectors.learning.cases import Case
 from extraction_pipeline.selectors.learning.marks import WEIGHTS, quoted
 from extraction_pipeline.selectors.learning.spots import spans_in
 from extraction_pipeline.selectors.reading import json_paths
+from extraction_pipeline.selectors.reading.ballots import parse
 from extraction_pipeline.selectors.reading.locating import json_text
 from extraction_pipeline.selectors.reading.view import DataRow, View
 from extraction_pipeline.selectors.state import Locator
 from extraction_pipeline.selectors.target import Target
-from extraction_pipeline.selectors.vocabulary import words_of
+from extraction_pipeline.selectors.vocabulary import meanings_of, name_match, words_of
 
 MOST_PLACES = 12
 # A short value that equals an unrelated one by chance is common; a long one is not.
 SHORTEST_UNNAMED = 8
 PARTIAL, DEEPER = 0.6, 0.9
 _LIST_SEPARATORS = (", ", ",", "; ", " and ", " & ")
+
+# Their names are of the site or its parts, not of what the page is about.
+_SIDE_TYPES = frozenset(
+    {"WebSite", "Organization", "NewsMediaOrganization", "Person", "BreadcrumbList", "ItemList"}
+    | {"ImageObject", "VideoObject", "SiteNavigationElement", "FAQPage", "Review", "Comment"}
+)
+_HOLDER_KEYS = frozenset({"name", "url", "value", "text", "contentUrl"})
+_TRANSPARENT_KEYS = frozenset({"mainEntity", "offers", "priceSpecification", "aggregateRating"})
 
 Place = tuple[Locator, str, frozenset[str]]  # with its text, and the words that name it
 
@@ -36,6 +46,33 @@ def page_metadata(view: View) -> Iterator[Place]:
     for node in view.select("head > title")[:1]:
         locator = Locator("meta", css="head > title", weight=WEIGHTS["meta"] * DEEPER)
         yield locator, " ".join(node.text().split()), words_of("title")
+
+
+def named_metadata(view: View, target: Target) -> dict[Locator, list[Any]]:
+    """What JSON-LD and meta tags say under the field's name."""
+    found: dict[Locator, list[Any]] = defaultdict(list)
+    for locator, text, _ in page_metadata(view):
+        if _is_named(locator, target):
+            ballot = parse(text, target, view.locale, machine=True)
+            if ballot.state == "value":
+                found[locator].append(ballot.value)
+    return found
+
+
+def _is_named(locator: Locator, target: Target) -> bool:
+    if locator.path:
+        keys = [key for key in locator.path[2:] if key not in _TRANSPARENT_KEYS]
+        keys = keys[:-1] if len(keys) == 2 and keys[1] in _HOLDER_KEYS else keys
+        is_own = len(keys) == 1 and locator.path[1] not in _SIDE_TYPES
+        words = words_of(keys[0]) if is_own else frozenset()
+        # A key may repeat its item's type, as in a Recipe's recipeIngredient.
+        words = words - words_of(locator.path[1]) or words
+    else:
+        name = locator.css.partition("=")[2] or "title"
+        words = words_of(name.replace(".", ":").rpartition(":")[2])
+    synonyms = frozenset().union(*meanings_of(target.name))
+    is_about_it = name_match(target.name, words) >= 0.5 and words <= synonyms
+    return bool(words) and is_about_it
 
 
 def metadata_locators(case: Case, target: Target, *, is_shown: bool) -> list[Locator]:

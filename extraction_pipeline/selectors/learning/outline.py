@@ -169,8 +169,12 @@ class Outline:
     def _mark_regions(self) -> None:
         for element in self.elements:
             if (parent := element.parent) and element.depth > 1:
-                element.is_hidden = parent.is_hidden or hides(element.node)
+                element.is_hidden = parent.is_hidden or self._is_concealed(element)
                 element.is_aside = parent.is_aside or self._is_side_matter(element)
+
+    def _is_concealed(self, element: Element) -> bool:
+        """A page may hide all of its content until a script has moved it into place."""
+        return hides(element.node) and not (self.heading and element.holds(self.heading))
 
     def _is_side_matter(self, element: Element) -> bool:
         if self.heading and element.holds(self.heading):

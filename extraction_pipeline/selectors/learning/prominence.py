@@ -13,6 +13,8 @@ from extraction_pipeline.selectors.vocabulary import BYLINE_WORDS, name_match, w
 
 # How much of a name carries over from each further ancestor.
 INHERITED = (1.0, 0.8, 0.6, 0.5)
+# A label and its value have a common ancestor at most this many levels above the value.
+LABEL_REACH = 3
 # A text that is this much longer than the value is prose that mentions it.
 PROSE = 120
 # Within this many letters, two things are read together.
@@ -78,7 +80,10 @@ def label_of(spot: Spot, outline: Outline) -> str:
     if spot.span and squash(prefix := spot.text[: spot.span[0]]):
         return plain(label_before(prefix))
     run = outline.run_before(spot.element)
-    return run.text if run and len(run.text) <= LONGEST_LABEL else ""
+    if run is None or len(run.text) > LONGEST_LABEL:
+        return ""
+    entry = spot.element.shared_ancestor(run.owner)
+    return run.text if spot.element.wrappers()[-1].depth - entry.depth <= LABEL_REACH else ""
 
 
 def names_field(label: str, target: Target) -> float:

@@ -25,7 +25,7 @@ CASES_STUDIED, CASES_TESTED = 3, 30
 LEAST_ACCURACY = 0.3
 WRONG = -0.5
 # A list that shares less than this with the trusted one is another list.
-LEAST_OVERLAP = 0.6
+LEAST_OVERLAP = 0.75
 # Locators that are this much less accurate than the best are left out.
 TOLERANCE = 0.02
 MOST_LOCATORS, MOST_ECHOES, MOST_VARIANTS = 5, 3, 3
@@ -82,7 +82,7 @@ def _learn_variant(target: Target, cases: Sequence[Case], given: Locator | None)
 def _offers(case: Case, target: Target, given: Locator | None) -> list[Offer]:
     element = case.outline.of(case.node)
     if given and target.field.pinned:
-        return [Offer(element and Spot(element, element.text), 0, [given])]
+        return [Offer(Spot(element, element.text) if element else None, 0, [given])]
     offers = list_offers(case, target) if target.field.many else scalar_offers(case, target)
     unseen = metadata_locators(case, target, is_shown=bool(offers) or element is not None)
     offers += [Offer(None, _UNSEEN_PROMINENCE + loc.weight, [loc]) for loc in unseen]

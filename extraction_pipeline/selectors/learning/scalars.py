@@ -13,6 +13,8 @@ from extraction_pipeline.selectors.learning.prominence import prominence
 from extraction_pipeline.selectors.learning.spots import Spot, find_spots
 from extraction_pipeline.selectors.state import Locator
 from extraction_pipeline.selectors.target import Target
+from extraction_pipeline.selectors.text import own_text, plain
+from extraction_pipeline.selectors.written import OWN_TEXT
 
 SPOTS_TRIED = 4
 CUTS_TRIED = 3
@@ -40,8 +42,13 @@ def scalar_offers(case: Case, target: Target) -> list[Offer]:
 def spot_locators(spot: Spot, case: Case, target: Target) -> Iterator[Locator]:
     yield from label_locators(spot, case, target)
     cuts = cuts_around(spot.text, *spot.span)[:CUTS_TRIED] if spot.span else []
+    is_own_text = (
+        spot.span and not spot.attribute and plain(own_text(spot.element.node)) == spot.shown
+    )
     for locator in element_locators(spot.element, case, target):
         locator = replace(locator, attribute=spot.attribute)
+        if is_own_text:
+            yield replace(locator, attribute=OWN_TEXT)
         if not spot.span or target.is_numeric:
             # Beside an old price that is struck out, an amount needs no cut.
             yield locator

@@ -161,9 +161,9 @@ def _phrase_spots(case: Case, target: Target, value: bool) -> Iterator[Spot]:
     for element in [] if cited else case.elements:
         is_innermost = all(child.size < element.size for child in element.children)
         # A lone 1 or 0 is a count far more often than an answer.
-        if is_innermost and 1 < element.size <= LONGEST_PHRASE:
-            if parse(element.text, target, locale).value is value:
-                yield Spot(element, element.text)
+        is_phrase = is_innermost and 1 < element.size <= LONGEST_PHRASE
+        if is_phrase and parse(element.text, target, locale).value is value:
+            yield Spot(element, element.text)
 
 
 def priced(case: Case, target: Target) -> Iterator[Ballot]:

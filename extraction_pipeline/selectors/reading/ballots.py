@@ -12,7 +12,14 @@ from extraction_pipeline.selectors.reading.view import Scope
 from extraction_pipeline.selectors.reading.xpaths import Match
 from extraction_pipeline.selectors.state import UNSEEN_KINDS, Locator
 from extraction_pipeline.selectors.target import Target
-from extraction_pipeline.selectors.text import LINE, marked_text, plain, squash
+from extraction_pipeline.selectors.text import (
+    LINE,
+    marked_text,
+    own_text,
+    plain,
+    space_seams,
+    squash,
+)
 from extraction_pipeline.selectors.written import OWN_TEXT
 from extraction_pipeline.values import InvalidValue, Locale, check_constraints, parse_value
 
@@ -57,6 +64,9 @@ def read_match(match: Match, locator: Locator, target: Target, locale: Locale) -
     if raw is None:
         return None
     whole, machine = raw
+    if not whole and locator.kind == "written" and match.attribute == OWN_TEXT:
+        # The site has wrapped the text in a further element.
+        whole, machine = raw_text(match._replace(attribute=""), target) or raw
     text = apply_cut(locator.cut, whole) if locator.cut and whole else whole
     if text is None:
         return None
@@ -77,7 +87,7 @@ def raw_text(match: Match, target: Target) -> tuple[str, bool] | None:
     if text is not None:
         return " ".join(text.split()), attribute in _MACHINE_ATTRIBUTES
     if attribute == OWN_TEXT:
-        return marked_text(node, lambda inner: inner.tag != "br") or _text(node, target), False
+        return own_text(node), False
     if attribute := attribute or _implied_attribute(node, target):
         attributes = node.attributes
         if attribute not in attributes:
@@ -111,6 +121,8 @@ def _address(node: LexborNode) -> str | None:
 
 
 def parse(text: str, target: Target, locale: Locale, *, machine: bool = False) -> Ballot:
+    if target.golden and target.golden.spaced:
+        text = space_seams(text)
     shown = plain(amounts.join_cents(text) if target.field.type == "price" else text)
     if not shown:
         return Ballot("blank")
@@ -163,7 +175,16 @@ def _list_ballot(
         machine = machine or locator.kind in UNSEEN_KINDS
         pieces = text.split(separator) if separator else [text]
         items += [parse(piece, target, locale, machine=machine) for piece in pieces]
+        items[-1].node = None if separator else match.node
     valid = [item for item in items if item.state == "value"]
+    if (
+        target.is_text
+        and locator.kind != "written"
+        and target.golden
+        and not target.golden.subheadings
+    ):
+        kept = [item for item in valid if not is_subheading(item.text, item.node)]
+        valid = kept if 2 * len(kept) > len(valid) else valid
     if not valid:
         return next((item for item in items if item.state == "invalid"), Ballot("blank"))
     values = [item.value for item in valid]
@@ -171,6 +192,14 @@ def _list_ballot(
         values = once(values)
     text = " | ".join(item.text for item in valid[:20])
     return Ballot("value", values, valid[0].currency, text, matches[0].node)
+
+
+def is_subheading(text: str, node: LexborNode | None) -> bool:
+    """Whether an item of a list only announces the next ones."""
+    if text.endswith(":") or (text.isupper() and text.replace(" ", "").isalpha() and len(text) > 4):
+        return True
+    bold = None if node is None else node.css_first("strong, b, h2, h3, h4, h5, h6")
+    return bold is not None and squash(bold.text()) == squash(text)
 
 
 def once(values: list[Any]) -> list[Any]:

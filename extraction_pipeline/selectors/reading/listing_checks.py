@@ -63,7 +63,13 @@ def overlooked(sheet: Sheet, schema: Schema, known: Sequence[Values]) -> bool:
     parent = sheet.scopes[0].nodes[0].parent
     if not missing or parent is None:
         return False
-    records = {node.mem_id for scope in sheet.scopes for node in scope.nodes}
+    required = [name for name in sheet.template.rules if schema.fields[name].required] or names[:1]
+    records = {
+        node.mem_id
+        for scope, row in zip(sheet.scopes, sheet.rows, strict=True)
+        if all(name not in row or row[name].state == "value" for name in required)
+        for node in scope.nodes
+    }
     is_wrapped = parent.parent is not None and parent.tag not in ("body", "main")
     around = parent.parent if is_wrapped and parent.parent is not None else parent
     rest = marked_text(around, lambda node: node.mem_id in records or node.tag in ("aside", "nav"))

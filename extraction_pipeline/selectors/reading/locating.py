@@ -72,22 +72,8 @@ def _ends_section(label: LexborNode, sibling: LexborNode, stop: str) -> bool:
 
 
 def _cells(locator: Locator, scope: Scope) -> list[LexborNode]:
-    headings = column_headings(scope.nodes[0]) if scope.nodes else []
+    headings = [squash(each) for each in scope.view.tables.headings_over(scope.nodes[0])]
     wanted = squash(locator.column)
     if headings.count(wanted) != 1:
         return []
     return scope.select(f":scope > :nth-child({headings.index(wanted) + 1}){locator.css}")
-
-
-def heading_cells(row: LexborNode) -> list[LexborNode]:
-    """The cells of the first row of the table that a row is in."""
-    body = row.parent
-    table = None if body is None else body.parent
-    first = table.css_first("tr") if row.tag == "tr" and table is not None else None
-    if first is None or first.mem_id == row.mem_id:
-        return []
-    return [cell for cell in first.iter() if cell.is_element_node]
-
-
-def column_headings(row: LexborNode) -> list[str]:
-    return [squash(cell.text()) for cell in heading_cells(row)]

@@ -11,6 +11,7 @@ from selectolax.lexbor import LexborHTMLParser, LexborNode
 from extraction_pipeline.documents import Document
 from extraction_pipeline.selectors.reading import xpaths
 from extraction_pipeline.selectors.reading.json_paths import follow, follow_in_page
+from extraction_pipeline.selectors.reading.tables import Tables
 
 
 class Scope(Protocol):
@@ -52,6 +53,10 @@ class View:
 
     def data(self, path: tuple[str, ...]) -> list[Any]:
         return follow_in_page(self.document.structured, path)
+
+    @cached_property
+    def tables(self) -> Tables:
+        return Tables(self.tree)
 
     @cached_property
     def _lxml_root(self) -> Any:

@@ -23,6 +23,8 @@ AMBIGUOUS = 0.3
 # What a repetition of the value elsewhere on the page adds, beside the value's own locators.
 ECHO = 0.5
 
+BLANK = "its element is empty"
+
 Vote = tuple[Locator, Ballot]
 
 
@@ -94,6 +96,8 @@ def _support(votes: list[Vote]) -> float:
 def _is_dispute(winners: list[Vote], rivals: list[Vote], target: Target) -> bool:
     if _support(winners) >= MARGIN * _support(rivals):
         return False
+    if any(is_firm(loc) for loc, _ in winners) and not any(is_firm(loc) for loc, _ in rivals):
+        return False
     ours, theirs = winners[0][1].value, rivals[0][1].value
     if isinstance(ours, list) and isinstance(theirs, list):
         return set(ours).isdisjoint(theirs)
@@ -113,7 +117,7 @@ def _without_value(echoes: list[Vote]) -> Verdict:
 def _unusable(ballot: Ballot, scope: Scope, target: Target) -> Verdict:
     is_sold_out = target.is_numeric and read_stock(ballot.text, scope.view.locale) is False
     if ballot.state == "blank" or is_sold_out:
-        return Verdict("absent", note="its element is empty", share=1.0)
+        return Verdict("absent", note=BLANK, share=1.0)
     if ballot.state == "invalid":
         return Verdict("invalid", text=ballot.text, note=ballot.reason)
     return Verdict("doubt", note=f"{ballot.text!r} {ballot.reason}")
@@ -152,9 +156,9 @@ def _objection(
     ballot = winners[0][1]
     if rule.golden is None or any(locator.echo for locator, _ in winners):
         return None
-    if target.is_numeric and all(vote[1].ambiguous for vote in winners):
-        if any(map(_is_shaken, winners)):
-            return Verdict("doubt", note="its locators now match several amounts")
+    is_ambiguous = all(vote[1].ambiguous for vote in winners) and any(map(_is_shaken, winners))
+    if target.is_numeric and is_ambiguous:
+        return Verdict("doubt", note="its locators now match several amounts")
     if target.key(known) == target.key(ballot.value):
         return None
     firm = list(filter(is_firm, _peers(rule, winners)))
