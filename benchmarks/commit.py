@@ -5,6 +5,7 @@ python benchmarks/commit.py [large] [long] [many] [--records N]
 
 import argparse
 import gc
+import os
 import statistics
 import subprocess
 import sys
@@ -41,7 +42,7 @@ READ = """
 import sys
 from extraction_pipeline.history import Warehouse
 from extraction_pipeline.settings import Settings
-assert list(getattr(Warehouse(Settings.from_env(sys.argv[1])), sys.argv[2])("source-7"))
+assert list(getattr(Warehouse(Settings.from_env(sys.argv[1])), sys.argv[2])(sys.argv[3]))
 """
 
 
@@ -58,7 +59,7 @@ def make_record(number: int) -> Record:
         "brand": f"Brand {number % 500}",
         "price": f"{number % 900 + 5}.90",
         "stock": number % 77,
-        "rating": number % 50 / 10,
+        "rating": number % 50 / 10 if number % 3 else None,
         "in_stock": number % 9 > 0,
         "released": f"2025-{number % 12 + 1:02}-{number % 28 + 1:02}",
         "image": f"https://shop.example/i/{code}.jpg",
@@ -87,9 +88,14 @@ def snapshot(source: str, visit: int, records: list[Record]) -> Snapshot:
 
 def timed(work: Callable[[], object]) -> tuple[float, float]:
     """Seconds of CPU, and seconds on the clock."""
-    cpu, wall = time.process_time(), time.perf_counter()
+    cpu, wall = cpu_time(), time.perf_counter()
     work()
-    return time.process_time() - cpu, time.perf_counter() - wall
+    return cpu_time() - cpu, time.perf_counter() - wall
+
+
+def cpu_time() -> float:
+    children = os.times()
+    return time.process_time() + children.children_user + children.children_system
 
 
 def report(label: str, timings: list[tuple[float, float]]) -> float:
@@ -133,6 +139,7 @@ def large(folder: Path, count: int) -> None:
     print("Warehouse after each visit, MB:", *(f"{size / 1e6:.1f}" for size in sizes))
     small = make_records(20)
     report("A small source beside it", [visit_once(warehouse, "small", n, small) for n in range(9)])
+    read_in_new_process(folder, "small")
 
 
 def visit_once(
@@ -166,10 +173,14 @@ def many(folder: Path) -> None:
         timings = [visit_once(warehouse, name, visit, each) for name, each in sources.items()]
         report(f"One of 200 sources of 20 records, {label} visit", timings)
     report("Publishing them", [timed(warehouse.publish)])
+    read_in_new_process(folder, "source-7")
+
+
+def read_in_new_process(folder: Path, source: str) -> None:
     for method in ("records", "changes"):
-        command = [sys.executable, "-c", READ, str(folder), method]
-        runs = [timed(partial(subprocess.run, command, check=True))[1] for _ in range(5)]
-        print(f"{method} of one, in a new process: {statistics.median(runs):.2f} s on the clock")
+        command = [sys.executable, "-c", READ, str(folder), method, source]
+        runs = [timed(partial(subprocess.run, command, check=True)) for _ in range(5)]
+        report(f"Its {method} in a new process, imports included", runs)
 
 
 def main() -> None:

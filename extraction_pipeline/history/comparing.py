@@ -6,9 +6,9 @@ from extraction_pipeline.records import Values
 
 
 def same(old: Any, new: Any) -> bool:
-    if old in (None, []) and new in (None, []):
-        return True
-    return bool(old == new) and isinstance(old, bool) == isinstance(new, bool)
+    if old == new:  # as True and 1 are to Python
+        return type(old) is type(new) or bool not in (type(old), type(new))
+    return old in (None, []) and new in (None, [])
 
 
 def carried(old: Any, new: Any) -> Any:
@@ -23,4 +23,6 @@ def carried(old: Any, new: Any) -> Any:
 
 
 def without_nulls(values: Values) -> Values:
+    if None not in values.values():
+        return values
     return {name: value for name, value in values.items() if value is not None}

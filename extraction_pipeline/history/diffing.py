@@ -83,7 +83,7 @@ class _Step:
             if stored is None:
                 fresh.append(record)
                 continue
-            if stored != to_json(record.values) or key in pending:
+            if stored != to_json(without_nulls(record.values)) or key in pending:
                 self._update(record, _decode_values(stored))
             if pages[key] != record.url:
                 self.state.put("page", key, record.url)
@@ -171,10 +171,10 @@ class _Step:
                 self._set_pending(key, pending)
 
     def _add(self, record: Record, cause: Cause) -> None:
-        self._store(record.key, record.values)
+        whole = self._whole(record.values)
+        self.state.put("record", record.key, to_json(without_nulls(whole)))
         self.state.put("page", record.key, record.url)
-        new = to_json(self._whole(record.values))
-        self.changes.append(Change(record.key, "added", None, None, new, cause))
+        self.changes.append(Change(record.key, "added", None, None, to_json(whole), cause))
 
     def _remove(self, key: str, cause: Cause) -> None:
         old = to_json(self._whole(_decode_values(self.records[key])))

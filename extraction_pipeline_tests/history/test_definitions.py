@@ -109,3 +109,11 @@ def test_a_narrower_record_selector_still_waits_to_remove_most_records(warehouse
     assert warehouse.commit(visit(2, "A", schema(css=".sale"))).removed == 0
     assert warehouse.commit(visit(3, "A", schema(css=".sale"))).removed == 9
     assert set(log(warehouse, columns=("cause",))) == {("definition",)}
+
+
+def test_retyping_changes_true_to_one_but_not_five_to_five(warehouse):
+    warehouse.commit(
+        visit(1, [item("A", left=True, size=5)], schema(left="boolean", size="integer"))
+    )
+    warehouse.commit(visit(2, [item("A", left=1, size=5.0)], schema(left="integer", size="number")))
+    assert causes(warehouse) == [("A", "changed", "left", "definition")]

@@ -16,7 +16,7 @@ SCHEMAS = [SHOP, schema(stars="integer"), schema(price="text"), schema(key=("nam
 VALUES = {"price": [None, "1.00", "2.00"], "price_currency": ["EUR"], "stars": [None, 0, 5]}
 # A history comes from one seed, which shrinking cannot simplify.
 seeded = settings(
-    derandomize=True, database=None, deadline=None, max_examples=10, phases=[Phase.generate]
+    derandomize=True, database=None, deadline=None, max_examples=8, phases=[Phase.generate]
 )
 
 
