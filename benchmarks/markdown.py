@@ -1,7 +1,7 @@
 """Time `to_markdown` beside Crawl4AI and html-to-markdown, on the same pages in the same run.
 
     python -m venv /tmp/peers && /tmp/peers/bin/pip install crawl4ai html-to-markdown
-    python benchmarks/markdown.py PAGES --peers /tmp/peers/bin/python
+    python -P benchmarks/markdown.py PAGES --peers /tmp/peers/bin/python
 
 PAGES is a folder of UTF-8 .html or .html.gz files. Each converter runs in a process of its own,
 offline and with links on; the rounds alternate, and the best CPU time of each converter counts.
@@ -105,9 +105,10 @@ def main() -> None:
     best = {name: min((run[name] for run in rounds), key=lambda r: r["ms"]) for name in CONVERTERS}
     print(f"{best['to_markdown']['pages']} pages")
     for name, result in best.items():
+        ratio = result["ms"] / best["to_markdown"]["ms"]
         print(
-            f"{name:25} {result['ms']:6.1f} ms a page  {result['ms'] / best['to_markdown']['ms']:4.1f}"
-            f" times ours  median {result['characters']:,.0f} characters"
+            f"{name:25} {result['ms']:6.1f} ms a page  {ratio:4.1f} times ours  "
+            f"median {result['characters']:,.0f} characters"
         )
 
 

@@ -21,33 +21,39 @@ class Block(NamedTuple):
 
 
 class Child(Struct, gc=False):
-    """A block element that gave some lines."""
+    """An element that gave some lines."""
 
     tag: str
     first_class: str
     start: int
     stop: int
-    holds_only_records: bool
 
 
-def repeated_units(children: list[Child], lines: list[Line]) -> tuple[list[Span], bool]:
-    """Those of an element's children that look like records, and whether it holds nothing else."""
+def repeated_units(children: list[Child], lines: list[Line]) -> list[Span]:
+    """Those of an element's children that look like records: alike, short, and of several lines."""
     by_tag = defaultdict(list)
     for child in children:
-        by_tag[child.tag].append(child)
-    units = []
-    for tag, siblings in by_tag.items():
-        alike = len({child.first_class for child in siblings}) == 1
-        if len(siblings) >= 3 or (len(siblings) == 2 and alike) or tag in ("li", "article"):
-            units += [
-                Span(child.start, child.stop)
-                for child in siblings
-                if child.stop - child.start > 1
-                and not child.holds_only_records
-                and characters(lines, child.start, child.stop) <= MAX_UNIT_CHARACTERS
-            ]
-    uniform = len({(child.tag, child.first_class) for child in children}) == 1
-    return units, uniform and len(children) >= 3 and len(units) == len(children)
+        if child.stop - child.start > 1:
+            by_tag[child.tag].append(child)
+    return [
+        Span(child.start, child.stop)
+        for siblings in by_tag.values()
+        for child in _records_among(siblings)
+        if characters(lines, child.start, child.stop) <= MAX_UNIT_CHARACTERS
+    ]
+
+
+def _records_among(siblings: list[Child]) -> list[Child]:
+    if siblings[0].tag in ("li", "tr"):
+        return siblings
+    if len(siblings) == 1 or (
+        len(siblings) == 2 and siblings[0].first_class != siblings[1].first_class
+    ):
+        return []
+    *others, longest = sorted(siblings, key=lambda child: child.stop - child.start)
+    # One that dwarfs the rest is the listing itself, beside an introduction or the like.
+    dwarfs = longest.stop - longest.start > 4 * (others[-1].stop - others[-1].start)
+    return others if dwarfs else siblings
 
 
 def html_blocks(lines: list[Line], units: list[Span]) -> list[Block]:
@@ -96,9 +102,9 @@ def text_blocks(text: str) -> list[Block]:
         is_rule = "|" in previous and "|" in line and _TABLE_RULE.fullmatch(line.strip())
         size += len(line)
         under_heading = bool(groups) and groups[-1][0].startswith("#")
-        starts = line.startswith(("#", "|")) or header or size > MAX_UNIT_CHARACTERS
+        starts = line.startswith(("#", "|")) or bool(header) or size > MAX_UNIT_CHARACTERS
         if not under_heading:
-            starts = starts or _ITEM.match(line) or (line.strip() and not previous.strip())
+            starts |= bool(_ITEM.match(line) or (line.strip() and not previous.strip()))
         if not groups or (starts and not is_rule):
             groups.append([])
             headers.append(header)

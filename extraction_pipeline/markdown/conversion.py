@@ -45,7 +45,9 @@ def _blocks(document: Document, style: Style) -> list[Block]:
     lines, units = Walk(document, style).run()
     blocks = html_blocks(lines, units)
     if facts := facts_block(document):
-        blocks.append(Block(f"\n{facts}" if blocks else facts))
+        if blocks:
+            blocks[-1] = blocks[-1]._replace(text=f"{blocks[-1].text}\n")
+        blocks.append(Block(facts))
     return blocks
 
 

@@ -9,7 +9,7 @@ from extraction_pipeline.documents import Document, Item
 from extraction_pipeline.markdown.inline import escape
 from extraction_pipeline.values import clean_text
 
-TITLE = "## Metadata (not shown to visitors, and may be out of date)"
+FACTS_HEADING = "## Metadata (not shown to visitors, and may be out of date)"
 MAX_CHARACTERS = 2_000
 MAX_VALUE_CHARACTERS = 200
 MAX_ITEMS = 8
@@ -43,7 +43,7 @@ def facts_block(document: Document) -> str:
             if room < 0:
                 break
             kept[line] = None
-    return "\n".join([f"{TITLE}\n", *kept]) if kept else ""
+    return "\n".join([f"{FACTS_HEADING}\n", *kept]) if kept else ""
 
 
 def _lines(document: Document) -> Iterator[str]:

@@ -31,8 +31,8 @@ class Furniture:
     def __init__(self, tree: LexborHTMLParser, main_content: bool) -> None:
         self._main_content = main_content
         self._around_content: set[int] = set()
-        for node in tree.css("h1, main, [role=main]"):
-            if node.tag != "h1" or not _is_logo(node):
+        for position, node in enumerate(tree.css("h1, main, [role=main]")):
+            if position or node.tag != "h1" or not _is_logo(node):  # a logo comes first
                 self._protect(node)
 
     def _protect(self, node: LexborNode | None) -> None:
@@ -41,7 +41,7 @@ class Furniture:
             node = node.parent
 
     def holds(self, node: LexborNode, tag: str, attributes: Attributes, in_section: bool) -> bool:
-        """Whether to drop the element. `in_section`: it stands in an article, a card or the like."""
+        """Whether to drop the element. `in_section`: it is in an article or the like."""
         role = attributes.get("role")
         classes, identifier = attributes.get("class") or "", attributes.get("id") or ""
         kind = _kind_by_name(classes) or _kind_by_name(identifier)

@@ -11,7 +11,7 @@ STRIKE_START = "\ufdd2"
 STRIKE_END = "\ufdd3"
 
 _MAY_BE_SYNTAX = re.compile("[\\\\<\\]~`\ufdd0-\ufdd3]")
-_SYNTAX = re.compile(r"\\(?=[^\w\s]|$)|<(?=[A-Za-z/!?]|$)|\](?=[(\[:]|$)|~(?=~)|[`\ufdd0-\ufdd3]")
+_SYNTAX = re.compile(r"\\(?=[^\w\s]|$)|<(?=[A-Za-z/!?])|\](?=[(\[:])|~(?=~)|[`\ufdd0-\ufdd3]")
 _LINE_SYNTAX = re.compile(r"#{1,6}(?: |$)|>|[-=*_]{3,}$|\|")
 _STRIKES_MEET = re.compile(f"{STRIKE_END}([\\s{EDGE}{SOFT_EDGE}]*+){STRIKE_START}")
 # A run of edges with no space on either side.
@@ -26,6 +26,11 @@ def escape(text: str) -> str:
 
 def _escaped(match: re.Match[str]) -> str:
     return f"\\{match[0]}" if match[0].isascii() else ""
+
+
+def completes_syntax(character: str, text: str) -> bool:
+    """Whether the text would make markup of the character that ends the node before it."""
+    return bool(_SYNTAX.match(character + text[:1]))
 
 
 def escape_line_start(text: str) -> str:

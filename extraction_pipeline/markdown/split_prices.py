@@ -5,8 +5,9 @@ import re
 from selectolax.lexbor import LexborNode
 
 from extraction_pipeline.markdown.inline import EDGE, SOFT_EDGE, STRIKE_END, STRIKE_START
+from extraction_pipeline.markdown.lines import Line
 
-CENTS_CLASS = re.compile(
+_CENTS_CLASS = re.compile(
     r"(?:(?<![a-z])(?:cents?|fraction|decimals?|penn(?:y|ies)|sup(?:er)?)|Cents?|Fraction|Decimals?)"
     r"(?![a-z])"
 )
@@ -16,7 +17,7 @@ _SIGNS = tuple("$€£¥₹")
 _MARKS = EDGE + SOFT_EDGE + STRIKE_START + STRIKE_END
 _MARK_RUNS = re.compile(f"[{_MARKS}]+")
 _GAP = f"[\\s{_MARKS}]*+"
-_WHOLE_UNITS = re.compile(f"(?<![0-9.,])([0-9]++(?:[., \xa0][0-9]{{3}})*){_GAP}([.,])?({_GAP})$")
+_WHOLE_UNITS = re.compile(f"(?<![0-9.,])([0-9]++(?:[., \xa0][0-9]{{3}})*){_GAP}([.,€])?({_GAP})$")
 _LOOK_BACK = 24  # pieces of the line
 
 
@@ -33,10 +34,12 @@ def join_cents(pieces: list[str], cents: re.Match[str], node: LexborNode) -> str
         not _MARK_RUNS.sub("", tail[whole.end(1) :] + cents[0]).partition(cents[2])[0].strip(".,")
     )
     before = _MARK_RUNS.sub("", tail[: whole.start()]).rstrip()
-    # "March 3, <b>24</b>" has a mark too, and a space after it.
-    if not (cents[1] or (whole[2] and touching) or _styled_as_cents(node, before, touching)):
-        return None
     mark = cents[1] or whole[2]
+    # "March 3, <b>24</b>" has a mark too, and "Size 12 <b>€99</b>" a sign.
+    has_point = mark in (".", ",") and (cents[1] or touching)
+    if not (has_point or _styled_as_cents(node, before, touching)):
+        return None
+    rest = cents[3] or ("€" if mark == "€" else "")
     if mark not in (".", ","):
         mark = "," if "." in whole[1] else "."
     surplus = len(tail) - whole.end(1)
@@ -45,7 +48,16 @@ def join_cents(pieces: list[str], cents: re.Match[str], node: LexborNode) -> str
     last = pieces.pop()
     units, after = last[: len(last) - surplus], last[len(last) - surplus :]
     pieces.append(f"{units}{mark}{cents[2]}{STRIKE_END * (STRIKE_END in after)}")
-    return cents[3] or ("€" if cents[1] == "€" else "")
+    return rest
+
+
+def join_cents_to_line(line: Line, cents: re.Match[str], node: LexborNode) -> bool:
+    """The same for cents in a block of their own, which only their styling can tell."""
+    pieces = [line.text]
+    rest = join_cents(pieces, cents, node) if _styled_as_cents(node, "", False) else None
+    if rest is not None:
+        line.text = f"{''.join(pieces)} {rest}".rstrip()
+    return rest is not None
 
 
 def _styled_as_cents(node: LexborNode, before: str, touching: bool) -> bool:
@@ -57,7 +69,7 @@ def _styled_as_cents(node: LexborNode, before: str, touching: bool) -> bool:
         classes = element.attrs.get("class") or ""
         if element.tag == "sup":
             return not before.endswith(("×", "x"))  # 6 × 10²³
-        if CENTS_CLASS.search(classes):
+        if _CENTS_CLASS.search(classes):
             return True
         if follows_sign and (element.tag == "small" or "price" in classes.lower()):
             return True

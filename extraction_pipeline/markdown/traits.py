@@ -10,7 +10,6 @@ from extraction_pipeline.documents import hides, strikes
 from extraction_pipeline.markdown.addresses import Attributes
 from extraction_pipeline.markdown.furniture import is_suspect
 from extraction_pipeline.markdown.inline import EDGE, SOFT_EDGE
-from extraction_pipeline.markdown.split_prices import CENTS_CLASS
 
 
 def _tags(names: str) -> frozenset[str]:
@@ -76,7 +75,7 @@ def _judge(node: LexborNode, tag: str, classes: str) -> Traits:
     if tag in _LEAVES:
         return Traits(tag, Display.LEAF)
     struck = strikes(node) or ("rice" in classes and bool(_FORMER_PRICE.search(classes)))
-    if tag not in _BLOCKS or (tag == "div" and CENTS_CLASS.search(classes)):
+    if tag not in _BLOCKS:
         return Traits(tag, Display.INLINE, "", struck, SOFT_EDGE if tag in _EMPHASIS else EDGE)
     return Traits(
         tag,

@@ -17,6 +17,8 @@ from extraction_pipeline.markdown.writer import Writer
 from extraction_pipeline.values import clean_text
 
 MAX_OPTIONS = 30
+# Judging an element reads all of it, so deeper ones are taken for content.
+MAX_FURNITURE_DEPTH = 40
 
 _BLOCK, _INLINE, _LEAF = Display.BLOCK, Display.INLINE, Display.LEAF
 
@@ -81,10 +83,13 @@ class Walk:
     def _root(self) -> LexborNode | None:
         if self._style.main_content:
             mains = self._tree.css("main, [role=main]:not(main)")
-            if len(mains) == 1 and mains[0].text(strip=True) and not is_hidden(mains[0]):
-                if mains[0].css_first("h1") or not self._tree.css_first("h1"):
-                    return mains[0]
+            if len(mains) == 1 and self._holds_the_content(mains[0]):
+                return mains[0]
         return self._tree.body
+
+    def _holds_the_content(self, main: LexborNode) -> bool:
+        has_title = main.css_first("h1") or not self._tree.css_first("h1")
+        return bool(has_title and main.text(strip=True)) and not is_hidden(main)
 
     def _enter(self, node: LexborNode) -> _Open | None:
         """None if there is nothing more to read in the element."""
@@ -99,7 +104,7 @@ class Walk:
             if traits.tag == "a" and self._style.links:
                 writer.open_link(self._target(attributes.get("href")))
             writer.struck += traits.struck
-            return _Open(node, traits, attributes)
+            return _Open(node, traits, attributes, len(writer.lines))
         if display is _LEAF:
             self._write_leaf(node, traits.tag, attributes)
         return None
@@ -113,6 +118,7 @@ class Walk:
         elif writer.pieces or traits.spaced:
             writer.end_line(traits.spaced)
         suspect = traits.suspect or "id" in attributes or "role" in attributes
+        suspect &= len(self._blocks) < MAX_FURNITURE_DEPTH
         if suspect and self._furniture.holds(node, traits.tag, attributes, self._sections > 0):
             return None
         opened = _Open(node, traits, attributes, len(writer.lines), len(self._units))
@@ -147,6 +153,8 @@ class Walk:
                 writer.pieces.append(_exact_time(opened))
             if writer.pieces:
                 writer.pieces.append(traits.edge)
+            if len(writer.lines) > opened.start + 1 and self._blocks:
+                self._note_wrapper(opened)
             return
         self._blocks.pop()
         self._sections -= traits.section
@@ -177,18 +185,19 @@ class Walk:
                 self._tables[-1].is_layout = True
 
     def _note_records(self, opened: _Open) -> None:
-        lines, children, traits = self._writer.lines, opened.children, opened.traits
-        only_records = False
-        if len(children) == 1:
-            only_records = children[0].holds_only_records
-        elif children:
-            units, only_records = repeated_units(children, lines)
-            self._units += units
-        if only_records:
-            only_records = (children[0].start, children[-1].stop) == (opened.start, len(lines))
+        lines, traits = self._writer.lines, opened.traits
+        if opened.children:
+            self._units += repeated_units(opened.children, lines)
         if self._blocks:
-            child = Child(traits.tag, traits.first_class, opened.start, len(lines), only_records)
+            child = Child(traits.tag, traits.first_class, opened.start, len(lines))
             self._blocks[-1].children.append(child)
+
+    def _note_wrapper(self, opened: _Open) -> None:
+        """A link or a custom element around blocks stands for them, as it may be a card."""
+        siblings = self._blocks[-1].children
+        while siblings and siblings[-1].start >= opened.start:
+            opened.children.append(siblings.pop())
+        self._note_records(opened)
 
     def _write_leaf(self, node: LexborNode, tag: str, attributes: Attributes) -> None:
         writer = self._writer
@@ -212,10 +221,10 @@ class Walk:
 
 def _exact_time(time: _Open) -> str:
     """What follows the text of a <time>, which may say no more than "yesterday"."""
-    exact, shown = (time.attributes.get("datetime") or "")[:40], time.node.text(strip=True)
-    if not exact or exact == shown:
-        return ""
-    return f" ({escape(exact)})" if shown else escape(exact)
+    exact = escape((time.attributes.get("datetime") or "")[:40])
+    if time.node.first_child is None:
+        return exact
+    return f" ({exact})" if exact and exact != time.node.text(deep=False, strip=True) else ""
 
 
 def _options(select: LexborNode) -> str:

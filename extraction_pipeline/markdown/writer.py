@@ -7,12 +7,13 @@ from selectolax.lexbor import LexborNode
 from extraction_pipeline.markdown.inline import (
     STRIKE_END,
     STRIKE_START,
+    completes_syntax,
     escape,
     escape_line_start,
     finish,
 )
 from extraction_pipeline.markdown.lines import Line
-from extraction_pipeline.markdown.split_prices import CENTS, join_cents
+from extraction_pipeline.markdown.split_prices import CENTS, join_cents, join_cents_to_line
 from extraction_pipeline.values import clean_text
 
 MAX_INDENTS = 8
@@ -27,6 +28,7 @@ class Writer:
         self.heading = 0  # the level of the open heading
         self.in_term = False  # the line so far is a <dt>
         self.pieces: list[str] = []  # of the line under construction
+        self._last_character = " "
         self._gap = False
         self._indents: list[str] = []  # a list's marker until its first line, then spaces
         self._link: str | None = None  # the target of the open link, until it has a label
@@ -35,11 +37,20 @@ class Writer:
 
     def text(self, text: str, node: LexborNode) -> None:
         pieces = self.pieces
-        cents = CENTS.fullmatch(text) if pieces else None
+        cents = CENTS.fullmatch(text)
+        if cents and not pieces and self.lines and join_cents_to_line(self.lines[-1], cents, node):
+            return
         if cents and (rest := join_cents(pieces, cents, node)) is not None:
             self._link_start = min(self._link_start, len(pieces))
             text = f" {rest}" if rest else ""
             text += " " * cents[0][-1].isspace()
+        if (
+            self._last_character in "<]~"
+            and pieces
+            and completes_syntax(self._last_character, text)
+        ):
+            pieces.append(" ")
+        self._last_character = text[-1:] or " "
         text = escape(text)
         if self.struck and (core := text.strip()):
             text = text.replace(core, f"{STRIKE_START}{core}{STRIKE_END}", 1)

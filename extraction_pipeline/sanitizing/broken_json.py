@@ -17,6 +17,7 @@ _TOKEN = re.compile(
     r"""(?P<text>"(?:[^"\\]|\\.)*+(?P<closed>")?|(?<=[\s\[{,:])'(?:[^'\\\n]|\\.)*+')|[\[\]{},]""",
     re.DOTALL,
 )
+_NEXT_OBJECT = re.compile(r"[\s,]*+\{\s*[\"']")
 _CLOSERS = {"{": "}", "[": "]"}
 
 
@@ -41,8 +42,13 @@ def read_json(text: str) -> Repaired:
     except (ValueError, RecursionError):
         text = _from_opening(text)
     end, closers = _complete_part(text)
+    unclosed = closers
+    if not closers and _NEXT_OBJECT.match(text, end):  # JSON Lines, or a list without brackets
+        text = f"[{text}"
+        end, closers = _complete_part(text)
+        unclosed = closers[:-1]
     value = _decode(text[:end] + closers)
-    return Repaired(value, bool(closers), text[end:].strip(" ,\n") if closers else "")
+    return Repaired(value, bool(unclosed), text[end:].strip(" ,\n") if unclosed else "")
 
 
 def _from_opening(text: str) -> str:
@@ -76,21 +82,18 @@ def _complete_part(text: str) -> tuple[int, str]:
             while open_brackets.pop() != mark:
                 pass
             if not open_brackets:
-                return _end_of_values(text, token.end()), ""
+                return token.end(), ""
         elif token["text"]:
-            is_value = open_brackets[-1] == "]" or text[end : token.start()].rstrip()[-1:] == ":"
-            if not (is_value and (token["closed"] or mark[0] == "'")):
+            before = text[max(end, token.start() - 80) : token.start()]
+            is_value = open_brackets[-1] == "]" or before.rstrip().endswith(":")
+            closed = token["closed"] or mark[0] == "'"
+            # An unescaped quote, as in 27" screen, makes a whole text look unfinished.
+            if not closed and mark.rstrip().endswith(open_brackets[0]):
+                return len(text), ""
+            if not (is_value and closed):
                 continue
         end = token.start() if mark == "," else token.end()
-    # An unescaped quote, as in 27" screen, makes a whole text look unfinished.
-    if text.rstrip().endswith(open_brackets[0]):
-        return len(text), ""
     return end, "".join(reversed(open_brackets))
-
-
-def _end_of_values(text: str, end: int) -> int:
-    """Objects that follow one another, as in JSON Lines, belong together."""
-    return text.rfind("}") + 1 if text[end:].lstrip(", \r\n").startswith("{") else end
 
 
 def _decode(text: str) -> Any:
@@ -105,9 +108,6 @@ def _decode(text: str) -> Any:
     import json_repair
 
     try:
-        if text.startswith("{") and re.search(r"\}\s*,?\s*\{", text):
-            values = json_repair.loads(f"[{text}]", skip_json_loads=True)
-            return values[0] if isinstance(values, list) and len(values) == 1 else values
         return json_repair.loads(text, skip_json_loads=True)
     except (ValueError, RecursionError) as error:
         raise InvalidJson(f"The JSON is beyond repair: {error}") from None

@@ -6,7 +6,7 @@ from decimal import Decimal
 from functools import partial
 from typing import NamedTuple
 
-from extraction_pipeline.values.currencies import SIGN_PATTERN, read_currency
+from extraction_pipeline.values.currencies import SIGN_PATTERN, read_currency, same_currency
 from extraction_pipeline.values.locales import Locale, decimal_marks
 from extraction_pipeline.values.numerals import NUMERAL_PATTERN, read_numeral
 from extraction_pipeline.values.results import InvalidValue
@@ -32,10 +32,11 @@ _SCALE = re.compile(
 _NUMERAL = re.compile(NUMERAL_PATTERN)
 _SIGN_BEFORE = re.compile(rf"({SIGN_PATTERN})\.? {{0,2}}-?$")
 _SIGN_AFTER = re.compile(rf"(?:[.,:][-–—]{{1,2}})? {{0,2}}({SIGN_PATTERN})")
+_FRACTION = re.compile(" ?[¼-¾⅐-⅞]")
 _MINUS = re.compile(r"(?<![\w%€.,)-])-")
 _CENTS_AFTER_SIGN = re.compile(r"€ ?([0-9]{2})(?![\w%]|[.,][0-9]| ?€)")
 _NEXT_NUMERAL = re.compile(r"( ?)[0-9]+([.,][0-9]{2}(?![0-9]))?")
-_CENT_SIGN = re.compile(r"¢| ?(?:p|ct|cents?)(?![\w./])")
+_CENT_SIGN = re.compile(r"(?<![0-9]{3})(?:¢|p(?![\w./]))")
 # Whole units and cents that came from separate elements: "$12 99", "12 ,99 €".
 _SPLIT_CENTS = re.compile(r"^(\D{0,5}[0-9]+(?:[., ][0-9]{3})*)(?: [.,] ?|[.,]? )([0-9]{2}\D{0,5})$")
 _RATING = re.compile(
@@ -89,36 +90,40 @@ def find_amounts(text: str, kind: str, locale: Locale) -> Iterator[Amount]:
 def _read_amount(
     text: str, numeral: re.Match[str], floor: int, kind: str, locale: Locale
 ) -> Amount:
-    start, end = numeral.span()
-    before = _SIGN_BEFORE.search(text, max(floor, start - 10), start)
-    currency = read_currency(before[1], locale) if before else None
-    negative = bool(start > floor and _MINUS.match(text, start - 1))
-    if before and currency:
-        start = before.start()
-        negative = before[0].endswith("-") or bool(start > floor and _MINUS.match(text, start - 1))
-    if negative and text[start - 1 : start] == "-":
-        start -= 1
+    """`floor` is where the amount before it ends."""
+    start, sign, negative = _lead(text, numeral.start(), floor, locale)
     parts, end = _scaled_parts(text, numeral)
-    leading = currency is not None
-    if not leading and numeral[0].isdigit() and (cents := _CENTS_AFTER_SIGN.match(text, end)):
-        parts.append((cents[1], -2))
-        currency, end = "EUR", cents.end()
-    elif (after := _SIGN_AFTER.match(text, end)) and not _leads_next(after, numeral[0], leading):
-        if trailing := read_currency(after[1], locale):
-            # "$12 CAD" says more than its "$"; "€12 $" says nothing new.
-            currency = currency if currency and currency.isupper() else trailing
-            end = after.end()
-    elif kind == "price" and not leading and (cent_sign := _CENT_SIGN.match(text, end)):
-        parts, end = [(numeral[0], -2)], cent_sign.end()
-    scaled = parts[0][1] != 0
-    decide = partial(_is_decimal_mark, "number" if scaled else kind, locale, currency, leading)
+    sign_leads = bool(sign)
+    if not sign and numeral[0].isdigit() and (cents := _CENTS_AFTER_SIGN.match(text, end)):
+        parts, sign, end = [*parts, (cents[1], -2)], "€", cents.end()
+    elif not sign and kind == "price" and (cent_sign := _CENT_SIGN.match(text, end)):
+        parts, sign, end = [(numeral[0], -2)], "£" if cent_sign[0] == "p" else "$", cent_sign.end()
+    elif (after := _SIGN_AFTER.match(text, end)) and not _leads_next(after, numeral[0], sign_leads):
+        trailing = read_currency(after[1], locale)
+        if trailing and same_currency(sign, trailing):  # "$12 CAD" says more than its "$"
+            sign, end = after[1], after.end()
+    currency = read_currency(sign, locale) if sign else None
+    decide = partial(
+        _is_decimal_mark, "number" if parts[0][1] else kind, locale, currency, sign_leads
+    )
     try:
+        if _FRACTION.match(text, end):
+            raise InvalidValue("has a fraction, which is not read")
         value = sum((read_numeral(digits, decide).scaleb(n) for digits, n in parts), Decimal(0))
     except InvalidValue as error:
         return Amount(start, end, error, currency)
-    except ArithmeticError:
-        return Amount(start, end, InvalidValue("is too large"), currency)
     return Amount(start, end, -value if negative else value, currency)
+
+
+def _lead(text: str, start: int, floor: int, locale: Locale) -> tuple[int, str, bool]:
+    """Where the amount starts, its leading currency sign, and whether it is negative."""
+    sign, negative = "", False
+    before = _SIGN_BEFORE.search(text, max(floor, start - 10), start)
+    if before and read_currency(before[1], locale):
+        start, sign, negative = before.start(), before[1], before[0].endswith("-")
+    if start > floor and _MINUS.match(text, start - 1):
+        return start - 1, sign, True
+    return start, sign, negative
 
 
 def _scaled_parts(text: str, numeral: re.Match[str]) -> tuple[list[tuple[str, int]], int]:
@@ -172,7 +177,8 @@ def _is_decimal_mark(
 
 
 def _join_cents(match: re.Match[str]) -> str:
-    return f"{match[1]}{',' if '.' in match[1][1:].lstrip('Rrs. ') else '.'}{match[2]}"
+    mark = "," if re.search(r"[0-9]\.[0-9]", match[1]) else "."
+    return f"{match[1]}{mark}{match[2]}"
 
 
 def _is_range(text: str, amount: Amount) -> bool:

@@ -1,6 +1,5 @@
 """A field's declared bounds, checked on canonical values."""
 
-import operator
 import re
 from decimal import Decimal
 from fractions import Fraction
@@ -9,12 +8,6 @@ from typing import Any
 from extraction_pipeline.sources import Field
 from extraction_pipeline.values.results import InvalidValue
 
-_BOUNDS = (
-    ("gt", operator.gt, "greater than"),
-    ("ge", operator.ge, "at least"),
-    ("lt", operator.lt, "less than"),
-    ("le", operator.le, "at most"),
-)
 _CONSTRAINTS = ("gt", "ge", "lt", "le", "multiple_of", "min_length", "max_length", "pattern")
 
 
@@ -27,7 +20,7 @@ def check_constraints(field: Field, value: Any) -> None:
     if isinstance(value, list):
         for item in value:
             check_constraints(field, item)
-    elif isinstance(value, str | int | float):
+    elif value is not None:
         _check_text(field, str(value))
         _check_number(field, str(value))
 
@@ -42,9 +35,13 @@ def _check_text(field: Field, text: str) -> None:
 
 
 def _check_number(field: Field, number: str) -> None:
-    for name, holds, words in _BOUNDS:
-        bound = getattr(field, name)
-        if bound is not None and not holds(Decimal(number), bound):
-            raise InvalidValue(f"must be {words} {bound}")
+    if field.gt is not None and Decimal(number) <= field.gt:
+        raise InvalidValue(f"must be greater than {field.gt}")
+    if field.ge is not None and Decimal(number) < field.ge:
+        raise InvalidValue(f"must be at least {field.ge}")
+    if field.lt is not None and Decimal(number) >= field.lt:
+        raise InvalidValue(f"must be less than {field.lt}")
+    if field.le is not None and Decimal(number) > field.le:
+        raise InvalidValue(f"must be at most {field.le}")
     if field.multiple_of and Fraction(number) % Fraction(field.multiple_of):
         raise InvalidValue(f"must be a multiple of {field.multiple_of}")

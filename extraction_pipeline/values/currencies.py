@@ -54,6 +54,7 @@ _SHARED_SIGNS = {
     "$": _DOLLARS,
     "¥": "JPY CNY",
     "元": "CNY TWD HKD",
+    "Fr": "CHF XOF XAF",
     "kr": "SEK NOK DKK ISK",
     "Rs": "INR PKR LKR NPR MUR",
     "₨": "INR PKR LKR NPR MUR",

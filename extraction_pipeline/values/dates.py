@@ -12,6 +12,8 @@ from extraction_pipeline.values.month_names import month_number
 from extraction_pipeline.values.results import InvalidValue
 from extraction_pipeline.values.text import plain_forms
 
+# The year before the first of each era.
+_ERAS = {"令和": 2018, "平成": 1988, "昭和": 1925, "民國": 1911, "民国": 1911}
 _WORD = r"(?P<name>[^\W\d_][^\s\d,/()-]{1,14})"
 _DAY = r"(?P<day>[0-3]?[0-9])(?:st|nd|rd|th|er|º|°)?"
 _YEAR = r"(?P<year>[12][0-9]{3})(?![0-9])"
@@ -20,13 +22,14 @@ _FORMS = [
     re.compile(form, re.IGNORECASE)
     for form in (
         rf"{_START}{_YEAR}(?P<mark>[-/]|\. ?)(?P<month>[01]?[0-9])(?P=mark){_DAY}(?![0-9])",
-        rf"{_START}{_YEAR} ?[年년] ?(?P<month>[01]?[0-9]) ?[月월] ?{_DAY} ?[日일号]",
-        rf"{_START}(?P<first>[0-3]?[0-9])(?P<mark>[-/]|\. ?)(?P<second>[0-3]?[0-9])(?P=mark)"
-        r"(?P<year>[12][0-9]{3}|[0-9]{2})(?![0-9]|[./-][0-9])",
+        rf"{_START}(?:{_YEAR}|(?P<era>{'|'.join(_ERAS)}) ?(?P<era_year>[0-9]{{1,3}})) ?[年년] ?"
+        rf"(?P<month>[01]?[0-9]) ?[月월] ?{_DAY} ?[日일号]",
+        rf"{_START}(?P<first>[0-9]{{1,2}})(?P<mark>[-/]|\. ?)(?P<second>[0-3]?[0-9])(?P=mark)"
+        r"(?P<year>[12][0-9]{3}|[0-9]{1,2})(?![0-9]|[./-][0-9])",
         rf"{_START}{_DAY}\.?[ /-]{{0,2}}(?:de |of )?{_WORD},?[ /-]{{0,2}}(?:del? |พ\.ศ\. )?{_YEAR}",
         rf"(?<![^\W\d]){_WORD}[ -]{{1,2}}{_DAY}(?:, {{0,2}}|[ -]{{1,2}}){_YEAR}",
         rf"{_START}{_YEAR}\.? {_WORD} {_DAY}(?![0-9])",
-        rf"{_START}{_DAY} tháng (?P<month>[01]?[0-9]),? (?:năm )?{_YEAR}",
+        rf"{_START}{_DAY} (?:tháng|thg) (?P<month>[01]?[0-9]),? (?:năm )?{_YEAR}",
     )
 ]
 _TIME = (
@@ -70,6 +73,7 @@ _REGIONAL_ZONES = {
     ("IST", "IE"): "Europe/Dublin",
 }
 _BUDDHIST_ERA = 543
+_RANGE_START = re.compile(r"(?<![0-9:])[0-9]{1,2}\.? ?(?:[-–]|to|bis|au) ?$")
 
 
 class Moment(NamedTuple):
@@ -93,6 +97,8 @@ def parse_moment(text: str, locale: Locale, *, with_time: bool) -> datetime:
         raise value
     if any(other.value != value for other in moments):
         raise InvalidValue("holds several different dates")
+    if _RANGE_START.search(text[: moments[0].start]):
+        raise InvalidValue("is a range, not one date")
     return value
 
 
@@ -121,7 +127,7 @@ def find_moments(text: str, locale: Locale, *, with_time: bool) -> Iterator[Mome
 
 
 def _read_day(parts: dict[str, str], month: int | None, locale: Locale) -> datetime:
-    year = int(parts["year"])
+    year = int(parts["year"] or _ERAS[parts["era"]] + int(parts["era_year"]))
     if year > 2400 and (locale.primary_language == "th" or parts.get("name", "") > "\u0e00"):
         year -= _BUDDHIST_ERA
     if "first" not in parts:
@@ -130,8 +136,10 @@ def _read_day(parts: dict[str, str], month: int | None, locale: Locale) -> datet
     order = _order(locale.primary_language, locale.region)
     if year < 100:
         if order == "y":
-            return datetime(2000 + first, second, year)
-        year += 2000 if year < 69 else 1900
+            return datetime(_full_year(first), second, year)
+        if len(parts["year"]) == 1:
+            raise InvalidValue("is a version number, not a date")
+        year = _full_year(year)
     if max(first, second) > 12 or first == second:
         return datetime(year, min(first, second), max(first, second))
     if order == "M":
@@ -141,6 +149,10 @@ def _read_day(parts: dict[str, str], month: int | None, locale: Locale) -> datet
     raise InvalidValue(
         "is ambiguous: the day or the month may come first; set `country` in the source's `context`"
     )
+
+
+def _full_year(year: int) -> int:
+    return year + (2000 if year < 69 else 1900)
 
 
 @lru_cache(maxsize=256)

@@ -8,6 +8,7 @@ from extraction_pipeline.values.results import InvalidValue
 
 MAX_MAGNITUDE = Decimal(10) ** 18
 MAX_DECIMALS = 18
+MAX_NUMERAL_LENGTH = 60
 
 NUMERAL_PATTERN = (
     r"[1-9][0-9]{0,2}(?:[ '][0-9]{3}(?![0-9])){1,6}(?:[.,][0-9]+)?"
@@ -21,6 +22,8 @@ _FLOAT_DIGITS = Context(prec=15)
 
 def read_numeral(numeral: str, is_decimal_mark: Callable[[str], bool | None]) -> Decimal:
     """`is_decimal_mark` is asked only about forms such as 1.234, which can be read both ways."""
+    if len(numeral) > MAX_NUMERAL_LENGTH:
+        raise InvalidValue("has too many digits to be a number")
     if numeral.isdigit():
         return Decimal(numeral)
     position = max(numeral.rfind("."), numeral.rfind(","))
@@ -35,7 +38,7 @@ def read_numeral(numeral: str, is_decimal_mark: Callable[[str], bool | None]) ->
         if not decimal:
             return Decimal(_digits(numeral))
     if mark in whole or not (whole.isdigit() or not whole or _GROUPED.fullmatch(whole)):
-        raise InvalidValue(f"{numeral[:40]} is not a number")
+        raise InvalidValue(f"{numeral} is not a number")
     return Decimal(f"{_digits(whole)}.{fraction}")
 
 

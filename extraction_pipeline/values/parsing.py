@@ -27,7 +27,8 @@ _TIMESTAMP = re.compile(r"1[0-9]{9}(?:[0-9]{3})?")
 _YES = (
     "true yes y 1 on ✓ ✔ ja oui sí si sì sim tak ano da igen kyllä evet да так ναι はい 是 예 네 ya"
 )
-_NO = "false no n 0 off ✗ ✘ nein nee nej nei non não nie ne nu nem ei hayır нет ні όχι いいえ 否 아니요"
+_NO = """false no n 0 off ✗ ✘ nein nee nej nei non não nie ne nu nem ei hayır нет ні όχι
+    いいえ 否 아니요"""
 _BOOLEANS = {**dict.fromkeys(_YES.split(), True), **dict.fromkeys(_NO.split(), False)}
 # What stands in for a missing address would otherwise resolve as a relative one.
 _NOT_AN_ADDRESS = re.compile(r"n/?a|none|null|undefined|unknown|[-–—#]|[^/.?]* [^/.?]*", re.I)

@@ -15,8 +15,8 @@ _SCHEMA_ORG = {
     **dict.fromkeys(("instock", "limitedavailability", "onlineonly", "instoreonly"), True),
     **dict.fromkeys(("outofstock", "soldout", "discontinued", "oos"), False),
 }
-_CLAUSE_END = re.compile(r"[.!;|,(•·。]\s*|\s[-–—]\s")
-_NONE_LEFT = re.compile(r"(?<![\d.,])0(?![\d.,])")
+_CLAUSE_END = re.compile(r"[.,](?![0-9])|[!;|(•·。]|\s[-–—]\s")
+_NONE_LEFT = re.compile(r"(?<!\S)0(?!\S)")
 
 
 class _Patterns(NamedTuple):
@@ -26,6 +26,7 @@ class _Patterns(NamedTuple):
     filler: re.Pattern[str]
     negation: re.Pattern[str]
     hedge: re.Pattern[str]
+    service: re.Pattern[str]
 
 
 def read_stock(text: str, locale: Locale) -> bool | None:
@@ -41,10 +42,8 @@ def _read_phrase(text: str, language: str) -> bool | None:
     name = text.rpartition("schema.org/")[2].removeprefix("schema:").replace(" ", "")
     if name in _SCHEMA_ORG:
         return _SCHEMA_ORG[name]
-    if language == "nl":
-        text = re.sub(r"\bnu\b", "", text)  # "now" here, and "not" in Romanian
-    elif language == "pt":
-        text = re.sub(r"\bno\b", "", text)  # "in the"
+    if language == "pt":
+        text = re.sub(r"\bno\b", "", text)  # "in the", not a negation
     verdicts = {_read_clause(clause) for clause in _CLAUSE_END.split(text)} - {None}
     return verdicts.pop() if len(verdicts) == 1 else None
 
@@ -56,18 +55,25 @@ def _read_clause(clause: str) -> bool | None:
         return None
     rest, in_stock = patterns.in_stock.subn("\0", rest)
     if sold_out:
-        return None if in_stock or patterns.negation.search(rest) else False
+        doubt = in_stock or patterns.negation.search(rest) or patterns.service.search(rest)
+        return None if doubt else False
     if not in_stock:
         rest, available = patterns.available.subn("\0", rest)
         others = patterns.filler.sub("", patterns.negation.sub("", rest))
         if not available or any(map(str.isalpha, others)):
             return None
     before, _, after = rest.partition("\0")
-    answer = after.strip(" :")
-    if patterns.negation.search(before) or patterns.negation.fullmatch(answer):
+    return _read_around(before, after)
+
+
+def _read_around(before: str, after: str) -> bool | None:
+    """What the words around "in stock" make of it."""
+    negation, answer = _patterns().negation, after.strip(" :")
+    near = " ".join(before.split()[-4:])
+    if negation.search(near) or negation.fullmatch(answer) or _NONE_LEFT.search(f"{near} {answer}"):
         return False
-    if _NONE_LEFT.search(clause):
-        return False if len(rest.split()) <= 4 else None
+    if negation.search(before):
+        return None
     # "Plus en stock" is sold out, and "plus que 2 en stock" is not.
     if before.rstrip().endswith("plus"):
         return False
@@ -92,4 +98,5 @@ def _patterns() -> _Patterns:
         compiled(phrases.FILLERS),
         compiled(phrases.NEGATIONS),
         compiled(phrases.HEDGES, phrases.HEDGES_UNSPACED),
+        compiled(phrases.SERVICES),
     )

@@ -29,14 +29,15 @@ SOLD_OUT = {
 }
 SOLD_OUT_UNSPACED = {
     "ja": "在庫切れ|在庫(?:なし|無し|[がは]?ありません)|売り?切れ?|品切れ?|完売|販売終了|入荷待ち",
-    "zh": "缺[货貨]|[无無][货貨]|售[罄完]|[无無没沒]有?(?:库存|庫存|现货|現貨)|[没沒]有[货貨]|已下架|補貨中",
+    "zh": "缺[货貨]|[无無][货貨]|售[罄完]|[无無没沒]有?(?:库存|庫存|现货|現貨)|"
+    "[没沒]有[货貨]|已下架|補貨中",
     "ko": "품절|매진|재고 ?없음|판매 ?종료",
     "th": "สินค้าหมด|หมดสต็อก|ไม่มีสินค้า",
 }
 
 # Say that it can be bought, unless they are negated.
 IN_STOCK = {
-    "en": r"in[ -]?stock|only \d+ (?:\w+ )?left|low stock|limited (?:stock|availability)|"
+    "en": r"in[ -]?stock|only [1-9]\d* (?:\w+ )?left|low stock|limited (?:stock|availability)|"
     "available (?:now|online|immediately)|ready to ship",
     "de": "auf lager|vorrätig|lagernd|sofort (?:lieferbar|verfügbar|versandfertig)",
     "fr, es": "en stock|en existencias?|hay (?:stock|existencias)|últimas unidades",
@@ -59,7 +60,7 @@ IN_STOCK = {
     "hi": "स्टॉक में",
 }
 IN_STOCK_UNSPACED = {
-    "ja": r"在庫(?:あり|有り?|わずか|僅か)|残り\d+点|残りわずか",
+    "ja": r"在庫(?:あり|有り?|わずか|僅か)|残り[1-9]\d*点|残りわずか",
     "zh": "有[货貨]|现货|現貨|有(?:库存|庫存)|(?:库存|庫存)充足",
     "ko": "재고 ?있음|구매 ?가능",
     "th": "มีสินค้า|พร้อมส่ง",
@@ -83,14 +84,17 @@ FILLERS = (
 )
 NEGATIONS = (
     r"not|no|none|never|\w+n't|nicht|kein\w{0,2}|pas|non|n'est|não|nao|niet|geen|inte|ej|ikke|ei|"
-    "nie|brak|není|nejsou|nem|nincs|nu|nije|nema|ni|nav|nėra|pole|нет|не|немає|нема|няма|δεν|μη|"
-    "tidak|không|غير"
+    "nie|brak|není|nejsou|nem|nincs|nije|nema|ni|nav|nėra|pole|нет|не|немає|нема|няма|δεν|μη|"
+    "tidak|không|غير|nu (?:mai )?(?:este|e|sunt|avem)"
 )
 # The phrase is a wish, a question or a promise, and not a statement about today.
 HEDGES = (
     "when|if|once|until|will|soon|expected|check|notify|alert|yet|was|almost|nearly|before|"
+    "rarely|usually|(?:on|from|by) (?:\\w+ )?[0-9]\\w*|[0-9]+[./][0-9]+/?[0-9]*|"
     "pre-?order|back-?order|wenn|sobald|falls|bald|voraussichtlich|demnächst|fast|ab|prüfen|"
     "lorsque|quand|dès|bientôt|presque|cuando|pronto|próximamente|casi|quando|presto|quasi|quase|"
     "zodra|binnenkort|bijna|snart|wkrótce|gdy|когда|скоро|почти"
 )
+# What is unavailable is then a service, and not the item.
+SERVICES = "delivery|shipping|pick ?up|collection|chat|payment|livraison|retrait|entrega|consegna"
 HEDGES_UNSPACED = r"\?|間近|次第|即[将將]|임박|알림|予約|[预預][售購]"
