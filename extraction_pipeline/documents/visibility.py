@@ -36,8 +36,10 @@ def strikes(node: LexborNode) -> bool:
     if not node.is_element_node:
         return False
     attributes = node.attributes
-    return "line-through" in (attributes.get("style") or "") or bool(
-        _STRIKING_CLASS.search(attributes.get("class") or "")
+    return (
+        "line-through" in (attributes.get("style") or "")
+        or bool(_STRIKING_CLASS.search(attributes.get("class") or ""))
+        or any("strike" in name and value == "true" for name, value in attributes.items())
     )
 
 

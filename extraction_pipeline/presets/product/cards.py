@@ -1,0 +1,98 @@
+"""Repeated product cards: a listing's records, and on a product's page other products."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable
+
+from extraction_pipeline.presets.product.layout import Box, Layout
+from extraction_pipeline.presets.product.price_tags import PriceTag
+
+_CARD_SIZE = 80  # texts
+_CARD_LEVELS = 16  # from a price up to its card
+
+Shape = tuple[object, ...]
+
+
+def find_cards(layout: Layout, tags: list[PriceTag], title: Box | None) -> list[Box]:
+    """Boxes of one shape that each hold a name and lead to a different page, in page order."""
+
+    def is_pictured(box: Box) -> bool:
+        has_image = bool(layout.inside(box, "image", 1) and links_of(layout, box))
+        return has_image or bool(layout.inside(box, "heading", 1))
+
+    def is_linked(box: Box) -> bool:
+        return any(link.size for link in links_of(layout, box)) and box.size > 1
+
+    cards = _repeated(layout, tags, title, is_pictured)
+    cards = cards or _repeated(layout, tags, title, is_linked)
+    outermost: list[Box] = []
+    for card in sorted(cards, key=lambda box: box.index):
+        if not outermost or not outermost[-1].holds(card):
+            outermost.append(card)
+    return outermost
+
+
+def links_of(layout: Layout, box: Box) -> list[Box]:
+    """The links in a box that lead to another page."""
+    return [
+        link
+        for link in layout.inside(box, "link")
+        if (href := link.attribute("href").strip()) and not href.startswith(("#", "javascript:"))
+    ]
+
+
+def _repeated(
+    layout: Layout, tags: list[PriceTag], title: Box | None, is_card: Callable[[Box], bool]
+) -> set[Box]:
+    groups: defaultdict[Shape, dict[Box, None]] = defaultdict(dict)
+    for tag in tags:
+        core = next(filter(is_card, tag.box.upwards(_CARD_LEVELS, _CARD_SIZE)), None)
+        if core and tag.role != "other" and not (title and core.holds(title)):
+            groups[_shape(core)][core] = None
+    cards: set[Box] = set()
+    placed: defaultdict[tuple[int, str], list[Box]] = defaultdict(list)
+    for box in layout.boxes if groups else ():
+        placed[box.depth, box.tag].append(box)
+    for cores in sorted(groups.values(), key=len, reverse=True):
+        if len({_target(layout, core) for core in cores}) > 1:
+            whole = _widened(list(cores), title)
+        else:
+            whole = list(cores)[:1]
+        # A card without a price is a card all the same.
+        shape, lists = _shape(whole[0]), {box.parent and box.parent.parent for box in whole}
+        alike = [
+            box
+            for box in placed.pop((whole[0].depth, whole[0].tag), ())
+            if box.parent and box.parent.parent in lists and _shape(box) == shape
+            if box.size <= _CARD_SIZE and is_card(box) and not (title and box.holds(title))
+        ]
+        if len(whole) > 1 or (whole[0].names and len({_target(layout, b) for b in alike}) > 1):
+            cards.update(whole, alike)
+    return cards
+
+
+def _widened(cores: list[Box], title: Box | None) -> list[Box]:
+    """Each core grown until it would meet another, so that it takes in its picture and badges."""
+    for _ in range(_CARD_LEVELS):
+        parents = Counter(core.parent for core in cores)
+        wider = [
+            box
+            for box, count in parents.items()
+            if box and count == 1 and box.size <= _CARD_SIZE and not (title and box.holds(title))
+        ]
+        if len(wider) < len(cores):
+            break
+        cores = wider
+    return cores
+
+
+def _shape(box: Box) -> Shape:
+    """Later classes tell a card's state, such as `on-sale`, and digits its number."""
+    first_class = re.sub(r"\d+", "", "".join(box.attribute("class").split()[:1]))
+    return box.depth, box.tag, first_class
+
+
+def _target(layout: Layout, box: Box) -> str:
+    if links := links_of(layout, box):
+        return links[0].attribute("href")
+    return "".join(layout.text_of(heading) for heading in layout.inside(box, "heading", 1))

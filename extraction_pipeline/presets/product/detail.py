@@ -1,0 +1,130 @@
+"""Reads the page of one product."""
+
+from itertools import chain
+
+from extraction_pipeline.documents import Document
+from extraction_pipeline.presets.findings import (
+    URL,
+    Finding,
+    Findings,
+    Unrecognized,
+    finding,
+    first,
+)
+from extraction_pipeline.presets.product import app_state, naming, wording
+from extraction_pipeline.presets.product.claims import Claim, meta_claim
+from extraction_pipeline.presets.product.identifiers import declared, find_gtin, find_sku, labelled
+from extraction_pipeline.presets.product.images import first_picture
+from extraction_pipeline.presets.product.price import page_scorer, settle_prices
+from extraction_pipeline.presets.product.stock import page_stock
+from extraction_pipeline.presets.product.storefront import Storefront
+from extraction_pipeline.presets.product.variants import chosen, variant_records
+from extraction_pipeline.presets.schema_org import page_address
+from extraction_pipeline.presets.titles import likeness
+
+_SAME_NAME = 0.5
+_NEAR = 0.6
+_NOT_A_PRODUCT = (
+    "The page shows no product. It may be a block page or need a browser (`fetch.render`); "
+    "otherwise give the source an example, or set a model."
+)
+
+
+def read_detail(
+    document: Document, front: Storefront, described: list[Claim], variants: bool
+) -> list[Findings]:
+    claims = _own_claims(document, front, described, variants)
+    narrowed = [chosen(claim, document.url) for claim in claims]
+    prices = settle_prices(front.own_tags, page_scorer(front), narrowed)
+    gtins = chain([declared(narrowed, "gtin")], labelled(front, wording.GTIN_LABEL))
+    product: Findings = {
+        "name": _name(front, claims),
+        "price": prices.price,
+        "list_price": prices.list_price,
+        "sku": find_sku(front, narrowed, document),
+        "gtin": find_gtin(gtins),
+        "brand": declared(claims, "brand") or next(labelled(front, wording.BRAND_LABEL), None),
+        "in_stock": page_stock(front, narrowed),
+        "image": _image(document, front, claims),
+        "url": page_address(document),
+    }
+    _check_is_product(front, claims, product)
+    if not variants:
+        return [product]
+    return variant_records(product, prices, claims, document) or [{**product, "variant": None}]
+
+
+def _own_claims(
+    document: Document, front: Storefront, described: list[Claim], variants: bool
+) -> list[Claim]:
+    """From each syntax, what it says of the page's own product."""
+    titles = front.titles + ([front.layout.text_of(front.title)] if front.title else [])
+    claims = []
+    for source in dict.fromkeys(claim.source for claim in described):
+        alike = [claim for claim in described if claim.source == source and not claim.in_list]
+        claims += _subject(alike, titles)
+    claims += filter(None, [meta_claim(document)])
+    # State is the slowest to read and the least defined, so it only fills a gap.
+    is_priced = any(offer.price for claim in claims for offer in claim.offers)
+    if not is_priced or (variants and all(len(claim.options) < 2 for claim in claims)):
+        claims += filter(None, [app_state.state_claim(document, titles)])
+    return claims
+
+
+def _subject(claims: list[Claim], titles: list[str]) -> list[Claim]:
+    """The claims on the page's product. Add-ons often describe it again, for its reviews."""
+    if len(claims) <= 1:
+        return claims
+    scores = [likeness(claim.name, titles) for claim in claims]
+    least = max(*scores, _SAME_NAME)
+    named = [claim for claim, score in zip(claims, scores, strict=True) if score >= least]
+    nameless = [claim for claim in claims if not claim.name]
+    priced = [claim for claim in named if any(offer.price for offer in claim.offers)]
+    if len({claim.sku for claim in priced}) > 1:  # each variant is a product of its own
+        options = [claim.with_offer(offer) for claim in priced for offer in claim.offers]
+        return [Claim(priced[0].source, priced[0].name, brand=priced[0].brand, options=options)]
+    return named + (nameless if len(nameless) == 1 and not priced else [])
+
+
+def _check_is_product(front: Storefront, claims: list[Claim], product: Findings) -> None:
+    cards = [card for card in front.cards if not front.is_aside(card)]
+    is_offered = any(offer.price or offer.stock for claim in claims for offer in claim.offers)
+    is_declared = any(claim.source != "meta tags" for claim in claims)
+    signs = [is_offered, front.buy_buttons, product["in_stock"]]
+    if len(cards) > 1 and not is_offered and not front.buy_buttons:
+        # A listing's filters speak of stock and prices too, but it has no code of its own.
+        has_price = any(tag.named and tag.role != "other" for tag in front.own_tags)
+        if not (product["sku"] and (product["in_stock"] or (has_price and product["price"]))):
+            raise Unrecognized(f"The page lists {len(cards)} products. Set `records: many`.")
+    if front.title:
+        near = [tag for tag in front.own_tags if front.nearness(tag.position) >= _NEAR]
+        is_named = any(naming.PRODUCT.search(box.names) for box in front.title.upwards(3))
+        signs += [product["price"], any(not tag.wordy for tag in near)]
+        signs += [(is_named or claims) and product["sku"]]
+    if not product["name"] or not (is_declared or any(signs)):
+        raise Unrecognized(_NOT_A_PRODUCT)
+
+
+def _name(front: Storefront, claims: list[Claim]) -> Finding | None:
+    """The declared name is free of the badges that come and go in a heading."""
+    names = [Finding(claim.name, claim.name, claim.source) for claim in claims if claim.name]
+    heading = front.layout.text_of(front.title) if front.title else ""
+    shown = Finding(heading, heading, "shown on the page") if heading else None
+    # Open Graph's title mostly carries the shop's name too.
+    return first(*(name for name in names if name.note != "meta tags"), shown, *names)
+
+
+def _image(document: Document, front: Storefront, claims: list[Claim]) -> Finding | None:
+    locale = document.locale
+    found = first(
+        *(finding(URL, claim.image, locale, claim.source) for claim in claims),
+        finding(URL, document.structured.meta.get("og:image"), locale, "meta tags"),
+    )
+    if found or not front.title:
+        return found
+    name = [front.layout.text_of(front.title)]
+    images = [box for box in front.layout.by_kind["image"] if front.is_own(box)]
+    described = [box for box in images if likeness(box.attribute("alt"), name) >= _SAME_NAME]
+    near = [box for box in images if front.nearness(box.start) >= _NEAR]
+    unlinked = [box for box in near if all(o.tag != "header" for o in box.upwards(4))]
+    return first_picture([*described, *unlinked], locale)

@@ -1,0 +1,42 @@
+"""Reads a page as one product or as a listing, as the source declares it."""
+
+from selectolax.lexbor import SelectolaxError
+
+from extraction_pipeline.documents import Document
+from extraction_pipeline.presets.findings import Findings, Unrecognized
+from extraction_pipeline.presets.product.claims import schema_org_claims
+from extraction_pipeline.presets.product.detail import read_detail
+from extraction_pipeline.presets.product.layout import Box
+from extraction_pipeline.presets.product.listing import read_listing
+from extraction_pipeline.presets.product.storefront import Storefront
+from extraction_pipeline.sources import Schema
+
+
+def read_products(schema: Schema, document: Document) -> list[Findings]:
+    claims = schema_org_claims(document)
+    names = {claim.name for claim in claims if claim.name}
+    is_single = len(names) == 1 and not any(claim.in_list for claim in claims)
+    front = Storefront(document, names.pop() if is_single else "")
+    if not schema.many:
+        return read_detail(document, front, claims, schema.variants)
+    cards = _cards(front, schema, document)
+    if is_single and not cards:
+        return read_detail(document, front, claims, schema.variants)
+    if records := read_listing(front, cards, claims):
+        return [{**record, "variant": None} if schema.variants else record for record in records]
+    if schema.variants:
+        return read_detail(document, front, claims, variants=True)
+    raise Unrecognized(
+        "The page lists no products. It may be a block page or need a browser (`fetch.render`); "
+        "otherwise set `css` to the element of one product, or give the source examples."
+    )
+
+
+def _cards(front: Storefront, schema: Schema, document: Document) -> list[Box]:
+    """Those that the source's `css` selects, while it still selects any."""
+    try:
+        selected = {node.mem_id for node in document.tree.css(schema.css)} if schema.css else set()
+    except SelectolaxError:
+        raise Unrecognized(f"`css: {schema.css}` is not a CSS selector.") from None
+    cards = [box for box in front.layout.boxes if box.node.mem_id in selected] if selected else []
+    return cards or [card for card in front.cards if not front.is_aside(card)]
