@@ -1,17 +1,17 @@
 """From the model's answers about a page to the records that the page bears out."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 from extraction_pipeline.documents import Document
 from extraction_pipeline.llm.asking import Answer
+from extraction_pipeline.llm.earlier import Earlier
 from extraction_pipeline.llm.grounding import Grounding, Proof, columns, leaves
-from extraction_pipeline.llm.judgements import judge, steadied, without_prose
+from extraction_pipeline.llm.judgements import judge
 from extraction_pipeline.llm.layout import Layout, identity_field
 from extraction_pipeline.llm.markup import Span
 from extraction_pipeline.llm.merging import Findings, merge_page, merge_repeats
 from extraction_pipeline.llm.replies import is_judgement, quote_name, with_nulls
-from extraction_pipeline.llm.skipped import count_skipped
 from extraction_pipeline.llm.view import View
 from extraction_pipeline.records import Evidence, Reading, Record, Values
 from extraction_pipeline.sanitizing import record_key, sanitize_records
@@ -28,7 +28,7 @@ class _Draft:
     quotes: dict[str, str]
     chunk: Span
     overlap: Span  # the part of the chunk that the chunk before also held
-    invalid: set[str] = field(default_factory=set)
+    invalid: set[str]
 
 
 class Assembly:
@@ -38,11 +38,12 @@ class Assembly:
         self._document, self._schema, self._view = document, schema, view
         self._grounding = Grounding(document, [block.text for block in view.blocks])
         self._page = self._grounding.page
-        self._previous = {record_key(schema, record): record for record in previous}
+        self._earlier = Earlier(self._grounding, schema, previous)
         # A required field may stand in another chunk, so it is looked for only after merging.
         optional = {n: f.model_copy(update={"required": False}) for n, f in schema.fields.items()}
         self._lenient = replace(schema, fields=optional, model=None)
         self._layout: Layout | None = None
+        self._dropped: list[Record] = []
         self._unread: dict[str, str] = {}
 
     def reading(self, answers: Sequence[Answer]) -> Reading:
@@ -133,16 +134,13 @@ class Assembly:
             return None
         self._fill_from_context(findings)
         record = findings.record(self._schema, self._document.url)
-        missing = [
-            n for n, f in self._schema.fields.items() if f.required and n not in record.values
-        ]
-        if missing:
-            reason = f"the required field `{missing[0]}` was not found on the page"
-            self._grounding.reject("", record.values, reason)
+        if not self._is_usable(record):
+            self._dropped.append(record)
             return None
-        before = self._previous.get(record_key(self._schema, record))
-        if before:
-            self._steady(findings, before)
+        if before := self._earlier.match(record):
+            for name, proof in findings.proofs.items():
+                scope = self._scope(findings.anchor, name)
+                findings.proofs[name] = self._earlier.steady(name, proof, before, scope)
             record = findings.record(self._schema, self._document.url)
         for name, spec in self._schema.fields.items():
             if name in record.values:
@@ -152,6 +150,18 @@ class Assembly:
             elif not is_judgement(spec) and name in findings.empty and read_in_full:
                 record.values.update(columns(name, spec, None, None))
         return record
+
+    def _is_usable(self, record: Record) -> bool:
+        """A listed record with a key goes on to sanitizing, which drops it without removing it."""
+        schema = self._schema
+        if schema.many and schema.key and record_key(schema, record):
+            return True
+        for name, spec in schema.fields.items():
+            if spec.required and name not in record.values:
+                reason = f"the required field `{name}` was not found on the page"
+                self._grounding.reject("", record.values, reason)
+                return False
+        return True
 
     def _is_borne_out(self, findings: Findings) -> bool:
         """Judgements and context cannot vouch for a record whose copied values all failed."""
@@ -171,15 +181,6 @@ class Assembly:
                 currency = values.get(currency_column(name))
                 findings.proofs[name] = Proof(values[name], evidence, currency)
 
-    def _steady(self, findings: Findings, before: Record) -> None:
-        for name, proof in findings.proofs.items():
-            spec, old = self._schema.fields[name], before.values.get(name)
-            if is_judgement(spec):
-                scope = self._scope(findings.anchor, name)
-                findings.proofs[name] = steadied(self._page, name, spec, proof, before, scope)
-            elif spec.fields and without_prose(spec, old) == without_prose(spec, proof.value):
-                findings.proofs[name] = proof._replace(value=old)
-
     def _doubt_of_absence(
         self, name: str, findings: Findings, before: Record | None, read_in_full: bool
     ) -> str:
@@ -195,8 +196,6 @@ class Assembly:
         """Why the records may not be all, though the model read the whole page."""
         if not self._layout:
             return [] if records else ["the model found no record that the page bears out"]
-        keys = {record_key(self._schema, record) for record in records}
-        gone = [record for key, record in self._previous.items() if key not in keys]
-        if skipped := count_skipped(self._grounding, self._layout, self._schema, gone):
+        if skipped := self._earlier.count_skipped(self._layout, records, self._dropped):
             return [f"the model left out {skipped} known record(s) still on the page"]
         return []

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import islice
 from typing import Any, NamedTuple
 from urllib.parse import unquote, urlsplit
 
@@ -22,7 +23,9 @@ _NEGATION = re.compile(r"\b(not|never|ignore|instead|after)\b")
 # A number with no currency and a word after it counts something else: "19 reviews".
 _COUNTED = re.compile(r" ?(?!(each|per|incl?|excl?|plus|only|now|was)\b)[a-z]")
 _OTHER_CHARGE = re.compile(r" (delivery|shipping|postage)\b")
+_NUMERAL = re.compile(r"[-\d.,'\s]+")
 _CURRENCY = Field()
+_PRICE = Field(type="price")
 _MOST_SPOTS = 200  # of one value in one scope; more would say nothing new
 
 
@@ -102,8 +105,7 @@ class Grounding:
         return Proof(kept, evidence) if evidence else None
 
     def _best_spot(self, name: str, field: Field, value: Any, scope: Sequence[Span]) -> Spot | None:
-        found = self.page.within(field, value, scope)
-        spots = [spot for spot, _ in zip(found, range(_MOST_SPOTS), strict=False)]
+        spots = list(islice(self.page.within(field, value, scope), _MOST_SPOTS))
         if field.type in ("text", "url"):
             return next((spot for spot in spots if spot.value == value), next(iter(spots), None))
         if not _asks_for_old(name, field) and any(map(self.page.is_struck, spots)):
@@ -116,11 +118,23 @@ class Grounding:
         )
 
     def _is_price(self, spot: Spot, asked: str) -> bool:
-        after = self.page.around(spot, 12)[1]
+        before, after = self.page.around(spot, 12)
         if _OTHER_CHARGE.match(after):
             return bool(re.search("deliver|ship|post", asked, re.IGNORECASE))
-        is_bare = self.page.text[spot.start : spot.end].isdigit()
-        return not (is_bare and _COUNTED.match(after))
+        if not self._is_bare(spot) or self.page.is_fact(spot):
+            return True
+        if _COUNTED.match(after):
+            return False
+        # Where prices carry a currency, a whole number without one needs a label or a column.
+        return not self._marks_its_prices or before.rstrip().endswith((":", "|"))
+
+    def _is_bare(self, spot: Spot) -> bool:
+        return self.page.text[spot.start : spot.end].isdigit()
+
+    @cached_property
+    def _marks_its_prices(self) -> bool:
+        spots = (spot for same in self.page.index(_PRICE).values() for spot in same)
+        return any(s.currency and not _NUMERAL.fullmatch(self.page.text, *s[:2]) for s in spots)
 
     def _off_page(self, field: Field, value: Any) -> Proof | None:
         url = self._document.url

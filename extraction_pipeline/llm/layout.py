@@ -46,6 +46,10 @@ class Layout:
         """Each draft comes with the span of the chunk that it was read from."""
         self._grounding, self._page, self._schema = grounding, grounding.page, schema
         self._identity = identity_field(schema)
+        identity = schema.fields.get(self._identity or "")
+        self._needs_identity = (
+            identity and identity.required and self._identity not in schema.context
+        )
         self._taken: dict[int, tuple[Span, Span]] = {}  # by position: an anchor and its chunk
         self.anchors = self._anchor_all(drafts)
         self._order = sorted({anchor for anchor in self.anchors if anchor})
@@ -63,9 +67,10 @@ class Layout:
 
     def scope(self, anchor: Span, name: str) -> list[Span]:
         """Where one field of a record may stand."""
-        place = self._places[name]
-        further = [] if place == "own" else self._spans(anchor, place)
-        return [*(self._spans(anchor, "own") or [anchor]), *further]
+        place, own = self._places[name], self._spans(anchor, "own")
+        if place == "own":
+            return own or self._spans(anchor, "after")
+        return [*(own or [anchor]), *self._spans(anchor, place)]
 
     def surroundings(self, anchor: Span) -> list[Span]:
         """All the text that may be the record's."""
@@ -111,6 +116,8 @@ class Layout:
         own = found.get(self._identity or "")
         if own and len(own) <= _CANDIDATES:
             return own
+        if not own and self._needs_identity:
+            return []  # It will be dropped, and must not claim part of a real record's block.
         return min(filter(None, found.values()), key=len, default=[])
 
     def _choose(self, spots: Sequence[Spot], values: Values, chunk: Span) -> Span:

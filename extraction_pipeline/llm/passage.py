@@ -94,12 +94,16 @@ class Passage:
     def find(self, field: Field, value: Any) -> list[Spot]:
         """Every place where a canonical scalar stands, in order."""
         if field.type in ("text", "choice"):
-            return self.find_text(value)
+            return self._find_text(value)
+        return self.index(field).get(value, [])
+
+    def index(self, field: Field) -> dict[Any, list[Spot]]:
+        """All the numbers, dates or URLs of a field's type, with their places."""
         if field.type not in self._typed:
             index = self._typed[field.type] = defaultdict(list)
             for spot in self._urls() if field.type == "url" else self._values(field):
                 index[spot.value].append(spot)
-        return self._typed[field.type].get(value, [])
+        return self._typed[field.type]
 
     def within(self, field: Field, value: Any, spans: Sequence[Span]) -> Iterator[Spot]:
         spots = self.find(field, value)
@@ -109,7 +113,7 @@ class Passage:
                 yield spots[number]
                 number += 1
 
-    def find_text(self, text: str) -> list[Spot]:
+    def _find_text(self, text: str) -> list[Spot]:
         """Whole words only, ignoring case, spacing and any Markdown that the model copied."""
         if text not in self._phrases:
             self._phrases[text] = (

@@ -131,10 +131,12 @@ def test_a_spent_budget_makes_no_call_but_cached_replies_still_serve(server, ext
 
 
 def test_an_error_costs_nothing_and_a_time_out_its_worst_case(server, extractor):
-    server.script(Fail(500), Fail(500), Say(KETTLE, delay=30))
+    server.script(Fail(500), Say(KETTLE, delay=30))
+    reader = extractor(budget_per_run="5000 tokens", timeout=1)
+    assert "no reply came" in reader.read(kettle(), PRODUCT).problem
     with pytest.raises(ModelUnavailable, match="budget is spent"):
-        extractor(budget_per_run="4000 tokens", timeout=0.5).read(kettle(), PRODUCT)
-    assert len(server.requests) == 3
+        reader.read(kettle(), PRODUCT)
+    assert len(reader.calls) == 2
 
 
 def test_a_dollar_budget_without_a_price_makes_no_call(server, extractor):

@@ -49,7 +49,10 @@ def test_last_visits_price_is_not_confirmed_once_it_has_left_the_page(read):
 
 @pytest.mark.parametrize(
     "shown",
-    ["$129", "$12.90", "$1,012", "$0.12", "Model K12", "12% off", "12 reviews", "$12 delivery"],
+    [
+        *("$129", "$12.90", "$1,012", "$0.12"),
+        *("Model K12", "12% off", "12 reviews", "$12 delivery", "SAVE 12 Now $30"),
+    ],
 )
 def test_digits_that_are_not_that_price_do_not_ground_it(read, shown):
     reading = read(kettle(shown), PRODUCT, {**KETTLE, "price": "12"})
@@ -63,6 +66,7 @@ def test_digits_that_are_not_that_price_do_not_ground_it(read, shown):
         ("price", "fr", "1&nbsp;299,00 €", "1299.00", "1299.00"),
         ("price", "de", "1.015 €", "1.015 €", "1015.00"),
         ("price", "en", "$12<sup>99</sup>", "12.99", "12.99"),
+        ("price", "en", "Price: 12<br>Gift wrap $2", "12", "12.00"),
         ("integer", "en", "1,204 reviews", "1204", 1204),
         ("number", "de", "Gewicht: 1,5 kg", 1.5, 1.5),
         ("date", "de", "Lieferung am 3. März 2026", "2026-03-03", "2026-03-03"),
@@ -208,3 +212,13 @@ def test_a_page_without_text_costs_no_call(read, server):
     reading = read(page("<script>app()</script>"), LISTING, [])
     assert not reading.whole
     assert server.requests == []
+
+
+def test_copying_more_or_less_of_an_unchanged_line_is_no_change(read):
+    def name_after(title, said):
+        reply = {"name": said, "price": ""}
+        return read(page(f"<h1>{title}</h1>"), PRODUCT, reply, before).records[0].values["name"]
+
+    before = read(page("<h1>Steel Kettle 1.7 l</h1>"), PRODUCT, KETTLE).records
+    assert name_after("Steel Kettle 1.7 l", "Steel Kettle 1.7 l") == "Steel Kettle"
+    assert name_after("Steel Kettle Pro", "Steel Kettle Pro") == "Steel Kettle Pro"

@@ -1,6 +1,7 @@
 import pytest
 
 from extraction_pipeline.documents import Document
+from extraction_pipeline.sanitizing import finish_records
 from extraction_pipeline.sources import schema_of
 from extraction_pipeline_tests.llm.pages import (
     FIELDS,
@@ -106,3 +107,31 @@ def test_a_record_that_is_only_mentioned_now_can_be_removed(read):
 def test_a_listing_that_is_really_empty_is_whole(read):
     reading = read(page("<p>Nothing matches your search.</p>"), LISTING, [])
     assert (reading.records, reading.whole) == ([], True)
+
+
+def test_an_invented_record_costs_the_real_ones_nothing(read):
+    reading = read(LAYOUTS["cards"], LISTING, listed(("Elm", "$8"), *ITEMS))
+    assert prices(reading) == {"Ash": "5.00", "Birch": None, "Cedar": "7.00", "Damson": "8.00"}
+
+
+def test_a_shorter_copy_of_a_name_is_the_same_record(read):
+    both = [("Steel Kettle, 1.7 l", "$9"), ("Pot", "$6")]
+    before = read(cards(*both), LISTING, listed(*both)).records
+    reading = read(cards(*both), LISTING, listed(("Steel Kettle", "$9"), both[1]), before)
+    assert prices(reading) == {"Steel Kettle, 1.7 l": "9.00", "Pot": "6.00"}
+
+
+def test_a_record_whose_required_value_fails_is_held_and_not_removed(read):
+    fields = {**FIELDS, "price": {"type": "price", "required": True}}
+    schema = schema_of(fields, many=True, key=["name"])
+    reading = read(LAYOUTS["cards"], schema, listed(("Ash", "$5"), ("Cedar", "$70")))
+    finished = finish_records(schema, reading.records)
+    assert ([record.key for record in finished.records], finished.held_keys) == (["ash"], {"cedar"})
+
+
+def test_a_known_record_that_loses_part_of_its_key_is_not_removed(read):
+    schema = schema_of({**FIELDS, "size": "text"}, many=True, key=["name", "size"])
+    document = cards(("Ash", "small"), ("Birch", "large"))
+    ash, birch = {"name": "Ash", "size": "small"}, {"name": "Birch", "size": "large"}
+    before = read(document, schema, [ash, birch]).records
+    assert not read(document, schema, [ash, {**birch, "size": "big"}], before).whole
