@@ -30,6 +30,7 @@ class Furniture:
 
     def __init__(self, tree: LexborHTMLParser, main_content: bool) -> None:
         self._main_content = main_content
+        self._elements = len(tree.css("body *")) if main_content else 0
         self._around_content: set[int] = set()
         for position, node in enumerate(tree.css("h1, main, [role=main]")):
             if position or node.tag != "h1" or not _is_logo(node):  # a logo comes first
@@ -55,8 +56,11 @@ class Furniture:
             return True
         if tag == "dialog" or role in ("dialog", "alertdialog"):
             return "open" not in attributes
-        if self._main_content and (kind == "side" or tag == "aside" or role == "complementary"):
+        if self._main_content and (tag == "aside" or role == "complementary"):
             return True
+        if self._main_content and kind == "side":
+            # The whole layout may be named for what it has beside it: "with-sidebar".
+            return len(node.css("*")) < max(self._elements / 3, 20)
         if tag in ("header", "footer"):
             return not in_section and _frames_the_page(node)
         return self._fits(kind, node, attributes)

@@ -7,7 +7,7 @@ from extraction_pipeline.markdown.lines import Line, Span, characters
 
 MAX_COLUMNS = 100
 MAX_AVERAGE_CELL_CHARACTERS = 500
-MAX_REPEATED_CHARACTERS = 200
+MAX_REPEATED_CHARACTERS = 1_000  # of cells that span rows, in one row
 
 
 class Cell(NamedTuple):
@@ -64,9 +64,11 @@ def _grid(rows: list[list[Cell]], lines: list[Line]) -> list[list[str]]:
     carried: dict[int, tuple[str, int]] = {}  # by column: the text, and its last row
     for number, row in enumerate(rows):
         texts: list[str] = []
+        room = MAX_REPEATED_CHARACTERS
         for cell in [*row, None]:
             while (above := carried.get(len(texts))) and above[1] >= number:
-                texts.append(above[0])
+                room -= len(above[0])
+                texts.append(above[0] if room >= 0 else "")
             if not cell:
                 break
             text = " ".join(line.text.lstrip("#").strip() for line in lines[slice(*cell.span)])
@@ -74,7 +76,7 @@ def _grid(rows: list[list[Cell]], lines: list[Line]) -> list[list[str]]:
             padding = max(min(cell.columns, MAX_COLUMNS - len(texts)) - 1, 0)
             for part in [text] + [""] * padding:
                 if cell.rows > 1 and len(texts) < MAX_COLUMNS:
-                    carried[len(texts)] = (part[:MAX_REPEATED_CHARACTERS], number + cell.rows - 1)
+                    carried[len(texts)] = (part, number + cell.rows - 1)
                 texts.append(part)
         grid.append(texts)
     return grid

@@ -8,6 +8,9 @@ from extraction_pipeline.errors import ExtractionError
 
 MAX_DEPTH = 100
 MAX_REPAIR_LENGTH = 1_000_000
+MAX_UNQUOTED_KEYS = 1_000  # in one record
+# The repair library takes quadratic time on some faults, so long lists are mended item by item.
+_MENDED_AT_ONCE = 4_000
 
 _THINKING = re.compile(r"\s*<think>.*?</think>", re.DOTALL)
 _FENCE = re.compile(r"```(?:json\w*)?\s*(?=[\[{])", re.IGNORECASE)
@@ -17,6 +20,7 @@ _TOKEN = re.compile(
     r"""(?P<text>"(?:[^"\\]|\\.)*+(?P<closed>")?|(?<=[\s\[{,:])'(?:[^'\\\n]|\\.)*+')|[\[\]{},]""",
     re.DOTALL,
 )
+_UNQUOTED_KEY = re.compile(r"[{,]\s*+\w++\s*+:")
 _NEXT_OBJECT = re.compile(r"[\s,]*+\{\s*[\"']")
 _CLOSERS = {"{": "}", "[": "]"}
 
@@ -105,9 +109,38 @@ def _decode(text: str) -> Any:
                 f"The JSON is broken and longer than {MAX_REPAIR_LENGTH:,} characters. "
                 "Pass it in smaller parts."
             ) from None
+    return _mended(_with_mended_items(text) if len(text) > _MENDED_AT_ONCE else text)
+
+
+def _with_mended_items(text: str) -> str:
+    """The text with each object of its outermost lists as valid JSON."""
+    parts: list[str] = []
+    open_brackets: list[str] = []
+    copied = start = item_depth = 0
+    for token in _TOKEN.finditer(text):
+        mark = token[0]
+        if mark in _CLOSERS:
+            if mark == "{" and not item_depth and open_brackets[-1:] == ["]"]:
+                start, item_depth = token.start(), len(open_brackets)
+            open_brackets.append(_CLOSERS[mark])
+        elif open_brackets[-1:] == [mark]:
+            open_brackets.pop()
+            if item_depth and len(open_brackets) == item_depth:
+                parts += [text[copied:start], json.dumps(_decode(text[start : token.end()]))]
+                copied, item_depth = token.end(), 0
+    return "".join([*parts, text[copied:]])
+
+
+def _without_text(token: re.Match[str]) -> str:
+    return "" if token["text"] else token[0]
+
+
+def _mended(text: str) -> Any:
     import json_repair
 
+    if len(_UNQUOTED_KEY.findall(_TOKEN.sub(_without_text, text))) > MAX_UNQUOTED_KEYS:
+        raise InvalidJson(f"An object has over {MAX_UNQUOTED_KEYS:,} unquoted keys. Quote them.")
     try:
-        return json_repair.loads(text, skip_json_loads=True)
+        return json_repair.loads(text)
     except (ValueError, RecursionError) as error:
         raise InvalidJson(f"The JSON is beyond repair: {error}") from None

@@ -32,6 +32,12 @@ def test_brackets_and_quotes_inside_text_stay_text():
     assert repair_json('{"name": "27" screen", "n": 1}') == {"name": '27" screen', "n": 1}
 
 
+def test_a_long_list_of_broken_items_comes_out_whole():
+    items = ", ".join(f"{{name: item {n}, 'tags': [{{n: {n}}}]}}" for n in range(500))
+    expected = [{"name": f"item {n}", "tags": [{"n": n}]} for n in range(500)]
+    assert repair_json(f"{{records: [{items}]}}") == {"records": expected}
+
+
 def test_json_lines_become_a_list():
     assert repair_json('{"n": 1}\n{"n": 2}\n') == [{"n": 1}, {"n": 2}]
     assert repair_json('{"n": 1}\n{"n": 2}\n{"n": 3, "m": 4') == [{"n": 1}, {"n": 2}, {"n": 3}]
@@ -44,8 +50,9 @@ def test_json_lines_become_a_list():
         ("Sorry, I cannot help.", "Sorry"),
         ("[" * 100_000, "nested"),
         ("{a: [" + "1, " * 400_000 + "]}", "smaller parts"),
+        ("{" + "a: b c, " * 2_000 + "}", "unquoted keys"),
     ],
-    ids=["empty", "prose", "deep", "long"],
+    ids=["empty", "prose", "deep", "long", "unquoted"],
 )
 def test_what_cannot_be_repaired_gets_a_plain_error(text, message):
     with pytest.raises(ExtractionError, match=message):

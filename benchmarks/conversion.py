@@ -1,7 +1,7 @@
 """Time `to_markdown` beside Crawl4AI and html-to-markdown, on the same pages in the same run.
 
     python -m venv /tmp/peers && /tmp/peers/bin/pip install crawl4ai html-to-markdown
-    python -P benchmarks/markdown.py PAGES --peers /tmp/peers/bin/python
+    python benchmarks/conversion.py PAGES --peers /tmp/peers/bin/python
 
 PAGES is a folder of UTF-8 .html or .html.gz files. Each converter runs in a process of its own,
 offline and with links on; the rounds alternate, and the best CPU time of each converter counts.
@@ -78,8 +78,7 @@ def measure(name: str, folder: Path) -> dict[str, float]:
 
 def measure_apart(name: str, folder: Path, peers: str) -> dict[str, float]:
     python = sys.executable if name == "to_markdown" else peers
-    # -P keeps this file from shadowing the `markdown` package.
-    command = [python, "-P", __file__, str(folder), "--only", name]
+    command = [python, __file__, str(folder), "--only", name]
     with tempfile.TemporaryDirectory() as scratch:
         offline = {"CRAWL4_AI_BASE_DIRECTORY": scratch, "LITELLM_LOCAL_MODEL_COST_MAP": "True"}
         output = subprocess.check_output(command, env=os.environ | offline, text=True)
