@@ -191,7 +191,7 @@ class Caller:
             reply.output_tokens or len(reply.text) // CHARACTERS_PER_TOKEN,
         )
         try:
-            if self._model.own_server and _was_cut(reply.input_tokens, characters):
+            if _was_cut(reply.input_tokens, characters, self._model):
                 raise PromptTooLong(f"the server cut the prompt to {reply.input_tokens} tokens")
             if reply.ending == "refused":
                 raise RequestFailed("the model refused to read this page")
@@ -242,10 +242,11 @@ def _has_tried_enough(state: RetryCallState) -> bool:
     return state.attempt_number >= (TRIES_AFTER_TIMEOUT if isinstance(error, TimedOut) else TRIES)
 
 
-def _was_cut(reported: int, characters: int) -> bool:
+def _was_cut(reported: int, characters: int, model: Model) -> bool:
     """Ollama drops what does not fit its window, and answers as if it had read it all.
 
-    The count it reports then stands at the window's size, which is a multiple of 1,024 and may
-    not be the one we assume, or is far too small for the text.
+    The count it reports then stands at the window's size, or is far too small for the text.
+    The window may not be the one we assume, but is then most likely a multiple of 1,024.
     """
-    return reported > 1000 and (-reported % 1024 <= 2 or characters > 8 * reported)
+    at_window = 0 <= model.window - reported <= 2 or -reported % 1024 <= 2
+    return model.own_server and reported > 1000 and (at_window or characters > 8 * reported)
