@@ -1,3 +1,4 @@
 from extraction_pipeline.cli import main
 
-main(prog_name="extraction-pipeline")
+if __name__ == "__main__":
+    main(prog_name="extraction-pipeline")

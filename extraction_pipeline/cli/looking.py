@@ -107,8 +107,12 @@ def report(
 
 def _compact(row: Row) -> Row:
     last_good, share, spend = row["last_good"], row["fast_path"], row["spend"]
-    return row | {
+    return {name: value for name, value in row.items() if name != "tokens"} | {
         "last_good": last_good and f"{datetime.fromisoformat(last_good):%b %d %H:%M}",
         "fast_path": None if share is None else f"{share:.0%}",
-        "spend": None if spend is None else f"${spend:.2f}",
+        "spend": f"${spend:.2f}"
+        if spend
+        else f"{row['tokens']:,} tokens"
+        if row["tokens"]
+        else None,
     }

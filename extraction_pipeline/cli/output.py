@@ -17,13 +17,16 @@ Row = dict[str, Any]
 
 # Escape sequences and direction overrides would let a page draw on the terminal.
 CONTROLS = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+CLEAR_LINE = "\r\x1b[K"
 FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r]")
 NUMBER = re.compile(r"-?\d+(\.\d+)?(e[+-]?\d+)?")
 SECONDS = re.compile(r"(\d{4}-\d\d-\d\d)T(\d\d:\d\d:\d\d)(\.\d+)?(Z|\+00:00)")
 
 
 def say(message: str = "") -> None:
-    print(CONTROLS.sub(" ", message), file=sys.stderr, flush=True)
+    # On a terminal, another process may have left its progress on this line.
+    sys.stderr.write(CLEAR_LINE * sys.stderr.isatty() + CONTROLS.sub(" ", message) + "\n")
+    sys.stderr.flush()
 
 
 def write_rows(groups: Iterable[Iterable[Row]], style: str, out: TextIO | None = None) -> None:
@@ -51,7 +54,7 @@ def progress_line(label: str) -> Iterator[Callable[[int, int], None]]:
     pause, shown_at = (0.1 if is_terminal else 30), time.monotonic()
 
     def draw(text: str) -> None:
-        sys.stderr.write(f"\r\x1b[K{text}" if is_terminal else f"{text}\n")
+        sys.stderr.write(CLEAR_LINE + text if is_terminal else f"{text}\n")
         sys.stderr.flush()
 
     def show(done: int, total: int) -> None:

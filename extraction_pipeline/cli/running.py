@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from datetime import UTC, date, datetime, timedelta
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
+from extraction_pipeline.cli.batches import materialize
 from extraction_pipeline.cli.options import Moment, row_format, source_name, source_names
 from extraction_pipeline.cli.output import Row, progress_line, say, write_rows
-from extraction_pipeline.cli.summaries import counted, tell_preview, tell_run
+from extraction_pipeline.cli.summaries import counted, tell_preview
 from extraction_pipeline.errors import PipelineError, UsageError
 from extraction_pipeline.settings import Settings
 
@@ -42,7 +43,7 @@ def run(settings: Settings, names: Sequence[str]) -> None:
     """
     sources, sound = _usable_sources(settings, names)
     today = datetime.now(UTC).date()
-    _exit(_materialize(settings, [(source, today, "visit") for source in sources]) and sound)
+    _exit(materialize(settings, {source.name: [(today, "visit")] for source in sources}) and sound)
 
 
 @click.command()
@@ -67,17 +68,16 @@ def backfill(settings: Settings, names: Sequence[str], first: datetime, last: da
         raise UsageError(f"Give --from up to 100 years before --to, and --to up to {today} (UTC).")
     days = [first.date() + timedelta(days=offset) for offset in range(span.days + 1)]
     sources, sound = _usable_sources(settings, names)
-    partitions: list[tuple[Source, date, Mode]] = []
+    plan: dict[str, list[tuple[date, Mode]]] = {}
     for source in sources:
         archived = set(archived_days(Archive(settings.archive), source.name))
         known = [day for day in days if day in archived or day == today or source.dated_urls]
         if empty := len(days) - len(known):
             say(f"{source.name}: skipped {counted(empty, 'day')} with no archived visit")
-        partitions += [
-            (source, day, "visit" if day == today and day not in archived else "replay")
-            for day in known
+        plan[source.name] = [
+            (day, "visit" if day == today and day not in archived else "replay") for day in known
         ]
-    _exit(_materialize(settings, partitions) and sound)
+    _exit(materialize(settings, plan) and sound)
 
 
 @click.command("import")
@@ -98,7 +98,7 @@ def import_(settings: Settings, name: str, paths: Sequence[Path], at: datetime |
 
     source = require_source(settings, name)
     days = import_visits(source, Archive(settings.archive), list(paths), at)
-    _exit(_materialize(settings, [(source, day, "replay") for day in days]))
+    _exit(materialize(settings, {name: [(day, "replay") for day in days]}))
 
 
 @click.command()
@@ -195,23 +195,6 @@ def _usable_sources(settings: Settings, names: Sequence[str]) -> tuple[list[Sour
     for source in broken:
         say(f"{source.name}: failed. {source.error}")
     return sources, not broken
-
-
-def _materialize(settings: Settings, partitions: Iterable[tuple[Source, date, Mode]]) -> bool:
-    """False if some run failed."""
-    if not (wanted := list(partitions)):
-        return True
-    from extraction_pipeline.orchestration.runner import open_runner
-
-    sound = True
-    with open_runner(settings, min(day for _, day, _ in wanted)) as runner:
-        for source, day, mode in wanted:
-            label = source.name if mode == "visit" else f"{source.name} {day}"
-            with progress_line(label) as progress:
-                materialized = runner.materialize(source.name, day, mode, progress)
-            tell_run(label, materialized)
-            sound &= not materialized.error
-    return sound
 
 
 def _exit(succeeded: bool) -> None:

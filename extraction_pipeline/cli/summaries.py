@@ -2,15 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from extraction_pipeline.cli.output import say
 
 if TYPE_CHECKING:
     from extraction_pipeline.orchestration.runner import Materialized
-    from extraction_pipeline.records import Repair
     from extraction_pipeline.visits import Outcome, Report
+
+SHOWN_REJECTIONS = 5
 
 
 def counted(number: int, noun: str) -> str:
@@ -18,12 +19,11 @@ def counted(number: int, noun: str) -> str:
 
 
 def tell_run(label: str, run: Materialized) -> None:
-    for report in run.reports:
-        _tell_report(label, report)
+    lines = [line for report in run.reports for line in _report_lines(label, report)]
     if run.error and not any(report.message == run.error for report in run.reports):
-        say(f"{label}: failed. {run.error}")
-    for warning in run.warnings:
-        say(f"  {warning}")
+        lines.append(f"{label}: failed. {run.error}")
+    # At once, so that the lines of two processes do not mix.
+    say("\n".join([*lines, *run.warnings]))
 
 
 def tell_preview(name: str, outcome: Outcome) -> None:
@@ -32,34 +32,33 @@ def tell_preview(name: str, outcome: Outcome) -> None:
         return
     pages = counted(outcome.pages.get("all", 0), "page")
     say(f"{name}: {counted(len(outcome.records), 'record')} on {pages}; nothing was stored")
-    _tell_doubts(outcome.status, outcome.message, outcome.unread, outcome.repairs)
-    for rejection in outcome.rejections[:5]:
+    for line in _doubts(outcome):
+        say(line)
+    for rejection in outcome.rejections[:SHOWN_REJECTIONS]:
         say(f"  dropped {rejection.path or 'a record'} on {rejection.url}: {rejection.reason}")
 
 
-def _tell_report(label: str, report: Report) -> None:
+def _report_lines(label: str, report: Report) -> Iterator[str]:
     if report.status == "failed":
-        say(f"{label}: failed, and changed no data. {report.message}")
+        yield f"{label}: failed, and changed no data. {report.message}"
         return
     figures = {"added": report.added, "changed": report.changed, "removed": report.removed}
     changes = ", ".join(f"{count:,} {kind}" for kind, count in figures.items() if count)
     size = f"{counted(report.records, 'record')} from {counted(report.pages, 'page')}"
-    say(f"{label}: {size}; {changes or 'no change'}")
-    _tell_doubts(report.status, report.message, report.unread, report.repairs)
+    yield f"{label}: {size}; {changes or 'no change'}"
+    yield from _doubts(report)
     if report.held_removals:
-        say(f"  {counted(report.held_removals, 'missing record')} kept until a visit confirms it")
+        yield f"  {counted(report.held_removals, 'missing record')} kept until a visit confirms it"
     if report.rejections:
-        say(f"  {counted(report.rejections, 'rejection')}, such as {report.first_rejection}")
+        yield f"  {counted(report.rejections, 'rejection')}, such as {report.first_rejection}"
 
 
-def _tell_doubts(
-    status: str, message: str, unread: Mapping[str, str], repairs: Sequence[Repair]
-) -> None:
-    if status == "incomplete":
-        say(f"  incomplete, so nothing is removed: {message}")
-    elif message:
-        say(f"  {message}")
-    if repairs:
-        say(f"  repaired the selectors of {', '.join(dict.fromkeys(r.field for r in repairs))}")
-    for name, why in unread.items():
-        say(f"  {name} not extracted: {why}")
+def _doubts(visit: Outcome | Report) -> Iterator[str]:
+    if visit.status == "incomplete":
+        yield f"  incomplete, so nothing is removed: {visit.message}"
+    elif visit.message:
+        yield f"  {visit.message}"
+    if repaired := dict.fromkeys(repair.field for repair in visit.repairs):
+        yield f"  repaired the selectors of {', '.join(repaired)}"
+    for name, why in visit.unread.items():
+        yield f"  {name} not extracted: {why}"

@@ -51,6 +51,7 @@ class Demo:
                     for repair in report.repairs
                 ]
                 yield Scene(story, run, list(rows), repairs)
+        warehouse.publish()
 
     def write_report(self) -> Path:
         path = self.settings.data / "report.html"

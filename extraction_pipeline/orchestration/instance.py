@@ -1,6 +1,7 @@
 """The Dagster home of a data folder."""
 
 import os
+import shutil
 from pathlib import Path
 from typing import Any
 
@@ -8,9 +9,15 @@ import dagster as dg
 import yaml
 from filelock import FileLock
 
+from extraction_pipeline.orchestration import storage
 from extraction_pipeline.settings import Settings
 
-STORAGE = "extraction_pipeline.orchestration.storage"
+DATABASES = "databases"
+STORAGES = {
+    "run_storage": storage.RunStorage,
+    "event_log_storage": storage.EventLogStorage,
+    "schedule_storage": storage.ScheduleStorage,
+}
 CONFIG: dict[str, Any] = {
     "telemetry": {"enabled": False},
     "nux": {"enabled": False},
@@ -31,9 +38,16 @@ def open_instance(settings: Settings) -> dg.DagsterInstance:
     home.mkdir(parents=True, exist_ok=True)
     # Two processes that set up a new home at once break its databases.
     with FileLock(home / "setup.lock"):
-        if home == settings.data / "dagster":
-            _write_config(home)
-        return dg.DagsterInstance.from_config(os.fspath(home))
+        if home != settings.data / "dagster":
+            return dg.DagsterInstance.from_config(os.fspath(home))
+        _write_config(home)
+        ready = home / DATABASES / storage.READY
+        if not ready.exists():
+            shutil.rmtree(ready.parent, ignore_errors=True)  # left by a set-up that was killed
+        instance = dg.DagsterInstance.from_config(os.fspath(home))
+        ready.parent.mkdir(exist_ok=True)
+        ready.touch()
+        return instance
 
 
 def _write_config(home: Path) -> None:
@@ -41,10 +55,10 @@ def _write_config(home: Path) -> None:
     path = home / "dagster.yaml"
     written = yaml.safe_load(path.read_bytes()) if path.exists() else None
     config = dict(written or CONFIG)
-    for key, name in (("run_storage", "RunStorage"), ("event_log_storage", "EventLogStorage")):
-        if not written or config.get(key, {}).get("module") == STORAGE:
-            place = {"base_dir": os.fspath(home / "history")}
-            config[key] = {"module": STORAGE, "class": name, "config": place}
+    for key, kind in STORAGES.items():
+        if not written or config.get(key, {}).get("module") == storage.__name__:
+            place = {"base_dir": os.fspath(home / DATABASES)}
+            config[key] = {"module": storage.__name__, "class": kind.__name__, "config": place}
     if config != written:
         partial = path.with_suffix(".partial")
         partial.write_text(yaml.safe_dump(config), encoding="utf-8")

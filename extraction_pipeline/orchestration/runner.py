@@ -9,7 +9,6 @@ from typing import Any
 
 import dagster as dg
 
-from extraction_pipeline.history import Warehouse
 from extraction_pipeline.orchestration.committing import RECEIPT, Receipt
 from extraction_pipeline.orchestration.factory import JOB, job_definitions
 from extraction_pipeline.orchestration.instance import open_instance
@@ -71,13 +70,10 @@ def rebuild_job(first_day: str) -> dg.JobDefinition:
 
 @contextmanager
 def open_runner(settings: Settings, first_day: date) -> Iterator[Runner]:
-    """Publishes the warehouse once, after the last run."""
+    """Its runs do not publish the warehouse; do that once, after the last."""
     with open_instance(settings) as instance:
         end_orphans(settings, instance)
-        try:
-            yield Runner(settings, instance, first_day)
-        finally:
-            Warehouse(settings).publish()
+        yield Runner(settings, instance, first_day)
 
 
 def _error_of(result: dg.ExecuteInProcessResult | dg.JobExecutionResult) -> str:

@@ -7,15 +7,20 @@ source more than all of its real work. A data folder's dagster.yaml names these 
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from functools import cache, cached_property
+from pathlib import Path
 from typing import Any
 
 import sqlalchemy
 from dagster._core.storage.event_log import ConsolidatedSqliteEventLogStorage
 from dagster._core.storage.event_log.polling_event_watcher import SqlPollingEventWatcher
 from dagster._core.storage.runs import SqliteRunStorage
+from dagster._core.storage.schedules import SqliteScheduleStorage
+from dagster._core.storage.sqlite import create_db_conn_string
 from dagster._serdes import ConfigurableClassData
 
 BUSY_SECONDS = 60
+# Marks databases that are set up, so that opening them need not load every migration.
+READY = "ready"
 
 
 class EventLogStorage(ConsolidatedSqliteEventLogStorage):
@@ -48,12 +53,26 @@ class RunStorage(SqliteRunStorage):
     def from_config_value(
         cls, inst_data: ConfigurableClassData | None, config_value: Any
     ) -> "RunStorage":
-        return cls.from_local(inst_data=inst_data, **config_value)
+        folder = config_value["base_dir"]
+        if Path(folder, READY).exists():
+            return cls(create_db_conn_string(folder, "runs"), inst_data)
+        return cls.from_local(folder, inst_data)
 
     @contextmanager
     def connect(self) -> Iterator[sqlalchemy.Connection]:
         with _engine(self._conn_string).begin() as connection:
             yield connection
+
+
+class ScheduleStorage(SqliteScheduleStorage):
+    @classmethod
+    def from_config_value(
+        cls, inst_data: ConfigurableClassData | None, config_value: Any
+    ) -> "ScheduleStorage":
+        folder = config_value["base_dir"]
+        if not Path(folder, READY).exists():
+            cls.from_local(folder, inst_data)
+        return cls(create_db_conn_string(folder, "schedules"), inst_data)
 
 
 @cache

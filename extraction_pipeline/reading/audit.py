@@ -16,7 +16,8 @@ DISPUTED = "an audit by the model read another value; it is checked again before
 def audit(model: ModelPass, share: float, seed: str) -> None:
     habits = model.reader.habits
     fast = [u for u in model.pages.urls if u not in model.answers and model.readings[u].records]
-    if model.reader.has_preset or not share:
+    # Selectors that the model taught a moment ago need no audit.
+    if model.reader.has_preset or not share or (model.taught and not habits.doubts):
         return
     random.Random(seed).shuffle(fast)
     habits.audits_owed += share * len(fast)

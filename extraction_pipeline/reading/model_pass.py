@@ -34,6 +34,7 @@ class ModelPass:
         self.extractor, self.reader, self.pages, self.readings = extractor, reader, pages, readings
         self.answers: dict[str, Reading] = {}
         self.stopped = ""  # why the model can be asked no more
+        self.taught = False
         self._briefing, self._teaches = briefing, teaches
         self._misses: Counter[str] = Counter()
         self._seen: set[str] = set()
@@ -47,6 +48,7 @@ class ModelPass:
                 self.answers.update(zip(batch, pool.map(self.ask, batch), strict=True))
             self._note_unseen(batch)
             if self._teaches and self._learn_from(batch):
+                self.taught = True
                 self._read_again([url for url in self.pages.urls if self._is_lacking(url)])
             # While selectors keep taking over, ask one page at a time; else ask many at once.
             took_over = len(self._waiting()) < len(waiting) - len(batch)

@@ -1,0 +1,87 @@
+"""Materialize many partitions, sharing the sources among processes when there are enough."""
+
+from __future__ import annotations
+
+import gc
+import multiprocessing
+import os
+import sys
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from datetime import date
+from typing import TYPE_CHECKING
+
+from extraction_pipeline.cli.output import progress_line, say
+from extraction_pipeline.cli.summaries import tell_run
+from extraction_pipeline.errors import PipelineError
+from extraction_pipeline.history import Warehouse
+from extraction_pipeline.settings import Settings
+
+if TYPE_CHECKING:
+    from extraction_pipeline.visits import Mode
+
+    Plan = Mapping[str, Sequence[tuple[date, Mode]]]  # each source's days, in order
+
+# A further process must import Dagster, which takes as long as several small visits.
+SOURCES_PER_PROCESS = 6
+MOST_PROCESSES = 4
+
+
+def materialize(settings: Settings, plan: Plan) -> bool:
+    """False if some run failed. The warehouse is published once, at the end."""
+    work = [(name, days) for name, days in plan.items() if days]
+    if not work:
+        return True
+    count = max(1, min(MOST_PROCESSES, os.cpu_count() or 1, len(work) // SOURCES_PER_PROCESS))
+    own, *others = (dict(work[start::count]) for start in range(count))
+    spawning = multiprocessing.get_context("spawn")
+    helpers = [spawning.Process(target=_help, args=(settings, share)) for share in others]
+    for helper in helpers:
+        helper.start()
+    try:
+        sound = _materialize_share(settings, own, is_wanted=lambda: True)
+    finally:
+        for helper in helpers:
+            helper.join()
+        Warehouse(settings).publish()
+    return sound and not any(helper.exitcode for helper in helpers)
+
+
+def _help(settings: Settings, share: Plan) -> None:
+    parent = multiprocessing.parent_process()
+    try:
+        with suppress(KeyboardInterrupt):
+            # If the command is killed, its helpers finish the visit at hand and stop.
+            if _materialize_share(settings, share, lambda: bool(parent and parent.is_alive())):
+                return
+    except (PipelineError, OSError) as error:
+        say(f"Error: {error}")
+    sys.exit(1)
+
+
+def _materialize_share(settings: Settings, share: Plan, is_wanted: Callable[[], bool]) -> bool:
+    _import_dagster_quickly()
+    from extraction_pipeline.orchestration.runner import open_runner
+
+    partitions = [(name, day, mode) for name, days in share.items() for day, mode in days]
+    sound = True
+    with open_runner(settings, min(day for _, day, _ in partitions)) as runner:
+        for name, day, mode in partitions:
+            if not is_wanted():
+                return False
+            label = name if mode == "visit" else f"{name} {day}"
+            with progress_line(label) as progress:
+                run = runner.materialize(name, day, mode, progress)
+            tell_run(label, run)
+            sound &= not run.error
+    return sound
+
+
+def _import_dagster_quickly() -> None:
+    """Imports make no garbage, yet the collector would scan them again and again, and at exit."""
+    if "dagster" not in sys.modules:
+        gc.disable()
+        import extraction_pipeline.orchestration.runner  # noqa: F401
+
+        gc.freeze()
+        gc.enable()

@@ -1,0 +1,75 @@
+import subprocess
+import threading
+
+import duckdb
+import zstandard
+
+from extraction_pipeline.orchestration.instance import open_instance
+from extraction_pipeline_tests.projects import listing
+
+
+def test_the_run_after_a_kill_just_works(project, shop):
+    fetching, killed = threading.Event(), threading.Event()
+
+    def hang(request):
+        fetching.set()
+        killed.wait(60)
+
+    project.declare_listing(f"{shop.url}/")
+    shop.pages["/"] = listing(alder=10, birch=20)
+    project.visit()
+    shop.pages["/"] = hang
+    with subprocess.Popen([*project.command, "run"]) as run:
+        assert fetching.wait(120)
+        run.kill()
+    killed.set()
+    shop.pages["/"] = listing(alder=11, birch=20)
+    assert project.visit() == [("alder", "price", "10.00", "11.00")]
+
+    with open_instance(project.settings) as instance:
+        assert [run.status.value for run in instance.get_runs()] == [
+            "SUCCESS",
+            "FAILURE",
+            "SUCCESS",
+        ]
+
+
+def test_parallel_runs_in_a_new_folder_each_commit_once_beside_an_open_notebook(project, shop):
+    shop.pages["/"] = listing(alder=10, birch=20)
+    names = ["first", "second", "third"]
+    for name in names:
+        project.declare_listing(f"{shop.url}/", name=name)
+
+    def run_all_at_once():
+        runs = [subprocess.Popen([*project.command, "run", name]) for name in names]
+        assert [run.wait(300) for run in runs] == [0, 0, 0]
+
+    run_all_at_once()
+    with duckdb.connect(project.settings.published, read_only=True):
+        run_all_at_once()
+    counts = project.sql("SELECT source, count(*), sum(added) FROM snapshots GROUP BY 1 ORDER BY 1")
+    assert counts == [(name, 2, 2) for name in names]
+
+
+def test_a_missing_secret_fails_the_visit_by_name(project, shop):
+    fetch = {"delay": 0, "headers": {"Authorization": "${SHOP_TOKEN}"}}
+    project.declare_listing(f"{shop.url}/", fetch=fetch)
+    assert project.visit(exit_code=1) == []
+    assert "SHOP_TOKEN is not set" in project.said
+
+
+def test_a_secret_reaches_no_file(project, shop, monkeypatch):
+    monkeypatch.setenv("SHOP_TOKEN", "opensesame")
+    shop.pages["/"] = listing(alder=10, birch=20)
+    fetch = {"delay": 0, "headers": {"Authorization": "${SHOP_TOKEN}"}}
+    project.declare_listing(
+        shop.url + "/?key=${SHOP_TOKEN}", shop.url + "/gone?key=${SHOP_TOKEN}", fetch=fetch
+    )
+    project.visit()
+    assert shop.visits[0].headers["Authorization"] == "opensesame"
+    assert "opensesame" not in project.said
+    for path in filter(lambda path: path.is_file(), project.data.rglob("*")):
+        content = path.read_bytes()
+        if content.startswith(zstandard.FRAME_HEADER):
+            content = zstandard.ZstdDecompressor().decompressobj().decompress(content)
+        assert b"opensesame" not in content, path

@@ -1,0 +1,47 @@
+import pytest
+
+from extraction_pipeline_tests.fetching.sites import Answer
+from extraction_pipeline_tests.projects import listing, product
+
+
+def detail(name, colour):
+    return product(name, 5, f'<dl><dt>Colour</dt><dd class="colour">{colour}</dd></dl>')
+
+
+@pytest.fixture
+def followed(project, shop):
+    shop.pages |= {
+        "/": listing(alder=10, birch=20, cedar=30),
+        "/item/alder": detail("alder", "Red"),
+        "/item/birch": detail("birch", "Blue"),
+        "/item/cedar": detail("cedar", "Green"),
+    }
+    examples = [
+        {"url": f"{shop.url}/", "values": {"name": name, "url": f"/item/{name}"}}
+        for name in ("alder", "birch")
+    ]
+    taught = {"url": f"{shop.url}/item/birch", "values": {"colour": "Blue"}}
+    project.declare_listing(
+        f"{shop.url}/",
+        fields={"name": "text", "url": "url"},
+        examples=examples,
+        follow={"fields": {"colour": "text"}, "examples": [taught]},
+    )
+    project.visit()
+    return project
+
+
+def test_detail_fields_join_the_listed_record_on_the_first_visit(followed):
+    colours = {record["name"]: record["colour"] for record in followed.records()}
+    assert colours == {"alder": "Red", "birch": "Blue", "cedar": "Green"}
+
+
+def test_a_failed_detail_page_keeps_its_values(followed, shop):
+    shop.pages |= {"/item/alder": Answer("Oops", 500), "/item/birch": detail("birch", "Pink")}
+    assert followed.visit() == [("birch", "colour", "Blue", "Pink")]
+    assert "/item/alder" in followed.said
+
+
+def test_explain_names_the_page_behind_each_value(followed, shop):
+    pages = {row["field"]: row["url"] for row in followed.rows("explain", "shop", "cedar")}
+    assert (pages["name"], pages["colour"]) == (f"{shop.url}/", f"{shop.url}/item/cedar")
