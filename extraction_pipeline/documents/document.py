@@ -15,6 +15,8 @@ from extraction_pipeline.values import Locale, resolve_url
 
 Kind = Literal["html", "markdown", "text"]
 
+_LANGUAGE_TAGS = 'meta[http-equiv="content-language" i], meta[property="og:locale"]'
+
 
 @dataclass(eq=False)
 class Document:
@@ -50,6 +52,8 @@ class Document:
         base_url, language = self.final_url or self.url, ""
         if self.kind == "html" and (root := self.tree.root) and (head := self.tree.head):
             language = root.attributes.get("lang") or root.attributes.get("xml:lang") or ""
+            if not language and (tag := head.css_first(_LANGUAGE_TAGS)):
+                language = (tag.attributes.get("content") or "").partition(",")[0].replace("_", "-")
             if base := head.css_first("base[href]"):
                 base_url = resolve_url(base.attributes["href"] or "", base_url) or base_url
         return Locale(

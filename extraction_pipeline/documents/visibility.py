@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable
+from functools import lru_cache
 
 from selectolax.lexbor import LexborNode
 
@@ -17,16 +18,20 @@ _STRIKING_CLASS = re.compile(r"strike(?!r)|line-?through|crossed|barr(?:ed?|ato)
 
 def hides(node: LexborNode) -> bool:
     """Whether this element itself hides its content. Text for screen readers is not hidden."""
-    if node.tag in UNSEEN_TAGS:
+    if (tag := node.tag) in UNSEEN_TAGS:
         return True
     # Pages hide their whole body until a script has run.
-    if not node.is_element_node or node.tag in ("html", "body"):
+    if not node.is_element_node or tag in ("html", "body"):
         return False
     attributes = node.attributes
-    if "hidden" in attributes or _HIDING_STYLE.search(attributes.get("style") or ""):
+    return "hidden" in attributes or _styled_away(attributes.get("style"), attributes.get("class"))
+
+
+@lru_cache(maxsize=4096)
+def _styled_away(style: str | None, classes: str | None) -> bool:
+    if style and _HIDING_STYLE.search(style):
         return True
-    classes = attributes.get("class") or ""
-    return bool(_HIDING_CLASS.search(classes)) and not _SHOWN_WHEN_WIDE.search(classes)
+    return bool(classes and _HIDING_CLASS.search(classes) and not _SHOWN_WHEN_WIDE.search(classes))
 
 
 def strikes(node: LexborNode) -> bool:

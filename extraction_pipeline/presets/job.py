@@ -13,7 +13,10 @@ from extraction_pipeline.values import Locale
 _ADDRESS_PARTS = ("addressLocality", "addressRegion", "addressCountry")
 _PERIODS = {
     **{period: period for period in ("hour", "day", "week", "month", "year")},
-    **{"hourly": "hour", "daily": "day", "weekly": "week", "monthly": "month"},
+    "hourly": "hour",
+    "daily": "day",
+    "weekly": "week",
+    "monthly": "month",
     **dict.fromkeys(("yearly", "annual", "annually"), "year"),
 }
 

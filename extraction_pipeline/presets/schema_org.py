@@ -1,6 +1,7 @@
 """Finds one's way in schema.org items, in which any property may be one value, a list or a link."""
 
 import html
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
@@ -11,6 +12,7 @@ from extraction_pipeline.values import Locale, clean_text, clean_url, read_curre
 
 # The properties through which a page holds its subject. Others lead to related things.
 _HOLDERS = ("mainEntity", "mainEntityOfPage", "about", "object", "itemListElement", "item")
+_PLACEHOLDER = re.compile(r"(?i:null|none|undefined|n/a)|-|\$[a-z_]{4,}|\$?\{.*\}")
 
 
 class Markup:
@@ -78,7 +80,7 @@ def text_of(value: Any) -> str:
     text = str(value)
     # Templates escape JSON as if it were HTML. In an address, "&copy=1" is no entity.
     text = clean_text(html.unescape(text) if ";" in text else text)
-    return "" if text.lower() in ("null", "none", "undefined", "n/a", "-") else text
+    return "" if _PLACEHOLDER.fullmatch(text) else text
 
 
 def types_of(item: Item) -> set[str]:
@@ -99,7 +101,7 @@ def page_address(document: Document) -> Finding | None:
     """The canonical address, unless it is the home page's, as a careless template makes it."""
     locale = document.locale
     link = document.tree.css_first("link[rel=canonical]")
-    canonical = link and finding(URL, link.attrs.get("href"), locale, "canonical link")
+    canonical = finding(URL, link and link.attrs.get("href"), locale, "canonical link")
     if canonical and not canonical.value.split("/", 3)[-1]:
         canonical = None
     own = document.url and Finding(clean_url(document.url), document.url, "the page's address")

@@ -23,7 +23,7 @@ _STOCK = ("instock", "isinstock", "availableforsale", "available", "isavailable"
 
 
 def state_claim(document: Document, titles: list[str]) -> Claim | None:
-    """None unless exactly one priced thing is named as the page is: state holds related ones too."""
+    """None unless one priced thing alone is named as the page is: state holds others too."""
     markup, best = Markup(document), _MIN_LIKENESS
     claims: list[Claim] = []
     for name, entry in _named_entries(document.structured.app_state):

@@ -3,6 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable
+from functools import partial
 
 from extraction_pipeline.presets.product.layout import Box, Layout
 from extraction_pipeline.presets.product.price_tags import PriceTag
@@ -15,21 +16,20 @@ Shape = tuple[object, ...]
 
 def find_cards(layout: Layout, tags: list[PriceTag], title: Box | None) -> list[Box]:
     """Boxes of one shape that each hold a name and lead to a different page, in page order."""
-
-    def is_pictured(box: Box) -> bool:
-        has_image = bool(layout.inside(box, "image", 1) and links_of(layout, box))
-        return has_image or bool(layout.inside(box, "heading", 1))
-
-    def is_linked(box: Box) -> bool:
-        return any(link.size for link in links_of(layout, box)) and box.size > 1
-
-    cards = _repeated(layout, tags, title, is_pictured)
-    cards = cards or _repeated(layout, tags, title, is_linked)
+    cards = _repeated(layout, tags, title, partial(_is_pictured, layout))
+    cards = cards or _repeated(layout, tags, title, partial(_is_linked, layout))
     outermost: list[Box] = []
     for card in sorted(cards, key=lambda box: box.index):
         if not outermost or not outermost[-1].holds(card):
             outermost.append(card)
     return outermost
+
+
+def lone_card(layout: Layout, tags: list[PriceTag], title: Box | None) -> list[Box]:
+    """The card of a listing that is down to one product, as its last page may be."""
+    cores = _cores(tags, title, partial(_is_pictured, layout))
+    named = [core for core in cores if any(link.size for link in links_of(layout, core))]
+    return named if len(cores) == 1 else []
 
 
 def links_of(layout: Layout, box: Box) -> list[Box]:
@@ -41,23 +41,39 @@ def links_of(layout: Layout, box: Box) -> list[Box]:
     ]
 
 
+def _is_pictured(layout: Layout, box: Box) -> bool:
+    has_image = bool(layout.inside(box, "image", 1) and links_of(layout, box))
+    return has_image or bool(layout.inside(box, "heading", 1))
+
+
+def _is_linked(layout: Layout, box: Box) -> bool:
+    return box.size > 1 and any(link.size for link in links_of(layout, box))
+
+
+def _cores(tags: list[PriceTag], title: Box | None, is_card: Callable[[Box], bool]) -> list[Box]:
+    """Around each price, the smallest box that could be a card."""
+    found = (
+        next(filter(is_card, tag.box.upwards(_CARD_LEVELS, _CARD_SIZE)), None)
+        for tag in tags
+        if tag.role != "other"
+    )
+    return [core for core in dict.fromkeys(found) if core and not (title and core.holds(title))]
+
+
 def _repeated(
     layout: Layout, tags: list[PriceTag], title: Box | None, is_card: Callable[[Box], bool]
 ) -> set[Box]:
-    groups: defaultdict[Shape, dict[Box, None]] = defaultdict(dict)
-    for tag in tags:
-        core = next(filter(is_card, tag.box.upwards(_CARD_LEVELS, _CARD_SIZE)), None)
-        if core and tag.role != "other" and not (title and core.holds(title)):
-            groups[_shape(core)][core] = None
+    groups: defaultdict[Shape, list[Box]] = defaultdict(list)
+    for core in _cores(tags, title, is_card):
+        groups[_shape(core)].append(core)
     cards: set[Box] = set()
     placed: defaultdict[tuple[int, str], list[Box]] = defaultdict(list)
     for box in layout.boxes if groups else ():
         placed[box.depth, box.tag].append(box)
     for cores in sorted(groups.values(), key=len, reverse=True):
+        whole = cores[:1]
         if len({_target(layout, core) for core in cores}) > 1:
-            whole = _widened(list(cores), title)
-        else:
-            whole = list(cores)[:1]
+            whole = _neighbours(_widened(cores, title)) or whole
         # A card without a price is a card all the same.
         shape, lists = _shape(whole[0]), {box.parent and box.parent.parent for box in whole}
         alike = [
@@ -66,9 +82,24 @@ def _repeated(
             if box.parent and box.parent.parent in lists and _shape(box) == shape
             if box.size <= _CARD_SIZE and is_card(box) and not (title and box.holds(title))
         ]
-        if len(whole) > 1 or (whole[0].names and len({_target(layout, b) for b in alike}) > 1):
+        if len(whole) > 1 or _are_twins(layout, alike):
             cards.update(whole, alike)
     return cards
+
+
+def _neighbours(boxes: list[Box]) -> list[Box]:
+    """Those that share a list or grid with another. Far apart, one shape is a coincidence."""
+    grids = {box: [*box.upwards(4)][-1] for box in boxes}
+    counts = Counter(grids.values())
+    return [box for box in boxes if counts[grids[box]] > 1]
+
+
+def _are_twins(layout: Layout, boxes: list[Box]) -> bool:
+    """Whether boxes are cards though only one has a price: each is named by a link of its own."""
+    names = [heading for box in boxes for heading in layout.inside(box, "heading", 1)]
+    names = names or [image for box in boxes for image in layout.inside(box, "image", 1)]
+    targets = {_target(layout, box) for box in boxes if links_of(layout, box)}
+    return len({box.parent for box in boxes}) == 1 and 1 < len(names) == len(targets) == len(boxes)
 
 
 def _widened(cores: list[Box], title: Box | None) -> list[Box]:

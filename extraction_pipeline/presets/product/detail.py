@@ -15,7 +15,7 @@ from extraction_pipeline.presets.product import app_state, naming, wording
 from extraction_pipeline.presets.product.claims import Claim, meta_claim
 from extraction_pipeline.presets.product.identifiers import declared, find_gtin, find_sku, labelled
 from extraction_pipeline.presets.product.images import first_picture
-from extraction_pipeline.presets.product.price import page_scorer, settle_prices
+from extraction_pipeline.presets.product.price import CREDIBLE, page_scorer, settle_prices
 from extraction_pipeline.presets.product.stock import page_stock
 from extraction_pipeline.presets.product.storefront import Storefront
 from extraction_pipeline.presets.product.variants import chosen, variant_records
@@ -24,6 +24,7 @@ from extraction_pipeline.presets.titles import likeness
 
 _SAME_NAME = 0.5
 _NEAR = 0.6
+_FEW_CARDS = 4
 _NOT_A_PRODUCT = (
     "The page shows no product. It may be a block page or need a browser (`fetch.render`); "
     "otherwise give the source an example, or set a model."
@@ -35,7 +36,11 @@ def read_detail(
 ) -> list[Findings]:
     claims = _own_claims(document, front, described, variants)
     narrowed = [chosen(claim, document.url) for claim in claims]
-    prices = settle_prices(front.own_tags, page_scorer(front), narrowed)
+    stock = page_stock(front, narrowed)
+    # What is sold out often has no price, and the nearest amount is then a substitute's.
+    is_sold_out = isinstance(stock, Finding) and not stock.value
+    least = CREDIBLE + 0.75 * is_sold_out
+    prices = settle_prices(front.own_tags, page_scorer(front), narrowed, least)
     gtins = chain([declared(narrowed, "gtin")], labelled(front, wording.GTIN_LABEL))
     product: Findings = {
         "name": _name(front, claims),
@@ -44,7 +49,7 @@ def read_detail(
         "sku": find_sku(front, narrowed, document),
         "gtin": find_gtin(gtins),
         "brand": declared(claims, "brand") or next(labelled(front, wording.BRAND_LABEL), None),
-        "in_stock": page_stock(front, narrowed),
+        "in_stock": stock,
         "image": _image(document, front, claims),
         "url": page_address(document),
     }
@@ -87,22 +92,40 @@ def _subject(claims: list[Claim], titles: list[str]) -> list[Claim]:
 
 
 def _check_is_product(front: Storefront, claims: list[Claim], product: Findings) -> None:
-    cards = [card for card in front.cards if not front.is_aside(card)]
     is_offered = any(offer.price or offer.stock for claim in claims for offer in claim.offers)
-    is_declared = any(claim.source != "meta tags" for claim in claims)
-    signs = [is_offered, front.buy_buttons, product["in_stock"]]
-    if len(cards) > 1 and not is_offered and not front.buy_buttons:
-        # A listing's filters speak of stock and prices too, but it has no code of its own.
-        has_price = any(tag.named and tag.role != "other" for tag in front.own_tags)
-        if not (product["sku"] and (product["in_stock"] or (has_price and product["price"]))):
+    is_sold = bool(is_offered or front.buy_buttons)
+    is_named = _has_product_title(front, claims) and bool(product["sku"])
+    cards = [card for card in front.cards if not front.is_aside(card)]
+    if len(cards) > 1 and not (is_offered or is_named):
+        # A listing's filters and banners speak of stock and prices too, so one sign is too few.
+        is_priced = isinstance(product["price"], Finding)
+        signs = (is_priced, front.buy_buttons or product["in_stock"], product["sku"])
+        has_few = len(cards) <= _FEW_CARDS and (is_priced or front.buy_buttons)
+        if sum(map(bool, signs)) < 2 and not has_few:
             raise Unrecognized(f"The page lists {len(cards)} products. Set `records: many`.")
-    if front.title:
-        near = [tag for tag in front.own_tags if front.nearness(tag.position) >= _NEAR]
-        is_named = any(naming.PRODUCT.search(box.names) for box in front.title.upwards(3))
-        signs += [product["price"], any(not tag.wordy for tag in near)]
-        signs += [(is_named or claims) and product["sku"]]
-    if not product["name"] or not (is_declared or any(signs)):
+    is_declared = any(claim.source != "meta tags" for claim in claims)
+    is_shown = _shows_an_offer(front, product)
+    if not product["name"] or not (is_sold or is_named or is_declared or is_shown):
         raise Unrecognized(_NOT_A_PRODUCT)
+
+
+def _shows_an_offer(front: Storefront, product: Findings) -> bool:
+    """Error pages have banners above their title too, and say "unavailable"."""
+    if not (title := front.title):
+        return False
+    stock = product["in_stock"]
+    tells_stock = isinstance(stock, Finding) and not wording.AVAILABLE.search(stock.snippet.lower())
+    return bool(product["price"] or tells_stock) or any(
+        tag.position >= title.end and front.nearness(tag.position) >= _NEAR and not tag.wordy
+        for tag in front.own_tags
+    )
+
+
+def _has_product_title(front: Storefront, claims: list[Claim]) -> bool:
+    if not front.title:
+        return False
+    innermost = front.layout.texts[front.title.start].box
+    return bool(claims) or any(naming.PRODUCT_NAME.search(b.names) for b in innermost.upwards(3))
 
 
 def _name(front: Storefront, claims: list[Claim]) -> Finding | None:

@@ -38,13 +38,17 @@ def declared(claims: list[Claim], name: str) -> Finding | None:
 
 
 def find_sku(front: Storefront, claims: list[Claim], document: Document) -> Finding | None:
+    in_address = _in_address(document)
+    # A label such as "Reference" may be the maker's; what the address also has is the shop's.
+    is_shown = in_address and any(text.text == in_address.value for text in front.layout.texts)
     return (
         declared(claims, "sku")
         or declared([claim for claim in claims if claim.source != "meta tags"], "product_id")
+        or (in_address if is_shown else None)
         or _first_code(labelled(front, wording.SKU_LABEL))
         or _first_code(_in_sku_elements(front))
         or declared(claims, "product_id")
-        or _in_address(document)
+        or in_address
         or _in_form(document)
         or declared(claims, "mpn")
     )
@@ -87,7 +91,7 @@ def _in_sku_elements(front: Storefront) -> Iterator[Finding]:
 
 
 def _in_address(document: Document) -> Finding | None:
-    """A code in the address counts if the page repeats it, which a tracking code's page does not."""
+    """A code in the address counts only if the page repeats it."""
     address = unquote(document.final_url or document.url)
     segments = address.partition("?")[0].partition("#")[0].split("/")[3:]
     codes = _ID_PARAMETER.findall(address)

@@ -1,7 +1,6 @@
 """Reads a page that lists products: its cards, and its schema.org list."""
 
 import re
-from bisect import bisect_left
 from collections import Counter
 
 from extraction_pipeline.presets.findings import URL, Finding, Findings, finding, first
@@ -60,11 +59,7 @@ def _card_record(
     front: Storefront, card: Box, name: str, url: Finding | None, claim: Claim | None
 ) -> Findings:
     claims = [claim] if claim else []
-    start, end = (
-        bisect_left(front.tags, place, key=lambda tag: tag.position)
-        for place in (card.start, card.end)
-    )
-    tags = front.tags[start:end]
+    tags = front.tags_in(card)
 
     def score(tag: PriceTag) -> float:
         """Everything in a card is near its name, and its price comes before other amounts."""
@@ -100,8 +95,8 @@ def _name_and_address(front: Storefront, card: Box) -> tuple[str, Finding | None
     name = name or "".join(image.attribute("alt") for image in layout.inside(card, "image", 1))
     around_name = [link for link in links if holder and (link.holds(holder) or holder.holds(link))]
     pictured = [link for link in links if layout.inside(link, "image", 1)]
-    link = next(iter(around_name or pictured or links), None)
-    return name, link and finding(URL, link.attribute("href"), front.locale, "the card's link")
+    href = next((link.attribute("href") for link in around_name or pictured or links), "")
+    return name, finding(URL, href, front.locale, "the card's link")
 
 
 def _name_in(layout: Layout, box: Box) -> str:

@@ -4,6 +4,7 @@ from selectolax.lexbor import SelectolaxError
 
 from extraction_pipeline.documents import Document
 from extraction_pipeline.presets.findings import Findings, Unrecognized
+from extraction_pipeline.presets.product.cards import find_cards, lone_card
 from extraction_pipeline.presets.product.claims import schema_org_claims
 from extraction_pipeline.presets.product.detail import read_detail
 from extraction_pipeline.presets.product.layout import Box
@@ -15,8 +16,8 @@ from extraction_pipeline.sources import Schema
 def read_products(schema: Schema, document: Document) -> list[Findings]:
     claims = schema_org_claims(document)
     names = {claim.name for claim in claims if claim.name}
-    is_single = len(names) == 1 and not any(claim.in_list for claim in claims)
-    front = Storefront(document, names.pop() if is_single else "")
+    is_single = claims and len(names) <= 1 and not any(claim.in_list for claim in claims)
+    front = Storefront(document, "".join(names) if is_single else "")
     if not schema.many:
         return read_detail(document, front, claims, schema.variants)
     cards = _cards(front, schema, document)
@@ -39,4 +40,9 @@ def _cards(front: Storefront, schema: Schema, document: Document) -> list[Box]:
     except SelectolaxError:
         raise Unrecognized(f"`css: {schema.css}` is not a CSS selector.") from None
     cards = [box for box in front.layout.boxes if box.node.mem_id in selected] if selected else []
-    return cards or [card for card in front.cards if not front.is_aside(card)]
+    if cards:
+        return cards
+    # On a listing, what is most like the page's title may well be one product's name.
+    tags = [tag for tag in front.tags if not front.is_aside(tag.box)]
+    cards = [card for card in find_cards(front.layout, tags, None) if not front.is_aside(card)]
+    return cards or lone_card(front.layout, tags, front.title)

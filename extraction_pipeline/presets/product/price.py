@@ -29,11 +29,19 @@ class Prices:
 def page_scorer(front: Storefront) -> Scorer:
     """How likely a tag is to be the price of the page's own product."""
     buttons = [box.start for box in front.buy_buttons[:10]]
+    struck = {tag.position: tag.amount for tag in front.own_tags if tag.role == "former"}
 
     def score(tag: PriceTag) -> float:
         by_button = any(-5 <= start - tag.position <= 25 for start in buttons)
-        in_link = any(box.tag == "a" and box.attribute("href") for box in tag.box.upwards(4))
-        return 4 * front.nearness(tag.position) + tag_score(tag) + 1.0 * by_button - 1.5 * in_link
+        # A link or a swatch tells the price of what it leads to.
+        leads_away = any(
+            (box.tag == "a" and box.attribute("href")) or "swatch" in box.names
+            for box in tag.box.upwards(4, 12)
+        )
+        nearby = range(tag.position - _BESIDE, tag.position + _BESIDE + 1)
+        is_reduced = any(struck.get(place, 0) > tag.amount for place in nearby)
+        setting = max(by_button, is_reduced) - 1.5 * leads_away
+        return 4 * front.nearness(tag.position) + tag_score(tag) + setting
 
     return score
 
@@ -43,7 +51,9 @@ def tag_score(tag: PriceTag) -> float:
     return 1.5 * tag.named + _ROLE_SCORES.get(tag.role, 0) - 1.5 * tag.wordy - 1.0 * unsigned
 
 
-def settle_prices(tags: list[PriceTag], score: Scorer, claims: list[Claim]) -> Prices:
+def settle_prices(
+    tags: list[PriceTag], score: Scorer, claims: list[Claim], least: float = CREDIBLE
+) -> Prices:
     offers = [offer for claim in claims for offer in claim.offers]
     declared = [offer.price for offer in [*offers, *claims] if offer.price]
     amounts = {price.value for price in declared}
@@ -55,7 +65,7 @@ def settle_prices(tags: list[PriceTag], score: Scorer, claims: list[Claim]) -> P
         ),
         key=lambda scored: -scored[0],
     )
-    if not ranked or ranked[0][0] < CREDIBLE:
+    if not ranked or ranked[0][0] < least:
         return _declared_prices(claims, tags)
     best, shown = ranked[0][0], _reduced(ranked[0][1], tags)
     former = _former(shown, tags)
@@ -73,8 +83,9 @@ def settle_prices(tags: list[PriceTag], score: Scorer, claims: list[Claim]) -> P
     price = _with_currency(shown.finding(note), declared)
     if former:
         list_price = _with_currency(former.finding(), [price])
-        return Prices(price, list_price, former.value if not agreeing else None)
-    return Prices(price, _declared_list_price(price, [*offers, *claims]))
+        return Prices(price, list_price, None if agreeing else former.value)
+    overruled = declared[0].value if len(amounts) == 1 and not agreeing else None
+    return Prices(price, _declared_list_price(price, [*offers, *claims]), overruled)
 
 
 def _reduced(tag: PriceTag, tags: list[PriceTag]) -> PriceTag:
@@ -111,11 +122,10 @@ def _beside(tag: PriceTag, tags: list[PriceTag]) -> list[PriceTag]:
 def _rival(
     shown: PriceTag, ranked: list[tuple[float, PriceTag]], former: PriceTag | None
 ) -> PriceTag | None:
-    """Another amount that nothing but its place sets apart. The top of a range is none."""
+    """Another amount that nothing but its place sets apart."""
     for score, tag in ranked:
         is_alike = (tag.role, tag.named, tag.currency) == (shown.role, shown.named, shown.currency)
-        is_other = tag.value != shown.value and tag.position != shown.position
-        if is_alike and is_other and not former and ranked[0][0] - score < 0.25:
+        if is_alike and tag.value != shown.value and not former and ranked[0][0] - score < 0.25:
             return tag
     return None
 
@@ -124,8 +134,9 @@ def _declared_prices(claims: list[Claim], tags: list[PriceTag]) -> Prices:
     """Each syntax's lowest offer, which does not depend on the order of the offers."""
     lowest = []
     for claim in claims:
-        prices = [offer.price for offer in claim.offers if offer.price] or [claim.price]
-        lowest += sorted(filter(None, prices), key=lambda price: float(price.value))[:1]
+        prices = [offer.price for offer in claim.offers if offer.price]
+        prices = prices or ([claim.price] if claim.price else [])
+        lowest += sorted(prices, key=lambda price: float(price.value))[:1]
     if not lowest:
         return Prices()
     price = _with_currency(lowest[0], lowest)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Literal
 
 from extraction_pipeline.documents import strikes
@@ -17,6 +18,8 @@ _TAG_SIZE = 6  # texts in a box that is one price with its label
 Role = Literal["current", "plain", "regular", "untaxed", "former", "other"]
 
 _DIGIT = re.compile(r"\d")
+_SYMBOL = re.compile(r"[$£¥\u0590-\u1fff\u20a0-\u20cf\u3000-\uffff]|S/|\w\.\w\.")
+_WORD = re.compile(r"[^\W\d]+")
 _LETTER = re.compile(r"[^\W\d]")
 _NUMBER_ALONE = re.compile(r"\d[\d.,' ]*(?:[.,:][-–])?")
 _WHOLE_UNITS = re.compile(r"(?<![\d.,])\d+(?:[., ]\d{3})*[.,]?$")
@@ -87,8 +90,10 @@ def _read_tags(
     layout: Layout, position: int, span: range, text: str, locale: Locale
 ) -> Iterator[PriceTag]:
     box = layout.texts[position].box
-    around = list(box.upwards(4, 2 * _TAG_SIZE))
     is_bare = bool(_NUMBER_ALONE.fullmatch(text))
+    if not is_bare and not _may_hold_a_sign(text):
+        return
+    around = list(box.upwards(4, 2 * _TAG_SIZE))
     # Without a sign, only the name of the element tells a price from any other number.
     if is_bare and not any(naming.PRICE.search(other.names) for other in around[:2]):
         return
@@ -100,8 +105,20 @@ def _read_tags(
         named = any(naming.PRICE.search(other.names) for other in around)
         named = named or bool(wording.PRICE_LABEL.search(before))
         role = _role(around or [box], before, after)
+        if role == "plain" and _ends_a_range(layout, span, before, number):
+            role = "other"
         wordy = len(_LETTER.findall(text[: found.start] + text[found.end :])) > 15
         yield PriceTag(found.value, found.currency, text, position, box, role, named, wordy)
+
+
+def _may_hold_a_sign(text: str) -> bool:
+    """A quick test that spares most texts the full reading."""
+    return bool(_SYMBOL.search(text)) or any(map(_is_currency_word, _WORD.findall(text)))
+
+
+@lru_cache(maxsize=8192)
+def _is_currency_word(word: str) -> bool:
+    return read_currency(word, Locale()) is not None
 
 
 def _words_around(
@@ -115,8 +132,9 @@ def _words_around(
         label = texts[span.start - 1]
         is_label = label.text.endswith((":", "：")) or label.box.tag in ("th", "td", "dt")
         is_label = is_label or label.line == texts[span.start].line
-        follows_amount = span.start > 1 and texts[span.start - 2].line == label.line
-        follows_amount = follows_amount and wording.NOT_THE_PRICE_AFTER.match(label.text.lower())
+        # In "$4.99 delivery $24.90", the word belongs to the first amount.
+        is_second = span.start > 1 and texts[span.start - 2].line == label.line
+        follows_amount = is_second and wording.NOT_THE_PRICE_AFTER.match(label.text.lower())
         if is_label and not follows_amount and len(label.text) <= 40 and label.box.tag != "a":
             before = before if _DIGIT.search(label.text[-6:]) else f"{label.text} {before}"
     if is_last and not _LETTER.search(after) and span.stop < len(texts):
@@ -124,6 +142,17 @@ def _words_around(
         if sequel.line == texts[span.stop - 1].line and not sequel.text.endswith(":"):
             after += sequel.text[:40]
     return before.strip().lower(), after.strip().lower()
+
+
+def _ends_a_range(layout: Layout, span: range, before: str, number: int) -> bool:
+    """Of "$10 to $14", the price is the lower end."""
+    if number:
+        return bool(wording.RANGE.match(before))
+    earlier = [text.text.lower() for text in layout.texts[max(span.start - 2, 0) : span.start]]
+    words = earlier if earlier[-1:] == [before] or not before else [*earlier, before]
+    lower_end, _, word = " ".join(words).rpartition(" ")
+    is_price = _DIGIT.search(lower_end[-6:]) and _may_hold_a_sign(lower_end[-15:])
+    return bool(is_price and wording.RANGE.match(word))
 
 
 def _role(around: list[Box], before: str, after: str) -> Role:

@@ -1,7 +1,5 @@
 """Settles whether a product can be bought. Only words or markup say so, never their absence."""
 
-from collections.abc import Iterator
-
 from extraction_pipeline.presets.findings import Answer, Doubt, Finding
 from extraction_pipeline.presets.product import naming
 from extraction_pipeline.presets.product.claims import Claim
@@ -9,7 +7,7 @@ from extraction_pipeline.presets.product.layout import Box
 from extraction_pipeline.presets.product.storefront import Storefront
 from extraction_pipeline.values import read_stock
 
-_MAX_NOTICE_LENGTH = 80
+_MAX_NOTICE_LENGTH = 60  # a longer text is a sentence, in which "in stock" may mean anything
 _BEFORE, _AFTER = 15, 250  # the texts around the title in which a notice may stand
 _NEAR = 0.5  # how near the title a notice must be, unless its element is named for stock
 _CHOICE_TAGS = frozenset({"label", "option"})
@@ -31,22 +29,26 @@ def page_stock(front: Storefront, claims: list[Claim]) -> Answer:
     declared = declared_stock(claims)
     title = front.title.start if front.title else 0
     span = range(max(title - _BEFORE, 0), min(title + _AFTER, len(front.layout.texts)))
-    notices = [
-        (notice, is_named)
-        for notice, box, is_named in _notices(front, span)
-        if front.is_own(box) and (is_named or front.nearness(box.start) >= _NEAR)
-        if not _is_about_a_part(box)
-    ]
-    # Beside a button that buys, a stray "sold out" is a template's spare part or another size's.
-    named = [notice for notice, is_named in notices if is_named]
-    stray = [notice for notice, _ in notices if notice.value or not front.buy_buttons]
-    if notices and not (named or stray or declared):
-        return Doubt(f"The page says {notices[0][0].snippet!r} beside a button to buy")
-    return _settle(named or stray, declared)
+    named: list[Finding] = []
+    loose: list[Finding] = []
+    for position in span:
+        box = front.layout.texts[position].box
+        is_named = any(naming.STOCK.search(outer.names) for outer in box.upwards(3, 8))
+        notice = _notice(front, position) if is_named or front.nearness(position) >= _NEAR else None
+        if notice and front.is_own(box) and not _is_about_a_part(front, box):
+            (named if is_named else loose).append(notice)
+    can_buy = bool(front.buy_buttons)
+    # Beside a button that buys, a loose "sold out" is a template's spare part or another size's.
+    notices = named or [notice for notice in loose if notice.value or not can_buy]
+    if loose and not (notices or declared):
+        return Doubt(f"The page says {loose[0].snippet!r} beside a button to buy")
+    if notices and notices[0].value == can_buy and not declared:
+        return notices[0]
+    return _settle(notices, declared)
 
 
 def card_stock(front: Storefront, card: Box, claims: list[Claim]) -> Answer:
-    notices = [notice for notice, _, _ in _notices(front, range(card.start, card.end))]
+    notices = list(filter(None, (_notice(front, place) for place in range(card.start, card.end))))
     return _settle(notices, declared_stock(claims))
 
 
@@ -62,24 +64,23 @@ def _settle(notices: list[Finding], declared: Answer) -> Answer:
     return shown
 
 
-def _notices(front: Storefront, span: range) -> Iterator[tuple[Finding, Box, bool]]:
-    """Each text that tells of stock, its box, and whether that box is named for stock."""
+def _notice(front: Storefront, position: int) -> Finding | None:
     texts = front.layout.texts
-    for position in span:
-        text, box = texts[position].text, texts[position].box
-        if len(text) > _MAX_NOTICE_LENGTH or (front.title and front.title.holds(box)):
-            continue
-        # A label's answer is in the next text: "In stock:" "No".
-        is_label = text.endswith(":") or box.tag in ("th", "dt")
-        if is_label and position + 1 < len(texts):
-            text = f"{text.rstrip(':')}: {texts[position + 1].text}"
-        if (in_stock := read_stock(text, front.locale)) is not None:
-            is_named = any(naming.STOCK.search(outer.names) for outer in box.upwards(3, 8))
-            yield Finding(in_stock, text, "shown on the page"), box, is_named
+    text, box = texts[position].text, texts[position].box
+    if len(text) > _MAX_NOTICE_LENGTH or (front.title and front.title.holds(box)):
+        return None
+    # A label's answer is in the next text: "In stock:" "No".
+    if (text.endswith(":") or box.tag in ("th", "dt")) and position + 1 < len(texts):
+        text = f"{text.rstrip(':')}: {texts[position + 1].text}"
+    in_stock = read_stock(text, front.locale)
+    return None if in_stock is None else Finding(in_stock, text, "shown on the page")
 
 
-def _is_about_a_part(box: Box) -> bool:
+def _is_about_a_part(front: Storefront, box: Box) -> bool:
+    """Whether it tells of one size or branch, or of one seller in a table of prices."""
     return any(
-        outer.tag in _CHOICE_TAGS or naming.PART_OF_STOCK.search(outer.names)
+        outer.tag in _CHOICE_TAGS
+        or naming.PART_OF_STOCK.search(outer.names)
+        or (outer.tag == "tr" and front.tags_in(outer))
         for outer in box.upwards(3, 8)
     )

@@ -1,5 +1,6 @@
 """A shop's page as a buyer takes it in: its title, its cards, and what belongs to neither."""
 
+from bisect import bisect_left
 from functools import cached_property
 
 from extraction_pipeline.documents import Document
@@ -42,6 +43,13 @@ class Storefront:
             if box.attribute("type") != "hidden" and not any(map(_is_disabled, box.upwards(3)))
         ]
 
+    def tags_in(self, box: Box) -> list[PriceTag]:
+        start, end = (
+            bisect_left(self.tags, place, key=lambda tag: tag.position)
+            for place in (box.start, box.end)
+        )
+        return self.tags[start:end]
+
     def nearness(self, position: int) -> float:
         """From 0 to 1. What belongs to a product mostly follows its title."""
         if not self.title:
@@ -68,8 +76,11 @@ class Storefront:
     def _sets_aside(self, box: Box) -> bool:
         if self.title and box.holds(self.title):
             return False
-        if box.tag in _ASIDE_TAGS or naming.ASIDE.search(box.names):
+        if box.tag in _ASIDE_TAGS:
             return True
+        if naming.ASIDE.search(box.names):
+            # A wrapper is also named for what it has, as in `grid-with-filters`.
+            return not naming.WRAPPER.search(box.names)
         opening = self.layout.texts[box.start] if box.size > 1 else None
         return bool(
             opening

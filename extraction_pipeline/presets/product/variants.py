@@ -34,11 +34,13 @@ def variant_records(
     """A record per variant, or none if the page tells none apart."""
     name = product["name"].value if isinstance(product["name"], Finding) else ""
     # A product that is down to its last variant keeps that variant's identity.
-    candidates = [claim.options for claim in claims]
-    candidates = [options for options in candidates if len(options) > 1] + [
-        form_options(document),
-        *(options for options in candidates if len(options) == 1),
+    several = [claim.options for claim in claims if len(claim.options) > 1]
+    single = [
+        [replace(claim.options[0], traits=claim.options[0].traits or claim.traits)]
+        for claim in claims
+        if len(claim.options) == 1
     ]
+    candidates = [*several, form_options(document), *single]
     for options in candidates:
         if labels := _labels(options, name):
             stale = sum(bool(o.price and o.price.value == prices.overruled) for o in options)
@@ -81,7 +83,7 @@ def _record(
         return {**record, "price": None, "list_price": None}
     if price.value == prices.overruled:
         # The page shows one variant's sale price. It is this one's only if no other could be meant.
-        doubt = Doubt(f"The page strikes out {price.value}, which {stale} variants declare")
+        doubt = Doubt(f"The page overrules {price.value}, which {stale} variants declare")
         return record if stale == 1 else {**record, "price": doubt, "list_price": doubt}
     if not price.currency and isinstance(prices.price, Finding):
         price = replace(price, currency=prices.price.currency)
