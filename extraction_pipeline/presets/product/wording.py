@@ -4,18 +4,15 @@ import re
 
 
 def _any(words: str, unspaced: str, before: str = "", after: str = "") -> re.Pattern[str]:
-    """Alternatives, separated by commas. `words` must start a word,
-    and `unspaced` need not."""
-    spaced, joined = ("|".join(map(str.strip, part.split(",
-    "))) for part in (words,
-    unspaced))
+    """Alternatives, separated by commas. `words` must start a word, and `unspaced` need not."""
+    spaced, joined = ("|".join(map(str.strip, part.split(","))) for part in (words, unspaced))
     return re.compile(rf"{before}(?:(?<![^\W\d])(?:{spaced})|{joined}){after}")
 
 
 BUY = _any(
-    r"""add to (?:my |shopping )?(?:cart|bag|basket|trolley),
-    buy(?: it)? now, buy$, pre-?order, order now, place bid, in den (?:warenkorb|einkaufswagen),
-    (?:jetzt |sofort.)?kaufen, ajouter au panier, j'achète, acheter,
+    r"""add to (?:my |shopping )?(?:cart|bag|basket|trolley), buy(?: it)? now, buy$, pre-?order,
+    order now, place bid, in den (?:warenkorb|einkaufswagen), (?:jetzt |sofort.)?kaufen,
+    ajouter au panier, j'achète, acheter,
     (?:añadir|agregar) a(?:l| la| mi) (?:carr|cesta|bolsa), comprar,
     adicionar (?:ao|à) (?:carrinho|cesto|sacola), aggiungi al carrello, acquista,
     compra(?:lo)? (?:ora|subito), in (?:de |het )?winkel(?:wagen|mand), bestel(?:len)?$,
@@ -31,7 +28,9 @@ BUY = _any(
     .?[أا]ضف (?:إلى|الى|ل), اشتر, הוס(?:ף|פה) לסל, (?:เพิ่ม|หยิบ)(?:ลง|ใส่|ไปยัง), ซื้อเลย,
     افزودن به سبد""",
 )
-AVAILABLE = _any("(?:un)?availab, (?:in)?disponi, verfügbar, beschikbaar, (?:nie)?dost[eęu]p", "доступ")
+AVAILABLE = _any(
+    "(?:un)?availab, (?:in)?disponi, verfügbar, beschikbaar, (?:nie)?dost[eęu]p", "доступ"
+)
 # These stand before an amount.
 FORMER_PRICE = _any(
     r"""was\b, list price, m?s?rrp, msrp, m\.?r\.?p, orig(?:inal|\.), reg(?:ular|\.),
