@@ -1,7 +1,6 @@
 """The parts of a page that may not be cut: a card, a list item, a table's row."""
 
 import re
-from collections import defaultdict
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -31,10 +30,10 @@ class Child(Struct, gc=False):
 
 def repeated_units(children: list[Child], lines: list[Line]) -> list[Span]:
     """Those of an element's children that look like records: alike, short, and of several lines."""
-    by_tag = defaultdict(list)
+    by_tag: dict[str, list[Child]] = {}
     for child in children:
         if child.stop - child.start > 1:
-            by_tag[child.tag].append(child)
+            by_tag.setdefault(child.tag, []).append(child)
     return [
         Span(child.start, child.stop)
         for siblings in by_tag.values()

@@ -16,6 +16,7 @@ _LINE_SYNTAX = re.compile(r"#{1,6}(?: |$)|>|[-=*_]{3,}$|\|")
 _STRIKES_MEET = re.compile(f"{STRIKE_END}([\\s{EDGE}{SOFT_EDGE}]*+){STRIKE_START}")
 # A run of edges with no space on either side.
 _JOINT = re.compile(f"[{EDGE}{SOFT_EDGE}](?<=[^\\s{EDGE}{SOFT_EDGE}].)[{EDGE}{SOFT_EDGE}]*+(?=\\S)")
+_BLANKS = f" {EDGE}{SOFT_EDGE}"
 _LEADING_SIGNS = "$€£¥₹₩"
 
 
@@ -38,7 +39,9 @@ def escape_line_start(text: str) -> str:
 
 
 def finish(pieces: list[str]) -> str:
-    text = "".join(pieces).rstrip(f" {EDGE}{SOFT_EDGE}")
+    text = "".join(pieces).rstrip(_BLANKS)
+    if text.isascii():  # so it has no marks
+        return clean_text(text)
     if STRIKE_END in text:
         text = _STRIKES_MEET.sub(r"\1", text)
         apart = EDGE * 2

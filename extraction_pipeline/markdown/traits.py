@@ -34,6 +34,8 @@ _NOT_TEXT = _tags(
 _FORMER_PRICE = re.compile(
     r"(?<![a-z])(?:old|was|compare(?:[-_]?at)?)[-_]*[Pp]rice|[Pp]rice[-_]*(?:[Oo]ld|[Ww]as)(?![a-z])"
 )
+_MAX_KNOWN = 20_000
+_MAX_KNOWN_LENGTH = 500  # a style may hold a whole picture
 
 
 class Display(Enum):
@@ -55,18 +57,21 @@ class Traits(Struct, frozen=True, gc=False):
     suspect: bool = False  # may be a menu or the like
 
 
-class Classifier:
-    """A page has thousands of elements, and a few hundred ways of writing them."""
+# The pages of a site have thousands of elements each, and share a few hundred ways to write them.
+_known: dict[tuple[object, ...], Traits] = {}
 
-    def __init__(self) -> None:
-        self._known: dict[tuple[object, ...], Traits] = {}
 
-    def traits(self, node: LexborNode, tag: str, attributes: Attributes) -> Traits:
-        key = (tag, attributes.get("class"), attributes.get("style"), "hidden" in attributes)
-        traits = self._known.get(key)
-        if traits is None:
-            traits = self._known[key] = _judge(node, tag, attributes.get("class") or "")
-        return traits
+def traits_of(node: LexborNode, attributes: Attributes) -> Traits:
+    classes, style = attributes.get("class"), attributes.get("style")
+    key = (node.tag, classes, style, "hidden" in attributes)
+    traits = _known.get(key)
+    if traits is None:
+        traits = _judge(node, node.tag or "", classes or "")
+        if len(_known) >= _MAX_KNOWN:
+            _known.clear()
+        if len(classes or "") + len(style or "") <= _MAX_KNOWN_LENGTH:
+            _known[key] = traits
+    return traits
 
 
 def _judge(node: LexborNode, tag: str, classes: str) -> Traits:

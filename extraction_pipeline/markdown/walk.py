@@ -12,7 +12,7 @@ from extraction_pipeline.markdown.furniture import Furniture
 from extraction_pipeline.markdown.inline import escape
 from extraction_pipeline.markdown.lines import Line, Span
 from extraction_pipeline.markdown.tables import Cell, Table, span_count
-from extraction_pipeline.markdown.traits import HEADINGS, Classifier, Display, Traits
+from extraction_pipeline.markdown.traits import HEADINGS, Display, Traits, traits_of
 from extraction_pipeline.markdown.writer import Writer
 from extraction_pipeline.values import clean_text
 
@@ -46,7 +46,6 @@ class Walk:
         self._tree = document.tree
         self._style = style
         self._base_url = document.locale.base_url
-        self._classifier = Classifier()
         self._furniture = Furniture(document.tree, style.main_content)
         self._writer = Writer()
         self._units: list[Span] = []
@@ -88,13 +87,15 @@ class Walk:
         return self._tree.body
 
     def _holds_the_content(self, main: LexborNode) -> bool:
+        """Some pages mark a mere introduction as <main>, or leave their title outside it."""
         has_title = main.css_first("h1") or not self._tree.css_first("h1")
-        return bool(has_title and main.text(strip=True)) and not is_hidden(main)
+        sizeable = len(main.css("*")) * 10 >= len(self._tree.css("body *"))
+        return bool(has_title and sizeable and main.text(strip=True)) and not is_hidden(main)
 
     def _enter(self, node: LexborNode) -> _Open | None:
         """None if there is nothing more to read in the element."""
         attributes, writer = node.attributes, self._writer
-        traits = self._classifier.traits(node, node.tag or "", attributes)
+        traits = traits_of(node, attributes)
         display = traits.display
         if display is _BLOCK:
             return self._enter_block(node, traits, attributes)
@@ -118,8 +119,7 @@ class Walk:
         elif writer.pieces or traits.spaced:
             writer.end_line(traits.spaced)
         suspect = traits.suspect or "id" in attributes or "role" in attributes
-        suspect &= len(self._blocks) < MAX_FURNITURE_DEPTH
-        if suspect and self._furniture.holds(node, traits.tag, attributes, self._sections > 0):
+        if suspect and self._is_furniture(node, traits.tag, attributes):
             return None
         opened = _Open(node, traits, attributes, len(writer.lines), len(self._units))
         self._sections += traits.section
@@ -128,6 +128,10 @@ class Walk:
             self._open_syntax(traits.tag, attributes)
         self._blocks.append(opened)
         return opened
+
+    def _is_furniture(self, node: LexborNode, tag: str, attributes: Attributes) -> bool:
+        shallow = len(self._blocks) < MAX_FURNITURE_DEPTH
+        return shallow and self._furniture.holds(node, tag, attributes, self._sections > 0)
 
     def _open_syntax(self, tag: str, attributes: Attributes) -> None:
         writer = self._writer
@@ -186,7 +190,7 @@ class Walk:
 
     def _note_records(self, opened: _Open) -> None:
         lines, traits = self._writer.lines, opened.traits
-        if opened.children:
+        if len(opened.children) > 1:
             self._units += repeated_units(opened.children, lines)
         if self._blocks:
             child = Child(traits.tag, traits.first_class, opened.start, len(lines))

@@ -173,6 +173,11 @@ def test_main_content_keeps_a_layout_that_is_named_for_its_sidebar():
     assert to_markdown(html, main_content=True).split() == ["Ruling"] * 30
 
 
+def test_main_content_looks_past_a_main_that_is_only_an_introduction():
+    html = f"<main>Welcome</main><div>{'<p>Ruling</p>' * 30}</div>"
+    assert to_markdown(html, main_content=True).count("Ruling") == 30
+
+
 def test_schema_org_facts_follow_the_page_and_are_marked_as_unseen():
     offer = {"@type": "Offer", "price": 100, "availability": "https://schema.org/InStock"}
     product = {"@type": "Product", "name": "Kettle", "brand": {"name": "Acme"}, "offers": offer}
