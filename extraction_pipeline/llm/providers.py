@@ -5,6 +5,7 @@ The SDKs take seconds to import, so each is imported only when its first request
 
 import logging
 from abc import ABC, abstractmethod
+from contextvars import ContextVar
 from typing import Any, Literal, NamedTuple
 
 from pydantic import BaseModel
@@ -18,8 +19,10 @@ NO_KEY = "none"
 
 Ending = Literal["done", "cut", "refused"]
 
-# Failures are reported to the user in our own words; instructor need not print them as well.
-logging.getLogger("instructor").addHandler(logging.NullHandler())
+# instructor logs an error for each reply that fails its validation, which most usable ones do.
+# The filter spares a host program's own use of it.
+_sending = ContextVar("sending", default=False)
+logging.getLogger("instructor.v2.retry").addFilter(lambda _: not _sending.get())
 
 
 class Reply(NamedTuple):
@@ -46,6 +49,7 @@ class Provider(ABC):
         hooks = Hooks()
         hooks.on("completion:response", responses.append)
         hooks.on("completion:error", lambda error, **_: errors.append(error))
+        sending = _sending.set(True)
         try:
             # No `context=`: instructor would render the page's text as a Jinja template.
             self._client.create(
@@ -59,6 +63,8 @@ class Provider(ABC):
         except Exception:
             if not responses and not errors:
                 raise
+        finally:
+            _sending.reset(sending)
         if errors:
             raise self._explain(errors[0]) from None
         try:

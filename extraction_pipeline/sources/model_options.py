@@ -51,7 +51,7 @@ class LlmOptions(Options):
     """The most that one request holds; 75% of the context window by default."""
     max_chunks: PositiveInt | None = None
     """Read only this many chunks of a long page. A visit that leaves some out is incomplete."""
-    audit: float = Bounds(default=0.01, ge=0, le=1)
+    audit: float = Bounds(default=0.003, ge=0, le=1)
     """The share of fast-path pages that the model checks."""
     budget_per_run: Budget | None = None
     """The most that one run of this source spends, as `2.50 USD` or `500000 tokens`."""

@@ -167,6 +167,12 @@ def test_what_waiting_cannot_mend_ends_at_once(server, extractor, model, failure
     assert len(server.requests) == 1
 
 
+def test_a_usable_reply_that_does_not_fit_the_shape_logs_nothing(server, extractor, caplog):
+    server.script({**KETTLE, "price": 24.9})
+    assert prices(extractor().read(kettle(), PRODUCT)) == READ
+    assert caplog.text == ""
+
+
 def test_five_failed_requests_in_a_row_end_the_calls(server, extractor):
     server.script("I would rather write a poem.")
     reader = extractor()
