@@ -23,6 +23,7 @@ _NEGATION = re.compile(r"\b(not|never|ignore|instead|after)\b")
 # A number with no currency and a word after it counts something else: "19 reviews".
 _COUNTED = re.compile(r" ?(?!(each|per|incl?|excl?|plus|only|now|was)\b)[a-z]")
 _OTHER_CHARGE = re.compile(r" (delivery|shipping|postage)\b")
+_PRICE_PROPERTY = re.compile(r"(price|amount|value)(?<!ratingValue): $", re.IGNORECASE)
 _NUMERAL = re.compile(r"[-\d.,'\s]+")
 _CURRENCY = Field()
 _PRICE = Field(type="price")
@@ -118,18 +119,17 @@ class Grounding:
         )
 
     def _is_price(self, spot: Spot, asked: str) -> bool:
-        before, after = self.page.around(spot, 12)
+        before, after = self.page.around(spot, 20)
         if _OTHER_CHARGE.match(after):
             return bool(re.search("deliver|ship|post", asked, re.IGNORECASE))
-        if not self._is_bare(spot) or self.page.is_fact(spot):
+        if self.page.is_fact(spot):
+            return bool(_PRICE_PROPERTY.search(before))
+        if not self.page.text[spot.start : spot.end].isdigit():
             return True
         if _COUNTED.match(after):
             return False
         # Where prices carry a currency, a whole number without one needs a label or a column.
-        return not self._marks_its_prices or before.rstrip().endswith((":", "|"))
-
-    def _is_bare(self, spot: Spot) -> bool:
-        return self.page.text[spot.start : spot.end].isdigit()
+        return not self._marks_its_prices or before.endswith((": ", "| "))
 
     @cached_property
     def _marks_its_prices(self) -> bool:

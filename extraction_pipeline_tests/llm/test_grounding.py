@@ -51,7 +51,14 @@ def test_last_visits_price_is_not_confirmed_once_it_has_left_the_page(read):
     "shown",
     [
         *("$129", "$12.90", "$1,012", "$0.12"),
-        *("Model K12", "12% off", "12 reviews", "$12 delivery", "SAVE 12 Now $30"),
+        *(
+            "Model K12",
+            "12% off",
+            "12 reviews",
+            "$12 delivery",
+            "SAVE 12 Now $30",
+            "$30 until 9:12",
+        ),
     ],
 )
 def test_digits_that_are_not_that_price_do_not_ground_it(read, shown):
@@ -112,6 +119,14 @@ def test_schema_org_data_does_not_revive_a_struck_price(read):
     assert prices(read(kettle("In stock", facts), PRODUCT, reply)) == {"Steel Kettle": "100.00"}
     reading = read(kettle("<del>$100</del> $80", facts), PRODUCT, reply)
     assert prices(reading) == {"Steel Kettle": "unread"}
+
+
+def test_only_a_price_in_schema_org_data_grounds_a_price(read):
+    data = '{"@type":"Product","aggregateRating":{"ratingValue":4.5,"ratingCount":75}}'
+    document = kettle(more=f'<script type="application/ld+json">{data}</script>')
+    for said in ("4.50", "75"):
+        reading = read(document, PRODUCT, {**KETTLE, "price": said})
+        assert "only as something else" in reasons(reading)[0]
 
 
 def test_the_url_grounds_an_id_but_not_a_price(read):
