@@ -45,6 +45,7 @@ def test_a_price_is_read_as_the_page_writes_it(language, shown, price, currency)
         '<p class="old-price">$80</p><p class="price">$60</p>',
         '<p class="price-item--regular">$80</p><p class="price-item--sale">$60</p>',
         "<p>Was $80, now $60</p>",
+        "<p>-25%</p><p>$80</p><p>$60</p>",
         "<table><tr><td>List price:<td>$80<tr><td>Price:<td>$60<tr><td>You save:<td>$20</table>",
     ],
 )

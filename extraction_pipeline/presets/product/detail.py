@@ -24,7 +24,7 @@ from extraction_pipeline.presets.titles import likeness
 
 _SAME_NAME = 0.5
 _NEAR = 0.6
-_FEW_CARDS = 4
+_FEW_CARDS, _MANY_CARDS = 4, 40
 _NOT_A_PRODUCT = (
     "The page shows no product. It may be a block page or need a browser (`fetch.render`); "
     "otherwise give the source an example, or set a model."
@@ -101,7 +101,7 @@ def _check_is_product(front: Storefront, claims: list[Claim], product: Findings)
         is_priced = isinstance(product["price"], Finding)
         signs = (is_priced, front.buy_buttons or product["in_stock"], product["sku"])
         has_few = len(cards) <= _FEW_CARDS and (is_priced or front.buy_buttons)
-        if sum(map(bool, signs)) < 2 and not has_few:
+        if sum(map(bool, signs)) < (3 if len(cards) > _MANY_CARDS else 2) and not has_few:
             raise Unrecognized(f"The page lists {len(cards)} products. Set `records: many`.")
     is_declared = any(claim.source != "meta tags" for claim in claims)
     is_shown = _shows_an_offer(front, product)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
+from itertools import pairwise
 from typing import Literal
 
 from extraction_pipeline.documents import strikes
@@ -24,6 +25,7 @@ _LETTER = re.compile(r"[^\W\d]")
 _NUMBER_ALONE = re.compile(r"\d[\d.,' ]*(?:[.,:][-–])?")
 _WHOLE_UNITS = re.compile(r"(?<![\d.,])\d+(?:[., ]\d{3})*[.,]?$")
 _CENTS = re.compile(r"[.,]? ?(\d\d(?!\d)\D{0,6})")
+_PERCENTAGE = re.compile(r"(?<![\d.,])(\d\d?) ?%(?! ?(?:vat|mwst|tva|iva|btw))", re.IGNORECASE)
 _EURO_CENTS = re.compile(r"€ ?\d\d")
 
 
@@ -53,7 +55,21 @@ def find_price_tags(layout: Layout, locale: Locale) -> list[PriceTag]:
         if position >= following and len(text.text) <= MAX_TAG_LENGTH and _DIGIT.search(text.text):
             start, following, joined = _join_parts(layout, position, locale)
             tags.extend(_read_tags(layout, position, range(start, following), joined, locale))
+    for pair in pairwise(tags):
+        lower, higher = sorted(pair, key=lambda tag: tag.amount)
+        if higher.role == "plain" and _is_discount(layout, lower, higher):
+            higher.role = "former"
     return tags
+
+
+def _is_discount(layout: Layout, lower: PriceTag, higher: PriceTag) -> bool:
+    """Only a style sheet may strike a price out, but a "-20%" that fits the two gives it away."""
+    if lower.role == "other" or abs(lower.position - higher.position) > 2:
+        return False
+    near = layout.texts[max(lower.position - 8, 0) : lower.position + 5]
+    saved = 100 * (1 - lower.amount / higher.amount)
+    percentages = (int(number) for text in near for number in _PERCENTAGE.findall(text.text))
+    return saved > 1 and any(abs(percentage - saved) < 1 for percentage in percentages)
 
 
 def _join_parts(layout: Layout, position: int, locale: Locale) -> tuple[int, int, str]:

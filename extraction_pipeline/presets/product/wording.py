@@ -64,7 +64,8 @@ PRICE_LABEL = _any(
 )
 # These stand right after an amount.
 NOT_THE_PRICE_AFTER = _any(
-    r"""(?:for |standard |flat |de |di )?(?:shipping|delivery|postage|livraison|env[ií]o|spedizione),
+    r"""(?:for |standard |flat |de |di )?(?:shipping|delivery|postage|livraison|env[ií]o),
+    (?:di )?spedizione,
     off\b, discount, coupon, voucher, cash ?back, deposit, saving, or more,
     and (?:up|over|above), versand(?!kostenfrei), rabatt, gespart, sparen, pfand, verzend,
     korting, de (?:réduction|remise|descuento|frais), d'(?:achat|éco), di sconto, p/?m\b,
