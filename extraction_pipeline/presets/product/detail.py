@@ -99,9 +99,11 @@ def _check_is_product(front: Storefront, claims: list[Claim], product: Findings)
     if len(cards) > 1 and not (is_offered or is_named):
         # A listing's filters and banners speak of stock and prices too, so one sign is too few.
         is_priced = isinstance(product["price"], Finding)
-        signs = (is_priced, front.buy_buttons or product["in_stock"], product["sku"])
+        is_for_sale = front.buy_buttons or product["in_stock"]
+        is_coded = product["sku"] and (is_priced or is_for_sale)
+        has_both = len(cards) <= _MANY_CARDS and is_priced and is_for_sale
         has_few = len(cards) <= _FEW_CARDS and (is_priced or front.buy_buttons)
-        if sum(map(bool, signs)) < (3 if len(cards) > _MANY_CARDS else 2) and not has_few:
+        if not (is_coded or has_both or has_few):
             raise Unrecognized(f"The page lists {len(cards)} products. Set `records: many`.")
     is_declared = any(claim.source != "meta tags" for claim in claims)
     is_shown = _shows_an_offer(front, product)
