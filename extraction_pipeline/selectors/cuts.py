@@ -2,10 +2,13 @@
 
 import re
 
+from msgspec.structs import replace
+
 from extraction_pipeline.selectors.state import Cut
 from extraction_pipeline.selectors.text import LINE, SEAM
 
 LONGEST_LABEL = 40
+LONGEST_AFFIX = 16
 _EDGE = " \0"
 # A word or a few, perhaps numbered like "ISBN-13", and the punctuation that ends them.
 _LABEL_AT_END = re.compile(r"([^\W\d_][^\0\n:;,|·•()\[\]]*?)([\W_]*)$")
@@ -15,19 +18,22 @@ _NEXT_WORD = re.compile(r"[\W_]*[^\W\d_]+")
 
 def apply_cut(cut: Cut, text: str) -> str | None:
     """None when the text lacks the cut's anchors."""
+    if cut.optional:
+        return text.removeprefix(cut.after).removesuffix(cut.until).strip(_EDGE)
     start = _start_of(cut, text) if cut.after else 0
     if start is None:
         return None
     rest = text[start:].lstrip(_EDGE)
-    if cut.until:
-        if (mark := cut.until.strip(_EDGE)) and rest.startswith(mark):
-            return ""  # the value is gone, and with it the space before the mark
-        end = rest.find(cut.until)
-        if end >= 0:
-            return rest[:end].strip(_EDGE)
-        if _has_words(cut.until):
-            return None
-    return rest
+    if not cut.until:
+        return rest
+    if (mark := cut.until.strip(_EDGE)) and rest.startswith(mark):
+        return ""  # the value is gone, and with it the space before the mark
+    pieces = rest.split(cut.until, cut.through + 1)
+    if len(pieces) == 1 and _has_words(cut.until):
+        return None
+    if len(pieces) == 1:
+        return rest.removesuffix(cut.until.rstrip(_EDGE)).strip(_EDGE)
+    return cut.until.join(pieces[: cut.through + 1]).strip(_EDGE)
 
 
 def _start_of(cut: Cut, text: str) -> int | None:
@@ -36,6 +42,8 @@ def _start_of(cut: Cut, text: str) -> int | None:
         position = found + len(cut.after)
         # "Price:" is not the end of "List Price:".
         if is_label and text[max(0, found - 2) : found].rstrip(" ")[-1:].isalpha():
+            continue
+        if cut.after[-1].isalpha() and text[position : position + 1].islower():
             continue
         if passed == cut.skip:
             return position
@@ -61,7 +69,15 @@ def cuts_around(text: str, start: int, end: int) -> list[Cut]:
         for after, skip in _openings(text[:start])
         for until in _closings(text[end:], bool(start))
     ]
+    cuts += [replace(cut, through=wanted.count(cut.until)) for cut in cuts if cut.until]
     return [cut for cut in dict.fromkeys(cuts) if apply_cut(cut, text) == wanted]
+
+
+def affix_cut(text: str, start: int, end: int) -> Cut | None:
+    """The cut that drops a few set words, such as "By", where a text has them."""
+    before, after = text[:start], text[end:]
+    is_set = len(before + after) <= LONGEST_AFFIX and not any(map(str.isdigit, before + after))
+    return Cut(before, until=after, optional=True) if is_set else None
 
 
 def _openings(prefix: str) -> list[tuple[str, int]]:
@@ -92,5 +108,6 @@ def _closings(suffix: str, has_opening: bool) -> list[str]:
         return [gap.rstrip(" "), *worded] if gap.strip(_EDGE) else [SEAM, *worded]
     mark = gap.partition(SEAM)[0].partition(LINE)[0]
     if mark.strip(" "):
-        return [mark, *worded, suffix[:LONGEST_LABEL]]
+        # What follows the separator, such as a currency sign, is part of the next value.
+        return [mark[: mark.find(" ", 1) + 1] or mark, mark, *worded, suffix[:LONGEST_LABEL]]
     return [*worded, suffix[:LONGEST_LABEL], " "] if gap else worded

@@ -1,6 +1,7 @@
 """How much a value looks like those that a field has had."""
 
 import re
+from collections import Counter
 from collections.abc import Sequence
 from functools import lru_cache
 from statistics import fmean as mean
@@ -12,6 +13,7 @@ from extraction_pipeline.selectors.text import tokens
 
 # A value that resembles the field's samples less than this is not taken for it.
 PLAUSIBLE = 0.35
+UNLIKE_A_NAME = 0.75
 _DIGITS = re.compile(r"\d+")
 _LETTERS = re.compile(r"[^\W\d_]+")
 
@@ -51,9 +53,16 @@ def _ratio(one: float, other: float) -> float:
     return min(one, other) / max(one, other) if one != other else 1.0
 
 
+def _is_name(traits: _Traits) -> bool:
+    is_plain = set(traits.mask) <= set("a .-'’")
+    return is_plain and 2 <= traits.words <= 4 and traits.capitals > 0.6
+
+
 def _alike(one: _Traits, other: _Traits) -> float:
     size = (_ratio(one.length, other.length) * _ratio(one.words, other.words)) ** 0.5
     digits = 1 - abs(one.digits - other.digits)
+    # A person's name keeps to a form, which a job title or a button's text does not have.
+    form = UNLIKE_A_NAME if _is_name(other) and not _is_name(one) else 1
     details = [
         1 - abs(one.capitals - other.capitals),
         one.opens_with_digit == other.opens_with_digit,
@@ -61,7 +70,7 @@ def _alike(one: _Traits, other: _Traits) -> float:
         one.mask == other.mask,
         set(one.mask) - set("a9 ") <= set(other.mask),
     ]
-    return float(size**0.5 * digits**2 * (0.5 + 0.5 * sum(details) / len(details)))
+    return float(form * size**0.5 * digits**2 * (0.5 + 0.5 * sum(details) / len(details)))
 
 
 def resemblance(value: Any, target: Target, samples: Sequence[Any]) -> float:
@@ -95,15 +104,11 @@ def same_profile(values: Sequence[str], samples: Sequence[Any]) -> float:
         return mean(each.length for each in traits), mean(bool(each.digits) for each in traits)
 
     (our_length, our_digits), (length, digits) = profile(values), profile(samples)
-    return 0.5 + 0.5 * _ratio(our_length, length) ** 0.25 * (1 - abs(our_digits - digits))
+    return float(0.5 + 0.5 * _ratio(our_length, length) ** 0.25 * (1 - abs(our_digits - digits)))
 
 
-def shared_vocabulary(values: Sequence[str], samples: Sequence[Any]) -> float:
-    """The share of values that have a word which recurs among the samples, as "v." or "cup"."""
-    seen: set[str] = set()
-    recurring: set[str] = set()
-    for sample in samples:
-        words = {word for word in tokens(str(sample)) if not word.isdigit()}
-        recurring |= seen & words
-        seen |= words
-    return sum(not recurring.isdisjoint(tokens(value)) for value in values) / (len(values) or 1)
+def shared_vocabulary(values: Sequence[str], samples: Sequence[Any], times: int) -> float:
+    """The share of values that have a word, such as "v." or "cup", which so many samples have."""
+    counts = Counter(word for sample in set(samples) for word in set(tokens(str(sample))))
+    usual = {word for word, count in counts.items() if count >= times and not word.isdigit()}
+    return sum(not usual.isdisjoint(tokens(value)) for value in values) / (len(values) or 1)

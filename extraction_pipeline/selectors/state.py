@@ -29,6 +29,8 @@ class Cut(Struct, frozen=True, omit_defaults=True):
     after: str = ""
     skip: int = 0  # how many earlier occurrences of `after` to pass
     until: str = ""
+    through: int = 0  # how many occurrences of `until` the value itself has
+    optional: bool = False  # the anchors are words at the very ends, which a text may lack
 
 
 class Locator(Struct, frozen=True, omit_defaults=True):
@@ -65,6 +67,7 @@ class Golden(Struct, omit_defaults=True):
     phrases: dict[str, bool] = {}  # this site's own ways to say yes and no
     size: int = 1  # items in a list
     by_heading: bool = False  # it stood close to the page's main heading
+    linked: bool = False  # it was the text of one link
     spaced: bool = False  # its inline parts are separate words
     subheadings: bool = False  # the headings within a list count among its items
     misleading: list[str] = []  # metadata of the field's name that held something else

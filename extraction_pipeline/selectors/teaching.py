@@ -46,7 +46,7 @@ def teach(
     if len(remaining) >= len(faults) and is_familiar:
         return False
     after = read_sheet(lessons[0].view, template, library.schema)
-    why = {name: fault for name, fault in faults.items() if fault and library.target(name).golden}
+    why = {name: fault or MISSED for name, fault in faults.items() if library.target(name).golden}
     if why:
         library.record_repair(sheet, after, _as_read(sheet), why, how)
     library.keep(template)

@@ -43,9 +43,10 @@ FORMER_WORDS = re.compile(
     r"\b(?:was|old|before|original|previous(?:ly)?|regular|compare|list|rrp|msrp|uvp|statt|"
     r"avant|antes|del|strike)\b"
 )
+SALE_WORDS = re.compile(r"\b(?:sale|special|now|new|reduced|discounted|final|current|ins)\b")
 SIDE_AMOUNT_WORDS = re.compile(
     r"(?<!free )\b(?:deliver|shipping|postage|versand|livraison|env[ií]o|spedizione|verzend|"
-    r"save\b|saving|discount|instal+ment|month|deposit|coupon|fee\b|unit\b)"
+    r"save\b|saving|discount\b|instal+ment|month|deposit|coupon|fee\b|unit\b)"
 )
 
 _CAMEL_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")

@@ -1,19 +1,26 @@
 """The independent signs that something on a page is a field's value, and what each counts."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from extraction_pipeline.selectors.describing import spell
 from extraction_pipeline.selectors.learning.metadata import named_metadata
 from extraction_pipeline.selectors.reading.ballots import Ballot, cast
+from extraction_pipeline.selectors.reading.json_paths import app_state_leaves
+from extraction_pipeline.selectors.reading.locating import json_text
 from extraction_pipeline.selectors.reading.view import View
 from extraction_pipeline.selectors.state import Locator, Rule
 from extraction_pipeline.selectors.target import Target
+from extraction_pipeline.selectors.text import squash
+from extraction_pipeline.selectors.vocabulary import name_match, words_of
 
 T = TypeVar("T")
 
 KNOWN = 3.0  # the value that this very item had
+KNOWN_AMOUNT = 2.2  # the same for an amount, which another thing on the page may cost too
 STALE = 1.0  # the value that this address had, for what may be another item
 WRITTEN = 3.0  # the user's selector finds it
 PROPOSED = 1.5  # the model's selector finds it
@@ -21,11 +28,13 @@ DATA = 2.0  # JSON-LD has it, where it was before or under the field's name
 LABEL = 2.0  # the words before it are the old label, or the field's name
 MARKUP = 1.5  # its element is named or placed as before, or named after the field
 META = 1.2  # a meta tag has it
-CIRCUMSTANCE = 0.8  # it is the only one of its type, or near the heading, or near its old amount
+STATE = 1.3  # the state of the page's scripts has it under the field's name
+ONLY = 1.3  # nothing else of its type is there
+CIRCUMSTANCE = 0.8  # it is near the heading, or near its old amount, or has the usual words
 # What a locator gains over a mere name, by having found the value in an earlier layout.
 PROVEN = 0.5
-# Counted against a place in side matter, and against one that is hidden.
-ASIDE, HIDDEN = 2.0, 0.7
+# Counted against a place that is in side matter, is hidden, or has some other thing's label.
+ASIDE, HIDDEN, MISLABELLED = 2.0, 0.7, 1.0
 
 # A clue fainter than this adds to the score, but is not counted as a kind of its own.
 FAINT = 0.7
@@ -33,6 +42,7 @@ LEAST_SCORE = 2.0
 # By how much the best must lead. Amounts are all alike, so their shape settles nothing.
 MARGIN, AMOUNT_MARGIN = 0.5, 0.8
 RULES_TRIED = 4
+STATE_VALUES_TRIED = 12
 
 
 @dataclass
@@ -57,7 +67,9 @@ class Candidate(Generic[T]):
     @property
     def is_trusted(self) -> bool:
         """Known already, or agreed on by independent kinds of clue."""
-        is_known = self.clues.get("known", 0) > STALE or "written" in self.kinds
+        is_known = self.clues.get("known", 0) > STALE or bool(
+            self.clues.keys() & {"written", "successor"}
+        )
         return (is_known or len(self.kinds) >= 2) and self.score >= LEAST_SCORE
 
 
@@ -119,3 +131,16 @@ def namesakes(view: View, target: Target) -> Iterator[Witness]:
 def is_contested(best: Candidate[Any], rival: Candidate[Any] | None, target: Target) -> bool:
     margin = AMOUNT_MARGIN if target.is_numeric else MARGIN
     return rival is not None and best.score - rival.score < margin
+
+
+def in_app_state(view: View, target: Target) -> Iterator[Witness]:
+    """Texts that scripts hold under the field's name, unless all things have one of that name."""
+    if not target.is_text or name_match(target.name, frozenset({"name"})) == 1:
+        return
+    found: dict[tuple[str, ...], dict[str, None]] = defaultdict(dict)
+    for path, value in app_state_leaves(view.document.structured):
+        key = path[-2] if path[-1] in ("name", "fullName", "text") else path[-1]
+        if isinstance(value, str) and squash(value) and name_match(target.name, words_of(key)) == 1:
+            found[path][json_text(value)] = None
+    for texts in islice(found.values(), STATE_VALUES_TRIED):
+        yield Witness(list(texts) if target.field.many else next(iter(texts)), "state", STATE)

@@ -15,6 +15,7 @@ from extraction_pipeline.selectors.outcomes import Outcome, Trouble
 from extraction_pipeline.selectors.reading.listing_checks import telling
 from extraction_pipeline.selectors.reading.view import View
 from extraction_pipeline.selectors.reading.voting import BLANK
+from extraction_pipeline.selectors.target import Target
 from extraction_pipeline.selectors.text import squash
 
 # A page with a heading and nothing else to go by must have this much of the prose that the
@@ -71,7 +72,11 @@ def _diagnose_record(
     lesson = diagnosis.lesson
     values = dict(read[0].values) if read else {}
     findings = {
-        name: _with_caution(find(library, lesson, name, known, is_new_layout=not read), trouble)
+        name: _with_caution(
+            find(library, lesson, name, known, is_new_layout=not read),
+            trouble,
+            library.target(name),
+        )
         for name, trouble in sought.items()
         if library.target(name).golden
     }
@@ -85,12 +90,13 @@ def _diagnose_record(
         lesson.records = [Record(lesson.url, values)]
 
 
-def _with_caution(finding: Finding, trouble: Trouble) -> Finding:
+def _with_caution(finding: Finding, trouble: Trouble, target: Target) -> Finding:
     """An element that is still in its place, and empty, is outweighed only by what is known."""
-    is_firm = not {"known", "successor"}.isdisjoint(finding.kinds)
-    if trouble.why != BLANK or is_firm:
+    if trouble.why != BLANK or not {"known", "successor"}.isdisjoint(finding.kinds):
         return finding
-    return Finding(is_suspicious="data" in finding.kinds)
+    # Some text on a page always resembles a text; an amount that is left over is a real sign.
+    is_left_over = target.is_numeric and (finding.is_suspicious or finding.value is not None)
+    return Finding(is_suspicious=is_left_over or "data" in finding.kinds)
 
 
 def find(
@@ -104,11 +110,12 @@ def find(
 ) -> Finding:
     target, view = library.target(name), lesson.view
     witnesses = [*further, *clues.survivors(library.rules(name), view, target)]
-    witnesses += clues.namesakes(view, target)
+    witnesses += [*clues.namesakes(view, target), *clues.in_app_state(view, target)]
     samples = list(target.golden.samples) if target.golden else []
     if known and (old := known[0].get(name)) not in (None, []):
         is_same = _is_same_item(lesson, telling(known[0], library.schema))
-        witnesses.insert(0, Witness(old, "known", clues.KNOWN if is_same else clues.STALE))
+        weight = clues.KNOWN_AMOUNT if target.is_numeric else clues.KNOWN
+        witnesses.insert(0, Witness(old, "known", weight if is_same else clues.STALE))
         samples += old if isinstance(old, list) else [old]
     search = Search(lesson.outline, target, witnesses, samples, is_new_layout)
     return search_list(search) if target.field.many else search_value(search)

@@ -14,7 +14,8 @@ from extraction_pipeline.selectors.healing.values import Search, after_label
 from extraction_pipeline.selectors.learning.outline import Element
 from extraction_pipeline.selectors.learning.prominence import is_by_heading, names_field, naming
 from extraction_pipeline.selectors.learning.spots import visible_spots
-from extraction_pipeline.selectors.reading.ballots import once, parse, raw_text
+from extraction_pipeline.selectors.reading.ballots import parse, raw_text
+from extraction_pipeline.selectors.reading.items import leaf_items, once, without_bullet
 from extraction_pipeline.selectors.reading.locating import HEADING_TAGS
 from extraction_pipeline.selectors.reading.xpaths import Match
 from extraction_pipeline.selectors.shapes import (
@@ -23,7 +24,7 @@ from extraction_pipeline.selectors.shapes import (
     same_profile,
     shared_vocabulary,
 )
-from extraction_pipeline.selectors.text import LINE, plain, tokens
+from extraction_pipeline.selectors.text import LINE, marked_text, plain, tokens
 
 # The items of one list have a common ancestor at most this many levels up.
 LEVELS = 5
@@ -33,6 +34,7 @@ MOST_ITEMS = 500
 ITEMS_COMPARED = 60
 # Two items are one, reworded, when they share this much of their words; and so for two lists.
 SAME_ITEM, SAME_LIST = 0.45, 0.55
+SECTION_MARGIN = 1.0
 LIKE_AN_ITEM = 0.6
 # How many texts may stand between a heading and the list that it announces.
 HEADING_REACH = 8
@@ -48,8 +50,23 @@ def search_list(search: Search) -> Finding:
     best = candidates[0]
     rival = next((each for each in candidates if not _is_related(best, each)), None)
     if best.is_trusted and not clues.is_contested(best, rival, search.target):
-        return Finding(_without_remarks(best.value, search), best.kinds)
+        whole = max(
+            (each for each in candidates if _completes(each, best)), key=_length, default=best
+        )
+        return Finding(_without_remarks(whole.value, search), best.kinds)
     return Finding(is_suspicious=best.score >= clues.MARKUP)
+
+
+def _length(candidate: Candidate[list[Any]]) -> int:
+    return len(candidate.value)
+
+
+def _completes(other: Candidate[list[Any]], best: Candidate[list[Any]]) -> bool:
+    """Whether a list has the best one as a section, and is nearly as well attested."""
+    is_attested = other.is_trusted and best.score - other.score < SECTION_MARGIN
+    is_exact = best.clues.get("known", 0) >= clues.KNOWN or best.clues.get("data", 0) >= clues.DATA
+    is_whole = len(best.value) > 1 and set(best.value) < set(other.value)
+    return is_attested and is_whole and not is_exact and other.adjustment > best.adjustment - 0.15
 
 
 def _without_remarks(items: list[Any], search: Search) -> list[Any]:
@@ -116,16 +133,18 @@ class _Lists:
         return map(tuple, groups.values())
 
     def _sections(self) -> Iterator[Group]:
-        """The paragraphs under a heading that names the field, up to the next heading."""
+        """The paragraphs under a heading that names the field, up to a gap or the next heading."""
         for number in self._headings:
             heading = self.outline.runs[number].owner.wrappers()[-1]
             siblings = heading.parent.children if heading.parent else []
             section: list[Element] = []
             for sibling in siblings[siblings.index(heading) + 1 :] if siblings else ():
-                if section and self._is_like(sibling, heading):
+                is_end = self._is_like(sibling, heading)
+                if section and (is_end or not sibling.size):
                     yield tuple(section)
-                    break
-                section += [sibling] if sibling.size else []
+                    if is_end:
+                        break
+                section += [sibling] if sibling.size and not is_end else []
 
     def _is_like(self, element: Element, heading: Element) -> bool:
         if element.tag in HEADING_TAGS:
@@ -147,8 +166,10 @@ class _Lists:
         if not self.target.is_text:
             return [text]
         if sum(child.tag == "br" for child in element.children) > 1:
-            return text.split(LINE)
-        return self._itemized([after_label(text, self.target)])
+            return [*map(without_bullet, text.split(LINE))]
+        if len(leaves := leaf_items([element.node])) > 1:
+            return [*map(marked_text, leaves)]
+        return self._itemized([without_bullet(after_label(text, self.target))])
 
     def _itemized(self, items: list[Any]) -> list[Any]:
         """One text such as "A, B and C" is three items, if each is more like an item than it is."""
@@ -197,11 +218,15 @@ class _Lists:
         likeness = self._likeness(values)
         if self.target.is_text and min(len(values), len(self.search.samples)) > 2:
             likeness *= same_profile(values[:ITEMS_COMPARED], self.search.samples)
-        if likeness < PLAUSIBLE * (1 if is_witnessed else 1.5):
+        is_sworn = len(candidate.kinds) > 2 and not {"data", "meta"}.isdisjoint(candidate.kinds)
+        if likeness < PLAUSIBLE * (0.5 if is_sworn else 1 if is_witnessed else 1.4):
             return None
-        if len(values) <= FEW and is_by_heading(first, self.outline):
+        if max(len(values), self.search.golden.size) <= FEW and is_by_heading(first, self.outline):
             candidate.add("place", clues.CIRCUMSTANCE)
-        if len(values) > 2 and shared_vocabulary([*map(str, values)], self.search.samples) >= 0.5:
+        if (
+            len(values) > 2
+            and shared_vocabulary([*map(str, values)], self.search.samples, 1) >= 0.5
+        ):
             candidate.add("wording", clues.CIRCUMSTANCE)
         unusual_size = abs(math.log(len(values) / max(self.search.golden.size, 1)))
         candidate.adjustment = (

@@ -88,9 +88,21 @@ class RecordSearch:
                 case, item = Case(self.outline, scope, value), value
                 item = value[0] if isinstance(value, list) else value
                 spots = find_spots(case, target, item)
-                if not scope.nodes or any(not unwanted_flags(spot, target) for spot in spots):
+                if not scope.nodes or any(self._may_be(spot, target) for spot in spots):
                     kept[name] = value
         return kept
+
+    def _may_be(self, spot: Spot, target: Target) -> bool:
+        """Whether nothing says that an amount is outdated, or is that of something else."""
+        if not target.is_numeric:
+            return True
+        label = label_of(spot, self.outline)
+        row = next((each for each in spot.element.lineage() if each.tag == "tr"), None)
+        headings = self.view.tables.headings_over(row.node) if row else []
+        if any(names_field(heading, target) for heading in headings):
+            label = f"{column_heading(spot.element, self.outline)}:"
+        is_mislabelled = label.endswith(":") and not names_field(label, target)
+        return not is_mislabelled and not unwanted_flags(spot, target)
 
     def _leading_column(self) -> list[Record]:
         elements = [each for each in self.outline.elements if not each.is_aside]
@@ -162,7 +174,7 @@ class RecordSearch:
             ballot = parse(after_label(text, target), target, self.view.locale, machine=machine)
             is_money = target.field.type != "price" or ballot.currency or not element.children
             is_value = ballot.state == "value" and is_money
-            if is_value and not unwanted_flags(Spot(element, text), target):
+            if is_value and self._may_be(Spot(element, text, is_typed=target.is_numeric), target):
                 column[element] = ballot.value
         return column
 
@@ -185,7 +197,7 @@ class RecordSearch:
         label = column_heading(first, self.outline) or label_of(Spot(first, ""), self.outline)
         candidate.add("label", clues.LABEL * names_field(label, target))
         candidate.add("shape", clues.MARKUP * (likeness >= VERY_LIKE))
-        if target.is_text and shared_vocabulary(list(column.values()), samples) >= 0.6:
+        if target.is_text and shared_vocabulary(list(column.values()), samples, 2) >= 0.6:
             candidate.add("wording", clues.MARKUP)
         is_old = first.tag == (target.golden.tag if target.golden else "")
         candidate.adjustment = (

@@ -30,6 +30,7 @@ _CLUE_NAMES = {
     "written": "the written selector",
     "data": "JSON-LD",
     "meta": "meta tags",
+    "state": "embedded JSON",
     "markup": "element names",
     "label": "labels",
     "successor": "the struck-out old value",

@@ -13,6 +13,7 @@ from extraction_pipeline.selectors.learning.prominence import (
     PROSE,
     in_heading,
     is_by_heading,
+    is_caption,
     is_teaser,
     label_of,
     names_field,
@@ -66,13 +67,13 @@ def search_value(search: Search) -> Finding:
     candidates = [c for value in distinct.values() if (c := _candidate(value, search, prices))]
     candidates.sort(key=lambda candidate: -candidate.score)
     if not candidates:
-        return Finding()
+        return Finding(is_suspicious=bool(prices))
     best = candidates[0]
     rivals = (each for each in candidates[1:] if not _overlap(best.value, each.value, target))
     rival = next(rivals, None)
     if best.is_trusted and not clues.is_contested(best, rival, target):
         return Finding(best.value, best.kinds)
-    return Finding(is_suspicious=best.score >= clues.MARKUP)
+    return Finding(is_suspicious=best.score >= clues.MARKUP or bool(prices))
 
 
 def _overlap(one: Any, other: Any, target: Target) -> bool:
@@ -107,10 +108,10 @@ def _weigh_amount(candidate: Candidate[Any], search: Search, prices: list[Any]) 
     if candidate.value in _successors(search):
         candidate.add("successor", clues.KNOWN)
     # In a familiar layout, the only amount that is left has been there all along.
-    if search.is_new_layout and set(prices) == {candidate.value}:
-        candidate.add("only", clues.CIRCUMSTANCE)
+    if search.is_new_layout and set(prices) == {candidate.value} and candidate.adjustment >= 0:
+        candidate.add("only", clues.ONLY)
     is_near = known and resemblance(candidate.value, search.target, known) >= NEAR_AMOUNT
-    if is_near and candidate.clues.keys() & {"markup", "label", "only"}:
+    if is_near and candidate.clues.keys() & {"markup", "label", "only", "data", "proposed"}:
         candidate.add("known", clues.CIRCUMSTANCE)
 
 
@@ -128,6 +129,8 @@ def _agreement(witness: Witness, value: Any, target: Target) -> float:
 def _may_be_it(spot: Spot, search: Search) -> bool:
     if not search.target.is_numeric:
         return True
+    if spot.element.is_aside or is_teaser(spot.element, search.outline):
+        return False
     is_decoy = amounts.looks_of(spot.element.node, spot.shown) in search.golden.decoys
     return not is_decoy and not unwanted_flags(spot, search.target)
 
@@ -135,7 +138,8 @@ def _may_be_it(spot: Spot, search: Search) -> bool:
 def _at(spot: Spot, value: Any, search: Search) -> Candidate[Any]:
     """A value with the clues that its place gives."""
     element, target, outline = spot.element, search.target, search.outline
-    is_labelled = names_field(label_of(spot, outline), target)
+    label = label_of(spot, outline)
+    is_labelled = names_field(label, target)
     is_part = spot.span is not None and squash(spot.text) != squash(spot.shown)
     candidate = Candidate(spot.shown if target.is_text else value)
     candidate.add("label", clues.LABEL * is_labelled * (is_labelled > 0.5))
@@ -145,8 +149,9 @@ def _at(spot: Spot, value: Any, search: Search) -> Candidate[Any]:
         candidate.add("place", clues.CIRCUMSTANCE * (1 if candidate.kinds else 0.5))
     if is_part and not is_labelled:
         candidate.adjustment -= 0.7 + min(len(spot.text) - len(spot.shown), PROSE) / PROSE
-    is_apart = element.is_aside or (target.is_numeric and is_teaser(element, outline))
-    candidate.adjustment -= clues.ASIDE * is_apart + clues.HIDDEN * element.is_hidden
+    is_mislabelled = target.is_numeric and not is_labelled and is_caption(label, spot, outline)
+    candidate.adjustment -= clues.MISLABELLED * is_mislabelled
+    candidate.adjustment -= clues.ASIDE * element.is_aside + clues.HIDDEN * element.is_hidden
     return candidate
 
 
@@ -211,9 +216,7 @@ def _current_prices(search: Search) -> list[Any]:
     return [
         ballot.value
         for ballot in priced(search.case, search.target)
-        if (element := outline.of(ballot.node))
-        and not (element.is_aside or is_teaser(element, outline))
-        and _may_be_it(Spot(element, element.text), search)
+        if (element := outline.of(ballot.node)) and _may_be_it(Spot(element, element.text), search)
     ]
 
 
@@ -224,7 +227,8 @@ def _successors(search: Search) -> list[Any]:
     for value in {w.value for w in search.witnesses} if target.is_numeric else ():
         for spot in visible_spots(search.case, target, value):
             flags = unwanted_flags(spot, target)
-            if flags and flags <= amounts.OUTDATED and not spot.element.is_aside:
+            is_apart = spot.element.is_aside or is_teaser(spot.element, search.outline)
+            if flags and flags <= amounts.OUTDATED and not is_apart:
                 old = parse(spot.shown, target, locale)
                 if new := successor_of(old, spot.element.node, target, locale):
                     found.append(new.value)

@@ -1,5 +1,6 @@
 """What locators are learned from."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -36,6 +37,7 @@ class Case:
     value: Any
     snippet: str = ""  # how the page says it, where that is known
     node: LexborNode | None = None  # where it stands, where that is known
+    others: Sequence[Scope] = ()  # further records of its listing, whose values are not known
 
     @cached_property
     def roots(self) -> list[Element]:

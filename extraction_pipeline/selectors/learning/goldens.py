@@ -17,9 +17,9 @@ from extraction_pipeline.selectors.reading import amounts
 from extraction_pipeline.selectors.reading.ballots import (
     MATCHES_COMPARED,
     cast,
-    is_subheading,
     read_match,
 )
+from extraction_pipeline.selectors.reading.items import is_subheading
 from extraction_pipeline.selectors.reading.locating import locate
 from extraction_pipeline.selectors.state import Golden, Rule
 from extraction_pipeline.selectors.target import Target
@@ -53,6 +53,7 @@ def golden_of(target: Target, cases: Sequence[Case], case: Case, spot: Spot | No
     golden.label = heading or true_label(spot, case, target)
     golden.spaced = target.is_text and _is_spaced(spot, case)
     golden.tag = "h1" if in_heading(element) else element.tag
+    golden.linked = not (many or spot.span) and any(each.tag == "a" for each in element.wrappers())
     golden.by_heading = case.is_page and is_by_heading(element, case.outline)
     golden.flags = sorted(flags_at(spot, target))
     return golden
@@ -95,7 +96,8 @@ def _is_spaced(spot: Spot, case: Case) -> bool:
 
 def _has_subheadings(case: Case) -> bool:
     places = ((item, each) for item in case.value[:60] for each in case.enclosing(squash(item))[:1])
-    return any(is_subheading(item, each.wrappers()[-1].node) for item, each in places)
+    verdicts = [is_subheading(item, each.wrappers()[-1].node) for item, each in places]
+    return 0 < sum(verdicts) < len(verdicts) / 2
 
 
 def _misleading_metadata(case: Case, target: Target) -> list[str]:

@@ -2,17 +2,18 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 
 from extraction_pipeline.selectors.cuts import LONGEST_LABEL, cuts_around
 from extraction_pipeline.selectors.learning.cases import Case
 from extraction_pipeline.selectors.learning.marks import WEIGHTS, counted_step, quoted, tag_of
 from extraction_pipeline.selectors.learning.outline import Element, Outline, Run
-from extraction_pipeline.selectors.learning.prominence import label_of, names_field
+from extraction_pipeline.selectors.learning.prominence import in_heading, label_of, names_field
 from extraction_pipeline.selectors.learning.spots import Spot
 from extraction_pipeline.selectors.reading.locating import ITSELF
 from extraction_pipeline.selectors.state import Locator
 from extraction_pipeline.selectors.target import Target
-from extraction_pipeline.selectors.text import squash
+from extraction_pipeline.selectors.text import plain, squash
 
 # A label and its value are parts of one element that has no more text than this.
 LONGEST_ENTRY = 600
@@ -26,6 +27,10 @@ def label_locators(spot: Spot, case: Case, target: Target) -> Iterator[Locator]:
     yield from _by_column(spot, case)
     if not (label := true_label(spot, case, target)):
         return
+    if spot.is_typed and plain(spot.text).startswith(label):
+        spot = replace(
+            spot, span=(len(spot.text) - len(spot.text[len(label) :].lstrip(" \0")), len(spot.text))
+        )
     if spot.span and squash(spot.text[: spot.span[0]]):
         runs = [run for run in case.outline.runs if spot.element.holds(run.owner)]
         run = next((run for run in runs if squash(label) in squash(run.text)), None)
@@ -40,7 +45,7 @@ def label_locators(spot: Spot, case: Case, target: Target) -> Iterator[Locator]:
 def true_label(spot: Spot, case: Case, target: Target) -> str:
     """The words before a value, unless they may be another value, which would not last."""
     label = label_of(spot, case.outline)
-    if not any(map(str.isalpha, label)):
+    if not any(map(str.isalpha, label)) or in_heading(spot.element):
         return ""
     if label.endswith((":", "：")) or names_field(label, target) >= 0.5:
         return label
@@ -79,7 +84,8 @@ def _by_sibling(run: Run, spot: Spot) -> Iterator[Locator]:
             up=len(to_label) - 1,
             then=then,
             cut=cut,
-            weight=WEIGHTS["label"],
+            # Within a line of text, the value may lose its element and keep its place.
+            weight=WEIGHTS["label"] - 0.2 * any(child.tag == "br" for child in entry.children),
         )
 
 

@@ -1,14 +1,15 @@
 """From a few records of a listing to the element of every record."""
 
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from itertools import islice
+from typing import NamedTuple
 
 from extraction_pipeline.records import Record
 from extraction_pipeline.selectors.learning.cases import Case, Lesson
-from extraction_pipeline.selectors.learning.marks import lasting_classes, marks_of, tag_of
-from extraction_pipeline.selectors.learning.outline import Element, Outline
+from extraction_pipeline.selectors.learning.marks import lasting_classes
+from extraction_pipeline.selectors.learning.outline import DEEPEST, Element, Outline
+from extraction_pipeline.selectors.learning.record_selectors import Likeness, record_selectors
 from extraction_pipeline.selectors.learning.spots import find_spots, spans_in
 from extraction_pipeline.selectors.reading import json_paths
 from extraction_pipeline.selectors.reading.locating import json_text
@@ -22,49 +23,54 @@ STARTS_TRIED = 4
 ANCESTORS_TRIED = 10
 # The most sibling elements that one record may take, as a heading and its paragraphs do.
 LONGEST_SPAN = 6
-# Two elements are of one kind when they share this much of their inner markup.
-ALIKE = 0.4
-ELEMENTS_COMPARED = 200
+SPAN_TO_SPARE = 2  # for the parts that the trusted records lack
 _RECORD_TAGS = frozenset({"li", "tr", "article"})
 
 # For one record, the elements that have each of its values.
 Places = list[list[Element]]
 
 
-@dataclass
-class Grouping:
+class Grouping(NamedTuple):
     """One way to cut a page into records."""
 
-    locator: Locator
+    element: Element  # the record that it was derived from
+    css: str
     span: int
     covered: int  # trusted values that stand within their own record
-    count: float  # records, less the elements that are matched and are unlike them
-    is_marked: bool
-    is_aside: bool
-    depth: int
-
-    @property
-    def merit(self) -> tuple[object, ...]:
-        is_repeated = self.count >= 2
-        # With nothing to compare it with, a record is the smallest element that looks like one.
-        fit = -self.depth if is_repeated else self.depth + 100 * self.is_marked
-        return self.covered, not self.is_aside, is_repeated, -self.span, self.count, fit
 
 
 def learn_records(lesson: Lesson, targets: Mapping[str, Target]) -> tuple[Locator, int] | None:
-    records = lesson.records[:RECORDS_SOUGHT]
-    places = [_places(lesson, record, targets) for record in records]
-    groupings = [
-        grouping
-        for start in _starts(places)
-        for grouping in _groupings(start, places, lesson.outline)
-    ]
-    best = max(groupings, key=lambda grouping: grouping.merit, default=None)
-    if best and best.covered > len([each for each in places if each]) * (len(targets) > 1):
-        return best.locator, best.span + (2 if best.span > 1 else 0)
-    if in_data := _records_in_data(lesson, targets):
+    """The locator of each record's first element, and how many siblings a record takes at most."""
+    places = [_places(lesson, record, targets) for record in lesson.records[:RECORDS_SOUGHT]]
+    best = _best_grouping(places, lesson.outline)
+    holds_together = best and best.covered > sum(map(bool, places)) * (len(targets) > 1)
+    if not holds_together and (in_data := _records_in_data(lesson, targets)):
         return in_data, 1
-    return (best.locator, best.span) if best and best.covered else None
+    if best is None or not best.covered:
+        return None
+    return Locator("structure", css=best.css), best.span + SPAN_TO_SPARE * (best.span > 1)
+
+
+def _best_grouping(places: list[Places], outline: Outline) -> Grouping | None:
+    origins: dict[str, Element] = {}
+    for element in _starts(places):
+        for css in record_selectors(element):
+            origins.setdefault(css, element)
+    groupings = [_grouping(element, css, places, outline) for css, element in origins.items()]
+    most = max((grouping.covered for grouping in groupings), default=0)
+    likeness = Likeness(outline)
+
+    def merit(grouping: Grouping) -> tuple[object, ...]:
+        element = grouping.element
+        count = likeness.count(element, grouping.css)
+        is_marked = element.tag in _RECORD_TAGS or bool(lasting_classes(element))
+        # With nothing to compare it with, a record is the smallest element that looks like one.
+        fit = -element.depth if count > 1.5 else element.depth + DEEPEST * is_marked
+        # A cell that holds one value of each record is a column of a row, not a record.
+        is_column = element.tag in ("td", "th") and most <= len(places)
+        return not element.is_aside, not is_column, count > 1.5, -grouping.span, count, fit
+
+    return max((each for each in groupings if each.covered == most), key=merit, default=None)
 
 
 def pair_up(
@@ -84,14 +90,15 @@ def pair_up(
 
 
 def _places(lesson: Lesson, record: Record, targets: Mapping[str, Target]) -> Places:
+    """The rarest text first: an amount may have changed, and stand in another record by chance."""
     places = []
     for name, target in targets.items():
         value = record.values.get(name)
         if value is not None and value != []:
             item = value[0] if target.field.many else value
             spots = find_spots(Case(lesson.outline, lesson.view, item), target, item)
-            places.append([spot.element for spot in spots])
-    return sorted(filter(None, places), key=len)
+            places.append((target.is_numeric, [spot.element for spot in spots]))
+    return [each for _, each in sorted(places, key=lambda pair: (pair[0], len(pair[1]))) if each]
 
 
 def _starts(places: list[Places]) -> list[Element]:
@@ -109,88 +116,34 @@ def _starts(places: list[Places]) -> list[Element]:
     return list(dict.fromkeys(each for lineage in lineages for each in lineage if each.depth > 1))
 
 
-def _groupings(element: Element, places: list[Places], outline: Outline) -> Iterator[Grouping]:
-    is_marked = element.tag in _RECORD_TAGS or bool(lasting_classes(element))
-    # One value to a cell is a column of a row, not a record.
-    if element.tag in ("td", "th") and max(map(len, places)) == 1:
-        return
-    for css in dict.fromkeys(_record_selectors(element)):
-        locator = Locator("structure", css=css)
-        count = _count_alike(element, css, outline)
-        for span in (1, LONGEST_SPAN):
-            scopes = record_scopes(outline.view, locator, span)
-            owners = _owners(outline, scopes)
-            assigned = _assign([_tally(each, owners) for each in places])
-            covered = sum(values for _, _, values in assigned)
-            if span > 1:
-                span = max((len(scopes[index].nodes) for _, index, _ in assigned), default=1)
-            yield Grouping(
-                locator, span, covered, count, is_marked, element.is_aside, element.depth
-            )
-            if covered == sum(map(len, places)):
-                break
+def _grouping(element: Element, css: str, places: list[Places], outline: Outline) -> Grouping:
+    """With the fewest siblings to a record that cover the most values."""
+    best = Grouping(element, css, 1, 0)
+    for span in (1, LONGEST_SPAN):
+        scopes = record_scopes(outline.view, Locator("structure", css=css), span)
+        owners = _owners(outline, scopes)
+        assigned = _assign([_tally(each, owners) for each in places])
+        if (covered := sum(values for _, _, values in assigned)) > best.covered:
+            taken = max(len(scopes[index].nodes) for _, index, _ in assigned)
+            best = Grouping(element, css, taken, covered)
+        if covered == sum(map(len, places)):
+            break
+    return best
 
 
-def _record_selectors(element: Element) -> Iterator[str]:
-    """The element's names or its tag, under those of its ancestors; the narrowest first."""
-    steps = [*_shared_names(element)[:3], tag_of(element)]
-    if element.children and len(steps) == 1:
-        inner = max(element.children, key=lambda child: len(child.children))
-        path = " > ".join(map(tag_of, [inner, *inner.children[:1]]))
-        steps.append(f"{tag_of(element)}:has(> {path})")
-    between, named = "", 0
-    for ancestor in islice(element.lineage(), 1, None):
-        names = _shared_names(ancestor)[:1] or [m.css for m in marks_of(ancestor)][:1]
-        for name in names or (["body"] if ancestor.depth == 1 else []):
-            yield from (f"{name}{between} > {step}" for step in steps)
-        named += bool(names)
-        if named == 3 or ancestor.depth == 1:
-            return
-        between = f" > {tag_of(ancestor)}{between}"
+def _owners(outline: Outline, scopes: Sequence[Scope]) -> dict[Element | None, int]:
+    return {outline.of(node): number for number, scope in enumerate(scopes) for node in scope.nodes}
 
 
-def _shared_names(element: Element) -> list[str]:
-    return [mark.css for mark in marks_of(element) if "#" not in mark.css and "[id" not in mark.css]
-
-
-def _count_alike(element: Element, css: str, outline: Outline) -> float:
-    nodes = outline.view.select(css)
-    sample = [each for node in nodes[:ELEMENTS_COMPARED] if (each := outline.of(node))]
-    own = _markup(element, outline)
-    alike = 0
-    for other in sample:
-        theirs = _markup(other, outline)
-        is_apart = other.is_aside != element.is_aside or other.depth != element.depth
-        alike += not is_apart and len(own & theirs) >= ALIKE * len(own | theirs)
-    strangers = sum(other.is_aside and not element.is_aside for other in sample)
-    # An unlike element mostly gives no values, and then does no harm; one in a sidebar does.
-    score = alike - 0.01 * (len(sample) - alike) - 2 * strangers
-    return score * len(nodes) / len(sample) if sample else 0.0
-
-
-def _markup(element: Element, outline: Outline) -> set[tuple[int, str]]:
-    return {
-        (each.depth - element.depth, name)
-        for each in outline.inside(element)[:ELEMENTS_COMPARED]
-        for name in (each.tag, *each.classes[: each is not element or not element.children])
-    }
-
-
-def _owners(outline: Outline, scopes: Sequence[Scope]) -> dict[int, int]:
-    return {
-        index: number
-        for number, scope in enumerate(scopes)
-        for node in scope.nodes
-        if (root := outline.of(node))
-        for index in range(root.index, root.last + 1)
-    }
-
-
-def _tally(places: Places, owners: dict[int, int]) -> Counter[int]:
+def _tally(places: Places, owners: dict[Element | None, int]) -> Counter[int]:
     """How many of a record's values each scope has. It must have the rarest."""
-    holders = [dict.fromkeys(owners[e.index] for e in each if e.index in owners) for each in places]
+
+    def owner(element: Element) -> int | None:
+        return next((owners[each] for each in element.lineage() if each in owners), None)
+
+    holders = [dict.fromkeys(map(owner, each)) for each in places]
     tally = Counter(index for each in holders for index in each)
-    return Counter({index: tally[index] for index in holders[0]} if holders else {})
+    return Counter({i: tally[i] for each in holders[:1] for i in each if i is not None})
 
 
 def _assign(tallies: list[Counter[int]]) -> list[tuple[int, int, int]]:

@@ -16,7 +16,7 @@ from extraction_pipeline.selectors.learning.marks import (
     step_of,
     tag_of,
 )
-from extraction_pipeline.selectors.learning.outline import Element
+from extraction_pipeline.selectors.learning.outline import Element, Run
 from extraction_pipeline.selectors.learning.paths import (
     ancestors_within,
     counted_path,
@@ -169,29 +169,34 @@ def _exclusions(items: list[Element]) -> str:
 def _section_locators(items: list[Element], case: Case, target: Target) -> Iterator[Locator]:
     """The items under a heading, where nothing else sets them apart from the text around."""
     first, last = items[0], max(items, key=lambda item: item.index)
-    run = case.outline.run_before(first)
-    for tried in range(HEADINGS_TRIED):
-        if run is None or not case.covers(run.owner):
-            return
+    in_list = first.parent is not None and first.parent.tag in _LIST_TAGS
+    then = (tag_of(first) if in_list else step_of(first)) + _exclusions(items)
+    for run, share in _headings_before(first, case, target):
         section = run.owner.shared_ancestor(first)
         to_label, to_last = branch(section, run.owner), branch(section, last)
-        named = names_field(run.text, target)
-        is_label = len(run.text) <= LONGEST_LABEL and squash(run.owner.text) == squash(run.text)
-        if is_label and to_label and to_last and section.holds(last) and (named or not tried):
-            in_list = first.parent is not None and first.parent.tag in _LIST_TAGS
-            then = tag_of(first) if in_list else step_of(first)
+        if to_label and to_last and section.holds(last) and case.covers(run.owner):
             for stop in _stops(section, to_label[0], to_last[0]):
                 yield Locator(
                     "label",
                     css=label_css(run, run.text),
                     label=run.text,
                     up=len(to_label) - 1,
-                    then=then + _exclusions(items),
+                    then=then,
                     stop=stop,
-                    weight=WEIGHTS["label"] * (0.8 if named else 0.4) - 0.1 * bool(stop),
+                    weight=round(WEIGHTS["label"] * share - 0.1 * bool(stop), 2),
                 )
-        earlier = [each for each in case.outline.runs if each.start < run.start]
-        run = earlier[-1] if earlier else None
+
+
+def _headings_before(item: Element, case: Case, target: Target) -> Iterator[tuple[Run, float]]:
+    """Each with its share of a label's weight: the higher its rank, the longer it lasts."""
+    earlier = [run for run in case.outline.runs if run.start < item.start][-HEADINGS_TRIED:]
+    for run in earlier:
+        if len(run.text) <= LONGEST_LABEL and squash(run.owner.text) == squash(run.text):
+            ranks = [int(each.tag[1]) for each in run.owner.wrappers() if each.tag in HEADING_TAGS]
+            if names_field(run.text, target):
+                yield run, 0.8
+            elif ranks or run is earlier[-1]:
+                yield run, 0.7 - 0.05 * min(ranks, default=7)
 
 
 def _stops(section: Element, label: Element, last: Element) -> list[str]:

@@ -24,7 +24,7 @@ _IDENTIFIER = re.compile(r"[^\W\d][\w-]*")
 # Made by a build tool: it names nothing, but holds until the next build.
 _HASHED = re.compile(
     r"^(?:css|sc|jsx|svelte|astro|ng)-|[a-zA-Z]\d+[a-zA-Z]|\d[a-zA-Z]+\d|[a-z][A-Z]{2}|"
-    r"[A-Z][a-z][A-Z]|^_|(?:^|[-_])[a-z]{1,2}[A-Z]"
+    r"[A-Z][a-z][A-Z]|^_|(?:^|[-_])[a-z]{1,2}[A-Z]|^[a-zA-Z]{2,4}[A-Z][a-zA-Z]{1,2}$"
 )
 _MODULE = re.compile(r"(.*[a-zA-Z]{3}__)(?=.*[A-Z\d])[\w-]{5,6}")
 # These differ from record to record, or from page to page.

@@ -18,7 +18,8 @@ MOST_OCCURRENCES = 200
 DEEPEST = 200
 NAMING_ATTRIBUTES = (
     *("itemprop", "data-testid", "data-test-id", "data-test", "data-qa", "data-cy", "property"),
-    *("data-component", "data-field", "data-label", "data-th", "rel", "name", "aria-label", "id"),
+    *("data-component", "data-component-type", "data-automation-id"),
+    *("data-field", "data-label", "data-th", "rel", "name", "aria-label", "id"),
 )
 _ASIDE_TAGS = frozenset({"aside", "footer", "nav", "select", "dialog"})
 _ASIDE_WORDS = words_of(

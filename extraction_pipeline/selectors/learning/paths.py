@@ -29,6 +29,14 @@ _TELLING_TAGS = frozenset({"h1", "h2", "h3", "h4", "h5", "h6", "a", "img", "time
 
 
 def element_locators(element: Element, case: Case, target: Target) -> Iterator[Locator]:
+    """Without those that first match something around the element, which has other text too."""
+    for locator in _ways_to(element, case, target):
+        first = case.outline.of(next(iter(case.scope.select(locator.css)), None))
+        if first and not (first.holds(element) and first.size > element.size):
+            yield locator
+
+
+def _ways_to(element: Element, case: Case, target: Target) -> Iterator[Locator]:
     wrappers = [each for each in element.wrappers() if case.covers(each)]
     if target.field.type == "url" or element.tag == "time":
         wrappers = [element]
@@ -45,6 +53,8 @@ def element_locators(element: Element, case: Case, target: Target) -> Iterator[L
     is_told = any(lasting_classes(each) or each.tag in _TELLING_TAGS for each in wrappers)
     kind: Kind = "structure" if is_told else "position"
     yield _locator(kind, _path(element, case), element, case, WEIGHTS[kind])
+    if css := _after_heading(element, case):
+        yield _locator(kind, css, element, case, WEIGHTS[kind] + 0.1)
     # Inline markup comes and goes within a cell or a paragraph, so the count leads to the block.
     for each in dict.fromkeys([wrappers[-1], element]):
         css = counted_path(each, case)
@@ -115,6 +125,17 @@ def _path(element: Element, case: Case) -> str:
         if len(steps) > 1 and "." in steps[0] and _is_only(css, element, case):
             break
     return " > ".join(steps)
+
+
+def _after_heading(element: Element, case: Case) -> str:
+    """The path from the main heading, for what stands right after it."""
+    steps: list[str] = []
+    for each in islice(element.lineage(), 3 if case.is_page else 0):
+        steps.insert(0, step_of(each))
+        siblings = each.parent.children if each.parent else [each]
+        if (rank := siblings.index(each)) and siblings[rank - 1].tag == "h1":
+            return f"h1 + {' > '.join(steps)}"
+    return ""
 
 
 def counted_path(element: Element, case: Case) -> str:

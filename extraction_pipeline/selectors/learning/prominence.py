@@ -1,5 +1,6 @@
 """How much a place looks like the home of a field, and not like a mention of its value."""
 
+import re
 from itertools import islice
 
 from extraction_pipeline.selectors.cuts import LONGEST_LABEL, label_before
@@ -20,6 +21,8 @@ PROSE = 120
 # Within this many letters, two things are read together.
 NEAR = 450
 
+_BEFORE_NUMBER = re.compile(r"[^\W\d_]{3}[^\d\n:$€£]{0,37}:?(?=\D*\d)")
+
 
 def prominence(spot: Spot, outline: Outline, target: Target) -> float:
     element, label = spot.element, label_of(spot, outline)
@@ -32,8 +35,8 @@ def prominence(spot: Spot, outline: Outline, target: Target) -> float:
         - is_mention * (1.0 + min(surplus, PROSE) / PROSE)
         - 2.0 * element.is_aside
         - 1.0 * element.is_hidden
-        - 1.5 * (target.is_numeric and is_teaser(element, outline))
-        + 0.3 * is_by_heading(element, outline)
+        - 2.0 * is_teaser(element, outline)
+        + 0.7 * is_by_heading(element, outline)
         - 2.0 * bool(unwanted_flags(spot, target))
         - 0.5 * element.index / len(outline.elements)
     )
@@ -43,6 +46,10 @@ def naming(element: Element, target: Target) -> float:
     """From 0 to 1: how well the element, or one closely around it, is named after the field."""
     wrappers = element.wrappers()
     best = max(target.named_by(each.words) for each in wrappers)
+    for link in (each for each in wrappers if each.tag == "a"):
+        # An author's name links to /authors/..., and a brand's to /brands/...
+        folders = (link.attributes.get("href") or "").rstrip("/").split("/")[-3:-1]
+        best = max(best, name_match(target.name, words_of(" ".join(folders)[:60])))
     ancestors = list(wrappers[-1].lineage())[1:-2]
     inherited = zip(INHERITED[1:], ancestors, strict=False)
     return max([best, *(share * target.named_by(each.words) for share, each in inherited)])
@@ -79,11 +86,22 @@ def label_of(spot: Spot, outline: Outline) -> str:
         return ""
     if spot.span and squash(prefix := spot.text[: spot.span[0]]):
         return plain(label_before(prefix))
+    if spot.is_typed and (inline := _BEFORE_NUMBER.match(spot.text)):
+        return plain(inline[0])
     run = outline.run_before(spot.element)
     if run is None or len(run.text) > LONGEST_LABEL:
         return ""
     entry = spot.element.shared_ancestor(run.owner)
     return run.text if spot.element.wrappers()[-1].depth - entry.depth <= LABEL_REACH else ""
+
+
+def is_caption(label: str, spot: Spot, outline: Outline) -> bool:
+    """Whether the words before a value say what it is, and are not just the text above it."""
+    if label.endswith(":") or (label and label in plain(spot.text)):
+        return True
+    run = outline.run_before(spot.element)
+    is_around = run is not None and run.owner is spot.element.wrappers()[-1].parent
+    return bool(label) and (is_around or (run is not None and run.owner.tag in ("th", "dt")))
 
 
 def names_field(label: str, target: Target) -> float:

@@ -14,21 +14,28 @@ from extraction_pipeline.selectors.learning.metadata import metadata_locators
 from extraction_pipeline.selectors.learning.scalars import Offer, scalar_offers, spot_locators
 from extraction_pipeline.selectors.learning.spots import Spot
 from extraction_pipeline.selectors.reading.ballots import cast
-from extraction_pipeline.selectors.reading.voting import decide
+from extraction_pipeline.selectors.reading.voting import decide, is_firm
 from extraction_pipeline.selectors.state import UNSEEN_KINDS, Locator, Rule
 from extraction_pipeline.selectors.target import Target
+from extraction_pipeline.selectors.text import squash
 from extraction_pipeline.selectors.written import declaration
 
 # Locators are derived from this many cases, and tested on this many.
 CASES_STUDIED, CASES_TESTED = 3, 30
 # A locator must earn this much on average, where a right value earns 1 and a wrong one loses.
 LEAST_ACCURACY = 0.3
-WRONG = -0.5
+WRONG, NEARLY = -0.5, 0.5
 # A list that shares less than this with the trusted one is another list.
 LEAST_OVERLAP = 0.75
 # Locators that are this much less accurate than the best are left out.
 TOLERANCE = 0.02
+BY_CHANCE = 0.75
+TIE_BREAK = TOLERANCE / 2
 MOST_LOCATORS, MOST_ECHOES, MOST_VARIANTS = 5, 3, 3
+# What a place gains in prominence when more than its position leads to it.
+IDENTIFIED = 0.7
+# And what it loses when its label stands before other values too, as in a row of teasers.
+COMMON_LABEL = 2.0
 _UNSEEN_PROMINENCE = -10.0
 
 
@@ -62,7 +69,7 @@ def _learn_variant(target: Target, cases: Sequence[Case], given: Locator | None)
     )
     locators = {loc for each in offers for offer in each for loc in offer.locators}
     accuracy = {locator: _accuracy(locator, cases, trial) for locator in locators}
-    homes = [(case, _home(each, accuracy)) for case, each in found]
+    homes = [(case, _home(each, accuracy, case, trial)) for case, each in found]
     own = _varied([loc for _, home in homes for loc in home.locators], accuracy)
     if not own:
         return None
@@ -85,7 +92,16 @@ def _offers(case: Case, target: Target, given: Locator | None) -> list[Offer]:
         return [Offer(Spot(element, element.text) if element else None, 0, [given])]
     offers = list_offers(case, target) if target.field.many else scalar_offers(case, target)
     unseen = metadata_locators(case, target, is_shown=bool(offers) or element is not None)
-    offers += [Offer(None, _UNSEEN_PROMINENCE + loc.weight, [loc]) for loc in unseen]
+    # A text that only counting leads to is read more safely from JSON-LD, where that has it.
+    is_adrift = target.is_text and not any(is_firm(loc) for o in offers for loc in o.locators)
+    offers += [
+        Offer(
+            None,
+            loc.weight + _UNSEEN_PROMINENCE * (-1 if is_adrift and loc.path and not loc.cut else 1),
+            [loc],
+        )
+        for loc in unseen
+    ]
     if given and case.node is not None:
         offers.insert(0, _given_offer(case, target, given, offers))
     elif given:
@@ -114,24 +130,60 @@ def overlap(found: Sequence[Any], wanted: Sequence[Any]) -> float:
 
 
 def _accuracy(locator: Locator, cases: Sequence[Case], target: Target) -> float:
-    total = 0.0
-    for case in cases:
-        ballot = cast(locator, case.scope, target)
-        if ballot is None or ballot.state != "value":
-            continue
-        if target.field.many:
-            share = overlap([*map(target.key, ballot.value)], [*map(target.key, case.value)])
-            total += share if share >= LEAST_OVERLAP else WRONG
-        else:
-            total += 1 if target.key(ballot.value) == target.key(case.value) else WRONG
-    return total / len(cases)
+    ballots = [cast(locator, case.scope, target) for case in cases]
+    pairs = zip(ballots, cases, strict=True)
+    earned = sum(
+        _earns(b.value, case.value, target) for b, case in pairs if b and b.state == "value"
+    )
+    # An amount that is merely the first of several is too often right by chance.
+    is_first_of_several = any(ballot.ambiguous for ballot in ballots if ballot)
+    if target.is_numeric and is_first_of_several and locator.kind != "written":
+        earned *= BY_CHANCE
+    return earned / len(cases) + (_cut_merit(locator, cases, target) if earned > 0 else 0)
 
 
-def _home(offers: list[Offer], accuracy: dict[Locator, float]) -> Offer:
+def _earns(found: Any, wanted: Any, target: Target) -> float:
+    if target.field.many:
+        share = overlap([*map(target.key, found)], [*map(target.key, wanted)])
+        return share if share >= LEAST_OVERLAP else WRONG
+    if target.key(found) == target.key(wanted):
+        return 1
+    # People and models leave out a word here and there when they copy a text.
+    ours, theirs = (squash(found), squash(wanted)) if target.is_text else ("", "")
+    return NEARLY if theirs and theirs in ours and len(theirs) >= 0.75 * len(ours) else WRONG
+
+
+def _cut_merit(locator: Locator, cases: Sequence[Case], target: Target) -> float:
+    """Decides between cuts that do equally well on the trusted values."""
+    if locator.cut is None or target.field.many:
+        return 0
+    if locator.cut.optional:
+        uncut = [cast(replace(locator, cut=None), case.scope, target) for case in cases]
+        pairs = zip(uncut, cases, strict=True)
+        if any(ballot and target.key(ballot.value) == target.key(c.value) for ballot, c in pairs):
+            return TIE_BREAK  # the affix is seen to come and go
+        return -TIE_BREAK / 4
+    others = cases[0].others
+    missed = sum(cast(locator, scope, target) is None for scope in others)
+    return -TIE_BREAK * missed / len(others) / 5 if others else 0
+
+
+def _home(offers: list[Offer], accuracy: dict[Locator, float], case: Case, target: Target) -> Offer:
     """The place whose locators do best; of equals, the most prominent."""
     scores = [max(map(accuracy.__getitem__, offer.locators), default=-1.0) for offer in offers]
     good = [o for o, score in zip(offers, scores, strict=True) if score >= max(scores) - TOLERANCE]
-    return max(good, key=lambda offer: offer.prominence)
+
+    def merit(offer: Offer) -> float:
+        best = (loc for loc in offer.locators if accuracy[loc] >= max(scores) - TOLERANCE)
+        observed = [_as_observed(locator, [case], target) for locator in best]
+        is_one_of_many = any(loc.kind == "label" and not loc.unique for loc in observed)
+        return (
+            offer.prominence
+            + IDENTIFIED * any(map(is_firm, observed))
+            - COMMON_LABEL * is_one_of_many
+        )
+
+    return max(good, key=merit)
 
 
 def _is_same_place(offer: Offer, home: Offer) -> bool:
@@ -143,7 +195,7 @@ def _is_same_place(offer: Offer, home: Offer) -> bool:
 
 def _ranked(locators: list[Locator], accuracy: dict[Locator, float]) -> list[Locator]:
     usable = [locator for locator in dict.fromkeys(locators) if accuracy[locator] >= LEAST_ACCURACY]
-    return sorted(usable, key=lambda locator: (-round(accuracy[locator], 2), -locator.weight))
+    return sorted(usable, key=lambda locator: (-round(accuracy[locator], 5), -locator.weight))
 
 
 def _varied(locators: list[Locator], accuracy: dict[Locator, float]) -> list[Locator]:
@@ -180,4 +232,5 @@ def _as_observed(locator: Locator, cases: Sequence[Case], target: Target) -> Loc
         return replace(locator, unique=True)
     ballots = [cast(locator, case.scope, target) for case in cases]
     is_ambiguous = any(ballot.ambiguous for ballot in ballots if ballot)
+    # Matches that agree, as the copies for two screen sizes do, are as good as one.
     return replace(locator, unique=not is_ambiguous)

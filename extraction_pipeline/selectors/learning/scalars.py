@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from extraction_pipeline.selectors.cuts import cuts_around
+from extraction_pipeline.selectors.cuts import affix_cut, cuts_around
 from extraction_pipeline.selectors.learning.cases import Case
 from extraction_pipeline.selectors.learning.labels import label_locators
 from extraction_pipeline.selectors.learning.paths import element_locators
@@ -16,8 +16,8 @@ from extraction_pipeline.selectors.target import Target
 from extraction_pipeline.selectors.text import own_text, plain
 from extraction_pipeline.selectors.written import OWN_TEXT
 
-SPOTS_TRIED = 4
-CUTS_TRIED = 3
+SPOTS_TRIED = 5
+CUTS_TRIED = 4
 # Of two cuts that both work, the likelier one wins by this much.
 _LATER_CUT = 0.01
 
@@ -42,6 +42,8 @@ def scalar_offers(case: Case, target: Target) -> list[Offer]:
 def spot_locators(spot: Spot, case: Case, target: Target) -> Iterator[Locator]:
     yield from label_locators(spot, case, target)
     cuts = cuts_around(spot.text, *spot.span)[:CUTS_TRIED] if spot.span else []
+    if spot.span and target.is_text and (affix := affix_cut(spot.text, *spot.span)):
+        cuts.append(affix)
     is_own_text = (
         spot.span and not spot.attribute and plain(own_text(spot.element.node)) == spot.shown
     )

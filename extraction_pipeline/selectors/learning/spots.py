@@ -31,6 +31,7 @@ class Spot:
     text: str  # all of the element's text, or of the attribute
     span: Span | None = None  # set when the value is only a part
     attribute: str = ""
+    is_typed: bool = False  # a number or a date, which its parser picks out of the words around it
 
     @property
     def shown(self) -> str:
@@ -220,7 +221,7 @@ def _typed_spot(case: Case, target: Target, value: Any, element: Element) -> Spo
     text, machine = raw_text(Match(element.node, None), target) or ("", False)
     is_whole = element.size <= LONGEST_PHRASE or machine
     if is_whole and parse(text, target, locale, machine=machine).value == value:
-        return Spot(element, text)
+        return Spot(element, text, is_typed=not machine)
     origins = [index for index, character in enumerate(text) if character != SEAM]
     for found in find_values(target.field, text.replace(SEAM, ""), locale):
         if found.value == value:

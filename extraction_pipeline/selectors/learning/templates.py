@@ -16,6 +16,8 @@ from extraction_pipeline.selectors.state import Locator, Template
 from extraction_pipeline.selectors.target import Target
 from extraction_pipeline.sources import Schema
 
+OTHERS_SAMPLED = 30
+
 Pair = tuple[Lesson, Record, Scope]
 
 
@@ -45,6 +47,8 @@ def learn_template(
     learned = False
     for name in names:
         cases = _cases(pairs, targets[name], given.get(name))
+        for case in cases[:1] if schema.many else ():
+            case.others = scopes_of(case.scope.view, template, many=True)[:OTHERS_SAMPLED]
         if cases and (rule := learn_rule(targets[name], cases, given.get(name))):
             template.rules[name], learned = rule, True
     return _with_surroundings(template, lessons, schema) if learned else None

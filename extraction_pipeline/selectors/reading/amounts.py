@@ -8,7 +8,12 @@ from selectolax.lexbor import LexborNode
 from extraction_pipeline.documents import hides, strikes
 from extraction_pipeline.selectors.target import Target
 from extraction_pipeline.selectors.text import marked_text
-from extraction_pipeline.selectors.vocabulary import FORMER_WORDS, SIDE_AMOUNT_WORDS, spell_out
+from extraction_pipeline.selectors.vocabulary import (
+    FORMER_WORDS,
+    SALE_WORDS,
+    SIDE_AMOUNT_WORDS,
+    spell_out,
+)
 
 STRUCK, HIDDEN, FORMER, SIDE = "struck", "hidden", "former", "side"
 OUTDATED = frozenset({STRUCK, HIDDEN, FORMER})
@@ -16,6 +21,8 @@ OUTDATED = frozenset({STRUCK, HIDDEN, FORMER})
 LEVELS = 3
 # Longer text around an amount is a sentence, not its caption.
 LONGEST_CAPTION = 60
+# An amount with no more letters than this, as in "Sale price", stands by itself.
+BARE_LETTERS = 16
 
 # Cents that are set in an element of their own, with no separator.
 _RAISED_CENTS = re.compile(r"(?<![\d.,])(\d{1,3}(?:([.,])\d{3})*|\d+)\0(\d\d)(?![\d.,]*\d)")
@@ -83,24 +90,35 @@ def current_text(node: LexborNode, tolerated: frozenset[str]) -> str:
 
 
 def neighbours(outdated: LexborNode) -> Iterator[LexborNode]:
-    """What stands right after and right before an outdated amount, nearest first."""
-    text = outdated.text(strip=True)
-    node: LexborNode | None = outdated
+    """The bare amounts right after and right before an outdated one, nearest first."""
+    size = len(outdated.text(strip=True))
+    node = outdated
     for _ in range(LEVELS):
-        if node is None:
-            return
         for direction in ("next", "prev"):
             sibling = getattr(node, direction)
             while sibling is not None and not any(map(str.isdigit, sibling.text())):
                 sibling = getattr(sibling, direction)
-            if sibling is not None and len(sibling.text(strip=True)) <= LONGEST_CAPTION:
+            if sibling is not None and _is_bare(sibling.text(strip=True)):
                 yield sibling
-        node = node.parent
-        if node is not None and len(node.text(strip=True)) > len(text) + LONGEST_CAPTION:
+        if (parent := node.parent) is None or len(parent.text(strip=True)) > size + BARE_LETTERS:
             return
+        node = parent
+
+
+def _is_bare(text: str) -> bool:
+    return len(text) <= LONGEST_CAPTION and sum(map(str.isalpha, text)) <= BARE_LETTERS
 
 
 def looks_of(node: LexborNode, text: str) -> str:
     """An element's classes and words: what sets it apart from another amount of the same markup."""
     classes = [each.attributes.get("class") or "" for each in (node.parent or node, node)]
     return "|".join(part[:LONGEST_CAPTION] for part in (*classes, spell_out(text)))
+
+
+def is_for_former_price(target: Target) -> bool:
+    flags = target.golden.flags if target.golden else []
+    return STRUCK in flags or bool(FORMER_WORDS.search(spell_out(target.name)))
+
+
+def is_named_sale(node: LexborNode) -> bool:
+    return bool(SALE_WORDS.search(spell_out(f"{node.tag} {node.attributes.get('class') or ''}")))

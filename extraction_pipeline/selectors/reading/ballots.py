@@ -7,6 +7,13 @@ from selectolax.lexbor import LexborNode
 
 from extraction_pipeline.selectors.cuts import apply_cut
 from extraction_pipeline.selectors.reading import amounts
+from extraction_pipeline.selectors.reading.items import (
+    first_of_links,
+    is_subheading,
+    leaf_items,
+    once,
+    without_bullet,
+)
 from extraction_pipeline.selectors.reading.locating import locate
 from extraction_pipeline.selectors.reading.view import Scope
 from extraction_pipeline.selectors.reading.xpaths import Match
@@ -99,7 +106,7 @@ def raw_text(match: Match, target: Target) -> tuple[str, bool] | None:
 
 def _text(node: LexborNode, target: Target) -> str:
     if not target.is_numeric:
-        return marked_text(node)
+        return marked_text(first_of_links(node) if target.golden and target.golden.linked else node)
     return amounts.current_text(node, amounts.tolerated_flags(target))
 
 
@@ -168,44 +175,26 @@ def _list_ballot(
     matches: list[Match], locator: Locator, target: Target, locale: Locale
 ) -> Ballot | None:
     separator = locator.split or (LINE if locator.attribute == OWN_TEXT else "")
+    is_learned = locator.kind != "written"
+    if is_learned and locator.css and target.is_text and not locator.attribute:
+        nodes = leaf_items(match.node for match in matches if match.node is not None)
+        matches = [Match(node, None) for node in nodes]
     items: list[Ballot] = []
     for match in matches:
         whole, machine = raw_text(match, target) or ("", False)
         text = (apply_cut(locator.cut, whole) or "") if locator.cut else whole
         machine = machine or locator.kind in UNSEEN_KINDS
         pieces = text.split(separator) if separator else [text]
+        pieces = [*map(without_bullet, pieces)] if is_learned else pieces
         items += [parse(piece, target, locale, machine=machine) for piece in pieces]
         items[-1].node = None if separator else match.node
     valid = [item for item in items if item.state == "value"]
-    if (
-        target.is_text
-        and locator.kind != "written"
-        and target.golden
-        and not target.golden.subheadings
-    ):
+    if target.is_text and is_learned and target.golden and not target.golden.subheadings:
         kept = [item for item in valid if not is_subheading(item.text, item.node)]
         valid = kept if 2 * len(kept) > len(valid) else valid
     if not valid:
         return next((item for item in items if item.state == "invalid"), Ballot("blank"))
     values = [item.value for item in valid]
-    if locator.kind != "written":
-        values = once(values)
+    values = once(values) if is_learned else values
     text = " | ".join(item.text for item in valid[:20])
     return Ballot("value", values, valid[0].currency, text, matches[0].node)
-
-
-def is_subheading(text: str, node: LexborNode | None) -> bool:
-    """Whether an item of a list only announces the next ones."""
-    if text.endswith(":") or (text.isupper() and text.replace(" ", "").isalpha() and len(text) > 4):
-        return True
-    bold = None if node is None else node.css_first("strong, b, h2, h3, h4, h5, h6")
-    return bold is not None and squash(bold.text()) == squash(text)
-
-
-def once(values: list[Any]) -> list[Any]:
-    """Pages repeat a whole list for another screen size or for print."""
-    for copies in (4, 3, 2):
-        size = len(values) // copies
-        if size and values == values[:size] * copies:
-            return values[:size]
-    return values

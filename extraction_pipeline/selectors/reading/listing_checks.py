@@ -44,13 +44,8 @@ def is_plainly_empty(sheet: Sheet, schema: Schema, known: Sequence[Values]) -> b
             if letters > frame.letters + LONGEST_NOTICE or _shows_any(text, known, schema):
                 return False
             is_bare = level == 0 and letters <= frame.letters and links <= frame.links
-            is_notice = level == 0 and not any(map(str.isdigit, text)) and links <= frame.links
-            return is_bare or bool(_EMPTY_NOTICE.search(text)) or (is_notice and _is_line(nodes[0]))
+            return is_bare or bool(_EMPTY_NOTICE.search(text))
     return False
-
-
-def _is_line(node: LexborNode) -> bool:
-    return "\n" not in marked_text(node) and "..." not in node.text() and "…" not in node.text()
 
 
 def overlooked(sheet: Sheet, schema: Schema, known: Sequence[Values]) -> bool:

@@ -55,7 +55,8 @@ def _siblings(label: LexborNode, stop: str | None) -> Iterator[LexborNode]:
     """The next sibling, or the section that a heading opens. A section must end where it did."""
     sibling = next_element(label)
     if stop is None:
-        yield from [] if sibling is None else [sibling]
+        has_text_between = label.next is not None and squash(label.next.text_content or "")
+        yield from [] if sibling is None or has_text_between else [sibling]
         return
     section = []
     while sibling is not None and not _ends_section(label, sibling, stop):

@@ -6,7 +6,8 @@ from typing import Any, Literal
 
 from selectolax.lexbor import LexborNode
 
-from extraction_pipeline.selectors.reading.ballots import Ballot, cast
+from extraction_pipeline.selectors.reading import amounts
+from extraction_pipeline.selectors.reading.ballots import Ballot, cast, successor_of
 from extraction_pipeline.selectors.reading.view import Scope
 from extraction_pipeline.selectors.state import UNSEEN_KINDS, Locator, Rule
 from extraction_pipeline.selectors.target import Target
@@ -23,6 +24,7 @@ AMBIGUOUS = 0.3
 # What a repetition of the value elsewhere on the page adds, beside the value's own locators.
 ECHO = 0.5
 
+NO_MATCH = "its locators match nothing"
 BLANK = "its element is empty"
 
 Vote = tuple[Locator, Ballot]
@@ -62,9 +64,24 @@ def decide(rule: Rule, scope: Scope, target: Target, known: Any = None) -> Verdi
         rival = others[0][0][1].text
         return Verdict("doubt", note=f"its locators disagree ({ballot.text!r} or {rival!r})")
     if ballot.state != "value":
-        return _unusable(ballot, scope, target)
+        return _unusable(winners[0], scope, target)
+    if target.field.type == "price" and (sale := _sale_beside(ballot, echoes, scope, target)):
+        winners = [(locator, sale) for locator, _ in winners if not locator.echo]
     verdict = _won(rule, winners, echoes, target)
     return _objection(rule, winners, echoes, target, known) or verdict
+
+
+def _sale_beside(ballot: Ballot, echoes: list[Vote], scope: Scope, target: Target) -> Ballot | None:
+    """A style sheet may strike a price out; the sign is a vouched-for lower one beside it."""
+    if ballot.node is None or target.field.pinned or amounts.is_for_former_price(target):
+        return None
+    other = successor_of(ballot, ballot.node, target, scope.view.locale)
+    if other is None or other.node is None or float(other.value) >= float(ballot.value):
+        return None
+    is_vouched = any(echo.value == other.value for _, echo in echoes)
+    is_decoy = target.golden and amounts.looks_of(other.node, other.text) in target.golden.decoys
+    is_named = target.golden is not None and amounts.is_named_sale(other.node)
+    return other if not is_decoy and (is_vouched or is_named) else None
 
 
 def is_firm(locator: Locator) -> bool:
@@ -111,13 +128,16 @@ def _without_value(echoes: list[Vote]) -> Verdict:
     for locator, ballot in echoes:
         if locator.kind in UNSEEN_KINDS:
             return Verdict("doubt", note=f"only the page's metadata has it ({ballot.text!r})")
-    return Verdict("absent", note="its locators match nothing")
+    return Verdict("absent", note=NO_MATCH)
 
 
-def _unusable(ballot: Ballot, scope: Scope, target: Target) -> Verdict:
+def _unusable(vote: Vote, scope: Scope, target: Target) -> Verdict:
+    locator, ballot = vote
     is_sold_out = target.is_numeric and read_stock(ballot.text, scope.view.locale) is False
     if ballot.state == "blank" or is_sold_out:
         return Verdict("absent", note=BLANK, share=1.0)
+    if target.is_numeric and locator.kind == "position" and not any(map(str.isdigit, ballot.text)):
+        return Verdict("absent", note=NO_MATCH)
     if ballot.state == "invalid":
         return Verdict("invalid", text=ballot.text, note=ballot.reason)
     return Verdict("doubt", note=f"{ballot.text!r} {ballot.reason}")
@@ -158,7 +178,7 @@ def _objection(
         return None
     is_ambiguous = all(vote[1].ambiguous for vote in winners) and any(map(_is_shaken, winners))
     if target.is_numeric and is_ambiguous:
-        return Verdict("doubt", note="its locators now match several amounts")
+        return Verdict("invalid", text=ballot.text, note="is one of several amounts that match")
     if target.key(known) == target.key(ballot.value):
         return None
     firm = list(filter(is_firm, _peers(rule, winners)))
@@ -167,9 +187,10 @@ def _objection(
         # Whatever follows a value moves into its position when it leaves.
         if target.is_numeric:
             return Verdict("doubt", note=f"only its position points to {ballot.text!r}")
-        return Verdict("absent", note="its locators match nothing")
+        return Verdict("absent", note=NO_MATCH)
     dissent = _dissent(echoes, ballot, target)
-    if dissent and standing < len(firm) and not (target.is_text or ballot.reason):
+    is_shaky = not firm or (standing < len(firm) and not target.is_text)
+    if dissent and is_shaky and not (target.field.many or ballot.reason):
         said = dissent[0][1].text
         return Verdict("doubt", note=f"it reads {ballot.text!r}, and the metadata says {said!r}")
     return None
