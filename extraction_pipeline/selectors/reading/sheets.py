@@ -41,6 +41,7 @@ class Sheet:
 
     @cached_property
     def landmarks_found(self) -> int:
+        self.view.select_all(self.template.landmarks)
         return sum(bool(self.view.select(css)) for css in self.template.landmarks)
 
     @cached_property
@@ -85,6 +86,9 @@ def best_sheet(
 def read_sheet(
     view: View, template: Template, schema: Schema, known: Sequence[Values] = ()
 ) -> Sheet:
+    if not schema.many:
+        locators = (loc for rule in template.rules.values() for loc in rule.locators)
+        view.select_all({loc.css for loc in locators if loc.css and not loc.column})
     scopes = scopes_of(view, template, schema.many)
     before = known[0] if known and not schema.many else {}
     targets = targets_of(template, schema.fields)

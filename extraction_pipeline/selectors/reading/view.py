@@ -13,6 +13,9 @@ from extraction_pipeline.selectors.reading import xpaths
 from extraction_pipeline.selectors.reading.json_paths import follow, follow_in_page
 from extraction_pipeline.selectors.reading.tables import Tables
 
+# With more matches than this, telling whose each is takes longer than a walk for each selector.
+MATCHES_SORTED = 40
+
 
 class Scope(Protocol):
     """Where one record's values are looked for."""
@@ -47,6 +50,14 @@ class View:
             # A node comes once for each part of a selector list that it matches.
             self._matches[css] = nodes = distinct(nodes) if "," in css else nodes
         return nodes
+
+    def select_all(self, selectors: Iterable[str]) -> None:
+        """Prepare `select` for several selectors in one walk, as the walk is most of the cost."""
+        fresh = [css for css in selectors if css not in self._matches and ":scope" not in css]
+        nodes = distinct(self.tree.css(", ".join(fresh))) if len(fresh) > 2 else None
+        if nodes is not None and len(nodes) <= MATCHES_SORTED:
+            for css in fresh:
+                self._matches[css] = [node for node in nodes if _matches(node, css)]
 
     def xpath(self, expression: str) -> list[xpaths.Match]:
         return xpaths.evaluate(expression, self._lxml_root, self.root)
@@ -130,6 +141,11 @@ class DataRow:
 
     def data(self, path: tuple[str, ...]) -> list[Any]:
         return follow([self.item], path)
+
+
+def _matches(node: LexborNode, css: str) -> bool:
+    first = node.css_first(css)  # a search starts with the node itself
+    return first is not None and first.mem_id == node.mem_id
 
 
 def distinct(nodes: Iterable[LexborNode]) -> list[LexborNode]:
