@@ -38,6 +38,7 @@ class Case:
     snippet: str = ""  # how the page says it, where that is known
     node: LexborNode | None = None  # where it stands, where that is known
     others: Sequence[Scope] = ()  # further records of its listing, whose values are not known
+    kin: Sequence[list[Element]] = ()  # for each other field of its record, where that stands
 
     @cached_property
     def roots(self) -> list[Element]:

@@ -41,7 +41,7 @@ class Grouping(NamedTuple):
 
 def learn_records(lesson: Lesson, targets: Mapping[str, Target]) -> tuple[Locator, int] | None:
     """The locator of each record's first element, and how many siblings a record takes at most."""
-    places = [_places(lesson, record, targets) for record in lesson.records[:RECORDS_SOUGHT]]
+    places = [places_of(lesson, record, targets) for record in lesson.records[:RECORDS_SOUGHT]]
     best = _best_grouping(places, lesson.outline)
     holds_together = best and best.covered > sum(map(bool, places)) * (len(targets) > 1)
     if not holds_together and (in_data := _records_in_data(lesson, targets)):
@@ -85,11 +85,11 @@ def pair_up(
         ]
     else:
         owners = _owners(lesson.outline, scopes)
-        held = [_tally(_places(lesson, record, targets), owners) for record in records]
+        held = [_tally(places_of(lesson, record, targets), owners) for record in records]
     return [(records[number], scopes[index]) for number, index, _ in _assign(held)]
 
 
-def _places(lesson: Lesson, record: Record, targets: Mapping[str, Target]) -> Places:
+def places_of(lesson: Lesson, record: Record, targets: Mapping[str, Target]) -> Places:
     """The rarest text first: an amount may have changed, and stand in another record by chance."""
     places = []
     for name, target in targets.items():

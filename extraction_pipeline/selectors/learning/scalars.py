@@ -9,7 +9,7 @@ from extraction_pipeline.selectors.cuts import affix_cut, cuts_around
 from extraction_pipeline.selectors.learning.cases import Case
 from extraction_pipeline.selectors.learning.labels import label_locators
 from extraction_pipeline.selectors.learning.paths import element_locators
-from extraction_pipeline.selectors.learning.prominence import prominence
+from extraction_pipeline.selectors.learning.prominence import naming, prominence
 from extraction_pipeline.selectors.learning.spots import Spot, find_spots
 from extraction_pipeline.selectors.state import Locator
 from extraction_pipeline.selectors.target import Target
@@ -18,6 +18,8 @@ from extraction_pipeline.selectors.written import OWN_TEXT
 
 SPOTS_TRIED = 5
 CUTS_TRIED = 4
+# Enough to put the title of a fact box before the page's heading, where both read the same.
+TOGETHER = 2.6
 # Of two cuts that both work, the likelier one wins by this much.
 _LATER_CUT = 0.01
 
@@ -32,11 +34,24 @@ class Offer(NamedTuple):
 
 def scalar_offers(case: Case, target: Target) -> list[Offer]:
     spots = find_spots(case, target, case.value)
-    ranked = sorted(((prominence(s, case.outline, target), s) for s in spots), key=lambda r: -r[0])
+    ranked = sorted(
+        ((prominence(s, case.outline, target) + _cohesion(s, case, target), s) for s in spots),
+        key=lambda r: -r[0],
+    )
     return [
         Offer(spot, score, list(spot_locators(spot, case, target)))
         for score, spot in ranked[:SPOTS_TRIED]
     ]
+
+
+def _cohesion(spot: Spot, case: Case, target: Target) -> float:
+    """A record's fields stay together: a named place in a box with all the others is its own."""
+    if spot.span or not case.kin or not naming(spot.element, target):
+        return 0.0
+    boxes = (e for e in spot.element.lineage() if all(any(map(e.holds, each)) for each in case.kin))
+    box, heading = next(boxes, None), case.outline.heading
+    is_own_box = box and heading and not box.holds(heading) and not spot.element.is_hidden
+    return TOGETHER if is_own_box else 0.0
 
 
 def spot_locators(spot: Spot, case: Case, target: Target) -> Iterator[Locator]:

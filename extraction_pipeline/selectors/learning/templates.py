@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from extraction_pipeline.records import Record
 from extraction_pipeline.selectors.learning.cases import Case, Lesson
 from extraction_pipeline.selectors.learning.landmarks import frames_around, landmarks_around
-from extraction_pipeline.selectors.learning.listings import learn_records, pair_up
+from extraction_pipeline.selectors.learning.listings import learn_records, pair_up, places_of
 from extraction_pipeline.selectors.learning.rules import learn_rule
 from extraction_pipeline.selectors.reading.ballots import cast
 from extraction_pipeline.selectors.reading.sheets import read_sheet, scopes_of
@@ -46,7 +46,7 @@ def learn_template(
         pairs = _pairs(template, lessons, schema, targets)
     learned = False
     for name in names:
-        cases = _cases(pairs, targets[name], given.get(name))
+        cases = _cases(pairs, targets, name, given.get(name))
         for case in cases[:1] if schema.many else ():
             case.others = scopes_of(case.scope.view, template, many=True)[:OTHERS_SAMPLED]
         if cases and (rule := learn_rule(targets[name], cases, given.get(name))):
@@ -67,13 +67,18 @@ def _pairs(
     return pairs
 
 
-def _cases(pairs: list[Pair], target: Target, given: Locator | None) -> list[Case]:
-    cases = []
+def _cases(
+    pairs: list[Pair], targets: Mapping[str, Target], name: str, given: Locator | None
+) -> list[Case]:
+    target, cases = targets[name], []
     for lesson, record, scope in pairs:
         value, evidence = record.values.get(target.name), record.evidence.get(target.name)
         if value is None or value == []:
             continue
         case = Case(lesson.outline, scope, value, evidence.snippet if evidence else "")
+        if case.is_page and target.is_text and not target.field.many:
+            others = {other: each for other, each in targets.items() if other != name}
+            case.kin = places_of(lesson, record, others)
         ballot = cast(given, scope, target) if given else None
         if ballot and target.key(ballot.value) == target.key(value):
             case.node = ballot.node
