@@ -27,6 +27,7 @@ class _Patterns(NamedTuple):
     negation: re.Pattern[str]
     hedge: re.Pattern[str]
     service: re.Pattern[str]
+    waiting: re.Pattern[str]
 
 
 def read_stock(text: str, locale: Locale) -> bool | None:
@@ -44,7 +45,11 @@ def _read_phrase(text: str, language: str) -> bool | None:
         return _SCHEMA_ORG[name]
     if language == "pt":
         text = re.sub(r"\bno\b", "", text)  # "in the", not a negation
-    verdicts = {_read_clause(clause) for clause in _CLAUSE_END.split(text)} - {None}
+    clauses = _CLAUSE_END.split(text)
+    verdicts = {_read_clause(clause) for clause in clauses} - {None}
+    # Only what is out of stock can be waited for, and the wish may stand in a clause of its own.
+    if verdicts == {True} and _patterns().waiting.search(text):
+        return None
     return verdicts.pop() if len(verdicts) == 1 else None
 
 
@@ -99,4 +104,5 @@ def _patterns() -> _Patterns:
         compiled(phrases.NEGATIONS),
         compiled(phrases.HEDGES, phrases.HEDGES_UNSPACED),
         compiled(phrases.SERVICES),
+        compiled(phrases.WAITING, phrases.WAITING_UNSPACED),
     )

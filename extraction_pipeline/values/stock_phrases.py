@@ -93,8 +93,21 @@ HEDGES = (
     "rarely|usually|(?:on|from|by) (?:\\w+ )?[0-9]\\w*|[0-9]+[./][0-9]+/?[0-9]*|"
     "pre-?order|back-?order|wenn|sobald|falls|bald|voraussichtlich|demnächst|fast|ab|prüfen|"
     "lorsque|quand|dès|bientôt|presque|cuando|pronto|próximamente|casi|quando|presto|quasi|quase|"
-    "zodra|binnenkort|bijna|snart|wkrótce|gdy|когда|скоро|почти"
+    "zodra|binnenkort|bijna|snart|wkrótce|gdy|когда|скоро|почти|"
+    "whether|unknown|might|should|"
+    "ob|wann|wird|werden|unbekannt|sera|seront|serait|estará|esté|estén|vuelva|sarà|tornerà|"
+    "estiver|voltar|wanneer|als|indien|verwacht|när|når|hvis|kun|jos|kiedy|jeśli|będzie|až|když|"
+    "bude|amikor|lesz|când|если|будет|коли|буде|όταν|olduğunda|olunca|saat|ketika|jika|khi"
 )
+# An offer to tell the buyer when the item is back.
+WAITING = (
+    r"notif\w+|(?:e-?mail|tell|alert|remind|text) me|let me know|wait ?list|waiting list|"
+    r"stock alerts?|benachrichtig\w+|informier\w+|(?:pr[ée]ven|avert|alert)(?:ez|ir|ie?)|"
+    r"av[ií]s[ae]\w*|avvis\w+|(?:mail|informeer) m(?:e|ij)|meddela|bevaka|besked|ilmoita|"
+    r"powiadom\w*|upozorni\w*|hlídat|értesít\w+|anunț\w+|сообщи\w+|уведом\w+|повідом\w+|"
+    "haber ver"
+)
+WAITING_UNSPACED = "通知|お知らせ|提醒|알림|แจ้งเตือน"
 # What is unavailable is then a service, and not the item.
 SERVICES = "delivery|shipping|pick ?up|collection|chat|payment|livraison|retrait|entrega|consegna"
 HEDGES_UNSPACED = r"\?|間近|次第|即[将將]|임박|알림|予約|[预預][售購]"

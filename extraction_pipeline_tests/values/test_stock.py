@@ -24,7 +24,13 @@ UNKNOWN = """
     https://schema.org/PreOrder; Back in stock soon; In stock on 5 March; Almost sold out;
     Not sold out; Bald wieder auf Lager; Lieferbar ab 3. Mai; In stock:; In stock?;
     In stock. Out of stock.; Check availability; Rarely in stock; Delivery unavailable;
-    売り切れ間近; Available 12/05
+    売り切れ間近; Available 12/05;
+    Ob und wann dieser Artikel wieder vorrätig sein wird, ist unbekannt.; Back in stock? Email me;
+    We don't know when or if this item will be back in stock.; Back in stock notification;
+    Get notified, back in stock; Benachrichtigen Sie mich, wenn der Artikel auf Lager ist;
+    Prévenez-moi du retour en stock; Avísame si vuelve a estar en stock; 有货时通知我;
+    Mail mij als dit weer op voorraad is; Meddela mig när varan finns i lager;
+    Powiadom, kiedy będzie w magazynie; Сообщить, что товар в наличии
 """
 
 
