@@ -11,11 +11,25 @@ def same(old: Any, new: Any) -> bool:
     return old in (None, []) and new in (None, [])
 
 
+def restates_currency(name: str, old: Any, values: Values) -> bool:
+    """Whether a price's currency is only spelt otherwise, as "$" for "USD", or left unsaid."""
+    price = name.removesuffix("_currency")
+    if price == name or values.get(price) is None or not isinstance(old, str):
+        return False
+    from extraction_pipeline.values import same_currency  # readers do without its start-up time
+
+    return isinstance(values[name], str | None) and same_currency(old, values[name])
+
+
 def carried(old: Any, new: Any) -> Any:
     """The new value, in which the parts of objects that were not extracted keep their old value."""
     if isinstance(old, dict) and isinstance(new, dict):
         parts = {name: carried(old.get(name), part) for name, part in new.items()}
-        return old | {name: part for name, part in parts.items() if not same(old.get(name), part)}
+        return old | {
+            name: part
+            for name, part in parts.items()
+            if not same(old.get(name), part) and not restates_currency(name, old.get(name), new)
+        }
     if isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
         # Items have no identity, so parts carry over only if nothing else tells the lists apart.
         return old if list(map(carried, old, new)) == old else new

@@ -11,10 +11,11 @@ from extraction_pipeline.history.causes import (
     blame_repairs,
     redefinition,
 )
-from extraction_pipeline.history.comparing import carried, same, without_nulls
+from extraction_pipeline.history.comparing import carried, restates_currency, same, without_nulls
 from extraction_pipeline.history.layout import Layout
 from extraction_pipeline.history.observations import Observation
 from extraction_pipeline.history.state import ASPECTS, State, to_json
+from extraction_pipeline.history.unkeyed import Unkeyed
 from extraction_pipeline.records import Record, Values
 
 # In a table of this size or more, the loss of over half the records takes a second visit to prove.
@@ -99,6 +100,8 @@ class _Step:
             if name not in self.columns or same(old, new):
                 continue
             redefined = name in pending.fields
+            if not redefined and restates_currency(name, old, record.values):
+                continue
             if not redefined and same(old, new := carried(old, new)):
                 continue
             updates[name] = new
@@ -157,9 +160,13 @@ class _Step:
 
     def _count_misses(self, missing: list[str], known: int, cause: Cause) -> None:
         needed = self.observation.confirm_removal
-        if known >= GUARDED_SIZE and 2 * len(missing) > known:
+        unkeyed = Unkeyed(self.observation.unkeyed, self.columns)
+        if unkeyed or (known >= GUARDED_SIZE and 2 * len(missing) > known):
             needed = max(needed, 2)
         for key in missing:
+            if unkeyed and unkeyed.could_be(_decode_values(self.records[key])):
+                self.state.put("misses", key, "0")
+                continue
             misses = int(self.state.aspects["misses"].get(key, 0)) + 1
             pending = self._pending(key)
             if misses == 1 and pending.removal == "site":

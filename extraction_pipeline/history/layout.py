@@ -13,6 +13,7 @@ if TYPE_CHECKING:
 
 # Constraints are left out: they can drop a value, but never alter one.
 DECIDES_VALUE = {"type", "many", "fields", "choices", "css", "xpath", "description", "judgement"}
+SETTLES_CURRENCY = ("currency", "country", "language")  # of a source's context
 
 
 class Column(Struct, omit_defaults=True):
@@ -43,9 +44,10 @@ def layout_of(schema: Schema, definition: str) -> Layout:
         if spec.required
     }
     scope = digest_of((schema.many, schema.css, schema.preset, schema.variants, key, required))
+    settling = [schema.context.get(name) for name in SETTLES_CURRENCY]
     columns: dict[str, Column] = {}
     for name, spec in schema.fields.items():
-        columns |= _columns_of(name, spec, (schema.preset, schema.context.get(name)))
+        columns |= _columns_of(name, spec, (schema.preset, schema.context.get(name)), settling)
     return Layout(definition, columns, key, scope)
 
 
@@ -53,7 +55,9 @@ def digest_of(value: object) -> str:
     return hashlib.sha256(msgspec.json.encode(value, order="sorted")).hexdigest()[:16]
 
 
-def _columns_of(name: str, spec: Field, origin: object = None) -> dict[str, Column]:
+def _columns_of(
+    name: str, spec: Field, origin: object = None, settling: object = None
+) -> dict[str, Column]:
     from extraction_pipeline.sources import currency_column  # readers do without pydantic
 
     declaration = digest_of((spec.model_dump(include=DECIDES_VALUE, exclude_defaults=True), origin))
@@ -62,5 +66,5 @@ def _columns_of(name: str, spec: Field, origin: object = None) -> dict[str, Colu
         inner |= _columns_of(inner_name, inner_spec)
     columns = {name: Column(spec.type, name, declaration, spec.many, inner)}
     if spec.type == "price":
-        columns[currency_column(name)] = Column("text", name, declaration)
+        columns[currency_column(name)] = Column("text", name, digest_of((declaration, settling)))
     return columns

@@ -37,6 +37,7 @@ class Observation(Struct):
     held_keys: list[str]
     repaired: list[str]  # fields
     records: list[Record] = []
+    unkeyed: list[Values] = []
 
     @property
     def position(self) -> str:
@@ -59,6 +60,7 @@ def observation_of(snapshot: Snapshot) -> Observation:
         sorted(snapshot.held_keys),
         sorted({repair.field for repair in snapshot.repairs}),
         snapshot.records,
+        snapshot.unkeyed,
     )
 
 

@@ -33,6 +33,7 @@ def overlay(earlier: Observation, replay: Observation) -> Observation:
         layout=replace(replay.layout, columns=columns),
         complete=replay.complete or earlier.complete,
         held_keys=replay.held_keys if replay.complete else sorted(held | set(earlier.held_keys)),
+        unkeyed=replay.unkeyed if replay.complete else earlier.unkeyed,
         repaired=sorted({*earlier.repaired, *([] if same_values else replay.repaired)}),
         records=records,
     )

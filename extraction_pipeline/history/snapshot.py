@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from msgspec import Struct
 
-from extraction_pipeline.records import LlmCall, Record, Rejection, Repair
+from extraction_pipeline.records import LlmCall, Record, Rejection, Repair, Values
 
 if TYPE_CHECKING:
     from extraction_pipeline.sources import Schema
@@ -29,6 +29,7 @@ class Snapshot(Struct, kw_only=True):
     live: bool = True  # false for a backfill, a replay or an import
     records: list[Record] = []  # keyed, and unique
     held_keys: set[str] = set()  # on the pages but set aside, so not to be removed
+    unkeyed: list[Values] = []  # on the pages, but without a key that could be read
     confirm_removal: int = 1
     pages: int = 0
     failed_pages: int = 0

@@ -18,18 +18,21 @@ class Finished(NamedTuple):
     records: list[Record]  # keyed, and unique
     rejections: list[Rejection]
     held_keys: set[str]  # on the page but set aside, and so not to be removed
+    unkeyed: list[Values]  # set aside without a key, so each could be any known record
 
 
 def finish_records(schema: Schema, records: list[Record]) -> Finished:
     """Check and key records whose values are canonical. Only their `key` is set in place."""
-    drops, held_keys = Drops(), set[str]()
+    drops, refused = Drops(), list[Record]()
     by_key: dict[str, Record] = {}
     repeated: dict[str, list[Record]] = {}
-    for record in _valid_records(schema, records, drops, held_keys):
+    for record in _valid_records(schema, records, drops, refused):
         first = by_key.setdefault(record.key, record)
         if first is not record:
             repeated.setdefault(record.key, [first]).append(record)
-    held_keys = {key for key in held_keys if key not in by_key}
+    keys = [record_key(schema, record) for record in refused]
+    held_keys = {key for key in keys if key and key not in by_key}
+    unkeyed = [record.values for record, key in zip(refused, keys, strict=True) if not key]
     for key, group in repeated.items():
         try:
             by_key[key] = merge_duplicates(schema, group)
@@ -38,11 +41,11 @@ def finish_records(schema: Schema, records: list[Record]) -> Finished:
             drops.add("", key, str(error))
             held_keys.add(key)
             del by_key[key]
-    return Finished(list(by_key.values()), drops.rejections, held_keys)
+    return Finished(list(by_key.values()), drops.rejections, held_keys, unkeyed)
 
 
 def _valid_records(
-    schema: Schema, records: list[Record], drops: Drops, held_keys: set[str]
+    schema: Schema, records: list[Record], drops: Drops, refused: list[Record]
 ) -> Iterator[Record]:
     screen = _Screen(schema)
     for record in records:
@@ -56,8 +59,7 @@ def _valid_records(
         except InvalidValue as error:
             drops.url = record.url
             drops.add("", record.values, str(error))
-            if key := record_key(schema, record):
-                held_keys.add(key)
+            refused.append(record)
         else:
             record.key = key
             yield record

@@ -1,7 +1,10 @@
 from dataclasses import replace
 from decimal import Decimal
 
+import pytest
+
 from extraction_pipeline.records import Evidence
+from extraction_pipeline.sources import Schema
 
 from .shop import causes, item, log, names, priced, schema, table, visit
 
@@ -117,3 +120,21 @@ def test_retyping_changes_true_to_one_but_not_five_to_five(warehouse):
     )
     warehouse.commit(visit(2, [item("A", left=1, size=5.0)], schema(left="integer", size="number")))
     assert causes(warehouse) == [("A", "changed", "left", "definition")]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "changes"),
+    [("$", "USD", 0), ("USD", "$", 0), ("USD", None, 0), ("USD", "CAD", 1), ("$", "EUR", 1)],
+)
+def test_another_spelling_of_a_currency_is_no_change(warehouse, old, new, changes):
+    for number, currency in enumerate((old, new), 1):
+        warehouse.commit(visit(number, [item("A", price="5.00", price_currency=currency)]))
+    assert len(log(warehouse)) == changes
+
+
+def test_a_context_that_settles_a_shared_sign_replaces_it(warehouse):
+    unsettled = schema()
+    settled = Schema(unsettled.fields, many=True, key=("name",), context={"country": "CA"})
+    warehouse.commit(visit(1, [item("A", price="5.00", price_currency="$")], unsettled))
+    warehouse.commit(visit(2, [item("A", price="5.00", price_currency="CAD")], settled))
+    assert causes(warehouse) == [("A", "changed", "price_currency", "definition")]

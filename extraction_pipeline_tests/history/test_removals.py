@@ -72,3 +72,17 @@ def test_a_removed_record_is_still_known_by_its_last_values(warehouse):
         warehouse.commit(visit(number, records))
     [known] = warehouse.last_known({("shop", "A"), ("other", "B")})
     assert (known["record"], known["page"]) == ({"name": "A", "price": "2.00"}, PAGE)
+
+
+def test_a_record_whose_key_is_unread_stays_while_its_other_values_are_shown(warehouse):
+    warehouse.commit(visit(1, priced(A="1.00", B="2.00", C="3.00")))
+    for number in (2, 3, 4):
+        commit = warehouse.commit(visit(number, "A", unkeyed=[{"name": None, "price": "2.00"}]))
+    assert (names(warehouse), commit.held_removals) == ("AB", 1)
+
+
+@pytest.mark.parametrize(("price", "removed"), [("9.00", [0, 1]), (None, [1, 0])])
+def test_a_keyless_record_delays_removals_unless_it_is_empty(warehouse, price, removed):
+    warehouse.commit(visit(1, priced(A="1.00", B="2.00")))
+    commits = [warehouse.commit(visit(day, "A", unkeyed=[{"price": price}])) for day in (2, 3)]
+    assert [each.removed for each in commits] == removed
