@@ -1,5 +1,6 @@
 """One page's bytes, with everything that readers derive from them."""
 
+import logging
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -16,6 +17,9 @@ from extraction_pipeline.values import Locale, resolve_url
 Kind = Literal["html", "markdown", "text"]
 
 _LANGUAGE_TAGS = 'meta[http-equiv="content-language" i], meta[property="og:locale"]'
+
+# It would tell the terminal that an empty page "could not be decoded".
+logging.getLogger("bs4.dammit").addHandler(logging.NullHandler())
 
 
 @dataclass(eq=False)

@@ -91,3 +91,22 @@ def test_a_block_page_is_not_an_empty_listing():
     reading = read("<h1>Robot check</h1>", many=True)
     assert (reading.records, reading.whole) == ([], False)
     assert "lists no products" in reading.problem
+
+
+def test_a_name_that_is_also_the_word_of_a_range_costs_no_price():
+    reading = listing(card("C", "$7"), card("A", "$5"))
+    assert columns(reading, "name", "price") == [("C", "7.00"), ("A", "5.00")]
+
+
+@pytest.mark.parametrize(
+    ("odd", "name"),
+    [(card("B", "$6").replace('"card"', '"featured"'), "B"), ('<li class="card">$6</li>', None)],
+)
+def test_a_card_of_another_class_or_without_its_name_is_still_seen(odd, name):
+    reading = listing(card("A", "$5"), odd, card("C", "$7"))
+    assert columns(reading, "name", "price")[1] == (name, "6.00")
+
+
+def test_a_name_may_be_a_number():
+    reading = listing(card("Emma", "$7"), card("1984", "$5"))
+    assert columns(reading, "name", "price") == [("Emma", "7.00"), ("1984", "5.00")]

@@ -79,3 +79,18 @@ def test_the_address_chooses_a_variant():
     offers = [offer(10, sku="S", url="?variant=1"), offer(14, sku="L", url="?variant=2")]
     record = values(product_page("", declared(offers)), url=f"{URL}?variant=2&utm_source=mail")
     assert (record["price"], record["sku"], record["url"]) == ("14.00", "L", f"{URL}?variant=2")
+
+
+@pytest.mark.parametrize("key", [["url"], ["sku"]])
+def test_the_many_records_of_a_products_page_are_the_variants_that_the_key_tells_apart(key):
+    offers = [offer(p, sku=size, url=f"?variant={size}") for size, p in (("S", 10), ("L", 14))]
+    reading = read(product_page(declared(offers)), many=True, key=key)
+    assert columns(reading, "url", "sku", "price") == [
+        (f"{URL}?variant=S", "S", "10.00"),
+        (f"{URL}?variant=L", "L", "14.00"),
+    ]
+
+
+def test_variants_that_the_key_cannot_tell_apart_stay_one_record():
+    reading = read(product_page(as_offers({"S": 10, "L": 14})), many=True, key=["url"])
+    assert columns(reading, "url", "price") == [(URL, "10.00")]

@@ -18,6 +18,7 @@ def find_cards(layout: Layout, tags: list[PriceTag], title: Box | None) -> list[
     """Boxes of one shape that each hold a name and lead to a different page, in page order."""
     cards = _repeated(layout, tags, title, partial(_is_pictured, layout))
     cards = cards or _repeated(layout, tags, title, partial(_is_linked, layout))
+    cards |= _odd_ones(layout, cards, tags, title)
     outermost: list[Box] = []
     for card in sorted(cards, key=lambda box: box.index):
         if not outermost or not outermost[-1].holds(card):
@@ -85,6 +86,20 @@ def _repeated(
         if len(whole) > 1 or _are_twins(layout, alike):
             cards.update(whole, alike)
     return cards
+
+
+def _odd_ones(layout: Layout, cards: set[Box], tags: list[PriceTag], title: Box | None) -> set[Box]:
+    """Priced boxes in a row of cards that lack the usual class, or the usual name and picture."""
+    rows = {(card.parent, card.tag) for card in cards}
+    shapes = {_shape(card) for card in cards}
+    return {
+        box
+        for tag in (tags if cards else ())
+        if tag.role != "other"
+        for box in tag.box.upwards(_CARD_LEVELS, _CARD_SIZE)
+        if (box.parent, box.tag) in rows and not (title and box.holds(title))
+        if _shape(box) in shapes or (links_of(layout, box) and _is_pictured(layout, box))
+    }
 
 
 def _neighbours(boxes: list[Box]) -> list[Box]:

@@ -29,7 +29,8 @@ def read_listing(front: Storefront, cards: list[Box], claims: list[Claim]) -> li
     for card in cards:
         name, url = _name_and_address(front, card)
         claim = by_url.get(url.value if url else "") or by_name.get(fold(name))
-        if name or claim:
+        # One that has lost its name is still reported, lest it be taken as removed.
+        if name or claim or front.tags_in(card):
             records.append(_card_record(front, card, name, url, claim))
             seen |= {url and url.value, claim and _identity(claim, locale)}
     for claim in claims:
@@ -71,7 +72,7 @@ def _card_record(
     picture = first_picture(front.layout.inside(card, "image"), front.locale)
     return {
         **record,
-        "name": record["name"] or Finding(name, name, "shown on the page"),
+        "name": record["name"] or (Finding(name, name, "shown on the page") if name else None),
         "price": prices.price,
         "list_price": prices.list_price,
         "sku": record["sku"] or (Finding(sku, sku, "the card's markup") if sku else None),
@@ -93,6 +94,10 @@ def _name_and_address(front: Storefront, card: Box) -> tuple[str, Finding | None
             name, holder = max(texts, key=lambda pair: len(pair[0]))
             break
     name = name or "".join(image.attribute("alt") for image in layout.inside(card, "image", 1))
+    if not name:  # such as "1984"
+        titles = (*layout.inside(card, "heading"), *innermost)
+        holder = next((box for box in titles if box.size and not front.tags_in(box)), None)
+        name = layout.text_of(holder) if holder else ""
     around_name = [link for link in links if holder and (link.holds(holder) or holder.holds(link))]
     pictured = [link for link in links if layout.inside(link, "image", 1)]
     href = next((link.attribute("href") for link in around_name or pictured or links), "")

@@ -3,13 +3,14 @@
 from selectolax.lexbor import SelectolaxError
 
 from extraction_pipeline.documents import Document
-from extraction_pipeline.presets.findings import Findings, Unrecognized
+from extraction_pipeline.presets.findings import Finding, Findings, Unrecognized
 from extraction_pipeline.presets.product.cards import find_cards, lone_card
-from extraction_pipeline.presets.product.claims import schema_org_claims
+from extraction_pipeline.presets.product.claims import Claim, schema_org_claims
 from extraction_pipeline.presets.product.detail import read_detail
 from extraction_pipeline.presets.product.layout import Box
 from extraction_pipeline.presets.product.listing import read_listing
 from extraction_pipeline.presets.product.storefront import Storefront
+from extraction_pipeline.presets.product.variants import VARIANT_URL
 from extraction_pipeline.sources import Schema
 
 
@@ -22,7 +23,9 @@ def read_products(schema: Schema, document: Document) -> list[Findings]:
         return read_detail(document, front, claims, schema.variants)
     cards = _cards(front, schema, document)
     if is_single and not cards:
-        return read_detail(document, front, claims, schema.variants)
+        return _variants_by_key(schema, document, front, claims) or read_detail(
+            document, front, claims, schema.variants
+        )
     if records := read_listing(front, cards, claims):
         return [{**record, "variant": None} if schema.variants else record for record in records]
     if schema.variants:
@@ -31,6 +34,19 @@ def read_products(schema: Schema, document: Document) -> list[Findings]:
         "The page lists no products. It may be a block page or need a browser (`fetch.render`); "
         "otherwise set `css` to the element of one product, or give the source examples."
     )
+
+
+def _variants_by_key(
+    schema: Schema, document: Document, front: Storefront, claims: list[Claim]
+) -> list[Findings]:
+    """The many records of one product's page are its variants, if the key tells them apart."""
+    if schema.variants:
+        return []
+    records = read_detail(document, front, claims, variants=True)
+    records = [{**each, "url": each.get(VARIANT_URL) or each["url"]} for each in records]
+    keys = [[each.get(name) for name in schema.key] for each in records]
+    spelt = {repr([part.value for part in key if isinstance(part, Finding)]) for key in keys}
+    return records if len(spelt) == len(records) and "[]" not in spelt else []
 
 
 def _cards(front: Storefront, schema: Schema, document: Document) -> list[Box]:

@@ -164,7 +164,10 @@ def _ends_a_range(layout: Layout, span: range, before: str, number: int) -> bool
     """Of "$10 to $14", the price is the lower end."""
     if number:
         return bool(wording.RANGE.match(before))
-    earlier = [text.text.lower() for text in layout.texts[max(span.start - 2, 0) : span.start]]
+    texts = layout.texts[max(span.start - 2, 0) : span.start]
+    if texts and texts[0].line != texts[-1].line and texts[-1].text.isalpha():
+        return False  # the word starts a line of its own, as a name does
+    earlier = [text.text.lower() for text in texts]
     words = earlier if earlier[-1:] == [before] or not before else [*earlier, before]
     lower_end, _, word = " ".join(words).rpartition(" ")
     is_price = _DIGIT.search(lower_end[-6:]) and _may_hold_a_sign(lower_end[-15:])

@@ -13,6 +13,7 @@ from extraction_pipeline.presets.product.stock import declared_stock
 from extraction_pipeline.presets.product.variant_forms import form_options
 from extraction_pipeline.values import clean_url
 
+VARIANT_URL = "variant url"  # no field can have this name
 _SEPARATORS = " -–—,/|:"
 
 
@@ -74,6 +75,7 @@ def _record(
     record: Findings = {
         **product,
         "variant": Finding(label, label, option.source),
+        VARIANT_URL: finding(URL, option.url, locale, option.source),
         "sku": declared([option], "sku"),
         "gtin": find_gtin([declared([option], "gtin")]),
         "in_stock": declared_stock([option]),
