@@ -105,7 +105,7 @@ class Crawler:
         self._next = next_selector(source)
         self._further_before: defaultdict[int, set[str]] = defaultdict(set)
         for page in previous.pages if previous else ():
-            if page.position and page.outcome == "ok":
+            if page.position and page.outcome != "gone":
                 self._further_before[page.position].add(page.url)
         self._numbered: defaultdict[int, NumberedPages] = defaultdict(NumberedPages)
         self._pages: list[tuple[int, Page]] = []

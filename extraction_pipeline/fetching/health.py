@@ -71,7 +71,19 @@ def judge_redirect(asked: str, reached: str) -> Verdict | None:
         return SOFT_404
     if _is_home(after) and not _is_home(before):
         return "soft_404", "redirects to the home page; check its address"
+    if _leads_up(before, after):
+        return "soft_404", f"redirects up to {after.path}; check its address"
     return None
+
+
+def _leads_up(before: SplitResult, after: SplitResult) -> bool:
+    """Shops send the address of a product that has left them to its category."""
+    section = after.path.rstrip("/")
+    if before.netloc != after.netloc or after.query or not before.path.startswith(f"{section}/"):
+        return False
+    # A name in words is dropped because it is gone; a page number or a file, to tidy the address.
+    is_category = section and not re.search(r"\d", section.rpartition("/")[2])
+    return bool(is_category and phrases.ITEM_SLUG.fullmatch(before.path.removeprefix(section)))
 
 
 def _is_home(address: SplitResult) -> bool:
@@ -143,7 +155,7 @@ def _likely_signs(outline: Outline) -> Verdict | None:
         (len(outline.text) < BARE_TEXT and outline.has(CHALLENGE_WIDGET), ROBOT_CHECK),
         *((verdict != LOGIN_WALL, verdict) for verdict in meanings),
         (is_bare and outline.asks_consent, CONSENT_WALL),
-        (outline.awaits_scripts, SHELL),
+        (outline.awaits_scripts or outline.shows_placeholders, SHELL),
     )
     return next((verdict for is_there, verdict in signs if is_there), None)
 

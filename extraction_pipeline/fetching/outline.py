@@ -19,6 +19,9 @@ BANNER = ", ".join(
 BUTTON = "button, [role=button], input[type=submit], a"
 SCRIPT = "script:not([type*=json])"
 MOUNT_POINT = "#root, #app, #__next, #__nuxt, app-root, [data-reactroot], [ng-app]"
+PLACEHOLDER = ", ".join(
+    ["[aria-busy=true]"] + [f"[class*={word} i]" for word in ("skeleton", "shimmer", "spinner")]
+)
 THING = re.compile(r"Product|Article|Posting|Book|Recipe")
 PRICE = re.compile(r"[$€£¥₹]\s?\d|\d\s?[€£円]")
 # Lengths of text, in characters.
@@ -114,6 +117,15 @@ class Outline:
             or any(next(_lines(mount), None) is None for mount in self._tree.css(MOUNT_POINT))
             or any(map(phrases.LOADING.fullmatch, self.main_lines))
             or phrases.NEEDS_SCRIPTS.search(self.main_text)
+        )
+
+    @property
+    def shows_placeholders(self) -> bool:
+        """Grey boxes or a spinner stand where its content will be."""
+        return any(
+            next(_lines(node), None) is None
+            and not any(each.mem_id in self._around_main or hides(each) for each in _lineage(node))
+            for node in self._tree.css(PLACEHOLDER)[:50]
         )
 
     @cached_property

@@ -85,4 +85,5 @@ LOGIN_PATH = re.compile(
 CHALLENGE_PATH = re.compile(r"/(captcha|challenge|blocked|validatecaptcha)(\.\w+)?(/|$)")
 CONSENT_ADDRESS = re.compile(r"//consent\.|/(cookie-?)?consent(\.\w+)?(/|$)")
 NOT_FOUND_PATH = re.compile(r"/(404|not[-_]?found|page[-_]not[-_]found)(\.\w+)?/?$")
+ITEM_SLUG = re.compile(r"/(?!(page|seite|p)[-_]?\d)[^/]*[^\W\d]{2}[^/]*-[^/]*/?")
 HOME_PATH = re.compile(r"(/[a-z]{2}([-_][a-z]{2})?)?(/page/1|/(index|home|default)(\.\w+)?)?/?")

@@ -49,6 +49,8 @@ def test_sure_signs_are_seen_while_crawling(page, expected):
         (html(f"{MENU}<h2>Prices</h2><form><input type=password></form>"), "login"),
         (html(f"{MENU}<h2>Something went wrong</h2>"), "failed"),
         (shell("A"), "failed"),
+        (html('<h1>Kettles</h1><ul><li class="card skeleton"></li></ul>'), "failed"),
+        (html('<h1>Kettles</h1><ul aria-busy="true"></ul>'), "failed"),
         (html("<h1>Kettles</h1><p>Loading…</p><script src=app.js></script>"), "failed"),
     ],
     ids=count(),
@@ -115,3 +117,18 @@ def test_a_bad_visit_between_good_ones_fails_visibly(site, visit, middle, expect
     assert [crawled.pages[0].outcome for crawled in visits] == ["ok", expected, "ok"]
     assert [crawled.complete for crawled in visits] == [True, False, True]
     assert visits[1].pages[0].digest, "the bad page is archived too"
+
+
+@pytest.mark.parametrize(
+    ("asked", "reached", "is_lost"),
+    [
+        ("/kettles/steel-kettle.html", "/kettles/", True),
+        ("/kettles/steel-kettle", "/kettles/steel-kettle-2", False),
+        ("/kettles/page-1", "/kettles", False),
+        ("/kettles/index.html", "/kettles/", False),
+        ("/p/1042/steel-kettle", "/p/1042", False),
+    ],
+)
+def test_a_redirect_up_to_the_category_is_a_lost_page(asked, reached, is_lost):
+    verdict = judge_redirect(f"https://shop.example{asked}", f"https://shop.example{reached}")
+    assert bool(verdict) is is_lost

@@ -55,6 +55,13 @@ def test_a_redesigned_next_link_does_not_shorten_the_listing(site, visit):
     assert visit.names(visit(f"{site.url}/1", **NEXT)) == ["1", "2", "3"]
 
 
+def test_a_next_page_that_failed_last_time_is_still_known_after_a_redesign(site, visit):
+    site.pages = {"/1": listing(1, after=to("/2", "next")), "/2": Answer(status=500)}
+    visit(f"{site.url}/1", **NEXT)
+    site.pages = {"/1": listing(1, after=to("/2", "x7f")), "/2": listing(2)}
+    assert visit.names(visit(f"{site.url}/1", **NEXT)) == ["1", "2"]
+
+
 def test_a_next_button_that_is_not_a_link_is_reported(site, visit):
     site.pages["/1"] = listing("A", after='<button class="next">Next</button>')
     crawled = visit(f"{site.url}/1", paginate={"next": ".next"})
