@@ -1,5 +1,6 @@
 """One raw value to its canonical form, by the field's type."""
 
+import html
 import math
 import re
 from collections.abc import Callable, Iterator
@@ -60,6 +61,8 @@ def parse_value(field: Field, raw: object, locale: Locale, *, machine: bool = Fa
     limit = MAX_URL_LENGTH if kind == "url" else MAX_TYPED_LENGTH
     if len(text) > limit:
         raise InvalidValue(f"is longer than {limit:,} characters, where the type is {kind}")
+    if "&" in text and kind not in ("url", "choice"):
+        text = clean_text(html.unescape(text))  # markup that was escaped twice: "1&nbsp;299 €"
     return _PARSERS[kind](field, text, locale, machine)
 
 

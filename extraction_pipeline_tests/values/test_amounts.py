@@ -220,3 +220,8 @@ def test_a_price_in_its_markets_standard_format_is_read_back(market, amount):
     language, currency = market.split(":")
     text = format_currency(amount, currency, locale=language)
     assert read("price", text, language) == (f"{amount}.00", currency)
+
+
+@pytest.mark.parametrize("raw", ["1&nbsp;299,00 €", "1&#160;299,00&nbsp;&euro;"])
+def test_a_character_reference_left_in_a_price_does_not_cut_it(raw):
+    assert read("price", raw) == ("1299.00", "EUR")
