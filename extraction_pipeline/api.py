@@ -3,13 +3,14 @@
 import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args
 
 from pydantic import BaseModel, ValidationError
 
 from extraction_pipeline.archive import Archive
 from extraction_pipeline.documents import Document, Kind
 from extraction_pipeline.errors import ExtractionError, SourceError
+from extraction_pipeline.fetching.health import judge_content
 from extraction_pipeline.llm import Briefing, Extractor
 from extraction_pipeline.reading import (
     Learned,
@@ -24,7 +25,7 @@ from extraction_pipeline.sanitizing import sanitize_canonical
 from extraction_pipeline.settings import Settings
 from extraction_pipeline.sources import Declared, Example, schema_of
 from extraction_pipeline.sources.model_options import LlmOptions, MarkdownOptions
-from extraction_pipeline.sources.validation_messages import explain
+from extraction_pipeline.sources.validation_messages import explain, suggestion
 
 Block = TypeVar("Block", bound=BaseModel)
 
@@ -46,7 +47,7 @@ def extract(
     url: str = "",
     format: Kind = "html",
     many: bool = False,
-    examples: Sequence[Mapping[str, Any]] = (),
+    examples: Sequence[Mapping[str, Any]] | Mapping[str, Any] = (),
     context: Mapping[str, Any] | None = None,
     model: str | None = None,
     model_url: str | None = None,
@@ -61,12 +62,18 @@ def extract(
 
     Raises ExtractionError when the page gives no trustworthy record.
     """
+    if format not in get_args(Kind):
+        raise SourceError(f"`format` cannot be {format!r}. {suggestion(format, get_args(Kind))}")
+    examples = [examples] if isinstance(examples, Mapping) else examples
     taught = [Example(url=url, values=dict(values)) for values in examples]
     declared = schema_of(schema, many=many, examples=taught, context=context)
-    body, encoding = (content.encode(), "utf-8") if isinstance(content, str) else (content, None)
-    pages = PageSet.of(
-        Document(body, url, encoding=encoding, kind=format, context=declared.context)
+    body, encoding = (
+        (content.encode(errors="replace"), "utf-8") if isinstance(content, str) else (content, None)
     )
+    document = Document(body, url, encoding=encoding, kind=format, context=declared.context)
+    if trouble := judge_content(document):
+        raise ExtractionError(f"No record was extracted: {trouble[1]}.")
+    pages = PageSet.of(document)
     reader = Reader(declared, "main", Learned())
     readings = reader.read_pages(pages)
     calls = _ask_model(reader, pages, readings, model, model_url, llm or {}, markdown or {})
@@ -74,8 +81,10 @@ def extract(
     reading, known = readings[url], context_record(declared)
     if not reading.records and not (many and reading.whole):
         reasons = [reading.problem, *(rejection.reason for rejection in reading.rejections[:3])]
-        raise ExtractionError(f"No record was extracted: {'; '.join(filter(None, reasons))}.")
-    values = [with_context(declared, record, known, set()).values for record in reading.records]
+        raise ExtractionError(
+            f"No record was extracted: {'; '.join(filter(None, reasons)).rstrip('.')}."
+        )
+    values = [record.values for record in with_context(declared, reading.records, known, [])]
     data, dropped = sanitize_canonical(declared, values if many else values[0], url)
     return Extracted(
         data=data,

@@ -1,5 +1,8 @@
 """Errors that a user can mend. The command line prints them without a traceback."""
 
+import traceback
+from pathlib import PurePath
+
 
 class PipelineError(Exception):
     """An expected failure, whose message names the cause and the mend."""
@@ -25,3 +28,12 @@ class NewerFormatError(PipelineError):
             f"{place} has format version {found}, and this release reads up to {known}. "
             "Upgrade extraction-pipeline; nothing was changed."
         )
+
+
+def describe_error(error: Exception) -> str:
+    """For an error that is recorded and worked around, so that one page stops no other."""
+    if isinstance(error, PipelineError):
+        return str(error)
+    place = traceback.extract_tb(error.__traceback__)[-1]
+    origin = f"{PurePath(place.filename).name}:{place.lineno}"
+    return f"unexpected {type(error).__name__} at {origin}: {error}. Please report it"

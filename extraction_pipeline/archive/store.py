@@ -2,6 +2,7 @@
 
 import hashlib
 import os
+import re
 import shutil
 import uuid
 from collections.abc import Iterator
@@ -25,12 +26,13 @@ class Archive:
 
     def __init__(self, location: str) -> None:
         self.location = location.rstrip("/")
+        self.shown = re.sub(r"//[^/]*@", "//", self.location)  # without a password
         self._folder = None if "://" in location else Path(location)
         self._stamped = self.exists(STAMP)
         if self._stamped:
             found = msgspec.json.decode(self.read(STAMP))["format_version"]
             if found > FORMAT_VERSION:
-                raise NewerFormatError(f"The archive {self.location}", found, FORMAT_VERSION)
+                raise NewerFormatError(f"The archive {self.shown}", found, FORMAT_VERSION)
 
     def put_page(self, body: bytes) -> str:
         """Keep a page's bytes, and return their digest."""
@@ -40,7 +42,13 @@ class Archive:
         return digest
 
     def get_page(self, digest: str) -> bytes:
-        return zstandard.decompress(self.read(page_path(digest)))
+        try:
+            return zstandard.decompress(self.read(page_path(digest)))
+        except (FileNotFoundError, zstandard.ZstdError):
+            self.delete_page(digest)  # or a fresh copy would be taken for a duplicate
+            raise PipelineError(
+                "the archive's copy of this page is missing or damaged; the next visit fetches it"
+            ) from None
 
     def has_page(self, digest: str) -> bool:
         return self.exists(page_path(digest))
@@ -68,7 +76,7 @@ class Archive:
             self._write(path, content)
         except OSError as error:
             raise PipelineError(
-                f"Cannot write to the archive {self.location}: {error.strerror or error}. "
+                f"Cannot write to the archive {self.shown}: {error.strerror or error}. "
                 "Free some space or mend its permissions, then run again."
             ) from error
 

@@ -13,7 +13,7 @@ from extraction_pipeline.cli.batches import materialize
 from extraction_pipeline.cli.options import Moment, row_format, source_name, source_names
 from extraction_pipeline.cli.output import Row, progress_line, say, write_rows
 from extraction_pipeline.cli.summaries import counted, tell_preview
-from extraction_pipeline.errors import PipelineError, UsageError
+from extraction_pipeline.errors import UsageError, describe_error
 from extraction_pipeline.settings import Settings
 
 if TYPE_CHECKING:
@@ -173,8 +173,8 @@ def show_previews(settings: Settings, sources: Sequence[Source], style: str) -> 
         try:
             with progress_line(source.name) as progress:
                 outcome = visits.preview(settings, source, progress)
-        except PipelineError as error:
-            outcome = visits.Outcome("failed", str(error))
+        except Exception as error:  # the other sources still run
+            outcome = visits.Outcome("failed", describe_error(error))
         tell_preview(source.name, outcome)
         failed.append(outcome.status == "failed")
         for record in outcome.records:

@@ -116,7 +116,7 @@ class SnapshotFiles:
         if not name.endswith(_suffix(content)):
             raise LostFileError(
                 f"{path}, the records of an earlier visit, is missing or damaged in the archive "
-                f"{self._archive.location}. Restore the file, or backfill that visit's day."
+                f"{self._archive.shown}. Restore the file, or backfill that visit's day."
             )
         return io.BufferedReader(zstandard.ZstdDecompressor().stream_reader(content), 1 << 16)
 

@@ -2,6 +2,7 @@
 
 import os
 import socket
+import warnings
 from importlib.util import find_spec
 
 import dagster as dg
@@ -17,6 +18,9 @@ LOOK_FOR_LOST_STEPS_SECONDS = 5
 def celery_executor(settings: Settings) -> dg.ExecutorDefinition:
     _require_cluster(settings)
     import dagster_celery
+
+    # The executor registers its task again for each step that it submits.
+    warnings.filterwarnings("ignore", "Task name 'execute_plan' is already registered")
 
     # By name, so that a password in the address is not stored with each run.
     address = {"env": VARIABLES["broker"]}

@@ -11,7 +11,7 @@ from extraction_pipeline.history import Warehouse
 from extraction_pipeline.orchestration.checks import check_results
 from extraction_pipeline.orchestration.metadata import as_metadata
 from extraction_pipeline.orchestration.resources import job_of, pipeline_of
-from extraction_pipeline.visits import Manifest, Report, commit_visits
+from extraction_pipeline.visits import Manifest, Report, commit_visits, finish_run
 
 RECEIPT = "receipt"
 SHOWN_CHANGES = 100
@@ -33,6 +33,7 @@ def commit(
             Warehouse(job.settings).publish()
         warnings = send_alerts(job.settings, job.source)
         job.put(RECEIPT, Receipt(reports, warnings))
+        finish_run(job, manifest)
     for warning in warnings:
         context.log.warning(warning)
     yield from check_results(job.source, reports, live=manifest.mode == "visit")

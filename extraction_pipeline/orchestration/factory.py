@@ -1,5 +1,7 @@
 """Definitions for a data folder."""
 
+import re
+import zlib
 from collections.abc import Iterator
 from contextlib import nullcontext
 from dataclasses import replace
@@ -82,14 +84,19 @@ def _alert_sensor(settings: Settings) -> dg.SensorDefinition:
     return send_waiting_alerts
 
 
+def _schedule_name(source: str) -> str:
+    """Dagster takes only letters, digits and `_`, so a checksum keeps a-b apart from a_b."""
+    plain = re.sub(r"\W", "_", source)
+    return f"visit_{plain}" + f"_{zlib.crc32(source.encode()):08x}" * (plain != source)
+
+
 def _schedule(source: Source) -> dg.ScheduleDefinition:
     def request_visit(context: dg.ScheduleEvaluationContext) -> dg.RunRequest:
         key = partition_key(context.scheduled_execution_time.date(), source.name)
         return dg.RunRequest(partition_key=key, tags={MODE_TAG: "visit"})
 
     return dg.ScheduleDefinition(
-        # Dagster takes only letters, digits and `_`; doubling keeps a-b apart from a_b.
-        name="visit_" + source.name.replace("-", "__").replace(".", "___"),
+        name=_schedule_name(source.name),
         job_name=JOB,
         cron_schedule=source.options.schedule,
         execution_timezone="UTC",

@@ -9,6 +9,7 @@ import dagster as dg
 import yaml
 from filelock import FileLock
 
+from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.orchestration import storage
 from extraction_pipeline.settings import Settings
 
@@ -53,7 +54,10 @@ def open_instance(settings: Settings) -> dg.DagsterInstance:
 def _write_config(home: Path) -> None:
     """Set the storage paths, which change when the folder is moved, and keep the user's edits."""
     path = home / "dagster.yaml"
-    written = yaml.safe_load(path.read_bytes()) if path.exists() else None
+    try:
+        written = yaml.safe_load(path.read_bytes()) if path.exists() else None
+    except yaml.YAMLError as error:
+        raise PipelineError(f"{path} is not valid YAML. Mend it or delete it.\n{error}") from None
     config = dict(written or CONFIG)
     for key, kind in STORAGES.items():
         if not written or config.get(key, {}).get("module") == storage.__name__:

@@ -18,8 +18,19 @@ def serve_ui(settings: Settings, port: int) -> int:
     command += ["--host", "127.0.0.1", "--port", str(port), "--log-level", "warning"]
     environment = os.environ | settings.as_env() | {"DAGSTER_HOME": str(dagster_home(settings))}
     environment.setdefault("PYTHONWARNINGS", "ignore")
-    with subprocess.Popen(command, env=environment, stdout=sys.stderr) as server:
+    with subprocess.Popen(
+        command,
+        env=environment,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        text=True,
+        errors="replace",
+    ) as server:
         # Dagster stops its own children when it is interrupted.
         signal.signal(signal.SIGINT, lambda *_: server.send_signal(signal.SIGINT))
         signal.signal(signal.SIGTERM, lambda *_: server.send_signal(signal.SIGINT))
+        for line in server.stdout or ():
+            # Each run prints its whole log, which the UI shows better.
+            if " - DEBUG - " not in line:
+                sys.stderr.write(line)
         return server.wait()

@@ -3,13 +3,14 @@
 import random
 from typing import Any
 
-from extraction_pipeline.reading.combining import columns_of, paired
+from extraction_pipeline.reading.combining import columns_of, paired, without
 from extraction_pipeline.reading.model_pass import ModelPass, fields_with_values
 from extraction_pipeline.records import Reading, Record, Rejection
 from extraction_pipeline.values import fold
 
 # One answer can be the model's own slip, so it takes two in a row to replace a selector.
 DOUBTS_TO_RELEARN = 2
+FURTHER_AUDITS = 3  # beyond the sample, while a field is in doubt
 DISPUTED = "an audit by the model read another value; it is checked again before it is trusted"
 
 
@@ -21,7 +22,7 @@ def audit(model: ModelPass, share: float, seed: str) -> None:
         return
     random.Random(seed).shuffle(fast)
     habits.audits_owed += share * len(fast)
-    for url in fast:
+    for url in fast[: int(habits.audits_owed) + FURTHER_AUDITS]:
         if model.stopped or (habits.audits_owed < 1 and not habits.doubts):
             break
         habits.audits_owed = max(0, habits.audits_owed - 1)
@@ -33,15 +34,19 @@ def audit(model: ModelPass, share: float, seed: str) -> None:
 def _audit_page(model: ModelPass, url: str) -> bool:
     """True if selectors were learned anew."""
     reader, reading, answer = model.reader, model.readings[url], model.ask(url, audit=True)
-    disputes = _disputes(model, reading, answer)
-    doubts = {name: reader.habits.doubts.get(name, 0) + 1 for name in disputes}
+    doubts = reader.habits.doubts
+    if answer.records:
+        disputes = _disputes(model, reading, answer)
+        doubts = reader.habits.doubts = {name: doubts.get(name, 0) + 1 for name in disputes}
+    else:  # no answer settles nothing
+        disputes = {name: [r for r in reading.records if name in r.values] for name in doubts}
     confirmed = {name for name, count in doubts.items() if count >= DOUBTS_TO_RELEARN}
-    reader.habits.doubts = {name: doubts[name] for name in doubts.keys() - confirmed}
     appeared = fields_with_values(answer) & reading.unread.keys()
-    if (confirmed or appeared) and (document := model.pages.open(url)):
-        lessons = [_without(record, set(disputes) - confirmed) for record in answer.records]
+    if answer.records and (confirmed or appeared) and (document := model.pages.open(url)):
+        lessons = [without(record, set(disputes) - confirmed) for record in answer.records]
         if reader.learn(document, lessons, model.pages):
             reader.habits.unseen -= appeared
+            reader.habits.doubts = {name: doubts[name] for name in doubts.keys() - confirmed}
             return True
     for name, records in disputes.items():
         reading.unread[name] = DISPUTED
@@ -73,8 +78,3 @@ def _contradict(ours: Any, theirs: Any, kind: str) -> bool:
     if kind == "text":
         return fold(ours) not in fold(theirs) and fold(theirs) not in fold(ours)
     return bool(ours != theirs)
-
-
-def _without(record: Record, names: set[str]) -> Record:
-    values = {name: value for name, value in record.values.items() if name not in names}
-    return Record(record.url, values, record.evidence)

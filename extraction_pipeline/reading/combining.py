@@ -6,6 +6,8 @@ from extraction_pipeline.records import Reading, Record
 from extraction_pipeline.sanitizing import record_key
 from extraction_pipeline.sources import Schema, currency_column
 
+OWN_TO_A_VARIANT = {"variant", "price", "list_price", "sku", "gtin", "in_stock", "image", "url"}
+
 
 def combine(schema: Schema, first: Reading, second: Reading) -> Reading:
     """The first reading, with the second's values wherever it has none."""
@@ -15,14 +17,17 @@ def combine(schema: Schema, first: Reading, second: Reading) -> Reading:
         filled(schema, record, partner) if partner else record
         for record, partner in paired(schema, first.records, second.records)
     ]
+    # A record that only the other reading saw shows that this one is not all there is.
+    missed = [each for each, partner in paired(schema, second.records, records) if not partner]
+    whole = first.whole and not (missed and schema.many and not second.whole)
     unread = {
         name: why
         for name, why in (second.unread | first.unread).items()
         if not records or any(name not in record.values for record in records)
     }
-    problem = "" if first.whole else second.problem or first.problem
+    problem = "" if whole else second.problem or first.problem
     rejections = first.rejections + second.rejections
-    return Reading(first.url, records, first.whole, unread, rejections, problem)
+    return Reading(first.url, records, whole, unread, rejections, problem)
 
 
 def paired(
@@ -30,8 +35,9 @@ def paired(
 ) -> Iterator[tuple[Record, Record | None]]:
     """Each record with the other reading's record of the same thing, if it has one."""
     if not schema.many and len(others) == 1:
-        # What a page says once holds for each of its variants.
-        return ((record, others[0]) for record in records)
+        # What a page says once holds for each of its variants, unless variants differ in it.
+        shared = others[0] if len(records) == 1 else without(others[0], OWN_TO_A_VARIANT)
+        return ((record, shared) for record in records)
     by_key = {key: other for other in others if (key := record_key(schema, other))}
     return ((record, by_key.get(record_key(schema, record) or "")) for record in records)
 
@@ -46,6 +52,11 @@ def filled(schema: Schema, record: Record, other: Record) -> Record:
         if name in other.evidence:
             evidence[name] = other.evidence[name]
     return Record(record.url, values, evidence, record.key)
+
+
+def without(record: Record, names: set[str]) -> Record:
+    values = {name: value for name, value in record.values.items() if name not in names}
+    return Record(record.url, values, record.evidence, record.key)
 
 
 def columns_of(schema: Schema, name: str) -> tuple[str, ...]:

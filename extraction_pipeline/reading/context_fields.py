@@ -22,9 +22,21 @@ def context_record(schema: Schema) -> Record:
     return Record("", values[0], {name: Evidence("context", str(raw[name])) for name in names})
 
 
-def with_context(schema: Schema, record: Record, context: Record, on_page: set[str]) -> Record:
-    """`on_page` names the fields that the page does show, though they were not read this time."""
-    stated = {n: v for n, v in record.values.items() if v is not None or n not in context.values}
-    offered = {name: value for name, value in context.values.items() if name not in on_page}
-    own = Record(record.url, stated, record.evidence, record.key)
-    return filled(schema, own, Record("", offered, context.evidence))
+def with_context(
+    schema: Schema, records: list[Record], context: Record, earlier: list[Record]
+) -> list[Record]:
+    """Fill what one page's records lack. A value that was merely not read is not lacking."""
+    readable = {name for name, spec in schema.fields.items() if spec.selector} | {
+        name
+        for record in (*records, *earlier)
+        for name, evidence in record.evidence.items()
+        if evidence.method != "context"
+    }
+    completed = []
+    for record in records:
+        unread = readable - record.values.keys()
+        offered = {name: value for name, value in context.values.items() if name not in unread}
+        stated = {n: v for n, v in record.values.items() if v is not None or n not in offered}
+        own = Record(record.url, stated, record.evidence, record.key)
+        completed.append(filled(schema, own, Record("", offered, context.evidence)))
+    return completed

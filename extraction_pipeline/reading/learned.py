@@ -9,8 +9,10 @@ class Habits(Struct):
     """What is usual for one kind of page. It moves with each visit, so it has no versions."""
 
     statistics: dict[str, dict[str, Any]] = field(default_factory=dict)  # by selector set
-    # Fields that the model looked for in vain. Only audits look for them again.
+    # Fields that the model looked for in vain, and so is not asked about.
     unseen: set[str] = field(default_factory=set)
+    # How many visits have read changed pages since it last looked.
+    visits_without_looking: int = 0
     # How many audits in a row disagreed with each field's selectors.
     doubts: dict[str, int] = field(default_factory=dict)
     # The fraction of an audit that small visits have not yet made.

@@ -3,7 +3,7 @@
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
-from extraction_pipeline.errors import PipelineError
+from extraction_pipeline.errors import describe_error
 from extraction_pipeline.llm import Briefing, Extractor, ModelUnavailable
 from extraction_pipeline.reading.combining import combine
 from extraction_pipeline.reading.pages import PageSet
@@ -12,6 +12,8 @@ from extraction_pipeline.records import Reading
 
 # Once this many answers lack a field, no further page is sent to the model for its sake.
 LOOKS_FOR_A_FIELD = 3
+# A sale price may appear one day, so the model looks for such a field again now and then.
+VISITS_BETWEEN_LOOKS = 7
 # A source of which this many pages gave nothing, and none gave anything, is not paid for further.
 FRUITLESS_PAGES = 10
 LARGEST_BATCH = 64
@@ -41,6 +43,7 @@ class ModelPass:
         self._may_ask_for_selectors = True
 
     def run(self) -> None:
+        self._look_again_if_due()
         size = 1
         while (waiting := self._waiting()) and not self.stopped:
             batch = waiting[:size]
@@ -68,15 +71,22 @@ class ModelPass:
                 previous,
                 "audit" if audit else "extract",
             )
-        except PipelineError as error:
+        except Exception as error:
             if isinstance(error, ModelUnavailable):
                 self.stopped = str(error)
-            return Reading(url, problem=str(error))
+            return Reading(url, problem=describe_error(error))
         if not answer.records:
             # An error page that we failed to recognize looks the same, so this removes nothing.
             answer.whole = False
             answer.problem = answer.problem or "the model found no record on the page"
         return answer
+
+    def _look_again_if_due(self) -> None:
+        habits = self.reader.habits
+        habits.visits_without_looking += bool(habits.unseen and self.pages.urls)
+        if habits.visits_without_looking >= VISITS_BETWEEN_LOOKS:
+            habits.unseen.clear()
+            habits.visits_without_looking = 0
 
     def _is_lacking(self, url: str) -> bool:
         return self.reader.lacks(self.readings[url])

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 from extraction_pipeline.documents import Document
-from extraction_pipeline.errors import PipelineError
+from extraction_pipeline.errors import describe_error
 from extraction_pipeline.presets import read_preset
 from extraction_pipeline.reading.combining import combine
 from extraction_pipeline.reading.learned import Habits, Learned
@@ -123,8 +123,8 @@ class Reader:
             try:
                 document = pages.open(url)
                 return read_preset(schema, document) if document else Reading(url)
-            except PipelineError as error:
-                return Reading(url, problem=str(error))
+            except Exception as error:
+                return Reading(url, problem=describe_error(error))
 
         # The parser lets go of the interpreter, so a second thread uses a second core.
         with ThreadPoolExecutor(2) as pool:
@@ -156,7 +156,7 @@ class Reader:
         for name in self.schema.fields.keys() - reading.unread.keys():
             if reading.records and not any(name in record.values for record in reading.records):
                 reading.unread[name] = NEEDS_MODEL if name in self.model_only else NEEDS_TEACHING
-        for name in self.from_context:
+        for name in self.from_context.difference(self._preset.fields if self._preset else ()):
             reading.unread.pop(name, None)
         return reading
 

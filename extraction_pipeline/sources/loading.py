@@ -18,7 +18,7 @@ from extraction_pipeline.sources.user_models import import_model
 from extraction_pipeline.sources.validation_messages import explain, suggestion
 from extraction_pipeline.sources.yaml_file import YamlFile
 
-NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9_.-]{0,99}")
+NAME = re.compile(r"(?!.*\.\.)[A-Za-z0-9][A-Za-z0-9_.-]{0,99}")
 SUFFIXES = (".yaml", ".yml")
 
 
@@ -56,6 +56,8 @@ def load_sources(
             sources.append(load_source(files[name][0]))
         except SourceError as error:
             broken.append(BrokenSource(name, str(error)))
+        except Exception as error:  # whatever one file holds, the others must load
+            broken.append(BrokenSource(name, f"{files[name][0]}: cannot be read: {error!r}"))
     return sources, broken
 
 
@@ -70,7 +72,7 @@ def load_source(path: Path) -> Source:
     if not NAME.fullmatch(path.stem):
         raise SourceError(
             f"{path}: the file's name becomes a table's name. "
-            "Rename it with only a to z, digits, `_`, `-` and `.`."
+            "Rename it with only a to z, digits, `_`, `-` and single dots."
         )
     file = YamlFile(path)
     if not isinstance(file.data, dict):

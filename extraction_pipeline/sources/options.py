@@ -27,7 +27,7 @@ OneOrMore = Annotated[list[T], BeforeValidator(listed)]
 def _compilable(pattern: str) -> str:
     try:
         re.compile(pattern)
-    except re.error as error:
+    except (re.error, OverflowError) as error:
         raise ValueError(f"not a regular expression: {error}") from None
     return pattern
 

@@ -1,5 +1,6 @@
 """A source's cron expression."""
 
+import re
 from datetime import UTC, datetime, timedelta
 from typing import Annotated
 
@@ -30,7 +31,8 @@ def is_stale(cron: str | None, last_good_visit: datetime | None, now: datetime) 
 def _valid_cron(text: str) -> str:
     cron = " ".join(SHORTHANDS.get(text.strip().removeprefix("@").lower(), text).split())
     mend = 'Give five parts, as in "0 */6 * * *", or one of: ' + ", ".join(SHORTHANDS)
-    if cron.count(" ") != 4:
+    # Dagster knows neither the last weekday of a month nor its last Friday.
+    if cron.count(" ") != 4 or re.search(r"\dL|LW", cron, re.IGNORECASE):
         raise ValueError(f"not a cron expression. {mend}")
     try:
         next_tick(cron, datetime.now(UTC))

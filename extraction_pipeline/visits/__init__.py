@@ -1,7 +1,7 @@
 """The stages of a visit, one for each asset. None of them knows of Dagster."""
 
 from extraction_pipeline.visits.archived import archived_days, archived_visits
-from extraction_pipeline.visits.commit_stage import Report, commit_visits
+from extraction_pipeline.visits.commit_stage import Report, commit_visits, finish_run
 from extraction_pipeline.visits.context_stage import load_context
 from extraction_pipeline.visits.importing import import_visits
 from extraction_pipeline.visits.job import Job, Progress
@@ -27,6 +27,7 @@ __all__ = [
     "archived_visits",
     "commit_visits",
     "convert_pages",
+    "finish_run",
     "first_page",
     "gather_pages",
     "import_visits",

@@ -1,6 +1,7 @@
 """The archive's list of visits: which pages each one saw, filed under its real day."""
 
 import uuid
+from collections.abc import Iterator
 from datetime import UTC, date, datetime
 
 from extraction_pipeline.archive import Archive
@@ -31,6 +32,11 @@ def archived_visits(archive: Archive, source: str, day: date) -> list[Visit]:
         Visit(name, _time_of(name), live=False, crawl=f"{folder}/{name}")
         for name in archive.names(folder)
     ]
+
+
+def newest_visits(archive: Archive, source: str) -> Iterator[Visit]:
+    for day in reversed(archived_days(archive, source)):
+        yield from reversed(archived_visits(archive, source, day))
 
 
 def _time_of(name: str) -> datetime:

@@ -41,11 +41,9 @@ class Report(Struct):
 def commit_visits(job: Job, manifest: Manifest) -> list[Report]:
     warehouse, name = Warehouse(job.settings), job.source.name
     learned, context = job.get(manifest.learned, Learned), job.get(manifest.context, Context)
-    # Old pages would spend today's examples, so a replay keeps only what a model was paid for.
-    keeps_lessons = any(visit.live or visit.llm_calls for visit in manifest.visits)
-    selectors = (
-        learned.selectors if keeps_lessons and learned.selectors != context.selectors else None
-    )
+    # A pin or rollback that came during the visit outranks what the visit learned.
+    is_current = (warehouse.previous(name).selectors or {}) == context.selectors
+    selectors = learned.selectors if is_current and learned.selectors != context.selectors else None
     reports, last_good = [], context.observed_at
     for visit in manifest.visits:
         outcome = job.get(visit.outcome, Outcome)
@@ -72,9 +70,18 @@ def commit_visits(job: Job, manifest: Manifest) -> list[Report]:
                 last_good_visit=last_good,
             )
         )
-    newest = msgspec.convert(warehouse.previous(name).memory or {}, Memory)
-    close_folder(job.archive, name, job.run, needed=[newest.result, context.memory.result])
     return reports
+
+
+def finish_run(job: Job, manifest: Manifest) -> None:
+    """Clear the work files that neither the next visit nor one under way can need."""
+
+    def needed() -> list[str]:
+        newest = Warehouse(job.settings).previous(job.source.name).memory
+        began_with = job.get(manifest.context, Context).memory
+        return [msgspec.convert(newest, Memory).result, began_with.result]
+
+    close_folder(job.archive, job.source.name, job.run, needed)
 
 
 def _snapshot(
@@ -94,6 +101,7 @@ def _snapshot(
         message=outcome.message,
         records=outcome.records,
         held_keys=outcome.held_keys,
+        unkeyed=outcome.unkeyed,
         confirm_removal=source.options.confirm_removal,
         pages=outcome.pages.get("all", 0),
         failed_pages=outcome.pages.get("failed", 0),

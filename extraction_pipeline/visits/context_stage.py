@@ -6,8 +6,10 @@ import msgspec
 
 from extraction_pipeline.history import Warehouse
 from extraction_pipeline.reading import Learned
+from extraction_pipeline.records import Record
+from extraction_pipeline.sources import Role
 from extraction_pipeline.visits.job import Job
-from extraction_pipeline.visits.manifests import Context, Manifest, Memory, Mode
+from extraction_pipeline.visits.manifests import Context, Manifest, Memory, Mode, Result
 from extraction_pipeline.visits.work_folders import open_folder
 
 
@@ -20,8 +22,10 @@ def load_context(job: Job, day: date, mode: Mode) -> Manifest:
         # A field that was described anew deserves another look.
         for habits in memory.habits.values():
             habits.unseen.clear()
-    context = Context(previous.version, previous.observed_at, memory, previous.selectors or {})
     open_folder(job.archive, source.name, job.run)
+    if previous.observed_at and not (memory.result and job.archive.exists(memory.result)):
+        memory.result = job.put("known", _known_records(job, previous.observed_at))
+    context = Context(previous.version, previous.observed_at, memory, previous.selectors or {})
     return Manifest(
         source=source.name,
         definition=source.definition,
@@ -36,3 +40,16 @@ def load_context(job: Job, day: date, mode: Mode) -> Manifest:
             "context": [{"name": k, "value": v} for k, v in source.options.context.items()],
         },
     )
+
+
+def _known_records(job: Job, as_of: datetime) -> Result:
+    """Only recent visits keep their page results, but the guards need last known values."""
+    known: dict[Role, dict[str, list[Record]]] = {role: {} for role in job.source.schemas}
+    follow = job.source.options.follow
+    for row in Warehouse(job.settings).records(job.source.name, as_of):
+        values = row["record"]
+        for role, schema in job.source.schemas.items():
+            if url := values.get(follow.link) if follow and role == "detail" else row["url"]:
+                own = {name: values[name] for name in schema.columns.keys() & values.keys()}
+                known[role].setdefault(url, []).append(Record(url, own))
+    return Result(carried=known)

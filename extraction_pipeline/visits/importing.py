@@ -1,5 +1,6 @@
 """File saved pages or a WARC in the archive, as visits at their own times."""
 
+import uuid
 from datetime import UTC, date, datetime
 from pathlib import Path
 
@@ -8,12 +9,23 @@ from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.fetching import Crawl, import_pages
 from extraction_pipeline.sources import Source
 from extraction_pipeline.visits.archived import new_visit
+from extraction_pipeline.visits.work_folders import open_folder, work_folder
 
 
 def import_visits(
     source: Source, archive: Archive, paths: list[Path], at: datetime | None
 ) -> list[date]:
     """Returns the days to replay."""
+    # While this folder is open, `prune` leaves the pages that no visit lists yet.
+    run = uuid.uuid4().hex
+    open_folder(archive, source.name, run)
+    try:
+        return _file(source, archive, paths, at)
+    finally:
+        archive.delete_folder(work_folder(source.name, run))
+
+
+def _file(source: Source, archive: Archive, paths: list[Path], at: datetime | None) -> list[date]:
     days = set()
     for observed_at, crawl in import_pages(source, archive, paths, at):
         if observed_at > datetime.now(UTC):

@@ -6,7 +6,7 @@ from typing import Any, Literal
 from msgspec import Struct, field
 
 from extraction_pipeline.reading import Habits
-from extraction_pipeline.records import LlmCall, Reading, Record, Rejection, Repair
+from extraction_pipeline.records import LlmCall, Reading, Record, Rejection, Repair, Values
 from extraction_pipeline.sources import Role
 
 Status = Literal["complete", "incomplete", "failed"]
@@ -72,6 +72,11 @@ class Result(Struct):
     repairs: list[Repair] = field(default_factory=list)
     stamp: str = ""  # equal stamps and equal bytes give equal records
 
+    def restamp(self, stamp: str) -> None:
+        """Pages that were reused were read by the earlier selectors, so new ones void the stamp."""
+        reused = any(p.step == "unchanged" for pages in self.pages.values() for p in pages.values())
+        self.stamp = "" if reused and stamp != self.stamp else stamp
+
 
 class Outcome(Struct):
     """A visit's sanitized records, and how far they can be trusted."""
@@ -80,6 +85,7 @@ class Outcome(Struct):
     message: str
     records: list[Record] = field(default_factory=list)
     held_keys: set[str] = field(default_factory=set)
+    unkeyed: list[Values] = field(default_factory=list)  # on a page, but with no readable key
     rejections: list[Rejection] = field(default_factory=list)
     unread: dict[str, str] = field(default_factory=dict)
     repairs: list[Repair] = field(default_factory=list)

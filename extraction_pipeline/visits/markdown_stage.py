@@ -5,7 +5,7 @@ Selectors usually take over after a page or two, so further pages are converted 
 
 import msgspec
 
-from extraction_pipeline.errors import PipelineError
+from extraction_pipeline.errors import describe_error
 from extraction_pipeline.fetching import Crawl, open_page
 from extraction_pipeline.visits.job import Job
 from extraction_pipeline.visits.manifests import Manifest, Result, Visit
@@ -39,9 +39,9 @@ def _convert(job: Job, visit: Visit) -> dict[str, str]:
     waiting = [page for page, reading in healthy if not reading.whole or reading.unread]
     extractor, converted = job.extractor(), {}
     for page in waiting[:FIRST_PAGES] or [page for page, _ in healthy[:1]]:
-        document = open_page(page, job.archive, job.source.options.context)
         try:
+            document = open_page(page, job.archive, job.source.options.context)
             converted[page.url] = extractor.markdown(document, job.source.schemas[page.role])
-        except PipelineError as error:
-            converted[page.url] = str(error)
+        except Exception as error:
+            converted[page.url] = describe_error(error)
     return converted

@@ -2,7 +2,7 @@
 
 import msgspec
 
-from extraction_pipeline.errors import PipelineError
+from extraction_pipeline.errors import describe_error
 from extraction_pipeline.fetching import Crawl
 from extraction_pipeline.llm import Briefing
 from extraction_pipeline.reading import Learned, ModelPass, Reader, audit
@@ -22,8 +22,8 @@ def read_by_model(job: Job, manifest: Manifest) -> Manifest:
         try:
             crawl, result = job.get(visit.crawl, Crawl), job.get(visit.result, Result)
             calls = ask_model(job, crawl, learned, result, briefing, visit.id, audits=visit.live)
-        except PipelineError as error:
-            visit.failure = str(error)
+        except Exception as error:
+            visit.failure = describe_error(error)
             continue
         visit.llm_calls = visit.llm_calls + calls
         visit.result = job.put(f"{visit.id}.modelled", result)
@@ -60,7 +60,7 @@ def ask_model(
         for url, reading in readings.items():
             results[url].reading = reading
             results[url].step = "model" if url in model.answers else "fast"
-    result.stamp = stamp(job, learned)
+    result.restamp(stamp(job, learned))
     return extractor.calls
 
 

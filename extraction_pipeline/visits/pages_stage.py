@@ -7,7 +7,7 @@ from datetime import UTC, date, datetime, time
 
 import msgspec
 
-from extraction_pipeline.errors import PipelineError
+from extraction_pipeline.errors import describe_error
 from extraction_pipeline.fetching import Crawl, crawl
 from extraction_pipeline.llm import Briefing
 from extraction_pipeline.reading import Learned
@@ -63,8 +63,8 @@ def _fetch(job: Job, manifest: Manifest, visit: Visit, problem: str = "") -> Cra
         fetched = _crawl(job, probe, previous, visit.observed_at.date())
         if probe.missed_links and _read_listings(job, fetched, learned, visit, probe):
             fetched = _crawl(job, probe, fetched, visit.observed_at.date())
-    except PipelineError as error:
-        visit.failure = str(error)
+    except Exception as error:
+        visit.failure = describe_error(error)
         return Crawl(pages=[], complete=False, problems=[visit.failure], memory={})
     if problem:
         fetched = msgspec.structs.replace(

@@ -4,7 +4,7 @@ from collections import Counter
 
 import msgspec
 
-from extraction_pipeline.errors import PipelineError
+from extraction_pipeline.errors import describe_error
 from extraction_pipeline.fetching import Crawl
 from extraction_pipeline.reading import context_record, filled, with_context
 from extraction_pipeline.records import Record, Rejection
@@ -38,8 +38,8 @@ def outcome_of(job: Job, visit: Visit) -> Outcome:
         return Outcome("failed", visit.failure)
     try:
         return _sanitize(job.source, job.get(visit.crawl, Crawl), job.get(visit.result, Result))
-    except PipelineError as error:
-        return Outcome("failed", str(error))
+    except Exception as error:
+        return Outcome("failed", describe_error(error))
 
 
 def _sanitize(source: Source, crawl: Crawl, result: Result) -> Outcome:
@@ -56,6 +56,7 @@ def _sanitize(source: Source, crawl: Crawl, result: Result) -> Outcome:
         message=message,
         records=[] if status == "failed" else records,
         held_keys=finished.held_keys,
+        unkeyed=finished.unkeyed,
         rejections=rejections,
         unread=unread_fields(result),
         repairs=[] if status == "failed" else result.repairs,
@@ -69,13 +70,8 @@ def _finish(source: Source, role: Role, result: Result) -> Finished:
     for url, page in result.pages[role].items():
         found = page.reading.records
         if context.values:
-            shown = {
-                name
-                for earlier in result.carried[role].get(url, ())
-                for name, evidence in earlier.evidence.items()
-                if evidence.method != "context" and not any(name in r.values for r in found)
-            }
-            found = [with_context(schema, record, context, shown) for record in found]
+            earlier = result.carried[role].get(url, [])
+            found = with_context(schema, found, context, earlier)
         records += found
     return finish_records(schema, records)
 

@@ -3,19 +3,21 @@
 import hashlib
 from collections import Counter
 from importlib.metadata import version
+from itertools import islice
 
 import msgspec
 
-from extraction_pipeline.errors import PipelineError
+from extraction_pipeline.errors import describe_error
 from extraction_pipeline.fetching import Crawl, diagnose
 from extraction_pipeline.reading import Learned, PageSet, Reader, combine
 from extraction_pipeline.records import Reading, Record
 from extraction_pipeline.sources import Role, Schema
-from extraction_pipeline.visits.archived import archived_days, archived_visits
+from extraction_pipeline.visits.archived import newest_visits
 from extraction_pipeline.visits.job import Job
 from extraction_pipeline.visits.manifests import Context, Manifest, PageResult, Result
 
 RELEASE = version("extraction-pipeline")
+VISITS_SEARCHED = 20  # for a healthy copy of an example's page
 
 
 def read_by_selectors(job: Job, manifest: Manifest) -> Manifest:
@@ -28,8 +30,8 @@ def read_by_selectors(job: Job, manifest: Manifest) -> Manifest:
             if not visit.live:
                 _teach_from_newest_pages(job, learned)
             earlier = read_crawl(job, job.get(visit.crawl, Crawl), learned, earlier)
-        except PipelineError as error:
-            visit.failure = str(error)
+        except Exception as error:
+            visit.failure = describe_error(error)
             continue
         visit.result = job.put(f"{visit.id}.selected", earlier)
         steps.update(tally(earlier))
@@ -41,7 +43,7 @@ def read_crawl(job: Job, crawl: Crawl, learned: Learned, earlier: Result | None)
     """Updates `learned` in place."""
     earlier = earlier or Result()
     reusable = earlier.pages if earlier.stamp == stamp(job, learned) else {}
-    result = Result()
+    result = Result(stamp=earlier.stamp)
     for role, schema in job.source.schemas.items():
         reader = Reader(schema, role, learned)
         pages = job.pages(crawl, role, _last_records(earlier, role, schema))
@@ -69,7 +71,7 @@ def read_crawl(job: Job, crawl: Crawl, learned: Learned, earlier: Result | None)
             if url not in others
             and _was_missed(done.get(url), url in digests or not crawl.complete)
         }
-    result.stamp = stamp(job, learned)
+    result.restamp(stamp(job, learned))
     return result
 
 
@@ -86,8 +88,8 @@ def _checked(reading: Reading, digest: str, reader: Reader, pages: PageSet) -> P
         try:
             document = pages.open(reading.url)
             trouble = diagnose(document) if document else None
-        except PipelineError as error:
-            trouble = ("refused", str(error))
+        except Exception as error:
+            trouble = ("refused", describe_error(error))
         if trouble:
             return PageResult(Reading(reading.url, problem=trouble[1]), digest, "unhealthy")
     return PageResult(reading, digest, "fast")
@@ -110,13 +112,16 @@ def _last_records(result: Result, role: Role, schema: Schema) -> dict[str, list[
 
 def _teach_from_newest_pages(job: Job, learned: Learned) -> None:
     """Examples were typed from the page as it is now, which the newest visit is closest to."""
-    name = job.source.name
     for role, schema in job.source.schemas.items():
         reader = Reader(schema, role, learned)
-        if reader.wanted_examples() and (days := archived_days(job.archive, name)):
-            for visit in archived_visits(job.archive, name, days[-1])[-1:]:
-                reader.read_pages(job.pages(job.get(visit.crawl, Crawl), role, {}).only([]))
+        if not (wanted := set(reader.wanted_examples())):
+            continue
+        for visit in islice(newest_visits(job.archive, job.source.name), VISITS_SEARCHED):
+            crawl = job.get(visit.crawl, Crawl)
+            if any(page.url in wanted and page.outcome == "ok" for page in crawl.pages):
+                reader.read_pages(job.pages(crawl, role, {}).only([]))
                 reader.remember()
+                break
 
 
 def tally(result: Result) -> Counter[str]:

@@ -11,7 +11,7 @@ from extraction_pipeline.visits.archived import new_visit
 from extraction_pipeline.visits.job import Job
 from extraction_pipeline.visits.manifests import Context, Manifest, Result, Visit
 from extraction_pipeline.visits.pages_stage import page_facts
-from extraction_pipeline.visits.selector_stage import stamp, tally
+from extraction_pipeline.visits.selector_stage import tally
 
 
 def join_crawls(job: Job, shares: Sequence[Manifest]) -> Manifest:
@@ -52,7 +52,6 @@ def join_readings(job: Job, shares: Sequence[Manifest]) -> Manifest:
         visit = msgspec.structs.replace(parts[0], failure=failure)
         if not failure:
             result = _joined(job, parts, kept)
-            result.stamp = stamp(job, lessons[kept])
             visit.result = job.put(f"{visit.id}.selected", result)
             counts.update(tally(result))
         visits.append(visit)
@@ -60,12 +59,14 @@ def join_readings(job: Job, shares: Sequence[Manifest]) -> Manifest:
 
 
 def _joined(job: Job, parts: Sequence[Visit], kept: int) -> Result:
-    whole = Result()
+    whole, stamps = Result(), set()
     for number, part in enumerate(parts):
         result = job.get(part.result, Result)
         for role in job.source.schemas:
             whole.pages.setdefault(role, {}).update(result.pages[role])
             whole.carried.setdefault(role, {}).update(result.carried[role])
+        stamps.add(result.stamp)
         if number == kept:
             whole.repairs = result.repairs
+    whole.stamp = stamps.pop() if len(stamps) == 1 else ""
     return whole

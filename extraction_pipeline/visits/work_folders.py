@@ -1,6 +1,6 @@
 """Each run keeps its intermediate files in a folder of its own, until no visit can need them."""
 
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from datetime import UTC, datetime, timedelta
 
 from extraction_pipeline.archive import Archive
@@ -18,12 +18,17 @@ def open_folder(archive: Archive, source: str, run: str) -> None:
     archive.save(f"{work_folder(source, run)}/{EXPIRY}", datetime.now(UTC) + LONGEST_RUN)
 
 
-def close_folder(archive: Archive, source: str, run: str, needed: Collection[str]) -> None:
+def close_folder(
+    archive: Archive, source: str, run: str, needed: Callable[[], Collection[str]]
+) -> None:
     """End this run, and clear the folders of ended runs that hold none of the needed files."""
     archive.save(f"{work_folder(source, run)}/{EXPIRY}", datetime.now(UTC))
-    for other in set(archive.names(f"work/{source}")) - {run}:
-        folder = work_folder(source, other)
-        if not _is_open(archive, folder) and not any(p.startswith(f"{folder}/") for p in needed):
+    others = (work_folder(source, other) for other in set(archive.names(f"work/{source}")) - {run})
+    ended = [folder for folder in others if not _is_open(archive, folder)]
+    # Asked only now, so that it counts the commit of every run that has ended.
+    kept = needed() if ended else ()
+    for folder in ended:
+        if not any(path.startswith(f"{folder}/") for path in kept):
             archive.delete_folder(folder)
 
 

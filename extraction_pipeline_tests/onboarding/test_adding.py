@@ -30,7 +30,10 @@ def test_examples_give_the_fields_and_their_types(project, kettles):
 
 
 def test_a_sentence_lets_the_model_choose_the_fields(project, kettles, monkeypatch):
-    proposal = {"many": False, "fields": [{"name": "title", "type": "text", "description": "x"}]}
+    proposal = {
+        "records": "one",
+        "columns": [{"name": "title", "type": "text", "description": "x"}],
+    }
     with ScriptedServer(proposal, {"title": "Steel Kettle"}) as model:
         for name, value in model.environment.items():
             monkeypatch.setenv(name, value)
@@ -40,7 +43,7 @@ def test_a_sentence_lets_the_model_choose_the_fields(project, kettles, monkeypat
 
 def test_fields_that_nothing_can_read_leave_a_file_and_say_what_to_add(project, kettles):
     said = project.cli("add", kettles.url, "--fields", "colour,watts:integer", exit_code=1).stderr
-    assert "examples" in said
+    assert "example" in said
     assert "watts: {type: integer}" in (project.settings.sources / "kettles.yaml").read_text()
 
 

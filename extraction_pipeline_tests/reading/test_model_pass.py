@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from extraction_pipeline.reading import model_pass
 from extraction_pipeline_tests.llm.scripted_server import Fail, ScriptedServer
 from extraction_pipeline_tests.projects import listing, page, product
 
@@ -155,3 +156,18 @@ def test_one_disagreeing_audit_withholds_the_value(project, shop, model):
     shop.pages["/0"] = page('<h1>Kettle 0</h1><p id="total">$200</p><p id="sum">$20</p>')
     assert project.visit() == []
     assert "price not extracted" in project.said
+    model.script(Fail(401))
+    shop.pages["/0"] = shop.pages["/0"].replace("$20<", "$21<")
+    assert project.visit() == []
+
+
+def test_a_field_that_appears_later_is_looked_for_again(project, shop, model, monkeypatch):
+    monkeypatch.setattr(model_pass, "VISITS_BETWEEN_LOOKS", 2)
+    open_shop(project, shop, 1)
+    project.visit()
+    model.script(lambda request: read_product(request) | {"colour": "Red"})
+    for price in (101, 102):
+        shop.pages["/0"] = product("Kettle 0", price, '<p class="colour">Red</p>')
+        project.visit()
+    assert project.records()[0]["colour"] == "Red"
+    assert len(model.requests) == 2

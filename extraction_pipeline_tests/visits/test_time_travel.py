@@ -1,3 +1,4 @@
+import re
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -108,3 +109,15 @@ def test_work_files_do_not_pile_up(project, shop):
     for _ in range(4):
         project.cli("run")
     assert len(list((project.data / "archive" / "work" / "shop").iterdir())) == 2
+
+
+def test_a_day_replayed_alone_is_guarded_as_it_was_at_first(project, shop):
+    prices = {f"kettle{n}": 10 + n for n in range(12)}
+    project.declare_listing(f"{shop.url}/")
+    for days in (4, 3, 2, 1):
+        page = listing(**prices)
+        saved = project.data / "saved.html"
+        saved.write_text(re.sub(r"<span.*?</span>", "", page) if days == 3 else page)
+        project.cli("import", "shop", saved, "--at", ago(days))
+    project.cli("backfill", "--from", ago(3), "--to", ago(3))
+    assert {change[1] for change in project.log()} == {"added"}

@@ -152,3 +152,24 @@ def test_context_fills_a_field_that_the_page_lacks(project, shop):
     expected = {"name": "alder", "price": "10.00", "price_currency": "CAD", "country": "CA"}
     assert project.records()[0] == expected
     assert "not extracted" not in project.said
+
+
+def test_a_card_that_loses_its_key_is_not_removed(watched, shop):
+    shop.pages["/"] = listing(**ABC).replace(">birch</a>", "></a>")
+    assert watched.visit() == []
+
+
+def test_context_does_not_replace_a_value_that_was_not_read(project, shop):
+    shop.pages["/"] = listing(**ABC)
+    project.declare_listing(f"{shop.url}/", context={"price": "1"})
+    project.visit()
+    shop.pages["/"] = listing(**ABC | {"birch": "loading"})
+    assert ("birch", "price", "20.00", "1.00") not in project.visit()
+
+
+def test_a_damaged_page_in_the_archive_is_fetched_again(watched):
+    [stored] = (watched.data / "archive" / "pages").glob("*/*")
+    stored.write_bytes(b"")
+    watched.declare_listing(watched.rows("records")[0]["url"], context={"edited": "yes"})
+    assert watched.visit(exit_code=1) == []
+    assert watched.visit() == []
