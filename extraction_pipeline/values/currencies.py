@@ -91,7 +91,7 @@ SIGN_PATTERN = f"{_DOLLAR}|{_SIGN}|{_CODE}"
 def read_currency(sign: str, locale: Locale) -> str | None:
     """The ISO code for a sign or code; the sign itself if several currencies could be meant."""
     name = sign.replace(" ", "").rstrip(".").lower()
-    if name not in _SIGNS and "$" in name:
+    if name not in _SIGNS and "$" in name and not any(map(str.isdigit, name)):
         letters = name.strip("$")
         name = next((form for form in (f"{letters}$", letters) if form in _SIGNS), "$")
     if name not in _SIGNS:

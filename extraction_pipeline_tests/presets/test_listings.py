@@ -100,13 +100,22 @@ def test_a_name_that_is_also_the_word_of_a_range_costs_no_price():
 
 @pytest.mark.parametrize(
     ("odd", "name"),
-    [(card("B", "$6").replace('"card"', '"featured"'), "B"), ('<li class="card">$6</li>', None)],
+    [
+        (card("B", "<p>$6</p>").replace('"card"', '"featured"'), "B"),
+        ('<li class="card">$6</li>', None),
+    ],
 )
 def test_a_card_of_another_class_or_without_its_name_is_still_seen(odd, name):
-    reading = listing(card("A", "$5"), odd, card("C", "$7"))
+    reading = listing(card("A", "<p>$5</p>"), odd, card("C", "<p>$7</p>"))
     assert columns(reading, "name", "price")[1] == (name, "6.00")
 
 
 def test_a_name_may_be_a_number():
     reading = listing(card("Emma", "$7"), card("1984", "$5"))
     assert columns(reading, "name", "price") == [("Emma", "7.00"), ("1984", "5.00")]
+
+
+def test_a_banner_among_the_cards_is_no_product():
+    banner = card("Gift cards", "from $10").replace('"card"', '"banner"')
+    reading = listing(card("A", "<p>$5</p>"), banner, card("C", "<p>$7</p>"))
+    assert columns(reading, "name") == [("A",), ("C",)]

@@ -92,13 +92,19 @@ def _odd_ones(layout: Layout, cards: set[Box], tags: list[PriceTag], title: Box 
     """Priced boxes in a row of cards that lack the usual class, or the usual name and picture."""
     rows = {(card.parent, card.tag) for card in cards}
     shapes = {_shape(card) for card in cards}
-    return {
-        box
+    priced = [
+        (box, _shape(tag.box))
         for tag in (tags if cards else ())
         if tag.role != "other"
         for box in tag.box.upwards(_CARD_LEVELS, _CARD_SIZE)
         if (box.parent, box.tag) in rows and not (title and box.holds(title))
-        if _shape(box) in shapes or (links_of(layout, box) and _is_pictured(layout, box))
+    ]
+    # A banner among the cards does not mark its amount as they mark their prices.
+    marks = {mark for box, mark in priced if box in cards}
+    return {
+        box
+        for box, mark in priced
+        if _shape(box) in shapes or (mark in marks and _is_pictured(layout, box))
     }
 
 
