@@ -125,6 +125,8 @@ def _sure_signs(outline: Outline) -> Verdict | None:
         if _is_borne_out(verdict, outline):
             return verdict
     is_bare = len(outline.text) < BARE_TEXT and not outline.has_price
+    if is_bare and outline.asks_consent and outline.hides_prices:
+        return CONSENT_WALL
     return ROBOT_CHECK if is_bare and phrases.ROBOT_CHECK.search(outline.text) else None
 
 

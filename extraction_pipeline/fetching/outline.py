@@ -19,6 +19,7 @@ BANNER = ", ".join(
 BUTTON = "button, [role=button], input[type=submit], a"
 SCRIPT = "script:not([type*=json])"
 MOUNT_POINT = "#root, #app, #__next, #__nuxt, app-root, [data-reactroot], [ng-app]"
+MAYBE_HIDDEN = "[hidden], [style*=none], .hidden"
 PLACEHOLDER = ", ".join(
     ["[aria-busy=true]"] + [f"[class*={word} i]" for word in ("skeleton", "shimmer", "spinner")]
 )
@@ -75,6 +76,16 @@ class Outline:
     @property
     def has_price(self) -> bool:
         return bool(PRICE.search(self.main_text))
+
+    @property
+    def hides_prices(self) -> bool:
+        """It is a shop's page that is covered up, not one with little to say."""
+        covered = (node for node in self._tree.css(MAYBE_HIDDEN)[:50] if hides(node))
+        return any(
+            PRICE.search(" ".join(_lines(node)))
+            for node in covered
+            if not any(each.mem_id in self._around_main for each in _lineage(node))
+        )
 
     @cached_property
     def names_of_things(self) -> list[str]:

@@ -29,6 +29,7 @@ def outcome(judge, page):
         (html(f"<h1>Seite nicht gefunden</h1>{PROSE}", "404 - Seite nicht gefunden"), "soft_404"),
         (html(f"<h1>Page not found</h1>{PROSE}{PRODUCT}<p>You may like: $5</p>"), "soft_404"),
         ("Not found", "soft_404"),
+        (html(f"{BANNER}<ul hidden><li>Kettle $5</li></ul>"), "blocked"),
         (html("<h1>Sign in</h1><input type=password>"), "login"),
         (html("<h1>We’ll be back soon!</h1>"), "failed"),
         (" \n", "failed"),
