@@ -1,7 +1,7 @@
 """What a page gave, and which of its fields need repair."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
 from extraction_pipeline.records import Evidence, Reading, Record, Rejection, Values
@@ -75,8 +75,11 @@ def examine(library: Library, view: View, known: Sequence[Values], habits: Habit
     outcome = _failure(library, sheet, known)
     if library.templates and library.written.rules:
         written = read_sheet(view, library.written, library.schema, known)
-        if _still_holds(written, known):
-            return outcome_of(library, written, known, habits)
+        if _still_holds(written, known) and (
+            library.schema.many or not _is_another_page(written.rows[0], known)
+        ):
+            # A source of many layouts would pay for a template for each, at every page.
+            return replace(outcome_of(library, written, known, habits), troubles={})
     return outcome
 
 
@@ -87,15 +90,17 @@ def _is_trusted(sheet: Sheet, schema: Schema, known: Sequence[Values]) -> bool:
         return is_framed and not schema.many and len(schema.fields) == 1 and bool(sheet.rows)
     if not sheet.template.number:
         return True
-    return sheet.is_recognized and (schema.many or not _is_notice(sheet.rows[0], known))
+    return sheet.is_recognized and (schema.many or not _is_another_page(sheet.rows[0], known))
 
 
-def _is_notice(row: Row, known: Sequence[Values]) -> bool:
-    """An error in the site's own layout: one text is left, as a heading would be, and it is new."""
+def _is_another_page(row: Row, known: Sequence[Values]) -> bool:
+    """Nothing is as it was, and the page looks like an error or a listing in the site's layout."""
     had = {name: known[0][name] for name in row if known and known[0].get(name) is not None}
-    left = [verdict.value for verdict in row.values() if verdict.state == "value"]
-    is_heading = len(left) == 1 and isinstance(left[0], str) and left[0] not in had.values()
-    return is_heading and len(had) > 1
+    left = [verdict for verdict in row.values() if verdict.state == "value"]
+    if len(had) < 2 or any(verdict.value in had.values() for verdict in left):
+        return False
+    is_lone_heading = len(left) == 1 and isinstance(left[0].value, str)
+    return is_lone_heading or any(verdict.is_one_of_several for verdict in left)
 
 
 def _still_holds(written: Sheet, known: Sequence[Values]) -> bool:

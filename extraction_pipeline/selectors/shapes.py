@@ -96,6 +96,15 @@ def _alike_addresses(one: str, other: str) -> float:
     return sum(a == b for a, b in zip(traits(one), traits(other), strict=True)) / 4
 
 
+def keeps_form(values: Sequence[str], samples: Sequence[Any]) -> bool:
+    """Codes keep the order of their digits, letters and marks, which tells them from dates."""
+    known = [_traits(str(sample)) for sample in samples]
+    if not all(traits.digits > 0.3 for traits in known):
+        return True
+    masks = {traits.mask for traits in known}
+    return 2 * sum(_traits(value).mask in masks for value in values) >= len(values)
+
+
 def same_profile(values: Sequence[str], samples: Sequence[Any]) -> float:
     """From 0.5 to 1: how alike two lists are as wholes, in length of item and in use of digits."""
 

@@ -133,6 +133,14 @@ def test_nothing_is_read_or_learned_from_an_error_page(shop, error):
     assert (shop.stored, shop.repairs) == (learned, [])
 
 
+def test_a_category_page_at_a_products_address_is_not_that_product(shop):
+    shop.visit('<h1>Steel Kettle</h1><p class="price">$24.90</p>')
+    card = '<div class=card><h2><a href=/p>Fine Thing</a></h2><span class="price">${}</span></div>'
+    prose = f"<p>{'All of our kettles boil. ' * 50}</p>"
+    reading = shop.visit(f"<main><h1>Kettles</h1>{prose}{''.join(map(card.format, '567'))}</main>")
+    assert (reading.records, reading.whole) == ([], False)
+
+
 @pytest.mark.parametrize("notice", ["", "<p>No products found.</p>"])
 def test_a_recognized_listing_may_be_empty(listing, notice):
     listing.visit(cards(THREE))
@@ -145,6 +153,7 @@ def test_a_recognized_listing_may_be_empty(listing, notice):
     [
         "<h1>Are you a robot?</h1>",
         page("<h1>Page not found</h1>"),
+        cards([("", "")] * 3),
         cards([]).replace("</section>", "<p>Loading…</p></section>"),
         cards([]).replace("</section>", "<p>Something went wrong</p></section>"),
         cards([]).replace("</section>", "<a href=/x>New Thing for $9</a></section>"),

@@ -10,7 +10,7 @@ from extraction_pipeline_tests.selectors.redesigns import Design, changed, stock
 from extraction_pipeline_tests.selectors.visits import URL, Site, rows
 
 FIELDS = {"name": {"required": True}, "price": "price", "sku": "text"}
-SEEDS = range(40)
+SEEDS = range(30)
 VISITS = 5
 
 

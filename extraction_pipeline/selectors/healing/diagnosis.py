@@ -86,7 +86,7 @@ def _diagnose_record(
             diagnosis.kinds.update(dict.fromkeys(finding.kinds))
         elif finding.is_suspicious or finding.value is not None:
             diagnosis.suspicious.add(name)
-    if values and (read or _has_substance(library, diagnosis, values)):
+    if values and (read or _has_substance(library, diagnosis, values, known)):
         lesson.records = [Record(lesson.url, values)]
 
 
@@ -147,10 +147,15 @@ def _belongs_to_another(
     return False
 
 
-def _has_substance(library: Library, diagnosis: Diagnosis, values: Values) -> bool:
-    """An error page has a heading and a title too, and they agree."""
+def _has_substance(
+    library: Library, diagnosis: Diagnosis, values: Values, known: Sequence[Values]
+) -> bool:
+    """An error page and a category page have a heading and a title too, and they agree."""
     is_more = len(values) > 1 or not all(isinstance(value, str) for value in values.values())
     if is_more or diagnosis.kinds.keys() & {"known", "data"}:
         return True
+    had = [name for name in library.schema.fields if known and known[0].get(name) is not None]
+    if any(library.target(name).is_numeric for name in had):
+        return False
     usual = min(template.prose for template in library.templates)
     return diagnosis.lesson.outline.prose >= max(LEAST_PROSE, SHARE_OF_PROSE * usual)

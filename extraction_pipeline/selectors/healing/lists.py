@@ -34,6 +34,7 @@ MOST_ITEMS = 500
 ITEMS_COMPARED = 60
 # Two items are one, reworded, when they share this much of their words; and so for two lists.
 SAME_ITEM, SAME_LIST = 0.45, 0.55
+FRAGMENT = 0.8  # counted against a list of parts of items, such as their names without amounts
 SECTION_MARGIN = 1.0
 LIKE_AN_ITEM = 0.6
 # How many texts may stand between a heading and the list that it announces.
@@ -66,7 +67,7 @@ def _completes(other: Candidate[list[Any]], best: Candidate[list[Any]]) -> bool:
     is_attested = other.is_trusted and best.score - other.score < SECTION_MARGIN
     is_exact = best.clues.get("known", 0) >= clues.KNOWN or best.clues.get("data", 0) >= clues.DATA
     is_whole = len(best.value) > 1 and set(best.value) < set(other.value)
-    return is_attested and is_whole and not is_exact and other.adjustment > best.adjustment - 0.15
+    return is_attested and is_whole and not is_exact and other.adjustment > best.adjustment - 0.5
 
 
 def _without_remarks(items: list[Any], search: Search) -> list[Any]:
@@ -228,11 +229,16 @@ class _Lists:
             and shared_vocabulary([*map(str, values)], self.search.samples, 1) >= 0.5
         ):
             candidate.add("wording", clues.CIRCUMSTANCE)
+        if len(values) == 1 and self.search.golden.size > FEW and not is_witnessed:
+            return None
+        item = next((each for each in islice(first.lineage(), 3) if each.tag == "li"), first)
+        is_fragment = len(values) > FEW and item.size > first.size and not is_witnessed
         unusual_size = abs(math.log(len(values) / max(self.search.golden.size, 1)))
         candidate.adjustment = (
             (1 if is_witnessed else 2.5) * (likeness - 0.75)
             - 0.3 * unusual_size
             + 0.2 * (first.tag == "li")
+            - FRAGMENT * is_fragment
             - clues.ASIDE * first.is_aside
             - clues.HIDDEN * first.is_hidden / 2
         )

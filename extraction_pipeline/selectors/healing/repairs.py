@@ -1,6 +1,6 @@
 """Repairing a visit's troubled pages without a model, within a budget."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 
 from msgspec.structs import replace
@@ -20,6 +20,7 @@ SEARCHES_PER_VISIT = 60
 # For one trouble of one template: how many pages are searched in vain before it is left alone.
 SEARCHES_PER_TROUBLE = 6
 REPAIRS_PER_VISIT = 12
+ROUNDS, PAGES_SAMPLED = 4, 30
 # Pages that a repair is learned from, and further ones that it is tested on.
 PAGES_STUDIED, PAGES_TESTED = 3, 5
 
@@ -61,10 +62,30 @@ class Healer:
         read_again: Callable[[Sequence[str]], dict[str, Outcome]],
     ) -> None:
         """Improves `outcomes` in place."""
-        while batch := self._next_batch(outcomes, pages):
-            if self._repair(batch, outcomes, pages):
-                self._repairs += 1
-                outcomes.update(read_again([url for url in outcomes if outcomes[url].troubles]))
+        # Reading every troubled page again is dear, so a round first mends all that a sample shows.
+        for _ in range(ROUNDS):
+            sample, repairs = self._sample(outcomes, pages), self._repairs
+            while batch := self._next_batch(sample, pages):
+                if self._repair(batch, sample, pages):
+                    self._repairs += 1
+                    sample.update(read_again([url for url in sample if sample[url].troubles]))
+            outcomes.update(sample)
+            if self._repairs == repairs:
+                return
+            rest = [url for url in outcomes if outcomes[url].troubles and url not in sample]
+            outcomes.update(read_again(rest))
+
+    def _sample(self, outcomes: dict[str, Outcome], pages: Pages) -> dict[str, Outcome]:
+        """Some pages of each complaint, those with a history first."""
+        by_complaint: dict[Complaint, list[str]] = defaultdict(list)
+        for url, outcome in outcomes.items():
+            if outcome.troubles:
+                by_complaint[_complaint(outcome)].append(url)
+        return {
+            url: outcomes[url]
+            for urls in by_complaint.values()
+            for url in sorted(urls, key=lambda url: not pages.known(url))[:PAGES_SAMPLED]
+        }
 
     def settle(self, outcomes: dict[str, Outcome]) -> None:
         """A field that vanished is absent only if the search for it found nothing like it."""
@@ -97,15 +118,14 @@ class Healer:
             first, library = diagnoses[0].lesson, self.library
             known = pages.known(first.url)
             before = library.sheet(first.view, known)
-            template = self._learn(before, outcome, diagnoses)
-            others = batch[PAGES_STUDIED : PAGES_STUDIED + PAGES_TESTED]
-            for name in contradicted_fields(library, template, others, pages) if template else ():
-                assert template
-                del template.rules[name]
-            after = template and read_sheet(first.view, template, library.schema, known)
-            if after and is_improvement(before, after, outcome):
-                self._keep(before, after, outcome, diagnoses, pages)
-                return True
+            if template := self._learn(before, outcome, diagnoses):
+                others = batch[PAGES_STUDIED : PAGES_STUDIED + PAGES_TESTED]
+                for name in contradicted_fields(library, template, others, pages):
+                    del template.rules[name]
+                after = read_sheet(first.view, template, library.schema, known)
+                if is_improvement(before, after, outcome):
+                    self._keep(before, after, outcome, diagnoses, pages)
+                    return True
         self._in_vain[_complaint(outcome)] += 1
         return False
 
@@ -147,10 +167,8 @@ class Healer:
         elif is_familiar:
             base = replace(old, number=base.number, url="")
         if library.schema.many and base is not old and outcome.is_grave:
-            base.records, names = (
-                base.records if outcome.reading.whole else None,
-                [*library.schema.fields],
-            )
+            names = list(library.schema.fields)
+            base.records = base.records if outcome.reading.whole else None
         names = [name for name in names if not _is_frozen(library, name, base)]
         lessons = [diagnosis.lesson for diagnosis in diagnoses]
         return learn_template(base, lessons, library.schema, library.targets, names, library.given)

@@ -26,11 +26,14 @@ _BEFORE_NUMBER = re.compile(r"[^\W\d_]{3}[^\d\n:$€£]{0,37}:?(?=\D*\d)")
 
 def prominence(spot: Spot, outline: Outline, target: Target) -> float:
     element, label = spot.element, label_of(spot, outline)
-    is_mention = spot.span is not None and not names_field(label, target)
+    # A label that stands before many values, as "by" does in a row of teasers, singles out none.
+    announced = names_field(label, target)
+    announced /= _repeats(label, outline) if announced else 1
+    is_mention = spot.span is not None and announced < 0.5
     surplus = len(spot.text) - len(spot.shown)
     return (
         1.5 * naming(element, target)
-        + 2.0 * names_field(label, target)
+        + 2.0 * announced
         + 1.5 * in_heading(element)
         - is_mention * (1.0 + min(surplus, PROSE) / PROSE)
         - 2.0 * element.is_aside
@@ -40,6 +43,11 @@ def prominence(spot: Spot, outline: Outline, target: Target) -> float:
         - 2.0 * bool(unwanted_flags(spot, target))
         - 0.5 * element.index / len(outline.elements)
     )
+
+
+def _repeats(label: str, outline: Outline) -> int:
+    """Pages may have a copy for another screen size, so two count as one."""
+    return max(1, sum(run.text.startswith(label) for run in outline.runs) - 1)
 
 
 def naming(element: Element, target: Target) -> float:

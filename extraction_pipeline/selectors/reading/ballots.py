@@ -1,6 +1,6 @@
 """What one locator says that a field's value is."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from selectolax.lexbor import LexborNode
@@ -48,7 +48,11 @@ class Ballot:
     ambiguous: bool = False  # the locator also matches a place with another value
 
 
-def cast(locator: Locator, scope: Scope, target: Target) -> Ballot | None:
+# What was read at each place, as a field's locators mostly lead to the same one.
+Memo = dict[tuple[object, ...], Ballot | None]
+
+
+def cast(locator: Locator, scope: Scope, target: Target, memo: Memo | None = None) -> Ballot | None:
     """None when the locator finds nothing."""
     matches = locate(locator, scope)
     if not matches:
@@ -56,14 +60,19 @@ def cast(locator: Locator, scope: Scope, target: Target) -> Ballot | None:
     locale = scope.view.locale
     if target.field.many:
         return _list_ballot(matches, locator, target, locale)
-    read = (read_match(match, locator, target, locale) for match in matches[:MATCHES_COMPARED])
-    ballots = [ballot for ballot in read if ballot]
+    memo, ballots = {} if memo is None else memo, []
+    for match in matches[:MATCHES_COMPARED]:
+        node, text, attribute = match
+        way = (None if node is None else node.mem_id, text, attribute, locator.cut, locator.path)
+        if way not in memo:
+            memo[way] = read_match(match, locator, target, locale)
+        if ballot := memo[way]:
+            ballots.append(ballot)
     if len(ballots) < 2:
         return ballots[0] if ballots else None
     first = next((ballot for ballot in ballots if ballot.state != "refused"), ballots[0])
     keys = {target.key(ballot.value) for ballot in ballots if ballot.state == "value"}
-    first.ambiguous = bool(keys - {target.key(first.value)})
-    return first
+    return replace(first, ambiguous=bool(keys - {target.key(first.value)}))
 
 
 def read_match(match: Match, locator: Locator, target: Target, locale: Locale) -> Ballot | None:
@@ -79,7 +88,8 @@ def read_match(match: Match, locator: Locator, target: Target, locale: Locale) -
         return None
     ballot = parse(text, target, locale, machine=machine or locator.kind in UNSEEN_KINDS)
     ballot.node = match.node
-    if match.node is None or machine or not target.is_numeric or ballot.state != "value":
+    is_amount = target.is_numeric and ballot.state == "value" and not machine
+    if match.node is None or not is_amount or target.field.pinned:
         return ballot
     return _vetted(ballot, match.node, target, locale)
 

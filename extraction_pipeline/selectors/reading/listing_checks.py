@@ -37,6 +37,9 @@ def measure(node: LexborNode) -> tuple[int, int]:
 
 def is_plainly_empty(sheet: Sheet, schema: Schema, known: Sequence[Values]) -> bool:
     """The place of the records is there, and holds nothing that could be one."""
+    records = sheet.template.records
+    if records and records.css and not all(map(marked_text, sheet.view.select(records.css))):
+        return False  # placeholders, which a script has yet to fill
     for level, frame in enumerate(sheet.template.frames):
         if nodes := sheet.view.select(frame.css):
             letters, links = measure(nodes[0])

@@ -19,6 +19,8 @@ RECOGNIZED = 0.5
 # No other template is tried for a page on which this share of every field's locators agrees.
 FLAWLESS = 0.75
 
+FEW_TEMPLATES, SIGNS = 3, 3
+
 Row = dict[str, Verdict]
 
 
@@ -74,13 +76,23 @@ def best_sheet(
 ) -> Sheet:
     """The reading by the template that suits the page best; of equals, the newest."""
     sheets = []
-    for template in reversed(templates):
+    for template in _worth_trying(view, templates):
         sheets.append(sheet := read_sheet(view, template, schema, known))
         is_complete = len(template.rules) == len(schema.fields)
         # Two kinds of card on one page each have a flawless template, so all must be compared.
         if sheet.is_flawless and is_complete and not schema.many:
             return sheet
     return max(sheets, key=lambda sheet: sheet.merit)
+
+
+def _worth_trying(view: View, templates: list[Template]) -> list[Template]:
+    """Newest first. Of many templates, only those with a landmark on the page are read with."""
+    if len(templates) <= FEW_TEMPLATES:
+        return templates[::-1]
+    signs = {template.number: template.landmarks[:SIGNS] for template in templates}
+    view.select_all({css for each in signs.values() for css in each})
+    likely = [t for t in templates if not signs[t.number] or any(map(view.select, signs[t.number]))]
+    return likely[::-1] or templates[-1:]
 
 
 def read_sheet(

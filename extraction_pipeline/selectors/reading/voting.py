@@ -7,7 +7,7 @@ from typing import Any, Literal
 from selectolax.lexbor import LexborNode
 
 from extraction_pipeline.selectors.reading import amounts
-from extraction_pipeline.selectors.reading.ballots import Ballot, cast, successor_of
+from extraction_pipeline.selectors.reading.ballots import Ballot, Memo, cast, successor_of
 from extraction_pipeline.selectors.reading.view import Scope
 from extraction_pipeline.selectors.state import UNSEEN_KINDS, Locator, Rule
 from extraction_pipeline.selectors.target import Target
@@ -40,10 +40,12 @@ class Verdict:
     node: LexborNode | None = None
     share: float = 0.0  # of the weight of the field's own locators, how much agreed
     kinds: list[str] = field(default_factory=list)
+    is_one_of_several: bool = False  # a locator that should match one place has several values
 
 
 def decide(rule: Rule, scope: Scope, target: Target, known: Any = None) -> Verdict:
-    votes = [(loc, ballot) for loc in rule.locators if (ballot := cast(loc, scope, target))]
+    memo: Memo = {}
+    votes = [(loc, ballot) for loc in rule.locators if (ballot := cast(loc, scope, target, memo))]
     own = [vote for vote in votes if not vote[0].echo]
     echoes = [vote for vote in votes if vote[0].echo and vote[1].state == "value"]
     camps: dict[object, list[Vote]] = defaultdict(list)
@@ -155,7 +157,17 @@ def _won(rule: Rule, winners: list[Vote], echoes: list[Vote], target: Target) ->
     share = min(1.0, agreeing / sum(locator.weight for locator in _peers(rule, winners)))
     currency = ballot.currency or next((b.currency for _, b in winners if b.currency), None)
     note = "; ".join(filter(None, notes))
-    return Verdict("value", ballot.value, currency, ballot.text, note, ballot.node, share, kinds)
+    return Verdict(
+        "value",
+        ballot.value,
+        currency,
+        ballot.text,
+        note,
+        ballot.node,
+        share,
+        kinds,
+        any(map(_is_shaken, winners)),
+    )
 
 
 def _peers(rule: Rule, winners: list[Vote]) -> list[Locator]:
