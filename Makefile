@@ -14,11 +14,15 @@ lint: .venv/has-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/lint-imports
+	$(BIN)/lint-imports --no-cache
 
 # Downloads a 3.4 GB model the first time, and takes some minutes.
 test-model: .venv/has-dev
 	scripts/with-local-model $(BIN)/pytest -m model
+
+test-cluster: .venv/has-dev
+	scripts/get-cluster-servers
+	$(BIN)/pytest -m cluster
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Needs Python 3.11 or later: make PYTHON=python3.12")'

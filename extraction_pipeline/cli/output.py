@@ -44,6 +44,8 @@ def write_rows(groups: Iterable[Iterable[Row]], style: str, out: TextIO | None =
                 out.write("\n" * written)
                 write_table(rows, out)
                 written = True
+        if not written and sys.stderr.isatty():
+            say("No rows.")
     out.flush()
 
 

@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from extraction_pipeline.history import Snapshot, Warehouse
 from extraction_pipeline.reading import Learned
-from extraction_pipeline.records import Repair
+from extraction_pipeline.records import Rejection, Repair
 from extraction_pipeline.visits.job import Job
 from extraction_pipeline.visits.manifests import Context, Manifest, Memory, Outcome, Status, Visit
 from extraction_pipeline.visits.work_folders import close_folder
@@ -49,7 +49,6 @@ def commit_visits(job: Job, manifest: Manifest) -> list[Report]:
         outcome = job.get(visit.outcome, Outcome)
         commit = warehouse.commit(_snapshot(job, visit, outcome, learned, selectors))
         last_good = last_good if commit.status == "failed" else visit.observed_at
-        first = outcome.rejections[0] if outcome.rejections else None
         reports.append(
             Report(
                 observed_at=visit.observed_at,
@@ -63,7 +62,7 @@ def commit_visits(job: Job, manifest: Manifest) -> list[Report]:
                 removed=commit.removed,
                 held_removals=commit.held_removals,
                 rejections=len(outcome.rejections),
-                first_rejection=f"{first.url} {first.path}: {first.reason}" if first else "",
+                first_rejection=_described(outcome.rejections[0]) if outcome.rejections else "",
                 unread=outcome.unread,
                 repairs=outcome.repairs,
                 changes=commit.sample,
@@ -82,6 +81,10 @@ def finish_run(job: Job, manifest: Manifest) -> None:
         return [msgspec.convert(newest, Memory).result, began_with.result]
 
     close_folder(job.archive, job.source.name, job.run, needed)
+
+
+def _described(rejection: Rejection) -> str:
+    return f"{rejection.path or 'a record'} on {rejection.url}: {rejection.reason}"
 
 
 def _snapshot(

@@ -1,0 +1,116 @@
+"""Two workers with no disk in common give the change log of one machine, even when one dies."""
+
+import os
+import re
+import signal
+import subprocess
+import threading
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import pytest
+
+from extraction_pipeline_tests.projects import CARD_FIELDS, Project, eventually, listing, product
+
+pytestmark = pytest.mark.cluster
+
+MANUAL = Path(__file__).parents[2] / "docs" / "cluster.md"
+DAYS = [datetime.now(UTC).date() - timedelta(days=ago) for ago in (2, 1)]
+PRODUCTS = 24
+
+
+class Machine(Project):
+    def __init__(self, folder, environment):
+        super().__init__(folder / "data")
+        home = folder / "dagster"
+        home.mkdir()
+        documented = re.search(r"```yml\n(.*?)```", MANUAL.read_text(), re.DOTALL)[1]
+        (home / "dagster.yaml").write_text(documented)
+        self.environment = (
+            os.environ | environment | {"DAGSTER_HOME": str(home), "TMPDIR": str(folder)}
+        )
+
+    def start(self, *arguments):
+        command = [*self.command, *map(str, arguments)]
+        return subprocess.Popen(command, env=self.environment, start_new_session=True)
+
+    def start_worker(self, *options):
+        return self.start("worker", "--concurrency", 1, "--step-seconds", 40, *options)
+
+
+def declare(project, shop):
+    project.declare_listing(shop.url + "/rates/{date}", name="rates")
+    urls = [f"{shop.url}/item/{number}" for number in range(PRODUCTS)]
+    fetch = {"render": "never", "delay": 0, "concurrency": 2, "timeout": 300}
+    project.declare("items", urls=urls, fields=CARD_FIELDS, shards=2, fetch=fetch)
+
+
+def stock(shop, rise):
+    for number in range(PRODUCTS):
+        price = 100 + number + rise * (number % 3 == 0)
+        shop.pages[f"/item/{number}"] = product(f"Kettle {number}", price)
+
+
+def log_of(project):
+    rows = project.rows("changes")
+    return [row | {"observed_at": row["observed_at"][:10]} for row in rows]
+
+
+def hold_requests(shop, release):
+    """Returns the requests that wait. A shard makes one at a time."""
+    waiting = []
+
+    def held(page):
+        def answer(request):
+            waiting.append(request)
+            release.wait(300)
+            return page
+
+        return answer
+
+    shop.pages |= {path: held(page) for path, page in shop.pages.items() if "/item/" in path}
+    return waiting
+
+
+def test_a_backfill_and_a_sharded_visit_survive_a_lost_worker(
+    project, shop, tmp_path, cluster_environment, request
+):
+    owner, other = (Machine(tmp_path / name, cluster_environment) for name in ("owner", "other"))
+    for each in (project, owner, other):
+        declare(each, shop)
+    shop.pages |= {f"/rates/{day}": listing(alder=10 + n, birch=20) for n, day in enumerate(DAYS)}
+    workers = [owner.start_worker("--warehouse"), other.start_worker()]
+    for worker in workers:
+        request.addfinalizer(lambda worker=worker: kill(worker))
+
+    backfill = ["backfill", "rates", "--from", DAYS[0], "--to", DAYS[-1]]
+    stock(shop, rise=0)
+    for arguments in (backfill, ["run", "items"]):
+        project.cli(*arguments)
+        assert owner.start(*arguments).wait(600) == 0
+
+    stock(shop, rise=5)
+    del shop.pages["/item/1"]
+    project.cli("run", "items")
+    release = threading.Event()
+    waiting = hold_requests(shop, release)
+    visit = owner.start("run", "items")
+    request.addfinalizer(lambda: kill(visit))
+    eventually(lambda: len(waiting) >= 2)  # each worker is inside its shard
+    kill(workers[1])
+    release.set()
+    assert visit.wait(600) == 0
+
+    assert log_of(owner) == log_of(project)
+    assert len(log_of(owner)) == (2 + 1) + (PRODUCTS + PRODUCTS // 3 + 1)
+    snapshots = owner.sql("SELECT status, pages FROM snapshots WHERE source = 'items'")
+    assert snapshots == [("complete", PRODUCTS)] * 2
+    assert [path.name for path in other.data.iterdir()] == ["sources"]
+    assert not (owner.data / "archive").exists()
+
+
+def kill(process):
+    """The process and its children, as when their machine is lost."""
+    if process.poll() is None:
+        os.killpg(process.pid, signal.SIGKILL)
+    process.wait()
