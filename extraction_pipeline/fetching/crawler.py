@@ -108,6 +108,7 @@ class Crawler:
             if page.position and page.outcome != "gone":
                 self._further_before[page.position].add(page.url)
         self._numbered: defaultdict[int, NumberedPages] = defaultdict(NumberedPages)
+        self._doubted_ends: dict[int, str] = {}  # by listing, a numbered page that seemed its end
         self._pages: list[tuple[int, Page]] = []
         self._details: dict[str, Target] = {}
         self._gaps: list[str] = []  # why records may be missing, other than a failed page
@@ -181,7 +182,10 @@ class Crawler:
             if target.template:
                 is_past_the_end = await asyncio.to_thread(self._is_past_the_end, target, fetched)
                 if is_past_the_end:
+                    self._look_past_the_end(target, fetched)
                     return False
+                if hole := self._doubted_ends.pop(target.listing, None):
+                    self._gaps.append(f"{hole}: lists nothing new, but the pages after it do")
             if page.outcome == "ok" and self._source.options.follow:
                 for detail in await asyncio.to_thread(self._detail_pages, fetched):
                     self._details.setdefault(detail.url, detail)
@@ -210,6 +214,16 @@ class Crawler:
             # A page that had content on the last visit may just have failed to load.
             return target.position > 0 and page.url not in self._further_before[target.position]
         return target.position > 0 and page.outcome in ("gone", "soft_404")
+
+    def _look_past_the_end(self, target: Target, fetched: Fetched) -> None:
+        """One page that is down must not pass for the end of a listing that went on last time."""
+        if target.listing in self._doubted_ends:
+            return
+        further = self._further_page(target, fetched)
+        was_there = further and further.url in self._further_before[further.position]
+        if further and was_there and self._frontier.is_new(further):
+            self._doubted_ends[target.listing] = target.url
+            self._put(further)
 
     def _further_page(self, target: Target, fetched: Fetched) -> Target | None:
         position = target.position + 1

@@ -111,6 +111,17 @@ def test_a_numbered_page_that_fails_is_not_the_end(site, visit, second):
     assert not visit(site.url + "/{page}", records="many").complete
 
 
+@pytest.mark.parametrize("second", [None, listing("A")], ids=["not found", "the first again"])
+def test_a_hole_in_numbered_pages_is_told_from_their_end(site, visit, second):
+    site.pages = {"/1": listing("A"), "/2": listing("B"), "/3": listing("C")}
+    visit(site.url + "/{page}", records="many")
+    site.pages["/2"] = second
+    crawled = visit(site.url + "/{page}", records="many")
+    assert (visit.names(crawled), crawled.complete) == (["A", "C"], False)
+    site.pages["/3"] = second
+    assert visit(site.url + "/{page}", records="many").complete
+
+
 def test_a_cookie_banner_on_every_page_does_not_hide_the_end(site, visit):
     banner = "<div id=cookies>Cookies? <button>Accept</button></div>"
     site.pages = {"/1": listing("A", after=banner), "/2": listing(after=banner)}
