@@ -46,7 +46,7 @@ FORMER_WORDS = re.compile(
 SALE_WORDS = re.compile(r"\b(?:sale|special|now|new|reduced|discounted|final|current|ins)\b")
 SIDE_AMOUNT_WORDS = re.compile(
     r"(?<!free )\b(?:deliver|shipping|postage|versand|livraison|env[ií]o|spedizione|verzend|"
-    r"save\b|saving|discount\b|instal+ment|month|deposit|coupon|fee\b|unit\b)"
+    r"save\b|saving|discount\b|instal+ment|month|mo\b|kg\b|deposit|coupon|fee\b|unit\b)"
 )
 
 _CAMEL_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")

@@ -108,6 +108,23 @@ def test_a_teasers_price_is_not_taken_even_if_it_is_the_same(shop):
     assert values.get("price") is None
 
 
+def test_an_instalment_in_the_prices_place_is_not_the_price(shop):
+    shop.visit(product())
+    offer = '<span class="price">$2.08/mo</span><span class="full">$24.90</span>'
+    assert shop.values(product(offer)).get("price", "24.90") == "24.90"
+
+
+def test_the_cart_in_the_menu_is_not_the_price(shop):
+    markup = product().replace("</nav>", '<span class="price">$0.00</span></nav>')
+    assert shop.values(markup)["price"] == "24.90"
+
+
+def test_a_badge_is_no_part_of_a_name(listing):
+    before = rows(listing.visit(cards(THREE)))
+    markup = cards(THREE).replace("Mug", 'Mug <span class="badge">New</span>')
+    assert rows(listing.visit(markup)) == before
+
+
 def test_a_required_field_that_leaves_makes_the_page_not_whole():
     site = Site({"name": {"css": "h1"}, "price": {"type": "price", "css": "b", "required": True}})
     site.visit(product("<b>$5</b>"))

@@ -77,6 +77,8 @@ def tolerated_flags(target: Target) -> frozenset[str]:
     """The flags that a field is meant to have, such as a list price's strike-through."""
     declared = spell_out(f"{target.name} {target.field.selector or ''}")
     tolerated = set(target.golden.flags) if target.golden else {HIDDEN, FORMER, SIDE}
+    if target.field.type != "price":
+        tolerated |= {FORMER, SIDE}  # the words that discredit a price may be a number's unit
     if FORMER_WORDS.search(declared) or "s" in declared.split():
         tolerated |= {STRUCK, FORMER}
     if SIDE_AMOUNT_WORDS.search(declared):

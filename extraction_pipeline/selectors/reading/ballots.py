@@ -1,5 +1,6 @@
 """What one locator says that a field's value is."""
 
+import re
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -34,6 +35,7 @@ from extraction_pipeline.values import InvalidValue, Locale, check_constraints, 
 MATCHES_COMPARED = 6
 # An image that loads lazily keeps its address here, and a placeholder in `src`.
 IMAGE_ATTRIBUTES = ("data-src", "data-lazy-src", "data-original", "src", "data-srcset", "srcset")
+_BADGE = re.compile("badge|ribbon|sticker", re.IGNORECASE)
 _MACHINE_ATTRIBUTES = frozenset({"content", "datetime", "value", "href", *IMAGE_ATTRIBUTES})
 
 
@@ -60,6 +62,11 @@ def cast(locator: Locator, scope: Scope, target: Target, memo: Memo | None = Non
     locale = scope.view.locale
     if target.field.many:
         return _list_ballot(matches, locator, target, locale)
+    if len(matches) > 1 and locator.kind == "written" and not target.field.pinned:
+        # The cart in the menu may share a class with the price.
+        matches = [
+            each for each in matches[:MATCHES_COMPARED] if not _in_site_frame(each)
+        ] or matches
     memo, ballots = {} if memo is None else memo, []
     for match in matches[:MATCHES_COMPARED]:
         node, text, attribute = match
@@ -115,9 +122,24 @@ def raw_text(match: Match, target: Target) -> tuple[str, bool] | None:
 
 
 def _text(node: LexborNode, target: Target) -> str:
-    if not target.is_numeric:
-        return marked_text(first_of_links(node) if target.golden and target.golden.linked else node)
-    return amounts.current_text(node, amounts.tolerated_flags(target))
+    if target.is_numeric:
+        return amounts.current_text(node, amounts.tolerated_flags(target))
+    if target.field.pinned or target.field.many:
+        return marked_text(node)
+    node = first_of_links(node) if target.golden and target.golden.linked else node
+    return marked_text(node, _is_badge) or marked_text(node)
+
+
+def _is_badge(node: LexborNode) -> bool:
+    """A "New" beside a name comes and goes, and would make the record another."""
+    return bool(_BADGE.search(node.attributes.get("class") or ""))
+
+
+def _in_site_frame(match: Match) -> bool:
+    node = match.node
+    while node is not None and node.tag not in ("nav", "footer", "main", "article"):
+        node = node.parent
+    return node is not None and node.tag in ("nav", "footer")
 
 
 def _implied_attribute(node: LexborNode, target: Target) -> str:
