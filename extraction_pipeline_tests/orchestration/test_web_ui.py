@@ -64,11 +64,9 @@ def test_a_click_and_a_schedule_both_make_visits(project, shop, browser_page, tm
             with open_instance(project.settings) as instance:
                 eventually(lambda: succeeded(instance) >= {"clicked", "scheduled"}, seconds=300)
             browser_page.goto(f"{address}/assets/record_changes?view=events")
-            browser_page.wait_for_timeout(9000)
-            browser_page.screenshot(path="/tmp/lead/ui/4.png")
-            open("/tmp/lead/ui/aria", "w").write(browser_page.locator("body").aria_snapshot())
+            browser_page.get_by_text("|clicked").first.click()
+            browser_page.get_by_role("cell", name=hostile, exact=True).wait_for()
         finally:
-            browser_page.screenshot(path="/tmp/lead/ui/3.png")
             ui.terminate()
     assert len(list(warehouse.records("clicked"))) == 2
     assert "/beacon" not in shop.paths
