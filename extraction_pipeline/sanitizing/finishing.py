@@ -58,7 +58,8 @@ def _valid_records(
                 raise InvalidValue(f"has no value for its key ({', '.join(schema.key)})")
         except InvalidValue as error:
             drops.url = record.url
-            drops.add("", record.values, str(error))
+            mend = "" if record_key(schema, record) else "; if pages lack it, set another `key`"
+            drops.add("", record.values, f"{error}{mend}")
             refused.append(record)
         else:
             record.key = key

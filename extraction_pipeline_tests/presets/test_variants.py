@@ -94,3 +94,8 @@ def test_the_many_records_of_a_products_page_are_the_variants_that_the_key_tells
 def test_variants_that_the_key_cannot_tell_apart_stay_one_record():
     reading = read(product_page(as_offers({"S": 10, "L": 14})), many=True, key=["url"])
     assert columns(reading, "url", "price") == [(URL, "10.00")]
+
+
+def test_a_last_variant_does_not_alter_a_record_that_is_keyed_by_name():
+    page = product_page(declared([offer(10, sku="S", url="?variant=S")]))
+    assert columns(read(page, many=True, key=["name"]), "url") == [(URL,)]

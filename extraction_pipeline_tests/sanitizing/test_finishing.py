@@ -60,6 +60,7 @@ def test_a_refused_record_is_held_so_that_it_is_not_removed():
     finished = finish_records(SCHEMA, [record("A", stock=None), record("B", stock=0), record(None)])
     assert ([item.key for item in finished.records], finished.held_keys) == (["b"], {"a"})
     assert len(finished.rejections) == 2
+    assert ["`key`" in each.reason for each in finished.rejections] == [False, True]
     assert finished.unkeyed == [record(None).values]
 
 

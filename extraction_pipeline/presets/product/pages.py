@@ -43,10 +43,22 @@ def _variants_by_key(
     if schema.variants:
         return []
     records = read_detail(document, front, claims, variants=True)
-    records = [{**each, "url": each.get(VARIANT_URL) or each["url"]} for each in records]
-    keys = [[each.get(name) for name in schema.key] for each in records]
-    spelt = {repr([part.value for part in key if isinstance(part, Finding)]) for key in keys}
-    return records if len(spelt) == len(records) and "[]" not in spelt else []
+    keys = [_own_key(record, schema.key) for record in records]
+    if not all(keys) or len(set(keys)) < len(keys):
+        return []
+    return [{**record, "url": record.get(VARIANT_URL) or record["url"]} for record in records]
+
+
+def _own_key(variant: Findings, key: tuple[str, ...]) -> tuple[object, ...]:
+    """The parts of the key that are the variant's, and not its product's."""
+    own = {name: found.value for name, found in variant.items() if isinstance(found, Finding)}
+    address = own.get(VARIANT_URL)
+    marks = {
+        "url": address != own.get("url") and address,
+        "sku": own.get("sku"),
+        "gtin": own.get("gtin"),
+    }
+    return tuple(marks[name] for name in key if marks.get(name))
 
 
 def _cards(front: Storefront, schema: Schema, document: Document) -> list[Box]:
