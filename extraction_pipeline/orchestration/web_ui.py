@@ -18,6 +18,8 @@ def serve_ui(settings: Settings, port: int) -> int:
     command += ["--host", "127.0.0.1", "--port", str(port), "--log-level", "warning"]
     environment = os.environ | settings.as_env() | {"DAGSTER_HOME": str(dagster_home(settings))}
     environment.setdefault("PYTHONWARNINGS", "ignore")
+    # A background job ignores interrupts, and Dagster would inherit that and never stop.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     with subprocess.Popen(
         command,
         env=environment,
