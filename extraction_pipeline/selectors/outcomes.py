@@ -100,7 +100,7 @@ def _is_another_page(row: Row, known: Sequence[Values]) -> bool:
     if len(had) < 2 or any(verdict.value in had.values() for verdict in left):
         return False
     is_lone_heading = len(left) == 1 and isinstance(left[0].value, str)
-    return is_lone_heading or any(verdict.is_one_of_several for verdict in left)
+    return is_lone_heading or 2 * sum(verdict.is_one_of_several for verdict in left) >= len(left)
 
 
 def _still_holds(written: Sheet, known: Sequence[Values]) -> bool:
