@@ -4,10 +4,12 @@ import logging
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
-from functools import cached_property
 from typing import Any, Literal
 
 from bs4.dammit import UnicodeDammit
+
+# In Python 3.11, that of functools holds one lock for all pages, so threads would parse in turn.
+from propcache import cached_property
 from selectolax.lexbor import LexborDocumentOptions, LexborHTMLParser
 
 from extraction_pipeline.documents.nesting import check_nesting
@@ -16,6 +18,7 @@ from extraction_pipeline.values import Locale, resolve_url
 
 Kind = Literal["html", "markdown", "text"]
 
+_AS_BROWSERS_READ = {"iso-8859-1": "cp1252", "latin1": "cp1252"}
 _LANGUAGE_TAGS = 'meta[http-equiv="content-language" i], meta[property="og:locale"]'
 
 # It would tell the terminal that an empty page "could not be decoded".
@@ -69,7 +72,9 @@ class Document:
         )
 
     def _decode(self) -> UnicodeDammit:
-        declared = [self.encoding] if self.encoding else []
+        declared = (
+            [_AS_BROWSERS_READ.get(self.encoding.lower(), self.encoding)] if self.encoding else []
+        )
         return UnicodeDammit(
             self.body, declared, is_html=self.kind == "html", user_encodings=["utf-8"]
         )

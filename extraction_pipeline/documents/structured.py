@@ -1,9 +1,9 @@
 """What a page says to programs: JSON-LD, microdata, meta tags and the state of its scripts."""
 
 from collections.abc import Iterator
-from functools import cached_property
 from typing import Any
 
+from propcache import cached_property
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
 from extraction_pipeline.documents.embedded_json import assigned_values, decode, decode_leniently

@@ -77,3 +77,7 @@ def test_a_long_page_is_not_a_deep_one(row):
 def test_hiding_and_striking_are_inherited(opening, hidden, struck):
     node = Document(f"{opening}<span><b>$5</b></span>".encode()).tree.css_first("b")
     assert (is_hidden(node), is_struck(node)) == (hidden, struck)
+
+
+def test_latin_1_is_read_as_browsers_read_it():
+    assert Document("<p>5 €</p>".encode("cp1252"), encoding="ISO-8859-1").text == "<p>5 €</p>"
