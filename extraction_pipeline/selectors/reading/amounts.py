@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 
 from selectolax.lexbor import LexborNode
 
@@ -39,14 +40,20 @@ def own_flags(node: LexborNode) -> set[str]:
         flags.add(STRUCK)
     if hides(node):
         flags.add(HIDDEN)
-    for name in (node.attributes.get("class") or "").split():
+    return flags | _named_flags(node.attributes.get("class") or "")
+
+
+@lru_cache(maxsize=4096)
+def _named_flags(classes: str) -> frozenset[str]:
+    flags = set()
+    for name in classes.split():
         words = spell_out(name)
         is_about_price = "price" in words or (" " not in words and words != "list")
         if is_about_price and FORMER_WORDS.search(words):
             flags.add(FORMER)
         if is_about_price and SIDE_AMOUNT_WORDS.search(words):
             flags.add(SIDE)
-    return flags
+    return frozenset(flags)
 
 
 def flags_of(node: LexborNode, text: str) -> set[str]:

@@ -1,9 +1,10 @@
 """A page, or one record of it, as something to look things up in."""
 
 import html
+import re
 from collections import defaultdict
 from collections.abc import Iterable
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, Protocol
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode
@@ -14,7 +15,8 @@ from extraction_pipeline.selectors.reading.json_paths import follow, follow_in_p
 from extraction_pipeline.selectors.reading.tables import Tables
 
 # With more matches than this, telling whose each is takes longer than a walk for each selector.
-MATCHES_SORTED = 40
+MATCHES_SORTED = 60
+_LAST_NAME = re.compile(r'(?:^|[ .#>]|=")([A-Za-z][\w-]*)(?:"\]|:nth-of-type\(\d+\))?$', re.ASCII)
 
 
 class Scope(Protocol):
@@ -56,8 +58,12 @@ class View:
         fresh = [css for css in selectors if css not in self._matches and ":scope" not in css]
         nodes = distinct(self.tree.css(", ".join(fresh))) if len(fresh) > 2 else None
         if nodes is not None and len(nodes) <= MATCHES_SORTED:
+            described = [(node, f"{node.tag} {node.attributes}".lower()) for node in nodes]
             for css in fresh:
-                self._matches[css] = [node for node in nodes if _matches(node, css)]
+                name = _last_name(css)
+                self._matches[css] = [
+                    n for n, text in described if name in text and _matches(n, css)
+                ]
 
     def xpath(self, expression: str) -> list[xpaths.Match]:
         return xpaths.evaluate(expression, self._lxml_root, self.root)
@@ -141,6 +147,13 @@ class DataRow:
 
     def data(self, path: tuple[str, ...]) -> list[Any]:
         return follow([self.item], path)
+
+
+@lru_cache(maxsize=1024)
+def _last_name(css: str) -> str:
+    """A tag, class, id or value that every match has; empty where that is not plain to see."""
+    match = None if "," in css or "\\" in css else _LAST_NAME.search(css)
+    return match[1].lower() if match else ""
 
 
 def _matches(node: LexborNode, css: str) -> bool:

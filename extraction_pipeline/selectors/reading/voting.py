@@ -45,9 +45,14 @@ class Verdict:
 
 def decide(rule: Rule, scope: Scope, target: Target, known: Any = None) -> Verdict:
     memo: Memo = {}
-    votes = [(loc, ballot) for loc in rule.locators if (ballot := cast(loc, scope, target, memo))]
-    own = [vote for vote in votes if not vote[0].echo]
-    echoes = [vote for vote in votes if vote[0].echo and vote[1].state == "value"]
+
+    def votes(*, echo: bool) -> list[Vote]:
+        locators = (locator for locator in rule.locators if locator.echo == echo)
+        return [(loc, ballot) for loc in locators if (ballot := cast(loc, scope, target, memo))]
+
+    own = votes(echo=False)
+    is_settled = target.is_text and _is_unanimous(rule, own, known)
+    echoes = [] if is_settled else [vote for vote in votes(echo=True) if vote[1].state == "value"]
     camps: dict[object, list[Vote]] = defaultdict(list)
     for vote in own:
         if vote[1].state == "value" or is_firm(vote[0]) or not _has_firm(rule):
@@ -84,6 +89,12 @@ def _sale_beside(ballot: Ballot, echoes: list[Vote], scope: Scope, target: Targe
     is_decoy = target.golden and amounts.looks_of(other.node, other.text) in target.golden.decoys
     is_named = target.golden is not None and amounts.is_named_sale(other.node)
     return other if not is_decoy and (is_vouched or is_named) else None
+
+
+def _is_unanimous(rule: Rule, own: list[Vote], known: Any) -> bool:
+    """A known text that all of its own locators read needs no confirming."""
+    is_all = len(own) == sum(not locator.echo for locator in rule.locators)
+    return is_all and known is not None and all(ballot.value == known for _, ballot in own)
 
 
 def is_firm(locator: Locator) -> bool:
