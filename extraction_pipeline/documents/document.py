@@ -1,6 +1,7 @@
 """One page's bytes, with everything that readers derive from them."""
 
 import logging
+from codecs import BOM_UTF8
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -37,15 +38,19 @@ class Document:
 
     @cached_property
     def text(self) -> str:
-        return self._decode().unicode_markup or ""
+        label = (self.encoding or "").lower()
+        declared = [_AS_BROWSERS_READ.get(label, label)] if label else []
+        decoded = UnicodeDammit(
+            self.body, declared, is_html=self.kind == "html", user_encodings=["utf-8"]
+        )
+        return decoded.unicode_markup or ""
 
     @cached_property
     def tree(self) -> LexborHTMLParser:
         """Shared by all readers, so none may change it. Raises PipelineError on absurd nesting."""
-        decoded = self._decode()
-        # Lexbor reads UTF-8, and encoding the text again would add a third to the parse.
-        is_utf8 = decoded.original_encoding == "utf-8"
-        html = decoded.markup if is_utf8 else (decoded.unicode_markup or "").encode()
+        # Lexbor reads UTF-8 itself, and decoding first would add a third to the parse.
+        is_utf8 = (self.encoding or "").lower() == "utf-8"
+        html = self.body.removeprefix(BOM_UTF8) if is_utf8 else self.text.encode()
         check_nesting(html, self.url)
         return LexborHTMLParser(html, options=LexborDocumentOptions.WO_EVENTS)
 
@@ -69,12 +74,4 @@ class Document:
             currency=str(self.context.get("currency") or ""),
             base_url=base_url,
             now=self.fetched_at,
-        )
-
-    def _decode(self) -> UnicodeDammit:
-        declared = (
-            [_AS_BROWSERS_READ.get(self.encoding.lower(), self.encoding)] if self.encoding else []
-        )
-        return UnicodeDammit(
-            self.body, declared, is_html=self.kind == "html", user_encodings=["utf-8"]
         )

@@ -46,7 +46,9 @@ class YamlFile:
                     f"{self.path}: larger than {MAX_BYTES // 10**6} MB. "
                     "Move the addresses to a file named under `url_lists`."
                 )
-            decoded = UnicodeDammit(self.path.read_bytes() or b"\n", user_encodings=["utf-8", "cp1252"])
+            decoded = UnicodeDammit(
+                self.path.read_bytes() or b"\n", user_encodings=["utf-8", "cp1252"]
+            )
             root: yaml.Node | None = yaml.compose(decoded.unicode_markup or "", _Loader)
         except OSError as error:
             raise SourceError(f"{self.path}: cannot be read: {error.strerror}.") from None

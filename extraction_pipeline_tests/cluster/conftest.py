@@ -53,7 +53,12 @@ def postgres():
         address = ["-h", "127.0.0.1", "-p", str(port)]
         with running(
             [programs / "postgres", "-D", "db", "-k", folder, *address],
-            lambda: subprocess.call([programs / "pg_isready", "-q", "-U", "dagster", "-d", "postgres", *address]) == 0,
+            lambda: (
+                subprocess.call(
+                    [programs / "pg_isready", "-q", "-U", "dagster", "-d", "postgres", *address]
+                )
+                == 0
+            ),
             **options,
         ):
             yield f"postgresql+psycopg2://dagster@127.0.0.1:{port}/postgres"
