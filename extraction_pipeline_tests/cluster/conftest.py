@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import sys
@@ -16,14 +17,14 @@ from extraction_pipeline_tests.projects import eventually, free_port
 
 
 @contextmanager
-def running(command, is_up, **options):
+def running(command, is_up, stop=signal.SIGTERM, **options):
     with subprocess.Popen(command, stdout=subprocess.DEVNULL, **options) as server:
         try:
             eventually(lambda: server.poll() is not None or is_up())
             assert server.poll() is None, f"{command[0]} did not start"
             yield
         finally:
-            server.send_signal(2)
+            server.send_signal(stop)
 
 
 def listens(port):
@@ -59,6 +60,7 @@ def postgres():
                 )
                 == 0
             ),
+            stop=signal.SIGINT,  # does not wait for clients to leave
             **options,
         ):
             yield f"postgresql+psycopg2://dagster@127.0.0.1:{port}/postgres"

@@ -71,12 +71,14 @@ class Visitor:
 
 
 @pytest.fixture(autouse=True)
-def isolated_hosts(tmp_path, monkeypatch):
+def isolated_hosts(monkeypatch):
     """Ports are reused, so no test inherits a host's pause or robots.txt."""
-    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
     monkeypatch.setattr(manners, "known_robots", {})
     monkeypatch.setattr(manners, "BACKOFF_SECONDS", 0.02)
-    return hosts.lock_folder()
+    # Not pytest's folder: Chromium makes a socket in it, and a socket's path must be short.
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        monkeypatch.setattr(tempfile, "tempdir", folder)
+        yield hosts.lock_folder()
 
 
 @pytest.fixture
