@@ -35,23 +35,23 @@ def materialize(settings: Settings, plan: Plan) -> bool:
     count = max(1, min(MOST_PROCESSES, os.cpu_count() or 1, len(work) // SOURCES_PER_PROCESS))
     own, *others = (dict(work[start::count]) for start in range(count))
     spawning = multiprocessing.get_context("spawn")
-    helpers = [spawning.Process(target=_help, args=(settings, share)) for share in others]
-    for helper in helpers:
-        helper.start()
+    children = [spawning.Process(target=_work_as_child, args=(settings, share)) for share in others]
+    for child in children:
+        child.start()
     try:
         sound = _materialize_share(settings, own, is_wanted=lambda: True)
     finally:
-        for helper in helpers:
-            helper.join()
+        for child in children:
+            child.join()
         Warehouse(settings).publish()
-    return sound and not any(helper.exitcode for helper in helpers)
+    return sound and not any(child.exitcode for child in children)
 
 
-def _help(settings: Settings, share: Plan) -> None:
+def _work_as_child(settings: Settings, share: Plan) -> None:
     parent = multiprocessing.parent_process()
     try:
         with suppress(KeyboardInterrupt):
-            # If the command is killed, its helpers finish the visit at hand and stop.
+            # If the command is killed, its processes finish the visit at hand and stop.
             if _materialize_share(settings, share, lambda: bool(parent and parent.is_alive())):
                 return
     except (PipelineError, OSError) as error:

@@ -5,7 +5,6 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
-from itertools import chain
 from pathlib import Path
 from typing import TextIO
 
@@ -55,7 +54,7 @@ def records(
     warehouse, style = Warehouse(settings), _style(output, style)
     sources = stored_names(settings, names)
     if not (output and style == "parquet"):
-        _write((warehouse.records(name, as_of) for name in sources), style, output)
+        _write(warehouse.records_of(sources, as_of), style, output)
     elif len(sources) == 1:
         warehouse.export_records(sources[0], output, as_of)
     else:
@@ -95,8 +94,7 @@ def changes(
     elif output and style == "parquet":
         warehouse.export_changes(sources, output, since)
     else:
-        logs = (warehouse.changes(name, since) for name in sources)
-        _write([chain.from_iterable(logs)], style, output)
+        _write(warehouse.changes_of(sources, since), style, output)
 
 
 def _export_feed(
@@ -116,7 +114,7 @@ def _export_feed(
     if output and style == "parquet":
         position = warehouse.export_feed(sources, output, position)
     else:
-        _write([rows()], style, output)
+        _write(rows(), style, output)
     # The cursor moves last, so a failed export is repeated and never skipped.
     with _replacing(cursor) as file:
         file.write(f"{position}\n")
@@ -132,12 +130,12 @@ def _style(output: Path | None, chosen: str | None) -> str:
     return style
 
 
-def _write(groups: Iterable[Iterable[Row]], style: str, output: Path | None) -> None:
+def _write(rows: Iterable[Row], style: str, output: Path | None) -> None:
     if output is None:
-        write_rows(groups, style, sys.stdout)
+        write_rows([rows], style, sys.stdout)
         return
     with _replacing(output) as file:
-        write_rows(groups, style, file)
+        write_rows([rows], style, file)
 
 
 @contextmanager

@@ -2,7 +2,6 @@
 
 from collections.abc import Sequence
 from datetime import datetime
-from itertools import chain
 from pathlib import Path
 
 import click
@@ -15,7 +14,7 @@ from extraction_pipeline.cli.options import (
     source_names,
     stored_names,
 )
-from extraction_pipeline.cli.output import Row, say, write_rows
+from extraction_pipeline.cli.output import Row, by_source, say, write_rows
 from extraction_pipeline.history import Warehouse
 from extraction_pipeline.settings import Settings
 
@@ -31,8 +30,8 @@ def records(settings: Settings, names: Sequence[str], as_of: datetime | None, st
     \b
       extraction-pipeline records kettles --as-of 2026-01-31 --format csv
     """
-    warehouse = Warehouse(settings)
-    write_rows((warehouse.records(name, as_of) for name in stored_names(settings, names)), style)
+    rows = Warehouse(settings).records_of(stored_names(settings, names), as_of)
+    write_rows(by_source(rows), style)
 
 
 @click.command()
@@ -46,9 +45,7 @@ def changes(settings: Settings, names: Sequence[str], since: datetime | None, st
     \b
       extraction-pipeline changes --since 24h
     """
-    warehouse = Warehouse(settings)
-    logs = (warehouse.changes(name, since) for name in stored_names(settings, names))
-    write_rows([chain.from_iterable(logs)], style)
+    write_rows([Warehouse(settings).changes_of(stored_names(settings, names), since)], style)
 
 
 @click.command()

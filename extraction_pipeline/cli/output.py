@@ -3,10 +3,12 @@
 import csv
 import re
 import sys
+import tempfile
 import time
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
-from itertools import chain, islice
+from itertools import chain, groupby
+from operator import itemgetter
 from typing import Any, TextIO
 
 import msgspec
@@ -29,6 +31,10 @@ def say(message: str = "") -> None:
     sys.stderr.flush()
 
 
+def by_source(rows: Iterable[Row]) -> Iterator[Iterator[Row]]:
+    return (group for _, group in groupby(rows, itemgetter("source")))
+
+
 def write_rows(groups: Iterable[Iterable[Row]], style: str, out: TextIO | None = None) -> None:
     """The rows of one group have the same columns, as one source's records do."""
     out = out or sys.stdout
@@ -36,7 +42,7 @@ def write_rows(groups: Iterable[Iterable[Row]], style: str, out: TextIO | None =
         encode = msgspec.json.Encoder().encode
         out.writelines(encode(row).decode() + "\n" for row in chain.from_iterable(groups))
     elif style == "csv":
-        _write_csv([map(_flattened, group) for group in groups], out)
+        _write_csv(map(_flattened, chain.from_iterable(groups)), out)
     else:
         written = False
         for group in groups:
@@ -82,15 +88,19 @@ def _flattened(row: Row) -> Row:
     return {f"{name}_" if name in record else name: value for name, value in own.items()} | record
 
 
-def _write_csv(groups: Sequence[Iterator[Row]], out: TextIO) -> None:
-    firsts = [list(islice(group, 1)) for group in groups]
-    columns = list(dict.fromkeys(name for first in firsts for row in first for name in row))
-    writer = csv.writer(out, lineterminator="\n")
-    if columns:
-        writer.writerow(map(_for_spreadsheets, columns))
-    for first, rest in zip(firsts, groups, strict=True):
-        for row in chain(first, rest):
-            writer.writerow(_for_spreadsheets(row.get(name)) for name in columns)
+def _write_csv(rows: Iterable[Row], out: TextIO) -> None:
+    columns: dict[str, None] = {}
+    # The header needs every source's columns, so the rows wait on disk until all are seen.
+    with tempfile.TemporaryFile() as waiting:
+        for row in rows:
+            columns |= dict.fromkeys(row)
+            cells = {name: _for_spreadsheets(value) for name, value in row.items()}
+            waiting.write(msgspec.json.encode(cells) + b"\n")
+        waiting.seek(0)
+        writer = csv.DictWriter(out, columns, lineterminator="\n")
+        if columns:
+            writer.writerow({name: _for_spreadsheets(name) for name in columns})
+        writer.writerows(map(msgspec.json.decode, waiting))
 
 
 def _for_spreadsheets(value: Any) -> str:

@@ -19,14 +19,27 @@ class Query(NamedTuple):
     parameters: Sequence[object]
 
 
-def records_query(source: str, position: str) -> Query:
-    sql = f"""
-        SELECT page, text
-        FROM (SELECT key, text FROM internal.states WHERE {HOLDS} AND aspect = 'record')
-        JOIN (SELECT key, text AS page FROM internal.states WHERE {HOLDS} AND aspect = 'page')
-        USING (key) ORDER BY key
+def layouts_query(sources: Sequence[str], position: str) -> Query:
+    """Each source's layout as it was at this position."""
+    sql = """
+        SELECT source, layout FROM internal.layouts SEMI JOIN (
+            SELECT source, arg_max(layout, position) AS digest FROM internal.snapshots
+            WHERE source IN (SELECT unnest($1::VARCHAR[])) AND status <> 'failed' AND position < $2
+            GROUP BY source
+        ) USING (source, digest)
     """
-    return Query(sql, [source, position])
+    return Query(sql, [list(sources), position])
+
+
+def records_query(sources: Sequence[str], position: str) -> Query:
+    states = f"internal.states WHERE source IN (SELECT unnest($1::VARCHAR[])) AND {HOLDS}"
+    sql = f"""
+        SELECT source, page, text
+        FROM (SELECT source, key, text FROM {states} AND aspect = 'record')
+        JOIN (SELECT source, key, text AS page FROM {states} AND aspect = 'page')
+        USING (source, key) ORDER BY source, key
+    """
+    return Query(sql, [list(sources), position])
 
 
 def last_known_query(records: Collection[tuple[str, str]]) -> Query:

@@ -13,13 +13,14 @@ if TYPE_CHECKING:
 
 Edit = tuple[Aspect, str, str | None, str]  # aspect, key, text, position
 
-# Rows of the source $1 that hold once the snapshots up to the position $2 are applied.
-HOLDS = "source = $1 AND since <= $2 AND (until IS NULL OR until > $2) AND text IS NOT NULL"
+# Rows that hold once the snapshots up to the position $2 are applied.
+HOLDS = "since <= $2 AND (until IS NULL OR until > $2) AND text IS NOT NULL"
 
 
 def state_at(db: Connection, source: str, position: str) -> State:
     state = State()
-    db.execute(f"SELECT aspect, key, text FROM internal.states WHERE {HOLDS}", [source, position])
+    sql = f"SELECT aspect, key, text FROM internal.states WHERE source = $1 AND {HOLDS}"
+    db.execute(sql, [source, position])
     aspects = state.aspects
     for batch in batches(db):
         for aspect, key, text in batch:

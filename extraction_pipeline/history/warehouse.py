@@ -14,11 +14,11 @@ import msgspec
 from extraction_pipeline.archive import Archive
 from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.history import audit, explaining, queries
-from extraction_pipeline.history.catalog import Catalog
 from extraction_pipeline.history.committing import Committer
 from extraction_pipeline.history.database import Database, connection, transaction
 from extraction_pipeline.history.exporting import typed_records_query, write_parquet
 from extraction_pipeline.history.heads import head_before, load_head, save_head
+from extraction_pipeline.history.layout import Layout
 from extraction_pipeline.history.moments import END_OF_TIME, position_after, position_of
 from extraction_pipeline.history.observations import SnapshotFiles
 from extraction_pipeline.history.queries import Query
@@ -75,24 +75,31 @@ class Warehouse:
 
     def records(self, source: str, as_of: datetime | None = None) -> Iterator[Row]:
         """In the order of their keys, with the columns that the source had at that time."""
+        return self.records_of([source], as_of)
+
+    def records_of(self, sources: Sequence[str], as_of: datetime | None = None) -> Iterator[Row]:
+        """One source after another, from one reading: opening the file is most of the cost."""
         if not self._database.exists():
             return
         position = position_after(as_of)
         with connection() as db:
             with self._database.reading(db, hurried=True):
-                catalog = Catalog(db, source)
-                if (stored := catalog.place(position).before) is None:
-                    return
-                columns = catalog.layout(stored.layout).declared
-                _keep(db, queries.records_query(source, position))
-            for page, text in _kept(db):
+                layouts = db.execute(*queries.layouts_query(sources, position)).fetchall()
+                _keep(db, queries.records_query(sources, position))
+            columns = {
+                source: msgspec.json.decode(text, type=Layout).declared for source, text in layouts
+            }
+            for source, page, text in _kept(db):
                 values = msgspec.json.decode(text)
-                record = {name: values.get(name) for name in columns}
+                record = {name: values.get(name) for name in columns[source]}
                 yield {"source": source, "url": page, "record": record}
 
     def changes(self, source: str, since: datetime | None = None) -> Iterator[Row]:
         """The change log, oldest first, from `since` inclusive."""
-        return self._change_rows(queries.changes_query([source], since), hurried=True)
+        return self.changes_of([source], since)
+
+    def changes_of(self, sources: Sequence[str], since: datetime | None = None) -> Iterator[Row]:
+        return self._change_rows(queries.changes_query(sources, since), hurried=True)
 
     def feed(self, sources: Sequence[str], after: int = 0) -> Iterator[Row]:
         """The rows of the feed whose `sequence` is above `after`."""
