@@ -1,6 +1,6 @@
 """A whole `run` against a hand-written Scrapy spider, on the same pages and selectors.
 
-    python benchmarks/crawl.py FOLDER [--pages 3000] [--no-peer]
+    python benchmarks/crawl.py FOLDER [--pages 3000] [--no-peer] [--preset]
 
 FOLDER holds saved product pages (.html or .html.gz), one shop to a subfolder. The shop whose pages
 are nearest to 600 KB is served on loopback, each copy with a name and a price of its own.
@@ -19,6 +19,9 @@ from pathlib import Path
 
 from aiohttp import web
 from measuring import PIPELINE, declare, timed
+
+from extraction_pipeline.orchestration.instance import open_instance
+from extraction_pipeline.settings import Settings
 
 PAGE_BYTES = 600_000
 CONCURRENCY = 16
@@ -76,19 +79,33 @@ def serve(pages: list[bytes], listener: socket.socket) -> None:
     web.run_app(app, sock=listener, access_log=None, print=None)
 
 
-def run_pipeline(folder: Path, urls: Path, count: int) -> tuple[float, float]:
+def print_costs(data: Path, count: int) -> None:
+    """What sizes a cluster: the time of each asset, and the archive's growth."""
+    with open_instance(Settings(data)) as instance:
+        for label, run in zip(("unchanged", "first visit"), instance.get_runs(), strict=True):
+            steps = instance.get_run_step_stats(run.run_id)
+            times = (f"{step.step_key} {step.end_time - step.start_time:.2f}" for step in steps)
+            print(f"seconds, {label}:", ", ".join(times))
+    stored = sum(file.stat().st_size for file in (data / "archive").rglob("*") if file.is_file())
+    print(f"archive:               {stored / count / 1000:.0f} kB a page")
+
+
+def run_pipeline(folder: Path, urls: Path, count: int, preset: bool) -> tuple[float, float]:
     data = folder / "data"
     fields = {name: {"css": css} for name, css in SELECTORS.items()}
     fields["price"]["type"] = "price"
     fetch = {"delay": 0, "concurrency": CONCURRENCY}
-    declare(data, "shop", url_lists=[str(urls)], fields=fields, fetch=fetch)
+    reader = {"preset": "product"} if preset else {"fields": fields}
+    declare(data, "shop", url_lists=[str(urls)], fetch=fetch, **reader)
     first, again = (timed([*PIPELINE, "--data", data, "run"]) for _ in range(2))
     printed = timed([*PIPELINE, "--data", data, "records", "--format", "jsonl"]).output
     rows = [json.loads(line) for line in printed.splitlines()]
     right = sum(row["record"]["price"] == price_of(int(row["url"].split("/")[-1])) for row in rows)
     print(f"pipeline, first visit: {first}, {count / first.seconds:.0f} pages/s")
     print(f"pipeline, unchanged:   {again}")
-    print(f"prices right:          {right} of {count}")
+    # A preset may well prefer the page's real price to the one that was put in.
+    print(f"records:               {len(rows)}" if preset else f"prices right:          {right}")
+    print_costs(data, count)
     return first.seconds, again.seconds
 
 
@@ -106,6 +123,7 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("--pages", type=int, default=3000)
     parser.add_argument("--no-peer", action="store_true", help="leave Scrapy out")
+    parser.add_argument("--preset", action="store_true", help="read by `preset: product`")
     args = parser.parse_args()
     pages = one_shop(args.folder)
     print(f"{args.pages} copies of {len(pages)} pages of {statistics.mean(map(len, pages)):,.0f} B")
@@ -115,7 +133,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         urls = Path(scratch, "urls.txt")
         urls.write_text("".join(f"{origin}/product/{number}\n" for number in range(args.pages)))
-        first, again = run_pipeline(Path(scratch), urls, args.pages)
+        first, again = run_pipeline(Path(scratch), urls, args.pages, args.preset)
         if not args.no_peer:
             peer = run_scrapy(Path(scratch), urls, args.pages)
             print(f"times Scrapy's speed:  {peer / first:.2f} first, {peer / again:.2f} unchanged")
