@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from extraction_pipeline.archive import Archive
 from extraction_pipeline.documents import Document
 from extraction_pipeline.fetching.client import Client
+from extraction_pipeline.fetching.endings import Endings
 from extraction_pipeline.fetching.filing import blank_page, file_reply
 from extraction_pipeline.fetching.pages import Crawl, Page, PageError, open_page
 from extraction_pipeline.fetching.replies import Reply
@@ -32,6 +33,7 @@ class Fetcher:
         self._source = source
         self._archive = archive
         self._client = client
+        self._endings = Endings(previous)
         self._revalidated = {
             page.url: page
             for page in (previous.pages if previous else ())
@@ -58,11 +60,13 @@ class Fetcher:
         document = await asyncio.to_thread(
             file_reply, page, target.address, reply, self._source, self._archive, secrets
         )
+        self._endings.check(page, reply.body)
         return Fetched(page, document, reply.private, reply.cut_short)
 
     def failure(self, target: Target, error: PageError) -> Fetched:
         page = blank_page(target, datetime.now(UTC))
         page.outcome, page.reason = error.outcome, self._client.access.secrets.hide(str(error))
+        self._endings.check(page)
         return Fetched(page)
 
     def document(self, fetched: Fetched) -> Document:

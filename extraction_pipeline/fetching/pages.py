@@ -40,6 +40,7 @@ class Page(Struct, omit_defaults=True, gc=False):
     fetched_at: datetime | None = None
     example: bool = False  # fetched only to teach
     position: int = 0  # among the pages of its listing; 0 for the listed one
+    ends: bool = False  # when healthy, it closes its <body> or <html>
 
 
 class Crawl(Struct):
