@@ -17,7 +17,7 @@ def describe(stored: dict[str, Any]) -> list[dict[str, Any]]:
             "field": name,
             "locators": [spell(locator) for locator in rule.locators],
             "pinned": name in state.pinned or rule.declared.split()[1:3].count("pinned") > 0,
-            "record": spell(template.records) if template.records else None,
+            "record_element": spell(template.records) if template.records else None,
             "sample": next(iter(rule.golden.samples), None) if rule.golden else None,
             "learned_from": template.url,
         }

@@ -120,6 +120,21 @@ def test_a_cursor_exports_each_change_once(visited, shop, tmp_path, suffix):
     assert export() == [("birch",)]
 
 
+@pytest.mark.parametrize("style", ["table", "csv"])
+def test_every_command_that_prints_rows_has_each_format(visited, style):
+    for command, cell in {
+        "preview": "alder",
+        "records": "alder",
+        "changes": "alder",
+        "explain shop alder": "selectors",
+        "status": "shop",
+        "doctor": "shop",
+        "selectors show": ".price",
+        "selectors history": "learned",
+    }.items():
+        assert cell in visited.cli(*command.split(), "--format", style).stdout, command
+
+
 def test_the_user_is_in_charge_of_selectors(visited, shop):
     assert {row["field"] for row in visited.rows("selectors", "show")} >= {"name", "price"}
     original = shop.pages["/"]
