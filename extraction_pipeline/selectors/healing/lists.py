@@ -36,6 +36,7 @@ ITEMS_COMPARED = 60
 SAME_ITEM, SAME_LIST = 0.45, 0.55
 FRAGMENT = 0.8  # counted against a list of parts of items, such as their names without amounts
 SECTION_MARGIN = 1.0
+FURTHER_ITEMS = 0.75  # how like an item those of further sections are, relative to the first's
 LIKE_AN_ITEM = 0.6
 # How many texts may stand between a heading and the list that it announces.
 HEADING_REACH = 8
@@ -51,9 +52,8 @@ def search_list(search: Search) -> Finding:
     best = candidates[0]
     rival = next((each for each in candidates if not _is_related(best, each)), None)
     if best.is_trusted and not clues.is_contested(best, rival, search.target):
-        whole = max(
-            (each for each in candidates if _completes(each, best)), key=_length, default=best
-        )
+        longer = (each for each in candidates if _completes(each, best, search))
+        whole = max(longer, key=_length, default=best)
         return Finding(_without_remarks(whole.value, search), best.kinds)
     return Finding(is_suspicious=best.score >= clues.MARKUP)
 
@@ -62,12 +62,21 @@ def _length(candidate: Candidate[list[Any]]) -> int:
     return len(candidate.value)
 
 
-def _completes(other: Candidate[list[Any]], best: Candidate[list[Any]]) -> bool:
+def _completes(other: Candidate[list[Any]], best: Candidate[list[Any]], search: Search) -> bool:
     """Whether a list has the best one as a section, and is nearly as well attested."""
     is_attested = other.is_trusted and best.score - other.score < SECTION_MARGIN
     is_exact = best.clues.get("known", 0) >= clues.KNOWN or best.clues.get("data", 0) >= clues.DATA
     is_whole = len(best.value) > 1 and set(best.value) < set(other.value)
-    return is_attested and is_whole and not is_exact and other.adjustment > best.adjustment - 0.5
+    if not (is_attested and is_whole) or is_exact or other.adjustment <= best.adjustment - 0.5:
+        return False
+    # Many good items must not vouch for the text of the next section.
+    further = [item for item in other.value if item not in best.value]
+    return _likeness(further, search) >= FURTHER_ITEMS * _likeness(best.value, search)
+
+
+def _likeness(values: list[Any], search: Search) -> float:
+    some = values[:ITEMS_COMPARED]
+    return sum(resemblance(each, search.target, search.samples) for each in some) / len(some)
 
 
 def _without_remarks(items: list[Any], search: Search) -> list[Any]:
@@ -179,12 +188,9 @@ class _Lists:
         parts = _SEPARATOR.split(plain(items[0]))
         if len(parts) == 1 or not all(parts):
             return items
-        worst = min(self._likeness([part]) for part in parts)
-        return parts if worst > max(LIKE_AN_ITEM, self._likeness([plain(items[0])])) else items
-
-    def _likeness(self, values: list[Any]) -> float:
-        some = values[:ITEMS_COMPARED]
-        return sum(resemblance(each, self.target, self.search.samples) for each in some) / len(some)
+        worst = min(_likeness([part], self.search) for part in parts)
+        as_one = _likeness([plain(items[0])], self.search)
+        return parts if worst > max(LIKE_AN_ITEM, as_one) else items
 
     def _similarity(self, number: int, values: list[Any]) -> float:
         """From 0 to 1: how nearly a list has a witness's items, however they are reworded."""
@@ -216,7 +222,7 @@ class _Lists:
         candidate.add("label", clues.LABEL * self._announced(first, len(values)))
         if not candidate.clues or any(names_field(str(v), self.target) == 1 for v in values[:1]):
             return None
-        likeness = self._likeness(values)
+        likeness = _likeness(values, self.search)
         if self.target.is_text and min(len(values), len(self.search.samples)) > 2:
             likeness *= same_profile(values[:ITEMS_COMPARED], self.search.samples)
         is_sworn = len(candidate.kinds) > 2 and not {"data", "meta"}.isdisjoint(candidate.kinds)
