@@ -108,6 +108,19 @@ def test_export_writes_typed_parquet(visited, tmp_path):
 
 
 @pytest.mark.parametrize("suffix", ["csv", "jsonl", "parquet"])
+@pytest.mark.parametrize(("table", "count"), [("records", 2), ("changes", 3)])
+def test_export_writes_each_format(visited, tmp_path, table, count, suffix):
+    path = tmp_path / f"shop.{suffix}"
+    visited.cli("export", table, "-o", path)
+    assert duckdb.sql(f"SELECT count(*) FROM '{path}'").fetchall() == [(count,)]
+
+
+def test_report_is_written_to_the_data_folder(visited):
+    assert "report.html" in visited.cli("report", "--since", "24h").stderr
+    assert "alder" in (visited.data / "report.html").read_text()
+
+
+@pytest.mark.parametrize("suffix", ["csv", "jsonl", "parquet"])
 def test_a_cursor_exports_each_change_once(visited, shop, tmp_path, suffix):
     def export():
         path = tmp_path / f"batch.{suffix}"

@@ -171,3 +171,16 @@ def test_a_field_that_appears_later_is_looked_for_again(project, shop, model, mo
         project.visit()
     assert project.records()[0]["colour"] == "Red"
     assert len(model.requests) == 2
+
+
+def test_a_selector_is_asked_for_when_values_teach_nothing(project, shop, model):
+    def answer(request):
+        return read_product(request) | {"boxed": True} if request.page else {"selector": "//b"}
+
+    fields = {"name": {"required": True}, "boxed": "boolean"}
+    open_shop(project, shop, 4, fields=fields)
+    model.script(answer)
+    project.visit()
+    assert [record["name"] for record in project.records()] == [f"Kettle {n}" for n in range(4)]
+    assert [record["boxed"] for record in project.records()] == [True] * 4
+    assert project.sql("SELECT count(*) FROM llm_calls WHERE purpose = 'selector'") == [(1,)]
