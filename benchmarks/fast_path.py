@@ -18,10 +18,10 @@ from pathlib import Path
 
 import parsel
 
-from extraction_pipeline.documents import Document
-from extraction_pipeline.presets import read_preset
+from extraction_pipeline.extraction.presets import read_preset
+from extraction_pipeline.extraction.selectors import Selectors
+from extraction_pipeline.page import Page
 from extraction_pipeline.records import Record, Values
-from extraction_pipeline.selectors import Selectors
 from extraction_pipeline.sources import schema_of
 
 URL = "https://shop.example/item"
@@ -31,7 +31,7 @@ SCRIPT = 'script[type="application/ld+json"]'
 
 
 @dataclass
-class Page:
+class LearnedPage:
     body: bytes
     selectors: Selectors
     known: list[Values]
@@ -39,7 +39,7 @@ class Page:
     locators: int
 
     def by_fast_path(self) -> list[Record]:
-        return self.selectors.read(Document(self.body, URL, encoding="utf-8"), self.known).records
+        return self.selectors.read(Page(self.body, URL, encoding="utf-8"), self.known).records
 
     def by_parsel(self) -> list[str | None]:
         root = parsel.Selector(body=self.body, encoding="utf-8")
@@ -56,10 +56,10 @@ class NoOtherPages:
         return []
 
 
-def prepare(path: Path) -> Page | None:
+def prepare(path: Path) -> LearnedPage | None:
     """None for a page on which fewer than two fields could be learned."""
     body = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
-    document, preset = Document(body, URL, encoding="utf-8"), schema_of("product")
+    document, preset = Page(body, URL, encoding="utf-8"), schema_of("product")
     records = read_preset(preset, document).records[:1]
     names = [name for name in FIELDS for record in records if record.values.get(name)]
     schema = schema_of({name: {"type": preset.fields[name].type} for name in names or FIELDS})
@@ -72,7 +72,9 @@ def prepare(path: Path) -> Page | None:
     known = [record.values for record in selectors.read(document).records]
     queries = [f"{plain_css(rule['locators'])}::text" for rule in rules]
     locators = sum(len(rule["locators"]) for rule in rules)
-    return Page(body, selectors, known, queries, locators) if len(rules) > 1 and known else None
+    return (
+        LearnedPage(body, selectors, known, queries, locators) if len(rules) > 1 and known else None
+    )
 
 
 def plain_css(locators: list[dict[str, str]]) -> str:

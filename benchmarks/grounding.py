@@ -21,15 +21,15 @@ from pathlib import Path
 from typing import Any
 
 from extraction_pipeline.archive import Archive
-from extraction_pipeline.documents import Document
-from extraction_pipeline.llm import Briefing
-from extraction_pipeline.llm.asking import Answer, Interview
-from extraction_pipeline.llm.assembly import Assembly
-from extraction_pipeline.llm.budget import Budget
-from extraction_pipeline.llm.caller import Caller
-from extraction_pipeline.llm.chunks import split
-from extraction_pipeline.llm.model import Model
-from extraction_pipeline.llm.view import View
+from extraction_pipeline.extraction.llm import Briefing
+from extraction_pipeline.extraction.llm.asking import Answer, Interview
+from extraction_pipeline.extraction.llm.assembly import Assembly
+from extraction_pipeline.extraction.llm.budget import Budget
+from extraction_pipeline.extraction.llm.caller import Caller
+from extraction_pipeline.extraction.llm.chunks import split
+from extraction_pipeline.extraction.llm.model import Model
+from extraction_pipeline.extraction.llm.view import View
+from extraction_pipeline.page import Page
 from extraction_pipeline.records import LlmCall
 from extraction_pipeline.sanitizing import sanitize_records
 from extraction_pipeline.settings import Settings
@@ -58,9 +58,9 @@ def shuffled_cases(folder: Path) -> list[dict[str, Any]]:
     return cases
 
 
-def open_case(folder: Path, case: dict[str, Any]) -> Document:
+def open_case(folder: Path, case: dict[str, Any]) -> Page:
     body = gzip.decompress((folder / case["file"]).read_bytes())
-    return Document(body, case["url"], encoding="utf-8")
+    return Page(body, case["url"], encoding="utf-8")
 
 
 def is_right(name: str, value: str, expected: list[str]) -> bool:
@@ -69,7 +69,7 @@ def is_right(name: str, value: str, expected: list[str]) -> bool:
     return value in map(str.strip, expected)
 
 
-def score(caller: Caller, document: Document, expected: dict[str, list[str]]) -> Counter[str]:
+def score(caller: Caller, document: Page, expected: dict[str, list[str]]) -> Counter[str]:
     """The same reply, sanitized only, and sanitized and grounded."""
     view = View(document, SCHEMA, MARKDOWN)
     url = clean_url(document.url)
@@ -125,7 +125,7 @@ def measure_labels(folder: Path) -> None:
         print(f"{row:22} kept {kept[row]:3} of {given[row]}")
 
 
-def is_kept(document: Document, view: View, name: str, label: str) -> bool:
+def is_kept(document: Page, view: View, name: str, label: str) -> bool:
     said = {name: Decimal(label) if name == "price" else label}
     answers = [Answer(chunk, [said]) for chunk in split(view.shown, 10**9)]
     return bool(Assembly(document, SCHEMA, view, []).reading(answers).records)
@@ -134,7 +134,7 @@ def is_kept(document: Document, view: View, name: str, label: str) -> bool:
 def measure_listing(count: int) -> None:
     rows = [{"name": f"Item {n}", "price": f"${n % 50}.90", "sku": f"K-{n}"} for n in range(count)]
     card = "<li><h3>{name}</h3><p>{price}</p><p>Code {sku}</p></li>"
-    document = Document(f"<ul>{''.join(card.format(**row) for row in rows)}</ul>".encode())
+    document = Page(f"<ul>{''.join(card.format(**row) for row in rows)}</ul>".encode())
     schema = replace(SCHEMA, many=True, key=("name",))
     view = View(document, schema, MarkdownOptions())
     [chunk] = split(view.shown, 10**9)

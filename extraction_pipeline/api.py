@@ -8,11 +8,8 @@ from typing import Any, TypeVar, get_args
 from pydantic import BaseModel, ValidationError
 
 from extraction_pipeline.archive import Archive
-from extraction_pipeline.documents import Document, Kind
 from extraction_pipeline.errors import ExtractionError, SourceError
-from extraction_pipeline.fetching.health import judge_content
-from extraction_pipeline.llm import Briefing, Extractor
-from extraction_pipeline.reading import (
+from extraction_pipeline.extraction import (
     Learned,
     ModelPass,
     PageSet,
@@ -20,6 +17,9 @@ from extraction_pipeline.reading import (
     context_record,
     with_context,
 )
+from extraction_pipeline.extraction.llm import Briefing, Extractor
+from extraction_pipeline.fetching.health import judge_content
+from extraction_pipeline.page import Kind, Page
 from extraction_pipeline.records import LlmCall, Reading, Rejection
 from extraction_pipeline.sanitizing import sanitize_canonical
 from extraction_pipeline.settings import Settings
@@ -70,10 +70,17 @@ def extract(
     body, encoding = (
         (content.encode(errors="replace"), "utf-8") if isinstance(content, str) else (content, None)
     )
-    document = Document(body, url, encoding=encoding, kind=format, context=declared.context)
-    if trouble := judge_content(document):
+    page = Page(
+        body,
+        url,
+        encoding=encoding,
+        kind=format,
+        context=declared.context,
+        lexicon=declared.lexicon,
+    )
+    if trouble := judge_content(page):
         raise ExtractionError(f"No record was extracted: {trouble[1]}.")
-    pages = PageSet.of(document)
+    pages = PageSet.of(page)
     reader = Reader(declared, "main", Learned())
     readings = reader.read_pages(pages)
     calls = _ask_model(reader, pages, readings, model, model_url, llm or {}, markdown or {})

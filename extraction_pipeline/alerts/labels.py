@@ -45,7 +45,7 @@ def label_records(
 
 
 def _name(values: Values, fields: Fields) -> str:
-    texts = [name for name, spec in fields.items() if spec.type == "text"]
+    texts = [name for name, spec in fields.items() if spec.datatype.is_text]
     titles = [name for name in texts if name.lower().endswith(("name", "title", "headline"))]
     candidates = map(values.get, ["name", "title", *titles, *texts])
     name = next((text for text in candidates if text and isinstance(text, str)), "")
@@ -85,14 +85,14 @@ def show_pair(old: Any, new: Any, currency: str | None = None) -> tuple[str, str
 
 def summarize(values: Values, fields: Fields) -> str:
     """What to say of a whole record beside its name: its price, or else a few short values."""
-    prices = [name for name, spec in fields.items() if spec.type == "price"]
+    prices = [name for name, spec in fields.items() if spec.datatype.is_money]
     if price := next((name for name in ("price", *prices) if values.get(name) is not None), None):
         return show(values[price], values.get(currency_column(price)))
     name = _name(values, fields)
     facts = [
-        clip(show(value) if spec.type == "text" else f"{field} {show(value)}", FACT_LENGTH)
+        clip(show(value) if spec.datatype.is_text else f"{field} {show(value)}", FACT_LENGTH)
         for field, spec in fields.items()
-        if spec.type != "url" and (value := values.get(field)) not in (None, [], name)
+        if not spec.datatype.is_address and (value := values.get(field)) not in (None, [], name)
     ]
     return " · ".join(facts[:2])
 

@@ -5,7 +5,7 @@ from typing import Any
 
 from extraction_pipeline.alerts.digest import MAX_ITEMS
 from extraction_pipeline.history import Warehouse
-from extraction_pipeline.sources.alert_rules import Rule
+from extraction_pipeline.sources.alert_rules import AlertRule
 
 Row = dict[str, Any]
 
@@ -46,7 +46,7 @@ MATCHES = """
 
 
 def matching_changes(
-    warehouse: Warehouse, source: str, visit: Row, rules: Sequence[Rule]
+    warehouse: Warehouse, source: str, visit: Row, rules: Sequence[AlertRule]
 ) -> list[Row]:
     """The largest changes under each rule and cause. A change goes to the first rule it fits."""
     conditions: list[str] = []
@@ -61,7 +61,7 @@ def matching_changes(
     return warehouse.query(sql, parameters)
 
 
-def _condition(rule: Rule) -> tuple[Any, ...]:
+def _condition(rule: AlertRule) -> tuple[Any, ...]:
     """SQL and its parameters; nothing for a rule that is not about changes."""
     match rule.event:
         case "fell" | "rose":

@@ -10,7 +10,7 @@ from extraction_pipeline.alerts.matching import Row
 from extraction_pipeline.alerts.sections import MESSAGE_LENGTH, change_sections
 from extraction_pipeline.history import Warehouse
 from extraction_pipeline.sources import Source
-from extraction_pipeline.sources.alert_rules import Rule
+from extraction_pipeline.sources.alert_rules import AlertRule
 from extraction_pipeline.sources.schedules import is_stale
 
 # Records are new only against a table that was whole, so the first complete visit has none.
@@ -48,7 +48,9 @@ def start_telling(warehouse: Warehouse, source: Source) -> Told:
 class News:
     """Reading the news moves `told` forward."""
 
-    def __init__(self, warehouse: Warehouse, source: Source, rules: list[Rule], told: Told) -> None:
+    def __init__(
+        self, warehouse: Warehouse, source: Source, rules: list[AlertRule], told: Told
+    ) -> None:
         self._warehouse = warehouse
         self._source = source
         self._rules = rules

@@ -17,8 +17,7 @@ from extraction_pipeline.alerts.labels import (
 from extraction_pipeline.alerts.matching import Row, matching_changes
 from extraction_pipeline.history import Warehouse
 from extraction_pipeline.sources import Source
-from extraction_pipeline.sources.alert_rules import NUMERIC_EVENTS, Rule
-from extraction_pipeline.sources.fields import NUMERIC_TYPES
+from extraction_pipeline.sources.alert_rules import NUMERIC_EVENTS, AlertRule
 
 MESSAGE_LENGTH, LINK_LENGTH = 400, 300
 DOUBTED = "differs after the repair, so check the page"
@@ -29,7 +28,7 @@ REPAIRS = """
 
 
 def change_sections(
-    warehouse: Warehouse, source: Source, visit: Row, rules: Sequence[Rule]
+    warehouse: Warehouse, source: Source, visit: Row, rules: Sequence[AlertRule]
 ) -> list[Section]:
     """A section for each rule that matched, then the repairs and what they may have caused."""
     if visit["baseline"]:
@@ -65,7 +64,7 @@ def _repair_sections(
     return sections
 
 
-def _item(row: Row, rule: Rule, label: Label, fields: Fields) -> str:
+def _item(row: Row, rule: AlertRule, label: Label, fields: Fields) -> str:
     if row["kind"] != "changed":
         detail = summarize(row["new"] or row["old"], fields)
     elif rule.event == "stock":
@@ -86,5 +85,5 @@ def _movement(row: Row, old: object, label: Label, fields: Fields) -> str:
         return f"{show(old, row['old_currency'])} → {show(row['new'], currency)}"
     text = " → ".join(show_pair(old, row["new"], currency))
     spec = fields.get(row["field"])
-    percent = show_percent(old, row["new"]) if spec and spec.type in NUMERIC_TYPES else ""
+    percent = show_percent(old, row["new"]) if spec and spec.datatype.is_numeric else ""
     return f"{text} ({percent})" if percent else text

@@ -21,7 +21,12 @@ from extraction_pipeline.errors import PipelineError, SourceError
 from extraction_pipeline.history import Warehouse
 from extraction_pipeline.settings import Settings
 from extraction_pipeline.sources import Source
-from extraction_pipeline.sources.alert_rules import AlertOptions, Rule, RuleError, resolve_rules
+from extraction_pipeline.sources.alert_rules import (
+    AlertOptions,
+    AlertRule,
+    RuleError,
+    resolve_rules,
+)
 
 PATIENCE = 120  # seconds to wait for another process that is sending this source's alerts
 
@@ -121,7 +126,7 @@ def _drain(
         save()
 
 
-def _rules(source: Source, options: AlertOptions) -> list[Rule]:
+def _rules(source: Source, options: AlertOptions) -> list[AlertRule]:
     try:
         return resolve_rules(options, source.table.fields)
     except RuleError as error:

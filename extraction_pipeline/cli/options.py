@@ -12,7 +12,7 @@ from extraction_pipeline.settings import Settings
 UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
 
-class Moment(click.ParamType[datetime]):
+class TimeParameter(click.ParamType[datetime]):
     """A time in UTC, a day, or an age such as 24h."""
 
     name = "time"
@@ -48,10 +48,14 @@ row_format = click.option(
     help="How to print the rows.",
 )
 since_option = click.option(
-    "--since", type=Moment(), help="From this time in UTC: 2026-01-31, 2026-01-31T09:00 or 24h."
+    "--since",
+    type=TimeParameter(),
+    help="From this time in UTC: 2026-01-31, 2026-01-31T09:00 or 24h.",
 )
 as_of_option = click.option(
-    "--as-of", type=Moment(time.max), help="As they were at this time in UTC; a day means its end."
+    "--as-of",
+    type=TimeParameter(time.max),
+    help="As they were at this time in UTC; a day means its end.",
 )
 
 

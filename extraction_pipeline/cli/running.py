@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 import click
 
 from extraction_pipeline.cli.batches import materialize
-from extraction_pipeline.cli.options import Moment, row_format, source_name, source_names
+from extraction_pipeline.cli.options import TimeParameter, row_format, source_name, source_names
 from extraction_pipeline.cli.output import Row, progress_line, say, write_rows
 from extraction_pipeline.cli.summaries import counted, tell_preview
 from extraction_pipeline.errors import UsageError, describe_error
@@ -48,8 +48,10 @@ def run(settings: Settings, names: Sequence[str]) -> None:
 
 @click.command()
 @source_names
-@click.option("--from", "first", type=Moment(), metavar="DATE", required=True, help="First day.")
-@click.option("--to", "last", type=Moment(), metavar="DATE", required=True, help="Last day.")
+@click.option(
+    "--from", "first", type=TimeParameter(), metavar="DATE", required=True, help="First day."
+)
+@click.option("--to", "last", type=TimeParameter(), metavar="DATE", required=True, help="Last day.")
 @click.pass_obj
 def backfill(settings: Settings, names: Sequence[str], first: datetime, last: datetime) -> None:
     """Read past days again, under today's definitions.
@@ -83,7 +85,9 @@ def backfill(settings: Settings, names: Sequence[str], first: datetime, last: da
 @click.command("import")
 @source_name
 @click.argument("paths", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path))
-@click.option("--at", type=Moment(), help="When the pages were saved, if not their own times.")
+@click.option(
+    "--at", type=TimeParameter(), help="When the pages were saved, if not their own times."
+)
 @click.pass_obj
 def import_(settings: Settings, name: str, paths: Sequence[Path], at: datetime | None) -> None:
     """File saved pages or a WARC in a source's history.
@@ -174,7 +178,7 @@ def show_previews(settings: Settings, sources: Sequence[Source], style: str) -> 
             with progress_line(source.name) as progress:
                 outcome = visits.preview(settings, source, progress)
         except Exception as error:  # the other sources still run
-            outcome = visits.Outcome("failed", describe_error(error))
+            outcome = visits.VisitOutcome("failed", describe_error(error))
         tell_preview(source.name, outcome)
         failed.append(outcome.status == "failed")
         for record in outcome.records:

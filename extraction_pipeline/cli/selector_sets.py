@@ -34,7 +34,7 @@ def selectors() -> None:
 @click.pass_obj
 def show(settings: Settings, names: Sequence[str], version: int | None, style: str) -> None:
     """Print the locators that vote on each field."""
-    from extraction_pipeline.selectors import describe
+    from extraction_pipeline.extraction.selectors import describe
 
     warehouse = Warehouse(settings)
     rows = [
@@ -72,7 +72,7 @@ def history(settings: Settings, names: Sequence[str], style: str) -> None:
 @click.pass_obj
 def pin(settings: Settings, name: str, fields: Sequence[str], off: bool) -> None:
     """Keep the selectors of some fields, or of all, from being repaired."""
-    from extraction_pipeline import selectors as learned
+    from extraction_pipeline.extraction import selectors as learned
 
     parts = _current(settings, name)["selectors"]
     known = {part: {row["field"] for row in learned.describe(parts[part])} for part in parts}

@@ -9,7 +9,7 @@ from extraction_pipeline.cli.output import say
 
 if TYPE_CHECKING:
     from extraction_pipeline.orchestration.runner import Materialized
-    from extraction_pipeline.visits import Outcome, Report
+    from extraction_pipeline.visits import Report, VisitOutcome
 
 SHOWN_REJECTIONS = 5
 
@@ -26,7 +26,7 @@ def tell_run(label: str, run: Materialized) -> None:
     say("\n".join([*lines, *run.warnings]))
 
 
-def tell_preview(name: str, outcome: Outcome) -> None:
+def tell_preview(name: str, outcome: VisitOutcome) -> None:
     if outcome.status == "failed":
         say(f"{name}: failed. {outcome.message}")
         return
@@ -53,7 +53,7 @@ def _report_lines(label: str, report: Report) -> Iterator[str]:
         yield f"  {counted(report.rejections, 'rejection')}, such as {report.first_rejection}"
 
 
-def _doubts(visit: Outcome | Report) -> Iterator[str]:
+def _doubts(visit: VisitOutcome | Report) -> Iterator[str]:
     if visit.status == "incomplete":
         yield f"  incomplete, so nothing is removed: {visit.message}"
     elif visit.message:

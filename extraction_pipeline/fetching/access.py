@@ -13,7 +13,7 @@ from extraction_pipeline.errors import SourceError
 from extraction_pipeline.fetching.addresses import is_loopback
 from extraction_pipeline.fetching.logins import read_login
 from extraction_pipeline.fetching.secrets import Secrets
-from extraction_pipeline.fetching.targets import Target
+from extraction_pipeline.fetching.targets import PageRequest
 from extraction_pipeline.sources import Source, expand_secrets
 
 ROBOT_NAME = "extraction-pipeline"
@@ -33,7 +33,7 @@ def origin_of(url: URL) -> Origin:
 
 
 class Access:
-    def __init__(self, source: Source, listed: Iterable[Target]) -> None:
+    def __init__(self, source: Source, listed: Iterable[PageRequest]) -> None:
         options = source.options.fetch
         self._source = source
         self._headers = {"user-agent": user_agent(), **self._expanded(options.headers, fold=True)}
@@ -85,7 +85,7 @@ class Access:
             return link
         return self.secrets.restore(link, self._secret_urls.get(origin_of(URL(link)), ""))
 
-    def _admit(self, target: Target) -> bool:
+    def _admit(self, target: PageRequest) -> bool:
         """Note a host that the user listed, and tell whether its URL holds a secret."""
         url = URL(target.address, encoded=True)
         has_secret = "${" in target.url

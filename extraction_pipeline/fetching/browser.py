@@ -20,9 +20,9 @@ from extraction_pipeline.fetching.launching import (
     launch,
 )
 from extraction_pipeline.fetching.manners import NoAnswer
-from extraction_pipeline.fetching.replies import Reply
+from extraction_pipeline.fetching.replies import HttpResponse
 from extraction_pipeline.fetching.running import run_to_end
-from extraction_pipeline.fetching.targets import Target
+from extraction_pipeline.fetching.targets import PageRequest
 from extraction_pipeline.fetching.tunnel import public_tunnel
 from extraction_pipeline.settings import Settings
 from extraction_pipeline.sources import Source
@@ -61,13 +61,13 @@ class Browser:
     def is_at_hand(self) -> bool:
         return find_browser(self._settings) is not None
 
-    async def render(self, target: Target) -> Reply:
+    async def render(self, target: PageRequest) -> HttpResponse:
         """Raises PageError."""
         url = parse_address(target.address)
         private = await self._client.admit(url, target.may_be_private)
         return await self._client.manners.persist(url, partial(self._attempt, target, url, private))
 
-    async def _attempt(self, target: Target, url: URL, private: bool) -> Reply:
+    async def _attempt(self, target: PageRequest, url: URL, private: bool) -> HttpResponse:
         from playwright.async_api import Error
 
         from extraction_pipeline.fetching.tab import Tab

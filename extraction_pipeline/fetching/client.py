@@ -11,8 +11,8 @@ from extraction_pipeline.fetching import limits
 from extraction_pipeline.fetching.access import Access
 from extraction_pipeline.fetching.addresses import Addresses
 from extraction_pipeline.fetching.manners import Manners, NoAnswer, http_time
-from extraction_pipeline.fetching.pages import Page, PageError
-from extraction_pipeline.fetching.replies import REDIRECTS, Reply
+from extraction_pipeline.fetching.pages import FetchedPage, PageError
+from extraction_pipeline.fetching.replies import REDIRECTS, HttpResponse
 from extraction_pipeline.fetching.secrets import without_userinfo
 from extraction_pipeline.fetching.targets import web_address
 from extraction_pipeline.sources.fetch_options import FetchOptions
@@ -50,10 +50,10 @@ class Client:
         address: str,
         *,
         may_be_private: bool,
-        previous: Page | None = None,
+        previous: FetchedPage | None = None,
         limit: int = limits.MAX_PAGE_BYTES,
         is_robots: bool = False,
-    ) -> Reply:
+    ) -> HttpResponse:
         """With a `previous` page, the reply may be a 304. Raises PageError."""
         hops = 0
         while True:
@@ -75,16 +75,16 @@ class Client:
             await self.manners.check_robots(url, partial(self._get_robots, may_be_private=private))
         return private
 
-    async def _get_robots(self, url: URL, may_be_private: bool) -> Reply:
+    async def _get_robots(self, url: URL, may_be_private: bool) -> HttpResponse:
         try:
             return await self.get(str(url), may_be_private=may_be_private, is_robots=True)
         except PageError as error:
             if error.outcome != "refused":
                 raise
             # RFC 9309 takes a file behind endless redirects to be missing.
-            return Reply(str(url), 404, b"")
+            return HttpResponse(str(url), 404, b"")
 
-    def _validators(self, url: URL, previous: Page | None) -> dict[str, str]:
+    def _validators(self, url: URL, previous: FetchedPage | None) -> dict[str, str]:
         """Only for the address that gave the previous page."""
         address = clean_url(self.access.secrets.hide(str(url))) if previous else ""
         if not previous or address != clean_url(previous.final_url or previous.url):
@@ -92,7 +92,9 @@ class Client:
         headers = {"if-none-match": previous.etag, "if-modified-since": previous.last_modified}
         return {name: value for name, value in headers.items() if value}
 
-    async def _request(self, url: URL, headers: dict[str, str], limit: int, counted: bool) -> Reply:
+    async def _request(
+        self, url: URL, headers: dict[str, str], limit: int, counted: bool
+    ) -> HttpResponse:
         async with self.manners.host(url).turn(counted=counted):
             try:
                 async with self._session.get(
@@ -128,7 +130,7 @@ async def _read(response: aiohttp.ClientResponse, limit: int) -> bytes:
     return b"".join(chunks)
 
 
-def _reply(address: str, response: aiohttp.ClientResponse, body: bytes) -> Reply:
+def _reply(address: str, response: aiohttp.ClientResponse, body: bytes) -> HttpResponse:
     headers = response.headers
     if response.status in REDIRECTS:
         location = headers.get("location")
@@ -139,7 +141,7 @@ def _reply(address: str, response: aiohttp.ClientResponse, body: bytes) -> Reply
         changed, sent = http_time(modified), http_time(headers.get("date", ""))
         if changed is None or sent is None or sent - changed < SETTLED_SECONDS:
             modified = ""
-    return Reply(
+    return HttpResponse(
         address,
         response.status,
         body,

@@ -15,13 +15,13 @@ from extraction_pipeline.fetching.filing import spoils_visit, summarize
 from extraction_pipeline.fetching.frontier import Frontier
 from extraction_pipeline.fetching.health import BLANK, CONSENT_WALL, diagnose
 from extraction_pipeline.fetching.manners import Manners
-from extraction_pipeline.fetching.pages import Crawl, Page, PageError, Probe
+from extraction_pipeline.fetching.pages import Crawl, FetchedPage, PageError, Probe
 from extraction_pipeline.fetching.pagination import NumberedPages, find_next, next_selector
 from extraction_pipeline.fetching.rendering import Renderer
 from extraction_pipeline.fetching.running import run_to_end
 from extraction_pipeline.fetching.sitemaps import sitemap_targets
 from extraction_pipeline.fetching.targets import (
-    Target,
+    PageRequest,
     Via,
     expand,
     is_numbered_past_last,
@@ -82,9 +82,9 @@ def crawl(
     return run_to_end(visit())
 
 
-def _example(source: Source, url: str, role: Role, day: date) -> Target:
+def _example(source: Source, url: str, role: Role, day: date) -> PageRequest:
     target = expand(source, url, day)[0]
-    return Target(url, target.address, "example", role, path=target.path)
+    return PageRequest(url, target.address, "example", role, path=target.path)
 
 
 class Crawler:
@@ -109,15 +109,15 @@ class Crawler:
                 self._further_before[page.position].add(page.url)
         self._numbered: defaultdict[int, NumberedPages] = defaultdict(NumberedPages)
         self._doubted_ends: dict[int, str] = {}  # by listing, a numbered page that seemed its end
-        self._pages: list[tuple[int, Page]] = []
-        self._details: dict[str, Target] = {}
+        self._pages: list[tuple[int, FetchedPage]] = []
+        self._details: dict[str, PageRequest] = {}
         self._gaps: list[str] = []  # why records may be missing, other than a failed page
         self._waiting = 0
 
     async def start(
-        self, listed: list[Target], sitemaps: list[Target], shard: tuple[int, int]
+        self, listed: list[PageRequest], sitemaps: list[PageRequest], shard: tuple[int, int]
     ) -> None:
-        def begin(target: Target) -> None:
+        def begin(target: PageRequest) -> None:
             target.listing = self._frontier.admitted
             if self._frontier.is_new(target) and target.in_shard(shard):
                 self._put(target)
@@ -131,7 +131,7 @@ class Crawler:
                 if self._frontier.overflowed:
                     break
 
-    async def run(self, teaching: list[Target]) -> Crawl:
+    async def run(self, teaching: list[PageRequest]) -> Crawl:
         await self._frontier.drain(self._visit)
         known = {(page.role, page.url) for _, page in self._pages}
         for _, target in sorted(self._details.items()):
@@ -155,13 +155,13 @@ class Crawler:
         memory = {"render": self._renderer.needs} if self._renderer.needs else {}
         return Crawl(pages, not gaps, gaps + self._renderer.advice, memory)
 
-    def _put(self, target: Target, listing: int | None = None) -> None:
+    def _put(self, target: PageRequest, listing: int | None = None) -> None:
         if listing is not None:
             target.listing = listing
         self._waiting += 1
         self._frontier.put(target)
 
-    async def _visit(self, target: Target) -> None:
+    async def _visit(self, target: PageRequest) -> None:
         fetched = await self._renderer.fetch(target)
         if fetched.cut_short:
             self._gaps.append(f"{target.url}: {fetched.cut_short}")
@@ -175,7 +175,7 @@ class Crawler:
         if self._progress:
             self._progress(len(self._pages), len(self._pages) + self._waiting)
 
-    async def _go_on(self, target: Target, fetched: Fetched) -> bool:
+    async def _go_on(self, target: PageRequest, fetched: Fetched) -> bool:
         """Queue what a listed page leads to. False for a numbered page past the last one."""
         page = fetched.page
         try:
@@ -199,7 +199,7 @@ class Crawler:
             page.outcome, page.reason = "refused", str(error)
         return True
 
-    def _is_past_the_end(self, target: Target, fetched: Fetched) -> bool:
+    def _is_past_the_end(self, target: PageRequest, fetched: Fetched) -> bool:
         page = fetched.page
         if page.outcome == "ok":
             document = self._fetcher.document(fetched)
@@ -215,7 +215,7 @@ class Crawler:
             return target.position > 0 and page.url not in self._further_before[target.position]
         return target.position > 0 and page.outcome in ("gone", "soft_404")
 
-    def _look_past_the_end(self, target: Target, fetched: Fetched) -> None:
+    def _look_past_the_end(self, target: PageRequest, fetched: Fetched) -> None:
         """One page that is down must not pass for the end of a listing that went on last time."""
         if target.listing in self._doubted_ends:
             return
@@ -225,7 +225,7 @@ class Crawler:
             self._doubted_ends[target.listing] = target.url
             self._put(further)
 
-    def _further_page(self, target: Target, fetched: Fetched) -> Target | None:
+    def _further_page(self, target: PageRequest, fetched: Fetched) -> PageRequest | None:
         position = target.position + 1
         if target.template:
             if is_numbered_past_last(self._source, position):
@@ -243,13 +243,13 @@ class Crawler:
         further.listing, further.position = target.listing, position
         return further
 
-    def _detail_pages(self, fetched: Fetched) -> list[Target]:
+    def _detail_pages(self, fetched: Fetched) -> list[PageRequest]:
         document = self._fetcher.document(fetched)
         links = (
             web_address(link, document.locale.base_url) for link in self._probe.links(document)
         )
         return [self._linked(link, "link", "detail", fetched) for link in links if link]
 
-    def _linked(self, link: str, via: Via, role: Role, parent: Fetched) -> Target:
+    def _linked(self, link: str, via: Via, role: Role, parent: Fetched) -> PageRequest:
         address = self._client.access.address_of(link)
-        return Target(clean_url(link), address, via, role, may_be_private=parent.private)
+        return PageRequest(clean_url(link), address, via, role, may_be_private=parent.private)

@@ -5,7 +5,7 @@ A server that fails while it writes a page still ends the reply cleanly, under s
 
 import re
 
-from extraction_pipeline.fetching.pages import Crawl, Page
+from extraction_pipeline.fetching.pages import Crawl, FetchedPage
 
 BROKEN_OFF = (
     "breaks off before its usual `</html>`; run again later, "
@@ -20,7 +20,7 @@ class Endings:
     def __init__(self, previous: Crawl | None) -> None:
         self._ended = {page.url for page in previous.pages if page.ends} if previous else set()
 
-    def check(self, page: Page, body: bytes = b"") -> None:
+    def check(self, page: FetchedPage, body: bytes = b"") -> None:
         """Fail a page that has lost its end. Only a healthy page changes what is usual for it."""
         page.ends = page.url in self._ended
         if page.outcome != "ok":

@@ -7,21 +7,21 @@ from datetime import UTC, datetime
 from msgspec.structs import replace
 
 from extraction_pipeline.archive import Archive
-from extraction_pipeline.documents import Document
 from extraction_pipeline.fetching.client import Client
 from extraction_pipeline.fetching.endings import Endings
 from extraction_pipeline.fetching.filing import blank_page, file_reply
-from extraction_pipeline.fetching.pages import Crawl, Page, PageError, open_page
-from extraction_pipeline.fetching.replies import Reply
+from extraction_pipeline.fetching.pages import Crawl, FetchedPage, PageError, open_page
+from extraction_pipeline.fetching.replies import HttpResponse
 from extraction_pipeline.fetching.saved import read_saved
-from extraction_pipeline.fetching.targets import Target
+from extraction_pipeline.fetching.targets import PageRequest
+from extraction_pipeline.page import Page
 from extraction_pipeline.sources import Source
 
 
 @dataclass(slots=True)
 class Fetched:
-    page: Page
-    document: Document | None = None  # None after a 304, until someone asks for it
+    page: FetchedPage
+    document: Page | None = None  # None after a 304, until someone asks for it
     private: bool = False
     cut_short: str = ""
 
@@ -40,7 +40,7 @@ class Fetcher:
             if page.outcome == "ok" and (page.etag or page.last_modified)
         }
 
-    async def plain(self, target: Target) -> Fetched:
+    async def plain(self, target: PageRequest) -> Fetched:
         try:
             if not target.address:
                 return await self.file(target, await asyncio.to_thread(read_saved, target.path))
@@ -54,7 +54,7 @@ class Fetcher:
         except PageError as error:
             return self.failure(target, error)
 
-    async def file(self, target: Target, reply: Reply) -> Fetched:
+    async def file(self, target: PageRequest, reply: HttpResponse) -> Fetched:
         page = blank_page(target, datetime.now(UTC))
         secrets = self._client.access.secrets
         document = await asyncio.to_thread(
@@ -63,29 +63,31 @@ class Fetcher:
         self._endings.check(page, reply.body)
         return Fetched(page, document, reply.private, reply.cut_short)
 
-    def failure(self, target: Target, error: PageError) -> Fetched:
+    def failure(self, target: PageRequest, error: PageError) -> Fetched:
         page = blank_page(target, datetime.now(UTC))
         page.outcome, page.reason = error.outcome, self._client.access.secrets.hide(str(error))
         self._endings.check(page)
         return Fetched(page)
 
-    def document(self, fetched: Fetched) -> Document:
+    def document(self, fetched: Fetched) -> Page:
         """This blocks, on CPU and disk."""
         if fetched.document is None:
-            fetched.document = open_page(fetched.page, self._archive, self._source.options.context)
+            fetched.document = open_page(fetched.page, self._archive, self._source)
         return fetched.document
 
-    async def _get(self, target: Target, previous: Page | None) -> Reply:
+    async def _get(self, target: PageRequest, previous: FetchedPage | None) -> HttpResponse:
         return await self._client.get(
             target.address, may_be_private=target.may_be_private, previous=previous
         )
 
-    async def _is_archived(self, page: Page) -> bool:
+    async def _is_archived(self, page: FetchedPage) -> bool:
         if "://" in self._archive.location:
             return await asyncio.to_thread(self._archive.has_page, page.digest)
         return self._archive.has_page(page.digest)  # a look at the disk costs less than a thread
 
-    def _unchanged(self, target: Target, previous: Page, reply: Reply) -> Fetched:
+    def _unchanged(
+        self, target: PageRequest, previous: FetchedPage, reply: HttpResponse
+    ) -> Fetched:
         page = replace(
             previous,
             role=target.role,

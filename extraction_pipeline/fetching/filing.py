@@ -3,28 +3,33 @@
 from datetime import datetime
 
 from extraction_pipeline.archive import Archive
-from extraction_pipeline.documents import Document
 from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.fetching.health import judge_content, judge_redirect, judge_status
-from extraction_pipeline.fetching.pages import Page, PageError, Verdict, as_document
-from extraction_pipeline.fetching.replies import Reply
+from extraction_pipeline.fetching.pages import FetchedPage, PageError, Verdict, as_page
+from extraction_pipeline.fetching.replies import HttpResponse
 from extraction_pipeline.fetching.secrets import Secrets, without_userinfo
-from extraction_pipeline.fetching.targets import Target
+from extraction_pipeline.fetching.targets import PageRequest
+from extraction_pipeline.page import Page
 from extraction_pipeline.sources import Source
 
 PROBLEMS_SHOWN = 5
 
 
-def blank_page(target: Target, at: datetime) -> Page:
+def blank_page(target: PageRequest, at: datetime) -> FetchedPage:
     is_example = target.via == "example"
-    return Page(
+    return FetchedPage(
         target.url, target.role, fetched_at=at, example=is_example, position=target.position
     )
 
 
 def file_reply(
-    page: Page, asked: str, reply: Reply, source: Source, archive: Archive, secrets: Secrets
-) -> Document:
+    page: FetchedPage,
+    asked: str,
+    reply: HttpResponse,
+    source: Source,
+    archive: Archive,
+    secrets: Secrets,
+) -> Page:
     """Fill in `page` from the reply to the address `asked`. This blocks, on CPU and disk."""
     body = secrets.hide_in_page(reply.body)
     final_url = secrets.hide(without_userinfo(reply.address))
@@ -38,21 +43,21 @@ def file_reply(
         page.kind = reply.kind
     except PageError as error:
         page.outcome, page.reason = verdict or (error.outcome, str(error))
-        return as_document(page, b"", source.options.context)
-    document = as_document(page, body, source.options.context)
+        return as_page(page, b"", source)
+    document = as_page(page, body, source)
     page.outcome, page.reason = verdict or _judge(document) or ("ok", "")
     page.digest = archive.put_page(body) if body else ""
     return document
 
 
-def _judge(document: Document) -> Verdict | None:
+def _judge(document: Page) -> Verdict | None:
     try:
         return judge_content(document)
     except PipelineError as error:
         return "refused", str(error)
 
 
-def spoils_visit(page: Page, source: Source) -> bool:
+def spoils_visit(page: FetchedPage, source: Source) -> bool:
     """Whether records may be missing because of this page."""
     if page.outcome == "ok" or page.role == "detail" or page.example:
         return False
@@ -60,7 +65,7 @@ def spoils_visit(page: Page, source: Source) -> bool:
     return not (page.outcome == "gone" and is_one_record)
 
 
-def summarize(pages: list[Page]) -> list[str]:
+def summarize(pages: list[FetchedPage]) -> list[str]:
     """One line for each reason, however many pages share it."""
     by_reason: dict[str, list[str]] = {}
     for page in pages:

@@ -5,7 +5,7 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Awaitable, Callable
 from urllib.parse import urlsplit
 
-from extraction_pipeline.fetching.targets import Target
+from extraction_pipeline.fetching.targets import PageRequest
 
 MAX_WORKERS = 128  # over all hosts; it bounds the bodies in memory and the open files
 
@@ -17,12 +17,12 @@ class Frontier:
         self._per_host = per_host
         self._max_pages = max_pages
         self._seen: set[tuple[str, str]] = set()
-        self._queues: defaultdict[str, deque[Target]] = defaultdict(deque)
+        self._queues: defaultdict[str, deque[PageRequest]] = defaultdict(deque)
         self._workers: Counter[str] = Counter()
         self._room = asyncio.Semaphore(MAX_WORKERS)
         self._hire: Callable[[str], object] | None = None
 
-    def is_new(self, target: Target) -> bool:
+    def is_new(self, target: PageRequest) -> bool:
         """True once for each page. Past `max_pages`, it is false and sets `overflowed`."""
         identity = target.role, target.identity
         if identity in self._seen:
@@ -43,13 +43,13 @@ class Frontier:
     def room(self) -> int:
         return self._max_pages - self.admitted
 
-    def put(self, target: Target) -> None:
+    def put(self, target: PageRequest) -> None:
         host = urlsplit(target.address).netloc
         self._queues[host].append(target)
         if self._hire:
             self._hire(host)
 
-    async def drain(self, visit: Callable[[Target], Awaitable[None]]) -> None:
+    async def drain(self, visit: Callable[[PageRequest], Awaitable[None]]) -> None:
         """Visit every waiting page, and those that are put meanwhile."""
 
         async def work(host: str) -> None:

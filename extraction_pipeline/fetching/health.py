@@ -5,11 +5,11 @@ import re
 from http import HTTPStatus
 from urllib.parse import SplitResult, urlsplit
 
-from extraction_pipeline.documents import Document
 from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.fetching import phrases
 from extraction_pipeline.fetching.outline import BARE_TEXT, SHORT_TEXT, Outline
 from extraction_pipeline.fetching.pages import Outcome, Verdict
+from extraction_pipeline.page import Page
 
 SMALL_PAGE_BYTES = 16_000  # parsed in a fraction of a millisecond
 HEADING_BYTES = 400
@@ -92,27 +92,27 @@ def _is_home(address: SplitResult) -> bool:
     return bool(phrases.HOME_PATH.fullmatch(address.path)) and not names_a_page
 
 
-def judge_content(document: Document) -> Verdict | None:
+def judge_content(page: Page) -> Verdict | None:
     """The sure signs only. A large page is not parsed unless its title or heading is suspect."""
-    if not document.body or document.body.isspace():
+    if not page.body or page.body.isspace():
         return BLANK
-    if len(document.body) > SMALL_PAGE_BYTES and not any(map(_meaning, _raw_headings(document))):
+    if len(page.body) > SMALL_PAGE_BYTES and not any(map(_meaning, _raw_headings(page))):
         return None
-    if document.kind != "html":
+    if page.kind != "html":
         # Block pages are also served as plain text.
-        is_notice = len(document.body) < BARE_TEXT and "\n" not in document.text.strip()
-        return _meaning(document.text) if is_notice else None
-    return _sure_signs(Outline(document))
+        is_notice = len(page.body) < BARE_TEXT and "\n" not in page.text.strip()
+        return _meaning(page.text) if is_notice else None
+    return _sure_signs(Outline(page))
 
 
-def diagnose(document: Document) -> Verdict | None:
+def diagnose(page: Page) -> Verdict | None:
     """The thorough look, for a page that gave no data. None: it is a real page, maybe empty."""
     try:
-        if verdict := judge_content(document):
+        if verdict := judge_content(page):
             return verdict
-        if document.kind != "html":
+        if page.kind != "html":
             return None
-        outline = Outline(document)
+        outline = Outline(page)
         return _sure_signs(outline) or _likely_signs(outline)
     except PipelineError as error:
         return "refused", str(error)
@@ -176,12 +176,12 @@ def _meaning(heading: str) -> Verdict | None:
     return None
 
 
-def _raw_headings(document: Document) -> list[str]:
+def _raw_headings(page: Page) -> list[str]:
     """The title and first heading, cut from the bytes."""
     headings = []
     for tag in (b"title", b"h1"):
-        if found := re.search(b"<" + tag, document.body):  # quicker than bytes.find on markup
-            markup = document.body[found.start() : found.end() + HEADING_BYTES]
+        if found := re.search(b"<" + tag, page.body):  # quicker than bytes.find on markup
+            markup = page.body[found.start() : found.end() + HEADING_BYTES]
             markup = markup.partition(b"</" + tag)[0]
             text = re.sub(rb"<[^>]*>", b" ", markup).decode(errors="ignore")
             headings.append(html.unescape(text))

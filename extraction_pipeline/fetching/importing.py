@@ -8,16 +8,21 @@ from urllib.parse import urlsplit
 from msgspec.structs import replace
 
 from extraction_pipeline.archive import Archive
-from extraction_pipeline.documents import Document
 from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.fetching.filing import file_reply
-from extraction_pipeline.fetching.pages import Crawl, Page, PageError
-from extraction_pipeline.fetching.past_visits import Entry, as_crawl
-from extraction_pipeline.fetching.replies import REDIRECTS, Reply
+from extraction_pipeline.fetching.pages import Crawl, FetchedPage, PageError
+from extraction_pipeline.fetching.past_visits import ImportedPage, as_crawl
+from extraction_pipeline.fetching.replies import REDIRECTS, HttpResponse
 from extraction_pipeline.fetching.saved import read_saved
 from extraction_pipeline.fetching.secrets import Secrets
-from extraction_pipeline.fetching.targets import Target, listed_targets, sitemap_files, web_address
+from extraction_pipeline.fetching.targets import (
+    PageRequest,
+    listed_targets,
+    sitemap_files,
+    web_address,
+)
 from extraction_pipeline.fetching.warc import Capture, is_warc, read_warc
+from extraction_pipeline.page import Page
 from extraction_pipeline.sources import Source
 from extraction_pipeline.values import clean_url
 
@@ -61,8 +66,8 @@ class Importer:
         on_the_web = [t for t in (*self._listed, *sitemap_files(source, today)) if t.address]
         self._hosts = {urlsplit(target.address).netloc for target in on_the_web}
         self._secrets = Secrets([t.url for t in on_the_web], [t.address for t in on_the_web])
-        self._entries: list[Entry] = []
-        self._by_payload: dict[str, Page] = {}
+        self._entries: list[ImportedPage] = []
+        self._by_payload: dict[str, FetchedPage] = {}
 
     def add_warc(self, path: Path) -> None:
         for capture in read_warc(path, lambda address: urlsplit(address).netloc in self._hosts):
@@ -78,8 +83,8 @@ class Importer:
         reply.address = reply.address or target.address
         self._add(Capture(target.address, moment, reply), target.identity)
 
-    def visits(self) -> Iterator[tuple[datetime, dict[str, Entry]]]:
-        visit: dict[str, Entry] = {}
+    def visits(self) -> Iterator[tuple[datetime, dict[str, ImportedPage]]]:
+        visit: dict[str, ImportedPage] = {}
         started = latest = datetime.min.replace(tzinfo=UTC)
         for entry in sorted(self._entries, key=lambda entry: entry.at):
             if entry.at - latest > VISIT_GAP or _is_a_new_look(visit.get(entry.identity), entry):
@@ -96,8 +101,8 @@ class Importer:
             yield started, visit
 
     def _add(self, capture: Capture, identity: str) -> None:
-        page = Page(self._secrets.hide(clean_url(capture.address)), fetched_at=capture.at)
-        entry, reply = Entry(identity, capture.at, page), capture.reply
+        page = FetchedPage(self._secrets.hide(clean_url(capture.address)), fetched_at=capture.at)
+        entry, reply = ImportedPage(identity, capture.at, page), capture.reply
         if isinstance(reply, PageError):
             page.outcome, page.reason = reply.outcome, str(reply)
         elif reply.status in REDIRECTS:
@@ -114,7 +119,7 @@ class Importer:
             page.outcome, page.reason = "failed", "is in an earlier WARC file; import both together"
         self._entries.append(entry)
 
-    def _page_of(self, path: Path, reply: Reply) -> Target:
+    def _page_of(self, path: Path, reply: HttpResponse) -> PageRequest:
         """Which of the source's pages a saved file is."""
         files = [target for target in self._listed if target.path]
         same = [t for t in files if t.path and t.path.samefile(path)]
@@ -127,7 +132,7 @@ class Importer:
         is_alone = only and not has_others and not only.template
         address = reply.address or (None if is_alone else _own_address(reply))
         if address and urlsplit(address).netloc in self._hosts:
-            return Target(address, address)
+            return PageRequest(address, address)
         if only and not (address and only.address):
             return only
         raise PageError(
@@ -138,9 +143,9 @@ class Importer:
         )
 
 
-def _own_address(reply: Reply) -> str | None:
+def _own_address(reply: HttpResponse) -> str | None:
     try:
-        tree = Document(reply.body, encoding=reply.encoding).tree
+        tree = Page(reply.body, encoding=reply.encoding).tree
     except PipelineError as error:
         raise PageError("refused", str(error)) from None
     node = tree.css_first('link[rel=canonical], meta[property="og:url"]')
@@ -151,7 +156,7 @@ def _own_address(reply: Reply) -> str | None:
     )
 
 
-def _is_a_new_look(earlier: Entry | None, entry: Entry) -> bool:
+def _is_a_new_look(earlier: ImportedPage | None, entry: ImportedPage) -> bool:
     """As opposed to a retry, or the same page reached twice."""
     if earlier is None or earlier.leads_to or earlier.page.outcome not in ("ok", "gone"):
         return False

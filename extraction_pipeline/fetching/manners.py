@@ -17,7 +17,7 @@ from extraction_pipeline.fetching import limits
 from extraction_pipeline.fetching.access import ROBOT_NAME, Origin, origin_of
 from extraction_pipeline.fetching.hosts import Host, lock_folder
 from extraction_pipeline.fetching.pages import PageError
-from extraction_pipeline.fetching.replies import Reply
+from extraction_pipeline.fetching.replies import HttpResponse
 from extraction_pipeline.sources.fetch_options import FetchOptions
 
 PASSING_STATUSES = frozenset({408, 425, 429, 500, 502, 503, 504, 520, 521, 522, 523, 524})
@@ -54,7 +54,7 @@ class Manners:
             self._hosts[origin] = Host(self._folder, name, self._slots, delay)
         return self._hosts[origin]
 
-    async def check_robots(self, url: URL, get: Callable[[URL], Awaitable[Reply]]) -> None:
+    async def check_robots(self, url: URL, get: Callable[[URL], Awaitable[HttpResponse]]) -> None:
         """Raises PageError unless robots.txt allows the URL."""
         if not self._options.robots:
             return
@@ -69,7 +69,9 @@ class Manners:
                 "refused", "robots.txt forbids it; with the site's consent, set `robots: false`"
             )
 
-    async def persist(self, url: URL, attempt: Callable[[], Awaitable[Reply]]) -> Reply:
+    async def persist(
+        self, url: URL, attempt: Callable[[], Awaitable[HttpResponse]]
+    ) -> HttpResponse:
         """Try until an answer comes that another try would not change."""
         host = self.host(url)
         if host.failures >= limits.MAX_HOST_FAILURES:
@@ -90,7 +92,7 @@ class Manners:
         host.failures = host.failures + 1 if reply.status in (429, 503) else 0
         return reply
 
-    def heed(self, url: URL, reply: Reply) -> None:
+    def heed(self, url: URL, reply: HttpResponse) -> None:
         """Pause the whole host if it asks. Call this before giving up the turn."""
         if reply.status not in (429, 503):
             return
@@ -105,7 +107,7 @@ class Manners:
         return lock_folder()
 
     async def _read_robots(
-        self, url: URL, get: Callable[[URL], Awaitable[Reply]]
+        self, url: URL, get: Callable[[URL], Awaitable[HttpResponse]]
     ) -> Protego | PageError:
         expiry, rules = known_robots.get(origin_of(url), (0.0, None))
         if rules is None or expiry < time.monotonic():
@@ -128,7 +130,7 @@ class Manners:
         return rules
 
 
-def _parse_robots(reply: Reply) -> Protego:
+def _parse_robots(reply: HttpResponse) -> Protego:
     # RFC 9309: a missing file allows everything, and an unreachable one nothing.
     if reply.status >= 500 or reply.status == 429:
         raise PageError(

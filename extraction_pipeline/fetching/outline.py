@@ -7,8 +7,8 @@ from itertools import islice
 
 from selectolax.lexbor import LexborNode
 
-from extraction_pipeline.documents import Document, hides, is_hidden
 from extraction_pipeline.fetching import phrases
+from extraction_pipeline.page import Page, hides, is_hidden
 
 NOT_SHOWN = frozenset({"script", "style", "noscript", "template", "svg", "-comment"})
 FRAME = "nav, header, footer, aside, [role=navigation], [role=banner], [role=contentinfo]"
@@ -34,9 +34,9 @@ SHORT_TEXT = 1500
 class Outline:
     """All text is in lower case, with its spaces collapsed."""
 
-    def __init__(self, document: Document) -> None:
-        self._document = document
-        self._tree = document.tree
+    def __init__(self, page: Page) -> None:
+        self._page = page
+        self._tree = page.tree
 
     def has(self, selector: str) -> bool:
         return self._tree.css_first(selector) is not None
@@ -90,7 +90,7 @@ class Outline:
     @cached_property
     def names_of_things(self) -> list[str]:
         """Of the products, articles and jobs in the page's markup."""
-        structured = self._document.structured
+        structured = self._page.data
         return [
             str(item.get("name") or item.get("headline") or item.get("title") or "")
             for item in (*structured.json_ld, *structured.microdata)

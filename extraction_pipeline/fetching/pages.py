@@ -1,15 +1,14 @@
 """What a crawl hands on: a small manifest of archived pages."""
 
-from collections.abc import Mapping
 from datetime import datetime
 from typing import Any, Literal, Protocol
 
 from msgspec import Struct, field
 
 from extraction_pipeline.archive import Archive
-from extraction_pipeline.documents import Document, Kind
 from extraction_pipeline.errors import PipelineError
-from extraction_pipeline.sources import Role
+from extraction_pipeline.page import Kind, Page
+from extraction_pipeline.sources import Role, Source
 
 Outcome = Literal[
     "ok",
@@ -24,7 +23,7 @@ Outcome = Literal[
 Verdict = tuple[Outcome, str]
 
 
-class Page(Struct, omit_defaults=True, gc=False):
+class FetchedPage(Struct, omit_defaults=True, gc=False):
     url: str  # as listed or linked
     role: Role = "main"
     outcome: Outcome = "ok"
@@ -44,7 +43,7 @@ class Page(Struct, omit_defaults=True, gc=False):
 
 
 class Crawl(Struct):
-    pages: list[Page] = field(default_factory=list)
+    pages: list[FetchedPage] = field(default_factory=list)
     complete: bool = True
     problems: list[str] = field(default_factory=list)  # why it is incomplete, and advice
     memory: dict[str, Any] = field(default_factory=dict)  # for the next visit
@@ -53,10 +52,10 @@ class Crawl(Struct):
 class Probe(Protocol):
     """The pure extractors, as far as a crawl needs them. Called from several threads."""
 
-    def has_data(self, document: Document, role: Role) -> bool | None:
+    def has_data(self, document: Page, role: Role) -> bool | None:
         """None when it cannot tell, because nothing is learned yet."""
 
-    def links(self, document: Document) -> list[str]:
+    def links(self, document: Page) -> list[str]:
         """The detail pages that a listed page's records link to."""
 
 
@@ -68,17 +67,18 @@ class PageError(PipelineError):
         self.outcome: Outcome = outcome
 
 
-def open_page(page: Page, archive: Archive, context: Mapping[str, Any]) -> Document:
-    return as_document(page, archive.get_page(page.digest), context)
+def open_page(page: FetchedPage, archive: Archive, source: Source) -> Page:
+    return as_page(page, archive.get_page(page.digest), source)
 
 
-def as_document(page: Page, body: bytes, context: Mapping[str, Any]) -> Document:
-    return Document(
+def as_page(page: FetchedPage, body: bytes, source: Source) -> Page:
+    return Page(
         body,
         url=page.url,
         final_url=page.final_url or page.url,
         encoding=page.encoding,
         kind=page.kind,
-        context=context,
+        context=source.options.context,
+        lexicon=source.table.lexicon,
         fetched_at=page.fetched_at,
     )

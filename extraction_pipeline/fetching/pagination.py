@@ -5,12 +5,12 @@ from collections.abc import Container, Iterable
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode, SelectolaxError
 
-from extraction_pipeline.documents import Document
 from extraction_pipeline.errors import SourceError
 from extraction_pipeline.fetching import phrases
 from extraction_pipeline.fetching.outline import Outline
 from extraction_pipeline.fetching.pages import PageError
 from extraction_pipeline.fetching.targets import web_address
+from extraction_pipeline.page import Page
 from extraction_pipeline.sources import Source
 from extraction_pipeline.values import clean_url
 
@@ -33,15 +33,15 @@ def next_selector(source: Source) -> str | None:
     return selector
 
 
-def find_next(document: Document, selector: str, known: Container[str]) -> str | None:
+def find_next(page: Page, selector: str, known: Container[str]) -> str | None:
     """The next page's address. `known` are the pages that came next on the last visit.
 
     Raises PageError if there seems to be a next page, but no way to it.
     """
-    if document.kind != "html":
+    if page.kind != "html":
         return None
-    base = document.locale.base_url
-    matches = document.tree.css(selector)
+    base = page.locale.base_url
+    matches = page.tree.css(selector)
     enabled = [node for node in matches if not _is_disabled(node)]
     if link := next(filter(None, (_link_at(node, base) for node in enabled)), None):
         return link
@@ -50,7 +50,7 @@ def find_next(document: Document, selector: str, known: Container[str]) -> str |
     if matches:
         return None
     # A redesign that breaks the selector must not pass for a listing that has shrunk.
-    for node in document.tree.css("a[href], link[rel~=next]"):
+    for node in page.tree.css("a[href], link[rel~=next]"):
         link = _link_at(node, base)
         is_next = "next" in (node.attributes.get("rel") or "").split()
         if link and not _is_disabled(node) and (is_next or clean_url(link) in known):
@@ -95,9 +95,9 @@ class NumberedPages:
         self._had_data = False
         self._alike = 0
 
-    def is_past_the_end(self, document: Document, number: int, has_data: bool | None) -> bool:
+    def is_past_the_end(self, page: Page, number: int, has_data: bool | None) -> bool:
         """Call this for each page in turn. Raises PageError when no end can be found."""
-        lines = [pair for pair in _placed_lines(document) if not _is_about_paging(pair[0], number)]
+        lines = [pair for pair in _placed_lines(page) if not _is_about_paging(pair[0], number)]
         fresh = {line: place for line, place in lines if hash(line) not in self._lines}
         if hash(tuple(lines)) in self._pages:
             return True
@@ -125,10 +125,10 @@ class NumberedPages:
         return has_data is False and self._had_data and is_notice and is_elsewhere
 
 
-def _placed_lines(document: Document) -> Iterable[tuple[str, str]]:
-    if document.kind == "html":
-        return Outline(document).placed_lines()
-    return ((line, "") for line in document.text.lower().splitlines())
+def _placed_lines(page: Page) -> Iterable[tuple[str, str]]:
+    if page.kind == "html":
+        return Outline(page).placed_lines()
+    return ((line, "") for line in page.text.lower().splitlines())
 
 
 def _is_about_paging(line: str, number: int) -> bool:

@@ -11,10 +11,10 @@ from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.fetching import limits
 from extraction_pipeline.fetching.filing import spoils_visit, summarize
 from extraction_pipeline.fetching.health import judge_redirect
-from extraction_pipeline.fetching.pages import Crawl, Page, open_page
+from extraction_pipeline.fetching.pages import Crawl, FetchedPage, open_page
 from extraction_pipeline.fetching.pagination import find_next, next_selector
 from extraction_pipeline.fetching.targets import (
-    Target,
+    PageRequest,
     is_numbered_past_last,
     listed_targets,
     numbered,
@@ -26,16 +26,18 @@ MISSING = "is not among the imported pages, so this visit removes nothing"
 
 
 @dataclass
-class Entry:
+class ImportedPage:
     """One imported page, or a redirect."""
 
     identity: str
     at: datetime
-    page: Page
+    page: FetchedPage
     leads_to: str = ""
 
 
-def as_crawl(source: Source, archive: Archive, at: datetime, entries: dict[str, Entry]) -> Crawl:
+def as_crawl(
+    source: Source, archive: Archive, at: datetime, entries: dict[str, ImportedPage]
+) -> Crawl:
     visit = PastVisit(source, archive, entries)
     for target in listed_targets(source, at.date()):
         visit.add_listing(target)
@@ -51,18 +53,18 @@ def as_crawl(source: Source, archive: Archive, at: datetime, entries: dict[str, 
 
 
 class PastVisit:
-    def __init__(self, source: Source, archive: Archive, entries: dict[str, Entry]) -> None:
-        self.pages: list[Page] = []
-        self.gaps: list[Page] = []
+    def __init__(self, source: Source, archive: Archive, entries: dict[str, ImportedPage]) -> None:
+        self.pages: list[FetchedPage] = []
+        self.gaps: list[FetchedPage] = []
         self._source, self._archive, self._entries = source, archive, entries
         self._next = next_selector(source)
         self._asked: set[str] = set()
         self._reached: set[str] = set()
 
-    def add_listing(self, target: Target | None) -> None:
+    def add_listing(self, target: PageRequest | None) -> None:
         while target and target.identity not in self._asked:
             if not (page := self._find(target)):
-                self.gaps.append(Page(target.url, reason=MISSING))
+                self.gaps.append(FetchedPage(target.url, reason=MISSING))
                 return
             if target.via == "number" and page.outcome == "gone":
                 return
@@ -70,7 +72,7 @@ class PastVisit:
             try:
                 target = self._after(target, page) if page.outcome == "ok" else None
             except PipelineError as error:
-                self.gaps.append(Page(page.url, reason=str(error)))
+                self.gaps.append(FetchedPage(page.url, reason=str(error)))
                 return
 
     def add_rest(self, role: Role, pattern: str) -> None:
@@ -78,10 +80,10 @@ class PastVisit:
         for entry in sorted(self._entries.values(), key=lambda entry: not entry.leads_to):
             is_free = entry.identity not in self._reached and entry.page.kind == "html"
             if is_free and re.search(pattern, entry.page.url):
-                page = self._find(Target(entry.page.url, entry.identity, role=role))
+                page = self._find(PageRequest(entry.page.url, entry.identity, role=role))
                 self.pages += [page] if page else []
 
-    def _find(self, target: Target) -> Page | None:
+    def _find(self, target: PageRequest) -> FetchedPage | None:
         self._asked.add(target.identity)
         identity = target.identity
         for _ in range(limits.MAX_REDIRECTS + 1):
@@ -93,7 +95,7 @@ class PastVisit:
             identity = clean_url(entry.leads_to)
         return None
 
-    def _after(self, target: Target, page: Page) -> Target | None:
+    def _after(self, target: PageRequest, page: FetchedPage) -> PageRequest | None:
         position = target.position + 1
         if target.template:
             if is_numbered_past_last(self._source, position):
@@ -101,12 +103,12 @@ class PastVisit:
             return numbered(self._source, target.template, position)
         if not self._next or not target.address:
             return None
-        document = open_page(page, self._archive, self._source.options.context)
+        document = open_page(page, self._archive, self._source)
         link = find_next(document, self._next, ())
-        return Target(clean_url(link), link, "next", position=position) if link else None
+        return PageRequest(clean_url(link), link, "next", position=position) if link else None
 
 
-def _placed(found: Page, target: Target) -> Page:
+def _placed(found: FetchedPage, target: PageRequest) -> FetchedPage:
     reached = found.final_url or found.url
     page = replace(found, url=target.url, role=target.role, position=target.position)
     page.final_url = "" if reached == target.url else reached

@@ -13,7 +13,7 @@ from extraction_pipeline.fetching.health import SMALL_PAGE_BYTES, diagnose
 from extraction_pipeline.fetching.launching import NoBrowser
 from extraction_pipeline.fetching.outline import Outline
 from extraction_pipeline.fetching.pages import Crawl, PageError, Probe
-from extraction_pipeline.fetching.targets import Target
+from extraction_pipeline.fetching.targets import PageRequest
 from extraction_pipeline.sources import Source
 
 TRIALS = 3  # for each role and host: pages probed, and false alarms
@@ -21,7 +21,7 @@ REMEMBERED = timedelta(days=30)  # then the plain page gets another chance
 
 
 @dataclass
-class Habit:
+class RenderHistory:
     """What this visit has found out about one role's pages on one host."""
 
     probed: int = 0
@@ -50,9 +50,9 @@ class Renderer:
         known = last.memory.get("render", {}) if last else {}
         # "role host" to the day on which it was found to need a browser
         self.needs: dict[str, str] = {name: day for name, day in known.items() if day > oldest}
-        self._habits: defaultdict[str, Habit] = defaultdict(Habit)
+        self._habits: defaultdict[str, RenderHistory] = defaultdict(RenderHistory)
 
-    async def fetch(self, target: Target) -> Fetched:
+    async def fetch(self, target: PageRequest) -> Fetched:
         if self._mode == "never" or not target.address:
             return await self._fetcher.plain(target)
         name = f"{target.role} {urlsplit(target.address).hostname}"
@@ -72,7 +72,7 @@ class Renderer:
                 return await self._try(target, plain, name)
         return await self._render(target)
 
-    async def _try(self, target: Target, plain: Fetched, name: str) -> Fetched:
+    async def _try(self, target: PageRequest, plain: Fetched, name: str) -> Fetched:
         habit = self._habits[name]
         if habit.false_alarms >= TRIALS:
             return plain
@@ -96,7 +96,7 @@ class Renderer:
         is_shell = await asyncio.to_thread(self._is_shell, plain)
         return rendered if is_shell and rendered.page.outcome != "ok" else plain
 
-    async def _render(self, target: Target) -> Fetched:
+    async def _render(self, target: PageRequest) -> Fetched:
         try:
             reply = await self._browser.render(target)
         except PageError as error:
@@ -125,7 +125,7 @@ class Renderer:
         has_data = self._probe.has_data(self._fetcher.document(fetched), fetched.page.role)
         return outline.may_be_shell if has_data is None else not has_data
 
-    def _lacks_data(self, plain: Fetched, habit: Habit) -> bool:
+    def _lacks_data(self, plain: Fetched, habit: RenderHistory) -> bool:
         """Whether rendering could help."""
         if not (outline := self._outline(plain)):
             return False

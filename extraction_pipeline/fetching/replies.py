@@ -3,14 +3,14 @@
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
-from extraction_pipeline.documents import Kind
 from extraction_pipeline.fetching.pages import PageError
+from extraction_pipeline.page import Kind
 
 REDIRECTS = frozenset({301, 302, 303, 307, 308})
 
 
 @dataclass(slots=True)
-class Reply:
+class HttpResponse:
     address: str  # after redirects; it may hold secrets
     status: int
     body: bytes

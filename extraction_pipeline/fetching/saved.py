@@ -7,7 +7,7 @@ from pathlib import Path
 
 from extraction_pipeline.fetching import limits
 from extraction_pipeline.fetching.pages import PageError
-from extraction_pipeline.fetching.replies import Reply
+from extraction_pipeline.fetching.replies import HttpResponse
 from extraction_pipeline.fetching.targets import web_address
 
 MEDIA_TYPES = {".md": "text/markdown", ".markdown": "text/markdown", ".txt": "text/plain"}
@@ -17,7 +17,7 @@ SAVED_FROM = re.compile(rb"<!--\s*saved from url=\(\d+\)(https?://\S+?)\s*-->")
 NOT_TEXT = (b"%PDF-", b"PK\x03\x04", b"\x1f\x8b", b"\x89PNG", b"\xff\xd8\xff", b"bplist", b"{\\rtf")
 
 
-def read_saved(path: Path | None) -> Reply:
+def read_saved(path: Path | None) -> HttpResponse:
     """The reply's address is the page's own, where the file tells it. Raises PageError."""
     if path is None:
         raise PageError(
@@ -37,14 +37,14 @@ def read_saved(path: Path | None) -> Reply:
         return _unpack(body)
     note = SAVED_FROM.search(body, 0, 4096)
     address = web_address(note[1].decode(errors="replace")) if note else None
-    return Reply(address or "", 0, body, MEDIA_TYPES.get(suffix, "text/html"))
+    return HttpResponse(address or "", 0, body, MEDIA_TYPES.get(suffix, "text/html"))
 
 
-def _unpack(body: bytes) -> Reply:
+def _unpack(body: bytes) -> HttpResponse:
     """A page that a browser saved as a single file."""
     for part in email.message_from_bytes(body, policy=email.policy.default).walk():
         content = part.get_payload(decode=True)
         if part.get_content_type() == "text/html" and isinstance(content, bytes):
             address = web_address(str(part.get("content-location", ""))) or ""
-            return Reply(address, 0, content, encoding=part.get_content_charset())
+            return HttpResponse(address, 0, content, encoding=part.get_content_charset())
     raise PageError("failed", "holds no HTML page; save it again")

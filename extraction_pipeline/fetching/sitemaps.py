@@ -11,13 +11,13 @@ from extraction_pipeline.fetching import limits
 from extraction_pipeline.fetching.client import Client
 from extraction_pipeline.fetching.health import judge_status
 from extraction_pipeline.fetching.pages import PageError
-from extraction_pipeline.fetching.targets import WEB, Target, web_address
+from extraction_pipeline.fetching.targets import WEB, PageRequest, web_address
 from extraction_pipeline.values import clean_url
 
 
 async def sitemap_targets(
-    client: Client, listed: list[Target], pattern: str | None, report: Callable[[str], None]
-) -> AsyncIterator[Target]:
+    client: Client, listed: list[PageRequest], pattern: str | None, report: Callable[[str], None]
+) -> AsyncIterator[PageRequest]:
     """The pages that the sitemaps list. Whatever may have hidden some is reported."""
     waiting, seen, matched = deque(listed), {target.address for target in listed}, False
     wanted = re.compile(pattern or "")
@@ -31,7 +31,7 @@ async def sitemap_targets(
             continue
         for link in links:
             shown = client.access.secrets.hide(clean_url(link))
-            target = Target(shown, link, via="sitemap", may_be_private=private)
+            target = PageRequest(shown, link, via="sitemap", may_be_private=private)
             if not is_index and wanted.search(link):
                 matched = True
                 yield target
@@ -45,7 +45,7 @@ async def sitemap_targets(
         report("The sitemaps list no page" + (" that matches `url_pattern`" if pattern else ""))
 
 
-async def _read(client: Client, sitemap: Target) -> tuple[bool, list[str], bool]:
+async def _read(client: Client, sitemap: PageRequest) -> tuple[bool, list[str], bool]:
     if not sitemap.address:
         raise PageError("failed", "is not an http(s) address; put files under `url_lists`")
     reply = await client.get(

@@ -8,7 +8,8 @@ from functools import cache
 from importlib.resources import files
 from typing import Any
 
-from playwright.async_api import BrowserContext, Error, Locator, Page, Response
+from playwright.async_api import BrowserContext, Error, Locator, Response
+from playwright.async_api import Page as BrowserPage
 from playwright.async_api import TimeoutError as ElementTimeout
 
 from extraction_pipeline.fetching import limits
@@ -17,9 +18,9 @@ from extraction_pipeline.fetching.frontier import Frontier
 from extraction_pipeline.fetching.launching import first_line
 from extraction_pipeline.fetching.manners import NoAnswer
 from extraction_pipeline.fetching.pages import PageError
-from extraction_pipeline.fetching.replies import Reply
+from extraction_pipeline.fetching.replies import HttpResponse
 from extraction_pipeline.fetching.secrets import without_userinfo
-from extraction_pipeline.fetching.targets import Target
+from extraction_pipeline.fetching.targets import PageRequest
 from extraction_pipeline.fetching.traffic import Traffic
 from extraction_pipeline.sources import Source, expand_secrets
 from extraction_pipeline.sources.fetch_options import Pagination, Step
@@ -38,10 +39,10 @@ def page_script() -> str:
 
 
 class Tab:
-    _page: Page
+    _page: BrowserPage
 
     def __init__(
-        self, source: Source, client: Client, frontier: Frontier, target: Target, private: bool
+        self, source: Source, client: Client, frontier: Frontier, target: PageRequest, private: bool
     ) -> None:
         self._client, self._frontier, self._target = client, frontier, target
         self._url = parse_address(target.address)
@@ -50,7 +51,7 @@ class Tab:
         self._paginate = source.options.paginate if target.role == "main" else None
         self._traffic = Traffic(client, self._url, private)
 
-    async def read(self, context: BrowserContext) -> Reply:
+    async def read(self, context: BrowserContext) -> HttpResponse:
         """Raises PageError, or Playwright's Error."""
         if cookies := self._client.access.cookies_for(self._url):
             site = str(self._url.origin())
@@ -71,7 +72,7 @@ class Tab:
             with suppress(Error, TimeoutError):
                 await asyncio.wait_for(self._page.close(), CLOSING_SECONDS)
 
-    async def _read(self) -> Reply:
+    async def _read(self) -> HttpResponse:
         self._page.set_default_timeout(self._timeout * 1000)
         self._page.on("popup", _close_popup)
         await self._page.add_init_script(page_script())
@@ -88,7 +89,7 @@ class Tab:
                 cut_short = await self._load_all(self._paginate)
         return await self._reply(cut_short)
 
-    async def _reply(self, cut_short: str) -> Reply:
+    async def _reply(self, cut_short: str) -> HttpResponse:
         markup: str = await self._call("wholePage")
         body = markup.encode(errors="replace")
         limits.check_size(len(body))
@@ -101,8 +102,8 @@ class Tab:
         reply.cut_short, reply.lost = cut_short, self._traffic.loss
         return reply
 
-    def _as_reply(self, address: str, response: Response, body: bytes) -> Reply:
-        return Reply(
+    def _as_reply(self, address: str, response: Response, body: bytes) -> HttpResponse:
+        return HttpResponse(
             address,
             response.status,
             body,
@@ -246,6 +247,6 @@ class Tab:
             raise NoAnswer(f"the page hung past the `timeout` of {self._timeout:g} s") from None
 
 
-async def _close_popup(popup: Page) -> None:
+async def _close_popup(popup: BrowserPage) -> None:
     with suppress(Error):
         await popup.close()

@@ -22,7 +22,7 @@ Via = Literal["list", "sitemap", "next", "number", "link", "example"]
 
 
 @dataclass(slots=True)
-class Target:
+class PageRequest:
     url: str  # as stored and shown
     address: str = ""  # as requested, with its secrets; empty for a saved file
     via: Via = "list"
@@ -49,31 +49,31 @@ def web_address(link: str, base: str = "") -> str | None:
     return address if address and address.startswith(WEB) else None
 
 
-def listed_targets(source: Source, day: date) -> list[Target]:
+def listed_targets(source: Source, day: date) -> list[PageRequest]:
     targets = [target for entry in source.options.urls for target in expand(source, entry, day)]
     for entry in source.options.url_lists:
         found = find_files(source, entry)
         if not found:
             raise SourceError(f"{source.path}: the URL list {entry} does not exist. Mend its path.")
         # A list may come from anyone, so nothing in it is filled from the environment.
-        targets += [Target(*pair) for _, path in found for pair in read_url_list(path)]
+        targets += [PageRequest(*pair) for _, path in found for pair in read_url_list(path)]
     return targets
 
 
-def sitemap_files(source: Source, day: date) -> list[Target]:
+def sitemap_files(source: Source, day: date) -> list[PageRequest]:
     return [target for entry in source.options.sitemaps for target in expand(source, entry, day)]
 
 
-def expand(source: Source, entry: str, day: date) -> list[Target]:
+def expand(source: Source, entry: str, day: date) -> list[PageRequest]:
     """The page or files that one entry of a source file stands for."""
     entry = DATE.sub(day.isoformat(), entry.strip())
     if not expand_secrets(entry).lower().startswith(WEB):
         files = find_files(source, expand_secrets(entry))
         hide = Secrets([entry], []).hide
-        return [Target(hide(name), path=path) for name, path in files] or [Target(entry)]
+        return [PageRequest(hide(name), path=path) for name, path in files] or [PageRequest(entry)]
     if PAGE_NUMBER.search(entry):
         return [numbered(source, entry, 0)]
-    return [Target(entry, _listed_address(source, entry))]
+    return [PageRequest(entry, _listed_address(source, entry))]
 
 
 def page_number(source: Source, position: int) -> int:
@@ -86,9 +86,9 @@ def is_numbered_past_last(source: Source, position: int) -> bool:
     return last is not None and page_number(source, position) > last
 
 
-def numbered(source: Source, template: str, position: int, listing: int = 0) -> Target:
+def numbered(source: Source, template: str, position: int, listing: int = 0) -> PageRequest:
     url = PAGE_NUMBER.sub(str(page_number(source, position)), template)
-    return Target(
+    return PageRequest(
         url,
         _listed_address(source, url),
         via="number" if position else "list",

@@ -11,7 +11,7 @@ from typing import Any
 from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.fetching import limits
 from extraction_pipeline.fetching.pages import PageError
-from extraction_pipeline.fetching.replies import REDIRECTS, Reply
+from extraction_pipeline.fetching.replies import REDIRECTS, HttpResponse
 from extraction_pipeline.fetching.targets import web_address
 
 READABLE_ENCODINGS = ("", "identity", "gzip", "deflate")
@@ -21,7 +21,7 @@ READABLE_ENCODINGS = ("", "identity", "gzip", "deflate")
 class Capture:
     address: str
     at: datetime
-    reply: Reply | PageError  # a redirect's reply has the address that it leads to
+    reply: HttpResponse | PageError  # a redirect's reply has the address that it leads to
     payload: str = ""  # the WARC's own digest of the body
     is_revisit: bool = False  # the body is that of an earlier capture with this payload
 
@@ -52,7 +52,7 @@ def read_warc(path: Path, is_wanted: Callable[[str], bool]) -> Iterator[Capture]
 def _capture(record: Any, address: str) -> Capture:
     header = record.rec_headers.get_header
     at = datetime.fromisoformat(header("WARC-Date", ""))
-    reply: Reply | PageError
+    reply: HttpResponse | PageError
     try:
         reply = _reply(record, address)
     except PageError as error:
@@ -63,11 +63,11 @@ def _capture(record: Any, address: str) -> Capture:
     )
 
 
-def _reply(record: Any, address: str) -> Reply:
+def _reply(record: Any, address: str) -> HttpResponse:
     header = record.http_headers.get_header
     status = int(record.http_headers.get_statuscode())
     if status in REDIRECTS:
-        return Reply(web_address(header("Location", ""), address) or address, status, b"")
+        return HttpResponse(web_address(header("Location", ""), address) or address, status, b"")
     stream = record.content_stream()
     encoding = header("Content-Encoding", "").lower()
     if encoding not in READABLE_ENCODINGS and getattr(stream, "decompressor", None) is None:
@@ -79,4 +79,6 @@ def _reply(record: Any, address: str) -> Reply:
         raise PageError("failed", "is cut off in the WARC file")
     declared = Message()
     declared["content-type"] = header("Content-Type", "text/html")
-    return Reply(address, status, body, declared.get_content_type(), declared.get_content_charset())
+    return HttpResponse(
+        address, status, body, declared.get_content_type(), declared.get_content_charset()
+    )

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import msgspec
 
-from extraction_pipeline.history.layout import Layout, digest_of
+from extraction_pipeline.history.layout import TableLayout, digest_of
 from extraction_pipeline.history.sql import append, scalar
 from extraction_pipeline.history.state import to_json
 
@@ -67,16 +67,16 @@ class Catalog:
         sql = f"SELECT {_STORED} {_USABLE} AND position > $2 ORDER BY position"
         return [Stored(*row) for row in self._db.execute(sql, [self._source, position]).fetchall()]
 
-    def layout(self, digest: str) -> Layout:
-        return msgspec.json.decode(self._layout_text(digest), type=Layout)
+    def layout(self, digest: str) -> TableLayout:
+        return msgspec.json.decode(self._layout_text(digest), type=TableLayout)
 
-    def layouts(self) -> list[Layout]:
+    def layouts(self) -> list[TableLayout]:
         """Those in use, the newest first."""
         sql = f"SELECT layout {_USABLE} GROUP BY layout ORDER BY max(position) DESC"
         digests = self._db.execute(sql, [self._source]).fetchall()
         return [self.layout(digest) for (digest,) in digests]
 
-    def save_layout(self, layout: Layout) -> None:
+    def save_layout(self, layout: TableLayout) -> None:
         digest = layout_digest(layout)
         if self._layout_text(digest) is None:
             append(self._db, "internal.layouts", [(self._source, digest, to_json(layout))])
@@ -86,5 +86,5 @@ class Catalog:
         return scalar(self._db, sql, [self._source, digest])
 
 
-def layout_digest(layout: Layout) -> str:
+def layout_digest(layout: TableLayout) -> str:
     return digest_of(to_json(layout))  # of the text, because the order of columns counts

@@ -5,7 +5,7 @@ from typing import Literal
 
 from msgspec import Struct
 
-from extraction_pipeline.history.layout import Layout
+from extraction_pipeline.history.layout import TableLayout
 from extraction_pipeline.history.observations import Observation
 
 Cause = Literal["site", "definition", "repair"]
@@ -38,7 +38,7 @@ class Redefinition(Struct):
     prompt: bool  # nothing above, so something that only a model sees
 
 
-def redefinition(before: Layout, after: Layout) -> Redefinition:
+def redefinition(before: TableLayout, after: TableLayout) -> Redefinition:
     dropped = before.columns.keys() - after.columns.keys()
     fields = {
         name

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from extraction_pipeline.archive import Archive
 from extraction_pipeline.history import audit, timeline
 from extraction_pipeline.history.catalog import Catalog, Place, layout_digest
-from extraction_pipeline.history.diffing import Outcome, advance
+from extraction_pipeline.history.diffing import DiffResult, advance
 from extraction_pipeline.history.feed import FeedWriter
 from extraction_pipeline.history.moments import now, position_of, stored_time
 from extraction_pipeline.history.observations import (
@@ -24,7 +24,7 @@ from extraction_pipeline.history.observations import (
 from extraction_pipeline.history.queries import change_row
 from extraction_pipeline.history.replays import overlay
 from extraction_pipeline.history.snapshot import Commit, Row, Snapshot
-from extraction_pipeline.history.state import State, to_json
+from extraction_pipeline.history.state import SourceState, to_json
 from extraction_pipeline.history.views import FEWEST_PLACES, refresh_views
 
 if TYPE_CHECKING:
@@ -91,9 +91,9 @@ class Committer:
 
     def _apply(
         self, observation: Observation, place: Place, same_layout: bool
-    ) -> tuple[Outcome, int]:
+    ) -> tuple[DiffResult, int]:
         """Write the changes. Return them, and the most decimal places that a new value has."""
-        position, state, layout = observation.position, State(), observation.layout
+        position, state, layout = observation.position, SourceState(), observation.layout
         if place.before:
             state = timeline.state_at(self.db, self.source, place.before.position)
             layout = layout if same_layout else self.catalog.layout(place.before.layout)
@@ -111,7 +111,7 @@ class Committer:
             timeline.extend(self.db, self.source, position, edits)
         return outcome, _decimal_places(edits)
 
-    def _rewrite(self, state: State, latest: Observation, edits: list[timeline.Edit]) -> str:
+    def _rewrite(self, state: SourceState, latest: Observation, edits: list[timeline.Edit]) -> str:
         """Diff the later snapshots again, adding to `edits`. Return the last position redone.
 
         Once the state is the same as it was, all that follows is too. That is usually after one
@@ -158,11 +158,11 @@ class Committer:
         )
 
 
-def _edits(state: State, position: str) -> list[timeline.Edit]:
+def _edits(state: SourceState, position: str) -> list[timeline.Edit]:
     return [(*edit, position) for edit in state.take_edits()]
 
 
-def _figures(outcome: Outcome) -> Row:
+def _figures(outcome: DiffResult) -> Row:
     kinds = Counter(change.kind for change in outcome.changes)
     counts = {kind: kinds[kind] for kind in ("added", "changed", "removed")}
     return {"records": outcome.records, "held_removals": outcome.held_removals, **counts}
@@ -173,7 +173,7 @@ def _decimal_places(edits: list[timeline.Edit]) -> int:
     return max((len(digits) for text in texts for digits in LONG_DECIMAL.findall(text)), default=0)
 
 
-def _sample(source: str, observation: Observation, outcome: Outcome) -> list[Row]:
+def _sample(source: str, observation: Observation, outcome: DiffResult) -> list[Row]:
     moment = observation.observed_at
     return [
         change_row(

@@ -12,9 +12,9 @@ from extraction_pipeline.history.causes import (
     redefinition,
 )
 from extraction_pipeline.history.comparing import carried, restates_currency, same, without_nulls
-from extraction_pipeline.history.layout import Layout
+from extraction_pipeline.history.layout import TableLayout
 from extraction_pipeline.history.observations import Observation
-from extraction_pipeline.history.state import ASPECTS, State, to_json
+from extraction_pipeline.history.state import ASPECTS, SourceState, to_json
 from extraction_pipeline.history.unkeyed import Unkeyed
 from extraction_pipeline.records import Record, Values
 
@@ -26,19 +26,19 @@ _decode_values = msgspec.json.Decoder(Values).decode
 _decode_pending = msgspec.json.Decoder(Pending).decode
 
 
-class Outcome(Struct):
+class DiffResult(Struct):
     changes: list[Change]
     records: int
     held_removals: int
 
 
-def advance(state: State, before: Layout, observation: Observation) -> Outcome:
+def advance(state: SourceState, before: TableLayout, observation: Observation) -> DiffResult:
     """Update the state in place. `before` is the layout of the snapshot that it stems from."""
     return _Step(state, before, observation).run()
 
 
 class _Step:
-    def __init__(self, state: State, before: Layout, observation: Observation) -> None:
+    def __init__(self, state: SourceState, before: TableLayout, observation: Observation) -> None:
         self.state = state
         self.records = state.aspects["record"]
         self.observation = observation
@@ -46,7 +46,7 @@ class _Step:
         self.edited = redefinition(before, observation.layout)
         self.changes: list[Change] = []
 
-    def run(self) -> Outcome:
+    def run(self) -> DiffResult:
         known = len(self.records)
         self._apply_definition()
         fresh = self._update_known()
@@ -59,7 +59,7 @@ class _Step:
             self._count_misses(missing, known, cause)
         if self.observation.repaired:
             blame_repairs(self.changes, self.observation)
-        return Outcome(self.changes, len(self.records), len(self.state.aspects["misses"]))
+        return DiffResult(self.changes, len(self.records), len(self.state.aspects["misses"]))
 
     def _apply_definition(self) -> None:
         edited = self.edited

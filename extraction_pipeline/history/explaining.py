@@ -12,7 +12,7 @@ import msgspec
 
 from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.history.catalog import Catalog, Stored
-from extraction_pipeline.history.layout import Layout
+from extraction_pipeline.history.layout import TableLayout
 from extraction_pipeline.history.observations import SnapshotFiles
 from extraction_pipeline.history.snapshot import Row
 from extraction_pipeline.records import Record, Values
@@ -28,7 +28,7 @@ class Life(NamedTuple):
     """A record's values, and the snapshots since it was added, newest first."""
 
     values: Values
-    snapshots: list[tuple[Stored, Layout]]
+    snapshots: list[tuple[Stored, TableLayout]]
 
 
 def life_of(db: Connection, source: str, key: str) -> Life:

@@ -10,6 +10,7 @@ from msgspec import Struct
 
 if TYPE_CHECKING:
     from extraction_pipeline.sources import Field, Schema
+    from extraction_pipeline.values import FieldType
 
 # Constraints are left out: they can drop a value, but never alter one.
 DECIDES_VALUE = {"type", "many", "fields", "choices", "css", "xpath", "description", "judgement"}
@@ -24,8 +25,14 @@ class Column(Struct, omit_defaults=True):
     columns: dict[str, Column] = {}  # of an object
     retired: bool = False  # no longer declared, but kept from an earlier reading of the visit
 
+    @property
+    def datatype(self) -> FieldType:
+        from extraction_pipeline.values import FIELD_TYPES  # readers start without it
 
-class Layout(Struct):
+        return FIELD_TYPES[self.type]
+
+
+class TableLayout(Struct):
     definition: str
     columns: dict[str, Column]
     key: dict[str, str]  # the key's fields and their types; empty for the page's URL
@@ -36,7 +43,7 @@ class Layout(Struct):
         return {name: column for name, column in self.columns.items() if not column.retired}
 
 
-def layout_of(schema: Schema, definition: str) -> Layout:
+def layout_of(schema: Schema, definition: str) -> TableLayout:
     key: dict[str, str] = {name: schema.columns[name].type for name in schema.key}
     required = {
         name: spec.model_dump(exclude_defaults=True, exclude={"description"})
@@ -48,7 +55,7 @@ def layout_of(schema: Schema, definition: str) -> Layout:
     columns: dict[str, Column] = {}
     for name, spec in schema.fields.items():
         columns |= _columns_of(name, spec, (schema.preset, schema.context.get(name)), settling)
-    return Layout(definition, columns, key, scope)
+    return TableLayout(definition, columns, key, scope)
 
 
 def digest_of(value: object) -> str:
@@ -65,6 +72,6 @@ def _columns_of(
     for inner_name, inner_spec in (spec.fields or {}).items():
         inner |= _columns_of(inner_name, inner_spec)
     columns = {name: Column(spec.type, name, declaration, spec.many, inner)}
-    if spec.type == "price":
+    if spec.datatype.is_money:
         columns[currency_column(name)] = Column("text", name, digest_of((declaration, settling)))
     return columns

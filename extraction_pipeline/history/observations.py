@@ -15,7 +15,7 @@ from msgspec import Struct
 
 from extraction_pipeline.archive import Archive
 from extraction_pipeline.errors import PipelineError
-from extraction_pipeline.history.layout import Layout, digest_of, layout_of
+from extraction_pipeline.history.layout import TableLayout, digest_of, layout_of
 from extraction_pipeline.history.moments import position_of, stored_time
 from extraction_pipeline.history.snapshot import Snapshot
 from extraction_pipeline.records import Evidence, Record, Values
@@ -31,7 +31,7 @@ class Observation(Struct):
 
     visit: str
     observed_at: datetime
-    layout: Layout
+    layout: TableLayout
     complete: bool
     confirm_removal: int
     held_keys: list[str]

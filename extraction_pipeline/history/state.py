@@ -19,7 +19,7 @@ def to_json(value: object) -> str:
     return _encode(value).decode()
 
 
-class State:
+class SourceState:
     """Text by aspect and key. Text is a fraction of the size of values, and quicker to compare."""
 
     def __init__(self) -> None:

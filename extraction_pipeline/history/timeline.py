@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from extraction_pipeline.history.sql import append, batches
-from extraction_pipeline.history.state import Aspect, State
+from extraction_pipeline.history.state import Aspect, SourceState
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection as Connection
@@ -17,8 +17,8 @@ Edit = tuple[Aspect, str, str | None, str]  # aspect, key, text, position
 HOLDS = "since <= $2 AND (until IS NULL OR until > $2) AND text IS NOT NULL"
 
 
-def state_at(db: Connection, source: str, position: str) -> State:
-    state = State()
+def state_at(db: Connection, source: str, position: str) -> SourceState:
+    state = SourceState()
     sql = f"SELECT aspect, key, text FROM internal.states WHERE source = $1 AND {HOLDS}"
     db.execute(sql, [source, position])
     aspects = state.aspects

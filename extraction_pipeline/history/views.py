@@ -17,7 +17,6 @@ if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection as Connection
 
 FEWEST_PLACES, MOST_PLACES = 2, 18
-SQL_TYPES = {"number": "DOUBLE", "boolean": "BOOLEAN", "date": "DATE", "datetime": "TIMESTAMP"}
 
 
 def refresh_views(db: Connection, source: str, places: int) -> None:
@@ -100,7 +99,7 @@ def _typed(text: str, column: Column, places: int, depth: int = 0) -> str:
 
 
 def _typed_item(text: str, column: Column, places: int, depth: int) -> str:
-    if column.type == "object":
+    if column.datatype.is_nested:
         parts = (
             f"json_extract_string(TRY_CAST({text} AS JSON), {_pointer(name)})"
             for name in column.columns
@@ -112,11 +111,7 @@ def _typed_item(text: str, column: Column, places: int, depth: int) -> str:
             )
         )
         return f"CASE WHEN starts_with({text}, '{{') THEN struct_pack({members}) END"
-    if column.type == "integer":  # a plain cast would round what was once a decimal
-        return rf"TRY_CAST(regexp_extract({text}, '^(-?\d+)(\.0*)?$', 1) AS BIGINT)"
-    if column.type in ("price", "decimal"):
-        return f"TRY_CAST({text} AS DECIMAL(38, {places}))"
-    return f"TRY_CAST({text} AS {SQL_TYPES[column.type]})" if column.type in SQL_TYPES else text
+    return column.datatype.to_sql(text, places)
 
 
 def _distinct(names: Iterable[str]) -> list[str]:

@@ -18,7 +18,7 @@ from extraction_pipeline.history.committing import Committer
 from extraction_pipeline.history.database import Database, connection, transaction
 from extraction_pipeline.history.exporting import typed_records_query, write_parquet
 from extraction_pipeline.history.heads import head_before, load_head, save_head
-from extraction_pipeline.history.layout import Layout
+from extraction_pipeline.history.layout import TableLayout
 from extraction_pipeline.history.moments import END_OF_TIME, position_after, position_of
 from extraction_pipeline.history.observations import SnapshotFiles
 from extraction_pipeline.history.queries import Query
@@ -87,7 +87,8 @@ class Warehouse:
                 layouts = db.execute(*queries.layouts_query(sources, position)).fetchall()
                 _keep(db, queries.records_query(sources, position))
             columns = {
-                source: msgspec.json.decode(text, type=Layout).declared for source, text in layouts
+                source: msgspec.json.decode(text, type=TableLayout).declared
+                for source, text in layouts
             }
             for source, page, text in _kept(db):
                 values = msgspec.json.decode(text)

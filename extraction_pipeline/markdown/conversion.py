@@ -1,9 +1,9 @@
 """From a page of any kind to Markdown, whole or in blocks."""
 
-from extraction_pipeline.documents import Document
 from extraction_pipeline.markdown.blocks import Block, html_blocks, text_blocks
 from extraction_pipeline.markdown.facts import facts_block
 from extraction_pipeline.markdown.walk import Style, Walk
+from extraction_pipeline.page import Page
 
 
 def to_markdown(
@@ -21,30 +21,28 @@ def to_markdown(
     Addresses resolve against `url`, and lose their tracking parts unless `clean_urls` is false.
     """
     if isinstance(html, str):
-        document = Document(html.encode(errors="replace"), url or "", encoding="utf-8")
+        page = Page(html.encode(errors="replace"), url or "", encoding="utf-8")
     else:
-        document = Document(html, url or "")
-    return _joined(_blocks(document, Style(links, images, main_content, clean_urls)))
+        page = Page(html, url or "")
+    return _joined(_blocks(page, Style(links, images, main_content, clean_urls)))
 
 
-def document_markdown(document: Document, *, links: bool, images: bool, main_content: bool) -> str:
+def document_markdown(page: Page, *, links: bool, images: bool, main_content: bool) -> str:
     """Markdown and text files pass through."""
-    return _joined(document_blocks(document, links=links, images=images, main_content=main_content))
+    return _joined(document_blocks(page, links=links, images=images, main_content=main_content))
 
 
-def document_blocks(
-    document: Document, *, links: bool, images: bool, main_content: bool
-) -> list[Block]:
+def document_blocks(page: Page, *, links: bool, images: bool, main_content: bool) -> list[Block]:
     """The Markdown in the smallest parts that may not be cut; joined by newlines, they are it."""
-    if document.kind != "html":
-        return text_blocks(document.text)
-    return _blocks(document, Style(links, images, main_content, clean_urls=True))
+    if page.kind != "html":
+        return text_blocks(page.text)
+    return _blocks(page, Style(links, images, main_content, clean_urls=True))
 
 
-def _blocks(document: Document, style: Style) -> list[Block]:
-    lines, units = Walk(document, style).run()
+def _blocks(page: Page, style: Style) -> list[Block]:
+    lines, units = Walk(page, style).run()
     blocks = html_blocks(lines, units)
-    if facts := facts_block(document):
+    if facts := facts_block(page):
         if blocks:
             blocks[-1] = blocks[-1]._replace(text=f"{blocks[-1].text}\n")
         blocks.append(Block(facts))

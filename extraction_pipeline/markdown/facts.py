@@ -5,8 +5,8 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from extraction_pipeline.documents import Document, Item
 from extraction_pipeline.markdown.inline import escape
+from extraction_pipeline.page import Item, Page
 from extraction_pipeline.values import clean_text
 
 FACTS_HEADING = "## Metadata (not shown to visitors, and may be out of date)"
@@ -33,11 +33,11 @@ _VOCABULARY = re.compile(r"https?://schema\.org/")
 _TAG = re.compile(r"</?[A-Za-z][^<>]*>")
 
 
-def facts_block(document: Document) -> str:
+def facts_block(page: Page) -> str:
     """Empty if the page has no such data."""
     kept: dict[str, None] = {}
     room = MAX_CHARACTERS
-    for line in _lines(document):
+    for line in _lines(page):
         if line not in kept:
             room -= len(line)
             if room < 0:
@@ -46,8 +46,8 @@ def facts_block(document: Document) -> str:
     return "\n".join([f"{FACTS_HEADING}\n", *kept]) if kept else ""
 
 
-def _lines(document: Document) -> Iterator[str]:
-    structured = document.structured
+def _lines(page: Page) -> Iterator[str]:
+    structured = page.data
     meta = {name: value for name, value in structured.meta.items() if _META.fullmatch(name)}
     if facts := _describe(meta, 0):
         yield f"- {facts}"

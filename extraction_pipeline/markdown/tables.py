@@ -10,7 +10,7 @@ MAX_AVERAGE_CELL_CHARACTERS = 500
 MAX_REPEATED_CHARACTERS = 1_000  # of cells that span rows, in one row
 
 
-class Cell(NamedTuple):
+class CellLines(NamedTuple):
     span: Span
     is_head: bool
     columns: int
@@ -19,7 +19,7 @@ class Cell(NamedTuple):
 
 @dataclass
 class Table:
-    rows: list[list[Cell]] = field(default_factory=list)
+    rows: list[list[CellLines]] = field(default_factory=list)
     is_layout: bool = False
 
     def collapse(self, lines: list[Line]) -> bool:
@@ -54,11 +54,11 @@ def span_count(attribute: str | None) -> int:
     )
 
 
-def _heads(cell: Cell) -> bool:
+def _heads(cell: CellLines) -> bool:
     return cell.is_head or cell.span.start == cell.span.stop
 
 
-def _grid(rows: list[list[Cell]], lines: list[Line]) -> list[list[str]]:
+def _grid(rows: list[list[CellLines]], lines: list[Line]) -> list[list[str]]:
     """A cell that spans rows is repeated in each, so that every row stands alone."""
     grid = []
     carried: dict[int, tuple[str, int]] = {}  # by column: the text, and its last row

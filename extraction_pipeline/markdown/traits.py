@@ -6,10 +6,10 @@ from enum import Enum, auto
 from msgspec import Struct
 from selectolax.lexbor import LexborNode
 
-from extraction_pipeline.documents import hides, strikes
 from extraction_pipeline.markdown.addresses import Attributes
 from extraction_pipeline.markdown.furniture import is_suspect
 from extraction_pipeline.markdown.inline import EDGE, SOFT_EDGE
+from extraction_pipeline.page import hides, strikes
 
 
 def _tags(names: str) -> frozenset[str]:

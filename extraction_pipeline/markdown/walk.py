@@ -5,15 +5,15 @@ from typing import NamedTuple
 from msgspec import Struct
 from selectolax.lexbor import LexborNode
 
-from extraction_pipeline.documents import Document, is_hidden
 from extraction_pipeline.markdown.addresses import Attributes, image_source, link_target
 from extraction_pipeline.markdown.blocks import Child, repeated_units
 from extraction_pipeline.markdown.furniture import Furniture
 from extraction_pipeline.markdown.inline import escape
 from extraction_pipeline.markdown.lines import Line, Span
-from extraction_pipeline.markdown.tables import Cell, Table, span_count
+from extraction_pipeline.markdown.tables import CellLines, Table, span_count
 from extraction_pipeline.markdown.traits import HEADINGS, Display, Traits, traits_of
 from extraction_pipeline.markdown.writer import Writer
+from extraction_pipeline.page import Page, is_hidden
 from extraction_pipeline.values import clean_text
 
 MAX_OPTIONS = 30
@@ -42,11 +42,11 @@ class _Open(Struct, gc=False):
 
 
 class Walk:
-    def __init__(self, document: Document, style: Style) -> None:
-        self._tree = document.tree
+    def __init__(self, page: Page, style: Style) -> None:
+        self._tree = page.tree
         self._style = style
-        self._base_url = document.locale.base_url
-        self._furniture = Furniture(document.tree, style.main_content)
+        self._base_url = page.locale.base_url
+        self._furniture = Furniture(page.tree, style.main_content)
         self._writer = Writer()
         self._units: list[Span] = []
         self._blocks: list[_Open] = []
@@ -180,7 +180,7 @@ class Walk:
         elif tag in ("td", "th") and self._tables and self._tables[-1].rows:
             is_head = tag == "th" or self._blocks[-2].traits.tag == "thead"
             columns, rows = (span_count(opened.attributes.get(n)) for n in ("colspan", "rowspan"))
-            cell = Cell(Span(opened.start, len(writer.lines)), is_head, columns, rows)
+            cell = CellLines(Span(opened.start, len(writer.lines)), is_head, columns, rows)
             self._tables[-1].rows[-1].append(cell)
         elif tag == "table" and self._tables.pop().collapse(writer.lines):
             del self._units[opened.first_unit :]

@@ -8,10 +8,10 @@ from typing import Any
 import jinja2
 import yaml
 
-from extraction_pipeline.documents import Document
 from extraction_pipeline.errors import PipelineError, SourceError, UsageError
+from extraction_pipeline.extraction.presets import read_preset
 from extraction_pipeline.onboarding.wishes import Wish
-from extraction_pipeline.presets import read_preset
+from extraction_pipeline.page import Page
 from extraction_pipeline.settings import Settings
 from extraction_pipeline.sources import Source, json_schema, load_source, schema_of, source_files
 from extraction_pipeline.sources.loading import NAME
@@ -28,13 +28,13 @@ def add_source(settings: Settings, wish: Wish) -> Source:
     keys = wish.declaration()
     keys["many"] = wish.many or len(wish.records) > 1
     with scratch_job(settings, _draft(name, wish, keys)) as job:
-        document = first_page(job)
+        page = first_page(job)
         if wish.sentence:
-            proposal = job.extractor().describe_fields(document, wish.sentence)
+            proposal = job.extractor().describe_fields(page, wish.sentence)
             fields = {n: f.model_dump(exclude_defaults=True) for n, f in proposal.fields.items()}
             keys = {"preset": None, "fields": fields, "many": proposal.many}
         elif keys["preset"]:
-            keys["many"] = keys["many"] or _is_listing(keys["preset"], document)
+            keys["many"] = keys["many"] or _is_listing(keys["preset"], page)
     if wish.many is not None:
         keys["many"] = wish.many
     draft = _draft(name, wish, keys)
@@ -67,11 +67,11 @@ def _draft(name: str, wish: Wish, keys: dict[str, Any]) -> Source:
             raise UsageError(str(error).partition(": ")[2]) from None
 
 
-def _is_listing(preset: str, document: Document) -> bool:
+def _is_listing(preset: str, page: Page) -> bool:
     try:
-        if read_preset(schema_of(preset), document).records:
+        if read_preset(schema_of(preset), page).records:
             return False
-        return len(read_preset(schema_of(preset, many=True), document).records) > 1
+        return len(read_preset(schema_of(preset, many=True), page).records) > 1
     except PipelineError:  # the preview will tell of it
         return False
 

@@ -9,10 +9,10 @@ from typing import Literal, NamedTuple
 from extraction_pipeline.alerts import check_alerts
 from extraction_pipeline.archive import Archive
 from extraction_pipeline.errors import PipelineError
+from extraction_pipeline.extraction import Learned, Reader, context_record
+from extraction_pipeline.extraction.llm import check_model
 from extraction_pipeline.fetching import check_browser
 from extraction_pipeline.history import Warehouse
-from extraction_pipeline.llm import check_model
-from extraction_pipeline.reading import Learned, Reader, context_record
 from extraction_pipeline.settings import Settings
 from extraction_pipeline.sources import Source, expand_secrets, find_files, load_sources
 
@@ -21,18 +21,18 @@ LOW_DISK_BYTES = 500_000_000
 State = Literal["ok", "note", "fault"]
 
 
-class Finding(NamedTuple):
+class Diagnostic(NamedTuple):
     subject: str
     state: State
     detail: str
 
 
-def examine(settings: Settings) -> list[Finding]:
+def examine(settings: Settings) -> list[Diagnostic]:
     sources, broken = load_sources(settings)
     findings = [_finding("data folder", partial(_check_data, settings))]
     if not sources and not broken:
-        findings.append(Finding("sources", "note", "None yet. Make one with `add URL`."))
-    findings += [Finding(f"source {each.name}", "fault", each.error) for each in broken]
+        findings.append(Diagnostic("sources", "note", "None yet. Make one with `add URL`."))
+    findings += [Diagnostic(f"source {each.name}", "fault", each.error) for each in broken]
     findings += [
         _finding(f"source {source.name}", partial(_check_source, settings, source))
         for source in sources
@@ -44,15 +44,15 @@ def examine(settings: Settings) -> list[Finding]:
         findings.append(_finding("model", partial(check_model, settings)))
     else:
         mend = "None set. Presets, examples and selectors need none; else set EXTRACTION_MODEL."
-        findings.append(Finding("model", "note", mend))
+        findings.append(Diagnostic("model", "note", mend))
     return findings
 
 
-def _finding(subject: str, check: Callable[[], str], failing: State = "fault") -> Finding:
+def _finding(subject: str, check: Callable[[], str], failing: State = "fault") -> Diagnostic:
     try:
-        return Finding(subject, "ok", check())
+        return Diagnostic(subject, "ok", check())
     except PipelineError as error:
-        return Finding(subject, failing, str(error))
+        return Diagnostic(subject, failing, str(error))
 
 
 def _check_data(settings: Settings) -> str:

@@ -11,11 +11,11 @@ from urllib.parse import urlsplit
 
 from extraction_pipeline.errors import UsageError
 from extraction_pipeline.sources import Field
-from extraction_pipeline.sources.fields import FieldType
+from extraction_pipeline.sources.fields import TypeName
 from extraction_pipeline.sources.preset_fields import PRESET_FIELDS
-from extraction_pipeline.values import InvalidValue, Locale, parse_value
+from extraction_pipeline.values import InvalidValue, Locale
 
-TYPES_BY_NAME: dict[FieldType, re.Pattern[str]] = {
+TYPES_BY_NAME: dict[TypeName, re.Pattern[str]] = {
     "price": re.compile("(^|_)(price|cost|salary|fee|rent)($|_)"),
     "url": re.compile("(^|_)(url|link|image|photo)$"),
     "boolean": re.compile("^(in_stock|available|is_.+|has_.+)$"),
@@ -85,7 +85,7 @@ def _preset_with(names: set[str]) -> str | None:
     return next((name for name, fields in PRESET_FIELDS.items() if names <= fields.keys()), None)
 
 
-def _guess_type(name: str, example: str | None) -> FieldType:
+def _guess_type(name: str, example: str | None) -> TypeName:
     guesses = [kind for kind, pattern in TYPES_BY_NAME.items() if pattern.search(name.lower())]
     if example is None:
         return guesses[0] if guesses else "text"
@@ -93,6 +93,8 @@ def _guess_type(name: str, example: str | None) -> FieldType:
         guesses.append("price")
     for kind in guesses:
         with suppress(InvalidValue):
-            parse_value(Field(type=kind), example, Locale("en-US", base_url="https://shop.example"))
+            Field(type=kind).datatype.parse(
+                example, Locale("en-US", base_url="https://shop.example")
+            )
             return kind
     return "text"

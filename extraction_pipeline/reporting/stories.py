@@ -18,13 +18,12 @@ from extraction_pipeline.reporting.activity import Activity, read_activity, read
 from extraction_pipeline.reporting.charts import Chart, Point, step_chart
 from extraction_pipeline.reporting.health import Health, Row
 from extraction_pipeline.sources import currency_column
-from extraction_pipeline.sources.fields import NUMERIC_TYPES
 
 KINDS = ("changed", "added", "removed")
 
 
 @dataclass(frozen=True)
-class Entry:
+class RecordStory:
     """One line: a field's last change, or a record that came or went."""
 
     label: Label
@@ -42,7 +41,9 @@ class Entry:
 class Story:
     name: str
     activity: Activity
-    entries: dict[str, list[Entry]] = field(default_factory=lambda: {kind: [] for kind in KINDS})
+    entries: dict[str, list[RecordStory]] = field(
+        default_factory=lambda: {kind: [] for kind in KINDS}
+    )
 
     def count(self, topic: str) -> int:
         return self.activity.counts.get(topic, 0)
@@ -80,22 +81,24 @@ def read_stories(warehouse: Warehouse, sources: Sequence[Health], since: datetim
 
 def _is_numeric(place: tuple[str, str, str], fields: Mapping[str, Fields]) -> bool:
     spec = fields[place[0]].get(place[2])
-    return spec is not None and spec.type in NUMERIC_TYPES and not spec.many
+    return spec is not None and spec.datatype.is_numeric and not spec.many
 
 
-def _record_entry(row: Row, label: Label, fields: Fields) -> Entry:
+def _record_entry(row: Row, label: Label, fields: Fields) -> RecordStory:
     summary = summarize(row["new"] or row["old"], fields)
-    return Entry(label, row["observed_at"], row["times"], row["cause"] == "repair", new=summary)
+    return RecordStory(
+        label, row["observed_at"], row["times"], row["cause"] == "repair", new=summary
+    )
 
 
-def _field_entry(row: Row, label: Label, series: list[Row], end: datetime) -> Entry:
+def _field_entry(row: Row, label: Label, series: list[Row], end: datetime) -> RecordStory:
     name, time = row["field"], row["observed_at"]
     before, after = _currencies(series, name, time, label.currency(name))
     comparable = before == after or not (before and after)
     old, new = show_pair(row["old"], row["new"])
     if series:
         old, new = show(row["old"], before), show(row["new"], after)
-    return Entry(
+    return RecordStory(
         label,
         time,
         row["times"],

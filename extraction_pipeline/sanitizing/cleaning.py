@@ -5,16 +5,8 @@ from typing import Any
 
 from extraction_pipeline.records import Rejection, Values
 from extraction_pipeline.sanitizing.drops import Drops, child_path, shown
-from extraction_pipeline.sources import Field, Schema, currency_column
-from extraction_pipeline.values import (
-    InvalidValue,
-    Locale,
-    Parsed,
-    check_constraints,
-    parse_value,
-    read_currency,
-    same_currency,
-)
+from extraction_pipeline.sources import Field, Schema, check_constraints, currency_column
+from extraction_pipeline.values import InvalidValue, Locale, Parsed, read_currency, same_currency
 
 
 def sanitize_records(
@@ -43,7 +35,7 @@ class Cleaner:
         self.locale = locale
 
     def read_scalar(self, field: Field, raw: object) -> Parsed:
-        return parse_value(field, raw, self.locale)
+        return field.datatype.parse(raw, self.locale)
 
     def clean_object(self, fields: Mapping[str, Field], raw: object, path: str = "") -> Values:
         """Raises InvalidValue when a required field is missing or invalid."""
@@ -67,7 +59,7 @@ class Cleaner:
 
     def _clean_member(self, name: str, field: Field, raw: Mapping[str, Any], path: str) -> Values:
         value, currency = self._clean_value(field, raw[name], path)
-        if field.type != "price":
+        if not field.datatype.is_money:
             return {name: value}
         sign = raw.get(currency_column(name))
         if value is not None and isinstance(sign, str):
@@ -111,7 +103,7 @@ class Cleaner:
             if name in fields or is_blank(value):
                 continue
             price = fields.get(str(name).removesuffix(currency_column("")))
-            if not price or price.type != "price":
+            if not price or not price.datatype.is_money:
                 self.drops.add(child_path(path, shown(name)), value, "is not a declared field")
 
 

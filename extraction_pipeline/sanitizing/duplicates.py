@@ -34,7 +34,7 @@ def _outranks(schema: Schema, name: str, value: Any, held: Any) -> bool:
         if same_currency(value, held):
             return bool(value.isupper())  # "CAD" says more than "$"
     elif name in schema.key or (
-        field.type == "text" and not field.many and fold(value) == fold(held)
+        field.datatype.is_text and not field.many and fold(value) == fold(held)
     ):
         return bool(value < held)  # any fixed choice, so that a shuffle is not a change
     raise InvalidValue(

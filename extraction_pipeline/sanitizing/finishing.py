@@ -10,8 +10,8 @@ from extraction_pipeline.sanitizing.duplicates import merge_duplicates
 from extraction_pipeline.sanitizing.keys import record_key
 from extraction_pipeline.sanitizing.python_values import canonical_values
 from extraction_pipeline.sanitizing.user_classes import validate
-from extraction_pipeline.sources import Schema
-from extraction_pipeline.values import InvalidValue, check_constraints, has_constraints
+from extraction_pipeline.sources import Schema, check_constraints, has_constraints
+from extraction_pipeline.values import InvalidValue
 
 
 class Finished(NamedTuple):

@@ -5,7 +5,7 @@ from typing import Any
 
 from extraction_pipeline.records import Record
 from extraction_pipeline.sources import Field, Schema
-from extraction_pipeline.values import clean_url, fold
+from extraction_pipeline.values import clean_url
 
 SEPARATOR = " | "
 
@@ -31,7 +31,7 @@ def record_key(schema: Schema, record: Record) -> str | None:
 
 def _spelling(field: Field, value: Any) -> str:
     if isinstance(value, str):
-        return fold(value) if field.type == "text" else value
+        return str(field.datatype.identity(value))
     if value is None:
         return ""
     if isinstance(value, list):

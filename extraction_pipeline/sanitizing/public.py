@@ -14,7 +14,7 @@ from extraction_pipeline.sanitizing.drops import Drops, child_path
 from extraction_pipeline.sanitizing.python_values import python_values
 from extraction_pipeline.sanitizing.user_classes import by_field_names, validate
 from extraction_pipeline.sources import Field, Schema, schema_of
-from extraction_pipeline.values import InvalidValue, Locale, Parsed, parse_value
+from extraction_pipeline.values import InvalidValue, Locale, Parsed
 
 _JSON_DECIMAL = re.compile(r"-?[0-9]+\.[0-9]+")
 
@@ -54,9 +54,9 @@ def sanitize_canonical(schema: Schema, values: Values | list[Values], url: str) 
 class _JsonCleaner(Cleaner):
     def read_scalar(self, field: Field, raw: object) -> Parsed:
         # JSON carries decimals as strings, so "1.234" is clear. As a price it could be a quote.
-        plain = not self.locale.language and field.type in ("number", "decimal")
+        plain = not self.locale.language and field.datatype.is_fractional
         machine = plain and isinstance(raw, str) and bool(_JSON_DECIMAL.fullmatch(raw))
-        return parse_value(field, raw, self.locale, machine=machine)
+        return field.datatype.parse(raw, self.locale, machine=machine)
 
 
 def _decoded(raw: str | bytes, drops: Drops) -> Any:

@@ -1,21 +1,14 @@
 """Between canonical values and the Python values that users' code sees."""
 
-from collections.abc import Callable, Mapping
-from datetime import date, datetime
+from collections.abc import Mapping
+from datetime import date
 from decimal import Decimal
 from enum import Enum
 from typing import Any
 
 from extraction_pipeline.records import Values
 from extraction_pipeline.sources import Field
-from extraction_pipeline.values import Locale, parse_value
-
-_CONVERTERS: dict[str, Callable[[str], object]] = {
-    "decimal": Decimal,
-    "price": Decimal,
-    "date": date.fromisoformat,
-    "datetime": datetime.fromisoformat,
-}
+from extraction_pipeline.values import Locale
 
 
 def python_values(fields: Mapping[str, Field], values: Values) -> dict[str, Any]:
@@ -32,8 +25,7 @@ def _python_value(field: Field, value: Any) -> Any:
         return None
     if field.fields:
         return python_values(field.fields, value)
-    convert = _CONVERTERS.get(field.type)
-    return convert(value) if convert else value
+    return field.datatype.to_python(value)
 
 
 def canonical_values(fields: Mapping[str, Field], instance: Any, before: Values) -> Values:
@@ -60,4 +52,4 @@ def _canonical_value(field: Field, value: Any, before: Any) -> Any:
         value = value.value
     if not isinstance(value, str | int | float | Decimal | date):
         value = str(value)  # such as a URL or a UUID
-    return parse_value(field, value, Locale(), machine=True).value
+    return field.datatype.parse(value, Locale(), machine=True).value

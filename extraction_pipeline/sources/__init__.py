@@ -1,5 +1,6 @@
 """Source files, and the schemas that they declare."""
 
+from extraction_pipeline.sources.constraints import check_constraints, has_constraints
 from extraction_pipeline.sources.declaring import Declared, schema_of
 from extraction_pipeline.sources.editor_schema import json_schema
 from extraction_pipeline.sources.fields import Field, currency_column
@@ -24,9 +25,11 @@ __all__ = [
     "Schema",
     "Source",
     "SourceFile",
+    "check_constraints",
     "currency_column",
     "expand_secrets",
     "find_files",
+    "has_constraints",
     "json_schema",
     "load_source",
     "load_sources",

@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 
 import pydantic
 
-from extraction_pipeline.sources.fields import NUMERIC_TYPES, Field
+from extraction_pipeline.sources.fields import Field
 from extraction_pipeline.sources.options import OneOrMore, Options
 from extraction_pipeline.sources.validation_messages import suggestion
 
@@ -23,7 +23,7 @@ MAX_RULE_LENGTH = 300
 
 
 @dataclass(frozen=True)
-class Rule:
+class AlertRule:
     text: str  # as typed; it heads the rule's part of a digest
     event: Event
     field: str | None = None
@@ -34,14 +34,14 @@ class Rule:
 PHRASES = {
     rule.text: rule
     for rule in (
-        Rule("back in stock", "stock", value="true"),
-        Rule("out of stock", "stock", value="false"),
-        Rule("any change", "changed"),
-        Rule("new record", "added"),
-        Rule("removed record", "removed"),
-        Rule("repaired", "repaired"),
-        Rule("stale", "stale"),
-        Rule("failing", "failing"),
+        AlertRule("back in stock", "stock", value="true"),
+        AlertRule("out of stock", "stock", value="false"),
+        AlertRule("any change", "changed"),
+        AlertRule("new record", "added"),
+        AlertRule("removed record", "removed"),
+        AlertRule("repaired", "repaired"),
+        AlertRule("stale", "stale"),
+        AlertRule("failing", "failing"),
     )
 }
 FELL, ROSE = "(?:fell|falls|dropped|drops)", "(?:rose|rises)"
@@ -60,7 +60,7 @@ NUMBER = re.compile(r"-?[0-9]{1,18}(\.[0-9]+)?")
 TRUTH = {"true": "true", "yes": "true", "false": "false", "no": "false"}
 
 
-def parse_rule(typed: str) -> Rule:
+def parse_rule(typed: str) -> AlertRule:
     text = " ".join(typed.split())
     if len(text) > MAX_RULE_LENGTH:
         raise ValueError(f"a rule has at most {MAX_RULE_LENGTH} characters; shorten it")
@@ -73,14 +73,14 @@ def parse_rule(typed: str) -> Rule:
         return rule
     for event, form in FORMS.items():
         if found := re.fullmatch(f"(.+?) {form}", text, re.IGNORECASE):
-            rule = Rule(text, event, found[1], found[2].strip())
+            rule = AlertRule(text, event, found[1], found[2].strip())
             return _with_number(rule) if event in NUMERIC_EVENTS else rule
     if close := difflib.get_close_matches(text.lower(), PHRASES, n=1, cutoff=0.7):
         raise ValueError(f"`{text}` is not a rule. Write `{close[0]}`")
     raise ValueError(f"`{text}` is not a rule. Use one of: {FIELD_RULES}, {', '.join(PHRASES)}")
 
 
-def _with_number(rule: Rule) -> Rule:
+def _with_number(rule: AlertRule) -> AlertRule:
     is_level = rule.event in ("below", "above")
     number = rule.value if is_level else (rule.value or "0").removesuffix("%").strip()
     if not NUMBER.fullmatch(number) or (number.startswith("-") and not is_level):
@@ -131,7 +131,7 @@ class RuleError(ValueError):
         self.place = ("alerts", "when", index)
 
 
-def resolve_rules(options: AlertOptions, fields: Mapping[str, Field]) -> list[Rule]:
+def resolve_rules(options: AlertOptions, fields: Mapping[str, Field]) -> list[AlertRule]:
     """The rules in force for a table with these fields. Raises RuleError."""
     rules = []
     for index, text in enumerate(options.when or _default_rules(fields)):
@@ -143,7 +143,7 @@ def resolve_rules(options: AlertOptions, fields: Mapping[str, Field]) -> list[Ru
 
 
 def _default_rules(fields: Mapping[str, Field]) -> list[str]:
-    prices = [name for name, spec in fields.items() if spec.type == "price" and not spec.many]
+    prices = [name for name, spec in fields.items() if spec.datatype.is_money and not spec.many]
     if "price" in fields and _is_numeric(fields["price"]):
         prices = ["price"]  # a lower list price is no bargain
     watched = [f"{name} fell by 10%" for name in prices]
@@ -152,7 +152,7 @@ def _default_rules(fields: Mapping[str, Field]) -> list[str]:
     return [*(watched or ["any change"]), "new record", "repaired", "stale", "failing"]
 
 
-def _fitted(rule: Rule, fields: Mapping[str, Field]) -> Rule:
+def _fitted(rule: AlertRule, fields: Mapping[str, Field]) -> AlertRule:
     if rule.event == "stock":
         if name := _stock_field(fields):
             return replace(rule, field=name)
@@ -174,10 +174,10 @@ def _fitted(rule: Rule, fields: Mapping[str, Field]) -> Rule:
 
 
 def _target(typed: str, name: str, spec: Field) -> str:
-    if spec.many or spec.type not in ("boolean", "choice", "text"):
+    if spec.many or not (spec.datatype.is_categorical or spec.datatype.is_text):
         raise ValueError(f"needs one boolean, choice or text. Use `{name} changed`.")
     value = typed.strip("\"'")
-    if spec.type == "text":
+    if spec.datatype.is_text:
         return value
     known = {choice.lower(): choice for choice in spec.choices} if spec.choices else TRUTH
     if value.lower() not in known:
@@ -186,9 +186,9 @@ def _target(typed: str, name: str, spec: Field) -> str:
 
 
 def _is_numeric(spec: Field) -> bool:
-    return spec.type in NUMERIC_TYPES and not spec.many
+    return spec.datatype.is_numeric and not spec.many
 
 
 def _stock_field(fields: Mapping[str, Field]) -> str | None:
-    flags = [name for name, spec in fields.items() if spec.type == "boolean" and not spec.many]
+    flags = [name for name, spec in fields.items() if spec.datatype.is_flag and not spec.many]
     return next((name for name in ("in_stock", "available", "availability") if name in flags), None)

@@ -6,7 +6,8 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from extraction_pipeline.errors import SourceError
-from extraction_pipeline.sources.fields import NUMERIC_BOUNDS, NUMERIC_TYPES, Field, currency_column
+from extraction_pipeline.lexicon import Lexicon
+from extraction_pipeline.sources.fields import NUMERIC_BOUNDS, Field, currency_column
 from extraction_pipeline.sources.preset_fields import PRESET_FIELDS
 from extraction_pipeline.sources.schema import Example, Schema
 from extraction_pipeline.sources.source import Declaration
@@ -37,6 +38,7 @@ def schema_of(
     examples: Sequence[Example] = (),
     context: Mapping[str, Any] | None = None,
     variants: bool = False,
+    phrases: Mapping[str, Sequence[str]] | None = None,
 ) -> Schema:
     """`fields` adds to the declared ones or adjusts them."""
     if isinstance(declared, Schema):
@@ -62,6 +64,7 @@ def schema_of(
         variants=variants,
         model=declared if isinstance(declared, type) else None,
         context=dict(context or {}),
+        lexicon=Lexicon.with_phrases(phrases or {}),
     )
 
 
@@ -90,7 +93,9 @@ def _default_key(fields: Mapping[str, Field], many: bool, variants: bool) -> tup
         return ("url", "variant")
     if not many:
         return ()
-    scalars = [name for name, spec in fields.items() if not spec.many and spec.type != "object"]
+    scalars = [
+        name for name, spec in fields.items() if not spec.many and not spec.datatype.is_nested
+    ]
     return tuple([name for name in IDENTIFYING_NAMES if name in scalars] or scalars)[:1]
 
 
@@ -103,7 +108,7 @@ def _check_names(fields: Mapping[str, Field]) -> None:
     taken = {
         currency_column(name).casefold(): f"the currency of `{name}`"
         for name, spec in fields.items()
-        if spec.type == "price"
+        if spec.datatype.is_money
     }
     for name in fields:
         if not name.strip():
@@ -116,7 +121,7 @@ def _check_names(fields: Mapping[str, Field]) -> None:
 def _check_bounds(fields: Mapping[str, Field]) -> None:
     for name, spec in fields.items():
         bounded = any(getattr(spec, bound) is not None for bound in NUMERIC_BOUNDS)
-        if bounded and spec.type not in NUMERIC_TYPES:
+        if bounded and not spec.datatype.is_numeric:
             message = f"`{name}` is {spec.type} but has numeric bounds. Set `type: number`."
             raise DeclarationError(message, "fields", name)
 

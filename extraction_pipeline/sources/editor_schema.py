@@ -4,7 +4,7 @@ from typing import Any, get_args
 
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 
-from extraction_pipeline.sources.fields import FieldType
+from extraction_pipeline.sources.fields import TypeName
 from extraction_pipeline.sources.options import listed
 from extraction_pipeline.sources.source import SourceFile
 
@@ -22,6 +22,6 @@ class _WithShorthands(GenerateJsonSchema):
 
 def json_schema() -> dict[str, Any]:
     schema = SourceFile.model_json_schema(schema_generator=_WithShorthands)
-    shorthands = [{"enum": list(get_args(FieldType))}, {"type": "null"}]
+    shorthands = [{"enum": list(get_args(TypeName))}, {"type": "null"}]
     schema["$defs"]["Field"] = {"anyOf": [schema["$defs"]["Field"], *shorthands]}
     return {"$schema": _WithShorthands.schema_dialect, **schema, "title": "A source"}

@@ -6,8 +6,9 @@ from typing import Any, Literal, Self
 from pydantic import model_validator
 
 from extraction_pipeline.sources.options import Options, Pattern
+from extraction_pipeline.values import FIELD_TYPES, ChoiceType, FieldType
 
-FieldType = Literal[
+TypeName = Literal[
     "text",
     "integer",
     "number",
@@ -20,12 +21,11 @@ FieldType = Literal[
     "choice",
     "object",
 ]
-NUMERIC_TYPES = frozenset({"integer", "number", "decimal", "price"})
 NUMERIC_BOUNDS = ("gt", "ge", "lt", "le", "multiple_of")
 
 
 class Field(Options):
-    type: FieldType = "text"
+    type: TypeName = "text"
     description: str = ""
     """What the field means, for the model and for people."""
     required: bool = False
@@ -74,6 +74,10 @@ class Field(Options):
         if self.type == "object" and self.selector:
             raise ValueError("an object takes no selector; make its parts fields of their own")
         return self
+
+    @property
+    def datatype(self) -> FieldType:
+        return ChoiceType(self.choices) if self.choices else FIELD_TYPES[self.type]
 
     @property
     def selector(self) -> str | None:

@@ -93,6 +93,7 @@ def load_source(path: Path) -> Source:
 
 
 def _schemas(options: SourceFile, file: YamlFile) -> dict[Role, Schema]:
+    shared = {"context": options.context, "phrases": options.phrases}
     main = _schema(
         options,
         file,
@@ -100,18 +101,18 @@ def _schemas(options: SourceFile, file: YamlFile) -> dict[Role, Schema]:
         many=options.records == "many",
         key=options.key,
         css=options.css,
-        context=options.context,
         variants=options.variants,
+        **shared,
     )
     if not (follow := options.follow):
         return {"main": main}
     link = main.fields.get(follow.link)
-    if link is None or link.type != "url" or link.many:
+    if link is None or not link.datatype.is_address or link.many:
         raise SourceError(
             f"{file.where(('follow', 'link'))}: `follow` needs the address of each detail page. "
             f"Add `{follow.link}: {{type: url}}` to `fields`, or name such a field in `link`."
         )
-    return {"main": main, "detail": _schema(follow, file, ("follow",), context=options.context)}
+    return {"main": main, "detail": _schema(follow, file, ("follow",), **shared)}
 
 
 def _schema(

@@ -9,6 +9,7 @@ from typing import Any, Self
 import msgspec
 from pydantic import BaseModel
 
+from extraction_pipeline.lexicon import LEXICON, Lexicon
 from extraction_pipeline.sources.fields import Field, currency_column
 from extraction_pipeline.sources.options import Options
 
@@ -31,6 +32,7 @@ class Schema:
     variants: bool = False  # a preset gives one record per variant
     model: type[BaseModel] | None = None  # the user's class, for its validators
     context: Mapping[str, Any] = field(default_factory=dict)
+    lexicon: Lexicon = LEXICON  # with the source's own phrases
 
     @cached_property
     def columns(self) -> dict[str, Field]:
@@ -38,7 +40,7 @@ class Schema:
         columns = {}
         for name, spec in self.fields.items():
             columns[name] = spec
-            if spec.type == "price":
+            if spec.datatype.is_money:
                 columns[currency_column(name)] = Field()
         return columns
 
@@ -50,6 +52,7 @@ class Schema:
             (self.many, self.css, self.key, self.preset, self.variants),
             self.model and self.model.__qualname__,
             dict(self.context),
+            *filter(None, [self.lexicon.own]),
         )
         return hashlib.sha256(msgspec.json.encode(declared, order="sorted")).hexdigest()[:16]
 

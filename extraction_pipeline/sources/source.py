@@ -13,6 +13,7 @@ from extraction_pipeline.sources.fetch_options import FetchOptions, Pagination
 from extraction_pipeline.sources.fields import Field
 from extraction_pipeline.sources.model_options import LlmOptions, MarkdownOptions
 from extraction_pipeline.sources.options import OneOrMore, Options, Pattern
+from extraction_pipeline.sources.phrases import Concept, Phrase
 from extraction_pipeline.sources.preset_fields import Preset
 from extraction_pipeline.sources.schedules import Cron
 from extraction_pipeline.sources.schema import Example, Schema
@@ -70,6 +71,8 @@ class SourceFile(Declaration):
     """With `preset: product`, make a record of each variant."""
     context: dict[str, Any] = {}
     """Facts that the pages lack. They fill fields of the same name, and the model sees them."""
+    phrases: dict[Concept, OneOrMore[Phrase]] = {}
+    """This site's own words for a concept, such as `sold_out: [Gone for now]`."""
     schedule: Cron | None = None
     """When to visit, as a cron expression in UTC."""
     confirm_removal: PositiveInt = 1

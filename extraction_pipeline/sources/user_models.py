@@ -15,10 +15,11 @@ from pydantic import AnyUrl, AwareDatetime, BaseModel, NaiveDatetime
 from pydantic.fields import FieldInfo
 
 from extraction_pipeline.errors import SourceError
-from extraction_pipeline.sources.fields import NUMERIC_BOUNDS, NUMERIC_TYPES, Field, FieldType
+from extraction_pipeline.sources.fields import NUMERIC_BOUNDS, Field, TypeName
+from extraction_pipeline.values import FIELD_TYPES
 
 # Subclasses come before their bases.
-SCALARS: tuple[tuple[type | tuple[type, ...], FieldType], ...] = (
+SCALARS: tuple[tuple[type | tuple[type, ...], TypeName], ...] = (
     (bool, "boolean"),
     (int, "integer"),
     (float, "number"),
@@ -70,7 +71,7 @@ def _field(info: FieldInfo, name: str, within: tuple[type, ...]) -> Field:
         # The list's own bounds are left to the class; a Field's apply to each item.
         annotation, _, metadata = _unwrap(next(iter(get_args(annotation)), str))
     declared = _kind(annotation, name, within)
-    bounds = NUMERIC_BOUNDS if declared["type"] in NUMERIC_TYPES else ()
+    bounds = NUMERIC_BOUNDS if FIELD_TYPES[declared["type"]].is_numeric else ()
     declared |= _bounds(metadata, TEXT_BOUNDS if declared["type"] == "text" else bounds)
     extra = info.json_schema_extra if isinstance(info.json_schema_extra, dict) else {}
     declared |= {key: value for key, value in extra.items() if key in Field.model_fields}

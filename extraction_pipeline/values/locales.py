@@ -6,6 +6,8 @@ from datetime import datetime
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING
 
+from extraction_pipeline.lexicon import LEXICON, Lexicon
+
 if TYPE_CHECKING:
     import babel
 
@@ -23,6 +25,7 @@ class Locale:
     currency: str = ""  # from the source's context
     base_url: str = ""
     now: datetime | None = None  # when the page was fetched
+    lexicon: Lexicon = LEXICON  # with the source's own phrases
 
     @cached_property
     def primary_language(self) -> str:

@@ -5,7 +5,7 @@ from extraction_pipeline.visits.commit_stage import Report, commit_visits, finis
 from extraction_pipeline.visits.context_stage import load_context
 from extraction_pipeline.visits.importing import import_visits
 from extraction_pipeline.visits.job import Job, Progress
-from extraction_pipeline.visits.manifests import Manifest, Mode, Outcome
+from extraction_pipeline.visits.manifests import Manifest, Mode, VisitOutcome
 from extraction_pipeline.visits.markdown_stage import convert_pages
 from extraction_pipeline.visits.model_stage import read_by_model
 from extraction_pipeline.visits.pages_stage import gather_pages
@@ -20,9 +20,9 @@ __all__ = [
     "Job",
     "Manifest",
     "Mode",
-    "Outcome",
     "Progress",
     "Report",
+    "VisitOutcome",
     "archived_days",
     "archived_visits",
     "commit_visits",

@@ -6,11 +6,18 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
+from extraction_pipeline.extraction import Learned
 from extraction_pipeline.history import Snapshot, Warehouse
-from extraction_pipeline.reading import Learned
 from extraction_pipeline.records import Rejection, Repair
 from extraction_pipeline.visits.job import Job
-from extraction_pipeline.visits.manifests import Context, Manifest, Memory, Outcome, Status, Visit
+from extraction_pipeline.visits.manifests import (
+    Context,
+    Manifest,
+    Memory,
+    Status,
+    Visit,
+    VisitOutcome,
+)
 from extraction_pipeline.visits.work_folders import close_folder
 
 # Enough to show the model what a key looks like.
@@ -46,7 +53,7 @@ def commit_visits(job: Job, manifest: Manifest) -> list[Report]:
     selectors = learned.selectors if is_current and learned.selectors != context.selectors else None
     reports, last_good = [], context.observed_at
     for visit in manifest.visits:
-        outcome = job.get(visit.outcome, Outcome)
+        outcome = job.get(visit.outcome, VisitOutcome)
         commit = warehouse.commit(_snapshot(job, visit, outcome, learned, selectors))
         last_good = last_good if commit.status == "failed" else visit.observed_at
         reports.append(
@@ -88,7 +95,11 @@ def _described(rejection: Rejection) -> str:
 
 
 def _snapshot(
-    job: Job, visit: Visit, outcome: Outcome, learned: Learned, selectors: dict[str, Any] | None
+    job: Job,
+    visit: Visit,
+    outcome: VisitOutcome,
+    learned: Learned,
+    selectors: dict[str, Any] | None,
 ) -> Snapshot:
     source = job.source
     some_keys = [record.key for record in outcome.records[:REMEMBERED_KEYS]]

@@ -4,8 +4,8 @@ from datetime import UTC, date, datetime, time
 
 import msgspec
 
+from extraction_pipeline.extraction import Learned
 from extraction_pipeline.history import Warehouse
-from extraction_pipeline.reading import Learned
 from extraction_pipeline.records import Record
 from extraction_pipeline.sources import Role
 from extraction_pipeline.visits.job import Job

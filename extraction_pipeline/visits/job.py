@@ -5,11 +5,11 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from extraction_pipeline.archive import Archive
-from extraction_pipeline.documents import Document
 from extraction_pipeline.errors import PipelineError
+from extraction_pipeline.extraction import PageSet
+from extraction_pipeline.extraction.llm import Extractor
 from extraction_pipeline.fetching import Crawl, open_page
-from extraction_pipeline.llm import Extractor
-from extraction_pipeline.reading import PageSet
+from extraction_pipeline.page import Page
 from extraction_pipeline.records import Record
 from extraction_pipeline.settings import Settings
 from extraction_pipeline.sources import Role, Source
@@ -52,9 +52,9 @@ class Job:
         healthy = [page for page in crawl.pages if page.role == role and page.outcome == "ok"]
         by_url = {page.url: page for page in healthy}
 
-        def load(url: str) -> Document | None:
+        def load(url: str) -> Page | None:
             page = by_url.get(url)
-            return open_page(page, self.archive, self.source.options.context) if page else None
+            return open_page(page, self.archive, self.source) if page else None
 
         return PageSet([page.url for page in healthy if not page.example], load, last_records)
 

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 from msgspec import Struct, field
 
-from extraction_pipeline.reading import Habits
+from extraction_pipeline.extraction import SourceStatistics
 from extraction_pipeline.records import LlmCall, Reading, Record, Rejection, Repair, Values
 from extraction_pipeline.sources import Role
 
@@ -44,7 +44,7 @@ class Memory(Struct):
     crawl: str = ""
     result: str = ""
     definition: str = ""
-    habits: dict[str, Habits] = field(default_factory=dict)
+    habits: dict[str, SourceStatistics] = field(default_factory=dict)
     some_keys: list[str] = field(default_factory=list)
 
 
@@ -78,7 +78,7 @@ class Result(Struct):
         self.stamp = "" if reused and stamp != self.stamp else stamp
 
 
-class Outcome(Struct):
+class VisitOutcome(Struct):
     """A visit's sanitized records, and how far they can be trusted."""
 
     status: Status

@@ -40,7 +40,7 @@ def _convert(job: Job, visit: Visit) -> dict[str, str]:
     extractor, converted = job.extractor(), {}
     for page in waiting[:FIRST_PAGES] or [page for page, _ in healthy[:1]]:
         try:
-            document = open_page(page, job.archive, job.source.options.context)
+            document = open_page(page, job.archive, job.source)
             converted[page.url] = extractor.markdown(document, job.source.schemas[page.role])
         except Exception as error:
             converted[page.url] = describe_error(error)

@@ -3,9 +3,9 @@
 import msgspec
 
 from extraction_pipeline.errors import describe_error
+from extraction_pipeline.extraction import Learned, ModelPass, Reader, audit
+from extraction_pipeline.extraction.llm import Briefing
 from extraction_pipeline.fetching import Crawl
-from extraction_pipeline.llm import Briefing
-from extraction_pipeline.reading import Learned, ModelPass, Reader, audit
 from extraction_pipeline.records import LlmCall
 from extraction_pipeline.visits.job import Job
 from extraction_pipeline.visits.manifests import Context, Manifest, Result

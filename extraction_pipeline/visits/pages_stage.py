@@ -8,14 +8,14 @@ from datetime import UTC, date, datetime, time
 import msgspec
 
 from extraction_pipeline.errors import describe_error
+from extraction_pipeline.extraction import Learned
+from extraction_pipeline.extraction.llm import Briefing
 from extraction_pipeline.fetching import Crawl, crawl
-from extraction_pipeline.llm import Briefing
-from extraction_pipeline.reading import Learned
 from extraction_pipeline.visits.archived import archived_visits, new_visit
 from extraction_pipeline.visits.job import Job
 from extraction_pipeline.visits.manifests import Context, Manifest, Visit
 from extraction_pipeline.visits.model_stage import ask_model
-from extraction_pipeline.visits.probe import Probe
+from extraction_pipeline.visits.probe import ReaderProbe
 from extraction_pipeline.visits.selector_stage import read_crawl
 
 SHOWN_PAGES = 20
@@ -59,7 +59,7 @@ def _fetch(job: Job, manifest: Manifest, visit: Visit, problem: str = "") -> Cra
     learned = job.get(manifest.learned, Learned)
     previous = job.get_if_kept(job.get(manifest.context, Context).memory.crawl, Crawl)
     try:
-        probe = Probe(job.source, learned)
+        probe = ReaderProbe(job.source, learned)
         fetched = _crawl(job, probe, previous, visit.observed_at.date())
         if probe.missed_links and _read_listings(job, fetched, learned, visit, probe):
             fetched = _crawl(job, probe, fetched, visit.observed_at.date())
@@ -78,7 +78,7 @@ def _fetch(job: Job, manifest: Manifest, visit: Visit, problem: str = "") -> Cra
     return fetched
 
 
-def _crawl(job: Job, probe: Probe, previous: Crawl | None, day: date) -> Crawl:
+def _crawl(job: Job, probe: ReaderProbe, previous: Crawl | None, day: date) -> Crawl:
     return crawl(
         job.source,
         job.settings,
@@ -92,7 +92,9 @@ def _crawl(job: Job, probe: Probe, previous: Crawl | None, day: date) -> Crawl:
     )
 
 
-def _read_listings(job: Job, fetched: Crawl, learned: Learned, visit: Visit, probe: Probe) -> bool:
+def _read_listings(
+    job: Job, fetched: Crawl, learned: Learned, visit: Visit, probe: ReaderProbe
+) -> bool:
     """Read the listings with every means, when single pages did not show their links.
 
     The model's replies are cached, so the later stages do not pay for them again.

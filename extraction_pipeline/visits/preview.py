@@ -7,28 +7,28 @@ from contextlib import contextmanager
 from datetime import UTC, datetime
 
 from extraction_pipeline.archive import Archive, ScratchArchive
-from extraction_pipeline.documents import Document
 from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.fetching import Crawl
+from extraction_pipeline.page import Page
 from extraction_pipeline.settings import Settings
 from extraction_pipeline.sources import Source
 from extraction_pipeline.visits.context_stage import load_context
 from extraction_pipeline.visits.job import Job, Progress
-from extraction_pipeline.visits.manifests import Manifest, Outcome
+from extraction_pipeline.visits.manifests import Manifest, VisitOutcome
 from extraction_pipeline.visits.model_stage import read_by_model
 from extraction_pipeline.visits.pages_stage import gather_pages
 from extraction_pipeline.visits.sanitize_stage import outcome_of
 from extraction_pipeline.visits.selector_stage import read_by_selectors
 
 
-def preview(settings: Settings, source: Source, progress: Progress | None = None) -> Outcome:
+def preview(settings: Settings, source: Source, progress: Progress | None = None) -> VisitOutcome:
     with scratch_job(settings, source, progress) as job:
         manifest = _fetched(job)
         manifest = read_by_model(job, read_by_selectors(job, manifest))
         return outcome_of(job, manifest.visits[0])
 
 
-def first_page(job: Job) -> Document:
+def first_page(job: Job) -> Page:
     """Fetch the source now, and open the first page that it lists."""
     visit = _fetched(job).visits[0]
     if visit.failure:

@@ -3,13 +3,13 @@
 from copy import deepcopy
 from typing import Any
 
-from extraction_pipeline.documents import Document
-from extraction_pipeline.reading import Learned, PageSet, Reader
+from extraction_pipeline.extraction import Learned, PageSet, Reader
+from extraction_pipeline.page import Page
 from extraction_pipeline.records import Reading, Record
 from extraction_pipeline.sources import Role, Source
 
 
-class Probe:
+class ReaderProbe:
     """Learns in memory only; the reading stages do it again for the record."""
 
     def __init__(self, source: Source, learned: Learned) -> None:
@@ -21,35 +21,35 @@ class Probe:
     def wanted_examples(self) -> dict[Role, list[str]]:
         return {role: reader.wanted_examples() for role, reader in self._readers.items()}
 
-    def has_data(self, document: Document, role: Role) -> bool | None:
+    def has_data(self, page: Page, role: Role) -> bool | None:
         schema = self._source.schemas[role]
         expected = self._readers[role].taught
         if not (expected or schema.preset or self._learned.selectors.get(role)):
             return None
-        records = self._read(document, role).records
+        records = self._read(page, role).records
         if schema.preset == "product":
             expected = expected | {"price"}
         return bool(records) and all(_values(records, name) for name in expected)
 
-    def links(self, document: Document) -> list[str]:
+    def links(self, page: Page) -> list[str]:
         follow = self._source.options.follow
-        records = self.listed.get(document.url)
+        records = self.listed.get(page.url)
         if records is None:
-            reading = self._read(document, "main")
+            reading = self._read(page, "main")
             records = reading.records
             self.missed_links |= not reading.whole
         links = _values(records, follow.link) if follow else []
         self.missed_links |= bool(records) and not links
         return links
 
-    def _read(self, document: Document, role: Role) -> Reading:
-        pages = PageSet.of(document)
-        reading = self._readers[role].glance(document, pages)
+    def _read(self, page: Page, role: Role) -> Reading:
+        pages = PageSet.of(page)
+        reading = self._readers[role].glance(page, pages)
         if reading.whole and not reading.unread:
             return reading
         # A fresh reader, since an example that fails on an empty shell must teach again later.
         trial = self._fresh_reader(role)
-        tried = trial.read_pages(pages)[document.url]
+        tried = trial.read_pages(pages)[page.url]
         if not tried.records:
             return reading
         self._readers[role] = trial

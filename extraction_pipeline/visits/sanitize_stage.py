@@ -5,14 +5,14 @@ from collections import Counter
 import msgspec
 
 from extraction_pipeline.errors import describe_error
+from extraction_pipeline.extraction import context_record, filled, with_context
 from extraction_pipeline.fetching import Crawl
-from extraction_pipeline.reading import context_record, filled, with_context
 from extraction_pipeline.records import Record, Rejection
 from extraction_pipeline.sanitizing import Finished, finish_records
 from extraction_pipeline.sources import Role, Source
 from extraction_pipeline.values import clean_url
 from extraction_pipeline.visits.job import Job
-from extraction_pipeline.visits.manifests import Manifest, Outcome, Result, Visit
+from extraction_pipeline.visits.manifests import Manifest, Result, Visit, VisitOutcome
 from extraction_pipeline.visits.verdict import count_pages, judge_visit, unread_fields
 
 SHOWN_ROWS = 20
@@ -33,16 +33,16 @@ def sanitize_visits(job: Job, manifest: Manifest) -> Manifest:
     return msgspec.structs.replace(manifest, visits=visits, facts={**totals, **facts})
 
 
-def outcome_of(job: Job, visit: Visit) -> Outcome:
+def outcome_of(job: Job, visit: Visit) -> VisitOutcome:
     if visit.failure:
-        return Outcome("failed", visit.failure)
+        return VisitOutcome("failed", visit.failure)
     try:
         return _sanitize(job.source, job.get(visit.crawl, Crawl), job.get(visit.result, Result))
     except Exception as error:
-        return Outcome("failed", describe_error(error))
+        return VisitOutcome("failed", describe_error(error))
 
 
-def _sanitize(source: Source, crawl: Crawl, result: Result) -> Outcome:
+def _sanitize(source: Source, crawl: Crawl, result: Result) -> VisitOutcome:
     finished = _finish(source, "main", result)
     records = finished.records
     rejections = _rejected_while_reading(result) + finished.rejections
@@ -51,7 +51,7 @@ def _sanitize(source: Source, crawl: Crawl, result: Result) -> Outcome:
         rejections += details.rejections
         records = _with_details(source, records, details.records, follow.link)
     status, message = judge_visit(source, crawl, result, records, rejections)
-    return Outcome(
+    return VisitOutcome(
         status=status,
         message=message,
         records=[] if status == "failed" else records,

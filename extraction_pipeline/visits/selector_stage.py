@@ -8,8 +8,8 @@ from itertools import islice
 import msgspec
 
 from extraction_pipeline.errors import describe_error
+from extraction_pipeline.extraction import Learned, PageSet, Reader, combine
 from extraction_pipeline.fetching import Crawl, diagnose
-from extraction_pipeline.reading import Learned, PageSet, Reader, combine
 from extraction_pipeline.records import Reading, Record
 from extraction_pipeline.sources import Role, Schema
 from extraction_pipeline.visits.archived import newest_visits

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import msgspec
 
-from extraction_pipeline.fetching import Crawl, Page
-from extraction_pipeline.reading import Learned
+from extraction_pipeline.extraction import Learned
+from extraction_pipeline.fetching import Crawl, FetchedPage
 from extraction_pipeline.visits.archived import new_visit
 from extraction_pipeline.visits.job import Job
 from extraction_pipeline.visits.manifests import Context, Manifest, Result, Visit
@@ -22,7 +22,7 @@ def join_crawls(job: Job, shares: Sequence[Manifest]) -> Manifest:
     visit.llm_calls = [call for part in parts for call in part.llm_calls]
     failures = [part.failure for part in parts if part.failure]
     crawl = Crawl(complete=not failures, problems=list(failures))
-    pages: dict[tuple[str, str], Page] = {}
+    pages: dict[tuple[str, str], FetchedPage] = {}
     for fetched in (job.get(part.crawl, Crawl) for part in parts if not part.failure):
         crawl.complete &= fetched.complete
         crawl.problems += fetched.problems

@@ -6,7 +6,7 @@ import subprocess
 import sys
 
 import pytest
-from playwright.async_api import BrowserContext, BrowserType, Page
+from playwright.async_api import BrowserContext, BrowserType, FetchedPage
 
 from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.fetching import check_browser, find_browser, save_login
@@ -118,7 +118,7 @@ def test_no_browser_outlives_a_stopped_run(site, visit, stop):
 
 
 def test_a_login_is_saved_privately_and_used_again(site, visit, monkeypatch):
-    launch, goto = BrowserType.launch, Page.goto
+    launch, goto = BrowserType.launch, FetchedPage.goto
 
     async def without_a_screen(self, **options):
         return await launch(self, **{**options, "headless": True})
@@ -132,7 +132,7 @@ def test_a_login_is_saved_privately_and_used_again(site, visit, monkeypatch):
     path = visit.settings.data / "logins" / "shop.json"
     with monkeypatch.context() as person:
         person.setattr(BrowserType, "launch", without_a_screen)
-        person.setattr(Page, "goto", sign_in_and_close)
+        person.setattr(FetchedPage, "goto", sign_in_and_close)
         save_login(f"{site.url}/login", path, visit.settings)
     assert path.stat().st_mode & 0o077 == 0
     for render in ("never", "always"):

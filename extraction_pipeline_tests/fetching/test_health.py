@@ -2,9 +2,9 @@ from itertools import count
 
 import pytest
 
-from extraction_pipeline.documents import Document
 from extraction_pipeline.fetching import diagnose
 from extraction_pipeline.fetching.health import judge_content, judge_redirect
+from extraction_pipeline.page import Page
 from extraction_pipeline_tests.fetching.sites import Answer, html, listing, redirect, shell
 
 MENU = "<nav>" + "<a href='/kettles'>Kettles and teapots</a>" * 600 + "</nav>"
@@ -14,7 +14,7 @@ PRODUCT = '<script type="application/ld+json">{"@type": "Product", "name": "Kett
 
 
 def outcome(judge, page):
-    verdict = judge(Document(page.encode()))
+    verdict = judge(Page(page.encode()))
     return verdict and verdict[0]
 
 

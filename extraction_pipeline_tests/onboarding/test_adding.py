@@ -2,7 +2,7 @@ import pytest
 
 from extraction_pipeline.demo.shop import Shop, serve
 from extraction_pipeline.onboarding import Wish
-from extraction_pipeline_tests.llm.scripted_server import ScriptedServer
+from extraction_pipeline_tests.extraction.llm.scripted_server import ScriptedServer
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ from decimal import Decimal
 
 import pytest
 
-from extraction_pipeline.llm import check_model
+from extraction_pipeline.extraction.llm import check_model
 from extraction_pipeline.settings import Settings
 from extraction_pipeline_tests.projects import listing, product
 

@@ -1,6 +1,6 @@
 """A data folder as a release wrote it, with the site that it visited.
 
-To record a release, run this in its checkout: python -m extraction_pipeline_tests.releases.stored NAME
+To record a release, run this module in its checkout, with the release's name as the argument.
 """
 
 import json

@@ -68,9 +68,8 @@ def _source_keys():
     schema = json_schema()
 
     def keys(node, path, seen):
-        if name := node.get("$ref", "").rpartition("/")[2]:
-            if name not in seen:
-                yield from keys(schema["$defs"][name], path, {*seen, name})
+        if (name := node.get("$ref", "").rpartition("/")[2]) and name not in seen:
+            yield from keys(schema["$defs"][name], path, {*seen, name})
         yield from (f"key {path}: {choice}" for choice in node.get("enum", ()))
         for name, inner in node.get("properties", {}).items():
             yield f"key {path}.{name}"

@@ -1,6 +1,8 @@
 from extraction_pipeline.sources import Field
-from extraction_pipeline.values import Locale, parse_value
+from extraction_pipeline.values import Locale
 
 
 def read(kind, raw, language="", *, machine=False, **locale):
-    return parse_value(Field(type=kind), raw, Locale(language=language, **locale), machine=machine)
+    return Field(type=kind).datatype.parse(
+        raw, Locale(language=language, **locale), machine=machine
+    )

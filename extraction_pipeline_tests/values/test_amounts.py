@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from extraction_pipeline.sources import Field
-from extraction_pipeline.values import InvalidValue, Locale, find_values, same_currency
+from extraction_pipeline.values import InvalidValue, Locale, same_currency
 from extraction_pipeline_tests.values.reading import read
 
 
@@ -190,7 +190,7 @@ def test_a_value_that_does_not_fit_its_type_is_refused(kind, raw):
 
 def test_prices_are_found_in_running_text_with_their_places():
     text = "Was 1.299,00 €, now 999 € (20% off). Model X200 ships for $5 $6."
-    found = list(find_values(Field(type="price"), text, Locale(language="de")))
+    found = list(Field(type="price").datatype.find(text, Locale(language="de")))
     assert [(text[f.start : f.end], f.value, f.currency) for f in found] == [
         ("1.299,00 €", "1299.00", "EUR"),
         ("999 €", "999.00", "EUR"),
@@ -200,7 +200,7 @@ def test_prices_are_found_in_running_text_with_their_places():
 
 
 def test_part_of_a_number_is_never_found():
-    found = find_values(Field(type="number"), "129 or 12.5 or 1.234", Locale())
+    found = Field(type="number").datatype.find("129 or 12.5 or 1.234", Locale())
     assert [item.value for item in found] == [129, 12.5]
 
 

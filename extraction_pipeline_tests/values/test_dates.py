@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from extraction_pipeline.sources import Field
-from extraction_pipeline.values import InvalidValue, Locale, find_values
+from extraction_pipeline.values import InvalidValue, Locale
 from extraction_pipeline_tests.values.reading import read
 
 NOW = datetime(2024, 3, 10, 12, tzinfo=UTC)
@@ -110,7 +110,7 @@ def test_a_zone_with_several_meanings_needs_a_country():
 
 def test_dates_are_found_in_running_text():
     text = "No. 12 filed March 3, 2024; heard 01/02/2024; 5 apples 2024; decided 2024-06-01."
-    found = find_values(Field(type="date"), text, Locale(language="en"))
+    found = Field(type="date").datatype.find(text, Locale(language="en"))
     assert [(text[item.start : item.end], item.value) for item in found] == [
         ("March 3, 2024", "2024-03-03"),
         ("2024-06-01", "2024-06-01"),

@@ -4,15 +4,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from extraction_pipeline.sources import Field
-from extraction_pipeline.values import (
-    InvalidValue,
-    Locale,
-    check_constraints,
-    find_values,
-    fold,
-    parse_value,
-)
+from extraction_pipeline.sources import Field, check_constraints
+from extraction_pipeline.values import InvalidValue, Locale, fold
 from extraction_pipeline_tests.values.reading import read
 
 
@@ -27,10 +20,10 @@ def test_folding_ignores_case_spacing_and_typography():
 
 def test_a_choice_takes_its_declared_spelling():
     field = Field(type="choice", choices=["Full-time", "A", "A-"])
-    chosen = [parse_value(field, raw, Locale()).value for raw in ("FULL_TIME", "a-", "a")]
+    chosen = [field.datatype.parse(raw, Locale()).value for raw in ("FULL_TIME", "a-", "a")]
     assert chosen == ["Full-time", "A-", "A"]
     with pytest.raises(InvalidValue, match="Full-time, A, A-"):
-        parse_value(field, "Part-time", Locale())
+        field.datatype.parse("Part-time", Locale())
 
 
 @pytest.mark.parametrize(
@@ -68,8 +61,8 @@ PIECES = [
 @given(text=st.lists(st.sampled_from(PIECES), max_size=10).map("".join) | st.text(max_size=12))
 def test_any_text_is_refused_or_gives_a_value_that_reads_as_itself(kind, text):
     locale = Locale(language="de", base_url="https://shop.example/")
-    values = [found.value for found in find_values(Field(type=kind), text, locale)]
+    values = [found.value for found in Field(type=kind).datatype.find(text, locale)]
     with contextlib.suppress(InvalidValue):
-        values.append(parse_value(Field(type=kind), text, locale).value)
+        values.append(Field(type=kind).datatype.parse(text, locale).value)
     for value in values:
-        assert parse_value(Field(type=kind), value, locale, machine=True).value == value
+        assert Field(type=kind).datatype.parse(value, locale, machine=True).value == value

@@ -1,0 +1,22 @@
+"""From pages to records, each by the cheapest reader that can be trusted."""
+
+from extraction_pipeline.extraction.audit import audit
+from extraction_pipeline.extraction.combining import combine, filled
+from extraction_pipeline.extraction.context_fields import context_record, with_context
+from extraction_pipeline.extraction.learned import Learned, SourceStatistics
+from extraction_pipeline.extraction.model_pass import ModelPass
+from extraction_pipeline.extraction.pages import PageSet
+from extraction_pipeline.extraction.reader import Reader
+
+__all__ = [
+    "Learned",
+    "ModelPass",
+    "PageSet",
+    "Reader",
+    "SourceStatistics",
+    "audit",
+    "combine",
+    "context_record",
+    "filled",
+    "with_context",
+]

@@ -1,0 +1,63 @@
+"""Two readings of one page, as one."""
+
+from collections.abc import Iterator
+
+from extraction_pipeline.records import Reading, Record
+from extraction_pipeline.sanitizing import record_key
+from extraction_pipeline.sources import Schema, currency_column
+
+OWN_TO_A_VARIANT = {"variant", "price", "list_price", "sku", "gtin", "in_stock", "image", "url"}
+
+
+def combine(schema: Schema, first: Reading, second: Reading) -> Reading:
+    """The first reading, with the second's values wherever it has none."""
+    if second.records and (not first.records or (second.whole and not first.whole)):
+        first, second = second, first
+    records = [
+        filled(schema, record, partner) if partner else record
+        for record, partner in paired(schema, first.records, second.records)
+    ]
+    # A record that only the other reading saw shows that this one is not all there is.
+    missed = [each for each, partner in paired(schema, second.records, records) if not partner]
+    whole = first.whole and not (missed and schema.many and not second.whole)
+    unread = {
+        name: why
+        for name, why in (second.unread | first.unread).items()
+        if not records or any(name not in record.values for record in records)
+    }
+    problem = "" if whole else second.problem or first.problem
+    rejections = first.rejections + second.rejections
+    return Reading(first.url, records, whole, unread, rejections, problem)
+
+
+def paired(
+    schema: Schema, records: list[Record], others: list[Record]
+) -> Iterator[tuple[Record, Record | None]]:
+    """Each record with the other reading's record of the same thing, if it has one."""
+    if not schema.many and len(others) == 1:
+        # What a page says once holds for each of its variants, unless variants differ in it.
+        shared = others[0] if len(records) == 1 else without(others[0], OWN_TO_A_VARIANT)
+        return ((record, shared) for record in records)
+    by_key = {key: other for other in others if (key := record_key(schema, other))}
+    return ((record, by_key.get(record_key(schema, record) or "")) for record in records)
+
+
+def filled(schema: Schema, record: Record, other: Record) -> Record:
+    """The record, with the other's value for each field that it lacks."""
+    values, evidence = dict(record.values), dict(record.evidence)
+    for name in (schema.fields.keys() & other.values.keys()) - values.keys():
+        for column in columns_of(schema, name):
+            if column in other.values:
+                values[column] = other.values[column]
+        if name in other.evidence:
+            evidence[name] = other.evidence[name]
+    return Record(record.url, values, evidence, record.key)
+
+
+def without(record: Record, names: set[str]) -> Record:
+    values = {name: value for name, value in record.values.items() if name not in names}
+    return Record(record.url, values, record.evidence, record.key)
+
+
+def columns_of(schema: Schema, name: str) -> tuple[str, ...]:
+    return (name, currency_column(name)) if schema.fields[name].datatype.is_money else (name,)

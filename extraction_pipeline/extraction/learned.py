@@ -1,0 +1,24 @@
+"""What a source has learned, carried from one visit to the next."""
+
+from typing import Any
+
+from msgspec import Struct, field
+
+
+class SourceStatistics(Struct):
+    """What is usual for one kind of page. It moves with each visit, so it has no versions."""
+
+    statistics: dict[str, dict[str, Any]] = field(default_factory=dict)  # by selector set
+    # Fields that the model looked for in vain, and so is not asked about.
+    unseen: set[str] = field(default_factory=set)
+    # How many visits have read changed pages since it last looked.
+    visits_without_looking: int = 0
+    # How many audits in a row disagreed with each field's selectors.
+    doubts: dict[str, int] = field(default_factory=dict)
+    # The fraction of an audit that small visits have not yet made.
+    audits_owed: float = 0
+
+
+class Learned(Struct):
+    selectors: dict[str, dict[str, Any]] = field(default_factory=dict)  # by selector set
+    habits: dict[str, SourceStatistics] = field(default_factory=dict)  # by role

@@ -1,0 +1,8 @@
+"""Reading pages with a language model, and keeping only what the page bears out."""
+
+from extraction_pipeline.extraction.llm.extractor import Extractor, check_model
+from extraction_pipeline.extraction.llm.failures import ModelUnavailable
+from extraction_pipeline.extraction.llm.prompts import Briefing
+from extraction_pipeline.extraction.llm.proposals import Proposal
+
+__all__ = ["Briefing", "Extractor", "ModelUnavailable", "Proposal", "check_model"]

@@ -1,0 +1,113 @@
+"""Putting a page to the model, chunk by chunk, and halving the chunks that prove too long."""
+
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple
+
+from extraction_pipeline.extraction.llm import prompts
+from extraction_pipeline.extraction.llm.caller import Caller, Purpose, Request
+from extraction_pipeline.extraction.llm.chunks import Chunk, split
+from extraction_pipeline.extraction.llm.failures import (
+    ModelUnavailable,
+    ReplyCutOff,
+    RequestFailed,
+    TooLong,
+)
+from extraction_pipeline.extraction.llm.model import CHARACTERS_PER_TOKEN
+from extraction_pipeline.extraction.llm.replies import raw_records, reply_shape, salvage
+from extraction_pipeline.extraction.llm.view import PromptPage
+from extraction_pipeline.sources import Schema
+from extraction_pipeline.sources.model_options import LlmOptions
+
+MOST_HALVINGS = 7
+SMALLEST_ROOM = 400  # characters of the page in one request
+
+
+class Answer(NamedTuple):
+    chunk: Chunk
+    records: list[dict[str, Any]]  # as the model wrote them
+    problem: str = ""  # why they may not be all that the chunk holds
+
+
+def room_beside(caller: Caller, *fixed: str) -> int:
+    """How many characters of a page fit into a request that also holds `fixed`."""
+    used = sum(map(len, fixed))
+    room = caller.max_input_tokens * CHARACTERS_PER_TOKEN - used
+    if room < SMALLEST_ROOM:
+        raise ModelUnavailable(
+            f"The instructions take about {used // CHARACTERS_PER_TOKEN:,} of the "
+            f"{caller.max_input_tokens:,} tokens that a request may hold, which leaves no room for "
+            "the page. Raise `llm.max_input_tokens` or EXTRACTION_MODEL_CONTEXT, or shorten them."
+        )
+    return room
+
+
+def from_title(view: PromptPage, room: int) -> list[Chunk]:
+    """The page's chunks, starting at its title: what comes before is seldom its subject."""
+    chunks = split(view.shown, room)
+    titles = (n for n, block in enumerate(view.shown) if block.text.lstrip().startswith("# "))
+    if len(chunks) < 2 or not (title := next(titles, 0)):
+        return chunks
+    return [*split(view.shown[title:], room, first=title), *split(view.shown[:title], room)]
+
+
+class Interview:
+    """One page's requests."""
+
+    def __init__(
+        self,
+        caller: Caller,
+        options: LlmOptions,
+        schema: Schema,
+        url: str,
+        purpose: Purpose,
+        briefing: prompts.Briefing,
+    ) -> None:
+        self._caller, self._options, self._schema = caller, options, schema
+        self._url, self._purpose = url, purpose
+        self._system = prompts.instructions(schema, options.prompt)
+        self._briefing = prompts.briefing(briefing, schema)
+        self._shape = reply_shape(schema)
+
+    def answers(self, view: PromptPage) -> list[Answer]:
+        chunks = self._chunks(view)
+        chosen = chunks[: self._options.max_chunks]
+        with ThreadPoolExecutor(self._caller.concurrency) as pool:
+            answers = [answer for part in pool.map(self._answers, chosen) for answer in part]
+        if len(chosen) < len(chunks):
+            problem = f"`llm.max_chunks` let the model read {len(chosen)} of {len(chunks)} chunks"
+            answers.append(Answer(chunks[len(chosen)], [], problem))
+        return answers
+
+    def _chunks(self, view: PromptPage) -> list[Chunk]:
+        briefing = " " * prompts.BRIEFING_CHARACTERS
+        room = room_beside(self._caller, self._system, briefing, prompts.page(self._url, ""))
+        if not self._schema.many:
+            return from_title(view, room)
+        # A listing's reply is often twice as long as its text, and has to fit as well.
+        return split(view.shown, room, self._caller.max_output_tokens * CHARACTERS_PER_TOKEN // 2)
+
+    def _answers(self, chunk: Chunk, halvings: int = MOST_HALVINGS) -> list[Answer]:
+        user = prompts.page(self._url, chunk.text)
+        request = Request(self._url, self._purpose, self._system, user, self._shape, self._briefing)
+        try:
+            records = self._caller.ask(request, lambda data: raw_records(self._schema, data))
+        except TooLong as error:
+            return self._answers_in_halves(chunk, halvings, request, error)
+        except RequestFailed as error:
+            return [Answer(chunk, [], str(error))]
+        return [Answer(chunk, records)]
+
+    def _answers_in_halves(
+        self, chunk: Chunk, halvings: int, request: Request, error: TooLong
+    ) -> list[Answer]:
+        answers: list[Answer] = []
+        for half in chunk.halves() if halvings else []:
+            # When halving did not save the first half, the second gets one try and no more.
+            failing = any(answer.problem for answer in answers)
+            answers += self._answers(half, 0 if failing else halvings - 1)
+        if answers and not any(answer.problem for answer in answers):
+            self._caller.remember_too_long(request)
+            return answers
+        finished = salvage(self._schema, error.text) if isinstance(error, ReplyCutOff) else []
+        advice = "if the model has more or less room than assumed, set EXTRACTION_MODEL_CONTEXT"
+        return [*answers, Answer(chunk, finished, f"{error} ({advice})")]

@@ -1,0 +1,252 @@
+"""Getting one usable reply: from the cache, or within the budget and a bounded number of tries."""
+
+import hashlib
+import json
+import threading
+import time
+import uuid
+from collections.abc import Callable
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import cached_property
+from typing import Any, Literal, TypeVar
+
+from msgspec import Struct
+from pydantic import BaseModel
+from tenacity import RetryCallState, Retrying, retry_if_exception_type, wait_exponential_jitter
+
+from extraction_pipeline.archive import Archive
+from extraction_pipeline.errors import PipelineError
+from extraction_pipeline.extraction.llm.budget import Budget, Spend
+from extraction_pipeline.extraction.llm.failures import (
+    ModelUnavailable,
+    PromptTooLong,
+    RequestFailed,
+    SchemaUnsupported,
+    TimedOut,
+    TooLong,
+    Transient,
+)
+from extraction_pipeline.extraction.llm.model import CHARACTERS_PER_TOKEN, Model
+from extraction_pipeline.extraction.llm.providers import Provider, Reply, connect
+from extraction_pipeline.extraction.llm.replies import parse_reply
+from extraction_pipeline.records import LlmCall
+from extraction_pipeline.sources.model_options import LlmOptions
+
+MAX_OUTPUT_TOKENS = 8_192
+TRIES = 4
+TRIES_AFTER_TIMEOUT = 2
+LONGEST_WAIT = 60  # seconds; a server that asks for more is left alone until the next run
+FAILURES_IN_A_ROW = 5
+FRAMING_TOKENS = 500  # what chat templates and providers' own instructions may add to a prompt
+BACKOFF = wait_exponential_jitter()
+
+T = TypeVar("T")
+Purpose = Literal["extract", "audit", "selector", "describe"]
+
+
+@dataclass(frozen=True)
+class Request:
+    url: str
+    purpose: Purpose
+    system: str
+    user: str
+    shape: type[BaseModel]
+    briefing: str = ""  # changes with every visit, so it is no part of the cache's key
+
+    @cached_property
+    def parts(self) -> tuple[str, str, str]:
+        return self.system, self.user, json.dumps(self.shape.model_json_schema())
+
+
+class _Cached(Struct):
+    text: str = ""
+    too_long: bool = False  # there is no reply, but the request's halves may have theirs
+
+
+class Caller:
+    """Safe to use from many threads. Without an archive, nothing is cached."""
+
+    def __init__(
+        self,
+        model: Model,
+        options: LlmOptions,
+        budget: Budget,
+        archive: Archive | None,
+        calls: list[LlmCall],
+    ) -> None:
+        self._model, self._budget, self._archive, self._calls = model, budget, archive, calls
+        self.concurrency = options.concurrency or (1 if model.provider == "ollama" else 4)
+        self.max_input_tokens = options.max_input_tokens or model.window * 3 // 4
+        room = max(model.window - self.max_input_tokens, model.window // 4)
+        self.max_output_tokens = min(room, MAX_OUTPUT_TOKENS)
+        self._timeout = options.timeout or (900 if model.own_server else 180)
+        self._slots = threading.Semaphore(self.concurrency)
+        self._lock = threading.Lock()
+        self._providers: dict[bool, Provider] = {}
+        self._native_schema = True
+        self._resume_at = 0.0
+        self._failures = 0
+        self._unavailable = ""
+
+    def ask(self, request: Request, read: Callable[[Any], T]) -> T:
+        """What `read` makes of the reply's JSON. Raises RequestFailed or ModelUnavailable.
+
+        `read` may raise RequestFailed too, and then the reply is not cached.
+        """
+        if self._archive and self._archive.exists(path := self._path(request)):
+            cached = self._archive.load(path, _Cached)
+            if cached.too_long:
+                raise TooLong("the request was too long before")
+            self._record(request, cached=True)
+            return read(parse_reply(cached.text))
+        with self._slots:
+            text, data = self._ask_server(request, read)
+        self._store(request, _Cached(text))
+        return data
+
+    def remember_too_long(self, request: Request) -> None:
+        """Once a request's halves have been read, paying for the whole again is pointless."""
+        self._store(request, _Cached(too_long=True))
+
+    def _store(self, request: Request, cached: _Cached) -> None:
+        if self._archive:
+            self._archive.save(self._path(request), cached)
+
+    def _path(self, request: Request) -> str:
+        digest = hashlib.sha256(json.dumps([str(self._model), *request.parts]).encode()).hexdigest()
+        return f"replies/{digest[:2]}/{digest}.zst"
+
+    def _ask_server(self, request: Request, read: Callable[[Any], T]) -> tuple[str, T]:
+        retrying = Retrying(
+            retry=retry_if_exception_type((Transient, SchemaUnsupported)),
+            stop=_has_tried_enough,
+            wait=self._hold_back,
+            reraise=True,
+        )
+        try:
+            answer = retrying(self._attempt, request, read)
+        except TooLong:
+            raise
+        except (RequestFailed, ModelUnavailable) as error:
+            if verdict := self._give_up(error):
+                raise ModelUnavailable(verdict) from None
+            raise
+        self._failures = 0
+        return answer
+
+    def _hold_back(self, state: RetryCallState) -> float:
+        """A wait holds for all threads, which would otherwise run into the same limit."""
+        error = state.outcome and state.outcome.exception()
+        if isinstance(error, Transient):
+            wait = BACKOFF(state) if error.wait is None else min(error.wait, LONGEST_WAIT)
+            self._resume_at = max(self._resume_at, time.monotonic() + wait)
+        else:
+            self._native_schema = False
+        return 0
+
+    def _give_up(self, error: PipelineError) -> str:
+        """Why no further request is worth making, if that is so."""
+        with self._lock:
+            self._failures += 1
+            if isinstance(error, ModelUnavailable):
+                self._unavailable = str(error)
+            elif isinstance(error, Transient) and not isinstance(error, TimedOut):
+                self._unavailable = (
+                    f"{self._model} is not available: {error}. "
+                    "Check the server and EXTRACTION_MODEL_URL, or run again later."
+                )
+            elif self._failures >= FAILURES_IN_A_ROW:
+                self._unavailable = (
+                    f"{self._failures} requests in a row to {self._model} failed; the last "
+                    f"because {error}."
+                )
+            return self._unavailable
+
+    def _attempt(self, request: Request, read: Callable[[Any], T]) -> tuple[str, T]:
+        while not self._unavailable and (pause := self._resume_at - time.monotonic()) > 0:
+            time.sleep(pause)
+        if self._unavailable:
+            raise ModelUnavailable(self._unavailable)
+        provider = self._provider()
+        user = request.briefing + request.user
+        # No token is shorter than a byte, so this is a true upper bound.
+        most = len("".join([*request.parts, request.briefing]).encode()) + FRAMING_TOKENS
+        with self._budget.reserve(self._spend(most, self.max_output_tokens)) as reservation:
+            try:
+                reply = provider.send(request.system, user, request.shape, self.max_output_tokens)
+            except PipelineError as error:
+                if not isinstance(error, TimedOut):
+                    reservation.spent = Spend()
+                self._record(request, error=str(error))
+                raise
+            if reply.input_tokens:
+                reservation.spent = self._spend(reply.input_tokens, reply.output_tokens)
+        return reply.text, self._accept(request, reply, read)
+
+    def _accept(self, request: Request, reply: Reply, read: Callable[[Any], T]) -> T:
+        characters = len(request.system) + len(request.briefing) + len(request.user)
+        tokens = (
+            reply.input_tokens or characters // CHARACTERS_PER_TOKEN,
+            reply.output_tokens or len(reply.text) // CHARACTERS_PER_TOKEN,
+        )
+        try:
+            if _was_cut(reply.input_tokens, characters, self._model):
+                raise PromptTooLong(f"the server cut the prompt to {reply.input_tokens} tokens")
+            if reply.ending == "refused":
+                raise RequestFailed("the model refused to read this page")
+            data = read(parse_reply(reply.text, cut=reply.ending == "cut"))
+        except RequestFailed as error:
+            self._record(request, tokens, error=str(error))
+            raise
+        self._record(request, tokens)
+        return data
+
+    def _provider(self) -> Provider:
+        with self._lock:
+            native = self._native_schema
+            if native not in self._providers:
+                self._providers[native] = connect(self._model, self._timeout, native_schema=native)
+            return self._providers[native]
+
+    def _spend(self, input_tokens: int, output_tokens: int) -> Spend:
+        return Spend(input_tokens + output_tokens, self._model.cost(input_tokens, output_tokens))
+
+    def _record(
+        self,
+        request: Request,
+        tokens: tuple[int, int] = (0, 0),
+        *,
+        cached: bool = False,
+        error: str = "",
+    ) -> None:
+        call = LlmCall(
+            id=uuid.uuid4().hex,
+            called_at=datetime.now(UTC),
+            url=request.url,
+            model=str(self._model),
+            purpose=request.purpose,
+            input_tokens=tokens[0],
+            output_tokens=tokens[1],
+            cost=self._model.cost(*tokens),
+            cached=cached,
+            error=error,
+        )
+        self._calls.append(call)
+
+
+def _has_tried_enough(state: RetryCallState) -> bool:
+    error = state.outcome and state.outcome.exception()
+    if isinstance(error, Transient) and (error.wait or 0) > LONGEST_WAIT:
+        return True
+    return state.attempt_number >= (TRIES_AFTER_TIMEOUT if isinstance(error, TimedOut) else TRIES)
+
+
+def _was_cut(reported: int, characters: int, model: Model) -> bool:
+    """Ollama drops what does not fit its window, and answers as if it had read it all.
+
+    The count it reports then stands at the window's size, or is far too small for the text.
+    The window may not be the one we assume, but is then most likely a multiple of 1,024.
+    """
+    at_window = 0 <= model.window - reported <= 2 or -reported % 1024 <= 2
+    return model.own_server and reported > 1000 and (at_window or characters > 8 * reported)

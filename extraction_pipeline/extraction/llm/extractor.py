@@ -1,0 +1,139 @@
+"""What the rest of the pipeline asks of a model."""
+
+import threading
+from collections.abc import Sequence
+from typing import Literal
+
+from pydantic import BaseModel
+
+from extraction_pipeline.archive import Archive
+from extraction_pipeline.errors import ExtractionError
+from extraction_pipeline.extraction.llm import prompts
+from extraction_pipeline.extraction.llm.asking import Interview, from_title, room_beside
+from extraction_pipeline.extraction.llm.assembly import Assembly
+from extraction_pipeline.extraction.llm.budget import Budget
+from extraction_pipeline.extraction.llm.caller import Caller, Request
+from extraction_pipeline.extraction.llm.failures import ModelUnavailable, RequestFailed, TooLong
+from extraction_pipeline.extraction.llm.model import Model
+from extraction_pipeline.extraction.llm.prompts import Briefing
+from extraction_pipeline.extraction.llm.proposals import (
+    Proposal,
+    SelectorReply,
+    TableReply,
+    read_proposal,
+    read_selector,
+)
+from extraction_pipeline.extraction.llm.view import PromptPage
+from extraction_pipeline.extraction.selectors import SelectorQuestion
+from extraction_pipeline.page import Page
+from extraction_pipeline.records import LlmCall, Reading, Record
+from extraction_pipeline.settings import Settings
+from extraction_pipeline.sources import Schema
+from extraction_pipeline.sources.model_options import LlmOptions, MarkdownOptions
+from extraction_pipeline.values import clean_url
+
+SAMPLE_CHARACTERS = 6_000  # of a page, to design its table from
+FIRST_VISIT = Briefing()
+
+
+class Extractor:
+    """One source's use of the model during one run. Safe to use from many threads."""
+
+    def __init__(
+        self,
+        settings: Settings,
+        archive: Archive,
+        source_name: str,
+        options: LlmOptions,
+        markdown: MarkdownOptions,
+        run: str,
+    ) -> None:
+        self.calls: list[LlmCall] = []
+        self._settings, self._archive = settings, archive
+        self._source_name, self._run = source_name, run
+        self._options, self._markdown = options, markdown
+        self._lock = threading.Lock()
+        self._made_caller: Caller | None = None
+
+    def markdown(self, page: Page, schema: Schema) -> str:
+        """What the model would see. This needs no model."""
+        return PromptPage(page, schema, self._markdown).text
+
+    def read(
+        self,
+        page: Page,
+        schema: Schema,
+        briefing: Briefing = FIRST_VISIT,
+        previous: Sequence[Record] = (),
+        purpose: Literal["extract", "audit"] = "extract",
+    ) -> Reading:
+        """The page's records: sanitized, grounded and canonical. Raises ModelUnavailable.
+
+        `previous` holds the page's last records, which the model never sees.
+        """
+        url = clean_url(page.url)
+        interview = Interview(self._caller, self._options, schema, url, purpose, briefing)
+        view = PromptPage(page, schema, self._markdown)
+        if not view.text.strip():
+            return Reading(page.url, problem="the page has no text for the model to read")
+        return Assembly(page, schema, view, previous).reading(interview.answers(view))
+
+    def propose_selector(self, question: SelectorQuestion) -> str | None:
+        """A selector for the caller to verify, or None. Raises ModelUnavailable."""
+        room = room_beside(self._caller, prompts.SELECTOR, prompts.selector_question(question, ""))
+        dom = question.pruned_dom[:room]
+        # Markup takes more tokens than prose, so what seems to fit may not.
+        for part in (dom, dom[: len(dom) // 2]):
+            user = prompts.selector_question(question, part)
+            request = Request(question.url, "selector", prompts.SELECTOR, user, SelectorReply)
+            try:
+                return self._caller.ask(request, read_selector)
+            except TooLong:
+                continue
+            except RequestFailed:
+                break
+        return None
+
+    def describe_fields(self, page: Page, sentence: str) -> Proposal:
+        """The table that a sentence asks for. Raises a PipelineError if there is none."""
+        url = clean_url(page.url)
+        room = room_beside(
+            self._caller, prompts.DESCRIBE, prompts.table_question(sentence, url, "")
+        )
+        view = PromptPage(page, Schema(fields={}), self._markdown)
+        chunks = from_title(view, min(room, SAMPLE_CHARACTERS))
+        user = prompts.table_question(sentence, url, chunks[0].text if chunks else "")
+        request = Request(page.url, "describe", prompts.DESCRIBE, user, TableReply)
+        try:
+            return self._caller.ask(request, read_proposal)
+        except RequestFailed as error:
+            raise ExtractionError(f"Cannot design the table: {error}.") from None
+
+    @property
+    def _caller(self) -> Caller:
+        with self._lock:
+            if self._made_caller is None:
+                model = Model.from_settings(self._settings)
+                budget = Budget(self._settings.state, self._source_name, self._run, self._options)
+                self._made_caller = Caller(model, self._options, budget, self._archive, self.calls)
+            return self._made_caller
+
+
+class _CheckReply(BaseModel):
+    ok: str
+
+
+def check_model(settings: Settings) -> str:
+    """Make one tiny request, and describe the model. Raises a PipelineError with the mend."""
+    model, options = Model.from_settings(settings), LlmOptions()
+    caller = Caller(model, options, Budget(settings.state, "", "", options), None, [])
+    try:
+        caller.ask(Request("", "describe", prompts.CHECK, "Are you there?", _CheckReply), bool)
+    except RequestFailed as error:
+        raise ModelUnavailable(f"{model} does not work: {error}.") from None
+    priced = (
+        "is known" if model.cost(1, 1) is not None else "is not known (EXTRACTION_MODEL_PRICES)"
+    )
+    return (
+        f"{model} answers; its window is taken as {model.window:,} tokens, and its price {priced}"
+    )

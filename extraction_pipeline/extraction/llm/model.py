@@ -1,0 +1,151 @@
+"""The model that the environment names: where it is, how much it reads, and what it costs."""
+
+import os
+import re
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Self
+from urllib.parse import urlsplit
+
+from extraction_pipeline.extraction.llm.failures import ModelUnavailable
+from extraction_pipeline.settings import Settings
+
+if TYPE_CHECKING:
+    from genai_prices.types import PriceCalculation
+
+CHARACTERS_PER_TOKEN = 4
+HOSTED_PROVIDERS = ("openai", "anthropic", "google")
+OLLAMA_URL = "http://127.0.0.1:11434"
+
+# Context windows, where neither the user nor the price list gives one.
+OLLAMA_WINDOW = 4_096
+OWN_SERVER_WINDOW = 8_192
+HOSTED_WINDOW = 128_000
+
+
+@dataclass(frozen=True)
+class Model:
+    provider: str
+    name: str
+    url: str | None
+    stated_window: int | None
+    stated_prices: tuple[float, float] | None  # dollars per million input and output tokens
+
+    @classmethod
+    def from_settings(cls, settings: Settings) -> Self:
+        if not settings.model:
+            raise ModelUnavailable(
+                "This needs a model and none is set. Set EXTRACTION_MODEL=provider/name."
+            )
+        provider, _, name = settings.model.strip().partition("/")
+        provider = "google" if provider.lower() == "gemini" else provider.lower()
+        if not provider or not name:
+            raise ModelUnavailable(
+                f"EXTRACTION_MODEL is {settings.model!r}. Write it as provider/name, "
+                "such as openai/gpt-5-mini or ollama/qwen3."
+            )
+        url = _server_url(provider, settings.model_url)
+        return cls(provider, name, url, _stated_window(), _stated_prices())
+
+    def __str__(self) -> str:
+        return f"{self.provider}/{self.name}"
+
+    @property
+    def key_variable(self) -> str:
+        if self.provider == "google" and not os.environ.get("GOOGLE_API_KEY"):
+            return "GEMINI_API_KEY"
+        return re.sub(r"\W", "_", self.provider).upper() + "_API_KEY"
+
+    @property
+    def key(self) -> str:
+        key = os.environ.get(self.key_variable, "").strip()
+        if not key and not self.url:
+            raise ModelUnavailable(f"{self} needs a key. Set {self.key_variable}.")
+        if not (key.isascii() and key.isprintable()):
+            raise ModelUnavailable(f"{self.key_variable} has stray characters. Copy the key again.")
+        return key
+
+    @cached_property
+    def own_server(self) -> bool:
+        """An open model behind a URL, as opposed to a provider's own, direct or by proxy."""
+        if self.provider in HOSTED_PROVIDERS:
+            return bool(self.url) and self._listed(by_url=False) is None
+        return True
+
+    @cached_property
+    def window(self) -> int:
+        if self.stated_window:
+            return self.stated_window
+        if self.provider == "ollama":
+            return OLLAMA_WINDOW
+        listed = self._listed(by_url=self.own_server)
+        guess = OWN_SERVER_WINDOW if self.own_server else HOSTED_WINDOW
+        return (listed and listed.model.context_window) or guess
+
+    def cost(self, input_tokens: int, output_tokens: int) -> float | None:
+        """In US dollars, or None where no price is known."""
+        if prices := self.stated_prices:
+            return (input_tokens * prices[0] + output_tokens * prices[1]) / 1e6
+        if self.provider == "ollama":
+            return None
+        listed = self._listed(input_tokens, output_tokens, by_url=bool(self.url))
+        return float(listed.total_price) if listed else None
+
+    def redact(self, text: str) -> str:
+        parts = urlsplit(self.url or "")
+        for secret in filter(None, (self.key, parts.password, parts.query)):
+            text = text.replace(secret, "***")
+        return text
+
+    def _listed(
+        self, input_tokens: int = 0, output_tokens: int = 0, *, by_url: bool
+    ) -> "PriceCalculation | None":
+        """The entry in the price list that ships with genai-prices."""
+        from genai_prices import Usage, calc_price
+
+        usage = Usage(input_tokens=input_tokens, output_tokens=output_tokens)
+        try:
+            if by_url:
+                return calc_price(usage, self.name, provider_api_url=self.url)
+            return calc_price(usage, self.name, provider_id=self.provider)
+        except LookupError:
+            return None
+
+
+def _server_url(provider: str, given: str | None) -> str | None:
+    """People give a server's address with and without its version; each SDK wants one of them."""
+    url = (given or (OLLAMA_URL if provider == "ollama" else "")).strip().rstrip("/")
+    if not url:
+        if provider in HOSTED_PROVIDERS:
+            return None
+        raise ModelUnavailable(
+            f"EXTRACTION_MODEL names the provider {provider!r}. Use openai, anthropic, google or "
+            "ollama, or set EXTRACTION_MODEL_URL to its OpenAI-compatible address."
+        )
+    if not re.match(r"https?://(\[[\da-f:.]+\]|[^\s/\[\]]+)(:\d+)?(/|$)", url, re.IGNORECASE):
+        raise ModelUnavailable("EXTRACTION_MODEL_URL must look like http://host:port/v1.")
+    if provider in ("anthropic", "google"):
+        return re.sub(r"/v1(beta)?$", "", url)
+    return url if urlsplit(url).path else f"{url}/v1"
+
+
+def _stated_window() -> int | None:
+    text = re.sub(r"[,_\s]", "", os.environ.get("EXTRACTION_MODEL_CONTEXT", ""))
+    if text and not (text.isdecimal() and int(text) >= 1024):
+        raise ModelUnavailable(
+            f"EXTRACTION_MODEL_CONTEXT is {text!r}. Give the model's context window "
+            "as a number of tokens, 1024 or more."
+        )
+    return int(text) if text else None
+
+
+def _stated_prices() -> tuple[float, float] | None:
+    text = os.environ.get("EXTRACTION_MODEL_PRICES", "").strip()
+    if not text:
+        return None
+    if prices := re.fullmatch(r"(\d*\.?\d+)\s*/\s*(\d*\.?\d+)", text):
+        return float(prices[1]), float(prices[2])
+    raise ModelUnavailable(
+        f"EXTRACTION_MODEL_PRICES is {text!r}. Give US dollars per million input and output "
+        "tokens, as 0.15/0.60."
+    )

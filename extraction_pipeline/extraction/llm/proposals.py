@@ -1,0 +1,53 @@
+"""The model's proposals: a selector for a field, or the fields for a sentence."""
+
+import re
+from typing import Any, Literal, NamedTuple
+
+from pydantic import BaseModel, ValidationError
+
+from extraction_pipeline.extraction.llm.failures import RequestFailed
+from extraction_pipeline.sources import Field
+
+
+class SelectorReply(BaseModel):
+    selector: str
+
+
+class ColumnReply(BaseModel):
+    name: str
+    type: Literal["text", "integer", "number", "price", "boolean", "date", "datetime", "url"]
+    description: str
+
+
+class TableReply(BaseModel):
+    columns: list[ColumnReply]
+    records: Literal["one", "many"]
+
+
+class Proposal(NamedTuple):
+    fields: dict[str, Field]
+    many: bool  # the page lists many records
+
+
+def read_selector(data: Any) -> str | None:
+    if not isinstance(data, dict):
+        raise RequestFailed("the model's reply holds no selector")
+    selector = data.get("selector")
+    return selector.strip() or None if isinstance(selector, str) else None
+
+
+def read_proposal(data: Any) -> Proposal:
+    columns = data.get("columns") if isinstance(data, dict) else None
+    fields: dict[str, Field] = {}
+    for raw in columns if isinstance(columns, list) else []:
+        try:
+            column = ColumnReply.model_validate(raw)
+        except ValidationError:
+            continue
+        name = re.sub(r"[^a-z0-9]+", "_", column.name.lower()).lstrip("_0123456789").rstrip("_")
+        if name:
+            description = " ".join(column.description.split())
+            fields.setdefault(name, Field(type=column.type, description=description))
+    if not fields:
+        raise RequestFailed("the model proposed no fields; describe them in other words")
+    return Proposal(fields, data.get("records") == "many")

@@ -1,0 +1,164 @@
+"""Ask the model about a few pages, learn selectors from its answers, and repeat for the rest."""
+
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+
+from extraction_pipeline.errors import describe_error
+from extraction_pipeline.extraction.combining import combine
+from extraction_pipeline.extraction.llm import Briefing, Extractor, ModelUnavailable
+from extraction_pipeline.extraction.pages import PageSet
+from extraction_pipeline.extraction.reader import Reader
+from extraction_pipeline.records import Reading
+
+# Once this many answers lack a field, no further page is sent to the model for its sake.
+LOOKS_FOR_A_FIELD = 3
+# A sale price may appear one day, so the model looks for such a field again now and then.
+VISITS_BETWEEN_LOOKS = 7
+# A source of which this many pages gave nothing, and none gave anything, is not paid for further.
+FRUITLESS_PAGES = 10
+LARGEST_BATCH = 64
+PAGES_AT_ONCE = 4
+
+
+class ModelPass:
+    """Improves `readings` in place."""
+
+    def __init__(
+        self,
+        extractor: Extractor,
+        briefing: Briefing,
+        reader: Reader,
+        pages: PageSet,
+        readings: dict[str, Reading],
+        *,
+        teaches: bool = True,
+    ) -> None:
+        self.extractor, self.reader, self.pages, self.readings = extractor, reader, pages, readings
+        self.answers: dict[str, Reading] = {}
+        self.stopped = ""  # why the model can be asked no more
+        self.taught = False
+        self._briefing, self._teaches = briefing, teaches
+        self._misses: Counter[str] = Counter()
+        self._seen: set[str] = set()
+        self._may_ask_for_selectors = True
+
+    def run(self) -> None:
+        self._look_again_if_due()
+        size = 1
+        while (waiting := self._waiting()) and not self.stopped:
+            batch = waiting[:size]
+            with ThreadPoolExecutor(PAGES_AT_ONCE) as pool:
+                self.answers.update(zip(batch, pool.map(self.ask, batch), strict=True))
+            self._note_unseen(batch)
+            if self._teaches and self._learn_from(batch):
+                self.taught = True
+                self._read_again([url for url in self.pages.urls if self._is_lacking(url)])
+            # While selectors keep taking over, ask one page at a time; else ask many at once.
+            took_over = len(self._waiting()) < len(waiting) - len(batch)
+            size = 1 if took_over else min(size * 2, LARGEST_BATCH)
+            self._stop_if_fruitless()
+        self._finish()
+
+    def ask(self, url: str, *, audit: bool = False) -> Reading:
+        try:
+            if self.stopped or not (page := self.pages.open(url)):
+                return Reading(url, problem=self.stopped)
+            previous = self.pages.last_records.get(url, [])
+            answer = self.extractor.read(
+                page,
+                self.reader.schema,
+                self._briefing,
+                previous,
+                "audit" if audit else "extract",
+            )
+        except Exception as error:
+            if isinstance(error, ModelUnavailable):
+                self.stopped = str(error)
+            return Reading(url, problem=describe_error(error))
+        if not answer.records:
+            # An error page that we failed to recognize looks the same, so this removes nothing.
+            answer.whole = False
+            answer.problem = answer.problem or "the model found no record on the page"
+        return answer
+
+    def _look_again_if_due(self) -> None:
+        habits = self.reader.habits
+        habits.visits_without_looking += bool(habits.unseen and self.pages.urls)
+        if habits.visits_without_looking >= VISITS_BETWEEN_LOOKS:
+            habits.unseen.clear()
+            habits.visits_without_looking = 0
+
+    def _is_lacking(self, url: str) -> bool:
+        return self.reader.lacks(self.readings[url])
+
+    def _waiting(self) -> list[str]:
+        return [url for url in self.pages.urls if url not in self.answers and self._is_lacking(url)]
+
+    def _note_unseen(self, batch: list[str]) -> None:
+        learnable = self.reader.schema.fields.keys() - self.reader.model_only
+        for answer in (self.answers[url] for url in batch):
+            if answer.whole:
+                found = fields_with_values(answer)
+                self._seen |= found
+                self._misses.update(learnable - found)
+        self._give_up_on(LOOKS_FOR_A_FIELD)
+
+    def _give_up_on(self, misses: int) -> None:
+        unseen = self.reader.habits.unseen
+        unseen |= {name for name, count in self._misses.items() if count >= misses}
+        unseen -= self._seen
+
+    def _learn_from(self, batch: list[str]) -> bool:
+        learnable = self._seen - self.reader.model_only - self.reader.from_context
+        teachers = [
+            url
+            for url in batch
+            if self.answers[url].records
+            and (not self.readings[url].whole or learnable & self.readings[url].unread.keys())
+        ]
+        for url in teachers:
+            page = self.pages.open(url)
+            if page and self.reader.learn(page, self.answers[url].records, self.pages):
+                return True
+        return bool(teachers) and self._ask_for_selectors(teachers)
+
+    def _ask_for_selectors(self, urls: list[str]) -> bool:
+        if not self._may_ask_for_selectors:
+            return False
+        self._may_ask_for_selectors = False
+        try:
+            return self.reader.repair_with(self.extractor.propose_selector, self.pages, urls)
+        except ModelUnavailable as error:
+            self.stopped = str(error)
+            return False
+
+    def _read_again(self, urls: list[str]) -> None:
+        self.readings.update(self.reader.read_pages(self.pages.only(urls)))
+
+    def _stop_if_fruitless(self) -> None:
+        everything = (*self.answers.values(), *self.readings.values())
+        if len(self.answers) >= FRUITLESS_PAGES and not any(each.records for each in everything):
+            self.stopped = self.stopped or (
+                f"the model found no record on {len(self.answers)} pages, and was not shown the "
+                "rest; check `urls` and the fields' descriptions"
+            )
+
+    def _finish(self) -> None:
+        for url in self._waiting():
+            self.answers[url] = Reading(url, problem=self.stopped)
+        if not self.stopped:
+            self._give_up_on(1)
+        for url, answer in self.answers.items():
+            reading = combine(self.reader.schema, self.readings[url], answer)
+            if answer.problem:
+                reading.unread = dict.fromkeys(reading.unread, answer.problem)
+            self.readings[url] = reading
+
+
+def fields_with_values(reading: Reading) -> set[str]:
+    return {
+        name
+        for record in reading.records
+        for name, value in record.values.items()
+        if value not in (None, [])
+    }

@@ -1,0 +1,28 @@
+"""The healthy pages at hand."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Self
+
+from extraction_pipeline.page import Page
+from extraction_pipeline.records import Record, Values
+
+
+@dataclass
+class PageSet:
+    urls: Sequence[str]  # those to read; an example's page can be opened without being here
+    load: Callable[[str], Page | None]
+    last_records: Mapping[str, list[Record]] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, page: Page, last_records: Mapping[str, list[Record]] | None = None) -> Self:
+        return cls([page.url], {page.url: page}.get, last_records or {})
+
+    def open(self, url: str) -> Page | None:
+        return self.load(url)
+
+    def known(self, url: str) -> list[Values]:
+        return [record.values for record in self.last_records.get(url, ())]
+
+    def only(self, urls: Iterable[str]) -> Self:
+        return replace(self, urls=list(urls))

@@ -1,0 +1,112 @@
+"""A product's codes and brand: declared, labelled on the page, or part of its address."""
+
+import re
+from collections.abc import Iterable, Iterator
+from urllib.parse import unquote
+
+from extraction_pipeline.extraction.presets.findings import Finding, first
+from extraction_pipeline.extraction.presets.product import wording
+from extraction_pipeline.extraction.presets.product.claims import Claim
+from extraction_pipeline.extraction.presets.product.storefront import Storefront
+from extraction_pipeline.page import Page
+
+_MAX_LABELLED_LENGTH = 70
+_CODE = re.compile(r"(?=[\w./-]*\d)[A-Za-z0-9][\w./-]{1,38}[A-Za-z0-9]", re.ASCII)
+_ID_PARAMETER = re.compile(
+    r"[?&](?:sku|pid|id|(?:product|prod|item|goods|article|sku)s?_?(?:id|no|code)|id_product|i_code)"
+    r"=([\w-]{3,40})(?![^&#])",
+    re.IGNORECASE,
+)
+# A code ends a path segment: a long number, or letters and digits mixed as no word is.
+_ID_IN_SEGMENT = re.compile(
+    r"(?:^|[-_,.])(?:[a-z]?(\d{5,20})|((?=[A-Z]*\d)[A-Z0-9]{6,20}))$|^(\d{5,20})[-_]"
+    r"|^((?=(?:[a-z]*\d){3})[a-z0-9]{6,20})$"
+)
+_FORM_FIELDS = ", ".join(
+    f'form input[name="{name}" i]'
+    for name in ("sku", "product_id", "productid", "product-id", "id_product", "product")
+)
+
+
+def declared(claims: list[Claim], name: str) -> Finding | None:
+    """A product's own property, or else the one that all its offers share."""
+    for claim in claims:
+        shared = {getattr(option, name) for option in claim.options}
+        if text := getattr(claim, name) or (shared.pop() if len(shared) == 1 else ""):
+            return Finding(text, text, claim.source)
+    return None
+
+
+def find_sku(front: Storefront, claims: list[Claim], page: Page) -> Finding | None:
+    in_address = _in_address(page)
+    # A label such as "Reference" may be the maker's; what the address also has is the shop's.
+    is_shown = in_address and any(text.text == in_address.value for text in front.layout.texts)
+    return (
+        declared(claims, "sku")
+        or declared([claim for claim in claims if claim.source != "meta tags"], "product_id")
+        or (in_address if is_shown else None)
+        or _first_code(labelled(front, wording.SKU_LABEL))
+        or _first_code(_in_sku_elements(front))
+        or declared(claims, "product_id")
+        or in_address
+        or _in_form(page)
+        or declared(claims, "mpn")
+    )
+
+
+def find_gtin(candidates: Iterable[Finding | None]) -> Finding | None:
+    """The first whose check digit is right."""
+    for found in filter(None, candidates):
+        digits = re.sub(r"[ -]", "", found.value)
+        if re.fullmatch(r"[0-9]{8}|[0-9]{12,14}", digits) and int(digits):
+            weighted = (int(digit) * (3 if n % 2 else 1) for n, digit in enumerate(digits[::-1]))
+            if sum(weighted) % 10 == 0:
+                return Finding(digits, found.snippet, found.note)
+    return None
+
+
+def labelled(front: Storefront, label: re.Pattern[str]) -> Iterator[Finding]:
+    """What follows a label, in the same text or the next."""
+    texts = front.layout.texts
+    for position, text in enumerate(texts):
+        if len(text.text) > _MAX_LABELLED_LENGTH:
+            continue
+        if (match := label.match(text.text.lower())) and front.is_own(text.box):
+            value, snippet = text.text[match.end() :], text.text
+            if not value and front.layout.together(position, position + 1, 60):
+                value = texts[position + 1].text.lstrip(":：# ")
+                snippet = f"{snippet} {value}"
+            if 0 < len(value) <= _MAX_LABELLED_LENGTH and text.box.tag != "a":
+                yield Finding(value, snippet, "labelled on the page")
+
+
+def _first_code(candidates: Iterable[Finding]) -> Finding | None:
+    return first(*(found for found in candidates if _CODE.fullmatch(found.value)))
+
+
+def _in_sku_elements(front: Storefront) -> Iterator[Finding]:
+    for text in front.layout.texts:
+        if _CODE.fullmatch(text.text) and "sku" in text.box.names and front.is_own(text.box):
+            yield Finding(text.text, text.text, "shown on the page")
+
+
+def _in_address(page: Page) -> Finding | None:
+    """A code in the address counts only if the page repeats it."""
+    address = unquote(page.final_url or page.url)
+    segments = address.partition("?")[0].partition("#")[0].split("/")[3:]
+    codes = _ID_PARAMETER.findall(address)
+    for segment in reversed(segments):
+        if match := _ID_IN_SEGMENT.search(re.sub(r"\.[a-z]{1,5}$", "", segment)):
+            codes.append(match[match.lastindex or 0])
+    for code in codes:
+        if code.encode() in page.body:
+            return Finding(code, address, "the page's address")
+    return None
+
+
+def _in_form(page: Page) -> Finding | None:
+    """The code that the order form sends, unless other products have forms too."""
+    codes = {node.attrs.get("value") or "" for node in page.tree.css(_FORM_FIELDS)}
+    if len(codes) == 1 and _CODE.fullmatch(code := codes.pop()):
+        return Finding(code, code, "the order form")
+    return None

@@ -1,0 +1,76 @@
+"""Reads a page as one product or as a listing, as the source declares it."""
+
+from selectolax.lexbor import SelectolaxError
+
+from extraction_pipeline.extraction.presets.findings import Finding, Findings, Unrecognized
+from extraction_pipeline.extraction.presets.product.cards import find_cards, lone_card
+from extraction_pipeline.extraction.presets.product.claims import Claim, schema_org_claims
+from extraction_pipeline.extraction.presets.product.detail import read_detail
+from extraction_pipeline.extraction.presets.product.layout import Box
+from extraction_pipeline.extraction.presets.product.listing import read_listing
+from extraction_pipeline.extraction.presets.product.storefront import Storefront
+from extraction_pipeline.extraction.presets.product.variants import VARIANT_URL
+from extraction_pipeline.page import Page
+from extraction_pipeline.sources import Schema
+
+
+def read_products(schema: Schema, page: Page) -> list[Findings]:
+    claims = schema_org_claims(page)
+    names = {claim.name for claim in claims if claim.name}
+    is_single = claims and len(names) <= 1 and not any(claim.in_list for claim in claims)
+    front = Storefront(page, "".join(names) if is_single else "")
+    if not schema.many:
+        return read_detail(page, front, claims, schema.variants)
+    cards = _cards(front, schema, page)
+    if is_single and not cards:
+        return _variants_by_key(schema, page, front, claims) or read_detail(
+            page, front, claims, schema.variants
+        )
+    if records := read_listing(front, cards, claims):
+        return [{**record, "variant": None} if schema.variants else record for record in records]
+    if schema.variants:
+        return read_detail(page, front, claims, variants=True)
+    raise Unrecognized(
+        "The page lists no products. It may be a block page or need a browser (`fetch.render`); "
+        "otherwise set `css` to the element of one product, or give the source examples."
+    )
+
+
+def _variants_by_key(
+    schema: Schema, page: Page, front: Storefront, claims: list[Claim]
+) -> list[Findings]:
+    """The many records of one product's page are its variants, if the key tells them apart."""
+    if schema.variants:
+        return []
+    records = read_detail(page, front, claims, variants=True)
+    keys = [_own_key(record, schema.key) for record in records]
+    if not all(keys) or len(set(keys)) < len(keys):
+        return []
+    return [{**record, "url": record.get(VARIANT_URL) or record["url"]} for record in records]
+
+
+def _own_key(variant: Findings, key: tuple[str, ...]) -> tuple[object, ...]:
+    """The parts of the key that are the variant's, and not its product's."""
+    own = {name: found.value for name, found in variant.items() if isinstance(found, Finding)}
+    address = own.get(VARIANT_URL)
+    marks = {
+        "url": address != own.get("url") and address,
+        "sku": own.get("sku"),
+        "gtin": own.get("gtin"),
+    }
+    return tuple(marks[name] for name in key if marks.get(name))
+
+
+def _cards(front: Storefront, schema: Schema, page: Page) -> list[Box]:
+    """Those that the source's `css` selects, while it still selects any."""
+    try:
+        selected = {node.mem_id for node in page.tree.css(schema.css)} if schema.css else set()
+    except SelectolaxError:
+        raise Unrecognized(f"`css: {schema.css}` is not a CSS selector.") from None
+    cards = [box for box in front.layout.boxes if box.node.mem_id in selected] if selected else []
+    if cards:
+        return cards
+    # On a listing, what is most like the page's title may well be one product's name.
+    tags = [tag for tag in front.tags if not front.is_aside(tag.box)]
+    cards = [card for card in find_cards(front.layout, tags, None) if not front.is_aside(card)]
+    return cards or lone_card(front.layout, tags, front.title)

@@ -1,0 +1,64 @@
+"""Variants that only the order form knows of."""
+
+from selectolax.lexbor import LexborNode
+
+from extraction_pipeline.extraction.presets.findings import PRICE, Finding
+from extraction_pipeline.extraction.presets.product.claims import Claim, read_claim
+from extraction_pipeline.extraction.presets.schema_org import Markup, listed, money, text_of
+from extraction_pipeline.page import Item, Page
+from extraction_pipeline.page.embedded_json import decode
+from extraction_pipeline.values import Locale, clean_text, read_stock
+
+_SOURCE = "the order form"
+_SEPARATORS = " -–—,/|:()"
+_MENUS = ", ".join(
+    f"select[{attribute}*={word} i]"
+    for attribute in ("name", "id", "class")
+    for word in ("variant", "size", "colo")
+)
+
+
+def form_options(page: Page) -> list[Claim]:
+    locale = page.locale
+    if form := page.tree.css_first("form[data-product_variations]"):
+        entries = listed(decode(form.attrs.get("data-product_variations") or ""))
+        offers = [_as_offer(entry) for entry in entries if isinstance(entry, dict)]
+        return read_claim({"offers": offers}, Markup(page), locale, _SOURCE).options
+    for menu in page.tree.css(f"{_MENUS}, select[name=id]"):
+        options = [claim for node in menu.css("option") if (claim := _menu_option(node, locale))]
+        if any(option.price for option in options):
+            return options
+    return []
+
+
+def _as_offer(entry: Item) -> Item:
+    """One variation, as WooCommerce writes it."""
+    traits = entry.get("attributes")
+    return {
+        "name": " / ".join(map(text_of, traits.values())) if isinstance(traits, dict) else "",
+        "price": entry.get("display_price"),
+        "listPrice": entry.get("display_regular_price"),
+        "sku": entry.get("sku"),
+        "availability": {"True": "InStock", "False": "OutOfStock"}.get(
+            str(entry.get("is_in_stock"))
+        ),
+    }
+
+
+def _menu_option(node: LexborNode, locale: Locale) -> Claim | None:
+    """An entry such as "L - $14.00" or "XL - Sold out". A surcharge, "+$2.00", is no price."""
+    text = label = clean_text(node.text())[:200]
+    price = money(node.attrs.get("data-price"), None, locale, _SOURCE)
+    amount = next((found for found in PRICE.datatype.find(text, locale) if found.currency), None)
+    if amount:
+        label = text[: amount.start]
+        is_surcharge = label.rstrip().endswith("+") or float(amount.value) <= 0
+        price = None if is_surcharge else Finding(amount.value, text, _SOURCE, amount.currency)
+    head, _, notice = text.replace("(", " - ").rpartition(" - ")
+    stock = None
+    if head and (in_stock := read_stock(notice.rstrip(")"), locale)) is not None:
+        label, stock = label if amount else head, Finding(in_stock, text, _SOURCE)
+    if not (price or stock or amount):
+        return None
+    label = label.strip(_SEPARATORS + "+")
+    return Claim(_SOURCE, label, price=price, stock=stock, sku=node.attrs.get("data-sku") or "")

@@ -1,0 +1,98 @@
+"""The sizes, colours and other variants of a product."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from urllib.parse import parse_qsl
+
+from extraction_pipeline.extraction.presets.findings import URL, Doubt, Finding, Findings, finding
+from extraction_pipeline.extraction.presets.product.claims import Claim
+from extraction_pipeline.extraction.presets.product.identifiers import declared, find_gtin
+from extraction_pipeline.extraction.presets.product.price import Prices, above
+from extraction_pipeline.extraction.presets.product.stock import declared_stock
+from extraction_pipeline.extraction.presets.product.variant_forms import form_options
+from extraction_pipeline.page import Page
+from extraction_pipeline.values import clean_url
+
+VARIANT_URL = "variant url"  # no field can have this name
+_SEPARATORS = " -–—,/|:"
+
+
+def chosen(claim: Claim, url: str) -> Claim:
+    """The product as the variant that the address asks for, as in `?variant=2`, if it does."""
+    asked = _parameters(url)
+    values = {value for _, value in asked}
+    matching = [
+        option
+        for option in claim.options
+        if option.sku in values or ((own := _parameters(option.url)) and own <= asked)
+    ]
+    return claim.with_offer(matching[0]) if len(matching) == 1 else claim
+
+
+def variant_records(
+    product: Findings, prices: Prices, claims: list[Claim], page: Page
+) -> list[Findings]:
+    """A record per variant, or none if the page tells none apart."""
+    name = product["name"].value if isinstance(product["name"], Finding) else ""
+    # A product that is down to its last variant keeps that variant's identity.
+    several = [claim.options for claim in claims if len(claim.options) > 1]
+    single = [
+        [replace(claim.options[0], traits=claim.options[0].traits or claim.traits)]
+        for claim in claims
+        if len(claim.options) == 1
+    ]
+    candidates = [*several, form_options(page), *single]
+    for options in candidates:
+        if labels := _labels(options, name):
+            stale = sum(bool(o.price and o.price.value == prices.overruled) for o in options)
+            return [
+                _record(product, option, label, prices, stale, page)
+                for option, label in zip(options, labels, strict=True)
+            ]
+    return []
+
+
+def _labels(options: list[Claim], product_name: str) -> list[str]:
+    """The first kind of label that tells all of them apart. Never a position, nor a price."""
+    ways: list[Callable[[Claim], str]] = [
+        lambda option: option.traits,
+        lambda option: option.name.removeprefix(product_name).strip(_SEPARATORS),
+    ]
+    if len(options) > 1:
+        ways += [lambda option: option.sku, lambda option: option.gtin]
+    ways.append(lambda option: "&".join(sorted(map("=".join, _parameters(option.url)))))
+    for way in ways:
+        labels = [way(option) for option in options]
+        if all(labels) and len({label.casefold() for label in labels}) == len(labels):
+            return labels
+    return []
+
+
+def _record(
+    product: Findings, option: Claim, label: str, prices: Prices, stale: int, page: Page
+) -> Findings:
+    locale = page.locale
+    record: Findings = {
+        **product,
+        "variant": Finding(label, label, option.source),
+        VARIANT_URL: finding(URL, option.url, locale, option.source),
+        "sku": declared([option], "sku"),
+        "gtin": find_gtin([declared([option], "gtin")]),
+        "in_stock": declared_stock([option]),
+        "image": finding(URL, option.image, locale, option.source) or product["image"],
+    }
+    if not (price := option.price):
+        return {**record, "price": None, "list_price": None}
+    if price.value == prices.overruled:
+        # The page shows one variant's sale price. It is this one's only if no other could be meant.
+        doubt = Doubt(f"The page overrules {price.value}, which {stale} variants declare")
+        return record if stale == 1 else {**record, "price": doubt, "list_price": doubt}
+    if not price.currency and isinstance(prices.price, Finding):
+        price = replace(price, currency=prices.price.currency)
+    former = above(option.list_price, price)
+    list_price = former and replace(former, currency=price.currency)
+    return {**record, "price": price, "list_price": list_price}
+
+
+def _parameters(url: str) -> set[tuple[str, str]]:
+    return set(parse_qsl(clean_url(url).partition("#")[0].partition("?")[2])) if url else set()

@@ -1,0 +1,80 @@
+"""Fits what a preset finds to the fields that a source declares."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+from extraction_pipeline.extraction.presets.article import read_articles
+from extraction_pipeline.extraction.presets.findings import (
+    Answer,
+    Doubt,
+    Finding,
+    Findings,
+    Unrecognized,
+)
+from extraction_pipeline.extraction.presets.job import read_jobs
+from extraction_pipeline.extraction.presets.product import read_products
+from extraction_pipeline.extraction.presets.schema_org import listed
+from extraction_pipeline.page import Page
+from extraction_pipeline.records import Evidence, Reading, Record
+from extraction_pipeline.sources import Field, Schema, currency_column
+from extraction_pipeline.sources.preset_fields import PRESET_FIELDS
+from extraction_pipeline.values import InvalidValue, Locale
+
+MAX_SNIPPET_LENGTH = 200
+
+_READERS: dict[str | None, Callable[[Schema, Page], list[Findings]]] = {
+    "product": read_products,
+    "job": read_jobs,
+    "article": read_articles,
+}
+_MEND = "Give the field a `css` selector or an example, or set a model."
+
+
+def read_preset(schema: Schema, page: Page) -> Reading:
+    """Fill the fields of `schema` that its preset knows, and leave the others out."""
+    if page.kind != "html":
+        return Reading(page.url, problem="A preset reads HTML; set a model for other files.")
+    try:
+        found = _READERS[schema.preset](schema, page)
+    except Unrecognized as problem:
+        return Reading(page.url, problem=str(problem))
+    reading = Reading(page.url, whole=True)
+    for findings in found:
+        reading.records.append(_record(schema, findings, page, reading.unread))
+    return reading
+
+
+def _record(schema: Schema, findings: Findings, page: Page, unread: dict[str, str]) -> Record:
+    record = Record(page.url, {})
+    usual = PRESET_FIELDS[str(schema.preset)]
+    for name, field in schema.fields.items():
+        if name not in findings:
+            continue
+        answer = _retyped(findings[name], usual.get(name, field), field, page.locale)
+        if isinstance(answer, Doubt):
+            unread.setdefault(name, f"{answer.reason}. {_MEND}")
+            continue
+        record.values[name] = answer and answer.value
+        if field.datatype.is_money:
+            record.values[currency_column(name)] = answer and answer.currency
+        if answer:
+            snippet = answer.snippet[:MAX_SNIPPET_LENGTH]
+            record.evidence[name] = Evidence("preset", snippet, answer.note)
+    return record
+
+
+def _retyped(answer: Answer, usual: Field, declared: Field, locale: Locale) -> Answer:
+    """A source may give a preset's field another type, such as `price: number`."""
+    if not isinstance(answer, Finding) or (usual.type, usual.many) == (
+        declared.type,
+        declared.many,
+    ):
+        return answer
+    try:
+        values = [
+            declared.datatype.parse(value, locale, machine=True).value
+            for value in listed(answer.value)
+        ]
+    except InvalidValue as error:
+        return Doubt(f"{answer.snippet[:MAX_SNIPPET_LENGTH]!r} {error}")
+    return replace(answer, value=values if declared.many else values[0])

@@ -1,0 +1,178 @@
+"""Reading one kind of page with no model: by a preset, by selectors, or by both."""
+
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
+
+from extraction_pipeline.errors import describe_error
+from extraction_pipeline.extraction.combining import combine
+from extraction_pipeline.extraction.learned import Learned, SourceStatistics
+from extraction_pipeline.extraction.pages import PageSet
+from extraction_pipeline.extraction.presets import read_preset
+from extraction_pipeline.extraction.selectors import SelectorQuestion, Selectors, describe
+from extraction_pipeline.page import Page
+from extraction_pipeline.records import Reading, Record, Repair
+from extraction_pipeline.sources import Schema
+from extraction_pipeline.sources.preset_fields import PRESET_FIELDS
+
+NEEDS_MODEL = "only a model can read this; set EXTRACTION_MODEL"
+NEEDS_TEACHING = "nothing is learned yet; add `examples` or `css`, or set EXTRACTION_MODEL"
+
+
+class Reader:
+    def __init__(self, schema: Schema, role: str, learned: Learned) -> None:
+        self.schema = _with_context_optional(schema)
+        self.habits = learned.habits.setdefault(role, SourceStatistics())
+        self._learned = learned
+        taught = {name for example in schema.examples for name in example.values}
+        taught |= {name for name, spec in schema.fields.items() if spec.selector}
+        self.taught = taught
+        self.from_context = (schema.fields.keys() & schema.context.keys()) - taught
+        self.model_only = {
+            name
+            for name, spec in schema.fields.items()
+            if spec.datatype.is_nested or (spec.judgement and name not in taught)
+        }
+        from_preset = (
+            {*PRESET_FIELDS[schema.preset], "variant"} - taught if schema.preset else set()
+        )
+        own = schema.fields.keys() - from_preset - self.model_only
+        if own <= self.from_context:
+            own = set()
+        if own and schema.many:
+            own |= set(schema.key)  # to join the readings
+        self._preset = self.schema.only(from_preset) if from_preset else None
+        self._sets: dict[str, Selectors] = {}
+        self._own = self._selectors(role, self.schema.only(own)) if own else None
+        # Learned from the model, for the pages that the preset cannot read.
+        self._backup_name = f"{role}_backup"
+        self._backup = self._preset and self._selectors(self._backup_name, self._preset)
+
+    @property
+    def repairs(self) -> list[Repair]:
+        return [repair for selectors in self._sets.values() for repair in selectors.repairs]
+
+    @property
+    def has_preset(self) -> bool:
+        return self._preset is not None
+
+    def wanted_examples(self) -> list[str]:
+        return self._own.wanted_examples() if self._own else []
+
+    def fields_needing_a_model(self) -> list[str]:
+        """Those that no preset, selector, example or context accounts for."""
+        learned = {row["field"] for each in self._sets.values() for row in describe(each.dump())}
+        covered = self.taught | self.from_context | learned
+        covered |= self._preset.fields.keys() if self._preset else set()
+        return [name for name in self.schema.fields if name not in covered]
+
+    def lacks(self, reading: Reading) -> bool:
+        """Whether the model could add to this reading."""
+        return not reading.whole or bool(reading.unread.keys() - self.habits.unseen)
+
+    def read_pages(self, pages: PageSet) -> dict[str, Reading]:
+        """Teach the examples, read, guard, and repair what can be repaired without a model."""
+        readings = self._read_by_preset(pages)
+        if self._backup and self._backup_name in self._learned.selectors:
+            failing = [url for url, reading in readings.items() if not _is_settled(reading)]
+            self._merge(readings, self._backup.read_pages(pages.only(failing)))
+        if self._own:
+            self._merge(readings, self._read_by_own(self._own, pages, readings))
+        return {url: self._accounted(readings.get(url) or Reading(url)) for url in pages.urls}
+
+    def glance(self, page: Page, pages: PageSet) -> Reading:
+        """What is readable as things stand, with no learning. Safe from many threads."""
+        reading = read_preset(self._preset, page) if self._preset else Reading(page.url)
+        for selectors in self._sets.values():
+            if selectors is self._own or not _is_settled(reading):
+                found = selectors.read(page, pages.known(page.url))
+                reading = combine(self.schema, reading, found)
+        return reading
+
+    def learn(self, page: Page, records: list[Record], pages: PageSet) -> bool:
+        """Derive selectors from trusted records. True if anything was learned."""
+        learned = bool(self._own and self._own.learn(page, records, pages))
+        preset_fails = self._preset and not _is_settled(read_preset(self._preset, page))
+        if preset_fails and self._backup and self._backup.learn(page, records, pages):
+            self._learned.selectors[self._backup_name] = self._backup.dump()
+            return True
+        return learned
+
+    def repair_with(
+        self, ask: Callable[[SelectorQuestion], str | None], pages: PageSet, urls: list[str]
+    ) -> bool:
+        return bool(self._own and self._own.repair_with(ask, pages, urls))
+
+    def remember(self) -> None:
+        """Write what this reader has learned into the Learned that it was given."""
+        for name, selectors in self._sets.items():
+            if selectors is self._own or name in self._learned.selectors:
+                self._learned.selectors[name] = selectors.dump()
+                self.habits.statistics[name] = selectors.statistics()
+
+    def _selectors(self, name: str, schema: Schema) -> Selectors:
+        stored, statistics = self._learned.selectors.get(name), self.habits.statistics.get(name)
+        self._sets[name] = Selectors(replace(schema, preset=None), stored, statistics)
+        return self._sets[name]
+
+    def _read_by_preset(self, pages: PageSet) -> dict[str, Reading]:
+        if (schema := self._preset) is None:
+            return {}
+
+        def read(url: str) -> Reading:
+            try:
+                page = pages.open(url)
+                return read_preset(schema, page) if page else Reading(url)
+            except Exception as error:
+                return Reading(url, problem=describe_error(error))
+
+        # The parser lets go of the interpreter, so a second thread uses a second core.
+        with ThreadPoolExecutor(2) as pool:
+            return dict(zip(pages.urls, pool.map(read, pages.urls), strict=True))
+
+    def _read_by_own(
+        self, own: Selectors, pages: PageSet, by_preset: dict[str, Reading]
+    ) -> dict[str, Reading]:
+        readings = own.read_pages(pages)
+        if not (self.schema.many and by_preset):
+            return readings
+        # A listing's extra fields join the preset's by key, which only the preset can show.
+        for url, reading in readings.items():
+            lacks_key = not reading.records or reading.unread.keys() & set(self.schema.key)
+            if lacks_key and by_preset[url].records and (page := pages.open(url)):
+                learned = own.learn(page, by_preset[url].records, pages)
+                return own.read_pages(pages) if learned else readings
+        return readings
+
+    def _merge(self, readings: dict[str, Reading], further: dict[str, Reading]) -> None:
+        for url, reading in further.items():
+            earlier = readings.get(url)
+            readings[url] = combine(self.schema, earlier, reading) if earlier else reading
+
+    def _accounted(self, reading: Reading) -> Reading:
+        """Give a reason for every field and page that has no value."""
+        if not reading.whole:
+            reading.problem = reading.problem or NEEDS_TEACHING
+        for name in self.schema.fields.keys() - reading.unread.keys():
+            if reading.records and not any(name in record.values for record in reading.records):
+                reading.unread[name] = NEEDS_MODEL if name in self.model_only else NEEDS_TEACHING
+        for name in self.from_context.difference(self._preset.fields if self._preset else ()):
+            reading.unread.pop(name, None)
+        return reading
+
+
+def _is_settled(reading: Reading) -> bool:
+    return reading.whole and not reading.unread
+
+
+def _with_context_optional(schema: Schema) -> Schema:
+    """A page need not show a field that the context can fill, even one in the key."""
+    supplied = schema.fields.keys() & schema.context.keys()
+    if not supplied:
+        return schema
+    fields = {
+        name: spec.model_copy(update={"required": False}) if name in supplied else spec
+        for name, spec in schema.fields.items()
+    }
+    key = tuple(name for name in schema.key if name not in supplied)
+    return replace(schema, fields=fields, key=key, model=None)

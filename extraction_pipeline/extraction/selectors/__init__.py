@@ -1,0 +1,8 @@
+"""Selectors that are learned once, vote on every page, and heal when the site changes."""
+
+from extraction_pipeline.extraction.selectors.asking import SelectorQuestion
+from extraction_pipeline.extraction.selectors.describing import describe, pin
+from extraction_pipeline.extraction.selectors.pages import Pages
+from extraction_pipeline.extraction.selectors.selector_set import Selectors
+
+__all__ = ["Pages", "SelectorQuestion", "Selectors", "describe", "pin"]

@@ -1,0 +1,113 @@
+"""Values that are only part of a text."""
+
+import re
+
+from msgspec.structs import replace
+
+from extraction_pipeline.extraction.selectors.state import Cut
+from extraction_pipeline.extraction.selectors.text import LINE, SEAM
+
+LONGEST_LABEL = 40
+LONGEST_AFFIX = 16
+_EDGE = " \0"
+# A word or a few, perhaps numbered like "ISBN-13", and the punctuation that ends them.
+_LABEL_AT_END = re.compile(r"([^\W\d_][^\0\n:;,|·•()\[\]]*?)([\W_]*)$")
+_PUNCTUATION = re.compile(r"[\W_]*")
+_NEXT_WORD = re.compile(r"[\W_]*[^\W\d_]+")
+
+
+def apply_cut(cut: Cut, text: str) -> str | None:
+    """None when the text lacks the cut's anchors."""
+    if cut.optional:
+        return text.removeprefix(cut.after).removesuffix(cut.until).strip(_EDGE)
+    start = _start_of(cut, text) if cut.after else 0
+    if start is None:
+        return None
+    rest = text[start:].lstrip(_EDGE)
+    if not cut.until:
+        return rest
+    if (mark := cut.until.strip(_EDGE)) and rest.startswith(mark):
+        return ""  # the value is gone, and with it the space before the mark
+    pieces = rest.split(cut.until, cut.through + 1)
+    if len(pieces) == 1 and _has_words(cut.until):
+        return None
+    if len(pieces) == 1:
+        return rest.removesuffix(cut.until.rstrip(_EDGE)).strip(_EDGE)
+    return cut.until.join(pieces[: cut.through + 1]).strip(_EDGE)
+
+
+def _start_of(cut: Cut, text: str) -> int | None:
+    is_label, position, passed = _has_words(cut.after), 0, 0
+    while (found := text.find(cut.after, position)) >= 0:
+        position = found + len(cut.after)
+        # "Price:" is not the end of "List Price:".
+        if is_label and text[max(0, found - 2) : found].rstrip(" ")[-1:].isalpha():
+            continue
+        if cut.after[-1].isalpha() and text[position : position + 1].islower():
+            continue
+        if passed == cut.skip:
+            return position
+        passed += 1
+    return None
+
+
+def _has_words(anchor: str) -> bool:
+    return any(map(str.isalnum, anchor))
+
+
+def label_before(prefix: str) -> str:
+    """The words that end a text, with their punctuation, if they could be a label."""
+    match = _LABEL_AT_END.search(prefix[-2 * LONGEST_LABEL :])
+    return match[0].rstrip(_EDGE) if match and len(match[1]) <= LONGEST_LABEL else ""
+
+
+def cuts_around(text: str, start: int, end: int) -> list[Cut]:
+    """The cuts that give text[start:end], the one most likely to suit other pages first."""
+    wanted = text[start:end].strip(_EDGE)
+    cuts = [
+        Cut(after, skip, until)
+        for after, skip in _openings(text[:start])
+        for until in _closings(text[end:], bool(start))
+    ]
+    cuts += [replace(cut, through=wanted.count(cut.until)) for cut in cuts if cut.until]
+    return [cut for cut in dict.fromkeys(cuts) if apply_cut(cut, text) == wanted]
+
+
+def affix_cut(text: str, start: int, end: int) -> Cut | None:
+    """The cut that drops a few set words, such as "By", where a text has them."""
+    before, after = text[:start], text[end:]
+    is_set = len(before + after) <= LONGEST_AFFIX and not any(map(str.isdigit, before + after))
+    return Cut(before, until=after, optional=True) if is_set else None
+
+
+def _openings(prefix: str) -> list[tuple[str, int]]:
+    if not prefix.strip(_EDGE):
+        return [("", 0)]
+    label = label_before(prefix)
+    match = _PUNCTUATION.match(prefix[::-1])
+    gap = match[0][::-1] if match else ""
+    marks = [gap.strip(SEAM), gap] if gap.strip(" ") else []
+    labelled = [(label, 0)] if label else []
+    counted = [(mark, prefix.count(mark) - 1) for mark in marks if mark.strip(" ")]
+    # Words before a separator are more often another value than a label.
+    is_separated = ":" not in gap and bool(gap.strip(" \0\n#$€£."))
+    ordered = counted + labelled if is_separated else labelled + counted
+    return [*ordered, (" ", prefix.count(" ") - 1)] if gap == " " else ordered
+
+
+def _closings(suffix: str, has_opening: bool) -> list[str]:
+    if not suffix.strip(_EDGE):
+        return [LINE, ""] if has_opening else [""]
+    match = _PUNCTUATION.match(suffix)
+    gap = match[0] if match else ""
+    if gap.startswith(LINE):
+        return [LINE]
+    word = _NEXT_WORD.match(suffix)
+    worded = [word[0]] if word else []
+    if gap.lstrip(" ").startswith(SEAM):
+        return [gap.rstrip(" "), *worded] if gap.strip(_EDGE) else [SEAM, *worded]
+    mark = gap.partition(SEAM)[0].partition(LINE)[0]
+    if mark.strip(" "):
+        # What follows the separator, such as a currency sign, is part of the next value.
+        return [mark[: mark.find(" ", 1) + 1] or mark, mark, *worded, suffix[:LONGEST_LABEL]]
+    return [*worded, suffix[:LONGEST_LABEL], " "] if gap else worded

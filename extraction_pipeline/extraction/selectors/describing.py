@@ -1,0 +1,70 @@
+"""Stored selector sets, as the user sees and controls them."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from extraction_pipeline.errors import PipelineError
+from extraction_pipeline.extraction.selectors.state import Locator, dump_state, load_state
+from extraction_pipeline.extraction.selectors.text import LINE, SEAM
+
+
+def describe(stored: dict[str, Any]) -> list[dict[str, Any]]:
+    """One row for each field of each template."""
+    state = load_state(stored)
+    return [
+        {
+            "template": template.number,
+            "field": name,
+            "locators": [spell(locator) for locator in rule.locators],
+            "pinned": name in state.pinned or rule.declared.split()[1:3].count("pinned") > 0,
+            "record_element": spell(template.records) if template.records else None,
+            "sample": next(iter(rule.golden.samples), None) if rule.golden else None,
+            "learned_from": template.url,
+        }
+        for template in state.templates
+        for name, rule in template.rules.items()
+    ]
+
+
+def pin(stored: dict[str, Any], fields: Sequence[str], pinned: bool) -> dict[str, Any]:
+    """Freeze the locators of some fields, or of all, or let them heal again."""
+    state = load_state(stored)
+    learned = {name for template in state.templates for name in template.rules}
+    if unknown := sorted(set(fields) - learned):
+        raise PipelineError(
+            f"No selectors are stored for {', '.join(unknown)}. "
+            f"The fields that have some: {', '.join(sorted(learned)) or 'none'}."
+        )
+    chosen, before = set(fields) or learned, set(state.pinned)
+    state.pinned = sorted(before | chosen if pinned else before - chosen)
+    return dump_state(state)
+
+
+def spell(locator: Locator) -> str:
+    """A locator in one line, such as `label: after "Price:"`."""
+    parts = [_place(locator)]
+    if locator.attribute:
+        is_own_text = locator.attribute.startswith("::")
+        parts[0] += locator.attribute if is_own_text else f"::attr({locator.attribute})"
+    if (cut := locator.cut) and cut.after and not locator.label:
+        parts.append(f"after {_anchor(cut.after)}" + (f" no. {cut.skip + 1}" if cut.skip else ""))
+    if cut and cut.until:
+        parts.append(f"until {_anchor(cut.until)}")
+    if locator.split:
+        parts.append(f"split at {_anchor(locator.split)}")
+    return f"{locator.kind}{' (confirms)' * locator.echo}: {' '.join(parts)}"
+
+
+def _place(locator: Locator) -> str:
+    if locator.column:
+        return f'column "{locator.column}"{locator.css}'
+    if locator.label:
+        inner = f"{locator.then} " if locator.then not in ("", ":scope") else ""
+        return f'{inner}after "{locator.label}"'
+    return locator.css or locator.xpath or ".".join(locator.path) or "the page's URL"
+
+
+def _anchor(text: str) -> str:
+    if LINE in text:
+        return "a line break"
+    return f'"{text.replace(SEAM, "")}"' if text.strip(SEAM) else "a tag"

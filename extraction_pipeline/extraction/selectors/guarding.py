@@ -1,0 +1,65 @@
+"""Checks on a visit as a whole, for faults that no single page shows."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from extraction_pipeline.extraction.selectors.habits import Habits
+from extraction_pipeline.extraction.selectors.library import Library
+from extraction_pipeline.extraction.selectors.outcomes import Outcome
+from extraction_pipeline.extraction.selectors.shapes import shape_of
+from extraction_pipeline.records import Values
+
+# Fewer records than this may all change at once by chance.
+MANY_RECORDS = 10
+NEARLY_ALL = 0.9
+
+VANISHED = "it vanished from all records at once"
+CONFIRM = "if it is still gone at the next visit, it is taken as absent"
+
+Known = Mapping[str, Sequence[Values]]
+
+
+def suspect_fields(
+    library: Library, habits: Habits, outcomes: Mapping[str, Outcome], known: Known
+) -> dict[str, str]:
+    """The text fields whose selectors still match, but seem to mean something else, and why."""
+    suspects = {}
+    for name, field in library.schema.fields.items():
+        if not field.datatype.is_text or field.many or library.is_pinned(name):
+            continue
+        before, now = _values(name, outcomes, known)
+        if min(len(before), len(now)) < MANY_RECORDS:
+            continue
+        golden = library.target(name).golden
+        samples = golden.samples if golden else []
+        usual = {*habits.of(name).shapes, *map(shape_of, [*samples, *before])}
+        if sum(shape_of(value) not in usual for value in now) >= NEARLY_ALL * len(now):
+            suspects[name] = f"its values no longer look as they did ({now[0][:60]!r})"
+        elif len(set(now)) == 1 and now[0] not in samples and len(set(before)) > len(before) / 2:
+            suspects[name] = f"all records now read {now[0][:60]!r}"
+    return suspects
+
+
+def vanished_fields(
+    library: Library, habits: Habits, outcomes: Mapping[str, Outcome], known: Known
+) -> set[str]:
+    """The usual fields that are suddenly absent everywhere, as when a site's back end fails."""
+    vanished = set()
+    for name in library.schema.fields:
+        if habits.is_usual(name) and not habits.of(name).vanished:
+            before, now = _values(name, outcomes, known)
+            is_absent = any(name in outcome.troubles for outcome in outcomes.values())
+            is_read = not any(name in outcome.reading.unread for outcome in outcomes.values())
+            if len(before) >= MANY_RECORDS and not now and is_absent and is_read:
+                vanished.add(name)
+    return vanished
+
+
+def _values(
+    name: str, outcomes: Mapping[str, Outcome], known: Known
+) -> tuple[list[Any], list[Any]]:
+    """A field's values before and now, on the pages that were read both times."""
+    urls = [url for url, outcome in outcomes.items() if outcome.reading.records and known[url]]
+    before = [values.get(name) for url in urls for values in known[url]]
+    now = [record.values.get(name) for url in urls for record in outcomes[url].reading.records]
+    return [each for each in before if each is not None], [each for each in now if each is not None]

@@ -1,0 +1,146 @@
+"""The independent signs that something on a page is a field's value, and what each counts."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Any, Generic, NamedTuple, TypeVar
+
+from extraction_pipeline.extraction.selectors.describing import spell
+from extraction_pipeline.extraction.selectors.learning.metadata import named_metadata
+from extraction_pipeline.extraction.selectors.reading.ballots import Ballot, cast
+from extraction_pipeline.extraction.selectors.reading.json_paths import app_state_leaves
+from extraction_pipeline.extraction.selectors.reading.locating import json_text
+from extraction_pipeline.extraction.selectors.reading.view import View
+from extraction_pipeline.extraction.selectors.state import Locator, Rule
+from extraction_pipeline.extraction.selectors.target import Target
+from extraction_pipeline.extraction.selectors.text import squash
+from extraction_pipeline.extraction.selectors.vocabulary import name_match, words_of
+
+T = TypeVar("T")
+
+KNOWN = 3.0  # the value that this very item had
+KNOWN_AMOUNT = 2.2  # the same for an amount, which another thing on the page may cost too
+STALE = 1.0  # the value that this address had, for what may be another item
+WRITTEN = 3.0  # the user's selector finds it
+PROPOSED = 1.5  # the model's selector finds it
+DATA = 2.0  # JSON-LD has it, where it was before or under the field's name
+LABEL = 2.0  # the words before it are the old label, or the field's name
+MARKUP = 1.5  # its element is named or placed as before, or named after the field
+META = 1.2  # a meta tag has it
+STATE = 1.3  # the state of the page's scripts has it under the field's name
+ONLY = 1.3  # nothing else of its type is there
+CIRCUMSTANCE = 0.8  # it is near the heading, or near its old amount, or has the usual words
+# What a locator gains over a mere name, by having found the value in an earlier layout.
+PROVEN = 0.5
+# Counted against a place that is in side matter, is hidden, or has some other thing's label.
+ASIDE, HIDDEN, MISLABELLED = 2.0, 0.7, 1.0
+
+# A clue fainter than this adds to the score, but is not counted as a kind of its own.
+FAINT = 0.7
+LEAST_SCORE = 2.0
+# By how much the best must lead. Amounts are all alike, so their shape settles nothing.
+MARGIN, AMOUNT_MARGIN = 0.5, 0.8
+RULES_TRIED = 4
+STATE_VALUES_TRIED = 12
+
+
+@dataclass
+class Candidate(Generic[T]):
+    value: T
+    clues: dict[str, float] = field(default_factory=dict)
+    adjustment: float = 0.0
+
+    def add(self, kind: str, weight: float) -> None:
+        """Clues of one kind fail together, so only the strongest counts."""
+        if weight > self.clues.get(kind, 0):
+            self.clues[kind] = weight
+
+    @property
+    def score(self) -> float:
+        return sum(self.clues.values()) + self.adjustment
+
+    @property
+    def kinds(self) -> list[str]:
+        return [kind for kind, weight in self.clues.items() if weight >= FAINT]
+
+    @property
+    def is_trusted(self) -> bool:
+        """Known already, or agreed on by independent kinds of clue."""
+        is_known = self.clues.get("known", 0) > STALE or bool(
+            self.clues.keys() & {"written", "successor"}
+        )
+        return (is_known or len(self.kinds) >= 2) and self.score >= LEAST_SCORE
+
+
+class Finding(NamedTuple):
+    """The end of a search."""
+
+    value: Any = None
+    kinds: Sequence[str] = ()
+    # Something may be the value, so the field cannot be called absent.
+    is_suspicious: bool = False
+
+
+class Witness(NamedTuple):
+    """A value that something other than the visible page speaks for."""
+
+    value: Any
+    kind: str
+    weight: float
+
+
+def survivors(rules: Sequence[Rule], view: View, target: Target) -> Iterator[Witness]:
+    """What the locators of earlier layouts still find."""
+    for locator in dict.fromkeys(loc for rule in rules[:RULES_TRIED] for loc in rule.locators):
+        ballot = cast(locator, view, target)
+        if ballot and ballot.state == "value":
+            yield Witness(ballot.value, *_worth(locator, ballot))
+
+
+def _worth(locator: Locator, ballot: Ballot) -> tuple[str, float]:
+    is_sure = locator.kind != "position" and locator.unique and not ballot.ambiguous
+    if locator.kind in ("data", "meta"):
+        return locator.kind, PROVEN + (DATA if locator.kind == "data" else META)
+    if not is_sure:
+        return "markup", FAINT / 2
+    if locator.kind == "written":
+        return "written", WRITTEN
+    if locator.kind == "label":
+        return "label", LABEL
+    return "markup", MARKUP + (-PROVEN if locator.echo else PROVEN)
+
+
+def is_proven_metadata(witness: Witness) -> bool:
+    return witness.weight > {"data": DATA, "meta": META}.get(witness.kind, float("inf"))
+
+
+def corroborates(witness: Witness) -> bool:
+    """Whether the page's showing a witness's value, all by itself, is a clue of its own."""
+    return witness.kind == "data" or is_proven_metadata(witness)
+
+
+def namesakes(view: View, target: Target) -> Iterator[Witness]:
+    """What JSON-LD and meta tags say under the field's name, unless they were wrong before."""
+    for locator, values in named_metadata(view, target).items():
+        if not (target.golden and spell(locator) in target.golden.misleading):
+            weight = DATA if locator.kind == "data" else META
+            yield Witness(values if target.field.many else values[0], locator.kind, weight)
+
+
+def is_contested(best: Candidate[Any], rival: Candidate[Any] | None, target: Target) -> bool:
+    margin = AMOUNT_MARGIN if target.is_numeric else MARGIN
+    return rival is not None and best.score - rival.score < margin
+
+
+def in_app_state(view: View, target: Target) -> Iterator[Witness]:
+    """Texts that scripts hold under the field's name, unless all things have one of that name."""
+    if not target.is_text or name_match(target.name, frozenset({"name"})) == 1:
+        return
+    found: dict[tuple[str, ...], dict[str, None]] = defaultdict(dict)
+    for path, value in app_state_leaves(view.page.data):
+        key = path[-2] if path[-1] in ("name", "fullName", "text") else path[-1]
+        if isinstance(value, str) and squash(value) and name_match(target.name, words_of(key)) == 1:
+            found[path][json_text(value)] = None
+    for texts in islice(found.values(), STATE_VALUES_TRIED):
+        yield Witness(list(texts) if target.field.many else next(iter(texts)), "state", STATE)

@@ -1,0 +1,282 @@
+"""The search for a list of values in a layout that its locators do not fit."""
+
+import math
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import islice
+from typing import Any
+
+from extraction_pipeline.extraction.selectors.cuts import LONGEST_LABEL
+from extraction_pipeline.extraction.selectors.healing import clues
+from extraction_pipeline.extraction.selectors.healing.clues import Candidate, Finding, Witness
+from extraction_pipeline.extraction.selectors.healing.values import Search, after_label
+from extraction_pipeline.extraction.selectors.learning.outline import Element
+from extraction_pipeline.extraction.selectors.learning.prominence import (
+    is_by_heading,
+    names_field,
+    naming,
+)
+from extraction_pipeline.extraction.selectors.learning.spots import visible_spots
+from extraction_pipeline.extraction.selectors.reading.ballots import parse, raw_text
+from extraction_pipeline.extraction.selectors.reading.items import leaf_items, once, without_bullet
+from extraction_pipeline.extraction.selectors.reading.locating import HEADING_TAGS
+from extraction_pipeline.extraction.selectors.reading.xpaths import Match
+from extraction_pipeline.extraction.selectors.shapes import (
+    PLAUSIBLE,
+    resemblance,
+    same_profile,
+    shared_vocabulary,
+)
+from extraction_pipeline.extraction.selectors.text import LINE, marked_text, plain, tokens
+
+# The items of one list have a common ancestor at most this many levels up.
+LEVELS = 5
+LONGEST_ITEM = 400
+FEW = 4  # a longer list is near the heading by chance, not as its byline
+MOST_ITEMS = 500
+ITEMS_COMPARED = 60
+# Two items are one, reworded, when they share this much of their words; and so for two lists.
+SAME_ITEM, SAME_LIST = 0.45, 0.55
+FRAGMENT = 0.8  # counted against a list of parts of items, such as their names without amounts
+SECTION_MARGIN = 1.0
+FURTHER_ITEMS = 0.75  # how like an item those of further sections are, relative to the first's
+LIKE_AN_ITEM = 0.6
+# How many texts may stand between a heading and the list that it announces.
+HEADING_REACH = 8
+_SEPARATOR = re.compile(r"\s*[,;&]\s*|\s+(?:and|und|et|y|e|en)\s+")
+
+Group = tuple[Element, ...]
+
+
+def search_list(search: Search) -> Finding:
+    candidates = sorted(_Lists(search).candidates(), key=lambda each: -each.score)
+    if not candidates:
+        return Finding()
+    best = candidates[0]
+    rival = next((each for each in candidates if not _is_related(best, each)), None)
+    if best.is_trusted and not clues.is_contested(best, rival, search.target):
+        longer = (each for each in candidates if _completes(each, best, search))
+        whole = max(longer, key=_length, default=best)
+        return Finding(_without_remarks(whole.value, search), best.kinds)
+    return Finding(is_suspicious=best.score >= clues.MARKUP)
+
+
+def _length(candidate: Candidate[list[Any]]) -> int:
+    return len(candidate.value)
+
+
+def _completes(other: Candidate[list[Any]], best: Candidate[list[Any]], search: Search) -> bool:
+    """Whether a list has the best one as a section, and is nearly as well attested."""
+    is_attested = other.is_trusted and best.score - other.score < SECTION_MARGIN
+    is_exact = best.clues.get("known", 0) >= clues.KNOWN or best.clues.get("data", 0) >= clues.DATA
+    is_whole = len(best.value) > 1 and set(best.value) < set(other.value)
+    if not (is_attested and is_whole) or is_exact or other.adjustment <= best.adjustment - 0.5:
+        return False
+    # Many good items must not vouch for the text of the next section.
+    further = [item for item in other.value if item not in best.value]
+    return _likeness(further, search) >= FURTHER_ITEMS * _likeness(best.value, search)
+
+
+def _likeness(values: list[Any], search: Search) -> float:
+    some = values[:ITEMS_COMPARED]
+    return sum(resemblance(each, search.target, search.samples) for each in some) / len(some)
+
+
+def _without_remarks(items: list[Any], search: Search) -> list[Any]:
+    """Metadata that had the items exactly before says where they end now."""
+    for witness in filter(clues.is_proven_metadata, search.witnesses):
+        if search.target.is_text and len(witness.value) == len(items):
+            pairs = zip(items, witness.value, strict=True)
+            if all(ours == theirs or ours.startswith(f"{theirs} (") for ours, theirs in pairs):
+                return list(witness.value)
+    return items
+
+
+def _is_related(one: Candidate[list[Any]], other: Candidate[list[Any]]) -> bool:
+    """Whether one list is a part of the other, or is made of parts of its items."""
+    ours, theirs = (set(tokens(" ".join(map(str, each.value)))) for each in (one, other))
+    return 2 * len(ours & theirs) >= min(len(ours), len(theirs))
+
+
+class _Lists:
+    def __init__(self, search: Search) -> None:
+        self.search, self.target, self.outline = search, search.target, search.outline
+        self._has_separators = any(_SEPARATOR.search(str(each)) for each in search.samples)
+        self._values: dict[int, list[Any]] = {}
+        self._matches: dict[tuple[int, Any], tuple[int, float]] = {}
+        self._witnesses = [
+            each._replace(value=self._itemized(each.value)) for each in search.witnesses
+        ]
+        self._words = [
+            [frozenset(tokens(str(item))) for item in witness.value[:ITEMS_COMPARED]]
+            for witness in self._witnesses
+        ]
+        self._headings = [
+            number
+            for number, run in enumerate(self.outline.runs)
+            if len(run.text) <= LONGEST_LABEL and names_field(run.text, self.target) >= 0.5
+        ]
+        self._reach = {
+            self.outline.runs[later].start: step
+            for step in range(HEADING_REACH, 0, -1)
+            for number in self._headings
+            if (later := number + step) < len(self.outline.runs)
+        }
+
+    def candidates(self) -> Iterator[Candidate[list[Any]]]:
+        for group in dict.fromkeys([*self._groups(), *self._sections()]):
+            values = once([value for element in group for value in self._read(element)])
+            if 0 < len(values) <= MOST_ITEMS and (found := self._weigh(values, group)):
+                yield found
+        for witness in self._witnesses:
+            if found := self._as_witnessed(witness):
+                yield found
+
+    def _groups(self) -> Iterator[Group]:
+        """Elements at one depth under one ancestor: all of them, and those of each class."""
+        groups: dict[tuple[object, ...], list[Element]] = defaultdict(list)
+        is_link = self.target.field.datatype.is_address
+        for element in self.outline.elements:
+            if element.tag in ("a", "img") if is_link else 0 < element.size <= LONGEST_ITEM * 5:
+                for ancestor in islice(element.lineage(), 1, LEVELS + 1):
+                    groups[ancestor.index, element.tag_path].append(element)
+                    groups[ancestor.index, element.tag_path, *element.classes[:1], ""].append(
+                        element
+                    )
+        return map(tuple, groups.values())
+
+    def _sections(self) -> Iterator[Group]:
+        """The paragraphs under a heading that names the field, up to a gap or the next heading."""
+        for number in self._headings:
+            heading = self.outline.runs[number].owner.wrappers()[-1]
+            siblings = heading.parent.children if heading.parent else []
+            section: list[Element] = []
+            for sibling in siblings[siblings.index(heading) + 1 :] if siblings else ():
+                is_end = self._is_like(sibling, heading)
+                if section and (is_end or not sibling.size):
+                    yield tuple(section)
+                    if is_end:
+                        break
+                section += [sibling] if sibling.size and not is_end else []
+
+    def _is_like(self, element: Element, heading: Element) -> bool:
+        if element.tag in HEADING_TAGS:
+            return True
+        ours, theirs = ([e.tag for e in self.outline.inside(each)] for each in (element, heading))
+        return 0 < element.size <= LONGEST_LABEL and ours == theirs and len(ours) > 1
+
+    def _read(self, element: Element) -> list[Any]:
+        if element.index not in self._values:
+            text, machine = raw_text(Match(element.node, None), self.target) or ("", False)
+            locale = self.outline.view.locale
+            ballots = (
+                parse(t, self.target, locale, machine=machine) for t in self._split(element, text)
+            )
+            self._values[element.index] = [b.value for b in ballots if b.state == "value"]
+        return self._values[element.index]
+
+    def _split(self, element: Element, text: str) -> list[str]:
+        if not self.target.is_text:
+            return [text]
+        if sum(child.tag == "br" for child in element.children) > 1:
+            return [*map(without_bullet, text.split(LINE))]
+        if len(leaves := leaf_items([element.node])) > 1:
+            return [*map(marked_text, leaves)]
+        return self._itemized([without_bullet(after_label(text, self.target))])
+
+    def _itemized(self, items: list[Any]) -> list[Any]:
+        """One text such as "A, B and C" is three items, if each is more like an item than it is."""
+        if not self.target.is_text or len(items) > 1 or self._has_separators:
+            return items
+        parts = _SEPARATOR.split(plain(items[0]))
+        if len(parts) == 1 or not all(parts):
+            return items
+        worst = min(_likeness([part], self.search) for part in parts)
+        as_one = _likeness([plain(items[0])], self.search)
+        return parts if worst > max(LIKE_AN_ITEM, as_one) else items
+
+    def _similarity(self, number: int, values: list[Any]) -> float:
+        """From 0 to 1: how nearly a list has a witness's items, however they are reworded."""
+        best: dict[int, float] = {}
+        for value in values[:ITEMS_COMPARED]:
+            if (number, value) not in self._matches:
+                self._matches[number, value] = self._closest(number, value)
+            index, share = self._matches[number, value]
+            best[index] = max(share, best.get(index, 0))
+        return 2 * sum(best.values()) / (len(values[:ITEMS_COMPARED]) + len(self._words[number]))
+
+    def _closest(self, number: int, value: Any) -> tuple[int, float]:
+        words = frozenset(tokens(str(value)))
+        shares = [
+            2 * len(words & each) / (len(words) + len(each) or 1) for each in self._words[number]
+        ]
+        share = max(shares)
+        return shares.index(share), share if share >= SAME_ITEM else 0.0
+
+    def _weigh(self, values: list[Any], group: Group) -> Candidate[list[Any]] | None:
+        candidate, first = Candidate(values), group[0]
+        for number, witness in enumerate(self._witnesses):
+            if (similarity := self._similarity(number, values)) >= SAME_LIST:
+                candidate.add(witness.kind, witness.weight * similarity)
+                if similarity == 1 and clues.corroborates(witness):
+                    candidate.add("place", clues.CIRCUMSTANCE)
+        is_witnessed = bool(candidate.clues)
+        candidate.add("markup", clues.MARKUP * self._naming(group))
+        candidate.add("label", clues.LABEL * self._announced(first, len(values)))
+        if not candidate.clues or any(names_field(str(v), self.target) == 1 for v in values[:1]):
+            return None
+        likeness = _likeness(values, self.search)
+        if self.target.is_text and min(len(values), len(self.search.samples)) > 2:
+            likeness *= same_profile(values[:ITEMS_COMPARED], self.search.samples)
+        is_sworn = len(candidate.kinds) > 2 and not {"data", "meta"}.isdisjoint(candidate.kinds)
+        if likeness < PLAUSIBLE * (0.5 if is_sworn else 1 if is_witnessed else 1.4):
+            return None
+        if max(len(values), self.search.golden.size) <= FEW and is_by_heading(first, self.outline):
+            candidate.add("place", clues.CIRCUMSTANCE)
+        if (
+            len(values) > 2
+            and shared_vocabulary([*map(str, values)], self.search.samples, 1) >= 0.5
+        ):
+            candidate.add("wording", clues.CIRCUMSTANCE)
+        if len(values) == 1 and self.search.golden.size > FEW and not is_witnessed:
+            return None
+        item = next((each for each in islice(first.lineage(), 3) if each.tag == "li"), first)
+        is_fragment = len(values) > FEW and item.size > first.size and not is_witnessed
+        unusual_size = abs(math.log(len(values) / max(self.search.golden.size, 1)))
+        candidate.adjustment = (
+            (1 if is_witnessed else 2.5) * (likeness - 0.75)
+            - 0.3 * unusual_size
+            + 0.2 * (first.tag == "li")
+            - FRAGMENT * is_fragment
+            - clues.ASIDE * first.is_aside
+            - clues.HIDDEN * first.is_hidden / 2
+        )
+        return candidate
+
+    def _naming(self, group: Group) -> float:
+        own = min(naming(element, self.target) for element in (group[0], group[-1]))
+        around = islice(group[0].shared_ancestor(group[-1]).lineage(), 3 if len(group) > 2 else 0)
+        return max([own, *(0.8 * self.target.named_by(each.words) for each in around)])
+
+    def _announced(self, first: Element, size: int) -> float:
+        if after_label(first.text, self.target) != first.text:
+            return 1.0
+        step = self._reach.get(first.start, 0)
+        return 1.0 if step == 1 else 0.9 if step and size > 2 else 0.0
+
+    def _as_witnessed(self, witness: Witness) -> Candidate[list[Any]] | None:
+        """A witness's items, where the page shows them as parts of texts, or never showed them."""
+        case = self.search.case
+        items = witness.value[:ITEMS_COMPARED]
+        spots = [list(islice(visible_spots(case, self.target, item), 20)) for item in items]
+        if not all(spots):
+            if self.search.golden.tag:
+                return None
+            agreeing = [each for each in self._witnesses if each.value == witness.value]
+            return Candidate(witness.value, {each.kind: each.weight for each in agreeing})
+        weighed = (self._weigh(witness.value, (spot.element,)) for spot in spots[0])
+        found = max(filter(None, weighed), key=lambda each: each.score, default=None)
+        if found:
+            found.adjustment -= 1.0  # a whole element says where an item ends, and this does not
+        return found

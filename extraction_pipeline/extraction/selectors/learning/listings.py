@@ -1,0 +1,188 @@
+"""From a few records of a listing to the element of every record."""
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from itertools import islice
+from typing import NamedTuple
+
+from extraction_pipeline.extraction.selectors.learning.cases import Case, Lesson
+from extraction_pipeline.extraction.selectors.learning.marks import lasting_classes
+from extraction_pipeline.extraction.selectors.learning.outline import DEEPEST, Element, Outline
+from extraction_pipeline.extraction.selectors.learning.record_selectors import (
+    Likeness,
+    record_selectors,
+)
+from extraction_pipeline.extraction.selectors.learning.spots import find_spots, spans_in
+from extraction_pipeline.extraction.selectors.reading import json_paths
+from extraction_pipeline.extraction.selectors.reading.locating import json_text
+from extraction_pipeline.extraction.selectors.reading.sheets import record_scopes
+from extraction_pipeline.extraction.selectors.reading.view import DataRow, Scope
+from extraction_pipeline.extraction.selectors.state import Locator
+from extraction_pipeline.extraction.selectors.target import Target
+from extraction_pipeline.records import Record
+
+RECORDS_SOUGHT = 12
+STARTS_TRIED = 4
+ANCESTORS_TRIED = 10
+# The most sibling elements that one record may take, as a heading and its paragraphs do.
+LONGEST_SPAN = 6
+SPAN_TO_SPARE = 2  # for the parts that the trusted records lack
+_RECORD_TAGS = frozenset({"li", "tr", "article"})
+
+# For one record, the elements that have each of its values.
+Places = list[list[Element]]
+
+
+class Grouping(NamedTuple):
+    """One way to cut a page into records."""
+
+    element: Element  # the record that it was derived from
+    css: str
+    span: int
+    covered: int  # trusted values that stand within their own record
+
+
+def learn_records(lesson: Lesson, targets: Mapping[str, Target]) -> tuple[Locator, int] | None:
+    """The locator of each record's first element, and how many siblings a record takes at most."""
+    places = [places_of(lesson, record, targets) for record in lesson.records[:RECORDS_SOUGHT]]
+    best = _best_grouping(places, lesson.outline)
+    holds_together = best and best.covered > sum(map(bool, places)) * (len(targets) > 1)
+    if not holds_together and (in_data := _records_in_data(lesson, targets)):
+        return in_data, 1
+    if best is None or not best.covered:
+        return None
+    return Locator("structure", css=best.css), best.span + SPAN_TO_SPARE * (best.span > 1)
+
+
+def _best_grouping(places: list[Places], outline: Outline) -> Grouping | None:
+    origins: dict[str, Element] = {}
+    for element in _starts(places):
+        for css in record_selectors(element):
+            origins.setdefault(css, element)
+    groupings = [_grouping(element, css, places, outline) for css, element in origins.items()]
+    most = max((grouping.covered for grouping in groupings), default=0)
+    likeness = Likeness(outline)
+
+    def merit(grouping: Grouping) -> tuple[object, ...]:
+        element = grouping.element
+        count = likeness.count(element, grouping.css)
+        is_marked = element.tag in _RECORD_TAGS or bool(lasting_classes(element))
+        # With nothing to compare it with, a record is the smallest element that looks like one.
+        fit = -element.depth if count > 1.5 else element.depth + DEEPEST * is_marked
+        # A cell that holds one value of each record is a column of a row, not a record.
+        is_column = element.tag in ("td", "th") and most <= len(places)
+        return not element.is_aside, not is_column, count > 1.5, -grouping.span, count, fit
+
+    return max((each for each in groupings if each.covered == most), key=merit, default=None)
+
+
+def pair_up(
+    lesson: Lesson, scopes: Sequence[Scope], targets: Mapping[str, Target]
+) -> list[tuple[Record, Scope]]:
+    """Each trusted record with the scope that has most of its values."""
+    records = lesson.records[:RECORDS_SOUGHT]
+    if scopes and isinstance(scopes[0], DataRow):
+        held = [
+            Counter({i: _held(scope, record, targets) for i, scope in enumerate(scopes)})
+            for record in records
+        ]
+    else:
+        owners = _owners(lesson.outline, scopes)
+        held = [_tally(places_of(lesson, record, targets), owners) for record in records]
+    return [(records[number], scopes[index]) for number, index, _ in _assign(held)]
+
+
+def places_of(lesson: Lesson, record: Record, targets: Mapping[str, Target]) -> Places:
+    """The rarest text first: an amount may have changed, and stand in another record by chance."""
+    places = []
+    for name, target in targets.items():
+        value = record.values.get(name)
+        if value is not None and value != []:
+            item = value[0] if target.field.many else value
+            spots = find_spots(Case(lesson.outline, lesson.view, item), target, item)
+            places.append((target.is_numeric, [spot.element for spot in spots]))
+    return [each for _, each in sorted(places, key=lambda pair: (pair[0], len(pair[1]))) if each]
+
+
+def _starts(places: list[Places]) -> list[Element]:
+    """The elements of the rarest values, and those of the other values nearest to them."""
+    starts: list[Element] = []
+    for rarest, *others in islice(filter(None, places), 2):
+        for element in sorted(rarest, key=lambda each: each.is_aside)[:STARTS_TRIED]:
+            before = [
+                max(earlier, key=lambda each: each.index)
+                for found in others
+                if (earlier := [each for each in found if each.index < element.index])
+            ]
+            starts += [element, *before]
+    lineages = (islice(start.lineage(), ANCESTORS_TRIED) for start in starts)
+    return list(dict.fromkeys(each for lineage in lineages for each in lineage if each.depth > 1))
+
+
+def _grouping(element: Element, css: str, places: list[Places], outline: Outline) -> Grouping:
+    """With the fewest siblings to a record that cover the most values."""
+    best = Grouping(element, css, 1, 0)
+    for span in (1, LONGEST_SPAN):
+        scopes = record_scopes(outline.view, Locator("structure", css=css), span)
+        owners = _owners(outline, scopes)
+        assigned = _assign([_tally(each, owners) for each in places])
+        if (covered := sum(values for _, _, values in assigned)) > best.covered:
+            taken = max(len(scopes[index].nodes) for _, index, _ in assigned)
+            best = Grouping(element, css, taken, covered)
+        if covered == sum(map(len, places)):
+            break
+    return best
+
+
+def _owners(outline: Outline, scopes: Sequence[Scope]) -> dict[Element | None, int]:
+    return {outline.of(node): number for number, scope in enumerate(scopes) for node in scope.nodes}
+
+
+def _tally(places: Places, owners: dict[Element | None, int]) -> Counter[int]:
+    """How many of a record's values each scope has. It must have the rarest."""
+
+    def owner(element: Element) -> int | None:
+        return next((owners[each] for each in element.lineage() if each in owners), None)
+
+    holders = [dict.fromkeys(map(owner, each)) for each in places]
+    tally = Counter(index for each in holders for index in each)
+    return Counter({i: tally[i] for each in holders[:1] for i in each if i is not None})
+
+
+def _assign(tallies: list[Counter[int]]) -> list[tuple[int, int, int]]:
+    """Records, each with a scope of its own and the number of its values there."""
+    taken: dict[int, tuple[int, int, int]] = {}
+    for number, tally in enumerate(tallies):
+        for index, values in tally.most_common():
+            if values and index not in taken:
+                taken[index] = number, index, values
+                break
+    return list(taken.values())
+
+
+def _held(scope: Scope, record: Record, targets: Mapping[str, Target]) -> int:
+    assert isinstance(scope, DataRow)
+    texts = [json_text(value) for _, value in json_paths.leaves(scope.item)]
+    return sum(
+        any(None in spans_in(text, target, value, scope.view.locale) for text in texts)
+        for name, target in targets.items()
+        if (value := record.values.get(name)) is not None and not target.field.many
+    )
+
+
+def _records_in_data(lesson: Lesson, targets: Mapping[str, Target]) -> Locator | None:
+    """The list in the page's JSON whose objects are the records."""
+    structured, record = lesson.view.page.data, lesson.records[0]
+    wanted = {str(value) for value in record.values.values() if isinstance(value, str)}
+    leaves = (*json_paths.json_ld_leaves(structured), *json_paths.app_state_leaves(structured))
+    paths = dict.fromkeys(path for path, value in leaves if json_text(value) in wanted)
+    best, best_merit = None, (0, 0)
+    for path in islice(paths, STARTS_TRIED):
+        for length in range(len(path) - 1, path[0] == json_paths.JSON_LD, -1):
+            locator = Locator("data", path=path[:length])
+            scopes = record_scopes(lesson.view, locator)
+            pairs = pair_up(lesson, scopes, targets)
+            merit = sum(_held(scope, each, targets) for each, scope in pairs), len(scopes)
+            if merit > best_merit:
+                best, best_merit = locator, merit
+    return best

@@ -1,0 +1,207 @@
+"""Every locator that could find a list's items again, and no other element."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from extraction_pipeline.extraction.selectors.cuts import LONGEST_LABEL, cuts_around
+from extraction_pipeline.extraction.selectors.learning.cases import Case
+from extraction_pipeline.extraction.selectors.learning.labels import branch, label_css
+from extraction_pipeline.extraction.selectors.learning.marks import (
+    WEIGHTS,
+    Mark,
+    lasting_classes,
+    marks_of,
+    step_of,
+    tag_of,
+)
+from extraction_pipeline.extraction.selectors.learning.outline import Element, Run
+from extraction_pipeline.extraction.selectors.learning.paths import (
+    ancestors_within,
+    counted_path,
+    mark_weight,
+    ranked_marks,
+    root_step,
+)
+from extraction_pipeline.extraction.selectors.learning.prominence import names_field, prominence
+from extraction_pipeline.extraction.selectors.learning.scalars import Offer, spot_locators
+from extraction_pipeline.extraction.selectors.learning.spots import Spot, find_spots
+from extraction_pipeline.extraction.selectors.reading.locating import HEADING_TAGS
+from extraction_pipeline.extraction.selectors.state import Locator
+from extraction_pipeline.extraction.selectors.target import Target
+from extraction_pipeline.extraction.selectors.text import LINE, plain, squash
+
+ITEMS_SOUGHT = 60
+GROUPS_TRIED = 5
+ANCESTORS_TRIED = 7
+# How many short texts before a list are looked at for its heading.
+HEADINGS_TRIED = 6
+# A locator loses this share of its weight with each level between its name and the items.
+DISTANT = 0.04
+_LIST_TAGS = frozenset({"ul", "ol", "dl", "table"})
+
+
+def list_offers(case: Case, target: Target) -> list[Offer]:
+    # Items stand at one depth, though some may have further markup within.
+    groups: dict[str, dict[int, list[Spot]]] = defaultdict(lambda: defaultdict(list))
+    for number, item in enumerate(case.value[:ITEMS_SOUGHT]):
+        for spot in find_spots(case, target, item):
+            is_text = not spot.attribute and not target.field.datatype.is_address
+            for element in spot.element.wrappers() if is_text else [spot.element]:
+                if case.covers(element):
+                    lifted = Spot(element, spot.text, spot.span, spot.attribute)
+                    groups[element.tag_path + spot.attribute][number].append(lifted)
+    ranked = sorted(groups.values(), key=lambda group: -_merit(group, case, target))
+    return [_offer(_nearest(group), case, target) for group in ranked[:GROUPS_TRIED]]
+
+
+def _merit(group: dict[int, list[Spot]], case: Case, target: Target) -> float:
+    spots = [each[0] for each in group.values()]
+    covered = sum(0.9 if spot.span else 1 for spot in spots) / len(case.value[:ITEMS_SOUGHT])
+    return (
+        10 * covered + prominence(spots[0], case.outline, target) + (spots[0].element.tag == "li")
+    )
+
+
+def _nearest(group: dict[int, list[Spot]]) -> list[Spot]:
+    """One spot for each item, all from one copy of the list."""
+    chosen: list[Spot] = []
+    for spots in group.values():
+        after = chosen[-1].element.index if chosen else 0
+        fresh = [spot for spot in spots if spot not in chosen] or spots
+        chosen.append(next((spot for spot in fresh if spot.element.index >= after), fresh[0]))
+    return chosen
+
+
+def _offer(spots: list[Spot], case: Case, target: Target) -> Offer:
+    first, items = spots[0], list(dict.fromkeys(spot.element for spot in spots))
+    plain_locators = [
+        replace(locator, attribute=first.attribute)
+        for locator in (
+            *_item_locators(items, case, target),
+            *_section_locators(items, case, target),
+        )
+    ]
+    locators = list(plain_locators)
+    if any(spot.span and LINE in spot.text for spot in spots):
+        locators += [replace(locator, split=LINE) for locator in plain_locators]
+    if (part := next((spot for spot in spots if spot.span), None)) and part.span:
+        cuts = cuts_around(part.text, *part.span)[:2]
+        locators += [replace(locator, cut=cut) for cut in cuts for locator in plain_locators]
+    if len(items) == 1:
+        locators += _within_one_text(spots, case, target)
+    is_item = first.element.tag == "li"
+    return Offer(first, prominence(first, case.outline, target) + is_item / 2, locators)
+
+
+def _within_one_text(spots: list[Spot], case: Case, target: Target) -> Iterator[Locator]:
+    """Items that are parted by commas or line breaks, or a list of one."""
+    first, split = spots[0], ""
+    spans = sorted(spot.span for spot in spots if spot.span)
+    if len(spans) > 1:
+        gap = first.text[spans[0][1] : spans[1][0]]
+        split = LINE if LINE in gap else gap
+        span = (spans[0][0], spans[-1][1])
+        first = replace_span(first, None if span == (0, len(first.text)) else span)
+    for locator in spot_locators(first, case, target):
+        if locator.kind == "label" or (locator.unique and (split or locator.cut)):
+            yield replace(locator, split=split, weight=locator.weight * (1 if split else 0.9))
+
+
+def replace_span(spot: Spot, span: tuple[int, int] | None) -> Spot:
+    return Spot(spot.element, spot.text, span, spot.attribute)
+
+
+def _shared_marks(items: list[Element], case: Case, target: Target) -> list[Mark]:
+    marks = ranked_marks(items[0], case, target)
+    others = [set(marks_of(item)) for item in items[1:]]
+    shared = [mark for mark in marks if all(mark in each for each in others)]
+    return [mark for mark in shared if "#" not in mark.css][:3]
+
+
+def _item_locators(items: list[Element], case: Case, target: Target) -> Iterator[Locator]:
+    first = items[0]
+    marks = _shared_marks(items, case, target)
+    for mark in marks:
+        if mark.words:
+            yield Locator(mark.kind, css=mark.css, weight=mark_weight(mark, target))
+    steps = [mark.css for mark in marks[:2]] + [tag_of(first) + _exclusions(items)]
+    around = [each for each in ancestors_within(first, case) if each.holds(items[-1])]
+    for distance, ancestor in enumerate(around[:ANCESTORS_TRIED]):
+        between = "".join(f" > {tag_of(each)}" for each in branch(ancestor, first)[:-1])
+        nearness = 1 - DISTANT * distance
+        for step in steps:
+            for mark in ranked_marks(ancestor, case, target)[:2]:
+                weight = round(mark_weight(mark, target) * nearness, 2)
+                yield Locator(mark.kind, css=f"{mark.css} {step}", weight=weight)
+                exact = f"{mark.css}{between} > {step}"
+                yield Locator("structure", css=exact, weight=round(weight * 0.7, 2))
+            if root := root_step(ancestor, case):
+                yield Locator("structure", css=f"{root}{between} > {step}", weight=1.0)
+    if first.parent and case.covers(first.parent):
+        path = " > ".join(map(step_of, [*around[:3][::-1], first]))
+        yield Locator("structure", css=path, weight=WEIGHTS["position"])
+        counted = f"{counted_path(first.parent, case)} > {steps[-1]}"
+        yield Locator("position", css=counted, weight=WEIGHTS["position"])
+
+
+def _exclusions(items: list[Element]) -> str:
+    """What sets apart the siblings that are no items, such as the headings within a list."""
+    parents = dict.fromkeys(item.parent for item in items if item.parent)
+    members = set(items)
+    strays = [
+        child
+        for parent in parents
+        for child in parent.children
+        if child.tag == items[0].tag and child.size and child not in members
+    ]
+    own = {name for item in items for name in item.classes}
+    inner = {child.tag for item in items for child in item.children}
+    signs = []
+    for stray in strays if len(items) > 1 else []:
+        classes = [f".{name}" for name in lasting_classes(stray) if name not in own]
+        tags = [f":has(> {tag_of(child)})" for child in stray.children if child.tag not in inner]
+        signs += (classes or tags)[:1]
+    return "".join(f":not({sign})" for sign in list(dict.fromkeys(signs))[:3])
+
+
+def _section_locators(items: list[Element], case: Case, target: Target) -> Iterator[Locator]:
+    """The items under a heading, where nothing else sets them apart from the text around."""
+    first, last = items[0], max(items, key=lambda item: item.index)
+    in_list = first.parent is not None and first.parent.tag in _LIST_TAGS
+    then = (tag_of(first) if in_list else step_of(first)) + _exclusions(items)
+    for run, share in _headings_before(first, case, target):
+        section = run.owner.shared_ancestor(first)
+        to_label, to_last = branch(section, run.owner), branch(section, last)
+        if to_label and to_last and section.holds(last) and case.covers(run.owner):
+            for stop in _stops(section, to_label[0], to_last[0]):
+                yield Locator(
+                    "label",
+                    css=label_css(run, run.text),
+                    label=run.text,
+                    up=len(to_label) - 1,
+                    then=then,
+                    stop=stop,
+                    weight=round(WEIGHTS["label"] * share - 0.1 * bool(stop), 2),
+                )
+
+
+def _headings_before(item: Element, case: Case, target: Target) -> Iterator[tuple[Run, float]]:
+    """Each with its share of a label's weight: the higher its rank, the longer it lasts."""
+    earlier = [run for run in case.outline.runs if run.start < item.start][-HEADINGS_TRIED:]
+    for run in earlier:
+        if len(run.text) <= LONGEST_LABEL and squash(run.owner.text) == squash(run.text):
+            ranks = [int(each.tag[1]) for each in run.owner.wrappers() if each.tag in HEADING_TAGS]
+            if names_field(run.text, target):
+                yield run, 0.8
+            elif ranks or run is earlier[-1]:
+                yield run, 0.7 - 0.05 * min(ranks, default=7)
+
+
+def _stops(section: Element, label: Element, last: Element) -> list[str]:
+    """A section ends at the next heading of its rank, or at the words that follow it now."""
+    following = [child for child in section.children if child.index > last.index and child.size]
+    words = plain(following[0].text.partition(LINE)[0]) if following else ""
+    worded = [words] if 0 < len(words) <= LONGEST_LABEL else []
+    return ["", *worded] if label.tag in HEADING_TAGS or not following else worded

@@ -1,0 +1,102 @@
+"""The CSS by which one element can be told from others, the most meaningful first."""
+
+import re
+from functools import lru_cache
+from typing import NamedTuple
+
+from extraction_pipeline.extraction.selectors.learning.outline import NAMING_ATTRIBUTES, Element
+from extraction_pipeline.extraction.selectors.state import Kind
+from extraction_pipeline.extraction.selectors.vocabulary import LAYOUT_WORDS, words_of
+
+# What each kind of locator counts in a vote: the likelier to outlast a redesign, the more.
+WEIGHTS: dict[Kind, float] = {
+    "label": 2.5,
+    "attribute": 2.0,
+    "class": 1.5,
+    "data": 1.5,
+    "structure": 1.2,
+    "meta": 1.0,
+    "address": 1.0,
+    "position": 0.7,
+}
+
+_IDENTIFIER = re.compile(r"[^\W\d][\w-]*")
+# Made by a build tool: it names nothing, but holds until the next build.
+_HASHED = re.compile(
+    r"^(?:css|sc|jsx|svelte|astro|ng)-|[a-zA-Z]\d+[a-zA-Z]|\d[a-zA-Z]+\d|[a-z][A-Z]{2}|"
+    r"[A-Z][a-z][A-Z]|^_|(?:^|[-_])[a-z]{1,2}[A-Z]|^[a-zA-Z]{2,4}[A-Z][a-zA-Z]{1,2}$"
+)
+_MODULE = re.compile(r"(.*[a-zA-Z]{3}__)(?=.*[A-Z\d])[\w-]{5,6}")
+# These differ from record to record, or from page to page.
+_FLEETING = re.compile(
+    r"\d{3}$|[-_]\d{3,}[-_]|(?:^|[-_])(?:odd|even|alt|first|last|active|selected|current|open|"
+    r"loaded|lazy|focus|hover)(?:$|[-_])|^(?:is|has|tag|category|status|no)-",
+    re.IGNORECASE,
+)
+_SCHEMA_ATTRIBUTES = frozenset({"itemprop", "property"})
+
+
+class Mark(NamedTuple):
+    kind: Kind
+    css: str
+    words: frozenset[str]  # empty when it means nothing
+
+
+def quoted(text: str) -> str:
+    escaped = re.sub(r'["\\\n\r\f]|:(?=scope)', lambda match: f"\\{ord(match[0]):x} ", text)
+    return f'"{escaped}"'
+
+
+def tag_of(element: Element) -> str:
+    return element.tag if _IDENTIFIER.fullmatch(element.tag) else "*"
+
+
+@lru_cache(maxsize=8192)
+def meaning_of(name: str) -> frozenset[str]:
+    """The words of a class or id that say what an element holds."""
+    if module := _MODULE.fullmatch(name):
+        name = module[1]
+    elif _HASHED.search(name) or not _IDENTIFIER.fullmatch(name):
+        return frozenset()
+    return frozenset(word for word in words_of(name) - LAYOUT_WORDS if len(word) > 2)
+
+
+def lasting_classes(element: Element) -> list[str]:
+    """The classes that others of its kind would have too, those with a meaning first."""
+    usable = [c for c in element.classes if _IDENTIFIER.fullmatch(c) and not _FLEETING.search(c)]
+    return sorted(usable, key=lambda name: (not meaning_of(name), "--" in name))
+
+
+def marks_of(element: Element) -> list[Mark]:
+    marks = []
+    for name in NAMING_ATTRIBUTES:
+        value = element.attributes.get(name) or ""
+        if not 0 < len(value) <= 60 or _FLEETING.search(value) or _HASHED.search(value):
+            continue
+        if name == "rel" and value not in ("author", "tag", "category tag"):
+            continue
+        is_id = name == "id" and _IDENTIFIER.fullmatch(value)
+        css = f"#{value}" if is_id else f"[{name}={quoted(value)}]"
+        tag = tag_of(element) if name in _SCHEMA_ATTRIBUTES else ""
+        marks.append(Mark("attribute", tag + css, words_of(value) - LAYOUT_WORDS))
+    for name in lasting_classes(element):
+        module = _MODULE.fullmatch(name)
+        css = f"[class*={quoted(module[1])}]" if module else f".{name}"
+        # A name that means something outlasts a change of tag.
+        marks.append(
+            Mark("class", css if meaning_of(name) else tag_of(element) + css, meaning_of(name))
+        )
+    return marks
+
+
+def step_of(element: Element) -> str:
+    """The element's tag and best class, as one step of a path."""
+    classes = lasting_classes(element)
+    return tag_of(element) + (f".{classes[0]}" if classes else "")
+
+
+def counted_step(element: Element) -> str:
+    siblings = element.parent.children if element.parent else []
+    twins = [sibling for sibling in siblings if sibling.tag == element.tag]
+    rank = f":nth-of-type({twins.index(element) + 1})" if len(twins) > 1 else ""
+    return tag_of(element) + rank

@@ -1,0 +1,127 @@
+"""Locators into what a reader does not see: embedded JSON, meta tags and the page's address."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+from msgspec.structs import replace
+
+from extraction_pipeline.extraction.selectors.cuts import cuts_around
+from extraction_pipeline.extraction.selectors.learning.cases import Case
+from extraction_pipeline.extraction.selectors.learning.marks import WEIGHTS, quoted
+from extraction_pipeline.extraction.selectors.learning.spots import spans_in
+from extraction_pipeline.extraction.selectors.reading import json_paths
+from extraction_pipeline.extraction.selectors.reading.ballots import parse
+from extraction_pipeline.extraction.selectors.reading.locating import json_text
+from extraction_pipeline.extraction.selectors.reading.view import DataRow, View
+from extraction_pipeline.extraction.selectors.state import Locator
+from extraction_pipeline.extraction.selectors.target import Target
+from extraction_pipeline.extraction.selectors.vocabulary import meanings_of, name_match, words_of
+
+MOST_PLACES = 12
+# A short value that equals an unrelated one by chance is common; a long one is not.
+SHORTEST_UNNAMED = 8
+PARTIAL, DEEPER = 0.6, 0.9
+_LIST_SEPARATORS = (", ", ",", "; ", " and ", " & ")
+
+# Their names are of the site or its parts, not of what the page is about.
+_SIDE_TYPES = frozenset(
+    {"WebSite", "Organization", "NewsMediaOrganization", "Person", "BreadcrumbList", "ItemList"}
+    | {"ImageObject", "VideoObject", "SiteNavigationElement", "FAQPage", "Review", "Comment"}
+)
+_HOLDER_KEYS = frozenset({"name", "url", "value", "text", "contentUrl"})
+_TRANSPARENT_KEYS = frozenset({"mainEntity", "offers", "priceSpecification", "aggregateRating"})
+
+Place = tuple[Locator, str, frozenset[str]]  # with its text, and the words that name it
+
+
+def page_metadata(view: View) -> Iterator[Place]:
+    yield from _json_places(json_paths.json_ld_leaves(view.page.data))
+    for node in view.select("meta[content]"):
+        attributes = node.attributes
+        key = next((key for key in ("property", "name", "itemprop") if attributes.get(key)), "")
+        if name := attributes.get(key):
+            locator = Locator("meta", css=f"meta[{key}={quoted(name)}]", weight=WEIGHTS["meta"])
+            yield locator, " ".join((attributes["content"] or "").split()), words_of(name)
+    for node in view.select("head > title")[:1]:
+        locator = Locator("meta", css="head > title", weight=WEIGHTS["meta"] * DEEPER)
+        yield locator, " ".join(node.text().split()), words_of("title")
+
+
+def named_metadata(view: View, target: Target) -> dict[Locator, list[Any]]:
+    """What JSON-LD and meta tags say under the field's name."""
+    found: dict[Locator, list[Any]] = defaultdict(list)
+    for locator, text, _ in page_metadata(view):
+        if _is_named(locator, target):
+            ballot = parse(text, target, view.locale, machine=True)
+            if ballot.state == "value":
+                found[locator].append(ballot.value)
+    return found
+
+
+def _is_named(locator: Locator, target: Target) -> bool:
+    if locator.path:
+        keys = [key for key in locator.path[2:] if key not in _TRANSPARENT_KEYS]
+        keys = keys[:-1] if len(keys) == 2 and keys[1] in _HOLDER_KEYS else keys
+        is_own = len(keys) == 1 and locator.path[1] not in _SIDE_TYPES
+        words = words_of(keys[0]) if is_own else frozenset()
+        # A key may repeat its item's type, as in a Recipe's recipeIngredient.
+        words = words - words_of(locator.path[1]) or words
+    else:
+        name = locator.css.partition("=")[2] or "title"
+        words = words_of(name.replace(".", ":").rpartition(":")[2])
+    synonyms = frozenset().union(*meanings_of(target.name))
+    is_about_it = name_match(target.name, words) >= 0.5 and words <= synonyms
+    return bool(words) and is_about_it
+
+
+def metadata_locators(case: Case, target: Target, *, is_shown: bool) -> list[Locator]:
+    """Scripts' state is slow to read, so it serves only for values that stand nowhere else."""
+    view = case.scope.view
+    if isinstance(case.scope, DataRow):
+        return _holding(_json_places(json_paths.leaves(case.scope.item)), case, target, False)
+    if not case.is_page:
+        return []
+    found = _holding(page_metadata(view), case, target, is_shown)
+    if found or is_shown:
+        return found
+    state = _json_places(json_paths.app_state_leaves(view.page.data))
+    address = Locator("address", weight=WEIGHTS["address"]), view.page.url, frozenset[str]()
+    return _holding([address, *state], case, target, False)
+
+
+def _json_places(leaves: Iterable[tuple[json_paths.Path, Any]]) -> Iterator[Place]:
+    for path, value in leaves:
+        keys = path[2:] if path[:1] == (json_paths.JSON_LD,) else path
+        weight = round(WEIGHTS["data"] * DEEPER ** min(len(keys) - 1, 4), 2)
+        words = words_of(" ".join(keys[-2:]))
+        yield Locator("data", path=path, weight=weight), json_text(value), words
+
+
+def _holding(places: Iterable[Place], case: Case, target: Target, is_echo: bool) -> list[Locator]:
+    items = case.value if target.field.many else [case.value]
+    found: dict[Locator, None] = {}
+    for locator, text, words in places:
+        named = target.named_by(words)
+        is_chance = not target.is_text or len(str(items[0])) < SHORTEST_UNNAMED
+        if is_echo and is_chance and not named:
+            continue
+        locator = replace(locator, weight=round(locator.weight * (1 + named) / 2, 2))
+        for item in items[:3]:
+            for span in spans_in(text, target, item, case.scope.view.locale):
+                found.update(dict.fromkeys(_variants(locator, text, span, target)))
+    return sorted(found, key=lambda locator: -locator.weight)[:MOST_PLACES]
+
+
+def _variants(
+    locator: Locator, text: str, span: tuple[int, int] | None, target: Target
+) -> list[Locator]:
+    if span is None:
+        return [locator]
+    locator = replace(locator, weight=round(locator.weight * PARTIAL, 2))
+    if target.field.many:
+        return [replace(locator, split=mark) for mark in _LIST_SEPARATORS if mark in text]
+    # The site's name after a title is a surer end than the dash before it.
+    cuts = sorted(cuts_around(text, *span), key=lambda cut: -len(cut.until) * (not cut.after))
+    is_near_start = span[0] <= len(text) / 2 or locator.kind == "address"
+    return [replace(locator, cut=cut) for cut in cuts[:2]] if is_near_start else []

@@ -1,0 +1,151 @@
+"""Locators that lead to one element: by its names, by its ancestors, and by counting."""
+
+from collections.abc import Iterator
+from itertools import islice
+
+from extraction_pipeline.extraction.selectors.learning.cases import Case
+from extraction_pipeline.extraction.selectors.learning.marks import (
+    WEIGHTS,
+    Mark,
+    counted_step,
+    lasting_classes,
+    marks_of,
+    step_of,
+    tag_of,
+)
+from extraction_pipeline.extraction.selectors.learning.outline import Element
+from extraction_pipeline.extraction.selectors.state import Kind, Locator
+from extraction_pipeline.extraction.selectors.target import Target
+from extraction_pipeline.extraction.selectors.text import squash
+
+MARKS_TRIED = 3
+ANCESTORS_TRIED = 8
+# What is left of a locator's weight when it is less than it could be.
+OUTER, MEANINGLESS, SHARED = 0.7, 0.7, 0.6
+# What a locator gains by naming the field.
+NAMED = 0.5
+# A record seldom has two of these, so the tag alone says which element is meant.
+_TELLING_TAGS = frozenset({"h1", "h2", "h3", "h4", "h5", "h6", "a", "img", "time", "address"})
+
+
+def element_locators(element: Element, case: Case, target: Target) -> Iterator[Locator]:
+    """Without those that first match something around the element, which has other text too."""
+    for locator in _ways_to(element, case, target):
+        first = case.outline.of(next(iter(case.scope.select(locator.css)), None))
+        if first and not (first.holds(element) and first.size > element.size):
+            yield locator
+
+
+def _ways_to(element: Element, case: Case, target: Target) -> Iterator[Locator]:
+    wrappers = [each for each in element.wrappers() if case.covers(each)]
+    if target.field.datatype.is_address or element.tag == "time":
+        wrappers = [element]
+    share = 1.0
+    for wrapper in wrappers[:4]:
+        marks = ranked_marks(wrapper, case, target)[:MARKS_TRIED]
+        for mark in marks:
+            css = _narrowed(mark.css, wrapper, case, target)
+            yield _locator(mark.kind, css, wrapper, case, share * mark_weight(mark, target))
+        if wrapper.tag == "h1":
+            css = _narrowed("h1", wrapper, case, target)
+            yield _locator("structure", css, wrapper, case, share * WEIGHTS["class"])
+        share *= OUTER if any(mark.words for mark in marks) else 1
+    is_told = any(lasting_classes(each) or each.tag in _TELLING_TAGS for each in wrappers)
+    kind: Kind = "structure" if is_told else "position"
+    yield _locator(kind, _path(element, case), element, case, WEIGHTS[kind])
+    if css := _after_heading(element, case):
+        yield _locator(kind, css, element, case, WEIGHTS[kind] + 0.1)
+    # Inline markup comes and goes within a cell or a paragraph, so the count leads to the block.
+    for each in dict.fromkeys([wrappers[-1], element]):
+        css = counted_path(each, case)
+        yield Locator("position", css=css, weight=WEIGHTS["position"])
+
+
+def ranked_marks(element: Element, case: Case, target: Target) -> list[Mark]:
+    """Without those that repeat the value, as another page has another."""
+    value = "" if target.field.many else squash(str(case.value))
+    marks = [mark for mark in marks_of(element) if len(value) < 4 or value not in squash(mark.css)]
+    return sorted(marks, key=lambda mark: -mark_weight(mark, target))
+
+
+def mark_weight(mark: Mark, target: Target) -> float:
+    weight = WEIGHTS[mark.kind] * (1 if mark.words else MEANINGLESS)
+    return weight + NAMED * target.named_by(mark.words)
+
+
+def ancestors_within(element: Element, case: Case) -> list[Element]:
+    ancestors = islice(element.lineage(), 1, None)
+    return [each for each in ancestors if each.depth > 1 and case.covers(each)]
+
+
+def _is_only(css: str, element: Element, case: Case) -> bool:
+    return [node.mem_id for node in case.scope.select(css)] == [element.node.mem_id]
+
+
+def _locator(kind: Kind, css: str, element: Element, case: Case, weight: float) -> Locator:
+    unique = _is_only(css, element, case)
+    return Locator(
+        kind, css=css, weight=round(weight * (1 if unique else SHARED), 2), unique=unique
+    )
+
+
+def _narrowed(css: str, element: Element, case: Case, target: Target) -> str:
+    """Put under an ancestor's name, if that is what it takes to match only this element."""
+    if _is_only(css, element, case):
+        return css
+    fallback = ""
+    for ancestor in ancestors_within(element, case)[:ANCESTORS_TRIED]:
+        for mark in ranked_marks(ancestor, case, target)[:2]:
+            narrowed = f"{mark.css} {css}"
+            if _is_only(narrowed, element, case):
+                return narrowed
+            first = case.scope.select(narrowed)[:1]
+            if not fallback and first and first[0].mem_id == element.node.mem_id:
+                fallback = narrowed
+    return fallback or css
+
+
+def root_step(element: Element, case: Case) -> str | None:
+    """How a path starts, if it starts at this element."""
+    if case.is_page:
+        return tag_of(element) if element.depth <= 1 else None
+    if element not in case.roots:
+        return None
+    return " + ".join([":scope", *map(tag_of, case.roots[1 : case.roots.index(element) + 1])])
+
+
+def _path(element: Element, case: Case) -> str:
+    """Tags and classes from the nearest ancestor that makes them unique."""
+    steps: list[str] = []
+    for each in islice(element.lineage(), ANCESTORS_TRIED):
+        if root := root_step(each, case):
+            return " > ".join([root, *steps])
+        steps.insert(0, step_of(each))
+        css = " > ".join(steps)
+        if len(steps) > 1 and "." in steps[0] and _is_only(css, element, case):
+            break
+    return " > ".join(steps)
+
+
+def _after_heading(element: Element, case: Case) -> str:
+    """The path from the main heading, for what stands right after it."""
+    steps: list[str] = []
+    for each in islice(element.lineage(), 3 if case.is_page else 0):
+        steps.insert(0, step_of(each))
+        siblings = each.parent.children if each.parent else [each]
+        if (rank := siblings.index(each)) and siblings[rank - 1].tag == "h1":
+            return f"h1 + {' > '.join(steps)}"
+    return ""
+
+
+def counted_path(element: Element, case: Case) -> str:
+    steps: list[str] = []
+    for each in element.lineage():
+        if root := root_step(each, case):
+            return " > ".join([root, *steps])
+        if steps and case.is_page:
+            for mark in marks_of(each)[:2]:
+                if mark.words and _is_only(mark.css, each, case):
+                    return " > ".join([mark.css, *steps])
+        steps.insert(0, counted_step(each))
+    return " > ".join(steps)

@@ -1,0 +1,67 @@
+"""Selectors that match one record's element and all others like it."""
+
+from collections.abc import Iterator
+from itertools import islice
+
+from extraction_pipeline.extraction.selectors.learning.marks import marks_of, tag_of
+from extraction_pipeline.extraction.selectors.learning.outline import Element, Outline
+
+# Two elements are of one kind when they share this much of their inner markup.
+ALIKE = 0.4
+ELEMENTS_COMPARED = 200
+# An unlike element mostly gives no values, and does little harm; one in a sidebar gives wrong ones.
+UNLIKE, IN_SIDE_MATTER = 0.01, 2
+
+
+def record_selectors(element: Element) -> Iterator[str]:
+    """The element's names or its tag, under those of its ancestors; the narrowest first."""
+    steps = [*_shared_names(element)[:3], tag_of(element)]
+    if element.children and len(steps) == 1:
+        inner = max(element.children, key=lambda child: len(child.children))
+        path = " > ".join(map(tag_of, [inner, *inner.children[:1]]))
+        steps.append(f"{tag_of(element)}:has(> {path})")
+    between, named = "", 0
+    for ancestor in islice(element.lineage(), 1, None):
+        names = _shared_names(ancestor)[:1] or [m.css for m in marks_of(ancestor)][:1]
+        for name in names or (["body"] if ancestor.depth == 1 else []):
+            yield from (f"{name}{between} > {step}" for step in steps)
+        named += bool(names)
+        if named == 3 or ancestor.depth == 1:
+            return
+        between = f" > {tag_of(ancestor)}{between}"
+
+
+def _shared_names(element: Element) -> list[str]:
+    return [mark.css for mark in marks_of(element) if "#" not in mark.css and "[id" not in mark.css]
+
+
+class Likeness:
+    def __init__(self, outline: Outline) -> None:
+        self._outline = outline
+        self._markups: dict[Element, set[str]] = {}
+
+    def count(self, record: Element, css: str) -> float:
+        """How many elements like a record a selector matches, less a penalty for the others."""
+        nodes = self._outline.view.select(css)
+        step = len(nodes) // ELEMENTS_COMPARED + 1
+        sample = [element for node in nodes[::step] if (element := self._outline.of(node))]
+        alike = sum(self._is_alike(record, other) for other in sample)
+        strangers = sum(other.is_aside and not record.is_aside for other in sample)
+        score = alike - UNLIKE * (len(sample) - alike) - IN_SIDE_MATTER * strangers
+        return score * len(nodes) / len(sample) if sample else 0.0
+
+    def _is_alike(self, record: Element, other: Element) -> bool:
+        if (other.is_aside, other.depth) != (record.is_aside, record.depth):
+            return False
+        ours, theirs = self._markup(record), self._markup(other)
+        return len(ours & theirs) >= ALIKE * len(ours | theirs)
+
+    def _markup(self, element: Element) -> set[str]:
+        if element not in self._markups:
+            inside = self._outline.inside(element)[1:ELEMENTS_COMPARED] or [element]
+            self._markups[element] = {
+                name
+                for each in inside
+                for name in (f"{each.tag} {each.depth - element.depth}", *each.classes[:2])
+            }
+        return self._markups[element]

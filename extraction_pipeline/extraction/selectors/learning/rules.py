@@ -1,0 +1,240 @@
+"""Choosing a field's locators: those that give every trusted value, and differ most in kind."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace as replace_fields
+from typing import Any
+
+from msgspec.structs import replace
+
+from extraction_pipeline.extraction.selectors.learning.cases import Case
+from extraction_pipeline.extraction.selectors.learning.goldens import golden_of, with_decoys
+from extraction_pipeline.extraction.selectors.learning.lists import list_offers
+from extraction_pipeline.extraction.selectors.learning.metadata import metadata_locators
+from extraction_pipeline.extraction.selectors.learning.scalars import (
+    Offer,
+    scalar_offers,
+    spot_locators,
+)
+from extraction_pipeline.extraction.selectors.learning.spots import Spot
+from extraction_pipeline.extraction.selectors.reading.ballots import cast
+from extraction_pipeline.extraction.selectors.reading.voting import decide, is_firm
+from extraction_pipeline.extraction.selectors.state import UNSEEN_KINDS, Locator, Rule
+from extraction_pipeline.extraction.selectors.target import Target
+from extraction_pipeline.extraction.selectors.text import squash
+from extraction_pipeline.extraction.selectors.written import declaration
+
+# Locators are derived from this many cases, and tested on this many.
+CASES_STUDIED, CASES_TESTED = 3, 30
+# A locator must earn this much on average, where a right value earns 1 and a wrong one loses.
+LEAST_ACCURACY = 0.3
+WRONG, NEARLY = -0.5, 0.5
+# A list that shares less than this with the trusted one is another list.
+LEAST_OVERLAP = 0.75
+# Locators that are this much less accurate than the best are left out.
+TOLERANCE = 0.02
+BY_CHANCE = 0.75
+TIE_BREAK = TOLERANCE / 2
+MOST_LOCATORS, MOST_ECHOES, MOST_VARIANTS = 5, 3, 3
+# What a place gains in prominence when more than its position leads to it.
+IDENTIFIED = 0.7
+# And what it loses when its label stands before other values too, as in a row of teasers.
+COMMON_LABEL = 2.0
+_UNSEEN_PROMINENCE = -10.0
+
+
+def learn_rule(target: Target, cases: Sequence[Case], given: Locator | None = None) -> Rule | None:
+    """`given` is a selector from the user or the model, which is kept if it gives the values."""
+    cases = cases[:CASES_TESTED]
+    if not (rule := _learn_variant(target, cases, given)):
+        return None
+    trial = replace_fields(target, golden=rule.golden)
+    for variant in range(1, 1 if target.field.pinned else MOST_VARIANTS):
+        unmet = [case for case in cases if decide(rule, case.scope, trial).state != "value"]
+        if not unmet or not (other := _learn_variant(target, unmet, None)):
+            break
+        met = [case for case in cases if all(case is not each for each in unmet)]
+        rule.locators += [
+            replace(locator, variant=variant)
+            for locator in other.locators
+            if not locator.echo and all(_accuracy(locator, [case], trial) >= 0 for case in met)
+        ]
+    return with_decoys(rule, cases, trial)
+
+
+def _learn_variant(target: Target, cases: Sequence[Case], given: Locator | None) -> Rule | None:
+    offers = [_offers(case, target, given) for case in cases[:CASES_STUDIED]]
+    found = [(case, each) for case, each in zip(cases, offers, strict=False) if each]
+    if not found:
+        return None
+    # Whether an amount is struck out, and what a phrase means, bear on what a locator reads.
+    trial = replace_fields(
+        target, golden=golden_of(target, cases, found[0][0], found[0][1][0].spot)
+    )
+    locators = {loc for each in offers for offer in each for loc in offer.locators}
+    accuracy = {locator: _accuracy(locator, cases, trial) for locator in locators}
+    homes = [(case, _home(each, accuracy, case, trial)) for case, each in found]
+    own = _varied([loc for _, home in homes for loc in home.locators], accuracy)
+    if not own:
+        return None
+    elsewhere = [
+        locator
+        for (_, each), (_, home) in zip(found, homes, strict=True)
+        for offer in each
+        if not _is_same_place(offer, home)
+        for locator in offer.locators
+    ]
+    case, home = max(homes, key=lambda pair: own[0] in pair[1].locators)
+    golden = golden_of(target, cases, case, home.spot)
+    own = [_as_observed(locator, cases, trial) for locator in own]
+    return Rule(declaration(target.field), own + _echoes(elsewhere, own, accuracy), golden)
+
+
+def _offers(case: Case, target: Target, given: Locator | None) -> list[Offer]:
+    element = case.outline.of(case.node)
+    if given and target.field.pinned:
+        return [Offer(Spot(element, element.text) if element else None, 0, [given])]
+    offers = list_offers(case, target) if target.field.many else scalar_offers(case, target)
+    unseen = metadata_locators(case, target, is_shown=bool(offers) or element is not None)
+    # A text that only counting leads to is read more safely from JSON-LD, where that has it.
+    is_adrift = target.is_text and not any(is_firm(loc) for o in offers for loc in o.locators)
+    offers += [
+        Offer(
+            None,
+            loc.weight + _UNSEEN_PROMINENCE * (-1 if is_adrift and loc.path and not loc.cut else 1),
+            [loc],
+        )
+        for loc in unseen
+    ]
+    if given and case.node is not None:
+        offers.insert(0, _given_offer(case, target, given, offers))
+    elif given:
+        offers = [offer._replace(locators=[given, *offer.locators]) for offer in offers]
+        offers = offers or [Offer(None, 0, [given])]
+    return offers
+
+
+def _given_offer(case: Case, target: Target, given: Locator, offers: list[Offer]) -> Offer:
+    """The place that a selector points at, with other ways to that very element."""
+    element = case.outline.of(case.node)
+    if element is None:
+        return Offer(None, float("inf"), [given])
+    spot = Spot(element, element.text, None, given.attribute)
+    if target.field.many:
+        others = [loc for o in offers if o.spot and o.spot.element is element for loc in o.locators]
+    else:
+        others = list(spot_locators(spot, case, target))
+    return Offer(spot, float("inf"), [given, *others])
+
+
+def overlap(found: Sequence[Any], wanted: Sequence[Any]) -> float:
+    """From 0 to 1: how nearly two lists have the same items."""
+    shared = (Counter(found) & Counter(wanted)).total()
+    return 2 * shared / (len(found) + len(wanted) or 1)
+
+
+def _accuracy(locator: Locator, cases: Sequence[Case], target: Target) -> float:
+    ballots = [cast(locator, case.scope, target) for case in cases]
+    pairs = zip(ballots, cases, strict=True)
+    earned = sum(
+        _earns(b.value, case.value, target) for b, case in pairs if b and b.state == "value"
+    )
+    # An amount that is merely the first of several is too often right by chance.
+    is_first_of_several = any(ballot.ambiguous for ballot in ballots if ballot)
+    if target.is_numeric and is_first_of_several and locator.kind != "written":
+        earned *= BY_CHANCE
+    return earned / len(cases) + (_cut_merit(locator, cases, target) if earned > 0 else 0)
+
+
+def _earns(found: Any, wanted: Any, target: Target) -> float:
+    if target.field.many:
+        share = overlap([*map(target.key, found)], [*map(target.key, wanted)])
+        return share if share >= LEAST_OVERLAP else WRONG
+    if target.key(found) == target.key(wanted):
+        return 1
+    # People and models leave out a word here and there when they copy a text.
+    ours, theirs = (squash(found), squash(wanted)) if target.is_text else ("", "")
+    return NEARLY if theirs and theirs in ours and len(theirs) >= 0.75 * len(ours) else WRONG
+
+
+def _cut_merit(locator: Locator, cases: Sequence[Case], target: Target) -> float:
+    """Decides between cuts that do equally well on the trusted values."""
+    if locator.cut is None or target.field.many:
+        return 0
+    if locator.cut.optional:
+        uncut = [cast(replace(locator, cut=None), case.scope, target) for case in cases]
+        pairs = zip(uncut, cases, strict=True)
+        if any(ballot and target.key(ballot.value) == target.key(c.value) for ballot, c in pairs):
+            return TIE_BREAK  # the affix is seen to come and go
+        return -TIE_BREAK / 4
+    others = cases[0].others
+    missed = sum(cast(locator, scope, target) is None for scope in others)
+    return -TIE_BREAK * missed / len(others) / 5 if others else 0
+
+
+def _home(offers: list[Offer], accuracy: dict[Locator, float], case: Case, target: Target) -> Offer:
+    """The place whose locators do best; of equals, the most prominent."""
+    scores = [max(map(accuracy.__getitem__, offer.locators), default=-1.0) for offer in offers]
+    good = [o for o, score in zip(offers, scores, strict=True) if score >= max(scores) - TOLERANCE]
+
+    def merit(offer: Offer) -> float:
+        best = (loc for loc in offer.locators if accuracy[loc] >= max(scores) - TOLERANCE)
+        observed = [_as_observed(locator, [case], target) for locator in best]
+        is_one_of_many = any(loc.kind == "label" and not loc.unique for loc in observed)
+        return (
+            offer.prominence
+            + IDENTIFIED * any(map(is_firm, observed))
+            - COMMON_LABEL * is_one_of_many
+        )
+
+    return max(good, key=merit)
+
+
+def _is_same_place(offer: Offer, home: Offer) -> bool:
+    if offer.spot is None or home.spot is None:
+        return offer is home
+    ours, theirs = offer.spot.element, home.spot.element
+    return ours.holds(theirs) or theirs.holds(ours)
+
+
+def _ranked(locators: list[Locator], accuracy: dict[Locator, float]) -> list[Locator]:
+    usable = [locator for locator in dict.fromkeys(locators) if accuracy[locator] >= LEAST_ACCURACY]
+    return sorted(usable, key=lambda locator: (-round(accuracy[locator], 5), -locator.weight))
+
+
+def _varied(locators: list[Locator], accuracy: dict[Locator, float]) -> list[Locator]:
+    """The best of each kind, heaviest first."""
+    ranked = _ranked(locators, accuracy)
+    chosen: dict[str, Locator] = {}
+    for locator in ranked:
+        is_repeat = any(_way(locator) == _way(other) for other in chosen.values())
+        if accuracy[locator] >= accuracy[ranked[0]] - TOLERANCE and not is_repeat:
+            chosen.setdefault(locator.kind, locator)
+    return sorted(chosen.values(), key=lambda locator: -locator.weight)[:MOST_LOCATORS]
+
+
+def _way(locator: Locator) -> tuple[object, ...]:
+    return locator.css, locator.xpath, locator.path, locator.column
+
+
+def _echoes(
+    locators: list[Locator], own: list[Locator], accuracy: dict[Locator, float]
+) -> list[Locator]:
+    """The best locator into each sort of metadata, and the best to another visible place."""
+    taken = set(map(_way, own))
+    chosen: dict[str, Locator] = {}
+    for locator in _ranked(locators, accuracy):
+        is_unseen = locator.kind in UNSEEN_KINDS
+        is_sure = locator.unique and locator.kind in ("label", "attribute", "class")
+        if _way(locator) not in taken and (is_unseen or is_sure):
+            chosen.setdefault(locator.kind if is_unseen else "seen", replace(locator, echo=True))
+    return list(chosen.values())[:MOST_ECHOES]
+
+
+def _as_observed(locator: Locator, cases: Sequence[Case], target: Target) -> Locator:
+    if target.field.many:
+        return replace(locator, unique=True)
+    ballots = [cast(locator, case.scope, target) for case in cases]
+    is_ambiguous = any(ballot.ambiguous for ballot in ballots if ballot)
+    # Matches that agree, as the copies for two screen sizes do, are as good as one.
+    return replace(locator, unique=not is_ambiguous)

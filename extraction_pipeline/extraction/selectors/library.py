@@ -1,0 +1,115 @@
+"""A source's templates, kept in step with its definition."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from extraction_pipeline.extraction.selectors.describing import spell
+from extraction_pipeline.extraction.selectors.reading.sheets import Sheet, best_sheet, read_sheet
+from extraction_pipeline.extraction.selectors.reading.view import View
+from extraction_pipeline.extraction.selectors.state import Locator, Rule, Template, load_state
+from extraction_pipeline.extraction.selectors.target import Target
+from extraction_pipeline.extraction.selectors.written import declaration, written_template
+from extraction_pipeline.records import Repair, Values
+from extraction_pipeline.sources import Schema
+
+# Past this many templates, the oldest makes room for a new one.
+MOST_TEMPLATES = 32
+VALUES_RECORDED = 3
+# How a repair of the element of a listing's records is named among those of fields.
+RECORD_ELEMENT = "(record)"
+
+
+class Library:
+    def __init__(self, schema: Schema, stored: dict[str, Any] | None) -> None:
+        self.schema, self.state = schema, load_state(stored)
+        self.written = written_template(schema)
+        self.repairs: list[Repair] = []
+        self._drop_what_was_edited()
+
+    @property
+    def templates(self) -> list[Template]:
+        return self.state.templates
+
+    @property
+    def targets(self) -> dict[str, Target]:
+        return {name: self.target(name) for name in self.schema.fields}
+
+    @property
+    def given(self) -> dict[str, Locator]:
+        return {name: rule.locators[0] for name, rule in self.written.rules.items()}
+
+    def target(self, name: str) -> Target:
+        """A field with its latest golden snippet."""
+        goldens = (rule.golden for rule in self.rules(name) if rule.golden)
+        return Target(name, self.schema.fields[name], next(goldens, None))
+
+    def rules(self, name: str) -> list[Rule]:
+        """Newest first."""
+        return [each.rules[name] for each in reversed(self.templates) if name in each.rules]
+
+    def is_pinned(self, name: str) -> bool:
+        is_frozen = name in self.state.pinned and self.target(name).golden is not None
+        return is_frozen or self.schema.fields[name].pinned
+
+    def sheet(self, view: View, known: Sequence[Values] = ()) -> Sheet:
+        if not self.templates:
+            return read_sheet(view, self.written, self.schema, known)
+        return best_sheet(view, self.templates, self.schema, known)
+
+    def blank_template(self) -> Template:
+        """A new template, with the rules that no lesson changes or none has taught yet."""
+        number = max((template.number for template in self.templates), default=0) + 1
+        rules = {
+            name: rule
+            for name, rule in self.written.rules.items()
+            if self.schema.fields[name].pinned or not self.target(name).golden
+        }
+        for name in self.schema.fields.keys() - rules.keys():
+            if self.is_pinned(name):
+                rules[name] = self.rules(name)[0]
+        return Template(number, rules=rules, records=self.written.records)
+
+    def keep(self, template: Template) -> None:
+        """Add a template, or replace the one of its number."""
+        others = [each for each in self.templates if each.number != template.number]
+        ordered = sorted([*others, template], key=lambda each: each.number)
+        self.state.templates = ordered[-MOST_TEMPLATES:]
+
+    def record_repair(
+        self, before: Sheet, after: Sheet, known: Sequence[Values], why: dict[str, str], how: str
+    ) -> None:
+        old, new, url = before.template, after.template, after.view.page.url
+        if old.records and new.records and old.records != new.records:
+            spelt = [spell(old.records)], [spell(new.records)]
+            counts = [len(known)], [len(after.rows)]
+            cause = "it no longer matches the page's records"
+            self.repairs.append(Repair(RECORD_ELEMENT, url, cause, how, *spelt, *counts))
+        for name, cause in why.items():
+            rule = old.rules.get(name) or next(iter(self.rules(name)), None)
+            if rule is None or name not in new.rules or rule.locators == new.rules[name].locators:
+                continue
+            earlier = [values[name] for values in known if values.get(name) is not None]
+            earlier = earlier or (rule.golden.samples if rule.golden else [])
+            now = [row[name].value for row in after.rows if row[name].state == "value"]
+            spelt = [*map(spell, rule.locators)], [*map(spell, new.rules[name].locators)]
+            values = earlier[:VALUES_RECORDED], now[:VALUES_RECORDED]
+            self.repairs.append(Repair(name, url, cause, how, *spelt, *values))
+
+    def _drop_what_was_edited(self) -> None:
+        schema, state = self.schema, self.state
+        listing = f"{'many' if schema.many else 'one'} {schema.css or ''}".strip()
+        if state.listing != listing:
+            state.listing, state.templates, state.taught = listing, [], []
+        declared = {name: declaration(field) for name, field in schema.fields.items()}
+        for template in state.templates:
+            kept = {
+                n: rule for n, rule in template.rules.items() if rule.declared == declared.get(n)
+            }
+            template.rules = kept
+        state.templates = [template for template in state.templates if template.rules]
+        for name, rule in self.written.rules.items():
+            if not self.rules(name):
+                for template in state.templates:
+                    template.rules[name] = rule
+        # The examples of a field that has lost its rules are needed again.
+        state.taught = [mark for mark in state.taught if self.rules(mark.rpartition(" ")[0])]

@@ -1,0 +1,32 @@
+"""The pages of a visit, as selectors see them."""
+
+from collections.abc import Sequence
+from typing import Protocol
+
+from extraction_pipeline.errors import PipelineError
+from extraction_pipeline.extraction.selectors.reading.view import View
+from extraction_pipeline.page import Page
+from extraction_pipeline.records import Values
+
+
+class Pages(Protocol):
+    """The healthy pages at hand. `open` is called from two threads."""
+
+    @property
+    def urls(self) -> Sequence[str]:
+        """The pages to read now."""
+
+    def open(self, url: str) -> Page | None:
+        """Any healthy page of this visit, an example's too."""
+
+    def known(self, url: str) -> list[Values]:
+        """A page's records at its last good reading."""
+
+
+def view_of(pages: Pages, url: str) -> View | None:
+    """None for a page that cannot be opened, of which its own reading tells the cause."""
+    try:
+        page = pages.open(url)
+        return View(page) if page else None
+    except PipelineError:
+        return None

@@ -1,0 +1,237 @@
+"""What one locator says that a field's value is."""
+
+import re
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+from selectolax.lexbor import LexborNode
+
+from extraction_pipeline.extraction.selectors.cuts import apply_cut
+from extraction_pipeline.extraction.selectors.reading import amounts
+from extraction_pipeline.extraction.selectors.reading.items import (
+    first_of_links,
+    is_subheading,
+    leaf_items,
+    once,
+    without_bullet,
+)
+from extraction_pipeline.extraction.selectors.reading.locating import locate
+from extraction_pipeline.extraction.selectors.reading.view import Scope
+from extraction_pipeline.extraction.selectors.reading.xpaths import Match
+from extraction_pipeline.extraction.selectors.state import UNSEEN_KINDS, Locator
+from extraction_pipeline.extraction.selectors.target import Target
+from extraction_pipeline.extraction.selectors.text import (
+    LINE,
+    marked_text,
+    own_text,
+    plain,
+    space_seams,
+    squash,
+)
+from extraction_pipeline.extraction.selectors.written import OWN_TEXT
+from extraction_pipeline.sources import check_constraints
+from extraction_pipeline.values import InvalidValue, Locale
+
+# Of a locator's matches, this many are read to see whether they agree.
+MATCHES_COMPARED = 6
+# An image that loads lazily keeps its address here, and a placeholder in `src`.
+IMAGE_ATTRIBUTES = ("data-src", "data-lazy-src", "data-original", "src", "data-srcset", "srcset")
+_BADGE = re.compile("badge|ribbon|sticker", re.IGNORECASE)
+_MACHINE_ATTRIBUTES = frozenset({"content", "datetime", "value", "href", *IMAGE_ATTRIBUTES})
+
+
+@dataclass(slots=True)
+class Ballot:
+    state: Literal["value", "blank", "invalid", "refused"]
+    value: Any = None
+    currency: str | None = None
+    text: str = ""
+    node: LexborNode | None = None
+    reason: str = ""  # why it is invalid or refused, or what was overruled
+    ambiguous: bool = False  # the locator also matches a place with another value
+
+
+# What was read at each place, as a field's locators mostly lead to the same one.
+Memo = dict[tuple[object, ...], Ballot | None]
+
+
+def cast(locator: Locator, scope: Scope, target: Target, memo: Memo | None = None) -> Ballot | None:
+    """None when the locator finds nothing."""
+    matches = locate(locator, scope)
+    if not matches:
+        return None
+    locale = scope.view.locale
+    if target.field.many:
+        return _list_ballot(matches, locator, target, locale)
+    if len(matches) > 1 and locator.kind == "written" and not target.field.pinned:
+        # The cart in the menu may share a class with the price.
+        matches = [
+            each for each in matches[:MATCHES_COMPARED] if not _in_site_frame(each)
+        ] or matches
+    memo, ballots = {} if memo is None else memo, []
+    for match in matches[:MATCHES_COMPARED]:
+        node, text, attribute = match
+        way = (None if node is None else node.mem_id, text, attribute, locator.cut, locator.path)
+        if way not in memo:
+            memo[way] = read_match(match, locator, target, locale)
+        if ballot := memo[way]:
+            ballots.append(ballot)
+    if len(ballots) < 2:
+        return ballots[0] if ballots else None
+    first = next((ballot for ballot in ballots if ballot.state != "refused"), ballots[0])
+    keys = {target.key(ballot.value) for ballot in ballots if ballot.state == "value"}
+    return replace(first, ambiguous=bool(keys - {target.key(first.value)}))
+
+
+def read_match(match: Match, locator: Locator, target: Target, locale: Locale) -> Ballot | None:
+    raw = raw_text(match, target)
+    if raw is None:
+        return None
+    whole, machine = raw
+    if not whole and locator.kind == "written" and match.attribute == OWN_TEXT:
+        # The site has wrapped the text in a further element.
+        whole, machine = raw_text(match._replace(attribute=""), target) or raw
+    text = apply_cut(locator.cut, whole) if locator.cut and whole else whole
+    if text is None:
+        return None
+    ballot = parse(text, target, locale, machine=machine or locator.kind in UNSEEN_KINDS)
+    ballot.node = match.node
+    is_amount = target.is_numeric and ballot.state == "value" and not machine
+    if match.node is None or not is_amount or target.field.pinned:
+        return ballot
+    return _vetted(ballot, match.node, target, locale)
+
+
+def raw_text(match: Match, target: Target) -> tuple[str, bool] | None:
+    """The text at a place, and whether it is written for programs."""
+    node, text, attribute = match
+    if node is None:
+        return " ".join((text or "").split()), False
+    if (
+        target.field.datatype.is_address
+        and attribute in ("", "src")
+        and (text is None or attribute)
+    ):
+        return (address, True) if (address := _address(node)) else (marked_text(node), False)
+    if text is not None:
+        return " ".join(text.split()), attribute in _MACHINE_ATTRIBUTES
+    if attribute == OWN_TEXT:
+        return own_text(node), False
+    if attribute := attribute or _implied_attribute(node, target):
+        attributes = node.attributes
+        if attribute not in attributes:
+            return None
+        machine = attribute in _MACHINE_ATTRIBUTES or attribute.startswith("data-")
+        return " ".join((attributes[attribute] or "").split()), machine
+    return _text(node, target), False
+
+
+def _text(node: LexborNode, target: Target) -> str:
+    if target.is_numeric:
+        return amounts.current_text(node, amounts.tolerated_flags(target))
+    if target.field.pinned or target.field.many:
+        return marked_text(node)
+    node = first_of_links(node) if target.golden and target.golden.linked else node
+    return marked_text(node, _is_badge) or marked_text(node)
+
+
+def _is_badge(node: LexborNode) -> bool:
+    """A "New" beside a name comes and goes, and would make the record another."""
+    return bool(_BADGE.search(node.attributes.get("class") or ""))
+
+
+def _in_site_frame(match: Match) -> bool:
+    node = match.node
+    while node is not None and node.tag not in ("nav", "footer", "main", "article"):
+        node = node.parent
+    return node is not None and node.tag in ("nav", "footer")
+
+
+def _implied_attribute(node: LexborNode, target: Target) -> str:
+    tag = node.tag
+    if tag == "time" and target.field.datatype.is_temporal:
+        return "datetime" if node.attributes.get("datetime") else ""
+    return {"meta": "content", "input": "value", "link": "href"}.get(tag or "", "")
+
+
+def _address(node: LexborNode) -> str | None:
+    for candidate in (node, node.css_first("a[href], img")):
+        attributes = {} if candidate is None else candidate.attributes
+        for name in ("href", "content", *IMAGE_ATTRIBUTES):
+            address = (attributes.get(name) or "").strip()
+            if address and not address.startswith("data:"):
+                return address.split()[0].rstrip(",") if name.endswith("srcset") else address
+    return None
+
+
+def parse(text: str, target: Target, locale: Locale, *, machine: bool = False) -> Ballot:
+    if target.golden and target.golden.spaced:
+        text = space_seams(text)
+    shown = plain(amounts.join_cents(text) if target.field.datatype.is_money else text)
+    if not shown:
+        return Ballot("blank")
+    if target.golden and target.golden.phrases and squash(shown) in target.golden.phrases:
+        return Ballot("value", target.golden.phrases[squash(shown)], text=shown)
+    try:
+        value, currency = target.field.datatype.parse(shown, locale, machine=machine)
+        if not target.field.many:
+            check_constraints(target.field, value)
+    except InvalidValue as error:
+        return Ballot("invalid", text=shown, reason=str(error))
+    return Ballot("value", value, currency, shown)
+
+
+def _vetted(ballot: Ballot, node: LexborNode, target: Target, locale: Locale) -> Ballot | None:
+    """An amount, unless its markup says that it is an old price or another kind of amount."""
+    if target.golden and amounts.looks_of(node, ballot.text) in target.golden.decoys:
+        return None
+    flags = amounts.flags_of(node, ballot.text) - amounts.tolerated_flags(target)
+    if not flags:
+        return ballot
+    if flags <= amounts.OUTDATED and (successor := successor_of(ballot, node, target, locale)):
+        return successor
+    what = "another kind of amount" if amounts.SIDE in flags else "no longer current"
+    return Ballot("refused", text=ballot.text, node=node, reason=f"is marked as {what}")
+
+
+def successor_of(old: Ballot, node: LexborNode, target: Target, locale: Locale) -> Ballot | None:
+    """The amount that stands beside an outdated one, in its place."""
+    tolerated = amounts.tolerated_flags(target) - {amounts.SIDE, amounts.FORMER}
+    for neighbour in amounts.neighbours(node):
+        new = parse(amounts.current_text(neighbour, tolerated), target, locale)
+        holder = neighbour if neighbour.is_element_node else neighbour.parent
+        if new.state != "value" or new.currency != old.currency or holder is None:
+            continue
+        if not amounts.flags_of(holder, new.text) - tolerated:
+            new.node, new.reason = holder, f"{old.text} is marked as no longer current"
+            return new
+    return None
+
+
+def _list_ballot(
+    matches: list[Match], locator: Locator, target: Target, locale: Locale
+) -> Ballot | None:
+    separator = locator.split or (LINE if locator.attribute == OWN_TEXT else "")
+    is_learned = locator.kind != "written"
+    if is_learned and locator.css and target.is_text and not locator.attribute:
+        nodes = leaf_items(match.node for match in matches if match.node is not None)
+        matches = [Match(node, None) for node in nodes]
+    items: list[Ballot] = []
+    for match in matches:
+        whole, machine = raw_text(match, target) or ("", False)
+        text = (apply_cut(locator.cut, whole) or "") if locator.cut else whole
+        machine = machine or locator.kind in UNSEEN_KINDS
+        pieces = text.split(separator) if separator else [text]
+        pieces = [*map(without_bullet, pieces)] if is_learned else pieces
+        items += [parse(piece, target, locale, machine=machine) for piece in pieces]
+        items[-1].node = None if separator else match.node
+    valid = [item for item in items if item.state == "value"]
+    if target.is_text and is_learned and target.golden and not target.golden.subheadings:
+        kept = [item for item in valid if not is_subheading(item.text, item.node)]
+        valid = kept if 2 * len(kept) > len(valid) else valid
+    if not valid:
+        return next((item for item in items if item.state == "invalid"), Ballot("blank"))
+    values = [item.value for item in valid]
+    values = once(values) if is_learned else values
+    text = " | ".join(item.text for item in valid[:20])
+    return Ballot("value", values, valid[0].currency, text, matches[0].node)

@@ -1,0 +1,59 @@
+"""What counts as an item of a list."""
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+from selectolax.lexbor import LexborNode
+
+from extraction_pipeline.extraction.selectors.text import marked_text, squash
+
+LONGEST_HEADING = 40
+_BULLET = re.compile(r"^[•·▪●◦‣][\0 ]*|^[*–-] (?=[^\W\d])")
+
+
+def without_bullet(text: str) -> str:
+    return _BULLET.sub("", text)
+
+
+def leaf_items(nodes: Iterable[LexborNode]) -> list[LexborNode]:
+    """A list within an item holds the real items under a heading, or else notes on that item."""
+    items: list[LexborNode] = []
+    seen: set[int] = set()
+    for node in nodes:
+        if node.mem_id in seen:
+            continue
+        inner = node.css("li")[1:] if node.tag == "li" else []
+        seen.update(each.mem_id for each in inner)
+        own = marked_text(node, lambda each: each.tag in ("ul", "ol")) if inner else ""
+        is_heading = inner and len(own) <= LONGEST_HEADING and not any(map(str.isdigit, own))
+        items += [each for each in inner if len(each.css("li")) == 1] if is_heading else [node]
+    return items
+
+
+def first_of_links(node: LexborNode) -> LexborNode:
+    """Where one link was a single value and there are now several, the first is."""
+    links = node.css("a")
+    if len(links) < 2:
+        return node
+    rest = marked_text(node, lambda inner: inner.tag == "a")
+    return links[0] if len(squash(rest)) <= len("and") and squash(links[0].text()) else node
+
+
+def is_subheading(text: str, node: LexborNode | None) -> bool:
+    """Whether an item of a list only announces the next ones."""
+    if text.endswith(":") or (text.isupper() and text.replace(" ", "").isalpha() and len(text) > 4):
+        return True
+    if text[:1].isdigit():
+        return False
+    bold = None if node is None else node.css_first("strong, b, h2, h3, h4, h5, h6")
+    return bold is not None and squash(bold.text()) == squash(text)
+
+
+def once(values: list[Any]) -> list[Any]:
+    """Pages repeat a whole list for another screen size or for print."""
+    for copies in (4, 3, 2):
+        size = len(values) // copies
+        if size and values == values[:size] * copies:
+            return values[:size]
+    return values

@@ -1,0 +1,126 @@
+"""Whether the records that were read are all that a listing has."""
+
+import re
+from collections.abc import Sequence
+
+from selectolax.lexbor import LexborNode
+
+from extraction_pipeline.extraction.selectors.reading import amounts
+from extraction_pipeline.extraction.selectors.reading.sheets import Sheet
+from extraction_pipeline.extraction.selectors.reading.view import Scope
+from extraction_pipeline.extraction.selectors.reading.voting import Verdict
+from extraction_pipeline.extraction.selectors.target import Target
+from extraction_pipeline.extraction.selectors.text import LINE, SEAM, marked_text, squash
+from extraction_pipeline.extraction.selectors.vocabulary import SIDE_AMOUNT_WORDS
+from extraction_pipeline.records import Values
+from extraction_pipeline.sources import Schema
+
+# An empty listing may have a notice of this many letters in place of its records.
+LONGEST_NOTICE = 150
+# A shorter text may stand on a page by chance.
+SHORTEST_TELLING = 4
+MISSING_CHECKED = 50
+_EMPTY_NOTICE = re.compile(
+    r"\b(?:no|0|zero|keine|aucune?|sin|nessun[oa]?|geen|nenhuma?|brak)\s+(?:\w+\s+){0,2}"
+    r"(?:results?|products?|items?|matches|records?|entries|listings?|jobs?|openings?|events?|"
+    r"ergebnisse|produkte|artikel|treffer|r[ée]sulta\w+|produ\w+|risultat\w|prodott\w|wyników)\b|"
+    r"\bnothing\b|\bis empty\b|\bsold out\b|\bno \w+ (?:found|available|yet|match)",
+    re.IGNORECASE,
+)
+
+
+def measure(node: LexborNode) -> tuple[int, int]:
+    """How many letters and links an element has."""
+    return len(squash(marked_text(node))), len(node.css("a[href]"))
+
+
+def is_plainly_empty(sheet: Sheet, schema: Schema, known: Sequence[Values]) -> bool:
+    """The place of the records is there, and holds nothing that could be one."""
+    records = sheet.template.records
+    if records and records.css and not all(map(marked_text, sheet.view.select(records.css))):
+        return False  # placeholders, which a script has yet to fill
+    for level, frame in enumerate(sheet.template.frames):
+        if nodes := sheet.view.select(frame.css):
+            letters, links = measure(nodes[0])
+            text = marked_text(nodes[0])
+            if letters > frame.letters + LONGEST_NOTICE or _shows_any(text, known, schema):
+                return False
+            is_bare = level == 0 and letters <= frame.letters and links <= frame.links
+            return is_bare or bool(_EMPTY_NOTICE.search(text))
+    return False
+
+
+def overlooked(sheet: Sheet, schema: Schema, known: Sequence[Values]) -> bool:
+    """Whether a record that seems gone still stands beside the others, in other markup."""
+    names = [name for name, field in schema.fields.items() if field.datatype.is_text]
+    if not (known and names and sheet.scopes and sheet.scopes[0].nodes):
+        return False
+    read = {str(row[name].value) for row in sheet.rows for name in names if name in row}
+    missing = [values for values in known if telling(values, schema) not in read]
+    parent = sheet.scopes[0].nodes[0].parent
+    if not missing or parent is None:
+        return False
+    required = [name for name in sheet.template.rules if schema.fields[name].required] or names[:1]
+    records = {
+        node.mem_id
+        for scope, row in zip(sheet.scopes, sheet.rows, strict=True)
+        if all(name not in row or row[name].state == "value" for name in required)
+        for node in scope.nodes
+    }
+    is_wrapped = parent.parent is not None and parent.tag not in ("body", "main")
+    around = parent.parent if is_wrapped and parent.parent is not None else parent
+    rest = marked_text(around, lambda node: node.mem_id in records or node.tag in ("aside", "nav"))
+    return _shows_any(rest, missing, schema, whole_lines=True)
+
+
+def telling(values: Values, schema: Schema) -> str:
+    """The longest text of a record."""
+    texts = (values.get(name) for name, field in schema.fields.items() if field.datatype.is_text)
+    return max((text for text in texts if isinstance(text, str)), key=len, default="")
+
+
+def _shows_any(
+    text: str, records: Sequence[Values], schema: Schema, *, whole_lines: bool = False
+) -> bool:
+    lines, letters = set(map(squash, re.split(r"[\n\0]", text))), squash(text)
+    for values in records[:MISSING_CHECKED]:
+        sought = squash(telling(values, schema))
+        if sought and sought in lines:
+            return True
+        if not whole_lines and len(sought) >= SHORTEST_TELLING and sought in letters:
+            return True
+    return False
+
+
+def doubt_false_absences(sheet: Sheet, schema: Schema, known: Sequence[Values]) -> None:
+    """A record may seem to have lost a value only because it now marks it up otherwise."""
+    gaps = [
+        (scope, row, name)
+        for scope, row in zip(sheet.scopes, sheet.rows, strict=True)
+        for name, verdict in row.items()
+        if verdict.state == "absent" and scope.nodes
+    ]
+    before = {telling(values, schema): values for values in known} if gaps else {}
+    for scope, row, name in gaps if before else ():
+        now = {each: verdict.value for each, verdict in row.items()}
+        old = before.get(telling(now, schema), {}).get(name)
+        if old is not None and _still_shows(scope, old, Target(name, schema.fields[name]), now):
+            row[name] = Verdict("doubt", note="a record seems to show it in other markup")
+
+
+def _still_shows(scope: Scope, old: object, target: Target, now: Values) -> bool:
+    lines = [
+        line.replace(SEAM, " ")
+        for node in scope.nodes
+        for line in amounts.current_text(node, frozenset()).split(LINE)
+    ]
+    if not target.is_numeric:
+        others = " ".join(str(value) for value in now.values() if value is not None)
+        letters = squash(str(old[0] if isinstance(old, list) else old))
+        return letters not in squash(others) and letters in squash("".join(lines))
+    return any(
+        found.value == old or (found.currency and found.value not in now.values())
+        for line in lines
+        if not SIDE_AMOUNT_WORDS.search(line.lower())
+        for found in target.field.datatype.find(line, scope.view.locale)
+    )

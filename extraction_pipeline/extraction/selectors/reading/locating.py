@@ -1,0 +1,80 @@
+"""From a locator to the places that it points at."""
+
+import html
+from collections.abc import Iterator
+
+from selectolax.lexbor import LexborNode
+
+from extraction_pipeline.extraction.selectors.reading.view import Scope, distinct, next_element
+from extraction_pipeline.extraction.selectors.reading.xpaths import Match
+from extraction_pipeline.extraction.selectors.state import Locator
+from extraction_pipeline.extraction.selectors.text import marked_text, squash
+
+# As a locator's `then`: the sibling itself.
+ITSELF = ":scope"
+HEADING_TAGS = frozenset({"h1", "h2", "h3", "h4", "h5", "h6"})
+
+
+def locate(locator: Locator, scope: Scope) -> list[Match]:
+    if locator.xpath:
+        return scope.xpath(locator.xpath)
+    if locator.path:
+        values = scope.data(locator.path)
+        return [Match(None, json_text(value)) for value in values if not isinstance(value, dict)]
+    if locator.kind == "address":
+        return [Match(None, scope.view.page.url)]
+    nodes = _cells(locator, scope) if locator.column else scope.select(locator.css)
+    if locator.label:
+        nodes = distinct(_labelled(locator, nodes))
+    return [Match(node, None, locator.attribute) for node in nodes]
+
+
+def json_text(value: object) -> str:
+    return str(value).lower() if isinstance(value, bool) else html.unescape(str(value)).strip()
+
+
+def _labelled(locator: Locator, labels: list[LexborNode]) -> Iterator[LexborNode]:
+    wanted = squash(locator.label)
+    for label in labels:
+        # Without `then`, the label is part of the value's own text, and the cut checks it.
+        if locator.then and squash(marked_text(label)) != wanted:
+            continue
+        node = label
+        for _ in range(locator.up):
+            node = node.parent or node
+        if not locator.then:
+            yield node
+            continue
+        for sibling in _siblings(node, locator.stop):
+            yield from [sibling] if locator.then == ITSELF else sibling.css(locator.then)
+        if locator.stop is not None:
+            return
+
+
+def _siblings(label: LexborNode, stop: str | None) -> Iterator[LexborNode]:
+    """The next sibling, or the section that a heading opens. A section must end where it did."""
+    sibling = next_element(label)
+    if stop is None:
+        has_text_between = label.next is not None and squash(label.next.text_content or "")
+        yield from [] if sibling is None or has_text_between else [sibling]
+        return
+    section = []
+    while sibling is not None and not _ends_section(label, sibling, stop):
+        section.append(sibling)
+        sibling = next_element(sibling)
+    if sibling is not None or not stop:
+        yield from section
+
+
+def _ends_section(label: LexborNode, sibling: LexborNode, stop: str) -> bool:
+    if stop:
+        return squash(marked_text(sibling)).startswith(squash(stop))
+    return sibling.tag in HEADING_TAGS and str(sibling.tag) <= str(label.tag)
+
+
+def _cells(locator: Locator, scope: Scope) -> list[LexborNode]:
+    headings = [squash(each) for each in scope.view.tables.headings_over(scope.nodes[0])]
+    wanted = squash(locator.column)
+    if headings.count(wanted) != 1:
+        return []
+    return scope.select(f":scope > :nth-child({headings.index(wanted) + 1}){locator.css}")

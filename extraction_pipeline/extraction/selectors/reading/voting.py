@@ -1,0 +1,232 @@
+"""A field's locators vote on its value."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from selectolax.lexbor import LexborNode
+
+from extraction_pipeline.extraction.selectors.reading import amounts
+from extraction_pipeline.extraction.selectors.reading.ballots import (
+    Ballot,
+    Memo,
+    cast,
+    successor_of,
+)
+from extraction_pipeline.extraction.selectors.reading.view import Scope
+from extraction_pipeline.extraction.selectors.state import UNSEEN_KINDS, Locator, Rule
+from extraction_pipeline.extraction.selectors.target import Target
+from extraction_pipeline.extraction.selectors.text import squash
+from extraction_pipeline.extraction.selectors.vocabulary import words_of
+from extraction_pipeline.values import read_stock
+
+# The winner needs this many times the support of the runner-up.
+MARGIN = 1.5
+# Locators of one kind fail together, so each beyond the strongest adds only this share.
+SAME_KIND = 0.25
+# What is left of a locator that used to match one place, and now matches several that differ.
+AMBIGUOUS = 0.3
+# What a repetition of the value elsewhere on the page adds, beside the value's own locators.
+ECHO = 0.5
+
+NO_MATCH = "its locators match nothing"
+BLANK = "its element is empty"
+
+Vote = tuple[Locator, Ballot]
+
+
+@dataclass(slots=True)
+class Verdict:
+    state: Literal["value", "absent", "invalid", "doubt"]
+    value: Any = None
+    currency: str | None = None
+    text: str = ""
+    note: str = ""  # who agreed, or why there is no value
+    node: LexborNode | None = None
+    share: float = 0.0  # of the weight of the field's own locators, how much agreed
+    kinds: list[str] = field(default_factory=list)
+    is_one_of_several: bool = False  # a locator that should match one place has several values
+
+
+def decide(rule: Rule, scope: Scope, target: Target, known: Any = None) -> Verdict:
+    memo: Memo = {}
+
+    def votes(*, echo: bool) -> list[Vote]:
+        locators = (locator for locator in rule.locators if locator.echo == echo)
+        return [(loc, ballot) for loc in locators if (ballot := cast(loc, scope, target, memo))]
+
+    own = votes(echo=False)
+    is_settled = target.is_text and _is_unanimous(rule, own, known)
+    echoes = [] if is_settled else [vote for vote in votes(echo=True) if vote[1].state == "value"]
+    camps: dict[object, list[Vote]] = defaultdict(list)
+    for vote in own:
+        if vote[1].state == "value" or is_firm(vote[0]) or not _has_firm(rule):
+            camps[_stance(vote[1], target)].append(vote)
+    if not camps:
+        return _without_value(echoes)
+    for vote in echoes:
+        if (stance := _stance(vote[1], target)) in camps:
+            camps[stance].append(vote)
+    winners, *others = sorted(camps.values(), key=_support, reverse=True)
+    if target.field.many:
+        # Learned locators tend to find a part of a list, of which the user named the whole.
+        winners = next((c for c in others if c[0][0].kind == "written" and c[0][1].value), winners)
+    ballot = winners[0][1]
+    if others and winners is not others[0] and _is_dispute(winners, others[0], target):
+        rival = others[0][0][1].text
+        return Verdict("doubt", note=f"its locators disagree ({ballot.text!r} or {rival!r})")
+    if ballot.state != "value":
+        return _unusable(winners[0], scope, target)
+    if target.field.datatype.is_money and (sale := _sale_beside(ballot, echoes, scope, target)):
+        winners = [(locator, sale) for locator, _ in winners if not locator.echo]
+    verdict = _won(rule, winners, echoes, target)
+    return _objection(rule, winners, echoes, target, known) or verdict
+
+
+def _sale_beside(ballot: Ballot, echoes: list[Vote], scope: Scope, target: Target) -> Ballot | None:
+    """A style sheet may strike a price out; the sign is a vouched-for lower one beside it."""
+    if ballot.node is None or target.field.pinned or amounts.is_for_former_price(target):
+        return None
+    other = successor_of(ballot, ballot.node, target, scope.view.locale)
+    if other is None or other.node is None or float(other.value) >= float(ballot.value):
+        return None
+    is_vouched = any(echo.value == other.value for _, echo in echoes)
+    is_decoy = target.golden and amounts.looks_of(other.node, other.text) in target.golden.decoys
+    is_named = target.golden is not None and amounts.is_named_sale(other.node)
+    return other if not is_decoy and (is_vouched or is_named) else None
+
+
+def _is_unanimous(rule: Rule, own: list[Vote], known: Any) -> bool:
+    """A known text that all of its own locators read needs no confirming."""
+    is_all = len(own) == sum(not locator.echo for locator in rule.locators)
+    return is_all and known is not None and all(ballot.value == known for _, ballot in own)
+
+
+def is_firm(locator: Locator) -> bool:
+    """Whether a locator identifies its element, and does not merely count its way there."""
+    return locator.unique and locator.kind != "position"
+
+
+def _has_firm(rule: Rule) -> bool:
+    return any(is_firm(locator) and not locator.echo for locator in rule.locators)
+
+
+def _stance(ballot: Ballot, target: Target) -> object:
+    return (ballot.state, target.key(ballot.value))
+
+
+def _is_shaken(vote: Vote) -> bool:
+    return vote[0].unique and vote[1].ambiguous
+
+
+def _support(votes: list[Vote]) -> float:
+    by_kind: dict[tuple[str, bool], list[float]] = defaultdict(list)
+    for vote in votes:
+        locator = vote[0]
+        discount = (AMBIGUOUS if _is_shaken(vote) else 1) * (ECHO if locator.echo else 1)
+        by_kind[locator.kind, locator.echo].append(locator.weight * discount)
+    return sum(max(each) + SAME_KIND * (sum(each) - max(each)) for each in by_kind.values())
+
+
+def _is_dispute(winners: list[Vote], rivals: list[Vote], target: Target) -> bool:
+    if _support(winners) >= MARGIN * _support(rivals):
+        return False
+    if any(is_firm(loc) for loc, _ in winners) and not any(is_firm(loc) for loc, _ in rivals):
+        return False
+    ours, theirs = winners[0][1].value, rivals[0][1].value
+    if isinstance(ours, list) and isinstance(theirs, list):
+        return set(ours).isdisjoint(theirs)
+    if target.is_text and ours and theirs:
+        # A wider or a narrower element around the same words.
+        return squash(ours) not in squash(theirs) and squash(theirs) not in squash(ours)
+    return True
+
+
+def _without_value(echoes: list[Vote]) -> Verdict:
+    for locator, ballot in echoes:
+        if locator.kind in UNSEEN_KINDS:
+            return Verdict("doubt", note=f"only the page's metadata has it ({ballot.text!r})")
+    return Verdict("absent", note=NO_MATCH)
+
+
+def _unusable(vote: Vote, scope: Scope, target: Target) -> Verdict:
+    locator, ballot = vote
+    is_sold_out = target.is_numeric and read_stock(ballot.text, scope.view.locale) is False
+    if ballot.state == "blank" or is_sold_out:
+        return Verdict("absent", note=BLANK, share=1.0)
+    if target.is_numeric and locator.kind == "position" and not any(map(str.isdigit, ballot.text)):
+        return Verdict("absent", note=NO_MATCH)
+    if ballot.state == "invalid":
+        return Verdict("invalid", text=ballot.text, note=ballot.reason)
+    return Verdict("doubt", note=f"{ballot.text!r} {ballot.reason}")
+
+
+def _won(rule: Rule, winners: list[Vote], echoes: list[Vote], target: Target) -> Verdict:
+    ballot = winners[0][1]
+    kinds: list[str] = list(dict.fromkeys(locator.kind for locator, _ in winners))
+    notes = [f"by {', '.join(kinds)}", ballot.reason]
+    notes += [
+        f"overruled {locator.kind}, which says {other.text[:60]}"
+        for locator, other in _dissent(echoes, ballot, target)
+    ]
+    agreeing = sum(locator.weight for locator, _ in winners if not locator.echo)
+    share = min(1.0, agreeing / sum(locator.weight for locator in _peers(rule, winners)))
+    currency = ballot.currency or next((b.currency for _, b in winners if b.currency), None)
+    note = "; ".join(filter(None, notes))
+    return Verdict(
+        "value",
+        ballot.value,
+        currency,
+        ballot.text,
+        note,
+        ballot.node,
+        share,
+        kinds,
+        any(map(_is_shaken, winners)),
+    )
+
+
+def _peers(rule: Rule, winners: list[Vote]) -> list[Locator]:
+    """The locators that should have agreed."""
+    variant = winners[0][0].variant
+    return [loc for loc in rule.locators if loc.variant == variant and not loc.echo]
+
+
+def _dissent(echoes: list[Vote], ballot: Ballot, target: Target) -> list[Vote]:
+    key = target.key(ballot.value)
+    return [v for v in echoes if v[0].kind in UNSEEN_KINDS and target.key(v[1].value) != key]
+
+
+def _objection(
+    rule: Rule, winners: list[Vote], echoes: list[Vote], target: Target, known: Any
+) -> Verdict | None:
+    """Why a value that nothing else on the page confirms is not to be trusted, if it is not."""
+    ballot = winners[0][1]
+    if rule.golden is None or any(locator.echo for locator, _ in winners):
+        return None
+    is_ambiguous = all(vote[1].ambiguous for vote in winners) and any(map(_is_shaken, winners))
+    if target.is_numeric and is_ambiguous:
+        return Verdict("invalid", text=ballot.text, note="is one of several amounts that match")
+    if target.key(known) == target.key(ballot.value):
+        return None
+    firm = list(filter(is_firm, _peers(rule, winners)))
+    standing = sum(is_firm(locator) for locator, _ in winners)
+    if firm and not standing and not _speaks_for_itself(ballot, target):
+        # Whatever follows a value moves into its position when it leaves.
+        if target.is_numeric:
+            return Verdict("doubt", note=f"only its position points to {ballot.text!r}")
+        return Verdict("absent", note=NO_MATCH)
+    dissent = _dissent(echoes, ballot, target)
+    is_shaky = not firm or (standing < len(firm) and not target.is_text)
+    if dissent and is_shaky and not (target.field.many or ballot.reason):
+        said = dissent[0][1].text
+        return Verdict("doubt", note=f"it reads {ballot.text!r}, and the metadata says {said!r}")
+    return None
+
+
+def _speaks_for_itself(ballot: Ballot, target: Target) -> bool:
+    if target.field.datatype.is_flag or ballot.reason:
+        return True
+    classes = "" if ballot.node is None else ballot.node.attributes.get("class") or ""
+    is_labelled = bool(target.golden and target.golden.label)
+    return not is_labelled and target.named_by(words_of(classes)) == 1

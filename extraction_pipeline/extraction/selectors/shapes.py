@@ -1,0 +1,123 @@
+"""How much a value looks like those that a field has had."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from functools import lru_cache
+from statistics import fmean as mean
+from typing import Any, NamedTuple
+from urllib.parse import urlsplit
+
+from extraction_pipeline.extraction.selectors.target import Target
+from extraction_pipeline.extraction.selectors.text import tokens
+
+# A value that resembles the field's samples less than this is not taken for it.
+PLAUSIBLE = 0.35
+UNLIKE_A_NAME = 0.75
+_DIGITS = re.compile(r"\d+")
+_LETTERS = re.compile(r"[^\W\d_]+")
+
+
+class _Traits(NamedTuple):
+    length: int
+    words: int
+    digits: float  # as a share of the letters and digits
+    capitals: float  # as a share of the words
+    opens_with_digit: bool
+    mask: str
+
+
+def shape_of(text: str) -> str:
+    """A coarse class, which values of one field seldom leave."""
+    traits = _traits(text)
+    kind = "words" if not traits.digits else "number" if traits.digits > 0.5 else "mixed"
+    return f"long {kind}" if traits.length > 150 else kind
+
+
+@lru_cache(maxsize=8192)
+def _traits(text: str) -> _Traits:
+    words = _LETTERS.findall(text)
+    digits = sum(map(str.isnumeric, text))
+    first = next(filter(str.isalnum, text), "")
+    return _Traits(
+        length=len(text),
+        words=len(text.split()),
+        digits=digits / (digits + sum(map(len, words)) or 1),
+        capitals=sum(word[0].isupper() for word in words) / (len(words) or 1),
+        opens_with_digit=first.isnumeric(),
+        mask=_DIGITS.sub("9", _LETTERS.sub("a", text)),
+    )
+
+
+def _ratio(one: float, other: float) -> float:
+    return min(one, other) / max(one, other) if one != other else 1.0
+
+
+def _is_name(traits: _Traits) -> bool:
+    is_plain = set(traits.mask) <= set("a .-'’")
+    return is_plain and 2 <= traits.words <= 4 and traits.capitals > 0.6
+
+
+def _alike(one: _Traits, other: _Traits) -> float:
+    size = (_ratio(one.length, other.length) * _ratio(one.words, other.words)) ** 0.5
+    digits = 1 - abs(one.digits - other.digits)
+    # A person's name keeps to a form, which a job title or a button's text does not have.
+    form = UNLIKE_A_NAME if _is_name(other) and not _is_name(one) else 1
+    details = [
+        1 - abs(one.capitals - other.capitals),
+        one.opens_with_digit == other.opens_with_digit,
+        bool(one.digits) == bool(other.digits),
+        one.mask == other.mask,
+        set(one.mask) - set("a9 ") <= set(other.mask),
+    ]
+    return float(form * size**0.5 * digits**2 * (0.5 + 0.5 * sum(details) / len(details)))
+
+
+def resemblance(value: Any, target: Target, samples: Sequence[Any]) -> float:
+    """From 0 to 1. A value of a type other than text has passed its parser, so is at least 0.5."""
+    if not samples:
+        return 0.5
+    if target.is_text:
+        return max(_alike(_traits(value), _traits(str(sample))) for sample in samples)
+    if target.is_numeric:
+        return 0.5 + max(_ratio(abs(float(value)), abs(float(each))) for each in samples) / 2
+    if target.field.datatype.is_address:
+        return max(_alike_addresses(value, sample) for sample in samples)
+    return 0.75
+
+
+def _alike_addresses(one: str, other: str) -> float:
+    def traits(url: str) -> tuple[object, ...]:
+        parts = urlsplit(url)
+        folder, _, name = parts.path.rstrip("/").rpartition("/")
+        extension = name.rpartition(".")[2] if "." in name else ""
+        return parts.netloc, folder.split("/")[:2], folder.count("/"), extension
+
+    return sum(a == b for a, b in zip(traits(one), traits(other), strict=True)) / 4
+
+
+def keeps_form(values: Sequence[str], samples: Sequence[Any]) -> bool:
+    """Codes keep the order of their digits, letters and marks, which tells them from dates."""
+    known = [_traits(str(sample)) for sample in samples]
+    if not all(traits.digits > 0.3 for traits in known):
+        return True
+    masks = {traits.mask for traits in known}
+    return 2 * sum(_traits(value).mask in masks for value in values) >= len(values)
+
+
+def same_profile(values: Sequence[str], samples: Sequence[Any]) -> float:
+    """From 0.5 to 1: how alike two lists are as wholes, in length of item and in use of digits."""
+
+    def profile(texts: Sequence[Any]) -> tuple[float, float]:
+        traits = [_traits(str(text)) for text in texts]
+        return mean(each.length for each in traits), mean(bool(each.digits) for each in traits)
+
+    (our_length, our_digits), (length, digits) = profile(values), profile(samples)
+    return float(0.5 + 0.5 * _ratio(our_length, length) ** 0.25 * (1 - abs(our_digits - digits)))
+
+
+def shared_vocabulary(values: Sequence[str], samples: Sequence[Any], times: int) -> float:
+    """The share of values that have a word, such as "v." or "cup", which so many samples have."""
+    counts = Counter(word for sample in set(samples) for word in set(tokens(str(sample))))
+    usual = {word for word, count in counts.items() if count >= times and not word.isdigit()}
+    return sum(not usual.isdisjoint(tokens(value)) for value in values) / (len(values) or 1)

@@ -1,0 +1,85 @@
+"""The selectors that a user writes in a source file."""
+
+import re
+
+from selectolax.lexbor import LexborHTMLParser, SelectolaxError
+
+from extraction_pipeline.errors import SourceError
+from extraction_pipeline.extraction.selectors.state import Locator, Rule, Template
+from extraction_pipeline.sources import Field, Schema
+
+# As a locator's attribute: the element's text without that of its children.
+OWN_TEXT = "::text"
+# A user's selector outweighs any one kind of learned locator, but not two that agree.
+WRITTEN_WEIGHT = 3.0
+
+_ENDING = re.compile(r"(\s*)::(?:text|attr\(\s*['\"]?([^\s'\")]+)['\"]?\s*\))\s*(?=,|$)")
+_CONTAINS = re.compile(r":(?:-soup-)?contains\(")
+
+
+def parse_css(selector: str) -> Locator:
+    """Raises ValueError, with the mend."""
+    endings = {(bool(space), name) for space, name in _ENDING.findall(selector)}
+    if len({name for _, name in endings}) > 1:
+        raise ValueError("its parts end differently; end all in ::text, or all in one ::attr()")
+    css = _CONTAINS.sub(":lexbor-contains(", _ENDING.sub("", selector)).strip()
+    is_deep, name = max(endings, default=(True, ""))
+    if not css and endings:
+        css = ":scope"
+    elif css.startswith((">", "+", "~")):
+        css = f":scope {css}"
+    try:
+        LexborHTMLParser("").css(css.replace(":scope", ":root"))
+    except SelectolaxError:
+        is_xpath = selector.lstrip().startswith(("/", "./", "("))
+        raise ValueError(
+            "it looks like XPath; write it under `xpath`"
+            if is_xpath
+            else "check its brackets and quotes; only ::text or ::attr(name) may end it"
+        ) from None
+    attribute = name.lower() or ("" if is_deep else OWN_TEXT)
+    return Locator("written", css=css, attribute=attribute, weight=WRITTEN_WEIGHT)
+
+
+def parse_xpath(expression: str) -> Locator:
+    """Raises ValueError, with the mend."""
+    from lxml import etree
+
+    try:
+        etree.XPath(expression)(etree.Element("html"))
+    except (etree.XPathError, ValueError) as error:
+        raise ValueError(f"{str(error).lower()}; write XPath 1.0, or use `css`") from None
+    return Locator("written", xpath=expression, weight=WRITTEN_WEIGHT)
+
+
+def written_locator(name: str, field: Field) -> Locator | None:
+    try:
+        if field.css:
+            return parse_css(field.css)
+        return parse_xpath(field.xpath) if field.xpath else None
+    except ValueError as error:
+        key = "css" if field.css else "xpath"
+        raise SourceError(
+            f"fields.{name}.{key}: `{field.selector}` is not a valid selector: {error}."
+        ) from None
+
+
+def declaration(field: Field) -> str:
+    """What a rule depends on in the source file."""
+    return " ".join(
+        filter(None, [field.type, "many" * field.many, "pinned" * field.pinned, field.selector])
+    )
+
+
+def written_template(schema: Schema) -> Template:
+    """The source file's own selectors, with nothing learned. Raises SourceError."""
+    template = Template(number=0)
+    for name, field in schema.fields.items():
+        if locator := written_locator(name, field):
+            template.rules[name] = Rule(declaration(field), [locator])
+    if schema.css:
+        try:
+            template.records = Locator("written", css=parse_css(schema.css).css)
+        except ValueError as error:
+            raise SourceError(f"css: `{schema.css}` is not a valid selector: {error}.") from None
+    return template

@@ -1,8 +1,0 @@
-"""Reading pages with a language model, and keeping only what the page bears out."""
-
-from extraction_pipeline.llm.extractor import Extractor, check_model
-from extraction_pipeline.llm.failures import ModelUnavailable
-from extraction_pipeline.llm.prompts import Briefing
-from extraction_pipeline.llm.proposals import Proposal
-
-__all__ = ["Briefing", "Extractor", "ModelUnavailable", "Proposal", "check_model"]

@@ -1,5 +1,0 @@
-"""The `product` preset: what a page declares to programs, weighed against what a buyer sees."""
-
-from extraction_pipeline.presets.product.pages import read_products
-
-__all__ = ["read_products"]

@@ -1,0 +1,120 @@
+"""A source that is visited again and again, with its state stored between visits as JSON."""
+
+import json
+from dataclasses import dataclass, field, replace
+
+from extraction_pipeline.extraction.selectors import Selectors
+from extraction_pipeline.page import Page
+from extraction_pipeline.sources import Example, Field, Schema
+
+URL = "https://shop.example/item"
+KETTLE = {"name": "Steel Kettle", "price": "24.90"}
+
+
+@dataclass
+class PagesAtHand:
+    markup: dict
+    records: dict = field(default_factory=dict)
+    only: list | None = None
+
+    @property
+    def urls(self):
+        return list(self.markup) if self.only is None else self.only
+
+    def open(self, url):
+        return Page(self.markup[url].encode(), url) if url in self.markup else None
+
+    def known(self, url):
+        return self.records.get(url, [])
+
+
+def schema(fields, examples=(), **options):
+    return Schema(
+        {name: Field.model_validate(spec) for name, spec in fields.items()},
+        examples=tuple(
+            each if isinstance(each, Example) else Example(url=URL, values=each)
+            for each in examples
+        ),
+        **options,
+    )
+
+
+class Site:
+    def __init__(self, fields, examples=(), **options):
+        self.schema = schema(fields, examples, **options)
+        self.stored = self.statistics = None
+        self.known = {}
+        self.repairs = []
+
+    def redefine(self, fields, examples=()):
+        new = schema(fields, examples)
+        self.schema = replace(self.schema, fields=new.fields, examples=new.examples)
+
+    def selectors(self):
+        return Selectors(self.schema, self.stored, self.statistics)
+
+    def store(self, selectors):
+        state = [selectors.dump(), selectors.statistics()]
+        self.stored, self.statistics = json.loads(json.dumps(state))
+        self.repairs = selectors.repairs
+
+    def visit_all(self, markup, only=None):
+        selectors = self.selectors()
+        readings = selectors.read_pages(PagesAtHand(markup, self.known, only))
+        self.store(selectors)
+        for url, reading in readings.items():
+            now = [record.values for record in reading.records]
+            if reading.whole and not self.schema.many:
+                now = [{**next(iter(self.known.get(url, [])), {}), **now[0]}]
+            if reading.whole:
+                self.known[url] = now
+        return readings
+
+    def visit(self, markup, url=URL):
+        return self.visit_all({url: markup})[url]
+
+    def values(self, markup, url=URL):
+        """The one record of a page, without its currencies."""
+        (record,) = rows(self.visit(markup, url))
+        return record
+
+
+def rows(reading):
+    return [
+        {name: value for name, value in record.values.items() if not name.endswith("_currency")}
+        for record in reading.records
+    ]
+
+
+def page(main, head=""):
+    return (
+        f'<html lang="en"><head>{head}</head><body><nav class="menu"><a href="/">Home</a></nav>'
+        f'<main class="shop">{main}</main><footer class="legal">Terms</footer></body></html>'
+    )
+
+
+def product(offer='<span class="price">$24.90</span>', name="Steel Kettle", head=""):
+    heading = f'<h1 class="title">{name}</h1>'
+    return page(f'<div class="product">{heading}<div class="offer">{offer}</div></div>', head)
+
+
+def json_ld(**item):
+    return f'<script type="application/ld+json">{json.dumps({"@type": "Product", **item})}</script>'
+
+
+def cards(items, card="card", price="price"):
+    markup = "".join(
+        f'<div class="{card}"><h2 class="name">{name}</h2>'
+        + (f'<span class="{price}">${amount}</span>' if amount else "")
+        + "</div>"
+        for name, amount in items
+    )
+    return page(f'<h1>Kettles</h1><section class="results">{markup}</section>')
+
+
+def taught_site(**options):
+    return Site({"name": "text", "price": "price"}, [KETTLE], **options)
+
+
+def written_site(**price):
+    return Site({"name": {"css": "h1"}, "price": {"type": "price", "css": ".price", **price}})

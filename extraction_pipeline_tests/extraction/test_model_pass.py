@@ -1,0 +1,186 @@
+"""When the model is asked and when it is not. The scripted model copies what the page says."""
+
+import re
+
+import pytest
+
+from extraction_pipeline.extraction import model_pass
+from extraction_pipeline_tests.extraction.llm.scripted_server import Fail, ScriptedServer
+from extraction_pipeline_tests.projects import listing, page, product
+
+FIELDS = {"name": {"required": True}, "price": "price", "colour": "text"}
+
+
+def read_product(request):
+    name, price = re.search(r"Kettle \d+", request.page), re.search(r"\$\d+", request.page)
+    return {"name": name and name[0], "price": price and price[0], "colour": None}
+
+
+@pytest.fixture
+def model(monkeypatch):
+    with ScriptedServer(read_product) as server:
+        for name, value in server.environment.items():
+            monkeypatch.setenv(name, value)
+        yield server
+
+
+def open_shop(project, shop, count, **keys):
+    shop.pages |= {f"/{n}": product(f"Kettle {n}", 100 + n) for n in range(count)}
+    project.declare(urls=[f"{shop.url}/{n}" for n in range(count)], **{"fields": FIELDS} | keys)
+
+
+def test_the_model_sees_at_most_five_of_a_thousand_similar_pages(project, shop, model):
+    open_shop(project, shop, 1000)
+    assert len(project.visit()) == 1000
+    assert 1 <= len(model.requests) <= 5
+    assert project.sql("SELECT sum(price) FROM latest.shop") == [(sum(range(100, 1100)),)]
+    assert project.sql("SELECT count(*) FROM llm_calls") == [(len(model.requests),)]
+
+
+def test_the_next_visit_needs_no_model_though_a_price_changed(project, shop, model):
+    open_shop(project, shop, 2)
+    project.visit()
+    asked = len(model.requests)
+    shop.pages["/1"] = product("Kettle 1", 77)
+    assert project.visit() == [(f"{shop.url}/1", "price", "101.00", "77.00")]
+    assert len(model.requests) == asked
+
+
+def test_an_ungrounded_reply_stores_nothing(project, shop, model):
+    open_shop(project, shop, 1)
+    model.script({"name": "Golden Teapot", "price": "$10"})
+    assert project.visit(exit_code=1) == []
+    assert project.sql("SELECT count(*) FROM selector_sets") == [(0,)]
+    assert project.sql("SELECT count(*) > 0 FROM rejections") == [(True,)]
+
+
+def test_a_bad_key_stops_the_asking_with_a_plain_message(project, shop, model):
+    open_shop(project, shop, 20)
+    model.script(Fail(401))
+    project.visit(exit_code=1)
+    assert len(model.requests) == 1
+    assert "key" in project.said
+    assert "Traceback" not in project.said
+
+
+def test_a_source_that_gives_nothing_is_not_paid_for_page_by_page(project, shop, model):
+    open_shop(project, shop, 100)
+    model.script({"name": None, "price": None})
+    project.visit(exit_code=1)
+    assert len(model.requests) < 20
+
+
+def test_the_model_finding_no_record_removes_none(project, shop, model):
+    shop.pages["/"] = listing(alder=10, birch=20)
+    project.declare_listing(f"{shop.url}/")
+    project.visit()
+    model.script({"records": []})
+    shop.pages["/"] = page("<h1>Our story</h1><p>We have made kettles for years.</p>")
+    assert project.visit(exit_code=1) == []
+
+
+def test_a_text_file_is_read_by_the_model_once(project, model):
+    (project.data / "offer.txt").write_text("Kettle 7 is now $12.")
+    project.declare(urls=["offer.txt"], fields=FIELDS)
+    assert project.visit() == [("offer.txt", "added")]
+    assert project.visit() == []
+    assert project.records()[0]["price"] == "12.00"
+    assert len(model.requests) == 1
+
+
+def test_without_a_model_a_page_that_needs_one_says_so(project, shop):
+    open_shop(project, shop, 1)
+    project.visit(exit_code=1)
+    assert "EXTRACTION_MODEL" in project.said
+
+
+def test_a_judgement_comes_from_the_model_and_the_rest_from_selectors(project, shop, model):
+    fields = {
+        "name": {"css": "h1"},
+        "kind": {"type": "choice", "choices": ["kettle", "pan"], "judgement": True},
+    }
+    open_shop(project, shop, 3, fields=fields)
+    model.script(lambda request: read_product(request) | {"kind": "kettle"})
+    project.visit()
+    methods = {
+        row["field"]: row["method"] for row in project.rows("explain", "shop", f"{shop.url}/2")
+    }
+    assert methods == {"name": "selectors", "kind": "model"}
+    assert [record["kind"] for record in project.records()] == ["kettle"] * 3
+
+
+def test_links_that_only_the_model_can_find_are_followed_on_the_first_visit(project, shop, model):
+    shop.pages |= {
+        "/": listing(alder=10, birch=20),
+        "/item/alder": product("alder", 10, '<p class="colour">Red</p>'),
+        "/item/birch": product("birch", 20, '<p class="colour">Blue</p>'),
+    }
+
+    def read_links(request):
+        found = re.findall(r"\[(alder|birch)\]\((.*?)\)", request.page)
+        return {"records": [{"name": name, "url": url} for name, url in found]}
+
+    model.script(read_links)
+    follow = {"fields": {"colour": {"css": ".colour"}}}
+    project.declare_listing(f"{shop.url}/", fields={"name": "text", "url": "url"}, follow=follow)
+    project.visit()
+    assert [record["colour"] for record in project.records()] == ["Red", "Blue"]
+    assert len(model.requests) == 1
+
+
+def test_two_audits_replace_a_selector_that_means_something_else(project, shop, model):
+    def publish(price, deposit):
+        for n in range(4):
+            body = (
+                f'<h1>Kettle {n}</h1><p id="total">${price + n}</p><p id="sum">${deposit + n}</p>'
+            )
+            shop.pages[f"/{n}"] = page(body)
+
+    fields = {"name": {"css": "h1"}, "price": {"type": "price", "css": "#sum"}}
+    open_shop(project, shop, 4, fields=fields, llm={"audit": 0})
+    publish(100, 10)
+    project.visit()
+    open_shop(project, shop, 4, fields=fields, llm={"audit": 0.25})
+    publish(200, 20)
+    project.visit()
+    assert [record["price"] for record in project.records()] == [f"{200 + n}.00" for n in range(4)]
+    assert project.sql("SELECT count(*) FROM llm_calls WHERE purpose = 'audit'") == [(2,)]
+
+
+def test_one_disagreeing_audit_withholds_the_value(project, shop, model):
+    fields = {"name": {"css": "h1"}, "price": {"type": "price", "css": "#sum"}}
+    open_shop(project, shop, 1, fields=fields, llm={"audit": 0})
+    shop.pages["/0"] = page('<h1>Kettle 0</h1><p id="total">$100</p><p id="sum">$10</p>')
+    project.visit()
+    open_shop(project, shop, 1, fields=fields, llm={"audit": 1})
+    shop.pages["/0"] = page('<h1>Kettle 0</h1><p id="total">$200</p><p id="sum">$20</p>')
+    assert project.visit() == []
+    assert "price not extracted" in project.said
+    model.script(Fail(401))
+    shop.pages["/0"] = shop.pages["/0"].replace("$20<", "$21<")
+    assert project.visit() == []
+
+
+def test_a_field_that_appears_later_is_looked_for_again(project, shop, model, monkeypatch):
+    monkeypatch.setattr(model_pass, "VISITS_BETWEEN_LOOKS", 2)
+    open_shop(project, shop, 1)
+    project.visit()
+    model.script(lambda request: read_product(request) | {"colour": "Red"})
+    for price in (101, 102):
+        shop.pages["/0"] = product("Kettle 0", price, '<p class="colour">Red</p>')
+        project.visit()
+    assert project.records()[0]["colour"] == "Red"
+    assert len(model.requests) == 2
+
+
+def test_a_selector_is_asked_for_when_values_teach_nothing(project, shop, model):
+    def answer(request):
+        return read_product(request) | {"boxed": True} if request.page else {"selector": "//b"}
+
+    fields = {"name": {"required": True}, "boxed": "boolean"}
+    open_shop(project, shop, 4, fields=fields)
+    model.script(answer)
+    project.visit()
+    assert [record["name"] for record in project.records()] == [f"Kettle {n}" for n in range(4)]
+    assert [record["boxed"] for record in project.records()] == [True] * 4
+    assert project.sql("SELECT count(*) FROM llm_calls WHERE purpose = 'selector'") == [(1,)]
