@@ -3,6 +3,6 @@
 from extraction_pipeline.extraction.selectors.asking import SelectorQuestion
 from extraction_pipeline.extraction.selectors.describing import describe, pin
 from extraction_pipeline.extraction.selectors.pages import Pages
-from extraction_pipeline.extraction.selectors.selector_set import Selectors
+from extraction_pipeline.extraction.selectors.selectors import Selectors
 
 __all__ = ["Pages", "SelectorQuestion", "Selectors", "describe", "pin"]

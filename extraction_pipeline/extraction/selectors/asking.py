@@ -6,16 +6,16 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from extraction_pipeline.extraction.selectors.healing import clues
-from extraction_pipeline.extraction.selectors.healing.diagnosis import find
+from extraction_pipeline.extraction.selectors.healing import hints as clues
 from extraction_pipeline.extraction.selectors.healing.pruning import pruned_dom
-from extraction_pipeline.extraction.selectors.learning.cases import Lesson
-from extraction_pipeline.extraction.selectors.learning.marks import WEIGHTS
-from extraction_pipeline.extraction.selectors.library import Library
-from extraction_pipeline.extraction.selectors.reading.ballots import cast
-from extraction_pipeline.extraction.selectors.reading.view import Scope
+from extraction_pipeline.extraction.selectors.healing.recovery import find
+from extraction_pipeline.extraction.selectors.learning.names import WEIGHTS
+from extraction_pipeline.extraction.selectors.learning.training import TrainingPage
+from extraction_pipeline.extraction.selectors.reading.hits import apply_locator
+from extraction_pipeline.extraction.selectors.reading.scopes import Scope
 from extraction_pipeline.extraction.selectors.shapes import PLAUSIBLE, resemblance
-from extraction_pipeline.extraction.selectors.state import Locator
+from extraction_pipeline.extraction.selectors.store import TemplateStore
+from extraction_pipeline.extraction.selectors.stored import Locator
 from extraction_pipeline.extraction.selectors.teaching import teach
 from extraction_pipeline.extraction.selectors.written import parse_css
 from extraction_pipeline.records import Record, Values
@@ -42,29 +42,29 @@ class RefusedError(Exception):
 
 
 @dataclass
-class Inquiry:
+class SelectorRequest:
     """The questions about one page."""
 
-    library: Library
-    lesson: Lesson
+    store: TemplateStore
+    training: TrainingPage
     known: Sequence[Values]
     grounded: Sequence[Values]  # what the model has read on this page
 
     def run(self, ask: Ask, name: str) -> bool:
-        target, refused = self.library.target(name), list[str]()
-        dom = pruned_dom(self.lesson.outline, target)
-        snippet = target.golden.snippet if target.golden else ""
+        target, refused = self.store.target(name), list[str]()
+        dom = pruned_dom(self.training.outline, target)
+        snippet = target.profile.snippet if target.profile else ""
         for _ in range(TRIES_PER_FIELD):
             description = target.field.description
             answer = ask(
-                SelectorQuestion(self.lesson.url, name, description, dom, snippet, refused)
+                SelectorQuestion(self.training.url, name, description, dom, snippet, refused)
             )
             if not answer:
                 break
             try:
                 locator = self._parse(answer)
-                self.lesson.records = self._records(name, locator)
-                if teach(self.library, [self.lesson], HOW, {name: locator}):
+                self.training.records = self._records(name, locator)
+                if teach(self.store, [self.training], HOW, {name: locator}):
                     return True
                 raise RefusedError("it does not find the field on its own")
             except RefusedError as reason:
@@ -79,19 +79,19 @@ class Inquiry:
 
     def _records(self, name: str, locator: Locator) -> list[Record]:
         """The page's records with the values that the selector gives, if those can be trusted."""
-        sheet, target = self.library.sheet(self.lesson.view), self.library.target(name)
-        rows: list[tuple[Scope, Values]] = [(self.lesson.view, {})]
-        if sheet.is_recognized and sheet.rows:
-            read = ({n: v.value for n, v in row.items() if n != name} for row in sheet.rows)
-            rows = list(zip(sheet.scopes, read, strict=True))
-        elif self.library.schema.many:
+        extracted, target = self.store.apply(self.training.document), self.store.target(name)
+        rows: list[tuple[Scope, Values]] = [(self.training.document, {})]
+        if extracted.is_recognized and extracted.rows:
+            read = ({n: v.value for n, v in row.items() if n != name} for row in extracted.rows)
+            rows = list(zip(extracted.scopes, read, strict=True))
+        elif self.store.schema.many:
             raise RefusedError("the listing's records are not found")
         records = []
         for scope, values in rows:
-            if (ballot := cast(locator, scope, target)) and ballot.state == "value":
-                if ballot.value in values.values():
+            if (hit := apply_locator(locator, scope, target)) and hit.state == "value":
+                if hit.value in values.values():
                     raise RefusedError("it finds another field")
-                records.append(Record(self.lesson.url, {**values, name: ballot.value}))
+                records.append(Record(self.training.url, {**values, name: hit.value}))
         if not records:
             raise RefusedError(f"it finds no {target.field.type}")
         if not self._is_confirmed(name, [record.values[name] for record in records]):
@@ -99,16 +99,16 @@ class Inquiry:
         return records
 
     def _is_confirmed(self, name: str, values: list[Any]) -> bool:
-        target = self.library.target(name)
-        for trusted in (self.grounded, self.known if self.library.schema.many else ()):
+        target = self.store.target(name)
+        for trusted in (self.grounded, self.known if self.store.schema.many else ()):
             if keys := {target.key(each[name]) for each in trusted if each.get(name) is not None}:
                 return 2 * sum(target.key(value) in keys for value in values) >= len(values)
-        samples = target.golden.samples if target.golden else []
+        samples = target.profile.samples if target.profile else []
         item = values[0][0] if target.field.many else values[0]
-        if self.library.schema.many or resemblance(item, target, samples) < PLAUSIBLE:
+        if self.store.schema.many or resemblance(item, target, samples) < PLAUSIBLE:
             return False
-        further = [clues.Witness(values[0], "proposed", clues.PROPOSED)]
+        further = [clues.Hint(values[0], "proposed", clues.PROPOSED)]
         found = find(
-            self.library, self.lesson, name, self.known, is_new_layout=True, further=further
+            self.store, self.training, name, self.known, is_new_layout=True, further=further
         )
         return target.key(found.value) == target.key(values[0])

@@ -4,13 +4,17 @@ from collections.abc import Sequence
 from typing import Any
 
 from extraction_pipeline.errors import PipelineError
-from extraction_pipeline.extraction.selectors.state import Locator, dump_state, load_state
-from extraction_pipeline.extraction.selectors.text import LINE, SEAM
+from extraction_pipeline.extraction.selectors.stored import (
+    Locator,
+    dump_selector_set,
+    load_selector_set,
+)
+from extraction_pipeline.page.text import LINE, SEAM
 
 
 def describe(stored: dict[str, Any]) -> list[dict[str, Any]]:
     """One row for each field of each template."""
-    state = load_state(stored)
+    state = load_selector_set(stored)
     return [
         {
             "template": template.number,
@@ -18,7 +22,7 @@ def describe(stored: dict[str, Any]) -> list[dict[str, Any]]:
             "locators": [spell(locator) for locator in rule.locators],
             "pinned": name in state.pinned or rule.declared.split()[1:3].count("pinned") > 0,
             "record_element": spell(template.records) if template.records else None,
-            "sample": next(iter(rule.golden.samples), None) if rule.golden else None,
+            "sample": next(iter(rule.profile.samples), None) if rule.profile else None,
             "learned_from": template.url,
         }
         for template in state.templates
@@ -28,7 +32,7 @@ def describe(stored: dict[str, Any]) -> list[dict[str, Any]]:
 
 def pin(stored: dict[str, Any], fields: Sequence[str], pinned: bool) -> dict[str, Any]:
     """Freeze the locators of some fields, or of all, or let them heal again."""
-    state = load_state(stored)
+    state = load_selector_set(stored)
     learned = {name for template in state.templates for name in template.rules}
     if unknown := sorted(set(fields) - learned):
         raise PipelineError(
@@ -37,7 +41,7 @@ def pin(stored: dict[str, Any], fields: Sequence[str], pinned: bool) -> dict[str
         )
     chosen, before = set(fields) or learned, set(state.pinned)
     state.pinned = sorted(before | chosen if pinned else before - chosen)
-    return dump_state(state)
+    return dump_selector_set(state)
 
 
 def spell(locator: Locator) -> str:
@@ -46,13 +50,16 @@ def spell(locator: Locator) -> str:
     if locator.attribute:
         is_own_text = locator.attribute.startswith("::")
         parts[0] += locator.attribute if is_own_text else f"::attr({locator.attribute})"
-    if (cut := locator.cut) and cut.after and not locator.label:
-        parts.append(f"after {_anchor(cut.after)}" + (f" no. {cut.skip + 1}" if cut.skip else ""))
-    if cut and cut.until:
-        parts.append(f"until {_anchor(cut.until)}")
+    if (substring := locator.substring) and substring.after and not locator.label:
+        parts.append(
+            f"after {_anchor(substring.after)}"
+            + (f" no. {substring.skip + 1}" if substring.skip else "")
+        )
+    if substring and substring.until:
+        parts.append(f"until {_anchor(substring.until)}")
     if locator.split:
         parts.append(f"split at {_anchor(locator.split)}")
-    return f"{locator.kind}{' (confirms)' * locator.echo}: {' '.join(parts)}"
+    return f"{locator.kind}{' (confirms)' * locator.confirming}: {' '.join(parts)}"
 
 
 def _place(locator: Locator) -> str:

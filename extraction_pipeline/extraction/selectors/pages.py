@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Protocol
 
 from extraction_pipeline.errors import PipelineError
-from extraction_pipeline.extraction.selectors.reading.view import View
+from extraction_pipeline.extraction.selectors.reading.scopes import Document
 from extraction_pipeline.page import Page
 from extraction_pipeline.records import Values
 
@@ -23,10 +23,10 @@ class Pages(Protocol):
         """A page's records at its last good reading."""
 
 
-def view_of(pages: Pages, url: str) -> View | None:
+def document_of(pages: Pages, url: str) -> Document | None:
     """None for a page that cannot be opened, of which its own reading tells the cause."""
     try:
         page = pages.open(url)
-        return View(page) if page else None
+        return Document(page) if page else None
     except PipelineError:
         return None

@@ -8,8 +8,8 @@ from statistics import fmean as mean
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
-from extraction_pipeline.extraction.selectors.target import Target
-from extraction_pipeline.extraction.selectors.text import tokens
+from extraction_pipeline.extraction.selectors.target import TargetField
+from extraction_pipeline.page.text import tokens
 
 # A value that resembles the field's samples less than this is not taken for it.
 PLAUSIBLE = 0.35
@@ -73,7 +73,7 @@ def _alike(one: _Traits, other: _Traits) -> float:
     return float(form * size**0.5 * digits**2 * (0.5 + 0.5 * sum(details) / len(details)))
 
 
-def resemblance(value: Any, target: Target, samples: Sequence[Any]) -> float:
+def resemblance(value: Any, target: TargetField, samples: Sequence[Any]) -> float:
     """From 0 to 1. A value of a type other than text has passed its parser, so is at least 0.5."""
     if not samples:
         return 0.5

@@ -4,17 +4,17 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from extraction_pipeline.extraction.selectors.state import Golden
-from extraction_pipeline.extraction.selectors.text import comparable
+from extraction_pipeline.extraction.selectors.stored import FieldProfile
 from extraction_pipeline.extraction.selectors.vocabulary import name_match
+from extraction_pipeline.page.text import comparable
 from extraction_pipeline.sources import Field
 
 
 @dataclass(frozen=True)
-class Target:
+class TargetField:
     name: str
     field: Field
-    golden: Golden | None = None
+    profile: FieldProfile | None = None
 
     @cached_property
     def is_numeric(self) -> bool:
@@ -32,6 +32,6 @@ class Target:
 
     def named_by(self, words: frozenset[str]) -> float:
         """From 0 to 1: how well some words name this field, or its element as it last was."""
-        remembered = self.golden.words if self.golden else []
+        remembered = self.profile.words if self.profile else []
         shared = len(words.intersection(remembered)) / len(remembered) if remembered else 0.0
         return max(name_match(self.name, words), shared)

@@ -5,7 +5,7 @@ import re
 from selectolax.lexbor import LexborHTMLParser, SelectolaxError
 
 from extraction_pipeline.errors import SourceError
-from extraction_pipeline.extraction.selectors.state import Locator, Rule, Template
+from extraction_pipeline.extraction.selectors.stored import FieldRule, Locator, Template
 from extraction_pipeline.sources import Field, Schema
 
 # As a locator's attribute: the element's text without that of its children.
@@ -76,7 +76,7 @@ def written_template(schema: Schema) -> Template:
     template = Template(number=0)
     for name, field in schema.fields.items():
         if locator := written_locator(name, field):
-            template.rules[name] = Rule(declaration(field), [locator])
+            template.rules[name] = FieldRule(declaration(field), [locator])
     if schema.css:
         try:
             template.records = Locator("written", css=parse_css(schema.css).css)

@@ -2,7 +2,7 @@ import pytest
 
 from extraction_pipeline.errors import NewerFormatError, PipelineError
 from extraction_pipeline.extraction.selectors import describe, pin
-from extraction_pipeline.extraction.selectors.library import MOST_TEMPLATES
+from extraction_pipeline.extraction.selectors.store import MOST_TEMPLATES
 from extraction_pipeline_tests.extraction.selectors.visits import KETTLE, URL, product, taught_site
 
 MOVED = product("").replace("</main>", '<p><b class="cost">$24.90</b></p></main>')

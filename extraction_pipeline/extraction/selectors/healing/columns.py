@@ -4,11 +4,12 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
-from extraction_pipeline.extraction.selectors.healing import clues
-from extraction_pipeline.extraction.selectors.healing.clues import Candidate
+from extraction_pipeline.extraction.selectors.healing import hints as clues
+from extraction_pipeline.extraction.selectors.healing.hints import Candidate
 from extraction_pipeline.extraction.selectors.healing.values import after_label
 from extraction_pipeline.extraction.selectors.learning.labels import column_heading
-from extraction_pipeline.extraction.selectors.learning.marks import counted_step, step_of
+from extraction_pipeline.extraction.selectors.learning.names import counted_step, step_of
+from extraction_pipeline.extraction.selectors.learning.occurrences import Occurrence
 from extraction_pipeline.extraction.selectors.learning.outline import Element, Outline
 from extraction_pipeline.extraction.selectors.learning.prominence import (
     label_of,
@@ -16,16 +17,15 @@ from extraction_pipeline.extraction.selectors.learning.prominence import (
     naming,
     unwanted_flags,
 )
-from extraction_pipeline.extraction.selectors.learning.spots import Spot
-from extraction_pipeline.extraction.selectors.reading.ballots import parse, raw_text
-from extraction_pipeline.extraction.selectors.reading.xpaths import Match
+from extraction_pipeline.extraction.selectors.reading.hits import parse, raw_text
+from extraction_pipeline.extraction.selectors.reading.xpaths import Location
 from extraction_pipeline.extraction.selectors.shapes import (
     keeps_form,
     resemblance,
     shared_vocabulary,
 )
-from extraction_pipeline.extraction.selectors.state import Rule
-from extraction_pipeline.extraction.selectors.target import Target
+from extraction_pipeline.extraction.selectors.stored import FieldRule
+from extraction_pipeline.extraction.selectors.target import TargetField
 
 CELLS_SAMPLED = 30
 LONGEST_CELL = 600
@@ -36,42 +36,45 @@ SOMEWHAT_LIKE, LIKE, VERY_LIKE = 0.35, 0.55, 0.8
 PART_OF_ELEMENT = 0.3
 
 
-class Cell(NamedTuple):
+class ColumnValue(NamedTuple):
     element: Element
     part: str = ""  # one of the element's text nodes, where that is the cell
     label: str = ""
 
 
-Group = tuple[Cell, ...]
-Column = dict[Cell, Any]  # each cell with its value
+Group = tuple[ColumnValue, ...]
+Column = dict[ColumnValue, Any]  # each cell with its value
 
 
 def columns(elements: Iterable[Element], outline: Outline) -> list[Group]:
     """Cells that stand alike: by their classes, by their labels, and by their places."""
-    groups: dict[tuple[str, ...], list[Cell]] = defaultdict(list)
+    groups: dict[tuple[str, ...], list[ColumnValue]] = defaultdict(list)
     places: dict[Element, tuple[str, ...]] = {}
     for element in elements:
         if (0 < element.size <= LONGEST_CELL or element.tag in ("a", "img")) and element.parent:
             cell = next((each for each in element.lineage() if each.tag == "td"), None)
             place = (element.tag_path, counted_step(cell) if cell else "", step_of(element.parent))
             places[element] = (*place, step_of(element))
-            groups[places[element]].append(Cell(element))
+            groups[places[element]].append(ColumnValue(element))
             if not cell and len(element.parent.children) <= CELLS_SAMPLED:
-                groups[*place, counted_step(element), ""].append(Cell(element))
+                groups[*place, counted_step(element), ""].append(ColumnValue(element))
     for name, part in _parts(outline):
         if part.element in places:
             groups[*places[part.element], "", name].append(part)
     return list(dict.fromkeys(map(tuple, groups.values())))
 
 
-def _parts(outline: Outline) -> Iterator[tuple[str, Cell]]:
+def _parts(outline: Outline) -> Iterator[tuple[str, ColumnValue]]:
     """The text nodes that share an element with others, each named by its label or its rank."""
     ranks: Counter[Element] = Counter()
     label = ""
     for run in outline.runs:
         if run.owner.children and run.text != run.owner.text:
             ranks[run.owner] += 1
-            yield label or str(ranks[run.owner]), Cell(run.owner, run.text.strip(" ,;:|-–"), label)
+            yield (
+                label or str(ranks[run.owner]),
+                ColumnValue(run.owner, run.text.strip(" ,;:|-–"), label),
+            )
         label = run.text if run.text.endswith(":") else ""
 
 
@@ -79,10 +82,10 @@ class ColumnJudge:
     """Weighs columns for one field."""
 
     def __init__(
-        self, outline: Outline, target: Target, rules: Sequence[Rule], known: list[Any]
+        self, outline: Outline, target: TargetField, rules: Sequence[FieldRule], known: list[Any]
     ) -> None:
         self.outline, self.target, self.rules = outline, target, rules[: clues.RULES_TRIED]
-        self.samples = known + (target.golden.samples if target.golden else [])
+        self.samples = known + (target.profile.samples if target.profile else [])
 
     def choose(self, groups: list[Group], *, within_records: bool) -> Candidate[Column] | None:
         candidates = sorted(filter(None, map(self._weigh, groups)), key=lambda each: -each.score)
@@ -105,27 +108,30 @@ class ColumnJudge:
             element = cell.element
             if target.field.datatype.is_address and (cell.part or element.tag not in ("a", "img")):
                 continue
-            text, machine = raw_text(Match(element.node, cell.part or None), target) or ("", False)
-            locale = self.outline.view.locale
-            ballot = parse(after_label(text, target), target, locale, machine=machine)
-            is_money = not target.field.datatype.is_money or ballot.currency or not element.children
-            spot = Spot(element, text, is_typed=target.is_numeric)
-            if ballot.state == "value" and is_money and self.may_be(spot, cell.label):
-                column[cell] = ballot.value
+            text, machine = raw_text(Location(element.node, cell.part or None), target) or (
+                "",
+                False,
+            )
+            locale = self.outline.document.locale
+            hit = parse(after_label(text, target), target, locale, machine=machine)
+            is_money = not target.field.datatype.is_money or hit.currency or not element.children
+            occurrence = Occurrence(element, text, is_typed=target.is_numeric)
+            if hit.state == "value" and is_money and self.may_be(occurrence, cell.label):
+                column[cell] = hit.value
         return column
 
-    def may_be(self, spot: Spot, label: str = "") -> bool:
+    def may_be(self, occurrence: Occurrence, label: str = "") -> bool:
         """Whether nothing says that an amount is outdated, or is that of something else."""
         outline, target = self.outline, self.target
         if not target.is_numeric:
             return True
-        label = label or label_of(spot, outline)
-        row = next((each for each in spot.element.lineage() if each.tag == "tr"), None)
-        headings = outline.view.tables.headings_over(row.node) if row else []
+        label = label or label_of(occurrence, outline)
+        row = next((each for each in occurrence.element.lineage() if each.tag == "tr"), None)
+        headings = outline.document.tables.headings_over(row.node) if row else []
         if any(names_field(heading, target) for heading in headings):
-            label = f"{column_heading(spot.element, outline)}:"
+            label = f"{column_heading(occurrence.element, outline)}:"
         is_mislabelled = label.endswith(":") and not names_field(label, target)
-        return not is_mislabelled and not unwanted_flags(spot, target)
+        return not is_mislabelled and not unwanted_flags(occurrence, target)
 
     def _weigh(self, group: Group) -> Candidate[Column] | None:
         target, column = self.target, self.read(group)
@@ -134,7 +140,7 @@ class ColumnJudge:
         values, cell = list(column.values()), list(column)[len(column) // 2]
         element = cell.element
         label = cell.label or column_heading(element, self.outline)
-        announced = names_field(label or label_of(Spot(element, ""), self.outline), target)
+        announced = names_field(label or label_of(Occurrence(element, ""), self.outline), target)
         likeness = sum(resemblance(value, target, self.samples) for value in values) / len(values)
         is_worded = target.is_text and shared_vocabulary(values, self.samples, 2) >= 0.6
         is_constant = len(set(values)) == 1 < len(values) and len(set(self.samples)) > 2
@@ -152,7 +158,7 @@ class ColumnJudge:
             "shape", clues.MARKUP if is_alike else clues.FAINT * (likeness >= LIKE and is_worded)
         )
         candidate.add("wording", clues.MARKUP * is_worded)
-        is_as_before = target.golden is not None and element.tag == target.golden.tag
+        is_as_before = target.profile is not None and element.tag == target.profile.tag
         candidate.adjustment = (
             2 * (likeness - 0.75)
             + 0.2 * is_as_before
@@ -168,7 +174,7 @@ class ColumnJudge:
             for rule in self.rules
             for locator in rule.locators
             if locator.kind in ("written", "attribute", "class") and locator.css
-            for node in self.outline.view.select(locator.css)[: 4 * CELLS_SAMPLED]
+            for node in self.outline.document.select(locator.css)[: 4 * CELLS_SAMPLED]
         )
 
 
@@ -179,5 +185,5 @@ def _is_nested(one: Column, other: Column) -> bool:
     return any(_holds(a, b) or _holds(b, a) for a in one for b in other)
 
 
-def _holds(outer: Cell, inner: Cell) -> bool:
+def _holds(outer: ColumnValue, inner: ColumnValue) -> bool:
     return outer == inner or (not outer.part and outer.element.holds(inner.element))

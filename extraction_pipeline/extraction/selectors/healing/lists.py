@@ -7,28 +7,28 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
-from extraction_pipeline.extraction.selectors.cuts import LONGEST_LABEL
-from extraction_pipeline.extraction.selectors.healing import clues
-from extraction_pipeline.extraction.selectors.healing.clues import Candidate, Finding, Witness
-from extraction_pipeline.extraction.selectors.healing.values import Search, after_label
+from extraction_pipeline.extraction.selectors.healing import hints as clues
+from extraction_pipeline.extraction.selectors.healing.hints import Candidate, Hint, SearchResult
+from extraction_pipeline.extraction.selectors.healing.values import FieldSearch, after_label
+from extraction_pipeline.extraction.selectors.learning.occurrences import visible_occurrences
 from extraction_pipeline.extraction.selectors.learning.outline import Element
 from extraction_pipeline.extraction.selectors.learning.prominence import (
     is_by_heading,
     names_field,
     naming,
 )
-from extraction_pipeline.extraction.selectors.learning.spots import visible_spots
-from extraction_pipeline.extraction.selectors.reading.ballots import parse, raw_text
+from extraction_pipeline.extraction.selectors.reading.hits import parse, raw_text
 from extraction_pipeline.extraction.selectors.reading.items import leaf_items, once, without_bullet
 from extraction_pipeline.extraction.selectors.reading.locating import HEADING_TAGS
-from extraction_pipeline.extraction.selectors.reading.xpaths import Match
+from extraction_pipeline.extraction.selectors.reading.xpaths import Location
 from extraction_pipeline.extraction.selectors.shapes import (
     PLAUSIBLE,
     resemblance,
     same_profile,
     shared_vocabulary,
 )
-from extraction_pipeline.extraction.selectors.text import LINE, marked_text, plain, tokens
+from extraction_pipeline.extraction.selectors.substrings import LONGEST_LABEL
+from extraction_pipeline.page.text import LINE, marked_text, plain, tokens
 
 # The items of one list have a common ancestor at most this many levels up.
 LEVELS = 5
@@ -49,24 +49,26 @@ _SEPARATOR = re.compile(r"\s*[,;&]\s*|\s+(?:and|und|et|y|e|en)\s+")
 Group = tuple[Element, ...]
 
 
-def search_list(search: Search) -> Finding:
+def search_list(search: FieldSearch) -> SearchResult:
     candidates = sorted(_Lists(search).candidates(), key=lambda each: -each.score)
     if not candidates:
-        return Finding()
+        return SearchResult()
     best = candidates[0]
     rival = next((each for each in candidates if not _is_related(best, each)), None)
     if best.is_trusted and not clues.is_contested(best, rival, search.target):
         longer = (each for each in candidates if _completes(each, best, search))
         whole = max(longer, key=_length, default=best)
-        return Finding(_without_remarks(whole.value, search), best.kinds)
-    return Finding(is_suspicious=best.score >= clues.MARKUP)
+        return SearchResult(_without_remarks(whole.value, search), best.kinds)
+    return SearchResult(is_suspicious=best.score >= clues.MARKUP)
 
 
 def _length(candidate: Candidate[list[Any]]) -> int:
     return len(candidate.value)
 
 
-def _completes(other: Candidate[list[Any]], best: Candidate[list[Any]], search: Search) -> bool:
+def _completes(
+    other: Candidate[list[Any]], best: Candidate[list[Any]], search: FieldSearch
+) -> bool:
     """Whether a list has the best one as a section, and is nearly as well attested."""
     is_attested = other.is_trusted and best.score - other.score < SECTION_MARGIN
     is_exact = best.clues.get("known", 0) >= clues.KNOWN or best.clues.get("data", 0) >= clues.DATA
@@ -78,18 +80,18 @@ def _completes(other: Candidate[list[Any]], best: Candidate[list[Any]], search: 
     return _likeness(further, search) >= FURTHER_ITEMS * _likeness(best.value, search)
 
 
-def _likeness(values: list[Any], search: Search) -> float:
+def _likeness(values: list[Any], search: FieldSearch) -> float:
     some = values[:ITEMS_COMPARED]
     return sum(resemblance(each, search.target, search.samples) for each in some) / len(some)
 
 
-def _without_remarks(items: list[Any], search: Search) -> list[Any]:
+def _without_remarks(items: list[Any], search: FieldSearch) -> list[Any]:
     """Metadata that had the items exactly before says where they end now."""
-    for witness in filter(clues.is_proven_metadata, search.witnesses):
-        if search.target.is_text and len(witness.value) == len(items):
-            pairs = zip(items, witness.value, strict=True)
+    for hint in filter(clues.is_proven_metadata, search.hints):
+        if search.target.is_text and len(hint.value) == len(items):
+            pairs = zip(items, hint.value, strict=True)
             if all(ours == theirs or ours.startswith(f"{theirs} (") for ours, theirs in pairs):
-                return list(witness.value)
+                return list(hint.value)
     return items
 
 
@@ -100,17 +102,15 @@ def _is_related(one: Candidate[list[Any]], other: Candidate[list[Any]]) -> bool:
 
 
 class _Lists:
-    def __init__(self, search: Search) -> None:
+    def __init__(self, search: FieldSearch) -> None:
         self.search, self.target, self.outline = search, search.target, search.outline
         self._has_separators = any(_SEPARATOR.search(str(each)) for each in search.samples)
         self._values: dict[int, list[Any]] = {}
         self._matches: dict[tuple[int, Any], tuple[int, float]] = {}
-        self._witnesses = [
-            each._replace(value=self._itemized(each.value)) for each in search.witnesses
-        ]
+        self._hints = [each._replace(value=self._itemized(each.value)) for each in search.hints]
         self._words = [
-            [frozenset(tokens(str(item))) for item in witness.value[:ITEMS_COMPARED]]
-            for witness in self._witnesses
+            [frozenset(tokens(str(item))) for item in hint.value[:ITEMS_COMPARED]]
+            for hint in self._hints
         ]
         self._headings = [
             number
@@ -129,8 +129,8 @@ class _Lists:
             values = once([value for element in group for value in self._read(element)])
             if 0 < len(values) <= MOST_ITEMS and (found := self._weigh(values, group)):
                 yield found
-        for witness in self._witnesses:
-            if found := self._as_witnessed(witness):
+        for hint in self._hints:
+            if found := self._as_hinted(hint):
                 yield found
 
     def _groups(self) -> Iterator[Group]:
@@ -168,12 +168,12 @@ class _Lists:
 
     def _read(self, element: Element) -> list[Any]:
         if element.index not in self._values:
-            text, machine = raw_text(Match(element.node, None), self.target) or ("", False)
-            locale = self.outline.view.locale
-            ballots = (
+            text, machine = raw_text(Location(element.node, None), self.target) or ("", False)
+            locale = self.outline.document.locale
+            hits = (
                 parse(t, self.target, locale, machine=machine) for t in self._split(element, text)
             )
-            self._values[element.index] = [b.value for b in ballots if b.state == "value"]
+            self._values[element.index] = [b.value for b in hits if b.state == "value"]
         return self._values[element.index]
 
     def _split(self, element: Element, text: str) -> list[str]:
@@ -216,12 +216,12 @@ class _Lists:
 
     def _weigh(self, values: list[Any], group: Group) -> Candidate[list[Any]] | None:
         candidate, first = Candidate(values), group[0]
-        for number, witness in enumerate(self._witnesses):
+        for number, hint in enumerate(self._hints):
             if (similarity := self._similarity(number, values)) >= SAME_LIST:
-                candidate.add(witness.kind, witness.weight * similarity)
-                if similarity == 1 and clues.corroborates(witness):
+                candidate.add(hint.kind, hint.weight * similarity)
+                if similarity == 1 and clues.corroborates(hint):
                     candidate.add("place", clues.CIRCUMSTANCE)
-        is_witnessed = bool(candidate.clues)
+        is_hinted = bool(candidate.clues)
         candidate.add("markup", clues.MARKUP * self._naming(group))
         candidate.add("label", clues.LABEL * self._announced(first, len(values)))
         if not candidate.clues or any(names_field(str(v), self.target) == 1 for v in values[:1]):
@@ -230,22 +230,22 @@ class _Lists:
         if self.target.is_text and min(len(values), len(self.search.samples)) > 2:
             likeness *= same_profile(values[:ITEMS_COMPARED], self.search.samples)
         is_sworn = len(candidate.kinds) > 2 and not {"data", "meta"}.isdisjoint(candidate.kinds)
-        if likeness < PLAUSIBLE * (0.5 if is_sworn else 1 if is_witnessed else 1.4):
+        if likeness < PLAUSIBLE * (0.5 if is_sworn else 1 if is_hinted else 1.4):
             return None
-        if max(len(values), self.search.golden.size) <= FEW and is_by_heading(first, self.outline):
+        if max(len(values), self.search.profile.size) <= FEW and is_by_heading(first, self.outline):
             candidate.add("place", clues.CIRCUMSTANCE)
         if (
             len(values) > 2
             and shared_vocabulary([*map(str, values)], self.search.samples, 1) >= 0.5
         ):
             candidate.add("wording", clues.CIRCUMSTANCE)
-        if len(values) == 1 and self.search.golden.size > FEW and not is_witnessed:
+        if len(values) == 1 and self.search.profile.size > FEW and not is_hinted:
             return None
         item = next((each for each in islice(first.lineage(), 3) if each.tag == "li"), first)
-        is_fragment = len(values) > FEW and item.size > first.size and not is_witnessed
-        unusual_size = abs(math.log(len(values) / max(self.search.golden.size, 1)))
+        is_fragment = len(values) > FEW and item.size > first.size and not is_hinted
+        unusual_size = abs(math.log(len(values) / max(self.search.profile.size, 1)))
         candidate.adjustment = (
-            (1 if is_witnessed else 2.5) * (likeness - 0.75)
+            (1 if is_hinted else 2.5) * (likeness - 0.75)
             - 0.3 * unusual_size
             + 0.2 * (first.tag == "li")
             - FRAGMENT * is_fragment
@@ -265,17 +265,19 @@ class _Lists:
         step = self._reach.get(first.start, 0)
         return 1.0 if step == 1 else 0.9 if step and size > 2 else 0.0
 
-    def _as_witnessed(self, witness: Witness) -> Candidate[list[Any]] | None:
+    def _as_hinted(self, hint: Hint) -> Candidate[list[Any]] | None:
         """A witness's items, where the page shows them as parts of texts, or never showed them."""
         case = self.search.case
-        items = witness.value[:ITEMS_COMPARED]
-        spots = [list(islice(visible_spots(case, self.target, item), 20)) for item in items]
-        if not all(spots):
-            if self.search.golden.tag:
+        items = hint.value[:ITEMS_COMPARED]
+        occurrences = [
+            list(islice(visible_occurrences(case, self.target, item), 20)) for item in items
+        ]
+        if not all(occurrences):
+            if self.search.profile.tag:
                 return None
-            agreeing = [each for each in self._witnesses if each.value == witness.value]
-            return Candidate(witness.value, {each.kind: each.weight for each in agreeing})
-        weighed = (self._weigh(witness.value, (spot.element,)) for spot in spots[0])
+            agreeing = [each for each in self._hints if each.value == hint.value]
+            return Candidate(hint.value, {each.kind: each.weight for each in agreeing})
+        weighed = (self._weigh(hint.value, (occurrence.element,)) for occurrence in occurrences[0])
         found = max(filter(None, weighed), key=lambda each: each.score, default=None)
         if found:
             found.adjustment -= 1.0  # a whole element says where an item ends, and this does not

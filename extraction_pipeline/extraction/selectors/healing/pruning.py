@@ -10,14 +10,14 @@ from extraction_pipeline.extraction.selectors.learning.outline import (
 )
 from extraction_pipeline.extraction.selectors.learning.prominence import is_by_heading, names_field
 from extraction_pipeline.extraction.selectors.shapes import resemblance
-from extraction_pipeline.extraction.selectors.target import Target
+from extraction_pipeline.extraction.selectors.target import TargetField
 
 LONGEST_DOM = 6000
 LONGEST_TEXT = 80
 _KEPT_ATTRIBUTES = (*NAMING_ATTRIBUTES, "class", "role", "for", "alt", "href", "src", "datetime")
 
 
-def pruned_dom(outline: Outline, target: Target) -> str:
+def pruned_dom(outline: Outline, target: TargetField) -> str:
     """The texts that are likeliest to be the field or its label, each within its ancestors."""
     texts: dict[Element, str] = {}
     for run in outline.runs:
@@ -42,8 +42,8 @@ def pruned_dom(outline: Outline, target: Target) -> str:
     return _nested(kept)
 
 
-def _relevance(element: Element, text: str, outline: Outline, target: Target) -> float:
-    samples = target.golden.samples if target.golden else []
+def _relevance(element: Element, text: str, outline: Outline, target: TargetField) -> float:
+    samples = target.profile.samples if target.profile else []
     if target.is_text:
         fits = resemblance(text, target, samples)
     else:

@@ -3,18 +3,18 @@
 from collections.abc import Sequence
 
 from extraction_pipeline.extraction.selectors.healing.columns import ColumnJudge, Group, columns
-from extraction_pipeline.extraction.selectors.learning.cases import Case, Lesson
 from extraction_pipeline.extraction.selectors.learning.listings import (
     RECORDS_SOUGHT,
     learn_records,
     pair_up,
 )
-from extraction_pipeline.extraction.selectors.learning.spots import find_spots
-from extraction_pipeline.extraction.selectors.library import Library
+from extraction_pipeline.extraction.selectors.learning.occurrences import find_occurrences
+from extraction_pipeline.extraction.selectors.learning.training import TrainingCase, TrainingPage
 from extraction_pipeline.extraction.selectors.reading.listing_checks import telling
-from extraction_pipeline.extraction.selectors.reading.sheets import record_scopes
-from extraction_pipeline.extraction.selectors.reading.view import Scope
-from extraction_pipeline.extraction.selectors.target import Target
+from extraction_pipeline.extraction.selectors.reading.scopes import Scope
+from extraction_pipeline.extraction.selectors.reading.templates import record_scopes
+from extraction_pipeline.extraction.selectors.store import TemplateStore
+from extraction_pipeline.extraction.selectors.target import TargetField
 from extraction_pipeline.records import Record, Values
 
 KNOWN_SOUGHT = 60
@@ -23,19 +23,21 @@ KNOWN_SOUGHT = 60
 class RecordSearch:
     """Finds some records by their known values, or else by the column that suits a field best."""
 
-    def __init__(self, library: Library, lesson: Lesson, known: Sequence[Values]) -> None:
-        self.library, self.lesson, self.known = library, lesson, known
-        self.outline, self.view = lesson.outline, lesson.view
-        self.targets = {name: each for name, each in library.targets.items() if each.golden}
+    def __init__(
+        self, store: TemplateStore, training: TrainingPage, known: Sequence[Values]
+    ) -> None:
+        self.store, self.training, self.known = store, training, known
+        self.outline, self.document = training.outline, training.document
+        self.targets = {name: each for name, each in store.targets.items() if each.profile}
         self.kinds: dict[str, None] = {}
         self.suspicious: set[str] = set()
 
     def run(self) -> list[Record]:
-        self.lesson.records = self._known_records() or self._leading_column()
-        if not self.lesson.records or not (found := learn_records(self.lesson, self.targets)):
+        self.training.records = self._known_records() or self._leading_column()
+        if not self.training.records or not (found := learn_records(self.training, self.targets)):
             return []
-        scopes = record_scopes(self.view, *found)
-        pairs = pair_up(self.lesson, scopes, self.targets)
+        scopes = record_scopes(self.document, *found)
+        pairs = pair_up(self.training, scopes, self.targets)
         for record, scope in pairs:
             record.values = self._still_there(record.values, scope)
         for name, target in self.targets.items():
@@ -48,7 +50,7 @@ class RecordSearch:
         return [record for record, _ in pairs]
 
     def _known_records(self) -> list[Record]:
-        schema, page = self.library.schema, Case(self.outline, self.view, None)
+        schema, page = self.store.schema, TrainingCase(self.outline, self.document, None)
         found = []
         for values in self.known[:KNOWN_SOUGHT]:
             text = telling(values, schema)
@@ -56,9 +58,9 @@ class RecordSearch:
             name = name or next(
                 (n for n in schema.key if values.get(n) and n in self.targets), None
             )
-            spots = find_spots(page, self.targets[name], values[name]) if name else []
-            if any(not spot.element.is_aside for spot in spots):
-                found.append(Record(self.lesson.url, dict(values)))
+            occurrences = find_occurrences(page, self.targets[name], values[name]) if name else []
+            if any(not occurrence.element.is_aside for occurrence in occurrences):
+                found.append(Record(self.training.url, dict(values)))
         self.kinds.update(dict.fromkeys(["known"] if found else []))
         return varied(found)
 
@@ -67,16 +69,16 @@ class RecordSearch:
         kept = {}
         for name, target in self.targets.items():
             if (value := values.get(name)) not in (None, []):
-                case, item = Case(self.outline, scope, value), value
+                case, item = TrainingCase(self.outline, scope, value), value
                 item = value[0] if isinstance(value, list) else value
-                spots = find_spots(case, target, item)
-                if not scope.nodes or any(map(self._judge(target).may_be, spots)):
+                occurrences = find_occurrences(case, target, item)
+                if not scope.nodes or any(map(self._judge(target).may_be, occurrences)):
                     kept[name] = value
         return kept
 
-    def _judge(self, target: Target) -> ColumnJudge:
+    def _judge(self, target: TargetField) -> ColumnJudge:
         known = [each[target.name] for each in self.known[:KNOWN_SOUGHT] if each.get(target.name)]
-        return ColumnJudge(self.outline, target, self.library.rules(target.name), known)
+        return ColumnJudge(self.outline, target, self.store.rules(target.name), known)
 
     def _leading_column(self) -> list[Record]:
         elements = [each for each in self.outline.elements if not each.is_aside]
@@ -92,15 +94,15 @@ class RecordSearch:
         name = max(chosen, key=lambda name: chosen[name].score + self.targets[name].is_text)
         self.kinds.update(dict.fromkeys(chosen[name].kinds))
         values = list(dict.fromkeys(chosen[name].value.values()))[:RECORDS_SOUGHT]
-        return [Record(self.lesson.url, {name: value}) for value in values]
+        return [Record(self.training.url, {name: value}) for value in values]
 
-    def _fill(self, target: Target, pairs: list[tuple[Record, Scope]]) -> None:
+    def _fill(self, target: TargetField, pairs: list[tuple[Record, Scope]]) -> None:
         """Give the records a field's values, from the column within them that suits it."""
         judge = self._judge(target)
         owners = {
             element: record
             for record, scope in pairs
-            for element in Case(self.outline, scope, None).elements
+            for element in TrainingCase(self.outline, scope, None).elements
         }
 
         def is_free(group: Group) -> bool:

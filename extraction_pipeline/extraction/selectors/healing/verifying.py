@@ -3,54 +3,64 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from extraction_pipeline.extraction.selectors.learning.cases import Case, Lesson
+from extraction_pipeline.extraction.selectors.breakage import PageReport
+from extraction_pipeline.extraction.selectors.learning.occurrences import visible_occurrences
 from extraction_pipeline.extraction.selectors.learning.prominence import is_teaser, unwanted_flags
-from extraction_pipeline.extraction.selectors.learning.spots import visible_spots
-from extraction_pipeline.extraction.selectors.library import Library
-from extraction_pipeline.extraction.selectors.outcomes import Outcome
-from extraction_pipeline.extraction.selectors.pages import Pages, view_of
-from extraction_pipeline.extraction.selectors.reading.sheets import Sheet, read_sheet
-from extraction_pipeline.extraction.selectors.state import Template
-from extraction_pipeline.extraction.selectors.target import Target
+from extraction_pipeline.extraction.selectors.learning.training import TrainingCase, TrainingPage
+from extraction_pipeline.extraction.selectors.pages import Pages, document_of
+from extraction_pipeline.extraction.selectors.reading.templates import (
+    TemplateResult,
+    apply_template,
+)
+from extraction_pipeline.extraction.selectors.store import TemplateStore
+from extraction_pipeline.extraction.selectors.stored import Template
+from extraction_pipeline.extraction.selectors.target import TargetField
 
 
-def is_improvement(before: Sheet, after: Sheet, outcome: Outcome) -> bool:
+def is_improvement(before: TemplateResult, after: TemplateResult, report: PageReport) -> bool:
     """The new template reads the page that it was learned from, and no worse than the old one."""
     if not after.is_recognized or not after.rows:
         return False
-    if not outcome.recognized or outcome.template != before.template.number:
+    if not report.recognized or report.template != before.template.number:
         return True
     return (
-        after.merit[1] > before.merit[1] if outcome.is_grave else after.merit[1] >= before.merit[1]
+        after.merit[1] > before.merit[1] if report.is_serious else after.merit[1] >= before.merit[1]
     )
 
 
 def contradicted_fields(
-    library: Library, template: Template, urls: Sequence[str], pages: Pages
+    store: TemplateStore, template: Template, urls: Sequence[str], pages: Pages
 ) -> list[str]:
     """The fields that mostly read something new on pages which still show their known value."""
     balance: Counter[str] = Counter()
-    for url in () if library.schema.many else urls:
-        if not (known := pages.known(url)) or not (view := view_of(pages, url)):
+    for url in () if store.schema.many else urls:
+        if not (known := pages.known(url)) or not (document := document_of(pages, url)):
             continue
-        sheet, lesson = read_sheet(view, template, library.schema), Lesson(view)
-        for name, verdict in sheet.rows[0].items() if sheet.rows and sheet.is_recognized else ():
-            target, old = library.target(name), known[0].get(name)
-            if verdict.state != "value" or old is None or target.field.many:
+        extracted, training = (
+            apply_template(document, template, store.schema),
+            TrainingPage(document),
+        )
+        for name, result in (
+            extracted.rows[0].items() if extracted.rows and extracted.is_recognized else ()
+        ):
+            target, old = store.target(name), known[0].get(name)
+            if result.state != "value" or old is None or target.field.many:
                 continue
-            if target.key(verdict.value) == target.key(old):
+            if target.key(result.value) == target.key(old):
                 balance[name] -= 1
-            elif _still_shown(lesson, target, old):
+            elif _still_shown(training, target, old):
                 balance[name] += 1
-    return [
-        name for name, against in balance.items() if against > 1 and not library.is_pinned(name)
-    ]
+    return [name for name, against in balance.items() if against > 1 and not store.is_pinned(name)]
 
 
-def _still_shown(lesson: Lesson, target: Target, value: object) -> bool:
-    outline = lesson.outline
+def _still_shown(training: TrainingPage, target: TargetField, value: object) -> bool:
+    outline = training.outline
     return any(
-        not (spot.span or spot.element.is_aside or is_teaser(spot.element, outline))
-        and not unwanted_flags(spot, target)
-        for spot in visible_spots(Case(outline, lesson.view, value), target, value)
+        not (
+            occurrence.span or occurrence.element.is_aside or is_teaser(occurrence.element, outline)
+        )
+        and not unwanted_flags(occurrence, target)
+        for occurrence in visible_occurrences(
+            TrainingCase(outline, training.document, value), target, value
+        )
     )

@@ -3,18 +3,18 @@
 from collections.abc import Iterator, Sequence
 from itertools import islice
 
-from extraction_pipeline.extraction.selectors.learning.marks import (
+from extraction_pipeline.extraction.selectors.learning.names import (
     lasting_classes,
-    marks_of,
+    name_selectors,
     step_of,
 )
 from extraction_pipeline.extraction.selectors.learning.outline import Element, Outline
 from extraction_pipeline.extraction.selectors.reading.listing_checks import measure
-from extraction_pipeline.extraction.selectors.state import Frame
+from extraction_pipeline.extraction.selectors.stored import ListContainer
 
 MOST_LANDMARKS = 8
 LEVELS = 4
-MOST_FRAMES = 3
+MOST_CONTAINERS = 3
 # Pages that share this much of their markup are taken to have one layout.
 SAME_LAYOUT = 0.35
 _CONTAINER_TAGS = frozenset({"main", "ol", "table", "tbody", "ul", "dl"})
@@ -33,7 +33,7 @@ def landmarks_around(homes: Sequence[Element], outlines: Sequence[Outline]) -> l
     named = [each for each in ancestors + beside if each.depth > 1 and lasting_classes(each)]
     plain = [each for each in ancestors if each.depth > 1 and each.tag != "div"]
     selectors = dict.fromkeys(_under_parent(each) for each in named or plain)
-    lasting = (css for css in selectors if all(each.view.select(css) for each in outlines))
+    lasting = (css for css in selectors if all(each.document.select(css) for each in outlines))
     return list(islice(lasting, MOST_LANDMARKS))
 
 
@@ -41,21 +41,21 @@ def _under_parent(element: Element) -> str:
     return " > ".join(map(step_of, list(islice(element.lineage(), 2))[::-1]))
 
 
-def frames_around(records: Sequence[Element], outline: Outline) -> list[Frame]:
-    return list(islice(_frames(records, outline), MOST_FRAMES))
+def containers_around(records: Sequence[Element], outline: Outline) -> list[ListContainer]:
+    return list(islice(_containers(records, outline), MOST_CONTAINERS))
 
 
-def _frames(records: Sequence[Element], outline: Outline) -> Iterator[Frame]:
+def _containers(records: Sequence[Element], outline: Outline) -> Iterator[ListContainer]:
     inside = [measure(record.node) for record in records]
     letters, links = sum(each[0] for each in inside), sum(each[1] for each in inside)
     for ancestor in islice(records[0].lineage(), 1, None):
-        names = [mark.css for mark in marks_of(ancestor)]
+        names = [mark.css for mark in name_selectors(ancestor)]
         if ancestor.tag in _CONTAINER_TAGS:
             names.append(_under_parent(ancestor))
-        css = next((css for css in names if len(outline.view.select(css)) == 1), None)
+        css = next((css for css in names if len(outline.document.select(css)) == 1), None)
         if css and ancestor.holds(records[-1]) and ancestor.depth > 1:
             all_letters, all_links = measure(ancestor.node)
-            yield Frame(css, all_letters - letters, all_links - links)
+            yield ListContainer(css, all_letters - letters, all_links - links)
 
 
 def is_same_layout(one: Outline, other: Outline) -> bool:

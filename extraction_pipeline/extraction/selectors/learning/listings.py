@@ -5,20 +5,20 @@ from collections.abc import Mapping, Sequence
 from itertools import islice
 from typing import NamedTuple
 
-from extraction_pipeline.extraction.selectors.learning.cases import Case, Lesson
-from extraction_pipeline.extraction.selectors.learning.marks import lasting_classes
+from extraction_pipeline.extraction.selectors.learning.names import lasting_classes
+from extraction_pipeline.extraction.selectors.learning.occurrences import find_occurrences, spans_in
 from extraction_pipeline.extraction.selectors.learning.outline import DEEPEST, Element, Outline
 from extraction_pipeline.extraction.selectors.learning.record_selectors import (
     Likeness,
     record_selectors,
 )
-from extraction_pipeline.extraction.selectors.learning.spots import find_spots, spans_in
+from extraction_pipeline.extraction.selectors.learning.training import TrainingCase, TrainingPage
 from extraction_pipeline.extraction.selectors.reading import json_paths
 from extraction_pipeline.extraction.selectors.reading.locating import json_text
-from extraction_pipeline.extraction.selectors.reading.sheets import record_scopes
-from extraction_pipeline.extraction.selectors.reading.view import DataRow, Scope
-from extraction_pipeline.extraction.selectors.state import Locator
-from extraction_pipeline.extraction.selectors.target import Target
+from extraction_pipeline.extraction.selectors.reading.scopes import JsonScope, Scope
+from extraction_pipeline.extraction.selectors.reading.templates import record_scopes
+from extraction_pipeline.extraction.selectors.stored import Locator
+from extraction_pipeline.extraction.selectors.target import TargetField
 from extraction_pipeline.records import Record
 
 RECORDS_SOUGHT = 12
@@ -42,12 +42,14 @@ class Grouping(NamedTuple):
     covered: int  # trusted values that stand within their own record
 
 
-def learn_records(lesson: Lesson, targets: Mapping[str, Target]) -> tuple[Locator, int] | None:
+def learn_records(
+    training: TrainingPage, targets: Mapping[str, TargetField]
+) -> tuple[Locator, int] | None:
     """The locator of each record's first element, and how many siblings a record takes at most."""
-    places = [places_of(lesson, record, targets) for record in lesson.records[:RECORDS_SOUGHT]]
-    best = _best_grouping(places, lesson.outline)
+    places = [places_of(training, record, targets) for record in training.records[:RECORDS_SOUGHT]]
+    best = _best_grouping(places, training.outline)
     holds_together = best and best.covered > sum(map(bool, places)) * (len(targets) > 1)
-    if not holds_together and (in_data := _records_in_data(lesson, targets)):
+    if not holds_together and (in_data := _records_in_data(training, targets)):
         return in_data, 1
     if best is None or not best.covered:
         return None
@@ -77,30 +79,32 @@ def _best_grouping(places: list[Places], outline: Outline) -> Grouping | None:
 
 
 def pair_up(
-    lesson: Lesson, scopes: Sequence[Scope], targets: Mapping[str, Target]
+    training: TrainingPage, scopes: Sequence[Scope], targets: Mapping[str, TargetField]
 ) -> list[tuple[Record, Scope]]:
     """Each trusted record with the scope that has most of its values."""
-    records = lesson.records[:RECORDS_SOUGHT]
-    if scopes and isinstance(scopes[0], DataRow):
+    records = training.records[:RECORDS_SOUGHT]
+    if scopes and isinstance(scopes[0], JsonScope):
         held = [
             Counter({i: _held(scope, record, targets) for i, scope in enumerate(scopes)})
             for record in records
         ]
     else:
-        owners = _owners(lesson.outline, scopes)
-        held = [_tally(places_of(lesson, record, targets), owners) for record in records]
+        owners = _owners(training.outline, scopes)
+        held = [_tally(places_of(training, record, targets), owners) for record in records]
     return [(records[number], scopes[index]) for number, index, _ in _assign(held)]
 
 
-def places_of(lesson: Lesson, record: Record, targets: Mapping[str, Target]) -> Places:
+def places_of(training: TrainingPage, record: Record, targets: Mapping[str, TargetField]) -> Places:
     """The rarest text first: an amount may have changed, and stand in another record by chance."""
     places = []
     for name, target in targets.items():
         value = record.values.get(name)
         if value is not None and value != []:
             item = value[0] if target.field.many else value
-            spots = find_spots(Case(lesson.outline, lesson.view, item), target, item)
-            places.append((target.is_numeric, [spot.element for spot in spots]))
+            occurrences = find_occurrences(
+                TrainingCase(training.outline, training.document, item), target, item
+            )
+            places.append((target.is_numeric, [occurrence.element for occurrence in occurrences]))
     return [each for _, each in sorted(places, key=lambda pair: (pair[0], len(pair[1]))) if each]
 
 
@@ -123,7 +127,7 @@ def _grouping(element: Element, css: str, places: list[Places], outline: Outline
     """With the fewest siblings to a record that cover the most values."""
     best = Grouping(element, css, 1, 0)
     for span in (1, LONGEST_SPAN):
-        scopes = record_scopes(outline.view, Locator("structure", css=css), span)
+        scopes = record_scopes(outline.document, Locator("structure", css=css), span)
         owners = _owners(outline, scopes)
         assigned = _assign([_tally(each, owners) for each in places])
         if (covered := sum(values for _, _, values in assigned)) > best.covered:
@@ -160,19 +164,19 @@ def _assign(tallies: list[Counter[int]]) -> list[tuple[int, int, int]]:
     return list(taken.values())
 
 
-def _held(scope: Scope, record: Record, targets: Mapping[str, Target]) -> int:
-    assert isinstance(scope, DataRow)
+def _held(scope: Scope, record: Record, targets: Mapping[str, TargetField]) -> int:
+    assert isinstance(scope, JsonScope)
     texts = [json_text(value) for _, value in json_paths.leaves(scope.item)]
     return sum(
-        any(None in spans_in(text, target, value, scope.view.locale) for text in texts)
+        any(None in spans_in(text, target, value, scope.document.locale) for text in texts)
         for name, target in targets.items()
         if (value := record.values.get(name)) is not None and not target.field.many
     )
 
 
-def _records_in_data(lesson: Lesson, targets: Mapping[str, Target]) -> Locator | None:
+def _records_in_data(training: TrainingPage, targets: Mapping[str, TargetField]) -> Locator | None:
     """The list in the page's JSON whose objects are the records."""
-    structured, record = lesson.view.page.data, lesson.records[0]
+    structured, record = training.document.page.data, training.records[0]
     wanted = {str(value) for value in record.values.values() if isinstance(value, str)}
     leaves = (*json_paths.json_ld_leaves(structured), *json_paths.app_state_leaves(structured))
     paths = dict.fromkeys(path for path, value in leaves if json_text(value) in wanted)
@@ -180,8 +184,8 @@ def _records_in_data(lesson: Lesson, targets: Mapping[str, Target]) -> Locator |
     for path in islice(paths, STARTS_TRIED):
         for length in range(len(path) - 1, path[0] == json_paths.JSON_LD, -1):
             locator = Locator("data", path=path[:length])
-            scopes = record_scopes(lesson.view, locator)
-            pairs = pair_up(lesson, scopes, targets)
+            scopes = record_scopes(training.document, locator)
+            pairs = pair_up(training, scopes, targets)
             merit = sum(_held(scope, each, targets) for each, scope in pairs), len(scopes)
             if merit > best_merit:
                 best, best_merit = locator, merit

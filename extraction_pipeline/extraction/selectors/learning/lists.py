@@ -5,32 +5,35 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from extraction_pipeline.extraction.selectors.cuts import LONGEST_LABEL, cuts_around
-from extraction_pipeline.extraction.selectors.learning.cases import Case
 from extraction_pipeline.extraction.selectors.learning.labels import branch, label_css
-from extraction_pipeline.extraction.selectors.learning.marks import (
+from extraction_pipeline.extraction.selectors.learning.names import (
     WEIGHTS,
-    Mark,
+    NameSelector,
     lasting_classes,
-    marks_of,
+    name_selectors,
     step_of,
     tag_of,
+)
+from extraction_pipeline.extraction.selectors.learning.occurrences import (
+    Occurrence,
+    find_occurrences,
 )
 from extraction_pipeline.extraction.selectors.learning.outline import Element, Run
 from extraction_pipeline.extraction.selectors.learning.paths import (
     ancestors_within,
     counted_path,
-    mark_weight,
-    ranked_marks,
+    name_weight,
+    ranked_names,
     root_step,
 )
 from extraction_pipeline.extraction.selectors.learning.prominence import names_field, prominence
-from extraction_pipeline.extraction.selectors.learning.scalars import Offer, spot_locators
-from extraction_pipeline.extraction.selectors.learning.spots import Spot, find_spots
+from extraction_pipeline.extraction.selectors.learning.scalars import Placement, occurrence_locators
+from extraction_pipeline.extraction.selectors.learning.training import TrainingCase
 from extraction_pipeline.extraction.selectors.reading.locating import HEADING_TAGS
-from extraction_pipeline.extraction.selectors.state import Locator
-from extraction_pipeline.extraction.selectors.target import Target
-from extraction_pipeline.extraction.selectors.text import LINE, plain, squash
+from extraction_pipeline.extraction.selectors.stored import Locator
+from extraction_pipeline.extraction.selectors.substrings import LONGEST_LABEL, substrings_around
+from extraction_pipeline.extraction.selectors.target import TargetField
+from extraction_pipeline.page.text import LINE, plain, squash
 
 ITEMS_SOUGHT = 60
 GROUPS_TRIED = 5
@@ -42,40 +45,55 @@ DISTANT = 0.04
 _LIST_TAGS = frozenset({"ul", "ol", "dl", "table"})
 
 
-def list_offers(case: Case, target: Target) -> list[Offer]:
+def list_placements(case: TrainingCase, target: TargetField) -> list[Placement]:
     # Items stand at one depth, though some may have further markup within.
-    groups: dict[str, dict[int, list[Spot]]] = defaultdict(lambda: defaultdict(list))
+    groups: dict[str, dict[int, list[Occurrence]]] = defaultdict(lambda: defaultdict(list))
     for number, item in enumerate(case.value[:ITEMS_SOUGHT]):
-        for spot in find_spots(case, target, item):
-            is_text = not spot.attribute and not target.field.datatype.is_address
-            for element in spot.element.wrappers() if is_text else [spot.element]:
+        for occurrence in find_occurrences(case, target, item):
+            is_text = not occurrence.attribute and not target.field.datatype.is_address
+            for element in occurrence.element.wrappers() if is_text else [occurrence.element]:
                 if case.covers(element):
-                    lifted = Spot(element, spot.text, spot.span, spot.attribute)
-                    groups[element.tag_path + spot.attribute][number].append(lifted)
+                    lifted = Occurrence(
+                        element, occurrence.text, occurrence.span, occurrence.attribute
+                    )
+                    groups[element.tag_path + occurrence.attribute][number].append(lifted)
     ranked = sorted(groups.values(), key=lambda group: -_merit(group, case, target))
-    return [_offer(_nearest(group), case, target) for group in ranked[:GROUPS_TRIED]]
+    return [_placement(_nearest(group), case, target) for group in ranked[:GROUPS_TRIED]]
 
 
-def _merit(group: dict[int, list[Spot]], case: Case, target: Target) -> float:
-    spots = [each[0] for each in group.values()]
-    covered = sum(0.9 if spot.span else 1 for spot in spots) / len(case.value[:ITEMS_SOUGHT])
+def _merit(group: dict[int, list[Occurrence]], case: TrainingCase, target: TargetField) -> float:
+    occurrences = [each[0] for each in group.values()]
+    covered = sum(0.9 if occurrence.span else 1 for occurrence in occurrences) / len(
+        case.value[:ITEMS_SOUGHT]
+    )
     return (
-        10 * covered + prominence(spots[0], case.outline, target) + (spots[0].element.tag == "li")
+        10 * covered
+        + prominence(occurrences[0], case.outline, target)
+        + (occurrences[0].element.tag == "li")
     )
 
 
-def _nearest(group: dict[int, list[Spot]]) -> list[Spot]:
+def _nearest(group: dict[int, list[Occurrence]]) -> list[Occurrence]:
     """One spot for each item, all from one copy of the list."""
-    chosen: list[Spot] = []
-    for spots in group.values():
+    chosen: list[Occurrence] = []
+    for occurrences in group.values():
         after = chosen[-1].element.index if chosen else 0
-        fresh = [spot for spot in spots if spot not in chosen] or spots
-        chosen.append(next((spot for spot in fresh if spot.element.index >= after), fresh[0]))
+        fresh = [
+            occurrence for occurrence in occurrences if occurrence not in chosen
+        ] or occurrences
+        chosen.append(
+            next(
+                (occurrence for occurrence in fresh if occurrence.element.index >= after), fresh[0]
+            )
+        )
     return chosen
 
 
-def _offer(spots: list[Spot], case: Case, target: Target) -> Offer:
-    first, items = spots[0], list(dict.fromkeys(spot.element for spot in spots))
+def _placement(occurrences: list[Occurrence], case: TrainingCase, target: TargetField) -> Placement:
+    first, items = (
+        occurrences[0],
+        list(dict.fromkeys(occurrence.element for occurrence in occurrences)),
+    )
     plain_locators = [
         replace(locator, attribute=first.attribute)
         for locator in (
@@ -84,56 +102,68 @@ def _offer(spots: list[Spot], case: Case, target: Target) -> Offer:
         )
     ]
     locators = list(plain_locators)
-    if any(spot.span and LINE in spot.text for spot in spots):
+    if any(occurrence.span and LINE in occurrence.text for occurrence in occurrences):
         locators += [replace(locator, split=LINE) for locator in plain_locators]
-    if (part := next((spot for spot in spots if spot.span), None)) and part.span:
-        cuts = cuts_around(part.text, *part.span)[:2]
-        locators += [replace(locator, cut=cut) for cut in cuts for locator in plain_locators]
+    if (
+        part := next((occurrence for occurrence in occurrences if occurrence.span), None)
+    ) and part.span:
+        substrings = substrings_around(part.text, *part.span)[:2]
+        locators += [
+            replace(locator, substring=substring)
+            for substring in substrings
+            for locator in plain_locators
+        ]
     if len(items) == 1:
-        locators += _within_one_text(spots, case, target)
+        locators += _within_one_text(occurrences, case, target)
     is_item = first.element.tag == "li"
-    return Offer(first, prominence(first, case.outline, target) + is_item / 2, locators)
+    return Placement(first, prominence(first, case.outline, target) + is_item / 2, locators)
 
 
-def _within_one_text(spots: list[Spot], case: Case, target: Target) -> Iterator[Locator]:
+def _within_one_text(
+    occurrences: list[Occurrence], case: TrainingCase, target: TargetField
+) -> Iterator[Locator]:
     """Items that are parted by commas or line breaks, or a list of one."""
-    first, split = spots[0], ""
-    spans = sorted(spot.span for spot in spots if spot.span)
+    first, split = occurrences[0], ""
+    spans = sorted(occurrence.span for occurrence in occurrences if occurrence.span)
     if len(spans) > 1:
         gap = first.text[spans[0][1] : spans[1][0]]
         split = LINE if LINE in gap else gap
         span = (spans[0][0], spans[-1][1])
         first = replace_span(first, None if span == (0, len(first.text)) else span)
-    for locator in spot_locators(first, case, target):
-        if locator.kind == "label" or (locator.unique and (split or locator.cut)):
+    for locator in occurrence_locators(first, case, target):
+        if locator.kind == "label" or (locator.unique and (split or locator.substring)):
             yield replace(locator, split=split, weight=locator.weight * (1 if split else 0.9))
 
 
-def replace_span(spot: Spot, span: tuple[int, int] | None) -> Spot:
-    return Spot(spot.element, spot.text, span, spot.attribute)
+def replace_span(occurrence: Occurrence, span: tuple[int, int] | None) -> Occurrence:
+    return Occurrence(occurrence.element, occurrence.text, span, occurrence.attribute)
 
 
-def _shared_marks(items: list[Element], case: Case, target: Target) -> list[Mark]:
-    marks = ranked_marks(items[0], case, target)
-    others = [set(marks_of(item)) for item in items[1:]]
+def _shared_names(
+    items: list[Element], case: TrainingCase, target: TargetField
+) -> list[NameSelector]:
+    marks = ranked_names(items[0], case, target)
+    others = [set(name_selectors(item)) for item in items[1:]]
     shared = [mark for mark in marks if all(mark in each for each in others)]
     return [mark for mark in shared if "#" not in mark.css][:3]
 
 
-def _item_locators(items: list[Element], case: Case, target: Target) -> Iterator[Locator]:
+def _item_locators(
+    items: list[Element], case: TrainingCase, target: TargetField
+) -> Iterator[Locator]:
     first = items[0]
-    marks = _shared_marks(items, case, target)
+    marks = _shared_names(items, case, target)
     for mark in marks:
         if mark.words:
-            yield Locator(mark.kind, css=mark.css, weight=mark_weight(mark, target))
+            yield Locator(mark.kind, css=mark.css, weight=name_weight(mark, target))
     steps = [mark.css for mark in marks[:2]] + [tag_of(first) + _exclusions(items)]
     around = [each for each in ancestors_within(first, case) if each.holds(items[-1])]
     for distance, ancestor in enumerate(around[:ANCESTORS_TRIED]):
         between = "".join(f" > {tag_of(each)}" for each in branch(ancestor, first)[:-1])
         nearness = 1 - DISTANT * distance
         for step in steps:
-            for mark in ranked_marks(ancestor, case, target)[:2]:
-                weight = round(mark_weight(mark, target) * nearness, 2)
+            for mark in ranked_names(ancestor, case, target)[:2]:
+                weight = round(name_weight(mark, target) * nearness, 2)
                 yield Locator(mark.kind, css=f"{mark.css} {step}", weight=weight)
                 exact = f"{mark.css}{between} > {step}"
                 yield Locator("structure", css=exact, weight=round(weight * 0.7, 2))
@@ -166,7 +196,9 @@ def _exclusions(items: list[Element]) -> str:
     return "".join(f":not({sign})" for sign in list(dict.fromkeys(signs))[:3])
 
 
-def _section_locators(items: list[Element], case: Case, target: Target) -> Iterator[Locator]:
+def _section_locators(
+    items: list[Element], case: TrainingCase, target: TargetField
+) -> Iterator[Locator]:
     """The items under a heading, where nothing else sets them apart from the text around."""
     first, last = items[0], max(items, key=lambda item: item.index)
     in_list = first.parent is not None and first.parent.tag in _LIST_TAGS
@@ -187,7 +219,9 @@ def _section_locators(items: list[Element], case: Case, target: Target) -> Itera
                 )
 
 
-def _headings_before(item: Element, case: Case, target: Target) -> Iterator[tuple[Run, float]]:
+def _headings_before(
+    item: Element, case: TrainingCase, target: TargetField
+) -> Iterator[tuple[Run, float]]:
     """Each with its share of a label's weight: the higher its rank, the longer it lasts."""
     earlier = [run for run in case.outline.runs if run.start < item.start][-HEADINGS_TRIED:]
     for run in earlier:

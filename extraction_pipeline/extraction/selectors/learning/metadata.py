@@ -6,16 +6,16 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from extraction_pipeline.extraction.selectors.cuts import cuts_around
-from extraction_pipeline.extraction.selectors.learning.cases import Case
-from extraction_pipeline.extraction.selectors.learning.marks import WEIGHTS, quoted
-from extraction_pipeline.extraction.selectors.learning.spots import spans_in
+from extraction_pipeline.extraction.selectors.learning.names import WEIGHTS, quoted
+from extraction_pipeline.extraction.selectors.learning.occurrences import spans_in
+from extraction_pipeline.extraction.selectors.learning.training import TrainingCase
 from extraction_pipeline.extraction.selectors.reading import json_paths
-from extraction_pipeline.extraction.selectors.reading.ballots import parse
+from extraction_pipeline.extraction.selectors.reading.hits import parse
 from extraction_pipeline.extraction.selectors.reading.locating import json_text
-from extraction_pipeline.extraction.selectors.reading.view import DataRow, View
-from extraction_pipeline.extraction.selectors.state import Locator
-from extraction_pipeline.extraction.selectors.target import Target
+from extraction_pipeline.extraction.selectors.reading.scopes import Document, JsonScope
+from extraction_pipeline.extraction.selectors.stored import Locator
+from extraction_pipeline.extraction.selectors.substrings import substrings_around
+from extraction_pipeline.extraction.selectors.target import TargetField
 from extraction_pipeline.extraction.selectors.vocabulary import meanings_of, name_match, words_of
 
 MOST_PLACES = 12
@@ -35,31 +35,31 @@ _TRANSPARENT_KEYS = frozenset({"mainEntity", "offers", "priceSpecification", "ag
 Place = tuple[Locator, str, frozenset[str]]  # with its text, and the words that name it
 
 
-def page_metadata(view: View) -> Iterator[Place]:
-    yield from _json_places(json_paths.json_ld_leaves(view.page.data))
-    for node in view.select("meta[content]"):
+def page_metadata(document: Document) -> Iterator[Place]:
+    yield from _json_places(json_paths.json_ld_leaves(document.page.data))
+    for node in document.select("meta[content]"):
         attributes = node.attributes
         key = next((key for key in ("property", "name", "itemprop") if attributes.get(key)), "")
         if name := attributes.get(key):
             locator = Locator("meta", css=f"meta[{key}={quoted(name)}]", weight=WEIGHTS["meta"])
             yield locator, " ".join((attributes["content"] or "").split()), words_of(name)
-    for node in view.select("head > title")[:1]:
+    for node in document.select("head > title")[:1]:
         locator = Locator("meta", css="head > title", weight=WEIGHTS["meta"] * DEEPER)
         yield locator, " ".join(node.text().split()), words_of("title")
 
 
-def named_metadata(view: View, target: Target) -> dict[Locator, list[Any]]:
+def named_metadata(document: Document, target: TargetField) -> dict[Locator, list[Any]]:
     """What JSON-LD and meta tags say under the field's name."""
     found: dict[Locator, list[Any]] = defaultdict(list)
-    for locator, text, _ in page_metadata(view):
+    for locator, text, _ in page_metadata(document):
         if _is_named(locator, target):
-            ballot = parse(text, target, view.locale, machine=True)
-            if ballot.state == "value":
-                found[locator].append(ballot.value)
+            hit = parse(text, target, document.locale, machine=True)
+            if hit.state == "value":
+                found[locator].append(hit.value)
     return found
 
 
-def _is_named(locator: Locator, target: Target) -> bool:
+def _is_named(locator: Locator, target: TargetField) -> bool:
     if locator.path:
         keys = [key for key in locator.path[2:] if key not in _TRANSPARENT_KEYS]
         keys = keys[:-1] if len(keys) == 2 and keys[1] in _HOLDER_KEYS else keys
@@ -75,18 +75,18 @@ def _is_named(locator: Locator, target: Target) -> bool:
     return bool(words) and is_about_it
 
 
-def metadata_locators(case: Case, target: Target, *, is_shown: bool) -> list[Locator]:
+def metadata_locators(case: TrainingCase, target: TargetField, *, is_shown: bool) -> list[Locator]:
     """Scripts' state is slow to read, so it serves only for values that stand nowhere else."""
-    view = case.scope.view
-    if isinstance(case.scope, DataRow):
+    document = case.scope.document
+    if isinstance(case.scope, JsonScope):
         return _holding(_json_places(json_paths.leaves(case.scope.item)), case, target, False)
     if not case.is_page:
         return []
-    found = _holding(page_metadata(view), case, target, is_shown)
+    found = _holding(page_metadata(document), case, target, is_shown)
     if found or is_shown:
         return found
-    state = _json_places(json_paths.app_state_leaves(view.page.data))
-    address = Locator("address", weight=WEIGHTS["address"]), view.page.url, frozenset[str]()
+    state = _json_places(json_paths.app_state_leaves(document.page.data))
+    address = Locator("address", weight=WEIGHTS["address"]), document.page.url, frozenset[str]()
     return _holding([address, *state], case, target, False)
 
 
@@ -98,23 +98,25 @@ def _json_places(leaves: Iterable[tuple[json_paths.Path, Any]]) -> Iterator[Plac
         yield Locator("data", path=path, weight=weight), json_text(value), words
 
 
-def _holding(places: Iterable[Place], case: Case, target: Target, is_echo: bool) -> list[Locator]:
+def _holding(
+    places: Iterable[Place], case: TrainingCase, target: TargetField, is_confirming: bool
+) -> list[Locator]:
     items = case.value if target.field.many else [case.value]
     found: dict[Locator, None] = {}
     for locator, text, words in places:
         named = target.named_by(words)
         is_chance = not target.is_text or len(str(items[0])) < SHORTEST_UNNAMED
-        if is_echo and is_chance and not named:
+        if is_confirming and is_chance and not named:
             continue
         locator = replace(locator, weight=round(locator.weight * (1 + named) / 2, 2))
         for item in items[:3]:
-            for span in spans_in(text, target, item, case.scope.view.locale):
+            for span in spans_in(text, target, item, case.scope.document.locale):
                 found.update(dict.fromkeys(_variants(locator, text, span, target)))
     return sorted(found, key=lambda locator: -locator.weight)[:MOST_PLACES]
 
 
 def _variants(
-    locator: Locator, text: str, span: tuple[int, int] | None, target: Target
+    locator: Locator, text: str, span: tuple[int, int] | None, target: TargetField
 ) -> list[Locator]:
     if span is None:
         return [locator]
@@ -122,6 +124,13 @@ def _variants(
     if target.field.many:
         return [replace(locator, split=mark) for mark in _LIST_SEPARATORS if mark in text]
     # The site's name after a title is a surer end than the dash before it.
-    cuts = sorted(cuts_around(text, *span), key=lambda cut: -len(cut.until) * (not cut.after))
+    substrings = sorted(
+        substrings_around(text, *span),
+        key=lambda substring: -len(substring.until) * (not substring.after),
+    )
     is_near_start = span[0] <= len(text) / 2 or locator.kind == "address"
-    return [replace(locator, cut=cut) for cut in cuts[:2]] if is_near_start else []
+    return (
+        [replace(locator, substring=substring) for substring in substrings[:2]]
+        if is_near_start
+        else []
+    )

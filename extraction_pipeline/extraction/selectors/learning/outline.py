@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from selectolax.lexbor import LexborNode
 
-from extraction_pipeline.extraction.selectors.reading.view import View
-from extraction_pipeline.extraction.selectors.text import SILENT_TAGS, marked_text, squash
+from extraction_pipeline.extraction.selectors.reading.scopes import Document
 from extraction_pipeline.extraction.selectors.vocabulary import words_of
 from extraction_pipeline.page import hides
+from extraction_pipeline.page.text import SILENT_TAGS, marked_text, squash
 
 # A text that stands on a page more often than this is looked at only this many times.
 MOST_OCCURRENCES = 200
@@ -93,8 +93,8 @@ class Run(NamedTuple):
 
 
 class Outline:
-    def __init__(self, view: View) -> None:
-        self.view = view
+    def __init__(self, document: Document) -> None:
+        self.document = document
         self.elements: list[Element] = []
         self.runs: list[Run] = []
         self.letters = self._walk()  # the page's text, squashed
@@ -138,7 +138,7 @@ class Outline:
     def _walk(self) -> str:
         parts: list[str] = []
         size = 0
-        pending: list[tuple[LexborNode | None, Element | None]] = [(self.view.root, None)]
+        pending: list[tuple[LexborNode | None, Element | None]] = [(self.document.root, None)]
         while pending:
             node, parent = pending.pop()
             if node is None:

@@ -3,20 +3,20 @@
 from collections.abc import Iterator
 from itertools import islice
 
-from extraction_pipeline.extraction.selectors.learning.cases import Case
-from extraction_pipeline.extraction.selectors.learning.marks import (
+from extraction_pipeline.extraction.selectors.learning.names import (
     WEIGHTS,
-    Mark,
+    NameSelector,
     counted_step,
     lasting_classes,
-    marks_of,
+    name_selectors,
     step_of,
     tag_of,
 )
 from extraction_pipeline.extraction.selectors.learning.outline import Element
-from extraction_pipeline.extraction.selectors.state import Kind, Locator
-from extraction_pipeline.extraction.selectors.target import Target
-from extraction_pipeline.extraction.selectors.text import squash
+from extraction_pipeline.extraction.selectors.learning.training import TrainingCase
+from extraction_pipeline.extraction.selectors.stored import Locator, LocatorKind
+from extraction_pipeline.extraction.selectors.target import TargetField
+from extraction_pipeline.page.text import squash
 
 MARKS_TRIED = 3
 ANCESTORS_TRIED = 8
@@ -28,7 +28,9 @@ NAMED = 0.5
 _TELLING_TAGS = frozenset({"h1", "h2", "h3", "h4", "h5", "h6", "a", "img", "time", "address"})
 
 
-def element_locators(element: Element, case: Case, target: Target) -> Iterator[Locator]:
+def element_locators(
+    element: Element, case: TrainingCase, target: TargetField
+) -> Iterator[Locator]:
     """Without those that first match something around the element, which has other text too."""
     for locator in _ways_to(element, case, target):
         first = case.outline.of(next(iter(case.scope.select(locator.css)), None))
@@ -36,22 +38,22 @@ def element_locators(element: Element, case: Case, target: Target) -> Iterator[L
             yield locator
 
 
-def _ways_to(element: Element, case: Case, target: Target) -> Iterator[Locator]:
+def _ways_to(element: Element, case: TrainingCase, target: TargetField) -> Iterator[Locator]:
     wrappers = [each for each in element.wrappers() if case.covers(each)]
     if target.field.datatype.is_address or element.tag == "time":
         wrappers = [element]
     share = 1.0
     for wrapper in wrappers[:4]:
-        marks = ranked_marks(wrapper, case, target)[:MARKS_TRIED]
+        marks = ranked_names(wrapper, case, target)[:MARKS_TRIED]
         for mark in marks:
             css = _narrowed(mark.css, wrapper, case, target)
-            yield _locator(mark.kind, css, wrapper, case, share * mark_weight(mark, target))
+            yield _locator(mark.kind, css, wrapper, case, share * name_weight(mark, target))
         if wrapper.tag == "h1":
             css = _narrowed("h1", wrapper, case, target)
             yield _locator("structure", css, wrapper, case, share * WEIGHTS["class"])
         share *= OUTER if any(mark.words for mark in marks) else 1
     is_told = any(lasting_classes(each) or each.tag in _TELLING_TAGS for each in wrappers)
-    kind: Kind = "structure" if is_told else "position"
+    kind: LocatorKind = "structure" if is_told else "position"
     yield _locator(kind, _path(element, case), element, case, WEIGHTS[kind])
     if css := _after_heading(element, case):
         yield _locator(kind, css, element, case, WEIGHTS[kind] + 0.1)
@@ -61,41 +63,45 @@ def _ways_to(element: Element, case: Case, target: Target) -> Iterator[Locator]:
         yield Locator("position", css=css, weight=WEIGHTS["position"])
 
 
-def ranked_marks(element: Element, case: Case, target: Target) -> list[Mark]:
+def ranked_names(element: Element, case: TrainingCase, target: TargetField) -> list[NameSelector]:
     """Without those that repeat the value, as another page has another."""
     value = "" if target.field.many else squash(str(case.value))
-    marks = [mark for mark in marks_of(element) if len(value) < 4 or value not in squash(mark.css)]
-    return sorted(marks, key=lambda mark: -mark_weight(mark, target))
+    marks = [
+        mark for mark in name_selectors(element) if len(value) < 4 or value not in squash(mark.css)
+    ]
+    return sorted(marks, key=lambda mark: -name_weight(mark, target))
 
 
-def mark_weight(mark: Mark, target: Target) -> float:
+def name_weight(mark: NameSelector, target: TargetField) -> float:
     weight = WEIGHTS[mark.kind] * (1 if mark.words else MEANINGLESS)
     return weight + NAMED * target.named_by(mark.words)
 
 
-def ancestors_within(element: Element, case: Case) -> list[Element]:
+def ancestors_within(element: Element, case: TrainingCase) -> list[Element]:
     ancestors = islice(element.lineage(), 1, None)
     return [each for each in ancestors if each.depth > 1 and case.covers(each)]
 
 
-def _is_only(css: str, element: Element, case: Case) -> bool:
+def _is_only(css: str, element: Element, case: TrainingCase) -> bool:
     return [node.mem_id for node in case.scope.select(css)] == [element.node.mem_id]
 
 
-def _locator(kind: Kind, css: str, element: Element, case: Case, weight: float) -> Locator:
+def _locator(
+    kind: LocatorKind, css: str, element: Element, case: TrainingCase, weight: float
+) -> Locator:
     unique = _is_only(css, element, case)
     return Locator(
         kind, css=css, weight=round(weight * (1 if unique else SHARED), 2), unique=unique
     )
 
 
-def _narrowed(css: str, element: Element, case: Case, target: Target) -> str:
+def _narrowed(css: str, element: Element, case: TrainingCase, target: TargetField) -> str:
     """Put under an ancestor's name, if that is what it takes to match only this element."""
     if _is_only(css, element, case):
         return css
     fallback = ""
     for ancestor in ancestors_within(element, case)[:ANCESTORS_TRIED]:
-        for mark in ranked_marks(ancestor, case, target)[:2]:
+        for mark in ranked_names(ancestor, case, target)[:2]:
             narrowed = f"{mark.css} {css}"
             if _is_only(narrowed, element, case):
                 return narrowed
@@ -105,7 +111,7 @@ def _narrowed(css: str, element: Element, case: Case, target: Target) -> str:
     return fallback or css
 
 
-def root_step(element: Element, case: Case) -> str | None:
+def root_step(element: Element, case: TrainingCase) -> str | None:
     """How a path starts, if it starts at this element."""
     if case.is_page:
         return tag_of(element) if element.depth <= 1 else None
@@ -114,7 +120,7 @@ def root_step(element: Element, case: Case) -> str | None:
     return " + ".join([":scope", *map(tag_of, case.roots[1 : case.roots.index(element) + 1])])
 
 
-def _path(element: Element, case: Case) -> str:
+def _path(element: Element, case: TrainingCase) -> str:
     """Tags and classes from the nearest ancestor that makes them unique."""
     steps: list[str] = []
     for each in islice(element.lineage(), ANCESTORS_TRIED):
@@ -127,7 +133,7 @@ def _path(element: Element, case: Case) -> str:
     return " > ".join(steps)
 
 
-def _after_heading(element: Element, case: Case) -> str:
+def _after_heading(element: Element, case: TrainingCase) -> str:
     """The path from the main heading, for what stands right after it."""
     steps: list[str] = []
     for each in islice(element.lineage(), 3 if case.is_page else 0):
@@ -138,13 +144,13 @@ def _after_heading(element: Element, case: Case) -> str:
     return ""
 
 
-def counted_path(element: Element, case: Case) -> str:
+def counted_path(element: Element, case: TrainingCase) -> str:
     steps: list[str] = []
     for each in element.lineage():
         if root := root_step(each, case):
             return " > ".join([root, *steps])
         if steps and case.is_page:
-            for mark in marks_of(each)[:2]:
+            for mark in name_selectors(each)[:2]:
                 if mark.words and _is_only(mark.css, each, case):
                     return " > ".join([mark.css, *steps])
         steps.insert(0, counted_step(each))

@@ -3,14 +3,14 @@
 import re
 from itertools import islice
 
-from extraction_pipeline.extraction.selectors.cuts import LONGEST_LABEL, label_before
+from extraction_pipeline.extraction.selectors.learning.occurrences import Occurrence
 from extraction_pipeline.extraction.selectors.learning.outline import Element, Outline
-from extraction_pipeline.extraction.selectors.learning.spots import Spot
 from extraction_pipeline.extraction.selectors.reading import amounts
-from extraction_pipeline.extraction.selectors.state import Golden
-from extraction_pipeline.extraction.selectors.target import Target
-from extraction_pipeline.extraction.selectors.text import plain, squash
+from extraction_pipeline.extraction.selectors.stored import FieldProfile
+from extraction_pipeline.extraction.selectors.substrings import LONGEST_LABEL, label_before
+from extraction_pipeline.extraction.selectors.target import TargetField
 from extraction_pipeline.extraction.selectors.vocabulary import BYLINE_WORDS, name_match, words_of
+from extraction_pipeline.page.text import plain, squash
 
 # How much of a name carries over from each further ancestor.
 INHERITED = (1.0, 0.8, 0.6, 0.5)
@@ -24,13 +24,13 @@ NEAR = 450
 _BEFORE_NUMBER = re.compile(r"[^\W\d_]{3}[^\d\n:$€£]{0,37}:?(?=\D*\d)")
 
 
-def prominence(spot: Spot, outline: Outline, target: Target) -> float:
-    element, label = spot.element, label_of(spot, outline)
+def prominence(occurrence: Occurrence, outline: Outline, target: TargetField) -> float:
+    element, label = occurrence.element, label_of(occurrence, outline)
     # A label that stands before many values, as "by" does in a row of teasers, singles out none.
     announced = names_field(label, target)
     announced /= _repeats(label, outline) if announced else 1
-    is_mention = spot.span is not None and announced < 0.5
-    surplus = len(spot.text) - len(spot.shown)
+    is_mention = occurrence.span is not None and announced < 0.5
+    surplus = len(occurrence.text) - len(occurrence.shown)
     return (
         1.5 * naming(element, target)
         + 2.0 * announced
@@ -40,7 +40,7 @@ def prominence(spot: Spot, outline: Outline, target: Target) -> float:
         - 1.0 * element.is_hidden
         - 2.0 * is_teaser(element, outline)
         + 0.7 * is_by_heading(element, outline)
-        - 2.0 * bool(unwanted_flags(spot, target))
+        - 2.0 * bool(unwanted_flags(occurrence, target))
         - 0.5 * element.index / len(outline.elements)
     )
 
@@ -50,7 +50,7 @@ def _repeats(label: str, outline: Outline) -> int:
     return max(1, sum(run.text.startswith(label) for run in outline.runs) - 1)
 
 
-def naming(element: Element, target: Target) -> float:
+def naming(element: Element, target: TargetField) -> float:
     """From 0 to 1: how well the element, or one closely around it, is named after the field."""
     wrappers = element.wrappers()
     best = max(target.named_by(each.words) for each in wrappers)
@@ -88,35 +88,35 @@ def is_teaser(element: Element, outline: Outline) -> bool:
     return False
 
 
-def label_of(spot: Spot, outline: Outline) -> str:
+def label_of(occurrence: Occurrence, outline: Outline) -> str:
     """The words right before a value."""
-    if spot.attribute:
+    if occurrence.attribute:
         return ""
-    if spot.span and squash(prefix := spot.text[: spot.span[0]]):
+    if occurrence.span and squash(prefix := occurrence.text[: occurrence.span[0]]):
         return plain(label_before(prefix))
-    if spot.is_typed and (inline := _BEFORE_NUMBER.match(spot.text)):
+    if occurrence.is_typed and (inline := _BEFORE_NUMBER.match(occurrence.text)):
         return plain(inline[0])
-    run = outline.run_before(spot.element)
+    run = outline.run_before(occurrence.element)
     if run is None or len(run.text) > LONGEST_LABEL:
         return ""
-    entry = spot.element.shared_ancestor(run.owner)
-    return run.text if spot.element.wrappers()[-1].depth - entry.depth <= LABEL_REACH else ""
+    entry = occurrence.element.shared_ancestor(run.owner)
+    return run.text if occurrence.element.wrappers()[-1].depth - entry.depth <= LABEL_REACH else ""
 
 
-def is_caption(label: str, spot: Spot, outline: Outline) -> bool:
+def is_caption(label: str, occurrence: Occurrence, outline: Outline) -> bool:
     """Whether the words before a value say what it is, and are not just the text above it."""
-    if label.endswith(":") or (label and label in plain(spot.text)):
+    if label.endswith(":") or (label and label in plain(occurrence.text)):
         return True
-    run = outline.run_before(spot.element)
-    is_around = run is not None and run.owner is spot.element.wrappers()[-1].parent
+    run = outline.run_before(occurrence.element)
+    is_around = run is not None and run.owner is occurrence.element.wrappers()[-1].parent
     return bool(label) and (is_around or (run is not None and run.owner.tag in ("th", "dt")))
 
 
-def names_field(label: str, target: Target) -> float:
+def names_field(label: str, target: TargetField) -> float:
     """From 0 to 1: how well a label announces the field."""
     if not (words := words_of(label)):
         return 0.0
-    if target.golden and squash(label) == squash(target.golden.label):
+    if target.profile and squash(label) == squash(target.profile.label):
         return 1.0
     if len(words) <= 2 and words & BYLINE_WORDS:
         words |= {"byline"}
@@ -124,16 +124,16 @@ def names_field(label: str, target: Target) -> float:
     return name_match(target.name, words) * (1.0 if len(words) <= 3 else 0.5)
 
 
-def flags_at(spot: Spot, target: Target) -> set[str]:
-    if not target.is_numeric or spot.attribute:
+def flags_at(occurrence: Occurrence, target: TargetField) -> set[str]:
+    if not target.is_numeric or occurrence.attribute:
         return set()
-    return amounts.flags_of(spot.element.node, spot.shown)
+    return amounts.flags_of(occurrence.element.node, occurrence.shown)
 
 
-def unwanted_flags(spot: Spot, target: Target) -> set[str]:
-    tolerated = amounts.tolerated_flags(target if target.golden else _as_plain(target))
-    return flags_at(spot, target) - tolerated
+def unwanted_flags(occurrence: Occurrence, target: TargetField) -> set[str]:
+    tolerated = amounts.tolerated_flags(target if target.profile else _as_plain(target))
+    return flags_at(occurrence, target) - tolerated
 
 
-def _as_plain(target: Target) -> Target:
-    return Target(target.name, target.field, Golden())
+def _as_plain(target: TargetField) -> TargetField:
+    return TargetField(target.name, target.field, FieldProfile())

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from itertools import islice
 
-from extraction_pipeline.extraction.selectors.learning.marks import marks_of, tag_of
+from extraction_pipeline.extraction.selectors.learning.names import name_selectors, tag_of
 from extraction_pipeline.extraction.selectors.learning.outline import Element, Outline
 
 # Two elements are of one kind when they share this much of their inner markup.
@@ -22,7 +22,7 @@ def record_selectors(element: Element) -> Iterator[str]:
         steps.append(f"{tag_of(element)}:has(> {path})")
     between, named = "", 0
     for ancestor in islice(element.lineage(), 1, None):
-        names = _shared_names(ancestor)[:1] or [m.css for m in marks_of(ancestor)][:1]
+        names = _shared_names(ancestor)[:1] or [m.css for m in name_selectors(ancestor)][:1]
         for name in names or (["body"] if ancestor.depth == 1 else []):
             yield from (f"{name}{between} > {step}" for step in steps)
         named += bool(names)
@@ -32,7 +32,11 @@ def record_selectors(element: Element) -> Iterator[str]:
 
 
 def _shared_names(element: Element) -> list[str]:
-    return [mark.css for mark in marks_of(element) if "#" not in mark.css and "[id" not in mark.css]
+    return [
+        mark.css
+        for mark in name_selectors(element)
+        if "#" not in mark.css and "[id" not in mark.css
+    ]
 
 
 class Likeness:
@@ -42,7 +46,7 @@ class Likeness:
 
     def count(self, record: Element, css: str) -> float:
         """How many elements like a record a selector matches, less a penalty for the others."""
-        nodes = self._outline.view.select(css)
+        nodes = self._outline.document.select(css)
         step = len(nodes) // ELEMENTS_COMPARED + 1
         sample = [element for node in nodes[::step] if (element := self._outline.of(node))]
         alike = sum(self._is_alike(record, other) for other in sample)

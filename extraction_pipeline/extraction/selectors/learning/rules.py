@@ -7,22 +7,22 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from extraction_pipeline.extraction.selectors.learning.cases import Case
-from extraction_pipeline.extraction.selectors.learning.goldens import golden_of, with_decoys
-from extraction_pipeline.extraction.selectors.learning.lists import list_offers
+from extraction_pipeline.extraction.selectors.learning.lists import list_placements
 from extraction_pipeline.extraction.selectors.learning.metadata import metadata_locators
+from extraction_pipeline.extraction.selectors.learning.occurrences import Occurrence
+from extraction_pipeline.extraction.selectors.learning.profiles import profile_of, with_lookalikes
 from extraction_pipeline.extraction.selectors.learning.scalars import (
-    Offer,
-    scalar_offers,
-    spot_locators,
+    Placement,
+    occurrence_locators,
+    scalar_placements,
 )
-from extraction_pipeline.extraction.selectors.learning.spots import Spot
-from extraction_pipeline.extraction.selectors.reading.ballots import cast
+from extraction_pipeline.extraction.selectors.learning.training import TrainingCase
+from extraction_pipeline.extraction.selectors.reading.hits import apply_locator
 from extraction_pipeline.extraction.selectors.reading.voting import decide, is_firm
-from extraction_pipeline.extraction.selectors.state import UNSEEN_KINDS, Locator, Rule
-from extraction_pipeline.extraction.selectors.target import Target
-from extraction_pipeline.extraction.selectors.text import squash
+from extraction_pipeline.extraction.selectors.stored import UNSEEN_KINDS, FieldRule, Locator
+from extraction_pipeline.extraction.selectors.target import TargetField
 from extraction_pipeline.extraction.selectors.written import declaration
+from extraction_pipeline.page.text import squash
 
 # Locators are derived from this many cases, and tested on this many.
 CASES_STUDIED, CASES_TESTED = 3, 30
@@ -35,7 +35,7 @@ LEAST_OVERLAP = 0.75
 TOLERANCE = 0.02
 BY_CHANCE = 0.75
 TIE_BREAK = TOLERANCE / 2
-MOST_LOCATORS, MOST_ECHOES, MOST_VARIANTS = 5, 3, 3
+MOST_LOCATORS, MOST_CONFIRMING, MOST_VARIANTS = 5, 3, 3
 # What a place gains in prominence when more than its position leads to it.
 IDENTIFIED = 0.7
 # And what it loses when its label stands before other values too, as in a row of teasers.
@@ -43,12 +43,14 @@ COMMON_LABEL = 2.0
 _UNSEEN_PROMINENCE = -10.0
 
 
-def learn_rule(target: Target, cases: Sequence[Case], given: Locator | None = None) -> Rule | None:
+def learn_rule(
+    target: TargetField, cases: Sequence[TrainingCase], given: Locator | None = None
+) -> FieldRule | None:
     """`given` is a selector from the user or the model, which is kept if it gives the values."""
     cases = cases[:CASES_TESTED]
     if not (rule := _learn_variant(target, cases, given)):
         return None
-    trial = replace_fields(target, golden=rule.golden)
+    trial = replace_fields(target, profile=rule.profile)
     for variant in range(1, 1 if target.field.pinned else MOST_VARIANTS):
         unmet = [case for case in cases if decide(rule, case.scope, trial).state != "value"]
         if not unmet or not (other := _learn_variant(target, unmet, None)):
@@ -57,21 +59,24 @@ def learn_rule(target: Target, cases: Sequence[Case], given: Locator | None = No
         rule.locators += [
             replace(locator, variant=variant)
             for locator in other.locators
-            if not locator.echo and all(_accuracy(locator, [case], trial) >= 0 for case in met)
+            if not locator.confirming
+            and all(_accuracy(locator, [case], trial) >= 0 for case in met)
         ]
-    return with_decoys(rule, cases, trial)
+    return with_lookalikes(rule, cases, trial)
 
 
-def _learn_variant(target: Target, cases: Sequence[Case], given: Locator | None) -> Rule | None:
-    offers = [_offers(case, target, given) for case in cases[:CASES_STUDIED]]
-    found = [(case, each) for case, each in zip(cases, offers, strict=False) if each]
+def _learn_variant(
+    target: TargetField, cases: Sequence[TrainingCase], given: Locator | None
+) -> FieldRule | None:
+    placements = [_placements(case, target, given) for case in cases[:CASES_STUDIED]]
+    found = [(case, each) for case, each in zip(cases, placements, strict=False) if each]
     if not found:
         return None
     # Whether an amount is struck out, and what a phrase means, bear on what a locator reads.
     trial = replace_fields(
-        target, golden=golden_of(target, cases, found[0][0], found[0][1][0].spot)
+        target, profile=profile_of(target, cases, found[0][0], found[0][1][0].occurrence)
     )
-    locators = {loc for each in offers for offer in each for loc in offer.locators}
+    locators = {loc for each in placements for placement in each for loc in placement.locators}
     accuracy = {locator: _accuracy(locator, cases, trial) for locator in locators}
     homes = [(case, _home(each, accuracy, case, trial)) for case, each in found]
     own = _varied([loc for _, home in homes for loc in home.locators], accuracy)
@@ -80,51 +85,65 @@ def _learn_variant(target: Target, cases: Sequence[Case], given: Locator | None)
     elsewhere = [
         locator
         for (_, each), (_, home) in zip(found, homes, strict=True)
-        for offer in each
-        if not _is_same_place(offer, home)
-        for locator in offer.locators
+        for placement in each
+        if not _is_same_place(placement, home)
+        for locator in placement.locators
     ]
     case, home = max(homes, key=lambda pair: own[0] in pair[1].locators)
-    golden = golden_of(target, cases, case, home.spot)
+    profile = profile_of(target, cases, case, home.occurrence)
     own = [_as_observed(locator, cases, trial) for locator in own]
-    return Rule(declaration(target.field), own + _echoes(elsewhere, own, accuracy), golden)
+    return FieldRule(
+        declaration(target.field), own + _confirming(elsewhere, own, accuracy), profile
+    )
 
 
-def _offers(case: Case, target: Target, given: Locator | None) -> list[Offer]:
+def _placements(case: TrainingCase, target: TargetField, given: Locator | None) -> list[Placement]:
     element = case.outline.of(case.node)
     if given and target.field.pinned:
-        return [Offer(Spot(element, element.text) if element else None, 0, [given])]
-    offers = list_offers(case, target) if target.field.many else scalar_offers(case, target)
-    unseen = metadata_locators(case, target, is_shown=bool(offers) or element is not None)
+        return [Placement(Occurrence(element, element.text) if element else None, 0, [given])]
+    placements = (
+        list_placements(case, target) if target.field.many else scalar_placements(case, target)
+    )
+    unseen = metadata_locators(case, target, is_shown=bool(placements) or element is not None)
     # A text that only counting leads to is read more safely from JSON-LD, where that has it.
-    is_adrift = target.is_text and not any(is_firm(loc) for o in offers for loc in o.locators)
-    offers += [
-        Offer(
+    is_adrift = target.is_text and not any(is_firm(loc) for o in placements for loc in o.locators)
+    placements += [
+        Placement(
             None,
-            loc.weight + _UNSEEN_PROMINENCE * (-1 if is_adrift and loc.path and not loc.cut else 1),
+            loc.weight
+            + _UNSEEN_PROMINENCE * (-1 if is_adrift and loc.path and not loc.substring else 1),
             [loc],
         )
         for loc in unseen
     ]
     if given and case.node is not None:
-        offers.insert(0, _given_offer(case, target, given, offers))
+        placements.insert(0, _given_placement(case, target, given, placements))
     elif given:
-        offers = [offer._replace(locators=[given, *offer.locators]) for offer in offers]
-        offers = offers or [Offer(None, 0, [given])]
-    return offers
+        placements = [
+            placement._replace(locators=[given, *placement.locators]) for placement in placements
+        ]
+        placements = placements or [Placement(None, 0, [given])]
+    return placements
 
 
-def _given_offer(case: Case, target: Target, given: Locator, offers: list[Offer]) -> Offer:
+def _given_placement(
+    case: TrainingCase, target: TargetField, given: Locator, placements: list[Placement]
+) -> Placement:
     """The place that a selector points at, with other ways to that very element."""
     element = case.outline.of(case.node)
     if element is None:
-        return Offer(None, float("inf"), [given])
-    spot = Spot(element, element.text, None, given.attribute)
+        return Placement(None, float("inf"), [given])
+    occurrence = Occurrence(element, element.text, None, given.attribute)
     if target.field.many:
-        others = [loc for o in offers if o.spot and o.spot.element is element for loc in o.locators]
+        others = [
+            loc
+            for o in placements
+            if o.occurrence and o.occurrence.element is element
+            for loc in o.locators
+        ]
     else:
-        others = list(spot_locators(spot, case, target))
-    return Offer(spot, float("inf"), [given, *others])
+        others = list(occurrence_locators(occurrence, case, target))
+    return Placement(occurrence, float("inf"), [given, *others])
 
 
 def overlap(found: Sequence[Any], wanted: Sequence[Any]) -> float:
@@ -133,20 +152,20 @@ def overlap(found: Sequence[Any], wanted: Sequence[Any]) -> float:
     return 2 * shared / (len(found) + len(wanted) or 1)
 
 
-def _accuracy(locator: Locator, cases: Sequence[Case], target: Target) -> float:
-    ballots = [cast(locator, case.scope, target) for case in cases]
-    pairs = zip(ballots, cases, strict=True)
+def _accuracy(locator: Locator, cases: Sequence[TrainingCase], target: TargetField) -> float:
+    hits = [apply_locator(locator, case.scope, target) for case in cases]
+    pairs = zip(hits, cases, strict=True)
     earned = sum(
         _earns(b.value, case.value, target) for b, case in pairs if b and b.state == "value"
     )
     # An amount that is merely the first of several is too often right by chance.
-    is_first_of_several = any(ballot.ambiguous for ballot in ballots if ballot)
+    is_first_of_several = any(hit.ambiguous for hit in hits if hit)
     if target.is_numeric and is_first_of_several and locator.kind != "written":
         earned *= BY_CHANCE
-    return earned / len(cases) + (_cut_merit(locator, cases, target) if earned > 0 else 0)
+    return earned / len(cases) + (_substring_merit(locator, cases, target) if earned > 0 else 0)
 
 
-def _earns(found: Any, wanted: Any, target: Target) -> float:
+def _earns(found: Any, wanted: Any, target: TargetField) -> float:
     if target.field.many:
         share = overlap([*map(target.key, found)], [*map(target.key, wanted)])
         return share if share >= LEAST_OVERLAP else WRONG
@@ -157,32 +176,43 @@ def _earns(found: Any, wanted: Any, target: Target) -> float:
     return NEARLY if theirs and theirs in ours and len(theirs) >= 0.75 * len(ours) else WRONG
 
 
-def _cut_merit(locator: Locator, cases: Sequence[Case], target: Target) -> float:
+def _substring_merit(locator: Locator, cases: Sequence[TrainingCase], target: TargetField) -> float:
     """Decides between cuts that do equally well on the trusted values."""
-    if locator.cut is None or target.field.many:
+    if locator.substring is None or target.field.many:
         return 0
-    if locator.cut.optional:
-        uncut = [cast(replace(locator, cut=None), case.scope, target) for case in cases]
+    if locator.substring.optional:
+        uncut = [
+            apply_locator(replace(locator, substring=None), case.scope, target) for case in cases
+        ]
         pairs = zip(uncut, cases, strict=True)
-        if any(ballot and target.key(ballot.value) == target.key(c.value) for ballot, c in pairs):
+        if any(hit and target.key(hit.value) == target.key(c.value) for hit, c in pairs):
             return TIE_BREAK  # the affix is seen to come and go
         return -TIE_BREAK / 4
     others = cases[0].others
-    missed = sum(cast(locator, scope, target) is None for scope in others)
+    missed = sum(apply_locator(locator, scope, target) is None for scope in others)
     return -TIE_BREAK * missed / len(others) / 5 if others else 0
 
 
-def _home(offers: list[Offer], accuracy: dict[Locator, float], case: Case, target: Target) -> Offer:
+def _home(
+    placements: list[Placement],
+    accuracy: dict[Locator, float],
+    case: TrainingCase,
+    target: TargetField,
+) -> Placement:
     """The place whose locators do best; of equals, the most prominent."""
-    scores = [max(map(accuracy.__getitem__, offer.locators), default=-1.0) for offer in offers]
-    good = [o for o, score in zip(offers, scores, strict=True) if score >= max(scores) - TOLERANCE]
+    scores = [
+        max(map(accuracy.__getitem__, placement.locators), default=-1.0) for placement in placements
+    ]
+    good = [
+        o for o, score in zip(placements, scores, strict=True) if score >= max(scores) - TOLERANCE
+    ]
 
-    def merit(offer: Offer) -> float:
-        best = (loc for loc in offer.locators if accuracy[loc] >= max(scores) - TOLERANCE)
+    def merit(placement: Placement) -> float:
+        best = (loc for loc in placement.locators if accuracy[loc] >= max(scores) - TOLERANCE)
         observed = [_as_observed(locator, [case], target) for locator in best]
         is_one_of_many = any(loc.kind == "label" and not loc.unique for loc in observed)
         return (
-            offer.prominence
+            placement.prominence
             + IDENTIFIED * any(map(is_firm, observed))
             - COMMON_LABEL * is_one_of_many
         )
@@ -190,10 +220,10 @@ def _home(offers: list[Offer], accuracy: dict[Locator, float], case: Case, targe
     return max(good, key=merit)
 
 
-def _is_same_place(offer: Offer, home: Offer) -> bool:
-    if offer.spot is None or home.spot is None:
-        return offer is home
-    ours, theirs = offer.spot.element, home.spot.element
+def _is_same_place(placement: Placement, home: Placement) -> bool:
+    if placement.occurrence is None or home.occurrence is None:
+        return placement is home
+    ours, theirs = placement.occurrence.element, home.occurrence.element
     return ours.holds(theirs) or theirs.holds(ours)
 
 
@@ -217,7 +247,7 @@ def _way(locator: Locator) -> tuple[object, ...]:
     return locator.css, locator.xpath, locator.path, locator.column
 
 
-def _echoes(
+def _confirming(
     locators: list[Locator], own: list[Locator], accuracy: dict[Locator, float]
 ) -> list[Locator]:
     """The best locator into each sort of metadata, and the best to another visible place."""
@@ -227,14 +257,16 @@ def _echoes(
         is_unseen = locator.kind in UNSEEN_KINDS
         is_sure = locator.unique and locator.kind in ("label", "attribute", "class")
         if _way(locator) not in taken and (is_unseen or is_sure):
-            chosen.setdefault(locator.kind if is_unseen else "seen", replace(locator, echo=True))
-    return list(chosen.values())[:MOST_ECHOES]
+            chosen.setdefault(
+                locator.kind if is_unseen else "seen", replace(locator, confirming=True)
+            )
+    return list(chosen.values())[:MOST_CONFIRMING]
 
 
-def _as_observed(locator: Locator, cases: Sequence[Case], target: Target) -> Locator:
+def _as_observed(locator: Locator, cases: Sequence[TrainingCase], target: TargetField) -> Locator:
     if target.field.many:
         return replace(locator, unique=True)
-    ballots = [cast(locator, case.scope, target) for case in cases]
-    is_ambiguous = any(ballot.ambiguous for ballot in ballots if ballot)
+    hits = [apply_locator(locator, case.scope, target) for case in cases]
+    is_ambiguous = any(hit.ambiguous for hit in hits if hit)
     # Matches that agree, as the copies for two screen sizes do, are as good as one.
     return replace(locator, unique=not is_ambiguous)

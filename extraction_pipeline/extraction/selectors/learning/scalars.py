@@ -5,69 +5,93 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from extraction_pipeline.extraction.selectors.cuts import affix_cut, cuts_around
-from extraction_pipeline.extraction.selectors.learning.cases import Case
 from extraction_pipeline.extraction.selectors.learning.labels import label_locators
+from extraction_pipeline.extraction.selectors.learning.occurrences import (
+    Occurrence,
+    find_occurrences,
+)
 from extraction_pipeline.extraction.selectors.learning.paths import element_locators
 from extraction_pipeline.extraction.selectors.learning.prominence import naming, prominence
-from extraction_pipeline.extraction.selectors.learning.spots import Spot, find_spots
-from extraction_pipeline.extraction.selectors.state import Locator
-from extraction_pipeline.extraction.selectors.target import Target
-from extraction_pipeline.extraction.selectors.text import own_text, plain
+from extraction_pipeline.extraction.selectors.learning.training import TrainingCase
+from extraction_pipeline.extraction.selectors.stored import Locator
+from extraction_pipeline.extraction.selectors.substrings import affix_substring, substrings_around
+from extraction_pipeline.extraction.selectors.target import TargetField
 from extraction_pipeline.extraction.selectors.written import OWN_TEXT
+from extraction_pipeline.page.text import own_text, plain
 
-SPOTS_TRIED = 5
-CUTS_TRIED = 4
+OCCURRENCES_TRIED = 5
+SUBSTRINGS_TRIED = 4
 # Enough to put the title of a fact box before the page's heading, where both read the same.
 TOGETHER = 2.6
 # Of two cuts that both work, the likelier one wins by this much.
-_LATER_CUT = 0.01
+_LATER_SUBSTRING = 0.01
 
 
-class Offer(NamedTuple):
+class Placement(NamedTuple):
     """One place that has the value, and the locators that lead there."""
 
-    spot: Spot | None  # None for what a reader does not see
+    occurrence: Occurrence | None  # None for what a reader does not see
     prominence: float
     locators: list[Locator]
 
 
-def scalar_offers(case: Case, target: Target) -> list[Offer]:
-    spots = find_spots(case, target, case.value)
+def scalar_placements(case: TrainingCase, target: TargetField) -> list[Placement]:
+    occurrences = find_occurrences(case, target, case.value)
     ranked = sorted(
-        ((prominence(s, case.outline, target) + _cohesion(s, case, target), s) for s in spots),
+        (
+            (prominence(s, case.outline, target) + _cohesion(s, case, target), s)
+            for s in occurrences
+        ),
         key=lambda r: -r[0],
     )
     return [
-        Offer(spot, score, list(spot_locators(spot, case, target)))
-        for score, spot in ranked[:SPOTS_TRIED]
+        Placement(occurrence, score, list(occurrence_locators(occurrence, case, target)))
+        for score, occurrence in ranked[:OCCURRENCES_TRIED]
     ]
 
 
-def _cohesion(spot: Spot, case: Case, target: Target) -> float:
+def _cohesion(occurrence: Occurrence, case: TrainingCase, target: TargetField) -> float:
     """A record's fields stay together: a named place in a box with all the others is its own."""
-    if spot.span or not case.kin or not naming(spot.element, target):
+    if occurrence.span or not case.kin or not naming(occurrence.element, target):
         return 0.0
-    boxes = (e for e in spot.element.lineage() if all(any(map(e.holds, each)) for each in case.kin))
+    boxes = (
+        e for e in occurrence.element.lineage() if all(any(map(e.holds, each)) for each in case.kin)
+    )
     box, heading = next(boxes, None), case.outline.heading
-    is_own_box = box and heading and not box.holds(heading) and not spot.element.is_hidden
+    is_own_box = box and heading and not box.holds(heading) and not occurrence.element.is_hidden
     return TOGETHER if is_own_box else 0.0
 
 
-def spot_locators(spot: Spot, case: Case, target: Target) -> Iterator[Locator]:
-    yield from label_locators(spot, case, target)
-    cuts = cuts_around(spot.text, *spot.span)[:CUTS_TRIED] if spot.span else []
-    if spot.span and target.is_text and (affix := affix_cut(spot.text, *spot.span)):
-        cuts.append(affix)
-    is_own_text = (
-        spot.span and not spot.attribute and plain(own_text(spot.element.node)) == spot.shown
+def occurrence_locators(
+    occurrence: Occurrence, case: TrainingCase, target: TargetField
+) -> Iterator[Locator]:
+    yield from label_locators(occurrence, case, target)
+    substrings = (
+        substrings_around(occurrence.text, *occurrence.span)[:SUBSTRINGS_TRIED]
+        if occurrence.span
+        else []
     )
-    for locator in element_locators(spot.element, case, target):
-        locator = replace(locator, attribute=spot.attribute)
+    if (
+        occurrence.span
+        and target.is_text
+        and (affix := affix_substring(occurrence.text, *occurrence.span))
+    ):
+        substrings.append(affix)
+    is_own_text = (
+        occurrence.span
+        and not occurrence.attribute
+        and plain(own_text(occurrence.element.node)) == occurrence.shown
+    )
+    for locator in element_locators(occurrence.element, case, target):
+        locator = replace(locator, attribute=occurrence.attribute)
         if is_own_text:
             yield replace(locator, attribute=OWN_TEXT)
-        if not spot.span or target.is_numeric:
+        if not occurrence.span or target.is_numeric:
             # Beside an old price that is struck out, an amount needs no cut.
             yield locator
-        for rank, cut in enumerate(cuts, 1):
-            yield replace(locator, cut=cut, weight=round(locator.weight - rank * _LATER_CUT, 2))
+        for rank, substring in enumerate(substrings, 1):
+            yield replace(
+                locator,
+                substring=substring,
+                weight=round(locator.weight - rank * _LATER_SUBSTRING, 2),
+            )

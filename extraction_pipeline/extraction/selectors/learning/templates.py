@@ -4,9 +4,8 @@ from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
-from extraction_pipeline.extraction.selectors.learning.cases import Case, Lesson
 from extraction_pipeline.extraction.selectors.learning.landmarks import (
-    frames_around,
+    containers_around,
     landmarks_around,
 )
 from extraction_pipeline.extraction.selectors.learning.listings import (
@@ -15,99 +14,107 @@ from extraction_pipeline.extraction.selectors.learning.listings import (
     places_of,
 )
 from extraction_pipeline.extraction.selectors.learning.rules import learn_rule
-from extraction_pipeline.extraction.selectors.reading.ballots import cast
-from extraction_pipeline.extraction.selectors.reading.sheets import read_sheet, scopes_of
-from extraction_pipeline.extraction.selectors.reading.view import Scope
-from extraction_pipeline.extraction.selectors.state import Locator, Template
-from extraction_pipeline.extraction.selectors.target import Target
+from extraction_pipeline.extraction.selectors.learning.training import TrainingCase, TrainingPage
+from extraction_pipeline.extraction.selectors.reading.hits import apply_locator
+from extraction_pipeline.extraction.selectors.reading.scopes import Scope
+from extraction_pipeline.extraction.selectors.reading.templates import apply_template, scopes_of
+from extraction_pipeline.extraction.selectors.stored import Locator, Template
+from extraction_pipeline.extraction.selectors.target import TargetField
 from extraction_pipeline.records import Record
 from extraction_pipeline.sources import Schema
 
 OTHERS_SAMPLED = 30
 
-Pair = tuple[Lesson, Record, Scope]
+Pair = tuple[TrainingPage, Record, Scope]
 
 
 def learn_template(
     base: Template,
-    lessons: Sequence[Lesson],
+    training_pages: Sequence[TrainingPage],
     schema: Schema,
-    targets: Mapping[str, Target],
+    targets: Mapping[str, TargetField],
     names: Sequence[str],
     given: Mapping[str, Locator],
 ) -> Template | None:
     """`base` with new rules for those of `names` that could be learned; None if for none."""
     template = replace(base, rules=dict(base.rules))
     pairs = (
-        _pairs(template, lessons, schema, targets) if template.records or not schema.many else []
+        _pairs(template, training_pages, schema, targets)
+        if template.records or not schema.many
+        else []
     )
     if schema.many and not pairs:
-        fullest = max(lessons, key=lambda lesson: len(lesson.records))
+        fullest = max(training_pages, key=lambda training: len(training.records))
         if not (records := learn_records(fullest, targets)):
             return None
         template.records, template.span = records
-        template.frames = []
-        pairs = _pairs(template, lessons, schema, targets)
+        template.containers = []
+        pairs = _pairs(template, training_pages, schema, targets)
     elif not pairs:
         template.records = None
-        pairs = _pairs(template, lessons, schema, targets)
+        pairs = _pairs(template, training_pages, schema, targets)
     learned = False
     for name in names:
         cases = _cases(pairs, targets, name, given.get(name))
         for case in cases[:1] if schema.many else ():
-            case.others = scopes_of(case.scope.view, template, many=True)[:OTHERS_SAMPLED]
+            case.others = scopes_of(case.scope.document, template, many=True)[:OTHERS_SAMPLED]
         if cases and (rule := learn_rule(targets[name], cases, given.get(name))):
             template.rules[name], learned = rule, True
-    return _with_surroundings(template, lessons, schema) if learned else None
+    return _with_surroundings(template, training_pages, schema) if learned else None
 
 
 def _pairs(
-    template: Template, lessons: Sequence[Lesson], schema: Schema, targets: Mapping[str, Target]
+    template: Template,
+    training_pages: Sequence[TrainingPage],
+    schema: Schema,
+    targets: Mapping[str, TargetField],
 ) -> list[Pair]:
     pairs: list[Pair] = []
-    for lesson in lessons:
-        scopes = scopes_of(lesson.view, template, schema.many)
+    for training in training_pages:
+        scopes = scopes_of(training.document, template, schema.many)
         if schema.many:
-            pairs += [(lesson, *pair) for pair in pair_up(lesson, scopes, targets)]
+            pairs += [(training, *pair) for pair in pair_up(training, scopes, targets)]
         else:
-            pairs += [(lesson, record, scope) for record in lesson.records for scope in scopes]
+            pairs += [(training, record, scope) for record in training.records for scope in scopes]
     return pairs
 
 
 def _cases(
-    pairs: list[Pair], targets: Mapping[str, Target], name: str, given: Locator | None
-) -> list[Case]:
+    pairs: list[Pair], targets: Mapping[str, TargetField], name: str, given: Locator | None
+) -> list[TrainingCase]:
     target, cases = targets[name], []
-    for lesson, record, scope in pairs:
+    for training, record, scope in pairs:
         value, evidence = record.values.get(target.name), record.evidence.get(target.name)
         if value is None or value == []:
             continue
-        case = Case(lesson.outline, scope, value, evidence.snippet if evidence else "")
+        case = TrainingCase(training.outline, scope, value, evidence.snippet if evidence else "")
         if case.is_page and target.is_text and not target.field.many:
             others = {other: each for other, each in targets.items() if other != name}
-            case.kin = places_of(lesson, record, others)
-        ballot = cast(given, scope, target) if given else None
-        if ballot and target.key(ballot.value) == target.key(value):
-            case.node = ballot.node
+            case.kin = places_of(training, record, others)
+        hit = apply_locator(given, scope, target) if given else None
+        if hit and target.key(hit.value) == target.key(value):
+            case.node = hit.node
         cases.append(case)
     return cases
 
 
-def _with_surroundings(template: Template, lessons: Sequence[Lesson], schema: Schema) -> Template:
+def _with_surroundings(
+    template: Template, training_pages: Sequence[TrainingPage], schema: Schema
+) -> Template:
     if template.url:
         return template
-    outline = lessons[0].outline
-    sheet = read_sheet(lessons[0].view, template, schema)
+    outline = training_pages[0].outline
+    extracted = apply_template(training_pages[0].document, template, schema)
     if schema.many:
-        nodes = [node for scope in sheet.scopes for node in scope.nodes]
+        nodes = [node for scope in extracted.scopes for node in scope.nodes]
     else:
-        nodes = [v.node for row in sheet.rows for v in row.values() if v.node is not None]
+        nodes = [v.node for row in extracted.rows for v in row.values() if v.node is not None]
     homes = [element for node in nodes if (element := outline.of(node))]
-    outlines = [lesson.outline for lesson in lessons]
+    outlines = [training.outline for training in training_pages]
     return replace(
         template,
-        url=lessons[0].url,
+        url=training_pages[0].url,
         prose=outline.prose,
         landmarks=landmarks_around(homes[:1] if schema.many else homes, outlines),
-        frames=frames_around(homes, outline) if schema.many and homes else [],
+        containers=containers_around(homes, outline) if schema.many and homes else [],
     )

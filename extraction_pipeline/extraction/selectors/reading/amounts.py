@@ -6,8 +6,7 @@ from functools import lru_cache
 
 from selectolax.lexbor import LexborNode
 
-from extraction_pipeline.extraction.selectors.target import Target
-from extraction_pipeline.extraction.selectors.text import marked_text
+from extraction_pipeline.extraction.selectors.target import TargetField
 from extraction_pipeline.extraction.selectors.vocabulary import (
     FORMER_WORDS,
     SALE_WORDS,
@@ -15,6 +14,7 @@ from extraction_pipeline.extraction.selectors.vocabulary import (
     spell_out,
 )
 from extraction_pipeline.page import hides, strikes
+from extraction_pipeline.page.text import marked_text
 
 STRUCK, HIDDEN, FORMER, SIDE = "struck", "hidden", "former", "side"
 OUTDATED = frozenset({STRUCK, HIDDEN, FORMER})
@@ -80,10 +80,10 @@ def _caption(node: LexborNode, text: str) -> str:
     return " ".join(spell_out(part) for part in parts if len(part) <= LONGEST_CAPTION)
 
 
-def tolerated_flags(target: Target) -> frozenset[str]:
+def tolerated_flags(target: TargetField) -> frozenset[str]:
     """The flags that a field is meant to have, such as a list price's strike-through."""
     declared = spell_out(f"{target.name} {target.field.selector or ''}")
-    tolerated = set(target.golden.flags) if target.golden else {HIDDEN, FORMER, SIDE}
+    tolerated = set(target.profile.flags) if target.profile else {HIDDEN, FORMER, SIDE}
     if not target.field.datatype.is_money:
         tolerated |= {FORMER, SIDE}  # the words that discredit a price may be a number's unit
     if FORMER_WORDS.search(declared) or "s" in declared.split():
@@ -124,8 +124,8 @@ def looks_of(node: LexborNode, text: str) -> str:
     return "|".join(part[:LONGEST_CAPTION] for part in (*classes, spell_out(text)))
 
 
-def is_for_former_price(target: Target) -> bool:
-    flags = target.golden.flags if target.golden else []
+def is_for_former_price(target: TargetField) -> bool:
+    flags = target.profile.flags if target.profile else []
     return STRUCK in flags or bool(FORMER_WORDS.search(spell_out(target.name)))
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from selectolax.lexbor import LexborNode
 
-from extraction_pipeline.extraction.selectors.text import marked_text, squash
+from extraction_pipeline.page.text import marked_text, squash
 
 LONGEST_HEADING = 40
 _BULLET = re.compile(r"^[•·▪●◦‣][\0 ]*|^[*–-] (?=[^\W\d])")

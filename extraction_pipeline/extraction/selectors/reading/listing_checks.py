@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from selectolax.lexbor import LexborNode
 
 from extraction_pipeline.extraction.selectors.reading import amounts
-from extraction_pipeline.extraction.selectors.reading.sheets import Sheet
-from extraction_pipeline.extraction.selectors.reading.view import Scope
-from extraction_pipeline.extraction.selectors.reading.voting import Verdict
-from extraction_pipeline.extraction.selectors.target import Target
-from extraction_pipeline.extraction.selectors.text import LINE, SEAM, marked_text, squash
+from extraction_pipeline.extraction.selectors.reading.scopes import Scope
+from extraction_pipeline.extraction.selectors.reading.templates import TemplateResult
+from extraction_pipeline.extraction.selectors.reading.voting import FieldResult
+from extraction_pipeline.extraction.selectors.target import TargetField
 from extraction_pipeline.extraction.selectors.vocabulary import SIDE_AMOUNT_WORDS
+from extraction_pipeline.page.text import LINE, SEAM, marked_text, squash
 from extraction_pipeline.records import Values
 from extraction_pipeline.sources import Schema
 
@@ -34,36 +34,42 @@ def measure(node: LexborNode) -> tuple[int, int]:
     return len(squash(marked_text(node))), len(node.css("a[href]"))
 
 
-def is_plainly_empty(sheet: Sheet, schema: Schema, known: Sequence[Values]) -> bool:
+def is_plainly_empty(extracted: TemplateResult, schema: Schema, known: Sequence[Values]) -> bool:
     """The place of the records is there, and holds nothing that could be one."""
-    records = sheet.template.records
-    if records and records.css and not all(map(marked_text, sheet.view.select(records.css))):
+    records = extracted.template.records
+    if (
+        records
+        and records.css
+        and not all(map(marked_text, extracted.document.select(records.css)))
+    ):
         return False  # placeholders, which a script has yet to fill
-    for level, frame in enumerate(sheet.template.frames):
-        if nodes := sheet.view.select(frame.css):
+    for level, container in enumerate(extracted.template.containers):
+        if nodes := extracted.document.select(container.css):
             letters, links = measure(nodes[0])
             text = marked_text(nodes[0])
-            if letters > frame.letters + LONGEST_NOTICE or _shows_any(text, known, schema):
+            if letters > container.letters + LONGEST_NOTICE or _shows_any(text, known, schema):
                 return False
-            is_bare = level == 0 and letters <= frame.letters and links <= frame.links
+            is_bare = level == 0 and letters <= container.letters and links <= container.links
             return is_bare or bool(_EMPTY_NOTICE.search(text))
     return False
 
 
-def overlooked(sheet: Sheet, schema: Schema, known: Sequence[Values]) -> bool:
+def overlooked(extracted: TemplateResult, schema: Schema, known: Sequence[Values]) -> bool:
     """Whether a record that seems gone still stands beside the others, in other markup."""
     names = [name for name, field in schema.fields.items() if field.datatype.is_text]
-    if not (known and names and sheet.scopes and sheet.scopes[0].nodes):
+    if not (known and names and extracted.scopes and extracted.scopes[0].nodes):
         return False
-    read = {str(row[name].value) for row in sheet.rows for name in names if name in row}
+    read = {str(row[name].value) for row in extracted.rows for name in names if name in row}
     missing = [values for values in known if telling(values, schema) not in read]
-    parent = sheet.scopes[0].nodes[0].parent
+    parent = extracted.scopes[0].nodes[0].parent
     if not missing or parent is None:
         return False
-    required = [name for name in sheet.template.rules if schema.fields[name].required] or names[:1]
+    required = [name for name in extracted.template.rules if schema.fields[name].required] or names[
+        :1
+    ]
     records = {
         node.mem_id
-        for scope, row in zip(sheet.scopes, sheet.rows, strict=True)
+        for scope, row in zip(extracted.scopes, extracted.rows, strict=True)
         if all(name not in row or row[name].state == "value" for name in required)
         for node in scope.nodes
     }
@@ -92,23 +98,27 @@ def _shows_any(
     return False
 
 
-def doubt_false_absences(sheet: Sheet, schema: Schema, known: Sequence[Values]) -> None:
+def doubt_false_absences(
+    extracted: TemplateResult, schema: Schema, known: Sequence[Values]
+) -> None:
     """A record may seem to have lost a value only because it now marks it up otherwise."""
     gaps = [
         (scope, row, name)
-        for scope, row in zip(sheet.scopes, sheet.rows, strict=True)
-        for name, verdict in row.items()
-        if verdict.state == "absent" and scope.nodes
+        for scope, row in zip(extracted.scopes, extracted.rows, strict=True)
+        for name, result in row.items()
+        if result.state == "absent" and scope.nodes
     ]
     before = {telling(values, schema): values for values in known} if gaps else {}
     for scope, row, name in gaps if before else ():
-        now = {each: verdict.value for each, verdict in row.items()}
+        now = {each: result.value for each, result in row.items()}
         old = before.get(telling(now, schema), {}).get(name)
-        if old is not None and _still_shows(scope, old, Target(name, schema.fields[name]), now):
-            row[name] = Verdict("doubt", note="a record seems to show it in other markup")
+        if old is not None and _still_shows(
+            scope, old, TargetField(name, schema.fields[name]), now
+        ):
+            row[name] = FieldResult("doubt", note="a record seems to show it in other markup")
 
 
-def _still_shows(scope: Scope, old: object, target: Target, now: Values) -> bool:
+def _still_shows(scope: Scope, old: object, target: TargetField, now: Values) -> bool:
     lines = [
         line.replace(SEAM, " ")
         for node in scope.nodes
@@ -122,5 +132,5 @@ def _still_shows(scope: Scope, old: object, target: Target, now: Values) -> bool
         found.value == old or (found.currency and found.value not in now.values())
         for line in lines
         if not SIDE_AMOUNT_WORDS.search(line.lower())
-        for found in target.field.datatype.find(line, scope.view.locale)
+        for found in target.field.datatype.find(line, scope.document.locale)
     )

@@ -5,28 +5,28 @@ from collections.abc import Iterator
 
 from selectolax.lexbor import LexborNode
 
-from extraction_pipeline.extraction.selectors.reading.view import Scope, distinct, next_element
-from extraction_pipeline.extraction.selectors.reading.xpaths import Match
-from extraction_pipeline.extraction.selectors.state import Locator
-from extraction_pipeline.extraction.selectors.text import marked_text, squash
+from extraction_pipeline.extraction.selectors.reading.scopes import Scope, distinct, next_element
+from extraction_pipeline.extraction.selectors.reading.xpaths import Location
+from extraction_pipeline.extraction.selectors.stored import Locator
+from extraction_pipeline.page.text import marked_text, squash
 
 # As a locator's `then`: the sibling itself.
 ITSELF = ":scope"
 HEADING_TAGS = frozenset({"h1", "h2", "h3", "h4", "h5", "h6"})
 
 
-def locate(locator: Locator, scope: Scope) -> list[Match]:
+def locate(locator: Locator, scope: Scope) -> list[Location]:
     if locator.xpath:
         return scope.xpath(locator.xpath)
     if locator.path:
         values = scope.data(locator.path)
-        return [Match(None, json_text(value)) for value in values if not isinstance(value, dict)]
+        return [Location(None, json_text(value)) for value in values if not isinstance(value, dict)]
     if locator.kind == "address":
-        return [Match(None, scope.view.page.url)]
+        return [Location(None, scope.document.page.url)]
     nodes = _cells(locator, scope) if locator.column else scope.select(locator.css)
     if locator.label:
         nodes = distinct(_labelled(locator, nodes))
-    return [Match(node, None, locator.attribute) for node in nodes]
+    return [Location(node, None, locator.attribute) for node in nodes]
 
 
 def json_text(value: object) -> str:
@@ -73,7 +73,7 @@ def _ends_section(label: LexborNode, sibling: LexborNode, stop: str) -> bool:
 
 
 def _cells(locator: Locator, scope: Scope) -> list[LexborNode]:
-    headings = [squash(each) for each in scope.view.tables.headings_over(scope.nodes[0])]
+    headings = [squash(each) for each in scope.document.tables.headings_over(scope.nodes[0])]
     wanted = squash(locator.column)
     if headings.count(wanted) != 1:
         return []

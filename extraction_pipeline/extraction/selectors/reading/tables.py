@@ -2,7 +2,7 @@
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
-from extraction_pipeline.extraction.selectors.text import plain
+from extraction_pipeline.page.text import plain
 
 
 class Tables:

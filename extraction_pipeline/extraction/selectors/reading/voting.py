@@ -7,17 +7,17 @@ from typing import Any, Literal
 from selectolax.lexbor import LexborNode
 
 from extraction_pipeline.extraction.selectors.reading import amounts
-from extraction_pipeline.extraction.selectors.reading.ballots import (
-    Ballot,
+from extraction_pipeline.extraction.selectors.reading.hits import (
+    Hit,
     Memo,
-    cast,
+    apply_locator,
     successor_of,
 )
-from extraction_pipeline.extraction.selectors.reading.view import Scope
-from extraction_pipeline.extraction.selectors.state import UNSEEN_KINDS, Locator, Rule
-from extraction_pipeline.extraction.selectors.target import Target
-from extraction_pipeline.extraction.selectors.text import squash
+from extraction_pipeline.extraction.selectors.reading.scopes import Scope
+from extraction_pipeline.extraction.selectors.stored import UNSEEN_KINDS, FieldRule, Locator
+from extraction_pipeline.extraction.selectors.target import TargetField
 from extraction_pipeline.extraction.selectors.vocabulary import words_of
+from extraction_pipeline.page.text import squash
 from extraction_pipeline.values import read_stock
 
 # The winner needs this many times the support of the runner-up.
@@ -27,16 +27,16 @@ SAME_KIND = 0.25
 # What is left of a locator that used to match one place, and now matches several that differ.
 AMBIGUOUS = 0.3
 # What a repetition of the value elsewhere on the page adds, beside the value's own locators.
-ECHO = 0.5
+CONFIRMING = 0.5
 
 NO_MATCH = "its locators match nothing"
 BLANK = "its element is empty"
 
-Vote = tuple[Locator, Ballot]
+Vote = tuple[Locator, Hit]
 
 
 @dataclass(slots=True)
-class Verdict:
+class FieldResult:
     state: Literal["value", "absent", "invalid", "doubt"]
     value: Any = None
     currency: str | None = None
@@ -48,58 +48,64 @@ class Verdict:
     is_one_of_several: bool = False  # a locator that should match one place has several values
 
 
-def decide(rule: Rule, scope: Scope, target: Target, known: Any = None) -> Verdict:
+def decide(rule: FieldRule, scope: Scope, target: TargetField, known: Any = None) -> FieldResult:
     memo: Memo = {}
 
-    def votes(*, echo: bool) -> list[Vote]:
-        locators = (locator for locator in rule.locators if locator.echo == echo)
-        return [(loc, ballot) for loc in locators if (ballot := cast(loc, scope, target, memo))]
+    def votes(*, confirming: bool) -> list[Vote]:
+        locators = (locator for locator in rule.locators if locator.confirming == confirming)
+        return [(loc, hit) for loc in locators if (hit := apply_locator(loc, scope, target, memo))]
 
-    own = votes(echo=False)
+    own = votes(confirming=False)
     is_settled = target.is_text and _is_unanimous(rule, own, known)
-    echoes = [] if is_settled else [vote for vote in votes(echo=True) if vote[1].state == "value"]
+    confirmations = (
+        [] if is_settled else [vote for vote in votes(confirming=True) if vote[1].state == "value"]
+    )
     camps: dict[object, list[Vote]] = defaultdict(list)
     for vote in own:
         if vote[1].state == "value" or is_firm(vote[0]) or not _has_firm(rule):
             camps[_stance(vote[1], target)].append(vote)
     if not camps:
-        return _without_value(echoes)
-    for vote in echoes:
+        return _without_value(confirmations)
+    for vote in confirmations:
         if (stance := _stance(vote[1], target)) in camps:
             camps[stance].append(vote)
     winners, *others = sorted(camps.values(), key=_support, reverse=True)
     if target.field.many:
         # Learned locators tend to find a part of a list, of which the user named the whole.
         winners = next((c for c in others if c[0][0].kind == "written" and c[0][1].value), winners)
-    ballot = winners[0][1]
+    hit = winners[0][1]
     if others and winners is not others[0] and _is_dispute(winners, others[0], target):
         rival = others[0][0][1].text
-        return Verdict("doubt", note=f"its locators disagree ({ballot.text!r} or {rival!r})")
-    if ballot.state != "value":
+        return FieldResult("doubt", note=f"its locators disagree ({hit.text!r} or {rival!r})")
+    if hit.state != "value":
         return _unusable(winners[0], scope, target)
-    if target.field.datatype.is_money and (sale := _sale_beside(ballot, echoes, scope, target)):
-        winners = [(locator, sale) for locator, _ in winners if not locator.echo]
-    verdict = _won(rule, winners, echoes, target)
-    return _objection(rule, winners, echoes, target, known) or verdict
+    if target.field.datatype.is_money and (sale := _sale_beside(hit, confirmations, scope, target)):
+        winners = [(locator, sale) for locator, _ in winners if not locator.confirming]
+    result = _won(rule, winners, confirmations, target)
+    return _objection(rule, winners, confirmations, target, known) or result
 
 
-def _sale_beside(ballot: Ballot, echoes: list[Vote], scope: Scope, target: Target) -> Ballot | None:
+def _sale_beside(
+    hit: Hit, confirmations: list[Vote], scope: Scope, target: TargetField
+) -> Hit | None:
     """A style sheet may strike a price out; the sign is a vouched-for lower one beside it."""
-    if ballot.node is None or target.field.pinned or amounts.is_for_former_price(target):
+    if hit.node is None or target.field.pinned or amounts.is_for_former_price(target):
         return None
-    other = successor_of(ballot, ballot.node, target, scope.view.locale)
-    if other is None or other.node is None or float(other.value) >= float(ballot.value):
+    other = successor_of(hit, hit.node, target, scope.document.locale)
+    if other is None or other.node is None or float(other.value) >= float(hit.value):
         return None
-    is_vouched = any(echo.value == other.value for _, echo in echoes)
-    is_decoy = target.golden and amounts.looks_of(other.node, other.text) in target.golden.decoys
-    is_named = target.golden is not None and amounts.is_named_sale(other.node)
-    return other if not is_decoy and (is_vouched or is_named) else None
+    is_vouched = any(confirming.value == other.value for _, confirming in confirmations)
+    is_lookalike = (
+        target.profile and amounts.looks_of(other.node, other.text) in target.profile.lookalikes
+    )
+    is_named = target.profile is not None and amounts.is_named_sale(other.node)
+    return other if not is_lookalike and (is_vouched or is_named) else None
 
 
-def _is_unanimous(rule: Rule, own: list[Vote], known: Any) -> bool:
+def _is_unanimous(rule: FieldRule, own: list[Vote], known: Any) -> bool:
     """A known text that all of its own locators read needs no confirming."""
-    is_all = len(own) == sum(not locator.echo for locator in rule.locators)
-    return is_all and known is not None and all(ballot.value == known for _, ballot in own)
+    is_all = len(own) == sum(not locator.confirming for locator in rule.locators)
+    return is_all and known is not None and all(hit.value == known for _, hit in own)
 
 
 def is_firm(locator: Locator) -> bool:
@@ -107,12 +113,12 @@ def is_firm(locator: Locator) -> bool:
     return locator.unique and locator.kind != "position"
 
 
-def _has_firm(rule: Rule) -> bool:
-    return any(is_firm(locator) and not locator.echo for locator in rule.locators)
+def _has_firm(rule: FieldRule) -> bool:
+    return any(is_firm(locator) and not locator.confirming for locator in rule.locators)
 
 
-def _stance(ballot: Ballot, target: Target) -> object:
-    return (ballot.state, target.key(ballot.value))
+def _stance(hit: Hit, target: TargetField) -> object:
+    return (hit.state, target.key(hit.value))
 
 
 def _is_shaken(vote: Vote) -> bool:
@@ -123,12 +129,14 @@ def _support(votes: list[Vote]) -> float:
     by_kind: dict[tuple[str, bool], list[float]] = defaultdict(list)
     for vote in votes:
         locator = vote[0]
-        discount = (AMBIGUOUS if _is_shaken(vote) else 1) * (ECHO if locator.echo else 1)
-        by_kind[locator.kind, locator.echo].append(locator.weight * discount)
+        discount = (AMBIGUOUS if _is_shaken(vote) else 1) * (
+            CONFIRMING if locator.confirming else 1
+        )
+        by_kind[locator.kind, locator.confirming].append(locator.weight * discount)
     return sum(max(each) + SAME_KIND * (sum(each) - max(each)) for each in by_kind.values())
 
 
-def _is_dispute(winners: list[Vote], rivals: list[Vote], target: Target) -> bool:
+def _is_dispute(winners: list[Vote], rivals: list[Vote], target: TargetField) -> bool:
     if _support(winners) >= MARGIN * _support(rivals):
         return False
     if any(is_firm(loc) for loc, _ in winners) and not any(is_firm(loc) for loc, _ in rivals):
@@ -142,91 +150,93 @@ def _is_dispute(winners: list[Vote], rivals: list[Vote], target: Target) -> bool
     return True
 
 
-def _without_value(echoes: list[Vote]) -> Verdict:
-    for locator, ballot in echoes:
+def _without_value(confirmations: list[Vote]) -> FieldResult:
+    for locator, hit in confirmations:
         if locator.kind in UNSEEN_KINDS:
-            return Verdict("doubt", note=f"only the page's metadata has it ({ballot.text!r})")
-    return Verdict("absent", note=NO_MATCH)
+            return FieldResult("doubt", note=f"only the page's metadata has it ({hit.text!r})")
+    return FieldResult("absent", note=NO_MATCH)
 
 
-def _unusable(vote: Vote, scope: Scope, target: Target) -> Verdict:
-    locator, ballot = vote
-    is_sold_out = target.is_numeric and read_stock(ballot.text, scope.view.locale) is False
-    if ballot.state == "blank" or is_sold_out:
-        return Verdict("absent", note=BLANK, share=1.0)
-    if target.is_numeric and locator.kind == "position" and not any(map(str.isdigit, ballot.text)):
-        return Verdict("absent", note=NO_MATCH)
-    if ballot.state == "invalid":
-        return Verdict("invalid", text=ballot.text, note=ballot.reason)
-    return Verdict("doubt", note=f"{ballot.text!r} {ballot.reason}")
+def _unusable(vote: Vote, scope: Scope, target: TargetField) -> FieldResult:
+    locator, hit = vote
+    is_sold_out = target.is_numeric and read_stock(hit.text, scope.document.locale) is False
+    if hit.state == "blank" or is_sold_out:
+        return FieldResult("absent", note=BLANK, share=1.0)
+    if target.is_numeric and locator.kind == "position" and not any(map(str.isdigit, hit.text)):
+        return FieldResult("absent", note=NO_MATCH)
+    if hit.state == "invalid":
+        return FieldResult("invalid", text=hit.text, note=hit.reason)
+    return FieldResult("doubt", note=f"{hit.text!r} {hit.reason}")
 
 
-def _won(rule: Rule, winners: list[Vote], echoes: list[Vote], target: Target) -> Verdict:
-    ballot = winners[0][1]
+def _won(
+    rule: FieldRule, winners: list[Vote], confirmations: list[Vote], target: TargetField
+) -> FieldResult:
+    hit = winners[0][1]
     kinds: list[str] = list(dict.fromkeys(locator.kind for locator, _ in winners))
-    notes = [f"by {', '.join(kinds)}", ballot.reason]
+    notes = [f"by {', '.join(kinds)}", hit.reason]
     notes += [
         f"overruled {locator.kind}, which says {other.text[:60]}"
-        for locator, other in _dissent(echoes, ballot, target)
+        for locator, other in _dissent(confirmations, hit, target)
     ]
-    agreeing = sum(locator.weight for locator, _ in winners if not locator.echo)
+    agreeing = sum(locator.weight for locator, _ in winners if not locator.confirming)
     share = min(1.0, agreeing / sum(locator.weight for locator in _peers(rule, winners)))
-    currency = ballot.currency or next((b.currency for _, b in winners if b.currency), None)
+    currency = hit.currency or next((b.currency for _, b in winners if b.currency), None)
     note = "; ".join(filter(None, notes))
-    return Verdict(
+    return FieldResult(
         "value",
-        ballot.value,
+        hit.value,
         currency,
-        ballot.text,
+        hit.text,
         note,
-        ballot.node,
+        hit.node,
         share,
         kinds,
         any(map(_is_shaken, winners)),
     )
 
 
-def _peers(rule: Rule, winners: list[Vote]) -> list[Locator]:
+def _peers(rule: FieldRule, winners: list[Vote]) -> list[Locator]:
     """The locators that should have agreed."""
     variant = winners[0][0].variant
-    return [loc for loc in rule.locators if loc.variant == variant and not loc.echo]
+    return [loc for loc in rule.locators if loc.variant == variant and not loc.confirming]
 
 
-def _dissent(echoes: list[Vote], ballot: Ballot, target: Target) -> list[Vote]:
-    key = target.key(ballot.value)
-    return [v for v in echoes if v[0].kind in UNSEEN_KINDS and target.key(v[1].value) != key]
+def _dissent(confirmations: list[Vote], hit: Hit, target: TargetField) -> list[Vote]:
+    key = target.key(hit.value)
+    return [v for v in confirmations if v[0].kind in UNSEEN_KINDS and target.key(v[1].value) != key]
 
 
 def _objection(
-    rule: Rule, winners: list[Vote], echoes: list[Vote], target: Target, known: Any
-) -> Verdict | None:
+    rule: FieldRule, winners: list[Vote], confirmations: list[Vote], target: TargetField, known: Any
+) -> FieldResult | None:
     """Why a value that nothing else on the page confirms is not to be trusted, if it is not."""
-    ballot = winners[0][1]
-    if rule.golden is None or any(locator.echo for locator, _ in winners):
+    hit = winners[0][1]
+    if rule.profile is None or any(locator.confirming for locator, _ in winners):
         return None
     is_ambiguous = all(vote[1].ambiguous for vote in winners) and any(map(_is_shaken, winners))
     if target.is_numeric and is_ambiguous:
-        return Verdict("invalid", text=ballot.text, note="is one of several amounts that match")
-    if target.key(known) == target.key(ballot.value):
+        return FieldResult("invalid", text=hit.text, note="is one of several amounts that match")
+    if target.key(known) == target.key(hit.value):
         return None
     firm = list(filter(is_firm, _peers(rule, winners)))
     standing = sum(is_firm(locator) for locator, _ in winners)
-    if firm and not standing and not _speaks_for_itself(ballot, target):
+    if firm and not standing and not _speaks_for_itself(hit, target):
         # Whatever follows a value moves into its position when it leaves.
         if target.is_numeric:
-            return Verdict("doubt", note=f"only its position points to {ballot.text!r}")
-        return Verdict("absent", note=NO_MATCH)
-    dissent = _dissent(echoes, ballot, target)
+            return FieldResult("doubt", note=f"only its position points to {hit.text!r}")
+        return FieldResult("absent", note=NO_MATCH)
+    dissent = _dissent(confirmations, hit, target)
     is_shaky = not firm or (standing < len(firm) and not target.is_text)
-    if dissent and is_shaky and not (target.field.many or ballot.reason):
+    if dissent and is_shaky and not (target.field.many or hit.reason):
         said = dissent[0][1].text
-        return Verdict("doubt", note=f"it reads {ballot.text!r}, and the metadata says {said!r}")
+        return FieldResult("doubt", note=f"it reads {hit.text!r}, and the metadata says {said!r}")
     return None
 
 
-def _speaks_for_itself(ballot: Ballot, target: Target) -> bool:
-    if target.field.datatype.is_flag or ballot.reason:
+def _speaks_for_itself(hit: Hit, target: TargetField) -> bool:
+    if target.field.datatype.is_flag or hit.reason:
         return True
-    classes = "" if ballot.node is None else ballot.node.attributes.get("class") or ""
-    is_labelled = bool(target.golden and target.golden.label)
+    classes = "" if hit.node is None else hit.node.attributes.get("class") or ""
+    is_labelled = bool(target.profile and target.profile.label)
     return not is_labelled and target.named_by(words_of(classes)) == 1

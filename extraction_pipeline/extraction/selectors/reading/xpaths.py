@@ -7,7 +7,7 @@ from selectolax.lexbor import LexborNode
 from extraction_pipeline.errors import SourceError
 
 
-class Match(NamedTuple):
+class Location(NamedTuple):
     node: LexborNode | None  # the same element in the page's own tree
     text: str | None  # None for an element that is to be read through `node`
     attribute: str = ""
@@ -26,7 +26,7 @@ def parse_part(node: LexborNode) -> Any:
     return next(root.iter(node.tag), root)
 
 
-def evaluate(expression: str, root: Any, same_root: LexborNode) -> list[Match]:
+def evaluate(expression: str, root: Any, same_root: LexborNode) -> list[Location]:
     from lxml import etree
 
     try:
@@ -34,24 +34,24 @@ def evaluate(expression: str, root: Any, same_root: LexborNode) -> list[Match]:
     except etree.XPathError as error:
         raise SourceError(f"The XPath `{expression}` cannot be evaluated: {error}.") from None
     if isinstance(found, bool):
-        return [Match(None, str(found).lower())]
+        return [Location(None, str(found).lower())]
     if isinstance(found, float):
-        return [Match(None, f"{found:.15g}")]
+        return [Location(None, f"{found:.15g}")]
     if isinstance(found, str):
-        return [Match(None, str(found))] if found else []
+        return [Location(None, str(found))] if found else []
     twins = _Twins(root, same_root)
     matches = [_match(item, twins) for item in found]
     return [match for match in matches if match.text is None or match.text.strip()]
 
 
-def _match(item: Any, twins: "_Twins") -> Match:
+def _match(item: Any, twins: "_Twins") -> Location:
     if not hasattr(item, "itertext"):
         owner = item.getparent() if hasattr(item, "getparent") else None
         if owner is not None and item.is_tail:
             owner = owner.getparent()
-        return Match(twins.of(owner), str(item), getattr(item, "attrname", None) or "")
+        return Location(twins.of(owner), str(item), getattr(item, "attrname", None) or "")
     node = twins.of(item)
-    return Match(node, None) if node is not None else Match(None, item.xpath("string()"))
+    return Location(node, None) if node is not None else Location(None, item.xpath("string()"))
 
 
 class _Twins:

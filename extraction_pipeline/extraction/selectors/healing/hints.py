@@ -8,14 +8,14 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 from extraction_pipeline.extraction.selectors.describing import spell
 from extraction_pipeline.extraction.selectors.learning.metadata import named_metadata
-from extraction_pipeline.extraction.selectors.reading.ballots import Ballot, cast
+from extraction_pipeline.extraction.selectors.reading.hits import Hit, apply_locator
 from extraction_pipeline.extraction.selectors.reading.json_paths import app_state_leaves
 from extraction_pipeline.extraction.selectors.reading.locating import json_text
-from extraction_pipeline.extraction.selectors.reading.view import View
-from extraction_pipeline.extraction.selectors.state import Locator, Rule
-from extraction_pipeline.extraction.selectors.target import Target
-from extraction_pipeline.extraction.selectors.text import squash
+from extraction_pipeline.extraction.selectors.reading.scopes import Document
+from extraction_pipeline.extraction.selectors.stored import FieldRule, Locator
+from extraction_pipeline.extraction.selectors.target import TargetField
 from extraction_pipeline.extraction.selectors.vocabulary import name_match, words_of
+from extraction_pipeline.page.text import squash
 
 T = TypeVar("T")
 
@@ -73,7 +73,7 @@ class Candidate(Generic[T]):
         return (is_known or len(self.kinds) >= 2) and self.score >= LEAST_SCORE
 
 
-class Finding(NamedTuple):
+class SearchResult(NamedTuple):
     """The end of a search."""
 
     value: Any = None
@@ -82,7 +82,7 @@ class Finding(NamedTuple):
     is_suspicious: bool = False
 
 
-class Witness(NamedTuple):
+class Hint(NamedTuple):
     """A value that something other than the visible page speaks for."""
 
     value: Any
@@ -90,16 +90,18 @@ class Witness(NamedTuple):
     weight: float
 
 
-def survivors(rules: Sequence[Rule], view: View, target: Target) -> Iterator[Witness]:
+def survivors(
+    rules: Sequence[FieldRule], document: Document, target: TargetField
+) -> Iterator[Hint]:
     """What the locators of earlier layouts still find."""
     for locator in dict.fromkeys(loc for rule in rules[:RULES_TRIED] for loc in rule.locators):
-        ballot = cast(locator, view, target)
-        if ballot and ballot.state == "value":
-            yield Witness(ballot.value, *_worth(locator, ballot))
+        hit = apply_locator(locator, document, target)
+        if hit and hit.state == "value":
+            yield Hint(hit.value, *_worth(locator, hit))
 
 
-def _worth(locator: Locator, ballot: Ballot) -> tuple[str, float]:
-    is_sure = locator.kind != "position" and locator.unique and not ballot.ambiguous
+def _worth(locator: Locator, hit: Hit) -> tuple[str, float]:
+    is_sure = locator.kind != "position" and locator.unique and not hit.ambiguous
     if locator.kind in ("data", "meta"):
         return locator.kind, PROVEN + (DATA if locator.kind == "data" else META)
     if not is_sure:
@@ -108,39 +110,39 @@ def _worth(locator: Locator, ballot: Ballot) -> tuple[str, float]:
         return "written", WRITTEN
     if locator.kind == "label":
         return "label", LABEL
-    return "markup", MARKUP + (-PROVEN if locator.echo else PROVEN)
+    return "markup", MARKUP + (-PROVEN if locator.confirming else PROVEN)
 
 
-def is_proven_metadata(witness: Witness) -> bool:
-    return witness.weight > {"data": DATA, "meta": META}.get(witness.kind, float("inf"))
+def is_proven_metadata(hint: Hint) -> bool:
+    return hint.weight > {"data": DATA, "meta": META}.get(hint.kind, float("inf"))
 
 
-def corroborates(witness: Witness) -> bool:
+def corroborates(hint: Hint) -> bool:
     """Whether the page's showing a witness's value, all by itself, is a clue of its own."""
-    return witness.kind == "data" or is_proven_metadata(witness)
+    return hint.kind == "data" or is_proven_metadata(hint)
 
 
-def namesakes(view: View, target: Target) -> Iterator[Witness]:
+def namesakes(document: Document, target: TargetField) -> Iterator[Hint]:
     """What JSON-LD and meta tags say under the field's name, unless they were wrong before."""
-    for locator, values in named_metadata(view, target).items():
-        if not (target.golden and spell(locator) in target.golden.misleading):
+    for locator, values in named_metadata(document, target).items():
+        if not (target.profile and spell(locator) in target.profile.misleading):
             weight = DATA if locator.kind == "data" else META
-            yield Witness(values if target.field.many else values[0], locator.kind, weight)
+            yield Hint(values if target.field.many else values[0], locator.kind, weight)
 
 
-def is_contested(best: Candidate[Any], rival: Candidate[Any] | None, target: Target) -> bool:
+def is_contested(best: Candidate[Any], rival: Candidate[Any] | None, target: TargetField) -> bool:
     margin = AMOUNT_MARGIN if target.is_numeric else MARGIN
     return rival is not None and best.score - rival.score < margin
 
 
-def in_app_state(view: View, target: Target) -> Iterator[Witness]:
+def in_app_state(document: Document, target: TargetField) -> Iterator[Hint]:
     """Texts that scripts hold under the field's name, unless all things have one of that name."""
     if not target.is_text or name_match(target.name, frozenset({"name"})) == 1:
         return
     found: dict[tuple[str, ...], dict[str, None]] = defaultdict(dict)
-    for path, value in app_state_leaves(view.page.data):
+    for path, value in app_state_leaves(document.page.data):
         key = path[-2] if path[-1] in ("name", "fullName", "text") else path[-1]
         if isinstance(value, str) and squash(value) and name_match(target.name, words_of(key)) == 1:
             found[path][json_text(value)] = None
     for texts in islice(found.values(), STATE_VALUES_TRIED):
-        yield Witness(list(texts) if target.field.many else next(iter(texts)), "state", STATE)
+        yield Hint(list(texts) if target.field.many else next(iter(texts)), "state", STATE)

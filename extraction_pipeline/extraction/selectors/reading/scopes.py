@@ -23,15 +23,15 @@ class Scope(Protocol):
     """Where one record's values are looked for."""
 
     @property
-    def view(self) -> "View": ...
+    def document(self) -> "Document": ...
     @property
     def nodes(self) -> list[LexborNode]: ...
     def select(self, css: str) -> list[LexborNode]: ...
-    def xpath(self, expression: str) -> list[xpaths.Match]: ...
+    def xpath(self, expression: str) -> list[xpaths.Location]: ...
     def data(self, path: tuple[str, ...]) -> list[Any]: ...
 
 
-class View:
+class Document:
     """A whole page. Each selector is run on it once."""
 
     def __init__(self, page: Page) -> None:
@@ -43,7 +43,7 @@ class View:
         self._matches: dict[str, list[LexborNode]] = {}
 
     @property
-    def view(self) -> "View":
+    def document(self) -> "Document":
         return self
 
     def select(self, css: str) -> list[LexborNode]:
@@ -65,7 +65,7 @@ class View:
                     n for n, text in described if name in text and _matches(n, css)
                 ]
 
-    def xpath(self, expression: str) -> list[xpaths.Match]:
+    def xpath(self, expression: str) -> list[xpaths.Location]:
         return xpaths.evaluate(expression, self._lxml_root, self.root)
 
     def data(self, path: tuple[str, ...]) -> list[Any]:
@@ -80,12 +80,12 @@ class View:
         return xpaths.parse(self.page.text)
 
 
-class Rows:
+class RecordScopes:
     """The records of a listing. A selector is run once, and its matches are dealt out to them."""
 
-    def __init__(self, view: View, css: str, groups: list[list[LexborNode]]) -> None:
-        self.view, self._css = view, css
-        self.rows = [Row(self, index, nodes) for index, nodes in enumerate(groups)]
+    def __init__(self, document: Document, css: str, groups: list[list[LexborNode]]) -> None:
+        self.document, self._css = document, css
+        self.rows = [RecordScope(self, index, nodes) for index, nodes in enumerate(groups)]
         self._owners: dict[int, int | None] = {
             node.mem_id: row.index for row in self.rows for node in row.nodes
         }
@@ -94,7 +94,7 @@ class Rows:
     def select(self, css: str, index: int) -> list[LexborNode]:
         if (dealt := self._dealt.get(css)) is None:
             self._dealt[css] = dealt = defaultdict(list)
-            for node in self.view.select(css.replace(":scope", f":is({self._css})")):
+            for node in self.document.select(css.replace(":scope", f":is({self._css})")):
                 dealt[self.owner(node)].append(node)
         return dealt.get(index, [])
 
@@ -110,14 +110,14 @@ class Rows:
         return index
 
 
-class Row:
-    def __init__(self, rows: Rows, index: int, nodes: list[LexborNode]) -> None:
-        self._rows, self.view, self.index, self.nodes = rows, rows.view, index, nodes
+class RecordScope:
+    def __init__(self, rows: RecordScopes, index: int, nodes: list[LexborNode]) -> None:
+        self._rows, self.document, self.index, self.nodes = rows, rows.document, index, nodes
 
     def select(self, css: str) -> list[LexborNode]:
         return self.nodes[:1] if css == ":scope" else self._rows.select(css, self.index)
 
-    def xpath(self, expression: str) -> list[xpaths.Match]:
+    def xpath(self, expression: str) -> list[xpaths.Location]:
         return [
             match
             for root, node in zip(self._lxml_roots, self.nodes, strict=True)
@@ -132,17 +132,17 @@ class Row:
         return [xpaths.parse_part(node) for node in self.nodes]
 
 
-class DataRow:
+class JsonScope:
     """A record that is an object in the page's JSON."""
 
-    def __init__(self, view: View, item: Any) -> None:
-        self.view, self.item = view, item
+    def __init__(self, document: Document, item: Any) -> None:
+        self.document, self.item = document, item
         self.nodes: list[LexborNode] = []
 
     def select(self, css: str) -> list[LexborNode]:
         return []
 
-    def xpath(self, expression: str) -> list[xpaths.Match]:
+    def xpath(self, expression: str) -> list[xpaths.Location]:
         return []
 
     def data(self, path: tuple[str, ...]) -> list[Any]:

@@ -3,13 +3,13 @@
 from typing import Any, Literal
 
 import msgspec
-from msgspec import Struct
+from msgspec import Struct, field
 
 from extraction_pipeline.errors import NewerFormatError, PipelineError
 
 FORMAT_VERSION = 1
 
-Kind = Literal[
+LocatorKind = Literal[
     "written",  # by the user
     "label",  # the words before the value, or its column's heading
     "attribute",  # itemprop, a test id, ARIA, an id
@@ -23,7 +23,7 @@ Kind = Literal[
 UNSEEN_KINDS = frozenset({"data", "meta", "address"})
 
 
-class Cut(Struct, frozen=True, omit_defaults=True):
+class Substring(Struct, frozen=True, omit_defaults=True):
     """The part of a text that is the value."""
 
     after: str = ""
@@ -36,7 +36,7 @@ class Cut(Struct, frozen=True, omit_defaults=True):
 class Locator(Struct, frozen=True, omit_defaults=True):
     """One way to find a value."""
 
-    kind: Kind
+    kind: LocatorKind
     css: str = ""  # `:scope` stands for the record's element
     xpath: str = ""
     path: tuple[str, ...] = ()  # into JSON
@@ -46,15 +46,16 @@ class Locator(Struct, frozen=True, omit_defaults=True):
     then: str = ""  # and then to look in the next sibling,
     stop: str | None = None  # or in each up to the one that starts so
     column: str = ""  # the heading of the table column to read
-    cut: Cut | None = None
+    substring: Substring | None = field(default=None, name="cut")
     split: str = ""  # what parts the items of a list within one text
     weight: float = 1.0
     unique: bool = True  # it matched one place only when it was learned
-    echo: bool = False  # it finds a repetition of the value, which confirms but does not decide
+    # It finds a repetition of the value, which confirms but does not decide.
+    confirming: bool = field(default=False, name="echo")
     variant: int = 0  # a field may have several forms in one layout, as a price has in a sale
 
 
-class Golden(Struct, omit_defaults=True):
+class FieldProfile(Struct, omit_defaults=True):
     """What a field looked like when it was last known to be right."""
 
     snippet: str = ""
@@ -63,7 +64,8 @@ class Golden(Struct, omit_defaults=True):
     label: str = ""
     tag: str = ""
     flags: list[str] = []  # such as "struck", for a field that is meant to be
-    decoys: list[str] = []  # the looks of other elements that its locators also match
+    # The looks of other elements that its locators also match.
+    lookalikes: list[str] = field(default_factory=list, name="decoys")
     phrases: dict[str, bool] = {}  # this site's own ways to say yes and no
     size: int = 1  # items in a list
     by_heading: bool = False  # it stood close to the page's main heading
@@ -73,15 +75,16 @@ class Golden(Struct, omit_defaults=True):
     misleading: list[str] = []  # metadata of the field's name that held something else
 
 
-class Rule(Struct, omit_defaults=True):
+class FieldRule(Struct, omit_defaults=True):
     """How one field is read in one layout."""
 
     declared: str  # the field's type and selector; when they are edited, the rule is void
     locators: list[Locator]
-    golden: Golden | None = None  # None until a written selector has matched
+    # None until a written selector has matched.
+    profile: FieldProfile | None = field(default=None, name="golden")
 
 
-class Frame(Struct, frozen=True):
+class ListContainer(Struct, frozen=True):
     """An element around a listing, and what it holds besides the records."""
 
     css: str
@@ -94,15 +97,15 @@ class Template(Struct, omit_defaults=True):
 
     number: int
     url: str = ""  # the page it was learned from
-    rules: dict[str, Rule] = {}
+    rules: dict[str, FieldRule] = {}
     landmarks: list[str] = []  # CSS of elements near the values, by which the layout is recognized
     prose: int = 0  # letters of running text on that page
     records: Locator | None = None  # the first element of each record of a listing
     span: int = 1  # how many sibling elements a record takes at most
-    frames: list[Frame] = []  # innermost first
+    containers: list[ListContainer] = field(default_factory=list, name="frames")  # innermost first
 
 
-class State(Struct):
+class SelectorSet(Struct):
     format_version: int = FORMAT_VERSION
     listing: str = ""  # how the records were declared; when that is edited, the templates are void
     templates: list[Template] = []  # oldest first
@@ -110,12 +113,12 @@ class State(Struct):
     pinned: list[str] = []
 
 
-def load_state(stored: dict[str, Any] | None) -> State:
+def load_selector_set(stored: dict[str, Any] | None) -> SelectorSet:
     found = (stored or {}).get("format_version", FORMAT_VERSION)
     if isinstance(found, int) and found > FORMAT_VERSION:
         raise NewerFormatError("The stored selector set", found, FORMAT_VERSION)
     try:
-        return msgspec.convert(stored or {}, State)
+        return msgspec.convert(stored or {}, SelectorSet)
     except msgspec.ValidationError as error:
         raise PipelineError(
             f"The stored selector set is damaged ({error}). Go back to an earlier version with "
@@ -123,7 +126,7 @@ def load_state(stored: dict[str, Any] | None) -> State:
         ) from None
 
 
-def dump_state(state: State) -> dict[str, Any]:
+def dump_selector_set(state: SelectorSet) -> dict[str, Any]:
     """Plain JSON, equal to itself after it has been stored and loaded."""
     dumped: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(state))
     return dumped

@@ -5,11 +5,11 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from extraction_pipeline.extraction.selectors.learning.outline import NAMING_ATTRIBUTES, Element
-from extraction_pipeline.extraction.selectors.state import Kind
+from extraction_pipeline.extraction.selectors.stored import LocatorKind
 from extraction_pipeline.extraction.selectors.vocabulary import LAYOUT_WORDS, words_of
 
 # What each kind of locator counts in a vote: the likelier to outlast a redesign, the more.
-WEIGHTS: dict[Kind, float] = {
+WEIGHTS: dict[LocatorKind, float] = {
     "label": 2.5,
     "attribute": 2.0,
     "class": 1.5,
@@ -36,8 +36,8 @@ _FLEETING = re.compile(
 _SCHEMA_ATTRIBUTES = frozenset({"itemprop", "property"})
 
 
-class Mark(NamedTuple):
-    kind: Kind
+class NameSelector(NamedTuple):
+    kind: LocatorKind
     css: str
     words: frozenset[str]  # empty when it means nothing
 
@@ -67,7 +67,7 @@ def lasting_classes(element: Element) -> list[str]:
     return sorted(usable, key=lambda name: (not meaning_of(name), "--" in name))
 
 
-def marks_of(element: Element) -> list[Mark]:
+def name_selectors(element: Element) -> list[NameSelector]:
     marks = []
     for name in NAMING_ATTRIBUTES:
         value = element.attributes.get(name) or ""
@@ -78,13 +78,15 @@ def marks_of(element: Element) -> list[Mark]:
         is_id = name == "id" and _IDENTIFIER.fullmatch(value)
         css = f"#{value}" if is_id else f"[{name}={quoted(value)}]"
         tag = tag_of(element) if name in _SCHEMA_ATTRIBUTES else ""
-        marks.append(Mark("attribute", tag + css, words_of(value) - LAYOUT_WORDS))
+        marks.append(NameSelector("attribute", tag + css, words_of(value) - LAYOUT_WORDS))
     for name in lasting_classes(element):
         module = _MODULE.fullmatch(name)
         css = f"[class*={quoted(module[1])}]" if module else f".{name}"
         # A name that means something outlasts a change of tag.
         marks.append(
-            Mark("class", css if meaning_of(name) else tag_of(element) + css, meaning_of(name))
+            NameSelector(
+                "class", css if meaning_of(name) else tag_of(element) + css, meaning_of(name)
+            )
         )
     return marks
 

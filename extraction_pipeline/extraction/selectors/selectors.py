@@ -6,18 +6,23 @@ from typing import Any
 
 from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.extraction.selectors import guarding
-from extraction_pipeline.extraction.selectors.asking import Ask, Inquiry
+from extraction_pipeline.extraction.selectors.asking import Ask, SelectorRequest
+from extraction_pipeline.extraction.selectors.breakage import (
+    Breakage,
+    PageReport,
+    check_page,
+    report_on,
+)
 from extraction_pipeline.extraction.selectors.examples import teach_examples, untaught_pages
-from extraction_pipeline.extraction.selectors.habits import Habits
 from extraction_pipeline.extraction.selectors.healing.records import varied
 from extraction_pipeline.extraction.selectors.healing.repairs import PAGES_STUDIED, Healer
-from extraction_pipeline.extraction.selectors.learning.cases import Lesson
-from extraction_pipeline.extraction.selectors.library import Library
-from extraction_pipeline.extraction.selectors.outcomes import Outcome, Trouble, examine, outcome_of
-from extraction_pipeline.extraction.selectors.pages import Pages, view_of
-from extraction_pipeline.extraction.selectors.reading.sheets import read_sheet
-from extraction_pipeline.extraction.selectors.reading.view import View
-from extraction_pipeline.extraction.selectors.state import dump_state
+from extraction_pipeline.extraction.selectors.learning.training import TrainingPage
+from extraction_pipeline.extraction.selectors.pages import Pages, document_of
+from extraction_pipeline.extraction.selectors.reading.scopes import Document
+from extraction_pipeline.extraction.selectors.reading.templates import apply_template
+from extraction_pipeline.extraction.selectors.statistics import FieldStatistics
+from extraction_pipeline.extraction.selectors.store import TemplateStore
+from extraction_pipeline.extraction.selectors.stored import dump_selector_set
 from extraction_pipeline.extraction.selectors.teaching import teach
 from extraction_pipeline.page import Page
 from extraction_pipeline.records import Reading, Record, Repair, Values
@@ -40,9 +45,9 @@ class Selectors:
     ) -> None:
         """Raises SourceError for a selector that is not valid."""
         self._schema = schema
-        self._library = Library(schema, stored)
-        self._habits = Habits(statistics)
-        self._healer = Healer(self._library)
+        self._store = TemplateStore(schema, stored)
+        self._statistics = FieldStatistics(statistics)
+        self._healer = Healer(self._store)
         self._example_problems: dict[str, str] | None = None
         self._readings: dict[str, Reading] = {}
         self._vanished: set[str] = set()
@@ -50,45 +55,45 @@ class Selectors:
 
     @property
     def repairs(self) -> list[Repair]:
-        return self._library.repairs
+        return self._store.repairs
 
     def dump(self) -> dict[str, Any]:
         """All that is learned. It stays equal until something more is."""
-        return dump_state(self._library.state)
+        return dump_selector_set(self._store.state)
 
     def statistics(self) -> dict[str, Any]:
         """What is usual for the source, this visit included."""
         records = (record for reading in self._readings.values() for record in reading.records)
-        return self._habits.after(self._schema, records, self._vanished)
+        return self._statistics.after(self._schema, records, self._vanished)
 
     def wanted_examples(self) -> list[str]:
         """The pages of the examples that have not taught yet."""
-        return untaught_pages(self._library)
+        return untaught_pages(self._store)
 
     def read(self, page: Page, known: Sequence[Values] = ()) -> Reading:
         """The fast path alone. Many threads may call it at once."""
-        return examine(self._library, View(page), known, self._habits).reading
+        return check_page(self._store, Document(page), known, self._statistics).reading
 
     def read_pages(self, pages: Pages) -> dict[str, Reading]:
         """Teach the examples, read, guard, repair without a model, and read again."""
         if self._example_problems is None:
-            self._example_problems = teach_examples(self._library, pages)
+            self._example_problems = teach_examples(self._store, pages)
 
-        def read(urls: Sequence[str]) -> dict[str, Outcome]:
-            return self._outcomes(urls, pages)
+        def read(urls: Sequence[str]) -> dict[str, PageReport]:
+            return self._reports(urls, pages)
 
-        if self._library.written.rules and not self._library.templates:
+        if self._store.written.rules and not self._store.templates:
             # Learning comes first, so that the first visit is guarded like every later one.
             self._healer.heal(read(pages.urls[:PAGES_STUDIED]), pages, read)
-        outcomes = read(pages.urls)
-        known = {url: pages.known(url) for url in outcomes}
-        self._withhold_suspects(outcomes, known)
-        self._healer.heal(outcomes, pages, read)
-        self._withhold_suspects(outcomes, known)
-        self._fall_back_on_written(outcomes, pages)
-        self._healer.settle(outcomes)
-        self._withhold_vanished(outcomes, known)
-        readings = {url: self._explained(outcome.reading) for url, outcome in outcomes.items()}
+        reports = read(pages.urls)
+        known = {url: pages.known(url) for url in reports}
+        self._withhold_suspects(reports, known)
+        self._healer.heal(reports, pages, read)
+        self._withhold_suspects(reports, known)
+        self._fall_back_on_written(reports, pages)
+        self._healer.settle(reports)
+        self._withhold_vanished(reports, known)
+        readings = {url: self._explained(report.reading) for url, report in reports.items()}
         self._readings.update(readings)
         return readings
 
@@ -98,70 +103,72 @@ class Selectors:
         self._grounded[page.url] = [record.values for record in shown]
         if not shown:
             return False
-        return teach(self._library, [Lesson(View(page), varied(shown))], FROM_MODEL)
+        return teach(self._store, [TrainingPage(Document(page), varied(shown))], FROM_MODEL)
 
     def repair_with(self, ask: Ask, pages: Pages, urls: Sequence[str]) -> bool:
         """Ask for a selector for each field that some pages leave unread."""
-        library, repaired = self._library, False
+        store, repaired = self._store, False
         settled: set[str] = set()
         for url in urls[:PAGES_ASKED_ABOUT]:
-            if not (view := view_of(pages, url)):
+            if not (document := document_of(pages, url)):
                 continue
             known, grounded = pages.known(url), self._grounded.get(url, [])
-            inquiry = Inquiry(library, Lesson(view), known, grounded)
-            outcome = examine(library, view, known, self._habits)
-            unread = outcome.reading.unread | self._readings.get(url, outcome.reading).unread
+            request = SelectorRequest(store, TrainingPage(document), known, grounded)
+            report = check_page(store, document, known, self._statistics)
+            unread = report.reading.unread | self._readings.get(url, report.reading).unread
             for name in [name for name in self._schema.fields if name in unread.keys() - settled]:
                 is_shown = any(values.get(name) is not None for values in grounded)
-                if not library.is_pinned(name) and (is_shown or library.target(name).golden):
+                if not store.is_pinned(name) and (is_shown or store.target(name).profile):
                     settled.add(name)
-                    repaired |= inquiry.run(ask, name)
+                    repaired |= request.run(ask, name)
         return repaired
 
-    def _outcomes(self, urls: Sequence[str], pages: Pages) -> dict[str, Outcome]:
-        def read(url: str) -> Outcome:
+    def _reports(self, urls: Sequence[str], pages: Pages) -> dict[str, PageReport]:
+        def read(url: str) -> PageReport:
             try:
                 if page := pages.open(url):
-                    return examine(self._library, View(page), pages.known(url), self._habits)
-                return Outcome(Reading(url, problem="the page could not be opened"))
+                    return check_page(
+                        self._store, Document(page), pages.known(url), self._statistics
+                    )
+                return PageReport(Reading(url, problem="the page could not be opened"))
             except PipelineError as error:
-                return Outcome(Reading(url, problem=str(error)))
+                return PageReport(Reading(url, problem=str(error)))
 
         if len(urls) < THREADS:
             return {url: read(url) for url in urls}
         with ThreadPoolExecutor(THREADS) as pool:
             return dict(zip(urls, pool.map(read, urls), strict=True))
 
-    def _withhold_suspects(self, outcomes: dict[str, Outcome], known: guarding.Known) -> None:
-        suspects = guarding.suspect_fields(self._library, self._habits, outcomes, known)
+    def _withhold_suspects(self, reports: dict[str, PageReport], known: guarding.Known) -> None:
+        suspects = guarding.suspect_fields(self._store, self._statistics, reports, known)
         for name, why in suspects.items():
-            for outcome in outcomes.values():
-                if outcome.reading.records:
-                    outcome.withhold(name, why, self._schema)
-                    outcome.troubles[name] = Trouble("lost", why)
+            for report in reports.values():
+                if report.reading.records:
+                    report.withhold(name, why, self._schema)
+                    report.breakages[name] = Breakage("lost", why)
 
-    def _withhold_vanished(self, outcomes: dict[str, Outcome], known: guarding.Known) -> None:
-        for name in guarding.vanished_fields(self._library, self._habits, outcomes, known):
+    def _withhold_vanished(self, reports: dict[str, PageReport], known: guarding.Known) -> None:
+        for name in guarding.vanished_fields(self._store, self._statistics, reports, known):
             self._vanished.add(name)
-            for outcome in outcomes.values():
-                if name in outcome.troubles:
-                    outcome.withhold(name, guarding.VANISHED, self._schema, guarding.CONFIRM)
+            for report in reports.values():
+                if name in report.breakages:
+                    report.withhold(name, guarding.VANISHED, self._schema, guarding.CONFIRM)
 
-    def _fall_back_on_written(self, outcomes: dict[str, Outcome], pages: Pages) -> None:
+    def _fall_back_on_written(self, reports: dict[str, PageReport], pages: Pages) -> None:
         """A page in a layout of its own, never read before, gets what written selectors find."""
-        library = self._library
-        for url, outcome in outcomes.items() if library.written.rules else ():
-            if outcome.recognized or not outcome.troubles or pages.known(url):
+        store = self._store
+        for url, report in reports.items() if store.written.rules else ():
+            if report.recognized or not report.breakages or pages.known(url):
                 continue
-            view = view_of(pages, url)
-            sheet = view and read_sheet(view, library.written, self._schema)
-            if sheet and any(sheet.shares.values()):
-                outcomes[url] = outcome_of(library, sheet, [], self._habits)
+            document = document_of(pages, url)
+            extracted = document and apply_template(document, store.written, self._schema)
+            if extracted and any(extracted.shares.values()):
+                reports[url] = report_on(store, extracted, [], self._statistics)
 
     def _explained(self, reading: Reading) -> Reading:
         """With the faulty example named, where that is why a field is unread."""
         for name, problem in (self._example_problems or {}).items():
-            if name in reading.unread and not self._library.rules(name):
+            if name in reading.unread and not self._store.rules(name):
                 reading.unread[name] = problem
                 if not reading.whole:
                     reading.problem = f"{name}: {problem}"

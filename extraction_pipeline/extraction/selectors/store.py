@@ -4,10 +4,19 @@ from collections.abc import Sequence
 from typing import Any
 
 from extraction_pipeline.extraction.selectors.describing import spell
-from extraction_pipeline.extraction.selectors.reading.sheets import Sheet, best_sheet, read_sheet
-from extraction_pipeline.extraction.selectors.reading.view import View
-from extraction_pipeline.extraction.selectors.state import Locator, Rule, Template, load_state
-from extraction_pipeline.extraction.selectors.target import Target
+from extraction_pipeline.extraction.selectors.reading.scopes import Document
+from extraction_pipeline.extraction.selectors.reading.templates import (
+    TemplateResult,
+    apply_best_template,
+    apply_template,
+)
+from extraction_pipeline.extraction.selectors.stored import (
+    FieldRule,
+    Locator,
+    Template,
+    load_selector_set,
+)
+from extraction_pipeline.extraction.selectors.target import TargetField
 from extraction_pipeline.extraction.selectors.written import declaration, written_template
 from extraction_pipeline.records import Repair, Values
 from extraction_pipeline.sources import Schema
@@ -19,9 +28,9 @@ VALUES_RECORDED = 3
 RECORD_ELEMENT = "(record)"
 
 
-class Library:
+class TemplateStore:
     def __init__(self, schema: Schema, stored: dict[str, Any] | None) -> None:
-        self.schema, self.state = schema, load_state(stored)
+        self.schema, self.state = schema, load_selector_set(stored)
         self.written = written_template(schema)
         self.repairs: list[Repair] = []
         self._drop_what_was_edited()
@@ -31,30 +40,30 @@ class Library:
         return self.state.templates
 
     @property
-    def targets(self) -> dict[str, Target]:
+    def targets(self) -> dict[str, TargetField]:
         return {name: self.target(name) for name in self.schema.fields}
 
     @property
     def given(self) -> dict[str, Locator]:
         return {name: rule.locators[0] for name, rule in self.written.rules.items()}
 
-    def target(self, name: str) -> Target:
+    def target(self, name: str) -> TargetField:
         """A field with its latest golden snippet."""
-        goldens = (rule.golden for rule in self.rules(name) if rule.golden)
-        return Target(name, self.schema.fields[name], next(goldens, None))
+        profiles = (rule.profile for rule in self.rules(name) if rule.profile)
+        return TargetField(name, self.schema.fields[name], next(profiles, None))
 
-    def rules(self, name: str) -> list[Rule]:
+    def rules(self, name: str) -> list[FieldRule]:
         """Newest first."""
         return [each.rules[name] for each in reversed(self.templates) if name in each.rules]
 
     def is_pinned(self, name: str) -> bool:
-        is_frozen = name in self.state.pinned and self.target(name).golden is not None
+        is_frozen = name in self.state.pinned and self.target(name).profile is not None
         return is_frozen or self.schema.fields[name].pinned
 
-    def sheet(self, view: View, known: Sequence[Values] = ()) -> Sheet:
+    def apply(self, document: Document, known: Sequence[Values] = ()) -> TemplateResult:
         if not self.templates:
-            return read_sheet(view, self.written, self.schema, known)
-        return best_sheet(view, self.templates, self.schema, known)
+            return apply_template(document, self.written, self.schema, known)
+        return apply_best_template(document, self.templates, self.schema, known)
 
     def blank_template(self) -> Template:
         """A new template, with the rules that no lesson changes or none has taught yet."""
@@ -62,7 +71,7 @@ class Library:
         rules = {
             name: rule
             for name, rule in self.written.rules.items()
-            if self.schema.fields[name].pinned or not self.target(name).golden
+            if self.schema.fields[name].pinned or not self.target(name).profile
         }
         for name in self.schema.fields.keys() - rules.keys():
             if self.is_pinned(name):
@@ -76,9 +85,14 @@ class Library:
         self.state.templates = ordered[-MOST_TEMPLATES:]
 
     def record_repair(
-        self, before: Sheet, after: Sheet, known: Sequence[Values], why: dict[str, str], how: str
+        self,
+        before: TemplateResult,
+        after: TemplateResult,
+        known: Sequence[Values],
+        why: dict[str, str],
+        how: str,
     ) -> None:
-        old, new, url = before.template, after.template, after.view.page.url
+        old, new, url = before.template, after.template, after.document.page.url
         if old.records and new.records and old.records != new.records:
             spelt = [spell(old.records)], [spell(new.records)]
             counts = [len(known)], [len(after.rows)]
@@ -89,7 +103,7 @@ class Library:
             if rule is None or name not in new.rules or rule.locators == new.rules[name].locators:
                 continue
             earlier = [values[name] for values in known if values.get(name) is not None]
-            earlier = earlier or (rule.golden.samples if rule.golden else [])
+            earlier = earlier or (rule.profile.samples if rule.profile else [])
             now = [row[name].value for row in after.rows if row[name].state == "value"]
             spelt = [*map(spell, rule.locators)], [*map(spell, new.rules[name].locators)]
             values = earlier[:VALUES_RECORDED], now[:VALUES_RECORDED]

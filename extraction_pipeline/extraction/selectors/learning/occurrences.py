@@ -5,14 +5,14 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
-from extraction_pipeline.extraction.selectors.learning.cases import Case
 from extraction_pipeline.extraction.selectors.learning.outline import Element
+from extraction_pipeline.extraction.selectors.learning.training import TrainingCase
 from extraction_pipeline.extraction.selectors.reading import amounts
-from extraction_pipeline.extraction.selectors.reading.ballots import Ballot, parse, raw_text
-from extraction_pipeline.extraction.selectors.reading.xpaths import Match
-from extraction_pipeline.extraction.selectors.state import Golden
-from extraction_pipeline.extraction.selectors.target import Target
-from extraction_pipeline.extraction.selectors.text import LINE, SEAM, plain, squash
+from extraction_pipeline.extraction.selectors.reading.hits import Hit, parse, raw_text
+from extraction_pipeline.extraction.selectors.reading.xpaths import Location
+from extraction_pipeline.extraction.selectors.stored import FieldProfile
+from extraction_pipeline.extraction.selectors.target import TargetField
+from extraction_pipeline.page.text import LINE, SEAM, plain, squash
 from extraction_pipeline.values import Locale
 
 # A value is not looked for as a part of a text that is longer than this, beyond its own length.
@@ -26,7 +26,7 @@ Span = tuple[int, int]
 
 
 @dataclass(frozen=True)
-class Spot:
+class Occurrence:
     element: Element
     text: str  # all of the element's text, or of the attribute
     span: Span | None = None  # set when the value is only a part
@@ -38,34 +38,40 @@ class Spot:
         return plain(self.text[slice(*self.span)] if self.span else self.text)
 
 
-def find_spots(case: Case, target: Target, value: Any) -> list[Spot]:
+def find_occurrences(case: TrainingCase, target: TargetField, value: Any) -> list[Occurrence]:
     """Where a reader sees a value; failing that, the attributes that hold it."""
-    return list(visible_spots(case, target, value)) or list(attribute_spots(case, target, value))
+    return list(visible_occurrences(case, target, value)) or list(
+        attribute_occurrences(case, target, value)
+    )
 
 
-def visible_spots(case: Case, target: Target, value: Any) -> Iterator[Spot]:
+def visible_occurrences(
+    case: TrainingCase, target: TargetField, value: Any
+) -> Iterator[Occurrence]:
     kind = target.field.type
     if kind == "url":
-        return _link_spots(case, target, value)
+        return _link_occurrences(case, target, value)
     if kind in ("text", "choice"):
-        return _text_spots(case, str(value))
+        return _text_occurrences(case, str(value))
     if kind == "boolean":
-        return _phrase_spots(case, target, value)
-    return _typed_spots(case, target, value)
+        return _phrase_occurrences(case, target, value)
+    return _typed_occurrences(case, target, value)
 
 
-def attribute_spots(case: Case, target: Target, value: Any) -> Iterator[Spot]:
-    locale = case.scope.view.locale
+def attribute_occurrences(
+    case: TrainingCase, target: TargetField, value: Any
+) -> Iterator[Occurrence]:
+    locale = case.scope.document.locale
     for element in case.elements:
         for name, text in element.attributes.items():
             if not text or name in _UNREAD_ATTRIBUTES or name.startswith("on"):
                 continue
             for span in spans_in(text := " ".join(text.split()), target, value, locale):
                 if span is None or (target.is_text and name in ("href", "src", "id")):
-                    yield Spot(element, text, span, name)
+                    yield Occurrence(element, text, span, name)
 
 
-def spans_in(text: str, target: Target, value: Any, locale: Locale) -> list[Span | None]:
+def spans_in(text: str, target: TargetField, value: Any, locale: Locale) -> list[Span | None]:
     """Where a text that is meant for programs has a value; None stands for all of it."""
     if len(text) > LONGEST_CONTEXT + len(str(value)):
         return []
@@ -78,8 +84,8 @@ def spans_in(text: str, target: Target, value: Any, locale: Locale) -> list[Span
         return []
     if target.field.datatype.is_temporal and value[:4] not in text and not text.isdigit():
         return []
-    ballot = parse(text, target, locale, machine=True)
-    return [None] if ballot.state == "value" and ballot.value == value else []
+    hit = parse(text, target, locale, machine=True)
+    return [None] if hit.state == "value" and hit.value == value else []
 
 
 def text_spans(text: str, value: str) -> list[Span]:
@@ -133,7 +139,7 @@ def _marks_taken(available: str, wanted: str) -> int:
     return taken[-1] if taken else 0
 
 
-def _text_spots(case: Case, value: str) -> Iterator[Spot]:
+def _text_occurrences(case: TrainingCase, value: str) -> Iterator[Occurrence]:
     letters = squash(value)
     found = case.enclosing(letters) if letters else [e for e in case.elements if not e.children]
     for element in found:
@@ -143,41 +149,45 @@ def _text_spots(case: Case, value: str) -> Iterator[Spot]:
         wider = (each for each in element.wrappers() if _tight(each.text) == _tight(value))
         element = next(wider, element)
         for span in text_spans(element.text, value)[:2]:
-            yield Spot(element, element.text, None if span == (0, len(element.text)) else span)
+            yield Occurrence(
+                element, element.text, None if span == (0, len(element.text)) else span
+            )
 
 
-def _link_spots(case: Case, target: Target, value: str) -> Iterator[Spot]:
-    locale = case.scope.view.locale
+def _link_occurrences(case: TrainingCase, target: TargetField, value: str) -> Iterator[Occurrence]:
+    locale = case.scope.document.locale
     for element in case.elements:
         if element.tag in ("a", "img", "link", "source"):
-            text, _ = raw_text(Match(element.node, None), target) or ("", False)
+            text, _ = raw_text(Location(element.node, None), target) or ("", False)
             if parse(text, target, locale, machine=True).value == value:
-                yield Spot(element, text)
+                yield Occurrence(element, text)
 
 
-def _phrase_spots(case: Case, target: Target, value: bool) -> Iterator[Spot]:
-    locale = case.scope.view.locale
-    cited = list(_text_spots(case, case.snippet)) if squash(case.snippet) else []
+def _phrase_occurrences(
+    case: TrainingCase, target: TargetField, value: bool
+) -> Iterator[Occurrence]:
+    locale = case.scope.document.locale
+    cited = list(_text_occurrences(case, case.snippet)) if squash(case.snippet) else []
     yield from cited
     for element in [] if cited else case.elements:
         is_innermost = all(child.size < element.size for child in element.children)
         # A lone 1 or 0 is a count far more often than an answer.
         is_phrase = is_innermost and 1 < element.size <= LONGEST_PHRASE
         if is_phrase and parse(element.text, target, locale).value is value:
-            yield Spot(element, element.text)
+            yield Occurrence(element, element.text)
 
 
-def priced(case: Case, target: Target) -> Iterator[Ballot]:
+def priced(case: TrainingCase, target: TargetField) -> Iterator[Hit]:
     """Every element that is one amount of money, with at most a caption."""
     taken = -1
     for element in reversed(case.elements):
         is_outer = element.index < taken <= element.last
         if 0 < element.size <= amounts.LONGEST_CAPTION and not is_outer:
             has_digit = any(map(str.isdigit, case.outline.letters_of(element)))
-            ballot = parse(element.text, target, case.scope.view.locale) if has_digit else None
-            if ballot and ballot.currency and not _BARE_NUMBER.fullmatch(ballot.text):
-                ballot.node, taken = element.node, element.index
-                yield ballot
+            hit = parse(element.text, target, case.scope.document.locale) if has_digit else None
+            if hit and hit.currency and not _BARE_NUMBER.fullmatch(hit.text):
+                hit.node, taken = element.node, element.index
+                yield hit
 
 
 def digits_of(number: object) -> str:
@@ -186,7 +196,7 @@ def digits_of(number: object) -> str:
     return squash(text.rstrip("0") if "." in text else text).lstrip("0") or "0"
 
 
-def _typed_spots(case: Case, target: Target, value: Any) -> Iterator[Spot]:
+def _typed_occurrences(case: TrainingCase, target: TargetField, value: Any) -> Iterator[Occurrence]:
     """Numbers and dates, in any format."""
     if target.is_numeric:
         elements = case.enclosing(digits_of(value))
@@ -194,18 +204,20 @@ def _typed_spots(case: Case, target: Target, value: Any) -> Iterator[Spot]:
         days = case.enclosing(str(int(value[8:10]))) + case.enclosing(value[:4])
         elements = list(dict.fromkeys([e for e in case.elements if e.tag == "time"] + days))
     # While an amount is looked for, none is outdated.
-    target = replace(target, golden=Golden(flags=[*amounts.OUTDATED, amounts.SIDE]))
+    target = replace(target, profile=FieldProfile(flags=[*amounts.OUTDATED, amounts.SIDE]))
     seen: set[int] = set()
     for element in elements:
         for holder in _holders(case, element):
-            spot = None if holder.index in seen else _typed_spot(case, target, value, holder)
+            occurrence = (
+                None if holder.index in seen else _typed_occurrence(case, target, value, holder)
+            )
             seen.add(holder.index)
-            if spot:
-                yield spot
+            if occurrence:
+                yield occurrence
                 break
 
 
-def _holders(case: Case, element: Element) -> list[Element]:
+def _holders(case: TrainingCase, element: Element) -> list[Element]:
     """The widest element that is nothing but the value goes first, as values are set in pieces."""
     parent = element.wrappers()[-1].parent
     if parent is None or not case.covers(parent) or parent.size > LONGEST_PHRASE:
@@ -216,14 +228,16 @@ def _holders(case: Case, element: Element) -> list[Element]:
     return [parent, element] if is_piece and is_cents else [*signed, element, parent]
 
 
-def _typed_spot(case: Case, target: Target, value: Any, element: Element) -> Spot | None:
-    locale = case.scope.view.locale
-    text, machine = raw_text(Match(element.node, None), target) or ("", False)
+def _typed_occurrence(
+    case: TrainingCase, target: TargetField, value: Any, element: Element
+) -> Occurrence | None:
+    locale = case.scope.document.locale
+    text, machine = raw_text(Location(element.node, None), target) or ("", False)
     is_whole = element.size <= LONGEST_PHRASE or machine
     if is_whole and parse(text, target, locale, machine=machine).value == value:
-        return Spot(element, text, is_typed=not machine)
+        return Occurrence(element, text, is_typed=not machine)
     origins = [index for index, character in enumerate(text) if character != SEAM]
     for found in target.field.datatype.find(text.replace(SEAM, ""), locale):
         if found.value == value:
-            return Spot(element, text, (origins[found.start], origins[found.end - 1] + 1))
+            return Occurrence(element, text, (origins[found.start], origins[found.end - 1] + 1))
     return None

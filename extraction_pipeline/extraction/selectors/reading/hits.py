@@ -6,7 +6,6 @@ from typing import Any, Literal
 
 from selectolax.lexbor import LexborNode
 
-from extraction_pipeline.extraction.selectors.cuts import apply_cut
 from extraction_pipeline.extraction.selectors.reading import amounts
 from extraction_pipeline.extraction.selectors.reading.items import (
     first_of_links,
@@ -16,11 +15,13 @@ from extraction_pipeline.extraction.selectors.reading.items import (
     without_bullet,
 )
 from extraction_pipeline.extraction.selectors.reading.locating import locate
-from extraction_pipeline.extraction.selectors.reading.view import Scope
-from extraction_pipeline.extraction.selectors.reading.xpaths import Match
-from extraction_pipeline.extraction.selectors.state import UNSEEN_KINDS, Locator
-from extraction_pipeline.extraction.selectors.target import Target
-from extraction_pipeline.extraction.selectors.text import (
+from extraction_pipeline.extraction.selectors.reading.scopes import Scope
+from extraction_pipeline.extraction.selectors.reading.xpaths import Location
+from extraction_pipeline.extraction.selectors.stored import UNSEEN_KINDS, Locator
+from extraction_pipeline.extraction.selectors.substrings import apply_substring
+from extraction_pipeline.extraction.selectors.target import TargetField
+from extraction_pipeline.extraction.selectors.written import OWN_TEXT
+from extraction_pipeline.page.text import (
     LINE,
     marked_text,
     own_text,
@@ -28,7 +29,6 @@ from extraction_pipeline.extraction.selectors.text import (
     space_seams,
     squash,
 )
-from extraction_pipeline.extraction.selectors.written import OWN_TEXT
 from extraction_pipeline.sources import check_constraints
 from extraction_pipeline.values import InvalidValue, Locale
 
@@ -41,7 +41,7 @@ _MACHINE_ATTRIBUTES = frozenset({"content", "datetime", "value", "href", *IMAGE_
 
 
 @dataclass(slots=True)
-class Ballot:
+class Hit:
     state: Literal["value", "blank", "invalid", "refused"]
     value: Any = None
     currency: str | None = None
@@ -52,38 +52,48 @@ class Ballot:
 
 
 # What was read at each place, as a field's locators mostly lead to the same one.
-Memo = dict[tuple[object, ...], Ballot | None]
+Memo = dict[tuple[object, ...], Hit | None]
 
 
-def cast(locator: Locator, scope: Scope, target: Target, memo: Memo | None = None) -> Ballot | None:
+def apply_locator(
+    locator: Locator, scope: Scope, target: TargetField, memo: Memo | None = None
+) -> Hit | None:
     """None when the locator finds nothing."""
     matches = locate(locator, scope)
     if not matches:
         return None
-    locale = scope.view.locale
+    locale = scope.document.locale
     if target.field.many:
-        return _list_ballot(matches, locator, target, locale)
+        return _list_hit(matches, locator, target, locale)
     if len(matches) > 1 and locator.kind == "written" and not target.field.pinned:
         # The cart in the menu may share a class with the price.
         matches = [
-            each for each in matches[:MATCHES_COMPARED] if not _in_site_frame(each)
+            each for each in matches[:MATCHES_COMPARED] if not _in_site_container(each)
         ] or matches
-    memo, ballots = {} if memo is None else memo, []
+    memo, hits = {} if memo is None else memo, []
     for match in matches[:MATCHES_COMPARED]:
         node, text, attribute = match
-        way = (None if node is None else node.mem_id, text, attribute, locator.cut, locator.path)
+        way = (
+            None if node is None else node.mem_id,
+            text,
+            attribute,
+            locator.substring,
+            locator.path,
+        )
         if way not in memo:
             memo[way] = read_match(match, locator, target, locale)
-        if ballot := memo[way]:
-            ballots.append(ballot)
-    if len(ballots) < 2:
-        return ballots[0] if ballots else None
-    first = next((ballot for ballot in ballots if ballot.state != "refused"), ballots[0])
-    keys = {target.key(ballot.value) for ballot in ballots if ballot.state == "value"}
+        if hit := memo[way]:
+            hits.append(hit)
+    if len(hits) < 2:
+        return hits[0] if hits else None
+    first = next((hit for hit in hits if hit.state != "refused"), hits[0])
+    keys = {target.key(hit.value) for hit in hits if hit.state == "value"}
     return replace(first, ambiguous=bool(keys - {target.key(first.value)}))
 
 
-def read_match(match: Match, locator: Locator, target: Target, locale: Locale) -> Ballot | None:
+def read_match(
+    match: Location, locator: Locator, target: TargetField, locale: Locale
+) -> Hit | None:
     raw = raw_text(match, target)
     if raw is None:
         return None
@@ -91,18 +101,18 @@ def read_match(match: Match, locator: Locator, target: Target, locale: Locale) -
     if not whole and locator.kind == "written" and match.attribute == OWN_TEXT:
         # The site has wrapped the text in a further element.
         whole, machine = raw_text(match._replace(attribute=""), target) or raw
-    text = apply_cut(locator.cut, whole) if locator.cut and whole else whole
+    text = apply_substring(locator.substring, whole) if locator.substring and whole else whole
     if text is None:
         return None
-    ballot = parse(text, target, locale, machine=machine or locator.kind in UNSEEN_KINDS)
-    ballot.node = match.node
-    is_amount = target.is_numeric and ballot.state == "value" and not machine
+    hit = parse(text, target, locale, machine=machine or locator.kind in UNSEEN_KINDS)
+    hit.node = match.node
+    is_amount = target.is_numeric and hit.state == "value" and not machine
     if match.node is None or not is_amount or target.field.pinned:
-        return ballot
-    return _vetted(ballot, match.node, target, locale)
+        return hit
+    return _vetted(hit, match.node, target, locale)
 
 
-def raw_text(match: Match, target: Target) -> tuple[str, bool] | None:
+def raw_text(match: Location, target: TargetField) -> tuple[str, bool] | None:
     """The text at a place, and whether it is written for programs."""
     node, text, attribute = match
     if node is None:
@@ -126,12 +136,12 @@ def raw_text(match: Match, target: Target) -> tuple[str, bool] | None:
     return _text(node, target), False
 
 
-def _text(node: LexborNode, target: Target) -> str:
+def _text(node: LexborNode, target: TargetField) -> str:
     if target.is_numeric:
         return amounts.current_text(node, amounts.tolerated_flags(target))
     if target.field.pinned or target.field.many:
         return marked_text(node)
-    node = first_of_links(node) if target.golden and target.golden.linked else node
+    node = first_of_links(node) if target.profile and target.profile.linked else node
     return marked_text(node, _is_badge) or marked_text(node)
 
 
@@ -140,14 +150,14 @@ def _is_badge(node: LexborNode) -> bool:
     return bool(_BADGE.search(node.attributes.get("class") or ""))
 
 
-def _in_site_frame(match: Match) -> bool:
+def _in_site_container(match: Location) -> bool:
     node = match.node
     while node is not None and node.tag not in ("nav", "footer", "main", "article"):
         node = node.parent
     return node is not None and node.tag in ("nav", "footer")
 
 
-def _implied_attribute(node: LexborNode, target: Target) -> str:
+def _implied_attribute(node: LexborNode, target: TargetField) -> str:
     tag = node.tag
     if tag == "time" and target.field.datatype.is_temporal:
         return "datetime" if node.attributes.get("datetime") else ""
@@ -164,37 +174,37 @@ def _address(node: LexborNode) -> str | None:
     return None
 
 
-def parse(text: str, target: Target, locale: Locale, *, machine: bool = False) -> Ballot:
-    if target.golden and target.golden.spaced:
+def parse(text: str, target: TargetField, locale: Locale, *, machine: bool = False) -> Hit:
+    if target.profile and target.profile.spaced:
         text = space_seams(text)
     shown = plain(amounts.join_cents(text) if target.field.datatype.is_money else text)
     if not shown:
-        return Ballot("blank")
-    if target.golden and target.golden.phrases and squash(shown) in target.golden.phrases:
-        return Ballot("value", target.golden.phrases[squash(shown)], text=shown)
+        return Hit("blank")
+    if target.profile and target.profile.phrases and squash(shown) in target.profile.phrases:
+        return Hit("value", target.profile.phrases[squash(shown)], text=shown)
     try:
         value, currency = target.field.datatype.parse(shown, locale, machine=machine)
         if not target.field.many:
             check_constraints(target.field, value)
     except InvalidValue as error:
-        return Ballot("invalid", text=shown, reason=str(error))
-    return Ballot("value", value, currency, shown)
+        return Hit("invalid", text=shown, reason=str(error))
+    return Hit("value", value, currency, shown)
 
 
-def _vetted(ballot: Ballot, node: LexborNode, target: Target, locale: Locale) -> Ballot | None:
+def _vetted(hit: Hit, node: LexborNode, target: TargetField, locale: Locale) -> Hit | None:
     """An amount, unless its markup says that it is an old price or another kind of amount."""
-    if target.golden and amounts.looks_of(node, ballot.text) in target.golden.decoys:
+    if target.profile and amounts.looks_of(node, hit.text) in target.profile.lookalikes:
         return None
-    flags = amounts.flags_of(node, ballot.text) - amounts.tolerated_flags(target)
+    flags = amounts.flags_of(node, hit.text) - amounts.tolerated_flags(target)
     if not flags:
-        return ballot
-    if flags <= amounts.OUTDATED and (successor := successor_of(ballot, node, target, locale)):
+        return hit
+    if flags <= amounts.OUTDATED and (successor := successor_of(hit, node, target, locale)):
         return successor
     what = "another kind of amount" if amounts.SIDE in flags else "no longer current"
-    return Ballot("refused", text=ballot.text, node=node, reason=f"is marked as {what}")
+    return Hit("refused", text=hit.text, node=node, reason=f"is marked as {what}")
 
 
-def successor_of(old: Ballot, node: LexborNode, target: Target, locale: Locale) -> Ballot | None:
+def successor_of(old: Hit, node: LexborNode, target: TargetField, locale: Locale) -> Hit | None:
     """The amount that stands beside an outdated one, in its place."""
     tolerated = amounts.tolerated_flags(target) - {amounts.SIDE, amounts.FORMER}
     for neighbour in amounts.neighbours(node):
@@ -208,30 +218,30 @@ def successor_of(old: Ballot, node: LexborNode, target: Target, locale: Locale) 
     return None
 
 
-def _list_ballot(
-    matches: list[Match], locator: Locator, target: Target, locale: Locale
-) -> Ballot | None:
+def _list_hit(
+    matches: list[Location], locator: Locator, target: TargetField, locale: Locale
+) -> Hit | None:
     separator = locator.split or (LINE if locator.attribute == OWN_TEXT else "")
     is_learned = locator.kind != "written"
     if is_learned and locator.css and target.is_text and not locator.attribute:
         nodes = leaf_items(match.node for match in matches if match.node is not None)
-        matches = [Match(node, None) for node in nodes]
-    items: list[Ballot] = []
+        matches = [Location(node, None) for node in nodes]
+    items: list[Hit] = []
     for match in matches:
         whole, machine = raw_text(match, target) or ("", False)
-        text = (apply_cut(locator.cut, whole) or "") if locator.cut else whole
+        text = (apply_substring(locator.substring, whole) or "") if locator.substring else whole
         machine = machine or locator.kind in UNSEEN_KINDS
         pieces = text.split(separator) if separator else [text]
         pieces = [*map(without_bullet, pieces)] if is_learned else pieces
         items += [parse(piece, target, locale, machine=machine) for piece in pieces]
         items[-1].node = None if separator else match.node
     valid = [item for item in items if item.state == "value"]
-    if target.is_text and is_learned and target.golden and not target.golden.subheadings:
+    if target.is_text and is_learned and target.profile and not target.profile.subheadings:
         kept = [item for item in valid if not is_subheading(item.text, item.node)]
         valid = kept if 2 * len(kept) > len(valid) else valid
     if not valid:
-        return next((item for item in items if item.state == "invalid"), Ballot("blank"))
+        return next((item for item in items if item.state == "invalid"), Hit("blank"))
     values = [item.value for item in valid]
     values = once(values) if is_learned else values
     text = " | ".join(item.text for item in valid[:20])
-    return Ballot("value", values, valid[0].currency, text, matches[0].node)
+    return Hit("value", values, valid[0].currency, text, matches[0].node)

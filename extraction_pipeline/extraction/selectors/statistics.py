@@ -17,22 +17,22 @@ MEMORY = 200
 SHAPES_SAMPLED = 500
 
 
-class Habit(Struct):
+class FieldUsage(Struct):
     records: int = 0
     fill_rate: float = 1.0
     shapes: list[str] = []
     vanished: bool = False  # from all records at the last visit, which the next may confirm
 
 
-class Habits:
+class FieldStatistics:
     def __init__(self, stored: dict[str, Any] | None) -> None:
         try:
-            self._fields = msgspec.convert(stored or {}, dict[str, Habit])
+            self._fields = msgspec.convert(stored or {}, dict[str, FieldUsage])
         except msgspec.ValidationError:
             self._fields = {}  # they build up again within a visit
 
-    def of(self, name: str) -> Habit:
-        return self._fields.get(name) or Habit()
+    def of(self, name: str) -> FieldUsage:
+        return self._fields.get(name) or FieldUsage()
 
     def is_usual(self, name: str) -> bool:
         return self.of(name).fill_rate >= USUAL
@@ -42,7 +42,7 @@ class Habits:
     ) -> dict[str, Any]:
         """The habits with one more visit in them, as plain data."""
         records = list(records)
-        habits = {}
+        statistics = {}
         for name, field in schema.fields.items():
             old = self.of(name)
             values = [record.values[name] for record in records if name in record.values]
@@ -53,6 +53,6 @@ class Habits:
             sampled = present[:SHAPES_SAMPLED] if field.datatype.is_text and not field.many else []
             shapes = sorted({*old.shapes, *map(shape_of, sampled)})
             is_vanished = name in vanished or (old.vanished and not values)
-            habits[name] = Habit(min(total, MEMORY), round(rate, 3), shapes, is_vanished)
-        dumped: dict[str, Any] = msgspec.to_builtins(habits)
+            statistics[name] = FieldUsage(min(total, MEMORY), round(rate, 3), shapes, is_vanished)
+        dumped: dict[str, Any] = msgspec.to_builtins(statistics)
         return dumped

@@ -7,16 +7,16 @@ from functools import cached_property
 
 from selectolax.lexbor import LexborNode
 
-from extraction_pipeline.extraction.selectors.reading.view import (
-    DataRow,
-    Rows,
+from extraction_pipeline.extraction.selectors.reading.scopes import (
+    Document,
+    JsonScope,
+    RecordScopes,
     Scope,
-    View,
     next_element,
 )
-from extraction_pipeline.extraction.selectors.reading.voting import Verdict, decide
-from extraction_pipeline.extraction.selectors.state import Locator, Template
-from extraction_pipeline.extraction.selectors.target import Target
+from extraction_pipeline.extraction.selectors.reading.voting import FieldResult, decide
+from extraction_pipeline.extraction.selectors.stored import Locator, Template
+from extraction_pipeline.extraction.selectors.target import TargetField
 from extraction_pipeline.records import Values
 from extraction_pipeline.sources import Field, Schema
 
@@ -27,12 +27,12 @@ FLAWLESS = 0.75
 
 FEW_TEMPLATES, SIGNS = 3, 3
 
-Row = dict[str, Verdict]
+Row = dict[str, FieldResult]
 
 
 @dataclass
-class Sheet:
-    view: View
+class TemplateResult:
+    document: Document
     template: Template
     scopes: Sequence[Scope]
     rows: list[Row]  # one for each scope
@@ -43,14 +43,14 @@ class Sheet:
         shares = {}
         for name, rule in self.template.rules.items():
             found = [row[name].share for row in self.rows if row[name].share]
-            if found or rule.golden:
+            if found or rule.profile:
                 shares[name] = sum(found) / len(found) if found else 0.0
         return shares
 
     @cached_property
     def landmarks_found(self) -> int:
-        self.view.select_all(self.template.landmarks)
-        return sum(bool(self.view.select(css)) for css in self.template.landmarks)
+        self.document.select_all(self.template.landmarks)
+        return sum(bool(self.document.select(css)) for css in self.template.landmarks)
 
     @cached_property
     def is_flawless(self) -> bool:
@@ -73,41 +73,43 @@ class Sheet:
 
     @property
     def merit(self) -> tuple[bool, int, float]:
-        values = sum(verdict.state == "value" for row in self.rows for verdict in row.values())
+        values = sum(result.state == "value" for row in self.rows for result in row.values())
         return self.is_recognized, values * self.is_recognized, self.fit
 
 
-def best_sheet(
-    view: View, templates: list[Template], schema: Schema, known: Sequence[Values]
-) -> Sheet:
+def apply_best_template(
+    document: Document, templates: list[Template], schema: Schema, known: Sequence[Values]
+) -> TemplateResult:
     """The reading by the template that suits the page best; of equals, the newest."""
-    sheets = []
-    for template in _worth_trying(view, templates):
-        sheets.append(sheet := read_sheet(view, template, schema, known))
+    extractions = []
+    for template in _worth_trying(document, templates):
+        extractions.append(extracted := apply_template(document, template, schema, known))
         is_complete = len(template.rules) == len(schema.fields)
         # Two kinds of card on one page each have a flawless template, so all must be compared.
-        if sheet.is_flawless and is_complete and not schema.many:
-            return sheet
-    return max(sheets, key=lambda sheet: sheet.merit)
+        if extracted.is_flawless and is_complete and not schema.many:
+            return extracted
+    return max(extractions, key=lambda extracted: extracted.merit)
 
 
-def _worth_trying(view: View, templates: list[Template]) -> list[Template]:
+def _worth_trying(document: Document, templates: list[Template]) -> list[Template]:
     """Newest first. Of many templates, only those with a landmark on the page are read with."""
     if len(templates) <= FEW_TEMPLATES:
         return templates[::-1]
     signs = {template.number: template.landmarks[:SIGNS] for template in templates}
-    view.select_all({css for each in signs.values() for css in each})
-    likely = [t for t in templates if not signs[t.number] or any(map(view.select, signs[t.number]))]
+    document.select_all({css for each in signs.values() for css in each})
+    likely = [
+        t for t in templates if not signs[t.number] or any(map(document.select, signs[t.number]))
+    ]
     return likely[::-1] or templates[-1:]
 
 
-def read_sheet(
-    view: View, template: Template, schema: Schema, known: Sequence[Values] = ()
-) -> Sheet:
+def apply_template(
+    document: Document, template: Template, schema: Schema, known: Sequence[Values] = ()
+) -> TemplateResult:
     if not schema.many:
         locators = (loc for rule in template.rules.values() for loc in rule.locators)
-        view.select_all({loc.css for loc in locators if loc.css and not loc.column})
-    scopes = scopes_of(view, template, schema.many)
+        document.select_all({loc.css for loc in locators if loc.css and not loc.column})
+    scopes = scopes_of(document, template, schema.many)
     before = known[0] if known and not schema.many else {}
     targets = targets_of(template, schema.fields)
     rows = [
@@ -118,28 +120,32 @@ def read_sheet(
         for scope in scopes
     ]
     kept = [i for i, row in enumerate(rows) if not schema.many or _is_record(row)]
-    return Sheet(view, template, [scopes[i] for i in kept], [rows[i] for i in kept])
+    return TemplateResult(document, template, [scopes[i] for i in kept], [rows[i] for i in kept])
 
 
-def targets_of(template: Template, fields: Mapping[str, Field]) -> dict[str, Target]:
-    return {name: Target(name, fields[name], rule.golden) for name, rule in template.rules.items()}
+def targets_of(template: Template, fields: Mapping[str, Field]) -> dict[str, TargetField]:
+    return {
+        name: TargetField(name, fields[name], rule.profile) for name, rule in template.rules.items()
+    }
 
 
 def _is_record(row: Row) -> bool:
-    return any(verdict.state in ("value", "doubt") for verdict in row.values())
+    return any(result.state in ("value", "doubt") for result in row.values())
 
 
-def scopes_of(view: View, template: Template, many: bool) -> Sequence[Scope]:
+def scopes_of(document: Document, template: Template, many: bool) -> Sequence[Scope]:
     if template.records:
-        scopes = record_scopes(view, template.records, template.span)
+        scopes = record_scopes(document, template.records, template.span)
         return scopes if many else scopes[:1]
-    return _scopes_around_fields(view, template) if many else [view]
+    return _scopes_around_fields(document, template) if many else [document]
 
 
-def record_scopes(view: View, records: Locator, span: int = 1) -> Sequence[Scope]:
+def record_scopes(document: Document, records: Locator, span: int = 1) -> Sequence[Scope]:
     if records.path:
-        return [DataRow(view, item) for item in view.data(records.path)]
-    return Rows(view, records.css, _with_siblings(view.select(records.css), span)).rows
+        return [JsonScope(document, item) for item in document.data(records.path)]
+    return RecordScopes(
+        document, records.css, _with_siblings(document.select(records.css), span)
+    ).rows
 
 
 def _with_siblings(starts: list[LexborNode], span: int) -> list[list[LexborNode]]:
@@ -154,15 +160,17 @@ def _with_siblings(starts: list[LexborNode], span: int) -> list[list[LexborNode]
     return groups
 
 
-def _scopes_around_fields(view: View, template: Template) -> Sequence[Scope]:
+def _scopes_around_fields(document: Document, template: Template) -> Sequence[Scope]:
     """With field selectors alone, a record is the widest element around one match of the first."""
     anchors: list[LexborNode] = []
     for rule in template.rules.values():
         locator = rule.locators[0]
         if locator.xpath:
-            anchors = [match.node for match in view.xpath(locator.xpath) if match.node is not None]
+            anchors = [
+                match.node for match in document.xpath(locator.xpath) if match.node is not None
+            ]
         else:
-            anchors = view.select(locator.css)
+            anchors = document.select(locator.css)
         if anchors:
             break
     lineages = [_lineage(anchor) for anchor in anchors]
@@ -173,7 +181,9 @@ def _scopes_around_fields(view: View, template: Template) -> Sequence[Scope]:
     ]
     # Where nothing wraps a record, it is the anchor and what follows it.
     is_flat = all(a.mem_id == b.mem_id for a, b in zip(anchors, widest, strict=True))
-    return Rows(view, "*", _with_siblings(widest, 2 * len(template.rules) if is_flat else 1)).rows
+    return RecordScopes(
+        document, "*", _with_siblings(widest, 2 * len(template.rules) if is_flat else 1)
+    ).rows
 
 
 def _lineage(node: LexborNode) -> list[LexborNode]:

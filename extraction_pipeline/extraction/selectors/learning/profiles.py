@@ -6,108 +6,119 @@ from difflib import SequenceMatcher
 from msgspec.structs import replace
 
 from extraction_pipeline.extraction.selectors.describing import spell
-from extraction_pipeline.extraction.selectors.learning.cases import Case
 from extraction_pipeline.extraction.selectors.learning.labels import column_heading, true_label
-from extraction_pipeline.extraction.selectors.learning.marks import marks_of
 from extraction_pipeline.extraction.selectors.learning.metadata import named_metadata
+from extraction_pipeline.extraction.selectors.learning.names import name_selectors
+from extraction_pipeline.extraction.selectors.learning.occurrences import Occurrence, priced
 from extraction_pipeline.extraction.selectors.learning.outline import Element
 from extraction_pipeline.extraction.selectors.learning.prominence import (
     flags_at,
     in_heading,
     is_by_heading,
 )
-from extraction_pipeline.extraction.selectors.learning.spots import Spot, priced
+from extraction_pipeline.extraction.selectors.learning.training import TrainingCase
 from extraction_pipeline.extraction.selectors.reading import amounts
-from extraction_pipeline.extraction.selectors.reading.ballots import (
+from extraction_pipeline.extraction.selectors.reading.hits import (
     MATCHES_COMPARED,
-    cast,
+    apply_locator,
     read_match,
 )
 from extraction_pipeline.extraction.selectors.reading.items import is_subheading
 from extraction_pipeline.extraction.selectors.reading.locating import locate
-from extraction_pipeline.extraction.selectors.state import Golden, Rule
-from extraction_pipeline.extraction.selectors.target import Target
-from extraction_pipeline.extraction.selectors.text import plain, space_seams, squash, tokens
+from extraction_pipeline.extraction.selectors.stored import FieldProfile, FieldRule
+from extraction_pipeline.extraction.selectors.target import TargetField
+from extraction_pipeline.page.text import plain, space_seams, squash, tokens
 
 SAMPLES_KEPT = 24
-DECOYS_KEPT = 16
+LOOKALIKES_KEPT = 16
 LONGEST_SAMPLE = 200
 LONGEST_SNIPPET = 400
 
 
-def golden_of(target: Target, cases: Sequence[Case], case: Case, spot: Spot | None) -> Golden:
-    many, before = target.field.many, target.golden or Golden()
+def profile_of(
+    target: TargetField,
+    cases: Sequence[TrainingCase],
+    case: TrainingCase,
+    occurrence: Occurrence | None,
+) -> FieldProfile:
+    many, before = target.field.many, target.profile or FieldProfile()
     values = [item for each in cases for item in (each.value if many else [each.value])]
     samples = [v[:LONGEST_SAMPLE] if isinstance(v, str) else v for v in values + before.samples]
-    golden = Golden(
+    profile = FieldProfile(
         samples=list(dict.fromkeys(samples))[:SAMPLES_KEPT],
         phrases=dict(before.phrases),
         size=len(case.value) if many else 1,
     )
-    golden.subheadings = many and target.is_text and _has_subheadings(case)
-    golden.misleading = _misleading_metadata(case, target)
-    if spot is None:
-        return golden
-    element = spot.element
-    if target.field.datatype.is_flag and squash(spot.shown) and not many:
-        golden.phrases[squash(spot.shown)] = case.value
-    golden.snippet = " ".join((element.wrappers()[-1].node.html or "").split())[:LONGEST_SNIPPET]
-    golden.words = _own_words(element)
+    profile.subheadings = many and target.is_text and _has_subheadings(case)
+    profile.misleading = _misleading_metadata(case, target)
+    if occurrence is None:
+        return profile
+    element = occurrence.element
+    if target.field.datatype.is_flag and squash(occurrence.shown) and not many:
+        profile.phrases[squash(occurrence.shown)] = case.value
+    profile.snippet = " ".join((element.wrappers()[-1].node.html or "").split())[:LONGEST_SNIPPET]
+    profile.words = _own_words(element)
     heading = "" if case.is_page else column_heading(element, case.outline)
-    golden.label = heading or true_label(spot, case, target)
-    golden.spaced = target.is_text and _is_spaced(spot, case)
-    golden.tag = "h1" if in_heading(element) else element.tag
-    golden.linked = not (many or spot.span) and any(each.tag == "a" for each in element.wrappers())
-    golden.by_heading = case.is_page and is_by_heading(element, case.outline)
-    golden.flags = sorted(flags_at(spot, target))
-    return golden
+    profile.label = heading or true_label(occurrence, case, target)
+    profile.spaced = target.is_text and _is_spaced(occurrence, case)
+    profile.tag = "h1" if in_heading(element) else element.tag
+    profile.linked = not (many or occurrence.span) and any(
+        each.tag == "a" for each in element.wrappers()
+    )
+    profile.by_heading = case.is_page and is_by_heading(element, case.outline)
+    profile.flags = sorted(flags_at(occurrence, target))
+    return profile
 
 
 def _own_words(element: Element) -> list[str]:
     """The words of the first name that says what the element holds."""
-    marks = (mark for each in element.wrappers() for mark in marks_of(each) if mark.words)
+    marks = (mark for each in element.wrappers() for mark in name_selectors(each) if mark.words)
     return next((sorted(mark.words) for mark in marks), [])
 
 
-def with_decoys(rule: Rule, cases: Sequence[Case], target: Target) -> Rule:
+def with_lookalikes(
+    rule: FieldRule, cases: Sequence[TrainingCase], target: TargetField
+) -> FieldRule:
     """Note the other amounts that the locators match, which must never take the value's place."""
-    if rule.golden is None or not target.is_numeric or target.field.many:
+    if rule.profile is None or not target.is_numeric or target.field.many:
         return rule
     right: set[str] = set()
     matched: set[str] = set()
     for case in cases:
         for locator in rule.locators:
-            first = cast(locator, case.scope, target)
+            first = apply_locator(locator, case.scope, target)
             if first and first.node is not None:
                 right.add(amounts.looks_of(first.node, first.text))
             for match in locate(locator, case.scope)[:MATCHES_COMPARED]:
-                other = read_match(match, locator, target, case.scope.view.locale)
+                other = read_match(match, locator, target, case.scope.document.locale)
                 if other and other.node is not None and other.state in ("value", "refused"):
                     matched.add(amounts.looks_of(other.node, other.text))
         if case.is_page and target.field.datatype.is_money:
             others = (each for each in priced(case, target) if each.value != case.value)
             matched.update(amounts.looks_of(each.node, each.text) for each in others if each.node)
-    return replace(rule, golden=replace(rule.golden, decoys=sorted(matched - right)[:DECOYS_KEPT]))
+    return replace(
+        rule, profile=replace(rule.profile, lookalikes=sorted(matched - right)[:LOOKALIKES_KEPT])
+    )
 
 
-def _is_spaced(spot: Spot, case: Case) -> bool:
+def _is_spaced(occurrence: Occurrence, case: TrainingCase) -> bool:
     """Whether the trusted value has spaces where only a style sheet sets its parts apart."""
     items = case.value if isinstance(case.value, list) else [case.value]
-    text = spot.text[slice(*spot.span)] if spot.span else spot.text
+    text = occurrence.text[slice(*occurrence.span)] if occurrence.span else occurrence.text
     words = [tokens(item) for item in items]
     return tokens(plain(text)) not in words and tokens(plain(space_seams(text))) in words
 
 
-def _has_subheadings(case: Case) -> bool:
+def _has_subheadings(case: TrainingCase) -> bool:
     places = ((item, each) for item in case.value[:60] for each in case.enclosing(squash(item))[:1])
-    verdicts = [is_subheading(item, each.wrappers()[-1].node) for item, each in places]
-    return 0 < sum(verdicts) < len(verdicts) / 2
+    results = [is_subheading(item, each.wrappers()[-1].node) for item, each in places]
+    return 0 < sum(results) < len(results) / 2
 
 
-def _misleading_metadata(case: Case, target: Target) -> list[str]:
+def _misleading_metadata(case: TrainingCase, target: TargetField) -> list[str]:
     """The metadata that bears the field's name, and says something else."""
     wanted = squash("".join(map(str, case.value)) if target.field.many else str(case.value))
-    said = named_metadata(case.scope.view, target) if case.is_page else {}
+    said = named_metadata(case.scope.document, target) if case.is_page else {}
     return [
         spell(locator)
         for locator, values in said.items()

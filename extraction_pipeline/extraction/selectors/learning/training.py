@@ -8,28 +8,28 @@ from typing import Any
 from selectolax.lexbor import LexborNode
 
 from extraction_pipeline.extraction.selectors.learning.outline import Element, Outline
-from extraction_pipeline.extraction.selectors.reading.view import Scope, View
+from extraction_pipeline.extraction.selectors.reading.scopes import Document, Scope
 from extraction_pipeline.records import Record
 
 
 @dataclass
-class Lesson:
+class TrainingPage:
     """A page, and records of it whose values are trusted."""
 
-    view: View
+    document: Document
     records: list[Record] = field(default_factory=list)
 
     @cached_property
     def outline(self) -> Outline:
-        return Outline(self.view)
+        return Outline(self.document)
 
     @property
     def url(self) -> str:
-        return self.view.page.url
+        return self.document.page.url
 
 
 @dataclass
-class Case:
+class TrainingCase:
     """One field's value in one record."""
 
     outline: Outline
@@ -46,7 +46,7 @@ class Case:
 
     @property
     def is_page(self) -> bool:
-        return self.scope is self.scope.view
+        return self.scope is self.scope.document
 
     @cached_property
     def elements(self) -> list[Element]:

@@ -4,8 +4,8 @@ import re
 
 from msgspec.structs import replace
 
-from extraction_pipeline.extraction.selectors.state import Cut
-from extraction_pipeline.extraction.selectors.text import LINE, SEAM
+from extraction_pipeline.extraction.selectors.stored import Substring
+from extraction_pipeline.page.text import LINE, SEAM
 
 LONGEST_LABEL = 40
 LONGEST_AFFIX = 16
@@ -16,36 +16,36 @@ _PUNCTUATION = re.compile(r"[\W_]*")
 _NEXT_WORD = re.compile(r"[\W_]*[^\W\d_]+")
 
 
-def apply_cut(cut: Cut, text: str) -> str | None:
+def apply_substring(substring: Substring, text: str) -> str | None:
     """None when the text lacks the cut's anchors."""
-    if cut.optional:
-        return text.removeprefix(cut.after).removesuffix(cut.until).strip(_EDGE)
-    start = _start_of(cut, text) if cut.after else 0
+    if substring.optional:
+        return text.removeprefix(substring.after).removesuffix(substring.until).strip(_EDGE)
+    start = _start_of(substring, text) if substring.after else 0
     if start is None:
         return None
     rest = text[start:].lstrip(_EDGE)
-    if not cut.until:
+    if not substring.until:
         return rest
-    if (mark := cut.until.strip(_EDGE)) and rest.startswith(mark):
+    if (mark := substring.until.strip(_EDGE)) and rest.startswith(mark):
         return ""  # the value is gone, and with it the space before the mark
-    pieces = rest.split(cut.until, cut.through + 1)
-    if len(pieces) == 1 and _has_words(cut.until):
+    pieces = rest.split(substring.until, substring.through + 1)
+    if len(pieces) == 1 and _has_words(substring.until):
         return None
     if len(pieces) == 1:
-        return rest.removesuffix(cut.until.rstrip(_EDGE)).strip(_EDGE)
-    return cut.until.join(pieces[: cut.through + 1]).strip(_EDGE)
+        return rest.removesuffix(substring.until.rstrip(_EDGE)).strip(_EDGE)
+    return substring.until.join(pieces[: substring.through + 1]).strip(_EDGE)
 
 
-def _start_of(cut: Cut, text: str) -> int | None:
-    is_label, position, passed = _has_words(cut.after), 0, 0
-    while (found := text.find(cut.after, position)) >= 0:
-        position = found + len(cut.after)
+def _start_of(substring: Substring, text: str) -> int | None:
+    is_label, position, passed = _has_words(substring.after), 0, 0
+    while (found := text.find(substring.after, position)) >= 0:
+        position = found + len(substring.after)
         # "Price:" is not the end of "List Price:".
         if is_label and text[max(0, found - 2) : found].rstrip(" ")[-1:].isalpha():
             continue
-        if cut.after[-1].isalpha() and text[position : position + 1].islower():
+        if substring.after[-1].isalpha() and text[position : position + 1].islower():
             continue
-        if passed == cut.skip:
+        if passed == substring.skip:
             return position
         passed += 1
     return None
@@ -61,23 +61,31 @@ def label_before(prefix: str) -> str:
     return match[0].rstrip(_EDGE) if match and len(match[1]) <= LONGEST_LABEL else ""
 
 
-def cuts_around(text: str, start: int, end: int) -> list[Cut]:
+def substrings_around(text: str, start: int, end: int) -> list[Substring]:
     """The cuts that give text[start:end], the one most likely to suit other pages first."""
     wanted = text[start:end].strip(_EDGE)
-    cuts = [
-        Cut(after, skip, until)
+    substrings = [
+        Substring(after, skip, until)
         for after, skip in _openings(text[:start])
         for until in _closings(text[end:], bool(start))
     ]
-    cuts += [replace(cut, through=wanted.count(cut.until)) for cut in cuts if cut.until]
-    return [cut for cut in dict.fromkeys(cuts) if apply_cut(cut, text) == wanted]
+    substrings += [
+        replace(substring, through=wanted.count(substring.until))
+        for substring in substrings
+        if substring.until
+    ]
+    return [
+        substring
+        for substring in dict.fromkeys(substrings)
+        if apply_substring(substring, text) == wanted
+    ]
 
 
-def affix_cut(text: str, start: int, end: int) -> Cut | None:
+def affix_substring(text: str, start: int, end: int) -> Substring | None:
     """The cut that drops a few set words, such as "By", where a text has them."""
     before, after = text[:start], text[end:]
     is_set = len(before + after) <= LONGEST_AFFIX and not any(map(str.isdigit, before + after))
-    return Cut(before, until=after, optional=True) if is_set else None
+    return Substring(before, until=after, optional=True) if is_set else None
 
 
 def _openings(prefix: str) -> list[tuple[str, int]]:

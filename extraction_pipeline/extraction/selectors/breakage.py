@@ -1,0 +1,228 @@
+"""What a page gave, and which of its fields need repair."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import Literal, NamedTuple
+
+from extraction_pipeline.extraction.selectors.reading import listing_checks
+from extraction_pipeline.extraction.selectors.reading.scopes import Document
+from extraction_pipeline.extraction.selectors.reading.templates import (
+    Row,
+    TemplateResult,
+    apply_template,
+)
+from extraction_pipeline.extraction.selectors.reading.voting import FieldResult
+from extraction_pipeline.extraction.selectors.statistics import FieldStatistics
+from extraction_pipeline.extraction.selectors.store import TemplateStore
+from extraction_pipeline.records import Evidence, Reading, Record, Rejection, Values
+from extraction_pipeline.sources import Schema, currency_column
+
+# A value that less than this share of its locators found is trusted, and its rule is renewed.
+WEAK = 0.4
+LONGEST_SNIPPET = 200
+
+MEND = "add an example from this page or a `css` selector, or set EXTRACTION_MODEL"
+MEND_PINNED = "it is pinned, so it is not repaired; correct its selector, or unpin it"
+UNTAUGHT = "nothing is learned for it yet"
+NEW_LAYOUT = "the page's layout is not recognized"
+NO_RECORDS = "no record is found on the page"
+OVERLOOKED = "some known records are still on the page, in markup that is not recognized"
+
+
+class Breakage(NamedTuple):
+    level: Literal[
+        "lost",  # not extracted
+        "gone",  # absent, against expectation
+        "weak",  # found, by few of its locators
+        "new",  # found by a written selector, from which nothing is learned yet
+    ]
+    why: str
+
+    @property
+    def is_serious(self) -> bool:
+        return self.level in ("lost", "gone")
+
+
+@dataclass
+class PageReport:
+    """Holds nothing of the page's tree, so that thousands can be kept."""
+
+    reading: Reading
+    template: int = 0
+    recognized: bool = False
+    breakages: dict[str, Breakage] = field(default_factory=dict)
+
+    @property
+    def is_serious(self) -> bool:
+        return any(breakage.is_serious for breakage in self.breakages.values())
+
+    def withhold(self, name: str, why: str, schema: Schema, mend: str = MEND) -> None:
+        """Make a field not extracted."""
+        for record in self.reading.records:
+            record.evidence.pop(name, None)
+            record.values.pop(name, None)
+            if schema.fields[name].datatype.is_money:
+                record.values.pop(currency_column(name), None)
+        self.flag(name, why, schema, mend)
+
+    def flag(self, name: str, why: str, schema: Schema, mend: str = MEND) -> None:
+        self.reading.unread[name] = f"{why}; {mend}"
+        if schema.fields[name].required:
+            self.reading.whole = False
+            self.reading.problem = self.reading.problem or f"{name} is required, and {why}; {mend}"
+
+
+def check_page(
+    store: TemplateStore, document: Document, known: Sequence[Values], statistics: FieldStatistics
+) -> PageReport:
+    extracted = store.apply(document, known)
+    if _is_trusted(extracted, store.schema, known):
+        return report_on(store, extracted, known, statistics)
+    report = _failure(store, extracted, known)
+    if store.templates and store.written.rules:
+        written = apply_template(document, store.written, store.schema, known)
+        if _still_holds(written, known) and (
+            store.schema.many or not _is_another_page(written.rows[0], known)
+        ):
+            # A source of many layouts would pay for a template for each, at every page.
+            return replace(report_on(store, written, known, statistics), breakages={})
+    return report
+
+
+def _is_trusted(extracted: TemplateResult, schema: Schema, known: Sequence[Values]) -> bool:
+    if not any(result.state == "value" for row in extracted.rows for result in row.values()):
+        # A record of which nothing is left is believed only among its landmarks.
+        is_framed = 0 < len(extracted.template.landmarks) == extracted.landmarks_found
+        return is_framed and not schema.many and len(schema.fields) == 1 and bool(extracted.rows)
+    if not extracted.template.number:
+        return True
+    return extracted.is_recognized and (
+        schema.many or not _is_another_page(extracted.rows[0], known)
+    )
+
+
+def _is_another_page(row: Row, known: Sequence[Values]) -> bool:
+    """Nothing is as it was, and the page looks like an error or a listing in the site's layout."""
+    had = {name: known[0][name] for name in row if known and known[0].get(name) is not None}
+    left = [result for result in row.values() if result.state == "value"]
+    if len(had) < 2 or any(result.value in had.values() for result in left):
+        return False
+    is_lone_heading = len(left) == 1 and isinstance(left[0].value, str)
+    return is_lone_heading or 2 * sum(result.is_one_of_several for result in left) >= len(left)
+
+
+def _still_holds(written: TemplateResult, known: Sequence[Values]) -> bool:
+    """In a layout of its own, a page is read by the written selectors if none of them is missed."""
+    found = {name for row in written.rows for name in row if row[name].state == "value"}
+    expected = set(written.template.rules)
+    if known:
+        expected = {name for name in expected if any(v.get(name) is not None for v in known)}
+    return bool(found) and found >= expected
+
+
+def _failure(
+    store: TemplateStore, extracted: TemplateResult, known: Sequence[Values]
+) -> PageReport:
+    schema, url = store.schema, extracted.document.page.url
+    if schema.many and not extracted.rows:
+        extractions = (
+            TemplateResult(extracted.document, template, [], []) for template in store.templates
+        )
+        if any(listing_checks.is_plainly_empty(each, schema, known) for each in extractions):
+            return PageReport(Reading(url, whole=True), extracted.template.number, recognized=True)
+    why = NO_RECORDS if schema.many else NEW_LAYOUT
+    if not store.templates:
+        why = "no selector matches the page" if store.written.rules else "nothing is learned yet"
+    report = PageReport(Reading(url, problem=f"{why}; {MEND}"), extracted.template.number)
+    for name in schema.fields:
+        report.reading.unread[name] = f"{why}; {_mend(store, name)}"
+        if store.rules(name):
+            report.breakages[name] = Breakage("lost", why)
+    return report
+
+
+def report_on(
+    store: TemplateStore,
+    extracted: TemplateResult,
+    known: Sequence[Values],
+    statistics: FieldStatistics,
+) -> PageReport:
+    schema, url = store.schema, extracted.document.page.url
+    if schema.many:
+        listing_checks.doubt_false_absences(extracted, schema, known)
+    reading = Reading(url, [_record(url, row, schema) for row in extracted.rows], whole=True)
+    report = PageReport(reading, extracted.template.number, recognized=True)
+    for name in schema.fields:
+        results = [row[name] for row in extracted.rows if name in row]
+        reading.rejections += [
+            Rejection(url, name, result.text[:LONGEST_SNIPPET], result.note)
+            for result in results
+            if result.state == "invalid"
+        ]
+        if not (breakage := detect_breakage(store, extracted, name, known, statistics)):
+            continue
+        if results or store.rules(name):
+            report.breakages[name] = breakage
+        if breakage.level == "lost":
+            is_partial = any(result.state == "value" for result in results)
+            mark = report.flag if is_partial else report.withhold
+            mark(name, breakage.why, schema, _mend(store, name))
+    if schema.many and listing_checks.overlooked(extracted, schema, known):
+        reading.whole, reading.problem = False, f"{OVERLOOKED}; {MEND}"
+        report.breakages = dict.fromkeys(schema.fields, Breakage("lost", OVERLOOKED))
+    return report
+
+
+def _mend(store: TemplateStore, name: str) -> str:
+    return MEND_PINNED if store.is_pinned(name) else MEND
+
+
+def detect_breakage(
+    store: TemplateStore,
+    extracted: TemplateResult,
+    name: str,
+    known: Sequence[Values],
+    statistics: FieldStatistics,
+) -> Breakage | None:
+    if not (rule := extracted.template.rules.get(name)):
+        return Breakage("lost", "it is not found in this layout" if store.rules(name) else UNTAUGHT)
+    results = [row[name] for row in extracted.rows]
+    if doubt := next((result for result in results if result.state == "doubt"), None):
+        return Breakage("lost", doubt.note)
+    if found := [result for result in results if result.state == "value"]:
+        if rule.profile is None:
+            return Breakage("new", "its selector matches for the first time")
+        return _weakness(found, rule.locators[0].kind == "written")
+    was_there = any(values.get(name) is not None for values in known)
+    is_required = store.schema.fields[name].required
+    if invalid := next((result for result in results if result.state == "invalid"), None):
+        is_expected = was_there or is_required or len(results) > 1
+        return Breakage("lost", f"{invalid.text[:60]!r} {invalid.note}") if is_expected else None
+    # A selector that has matched elsewhere, but never in this layout, shows no absence here.
+    is_unproven = rule.profile is None and store.target(name).profile is not None
+    if is_required or (is_unproven and (was_there or not known)):
+        return Breakage("lost", results[0].note)
+    if was_there or (not known and statistics.is_usual(name)):
+        return Breakage("gone", results[0].note)
+    return None
+
+
+def _weakness(found: list[FieldResult], has_written: bool) -> Breakage | None:
+    if has_written and not any("written" in result.kinds for result in found):
+        return Breakage("weak", "its written selector no longer finds it")
+    if all(result.share < WEAK for result in found):
+        return Breakage("weak", "most of its locators no longer find it")
+    return None
+
+
+def _record(url: str, row: Row, schema: Schema) -> Record:
+    record = Record(url, {})
+    for name, result in row.items():
+        if result.state in ("value", "absent"):
+            record.values[name] = result.value
+            if schema.fields[name].datatype.is_money:
+                record.values[currency_column(name)] = result.currency
+        if result.state == "value":
+            snippet = result.text[:LONGEST_SNIPPET]
+            record.evidence[name] = Evidence("selectors", snippet, result.note)
+    return record

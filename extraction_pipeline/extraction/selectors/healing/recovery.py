@@ -1,0 +1,163 @@
+"""Which values of a troubled page can be trusted, and so be learned from."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from extraction_pipeline.extraction.selectors.breakage import Breakage, PageReport
+from extraction_pipeline.extraction.selectors.healing import hints as clues
+from extraction_pipeline.extraction.selectors.healing.hints import Hint, SearchResult
+from extraction_pipeline.extraction.selectors.healing.lists import search_list
+from extraction_pipeline.extraction.selectors.healing.records import RecordSearch, varied
+from extraction_pipeline.extraction.selectors.healing.values import FieldSearch, search_value
+from extraction_pipeline.extraction.selectors.learning.training import TrainingPage
+from extraction_pipeline.extraction.selectors.reading.listing_checks import telling
+from extraction_pipeline.extraction.selectors.reading.scopes import Document
+from extraction_pipeline.extraction.selectors.reading.voting import BLANK
+from extraction_pipeline.extraction.selectors.store import TemplateStore
+from extraction_pipeline.extraction.selectors.target import TargetField
+from extraction_pipeline.page.text import squash
+from extraction_pipeline.records import Record, Values
+
+# A page with a heading and nothing else to go by must have this much of the prose that the
+# template's page had, and this many letters of it; an error page has neither.
+SHARE_OF_PROSE, LEAST_PROSE = 0.15, 600
+
+
+@dataclass
+class RecoveredPage:
+    training: TrainingPage
+    kinds: dict[str, None] = field(default_factory=dict)  # the clues that the values rest on
+    suspicious: set[str] = field(default_factory=set)  # not found, and perhaps not absent either
+
+
+def recover(
+    store: TemplateStore, document: Document, report: PageReport, known: Sequence[Values]
+) -> RecoveredPage:
+    recovered = RecoveredPage(TrainingPage(document))
+    read = [Record(each.url, _present(each.values)) for each in report.reading.records]
+    sought = {name: breakage for name, breakage in report.breakages.items() if breakage.is_serious}
+    if not sought:
+        recovered.training.records, recovered.kinds = varied(read), {"survivors": None}
+    elif store.schema.many:
+        _recover_listing(store, recovered, read, known)
+    else:
+        _recover_record(store, recovered, read, sought, known)
+    return recovered
+
+
+def _present(values: Values) -> Values:
+    return {name: value for name, value in values.items() if value is not None}
+
+
+def _recover_listing(
+    store: TemplateStore, recovered: RecoveredPage, read: list[Record], known: Sequence[Values]
+) -> None:
+    schema = store.schema
+    before = {telling(values, schema): values for values in known}
+    now = {telling(record.values, schema): record.values for record in read}
+    merged = {text: {**before.get(text, {}), **now.get(text, {})} for text in before | now}
+    # The records that were not read, or not whole, are the ones to learn from.
+    first = [text for text in before if len(now.get(text, ())) < len(_present(before[text]))]
+    order = dict.fromkeys([*first[:6], *list(now)[:6], *merged])
+    search = RecordSearch(store, recovered.training, [merged[text] for text in order])
+    recovered.training.records = search.run()
+    recovered.kinds, recovered.suspicious = search.kinds, search.suspicious
+
+
+def _recover_record(
+    store: TemplateStore,
+    recovered: RecoveredPage,
+    read: list[Record],
+    sought: dict[str, Breakage],
+    known: Sequence[Values],
+) -> None:
+    training = recovered.training
+    values = dict(read[0].values) if read else {}
+    results = {
+        name: _with_caution(
+            find(store, training, name, known, is_new_layout=not read),
+            breakage,
+            store.target(name),
+        )
+        for name, breakage in sought.items()
+        if store.target(name).profile
+    }
+    for name, result in results.items():
+        if result.value is not None and not _belongs_to_another(store, name, results, values):
+            values[name] = result.value
+            recovered.kinds.update(dict.fromkeys(result.kinds))
+        elif result.is_suspicious or result.value is not None:
+            recovered.suspicious.add(name)
+    if values and (read or _has_substance(store, recovered, values, known)):
+        training.records = [Record(training.url, values)]
+
+
+def _with_caution(result: SearchResult, breakage: Breakage, target: TargetField) -> SearchResult:
+    """An element that is still in its place, and empty, is outweighed only by what is known."""
+    if breakage.why != BLANK or not {"known", "successor"}.isdisjoint(result.kinds):
+        return result
+    # Some text on a page always resembles a text; an amount that is left over is a real sign.
+    is_left_over = target.is_numeric and (result.is_suspicious or result.value is not None)
+    return SearchResult(is_suspicious=is_left_over or "data" in result.kinds)
+
+
+def find(
+    store: TemplateStore,
+    training: TrainingPage,
+    name: str,
+    known: Sequence[Values],
+    *,
+    is_new_layout: bool,
+    further: Sequence[Hint] = (),
+) -> SearchResult:
+    target, document = store.target(name), training.document
+    hints = [*further, *clues.survivors(store.rules(name), document, target)]
+    hints += [*clues.namesakes(document, target), *clues.in_app_state(document, target)]
+    samples = list(target.profile.samples) if target.profile else []
+    if known and (old := known[0].get(name)) not in (None, []):
+        is_same = _is_same_item(training, telling(known[0], store.schema))
+        weight = clues.KNOWN_AMOUNT if target.is_numeric else clues.KNOWN
+        hints.insert(0, Hint(old, "known", weight if is_same else clues.STALE))
+        samples += old if isinstance(old, list) else [old]
+    search = FieldSearch(training.outline, target, hints, samples, is_new_layout)
+    return search_list(search) if target.field.many else search_value(search)
+
+
+def _is_same_item(training: TrainingPage, text: str) -> bool:
+    """An address may come to hold another item, whose page may well link to the old one."""
+    places = training.outline.enclosing(squash(text))
+    is_own = (
+        not any(e.tag == "a" for e in place.wrappers()) for place in places if not place.is_aside
+    )
+    return not text or any(is_own) or any(place is training.outline.heading for place in places)
+
+
+def _belongs_to_another(
+    store: TemplateStore, name: str, results: dict[str, SearchResult], values: Values
+) -> bool:
+    """Two fields share a value only if they did before, or if it is the one that was known."""
+    result, target = results[name], store.target(name)
+    others = values | {other: each.value for other, each in results.items() if other != name}
+    for other, value in others.items():
+        if other == name or other not in store.schema.fields or value != result.value:
+            continue
+        ours, theirs = target.profile, store.target(other).profile
+        did_before = ours and theirs and ours.samples[:1] == theirs.samples[:1]
+        is_surer = other in results and len(result.kinds) > len(results[other].kinds)
+        if not (did_before or is_surer):
+            return True
+    return False
+
+
+def _has_substance(
+    store: TemplateStore, recovered: RecoveredPage, values: Values, known: Sequence[Values]
+) -> bool:
+    """An error page and a category page have a heading and a title too, and they agree."""
+    is_more = len(values) > 1 or not all(isinstance(value, str) for value in values.values())
+    if is_more or recovered.kinds.keys() & {"known", "data"}:
+        return True
+    had = [name for name in store.schema.fields if known and known[0].get(name) is not None]
+    if any(store.target(name).is_numeric for name in had):
+        return False
+    usual = min(template.prose for template in store.templates)
+    return recovered.training.outline.prose >= max(LEAST_PROSE, SHARE_OF_PROSE * usual)
