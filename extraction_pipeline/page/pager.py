@@ -1,0 +1,175 @@
+"""Where a list goes on: its next page, and how many records it says it has."""
+
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, NamedTuple
+
+from propcache import cached_property
+from selectolax.lexbor import LexborNode
+
+from extraction_pipeline.page.pager_addresses import PageAddress, Step, with_page_number
+from extraction_pipeline.page.pager_controls import (
+    PageNumber,
+    Wording,
+    find_controls,
+    is_disabled,
+    is_in_pager,
+)
+from extraction_pipeline.page.pager_counts import StatedCount, stated_count
+from extraction_pipeline.page.visibility import is_hidden
+from extraction_pipeline.values import resolve_url
+
+if TYPE_CHECKING:
+    from extraction_pipeline.page.page import Page
+
+_ADDRESS_ATTRIBUTES = ("href", "data-href", "data-url", "data-next", "data-next-url")
+
+
+class PagerLink(NamedTuple):
+    node: LexborNode
+    wording: Wording
+    url: str | None  # None if only a script knows
+    step: Step
+
+
+class Pager:
+    def __init__(self, page: "Page") -> None:
+        self._page = page
+        self._own_url = page.final_url or page.url
+        self._own = PageAddress.parse(self._own_url, page.lexicon)
+        self._worded, self._runs = find_controls(page.tree, page.lexicon)
+
+    @cached_property
+    def next_url(self) -> str | None:
+        """The next page's absolute address."""
+        return next((link.url for link in self._onwards() if link.url), None)
+
+    @cached_property
+    def button(self) -> LexborNode | None:
+        """What a visitor would click for more, if the next page has no address."""
+        if self.next_url:
+            return None
+        scripted = [
+            link
+            for link in self._links
+            if link.wording in (Wording.NEXT_PAGE, Wording.LOAD_MORE)
+            or "data-page" in link.node.attrs
+            or is_in_pager(link.node)
+        ]
+        for link in scripted + self._successors:
+            if link.step is Step.ELSEWHERE and not link.url and not is_hidden(link.node):
+                return None if self._is_last() else link.node
+        return None
+
+    @cached_property
+    def count(self) -> StatedCount | None:
+        """What the page says of its list's length, as in "Showing 13 of 24"."""
+        return stated_count(self._page)
+
+    @property
+    def has_more(self) -> bool:
+        """Whether a control leads to a further page, with or without an address."""
+        return bool(self.next_url or self.button)
+
+    def _onwards(self) -> Iterator[PagerLink]:
+        """The surest first: where the wording and the address agree."""
+        yield from (link for link in self._links if link.step is Step.NEXT)
+        yield from self._successors
+        for link in self._links:
+            if link.wording is Wording.NEXT_PAGE and link.step not in (Step.SAME, Step.BACK):
+                yield link
+        for link in self._links:
+            # An arrow that skips pages leads to the last one.
+            if link.step is Step.LATER and (
+                link.wording is not Wording.SIGN or self._is_one_step(link)
+            ):
+                yield link
+        for link in self._links:
+            if link.wording in (Wording.NEXT, Wording.LOAD_MORE) and link.step is Step.NUMBERED:
+                yield link
+
+    def _is_last(self) -> bool:
+        """Many a last page leaves its next button in place."""
+        if self.count and self.count.total in (self.count.last, self.count.shown):
+            return True
+        ends = [max(run, key=lambda each: each.number) for run in self._runs]
+        return bool(ends) and not self._successors and all(end.is_marked for end in ends)
+
+    def _is_one_step(self, link: PagerLink) -> bool:
+        return is_in_pager(link.node) and "»" not in link.node.text() and not self._runs
+
+    @cached_property
+    def _links(self) -> list[PagerLink]:
+        links = [self._link(node, words) for node, words in self._worded if not is_disabled(node)]
+        # Blog software declares a second page for every home page, even one that lists nothing.
+        is_home = not self._own.path and not self._own.query and not self._own.number
+        declared = {link.url for link in links if link.node.tag == "link"}
+        is_shown = self._runs or any(
+            link.node.tag != "link" and (link.url in declared or link.wording is Wording.LOAD_MORE)
+            for link in links
+        )
+        return [link for link in links if link.node.tag != "link" or is_shown or not is_home]
+
+    @cached_property
+    def _successors(self) -> list[PagerLink]:
+        """In each run of page numbers, the one after the current. This list's own come first."""
+        links = [link for run in self._runs if (link := self._successor(run))]
+        return sorted(links, key=lambda link: link.step not in (Step.NEXT, Step.LATER))
+
+    def _successor(self, run: list[PageNumber]) -> PagerLink | None:
+        current = {each.number for each in run if each.is_marked}
+        if len(current) != 1:
+            current = {each.number for each in run if not each.is_link}
+        # Of "Page 1 of 9", only the 1 has a link after it.
+        following = [each for each in run if each.is_link and each.number - 1 in current]
+        is_marked = len(following) == 1
+        if not current:
+            following = [each for each in run if each.number == (self._own.number or 1) + 1]
+        if len(following) != 1 or is_disabled(following[0].node):
+            return None
+        link = self._link(following[0].node, Wording.SIGN)
+        if link.step in (Step.SAME, Step.BACK):
+            return None
+        if link.step is Step.NEXT or (is_marked and link.step is not Step.ELSEWHERE):
+            return link
+        # Sizes, steps of a form and days are numbered too.
+        has_next = any(other.url == link.url and link.url for other in self._links)
+        return link if is_marked and (has_next or is_in_pager(link.node)) else None
+
+    def _link(self, node: LexborNode, wording: Wording) -> PagerLink:
+        url = self._address_of(node) or self._address_by_number(node)
+        if not url:
+            number = node.attrs.get("data-page") or ""
+            is_back = (
+                number.isdecimal() and len(number) < 8 and int(number) < (self._own.number or 1)
+            )
+            return PagerLink(node, wording, None, Step.BACK if is_back else Step.ELSEWHERE)
+        step = self._own.step_to(PageAddress.parse(url, self._page.lexicon))
+        return PagerLink(node, wording, url, step)
+
+    def _address_of(self, node: LexborNode) -> str | None:
+        attributes = node.attributes
+        for name in _ADDRESS_ATTRIBUTES:
+            href = (attributes.get(name) or "").strip()
+            if href and not href.startswith("#") and (name == "href" or "/" in href or "?" in href):
+                url = resolve_url(href, self._page.locale.base_url)
+                if url and url.startswith(("http://", "https://", "file://")):
+                    return url
+        return None
+
+    def _address_by_number(self, node: LexborNode) -> str | None:
+        """For `data-page`, if this page's address or a neighbour's shows where the number goes."""
+        number = node.attrs.get("data-page") or ""
+        if not number.isdecimal() or len(number) > 7:
+            return None
+        return self._numbered_url and with_page_number(
+            self._numbered_url, int(number), self._page.lexicon
+        )
+
+    @cached_property
+    def _numbered_url(self) -> str | None:
+        neighbours = (self._address_of(each.node) for run in self._runs for each in run)
+        for url in filter(None, (self._own_url, *neighbours)):
+            address = PageAddress.parse(url, self._page.lexicon)
+            if address.number is not None and address.path == self._own.path:
+                return url
+        return None

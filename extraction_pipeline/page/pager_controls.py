@@ -1,0 +1,168 @@
+"""The links and buttons that may lead to a list's next page."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import Enum, auto
+from itertools import islice, pairwise
+
+from selectolax.lexbor import LexborHTMLParser, LexborNode
+
+from extraction_pipeline.lexicon import Lexicon
+from extraction_pipeline.values import clean_text
+
+_CONTROLS = "a, button, link[rel~=next i], input[type=submit], [role=button], [data-page]"
+_ARROWS = "›>→⟩〉❯▶►▸⇒➔➜⟶»≫"
+_MARKS = f" {_ARROWS}‹<←⟨〈❮◀◄«⟵.…:|[]()+↓-–—"
+_NEXT_NAME = re.compile(r"next|forward|(?:chevron|arrow|angle|caret)[-_]*right")
+_MORE_NAME = re.compile(r"load[-_]*more")
+_PAGER_NAME = re.compile(r"pagina[tcz]|pager|paging|page[-_]*(?:nav|numbers|links|list)")
+_OTHER_NAME = re.compile(
+    r"carousel|slider|slick|swiper|owl-|splide|glide|gallery|lightbox|calendar|datepicker"
+)
+_CURRENT_NAME = re.compile(r"(?<!in)active|current|selected")
+# "disabled:opacity-50" is a style for later, not a state.
+_DISABLED_NAME = re.compile(r"(?:^|[-_\s])disabled(?!\S)")
+_NEAR = 4  # levels from a control to the box of its pager
+_PAGER_NODES = 400
+_SHORT_NODES = 40
+
+
+class Wording(Enum):
+    """What a control says of itself."""
+
+    NEXT_PAGE = auto()
+    LOAD_MORE = auto()
+    NEXT = auto()  # which may be the next article or picture
+    SHOW_MORE = auto()  # which may unfold a text
+    SIGN = auto()  # an arrow, or a name in the markup
+
+
+@dataclass(frozen=True)
+class PageNumber:
+    node: LexborNode
+    number: int
+    is_link: bool
+    is_marked: bool  # as the current one
+
+
+def find_controls(
+    tree: LexborHTMLParser, lexicon: Lexicon
+) -> tuple[list[tuple[LexborNode, Wording]], list[list[PageNumber]]]:
+    """The controls that point onwards, and each run of page numbers."""
+    worded: list[tuple[LexborNode, Wording]] = []
+    runs: dict[int, list[PageNumber] | None] = {}
+    for node in tree.css(_CONTROLS):
+        text = short_text(node)
+        if _number_in(text, lexicon) is not None:
+            for box in islice(upwards(node), 1, _NEAR + 1):
+                if box.mem_id not in runs:
+                    runs[box.mem_id] = _numbers_in(box, lexicon)
+                if runs[box.mem_id] != []:
+                    break
+        elif (wording := _wording(node, text, lexicon)) and not is_near(node, _OTHER_NAME):
+            worded.append((node, wording))
+    return worded, [run for run in runs.values() if run and not is_near(run[0].node, _OTHER_NAME)]
+
+
+def is_in_pager(node: LexborNode) -> bool:
+    return is_near(node, _PAGER_NAME)
+
+
+def is_disabled(node: LexborNode) -> bool:
+    """Whether a control, or the item that holds it, is switched off."""
+    for element in islice(upwards(node), 2):
+        attributes = element.attributes
+        if "disabled" in attributes or attributes.get("aria-disabled") == "true":
+            return True
+        if _DISABLED_NAME.search((attributes.get("class") or "").lower()):
+            return True
+    return False
+
+
+def _wording(node: LexborNode, text: str, lexicon: Lexicon) -> Wording | None:
+    attributes = node.attributes
+    # An icon font spells its pictures: "chevron_right".
+    words = "" if "_" in text else text.strip(_MARKS)
+    labels = [words, attributes.get("aria-label"), attributes.get("title"), attributes.get("value")]
+    icon = None if words else node.css_first("img, i, svg, span")
+    if icon:
+        labels.append(icon.attrs.get("alt"))
+    phrases = [label.lower().strip(_MARKS) for label in labels if label]
+    for wording in (Wording.NEXT_PAGE, Wording.LOAD_MORE, Wording.NEXT, Wording.SHOW_MORE):
+        if any(map(lexicon[wording.name.lower()].fullmatch, phrases)):
+            return wording
+    if "next" in (attributes.get("rel") or "").lower().split():
+        # With other words, it names the next article.
+        return Wording.SIGN if phrases else Wording.NEXT
+    names = _names(node)
+    if _MORE_NAME.search(names):
+        return Wording.SHOW_MORE
+    if not words:
+        names += " ".join([text, *(_names(each) for each in (icon, node.parent) if each)])
+    is_arrow = not words and any(arrow in text for arrow in _ARROWS)
+    return Wording.SIGN if is_arrow or _NEXT_NAME.search(names) else None
+
+
+def _numbers_in(box: LexborNode, lexicon: Lexicon) -> list[PageNumber] | None:
+    """Empty if the box has fewer than two numbers, and None if they are no pager's."""
+    nodes = list(islice(box.traverse(include_text=True), _PAGER_NODES))
+    if len(nodes) == _PAGER_NODES:
+        return None
+    found: list[PageNumber] = []
+    for node in nodes:
+        number = _number_in(node.text_content or "", lexicon) if node.is_text_node else None
+        if number is None or not node.parent:
+            continue
+        around = []
+        for element in upwards(node.parent):
+            if element.mem_id == box.mem_id:
+                break
+            around.append(element)
+        if any(element.tag == "option" for element in around):
+            continue
+        link = next((each for each in around if each.tag in ("a", "button")), None)
+        is_marked = any(map(_is_current, around))
+        found.append(PageNumber(link or node.parent, number, bool(link), is_marked))
+    if len(found) < 2:
+        return []
+    return found if any(b.number == a.number + 1 for a, b in pairwise(found)) else None
+
+
+def _is_current(node: LexborNode) -> bool:
+    attributes = node.attributes
+    is_declared = attributes.get("aria-current", "false") != "false"
+    return is_declared or bool(_CURRENT_NAME.search((attributes.get("class") or "").lower()))
+
+
+def _number_in(text: str, lexicon: Lexicon) -> int | None:
+    text = text.strip()
+    if len(text) > 20:
+        return None
+    digits = lexicon["page_word"].sub("", text.lower()).strip(_MARKS + ",\xa0")
+    return int(digits) if digits.isdecimal() and len(digits) < 6 else None
+
+
+def short_text(node: LexborNode) -> str:
+    """Empty for a large element: a box around a whole list may have `data-page`, too."""
+    nodes = list(islice(node.traverse(include_text=True), _SHORT_NODES))
+    if len(nodes) == _SHORT_NODES:
+        return ""
+    return clean_text(" ".join(each.text_content or "" for each in nodes if each.is_text_node))
+
+
+def _names(node: LexborNode) -> str:
+    attributes = node.attributes
+    naming = ("class", "id", "aria-label", "data-testid")
+    return " ".join(attributes.get(name) or "" for name in naming).lower()
+
+
+def is_near(node: LexborNode, name: re.Pattern[str]) -> bool:
+    boxes = islice(upwards(node), _NEAR + 1)
+    return any(name.search(_names(box)) for box in boxes if box.tag not in ("body", "html"))
+
+
+def upwards(node: LexborNode | None) -> Iterator[LexborNode]:
+    while node is not None and node.is_element_node:
+        yield node
+        node = node.parent
