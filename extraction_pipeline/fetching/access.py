@@ -10,8 +10,8 @@ from aiohttp import encode_basic_auth
 from yarl import URL
 
 from extraction_pipeline.errors import SourceError
-from extraction_pipeline.fetching.addresses import is_loopback
 from extraction_pipeline.fetching.logins import read_login
+from extraction_pipeline.fetching.resolver import is_loopback
 from extraction_pipeline.fetching.secrets import Secrets
 from extraction_pipeline.fetching.targets import PageRequest
 from extraction_pipeline.sources import Source, expand_secrets

@@ -9,6 +9,7 @@ import msgspec
 from yarl import URL
 
 from extraction_pipeline.fetching.client import Client, parse_address
+from extraction_pipeline.fetching.event_loop import run_to_end
 from extraction_pipeline.fetching.frontier import Frontier
 from extraction_pipeline.fetching.launching import (
     NoBrowser,
@@ -19,9 +20,8 @@ from extraction_pipeline.fetching.launching import (
     is_serverless,
     launch,
 )
-from extraction_pipeline.fetching.manners import NoAnswer
-from extraction_pipeline.fetching.replies import HttpResponse
-from extraction_pipeline.fetching.running import run_to_end
+from extraction_pipeline.fetching.politeness import NoResponse
+from extraction_pipeline.fetching.responses import HttpResponse
 from extraction_pipeline.fetching.targets import PageRequest
 from extraction_pipeline.fetching.tunnel import public_tunnel
 from extraction_pipeline.settings import Settings
@@ -58,35 +58,37 @@ class Browser:
         await self._resources.aclose()
 
     @cached_property
-    def is_at_hand(self) -> bool:
+    def is_available(self) -> bool:
         return find_browser(self._settings) is not None
 
     async def render(self, target: PageRequest) -> HttpResponse:
         """Raises PageError."""
         url = parse_address(target.address)
         private = await self._client.admit(url, target.may_be_private)
-        return await self._client.manners.persist(url, partial(self._attempt, target, url, private))
+        return await self._client.politeness.retry(
+            url, partial(self._attempt, target, url, private)
+        )
 
     async def _attempt(self, target: PageRequest, url: URL, private: bool) -> HttpResponse:
         from playwright.async_api import Error
 
         from extraction_pipeline.fetching.tab import Tab
 
-        manners = self._client.manners
+        politeness = self._client.politeness
         async with self._tabs:
             try:
                 context = await self._context(url, private)
-                async with manners.host(url).turn():
+                async with politeness.host(url).slot():
                     tab = Tab(self._source, self._client, self._frontier, target, private)
                     reply = await tab.read(context)
-                    manners.heed(url, reply)
+                    politeness.obey_retry_after(url, reply)
                     return reply
-            except NoAnswer:
+            except NoResponse:
                 if is_serverless(self._settings):
                     await self._close_browser()
                 raise
             except Error as error:
-                raise NoAnswer(f"the browser failed: {first_line(error)}") from None
+                raise NoResponse(f"the browser failed: {first_line(error)}") from None
 
     async def _context(self, url: URL, private: bool) -> "playwright.BrowserContext":
         proxy = self._client.access.proxy_for(url)
@@ -146,7 +148,7 @@ class Browser:
             return {"server": str(proxy.origin()), **(credentials if proxy.user else {})}
         if private or is_remote(self._settings):
             return None
-        port = await self._resources.enter_async_context(public_tunnel(self._client.addresses))
+        port = await self._resources.enter_async_context(public_tunnel(self._client.resolver))
         return {"server": f"socks5://127.0.0.1:{port}", "bypass": "<-loopback>"}
 
 

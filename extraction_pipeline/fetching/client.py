@@ -9,12 +9,13 @@ from yarl import URL
 
 from extraction_pipeline.fetching import limits
 from extraction_pipeline.fetching.access import Access
-from extraction_pipeline.fetching.addresses import Addresses
-from extraction_pipeline.fetching.manners import Manners, NoAnswer, http_time
 from extraction_pipeline.fetching.pages import FetchedPage, PageError
-from extraction_pipeline.fetching.replies import REDIRECTS, HttpResponse
+from extraction_pipeline.fetching.politeness import NoResponse, Politeness
+from extraction_pipeline.fetching.resolver import GuardedResolver
+from extraction_pipeline.fetching.responses import REDIRECTS, HttpResponse
 from extraction_pipeline.fetching.secrets import without_userinfo
 from extraction_pipeline.fetching.targets import web_address
+from extraction_pipeline.retry_after import http_time
 from extraction_pipeline.sources.fetch_options import FetchOptions
 from extraction_pipeline.values import clean_url
 
@@ -24,13 +25,13 @@ SETTLED_SECONDS = 2
 
 
 class Client:
-    def __init__(self, options: FetchOptions, access: Access, manners: Manners) -> None:
+    def __init__(self, options: FetchOptions, access: Access, politeness: Politeness) -> None:
         self.options = options
         self.access = access
-        self.manners = manners
-        self.addresses = Addresses()
+        self.politeness = politeness
+        self.resolver = GuardedResolver()
         self._session = aiohttp.ClientSession(
-            connector=aiohttp.TCPConnector(limit=0, resolver=self.addresses),
+            connector=aiohttp.TCPConnector(limit=0, resolver=self.resolver),
             cookie_jar=aiohttp.CookieJar(unsafe=True, quote_cookie=False),
             headers={"accept": ACCEPT},
             timeout=aiohttp.ClientTimeout(total=options.timeout),
@@ -61,7 +62,7 @@ class Client:
             may_be_private = await self.admit(url, may_be_private, is_robots=is_robots)
             headers = self.access.headers_for(url) | self._validators(url, previous)
             request = partial(self._request, url, headers, limit, counted=not is_robots)
-            reply = await self.manners.persist(url, request)
+            reply = await self.politeness.retry(url, request)
             if reply.status not in REDIRECTS:
                 reply.private = may_be_private
                 return reply
@@ -70,9 +71,11 @@ class Client:
 
     async def admit(self, url: URL, may_be_private: bool, *, is_robots: bool = False) -> bool:
         """Whether the URL is private. Raises PageError if it may not be requested."""
-        private = await self.addresses.check(url.raw_host or "", may_be_private=may_be_private)
+        private = await self.resolver.check(url.raw_host or "", may_be_private=may_be_private)
         if not is_robots:
-            await self.manners.check_robots(url, partial(self._get_robots, may_be_private=private))
+            await self.politeness.check_robots(
+                url, partial(self._get_robots, may_be_private=private)
+            )
         return private
 
     async def _get_robots(self, url: URL, may_be_private: bool) -> HttpResponse:
@@ -95,7 +98,7 @@ class Client:
     async def _request(
         self, url: URL, headers: dict[str, str], limit: int, counted: bool
     ) -> HttpResponse:
-        async with self.manners.host(url).turn(counted=counted):
+        async with self.politeness.host(url).slot(counted=counted):
             try:
                 async with self._session.get(
                     url,
@@ -106,12 +109,12 @@ class Client:
                 ) as response:
                     reply = _reply(str(url), response, await _read(response, limit))
             except TimeoutError:
-                raise NoAnswer(
+                raise NoResponse(
                     f"no whole answer within the `timeout` of {self.options.timeout:g} s"
                 ) from None
             except aiohttp.ClientError as error:
                 raise _failure(error) from None
-            self.manners.heed(url, reply)
+            self.politeness.obey_retry_after(url, reply)
             return reply
 
 
@@ -173,13 +176,13 @@ def _failure(error: aiohttp.ClientError) -> PageError:
         case aiohttp.ClientHttpProxyError():
             return PageError("failed", f"the proxy answered HTTP {error.status}; check `proxy`")
         case aiohttp.ClientProxyConnectionError():
-            return NoAnswer("cannot connect to the proxy; check `proxy`")
+            return NoResponse("cannot connect to the proxy; check `proxy`")
         case aiohttp.ClientConnectorDNSError():
-            return NoAnswer(f"cannot find the host {error.host}; check its spelling")
+            return NoResponse(f"cannot find the host {error.host}; check its spelling")
         case aiohttp.ClientConnectorError():
             why = os.strerror(error.errno) if error.errno else "no address answers"
-            return NoAnswer(f"cannot connect to {error.host}:{error.port}: {why}")
+            return NoResponse(f"cannot connect to {error.host}:{error.port}: {why}")
         case aiohttp.InvalidURL():
             return PageError("refused", "is not a valid address")
         case _:
-            return NoAnswer(f"the answer was cut off or malformed ({type(error).__name__})")
+            return NoResponse(f"the answer was cut off or malformed ({type(error).__name__})")

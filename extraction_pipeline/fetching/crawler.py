@@ -8,17 +8,17 @@ from datetime import UTC, date, datetime
 from extraction_pipeline.archive import Archive
 from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.fetching.access import Access
+from extraction_pipeline.fetching.archiving import makes_incomplete, summarize
 from extraction_pipeline.fetching.browser import Browser
 from extraction_pipeline.fetching.client import Client
+from extraction_pipeline.fetching.event_loop import run_to_end
 from extraction_pipeline.fetching.fetcher import Fetched, Fetcher
-from extraction_pipeline.fetching.filing import spoils_visit, summarize
 from extraction_pipeline.fetching.frontier import Frontier
 from extraction_pipeline.fetching.health import BLANK, CONSENT_WALL, diagnose
-from extraction_pipeline.fetching.manners import Manners
 from extraction_pipeline.fetching.pages import Crawl, FetchedPage, PageError, Probe
 from extraction_pipeline.fetching.pagination import NumberedPages, find_next, next_selector
+from extraction_pipeline.fetching.politeness import Politeness
 from extraction_pipeline.fetching.rendering import Renderer
-from extraction_pipeline.fetching.running import run_to_end
 from extraction_pipeline.fetching.sitemaps import sitemap_targets
 from extraction_pipeline.fetching.targets import (
     PageRequest,
@@ -64,11 +64,11 @@ def crawl(
     access = Access(source, (t for t in (*listed, *sitemaps, *teaching) if t.address))
 
     async def visit() -> Crawl:
-        manners = Manners(source.options.fetch, shard)
+        politeness = Politeness(source.options.fetch, shard)
         # Workers beyond the host's limit archive their pages while the others fetch.
-        frontier = Frontier(manners.concurrency + 2, source.options.max_pages)
+        frontier = Frontier(politeness.concurrency + 2, source.options.max_pages)
         async with (
-            Client(source.options.fetch, access, manners) as client,
+            Client(source.options.fetch, access, politeness) as client,
             Browser(source, settings, client, frontier) as browser,
         ):
             fetcher = Fetcher(source, archive, client, previous)
@@ -151,7 +151,9 @@ class Crawler:
         if self._frontier.overflowed:
             limit = self._source.options.max_pages
             self._gaps.append(f"Stopped at `max_pages: {limit}`; raise it to read the rest")
-        gaps = summarize([page for page in pages if spoils_visit(page, self._source)]) + self._gaps
+        gaps = (
+            summarize([page for page in pages if makes_incomplete(page, self._source)]) + self._gaps
+        )
         memory = {"render": self._renderer.needs} if self._renderer.needs else {}
         return Crawl(pages, not gaps, gaps + self._renderer.advice, memory)
 

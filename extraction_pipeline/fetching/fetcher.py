@@ -2,18 +2,18 @@
 
 import asyncio
 from dataclasses import dataclass
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 from msgspec.structs import replace
 
 from extraction_pipeline.archive import Archive
+from extraction_pipeline.fetching.archiving import archive_response, new_entry
 from extraction_pipeline.fetching.client import Client
-from extraction_pipeline.fetching.endings import Endings
-from extraction_pipeline.fetching.filing import blank_page, file_reply
 from extraction_pipeline.fetching.pages import Crawl, FetchedPage, PageError, open_page
-from extraction_pipeline.fetching.replies import HttpResponse
+from extraction_pipeline.fetching.responses import HttpResponse
 from extraction_pipeline.fetching.saved import read_saved
 from extraction_pipeline.fetching.targets import PageRequest
+from extraction_pipeline.fetching.truncation import Endings
 from extraction_pipeline.page import Page
 from extraction_pipeline.sources import Source
 
@@ -34,37 +34,47 @@ class Fetcher:
         self._archive = archive
         self._client = client
         self._endings = Endings(previous)
-        self._revalidated = {
-            page.url: page
-            for page in (previous.pages if previous else ())
-            if page.outcome == "ok" and (page.etag or page.last_modified)
-        }
+        self._previous = {page.url: page for page in previous.pages} if previous else {}
+
+    async def spared(self, target: PageRequest) -> Fetched | None:
+        """The last visit's page, if its sitemap says that it has not changed since."""
+        page = self._previous.get(target.url)
+        if not (target.lastmod and page and page.outcome == "ok" and page.fetched_at):
+            return None
+        now = datetime.now(UTC)
+        due = page.fetched_at + timedelta(hours=self._source.options.fetch.recheck_hours)
+        is_fresh = page.lastmod == target.lastmod < page.fetched_at <= now < due
+        if not is_fresh or not await self._is_archived(page):
+            return None
+        return self._unchanged(target, page, page.fetched_at, target.may_be_private)
 
     async def plain(self, target: PageRequest) -> Fetched:
         try:
             if not target.address:
                 return await self.file(target, await asyncio.to_thread(read_saved, target.path))
-            previous = self._revalidated.get(target.url)
+            previous = self._previous.get(target.url)
+            if previous and previous.outcome != "ok":
+                previous = None
             reply = await self._get(target, previous)
             if previous and reply.status == 304:
                 if await self._is_archived(previous):
-                    return self._unchanged(target, previous, reply)
+                    return self._unchanged(target, previous, datetime.now(UTC), reply.private)
                 reply = await self._get(target, None)
             return await self.file(target, reply)
         except PageError as error:
             return self.failure(target, error)
 
     async def file(self, target: PageRequest, reply: HttpResponse) -> Fetched:
-        page = blank_page(target, datetime.now(UTC))
+        page = new_entry(target, datetime.now(UTC))
         secrets = self._client.access.secrets
         document = await asyncio.to_thread(
-            file_reply, page, target.address, reply, self._source, self._archive, secrets
+            archive_response, page, target.address, reply, self._source, self._archive, secrets
         )
         self._endings.check(page, reply.body)
         return Fetched(page, document, reply.private, reply.cut_short)
 
     def failure(self, target: PageRequest, error: PageError) -> Fetched:
-        page = blank_page(target, datetime.now(UTC))
+        page = new_entry(target, datetime.now(UTC))
         page.outcome, page.reason = error.outcome, self._client.access.secrets.hide(str(error))
         self._endings.check(page)
         return Fetched(page)
@@ -86,14 +96,15 @@ class Fetcher:
         return self._archive.has_page(page.digest)  # a look at the disk costs less than a thread
 
     def _unchanged(
-        self, target: PageRequest, previous: FetchedPage, reply: HttpResponse
+        self, target: PageRequest, previous: FetchedPage, at: datetime, private: bool
     ) -> Fetched:
         page = replace(
             previous,
             role=target.role,
             status=304,
-            fetched_at=datetime.now(UTC),
+            fetched_at=at,
+            lastmod=target.lastmod,
             example=target.via == "example",
             position=target.position,
         )
-        return Fetched(page, private=reply.private)
+        return Fetched(page, private=private)

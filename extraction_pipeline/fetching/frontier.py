@@ -20,7 +20,7 @@ class Frontier:
         self._queues: defaultdict[str, deque[PageRequest]] = defaultdict(deque)
         self._workers: Counter[str] = Counter()
         self._room = asyncio.Semaphore(MAX_WORKERS)
-        self._hire: Callable[[str], object] | None = None
+        self._add_worker: Callable[[str], object] | None = None
 
     def is_new(self, target: PageRequest) -> bool:
         """True once for each page. Past `max_pages`, it is false and sets `overflowed`."""
@@ -46,8 +46,8 @@ class Frontier:
     def put(self, target: PageRequest) -> None:
         host = urlsplit(target.address).netloc
         self._queues[host].append(target)
-        if self._hire:
-            self._hire(host)
+        if self._add_worker:
+            self._add_worker(host)
 
     async def drain(self, visit: Callable[[PageRequest], Awaitable[None]]) -> None:
         """Visit every waiting page, and those that are put meanwhile."""
@@ -58,18 +58,18 @@ class Frontier:
                     await visit(queue.popleft())
                 self._workers[host] -= 1
 
-        def hire(host: str) -> None:
+        def add_worker(host: str) -> None:
             if self._workers[host] < self._per_host:
                 self._workers[host] += 1
                 group.create_task(work(host))
 
         try:
             async with asyncio.TaskGroup() as group:
-                self._hire = hire
+                self._add_worker = add_worker
                 for host, queue in list(self._queues.items()):
                     for _ in range(min(len(queue), self._per_host)):
-                        hire(host)
+                        add_worker(host)
         except ExceptionGroup as errors:
             raise errors.exceptions[0] from None
         finally:
-            self._hire = None
+            self._add_worker = None

@@ -48,7 +48,7 @@ class Host:
         self._in_line = asyncio.Lock()
 
     @asynccontextmanager
-    async def turn(self, *, counted: bool = True) -> AsyncIterator[None]:
+    async def slot(self, *, counted: bool = True) -> AsyncIterator[None]:
         """Hold one of the host's slots. A request that is not `counted` delays no other."""
         slot = None
         try:

@@ -9,10 +9,10 @@ from msgspec.structs import replace
 
 from extraction_pipeline.archive import Archive
 from extraction_pipeline.errors import PipelineError
-from extraction_pipeline.fetching.filing import file_reply
+from extraction_pipeline.fetching.archiving import archive_response
 from extraction_pipeline.fetching.pages import Crawl, FetchedPage, PageError
 from extraction_pipeline.fetching.past_visits import ImportedPage, as_crawl
-from extraction_pipeline.fetching.replies import REDIRECTS, HttpResponse
+from extraction_pipeline.fetching.responses import REDIRECTS, HttpResponse
 from extraction_pipeline.fetching.saved import read_saved
 from extraction_pipeline.fetching.secrets import Secrets
 from extraction_pipeline.fetching.targets import (
@@ -111,7 +111,7 @@ class Importer:
         elif not reply.is_page:
             return
         elif not capture.is_revisit:
-            file_reply(page, "", reply, self._source, self._archive, self._secrets)
+            archive_response(page, "", reply, self._source, self._archive, self._secrets)
             self._by_payload[capture.payload] = page
         elif capture.payload and (first := self._by_payload.get(capture.payload)):
             entry.page = replace(first, url=page.url, final_url="", fetched_at=capture.at)

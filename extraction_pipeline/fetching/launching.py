@@ -1,13 +1,11 @@
 """Finds a Chromium, and starts it or connects to it."""
 
-import os
 import shutil
-from collections.abc import Iterator
-from itertools import chain
 from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
+from extraction_pipeline.fetching.event_loop import run_to_end
 from extraction_pipeline.fetching.pages import PageError
 from extraction_pipeline.settings import Settings
 
@@ -25,18 +23,6 @@ PROGRAMS = (
     "/Applications/Chromium.app/Contents/MacOS/Chromium",
     r"C:\Program Files\Google\Chrome\Application\chrome.exe",
     r"C:\Program Files (x86)\Microsoft\Edge\Application\msedge.exe",
-)
-PLAYWRIGHT_CACHES = (
-    "${PLAYWRIGHT_BROWSERS_PATH}",
-    "${XDG_CACHE_HOME}/ms-playwright",
-    "${LOCALAPPDATA}/ms-playwright",
-    "~/.cache/ms-playwright",
-    "~/Library/Caches/ms-playwright",
-)
-DOWNLOADS = (
-    "chromium-*/chrome-*/chrome",
-    "chromium-*/chrome-*/chrome.exe",
-    "chromium-*/chrome-*/*.app/Contents/MacOS/*",
 )
 REMOTE = ("http://", "https://", "ws://", "wss://")
 SERVERLESS = "serverless:"
@@ -67,15 +53,20 @@ def find_browser(settings: Settings) -> str | None:
     if is_remote(settings):
         return settings.browser
     given = (settings.browser or "").removeprefix(SERVERLESS)
-    programs = [str(Path(given).expanduser())] if given else chain(PROGRAMS, _downloaded())
-    return next(filter(None, map(shutil.which, programs)), None)
+    programs = [str(Path(given).expanduser())] if given else PROGRAMS
+    found = next(filter(None, map(shutil.which, programs)), None)
+    return found if found or given else shutil.which(_downloaded())
 
 
-def _downloaded() -> Iterator[str]:
-    """What `playwright install chromium` has fetched, newest first."""
-    caches = (Path(os.path.expandvars(cache)).expanduser() for cache in PLAYWRIGHT_CACHES)
-    found = [path for cache in caches for name in DOWNLOADS for path in cache.glob(name)]
-    yield from map(str, sorted(found, key=lambda path: path.stat().st_mtime, reverse=True))
+def _downloaded() -> str:
+    """Where `playwright install chromium` puts its browser."""
+    from playwright.async_api import async_playwright
+
+    async def ask() -> str:
+        async with async_playwright() as driver:
+            return driver.chromium.executable_path
+
+    return run_to_end(ask())
 
 
 def is_remote(settings: Settings) -> bool:

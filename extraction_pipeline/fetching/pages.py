@@ -40,6 +40,9 @@ class FetchedPage(Struct, omit_defaults=True, gc=False):
     example: bool = False  # fetched only to teach
     position: int = 0  # among the pages of its listing; 0 for the listed one
     ends: bool = False  # when healthy, it closes its <body> or <html>
+    feed: bool = False  # an entry that scrolls out of it was not removed
+    total: int | None = None  # of its listing's records, where JSON or a header states it
+    lastmod: datetime | None = None  # as its sitemap gave it
 
 
 class Crawl(Struct):
@@ -47,15 +50,17 @@ class Crawl(Struct):
     complete: bool = True
     problems: list[str] = field(default_factory=list)  # why it is incomplete, and advice
     memory: dict[str, Any] = field(default_factory=dict)  # for the next visit
+    # The menus and categories of a whole site, which lead to `pages` and hold no records.
+    navigation: list[FetchedPage] = field(default_factory=list)
 
 
 class Probe(Protocol):
     """The pure extractors, as far as a crawl needs them. Called from several threads."""
 
-    def has_data(self, document: Page, role: Role) -> bool | None:
+    def has_data(self, page: Page, role: Role) -> bool | None:
         """None when it cannot tell, because nothing is learned yet."""
 
-    def links(self, document: Page) -> list[str]:
+    def links(self, page: Page) -> list[str]:
         """The detail pages that a listed page's records link to."""
 
 

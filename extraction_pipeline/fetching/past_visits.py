@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from extraction_pipeline.archive import Archive
 from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.fetching import limits
-from extraction_pipeline.fetching.filing import spoils_visit, summarize
+from extraction_pipeline.fetching.archiving import makes_incomplete, summarize
 from extraction_pipeline.fetching.health import judge_redirect
 from extraction_pipeline.fetching.pages import Crawl, FetchedPage, open_page
 from extraction_pipeline.fetching.pagination import find_next, next_selector
@@ -46,7 +46,9 @@ def as_crawl(
         visit.add_rest("main", options.url_pattern or "")
     if options.follow:
         visit.add_rest("detail", "")
-    problems = summarize([page for page in visit.pages if spoils_visit(page, source)] + visit.gaps)
+    problems = summarize(
+        [page for page in visit.pages if makes_incomplete(page, source)] + visit.gaps
+    )
     if options.sitemaps or (options.paginate and options.paginate.in_browser):
         problems.append("Imported pages cannot show that none is missing, so nothing is removed")
     return Crawl(visit.pages, not problems, problems)

@@ -50,9 +50,11 @@ class Renderer:
         known = last.memory.get("render", {}) if last else {}
         # "role host" to the day on which it was found to need a browser
         self.needs: dict[str, str] = {name: day for name, day in known.items() if day > oldest}
-        self._habits: defaultdict[str, RenderHistory] = defaultdict(RenderHistory)
+        self._histories: defaultdict[str, RenderHistory] = defaultdict(RenderHistory)
 
     async def fetch(self, target: PageRequest) -> Fetched:
+        if spared := await self._fetcher.spared(target):
+            return spared
         if self._mode == "never" or not target.address:
             return await self._fetcher.plain(target)
         name = f"{target.role} {urlsplit(target.address).hostname}"
@@ -60,38 +62,42 @@ class Renderer:
         if is_required or name in self.needs:
             return await self._render(target)
         plain = await self._fetcher.plain(target)
-        habit = self._habits[name]
-        if plain.page.outcome != "ok" or plain.page.kind != "html" or habit.false_alarms >= TRIALS:
+        history = self._histories[name]
+        if (
+            plain.page.outcome != "ok"
+            or plain.page.kind != "html"
+            or history.false_alarms >= TRIALS
+        ):
             return plain
         # Once it is settled, only a page that may be a bare shell gets a second look.
         is_small = plain.document is not None and len(plain.document.body) <= SMALL_PAGE_BYTES
-        if habit.is_settled and not (is_small and await asyncio.to_thread(self._is_shell, plain)):
+        if history.is_settled and not (is_small and await asyncio.to_thread(self._is_shell, plain)):
             return plain
-        async with habit.deciding:
+        async with history.deciding:
             if name not in self.needs:
                 return await self._try(target, plain, name)
         return await self._render(target)
 
     async def _try(self, target: PageRequest, plain: Fetched, name: str) -> Fetched:
-        habit = self._habits[name]
-        if habit.false_alarms >= TRIALS:
+        history = self._histories[name]
+        if history.false_alarms >= TRIALS:
             return plain
-        if habit.is_settled and not await asyncio.to_thread(self._is_shell, plain):
+        if history.is_settled and not await asyncio.to_thread(self._is_shell, plain):
             return plain
-        was_settled = habit.is_settled
-        if not await asyncio.to_thread(self._lacks_data, plain, habit):
-            habit.false_alarms += was_settled
+        was_settled = history.is_settled
+        if not await asyncio.to_thread(self._lacks_data, plain, history):
+            history.false_alarms += was_settled
             return plain
-        if not self._browser.is_at_hand:
-            habit.false_alarms = TRIALS
+        if not self._browser.is_available:
+            history.false_alarms = TRIALS
             self.advice.append(f"{target.url} may need a browser. {NoBrowser()}")
             return plain
         rendered = await self._render(target)
         if await asyncio.to_thread(self._gained, plain, rendered):
-            if not habit.plain_has_data:
+            if not history.plain_has_data:
                 self.needs[name] = self._today.isoformat()
             return rendered
-        habit.false_alarms += 1
+        history.false_alarms += 1
         # An empty shell says nothing about the site, so what became of it in the browser stands.
         is_shell = await asyncio.to_thread(self._is_shell, plain)
         return rendered if is_shell and rendered.page.outcome != "ok" else plain
@@ -125,13 +131,13 @@ class Renderer:
         has_data = self._probe.has_data(self._fetcher.document(fetched), fetched.page.role)
         return outline.may_be_shell if has_data is None else not has_data
 
-    def _lacks_data(self, plain: Fetched, habit: RenderHistory) -> bool:
+    def _lacks_data(self, plain: Fetched, history: RenderHistory) -> bool:
         """Whether rendering could help."""
         if not (outline := self._outline(plain)):
             return False
         has_data = self._probe.has_data(self._fetcher.document(plain), plain.page.role)
-        habit.probed += 1
-        habit.plain_has_data |= bool(has_data)
+        history.probed += 1
+        history.plain_has_data |= bool(has_data)
         return outline.may_be_shell if has_data is None else not has_data and outline.has_scripts
 
     def _gained(self, plain: Fetched, rendered: Fetched) -> bool:

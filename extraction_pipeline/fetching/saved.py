@@ -7,7 +7,7 @@ from pathlib import Path
 
 from extraction_pipeline.fetching import limits
 from extraction_pipeline.fetching.pages import PageError
-from extraction_pipeline.fetching.replies import HttpResponse
+from extraction_pipeline.fetching.responses import HttpResponse
 from extraction_pipeline.fetching.targets import web_address
 
 MEDIA_TYPES = {".md": "text/markdown", ".markdown": "text/markdown", ".txt": "text/plain"}

@@ -1,11 +1,15 @@
-"""Sitemaps and sitemap indexes: XML or text, gzipped or not."""
+"""Sitemaps and sitemap indexes: XML, RSS, Atom or text, gzipped or not."""
 
 import asyncio
+import io
 import re
 import zlib
 from collections import deque
-from collections.abc import AsyncIterator, Callable
-from xml.parsers import expat
+from collections.abc import AsyncIterator, Callable, Iterator
+from datetime import UTC, datetime, timedelta
+from typing import Any, NamedTuple
+
+from lxml import etree
 
 from extraction_pipeline.fetching import limits
 from extraction_pipeline.fetching.client import Client
@@ -13,6 +17,15 @@ from extraction_pipeline.fetching.health import judge_status
 from extraction_pipeline.fetching.pages import PageError
 from extraction_pipeline.fetching.targets import WEB, PageRequest, web_address
 from extraction_pipeline.values import clean_url
+
+ROOTS = ("urlset", "sitemapindex", "rss", "feed", "RDF")
+ENTRIES = ("{*}url", "{*}sitemap", "{*}item", "{*}entry")
+
+
+class SitemapEntry(NamedTuple):
+    address: str
+    lastmod: datetime | None = None
+    is_sitemap: bool = False
 
 
 async def sitemap_targets(
@@ -24,18 +37,18 @@ async def sitemap_targets(
     while waiting:
         sitemap = waiting.popleft()
         try:
-            is_index, links, private = await _read(client, sitemap)
+            entries, private = await _read(client, sitemap)
         except PageError as error:
             report(f"The sitemap {sitemap.url}: {error}")
             matched = True  # one problem says it all
             continue
-        for link in links:
+        for link, lastmod, is_sitemap in entries:
             shown = client.access.secrets.hide(clean_url(link))
-            target = PageRequest(shown, link, via="sitemap", may_be_private=private)
-            if not is_index and wanted.search(link):
+            target = PageRequest(shown, link, "sitemap", may_be_private=private, lastmod=lastmod)
+            if not is_sitemap and wanted.search(link):
                 matched = True
                 yield target
-            elif is_index and link not in seen:
+            elif is_sitemap and link not in seen:
                 if len(seen) >= limits.MAX_SITEMAPS:
                     report(f"More than the limit of {limits.MAX_SITEMAPS:,} sitemaps; list fewer")
                     return
@@ -45,7 +58,7 @@ async def sitemap_targets(
         report("The sitemaps list no page" + (" that matches `url_pattern`" if pattern else ""))
 
 
-async def _read(client: Client, sitemap: PageRequest) -> tuple[bool, list[str], bool]:
+async def _read(client: Client, sitemap: PageRequest) -> tuple[list[SitemapEntry], bool]:
     if not sitemap.address:
         raise PageError("failed", "is not an http(s) address; put files under `url_lists`")
     reply = await client.get(
@@ -53,18 +66,23 @@ async def _read(client: Client, sitemap: PageRequest) -> tuple[bool, list[str], 
     )
     if verdict := judge_status(reply.status):
         raise PageError(*verdict)
-    return *await asyncio.to_thread(parse_sitemap, reply.body, reply.address), reply.private
+    return await asyncio.to_thread(parse_sitemap, reply.body, reply.address), reply.private
 
 
-def parse_sitemap(body: bytes, base: str) -> tuple[bool, list[str]]:
-    """Whether it is an index, and the http(s) addresses in it. Raises PageError."""
+def parse_sitemap(body: bytes, base: str) -> list[SitemapEntry]:
+    """Its http(s) addresses, the last changed first. Raises PageError."""
     body = _gunzip(body) if body.startswith(b"\x1f\x8b") else body
     body = body.removeprefix(b"\xef\xbb\xbf").lstrip()
     if body[:8].decode("latin-1").lower().startswith(WEB):
-        is_index, links = False, body.decode(errors="replace").split()
+        entries = [SitemapEntry(link) for link in body.decode(errors="replace").split()]
     else:
-        is_index, links = _parse_xml(body)
-    return is_index, [address for link in links if link and (address := web_address(link, base))]
+        entries = list(_parse_xml(body))
+    entries.sort(key=lambda entry: -entry.lastmod.timestamp() if entry.lastmod else 0)
+    return [
+        entry._replace(address=address)
+        for entry in entries
+        if entry.address and (address := web_address(entry.address, base))
+    ]
 
 
 def _gunzip(packed: bytes) -> bytes:
@@ -79,39 +97,37 @@ def _gunzip(packed: bytes) -> bytes:
     return body
 
 
-def _parse_xml(body: bytes) -> tuple[bool, list[str]]:
-    path: list[str] = []
-    roots: list[str] = []
-    links: list[list[str]] = []
-
-    def is_at_link() -> bool:
-        # Deeper `loc` elements are the addresses of images and videos.
-        return len(path) == 3 and path[2] == "loc"
-
-    def start(name: str, _attributes: object) -> None:
-        path.append(name.rpartition(":")[2])
-        if len(path) == 1:
-            roots.append(path[0])
-        if is_at_link():
-            links.append([])
-
-    def text(part: str) -> None:
-        if is_at_link():
-            links[-1].append(part)
-
-    def refuse_doctype(*_: object) -> None:
-        # No sitemap has one, and it is where entity bombs are declared.
-        raise PageError("failed", "is a web page or other document, not a sitemap")
-
-    parser = expat.ParserCreate()
-    parser.StartElementHandler = start
-    parser.EndElementHandler = lambda _: path.pop()
-    parser.CharacterDataHandler = text
-    parser.StartDoctypeDeclHandler = refuse_doctype
+def _parse_xml(body: bytes) -> Iterator[SitemapEntry]:
+    other = PageError("failed", "is a web page or other document, not a sitemap")
+    # No sitemap has a doctype, and it is where entity bombs are declared.
+    if b"<!doctype" in body[:1024].lower().partition(b"<![cdata[")[0]:
+        raise other
+    events = etree.iterparse(io.BytesIO(body), tag=ENTRIES, resolve_entities=False)
     try:
-        parser.Parse(body, True)
-    except (expat.ExpatError, ValueError, LookupError) as error:
-        raise PageError("failed", f"is not a well-formed sitemap ({error})") from None
-    if roots[0] not in ("urlset", "sitemapindex"):
-        refuse_doctype()
-    return roots[0] == "sitemapindex", ["".join(parts).strip() for parts in links]
+        for _, element in events:
+            yield _entry(element)
+            element.clear()
+    except etree.XMLSyntaxError as error:
+        raise PageError("failed", f"is not a well-formed sitemap ({error.msg})") from None
+    if etree.QName(events.root).localname not in ROOTS:
+        raise other
+
+
+def _entry(element: Any) -> SitemapEntry:
+    pages = (link for link in element.iterfind("{*}link") if link.get("rel") in (None, "alternate"))
+    links = (link.text or link.get("href") for link in pages)
+    address = element.findtext("{*}loc") or next(filter(None, links), "")
+    # An RSS item's `pubDate` stays when the page changes, so it cannot spare a fetch.
+    changed = element.findtext("{*}lastmod") or element.findtext("{*}updated") or ""
+    return SitemapEntry(address.strip(), _moment(changed.strip()), element.tag.endswith("sitemap"))
+
+
+def _moment(text: str) -> datetime | None:
+    """The latest time that it can mean: a day lasts until it has ended in every zone."""
+    try:
+        moment = datetime.fromisoformat(text)
+        if moment.tzinfo:
+            return moment
+        return moment.replace(tzinfo=UTC) + timedelta(hours=12 if ":" in text else 36)
+    except (ValueError, OverflowError):
+        return None

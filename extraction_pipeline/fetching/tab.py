@@ -16,9 +16,9 @@ from extraction_pipeline.fetching import limits
 from extraction_pipeline.fetching.client import Client, parse_address
 from extraction_pipeline.fetching.frontier import Frontier
 from extraction_pipeline.fetching.launching import first_line
-from extraction_pipeline.fetching.manners import NoAnswer
 from extraction_pipeline.fetching.pages import PageError
-from extraction_pipeline.fetching.replies import HttpResponse
+from extraction_pipeline.fetching.politeness import NoResponse
+from extraction_pipeline.fetching.responses import HttpResponse
 from extraction_pipeline.fetching.secrets import without_userinfo
 from extraction_pipeline.fetching.targets import PageRequest
 from extraction_pipeline.fetching.traffic import Traffic
@@ -97,7 +97,7 @@ class Tab:
         if self._traffic.refusal:
             raise self._traffic.refusal
         if response is None or not self._page.url.startswith("http"):
-            raise NoAnswer("the browser could not load it")
+            raise NoResponse("the browser could not load it")
         reply = self._as_reply(self._page.url, response, body)
         reply.cut_short, reply.lost = cut_short, self._traffic.loss
         return reply
@@ -174,7 +174,7 @@ class Tab:
             if has_grown and not self._frontier.take_room(1):
                 return "stopped loading more at `max_pages`"
             if self._traffic.data_requests > requests:
-                await self._client.manners.host(self._url).pace()
+                await self._client.politeness.host(self._url).pace()
         return f"still loading more after the limit of {limits.MAX_LOADING_SECONDS} s"
 
     async def _scroll(self) -> tuple[bool, bool]:
@@ -244,7 +244,7 @@ class Tab:
             async with asyncio.timeout(self._timeout):
                 yield
         except TimeoutError:
-            raise NoAnswer(f"the page hung past the `timeout` of {self._timeout:g} s") from None
+            raise NoResponse(f"the page hung past the `timeout` of {self._timeout:g} s") from None
 
 
 async def _close_popup(popup: BrowserPage) -> None:

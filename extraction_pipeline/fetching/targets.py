@@ -3,7 +3,7 @@
 import re
 import zlib
 from dataclasses import dataclass
-from datetime import date
+from datetime import date, datetime
 from pathlib import Path
 from typing import Literal
 
@@ -32,6 +32,7 @@ class PageRequest:
     template: str = ""  # the listed URL, if it has {page}
     listing: int = 0  # with `position`, where the page stands in the visit
     position: int = 0
+    lastmod: datetime | None = None  # as its sitemap gives it
 
     @property
     def identity(self) -> str:

@@ -10,12 +10,12 @@ from yarl import URL
 from extraction_pipeline.fetching import limits
 from extraction_pipeline.fetching.access import origin_of
 from extraction_pipeline.fetching.client import Client, parse_address
-from extraction_pipeline.fetching.manners import PASSING_STATUSES
 from extraction_pipeline.fetching.pages import PageError
+from extraction_pipeline.fetching.politeness import TRANSIENT_STATUSES
 
 UNREAD = frozenset({"Image", "Media", "Font"})
 AWAITED = frozenset({"document", "script", "xhr", "fetch"})
-REFUSALS = PASSING_STATUSES | {401, 403}
+REFUSALS = TRANSIENT_STATUSES | {401, 403}
 LONG_POLL_SECONDS = 5  # another site's request that is open this long is not waited for
 
 
@@ -108,7 +108,7 @@ class Traffic:
             self.private = await self._client.admit(url, self.private)
             self._site = _site_of(url)
         else:
-            await self._client.addresses.check(url.raw_host or "", may_be_private=self.private)
+            await self._client.resolver.check(url.raw_host or "", may_be_private=self.private)
         ours = self._client.access.headers_for(url)
         del ours["user-agent"]  # the browser has its own
         theirs = {name.lower(): value for name, value in event["request"]["headers"].items()}

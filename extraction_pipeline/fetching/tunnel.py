@@ -9,8 +9,8 @@ import socket
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
-from extraction_pipeline.fetching.addresses import Addresses
 from extraction_pipeline.fetching.pages import PageError
+from extraction_pipeline.fetching.resolver import GuardedResolver
 
 NO_AUTHENTICATION = b"\x05\x00"
 CONNECT_BY_NAME = b"\x05\x01\x00\x03"  # Chromium sends even an IP address as a name
@@ -20,12 +20,12 @@ Streams = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 
 
 @asynccontextmanager
-async def public_tunnel(addresses: Addresses) -> AsyncIterator[int]:
+async def public_tunnel(resolver: GuardedResolver) -> AsyncIterator[int]:
     """Yields the port."""
     open_tunnels: set[asyncio.Task[None]] = set()
 
     def accept(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
-        task = asyncio.create_task(_serve(addresses, reader, writer))
+        task = asyncio.create_task(_serve(resolver, reader, writer))
         open_tunnels.add(task)
         task.add_done_callback(open_tunnels.discard)
 
@@ -39,7 +39,7 @@ async def public_tunnel(addresses: Addresses) -> AsyncIterator[int]:
 
 
 async def _serve(
-    addresses: Addresses, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
+    resolver: GuardedResolver, reader: asyncio.StreamReader, writer: asyncio.StreamWriter
 ) -> None:
     try:
         await reader.readexactly((await reader.readexactly(2))[1])
@@ -48,7 +48,7 @@ async def _serve(
         if request.startswith(CONNECT_BY_NAME):
             host = (await reader.readexactly(request[4])).decode("ascii").strip("[]")
             port = int.from_bytes(await reader.readexactly(2))
-            far_reader, far_writer = await _connect(addresses, host, port)
+            far_reader, far_writer = await _connect(resolver, host, port)
             writer.write(CONNECTED)
             await asyncio.gather(_pump(reader, far_writer), _pump(far_reader, writer))
     except (OSError, EOFError, UnicodeError, PageError):
@@ -57,9 +57,9 @@ async def _serve(
         writer.close()
 
 
-async def _connect(addresses: Addresses, host: str, port: int) -> Streams:
-    await addresses.check(host, may_be_private=False)
-    *others, last = await addresses.resolve(host, port, socket.AF_UNSPEC)
+async def _connect(resolver: GuardedResolver, host: str, port: int) -> Streams:
+    await resolver.check(host, may_be_private=False)
+    *others, last = await resolver.resolve(host, port, socket.AF_UNSPEC)
     for result in others:
         with suppress(OSError):
             return await asyncio.wait_for(asyncio.open_connection(result["host"], port), 5)

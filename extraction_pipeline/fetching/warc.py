@@ -11,7 +11,7 @@ from typing import Any
 from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.fetching import limits
 from extraction_pipeline.fetching.pages import PageError
-from extraction_pipeline.fetching.replies import REDIRECTS, HttpResponse
+from extraction_pipeline.fetching.responses import REDIRECTS, HttpResponse
 from extraction_pipeline.fetching.targets import web_address
 
 READABLE_ENCODINGS = ("", "identity", "gzip", "deflate")

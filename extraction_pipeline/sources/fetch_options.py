@@ -1,18 +1,34 @@
 """The `fetch` and `paginate` blocks of a source file."""
 
 import re
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import AfterValidator, NonNegativeInt, PositiveInt, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    JsonValue,
+    NonNegativeInt,
+    PositiveInt,
+    TypeAdapter,
+    model_validator,
+)
 from pydantic import Field as Bounds
 
-from extraction_pipeline.sources.options import Options
+from extraction_pipeline.sources.options import Options, Pattern
 
 
 def _check_token(name: str) -> str:
     if not re.fullmatch(r"[\w!#$%&'*+.^`|~-]+", name, re.ASCII):
         raise ValueError("is not a header or cookie name; write it without spaces or a colon")
     return name
+
+
+def _boolean(value: Any) -> Any:
+    """A source file gives every scalar as text."""
+    try:
+        return TypeAdapter(bool).validate_python(value)
+    except ValueError:
+        return value
 
 
 Token = Annotated[str, AfterValidator(_check_token)]
@@ -59,6 +75,10 @@ class FetchOptions(Options):
     """Request headers for the listed hosts. Write a secret as ${NAME}."""
     cookies: dict[Token, str] = {}
     """Cookies for the listed hosts. Write a secret as ${NAME}."""
+    body: dict[str, JsonValue] | list[JsonValue] | str | None = None
+    """POST this to the listed pages: a mapping as JSON, text as it is. See {page} and {cursor}."""
+    recheck_hours: float = Bounds(default=20, ge=0)
+    """How long a sitemap's unchanged `lastmod` spares a page its fetch. 0 fetches every page."""
     proxy: str | None = None
     """An HTTP proxy, such as http://user:${PASSWORD}@proxy.example:8080."""
     login: str | None = None
@@ -70,12 +90,22 @@ class FetchOptions(Options):
     def _check_steps_have_a_browser(self) -> Self:
         if self.steps and self.render == "never":
             raise ValueError("`steps` need a browser; remove `render: never`")
+        if self.body is not None and (self.steps or self.render == "always"):
+            raise ValueError("a browser cannot send `body`; remove `steps` and `render: always`")
         return self
 
 
 class Pagination(Options):
+    auto: bool = False
+    """Find the way to further pages with no selector. `paginate: auto` is short for this."""
     next: str | None = None
-    """The CSS selector of the link to the next page."""
+    """The next page's link: a CSS selector or, in JSON, a JMESPath expression."""
+    cursor: str | None = None
+    """In JSON, the JMESPath of the value that fills {cursor} in the URL or `fetch.body`."""
+    more: str | None = None
+    """In JSON, the JMESPath of a value that is false on the last page."""
+    total: Annotated[bool | str, BeforeValidator(_boolean)] = True
+    """In JSON, the JMESPath of the number of records. False ignores a site's stated total."""
     load_more: str | None = None
     """The CSS selector of a button that the browser clicks until it is gone."""
     scroll: bool = False
@@ -100,3 +130,31 @@ class Pagination(Options):
     @property
     def in_browser(self) -> bool:
         return bool(self.load_more or self.scroll)
+
+
+class WholeSite(Options):
+    exclude: Pattern | None = None
+    """A regular expression: addresses that contain a match are not visited."""
+
+
+def _auto(value: Any) -> Any:
+    value = _boolean(value)
+    if value is True or value == "auto":
+        return {"auto": True}
+    if isinstance(value, str):
+        raise ValueError("takes `auto`, or keys such as `next: a.next`")
+    return None if value is False else value
+
+
+def _switch(value: Any) -> Any:
+    value = _boolean(value)
+    return {} if value is True else None if value is False else value
+
+
+PaginationKey = Annotated[
+    Pagination | None,
+    BeforeValidator(_auto, json_schema_input_type=Pagination | Literal["auto"] | None),
+]
+WholeSiteKey = Annotated[
+    WholeSite | None, BeforeValidator(_switch, json_schema_input_type=WholeSite | bool | None)
+]

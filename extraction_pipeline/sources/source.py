@@ -9,7 +9,7 @@ from typing import Any, Literal, Self
 from pydantic import PositiveInt, model_validator
 
 from extraction_pipeline.sources.alert_rules import AlertOptions
-from extraction_pipeline.sources.fetch_options import FetchOptions, Pagination
+from extraction_pipeline.sources.fetch_options import FetchOptions, PaginationKey, WholeSiteKey
 from extraction_pipeline.sources.fields import Field
 from extraction_pipeline.sources.model_options import LlmOptions, MarkdownOptions
 from extraction_pipeline.sources.options import OneOrMore, Options, Pattern
@@ -55,8 +55,10 @@ class SourceFile(Declaration):
     """Sitemaps or sitemap indexes that list pages."""
     url_pattern: Pattern | None = None
     """A regular expression: only the sitemap URLs that contain a match are visited."""
-    paginate: Pagination | None = None
+    paginate: PaginationKey = None
     """How to reach the further pages of a listing."""
+    whole_site: WholeSiteKey = None
+    """Find the items of the whole site, starting at `urls`."""
     follow: Follow | None = None
     """Fields to read from each record's own page."""
     max_pages: PositiveInt = 100_000

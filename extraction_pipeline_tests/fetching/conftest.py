@@ -10,7 +10,7 @@ import pytest
 from aiohttp.resolver import ThreadedResolver
 
 from extraction_pipeline.archive import Archive
-from extraction_pipeline.fetching import addresses, crawl, find_browser, hosts, manners, open_page
+from extraction_pipeline.fetching import crawl, find_browser, hosts, open_page, politeness, resolver
 from extraction_pipeline.fetching.launching import QUIET_FLAGS
 from extraction_pipeline.settings import Settings
 from extraction_pipeline.sources import load_source
@@ -24,12 +24,12 @@ class CardProbe:
         self.learned = learned
         self.asked = []
 
-    def has_data(self, document, role):
-        self.asked.append(document.url)
-        return bool(document.tree.css(".card")) if self.learned else None
+    def has_data(self, page, role):
+        self.asked.append(page.url)
+        return bool(page.tree.css(".card")) if self.learned else None
 
-    def links(self, document):
-        return [link.attributes["href"] for link in document.tree.css(".card a")]
+    def links(self, page):
+        return [link.attributes["href"] for link in page.tree.css(".card a")]
 
 
 class Visitor:
@@ -49,7 +49,8 @@ class Visitor:
             declared["key"] = "url"
         path = self.settings.sources / "shop.yaml"
         path.write_text(json.dumps(declared))
-        return load_source(path)
+        self.declared = load_source(path)
+        return self.declared
 
     def __call__(self, *arguments, how=None, **keys):
         source = self.source(*arguments, **keys)
@@ -62,7 +63,7 @@ class Visitor:
         self.settings = replace(self.settings, browser=browser)
 
     def open(self, page):
-        return open_page(page, self.archive, {})
+        return open_page(page, self.archive, self.declared)
 
     def names(self, crawled):
         pages = [page for page in crawled.pages if page.outcome == "ok"]
@@ -71,10 +72,10 @@ class Visitor:
 
 
 @pytest.fixture(autouse=True)
-def isolated_hosts(monkeypatch):
+def isolated_hosts(monkeypatch, tmp_path):
     """Ports are reused, so no test inherits a host's pause or robots.txt."""
-    monkeypatch.setattr(manners, "known_robots", {})
-    monkeypatch.setattr(manners, "BACKOFF_SECONDS", 0.02)
+    monkeypatch.setattr(politeness, "known_robots", {})
+    monkeypatch.setattr(politeness, "BACKOFF_SECONDS", 0.02)
     # Not pytest's folder: Chromium makes a socket in it, and a socket's path must be short.
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         monkeypatch.setattr(tempfile, "tempdir", folder)
@@ -133,10 +134,10 @@ def network(monkeypatch, new_site):
         return [{**found, "family": socket.AF_INET, "proto": 0, "flags": 0}]
 
     def is_public(address):
-        return str(addresses.ip_address(address)) == "127.0.0.1"
+        return str(resolver.ip_address(address)) == "127.0.0.1"
 
     monkeypatch.setattr(ThreadedResolver, "resolve", resolve)
-    monkeypatch.setattr(addresses, "is_public", is_public)
+    monkeypatch.setattr(resolver, "is_public", is_public)
     for name in ("http_proxy", "HTTP_PROXY", "https_proxy", "HTTPS_PROXY"):
         monkeypatch.delenv(name, raising=False)
     try:

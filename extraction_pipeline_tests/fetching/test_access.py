@@ -3,7 +3,7 @@
 import pytest
 
 from extraction_pipeline.errors import SourceError
-from extraction_pipeline.fetching.addresses import is_public
+from extraction_pipeline.fetching.resolver import is_public
 from extraction_pipeline_tests.fetching.sites import Answer, html, listing, redirect
 
 KEY = "k3y-0f-the-sh0p"

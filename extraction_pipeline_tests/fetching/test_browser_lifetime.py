@@ -4,9 +4,11 @@ import json
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
-from playwright.async_api import BrowserContext, BrowserType, FetchedPage
+from playwright.async_api import BrowserContext, BrowserType, Page
+from playwright.sync_api import sync_playwright
 
 from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.fetching import check_browser, find_browser, save_login
@@ -64,11 +66,14 @@ def test_a_serverless_browser_renders_and_gets_over_a_hang(site, visit, chromium
 
 
 def test_a_browser_that_playwright_downloaded_is_found(visit, tmp_path, monkeypatch):
-    program = tmp_path / "chromium-1200" / "chrome-linux64" / "chrome"
-    program.parent.mkdir(parents=True)
-    program.touch(mode=0o755)
     monkeypatch.setattr("extraction_pipeline.fetching.launching.PROGRAMS", ())
     monkeypatch.setenv("PLAYWRIGHT_BROWSERS_PATH", str(tmp_path))
+    assert find_browser(visit.settings) is None
+    with sync_playwright() as driver:
+        program = Path(driver.chromium.executable_path)
+    assert program.is_relative_to(tmp_path)
+    program.parent.mkdir(parents=True)
+    program.touch(mode=0o755)
     assert find_browser(visit.settings) == str(program)
 
 
@@ -118,7 +123,7 @@ def test_no_browser_outlives_a_stopped_run(site, visit, stop):
 
 
 def test_a_login_is_saved_privately_and_used_again(site, visit, monkeypatch):
-    launch, goto = BrowserType.launch, FetchedPage.goto
+    launch, goto = BrowserType.launch, Page.goto
 
     async def without_a_screen(self, **options):
         return await launch(self, **{**options, "headless": True})
@@ -132,7 +137,7 @@ def test_a_login_is_saved_privately_and_used_again(site, visit, monkeypatch):
     path = visit.settings.data / "logins" / "shop.json"
     with monkeypatch.context() as person:
         person.setattr(BrowserType, "launch", without_a_screen)
-        person.setattr(FetchedPage, "goto", sign_in_and_close)
+        person.setattr(Page, "goto", sign_in_and_close)
         save_login(f"{site.url}/login", path, visit.settings)
     assert path.stat().st_mode & 0o077 == 0
     for render in ("never", "always"):

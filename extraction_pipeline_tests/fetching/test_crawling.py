@@ -34,7 +34,7 @@ def test_pages_are_archived_in_the_order_listed(site, visit):
 
 
 def test_a_large_ordinary_page_is_not_parsed(site, visit, monkeypatch):
-    monkeypatch.setattr("extraction_pipeline.page.Document.tree", None)
+    monkeypatch.setattr("extraction_pipeline.page.Page.tree", None)
     site.pages["/a"] = listing(*range(2000))
     assert visit(f"{site.url}/a").complete
 

@@ -1,4 +1,5 @@
 import gzip
+from datetime import date
 
 import pytest
 
@@ -64,3 +65,36 @@ def test_no_further_sitemap_is_read_past_max_pages(site, visit):
     site.pages = {"/index": index("/1", "/2"), "/1": urlset("/a", "/b", "/c")}
     assert not visit(sitemaps=f"{site.url}/index", max_pages=2).complete
     assert sorted(site.paths) == ["/1", "/a", "/b", "/index"]
+
+
+@pytest.mark.parametrize(
+    "feed",
+    [
+        "<rss><channel><link>/</link><image><url>/logo.png</url></image>"
+        "<item><title>A</title><link><![CDATA[/p]]></link></item></channel></rss>",
+        '<feed xmlns="http://www.w3.org/2005/Atom"><link href="/"/>'
+        '<entry><link rel="replies" href="/comments"/><link href="/p"/></entry></feed>',
+    ],
+    ids=["RSS", "Atom"],
+)
+def test_a_feed_serves_as_a_sitemap(site, visit, feed):
+    site.pages = {"/map": feed, "/p": listing("A")}
+    assert visit(sitemaps=f"{site.url}/map").complete
+    assert site.paths == ["/map", "/p"]
+
+
+def test_lastmod_orders_pages_and_spares_the_unchanged_until_a_full_check(site, visit):
+    def fetched(hours=20, **days):
+        entries = (f"<url><loc>/{n}</loc><lastmod>{day}</lastmod></url>" for n, day in days.items())
+        site.pages = {"/map": f"<urlset>{''.join(entries)}</urlset>"}
+        site.pages |= {f"/{name}": listing(name) for name in days}
+        site.requests.clear()
+        crawled = visit(sitemaps=f"{site.url}/map", fetch={"recheck_hours": hours})
+        assert sorted(visit.names(crawled)) == sorted(days)
+        return [page.url[-1] for page in crawled.pages if page.url[-2:] in site.paths]
+
+    days = {"a": "2020-01-01", "b": "2021-01-01T10:00:00Z", "c": "soon", "d": date.today()}
+    assert fetched(**days) == ["d", "b", "a", "c"]
+    assert fetched(**days) == ["d", "c"], "today's date cannot vouch for the rest of today"
+    assert fetched(**days | {"a": "2020-01-02"}) == ["d", "a", "c"]
+    assert len(fetched(hours=0, **days)) == 4

@@ -1,26 +1,30 @@
-"""What every request keeps to, plain or rendered: robots.txt, turns, retries and pauses."""
+"""What every request keeps to, plain or rendered: robots.txt, rate limits, retries and pauses."""
 
 import asyncio
-import random
 import time
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
-from datetime import UTC
-from email.utils import parsedate_to_datetime
 from functools import cached_property
 from pathlib import Path
 
 from protego import Protego
+from tenacity import (
+    AsyncRetrying,
+    retry_if_exception_type,
+    retry_if_result,
+    stop_after_attempt,
+    wait_exponential_jitter,
+)
 from yarl import URL
 
 from extraction_pipeline.fetching import limits
 from extraction_pipeline.fetching.access import ROBOT_NAME, Origin, origin_of
 from extraction_pipeline.fetching.hosts import Host, lock_folder
 from extraction_pipeline.fetching.pages import PageError
-from extraction_pipeline.fetching.replies import HttpResponse
+from extraction_pipeline.fetching.responses import HttpResponse
+from extraction_pipeline.retry_after import retry_after_seconds
 from extraction_pipeline.sources.fetch_options import FetchOptions
 
-PASSING_STATUSES = frozenset({408, 425, 429, 500, 502, 503, 504, 520, 521, 522, 523, 524})
+TRANSIENT_STATUSES = frozenset({408, 425, 429, 500, 502, 503, 504, 520, 521, 522, 523, 524})
 BACKOFF_SECONDS = 0.5
 ROBOTS_SECONDS = 600
 ROBOTS_BYTES = 512 * 1024  # RFC 9309 lets a crawler ignore the rest
@@ -29,14 +33,14 @@ ROBOTS_BYTES = 512 * 1024  # RFC 9309 lets a crawler ignore the rest
 known_robots: dict[Origin, tuple[float, Protego]] = {}
 
 
-class NoAnswer(PageError):
+class NoResponse(PageError):
     """A time-out or a lost connection, which another try may mend."""
 
     def __init__(self, reason: str) -> None:
         super().__init__("failed", reason)
 
 
-class Manners:
+class Politeness:
     def __init__(self, options: FetchOptions, shard: tuple[int, int]) -> None:
         self._options = options
         index, self._shards = shard
@@ -69,31 +73,30 @@ class Manners:
                 "refused", "robots.txt forbids it; with the site's consent, set `robots: false`"
             )
 
-    async def persist(
-        self, url: URL, attempt: Callable[[], Awaitable[HttpResponse]]
-    ) -> HttpResponse:
+    async def retry(self, url: URL, attempt: Callable[[], Awaitable[HttpResponse]]) -> HttpResponse:
         """Try until an answer comes that another try would not change."""
         host = self.host(url)
         if host.failures >= limits.MAX_HOST_FAILURES:
             raise PageError(
                 "failed", f"not tried, since {host.name} turned away {host.failures} pages in a row"
             )
-        for tried in range(self._options.retries):
-            with suppress(NoAnswer):
-                if (reply := await attempt()).status not in PASSING_STATUSES:
-                    host.failures = 0
-                    return reply
-            await asyncio.sleep(min(BACKOFF_SECONDS * 2**tried, 30) * random.uniform(1, 1.5))
+        retrying = AsyncRetrying(
+            retry=retry_if_exception_type(NoResponse)
+            | retry_if_result(lambda reply: reply.status in TRANSIENT_STATUSES),
+            stop=stop_after_attempt(self._options.retries + 1),
+            wait=wait_exponential_jitter(BACKOFF_SECONDS, max=30, jitter=BACKOFF_SECONDS / 2),
+            retry_error_callback=lambda state: state.outcome and state.outcome.result(),
+        )
         try:
-            reply = await attempt()
-        except NoAnswer:
+            reply: HttpResponse = await retrying(attempt)
+        except NoResponse:
             host.failures += 1
             raise
         host.failures = host.failures + 1 if reply.status in (429, 503) else 0
         return reply
 
-    def heed(self, url: URL, reply: HttpResponse) -> None:
-        """Pause the whole host if it asks. Call this before giving up the turn."""
+    def obey_retry_after(self, url: URL, reply: HttpResponse) -> None:
+        """Pause the whole host if it asks. Call this before giving up the slot."""
         if reply.status not in (429, 503):
             return
         seconds = retry_after_seconds(reply.retry_after)
@@ -139,18 +142,3 @@ def _parse_robots(reply: HttpResponse) -> Protego:
         )
     body = reply.body[:ROBOTS_BYTES] if reply.status == 200 else b""
     return Protego.parse(body.decode("utf-8-sig", "replace"))
-
-
-def retry_after_seconds(header: str) -> float | None:
-    if header.replace(".", "", 1).isdecimal():
-        return float(header)
-    moment = http_time(header)
-    return None if moment is None else max(0.0, moment - time.time())
-
-
-def http_time(header: str) -> float | None:
-    try:
-        moment = parsedate_to_datetime(header)
-    except (ValueError, OverflowError):
-        return None
-    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp()

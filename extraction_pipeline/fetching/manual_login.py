@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from extraction_pipeline.errors import PipelineError
+from extraction_pipeline.fetching.event_loop import run_to_end
 from extraction_pipeline.fetching.launching import first_line, launch
-from extraction_pipeline.fetching.running import run_to_end
 from extraction_pipeline.fetching.targets import web_address
 from extraction_pipeline.settings import Settings
 

@@ -6,7 +6,7 @@ from extraction_pipeline.archive import Archive
 from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.fetching.health import judge_content, judge_redirect, judge_status
 from extraction_pipeline.fetching.pages import FetchedPage, PageError, Verdict, as_page
-from extraction_pipeline.fetching.replies import HttpResponse
+from extraction_pipeline.fetching.responses import HttpResponse
 from extraction_pipeline.fetching.secrets import Secrets, without_userinfo
 from extraction_pipeline.fetching.targets import PageRequest
 from extraction_pipeline.page import Page
@@ -15,14 +15,18 @@ from extraction_pipeline.sources import Source
 PROBLEMS_SHOWN = 5
 
 
-def blank_page(target: PageRequest, at: datetime) -> FetchedPage:
-    is_example = target.via == "example"
+def new_entry(target: PageRequest, at: datetime) -> FetchedPage:
     return FetchedPage(
-        target.url, target.role, fetched_at=at, example=is_example, position=target.position
+        target.url,
+        target.role,
+        fetched_at=at,
+        example=target.via == "example",
+        position=target.position,
+        lastmod=target.lastmod,
     )
 
 
-def file_reply(
+def archive_response(
     page: FetchedPage,
     asked: str,
     reply: HttpResponse,
@@ -57,7 +61,7 @@ def _judge(document: Page) -> Verdict | None:
         return "refused", str(error)
 
 
-def spoils_visit(page: FetchedPage, source: Source) -> bool:
+def makes_incomplete(page: FetchedPage, source: Source) -> bool:
     """Whether records may be missing because of this page."""
     if page.outcome == "ok" or page.role == "detail" or page.example:
         return False

@@ -87,7 +87,7 @@ def test_processes_share_the_concurrency_and_a_killed_one_frees_its_slots(site, 
 
 
 def test_a_passing_error_is_retried_with_growing_waits(site, visit, monkeypatch):
-    monkeypatch.setattr("extraction_pipeline.fetching.manners.BACKOFF_SECONDS", 0.05)
+    monkeypatch.setattr("extraction_pipeline.fetching.politeness.BACKOFF_SECONDS", 0.05)
     site.pages["/a"] = [Answer(status=503), Answer(status=500), listing("A")]
     assert visit(f"{site.url}/a", {"retries": 2}).complete
     first, second = (after.at - before.at for before, after in pairwise(site.visits))

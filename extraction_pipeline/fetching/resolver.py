@@ -26,7 +26,7 @@ def is_loopback(host: str) -> bool:
         return host.rstrip(".").rpartition(".")[2] == "localhost"
 
 
-class Addresses(AbstractResolver):
+class GuardedResolver(AbstractResolver):
     """A resolver that holds each host to what it first was: public or private.
 
     Connections resolve through it, so a name cannot pass the check and then turn private.
