@@ -3,6 +3,8 @@
 import re
 from functools import lru_cache
 
+from extraction_pipeline.page.text import words_of
+
 # Names that page authors, schema.org and Open Graph use for the same thing.
 _SYNONYMS = (
     "title name headline heading",
@@ -48,26 +50,6 @@ SIDE_AMOUNT_WORDS = re.compile(
     r"(?<!free )\b(?:deliver|shipping|postage|versand|livraison|env[ií]o|spedizione|verzend|"
     r"save\b|saving|discount\b|instal+ment|month|mo\b|kg\b|deposit|coupon|fee\b|unit\b)"
 )
-
-_CAMEL_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
-_LETTERS = re.compile(r"[^\W\d_]+")
-
-
-def spell_out(name: str) -> str:
-    """`oldPrice` and `old_price` both become "old price"."""
-    return " ".join(_LETTERS.findall(_CAMEL_HUMP.sub(" ", name))).lower()
-
-
-@lru_cache(maxsize=8192)
-def words_of(name: str) -> frozenset[str]:
-    """The words in an identifier or a label, in the singular."""
-    return frozenset(map(_singular, spell_out(name).split()))
-
-
-def _singular(word: str) -> str:
-    if word.endswith("ies") and len(word) > 4:
-        return word[:-3] + "y"
-    return word[:-1] if len(word) > 3 and word.endswith("s") and not word.endswith("ss") else word
 
 
 @lru_cache(maxsize=1024)

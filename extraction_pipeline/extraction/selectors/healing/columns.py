@@ -9,8 +9,7 @@ from extraction_pipeline.extraction.selectors.healing.hints import Candidate
 from extraction_pipeline.extraction.selectors.healing.values import after_label
 from extraction_pipeline.extraction.selectors.learning.labels import column_heading
 from extraction_pipeline.extraction.selectors.learning.names import counted_step, step_of
-from extraction_pipeline.extraction.selectors.learning.occurrences import Occurrence
-from extraction_pipeline.extraction.selectors.learning.outline import Element, Outline
+from extraction_pipeline.extraction.selectors.learning.outline import Outline
 from extraction_pipeline.extraction.selectors.learning.prominence import (
     label_of,
     names_field,
@@ -26,6 +25,8 @@ from extraction_pipeline.extraction.selectors.shapes import (
 )
 from extraction_pipeline.extraction.selectors.stored import FieldRule
 from extraction_pipeline.extraction.selectors.target import TargetField
+from extraction_pipeline.page.occurrences import Occurrence
+from extraction_pipeline.page.text_index import Element
 
 CELLS_SAMPLED = 30
 LONGEST_CELL = 600

@@ -14,8 +14,8 @@ from extraction_pipeline.extraction.selectors.reading.locating import json_text
 from extraction_pipeline.extraction.selectors.reading.scopes import Document
 from extraction_pipeline.extraction.selectors.stored import FieldRule, Locator
 from extraction_pipeline.extraction.selectors.target import TargetField
-from extraction_pipeline.extraction.selectors.vocabulary import name_match, words_of
-from extraction_pipeline.page.text import squash
+from extraction_pipeline.extraction.selectors.vocabulary import name_match
+from extraction_pipeline.page.text import squash, words_of
 
 T = TypeVar("T")
 

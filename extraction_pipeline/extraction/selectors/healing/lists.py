@@ -10,8 +10,6 @@ from typing import Any
 from extraction_pipeline.extraction.selectors.healing import hints as clues
 from extraction_pipeline.extraction.selectors.healing.hints import Candidate, Hint, SearchResult
 from extraction_pipeline.extraction.selectors.healing.values import FieldSearch, after_label
-from extraction_pipeline.extraction.selectors.learning.occurrences import visible_occurrences
-from extraction_pipeline.extraction.selectors.learning.outline import Element
 from extraction_pipeline.extraction.selectors.learning.prominence import (
     is_by_heading,
     names_field,
@@ -29,6 +27,7 @@ from extraction_pipeline.extraction.selectors.shapes import (
 )
 from extraction_pipeline.extraction.selectors.substrings import LONGEST_LABEL
 from extraction_pipeline.page.text import LINE, marked_text, plain, tokens
+from extraction_pipeline.page.text_index import Element
 
 # The items of one list have a common ancestor at most this many levels up.
 LEVELS = 5
@@ -269,9 +268,7 @@ class _Lists:
         """A witness's items, where the page shows them as parts of texts, or never showed them."""
         case = self.search.case
         items = hint.value[:ITEMS_COMPARED]
-        occurrences = [
-            list(islice(visible_occurrences(case, self.target, item), 20)) for item in items
-        ]
+        occurrences = [list(islice(case.visible(self.target, item), 20)) for item in items]
         if not all(occurrences):
             if self.search.profile.tag:
                 return None

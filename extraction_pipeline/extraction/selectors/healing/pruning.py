@@ -3,14 +3,11 @@
 import html
 
 from extraction_pipeline.extraction.selectors.healing.values import markup_match
-from extraction_pipeline.extraction.selectors.learning.outline import (
-    NAMING_ATTRIBUTES,
-    Element,
-    Outline,
-)
+from extraction_pipeline.extraction.selectors.learning.outline import Outline
 from extraction_pipeline.extraction.selectors.learning.prominence import is_by_heading, names_field
 from extraction_pipeline.extraction.selectors.shapes import resemblance
 from extraction_pipeline.extraction.selectors.target import TargetField
+from extraction_pipeline.page.text_index import NAMING_ATTRIBUTES, Element
 
 LONGEST_DOM = 6000
 LONGEST_TEXT = 80

@@ -8,7 +8,6 @@ from extraction_pipeline.extraction.selectors.learning.listings import (
     learn_records,
     pair_up,
 )
-from extraction_pipeline.extraction.selectors.learning.occurrences import find_occurrences
 from extraction_pipeline.extraction.selectors.learning.training import TrainingCase, TrainingPage
 from extraction_pipeline.extraction.selectors.reading.listing_checks import telling
 from extraction_pipeline.extraction.selectors.reading.scopes import Scope
@@ -58,7 +57,7 @@ class RecordSearch:
             name = name or next(
                 (n for n in schema.key if values.get(n) and n in self.targets), None
             )
-            occurrences = find_occurrences(page, self.targets[name], values[name]) if name else []
+            occurrences = page.occurrences(self.targets[name], values[name]) if name else []
             if any(not occurrence.element.is_aside for occurrence in occurrences):
                 found.append(Record(self.training.url, dict(values)))
         self.kinds.update(dict.fromkeys(["known"] if found else []))
@@ -71,7 +70,7 @@ class RecordSearch:
             if (value := values.get(name)) not in (None, []):
                 case, item = TrainingCase(self.outline, scope, value), value
                 item = value[0] if isinstance(value, list) else value
-                occurrences = find_occurrences(case, target, item)
+                occurrences = case.occurrences(target, item)
                 if not scope.nodes or any(map(self._judge(target).may_be, occurrences)):
                     kept[name] = value
         return kept

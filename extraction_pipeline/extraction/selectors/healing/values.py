@@ -6,12 +6,8 @@ from typing import Any
 
 from extraction_pipeline.extraction.selectors.healing import hints as clues
 from extraction_pipeline.extraction.selectors.healing.hints import Candidate, Hint, SearchResult
-from extraction_pipeline.extraction.selectors.learning.occurrences import (
-    Occurrence,
-    priced,
-    visible_occurrences,
-)
-from extraction_pipeline.extraction.selectors.learning.outline import Element, Outline
+from extraction_pipeline.extraction.selectors.learning.outline import Outline
+from extraction_pipeline.extraction.selectors.learning.profiles import priced
 from extraction_pipeline.extraction.selectors.learning.prominence import (
     PROSE,
     in_heading,
@@ -32,7 +28,9 @@ from extraction_pipeline.extraction.selectors.stored import FieldProfile, Locato
 from extraction_pipeline.extraction.selectors.substrings import LONGEST_LABEL
 from extraction_pipeline.extraction.selectors.target import TargetField
 from extraction_pipeline.extraction.selectors.vocabulary import name_match
+from extraction_pipeline.page.occurrences import Occurrence
 from extraction_pipeline.page.text import plain, squash
+from extraction_pipeline.page.text_index import Element
 
 PROPOSALS_TRIED = 40
 OCCURRENCES_TRIED = 20
@@ -87,9 +85,7 @@ def _overlap(one: Any, other: Any, target: TargetField) -> bool:
 def _candidate(value: Any, search: FieldSearch, prices: list[Any]) -> Candidate[Any] | None:
     target = search.target
     likeness = resemblance(value, target, search.samples)
-    occurrences = [
-        s for s in visible_occurrences(search.case, target, value) if _may_be_it(s, search)
-    ]
+    occurrences = [s for s in search.case.visible(target, value) if _may_be_it(s, search)]
     placed = [_at(occurrence, value, search) for occurrence in occurrences[:OCCURRENCES_TRIED]]
     if not search.profile.tag:  # it was not visible before either
         placed.append(Candidate(value))
@@ -240,7 +236,7 @@ def _successors(search: FieldSearch) -> list[Any]:
     target, locale = search.target, search.outline.document.locale
     found = []
     for value in {w.value for w in search.hints} if target.is_numeric else ():
-        for occurrence in visible_occurrences(search.case, target, value):
+        for occurrence in search.case.visible(target, value):
             flags = unwanted_flags(occurrence, target)
             is_apart = occurrence.element.is_aside or is_teaser(occurrence.element, search.outline)
             if flags and flags <= amounts.OUTDATED and not is_apart:

@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Sequence
 
 from extraction_pipeline.extraction.selectors.breakage import PageReport
-from extraction_pipeline.extraction.selectors.learning.occurrences import visible_occurrences
 from extraction_pipeline.extraction.selectors.learning.prominence import is_teaser, unwanted_flags
 from extraction_pipeline.extraction.selectors.learning.training import TrainingCase, TrainingPage
 from extraction_pipeline.extraction.selectors.pages import Pages, document_of
@@ -60,7 +59,5 @@ def _still_shown(training: TrainingPage, target: TargetField, value: object) -> 
             occurrence.span or occurrence.element.is_aside or is_teaser(occurrence.element, outline)
         )
         and not unwanted_flags(occurrence, target)
-        for occurrence in visible_occurrences(
-            TrainingCase(outline, training.document, value), target, value
-        )
+        for occurrence in TrainingCase(outline, training.document, value).visible(target, value)
     )

@@ -10,8 +10,7 @@ from extraction_pipeline.extraction.selectors.learning.names import (
     quoted,
     tag_of,
 )
-from extraction_pipeline.extraction.selectors.learning.occurrences import Occurrence
-from extraction_pipeline.extraction.selectors.learning.outline import Element, Outline, Run
+from extraction_pipeline.extraction.selectors.learning.outline import Outline
 from extraction_pipeline.extraction.selectors.learning.prominence import (
     in_heading,
     label_of,
@@ -22,7 +21,9 @@ from extraction_pipeline.extraction.selectors.reading.locating import ITSELF
 from extraction_pipeline.extraction.selectors.stored import Locator
 from extraction_pipeline.extraction.selectors.substrings import LONGEST_LABEL, substrings_around
 from extraction_pipeline.extraction.selectors.target import TargetField
+from extraction_pipeline.page.occurrences import Occurrence
 from extraction_pipeline.page.text import plain, squash
+from extraction_pipeline.page.text_index import Element, Run
 
 # A label and its value are parts of one element that has no more text than this.
 LONGEST_ENTRY = 600

@@ -8,9 +8,10 @@ from extraction_pipeline.extraction.selectors.learning.names import (
     name_selectors,
     step_of,
 )
-from extraction_pipeline.extraction.selectors.learning.outline import Element, Outline
+from extraction_pipeline.extraction.selectors.learning.outline import Outline
 from extraction_pipeline.extraction.selectors.reading.listing_checks import measure
 from extraction_pipeline.extraction.selectors.stored import ListContainer
+from extraction_pipeline.page.text_index import Element
 
 MOST_LANDMARKS = 8
 LEVELS = 4

@@ -6,8 +6,7 @@ from itertools import islice
 from typing import NamedTuple
 
 from extraction_pipeline.extraction.selectors.learning.names import lasting_classes
-from extraction_pipeline.extraction.selectors.learning.occurrences import find_occurrences, spans_in
-from extraction_pipeline.extraction.selectors.learning.outline import DEEPEST, Element, Outline
+from extraction_pipeline.extraction.selectors.learning.outline import Outline
 from extraction_pipeline.extraction.selectors.learning.record_selectors import (
     Likeness,
     record_selectors,
@@ -19,6 +18,8 @@ from extraction_pipeline.extraction.selectors.reading.scopes import JsonScope, S
 from extraction_pipeline.extraction.selectors.reading.templates import record_scopes
 from extraction_pipeline.extraction.selectors.stored import Locator
 from extraction_pipeline.extraction.selectors.target import TargetField
+from extraction_pipeline.page.occurrences import spans_in
+from extraction_pipeline.page.text_index import DEEPEST, Element
 from extraction_pipeline.records import Record
 
 RECORDS_SOUGHT = 12
@@ -101,8 +102,8 @@ def places_of(training: TrainingPage, record: Record, targets: Mapping[str, Targ
         value = record.values.get(name)
         if value is not None and value != []:
             item = value[0] if target.field.many else value
-            occurrences = find_occurrences(
-                TrainingCase(training.outline, training.document, item), target, item
+            occurrences = TrainingCase(training.outline, training.document, item).occurrences(
+                target, item
             )
             places.append((target.is_numeric, [occurrence.element for occurrence in occurrences]))
     return [each for _, each in sorted(places, key=lambda pair: (pair[0], len(pair[1]))) if each]
@@ -168,7 +169,7 @@ def _held(scope: Scope, record: Record, targets: Mapping[str, TargetField]) -> i
     assert isinstance(scope, JsonScope)
     texts = [json_text(value) for _, value in json_paths.leaves(scope.item)]
     return sum(
-        any(None in spans_in(text, target, value, scope.document.locale) for text in texts)
+        any(None in spans_in(text, value, target.field, scope.document.locale) for text in texts)
         for name, target in targets.items()
         if (value := record.values.get(name)) is not None and not target.field.many
     )

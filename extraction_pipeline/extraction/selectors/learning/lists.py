@@ -14,11 +14,6 @@ from extraction_pipeline.extraction.selectors.learning.names import (
     step_of,
     tag_of,
 )
-from extraction_pipeline.extraction.selectors.learning.occurrences import (
-    Occurrence,
-    find_occurrences,
-)
-from extraction_pipeline.extraction.selectors.learning.outline import Element, Run
 from extraction_pipeline.extraction.selectors.learning.paths import (
     ancestors_within,
     counted_path,
@@ -33,7 +28,9 @@ from extraction_pipeline.extraction.selectors.reading.locating import HEADING_TA
 from extraction_pipeline.extraction.selectors.stored import Locator
 from extraction_pipeline.extraction.selectors.substrings import LONGEST_LABEL, substrings_around
 from extraction_pipeline.extraction.selectors.target import TargetField
+from extraction_pipeline.page.occurrences import Occurrence
 from extraction_pipeline.page.text import LINE, plain, squash
+from extraction_pipeline.page.text_index import Element, Run
 
 ITEMS_SOUGHT = 60
 GROUPS_TRIED = 5
@@ -49,7 +46,7 @@ def list_placements(case: TrainingCase, target: TargetField) -> list[Placement]:
     # Items stand at one depth, though some may have further markup within.
     groups: dict[str, dict[int, list[Occurrence]]] = defaultdict(lambda: defaultdict(list))
     for number, item in enumerate(case.value[:ITEMS_SOUGHT]):
-        for occurrence in find_occurrences(case, target, item):
+        for occurrence in case.occurrences(target, item):
             is_text = not occurrence.attribute and not target.field.datatype.is_address
             for element in occurrence.element.wrappers() if is_text else [occurrence.element]:
                 if case.covers(element):

@@ -7,7 +7,6 @@ from typing import Any
 from msgspec.structs import replace
 
 from extraction_pipeline.extraction.selectors.learning.names import WEIGHTS, quoted
-from extraction_pipeline.extraction.selectors.learning.occurrences import spans_in
 from extraction_pipeline.extraction.selectors.learning.training import TrainingCase
 from extraction_pipeline.extraction.selectors.reading import json_paths
 from extraction_pipeline.extraction.selectors.reading.hits import parse
@@ -16,7 +15,9 @@ from extraction_pipeline.extraction.selectors.reading.scopes import Document, Js
 from extraction_pipeline.extraction.selectors.stored import Locator
 from extraction_pipeline.extraction.selectors.substrings import substrings_around
 from extraction_pipeline.extraction.selectors.target import TargetField
-from extraction_pipeline.extraction.selectors.vocabulary import meanings_of, name_match, words_of
+from extraction_pipeline.extraction.selectors.vocabulary import meanings_of, name_match
+from extraction_pipeline.page.occurrences import spans_in
+from extraction_pipeline.page.text import words_of
 
 MOST_PLACES = 12
 # A short value that equals an unrelated one by chance is common; a long one is not.
@@ -110,7 +111,7 @@ def _holding(
             continue
         locator = replace(locator, weight=round(locator.weight * (1 + named) / 2, 2))
         for item in items[:3]:
-            for span in spans_in(text, target, item, case.scope.document.locale):
+            for span in spans_in(text, item, target.field, case.scope.document.locale):
                 found.update(dict.fromkeys(_variants(locator, text, span, target)))
     return sorted(found, key=lambda locator: -locator.weight)[:MOST_PLACES]
 

@@ -4,9 +4,10 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
-from extraction_pipeline.extraction.selectors.learning.outline import NAMING_ATTRIBUTES, Element
 from extraction_pipeline.extraction.selectors.stored import LocatorKind
-from extraction_pipeline.extraction.selectors.vocabulary import LAYOUT_WORDS, words_of
+from extraction_pipeline.extraction.selectors.vocabulary import LAYOUT_WORDS
+from extraction_pipeline.page.text import words_of
+from extraction_pipeline.page.text_index import NAMING_ATTRIBUTES, Element
 
 # What each kind of locator counts in a vote: the likelier to outlast a redesign, the more.
 WEIGHTS: dict[LocatorKind, float] = {

@@ -12,11 +12,11 @@ from extraction_pipeline.extraction.selectors.learning.names import (
     step_of,
     tag_of,
 )
-from extraction_pipeline.extraction.selectors.learning.outline import Element
 from extraction_pipeline.extraction.selectors.learning.training import TrainingCase
 from extraction_pipeline.extraction.selectors.stored import Locator, LocatorKind
 from extraction_pipeline.extraction.selectors.target import TargetField
 from extraction_pipeline.page.text import squash
+from extraction_pipeline.page.text_index import Element
 
 MARKS_TRIED = 3
 ANCESTORS_TRIED = 8

@@ -1,6 +1,6 @@
 """What is remembered of a field, to know it again in another layout."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from difflib import SequenceMatcher
 
 from msgspec.structs import replace
@@ -9,8 +9,6 @@ from extraction_pipeline.extraction.selectors.describing import spell
 from extraction_pipeline.extraction.selectors.learning.labels import column_heading, true_label
 from extraction_pipeline.extraction.selectors.learning.metadata import named_metadata
 from extraction_pipeline.extraction.selectors.learning.names import name_selectors
-from extraction_pipeline.extraction.selectors.learning.occurrences import Occurrence, priced
-from extraction_pipeline.extraction.selectors.learning.outline import Element
 from extraction_pipeline.extraction.selectors.learning.prominence import (
     flags_at,
     in_heading,
@@ -20,14 +18,18 @@ from extraction_pipeline.extraction.selectors.learning.training import TrainingC
 from extraction_pipeline.extraction.selectors.reading import amounts
 from extraction_pipeline.extraction.selectors.reading.hits import (
     MATCHES_COMPARED,
+    Hit,
     apply_locator,
+    parse,
     read_match,
 )
 from extraction_pipeline.extraction.selectors.reading.items import is_subheading
 from extraction_pipeline.extraction.selectors.reading.locating import locate
 from extraction_pipeline.extraction.selectors.stored import FieldProfile, FieldRule
 from extraction_pipeline.extraction.selectors.target import TargetField
+from extraction_pipeline.page.occurrences import Occurrence
 from extraction_pipeline.page.text import plain, space_seams, squash, tokens
+from extraction_pipeline.page.text_index import Element
 
 SAMPLES_KEPT = 24
 LOOKALIKES_KEPT = 16
@@ -110,7 +112,11 @@ def _is_spaced(occurrence: Occurrence, case: TrainingCase) -> bool:
 
 
 def _has_subheadings(case: TrainingCase) -> bool:
-    places = ((item, each) for item in case.value[:60] for each in case.enclosing(squash(item))[:1])
+    places = (
+        (item, each)
+        for item in case.value[:60]
+        for each in case.outline.enclosing(squash(item), case.roots)[:1]
+    )
     results = [is_subheading(item, each.wrappers()[-1].node) for item, each in places]
     return 0 < sum(results) < len(results) / 2
 
@@ -128,3 +134,16 @@ def _misleading_metadata(case: TrainingCase, target: TargetField) -> list[str]:
         < 0.8
         and not (target.is_text and wanted in squash("".join(values)))
     ]
+
+
+def priced(case: TrainingCase, target: TargetField) -> Iterator[Hit]:
+    """Every element that is one amount of money, with at most a caption."""
+    taken = -1
+    for element in reversed(case.elements):
+        is_outer = element.index < taken <= element.last
+        if 0 < element.size <= amounts.LONGEST_CAPTION and not is_outer:
+            has_digit = any(map(str.isdigit, case.outline.letters_of(element)))
+            hit = parse(element.text, target, case.scope.document.locale) if has_digit else None
+            if hit and hit.currency and hit.text.strip("0123456789., "):
+                hit.node, taken = element.node, element.index
+                yield hit

@@ -3,14 +3,15 @@
 import re
 from itertools import islice
 
-from extraction_pipeline.extraction.selectors.learning.occurrences import Occurrence
-from extraction_pipeline.extraction.selectors.learning.outline import Element, Outline
+from extraction_pipeline.extraction.selectors.learning.outline import Outline
 from extraction_pipeline.extraction.selectors.reading import amounts
 from extraction_pipeline.extraction.selectors.stored import FieldProfile
 from extraction_pipeline.extraction.selectors.substrings import LONGEST_LABEL, label_before
 from extraction_pipeline.extraction.selectors.target import TargetField
-from extraction_pipeline.extraction.selectors.vocabulary import BYLINE_WORDS, name_match, words_of
-from extraction_pipeline.page.text import plain, squash
+from extraction_pipeline.extraction.selectors.vocabulary import BYLINE_WORDS, name_match
+from extraction_pipeline.page.occurrences import Occurrence
+from extraction_pipeline.page.text import plain, squash, words_of
+from extraction_pipeline.page.text_index import Element
 
 # How much of a name carries over from each further ancestor.
 INHERITED = (1.0, 0.8, 0.6, 0.5)

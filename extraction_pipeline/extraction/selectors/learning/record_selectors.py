@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from itertools import islice
 
 from extraction_pipeline.extraction.selectors.learning.names import name_selectors, tag_of
-from extraction_pipeline.extraction.selectors.learning.outline import Element, Outline
+from extraction_pipeline.extraction.selectors.learning.outline import Outline
+from extraction_pipeline.page.text_index import Element
 
 # Two elements are of one kind when they share this much of their inner markup.
 ALIKE = 0.4

@@ -9,7 +9,6 @@ from msgspec.structs import replace
 
 from extraction_pipeline.extraction.selectors.learning.lists import list_placements
 from extraction_pipeline.extraction.selectors.learning.metadata import metadata_locators
-from extraction_pipeline.extraction.selectors.learning.occurrences import Occurrence
 from extraction_pipeline.extraction.selectors.learning.profiles import profile_of, with_lookalikes
 from extraction_pipeline.extraction.selectors.learning.scalars import (
     Placement,
@@ -22,6 +21,7 @@ from extraction_pipeline.extraction.selectors.reading.voting import decide, is_f
 from extraction_pipeline.extraction.selectors.stored import UNSEEN_KINDS, FieldRule, Locator
 from extraction_pipeline.extraction.selectors.target import TargetField
 from extraction_pipeline.extraction.selectors.written import declaration
+from extraction_pipeline.page.occurrences import Occurrence
 from extraction_pipeline.page.text import squash
 
 # Locators are derived from this many cases, and tested on this many.

@@ -6,10 +6,6 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from extraction_pipeline.extraction.selectors.learning.labels import label_locators
-from extraction_pipeline.extraction.selectors.learning.occurrences import (
-    Occurrence,
-    find_occurrences,
-)
 from extraction_pipeline.extraction.selectors.learning.paths import element_locators
 from extraction_pipeline.extraction.selectors.learning.prominence import naming, prominence
 from extraction_pipeline.extraction.selectors.learning.training import TrainingCase
@@ -17,6 +13,7 @@ from extraction_pipeline.extraction.selectors.stored import Locator
 from extraction_pipeline.extraction.selectors.substrings import affix_substring, substrings_around
 from extraction_pipeline.extraction.selectors.target import TargetField
 from extraction_pipeline.extraction.selectors.written import OWN_TEXT
+from extraction_pipeline.page.occurrences import Occurrence
 from extraction_pipeline.page.text import own_text, plain
 
 OCCURRENCES_TRIED = 5
@@ -36,7 +33,7 @@ class Placement(NamedTuple):
 
 
 def scalar_placements(case: TrainingCase, target: TargetField) -> list[Placement]:
-    occurrences = find_occurrences(case, target, case.value)
+    occurrences = case.occurrences(target, case.value)
     ranked = sorted(
         (
             (prominence(s, case.outline, target) + _cohesion(s, case, target), s)

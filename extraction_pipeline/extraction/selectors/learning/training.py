@@ -7,9 +7,16 @@ from typing import Any
 
 from selectolax.lexbor import LexborNode
 
-from extraction_pipeline.extraction.selectors.learning.outline import Element, Outline
+from extraction_pipeline.extraction.selectors.learning.outline import Outline
 from extraction_pipeline.extraction.selectors.reading.scopes import Document, Scope
+from extraction_pipeline.extraction.selectors.target import TargetField
+from extraction_pipeline.page.occurrences import Occurrence
+from extraction_pipeline.page.text import squash
+from extraction_pipeline.page.text_index import Element
 from extraction_pipeline.records import Record
+from extraction_pipeline.sources import Field
+
+_TEXT = Field()
 
 
 @dataclass
@@ -55,6 +62,23 @@ class TrainingCase:
     def covers(self, element: Element) -> bool:
         return any(root.holds(element) for root in self.roots)
 
-    def enclosing(self, letters: str) -> list[Element]:
-        found = self.outline.enclosing(letters, self.roots) if self.roots else []
-        return [element for element in found if self.covers(element)]
+    def visible(self, target: TargetField, value: Any) -> list[Occurrence]:
+        """Where a reader sees a value, be it in words that only this site uses for it."""
+        finder, nodes = self.outline.finder, self.scope.nodes
+        if not nodes:
+            return []
+        if not target.field.datatype.is_flag:
+            return finder.find(value, target.field, nodes)
+        if squash(self.snippet) and (cited := finder.find(self.snippet, _TEXT, nodes)):
+            return cited
+        phrases = target.profile.phrases if target.profile else {}
+        own = (finder.find(text, _TEXT, nodes) for text, means in phrases.items() if means is value)
+        whole = (each for found in own for each in found if squash(each.text) in phrases)
+        found = {each.element: each for each in (*whole, *finder.find(value, target.field, nodes))}
+        return list(found.values())
+
+    def occurrences(self, target: TargetField, value: Any) -> list[Occurrence]:
+        """Where a reader sees a value; failing that, the attributes that hold it."""
+        if (found := self.visible(target, value)) or not self.scope.nodes:
+            return found
+        return self.outline.finder.find_in_attributes(value, target.field, self.scope.nodes)

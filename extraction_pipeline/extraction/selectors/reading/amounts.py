@@ -1,6 +1,5 @@
 """Telling today's price from the other amounts that stand around it."""
 
-import re
 from collections.abc import Iterator
 from functools import lru_cache
 
@@ -11,10 +10,9 @@ from extraction_pipeline.extraction.selectors.vocabulary import (
     FORMER_WORDS,
     SALE_WORDS,
     SIDE_AMOUNT_WORDS,
-    spell_out,
 )
 from extraction_pipeline.page import hides, strikes
-from extraction_pipeline.page.text import marked_text
+from extraction_pipeline.page.text import marked_text, spell_out
 
 STRUCK, HIDDEN, FORMER, SIDE = "struck", "hidden", "former", "side"
 OUTDATED = frozenset({STRUCK, HIDDEN, FORMER})
@@ -24,13 +22,6 @@ LEVELS = 3
 LONGEST_CAPTION = 60
 # An amount with no more letters than this, as in "Sale price", stands by itself.
 BARE_LETTERS = 16
-
-# Cents that are set in an element of their own, with no separator.
-_RAISED_CENTS = re.compile(r"(?<![\d.,])(\d{1,3}(?:([.,])\d{3})*|\d+)\0(\d\d)(?![\d.,]*\d)")
-
-
-def join_cents(text: str) -> str:
-    return _RAISED_CENTS.sub(lambda m: f"{m[1]}{',' if m[2] == '.' else '.'}{m[3]}", text)
 
 
 def own_flags(node: LexborNode) -> set[str]:

@@ -21,8 +21,10 @@ from extraction_pipeline.extraction.selectors.stored import UNSEEN_KINDS, Locato
 from extraction_pipeline.extraction.selectors.substrings import apply_substring
 from extraction_pipeline.extraction.selectors.target import TargetField
 from extraction_pipeline.extraction.selectors.written import OWN_TEXT
+from extraction_pipeline.page.attributes import IMAGE_ATTRIBUTES, address_of, implied_attribute
 from extraction_pipeline.page.text import (
     LINE,
+    join_cents,
     marked_text,
     own_text,
     plain,
@@ -34,8 +36,6 @@ from extraction_pipeline.values import InvalidValue, Locale
 
 # Of a locator's matches, this many are read to see whether they agree.
 MATCHES_COMPARED = 6
-# An image that loads lazily keeps its address here, and a placeholder in `src`.
-IMAGE_ATTRIBUTES = ("data-src", "data-lazy-src", "data-original", "src", "data-srcset", "srcset")
 _BADGE = re.compile("badge|ribbon|sticker", re.IGNORECASE)
 _MACHINE_ATTRIBUTES = frozenset({"content", "datetime", "value", "href", *IMAGE_ATTRIBUTES})
 
@@ -122,12 +122,12 @@ def raw_text(match: Location, target: TargetField) -> tuple[str, bool] | None:
         and attribute in ("", "src")
         and (text is None or attribute)
     ):
-        return (address, True) if (address := _address(node)) else (marked_text(node), False)
+        return (address, True) if (address := address_of(node)) else (marked_text(node), False)
     if text is not None:
         return " ".join(text.split()), attribute in _MACHINE_ATTRIBUTES
     if attribute == OWN_TEXT:
         return own_text(node), False
-    if attribute := attribute or _implied_attribute(node, target):
+    if attribute := attribute or implied_attribute(node, target.field.datatype):
         attributes = node.attributes
         if attribute not in attributes:
             return None
@@ -157,27 +157,10 @@ def _in_site_container(match: Location) -> bool:
     return node is not None and node.tag in ("nav", "footer")
 
 
-def _implied_attribute(node: LexborNode, target: TargetField) -> str:
-    tag = node.tag
-    if tag == "time" and target.field.datatype.is_temporal:
-        return "datetime" if node.attributes.get("datetime") else ""
-    return {"meta": "content", "input": "value", "link": "href"}.get(tag or "", "")
-
-
-def _address(node: LexborNode) -> str | None:
-    for candidate in (node, node.css_first("a[href], img")):
-        attributes = {} if candidate is None else candidate.attributes
-        for name in ("href", "content", *IMAGE_ATTRIBUTES):
-            address = (attributes.get(name) or "").strip()
-            if address and not address.startswith("data:"):
-                return address.split()[0].rstrip(",") if name.endswith("srcset") else address
-    return None
-
-
 def parse(text: str, target: TargetField, locale: Locale, *, machine: bool = False) -> Hit:
     if target.profile and target.profile.spaced:
         text = space_seams(text)
-    shown = plain(amounts.join_cents(text) if target.field.datatype.is_money else text)
+    shown = plain(join_cents(text) if target.field.datatype.is_money else text)
     if not shown:
         return Hit("blank")
     if target.profile and target.profile.phrases and squash(shown) in target.profile.phrases:

@@ -16,8 +16,7 @@ from extraction_pipeline.extraction.selectors.reading.hits import (
 from extraction_pipeline.extraction.selectors.reading.scopes import Scope
 from extraction_pipeline.extraction.selectors.stored import UNSEEN_KINDS, FieldRule, Locator
 from extraction_pipeline.extraction.selectors.target import TargetField
-from extraction_pipeline.extraction.selectors.vocabulary import words_of
-from extraction_pipeline.page.text import squash
+from extraction_pipeline.page.text import squash, words_of
 from extraction_pipeline.values import read_stock
 
 # The winner needs this many times the support of the runner-up.

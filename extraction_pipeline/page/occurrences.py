@@ -1,0 +1,242 @@
+"""The places at which a page shows a typed value, however it is written there."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from selectolax.lexbor import LexborNode
+
+from extraction_pipeline.page.attributes import address_of, implied_attribute
+from extraction_pipeline.page.text import LINE, SEAM, join_cents, plain, squash
+from extraction_pipeline.page.text_index import Element, TextIndex
+from extraction_pipeline.sources import Field
+from extraction_pipeline.values import FieldType, InvalidValue, Locale, Parsed
+
+if TYPE_CHECKING:
+    from extraction_pipeline.page.page import Page
+
+# A value is not looked for as a part of a text that is longer than this, beyond its own length.
+LONGEST_CONTEXT = 3000
+LONGEST_PHRASE = 80
+_UNREAD_ATTRIBUTES = frozenset({"class", "style", "width", "height", "type", "tabindex", "rel"})
+_LEADING = re.compile(r"[\W_]*")
+
+Span = tuple[int, int]
+
+
+@dataclass(frozen=True)
+class Occurrence:
+    element: Element
+    text: str  # all of the element's marked text, or of the attribute
+    span: Span | None = None  # set when the value is only a part
+    attribute: str = ""
+    is_typed: bool = False  # a number or a date, which its parser picks out of the words around it
+    currency: str | None = None
+
+    @property
+    def node(self) -> LexborNode:
+        return self.element.node
+
+    @property
+    def shown(self) -> str:
+        return plain(self.text[slice(*self.span)] if self.span else self.text)
+
+
+class Finder:
+    """Finds one scalar, in the whole page or `within` some neighbouring elements, in page order.
+
+    Hidden places and outdated amounts are found too: `page.regions` and `page.amounts` judge them.
+    """
+
+    def __init__(self, page: "Page", index: TextIndex | None = None) -> None:
+        self._locale = page.locale
+        self.index = index or TextIndex(page.tree.root or page.tree.create_node("html"))
+
+    def find(self, value: Any, field: Field, within: Sequence[LexborNode] = ()) -> list[Occurrence]:
+        """In the page's text; for an address, in its links and images."""
+        datatype, roots = field.datatype, self._roots(within)
+        if datatype.is_verbatim:
+            return list(self._texts(str(value), roots))
+        if datatype.is_address:
+            return list(self._links(value, datatype, roots))
+        if datatype.is_flag:
+            return list(self._phrases(value, datatype, roots))
+        return list(self._typed(value, datatype, roots))
+
+    def find_in_attributes(
+        self, value: Any, field: Field, within: Sequence[LexborNode] = ()
+    ) -> list[Occurrence]:
+        found = []
+        for element in self._inside(self._roots(within)):
+            for name, text in element.attributes.items():
+                if not text or name in _UNREAD_ATTRIBUTES or name.startswith("on"):
+                    continue
+                for span in spans_in(text := " ".join(text.split()), value, field, self._locale):
+                    if span is None or (field.datatype.is_text and name in ("href", "src", "id")):
+                        found.append(Occurrence(element, text, span, name))
+        return found
+
+    def _roots(self, within: Sequence[LexborNode]) -> list[Element]:
+        if not within:
+            return self.index.elements[:1]
+        return [element for node in within if (element := self.index.of(node))]
+
+    def _inside(self, roots: list[Element]) -> list[Element]:
+        return [element for root in roots for element in self.index.inside(root)]
+
+    def _texts(self, value: str, roots: list[Element]) -> Iterator[Occurrence]:
+        if letters := squash(value):
+            found = self.index.enclosing(letters, roots)
+        else:
+            found = [element for element in self._inside(roots) if not element.children]
+        for element in found:
+            if element.size > len(letters) + LONGEST_CONTEXT:
+                continue
+            # A currency sign or a bracket may stand in an element of its own.
+            wider = (each for each in element.wrappers() if _tight(each.text) == _tight(value))
+            element = next(wider, element)
+            for span in text_spans(element.text, value)[:2]:
+                is_all = span == (0, len(element.text))
+                yield Occurrence(element, element.text, None if is_all else span)
+
+    def _links(self, value: str, datatype: FieldType, roots: list[Element]) -> Iterator[Occurrence]:
+        for element in self._inside(roots):
+            if element.tag in ("a", "img", "link", "source"):
+                text = address_of(element.node) or element.text
+                if _read(text, datatype, self._locale, machine=True).value == value:
+                    yield Occurrence(element, text)
+
+    def _phrases(
+        self, value: bool, datatype: FieldType, roots: list[Element]
+    ) -> Iterator[Occurrence]:
+        for element in self._inside(roots):
+            is_innermost = all(child.size < element.size for child in element.children)
+            # A lone 1 or 0 is a count far more often than an answer.
+            is_phrase = is_innermost and 1 < element.size <= LONGEST_PHRASE
+            if is_phrase and _read(element.text, datatype, self._locale).value is value:
+                yield Occurrence(element, element.text)
+
+    def _typed(self, value: Any, datatype: FieldType, roots: list[Element]) -> Iterator[Occurrence]:
+        """Numbers and dates, in any format."""
+        if datatype.is_numeric:
+            elements = self.index.enclosing(_digits_of(value), roots)
+        else:
+            elements = [each for each in self._inside(roots) if each.tag == "time"]
+            for digits in (str(int(value[8:10])), value[:4]):
+                elements += self.index.enclosing(digits, roots)
+        seen: dict[Element, Occurrence | None] = {}
+        for element in elements:
+            for holder in _holders(element, roots):
+                if holder not in seen:
+                    seen[holder] = self._typed_in(holder, value, datatype)
+                if seen[holder]:
+                    break
+        return filter(None, seen.values())
+
+    def _typed_in(self, element: Element, value: Any, datatype: FieldType) -> Occurrence | None:
+        attribute = implied_attribute(element.node, datatype)
+        text = (element.attributes.get(attribute) or "") if attribute else element.text
+        if attribute or element.size <= LONGEST_PHRASE:
+            whole = _read(text, datatype, self._locale, machine=bool(attribute))
+            if whole.value == value:
+                return Occurrence(element, text, is_typed=not attribute, currency=whole.currency)
+        origins = [index for index, character in enumerate(text) if character != SEAM]
+        for found in datatype.find(text.replace(SEAM, ""), self._locale):
+            if found.value == value:
+                span = origins[found.start], origins[found.end - 1] + 1
+                return Occurrence(element, text, span, currency=found.currency)
+        return None
+
+
+def _read(text: str, datatype: FieldType, locale: Locale, *, machine: bool = False) -> Parsed:
+    try:
+        shown = plain(join_cents(text) if datatype.is_money else text)
+        return datatype.parse(shown, locale, machine=machine)
+    except InvalidValue:
+        return Parsed(None)
+
+
+def _holders(element: Element, roots: list[Element]) -> list[Element]:
+    """The widest element that is nothing but the value goes first, as values are set in pieces."""
+    parent = element.wrappers()[-1].parent
+    if parent is None or parent.size > LONGEST_PHRASE or not any(r.holds(parent) for r in roots):
+        return [element] if element.size <= LONGEST_CONTEXT else []
+    is_piece = not any(map(str.isalpha, parent.text)) and LINE not in parent.text
+    signed = [each for each in element.wrappers() if each.text != element.text][:1]
+    is_cents = 0 < parent.size - element.size <= 2 and " " not in parent.text.strip("$€£ \0")
+    return [parent, element] if is_piece and is_cents else [*signed, element, parent]
+
+
+def _digits_of(number: object) -> str:
+    """The digits that every way of writing a number has."""
+    text = str(number)
+    return squash(text.rstrip("0") if "." in text else text).lstrip("0") or "0"
+
+
+def spans_in(text: str, value: Any, field: Field, locale: Locale) -> list[Span | None]:
+    """Where a text that is meant for programs has a value; None stands for all of it."""
+    datatype = field.datatype
+    if len(text) > LONGEST_CONTEXT + len(str(value)):
+        return []
+    if datatype.is_text:
+        spans = text_spans(text, value) if squash(value) in squash(text) else []
+        return [None if span == (0, len(text)) else span for span in spans[:1]]
+    if not datatype.is_address and len(text) > LONGEST_PHRASE:
+        return []
+    if datatype.is_numeric and (_digits_of(value) not in squash(text) or len(squash(text)) > 20):
+        return []
+    if datatype.is_temporal and value[:4] not in text and not text.isdigit():
+        return []
+    return [None] if _read(text, datatype, locale, machine=True).value == value else []
+
+
+def text_spans(text: str, value: str) -> list[Span]:
+    """Where a text has a value as whole words, whatever the case, spacing and punctuation."""
+    wanted = squash(value)
+    if not wanted or squash(text) == wanted:
+        whole = _with_punctuation(text, _core(text), value) if wanted else (0, len(text))
+        return [whole] if wanted or plain(text) == value else []
+    origins = [index for index, character in enumerate(text) for _ in squash(character)]
+    letters = "".join(map(squash, text))
+    spans = []
+    for match in re.finditer(re.escape(wanted), letters):
+        start, end = origins[match.start()], origins[match.end() - 1] + 1
+        is_word = not _splits_word(text, start) and not _splits_word(text, end)
+        # "6-5" is not "6.5", though longer texts may well be punctuated otherwise.
+        if is_word and (len(wanted) > 5 or _tight(text[start:end]) in _tight(value)):
+            spans.append(_with_punctuation(text, (start, end), value))
+    return spans
+
+
+def _tight(text: str) -> str:
+    return plain(text).casefold().replace(" ", "")
+
+
+def _core(text: str) -> Span:
+    return len(_edge(text)), len(text) - len(_edge(text[::-1]))
+
+
+def _edge(text: str) -> str:
+    match = _LEADING.match(text)
+    return match[0] if match else ""
+
+
+def _splits_word(text: str, position: int) -> bool:
+    pair = text[position - 1 : position + 1] if position else ""
+    # Scripts from Thai on are written without spaces.
+    return len(pair) == 2 and pair.isalnum() and max(pair) < "\u0e00"
+
+
+def _with_punctuation(text: str, span: Span, value: str) -> Span:
+    """Widen a span by as many marks as the value has at each end."""
+    start, end = span
+    start -= _marks_taken(_edge(text[:start][::-1]), _edge(value))
+    return start, end + _marks_taken(_edge(text[end:]), _edge(value[::-1]))
+
+
+def _marks_taken(available: str, wanted: str) -> int:
+    available = available.partition(LINE)[0] if LINE in available.lstrip(" ")[:1] else available
+    marks = [index + 1 for index, mark in enumerate(available) if mark not in " \0\n"]
+    taken = marks[: len(wanted.replace(" ", ""))]
+    return taken[-1] if taken else 0
