@@ -132,7 +132,10 @@ class Finder:
                     seen[holder] = self._typed_in(holder, value, datatype)
                 if seen[holder]:
                     break
-        return filter(None, seen.values())
+        found = [each for each in seen.values() if each]
+        # An element that was tried for its stray digits may hold the value's own element.
+        outer = {up for each in found for up in each.element.lineage() if up is not each.element}
+        return (each for each in found if not (each.span and each.element in outer))
 
     def _typed_in(self, element: Element, value: Any, datatype: FieldType) -> Occurrence | None:
         attribute = implied_attribute(element.node, datatype)
