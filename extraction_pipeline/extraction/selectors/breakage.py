@@ -9,7 +9,6 @@ from extraction_pipeline.extraction.selectors.reading.scopes import Document
 from extraction_pipeline.extraction.selectors.reading.templates import (
     Row,
     TemplateResult,
-    apply_template,
 )
 from extraction_pipeline.extraction.selectors.reading.voting import FieldResult
 from extraction_pipeline.extraction.selectors.statistics import FieldStatistics
@@ -80,7 +79,7 @@ def check_page(
         return report_on(store, extracted, known, statistics)
     report = _failure(store, extracted, known)
     if store.templates and store.written.rules:
-        written = apply_template(document, store.written, store.schema, known)
+        written = store.apply(document, known, store.written)
         if _still_holds(written, known) and (
             store.schema.many or not _is_another_page(written.rows[0], known)
         ):
@@ -202,6 +201,8 @@ def detect_breakage(
     is_unproven = rule.profile is None and store.target(name).profile is not None
     if is_required or (is_unproven and (was_there or not known)):
         return Breakage("lost", results[0].note)
+    if all(result.is_certain for result in results):
+        return None
     if was_there or (not known and statistics.is_usual(name)):
         return Breakage("gone", results[0].note)
     return None

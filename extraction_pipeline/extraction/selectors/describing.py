@@ -59,7 +59,8 @@ def spell(locator: Locator) -> str:
         parts.append(f"until {_anchor(substring.until)}")
     if locator.split:
         parts.append(f"split at {_anchor(locator.split)}")
-    return f"{locator.kind}{' (confirms)' * locator.confirming}: {' '.join(parts)}"
+    use = " (confirms)" if locator.confirming else " (fallback)" if locator.fallback else ""
+    return f"{locator.kind}{use}: {' '.join(parts)}"
 
 
 def _place(locator: Locator) -> str:

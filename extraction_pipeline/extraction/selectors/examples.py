@@ -28,6 +28,7 @@ def teach_examples(store: TemplateStore, pages: Pages) -> dict[str, str]:
     urls = untaught_pages(store)
     problems: dict[str, str] = {}
     used: list[Example] = []
+    before = {name: store.rules(name) for name in store.schema.fields}
     for start in range(0, len(urls), PAGES_AT_ONCE):
         training_pages = []
         for url in urls[start : start + PAGES_AT_ONCE]:
@@ -42,6 +43,7 @@ def teach_examples(store: TemplateStore, pages: Pages) -> dict[str, str]:
                 problems = dict.fromkeys(names, unopened) | problems
         for group in _by_layout(training_pages):
             teach(store, group, HOW)
+    store.edited |= {name for name, rules in before.items() if rules not in ([], store.rules(name))}
     unlearned = {name for name, target in store.targets.items() if not target.profile}
     # A value that was not found stays due, so that its message does, until the field is learned.
     marks = {

@@ -13,13 +13,13 @@ from extraction_pipeline.extraction.selectors.breakage import (
     check_page,
     report_on,
 )
+from extraction_pipeline.extraction.selectors.correcting import correct
 from extraction_pipeline.extraction.selectors.examples import teach_examples, untaught_pages
 from extraction_pipeline.extraction.selectors.healing.records import varied
 from extraction_pipeline.extraction.selectors.healing.repairs import PAGES_STUDIED, Healer
 from extraction_pipeline.extraction.selectors.learning.training import TrainingPage
 from extraction_pipeline.extraction.selectors.pages import Pages, document_of
 from extraction_pipeline.extraction.selectors.reading.scopes import Document
-from extraction_pipeline.extraction.selectors.reading.templates import apply_template
 from extraction_pipeline.extraction.selectors.statistics import FieldStatistics
 from extraction_pipeline.extraction.selectors.store import TemplateStore
 from extraction_pipeline.extraction.selectors.stored import dump_selector_set
@@ -56,6 +56,11 @@ class Selectors:
     @property
     def repairs(self) -> list[Repair]:
         return self._store.repairs
+
+    @property
+    def edited(self) -> set[str]:
+        """The fields whose selector, type or examples the user changed since they were stored."""
+        return self._store.edited
 
     def dump(self) -> dict[str, Any]:
         """All that is learned. It stays equal until something more is."""
@@ -104,6 +109,15 @@ class Selectors:
         if not shown:
             return False
         return teach(self._store, [TrainingPage(Document(page), varied(shown))], FROM_MODEL)
+
+    def correct(
+        self, page: Page, record: Record, fields: Sequence[str], pages: Pages
+    ) -> dict[str, str]:
+        """Relearn `fields` from a record as the user says it is, and hold later repairs to it.
+
+        Returns why each field that could not be learned was not.
+        """
+        return correct(self._store, Document(page), record, fields, pages)
 
     def repair_with(self, ask: Ask, pages: Pages, urls: Sequence[str]) -> bool:
         """Ask for a selector for each field that some pages leave unread."""
@@ -161,7 +175,7 @@ class Selectors:
             if report.recognized or not report.breakages or pages.known(url):
                 continue
             document = document_of(pages, url)
-            extracted = document and apply_template(document, store.written, self._schema)
+            extracted = document and store.apply(document, template=store.written)
             if extracted and any(extracted.shares.values()):
                 reports[url] = report_on(store, extracted, [], self._statistics)
 

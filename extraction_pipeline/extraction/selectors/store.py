@@ -1,16 +1,20 @@
 """A source's templates, kept in step with its definition."""
 
 from collections.abc import Sequence
+from operator import attrgetter
 from typing import Any
 
+from msgspec import UNSET
+
 from extraction_pipeline.extraction.selectors.describing import spell
+from extraction_pipeline.extraction.selectors.reading.corrections import enforce
 from extraction_pipeline.extraction.selectors.reading.scopes import Document
 from extraction_pipeline.extraction.selectors.reading.templates import (
     TemplateResult,
     apply_best_template,
-    apply_template,
 )
 from extraction_pipeline.extraction.selectors.stored import (
+    Correction,
     FieldRule,
     Locator,
     Template,
@@ -33,11 +37,17 @@ class TemplateStore:
         self.schema, self.state = schema, load_selector_set(stored)
         self.written = written_template(schema)
         self.repairs: list[Repair] = []
+        # The fields that read otherwise than at the last visit because the user wants it so.
+        self.edited: set[str] = set()
         self._drop_what_was_edited()
 
     @property
     def templates(self) -> list[Template]:
         return self.state.templates
+
+    @property
+    def corrections(self) -> list[Correction]:
+        return self.state.corrections or []
 
     @property
     def targets(self) -> dict[str, TargetField]:
@@ -60,10 +70,20 @@ class TemplateStore:
         is_frozen = name in self.state.pinned and self.target(name).profile is not None
         return is_frozen or self.schema.fields[name].pinned
 
-    def apply(self, document: Document, known: Sequence[Values] = ()) -> TemplateResult:
-        if not self.templates:
-            return apply_template(document, self.written, self.schema, known)
-        return apply_best_template(document, self.templates, self.schema, known)
+    def apply(
+        self, document: Document, known: Sequence[Values] = (), template: Template | None = None
+    ) -> TemplateResult:
+        """The reading by one template, or by the best, held to the user's corrections."""
+        templates = [template] if template else self.templates or [self.written]
+        extracted = apply_best_template(document, templates, self.schema, known)
+        enforce(self.corrections, extracted, self.schema)
+        return extracted
+
+    def remember(self, correction: Correction) -> None:
+        """In place of an earlier correction of the same value."""
+        about = attrgetter("field", "url", "record")
+        others = [each for each in self.corrections if about(each) != about(correction)]
+        self.state.corrections = [*others, correction]
 
     def blank_template(self) -> Template:
         """A new template, with the rules that no lesson changes or none has taught yet."""
@@ -112,6 +132,7 @@ class TemplateStore:
     def _drop_what_was_edited(self) -> None:
         schema, state = self.schema, self.state
         listing = f"{'many' if schema.many else 'one'} {schema.css or ''}".strip()
+        had = {name: len(self.rules(name)) for name in schema.fields}
         if state.listing != listing:
             state.listing, state.templates, state.taught = listing, [], []
         declared = {name: declaration(field) for name, field in schema.fields.items()}
@@ -121,6 +142,9 @@ class TemplateStore:
             }
             template.rules = kept
         state.templates = [template for template in state.templates if template.rules]
+        self.edited = {name for name in had if had[name] > len(self.rules(name))}
+        void = self.edited | ({each.field for each in self.corrections} - schema.fields.keys())
+        state.corrections = [each for each in self.corrections if each.field not in void] or UNSET
         for name, rule in self.written.rules.items():
             if not self.rules(name):
                 for template in state.templates:

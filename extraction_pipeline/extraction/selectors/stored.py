@@ -3,7 +3,7 @@
 from typing import Any, Literal
 
 import msgspec
-from msgspec import Struct, field
+from msgspec import UNSET, Struct, UnsetType, field
 
 from extraction_pipeline.errors import NewerFormatError, PipelineError
 
@@ -53,6 +53,7 @@ class Locator(Struct, frozen=True, omit_defaults=True):
     # It finds a repetition of the value, which confirms but does not decide.
     confirming: bool = field(default=False, name="echo")
     variant: int = 0  # a field may have several forms in one layout, as a price has in a sale
+    fallback: bool = False  # it counts only where the others find nothing
 
 
 class FieldProfile(Struct, omit_defaults=True):
@@ -105,12 +106,23 @@ class Template(Struct, omit_defaults=True):
     containers: list[ListContainer] = field(default_factory=list, name="frames")  # innermost first
 
 
+class Correction(Struct, frozen=True):
+    """What the user said that one record's page shows."""
+
+    field: str
+    url: str
+    record: dict[str, Any]  # the values that tell it from the other records of a listing
+    value: Any  # None where the page shows none
+    rejected: Any = None
+
+
 class SelectorSet(Struct):
     format_version: int = FORMAT_VERSION
     listing: str = ""  # how the records were declared; when that is edited, the templates are void
     templates: list[Template] = []  # oldest first
     taught: list[str] = []  # digests of the example values that have been used
     pinned: list[str] = []
+    corrections: list[Correction] | UnsetType = UNSET  # left out while there are none
 
 
 def load_selector_set(stored: dict[str, Any] | None) -> SelectorSet:

@@ -7,6 +7,7 @@ from extraction_pipeline.extraction.selectors.breakage import PageReport
 from extraction_pipeline.extraction.selectors.learning.prominence import is_teaser, unwanted_flags
 from extraction_pipeline.extraction.selectors.learning.training import TrainingCase, TrainingPage
 from extraction_pipeline.extraction.selectors.pages import Pages, document_of
+from extraction_pipeline.extraction.selectors.reading.corrections import violations
 from extraction_pipeline.extraction.selectors.reading.templates import (
     TemplateResult,
     apply_template,
@@ -30,7 +31,8 @@ def is_improvement(before: TemplateResult, after: TemplateResult, report: PageRe
 def contradicted_fields(
     store: TemplateStore, template: Template, urls: Sequence[str], pages: Pages
 ) -> list[str]:
-    """The fields that mostly read something new on pages which still show their known value."""
+    """The fields that mostly read something new on pages which still show their known value,
+    and those that go against a correction."""
     balance: Counter[str] = Counter()
     for url in () if store.schema.many else urls:
         if not (known := pages.known(url)) or not (document := document_of(pages, url)):
@@ -49,7 +51,13 @@ def contradicted_fields(
                 balance[name] -= 1
             elif _still_shown(training, target, old):
                 balance[name] += 1
-    return [name for name, against in balance.items() if against > 1 and not store.is_pinned(name)]
+    names = {name for name, against in balance.items() if against > 1}
+    for url in dict.fromkeys(correction.url for correction in store.corrections):
+        if document := document_of(pages, url):
+            extracted = apply_template(document, template, store.schema)
+            found = violations(store.corrections, extracted, store.schema)
+            names.update(each.field for _, each in found if each.value is not None)
+    return [name for name in names if not store.is_pinned(name)]
 
 
 def _still_shown(training: TrainingPage, target: TargetField, value: object) -> bool:

@@ -12,7 +12,9 @@ from selectolax.lexbor import LexborHTMLParser, LexborNode
 from extraction_pipeline.extraction.selectors.reading import xpaths
 from extraction_pipeline.extraction.selectors.reading.json_paths import follow, follow_in_page
 from extraction_pipeline.extraction.selectors.reading.tables import Tables
+from extraction_pipeline.extraction.selectors.target import TargetField
 from extraction_pipeline.page import Page
+from extraction_pipeline.page.occurrences import Finder
 
 # With more matches than this, telling whose each is takes longer than a walk for each selector.
 MATCHES_SORTED = 60
@@ -70,6 +72,9 @@ class Document:
 
     def data(self, path: tuple[str, ...]) -> list[Any]:
         return follow_in_page(self.page.data, path)
+
+    def shows(self, value: Any, target: TargetField, scope: Scope) -> bool:
+        return bool(Finder(self.page).find(value, target.field, scope.nodes))
 
     @cached_property
     def tables(self) -> Tables:

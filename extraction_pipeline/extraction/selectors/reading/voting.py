@@ -45,16 +45,20 @@ class FieldResult:
     share: float = 0.0  # of the weight of the field's own locators, how much agreed
     kinds: list[str] = field(default_factory=list)
     is_one_of_several: bool = False  # a locator that should match one place has several values
+    is_certain: bool = False  # an absence that needs no search
 
 
 def decide(rule: FieldRule, scope: Scope, target: TargetField, known: Any = None) -> FieldResult:
     memo: Memo = {}
 
-    def votes(*, confirming: bool) -> list[Vote]:
-        locators = (locator for locator in rule.locators if locator.confirming == confirming)
+    def votes(*, confirming: bool, fallback: bool = False) -> list[Vote]:
+        wanted = confirming, fallback
+        locators = (loc for loc in rule.locators if (loc.confirming, loc.fallback) == wanted)
         return [(loc, hit) for loc in locators if (hit := apply_locator(loc, scope, target, memo))]
 
     own = votes(confirming=False)
+    if rule.locators[-1].fallback and not any(is_firm(locator) for locator, _ in own):
+        own = votes(confirming=False, fallback=True) or own
     is_settled = target.is_text and _is_unanimous(rule, own, known)
     confirmations = (
         [] if is_settled else [vote for vote in votes(confirming=True) if vote[1].state == "value"]

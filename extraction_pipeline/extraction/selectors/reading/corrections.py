@@ -1,0 +1,48 @@
+"""Holding a reading to what the user has said about its records."""
+
+from collections.abc import Iterator, Sequence
+
+from extraction_pipeline.extraction.selectors.reading.templates import Row, TemplateResult
+from extraction_pipeline.extraction.selectors.reading.voting import BLANK, FieldResult
+from extraction_pipeline.extraction.selectors.stored import Correction
+from extraction_pipeline.extraction.selectors.target import TargetField
+from extraction_pipeline.page.text import comparable
+from extraction_pipeline.sources import Schema
+
+
+def row_of(correction: Correction, extracted: TemplateResult) -> int | None:
+    """The corrected record's place among the rows. A listing's may have moved to another page."""
+    if not correction.record:
+        is_its_page = extracted.document.page.url == correction.url
+        return 0 if is_its_page and len(extracted.rows) == 1 else None
+
+    def is_it(row: Row) -> bool:
+        pairs = [(row[name].value, said) for name, said in correction.record.items() if name in row]
+        return bool(pairs) and all(comparable(read) == comparable(said) for read, said in pairs)
+
+    return next((index for index, row in enumerate(extracted.rows) if is_it(row)), None)
+
+
+def violations(
+    corrections: Sequence[Correction], extracted: TemplateResult, schema: Schema
+) -> Iterator[tuple[Row, Correction]]:
+    """The rows that have a rejected value again, on a page that still bears the user out."""
+    for correction in corrections:
+        name, index = correction.field, row_of(correction, extracted)
+        if index is None or correction.rejected is None or name not in extracted.rows[index]:
+            continue
+        row, target = extracted.rows[index], TargetField(name, schema.fields[name])
+        if target.key(row[name].value) != target.key(correction.rejected):
+            continue
+        value = correction.value[0] if isinstance(correction.value, list) else correction.value
+        if value is None or extracted.document.shows(value, target, extracted.scopes[index]):
+            yield row, correction
+
+
+def enforce(corrections: Sequence[Correction], extracted: TemplateResult, schema: Schema) -> None:
+    for row, correction in violations(corrections, extracted, schema):
+        row[correction.field] = (
+            FieldResult("absent", note=BLANK, share=1.0, is_certain=True)
+            if correction.value is None
+            else FieldResult("doubt", note="it reads the value that the user corrected")
+        )
