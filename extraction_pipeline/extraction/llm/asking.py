@@ -17,6 +17,7 @@ from extraction_pipeline.extraction.llm.replies import raw_records, reply_shape,
 from extraction_pipeline.extraction.llm.view import PromptPage
 from extraction_pipeline.sources import Schema
 from extraction_pipeline.sources.model_options import LlmOptions
+from extraction_pipeline.values import Locale
 
 MOST_HALVINGS = 7
 SMALLEST_ROOM = 400  # characters of the page in one request
@@ -59,6 +60,7 @@ class Interview:
         options: LlmOptions,
         schema: Schema,
         url: str,
+        locale: Locale,
         purpose: Purpose,
         briefing: prompts.Briefing,
     ) -> None:
@@ -66,7 +68,7 @@ class Interview:
         self._url, self._purpose = url, purpose
         self._system = prompts.instructions(schema, options.prompt)
         self._briefing = prompts.briefing(briefing, schema)
-        self._shape = reply_shape(schema)
+        self._shape = reply_shape(schema, locale)
 
     def answers(self, view: PromptPage) -> list[Answer]:
         chunks = self._chunks(view)

@@ -8,7 +8,7 @@ import uuid
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, Literal, TypeVar
 
 from msgspec import Struct
@@ -19,21 +19,26 @@ from extraction_pipeline.archive import Archive
 from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.extraction.llm.budget import Budget, Spend
 from extraction_pipeline.extraction.llm.failures import (
+    FeatureRefused,
+    InvalidReply,
     ModelUnavailable,
     PromptTooLong,
+    Refusal,
+    ReplyCutOff,
     RequestFailed,
-    SchemaUnsupported,
+    ThoughtTooLong,
     TimedOut,
     TooLong,
     Transient,
 )
 from extraction_pipeline.extraction.llm.model import CHARACTERS_PER_TOKEN, Model
 from extraction_pipeline.extraction.llm.providers import Provider, Reply, connect
-from extraction_pipeline.extraction.llm.replies import parse_reply
+from extraction_pipeline.extraction.llm.replies import is_unfinished, parse_reply
 from extraction_pipeline.records import LlmCall
 from extraction_pipeline.sources.model_options import LlmOptions
 
 MAX_OUTPUT_TOKENS = 8_192
+THINKING_TOKENS = 16_384  # added to that, once a model has spent a reply on thinking
 TRIES = 4
 TRIES_AFTER_TIMEOUT = 2
 LONGEST_WAIT = 60  # seconds; a server that asks for more is left alone until the next run
@@ -57,6 +62,10 @@ class Request:
     @cached_property
     def parts(self) -> tuple[str, str, str]:
         return self.system, self.user, json.dumps(self.shape.model_json_schema())
+
+    @property
+    def characters(self) -> int:
+        return len(self.system) + len(self.briefing) + len(self.user)
 
 
 class _Cached(Struct):
@@ -83,8 +92,7 @@ class Caller:
         self._timeout = options.timeout or (900 if model.own_server else 180)
         self._slots = threading.Semaphore(self.concurrency)
         self._lock = threading.Lock()
-        self._providers: dict[bool, Provider] = {}
-        self._native_schema = True
+        self._connected: Provider | None = None
         self._resume_at = 0.0
         self._failures = 0
         self._unavailable = ""
@@ -119,14 +127,14 @@ class Caller:
 
     def _ask_server(self, request: Request, read: Callable[[Any], T]) -> tuple[str, T]:
         retrying = Retrying(
-            retry=retry_if_exception_type((Transient, SchemaUnsupported)),
+            retry=retry_if_exception_type(Transient),
             stop=_has_tried_enough,
             wait=self._hold_back,
             reraise=True,
         )
         try:
             answer = retrying(self._attempt, request, read)
-        except TooLong:
+        except (TooLong, Refusal):  # which say nothing of the next page
             raise
         except (RequestFailed, ModelUnavailable) as error:
             if verdict := self._give_up(error):
@@ -141,8 +149,6 @@ class Caller:
         if isinstance(error, Transient):
             wait = BACKOFF(state) if error.wait is None else min(error.wait, LONGEST_WAIT)
             self._resume_at = max(self._resume_at, time.monotonic() + wait)
-        else:
-            self._native_schema = False
         return 0
 
     def _give_up(self, error: PipelineError) -> str:
@@ -169,12 +175,53 @@ class Caller:
         if self._unavailable:
             raise ModelUnavailable(self._unavailable)
         provider = self._provider()
+        while True:  # each further round has a parameter less, or room for thinking
+            thinks = provider.thinks
+            try:
+                return self._converse(provider, request, read)
+            except FeatureRefused:
+                continue
+            except ThoughtTooLong:
+                if thinks:
+                    raise
+                provider.thinks = True
+
+    def _converse(
+        self, provider: Provider, request: Request, read: Callable[[Any], T]
+    ) -> tuple[str, T]:
+        """The reply that pydantic accepts, or else the last of which `read` can use a part."""
+        replies: list[Reply] = []
+        limit = self.max_output_tokens
+        if provider.thinks:
+            free = self._model.window - request.characters // (CHARACTERS_PER_TOKEN - 1)
+            limit = max(limit, min(limit + THINKING_TOKENS, free))
+        meter = partial(self._exchange, request, limit, replies)
         user = request.briefing + request.user
+        try:
+            valid = provider.send(request.system, user, request.shape, limit, meter)
+        except (RequestFailed, ModelUnavailable) as error:
+            fault = error
+        else:
+            text = valid.model_dump_json(by_alias=True, exclude_unset=True, warnings=False)
+            return text, read(json.loads(text))
+        for reply in reversed(replies):
+            try:
+                return reply.text, read(parse_reply(reply.text))
+            except RequestFailed as error:
+                fault = error if isinstance(fault, InvalidReply) else fault
+        raise fault
+
+    def _exchange(
+        self, request: Request, limit: int, replies: list[Reply], send: Callable[[], Reply]
+    ) -> None:
+        """One request on the wire: within the budget, recorded, and added to `replies` if whole."""
         # No token is shorter than a byte, so this is a true upper bound.
         most = len("".join([*request.parts, request.briefing]).encode()) + FRAMING_TOKENS
-        with self._budget.reserve(self._spend(most, self.max_output_tokens)) as reservation:
+        # A second request repeats the reply, and quotes it in its errors.
+        most += sum(2 * len(reply.text.encode()) + FRAMING_TOKENS for reply in replies)
+        with self._budget.reserve(self._spend(most, limit)) as reservation:
             try:
-                reply = provider.send(request.system, user, request.shape, self.max_output_tokens)
+                reply = send()
             except PipelineError as error:
                 if not isinstance(error, TimedOut):
                     reservation.spent = Spend()
@@ -182,32 +229,37 @@ class Caller:
                 raise
             if reply.input_tokens:
                 reservation.spent = self._spend(reply.input_tokens, reply.output_tokens)
-        return reply.text, self._accept(request, reply, read)
-
-    def _accept(self, request: Request, reply: Reply, read: Callable[[Any], T]) -> T:
-        characters = len(request.system) + len(request.briefing) + len(request.user)
         tokens = (
-            reply.input_tokens or characters // CHARACTERS_PER_TOKEN,
+            reply.input_tokens or request.characters // CHARACTERS_PER_TOKEN,
             reply.output_tokens or len(reply.text) // CHARACTERS_PER_TOKEN,
         )
-        try:
-            if _was_cut(reply.input_tokens, characters, self._model):
-                raise PromptTooLong(f"the server cut the prompt to {reply.input_tokens} tokens")
-            if reply.ending == "refused":
-                raise RequestFailed("the model refused to read this page")
-            data = read(parse_reply(reply.text, cut=reply.ending == "cut"))
-        except RequestFailed as error:
-            self._record(request, tokens, error=str(error))
-            raise
-        self._record(request, tokens)
-        return data
+        fault = self._fault(request, reply, replies)
+        self._record(request, tokens, error=str(fault or ""))
+        if fault:
+            raise fault
+        replies.append(reply)
+
+    def _fault(self, request: Request, reply: Reply, earlier: list[Reply]) -> RequestFailed | None:
+        # To fit a conversation, Ollama drops its first messages, and with them the page.
+        shrank = any(reply.input_tokens < each.input_tokens for each in earlier)
+        if shrank or _was_cut(reply.input_tokens, request.characters, self._model):
+            return PromptTooLong(f"the server cut the prompt to {reply.input_tokens} tokens")
+        if reply.ending == "refused":
+            return Refusal("the model refused to read this page")
+        answered = len(reply.text) // CHARACTERS_PER_TOKEN
+        if reply.ending == "cut" and reply.thought and answered < self.max_output_tokens // 2:
+            return ThoughtTooLong(
+                "the model spent its reply on thinking; turn that off, or give the model a larger "
+                "window and set EXTRACTION_MODEL_CONTEXT"
+            )
+        if reply.ending == "cut" or is_unfinished(reply.text):
+            return ReplyCutOff(reply.text)
+        return None
 
     def _provider(self) -> Provider:
         with self._lock:
-            native = self._native_schema
-            if native not in self._providers:
-                self._providers[native] = connect(self._model, self._timeout, native_schema=native)
-            return self._providers[native]
+            self._connected = self._connected or connect(self._model, self._timeout)
+            return self._connected
 
     def _spend(self, input_tokens: int, output_tokens: int) -> Spend:
         return Spend(input_tokens + output_tokens, self._model.cost(input_tokens, output_tokens))
@@ -245,8 +297,10 @@ def _has_tried_enough(state: RetryCallState) -> bool:
 def _was_cut(reported: int, characters: int, model: Model) -> bool:
     """Ollama drops what does not fit its window, and answers as if it had read it all.
 
-    The count it reports then stands at the window's size, or is far too small for the text.
-    The window may not be the one we assume, but is then most likely a multiple of 1,024.
+    The count it reports is then the window, or half of it and a few opening tokens, or far too
+    small for the text. The window may not be the one we assume, but is then a round number.
     """
-    at_window = 0 <= model.window - reported <= 2 or -reported % 1024 <= 2
-    return model.own_server and reported > 1000 and (at_window or characters > 8 * reported)
+    at_window = 0 <= model.window - reported <= 2 or (reported + 2) % 1024 <= 5
+    at_half = 0 <= reported - model.window // 2 <= 12
+    lost = at_window or at_half or characters > 8 * reported
+    return model.own_server and reported > 1000 and lost

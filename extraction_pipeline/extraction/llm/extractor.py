@@ -4,8 +4,6 @@ import threading
 from collections.abc import Sequence
 from typing import Literal
 
-from pydantic import BaseModel
-
 from extraction_pipeline.archive import Archive
 from extraction_pipeline.errors import ExtractionError
 from extraction_pipeline.extraction.llm import prompts
@@ -23,6 +21,7 @@ from extraction_pipeline.extraction.llm.proposals import (
     read_proposal,
     read_selector,
 )
+from extraction_pipeline.extraction.llm.replies import ReplyShape
 from extraction_pipeline.extraction.llm.view import PromptPage
 from extraction_pipeline.extraction.selectors import SelectorQuestion
 from extraction_pipeline.page import Page
@@ -47,7 +46,10 @@ class Extractor:
         options: LlmOptions,
         markdown: MarkdownOptions,
         run: str,
+        model: Model | None = None,
     ) -> None:
+        """`model` takes the place of the one in the settings."""
+        self._model = model
         self.calls: list[LlmCall] = []
         self._settings, self._archive = settings, archive
         self._source_name, self._run = source_name, run
@@ -72,7 +74,9 @@ class Extractor:
         `previous` holds the page's last records, which the model never sees.
         """
         url = clean_url(page.url)
-        interview = Interview(self._caller, self._options, schema, url, purpose, briefing)
+        interview = Interview(
+            self._caller, self._options, schema, url, page.locale, purpose, briefing
+        )
         view = PromptPage(page, schema, self._markdown)
         if not view.text.strip():
             return Reading(page.url, problem="the page has no text for the model to read")
@@ -113,13 +117,13 @@ class Extractor:
     def _caller(self) -> Caller:
         with self._lock:
             if self._made_caller is None:
-                model = Model.from_settings(self._settings)
+                model = self._model or Model.from_settings(self._settings)
                 budget = Budget(self._settings.state, self._source_name, self._run, self._options)
                 self._made_caller = Caller(model, self._options, budget, self._archive, self.calls)
             return self._made_caller
 
 
-class _CheckReply(BaseModel):
+class _CheckReply(ReplyShape):
     ok: str
 
 

@@ -1,10 +1,10 @@
 """The ways a request to a model fails, sorted by what is worth doing next."""
 
 import re
-from datetime import UTC, datetime
-from email.utils import parsedate_to_datetime
+from collections.abc import Mapping
 
 from extraction_pipeline.errors import PipelineError
+from extraction_pipeline.retry_after import retry_after_seconds
 
 
 class ModelUnavailable(PipelineError):
@@ -29,8 +29,26 @@ class ReplyCutOff(TooLong):
         self.text = text
 
 
-class SchemaUnsupported(RequestFailed):
-    """The server cannot hold a reply to a JSON schema."""
+class InvalidReply(RequestFailed):
+    """The reply does not have the shape that was asked for, though part of it may be of use."""
+
+
+class Refusal(RequestFailed):
+    """The model or its provider will not read this page, and may well read the next."""
+
+
+class BadRequest(RequestFailed):
+    def __init__(self, message: str, detail: str) -> None:
+        super().__init__(message)
+        self.detail = detail
+
+
+class FeatureRefused(RequestFailed):
+    """The server does not take one of the request's parameters, which the next will lack."""
+
+
+class ThoughtTooLong(RequestFailed):
+    """Thinking took the room of the answer, which a smaller part of the page would not mend."""
 
 
 class Transient(RequestFailed):
@@ -46,24 +64,27 @@ class TimedOut(Transient):
 
 
 _PROMPT_TOO_LONG = re.compile(
-    r"context.(length|size|window|limit)|prompt is too long|input token count|too many tokens",
+    r"context.(length|size|window|limit)|prompt is too long|input token count|too many tokens"
+    r"|request too large",
     re.IGNORECASE,
 )
 _NO_CREDIT = re.compile(r"insufficient_quota|credit balance", re.IGNORECASE)
 _BAD_KEY = re.compile(r"API_KEY_INVALID|API key (not valid|expired)")  # Gemini answers with a 400
-_NO_SCHEMA = re.compile(r"response_format|json_schema|output_config|output format")
+_MODERATED = re.compile(r"moderation|flagged|guardrail|content_(filter|policy)", re.IGNORECASE)
 _GEMINI_WAIT = re.compile(r"retryDelay\W+(\d+(?:\.\d+)?)s")
 
 
 def from_status(
-    status: int, detail: str, retry_after: str | None, key_variable: str
+    status: int, detail: str, headers: Mapping[str, str], key_source: str
 ) -> PipelineError:
     """What an HTTP error means. `detail` is the server's own account, with no secret in it."""
     said = f"HTTP {status}: {detail[:300]}"
+    if status in (400, 403) and _MODERATED.search(detail):
+        return Refusal(f"the provider's moderation refused this page (HTTP {status})")
     if status in (401, 403) or _BAD_KEY.search(detail):
         # The account is left out because some providers quote part of the key in it.
         return ModelUnavailable(
-            f"The model's server refused the key (HTTP {status}). Check {key_variable}."
+            f"The model's server refused the key (HTTP {status}). Check {key_source}."
         )
     if status == 402 or _NO_CREDIT.search(detail):
         return ModelUnavailable("The model's account is out of credit. Top it up and run again.")
@@ -72,24 +93,19 @@ def from_status(
             f"The server does not know this model ({said}). "
             "Check EXTRACTION_MODEL and EXTRACTION_MODEL_URL."
         )
-    if status == 429:
-        wait = _seconds_to_wait(retry_after, detail)
+    # A request that is larger than a minute's whole allowance gets a 429, however long it waits.
+    if status == 429 and "request too large" not in detail.lower():
+        wait = _seconds_to_wait(headers, detail)
         return Transient("the provider is limiting the rate of requests (HTTP 429)", wait)
     if status == 413 or _PROMPT_TOO_LONG.search(detail):
         return PromptTooLong(f"the prompt is too long for the model ({said})")
     if status in (408, 409) or status >= 500:
-        return Transient(f"the server failed ({said})", _seconds_to_wait(retry_after, detail))
-    kind = SchemaUnsupported if _NO_SCHEMA.search(detail) else RequestFailed
-    return kind(f"the model's server rejected the request ({said})")
+        return Transient(f"the server failed ({said})", _seconds_to_wait(headers, detail))
+    return BadRequest(f"the model's server rejected the request ({said})", detail)
 
 
-def _seconds_to_wait(header: str | None, detail: str) -> float | None:
-    if not header:
-        asked = _GEMINI_WAIT.search(detail)
-        return float(asked[1]) if asked else None
-    if re.fullmatch(r"\d+(\.\d+)?", header):
-        return float(header)
-    try:
-        return max(0, (parsedate_to_datetime(header) - datetime.now(UTC)).total_seconds())
-    except (TypeError, ValueError):
-        return None
+def _seconds_to_wait(headers: Mapping[str, str], detail: str) -> float | None:
+    if (milliseconds := retry_after_seconds(headers.get("retry-after-ms"))) is not None:
+        return milliseconds / 1000
+    in_body = _GEMINI_WAIT.search(detail)
+    return retry_after_seconds(headers.get("retry-after") or (in_body[1] if in_body else None))

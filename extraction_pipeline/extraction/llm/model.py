@@ -1,10 +1,12 @@
 """The model that the environment names: where it is, how much it reads, and what it costs."""
 
+import asyncio
+import inspect
 import os
 import re
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Self
+from typing import TYPE_CHECKING, Any, Self
 from urllib.parse import urlsplit
 
 from extraction_pipeline.extraction.llm.failures import ModelUnavailable
@@ -30,6 +32,9 @@ class Model:
     url: str | None
     stated_window: int | None
     stated_prices: tuple[float, float] | None  # dollars per million input and output tokens
+    query: str = ""  # of the server's address, such as Azure's api-version
+    client: Any = None  # the caller's own SDK client or chat function
+    loop: asyncio.AbstractEventLoop | None = None  # where an asynchronous one runs
 
     @classmethod
     def from_settings(cls, settings: Settings) -> Self:
@@ -44,30 +49,79 @@ class Model:
                 f"EXTRACTION_MODEL is {settings.model!r}. Write it as provider/name, "
                 "such as openai/gpt-5-mini or ollama/qwen3."
             )
-        url = _server_url(provider, settings.model_url)
-        return cls(provider, name, url, _stated_window(), _stated_prices())
+        address, _, query = (settings.model_url or "").strip().partition("?")
+        url = _server_url(provider, address)
+        if url and _is_azure(provider, url, query) and urlsplit(url).path == "/v1":
+            path = f"deployments/{name}" if "api-version=" in query else "v1"
+            url = f"{url.removesuffix('/v1')}/openai/{path}"
+        return cls(provider, name, url, _stated_window(), _stated_prices(), query)
+
+    @classmethod
+    def from_client(
+        cls, client: Any, name: str | None, loop: asyncio.AbstractEventLoop | None
+    ) -> Self:
+        """`name` is the model's name as that client takes it."""
+        if callable(client):
+            provider, name = "function", name or "chat"
+        elif hasattr(client, "chat"):
+            provider = "openai"
+        elif hasattr(client, "messages"):
+            provider = "anthropic"
+        elif hasattr(getattr(client, "models", None), "generate_content"):
+            provider = "google"
+        else:
+            raise ModelUnavailable(
+                f"`client` cannot be a {type(client).__name__}. Give an OpenAI, Anthropic or "
+                "Gemini client, or a function from messages to the reply's text."
+            )
+        if not name:
+            raise ModelUnavailable("`client` needs `model`: the model's name, as it takes it.")
+        url = str(getattr(client, "base_url", "")) or None
+        return cls(provider, name, url, _stated_window(), _stated_prices(), "", client, loop)
 
     def __str__(self) -> str:
         return f"{self.provider}/{self.name}"
 
+    def wait_for(self, result: Any) -> Any:
+        """What a client returned, awaited if it is asynchronous."""
+        if not inspect.iscoroutine(result):
+            return result
+        if self.loop is None:
+            result.close()
+            raise ModelUnavailable("`client` is asynchronous. Use `extract_async`.")
+        return asyncio.run_coroutine_threadsafe(result, self.loop).result()
+
     @property
-    def key_variable(self) -> str:
+    def is_azure(self) -> bool:
+        return _is_azure(self.provider, self.url or "", self.query)
+
+    @property
+    def key_source(self) -> str:
+        """The variable that holds the key."""
+        if self.client:
+            return "the key of `client`"
         if self.provider == "google" and not os.environ.get("GOOGLE_API_KEY"):
             return "GEMINI_API_KEY"
+        if self.provider == "azure" and not os.environ.get("AZURE_API_KEY"):
+            return "AZURE_OPENAI_API_KEY"
         return re.sub(r"\W", "_", self.provider).upper() + "_API_KEY"
 
     @property
     def key(self) -> str:
-        key = os.environ.get(self.key_variable, "").strip()
+        if self.client:
+            return str(getattr(self.client, "api_key", None) or "")
+        key = os.environ.get(self.key_source, "").strip()
         if not key and not self.url:
-            raise ModelUnavailable(f"{self} needs a key. Set {self.key_variable}.")
+            raise ModelUnavailable(f"{self} needs a key. Set {self.key_source}.")
         if not (key.isascii() and key.isprintable()):
-            raise ModelUnavailable(f"{self.key_variable} has stray characters. Copy the key again.")
+            raise ModelUnavailable(f"{self.key_source} has stray characters. Copy the key again.")
         return key
 
     @cached_property
     def own_server(self) -> bool:
         """An open model behind a URL, as opposed to a provider's own, direct or by proxy."""
+        if self.is_azure:
+            return False
         if self.provider in HOSTED_PROVIDERS:
             return bool(self.url) and self._listed(by_url=False) is None
         return True
@@ -93,7 +147,7 @@ class Model:
 
     def redact(self, text: str) -> str:
         parts = urlsplit(self.url or "")
-        for secret in filter(None, (self.key, parts.password, parts.query)):
+        for secret in filter(None, (self.key, parts.password, self.query)):
             text = text.replace(secret, "***")
         return text
 
@@ -106,15 +160,20 @@ class Model:
         usage = Usage(input_tokens=input_tokens, output_tokens=output_tokens)
         try:
             if by_url:
-                return calc_price(usage, self.name, provider_api_url=self.url)
+                return calc_price(usage, self.name, provider_api_url=self.url or "")
             return calc_price(usage, self.name, provider_id=self.provider)
         except LookupError:
             return None
 
 
-def _server_url(provider: str, given: str | None) -> str | None:
+def _is_azure(provider: str, url: str, query: str) -> bool:
+    host = urlsplit(url).hostname or ""
+    return provider == "azure" or "api-version=" in query or host.endswith(".openai.azure.com")
+
+
+def _server_url(provider: str, given: str) -> str | None:
     """People give a server's address with and without its version; each SDK wants one of them."""
-    url = (given or (OLLAMA_URL if provider == "ollama" else "")).strip().rstrip("/")
+    url = (given or (OLLAMA_URL if provider == "ollama" else "")).rstrip("/")
     if not url:
         if provider in HOSTED_PROVIDERS:
             return None
@@ -126,6 +185,7 @@ def _server_url(provider: str, given: str | None) -> str | None:
         raise ModelUnavailable("EXTRACTION_MODEL_URL must look like http://host:port/v1.")
     if provider in ("anthropic", "google"):
         return re.sub(r"/v1(beta)?$", "", url)
+    url = url.removesuffix("/chat/completions")
     return url if urlsplit(url).path else f"{url}/v1"
 
 

@@ -6,10 +6,11 @@ from typing import Any, Literal, NamedTuple
 from pydantic import BaseModel, ValidationError
 
 from extraction_pipeline.extraction.llm.failures import RequestFailed
+from extraction_pipeline.extraction.llm.replies import ReplyShape
 from extraction_pipeline.sources import Field
 
 
-class SelectorReply(BaseModel):
+class SelectorReply(ReplyShape):
     selector: str
 
 
@@ -19,7 +20,7 @@ class ColumnReply(BaseModel):
     description: str
 
 
-class TableReply(BaseModel):
+class TableReply(ReplyShape):
     columns: list[ColumnReply]
     records: Literal["one", "many"]
 

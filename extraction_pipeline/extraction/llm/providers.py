@@ -1,192 +1,329 @@
-"""One request through instructor, in the wire format of the model's provider.
+"""Requests through instructor, in the wire format of the model's provider.
 
 The SDKs take seconds to import, so each is imported only when its first request is made.
 """
 
+import json
 import logging
+import re
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from contextvars import ContextVar
 from typing import Any, Literal, NamedTuple
+from urllib.parse import parse_qsl
 
 from pydantic import BaseModel
 
-from extraction_pipeline.errors import PipelineError
+from extraction_pipeline.errors import PipelineError, describe_error
 from extraction_pipeline.extraction.llm.failures import (
+    BadRequest,
+    FeatureRefused,
+    InvalidReply,
+    ModelUnavailable,
     RequestFailed,
     TimedOut,
     Transient,
     from_status,
 )
 from extraction_pipeline.extraction.llm.model import Model
+from extraction_pipeline.extraction.llm.replies import split_thinking
 
 # Local servers take no key, but the SDKs insist on one.
 NO_KEY = "none"
 
 Ending = Literal["done", "cut", "refused"]
 
-# instructor logs an error for each reply that fails its validation, which most usable ones do.
-# The filter spares a host program's own use of it.
+# instructor logs errors that we report ourselves. The filter spares a host program's own use of it.
 _sending = ContextVar("sending", default=False)
 logging.getLogger("instructor.v2.retry").addFilter(lambda _: not _sending.get())
 
 
 class Reply(NamedTuple):
-    text: str
+    text: str  # without the model's thinking
     ending: Ending
     input_tokens: int  # 0 where the server does not say
     output_tokens: int
+    thought: bool = False
+
+
+# Makes one request on the wire, by calling its argument, and accounts for it.
+Meter = Callable[[Callable[[], Reply]], None]
 
 
 class Provider(ABC):
-    """Retries are off in instructor and the SDKs, since theirs multiply and escape the budget."""
+    """The SDKs' retries are off, since they would escape the budget."""
 
-    def __init__(self, model: Model, timeout: float, *, native_schema: bool = True) -> None:
-        self._model = model
-        self._timeout = timeout
-        self._client = self._connect(model.key or NO_KEY, native_schema)
+    wire_format: str  # as instructor names it
+    # What a server may refuse, with the words in which it does. It is then no longer sent.
+    refusals: dict[str, str] = {}
 
-    def send(self, system: str, user: str, shape: type[BaseModel], max_tokens: int) -> Reply:
-        """The raw reply, even if it does not fit `shape`: sanitizing keeps what is valid of it."""
-        from instructor.core import Hooks
+    def __init__(self, model: Model, timeout: float) -> None:
+        self._model, self._timeout = model, timeout
+        self._create = self._connect()
+        self._refused: frozenset[str] = frozenset()
+        self.thinks = False  # it has spent a whole reply on thinking
+
+    def send(
+        self, system: str, user: str, shape: type[BaseModel], max_tokens: int, meter: Meter
+    ) -> BaseModel:
+        """The validated reply. After an invalid one, instructor shows the model its errors once."""
+        import instructor
+        from instructor.core import InstructorRetryException
+
+        def create(**arguments: Any) -> Any:
+            def exchange() -> Reply:
+                responses.append(self._post(arguments))
+                return self._reply(responses[-1])
+
+            meter(exchange)
+            return responses[-1]
 
         responses: list[Any] = []
-        errors: list[Exception] = []
-        hooks = Hooks()
-        hooks.on("completion:response", responses.append)
-        hooks.on("completion:error", lambda error, **_: errors.append(error))
+        mode, arguments = self._request(system, user, max_tokens)
+        provider = instructor.Provider(self.wire_format)
+        ask: Any = instructor.patch(create=create, mode=instructor.Mode[mode], provider=provider)
         sending = _sending.set(True)
         try:
             # No `context=`: instructor would render the page's text as a Jinja template.
-            self._client.create(
-                response_model=shape,
-                model=self._model.name,
-                max_retries=0,
-                strict=False,
-                hooks=hooks,
-                **self._arguments(system, user, max_tokens),
-            )
-        except Exception:
-            if not responses and not errors:
-                raise
+            valid: BaseModel = ask(shape, max_retries=1, model=self._model.name, **arguments)
+        except InstructorRetryException as error:
+            if isinstance(error.__cause__, PipelineError | OSError):
+                raise error.__cause__ from None
+            raise InvalidReply("the model's reply does not have the shape asked for") from None
         finally:
             _sending.reset(sending)
-        if errors:
-            raise self._explain(errors[0]) from None
-        try:
-            return self._read(responses[0])
-        except (AttributeError, IndexError, TypeError):
-            raise RequestFailed(
-                "the server's answer is not a model's reply; check EXTRACTION_MODEL_URL"
-            ) from None
+        return valid
 
     @abstractmethod
-    def _connect(self, key: str, native_schema: bool) -> Any:
-        """An instructor client. Without `native_schema`, the schema goes into the prompt."""
+    def _connect(self) -> Callable[..., Any]:
+        """The SDK's function that makes a request."""
+
+    @abstractmethod
+    def _request(self, system: str, user: str, max_tokens: int) -> tuple[str, dict[str, Any]]:
+        """The name of instructor's mode, and the request's arguments."""
 
     @abstractmethod
     def _read(self, response: Any) -> Reply: ...
 
-    def _arguments(self, system: str, user: str, max_tokens: int) -> dict[str, Any]:
-        # Passed as a message, a system prompt with `{{` in it makes instructor's Gemini code raise.
-        messages = [{"role": "user", "content": user}]
-        return {"system": system, "messages": messages, "max_tokens": max_tokens}
+    def _post(self, arguments: dict[str, Any]) -> Any:
+        try:
+            return self._model.wait_for(self._create(**arguments))
+        except ModelUnavailable:
+            raise
+        except Exception as error:
+            failure = self._explain(error)
+        if isinstance(failure, BadRequest):
+            sent = repr({name: arguments[name] for name in arguments.keys() - {"messages"}})
+            for feature, words in self.refusals.items():
+                if f"'{feature}':" in sent and re.search(words, failure.detail, re.IGNORECASE):
+                    self._refused |= {feature}
+                    raise FeatureRefused(str(failure))
+        raise failure
+
+    def _reply(self, response: Any) -> Reply:
+        try:
+            return self._read(response)
+        except (AttributeError, LookupError, TypeError):
+            raise RequestFailed(
+                "the server's answer is not a model's reply; check EXTRACTION_MODEL_URL"
+            ) from None
 
     def _explain(self, error: Exception) -> PipelineError:
         code = getattr(error, "code", None)  # OpenAI's, which its message leaves out
         account = f"{error} [{code}]" if isinstance(code, str) else str(error)
         detail = self._model.redact(" ".join(account.split()))
-        response = getattr(error, "response", None)
-        if response is not None:
-            retry_after = response.headers.get("retry-after")
-            return from_status(response.status_code, detail, retry_after, self._model.key_variable)
+        response: Any = getattr(error, "response", None)
+        if status := getattr(response, "status_code", None):
+            return from_status(status, detail, response.headers, self._model.key_source)
         # Each SDK has exception classes of its own, and Gemini's lets its HTTP library's through.
         cause = type(error.__cause__ or error).__name__
         if "Timeout" in cause and "Connect" not in cause:
             return TimedOut(f"no reply came within {self._timeout:g} s; raise `llm.timeout`")
-        return Transient(f"the server cannot be reached ({detail[:200].rstrip('.')})")
+        return self._unanswered(error, detail[:200].rstrip("."))
+
+    def _unanswered(self, error: Exception, detail: str) -> PipelineError:
+        return Transient(f"the server cannot be reached ({detail})")
+
+    def _own_client(self) -> Any:
+        """The caller's client, if there is one."""
+        client = self._model.client
+        return client.with_options(max_retries=0) if hasattr(client, "with_options") else client
 
 
 class OpenAI(Provider):
-    """Also Ollama and every other compatible server."""
+    """Also Azure, OpenRouter, Ollama and every other compatible server."""
 
-    def _connect(self, key: str, native_schema: bool) -> Any:
-        import instructor
+    wire_format = "openai"
+    refusals = {
+        "max_tokens": r"max_tokens\W+is not supported",
+        "max_completion_tokens": r"(unrecognized|unknown|unsupported|extra).*max_completion_tokens",
+        "temperature": r"temperature",
+        "reasoning_effort": r"reasoning|think",
+        "chat_template_kwargs": r"chat_template_kwargs",
+        "strict": r"strict|invalid schema",
+        "response_format": r"response_format|json_schema",
+    }
+
+    def _connect(self) -> Callable[..., Any]:
         import openai
 
-        client = openai.OpenAI(
-            api_key=key, base_url=self._model.url, timeout=self._timeout, max_retries=0
+        model = self._model
+        client = self._own_client() or openai.OpenAI(
+            api_key=model.key or NO_KEY,
+            base_url=model.url,
+            default_query=dict(parse_qsl(model.query)),
+            default_headers={"api-key": model.key} if model.is_azure else None,
+            timeout=self._timeout,
+            max_retries=0,
         )
-        mode = instructor.Mode.JSON_SCHEMA if native_schema else instructor.Mode.MD_JSON
-        return instructor.from_openai(client, mode=mode)
+        create: Callable[..., Any] = client.chat.completions.create
+        return create
 
-    def _arguments(self, system: str, user: str, max_tokens: int) -> dict[str, Any]:
+    def _request(self, system: str, user: str, max_tokens: int) -> tuple[str, dict[str, Any]]:
+        model, refused = self._model, self._refused
         messages = [{"role": "system", "content": system}, {"role": "user", "content": user}]
-        if self._model.own_server:
-            return {"messages": messages, "max_tokens": max_tokens, "temperature": 0}
-        # OpenAI's reasoning models reject both of those.
-        return {"messages": messages, "max_completion_tokens": max_tokens}
+        # OpenAI's reasoning models refuse `max_tokens` and `temperature`, whatever they are called.
+        limits = ["max_completion_tokens", "max_tokens"][:: -1 if model.own_server else 1]
+        arguments: dict[str, Any] = {limits[1] if limits[0] in refused else limits[0]: max_tokens}
+        if model.own_server:
+            arguments["temperature"] = 0
+        if model.provider == "ollama":
+            arguments["reasoning_effort"] = "none"
+        elif model.own_server and self.thinks and "chat_template_kwargs" not in refused:
+            arguments["extra_body"] = {"chat_template_kwargs": {"enable_thinking": False}}
+        for name in refused & {"temperature", "reasoning_effort"}:
+            arguments.pop(name, None)
+        arguments |= {"messages": messages, "strict": "strict" not in refused}
+        return "MD_JSON" if "response_format" in refused else "JSON_SCHEMA", arguments
 
     def _read(self, response: Any) -> Reply:
+        # OpenRouter has sent its 200 by the time that a model fails.
+        for part in (response, *(response.choices or [])[:1]):
+            if error := getattr(part, "error", None):
+                code = error.get("code") if isinstance(error, dict) else None
+                status = int(str(code)) if str(code).isdecimal() else 502
+                detail = self._model.redact(str(error))
+                raise from_status(status, detail, {}, self._model.key_source)
         choice, usage = response.choices[0], response.usage
+        if choice.finish_reason == "error":
+            raise Transient("the model failed in the middle of its reply")
+        message, content = choice.message, choice.message.content or ""
         ending: Ending = "cut" if choice.finish_reason == "length" else "done"
-        if choice.message.refusal or choice.finish_reason == "content_filter":
+        parts = content if isinstance(content, list) else [{"type": "text", "text": content}]
+        kinds = {part["type"] for part in parts}
+        if message.refusal or "refusal" in kinds or choice.finish_reason == "content_filter":
             ending = "refused"
+        thinking, text = split_thinking("".join(p["text"] for p in parts if p["type"] == "text"))
+        message.content = text  # which instructor validates, and repeats if it asks again
+        signs = (
+            thinking or "thinking" in kinds,
+            getattr(message, "reasoning", None) or getattr(message, "reasoning_content", None),
+            getattr(usage and usage.completion_tokens_details, "reasoning_tokens", None),
+        )
         tokens = (usage.prompt_tokens or 0, usage.completion_tokens or 0) if usage else (0, 0)
-        return Reply(choice.message.content or "", ending, *tokens)
+        return Reply(text, ending, *tokens, thought=any(signs))
+
+
+class ChatFunction(OpenAI):
+    """The caller's function from messages to the reply's text."""
+
+    refusals = {}
+
+    def _connect(self) -> Callable[..., Any]:
+        from openai.types.chat import ChatCompletion
+
+        def create(messages: list[dict[str, str]], **_: Any) -> ChatCompletion:
+            said = self._model.wait_for(self._model.client(messages))
+            content = getattr(said, "content", said)  # as a LangChain message has it
+            text = json.dumps(content, default=str) if isinstance(content, dict) else content
+            choice = {"finish_reason": "stop", "message": {"role": "assistant", "content": text}}
+            return ChatCompletion.construct(choices=[choice])
+
+        return create
+
+    def _request(self, system: str, user: str, max_tokens: int) -> tuple[str, dict[str, Any]]:
+        return "MD_JSON", super()._request(system, user, max_tokens)[1]
+
+    def _unanswered(self, error: Exception, detail: str) -> PipelineError:
+        return RequestFailed(f"the chat function failed ({describe_error(error)})")
 
 
 class Anthropic(Provider):
+    wire_format = "anthropic"
+    refusals = {"output_config": r"grammar|schema|output.(config|format)"}
     _ENDINGS: dict[str, Ending] = {
         "max_tokens": "cut",
         "model_context_window_exceeded": "cut",
         "refusal": "refused",
     }
 
-    def _connect(self, key: str, native_schema: bool) -> Any:
+    def _connect(self) -> Callable[..., Any]:
         import anthropic
-        import instructor
 
-        client = anthropic.Anthropic(
-            api_key=key, base_url=self._model.url, timeout=self._timeout, max_retries=0
+        model = self._model
+        client = self._own_client() or anthropic.Anthropic(
+            api_key=model.key or NO_KEY,
+            base_url=model.url,
+            default_query=dict(parse_qsl(model.query)),
+            timeout=self._timeout,
+            max_retries=0,
         )
-        mode = instructor.Mode.JSON_SCHEMA if native_schema else instructor.Mode.JSON
-        return instructor.from_anthropic(client, mode=mode)
+        create: Callable[..., Any] = client.messages.create
+        return create
+
+    def _request(self, system: str, user: str, max_tokens: int) -> tuple[str, dict[str, Any]]:
+        mode = "TOOLS" if "output_config" in self._refused else "JSON_SCHEMA"
+        return mode, _with_system_apart(system, user, max_tokens)
 
     def _read(self, response: Any) -> Reply:
-        text = "".join(block.text for block in response.content if block.type == "text")
+        blocks, usage = response.content, response.usage
+        calls = [json.dumps(block.input) for block in blocks if block.type == "tool_use"]
+        text = "".join(calls[:1] or (block.text for block in blocks if block.type == "text"))
         ending = self._ENDINGS.get(response.stop_reason, "done")
-        return Reply(text, ending, response.usage.input_tokens, response.usage.output_tokens)
+        thought = any(block.type.endswith("thinking") for block in blocks)
+        return Reply(text, ending, usage.input_tokens, usage.output_tokens, thought)
 
 
 class Gemini(Provider):
+    wire_format = "genai"
     # Its many other reasons to finish all mean that the reply was withheld.
     _ENDINGS: dict[str, Ending] = {"STOP": "done", "MAX_TOKENS": "cut"}
 
-    def _connect(self, key: str, native_schema: bool) -> Any:
-        import instructor
+    def _connect(self) -> Callable[..., Any]:
         from google import genai
 
         options = genai.types.HttpOptions(
             base_url=self._model.url, timeout=round(self._timeout * 1000)
         )
-        client = genai.Client(vertexai=False, api_key=key, http_options=options)
-        return instructor.from_genai(client, mode=instructor.Mode.JSON)
+        # A client that is collected closes its connections.
+        self._client = self._own_client() or genai.Client(
+            vertexai=False, api_key=self._model.key or NO_KEY, http_options=options
+        )
+        create: Callable[..., Any] = self._client.models.generate_content
+        return create
+
+    def _request(self, system: str, user: str, max_tokens: int) -> tuple[str, dict[str, Any]]:
+        return "JSON", _with_system_apart(system, user, max_tokens)
 
     def _read(self, response: Any) -> Reply:
-        tokens = (0, 0)
+        tokens, thinking = (0, 0), 0
         if usage := response.usage_metadata:
-            # Thinking is charged as output.
-            written = (usage.candidates_token_count or 0) + (usage.thoughts_token_count or 0)
-            tokens = (usage.prompt_token_count or 0, written)
+            thinking = usage.thoughts_token_count or 0  # charged as output
+            tokens = (usage.prompt_token_count or 0, (usage.candidates_token_count or 0) + thinking)
         if not response.candidates:
             return Reply("", "refused", *tokens)
         ending = self._ENDINGS.get(response.candidates[0].finish_reason or "STOP", "refused")
-        return Reply(response.text or "", ending, *tokens)
+        return Reply(response.text or "", ending, *tokens, thought=thinking > 0)
 
 
-def connect(model: Model, timeout: float, *, native_schema: bool = True) -> Provider:
-    if model.provider == "anthropic":
-        return Anthropic(model, timeout, native_schema=native_schema)
-    if model.provider == "google":
-        return Gemini(model, timeout)
-    return OpenAI(model, timeout, native_schema=native_schema)
+def _with_system_apart(system: str, user: str, max_tokens: int) -> dict[str, Any]:
+    # Passed as a message, a system prompt with `{{` in it makes instructor's Gemini code raise.
+    messages = [{"role": "user", "content": user}]
+    return {"system": system, "messages": messages, "max_tokens": max_tokens}
+
+
+def connect(model: Model, timeout: float) -> Provider:
+    kinds: dict[str, type[Provider]] = {"anthropic": Anthropic, "google": Gemini}
+    return (ChatFunction if callable(model.client) else kinds.get(model.provider, OpenAI))(
+        model, timeout
+    )

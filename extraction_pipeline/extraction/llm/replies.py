@@ -1,22 +1,50 @@
 """The shape that a reply is asked to have, and reading what really comes back."""
 
 import re
-from collections.abc import Mapping
-from typing import Any, Literal
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Annotated, Any, ClassVar, Self
 
-from pydantic import BaseModel, create_model
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    WithJsonSchema,
+    WrapValidator,
+    create_model,
+)
 from pydantic import Field as Property
 
 from extraction_pipeline.errors import ExtractionError
-from extraction_pipeline.extraction.llm.failures import ReplyCutOff, RequestFailed
+from extraction_pipeline.extraction.llm.failures import RequestFailed
 from extraction_pipeline.sanitizing import repair_json
 from extraction_pipeline.sources import Field, Schema
+from extraction_pipeline.values import InvalidValue, Locale
 
 RECORDS = "records"
 UNKNOWN = "unknown"
 
 _STRING = re.compile(r'"(?:[^"\\]|\\.)*+"?', re.DOTALL)
 _THINKING = re.compile(r"\s*<think>.*?(</think>|\Z)", re.DOTALL)
+_TEXT = {"type": "string"}
+_FLAG = {"enum": ["yes", "no", UNKNOWN], "type": "string"}
+
+
+class ReplyShape(BaseModel):
+    """What a reply is validated by. A fault that we can mend is not worth a second request."""
+
+    records_of: ClassVar[Schema | None] = None
+
+    @classmethod
+    def model_validate_json(cls, json_data: str | bytes | bytearray, **_: Any) -> Self:
+        try:
+            data = parse_reply(str(json_data))
+            if schema := cls.records_of:
+                records = raw_records(schema, data)
+                data = {RECORDS: records} if schema.many else next(iter(records), data)
+        except RequestFailed:
+            return super().model_validate_json(json_data)  # for pydantic's account of the fault
+        return cls.model_validate(data)
 
 
 def is_judgement(field: Field) -> bool:
@@ -28,44 +56,79 @@ def quote_name(name: str) -> str:
     return f"{name} evidence"  # The space keeps it apart from any field's name.
 
 
-def reply_shape(schema: Schema) -> type[BaseModel]:
-    """Every value is plain text, empty when missing, and is validated afterwards.
+def reply_shape(schema: Schema, locale: Locale) -> type[BaseModel]:
+    """Every value is asked for as plain text, empty when missing.
 
     Types and constraints would force a model to invent a value that fits, and some crash local
     servers' grammars. Nullable properties are unions, of which providers allow only a few.
     """
-    record = _object("Record", schema.fields, quoted=True)
-    if not schema.many:
-        return record
-    return create_model("Listing", records=(list[record], ...))  # type: ignore[valid-type]
+    # One odd value in a listing costs a record, which is less than the page read again.
+    shape = _object("Record", schema.fields, None if schema.many else locale, quoted=True)
+    if schema.many:
+        records: Any = list[shape]  # type: ignore[valid-type]
+        shape = create_model("Listing", __base__=ReplyShape, records=(records, ...))
+    shape.records_of = schema
+    return shape
 
 
-def _object(title: str, fields: Mapping[str, Field], *, quoted: bool = False) -> type[BaseModel]:
+def _object(
+    title: str, fields: Mapping[str, Field], locale: Locale | None = None, *, quoted: bool = False
+) -> type[ReplyShape]:
+    """With a locale, a required field's value has to be of its type."""
     properties: dict[str, Any] = {}
     for number, (name, field) in enumerate(fields.items()):
-        kind: Any = str
+        kind: Any = Annotated[Any, WithJsonSchema(_FLAG if field.datatype.is_flag else _TEXT)]
         if field.fields:
             kind = _object(f"{title}_{number}", field.fields)
-        elif field.datatype.is_flag:
-            kind = Literal["yes", "no", "unknown"]
+        elif locale and field.required and not field.datatype.is_address:
+            kind = Annotated[kind, AfterValidator(partial(_typed, field, locale))]
         if quoted and is_judgement(field):
-            properties[quote_name(name)] = str
-        properties[name] = list[kind] if field.many else kind
+            properties[quote_name(name)] = Annotated[Any, WithJsonSchema(_TEXT)]
+        properties[name] = Annotated[list[kind] if field.many else kind, WrapValidator(_or_blank)]
     # Aliases, since a field may be called `json` or `copy`, which pydantic keeps for itself.
+    required = {name for name, field in fields.items() if field.required}
     definitions: dict[str, Any] = {
-        f"field_{number}": (kind, Property(alias=name, title=name))
-        for number, (name, kind) in enumerate(properties.items())
+        f"field_{n}": (kind, Property(... if name in required else None, alias=name, title=name))
+        for n, (name, kind) in enumerate(properties.items())
     }
-    return create_model(title, **definitions)
+    config = ConfigDict(json_schema_extra=_ask_for_all)
+    return create_model(title, __base__=ReplyShape, __config__=config, **definitions)
 
 
-def parse_reply(text: str, *, cut: bool = False) -> Any:
-    """Raises ReplyCutOff where the JSON does not close, whatever the server said of its end."""
-    if thinking := _THINKING.match(text):
-        text = text[thinking.end() :]
+def _ask_for_all(schema: dict[str, Any]) -> None:
+    """Every property is asked for, though a reply may leave out an optional one."""
+    schema["required"] = list(schema["properties"])
+    for each in schema["properties"].values():
+        each.pop("default", None)
+
+
+def _or_blank(value: Any, validate: Callable[[Any], Any]) -> Any:
+    return value if value in (None, "") else validate(value)
+
+
+def _typed(field: Field, locale: Locale, value: Any) -> Any:
+    try:
+        if _nulled(field, value) is not None:
+            field.datatype.parse(value, locale)
+    except InvalidValue as error:
+        raise ValueError(f'this {error}; copy it from the page, or answer ""') from None
+    return value
+
+
+def split_thinking(text: str) -> tuple[str, str]:
+    """What an open model thought aloud, and its answer."""
+    end = thinking.end() if (thinking := _THINKING.match(text)) else 0
+    return text[:end], text[end:]
+
+
+def is_unfinished(text: str) -> bool:
+    """Whether the JSON does not close, whatever the server said of the reply's end."""
     bare = _STRING.sub("", text[max(text.find("{"), 0) :])
-    if cut or bare.count("{") > bare.count("}") or bare.count("[") > bare.count("]"):
-        raise ReplyCutOff(text)
+    return bare.count("{") > bare.count("}") or bare.count("[") > bare.count("]")
+
+
+def parse_reply(text: str) -> Any:
+    text = split_thinking(text)[1]
     data = _repaired(text)
     if not isinstance(data, dict | list):
         raise RequestFailed("the model's reply is not JSON" if text else "the model said nothing")

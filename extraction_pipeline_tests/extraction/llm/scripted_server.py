@@ -5,7 +5,8 @@ with ScriptedServer({"name": "Kettle", "price": "$24.90"}) as server:
 assert len(server.requests) == 1
 
 A script is a series of answers, whose last one repeats. An answer is JSON data (one record, or
-{"records": [...]}), the reply's text, a Say, a Fail, or a function from the Request to one of them.
+{"records": [...]}), the reply's text, a Say, a Fail, a whole Body, or a function
+from the Request to one of them.
 """
 
 import json
@@ -23,6 +24,11 @@ class Say:
     ending: Literal["done", "cut", "refused"] = "done"
     input_tokens: int | None = None  # by default, one for four characters
     delay: float = 0
+
+
+@dataclass
+class Body:
+    json: dict
 
 
 @dataclass
@@ -95,11 +101,13 @@ class ScriptedServer:
     def _render(self, request, answer):
         if isinstance(answer, Fail):
             return answer.status, answer.headers, {"error": answer.error}
+        if isinstance(answer, Body):
+            return 200, {}, answer.json
         say = answer if isinstance(answer, Say) else Say(answer)
         self._closing.wait(say.delay)
         text = say.content if isinstance(say.content, str) else json.dumps(say.content)
         tokens = (say.input_tokens or len(request.prompt) // 4, len(text) // 4)
-        shape = next(shape for end, shape in _SHAPES.items() if request.path.endswith(end))
+        shape = next(shape for end, shape in _SHAPES.items() if end in request.path)
         return 200, {}, shape(text, say.ending, *tokens)
 
 
