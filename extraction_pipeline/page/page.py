@@ -1,30 +1,33 @@
 """One page's bytes, with everything that readers derive from them."""
 
-import logging
 from codecs import BOM_UTF8
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, Literal
-
-from bs4.dammit import UnicodeDammit
+from typing import Any, Literal, TypeVar, cast
 
 # In Python 3.11, that of functools holds one lock for all pages, so threads would parse in turn.
 from propcache import cached_property
-from selectolax.lexbor import LexborDocumentOptions, LexborHTMLParser
+from selectolax.lexbor import LexborDocumentOptions, LexborHTMLParser, LexborNode
+from w3lib.encoding import html_encoding, html_to_unicode
 
 from extraction_pipeline.lexicon import LEXICON, Lexicon
+from extraction_pipeline.page.amounts import Amounts
 from extraction_pipeline.page.data import PageData
+from extraction_pipeline.page.labels import Labels
 from extraction_pipeline.page.nesting import check_nesting
+from extraction_pipeline.page.outline import Outline, read_outline
+from extraction_pipeline.page.pager import Pager
+from extraction_pipeline.page.regions import Regions
+from extraction_pipeline.page.schema_org import SchemaOrg
+from extraction_pipeline.page.titles import find_heading, page_titles
+from extraction_pipeline.page.visibility import restore_addresses, unveiled
 from extraction_pipeline.values import Locale, resolve_url
 
 Kind = Literal["html", "markdown", "text"]
+Part = TypeVar("Part")
 
-_AS_BROWSERS_READ = {"iso-8859-1": "cp1252", "latin1": "cp1252"}
 _LANGUAGE_TAGS = 'meta[http-equiv="content-language" i], meta[property="og:locale"]'
-
-# It would tell the terminal that an empty page "could not be decoded".
-logging.getLogger("bs4.dammit").addHandler(logging.NullHandler())
 
 
 @dataclass(eq=False)
@@ -40,25 +43,82 @@ class Page:
 
     @cached_property
     def text(self) -> str:
-        label = (self.encoding or "").lower()
-        declared = [_AS_BROWSERS_READ.get(label, label)] if label else []
-        decoded = UnicodeDammit(
-            self.body, declared, is_html=self.kind == "html", user_encodings=["utf-8"]
-        )
-        return decoded.unicode_markup or ""
+        return html_to_unicode(self._content_type, self.body, url=self.url)[1]
 
     @cached_property
     def tree(self) -> LexborHTMLParser:
         """Shared by all readers, so none may change it. Raises PipelineError on absurd nesting."""
         # Lexbor reads UTF-8 itself, and decoding first would add a third to the parse.
-        is_utf8 = (self.encoding or "").lower() == "utf-8"
+        is_utf8 = html_encoding(self._content_type, self.body, url=self.url) == "utf-8"
         html = self.body.removeprefix(BOM_UTF8) if is_utf8 else self.text.encode()
         check_nesting(html, self.url)
-        return LexborHTMLParser(html, options=LexborDocumentOptions.WO_EVENTS)
+        tree = LexborHTMLParser(html, options=LexborDocumentOptions.WO_EVENTS)
+        if b"data-cfemail" in html:
+            restore_addresses(tree)
+        return tree
+
+    @cached_property
+    def outline(self) -> Outline:
+        """What a reader sees."""
+        return read_outline(self.tree.body, shown=self.unveiled)
+
+    @cached_property
+    def full_outline(self) -> Outline:
+        """With closed tabs, menus of options and all else that is hidden."""
+        return read_outline(self.tree.root, with_hidden=True)
+
+    @cached_property
+    def unveiled(self) -> set[int]:
+        """The `mem_id` of what hides most of the page, until a script has run."""
+        return unveiled(self.tree)
+
+    @cached_property
+    def titles(self) -> list[str]:
+        """What its <title> and meta tags call it."""
+        return page_titles(self)
+
+    @cached_property
+    def heading(self) -> LexborNode | None:
+        """The element that names the page's subject."""
+        return find_heading(self)
+
+    @cached_property
+    def regions(self) -> Regions:
+        return Regions(self)
+
+    @cached_property
+    def labels(self) -> Labels:
+        return Labels(self)
+
+    @cached_property
+    def amounts(self) -> Amounts:
+        return Amounts(self)
+
+    @cached_property
+    def pager(self) -> Pager:
+        return Pager(self)
 
     @cached_property
     def data(self) -> PageData:
         return PageData(self.tree)
+
+    @cached_property
+    def schema_org(self) -> SchemaOrg:
+        return SchemaOrg(self.data)
+
+    def part(self, read: Callable[["Page"], Part]) -> Part:
+        """`read(page)`, made once: for what a reader derives from the page by itself."""
+        if read not in self._parts:
+            self._parts[read] = read(self)
+        return cast(Part, self._parts[read])
+
+    @cached_property
+    def _parts(self) -> dict[object, object]:
+        return {}
+
+    @property
+    def _content_type(self) -> str | None:
+        return self.encoding and f"charset={self.encoding}"
 
     @cached_property
     def locale(self) -> Locale:

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from functools import lru_cache
 
-from selectolax.lexbor import LexborNode
+from selectolax.lexbor import LexborHTMLParser, LexborNode
 
 UNSEEN_TAGS = frozenset({"head", "noscript", "script", "style", "template", "title"})
 STRUCK_TAGS = frozenset({"del", "s", "strike"})
@@ -56,6 +56,27 @@ def is_hidden(node: LexborNode) -> bool:
 def is_struck(node: LexborNode) -> bool:
     """Whether the node, or an element around it, strikes it through."""
     return _holds_upwards(strikes, node)
+
+
+def unveiled(tree: LexborHTMLParser) -> set[int]:
+    """The `mem_id` of hidden elements around the first <h1> that hold most of the page."""
+    found, node = set(), tree.css_first("h1")
+    while node is not None:
+        if hides(node) and 2 * len(node.css("*")) > len(tree.css("body *")):
+            found.add(node.mem_id)
+        node = node.parent
+    return found
+
+
+def restore_addresses(tree: LexborHTMLParser) -> None:
+    """Cloudflare masks whatever looks like an e-mail address, and a script puts it back."""
+    for node in tree.css("[data-cfemail]"):
+        if re.fullmatch("(?:[0-9a-fA-F]{2})+", code := node.attrs.get("data-cfemail") or ""):
+            key, *masked = bytes.fromhex(code)
+            parent = node.parent
+            node.replace_with(bytes(byte ^ key for byte in masked).decode(errors="replace"))
+            if parent is not None:
+                parent.merge_text_nodes()
 
 
 def _holds_upwards(test: Callable[[LexborNode], bool], node: LexborNode | None) -> bool:

@@ -32,6 +32,7 @@ _SCALE = re.compile(
 _NUMERAL = re.compile(NUMERAL_PATTERN)
 _SIGN_BEFORE = re.compile(rf"({SIGN_PATTERN})\.? {{0,2}}-?$")
 _SIGN_AFTER = re.compile(rf"(?:[.,:][-–—]{{1,2}})? {{0,2}}({SIGN_PATTERN})")
+_WHOLE = re.compile(r"[0-9]+(?:[ .][0-9]{3})*")
 _FRACTION = re.compile(" ?[¼-¾⅐-⅞]")
 _MINUS = re.compile(r"(?<![\w%€.,)-])-")
 _CENTS_AFTER_SIGN = re.compile(r"€ ?([0-9]{2})(?![\w%]|[.,][0-9]| ?€)")
@@ -94,8 +95,9 @@ def _read_amount(
     start, sign, negative = _lead(text, numeral.start(), floor, locale)
     parts, end = _scaled_parts(text, numeral)
     sign_leads = bool(sign)
-    if not sign and numeral[0].isdigit() and (cents := _CENTS_AFTER_SIGN.match(text, end)):
-        parts, sign, end = [*parts, (cents[1], -2)], "€", cents.end()
+    is_whole = _WHOLE.fullmatch(numeral[0])
+    if not sign and is_whole and (cents := _CENTS_AFTER_SIGN.match(text, end)):
+        parts, sign, end = [(re.sub("[ .]", "", numeral[0]), 0), (cents[1], -2)], "€", cents.end()
     elif not sign and kind == "price" and (cent_sign := _CENT_SIGN.match(text, end)):
         parts, sign, end = [(numeral[0], -2)], "£" if cent_sign[0] == "p" else "$", cent_sign.end()
     elif (after := _SIGN_AFTER.match(text, end)) and not _leads_next(after, numeral[0], sign_leads):

@@ -1,9 +1,9 @@
 """The `article` preset, on schema.org's Article and its kin, with meta tags to fill gaps."""
 
 from extraction_pipeline.extraction.presets.findings import Finding, Findings, finding
-from extraction_pipeline.extraction.presets.schema_org import Markup, types_of
 from extraction_pipeline.extraction.presets.subjects import subjects
 from extraction_pipeline.page import Item, Page
+from extraction_pipeline.page.schema_org import SchemaOrg, types_of
 from extraction_pipeline.sources import Schema
 from extraction_pipeline.sources.preset_fields import PRESET_FIELDS
 from extraction_pipeline.values import Locale
@@ -30,7 +30,7 @@ _META_TAGS = {
 
 
 def read_articles(schema: Schema, page: Page) -> list[Findings]:
-    markup, locale, meta = Markup(page), page.locale, page.data.meta
+    markup, locale, meta = page.schema_org, page.locale, page.data.meta
     found = [
         (_article(item, markup, locale, syntax), in_list)
         for syntax, item, in_list in markup.items()
@@ -47,7 +47,7 @@ def read_articles(schema: Schema, page: Page) -> list[Findings]:
     return [{name: answer or from_tags[name] for name, answer in article.items()}]
 
 
-def _article(item: Item, markup: Markup, locale: Locale, syntax: str) -> Findings:
+def _article(item: Item, markup: SchemaOrg, locale: Locale, syntax: str) -> Findings:
     texts = {name: markup.text(item, *properties) for name, properties in _PROPERTIES.items()}
     texts["image"] = markup.image(item)
     texts["url"] = markup.text(item, "url", "mainEntityOfPage", inner="@id")

@@ -1,10 +1,14 @@
 """What a preset finds on a page, before it is fitted to a schema."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
+from extraction_pipeline.extraction.ranking import Candidate
+from extraction_pipeline.page import Page
+from extraction_pipeline.page.schema_org import text_of
 from extraction_pipeline.sources import Field
-from extraction_pipeline.values import InvalidValue, Locale
+from extraction_pipeline.values import InvalidValue, Locale, clean_url, read_currency
 
 PRICE = Field(type="price")
 URL = Field(type="url")
@@ -23,6 +27,7 @@ class Doubt:
     """The page has something to say on a field, but nothing that can be trusted."""
 
     reason: str
+    candidates: Sequence[Candidate[Any]] = ()  # between which the ranker could not decide
 
 
 Answer = Finding | Doubt | None  # None: the page has no such value
@@ -44,3 +49,22 @@ def finding(field: Field, raw: object, locale: Locale, note: str) -> Finding | N
 
 def first(*findings: Finding | None) -> Finding | None:
     return next(filter(None, findings), None)
+
+
+def money(amount: Any, currency: Any, locale: Locale, note: str) -> Finding | None:
+    """A declared amount. Zero is what templates write where there is no price."""
+    found = finding(PRICE, text_of(amount), locale, note)
+    if not found or float(found.value) <= 0:
+        return None
+    return replace(found, currency=read_currency(text_of(currency), locale) or found.currency)
+
+
+def page_address(page: Page) -> Finding | None:
+    """The canonical address, unless it is the home page's, as a careless template makes it."""
+    locale = page.locale
+    link = page.tree.css_first("link[rel=canonical]")
+    canonical = finding(URL, link and link.attrs.get("href"), locale, "canonical link")
+    if canonical and not canonical.value.split("/", 3)[-1]:
+        canonical = None
+    own = page.url and Finding(clean_url(page.url), page.url, "the page's address")
+    return first(canonical, own or None)

@@ -2,10 +2,10 @@
 
 import re
 
-from extraction_pipeline.extraction.presets.findings import Finding, Findings, finding
-from extraction_pipeline.extraction.presets.schema_org import Markup, money, types_of
+from extraction_pipeline.extraction.presets.findings import Finding, Findings, finding, money
 from extraction_pipeline.extraction.presets.subjects import subjects
 from extraction_pipeline.page import Item, Page
+from extraction_pipeline.page.schema_org import SchemaOrg, types_of
 from extraction_pipeline.sources import Schema
 from extraction_pipeline.sources.preset_fields import PRESET_FIELDS
 from extraction_pipeline.values import Locale
@@ -22,7 +22,7 @@ _PERIODS = {
 
 
 def read_jobs(schema: Schema, page: Page) -> list[Findings]:
-    markup = Markup(page)
+    markup = page.schema_org
     found = [
         (_job(item, markup, page.locale, syntax), in_list)
         for syntax, item, in_list in markup.items()
@@ -31,7 +31,7 @@ def read_jobs(schema: Schema, page: Page) -> list[Findings]:
     return subjects(found, page, schema.many, "job")
 
 
-def _job(item: Item, markup: Markup, locale: Locale, syntax: str) -> Findings:
+def _job(item: Item, markup: SchemaOrg, locale: Locale, syntax: str) -> Findings:
     # Lists are sorted, so that a site that shuffles them changes nothing.
     kinds = {re.sub(r"[_-]", " ", kind).lower() for kind in markup.texts(item, "employmentType")}
     texts = {
@@ -53,7 +53,7 @@ def _job(item: Item, markup: Markup, locale: Locale, syntax: str) -> Findings:
     }
 
 
-def _places(item: Item, markup: Markup) -> set[str]:
+def _places(item: Item, markup: SchemaOrg) -> set[str]:
     places = set(markup.texts(item, "jobLocation"))
     addresses = set()
     for place in markup.children(item, "jobLocation"):
@@ -63,7 +63,7 @@ def _places(item: Item, markup: Markup) -> set[str]:
     return addresses - {""} or places
 
 
-def _salary(item: Item, markup: Markup, locale: Locale, syntax: str) -> Findings:
+def _salary(item: Item, markup: SchemaOrg, locale: Locale, syntax: str) -> Findings:
     salary = next(iter(markup.children(item, "baseSalary")), {"value": item.get("baseSalary")})
     amount = {**salary, **next(iter(markup.children(salary, "value")), {})}
     currency = markup.text(amount, "currency") or markup.text(item, "salaryCurrency")

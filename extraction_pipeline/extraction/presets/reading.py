@@ -13,8 +13,8 @@ from extraction_pipeline.extraction.presets.findings import (
 )
 from extraction_pipeline.extraction.presets.job import read_jobs
 from extraction_pipeline.extraction.presets.product import read_products
-from extraction_pipeline.extraction.presets.schema_org import listed
 from extraction_pipeline.page import Page
+from extraction_pipeline.page.schema_org import listed
 from extraction_pipeline.records import Evidence, Reading, Record
 from extraction_pipeline.sources import Field, Schema, currency_column
 from extraction_pipeline.sources.preset_fields import PRESET_FIELDS

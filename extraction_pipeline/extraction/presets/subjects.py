@@ -1,9 +1,13 @@
 """Picks the items that a page is about, for the presets that rest on schema.org data alone."""
 
-from extraction_pipeline.extraction.presets.findings import Finding, Findings, Unrecognized
-from extraction_pipeline.extraction.presets.schema_org import page_address
-from extraction_pipeline.extraction.presets.titles import likeness, page_titles
+from extraction_pipeline.extraction.presets.findings import (
+    Finding,
+    Findings,
+    Unrecognized,
+    page_address,
+)
 from extraction_pipeline.page import Page
+from extraction_pipeline.page.titles import likeness
 
 Described = tuple[Findings, bool]  # an item's fields, and whether it is an entry of a list
 
@@ -27,7 +31,7 @@ def subjects(found: list[Described], page: Page, many: bool, kind: str) -> list[
 
 
 def _titled(records: list[Findings], page: Page, kind: str) -> Findings:
-    titles = page_titles(page)
+    titles = list(page.titles)
     if heading := page.tree.css_first("h1"):
         titles.append(heading.text())
     best = max(records, key=lambda record: likeness(_value(record, "title"), titles))

@@ -6,9 +6,9 @@ from decimal import Decimal
 from typing import Any
 
 from extraction_pipeline.extraction.presets.product.claims import Claim, read_claim
-from extraction_pipeline.extraction.presets.schema_org import Markup, listed, text_of
-from extraction_pipeline.extraction.presets.titles import likeness
 from extraction_pipeline.page import Item, Page
+from extraction_pipeline.page.schema_org import listed, text_of
+from extraction_pipeline.page.titles import likeness
 
 SOURCE = "app state"
 
@@ -24,7 +24,7 @@ _STOCK = ("instock", "isinstock", "availableforsale", "available", "isavailable"
 
 def state_claim(page: Page, titles: list[str]) -> Claim | None:
     """None unless one priced thing alone is named as the page is: state holds others too."""
-    markup, best = Markup(page), _MIN_LIKENESS
+    markup, best = page.schema_org, _MIN_LIKENESS
     claims: list[Claim] = []
     for name, entry in _named_entries(page.data.app_state):
         if (score := likeness(name, titles)) >= best:

@@ -3,12 +3,11 @@
 import re
 from dataclasses import dataclass, field, replace
 
-from extraction_pipeline.extraction.presets.findings import Finding
-from extraction_pipeline.extraction.presets.schema_org import Markup, money, types_of
+from extraction_pipeline.extraction.presets.findings import Finding, money
 from extraction_pipeline.page import Item, Page
+from extraction_pipeline.page.schema_org import SchemaOrg, is_product, types_of
 from extraction_pipeline.values import Locale, read_stock
 
-_PRODUCT_TYPES = {"product", "productgroup", "productmodel", "individualproduct", "someproducts"}
 _TRAITS = ("color", "size", "material", "pattern")
 _GTINS = ("gtin", "gtin13", "gtin12", "gtin14", "gtin8", "isbn")
 _FORMER = re.compile(r"ListPrice|Strikethrough|MSRP|SRP|RegularPrice", re.IGNORECASE)
@@ -45,11 +44,11 @@ class Claim:
 
 
 def schema_org_claims(page: Page) -> list[Claim]:
-    markup, claims = Markup(page), []
+    markup, claims = page.schema_org, []
     for syntax, item, in_list in markup.items():
         if "offer" in types_of(item) and (offered := markup.children(item, "itemOffered")):
             item = {**offered[0], "offers": item}
-        if types_of(item) & _PRODUCT_TYPES or (item.get("offers") and item.get("name")):
+        if is_product(item):
             claim = read_claim(item, markup, page.locale, syntax)
             claim.in_list = in_list
             claims.append(claim)
@@ -78,10 +77,10 @@ def meta_claim(page: Page) -> Claim | None:
     }
     if not item["price"] and not re.search(r"product(?!\.group)", tag("type").lower()):
         return None
-    return _facts(item, Markup(page), page.locale, "meta tags")
+    return _facts(item, page.schema_org, page.locale, "meta tags")
 
 
-def read_claim(item: Item, markup: Markup, locale: Locale, source: str) -> Claim:
+def read_claim(item: Item, markup: SchemaOrg, locale: Locale, source: str) -> Claim:
     claim = _facts(item, markup, locale, source)
     for variant in markup.children(item, "hasVariant"):
         for offer in _offers(variant, markup) or [{}]:
@@ -94,7 +93,7 @@ def read_claim(item: Item, markup: Markup, locale: Locale, source: str) -> Claim
     return claim
 
 
-def _offers(item: Item, markup: Markup) -> list[Item]:
+def _offers(item: Item, markup: SchemaOrg) -> list[Item]:
     """An AggregateOffer stands for its own offers, where it has any."""
     offers = [
         {"priceCurrency": offer.get("priceCurrency"), **inner}
@@ -105,7 +104,7 @@ def _offers(item: Item, markup: Markup) -> list[Item]:
     return new or offers
 
 
-def _facts(item: Item, markup: Markup, locale: Locale, source: str) -> Claim:
+def _facts(item: Item, markup: SchemaOrg, locale: Locale, source: str) -> Claim:
     price, list_price = _prices(item, markup, locale, source)
     availability = markup.text(item, "availability", inner="@id")
     in_stock = read_stock(availability, locale)
@@ -127,7 +126,7 @@ def _facts(item: Item, markup: Markup, locale: Locale, source: str) -> Claim:
 
 
 def _prices(
-    item: Item, markup: Markup, locale: Locale, source: str
+    item: Item, markup: SchemaOrg, locale: Locale, source: str
 ) -> tuple[Finding | None, Finding | None]:
     currency = item.get("priceCurrency")
     price = money(item.get("price"), currency, locale, source)

@@ -1,5 +1,6 @@
 """Reads the page of one product."""
 
+import re
 from itertools import chain
 
 from extraction_pipeline.extraction.presets.findings import (
@@ -9,8 +10,9 @@ from extraction_pipeline.extraction.presets.findings import (
     Unrecognized,
     finding,
     first,
+    page_address,
 )
-from extraction_pipeline.extraction.presets.product import app_state, naming, wording
+from extraction_pipeline.extraction.presets.product import app_state
 from extraction_pipeline.extraction.presets.product.claims import Claim, meta_claim
 from extraction_pipeline.extraction.presets.product.identifiers import (
     declared,
@@ -20,16 +22,13 @@ from extraction_pipeline.extraction.presets.product.identifiers import (
 )
 from extraction_pipeline.extraction.presets.product.images import first_picture
 from extraction_pipeline.extraction.presets.product.price import (
-    CREDIBLE,
-    page_scorer,
-    settle_prices,
+    product_prices,
 )
 from extraction_pipeline.extraction.presets.product.stock import page_stock
 from extraction_pipeline.extraction.presets.product.storefront import Storefront
 from extraction_pipeline.extraction.presets.product.variants import chosen, variant_records
-from extraction_pipeline.extraction.presets.schema_org import page_address
-from extraction_pipeline.extraction.presets.titles import likeness
 from extraction_pipeline.page import Page
+from extraction_pipeline.page.titles import likeness
 
 _SAME_NAME = 0.5
 _NEAR = 0.6
@@ -46,18 +45,16 @@ def read_detail(
     claims = _own_claims(page, front, described, variants)
     narrowed = [chosen(claim, page.url) for claim in claims]
     stock = page_stock(front, narrowed)
-    # What is sold out often has no price, and the nearest amount is then a substitute's.
     is_sold_out = isinstance(stock, Finding) and not stock.value
-    least = CREDIBLE + 0.75 * is_sold_out
-    prices = settle_prices(front.own_tags, page_scorer(front), narrowed, least)
-    gtins = chain([declared(narrowed, "gtin")], labelled(front, wording.GTIN_LABEL))
+    prices = product_prices(front, narrowed, is_sold_out)
+    gtins = chain([declared(narrowed, "gtin")], labelled(front, "gtin_label"))
     product: Findings = {
         "name": _name(front, claims),
         "price": prices.price,
         "list_price": prices.list_price,
         "sku": find_sku(front, narrowed, page),
         "gtin": find_gtin(gtins),
-        "brand": declared(claims, "brand") or next(labelled(front, wording.BRAND_LABEL), None),
+        "brand": declared(claims, "brand") or next(labelled(front, "brand_label"), None),
         "in_stock": stock,
         "image": _image(page, front, claims),
         "url": page_address(page),
@@ -72,7 +69,7 @@ def _own_claims(
     page: Page, front: Storefront, described: list[Claim], variants: bool
 ) -> list[Claim]:
     """From each syntax, what it says of the page's own product."""
-    titles = front.titles + ([front.layout.text_of(front.title)] if front.title else [])
+    titles = front.titles + ([front.outline.text_of(front.title)] if front.title else [])
     claims = []
     for source in dict.fromkeys(claim.source for claim in described):
         alike = [claim for claim in described if claim.source == source and not claim.in_list]
@@ -125,24 +122,26 @@ def _shows_an_offer(front: Storefront, product: Findings) -> bool:
     if not (title := front.title):
         return False
     stock = product["in_stock"]
-    tells_stock = isinstance(stock, Finding) and not wording.AVAILABLE.search(stock.snippet.lower())
+    tells_stock = isinstance(stock, Finding) and not re.search(
+        "vailab|isponi|verfügbar|beschikbaar|dost[eęu]p|доступ", stock.snippet.lower()
+    )
     return bool(product["price"] or tells_stock) or any(
-        tag.position >= title.end and front.nearness(tag.position) >= _NEAR and not tag.wordy
-        for tag in front.own_tags
+        tag.position >= title.end and front.nearness(tag.position) >= _NEAR and not tag.is_wordy
+        for tag in front.own_amounts
     )
 
 
 def _has_product_title(front: Storefront, claims: list[Claim]) -> bool:
     if not front.title:
         return False
-    innermost = front.layout.texts[front.title.start].box
-    return bool(claims) or any(naming.PRODUCT_NAME.search(b.names) for b in innermost.upwards(3))
+    innermost = front.outline.texts[front.title.start].element
+    return bool(claims) or any(b.is_named("product_name_markup") for b in innermost.upwards(3))
 
 
 def _name(front: Storefront, claims: list[Claim]) -> Finding | None:
     """The declared name is free of the badges that come and go in a heading."""
     names = [Finding(claim.name, claim.name, claim.source) for claim in claims if claim.name]
-    heading = front.layout.text_of(front.title) if front.title else ""
+    heading = front.outline.text_of(front.title) if front.title else ""
     shown = Finding(heading, heading, "shown on the page") if heading else None
     # Open Graph's title mostly carries the shop's name too.
     return first(*(name for name in names if name.note != "meta tags"), shown, *names)
@@ -156,8 +155,8 @@ def _image(page: Page, front: Storefront, claims: list[Claim]) -> Finding | None
     )
     if found or not front.title:
         return found
-    name = [front.layout.text_of(front.title)]
-    images = [box for box in front.layout.by_kind["image"] if front.is_own(box)]
+    name = [front.outline.text_of(front.title)]
+    images = [box for box in front.outline.by_kind["image"] if front.is_own(box)]
     described = [box for box in images if likeness(box.attribute("alt"), name) >= _SAME_NAME]
     near = [box for box in images if front.nearness(box.start) >= _NEAR]
     unlinked = [box for box in near if all(o.tag != "header" for o in box.upwards(4))]

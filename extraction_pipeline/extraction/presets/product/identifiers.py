@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator
 from urllib.parse import unquote
 
 from extraction_pipeline.extraction.presets.findings import Finding, first
-from extraction_pipeline.extraction.presets.product import wording
 from extraction_pipeline.extraction.presets.product.claims import Claim
 from extraction_pipeline.extraction.presets.product.storefront import Storefront
 from extraction_pipeline.page import Page
@@ -40,12 +39,12 @@ def declared(claims: list[Claim], name: str) -> Finding | None:
 def find_sku(front: Storefront, claims: list[Claim], page: Page) -> Finding | None:
     in_address = _in_address(page)
     # A label such as "Reference" may be the maker's; what the address also has is the shop's.
-    is_shown = in_address and any(text.text == in_address.value for text in front.layout.texts)
+    is_shown = in_address and any(text.text == in_address.value for text in front.outline.texts)
     return (
         declared(claims, "sku")
         or declared([claim for claim in claims if claim.source != "meta tags"], "product_id")
         or (in_address if is_shown else None)
-        or _first_code(labelled(front, wording.SKU_LABEL))
+        or _first_code(labelled(front, "sku_label"))
         or _first_code(_in_sku_elements(front))
         or declared(claims, "product_id")
         or in_address
@@ -65,19 +64,10 @@ def find_gtin(candidates: Iterable[Finding | None]) -> Finding | None:
     return None
 
 
-def labelled(front: Storefront, label: re.Pattern[str]) -> Iterator[Finding]:
-    """What follows a label, in the same text or the next."""
-    texts = front.layout.texts
-    for position, text in enumerate(texts):
-        if len(text.text) > _MAX_LABELLED_LENGTH:
-            continue
-        if (match := label.match(text.text.lower())) and front.is_own(text.box):
-            value, snippet = text.text[match.end() :], text.text
-            if not value and front.layout.together(position, position + 1, 60):
-                value = texts[position + 1].text.lstrip(":：# ")
-                snippet = f"{snippet} {value}"
-            if 0 < len(value) <= _MAX_LABELLED_LENGTH and text.box.tag != "a":
-                yield Finding(value, snippet, "labelled on the page")
+def labelled(front: Storefront, concept: str) -> Iterator[Finding]:
+    for label, value, element, _ in front.page.labels.find(concept):
+        if len(value) <= _MAX_LABELLED_LENGTH and front.is_own(element):
+            yield Finding(value, f"{label}: {value}", "labelled on the page")
 
 
 def _first_code(candidates: Iterable[Finding]) -> Finding | None:
@@ -85,8 +75,12 @@ def _first_code(candidates: Iterable[Finding]) -> Finding | None:
 
 
 def _in_sku_elements(front: Storefront) -> Iterator[Finding]:
-    for text in front.layout.texts:
-        if _CODE.fullmatch(text.text) and "sku" in text.box.names and front.is_own(text.box):
+    for text in front.outline.texts:
+        if (
+            _CODE.fullmatch(text.text)
+            and "sku" in text.element.names
+            and front.is_own(text.element)
+        ):
             yield Finding(text.text, text.text, "shown on the page")
 
 

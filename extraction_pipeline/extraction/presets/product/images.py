@@ -3,8 +3,7 @@
 from collections.abc import Iterable
 
 from extraction_pipeline.extraction.presets.findings import URL, Finding, finding
-from extraction_pipeline.extraction.presets.product import naming
-from extraction_pipeline.extraction.presets.product.layout import Box
+from extraction_pipeline.page.outline import Element
 from extraction_pipeline.values import Locale
 
 _LAZY_SOURCES = ("data-src", "data-lazy-src", "data-original", "data-lazy")
@@ -12,11 +11,11 @@ _SOURCE_SETS = ("data-srcset", "srcset")
 _MAX_ICON_WIDTH = 48
 
 
-def first_picture(images: Iterable[Box], locale: Locale) -> Finding | None:
+def first_picture(images: Iterable[Element], locale: Locale) -> Finding | None:
     for image in images:
         width = image.attribute("width")[:6]
         is_icon = width.isdecimal() and int(width) <= _MAX_ICON_WIDTH
-        if is_icon or any(naming.NOT_A_PRODUCT_IMAGE.search(b.names) for b in image.upwards(2, 0)):
+        if is_icon or any(b.is_named("icon_markup") for b in image.upwards(2, 0)):
             continue
         sources = [image.attribute(name) for name in (*_LAZY_SOURCES, "src")]
         sources += ["".join(image.attribute(name).split()[:1]).rstrip(",") for name in _SOURCE_SETS]

@@ -1,22 +1,16 @@
 """Settles the price between what is declared and what is shown. What a buyer sees wins."""
 
-from collections.abc import Callable
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from extraction_pipeline.extraction.presets.findings import Answer, Doubt, Finding
 from extraction_pipeline.extraction.presets.product.claims import Claim
-from extraction_pipeline.extraction.presets.product.price_tags import PriceTag
 from extraction_pipeline.extraction.presets.product.storefront import Storefront
+from extraction_pipeline.extraction.ranking import Candidate, page_features, rank, weights
+from extraction_pipeline.page import Amount, Page, PriceRole
 from extraction_pipeline.values import same_currency
 
-# A tag scores up to 4 for standing by the title, and up to about 4 more for how it is marked.
-CREDIBLE = 3.0  # enough when nothing is declared
-CERTAIN = 4.5  # enough to overrule a declared price that the page does not show
-_AGREEMENT = 2.5  # what a tag gains when the markup declares its amount
-_BESIDE = 6  # texts between two prices of one block
-_ROLE_SCORES = {"current": 0.7, "plain": 0.0, "regular": -0.5, "untaxed": -1.0}
-
-Scorer = Callable[[PriceTag], float]
+_BUY_BOX = range(-5, 26)  # where a button stands, in texts from its price
 
 
 @dataclass
@@ -26,111 +20,102 @@ class Prices:
     overruled: str | None = None  # a declared amount that the page shows to be out of date
 
 
-def page_scorer(front: Storefront) -> Scorer:
-    """How likely a tag is to be the price of the page's own product."""
-    buttons = [box.start for box in front.buy_buttons[:10]]
-    struck = {tag.position: tag.amount for tag in front.own_tags if tag.role == "former"}
+def product_prices(front: Storefront, claims: list[Claim], is_sold_out: bool) -> Prices:
+    """Those of the page's own product."""
+    page, buttons = front.page, [button.start for button in front.buy_buttons[:10]]
 
-    def score(tag: PriceTag) -> float:
-        by_button = any(-5 <= start - tag.position <= 25 for start in buttons)
-        # A link or a swatch tells the price of what it leads to.
-        leads_away = any(
-            (box.tag == "a" and box.attribute("href")) or "swatch" in box.names
-            for box in tag.box.upwards(4, 12)
-        )
-        nearby = range(tag.position - _BESIDE, tag.position + _BESIDE + 1)
-        is_reduced = any(struck.get(place, 0) > tag.amount for place in nearby)
-        setting = max(by_button, is_reduced) - 1.5 * leads_away
-        return 4 * front.nearness(tag.position) + tag_score(tag) + setting
+    def features(amount: Amount) -> dict[str, float]:
+        is_by_button = any(start - amount.position in _BUY_BOX for start in buttons)
+        return page_features(page, amount.element.node) | {
+            "near_heading": front.nearness(amount.position),
+            "in_buy_box": is_by_button or _former(page, amount) is not None,
+            # A link or a swatch tells the price of what it leads to.
+            "in_link": any(
+                (each.tag == "a" and each.attribute("href")) or "swatch" in each.names
+                for each in amount.element.upwards(4, 12)
+            ),
+            # What is sold out often has no price, and the nearest amount is then a substitute's.
+            "sold_out": is_sold_out,
+        }
 
-    return score
-
-
-def tag_score(tag: PriceTag) -> float:
-    unsigned = not tag.currency
-    return 1.5 * tag.named + _ROLE_SCORES.get(tag.role, 0) - 1.5 * tag.wordy - 1.0 * unsigned
+    amounts = front.own_amounts
+    current = {each: features(each) for each in amounts if each.role is PriceRole.CURRENT}
+    return _settle(page, amounts, current, claims, "price")
 
 
-def settle_prices(
-    tags: list[PriceTag], score: Scorer, claims: list[Claim], least: float = CREDIBLE
+def card_prices(page: Page, amounts: list[Amount], claims: list[Claim]) -> Prices:
+    """Those of a card in a list, from the amounts in it. Its price comes before other sums."""
+    current = {
+        amount: {"later": float(amount.position - amounts[0].position)}
+        for amount in amounts
+        if amount.role is PriceRole.CURRENT
+    }
+    return _settle(page, amounts, current, claims, "card_price")
+
+
+def _settle(
+    page: Page,
+    amounts: list[Amount],
+    current: dict[Amount, dict[str, float]],
+    claims: list[Claim],
+    table: str,
 ) -> Prices:
-    offers = [offer for claim in claims for offer in claim.offers]
-    declared = [offer.price for offer in [*offers, *claims] if offer.price]
-    amounts = {price.value for price in declared}
-    ranked = sorted(
-        (
-            (score(tag) + _AGREEMENT * (tag.value in amounts), tag)
-            for tag in tags
-            if tag.role in _ROLE_SCORES
-        ),
-        key=lambda scored: -scored[0],
-    )
-    if not ranked or ranked[0][0] < least:
-        return _declared_prices(claims, tags)
-    best, shown = ranked[0][0], _reduced(ranked[0][1], tags)
-    former = _former(shown, tags)
+    offers = [*(offer for claim in claims for offer in claim.offers), *claims]
+    declared = [offer.price for offer in offers if offer.price]
+    values = {price.value for price in declared}
+    decision = rank((_candidate(each, own, values) for each, own in current.items()), table)
+    if decision.rival and not declared:
+        first, second = decision.ranked[0].snippet, decision.rival.snippet
+        doubt = Doubt(f"The page shows {first!r} and {second!r} alike", decision.ranked)
+        return Prices(doubt, doubt)
+    if not (decision.best or decision.rival):
+        return declared_prices(claims, amounts)
+    best = decision.ranked[0]
+    shown, former = best.origin, _former(page, best.origin, amounts)
+    is_certain = decision.best and best.score >= weights(table)["overrules"]
     if agreeing := next((price for price in declared if price.value == shown.value), None):
         note = f"shown on the page and declared in {agreeing.note}"
     elif not declared:
-        if rival := _rival(shown, ranked, former):
-            doubt = Doubt(f"The page shows {shown.snippet!r} and {rival.snippet!r} alike")
-            return Prices(doubt, doubt)
         note = "shown on the page"
-    elif best >= CERTAIN or (former and former.value in amounts):
+    elif is_certain or (former and former.value in values):
         note = f"the page shows {shown.value}, which overrules {_said(declared[0])}"
     else:
-        return _declared_prices(claims, tags)
-    price = _with_currency(shown.finding(note), declared)
+        return declared_prices(claims, amounts)
+    price = _with_currency(_finding(shown, f"{note} ({decision.explanation})"), declared)
     if former:
-        list_price = _with_currency(former.finding(), [price])
+        list_price = _with_currency(_finding(former, "shown as the former price"), [price])
         return Prices(price, list_price, None if agreeing else former.value)
-    overruled = declared[0].value if len(amounts) == 1 and not agreeing else None
-    return Prices(price, _declared_list_price(price, [*offers, *claims]), overruled)
+    overruled = declared[0].value if len(values) == 1 and not agreeing else None
+    return Prices(price, _declared_list_price(price, offers), overruled)
 
 
-def _reduced(tag: PriceTag, tags: list[PriceTag]) -> PriceTag:
-    """The lower price beside this one, if their markup says that it has replaced this one."""
-    for other in _beside(tag, tags):
-        is_newer = (tag.role, other.role) in (("regular", "plain"), ("regular", "current"))
-        is_newer = is_newer or (tag.role, other.role) == ("plain", "current")
-        if is_newer and other.amount < tag.amount and not other.wordy:
-            return other
-    return tag
+def _candidate(amount: Amount, own: dict[str, float], declared: set[str]) -> Candidate[Amount]:
+    features = own | {
+        "declared": amount.value in declared,
+        "named_price": amount.is_named,
+        "marked_current": bool(amount.cue and amount.cue.role is PriceRole.CURRENT),
+        "qualified": bool(amount.cue and amount.cue.role is not PriceRole.CURRENT),
+        "no_currency": not amount.currency,
+        "in_sentence": amount.is_wordy,
+    }
+    return Candidate(amount.value, features, amount, amount.element.node, amount.snippet)
 
 
-def _former(tag: PriceTag, tags: list[PriceTag]) -> PriceTag | None:
+def _former(page: Page, price: Amount, among: list[Amount] | None = None) -> Amount | None:
     higher = [
         other
-        for other in _beside(tag, tags)
-        if other.amount > tag.amount
-        if other.role in ("former", "regular") or (tag.role, other.role) == ("current", "plain")
+        for other in page.amounts.beside(price)
+        if other.role is PriceRole.FORMER and other.number > price.number
+        if among is None or other in among
     ]
-    return min(
-        higher, key=lambda o: (o.role != "former", abs(o.position - tag.position)), default=None
-    )
+    return min(higher, key=lambda o: (not o.cue, abs(o.position - price.position)), default=None)
 
 
-def _beside(tag: PriceTag, tags: list[PriceTag]) -> list[PriceTag]:
-    return [
-        other
-        for other in tags
-        if abs(other.position - tag.position) <= _BESIDE
-        and same_currency(other.currency, tag.currency)
-    ]
+def _finding(amount: Amount, note: str) -> Finding:
+    return Finding(amount.value, amount.snippet, note, amount.currency)
 
 
-def _rival(
-    shown: PriceTag, ranked: list[tuple[float, PriceTag]], former: PriceTag | None
-) -> PriceTag | None:
-    """Another amount that nothing but its place sets apart."""
-    for score, tag in ranked:
-        is_alike = (tag.role, tag.named, tag.currency) == (shown.role, shown.named, shown.currency)
-        if is_alike and tag.value != shown.value and not former and ranked[0][0] - score < 0.25:
-            return tag
-    return None
-
-
-def _declared_prices(claims: list[Claim], tags: list[PriceTag]) -> Prices:
+def declared_prices(claims: list[Claim], shown: Sequence[Amount] = ()) -> Prices:
     """Each syntax's lowest offer, which does not depend on the order of the offers."""
     lowest = []
     for claim in claims:
@@ -144,7 +129,7 @@ def _declared_prices(claims: list[Claim], tags: list[PriceTag]) -> Prices:
     if 2 * agreeing <= len(lowest):
         doubt = Doubt(f"The page shows no price, and declares {' and '.join(map(_said, lowest))}")
         return Prices(doubt, doubt)
-    if {tag.role for tag in tags if tag.value == price.value} == {"former"}:
+    if {amount.role for amount in shown if amount.value == price.value} == {PriceRole.FORMER}:
         doubt = Doubt(f"The page strikes out {_said(price)}, and shows no other price")
         return Prices(doubt, doubt)
     offers = [offer for claim in claims for offer in [*claim.options, claim]]

@@ -1,10 +1,9 @@
 """Settles whether a product can be bought. Only words or markup say so, never their absence."""
 
 from extraction_pipeline.extraction.presets.findings import Answer, Doubt, Finding
-from extraction_pipeline.extraction.presets.product import naming
 from extraction_pipeline.extraction.presets.product.claims import Claim
-from extraction_pipeline.extraction.presets.product.layout import Box
 from extraction_pipeline.extraction.presets.product.storefront import Storefront
+from extraction_pipeline.page.outline import Element
 from extraction_pipeline.values import read_stock
 
 _MAX_NOTICE_LENGTH = 60  # a longer text is a sentence, in which "in stock" may mean anything
@@ -28,12 +27,12 @@ def declared_stock(claims: list[Claim]) -> Answer:
 def page_stock(front: Storefront, claims: list[Claim]) -> Answer:
     declared = declared_stock(claims)
     title = front.title.start if front.title else 0
-    span = range(max(title - _BEFORE, 0), min(title + _AFTER, len(front.layout.texts)))
+    span = range(max(title - _BEFORE, 0), min(title + _AFTER, len(front.outline.texts)))
     named: list[Finding] = []
     loose: list[Finding] = []
     for position in span:
-        box = front.layout.texts[position].box
-        is_named = any(naming.STOCK.search(outer.names) for outer in box.upwards(3, 8))
+        box = front.outline.texts[position].element
+        is_named = any(outer.is_named("stock_markup") for outer in box.upwards(3, 8))
         notice = _notice(front, position) if is_named or front.nearness(position) >= _NEAR else None
         if notice and front.is_own(box) and not _is_about_a_part(front, box):
             (named if is_named else loose).append(notice)
@@ -47,7 +46,7 @@ def page_stock(front: Storefront, claims: list[Claim]) -> Answer:
     return _settle(notices, declared)
 
 
-def card_stock(front: Storefront, card: Box, claims: list[Claim]) -> Answer:
+def card_stock(front: Storefront, card: Element, claims: list[Claim]) -> Answer:
     notices = list(filter(None, (_notice(front, place) for place in range(card.start, card.end))))
     return _settle(notices, declared_stock(claims))
 
@@ -65,8 +64,8 @@ def _settle(notices: list[Finding], declared: Answer) -> Answer:
 
 
 def _notice(front: Storefront, position: int) -> Finding | None:
-    texts = front.layout.texts
-    text, box = texts[position].text, texts[position].box
+    texts = front.outline.texts
+    text, box = texts[position].text, texts[position].element
     if len(text) > _MAX_NOTICE_LENGTH or (front.title and front.title.holds(box)):
         return None
     # A label's answer is in the next text: "In stock:" "No".
@@ -76,11 +75,11 @@ def _notice(front: Storefront, position: int) -> Finding | None:
     return None if in_stock is None else Finding(in_stock, text, "shown on the page")
 
 
-def _is_about_a_part(front: Storefront, box: Box) -> bool:
+def _is_about_a_part(front: Storefront, box: Element) -> bool:
     """Whether it tells of one size or branch, or of one seller in a table of prices."""
     return any(
         outer.tag in _CHOICE_TAGS
-        or naming.PART_OF_STOCK.search(outer.names)
-        or (outer.tag == "tr" and front.tags_in(outer))
+        or outer.is_named("partial_stock_markup")
+        or (outer.tag == "tr" and front.page.amounts.inside(outer))
         for outer in box.upwards(3, 8)
     )

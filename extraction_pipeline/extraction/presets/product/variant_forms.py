@@ -2,11 +2,11 @@
 
 from selectolax.lexbor import LexborNode
 
-from extraction_pipeline.extraction.presets.findings import PRICE, Finding
+from extraction_pipeline.extraction.presets.findings import PRICE, Finding, money
 from extraction_pipeline.extraction.presets.product.claims import Claim, read_claim
-from extraction_pipeline.extraction.presets.schema_org import Markup, listed, money, text_of
 from extraction_pipeline.page import Item, Page
 from extraction_pipeline.page.embedded_json import decode
+from extraction_pipeline.page.schema_org import listed, text_of
 from extraction_pipeline.values import Locale, clean_text, read_stock
 
 _SOURCE = "the order form"
@@ -23,7 +23,7 @@ def form_options(page: Page) -> list[Claim]:
     if form := page.tree.css_first("form[data-product_variations]"):
         entries = listed(decode(form.attrs.get("data-product_variations") or ""))
         offers = [_as_offer(entry) for entry in entries if isinstance(entry, dict)]
-        return read_claim({"offers": offers}, Markup(page), locale, _SOURCE).options
+        return read_claim({"offers": offers}, page.schema_org, locale, _SOURCE).options
     for menu in page.tree.css(f"{_MENUS}, select[name=id]"):
         options = [claim for node in menu.css("option") if (claim := _menu_option(node, locale))]
         if any(option.price for option in options):

@@ -3,31 +3,48 @@
 import html
 import re
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
-from extraction_pipeline.extraction.presets.findings import PRICE, URL, Finding, finding, first
-from extraction_pipeline.page import Item, Page
-from extraction_pipeline.values import Locale, clean_text, clean_url, read_currency
+from propcache import cached_property
+
+from extraction_pipeline.page.data import Item, PageData
+from extraction_pipeline.values import clean_text
 
 # The properties through which a page holds its subject. Others lead to related things.
 _HOLDERS = ("mainEntity", "mainEntityOfPage", "about", "object", "itemListElement", "item")
+_PRODUCT_TYPES = {"product", "productgroup", "productmodel", "individualproduct", "someproducts"}
 _PLACEHOLDER = re.compile(r"(?i:null|none|undefined|n/a)|-|\$[a-z_]{4,}|\$?\{.*\}")
 
 
-class Markup:
+class SchemaOrg:
     """The schema.org items of one page."""
 
-    def __init__(self, page: Page) -> None:
-        data = page.data
-        self._roots = {"JSON-LD": data.json_ld, "microdata": data.microdata}
-        self._by_id = {
-            item["@id"]: item for item in data.json_ld if isinstance(item.get("@id"), str)
-        }
+    def __init__(self, data: PageData) -> None:
+        self._data = data
+
+    @cached_property
+    def subject_name(self) -> str:
+        """The name of the product that the page describes, if it describes only one."""
+        products = [(item, in_list) for _, item, in_list in self.items() if is_product(item)]
+        names = {self.text(item, "name") for item, _ in products} - {""}
+        return names.pop() if len(names) == 1 and not any(each for _, each in products) else ""
+
+    @cached_property
+    def _by_id(self) -> dict[str, Item]:
+        """An item may be defined at any depth, and in parts."""
+        found: dict[str, Item] = {}
+        pending: list[Any] = list(self._data.json_ld)
+        for value in pending:
+            if isinstance(value, dict):
+                if isinstance(identifier := value.get("@id"), str):
+                    found[identifier] = {**value, **found.get(identifier, {})}
+                value = value.values()
+            pending.extend(inner for inner in value if isinstance(inner, dict | list))
+        return found
 
     def items(self) -> Iterator[tuple[str, Item, bool]]:
         """Each item that the page holds, its syntax, and whether it is an entry of a list."""
-        for syntax, roots in self._roots.items():
+        for syntax, roots in (("JSON-LD", self._data.json_ld), ("microdata", self._data.microdata)):
             pending = [(item, False) for item in reversed(roots)]
             while pending:
                 item, in_list = pending.pop()
@@ -89,20 +106,5 @@ def types_of(item: Item) -> set[str]:
     return {str(kind).rpartition("/")[2].rpartition(":")[2].lower() for kind in kinds}
 
 
-def money(amount: Any, currency: Any, locale: Locale, note: str) -> Finding | None:
-    """A declared amount. Zero is what templates write where there is no price."""
-    found = finding(PRICE, text_of(amount), locale, note)
-    if not found or float(found.value) <= 0:
-        return None
-    return replace(found, currency=read_currency(text_of(currency), locale) or found.currency)
-
-
-def page_address(page: Page) -> Finding | None:
-    """The canonical address, unless it is the home page's, as a careless template makes it."""
-    locale = page.locale
-    link = page.tree.css_first("link[rel=canonical]")
-    canonical = finding(URL, link and link.attrs.get("href"), locale, "canonical link")
-    if canonical and not canonical.value.split("/", 3)[-1]:
-        canonical = None
-    own = page.url and Finding(clean_url(page.url), page.url, "the page's address")
-    return first(canonical, own or None)
+def is_product(item: Item) -> bool:
+    return bool(types_of(item) & _PRODUCT_TYPES or (item.get("offers") and item.get("name")))

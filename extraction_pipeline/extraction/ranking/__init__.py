@@ -1,0 +1,6 @@
+"""Presets, selectors and the model propose candidates. One ranker picks among them, or abstains."""
+
+from extraction_pipeline.extraction.ranking.features import objection, page_features
+from extraction_pipeline.extraction.ranking.ranker import Candidate, Decision, rank, score, weights
+
+__all__ = ["Candidate", "Decision", "objection", "page_features", "rank", "score", "weights"]

@@ -1,0 +1,79 @@
+"""Scores candidates by their named features."""
+
+import tomllib
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from functools import cache
+from importlib.resources import files
+from typing import Any, Generic, TypeVar
+
+from selectolax.lexbor import LexborNode
+
+T = TypeVar("T")
+
+Features = Mapping[str, float]  # mostly true or false, or from 0 to 1
+
+_MAX_EXPLAINED = 4
+
+
+@dataclass(slots=True, eq=False)
+class Candidate(Generic[T]):
+    value: Any  # canonical; candidates with equal values are no rivals
+    features: Features
+    origin: T  # what the proposer made it from
+    node: LexborNode | None = None
+    snippet: str = ""
+    score: float = 0.0
+
+
+@dataclass(frozen=True, slots=True)
+class Decision(Generic[T]):
+    table: str
+    ranked: list[Candidate[T]]  # the best first
+    best: Candidate[T] | None = None  # None if the ranker abstains
+    rival: Candidate[T] | None = None  # another value that scores too close to the first
+
+    @property
+    def explanation(self) -> str:
+        """The features that weighed most for the first, as "near heading +3.6, declared +2.5"."""
+        table = weights(self.table)
+        features = self.ranked[0].features if self.ranked else {}
+        shares = [(table[name] * share, name) for name, share in features.items() if share]
+        shares.sort(key=lambda pair: -abs(pair[0]))
+        return ", ".join(f"{n.replace('_', ' ')} {s:+.1f}" for s, n in shares[:_MAX_EXPLAINED])
+
+
+def rank(candidates: Iterable[Candidate[T]], table: str) -> Decision[T]:
+    """Picks the best if it reaches the `minimum`, and leads other values by the `margin`."""
+    ranked = list(candidates)
+    for candidate in ranked:
+        candidate.score = score(candidate.features, table)
+    ranked.sort(key=lambda candidate: -candidate.score)
+    limits = weights(table)
+    if not ranked or ranked[0].score < limits["minimum"]:
+        return Decision(table, ranked)
+    rival = next((other for other in ranked if other.value != ranked[0].value), None)
+    if rival and ranked[0].score - rival.score < limits["margin"]:
+        return Decision(table, ranked, rival=rival)
+    return Decision(table, ranked, ranked[0])
+
+
+def score(features: Features, table: str) -> float:
+    known = weights(table)
+    return sum(known[name] * share for name, share in features.items() if share)
+
+
+@cache
+def weights(table: str) -> dict[str, float]:
+    """A table's own weights, over those of the table that it is `like`, or of `page`."""
+    own = dict(_tables()[table])
+    return own if table == "page" else {**weights(own.pop("like", "page")), **own}
+
+
+@cache
+def _tables() -> dict[str, dict[str, Any]]:
+    found: dict[str, dict[str, Any]] = {}
+    for file in files(__package__).iterdir():
+        if file.name.endswith(".toml"):
+            found |= tomllib.loads(file.read_text(encoding="utf-8"))
+    return found

@@ -1,0 +1,105 @@
+"""What the values on a page are called."""
+
+import re
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, NamedTuple
+
+from propcache import cached_property
+from selectolax.lexbor import LexborNode
+
+from extraction_pipeline.page.outline import Element, Outline
+
+if TYPE_CHECKING:
+    from extraction_pipeline.page.page import Page
+
+MAX_LABEL_LENGTH = 40
+_COLONS = (":", "：")
+_LABEL_TAGS = frozenset({"th", "dt", "label"})
+# Not the colon of a time or an address.
+_INLINE_LABEL = re.compile(
+    rf"([^\W\d][^:：]{{0,{MAX_LABEL_LENGTH}}}?) ?(?::(?!\d\d\b|//)|：) ?(.+)"
+)
+_PUNCTUATION = " .:：#°№"
+
+
+class LabelledValue(NamedTuple):
+    label: str  # as the page has it, without a colon
+    value: str
+    element: Element  # in which the value starts
+    position: int  # of the value's first text in the outline
+
+
+class Labels:
+    def __init__(self, page: "Page") -> None:
+        self._page = page
+
+    @cached_property
+    def pairs(self) -> list[LabelledValue]:
+        """From definition lists, tables of two columns and "Label: value", in page order."""
+        outline = self._page.outline
+        found: list[LabelledValue] = []
+        for position, text in enumerate(outline.texts):
+            if is_label(outline, position):
+                found.extend(self._with_next(position, text.text))
+            elif match := _INLINE_LABEL.match(text.text):
+                found.append(LabelledValue(match[1], match[2], text.element, position))
+        return found
+
+    def of(self, node: LexborNode) -> str:
+        """The label of the value that starts in a node, or nothing."""
+        element = self._page.outline.element_of(node if node.is_element_node else node.parent)
+        if element is None or not element.size:
+            return ""
+        return self._by_position.get(element.start) or self._by_position.get(
+            element.start + 1 if element.size > 1 else -1, ""
+        )
+
+    def find(self, concept: str) -> Iterator[LabelledValue]:
+        """What follows a label from the lexicon. Known words need no colon: "SKU 1234"."""
+        pattern = self._page.lexicon[concept]
+        for position, text in enumerate(self._page.outline.texts):
+            if len(text.text) > 2 * MAX_LABEL_LENGTH or text.element.tag == "a":
+                continue
+            if match := pattern.match(text.text.lower()):
+                label, rest = text.text[: match.end()], text.text[match.end() :]
+                if not (value := rest.lstrip(_PUNCTUATION)):
+                    yield from self._with_next(position, label)
+                elif any(mark in rest[:3] for mark in _COLONS) or not value.split()[0].isalpha():
+                    yield LabelledValue(label, value, text.element, position)
+
+    def _with_next(self, position: int, label: str) -> Iterator[LabelledValue]:
+        """The value is the rest of the next line, up to another label."""
+        outline, start = self._page.outline, position + 1
+        if start < len(outline.texts) and outline.texts[start].text in _COLONS:
+            start += 1
+        if not outline.together(position, start, 60) or is_label(outline, start):
+            return
+        first, value = outline.texts[start], ""
+        for place, text in enumerate(outline.texts[start : start + 8], start):
+            if text.line != first.line or (value and is_label(outline, place)):
+                break
+            value += text.text if text.touches else f" {text.text}"
+        if value := value.lstrip(" :：#"):
+            yield LabelledValue(label.rstrip(" :："), value, first.element, start)
+
+    @cached_property
+    def _by_position(self) -> dict[int, str]:
+        return {pair.position: pair.label for pair in self.pairs}
+
+
+def is_label(outline: Outline, position: int) -> bool:
+    """Whether a text's form or markup says that it names the text after it."""
+    texts = outline.texts
+    text = texts[position]
+    if len(text.text) > MAX_LABEL_LENGTH or not any(map(str.isalpha, text.text)):
+        return False
+    following = texts[position + 1].text if position + 1 < len(texts) else ""
+    if text.text.endswith(_COLONS) or following.startswith(_COLONS):
+        return True
+    for wrapper in text.element.upwards(3, 1):
+        if wrapper.tag in ("td", "th") and wrapper.parent:
+            cells = list(outline.children(wrapper.parent))
+            return len(cells) == 2 and cells[0] is wrapper and cells[1].tag == "td"
+        if wrapper.tag in _LABEL_TAGS or wrapper.is_named("label_markup"):
+            return True
+    return False

@@ -1,0 +1,37 @@
+"""What an element's own markup says of it: its names, and where it leads."""
+
+import re
+from collections.abc import Mapping
+from functools import lru_cache
+
+from selectolax.lexbor import LexborNode
+
+from extraction_pipeline.lexicon import LEXICON
+
+Attributes = Mapping[str, str | None]
+
+_NAMING = ("id", "class", "itemprop", "data-testid", "data-test", "data-qa", "data-price-type")
+_NAME_PART = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+_NOT_A_PAGE = re.compile(r"#|(?:javascript|mailto|tel):|[^?]*\.(?:jpe?g|png|webp|gif|avif)\b", re.I)
+
+
+def names_in(attributes: Attributes) -> str:
+    """What an element's author calls it, as lower-case words: "sale price" for `salePrice`."""
+    return spell_out(" ".join([attributes.get(name) or "" for name in _NAMING]))
+
+
+@lru_cache(maxsize=16384)
+def spell_out(name: str) -> str:
+    return " ".join(_NAME_PART.findall(name[:300])).lower()
+
+
+@lru_cache(maxsize=65536)
+def is_named(names: str, concept: str) -> bool:
+    """Whether an element's names express a concept of the lexicon's `markup.toml`."""
+    return bool(names and LEXICON[concept].search(names))
+
+
+def link_target(link: LexborNode) -> str:
+    """The address as written, if it is a page's and not a script's, a picture's or an anchor."""
+    href = (link.attrs.get("href") or "").strip()
+    return "" if _NOT_A_PAGE.match(href) else href

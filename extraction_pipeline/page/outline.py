@@ -1,0 +1,158 @@
+"""The visible page as a run of texts, each inside nested elements. Built in one walk."""
+
+from bisect import bisect_left
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+from operator import attrgetter
+
+from propcache import cached_property
+from selectolax.lexbor import LexborNode
+
+from extraction_pipeline.page.markup import is_named, link_target, names_in
+from extraction_pipeline.page.visibility import UNSEEN_TAGS, hides
+from extraction_pipeline.values import clean_text
+
+HEADINGS = ("h1", "h2", "h3", "h4", "h5")
+
+_SKIPPED = UNSEEN_TAGS | {"-comment", "svg", "iframe", "textarea"}
+_INLINE = frozenset(
+    {"a", "abbr", "b", "bdi", "big", "cite", "code", "data", "del", "em", "font", "i", "ins"}
+    | {"label", "mark", "s", "small", "span", "strike", "strong", "sub", "sup", "time", "u"}
+)
+_KINDS = {"a": "link", "img": "image", "input": "input", **dict.fromkeys(HEADINGS, "heading")}
+
+
+@dataclass(slots=True, eq=False)
+class Element:
+    """It holds the outline's texts from `start` up to `end`."""
+
+    node: LexborNode
+    tag: str
+    parent: "Element | None"
+    depth: int
+    index: int  # its place among all elements; those inside it come next, up to `last`
+    start: int
+    end: int = 0
+    last: int = 0
+    _names: str | None = None
+
+    @property
+    def names(self) -> str:
+        """What its author calls it, as lower-case words."""
+        if self._names is None:
+            self._names = names_in(self.node.attributes)
+        return self._names
+
+    @property
+    def size(self) -> int:
+        return self.end - self.start
+
+    def is_named(self, concept: str) -> bool:
+        return is_named(self.names, concept)
+
+    def attribute(self, name: str) -> str:
+        return self.node.attrs.get(name) or ""
+
+    def holds(self, other: "Element") -> bool:
+        return self.index <= other.index <= self.last
+
+    def upwards(self, levels: int = -1, size: float = float("inf")) -> Iterator["Element"]:
+        """This element and those around it, while they hold at most `size` texts."""
+        element: Element | None = self
+        while element and levels and element.size <= size:
+            yield element
+            element, levels = element.parent, levels - 1
+
+    def branch_apart_from(self, other: "Element") -> "Element":
+        """The largest element around this one that does not hold the other."""
+        branch = self
+        while branch.parent and not branch.parent.holds(other):
+            branch = branch.parent
+        return branch
+
+
+@dataclass(slots=True)
+class Text:
+    text: str
+    element: Element
+    line: int  # equal for texts that no block separates
+    touches: bool  # no space or line end stands before it
+
+
+@dataclass
+class Outline:
+    texts: list[Text] = field(default_factory=list)
+    elements: list[Element] = field(default_factory=list)
+    by_kind: dict[str, list[Element]] = field(
+        default_factory=lambda: {kind: [] for kind in _KINDS.values()}
+    )
+
+    def element_of(self, node: LexborNode | None) -> Element | None:
+        return None if node is None else self._by_node.get(node.mem_id)
+
+    def children(self, element: Element) -> Iterator[Element]:
+        index = element.index + 1
+        while index <= element.last:
+            yield self.elements[index]
+            index = self.elements[index].last + 1
+
+    def text_of(self, element: Element, limit: int = 12) -> str:
+        """Its first texts, with a space between each two."""
+        end = min(element.end, element.start + limit)
+        return " ".join(text.text for text in self.texts[element.start : end])
+
+    def inside(self, element: Element, kind: str, limit: int = 30) -> list[Element]:
+        """The first links, images, inputs or headings in an element, which may itself be one."""
+        found = self.by_kind[kind]
+        start = bisect_left(found, element.index, key=attrgetter("index"))
+        return [other for other in found[start : start + limit] if other.index <= element.last]
+
+    def links_in(self, element: Element) -> list[Element]:
+        """The first links in it that lead to a page."""
+        return [link for link in self.inside(element, "link") if link_target(link.node)]
+
+    def together(self, first: int, second: int, size: int) -> bool:
+        """Whether two texts share an element of at most `size` texts."""
+        if not 0 <= second < len(self.texts):
+            return False
+        return any(e.start <= second < e.end for e in self.texts[first].element.upwards(8, size))
+
+    @cached_property
+    def _by_node(self) -> dict[int, Element]:
+        return {element.node.mem_id: element for element in self.elements}
+
+
+def read_outline(
+    root: LexborNode | None, *, with_hidden: bool = False, shown: Collection[int] = ()
+) -> Outline:
+    """`shown` has the `mem_id` of elements to take in even if they are hidden."""
+    outline, line, open_line = Outline(), 0, -1
+    if root is None:
+        return outline
+    texts, elements = outline.texts, outline.elements
+    elements.append(Element(root, root.tag or "", None, 0, 0, 0))
+    element: Element | None = elements[0]
+    node = root.first_child
+    while element:
+        if node is None:
+            element.end, element.last = len(texts), len(elements) - 1
+            line += 0 if element.tag in _INLINE else 1
+            node, element = element.node.next, element.parent
+        elif (tag := node.tag or "") == "-text":
+            raw = "" if node.is_empty_text_node else node.text_content or ""
+            if text := raw and clean_text(raw):
+                texts.append(Text(text, element, line, open_line == line and not raw[0].isspace()))
+            open_line = line if text and not raw[-1].isspace() else -1
+            node = node.next
+        elif tag in _SKIPPED or (
+            not with_hidden and (tag == "select" or (hides(node) and node.mem_id not in shown))
+        ):
+            node = node.next
+        else:
+            element = Element(node, tag, element, element.depth + 1, len(elements), len(texts))
+            elements.append(element)
+            if kind := _KINDS.get(tag):
+                outline.by_kind[kind].append(element)
+            line += 0 if tag in _INLINE else 1
+            node = node.first_child
+    return outline

@@ -1,0 +1,193 @@
+"""Which part of a page a node is in. It climbs from the node, so one question costs little."""
+
+from enum import StrEnum
+from functools import lru_cache
+from typing import TYPE_CHECKING
+
+from propcache import cached_property
+from selectolax.lexbor import LexborNode
+
+from extraction_pipeline.page.markup import is_named, link_target, names_in
+from extraction_pipeline.page.outline import HEADINGS
+from extraction_pipeline.page.visibility import hides
+from extraction_pipeline.values import clean_text, clean_url, resolve_url
+
+if TYPE_CHECKING:
+    from extraction_pipeline.page.page import Page
+
+MAX_CAPTION_LENGTH = 80  # of a shelf's heading or a button
+_MAX_TEASER_LENGTH = 600  # characters
+
+
+class Region(StrEnum):
+    MAIN = "main"
+    SIDEBAR = "sidebar"
+    FURNITURE = "furniture"  # menus, the site's header and footer, a basket, filters
+    SHELF = "shelf"  # of other products or articles
+    COMMENTS = "comments"  # and reviews
+    DIALOG = "dialog"
+    HIDDEN = "hidden"
+
+
+_BY_TAG = {"nav": Region.FURNITURE, "dialog": Region.DIALOG, "aside": Region.SIDEBAR}
+_BY_ROLE = {
+    **dict.fromkeys(("navigation", "menu", "menubar", "banner", "contentinfo"), Region.FURNITURE),
+    **dict.fromkeys(("dialog", "alertdialog"), Region.DIALOG),
+    "complementary": Region.SIDEBAR,
+}
+_NAMED = (Region.SHELF, Region.FURNITURE, Region.DIALOG, Region.COMMENTS, Region.SIDEBAR)
+_SECTIONS = frozenset({"article", "aside", "blockquote", "figure", "li", "main", "section"})
+
+
+class Regions:
+    def __init__(self, page: "Page") -> None:
+        self._page = page
+        self._known: dict[int, Region] = {}
+        self._teasers: dict[int, bool | None] = {}
+
+    def of(self, node: LexborNode) -> Region:
+        """The outermost region counts, but a sidebar may hold others."""
+        climbed: list[LexborNode] = []
+        current = node if node.is_element_node else node.parent
+        while current is not None and current.mem_id not in self._known:
+            if current.tag in ("body", "html"):
+                break
+            climbed.append(current)
+            current = current.parent
+        region = self._known.get(current.mem_id, Region.MAIN) if current else Region.MAIN
+        for element in reversed(climbed):
+            if region in (Region.MAIN, Region.SIDEBAR):
+                region = self.opened_by(element) or region
+            self._known[element.mem_id] = region
+        return region
+
+    def opened_by(self, element: LexborNode) -> Region | None:
+        """The region that this very element starts, whatever is around it."""
+        if hides(element) and element.mem_id not in self._page.unveiled:
+            return None if element.tag == "head" else Region.HIDDEN
+        attributes, tag = element.attributes, element.tag or ""
+        stated = _BY_TAG.get(tag) or _BY_ROLE.get(attributes.get("role") or "")
+        region = _by_name(names_in(attributes))
+        if region is None or (stated and stated is not Region.SIDEBAR):
+            region = stated
+        if tag in ("header", "footer") and not region and _frames_the_page(element):
+            region = Region.FURNITURE
+        if region in (None, Region.SIDEBAR) and self._is_headed_as_a_shelf(element):
+            region = Region.SHELF
+        if region is None or self.holds_heading(element):
+            return None
+        if region is Region.SIDEBAR and self._is_content(element):
+            return None
+        # A gallery is named for the popup that a click on it opens.
+        is_gallery = region is Region.DIALOG and not stated and not element.text(strip=True)
+        return None if is_gallery else region
+
+    def holds_heading(self, element: LexborNode) -> bool:
+        return element.mem_id in self._around_heading
+
+    def is_in_teaser(self, node: LexborNode) -> bool:
+        """Whether it is in a card that presents another page, even where there is only one."""
+        current = node if node.is_element_node else node.parent
+        while current is not None and not self.holds_heading(current):
+            if current.mem_id not in self._teasers:
+                self._teasers[current.mem_id] = self._is_teaser(current)
+            if (answer := self._teasers[current.mem_id]) is not None:
+                return answer
+            current = current.parent
+        return False
+
+    def _is_teaser(self, element: LexborNode) -> bool | None:
+        """None if a larger element may yet be one. A card links its name, or its picture too."""
+        if len(element.text(strip=True)) > _MAX_TEASER_LENGTH:
+            return False
+        pictured, worded = set(), set()
+        for link in element.css("a[href]"):
+            if not (target := link_target(link)) or self._is_own_address(target):
+                continue
+            if link.text(strip=True):
+                parent_tag = link.parent.tag if link.parent else ""
+                if parent_tag in HEADINGS or link.css_first(", ".join(HEADINGS)):
+                    return True
+                worded.add(target)
+            if link.css_first("img"):
+                pictured.add(target)
+        return True if pictured & worded else None
+
+    def _is_own_address(self, target: str) -> bool:
+        page = self._page
+        address = clean_url(resolve_url(target, page.locale.base_url) or target)
+        return address.partition("?")[0] == (page.final_url or page.url).partition("?")[0] and (
+            "?" not in address or address == clean_url(page.final_url or page.url)
+        )
+
+    def _is_headed_as_a_shelf(self, element: LexborNode) -> bool:
+        """Its first child, or what stands right before it, is a heading such as "Related"."""
+        for other in (
+            _skip_blanks(element.first_child, "next"),
+            _skip_blanks(element.prev, "prev"),
+        ):
+            heading = _sole_heading(other)
+            text = clean_text(heading.text()).lower() if heading else ""
+            if 0 < len(text) <= MAX_CAPTION_LENGTH and self._page.lexicon["shelf_heading"].match(
+                text
+            ):
+                return heading is not None and not self.holds_heading(heading)
+        return False
+
+    def _is_content(self, sidebar: LexborNode) -> bool:
+        """The whole layout may be named for its sidebar, and a buy box is often an <aside>."""
+        buy = self._page.lexicon["buy"]
+        buttons = [
+            button
+            for button in sidebar.css("button, input[type=submit], a")
+            if buy.match(clean_text(button.attrs.get("value") or button.text()).lower())
+        ]
+        if buttons and not any(map(self.is_in_teaser, buttons)):
+            return True
+        return sidebar.tag != "aside" and 2 * len(sidebar.css("*")) > self._element_count
+
+    @cached_property
+    def _element_count(self) -> int:
+        return len(self._page.tree.css("body *"))
+
+    @cached_property
+    def _around_heading(self) -> set[int]:
+        found = set()
+        for start in (self._page.heading, self._page.tree.css_first("main, [role=main]")):
+            node = start
+            while node is not None:
+                found.add(node.mem_id)
+                node = node.parent
+        return found
+
+
+@lru_cache(maxsize=16384)
+def _by_name(names: str) -> Region | None:
+    region = next((each for each in _NAMED if is_named(names, f"{each}_markup")), None)
+    return None if region and is_named(names, "wrapper_markup") else region
+
+
+def _frames_the_page(element: LexborNode) -> bool:
+    """A card or an article has a header and a footer too, with few links."""
+    node = element.parent
+    while node is not None and node.tag not in _SECTIONS:
+        node = node.parent
+    is_outermost = element.parent is not None and element.parent.tag == "body"
+    return node is None and (is_outermost or len(element.css("a")) > 3)
+
+
+def _skip_blanks(node: LexborNode | None, direction: str) -> LexborNode | None:
+    while node is not None and not node.is_element_node:
+        node = getattr(node, direction)
+    return node
+
+
+def _sole_heading(node: LexborNode | None) -> LexborNode | None:
+    """The node if it is a heading, or the heading that it merely wraps."""
+    for _ in range(3):
+        if node is None or node.tag in HEADINGS:
+            return node
+        node = _skip_blanks(node.first_child, "next")
+        if node is not None and _skip_blanks(node.next, "next") is not None:
+            break
+    return None

@@ -1,0 +1,54 @@
+"""Sums whose sign, units and cents stand in elements of their own."""
+
+import re
+
+from extraction_pipeline.page.outline import Outline, Text
+from extraction_pipeline.values import Locale, read_currency
+
+NUMBER_ALONE = re.compile(r"\d[\d.,' ]*(?:[.,:][-–])?")
+_WHOLE_UNITS = re.compile(r"(?<![\d.,])\d+(?:[., ]\d{3})*([.,]| ?€)?$")
+_CENTS = re.compile(r"([.,€])? ?(\d\d)(?!\d)([^\d%]{0,6})")
+_MAX_PART_LENGTH = 9
+_MAX_TEXTS = 12  # in the element that holds all parts
+
+
+def join_parts(outline: Outline, position: int, locale: Locale) -> tuple[range, str]:
+    """The texts that make up the sum which has digits at `position`, and what they say."""
+    texts = outline.texts
+
+    def part(index: int) -> str:
+        is_short = 0 <= index < len(texts) and len(texts[index].text) <= _MAX_PART_LENGTH
+        return (
+            texts[index].text if is_short and outline.together(position, index, _MAX_TEXTS) else ""
+        )
+
+    def is_sign(text: str) -> bool:
+        return bool(text and read_currency(re.split("[/*(]", text)[0].strip(), locale))
+
+    text, start, end = texts[position].text, position, position + 1
+    if text[0].isdigit() and is_sign(part(position - 1)):
+        text, start = f"{part(position - 1)} {text}", position - 1
+    if units := _WHOLE_UNITS.search(text):
+        own_mark = part(end) if part(end) in (".", ",", "€") else ""
+        place = end + 1 if own_mark else end
+        if cents := _CENTS.fullmatch(part(place)):
+            mark = (units[1] or own_mark or cents[1] or "").strip()
+            is_signed = is_sign(cents[3]) or is_sign(part(place + 1))
+            is_clear = mark in (".", ",") or (is_signed and not mark and start == position)
+            if is_clear or _is_set_as_cents(texts[place]):
+                whole = text.rstrip("., €")
+                point = "," if re.search(r"\d\.\d", whole) else "."
+                text, end = f"{whole}{point}{cents[2]}{'€' if mark == '€' else cents[3]}", place + 1
+    if start == position and NUMBER_ALONE.fullmatch(text) and is_sign(part(end)):
+        text, end = f"{text} {part(end)}", end + 1
+    return range(start, end), text
+
+
+def _is_set_as_cents(text: Text) -> bool:
+    """Two digits after a price may also count its reviews."""
+    return text.touches or any(
+        element.tag in ("sup", "small")
+        or element.is_named("cents_markup")
+        or element.is_named("price_markup")
+        for element in text.element.upwards(2, 4)
+    )

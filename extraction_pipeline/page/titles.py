@@ -1,0 +1,88 @@
+"""What a page calls itself, and the heading that shows it."""
+
+import re
+from collections.abc import Iterable
+from functools import lru_cache
+from typing import TYPE_CHECKING
+
+from selectolax.lexbor import LexborNode
+
+from extraction_pipeline.page.markup import is_named, link_target, names_in
+from extraction_pipeline.page.visibility import is_hidden
+from extraction_pipeline.values import clean_text
+
+if TYPE_CHECKING:
+    from extraction_pipeline.page.page import Page
+
+MAX_TITLE_LENGTH = 500
+SAME_NAME = 0.5  # the likeness from which two texts name one thing
+
+# Scripts written without spaces are compared by character.
+_WORD = re.compile(r"[\u0e00-\u0e7f\u3040-\u9fff]|[^\W_\u0e00-\u0e7f\u3040-\u9fff]+")
+_TAG_SCORES = {"h1": 1.3, "h2": 0.3, "h3": 0.2}
+_CREDIBLE, _CERTAIN = 1.0, 2.7
+
+
+def page_titles(page: "Page") -> list[str]:
+    meta, title = page.data.meta, page.tree.css_first("title")
+    titles = (meta.get("og:title"), meta.get("twitter:title"), title and title.text())
+    return [clean_text(title)[:MAX_TITLE_LENGTH] for title in titles if title]
+
+
+def find_heading(page: "Page") -> LexborNode | None:
+    """The heading, or failing that any text, that is most like what the page calls itself."""
+    titles = page.titles
+    # Most pages are settled by an <h1>, which spares them the outline.
+    scored = [
+        (_score(node, clean_text(node.text(separator=" ")), titles), node)
+        for node in page.tree.tags("h1")
+        if not is_hidden(node)
+    ]
+    if all(score < _CERTAIN for score, _ in scored):
+        titles = [*filter(None, [page.schema_org.subject_name]), *titles]
+        outline, joined = page.outline, "\n".join(titles).lower()
+        elements = [e for e in outline.by_kind["heading"] if e.tag in _TAG_SCORES and e.size]
+        elements += [
+            text.element
+            for text in outline.texts
+            if len(text.text) > 3 and text.element.size <= 3 and text.text.lower() in joined
+        ]
+        scored = [(_score(e.node, outline.text_of(e), titles), e.node) for e in elements]
+    score, best = max(scored, key=lambda pair: pair[0], default=(0, None))
+    return best if score >= _CREDIBLE else None
+
+
+def likeness(name: str, titles: Iterable[str]) -> float:
+    """From 0 to 1, for the closest title. A title may add to a name, as it adds the site's."""
+    words, best = _words(name[:MAX_TITLE_LENGTH]), 0.0
+    for title in titles:
+        if shared := len(words & (others := _words(title[:MAX_TITLE_LENGTH]))):
+            best = max(best, shared / len(words) * (shared / len(others)) ** 0.4)
+    return best
+
+
+def _score(node: LexborNode, text: str, titles: list[str]) -> float:
+    names = names_in(node.attributes)
+    score = 2 * likeness(text, titles) + _TAG_SCORES.get(node.tag or "", 0)
+    score += sum(
+        0.3 for concept in ("heading_markup", "product_markup") if is_named(names, concept)
+    )
+    if (link := node.css_first("a")) and link_target(link) and clean_text(link.text()) == text:
+        score -= 0.3
+    return score - 1 if "logo" in names or _is_in_a_trail(node) else score
+
+
+def _is_in_a_trail(node: LexborNode | None) -> bool:
+    """Breadcrumbs and menus repeat the title."""
+    for _ in range(4):
+        if node is None or not node.is_element_node:
+            break
+        if node.tag in ("a", "nav") or "crumb" in names_in(node.attributes):
+            return True
+        node = node.parent
+    return False
+
+
+@lru_cache(maxsize=256)
+def _words(text: str) -> frozenset[str]:
+    return frozenset(_WORD.findall(text.casefold()))
