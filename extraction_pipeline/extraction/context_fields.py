@@ -8,9 +8,14 @@ from extraction_pipeline.sources import Schema
 from extraction_pipeline.values import Locale
 
 
+def context_names(schema: Schema) -> set[str]:
+    """The fields that the context fills. A model writes a derived one, with the context in view."""
+    return {n for n, spec in schema.fields.items() if n in schema.context and not spec.judgement}
+
+
 def context_record(schema: Schema) -> Record:
     """The context's values for the fields of the same names."""
-    names = schema.fields.keys() & schema.context.keys()
+    names = context_names(schema)
     if not names:
         return Record("", {})
     raw = {name: schema.context[name] for name in names}
@@ -26,7 +31,7 @@ def with_context(
     schema: Schema, records: list[Record], context: Record, earlier: list[Record]
 ) -> list[Record]:
     """Fill what one page's records lack. A value that was merely not read is not lacking."""
-    readable = {name for name, spec in schema.fields.items() if spec.selector} | {
+    readable = {name for name, spec in schema.fields.items() if spec.selector or spec.path} | {
         name
         for record in (*records, *earlier)
         for name, evidence in record.evidence.items()

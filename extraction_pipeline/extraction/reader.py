@@ -1,13 +1,15 @@
-"""Reading one kind of page with no model: by a preset, by selectors, or by both."""
+"""Reading one kind of page with no model: by a preset, selectors or paths, or by several."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 from extraction_pipeline.errors import describe_error
 from extraction_pipeline.extraction.combining import combine
+from extraction_pipeline.extraction.context_fields import context_names
 from extraction_pipeline.extraction.learned import Learned, SourceStatistics
 from extraction_pipeline.extraction.pages import PageSet
+from extraction_pipeline.extraction.paths import PathReader
 from extraction_pipeline.extraction.presets import read_preset
 from extraction_pipeline.extraction.selectors import SelectorQuestion, Selectors, describe
 from extraction_pipeline.page import Page
@@ -25,18 +27,20 @@ class Reader:
         self.habits = learned.habits.setdefault(role, SourceStatistics())
         self._learned = learned
         taught = {name for example in schema.examples for name in example.values}
-        taught |= {name for name, spec in schema.fields.items() if spec.selector}
+        taught |= {name for name, spec in schema.fields.items() if spec.selector or spec.path}
         self.taught = taught
-        self.from_context = (schema.fields.keys() & schema.context.keys()) - taught
+        self.from_context = context_names(schema) - taught
         self.model_only = {
             name
             for name, spec in schema.fields.items()
-            if spec.datatype.is_nested or (spec.judgement and name not in taught)
+            if not spec.path
+            and (spec.datatype.is_nested or (spec.judgement and name not in taught))
         }
         from_preset = (
             {*PRESET_FIELDS[schema.preset], "variant"} - taught if schema.preset else set()
         )
-        own = schema.fields.keys() - from_preset - self.model_only
+        embedded = {name for name, spec in schema.fields.items() if spec.path}
+        own = schema.fields.keys() - from_preset - self.model_only - embedded
         if own <= self.from_context:
             own = set()
         if own and schema.many:
@@ -47,10 +51,25 @@ class Reader:
         # Learned from the model, for the pages that the preset cannot read.
         self._backup_name = f"{role}_backup"
         self._backup = self._preset and self._selectors(self._backup_name, self._preset)
+        self._path_sets: dict[str, PathReader] = {}
+        self._paths = self._path_reader(f"{role}_paths", self.schema)
+        # Fields from an HTML page's own JSON, beside those that it shows.
+        self._embedded = (
+            self._path_reader(f"{role}_embedded", self.schema.only(embedded | set(schema.key)))
+            if embedded
+            else None
+        )
+        self._is_all_paths = bool(schema.path) or embedded == schema.fields.keys()
+        self._has_selectors = bool(
+            schema.css
+            or any(spec.selector for spec in schema.fields.values())
+            or describe(learned.selectors.get(role, {}))
+        )
 
     @property
     def repairs(self) -> list[Repair]:
-        return [repair for selectors in self._sets.values() for repair in selectors.repairs]
+        readers: list[Selectors | PathReader] = [*self._sets.values(), *self._path_sets.values()]
+        return [repair for reader in readers for repair in reader.repairs]
 
     @property
     def has_preset(self) -> bool:
@@ -61,7 +80,10 @@ class Reader:
 
     def fields_needing_a_model(self) -> list[str]:
         """Those that no preset, selector, example or context accounts for."""
-        learned = {row["field"] for each in self._sets.values() for row in describe(each.dump())}
+        if self.schema.path:
+            return [name for name, spec in self.schema.fields.items() if spec.judgement]
+        stored = [self._paths.dump(), *(each.dump() for each in self._sets.values())]
+        learned = {row["field"] for each in stored for row in describe(each)}
         covered = self.taught | self.from_context | learned
         covered |= self._preset.fields.keys() if self._preset else set()
         return [name for name in self.schema.fields if name not in covered]
@@ -72,25 +94,38 @@ class Reader:
 
     def read_pages(self, pages: PageSet) -> dict[str, Reading]:
         """Teach the examples, read, guard, and repair what can be repaired without a model."""
-        readings = self._read_by_preset(pages)
-        if self._backup and self._backup_name in self._learned.selectors:
-            failing = [url for url, reading in readings.items() if not _is_settled(reading)]
-            self._merge(readings, self._backup.read_pages(pages.only(failing)))
-        if self._own:
-            self._merge(readings, self._read_by_own(self._own, pages, readings))
+        # Opening every page to learn its format would slow the usual source, which is all HTML.
+        data = (
+            self._data_pages(pages, pages.urls) if self._data_pages(pages, pages.urls[:1]) else {}
+        )
+        html = pages.only(url for url in pages.urls if url not in data) if data else pages
+        readings = self._read_html(html) if html.urls or not data else {}
+        unread = [url for url in html.urls if url not in readings or not readings[url].records]
+        readings |= self._paths.read_pages(pages.only([*data, *self._data_pages(pages, unread)]))
         return {url: self._accounted(readings.get(url) or Reading(url)) for url in pages.urls}
+
+    def reads_by_path(self, page: Page) -> bool:
+        if page.format == "feed" and self._has_selectors:  # CSS can read XML too
+            return self._is_all_paths
+        return self._is_all_paths or page.format not in ("html", "text")
 
     def glance(self, page: Page, pages: PageSet) -> Reading:
         """What is readable as things stand, with no learning. Safe from many threads."""
+        if self.reads_by_path(page):
+            return self._paths.read(page)
         reading = read_preset(self._preset, page) if self._preset else Reading(page.url)
         for selectors in self._sets.values():
             if selectors is self._own or not _is_settled(reading):
                 found = selectors.read(page, pages.known(page.url))
                 reading = combine(self.schema, reading, found)
+        if self._embedded:
+            reading = combine(self.schema, reading, self._embedded.read(page))
         return reading
 
     def learn(self, page: Page, records: list[Record], pages: PageSet) -> bool:
         """Derive selectors from trusted records. True if anything was learned."""
+        if self.reads_by_path(page):
+            return self._paths.learn(page, records)
         learned = bool(self._own and self._own.learn(page, records, pages))
         preset_fails = self._preset and not _is_settled(read_preset(self._preset, page))
         if preset_fails and self._backup and self._backup.learn(page, records, pages):
@@ -101,6 +136,7 @@ class Reader:
     def repair_with(
         self, ask: Callable[[SelectorQuestion], str | None], pages: PageSet, urls: list[str]
     ) -> bool:
+        urls = [url for url in urls if not self._data_pages(pages, [url])]
         return bool(self._own and self._own.repair_with(ask, pages, urls))
 
     def remember(self) -> None:
@@ -109,11 +145,40 @@ class Reader:
             if selectors is self._own or name in self._learned.selectors:
                 self._learned.selectors[name] = selectors.dump()
                 self.habits.statistics[name] = selectors.statistics()
+        for name, paths in self._path_sets.items():
+            if paths.has_learned:
+                self._learned.selectors[name] = paths.dump()
+                self.habits.statistics[name] = paths.statistics()
+
+    def _path_reader(self, name: str, schema: Schema) -> PathReader:
+        stored, statistics = self._learned.selectors.get(name), self.habits.statistics.get(name)
+        self._path_sets[name] = PathReader(schema, stored, statistics)
+        return self._path_sets[name]
 
     def _selectors(self, name: str, schema: Schema) -> Selectors:
         stored, statistics = self._learned.selectors.get(name), self.habits.statistics.get(name)
         self._sets[name] = Selectors(replace(schema, preset=None), stored, statistics)
         return self._sets[name]
+
+    def _data_pages(self, pages: PageSet, urls: Sequence[str]) -> dict[str, None]:
+        def is_data(url: str) -> bool:
+            try:
+                return bool((page := pages.open(url)) and self.reads_by_path(page))
+            except Exception:  # the readers meet it again, and report it
+                return False
+
+        return dict.fromkeys(filter(is_data, urls))
+
+    def _read_html(self, pages: PageSet) -> dict[str, Reading]:
+        readings = self._read_by_preset(pages)
+        if self._backup and self._backup_name in self._learned.selectors:
+            failing = [url for url, reading in readings.items() if not _is_settled(reading)]
+            self._merge(readings, self._backup.read_pages(pages.only(failing)))
+        if self._own:
+            self._merge(readings, self._read_by_own(self._own, pages, readings))
+        if self._embedded:
+            self._merge(readings, self._embedded.read_pages(pages))
+        return readings
 
     def _read_by_preset(self, pages: PageSet) -> dict[str, Reading]:
         if (schema := self._preset) is None:
@@ -167,7 +232,7 @@ def _is_settled(reading: Reading) -> bool:
 
 def _with_context_optional(schema: Schema) -> Schema:
     """A page need not show a field that the context can fill, even one in the key."""
-    supplied = schema.fields.keys() & schema.context.keys()
+    supplied = context_names(schema)
     if not supplied:
         return schema
     fields = {

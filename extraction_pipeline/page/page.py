@@ -14,6 +14,13 @@ from w3lib.encoding import html_encoding, html_to_unicode
 from extraction_pipeline.lexicon import LEXICON, Lexicon
 from extraction_pipeline.page.amounts import Amounts
 from extraction_pipeline.page.data import PageData
+from extraction_pipeline.page.formats import (
+    Format,
+    detect_format,
+    is_pdf,
+    read_document,
+    without_cdata,
+)
 from extraction_pipeline.page.labels import Labels
 from extraction_pipeline.page.nesting import check_nesting
 from extraction_pipeline.page.outline import Outline, read_outline
@@ -42,7 +49,18 @@ class Page:
     lexicon: Lexicon = LEXICON  # with the source's own phrases
 
     @cached_property
+    def format(self) -> Format:
+        return detect_format(self)
+
+    @cached_property
+    def document(self) -> Any:
+        """As plain data, for JMESPath. Raises PipelineError if it is cut off."""
+        return read_document(self)
+
+    @cached_property
     def text(self) -> str:
+        if is_pdf(self.body):
+            return str(self.document["text"])
         return html_to_unicode(self._content_type, self.body, url=self.url)[1]
 
     @cached_property
@@ -51,6 +69,8 @@ class Page:
         # Lexbor reads UTF-8 itself, and decoding first would add a third to the parse.
         is_utf8 = html_encoding(self._content_type, self.body, url=self.url) == "utf-8"
         html = self.body.removeprefix(BOM_UTF8) if is_utf8 else self.text.encode()
+        if self.format == "feed":
+            html = without_cdata(self.text).encode()
         check_nesting(html, self.url)
         tree = LexborHTMLParser(html, options=LexborDocumentOptions.WO_EVENTS)
         if b"data-cfemail" in html:
@@ -124,7 +144,7 @@ class Page:
     def locale(self) -> Locale:
         """How this page writes its numbers, dates and links."""
         base_url, language = self.final_url or self.url, ""
-        if self.kind == "html" and (root := self.tree.root) and (head := self.tree.head):
+        if self.format == "html" and (root := self.tree.root) and (head := self.tree.head):
             language = root.attributes.get("lang") or root.attributes.get("xml:lang") or ""
             if not language and (tag := head.css_first(_LANGUAGE_TAGS)):
                 language = (tag.attributes.get("content") or "").partition(",")[0].replace("_", "-")

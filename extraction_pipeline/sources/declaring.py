@@ -39,6 +39,7 @@ def schema_of(
     context: Mapping[str, Any] | None = None,
     variants: bool = False,
     phrases: Mapping[str, Sequence[str]] | None = None,
+    path: str | None = None,
 ) -> Schema:
     """`fields` adds to the declared ones or adjusts them."""
     if isinstance(declared, Schema):
@@ -65,6 +66,7 @@ def schema_of(
         model=declared if isinstance(declared, type) else None,
         context=dict(context or {}),
         lexicon=Lexicon.with_phrases(phrases or {}),
+        path=path,
     )
 
 

@@ -5,7 +5,7 @@ from typing import Any, Literal, Self
 
 from pydantic import model_validator
 
-from extraction_pipeline.sources.options import Options, Pattern
+from extraction_pipeline.sources.options import JsonPath, Options, Pattern
 from extraction_pipeline.values import FIELD_TYPES, ChoiceType, FieldType
 
 TypeName = Literal[
@@ -36,6 +36,8 @@ class Field(Options):
     """Where learning starts. It may end in ::text or ::attr(name)."""
     xpath: str | None = None
     """Where learning starts, as XPath."""
+    path: JsonPath | None = None
+    """Where it is in a record of JSON, a feed, CSV or a PDF: a key, a heading, or JMESPath."""
     pinned: bool = False
     """Use the selector as written: no voting, no repair."""
     judgement: bool = False
@@ -65,8 +67,10 @@ class Field(Options):
     def _check_combination(self) -> Self:
         if self.css and self.xpath:
             raise ValueError("has both `css` and `xpath`; keep one")
-        if self.pinned and not self.selector:
-            raise ValueError("is `pinned` but has no selector; add `css` or `xpath`")
+        if self.path and self.selector:
+            raise ValueError("has both a `path` and a selector; keep one")
+        if self.pinned and not (self.selector or self.path):
+            raise ValueError("is `pinned` but has no selector; add `css`, `xpath` or `path`")
         if (self.type == "choice") != bool(self.choices):
             raise ValueError("`type: choice` and `choices: [...]` go together; give both")
         if (self.type == "object") != bool(self.fields):

@@ -123,7 +123,13 @@ def _schema(
         if declaration.model:
             folders = [file.path.parent, file.path.parent.parent, Path.cwd()]
             declared = import_model(declaration.model, folders)
-        return schema_of(declared, fields=declaration.fields, examples=declaration.examples, **more)
+        return schema_of(
+            declared,
+            fields=declaration.fields,
+            examples=declaration.examples,
+            path=declaration.path,
+            **more,
+        )
     except SourceError as error:
         place = error.place if isinstance(error, DeclarationError) else ("model",)
         raise SourceError(f"{file.where((*block, *place))}: {error}") from None

@@ -3,6 +3,8 @@
 import re
 from typing import Annotated, Any, TypeVar
 
+import jmespath
+from jmespath.exceptions import JMESPathError
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict
 
 T = TypeVar("T")
@@ -33,3 +35,19 @@ def _compilable(pattern: str) -> str:
 
 
 Pattern = Annotated[str, AfterValidator(_compilable)]
+
+
+def _parsable(path: str) -> str:
+    try:
+        jmespath.compile(path)
+    except (JMESPathError, RecursionError):
+        if path.startswith(("$", ".", "/")):
+            raise ValueError(f"`{path}` is not JMESPath; write it as `data.items`") from None
+        # A column's heading, such as `Unit price (EUR)`, is one key.
+        if re.search(r"[\[\]{}|@*`\"]", path) or not path.strip():
+            raise ValueError(f"`{path}` is not JMESPath; check its brackets and quotes") from None
+        return f'"{path}"'
+    return path
+
+
+JsonPath = Annotated[str, AfterValidator(_parsable)]

@@ -33,6 +33,7 @@ class Schema:
     model: type[BaseModel] | None = None  # the user's class, for its validators
     context: Mapping[str, Any] = field(default_factory=dict)
     lexicon: Lexicon = LEXICON  # with the source's own phrases
+    path: str | None = None  # to the records, in a page's data
 
     @cached_property
     def columns(self) -> dict[str, Field]:
@@ -52,7 +53,7 @@ class Schema:
             (self.many, self.css, self.key, self.preset, self.variants),
             self.model and self.model.__qualname__,
             dict(self.context),
-            *filter(None, [self.lexicon.own]),
+            *filter(None, [self.lexicon.own, self.path]),
         )
         return hashlib.sha256(msgspec.json.encode(declared, order="sorted")).hexdigest()[:16]
 

@@ -12,7 +12,7 @@ from extraction_pipeline.sources.alert_rules import AlertOptions
 from extraction_pipeline.sources.fetch_options import FetchOptions, PaginationKey, WholeSiteKey
 from extraction_pipeline.sources.fields import Field
 from extraction_pipeline.sources.model_options import LlmOptions, MarkdownOptions
-from extraction_pipeline.sources.options import OneOrMore, Options, Pattern
+from extraction_pipeline.sources.options import JsonPath, OneOrMore, Options, Pattern
 from extraction_pipeline.sources.phrases import Concept, Phrase
 from extraction_pipeline.sources.preset_fields import Preset
 from extraction_pipeline.sources.schedules import Cron
@@ -33,6 +33,8 @@ class Declaration(Options):
     """Your own Pydantic class, as my.module:ClassName."""
     examples: list[Example] = []
     """Records as seen on a page. They teach selectors once."""
+    path: JsonPath | None = None
+    """Where the records are in JSON, a PDF or a page's embedded JSON, as JMESPath."""
 
     @model_validator(mode="after")
     def _check_one_base(self) -> Self:
@@ -48,7 +50,7 @@ class Follow(Declaration):
 
 class SourceFile(Declaration):
     urls: OneOrMore[str] = []
-    """Pages to visit, or saved .html, .md and .txt files; globs are allowed."""
+    """Pages to visit, or saved files; globs are allowed."""
     url_lists: OneOrMore[str] = []
     """Text or CSV files that list pages."""
     sitemaps: OneOrMore[str] = []
@@ -79,6 +81,8 @@ class SourceFile(Declaration):
     """When to visit, as a cron expression in UTC."""
     confirm_removal: PositiveInt = 1
     """How many complete visits must miss a record before it is removed."""
+    window: bool | None = None
+    """The pages show only the newest records, so none is ever removed. By default, for a feed."""
     shards: PositiveInt = 1
     """On a cluster, how many workers share one visit."""
     fetch: FetchOptions = FetchOptions()
@@ -90,6 +94,8 @@ class SourceFile(Declaration):
     def _check_combination(self) -> Self:
         if not (self.urls or self.url_lists or self.sitemaps):
             raise ValueError("no pages to visit. Add `urls`, `url_lists` or `sitemaps`")
+        if self.path and self.css:
+            raise ValueError("has both `path` and `css`; keep one")
         if self.variants and self.preset != "product":
             raise ValueError("`variants` needs `preset: product`; for others use `records: many`")
         return self

@@ -23,6 +23,8 @@ class ReaderProbe:
 
     def has_data(self, page: Page, role: Role) -> bool | None:
         schema = self._source.schemas[role]
+        if self._readers[role].reads_by_path(page):
+            return bool(self._read(page, role).records)
         expected = self._readers[role].taught
         if not (expected or schema.preset or self._learned.selectors.get(role)):
             return None

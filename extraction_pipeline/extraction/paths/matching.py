@@ -1,0 +1,115 @@
+"""Finds the path of a field or of the records: by name, or by values that are known."""
+
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from extraction_pipeline.extraction.paths.names import (
+    is_former_price,
+    paths_ending_in,
+    paths_named,
+    steps_of,
+)
+from extraction_pipeline.extraction.paths.rows import Rows, is_filled
+from extraction_pipeline.page import Page
+from extraction_pipeline.page.formats import list_paths, rows_of
+from extraction_pipeline.sources import Field
+
+# The share of the known values that a path must give to take another's place.
+MIN_AGREEMENT = 0.5
+
+
+def path_by_name(rows: Rows, name: str, field: Field, *, nested: bool) -> str | None:
+    """`nested` also takes a key of that name inside another, which may be another thing's."""
+    if field.fields:
+        tops = {path.partition(".")[0].removesuffix("[]"): None for path in rows.paths}
+        return next((path for group in paths_named(name, list(tops)) for path in group), None)
+    exact, *looser = paths_named(name, rows.paths)
+    if len(exact) == 1 and (rows.fits(field, exact[0]) or not rows.shows(exact[0])):
+        return _readable(rows, field, exact[0])
+    for group in (*looser, paths_ending_in(name, rows.paths) if nested else []):
+        fitting = [path for path in group if rows.fits(field, path)]
+        depth = min((len(steps_of(path)) for path in fitting), default=0)
+        if path := _undisputed(rows, field, [p for p in fitting if len(steps_of(p)) == depth]):
+            return _readable(rows, field, path)
+        if fitting:
+            return None
+    return exact[0] if exact else None
+
+
+def path_by_values(
+    rows: Rows,
+    name: str,
+    field: Field,
+    candidates: Iterable[str],
+    known: Sequence[Any],
+    *,
+    aligned: bool = False,
+) -> str | None:
+    """The path that gives the known values: row by row if `aligned`, or else in any order."""
+    scores = {
+        form: _agreement(field, rows.values(field, form), known, aligned)
+        for path in candidates
+        for form in _forms(rows, field, path)
+    }
+    best = max(scores.values(), default=0)
+    if best < MIN_AGREEMENT:
+        return None
+    leaders = [path for path, score in scores.items() if score == best]
+    groups = (*paths_named(name, leaders), paths_ending_in(name, leaders))
+    named = next(filter(None, groups), [])
+    # A few yeses and noes agree by chance.
+    if field.datatype.is_categorical and len(leaders) > 1 and len(named) != 1:
+        return None
+    return _undisputed(rows, field, named or leaders)
+
+
+def moved_path(rows: Rows, field: Field, old: str, candidates: Sequence[str]) -> str | None:
+    """The same key, nested or spelt another way."""
+    same = paths_ending_in("".join(steps_of(old)[-1:]), candidates) if "(" not in old else []
+    path = _undisputed(rows, field, [path for path in same if rows.fits(field, path)])
+    return path and _readable(rows, field, path)
+
+
+def same_role(name: str, old: str, candidates: Iterable[str]) -> list[str]:
+    """On the first day of a sale, the last known price stands under `regular_price`."""
+    was_former = is_former_price(old) or is_former_price(name)
+    return [path for path in candidates if was_former or not is_former_price(path)]
+
+
+def list_by_values(page: Page, field: Field, known: Sequence[Any]) -> str | None:
+    """The one list whose rows have the known values of a field, under any key."""
+    found = []
+    for path in list_paths(page.document):
+        rows = Rows(page, rows_of(page, path) or []).sample
+        if path_by_values(rows, "", field, rows.paths, known):
+            found.append(path)
+    return found[0] if len(found) == 1 else None
+
+
+def _forms(rows: Rows, field: Field, path: str) -> list[str]:
+    if field.datatype.is_money and "[]" not in path:
+        return [path, f"minor_units({path}, `2`)"]
+    return [_readable(rows, field, path)]
+
+
+def _readable(rows: Rows, field: Field, path: str) -> str:
+    return rows.as_text(path) if field.datatype.is_text else path
+
+
+def _agreement(field: Field, values: Sequence[Any], known: Sequence[Any], aligned: bool) -> float:
+    def spelt(value: Any) -> str:
+        return str(field.datatype.identity(value))
+
+    if aligned:
+        pairs = [pair for pair in zip(values, known, strict=True) if is_filled(pair[1])]
+        return sum(spelt(new) == spelt(old) for new, old in pairs) / max(len(pairs), 1)
+    ours, theirs = ({spelt(each) for each in side if is_filled(each)} for side in (values, known))
+    # A key that is the same in every row agrees with any one known value.
+    filled = sum(map(is_filled, values))
+    return len(ours & theirs) / max(min(filled, len(theirs)), 1)
+
+
+def _undisputed(rows: Rows, field: Field, paths: Sequence[str]) -> str | None:
+    """The first of the paths, if they all give the same values."""
+    columns = [rows.values(field, path) for path in paths]
+    return paths[0] if paths and all(column == columns[0] for column in columns) else None

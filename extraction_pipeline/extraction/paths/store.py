@@ -1,0 +1,126 @@
+"""Learned paths, stored as a selector set, so that they are shown, pinned and rolled back alike."""
+
+from typing import Any
+
+from extraction_pipeline.extraction.paths.rows import Rows, is_filled
+from extraction_pipeline.extraction.selectors.stored import (
+    FieldProfile,
+    FieldRule,
+    Locator,
+    Template,
+    dump_selector_set,
+    load_selector_set,
+)
+from extraction_pipeline.records import Repair
+from extraction_pipeline.sanitizing.drops import MAX_SHOWN
+from extraction_pipeline.sources import Field, Schema
+
+MAX_SAMPLES = 20
+MAX_LOCATORS = 3
+VALUES_SHOWN = 3
+SPARSE = "sparse"  # some records lack the key, so a page without it is nothing unusual
+
+
+class PathStore:
+    def __init__(self, schema: Schema, stored: dict[str, Any] | None) -> None:
+        self.repairs: list[Repair] = []
+        self.edits = 0
+        self._schema = schema
+        self._state = load_selector_set(stored)
+        listing = f"{'many' if schema.many else 'one'} {schema.path or ''}".strip()
+        self._is_first_visit = self._state.listing != listing or not self._state.templates
+        if self._is_first_visit:
+            self._state.listing, self._state.templates = listing, [Template(1)]
+        self.template = self._state.templates[0]
+        self.template.rules = {
+            name: rule
+            for name, rule in self.template.rules.items()
+            if name in schema.fields and rule.declared == _declared(schema.fields[name])
+        }
+
+    def dump(self) -> dict[str, Any]:
+        return dump_selector_set(self._state)
+
+    @property
+    def records_path(self) -> str | None:
+        return self.template.records.path[0] if self.template.records else self._schema.path
+
+    def paths(self, name: str) -> list[str]:
+        """The newest first. The older ones serve pages that have not changed yet."""
+        if rule := self.template.rules.get(name):
+            return [locator.path[0] for locator in rule.locators]
+        return [path] if (path := self._schema.fields[name].path) else []
+
+    def samples(self, name: str) -> list[Any]:
+        return profile.samples if (profile := self._profile(name)) else []
+
+    def is_pinned(self, name: str) -> bool:
+        return self._schema.fields[name].pinned or name in self._state.pinned
+
+    def is_sparse(self, name: str) -> bool:
+        return bool((profile := self._profile(name)) and SPARSE in profile.flags)
+
+    def new_paths(self, rows: Rows) -> list[str]:
+        """Those that were not there at first, and that no field reads. An old key is no rename."""
+        taken = {path for name in self._schema.fields for path in self.paths(name)}
+        taken.update(self.template.landmarks)
+        return [path for path in rows.paths if taken.isdisjoint((path, f"text({path})"))]
+
+    def note_layout(self, path: str, rows: Rows) -> None:
+        template = self.template
+        if rows.rows and (self._is_first_visit or not template.landmarks):
+            template.url = template.url or rows.page.url
+            template.records = template.records or _locator(path)
+            template.landmarks = sorted({*template.landmarks, *rows.paths})
+
+    def learn(self, rows: Rows, name: str, path: str) -> None:
+        field = self._schema.fields[name]
+        if name not in self.template.rules:
+            self.template.rules[name] = FieldRule(_declared(field), [_locator(path)])
+            self.edits += 1
+        rule = self.template.rules[name]
+        if not rule.profile and rows.shows(path):
+            values = [value for value in rows.values(field, path) if is_filled(value)]
+            rule.profile = FieldProfile(samples=list(map(_brief, values[:MAX_SAMPLES])))
+            self.edits += 1
+        if rule.profile and not rule.profile.flags and None in rows.raw(path):
+            rule.profile.flags = [SPARSE]
+
+    def repair(self, rows: Rows, name: str, path: str, known: list[Any]) -> None:
+        rule, old = self.template.rules[name], self.paths(name)[0]
+        rule.locators = [_locator(path), *rule.locators][:MAX_LOCATORS]
+        values = rows.sample.values(self._schema.fields[name], path)
+        before = known if any(map(is_filled, known)) else self.samples(name)
+        why = f"`{old}` no longer has its values"
+        self._note(name, rows.page.url, why, old, path, before, values)
+
+    def move_records(self, url: str, path: str) -> None:
+        old = self.records_path or ""
+        self.template.records = _locator(path)
+        self._note("records", url, f"`{old}` no longer has the records", old, path, [], [])
+
+    def _note(
+        self, name: str, url: str, why: str, old: str, new: str, before: list[Any], after: list[Any]
+    ) -> None:
+        self.edits += 1
+        was, now = ([v for v in side if is_filled(v)][:VALUES_SHOWN] for side in (before, after))
+        how = "from the values or the name that the key had"
+        self.repairs.append(
+            Repair(name, url, why, how, [f"data: {old}"], [f"data: {new}"], was, now)
+        )
+
+    def _profile(self, name: str) -> FieldProfile | None:
+        return rule.profile if (rule := self.template.rules.get(name)) else None
+
+
+def _locator(path: str) -> Locator:
+    return Locator("data", path=(path,))
+
+
+def _brief(value: Any) -> Any:
+    return value[:MAX_SHOWN] if isinstance(value, str) else value
+
+
+def _declared(field: Field) -> str:
+    parts = [field.type, "many" if field.many else "", "pinned" if field.pinned else "", field.path]
+    return " ".join(filter(None, parts))

@@ -1,0 +1,103 @@
+"""Tell a page's format from its bytes, since servers mislabel them, and read it as data."""
+
+import json
+import re
+from typing import TYPE_CHECKING, Any, Literal
+from urllib.parse import urlsplit
+
+from extraction_pipeline.errors import PipelineError
+from extraction_pipeline.page.formats.delimited import delimiter_of, looks_delimited, read_delimited
+from extraction_pipeline.page.formats.feeds import FEED_START, read_feed
+from extraction_pipeline.page.formats.pdf import is_pdf, read_pdf
+
+if TYPE_CHECKING:
+    from extraction_pipeline.page.page import Page
+
+Format = Literal["html", "json", "feed", "csv", "pdf", "text"]
+
+_HEAD_BYTES = 4096
+# A byte order mark, and what some APIs put first so that no script can include their reply.
+_PREAMBLE = re.compile(rb"(?:\xef\xbb\xbf|\xff\xfe|\xfe\xff)?\s*(?:\)\]\}',?\s*)?")
+_JSON_START = re.compile(rb'\{\s*["}]|\[\s*(?:[\[{"\]]|-?[\d.]+\s*(?:,|\]\s*$))')
+_SPACE = re.compile(r"\s*")
+_DECODER = json.JSONDecoder(strict=False)
+
+
+def detect_format(page: "Page") -> Format:
+    if is_pdf(page.body):
+        return "pdf"
+    if page.kind == "markdown":
+        return "text"
+    head = _PREAMBLE.sub(b"", page.body[:_HEAD_BYTES].replace(b"\0", b""), count=1)
+    if FEED_START.match(head):
+        return "feed"
+    if _JSON_START.match(head):
+        return "json"
+    is_named_csv = urlsplit(page.final_url or page.url).path.lower().endswith((".csv", ".tsv"))
+    if head.startswith(b"<") or (page.kind == "html" and b"<" in head and not is_named_csv):
+        return "html" if page.kind == "html" else "text"
+    if is_named_csv or looks_delimited(page.text):
+        return "csv"
+    return "html" if page.kind == "html" else "text"
+
+
+def read_document(page: "Page") -> Any:
+    """Raises PipelineError if the page is cut off or not valid."""
+    match page.format:
+        case "json":
+            return _read_json(page.text)
+        case "feed":
+            return read_feed(page)
+        case "pdf":
+            return read_pdf(page.body)
+        case "html":
+            return _embedded(page)
+    return read_delimited(page.text)
+
+
+def is_machine_written(page: "Page") -> bool:
+    """Whether "1.015" has a decimal point, whatever the language."""
+    if page.format in ("csv", "text"):
+        return not page.locale.language and delimiter_of(page.text) == ","
+    return page.format != "pdf"
+
+
+def stated_error(page: "Page") -> Any:
+    """What an API says went wrong under status 200. GraphQL then nulls or drops some data."""
+    if page.format != "json" or not isinstance(document := page.document, dict):
+        return None
+    if document.get("success") is False or document.get("ok") is False:
+        return document.get("error") or document.get("message") or "no reason given"
+    errors = document.get("errors") or document.get("error")
+    # A record may have a count of errors.
+    return errors if isinstance(errors, str | list | dict) or errors is True else None
+
+
+def _read_json(text: str) -> Any:
+    """One value or, for JSON Lines, the list of them."""
+    values = []
+    position = min(at for at in (text.find("{"), text.find("["), len(text)) if at >= 0)
+    try:
+        while position < len(text):
+            value, end = _DECODER.raw_decode(text, position)
+            values.append(value)
+            position = space.end() if (space := _SPACE.match(text, end)) else end
+    except json.JSONDecodeError as error:
+        place = f"line {error.lineno}, column {error.colno}"
+        raise PipelineError(f"is cut off or is not valid JSON, at {place}") from None
+    except (RecursionError, ValueError):
+        raise PipelineError("is JSON that is nested too deep, or has an endless number") from None
+    return values[0] if len(values) == 1 else values
+
+
+def _embedded(page: "Page") -> dict[str, Any]:
+    data = page.data
+    # The order of scripts changes more often than their keys do.
+    objects = [value for value in reversed(data.app_state) if isinstance(value, dict)]
+    return {
+        "state": {key: value for each in objects for key, value in each.items()},
+        "scripts": data.app_state,
+        "json_ld": data.json_ld,
+        "microdata": data.microdata,
+        "meta": data.meta,
+    }

@@ -1,0 +1,96 @@
+"""RSS and Atom, as entries with the field names of the article preset."""
+
+import html
+import io
+import re
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Any
+
+from extraction_pipeline.errors import PipelineError
+from extraction_pipeline.page.formats.queries import markup_text
+from extraction_pipeline.values import resolve_url
+
+if TYPE_CHECKING:
+    from extraction_pipeline.page.page import Page
+
+FEED_START = re.compile(
+    rb"(?:\s|<\?[^>]*>|<!--.*?-->|<!DOCTYPE\s+(?:rss|feed|rdf)[^>]*>)*+<(?:\w+:)?(?:rss|feed|RDF)\b",
+    re.DOTALL,
+)
+_FEED_END = re.compile(r"</(?:\w+:)?(?:rss|feed|RDF)\s*>")
+_CDATA = re.compile(r"<!\[CDATA\[(.*?)(?:\]\]>|\Z)", re.DOTALL)
+
+
+def read_feed(page: "Page") -> list[dict[str, Any]]:
+    if not _FEED_END.search(page.text):
+        raise PipelineError("is a feed that is cut off")
+    feed = _parse(page)
+    publisher = _text(feed.feed.get("title_detail"))
+    return [_entry(entry) | {"publisher": publisher} for entry in feed.entries]
+
+
+def feed_next(page: "Page") -> str | None:
+    """The address of a paged feed's older entries."""
+    links = (link for link in _parse(page).feed.get("links", ()) if link.get("rel") == "next")
+    return next((resolve_url(link.get("href", ""), page.locale.base_url) for link in links), None)
+
+
+def without_cdata(xml: str) -> str:
+    """For an HTML parser, which would show the brackets or drop the text."""
+    return _CDATA.sub(lambda found: html.escape(found[1], quote=False), xml)
+
+
+def _parse(page: "Page") -> Any:
+    import feedparser  # type: ignore[import-untyped]
+
+    declared = {"content-type": f"text/xml; charset={page.encoding}"} if page.encoding else None
+    return feedparser.parse(
+        io.BytesIO(page.body.lstrip()),  # given plain bytes, it would open them as a file's name
+        response_headers=declared,
+        resolve_relative_uris=False,
+        sanitize_html=False,
+    )
+
+
+def _entry(parsed: Any) -> dict[str, Any]:
+    entry = dict(parsed)  # the parser's own class answers for `updated` with `published`
+    title = _text(entry.get("title_detail"))
+    tags = [tag.get("label") or tag.get("term") for tag in entry.get("tags", ())]
+    files = [link for link in entry.get("links", ()) if link.get("rel") == "enclosure"]
+    images = [each.get("url") for each in entry.get("media_thumbnail", ())] + [
+        each.get("url") or each.get("href")
+        for each in (*entry.get("media_content", ()), *files)
+        if (each.get("medium") or each.get("type") or "").startswith("image")
+    ]
+    # Elements of other namespaces, such as `g_price` for <g:price>.
+    extensions = {key: value for key, value in entry.items() if "_" in key and type(value) is str}
+    # The parser takes any Atom id for the link of an entry that has none.
+    pages = [link.get("href") for link in entry.get("links", ()) if link.get("rel") == "alternate"]
+    link = next(iter(pages), None) or next(iter(re.findall("^http.*", entry.get("link", ""))), None)
+    return {
+        "id": entry.get("id") or link or title,
+        "title": title,
+        "url": link,
+        "authors": [name for each in entry.get("authors", ()) if (name := each.get("name"))],
+        "published": _moment(entry.get("published_parsed")),
+        "modified": _moment(entry.get("updated_parsed")),
+        "description": _text(entry.get("summary_detail")),
+        "content": _text(next(iter(entry.get("content", ())), None)),
+        "tags": [tag for tag in tags if tag],
+        "image": next(filter(None, images), None),
+        "enclosure": files[0].get("href") if files else None,
+        **extensions,
+    }
+
+
+def _text(detail: Any) -> str | None:
+    if not detail:
+        return None
+    return markup_text(detail["value"]) if "html" in detail["type"] else str(detail["value"])
+
+
+def _moment(parts: Any) -> str | None:
+    if not parts:
+        return None
+    year, month, day, hour, minute, second = parts[:6]
+    return datetime(year, month, day, hour, minute, min(second, 59), tzinfo=UTC).isoformat()

@@ -1,0 +1,174 @@
+"""JMESPath over a page's data, and the paths that the data offers."""
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+from decimal import Decimal, InvalidOperation
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any
+
+import jmespath
+from jmespath import functions
+from jmespath.exceptions import JMESPathError, JMESPathTypeError
+from selectolax.lexbor import LexborHTMLParser
+
+from extraction_pipeline.errors import PipelineError
+from extraction_pipeline.page.nesting import check_nesting
+from extraction_pipeline.values import clean_text
+
+if TYPE_CHECKING:
+    from extraction_pipeline.page.page import Page
+
+MAX_DEPTH = 8
+MAX_PATHS = 2_000
+MAX_MINOR_DIGITS = 18
+WHOLE = "@"
+
+_IDENTIFIER = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+_BLOCK_TAG = re.compile(r"<(?=/?(?:p|br|div|li|h[1-6]|t[dhr]|blockquote|pre)\b)", re.IGNORECASE)
+
+
+def markup_text(markup: str) -> str:
+    html = _BLOCK_TAG.sub(" <", markup).encode(errors="replace")
+    check_nesting(html, "")
+    tree = LexborHTMLParser(html)
+    tree.strip_tags(["script", "style"])
+    return clean_text(tree.body.text() if tree.body else "")
+
+
+class _Functions(functions.Functions):
+    @functions.signature({"types": ["string"]})
+    def _func_text(self, markup: str) -> str:
+        return markup_text(markup)
+
+    @functions.signature({"types": ["string", "number"]}, {"types": ["number"]})
+    def _func_minor_units(self, amount: str | float, digits: float) -> Decimal | None:
+        try:
+            return Decimal(str(amount)).scaleb(-min(abs(int(digits)), MAX_MINOR_DIGITS))
+        except InvalidOperation:
+            return None
+
+
+_OPTIONS = jmespath.Options(custom_functions=_Functions())
+_compiled = lru_cache(maxsize=4096)(jmespath.compile)
+
+
+def search(path: str, data: Any) -> Any:
+    """None where the data has nothing, or nothing that the path's functions take."""
+    if isinstance(data, dict) and path in data and _IDENTIFIER.fullmatch(path):
+        return data[path]  # the usual case, at a tenth of the cost
+    try:
+        return _compiled(path).search(data, _OPTIONS)
+    except (JMESPathTypeError, TypeError):
+        return None
+    except JMESPathError as error:
+        raise PipelineError(f"the path `{path}` cannot be used: {error}") from None
+
+
+def rows_of(page: "Page", path: str | None) -> list[Any] | None:
+    """The records at a path, or else the page's main list. None: the list is not there."""
+    document = page.document
+    if not (path := path or main_list(document)):
+        return None
+    found = search(path, document)
+    if not isinstance(found, list):
+        return [found] if isinstance(found, dict) and found else None
+    if not found and not _is_really_empty(path, document):
+        return None
+    # Database APIs send rows as arrays, and the names once.
+    names = search(_joined(path.rpartition(".")[0], "columns"), document) if _is_plain(path) else 0
+    if isinstance(names, list) and all(isinstance(name, str) for name in names):
+        return [
+            dict(zip(names, row, strict=True))
+            if isinstance(row, list) and len(row) == len(names)
+            else row
+            for row in found
+        ]
+    return [row for row in found if row is not None]
+
+
+def key_paths(rows: Iterable[Any]) -> list[str]:
+    """The path to each value that some row has, null or not, in the data's order."""
+    found: dict[str, None] = {}
+    for row in rows:
+        found.update(dict.fromkeys(path or WHOLE for path in _leaves(row, "", 0)))
+        if len(found) > MAX_PATHS:
+            break
+    return list(found)
+
+
+def list_paths(document: Any) -> dict[str, list[Any]]:
+    """Each list, or object of like objects, that stands in no other list."""
+    return dict(_lists(document, "", 0))
+
+
+def main_list(document: Any) -> str | None:
+    """The path to the list of records that holds the most values; or to the only, empty, list."""
+    lists = list_paths(document)
+    sizes = {
+        path: len(rows) * len(key_paths(rows[:1]))
+        for path, rows in lists.items()
+        if path == WHOLE or all(map(_is_row, rows))
+    }
+    best = max(sizes, key=sizes.__getitem__, default=None)
+    return best if best and (sizes[best] or len(sizes) == 1) else None
+
+
+def _is_row(value: Any) -> bool:
+    """An object or a list of cells; a list of objects is a table of its own."""
+    if isinstance(value, list):
+        return not any(isinstance(cell, dict) for cell in value[:1])
+    return isinstance(value, dict)
+
+
+def _lists(value: Any, path: str, depth: int) -> Iterator[tuple[str, list[Any]]]:
+    if isinstance(value, list):
+        yield path or WHOLE, value
+    elif isinstance(value, dict) and depth < MAX_DEPTH:
+        shapes = {tuple(each) if isinstance(each, dict) else () for each in value.values()}
+        if len(value) > 2 and len(shapes) == 1 and len(shapes.pop()) > 1:
+            yield f"{path}.*" if path else "*", list(value.values())
+            return
+        for key, inner in value.items():
+            yield from _lists(inner, _joined(path, key), depth + 1)
+
+
+def _leaves(value: Any, path: str, depth: int) -> Iterator[str]:
+    if depth > MAX_DEPTH:
+        return
+    if isinstance(value, dict) and value:
+        for key, inner in value.items():
+            yield from _leaves(inner, _joined(path, key), depth + 1)
+    elif isinstance(value, list) and not path:
+        for index, inner in enumerate(value[:MAX_PATHS]):
+            yield from _leaves(inner, f"[{index}]", depth + 1)
+    elif isinstance(value, list) and value and isinstance(value[0], dict):
+        yield from _leaves(value[0], f"{path}[]", depth + 1)
+    else:
+        yield path
+
+
+def _joined(path: str, key: str) -> str:
+    step = key if _IDENTIFIER.fullmatch(key) else json.dumps(key, ensure_ascii=False)
+    return f"{path}.{step}" if path else step
+
+
+def _is_plain(path: str) -> bool:
+    return all(map(_IDENTIFIER.fullmatch, path.split(".")))
+
+
+def _is_really_empty(path: str, document: Any) -> bool:
+    """A projection or a filter also gives an empty list when one of its keys was renamed."""
+    outer = path.partition("[")[0] or WHOLE
+    if outer == path or ((outer == WHOLE or _is_plain(outer)) and search(outer, document) == []):
+        return True
+    spelt = json.dumps(document)
+    return all(f"{json.dumps(key)}:" in spelt for key in _keys_in(_compiled(path).parsed))
+
+
+def _keys_in(node: Any) -> Iterator[str]:
+    if isinstance(node, dict):
+        if node["type"] == "field":
+            yield node["value"]
+        for child in node["children"]:
+            yield from _keys_in(child)

@@ -1,0 +1,65 @@
+import pytest
+
+from extraction_pipeline.extraction.paths import infer_table
+from extraction_pipeline_tests.extraction.paths.documents import KETTLES, Visits, page_of, rss
+
+
+def types_of(content):
+    return {name: field.type for name, field in infer_table(page_of(content)).fields.items()}
+
+
+def test_json_s_values_give_the_types():
+    row = {"id": 1, "zip": "10115", "unitPrice": 3, "score": 0.5, "ok": True, "day": "2026-03-01"}
+    row |= {"at": "2026-03-01T10:00:00Z", "home": "https://a.example/", "maker": {"name": "Acme"}}
+    assert types_of([row]) == {
+        "id": "integer",
+        "zip": "text",
+        "unit_price": "price",
+        "score": "number",
+        "ok": "boolean",
+        "day": "date",
+        "at": "datetime",
+        "home": "url",
+        "maker_name": "text",
+    }
+
+
+def test_a_table_s_text_gives_the_types():
+    table = "Code,Ref,Left,Total,Weight (kg),Room\n12,007,4,$5.00,1.5,12 A\n13,008,0,$7.25,2,3 B\n"
+    assert types_of(table) == {
+        "code": "text",
+        "ref": "text",
+        "left": "integer",
+        "total": "price",
+        "weight": "number",
+        "room": "text",
+    }
+
+
+@pytest.mark.parametrize(
+    ("content", "key"),
+    [
+        (KETTLES, ["sku"]),
+        (rss("Tea", "Cake"), ["id"]),
+        ("Town,Visitors\nBath,4\nYork,9\n", ["town"]),
+        ("Town,Day,Visitors\nBath,Mon,4\nBath,Tue,9\nYork,Mon,1\n", ["town", "day"]),
+        ("Town,Year,Visitors\nBath,2024,4\nBath,2025,9\nYork,2024,1\n", ["town", "year"]),
+    ],
+)
+def test_the_key_tells_the_rows_apart_and_is_no_measure(content, key):
+    assert infer_table(page_of(content)).key == key
+
+
+def test_one_thing_with_a_list_of_pictures_is_one_record():
+    table = infer_table(page_of(KETTLES[0] | {"images": [{"src": "a.jpg"}, {"src": "b.jpg"}]}))
+    assert not table.many and table.fields["images_src"].many
+
+
+def test_what_is_inferred_can_be_read():
+    posts = [
+        {"id": n, "title": {"rendered": f"Tea &amp; {n}"}, "a b": n, "a_b": -n, "_links": {"x": 1}}
+        for n in (1, 2)
+    ]
+    table = infer_table(page_of({"posts": posts}))
+    visits = Visits(table.fields, key=table.key, path=table.path)
+    assert visits.read({"posts": posts})[1] == {"id": 2, "title": "Tea & 2", "a_b": 2, "a_b_2": -2}
