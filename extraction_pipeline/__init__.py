@@ -9,13 +9,28 @@ from typing import TYPE_CHECKING, Any
 from extraction_pipeline.errors import ExtractionError, PipelineError
 
 if TYPE_CHECKING:
-    from extraction_pipeline.api import extract
+    from extraction_pipeline.api import extract, extract_async
     from extraction_pipeline.markdown import to_markdown
     from extraction_pipeline.sanitizing import sanitize
+    from extraction_pipeline.sources.user_models import Derived
 
-__all__ = ["ExtractionError", "PipelineError", "extract", "sanitize", "to_markdown"]
+__all__ = [
+    "Derived",
+    "ExtractionError",
+    "PipelineError",
+    "extract",
+    "extract_async",
+    "sanitize",
+    "to_markdown",
+]
 
-_HOMES = {"extract": "api", "sanitize": "sanitizing", "to_markdown": "markdown"}
+_HOMES = {
+    "Derived": "sources.user_models",
+    "extract": "api",
+    "extract_async": "api",
+    "sanitize": "sanitizing",
+    "to_markdown": "markdown",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -1,13 +1,16 @@
 """`extract`: one page to records, by the same readers as a visit, storing nothing."""
 
+import asyncio
 import tempfile
-from collections.abc import Mapping, Sequence
+import threading
+from collections.abc import Callable, Coroutine, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextvars import ContextVar, copy_context
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar, get_args
+from typing import Any, ParamSpec, TypeVar, get_args
 
 from pydantic import BaseModel, ValidationError
 
-from extraction_pipeline.archive import Archive
 from extraction_pipeline.errors import ExtractionError, SourceError
 from extraction_pipeline.extraction import (
     Learned,
@@ -18,16 +21,25 @@ from extraction_pipeline.extraction import (
     with_context,
 )
 from extraction_pipeline.extraction.llm import Briefing, Extractor
+from extraction_pipeline.extraction.llm.model import Model, Task
 from extraction_pipeline.fetching.health import judge_content
 from extraction_pipeline.page import Kind, Page
-from extraction_pipeline.records import LlmCall, Reading, Rejection
-from extraction_pipeline.sanitizing import sanitize_canonical
+from extraction_pipeline.records import LlmCall, Rejection
+from extraction_pipeline.sanitizing import Decoded, sanitize_canonical
 from extraction_pipeline.settings import Settings
 from extraction_pipeline.sources import Declared, Example, schema_of
+from extraction_pipeline.sources.annotations import is_tabular, record_encoding
 from extraction_pipeline.sources.model_options import LlmOptions, MarkdownOptions
 from extraction_pipeline.sources.validation_messages import explain, suggestion
 
+EXTRACTIONS_AT_ONCE = 64
+
 Block = TypeVar("Block", bound=BaseModel)
+Arguments = ParamSpec("Arguments")
+
+# Not the loop's own pool: it is small, and a caller's client needs it to look up hosts.
+_workers = ThreadPoolExecutor(EXTRACTIONS_AT_ONCE, "extract")
+_task: ContextVar[Task | None] = ContextVar("task", default=None)
 
 
 @dataclass(frozen=True)
@@ -51,6 +63,7 @@ def extract(
     context: Mapping[str, Any] | None = None,
     model: str | None = None,
     model_url: str | None = None,
+    client: Any = None,
     llm: Mapping[str, Any] | None = None,
     markdown: Mapping[str, Any] | None = None,
 ) -> Extracted:
@@ -59,6 +72,8 @@ def extract(
     `schema` is a Pydantic class, a dict of fields as in a source file, or a preset's name.
     `context`, `llm` and `markdown` are as in a source file, and each example is one record's
     values. The model defaults to EXTRACTION_MODEL, and is asked only for what nothing else reads.
+    `client` is your own OpenAI, Anthropic or Gemini client, with `model` as that client names it,
+    or a function from a list of chat messages to the reply's text.
 
     Raises ExtractionError when the page gives no trustworthy record.
     """
@@ -66,14 +81,19 @@ def extract(
         raise SourceError(f"`format` cannot be {format!r}. {suggestion(format, get_args(Kind))}")
     examples = [examples] if isinstance(examples, Mapping) else examples
     taught = [Example(url=url, values=dict(values)) for values in examples]
+    decoded = None
+    if isinstance(schema, type) and issubclass(schema, BaseModel) and not is_tabular(schema):
+        encoding = record_encoding(schema)
+        decoded = Decoded(schema, encoding.decode)
+        schema = encoding.field.fields or {}
     declared = schema_of(schema, many=many, examples=taught, context=context)
-    body, encoding = (
+    body, charset = (
         (content.encode(errors="replace"), "utf-8") if isinstance(content, str) else (content, None)
     )
     page = Page(
         body,
         url,
-        encoding=encoding,
+        encoding=charset,
         kind=format,
         context=declared.context,
         lexicon=declared.lexicon,
@@ -83,7 +103,14 @@ def extract(
     pages = PageSet.of(page)
     reader = Reader(declared, "main", Learned())
     readings = reader.read_pages(pages)
-    calls = _ask_model(reader, pages, readings, model, model_url, llm or {}, markdown or {})
+    options = _options(LlmOptions, llm or {}), _options(MarkdownOptions, markdown or {})
+    calls: list[LlmCall] = []
+    with tempfile.TemporaryDirectory() as scratch:
+        settings = Settings.from_env(scratch)
+        if chosen := _chosen_model(settings, model, model_url, client):
+            extractor = Extractor(settings, None, "extract", *options, "extract", chosen)
+            ModelPass(extractor, Briefing(), reader, pages, readings, teaches=False).run()
+            calls = extractor.calls
 
     reading, known = readings[url], context_record(declared)
     if not reading.records and not (many and reading.whole):
@@ -92,7 +119,7 @@ def extract(
             f"No record was extracted: {'; '.join(filter(None, reasons)).rstrip('.')}."
         )
     values = [record.values for record in with_context(declared, reading.records, known, [])]
-    data, dropped = sanitize_canonical(declared, values if many else values[0], url)
+    data, dropped = sanitize_canonical(declared, values if many else values[0], url, decoded)
     return Extracted(
         data=data,
         unread=reading.unread,
@@ -103,26 +130,39 @@ def extract(
     )
 
 
-def _ask_model(
-    reader: Reader,
-    pages: PageSet,
-    readings: dict[str, Reading],
-    model: str | None,
-    model_url: str | None,
-    llm: Mapping[str, Any],
-    markdown: Mapping[str, Any],
-) -> list[LlmCall]:
-    options = _options(LlmOptions, llm), _options(MarkdownOptions, markdown)
-    with tempfile.TemporaryDirectory() as scratch:
-        settings = Settings.from_env(scratch)
-        # The environment's server belongs to the environment's model.
-        server = model_url or (None if model else settings.model_url)
-        settings = replace(settings, model=model or settings.model, model_url=server)
-        if not settings.model:
-            return []
-        extractor = Extractor(settings, Archive(scratch), "extract", *options, "extract")
-        ModelPass(extractor, Briefing(), reader, pages, readings, teaches=False).run()
-        return extractor.calls
+def _awaitable(
+    function: Callable[Arguments, Extracted],
+) -> Callable[Arguments, Coroutine[Any, Any, Extracted]]:
+    async def extract_async(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Extracted:
+        """`extract`, off the event loop. `client` may be asynchronous."""
+        task, variables = Task(asyncio.get_running_loop(), threading.Event()), copy_context()
+        variables.run(_task.set, task)
+        try:
+            return await asyncio.wrap_future(
+                _workers.submit(lambda: variables.run(function, *args, **kwargs))
+            )
+        finally:
+            task.ended.set()
+
+    extract_async.__wrapped__ = function  # type: ignore[attr-defined]
+    return extract_async
+
+
+extract_async = _awaitable(extract)
+
+
+def _chosen_model(
+    settings: Settings, name: str | None, url: str | None, client: Any
+) -> Callable[[], Model] | None:
+    """It is looked at only once a page needs it."""
+    task = _task.get()
+    if client is not None:
+        own = replace(Model.from_client(client, name), task=task)
+        return lambda: own
+    # The environment's server belongs to the environment's model.
+    server = url or (None if name else settings.model_url)
+    settings = replace(settings, model=name or settings.model, model_url=server)
+    return (lambda: replace(Model.from_settings(settings), task=task)) if settings.model else None
 
 
 def _options(kind: type[Block], given: Mapping[str, Any]) -> Block:

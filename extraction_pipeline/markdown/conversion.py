@@ -14,17 +14,19 @@ def to_markdown(
     images: bool = False,
     main_content: bool = False,
     clean_urls: bool = True,
+    header_footer: bool = False,
 ) -> str:
     """A page's content as Markdown, followed by its schema.org facts.
 
-    Scripts, hidden nodes and site menus are always dropped; `main_content` also drops side matter.
+    Scripts and hidden nodes are always dropped, and the site's header, menus and footer unless
+    `header_footer` is true. `main_content` also drops side matter.
     Addresses resolve against `url`, and lose their tracking parts unless `clean_urls` is false.
     """
     if isinstance(html, str):
         page = Page(html.encode(errors="replace"), url or "", encoding="utf-8")
     else:
         page = Page(html, url or "")
-    return _joined(_blocks(page, Style(links, images, main_content, clean_urls)))
+    return _joined(_blocks(page, Style(links, images, main_content, clean_urls, header_footer)))
 
 
 def document_markdown(page: Page, *, links: bool, images: bool, main_content: bool) -> str:
@@ -32,11 +34,19 @@ def document_markdown(page: Page, *, links: bool, images: bool, main_content: bo
     return _joined(document_blocks(page, links=links, images=images, main_content=main_content))
 
 
-def document_blocks(page: Page, *, links: bool, images: bool, main_content: bool) -> list[Block]:
+def document_blocks(
+    page: Page,
+    *,
+    links: bool,
+    images: bool,
+    main_content: bool,
+    clean_urls: bool = True,
+    header_footer: bool = False,
+) -> list[Block]:
     """The Markdown in the smallest parts that may not be cut; joined by newlines, they are it."""
     if page.kind != "html":
         return text_blocks(page.text)
-    return _blocks(page, Style(links, images, main_content, clean_urls=True))
+    return _blocks(page, Style(links, images, main_content, clean_urls, header_footer))
 
 
 def _blocks(page: Page, style: Style) -> list[Block]:

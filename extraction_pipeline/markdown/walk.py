@@ -28,6 +28,7 @@ class Style(NamedTuple):
     images: bool
     main_content: bool
     clean_urls: bool
+    header_footer: bool = False
 
 
 class _Open(Struct, gc=False):
@@ -131,7 +132,11 @@ class Walk:
 
     def _is_furniture(self, node: LexborNode, tag: str, attributes: Attributes) -> bool:
         shallow = len(self._blocks) < MAX_FURNITURE_DEPTH
-        return shallow and self._furniture.holds(node, tag, attributes, self._sections > 0)
+        return (
+            shallow
+            and not self._style.header_footer
+            and self._furniture.holds(node, tag, attributes, self._sections > 0)
+        )
 
     def _open_syntax(self, tag: str, attributes: Attributes) -> None:
         writer = self._writer

@@ -1,7 +1,8 @@
 """`sanitize`, for data that users bring themselves."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any, NamedTuple
 
 from pydantic import BaseModel
@@ -12,8 +13,10 @@ from extraction_pipeline.sanitizing.broken_json import read_json
 from extraction_pipeline.sanitizing.cleaning import Checker, Cleaner
 from extraction_pipeline.sanitizing.drops import Drops, child_path
 from extraction_pipeline.sanitizing.python_values import python_values
+from extraction_pipeline.sanitizing.recovery import Recovery
 from extraction_pipeline.sanitizing.user_classes import by_field_names, validate
 from extraction_pipeline.sources import Field, Schema, schema_of
+from extraction_pipeline.sources.annotations import is_tabular, layer_of
 from extraction_pipeline.values import InvalidValue, Locale, Parsed
 
 _JSON_DECIMAL = re.compile(r"-?[0-9]+\.[0-9]+")
@@ -22,6 +25,13 @@ _JSON_DECIMAL = re.compile(r"-?[0-9]+\.[0-9]+")
 class Sanitized(NamedTuple):
     data: Any  # a dict, or an instance of the user's class; a list of those for a list
     rejections: list[Rejection]
+
+
+class Decoded(NamedTuple):
+    """A class that is not tabular, and the way to it from the fields that stood in for it."""
+
+    model: type[BaseModel]
+    decode: Callable[[Any], Any]
 
 
 def sanitize(
@@ -39,16 +49,34 @@ def sanitize(
 
     Raises ExtractionError when there is no JSON, or when a single record lacks a required field.
     """
-    declared = schema_of(schema)
     cleaner = _JsonCleaner(Drops(url), Locale(language=language, base_url=url))
     if isinstance(raw, str | bytes):
         raw = _decoded(raw, cleaner.drops)
-    return _sanitized(declared, raw, cleaner)
+    if isinstance(schema, type) and issubclass(schema, BaseModel) and not is_tabular(schema):
+        build = partial(Recovery(cleaner.drops, cleaner.read_scalar).instance, schema)
+        return _sanitized(build, raw, cleaner.drops, is_one=_takes_a_list(schema))
+    return _sanitized(partial(_record, schema_of(schema), cleaner), raw, cleaner.drops)
 
 
-def sanitize_canonical(schema: Schema, values: Values | list[Values], url: str) -> Sanitized:
+def sanitize_canonical(
+    schema: Schema, values: Values | list[Values], url: str, decoded: Decoded | None = None
+) -> Sanitized:
     """As `sanitize`, for values that were extracted and so are parsed already."""
-    return _sanitized(schema, values, Checker(Drops(url)))
+    drops = Drops(url)
+    record, recovery = partial(_record, schema, Checker(drops)), Recovery(drops)
+
+    def instance(raw: object, path: str) -> Any:
+        data = record(raw, path)
+        return recovery.instance(decoded.model, decoded.decode(data), path) if decoded else data
+
+    return _sanitized(instance, values, drops)
+
+
+def _takes_a_list(annotation: Any) -> bool:
+    structure, parts, _ = layer_of(annotation)
+    if structure in ("wrapper", "union"):
+        return any(map(_takes_a_list, parts))
+    return structure in ("list", "tuple")
 
 
 class _JsonCleaner(Cleaner):
@@ -69,23 +97,24 @@ def _decoded(raw: str | bytes, drops: Drops) -> Any:
     return repaired.value
 
 
-def _sanitized(schema: Schema, raw: object, cleaner: Cleaner) -> Sanitized:
-    drops = cleaner.drops
-    if not isinstance(raw, list | tuple):
+def _sanitized(
+    build: Callable[[object, str], Any], raw: object, drops: Drops, *, is_one: bool = False
+) -> Sanitized:
+    if is_one or not isinstance(raw, list | tuple):
         try:
-            return Sanitized(_record(schema, raw, cleaner, ""), drops.rejections)
+            return Sanitized(build(raw, ""), drops.rejections)
         except InvalidValue as error:
             raise ExtractionError(f"The record is not valid: {error}.") from None
     records = []
     for index, item in enumerate(raw):
         try:
-            records.append(_record(schema, item, cleaner, child_path("", index)))
+            records.append(build(item, child_path("", index)))
         except InvalidValue as error:
             drops.add(child_path("", index), item, str(error))
     return Sanitized(records, drops.rejections)
 
 
-def _record(schema: Schema, raw: object, cleaner: Cleaner, path: str) -> Any:
+def _record(schema: Schema, cleaner: Cleaner, raw: object, path: str) -> Any:
     if not schema.model:
         return python_values(schema.fields, cleaner.clean_object(schema.fields, raw, path))
     values = cleaner.clean_object(schema.fields, by_field_names(schema.model, raw), path)

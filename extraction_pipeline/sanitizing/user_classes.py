@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from typing import Any, NamedTuple, get_args
 
 from pydantic import AliasChoices, BaseModel, ValidationError
+from pydantic.fields import FieldInfo
 from pydantic_core import ErrorDetails
 
 from extraction_pipeline.records import Values
@@ -51,16 +52,21 @@ def by_field_names(model: type[BaseModel], raw: Any) -> Any:
         return raw
     renamed = dict(raw)
     for name, info in model.model_fields.items():
-        alias = info.validation_alias
-        for spelling in alias.choices if isinstance(alias, AliasChoices) else [alias]:
-            if isinstance(spelling, str) and spelling in renamed and name not in renamed:
-                renamed[name] = renamed.pop(spelling)
+        if spelling := next((each for each in spellings(name, info) if each in renamed), None):
+            renamed[name] = renamed.pop(spelling)
         if name in renamed and (nested := _nested_class(info.annotation)):
             value = renamed[name]
             many = isinstance(value, list)
             items = [by_field_names(nested, item) for item in (value if many else [value])]
             renamed[name] = items if many else items[0]
     return renamed
+
+
+def spellings(name: str, info: FieldInfo) -> list[str]:
+    """A field's name, and then its aliases."""
+    alias = info.validation_alias
+    choices = alias.choices if isinstance(alias, AliasChoices) else [alias]
+    return [name, *(choice for choice in choices if isinstance(choice, str))]
 
 
 def _arguments(model: type[BaseModel], values: Any) -> Any:

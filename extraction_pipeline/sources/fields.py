@@ -40,8 +40,10 @@ class Field(Options):
     """Where it is in a record of JSON, a feed, CSV or a PDF: a key, a heading, or JMESPath."""
     pinned: bool = False
     """Use the selector as written: no voting, no repair."""
+    derived: bool = False
+    """The model writes the value (a summary, a category) instead of copying it."""
     judgement: bool = False
-    """The model decides the value (a category, a summary) instead of copying it."""
+    """Another name for `derived`."""
     choices: list[str] | None = None
     """The values of a `choice`."""
     fields: "dict[str, Field] | None" = None
@@ -62,6 +64,14 @@ class Field(Options):
         if value is None:
             return {}
         return {"type": value} if isinstance(value, str) else value
+
+    @model_validator(mode="before")
+    @classmethod
+    def _spell_derived(cls, value: Any) -> Any:
+        """Stored fingerprints and layouts have it as `judgement`."""
+        if isinstance(value, dict) and "derived" in value:
+            return {"judgement" if key == "derived" else key: each for key, each in value.items()}
+        return value
 
     @model_validator(mode="after")
     def _check_combination(self) -> Self:

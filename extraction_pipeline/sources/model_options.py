@@ -42,6 +42,10 @@ class MarkdownOptions(Options):
     """Keep images. By default, when a field asks for one."""
     links: bool | None = None
     """Keep links. By default, when a field asks for one."""
+    clean_urls: bool = True
+    """Take tracking and session parameters out of the links that the model sees."""
+    header_footer: bool = False
+    """Keep the site's header, menus and footer, and take values from them."""
 
 
 class LlmOptions(Options):

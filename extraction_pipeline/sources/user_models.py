@@ -9,7 +9,7 @@ from decimal import Decimal
 from enum import Enum
 from pathlib import Path
 from types import NoneType, UnionType
-from typing import Annotated, Any, Literal, Union, get_args, get_origin
+from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
 
 from pydantic import AnyUrl, AwareDatetime, BaseModel, NaiveDatetime
 from pydantic.fields import FieldInfo
@@ -30,6 +30,11 @@ SCALARS: tuple[tuple[type | tuple[type, ...], TypeName], ...] = (
 )
 COLLECTIONS = (list, set, frozenset, tuple, Sequence)
 TEXT_BOUNDS = ("min_length", "max_length", "pattern")
+
+T = TypeVar("T")
+DERIVED = "derived"
+Derived = Annotated[T, DERIVED]
+"""`summary: Derived[str]` is written by the model, and need not stand on the page."""
 
 
 def import_model(reference: str, folders: Sequence[Path]) -> type[BaseModel]:
@@ -58,19 +63,22 @@ def fields_of(model: type[BaseModel], within: tuple[type, ...] = ()) -> dict[str
     if model in within:
         raise SourceError(f"{model.__name__} contains itself. A table needs a fixed depth.")
     return {
-        name: _field(info, f"{model.__name__}.{name}", (*within, model))
+        name: field_of(info, f"{model.__name__}.{name}", (*within, model))
         for name, info in model.model_fields.items()
     }
 
 
-def _field(info: FieldInfo, name: str, within: tuple[type, ...]) -> Field:
+def field_of(info: FieldInfo, name: str = "", within: tuple[type, ...] = ()) -> Field:
     annotation, nullable, metadata = _unwrap(info.annotation)
     metadata += info.metadata
+    derived = DERIVED in metadata
     many = get_origin(annotation) in COLLECTIONS or annotation in COLLECTIONS
     if many:
         # The list's own bounds are left to the class; a Field's apply to each item.
         annotation, _, metadata = _unwrap(next(iter(get_args(annotation)), str))
     declared = _kind(annotation, name, within)
+    if derived or DERIVED in metadata:
+        declared["derived"] = True
     bounds = NUMERIC_BOUNDS if FIELD_TYPES[declared["type"]].is_numeric else ()
     declared |= _bounds(metadata, TEXT_BOUNDS if declared["type"] == "text" else bounds)
     extra = info.json_schema_extra if isinstance(info.json_schema_extra, dict) else {}
@@ -80,13 +88,17 @@ def _field(info: FieldInfo, name: str, within: tuple[type, ...]) -> Field:
     return Field.model_validate(general | declared)
 
 
+def union_members(annotation: Any) -> tuple[Any, ...]:
+    return get_args(annotation) if get_origin(annotation) in (Union, UnionType) else ()
+
+
 def _unwrap(annotation: Any) -> tuple[Any, bool, list[Any]]:
     """The type without `| None` and Annotated, whether it may be None, and its metadata."""
     origin, arguments = get_origin(annotation), get_args(annotation)
     if origin is Annotated:
         inner, nullable, metadata = _unwrap(arguments[0])
         return inner, nullable, [*metadata, *arguments[1:]]
-    if origin in (Union, UnionType):
+    if union_members(annotation):
         members = [member for member in arguments if member is not NoneType]
         # Of several types, take the widest; the class itself has the last word.
         widest = next((kind for kind in (str, Decimal, float) if kind in members), members[0])

@@ -1,7 +1,8 @@
 """What the rest of the pipeline asks of a model."""
 
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Literal
 
 from extraction_pipeline.archive import Archive
@@ -41,15 +42,15 @@ class Extractor:
     def __init__(
         self,
         settings: Settings,
-        archive: Archive,
+        archive: Archive | None,
         source_name: str,
         options: LlmOptions,
         markdown: MarkdownOptions,
         run: str,
-        model: Model | None = None,
+        model: Callable[[], Model] | None = None,
     ) -> None:
         """`model` takes the place of the one in the settings."""
-        self._model = model
+        self._model = model or partial(Model.from_settings, settings)
         self.calls: list[LlmCall] = []
         self._settings, self._archive = settings, archive
         self._source_name, self._run = source_name, run
@@ -117,7 +118,7 @@ class Extractor:
     def _caller(self) -> Caller:
         with self._lock:
             if self._made_caller is None:
-                model = self._model or Model.from_settings(self._settings)
+                model = self._model()
                 budget = Budget(self._settings.state, self._source_name, self._run, self._options)
                 self._made_caller = Caller(model, self._options, budget, self._archive, self.calls)
             return self._made_caller

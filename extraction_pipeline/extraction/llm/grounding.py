@@ -25,6 +25,7 @@ _COUNTED = re.compile(r" ?(?!(each|per|incl?|excl?|plus|only|now|was)\b)[a-z]")
 _OTHER_CHARGE = re.compile(r" (delivery|shipping|postage)\b")
 _PRICE_PROPERTY = re.compile(r"(price|amount|value)(?<!ratingValue): $", re.IGNORECASE)
 _NUMERAL = re.compile(r"[-\d.,'\s]+")
+WRITTEN = "; if the model is to write it, declare it `derived: true`, or `Derived[str]` in a class"
 _CURRENCY = Field()
 _PRICE = Field(type="price")
 _MOST_SPOTS = 200  # of one value in one scope; more would say nothing new
@@ -155,7 +156,7 @@ class Grounding:
             return f"is on the page only as something else: {self.page.snippet(spot)!r}"
         if self.page.find(field, value):
             return "is on the page, but not with this record"
-        return "is not on the page"
+        return f"is not on the page{WRITTEN if field.datatype.is_text else ''}"
 
     @cached_property
     def _addresses(self) -> list[str]:

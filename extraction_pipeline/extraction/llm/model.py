@@ -4,9 +4,11 @@ import asyncio
 import inspect
 import os
 import re
+import threading
+from concurrent.futures import wait
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 from urllib.parse import urlsplit
 
 from extraction_pipeline.extraction.llm.failures import ModelUnavailable
@@ -25,6 +27,13 @@ OWN_SERVER_WINDOW = 8_192
 HOSTED_WINDOW = 128_000
 
 
+class Task(NamedTuple):
+    """The coroutine that awaits the model's work."""
+
+    loop: asyncio.AbstractEventLoop  # where an asynchronous client runs
+    ended: threading.Event  # once it is cancelled, no further request is paid for
+
+
 @dataclass(frozen=True)
 class Model:
     provider: str
@@ -34,7 +43,7 @@ class Model:
     stated_prices: tuple[float, float] | None  # dollars per million input and output tokens
     query: str = ""  # of the server's address, such as Azure's api-version
     client: Any = None  # the caller's own SDK client or chat function
-    loop: asyncio.AbstractEventLoop | None = None  # where an asynchronous one runs
+    task: Task | None = None
 
     @classmethod
     def from_settings(cls, settings: Settings) -> Self:
@@ -57,9 +66,7 @@ class Model:
         return cls(provider, name, url, _stated_window(), _stated_prices(), query)
 
     @classmethod
-    def from_client(
-        cls, client: Any, name: str | None, loop: asyncio.AbstractEventLoop | None
-    ) -> Self:
+    def from_client(cls, client: Any, name: str | None) -> Self:
         """`name` is the model's name as that client takes it."""
         if callable(client):
             provider, name = "function", name or "chat"
@@ -77,7 +84,7 @@ class Model:
         if not name:
             raise ModelUnavailable("`client` needs `model`: the model's name, as it takes it.")
         url = str(getattr(client, "base_url", "")) or None
-        return cls(provider, name, url, _stated_window(), _stated_prices(), "", client, loop)
+        return cls(provider, name, url, _stated_window(), _stated_prices(), "", client)
 
     def __str__(self) -> str:
         return f"{self.provider}/{self.name}"
@@ -86,10 +93,21 @@ class Model:
         """What a client returned, awaited if it is asynchronous."""
         if not inspect.iscoroutine(result):
             return result
-        if self.loop is None:
+        if self.task is None:
             result.close()
             raise ModelUnavailable("`client` is asynchronous. Use `extract_async`.")
-        return asyncio.run_coroutine_threadsafe(result, self.loop).result()
+        future = asyncio.run_coroutine_threadsafe(result, self.task.loop)
+        # A loop that has stopped would never answer.
+        while not wait([future], timeout=0.2).done:
+            if self.task.ended.is_set():
+                future.cancel()
+                break
+        self.check_wanted()
+        return future.result()
+
+    def check_wanted(self) -> None:
+        if self.task and self.task.ended.is_set():
+            raise ModelUnavailable("The extraction was cancelled.")
 
     @property
     def is_azure(self) -> bool:

@@ -6,6 +6,7 @@ The SDKs take seconds to import, so each is imported only when its first request
 import json
 import logging
 import re
+import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextvars import ContextVar
@@ -36,6 +37,8 @@ Ending = Literal["done", "cut", "refused"]
 # instructor logs errors that we report ourselves. The filter spares a host program's own use of it.
 _sending = ContextVar("sending", default=False)
 logging.getLogger("instructor.v2.retry").addFilter(lambda _: not _sending.get())
+# Packages whose modules import one another cannot be imported by two threads at once.
+_importing = threading.Lock()
 
 
 class Reply(NamedTuple):
@@ -59,7 +62,10 @@ class Provider(ABC):
 
     def __init__(self, model: Model, timeout: float) -> None:
         self._model, self._timeout = model, timeout
-        self._create = self._connect()
+        with _importing:
+            import instructor  # noqa: F401
+
+            self._create = self._connect()
         self._refused: frozenset[str] = frozenset()
         self.thinks = False  # it has spent a whole reply on thinking
 
@@ -106,6 +112,7 @@ class Provider(ABC):
     def _read(self, response: Any) -> Reply: ...
 
     def _post(self, arguments: dict[str, Any]) -> Any:
+        self._model.check_wanted()
         try:
             return self._model.wait_for(self._create(**arguments))
         except ModelUnavailable:

@@ -25,6 +25,8 @@ class PromptPage:
             links=not all(wanted) if options.links is None else options.links,
             images=any(wanted) if options.images is None else options.images,
             main_content=options.main_content,
+            clean_urls=options.clean_urls,
+            header_footer=options.header_footer,
         )
         self._names: dict[str, str] = {}
         self.shown = [

@@ -35,7 +35,7 @@ def test_a_value_on_the_page_is_kept_with_its_evidence(read):
 def test_a_product_invented_for_a_page_without_any_is_rejected(read, schema):
     reading = read(page("<h1>About us</h1><p>We like tea.</p>"), schema, listed(("Mug", "$10")))
     assert reading.records == []
-    assert reasons(reading) == ["is not on the page"] * 2
+    assert [reason.partition(";")[0] for reason in reasons(reading)] == ["is not on the page"] * 2
 
 
 def test_last_visits_price_is_not_confirmed_once_it_has_left_the_page(read):

@@ -1,0 +1,201 @@
+"""The keep-the-most rule for a class of any shape: maps, lists of lists, unions, root models."""
+
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from typing import Any, get_args
+
+from pydantic import PydanticSchemaGenerationError, TypeAdapter, ValidationError
+from pydantic.fields import FieldInfo
+
+from extraction_pipeline.records import Rejection
+from extraction_pipeline.sanitizing.cleaning import is_blank
+from extraction_pipeline.sanitizing.drops import Drops, child_path, shown
+from extraction_pipeline.sanitizing.user_classes import spellings
+from extraction_pipeline.sources import Field
+from extraction_pipeline.sources.annotations import layer_of
+from extraction_pipeline.sources.user_models import field_of
+from extraction_pipeline.values import InvalidValue, Parsed
+
+_SEQUENCES = (list, tuple, set, frozenset)
+
+
+class _Rejected(InvalidValue):
+    def __init__(self, error: ValidationError) -> None:
+        faults = error.errors()
+        super().__init__(faults[0]["msg"].removeprefix("Value error, "))
+        self.member = faults[0]["loc"][0] if faults[0]["loc"] else None
+
+
+class Recovery:
+    """Walks data beside its annotation, leaves first. pydantic judges what is left of each part."""
+
+    def __init__(self, drops: Drops, read: Callable[[Field, object], Parsed] | None = None) -> None:
+        """Without `read`, the leaves are parsed already."""
+        self._drops, self._read = drops, read
+        self._adapters: dict[tuple[str, Any], Any] = {}
+        self._fields: dict[Any, Field] = {}
+        self._tried: dict[tuple[str, int], tuple[Any, list[Rejection]] | InvalidValue] = {}
+
+    def instance(self, annotation: Any, raw: object, path: str = "") -> Any:
+        """Raises InvalidValue if none can be made."""
+        self._tried.clear()
+        try:
+            return self._validated(annotation, self._kept(annotation, raw, path))
+        except RecursionError:
+            raise InvalidValue("is nested too deeply") from None
+
+    def _kept(self, annotation: Any, raw: Any, path: str) -> Any:
+        structure, parts, members = layer_of(annotation)
+        if structure == "wrapper":
+            raw = self._kept(parts[0], raw, path)
+        elif structure == "union":
+            raw = self._best_member(annotation, parts, raw, path)
+        elif structure == "scalar":
+            raw = self._scalar(annotation, raw)
+        elif structure == "record" and isinstance(raw, Mapping):
+            return self._record(annotation, members, raw, path)
+        elif structure == "map" and isinstance(raw, Mapping):
+            raw = self._map(parts, raw, path)
+        elif structure == "list" and isinstance(raw, _SEQUENCES):
+            items = (self._tolerated(parts[0], v, child_path(path, n)) for n, v in enumerate(raw))
+            raw = [value for kept in items for value in kept]
+        elif structure == "list" and not is_blank(raw):
+            raw = [self._kept(parts[0], raw, path)]
+        elif structure == "tuple" and isinstance(raw, list | tuple) and len(raw) == len(parts):
+            raw = [self._or_null(parts[n], v, child_path(path, n)) for n, v in enumerate(raw)]
+        self._validated(annotation, raw)
+        return raw
+
+    def _tolerated(self, annotation: Any, raw: Any, path: str) -> list[Any]:
+        """The value, or nothing."""
+        noted = len(self._drops.rejections)
+        try:
+            return [self._kept(annotation, raw, path)]
+        except InvalidValue as error:
+            del self._drops.rejections[noted:]
+            self._drops.add(path, raw, str(error))
+            return []
+
+    def _or_null(self, annotation: Any, raw: Any, path: str) -> Any:
+        """For a place that cannot be left out."""
+        if self._accepts(annotation, None):
+            return next(iter(self._tolerated(annotation, raw, path)), None)
+        return self._kept(annotation, raw, path)
+
+    def _scalar(self, annotation: Any, raw: Any) -> Any:
+        if self._read is None or annotation in (Any, object):
+            return raw
+        if annotation not in self._fields:
+            self._fields[annotation] = field_of(FieldInfo.from_annotation(annotation))
+        field = self._fields[annotation]
+        # A UUID, a time or a choice that pydantic takes needs no reading of ours.
+        if field.datatype.is_verbatim and annotation is not str and self._accepts(annotation, raw):
+            return raw
+        return field.datatype.to_python(self._read(field, raw).value)
+
+    def _map(self, parts: tuple[Any, ...], raw: Mapping[Any, Any], path: str) -> dict[Any, Any]:
+        kept: dict[Any, Any] = {}
+        for name, item in raw.items():
+            where = child_path(path, shown(name))
+            for key in [name] if parts[0] is str else self._tolerated(parts[0], name, where):
+                if key in kept:
+                    self._drops.add(where, item, "repeats an earlier key")
+                elif value := self._tolerated(parts[1], item, where):
+                    kept[key] = value[0]
+        return kept
+
+    def _record(
+        self, kind: Any, members: Mapping[str, FieldInfo], raw: Mapping[Any, Any], path: str
+    ) -> dict[str, Any]:
+        rest, kept = dict(raw), {}
+        for name, info in members.items():
+            value = rest.pop(next((s for s in spellings(name, info) if s in rest), name), None)
+            annotation, where = info.rebuild_annotation(), child_path(path, name)
+            if info.is_required():
+                try:
+                    kept[name] = self._or_null(annotation, value, where)
+                except InvalidValue as error:
+                    fault = " is missing" if is_blank(value) else f" ({shown(value)}): {error}"
+                    raise InvalidValue(f"the required field `{name}`{fault}") from None
+            elif not is_blank(value) and (usable := self._tolerated(annotation, value, where)):
+                kept[name] = usable[0]
+        for name, value in rest.items():
+            if getattr(kind, "model_config", {}).get("extra") == "allow":
+                kept[name] = value
+            elif not is_blank(value):
+                self._drops.add(child_path(path, shown(name)), value, "is not a declared field")
+        while True:  # the class's own validators; each round drops a member, or raises
+            try:
+                self._validated(kind, kept)
+            except _Rejected as error:
+                name = str(error.member)
+                if kept.get(name) is None:
+                    raise
+                self._drops.add(child_path(path, name), kept.pop(name), str(error))
+                if name in members and members[name].is_required():
+                    kept[name] = None
+            else:
+                return kept
+
+    def _best_member(self, union: Any, members: tuple[Any, ...], raw: Any, path: str) -> Any:
+        """What is left under the member that loses least."""
+        kinds = [kind for kind in members if kind is not type(None)]
+        if is_blank(raw) and len(kinds) < len(members):
+            return None
+        is_leaf = not isinstance(raw, (Mapping, *_SEQUENCES))
+        if len(kinds) > 1 and is_leaf and self._accepts(union, raw):
+            return raw
+        outcomes = [self._outcome(kind, raw, path) for kind in kinds]
+        if not (usable := [each for each in outcomes if isinstance(each, tuple)]):
+            raise InvalidValue(str(outcomes[0]))
+        value, rejections = min(usable, key=lambda each: sum(len(r.value) + 1 for r in each[1]))
+        self._drops.rejections += rejections
+        return value
+
+    def _outcome(
+        self, kind: Any, raw: Any, path: str
+    ) -> tuple[Any, list[Rejection]] | InvalidValue:
+        """Remembered, or unions within unions would take exponential time."""
+        key, rejections = (f"{path} {kind!r}", id(raw)), self._drops.rejections
+        if key not in self._tried:
+            noted = len(rejections)
+            try:
+                self._tried[key] = self._kept(kind, raw, path), rejections[noted:]
+            except InvalidValue as error:
+                self._tried[key] = error
+            del rejections[noted:]
+        return self._tried[key]
+
+    def _accepts(self, annotation: Any, value: Any) -> bool:
+        with suppress(InvalidValue):
+            self._validated(annotation, value)
+            return True
+        return False
+
+    def _validated(self, annotation: Any, value: Any) -> Any:
+        try:
+            return self._adapter(annotation).validate_python(
+                value, strict=False, by_alias=False, by_name=True
+            )
+        except ValidationError as error:
+            raise _Rejected(error) from None
+        except RecursionError:
+            raise
+        except Exception as error:  # the user's code can fail in any way
+            raise InvalidValue(f"a validator raised {type(error).__name__}: {error}") from error
+
+    def _adapter(self, annotation: Any) -> Any:
+        # Not every annotation can be hashed, and two classes may share a name.
+        key = repr(annotation), _classes_in(annotation)
+        if key not in self._adapters:
+            try:
+                self._adapters[key] = TypeAdapter(annotation)
+            except PydanticSchemaGenerationError:  # an arbitrary type, which its class checks
+                self._adapters[key] = TypeAdapter(Any)
+        return self._adapters[key]
+
+
+def _classes_in(annotation: Any) -> tuple[Any, ...]:
+    if isinstance(annotation, type):
+        return (annotation,)
+    return tuple(map(_classes_in, get_args(annotation)))

@@ -1,0 +1,189 @@
+"""`extract` with the caller's own client, in an event loop, and for classes of any shape."""
+
+import asyncio
+import json
+import subprocess
+import sys
+import threading
+from decimal import Decimal
+from types import SimpleNamespace
+
+import anthropic
+import openai
+import pytest
+from google import genai
+from pydantic import BaseModel, RootModel
+
+from extraction_pipeline import Derived, ExtractionError, PipelineError, extract, extract_async
+from extraction_pipeline_tests.extraction.llm.pages import FIELDS, KETTLE, URL, honest
+from extraction_pipeline_tests.extraction.llm.scripted_server import Fail, Say
+
+PAGE = "<h1>Steel Kettle</h1><p>$24.90</p>"
+PRICE = Decimal("24.90")
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda url: openai.OpenAI(api_key="own", base_url=url),
+        lambda url: anthropic.Anthropic(api_key="own", base_url=url),
+        lambda url: genai.Client(api_key="own", http_options={"base_url": url}),
+    ],
+)
+def test_the_caller_s_client_is_used(server, make):
+    server.script(Fail(503), KETTLE)
+    found = extract(PAGE, FIELDS, client=make(server.url), model="team/large")
+    assert (found.data["price"], found.input_tokens > 0) == (PRICE, True)
+    assert "own" in str(server.requests[1].headers)
+    assert "team/large" in f"{server.requests[1].path} {server.requests[1].body}"
+
+
+@pytest.mark.parametrize(
+    "reply", [KETTLE, f"```json\n{json.dumps(KETTLE)}\n```", SimpleNamespace(content=str(KETTLE))]
+)
+def test_a_chat_function_gets_the_schema_in_its_messages(reply):
+    heard = []
+    found = extract(PAGE, FIELDS, client=lambda messages: heard.append(messages) or reply)
+    assert found.data["price"] == PRICE
+    [[system, user]] = heard
+    assert ('"properties"' in system["content"], "$24.90" in user["content"]) == (True, True)
+
+
+async def chat(messages):
+    return KETTLE
+
+
+@pytest.mark.parametrize(
+    ("client", "message"),
+    [(lambda _: 1 / 0, "ZeroDivisionError"), (chat, "extract_async"), ("gpt", "cannot be a str")],
+)
+def test_a_client_that_cannot_work_is_explained(client, message):
+    with pytest.raises(PipelineError, match=message):
+        extract(PAGE, FIELDS, client=client)
+
+
+def test_many_extractions_wait_on_the_loop_at_once():
+    async def main():
+        barrier = asyncio.Barrier(20)
+
+        async def together(messages):
+            await asyncio.wait_for(barrier.wait(), 60)
+            return honest(SimpleNamespace(page=messages[-1]["content"]))["records"][0]
+
+        pages = (f"<h1>Item {n}</h1><p>${n}.50</p>" for n in range(20))
+        return await asyncio.gather(*(extract_async(p, FIELDS, client=together) for p in pages))
+
+    assert [each.data["price"] for each in asyncio.run(main())] == [n + 0.5 for n in range(20)]
+
+
+def test_an_asynchronous_sdk_client_works(server):
+    server.script(KETTLE)
+    client = openai.AsyncOpenAI(api_key="own", base_url=server.url)
+    assert asyncio.run(extract_async(PAGE, FIELDS, client=client, model="x")).data["price"] == PRICE
+
+
+def test_cancelling_cancels_the_request():
+    cancelled = threading.Event()
+
+    async def main():
+        async def slow(messages):
+            task.cancel()
+            try:
+                await asyncio.sleep(60)
+            finally:
+                cancelled.set()
+
+        task = asyncio.create_task(extract_async(PAGE, FIELDS, client=slow))
+        await asyncio.wait([task])
+        return await asyncio.to_thread(cancelled.wait, 30)
+
+    assert asyncio.run(main())
+
+
+FIRST_USE = """
+import asyncio, sys
+from extraction_pipeline import extract_async
+
+async def main():
+    asked = {"model": "openai/x", "model_url": sys.argv[1]}
+    calls = (extract_async("<h1>Steel Kettle</h1>", {"name": "text"}, **asked) for _ in range(12))
+    print({each.data["name"] for each in await asyncio.gather(*calls)})
+
+asyncio.run(main())
+"""
+
+
+def test_a_program_s_first_calls_may_be_concurrent(server):
+    server.script(Say({"name": "Steel Kettle"}, delay=0.1))
+    done = subprocess.run([sys.executable, "-c", FIRST_USE, server.url], capture_output=True)
+    assert (done.stdout.strip(), done.stderr) == (b"{'Steel Kettle'}", b"")
+
+
+class Section(BaseModel):
+    title: str
+    sections: list["Section"] = []
+
+
+class Sheet(BaseModel):
+    specs: dict[str, int]
+    grid: list[list[Decimal]] = []
+    size: tuple[int, str] | None = None
+    contents: Section | None = None
+
+
+def test_a_class_of_any_shape_is_extracted_and_grounded():
+    reply = {
+        "specs": [{"key": "Watts", "value": "3000"}, {"key": "Volts", "value": "110"}],
+        "grid": [{"items": ["1.5", "many", "2.5"]}, {"items": ["9.5"]}],
+        "size": {"item_1": "30", "item_2": "cm"},
+        "contents": {"title": "Care", "sections": [{"title": "Descaling"}]},
+    }
+    text = "Watts: 3000\n\nVolts: 230\n\n1.5 or 2.5, 9.5\n\n30 cm\n\nCare\n\nDescaling"
+    found = extract(text, Sheet, format="text", client=lambda _: reply)
+    assert found.data == Sheet(
+        specs={"Watts": 3000},
+        grid=[["1.5", "2.5"], ["9.5"]],
+        size=(30, "cm"),
+        contents=Section(title="Care", sections=[Section(title="Descaling")]),
+    )
+    assert {rejection.value for rejection in found.rejections} == {"many", "110"}
+
+
+def test_a_root_model_is_extracted():
+    reply = {"items": ["Steel Kettle", "Iron Pan"]}
+    assert extract(PAGE, RootModel[list[str]], client=lambda _: reply).data.root == ["Steel Kettle"]
+
+
+class Copied(BaseModel):
+    name: str
+    summary: str
+
+
+class Written(BaseModel):
+    name: str
+    summary: Derived[str]
+    moods: Derived[list[str]] | None = None
+
+
+def test_a_field_that_is_written_says_so():
+    reply = {"name": "Steel Kettle", "summary": "A cheap kettle.", "moods": ["calm"]}
+    assert extract(PAGE, Written, client=lambda _: reply).data == Written(**reply)
+    fields = {"name": "text", "summary": {"derived": True}}
+    assert extract(PAGE, fields, client=lambda _: reply).data["summary"] == "A cheap kettle."
+    with pytest.raises(ExtractionError, match=r"`derived: true`.*Derived\[str\]"):
+        extract(PAGE, Copied, client=lambda _: reply)
+
+
+def test_markdown_options_decide_what_the_model_sees():
+    footer = "<footer>Call 555 0100 <a href='/a?utm_source=x'>About</a><img src=/k.jpg></footer>"
+    fields, reply = {"name": "text", "phone": "text"}, {"name": "Steel Kettle", "phone": "555 0100"}
+    heard = []
+
+    def read(**markdown):
+        asked = {"client": lambda messages: heard.append(messages[1]["content"]) or reply}
+        return extract(PAGE + footer, fields, url=URL, markdown=markdown, **asked).data
+
+    assert "phone" not in read()
+    assert read(header_footer=True, links=True, images=True, clean_urls=False) == reply
+    for words in ("Call 555", "utm_source=x", "k.jpg"):
+        assert [words in prompt for prompt in heard] == [False, True]
