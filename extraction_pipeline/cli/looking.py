@@ -15,6 +15,7 @@ from extraction_pipeline.cli.options import (
     stored_names,
 )
 from extraction_pipeline.cli.output import Row, by_source, say, write_rows
+from extraction_pipeline.cli.summaries import held_note
 from extraction_pipeline.history import Warehouse
 from extraction_pipeline.settings import Settings
 
@@ -71,6 +72,12 @@ def status(settings: Settings, names: Sequence[str], style: str) -> None:
     from extraction_pipeline.reporting import source_status
 
     rows = source_status(settings, names)
+    held = Warehouse(settings).held([row["source"] for row in rows])
+    by_name = {own[0]["source"]: own for own in map(list, by_source(held))}
+    for row in rows:
+        own = by_name.get(row["source"], [])
+        row["held"] = len(own)
+        row["note"] = f"{held_note(len(own), own[0]) if own else ''} {row.pop('note')}".strip()
     if not rows:
         say(f"{settings.sources} has no source file. Make one with `add URL`.")
     # In a table, notes would crowd out the figures.

@@ -5,17 +5,30 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
-from extraction_pipeline.cli.output import say
+from extraction_pipeline.cli.output import Row, say
 
 if TYPE_CHECKING:
     from extraction_pipeline.orchestration.runner import Materialized
     from extraction_pipeline.visits import Report, VisitOutcome
 
 SHOWN_REJECTIONS = 5
+SHOWN_LENGTH = 80
 
 
 def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def held_note(count: int, first: Row) -> str:
+    old, new = (str(first[side])[:SHOWN_LENGTH] for side in ("old", "new"))
+    change = f"from {old} to {new}" if first["old"] is not None else f"as {new}"
+    shown = f" ({first['url']} shows {first['snippet']!r})" if first["snippet"] else ""
+    source = first["source"]
+    return (
+        f"{counted(count, 'change')} held{', such as' if count > 1 else ':'} {first['field']} of "
+        f"{first['key']} {change}, because {first['why']}{shown}. "
+        f"See `held show {source}`, then `held accept {source}` or `held drop {source}`."
+    )
 
 
 def tell_run(label: str, run: Materialized) -> None:
@@ -49,6 +62,8 @@ def _report_lines(label: str, report: Report) -> Iterator[str]:
     yield from _doubts(report)
     if report.held_removals:
         yield f"  {counted(report.held_removals, 'missing record')} kept until a visit confirms it"
+    if report.held_changes:
+        yield f"  {held_note(report.held_changes, report.held[0])}"
     if report.rejections:
         yield f"  {counted(report.rejections, 'rejection')}, such as {report.first_rejection}"
 

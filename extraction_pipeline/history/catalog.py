@@ -63,8 +63,8 @@ class Catalog:
         ).fetchall()
         return Place(earlier, before and Stored(*before), last is None or last <= position)
 
-    def after(self, position: str) -> list[Stored]:
-        sql = f"SELECT {_STORED} {_USABLE} AND position > $2 ORDER BY position"
+    def since(self, position: str) -> list[Stored]:
+        sql = f"SELECT {_STORED} {_USABLE} AND position >= $2 ORDER BY position"
         return [Stored(*row) for row in self._db.execute(sql, [self._source, position]).fetchall()]
 
     def layout(self, digest: str) -> TableLayout:

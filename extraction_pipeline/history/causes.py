@@ -1,6 +1,7 @@
 """Telling a change on the site from one that the pipeline brought about."""
 
 from collections import Counter
+from datetime import datetime
 from typing import Literal
 
 from msgspec import Struct
@@ -8,7 +9,7 @@ from msgspec import Struct
 from extraction_pipeline.history.layout import TableLayout
 from extraction_pipeline.history.observations import Observation
 
-Cause = Literal["site", "definition", "repair"]
+Cause = Literal["site", "definition", "repair", "correction", "upgrade"]
 
 
 class Change(Struct, gc=False):
@@ -18,6 +19,7 @@ class Change(Struct, gc=False):
     old: str | None  # JSON
     new: str | None
     cause: Cause
+    first_seen: datetime | None = None  # if that was before the visit that confirms it
 
 
 class Pending(Struct, frozen=True, omit_defaults=True):
@@ -60,7 +62,9 @@ def blame_repairs(changes: list[Change], observation: Observation) -> None:
     suspects = [
         change
         for change in changes
-        if change.field is not None and columns[change.field].field in observation.repaired
+        if change.field is not None
+        and columns[change.field].field in observation.repaired
+        and not change.first_seen
     ]
     added = {change.key for change in changes if change.kind == "added"}
     known = [record.values for record in observation.records if record.key not in added]

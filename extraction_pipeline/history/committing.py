@@ -2,46 +2,33 @@
 
 from __future__ import annotations
 
-import re
-from collections import Counter
 from contextlib import suppress
-from typing import TYPE_CHECKING
+from itertools import chain
 
 from msgspec.structs import replace
 
-from extraction_pipeline.archive import Archive
 from extraction_pipeline.history import audit, timeline
-from extraction_pipeline.history.catalog import Catalog, Place, layout_digest
+from extraction_pipeline.history.catalog import Place, Stored, layout_digest
 from extraction_pipeline.history.diffing import DiffResult, advance
-from extraction_pipeline.history.feed import FeedWriter
+from extraction_pipeline.history.holds import confirmed_by, holds_in
 from extraction_pipeline.history.moments import now, position_of, stored_time
-from extraction_pipeline.history.observations import (
-    LostFileError,
-    Observation,
-    SnapshotFiles,
-    observation_of,
-)
-from extraction_pipeline.history.queries import change_row
+from extraction_pipeline.history.observations import LostFileError, Observation, observation_of
+from extraction_pipeline.history.queries import change_row, held_query
 from extraction_pipeline.history.replays import overlay
+from extraction_pipeline.history.rewriting import Rewriter, figures_of
 from extraction_pipeline.history.snapshot import Commit, Row, Snapshot
+from extraction_pipeline.history.sql import rows
 from extraction_pipeline.history.state import SourceState, to_json
 from extraction_pipeline.history.views import FEWEST_PLACES, refresh_views
 
-if TYPE_CHECKING:
-    from duckdb import DuckDBPyConnection as Connection
-
 SAMPLE_SIZE = 50
 PAGE_COUNTS = ("pages", "failed_pages", "fast_pages", "model_pages", "unchanged_pages")
-LONG_DECIMAL = re.compile(r'"-?\d++\.(\d{3,}+)"')
 
 
 class Committer:
-    def __init__(self, db: Connection, archive: Archive, snapshot: Snapshot) -> None:
-        self.db = db
-        self.source = snapshot.source
-        self.catalog = Catalog(db, self.source)
-        self.files = SnapshotFiles(archive, self.source)
-        self.feed = FeedWriter(db, self.source)
+    def __init__(self, log: Rewriter, snapshot: Snapshot) -> None:
+        self.log = log
+        self.db, self.source, self.catalog, self.files = log.db, log.source, log.catalog, log.files
         self.replaced, self.was_live = self.catalog.attempt(snapshot.visit)
         if self.replaced:
             snapshot = replace(snapshot, observed_at=self.replaced.observed_at)
@@ -54,7 +41,7 @@ class Committer:
             audit.log_learning(self.db, snapshot)
             return self._commit_usable()
         if self.replaced:
-            self._update(snapshot.visit, {"replay_failure": snapshot.message})
+            self.log.update(snapshot.visit, {"replay_failure": snapshot.message})
         else:
             self._log({"status": "failed", "definition": snapshot.definition})
         return Commit(status="failed", message=snapshot.message)
@@ -77,55 +64,63 @@ class Committer:
         same_layout = place.before is not None and place.before.layout == details["layout"]
         if not same_layout:
             self.catalog.save_layout(observation.layout)
-        outcome, decimal_places = self._apply(observation, place, same_layout)
-        self._log(details | _figures(outcome))
-        if self.replaced or decimal_places > FEWEST_PLACES or not same_layout:
-            refresh_views(self.db, self.source, decimal_places)
+        outcome = self._apply(observation, place, details)
+        if self.replaced or self.log.decimal_places > FEWEST_PLACES or not same_layout:
+            refresh_views(self.db, self.source, self.log.decimal_places)
+        holds = outcome.holds and place.is_last
         return Commit(
             status=details["status"],
             message=self.snapshot.message,
             version=place.earlier + 1,
+            held=list(rows(self.db, *held_query([self.source]))) if holds else [],
             sample=_sample(self.source, observation, outcome),
-            **_figures(outcome),
+            **figures_of(outcome),
         )
 
-    def _apply(
-        self, observation: Observation, place: Place, same_layout: bool
-    ) -> tuple[DiffResult, int]:
-        """Write the changes. Return them, and the most decimal places that a new value has."""
-        position, state, layout = observation.position, SourceState(), observation.layout
-        if place.before:
-            state = timeline.state_at(self.db, self.source, place.before.position)
-            layout = layout if same_layout else self.catalog.layout(place.before.layout)
+    def _apply(self, observation: Observation, place: Place, details: Row) -> DiffResult:
+        """Write the snapshot's row and its changes."""
+        log, position = self.log, observation.position
+        live = self.snapshot.live and place.is_last
+        state = log.state_after(place.before)
+        later = [] if place.is_last else self.catalog.since(f"{position} ")
+        first = self._first_affected(state, observation, later)
+        if self.replaced or later or first < position:
+            self._log(details)
+            new = None if self.replaced else observation.visit
+            outcome = log.rewrite(first, position, new=new, live=live)
+            assert outcome
+            return outcome
+        layout = observation.layout
+        if place.before and place.before.layout != details["layout"]:
+            layout = self.catalog.layout(place.before.layout)
         outcome = advance(state, layout, observation)
-        edits = _edits(state, position)
-        if self.replaced:
-            self.feed.correct(observation, outcome.changes)
-        elif outcome.changes:
-            live = self.snapshot.live and place.is_last
-            self.feed.announce(observation, outcome.changes, live=live)
-        if self.replaced or not place.is_last:
-            last = self._rewrite(state, observation, edits)
-            timeline.splice(self.db, self.source, position, last, edits)
-        elif edits:
+        if outcome.changes:
+            log.feed.announce(observation, outcome.changes, live=live)
+        if edits := log.take_edits(state, position):
             timeline.extend(self.db, self.source, position, edits)
-        return outcome, _decimal_places(edits)
+        self._log(details | figures_of(outcome))
+        return outcome
 
-    def _rewrite(self, state: SourceState, latest: Observation, edits: list[timeline.Edit]) -> str:
-        """Diff the later snapshots again, adding to `edits`. Return the last position redone.
-
-        Once the state is the same as it was, all that follows is too. That is usually after one
-        snapshot, which keeps a backfill's cost in proportion to its length.
-        """
-        for stored in self.catalog.after(latest.position):
-            layout, latest = latest.layout, self.files.load(stored.records_file)
-            outcome = advance(state, layout, latest)
-            edits += _edits(state, stored.position)
-            self.feed.correct(latest, outcome.changes)
-            self._update(stored.visit, _figures(outcome))
-            if state.aspects == timeline.state_at(self.db, self.source, stored.position).aspects:
-                break
-        return latest.position
+    def _first_affected(
+        self, state: SourceState, observation: Observation, later: list[Stored]
+    ) -> str:
+        """The position of the earliest held change whose fate this visit alters, or its own."""
+        holds = holds_in(state)
+        confirmed = confirmed_by(chain([observation], self.log.observations(later)), holds)
+        altered = [
+            hold.since
+            for key, own in holds.items()
+            for hold in own
+            if hold.stored != ((key, hold.field) in confirmed)
+        ]
+        if altered:
+            # With a file lost, the table takes the value from this visit on.
+            with suppress(LostFileError):
+                for stored in self.catalog.since(min(altered)):
+                    if stored.position < observation.position:
+                        self.files.check(stored.records_file)
+                return min(altered)
+        return observation.position
 
     def _log(self, details: Row) -> None:
         """Write the snapshot's row and its rejections, in place of an earlier attempt's."""
@@ -150,34 +145,11 @@ class Committer:
             appender.append_row(*row.values())
         audit.log_rejections(self.db, snapshot)
 
-    def _update(self, visit: str, values: Row) -> None:
-        assignments = ", ".join(f"{name} = ?" for name in values)
-        self.db.execute(
-            f"UPDATE internal.snapshots SET {assignments} WHERE source = ? AND visit = ?",
-            [*values.values(), self.source, visit],
-        )
-
-
-def _edits(state: SourceState, position: str) -> list[timeline.Edit]:
-    return [(*edit, position) for edit in state.take_edits()]
-
-
-def _figures(outcome: DiffResult) -> Row:
-    kinds = Counter(change.kind for change in outcome.changes)
-    counts = {kind: kinds[kind] for kind in ("added", "changed", "removed")}
-    return {"records": outcome.records, "held_removals": outcome.held_removals, **counts}
-
-
-def _decimal_places(edits: list[timeline.Edit]) -> int:
-    texts = (text for aspect, _, text, _ in edits if aspect == "record" and text)
-    return max((len(digits) for text in texts for digits in LONG_DECIMAL.findall(text)), default=0)
-
 
 def _sample(source: str, observation: Observation, outcome: DiffResult) -> list[Row]:
-    moment = observation.observed_at
-    return [
-        change_row(
-            (source, each.key, each.kind, each.field, each.old, each.new, moment, each.cause)
-        )
-        for each in outcome.changes[:SAMPLE_SIZE]
-    ]
+    sample = []
+    for each in outcome.changes[:SAMPLE_SIZE]:
+        moment = each.first_seen or observation.observed_at
+        row = (source, each.key, each.kind, each.field, each.old, each.new, moment, each.cause)
+        sample.append(change_row(row))
+    return sample

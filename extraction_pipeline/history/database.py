@@ -15,13 +15,13 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from extraction_pipeline.errors import NewerFormatError, PipelineError
+from extraction_pipeline.history.migrations import FORMAT_VERSION, migrate
 from extraction_pipeline.history.sql import literal, scalar
 from extraction_pipeline.settings import Settings
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection as Connection
 
-FORMAT_VERSION = 1
 # DuckDB 1.5 reads this storage version. Small blocks keep a small warehouse small.
 NEW_FILE_OPTIONS = "STORAGE_VERSION 'v1.4.0', BLOCK_SIZE 16384"
 PATIENCE = 0.25  # seconds that a hurried reader waits for a commit
@@ -46,8 +46,11 @@ class Database:
         with _explained(self._file), self._locked(), connection() as db:
             if not self._file.exists():
                 self._create(db)
-            with _attached(db, self._file, "READ_WRITE"):
+            with _attached(db, self._file, "READ_WRITE") as version:
                 self._unpublished.touch()
+                if version < FORMAT_VERSION:
+                    with transaction(db):
+                        migrate(db)
                 yield db
 
     @contextmanager
@@ -108,7 +111,8 @@ class Database:
         with _replacing(self._file) as partial, _mounted(db, partial, NEW_FILE_OPTIONS):
             with transaction(db):
                 db.execute(Path(__file__).with_name("tables.sql").read_text(encoding="utf-8"))
-                db.execute("INSERT INTO internal.format VALUES (?)", [FORMAT_VERSION])
+                db.execute("INSERT INTO internal.format VALUES (1)")
+                migrate(db)
             db.execute("CHECKPOINT")
 
 
@@ -142,7 +146,8 @@ def _engine(process: int) -> Connection:
 
 
 @contextmanager
-def _attached(db: Connection, file: Path, mode: str = "READ_ONLY") -> Iterator[None]:
+def _attached(db: Connection, file: Path, mode: str = "READ_ONLY") -> Iterator[int]:
+    """Yields the file's format version."""
     import duckdb
 
     with _mounted(db, file, mode):
@@ -154,7 +159,7 @@ def _attached(db: Connection, file: Path, mode: str = "READ_ONLY") -> Iterator[N
             ) from None
         if found > FORMAT_VERSION:
             raise NewerFormatError(file, found, FORMAT_VERSION)
-        yield
+        yield found
 
 
 @contextmanager

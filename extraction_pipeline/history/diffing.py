@@ -1,5 +1,7 @@
 """The rules of history: how one observation moves a source from one state to the next."""
 
+from collections.abc import Iterable
+
 import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
@@ -12,9 +14,19 @@ from extraction_pipeline.history.causes import (
     redefinition,
 )
 from extraction_pipeline.history.comparing import carried, restates_currency, same, without_nulls
+from extraction_pipeline.history.holds import (
+    Hold,
+    Holds,
+    confirmed_by,
+    followed,
+    holds_in,
+    put_holds,
+)
 from extraction_pipeline.history.layout import TableLayout
+from extraction_pipeline.history.moments import time_of
 from extraction_pipeline.history.observations import Observation
 from extraction_pipeline.history.state import ASPECTS, SourceState, to_json
+from extraction_pipeline.history.suspicion import Difference, Screening, Suspicion
 from extraction_pipeline.history.unkeyed import Unkeyed
 from extraction_pipeline.records import Record, Values
 
@@ -30,11 +42,21 @@ class DiffResult(Struct):
     changes: list[Change]
     records: int
     held_removals: int
+    holds: bool  # some changes are held
 
 
-def advance(state: SourceState, before: TableLayout, observation: Observation) -> DiffResult:
-    """Update the state in place. `before` is the layout of the snapshot that it stems from."""
-    return _Step(state, before, observation).run()
+def advance(
+    state: SourceState,
+    before: TableLayout,
+    observation: Observation,
+    later: Iterable[Observation] = (),
+) -> DiffResult:
+    """Update the state in place. `before` is the layout of the snapshot that it stems from.
+
+    A suspicious value that the `later` visits confirm enters the record now, and the change log
+    with the visit that confirms it.
+    """
+    return _Step(state, before, observation).run(later)
 
 
 class _Step:
@@ -45,21 +67,117 @@ class _Step:
         self.columns = observation.layout.columns
         self.edited = redefinition(before, observation.layout)
         self.changes: list[Change] = []
+        self.holds: Holds = {}
 
-    def run(self) -> DiffResult:
+    def run(self, later: Iterable[Observation]) -> DiffResult:
         known = len(self.records)
         self._apply_definition()
-        fresh = self._update_known()
-        missing = self._missing(known - (len(self.observation.records) - len(fresh)))
+        self._follow_holds()
+        differences = self._differences()
+        new_holds = self._screen(differences)
+        fresh = []
+        for difference in differences:
+            record = self._without_held(difference.record)
+            if difference.known is not None:
+                self._update(record, difference)
+            elif record.values or not difference.record.values:
+                fresh.append(record)
+        missing = self._missing()
         cause = self._cause_of_turnover(known, len(fresh), missing)
         missing, successors = self._drop_old_keys(missing, fresh)
         for record in fresh:
             self._add(record, "definition" if record.key in successors else cause)
-        if self.observation.complete:
+        if self.observation.complete and not self.observation.window:
             self._count_misses(missing, known, cause)
         if self.observation.repaired:
             blame_repairs(self.changes, self.observation)
-        return DiffResult(self.changes, len(self.records), len(self.state.aspects["misses"]))
+        self._keep_holds(new_holds, later)
+        misses = len(self.state.aspects["misses"])
+        return DiffResult(self.changes, len(self.records), misses, bool(self.holds))
+
+    def _follow_holds(self) -> None:
+        """Keep, confirm or end each hold of an earlier visit."""
+        if not (earlier := holds_in(self.state)):
+            return
+        read = {record.key: record.values for record in self.observation.records}
+        for key, holds in earlier.items():
+            self.state.put("held", key, None)
+            for hold in holds:
+                after = followed(hold, key, read.get(key), self.observation)
+                if after is None:
+                    if hold.stored:
+                        self._amend(key, {name: old for name, old, _ in hold.changes})
+                elif after.is_confirmed:
+                    self._amend(key, {name: new for name, _, new in hold.changes})
+                    seen = time_of(hold.since)
+                    self.changes += [
+                        Change(key, "changed", name, _json(old), _json(new), hold.cause, seen)
+                        for name, old, new in hold.changes
+                    ]
+                else:
+                    self.holds.setdefault(key, []).append(after)
+
+    def _screen(self, differences: list[Difference]) -> Holds:
+        """Hold what is suspicious, and return those holds."""
+        options, found = self.observation.holding, Holds()
+        if not (options and differences):
+            return found
+        screening = Screening(self.observation, options, differences)
+        for difference in differences:
+            key = difference.record.key
+            for name, suspicion in screening.suspicions(difference):
+                ruling = self.observation.rulings.get(key, {}).get(name)
+                cause = self._cause(difference.record, name)
+                # A mended reading may well differ tenfold from the wrong one.
+                if ruling == "accept" or (cause != "site" and suspicion.kind != "placeholder"):
+                    continue
+                hold = self._hold(difference, name, suspicion)
+                if ruling:
+                    hold = replace(hold, dropped=True, masks_removals=False)
+                elif suspicion.kind == "implausible":
+                    hold = replace(hold, awaited=options.visits)
+                found.setdefault(key, []).append(hold)
+                self.holds.setdefault(key, []).append(hold)
+        return found
+
+    def _hold(self, difference: Difference, name: str, suspicion: Suspicion) -> Hold:
+        record, known, updates = difference
+        own = [each for each in updates if each != name and self.columns[each].field == name]
+        evidence = record.evidence.get(name)
+        return Hold(
+            suspicion.kind,
+            suspicion.why,
+            [(each, (known or {}).get(each), updates[each]) for each in (name, *own)],
+            since=self.observation.position,
+            declaration=self.columns[name].declaration,
+            url=(evidence and evidence.url) or record.url,
+            snippet=evidence.snippet if evidence else "",
+            cause="repair" if name in self.observation.repaired else "site",
+            whole=suspicion.whole,
+            masks_removals=suspicion.whole and known is None and bool(self.records),
+        )
+
+    def _without_held(self, record: Record) -> Record:
+        if not (holds := self.holds.get(record.key)):
+            return record
+        if any(hold.whole for hold in holds):
+            return replace(record, values={})
+        held = {hold.field for hold in holds}
+        values = {
+            name: value
+            for name, value in record.values.items()
+            if name in self.columns and self.columns[name].field not in held
+        }
+        return replace(record, values=values)
+
+    def _keep_holds(self, new: Holds, later: Iterable[Observation]) -> None:
+        confirmed = confirmed_by(later, new)
+        for key, holds in self.holds.items():
+            for number, hold in enumerate(holds):
+                if (key, hold.field) in confirmed:
+                    self._amend(key, {name: value for name, _, value in hold.changes})
+                    holds[number] = replace(hold, stored=True)
+            put_holds(self.state, key, holds)
 
     def _apply_definition(self) -> None:
         edited = self.edited
@@ -73,53 +191,68 @@ class _Step:
             removal = "definition" if edited.scope else pending.removal
             self._set_pending(key, Pending(fields, removal, pending.old_key or edited.key))
 
-    def _update_known(self) -> list[Record]:
-        """Return the records that are new. This loop is the cost of a large, quiet commit."""
+    def _differences(self) -> list[Difference]:
+        """This loop is the cost of a large, quiet commit."""
         records, pages = self.records, self.state.aspects["page"]
         misses, pending = self.state.aspects["misses"], self.state.aspects["pending"]
-        fresh = []
+        differences = []
         for record in self.observation.records:
             key = record.key
             stored = records.get(key)
             if stored is None:
-                fresh.append(record)
+                differences.append(self._difference(record, None))
                 continue
             if stored != to_json(without_nulls(record.values)) or key in pending:
-                self._update(record, _decode_values(stored))
+                differences.append(self._difference(record, _decode_values(stored)))
             if pages[key] != record.url:
                 self.state.put("page", key, record.url)
             if key in misses:
                 self.state.put("misses", key, None)
-        return fresh
+        return differences
 
-    def _update(self, record: Record, known: Values) -> None:
+    def _difference(self, record: Record, known: Values | None) -> Difference:
+        values = self._without_held(record).values
+        if known is None:
+            return Difference(record, None, {n: v for n, v in values.items() if n in self.columns})
         pending = self._pending(record.key)
         updates = {}
-        for name, new in record.values.items():
+        for name, new in values.items():
             old = known.get(name)
             if name not in self.columns or same(old, new):
                 continue
             redefined = name in pending.fields
-            if not redefined and restates_currency(name, old, record.values):
+            if not redefined and restates_currency(name, old, values):
                 continue
             if not redefined and same(old, new := carried(old, new)):
                 continue
             updates[name] = new
-            cause: Cause = "definition" if redefined or self._reprompted(record, name) else "site"
-            self.changes.append(Change(record.key, "changed", name, _json(old), _json(new), cause))
+        return Difference(record, known, updates)
+
+    def _update(self, record: Record, difference: Difference) -> None:
+        """`record` has only the values that are not held."""
+        key, known = record.key, difference.known or {}
+        updates = {name: new for name, new in difference.updates.items() if name in record.values}
+        self.changes += [
+            Change(
+                key, "changed", name, _json(known.get(name)), _json(new), self._cause(record, name)
+            )
+            for name, new in updates.items()
+        ]
         if updates:
-            self._store(record.key, known | updates)
-        if pending is not NOTHING_PENDING:
+            self._store(key, known | updates)
+        if (pending := self._pending(key)) is not NOTHING_PENDING:
             unread = tuple(name for name in pending.fields if name not in record.values)
-            self._set_pending(record.key, Pending(unread))
+            self._set_pending(key, Pending(unread))
 
-    def _reprompted(self, record: Record, name: str) -> bool:
+    def _cause(self, record: Record, name: str) -> Cause:
+        """What a new value in this column is put down to."""
+        if self.observation.correction:
+            return "correction"
         evidence = record.evidence.get(self.columns[name].field)
-        return self.edited.prompt and evidence is not None and evidence.method == "model"
+        reprompted = self.edited.prompt and evidence is not None and evidence.method == "model"
+        return "definition" if reprompted or name in self._pending(record.key).fields else "site"
 
-    def _missing(self, count: int) -> list[str]:
-        if not count:
-            return []
+    def _missing(self) -> list[str]:
         present = {record.key for record in self.observation.records}
         for key in self.observation.held_keys:
             present.add(key)
@@ -163,8 +296,9 @@ class _Step:
         unkeyed = Unkeyed(self.observation.unkeyed, self.columns)
         if unkeyed or (known >= GUARDED_SIZE and 2 * len(missing) > known):
             needed = max(needed, 2)
+        masked = any(hold.masks_removals for holds in self.holds.values() for hold in holds)
         for key in missing:
-            if unkeyed and unkeyed.could_be(_decode_values(self.records[key])):
+            if masked or (unkeyed and unkeyed.could_be(_decode_values(self.records[key]))):
                 self.state.put("misses", key, "0")
                 continue
             misses = int(self.state.aspects["misses"].get(key, 0)) + 1
@@ -194,6 +328,9 @@ class _Step:
 
     def _store(self, key: str, values: Values) -> None:
         self.state.put("record", key, to_json(without_nulls(self._whole(values))))
+
+    def _amend(self, key: str, values: Values) -> None:
+        self._store(key, _decode_values(self.records[key]) | values)
 
     def _pending(self, key: str) -> Pending:
         text = self.state.aspects["pending"].get(key)

@@ -45,7 +45,7 @@ def life_of(db: Connection, source: str, key: str) -> Life:
     removal = next((since for since, text in states if text is None), "")
     added = min(since for since, _ in states if since > removal)
     catalog = Catalog(db, source)
-    snapshots = [each for each in reversed(catalog.after(removal)) if each.position >= added]
+    snapshots = catalog.since(added)[::-1]
     layouts = {digest: catalog.layout(digest) for digest in {each.layout for each in snapshots}}
     return Life(msgspec.json.decode(states[0][1]), [(s, layouts[s.layout]) for s in snapshots])
 

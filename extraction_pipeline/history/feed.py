@@ -56,6 +56,6 @@ def _entries(observation: Observation, changes: list[Change]) -> Iterator[Entry]
             each.field,
             each.old,
             each.new,
-            observation.observed_at,
+            each.first_seen or observation.observed_at,
             each.cause,
         )

@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 # Constraints are left out: they can drop a value, but never alter one.
 DECIDES_VALUE = {"type", "many", "fields", "choices", "css", "xpath", "description", "judgement"}
 SETTLES_CURRENCY = ("currency", "country", "language")  # of a source's context
+NAMES = ("name", "title")
+CODES = ("gtin", "ean", "upc", "isbn", "sku", "mpn")
 
 
 class Column(Struct, omit_defaults=True):
@@ -41,6 +43,33 @@ class TableLayout(Struct):
     @property
     def declared(self) -> dict[str, Column]:
         return {name: column for name, column in self.columns.items() if not column.retired}
+
+    @property
+    def name_column(self) -> str | None:
+        """What a record is called: a column named so, or else the first of plain text."""
+        texts = self._plain("is_text")
+        return next(iter([name for name in NAMES if name in texts] or texts), None)
+
+    @property
+    def price_column(self) -> str | None:
+        prices = self._plain("is_money")
+        return "price" if "price" in prices else next(iter(prices), None)
+
+    @property
+    def code_columns(self) -> list[str]:
+        """Those that hold a product's own number, the most telling first."""
+        return [name for name in CODES if name in self.declared]
+
+    @property
+    def is_keyed_by_address(self) -> bool:
+        return not self.key or any(self.columns[name].datatype.is_address for name in self.key)
+
+    def _plain(self, trait: str) -> list[str]:
+        return [
+            name
+            for name, column in self.declared.items()
+            if name == column.field and not column.many and getattr(column.datatype, trait)
+        ]
 
 
 def layout_of(schema: Schema, definition: str) -> TableLayout:

@@ -20,6 +20,10 @@ def position_of(moment: datetime, visit: str = "") -> str:
     return f"{stored_time(moment).isoformat(timespec='microseconds')} {visit}"
 
 
+def time_of(position: str) -> datetime:
+    return datetime.fromisoformat(position[:TIME_WIDTH])
+
+
 def position_after(moment: datetime | None) -> str:
     """Sorts after every snapshot up to and including this time, and before the rest."""
     return END_OF_TIME if moment is None else position_of(moment)[:TIME_WIDTH] + "!"

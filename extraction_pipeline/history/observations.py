@@ -7,7 +7,7 @@ import hashlib
 import io
 from contextlib import suppress
 from datetime import datetime
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 import zstandard
@@ -17,8 +17,10 @@ from extraction_pipeline.archive import Archive
 from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.history.layout import TableLayout, digest_of, layout_of
 from extraction_pipeline.history.moments import position_of, stored_time
-from extraction_pipeline.history.snapshot import Snapshot
+from extraction_pipeline.history.snapshot import Holding, Snapshot
 from extraction_pipeline.records import Evidence, Record, Values
+
+Ruling = Literal["accept", "drop"]
 
 BATCH = 500  # records encoded at a time, so that the plain text is never held whole
 
@@ -38,6 +40,11 @@ class Observation(Struct):
     repaired: list[str]  # fields
     records: list[Record] = []
     unkeyed: list[Values] = []
+    holding: Holding | None = None
+    window: bool = False
+    redirects: dict[str, str] = {}
+    rulings: dict[str, dict[str, Ruling]] = {}  # the user's, on suspect values, by key and column
+    correction: bool = False  # the pages of the visit before, read as the user corrected them
 
     @property
     def position(self) -> str:
@@ -61,6 +68,9 @@ def observation_of(snapshot: Snapshot) -> Observation:
         sorted({repair.field for repair in snapshot.repairs}),
         snapshot.records,
         snapshot.unkeyed,
+        snapshot.holding,
+        snapshot.window,
+        snapshot.redirects,
     )
 
 
@@ -107,7 +117,8 @@ class SnapshotFiles:
         except FileNotFoundError:
             return {}  # the next visit only has more to do
 
-    def _lines(self, name: str) -> "io.BufferedReader[Any]":
+    def check(self, name: str) -> bytes:
+        """The file's content, or LostFileError."""
         path = f"{self._folder}/{name}"
         content = b""
         with suppress(FileNotFoundError):
@@ -118,6 +129,10 @@ class SnapshotFiles:
                 f"{path}, the records of an earlier visit, is missing or damaged in the archive "
                 f"{self._archive.shown}. Restore the file, or backfill that visit's day."
             )
+        return content
+
+    def _lines(self, name: str) -> "io.BufferedReader[Any]":
+        content = self.check(name)
         return io.BufferedReader(zstandard.ZstdDecompressor().stream_reader(content), 1 << 16)
 
 

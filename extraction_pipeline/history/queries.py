@@ -6,12 +6,25 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from extraction_pipeline.history.moments import stored_time
+from extraction_pipeline.history.moments import TIME_WIDTH, stored_time
 from extraction_pipeline.history.snapshot import Row
 from extraction_pipeline.history.timeline import HOLDS
 
 CHANGE_COLUMNS = ("source", "key", "kind", "field", "old", "new", "observed_at", "cause")
 FEED_COLUMNS = (*CHANGE_COLUMNS, "visit", "sequence", "live", "correction", "retracts")
+HELD = f"""
+    SELECT source, key, hold ->> '$.changes[0][0]' AS field,
+        nullif(hold -> '$.changes[0][1]', 'null') AS old, hold -> '$.changes[0][2]' AS new,
+        hold ->> 'kind' AS kind, hold ->> 'why' AS why,
+        CAST(left(hold ->> 'since', {TIME_WIDTH}) AS TIMESTAMP) AS first_seen,
+        CAST(hold ->> 'awaited' AS INTEGER) AS visits_awaited,
+        hold ->> 'url' AS url, hold ->> 'snippet' AS snippet
+    FROM (
+        SELECT source, key, unnest(json_extract(text, '$[*]')) AS hold FROM internal.states
+        WHERE aspect = 'held' AND until IS NULL
+    )
+    WHERE (hold -> 'dropped') IS NULL
+"""
 
 
 class Query(NamedTuple):
@@ -62,6 +75,14 @@ def changes_query(sources: Sequence[str], since: datetime | None) -> Query:
         ORDER BY source, observed_at, visit, key, field
     """
     return Query(sql, [list(sources), stored_time(since or datetime.min)])
+
+
+def held_query(sources: Sequence[str]) -> Query:
+    sql = f"""
+        FROM ({HELD}) WHERE source IN (SELECT unnest(?::VARCHAR[]))
+        ORDER BY source, first_seen, key, field
+    """
+    return Query(sql, [list(sources)])
 
 
 def feed_query(sources: Sequence[str], after: int) -> Query:

@@ -36,6 +36,8 @@ def overlay(earlier: Observation, replay: Observation) -> Observation:
         unkeyed=replay.unkeyed if replay.complete else earlier.unkeyed,
         repaired=sorted({*earlier.repaired, *([] if same_values else replay.repaired)}),
         records=records,
+        redirects=earlier.redirects | replay.redirects,
+        rulings=earlier.rulings,
     )
 
 

@@ -16,6 +16,14 @@ Status = Literal["complete", "incomplete", "failed"]
 Row = dict[str, Any]
 
 
+class Holding(Struct, frozen=True):
+    """A source's `hold` block."""
+
+    factor: float = 10
+    visits: int = 1
+    exempt: tuple[str, ...] = ()
+
+
 class Snapshot(Struct, kw_only=True):
     """All that one visit found."""
 
@@ -31,6 +39,9 @@ class Snapshot(Struct, kw_only=True):
     held_keys: set[str] = set()  # on the pages but set aside, so not to be removed
     unkeyed: list[Values] = []  # on the pages, but without a key that could be read
     confirm_removal: int = 1
+    holding: Holding | None = None  # None: every change is stored at once
+    window: bool = False  # the pages show only the newest records, so none is removed
+    redirects: dict[str, str] = {}  # where pages lead that led elsewhere in the visit before
     pages: int = 0
     failed_pages: int = 0
     fast_pages: int = 0
@@ -55,6 +66,7 @@ class Commit(Struct, kw_only=True):
     changed: int = 0  # fields, not records
     removed: int = 0
     held_removals: int = 0  # missing records whose removal awaits confirmation
+    held: list[Row] = []  # the changes that are held after it, if it is the newest
     sample: list[Row] = []  # the first of its changes
 
 

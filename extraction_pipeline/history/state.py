@@ -1,7 +1,7 @@
 """What is known of a source's records between two snapshots."""
 
 from collections.abc import Iterator
-from typing import Literal
+from typing import Literal, get_args
 
 import msgspec
 
@@ -9,8 +9,9 @@ import msgspec
 # page:    where the record was last seen
 # misses:  how many complete visits in a row have lacked it
 # pending: the edits of the definition that it has not been read under yet, as JSON
-Aspect = Literal["record", "page", "misses", "pending"]
-ASPECTS: tuple[Aspect, ...] = ("record", "page", "misses", "pending")
+# held:    its suspicious changes, as JSON
+Aspect = Literal["record", "page", "misses", "pending", "held"]
+ASPECTS: tuple[Aspect, ...] = get_args(Aspect)
 
 _encode = msgspec.json.Encoder().encode
 

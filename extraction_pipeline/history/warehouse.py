@@ -14,13 +14,12 @@ import msgspec
 from extraction_pipeline.archive import Archive
 from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.history import audit, explaining, queries
-from extraction_pipeline.history.committing import Committer
 from extraction_pipeline.history.database import Database, connection, transaction
 from extraction_pipeline.history.exporting import typed_records_query, write_parquet
 from extraction_pipeline.history.heads import head_before, load_head, save_head
 from extraction_pipeline.history.layout import TableLayout
 from extraction_pipeline.history.moments import END_OF_TIME, position_after, position_of
-from extraction_pipeline.history.observations import SnapshotFiles
+from extraction_pipeline.history.observations import Ruling, SnapshotFiles
 from extraction_pipeline.history.queries import Query
 from extraction_pipeline.history.snapshot import Commit, Previous, Row, Snapshot
 from extraction_pipeline.history.sql import batches, rows, scalar
@@ -28,6 +27,8 @@ from extraction_pipeline.settings import Settings
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection as Connection
+
+    from extraction_pipeline.history.rewriting import Rewriter
 
 RESULT = "SELECT * FROM result"
 
@@ -41,9 +42,19 @@ class Warehouse:
 
     def commit(self, snapshot: Snapshot) -> Commit:
         """Diff and store a snapshot, wherever in time it belongs, in one transaction."""
-        archive = self._archive  # one of a newer format is refused before anything is created
-        with self._writing(snapshot.source) as db:
-            return Committer(db, archive, snapshot).commit()
+        from extraction_pipeline.history.committing import Committer  # readers start without it
+
+        with self._rewriting(snapshot.source) as log:
+            return Committer(log, snapshot).commit()
+
+    def rule_on_held(
+        self, source: str, ruling: Ruling, keys: Collection[str] = (), fields: Collection[str] = ()
+    ) -> int:
+        """Accept or drop the held changes of these keys and fields, or all. Return how many."""
+        from extraction_pipeline.history.rulings import rule_on_holds
+
+        with self._rewriting(source) as log:
+            return rule_on_holds(log, ruling, set(keys), fields)
 
     def save_selectors(self, source: str, selectors: dict[str, Any], reason: str) -> int:
         """Make these the latest selectors, and return their version."""
@@ -105,6 +116,10 @@ class Warehouse:
     def feed(self, sources: Sequence[str], after: int = 0) -> Iterator[Row]:
         """The rows of the feed whose `sequence` is above `after`."""
         return self._change_rows(queries.feed_query(sources, after), hurried=False)
+
+    def held(self, sources: Sequence[str]) -> list[Row]:
+        """The rows of the view `held`, oldest first."""
+        return self.query(*queries.held_query(sources))
 
     def last_known(self, records: Collection[tuple[str, str]]) -> list[Row]:
         """For each (source, key), removed or not: its `page`, and its values as `record`."""
@@ -171,6 +186,14 @@ class Warehouse:
                 yield db
                 head = head_before(db, source, END_OF_TIME)
             save_head(head_file, head)
+
+    @contextmanager
+    def _rewriting(self, source: str) -> Iterator[Rewriter]:
+        from extraction_pipeline.history.rewriting import Rewriter
+
+        archive = self._archive  # one of a newer format is refused before anything is created
+        with self._writing(source) as db:
+            yield Rewriter(db, archive, source)
 
     @contextmanager
     def _reading(self, *, hurried: bool = False) -> Iterator[Connection]:

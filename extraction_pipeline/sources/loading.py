@@ -84,6 +84,10 @@ def load_source(path: Path) -> Source:
     except ValidationError as error:
         raise SourceError(explain(error, SourceFile, file)) from None
     source = Source(path.stem, path, options, _schemas(options, file))
+    for name in () if isinstance(options.hold, bool) else options.hold.exempt:
+        if name not in source.table.fields:
+            mend = suggestion(name, source.table.fields)
+            raise SourceError(f"{file.where(('hold', 'exempt'))}: `{name}` is not a field. {mend}")
     if options.alerts:
         try:
             resolve_rules(options.alerts, source.table.fields)

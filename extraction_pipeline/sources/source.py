@@ -11,6 +11,7 @@ from pydantic import PositiveInt, model_validator
 from extraction_pipeline.sources.alert_rules import AlertOptions
 from extraction_pipeline.sources.fetch_options import FetchOptions, PaginationKey, WholeSiteKey
 from extraction_pipeline.sources.fields import Field
+from extraction_pipeline.sources.holding import HoldOptions
 from extraction_pipeline.sources.model_options import LlmOptions, MarkdownOptions
 from extraction_pipeline.sources.options import JsonPath, OneOrMore, Options, Pattern
 from extraction_pipeline.sources.phrases import Concept, Phrase
@@ -83,6 +84,8 @@ class SourceFile(Declaration):
     """How many complete visits must miss a record before it is removed."""
     window: bool | None = None
     """The pages show only the newest records, so none is ever removed. By default, for a feed."""
+    hold: HoldOptions | bool = True
+    """Keep suspicious changes out of the table until a visit confirms them. `false` never does."""
     shards: PositiveInt = 1
     """On a cluster, how many workers share one visit."""
     fetch: FetchOptions = FetchOptions()

@@ -7,8 +7,9 @@ import msgspec
 from msgspec import Struct
 
 from extraction_pipeline.extraction import Learned
-from extraction_pipeline.history import Snapshot, Warehouse
+from extraction_pipeline.history import Holding, Snapshot, Warehouse
 from extraction_pipeline.records import Rejection, Repair
+from extraction_pipeline.sources.holding import HoldOptions
 from extraction_pipeline.visits.job import Job
 from extraction_pipeline.visits.manifests import (
     Context,
@@ -22,6 +23,7 @@ from extraction_pipeline.visits.work_folders import close_folder
 
 # Enough to show the model what a key looks like.
 REMEMBERED_KEYS = 20
+SHOWN_HOLDS = 50
 
 
 class Report(Struct):
@@ -43,6 +45,8 @@ class Report(Struct):
     repairs: list[Repair]
     changes: list[dict[str, Any]]
     last_good_visit: datetime | None
+    held_changes: int = 0
+    held: list[dict[str, Any]] = []  # the first of them, as rows of the view `held`
 
 
 def commit_visits(job: Job, manifest: Manifest) -> list[Report]:
@@ -74,6 +78,8 @@ def commit_visits(job: Job, manifest: Manifest) -> list[Report]:
                 repairs=outcome.repairs,
                 changes=commit.sample,
                 last_good_visit=last_good,
+                held_changes=len(commit.held),
+                held=msgspec.to_builtins(commit.held[:SHOWN_HOLDS]),
             )
         )
     return reports
@@ -92,6 +98,12 @@ def finish_run(job: Job, manifest: Manifest) -> None:
 
 def _described(rejection: Rejection) -> str:
     return f"{rejection.path or 'a record'} on {rejection.url}: {rejection.reason}"
+
+
+def _holding(options: HoldOptions | bool) -> Holding | None:
+    if isinstance(options, bool):
+        return Holding() if options else None
+    return Holding(options.factor, options.visits, tuple(options.exempt))
 
 
 def _snapshot(
@@ -117,6 +129,9 @@ def _snapshot(
         held_keys=outcome.held_keys,
         unkeyed=outcome.unkeyed,
         confirm_removal=source.options.confirm_removal,
+        holding=_holding(source.options.hold),
+        window=outcome.window,
+        redirects=outcome.redirects,
         pages=outcome.pages.get("all", 0),
         failed_pages=outcome.pages.get("failed", 0),
         fast_pages=outcome.pages.get("fast", 0),

@@ -90,3 +90,5 @@ class VisitOutcome(Struct):
     unread: dict[str, str] = field(default_factory=dict)
     repairs: list[Repair] = field(default_factory=list)
     pages: dict[str, int] = field(default_factory=dict)  # how many took each step
+    window: bool = False  # the pages show only the newest records
+    redirects: dict[str, str] = field(default_factory=dict)  # pages that newly lead elsewhere

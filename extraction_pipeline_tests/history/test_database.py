@@ -10,7 +10,7 @@ import pytest
 from filelock import FileLock
 
 from extraction_pipeline.errors import NewerFormatError, PipelineError
-from extraction_pipeline.history import Previous, Warehouse
+from extraction_pipeline.history import FORMAT_VERSION, Previous, Warehouse
 from extraction_pipeline.settings import Settings
 
 from . import faults
@@ -153,7 +153,7 @@ def test_a_newer_format_is_refused_untouched(warehouse, settings):
     with duckdb.connect(working) as db:
         db.execute("UPDATE internal.format SET version = version + 1")
     before = working.read_bytes()
-    with pytest.raises(NewerFormatError, match="format version 2"):
+    with pytest.raises(NewerFormatError, match=f"format version {FORMAT_VERSION + 1}"):
         warehouse.commit(visit(2, "B"))
     with pytest.raises(NewerFormatError):
         names(warehouse)
@@ -175,3 +175,15 @@ def test_a_program_that_holds_the_working_file_is_named_as_the_cause(warehouse, 
     ):
         warehouse.commit(visit(2, "B"))
     assert warehouse.commit(visit(2, "B")).version == 2
+
+
+def test_format_1_is_read_as_it_is_and_migrated_by_a_commit(warehouse, settings, published):
+    warehouse.commit(visit(1, "A"))
+    working = settings.state / "warehouse.duckdb"
+    with duckdb.connect(working) as db:
+        db.execute("DROP VIEW held; UPDATE internal.format SET version = 1")
+    before = working.read_bytes()
+    assert (names(warehouse), warehouse.held(["shop"])) == ("A", [])
+    assert working.read_bytes() == before
+    warehouse.commit(visit(2, "AB"))
+    assert published("SELECT version, (SELECT count(*) FROM held) FROM internal.format") == [(2, 0)]

@@ -1,0 +1,94 @@
+"""Working a source's log out anew from some snapshot on, inside a transaction."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from functools import lru_cache
+from typing import TYPE_CHECKING
+
+from extraction_pipeline.archive import Archive
+from extraction_pipeline.history import timeline
+from extraction_pipeline.history.catalog import Catalog, Stored
+from extraction_pipeline.history.diffing import DiffResult, advance
+from extraction_pipeline.history.feed import FeedWriter
+from extraction_pipeline.history.layout import TableLayout
+from extraction_pipeline.history.observations import Observation, SnapshotFiles
+from extraction_pipeline.history.snapshot import Row
+from extraction_pipeline.history.state import SourceState
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection as Connection
+
+LONG_DECIMAL = re.compile(r'"-?\d++\.(\d{3,}+)"')
+
+
+class Rewriter:
+    def __init__(self, db: Connection, archive: Archive, source: str) -> None:
+        self.db = db
+        self.source = source
+        self.catalog = Catalog(db, source)
+        self.files = SnapshotFiles(archive, source)
+        self.feed = FeedWriter(db, source)
+        self.decimal_places = 0  # the most that a value written so far has
+        self._load = lru_cache(maxsize=2)(self.files.load)
+
+    def rewrite(
+        self, first: str, through: str, *, new: str | None = None, live: bool = False
+    ) -> DiffResult | None:
+        """Diff the snapshots again from the position `first`. Return the outcome of `through`.
+
+        `new` is a visit that the feed has not had yet. Once the state is the same as it was, all
+        that follows is too. That is usually after one snapshot, which keeps a backfill's cost in
+        proportion to its length.
+        """
+        before = self.catalog.place(first).before
+        state = self.state_after(before)
+        layout: TableLayout | None = before and self.catalog.layout(before.layout)
+        snapshots = self.catalog.since(first)
+        edits: list[timeline.Edit] = []
+        wanted, last = None, through
+        for number, stored in enumerate(snapshots, 1):
+            observation = self._load(stored.records_file)
+            later = self.observations(snapshots, number)
+            outcome = advance(state, layout or observation.layout, observation, later)
+            layout, last = observation.layout, max(last, stored.position)
+            edits += self.take_edits(state, stored.position)
+            if stored.visit == new:
+                self.feed.announce(observation, outcome.changes, live=live)
+            else:
+                self.feed.correct(observation, outcome.changes)
+            self.update(stored.visit, figures_of(outcome))
+            if stored.position == through:
+                wanted = outcome
+            elif stored.position > through and state.aspects == self.state_after(stored).aspects:
+                break
+        timeline.splice(self.db, self.source, first, last, edits)
+        return wanted
+
+    def observations(self, snapshots: list[Stored], start: int = 0) -> Iterator[Observation]:
+        return (self._load(snapshots[n].records_file) for n in range(start, len(snapshots)))
+
+    def state_after(self, stored: Stored | None) -> SourceState:
+        return timeline.state_at(self.db, self.source, stored.position) if stored else SourceState()
+
+    def take_edits(self, state: SourceState, position: str) -> list[timeline.Edit]:
+        edits = [(*edit, position) for edit in state.take_edits()]
+        texts = (text for aspect, _, text, _ in edits if aspect == "record" and text)
+        lengths = (len(digits) for text in texts for digits in LONG_DECIMAL.findall(text))
+        self.decimal_places = max(self.decimal_places, max(lengths, default=0))
+        return edits
+
+    def update(self, visit: str, values: Row) -> None:
+        assignments = ", ".join(f"{name} = ?" for name in values)
+        self.db.execute(
+            f"UPDATE internal.snapshots SET {assignments} WHERE source = ? AND visit = ?",
+            [*values.values(), self.source, visit],
+        )
+
+
+def figures_of(outcome: DiffResult) -> Row:
+    kinds = Counter(change.kind for change in outcome.changes)
+    counts = {kind: kinds[kind] for kind in ("added", "changed", "removed")}
+    return {"records": outcome.records, "held_removals": outcome.held_removals, **counts}

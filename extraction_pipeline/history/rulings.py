@@ -1,0 +1,39 @@
+"""The user's word on held changes.
+
+It is kept with the visit that first saw each change, so it outlasts a replay or a late visit.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection
+
+from extraction_pipeline.history.holds import holds_in
+from extraction_pipeline.history.moments import END_OF_TIME
+from extraction_pipeline.history.observations import Ruling
+from extraction_pipeline.history.rewriting import Rewriter
+from extraction_pipeline.history.views import refresh_views
+
+
+def rule_on_holds(
+    log: Rewriter, ruling: Ruling, keys: Collection[str], fields: Collection[str]
+) -> int:
+    """No keys or fields means all. Return how many held changes that settles."""
+    chosen: defaultdict[str, list[tuple[str, str]]] = defaultdict(list)
+    for key, holds in holds_in(log.state_after(log.catalog.place(END_OF_TIME).before)).items():
+        for hold in holds:
+            if (
+                not hold.dropped
+                and key in (keys or [key])
+                and hold.field in (fields or [hold.field])
+            ):
+                chosen[hold.since].append((key, hold.field))
+    if not chosen:
+        return 0
+    for stored in log.catalog.since(min(chosen)):
+        if stored.position in chosen:
+            observation = log.files.load(stored.records_file)
+            for key, field in chosen[stored.position]:
+                observation.rulings.setdefault(key, {})[field] = ruling
+            log.update(stored.visit, {"records_file": log.files.save(observation)})
+    log.rewrite(min(chosen), max(chosen))
+    refresh_views(log.db, log.source, log.decimal_places)
+    return sum(map(len, chosen.values()))

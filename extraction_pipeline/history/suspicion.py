@@ -1,0 +1,165 @@
+"""Which of a visit's changes are too odd to store on its word alone."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any, NamedTuple
+
+from extraction_pipeline.history.holds import HoldKind
+from extraction_pipeline.history.observations import Observation
+from extraction_pipeline.history.snapshot import Holding
+from extraction_pipeline.records import Record, Values
+from extraction_pipeline.sanitizing.placeholders import has_placeholder, is_placeholder
+from extraction_pipeline.values import fold
+
+# So many different values, in this share of a table or a page, do not become one by chance.
+SEVERAL, NEARLY_ALL = 3, 0.8
+_ALL_NINES = re.compile(r"9{5,}(?:\.(?:9+|0+|90))?")
+
+
+class Difference(NamedTuple):
+    """What a visit would change in one record."""
+
+    record: Record
+    known: Values | None  # None for a new record
+    updates: Values
+
+
+class Suspicion(NamedTuple):
+    kind: HoldKind
+    why: str
+    whole: bool = False  # it casts doubt on all of the record
+
+
+class Screening:
+    def __init__(
+        self, observation: Observation, options: Holding, differences: list[Difference]
+    ) -> None:
+        self._observation = observation
+        self._factor = options.factor
+        layout = observation.layout
+        self._name, self._price = layout.name_column, layout.price_column
+        self._types = {
+            name: column.datatype
+            for name, column in layout.declared.items()
+            if name == column.field and not column.many and name not in options.exempt
+        }
+        self._uniform = self._uniform_values(differences)
+
+    def suspicions(self, difference: Difference) -> Iterator[tuple[str, Suspicion]]:
+        """The suspect columns of a record."""
+        name = self._name
+        if name in self._types and difference.updates.get(name):
+            if difference.known is None and is_placeholder(difference.updates[name]):
+                yield name, Suspicion("placeholder", "it is a placeholder", whole=True)
+                return
+            if why := self._replacement(difference):
+                yield name, Suspicion("replaced", why, whole=True)
+                return
+        for column, new in difference.updates.items():
+            is_screened = new is not None and column in self._types
+            if is_screened and (suspicion := self._suspicion(difference, column, new)):
+                yield column, suspicion
+
+    def _suspicion(self, difference: Difference, column: str, new: Any) -> Suspicion | None:
+        datatype, old = self._types[column], (difference.known or {}).get(column)
+        if datatype.is_text:
+            is_unfilled = has_placeholder if isinstance(old, str) else is_placeholder
+            if is_unfilled(new) and not (isinstance(old, str) and has_placeholder(old)):
+                return Suspicion("placeholder", "it is a placeholder")
+        pages = (None, difference.record.url)
+        count = (
+            max(self._uniform.get((column, new, page), 0) for page in pages) if self._uniform else 0
+        )
+        if datatype.is_money and (jump := self._jump(column, old, new, is_uniform=bool(count))):
+            return jump
+        if count:
+            return Suspicion("implausible", f"{count:,} records changed to this one value at once")
+        return None
+
+    def _jump(self, column: str, old: Any, new: str, *, is_uniform: bool) -> Suspicion | None:
+        after = float(new)
+        # The old value may be of another type, if the field was retyped.
+        before = float(old) if isinstance(old, str) and old.replace(".", "", 1).isdigit() else 0
+        # Rounding undoes the error of floating point, so that exactly tenfold counts.
+        low, high = sorted((before, after))
+        is_jump = before > 0 and high >= round(low * self._factor, 6)
+        if not (is_jump or is_uniform):
+            return None
+        if _ALL_NINES.fullmatch(new):
+            return Suspicion("placeholder", "a price of all nines is a placeholder")
+        # One item can be given away, and shipping can become free for all.
+        if after <= 0 and column == self._price and (is_uniform or self._are_most_prices_zero):
+            return Suspicion("placeholder", "a price of zero throughout is a placeholder")
+        if not is_jump:
+            return None
+        if after <= 0:
+            return Suspicion("implausible", "it fell to nothing")
+        verb = "rose" if after > before else "fell"
+        return Suspicion("implausible", f"it {verb} by a factor of {high / low:,.0f}")
+
+    @cached_property
+    def _are_most_prices_zero(self) -> bool:
+        prices = [each.values.get(self._price or "") for each in self._observation.records]
+        zeros = [float(price) <= 0 for price in prices if price is not None]
+        return sum(zeros) >= NEARLY_ALL * len(zeros)
+
+    def _uniform_values(
+        self, differences: list[Difference]
+    ) -> dict[tuple[str, Any, str | None], int]:
+        """How many records took on each value that now fills a column, or one page of it."""
+        # Dates do become one, as on the day when everything was last updated.
+        columns = {
+            name
+            for name, datatype in self._types.items()
+            if not (datatype.is_temporal or datatype.is_categorical or datatype.is_nested)
+        }
+        replaced: defaultdict[tuple[str, Any, str | None], list[str]] = defaultdict(list)
+        for record, known, updates in differences:
+            for column in columns.intersection(updates) if known else ():
+                if known and updates[column] is not None and known.get(column) is not None:
+                    for page in (None, record.url):
+                        replaced[column, updates[column], page].append(str(known[column]))
+        common = {group: old for group, old in replaced.items() if len(set(old)) >= SEVERAL}
+        shown: Counter[tuple[str, Any, str | None]] = Counter()
+        read: Counter[tuple[str, str | None]] = Counter()
+        for column in {column for column, _, _ in common}:
+            for record in self._observation.records:
+                if (value := record.values.get(column)) is not None:
+                    read.update([(column, None), (column, record.url)])
+                    shown.update([(column, value, None), (column, value, record.url)])
+        return {
+            (column, value, page): len(old)
+            for (column, value, page), old in common.items()
+            if shown[column, value, page] >= NEARLY_ALL * read[column, page]
+        }
+
+    def _replacement(self, difference: Difference) -> str:
+        """Why a record with a new name is another product, if an address is all that keys it."""
+        record, known, updates = difference
+        layout, name = self._observation.layout, self._name or ""
+        if not (known and known.get(name) and layout.is_keyed_by_address):
+            return ""
+        if has_placeholder(updates[name]) or self._uniform.get((name, updates[name], None)):
+            return ""
+        old, new = _words(str(known[name])), _words(updates[name])
+        is_extended = old <= new or new <= old
+        for code in layout.code_columns:
+            if known.get(code) and record.values.get(code):
+                if code in updates and not is_extended:
+                    return f"its address now shows another product, with another {code}"
+                return ""
+        if is_extended:
+            return ""
+        if target := self._observation.redirects.get(record.url):
+            return f"its address now leads to another product, at {target}"
+        is_repriced = updates.get(self._price or "") is not None
+        if is_repriced and 2 * len(old & new) <= min(len(old), len(new)):
+            return "its address now shows another product, with another name and price"
+        return ""
+
+
+def _words(name: str) -> set[str]:
+    # Scripts without spaces count each character as a word.
+    return set(re.findall(r"[\u3040-\u9fff]|[^\W\u3040-\u9fff]+", fold(name)))

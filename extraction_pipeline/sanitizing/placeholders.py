@@ -1,0 +1,28 @@
+"""Text that stands where a value should have been, such as `{{ title }}` or `undefined`."""
+
+import re
+
+from extraction_pipeline.lexicon import LEXICON
+
+# A longer text, such as an article, may well quote a template.
+LONGEST = 200
+_PRINTED_BY_SCRIPT = re.compile(r"\b(?:undefined|NaN)\b")
+_WORD = re.compile(r"\w")
+
+
+def is_placeholder(text: str) -> bool:
+    """Whether the text says nothing else."""
+    if len(text) > LONGEST:
+        return False
+    lowered = text.lower()
+    rest = LEXICON["stand_in"].sub("", LEXICON["unfilled_template"].sub("", lowered))
+    return rest != lowered and not _WORD.search(rest)
+
+
+def has_placeholder(text: str) -> bool:
+    """As in "Kettle {{ size }}"."""
+    return len(text) <= LONGEST and bool(
+        LEXICON["unfilled_template"].search(text.lower())
+        or _PRINTED_BY_SCRIPT.search(text)
+        or is_placeholder(text)
+    )

@@ -1,0 +1,73 @@
+"""Suspicious changes, from the page to the command line and the alert."""
+
+import pytest
+
+from extraction_pipeline_tests.fetching.sites import redirect
+from extraction_pipeline_tests.projects import CARD_FIELDS, listing, product
+
+USUAL = {"Steel": "24.90", "Glass": "39.00", "Copper": "89.00"}
+
+
+@pytest.fixture
+def watch(project, shop, webhook, monkeypatch):
+    monkeypatch.setenv("ALERT_URL", webhook.address)
+    alerts = {"to": ["${ALERT_URL}"], "when": ["any change", "removed record"]}
+
+    def watch(**keys):
+        shop.pages["/"] = listing(**USUAL)
+        project.declare_listing(f"{shop.url}/", **{"alerts": alerts} | keys)
+        project.cli("run")
+
+    return watch
+
+
+def test_a_tenfold_price_shows_in_status_and_alerts_once_confirmed(project, shop, webhook, watch):
+    watch()
+    shop.pages["/"] = listing(**USUAL | {"Steel": "249.00"})
+    assert (project.visit(), webhook.bodies) == ([], [])
+    [row] = project.rows("status")
+    assert row["held"] == 1
+    for text in (row["note"], project.said):
+        assert all(part in text for part in ("24.90 to 249.00", "factor of 10", "'$249.00'"))
+    assert project.sql("SELECT key, new->>'$', visits_awaited FROM held") == [
+        ("steel", "249.00", 1)
+    ]
+    assert project.visit() == [("steel", "price", "24.90", "249.00")]
+    [alert] = webhook.bodies
+    assert "249.00" in alert
+
+
+def test_zero_prices_are_accepted_or_dropped(project, shop, watch):
+    watch()
+    shop.pages["/"] = listing(**dict.fromkeys(USUAL, "0.00"))
+    assert project.visit() == []
+    assert "no change with the key" in project.cli("held", "drop", "shop", "x", exit_code=2).stderr
+    project.cli("held", "accept", "shop", "glass")
+    assert [row["key"] for row in project.rows("held", "show")] == ["copper", "steel"]
+    project.cli("held", "drop", "shop")
+    assert project.sql("FROM held") == []
+    assert project.log()[3:] == [("glass", "price", "39.00", "0.00")]
+
+
+def test_names_that_all_become_undefined_are_held(project, shop, watch):
+    watch()
+    shop.pages["/"] = (
+        listing(**USUAL).replace(">Steel<", ">undefined<").replace(">Glass<", ">undefined<")
+    )
+    assert project.visit() == []
+    assert [row["new"] for row in project.rows("held", "show")] == ["undefined"]
+
+
+def test_holding_can_be_switched_off(project, shop, watch):
+    watch(hold=False)
+    shop.pages["/"] = listing(**USUAL | {"Steel": "249.00"})
+    assert project.visit() == [("steel", "price", "24.90", "249.00")]
+
+
+def test_an_address_that_redirects_to_another_product_changes_nothing(project, shop):
+    shop.pages = {"/1": product("Kettle One", "24.90"), "/2": product("Kettle Two", "24.90")}
+    shop.pages["/3"] = product("Teapot", "12.00")
+    project.declare(urls=[f"{shop.url}/1", f"{shop.url}/3"], fields=CARD_FIELDS)
+    project.cli("run")
+    shop.pages["/1"] = redirect("/2")
+    assert project.visit() + project.visit() == []
