@@ -1,7 +1,7 @@
 """Where the data lives, and what the environment configures."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Self
 
@@ -24,6 +24,7 @@ class Settings:
     archive_url: str | None = None  # any fsspec URL
     broker: str | None = None  # a Redis URL; when set, Celery workers run the steps
     dagster_home: str | None = None  # the user's own; by default it is in the data folder
+    model_key: str | None = field(default=None, repr=False)  # by default the provider's variable
 
     @classmethod
     def from_env(cls, data: str | Path | None = None) -> Self:

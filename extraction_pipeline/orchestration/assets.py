@@ -1,56 +1,76 @@
-"""The seven assets. Each is a thin wrapper on a stage of `visits`."""
+"""The seven assets of a visit. Each is a thin wrapper on a stage of `visits`."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import dagster as dg
+from pydantic import Field
 
 from extraction_pipeline import visits
 from extraction_pipeline.orchestration.checks import check_specs
-from extraction_pipeline.orchestration.committing import commit
+from extraction_pipeline.orchestration.committing import commit, fail_if_unfetched
+from extraction_pipeline.orchestration.names import Names
 from extraction_pipeline.orchestration.partitions import mode_of, split_key
-from extraction_pipeline.orchestration.resources import MANIFESTS, PIPELINE, job_of
 from extraction_pipeline.orchestration.stages import (
-    GROUP,
     WAREHOUSE_QUEUE,
     Sharing,
     Stage,
-    shown,
     stage_asset,
 )
-from extraction_pipeline.settings import Settings
+from extraction_pipeline.orchestration.steps import output, perform
 from extraction_pipeline.visits import Manifest
+from extraction_pipeline.visits.overrides import start_visit
+
+
+class VisitConfig(dg.Config):
+    fetch_again: bool = Field(
+        False, description="Download and read every page, even if the site says it is unchanged."
+    )
+    extract_again: bool = Field(
+        False, description="Fetch nothing, and read the day's archived pages anew."
+    )
+    max_pages: int | None = Field(
+        None, gt=0, description="Stop after this many pages. Such a visit removes no record."
+    )
 
 
 def build_assets(
-    settings: Settings, partitions: dg.PartitionsDefinition[str]
+    names: Names, partitions: dg.PartitionsDefinition[str], *, on_cluster: bool
 ) -> list[dg.AssetsDefinition]:
     @dg.asset(
+        key=names.key("extraction_context"),
         partitions_def=partitions,
-        group_name=GROUP,
-        required_resource_keys={PIPELINE},
-        io_manager_key=MANIFESTS,
+        group_name=names.group,
+        required_resource_keys={names.pipeline},
+        io_manager_key=names.manifests,
         op_tags=WAREHOUSE_QUEUE,
     )
-    def extraction_context(context: dg.AssetExecutionContext) -> Manifest:
+    def extraction_context(context: dg.AssetExecutionContext, config: VisitConfig) -> Iterator[Any]:
         """The previous snapshot, the selector sets and the source's context."""
         day, _ = split_key(context.partition_key)
-        with job_of(context) as job:
-            return shown(context, visits.load_context(job, day, mode_of(day, context.run.tags)))
+        mode = mode_of(day, context.run.tags)
+        work = partial(start_visit, day=day, mode=mode, **config.model_dump())
+        yield output((yield from perform(context, None, work)))
 
     @dg.asset(
+        key=names.key("record_changes"),
+        ins={"sanitized_records": dg.AssetIn(names.key("sanitized_records"))},
         partitions_def=partitions,
-        group_name=GROUP,
-        required_resource_keys={PIPELINE},
+        group_name=names.group,
+        required_resource_keys={names.pipeline},
         op_tags=WAREHOUSE_QUEUE,
         kinds={"duckdb"},
-        check_specs=check_specs(partitions),
+        check_specs=check_specs(names, partitions),
+        output_required=False,
     )
     def record_changes(
         context: dg.AssetExecutionContext, sanitized_records: Manifest
     ) -> Iterator[Any]:
         """The fields that changed since the previous snapshot, written to DuckDB."""
-        yield from commit(context, sanitized_records)
+        work = partial(commit, context, manifest=sanitized_records)
+        events = yield from perform(context, sanitized_records, work)
+        yield from events
 
     stages = [
         Stage(
@@ -59,6 +79,8 @@ def build_assets(
             after="extraction_context",
             work=visits.gather_pages,
             sharing=Sharing(visits.join_crawls, in_replays=False),
+            retries=dg.RetryPolicy(max_retries=2, delay=1, backoff=dg.Backoff.EXPONENTIAL),
+            review=fail_if_unfetched,
         ),
         Stage(
             "selector_records",
@@ -69,7 +91,7 @@ def build_assets(
         ),
         Stage(
             "page_markdown",
-            "The first pages that need the model, or one sample, as Markdown.",
+            "The pages that need the model, as the Markdown that it reads.",
             after="selector_records",
             work=visits.convert_pages,
         ),
@@ -90,5 +112,5 @@ def build_assets(
             also_after=("selector_records",),
         ),
     ]
-    between = [stage_asset(stage, partitions, shared=bool(settings.broker)) for stage in stages]
+    between = [stage_asset(stage, names, partitions, shared=on_cluster) for stage in stages]
     return [extraction_context, *between, record_changes]

@@ -1,106 +1,118 @@
 """Definitions for a data folder."""
 
-import re
-import zlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import nullcontext
-from dataclasses import replace
 from datetime import date
 from pathlib import Path
+from typing import Any
 
 import dagster as dg
 
-from extraction_pipeline.alerts import send_alerts
 from extraction_pipeline.orchestration.assets import build_assets
 from extraction_pipeline.orchestration.cluster import celery_executor
+from extraction_pipeline.orchestration.monitoring import alert_sensor, source_sensor, table_checks
+from extraction_pipeline.orchestration.names import GROUP, Names
 from extraction_pipeline.orchestration.orphans import alive, orphan_sensor
-from extraction_pipeline.orchestration.partitions import MODE_TAG, day_by_source, partition_key
-from extraction_pipeline.orchestration.resources import MANIFESTS, PIPELINE, ManifestStore, Pipeline
+from extraction_pipeline.orchestration.partitions import day_by_source
+from extraction_pipeline.orchestration.resources import RESOURCES, chosen_resources, configured
+from extraction_pipeline.orchestration.schedules import broken_schedule, visit_schedule
+from extraction_pipeline.orchestration.steps import ManifestStore, Pipeline
+from extraction_pipeline.orchestration.tables import table_spec
 from extraction_pipeline.settings import Settings
 from extraction_pipeline.sources import Source, load_sources
+from extraction_pipeline.sources.loading import BrokenSource
 
-JOB = "visit_source"
 
+def build_definitions(
+    data: str | Path | None = None,
+    *,
+    key_prefix: str | Sequence[str] = (),
+    group_name: str = GROUP,
+    resources: Mapping[str, Any] | None = None,
+) -> dg.Definitions:
+    """The assets, checks, job, schedules and sensors, to merge into your own Dagster project.
 
-def build_definitions(data: str | Path | None = None) -> dg.Definitions:
-    """The assets, checks, job and schedules, to merge into your own Dagster project.
-
-    `data` defaults to EXTRACTION_DATA, then ./data.
+    `data` defaults to EXTRACTION_DATA, then ./data. `key_prefix` goes before every asset key and
+    every other name. In `resources`, the keys warehouse, archive, browser and model replace what
+    the environment configures, and any others are added to the definitions.
     """
-    return scheduled_definitions(Settings.from_env(data))
+    if data and "warehouse" in (resources or {}):
+        raise dg.DagsterInvalidDefinitionError("Give `data` or a warehouse resource, not both.")
+    prefix = key_prefix.split("/") if isinstance(key_prefix, str) else key_prefix
+    names = Names(tuple(filter(None, prefix)), group_name)
+    return _definitions(Settings.from_env(data), names, resources or {})
 
 
 def standalone_definitions(settings: Settings) -> dg.Definitions:
     """For a code location of our own, where we may choose the executor of every run."""
     extras = dg.Definitions(executor=_executor(settings), sensors=[orphan_sensor(settings)])
-    return dg.Definitions.merge(scheduled_definitions(settings), extras)
+    return dg.Definitions.merge(_definitions(settings, Names(), {}), extras)
 
 
-def scheduled_definitions(settings: Settings) -> dg.Definitions:
-    sources, _ = load_sources(settings)
-    schedules = [_schedule(source) for source in sources if source.options.schedule]
-    timed = dg.Definitions(schedules=schedules, sensors=[_alert_sensor(settings)])
-    return dg.Definitions.merge(job_definitions(Pipeline(settings)), timed)
+def visit_job(pipeline: Pipeline, first_day: date) -> dg.JobDefinition:
+    """For a command, which needs no schedules and whose settings are fixed."""
+    definitions = _job_definitions(pipeline.settings, pipeline.names, lambda _: pipeline, first_day)
+    return definitions.resolve_job_def(pipeline.names.job)
 
 
-def job_definitions(pipeline: Pipeline, first_day: date | None = None) -> dg.Definitions:
-    settings = pipeline.settings
-    assets = build_assets(settings, day_by_source(settings, first_day))
+def _definitions(environment: Settings, names: Names, given: Mapping[str, Any]) -> dg.Definitions:
+    chosen = chosen_resources(environment, given)
+    keys = {role: names.of(f"extraction_{role}") for role in RESOURCES}
+    settings = configured(environment, chosen)
 
-    @dg.resource(description="The data folder and the settings from the environment.")
-    def pipeline_of_run(context: dg.InitResourceContext) -> Iterator[Pipeline]:
+    def pipeline_from(resources: Any) -> Pipeline:
+        of_run = {role: getattr(resources, key) for role, key in keys.items()}
+        return Pipeline(configured(environment, of_run), names)
+
+    sources, broken = load_sources(settings)
+    everyone: list[Source | BrokenSource] = [*sources, *broken]
+    around = dg.Definitions(
+        assets=[table_spec(names, source) for source in everyone],
+        asset_checks=[table_checks(settings, names, source.name) for source in everyone],
+        schedules=[
+            *(visit_schedule(names, source) for source in sources if source.options.schedule),
+            *(broken_schedule(names, source) for source in broken),
+        ],
+        sensors=[alert_sensor(settings, names), source_sensor(settings, names)],
+        resources={keys.get(role, role): each for role, each in {**given, **chosen}.items()},
+    )
+    visiting = _job_definitions(settings, names, pipeline_from, needs=set(keys.values()))
+    return dg.Definitions.merge(visiting, around)
+
+
+def _job_definitions(
+    settings: Settings,
+    names: Names,
+    pipeline_from: Callable[[Any], Pipeline],
+    first_day: date | None = None,
+    needs: set[str] | None = None,
+) -> dg.Definitions:
+    partitions = day_by_source(settings, first_day)
+    assets = build_assets(names, partitions, on_cluster=bool(settings.broker))
+
+    @dg.resource(required_resource_keys=needs)
+    def pipeline(context: dg.InitResourceContext) -> Iterator[Pipeline]:
+        """The warehouse, archive, browser and model, as one run uses them."""
         # On a cluster a run outlives the workers of its steps.
-        with (
-            alive(settings, context.run.run_id)
-            if context.run and not settings.broker
-            else nullcontext()
-        ):
-            yield replace(pipeline, sources={})
+        run = None if settings.broker else context.run
+        with alive(settings, run.run_id) if run else nullcontext():
+            yield pipeline_from(context.resources)
+
+    @dg.io_manager(required_resource_keys={names.pipeline})
+    def manifests(context: dg.InitResourceContext) -> ManifestStore:
+        """Keeps the small messages between a visit's assets in the archive."""
+        return ManifestStore(getattr(context.resources, names.pipeline))
 
     job = dg.define_asset_job(
-        JOB,
+        names.job,
         selection=assets,
         description="Visit a source, or replay a past day, and write what changed.",
         executor_def=_executor(settings),
     )
-    resources = {PIPELINE: pipeline_of_run, MANIFESTS: ManifestStore(pipeline)}
+    resources = {names.pipeline: pipeline, names.manifests: manifests}
     return dg.Definitions(assets=assets, jobs=[job], resources=resources)
 
 
 def _executor(settings: Settings) -> dg.ExecutorDefinition:
     # On one machine, a process for each step would cost more than most visits do.
     return celery_executor(settings) if settings.broker else dg.in_process_executor
-
-
-def _alert_sensor(settings: Settings) -> dg.SensorDefinition:
-    @dg.sensor(minimum_interval_seconds=60, default_status=dg.DefaultSensorStatus.RUNNING)
-    def send_waiting_alerts(context: dg.SensorEvaluationContext) -> dg.SkipReason:
-        """Tries failed deliveries again, and tells of sources that have gone stale."""
-        sources, _ = load_sources(settings)
-        for warning in (each for source in sources for each in send_alerts(settings, source)):
-            context.log.warning(warning)
-        return dg.SkipReason("Alerts need no run.")
-
-    return send_waiting_alerts
-
-
-def _schedule_name(source: str) -> str:
-    """Dagster takes only letters, digits and `_`, so a checksum keeps a-b apart from a_b."""
-    plain = re.sub(r"\W", "_", source)
-    return f"visit_{plain}" + f"_{zlib.crc32(source.encode()):08x}" * (plain != source)
-
-
-def _schedule(source: Source) -> dg.ScheduleDefinition:
-    def request_visit(context: dg.ScheduleEvaluationContext) -> dg.RunRequest:
-        key = partition_key(context.scheduled_execution_time.date(), source.name)
-        return dg.RunRequest(partition_key=key, tags={MODE_TAG: "visit"})
-
-    return dg.ScheduleDefinition(
-        name=_schedule_name(source.name),
-        job_name=JOB,
-        cron_schedule=source.options.schedule,
-        execution_timezone="UTC",
-        execution_fn=request_visit,
-        default_status=dg.DefaultScheduleStatus.RUNNING,
-        description=f"Visits {source.name}.",
-    )

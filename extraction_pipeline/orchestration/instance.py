@@ -2,6 +2,9 @@
 
 import os
 import shutil
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from copy import deepcopy
 from pathlib import Path
 from typing import Any
 
@@ -13,18 +16,14 @@ from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.orchestration import storage
 from extraction_pipeline.settings import Settings
 
-DATABASES = "databases"
-STORAGES = {
-    "run_storage": storage.RunStorage,
-    "event_log_storage": storage.EventLogStorage,
-    "schedule_storage": storage.ScheduleStorage,
-}
+# Marks databases whose set-up was not cut short.
+READY = "ready"
 CONFIG: dict[str, Any] = {
     "telemetry": {"enabled": False},
     "nux": {"enabled": False},
     "concurrency": {"runs": {"max_concurrent_runs": 4}},
     "compute_logs": {
-        "module": "dagster._core.storage.noop_compute_log_manager",
+        "module": "dagster.core.storage.noop_compute_log_manager",
         "class": "NoOpComputeLogManager",
     },
 }
@@ -34,36 +33,52 @@ def dagster_home(settings: Settings) -> Path:
     return Path(settings.dagster_home or settings.data / "dagster").resolve()
 
 
-def open_instance(settings: Settings) -> dg.DagsterInstance:
+@contextmanager
+def open_instance(settings: Settings) -> Iterator[dg.DagsterInstance]:
     home = dagster_home(settings)
     home.mkdir(parents=True, exist_ok=True)
-    # Two processes that set up a new home at once break its databases.
-    with FileLock(home / "setup.lock"):
-        if home != settings.data / "dagster":
-            return dg.DagsterInstance.from_config(os.fspath(home))
-        _write_config(home)
-        ready = home / DATABASES / storage.READY
-        if not ready.exists():
-            shutil.rmtree(ready.parent, ignore_errors=True)  # left by a set-up that was killed
-        instance = dg.DagsterInstance.from_config(os.fspath(home))
-        ready.parent.mkdir(exist_ok=True)
-        ready.touch()
-        return instance
+    with ExitStack() as stack:
+        # Two processes that set up a new home at once break its databases.
+        with FileLock(home / "setup.lock"):
+            ours = home == settings.data / "dagster" and _write_config(home)
+            ready = home / storage.DATABASES / READY
+            if ours and not ready.exists():
+                shutil.rmtree(ready.parent, ignore_errors=True)
+            instance = stack.enter_context(dg.DagsterInstance.from_config(os.fspath(home)))
+            if ours:
+                ready.touch()
+                stack.enter_context(storage.keep_connections(instance, ready.parent))
+        yield instance
 
 
-def _write_config(home: Path) -> None:
-    """Set the storage paths, which change when the folder is moved, and keep the user's edits."""
+def _write_config(home: Path) -> bool:
+    """Set the storage paths, which change when the folder is moved, and keep the user's edits.
+
+    False if the user has chosen some other storage.
+    """
     path = home / "dagster.yaml"
     try:
         written = yaml.safe_load(path.read_bytes()) if path.exists() else None
     except yaml.YAMLError as error:
         raise PipelineError(f"{path} is not valid YAML. Mend it or delete it.\n{error}") from None
-    config = dict(written or CONFIG)
-    for key, kind in STORAGES.items():
-        if not written or config.get(key, {}).get("module") == storage.__name__:
-            place = {"base_dir": os.fspath(home / DATABASES)}
-            config[key] = {"module": storage.__name__, "class": kind.__name__, "config": place}
+    if not isinstance(written, dict | None):
+        raise PipelineError(f"{path} should hold keys such as `telemetry:`. Mend it or delete it.")
+    config, storages = deepcopy(written or CONFIG), storage.storage_config(home)
+    logs = config.get("compute_logs") or {}
+    if logs.get("class") == CONFIG["compute_logs"]["class"]:
+        logs.update(CONFIG["compute_logs"])  # an earlier release named a private module
+    ours = [key for key in storages if not written or _is_ours(config.get(key), storages[key])]
+    config |= {key: storages[key] for key in ours}
     if config != written:
         partial = path.with_suffix(".partial")
         partial.write_text(yaml.safe_dump(config), encoding="utf-8")
         partial.replace(path)
+    return len(ours) == len(storages)
+
+
+def _is_ours(written: dict[str, Any] | None, wanted: dict[str, Any]) -> bool:
+    if not written or written.get("module") not in (storage.__name__, wanted["module"]):
+        return False
+    folder = Path(str(written.get("config", {}).get("base_dir")))
+    is_our_class = written.get("class") in (wanted["class"], *storage.FORMER_CLASSES)
+    return is_our_class and folder.parts[-2:] == ("dagster", storage.DATABASES)

@@ -15,12 +15,12 @@ def as_metadata(facts: Mapping[str, Any]) -> dict[str, dg.MetadataValue[Any] | i
 
 
 def _value(value: Any) -> dg.MetadataValue[Any] | int | float:
-    if isinstance(value, int | float):
+    if isinstance(value, dg.MetadataValue | int | float):
         return value
     if isinstance(value, list):
         return _table(value)
     text = str(value)
-    return dg.MetadataValue.md(_fenced(text)) if "\n" in text else dg.MetadataValue.text(text)
+    return dg.MetadataValue.md(fenced(text)) if "\n" in text else dg.MetadataValue.text(text)
 
 
 def _table(rows: Sequence[Mapping[str, Any]]) -> dg.MetadataValue[Any]:
@@ -35,7 +35,7 @@ def _cell(value: Any) -> str:
     return "" if value is None else text[:LONGEST_CELL]
 
 
-def _fenced(text: str) -> str:
+def fenced(text: str) -> str:
     """Rendered Markdown would load the page's images, so it is shown as code."""
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
     return f"{fence}\n{text}\n{fence}"

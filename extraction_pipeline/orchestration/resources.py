@@ -1,99 +1,107 @@
-"""What the assets share: the data folder, and the manifests that pass between them."""
+"""The resources that a user can configure. Each stands for some of the environment's settings."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field
-from functools import cached_property
+import os
+from collections.abc import Mapping
+from contextlib import AbstractContextManager
+from dataclasses import replace
+from typing import Any, ClassVar
 
 import dagster as dg
+from pydantic import Field
 
-from extraction_pipeline.archive import Archive
-from extraction_pipeline.errors import PipelineError
-from extraction_pipeline.orchestration.partitions import split_key
-from extraction_pipeline.settings import Settings
-from extraction_pipeline.sources import Source, require_source
-from extraction_pipeline.visits import Job, Manifest, Progress, work_folder
-
-PIPELINE = "extraction_pipeline"
-MANIFESTS = "extraction_manifests"
-
-StepContext = dg.OpExecutionContext | dg.AssetExecutionContext
+from extraction_pipeline.history.published import Connection, connect_published
+from extraction_pipeline.settings import VARIABLES, Settings
 
 
-@dataclass
-class Pipeline:
-    settings: Settings
-    # A command that makes many runs publishes once, when they are over.
-    publishes: bool = True
-    on_progress: Progress | None = None
-    sources: dict[str, Source] = field(default_factory=dict)  # as loaded for this run
-
-    @cached_property
-    def archive(self) -> Archive:
-        return Archive(self.settings.archive)
+class PipelineResource(dg.ConfigurableResource[Any]):
+    # The setting that each of its fields stands for.
+    SETTINGS: ClassVar[dict[str, str]] = {}
 
 
-def pipeline_of(context: StepContext) -> Pipeline:
-    pipeline: Pipeline = getattr(context.resources, PIPELINE)
-    return pipeline
+class WarehouseResource(PipelineResource):
+    """The data folder: source files, the DuckDB warehouse and the pipeline's state."""
+
+    data: str = Field(description="The data folder.")
+
+    def get_connection(self) -> AbstractContextManager[Connection]:
+        """A read-only connection to the published tables, for your own assets."""
+        return connect_published(Settings.from_env(self.data))
 
 
-@contextmanager
-def job_of(context: StepContext, upstream: Manifest | None = None) -> Iterator[Job]:
-    """The step's job. An expected error becomes a failure with a plain message."""
-    pipeline, (_, name) = pipeline_of(context), split_key(context.partition_key)
-    try:
-        if name not in pipeline.sources:
-            pipeline.sources[name] = require_source(pipeline.settings, name)
-        source = pipeline.sources[name]
-        if upstream and upstream.definition != source.definition:
-            raise PipelineError(
-                f"{source.path} is not the file that this visit began with. "
-                "Materialize all of its assets, with the same file on every worker."
+class ArchiveResource(PipelineResource):
+    """Where every fetched page is kept."""
+
+    SETTINGS = {"url": "archive_url"}
+    url: str | None = Field(None, description="Any fsspec URL. By default, in the data folder.")
+
+
+class BrowserResource(PipelineResource):
+    """The Chromium for pages that need one."""
+
+    SETTINGS = {"address": "browser"}
+    address: str | None = Field(None, description="An executable or endpoint. By default, on PATH.")
+
+
+class ModelResource(PipelineResource):
+    """The model that reads what selectors cannot."""
+
+    SETTINGS = {"name": "model", "url": "model_url", "api_key": "model_key"}
+    name: str | None = Field(None, description="As provider/name. By default, no model.")
+    url: str | None = Field(None, description="The address of a compatible server.")
+    api_key: str | None = Field(None, description="By default, the provider's usual variable.")
+
+
+RESOURCES: dict[str, type[PipelineResource]] = {
+    "warehouse": WarehouseResource,
+    "archive": ArchiveResource,
+    "browser": BrowserResource,
+    "model": ModelResource,
+}
+
+
+def chosen_resources(settings: Settings, given: Mapping[str, Any]) -> dict[str, PipelineResource]:
+    """The user's own, and the environment's for the rest."""
+    chosen = {}
+    for role, kind in RESOURCES.items():
+        if role not in given:
+            chosen[role] = _default(kind, settings)
+        elif isinstance(given[role], kind):
+            chosen[role] = given[role]
+        else:
+            raise dg.DagsterInvalidDefinitionError(
+                f"resources[{role!r}] must be a {kind.__name__}, "
+                f"not a {type(given[role]).__name__}. Give your own resource another key."
             )
-        run = context.run.run_id
-        yield Job(pipeline.settings, source, pipeline.archive, run, pipeline.on_progress)
-    except PipelineError as error:
-        raise dg.Failure(str(error), allow_retries=False) from None
+    key = getattr(chosen["model"], "api_key", None)
+    if key and not isinstance(key, dg.EnvVar):
+        raise dg.DagsterInvalidDefinitionError(
+            "The model's api_key would be shown in the UI. Name a variable instead: "
+            'dg.EnvVar("MY_KEY") in Python, or "${MY_KEY}" in defs.yaml.'
+        )
+    return chosen
 
 
-class ManifestStore(dg.IOManager):
-    """Keyed by run, because all the visits of a day share one partition."""
-
-    def __init__(self, pipeline: Pipeline) -> None:
-        self._pipeline = pipeline
-
-    def handle_output(self, context: dg.OutputContext, obj: Manifest) -> None:
-        self._pipeline.archive.save(_path(obj.source, context.run_id, _name(context)), obj)
-
-    def load_input(self, context: dg.InputContext) -> Manifest:
-        _, source = split_key(context.partition_key)
-        step = None if context.has_asset_key else context.upstream_output
-        name = _name(step) if step else context.asset_key.to_python_identifier()
-        for run in self._runs_to_try(context):
-            try:
-                return self._pipeline.archive.load(_path(source, run, name), Manifest)
-            except FileNotFoundError:
-                continue
-        raise dg.Failure(f"This partition has no {name}. Materialize all of its assets together.")
-
-    @staticmethod
-    def _runs_to_try(context: dg.InputContext) -> Iterator[str]:
-        run = context.step_context.dagster_run
-        yield from filter(None, (run.run_id, run.parent_run_id, run.root_run_id))
-        if context.has_asset_key:
-            partitions = [context.partition_key]
-            wanted = dg.AssetRecordsFilter(context.asset_key, asset_partitions=partitions)
-            for record in context.instance.fetch_materializations(wanted, limit=1).records:
-                yield record.run_id
+def configured(settings: Settings, resources: Mapping[str, PipelineResource]) -> Settings:
+    chosen = {
+        setting: _resolved(getattr(resource, name))
+        for resource in resources.values()
+        for name, setting in resource.SETTINGS.items()
+    }
+    data = _resolved(getattr(resources["warehouse"], "data", None))
+    return replace(settings, data=Settings.from_env(data).data, **chosen)
 
 
-def _name(output: dg.OutputContext) -> str:
-    if output.has_asset_key:
-        return output.asset_key.to_python_identifier()
-    # Brackets would be taken for a pattern on an object store.
-    return f"{output.step_key}.{output.mapping_key}".replace("[", ".").replace("]", "")
+def _default(kind: type[PipelineResource], settings: Settings) -> PipelineResource:
+    if kind is WarehouseResource:
+        return WarehouseResource(data=str(settings.data))
+    values: dict[str, Any] = {}
+    for name, setting in kind.SETTINGS.items():
+        if value := getattr(settings, setting):
+            # By name, so that a token in an address is neither shown nor stored with each run.
+            variable = VARIABLES.get(setting, "")
+            values[name] = dg.EnvVar(variable) if os.environ.get(variable) == value else value
+    return kind(**values)
 
 
-def _path(source: str, run: str, name: str) -> str:
-    return f"{work_folder(source, run)}/{name}.manifest"
+def _resolved(value: str | None) -> Any:
+    return (value.get_value() if isinstance(value, dg.EnvVar) else value) or None

@@ -6,13 +6,17 @@ from typing import Any
 
 import dagster as dg
 
-from extraction_pipeline.orchestration.metadata import as_metadata
-from extraction_pipeline.orchestration.resources import MANIFESTS, PIPELINE, StepContext, job_of
+from extraction_pipeline.orchestration.names import Names
+from extraction_pipeline.orchestration.steps import StepContext, output, perform
 from extraction_pipeline.visits import Job, Manifest
+from extraction_pipeline.visits.fetch_faults import discard_crawls, passing_fault
 
-GROUP = "extraction"
 # Only the worker that has the warehouse takes steps from this queue. Other executors ignore it.
 WAREHOUSE_QUEUE = {"dagster-celery/queue": "warehouse"}
+
+
+def _accept(context: StepContext, job: Job, manifest: Manifest) -> Manifest:
+    return manifest
 
 
 @dataclass(frozen=True)
@@ -30,69 +34,93 @@ class Stage:
     sharing: Sharing | None = None
     also_after: Sequence[str] = ()
     tags: Mapping[str, str] = field(default_factory=dict)
+    retries: dg.RetryPolicy | None = None  # for passing faults in fetching
+    # Sees the whole result, and may fail the step. On a cluster it runs beside the warehouse.
+    review: Callable[[StepContext, Job, Manifest], Manifest] = _accept
 
 
 def stage_asset(
-    stage: Stage, partitions: dg.PartitionsDefinition[str], *, shared: bool
+    stage: Stage, names: Names, partitions: dg.PartitionsDefinition[str], *, shared: bool
 ) -> dg.AssetsDefinition:
-    ins = {"upstream": dg.AssetIn(stage.after)}
+    ins = {"upstream": dg.AssetIn(names.key(stage.after))}
     if shared and stage.sharing:
         as_asset = dg.graph_asset(
-            name=stage.name,
+            key=names.key(stage.name),
             description=stage.description,
             ins=ins,
             partitions_def=partitions,
-            group_name=GROUP,
+            group_name=names.group,
         )
-        return as_asset(_fan_out(stage, stage.sharing))
+        return as_asset(_fan_out(stage, stage.sharing, names))
 
     @dg.asset(
-        name=stage.name,
+        key=names.key(stage.name),
         description=stage.description,
         ins=ins,
-        deps=stage.also_after,
+        deps=[names.key(name) for name in stage.also_after],
         partitions_def=partitions,
-        group_name=GROUP,
+        group_name=names.group,
         op_tags=stage.tags,
-        required_resource_keys={PIPELINE},
-        io_manager_key=MANIFESTS,
+        retry_policy=stage.retries,
+        required_resource_keys={names.pipeline},
+        io_manager_key=names.manifests,
     )
-    def whole(context: dg.AssetExecutionContext, upstream: Manifest) -> Manifest:
-        with job_of(context, upstream) as job:
-            return shown(context, stage.work(job, upstream))
+    def whole(context: dg.AssetExecutionContext, upstream: Manifest) -> Iterator[Any]:
+        def work(job: Job) -> Manifest:
+            return stage.review(context, job, _attempt(stage, context, job, upstream))
+
+        yield output((yield from perform(context, upstream, work)))
 
     return whole
 
 
-def shown(context: StepContext, manifest: Manifest) -> Manifest:
-    context.add_output_metadata(as_metadata(manifest.facts))
+def _attempt(stage: Stage, context: StepContext, job: Job, upstream: Manifest) -> Manifest:
+    """The last attempt stands with its faults, like any visit in which pages failed."""
+    manifest = stage.work(job, upstream)
+    may_retry = (
+        stage.retries and context.op_execution_context.retry_number < stage.retries.max_retries
+    )
+    if may_retry and (fault := passing_fault(job, manifest)):
+        discard_crawls(job, manifest)
+        context.log.warning(f"Trying again. {fault}")
+        raise dg.Failure(fault, allow_retries=True)
     return manifest
 
 
-def _fan_out(stage: Stage, sharing: Sharing) -> Callable[[Any], Any]:
-    def step(name: str, out: dg.Out) -> Callable[[Callable[..., Any]], dg.OpDefinition]:
-        return dg.op(name=f"{name}_{stage.name}", out=out, required_resource_keys={PIPELINE})
+def _fan_out(stage: Stage, sharing: Sharing, names: Names) -> Callable[[Any], Any]:
+    def step(name: str, out: type[dg.Out], **options: Any) -> Callable[[Any], dg.OpDefinition]:
+        decorator: Callable[[Any], dg.OpDefinition] = dg.op(
+            name=names.of(f"{name}_{stage.name}"),
+            out=out(Manifest, io_manager_key=names.manifests),
+            required_resource_keys={names.pipeline},
+            **options,
+        )
+        return decorator
 
     def shard_count(job: Job, manifest: Manifest) -> int:
         return job.source.options.shards if sharing.in_replays or manifest.mode == "visit" else 1
 
-    @step("split", dg.DynamicOut(Manifest, io_manager_key=MANIFESTS))
+    @step("split", dg.DynamicOut)
     def split(context: dg.OpExecutionContext, upstream: Manifest) -> Iterator[Any]:
-        with job_of(context, upstream) as job:
-            count = shard_count(job, upstream)
+        count = yield from perform(context, upstream, lambda job: shard_count(job, upstream))
         for number in range(count):
             yield dg.DynamicOutput(upstream, mapping_key=str(number))
 
-    @step("share", dg.Out(io_manager_key=MANIFESTS))
-    def share(context: dg.OpExecutionContext, upstream: Manifest) -> Manifest:
-        with job_of(context, upstream) as job:
+    @step("share", dg.Out, retry_policy=stage.retries)
+    def share(context: dg.OpExecutionContext, upstream: Manifest) -> Iterator[Any]:
+        def work(job: Job) -> Manifest:
             number, count = int(context.get_mapping_key() or 0), shard_count(job, upstream)
-            return stage.work(replace(job, shard=(number, count) if count > 1 else None), upstream)
+            job = replace(job, shard=(number, count) if count > 1 else None)
+            return _attempt(stage, context, job, upstream)
 
-    @step("join", dg.Out(io_manager_key=MANIFESTS))
-    def join(context: dg.OpExecutionContext, shares: list[Manifest]) -> Manifest:
-        with job_of(context, shares[0]) as job:
-            return shown(context, sharing.join(job, shares))
+        yield dg.Output((yield from perform(context, upstream, work)))
+
+    @step("join", dg.Out, tags=None if stage.review is _accept else WAREHOUSE_QUEUE)
+    def join(context: dg.OpExecutionContext, shares: list[Manifest]) -> Iterator[Any]:
+        def work(job: Job) -> Manifest:
+            return stage.review(context, job, sharing.join(job, shares))
+
+        yield output((yield from perform(context, shares[0], work)))
 
     def graph(upstream: Any) -> Any:
         return join(split(upstream).map(share).collect())

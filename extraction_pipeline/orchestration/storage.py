@@ -1,82 +1,58 @@
-"""Dagster's SQLite storage, with its connections kept open.
+"""The storage of a data folder's Dagster home: Dagster's own, as dagster.yaml spells it."""
 
-As shipped it builds an engine for every event and a database for every run, which costs a small
-source more than all of its real work. A data folder's dagster.yaml names these classes.
-"""
-
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager
-from functools import cache, cached_property
+import os
+from contextlib import AbstractContextManager, ExitStack
+from functools import cache
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
+import dagster as dg
 import sqlalchemy
-from dagster._core.storage.event_log import ConsolidatedSqliteEventLogStorage
-from dagster._core.storage.event_log.polling_event_watcher import SqlPollingEventWatcher
-from dagster._core.storage.runs import SqliteRunStorage
-from dagster._core.storage.schedules import SqliteScheduleStorage
-from dagster._core.storage.sqlite import create_db_conn_string
-from dagster._serdes import ConfigurableClassData
 
+DATABASES = "databases"
 BUSY_SECONDS = 60
-# Marks databases that are set up, so that opening them need not load every migration.
-READY = "ready"
+# The default event log makes a database for every run, which costs more than a small visit.
+STORAGES = {
+    "run_storage": ("dagster.core.storage.runs", "SqliteRunStorage"),
+    "event_log_storage": ("dagster.core.storage.event_log", "ConsolidatedSqliteEventLogStorage"),
+    "schedule_storage": ("dagster.core.storage.schedules", "SqliteScheduleStorage"),
+}
+# Classes of this module that an earlier release's dagster.yaml names.
+FORMER_CLASSES = {
+    "RunStorage": "run_storage",
+    "EventLogStorage": "event_log_storage",
+    "ScheduleStorage": "schedule_storage",
+}
 
 
-class EventLogStorage(ConsolidatedSqliteEventLogStorage):
-    def run_connection(self, run_id: str | None) -> AbstractContextManager[sqlalchemy.Connection]:
-        return self.index_connection()
-
-    def index_connection(self) -> AbstractContextManager[sqlalchemy.Connection]:
-        return _engine(self._conn_string).begin()
-
-    def has_table(self, table_name: str) -> bool:
-        return sqlalchemy.inspect(_engine(self._conn_string)).has_table(table_name)
-
-    # An open connection writes to the journal only, which the inherited file watcher would miss.
-    def watch(self, run_id: str, cursor: str | None, callback: Callable[..., None]) -> None:
-        self._watcher.watch_run(run_id, cursor, callback)
-
-    def end_watch(self, run_id: str, handler: Callable[..., None]) -> None:
-        self._watcher.unwatch_run(run_id, handler)
-
-    def dispose(self) -> None:
-        self._watcher.close()
-
-    @cached_property
-    def _watcher(self) -> SqlPollingEventWatcher:
-        return SqlPollingEventWatcher(self)
+def storage_config(home: Path) -> dict[str, dict[str, Any]]:
+    return {
+        key: {"module": module, "class": name, "config": {"base_dir": os.fspath(home / DATABASES)}}
+        for key, (module, name) in STORAGES.items()
+    }
 
 
-class RunStorage(SqliteRunStorage):
-    @classmethod
-    def from_config_value(
-        cls, inst_data: ConfigurableClassData | None, config_value: Any
-    ) -> "RunStorage":
-        folder = config_value["base_dir"]
-        if Path(folder, READY).exists():
-            return cls(create_db_conn_string(folder, "runs"), inst_data)
-        return cls.from_local(folder, inst_data)
+def keep_connections(instance: dg.DagsterInstance, folder: Path) -> AbstractContextManager[object]:
+    """Dagster builds an engine for every event, which costs more than a small visit's real work.
 
-    @contextmanager
-    def connect(self) -> Iterator[sqlalchemy.Connection]:
-        with _engine(self._conn_string).begin() as connection:
-            yield connection
-
-
-class ScheduleStorage(SqliteScheduleStorage):
-    @classmethod
-    def from_config_value(
-        cls, inst_data: ConfigurableClassData | None, config_value: Any
-    ) -> "ScheduleStorage":
-        folder = config_value["base_dir"]
-        if not Path(folder, READY).exists():
-            cls.from_local(folder, inst_data)
-        return cls(create_db_conn_string(folder, "schedules"), inst_data)
+    These stand in for its ways to connect. A Dagster that connects otherwise is only slower.
+    """
+    events, runs = _engine(folder / "event_log.db"), _engine(folder / "runs.db")
+    vars(instance.event_log_storage).update(
+        run_connection=lambda run_id=None: events.begin(),
+        index_connection=events.begin,
+        has_table=cache(lambda table_name: sqlalchemy.inspect(events).has_table(table_name)),
+    )
+    vars(instance.run_storage).update(connect=runs.begin)
+    closing = ExitStack()
+    closing.callback(events.dispose)
+    closing.callback(runs.dispose)
+    return closing
 
 
-@cache
-def _engine(url: str) -> sqlalchemy.Engine:
+def _engine(file: Path) -> sqlalchemy.Engine:
+    url = sqlalchemy.URL.create("sqlite", database=os.fspath(file))
     engine = sqlalchemy.create_engine(url, connect_args={"timeout": BUSY_SECONDS}, max_overflow=-1)
 
     @sqlalchemy.event.listens_for(engine, "connect")
@@ -85,3 +61,19 @@ def _engine(url: str) -> sqlalchemy.Engine:
         connection.execute("PRAGMA synchronous=NORMAL")
 
     return engine
+
+
+def __getattr__(name: str) -> type:
+    """For Dagster's own commands, on a dagster.yaml that `run` or `ui` has not yet migrated."""
+    if name not in FORMER_CLASSES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return _storage_classes()[FORMER_CLASSES[name]]
+
+
+@cache
+def _storage_classes() -> dict[str, type]:
+    with (
+        TemporaryDirectory() as home,
+        dg.DagsterInstance.local_temp(home, overrides=storage_config(Path(home))) as instance,
+    ):
+        return {key: type(getattr(instance, key)) for key in STORAGES}

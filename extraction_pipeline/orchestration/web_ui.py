@@ -13,7 +13,8 @@ CODE_LOCATION = "extraction_pipeline.orchestration.definitions"
 
 def serve_ui(settings: Settings, port: int) -> int:
     """Runs until interrupted, and returns Dagster's exit code."""
-    open_instance(settings).dispose()
+    with open_instance(settings):
+        pass  # sets up the home
     command = [sys.executable, "-m", "dagster", "dev", "--module-name", CODE_LOCATION]
     command += ["--host", "127.0.0.1", "--port", str(port), "--log-level", "warning"]
     environment = os.environ | settings.as_env() | {"DAGSTER_HOME": str(dagster_home(settings))}

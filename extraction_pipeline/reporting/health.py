@@ -11,7 +11,7 @@ from extraction_pipeline.alerts.labels import clip, counted
 from extraction_pipeline.history import Warehouse
 from extraction_pipeline.settings import Settings
 from extraction_pipeline.sources import Source, load_sources
-from extraction_pipeline.sources.schedules import is_stale
+from extraction_pipeline.sources.schedules import is_stale, next_tick
 
 Row = dict[str, Any]
 # From worst to best.
@@ -140,6 +140,11 @@ def _add_totals(warehouse: Warehouse, found: dict[str, Health], now: datetime) -
             health.spend = row["spend"] or (None if row["unpriced"] else 0.0)
 
 
+def _next_run(health: Health) -> str | None:
+    schedule = health.source.options.schedule if health.source else None
+    return next_tick(schedule, datetime.now(UTC)).isoformat() if schedule else None
+
+
 def _row(health: Health) -> Row:
     good, share = health.last_good, health.fast_path
     notes = [*health.notes]
@@ -150,6 +155,7 @@ def _row(health: Health) -> Row:
         "source": health.name,
         "state": health.state,
         "last_good": good["observed_at"].isoformat(timespec="seconds") if good else None,
+        "next_run": _next_run(health),
         "records": good["records"] if good else None,
         "changes": health.changes,
         "fast_path": None if share is None else round(share, 3),

@@ -1,8 +1,15 @@
-"""A source's cron expression."""
+"""A source's schedule: a cron expression, perhaps followed by a time zone.
+
+Dagster fires the schedules, so where crons differ, these functions do as it does.
+"""
 
 import re
+from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
+from difflib import get_close_matches
+from functools import cache
 from typing import Annotated
+from zoneinfo import ZoneInfo, available_timezones
 
 from cronsim import CronSim, CronSimError
 from pydantic import AfterValidator
@@ -13,32 +20,109 @@ SHORTHANDS = {
     "weekly": "0 0 * * 0",
     "monthly": "0 0 1 * *",
 }
+LONGEST_CLOCK_CHANGE = timedelta(hours=2)
 
 
-def next_tick(cron: str, after: datetime) -> datetime:
-    return next(CronSim(cron, after))
+def split_schedule(schedule: str) -> tuple[str, str]:
+    """The cron expression and the time zone."""
+    parts = schedule.split()
+    return " ".join(parts[:5]), "".join(parts[5:]) or "UTC"
 
 
-def is_stale(cron: str | None, last_good_visit: datetime | None, now: datetime) -> bool:
+def next_tick(schedule: str, after: datetime) -> datetime:
+    cron, zone = split_schedule(schedule)
+    return min(_next_in_zone(each, ZoneInfo(zone), after) for each in _alternatives(cron))
+
+
+def is_stale(schedule: str | None, last_good_visit: datetime | None, now: datetime) -> bool:
     """Whether two scheduled visits in a row are missing; with no schedule, two days."""
     if last_good_visit is None:
         return True
-    if cron is None:
+    if schedule is None:
         return now - last_good_visit > timedelta(days=2)
-    return now > next_tick(cron, next_tick(cron, last_good_visit.astimezone(UTC)))
+    return now > next_tick(schedule, next_tick(schedule, last_good_visit))
 
 
-def _valid_cron(text: str) -> str:
-    cron = " ".join(SHORTHANDS.get(text.strip().removeprefix("@").lower(), text).split())
-    mend = 'Give five parts, as in "0 */6 * * *", or one of: ' + ", ".join(SHORTHANDS)
+def _alternatives(cron: str) -> list[str]:
+    """With both a day of the month and a day of the week, either will do, even beside `*/2`."""
+    minute, hour, day, month, weekday = cron.split()
+    by_day, by_weekday = f"{minute} {hour} {day} {month} *", f"{minute} {hour} * {month} {weekday}"
+    if "*" in (day, weekday):
+        return [cron]
+    # A field that lists every value counts as `*`, but only beside a step such as `*/2`.
+    parsed = CronSim(f"0 0 {day} * {weekday}", datetime.min)
+    if "*" in day and parsed.weekdays >= set(range(1, 7)) and parsed.weekdays & {0, 7}:
+        return [by_day]
+    if "*" in weekday and parsed.days >= set(range(1, 32)):
+        return [by_weekday]
+    return [by_day, by_weekday]
+
+
+def _next_in_zone(cron: str, zone: ZoneInfo, after: datetime) -> datetime:
+    after = after.astimezone(UTC)
+    # When the clocks go back, a later time on the wall can be the earlier moment.
+    offsets = [
+        (after + shift).astimezone(zone).utcoffset() or timedelta()
+        for shift in (-LONGEST_CLOCK_CHANGE, LONGEST_CLOCK_CHANGE)
+    ]
+    naive, found = after.replace(tzinfo=None), []
+    walls = CronSim(cron, naive + min(offsets))
+    every_hour = len(walls.hours) == 24
+    for wall in walls:
+        found += [each for each in _moments(wall, zone, every_hour) if each > after]
+        if found and wall > naive + max(offsets):
+            return min(found)
+    raise CronSimError("it never fires")
+
+
+def _moments(wall: datetime, zone: ZoneInfo, every_hour: bool) -> Iterator[datetime]:
+    """A time that is skipped fires at the next full hour, and one that repeats, the second time.
+
+    A schedule for every hour just follows the clock.
+    """
+    first, second = (wall.replace(tzinfo=zone, fold=fold).astimezone(UTC) for fold in (0, 1))
+    if first <= second:
+        yield from (first, second) if every_hour else (second,)
+    elif not every_hour:
+        yield (wall.replace(minute=0, tzinfo=zone) + timedelta(hours=1)).astimezone(UTC)
+
+
+def _valid_schedule(text: str) -> str:
+    first, *rest = text.split() or [""]
+    parts = [*SHORTHANDS.get(first.removeprefix("@").lower(), first).split(), *rest]
+    mend = (
+        'Give five parts and perhaps a time zone, as in "0 6 * * * Europe/Berlin", or one of: '
+        + ", ".join(SHORTHANDS)
+    )
+    has_zone = len(parts) == 6 and parts[5][0].isalpha()
     # Dagster knows neither the last weekday of a month nor its last Friday.
-    if cron.count(" ") != 4 or re.search(r"\dL|LW", cron, re.IGNORECASE):
+    if len(parts) != (6 if has_zone else 5) or re.search(
+        r"\dL|LW", " ".join(parts[:5]), re.IGNORECASE
+    ):
         raise ValueError(f"not a cron expression. {mend}")
+    if has_zone:
+        parts[5] = _zone_name(parts[5])
+    schedule = " ".join(parts)
     try:
-        next_tick(cron, datetime.now(UTC))
-    except (CronSimError, StopIteration) as error:
-        raise ValueError(f"{str(error).lower() or 'it never fires'}. {mend}") from None
-    return cron
+        next_tick(schedule, datetime.now(UTC))
+    except CronSimError as error:
+        raise ValueError(f"{str(error).lower()}. {mend}") from None
+    return schedule
 
 
-Cron = Annotated[str, AfterValidator(_valid_cron)]
+def _zone_name(given: str) -> str:
+    zones = _zones()
+    if given.lower() in zones:
+        return zones[given.lower()]
+    cities = {name.rpartition("/")[2]: zone for name, zone in zones.items()}
+    close = get_close_matches(given.lower().rpartition("/")[2], cities, n=1)
+    example = cities[close[0]] if close else "Europe/Berlin"
+    raise ValueError(f"`{given}` is not a time zone. Name a region and a city, such as {example}")
+
+
+@cache
+def _zones() -> dict[str, str]:
+    return {zone.lower(): zone for zone in sorted(available_timezones())}
+
+
+Cron = Annotated[str, AfterValidator(_valid_schedule)]

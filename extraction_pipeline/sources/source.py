@@ -79,7 +79,7 @@ class SourceFile(Declaration):
     phrases: dict[Concept, OneOrMore[Phrase]] = {}
     """This site's own words for a concept, such as `sold_out: [Gone for now]`."""
     schedule: Cron | None = None
-    """When to visit, as a cron expression in UTC."""
+    """When to visit: a cron expression, in UTC unless a time zone follows it."""
     confirm_removal: PositiveInt = 1
     """How many complete visits must miss a record before it is removed."""
     window: bool | None = None

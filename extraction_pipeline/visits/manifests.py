@@ -36,6 +36,7 @@ class Manifest(Struct):
     learned: str
     visits: list[Visit] = field(default_factory=list)
     facts: dict[str, Any] = field(default_factory=dict)  # what the stage shows to people
+    max_pages: int | None = None  # for this run, in place of the source's
 
 
 class Memory(Struct):

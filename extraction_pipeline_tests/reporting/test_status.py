@@ -35,6 +35,7 @@ def test_a_healthy_source_shows_its_figures_as_plain_json(shop, settings):
         "source": "shop",
         "state": "ok",
         "last_good": last.observed_at.isoformat(),
+        "next_run": None,
         "records": 2,
         "changes": 2,
         "fast_path": 0.75,

@@ -1,0 +1,60 @@
+"""The copy of the warehouse that users query, as they see it."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import TypeAlias
+
+import duckdb
+from msgspec import Struct
+
+from extraction_pipeline.errors import PipelineError
+from extraction_pipeline.history.layout import digest_of
+from extraction_pipeline.history.snapshot import Row
+from extraction_pipeline.history.sql import identifier, literal
+from extraction_pipeline.settings import Settings
+
+Connection: TypeAlias = duckdb.DuckDBPyConnection
+
+PREVIEW_ROWS = 10
+# Keys and values alone: a record that moves to another page of its list has not changed.
+CONTENTS = """
+    SELECT source, count(*), bit_xor(md5_number(key || chr(0) || text)) FROM internal.states
+    WHERE source IN (SELECT unnest(?::VARCHAR[]))
+        AND aspect = 'record' AND until IS NULL AND text IS NOT NULL
+    GROUP BY source
+"""
+
+
+class TableSummary(Struct):
+    columns: dict[str, str]  # with their SQL types
+    rows: int
+    preview: list[Row]
+    digest: str  # equal for equal columns and records
+
+
+@contextmanager
+def connect_published(settings: Settings) -> Iterator[Connection]:
+    # Attached, because DuckDB would serve a path that this process has open from the old file.
+    with duckdb.connect(config={"autoinstall_known_extensions": False}) as db:
+        try:
+            db.execute(f"ATTACH {literal(str(settings.published))} AS extractions (READ_ONLY)")
+        except duckdb.IOException as error:
+            mend = "Close it in other programs" if settings.published.exists() else "Run a source"
+            raise PipelineError(f"Cannot read {settings.published}: {error}. {mend}.") from None
+        yield db.execute("USE extractions")
+
+
+def describe_tables(settings: Settings, sources: Sequence[str]) -> dict[str, TableSummary]:
+    """The views `latest.<source>`, which must exist."""
+    if not sources:
+        return {}
+    with connect_published(settings) as db:
+        contents = {row[0]: row[1:] for row in db.execute(CONTENTS, [sources]).fetchall()}
+        return {name: _summary(db, name, *contents.get(name, (0, 0))) for name in sources}
+
+
+def _summary(db: Connection, source: str, rows: int, checksum: int) -> TableSummary:
+    result = db.execute(f"FROM latest.{identifier(source)} LIMIT {PREVIEW_ROWS}")
+    columns = {name: str(kind) for name, kind, *_ in result.description}
+    preview = [dict(zip(columns, row, strict=True)) for row in result.fetchall()]
+    return TableSummary(columns, rows, preview, digest_of((columns, str(checksum))))

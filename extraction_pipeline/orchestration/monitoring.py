@@ -1,0 +1,108 @@
+"""Checks that need no run: does each source's file load, and has the source been visited lately?"""
+
+import json
+import zlib
+from collections.abc import Iterator
+from datetime import datetime
+
+import dagster as dg
+
+from extraction_pipeline.alerts import send_alerts
+from extraction_pipeline.history import Warehouse
+from extraction_pipeline.orchestration.checks import (
+    CHECKS,
+    check_result,
+    evaluation,
+    freshness,
+    last_evaluations,
+)
+from extraction_pipeline.orchestration.names import Names
+from extraction_pipeline.orchestration.partitions import partition_key, today
+from extraction_pipeline.settings import Settings
+from extraction_pipeline.sources import Source, load_sources
+from extraction_pipeline.sources.loading import BrokenSource
+
+TABLE_CHECKS = {"file_loads": "The source's file has no mistake.", "fresh": CHECKS["fresh"]}
+LAST_GOOD = """
+    SELECT source, max(observed_at) AS observed_at FROM snapshots
+    WHERE status <> 'failed' GROUP BY source
+"""
+
+
+def table_checks(settings: Settings, names: Names, source: str) -> dg.AssetsDefinition:
+    specs = [
+        dg.AssetCheckSpec(name, asset=names.latest(source), description=description)
+        for name, description in TABLE_CHECKS.items()
+    ]
+
+    @dg.multi_asset_check(name=names.of_source("check", source), specs=specs)
+    def checks() -> Iterator[dg.AssetCheckResult]:
+        sources, broken = load_sources(settings, [source])
+        yield from _results((sources or broken)[0], _last_good(settings).get(source))
+
+    return checks
+
+
+def source_sensor(settings: Settings, names: Names) -> dg.SensorDefinition:
+    @dg.sensor(
+        name=names.of("check_sources"),
+        minimum_interval_seconds=30,
+        default_status=dg.DefaultSensorStatus.RUNNING,
+    )
+    def check_sources(context: dg.SensorEvaluationContext) -> dg.SensorResult:
+        """Fails `fresh` when a source misses its visits, and `file_loads` when its file breaks."""
+        told, now = json.loads(context.cursor or "{}"), {}
+        events: list[dg.AssetCheckEvaluation] = []
+        last_good, (sources, broken) = _last_good(settings), load_sources(settings)
+        everyone: list[Source | BrokenSource] = [*sources, *broken]
+        for source in everyone:
+            results = list(_results(source, last_good.get(source.name)))
+            # Told once a day, and again after each change or visit.
+            news = (today(), [(each.passed, each.metadata) for each in results])
+            now[source.name] = zlib.crc32(repr(news).encode())
+            if now[source.name] != told.get(source.name):
+                events += _evaluations(context.instance, names, source.name, results)
+        return dg.SensorResult(asset_events=events, cursor=json.dumps(now))
+
+    return check_sources
+
+
+def alert_sensor(settings: Settings, names: Names) -> dg.SensorDefinition:
+    @dg.sensor(
+        name=names.of("send_waiting_alerts"),
+        minimum_interval_seconds=60,
+        default_status=dg.DefaultSensorStatus.RUNNING,
+    )
+    def send_waiting_alerts(context: dg.SensorEvaluationContext) -> dg.SkipReason:
+        """Tries failed deliveries again, and tells of sources that have gone stale."""
+        sources, _ = load_sources(settings)
+        for warning in (each for source in sources for each in send_alerts(settings, source)):
+            context.log.warning(warning)
+        return dg.SkipReason("Alerts need no run.")
+
+    return send_waiting_alerts
+
+
+def _last_good(settings: Settings) -> dict[str, datetime]:
+    return {row["source"]: row["observed_at"] for row in Warehouse(settings).query(LAST_GOOD)}
+
+
+def _results(
+    source: Source | BrokenSource, last_good: datetime | None
+) -> Iterator[dg.AssetCheckResult]:
+    if isinstance(source, BrokenSource):
+        yield check_result("file_loads", False, {"mistake": source.error})
+    else:
+        yield check_result("file_loads", True, {})
+        yield freshness(source, last_good)
+
+
+def _evaluations(
+    instance: dg.DagsterInstance, names: Names, source: str, results: list[dg.AssetCheckResult]
+) -> Iterator[dg.AssetCheckEvaluation]:
+    for result in results:
+        yield evaluation(result, names.latest(source))
+        if result.check_name == "fresh" and not result.passed:
+            asset, partition = names.key("record_changes"), partition_key(today(), source)
+            earlier = last_evaluations(instance, asset, partition).get("fresh")
+            yield evaluation(result, asset, partition, earlier)

@@ -1,0 +1,40 @@
+"""Faults that the fetched pages alone show: those that may pass, and a visit that got nothing."""
+
+from extraction_pipeline.fetching import Crawl
+from extraction_pipeline.visits.job import Job
+from extraction_pipeline.visits.manifests import Manifest, Visit, VisitOutcome
+from extraction_pipeline.visits.sanitize_stage import sanitize_visits
+from extraction_pipeline.visits.selector_stage import read_by_selectors
+
+# Faults of a site are not here: each request has its own retries.
+PASSING = ("Cannot start ", "Cannot connect to the browser")
+
+
+def passing_fault(job: Job, manifest: Manifest) -> str:
+    """Why fetching this live visit again may well go better, or nothing."""
+    for visit in (visit for visit in manifest.visits if visit.live):
+        crawl = _crawl_of(job, visit)
+        reasons = [visit.failure, *(page.reason for page in crawl.pages), *crawl.problems]
+        if found := next((why for why in reasons if any(each in why for each in PASSING)), ""):
+            return found
+    return ""
+
+
+def discard_crawls(job: Job, manifest: Manifest) -> None:
+    """An attempt that is made again must not be replayed as a visit."""
+    for visit in (visit for visit in manifest.visits if not visit.failure):
+        job.archive.delete(visit.crawl)
+
+
+def judge_unfetched(job: Job, manifest: Manifest) -> Manifest | None:
+    """The visits, ready to be logged as failed, if none has a page to read."""
+    pages = (page for visit in manifest.visits for page in _crawl_of(job, visit).pages)
+    if not manifest.visits or any(page.outcome == "ok" and not page.example for page in pages):
+        return None
+    judged = sanitize_visits(job, read_by_selectors(job, manifest))
+    outcomes = (job.get(visit.outcome, VisitOutcome) for visit in judged.visits)
+    return judged if all(outcome.status == "failed" for outcome in outcomes) else None
+
+
+def _crawl_of(job: Job, visit: Visit) -> Crawl:
+    return Crawl() if visit.failure else job.get(visit.crawl, Crawl)

@@ -1,0 +1,53 @@
+"""What a person may ask of one run, beyond what the source's file says."""
+
+from dataclasses import replace
+from datetime import date
+
+from extraction_pipeline.errors import UsageError
+from extraction_pipeline.fetching import Crawl
+from extraction_pipeline.sources import Source
+from extraction_pipeline.visits.context_stage import load_context
+from extraction_pipeline.visits.job import Job
+from extraction_pipeline.visits.manifests import Context, Manifest, Mode, Result
+
+
+def start_visit(
+    job: Job,
+    day: date,
+    mode: Mode,
+    *,
+    fetch_again: bool,
+    extract_again: bool,
+    max_pages: int | None,
+) -> Manifest:
+    if fetch_again and extract_again:
+        raise UsageError(
+            "Set `fetch_again` or `extract_again`, not both: the first reads anew too."
+        )
+    if fetch_again and mode == "replay":
+        raise UsageError(f"{day} is past, and cannot be fetched again. Choose today's partition.")
+    manifest = load_context(job, day, "replay" if extract_again else mode)
+    manifest.max_pages = max_pages
+    if fetch_again or extract_again:
+        manifest.context = job.put("context", _without_shortcuts(job, manifest))
+    return manifest
+
+
+def limited(source: Source, max_pages: int | None) -> Source:
+    if max_pages is None:
+        return source
+    return replace(source, options=source.options.model_copy(update={"max_pages": max_pages}))
+
+
+def _without_shortcuts(job: Job, manifest: Manifest) -> Context:
+    """The last visit's pages and records stay, since the guards compare with them."""
+    context = job.get(manifest.context, Context)
+    memory = context.memory
+    if crawl := job.get_if_kept(memory.crawl, Crawl):
+        for page in crawl.pages:
+            page.etag = page.last_modified = ""
+        memory.crawl = job.put("crawl.earlier", crawl)
+    if result := job.get_if_kept(memory.result, Result):
+        result.stamp = ""
+        memory.result = job.put("result.earlier", result)
+    return context

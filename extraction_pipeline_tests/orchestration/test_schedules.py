@@ -1,0 +1,94 @@
+"""`status` and Dagster name the same times, in any zone."""
+
+from datetime import UTC, datetime, timedelta
+from zoneinfo import ZoneInfo
+
+import dagster as dg
+import pytest
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
+
+from extraction_pipeline.orchestration import build_definitions
+from extraction_pipeline.sources.schedules import next_tick, split_schedule
+
+ZONES = ["UTC", "Europe/Berlin", "America/New_York", "Australia/Sydney", "Asia/Kolkata"]
+CLOCK_CHANGES = [(3, 7), (3, 28), (4, 3), (10, 3), (10, 24), (10, 31)]
+SCHEDULES = st.tuples(
+    st.sampled_from(["0", "30", "*/20", "15,45"]),
+    st.sampled_from(["*", "1", "2", "6", "*/2", "1-3", "0-23"]),
+    st.sampled_from(["*", "*", "1", "*/2", "1-7", "25", "L", "1-31", "*/1"]),
+    st.sampled_from(["*", "*", "3,10"]),
+    st.sampled_from(["*", "*", "0", "1", "mon-fri", "*/2", "0-6", "1-7", "*/1"]),
+    st.sampled_from(ZONES),
+).map(" ".join)
+MOMENTS = st.builds(
+    lambda day, minutes: datetime(2026, *day, 0, 0, 7, tzinfo=UTC) + timedelta(minutes=minutes),
+    st.sampled_from(CLOCK_CHANGES),
+    st.integers(0, 36 * 60),
+)
+
+
+def dagster_ticks(cron, zone, after):
+    """Time windows begin at the ticks of their cron expression, as a schedule's runs do."""
+    start = after.astimezone(ZoneInfo(zone))
+    windows = dg.TimeWindowPartitionsDefinition(
+        start=start, timezone=zone, cron_schedule=cron, fmt="%Y-%m-%d %H:%M:%S%z"
+    )
+    with dg.partition_loading_context(after + timedelta(days=9000)):
+        window = windows.get_first_partition_window()
+        ticks = []
+        for _ in range(6):
+            ticks.append(window.start.astimezone(UTC))
+            window = windows.get_next_partition_window(window.end)
+    return ticks
+
+
+@settings(max_examples=100, deadline=None, derandomize=True)
+@given(SCHEDULES, MOMENTS)
+@example("0 6 1 * 1 UTC", datetime(2026, 3, 28, 0, 0, 7, tzinfo=UTC))
+@example("0 6 */2 * 1 UTC", datetime(2026, 3, 28, 0, 0, 7, tzinfo=UTC))
+def test_the_next_ticks_are_dagster_s(schedule, moment):
+    for expected in dagster_ticks(*split_schedule(schedule), moment):
+        moment = next_tick(schedule, moment)
+        assert moment == expected
+
+
+@pytest.mark.parametrize(
+    ("after", "ticks"),
+    [
+        ("2026-03-28 00:00Z", ["03-28 01:30", "03-29 01:00", "03-30 00:30"]),
+        ("2026-10-24 00:00Z", ["10-24 00:30", "10-25 01:30", "10-26 01:30"]),
+    ],
+)
+def test_a_daily_visit_is_neither_skipped_nor_doubled_when_the_clocks_change(after, ticks):
+    moment = datetime.fromisoformat(after)
+    for expected in ticks:
+        moment = next_tick("30 2 * * * Europe/Berlin", moment)
+        assert f"{moment:%m-%d %H:%M}" == expected
+
+
+def test_status_names_the_next_run_of_dagster_s_schedule(project):
+    project.declare_listing("a.html", schedule="0 6 1 * 1 europe/berlin")
+    [schedule] = build_definitions(project.data).schedules
+    assert schedule.execution_timezone == "Europe/Berlin"
+    ticks = dagster_ticks(schedule.cron_schedule, schedule.execution_timezone, datetime.now(UTC))
+    assert project.rows("status")[0]["next_run"] == ticks[0].isoformat()
+
+
+def test_a_tick_fills_the_partition_of_its_day_in_utc(project):
+    project.declare_listing("a.html", schedule="daily Asia/Tokyo")
+    definitions = build_definitions(project.data)
+    midnight = datetime.now(ZoneInfo("Asia/Tokyo")).replace(hour=0, minute=0)
+    context = dg.build_schedule_context(
+        scheduled_execution_time=midnight, repository_def=definitions.get_repository_def()
+    )
+    [request] = definitions.resolve_schedule_def("visit_shop").evaluate_tick(context).run_requests
+    assert request.partition_key == f"{midnight.date() - timedelta(days=1)}|shop"
+
+
+@pytest.mark.parametrize("zone", ["Berlin", "Europe/Berlim", "../Berlin/.."])
+def test_a_wrong_zone_gets_a_mend(project, zone):
+    project.declare_listing("a.html", schedule=f"daily {zone}")
+    said = project.cli("run", exit_code=1).stderr
+    assert "shop.yaml" in said
+    assert "Europe/Berlin" in said
