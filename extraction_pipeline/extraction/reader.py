@@ -19,6 +19,10 @@ from extraction_pipeline.sources.preset_fields import PRESET_FIELDS
 
 NEEDS_MODEL = "only a model can read this; set EXTRACTION_MODEL"
 NEEDS_TEACHING = "nothing is learned yet; add `examples` or `css`, or set EXTRACTION_MODEL"
+NEEDS_ADDRESS = (
+    "the links of a saved page need its address; add `context: {base_url: https://...}`, "
+    "or set another `key`"
+)
 
 
 class Reader:
@@ -216,6 +220,11 @@ class Reader:
 
     def _accounted(self, reading: Reading) -> Reading:
         """Give a reason for every field and page that has no value."""
+        if reading.records and not reading.url.startswith("http"):
+            for name in self.schema.key:
+                has_none = not any(record.values.get(name) for record in reading.records)
+                if has_none and self.schema.fields[name].datatype.is_address:
+                    reading.unread[name] = NEEDS_ADDRESS
         if not reading.whole:
             reading.problem = reading.problem or NEEDS_TEACHING
         for name in self.schema.fields.keys() - reading.unread.keys():

@@ -1,10 +1,14 @@
-"""Lists of pages in text and CSV files."""
+"""Lists of pages in text, CSV, JSON and Excel files."""
 
 import csv
 import io
+import json
 import re
+import warnings
+import zipfile
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 from bs4.dammit import UnicodeDammit
 
@@ -17,6 +21,11 @@ URL_START = re.compile(r"https?://", re.IGNORECASE)
 MEANT_AS_URL = re.compile(r"\w+:/|\w+//|www\.|[\w-]+(\.[\w-]+)+(:\d+)?/")
 COMMENT = re.compile(r"\s*#(?![\t;,|])")  # "#" alone heads a column of numbers
 COLUMN_NAMES = ("url", "urls", "link", "links", "address", "page")
+# Such as "Product URL", but not "Image URL".
+COLUMN_HEADING = re.compile(
+    r"(?!.*(?:image|img|photo|picture|thumb|logo))(?:.*[\W_])?(?:url|link)s?"
+)
+JSON_START = re.compile(r'\s*(?:\[\s*["{\]]|\{\s*")')
 DELIMITERS = "\t;,|"
 PADDING = " \t\u00a0\u200b\ufeff\"'<>\u201c\u201d\x1a"
 SAMPLE_LINES = 200
@@ -46,7 +55,66 @@ def read_url_list(path: Path) -> list[tuple[str, str]]:
 
 
 def _rows(path: Path) -> Iterator[Row]:
-    text = io.StringIO(_read_text(path), newline=None)
+    content = _read(path)
+    if content.startswith(b"PK\x03\x04"):
+        return iter(_sheet_rows(path, content))
+    text = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
+    if "\0" in text:
+        raise SourceError(f"{path} is not a text file. Save it as CSV in UTF-8, or as .xlsx.")
+    return _json_rows(path, text) if JSON_START.match(text) else _text_rows(path, text)
+
+
+def _sheet_rows(path: Path, content: bytes) -> list[Row]:
+    """Of the one visible sheet that has addresses."""
+    import openpyxl
+
+    try:
+        unpacked = sum(part.file_size for part in zipfile.ZipFile(io.BytesIO(content)).infolist())
+        _check_size(path, unpacked)
+        with warnings.catch_warnings(action="ignore"):  # of styles that it does not know
+            book = openpyxl.load_workbook(io.BytesIO(content), data_only=True)
+    except SourceError:
+        raise
+    except Exception:  # a damaged file fails in any way
+        raise SourceError(f"{path} is not an Excel workbook. Save it as CSV or .xlsx.") from None
+    sheets = {}
+    for sheet in (each for each in book.worksheets if each.sheet_state == "visible"):
+        table = ((n, [_cell_text(cell) for cell in row]) for n, row in enumerate(sheet.rows, 1))
+        rows = [
+            (n, cells) for n, cells in table if any(cells) and not COMMENT.match(cells[0] + ",")
+        ]
+        if any(_is_meant(cell) for _, cells in rows for cell in cells):
+            sheets[sheet.title] = rows
+    if len(sheets) > 1:
+        raise SourceError(f"{path}: the sheets {', '.join(sheets)} hold addresses. Keep one.")
+    return next(iter(sheets.values()), [])
+
+
+def _cell_text(cell: Any) -> str:
+    """A cell may show a name, and link to the page."""
+    text = "" if cell.value is None else str(cell.value).strip(PADDING + "\n")
+    link = cell.hyperlink.target if cell.hyperlink else None
+    return str(link) if link and text and not URL_START.match(text) else text
+
+
+def _json_rows(path: Path, text: str) -> Iterator[Row]:
+    """A list of addresses or of objects, perhaps under one key. Items are counted as lines."""
+    try:
+        items = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise SourceError(f"{path} is not valid JSON: {error}. Mend it.") from None
+    if isinstance(items, dict):
+        lists = [value for value in items.values() if isinstance(value, list)]
+        items = lists[0] if len(lists) == 1 else []
+    objects = [item if isinstance(item, dict) else {"url": item} for item in items]
+    names = list(dict.fromkeys(name for each in objects for name in each))
+    yield 0, names
+    for number, each in enumerate(objects, 1):
+        yield number, [str(each.get(name) or "").strip() for name in names]
+
+
+def _text_rows(path: Path, content: str) -> Iterator[Row]:
+    text = io.StringIO(content, newline=None)
     lines = ["\n" if COMMENT.match(line) else line.strip(" \n") + "\n" for line in text]
     delimiter = _delimiter(lines, is_table=path.suffix.lower() in (".csv", ".tsv"))
     reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
@@ -58,17 +126,17 @@ def _rows(path: Path) -> Iterator[Row]:
         raise SourceError(f"{path}, line {reader.line_num}: {error}. Check its quotes.") from None
 
 
-def _read_text(path: Path) -> str:
+def _read(path: Path) -> bytes:
     try:
-        if path.stat().st_size > MAX_LIST_BYTES:
-            raise SourceError(f"{path} is over {MAX_LIST_BYTES // MEGABYTE} MB. Split it.")
-        content = path.read_bytes()
+        _check_size(path, path.stat().st_size)
+        return path.read_bytes()
     except OSError as error:
         raise SourceError(f"Cannot read {path}: {error.strerror}.") from None
-    text = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
-    if "\0" in text:
-        raise SourceError(f"{path} is not a text file. Save it as CSV in UTF-8.")
-    return text
+
+
+def _check_size(path: Path, size: int) -> None:
+    if size > MAX_LIST_BYTES:
+        raise SourceError(f"{path} holds over {MAX_LIST_BYTES // MEGABYTE} MB. Split it.")
 
 
 def _delimiter(lines: list[str], is_table: bool) -> str:
@@ -77,7 +145,10 @@ def _delimiter(lines: list[str], is_table: bool) -> str:
     start = next((i for i, line in enumerate(sample) if URL_START.search(line)), 0)
     header = sample[start - 1].lower() if start else ""
     for mark in DELIMITERS:
-        if any(name.strip(PADDING) in COLUMN_NAMES for name in header.split(mark)):
+        names = [name.strip(PADDING) for name in header.split(mark)]
+        if any(
+            name in COLUMN_NAMES or (names[1:] and COLUMN_HEADING.fullmatch(name)) for name in names
+        ):
             return mark
     if not is_table:
         return "\t"
@@ -97,6 +168,9 @@ def _url_column(path: Path, header: list[str], rows: list[Row]) -> int:
     for name in COLUMN_NAMES:
         if names.count(name) == 1 and names.index(name) in columns:
             return names.index(name)
+    named = [i for i, name in enumerate(names) if i in columns and COLUMN_HEADING.fullmatch(name)]
+    if len(named) == 1:
+        return named[0]
     raise SourceError(
         f"{path}: columns {', '.join(str(index + 1) for index in sorted(columns))} hold "
         "addresses. Head the one to visit `url`."

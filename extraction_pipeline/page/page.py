@@ -35,6 +35,7 @@ Kind = Literal["html", "markdown", "text"]
 Part = TypeVar("Part")
 
 _LANGUAGE_TAGS = 'meta[http-equiv="content-language" i], meta[property="og:locale"]'
+_OWN_ADDRESS = 'link[rel="canonical"][href^="http"], meta[property="og:url"][content^="http"]'
 
 
 @dataclass(eq=False)
@@ -144,10 +145,14 @@ class Page:
     def locale(self) -> Locale:
         """How this page writes its numbers, dates and links."""
         base_url, language = self.final_url or self.url, ""
+        if not base_url.startswith("http"):  # a saved file
+            base_url = str(self.context.get("base_url") or base_url)
         if self.format == "html" and (root := self.tree.root) and (head := self.tree.head):
             language = root.attributes.get("lang") or root.attributes.get("xml:lang") or ""
             if not language and (tag := head.css_first(_LANGUAGE_TAGS)):
                 language = (tag.attributes.get("content") or "").partition(",")[0].replace("_", "-")
+            if not base_url.startswith("http") and (own := head.css_first(_OWN_ADDRESS)):
+                base_url = own.attributes.get("href") or own.attributes.get("content") or ""
             if base := head.css_first("base[href]"):
                 base_url = resolve_url(base.attributes["href"] or "", base_url) or base_url
         return Locale(

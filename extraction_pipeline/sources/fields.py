@@ -3,7 +3,7 @@
 from decimal import Decimal
 from typing import Any, Literal, Self
 
-from pydantic import model_validator
+from pydantic import field_validator, model_validator
 
 from extraction_pipeline.sources.options import JsonPath, Options, Pattern
 from extraction_pipeline.values import FIELD_TYPES, ChoiceType, FieldType
@@ -21,6 +21,17 @@ TypeName = Literal[
     "choice",
     "object",
 ]
+# What other languages call them.
+TYPE_ALIASES = {
+    **dict.fromkeys(("string", "str", "varchar"), "text"),
+    **dict.fromkeys(("int", "bigint"), "integer"),
+    **dict.fromkeys(("float", "double"), "number"),
+    **dict.fromkeys(("link", "uri"), "url"),
+    "bool": "boolean",
+    "money": "price",
+    "timestamp": "datetime",
+    "enum": "choice",
+}
 NUMERIC_BOUNDS = ("gt", "ge", "lt", "le", "multiple_of")
 
 
@@ -72,6 +83,11 @@ class Field(Options):
         if isinstance(value, dict) and "derived" in value:
             return {"judgement" if key == "derived" else key: each for key, each in value.items()}
         return value
+
+    @field_validator("type", mode="before")
+    @classmethod
+    def _resolve_alias(cls, value: Any) -> Any:
+        return TYPE_ALIASES.get(value.lower(), value.lower()) if isinstance(value, str) else value
 
     @model_validator(mode="after")
     def _check_combination(self) -> Self:

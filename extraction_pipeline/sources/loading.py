@@ -1,5 +1,6 @@
 """Source files from a data folder. A broken one never hides the others."""
 
+import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -10,8 +11,15 @@ from pydantic import ValidationError
 
 from extraction_pipeline.errors import SourceError, UsageError
 from extraction_pipeline.settings import Settings
+from extraction_pipeline.sources.addresses import (
+    HEAD_BYTES,
+    is_url_list,
+    split_entries,
+    with_scheme,
+)
 from extraction_pipeline.sources.alert_rules import RuleError, resolve_rules
 from extraction_pipeline.sources.declaring import DeclarationError, Declared, schema_of
+from extraction_pipeline.sources.files import files_beside
 from extraction_pipeline.sources.schema import Schema
 from extraction_pipeline.sources.source import Declaration, Role, Source, SourceFile
 from extraction_pipeline.sources.user_models import import_model
@@ -20,6 +28,10 @@ from extraction_pipeline.sources.yaml_file import YamlFile
 
 NAME = re.compile(r"(?!.*\.\.)[A-Za-z0-9][A-Za-z0-9_.-]{0,99}")
 SUFFIXES = (".yaml", ".yml")
+JSON_SOURCE = re.compile(
+    rb'(?s)\W*\{(?=.*"(?:urls|url_lists|sitemaps)"\s*:\s*[\["])(?=.*"(?:fields|preset)"\s*:)'
+)
+WINDOWS_DRIVE = re.compile(r"[A-Za-z]:[\\/]")
 
 
 @dataclass(frozen=True)
@@ -32,11 +44,36 @@ def source_files(settings: Settings) -> dict[str, list[Path]]:
     """The files of each source's name; more than one is a fault."""
     found: dict[str, list[Path]] = {}
     spellings: dict[str, str] = {}
-    for path in sorted(settings.sources.glob("[!.]*")):
+    files = sorted(settings.sources.glob("[!.]*"))
+    for path in files:
         if path.suffix.lower() in SUFFIXES:
-            name = spellings.setdefault(path.stem.casefold(), path.stem)
+            name = source_name(path)
+            found.setdefault(spellings.setdefault(name.casefold(), name), []).append(path)
+    # Beside a file that is named as it should be, these are its copies or its data.
+    for path in filter(_is_misnamed_source, files):
+        if (name := source_name(path)).casefold() not in spellings:
             found.setdefault(name, []).append(path)
     return found
+
+
+def source_name(path: Path) -> str:
+    stem = path.stem
+    if path.suffix.lower() == ".txt":
+        stem = Path(stem).stem
+    return "_".join(stem.split())
+
+
+def _is_misnamed_source(path: Path) -> bool:
+    """Notepad adds `.txt`, and JSON is YAML too."""
+    if path.name.lower().endswith(tuple(f"{suffix}.txt" for suffix in SUFFIXES)):
+        return True
+    if path.suffix.lower() != ".json":
+        return False
+    try:
+        with path.open("rb") as file:
+            return bool(JSON_SOURCE.match(file.read(HEAD_BYTES)))
+    except OSError:
+        return False
 
 
 def load_sources(
@@ -69,21 +106,26 @@ def require_source(settings: Settings, name: str) -> Source:
 
 
 def load_source(path: Path) -> Source:
-    if not NAME.fullmatch(path.stem):
+    if not NAME.fullmatch(name := source_name(path)):
         raise SourceError(
             f"{path}: the file's name becomes a table's name. "
             "Rename it with only a to z, digits, `_`, `-` and single dots."
         )
     file = YamlFile(path)
+    if isinstance(file.data, list):
+        raise SourceError(
+            f"{file.where()}: is a list, but a source is keys such as `urls:` and `fields:`. "
+            "Put addresses under `urls:`, and give each source a file of its own."
+        )
     if not isinstance(file.data, dict):
         raise SourceError(f"{file.where()}: expected keys such as `urls:` and `fields:`.")
     # A key whose lines are all commented out is as good as absent.
     given = {key: value for key, value in file.data.items() if value is not None}
     try:
-        options = SourceFile.model_validate(given)
+        options = _with_clean_addresses(SourceFile.model_validate(given), file)
     except ValidationError as error:
         raise SourceError(explain(error, SourceFile, file)) from None
-    source = Source(path.stem, path, options, _schemas(options, file))
+    source = Source(name, path, options, _schemas(options, file))
     for name in () if isinstance(options.hold, bool) else options.hold.exempt:
         if name not in source.table.fields:
             mend = suggestion(name, source.table.fields)
@@ -94,6 +136,32 @@ def load_source(path: Path) -> Source:
         except RuleError as error:
             raise SourceError(f"{file.where(error.place)}: {error}") from None
     return source
+
+
+def _with_clean_addresses(options: SourceFile, file: YamlFile) -> SourceFile:
+    folder = file.path.parent
+    clean: dict[str, Any] = {}
+    for key in ("urls", "url_lists", "sitemaps"):
+        clean[key] = []
+        for index, typed in enumerate(getattr(options, key)):
+            if os.name != "nt" and WINDOWS_DRIVE.match(typed):
+                raise SourceError(
+                    f"{file.where((key, index))}: {typed} is a path on Windows. Copy the file "
+                    f"into {folder}, and give its name."
+                )
+            is_one_file = "://" not in typed and " " in typed and files_beside(folder, typed)
+            clean[key] += [typed] if is_one_file else split_entries(typed)
+    for key in ("urls", "sitemaps"):
+        clean[key] = [with_scheme(entry, folder) for entry in clean[key]]
+    may_be_table = options.records == "many"
+    if lists := [e for e in clean["urls"] if is_url_list(e, folder, may_be_table=may_be_table)]:
+        clean["url_lists"] += lists
+        clean["urls"] = [entry for entry in clean["urls"] if entry not in lists]
+    clean["examples"] = [
+        example.model_copy(update={"url": with_scheme(example.url, folder)})
+        for example in options.examples
+    ]
+    return options.model_copy(update=clean)
 
 
 def _schemas(options: SourceFile, file: YamlFile) -> dict[Role, Schema]:

@@ -53,7 +53,7 @@ class SourceFile(Declaration):
     urls: OneOrMore[str] = []
     """Pages to visit, or saved files; globs are allowed."""
     url_lists: OneOrMore[str] = []
-    """Text or CSV files that list pages."""
+    """Text, CSV, JSON or Excel files that list pages."""
     sitemaps: OneOrMore[str] = []
     """Sitemaps or sitemap indexes that list pages."""
     url_pattern: Pattern | None = None

@@ -1,5 +1,7 @@
 """YAML as people type it, with the line of every key."""
 
+import json
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -8,19 +10,17 @@ import yaml
 from bs4.dammit import UnicodeDammit
 
 from extraction_pipeline.errors import SourceError
+from extraction_pipeline.sources.yaml_scanner import LenientLoader
 
 MAX_BYTES = 5_000_000
 MAX_DEPTH = 50
 MAX_VALUES = 500_000  # after aliases are expanded
 
+# The one place where a number must stay a number, since a server reads it.
+TYPED_BLOCK = ("fetch", "body")
+JSON_SCALAR = re.compile(r"true|false|-?(?:0|[1-9]\d{0,17})(?:\.\d+)?")
+
 Place = tuple[str | int, ...]
-
-
-class _Loader(yaml.SafeLoader):
-    def check_printable(self, data: str) -> None:
-        # Text pasted from a page can hold other stray control characters.
-        if "\x00" in data:
-            super().check_printable(data)
 
 
 class YamlFile:
@@ -49,7 +49,7 @@ class YamlFile:
             decoded = UnicodeDammit(
                 self.path.read_bytes() or b"\n", user_encodings=["utf-8", "cp1252"]
             )
-            root: yaml.Node | None = yaml.compose(decoded.unicode_markup or "", _Loader)
+            root: yaml.Node | None = yaml.compose(decoded.unicode_markup or "", LenientLoader)
         except OSError as error:
             raise SourceError(f"{self.path}: cannot be read: {error.strerror}.") from None
         except RecursionError:
@@ -72,6 +72,9 @@ class YamlFile:
             return [self._build(item, (*place, index)) for index, item in enumerate(node.value)]
         if isinstance(node, yaml.MappingNode):
             return self._build_mapping(node, place)
+        is_plain = isinstance(node, yaml.ScalarNode) and not node.style
+        if place[:-1][:2] == TYPED_BLOCK and is_plain and JSON_SCALAR.fullmatch(node.value):
+            return json.loads(node.value)
         return None if node.tag.endswith(":null") else node.value
 
     def _build_mapping(self, node: yaml.MappingNode, place: Place) -> dict[str, Any]:

@@ -102,12 +102,12 @@ def test_deep_nesting_is_refused(write):
 def test_a_broken_file_leaves_the_others_usable(write, tmp_path):
     write(KETTLES)
     write("urls: [", "broken.yml")
-    write(KETTLES, "my shop.yaml")
+    write(KETTLES, "my shop!.yaml")
     write(KETTLES, "twice.yaml")
     write(KETTLES, "twice.yml")
     sources, broken = load_sources(Settings(tmp_path))
     assert [source.name for source in sources] == ["kettles"]
-    assert [source.name for source in broken] == ["broken", "my shop", "twice"]
+    assert [source.name for source in broken] == ["broken", "my_shop!", "twice"]
 
 
 def test_an_unknown_name_gets_a_suggestion(write, tmp_path):

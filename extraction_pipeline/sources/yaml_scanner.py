@@ -1,0 +1,73 @@
+"""Reads as text what people leave unquoted, and YAML would take for its own syntax."""
+
+import re
+
+import yaml
+
+_ATTRIBUTE = r"\[[^\[\]\n]*\]"
+# By key: how a value starts that is meant as text.
+_STARTS = [
+    ("schedule", r"\*[/ ]|@"),
+    ("css|next|load_more|click|wait", r"#[A-Za-z_]|\[[\w:-]+[~|^$*]?="),
+    ("css|next|load_more|click", r"[\w.][^\n#{},]*(?<! ) #[a-z][\w-]*[ ]*\r?$"),
+    ("css|click|wait", rf"\[|[\w.][^\n#{{}},\[]*{_ATTRIBUTE}"),
+    ("path", r"@|\[[\]*?\d]|[\w.]+\["),
+]
+_IN_BLOCK = re.compile(r" +(.+?)(?= +#\s| *\r?$)", re.MULTILINE)
+_IN_FLOW = re.compile(
+    rf" +((?:{_ATTRIBUTE}|\([^()\n]*\)|[^,\[\]{{}}\n])+?)(?= *(?:[,}}]|\r?$| #\s))", re.M
+)
+_PLACEHOLDER = re.compile(r" +(\{(?:page|cursor|date)\})")
+# In brackets, a `?` or a `{` would end an address, and a comma may be part of its query.
+_ADDRESS = re.compile(
+    r"(?=[^\s,\]}]*[?{])(?:https?://|\$(?=\{)|[\w.-]+(?::\d+)?/)"
+    r"(?:\{\w+\}|\[\w*\]|,(?![\s\]}]|https?://|\w+: )|[^\s,\[\]{}])+(?=[ ]*[,\]}\r\n])"
+)
+# In double quotes, the `\n` of `pages\new.html` would be a line break.
+_WINDOWS_PATH = re.compile(
+    r'"((?![^"\n]*\\(?:[\\"/]|u[\da-fA-F]{4}|x[\da-fA-F]{2}))[^"\n]*\\[^"\n]*\.\w{2,5})"'
+)
+_NEXT_INDENT = re.compile(r"[^\n]*\n(?:[ ]*(?:#.*)?\r?\n)*( *)")
+
+
+class LenientLoader(yaml.SafeLoader):
+    buffer: str  # all the text, since it is given a string
+
+    def check_printable(self, data: str) -> None:
+        # Text pasted from a page can hold other stray control characters.
+        if "\x00" in data:
+            super().check_printable(data)
+
+    def fetch_value(self) -> None:
+        key = self.tokens[-1] if self.tokens else None
+        super().fetch_value()
+        if isinstance(key, yaml.ScalarToken) and (found := self._unquoted_value(key)):
+            self.tokens.append(self._take(found))
+            self.allow_simple_key = False
+
+    def scan_plain(self) -> yaml.ScalarToken:
+        found = _ADDRESS.match(self.buffer, self.pointer) if self.flow_level else None
+        return self._take(found) if found else super().scan_plain()
+
+    def scan_flow_scalar(self, style: str) -> yaml.ScalarToken:
+        found = _WINDOWS_PATH.match(self.buffer, self.pointer)
+        return self._take(found) if found else super().scan_flow_scalar(style)
+
+    def _unquoted_value(self, key: yaml.ScalarToken) -> re.Match[str] | None:
+        if found := _PLACEHOLDER.match(self.buffer, self.pointer):
+            return found
+        starts = "|".join(start for keys, start in _STARTS if key.value in keys.split("|"))
+        if not (starts and re.compile(f" +(?:{starts})", re.M).match(self.buffer, self.pointer)):
+            return None
+        if self.flow_level:
+            return _IN_FLOW.match(self.buffer, self.pointer)
+        # A field may have one of these names, with a comment after it and its keys below.
+        below = _NEXT_INDENT.match(self.buffer, self.pointer)
+        has_block = below and len(below[1]) > key.start_mark.column
+        return None if has_block else _IN_BLOCK.match(self.buffer, self.pointer)
+
+    def _take(self, found: re.Match[str]) -> yaml.ScalarToken:
+        start = self.get_mark()
+        self.forward(len(found[0]))
+        text = found[found.lastindex or 0]
+        return yaml.ScalarToken(text, False, start, self.get_mark(), "'")
