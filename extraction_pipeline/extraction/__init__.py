@@ -3,6 +3,7 @@
 from extraction_pipeline.extraction.audit import audit
 from extraction_pipeline.extraction.combining import combine, filled
 from extraction_pipeline.extraction.context_fields import context_record, with_context
+from extraction_pipeline.extraction.details import with_details
 from extraction_pipeline.extraction.learned import Learned, SourceStatistics
 from extraction_pipeline.extraction.model_pass import ModelPass
 from extraction_pipeline.extraction.pages import PageSet
@@ -19,4 +20,5 @@ __all__ = [
     "context_record",
     "filled",
     "with_context",
+    "with_details",
 ]

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 import msgspec
 
 from extraction_pipeline.errors import describe_error
-from extraction_pipeline.extraction import context_record, filled, with_context
+from extraction_pipeline.extraction import context_record, with_context, with_details
 from extraction_pipeline.fetching import Crawl
 from extraction_pipeline.records import Record, Rejection
 from extraction_pipeline.sanitizing import Finished, finish_records
@@ -56,7 +56,7 @@ def _sanitize(source: Source, crawl: Crawl, result: Result) -> VisitOutcome:
     if follow := source.options.follow:
         details = _finish(source, "detail", result)
         rejections += details.rejections
-        records = _with_details(source, records, details.records, follow.link)
+        records = with_details(source, records, details.records, follow.link)
     status, message = judge_visit(source, crawl, result, records, rejections)
     return VisitOutcome(
         status=status,
@@ -119,22 +119,3 @@ def _finish(source: Source, role: Role, result: Result) -> Finished:
 def _rejected_while_reading(result: Result) -> list[Rejection]:
     pages = (page for by_url in result.pages.values() for page in by_url.values())
     return [rejection for page in pages for rejection in page.reading.rejections]
-
-
-def _with_details(
-    source: Source, records: list[Record], details: list[Record], link: str
-) -> list[Record]:
-    # A field of both pages comes from the listing alone, or it would flap when one page fails.
-    schema = source.table.only(source.table.fields.keys() - source.schemas["main"].fields.keys())
-    by_url = {clean_url(detail.url): detail for detail in details}
-    for detail in details:
-        detail.evidence = {
-            name: msgspec.structs.replace(evidence, url=detail.url)
-            for name, evidence in detail.evidence.items()
-        }
-    return [
-        filled(schema, record, found)
-        if (found := by_url.get(record.values.get(link, "")))
-        else record
-        for record in records
-    ]

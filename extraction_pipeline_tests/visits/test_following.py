@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from extraction_pipeline_tests.fetching.sites import Answer
@@ -45,3 +47,23 @@ def test_a_failed_detail_page_keeps_its_values(followed, shop):
 def test_explain_names_the_page_behind_each_value(followed, shop):
     pages = {row["field"]: row["url"] for row in followed.rows("explain", "shop", "cedar")}
     assert (pages["name"], pages["colour"]) == (f"{shop.url}/", f"{shop.url}/item/cedar")
+
+
+def offer(name, price, sku):
+    facts = {"@type": "Product", "name": f"The {name}", "sku": sku}
+    facts["offers"] = {"price": price, "priceCurrency": "USD", "availability": "InStock"}
+    markup = f'<script type="application/ld+json">{json.dumps(facts)}</script>'
+    return product(f"The {name}", price, markup)
+
+
+def test_with_a_preset_on_both_the_detail_page_fills_what_the_card_lacks(project, shop):
+    shop.pages |= {"/": listing(alder=10, birch=20), "/item/alder": offer("alder", 10, "A-1")}
+    shop.pages["/item/birch"] = offer("birch", 22, "B-2")
+    project.declare(
+        urls=f"{shop.url}/", records="many", preset="product", follow={"preset": "product"}
+    )
+    project.visit()
+    found = [[each[n] for n in ("name", "price", "sku", "in_stock")] for each in project.records()]
+    assert found == [["alder", "10.00", "A-1", True], ["birch", "20.00", "B-2", True]]
+    shop.pages["/item/alder"] = Answer("Oops", 500)
+    assert project.visit() == []
