@@ -1,6 +1,6 @@
 """A page, interpreted once for every reader. Each part is made when it is first asked for."""
 
-from extraction_pipeline.page.amounts import Amount
+from extraction_pipeline.page.amount_reading import Amount
 from extraction_pipeline.page.data import Item, PageData
 from extraction_pipeline.page.outline import Element, Outline, Text
 from extraction_pipeline.page.page import Kind, Page

@@ -14,7 +14,7 @@ from extraction_pipeline.values import clean_text
 
 HEADINGS = ("h1", "h2", "h3", "h4", "h5")
 
-_SKIPPED = UNSEEN_TAGS | {"-comment", "svg", "iframe", "textarea"}
+_SKIPPED = UNSEEN_TAGS | {"", "-comment", "svg", "iframe", "textarea"}
 _INLINE = frozenset(
     {"a", "abbr", "b", "bdi", "big", "cite", "code", "data", "del", "em", "font", "i", "ins"}
     | {"label", "mark", "s", "small", "span", "strike", "strong", "sub", "sup", "time", "u"}

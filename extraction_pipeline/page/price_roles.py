@@ -48,7 +48,8 @@ _AFTER = {
 }
 # In order of precedence: "Subscribe and save" is no saving.
 _BEFORE = {
-    **{role.value: Cue(role) for role in (PriceRole.LOWEST, *OFFERS, PriceRole.INSTALMENT)},
+    "lowest_price": Cue(PriceRole.LOWEST, is_relative=True),
+    **{role.value: Cue(role) for role in (*OFFERS, PriceRole.INSTALMENT)},
     "without_tax": _WITHOUT_TAX,
     "current_price": Cue(PriceRole.CURRENT),
     **{role.value: Cue(role) for role in (PriceRole.SHIPPING, PriceRole.SAVING, PriceRole.ADD_ON)},
@@ -75,6 +76,8 @@ def cue_before(words: str, lexicon: Lexicon) -> Cue | None:
     """Of the lower-case words before a sum."""
     for concept, cue in _BEFORE.items() if words else ():
         if match := lexicon[concept].search(words):
+            if cue.role is PriceRole.LOWEST and "30" in words:
+                return Cue(cue.role)
             # In "Order now and save", the word is not the sum's.
             is_followed = cue.role is PriceRole.CURRENT and cue_before(
                 words[match.end() :], lexicon

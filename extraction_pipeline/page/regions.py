@@ -10,7 +10,7 @@ from selectolax.lexbor import LexborNode
 from extraction_pipeline.page.markup import is_named, link_target, names_in
 from extraction_pipeline.page.outline import HEADINGS
 from extraction_pipeline.page.visibility import hides
-from extraction_pipeline.values import clean_text, clean_url, resolve_url
+from extraction_pipeline.values import clean_text, resolve_url
 
 if TYPE_CHECKING:
     from extraction_pipeline.page.page import Page
@@ -97,27 +97,28 @@ class Regions:
         return False
 
     def _is_teaser(self, element: LexborNode) -> bool | None:
-        """None if a larger element may yet be one. A card links its name, or its picture too."""
-        if len(element.text(strip=True)) > _MAX_TEASER_LENGTH:
+        """None if a larger element may yet be one. A card opens with its linked name."""
+        text = element.text(strip=True)
+        if len(text) > _MAX_TEASER_LENGTH:
             return False
-        pictured, worded = set(), set()
-        for link in element.css("a[href]"):
-            if not (target := link_target(link)) or self._is_own_address(target):
+        links = [(link, link_target(link)) for link in element.css("a[href]")]
+        pictured = {target for link, target in links if link.css_first("img")}
+        for link, target in links:
+            name = link.text(strip=True)
+            if not target or not name or text.find(name) > MAX_CAPTION_LENGTH / 2:
                 continue
-            if link.text(strip=True):
-                parent_tag = link.parent.tag if link.parent else ""
-                if parent_tag in HEADINGS or link.css_first(", ".join(HEADINGS)):
-                    return True
-                worded.add(target)
-            if link.css_first("img"):
-                pictured.add(target)
-        return True if pictured & worded else None
+            is_heading = link.parent is not None and link.parent.tag in HEADINGS
+            is_name = is_heading or target in pictured or link.css_first(", ".join(HEADINGS))
+            if is_name and not self._is_the_subject(name, target):
+                return True
+        return None
 
-    def _is_own_address(self, target: str) -> bool:
+    def _is_the_subject(self, name: str, target: str) -> bool:
         page = self._page
-        address = clean_url(resolve_url(target, page.locale.base_url) or target)
-        return address.partition("?")[0] == (page.final_url or page.url).partition("?")[0] and (
-            "?" not in address or address == clean_url(page.final_url or page.url)
+        is_own_name = page.heading is not None and name == page.heading.text(strip=True)
+        return is_own_name or resolve_url(target, page.locale.base_url) in (
+            page.url,
+            page.final_url,
         )
 
     def _is_headed_as_a_shelf(self, element: LexborNode) -> bool:

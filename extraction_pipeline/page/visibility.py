@@ -14,6 +14,7 @@ _HIDING_CLASS = re.compile(r"(?:^|\s)(?:(?:[a-z]{1,3}-)?(?:hidden|hide)|d-none)(
 # `hidden md:block` hides only on a phone.
 _SHOWN_WHEN_WIDE = re.compile(r"\b(?:sm|md|lg|xl)[:-](?:block|flex|grid|inline|table)")
 _STRIKING_CLASS = re.compile(r"strike(?!r)|line-?through|crossed|barr(?:ed?|ato)\b|tachado", re.I)
+_FEW_ELEMENTS = 20
 
 
 def hides(node: LexborNode) -> bool:
@@ -59,13 +60,15 @@ def is_struck(node: LexborNode) -> bool:
 
 
 def unveiled(tree: LexborHTMLParser) -> set[int]:
-    """The `mem_id` of hidden elements around the first <h1> that hold most of the page."""
-    found, node = set(), tree.css_first("h1")
+    """The `mem_id` of hidden elements around the <h1> or high in <main> that hold most of it."""
+    main, node = tree.css_first("main"), tree.css_first("h1")
+    suspects = tree.css("main > *, main > * > *, main > * > * > *") if main else []
     while node is not None:
-        if hides(node) and 2 * len(node.css("*")) > len(tree.css("body *")):
-            found.add(node.mem_id)
+        suspects.append(node)
         node = node.parent
-    return found
+    hidden = [suspect for suspect in suspects if hides(suspect)]
+    total = len((main or tree).css("*")) if hidden else 0
+    return {each.mem_id for each in hidden if len(each.css("*")) > max(total / 2, _FEW_ELEMENTS)}
 
 
 def restore_addresses(tree: LexborHTMLParser) -> None:

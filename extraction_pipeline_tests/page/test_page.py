@@ -81,3 +81,27 @@ def test_hiding_and_striking_are_inherited(opening, hidden, struck):
 
 def test_latin_1_is_read_as_browsers_read_it():
     assert Page("<p>5 €</p>".encode("cp1252"), encoding="ISO-8859-1").text == "<p>5 €</p>"
+
+
+@pytest.mark.parametrize(
+    ("body", "declared", "text"),
+    [
+        ("Café €5 ".encode() + b"\xff", "utf-8", "Café €5 \ufffd"),
+        ("<meta charset=utf-8>Café ".encode() + b"\xff", None, "Café \ufffd"),
+        ("“Café” €5".encode("cp1252"), "iso-8859-1", "“Café” €5"),
+        ("<meta charset=ISO-8859-1>€5".encode("cp1252"), None, "€5"),
+        ("Café".encode("utf-8-sig"), "iso-8859-1", "Café"),
+        ("Café".encode("utf-16"), "utf-8", "Café"),
+    ],
+)
+def test_bytes_become_the_text_that_a_browser_shows(body, declared, text):
+    page = Page(body, encoding=declared)
+    assert page.tree.body.text() == text
+    assert page.text.endswith(text)
+
+
+def test_text_that_a_cdn_masked_as_an_address_is_restored():
+    code = bytes([0x5A, *(byte ^ 0x5A for byte in b"QHD@165Hz")]).hex()
+    masked = f'<a href="/cdn-cgi/l/email-protection" data-cfemail="{code}">[email protected]</a>'
+    page = Page(f"<h1>Monitor {masked}, black<?php x ?></h1>".encode())
+    assert [text.text for text in page.outline.texts] == ["Monitor QHD@165Hz, black"]

@@ -10,6 +10,8 @@ from extraction_pipeline.values import Locale, read_stock
 
 _TRAITS = ("color", "size", "material", "pattern")
 _GTINS = ("gtin", "gtin13", "gtin12", "gtin14", "gtin8", "isbn")
+_PIECES = ("", "C62", "EA", "H87")  # UN/CEFACT codes for one item
+_NOT_NEW = re.compile("Used|Refurb|Damaged")
 _FORMER = re.compile(r"ListPrice|Strikethrough|MSRP|SRP|RegularPrice", re.IGNORECASE)
 
 
@@ -45,7 +47,7 @@ class Claim:
 
 def schema_org_claims(page: Page) -> list[Claim]:
     markup, claims = page.schema_org, []
-    for syntax, item, in_list in markup.items():
+    for syntax, item, in_list in _with_variants_gathered(markup):
         if "offer" in types_of(item) and (offered := markup.children(item, "itemOffered")):
             item = {**offered[0], "offers": item}
         if is_product(item):
@@ -55,6 +57,24 @@ def schema_org_claims(page: Page) -> list[Claim]:
         elif types_of(item) == {"offer"} and syntax == "microdata" and not in_list:
             claims.append(_facts(item, markup, page.locale, syntax))
     return claims
+
+
+def _with_variants_gathered(markup: SchemaOrg) -> list[tuple[str, Item, bool]]:
+    """Products that say `isVariantOf` become their group's `hasVariant`."""
+    entries: list[tuple[str, Item, bool]] = []
+    families: dict[str, tuple[str, Item, list[Item]]] = {}
+    for syntax, item, in_list in markup.items():
+        if in_list or not (groups := markup.children(item, "isVariantOf")):
+            entries.append((syntax, item, in_list))
+        else:
+            name = markup.text(groups[0], "@id", "productGroupID", "name")
+            families.setdefault(name, (syntax, groups[0], []))[2].append(item)
+    entries = [e for e in entries if markup.text(e[1], "@id", "productGroupID") not in families]
+    for syntax, group, members in families.values():
+        shared: Item = {name: group[name] for name in ("name", "brand", "image") if name in group}
+        family = {**group, "@type": "ProductGroup", "hasVariant": members}
+        entries.append((syntax, family if len(members) > 1 else {**shared, **members[0]}, False))
+    return entries
 
 
 def meta_claim(page: Page) -> Claim | None:
@@ -94,14 +114,34 @@ def read_claim(item: Item, markup: SchemaOrg, locale: Locale, source: str) -> Cl
 
 
 def _offers(item: Item, markup: SchemaOrg) -> list[Item]:
-    """An AggregateOffer stands for its own offers, where it has any."""
+    """Those of a new item to anyone. An AggregateOffer counts where there is no single one."""
+    stated = markup.children(item, "offers") or markup.children(item, "Offers")
+    single = [offer for offer in stated if "aggregateoffer" not in types_of(offer)]
     offers = [
-        {"priceCurrency": offer.get("priceCurrency"), **inner}
-        for offer in markup.children(item, "offers") or markup.children(item, "Offers")
+        {**{name: offer.get(name) for name in ("priceCurrency", "availability")}, **inner}
+        for offer in single or stated
         for inner in markup.children(offer, "offers") or [offer]
     ]
-    new = [o for o in offers if not re.search("Used|Refurb", markup.text(o, "itemCondition"))]
-    return new or offers
+    new = [o for o in offers if not _NOT_NEW.search(markup.text(o, "itemCondition", inner="@id"))]
+    return [offer for offer in new if not _is_conditional(offer, markup)] or new or offers
+
+
+def _is_conditional(offer: Item, markup: SchemaOrg) -> bool:
+    """Whether an offer or a price is for members, a measure, a larger quantity or each month."""
+    least = markup.text(offer, "eligibleQuantity", inner="minValue")
+    measures = [*markup.children(offer, "referenceQuantity"), offer]
+    is_per_item = all(
+        markup.text(measure, "unitCode") in _PIECES and markup.text(measure, "value") in ("", "1")
+        for measure in measures
+    )
+    kind = markup.text(offer, "priceComponentType", "priceType", inner="@id")
+    return bool(
+        not is_per_item
+        or least not in ("", "0", "1")
+        or {"validForMemberTier", "billingDuration", "billingIncrement"} & offer.keys()
+        or re.search("Installment|Subscription|Downpayment|Fee", kind)
+        or "deliverychargespecification" in types_of(offer)
+    )
 
 
 def _facts(item: Item, markup: SchemaOrg, locale: Locale, source: str) -> Claim:
@@ -131,10 +171,11 @@ def _prices(
     currency = item.get("priceCurrency")
     price = money(item.get("price"), currency, locale, source)
     list_price = money(item.get("listPrice"), currency, locale, source)
-    for detail in markup.children(item, "priceSpecification"):
+    details = markup.children(item, "priceSpecification")
+    for detail in sorted(details, key=lambda each: each.get("valueAddedTaxIncluded") is False):
         found = money(detail.get("price"), detail.get("priceCurrency") or currency, locale, source)
-        if _FORMER.search(markup.text(detail, "priceType")):
+        if _FORMER.search(markup.text(detail, "priceType", inner="@id")):
             list_price = list_price or found
-        elif not {"referenceQuantity", "validForMemberTier"} & detail.keys():
-            price = price or (None if "deliverychargespecification" in types_of(detail) else found)
+        elif not _is_conditional(detail, markup):
+            price = price or found
     return price or money(item.get("lowPrice"), currency, locale, source), list_price

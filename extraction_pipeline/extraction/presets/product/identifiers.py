@@ -4,13 +4,18 @@ import re
 from collections.abc import Iterable, Iterator
 from urllib.parse import unquote
 
-from extraction_pipeline.extraction.presets.findings import Finding, first
+from extraction_pipeline.extraction.presets.findings import Finding
 from extraction_pipeline.extraction.presets.product.claims import Claim
 from extraction_pipeline.extraction.presets.product.storefront import Storefront
+from extraction_pipeline.extraction.ranking import Candidate, rank
 from extraction_pipeline.page import Page
 
 _MAX_LABELLED_LENGTH = 70
 _CODE = re.compile(r"(?=[\w./-]*\d)[A-Za-z0-9][\w./-]{1,38}[A-Za-z0-9]", re.ASCII)
+# After its label, a code may have a space or two: "AB 12".
+_LABELLED_CODE = re.compile(
+    r"(?=.*\d)[A-Za-z0-9][\w./-]{0,39}(?: (?![a-z]+\b)[\w./-]{1,12}){0,2}", re.ASCII
+)
 _ID_PARAMETER = re.compile(
     r"[?&](?:sku|pid|id|(?:product|prod|item|goods|article|sku)s?_?(?:id|no|code)|id_product|i_code)"
     r"=([\w-]{3,40})(?![^&#])",
@@ -37,20 +42,33 @@ def declared(claims: list[Claim], name: str) -> Finding | None:
 
 
 def find_sku(front: Storefront, claims: list[Claim], page: Page) -> Finding | None:
-    in_address = _in_address(page)
-    # A label such as "Reference" may be the maker's; what the address also has is the shop's.
-    is_shown = in_address and any(text.text == in_address.value for text in front.outline.texts)
-    return (
-        declared(claims, "sku")
-        or declared([claim for claim in claims if claim.source != "meta tags"], "product_id")
-        or (in_address if is_shown else None)
-        or _first_code(labelled(front, "sku_label"))
-        or _first_code(_in_sku_elements(front))
-        or declared(claims, "product_id")
-        or in_address
-        or _in_form(page)
-        or declared(claims, "mpn")
-    )
+    marked = [claim for claim in claims if claim.source != "meta tags"]
+    proposals = {
+        "declared": declared(claims, "sku"),
+        "declared_id": declared(marked, "product_id"),
+        "labelled": next(_labelled_codes(front), None),
+        "named_sku": next(_in_sku_elements(front), None),
+        "in_address": _in_address(page),
+        "in_order_form": _in_form(page) or declared(claims, "product_id"),
+        "declared_mpn": declared(claims, "mpn"),
+    }
+    found = {name: each for name, each in proposals.items() if each}
+    texts = [text.text for text in front.outline.texts]
+    shown = "\n".join(texts)
+
+    def candidate(proposal: Finding) -> Candidate[Finding]:
+        features = {name: float(other.value == proposal.value) for name, other in found.items()}
+        is_shown = proposal.value in shown
+        # A number that only programs see is the database's, where buyers are shown another.
+        is_internal = proposal.value.isdigit() and not is_shown and "labelled" in found
+        is_internal = is_internal and proposal.value in page.url
+        features |= {"shown": is_shown, "internal": is_internal}
+        # A label such as "Reference" may be the maker's; what the address also has is the shop's.
+        features["shown_and_in_address"] = features.get("in_address", 0) and proposal.value in texts
+        return Candidate(proposal.value, features, proposal)
+
+    best = rank(map(candidate, found.values()), "sku").best
+    return best.origin if best else None
 
 
 def find_gtin(candidates: Iterable[Finding | None]) -> Finding | None:
@@ -70,8 +88,10 @@ def labelled(front: Storefront, concept: str) -> Iterator[Finding]:
             yield Finding(value, f"{label}: {value}", "labelled on the page")
 
 
-def _first_code(candidates: Iterable[Finding]) -> Finding | None:
-    return first(*(found for found in candidates if _CODE.fullmatch(found.value)))
+def _labelled_codes(front: Storefront) -> Iterator[Finding]:
+    return (
+        found for found in labelled(front, "sku_label") if _LABELLED_CODE.fullmatch(found.value)
+    )
 
 
 def _in_sku_elements(front: Storefront) -> Iterator[Finding]:

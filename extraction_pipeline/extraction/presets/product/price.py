@@ -24,11 +24,21 @@ def product_prices(front: Storefront, claims: list[Claim], is_sold_out: bool) ->
     """Those of the page's own product."""
     page, buttons = front.page, [button.start for button in front.buy_buttons[:10]]
 
+    amounts = front.own_amounts
+    current = [amount for amount in amounts if amount.role is PriceRole.CURRENT]
+    start = front.title.start if front.title else 0
+    first = next((each for each in current if each.position >= start and not each.is_wordy), None)
+    # Of two unmarked prices side by side, the first is as often the former one.
+    if first and any(other.role is PriceRole.CURRENT for other in page.amounts.beside(first)):
+        first = None
+
     def features(amount: Amount) -> dict[str, float]:
+        is_reduced = _former(page, amount) is not None
         is_by_button = any(start - amount.position in _BUY_BOX for start in buttons)
-        return page_features(page, amount.element.node) | {
+        return page_features(page, amount.element.node, is_subject=True) | {
             "near_heading": front.nearness(amount.position),
-            "in_buy_box": is_by_button or _former(page, amount) is not None,
+            "in_buy_box": is_by_button or is_reduced,
+            "first_after_heading": amount is first,
             # A link or a swatch tells the price of what it leads to.
             "in_link": any(
                 (each.tag == "a" and each.attribute("href")) or "swatch" in each.names
@@ -38,9 +48,7 @@ def product_prices(front: Storefront, claims: list[Claim], is_sold_out: bool) ->
             "sold_out": is_sold_out,
         }
 
-    amounts = front.own_amounts
-    current = {each: features(each) for each in amounts if each.role is PriceRole.CURRENT}
-    return _settle(page, amounts, current, claims, "price")
+    return _settle(page, amounts, {each: features(each) for each in current}, claims, "price")
 
 
 def card_prices(page: Page, amounts: list[Amount], claims: list[Claim]) -> Prices:
@@ -121,6 +129,12 @@ def declared_prices(claims: list[Claim], shown: Sequence[Amount] = ()) -> Prices
     for claim in claims:
         prices = [offer.price for offer in claim.offers if offer.price]
         prices = prices or ([claim.price] if claim.price else [])
+        if len({price.currency for price in prices} - {None}) > 1:
+            own = {amount.currency for amount in shown} - {None}
+            prices = [p for p in prices if any(same_currency(p.currency, each) for each in own)]
+            if len({price.currency for price in prices}) != 1:
+                doubt = Doubt("The page shows no price, and declares one in several currencies")
+                return Prices(doubt, doubt)
         lowest += sorted(prices, key=lambda price: float(price.value))[:1]
     if not lowest:
         return Prices()

@@ -6,6 +6,7 @@ from extraction_pipeline.extraction.presets.product.cards import find_cards
 from extraction_pipeline.page import Amount, Element, Page, Region
 from extraction_pipeline.page.regions import MAX_CAPTION_LENGTH
 
+NEAR = 0.6  # the nearness of what stands right by the title
 _HALF_NEAR = 40  # texts between the title and something that is half as likely to belong to it
 
 
@@ -21,7 +22,7 @@ class Storefront:
 
     @cached_property
     def own_amounts(self) -> list[Amount]:
-        return [amount for amount in self.page.amounts if self.is_own(amount.element)]
+        return [amount for amount in self.page.amounts if self._may_be_own(amount.element)]
 
     @cached_property
     def buy_buttons(self) -> list[Element]:
@@ -45,11 +46,10 @@ class Storefront:
         return _HALF_NEAR / (_HALF_NEAR + distance)
 
     def is_own(self, element: Element) -> bool:
-        return (
-            element.index not in self._in_cards
-            and not self.is_aside(element)
-            and not self.page.regions.is_in_teaser(element.node)
-        )
+        return self._may_be_own(element) and not self.page.regions.is_in_teaser(element.node)
+
+    def _may_be_own(self, element: Element) -> bool:
+        return element.index not in self._in_cards and not self.is_aside(element)
 
     def is_aside(self, element: Element) -> bool:
         return self.page.regions.of(element.node) not in (Region.MAIN, Region.SIDEBAR)

@@ -26,6 +26,7 @@ def chosen(claim: Claim, url: str) -> Claim:
         for option in claim.options
         if option.sku in values or ((own := _parameters(option.url)) and own <= asked)
     ]
+    matching = matching or [option for option in claim.options if url and option.url == url]
     return claim.with_offer(matching[0]) if len(matching) == 1 else claim
 
 

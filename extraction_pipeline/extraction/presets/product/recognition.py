@@ -1,0 +1,72 @@
+"""Tells the page of one product from a home page, a category, an article or an error."""
+
+import re
+from urllib.parse import urlsplit
+
+from extraction_pipeline.extraction.presets.findings import Finding, Findings, Unrecognized
+from extraction_pipeline.extraction.presets.product.claims import Claim
+from extraction_pipeline.extraction.presets.product.storefront import NEAR, Storefront
+from extraction_pipeline.extraction.ranking import Candidate, rank
+from extraction_pipeline.page import PriceRole
+from extraction_pipeline.page.schema_org import types_of
+
+_BRIEF = 400  # characters on a page that has room for one thing only
+_AVAILABILITY = re.compile("vailab|isponi|verfügbar|beschikbaar|dost[eęu]p|доступ")
+_OTHER_TYPES = frozenset(
+    {"article", "newsarticle", "blogposting", "jobposting", "recipe", "service"}
+    | {"collectionpage", "searchresultspage", "offercatalog"}
+)
+
+
+def check_is_product(front: Storefront, claims: list[Claim], product: Findings) -> None:
+    """Raises Unrecognized for a page of another kind."""
+    features = product_features(front, claims, product)
+    if product["name"] and rank([Candidate(None, features, None)], "product_page").best:
+        return
+    if len(cards := [card for card in front.cards if not front.is_aside(card)]) > 1:
+        raise Unrecognized(f"The page lists {len(cards)} products. Set `records: many`.")
+    raise Unrecognized(
+        "The page shows no product. It may be a block page or need a browser (`fetch.render`); "
+        "otherwise give the source an example, or set a model."
+    )
+
+
+def product_features(front: Storefront, claims: list[Claim], product: Findings) -> dict[str, float]:
+    page, title = front.page, front.title
+    start = title.start if title else 0
+    cards = [card for card in front.cards if not front.is_aside(card) and card.start >= start]
+    # What follows another product's card is no longer under the heading.
+    end = cards[0].start if len(cards) > 1 else len(front.outline.texts)
+    by_heading = [
+        amount
+        for amount in front.own_amounts
+        if amount.role in (PriceRole.CURRENT, PriceRole.FORMER) and not amount.is_wordy
+        if title and amount.position < end and front.nearness(amount.position) >= NEAR
+        if front.is_own(amount.element)
+    ]
+    buttons = [button for button in front.buy_buttons if button.start < end]
+    sku, stock = product["sku"], product["in_stock"]
+    around_title = front.outline.texts[start].element.upwards(3) if title else ()
+    heading = front.outline.text_of(title) if title else ""
+    is_brief = sum(len(text.text) for text in front.outline.texts) < _BRIEF
+    has_sum = any(each.position >= start and not each.is_wordy for each in front.own_amounts)
+    # An error page says "unavailable" too.
+    is_stocked = isinstance(stock, Finding) and not _AVAILABILITY.search(stock.snippet.lower())
+    types = set().union(*(types_of(item) for _, item, _ in page.schema_org.items()))
+    return {
+        "declared_offer": any(o.price or o.stock for claim in claims for o in claim.offers),
+        "declared_product": bool(claims),
+        "declared_otherwise": bool(types & _OTHER_TYPES),
+        "price_by_heading": bool(by_heading),
+        "named_price": any(amount.is_named for amount in by_heading),
+        "brief_offer": is_brief and bool(buttons or (len(cards) < 2 and (is_stocked or has_sum))),
+        "help_heading": bool(page.lexicon["help_heading"].match(heading.lower())),
+        "has_price": isinstance(product["price"], Finding),
+        "buy_button": bool(buttons),
+        "shows_code": isinstance(sku, Finding) and "address" not in sku.note,
+        "code_in_address": isinstance(sku, Finding) and "address" in sku.note,
+        "shows_stock": isinstance(stock, Finding),
+        "product_heading": any(each.is_named("product_name_markup") for each in around_title),
+        "is_home": bool(page.url) and urlsplit(page.url)[2:4] in (("", ""), ("/", "")),
+        "opens_with_cards": len(cards) > 1 and not by_heading and not buttons,
+    }
