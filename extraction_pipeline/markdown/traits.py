@@ -1,15 +1,15 @@
 """What an element means for the Markdown, judged once for all that are written alike."""
 
-import re
 from enum import Enum, auto
 
 from msgspec import Struct
 from selectolax.lexbor import LexborNode
 
 from extraction_pipeline.markdown.addresses import Attributes
-from extraction_pipeline.markdown.furniture import is_suspect
 from extraction_pipeline.markdown.inline import EDGE, SOFT_EDGE
 from extraction_pipeline.page import hides, strikes
+from extraction_pipeline.page.markup import is_named, spell_out
+from extraction_pipeline.page.regions import may_open_a_region
 
 
 def _tags(names: str) -> frozenset[str]:
@@ -30,10 +30,6 @@ _LEAVES = _tags("br img input pre select")
 _NOT_TEXT = _tags(
     "audio canvas datalist embed iframe link map meta object rp rt svg textarea video"
 )
-# Names of a former price, which a style sheet strikes through.
-_FORMER_PRICE = re.compile(
-    r"(?<![a-z])(?:old|was|compare(?:[-_]?at)?)[-_]*[Pp]rice|[Pp]rice[-_]*(?:[Oo]ld|[Ww]as)(?![a-z])"
-)
 _MAX_KNOWN = 20_000
 _MAX_KNOWN_LENGTH = 500  # a style may hold a whole picture
 
@@ -53,7 +49,6 @@ class Traits(Struct, frozen=True, gc=False):
     edge: str = EDGE
     spaced: bool = False  # has blank lines around it
     marked: bool = False  # has Markdown syntax of its own
-    section: bool = False  # a header or footer in it is not the page's
     suspect: bool = False  # may be a menu or the like
 
 
@@ -79,7 +74,10 @@ def _judge(node: LexborNode, tag: str, classes: str) -> Traits:
         return Traits(tag, Display.NONE)
     if tag in _LEAVES:
         return Traits(tag, Display.LEAF)
-    struck = strikes(node) or ("rice" in classes and bool(_FORMER_PRICE.search(classes)))
+    # A style sheet strikes a former price through.
+    struck = strikes(node) or (
+        "rice" in classes and is_named(spell_out(classes), "former_price_markup")
+    )
     if tag not in _BLOCKS:
         return Traits(tag, Display.INLINE, "", struck, SOFT_EDGE if tag in _EMPHASIS else EDGE)
     return Traits(
@@ -89,6 +87,5 @@ def _judge(node: LexborNode, tag: str, classes: str) -> Traits:
         struck,
         spaced=tag in _SPACED,
         marked=tag in _MARKED,
-        section=tag in _SECTIONS,
-        suspect=is_suspect(tag, classes),
+        suspect=may_open_a_region(tag, classes),
     )

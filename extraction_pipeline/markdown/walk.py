@@ -7,13 +7,14 @@ from selectolax.lexbor import LexborNode
 
 from extraction_pipeline.markdown.addresses import Attributes, image_source, link_target
 from extraction_pipeline.markdown.blocks import Child, repeated_units
-from extraction_pipeline.markdown.furniture import Furniture
 from extraction_pipeline.markdown.inline import escape
 from extraction_pipeline.markdown.lines import Line, Span
 from extraction_pipeline.markdown.tables import CellLines, Table, span_count
 from extraction_pipeline.markdown.traits import HEADINGS, Display, Traits, traits_of
 from extraction_pipeline.markdown.writer import Writer
-from extraction_pipeline.page import Page, is_hidden
+from extraction_pipeline.page import Page, Region, is_hidden
+from extraction_pipeline.page.markup import names_in
+from extraction_pipeline.page.regions import may_open_a_region
 from extraction_pipeline.values import clean_text
 
 MAX_OPTIONS = 30
@@ -47,13 +48,12 @@ class Walk:
         self._tree = page.tree
         self._style = style
         self._base_url = page.locale.base_url
-        self._furniture = Furniture(page.tree, style.main_content)
+        self._regions = page.regions
         self._writer = Writer()
         self._units: list[Span] = []
         self._blocks: list[_Open] = []
         self._tables: list[Table] = []
         self._targets: dict[str | None, str | None] = {}
-        self._sections = 0
 
     def run(self) -> tuple[list[Line], list[Span]]:
         """The page's lines, and the spans of them that look like records."""
@@ -119,24 +119,31 @@ class Walk:
             writer.after_term()
         elif writer.pieces or traits.spaced:
             writer.end_line(traits.spaced)
-        suspect = traits.suspect or "id" in attributes or "role" in attributes
-        if suspect and self._is_furniture(node, traits.tag, attributes):
+        name, role = attributes.get("id"), attributes.get("role")
+        suspect = traits.suspect or ((name or role) and may_open_a_region("", name or "", role))
+        if suspect and self._is_left_out(node, attributes):
             return None
         opened = _Open(node, traits, attributes, len(writer.lines), len(self._units))
-        self._sections += traits.section
         writer.struck += traits.struck
         if traits.marked:
             self._open_syntax(traits.tag, attributes)
         self._blocks.append(opened)
         return opened
 
-    def _is_furniture(self, node: LexborNode, tag: str, attributes: Attributes) -> bool:
-        shallow = len(self._blocks) < MAX_FURNITURE_DEPTH
-        return (
-            shallow
-            and not self._style.header_footer
-            and self._furniture.holds(node, tag, attributes, self._sections > 0)
-        )
+    def _is_left_out(self, node: LexborNode, attributes: Attributes) -> bool:
+        if len(self._blocks) >= MAX_FURNITURE_DEPTH or self._style.header_footer:
+            return False
+        region = self._regions.opened_by(node)
+        if region is Region.FURNITURE:
+            # A trail tells the page's category.
+            names = names_in(attributes) + (attributes.get("aria-label") or "").lower()
+            return self._style.main_content or "breadcrumb" not in names
+        if region is Region.DIALOG:
+            is_dialog = node.tag == "dialog" or "role" in attributes
+            return attributes.get("aria-hidden") == "true" or (
+                is_dialog and "open" not in attributes
+            )
+        return region is not None and self._style.main_content
 
     def _open_syntax(self, tag: str, attributes: Attributes) -> None:
         writer = self._writer
@@ -166,7 +173,6 @@ class Walk:
                 self._note_wrapper(opened)
             return
         self._blocks.pop()
-        self._sections -= traits.section
         if traits.tag == "dt":
             writer.in_term = True
         elif writer.pieces or traits.spaced:

@@ -64,7 +64,10 @@ class Labels:
                 label, rest = text.text[: match.end()], text.text[match.end() :]
                 if not (value := rest.lstrip(_PUNCTUATION)):
                     yield from self._with_next(position, label)
-                elif any(mark in rest[:3] for mark in _COLONS) or not value.split()[0].isalpha():
+                elif (
+                    any(mark in rest[:3] for mark in _COLONS)
+                    or not value.split()[0].rstrip(":：").isalpha()
+                ):
                     yield LabelledValue(label, value, text.element, position)
 
     def _with_next(self, position: int, label: str) -> Iterator[LabelledValue]:

@@ -12,15 +12,23 @@ Attributes = Mapping[str, str | None]
 
 _NAMING = ("id", "class", "itemprop", "data-testid", "data-test", "data-qa", "data-price-type")
 _NAME_PART = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+# WordPress lists an item's topics as classes: `product_cat-filters` is no filter.
+_TOPIC = re.compile(
+    r"(?<!\S)(?:product_cat|product_tag|category|tag)-(?!(?:price|name|title)\b)\S+"
+)
 _NOT_A_PAGE = re.compile(r"#|(?:javascript|mailto|tel):|[^?]*\.(?:jpe?g|png|webp|gif|avif)\b", re.I)
 
 
 def names_in(attributes: Attributes) -> str:
     """What an element's author calls it, as lower-case words: "sale price" for `salePrice`."""
-    return spell_out(" ".join([attributes.get(name) or "" for name in _NAMING]))
+    return _spelt(" ".join([attributes.get(name) or "" for name in _NAMING]))
 
 
 @lru_cache(maxsize=16384)
+def _spelt(names: str) -> str:
+    return spell_out(_TOPIC.sub("", names[:1000]))
+
+
 def spell_out(name: str) -> str:
     return " ".join(_NAME_PART.findall(name[:300])).lower()
 

@@ -1,5 +1,6 @@
 """Which part of a page a node is in. It climbs from the node, so one question costs little."""
 
+import re
 from enum import StrEnum
 from functools import lru_cache
 from typing import TYPE_CHECKING
@@ -7,7 +8,7 @@ from typing import TYPE_CHECKING
 from propcache import cached_property
 from selectolax.lexbor import LexborNode
 
-from extraction_pipeline.page.markup import is_named, link_target, names_in
+from extraction_pipeline.page.markup import is_named, link_target, names_in, spell_out
 from extraction_pipeline.page.outline import HEADINGS
 from extraction_pipeline.page.visibility import hides
 from extraction_pipeline.values import clean_text, resolve_url
@@ -17,6 +18,8 @@ if TYPE_CHECKING:
 
 MAX_CAPTION_LENGTH = 80  # of a shelf's heading or a button
 _MAX_TEASER_LENGTH = 600  # characters
+_FEW_LINKS = 4  # a card's header has fewer, and a menu more
+_SUM = re.compile(r"[$€£¥₹₩₽₺]\s*[0-9]|[0-9]\s*[€₽円元원]|[0-9][.,][0-9]{2}(?![0-9.])")
 
 
 class Region(StrEnum):
@@ -36,6 +39,7 @@ _BY_ROLE = {
     "complementary": Region.SIDEBAR,
 }
 _NAMED = (Region.SHELF, Region.FURNITURE, Region.DIALOG, Region.COMMENTS, Region.SIDEBAR)
+_DOUBTFUL = ("menu_markup", "notice_markup")
 _SECTIONS = frozenset({"article", "aside", "blockquote", "figure", "li", "main", "section"})
 
 
@@ -67,9 +71,12 @@ class Regions:
             return None if element.tag == "head" else Region.HIDDEN
         attributes, tag = element.attributes, element.tag or ""
         stated = _BY_TAG.get(tag) or _BY_ROLE.get(attributes.get("role") or "")
-        region = _by_name(names_in(attributes))
+        names = names_in(attributes)
+        region = _by_name(names)
         if region is None or (stated and stated is not Region.SIDEBAR):
             region = stated
+        if not region and (self._is_a_menu(element, names) or self._is_a_notice(element, names)):
+            region = Region.FURNITURE
         if tag in ("header", "footer") and not region and _frames_the_page(element):
             region = Region.FURNITURE
         if region in (None, Region.SIDEBAR) and self._is_headed_as_a_shelf(element):
@@ -95,6 +102,17 @@ class Regions:
                 return answer
             current = current.parent
         return False
+
+    def _is_a_menu(self, element: LexborNode, names: str) -> bool:
+        if not is_named(names, "menu_markup") or len(links := element.css("a")) < _FEW_LINKS:
+            return False
+        text = element.text(separator=" ", strip=True)
+        linked = sum(len(link.text(separator=" ", strip=True)) for link in links)
+        return 3 * linked > len(text) and 10 * len(_SUM.findall(text)) < len(links)
+
+    def _is_a_notice(self, element: LexborNode, names: str) -> bool:
+        text = element.text(separator=" ").lower() if is_named(names, "notice_markup") else ""
+        return bool(self._page.lexicon["notice"].search(text[:2000])) and not _SUM.search(text)
 
     def _is_teaser(self, element: LexborNode) -> bool | None:
         """None if a larger element may yet be one. A card opens with its linked name."""
@@ -162,6 +180,15 @@ class Regions:
         return found
 
 
+@lru_cache(maxsize=65536)
+def may_open_a_region(tag: str, name: str, role: str | None = None) -> bool:
+    """A quick test by tag, role and an id or classes, for a reader that passes every element."""
+    if tag in _BY_TAG or tag in ("header", "footer") or role in _BY_ROLE:
+        return True
+    names = spell_out(name)
+    return bool(_by_name(names)) or any(is_named(names, each) for each in _DOUBTFUL)
+
+
 @lru_cache(maxsize=16384)
 def _by_name(names: str) -> Region | None:
     region = next((each for each in _NAMED if is_named(names, f"{each}_markup")), None)
@@ -174,7 +201,7 @@ def _frames_the_page(element: LexborNode) -> bool:
     while node is not None and node.tag not in _SECTIONS:
         node = node.parent
     is_outermost = element.parent is not None and element.parent.tag == "body"
-    return node is None and (is_outermost or len(element.css("a")) > 3)
+    return node is None and (is_outermost or len(element.css("a")) >= _FEW_LINKS)
 
 
 def _skip_blanks(node: LexborNode | None, direction: str) -> LexborNode | None:

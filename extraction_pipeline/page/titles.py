@@ -20,7 +20,8 @@ SAME_NAME = 0.5  # the likeness from which two texts name one thing
 # Scripts written without spaces are compared by character.
 _WORD = re.compile(r"[\u0e00-\u0e7f\u3040-\u9fff]|[^\W_\u0e00-\u0e7f\u3040-\u9fff]+")
 _TAG_SCORES = {"h1": 1.3, "h2": 0.3, "h3": 0.2}
-_CREDIBLE, _CERTAIN = 1.0, 2.7
+_STAGES = (("h1", 2.7), ("h1, h2, h3", 2.2))  # with the score that ends the search
+_CREDIBLE = 1.0
 
 
 def page_titles(page: "Page") -> list[str]:
@@ -32,22 +33,24 @@ def page_titles(page: "Page") -> list[str]:
 def find_heading(page: "Page") -> LexborNode | None:
     """The heading, or failing that any text, that is most like what the page calls itself."""
     titles = page.titles
-    # Most pages are settled by an <h1>, which spares them the outline.
-    scored = [
-        (_score(node, clean_text(node.text(separator=" ")), titles), node)
-        for node in page.tree.tags("h1")
-        if not is_hidden(node)
-    ]
-    if all(score < _CERTAIN for score, _ in scored):
-        titles = [*filter(None, [page.schema_org.subject_name]), *titles]
-        outline, joined = page.outline, "\n".join(titles).lower()
-        elements = [e for e in outline.by_kind["heading"] if e.tag in _TAG_SCORES and e.size]
-        elements += [
-            text.element
-            for text in outline.texts
-            if len(text.text) > 3 and text.element.size <= 3 and text.text.lower() in joined
+    # Most pages are settled by a heading, which spares them the outline.
+    for tags, enough in _STAGES:
+        scored = [
+            (_score(node, clean_text(node.text(separator=" ")), titles), node)
+            for node in page.tree.css(tags)
         ]
-        scored = [(_score(e.node, outline.text_of(e), titles), e.node) for e in elements]
+        scored.sort(key=lambda pair: -pair[0])
+        if best := next((n for score, n in scored if score >= enough and not is_hidden(n)), None):
+            return best
+    titles = [*filter(None, [page.schema_org.subject_name]), *titles]
+    outline, joined = page.outline, "\n".join(titles).lower()
+    elements = [e for e in outline.by_kind["heading"] if e.tag in _TAG_SCORES and e.size]
+    elements += [
+        text.element
+        for text in outline.texts
+        if len(text.text) > 3 and text.element.size <= 3 and text.text.lower() in joined
+    ]
+    scored = [(_score(e.node, outline.text_of(e), titles), e.node) for e in elements]
     score, best = max(scored, key=lambda pair: pair[0], default=(0, None))
     return best if score >= _CREDIBLE else None
 
