@@ -10,6 +10,7 @@ from extraction_pipeline.errors import ExtractionError, PipelineError
 
 if TYPE_CHECKING:
     from extraction_pipeline.api import extract, extract_async
+    from extraction_pipeline.inspection import inspect_page
     from extraction_pipeline.markdown import to_markdown
     from extraction_pipeline.sanitizing import sanitize
     from extraction_pipeline.sources.user_models import Derived
@@ -20,6 +21,7 @@ __all__ = [
     "PipelineError",
     "extract",
     "extract_async",
+    "inspect_page",
     "sanitize",
     "to_markdown",
 ]
@@ -28,6 +30,7 @@ _HOMES = {
     "Derived": "sources.user_models",
     "extract": "api",
     "extract_async": "api",
+    "inspect_page": "inspection",
     "sanitize": "sanitizing",
     "to_markdown": "markdown",
 }

@@ -22,6 +22,7 @@ from extraction_pipeline.page.visibility import is_hidden
 from extraction_pipeline.values import Locale, same_currency
 
 if TYPE_CHECKING:
+    from extraction_pipeline.page.groups import Cell, Row
     from extraction_pipeline.page.page import Page
 
 _SURROUNDINGS = range(120, 1500)  # characters that `at` reads around a node
@@ -43,8 +44,8 @@ class Amounts:
         """The visible ones, in page order."""
         return find_amounts(self._page.outline, self._page.locale)
 
-    def inside(self, element: Element) -> list[Amount]:
-        """Those in an element of the page's outline."""
+    def inside(self, element: "Element | Row | Cell") -> list[Amount]:
+        """Those in a part of the page's outline."""
         return _within(self.all, element.start, element.end)
 
     def beside(self, amount: Amount) -> list[Amount]:

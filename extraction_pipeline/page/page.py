@@ -21,6 +21,7 @@ from extraction_pipeline.page.formats import (
     read_document,
     without_cdata,
 )
+from extraction_pipeline.page.groups import Groups
 from extraction_pipeline.page.labels import Labels
 from extraction_pipeline.page.nesting import check_nesting
 from extraction_pipeline.page.outline import Outline, read_outline
@@ -114,6 +115,10 @@ class Page:
     @cached_property
     def amounts(self) -> Amounts:
         return Amounts(self)
+
+    @cached_property
+    def groups(self) -> Groups:
+        return Groups(self)
 
     @cached_property
     def pager(self) -> Pager:

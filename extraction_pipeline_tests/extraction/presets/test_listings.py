@@ -119,3 +119,66 @@ def test_a_banner_among_the_cards_is_no_product():
     banner = card("Gift cards", "from $10").replace('"card"', '"banner"')
     reading = listing(card("A", "<p>$5</p>"), banner, card("C", "<p>$7</p>"))
     assert columns(reading, "name") == [("A",), ("C",)]
+
+
+@pytest.mark.parametrize(
+    "inside",
+    [
+        '<h3><a href="/{0}" title="{0} kettle with a whistle">{0} kettle wi…</a></h3>',
+        '<a href="/{0}"><img alt="{0} kettle with a whistle"></a><h3>{0} kettle ...</h3>',
+        '<a href="/peek?id={0}">Quick view</a><a href="/{0}">{0} kettle with a whistle</a>',
+        '<h4><a href="/q/{0}">Schnellansicht</a></h4>'
+        '<p><a href="/{0}">{0} kettle with a whistle</a>',
+        '<h4 class="subtitle">Our {0} range, made to last for a lifetime</h4>'
+        '<a class="name" href="/{0}">{0} kettle with a whistle</a>',
+        '<a href="/brands/{0}" class="brand">{0} and Sons</a>'
+        '<h3><a href="/{0}">{0} <mark>ket</mark>tle with a whistle</a>'
+        '<i class="badge">New</i></h3>',
+    ],
+)
+def test_a_card_gives_its_whole_name_and_its_own_link(inside):
+    reading = listing(*(f"<li>{inside.format(name)}<p>$5</p>" for name in ("Steel", "Glass")))
+    assert columns(reading, "name", "url") == [
+        (f"{name} kettle with a whistle", f"https://shop.example/{name}")
+        for name in ("Steel", "Glass")
+    ]
+
+
+def test_prices_without_tax_and_old_prices_are_not_the_price():
+    sale = '<span class="price-new">$90</span> <span class="price-old">$122</span> Ex Tax: $75'
+    reading = listing(card("A", "<p>$60.00 Ex Tax: $50.00</p>"), card("B", f"<p>{sale}</p>"))
+    assert columns(reading, "price", "list_price") == [("60.00", None), ("90.00", "122.00")]
+
+
+@pytest.mark.parametrize("heading", ["Recommended", "Das könnte Ihnen auch gefallen"])
+def test_a_longer_shelf_in_the_lists_own_markup_is_left_out(heading):
+    shelf = f"<h2>{heading}</h2><ul>{''.join(card(name, '$1') for name in 'WXYZ')}</ul>"
+    reading = listing(card("A", "$5"), card("B", "$6"), extra=shelf)
+    assert columns(reading, "name") == [("A",), ("B",)]
+
+
+@pytest.mark.parametrize(
+    "paid",
+    [
+        card("X", "<p>$1</p><span>Sponsored</span>"),
+        card("X", "<p>$1</p><span>Gesponsert</span>"),
+        card("X", "<p>$1</p>").replace('"card"', '"card is-sponsored"'),
+        card("X", "<p>$1</p>").replace("<a ", '<a rel="sponsored" '),
+        card("X", "<p>$1</p>").replace("<li ", '<li data-sponsored="true" '),
+    ],
+)
+def test_a_sponsored_card_is_no_record(paid):
+    reading = listing(card("A", "<p>$5</p>"), paid, card("B", "<p>$6</p>"))
+    assert columns(reading, "name") == [("A",), ("B",)]
+
+
+def test_rows_share_a_cell_that_spans_them():
+    rows = '<tr><td><a href="/A">A</a><td rowspan="2">$5<tr><td><a href="/B">B</a>'
+    reading = read(f"<table><tr><th>Name<th>Price{rows}</table>", many=True)
+    assert columns(reading, "name", "price") == [("A", "5.00"), ("B", "5.00")]
+
+
+def test_a_table_of_products_needs_no_links():
+    rows = "<tr><td>K-1<td>Steel kettle<td>$5<tr><td>K-2<td>Glass jug<td>$6"
+    reading = read(f"<table><tr><th>Code<th>Product<th>Price{rows}</table>", many=True)
+    assert columns(reading, "name", "price") == [("Steel kettle", "5.00"), ("Glass jug", "6.00")]

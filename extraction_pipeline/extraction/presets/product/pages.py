@@ -1,16 +1,13 @@
 """Reads a page as one product or as a listing, as the source declares it."""
 
-from selectolax.lexbor import SelectolaxError
-
 from extraction_pipeline.extraction.presets.findings import Finding, Findings, Unrecognized
-from extraction_pipeline.extraction.presets.product.cards import find_cards, lone_card
+from extraction_pipeline.extraction.presets.product.cards import listed_cards
 from extraction_pipeline.extraction.presets.product.claims import Claim, schema_org_claims
 from extraction_pipeline.extraction.presets.product.detail import read_detail
 from extraction_pipeline.extraction.presets.product.listing import read_listing
 from extraction_pipeline.extraction.presets.product.storefront import Storefront
 from extraction_pipeline.extraction.presets.product.variants import VARIANT_URL
 from extraction_pipeline.page import Page
-from extraction_pipeline.page.outline import Element
 from extraction_pipeline.sources import Schema
 
 
@@ -21,7 +18,7 @@ def read_products(schema: Schema, page: Page) -> list[Findings]:
     front = Storefront(page)
     if not schema.many:
         return read_detail(page, front, claims, schema.variants)
-    cards = _cards(front, schema, page)
+    cards = listed_cards(page, schema.css)
     if is_single and not cards:
         return _variants_by_key(schema, page, front, claims) or read_detail(
             page, front, claims, schema.variants
@@ -59,20 +56,3 @@ def _own_key(variant: Findings, key: tuple[str, ...]) -> tuple[object, ...]:
         "gtin": own.get("gtin"),
     }
     return tuple(marks[name] for name in key if marks.get(name))
-
-
-def _cards(front: Storefront, schema: Schema, page: Page) -> list[Element]:
-    """Those that the source's `css` selects, while it still selects any."""
-    try:
-        selected = {node.mem_id for node in page.tree.css(schema.css)} if schema.css else set()
-    except SelectolaxError:
-        raise Unrecognized(f"`css: {schema.css}` is not a CSS selector.") from None
-    cards = (
-        [box for box in front.outline.elements if box.node.mem_id in selected] if selected else []
-    )
-    if cards:
-        return cards
-    # On a listing, what is most like the page's title may well be one product's name.
-    tags = [tag for tag in page.amounts if not front.is_aside(tag.element)]
-    cards = [card for card in find_cards(front.outline, tags, None) if not front.is_aside(card)]
-    return cards or lone_card(front.outline, tags, front.title)

@@ -5,6 +5,7 @@ from extraction_pipeline.extraction.presets.product.claims import Claim
 from extraction_pipeline.extraction.presets.product.storefront import Storefront
 from extraction_pipeline.extraction.ranking import Candidate, rank
 from extraction_pipeline.page import Element, Page
+from extraction_pipeline.page.groups import Row
 from extraction_pipeline.page.labels import is_label
 from extraction_pipeline.values import read_stock
 
@@ -44,7 +45,7 @@ def page_stock(front: Storefront, claims: list[Claim]) -> Answer:
     return _settle(notices, claims)
 
 
-def card_stock(front: Storefront, card: Element, claims: list[Claim]) -> Answer:
+def card_stock(front: Storefront, card: Row, claims: list[Claim]) -> Answer:
     notices = (_notice(front.page, position) for position in range(card.start, card.end))
     return _settle([(notice, {}) for notice in notices if notice], claims)
 

@@ -2,7 +2,6 @@
 
 from propcache import cached_property
 
-from extraction_pipeline.extraction.presets.product.cards import find_cards
 from extraction_pipeline.page import Amount, Element, Page, Region
 from extraction_pipeline.page.regions import MAX_CAPTION_LENGTH
 
@@ -18,7 +17,14 @@ class Storefront:
 
     @cached_property
     def cards(self) -> list[Element]:
-        return find_cards(self.outline, self.page.amounts.all, self.title)
+        """Those of other products. The rows of a table of sizes or sellers lead to no page."""
+        return [
+            row.element
+            for group in self.page.groups.all
+            if group.is_priced and group.has_cards
+            for row in group.rows
+            if not (self.title and row.element.holds(self.title))
+        ]
 
     @cached_property
     def own_amounts(self) -> list[Amount]:

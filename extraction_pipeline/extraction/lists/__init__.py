@@ -1,0 +1,6 @@
+"""Reads a page's main list with no schema: it infers the fields, their names and their types."""
+
+from extraction_pipeline.extraction.lists.kinds import PageKind, page_kind
+from extraction_pipeline.extraction.lists.reading import InferredList, read_list
+
+__all__ = ["InferredList", "PageKind", "page_kind", "read_list"]

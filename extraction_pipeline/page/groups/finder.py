@@ -1,0 +1,149 @@
+"""Every list on a page, and the one that is the page's own."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from propcache import cached_property
+
+from extraction_pipeline.page.groups.group import RepeatedGroup
+from extraction_pipeline.page.groups.rows import Row, rows_of
+from extraction_pipeline.page.groups.siblings import Alike, alike_elements, shape_of
+from extraction_pipeline.page.outline import Element
+from extraction_pipeline.page.regions import Region
+from extraction_pipeline.page.tables import Table, read_tables
+
+if TYPE_CHECKING:
+    from extraction_pipeline.page.page import Page
+
+_LEAD_IN = 40  # characters before a link, from which it is part of a sentence
+_LAYOUT_CELL = 40  # texts in a cell that is a part of the page, and no value
+
+
+class Groups:
+    def __init__(self, page: "Page") -> None:
+        self._page, self._outline = page, page.outline
+
+    @cached_property
+    def all(self) -> list[RepeatedGroup]:
+        """The lists of records in any region, the weightiest first. No two overlap."""
+        taken = bytearray(len(self._outline.texts))
+        found = []
+        groups = sorted(self._candidates(), key=lambda group: -group.score)
+        for group in groups:
+            is_free = not any(any(taken[row.start : row.end]) for row in group.rows)
+            if is_free and group.has_records and not any(map(group.merely_holds, groups)):
+                found.append(group)
+                for row in group.rows:
+                    taken[row.start : row.end] = b"\1" * (row.end - row.start)
+        return found
+
+    @cached_property
+    def main(self) -> RepeatedGroup | None:
+        """The weightiest list of the main content. The page may still be about something else."""
+        return next((group for group in self.all if group.region is Region.MAIN), None)
+
+    def of_elements(self, elements: list[Element]) -> RepeatedGroup:
+        """Elements that are known to be rows, such as those that a selector matches."""
+        rows = [Row.of(self._outline, element) for element in elements]
+        return RepeatedGroup(self._page, rows, Region.MAIN)
+
+    @cached_property
+    def tables(self) -> list[Table]:
+        return [table for table in read_tables(self._outline) if _holds_data(table)]
+
+    def _candidates(self) -> Iterator[RepeatedGroup]:
+        alike: defaultdict[object, list[Table]] = defaultdict(list)
+        for table in self.tables:
+            shape = len(table.rows[0].cells), table.element.depth
+            alike[tuple(table.headers) or shape].append(table)
+        in_tables: set[Element | None] = set()
+        for tables in alike.values():
+            grid = [row for table in tables for row in table.rows]
+            rows = [
+                Row.of(self._outline, *filter(None, (row.element, row.sequel)), grid=row)
+                for row in grid
+            ]
+            if tables[0].headers or not self._are_fields(rows):
+                yield from self._by_region(rows, tables[0].headers)
+            if tables[0].headers:
+                in_tables.update(row.element for row in grid)
+        in_tables.update(row.element.parent for table in self.tables for row in table.rows)
+        for found in alike_elements(self._outline):
+            if found.repeats and not (_is_inside(found, in_tables) or self._is_in_prose(found)):
+                rows = rows_of(self._outline, self._with_odd_ones(found.members))
+                if not self._are_fields(rows):
+                    yield from self._by_region(rows, [])
+
+    def _is_in_prose(self, found: Alike) -> bool:
+        """Whether these are the links or emphasized words of sentences."""
+        texts = self._outline.texts
+        return 2 * sum(
+            len(before.text) > _LEAD_IN and before.line == texts[member.start].line
+            for member in found.members
+            if (before := texts[member.start - 1]).element is member.parent
+        ) > len(found.members)
+
+    def _with_odd_ones(self, members: list[Element]) -> list[Element]:
+        """A card that has lost its parts, or has others, is still one if it shows a price."""
+        shapes = {shape for shape in map(shape_of, members) if "." in shape}
+        odd = [
+            sibling
+            for parent in filter(None, {member.parent for member in members} if shapes else ())
+            for sibling in self._outline.children(parent)
+            if self._page.amounts.inside(sibling) and shape_of(sibling) in shapes
+        ]
+        if len(others := set(odd) - set(members)) >= len(members):
+            return members
+        return sorted([*members, *others], key=lambda element: element.index)
+
+    def _by_region(self, rows: list[Row], headers: list[str]) -> Iterator[RepeatedGroup]:
+        """A shelf of recommendations may have the list's own markup, and so may a paid place."""
+        paid = set() if headers else set(filter(self._is_sponsored, rows))
+        # Some sites put the word in every card, and let a style sheet choose where it shows.
+        paid = paid if len(paid) < 0.9 * len(rows) else set()
+        regions: defaultdict[Region, list[Row]] = defaultdict(list)
+        for row in rows:
+            region = self._page.regions.of(row.element.node)
+            regions[Region.SHELF if region is Region.MAIN and row in paid else region].append(row)
+        return (RepeatedGroup(self._page, own, region, headers) for region, own in regions.items())
+
+    def _is_sponsored(self, row: Row) -> bool:
+        flags = (v for name, v in row.element.node.attributes.items() if "sponsored" in name)
+        if row.element.is_named("advert_markup") or any(
+            v in (None, "", "1", "true") for v in flags
+        ):
+            return True
+        if row.links and all("sponsored" in link.attribute("rel") for link in row.links):
+            return True
+        texts = self._outline.texts[row.start : row.end]
+        says_so = self._page.lexicon["sponsored"].fullmatch
+        return 1 < len(texts) < 2 * _LAYOUT_CELL and any(says_so(t.text.lower()) for t in texts)
+
+    def _are_fields(self, rows: list[Row]) -> bool:
+        """Whether these are the parts of larger rows, which have the same labels or one link."""
+        by_parent: defaultdict[Element | None, list[Row]] = defaultdict(list)
+        for row in rows:
+            by_parent[row.element.parent].append(row)
+        if len(by_parent) < 2:
+            return False
+        openings = Counter(
+            text
+            for own in by_parent.values()
+            for text in {self._outline.texts[row.start].text for row in own}
+        )
+        labels = sum(count for count in openings.values() if count > max(1, len(by_parent) / 2))
+        targets = {link.attribute("href") for row in rows for link in row.links}
+        is_one_each = len({len(own) for own in by_parent.values()}) == 1 and (
+            all(row.end - row.start == 1 for row in rows) or 0 < len(targets) <= len(by_parent)
+        )
+        return is_one_each or labels > len(rows) / 2
+
+
+def _holds_data(table: Table) -> bool:
+    sizes = [cell.size for row in table.rows for cell in row.cells if cell]
+    return max(sizes) < _LAYOUT_CELL or (bool(table.headers) and len(table.rows) > 2)
+
+
+def _is_inside(found: Alike, parents: set[Element | None]) -> bool:
+    return any(member.parent in parents for member in found.members)

@@ -1,0 +1,205 @@
+"""Tells rows of records from other things that repeat: menus, filters, paragraphs, spec sheets."""
+
+from collections import Counter
+from collections.abc import Callable
+from itertools import groupby
+from statistics import median
+from typing import TYPE_CHECKING
+
+from propcache import cached_property
+
+from extraction_pipeline.page.groups.cells import Cell, cells_of
+from extraction_pipeline.page.groups.rows import Row
+from extraction_pipeline.page.labels import is_label
+from extraction_pipeline.page.outline import Element, Text
+
+if TYPE_CHECKING:
+    from extraction_pipeline.page.page import Page
+
+MOST = 0.6
+_SAMPLE = 20  # rows by which a group is judged
+_MENU_LENGTH = 22  # characters from which a text is longer than a menu's
+_SENTENCE_LENGTH = 80
+_TEXT_LENGTH = 600  # characters of sentences that are more than a summary
+_CARD_SIZE = 80  # texts
+_UNIFORM = 0.45  # the share of a row's cells that most rows have too
+_UNEVEN = 4  # times as long as another, from which a few rows are the parts of a layout
+
+
+class Form:
+    """What most rows of a group are like."""
+
+    def __init__(self, page: "Page", rows: list[Row]) -> None:
+        self._page, self._outline = page, page.outline
+        self._rows = rows[:: 1 + len(rows) // _SAMPLE]
+
+    def has_records(self, is_priced: bool) -> bool:
+        rows = self._rows
+        if len(rows) < 2 or self._most(self._is_sentence) or self._most(self._is_choice):
+            return False
+        if self._is_layout() or (not self._is_linked and self._most(self._is_labelled_value)):
+            return False
+        if not self._is_uniform:
+            return False
+        if is_priced and self._most(self._is_offer):
+            return True
+        return self._are_teasers() if self._is_linked else self._are_entries()
+
+    def has_cards(self) -> bool:
+        """Each presents something else: the ways to buy one product have no page of their own."""
+        is_presented = self._most(lambda row: self._is_pictured(row) or self._has_heading(row))
+        is_named = self._is_linked and self._most(self._is_titled)
+        is_small = all(row.end - row.start < _CARD_SIZE for row in self._rows)
+        return is_small and (
+            is_named or (is_presented and (self._is_linked or len(self._rows) > 3))
+        )
+
+    @cached_property
+    def _cells(self) -> list[list[Cell]]:
+        return cells_of(self._outline, self._rows)
+
+    @property
+    def _is_uniform(self) -> bool:
+        """The parts of a layout may share a class, but show different things."""
+        paths = [{cell.path for cell in row} for row in self._cells]
+        counts = Counter(path for row in paths for path in row)
+        usual = {path for path, count in counts.items() if count > len(paths) / 2}
+        return median(len(row & usual) / max(len(row), 1) for row in paths) >= _UNIFORM
+
+    def _are_teasers(self) -> bool:
+        is_text = self._most(self._is_section) and not self._most(self._is_titled)
+        if is_text or self._most(self._is_submenu):
+            return False
+        is_long = median(row.length(self._outline) for row in self._rows) >= _MENU_LENGTH
+        says_more = is_long or self._most(self._has_parts) or self._most(self._is_pictured)
+        return self._most(self._has_heading) or (len(self._rows) > 2 and says_more)
+
+    def _are_entries(self) -> bool:
+        """With no price and no link, only columns that fill alike make a list."""
+        rows = self._rows
+        cells = self._cells
+        columns = Counter(cell.column for row in cells for cell in row)
+        stable = sum(count > MOST * len(rows) for count in columns.values())
+        is_regular = stable >= max(2, MOST * median(map(len, cells)))
+        is_varied = len({tuple(cell.text for cell in row) for row in cells}) > MOST * len(rows)
+        return len(rows) > 2 and is_regular and is_varied and not self._most(self._is_section)
+
+    @cached_property
+    def _is_linked(self) -> bool:
+        """Whether most rows lead to a page that no other does."""
+        targets = [
+            {_target(link) for link in row.links if self._leads(link, row)} for row in self._rows
+        ]
+        counts = Counter(target for own in targets for target in own)
+        return sum(any(counts[t] == 1 for t in own) for own in targets) >= MOST * len(targets)
+
+    def _leads(self, link: Element, row: Row) -> bool:
+        """As opposed to a reference within a sentence."""
+        if not link.size:
+            return True
+        texts, line = self._outline.texts, self._outline.texts[link.start].line
+        before, after = (
+            sum(len(text.text) for text in near if text.line == line)
+            for near in (texts[max(link.start - 3, 0) : link.start], texts[link.end : link.end + 3])
+        )
+        is_first = not before and link.start - row.start < 2
+        return is_first or before + after < _SENTENCE_LENGTH
+
+    def _is_layout(self) -> bool:
+        lengths = [row.length(self._outline) for row in self._rows]
+        heading = self._page.heading
+        has_h1 = heading is not None and heading.tag == "h1"
+        holders = sum(self._page.regions.holds_heading(row.element.node) for row in self._rows)
+        is_uneven = max(lengths) > _UNEVEN * max(min(lengths), _SENTENCE_LENGTH)
+        return len(lengths) < 4 and (is_uneven or bool(has_h1 and holders and self._has_one_h1()))
+
+    def _has_one_h1(self) -> bool:
+        return sum(each.tag == "h1" for each in self._outline.by_kind["heading"]) == 1
+
+    def _most(self, test: Callable[[Row], bool]) -> bool:
+        return sum(map(test, self._rows)) >= MOST * len(self._rows)
+
+    def _texts(self, row: Row) -> list[Text]:
+        return self._outline.texts[row.start : row.end]
+
+    def _has_heading(self, row: Row) -> bool:
+        return bool(row.inside(self._outline, "heading"))
+
+    def _is_pictured(self, row: Row) -> bool:
+        return bool(row.links and row.inside(self._outline, "image"))
+
+    def _has_parts(self, row: Row) -> bool:
+        """More than a name and a count, as "Kettles (12)" has."""
+        return sum(not text.text.strip("()[] ").isdecimal() for text in self._texts(row)) > 1
+
+    def _is_offer(self, row: Row) -> bool:
+        """It has a name besides its prices, and is no text that mentions a sum."""
+        amounts = self._page.amounts.inside(row)
+        priced = {amount.position for amount in amounts}
+        is_named = self._is_pictured(row) or any(
+            place not in priced and (len(text.text) > 3 or text.element.tag == "a")
+            for place, text in enumerate(self._texts(row), row.start)
+        )
+        is_mention = amounts and all(amount.is_wordy for amount in amounts)
+        is_mention = is_mention or (self._is_section(row) and not self._is_titled(row))
+        return (is_named or self._has_heading(row)) and not is_mention
+
+    def _is_sentence(self, row: Row) -> bool:
+        texts = self._texts(row)
+        if row.element.tag in ("ul", "ol") and not row.links:
+            return True  # a text's bullet points
+        if row.element.tag not in ("p", "li") or texts[0].line != texts[-1].line:
+            return False
+        linked = sum(len(text.text) for text in texts if is_link_text(text))
+        is_mostly_words = row.length(self._outline) - linked > max(linked, _SENTENCE_LENGTH)
+        return is_mostly_words and not is_link_text(texts[0])
+
+    def _is_section(self, row: Row) -> bool:
+        """Sentences, with no more besides than a heading or a question."""
+        lines = self._lines(row)
+        prose = sum(length for length in lines if length > _SENTENCE_LENGTH)
+        is_bare = sum(length <= _SENTENCE_LENGTH for length in lines) < 2 or prose > _TEXT_LENGTH
+        return row.element.tag not in ("tr", "dt") and is_bare and prose > MOST * sum(lines)
+
+    def _lines(self, row: Row) -> list[int]:
+        lines = groupby(self._texts(row), key=lambda text: text.line)
+        return [sum(len(text.text) for text in line) for _, line in lines]
+
+    def _is_titled(self, row: Row) -> bool:
+        """By a link, as a post is among the others of a blog."""
+        headings = row.inside(self._outline, "heading")[:1]
+        places = {row.start, *(heading.start for heading in headings)}
+        return any(
+            link.start in places or self._page.lexicon["row_action"].fullmatch(text.lower())
+            for link in row.links
+            for text in [self._outline.text_of(link)]
+        )
+
+    def _is_submenu(self, row: Row) -> bool:
+        if row.grid or len({_target(link) for link in row.links}) < 3:
+            return False
+        short = (t for t in self._texts(row)[1:] if len(t.text) < 2 * _MENU_LENGTH)
+        return sum(map(is_link_text, short)) >= 0.9 * (row.end - row.start - 1)
+
+    def _is_choice(self, row: Row) -> bool:
+        """A filter's or a form's, as opposed to a card with a box to compare it."""
+        kinds = {each.attribute("type") for each in row.inside(self._outline, "input")}
+        is_ticked = row.element.tag in ("label", "button") or bool(kinds - {"hidden", "number"})
+        return is_ticked and not row.grid and row.end - row.start < 4 and not self._is_pictured(row)
+
+    def _is_labelled_value(self, row: Row) -> bool:
+        """Such rows together describe one thing."""
+        if row.grid:
+            first = row.grid.cells[0]
+            is_term = first is not None and first.tag == "th"
+            has_colon = self._texts(row)[0].text.endswith(":")
+            return len(row.grid.cells) == 2 and (is_term or has_colon)
+        return row.end - row.start <= 2 and is_label(self._outline, row.start)
+
+
+def _target(link: Element) -> str:
+    return link.attribute("href").partition("#")[0]
+
+
+def is_link_text(text: Text) -> bool:
+    return any(each.tag == "a" for each in text.element.upwards(3))

@@ -1,0 +1,130 @@
+"""Rows that repeat, and whether they are records."""
+
+from dataclasses import replace
+from math import sqrt
+from typing import TYPE_CHECKING
+
+from propcache import cached_property
+
+from extraction_pipeline.page.amount_reading import Amount
+from extraction_pipeline.page.groups.cells import Cell, cells_of
+from extraction_pipeline.page.groups.forms import MOST, Form, is_link_text
+from extraction_pipeline.page.groups.rows import Row, text_between
+from extraction_pipeline.page.groups.titles import Title, titles_of
+from extraction_pipeline.page.outline import Element
+from extraction_pipeline.page.regions import Region
+
+if TYPE_CHECKING:
+    from extraction_pipeline.page.page import Page
+
+# What a row's length is multiplied by, beyond 1, if it has such a part.
+_WEIGHTS = {"price": 1.5, "headers": 1.5, "link": 0.5, "image": 0.5, "heading": 0.5}
+_FULL_ROW = 400  # characters, beyond which a row counts no more
+
+
+class RepeatedGroup:
+    def __init__(
+        self, page: "Page", rows: list[Row], region: Region, headers: list[str] | None = None
+    ) -> None:
+        self._page, self._outline = page, page.outline
+        self.rows = rows
+        self.region = region
+        self.headers = headers or []  # a table's, by column
+
+    @cached_property
+    def cells(self) -> list[list[Cell]]:
+        """Those of each row."""
+        if not self.rows[0].grid:
+            return cells_of(self._outline, self.rows)
+        return [self._table_cells(row) for row in self.rows]
+
+    @cached_property
+    def titles(self) -> list[Title]:
+        """What each row is called, and its own link."""
+        cells = self.cells if not self.rows[0].grid else list(map(self._table_pieces, self.rows))
+        return titles_of(self._page, self.rows, cells)
+
+    @cached_property
+    def is_priced(self) -> bool:
+        """Whether its rows offer things. Some may be sold out, and show no price."""
+        return sum(bool(self.amounts_in(row)) for row in self.rows) >= len(self.rows) / 3
+
+    def amounts_in(self, row: Row) -> list[Amount]:
+        spans: list[Row | Element] = [*row.parts] if row.grid else [row]
+        return [amount for span in spans for amount in self._page.amounts.inside(span)]
+
+    @cached_property
+    def has_cards(self) -> bool:
+        """Whether its rows present things with a heading, a picture or a page of their own."""
+        return Form(self._page, self.rows).has_cards()
+
+    @cached_property
+    def score(self) -> float:
+        """How much of a list it is. Many short rows outweigh the few sections that hold them."""
+        total = 0.0
+        for row in self.rows:
+            features = {
+                "price": self.amounts_in(row),
+                "headers": self.headers,
+                "link": row.links,
+                "image": row.inside(self._outline, "image"),
+                "heading": row.inside(self._outline, "heading"),
+            }
+            weight = 1 + sum(_WEIGHTS[name] for name, found in features.items() if found)
+            total += weight * sqrt(min(row.length(self._outline), _FULL_ROW))
+        return total
+
+    @cached_property
+    def share(self) -> float:
+        """Its part of the main content's text, of which other links, as in menus, are no part."""
+        inside = {place for row in self.rows for place in range(row.start, row.end)}
+        rest = sum(
+            len(text.text)
+            for place, text in enumerate(self._outline.texts)
+            if place not in inside and not is_link_text(text)
+            if self._page.regions.of(text.element.node) is Region.MAIN
+        )
+        return self.length / (self.length + rest)
+
+    @cached_property
+    def has_records(self) -> bool:
+        """False for a menu, a tag cloud, a filter, a spec sheet and the paragraphs of a text."""
+        return bool(self.headers) or Form(self._page, self.rows).has_records(self.is_priced)
+
+    @cached_property
+    def length(self) -> int:
+        return sum(row.length(self._outline) for row in self.rows)
+
+    def merely_holds(self, inner: "RepeatedGroup") -> bool:
+        """Whether its rows are sections, with little in them but the rows of another list."""
+        if self.headers or len(inner.rows) <= len(self.rows) or inner.length < MOST * self.length:
+            return False
+        is_around = self.rows[0].start <= inner.rows[0].start < self.rows[0].end
+        is_around = is_around and inner.rows[-1].end <= self.rows[-1].end
+        is_whole = inner.is_priced or not self.is_priced
+        return is_around and is_whole and inner.has_cards and inner.has_records
+
+    def _table_pieces(self, row: Row) -> list[Cell]:
+        """A table's cell may hold a name and more."""
+        return [
+            replace(piece, column=f"{cell.column} {piece.column}", label=cell.label)
+            for cell in self._table_cells(row)
+            for piece in cells_of(self._outline, [Row.of(self._outline, cell.element)])[0]
+        ]
+
+    def _table_cells(self, row: Row) -> list[Cell]:
+        assert row.grid
+        labels = dict(enumerate(self.headers))
+        cells = [(str(n), labels.get(n, ""), cell) for n, cell in enumerate(row.grid.cells)]
+        return [
+            Cell(
+                text_between(self._outline, cell.start, cell.end),
+                cell,
+                cell.start,
+                cell.end,
+                column,
+                label,
+            )
+            for column, label, cell in [*cells, ("sequel", "", row.grid.sequel)]
+            if cell
+        ]

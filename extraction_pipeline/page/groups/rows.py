@@ -1,0 +1,116 @@
+"""One entry of a list: where it stands, what it is called, and where it leads."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from itertools import pairwise
+
+from extraction_pipeline.page.markup import link_target
+from extraction_pipeline.page.outline import Element, Outline
+from extraction_pipeline.page.tables import TableRow
+from extraction_pipeline.page.text import BLOCK_TAGS
+
+_MAX_SIBLINGS = 8  # that one row is made of
+_EMPHASIS = frozenset({"b", "em", "i", "strong", "sub", "sup", "u"})
+
+
+@dataclass(eq=False)
+class Row:
+    """It holds the outline's texts from `start` up to `end`."""
+
+    elements: list[Element]  # one, or siblings such as a `dt` and its `dd`
+    start: int
+    end: int
+    grid: TableRow | None = None
+    links: list[Element] = field(default_factory=list)  # to other pages
+
+    @classmethod
+    def of(cls, outline: Outline, *elements: Element, grid: TableRow | None = None) -> "Row":
+        row = cls(list(elements), elements[0].start, elements[-1].end, grid)
+        around = [each for each in elements[0].upwards(3, elements[0].size) if each.tag == "a"]
+        links = dict.fromkeys(around + row.inside(outline, "link"))
+        row.links = [link for link in links if link_target(link.node)]
+        return row
+
+    @property
+    def element(self) -> Element:
+        return self.elements[0]
+
+    @property
+    def parts(self) -> list[Element]:
+        """Its elements, and the cells that it shares with a row above."""
+        cells = self.grid.cells if self.grid else []
+        return [*(c for c in cells if c and c.parent is not self.element), *self.elements]
+
+    def length(self, outline: Outline) -> int:
+        return sum(len(text.text) for text in outline.texts[self.start : self.end])
+
+    def inside(self, outline: Outline, kind: str) -> list[Element]:
+        """Its first links, images or headings."""
+        return [found for element in self.parts for found in outline.inside(element, kind)]
+
+
+def rows_of(outline: Outline, members: list[Element]) -> list[Row]:
+    """Where nothing wraps an entry, as with `h3 p h3 p`, each member takes in what follows it."""
+    neighbours = [(a, b) for a, b in pairwise(members) if a.parent is b.parent]
+    apart = sum(a.end < b.start for a, b in neighbours)
+    is_in_prose = len({outline.texts[member.start].line for member in members}) < len(members)
+    if is_in_prose or apart <= 0.7 * len(neighbours):
+        return [Row.of(outline, member) for member in members]
+    runs = _runs(outline, members)
+    inner = [runs[a] for a, _ in neighbours]
+    if max(map(len, inner)) > _MAX_SIBLINGS:
+        return [Row.of(outline, member) for member in members]
+    # The last of its list is followed by other things, such as a pager.
+    tags, longest = Counter(each.tag for run in inner for each in run), max(map(len, inner))
+    for last in set(members) - {a for a, _ in neighbours}:
+        run = runs[last][:longest]
+        runs[last] = run[: next((n for n, e in enumerate(run) if not tags[e.tag]), longest)]
+    rows = [Row.of(outline, *runs[member]) for member in members]
+    _add_bare_texts(outline, rows)
+    return rows
+
+
+def text_between(outline: Outline, start: int, end: int) -> str:
+    """As a reader sees it: "<mark>Key</mark>board" is one word, and two spans are two."""
+    parts = [text.text for text in outline.texts[start : min(start + 1, end)]]
+    for before, text in pairwise(outline.texts[start:end]):
+        is_within_words = before.text[-1].isalnum() and text.text[0].isalnum()
+        is_one_phrase = text.element is before.element or any(
+            is_emphasis(each.element) for each in (before, text)
+        )
+        is_joined = text.touches and (is_one_phrase or not is_within_words)
+        parts.append(text.text if is_joined else f" {text.text}")
+    return "".join(parts)
+
+
+def is_emphasis(element: Element) -> bool:
+    is_plain = element.tag in _EMPHASIS and not element.attribute("class")
+    return is_plain or element.tag == "mark" or "highlight" in element.names
+
+
+def _runs(outline: Outline, members: list[Element]) -> dict[Element, list[Element]]:
+    runs: dict[Element, list[Element]] = {member: [] for member in members}
+    for parent in filter(None, dict.fromkeys(member.parent for member in members)):
+        run: list[Element] = []
+        for child in outline.children(parent):
+            run = runs.get(child, run)
+            if child.size:
+                run.append(child)
+    return runs
+
+
+def _add_bare_texts(outline: Outline, rows: list[Row]) -> None:
+    """Those in no element of their own, as in `12 May <a>Notice</a> (PDF)<br>`."""
+    texts = outline.texts
+    for number, row in enumerate(rows):
+        parent = row.element.parent
+        floor = rows[number - 1].end if number else 0
+        while row.start > floor and texts[row.start - 1].line == texts[row.start].line:
+            row.start -= 1
+        following = rows[number + 1].start if number + 1 < len(rows) else len(texts)
+        is_inline = number + 1 < len(rows) and rows[number + 1].element.tag not in BLOCK_TAGS
+        while row.end < following and texts[row.end].element is parent:
+            line = texts[row.end].line
+            if is_inline and line == texts[following].line != texts[row.end - 1].line:
+                break
+            row.end += 1

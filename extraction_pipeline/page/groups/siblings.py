@@ -1,0 +1,90 @@
+"""Finds the elements that one template made, from the top of the page down.
+
+The children of alike elements are compared with one another, so the cards of a grid's rows, or the
+jobs under each department, come out as one set.
+"""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import lru_cache
+
+from extraction_pipeline.page.outline import Element, Outline
+
+_COMPARED = 80  # descendants of an element
+_KINDS = 30  # of elements with one tag, under one set of parents
+# The share of their descendants' shapes that two elements must have in common.
+_ALIKE, _ALIKE_IF_NAMED_ALIKE = 0.55, 0.3
+_DIGITS = re.compile(r"\d+")
+
+Structure = tuple[str, frozenset[str]]  # an element's own shape, and those inside it
+
+
+@dataclass(eq=False)
+class Alike:
+    members: list[Element]  # in page order
+    parent: "Alike | None"
+
+    @property
+    def repeats(self) -> bool:
+        """Whether some of them are siblings, and not merely the same part of several rows."""
+        return len({member.parent for member in self.members}) < len(self.members)
+
+
+def alike_elements(outline: Outline) -> Iterator[Alike]:
+    """Every element that shows text is in one set. Outer sets come before those inside them."""
+    shapes = [element.tag and shape_of(element) for element in outline.elements]
+    pending = [Alike(outline.elements[:1], None)]
+    while pending:
+        outer = pending.pop()
+        yield outer
+        by_tag: defaultdict[str, list[Element]] = defaultdict(list)
+        for member in outer.members:
+            for child in outline.children(member):
+                if child.size:
+                    by_tag[child.tag].append(child)
+        for elements in by_tag.values():
+            kinds = _by_structure(elements, shapes) if len(elements) > 1 else [elements]
+            pending += (Alike(members, outer) for members in kinds)
+
+
+def shape_of(element: Element) -> str:
+    return _shape(element.tag, element.attribute("class"))
+
+
+@lru_cache(maxsize=4096)
+def _shape(tag: str, classes: str) -> str:
+    """Later classes tell a state, such as `on-sale`, and digits a number."""
+    name = _DIGITS.sub("", "".join(classes.split()[:1]))
+    return f"{tag}.{name}" if name and name not in ("odd", "even", "first", "last") else tag
+
+
+def _by_structure(elements: list[Element], shapes: list[str]) -> list[list[Element]]:
+    structures = [
+        (shapes[e.index], frozenset(shapes[e.index + 1 : min(e.last, e.index + _COMPARED) + 1]))
+        for e in elements
+    ]
+    # The commonest structures stand for their kinds, so an odd first element splits none.
+    models: list[Structure] = []
+    model_of: dict[Structure, Structure] = {}
+    for structure, _ in Counter(structures).most_common():
+        best = max(models, key=lambda model: _margin(model, structure), default=None)
+        model_of[structure] = best if best and _margin(best, structure) >= 0 else structure
+        if model_of[structure] is structure and len(models) < _KINDS:
+            models.append(structure)
+    kinds: defaultdict[Structure, list[Element]] = defaultdict(list)
+    for element, structure in zip(elements, structures, strict=True):
+        kinds[model_of[structure]].append(element)
+    return list(kinds.values())
+
+
+def _margin(one: Structure, other: Structure) -> float:
+    """Not negative if they are alike."""
+    (shape, inside), (other_shape, other_inside) = one, other
+    shared, count = len(inside & other_inside), len(inside) + len(other_inside)
+    if shape == other_shape:
+        # Next to nothing inside, as in plain and emphasized text, tells no two apart.
+        share = 2 * shared / count if count > 1 else 1
+        return share - (_ALIKE_IF_NAMED_ALIKE if "." in shape else _ALIKE)
+    return 2 * shared / count - _ALIKE if shared > 1 else -1

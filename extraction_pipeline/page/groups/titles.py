@@ -1,0 +1,153 @@
+"""Which cell names a row, and which link is the row's own."""
+
+import re
+from collections import Counter, defaultdict
+from typing import TYPE_CHECKING, NamedTuple
+from urllib.parse import unquote
+
+from extraction_pipeline.page.groups.cells import Cell, is_amount
+from extraction_pipeline.page.groups.rows import Row
+from extraction_pipeline.page.outline import HEADINGS, Element
+from extraction_pipeline.page.text import squash, tokens
+
+if TYPE_CHECKING:
+    from extraction_pipeline.page.page import Page
+
+_WEIGHTS = {
+    "heading": 2.0,
+    "named_title": 1.5,
+    "own_link": 1.5,
+    "names_picture": 2.0,
+    "words_in_address": 1.5,
+    "length": 1.0,
+    "named_otherwise": -2.5,
+    "same_in_most_rows": -3.0,
+    "amount": -4.0,
+    "no_letters": -2.0,
+    "prose": -1.5,
+}
+_USUAL_LENGTH, _PROSE_LENGTH = 30, 200
+# A link to what a row belongs to, or to something to do with it.
+_SIDE_ADDRESS = re.compile(
+    r"[/?&=](?:compan(?:y|ies)|authors?|users?|profile|tags?|vendors?|cart|wishlist|compare"
+    r"|login|signin|quick-?view|add[-_]to[-_]cart)\b",
+    re.IGNORECASE,
+)
+_CUT = re.compile(r"(.+?)\s*(?:\.\.\.?|…)")
+_DESCRIBING = ("title", "alt", "aria-label", "data-name", "data-title")
+
+
+class Title(NamedTuple):
+    text: str  # whole, even if the page cuts it short; empty if the row has none
+    cell: Cell | None
+    link: Element | None
+
+
+def titles_of(page: "Page", rows: list[Row], cells: list[list[Cell]]) -> list[Title]:
+    """Each row's best cell, of which the rows' vote on the column is a part."""
+    is_action = page.lexicon["row_action"].fullmatch
+    texts = Counter(text for row in cells for text in {cell.text for cell in row})
+    targets = Counter(href for row in rows for href in {_href(link) for link in row.links})
+    most = max(2, len(rows) / 2)
+    common = {text for counts in (texts, targets) for text, n in counts.items() if n > most}
+    scored = []
+    for row, own in zip(rows, cells, strict=True):
+        links = [link for link in row.links if _href(link) not in common] or row.links
+        evidence = _Evidence(page, row, links)
+        words = [cell for cell in own if not is_action(cell.text.lower())]
+        scored.append((evidence, {cell: evidence.score(cell, common) for cell in words}))
+    votes = Counter(max(each, key=each.__getitem__).column for _, each in scored if each)
+    titles = []
+    for evidence, scores in scored:
+        totals = {c: score + 2 * votes[c.column] / len(rows) for c, score in scores.items()}
+        best = max(totals, key=totals.__getitem__, default=None)
+        titles.append(evidence.title(best if best and totals[best] > 0 else None))
+    return titles
+
+
+class _Evidence:
+    """What a row says of itself besides its texts."""
+
+    def __init__(self, page: "Page", row: Row, links: list[Element]) -> None:
+        self._page, self._links = page, links
+        self._images = row.inside(page.outline, "image")
+        weights: defaultdict[str, float] = defaultdict(float)
+        for link in links:
+            weights[_href(link)] += self._weigh(link)
+        self._link = max(links, key=lambda link: weights[_href(link)], default=None)
+        self._address = squash(unquote(_href(self._link))) if self._link else ""
+        self._descriptions = [
+            " ".join(text.split())
+            for element in (*links, *self._images[:3], row.element)
+            for name in _DESCRIBING
+            if (text := element.attribute(name))
+        ]
+        self._squashed = list(map(squash, self._descriptions))
+
+    def _weigh(self, link: Element) -> float:
+        outline = self._page.outline
+        text = outline.text_of(link).lower()
+        if self._page.lexicon["row_action"].fullmatch(text) or _SIDE_ADDRESS.search(_href(link)):
+            return 0
+        is_headed = any(each.tag in HEADINGS for each in link.upwards(3))
+        marks = is_headed or outline.inside(link, "heading"), outline.inside(link, "image")
+        return 1 + sum(map(bool, marks)) + min(len(text) / _USUAL_LENGTH, 1)
+
+    def score(self, cell: Cell, common: set[str]) -> float:
+        around = list(cell.element.upwards(3, cell.element.size + 2))
+        link, words, text = self._link_around(cell), tokens(cell.text), squash(cell.text)
+        named = next((each for each in around if each.is_named("heading_markup")), None)
+        shown = sum(word in self._address for word in words if len(word) > 2)
+        is_name = self._page.lexicon["title_header"].search
+        features = {
+            "heading": any(each.tag in HEADINGS for each in around),
+            "named_title": named is not None or bool(is_name(cell.label.lower())),
+            "own_link": bool(link and self._link and _href(link) == _href(self._link)),
+            "names_picture": max(
+                (_overlap(text, each) for each in self._squashed),
+                default=0,
+            ),
+            "words_in_address": shown / max(len(words), 2),
+            "length": min(len(cell.text) / _USUAL_LENGTH, 1),
+            "named_otherwise": any(
+                each.is_named("side_text_markup") or each.is_named("remark_markup")
+                for each in (cell.element, named or cell.element)
+            ),
+            "same_in_most_rows": cell.text in common,
+            "amount": is_amount(self._page, cell),
+            "no_letters": not any(map(str.isalpha, cell.text)),
+            "prose": len(cell.text) > _PROSE_LENGTH,
+        }
+        return sum(_WEIGHTS[name] * value for name, value in features.items())
+
+    def title(self, cell: Cell | None) -> Title:
+        if not cell:
+            alts = (" ".join(image.attribute("alt").split()) for image in self._images[:1])
+            return Title("".join(alts), None, self._link)
+        return Title(self._whole(cell), cell, self._link_around(cell) or self._link)
+
+    def _whole(self, cell: Cell) -> str:
+        if not (cut := _CUT.fullmatch(cell.text)):
+            return cell.text
+        own = (" ".join(each.attribute("title").split()) for each in cell.element.upwards(3))
+        start = squash(cut[1])
+        for text in (*own, *self._descriptions):
+            if (
+                squash(text).startswith(start)
+                and squash(text) != start
+                and not _CUT.fullmatch(text)
+            ):
+                return text
+        return cell.text
+
+    def _link_around(self, cell: Cell) -> Element | None:
+        return next((link for link in self._links if link.start <= cell.start < link.end), None)
+
+
+def _overlap(one: str, other: str) -> float:
+    shorter, longer = sorted((one, other), key=len)
+    return len(shorter) / len(longer) if shorter and shorter in longer else 0
+
+
+def _href(link: Element) -> str:
+    return link.attribute("href").strip().partition("#")[0]

@@ -1,0 +1,159 @@
+"""A table of data as a grid: a cell that spans rows or columns stands in each of them."""
+
+from collections import Counter
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from extraction_pipeline.page.outline import Element, Outline
+
+MAX_COLUMNS = 100
+_SECTIONS = ("thead", "tbody", "tfoot")
+_HEAD_ROWS = 4  # in which the headers may stand, with a title or a filter above them
+_HEADER_LENGTH = 60
+_EMPHASIS = ("b", "strong", "u", "h2", "h3", "h4", "h5", "h6")
+
+
+class TableRow(NamedTuple):
+    element: Element
+    cells: list[Element | None]  # by column; None where a cell to the left goes on
+    sequel: Element | None = None  # a cell as wide as the table, which says more about this row
+
+
+@dataclass
+class Table:
+    element: Element
+    headers: list[str]  # by column; empty if it has none
+    rows: list[TableRow]
+
+
+def read_tables(outline: Outline) -> list[Table]:
+    """Those with columns of data. A table that lays out the page is left out."""
+    tables: list[Table] = []
+    for element in outline.elements:
+        if element.tag == "table" and element.size and (table := _read(outline, element)):
+            # A long table may be set as several, of which only the first has headers.
+            if tables and not table.headers and _goes_on(tables[-1], table):
+                table.headers = tables[-1].headers
+            tables.append(table)
+    return [table for table in tables if table.rows]
+
+
+def span_count(attribute: str | None) -> int:
+    """The value of `colspan` or `rowspan`."""
+    digits = (attribute or "").strip()
+    return max(int(digits), 1) if digits.isdecimal() and len(digits) < 5 else 1
+
+
+def _goes_on(earlier: Table, table: Table) -> bool:
+    is_near = table.element.start - earlier.element.end < _HEAD_ROWS
+    return is_near and {len(row.cells) for row in table.rows} == {len(earlier.headers)}
+
+
+def _read(outline: Outline, table: Element) -> Table | None:
+    grid = [row for row in _grid(outline, table) if row.element.size]
+    wide = [row for row in grid if _filled(row) > 1]
+    if not wide:
+        return None
+    head = _head(outline, wide)
+    headers = _headers(outline, head)
+    body = [
+        row
+        for row in grid
+        if (not head or row.element.index > head[-1].element.index) and _section(row) != "tfoot"
+    ]
+    usual = Counter(_filled(row) for row in body if _filled(row) > 1).most_common(1)
+    width = usual[0][0] if usual else 0
+    rows: list[TableRow] = []
+    notes: dict[int, Element] = {}
+    for row in body:
+        if _filled(row) >= max(2, 0.7 * width):
+            if not _repeats(outline, row, head):
+                rows.append(row)
+        elif rows:
+            notes.setdefault(len(rows) - 1, row.element)
+    # Under a few rows, such a line heads the next ones; under most, it belongs to its row.
+    if len(notes) > max(1, 0.7 * len(rows)) and body[0] is rows[0]:
+        rows = [row._replace(sequel=notes.get(number)) for number, row in enumerate(rows)]
+    return Table(table, headers, rows)
+
+
+def _grid(outline: Outline, table: Element) -> list[TableRow]:
+    grid = []
+    for section in outline.children(table):
+        carried: dict[int, tuple[Element | None, int]] = {}  # by column: a cell, and its last row
+        for number, row in enumerate(outline.children(section) if section.tag in _SECTIONS else ()):
+            cells: list[Element | None] = []
+            own = [cell for cell in outline.children(row) if cell.tag in ("td", "th")]
+            for cell in [*own, None]:
+                while (above := carried.get(len(cells))) and above[1] >= number:
+                    cells.append(above[0])
+                if cell and len(cells) < MAX_COLUMNS:
+                    columns = min(span_count(cell.attribute("colspan")), MAX_COLUMNS - len(cells))
+                    rows = cell.attribute("rowspan")
+                    last = number + (section.last if rows == "0" else span_count(rows) - 1)
+                    for part in [cell, *[None] * (columns - 1)]:
+                        carried[len(cells)] = part, last
+                        cells.append(part)
+            grid.append(TableRow(row, cells))
+    return grid
+
+
+def _filled(row: TableRow) -> int:
+    """How many columns it has cells for. One cell across most of the table counts as one."""
+    count = sum(cell is not None for cell in row.cells)
+    return count if 2 * count <= len(row.cells) or count == 1 else len(row.cells)
+
+
+def _section(row: TableRow) -> str:
+    return row.element.parent.tag if row.element.parent else ""
+
+
+def _head(outline: Outline, rows: list[TableRow]) -> list[TableRow]:
+    head: list[TableRow] = []
+    for row in rows[:_HEAD_ROWS]:
+        is_marked = all(cell.tag == "th" for cell in row.cells if cell and cell.size)
+        if _section(row) == "thead" or is_marked:
+            head.append(row)
+        elif head:
+            break
+    if len(head) == _HEAD_ROWS and _section(head[-1]) != "thead":
+        return head[:1]  # every cell is a `th`
+    return rows[:1] if not head and _looks_like_headers(outline, rows) else head
+
+
+def _looks_like_headers(outline: Outline, rows: list[TableRow]) -> bool:
+    """Plain cells are headers if they are short words, and set apart from the rows below."""
+    cells = [cell for cell in rows[0].cells if cell and cell.size]
+    texts = [outline.text_of(cell) for cell in cells]
+    if len(rows) < 2 or len(cells) < 2 or any(cell.tag == "th" for cell in cells):
+        return False
+    if any(len(text) > _HEADER_LENGTH or any(map(str.isdigit, text)) for text in texts):
+        return False
+
+    def is_bold(row: TableRow) -> bool:
+        texts = outline.texts[row.element.start : row.element.end]
+        return all(any(up.tag in _EMPHASIS for up in text.element.upwards(3)) for text in texts)
+
+    def has_digits(row: TableRow) -> bool:
+        return any(map(str.isdigit, outline.text_of(row.element, 40)))
+
+    below = rows[1:_HEAD_ROWS]
+    is_named = any("head" in each.names for each in (rows[0].element, cells[0]))
+    return is_named or all(map(has_digits, below)) or (is_bold(rows[0]) and not is_bold(rows[1]))
+
+
+def _headers(outline: Outline, head: list[TableRow]) -> list[str]:
+    """Headers in several rows are joined: "Price" above "Net" gives "Price Net"."""
+    stacks: dict[int, dict[Element, None]] = {}
+    for row in head:
+        cell = None
+        for column, each in enumerate(row.cells):
+            if cell := each or cell:
+                stacks.setdefault(column, {})[cell] = None
+    return [" ".join(filter(None, map(outline.text_of, stack))) for stack in stacks.values()]
+
+
+def _repeats(outline: Outline, row: TableRow, head: list[TableRow]) -> bool:
+    """Long tables show their headers again."""
+    text = outline.text_of(row.element)
+    return any(text == outline.text_of(each.element) for each in head)
