@@ -7,12 +7,14 @@ from extraction_pipeline.fetching.importing import import_pages
 from extraction_pipeline.fetching.launching import find_browser
 from extraction_pipeline.fetching.manual_login import save_login
 from extraction_pipeline.fetching.pages import Crawl, FetchedPage, Outcome, Probe, open_page
+from extraction_pipeline.fetching.survey import SiteSurvey, survey_site
 
 __all__ = [
     "Crawl",
     "FetchedPage",
     "Outcome",
     "Probe",
+    "SiteSurvey",
     "check_browser",
     "crawl",
     "diagnose",
@@ -20,4 +22,5 @@ __all__ = [
     "import_pages",
     "open_page",
     "save_login",
+    "survey_site",
 ]

@@ -40,13 +40,15 @@ class Access:
         self._open_headers = {k: v for k, v in self._headers.items() if k in OPEN_HEADERS}
         self._cookies = self._expanded(options.cookies)
         self._proxy = self._checked_proxy(expand_secrets(options.proxy)) if options.proxy else None
-        self.login = read_login(source) if options.login else None
+        self.login = read_login(source)
 
         self._listed: set[Origin] = set()
         self._passwords: dict[Origin, str] = {}
         self._secret_urls: defaultdict[Origin, str] = defaultdict(str)
         expanded = [target for target in listed if self._admit(target)]
-        typed = [text for step in options.steps for text in (step.fill or {}).values()]
+        steps = options.steps + (options.sign_in.steps if options.sign_in else [])
+        typed = [text for step in steps for text in (step.fill or {}).values()]
+        typed += [str(options.body), options.sign_in.url if options.sign_in else ""]
         texts = [*options.headers.values(), *options.cookies.values(), options.proxy or "", *typed]
         self.secrets = Secrets(
             [*texts, *(target.url for target in expanded)], [target.address for target in expanded]
@@ -59,6 +61,9 @@ class Access:
     @property
     def has_own_agent(self) -> bool:
         return self.agent != user_agent()
+
+    def is_listed(self, url: URL) -> bool:
+        return origin_of(url) in self._listed
 
     def headers_for(self, url: URL) -> dict[str, str]:
         origin = origin_of(url)

@@ -1,29 +1,15 @@
 """Judges a reply, keeps its body in the archive, and says what it means for the visit."""
 
-from datetime import datetime
-
 from extraction_pipeline.archive import Archive
 from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.fetching.health import judge_content, judge_redirect, judge_status
 from extraction_pipeline.fetching.pages import FetchedPage, PageError, Verdict, as_page
 from extraction_pipeline.fetching.responses import HttpResponse
 from extraction_pipeline.fetching.secrets import Secrets, without_userinfo
-from extraction_pipeline.fetching.targets import PageRequest
 from extraction_pipeline.page import Page
 from extraction_pipeline.sources import Source
 
 PROBLEMS_SHOWN = 5
-
-
-def new_entry(target: PageRequest, at: datetime) -> FetchedPage:
-    return FetchedPage(
-        target.url,
-        target.role,
-        fetched_at=at,
-        example=target.via == "example",
-        position=target.position,
-        lastmod=target.lastmod,
-    )
 
 
 def archive_response(
@@ -50,6 +36,7 @@ def archive_response(
         return as_page(page, b"", source)
     document = as_page(page, body, source)
     page.outcome, page.reason = verdict or _judge(document) or ("ok", "")
+    page.feed = document.format == "feed"
     page.digest = archive.put_page(body) if body else ""
     return document
 

@@ -11,6 +11,7 @@ from yarl import URL
 from extraction_pipeline.fetching.client import Client, parse_address
 from extraction_pipeline.fetching.event_loop import run_to_end
 from extraction_pipeline.fetching.frontier import Frontier
+from extraction_pipeline.fetching.health import judge_status
 from extraction_pipeline.fetching.launching import (
     NoBrowser,
     describe_browser,
@@ -20,12 +21,15 @@ from extraction_pipeline.fetching.launching import (
     is_serverless,
     launch,
 )
+from extraction_pipeline.fetching.logins import Login, login_of
+from extraction_pipeline.fetching.pages import PageError
 from extraction_pipeline.fetching.politeness import NoResponse
 from extraction_pipeline.fetching.responses import HttpResponse
 from extraction_pipeline.fetching.targets import PageRequest
 from extraction_pipeline.fetching.tunnel import public_tunnel
 from extraction_pipeline.settings import Settings
 from extraction_pipeline.sources import Source
+from extraction_pipeline.sources.fetch_options import Step
 
 if TYPE_CHECKING:
     from playwright import async_api as playwright
@@ -68,6 +72,28 @@ class Browser:
         return await self._client.politeness.retry(
             url, partial(self._attempt, target, url, private)
         )
+
+    async def sign_in(self, address: str, steps: list[Step]) -> Login:
+        """Take a form's steps. Later pages use that login. Raises PageError."""
+        from playwright.async_api import Error
+
+        from extraction_pipeline.fetching.tab import Tab
+
+        url = parse_address(address)
+        # robots.txt keeps crawlers out of sign-in pages, but the user has named this one.
+        private = await self._client.admit(url, True, is_robots=True)
+        tab = Tab(self._source, self._client, self._frontier, PageRequest("", address), private)
+        async with self._tabs:
+            try:
+                context = await self._context(url, private)
+                await context.clear_cookies()
+                async with self._client.politeness.host(url).slot():
+                    reply = await tab.sign_in(context, steps)
+                if verdict := judge_status(reply.status):
+                    raise PageError(*verdict)
+                return await login_of(context)
+            except Error as error:
+                raise NoResponse(f"the browser failed: {first_line(error)}") from None
 
     async def _attempt(self, target: PageRequest, url: URL, private: bool) -> HttpResponse:
         from playwright.async_api import Error

@@ -9,8 +9,11 @@ from yarl import URL
 
 from extraction_pipeline.fetching import limits
 from extraction_pipeline.fetching.access import Access
+from extraction_pipeline.fetching.health import judge_redirect
+from extraction_pipeline.fetching.logins import Login
 from extraction_pipeline.fetching.pages import FetchedPage, PageError
 from extraction_pipeline.fetching.politeness import NoResponse, Politeness
+from extraction_pipeline.fetching.request_bodies import RequestBody
 from extraction_pipeline.fetching.resolver import GuardedResolver
 from extraction_pipeline.fetching.responses import REDIRECTS, HttpResponse
 from extraction_pipeline.fetching.secrets import without_userinfo
@@ -22,6 +25,7 @@ from extraction_pipeline.values import clean_url
 ACCEPT = "text/html,application/xhtml+xml,application/xml;q=0.9,*/*;q=0.8"
 # Last-Modified counts whole seconds, so it cannot vouch for a page that changed just now.
 SETTLED_SECONDS = 2
+TOTAL_HEADERS = ("x-total-count", "x-wp-total", "x-total")
 
 
 class Client:
@@ -38,7 +42,7 @@ class Client:
             max_field_size=65_536,  # content security policies outgrow the default
         )
         if access.login:
-            access.login.add_to(self._session.cookie_jar)
+            self.use_login(access.login)
 
     async def __aenter__(self) -> Self:
         return self
@@ -46,37 +50,65 @@ class Client:
     async def __aexit__(self, *_: object) -> None:
         await self._session.close()
 
+    def use_login(self, login: Login) -> None:
+        self.access.login = login
+        self._session.cookie_jar.clear()
+        login.add_to(self._session.cookie_jar)
+
     async def get(
         self,
         address: str,
         *,
         may_be_private: bool,
         previous: FetchedPage | None = None,
+        body: RequestBody | None = None,
         limit: int = limits.MAX_PAGE_BYTES,
         is_robots: bool = False,
     ) -> HttpResponse:
-        """With a `previous` page, the reply may be a 304. Raises PageError."""
-        hops = 0
+        """With a `previous` page, the reply may be a 304. A `body` is POSTed. Raises PageError."""
+        hops, asked = 0, address
         while True:
             url = parse_address(address)
-            may_be_private = await self.admit(url, may_be_private, is_robots=is_robots)
+            may_be_private = await self.admit(url, may_be_private, asked, is_robots=is_robots)
             headers = self.access.headers_for(url) | self._validators(url, previous)
-            request = partial(self._request, url, headers, limit, counted=not is_robots)
+            if body:
+                if not self.access.is_listed(url):
+                    raise PageError("refused", "leads to another host; list it to send it `body`")
+                headers.setdefault("content-type", body.media_type)
+            request = partial(self._request, url, headers, body, limit, counted=not is_robots)
             reply = await self.politeness.retry(url, request)
             if reply.status not in REDIRECTS:
                 reply.private = may_be_private
                 return reply
             address, hops = reply.address, hops + 1
+            body = body if reply.status in (307, 308) else None
             limits.check_redirects(hops)
 
-    async def admit(self, url: URL, may_be_private: bool, *, is_robots: bool = False) -> bool:
-        """Whether the URL is private. Raises PageError if it may not be requested."""
+    async def admit(
+        self, url: URL, may_be_private: bool, asked: str = "", *, is_robots: bool = False
+    ) -> bool:
+        """Whether the URL is private. `asked` redirected to it. Raises PageError to refuse it."""
         private = await self.resolver.check(url.raw_host or "", may_be_private=may_be_private)
-        if not is_robots:
+        if is_robots:
+            return private
+        try:
             await self.politeness.check_robots(
                 url, partial(self._get_robots, may_be_private=private)
             )
+        except PageError:
+            # robots.txt often forbids the sign-in page, but the redirect has said enough.
+            if asked and (verdict := judge_redirect(asked, str(url))):
+                raise PageError(*verdict) from None
+            raise
         return private
+
+    async def declared_sitemaps(self, origin: URL, private: bool) -> list[str]:
+        """Those that robots.txt names."""
+        rules = await self.politeness.robots(
+            origin, partial(self._get_robots, may_be_private=private)
+        )
+        named = () if isinstance(rules, PageError) else rules.sitemaps
+        return [address for link in named if (address := web_address(link, str(origin)))]
 
     async def _get_robots(self, url: URL, may_be_private: bool) -> HttpResponse:
         try:
@@ -96,12 +128,14 @@ class Client:
         return {name: value for name, value in headers.items() if value}
 
     async def _request(
-        self, url: URL, headers: dict[str, str], limit: int, counted: bool
+        self, url: URL, headers: dict[str, str], body: RequestBody | None, limit: int, counted: bool
     ) -> HttpResponse:
         async with self.politeness.host(url).slot(counted=counted):
             try:
-                async with self._session.get(
+                async with self._session.request(
+                    "POST" if body else "GET",
                     url,
+                    data=body.content if body else None,
                     headers=headers,
                     cookies=self.access.cookies_for(url) or None,
                     proxy=self.access.proxy_for(url),
@@ -144,6 +178,8 @@ def _reply(address: str, response: aiohttp.ClientResponse, body: bytes) -> HttpR
         changed, sent = http_time(modified), http_time(headers.get("date", ""))
         if changed is None or sent is None or sent - changed < SETTLED_SECONDS:
             modified = ""
+    onwards = response.links.get("next") if "next" in headers.get("link", "") else None
+    total = next(filter(None, map(headers.get, TOTAL_HEADERS)), "")
     return HttpResponse(
         address,
         response.status,
@@ -153,6 +189,8 @@ def _reply(address: str, response: aiohttp.ClientResponse, body: bytes) -> HttpR
         etag=_validator(headers.get("etag", "")),
         last_modified=modified,
         retry_after=headers.get("retry-after", "").strip(),
+        next_link=(web_address(_as_text(str(onwards["url"]))) or "") if onwards else "",
+        total=int(total) if total.isdecimal() and len(total) < 13 else None,
     )
 
 

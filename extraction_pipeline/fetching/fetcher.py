@@ -7,13 +7,13 @@ from datetime import UTC, datetime, timedelta
 from msgspec.structs import replace
 
 from extraction_pipeline.archive import Archive
-from extraction_pipeline.fetching.archiving import archive_response, new_entry
+from extraction_pipeline.fetching.archiving import archive_response
 from extraction_pipeline.fetching.client import Client
+from extraction_pipeline.fetching.health import LOST_ITS_END
 from extraction_pipeline.fetching.pages import Crawl, FetchedPage, PageError, open_page
 from extraction_pipeline.fetching.responses import HttpResponse
 from extraction_pipeline.fetching.saved import read_saved
 from extraction_pipeline.fetching.targets import PageRequest
-from extraction_pipeline.fetching.truncation import Endings
 from extraction_pipeline.page import Page
 from extraction_pipeline.sources import Source
 
@@ -24,6 +24,9 @@ class Fetched:
     document: Page | None = None  # None after a 304, until someone asks for it
     private: bool = False
     cut_short: str = ""
+    next_link: str = ""
+    total: int | None = None
+    has_grown: bool = False
 
 
 class Fetcher:
@@ -33,8 +36,7 @@ class Fetcher:
         self._source = source
         self._archive = archive
         self._client = client
-        self._endings = Endings(previous)
-        self._previous = {page.url: page for page in previous.pages} if previous else {}
+        self._previous = {page.url: page for page in previous.fetched} if previous else {}
 
     async def spared(self, target: PageRequest) -> Fetched | None:
         """The last visit's page, if its sitemap says that it has not changed since."""
@@ -65,18 +67,33 @@ class Fetcher:
             return self.failure(target, error)
 
     async def file(self, target: PageRequest, reply: HttpResponse) -> Fetched:
-        page = new_entry(target, datetime.now(UTC))
+        page = self._new_entry(target)
         secrets = self._client.access.secrets
         document = await asyncio.to_thread(
             archive_response, page, target.address, reply, self._source, self._archive, secrets
         )
-        self._endings.check(page, reply.body)
-        return Fetched(page, document, reply.private, reply.cut_short)
+        # Only a healthy page changes what is usual for it.
+        if page.outcome == "ok" and page.kind == "html":
+            if page.ends and not document.health.has_end and document.health.stops_midway:
+                page.outcome, page.reason = LOST_ITS_END
+            else:
+                page.ends = document.health.has_end
+        # A 304 would vouch neither for a reply to another body, nor for the headers that lead on.
+        if target.body or reply.next_link or reply.total is not None:
+            page.etag = page.last_modified = ""
+        return Fetched(
+            page,
+            document,
+            reply.private,
+            reply.cut_short,
+            reply.next_link,
+            reply.total,
+            reply.has_grown,
+        )
 
     def failure(self, target: PageRequest, error: PageError) -> Fetched:
-        page = new_entry(target, datetime.now(UTC))
+        page = self._new_entry(target)
         page.outcome, page.reason = error.outcome, self._client.access.secrets.hide(str(error))
-        self._endings.check(page)
         return Fetched(page)
 
     def document(self, fetched: Fetched) -> Page:
@@ -85,9 +102,24 @@ class Fetcher:
             fetched.document = open_page(fetched.page, self._archive, self._source)
         return fetched.document
 
+    def _new_entry(self, target: PageRequest) -> FetchedPage:
+        previous = self._previous.get(target.url)
+        return FetchedPage(
+            target.url,
+            target.role,
+            fetched_at=datetime.now(UTC),
+            example=target.via == "example",
+            position=target.position,
+            ends=previous is not None and previous.ends,
+            lastmod=target.lastmod,
+        )
+
     async def _get(self, target: PageRequest, previous: FetchedPage | None) -> HttpResponse:
         return await self._client.get(
-            target.address, may_be_private=target.may_be_private, previous=previous
+            target.address,
+            may_be_private=target.may_be_private,
+            previous=previous,
+            body=target.body,
         )
 
     async def _is_archived(self, page: FetchedPage) -> bool:

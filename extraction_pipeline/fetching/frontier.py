@@ -14,7 +14,7 @@ class Frontier:
     def __init__(self, per_host: int, max_pages: int) -> None:
         self.admitted = 0
         self.overflowed = False
-        self._per_host = per_host
+        self.per_host = per_host
         self._max_pages = max_pages
         self._seen: set[tuple[str, str]] = set()
         self._queues: defaultdict[str, deque[PageRequest]] = defaultdict(deque)
@@ -39,10 +39,6 @@ class Frontier:
         self.admitted += pages
         return True
 
-    @property
-    def room(self) -> int:
-        return self._max_pages - self.admitted
-
     def put(self, target: PageRequest) -> None:
         host = urlsplit(target.address).netloc
         self._queues[host].append(target)
@@ -59,7 +55,7 @@ class Frontier:
                 self._workers[host] -= 1
 
         def add_worker(host: str) -> None:
-            if self._workers[host] < self._per_host:
+            if self._workers[host] < self.per_host:
                 self._workers[host] += 1
                 group.create_task(work(host))
 
@@ -67,7 +63,7 @@ class Frontier:
             async with asyncio.TaskGroup() as group:
                 self._add_worker = add_worker
                 for host, queue in list(self._queues.items()):
-                    for _ in range(min(len(queue), self._per_host)):
+                    for _ in range(min(len(queue), self.per_host)):
                         add_worker(host)
         except ExceptionGroup as errors:
             raise errors.exceptions[0] from None

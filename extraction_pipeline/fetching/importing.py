@@ -145,15 +145,10 @@ class Importer:
 
 def _own_address(reply: HttpResponse) -> str | None:
     try:
-        tree = Page(reply.body, encoding=reply.encoding).tree
+        page = Page(reply.body, encoding=reply.encoding)
+        return page.links.canonical or web_address(page.data.meta.get("og:url") or "")
     except PipelineError as error:
         raise PageError("refused", str(error)) from None
-    node = tree.css_first('link[rel=canonical], meta[property="og:url"]')
-    return (
-        web_address(node.attributes.get("href") or node.attributes.get("content") or "")
-        if node
-        else None
-    )
 
 
 def _is_a_new_look(earlier: ImportedPage | None, entry: ImportedPage) -> bool:

@@ -1,15 +1,21 @@
 """A saved browser login: Playwright's storage state, which plain requests use too."""
 
+import os
 import time
+from contextlib import suppress
 from http.cookies import CookieError, Morsel
-from typing import Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 from aiohttp.abc import AbstractCookieJar
 from yarl import URL
 
-from extraction_pipeline.errors import SourceError
+from extraction_pipeline.errors import PipelineError, SourceError
 from extraction_pipeline.sources import Source, find_files
+
+if TYPE_CHECKING:
+    from playwright.async_api import BrowserContext
 
 
 class Cookie(msgspec.Struct, rename="camel"):
@@ -43,14 +49,44 @@ class Login(msgspec.Struct):
             jar.update_cookies({cookie.name: morsel}, site)
 
 
-def read_login(source: Source) -> Login:
+def login_path(source: Source) -> Path:
     name = source.options.fetch.login or ""
     found = find_files(source, name)
-    if not found:
-        raise SourceError(f"{source.path}: there is no saved login at {name}. Run `login` first.")
+    return found[0][1] if found else source.path.parent / Path(name).expanduser()
+
+
+def read_login(source: Source) -> Login | None:
+    options = source.options.fetch
+    if not options.login:
+        return None
+    path = login_path(source)
     try:
-        return msgspec.json.decode(found[0][1].read_bytes(), type=Login)
+        return msgspec.json.decode(path.read_bytes(), type=Login)
     except (OSError, msgspec.DecodeError) as error:
-        raise SourceError(
-            f"{found[0][1]} is not a saved browser login ({error}). Run `login` again."
-        ) from None
+        if not isinstance(error, FileNotFoundError):
+            raise SourceError(
+                f"{path} is not a saved browser login ({error}). Run `login` again."
+            ) from None
+    if options.sign_in:
+        return None
+    raise SourceError(
+        f"{source.path}: there is no saved login at {options.login}. Run `login` first."
+    )
+
+
+def write_login(path: Path, login: Login) -> None:
+    """Only its owner can read the file."""
+    partial = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        partial.touch(mode=0o600)
+        partial.write_bytes(msgspec.json.encode(login))
+        partial.replace(path)
+    except OSError as error:
+        with suppress(OSError):
+            partial.unlink()
+        raise PipelineError(f"Cannot write {path}: {error.strerror}.") from None
+
+
+async def login_of(context: "BrowserContext") -> Login:
+    return msgspec.convert(await context.storage_state(indexed_db=True), Login)

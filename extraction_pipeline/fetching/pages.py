@@ -1,5 +1,6 @@
 """What a crawl hands on: a small manifest of archived pages."""
 
+from collections.abc import Callable
 from datetime import datetime
 from typing import Any, Literal, Protocol
 
@@ -21,6 +22,8 @@ Outcome = Literal[
     "failed",
 ]
 Verdict = tuple[Outcome, str]
+Progress = Callable[[int, int], None]  # pages done, and pages known so far
+DataTest = Callable[[Page, Role], bool | None]
 
 
 class FetchedPage(Struct, omit_defaults=True, gc=False):
@@ -41,7 +44,8 @@ class FetchedPage(Struct, omit_defaults=True, gc=False):
     position: int = 0  # among the pages of its listing; 0 for the listed one
     ends: bool = False  # when healthy, it closes its <body> or <html>
     feed: bool = False  # an entry that scrolls out of it was not removed
-    total: int | None = None  # of its listing's records, where JSON or a header states it
+    total: int | None = None  # how many records a listing's first page leads one to expect
+    is_total_bare: bool = False  # as in "24 results", which may count something else
     lastmod: datetime | None = None  # as its sitemap gave it
 
 
@@ -53,12 +57,19 @@ class Crawl(Struct):
     # The menus and categories of a whole site, which lead to `pages` and hold no records.
     navigation: list[FetchedPage] = field(default_factory=list)
 
+    @property
+    def fetched(self) -> list[FetchedPage]:
+        return self.pages + self.navigation
+
 
 class Probe(Protocol):
     """The pure extractors, as far as a crawl needs them. Called from several threads."""
 
     def has_data(self, page: Page, role: Role) -> bool | None:
         """None when it cannot tell, because nothing is learned yet."""
+
+    def is_item(self, page: Page) -> bool | None:
+        """Whether any page of a site is one of the source's. None: it has only part of one."""
 
     def links(self, page: Page) -> list[str]:
         """The detail pages that a listed page's records link to."""

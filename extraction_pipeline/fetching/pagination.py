@@ -1,137 +1,125 @@
-"""Finds a listing's next page, and tells when numbered pages have run out."""
+"""Leads from each page of a listing to the next."""
 
-import re
-from collections.abc import Container, Iterable
+from collections.abc import Collection
+from dataclasses import replace
 
-from selectolax.lexbor import LexborHTMLParser, LexborNode, SelectolaxError
+from selectolax.lexbor import LexborNode
 
-from extraction_pipeline.errors import SourceError
-from extraction_pipeline.fetching import phrases
-from extraction_pipeline.fetching.outline import Outline
+from extraction_pipeline.fetching.data_paging import DataPager
+from extraction_pipeline.fetching.listing_end import ListingEnd
 from extraction_pipeline.fetching.pages import PageError
-from extraction_pipeline.fetching.targets import web_address
+from extraction_pipeline.fetching.selecting import as_lexbor
+from extraction_pipeline.fetching.targets import (
+    PageRequest,
+    from_template,
+    is_numbered,
+    is_numbered_past_last,
+    page_number,
+    web_address,
+)
 from extraction_pipeline.page import Page
+from extraction_pipeline.page.pager_controls import is_disabled
 from extraction_pipeline.sources import Source
+from extraction_pipeline.sources.fetch_options import Pagination
 from extraction_pipeline.values import clean_url
 
-ATTRIBUTE_SUFFIX = re.compile(r"::attr\(href\)$")
-PAGE_LABEL = re.compile(r"\b(page|seite|página|pagina|sida|strona|страница) \d|^\d+ ?(/|of) ?\d+$")
-NOTICE_LINES = 3  # the most that a page past the end says which the others do not
-MAX_ALIKE_PAGES = 20
+DATA_FORMATS = ("json", "feed")
+NO_ADDRESS = "its way to the next page has no address; for a button, use `load_more` or `auto`"
 
 
-def next_selector(source: Source) -> str | None:
-    if not source.options.paginate or not source.options.paginate.next:
-        return None
-    selector = ATTRIBUTE_SUFFIX.sub("", source.options.paginate.next)
-    try:
-        LexborHTMLParser("<p>").css_first(selector)
-    except SelectolaxError:
-        raise SourceError(
-            f"{source.path}: `paginate.next` is not a CSS selector: {selector}. Mend it."
-        ) from None
-    return selector
+class Paginator:
+    """One listing's. Call it for each page in turn. Its methods raise PageError."""
+
+    def __init__(self, source: Source) -> None:
+        self._source = source
+        self._options = source.options.paginate or Pagination()
+        self._end = ListingEnd()
+        self.data = DataPager(self._options, source.options.path)
+
+    def is_past_the_end(self, target: PageRequest, page: Page, has_data: bool | None) -> bool:
+        if page.format in DATA_FORMATS:
+            return self.data.is_past_the_end(page) and target.position > 0
+        return self._end.is_past(page, page_number(self._source, target.position), has_data)
+
+    def after(
+        self, target: PageRequest, page: Page | None, header_link: str, known: Collection[str]
+    ) -> PageRequest | None:
+        """`known` are the pages that came next on the last visit."""
+        position = target.position + 1
+        is_data = page is not None and page.format in DATA_FORMATS
+        if page and is_data and self.data.has_ended(page):
+            return None
+        if target.template and is_numbered(self._source, target.template):
+            if is_numbered_past_last(self._source, position):
+                return None
+            return from_template(self._source, target.template, position, target.listing)
+        if page is None:
+            return None
+        if target.template:
+            cursor = self.data.cursor(page) if is_data else None
+            if cursor is None:
+                return None
+            return from_template(self._source, target.template, position, target.listing, cursor)
+        if not (self._options.next or self._options.auto):
+            return None
+        is_guess = False
+        if is_data:
+            link, is_guess = self.data.next_url(page, header_link)
+        elif page.format != "html":
+            link = header_link
+        elif self._options.next:
+            link, is_guess = self._selected(page, self._options.next, known)
+        else:
+            link = page.pager.next_url or header_link or _known_link(page, known)
+        if not link:
+            return None
+        return replace(
+            target,
+            url=clean_url(link),
+            address=link,
+            via="guess" if is_guess else "next",
+            position=position,
+            lastmod=None,
+        )
+
+    def _selected(self, page: Page, css: str, known: Collection[str]) -> tuple[str | None, bool]:
+        """The next page's address, and whether it is only a guess that there is one."""
+        base = page.locale.base_url
+        matches = page.tree.css(as_lexbor(self._source, "paginate.next", css))
+        enabled = [node for node in matches if not is_disabled(node)]
+        if link := next(filter(None, (_link_at(node, base) for node in enabled)), None):
+            return link, False
+        if not enabled and (matches or not (known or page.tree.css_first("[rel~=next]"))):
+            return None, False
+        # A redesign must not pass for a listing that has shrunk.
+        pager = page.pager
+        if link := _known_link(page, known) or pager.next_url:
+            return link, False
+        if len(known) == 1 and (enabled or pager.button):
+            return next(iter(known)), not any(map(_is_scripted, enabled))
+        if any(map(_is_scripted, enabled)) or (not enabled and pager.button):
+            raise PageError("failed", NO_ADDRESS)
+        return None, False
 
 
-def find_next(page: Page, selector: str, known: Container[str]) -> str | None:
-    """The next page's address. `known` are the pages that came next on the last visit.
-
-    Raises PageError if there seems to be a next page, but no way to it.
-    """
-    if page.kind != "html":
-        return None
-    base = page.locale.base_url
-    matches = page.tree.css(selector)
-    enabled = [node for node in matches if not _is_disabled(node)]
-    if link := next(filter(None, (_link_at(node, base) for node in enabled)), None):
-        return link
-    if any(_is_scripted(node) for node in enabled):
-        raise PageError("failed", "`paginate.next` is not a link; for a button, use `load_more`")
-    if matches:
-        return None
-    # A redesign that breaks the selector must not pass for a listing that has shrunk.
-    for node in page.tree.css("a[href], link[rel~=next]"):
-        link = _link_at(node, base)
-        is_next = "next" in (node.attributes.get("rel") or "").split()
-        if link and not _is_disabled(node) and (is_next or clean_url(link) in known):
+def _known_link(page: Page, known: Collection[str]) -> str | None:
+    for node in page.tree.css("a[href]") if known else ():
+        link = _link_at(node, page.locale.base_url)
+        if link and clean_url(link) in known and not is_disabled(node):
             return link
     return None
 
 
-def _is_disabled(node: LexborNode) -> bool:
-    for element in (node, node.parent):
-        attributes = element.attributes if element and element.is_element_node else {}
-        marks = (attributes.get("class") or "").lower().split()
-        if "disabled" in attributes or attributes.get("aria-disabled") == "true":
-            return True
-        # "disabled:opacity-50" is a style for later, not a state.
-        if any(re.search(r"(^|[-_])(disabled|inactive)$", mark) for mark in marks):
-            return True
-    return False
-
-
 def _is_scripted(node: LexborNode) -> bool:
-    href = node.attributes.get("href") or ""
-    return node.tag == "button" or "onclick" in node.attributes or href.startswith("javascript:")
+    attributes = node.attributes
+    has_script = "onclick" in attributes or (attributes.get("href") or "").startswith("javascript:")
+    names_a_page = any("page" in name and value for name, value in attributes.items())
+    return node.tag == "button" or has_script or names_a_page
 
 
 def _link_at(node: LexborNode, base: str) -> str | None:
     for element in (node, node.css_first("a[href]"), node.parent):
         href = (element.attributes.get("href") or "").strip() if element else ""
-        if href and href != "#":
+        if href and not href.startswith("#"):
             return web_address(href, base)
     return None
-
-
-class NumberedPages:
-    """Past their last page, sites answer 404, show an empty list, or repeat a page."""
-
-    def __init__(self) -> None:
-        # Hashes of what the pages so far have shown.
-        self._pages: set[int] = set()
-        self._lines: set[int] = set()
-        self._shapes: set[int] = set()
-        self._places: set[str] = set()
-        self._had_data = False
-        self._alike = 0
-
-    def is_past_the_end(self, page: Page, number: int, has_data: bool | None) -> bool:
-        """Call this for each page in turn. Raises PageError when no end can be found."""
-        lines = [pair for pair in _placed_lines(page) if not _is_about_paging(pair[0], number)]
-        fresh = {line: place for line, place in lines if hash(line) not in self._lines}
-        if hash(tuple(lines)) in self._pages:
-            return True
-        if self._pages and not has_data and self._is_empty(fresh, len(lines), has_data):
-            return True
-        # A clock or a counter makes a repeated page look new.
-        shapes = {hash(re.sub(r"\d+", "0", line)) for line in fresh}
-        is_alike = len(fresh) < min(NOTICE_LINES, len(lines) / 2) and shapes <= self._shapes
-        self._alike = self._alike + 1 if is_alike else 0
-        if self._alike >= MAX_ALIKE_PAGES:
-            raise PageError("failed", "the numbered pages repeat without end; set `paginate.last`")
-        self._pages.add(hash(tuple(lines)))
-        self._lines.update(map(hash, fresh))
-        self._shapes |= shapes
-        self._places.update(fresh.values())
-        self._had_data |= bool(has_data)
-        return False
-
-    def _is_empty(self, fresh: dict[str, str], lines: int, has_data: bool | None) -> bool:
-        if not fresh or any(map(phrases.NOTHING_LISTED.search, list(fresh)[:NOTICE_LINES])):
-            return True
-        # A notice is short, stands in the site's frame, and is not where the items were.
-        is_notice = len(fresh) <= min(NOTICE_LINES, lines - 1)
-        is_elsewhere = self._places.isdisjoint(fresh.values())
-        return has_data is False and self._had_data and is_notice and is_elsewhere
-
-
-def _placed_lines(page: Page) -> Iterable[tuple[str, str]]:
-    if page.kind == "html":
-        return Outline(page).placed_lines()
-    return ((line, "") for line in page.text.lower().splitlines())
-
-
-def _is_about_paging(line: str, number: int) -> bool:
-    if len(line) > 60:
-        return False
-    return abs(int(line) - number) < 10 if line.isdecimal() else bool(PAGE_LABEL.search(line))

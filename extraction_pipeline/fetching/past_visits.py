@@ -12,12 +12,10 @@ from extraction_pipeline.fetching import limits
 from extraction_pipeline.fetching.archiving import makes_incomplete, summarize
 from extraction_pipeline.fetching.health import judge_redirect
 from extraction_pipeline.fetching.pages import Crawl, FetchedPage, open_page
-from extraction_pipeline.fetching.pagination import find_next, next_selector
+from extraction_pipeline.fetching.pagination import Paginator
 from extraction_pipeline.fetching.targets import (
     PageRequest,
-    is_numbered_past_last,
     listed_targets,
-    numbered,
 )
 from extraction_pipeline.sources import Role, Source
 from extraction_pipeline.values import clean_url
@@ -42,14 +40,15 @@ def as_crawl(
     for target in listed_targets(source, at.date()):
         visit.add_listing(target)
     options = source.options
-    if options.sitemaps:
+    if options.sitemaps or (options.whole_site and options.url_pattern):
         visit.add_rest("main", options.url_pattern or "")
     if options.follow:
         visit.add_rest("detail", "")
     problems = summarize(
         [page for page in visit.pages if makes_incomplete(page, source)] + visit.gaps
     )
-    if options.sitemaps or (options.paginate and options.paginate.in_browser):
+    paginate = options.paginate
+    if options.sitemaps or options.whole_site or (paginate and paginate.in_browser):
         problems.append("Imported pages cannot show that none is missing, so nothing is removed")
     return Crawl(visit.pages, not problems, problems)
 
@@ -59,20 +58,20 @@ class PastVisit:
         self.pages: list[FetchedPage] = []
         self.gaps: list[FetchedPage] = []
         self._source, self._archive, self._entries = source, archive, entries
-        self._next = next_selector(source)
         self._asked: set[str] = set()
         self._reached: set[str] = set()
 
     def add_listing(self, target: PageRequest | None) -> None:
+        paginator = Paginator(self._source)
         while target and target.identity not in self._asked:
             if not (page := self._find(target)):
                 self.gaps.append(FetchedPage(target.url, reason=MISSING))
                 return
-            if target.via == "number" and page.outcome == "gone":
+            if target.via == "guess" and page.outcome == "gone":
                 return
             self.pages.append(page)
             try:
-                target = self._after(target, page) if page.outcome == "ok" else None
+                target = self._after(paginator, target, page) if page.outcome == "ok" else None
             except PipelineError as error:
                 self.gaps.append(FetchedPage(page.url, reason=str(error)))
                 return
@@ -97,17 +96,12 @@ class PastVisit:
             identity = clean_url(entry.leads_to)
         return None
 
-    def _after(self, target: PageRequest, page: FetchedPage) -> PageRequest | None:
-        position = target.position + 1
-        if target.template:
-            if is_numbered_past_last(self._source, position):
-                return None
-            return numbered(self._source, target.template, position)
-        if not self._next or not target.address:
+    def _after(
+        self, paginator: Paginator, target: PageRequest, page: FetchedPage
+    ) -> PageRequest | None:
+        if not target.address or not (target.template or self._source.options.paginate):
             return None
-        document = open_page(page, self._archive, self._source)
-        link = find_next(document, self._next, ())
-        return PageRequest(clean_url(link), link, "next", position=position) if link else None
+        return paginator.after(target, open_page(page, self._archive, self._source), "", ())
 
 
 def _placed(found: FetchedPage, target: PageRequest) -> FetchedPage:

@@ -62,16 +62,21 @@ class Politeness:
         """Raises PageError unless robots.txt allows the URL."""
         if not self._options.robots:
             return
-        origin = origin_of(url)
-        if origin not in self._robots:
-            self._robots[origin] = asyncio.create_task(self._read_robots(url, get))
-        rules = await asyncio.shield(self._robots[origin])
+        rules = await self.robots(url, get)
         if isinstance(rules, PageError):
             raise PageError(rules.outcome, str(rules))
         if not rules.can_fetch(str(url), ROBOT_NAME):
             raise PageError(
                 "refused", "robots.txt forbids it; with the site's consent, set `robots: false`"
             )
+
+    async def robots(
+        self, url: URL, get: Callable[[URL], Awaitable[HttpResponse]]
+    ) -> Protego | PageError:
+        origin = origin_of(url)
+        if origin not in self._robots:
+            self._robots[origin] = asyncio.create_task(self._read_robots(url, get))
+        return await asyncio.shield(self._robots[origin])
 
     async def retry(self, url: URL, attempt: Callable[[], Awaitable[HttpResponse]]) -> HttpResponse:
         """Try until an answer comes that another try would not change."""
@@ -119,6 +124,8 @@ class Politeness:
             except PageError as error:
                 return error
             known_robots[origin_of(url)] = time.monotonic() + ROBOTS_SECONDS, rules
+        if not self._options.robots:
+            return rules
         delay = rules.crawl_delay(ROBOT_NAME) or 0
         if rate := rules.request_rate(ROBOT_NAME):
             delay = max(delay, rate.seconds / max(rate.requests, 1))

@@ -2,18 +2,19 @@
 
 import asyncio
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime, timedelta
 from urllib.parse import urlsplit
 
 from extraction_pipeline.errors import PipelineError, SourceError
 from extraction_pipeline.fetching.browser import Browser
 from extraction_pipeline.fetching.fetcher import Fetched, Fetcher
-from extraction_pipeline.fetching.health import SMALL_PAGE_BYTES, diagnose
+from extraction_pipeline.fetching.health import diagnose
 from extraction_pipeline.fetching.launching import NoBrowser
-from extraction_pipeline.fetching.outline import Outline
-from extraction_pipeline.fetching.pages import Crawl, PageError, Probe
+from extraction_pipeline.fetching.pages import Crawl, DataTest, PageError
 from extraction_pipeline.fetching.targets import PageRequest
+from extraction_pipeline.page import Page
+from extraction_pipeline.page.health import SMALL_PAGE_BYTES
 from extraction_pipeline.sources import Source
 
 TRIALS = 3  # for each role and host: pages probed, and false alarms
@@ -36,10 +37,15 @@ class RenderHistory:
 
 class Renderer:
     def __init__(
-        self, source: Source, fetcher: Fetcher, browser: Browser, probe: Probe, last: Crawl | None
+        self,
+        source: Source,
+        fetcher: Fetcher,
+        browser: Browser,
+        has_data: DataTest,
+        last: Crawl | None,
     ) -> None:
         self.advice: list[str] = []
-        self._fetcher, self._browser, self._probe = fetcher, browser, probe
+        self._fetcher, self._browser, self._has_data = fetcher, browser, has_data
         self._mode = source.options.fetch.render
         paginate = source.options.paginate
         self._has_actions = bool(source.options.fetch.steps or (paginate and paginate.in_browser))
@@ -55,7 +61,7 @@ class Renderer:
     async def fetch(self, target: PageRequest) -> Fetched:
         if spared := await self._fetcher.spared(target):
             return spared
-        if self._mode == "never" or not target.address:
+        if self._mode == "never" or not target.address or target.body:
             return await self._fetcher.plain(target)
         name = f"{target.role} {urlsplit(target.address).hostname}"
         is_required = self._mode == "always" or (self._has_actions and target.role == "main")
@@ -77,6 +83,20 @@ class Renderer:
             if name not in self.needs:
                 return await self._try(target, plain, name)
         return await self._render(target)
+
+    async def load_more(self, target: PageRequest, plain: Fetched, *, is_sure: bool) -> Fetched:
+        """The page with all that a button or scrolling adds. `is_sure` that something will."""
+        if self._mode == "never" or target.body or not self._browser.is_available:
+            if is_sure:
+                why = "remove `render: never`" if self._mode == "never" else NoBrowser()
+                plain.cut_short = f"only a browser can load the rest of it: {why}"
+            return plain
+        rendered = await self._render(replace(target, loads_more=True))
+        if rendered.has_grown or rendered.next_link:
+            return rendered
+        if is_sure:
+            plain.cut_short = rendered.cut_short or rendered.page.reason
+        return plain
 
     async def _try(self, target: PageRequest, plain: Fetched, name: str) -> Fetched:
         history = self._histories[name]
@@ -114,42 +134,46 @@ class Renderer:
             page.outcome, page.reason = "failed", f"its scripts could not load data ({reply.lost})"
         return fetched
 
-    def _outline(self, fetched: Fetched) -> Outline | None:
+    def _parsed(self, fetched: Fetched) -> Page | None:
         try:
-            return Outline(self._fetcher.document(fetched))
+            document = self._fetcher.document(fetched)
+            return document if document.format == "html" and document.tree else None
         except PipelineError as error:
             fetched.page.outcome, fetched.page.reason = "refused", str(error)
             return None
 
     def _is_shell(self, fetched: Fetched) -> bool:
-        outline = self._outline(fetched)
-        return outline is not None and outline.may_be_shell
+        document = self._parsed(fetched)
+        return document is not None and document.health.may_be_shell
 
     def _is_bare(self, fetched: Fetched) -> bool:
-        if not (outline := self._outline(fetched)):
+        if not (document := self._parsed(fetched)):
             return False
-        has_data = self._probe.has_data(self._fetcher.document(fetched), fetched.page.role)
-        return outline.may_be_shell if has_data is None else not has_data
+        has_data = self._has_data(document, fetched.page.role)
+        return document.health.may_be_shell if has_data is None else not has_data
 
     def _lacks_data(self, plain: Fetched, history: RenderHistory) -> bool:
         """Whether rendering could help."""
-        if not (outline := self._outline(plain)):
+        if not (document := self._parsed(plain)):
             return False
-        has_data = self._probe.has_data(self._fetcher.document(plain), plain.page.role)
+        has_data, health = self._has_data(document, plain.page.role), document.health
         history.probed += 1
         history.plain_has_data |= bool(has_data)
-        return outline.may_be_shell if has_data is None else not has_data and outline.has_scripts
+        return health.may_be_shell if has_data is None else not has_data and health.has_scripts
 
     def _gained(self, plain: Fetched, rendered: Fetched) -> bool:
-        if rendered.page.outcome != "ok" or not (after := self._outline(rendered)):
+        if rendered.page.outcome != "ok" or not (after := self._parsed(rendered)):
             return False
-        document = self._fetcher.document(rendered)
-        if self._probe.has_data(document, rendered.page.role):
+        if self._has_data(after, rendered.page.role):
             return True
         # The extractors may not know this layout yet, but a shell that filled is the better page.
-        before = self._outline(plain)
-        if before and before.may_be_shell and set(after.lines) - set(before.lines):
-            if verdict := diagnose(document):
+        before = self._parsed(plain)
+        if before and before.health.may_be_shell and _texts(after) - _texts(before):
+            if verdict := diagnose(after):
                 rendered.page.outcome, rendered.page.reason = verdict
             return not verdict
         return False
+
+
+def _texts(page: Page) -> set[str]:
+    return {text.text for text in page.outline.texts}

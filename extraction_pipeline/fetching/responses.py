@@ -1,5 +1,6 @@
 """What a server, a browser or a file gave for one address."""
 
+import re
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
@@ -7,6 +8,8 @@ from extraction_pipeline.fetching.pages import PageError
 from extraction_pipeline.page import Kind
 
 REDIRECTS = frozenset({301, 302, 303, 307, 308})
+DATA_TYPE = re.compile(r"^text/|json|csv")
+DATA_SUFFIXES = (".json", ".jsonl", ".ndjson", ".csv", ".tsv")
 
 
 @dataclass(slots=True)
@@ -19,10 +22,13 @@ class HttpResponse:
     etag: str = ""
     last_modified: str = ""
     retry_after: str = ""
+    next_link: str = ""  # from the Link header, or where the browser's click for more led
+    total: int | None = None  # of the records on all pages, by a header
     private: bool = False  # from a private address, so it may link to others
     rendered: bool = False
     lost: str = ""  # how a request failed that the page made for its data
     cut_short: str = ""  # why scrolling or clicking for more did not reach the end
+    has_grown: bool = False  # by scrolling or clicking for more
 
     @property
     def is_page(self) -> bool:
@@ -36,6 +42,7 @@ class HttpResponse:
             return "html"
         if self.media_type.endswith("markdown") or urlsplit(self.address).path.endswith(".md"):
             return "markdown"
-        if self.media_type.startswith("text/") or self.media_type.endswith("json"):
+        is_named = urlsplit(self.address).path.lower().endswith(DATA_SUFFIXES)
+        if is_named or DATA_TYPE.search(self.media_type) or self.body.startswith(b"%PDF-"):
             return "text"
-        raise PageError("refused", f"is {self.media_type}, not HTML, Markdown or text")
+        raise PageError("refused", f"is {self.media_type}, not HTML, JSON, a feed, a PDF or text")

@@ -7,14 +7,15 @@ from pathlib import Path
 
 from extraction_pipeline.fetching import limits
 from extraction_pipeline.fetching.pages import PageError
-from extraction_pipeline.fetching.responses import HttpResponse
+from extraction_pipeline.fetching.responses import DATA_SUFFIXES, HttpResponse
 from extraction_pipeline.fetching.targets import web_address
 
 MEDIA_TYPES = {".md": "text/markdown", ".markdown": "text/markdown", ".txt": "text/plain"}
+MEDIA_TYPES |= dict.fromkeys((*DATA_SUFFIXES, ".pdf"), "text/plain")
 SINGLE_FILE_SUFFIXES = (".mhtml", ".mht")
 # Browsers note a saved page's address at its top.
 SAVED_FROM = re.compile(rb"<!--\s*saved from url=\(\d+\)(https?://\S+?)\s*-->")
-NOT_TEXT = (b"%PDF-", b"PK\x03\x04", b"\x1f\x8b", b"\x89PNG", b"\xff\xd8\xff", b"bplist", b"{\\rtf")
+NOT_TEXT = (b"PK\x03\x04", b"\x1f\x8b", b"\x89PNG", b"\xff\xd8\xff", b"bplist", b"{\\rtf")
 
 
 def read_saved(path: Path | None) -> HttpResponse:
@@ -31,7 +32,7 @@ def read_saved(path: Path | None) -> HttpResponse:
     except OSError as error:
         raise PageError("failed", f"cannot be read: {error.strerror}") from None
     if body.startswith(NOT_TEXT):
-        raise PageError("refused", "is not HTML, Markdown or text; save the page as HTML")
+        raise PageError("refused", "is not HTML, JSON, a PDF or text; save the page as HTML")
     suffix = path.suffix.lower()
     if suffix in SINGLE_FILE_SUFFIXES:
         return _unpack(body)

@@ -103,7 +103,21 @@
     return moved;
   }
 
+  // The page with its controls numbered, so that one that is chosen outside can be found here.
+  const CONTROLS = "a, button, input, [role=button], [data-page]";
+  let controls = [];
+  function withControls() {
+    const copy = document.documentElement.cloneNode(true);
+    controls = [...document.documentElement.querySelectorAll(CONTROLS)];
+    copy.querySelectorAll(CONTROLS).forEach((twin, number) => {
+      twin.setAttribute("data-extraction-control", number);
+      if (!controls[number].getClientRects().length) twin.setAttribute("hidden", "");
+    });
+    return copy.outerHTML;
+  }
+
+  const control = (number) => controls[number];
   const quietSeconds = () => (performance.now() - changedAt) / 1000;
-  const value = Object.freeze({ noteRows, wholePage, scroll, quietSeconds });
+  const value = Object.freeze({ noteRows, wholePage, withControls, control, scroll, quietSeconds });
   Object.defineProperty(window, "__extraction", { value });
 })();

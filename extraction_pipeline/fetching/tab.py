@@ -12,6 +12,7 @@ from playwright.async_api import BrowserContext, Error, Locator, Response
 from playwright.async_api import Page as BrowserPage
 from playwright.async_api import TimeoutError as ElementTimeout
 
+from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.fetching import limits
 from extraction_pipeline.fetching.client import Client, parse_address
 from extraction_pipeline.fetching.frontier import Frontier
@@ -20,8 +21,10 @@ from extraction_pipeline.fetching.pages import PageError
 from extraction_pipeline.fetching.politeness import NoResponse
 from extraction_pipeline.fetching.responses import HttpResponse
 from extraction_pipeline.fetching.secrets import without_userinfo
+from extraction_pipeline.fetching.selecting import as_playwright
 from extraction_pipeline.fetching.targets import PageRequest
 from extraction_pipeline.fetching.traffic import Traffic
+from extraction_pipeline.page import Page
 from extraction_pipeline.sources import Source, expand_secrets
 from extraction_pipeline.sources.fetch_options import Pagination, Step
 
@@ -49,7 +52,18 @@ class Tab:
         self._timeout = source.options.fetch.timeout
         self._steps = source.options.fetch.steps
         self._paginate = source.options.paginate if target.role == "main" else None
+        if target.loads_more:
+            self._paginate = (self._paginate or Pagination()).model_copy(update={"auto": True})
+        self._lexicon = source.table.lexicon
         self._traffic = Traffic(client, self._url, private)
+        self._loads = 0
+        self._is_button_dead = False
+        self._left: HttpResponse | None = None  # the page, if a click for more led away from it
+
+    async def sign_in(self, context: BrowserContext, steps: list[Step]) -> HttpResponse:
+        self._steps, self._paginate = steps, None
+        self._traffic.ignores_robots = True
+        return await self.read(context)
 
     async def read(self, context: BrowserContext) -> HttpResponse:
         """Raises PageError, or Playwright's Error."""
@@ -85,9 +99,9 @@ class Tab:
         if (response := self._traffic.response) is None or response.ok:
             for number, step in enumerate(self._steps, 1):
                 await self._take(number, step)
-            if self._paginate and self._paginate.in_browser:
+            if self._paginate and (self._paginate.in_browser or self._paginate.auto):
                 cut_short = await self._load_all(self._paginate)
-        return await self._reply(cut_short)
+        return self._left or await self._reply(cut_short)
 
     async def _reply(self, cut_short: str) -> HttpResponse:
         markup: str = await self._call("wholePage")
@@ -100,6 +114,7 @@ class Tab:
             raise NoResponse("the browser could not load it")
         reply = self._as_reply(self._page.url, response, body)
         reply.cut_short, reply.lost = cut_short, self._traffic.loss
+        reply.has_grown = self._loads > 0
         return reply
 
     def _as_reply(self, address: str, response: Response, body: bytes) -> HttpResponse:
@@ -147,18 +162,21 @@ class Tab:
         return element
 
     def _visible(self, selector: str) -> Locator:
-        return self._page.locator(f"css={selector}").filter(visible=True).first
+        return self._page.locator(as_playwright(selector)).filter(visible=True).first
 
     async def _load_all(self, paginate: Pagination) -> str:
         """Why the end was not reached, or nothing."""
         lost_before = len(self._traffic.lost)
         await self._call("noteRows")
         deadline = time.monotonic() + limits.MAX_LOADING_SECONDS
-        loads = 0
         while time.monotonic() < deadline:
             requests = self._traffic.data_requests
-            advance = self._click(paginate.load_more) if paginate.load_more else self._scroll()
-            has_moved, has_grown = await advance
+            if paginate.load_more:
+                has_moved, has_grown = await self._click(paginate.load_more)
+            else:
+                has_moved, has_grown = await (
+                    self._scroll() if paginate.scroll else self._advance()
+                )
             if self._traffic.lost[lost_before:] or self._traffic.awaits_data:
                 return f"loading more failed ({self._traffic.loss})"
             if not has_moved and not has_grown:
@@ -168,14 +186,48 @@ class Tab:
                 return (
                     "" if is_done else "clicking `load_more` loaded nothing, and it is still there"
                 )
-            loads += has_grown
-            if loads > paginate.max_loads:
+            self._loads += has_grown
+            if self._loads > paginate.max_loads:
                 return f"stopped at `max_loads: {paginate.max_loads}`; raise it to read the rest"
             if has_grown and not self._frontier.take_room(1):
                 return "stopped loading more at `max_pages`"
             if self._traffic.data_requests > requests:
                 await self._client.politeness.host(self._url).pace()
         return f"still loading more after the limit of {limits.MAX_LOADING_SECONDS} s"
+
+    async def _advance(self) -> tuple[bool, bool]:
+        """Click what the page offers for more, or else scroll."""
+        markup: str = await self._call("withControls")
+        page = Page(
+            markup.encode(errors="replace"), self._page.url, "", "utf-8", lexicon=self._lexicon
+        )
+        try:
+            pager = await asyncio.to_thread(lambda: page.pager)
+        except PipelineError as error:
+            raise PageError("refused", str(error)) from None
+        if pager.next_url:
+            return False, False
+        number = pager.button.attrs.get("data-extraction-control") if pager.button else None
+        if not number or not number.isdecimal() or self._is_button_dead:
+            return await self._scroll_on()
+        before, document = await self._reply(""), self._traffic.response
+        async with self._deadline():
+            handle = await self._page.evaluate_handle(f"window.__extraction.control({number})")
+            await handle.evaluate("control => (control.scrollIntoView(), control.click())")
+        has_grown = await self._await_rows()
+        if self._traffic.response is not document:
+            self._left, before.next_link = before, self._page.url
+            return False, False
+        # The last page's button often stays, and does nothing.
+        self._is_button_dead = not has_grown
+        return True, has_grown
+
+    async def _scroll_on(self) -> tuple[bool, bool]:
+        """Until rows appear or the bottom is reached."""
+        deadline = time.monotonic() + self._timeout
+        while (state := await self._scroll()) == (True, False) and time.monotonic() < deadline:
+            pass
+        return state
 
     async def _scroll(self) -> tuple[bool, bool]:
         has_moved = await self._call("scroll")

@@ -6,8 +6,10 @@ from dataclasses import dataclass
 from datetime import date, datetime
 from pathlib import Path
 from typing import Literal
+from urllib.parse import quote
 
 from extraction_pipeline.errors import SourceError
+from extraction_pipeline.fetching.request_bodies import RequestBody, request_body
 from extraction_pipeline.fetching.secrets import Secrets
 from extraction_pipeline.fetching.url_lists import read_url_list
 from extraction_pipeline.sources import Role, Source, expand_secrets, find_files
@@ -16,9 +18,12 @@ from extraction_pipeline.values import clean_url, resolve_url
 
 DATE = re.compile(r"(?<!\$)\{date\}")
 PAGE_NUMBER = re.compile(r"(?<!\$)\{page\}")
+CURSOR = re.compile(r"(?<!\$)\{cursor\}")
+CURSOR_PARAMETER = re.compile(r"(?<=[?&])[^?&=]+=\{cursor\}&?")
 WEB = ("http://", "https://")
 
-Via = Literal["list", "sitemap", "next", "number", "link", "example"]
+# A "guess" is a further page that no link names, so it may lie past the listing's end.
+Via = Literal["list", "sitemap", "next", "guess", "link", "example"]
 
 
 @dataclass(slots=True)
@@ -29,14 +34,18 @@ class PageRequest:
     role: Role = "main"
     may_be_private: bool = True
     path: Path | None = None  # of a saved file that exists
-    template: str = ""  # the listed URL, if it has {page}
+    template: str = ""  # the listed URL, if it or the body has {page} or {cursor}
     listing: int = 0  # with `position`, where the page stands in the visit
     position: int = 0
+    body: RequestBody | None = None  # to POST
+    loads_more: bool = False  # the browser is to find and work its button, or to scroll
     lastmod: datetime | None = None  # as its sitemap gives it
 
     @property
     def identity(self) -> str:
         """The same for two addresses that differ only in tracking or session parts."""
+        if self.body:
+            return f"{clean_url(self.address)} {self.body.content!r}"
         return clean_url(self.address) if self.address else str(self.path or self.url)
 
     def in_shard(self, shard: tuple[int, int]) -> bool:
@@ -57,7 +66,9 @@ def listed_targets(source: Source, day: date) -> list[PageRequest]:
         if not found:
             raise SourceError(f"{source.path}: the URL list {entry} does not exist. Mend its path.")
         # A list may come from anyone, so nothing in it is filled from the environment.
-        targets += [PageRequest(*pair) for _, path in found for pair in read_url_list(path)]
+        body = request_body(source.options.fetch.body, page_number(source, 0), None)
+        pairs = (pair for _, path in found for pair in read_url_list(path))
+        targets += [PageRequest(url, address, body=body) for url, address in pairs]
     return targets
 
 
@@ -72,9 +83,14 @@ def expand(source: Source, entry: str, day: date) -> list[PageRequest]:
         files = find_files(source, expand_secrets(entry))
         hide = Secrets([entry], []).hide
         return [PageRequest(hide(name), path=path) for name, path in files] or [PageRequest(entry)]
-    if PAGE_NUMBER.search(entry):
-        return [numbered(source, entry, 0)]
-    return [PageRequest(entry, _listed_address(source, entry))]
+    body = source.options.fetch.body
+    if is_numbered(source, entry) or CURSOR.search(f"{entry} {body}"):
+        return [from_template(source, entry, 0)]
+    return [PageRequest(entry, listed_address(source, entry), body=request_body(body, 0, None))]
+
+
+def is_numbered(source: Source, template: str) -> bool:
+    return bool(PAGE_NUMBER.search(f"{template} {source.options.fetch.body}"))
 
 
 def page_number(source: Source, position: int) -> int:
@@ -87,19 +103,27 @@ def is_numbered_past_last(source: Source, position: int) -> bool:
     return last is not None and page_number(source, position) > last
 
 
-def numbered(source: Source, template: str, position: int, listing: int = 0) -> PageRequest:
-    url = PAGE_NUMBER.sub(str(page_number(source, position)), template)
+def from_template(
+    source: Source, template: str, position: int, listing: int = 0, cursor: str | None = None
+) -> PageRequest:
+    number = page_number(source, position)
+    url = PAGE_NUMBER.sub(str(number), template)
+    if cursor is None and CURSOR_PARAMETER.search(url):
+        url = CURSOR_PARAMETER.sub("", url).rstrip("?&")
+    url = CURSOR.sub(quote(cursor or "", safe=""), url)
     return PageRequest(
-        url,
-        _listed_address(source, url),
-        via="number" if position else "list",
+        # Pages that differ only in the body need names of their own.
+        f"{url}#page-{position + 1}" if position and url == template else url,
+        listed_address(source, url),
+        via="next" if cursor else "guess" if position else "list",
+        body=request_body(source.options.fetch.body, number, cursor),
         template=template,
         listing=listing,
         position=position,
     )
 
 
-def _listed_address(source: Source, entry: str) -> str:
+def listed_address(source: Source, entry: str) -> str:
     if not (address := web_address(expand_secrets(entry))):
         raise SourceError(f"{source.path}: {entry} is not a valid address. Mend or remove it.")
     return address

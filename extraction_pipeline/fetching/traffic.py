@@ -28,8 +28,9 @@ class Traffic:
         self.refusal: PageError | None = None  # of the tab's own navigation
         self.lost: list[str] = []  # what became of the site's own requests for data that failed
         self.data_requests = 0
+        self.ignores_robots = False
         self._client = client
-        self._site = _site_of(url)
+        self._asked, self._site = str(url), _site_of(url)
         self._open: dict[Request, float] = {}
         self._hops = 0
 
@@ -105,7 +106,9 @@ class Traffic:
         if is_navigation:
             self._hops = self._hops + 1 if "redirectedRequestId" in event else 0
             limits.check_redirects(self._hops)
-            self.private = await self._client.admit(url, self.private)
+            self.private = await self._client.admit(
+                url, self.private, self._asked, is_robots=self.ignores_robots
+            )
             self._site = _site_of(url)
         else:
             await self._client.resolver.check(url.raw_host or "", may_be_private=self.private)

@@ -22,7 +22,9 @@ from extraction_pipeline.page.formats import (
     without_cdata,
 )
 from extraction_pipeline.page.groups import Groups
+from extraction_pipeline.page.health import PageHealth
 from extraction_pipeline.page.labels import Labels
+from extraction_pipeline.page.links import PageLinks
 from extraction_pipeline.page.nesting import check_nesting
 from extraction_pipeline.page.outline import Outline, read_outline
 from extraction_pipeline.page.pager import Pager
@@ -123,6 +125,14 @@ class Page:
     @cached_property
     def pager(self) -> Pager:
         return Pager(self)
+
+    @cached_property
+    def links(self) -> PageLinks:
+        return PageLinks(self)
+
+    @cached_property
+    def health(self) -> PageHealth:
+        return PageHealth(self)
 
     @cached_property
     def data(self) -> PageData:

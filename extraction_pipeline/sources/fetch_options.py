@@ -58,6 +58,15 @@ class Step(Options):
         return self
 
 
+class SignIn(Options):
+    url: str
+    """The page with the form."""
+    steps: list[Step] = Bounds(min_length=1)
+    """How the browser fills the form in and sends it. Write a secret as ${NAME}."""
+    signed_in: str | None = None
+    """The CSS selector of an element that every page has, but only while signed in."""
+
+
 class FetchOptions(Options):
     render: Literal["auto", "never", "always"] = "auto"
     """Whether to use a browser. `auto` renders only when the plain page lacks the data."""
@@ -83,6 +92,8 @@ class FetchOptions(Options):
     """An HTTP proxy, such as http://user:${PASSWORD}@proxy.example:8080."""
     login: str | None = None
     """A file that holds a saved browser login."""
+    sign_in: SignIn | None = None
+    """How to sign in, at first and whenever the session has expired."""
     steps: list[Step] = []
     """What the browser does on each page before it is read. On detail pages, all are optional."""
 

@@ -12,8 +12,9 @@ from extraction_pipeline.extraction import Learned
 from extraction_pipeline.extraction.llm import Briefing
 from extraction_pipeline.fetching import Crawl, crawl
 from extraction_pipeline.visits.archived import archived_visits, new_visit
+from extraction_pipeline.visits.completeness import usual_counts
 from extraction_pipeline.visits.job import Job
-from extraction_pipeline.visits.manifests import Context, Manifest, Visit
+from extraction_pipeline.visits.manifests import Context, Manifest, Result, Visit
 from extraction_pipeline.visits.model_stage import ask_model
 from extraction_pipeline.visits.probe import ReaderProbe
 from extraction_pipeline.visits.selector_stage import read_crawl
@@ -57,7 +58,8 @@ def _fetch_dated(job: Job, manifest: Manifest) -> tuple[list[Visit], list[Crawl]
 
 def _fetch(job: Job, manifest: Manifest, visit: Visit, problem: str = "") -> Crawl:
     learned = job.get(manifest.learned, Learned)
-    previous = job.get_if_kept(job.get(manifest.context, Context).memory.crawl, Crawl)
+    memory = job.get(manifest.context, Context).memory
+    previous = job.get_if_kept(memory.crawl, Crawl)
     try:
         probe = ReaderProbe(job.source, learned)
         fetched = _crawl(job, probe, previous, visit.observed_at.date())
@@ -66,6 +68,8 @@ def _fetch(job: Job, manifest: Manifest, visit: Visit, problem: str = "") -> Cra
     except Exception as error:
         visit.failure = describe_error(error)
         return Crawl(pages=[], complete=False, problems=[visit.failure], memory={})
+    if previous and job.source.table.many and (result := job.get_if_kept(memory.result, Result)):
+        fetched.memory["counts"] = usual_counts(job.source, previous, result)
     if problem:
         fetched = msgspec.structs.replace(
             fetched, complete=False, problems=[*fetched.problems, problem]

@@ -16,6 +16,7 @@ class ReaderProbe:
         self.missed_links = False
         self.listed: dict[str, list[Record]] = {}  # records already read from listing pages
         self._source, self._learned = source, learned
+        self._essential = [n for n, spec in source.schemas["main"].fields.items() if spec.required]
         self._readers = {role: self._fresh_reader(role) for role in source.schemas}
 
     def wanted_examples(self) -> dict[Role, list[str]]:
@@ -32,6 +33,15 @@ class ReaderProbe:
         if schema.preset == "product":
             expected = expected | {"price"}
         return bool(records) and all(_values(records, name) for name in expected)
+
+    def is_item(self, page: Page) -> bool | None:
+        """It never learns or repairs, since most pages of a site are of other kinds."""
+        reader = self._readers["main"]
+        records = reader.glance(page, PageSet.of(page)).records
+        if not records or not all(_values(records, name) for name in self._essential):
+            return False
+        expected = reader.taught | ({"price"} if reader.schema.preset == "product" else set())
+        return all(_values(records, name) for name in expected) or None
 
     def links(self, page: Page) -> list[str]:
         follow = self._source.options.follow

@@ -21,6 +21,7 @@ class Request:
     path: str
     headers: Message
     at: float
+    body: bytes = b""
 
 
 def redirect(location):
@@ -107,7 +108,8 @@ class Server(ThreadingHTTPServer):
 
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
-        answer = self.server.site.answer(Request(self.path, self.headers, time.time()))
+        sent = self.rfile.read(int(self.headers["Content-Length"] or 0))
+        answer = self.server.site.answer(Request(self.path, self.headers, time.time(), sent))
         body = answer.body.encode() if isinstance(answer.body, str) else answer.body
         self.send_response(answer.status)
         usual = {"Content-Type": "text/html; charset=utf-8", "Content-Length": len(body)}
@@ -115,6 +117,8 @@ class Handler(BaseHTTPRequestHandler):
             self.send_header(name, str(value))
         self.end_headers()
         self.wfile.write(body)
+
+    do_POST = do_GET
 
     def log_message(self, *_):
         pass

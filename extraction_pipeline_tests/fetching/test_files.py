@@ -34,7 +34,7 @@ def test_saved_pages_are_read_by_glob_under_their_listed_names(visit):
     [
         (None, "no such file"),
         (b"", "blank"),
-        (b"%PDF-1.7", "not HTML"),
+        (b"\x89PNG", "not HTML"),
         (html("", "Captcha"), "robot"),
     ],
 )

@@ -70,6 +70,7 @@ def test_a_next_button_that_is_not_a_link_is_reported(site, visit):
 
 
 def test_a_bad_selector_is_an_error(site, visit):
+    site.pages["/1"] = listing("A")
     with pytest.raises(SourceError, match="not a CSS selector"):
         visit(f"{site.url}/1", paginate={"next": "//a["})
 
@@ -163,3 +164,10 @@ def test_a_last_page_that_repeats_with_a_clock_does_not_go_on_for_ever(site, vis
     crawled = visit(site.url + "/list?p={page}", records="many")
     assert not crawled.complete
     assert "paginate.last" in crawled.problems[0]
+
+
+@pytest.mark.parametrize("words", ["Next", "<span>Next</span> ›"])
+def test_contains_works_as_in_parsel(site, visit, words):
+    site.pages = {"/1": listing("A", after=f'<a href="/2">{words}</a>'), "/2": listing("B")}
+    crawled = visit(f"{site.url}/1", paginate={"next": 'a:contains("Next")::attr(href)'})
+    assert visit.names(crawled) == ["A", "B"]

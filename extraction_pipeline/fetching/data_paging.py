@@ -1,0 +1,166 @@
+"""How a JSON reply or a feed says that it goes on: links, cursors, page numbers and offsets."""
+
+import re
+from collections import deque
+from typing import Any
+
+from yarl import URL
+
+from extraction_pipeline.errors import PipelineError
+from extraction_pipeline.fetching.pages import PageError
+from extraction_pipeline.fetching.targets import web_address
+from extraction_pipeline.page import Page
+from extraction_pipeline.page.formats import feed_next, main_list, rows_of, search
+from extraction_pipeline.page.pager_addresses import PageAddress, with_page_number
+from extraction_pipeline.sources.fetch_options import Pagination
+
+# Keys, in lower case and without separators, the surest first.
+NEXT = "nexturl nextpageurl nextlink nextpagelink odatanextlink nexthref next nextpage".split()
+MORE = "hasnextpage hasmore hasnext morepages more".split()
+TOTAL = "totalcount totalitems totalresults totalelements totalrecords odatacount total".split()
+LAST_PAGE = "totalpages lastpage pagecount numpages".split()
+# A reply's key, and the parameter in which its value usually goes back.
+CURSORS = {
+    "endcursor": "after",
+    "nextcursor": "cursor",
+    "nextpagetoken": "pageToken",
+    "nexttoken": "next_token",
+    "after": "after",
+    "cursor": "cursor",
+    "next": "cursor",
+}
+OFFSETS = ("offset", "skip", "start")
+MAX_OBJECTS = 200  # around the records
+NO_WAY_ON = "says that there is more, but not where; set `paginate.next` or `paginate.cursor`"
+
+
+class DataPager:
+    """One listing's."""
+
+    def __init__(self, options: Pagination, path: str | None) -> None:
+        self.total: int | None = None
+        self._options, self._path = options, path
+        self._rows = 0  # on the pages so far
+        self._last_rows = 0
+        self._pages: set[int] = set()
+
+    def is_past_the_end(self, page: Page) -> bool:
+        """Counts the page's rows, so call it once for each page."""
+        try:
+            self._path = self._path or main_list(page.document)
+            rows = rows_of(page, self._path)
+        except PipelineError as error:
+            raise PageError("failed", str(error)) from None
+        if rows is None and self._pages:
+            raise PageError("failed", "lacks the list that the pages before it have")
+        content = hash(repr(rows))
+        is_repeat = content in self._pages
+        self._pages.add(content)
+        self._last_rows = 0 if is_repeat else len(rows or ())
+        self._rows += self._last_rows
+        if self._last_rows:
+            self.total = self._stated_total(page) or self.total
+        if rows and is_repeat and self._says_more(page):
+            raise PageError("failed", "repeats an earlier page; check the keys of `paginate`")
+        return not self._last_rows and not self._says_more(page)
+
+    def has_ended(self, page: Page) -> bool:
+        return self._says_more(page) is False or self._rows == self.total
+
+    def cursor(self, page: Page) -> str | None:
+        path = self._options.cursor
+        found = search(path, page.document) if path else _first(_envelope(page), list(CURSORS))
+        if isinstance(found, str | int) and found:
+            return str(found)
+        self._check_end(page)
+        return None
+
+    def next_url(self, page: Page, header_link: str) -> tuple[str | None, bool]:
+        """The next page's address, and whether it is only a guess that there is one."""
+        if page.format == "feed":
+            return header_link or feed_next(page), False
+        envelope, own = _envelope(page), page.final_url or page.url
+        path = self._options.next
+        found = search(path, page.document) if path else header_link or _first(envelope, NEXT)
+        found = found.get("href") or found.get("url") if isinstance(found, dict) else found
+        if isinstance(found, str) and found and (path or re.match(r"https?:|[/?]", found)):
+            return web_address(found, own), False
+        is_told = path or (not found and envelope.keys() & {*NEXT, *CURSORS})
+        for key, parameter in CURSORS.items() if not path else ():
+            if isinstance(cursor := envelope.get(key), str) and cursor:
+                return _with(own, parameter, cursor), False
+        if not is_told and (link := self._counted_on(page, envelope)):
+            return link, not self._says_more(page)
+        self._check_end(page)
+        return None, False
+
+    def _counted_on(self, page: Page, envelope: dict[str, Any]) -> str | None:
+        own = page.final_url or page.url
+        address = PageAddress.parse(own, page.lexicon)
+        number = address.number
+        if number is None:
+            number = _count(_first(envelope, ["page", "currentpage"]))
+        if number is not None and number == _count(_first(envelope, LAST_PAGE)) == len(self._pages):
+            return None
+        if address.number is not None:
+            return with_page_number(own, address.number + 1, page.lexicon)
+        if address.offset is not None:
+            names = [
+                name for name, value in URL(own).query.items() if (name, value) not in address.query
+            ]
+            return _with(own, names[0], address.offset + self._last_rows)
+        is_short = self._says_more(page) or self._rows < (self.total or 0)
+        for name in OFFSETS:
+            if is_short and (offset := _count(envelope.get(name))) is not None:
+                return _with(own, name, offset + self._last_rows)
+        if is_short or (_count(_first(envelope, LAST_PAGE)) or 0) > 1:
+            return _with(own, "page", (1 if number is None else number) + 1)
+        return None
+
+    def _check_end(self, page: Page) -> None:
+        if self._says_more(page):
+            raise PageError("failed", NO_WAY_ON)
+
+    def _says_more(self, page: Page) -> bool | None:
+        if path := self._options.more:
+            found = search(path, page.document)
+            return None if found is None else bool(found)
+        found = _first(_envelope(page), MORE)
+        return found if isinstance(found, bool) else None
+
+    def _stated_total(self, page: Page) -> int | None:
+        if isinstance(path := self._options.total, str):
+            return _count(search(path, page.document))
+        envelope = _envelope(page)
+        # Beside a link to the next page, `count` is of all pages; elsewhere, often of this one.
+        keys = [*TOTAL, "count"] if "next" in envelope else TOTAL
+        total = _count(_first(envelope, keys)) if path else None
+        return total if total and total > self._last_rows else None
+
+
+def _envelope(page: Page) -> dict[str, Any]:
+    """The values that stand around the records, the outermost first, by their plain keys."""
+    found: dict[str, Any] = {}
+    waiting = deque([page.document])
+    for _ in range(MAX_OBJECTS):
+        if not waiting or not isinstance(inner := waiting.popleft(), dict):
+            break
+        for key, value in inner.items():
+            found.setdefault(re.sub(r"[\W_]", "", key).lower(), value)
+            if isinstance(value, dict):
+                waiting.append(value)
+            elif isinstance(value, list) and key.endswith("links"):
+                found |= {str(link.get("rel")): link for link in value if isinstance(link, dict)}
+    return found
+
+
+def _first(envelope: dict[str, Any], keys: list[str]) -> Any:
+    return next((envelope[key] for key in keys if envelope.get(key) is not None), None)
+
+
+def _count(value: Any) -> int | None:
+    return int(value) if re.fullmatch(r"[0-9]{1,12}", str(value)) else None
+
+
+def _with(url: str, parameter: str, value: str | int) -> str:
+    return str(URL(url, encoded=True).update_query({parameter: value}))

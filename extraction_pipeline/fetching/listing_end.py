@@ -1,0 +1,79 @@
+"""Tells when the pages of a listing have run out."""
+
+import re
+from collections.abc import Iterable
+
+from extraction_pipeline.fetching.pages import PageError
+from extraction_pipeline.page import Page
+
+NOTICE_LINES = 3  # the most that a page past the end says which the others do not
+MAX_ALIKE_PAGES = 20
+
+
+class ListingEnd:
+    """Past their last page, sites answer 404, show an empty list, or repeat a page."""
+
+    def __init__(self) -> None:
+        # Hashes of what the pages so far have shown.
+        self._pages: set[int] = set()
+        self._lines: set[int] = set()
+        self._shapes: set[int] = set()
+        self._places: set[str] = set()
+        self._had_data = False
+        self._alike = 0
+
+    def is_past(self, page: Page, number: int, has_data: bool | None) -> bool:
+        """Call this for each page in turn. Raises PageError when no end can be found."""
+        lines = [
+            pair for pair in _placed_lines(page) if not _is_about_paging(page, pair[0], number)
+        ]
+        fresh = {line: place for line, place in lines if hash(line) not in self._lines}
+        if hash(tuple(lines)) in self._pages:
+            return True
+        if self._pages and not has_data and self._is_empty(page, fresh, len(lines), has_data):
+            return True
+        # A clock or a counter makes a repeated page look new.
+        shapes = {hash(re.sub(r"\d+", "0", line)) for line in fresh}
+        is_alike = len(fresh) < min(NOTICE_LINES, len(lines) / 2) and shapes <= self._shapes
+        self._alike = self._alike + 1 if is_alike else 0
+        if self._alike >= MAX_ALIKE_PAGES:
+            raise PageError("failed", "the pages repeat without end; set `paginate.last`")
+        self._pages.add(hash(tuple(lines)))
+        self._lines.update(map(hash, fresh))
+        self._shapes |= shapes
+        self._places.update(fresh.values())
+        self._had_data |= bool(has_data)
+        return False
+
+    def _is_empty(
+        self, page: Page, fresh: dict[str, str], lines: int, has_data: bool | None
+    ) -> bool:
+        if not fresh or any(map(page.lexicon["empty_notice"].search, list(fresh)[:NOTICE_LINES])):
+            return True
+        # A notice is short, stands in the site's frame, and is not where the items were.
+        is_notice = len(fresh) <= min(NOTICE_LINES, lines - 1)
+        is_elsewhere = self._places.isdisjoint(fresh.values())
+        return has_data is False and self._had_data and is_notice and is_elsewhere
+
+
+def _placed_lines(page: Page) -> Iterable[tuple[str, str]]:
+    """Each line, with a name for the kind of place in which it stands."""
+    if page.kind != "html":
+        return ((line, "") for line in page.text.lower().splitlines())
+    return (
+        (
+            text.text.lower(),
+            " ".join(f"{e.tag}.{e.attribute('class')}" for e in text.element.upwards(2)),
+        )
+        for text in page.outline.texts
+    )
+
+
+def _is_about_paging(page: Page, line: str, number: int) -> bool:
+    if len(line) > 60:
+        return False
+    if line.isdecimal():
+        return abs(int(line) - number) < 10
+    words = page.lexicon["page_word"].finditer(line)
+    is_labelled = any(re.match(r" \d", line[word.end() :]) for word in words)
+    return is_labelled or bool(re.fullmatch(r"\d+ ?(/|of) ?\d+", line))

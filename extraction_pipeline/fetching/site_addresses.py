@@ -1,0 +1,139 @@
+"""What the addresses of one site tell before they are fetched."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from urllib.parse import parse_qsl, unquote, urlsplit
+
+from extraction_pipeline.lexicon import Lexicon
+from extraction_pipeline.page.pager_addresses import PageAddress
+
+LOCALE = re.compile(r"[a-z]{2}(?:[-_][a-z]{2})?")
+NOT_A_PAGE = re.compile(
+    r"\.(?:jpe?g|png|gif|webp|avif|svg|ico|css|js|json|xml|rss|atom|txt|csv|pdf|docx?|xlsx?|pptx?"
+    r"|zip|gz|tar|rar|7z|exe|dmg|apk|mp[34]|webm|mov|avi|wav|woff2?|ics|epub)$"
+)
+SEPARATOR = re.compile(r"([/?&=])")
+AGREEING_COPIES = 3  # before their way to the canonical address is applied to others
+
+Rewrite = tuple[int | str, ...]  # each part of an address: the copy's nth part, or a fixed text
+
+
+def address_pattern(url: str) -> str:
+    """Such as /product/* or /index.php?product_id=*&route=product/product."""
+    parts = urlsplit(url)
+    segments = [segment for segment in parts.path.split("/") if segment]
+    first = 1 if segments and LOCALE.fullmatch(segments[0]) else 0
+    last = len(segments) - 1
+    fixed = {0, first, last - 1} - {last} | ({last} if parts.query and last == 0 else set())
+    path = "/".join(
+        segment if at in fixed and not re.search(r"\d", segment) else "*"
+        for at, segment in enumerate(segments)
+    )
+    pairs = {f"{name}={value if '/' in value else '*'}" for name, value in parse_qsl(parts.query)}
+    return f"/{path}" + (f"?{'&'.join(sorted(pairs))}" if pairs else "")
+
+
+def is_root(url: str) -> bool:
+    return not urlsplit(url).query and not _segments(url)
+
+
+class SiteScope:
+    """Which addresses belong to the site, and which of them may only repeat another page."""
+
+    def __init__(self, exclude: str | None, lexicon: Lexicon) -> None:
+        self._exclude, self._lexicon = re.compile(exclude or "(?!)"), lexicon
+        self._hosts: set[str] = set()
+        self._own_prefixes: set[str] = set()
+        self._translations: set[str] = set()
+        self._known: set[tuple[str, frozenset[tuple[str, str]]]] = set()
+        self._items: set[str] = set()
+
+    def add_start(self, url: str, translations: Iterable[str] = ()) -> None:
+        self._hosts.add(_host(url))
+        self._own_prefixes.add(_locale_prefix(url))
+        self._translations.update(filter(None, map(_locale_prefix, translations)))
+
+    def add_item(self, url: str) -> None:
+        self._items.add(url.rstrip("/"))
+
+    def holds(self, url: str) -> bool:
+        """False for another site or language, a file, a cart or a login."""
+        parts, segments = urlsplit(url), _segments(url)
+        if _host(url) not in self._hosts or self._exclude.search(url):
+            return False
+        prefix = _locale_prefix(url)
+        is_foreign = prefix in self._translations or (prefix and "" not in self._own_prefixes)
+        if is_foreign and prefix not in self._own_prefixes:
+            return False
+        pairs = parse_qsl(parts.query.lower())
+        routes = [value.split("/") for name, value in pairs if name in ("route", "controller")]
+        words = [*segments, *(name for name, _ in pairs), *(word for r in routes for word in r)]
+        sections = [*segments[:1], *(word for route in routes for word in route)]
+        return not (
+            NOT_A_PAGE.search(parts.path.lower())
+            or any(map(self._lexicon["action_address"].fullmatch, words))
+            or any(map(self._lexicon["service_address"].fullmatch, sections))
+        )
+
+    def doubts(self, url: str) -> set[str] | None:
+        """The parts by which it narrows a known page. None if it surely shows nothing new."""
+        address = PageAddress.parse(url, self._lexicon)
+        path, query = address.path, address.query
+        added = {name for name, value in query if (path, query - {(name, value)}) in self._known}
+        if not added and (path, frozenset()) in self._known:
+            added = {name for name, _ in query}
+        # Some sites serve every page from the root, under a parameter.
+        if query or not is_root(url.partition("?")[0]):
+            self._known.add((path, query))
+        is_facet, is_service = (
+            self._lexicon[concept].fullmatch for concept in ("facet_address", "service_address")
+        )
+        bare, segments = url.partition("?")[0].rstrip("/"), _segments(url)
+        if added and (bare in self._items or any(is_facet(name.lower()) for name in added)):
+            return None
+        doubts = added | {name for name, _ in query if is_facet(name.lower())}
+        doubts |= {word for word in segments[1:] if is_facet(word) or is_service(word)}
+        if segments and bare.rpartition("/")[0] in self._items:
+            return None if is_service(segments[-1]) else doubts | {"below an item"}
+        return doubts
+
+
+class CanonicalRules:
+    """Learns that /sale/products/kettle stands for /products/kettle, and so spares its fetch."""
+
+    def __init__(self) -> None:
+        self._rules: defaultdict[str, Counter[Rewrite]] = defaultdict(Counter)
+
+    def learn(self, copy: str, canonical: str) -> None:
+        parts = SEPARATOR.split(copy)
+        rule = tuple(parts.index(p) if p in parts else p for p in SEPARATOR.split(canonical))
+        self._rules[self._kind(copy)][rule] += 1
+
+    def predict(self, url: str) -> str:
+        rules = self._rules.get(self._kind(url), Counter())
+        if len(rules) != 1 or rules.total() < AGREEING_COPIES:
+            return url
+        parts = SEPARATOR.split(url)
+        return "".join(parts[p] if isinstance(p, int) else p for p in next(iter(rules)))
+
+    @staticmethod
+    def _kind(url: str) -> str:
+        origin = "/".join(url.split("/")[:3])
+        return f"{origin}{address_pattern(url)} {SEPARATOR.findall(url)} {url.endswith('/')}"
+
+
+def _host(url: str) -> str:
+    return urlsplit(url).netloc.rpartition("@")[2].removeprefix("www.")
+
+
+def _locale_prefix(url: str) -> str:
+    first = urlsplit(url).path.lower().removeprefix("/").partition("/")[0]
+    return first if LOCALE.fullmatch(first) else ""
+
+
+def _segments(url: str) -> list[str]:
+    """After the language, in lower case, and without `.html` or a default file."""
+    path = unquote(urlsplit(url).path).lower().removeprefix(f"/{_locale_prefix(url)}")
+    names = (segment.partition(".")[0] for segment in path.split("/"))
+    return [name for name in names if name not in ("", "index", "default")]

@@ -1,0 +1,92 @@
+"""Which of a whole site's addresses to fetch next."""
+
+import heapq
+from collections import Counter, deque
+from dataclasses import dataclass
+
+from extraction_pipeline.fetching.site_addresses import address_pattern
+from extraction_pipeline.fetching.targets import PageRequest
+
+SAMPLES = 5  # doubtful links of one kind that lead to no new item, before the rest are skipped
+
+
+@dataclass(slots=True)
+class SiteLink:
+    request: PageRequest
+    pattern: str
+    distance: int  # in links, from the last page that led to items
+    doubts: frozenset[str] = frozenset()
+    is_taken: bool = False
+
+
+class SiteQueue:
+    """Items go first, and the nearest pages next, so that a trap gets only what budget is left.
+
+    Doubtful links wait until all else is done, since only then does it show whether they add any.
+    """
+
+    def __init__(self, *, by_turns: bool) -> None:
+        """`by_turns` takes one address of each pattern in turn, for a sample of the site."""
+        self.links: dict[str, SiteLink] = {}
+        self.seen: Counter[str] = Counter()  # addresses, by pattern
+        self._by_turns = by_turns
+        self._heap: list[tuple[int, int, str]] = []
+        self._doubtful: deque[SiteLink] = deque()
+        self._lead: Counter[str] = Counter()  # by pattern: its items, less its other pages
+        self._barren: Counter[str] = Counter()  # by doubt: samples in a row without a new item
+
+    def __len__(self) -> int:
+        return len(self._heap)
+
+    def holds_items(self, pattern: str) -> bool:
+        return self._lead[pattern] > 0
+
+    def note(self, link: SiteLink, is_item: bool) -> None:
+        self._lead[link.pattern] += 1 if is_item else -1
+
+    def put(
+        self, request: PageRequest, distance: int, doubts: frozenset[str] = frozenset()
+    ) -> None:
+        if link := self.links.get(request.url):
+            if not doubts and (link.doubts or distance < min(link.distance, 0)):
+                link.distance, link.doubts = distance, doubts
+                self._push(link)
+            return
+        link = SiteLink(request, address_pattern(request.url), distance, doubts)
+        self.links[request.url] = link
+        self.seen[link.pattern] += 1
+        if self.holds_items(link.pattern):
+            link.distance, link.doubts = min(distance, 0), frozenset()
+        if link.doubts:
+            self._doubtful.append(link)
+        else:
+            self._push(link)
+
+    def take(self) -> SiteLink | None:
+        while self._heap:
+            link = self.links[heapq.heappop(self._heap)[2]]
+            if not link.is_taken:
+                link.is_taken = True
+                return link
+        return None
+
+    def release_doubtful(self) -> frozenset[str] | None:
+        """Queue one more sample, and return its doubts. None when there is none left to try."""
+        while self._doubtful:
+            link = self._doubtful.popleft()
+            if link.is_taken or not link.doubts:
+                continue
+            if self.holds_items(link.pattern):
+                self._push(link)
+            elif all(self._barren[doubt] < SAMPLES for doubt in link.doubts):
+                self._push(link)
+                return link.doubts
+        return frozenset() if self._heap else None
+
+    def judge_sample(self, doubts: frozenset[str], led_to_items: bool) -> None:
+        for doubt in doubts:
+            self._barren[doubt] = 0 if led_to_items else self._barren[doubt] + 1
+
+    def _push(self, link: SiteLink) -> None:
+        rank = self.seen[link.pattern] if self._by_turns else link.distance
+        heapq.heappush(self._heap, (rank, len(self.links), link.request.url))

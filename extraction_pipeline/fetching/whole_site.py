@@ -1,0 +1,365 @@
+"""Finds the items of a whole site, through its sitemaps, feeds, menus and categories.
+
+The last visit's items are always fetched again, so a link that is missed removes no record.
+"""
+
+import asyncio
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from yarl import URL
+
+from extraction_pipeline.errors import PipelineError
+from extraction_pipeline.fetching.archiving import summarize
+from extraction_pipeline.fetching.fetcher import Fetched
+from extraction_pipeline.fetching.health import diagnose
+from extraction_pipeline.fetching.pages import Crawl, FetchedPage, PageError, Probe, Progress
+from extraction_pipeline.fetching.secrets import without_userinfo
+from extraction_pipeline.fetching.session import FetchSession
+from extraction_pipeline.fetching.site_addresses import (
+    CanonicalRules,
+    SiteScope,
+    address_pattern,
+    is_root,
+)
+from extraction_pipeline.fetching.site_queue import SiteLink, SiteQueue
+from extraction_pipeline.fetching.sitemaps import sitemap_targets
+from extraction_pipeline.fetching.targets import PageRequest
+from extraction_pipeline.page import Page
+from extraction_pipeline.values import clean_url
+
+USUAL_SITEMAPS = ("/sitemap.xml", "/sitemap_index.xml", "/wp-sitemap.xml")
+UNANSWERED = ("failed", "blocked", "deferred")
+FIRST = -1  # a distance that goes before the items
+
+# None: it may be an item, if the pages with addresses like its own are.
+ItemTest = Callable[[Page], bool | None]
+
+
+@dataclass(slots=True)
+class SitePage:
+    is_item: bool | None = False
+    links: list[str] = field(default_factory=list)
+    nofollow: set[str] = field(default_factory=set)
+    canonical: str | None = None
+    next_url: str | None = None
+    has_button: bool = False
+
+
+class SiteCrawler:
+    def __init__(
+        self,
+        session: FetchSession,
+        is_item: ItemTest,
+        progress: Progress | None,
+        sample: int | None = None,
+    ) -> None:
+        """With `sample`, it fetches only so many pages, of as many kinds as it can."""
+        self.queue = SiteQueue(by_turns=sample is not None)
+        self.sitemaps: list[str] = []
+        self._session, self._is_item, self._progress = session, is_item, progress
+        self._options = options = session.source.options
+        self._lexicon = session.source.table.lexicon
+        self._scope = SiteScope(
+            options.whole_site.exclude if options.whole_site else None, self._lexicon
+        )
+        self._budget = self._left = sample or options.max_pages
+        self._last = last = session.previous or Crawl()
+        self._known = {page.url for page in last.pages if not page.example}
+        self._known.update(last.memory.get("unvisited", ()))
+        self._pages: dict[str, FetchedPage] = {}
+        self._items: dict[str, bool | None] = {}  # without the copies
+        self._listed: set[str] = set()  # by a sitemap, or a page that is no item
+        self._starts: set[str] = set()
+        self._rules = CanonicalRules()
+        self._claims: defaultdict[str, list[str]] = defaultdict(list)  # canonical to its copies
+        self._spared: list[tuple[SiteLink, str]] = []  # with the address fetched in its place
+        self._examples: list[FetchedPage] = []
+        self._gaps: list[str] = []
+        self._notes: list[str] = []
+        self._is_out_of_budget = False
+
+    async def teach(self, examples: list[PageRequest], probe: Probe) -> None:
+        """Nothing can tell an item until it has seen the examples."""
+        for example in examples:
+            fetched = await self._session.fetch(example)
+            self._examples.append(fetched.page)
+            if fetched.page.outcome == "ok":
+                document = await asyncio.to_thread(self._session.fetcher.document, fetched)
+                await asyncio.to_thread(probe.has_data, document, "main")
+
+    async def run(self, starts: list[PageRequest], sitemaps: list[PageRequest]) -> Crawl:
+        private = await self._start(starts, sitemaps)
+        for url in sorted(self._known):
+            if self._scope.holds(url):
+                self.queue.put(self._request(url, private), 0)
+        await self._drain()
+        while not self._is_out_of_budget and (doubts := self.queue.release_doubtful()) is not None:
+            before = len(self._items)
+            await self._drain()
+            self.queue.judge_sample(doubts, len(self._items) > before)
+        await self._drop_departed()
+        return self._result()
+
+    async def _start(self, starts: list[PageRequest], listed: list[PageRequest]) -> bool:
+        """Read the first pages, and the sitemaps and feeds. True if the site is private."""
+        client, feeds, origins, private = self._session.client, [], {}, False
+        opened: list[tuple[SiteLink, Fetched]] = []
+        for start in listed:
+            self._scope.add_start(start.address)
+        for listed_page in starts:
+            start = self._request(without_userinfo(listed_page.address), True)
+            self.queue.put(start, FIRST)
+            if not (link := self.queue.take()) or not self._spend():
+                continue
+            self._starts.add(start.url)
+            opened.append((link, fetched := await self._session.fetch(start)))
+            reached = client.access.address_of(fetched.page.final_url) or start.address
+            if fetched.page.outcome != "ok" or fetched.page.kind != "html":
+                self._scope.add_start(start.address)
+                continue
+            links = self._session.fetcher.document(fetched).links
+            self._scope.add_start(reached, links.translations)
+            private |= fetched.private
+            origins[URL(reached).origin()] = fetched.private
+            feeds += [self._request(url, fetched.private) for url in links.feeds]
+        await self._read_sitemaps(listed, self._gaps.append)
+        for origin, is_private in origins.items():
+            declared = await client.declared_sitemaps(origin, is_private)
+            await self._read_sitemaps([self._request(u, is_private) for u in declared], self._doubt)
+            for path in USUAL_SITEMAPS:
+                if not self.sitemaps:
+                    guess = self._request(str(origin.with_path(path)), is_private)
+                    await self._read_sitemaps([guess], lambda _: None)
+        async for entry in sitemap_targets(client, feeds, None, lambda _: None):
+            self._offer_listed(entry.address, entry.may_be_private)
+        for link, fetched in opened:
+            await self._file(link, fetched)
+        return private or any(start.may_be_private for start in listed)
+
+    async def _read_sitemaps(self, files: list[PageRequest], report: Callable[[str], None]) -> None:
+        for file in files:
+            async for entry in sitemap_targets(self._session.client, [file], None, report):
+                if file.url not in self.sitemaps:
+                    self.sitemaps.append(file.url)
+                if request := self._offer_listed(entry.address, entry.may_be_private):
+                    request.lastmod = entry.lastmod
+                if len(self.queue) > self._options.max_pages:
+                    return
+
+    def _offer_listed(self, address: str, private: bool) -> PageRequest | None:
+        if not self._scope.holds(address):
+            return None
+        request = self._request(address, private)
+        self._listed.add(request.url)
+        self.queue.put(request, 1)
+        return request
+
+    def _doubt(self, problem: str) -> None:
+        """What is broken for good must not keep every visit incomplete."""
+        (self._notes if problem in self._last.problems else self._gaps).append(problem)
+
+    async def _drain(self) -> None:
+        running: set[asyncio.Task[None]] = set()
+        try:
+            while True:
+                while len(running) < self._session.frontier.per_host and (link := self._take()):
+                    running.add(asyncio.create_task(self._visit(link)))
+                if not running:
+                    return
+                done, running = await asyncio.wait(running, return_when=asyncio.FIRST_COMPLETED)
+                for task in done:
+                    task.result()
+        finally:
+            for task in running:
+                task.cancel()
+            await asyncio.gather(*running, return_exceptions=True)
+
+    def _take(self) -> SiteLink | None:
+        while not self._is_out_of_budget and (link := self.queue.take()):
+            url = link.request.url
+            canonical = url if url in self._known else self._rules.predict(url)
+            if canonical == url or url in self._claims:
+                return link if self._spend() else None
+            self._spared.append((link, canonical))
+            self._listed.add(canonical)
+            self.queue.put(self._request(canonical, link.request.may_be_private), FIRST)
+        # Where the rule has led to no item, the address is fetched after all.
+        for at, (link, canonical) in enumerate(self._spared):
+            if canonical in self._pages and canonical not in self._items:
+                del self._spared[at]
+                return link if self._spend() else None
+        self._spared = [pair for pair in self._spared if pair[1] not in self._items]
+        return None
+
+    def _spend(self) -> bool:
+        self._is_out_of_budget |= self._left == 0
+        self._left = max(0, self._left - 1)
+        return not self._is_out_of_budget
+
+    async def _visit(self, link: SiteLink) -> None:
+        await self._file(link, await self._session.fetch(link.request))
+
+    async def _file(self, link: SiteLink, fetched: Fetched) -> None:
+        url, page = link.request.url, fetched.page
+        found = await asyncio.to_thread(self._read, link, fetched)
+        if found.has_button and not self.sitemaps:
+            fetched = await self._session.renderer.load_more(link.request, fetched, is_sure=True)
+            found, page = await asyncio.to_thread(self._read, link, fetched), fetched.page
+            if fetched.cut_short:
+                self._gaps.append(f"{url}: {fetched.cut_short}")
+        self._pages[url] = page
+        if page.outcome == "ok":
+            self.queue.note(link, found.is_item is not False)
+        if found.is_item is not False:
+            self._items[url] = found.is_item
+            self._scope.add_item(url)
+            await self._match_copies(url, found.canonical or page.final_url, fetched.private)
+        self._follow(link, found, fetched.private)
+        if self._progress:
+            self._progress(len(self._pages), len(self._pages) + min(len(self.queue), self._left))
+
+    def _read(self, link: SiteLink, fetched: Fetched) -> SitePage:
+        """This blocks."""
+        url, page = link.request.url, fetched.page
+        if page.outcome != "ok" or page.kind != "html":
+            return SitePage()
+        if url in self._known and page.status == 304:
+            return SitePage(True)
+        try:
+            document = self._session.fetcher.document(fetched)
+            links = document.links
+            found = SitePage(url in self._known or self._test(document), links.anchors)
+            found.nofollow, found.canonical = links.nofollow, links.canonical
+            if not found.is_item or self._session.source.table.many:
+                pager = document.pager
+                found.next_url, found.has_button = pager.next_url, bool(pager.button)
+                # Where an item or a list was, a notice or a wall must not pass for a plain page.
+                was_there = url in self._starts or self.queue.holds_items(link.pattern)
+                if was_there and not found.is_item and (verdict := diagnose(document)):
+                    raise PageError(*verdict)
+        except PipelineError as error:
+            page.outcome = error.outcome if isinstance(error, PageError) else "refused"
+            page.reason = str(error)
+            return SitePage()
+        return found
+
+    def _test(self, document: Page) -> bool | None:
+        if pattern := self._options.url_pattern:
+            return bool(re.search(pattern, document.url))
+        is_home = is_root(document.final_url) and not self._session.source.table.many
+        return False if is_home else self._is_item(document)
+
+    def _follow(self, link: SiteLink, found: SitePage, private: bool) -> None:
+        is_leaf = bool(found.is_item) and not self._session.source.table.many
+        leads_to_items = False
+        for address in found.links:
+            known = self.queue.links.get(address)
+            if not known or (known.doubts and not is_leaf):
+                known = self._offer(address, link, private, is_leaf, address in found.nofollow)
+            if known and not is_leaf:
+                self._listed.add(known.request.url)
+                leads_to_items |= self.queue.holds_items(known.pattern)
+        if found.next_url and not link.doubts and self._scope.holds(found.next_url):
+            distance = link.distance + (0 if leads_to_items else 1)
+            self.queue.put(self._request(found.next_url, private), distance)
+
+    def _offer(
+        self, address: str, parent: SiteLink, private: bool, from_item: bool, nofollow: bool
+    ) -> SiteLink | None:
+        if not self._scope.holds(address):
+            return None
+        request = self._request(address, private)
+        if (doubts := self._scope.doubts(request.url)) is None:
+            return None
+        if from_item or nofollow or parent.doubts:
+            doubts = doubts or {address_pattern(request.url)}
+        self.queue.put(request, max(parent.distance, 0) + 1, frozenset(doubts))
+        return self.queue.links[request.url]
+
+    async def _match_copies(self, url: str, canonical: str, private: bool) -> None:
+        """An item gives way to its canonical address, once that has shown the same item."""
+        original = self._request(canonical, private) if self._scope.holds(canonical) else None
+        pairs = [(copy, url) for copy in self._claims.get(url, ())]
+        if original and original.url != url:
+            self._claims[original.url].append(url)
+            self._listed.add(original.url)
+            self.queue.put(original, FIRST)
+            pairs.append((url, original.url))
+        for pair in pairs:
+            if set(pair) <= self._items.keys():
+                pages = [Fetched(self._pages[each]) for each in pair]
+                is_same = await asyncio.to_thread(self._have_one_heading, pages)
+                if is_same and set(pair) <= self._items.keys():
+                    del self._items[pair[0]]
+                    self._rules.learn(*pair)
+
+    def _have_one_heading(self, pages: list[Fetched]) -> bool:
+        nodes = (self._session.fetcher.document(page).heading for page in pages)
+        return len({node and node.text(strip=True) for node in nodes}) == 1
+
+    async def _drop_departed(self) -> None:
+        """A known page that nothing lists any more stays only while it shows an item."""
+        for url in (self._known & self._items.keys()) - self._listed:
+            document = await asyncio.to_thread(
+                self._session.fetcher.document, Fetched(self._pages[url])
+            )
+            if await asyncio.to_thread(self._has_departed, document):
+                del self._items[url]
+
+    def _has_departed(self, document: Page) -> bool:
+        if self._test(document) is not False:
+            return False
+        verdict = diagnose(document)
+        return not verdict or verdict[0] == "soft_404"
+
+    def _result(self) -> Crawl:
+        links = self.queue.links
+        sure = Counter(links[url].pattern for url, is_item in self._items.items() if is_item)
+        crawl, failed = Crawl(), []
+        failed_before = {page.url for page in self._last.navigation if page.outcome != "ok"}
+        for url, page in sorted(self._pages.items()):
+            pattern = links[url].pattern
+            is_likely = sure[pattern] > 0 and self.queue.holds_items(pattern)
+            is_item = url in self._items and (self._items[url] or is_likely)
+            has_left = page.outcome in ("ok", "gone") or (
+                page.outcome == "soft_404" and url not in self._listed
+            )
+            is_kept = is_item or (url in self._known and not has_left)
+            (crawl.pages if is_kept else crawl.navigation).append(page)
+            is_news = page.ends or url not in failed_before
+            if page.outcome != "ok" and (
+                is_kept or url in self._starts or (page.outcome in UNANSWERED and is_news)
+            ):
+                failed.append(page)
+        gaps = summarize(failed) + self._gaps
+        if self._is_out_of_budget:
+            gaps.append(self._budget_message())
+            crawl.memory["unvisited"] = sorted(self._known - self._pages.keys())
+        if not gaps and not crawl.pages:
+            gaps.append(
+                f"None of the site's {len(self._pages):,} pages shows an item; "
+                "check `preset` or `examples`, or name the items' addresses in `url_pattern`"
+            )
+        kept = {page.url for page in crawl.pages}
+        crawl.pages += [page for page in self._examples if page.url not in kept]
+        crawl.complete, crawl.problems = not gaps, gaps + self._notes
+        return crawl
+
+    def _budget_message(self) -> str:
+        message = f"Stopped at `max_pages: {self._budget}`, so nothing is removed"
+        others = Counter(self.queue.links[u].pattern for u in self._pages if u not in self._items)
+        for pattern, count in others.most_common(1):
+            if count * 4 > self._budget:
+                return (
+                    f"{message}. {count:,} pages like {pattern} held no item: if they have no end, "
+                    "as with a calendar or filters, name them in `whole_site.exclude`"
+                )
+        return f"{message}; raise it to read the rest"
+
+    def _request(self, address: str, private: bool) -> PageRequest:
+        access = self._session.client.access
+        url = access.secrets.hide(clean_url(address))
+        return PageRequest(url, access.address_of(address), "link", may_be_private=private)

@@ -1,0 +1,304 @@
+"""Whether a page is the page: whole, or cut off, an error, a wall, or yet to be filled."""
+
+import html
+import re
+from enum import Enum, auto
+from typing import TYPE_CHECKING
+
+from propcache import cached_property
+
+from extraction_pipeline.page.amounts import find_amounts
+from extraction_pipeline.page.outline import Text
+from extraction_pipeline.page.regions import Region
+
+if TYPE_CHECKING:
+    from extraction_pipeline.page.page import Page
+
+SMALL_PAGE_BYTES = 16_000  # parsed in a fraction of a millisecond
+_HEADING_BYTES = 400
+_TAIL_BYTES = 8_000  # enough for a stack trace
+# Lengths of text, in characters.
+_SHELL_TEXT = 200
+_BARE_TEXT = 400  # one message and little else
+_SHORT_TEXT = 1500
+
+_TRAILING = " .!?…"
+_SEPARATOR = re.compile(r"\s[-–—·•»:]+\s|\s?\|\s?|:\s")
+_THING = re.compile(r"Product|Article|Posting|Book|Recipe")
+_END_TAGS = (b"</html", b"</body", b"</HTML", b"</BODY")
+# Unlike those of <li> or <body>, their closing tags are not optional, so minifiers keep them.
+_CONTAINER = re.compile(rb"<(/?)(?:div|ul|ol|table|main|section|article|span|a)[\s>]", re.I)
+_MOUNT_POINT = "#root, #app, #__next, #__nuxt, app-root, [data-reactroot], [ng-app]"
+_PLACEHOLDER = "[aria-busy=true], [class*=skeleton i], [class*=shimmer i], [class*=spinner i]"
+_CHALLENGE_WIDGET = ", ".join(
+    f"[{name}*={word} i]" for name in ("id", "class", "src") for word in ("captcha", "turnstile")
+)
+
+
+class PageFault(Enum):
+    BLANK = auto()
+    CUT_OFF = auto()
+    ERROR = auto()
+    NOT_FOUND = auto()
+    ROBOT_CHECK = auto()
+    CONSENT_WALL = auto()
+    LOGIN_WALL = auto()
+    SHELL = auto()  # empty until its scripts run
+
+
+_HEADINGS = {
+    "robot_heading": PageFault.ROBOT_CHECK,
+    "not_found_heading": PageFault.NOT_FOUND,
+    "error_heading": PageFault.ERROR,
+    "login_heading": PageFault.LOGIN_WALL,
+}
+
+
+class PageHealth:
+    def __init__(self, page: "Page") -> None:
+        self._page = page
+
+    @cached_property
+    def sure_fault(self) -> PageFault | None:
+        """A large page is not parsed unless its title, its heading or its end is suspect."""
+        page = self._page
+        if not page.body or page.body.isspace():
+            return PageFault.BLANK
+        if page.format != "html":
+            # Block pages are also served as plain text.
+            is_line = page.format == "text" and b"\n" not in page.body.strip()
+            return self._meaning(page.text) if is_line else None
+        if self._is_cut_off():
+            return PageFault.CUT_OFF
+        if len(page.body) > SMALL_PAGE_BYTES and not any(map(self._meaning, self._raw_headings())):
+            return None
+        return self._announced
+
+    @cached_property
+    def likely_fault(self) -> PageFault | None:
+        """The thorough look, for a page that lacks data. None: it is a real page, maybe empty."""
+        if self.sure_fault or self._page.format != "html":
+            return self.sure_fault
+        text = self._main_text
+        if self._announced or self._describes_a_thing or len(text) >= _SHORT_TEXT or self.is_empty:
+            return self._announced
+        is_bare = len(text) < _BARE_TEXT
+        meanings = filter(None, map(self._meaning, self._main_lines[:3] if is_bare else []))
+        asks_login = self._shows("input[type=password]") or self._says("login_notice", text)
+        signs = (
+            (self._says("robot_notice", text), PageFault.ROBOT_CHECK),
+            (self._says("not_found_notice", text), PageFault.NOT_FOUND),
+            (is_bare and asks_login, PageFault.LOGIN_WALL),
+            (len(self._text) < _BARE_TEXT and self._has(_CHALLENGE_WIDGET), PageFault.ROBOT_CHECK),
+            *((fault is not PageFault.LOGIN_WALL, fault) for fault in meanings),
+            (is_bare and self._asks_consent(), PageFault.CONSENT_WALL),
+            (self._awaits_scripts or self._shows(_PLACEHOLDER), PageFault.SHELL),
+        )
+        return next((fault for is_there, fault in signs if is_there), None)
+
+    @cached_property
+    def is_empty(self) -> bool:
+        """It says that its list has nothing, and gives no error as the reason."""
+        return self._says("empty_notice", self._main_text) and not self.reports_error
+
+    @cached_property
+    def reports_error(self) -> bool:
+        """Healthy pages have such notices too, for one widget, so ask only if it lacks records."""
+        return self._page.format == "html" and any(
+            len(line) < _SHELL_TEXT
+            and (self._says("error_notice", line) or self._says("crash_notice", line))
+            # A form keeps its message ready, behind a style sheet.
+            and not any("form" in f"{e.tag} {e.names}".split() for e in text.element.upwards(3))
+            for text, line in zip(self._main_texts, self._main_lines, strict=True)
+        )
+
+    @property
+    def may_be_shell(self) -> bool:
+        """Scripts, and next to nothing else to read."""
+        is_bare = self._may_lack_content and len(self._main_text) < _SHELL_TEXT
+        return is_bare or self._awaits_scripts
+
+    @property
+    def has_scripts(self) -> bool:
+        return self._page.format == "html" and self._has("script:not([type*=json])")
+
+    @cached_property
+    def has_end(self) -> bool:
+        """It closes its <body> or <html>, which a whole page need not."""
+        return any(self._page.body.rfind(tag) >= 0 for tag in _END_TAGS)
+
+    @property
+    def stops_midway(self) -> bool:
+        body = self._page.body
+        return _left_open(body) > 0 or body.rfind(b"<") > body.rfind(b">")
+
+    def _is_cut_off(self) -> bool:
+        """A server that fails while it writes a page still ends the reply cleanly, as a 200."""
+        body = self._page.body
+        tail = body[-_TAIL_BYTES:].lower()
+        ends_in_text = not self.has_end and not tail.rstrip().endswith(b">")
+        if ends_in_text and re.search(rb"<html|<!doctype", body[:1024].lower()):
+            return self.stops_midway
+        if self.has_end and not re.search(rb"error|exception|traceback", tail):
+            return False
+        text = tail.decode(errors="ignore")
+        concepts = ("crash_notice",) if self.has_end else ("crash_notice", "error_notice")
+        for found in filter(None, (self._page.lexicon[each].search(text) for each in concepts)):
+            # What was open when the message came is never closed.
+            if _left_open(text[found.end() :].encode()) >= -1 and self.stops_midway:
+                return found[0] in self._text[-_TAIL_BYTES:]
+        return False
+
+    @cached_property
+    def _announced(self) -> PageFault | None:
+        tree, lines = self._page.tree, self._page.outline.texts
+        title = tree.css_first("title")
+        # A bare page's one line serves as its heading.
+        notices = [
+            title.text() if title else "",
+            self._heading,
+            self._text if len(lines) == 1 else "",
+        ]
+        for fault in filter(None, map(self._meaning, notices)):
+            if self._is_borne_out(fault):
+                return fault
+        if len(self._text) >= _BARE_TEXT:
+            return None
+        if self._says("robot_notice", self._text) and not self._has_price:
+            return PageFault.ROBOT_CHECK
+        is_covered = self._asks_consent() and not self._has_price and self._hides_prices()
+        return PageFault.CONSENT_WALL if is_covered else None
+
+    def _is_borne_out(self, fault: PageFault) -> bool:
+        """A book may be called "Access Denied", and a "not found" page may recommend books."""
+        if fault is PageFault.NOT_FOUND:
+            heading = self._heading.strip(_TRAILING)
+            if heading != "not found" and self._meaning(heading) is fault:
+                return not any(map(self._meaning, self._names_of_things))
+            return len(self._main_text) < _SHORT_TEXT and not self._describes_a_thing
+        if fault is PageFault.LOGIN_WALL and not self._has("input[type=password]"):
+            return False
+        return len(self._text) < _SHORT_TEXT and not self._describes_a_thing
+
+    def _meaning(self, heading: str) -> PageFault | None:
+        """What a title or heading announces, if it is one of the usual notices."""
+        if len(heading) > _HEADING_BYTES:
+            return None
+        heading = _plain(heading)
+        parts = [part.strip(_TRAILING) for part in (heading, *_SEPARATOR.split(heading))]
+        # "404" beside other words may be a model number.
+        parts = [part for part in parts if part not in ("404", "error") or part == heading]
+        for concept, fault in _HEADINGS.items():
+            if any(map(self._page.lexicon[concept].fullmatch, parts)):
+                return fault
+        return None
+
+    def _raw_headings(self) -> list[str]:
+        """The title and first heading, cut from the bytes."""
+        headings, body = [], self._page.body
+        for tag in (b"title", b"h1"):
+            if found := re.search(b"<" + tag, body):  # quicker than bytes.find on markup
+                markup = body[found.start() : found.end() + _HEADING_BYTES].partition(b"</" + tag)[
+                    0
+                ]
+                text = re.sub(rb"<[^>]*>", b" ", markup).decode(errors="ignore")
+                headings.append(html.unescape(text))
+        return headings
+
+    @cached_property
+    def _heading(self) -> str:
+        outline = self._page.outline
+        first = next((each for each in outline.by_kind["heading"] if each.tag == "h1"), None)
+        return _plain(outline.text_of(first)) if first else ""
+
+    @cached_property
+    def _text(self) -> str:
+        return _plain(" ".join(text.text for text in self._page.outline.texts))
+
+    @cached_property
+    def _main_texts(self) -> list[Text]:
+        region = self._page.regions.of
+        return [t for t in self._page.outline.texts if region(t.element.node) is Region.MAIN]
+
+    @cached_property
+    def _main_lines(self) -> list[str]:
+        return [_plain(text.text) for text in self._main_texts]
+
+    @cached_property
+    def _main_text(self) -> str:
+        return " ".join(self._main_lines)
+
+    @cached_property
+    def _names_of_things(self) -> list[str]:
+        """Of the products, articles and jobs in the page's markup."""
+        return [
+            str(item.get("name") or item.get("headline") or item.get("title") or "")
+            for item in (*self._page.data.json_ld, *self._page.data.microdata)
+            if _THING.search(str(item.get("@type")))
+        ]
+
+    @property
+    def _describes_a_thing(self) -> bool:
+        return bool(self._names_of_things) or (
+            len(self._main_text) < _BARE_TEXT and self._has_price
+        )
+
+    @property
+    def _has_price(self) -> bool:
+        page = self._page
+        return any(page.regions.of(each.element.node) is Region.MAIN for each in page.amounts)
+
+    def _hides_prices(self) -> bool:
+        """It is a shop's page that is covered up, not one with little to say."""
+        page = self._page
+        amounts = find_amounts(page.full_outline, page.locale)
+        return any(page.regions.of(each.element.node) is Region.HIDDEN for each in amounts)
+
+    def _asks_consent(self) -> bool:
+        buttons = self._page.tree.css("button, [role=button], input[type=submit], a")
+        labels = (button.text().lower() for button in buttons)
+        return self._says("consent", self._text) and any(
+            len(label) < 40 and self._says("accept", label) for label in labels
+        )
+
+    @cached_property
+    def _awaits_scripts(self) -> bool:
+        """It has a place that scripts have yet to fill."""
+        loading = self._page.lexicon["loading"]
+        return self._may_lack_content and (
+            not self._main_lines
+            or self._shows(_MOUNT_POINT)
+            or any(len(line) < 45 and loading.match(line) for line in self._main_lines)
+            or self._says("needs_scripts", self._main_text)
+        )
+
+    @cached_property
+    def _may_lack_content(self) -> bool:
+        if not self.has_scripts or len(self._main_text) >= _SHORT_TEXT:
+            return False
+        return not self._describes_a_thing and not self.is_empty
+
+    def _shows(self, selector: str) -> bool:
+        """Whether the main content has such an element, with no text in it."""
+        page = self._page
+        return any(
+            (element := page.outline.element_of(node))
+            and not element.size
+            and page.regions.of(node) is Region.MAIN
+            for node in page.tree.css(selector)[:50]
+        )
+
+    def _has(self, selector: str) -> bool:
+        return self._page.tree.css_first(selector) is not None
+
+    def _says(self, concept: str, text: str) -> bool:
+        return self._page.lexicon[concept].search(text) is not None
+
+
+def _plain(text: str) -> str:
+    return " ".join(text.lower().replace("’", "'").split())
+
+
+def _left_open(markup: bytes) -> int:
+    slashes = _CONTAINER.findall(markup)
+    return slashes.count(b"") - slashes.count(b"/")

@@ -1,0 +1,46 @@
+"""Where a page leads, and which address it calls its own."""
+
+from typing import TYPE_CHECKING
+
+from propcache import cached_property
+
+from extraction_pipeline.values import resolve_url
+
+if TYPE_CHECKING:
+    from extraction_pipeline.page.page import Page
+
+
+class PageLinks:
+    """Absolute http(s) addresses without fragments, each once, in the page's order."""
+
+    def __init__(self, page: "Page") -> None:
+        self._page = page
+
+    @cached_property
+    def anchors(self) -> list[str]:
+        return self._addresses("a[href]:not([download]), area[href]")
+
+    @cached_property
+    def nofollow(self) -> set[str]:
+        return set(self._addresses("a[href][rel~=nofollow i]"))
+
+    @cached_property
+    def canonical(self) -> str | None:
+        return next(iter(self._addresses("link[href][rel~=canonical i]")), None)
+
+    @cached_property
+    def feeds(self) -> list[str]:
+        return self._addresses("link[href][rel~=alternate i]:is([type*=rss], [type*=atom])")
+
+    @cached_property
+    def translations(self) -> list[str]:
+        return self._addresses("link[href][hreflang], a[href][hreflang]")
+
+    def _addresses(self, selector: str) -> list[str]:
+        base = self._page.locale.base_url
+        hrefs = dict.fromkeys(
+            node.attrs.get("href") or "" for node in self._page.tree.css(selector)
+        )
+        urls = (resolve_url(href, base) or "" for href in hrefs)
+        web = (url.partition("#")[0] for url in urls if url.startswith(("http://", "https://")))
+        return list(dict.fromkeys(web))

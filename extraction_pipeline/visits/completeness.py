@@ -1,0 +1,75 @@
+"""Whether each listing gave as many records as it says it has."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import msgspec
+
+from extraction_pipeline.fetching import Crawl, FetchedPage
+from extraction_pipeline.sources import Source
+from extraction_pipeline.visits.manifests import Result
+
+ADVICE = "if that is as it should be, set `paginate: {total: false}`"
+
+
+class ListingCount(NamedTuple):
+    distinct: int
+    repeated: int
+    meets_total: bool
+
+
+def listing_gaps(source: Source, crawl: Crawl, result: Result) -> list[str]:
+    return [gap for _, _, gap in _judged(source, crawl, result) if gap]
+
+
+def usual_counts(source: Source, crawl: Crawl, result: Result) -> dict[str, ListingCount]:
+    """Each listing's count when it was last whole, for the next crawl's `memory["counts"]`."""
+    whole = {url: count for url, count, gap in _judged(source, crawl, result) if not gap}
+    usual = _usual(crawl) | whole
+    return {page.url: usual[page.url] for page in crawl.pages if page.url in usual}
+
+
+def _judged(
+    source: Source, crawl: Crawl, result: Result
+) -> Iterator[tuple[str, ListingCount, str]]:
+    paginate = source.options.paginate
+    if not source.table.many or source.options.whole_site or (paginate and not paginate.total):
+        return
+    usual, read = _usual(crawl), result.pages.get("main", {})
+    for pages in _listings(crawl):
+        readings = [read[page.url].reading for page in pages if page.url in read]
+        if len(readings) < len(pages) or not all(each.whole for each in readings):
+            continue  # it is incomplete anyway
+        first = pages[0]
+        rows = [msgspec.json.encode(row.values) for each in readings for row in each.records]
+        distinct, dropped = len(set(rows)), sum(not r.path for e in readings for r in e.rejections)
+        total, before = first.total, usual.get(first.url)
+        repeated = len(rows) - distinct
+        # Rows may be alike in the few fields that the source reads, but then they always were.
+        alike = repeated if before is None else min(repeated, before.repeated)
+        count = ListingCount(distinct, repeated, distinct + alike + dropped >= (total or 0))
+        gap = ""
+        # A bare total may count variants, so it is believed once the list has met it.
+        is_believed = not first.is_total_bare or (before is not None and before.meets_total)
+        if is_believed and not count.meets_total:
+            mend = "" if paginate else "add `paginate: auto` if it goes on, or, "
+            gap = (
+                f"{first.url}: gave {distinct:,} of the {total:,} records it states; {mend}{ADVICE}"
+            )
+        elif before and repeated > before.repeated and distinct < before.distinct and not total:
+            gap = f"{first.url}: repeats {repeated:,} rows in place of others; {ADVICE}"
+        yield first.url, count._replace(meets_total=count.meets_total and bool(total)), gap
+
+
+def _usual(crawl: Crawl) -> dict[str, ListingCount]:
+    return {url: ListingCount(*count) for url, count in crawl.memory.get("counts", {}).items()}
+
+
+def _listings(crawl: Crawl) -> list[list[FetchedPage]]:
+    listings: list[list[FetchedPage]] = []
+    for page in crawl.pages:
+        if page.role == "main" and not page.example:
+            if not page.position or not listings:
+                listings.append([])
+            listings[-1].append(page)
+    return listings
