@@ -21,8 +21,11 @@ from extraction_pipeline.sources.alert_rules import NUMERIC_EVENTS, AlertRule
 
 MESSAGE_LENGTH, LINK_LENGTH = 400, 300
 DOUBTED = "differs after the repair, so check the page"
+# Relearning what the user has mended is no news.
 REPAIRS = """
-    SELECT field, min(why) AS why FROM repairs WHERE source = ? AND visit = ?
+    SELECT field, min(why) AS why FROM repairs
+    ANTI JOIN (FROM changes WHERE cause = 'definition') USING (source, visit, field)
+    WHERE source = ? AND visit = ?
     GROUP BY field ORDER BY field
 """
 

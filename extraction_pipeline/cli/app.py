@@ -8,7 +8,15 @@ from typing import Any
 
 import click
 
-from extraction_pipeline.cli import exporting, held, looking, running, selector_sets, starting
+from extraction_pipeline.cli import (
+    exporting,
+    held,
+    looking,
+    mending,
+    running,
+    selector_sets,
+    starting,
+)
 from extraction_pipeline.cli.output import say
 from extraction_pipeline.errors import PipelineError, UsageError
 from extraction_pipeline.settings import Settings
@@ -17,7 +25,7 @@ SECTIONS: dict[str, list[click.Command]] = {
     "Start": [starting.demo, starting.add, starting.doctor, starting.login, starting.schema],
     "Visit": [running.preview, running.run, running.backfill, running.import_, running.ui],
     "Look": [looking.status, looking.records, looking.changes, looking.explain, looking.report],
-    "Mend": [held.held, selector_sets.selectors],
+    "Mend": [mending.correct, held.held, selector_sets.selectors],
     "Operate": [exporting.export, running.prune, running.worker],
 }
 

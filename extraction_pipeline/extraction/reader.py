@@ -7,6 +7,7 @@ from dataclasses import replace
 from extraction_pipeline.errors import describe_error
 from extraction_pipeline.extraction.combining import combine
 from extraction_pipeline.extraction.context_fields import context_names
+from extraction_pipeline.extraction.corrections import PresetCorrections
 from extraction_pipeline.extraction.learned import Learned, SourceStatistics
 from extraction_pipeline.extraction.pages import PageSet
 from extraction_pipeline.extraction.paths import PathReader
@@ -23,6 +24,9 @@ NEEDS_ADDRESS = (
     "the links of a saved page need its address; add `context: {base_url: https://...}`, "
     "or set another `key`"
 )
+NEEDS_PATH = "it is read from data, not from a page's layout; give the field its `path`"
+NEEDS_DESCRIPTION = "only the model reads it; say what you want in the field's `description`"
+NEEDS_CONTEXT = "it comes from the source's `context`; edit it there"
 
 
 class Reader:
@@ -55,6 +59,7 @@ class Reader:
         # Learned from the model, for the pages that the preset cannot read.
         self._backup_name = f"{role}_backup"
         self._backup = self._preset and self._selectors(self._backup_name, self._preset)
+        self._corrections = self._preset and PresetCorrections(self._preset, role, learned)
         self._path_sets: dict[str, PathReader] = {}
         self._paths = self._path_reader(f"{role}_paths", self.schema)
         # Fields from an HTML page's own JSON, beside those that it shows.
@@ -73,7 +78,8 @@ class Reader:
     @property
     def repairs(self) -> list[Repair]:
         readers: list[Selectors | PathReader] = [*self._sets.values(), *self._path_sets.values()]
-        return [repair for reader in readers for repair in reader.repairs]
+        corrected = self._corrections.repairs if self._corrections else []
+        return [repair for reader in readers for repair in reader.repairs] + corrected
 
     @property
     def has_preset(self) -> bool:
@@ -137,6 +143,25 @@ class Reader:
             return True
         return learned
 
+    def correct(
+        self, page: Page, record: Record, names: list[str], pages: PageSet
+    ) -> dict[str, str]:
+        """Relearn fields from a record as the user says it is. Returns why any was not learned."""
+        if self.reads_by_path(page):
+            return dict.fromkeys(names, NEEDS_PATH)
+        problems = {name: NEEDS_PATH for name in names if self.schema.fields[name].path}
+        problems |= dict.fromkeys(self.model_only.intersection(names), NEEDS_DESCRIPTION)
+        problems |= dict.fromkeys(self.from_context.intersection(names), NEEDS_CONTEXT)
+        names = [name for name in names if name not in problems]
+        if self._preset and self._corrections:
+            read = read_preset(self._preset, page)
+            if by_preset := [name for name in names if name in self._preset.fields]:
+                problems |= self._corrections.correct(page, record, read, by_preset, pages)
+            names = [name for name in names if name not in by_preset]
+        if names and self._own:
+            problems |= self._own.correct(page, record, names, pages)
+        return problems
+
     def repair_with(
         self, ask: Callable[[SelectorQuestion], str | None], pages: PageSet, urls: list[str]
     ) -> bool:
@@ -149,6 +174,8 @@ class Reader:
             if selectors is self._own or name in self._learned.selectors:
                 self._learned.selectors[name] = selectors.dump()
                 self.habits.statistics[name] = selectors.statistics()
+        if self._corrections:
+            self._corrections.remember()
         for name, paths in self._path_sets.items():
             if paths.has_learned:
                 self._learned.selectors[name] = paths.dump()
@@ -178,6 +205,8 @@ class Reader:
         if self._backup and self._backup_name in self._learned.selectors:
             failing = [url for url, reading in readings.items() if not _is_settled(reading)]
             self._merge(readings, self._backup.read_pages(pages.only(failing)))
+        if self._corrections:
+            self._corrections.apply(readings, pages)
         if self._own:
             self._merge(readings, self._read_by_own(self._own, pages, readings))
         if self._embedded:

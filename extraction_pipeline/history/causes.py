@@ -4,10 +4,12 @@ from collections import Counter
 from datetime import datetime
 from typing import Literal
 
+import msgspec
 from msgspec import Struct
 
 from extraction_pipeline.history.layout import TableLayout
 from extraction_pipeline.history.observations import Observation
+from extraction_pipeline.history.state import SourceState
 
 Cause = Literal["site", "definition", "repair", "correction", "upgrade"]
 
@@ -28,6 +30,18 @@ class Pending(Struct, frozen=True, omit_defaults=True):
     fields: tuple[str, ...] = ()  # declared anew, and not extracted since
     removal: Cause = "site"
     old_key: bool = False
+    former_key: tuple[str, ...] = ()  # the fields of that key
+    cause: Cause = "definition"  # of a new value in `fields`
+    misread: bool = False  # its page, read again, has no record with its key
+
+
+NOTHING_PENDING = Pending()
+_decode_pending = msgspec.json.Decoder(Pending).decode
+
+
+def pending_of(state: SourceState, key: str) -> Pending:
+    text = state.aspects["pending"].get(key)
+    return _decode_pending(text) if text else NOTHING_PENDING
 
 
 class Redefinition(Struct):

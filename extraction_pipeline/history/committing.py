@@ -11,6 +11,7 @@ from extraction_pipeline.history import audit, timeline
 from extraction_pipeline.history.catalog import Place, Stored, layout_digest
 from extraction_pipeline.history.diffing import DiffResult, advance
 from extraction_pipeline.history.holds import confirmed_by, holds_in
+from extraction_pipeline.history.identity import identify
 from extraction_pipeline.history.moments import now, position_of, stored_time
 from extraction_pipeline.history.observations import LostFileError, Observation, observation_of
 from extraction_pipeline.history.queries import change_row, held_query
@@ -106,7 +107,8 @@ class Committer:
     ) -> str:
         """The position of the earliest held change whose fate this visit alters, or its own."""
         holds = holds_in(state)
-        confirmed = confirmed_by(chain([observation], self.log.observations(later)), holds)
+        visits = chain([observation], self.log.observations(later))
+        confirmed = confirmed_by((identify(state, each).observation for each in visits), holds)
         altered = [
             hold.since
             for key, own in holds.items()

@@ -2,15 +2,17 @@
 
 from collections.abc import Iterable
 
-import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
+from extraction_pipeline.history.addresses import changing_parameters
 from extraction_pipeline.history.causes import (
+    NOTHING_PENDING,
     Cause,
     Change,
     Pending,
     blame_repairs,
+    pending_of,
     redefinition,
 )
 from extraction_pipeline.history.comparing import carried, restates_currency, same, without_nulls
@@ -22,6 +24,7 @@ from extraction_pipeline.history.holds import (
     holds_in,
     put_holds,
 )
+from extraction_pipeline.history.identity import identify
 from extraction_pipeline.history.layout import TableLayout
 from extraction_pipeline.history.moments import time_of
 from extraction_pipeline.history.observations import Observation
@@ -29,13 +32,10 @@ from extraction_pipeline.history.state import ASPECTS, SourceState, to_json
 from extraction_pipeline.history.suspicion import Difference, Screening, Suspicion
 from extraction_pipeline.history.unkeyed import Unkeyed
 from extraction_pipeline.records import Record, Values
+from extraction_pipeline.values.urls import bare_url, clean_url, without_parameters
 
 # In a table of this size or more, the loss of over half the records takes a second visit to prove.
 GUARDED_SIZE = 10
-NOTHING_PENDING = Pending()
-
-_decode_values = msgspec.json.Decoder(Values).decode
-_decode_pending = msgspec.json.Decoder(Pending).decode
 
 
 class DiffResult(Struct):
@@ -65,6 +65,7 @@ class _Step:
         self.records = state.aspects["record"]
         self.observation = observation
         self.columns = observation.layout.columns
+        self.former_key = tuple(before.key)
         self.edited = redefinition(before, observation.layout)
         self.changes: list[Change] = []
         self.holds: Holds = {}
@@ -72,8 +73,11 @@ class _Step:
     def run(self, later: Iterable[Observation]) -> DiffResult:
         known = len(self.records)
         self._apply_definition()
+        overlooked = self._apply_rereading()
+        self.observation, aliases, merged, absorbed = identify(self.state, self.observation)
         self._follow_holds()
         differences = self._differences()
+        self._disregard_changing_parameters(differences)
         new_holds = self._screen(differences)
         fresh = []
         for difference in differences:
@@ -84,9 +88,13 @@ class _Step:
                 fresh.append(record)
         missing = self._missing()
         cause = self._cause_of_turnover(known, len(fresh), missing)
-        missing, successors = self._drop_old_keys(missing, fresh)
+        missing = self._drop_outdated(missing, absorbed)
         for record in fresh:
-            self._add(record, "definition" if record.key in successors else cause)
+            self._add(record, overlooked.get(bare_url(record.key), cause) if overlooked else cause)
+        for key in merged.keys() & self.records.keys():
+            self.state.put("merged", key, to_json(merged[key]))
+        for key, alias in aliases.items():
+            self.state.put("alias", key, alias if alias != key else None)
         if self.observation.complete and not self.observation.window:
             self._count_misses(missing, known, cause)
         if self.observation.repaired:
@@ -171,7 +179,7 @@ class _Step:
         return replace(record, values=values)
 
     def _keep_holds(self, new: Holds, later: Iterable[Observation]) -> None:
-        confirmed = confirmed_by(later, new)
+        confirmed = confirmed_by((identify(self.state, each).observation for each in later), new)
         for key, holds in self.holds.items():
             for number, hold in enumerate(holds):
                 if (key, hold.field) in confirmed:
@@ -185,11 +193,40 @@ class _Step:
             return
         for key in list(self.records):
             if edited.dropped:
-                self._store(key, _decode_values(self.records[key]))
+                self._store(key, self.state.values(key))
             pending = self._pending(key)
             fields = tuple(sorted({*pending.fields, *edited.fields} - edited.dropped))
             removal = "definition" if edited.scope else pending.removal
-            self._set_pending(key, Pending(fields, removal, pending.old_key or edited.key))
+            pending = replace(pending, fields=fields, removal=removal)
+            if edited.key and not pending.old_key:
+                pending = replace(pending, old_key=True, former_key=self.former_key)
+            self._set_pending(key, pending)
+
+    def _apply_rereading(self) -> dict[str, Cause]:
+        """Note where the table differs from its own pages as they are read today.
+
+        Return the records that were on those pages and are not in the table, by their bare keys.
+        """
+        if not (again := self.observation.rereading):
+            return {}
+        earlier = replace(self.observation, records=again.records, merged=again.merged)
+        earlier = identify(self.state, earlier, readdress=again.cause == "definition").observation
+        overlooked: dict[str, Cause] = {}
+        held = self.state.aspects["held"]  # these differ from their pages for another reason
+        for record in (record for record in earlier.records if record.key not in held):
+            if record.key not in self.records:
+                overlooked[bare_url(record.key)] = again.cause
+            elif misread := self._difference(record, self.state.values(record.key)).updates:
+                pending = self._pending(record.key)
+                cause = pending.cause if pending.fields else again.cause
+                fields = tuple(sorted({*pending.fields, *misread}))
+                self._set_pending(record.key, replace(pending, fields=fields, cause=cause))
+        seen = {record.key for record in earlier.records}.union(self.state.aspects["misses"])
+        for key in self.records.keys() - seen if again.complete else ():
+            pending = self._pending(key)
+            removal = again.cause if pending.removal == "site" else pending.removal
+            self._set_pending(key, replace(pending, removal=removal, cause=removal, misread=True))
+        return overlooked
 
     def _differences(self) -> list[Difference]:
         """This loop is the cost of a large, quiet commit."""
@@ -203,7 +240,7 @@ class _Step:
                 differences.append(self._difference(record, None))
                 continue
             if stored != to_json(without_nulls(record.values)) or key in pending:
-                differences.append(self._difference(record, _decode_values(stored)))
+                differences.append(self._difference(record, self.state.values(key)))
             if pages[key] != record.url:
                 self.state.put("page", key, record.url)
             if key in misses:
@@ -228,6 +265,24 @@ class _Step:
             updates[name] = new
         return Difference(record, known, updates)
 
+    def _disregard_changing_parameters(self, differences: list[Difference]) -> None:
+        """A link that is no part of the key has not changed if only its tracking parts have."""
+        link = self.observation.layout.link_column
+        relinked = [
+            (known[link], updates[link], updates)
+            for record, known, updates in differences
+            if link and known and isinstance(known.get(link), str) and updates.get(link)
+            if link not in self._pending(record.key).fields
+            or self._pending(record.key).cause == "upgrade"
+        ]
+        changing: set[str] = set()
+        if link and len(relinked) > 1 and 2 * len(relinked) > len(self.observation.records):
+            table = [(record.values.get(link) or "", None) for record in self.observation.records]
+            changing = changing_parameters((each[:2] for each in relinked), table)
+        for old, new, updates in relinked:
+            if without_parameters(clean_url(old), changing) == without_parameters(new, changing):
+                del updates[link or ""]
+
     def _update(self, record: Record, difference: Difference) -> None:
         """`record` has only the values that are not held."""
         key, known = record.key, difference.known or {}
@@ -242,7 +297,9 @@ class _Step:
             self._store(key, known | updates)
         if (pending := self._pending(key)) is not NOTHING_PENDING:
             unread = tuple(name for name in pending.fields if name not in record.values)
-            self._set_pending(key, Pending(unread))
+            self._set_pending(
+                key, Pending(unread, cause=pending.cause) if unread else NOTHING_PENDING
+            )
 
     def _cause(self, record: Record, name: str) -> Cause:
         """What a new value in this column is put down to."""
@@ -250,7 +307,10 @@ class _Step:
             return "correction"
         evidence = record.evidence.get(self.columns[name].field)
         reprompted = self.edited.prompt and evidence is not None and evidence.method == "model"
-        return "definition" if reprompted or name in self._pending(record.key).fields else "site"
+        pending = self._pending(record.key)
+        if name in pending.fields or pending.misread:
+            return pending.cause
+        return "definition" if reprompted else "site"
 
     def _missing(self) -> list[str]:
         present = {record.key for record in self.observation.records}
@@ -261,6 +321,8 @@ class _Step:
 
     def _cause_of_turnover(self, known: int, added: int, missing: list[str]) -> Cause:
         """What this visit's new and missing records are put down to."""
+        if self.observation.correction:
+            return "correction"
         if self.edited.scope:
             return "definition"
         if self.observation.complete and any(self._pending(key).old_key for key in missing):
@@ -270,26 +332,12 @@ class _Step:
             return "repair"
         return "site"
 
-    def _drop_old_keys(self, missing: list[str], fresh: list[Record]) -> tuple[list[str], set[str]]:
-        """Remove what is filed under a former key, lest the table hold a record twice.
-
-        Return the keys that are still missing, and the new keys of records that were known.
-        """
+    def _drop_outdated(self, missing: list[str], absorbed: set[str]) -> list[str]:
+        """Remove what the table would hold twice. Return the keys that are still missing."""
         outdated = {key for key in missing if self._pending(key).old_key}
-        if not outdated:
-            return missing, set()
-        seen = {self._identity(each.values, each.url): each.key for each in fresh}
-        successors = set()
-        for key in sorted(outdated):
-            values, page = _decode_values(self.records[key]), self.state.aspects["page"][key]
-            if successor := seen.get(self._identity(values, page)):
-                successors.add(successor)
-            if successor or self.observation.complete:
-                self._remove(key, "definition")
-        return [key for key in missing if key not in outdated], successors
-
-    def _identity(self, values: Values, page: str) -> str:
-        return to_json([values.get(name) for name in self.observation.layout.key] or page)
+        for key in sorted(absorbed | outdated if self.observation.complete else absorbed):
+            self._remove(key, "definition")
+        return [key for key in missing if key in self.records and key not in outdated]
 
     def _count_misses(self, missing: list[str], known: int, cause: Cause) -> None:
         needed = self.observation.confirm_removal
@@ -298,10 +346,12 @@ class _Step:
             needed = max(needed, 2)
         masked = any(hold.masks_removals for holds in self.holds.values() for hold in holds)
         for key in missing:
-            if masked or (unkeyed and unkeyed.could_be(_decode_values(self.records[key]))):
+            if masked or (unkeyed and unkeyed.could_be(self.state.values(key))):
                 self.state.put("misses", key, "0")
                 continue
             misses = int(self.state.aspects["misses"].get(key, 0)) + 1
+            if misses > 1 and self.observation.correction:  # the same pages confirm nothing
+                continue
             pending = self._pending(key)
             if misses == 1 and pending.removal == "site":
                 pending = replace(pending, removal=cause)
@@ -318,7 +368,7 @@ class _Step:
         self.changes.append(Change(record.key, "added", None, None, to_json(whole), cause))
 
     def _remove(self, key: str, cause: Cause) -> None:
-        old = to_json(self._whole(_decode_values(self.records[key])))
+        old = to_json(self._whole(self.state.values(key)))
         self.changes.append(Change(key, "removed", None, old, None, cause))
         for aspect in ASPECTS:
             self.state.put(aspect, key, None)
@@ -330,11 +380,10 @@ class _Step:
         self.state.put("record", key, to_json(without_nulls(self._whole(values))))
 
     def _amend(self, key: str, values: Values) -> None:
-        self._store(key, _decode_values(self.records[key]) | values)
+        self._store(key, self.state.values(key) | values)
 
     def _pending(self, key: str) -> Pending:
-        text = self.state.aspects["pending"].get(key)
-        return _decode_pending(text) if text else NOTHING_PENDING
+        return pending_of(self.state, key)
 
     def _set_pending(self, key: str, pending: Pending) -> None:
         self.state.put("pending", key, None if pending == NOTHING_PENDING else to_json(pending))

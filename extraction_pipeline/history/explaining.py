@@ -15,6 +15,7 @@ from extraction_pipeline.history.catalog import Catalog, Stored
 from extraction_pipeline.history.layout import TableLayout
 from extraction_pipeline.history.observations import SnapshotFiles
 from extraction_pipeline.history.snapshot import Row
+from extraction_pipeline.history.sql import scalar
 from extraction_pipeline.records import Record, Values
 
 if TYPE_CHECKING:
@@ -29,6 +30,18 @@ class Life(NamedTuple):
 
     values: Values
     snapshots: list[tuple[Stored, TableLayout]]
+    keys: set[str]  # all that it has been read under
+
+
+def stored_key(db: Connection, source: str, typed: str) -> str:
+    """The key of the record that the user means, by its stored key or today's, in any case."""
+    sql = """
+        SELECT key FROM internal.states
+        WHERE source = $1 AND until IS NULL AND text IS NOT NULL
+            AND lower(CASE aspect WHEN 'record' THEN key WHEN 'alias' THEN text END) = lower($2)
+        ORDER BY key <> $2, key LIMIT 1
+    """
+    return str(scalar(db, sql, [source, typed]) or typed)
 
 
 def life_of(db: Connection, source: str, key: str) -> Life:
@@ -47,10 +60,13 @@ def life_of(db: Connection, source: str, key: str) -> Life:
     catalog = Catalog(db, source)
     snapshots = catalog.since(added)[::-1]
     layouts = {digest: catalog.layout(digest) for digest in {each.layout for each in snapshots}}
-    return Life(msgspec.json.decode(states[0][1]), [(s, layouts[s.layout]) for s in snapshots])
+    sql = "SELECT text FROM internal.states WHERE source = ? AND key = ? AND aspect = 'alias'"
+    aliases = {alias for (alias,) in db.execute(sql, [source, key]).fetchall() if alias}
+    values = msgspec.json.decode(states[0][1])
+    return Life(values, [(each, layouts[each.layout]) for each in snapshots], {key, *aliases})
 
 
-def explain(files: SnapshotFiles, key: str, life: Life) -> list[Row]:
+def explain(files: SnapshotFiles, life: Life) -> list[Row]:
     columns = life.snapshots[0][1].declared
     rows = {name: {"field": name, "value": life.values.get(name)} | UNCONFIRMED for name in columns}
     sought = set(columns)
@@ -59,11 +75,24 @@ def explain(files: SnapshotFiles, key: str, life: Life) -> list[Row]:
         # Looking further only for empty fields would often mean reading every visit's file.
         if sought.isdisjoint(life.values):
             break
-        if record := files.find(stored.records_file, key):
+        if record := _find(files, stored, layout, life):
             for name in sought.intersection(record.values):
                 rows[name] |= _confirmation(stored, record, name, columns[name].field)
                 sought.remove(name)
     return list(rows.values())
+
+
+def _find(files: SnapshotFiles, stored: Stored, layout: TableLayout, life: Life) -> Record | None:
+    """A visit's file has the keys as it read them, so an address may differ from the stored one."""
+    link = life.values.get(layout.link_column or "") if layout.is_keyed_by_address else None
+    keys, name = life.keys | {link} if link else life.keys, layout.name_column or ""
+    namesake = None
+    for record in files.find(stored.records_file, keys):
+        if record.key in keys:
+            return record
+        if layout.is_keyed_by_address and record.values.get(name) == life.values.get(name):
+            namesake = record
+    return namesake
 
 
 def _confirmation(stored: Stored, record: Record, column: str, field: str) -> Row:

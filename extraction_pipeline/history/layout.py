@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import hashlib
+from functools import cached_property
 from typing import TYPE_CHECKING
 
 import msgspec
 from msgspec import Struct
 
 if TYPE_CHECKING:
+    from extraction_pipeline.records import Record
     from extraction_pipeline.sources import Field, Schema
     from extraction_pipeline.values import FieldType
 
 # Constraints are left out: they can drop a value, but never alter one.
 DECIDES_VALUE = {"type", "many", "fields", "choices", "css", "xpath", "description", "judgement"}
 SETTLES_CURRENCY = ("currency", "country", "language")  # of a source's context
+LINKS = ("url", "link")
 NAMES = ("name", "title")
 CODES = ("gtin", "ean", "upc", "isbn", "sku", "mpn")
 
@@ -34,35 +37,45 @@ class Column(Struct, omit_defaults=True):
         return FIELD_TYPES[self.type]
 
 
-class TableLayout(Struct):
+class TableLayout(Struct, dict=True):
     definition: str
     columns: dict[str, Column]
     key: dict[str, str]  # the key's fields and their types; empty for the page's URL
     scope: str  # changes when the same pages could give more or fewer records
 
-    @property
+    @cached_property
     def declared(self) -> dict[str, Column]:
         return {name: column for name, column in self.columns.items() if not column.retired}
 
-    @property
+    @cached_property
     def name_column(self) -> str | None:
         """What a record is called: a column named so, or else the first of plain text."""
         texts = self._plain("is_text")
         return next(iter([name for name in NAMES if name in texts] or texts), None)
 
-    @property
+    @cached_property
     def price_column(self) -> str | None:
         prices = self._plain("is_money")
         return "price" if "price" in prices else next(iter(prices), None)
 
-    @property
+    @cached_property
     def code_columns(self) -> list[str]:
         """Those that hold a product's own number, the most telling first."""
         return [name for name in CODES if name in self.declared]
 
+    @cached_property
+    def link_column(self) -> str | None:
+        """The record's own address."""
+        links = self._plain("is_address")
+        return next((name for name in (*self.key, *LINKS) if name in links), None)
+
+    def address_of(self, record: Record) -> str:
+        """What keys a record that is keyed by its address."""
+        return str(record.values.get(self.link_column or "", "")) if self.key else record.url
+
     @property
     def is_keyed_by_address(self) -> bool:
-        return not self.key or any(self.columns[name].datatype.is_address for name in self.key)
+        return not self.key or self.link_column in self.key
 
     def _plain(self, trait: str) -> list[str]:
         return [

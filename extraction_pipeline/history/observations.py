@@ -5,6 +5,7 @@ The file is compressed JSON Lines: a header, then `[key, page, values, evidence]
 
 import hashlib
 import io
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from datetime import datetime
 from typing import Any, Literal
@@ -17,7 +18,7 @@ from extraction_pipeline.archive import Archive
 from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.history.layout import TableLayout, digest_of, layout_of
 from extraction_pipeline.history.moments import position_of, stored_time
-from extraction_pipeline.history.snapshot import Holding, Snapshot
+from extraction_pipeline.history.snapshot import Holding, Rereading, Snapshot
 from extraction_pipeline.records import Evidence, Record, Values
 
 Ruling = Literal["accept", "drop"]
@@ -43,8 +44,11 @@ class Observation(Struct):
     holding: Holding | None = None
     window: bool = False
     redirects: dict[str, str] = {}
+    merged: dict[str, dict[str, str]] = {}
+    merges_addresses: bool = False
+    rereading: Rereading | None = None
+    correction: bool = False
     rulings: dict[str, dict[str, Ruling]] = {}  # the user's, on suspect values, by key and column
-    correction: bool = False  # the pages of the visit before, read as the user corrected them
 
     @property
     def position(self) -> str:
@@ -71,6 +75,10 @@ def observation_of(snapshot: Snapshot) -> Observation:
         snapshot.holding,
         snapshot.window,
         snapshot.redirects,
+        snapshot.merged,
+        snapshot.merges_addresses,
+        snapshot.rereading,
+        snapshot.correction,
     )
 
 
@@ -100,9 +108,10 @@ class SnapshotFiles:
         observation.records = [_record(line) for line in lines]
         return observation
 
-    def find(self, name: str, key: str) -> Record | None:
-        start = b"[" + _encoder.encode(key) + b","
-        return next((_record(line) for line in self._lines(name) if line.startswith(start)), None)
+    def find(self, name: str, keys: Collection[str]) -> Iterator[Record]:
+        """The records whose keys are these, but for any parameters."""
+        starts = tuple(b"[" + _encoder.encode(key.partition("?")[0])[:-1] for key in keys)
+        return (_record(line) for line in self._lines(name) if line.startswith(starts))
 
     def save_memory(self, memory: dict[str, Any]) -> str | None:
         if not memory:

@@ -4,6 +4,7 @@ from msgspec.structs import replace
 
 from extraction_pipeline.history.observations import Observation
 from extraction_pipeline.records import Record
+from extraction_pipeline.values.urls import bare_url
 
 
 def overlay(earlier: Observation, replay: Observation) -> Observation:
@@ -19,7 +20,14 @@ def overlay(earlier: Observation, replay: Observation) -> Observation:
         if column.declaration == columns[name].declaration
     ]
     unpaired = {record.key: record for record in earlier.records}
-    records = [_filled(each, unpaired.pop(each.key, None), standing) for each in replay.records]
+    # Another release may spell the same address otherwise.
+    respelt = {
+        bare_url(key): key for key in unpaired.keys() - {each.key for each in replay.records}
+    }
+    records = []
+    for record in replay.records:
+        key = record.key if record.key in unpaired else respelt.get(bare_url(record.key), "")
+        records.append(_filled(record, unpaired.pop(key, None), standing))
     held = set(replay.held_keys)
     records += [
         _filled(Record(record.url, {}, key=key), record, standing)
@@ -37,6 +45,7 @@ def overlay(earlier: Observation, replay: Observation) -> Observation:
         repaired=sorted({*earlier.repaired, *([] if same_values else replay.repaired)}),
         records=records,
         redirects=earlier.redirects | replay.redirects,
+        rereading=replay.rereading or earlier.rereading,
         rulings=earlier.rulings,
     )
 

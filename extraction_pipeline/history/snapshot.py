@@ -24,6 +24,15 @@ class Holding(Struct, frozen=True):
     exempt: tuple[str, ...] = ()
 
 
+class Rereading(Struct):
+    """The pages of the visit before, as a new release or a mended definition reads them."""
+
+    cause: Literal["definition", "upgrade"]
+    records: list[Record]
+    merged: dict[str, dict[str, str]]
+    complete: bool
+
+
 class Snapshot(Struct, kw_only=True):
     """All that one visit found."""
 
@@ -42,6 +51,11 @@ class Snapshot(Struct, kw_only=True):
     holding: Holding | None = None  # None: every change is stored at once
     window: bool = False  # the pages show only the newest records, so none is removed
     redirects: dict[str, str] = {}  # where pages lead that led elsewhere in the visit before
+    # By a record's key, the other keys and addresses that it stood under.
+    merged: dict[str, dict[str, str]] = {}
+    merges_addresses: bool = False
+    rereading: Rereading | None = None
+    correction: bool = False  # the pages of the visit before, read as the user corrected them
     pages: int = 0
     failed_pages: int = 0
     fast_pages: int = 0

@@ -5,15 +5,20 @@ from typing import Literal, get_args
 
 import msgspec
 
+from extraction_pipeline.records import Record, Values
+
 # record:  the values that are not null, as JSON
 # page:    where the record was last seen
 # misses:  how many complete visits in a row have lacked it
 # pending: the edits of the definition that it has not been read under yet, as JSON
 # held:    its suspicious changes, as JSON
-Aspect = Literal["record", "page", "misses", "pending", "held"]
+# alias:   the key that it is read under, if that is not the one that it is stored under
+# merged:  all the keys that it stood under when it last had several, as JSON
+Aspect = Literal["record", "page", "misses", "pending", "held", "alias", "merged"]
 ASPECTS: tuple[Aspect, ...] = get_args(Aspect)
 
 _encode = msgspec.json.Encoder().encode
+_decode = msgspec.json.Decoder(Values).decode
 
 
 def to_json(value: object) -> str:
@@ -26,6 +31,12 @@ class SourceState:
     def __init__(self) -> None:
         self.aspects: dict[Aspect, dict[str, str]] = {aspect: {} for aspect in ASPECTS}
         self._originals: dict[Aspect, dict[str, str | None]] = {aspect: {} for aspect in ASPECTS}
+
+    def values(self, key: str) -> Values:
+        return _decode(self.aspects["record"][key])
+
+    def record(self, key: str) -> Record:
+        return Record(self.aspects["page"][key], self.values(key), key=key)
 
     def put(self, aspect: Aspect, key: str, text: str | None) -> None:
         """None forgets the key."""

@@ -129,8 +129,16 @@ class Warehouse:
         """For each field: its value, and the url, confirmed_at, method, snippet and note."""
         self._require_data()
         with self._reading() as db:
-            life = explaining.life_of(db, source, key)
-        return explaining.explain(SnapshotFiles(self._archive, source), key, life)
+            life = explaining.life_of(db, source, explaining.stored_key(db, source, key))
+        return explaining.explain(SnapshotFiles(self._archive, source), life)
+
+    def stored_key(self, source: str, typed: str) -> str:
+        """Raises PipelineError, with the nearest keys, if no current record has it."""
+        self._require_data()
+        with self._reading() as db:
+            key = explaining.stored_key(db, source, typed)
+            explaining.life_of(db, source, key)
+        return key
 
     def sources(self) -> list[str]:
         if not self._database.exists():

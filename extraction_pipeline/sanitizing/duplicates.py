@@ -39,5 +39,5 @@ def _outranks(schema: Schema, name: str, value: Any, held: Any) -> bool:
         return bool(value < held)  # any fixed choice, so that a shuffle is not a change
     raise InvalidValue(
         f"records with this key differ in `{name}` ({shown(held)} and {shown(value)}); "
-        "add a field that tells them apart to `key`"
+        "add a field that tells them apart to `key`, or a part of the address to `keep_parameters`"
     )

@@ -13,7 +13,7 @@ SEPARATOR = " | "
 def record_key(schema: Schema, record: Record) -> str | None:
     """None when a required part of the key is missing, or all of its parts are."""
     if not schema.key:
-        return clean_url(record.url)
+        return clean_url(record.url, schema.lexicon)
     if len(schema.key) == 1:
         name = schema.key[0]
         return _spelling(schema.fields[name], record.values.get(name)) or None

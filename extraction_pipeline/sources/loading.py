@@ -25,6 +25,7 @@ from extraction_pipeline.sources.source import Declaration, Role, Source, Source
 from extraction_pipeline.sources.user_models import import_model
 from extraction_pipeline.sources.validation_messages import explain, suggestion
 from extraction_pipeline.sources.yaml_file import YamlFile
+from extraction_pipeline.values.urls import DROPPED, KEPT
 
 NAME = re.compile(r"(?!.*\.\.)[A-Za-z0-9][A-Za-z0-9_.-]{0,99}")
 SUFFIXES = (".yaml", ".yml")
@@ -165,7 +166,9 @@ def _with_clean_addresses(options: SourceFile, file: YamlFile) -> SourceFile:
 
 
 def _schemas(options: SourceFile, file: YamlFile) -> dict[Role, Schema]:
-    shared = {"context": options.context, "phrases": options.phrases}
+    parameters = {KEPT: options.keep_parameters, DROPPED: options.drop_parameters}
+    phrases = options.phrases | {concept: names for concept, names in parameters.items() if names}
+    shared = {"context": options.context, "phrases": phrases}
     main = _schema(
         options,
         file,

@@ -72,6 +72,12 @@ class SourceFile(Declaration):
     """The element of one record."""
     key: OneOrMore[str] = []
     """The fields that identify a record."""
+    keep_parameters: OneOrMore[str] = []
+    """Parameters that name the item, though they look like tracking. `*` is a wildcard."""
+    drop_parameters: OneOrMore[str] = []
+    """Parameters that are no part of an item's address. `*` is a wildcard."""
+    merge_addresses: bool = True
+    """One product under several addresses is one record."""
     variants: bool = False
     """With `preset: product`, make a record of each variant."""
     context: dict[str, Any] = {}

@@ -236,7 +236,7 @@ class UrlType(FieldType):
         url = resolve_url(href, locale.base_url)
         if not url or not url.startswith(("http://", "https://")):
             raise InvalidValue("is not an http or https address, and does not resolve to one")
-        return Parsed(clean_url(url))
+        return Parsed(clean_url(url, locale.lexicon))
 
 
 class ChoiceType(FieldType):

@@ -1,8 +1,16 @@
 """Addresses: resolved as a browser does, and without the parts that only track visitors."""
 
 import re
+from collections.abc import Collection
+from fnmatch import fnmatchcase
+from urllib.parse import unquote
 
 from ada_url import join_url, normalize_url
+
+from extraction_pipeline.lexicon import LEXICON, Lexicon
+
+# A source's own parameters travel with its phrases, and so reach every reader.
+KEPT, DROPPED = "kept_parameter", "dropped_parameter"
 
 # Left out on purpose: `ref`, `id`, `tag`, `source` and the like, which on some sites name the item.
 _TRACKING_NAMES = """
@@ -11,7 +19,8 @@ _TRACKING_NAMES = """
     mc_cid mc_eid mkt_tok _ga _gl _hsenc _hsmi __hstc __hssc __hsfp hsctatracking vero_id _kx
     _openstat s_kwcid ef_id ref_ ref_src spm scm _trksid _trkparms _pos _sid _ss _psq _fid
     pr_prod_strat pr_rec_id pr_rec_pid pr_ref_pid pr_seq
-    sessionid session_id sessid phpsessid jsessionid oscsid zenid cfid cftoken
+    gh_src lever-source lever-source[] lever-origin lever-via trk trackingid
+    sessid phpsessid jsessionid oscsid zenid cfid cftoken
     csrf csrf_token csrftoken _csrf
 """
 _TRACKING = frozenset(_TRACKING_NAMES.split())
@@ -22,8 +31,12 @@ _REFERRAL_SEGMENT = re.compile(r"/ref=[^/]*(?:/[0-9]{3}-[0-9]{7}-[0-9]{7})?$")
 _PATH_SESSION = re.compile(
     r";(?:jsessionid|phpsessid|sid)=[^/;]*|/\(S\([a-z0-9]+\)\)", re.IGNORECASE
 )
-# A short number, as in `story?sid=4711`, names an item; a token names a session.
-_ITEM_NUMBER = re.compile(r"[0-9]{1,9}")
+# These hold a visitor's token on one site, and name the item on another, as in `story?sid=4711`.
+_AMBIGUOUS = frozenset("sid sessionid session_id refid".split())
+_DROPPING_AMBIGUOUS = Lexicon(((DROPPED, ("ref", *_AMBIGUOUS)),))
+_TOKEN = re.compile(r"(?=.*[0-9])(?![a-z]+(?:[-_][a-z]+)+[-_][0-9]+$).{16,}")
+_SHORT_TOKEN = re.compile(r"(?=.*[0-9][a-f])[0-9a-f]{4,}")  # if another parameter names the item
+_ITEM_SEGMENT = re.compile(r"/ref=[A-Za-z]{0,4}-?[0-9][A-Z0-9-]*$")
 _MARKDOWN_LINK = re.compile(r"!?\[.*\]\(<?([^\s<>]*)>?(?: \"[^\"]*\")?\)|<([^\s<>]*)>")
 _MARKDOWN_ESCAPE = re.compile(r"\\([!-/:-@\[-`{-~])")
 
@@ -40,20 +53,41 @@ def resolve_url(href: str, base: str) -> str | None:
         return None
 
 
-def clean_url(url: str) -> str:
+def clean_url(url: str, lexicon: Lexicon = LEXICON) -> str:
     """Without tracking parts. All else keeps its order and spelling."""
     if "=" not in url and "(" not in url:
         return url
     address, hash_sign, fragment = url.partition("#")
     path, _, query = address.partition("?")
-    path, referred = _REFERRAL_SEGMENT.subn("", _PATH_SESSION.sub("", path))
-    pairs = query.split("&")
-    kept = [pair for pair in pairs if pair and not _tracks(pair)]
+    path, referred = _PATH_SESSION.sub("", path), 0
+    if "/ref=" in path and not _is_listed("ref", lexicon, KEPT):
+        names_item = _ITEM_SEGMENT.search(path) and "/dp/" not in path
+        if not names_item or _is_listed("ref", lexicon, DROPPED):
+            path, referred = _REFERRAL_SEGMENT.subn("", path)
+    kept = [pair for pair in query.split("&") if pair and not _tracks(pair, lexicon, "&" in query)]
     if referred and "/dp/" in path:
         kept = [pair for pair in kept if pair.partition("=")[0] not in _REFERRAL]
     if fragment.startswith((":~:", "utm_", "xtor=")):
         hash_sign = fragment = ""
     return path + ("?" + "&".join(kept) if kept else "") + hash_sign + fragment
+
+
+def bare_url(url: str) -> str:
+    """Also without the parts that may either track a visitor or name the item."""
+    return clean_url(url, _DROPPING_AMBIGUOUS)
+
+
+def parameters_of(url: str) -> set[tuple[str, str]]:
+    """Names and values, as they are spelt."""
+    pairs = url.partition("#")[0].partition("?")[2].split("&")
+    return {pair.partition("=")[::2] for pair in pairs if pair}
+
+
+def without_parameters(url: str, names: Collection[str]) -> str:
+    """For comparing: the other parameters come sorted."""
+    kept = sorted(f"{name}={value}" for name, value in parameters_of(url) if name not in names)
+    address, _, fragment = url.partition("#")
+    return f"{address.partition('?')[0]}?{'&'.join(kept)}#{fragment}"
 
 
 def unescape_url(text: str) -> str:
@@ -65,9 +99,18 @@ def unescape_url(text: str) -> str:
     return text.replace("&amp;", "&")
 
 
-def _tracks(pair: str) -> bool:
+def _tracks(pair: str, lexicon: Lexicon, has_company: bool) -> bool:
     name, _, value = pair.partition("=")
-    name = name.lower()
-    if name == "sid":
-        return not _ITEM_NUMBER.fullmatch(value)
+    name = unquote(name).lower()
+    if _is_listed(name, lexicon, KEPT):
+        return False
+    if _is_listed(name, lexicon, DROPPED):
+        return True
+    if name in _AMBIGUOUS:
+        return bool(_TOKEN.fullmatch(value) or (has_company and _SHORT_TOKEN.fullmatch(value)))
     return name in _TRACKING or name.startswith(_TRACKING_PREFIXES)
+
+
+def _is_listed(name: str, lexicon: Lexicon, concept: str) -> bool:
+    patterns = lexicon.own.get(concept, ())
+    return any(name == each.lower() or fnmatchcase(name, each.lower()) for each in patterns)

@@ -2,11 +2,14 @@
 
 import uuid
 from collections.abc import Iterator
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, timedelta
+
+from msgspec.structs import replace
 
 from extraction_pipeline.archive import Archive
 from extraction_pipeline.visits.manifests import Visit
 
+CORRECTION = "-corrected"
 TIME_FORMAT = "%Y%m%dT%H%M%S%fZ"
 
 
@@ -16,6 +19,16 @@ def new_visit(source: str, observed_at: datetime, *, live: bool) -> Visit:
     observed_at = observed_at.astimezone(UTC)
     name = f"{observed_at.strftime(TIME_FORMAT)}-{suffix}"
     return Visit(name, observed_at, live, crawl=f"{day_folder(source, observed_at.date())}/{name}")
+
+
+def correcting_visit(source: str, corrected: datetime) -> Visit:
+    """It has the pages of the visit that it corrects, and comes before any later one."""
+    visit = new_visit(source, corrected + timedelta(microseconds=1), live=False)
+    return replace(visit, id=visit.id + CORRECTION, crawl=visit.crawl + CORRECTION)
+
+
+def is_correction(visit: Visit) -> bool:
+    return visit.id.endswith(CORRECTION)
 
 
 def day_folder(source: str, day: date) -> str:

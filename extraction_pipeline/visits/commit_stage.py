@@ -10,6 +10,7 @@ from extraction_pipeline.extraction import Learned
 from extraction_pipeline.history import Holding, Snapshot, Warehouse
 from extraction_pipeline.records import Rejection, Repair
 from extraction_pipeline.sources.holding import HoldOptions
+from extraction_pipeline.visits.archived import is_correction
 from extraction_pipeline.visits.job import Job
 from extraction_pipeline.visits.manifests import (
     Context,
@@ -19,6 +20,8 @@ from extraction_pipeline.visits.manifests import (
     Visit,
     VisitOutcome,
 )
+from extraction_pipeline.visits.release import code_digest
+from extraction_pipeline.visits.selector_stage import stamp
 from extraction_pipeline.visits.work_folders import close_folder
 
 # Enough to show the model what a key looks like.
@@ -115,7 +118,15 @@ def _snapshot(
 ) -> Snapshot:
     source = job.source
     some_keys = [record.key for record in outcome.records[:REMEMBERED_KEYS]]
-    memory = Memory(visit.crawl, visit.result, source.definition, learned.habits, some_keys)
+    memory = Memory(
+        visit.crawl,
+        visit.result,
+        source.definition,
+        learned.habits,
+        some_keys,
+        code_digest(),
+        stamp(job, learned),
+    )
     return Snapshot(
         source=source.name,
         visit=visit.id,
@@ -132,6 +143,10 @@ def _snapshot(
         holding=_holding(source.options.hold),
         window=outcome.window,
         redirects=outcome.redirects,
+        merged=outcome.merged,
+        merges_addresses=source.options.merge_addresses,
+        rereading=outcome.rereading,
+        correction=is_correction(visit),
         pages=outcome.pages.get("all", 0),
         failed_pages=outcome.pages.get("failed", 0),
         fast_pages=outcome.pages.get("fast", 0),

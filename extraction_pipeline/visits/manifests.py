@@ -6,6 +6,7 @@ from typing import Any, Literal
 from msgspec import Struct, field
 
 from extraction_pipeline.extraction import SourceStatistics
+from extraction_pipeline.history import Rereading
 from extraction_pipeline.records import LlmCall, Reading, Record, Rejection, Repair, Values
 from extraction_pipeline.sources import Role
 
@@ -47,6 +48,8 @@ class Memory(Struct):
     definition: str = ""
     habits: dict[str, SourceStatistics] = field(default_factory=dict)
     some_keys: list[str] = field(default_factory=list)
+    code: str = ""  # a digest of the release that read it
+    stamp: str = ""  # of that, the definition, the examples and the selectors
 
 
 class Context(Struct):
@@ -93,3 +96,5 @@ class VisitOutcome(Struct):
     pages: dict[str, int] = field(default_factory=dict)  # how many took each step
     window: bool = False  # the pages show only the newest records
     redirects: dict[str, str] = field(default_factory=dict)  # pages that newly lead elsewhere
+    merged: dict[str, dict[str, str]] = field(default_factory=dict)
+    rereading: Rereading | None = None

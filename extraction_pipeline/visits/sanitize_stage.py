@@ -1,20 +1,34 @@
 """sanitized_records: whole, valid, keyed records, and a verdict on the visit."""
 
 from collections import Counter
+from typing import Literal
 from urllib.parse import urlsplit
 
 import msgspec
 
-from extraction_pipeline.errors import describe_error
-from extraction_pipeline.extraction import context_record, with_context, with_details
+from extraction_pipeline.errors import PipelineError, describe_error
+from extraction_pipeline.extraction import Learned, context_record, with_context, with_details
 from extraction_pipeline.fetching import Crawl
+from extraction_pipeline.history import Rereading
 from extraction_pipeline.records import Record, Rejection
 from extraction_pipeline.sanitizing import Finished, finish_records
 from extraction_pipeline.sanitizing.placeholders import is_placeholder
 from extraction_pipeline.sources import Role, Source
 from extraction_pipeline.values import clean_url
+from extraction_pipeline.visits.archived import is_correction
 from extraction_pipeline.visits.job import Job
-from extraction_pipeline.visits.manifests import Context, Manifest, Result, Visit, VisitOutcome
+from extraction_pipeline.visits.manifests import (
+    Context,
+    Manifest,
+    Memory,
+    Result,
+    Visit,
+    VisitOutcome,
+)
+from extraction_pipeline.visits.merging import merge_addresses
+from extraction_pipeline.visits.release import code_digest
+from extraction_pipeline.visits.rereading import read_again
+from extraction_pipeline.visits.selector_stage import stamp
 from extraction_pipeline.visits.verdict import count_pages, judge_visit, unread_fields
 
 SHOWN_ROWS = 20
@@ -23,13 +37,18 @@ SHOWN_ROWS = 20
 def sanitize_visits(job: Job, manifest: Manifest) -> Manifest:
     visits, totals = [], Counter[str]()
     facts: dict[str, object] = {}
-    earlier = job.get_if_kept(job.get(manifest.context, Context).memory.crawl, Crawl)
+    context = job.get(manifest.context, Context)
+    earlier = job.get_if_kept(context.memory.crawl, Crawl)
+    # What reads the pages may have been upgraded, edited, pinned or rolled back since.
+    is_read_otherwise = context.memory.stamp != stamp(job, Learned(context.selectors))
     for visit in manifest.visits:
         outcome = outcome_of(job, visit)
         if outcome.status != "failed":
+            if earlier and is_read_otherwise and not is_correction(visit):
+                outcome.rereading = _rereading(job, manifest, visit, earlier, context.memory)
             crawl = job.get(visit.crawl, Crawl)
             outcome.redirects = _new_redirects(earlier, crawl)
-            earlier = crawl
+            earlier, is_read_otherwise = crawl, False
         path = job.put(f"{visit.id}.sanitized", outcome)
         visits.append(msgspec.structs.replace(visit, outcome=path))
         totals.update(records=len(outcome.records), rejections=len(outcome.rejections))
@@ -44,12 +63,27 @@ def outcome_of(job: Job, visit: Visit) -> VisitOutcome:
     if visit.failure:
         return VisitOutcome("failed", visit.failure)
     try:
-        return _sanitize(job.source, job.get(visit.crawl, Crawl), job.get(visit.result, Result))
+        return _sanitize(job, job.get(visit.crawl, Crawl), job.get(visit.result, Result))
     except Exception as error:
         return VisitOutcome("failed", describe_error(error))
 
 
-def _sanitize(source: Source, crawl: Crawl, result: Result) -> VisitOutcome:
+def _rereading(
+    job: Job, manifest: Manifest, visit: Visit, earlier: Crawl, memory: Memory
+) -> Rereading | None:
+    try:
+        result, learned = job.get(visit.result, Result), job.get(manifest.learned, Learned)
+        again = _sanitize(job, earlier, read_again(job, earlier, result, learned))
+    except PipelineError:  # it only tells causes apart, which is no reason to lose the visit
+        return None
+    is_upgrade = memory.code != code_digest() and memory.definition == job.source.definition
+    records = [Record(each.url, each.values, key=each.key) for each in again.records]
+    cause: Literal["upgrade", "definition"] = "upgrade" if is_upgrade else "definition"
+    return Rereading(cause, records, again.merged, again.status == "complete")
+
+
+def _sanitize(job: Job, crawl: Crawl, result: Result) -> VisitOutcome:
+    source = job.source
     finished = _finish(source, "main", result)
     records = finished.records + _placeholders(source, finished)
     rejections = _rejected_while_reading(result) + finished.rejections
@@ -58,6 +92,7 @@ def _sanitize(source: Source, crawl: Crawl, result: Result) -> VisitOutcome:
         rejections += details.rejections
         records = with_details(source, records, details.records, follow.link)
     status, message = judge_visit(source, crawl, result, records, rejections)
+    records, merged = merge_addresses(job, crawl, records)
     return VisitOutcome(
         status=status,
         message=message,
@@ -68,6 +103,7 @@ def _sanitize(source: Source, crawl: Crawl, result: Result) -> VisitOutcome:
         unread=unread_fields(result),
         repairs=[] if status == "failed" else result.repairs,
         pages=count_pages(crawl, result),
+        merged=merged,
         window=_is_window(source, crawl),
     )
 

@@ -2,7 +2,6 @@
 
 import hashlib
 from collections import Counter
-from importlib.metadata import version
 from itertools import islice
 
 import msgspec
@@ -15,8 +14,8 @@ from extraction_pipeline.sources import Role, Schema
 from extraction_pipeline.visits.archived import newest_visits
 from extraction_pipeline.visits.job import Job
 from extraction_pipeline.visits.manifests import Context, Manifest, PageResult, Result
+from extraction_pipeline.visits.release import code_digest
 
-RELEASE = version("extraction-pipeline")
 VISITS_SEARCHED = 20  # for a healthy copy of an example's page
 
 
@@ -77,7 +76,7 @@ def read_crawl(job: Job, crawl: Crawl, learned: Learned, earlier: Result | None)
 
 def stamp(job: Job, learned: Learned) -> str:
     examples = [[e.model_dump() for e in schema.examples] for schema in job.source.schemas.values()]
-    parts = (RELEASE, job.source.definition, examples, learned.selectors, job.settings.model)
+    parts = (code_digest(), job.source.definition, examples, learned.selectors, job.settings.model)
     return hashlib.sha256(msgspec.json.encode(parts, order="sorted")).hexdigest()
 
 

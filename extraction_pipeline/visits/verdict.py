@@ -5,6 +5,7 @@ from collections import Counter
 from extraction_pipeline.fetching import Crawl
 from extraction_pipeline.records import Reading, Record, Rejection
 from extraction_pipeline.sources import Role, Source
+from extraction_pipeline.visits.completeness import listing_gaps
 from extraction_pipeline.visits.manifests import Result, Status
 
 NAMED_PROBLEMS = 3
@@ -15,6 +16,7 @@ def judge_visit(
 ) -> tuple[Status, str]:
     readings = [page.reading for page in result.pages["main"].values()]
     unreadable = _unreadable(result, "main") + _unkeyed(source, readings)
+    unreadable += listing_gaps(source, crawl, result)
     problems = [*crawl.problems, *unreadable]
     # A listing may be empty. Pages that are all gone look the same as a site that is broken.
     is_empty = bool(readings) and all(each.whole and not each.records for each in readings)
@@ -76,4 +78,4 @@ def _unkeyed(source: Source, readings: list[Reading]) -> list[str]:
 def _summary(problems: list[str]) -> str:
     distinct = list(dict.fromkeys(problems))
     more = len(distinct) - NAMED_PROBLEMS
-    return "; ".join(distinct[:NAMED_PROBLEMS] + [f"and {more} more"] * (more > 0))
+    return "; ".join(distinct[:NAMED_PROBLEMS] + ([f"and {more} more"] if more > 0 else []))

@@ -6,7 +6,7 @@ import pytest
 from extraction_pipeline.records import Evidence
 from extraction_pipeline.sources import Schema
 
-from .shop import causes, item, log, names, priced, schema, table, visit
+from .shop import causes, day, item, log, names, priced, schema, table, visit
 
 BRANDED = schema(brand="text")
 BY_SKU = schema(key=("sku",), sku="text")
@@ -90,21 +90,32 @@ def test_retyping_to_integer_does_not_round_the_past(warehouse, published):
     assert published("SELECT size FROM history.shop ORDER BY name") == [(None,), (4,)]
 
 
-def test_a_new_key_replaces_the_records_without_waiting(warehouse):
-    warehouse.commit(visit(1, with_skus(TEN), BY_NAME))
-    commit = warehouse.commit(visit(2, with_skus(TEN, rekeyed=True), BY_SKU, confirm_removal=3))
-    assert (commit.added, commit.removed, names(warehouse)) == (10, 10, TEN)
-    assert set(log(warehouse, columns=("cause",))) == {("definition",)}
+@pytest.mark.parametrize("had_sku", [True, False])
+def test_a_new_key_carries_the_history_over(warehouse, published, had_sku):
+    warehouse.commit(visit(1, with_skus(TEN), BY_NAME) if had_sku else visit(1, TEN))
+    commit = warehouse.commit(visit(2, with_skus(TEN, rekeyed=True), BY_SKU))
+    assert (commit.added, commit.removed, names(warehouse)) == (0, 0, TEN)
+    warehouse.commit(visit(3, [item("Z", sku="a", key="a")], BY_SKU, status="incomplete"))
+    assert causes(warehouse, since=3) == [("A", "changed", "name", "site")]
+    assert published("SELECT count(DISTINCT record_key) FROM history.shop") == [(10,)]
+    assert warehouse.explain("shop", "a")[0]["confirmed_at"] == day(3)
 
 
 def test_a_new_key_in_an_incomplete_visit_neither_loses_nor_doubles_a_record(warehouse):
     warehouse.commit(visit(1, with_skus("AB"), BY_NAME))
     warehouse.commit(visit(2, with_skus("A", rekeyed=True), BY_SKU, status="incomplete"))
-    assert sorted(names(warehouse)) == ["A", "B"]
     warehouse.commit(visit(3, with_skus("AB", rekeyed=True), BY_SKU))
     warehouse.commit(visit(4, with_skus("ABC", rekeyed=True), BY_SKU))
     assert names(warehouse) == "ABC"
-    assert [cause for *_, cause in causes(warehouse)] == ["definition"] * 4 + ["site"]
+    assert causes(warehouse) == [("c", "added", None, "site")]
+
+
+def test_a_new_key_that_spells_another_records_old_one_does_not_take_its_place(warehouse):
+    warehouse.commit(visit(1, [item("1", sku="2"), item("2", sku="3")], BY_NAME))
+    records = [item(name, sku=sku, key=sku) for name, sku in ("12", "23", "91")]
+    for number in (2, 3):
+        warehouse.commit(visit(number, records, BY_SKU))
+    assert causes(warehouse) == [("1 (2)", "added", None, "definition")]
 
 
 def test_a_narrower_record_selector_still_waits_to_remove_most_records(warehouse):

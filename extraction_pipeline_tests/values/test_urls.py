@@ -27,7 +27,7 @@ def test_addresses_resolve_as_in_a_browser(href, url):
     [
         ("/k?utm_source=a&variant=2&gclid=x", "/k?variant=2"),
         ("/k?UTM_Medium=a#reviews", "/k#reviews"),
-        ("/k?sid=9f8e7d&id=4", "/k?id=4"),
+        ("/k?sid=9f8e7d6c5b4a39281706&gh_src=x1&lever-source%5B%5D=a&id=4", "/k?id=4"),
         ("/k;jsessionid=A1.node?id=4", "/k?id=4"),
         ("/Kettle/dp/B01/ref=sr_1_3?keywords=kettle&qid=17&sr=8-3&th=1", "/Kettle/dp/B01?th=1"),
         ("/k#:~:text=steel", "/k"),
@@ -38,7 +38,16 @@ def test_tracking_parts_are_removed(dirty, clean):
 
 
 @pytest.mark.parametrize(
-    "tail", ["?ref=AB12", "?b=2&a=%2f+x&flag", "?keywords=kettle", "#/item?id=3"]
+    "tail",
+    [
+        "?ref=AB12",
+        "?b=2&a=%2f+x&flag",
+        "?keywords=kettle",
+        "#/item?id=3",
+        "/ref=A100",
+        "?sid=A100",
+        "?session_id=12",
+    ],
 )
 def test_what_may_name_the_item_is_kept_as_written(tail):
     assert clean_url(f"https://shop.example/k{tail}") == f"https://shop.example/k{tail}"

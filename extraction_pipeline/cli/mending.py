@@ -1,0 +1,48 @@
+"""Commands that set a source's stored history right."""
+
+from collections.abc import Sequence
+
+import click
+
+from extraction_pipeline.cli.options import row_format, source_name
+from extraction_pipeline.cli.output import say, write_rows
+from extraction_pipeline.cli.summaries import counted
+from extraction_pipeline.errors import UsageError
+from extraction_pipeline.history import Warehouse
+from extraction_pipeline.settings import Settings
+
+
+@click.command()
+@source_name
+@click.argument("key")
+@click.argument("assignments", metavar="FIELD=VALUE...", nargs=-1, required=True)
+@row_format
+@click.pass_obj
+def correct(
+    settings: Settings, name: str, key: str, assignments: Sequence[str], style: str
+) -> None:
+    """Say what a record's page really shows, and relearn from it.
+
+    FIELD= says that the page shows none. Repeat a FIELD for each item of a list. It prints the
+    changes that follow, in this record and in others, and raises no alert.
+
+    \b
+      extraction-pipeline correct kettles "steel kettle" price=24.90 list_price=
+    """
+    from extraction_pipeline.sources import require_source
+    from extraction_pipeline.visits.correcting import correct_record
+
+    typed: dict[str, list[str]] = {}
+    for assignment in assignments:
+        field, equals, value = (part.strip() for part in assignment.partition("="))
+        if not equals:
+            raise UsageError(f"`{assignment}` is not FIELD=VALUE. Quote a value that has spaces.")
+        typed.setdefault(field, []).extend([value] if value else [])
+    source, warehouse = require_source(settings, name), Warehouse(settings)
+    key = warehouse.stored_key(name, key)
+    changes = correct_record(settings, source, key, typed)
+    warehouse.publish()
+    write_rows([changes], style)
+    others = {change["key"] for change in changes} - {key}
+    say(f"{name}: relearned {', '.join(typed)}; {counted(len(others), 'other record')} changed.")
+    say(f"To mend earlier visits too, use `backfill {name}`.")

@@ -1,0 +1,139 @@
+"""The user's corrections of a preset, which cannot learn. Selectors learn them and overrule it."""
+
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from extraction_pipeline.errors import PipelineError
+from extraction_pipeline.extraction.combining import columns_of, paired
+from extraction_pipeline.extraction.learned import Learned
+from extraction_pipeline.extraction.pages import PageSet
+from extraction_pipeline.extraction.selectors import Selectors
+from extraction_pipeline.page import Page
+from extraction_pipeline.page.occurrences import Finder
+from extraction_pipeline.records import Evidence, Reading, Record, Repair, Values
+from extraction_pipeline.sanitizing import record_key
+from extraction_pipeline.sources import Schema
+
+JOINS_READINGS = "it is the key, which pairs a correction with its record; add `examples` instead"
+
+
+class Overruling(Struct, frozen=True):
+    field: str
+    url: str
+    key: str
+    value: Any  # None where the page shows none
+    rejected: Any  # what the preset reads
+
+
+class PresetCorrections:
+    def __init__(self, schema: Schema, role: str, learned: Learned) -> None:
+        self._schema, self._learned = schema, learned
+        self._name = f"{role}_corrected"
+        stored = learned.selectors.get(self._name, {})
+        self._overrulings = msgspec.convert(stored.get("overrulings", []), list[Overruling])
+        self._selectors = self._selectors_for([])
+
+    @property
+    def repairs(self) -> list[Repair]:
+        return self._selectors.repairs if self._selectors else []
+
+    def correct(
+        self, page: Page, record: Record, read: Reading, names: list[str], pages: PageSet
+    ) -> dict[str, str]:
+        """`read` is the preset's own reading of the page. Returns why fields were not learned."""
+        schema, key = self._schema, record_key(self._schema, record) or ""
+        if schema.many and (keys := [name for name in names if name in schema.key]):
+            return dict.fromkeys(keys, JOINS_READINGS)
+        shown = [name for name in names if record.values.get(name) is not None]
+        self._selectors = self._selectors_for(shown)
+        problems = {}
+        if shown and self._selectors:
+            if schema.many:
+                self._selectors.learn(
+                    page, [_only(each, schema.key) for each in read.records], pages
+                )
+            taught = _only(record, (*schema.key, *shown) if schema.many else tuple(shown))
+            problems = self._selectors.correct(page, taught, shown, pages)
+        wrong: Values = next((r.values for r in read.records if record_key(schema, r) == key), {})
+        self._overrulings = [
+            *(each for each in self._overrulings if each.key != key or each.field not in names),
+            *(Overruling(n, page.url, key, record.values.get(n), wrong.get(n)) for n in names),
+        ]
+        return problems
+
+    def apply(self, readings: dict[str, Reading], pages: PageSet) -> None:
+        """Change the preset's readings in place."""
+        overrulings = [each for each in self._overrulings if each.field in self._schema.fields]
+        if not overrulings:
+            return
+        by_key = {(each.key, each.field): each for each in overrulings}
+        names = {each.field for each in overrulings}
+        found = self._read(pages, {each.url for each in overrulings})
+        for url, reading in readings.items():
+            others = found[url].records if url in found else []
+            for record, other in paired(self._schema, reading.records, others):
+                for name in names:
+                    overruling = by_key.get((record_key(self._schema, record) or "", name))
+                    self._overrule(record, name, other, overruling, pages)
+            reading.unread = {
+                name: why
+                for name, why in reading.unread.items()
+                if name not in names or not all(name in each.values for each in reading.records)
+            }
+
+    def remember(self) -> None:
+        if self._overrulings:
+            stored = self._selectors.dump() if self._selectors else {}
+            overrulings = msgspec.json.decode(msgspec.json.encode(self._overrulings))
+            self._learned.selectors[self._name] = stored | {"overrulings": overrulings}
+
+    def _read(self, pages: PageSet, corrected: set[str]) -> dict[str, Reading]:
+        """Only the corrected pages are healed: on others, the preset's values are all it knows."""
+        if not self._selectors:
+            return {}
+        found = self._selectors.read_pages(
+            pages.only(url for url in pages.urls if url in corrected)
+        )
+        for url in (url for url in pages.urls if url not in found):
+            with suppress(PipelineError):  # the preset has reported it
+                if page := pages.open(url):
+                    found[url] = self._selectors.read(page)
+        return found
+
+    def _overrule(
+        self,
+        record: Record,
+        name: str,
+        other: Record | None,
+        said: Overruling | None,
+        pages: PageSet,
+    ) -> None:
+        columns = columns_of(self._schema, name)
+        if said and said.value is None and record.values.get(name) == said.rejected:
+            record.values |= dict.fromkeys(columns)
+            record.evidence[name] = Evidence("preset", note="the user said that it shows none")
+        elif other and other.values.get(name) is not None:
+            record.values |= {
+                each: other.values[each] for each in columns if other.values.get(each) is not None
+            }
+            record.evidence[name] = other.evidence[name]
+        elif said and said.value is not None and record.values.get(name) == said.rejected:
+            page = pages.open(record.url)
+            if page and Finder(page).find(said.value, self._schema.fields[name]):
+                for column in columns:
+                    record.values.pop(column, None)
+
+    def _selectors_for(self, further: list[str]) -> Selectors | None:
+        names = {*further, *(each.field for each in self._overrulings if each.value is not None)}
+        if not names & self._schema.fields.keys():
+            return None
+        schema = self._schema.only(names | set(self._schema.key if self._schema.many else ()))
+        return Selectors(replace(schema, preset=None), self._learned.selectors.get(self._name))
+
+
+def _only(record: Record, names: tuple[str, ...]) -> Record:
+    return Record(record.url, {name: record.values.get(name) for name in names})

@@ -1,0 +1,89 @@
+"""When two addresses, or the records under them, are one thing."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Hashable, Iterable, Sequence
+from urllib.parse import urlsplit
+
+from extraction_pipeline.history.layout import TableLayout
+from extraction_pipeline.records import Values
+from extraction_pipeline.values import fold, same_currency
+from extraction_pipeline.values.urls import parameters_of, without_parameters
+
+MOST_CHANGING = 20  # parameters that are tried, the commonest first
+_VARIANT = r"sku|variant\w*|variation\w*|size|colou?r|option\w*|attribute_\w+"
+_NAMES_VARIANT = re.compile(_VARIANT, re.IGNORECASE)
+_NAMES_ITEM = re.compile(rf"{_VARIANT}|p|p?id|(?:products?|item|job|article)_?id", re.IGNORECASE)
+# As a parameter or as a column, it tells how an item was reached and not what it is.
+_NAMES_ROUTE = re.compile(
+    r"c?path|cid|(?:id_)?(?:sub_?)?cat(?:egory|egories)?(?:_?id)?|collection|breadcrumbs?|from",
+    re.IGNORECASE,
+)
+
+
+def changing_parameters(
+    pairs: Iterable[tuple[str, str]], *tables: Collection[tuple[str, Hashable]]
+) -> set[str]:
+    """Those that differ between one item's old and new address, and tell no two items apart.
+
+    Each of `tables` has the address and the rest of the key of all records at one time.
+    """
+    differing = Counter(
+        name
+        for old, new in pairs
+        for name in dict(sorted(parameters_of(old) ^ parameters_of(new)))
+        if not _NAMES_ITEM.fullmatch(name)
+    )
+    found: set[str] = set()
+    for name, _ in differing.most_common(MOST_CHANGING):
+        trial = found | {name}
+        if all(
+            len({(without_parameters(url, trial), rest) for url, rest in table}) == len(set(table))
+            for table in tables
+        ):
+            found = trial
+    return found
+
+
+def product_marks(
+    layout: TableLayout, values: Values, address: str, canonical: str = ""
+) -> list[Hashable]:
+    """What records of one product on one site have in common, under whichever address."""
+    parts, name = urlsplit(address), fold(str(values.get(layout.name_column or "") or ""))
+    parameters = parameters_of(address)
+    variant = frozenset(each for each in parameters if _NAMES_VARIANT.fullmatch(each[0]))
+    marks: list[Hashable] = [("canonical", canonical)] if canonical else []
+    marks += [(code, str(values[code])) for code in layout.code_columns if values.get(code)]
+    slug = parts.path.rstrip("/").rpartition("/")[2].lower()
+    own = frozenset(each for each in parameters if not _NAMES_ROUTE.fullmatch(each[0]))
+    is_telling = own or any(word.isdigit() or word in name for word in re.findall(r"[^\W_]+", slug))
+    if name and is_telling and "price" in layout.columns:
+        marks.append(("slug", slug, own, parts.fragment))
+    site = parts.netloc.removeprefix("www.")
+    return [(site, name, variant, key_beside_address(layout, values), mark) for mark in marks]
+
+
+def key_beside_address(layout: TableLayout, values: Values) -> Hashable:
+    return identity_of(layout, values, [name for name in layout.key if name != layout.link_column])
+
+
+def identity_of(layout: TableLayout, values: Values, names: Sequence[str]) -> tuple[str, ...]:
+    """Empty if the record has a value in none of these columns."""
+    parts = tuple(
+        "" if value is None else str(layout.columns[name].datatype.identity(value))
+        for name in names
+        for value in [values.get(name) if name in layout.columns else None]
+    )
+    return parts if any(parts) else ()
+
+
+def disagreements(layout: TableLayout, one: Values, other: Values) -> list[str]:
+    """The columns that speak against two records being one thing."""
+    return [
+        name
+        for name, column in layout.declared.items()
+        if name != layout.link_column and not _NAMES_ROUTE.fullmatch(name)
+        if (a := one.get(name)) is not None and (b := other.get(name)) is not None
+        if column.datatype.identity(a) != column.datatype.identity(b)
+        if column.field == name or not same_currency(a, b)
+    ]

@@ -1,0 +1,224 @@
+"""Finding the known record behind a key that is new.
+
+A record keeps the key that it was first stored under, so its history is never split.
+"""
+
+import json
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable
+from itertools import count, product
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from extraction_pipeline.history.addresses import (
+    changing_parameters,
+    disagreements,
+    identity_of,
+    key_beside_address,
+    product_marks,
+)
+from extraction_pipeline.history.causes import pending_of
+from extraction_pipeline.history.observations import Observation
+from extraction_pipeline.history.state import SourceState
+from extraction_pipeline.records import Record
+from extraction_pipeline.values.urls import bare_url, without_parameters
+
+Marks = Callable[[Record], Iterable[Hashable]]
+Pair = tuple[Record, Record]  # as stored, and as read
+
+
+class Identified(NamedTuple):
+    observation: Observation  # under the stored keys
+    aliases: dict[str, str]  # by stored key, what those that are read otherwise are now read as
+    merged: dict[str, list[str]]  # by stored key, all the keys that a record stands under
+    absorbed: set[str]  # stored keys that turn out to be further addresses of another record
+
+
+def identify(
+    state: SourceState, observation: Observation, *, readdress: bool = False
+) -> Identified:
+    """A link that differs only in tracking parts keeps its stored form, unless `readdress`."""
+    stored, aspects = state.aspects["record"], state.aspects
+    is_plain = not (aspects["alias"] or aspects["pending"] or observation.merged)
+    if is_plain and (not stored or all(record.key in stored for record in observation.records)):
+        return Identified(observation, {}, {}, set())
+    return _Matching(state, observation, readdress).run()
+
+
+class _Matching:
+    def __init__(self, state: SourceState, observation: Observation, readdress: bool) -> None:
+        self.state = state
+        self.observation = observation
+        self.readdress = readdress
+        self.layout = observation.layout
+        self.link = self.layout.link_column
+        self.by_alias = {alias: key for key, alias in state.aspects["alias"].items()}
+        self.outdated = {key for key in state.aspects["pending"] if pending_of(state, key).old_key}
+        self.matched: dict[str, Record] = {}  # by the key as read, under the stored key
+        self.aliases: dict[str, str] = {}
+        self.fresh: dict[str, Record] = {}
+        self.missing: dict[str, Record] = {}
+
+    def run(self) -> Identified:
+        observation, stored = self.observation, self.state.aspects["record"]
+        absorbed = self._match_by_key()
+        held = [self._stored_key(key) or key for key in observation.held_keys]
+        if self.fresh:
+            seen = {*held, *absorbed, *(record.key for record in self.matched.values())}
+            self.missing = {key: self.state.record(key) for key in stored if key not in seen}
+            self._match_after_edits()
+        if self.fresh and self.missing and self.layout.is_keyed_by_address:
+            self._match_by_address()
+        taken = {record.key for record in observation.records}
+        for key, record in self.fresh.items():
+            # Another record may have kept this key from the time when keys were made otherwise.
+            if key in stored and not (key in self.missing and key in self.outdated):
+                numbered = (f"{key} ({number})" for number in count(2))
+                free = next(each for each in numbered if each not in stored and each not in taken)
+                self.matched[key], self.aliases[free] = replace(record, key=free), key
+        records = [self.matched.get(record.key, record) for record in observation.records]
+        identified = replace(observation, records=records, held_keys=held)
+        merged = {
+            self.matched[key].key if key in self.matched else key: sorted([key, *further])
+            for key, further in observation.merged.items()
+        }
+        return Identified(identified, self.aliases, merged, absorbed)
+
+    def _match_by_key(self) -> set[str]:
+        absorbed = set()
+        for record in self.observation.records:
+            further = self.observation.merged.get(record.key, {})
+            known = [key for each in (record.key, *further) if (key := self._stored_key(each))]
+            if not known:
+                self.fresh[record.key] = record
+            elif further:
+                old = self.state.record(known[0])
+                is_still_there = self._address(old) in further.values()
+                self._match(old, record, keeps_link=is_still_there or not self.observation.complete)
+                absorbed.update(known[1:])
+            else:
+                is_same = known[0] == record.key
+                self.matched[record.key] = record if is_same else replace(record, key=known[0])
+        return absorbed
+
+    def _stored_key(self, read: str) -> str | None:
+        aspects = self.state.aspects
+        is_own = read in aspects["record"] and read not in aspects["alias"]
+        key = self.by_alias.get(read) or (read if is_own else None)
+        return None if key in self.outdated else key
+
+    def _match_after_edits(self) -> None:
+        """Pair the records whose key is made of other fields than before, or is read otherwise."""
+        pendings = {key: pending_of(self.state, key) for key in self.missing}
+        if formers := {pendings[key].former_key for key in self.outdated.intersection(pendings)}:
+            for names in (self.layout.key, *sorted(formers)):
+                self._rekey(self._pairs(self._values_of(names), self.outdated))
+        misread = {
+            key
+            for key, pending in pendings.items()
+            if self.observation.correction
+            or pending.misread
+            or not self.layout.key.keys().isdisjoint(pending.fields)
+        }
+        others = [name for name in self.layout.declared if name not in self.layout.key]
+        for name in (*self.layout.code_columns, self.link, self.layout.name_column):
+            if misread and name in others:
+                self._rekey(self._pairs(self._values_of([name]), misread))
+        if misread and others:
+            same_page, same_values = self._values_of(()), self._values_of(others)
+            pairs = self._pairs(lambda each: product(same_page(each), same_values(each)), misread)
+            self._rekey(pairs)
+
+    def _match_by_address(self) -> None:
+        layout, address = self.layout, self._address
+
+        def rest(record: Record) -> Hashable:
+            return key_beside_address(layout, record.values)
+
+        def named(form: Callable[[str], str], names: list[str]) -> Marks:
+            return lambda each: [
+                (form(address(each)), rest(each), identity_of(layout, each.values, names))
+            ]
+
+        name = [layout.name_column] if layout.name_column else []
+        others = [each for each in layout.declared if each != self.link]
+        for marks in (named(str, []), named(bare_url, name or others)):
+            self._readdress(self._pairs(marks))
+        alike = [
+            (address(old), address(new))
+            for names in (name or others, others)
+            for old, new in self._pairs(named(lambda url: url.partition("?")[0], names))
+        ]
+        if alike:
+            tables = (
+                map(self.state.record, self.state.aspects["record"]),
+                self.observation.records,
+            )
+            changing = changing_parameters(
+                alike, *([(address(each), rest(each)) for each in table] for table in tables)
+            )
+            self._readdress(self._pairs(named(lambda url: without_parameters(url, changing), [])))
+        if self.observation.merges_addresses:
+            self._match_moved()
+
+    def _match_moved(self) -> None:
+        layout, merged = self.layout, self.state.aspects["merged"]
+        keeps_link = not self.observation.complete  # the old address may be on a page that failed
+        for old, new in self._pairs(
+            lambda each: json.loads(merged.get(each.key, "[]")) or [each.key]
+        ):
+            self._match(old, new, keeps_link=keeps_link)
+        for old, new in self._pairs(
+            lambda each: product_marks(layout, each.values, self._address(each))
+        ):
+            # Its price and stock may have changed as it moved, but not what describes it.
+            columns = (
+                layout.columns[name] for name in disagreements(layout, old.values, new.values)
+            )
+            if not any(each.datatype.is_text or each.datatype.is_address for each in columns):
+                self._match(old, new, keeps_link=keeps_link)
+
+    def _pairs(self, marks: Marks, among: set[str] | None = None) -> list[Pair]:
+        """The missing and the new records that share a mark with each other and with no third."""
+        groups: defaultdict[Hashable, tuple[list[Record], list[Record]]]
+        groups = defaultdict(lambda: ([], []))
+        for side, records in enumerate((self.missing, self.fresh)):
+            for record in records.values():
+                if side or among is None or record.key in among:
+                    for mark in marks(record):
+                        groups[mark][side].append(record)
+        pairs = {
+            old[0].key: (old[0], new[0])
+            for old, new in groups.values()
+            if len(old) == len(new) == 1
+        }
+        return list({new.key: (old, new) for old, new in pairs.values()}.values())
+
+    def _values_of(self, names: Iterable[str]) -> Marks:
+        """With no names, the mark is the record's page."""
+        chosen = list(names)
+        if not chosen:
+            return lambda record: [bare_url(record.url)]
+        return lambda record: filter(None, [identity_of(self.layout, record.values, chosen)])
+
+    def _rekey(self, pairs: list[Pair]) -> None:
+        for old, new in pairs:
+            self._match(old, new, keeps_link=False)
+            self.aliases[old.key] = new.key
+
+    def _readdress(self, pairs: list[Pair]) -> None:
+        for old, new in pairs:
+            is_redefined = self.link in pending_of(self.state, old.key).fields
+            self._match(old, new, keeps_link=not (self.readdress or is_redefined))
+
+    def _match(self, old: Record, new: Record, *, keeps_link: bool) -> None:
+        self.missing.pop(old.key, None)
+        self.fresh.pop(new.key, None)
+        values = new.values
+        if keeps_link and self.link and old.values.get(self.link):
+            values = values | {self.link: old.values[self.link]}
+        self.matched[new.key] = replace(new, key=old.key, values=values)
+
+    def _address(self, record: Record) -> str:
+        return self.layout.address_of(record)

@@ -1,0 +1,70 @@
+"""One product that a site shows under several addresses, as one record."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache
+
+from extraction_pipeline.errors import PipelineError
+from extraction_pipeline.extraction import filled
+from extraction_pipeline.extraction.presets.findings import page_address
+from extraction_pipeline.fetching import Crawl
+from extraction_pipeline.history.addresses import disagreements, identity_of, product_marks
+from extraction_pipeline.history.layout import layout_of
+from extraction_pipeline.records import Record
+from extraction_pipeline.visits.job import Job
+
+# By the key of a merged record, the keys and addresses of those that it took in.
+Merged = dict[str, dict[str, str]]
+# More products than this do not share a name and a code by being the same.
+MOST_COMPARED = 20
+
+
+def merge_addresses(job: Job, crawl: Crawl, records: list[Record]) -> tuple[list[Record], Merged]:
+    table = job.source.table
+    layout = layout_of(table, job.source.definition)
+    if not (
+        job.source.options.merge_addresses and layout.is_keyed_by_address and layout.name_column
+    ):
+        return records, {}
+    namesakes: defaultdict[Hashable, list[Record]] = defaultdict(list)
+    for record in records:
+        if name := identity_of(layout, record.values, [layout.name_column]):
+            namesakes[name].append(record)
+    suspects = [record for group in namesakes.values() if len(group) > 1 for record in group]
+    canonical_of = _canonical_reader(job, crawl)
+    canonicals = {record.key: canonical_of(layout.address_of(record)) for record in suspects}
+
+    def preference(record: Record) -> tuple[bool, int, str]:
+        return layout.address_of(record) != canonicals[record.key], len(record.key), record.key
+
+    kept = {record.key: record for record in records}
+    owners: defaultdict[Hashable, list[str]] = defaultdict(list)
+    merged: Merged = {}
+    for record in sorted(suspects, key=preference):
+        address = layout.address_of(record)
+        marks = product_marks(layout, record.values, address, canonicals[record.key])
+        alike = (key for mark in marks for key in owners[mark][:MOST_COMPARED])
+        agreeing = (k for k in alike if not disagreements(layout, kept[k].values, record.values))
+        if (owner := next(agreeing, record.key)) != record.key:
+            kept[owner] = filled(table, kept[owner], kept.pop(record.key))
+            merged.setdefault(owner, {})[record.key] = address
+        for mark in marks:
+            owners[mark].append(owner)
+    return list(kept.values()), merged
+
+
+def _canonical_reader(job: Job, crawl: Crawl) -> Callable[[str], str]:
+    """The canonical address of a record's own page, if the visit fetched that."""
+    own = job.pages(crawl, "detail" if job.source.table.many else "main", {})
+
+    @cache
+    def read(address: str) -> str:
+        with suppress(PipelineError):
+            if page := own.open(address):
+                head = replace(page, body=page.body.partition(b"</head>")[0])  # a quicker parse
+                return str(found.value) if (found := page_address(head)) else ""
+        return ""
+
+    return read

@@ -1,0 +1,19 @@
+"""Which code reads the pages."""
+
+import hashlib
+from functools import cache
+from pathlib import Path
+
+PACKAGE = Path(__file__).parents[1]
+READERS = "extraction lexicon markdown page sanitizing sources values visits".split()
+
+
+@cache
+def code_digest() -> str:
+    """A version number would miss an install from a checkout."""
+    digest = hashlib.sha256()
+    for package in READERS:
+        for file in sorted((PACKAGE / package).rglob("*")):
+            if file.suffix in (".py", ".toml"):
+                digest.update(file.read_bytes())
+    return digest.hexdigest()[:16]
