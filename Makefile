@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint test-model test-cluster
+.PHONY: demo test lint test-model test-cluster test-platforms
 
 demo: .venv/has-package
 	$(BIN)/extraction-pipeline demo
@@ -23,6 +23,10 @@ test-model: .venv/has-dev
 test-cluster: .venv/has-dev
 	scripts/get-cluster-servers
 	$(BIN)/pytest -m cluster
+
+test-platforms: .venv/has-dev
+	PYTHON=$(BIN)/python scripts/get-platforms
+	$(BIN)/pytest -m platforms -n 2 --dist loadfile extraction_pipeline_tests/platforms
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Needs Python 3.11 or later: make PYTHON=python3.12")'

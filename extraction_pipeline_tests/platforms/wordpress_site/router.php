@@ -1,0 +1,7 @@
+<?php
+// What .htaccess does: an address that is no file, such as /robots.txt, goes to WordPress.
+if (is_file(__DIR__ . parse_url($_SERVER['REQUEST_URI'], PHP_URL_PATH))) {
+    return false;
+}
+$_SERVER['SCRIPT_NAME'] = $_SERVER['PHP_SELF'] = '/index.php';
+require __DIR__ . '/index.php';
