@@ -50,6 +50,8 @@ def declare_sources(watcher, blog):
         ],
         paginate={"next": blog.next_link},
     )
+    columns = ["title", "authors", "published", "section"]
+    watcher.declare("articles", columns, **blog.all_posts, preset="article")
     watcher.declare(
         "taught",
         ["title", "authors", "published"],
@@ -69,6 +71,6 @@ def declare_sources(watcher, blog):
     )
 
 
-@pytest.mark.parametrize("source", ["listing", "taught"])
+@pytest.mark.parametrize("source", ["articles", "listing", "taught"])
 def test_the_table_and_the_log_follow_the_blogs_posts(watcher, source):
     watcher.check(source)

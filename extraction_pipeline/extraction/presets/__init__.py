@@ -1,5 +1,7 @@
 """Products, jobs and articles from sites never seen before, with no model and no examples."""
 
+from extraction_pipeline.extraction.presets.article import is_article
+from extraction_pipeline.extraction.presets.job import is_job
 from extraction_pipeline.extraction.presets.reading import read_preset
 
-__all__ = ["read_preset"]
+__all__ = ["is_article", "is_job", "read_preset"]

@@ -1,43 +1,61 @@
-"""Picks the items that a page is about, for the presets that rest on schema.org data alone."""
+"""Picks the schema.org items that a page is about, for the article and job presets."""
+
+from dataclasses import replace
 
 from extraction_pipeline.extraction.presets.findings import (
+    Answer,
+    Doubt,
     Finding,
     Findings,
     Unrecognized,
-    page_address,
 )
+from extraction_pipeline.extraction.ranking import Decision
 from extraction_pipeline.page import Page
-from extraction_pipeline.page.titles import likeness
+from extraction_pipeline.page.titles import SAME_NAME, likeness
 
 Described = tuple[Findings, bool]  # an item's fields, and whether it is an entry of a list
 
 
-def subjects(found: list[Described], page: Page, many: bool, kind: str) -> list[Findings]:
-    """One record per thing described. JSON-LD comes first, and microdata fills its gaps."""
-    merged: dict[tuple[str, ...], Findings] = {}
-    for findings, in_list in found:
-        if _value(findings, "title") and (many or not in_list):
-            names = ("title", "url", "company", "location") if many else ("title",)
-            known = merged.setdefault(tuple(_value(findings, name) for name in names), findings)
-            known.update({name: findings[name] for name in known if known[name] is None})
-    records = list(merged.values())
+def entries(found: list[Described], kind: str) -> list[Findings]:
+    """One record for each thing described."""
+    records = _merged([findings for findings, _ in found], "title", "url", "company", "location")
     if not records:
-        hint = " For a list of them, set `records: many`." if any(f[1] for f in found) else ""
-        raise Unrecognized(f"The page describes no {kind} of its own in schema.org data.{hint}")
-    if many:
-        return records
-    record = records[0] if len(records) == 1 else _titled(records, page, kind)
-    return [{**record, "url": record["url"] or page_address(page)}]
+        raise Unrecognized(f"The page describes no {kind} in schema.org data.")
+    return records
 
 
-def _titled(records: list[Findings], page: Page, kind: str) -> Findings:
+def subject(found: list[Described], page: Page, kind: str) -> Findings | None:
+    """The one that the page itself is, if it describes any outside a list."""
+    records = _merged([findings for findings, in_list in found if not in_list], "title")
+    if len(records) <= 1:
+        return next(iter(records), None)
     titles = list(page.titles)
     if heading := page.tree.css_first("h1"):
         titles.append(heading.text())
     best = max(records, key=lambda record: likeness(_value(record, "title"), titles))
-    if likeness(_value(best, "title"), titles) < 0.5:
+    if likeness(_value(best, "title"), titles) < SAME_NAME:
         raise Unrecognized(f"The page lists {len(records)} {kind}s. Set `records: many`.")
     return best
+
+
+def decided(decision: Decision[Finding]) -> Answer:
+    if best := decision.best:
+        why = f" ({decision.explanation})" if best.node else ""
+        return replace(best.origin, note=best.origin.note + why)
+    if decision.rival:
+        first, second = decision.ranked[0].origin.value, decision.rival.origin.value
+        return Doubt(f"The page says both {first!r} and {second!r}")
+    return None
+
+
+def _merged(described: list[Findings], *names: str) -> list[Findings]:
+    """JSON-LD comes first, and microdata on the same thing fills its gaps."""
+    merged: dict[tuple[str, ...], Findings] = {}
+    for findings in described:
+        if _value(findings, "title"):
+            known = merged.setdefault(tuple(_value(findings, name) for name in names), findings)
+            known.update({name: findings[name] for name in known if known[name] is None})
+    return list(merged.values())
 
 
 def _value(findings: Findings, name: str) -> str:

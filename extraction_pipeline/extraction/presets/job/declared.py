@@ -1,16 +1,17 @@
-"""The `job` preset, on schema.org's JobPosting."""
+"""What a page declares of jobs in schema.org data."""
 
 import re
 
 from extraction_pipeline.extraction.presets.findings import Finding, Findings, finding, money
-from extraction_pipeline.extraction.presets.subjects import subjects
+from extraction_pipeline.extraction.presets.job.pay import read_pay
+from extraction_pipeline.extraction.presets.subjects import Described
 from extraction_pipeline.page import Item, Page
 from extraction_pipeline.page.schema_org import SchemaOrg, types_of
-from extraction_pipeline.sources import Schema
 from extraction_pipeline.sources.preset_fields import PRESET_FIELDS
 from extraction_pipeline.values import Locale
 
 _ADDRESS_PARTS = ("addressLocality", "addressRegion", "addressCountry")
+_NUMBER = re.compile(r"[\d.,]+")
 _PERIODS = {
     **{period: period for period in ("hour", "day", "week", "month", "year")},
     "hourly": "hour",
@@ -21,14 +22,13 @@ _PERIODS = {
 }
 
 
-def read_jobs(schema: Schema, page: Page) -> list[Findings]:
+def described_jobs(page: Page) -> list[Described]:
     markup = page.schema_org
-    found = [
+    return [
         (_job(item, markup, page.locale, syntax), in_list)
         for syntax, item, in_list in markup.items()
         if "jobposting" in types_of(item)
     ]
-    return subjects(found, page, schema.many, "job")
 
 
 def _job(item: Item, markup: SchemaOrg, locale: Locale, syntax: str) -> Findings:
@@ -73,6 +73,11 @@ def _salary(item: Item, markup: SchemaOrg, locale: Locale, syntax: str) -> Findi
     )
     unit = markup.text(amount, "unitText")
     period = _PERIODS.get(unit.lower())
+    # Sites put whole phrases where one number belongs.
+    text = markup.text(amount, "value")
+    if not (low or high or _NUMBER.fullmatch(text)) and (pay := read_pay(text, locale)):
+        low, high = (money(end, currency or pay.currency, locale, syntax) for end in pay[:2])
+        only, period = None, period or pay.period
     return {
         "salary_min": low or only,
         "salary_max": high or only,

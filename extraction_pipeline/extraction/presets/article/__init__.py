@@ -1,0 +1,5 @@
+"""The `article` preset."""
+
+from extraction_pipeline.extraction.presets.article.reading import is_article, read_articles
+
+__all__ = ["is_article", "read_articles"]

@@ -1,0 +1,140 @@
+"""When an article was published and changed."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from datetime import date
+from typing import NamedTuple
+
+from extraction_pipeline.extraction.presets.findings import Answer, Doubt, Finding, finding
+from extraction_pipeline.extraction.presets.lines import Line
+from extraction_pipeline.extraction.presets.story import Story, is_prose
+from extraction_pipeline.extraction.presets.subjects import decided
+from extraction_pipeline.extraction.ranking import Candidate, Decision, rank, weights
+from extraction_pipeline.page import Element, Page
+from extraction_pipeline.page.labels import MAX_LABEL_LENGTH
+from extraction_pipeline.sources import Field
+
+_TIME, _DAY = Field(type="datetime"), Field(type="date")
+_MAY_HOLD_A_DATE = re.compile(r"\d{4}|\d[./-]\d\d?[./-]\d|\d ?年")
+_DAY_IN_ADDRESS = re.compile(r"(?<!\d)((?:19|20)\d\d)([/-])(\d\d?)\2(\d\d?)(?!\d)")
+# Dublin Core, Highwire, Parse.ly, Sailthru and others each have their own.
+_META_NAME = re.compile(
+    r"(?:.+[.:_-])?(?:date|pub(?:lish(?:ed)?|lication)?[_-]?(?:date|time|at)|date[_-]?published"
+    r"|issued|created)"
+)
+
+
+class Dates(NamedTuple):
+    published: Answer
+    modified: Answer
+
+
+def read_dates(story: Story, stated: Dates) -> Dates:
+    """`stated`: what schema.org data or Open Graph tags say."""
+    shown = [*_in_attributes(story), *_in_text(story)]
+    hints = [*_in_meta_tags(story.page), *_in_address(story.page)]
+    modified = stated.modified or decided(
+        rank([each for each in shown if each.features["updated"]], "modified")
+    )
+    if isinstance(stated.published, Finding):
+        return Dates(
+            _checked(stated.published, stated.modified, rank(shown, "published")), modified
+        )
+    for candidate in shown:
+        confirmed = any(other.value == candidate.value for other in hints)
+        candidate.features = {**candidate.features, "confirmed": confirmed}
+    return Dates(_most_exact(rank([*shown, *hints], "published")), modified)
+
+
+def _checked(published: Finding, modified: Answer, shown: Decision[Finding]) -> Answer:
+    """Markup knows best, unless the byline has another day and that is not the last change."""
+    byline = shown.best
+    if not byline or byline.score < weights("published")["contradicts"]:
+        return published
+    if any(_is_on(published, each.value) for each in shown.ranked if each.score > 0):
+        return published
+    if isinstance(modified, Finding) and _is_on(modified, byline.value):
+        return published
+    return Doubt(f"The page shows {byline.value}, and its markup says {published.value[:10]}")
+
+
+def _is_on(moment: Finding, day: str) -> bool:
+    """A time zone explains one day."""
+    return abs((date.fromisoformat(moment.value[:10]) - date.fromisoformat(day)).days) <= 1
+
+
+def _most_exact(decision: Decision[Finding]) -> Answer:
+    """Once the day is settled, an attribute or a tag may know the time too."""
+    if best := decision.best:
+        same = [each for each in decision.ranked if each.value == best.value and each.score > 0]
+        timed = (each for each in same if "T00:00:00" not in each.origin.value)
+        best = min(timed, key=lambda each: not each.features.get("exact"), default=best)
+    return decided(replace(decision, best=best))
+
+
+def _in_attributes(story: Story) -> Iterator[Candidate[Finding]]:
+    page = story.page
+    for node in page.tree.css("time[datetime], abbr[title], [itemprop^=date][content]"):
+        element = page.outline.element_of(node)
+        raw = node.attrs.get("datetime") or node.attrs.get("content") or node.attrs.get("title")
+        if not element or not raw or not _MAY_HOLD_A_DATE.search(raw):
+            continue
+        day, found = (finding(kind, raw, page.locale, "the byline") for kind in (_DAY, _TIME))
+        if day and found:
+            line = story.lines.of(element)
+            parts = zip(line.parts, line.offsets, strict=True)
+            offset = next((at for part, at in parts if element.holds(part.element)), 0)
+            own = re.split(r"\d", line.text[offset:], maxsplit=1)[0]
+            features = _features(story, line, element, line.text[:offset] + own) | {"exact": True}
+            yield Candidate(day.value, features, found, node, raw)
+
+
+def _in_text(story: Story) -> Iterator[Candidate[Finding]]:
+    locale = story.page.locale
+    for line in story.lines.all:
+        # A paragraph's own date stands at its start, as in a press release.
+        text = line.text[: 2 * MAX_LABEL_LENGTH] if is_prose(line) else line.text
+        if not _MAY_HOLD_A_DATE.search(text):
+            continue
+        times = list(_TIME.datatype.find(text, locale))
+        for day in _DAY.datatype.find(text, locale):
+            time = next((t.value for t in times if t.start <= day.start < t.end), None)
+            element, before = line.element_at(day.start), text[: day.start]
+            features = _features(story, line, element, before)
+            found = Finding(time or f"{day.value}T00:00:00+00:00", text, "the byline")
+            yield Candidate(day.value, features, found, element.node, text)
+
+
+def _features(story: Story, line: Line, element: Element, before: str) -> dict[str, float]:
+    lexicon, around = story.page.lexicon, list(element.upwards(3, element.size + 2))
+    label = (before or story.lines.caption_of(line))[-MAX_LABEL_LENGTH:].lower()
+    label = re.split(r"\d{4}", label)[-1]  # an earlier date has its own label
+    says_updated = bool(lexicon["updated"].search(label))
+    says_published = bool(lexicon["published"].search(label)) and not says_updated
+    named_updated = element.is_named("updated_markup") and not element.is_named("published_markup")
+    words = sum(word.islower() for word in line.text.split())
+    return {
+        "labelled": says_published,
+        "updated": says_updated or (named_updated and not says_published),
+        "named_date": any(each.tag == "time" or each.is_named("date_markup") for each in around),
+        "named_published": any(each.is_named("published_markup") for each in around),
+        "in_sentence": is_prose(line) or (words > 5 and len(line.parts) < 3),
+        "in_headline": bool(story.headline and story.headline.holds(element)),
+        **story.placement(element),
+    }
+
+
+def _in_meta_tags(page: Page) -> Iterator[Candidate[Finding]]:
+    for name, raw in page.data.meta.items():
+        if _META_NAME.fullmatch(name) and not page.lexicon["updated_markup"].search(name):
+            day, found = (finding(kind, raw, page.locale, "meta tags") for kind in (_DAY, _TIME))
+            if day and found:
+                yield Candidate(day.value, {"meta_tag": True, "exact": True}, found, snippet=raw)
+
+
+def _in_address(page: Page) -> Iterator[Candidate[Finding]]:
+    if match := _DAY_IN_ADDRESS.search(page.final_url or page.url):
+        raw = f"{match[1]}-{match[3]:0>2}-{match[4]:0>2}"
+        if found := finding(_TIME, raw, page.locale, "the page's address"):
+            yield Candidate(raw, {"in_address": True}, found, snippet=match[0])

@@ -1,0 +1,181 @@
+"""An article's fields, from schema.org data, meta tags and the visible page."""
+
+from propcache import cached_property
+
+from extraction_pipeline.extraction.presets.article.authors import is_thread, rank_authors
+from extraction_pipeline.extraction.presets.article.dates import Dates, read_dates
+from extraction_pipeline.extraction.presets.article.headline import rank_headlines
+from extraction_pipeline.extraction.presets.findings import (
+    Answer,
+    Finding,
+    Findings,
+    Unrecognized,
+    finding,
+    page_address,
+)
+from extraction_pipeline.extraction.presets.job import is_job
+from extraction_pipeline.extraction.presets.lines import own_paths, text_in
+from extraction_pipeline.extraction.presets.story import Story
+from extraction_pipeline.extraction.presets.subjects import decided, entries, subject
+from extraction_pipeline.extraction.ranking import Candidate, Decision, rank
+from extraction_pipeline.page import Item, Page, Region
+from extraction_pipeline.page.schema_org import is_product, types_of
+from extraction_pipeline.page.titles import SAME_NAME, likeness
+from extraction_pipeline.sources import Schema
+from extraction_pipeline.sources.preset_fields import PRESET_FIELDS
+from extraction_pipeline.values import clean_text
+
+_FIELDS = PRESET_FIELDS["article"]
+_PROPERTIES = {
+    "title": ("headline", "name"),
+    "published": ("datePublished", "dateCreated"),
+    "modified": ("dateModified",),
+    "publisher": ("publisher",),
+    "section": ("articleSection",),
+    "description": ("description",),
+}
+_META_TAGS = {
+    "datePublished": "article:published_time",
+    "dateModified": "article:modified_time",
+    "publisher": "og:site_name",
+    "articleSection": "article:section",
+    "description": "og:description",
+    "image": "og:image",
+}
+_FULL_LENGTH = 1500  # characters of prose, beyond which more say nothing of the page's kind
+
+
+def read_articles(schema: Schema, page: Page) -> list[Findings]:
+    if schema.many:
+        return entries(_described(page), "article")
+    return [page.part(ArticlePage).read()]
+
+
+def is_article(page: Page) -> bool:
+    """Whether the page is one article."""
+    try:
+        return page.part(ArticlePage).is_recognized
+    except Unrecognized:
+        return False
+
+
+class ArticlePage:
+    def __init__(self, page: Page) -> None:
+        self._page = page
+        self._item = subject(_described(page), page, "article") or {}
+        tags = {name: page.data.meta.get(tag) for name, tag in _META_TAGS.items()}
+        from_tags = _article(tags, page, "meta tags")
+        self._stated = {name: self._item.get(name) or tag for name, tag in from_tags.items()}
+
+    def read(self) -> Findings:
+        if not self.is_recognized:
+            hint = " For a list, set `records: many`." if _described(self._page) else ""
+            raise Unrecognized(f"The page shows no article of its own.{hint}")
+        stated = self._stated
+        return stated | {
+            "title": decided(self._headlines),
+            "authors": decided(self._authors),
+            "published": self._dates.published,
+            "modified": self._dates.modified,
+            "section": stated["section"] or self._section(),
+            "url": stated["url"] or page_address(self._page),
+        }
+
+    @cached_property
+    def is_recognized(self) -> bool:
+        page, headline = self._page, self._headlines.best
+        if not headline:
+            return False
+        kind = page.data.meta.get("og:type", "").lower()
+        items = [item for _, item, in_list in page.schema_org.items() if not in_list]
+        story, bylines, dates = self._story, self._authors, self._dates
+        features = {
+            # Many sites call every page an article, but give a time only to those that are.
+            "declared": bool(self._item or (kind == "article" and self._stated["published"])),
+            "called_article": kind == "article",
+            "prose": min(sum(len(line.text) for line in story.prose) / _FULL_LENGTH, 1),
+            "dated": bool(dates.published or (dates.modified and not self._stated["modified"])),
+            "credited": bool((bylines.best or bylines.rival) and bylines.ranked[0].node),
+            "has_author": bylines.best is not None,
+            "marked_as_entry": story.container is not None,
+            "named_headline": headline.features.get("named_headline", False),
+            "no_heading": story.headline is None,
+            "one_of_many": story.is_one_of_many or self._is_teaser(),
+            "thread": is_thread(story, bylines),
+            "home_page": not self._item and own_paths(page) == {""},
+            "for_sale": "product" in kind or any(map(is_product, items)) or _has_buy_button(page),
+            "job_posting": not self._item and is_job(page),
+        }
+        return rank([Candidate(True, features, None)], "article").best is not None
+
+    @cached_property
+    def _headlines(self) -> Decision[Finding]:
+        return rank_headlines(self._page, self._declared("title"))
+
+    @cached_property
+    def _story(self) -> Story:
+        shown = (each for each in self._headlines.ranked if each.node and each.score > 1)
+        best = next(shown, None)
+        return Story(self._page, self._page.outline.element_of(best.node if best else None))
+
+    @cached_property
+    def _authors(self) -> Decision[Finding]:
+        return rank_authors(self._story, self._declared("authors"))
+
+    @cached_property
+    def _dates(self) -> Dates:
+        return read_dates(self._story, Dates(self._stated["published"], self._stated["modified"]))
+
+    def _is_teaser(self) -> bool:
+        """Whether the article that the markup describes is only linked from this page."""
+        title = self._declared("title")
+        if not title or likeness(title.value, self._page.titles) >= SAME_NAME:
+            return False
+        twins = (each for each in self._headlines.ranked if each.value == title.value)
+        return any(each.features.get("links_elsewhere") for each in twins)
+
+    def _section(self) -> Answer:
+        """The first category that the article is filed under."""
+        page, candidates = self._page, []
+        for link in page.outline.by_kind["link"]:
+            is_category = "category" in link.attribute("rel").split()
+            if link.size and (
+                is_category or page.lexicon["section_path"].search(link.attribute("href"))
+            ):
+                name = text_in(page, link)
+                origin = Finding(name, name, "a link to its category")
+                candidates.append(Candidate(name, self._story.placement(link), origin))
+        return decided(rank(candidates, "section"))
+
+    def _declared(self, name: str) -> Finding | None:
+        answer = self._item.get(name)
+        return answer if isinstance(answer, Finding) else None
+
+
+def _has_buy_button(page: Page) -> bool:
+    buttons = page.tree.css("button, input[type=submit]")
+    captions = ((each, clean_text(each.attrs.get("value") or each.text())) for each in buttons)
+    return any(
+        page.lexicon["buy"].match(caption.lower()) and page.regions.of(button) is Region.MAIN
+        for button, caption in captions
+    )
+
+
+def _described(page: Page) -> list[tuple[Findings, bool]]:
+    return [
+        (_article(item, page, syntax), in_list)
+        for syntax, item, in_list in page.schema_org.items()
+        if any(kind.endswith(("article", "blogposting", "report")) for kind in types_of(item))
+    ]
+
+
+def _article(item: Item, page: Page, syntax: str) -> Findings:
+    markup = page.schema_org
+    texts = {name: markup.text(item, *properties) for name, properties in _PROPERTIES.items()}
+    texts["image"] = markup.image(item)
+    texts["url"] = markup.text(item, "url", "mainEntityOfPage", inner="@id")
+    authors = [name for name in markup.texts(item, "author") if "://" not in name]
+    return {
+        **{name: finding(_FIELDS[name], text, page.locale, syntax) for name, text in texts.items()},
+        "authors": Finding(authors, ", ".join(authors), syntax) if authors else None,
+    }

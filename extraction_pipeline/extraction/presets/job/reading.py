@@ -1,0 +1,94 @@
+"""A job's fields, from schema.org data and the visible posting."""
+
+from collections import Counter
+
+from extraction_pipeline.extraction.presets.findings import (
+    Finding,
+    Findings,
+    Unrecognized,
+    page_address,
+)
+from extraction_pipeline.extraction.presets.job.declared import described_jobs
+from extraction_pipeline.extraction.presets.job.employer import read_employer
+from extraction_pipeline.extraction.presets.job.posting import MAX_FACT_LENGTH, Posting
+from extraction_pipeline.extraction.presets.job.terms import SALARY_FIELDS, read_terms
+from extraction_pipeline.extraction.presets.subjects import decided, entries, subject
+from extraction_pipeline.extraction.ranking import Candidate, rank
+from extraction_pipeline.page import Page
+from extraction_pipeline.page.schema_org import is_product
+from extraction_pipeline.page.titles import SAME_NAME, likeness
+from extraction_pipeline.sources import Schema
+
+
+def read_jobs(schema: Schema, page: Page) -> list[Findings]:
+    described = described_jobs(page)
+    if schema.many:
+        return entries(described, "job")
+    declared, posting = subject(described, page, "job"), page.part(Posting)
+    if not declared and not _looks_like_a_job(posting):
+        hint = " For a list, set `records: many`." if described else ""
+        raise Unrecognized(f"The page shows no job of its own.{hint}")
+    shown: Findings = {
+        "title": decided(posting.titles),
+        "company": read_employer(posting),
+        **read_terms(posting),
+        "url": page_address(page),
+    }
+    return [_completed(declared, shown) if declared else shown]
+
+
+def is_job(page: Page) -> bool:
+    """Whether the page is one job posting."""
+    try:
+        declared = subject(described_jobs(page), page, "job")
+    except Unrecognized:
+        return False
+    return declared is not None or _looks_like_a_job(page.part(Posting))
+
+
+def _completed(declared: Findings, shown: Findings) -> Findings:
+    """The visible posting fills gaps, if it is of the same job."""
+    ours, theirs = declared["title"], shown["title"]
+    is_same = isinstance(ours, Finding) and isinstance(theirs, Finding)
+    if not is_same or likeness(ours.value, [theirs.value]) < SAME_NAME:  # type: ignore[union-attr]
+        return declared | {"url": declared["url"] or shown["url"]}
+    job = {name: answer or shown[name] for name, answer in declared.items()}
+    stated, seen = (
+        {_figure(each[name]) for name in SALARY_FIELDS[:2]} for each in (declared, shown)
+    )
+    # Markup has one figure where the page says "$95,000+".
+    is_bound = len(stated) == 1 and seen == stated | {None}
+    salary = shown if stated == {None} or is_bound else declared
+    period = declared["salary_period"] or (
+        shown["salary_period"] if seen >= stated - {None} else None
+    )
+    return job | {name: salary[name] for name in SALARY_FIELDS[:2]} | {"salary_period": period}
+
+
+def _figure(answer: object) -> str | None:
+    return answer.value if isinstance(answer, Finding) else None
+
+
+def _looks_like_a_job(posting: Posting) -> bool:
+    page, lexicon = posting.page, posting.page.lexicon
+    captions = (
+        line.text.lower() for line in posting.lines.all if len(line.text) <= MAX_FACT_LENGTH
+    )
+    buttons = (each.attribute("value").lower() for each in page.outline.by_kind["input"])
+    can_apply = any(lexicon["apply"].match(text) for text in (*captions, *buttons))
+    if not (can_apply or posting.sections) or not posting.titles.best:
+        return False
+    sections = Counter(line.text.lower() for line in posting.sections)
+    terms = read_terms(posting)
+    told = [terms[name] for name in ("location", "employment_type", "salary_min", "closes")]
+    address = (page.final_url or page.url).lower()
+    features = {
+        "sections": min(len(sections), 3),
+        "terms": min(sum(map(bool, told)), 3),
+        "prose": bool(posting.story.prose),
+        "can_apply": can_apply,
+        "job_address": bool(lexicon["job_markup"].search(address)),
+        "one_of_many": posting.story.is_one_of_many or max(sections.values(), default=0) > 2,
+        "for_sale": any(is_product(item) for _, item, _ in page.schema_org.items()),
+    }
+    return rank([Candidate(True, features, None)], "job").best is not None

@@ -1,0 +1,93 @@
+"""The visible page line by line, for the presets that read running text."""
+
+from bisect import bisect_right
+from dataclasses import dataclass
+from itertools import groupby
+from urllib.parse import urlsplit
+
+from extraction_pipeline.page import Element, Page, Text
+from extraction_pipeline.page.labels import MAX_LABEL_LENGTH
+from extraction_pipeline.page.markup import link_target
+from extraction_pipeline.values import resolve_url
+
+
+@dataclass(slots=True, eq=False)
+class Line:
+    number: int
+    text: str
+    parts: list[Text]
+    offsets: list[int]  # where each part starts in the text
+
+    @property
+    def element(self) -> Element:
+        return self.parts[0].element
+
+    def element_at(self, offset: int) -> Element:
+        return self.parts[bisect_right(self.offsets, offset) - 1].element
+
+
+class Lines:
+    """Get it by `page.part(Lines)`."""
+
+    def __init__(self, page: Page) -> None:
+        self.all: list[Line] = []
+        self._by_position: list[Line] = []
+        for _, group in groupby(page.outline.texts, key=lambda text: text.line):
+            parts = list(group)
+            pieces = [part.text if part.touches else f" {part.text}" for part in parts]
+            offsets, length = [], -1
+            for part, piece in zip(parts, pieces, strict=True):
+                length += len(piece)
+                offsets.append(length - len(part.text))
+            self.all.append(Line(len(self.all), "".join(pieces)[1:], parts, offsets))
+            self._by_position += [self.all[-1]] * len(parts)
+
+    def of(self, element: Element) -> Line:
+        """The line in which an element starts, or the next one if it shows no text."""
+        return self._by_position[min(element.start, len(self._by_position) - 1)]
+
+    def before(self, line: Line) -> str:
+        return self.all[line.number - 1].text if line.number else ""
+
+    def caption_of(self, line: Line) -> str:
+        """The line before, if it may be the label of a figure in this one."""
+        text = self.before(line)
+        return text if len(text) <= MAX_LABEL_LENGTH and not any(map(str.isdigit, text)) else ""
+
+    def after(self, line: Line) -> str:
+        return self.all[line.number + 1].text if line.number + 1 < len(self.all) else ""
+
+
+def text_in(page: Page, element: Element) -> str:
+    texts = page.outline.texts[element.start : element.end]
+    return "".join(text.text if text.touches else f" {text.text}" for text in texts).strip()
+
+
+def link_around(element: Element) -> Element | None:
+    return next((each for each in element.upwards(4) if each.tag == "a"), None)
+
+
+def linked_path(page: Page, heading: Element) -> str | None:
+    """Where a heading leads, as `path_of` writes it, if most of it is a link."""
+    links = [*filter(None, [link_around(heading)]), *page.outline.links_in(heading)]
+    for link in links:
+        is_most = link.holds(heading) or 2 * len(text_in(page, link)) > len(text_in(page, heading))
+        if is_most and (target := link_target(link.node)):
+            return path_of(resolve_url(target, page.locale.base_url) or target)
+    return None
+
+
+def own_paths(page: Page) -> set[str]:
+    canonical = page.tree.css_first("link[rel=canonical]")
+    addresses = (page.url, page.final_url, canonical and canonical.attrs.get("href"))
+    return {path_of(address) for address in addresses if address}
+
+
+def path_of(address: str) -> str:
+    """An address without its host, which is empty for a home page."""
+    try:
+        parts = urlsplit(address)
+    except ValueError:
+        return address
+    path = parts.path.removesuffix("index.html").removesuffix("index.php").strip("/")
+    return path or parts.query
