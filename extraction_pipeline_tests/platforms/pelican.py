@@ -11,7 +11,6 @@ from extraction_pipeline_tests.projects import free_port
 
 class Pelican:
     themes = ["notmyidea", "simple"]
-    next_link = "nav li:not(:has(a)) + li a"
 
     def __init__(self, folder, address):
         self.folder, self.address = folder, address

@@ -48,10 +48,11 @@ def declare_sources(watcher, blog):
         examples=[
             {"url": home, "values": {"title": post["title"], "url": post["url"]}} for post in newest
         ],
-        paginate={"next": blog.next_link},
+        paginate="auto",
     )
     columns = ["title", "authors", "published", "section"]
     watcher.declare("articles", columns, **blog.all_posts, preset="article")
+    watcher.declare("whole_site", columns, urls=[home], whole_site=True, preset="article")
     watcher.declare(
         "taught",
         ["title", "authors", "published"],
@@ -71,6 +72,6 @@ def declare_sources(watcher, blog):
     )
 
 
-@pytest.mark.parametrize("source", ["articles", "listing", "taught"])
+@pytest.mark.parametrize("source", ["articles", "listing", "taught", "whole_site"])
 def test_the_table_and_the_log_follow_the_blogs_posts(watcher, source):
     watcher.check(source)

@@ -49,7 +49,7 @@ def watcher(tmp_path_factory):
 
 def declare_sources(watcher, shop):
     catalogue = f"{shop.address}/catalogue/"
-    listing = {"urls": [catalogue], "records": "many", "paginate": {"next": ".disabled + li a"}}
+    listing = {"urls": [catalogue], "records": "many", "paginate": "auto"}
     watcher.declare("cards", [*PRICES, "in_stock"], **listing, preset="product")
     watcher.declare(
         "details",
@@ -58,6 +58,13 @@ def declare_sources(watcher, shop):
         css="article.product_pod",
         fields={"url": {"type": "url", "css": "h3 a"}},
         follow={"preset": "product"},
+    )
+    watcher.declare(
+        "whole_site",
+        [*PRICES, "gtin", "in_stock"],
+        urls=[shop.address],
+        whole_site=True,
+        preset="product",
     )
     shown = {row["code"]: {"url": url, **row} for url, row in shop.table().items()}
     fields = {"name": "text", "price": "price", "list_price": "price", "in_stock": "boolean"}
@@ -81,6 +88,6 @@ def declare_sources(watcher, shop):
     )
 
 
-@pytest.mark.parametrize("source", ["cards", "details", "taught"])
+@pytest.mark.parametrize("source", ["cards", "details", "taught", "whole_site"])
 def test_the_table_and_the_log_follow_the_shops_database(watcher, source):
     watcher.check(source)

@@ -27,8 +27,6 @@ _POSTS = """
 
 
 class WordPress:
-    next_link = "a.next, a.wp-block-query-pagination-next"
-
     def __init__(self, folder, address, socket):
         self.folder, self.address = folder, address
         self.environment = os.environ | {"BLOG_ADDRESS": address, "BLOG_SOCKET": str(socket)}
