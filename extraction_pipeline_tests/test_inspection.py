@@ -137,6 +137,50 @@ LAYOUTS = {
     "paragraphs": ("<div>", f'<p><a href="/{{0}}">{{0}}</a> <b>{{1}}</b><br>{SENTENCE}', "</div>"),
     "labels": ("<ul>", "<li><h3>{1}</h3><b>Docket:</b> {0}<br><b>Judge:</b> Hale", "</ul>"),
     "items": ("<ul>", '<li><a href="/{0}">{0}</a> - {1}', "</ul>"),
+    "a reference before the name": ("<ul>", '<li><a href="/{0}">No. {0} {1}</a>', "</ul>"),
+    "a reference after the name": ("<ul>", '<li><a href="/{0}">{1} ({0})</a>', "</ul>"),
+    "tables headed by their day": (
+        "",
+        "<table><tr><th>Day {0}<th>No.<th>Name<tr><td>Heard<td>{0}<td>{1}</table>",
+        "",
+    ),
+    "an accordion": (
+        "",
+        '<div class="case"><button><i>{0}</i> <u>{1}</u></button><a href="/{0}">PDF</a></div>',
+        "",
+    ),
+    "bold in a sentence": (
+        "<div>",
+        f'<p><b>{{0}}</b> <a href="/{{0}}">{{1}}</a> {SENTENCE * 2}',
+        "</div>",
+    ),
+    "bare lines": ("<div>", "<p>{0}<br>{1}<br>Affirmed", "</div>"),
+    "labels in a line": (
+        "<div>",
+        f"<p><b>No.:</b> {{0}} <b>Name:</b> {{1}}<br>{SENTENCE * 9}",
+        "</div>",
+    ),
+    "two rows for each": (
+        "<table>",
+        '<tr><td>{0}<td><a href="/{0}">{1}</a><td>May<tr><td><td colspan="2">Heard by Hale {0}',
+        "</table>",
+    ),
+    "two rows under headers": (
+        "<table><tr><th>No.<th>Name<th>Month",
+        '<tr><td>{0}<td><a href="/{0}">{1}</a><td>May<tr><td><td colspan="2">Heard by Hale {0}',
+        "</table>",
+    ),
+    "rules between": (
+        "<div>",
+        f'<b>{{0}}</b><br><a href="/{{0}}">{{1}}</a><br>{SENTENCE}<hr>',
+        "</div>",
+    ),
+    "one column": ("<table>", '<tr><td><a href="/{0}">{1}</a><br>{0}', "</table>"),
+    "labelled rows of one table": (
+        "<table>",
+        '<tr><td>Number:<td><a href="/{0}">{0}</a><tr><td>Name:<td>{1}<tr><td colspan="2"><hr>',
+        "</table>",
+    ),
     "sections": (
         "",
         '<section><h2>Court {0}</h2><div class="case"><a href="/{0}">{1}</a><p>{0}</div></section>',

@@ -13,8 +13,10 @@ from extraction_pipeline.page.pager_controls import (
     find_controls,
     is_disabled,
     is_in_pager,
+    upwards,
 )
 from extraction_pipeline.page.pager_counts import StatedCount, stated_count
+from extraction_pipeline.page.regions import Region
 from extraction_pipeline.page.visibility import is_hidden
 from extraction_pipeline.values import resolve_url
 
@@ -56,7 +58,7 @@ class Pager:
             or is_in_pager(link.node)
         ]
         for link in scripted + self._successors:
-            if link.step is Step.ELSEWHERE and not link.url and not is_hidden(link.node):
+            if link.step is Step.ELSEWHERE and not link.url and self._is_the_lists(link.node):
                 return None if self._is_last() else link.node
         return None
 
@@ -86,6 +88,13 @@ class Pager:
         for link in self._links:
             if link.wording in (Wording.NEXT, Wording.LOAD_MORE) and link.step is Step.NUMBERED:
                 yield link
+
+    def _is_the_lists(self, node: LexborNode) -> bool:
+        """Widgets load more too. A pager may be marked as navigation, and so as furniture."""
+        region = self._page.regions.of(node)
+        is_navigation = is_in_pager(node) or any(each.tag == "nav" for each in upwards(node))
+        is_placed = region is Region.MAIN or (region is Region.FURNITURE and is_navigation)
+        return is_placed and not is_hidden(node)
 
     def _is_last(self) -> bool:
         """Many a last page leaves its next button in place."""

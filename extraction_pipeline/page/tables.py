@@ -10,13 +10,14 @@ MAX_COLUMNS = 100
 _SECTIONS = ("thead", "tbody", "tfoot")
 _HEAD_ROWS = 4  # in which the headers may stand, with a title or a filter above them
 _HEADER_LENGTH = 60
+_MOST = 0.7
 _EMPHASIS = ("b", "strong", "u", "h2", "h3", "h4", "h5", "h6")
 
 
 class TableRow(NamedTuple):
     element: Element
     cells: list[Element | None]  # by column; None where a cell to the left goes on
-    sequel: Element | None = None  # a cell as wide as the table, which says more about this row
+    sequel: Element | None = None  # a row of wider cells, which says more about this one
 
 
 @dataclass
@@ -61,20 +62,28 @@ def _read(outline: Outline, table: Element) -> Table | None:
         for row in grid
         if (not head or row.element.index > head[-1].element.index) and _section(row) != "tfoot"
     ]
-    usual = Counter(_filled(row) for row in body if _filled(row) > 1).most_common(1)
-    width = usual[0][0] if usual else 0
+    body = [row for row in body if not _repeats(outline, row, head)]
+    return Table(table, headers, _with_sequels(body) or _full_rows(body))
+
+
+def _with_sequels(body: list[TableRow]) -> list[TableRow]:
+    """Under a few rows, a wider cell heads the next ones; under most, it belongs to its row."""
+    spans = [[cell is None for cell in row.cells] for row in body]
     rows: list[TableRow] = []
-    notes: dict[int, Element] = {}
-    for row in body:
-        if _filled(row) >= max(2, 0.7 * width):
-            if not _repeats(outline, row, head):
-                rows.append(row)
-        elif rows:
-            notes.setdefault(len(rows) - 1, row.element)
-    # Under a few rows, such a line heads the next ones; under most, it belongs to its row.
-    if len(notes) > max(1, 0.7 * len(rows)) and body[0] is rows[0]:
-        rows = [row._replace(sequel=notes.get(number)) for number, row in enumerate(rows)]
-    return Table(table, headers, rows)
+    for row, own in zip(body, spans, strict=True):
+        if own == spans[0]:
+            rows.append(row)
+        elif not rows[-1].sequel and _own_cells(row) < _own_cells(rows[-1]):
+            rows[-1] = rows[-1]._replace(sequel=row.element)
+        elif _filled(row) > 1:
+            return []
+    return rows if sum(bool(row.sequel) for row in rows) > max(1, _MOST * len(rows)) else []
+
+
+def _full_rows(body: list[TableRow]) -> list[TableRow]:
+    widths = Counter(width for width in map(_filled, body) if width > 1)
+    usual = max(widths, key=widths.__getitem__, default=0)
+    return [row for row in body if _filled(row) >= max(2, _MOST * usual)]
 
 
 def _grid(outline: Outline, table: Element) -> list[TableRow]:
@@ -98,9 +107,13 @@ def _grid(outline: Outline, table: Element) -> list[TableRow]:
     return grid
 
 
+def _own_cells(row: TableRow) -> int:
+    return sum(cell is not None for cell in row.cells)
+
+
 def _filled(row: TableRow) -> int:
     """How many columns it has cells for. One cell across most of the table counts as one."""
-    count = sum(cell is not None for cell in row.cells)
+    count = _own_cells(row)
     return count if 2 * count <= len(row.cells) or count == 1 else len(row.cells)
 
 

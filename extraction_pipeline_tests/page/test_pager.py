@@ -58,6 +58,7 @@ def test_the_next_page(path, html, expected):
         ("/k", f'<div class="pager">{numbers(3, 3, "#")}<a href="#">Next</a></div>'),
         ("/k", "<p>Showing 24 of 24 products</p><button>Load more</button>"),
         ("/post-a", '<a rel="next" href="/post-b">How we roast</a>'),
+        ("/k", "<h1>Kettles</h1><aside><button>Load more</button></aside>"),
         ("/k", '<div class="carousel"><button>Next</button></div>'),
         ("/shoe", '<b class="selected">8</b><a href="/shoe-9">9</a><a href="/shoe-x">10</a>'),
         ("/", '<link rel="next" href="/page/2/"><h1>Welcome</h1>'),

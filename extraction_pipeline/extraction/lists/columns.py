@@ -1,5 +1,6 @@
 """The columns of a repeated group, each with the name that the page suggests."""
 
+import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -17,6 +18,16 @@ from extraction_pipeline.values import read_stock
 _MAX_PARTS = 4  # that a table's cell is also split into
 _RARE = 0.3  # the share of rows below which a cell is a badge, and no column
 _SUMMARY_LENGTH = 80
+# At least three digits, and neither a year nor a date.
+_REFERENCE = (
+    r"(?:(?i:n[or]s?\.|n[°º]|№|#) ?)?(?!\d{1,4}[-./]\d\d?[-./]\d{2,4}\b|(?:19|20)\d\d(?![-/\w]))"
+    r"(?P<number>(?=(?:[-/.:A-Z]*\d){3})[A-Z\d]+(?:[-/.:,][A-Za-z\d]+)*)"
+)
+_NAME = r"(?P<text>[^\W\d]\S* .+?)"
+_WITH_REFERENCE = (
+    re.compile(rf"{_REFERENCE}(?:[,:]| [-–—|])? {_NAME}"),
+    re.compile(rf"{_NAME}(?:[,:] | [-–—|] | [(\[]){_REFERENCE}[)\]]?"),
+)
 
 
 @dataclass
@@ -28,7 +39,25 @@ class Column:
 
 def columns_of(page: Page, group: RepeatedGroup) -> list[Column]:
     is_tabular = group.headers or (group.rows[0].grid and not _has_cards(page, group))
-    return list((_table_columns if is_tabular else _card_columns)(page, group))
+    columns = list((_table_columns if is_tabular else _card_columns)(page, group))
+    if group.is_priced:
+        return columns
+    return [part for column in columns for part in (column, *_reference_apart(column))]
+
+
+def _reference_apart(column: Column) -> Iterator[Column]:
+    """Notices, cases and vacancies are often listed as a reference and a name in one text."""
+    if column.type == "url" or any(
+        len(text) > 3 * _SUMMARY_LENGTH for text in column.texts.values()
+    ):
+        return
+    for pattern in _WITH_REFERENCE:
+        found = {n: match for n, text in column.texts.items() if (match := pattern.fullmatch(text))}
+        if len({match["number"] for match in found.values()}) > max(1, len(column.texts) / 2):
+            for part in ("number", "text"):
+                texts = {n: match[part] for n, match in found.items()}
+                yield Column(f"{column.name} {part}", texts, "text")
+            return
 
 
 def _has_cards(page: Page, group: RepeatedGroup) -> bool:
@@ -78,13 +107,14 @@ def _card_columns(page: Page, group: RepeatedGroup) -> Iterator[Column]:
     yield Column("url", {n: t.link.attribute("href") for n, t in titles.items() if t.link}, "url")
     images = (first_picture(row.inside(page.outline, "image"), page.locale) for row in group.rows)
     yield Column("image", {n: image.value for n, image in enumerate(images) if image}, "url")
+    shown = Counter(cell.text for cells in group.cells for cell in cells)
     rest = [
         [
             cell
             for cell in cells
             if not (named and title.cell and title.cell.start == cell.start)
             if not (is_shop and (is_amount(page, cell) or _is_in_price(cell)))
-            if not _is_control(page, cell)
+            if not _is_control(page, cell, shown[cell.text] > 1)
         ]
         for cells, title in zip(group.cells, group.titles, strict=True)
     ]
@@ -140,8 +170,11 @@ def _is_in_price(cell: Cell) -> bool:
     return any(each.is_named("price_markup") for each in cell.element.upwards(3, 6))
 
 
-def _is_control(page: Page, cell: Cell) -> bool:
-    is_pressed = any(each.tag in ("button", "label") for each in cell.element.upwards(3, 3))
+def _is_control(page: Page, cell: Cell, repeats: bool) -> bool:
+    """An accordion has values in its buttons, but those differ from row to row."""
+    is_pressed = repeats and any(
+        each.tag in ("button", "label") for each in cell.element.upwards(3, 3)
+    )
     is_unseen = cell.element.is_named("unseen_markup") and not any(map(str.isdigit, cell.text[:1]))
     return is_pressed or is_unseen or bool(page.lexicon["row_action"].fullmatch(cell.text.lower()))
 

@@ -4,12 +4,13 @@ from typing import Literal
 
 from extraction_pipeline.extraction.presets import read_preset
 from extraction_pipeline.page import Page
+from extraction_pipeline.page.groups import RepeatedGroup
 from extraction_pipeline.sources import schema_of
 
 PageKind = Literal["product", "job", "article", "listing", "other"]
 
 # The share of the main content's text from which a list is what the page is for.
-_BESIDE_A_TEXT, _TABLE, _ALONE = 0.6, 0.4, 0.25
+_IN_ARTICLE, _TABLE_IN_ARTICLE, _SHORT, _LONG = 0.6, 0.4, 0.3, 0.1
 _MANY = 8  # rows
 
 
@@ -20,15 +21,18 @@ def page_kind(page: Page) -> PageKind:
     if _reads_as(page, "job"):
         return "job"
     is_article = _reads_as(page, "article")
-    if group is None:
-        return "article" if is_article else "other"
+    if group and group.share >= _least_share(page, group, is_article):
+        return "listing"
+    return "article" if is_article else "other"
+
+
+def _least_share(page: Page, group: RepeatedGroup, is_article: bool) -> float:
     if is_article:
-        return (
-            "listing" if group.share >= (_TABLE if group.headers else _BESIDE_A_TEXT) else "article"
-        )
-    # A shop's category may have more text about it than in its cards.
-    is_plain = group.is_priced or group.headers or page.pager.has_more or len(group.rows) >= _MANY
-    return "listing" if is_plain or group.share >= _ALONE else "other"
+        return _TABLE_IN_ARTICLE if group.headers else _IN_ARTICLE
+    # A shop's category may have far more text about it than in its cards.
+    is_shop = group.is_priced and group.has_cards
+    is_long = group.headers or page.pager.has_more or len(group.rows) >= _MANY
+    return 0 if is_shop else _LONG if is_long else _SHORT
 
 
 def _reads_as(page: Page, preset: str) -> bool:

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 MAX_CELLS = 60  # of one row
 _PROSE = 60  # characters of an element's own text, from which its links are part of it
+_PHRASE = 20  # characters
 _LABELLED = re.compile(r"([^\W\d][^:：]{0,30}?) ?(?::\s+|:$|：\s*)(.*)", re.DOTALL)
 _SEPARATORS = re.compile(r"^(?:[|·•,;]|[-–—/] ) ?|(?<! ) ?(?:[|·•,;]| [-–—/])$")
 _WORD = re.compile(r"\w")
@@ -58,17 +59,22 @@ def cells_of(outline: Outline, rows: list[Row]) -> list[list[Cell]]:
 def _pieces(outline: Outline, row: Row) -> Iterator[Cell]:
     texts = outline.texts[row.start : min(row.end, row.start + 4 * MAX_CELLS)]
     own: Counter[Element] = Counter()
-    for text in texts:
+    first: dict[Element, int] = {}  # where an element's sentences start
+    lines: Counter[int] = Counter()
+    for position, text in enumerate(texts, row.start):
+        lines[text.line] += len(text.text)
         if _WORD.search(text.text) and not text.text.endswith((":", "：")):
             own[text.element] += len(text.text)
+            if len(text.text) > _PHRASE:
+                first.setdefault(text.element, position)
 
     def place(position: int) -> tuple[Element, int]:
         text = outline.texts[position]
-        owner = _owner(text.element, own)
+        owner = _owner(text.element, own, first)
         # A label ends a run of texts, and so does a line, unless it is a line of prose.
-        if text.text.endswith((":", "：")) and own[owner] < _PROSE:
+        if text.text.endswith((":", "：")) and position <= first.get(owner, position):
             return owner, -position - 1
-        return owner, 0 if own[owner] > 3 * _PROSE else text.line
+        return owner, 0 if lines[text.line] > _PROSE else text.line
 
     for (owner, _), run in groupby(range(row.start, row.start + len(texts)), key=place):
         positions = list(run)
@@ -77,16 +83,17 @@ def _pieces(outline: Outline, row: Row) -> Iterator[Cell]:
             yield Cell(_SEPARATORS.sub("", words), owner, start, end, _column(owner, row))
 
 
-def _owner(element: Element, own: Counter[Element]) -> Element:
+def _owner(element: Element, own: Counter[Element], first: dict[Element, int]) -> Element:
     """The element whose phrase this one is part of."""
     owner = element
     while element.tag not in BLOCK_TAGS and (parent := element.parent):
         is_plain = element.tag in ("span", "font") and not element.attribute("class")
-        is_phrase = own[parent] or parent.tag in (*HEADINGS, "a")
-        if (own[parent] > _PROSE and element.start > parent.start) or (
-            is_phrase and (is_plain or is_emphasis(element))
-        ):
-            owner = parent
+        if own[parent] > _PROSE:
+            is_part = element.start > first.get(parent, parent.end)
+        else:
+            is_phrase = own[parent] or parent.tag in (*HEADINGS, "a")
+            is_part = bool(is_phrase) and (is_plain or is_emphasis(element))
+        owner = parent if is_part or element.tag == "mark" else owner
         element = parent
     return owner
 

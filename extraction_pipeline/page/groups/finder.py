@@ -9,6 +9,7 @@ from propcache import cached_property
 from extraction_pipeline.page.groups.group import RepeatedGroup
 from extraction_pipeline.page.groups.rows import Row, rows_of
 from extraction_pipeline.page.groups.siblings import Alike, alike_elements, shape_of
+from extraction_pipeline.page.labels import is_label
 from extraction_pipeline.page.outline import Element
 from extraction_pipeline.page.regions import Region
 from extraction_pipeline.page.tables import Table, read_tables
@@ -16,6 +17,7 @@ from extraction_pipeline.page.tables import Table, read_tables
 if TYPE_CHECKING:
     from extraction_pipeline.page.page import Page
 
+_NEARLY_ALL = 0.9
 _LEAD_IN = 40  # characters before a link, from which it is part of a sentence
 _LAYOUT_CELL = 40  # texts in a cell that is a part of the page, and no value
 
@@ -41,7 +43,8 @@ class Groups:
     @cached_property
     def main(self) -> RepeatedGroup | None:
         """The weightiest list of the main content. The page may still be about something else."""
-        return next((group for group in self.all if group.region is Region.MAIN), None)
+        main = next((group for group in self.all if group.region is Region.MAIN), None)
+        return main or next(filter(_is_the_content, self.all[:1]), None)
 
     def of_elements(self, elements: list[Element]) -> RepeatedGroup:
         """Elements that are known to be rows, such as those that a selector matches."""
@@ -53,19 +56,18 @@ class Groups:
         return [table for table in read_tables(self._outline) if _holds_data(table)]
 
     def _candidates(self) -> Iterator[RepeatedGroup]:
-        alike: defaultdict[object, list[Table]] = defaultdict(list)
-        for table in self.tables:
-            shape = len(table.rows[0].cells), table.element.depth
-            alike[tuple(table.headers) or shape].append(table)
         in_tables: set[Element | None] = set()
-        for tables in alike.values():
+        for tables in _alike_tables(self.tables):
             grid = [row for table in tables for row in table.rows]
             rows = [
                 Row.of(self._outline, *filter(None, (row.element, row.sequel)), grid=row)
                 for row in grid
             ]
+            if not tables[0].headers and is_label(self._outline, rows[0].start):
+                labelled = rows_of(self._outline, [row.element for row in grid])
+                rows = labelled if len(labelled) < len(rows) / len(tables) else rows
             if tables[0].headers or not self._are_fields(rows):
-                yield from self._by_region(rows, tables[0].headers)
+                yield from self._by_region(rows, _shared_headers(tables))
             if tables[0].headers:
                 in_tables.update(row.element for row in grid)
         in_tables.update(row.element.parent for table in self.tables for row in table.rows)
@@ -138,6 +140,27 @@ class Groups:
             all(row.end - row.start == 1 for row in rows) or 0 < len(targets) <= len(by_parent)
         )
         return is_one_each or labels > len(rows) / 2
+
+
+def _is_the_content(group: RepeatedGroup) -> bool:
+    """A page of reviews has nothing but comments, and a layout may be named for its sidebar."""
+    is_misnamed = group.region in (Region.COMMENTS, Region.SIDEBAR) and group.share > _NEARLY_ALL
+    return is_misnamed and (bool(group.headers) or group.region is Region.COMMENTS)
+
+
+def _alike_tables(tables: list[Table]) -> list[list[Table]]:
+    """A list may be set as a table for each day or category, whose name may be its first header."""
+    alike: defaultdict[object, list[Table]] = defaultdict(list)
+    for table in tables:
+        headers = [header.casefold() for header in table.headers]
+        shape = len(table.rows[0].cells), table.element.depth
+        alike[tuple(headers[1:] if len(headers) > 2 else headers) or shape].append(table)
+    return list(alike.values())
+
+
+def _shared_headers(tables: list[Table]) -> list[str]:
+    columns = zip(*(table.headers for table in tables), strict=False)
+    return [own[0] if len(set(map(str.casefold, own))) == 1 else "" for own in columns]
 
 
 def _holds_data(table: Table) -> bool:

@@ -11,7 +11,7 @@ from propcache import cached_property
 from extraction_pipeline.page.groups.cells import Cell, cells_of
 from extraction_pipeline.page.groups.rows import Row
 from extraction_pipeline.page.labels import is_label
-from extraction_pipeline.page.outline import Element, Text
+from extraction_pipeline.page.outline import HEADINGS, Element, Text
 
 if TYPE_CHECKING:
     from extraction_pipeline.page.page import Page
@@ -67,7 +67,8 @@ class Form:
         return median(len(row & usual) / max(len(row), 1) for row in paths) >= _UNIFORM
 
     def _are_teasers(self) -> bool:
-        is_text = self._most(self._is_section) and not self._most(self._is_titled)
+        is_text = self._most(lambda row: self._is_section(row) or self._is_chapter(row))
+        is_text = is_text and not self._most(self._is_titled)
         if is_text or self._most(self._is_submenu):
             return False
         is_long = median(row.length(self._outline) for row in self._rows) >= _MENU_LENGTH
@@ -82,7 +83,10 @@ class Form:
         stable = sum(count > MOST * len(rows) for count in columns.values())
         is_regular = stable >= max(2, MOST * median(map(len, cells)))
         is_varied = len({tuple(cell.text for cell in row) for row in cells}) > MOST * len(rows)
-        return len(rows) > 2 and is_regular and is_varied and not self._most(self._is_section)
+        labels = Counter(label for row in cells for label in {cell.label for cell in row} if label)
+        is_labelled = sum(count > MOST * len(rows) for count in labels.values()) > 1
+        is_text = self._most(self._is_section) and not is_labelled
+        return len(rows) > 2 and is_regular and is_varied and not is_text
 
     @cached_property
     def _is_linked(self) -> bool:
@@ -102,7 +106,7 @@ class Form:
             sum(len(text.text) for text in near if text.line == line)
             for near in (texts[max(link.start - 3, 0) : link.start], texts[link.end : link.end + 3])
         )
-        is_first = not before and link.start - row.start < 2
+        is_first = before < _MENU_LENGTH and link.start - row.start < 2
         return is_first or before + after < _SENTENCE_LENGTH
 
     def _is_layout(self) -> bool:
@@ -152,7 +156,7 @@ class Form:
             return False
         linked = sum(len(text.text) for text in texts if is_link_text(text))
         is_mostly_words = row.length(self._outline) - linked > max(linked, _SENTENCE_LENGTH)
-        return is_mostly_words and not is_link_text(texts[0])
+        return is_mostly_words and not self._is_titled(row) and not self._has_labels(row)
 
     def _is_section(self, row: Row) -> bool:
         """Sentences, with no more besides than a heading or a question."""
@@ -160,6 +164,13 @@ class Form:
         prose = sum(length for length in lines if length > _SENTENCE_LENGTH)
         is_bare = sum(length <= _SENTENCE_LENGTH for length in lines) < 2 or prose > _TEXT_LENGTH
         return row.element.tag not in ("tr", "dt") and is_bare and prose > MOST * sum(lines)
+
+    def _has_labels(self, row: Row) -> bool:
+        return sum(text.text.endswith((":", "：")) for text in self._texts(row)[:_SAMPLE]) > 1
+
+    def _is_chapter(self, row: Row) -> bool:
+        """A heading and what follows it, with nothing around them."""
+        return len(row.elements) > 1 and row.element.tag in HEADINGS
 
     def _lines(self, row: Row) -> list[int]:
         lines = groupby(self._texts(row), key=lambda text: text.line)
@@ -169,6 +180,9 @@ class Form:
         """By a link, as a post is among the others of a blog."""
         headings = row.inside(self._outline, "heading")[:1]
         places = {row.start, *(heading.start for heading in headings)}
+        first = self._texts(row)[0]
+        if len(first.text) < _MENU_LENGTH and first.element is not row.element:
+            places.add(row.start + 1)  # after a date or a number
         return any(
             link.start in places or self._page.lexicon["row_action"].fullmatch(text.lower())
             for link in row.links

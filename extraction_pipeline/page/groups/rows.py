@@ -4,12 +4,13 @@ from collections import Counter
 from dataclasses import dataclass, field
 from itertools import pairwise
 
+from extraction_pipeline.page.labels import is_label
 from extraction_pipeline.page.markup import link_target
 from extraction_pipeline.page.outline import Element, Outline
 from extraction_pipeline.page.tables import TableRow
 from extraction_pipeline.page.text import BLOCK_TAGS
 
-_MAX_SIBLINGS = 8  # that one row is made of
+_MAX_SIBLINGS = 16  # that one row is made of
 _EMPHASIS = frozenset({"b", "em", "i", "strong", "sub", "sup", "u"})
 
 
@@ -51,6 +52,7 @@ class Row:
 
 def rows_of(outline: Outline, members: list[Element]) -> list[Row]:
     """Where nothing wraps an entry, as with `h3 p h3 p`, each member takes in what follows it."""
+    members = _first_labels(outline, members) or members
     neighbours = [(a, b) for a, b in pairwise(members) if a.parent is b.parent]
     apart = sum(a.end < b.start for a, b in neighbours)
     is_in_prose = len({outline.texts[member.start].line for member in members}) < len(members)
@@ -68,6 +70,16 @@ def rows_of(outline: Outline, members: list[Element]) -> list[Row]:
     rows = [Row.of(outline, *runs[member]) for member in members]
     _add_bare_texts(outline, rows)
     return rows
+
+
+def _first_labels(outline: Outline, members: list[Element]) -> list[Element]:
+    """In "Name, Date, Name, Date", each "Name" starts a row."""
+    openings = [outline.texts[member.start].text for member in members]
+    count = openings.count(openings[0])
+    if count < 2 or len(set(openings)) > _MAX_SIBLINGS or not is_label(outline, members[0].start):
+        return []
+    starts = [each for each, text in zip(members, openings, strict=True) if text == openings[0]]
+    return starts if 2 * count <= len(members) else []
 
 
 def text_between(outline: Outline, start: int, end: int) -> str:

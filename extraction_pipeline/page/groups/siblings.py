@@ -34,7 +34,7 @@ class Alike:
 
 def alike_elements(outline: Outline) -> Iterator[Alike]:
     """Every element that shows text is in one set. Outer sets come before those inside them."""
-    shapes = [element.tag and shape_of(element) for element in outline.elements]
+    shapes = list(map(shape_of, outline.elements))
     pending = [Alike(outline.elements[:1], None)]
     while pending:
         outer = pending.pop()

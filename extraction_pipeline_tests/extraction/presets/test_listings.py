@@ -182,3 +182,24 @@ def test_a_table_of_products_needs_no_links():
     rows = "<tr><td>K-1<td>Steel kettle<td>$5<tr><td>K-2<td>Glass jug<td>$6"
     reading = read(f"<table><tr><th>Code<th>Product<th>Price{rows}</table>", many=True)
     assert columns(reading, "name", "price") == [("Steel kettle", "5.00"), ("Glass jug", "6.00")]
+
+
+@pytest.mark.parametrize(
+    "notice", ["There are no products to list in this category.", "Keine Produkte gefunden."]
+)
+def test_a_listing_that_says_it_is_empty_has_no_records(notice):
+    shelf = f"<h2>Recommended</h2><ul>{card('X', '$1')}{card('Y', '$2')}</ul>"
+    reading = listing(extra=f"<p>{notice}</p>{shelf}")
+    assert (reading.records, reading.whole) == ([], True)
+
+
+@pytest.mark.parametrize(
+    "extra",
+    [
+        "",
+        "<p>Something went wrong</p><p>No products found.</p>",
+        "<p>No products found.</p><p>Showing 12 of 24</p>",
+    ],
+)
+def test_an_empty_grid_alone_is_not_an_empty_listing(extra):
+    assert not listing(extra=extra).whole

@@ -21,6 +21,12 @@ def listed_cards(page: Page, css: str | None) -> RepeatedGroup | None:
     return next((group for group in priced if group.region is Region.MAIN), None) or _lone(page)
 
 
+def says_it_is_empty(page: Page) -> bool:
+    """An empty basket says "no products" too, so nothing else may speak of any."""
+    count = page.pager.count
+    return page.health.is_empty and not page.pager.has_more and not (count and count.total)
+
+
 def _lone(page: Page) -> RepeatedGroup | None:
     """A listing may be down to one product, as its last page often is."""
     outline = page.outline

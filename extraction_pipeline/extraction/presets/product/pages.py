@@ -1,7 +1,7 @@
 """Reads a page as one product or as a listing, as the source declares it."""
 
 from extraction_pipeline.extraction.presets.findings import Finding, Findings, Unrecognized
-from extraction_pipeline.extraction.presets.product.cards import listed_cards
+from extraction_pipeline.extraction.presets.product.cards import listed_cards, says_it_is_empty
 from extraction_pipeline.extraction.presets.product.claims import Claim, schema_org_claims
 from extraction_pipeline.extraction.presets.product.detail import read_detail
 from extraction_pipeline.extraction.presets.product.listing import read_listing
@@ -25,6 +25,8 @@ def read_products(schema: Schema, page: Page) -> list[Findings]:
         )
     if records := read_listing(front, cards, claims):
         return [{**record, "variant": None} if schema.variants else record for record in records]
+    if says_it_is_empty(page):
+        return []
     if schema.variants:
         return read_detail(page, front, claims, variants=True)
     raise Unrecognized(
