@@ -49,7 +49,9 @@ class YamlFile:
             decoded = UnicodeDammit(
                 self.path.read_bytes() or b"\n", user_encodings=["utf-8", "cp1252"]
             )
-            root: yaml.Node | None = yaml.compose(decoded.unicode_markup or "", LenientLoader)
+            root: yaml.Node | None = yaml.compose(
+                _unpasted(decoded.unicode_markup or ""), LenientLoader
+            )
         except OSError as error:
             raise SourceError(f"{self.path}: cannot be read: {error.strerror}.") from None
         except RecursionError:
@@ -93,6 +95,12 @@ class YamlFile:
             else:
                 own[key.value] = built
         return inherited | own
+
+
+def _unpasted(text: str) -> str:
+    """Without what comes along from a web page: a code fence, and no-break spaces around keys."""
+    text = re.sub(r"(?m)^```\w*(?=\r?$)", "", text)
+    return re.sub(r"(?m)^[ \xa0-]*(?:\w+:\xa0+)?", lambda m: m[0].replace("\xa0", " "), text)
 
 
 def _syntax_help(error: yaml.MarkedYAMLError) -> str:

@@ -87,6 +87,10 @@ def test_yaml_that_a_program_wrote_keeps_its_meaning(data, flow):
     assert yaml.load(yaml.safe_dump(data, default_flow_style=flow), LenientLoader) == data
 
 
+def test_text_pasted_from_a_page_reads_the_same(load):
+    assert load(f"```yaml\nurls:\n\xa0\xa0-\xa0{B}\nkey:\xa0sku\n```").options.urls == [B]
+
+
 def test_types_may_have_other_languages_names(load):
     fields = load(
         f"urls: {B}\nfields: {{a: string, b: {{type: float}}, c: Int, d: bool}}"

@@ -23,6 +23,7 @@ from extraction_pipeline.values import InvalidValue, Parsed, read_currency
 SAMPLE_ROWS = 200
 
 _MARKUP = re.compile(r"</[a-z][a-z0-9]*>|<br\s*/?>|&(?:#\d+|amp|nbsp|quot);")
+_SPREADSHEET_ERROR = re.compile(r"#(?:DIV/0!|N/A|[A-Z]+[!?]|#{3,})")
 
 
 class _Parser(Cleaner):
@@ -31,6 +32,8 @@ class _Parser(Cleaner):
         self._machine = is_machine_written(page)
 
     def read_scalar(self, field: Field, raw: object) -> Parsed:
+        if isinstance(raw, str) and _SPREADSHEET_ERROR.fullmatch(raw):
+            raise InvalidValue("is a spreadsheet's error")
         return field.datatype.parse(raw, self.locale, machine=self._machine)
 
 

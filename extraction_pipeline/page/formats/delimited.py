@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 
 from extraction_pipeline.errors import PipelineError
+from extraction_pipeline.lexicon import LEXICON
 from extraction_pipeline.values import clean_text
 
 DELIMITERS = "\t;,|"
@@ -21,7 +22,7 @@ csv.field_size_limit(max(csv.field_size_limit(), 10_000_000))
 
 
 def read_delimited(text: str) -> list[dict[str, str]]:
-    """Each row by its column's heading. Titles above the table and empty rows are left out."""
+    """Each row by its column's heading. Titles, empty rows and sums are left out."""
     delimiter = delimiter_of(text)
     sample = _sample(text, delimiter)
     # A title or a note has fewer cells filled than the heading has.
@@ -38,7 +39,16 @@ def read_delimited(text: str) -> list[dict[str, str]]:
             )
         else:
             rows.append(dict(zip(names, cells, strict=False)))
-    return rows
+    if not heading:
+        raise PipelineError("is an empty table, with no heading")
+    return without_sums(rows)
+
+
+def without_sums(rows: list[dict[str, str]]) -> list[dict[str, str]]:
+    """A last row of "Total" and amounts alone is no record."""
+    label, *rest = filter(None, rows[-1].values()) if rows[1:] else [""]
+    is_sum = LEXICON["row_of_sums"].fullmatch(label.lower().rstrip(":"))
+    return rows[:-1] if is_sum and all(re.search(r"\d", cell) for cell in rest) else rows
 
 
 def looks_delimited(text: str) -> bool:

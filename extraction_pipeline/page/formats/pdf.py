@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import Any
 
 from extraction_pipeline.errors import PipelineError
-from extraction_pipeline.page.formats.delimited import column_names
+from extraction_pipeline.page.formats.delimited import column_names, without_sums
 from extraction_pipeline.values import clean_text
 
 MAX_PAGES = 1_000
@@ -53,7 +53,7 @@ def read_pdf(body: bytes) -> dict[str, Any]:
     if not any(texts):
         raise PipelineError("is a PDF with no text, such as a scan; run it through OCR first")
     named = [
-        [dict(zip(column_names(heading), cells, strict=True)) for cells in rows]
+        without_sums([dict(zip(column_names(heading), cells, strict=True)) for cells in rows])
         for heading, *rows in tables
     ]
     text = "\n".join(texts)

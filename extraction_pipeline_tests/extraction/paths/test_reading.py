@@ -22,6 +22,7 @@ CSV = "".join(",".join(row) + "\n" for row in TABLE)
         "\n".join(map(json.dumps, KETTLES)),
         ")]}',\n" + json.dumps(KETTLES),
         CSV,
+        CSV + "Total,,153.40\n",
         CSV.replace(",", "\t"),
         "\ufeffSKU;Bezeichnung;Preis\r\n"
         + CSV.split("\n", 1)[1].replace(",", ";").replace(".", ","),
@@ -141,10 +142,11 @@ def test_a_field_from_a_page_s_json_joins_those_that_it_shows():
     assert extract(html, fields).data == {"name": "Steel Kettle", "left": 4}
 
 
-def test_a_bad_value_costs_only_itself():
+@pytest.mark.parametrize("bad", ["ask", "#DIV/0!"])
+def test_a_bad_value_costs_only_itself(bad):
     visits = Visits()
-    assert visits.column("price", [*KETTLES[:2], KETTLES[2] | {"price": "ask"}])[2] == "unread"
-    assert [each.value for each in visits.reading.rejections] == ["ask"]
+    assert visits.column("price", [*KETTLES[:2], KETTLES[2] | {"price": bad}])[2] == "unread"
+    assert [each.value for each in visits.reading.rejections] == [bad]
 
 
 @pytest.mark.parametrize(
