@@ -1,16 +1,20 @@
 """Commands for the first five minutes."""
 
 import json
-from collections.abc import Sequence
+import sys
 from pathlib import Path
+from typing import Any
 
 import click
 
 from extraction_pipeline.cli.options import row_format
 from extraction_pipeline.cli.output import Row, progress_line, say, write_rows
-from extraction_pipeline.cli.running import show_previews, show_ui
-from extraction_pipeline.cli.summaries import tell_run
+from extraction_pipeline.cli.running import show_ui
+from extraction_pipeline.cli.summaries import tell_preview, tell_run
+from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.settings import Settings
+
+FIRST_ROWS = 5
 
 
 @click.command()
@@ -57,45 +61,76 @@ def _essentials(row: Row) -> Row:
     multiple=True,
     help="A value as the page shows it. Naming a field again starts a second record.",
 )
-@click.option("--describe", metavar="SENTENCE", help="What you want; a model picks the fields.")
+@click.option(
+    "--describe", "sentence", metavar="SENTENCE", help="What you want; a model picks the fields."
+)
 @click.option("--many/--one", default=None, help="Records per page.  [default: worked out]")
 @click.option(
     "--schedule", metavar="CRON", default="daily", show_default=True, help="When to visit."
 )
 @click.option("--alert", "alerts", metavar="URL", multiple=True, help="An Apprise address to tell.")
+@click.option("--whole-site", is_flag=True, help="Find every product, job or article of the site.")
+@click.option(
+    "--api/--no-api",
+    default=None,
+    help="Use the listing of WordPress, WooCommerce or Shopify.  [default: offer it]",
+)
+@click.option("--key", metavar="FIELD,...", default="", help="What identifies a record.")
+@click.option("--path", metavar="JMESPATH", help="Where the records are in JSON.")
+@click.option("--paginate/--no-paginate", default=True, help="Follow a list to its further pages.")
+@click.option("--max-pages", type=click.IntRange(1), help="The most pages that a visit fetches.")
+@click.option("--render", type=click.Choice(["auto", "never", "always"]), help="Use a browser.")
+@click.option("--delay", type=click.FloatRange(0), help="Seconds between requests.  [default: 1]")
 @row_format
 @click.pass_obj
-def add(
-    settings: Settings,
-    url: str,
-    name: str | None,
-    preset: str | None,
-    fields: Sequence[str],
-    examples: Sequence[str],
-    describe: str | None,
-    many: bool | None,
-    schedule: str,
-    alerts: Sequence[str],
-    style: str,
-) -> None:
-    """Write a source file for a page, and preview its records.
+def add(settings: Settings, /, api: bool | None, key: str, style: str, **flags: Any) -> None:
+    """Work out what an address holds, show its first records, and write a source file.
 
     \b
-      extraction-pipeline add https://shop.example/kettles --preset product
+      extraction-pipeline add https://shop.example --whole-site
       extraction-pipeline add https://shop.example/kettles --many \\
           --example name="Steel Kettle" --example price=24.90
       extraction-pipeline add https://jobs.example --describe "each job with its pay"
     """
-    from extraction_pipeline.onboarding import Wish, add_source
+    from extraction_pipeline.onboarding import AddOptions, SourceBuilder
 
-    wish = Wish(url, name, preset, fields, examples, describe, many, schedule, alerts)
-    with progress_line(url):
-        source = add_source(settings, wish)
-    say(f"Wrote {source.path}")
-    if not show_previews(settings, [source], style):
-        say(f"Mend the file, then try: extraction-pipeline preview {source.name}")
+    options = AddOptions(key=key.replace(",", " ").split(), **flags)
+    with progress_line(options.url) as progress:
+        builder = SourceBuilder(settings, options, progress)
+        may_offer = api is None and not (options.declares_fields or options.sentence)
+        offer = builder.platform_draft() if api or may_offer else None
+        if api and not offer:
+            raise PipelineError(f"{options.url} has no platform's listing. Leave out --api.")
+        draft = offer if offer and (api or _accepts(offer.plan.found)) else builder.draft()
+    name, outcome = draft.source.name, draft.outcome
+    say(f"Found {draft.plan.found}{'; these are its first pages' if draft.has_more else ''}.")
+    tell_preview(name, outcome)
+    rows = [
+        {
+            "source": name,
+            "url": record.url,
+            "record": {column: record.values.get(column) for column in draft.source.table.columns},
+        }
+        for record in outcome.records
+    ]
+    write_rows([map(_essentials, rows[:FIRST_ROWS]) if style == "table" else rows], style)
+    say(f"Wrote {builder.write(draft)}")
+    if outcome.status == "failed":
+        say(f"Mend the file, then try: extraction-pipeline preview {name}")
         click.get_current_context().exit(1)
-    say(f"Next: extraction-pipeline run {source.name}")
+    say(f"Next: extraction-pipeline run {name}")
+
+
+def _is_interactive() -> bool:
+    return bool(sys.stdin and sys.stdin.isatty())
+
+
+def _accepts(listing: str) -> bool:
+    say(f"This site offers {listing}, which is exact and takes few requests.")
+    if _is_interactive():
+        return click.confirm("Use it in place of the pages?", default=True, err=True)
+    say("To use it in place of the pages, add --api.")
+    return False
 
 
 @click.command()

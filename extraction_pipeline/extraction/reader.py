@@ -8,6 +8,7 @@ from extraction_pipeline.errors import describe_error
 from extraction_pipeline.extraction.combining import combine
 from extraction_pipeline.extraction.context_fields import context_names
 from extraction_pipeline.extraction.corrections import PresetCorrections
+from extraction_pipeline.extraction.inferred import read_inferred
 from extraction_pipeline.extraction.learned import Learned, SourceStatistics
 from extraction_pipeline.extraction.pages import PageSet
 from extraction_pipeline.extraction.paths import PathReader
@@ -55,7 +56,8 @@ class Reader:
             own |= set(schema.key)  # to join the readings
         self._preset = self.schema.only(from_preset) if from_preset else None
         self._sets: dict[str, Selectors] = {}
-        self._own = self._selectors(role, self.schema.only(own)) if own else None
+        self._own_schema = self.schema.only(own)
+        self._own = self._selectors(role, self._own_schema) if own else None
         # Learned from the model, for the pages that the preset cannot read.
         self._backup_name = f"{role}_backup"
         self._backup = self._preset and self._selectors(self._backup_name, self._preset)
@@ -90,7 +92,7 @@ class Reader:
 
     def fields_needing_a_model(self) -> list[str]:
         """Those that no preset, selector, example or context accounts for."""
-        if self.schema.path:
+        if self.schema.path or self.schema.infer:
             return [name for name, spec in self.schema.fields.items() if spec.judgement]
         stored = [self._paths.dump(), *(each.dump() for each in self._sets.values())]
         learned = {row["field"] for each in stored for row in describe(each)}
@@ -231,6 +233,8 @@ class Reader:
     def _read_by_own(
         self, own: Selectors, pages: PageSet, by_preset: dict[str, Reading]
     ) -> dict[str, Reading]:
+        if self.schema.infer:
+            return read_inferred(self._own_schema, own, pages)
         readings = own.read_pages(pages)
         if not (self.schema.many and by_preset):
             return readings

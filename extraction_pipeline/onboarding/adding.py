@@ -1,89 +1,195 @@
-"""Write a commented source file."""
+"""`add`: look at an address, try a source for it, and write that source."""
 
 import json
 import tempfile
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
-
-import jinja2
-import yaml
 
 from extraction_pipeline.errors import PipelineError, SourceError, UsageError
-from extraction_pipeline.extraction.presets import read_preset
-from extraction_pipeline.onboarding.wishes import Wish
+from extraction_pipeline.extraction import Learned, PageSet, Reader
+from extraction_pipeline.extraction.lists import page_kind
+from extraction_pipeline.fetching import survey_site
+from extraction_pipeline.fetching.pages import Progress
+from extraction_pipeline.onboarding.options import AddOptions
+from extraction_pipeline.onboarding.plans import (
+    SourcePlan,
+    plan_declared,
+    plan_embedded,
+    plan_page,
+)
+from extraction_pipeline.onboarding.platforms import feed_address, platform_plans
+from extraction_pipeline.onboarding.source_text import source_text
 from extraction_pipeline.page import Page
 from extraction_pipeline.settings import Settings
-from extraction_pipeline.sources import Source, json_schema, load_source, schema_of, source_files
+from extraction_pipeline.sources import Source, json_schema, load_source, source_files
 from extraction_pipeline.sources.loading import NAME
-from extraction_pipeline.visits import first_page, scratch_job
+from extraction_pipeline.visits import VisitOutcome, first_page, preview, scratch_job
 
 SCHEMA_FILE = "source.schema.json"
+PAGES_TRIED = 2  # the second shows that the pagination works
+SITE_BUDGET = 10_000  # pages, or twice the items that the first look saw
+STOPPED = ("Stopped at `max_pages", "max_loads")
 
 
-def add_source(settings: Settings, wish: Wish) -> Source:
+@dataclass(frozen=True)
+class Draft:
+    """A source that is not written yet, with its first records."""
+
+    plan: SourcePlan
+    source: Source
+    outcome: VisitOutcome
+    has_more: bool = False  # there are further pages than those that were read
+
+
+class SourceBuilder:
     """Nothing is written unless the file is valid and its page can be fetched."""
-    name = _free_name(settings, wish)
-    if wish.sentence and not settings.model:
-        raise UsageError("--describe needs a model. Set EXTRACTION_MODEL, or give --example.")
-    keys = wish.declaration()
-    keys["many"] = wish.many or len(wish.records) > 1
-    with scratch_job(settings, _draft(name, wish, keys)) as job:
-        page = first_page(job)
-        if wish.sentence:
-            proposal = job.extractor().describe_fields(page, wish.sentence)
-            fields = {n: f.model_dump(exclude_defaults=True) for n, f in proposal.fields.items()}
-            keys = {"preset": None, "fields": fields, "many": proposal.many}
-        elif keys["preset"]:
-            keys["many"] = keys["many"] or _is_listing(keys["preset"], page)
-    if wish.many is not None:
-        keys["many"] = wish.many
-    draft = _draft(name, wish, keys)
-    settings.sources.mkdir(parents=True, exist_ok=True)
-    (settings.sources / SCHEMA_FILE).write_text(json.dumps(json_schema(), indent=2) + "\n")
-    path = settings.sources / f"{name}.yaml"
-    with path.open("x", encoding="utf-8") as file:
-        file.write(_text(wish, keys | {"key": list(draft.table.key)}))
-    return load_source(path)
+
+    def __init__(self, settings: Settings, options: AddOptions, progress: Progress) -> None:
+        self._settings, self._options, self._progress = settings, options, progress
+        self._name = _free_name(settings, options)
+        if options.sentence and not settings.model:
+            raise UsageError("--describe needs a model. Set EXTRACTION_MODEL, or give --example.")
+        if options.declares_fields:  # bad usage is told before anything is fetched
+            self._load(plan_declared(options, many=False), replace(options, key=()))
+        self._page = self._fetch(SourcePlan("", fields={"name": {"type": "text"}}))
+
+    def platform_draft(self) -> Draft | None:
+        """By the listing that the site's software offers, if that answers."""
+        drafts = map(self._try, platform_plans(self._page))
+        return next((draft for draft in drafts if draft.outcome.records), None)
+
+    def draft(self) -> Draft:
+        options, page = self._options, self._page
+        if options.whole_site:
+            return self._survey()
+        plan = self._describe(options.sentence) if options.sentence else plan_page(page, options)
+        if not plan and page.format == "html" and page.health.has_scripts and not options.render:
+            # A source that expects a list is rendered when the plain page has none.
+            plan = plan_page(self._fetch(SourcePlan("", True, "product")), options)
+        if not (plan := plan or plan_embedded(page, options)):
+            raise PipelineError(self._nothing_found())
+        if options.many is not None and options.many != plan.many:
+            plan = replace(plan, many=options.many, key=[])
+        draft = self._try(plan)
+        # A column that selectors cannot tell from the others would fail on every visit.
+        weak = draft.outcome.unread.keys() - set(draft.source.table.key) - options.types.keys()
+        if plan.infer and weak:
+            plan.fields = {name: spec for name, spec in plan.fields.items() if name not in weak}
+            return self._try(plan)
+        return draft
+
+    def write(self, draft: Draft) -> Path:
+        folder = self._settings.sources
+        folder.mkdir(parents=True, exist_ok=True)
+        (folder / SCHEMA_FILE).write_text(json.dumps(json_schema(), indent=2) + "\n")
+        path = folder / f"{self._name}.yaml"
+        with path.open("x", encoding="utf-8") as file:
+            file.write(source_text(draft.plan, self._options))
+        return path
+
+    def _fetch(self, plan: SourcePlan) -> Page:
+        alone = replace(self._options, whole_site=False, paginate=False, examples=(), key=())
+        with scratch_job(self._settings, _limited(self._load(plan, alone), 1)) as job:
+            return first_page(job)
+
+    def _describe(self, sentence: str) -> SourcePlan:
+        source = self._load(SourcePlan("", preset="product"), AddOptions(self._options.url))
+        with scratch_job(self._settings, source) as job:
+            proposal = job.extractor().describe_fields(self._page, sentence)
+        fields = {
+            name: {"type": spec.type} | spec.model_dump(exclude_defaults=True)
+            for name, spec in proposal.fields.items()
+        }
+        return SourcePlan("a list" if proposal.many else "one record", proposal.many, None, fields)
+
+    def _try(self, plan: SourcePlan) -> Draft:
+        plan, source = self._completed(plan)
+        outcome = preview(self._settings, _limited(source, PAGES_TRIED), self._progress)
+        problems = outcome.message.split("; ")
+        has_more = any(mark in outcome.message for mark in STOPPED)
+        if has_more and outcome.status == "incomplete" and len(problems) <= 2:
+            outcome.status, outcome.message = "complete", ""
+        return Draft(plan, source, outcome, has_more)
+
+    def _survey(self) -> Draft:
+        options = self._options
+        plan = plan_declared(options, many=False) if options.declares_fields else None
+        wanted = plan.preset if plan else None
+        source = self._load(SourcePlan("", preset="product"), replace(options, examples=(), key=()))
+        site = survey_site(source, self._settings, _kind_test(wanted), progress=self._progress)
+        if not site.kind:
+            problems = [each for each in site.problems if not each.startswith(STOPPED)]
+            raise PipelineError(
+                f"Found no {wanted or 'product, job or article'} on {site.fetched:,} pages of "
+                f"{options.address}. {''.join(f'{each}. ' for each in problems[:1])}"
+                "Give the address of a list instead, without --whole-site."
+            )
+        seen = sum(site.patterns.values())
+        where = sorted(site.patterns, key=site.patterns.__getitem__, reverse=True)[:3]
+        plan = plan or SourcePlan("", preset=site.kind)
+        count = f"{seen:,}" if site.complete else f"about {seen:,} or more"
+        plan.found = f"{count} {site.kind}s at {', '.join(where)}"
+        plan.max_pages = max(SITE_BUDGET, round(2 * seen, -3))
+        plan, source = self._completed(plan)
+        by_url = {page.url: page for page in (self._page, *site.items)}
+        pages = PageSet([page.url for page in site.items], by_url.get)
+        readings = Reader(source.table, "main", Learned()).read_pages(pages).values()
+        records = [record for reading in readings for record in reading.records]
+        problem = next((each.problem for each in readings if not records), "")
+        outcome = VisitOutcome("complete" if records else "failed", problem, records)
+        outcome.pages = {"all": site.fetched}
+        return Draft(plan, source, outcome, not site.complete)
+
+    def _completed(self, plan: SourcePlan) -> tuple[SourcePlan, Source]:
+        """With what the flags overrule, and with the default key spelt out."""
+        options = self._options
+        key, max_pages = list(options.key) or plan.key, options.max_pages or plan.max_pages
+        source = self._load(plan := replace(plan, key=key, max_pages=max_pages), options)
+        return replace(plan, key=list(source.table.key)), source
+
+    def _load(self, plan: SourcePlan, options: AddOptions) -> Source:
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, f"{self._name}.yaml")
+            path.write_text(source_text(plan, options), encoding="utf-8")
+            try:
+                return load_source(path)
+            except SourceError as error:
+                # The user has seen no file yet, so its name and line would only confuse.
+                raise UsageError(str(error).partition(": ")[2]) from None
+
+    def _nothing_found(self) -> str:
+        ways = ["--whole-site to search the site", "--example FIELD=VALUE to show what you want"]
+        if feed := feed_address(self._page):
+            ways.append(f"its feed, {feed}")
+        where = self._options.address
+        return (
+            f"Found no product, job, article, list or table at {where}. Try {', or '.join(ways)}."
+        )
 
 
-def _free_name(settings: Settings, wish: Wish) -> str:
-    name = wish.source_name
+def _kind_test(wanted: str | None) -> Callable[[Page], str]:
+    def kind_of(page: Page) -> str:
+        kind = page_kind(page)
+        return kind if wanted in (None, kind) else "other"
+
+    return kind_of
+
+
+def _limited(source: Source, pages: int) -> Source:
+    paginate = source.options.paginate
+    limits = {
+        "max_pages": pages,
+        "paginate": paginate and paginate.model_copy(update={"max_loads": pages}),
+    }
+    return replace(source, options=source.options.model_copy(update=limits))
+
+
+def _free_name(settings: Settings, options: AddOptions) -> str:
+    name = options.source_name
     if not NAME.fullmatch(name):
         raise UsageError(f"--name {name}: use only a to z, digits, `_`, `-` and `.`.")
     for taken, paths in source_files(settings).items():
         if taken.casefold() == name.casefold():
             raise UsageError(f"{paths[0]} exists. Edit it, or choose another name with --name.")
     return name
-
-
-def _draft(name: str, wish: Wish, keys: dict[str, Any]) -> Source:
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder, f"{name}.yaml")
-        path.write_text(_text(wish, keys), encoding="utf-8")
-        try:
-            return load_source(path)
-        except SourceError as error:
-            # The user has seen no file yet, so its name and line would only confuse.
-            raise UsageError(str(error).partition(": ")[2]) from None
-
-
-def _is_listing(preset: str, page: Page) -> bool:
-    try:
-        if read_preset(schema_of(preset), page).records:
-            return False
-        return len(read_preset(schema_of(preset, many=True), page).records) > 1
-    except PipelineError:  # the preview will tell of it
-        return False
-
-
-def _text(wish: Wish, keys: dict[str, Any]) -> str:
-    templates = jinja2.Environment(
-        loader=jinja2.PackageLoader(__package__), trim_blocks=True, keep_trailing_newline=True
-    )
-    templates.filters["yaml"] = _inline
-    return templates.get_template("source.yaml.jinja").render(wish=wish, **keys)
-
-
-def _inline(value: object) -> str:
-    options: dict[str, Any] = {"allow_unicode": True, "sort_keys": False, "width": 10**9}
-    return str(yaml.safe_dump([value], default_flow_style=True, **options)).strip()[1:-1]

@@ -40,6 +40,7 @@ def schema_of(
     variants: bool = False,
     phrases: Mapping[str, Sequence[str]] | None = None,
     path: str | None = None,
+    infer: bool = False,
 ) -> Schema:
     """`fields` adds to the declared ones or adjusts them."""
     if isinstance(declared, Schema):
@@ -67,6 +68,7 @@ def schema_of(
         context=dict(context or {}),
         lexicon=Lexicon.with_phrases(phrases or {}),
         path=path,
+        infer=infer,
     )
 
 

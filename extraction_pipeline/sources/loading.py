@@ -176,6 +176,7 @@ def _schemas(options: SourceFile, file: YamlFile) -> dict[Role, Schema]:
         many=options.records == "many",
         key=options.key,
         css=options.css,
+        infer=options.infer,
         variants=options.variants,
         **shared,
     )

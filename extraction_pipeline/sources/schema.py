@@ -34,6 +34,7 @@ class Schema:
     context: Mapping[str, Any] = field(default_factory=dict)
     lexicon: Lexicon = LEXICON  # with the source's own phrases
     path: str | None = None  # to the records, in a page's data
+    infer: bool = False  # the page's main list teaches the selectors
 
     @cached_property
     def columns(self) -> dict[str, Field]:
@@ -53,7 +54,7 @@ class Schema:
             (self.many, self.css, self.key, self.preset, self.variants),
             self.model and self.model.__qualname__,
             dict(self.context),
-            *filter(None, [self.lexicon.own, self.path]),
+            *filter(None, [self.lexicon.own, self.path, self.infer]),
         )
         return hashlib.sha256(msgspec.json.encode(declared, order="sorted")).hexdigest()[:16]
 

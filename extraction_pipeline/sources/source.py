@@ -70,6 +70,8 @@ class SourceFile(Declaration):
     """How many records a page has."""
     css: str | None = None
     """The element of one record."""
+    infer: bool = False
+    """The fields are columns of the page's main list, which teaches their selectors."""
     key: OneOrMore[str] = []
     """The fields that identify a record."""
     keep_parameters: OneOrMore[str] = []
@@ -103,6 +105,8 @@ class SourceFile(Declaration):
     def _check_combination(self) -> Self:
         if not (self.urls or self.url_lists or self.sitemaps):
             raise ValueError("no pages to visit. Add `urls`, `url_lists` or `sitemaps`")
+        if self.infer and self.records != "many":
+            raise ValueError("`infer` reads a list; add `records: many`")
         if self.path and self.css:
             raise ValueError("has both `path` and `css`; keep one")
         if self.variants and self.preset != "product":

@@ -27,7 +27,7 @@ class ReaderProbe:
         if self._readers[role].reads_by_path(page):
             return bool(self._read(page, role).records)
         expected = self._readers[role].taught
-        if not (expected or schema.preset or self._learned.selectors.get(role)):
+        if not (expected or schema.preset or schema.infer or self._learned.selectors.get(role)):
             return None
         records = self._read(page, role).records
         if schema.preset == "product":

@@ -1,7 +1,7 @@
 import pytest
 
 from extraction_pipeline.demo.shop import Shop, serve
-from extraction_pipeline.onboarding import Wish
+from extraction_pipeline.onboarding import AddOptions
 from extraction_pipeline_tests.extraction.llm.scripted_server import ScriptedServer
 
 
@@ -44,7 +44,7 @@ def test_a_sentence_lets_the_model_choose_the_fields(project, kettles, monkeypat
 def test_fields_that_nothing_can_read_leave_a_file_and_say_what_to_add(project, kettles):
     said = project.cli("add", kettles.url, "--fields", "colour,watts:integer", exit_code=1).stderr
     assert "example" in said
-    assert "watts: {type: integer}" in (project.settings.sources / "kettles.yaml").read_text()
+    assert "watts: integer" in (project.settings.sources / "kettles.yaml").read_text()
 
 
 @pytest.mark.parametrize(
@@ -73,4 +73,6 @@ def test_an_existing_source_is_never_overwritten(project, kettles):
 
 
 def test_a_name_comes_from_the_site_and_the_page():
-    assert Wish("www.shop.example/c/Steel-Kettles.html?p=2").source_name == "shop_steel_kettles"
+    assert (
+        AddOptions("www.shop.example/c/Steel-Kettles.html?p=2").source_name == "shop_steel_kettles"
+    )

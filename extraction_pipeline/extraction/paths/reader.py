@@ -92,11 +92,11 @@ class PathReader:
     def _rows(self, page: Page, known: list[Values]) -> Rows:
         if error := stated_error(page):
             raise PipelineError(f"reports an error: {shown(error)}")
-        path = self._store.records_path or (
-            main_list(page.document) if self._schema.many else WHOLE
-        )
+        is_json = page.format in ("json", "html")  # in other formats, the records cannot move
+        path = self._store.records_path if is_json else self._schema.path
+        path = path or (main_list(page.document) if self._schema.many else WHOLE)
         found = rows_of(page, path) if path else None
-        if self._schema.many and not found and (moved := self._moved_list(page, known)):
+        if is_json and self._schema.many and not found and (moved := self._moved_list(page, known)):
             self._store.move_records(page.url, moved)
             path, found = moved, rows_of(page, moved)
         if found is None or path is None:
@@ -106,7 +106,7 @@ class PathReader:
         if not self._schema.many and len(found) != 1:
             raise PipelineError(f"has {len(found):,} records, not one; set `records: many`")
         rows = Rows(page, found)
-        self._store.note_layout(path, rows)
+        self._store.note_layout(path if is_json else None, rows)
         return rows
 
     def _moved_list(self, page: Page, known: list[Values]) -> str | None:
@@ -173,7 +173,7 @@ class PathReader:
         if rows.shows(paths[0]):
             return paths[0]
         suspects = [path for path in new if rows.sample.fits(field, path)]
-        if paths[0] not in rows.paths:
+        if not rows.has_keys(paths[0]):
             self._check_absence(rows, name, suspects)
         return None
 

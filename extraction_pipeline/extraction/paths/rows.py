@@ -9,11 +9,10 @@ from extraction_pipeline.extraction.paths.names import (
     is_called,
     name_of,
     paths_named,
-    steps_of,
     unit_of,
 )
 from extraction_pipeline.page import Page
-from extraction_pipeline.page.formats import is_machine_written, key_paths, search
+from extraction_pipeline.page.formats import is_machine_written, key_paths, keys_of, search
 from extraction_pipeline.records import Rejection, Values
 from extraction_pipeline.sanitizing.cleaning import Cleaner, is_blank
 from extraction_pipeline.sanitizing.drops import Drops
@@ -62,10 +61,15 @@ class Rows:
 
     def has_keys(self, path: str) -> bool:
         """Whether the keys that a path names are there, if only with null."""
-        steps = set(steps_of(path))
-        return any(steps <= set(steps_of(each)) for each in self.paths) or any(
-            steps.issuperset(steps_of(each)) and not self.shows(each) for each in self.paths
-        )
+        if path in self.paths:
+            return True
+        wanted, keys = keys_of(path), [keys_of(each) for each in self.paths]
+        # An empty list or a null hides the keys within it.
+        hollow = (ours for each, ours in zip(self.paths, keys, strict=True) if not self.shows(each))
+        if any(ours == wanted[: len(ours)] for ours in hollow):
+            return True
+        is_computed = bool(re.search(r"[(|?]|\[\d", path))
+        return is_computed and set(wanted) <= {key for ours in keys for key in ours}
 
     def as_text(self, path: str) -> str:
         """The path that gives the text of a value, if that is HTML."""

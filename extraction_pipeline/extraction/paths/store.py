@@ -66,11 +66,11 @@ class PathStore:
         taken.update(self.template.landmarks)
         return [path for path in rows.paths if taken.isdisjoint((path, f"text({path})"))]
 
-    def note_layout(self, path: str, rows: Rows) -> None:
+    def note_layout(self, path: str | None, rows: Rows) -> None:
         template = self.template
         if rows.rows and (self._is_first_visit or not template.landmarks):
             template.url = template.url or rows.page.url
-            template.records = template.records or _locator(path)
+            template.records = template.records or (_locator(path) if path else None)
             template.landmarks = sorted({*template.landmarks, *rows.paths})
 
     def learn(self, rows: Rows, name: str, path: str) -> None:

@@ -12,6 +12,7 @@ from extraction_pipeline.page.formats.pdf import is_pdf
 from extraction_pipeline.page.formats.queries import (
     WHOLE,
     key_paths,
+    keys_of,
     list_paths,
     main_list,
     rows_of,
@@ -26,6 +27,7 @@ __all__ = [
     "is_machine_written",
     "is_pdf",
     "key_paths",
+    "keys_of",
     "list_paths",
     "main_list",
     "read_document",

@@ -97,6 +97,11 @@ def key_paths(rows: Iterable[Any]) -> list[str]:
     return list(found)
 
 
+def keys_of(path: str) -> list[str]:
+    """The keys that a path names, in order."""
+    return list(_keys_in(_compiled(path).parsed))
+
+
 def list_paths(document: Any) -> dict[str, list[Any]]:
     """Each list, or object of like objects, that stands in no other list."""
     return dict(_lists(document, "", 0))
@@ -163,7 +168,7 @@ def _is_really_empty(path: str, document: Any) -> bool:
     if outer == path or ((outer == WHOLE or _is_plain(outer)) and search(outer, document) == []):
         return True
     spelt = json.dumps(document)
-    return all(f"{json.dumps(key)}:" in spelt for key in _keys_in(_compiled(path).parsed))
+    return all(f"{json.dumps(key)}:" in spelt for key in keys_of(path))
 
 
 def _keys_in(node: Any) -> Iterator[str]:

@@ -1,4 +1,4 @@
-"""What the user asked `add` for, as the keys of a source file."""
+"""What the user asked `add` for."""
 
 import re
 import unicodedata
@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 
 from extraction_pipeline.errors import UsageError
 from extraction_pipeline.sources import Field
+from extraction_pipeline.sources.addresses import with_scheme
 from extraction_pipeline.sources.fields import TypeName
 from extraction_pipeline.sources.preset_fields import PRESET_FIELDS
 from extraction_pipeline.values import InvalidValue, Locale
@@ -25,7 +26,7 @@ TYPES_BY_NAME: dict[TypeName, re.Pattern[str]] = {
 
 
 @dataclass(frozen=True)
-class Wish:
+class AddOptions:
     url: str
     name: str | None = None
     preset: str | None = None
@@ -35,13 +36,20 @@ class Wish:
     many: bool | None = None
     schedule: str = "daily"
     alerts: Sequence[str] = ()
+    whole_site: bool = False
+    key: Sequence[str] = ()
+    path: str | None = None
+    paginate: bool = True
+    max_pages: int | None = None
+    render: str | None = None
+    delay: float | None = None
 
     @property
     def address(self) -> str:
         if "://" in self.url:
             return self.url
         path = Path(self.url).expanduser()
-        return str(path.resolve()) if path.exists() else f"https://{self.url}"
+        return str(path.resolve()) if path.exists() else with_scheme(self.url, Path.cwd())
 
     @property
     def source_name(self) -> str:
@@ -66,19 +74,28 @@ class Wish:
             records[-1][name] = value
         return records
 
-    def declaration(self) -> dict[str, Any]:
-        """The keys `preset` and `fields`. With nothing else to go by, it is a product."""
+    @property
+    def types(self) -> dict[str, str]:
+        """Each name of `fields`, with its type if one was given."""
         listed = (entry.partition(":") for group in self.fields for entry in group.split(","))
-        types = {name.strip(): kind.strip() for name, _, kind in listed if name.strip()}
+        return {name.strip(): kind.strip() for name, _, kind in listed if name.strip()}
+
+    @property
+    def declares_fields(self) -> bool:
+        return bool(self.preset or self.types or self.examples)
+
+    def guessed_fields(self) -> dict[str, dict[str, Any]]:
         shown = {name: value for record in self.records for name, value in record.items()}
-        preset = self.preset or (None if shown else _preset_with(set(types)))
-        ready = PRESET_FIELDS[preset] if preset else {}
-        fields = {
-            name: {"type": types.get(name) or _guess_type(name, shown.get(name))}
-            for name in types | shown
-            if name not in ready
+        return {
+            name: {"type": self.types.get(name) or _guess_type(name, shown.get(name))}
+            for name in self.types | shown
         }
-        return {"preset": preset, "fields": fields}
+
+    def declaration(self) -> tuple[str | None, dict[str, dict[str, Any]]]:
+        """The keys `preset` and `fields`."""
+        preset = self.preset or (None if self.examples else _preset_with(set(self.types)))
+        ready = PRESET_FIELDS[preset] if preset else {}
+        return preset, {n: spec for n, spec in self.guessed_fields().items() if n not in ready}
 
 
 def _preset_with(names: set[str]) -> str | None:

@@ -1,0 +1,133 @@
+"""What a page is, as the keys of the source that reads it."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from extraction_pipeline.errors import PipelineError
+from extraction_pipeline.extraction.lists import InferredList, page_kind, read_list
+from extraction_pipeline.extraction.paths import InferredTable, infer_table
+from extraction_pipeline.extraction.presets import read_preset
+from extraction_pipeline.onboarding.options import AddOptions
+from extraction_pipeline.page import Page
+from extraction_pipeline.records import Record
+from extraction_pipeline.sources import schema_of
+from extraction_pipeline.sources.preset_fields import PRESET_FIELDS
+
+# The share of a list's rows that a preset must read, to be preferred to the list's own columns.
+PRESET_SHARE = 0.7
+MIN_EMBEDDED_KEYS = 3
+FORMAT_NAMES = {"json": "JSON", "feed": "a feed", "csv": "a CSV table", "pdf": "a PDF"}
+
+
+@dataclass
+class SourcePlan:
+    found: str  # what the address is, in words
+    many: bool = False
+    preset: str | None = None
+    fields: dict[str, dict[str, Any]] = field(default_factory=dict)
+    key: list[str] = field(default_factory=list)
+    path: str | None = None
+    infer: bool = False
+    url: str | None = None  # in place of the one that was given
+    context: dict[str, str] = field(default_factory=dict)
+    max_pages: int | None = None
+
+
+def plan_page(page: Page, options: AddOptions) -> SourcePlan | None:
+    """None if the page has nothing that can be read without being told more."""
+    if page.format in FORMAT_NAMES or options.path:
+        table = infer_table(page, options.path)
+        found = FORMAT_NAMES.get(page.format, "JSON in a page")
+        return _plan_data(table, found, options) if table else None
+    if page.format != "html":
+        return plan_declared(options, many=False) if options.declares_fields else None
+    kind = page_kind(page)
+    is_item = kind in PRESET_FIELDS and not options.many
+    listed = None if is_item or options.many is False else read_list(page)
+    if options.declares_fields:
+        return _plan_chosen(page, listed, options)
+    if is_item:
+        return SourcePlan(f"{'an' if kind == 'article' else 'a'} {kind}", preset=kind)
+    rows = len(listed.records) if listed else 0
+    # A table's headings say more than a preset's fields do.
+    has_headings = bool(listed and page.groups.main and page.groups.main.headers)
+    for preset in ("product", "job") if options.many is not False and not has_headings else ():
+        if len(_listed_by(preset, page)) >= max(PRESET_SHARE * rows, 2):
+            return SourcePlan(f"a list of {preset}s", many=True, preset=preset)
+    if listed and (kind == "listing" or options.many):
+        return _plan_list(listed, "a table" if has_headings else "a list")
+    return None
+
+
+def plan_embedded(page: Page, options: AddOptions) -> SourcePlan | None:
+    """A list of named things in the state of the page's scripts."""
+    table = infer_table(page) if page.format == "html" else None
+    if not (table and table.many and table.path.startswith("state.")):
+        return None
+    is_named = table.fields.keys() & {"name", "title"} and len(table.fields) >= MIN_EMBEDDED_KEYS
+    return _plan_data(table, "a list in the page's JSON", options) if is_named else None
+
+
+def plan_declared(options: AddOptions, *, many: bool) -> SourcePlan:
+    preset, fields = options.declaration()
+    return SourcePlan("a list" if many else "one record", many, preset, fields)
+
+
+def _plan_chosen(page: Page, listed: InferredList | None, options: AddOptions) -> SourcePlan:
+    """The user named the fields, so what is left to find is whether the page lists records."""
+    plan = plan_declared(options, many=options.many or len(options.records) > 1)
+    if options.records:
+        return plan
+    if plan.preset and not plan.many and _read(plan.preset, page, many=False):
+        return plan
+    if plan.preset and len(_listed_by(plan.preset, page)) > 1:
+        return plan_declared(options, many=True)
+    if listed and not options.preset and listed.fields.keys() >= options.types.keys():
+        plan = _plan_list(listed, "a list")
+        _keep_chosen(plan, options)
+    return plan
+
+
+def _plan_list(listed: InferredList, found: str) -> SourcePlan:
+    fields = {name: {"type": kind} for name, kind in listed.fields.items()}
+    filled = [n for n in fields if all(each.values[n] is not None for each in listed.records)]
+    return SourcePlan(found, True, fields=fields, key=list(listed.key) or filled, infer=True)
+
+
+def _plan_data(table: InferredTable, found: str, options: AddOptions) -> SourcePlan:
+    if options.preset or options.records:
+        plan = plan_declared(options, many=table.many)
+        plan.found, plan.path = found, table.path
+        return plan
+    fields = {
+        name: {"type": spec.type} | spec.model_dump(exclude_defaults=True)
+        for name, spec in table.fields.items()
+    }
+    plan = SourcePlan(found, table.many, fields=fields, key=table.key, path=table.path)
+    _keep_chosen(plan, options)
+    return plan
+
+
+def _keep_chosen(plan: SourcePlan, options: AddOptions) -> None:
+    """Only the fields that the user named, and those that tell the records apart."""
+    if not options.types:
+        return
+    guessed = options.guessed_fields()
+    chosen = {}
+    for name in dict.fromkeys([*(options.key or plan.key), *options.types]):
+        spec = plan.fields.get(name) or guessed.get(name, {"type": "text"})
+        chosen[name] = spec | {"type": options.types.get(name) or spec["type"]}
+    plan.fields = chosen
+
+
+def _listed_by(preset: str, page: Page) -> list[Record]:
+    records = _read(preset, page, many=True)
+    is_priced = any(record.values.get("price") for record in records)
+    return records if is_priced or preset != "product" else []
+
+
+def _read(preset: str, page: Page, *, many: bool) -> list[Record]:
+    try:
+        return read_preset(schema_of(preset, many=many), page).records
+    except PipelineError:  # the preview will tell of it
+        return []

@@ -1,0 +1,33 @@
+"""A plan as a commented source file."""
+
+from typing import Any
+
+import jinja2
+import yaml
+
+from extraction_pipeline.onboarding.options import AddOptions
+from extraction_pipeline.onboarding.plans import SourcePlan
+
+
+def source_text(plan: SourcePlan, options: AddOptions) -> str:
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__), trim_blocks=True, keep_trailing_newline=True
+    )
+    templates.filters["yaml"] = _inline
+    url = plan.url or options.address
+    whole_site = options.whole_site and not plan.url
+    fetch = {"render": options.render, "delay": options.delay}
+    return templates.get_template("source.yaml.jinja").render(
+        plan=plan,
+        options=options,
+        url=url,
+        whole_site=whole_site,
+        paginate=plan.many and options.paginate and url.startswith("http") and not whole_site,
+        fields={n: spec["type"] if len(spec) == 1 else spec for n, spec in plan.fields.items()},
+        fetch={name: value for name, value in fetch.items() if value is not None},
+    )
+
+
+def _inline(value: object) -> str:
+    options: dict[str, Any] = {"allow_unicode": True, "sort_keys": False, "width": 10**9}
+    return str(yaml.safe_dump([value], default_flow_style=True, **options)).strip()[1:-1]
