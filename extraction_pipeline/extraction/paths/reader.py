@@ -105,9 +105,9 @@ class PathReader:
             raise PipelineError(f"has no records{where}; set `path`. Its lists: {lists}")
         if not self._schema.many and len(found) != 1:
             raise PipelineError(f"has {len(found):,} records, not one; set `records: many`")
-        rows = Rows(page, found)
-        self._store.note_layout(path if is_json else None, rows)
-        return rows
+        if is_json and found:
+            self._store.note_records(path)
+        return Rows(page, found)
 
     def _moved_list(self, page: Page, known: list[Values]) -> str | None:
         name = next(iter(self._schema.key or self._schema.fields))
@@ -126,6 +126,7 @@ class PathReader:
                 self._fill(reading, rows, name, self._path(rows, name, reading.records, known))
             except InvalidValue as doubt:
                 reading.unread[name] = str(doubt)
+        self._store.note_keys(rows)
         lost = [name for name in schema.key if name in reading.unread]
         if lost or not any(record.evidence for record in reading.records):
             reasons = (f"{name}: {reading.unread[name]}" for name in lost or reading.unread)
@@ -164,9 +165,15 @@ class PathReader:
         if not self._store.samples(name):
             return self._never_shown(rows, name, paths[0])
         new = matching.same_role(name, paths[0], self._store.new_paths(rows))
+        named = None if field.path else matching.path_by_name(rows, name, field, nested=False)
+        named = named if named in new else None
+        if self._store.is_first_visit:  # no key was renamed, but files differ in their headings
+            if named:
+                self._store.add(name, named)
+            return named or paths[0]
         if not self._store.is_pinned(name):
             before = self._known_values(name, records, known)
-            if repaired := self._repaired(rows, name, new, before):
+            if repaired := self._repaired(rows, name, new, before) or named:
                 self._store.repair(rows, name, repaired, before)
                 self._vanished.pop(name, None)
                 return repaired

@@ -16,7 +16,7 @@ from extraction_pipeline.sanitizing.drops import MAX_SHOWN
 from extraction_pipeline.sources import Field, Schema
 
 MAX_SAMPLES = 20
-MAX_LOCATORS = 3
+MAX_LOCATORS = 5
 VALUES_SHOWN = 3
 SPARSE = "sparse"  # some records lack the key, so a page without it is nothing unusual
 
@@ -28,8 +28,8 @@ class PathStore:
         self._schema = schema
         self._state = load_selector_set(stored)
         listing = f"{'many' if schema.many else 'one'} {schema.path or ''}".strip()
-        self._is_first_visit = self._state.listing != listing or not self._state.templates
-        if self._is_first_visit:
+        self.is_first_visit = self._state.listing != listing or not self._state.templates
+        if self.is_first_visit:
             self._state.listing, self._state.templates = listing, [Template(1)]
         self.template = self._state.templates[0]
         self.template.rules = {
@@ -66,12 +66,18 @@ class PathStore:
         taken.update(self.template.landmarks)
         return [path for path in rows.paths if taken.isdisjoint((path, f"text({path})"))]
 
-    def note_layout(self, path: str | None, rows: Rows) -> None:
+    def note_records(self, path: str) -> None:
+        self.template.records = self.template.records or _locator(path)
+
+    def note_keys(self, rows: Rows) -> None:
         template = self.template
-        if rows.rows and (self._is_first_visit or not template.landmarks):
+        if self.is_first_visit or not template.landmarks:
             template.url = template.url or rows.page.url
-            template.records = template.records or (_locator(path) if path else None)
             template.landmarks = sorted({*template.landmarks, *rows.paths})
+
+    def add(self, name: str, path: str) -> None:
+        rule = self.template.rules[name]
+        rule.locators = [_locator(path), *rule.locators][:MAX_LOCATORS]
 
     def learn(self, rows: Rows, name: str, path: str) -> None:
         field = self._schema.fields[name]
@@ -87,8 +93,8 @@ class PathStore:
             rule.profile.flags = [SPARSE]
 
     def repair(self, rows: Rows, name: str, path: str, known: list[Any]) -> None:
-        rule, old = self.template.rules[name], self.paths(name)[0]
-        rule.locators = [_locator(path), *rule.locators][:MAX_LOCATORS]
+        old = self.paths(name)[0]
+        self.add(name, path)
         values = rows.sample.values(self._schema.fields[name], path)
         before = known if any(map(is_filled, known)) else self.samples(name)
         why = f"`{old}` no longer has its values"
