@@ -53,6 +53,15 @@ def describe_tables(settings: Settings, sources: Sequence[str]) -> dict[str, Tab
         return {name: _summary(db, name, *contents.get(name, (0, 0))) for name in sources}
 
 
+def last_changes(settings: Settings) -> dict[str, int]:
+    """Each source's last place in the feed; nothing while the copy is missing or being written."""
+    try:
+        with connect_published(settings) as db:
+            return dict(db.execute("SELECT source, max(sequence) FROM feed GROUP BY 1").fetchall())
+    except PipelineError:
+        return {}
+
+
 def _summary(db: Connection, source: str, rows: int, checksum: int) -> TableSummary:
     result = db.execute(f"FROM latest.{identifier(source)} LIMIT {PREVIEW_ROWS}")
     columns = {name: str(kind) for name, kind, *_ in result.description}

@@ -31,7 +31,7 @@ class VisitConfig(dg.Config):
         False, description="Fetch nothing, and read the day's archived pages anew."
     )
     max_pages: int | None = Field(
-        None, gt=0, description="Stop after this many pages. Such a visit removes no record."
+        None, description="Stop after this many pages. Such a visit removes no record."
     )
 
 

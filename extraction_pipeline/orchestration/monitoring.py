@@ -9,6 +9,7 @@ import dagster as dg
 
 from extraction_pipeline.alerts import send_alerts
 from extraction_pipeline.history import Warehouse
+from extraction_pipeline.history.published import last_changes
 from extraction_pipeline.orchestration.checks import (
     CHECKS,
     check_result,
@@ -18,6 +19,7 @@ from extraction_pipeline.orchestration.checks import (
 )
 from extraction_pipeline.orchestration.names import Names
 from extraction_pipeline.orchestration.partitions import partition_key, today
+from extraction_pipeline.orchestration.tables import data_version, table_events
 from extraction_pipeline.settings import Settings
 from extraction_pipeline.sources import Source, load_sources
 from extraction_pipeline.sources.loading import BrokenSource
@@ -50,19 +52,33 @@ def source_sensor(settings: Settings, names: Names) -> dg.SensorDefinition:
         default_status=dg.DefaultSensorStatus.RUNNING,
     )
     def check_sources(context: dg.SensorEvaluationContext) -> dg.SensorResult:
-        """Fails `fresh` when a source misses its visits, and `file_loads` when its file breaks."""
+        """Fails `fresh` and `file_loads` with no run, and tells of tables changed outside one."""
         told, now = json.loads(context.cursor or "{}"), {}
-        events: list[dg.AssetCheckEvaluation] = []
         last_good, (sources, broken) = _last_good(settings), load_sources(settings)
         everyone: list[Source | BrokenSource] = [*sources, *broken]
-        for source in everyone:
-            results = list(_results(source, last_good.get(source.name)))
-            # Told once a day, and again after each change or visit.
-            news = (today(), [(each.passed, each.metadata) for each in results])
-            now[source.name] = zlib.crc32(repr(news).encode())
-            if now[source.name] != told.get(source.name):
-                events += _evaluations(context.instance, names, source.name, results)
-        return dg.SensorResult(asset_events=events, cursor=json.dumps(now))
+        keys = [names.latest(source.name) for source in everyone]
+        events, changes = (
+            context.instance.get_latest_materialization_events(keys),
+            last_changes(settings),
+        )
+        checks: list[dg.AssetCheckEvaluation] = []
+        versions = {}
+        for source, key in zip(everyone, keys, strict=True):
+            name, event = source.name, events.get(key)
+            results = list(_results(source, last_good.get(name)))
+            # Told once a day, and again whenever there is news.
+            verdicts = [(each.passed, each.metadata) for each in results]
+            news = (today(), verdicts, changes.get(name), event.timestamp if event else None)
+            now[name] = zlib.crc32(repr(news).encode())
+            if now[name] != told.get(name):
+                checks += _evaluations(context.instance, names, name, results)
+                if name in changes:
+                    versions[name] = data_version(event.asset_materialization if event else None)
+        tables = table_events(
+            settings, names, dict.fromkeys(versions, ""), {s.name: s for s in sources}
+        )
+        moved = [each for each in tables if data_version(each) != versions[each.asset_key.path[-1]]]
+        return dg.SensorResult(asset_events=[*moved, *checks], cursor=json.dumps(now))
 
     return check_sources
 

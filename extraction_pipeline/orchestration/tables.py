@@ -56,10 +56,14 @@ def table_events(
             "dagster/row_count": table.rows,
             "dagster/column_schema": _schema(table.columns, sources.get(name)),
             "preview": table.preview,
-            "visit": dg.MetadataValue.dagster_run(runs[name]),
+            "visit": dg.MetadataValue.dagster_run(runs[name]) if runs[name] else "",
         }
         tags = {DATA_VERSION_TAG: table.digest}
         yield dg.AssetMaterialization(names.latest(name), metadata=as_metadata(facts), tags=tags)
+
+
+def data_version(event: dg.AssetMaterialization | None) -> str | None:
+    return (event.tags or {}).get(DATA_VERSION_TAG) if event else None
 
 
 def _schema(types: Mapping[str, str], source: Source | None) -> dg.MetadataValue[dg.TableSchema]:

@@ -14,12 +14,20 @@ from zoneinfo import ZoneInfo, available_timezones
 from cronsim import CronSim, CronSimError
 from pydantic import AfterValidator
 
-SHORTHANDS = {
-    "hourly": "0 * * * *",
-    "daily": "0 0 * * *",
-    "weekly": "0 0 * * 0",
-    "monthly": "0 0 1 * *",
+PERIODS = {
+    "minute": "* * * * *",
+    "hour": "0 * * * *",
+    "day": "0 0 * * *",
+    "week": "0 0 * * 0",
+    "month": "0 0 1 * *",
 }
+ADVERBS = {"hourly": "hour", "daily": "day", "weekly": "week", "monthly": "month"}
+IN_WORDS = re.compile(
+    rf"^(?:@?(?P<adverb>{'|'.join(ADVERBS)})"
+    rf"|every (?:(?P<count>\d{{1,4}}) ?)?(?P<period>{'|'.join(PERIODS)})s?)"
+    r"(?: at (?P<hour>\d\d?)(?::(?P<minute>\d\d))?(?: ?(?P<half>[ap]m))?)?(?= |$)",
+    re.IGNORECASE,
+)
 LONGEST_CLOCK_CHANGE = timedelta(hours=2)
 
 
@@ -88,11 +96,10 @@ def _moments(wall: datetime, zone: ZoneInfo, every_hour: bool) -> Iterator[datet
 
 
 def _valid_schedule(text: str) -> str:
-    first, *rest = text.split() or [""]
-    parts = [*SHORTHANDS.get(first.removeprefix("@").lower(), first).split(), *rest]
+    parts = IN_WORDS.sub(_as_cron, " ".join(text.split())).split()
     mend = (
-        'Give five parts and perhaps a time zone, as in "0 6 * * * Europe/Berlin", or one of: '
-        + ", ".join(SHORTHANDS)
+        'Give five parts and perhaps a time zone, as in "0 6 * * * Europe/Berlin", '
+        'or words such as "daily", "daily at 6:30" or "every 6 hours"'
     )
     has_zone = len(parts) == 6 and parts[5][0].isalpha()
     # Dagster knows neither the last weekday of a month nor its last Friday.
@@ -108,6 +115,28 @@ def _valid_schedule(text: str) -> str:
     except CronSimError as error:
         raise ValueError(f"{str(error).lower()}. {mend}") from None
     return schedule
+
+
+def _as_cron(words: re.Match[str]) -> str:
+    period = ADVERBS[words["adverb"].lower()] if words["adverb"] else words["period"].lower()
+    parts, count = PERIODS[period].split(), int(words["count"] or 1)
+    if count != 1:
+        # Cron counts anew each hour and each day, so other steps would leave uneven gaps.
+        place, whole = {"minute": (0, 60), "hour": (1, 24)}.get(period, (0, 1))
+        if not count or whole % count:
+            raise ValueError(
+                f"`{words[0]}` would leave uneven gaps. Choose minutes that divide 60 or hours "
+                'that divide 24, or name the days, as in "0 6 * * mon,thu"'
+            )
+        parts[place] = "0" if count == whole else f"*/{count}"
+    if words["hour"]:
+        if period in ("minute", "hour"):
+            raise ValueError(f"`{words[0]}` is unclear. Leave out `at`, or use a cron expression")
+        hour, half = int(words["hour"]), (words["half"] or "").lower()
+        if half and hour <= 12:
+            hour = hour % 12 + (12 if half == "pm" else 0)
+        parts[:2] = str(int(words["minute"] or 0)), str(hour)
+    return " ".join(parts)
 
 
 def _zone_name(given: str) -> str:

@@ -38,6 +38,7 @@ class Manifest(Struct):
     visits: list[Visit] = field(default_factory=list)
     facts: dict[str, Any] = field(default_factory=dict)  # what the stage shows to people
     max_pages: int | None = None  # for this run, in place of the source's
+    fetch_again: bool = False  # take no page from an earlier visit
 
 
 class Memory(Struct):

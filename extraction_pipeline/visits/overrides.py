@@ -24,10 +24,12 @@ def start_visit(
         raise UsageError(
             "Set `fetch_again` or `extract_again`, not both: the first reads anew too."
         )
+    if max_pages is not None and max_pages < 1:
+        raise UsageError("`max_pages` must be 1 or more. Leave it out for the source's own limit.")
     if fetch_again and mode == "replay":
         raise UsageError(f"{day} is past, and cannot be fetched again. Choose today's partition.")
     manifest = load_context(job, day, "replay" if extract_again else mode)
-    manifest.max_pages = max_pages
+    manifest.max_pages, manifest.fetch_again = max_pages, fetch_again
     if fetch_again or extract_again:
         manifest.context = job.put("context", _without_shortcuts(job, manifest))
     return manifest
@@ -44,8 +46,8 @@ def _without_shortcuts(job: Job, manifest: Manifest) -> Context:
     context = job.get(manifest.context, Context)
     memory = context.memory
     if crawl := job.get_if_kept(memory.crawl, Crawl):
-        for page in crawl.pages:
-            page.etag = page.last_modified = ""
+        for page in crawl.fetched:
+            page.etag, page.last_modified, page.lastmod = "", "", None
         memory.crawl = job.put("crawl.earlier", crawl)
     if result := job.get_if_kept(memory.result, Result):
         result.stamp = ""

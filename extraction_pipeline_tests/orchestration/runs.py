@@ -46,10 +46,11 @@ def failures(result):
 
 
 def tick(project, instance, cursor=None):
-    """One tick of the sensor `check_sources`: its results by asset and check, and its cursor."""
+    """One tick of `check_sources`, stored as the daemon does: its check results, and its cursor."""
     definitions = build_definitions(project.data)
     context = dg.build_sensor_context(instance, cursor=cursor, definitions=definitions)
     ticked = definitions.resolve_sensor_def("check_sources").evaluate_tick(context)
-    return {
-        each.asset_check_key.to_user_string(): each for each in ticked.asset_events
-    }, ticked.cursor
+    for event in ticked.asset_events:
+        instance.report_runless_asset_event(event)
+    results = [each for each in ticked.asset_events if isinstance(each, dg.AssetCheckEvaluation)]
+    return {each.asset_check_key.to_user_string(): each for each in results}, ticked.cursor

@@ -113,7 +113,7 @@ def test_assets_materialized_one_by_one_commit_their_visit(declared):
     ("file", "text", "said"),
     [
         ("broken.yaml", "urls: a.html\nshedule: daily\n", ["broken.yaml:2", "schedule"]),
-        ("my shop.yaml", "urls: a.html\n", ["my shop.yaml", "Rename it"]),
+        ("my shop.yaml", "urls: [\n", ["my shop.yaml:"]),
         ("läden|1.yaml", "urls: a.html\n", ["läden|1.yaml", "Rename it"]),
     ],
 )

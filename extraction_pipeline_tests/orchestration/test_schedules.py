@@ -8,7 +8,9 @@ import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
+from extraction_pipeline.errors import SourceError
 from extraction_pipeline.orchestration import build_definitions
+from extraction_pipeline.sources import require_source
 from extraction_pipeline.sources.schedules import next_tick, split_schedule
 
 ZONES = ["UTC", "Europe/Berlin", "America/New_York", "Australia/Sydney", "Asia/Kolkata"]
@@ -92,3 +94,38 @@ def test_a_wrong_zone_gets_a_mend(project, zone):
     said = project.cli("run", exit_code=1).stderr
     assert "shop.yaml" in said
     assert "Europe/Berlin" in said
+
+
+@pytest.mark.parametrize(
+    ("words", "schedule"),
+    [
+        ("@Daily", "0 0 * * *"),
+        ("every minute", "* * * * *"),
+        ("Every 15  minutes", "*/15 * * * *"),
+        ("every 60 minutes", "0 * * * *"),
+        ("every 6 hours Asia/Tokyo", "0 */6 * * * Asia/Tokyo"),
+        ("every 24 hours", "0 0 * * *"),
+        ("every day at 06:30", "30 6 * * *"),
+        ("daily at 12am utc", "0 0 * * * UTC"),
+        ("weekly at 6:05 PM", "5 18 * * 0"),
+    ],
+)
+def test_a_schedule_in_words(project, words, schedule):
+    project.declare_listing("a.html", schedule=words)
+    assert require_source(project.settings, "shop").options.schedule == schedule
+
+
+@pytest.mark.parametrize(
+    ("words", "said"),
+    [
+        ("every 7 hours", "uneven gaps"),
+        ("every 2 days", "uneven gaps"),
+        ("every 0 minutes", "uneven gaps"),
+        ("hourly at 5", "unclear"),
+        ("daily at 25:00", "bad hour"),
+    ],
+)
+def test_words_that_cron_cannot_keep_are_refused(project, words, said):
+    project.declare_listing("a.html", schedule=words)
+    with pytest.raises(SourceError, match=said):
+        require_source(project.settings, "shop")

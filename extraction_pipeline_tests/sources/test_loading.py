@@ -42,7 +42,7 @@ def test_a_price_adds_a_currency_column_and_the_link_is_the_default_key(write):
         (KETTLES + "key: [nmae]\n", 7, "Did you mean `name`?"),
         (KETTLES + "examples:\n- url: a\n  values:\n    prize: 1\n", 10, "Did you mean `price`?"),
         (KETTLES + "records: one\n", 7, "given twice"),
-        (KETTLES + "schedule: every day\n", 7, "five parts"),
+        (KETTLES + "schedule: often\n", 7, "five parts"),
         (KETTLES + "schedule: 0 25 * * *\n", 7, "bad hour"),
         (KETTLES + "  price_currency: text\n", 7, "the currency of `price`"),
         (KETTLES + "  Name: text\n", 7, "Rename it"),
