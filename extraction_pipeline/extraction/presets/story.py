@@ -59,7 +59,11 @@ class Story:
             **page_features(self.page, element.node),
         }
         # An article's own header and footer are often named as the site's are.
-        return features | {"in_furniture": False} if in_article else features
+        if in_article or 0 <= distance <= _NEAR / 2:
+            features["in_furniture"] = False
+        if 0 <= distance <= _NEAR / 2:
+            features["in_sidebar"] = False
+        return features
 
     @cached_property
     def top(self) -> int:

@@ -73,6 +73,19 @@ def test_a_byline_gives_the_authors_and_the_day(language, byline, authors):
     assert (found["authors"], found["published"]) == (authors, "2025-02-03T00:00:00+00:00")
 
 
+@pytest.mark.parametrize(
+    "headline",
+    [
+        '<h1><span>Brewing</span> <span class="title">Why soft water wins</span></h1>',
+        "<h1>Why soft water wins <small>Brewing</small></h1>",
+        '<h1>Why soft water wins<a href="#top">¶</a></h1>',
+        "<div><b>Why soft water wins</b></div>",
+    ],
+)
+def test_a_headline_comes_without_what_stands_beside_it(headline):
+    assert article("<p>3 February 2025</p>", headline=headline)["title"] == "Why soft water wins"
+
+
 def test_a_byline_may_follow_the_text():
     end = """<footer><abbr class="published" title="2025-02-03T14:05:00+01:00">Mon 3 Feb</abbr>
         <address>By <a href="/author/kitchen.html">Test Kitchen</a></address>

@@ -11,7 +11,7 @@ from extraction_pipeline.extraction.presets.findings import Finding
 from extraction_pipeline.extraction.presets.lines import Line, link_around
 from extraction_pipeline.extraction.presets.site_names import is_site_name
 from extraction_pipeline.extraction.presets.story import Story, is_prose, shape_of
-from extraction_pipeline.extraction.ranking import Candidate, Decision, rank
+from extraction_pipeline.extraction.ranking import Candidate, Decision, rank, weights
 from extraction_pipeline.page import Element, Page
 from extraction_pipeline.page.outline import HEADINGS
 from extraction_pipeline.values import FIELD_TYPES, clean_text, fold
@@ -51,10 +51,17 @@ def rank_authors(story: Story, declared: Finding | None) -> Decision[Finding]:
     return rank([*stated, *shown], "authors")
 
 
+def is_credited(bylines: Decision[Finding]) -> bool:
+    """Whether the page says in so many words who wrote it."""
+    best = bylines.ranked[0].features if bylines.best or bylines.rival else {}
+    return any(best.get(name) for name in (*_CUES, "author_link"))
+
+
 def is_thread(story: Story, bylines: Decision[Finding]) -> bool:
     """Whether several people have a byline in the markup of the best, as in a forum."""
     outline = story.page.outline
-    elements = [(each, outline.element_of(each.node)) for each in bylines.ranked if each.score > 0]
+    likely = (each for each in bylines.ranked if each.score > weights("authors")["minimum"] / 2)
+    elements = [(each, outline.element_of(each.node)) for each in likely]
     shapes = [(each.value, shape_of(element)) for each, element in elements if element]
     return len({name for name, shape in shapes if shape == shapes[0][1]}) > 3
 
@@ -95,7 +102,7 @@ def _in(story: Story, line: Line) -> Iterator[Candidate[Finding]]:
             **marks,
             **({cue: True} if cue else {}),
             "beside_date": any(FIELD_TYPES["date"].find(nearby, page.locale)),
-            "in_sentence": not any(marks.values()) and _is_running_text(line, offset),
+            "in_sentence": _is_running_text(line, offset, cue, any(marks.values())),
             **story.placement(element),
         }
         candidate = _candidate(Finding(names, line.text, "the byline"), features)
@@ -149,8 +156,10 @@ def _credits_another(story: Story, line: Line, offset: int) -> bool:
     return bool(story.page.lexicon["other_credit"].search(" ".join(before.lower().split()[-3:])))
 
 
-def _is_running_text(line: Line, offset: int) -> bool:
-    return sum(word.islower() for word in line.text[:offset].split()) > 4
+def _is_running_text(line: Line, offset: int, cue: str, is_marked: bool) -> bool:
+    if cue == "by" and is_prose(line) and len(line.text[:offset].split()) > 1:
+        return True
+    return not is_marked and sum(word.islower() for word in line.text[:offset].split()) > 4
 
 
 def _parted(line: Line, offset: int) -> str:
@@ -171,8 +180,12 @@ def _with_coauthors(story: Story, found: list[Candidate[Finding]]) -> list[Candi
             names = list(dict.fromkeys(first.origin.value + candidate.origin.value))
             first.origin = replace(first.origin, value=names)
         else:
+            # What follows a name in other markup is mostly its bearer's role.
+            follows = bool(element and last and 0 <= element.start - last.end <= 1)
+            is_cued = any(candidate.features.get(cue) for cue in _CUES)
+            candidate.features = {**candidate.features, "follows_name": follows and not is_cued}
             merged.append(candidate)
-        last = element if is_marked else None
+        last = element
     return merged
 
 

@@ -116,6 +116,7 @@ def _features(story: Story, line: Line, element: Element, before: str) -> dict[s
     words = sum(word.islower() for word in line.text.split())
     return {
         "labelled": says_published,
+        "other_label": label.rstrip().endswith(":") and not (says_published or says_updated),
         "updated": says_updated or (named_updated and not says_published),
         "named_date": any(each.tag == "time" or each.is_named("date_markup") for each in around),
         "named_published": any(each.is_named("published_markup") for each in around),

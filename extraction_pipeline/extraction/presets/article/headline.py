@@ -24,9 +24,10 @@ def rank_headlines(page: Page, declared: Finding | None) -> Decision[Finding]:
         candidates.append(Candidate(title, {"declared": True}, origin))
     candidates += _headings(page, titles)
     if titles:
-        origin = Finding(titles[0], page.titles[0] if page.titles else "", "the page's title")
-        features = {"page_title": True, "site_name": is_site_name(page, titles[0])}
-        candidates.append(Candidate(titles[0], features, origin))
+        # What stands beside a bar is the site's or a section's name.
+        title = max(titles[0].split(" | "), key=len)
+        features = {"page_title": True, "site_name": is_site_name(page, title)}
+        candidates.append(Candidate(title, features, Finding(title, titles[0], "the page's title")))
     return rank(candidates, "headline")
 
 
@@ -54,9 +55,11 @@ def _headings(page: Page, titles: list[str]) -> Iterator[Candidate[Finding]]:
 
 
 def _headline_in(page: Page, heading: Element, titles: list[str]) -> str:
-    """A heading may hold a kicker or a date too, which the page's title then leaves out."""
-    if heading.size > 20:
+    """A heading may hold a kicker or a date too. Its markup or the page's title then tells."""
+    if not 0 < heading.size <= 20:
         return ""
     whole, known = _ANCHOR_SIGN.sub("", text_in(page, heading)), {fold(title) for title in titles}
-    parts = (text.text for text in page.outline.texts[heading.start : heading.end])
-    return next((text for text in (whole, *parts) if fold(text) in known), whole)
+    part = max(page.outline.texts[heading.start : heading.end], key=lambda text: len(text.text))
+    is_named = part.element is not heading and part.element.is_named("heading_markup")
+    is_apart = (is_named and part.element.size == 1) or fold(part.text) in known
+    return part.text if is_apart and fold(whole) not in known else whole

@@ -2,7 +2,11 @@
 
 from propcache import cached_property
 
-from extraction_pipeline.extraction.presets.article.authors import is_thread, rank_authors
+from extraction_pipeline.extraction.presets.article.authors import (
+    is_credited,
+    is_thread,
+    rank_authors,
+)
 from extraction_pipeline.extraction.presets.article.dates import Dates, read_dates
 from extraction_pipeline.extraction.presets.article.headline import rank_headlines
 from extraction_pipeline.extraction.presets.findings import (
@@ -42,7 +46,7 @@ _META_TAGS = {
     "description": "og:description",
     "image": "og:image",
 }
-_FULL_LENGTH = 1500  # characters of prose, beyond which more say nothing of the page's kind
+_FULL_LENGTH = 1000  # characters of prose, beyond which more say nothing of the page's kind
 
 
 def read_articles(schema: Schema, page: Page) -> list[Findings]:
@@ -95,8 +99,9 @@ class ArticlePage:
             "called_article": kind == "article",
             "prose": min(sum(len(line.text) for line in story.prose) / _FULL_LENGTH, 1),
             "dated": bool(dates.published or (dates.modified and not self._stated["modified"])),
-            "credited": bool((bylines.best or bylines.rival) and bylines.ranked[0].node),
+            "credited": is_credited(bylines),
             "has_author": bylines.best is not None,
+            "anonymous": not (self._item or bylines.best or dates.published),
             "marked_as_entry": story.container is not None,
             "named_headline": headline.features.get("named_headline", False),
             "no_heading": story.headline is None,
@@ -127,11 +132,13 @@ class ArticlePage:
         return read_dates(self._story, Dates(self._stated["published"], self._stated["modified"]))
 
     def _is_teaser(self) -> bool:
-        """Whether the article that the markup describes is only linked from this page."""
-        title = self._declared("title")
-        if not title or likeness(title.value, self._page.titles) >= SAME_NAME:
+        """Whether the headline only links to the article, and the page calls itself otherwise."""
+        title = self._headlines.ranked[0].value
+        if likeness(title, self._page.titles) >= SAME_NAME:
             return False
-        twins = (each for each in self._headlines.ranked if each.value == title.value)
+        declared = self._declared("title")
+        names = (title, declared.value if declared else title)
+        twins = (each for each in self._headlines.ranked if each.value in names)
         return any(each.features.get("links_elsewhere") for each in twins)
 
     def _section(self) -> Answer:
