@@ -2,6 +2,7 @@
 
 import re
 
+from extraction_pipeline.extraction.presets.lines import linked_path, own_paths, text_in
 from extraction_pipeline.page import Page
 
 TITLE_SEPARATOR = re.compile(r" (?:[-–—|•·»«/]|::) | ?｜ ?")
@@ -9,10 +10,7 @@ _HOST = re.compile(r"//(?:www\.)?([^/:?#]+)")
 
 
 def is_site_name(page: Page, text: str) -> bool:
-    host = _HOST.search(page.final_url or page.url)
-    labels = host[1].split(".") if host else []
-    names = [page.data.meta.get("og:site_name", ""), "".join(labels), *labels[:-1]]
-    return (name := _letters(text)) != "" and name in map(_letters, names)
+    return _letters(text) in page.part(_site_names)
 
 
 def without_site_name(page: Page, title: str) -> str:
@@ -24,6 +22,17 @@ def without_site_name(page: Page, title: str) -> str:
         if is_site_name(page, before):
             return after
     return title
+
+
+def _site_names(page: Page) -> set[str]:
+    """From a meta tag, the host, and a heading that leads home."""
+    host = _HOST.search(page.final_url or page.url)
+    labels = host[1].split(".") if host else []
+    names = [page.data.meta.get("og:site_name", ""), "".join(labels), *labels[:-1]]
+    if own_paths(page) != {""}:
+        headings = page.outline.by_kind["heading"]
+        names += [text_in(page, each) for each in headings if linked_path(page, each) == ""]
+    return set(map(_letters, names)) - {""}
 
 
 def _letters(text: str) -> str:

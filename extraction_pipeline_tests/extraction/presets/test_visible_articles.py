@@ -86,6 +86,11 @@ def test_a_headline_comes_without_what_stands_beside_it(headline):
     assert article("<p>3 February 2025</p>", headline=headline)["title"] == "Why soft water wins"
 
 
+def test_a_short_headline_is_not_lost_to_the_sites_name():
+    found = article("<p>3 February 2025</p>", headline="<h3>Tea</h3>", title="The Leaf | Tea")
+    assert found["title"] == "Tea"
+
+
 def test_a_byline_may_follow_the_text():
     end = """<footer><abbr class="published" title="2025-02-03T14:05:00+01:00">Mon 3 Feb</abbr>
         <address>By <a href="/author/kitchen.html">Test Kitchen</a></address>

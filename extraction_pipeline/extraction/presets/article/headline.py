@@ -4,7 +4,12 @@ import re
 from collections.abc import Iterator
 
 from extraction_pipeline.extraction.presets.findings import Finding
-from extraction_pipeline.extraction.presets.lines import linked_path, own_paths, text_in
+from extraction_pipeline.extraction.presets.lines import (
+    link_around,
+    linked_path,
+    own_paths,
+    text_in,
+)
 from extraction_pipeline.extraction.presets.site_names import is_site_name, without_site_name
 from extraction_pipeline.extraction.ranking import Candidate, Decision, page_features, rank
 from extraction_pipeline.page import Element, Page
@@ -33,8 +38,11 @@ def rank_headlines(page: Page, declared: Finding | None) -> Decision[Finding]:
 
 def _headings(page: Page, titles: list[str]) -> Iterator[Candidate[Finding]]:
     outline, own = page.outline, own_paths(page)
-    main = outline.element_of(page.heading)
-    for element in dict.fromkeys([*outline.by_kind["heading"], *filter(None, [main])]):
+    # Without a heading's tag, a text is one only by being the page's title.
+    others = [outline.element_of(page.heading)]
+    others += [text.element for text in outline.texts if text.text in titles]
+    plain = (each for each in others if each and not link_around(each))
+    for element in dict.fromkeys([*outline.by_kind["heading"], *plain]):
         text = _headline_in(page, element, titles)
         if not 0 < len(text) <= MAX_TITLE_LENGTH:
             continue
@@ -59,7 +67,8 @@ def _headline_in(page: Page, heading: Element, titles: list[str]) -> str:
     if not 0 < heading.size <= 20:
         return ""
     whole, known = _ANCHOR_SIGN.sub("", text_in(page, heading)), {fold(title) for title in titles}
-    part = max(page.outline.texts[heading.start : heading.end], key=lambda text: len(text.text))
+    parts = page.outline.texts[heading.start : heading.end]
+    part = max(parts, key=lambda text: (fold(text.text) in known, len(text.text)))
     is_named = part.element is not heading and part.element.is_named("heading_markup")
     is_apart = (is_named and part.element.size == 1) or fold(part.text) in known
     return part.text if is_apart and fold(whole) not in known else whole
