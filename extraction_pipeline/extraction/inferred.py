@@ -3,38 +3,67 @@
 from contextlib import suppress
 
 from extraction_pipeline.errors import PipelineError
-from extraction_pipeline.extraction.combining import combine
+from extraction_pipeline.extraction.combining import combine, without
 from extraction_pipeline.extraction.lists import read_list
 from extraction_pipeline.extraction.pages import PageSet
 from extraction_pipeline.extraction.selectors import Selectors, describe
 from extraction_pipeline.page import Page
 from extraction_pipeline.records import Reading, Record
+from extraction_pipeline.sanitizing import record_key
 from extraction_pipeline.sources import Schema, currency_column
 from extraction_pipeline.values import InvalidValue
 
 PAGES_STUDIED = 3
+TRIALS = 2
 NO_LIST = "has no list to infer the fields from; add `examples` or `css`"
 
 
 def read_inferred(schema: Schema, selectors: Selectors, pages: PageSet) -> dict[str, Reading]:
     """Only a field with no selector yet is inferred, since a redesign may shift the names."""
+    # What an earlier visit read without selectors has been tried, and would fail again.
+    known = (record for records in pages.last_records.values() for record in records[:1])
+    tried = {name for record in known for name in record.values}
     for url in pages.urls[:PAGES_STUDIED]:
-        if (untaught := _untaught(schema, selectors)) and (page := pages.open(url)):
+        if (untaught := _untaught(schema, selectors) - tried) and (page := pages.open(url)):
             records = _read_columns(schema.only(untaught | set(schema.key)), page).records
+            tried |= {name for record in records for name in record.evidence}
             with suppress(PipelineError):
-                selectors.learn(page, records, pages)
+                _teach(schema, selectors, page, records)
     readings = selectors.read_pages(pages)
     if not (untaught := _untaught(schema, selectors)):
         return readings
     rest = schema.only(untaught | set(schema.key))
     for url, reading in readings.items():
+        if untaught >= set(schema.key) and (page := pages.open(url)):
+            readings[url] = _read_columns(schema, page)
         # Once selectors know the records, another list on the page must not stand in for them.
-        if (reading.records or untaught >= set(schema.key)) and (page := pages.open(url)):
+        elif reading.records and (page := pages.open(url)):
             listed = _read_columns(rest, page)
-            listed.whole &= not reading.records
+            listed.whole = False
             readings[url] = combine(schema, reading, listed)
-            readings[url].whole |= reading.whole
+            readings[url].whole = reading.whole
     return readings
+
+
+def _teach(schema: Schema, selectors: Selectors, page: Page, records: list[Record]) -> None:
+    """Only the fields whose selectors, on a trial, give back the list that taught them."""
+    pages = PageSet.of(page)
+    for _ in range(TRIALS if records else 0):
+        trial = Selectors(schema, selectors.dump())
+        trial.learn(page, records, pages)
+        read = {record_key(schema, each): each.values for each in trial.read(page).records}
+        if read.keys() != {record_key(schema, each) for each in records}:
+            return
+        differing = {
+            name
+            for each in records
+            for name in each.values.keys() & schema.fields.keys()
+            if read[record_key(schema, each)].get(name) != each.values[name]
+        }
+        if not differing:
+            selectors.learn(page, records, pages)
+            return
+        records = [without(each, differing) for each in records]
 
 
 def _untaught(schema: Schema, selectors: Selectors) -> set[str]:

@@ -1,5 +1,6 @@
 """What a page is, as the keys of the source that reads it."""
 
+import re
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -12,10 +13,13 @@ from extraction_pipeline.page import Page
 from extraction_pipeline.records import Record
 from extraction_pipeline.sources import schema_of
 from extraction_pipeline.sources.preset_fields import PRESET_FIELDS
+from extraction_pipeline.values import FIELD_TYPES
 
 # The share of a list's rows that a preset must read, to be preferred to the list's own columns.
 PRESET_SHARE = 0.7
 MIN_EMBEDDED_KEYS = 3
+# Columns known only by their place, which holds something else in the next row.
+_NUMBERED = re.compile(r"(?:text|description|number)_\d+")
 FORMAT_NAMES = {"json": "JSON", "feed": "a feed", "csv": "a CSV table", "pdf": "a PDF"}
 
 
@@ -51,7 +55,9 @@ def plan_page(page: Page, options: AddOptions) -> SourcePlan | None:
     rows = len(listed.records) if listed else 0
     # A table's headings say more than a preset's fields do.
     has_headings = bool(listed and page.groups.main and page.groups.main.headers)
-    for preset in ("product", "job") if options.many is not False and not has_headings else ():
+    # A salary is no price.
+    presets = ("product", "job") if not listed or "price" in listed.fields else ("job",)
+    for preset in presets if options.many is not False and not has_headings else ():
         if len(_listed_by(preset, page)) >= max(PRESET_SHARE * rows, 2):
             return SourcePlan(f"a list of {preset}s", many=True, preset=preset)
     if listed and (kind == "listing" or options.many):
@@ -89,9 +95,15 @@ def _plan_chosen(page: Page, listed: InferredList | None, options: AddOptions) -
 
 
 def _plan_list(listed: InferredList, found: str) -> SourcePlan:
-    fields = {name: {"type": kind} for name, kind in listed.fields.items()}
-    filled = [n for n in fields if all(each.values[n] is not None for each in listed.records)]
-    return SourcePlan(found, True, fields=fields, key=list(listed.key) or filled, infer=True)
+    filled = [n for n in listed.fields if all(r.values[n] is not None for r in listed.records)]
+    steady = [name for name in filled if not FIELD_TYPES[listed.fields[name]].is_numeric]
+    key = list(listed.key) or steady or filled
+    fields = {
+        name: {"type": kind}
+        for name, kind in listed.fields.items()
+        if name in key or not _NUMBERED.fullmatch(name)
+    }
+    return SourcePlan(found, True, fields=fields, key=key, infer=True)
 
 
 def _plan_data(table: InferredTable, found: str, options: AddOptions) -> SourcePlan:

@@ -4,6 +4,7 @@ from copy import deepcopy
 from typing import Any
 
 from extraction_pipeline.extraction import Learned, PageSet, Reader
+from extraction_pipeline.extraction.lists import read_list
 from extraction_pipeline.page import Page
 from extraction_pipeline.records import Reading, Record
 from extraction_pipeline.sources import Role, Source
@@ -26,8 +27,12 @@ class ReaderProbe:
         schema = self._source.schemas[role]
         if self._readers[role].reads_by_path(page):
             return bool(self._read(page, role).records)
+        if schema.infer:
+            return bool(
+                self._readers[role].glance(page, PageSet.of(page)).records or read_list(page)
+            )
         expected = self._readers[role].taught
-        if not (expected or schema.preset or schema.infer or self._learned.selectors.get(role)):
+        if not (expected or schema.preset or self._learned.selectors.get(role)):
             return None
         records = self._read(page, role).records
         if schema.preset == "product":

@@ -1,11 +1,14 @@
 """`add`, then `run`, gives the whole table of any kind of address."""
 
 import json
+from dataclasses import replace
 from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
 from extraction_pipeline.cli import starting
+from extraction_pipeline.extraction import inferred
+from extraction_pipeline.extraction.lists import read_list
 from extraction_pipeline_tests.extraction.paths.documents import KETTLES, pdf, rss
 from extraction_pipeline_tests.fetching.sites import Answer
 from extraction_pipeline_tests.projects import listing, page, product
@@ -214,3 +217,14 @@ def test_shopify_s_products_json(project, shop, add):
         (None, True),
     ]
     assert (found[0]["price_currency"], found[0]["url"]) == ("CAD", f"{shop.url}/products/steel-1")
+
+
+def test_selectors_that_would_read_more_than_the_list_are_not_kept(project, shop, monkeypatch):
+    def first_five(page):
+        found = read_list(page)
+        return replace(found, records=found.records[:5])
+
+    monkeypatch.setattr(inferred, "read_list", first_five)
+    shop.pages["/"] = table(TOWNS)
+    project.declare(urls=f"{shop.url}/", records="many", infer=True, fields={"town": "text"})
+    assert [each["town"] for each in table_of(project)] == TOWNS[:5]
