@@ -91,6 +91,12 @@ def test_a_short_headline_is_not_lost_to_the_sites_name():
     assert found["title"] == "Tea"
 
 
+def test_a_short_post_is_an_article_by_its_byline():
+    body = """<h1>Frost</h1><p>It froze.</p><div><time>3 February 2025</time></div>
+        <p class="post-author-name">Garden Desk</p>"""
+    assert read_as("article", body, URL)["authors"] == ["Garden Desk"]
+
+
 def test_a_byline_may_follow_the_text():
     end = """<footer><abbr class="published" title="2025-02-03T14:05:00+01:00">Mon 3 Feb</abbr>
         <address>By <a href="/author/kitchen.html">Test Kitchen</a></address>

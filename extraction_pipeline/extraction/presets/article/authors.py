@@ -54,7 +54,8 @@ def rank_authors(story: Story, declared: Finding | None) -> Decision[Finding]:
 def is_credited(bylines: Decision[Finding]) -> bool:
     """Whether the page says in so many words who wrote it."""
     best = bylines.ranked[0].features if bylines.best or bylines.rival else {}
-    return any(best.get(name) for name in (*_CUES, "author_link"))
+    is_dated_byline = bool(best.get("named_author") and best.get("beside_date"))
+    return is_dated_byline or any(best.get(name) for name in (*_CUES, "author_link"))
 
 
 def is_thread(story: Story, bylines: Decision[Finding]) -> bool:
