@@ -18,6 +18,7 @@ def watcher(request, tmp_path_factory):
         watcher = Watcher(tmp_path_factory.mktemp("data"), blog)
         declare_sources(watcher, blog)
         watcher.visit("the first visit", events=len(POSTS))
+        watcher.visit("nothing changes", events=0)
 
         blog.publish(LATER_POST)
         blog.retitle("soft-water", "Why soft water still wins")
@@ -52,7 +53,7 @@ def declare_sources(watcher, blog):
     )
     columns = ["title", "authors", "published", "section"]
     watcher.declare("articles", columns, **blog.all_posts, preset="article")
-    watcher.declare("whole_site", columns, urls=[home], whole_site=True, preset="article")
+    watcher.add("whole_site", columns, home, "--whole-site")
     watcher.declare(
         "taught",
         ["title", "authors", "published"],

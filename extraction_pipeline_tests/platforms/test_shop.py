@@ -59,13 +59,7 @@ def declare_sources(watcher, shop):
         fields={"url": {"type": "url", "css": "h3 a"}},
         follow={"preset": "product"},
     )
-    watcher.declare(
-        "whole_site",
-        [*PRICES, "gtin", "in_stock"],
-        urls=[shop.address],
-        whole_site=True,
-        preset="product",
-    )
+    watcher.add("whole_site", [*PRICES, "gtin", "in_stock"], shop.address, "--whole-site")
     shown = {row["code"]: {"url": url, **row} for url, row in shop.table().items()}
     fields = {"name": "text", "price": "price", "list_price": "price", "in_stock": "boolean"}
 

@@ -24,7 +24,10 @@ def watcher(tmp_path_factory):
             examples=[{"url": site.address, "values": rows[key]} for key in ("1", "2")],
             paginate={"next": "p > a[href*='lots?_next']"},
         )
+        watcher.add("html", COLUMNS, site.address)
+        watcher.add("json", COLUMNS, f"{site.address}.json")
         watcher.visit("the first visit", events=47)
+        watcher.visit("nothing changes", events=0)
 
         site.execute("UPDATE lots SET chests = 5, grade = NULL WHERE id = 3")
         site.execute("UPDATE lots SET grade = 'Dust' WHERE id = 28")
@@ -34,6 +37,6 @@ def watcher(tmp_path_factory):
     return watcher
 
 
-@pytest.mark.parametrize("source", ["taught"])
+@pytest.mark.parametrize("source", ["html", "json", "taught"])
 def test_the_table_and_the_log_follow_the_sqlite_table(watcher, source):
     watcher.check(source)

@@ -20,6 +20,11 @@ class Watcher:
         self.project.declare(name, **keys)
         self._columns[name] = columns
 
+    def add(self, name, columns, address, *flags):
+        """Has the product write the source, from an address alone."""
+        self.project.cli("add", address, "--name", name, "--delay", 0, "--render", "never", *flags)
+        self._columns[name] = columns
+
     def visit(self, step, *, events):
         """`events` is how many the step made in the database, lest a step pass by doing nothing."""
         before, self._truth = self._truth, self.site.table()
