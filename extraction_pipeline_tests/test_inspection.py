@@ -216,6 +216,31 @@ def test_the_jobs_of_all_departments_are_one_list():
     ]
 
 
+def test_a_table_of_divs_has_headers_too():
+    row = '<div class="row{}"><div class="a">{}</div><div class="b">{}</div></div>'.format
+    records = inspect(row(" head", "Docket", "Name") + "".join(row("", *c) for c in CASES)).records
+    assert records == [{"docket": number, "name": name} for number, name in CASES]
+
+
+def test_a_total_is_no_record():
+    records = table(["<th>Name", "<th>Cost"], ["Tea", "$1"], ["Jam", "$2"], ["Total", "$3"])
+    assert [each["name"] for each in records] == ["Tea", "Jam"]
+
+
+def test_pay_is_no_price_and_a_caption_no_value():
+    job = (
+        '<li><h2><a href="/{0}">{0}</a></h2>'
+        '<p class="company">at <a href="/company/{0}">{0} Ltd</a>'
+        "<p>$40,000 - $50,000 a year</li>"
+    )
+    assert inspect("".join(map(job.format, ("Miller", "Baker", "Cook")))).records[0] == {
+        "title": "Miller",
+        "url": f"{SITE}/Miller",
+        "company": "Miller Ltd",
+        "salary": "$40,000 - $50,000 a year",
+    }
+
+
 NOT_LISTS = {
     "nothing but menus": "<p>Call us.</p>",
     "tag cloud": "".join(f'<a href="/tag/{n}" class="s{n}">tag{n}</a> ' for n in range(40)),

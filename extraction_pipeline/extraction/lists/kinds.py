@@ -11,11 +11,15 @@ PageKind = Literal["product", "job", "article", "listing", "other"]
 
 # The share of the main content's text from which a list is what the page is for.
 _IN_ARTICLE, _TABLE_IN_ARTICLE, _SHORT, _LONG = 0.6, 0.4, 0.3, 0.1
+_PRICE_LIST = 0.8
 _MANY = 8  # rows
 
 
 def page_kind(page: Page) -> PageKind:
     group = page.groups.main
+    is_price_list = group and group.is_priced and group.share >= _PRICE_LIST and len(group.rows) > 2
+    if is_price_list and not page.schema_org.subject_name:
+        return "listing"
     if _reads_as(page, "product"):
         return "product"
     if _reads_as(page, "job"):

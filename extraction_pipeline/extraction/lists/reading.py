@@ -4,7 +4,9 @@ import re
 from dataclasses import dataclass, replace
 from itertools import combinations
 
-from extraction_pipeline.extraction.lists.columns import Column, columns_of
+from extraction_pipeline.extraction.lists.cards import card_columns
+from extraction_pipeline.extraction.lists.columns import Column, reference_apart
+from extraction_pipeline.extraction.lists.tables import table_columns
 from extraction_pipeline.extraction.lists.types import infer_type
 from extraction_pipeline.page import Page
 from extraction_pipeline.page.groups import RepeatedGroup
@@ -29,7 +31,10 @@ def read_list(page: Page) -> InferredList | None:
     group = page.groups.main if page.format == "html" else None
     if group is None:
         return None
-    columns = _named([_typed(page, each) for each in _filled(columns_of(page, group))])
+    columns = list((table_columns if group.headers else card_columns)(page, group))
+    if not group.is_priced:
+        columns = [part for column in columns for part in (column, *reference_apart(column))]
+    columns = _named([_typed(page, column) for column in _filled(columns)])
     records = _records(page, group, columns)
     fields = {column.name: column.type for column in columns}
     return InferredList(fields, _key(fields, records), records) if records else None

@@ -12,7 +12,7 @@ from extraction_pipeline.page.groups.siblings import Alike, alike_elements, shap
 from extraction_pipeline.page.labels import is_label
 from extraction_pipeline.page.outline import Element
 from extraction_pipeline.page.regions import Region
-from extraction_pipeline.page.tables import Table, read_tables
+from extraction_pipeline.page.tables import Table, TableRow, read_tables
 
 if TYPE_CHECKING:
     from extraction_pipeline.page.page import Page
@@ -58,7 +58,7 @@ class Groups:
     def _candidates(self) -> Iterator[RepeatedGroup]:
         in_tables: set[Element | None] = set()
         for tables in _alike_tables(self.tables):
-            grid = [row for table in tables for row in table.rows]
+            grid = [row for table in tables for row in table.rows if not self._sums_up(row, table)]
             rows = [
                 Row.of(self._outline, *filter(None, (row.element, row.sequel)), grid=row)
                 for row in grid
@@ -76,6 +76,11 @@ class Groups:
                 rows = rows_of(self._outline, self._with_odd_ones(found.members))
                 if not self._are_fields(rows):
                     yield from self._by_region(rows, [])
+
+    def _sums_up(self, row: TableRow, table: Table) -> bool:
+        opening = self._outline.texts[row.element.start].text.lower().rstrip(" :")
+        is_last = row is table.rows[-1] and len(table.rows) > 1
+        return is_last and bool(self._page.lexicon["total_row"].fullmatch(opening))
 
     def _is_in_prose(self, found: Alike) -> bool:
         """Whether these are the links or emphasized words of sentences."""

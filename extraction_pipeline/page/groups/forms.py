@@ -162,7 +162,9 @@ class Form:
         """Sentences, with no more besides than a heading or a question."""
         lines = self._lines(row)
         prose = sum(length for length in lines if length > _SENTENCE_LENGTH)
-        is_bare = sum(length <= _SENTENCE_LENGTH for length in lines) < 2 or prose > _TEXT_LENGTH
+        cells = self._cells[self._rows.index(row)]
+        short = {cell.path for cell in cells if len(cell.text) <= _SENTENCE_LENGTH}
+        is_bare = len(short) < 3 or prose > _TEXT_LENGTH
         return row.element.tag not in ("tr", "dt") and is_bare and prose > MOST * sum(lines)
 
     def _has_labels(self, row: Row) -> bool:
@@ -181,7 +183,7 @@ class Form:
         headings = row.inside(self._outline, "heading")[:1]
         places = {row.start, *(heading.start for heading in headings)}
         first = self._texts(row)[0]
-        if len(first.text) < _MENU_LENGTH and first.element is not row.element:
+        if len(first.text) < _MENU_LENGTH and first.element.end == row.start + 1:
             places.add(row.start + 1)  # after a date or a number
         return any(
             link.start in places or self._page.lexicon["row_action"].fullmatch(text.lower())

@@ -11,7 +11,7 @@ from extraction_pipeline.page.groups.cells import Cell, cells_of
 from extraction_pipeline.page.groups.forms import MOST, Form, is_link_text
 from extraction_pipeline.page.groups.rows import Row, text_between
 from extraction_pipeline.page.groups.titles import Title, titles_of
-from extraction_pipeline.page.outline import Element
+from extraction_pipeline.page.outline import Element, Outline
 from extraction_pipeline.page.regions import Region
 
 if TYPE_CHECKING:
@@ -27,22 +27,33 @@ class RepeatedGroup:
         self, page: "Page", rows: list[Row], region: Region, headers: list[str] | None = None
     ) -> None:
         self._page, self._outline = page, page.outline
-        self.rows = rows
+        self.head = rows[0] if not headers and _starts_with_head(page.outline, rows) else None
+        self.rows = rows[1:] if self.head else rows
         self.region = region
         self.headers = headers or []  # a table's, by column
 
     @cached_property
     def cells(self) -> list[list[Cell]]:
         """Those of each row."""
-        if not self.rows[0].grid:
-            return cells_of(self._outline, self.rows)
-        return [self._table_cells(row) for row in self.rows]
+        return list(map(self._table_cells, self.rows)) if self.rows[0].grid else self.pieces
+
+    @cached_property
+    def pieces(self) -> list[list[Cell]]:
+        """The same, but a table's cell that holds several values is split."""
+        if self.rows[0].grid:
+            return list(map(self._table_pieces, self.rows))
+        cells = cells_of(self._outline, self.rows)
+        if self.head is None:
+            return cells
+        names = [cell.text for cell in cells_of(self._outline, [self.head])[0]]
+        whole = next((row for row in cells if len(row) == len(names)), [])
+        labels = {cell.column: name for cell, name in zip(whole, names, strict=False)}
+        return [[replace(c, label=labels.get(c.column, c.label)) for c in row] for row in cells]
 
     @cached_property
     def titles(self) -> list[Title]:
         """What each row is called, and its own link."""
-        cells = self.cells if not self.rows[0].grid else list(map(self._table_pieces, self.rows))
-        return titles_of(self._page, self.rows, cells)
+        return titles_of(self._page, self.rows, self.pieces)
 
     @cached_property
     def is_priced(self) -> bool:
@@ -107,7 +118,7 @@ class RepeatedGroup:
     def _table_pieces(self, row: Row) -> list[Cell]:
         """A table's cell may hold a name and more."""
         return [
-            replace(piece, column=f"{cell.column} {piece.column}", label=cell.label)
+            replace(piece, column=f"{cell.column} {piece.column}", label=cell.label or piece.label)
             for cell in self._table_cells(row)
             for piece in cells_of(self._outline, [Row.of(self._outline, cell.element)])[0]
         ]
@@ -128,3 +139,14 @@ class RepeatedGroup:
             for column, label, cell in [*cells, ("sequel", "", row.grid.sequel)]
             if cell
         ]
+
+
+def _starts_with_head(outline: Outline, rows: list[Row]) -> bool:
+    """A table that is made of other elements has a row of headers too."""
+
+    def is_head(row: Row) -> bool:
+        around = outline.texts[row.start].element.upwards(3)
+        is_declared = any(each.attribute("role") == "columnheader" for each in around)
+        return is_declared or row.element.is_named("head_markup")
+
+    return len(rows) > 2 and is_head(rows[0]) and not is_head(rows[1])

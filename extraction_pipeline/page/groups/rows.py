@@ -4,6 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from itertools import pairwise
 
+from extraction_pipeline.page.groups.siblings import shape_of
 from extraction_pipeline.page.labels import is_label
 from extraction_pipeline.page.markup import link_target
 from extraction_pipeline.page.outline import Element, Outline
@@ -60,7 +61,7 @@ def rows_of(outline: Outline, members: list[Element]) -> list[Row]:
         return [Row.of(outline, member) for member in members]
     runs = _runs(outline, members)
     inner = [runs[a] for a, _ in neighbours]
-    if max(map(len, inner)) > _MAX_SIBLINGS:
+    if max(map(len, inner)) > _MAX_SIBLINGS or _starts_earlier(outline, members, runs):
         return [Row.of(outline, member) for member in members]
     # The last of its list is followed by other things, such as a pager.
     tags, longest = Counter(each.tag for run in inner for each in run), max(map(len, inner))
@@ -109,6 +110,19 @@ def _runs(outline: Outline, members: list[Element]) -> dict[Element, list[Elemen
             if child.size:
                 run.append(child)
     return runs
+
+
+def _starts_earlier(
+    outline: Outline, members: list[Element], runs: dict[Element, list[Element]]
+) -> bool:
+    """In `b a b a`, what follows an `a` belongs to the next one, as the last `a` shows."""
+    first, final = runs[members[0]], runs[members[-1]]
+    if not members[0].start or len(first) < 2:
+        return False
+    before = outline.texts[members[0].start - 1].element.branch_apart_from(members[0])
+    shape = shape_of(first[-1])
+    counts = [sum(shape_of(each) == shape for each in run) for run in (first, final)]
+    return shape_of(before) == shape and counts[1] < counts[0]
 
 
 def _add_bare_texts(outline: Outline, rows: list[Row]) -> None:

@@ -1,7 +1,7 @@
 """Which cell names a row, and which link is the row's own."""
 
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import unquote
 
@@ -26,6 +26,7 @@ _WEIGHTS = {
     "no_letters": -2.0,
     "prose": -1.5,
 }
+_LINKED_TWICE = 0.3
 _USUAL_LENGTH, _PROSE_LENGTH = 30, 200
 # A link to what a row belongs to, or to something to do with it.
 _SIDE_ADDRESS = re.compile(
@@ -48,7 +49,7 @@ def titles_of(page: "Page", rows: list[Row], cells: list[list[Cell]]) -> list[Ti
     is_action = page.lexicon["row_action"].fullmatch
     texts = Counter(text for row in cells for text in {cell.text for cell in row})
     targets = Counter(href for row in rows for href in {_href(link) for link in row.links})
-    most = max(2, len(rows) / 2)
+    most = max(2, len(rows) / 3)
     common = {text for counts in (texts, targets) for text, n in counts.items() if n > most}
     scored = []
     for row, own in zip(rows, cells, strict=True):
@@ -71,10 +72,12 @@ class _Evidence:
     def __init__(self, page: "Page", row: Row, links: list[Element]) -> None:
         self._page, self._links = page, links
         self._images = row.inside(page.outline, "image")
-        weights: defaultdict[str, float] = defaultdict(float)
-        for link in links:
-            weights[_href(link)] += self._weigh(link)
-        self._link = max(links, key=lambda link: weights[_href(link)], default=None)
+        counts = Counter(map(_href, links))
+        self._link = max(
+            links,
+            key=lambda link: self._weigh(link) + (_LINKED_TWICE if counts[_href(link)] > 1 else 0),
+            default=None,
+        )
         self._address = squash(unquote(_href(self._link))) if self._link else ""
         self._descriptions = [
             " ".join(text.split())

@@ -1,0 +1,43 @@
+"""The columns of a table that has headers."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from extraction_pipeline.extraction.lists.columns import RARE, Column, by_column, price_columns
+from extraction_pipeline.page import Page
+from extraction_pipeline.page.groups import RepeatedGroup, Row
+from extraction_pipeline.page.groups.cells import cells_of
+
+_MAX_PARTS = 4  # that a table's cell is also split into
+
+
+def table_columns(page: Page, group: RepeatedGroup) -> Iterator[Column]:
+    has_url = False
+    for key, cells in by_column(group.cells).items():
+        first = next(iter(cells.values()))
+        name = "description" if key == "sequel" else first.label
+        yield Column(name, {number: cell.text for number, cell in cells.items()})
+        rows = {number: Row.of(page.outline, cell.element) for number, cell in cells.items()}
+        prices = price_columns(page, {n: page.amounts.inside(cell) for n, cell in cells.items()})
+        if all(column.texts for column in prices):  # a former price stands beside the price
+            yield from prices
+        else:
+            yield from _parts(page, name, rows)
+        links = {n: row.links[0].attribute("href") for n, row in rows.items() if row.links}
+        if len(links) >= RARE * len(group.rows):
+            is_own = not has_url and len(set(links.values())) > 0.9 * len(group.rows)
+            has_url |= is_own
+            yield Column("url" if is_own else f"{name or 'link'} url", links, "url")
+
+
+def _parts(page: Page, name: str, rows: dict[int, Row]) -> Iterator[Column]:
+    """A cell may hold several values, such as a name and below it a number."""
+    parts = dict(zip(rows, cells_of(page.outline, list(rows.values())), strict=True))
+    if sum(len(own) > 1 for own in parts.values()) < RARE * len(rows):
+        return
+    for place in range(_MAX_PARTS):
+        cells = {number: own[place] for number, own in parts.items() if len(own) > place}
+        if len(cells) >= RARE * len(rows):
+            label = Counter(cell.label for cell in cells.values()).most_common(1)[0][0]
+            texts = {number: cell.text for number, cell in cells.items()}
+            yield Column(label or f"{name or 'part'} {place + 1}", texts)
