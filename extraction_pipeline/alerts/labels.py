@@ -8,6 +8,7 @@ from os.path import commonprefix
 from typing import Any, NamedTuple
 
 from extraction_pipeline.history import Warehouse
+from extraction_pipeline.history.layout import Column
 from extraction_pipeline.records import Values
 from extraction_pipeline.sources import Field, currency_column
 
@@ -15,8 +16,12 @@ NAME_LENGTH, VALUE_LENGTH, FACT_LENGTH, LINK_LENGTH = 100, 120, 40, 2000
 # Control characters, and those that turn the text after them around.
 UNSHOWN = re.compile(r"[\s\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]+")
 WEB_ADDRESS = re.compile(r"https?://[^\s/@\\]+(?:/\S*)?", re.IGNORECASE)
+# Names for a record's own address, as against its picture's or its seller's.
+OWN_LINK = re.compile(
+    r"((product|item|job|article|post|details?|page)[ _-]?)?(url|link|href|permalink)", re.I
+)
 
-Fields = Mapping[str, Field]
+Fields = Mapping[str, Field | Column]
 
 
 class Label(NamedTuple):
@@ -29,19 +34,29 @@ class Label(NamedTuple):
 
 
 def label_records(
-    warehouse: Warehouse, records: Iterable[tuple[str, str]], fields: Mapping[str, Fields]
+    warehouse: Warehouse,
+    records: Iterable[tuple[str, str]],
+    fields: Mapping[str, Fields],
+    length: int = NAME_LENGTH,
 ) -> dict[tuple[str, str], Label]:
     """The label of each (source, key). `fields` has the fields of each source."""
     wanted = set(records)
     if not wanted:
         return {}
-    labels = {}
-    for row in warehouse.last_known(wanted):
-        values = row["record"]
-        name = _name(values, fields[row["source"]]) or row["key"]
-        link = web_link(values.get("url")) or web_link(row["page"])
-        labels[row["source"], row["key"]] = Label(clip(name, NAME_LENGTH), link, values)
-    return {each: labels.get(each) or Label(clip(each[1], NAME_LENGTH), "", {}) for each in wanted}
+    labels = {
+        (row["source"], row["key"]): label_record(row, fields[row["source"]], length)
+        for row in warehouse.last_known(wanted)
+    }
+    return {each: labels.get(each) or Label(clip_name(each[1], length), "", {}) for each in wanted}
+
+
+def label_record(row: Mapping[str, Any], fields: Fields, length: int = NAME_LENGTH) -> Label:
+    """Of a row with a `key`, its `page` and its values as `record`."""
+    values = row["record"]
+    own = sorted(filter(OWN_LINK.fullmatch, values), key=len)
+    addresses = [*(values[name] for name in own), *(v for v in values.values() if v == row["key"])]
+    link = next(filter(None, map(web_link, [*addresses, row["page"]])), "")
+    return Label(clip_name(_name(values, fields) or row["key"], length), link, values)
 
 
 def _name(values: Values, fields: Fields) -> str:
@@ -65,6 +80,13 @@ def clip(text: str, length: int) -> str:
     """One line of at most this length."""
     line = UNSHOWN.sub(" ", text[: 10 * length]).strip()
     return line if len(line) <= length else line[: length - 1].rstrip() + "…"
+
+
+def clip_name(name: str, length: int) -> str:
+    """Cut in the middle, since long names mostly differ at the end, in a size or a colour."""
+    line = UNSHOWN.sub(" ", name).strip()
+    tail = length // 3
+    return line if len(line) <= length else clip(line, length - tail) + line[-tail:]
 
 
 def show(value: Any, currency: str | None = None) -> str:

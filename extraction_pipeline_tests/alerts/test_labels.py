@@ -1,6 +1,6 @@
 import pytest
 
-from extraction_pipeline.alerts.labels import label_records, show_percent, web_link
+from extraction_pipeline.alerts.labels import label_record, label_records, show_percent, web_link
 from extraction_pipeline.history import Warehouse
 from extraction_pipeline.records import Record
 from extraction_pipeline_tests.alerts.watched import PAGE
@@ -34,3 +34,18 @@ def test_only_an_address_that_a_reader_can_open_is_a_link(address):
 )
 def test_a_percentage_has_the_sign_of_the_move(old, new, shown):
     assert show_percent(old, new) == shown
+
+
+@pytest.mark.parametrize(
+    ("field", "is_own"),
+    [("link", True), ("Product URL", True), ("href", True), ("image_url", False)],
+)
+def test_a_record_links_to_its_own_address_under_any_usual_name(field, is_own):
+    row = {"key": "a", "page": PAGE, "record": {field: PAGE + "/a"}}
+    assert label_record(row, {}).link == (PAGE + "/a" if is_own else PAGE)
+
+
+def test_a_long_name_keeps_its_end():
+    name = label_record({"key": "kettle " * 50 + "red", "page": PAGE, "record": {}}, {}).name
+    assert len(name) <= 100
+    assert name.startswith("kettle kettle") and name.endswith("kettle red") and "…" in name
