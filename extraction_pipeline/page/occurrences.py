@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING, Any
 from selectolax.lexbor import LexborNode
 
 from extraction_pipeline.page.attributes import address_of, implied_attribute
+from extraction_pipeline.page.outline import Element
 from extraction_pipeline.page.text import LINE, SEAM, join_cents, plain, squash
-from extraction_pipeline.page.text_index import Element, TextIndex
+from extraction_pipeline.page.text_index import TextIndex
 from extraction_pipeline.sources import Field
 from extraction_pipeline.values import FieldType, InvalidValue, Locale, Parsed
 
@@ -49,9 +50,8 @@ class Finder:
     Hidden places and outdated amounts are found too: `page.regions` and `page.amounts` judge them.
     """
 
-    def __init__(self, page: "Page", index: TextIndex | None = None) -> None:
-        self._locale = page.locale
-        self.index = index or TextIndex(page.tree.root or page.tree.create_node("html"))
+    def __init__(self, page: "Page") -> None:
+        self._locale, self._index = page.locale, page.part(TextIndex)
 
     def find(self, value: Any, field: Field, within: Sequence[LexborNode] = ()) -> list[Occurrence]:
         """In the page's text; for an address, in its links and images."""
@@ -68,8 +68,8 @@ class Finder:
         self, value: Any, field: Field, within: Sequence[LexborNode] = ()
     ) -> list[Occurrence]:
         found = []
-        for element in self._inside(self._roots(within)):
-            for name, text in element.attributes.items():
+        for element in self._index.inside(self._roots(within)):
+            for name, text in element.node.attributes.items():
                 if not text or name in _UNREAD_ATTRIBUTES or name.startswith("on"):
                     continue
                 for span in spans_in(text := " ".join(text.split()), value, field, self._locale):
@@ -78,30 +78,34 @@ class Finder:
         return found
 
     def _roots(self, within: Sequence[LexborNode]) -> list[Element]:
-        if not within:
-            return self.index.elements[:1]
-        return [element for node in within if (element := self.index.of(node))]
-
-    def _inside(self, roots: list[Element]) -> list[Element]:
-        return [element for root in roots for element in self.index.inside(root)]
+        outline = self._index.outline
+        return (
+            list(filter(None, map(outline.element_of, within))) if within else outline.elements[:1]
+        )
 
     def _texts(self, value: str, roots: list[Element]) -> Iterator[Occurrence]:
         if letters := squash(value):
-            found = self.index.enclosing(letters, roots)
+            found = self._index.enclosing(letters, roots)
         else:
-            found = [element for element in self._inside(roots) if not element.children]
+            found = [
+                element for element in self._index.inside(roots) if element.last == element.index
+            ]
         for element in found:
-            if element.size > len(letters) + LONGEST_CONTEXT:
+            if self._index.length(element) > len(letters) + LONGEST_CONTEXT:
                 continue
             # A currency sign or a bracket may stand in an element of its own.
-            wider = (each for each in element.wrappers() if _tight(each.text) == _tight(value))
+            wider = (
+                each
+                for each in element.upwards(4, element.size + 2)
+                if _tight(each.text) == _tight(value)
+            )
             element = next(wider, element)
             for span in text_spans(element.text, value)[:2]:
                 is_all = span == (0, len(element.text))
                 yield Occurrence(element, element.text, None if is_all else span)
 
     def _links(self, value: str, datatype: FieldType, roots: list[Element]) -> Iterator[Occurrence]:
-        for element in self._inside(roots):
+        for element in self._index.inside(roots):
             if element.tag in ("a", "img", "link", "source"):
                 text = address_of(element.node) or element.text
                 if _read(text, datatype, self._locale, machine=True).value == value:
@@ -110,37 +114,54 @@ class Finder:
     def _phrases(
         self, value: bool, datatype: FieldType, roots: list[Element]
     ) -> Iterator[Occurrence]:
-        for element in self._inside(roots):
-            is_innermost = all(child.size < element.size for child in element.children)
+        for element in self._index.inside(roots):
             # A lone 1 or 0 is a count far more often than an answer.
-            is_phrase = is_innermost and 1 < element.size <= LONGEST_PHRASE
+            is_phrase = 1 < (length := self._index.length(element)) <= LONGEST_PHRASE and all(
+                self._index.length(child) < length
+                for child in self._index.outline.children(element)
+            )
             if is_phrase and _read(element.text, datatype, self._locale).value is value:
                 yield Occurrence(element, element.text)
 
     def _typed(self, value: Any, datatype: FieldType, roots: list[Element]) -> Iterator[Occurrence]:
         """Numbers and dates, in any format."""
         if datatype.is_numeric:
-            elements = self.index.enclosing(_digits_of(value), roots)
+            elements = self._index.enclosing(_digits_of(value), roots)
         else:
-            elements = [each for each in self._inside(roots) if each.tag == "time"]
+            elements = [each for each in self._index.inside(roots) if each.tag == "time"]
             for digits in (str(int(value[8:10])), value[:4]):
-                elements += self.index.enclosing(digits, roots)
+                elements += self._index.enclosing(digits, roots)
         seen: dict[Element, Occurrence | None] = {}
         for element in elements:
-            for holder in _holders(element, roots):
+            for holder in self._holders(element, roots):
                 if holder not in seen:
                     seen[holder] = self._typed_in(holder, value, datatype)
                 if seen[holder]:
                     break
         found = [each for each in seen.values() if each]
         # An element that was tried for its stray digits may hold the value's own element.
-        outer = {up for each in found for up in each.element.lineage() if up is not each.element}
+        outer = {up for each in found for up in each.element.upwards() if up is not each.element}
         return (each for each in found if not (each.span and each.element in outer))
+
+    def _holders(self, element: Element, roots: list[Element]) -> list[Element]:
+        """Values are set in pieces, so the widest element that is nothing else goes first."""
+        length = self._index.length
+        own = [each for each in element.upwards(4) if length(each) == length(element)]
+        own = [element] + [e for e in own[1:] if e.depth > 1 and any(r.holds(e) for r in roots)]
+        parent = own[-1].parent
+        signed = [each for each in own if each.size > element.size][:1]
+        if not parent or length(parent) > LONGEST_PHRASE or not any(r.holds(parent) for r in roots):
+            return [*signed, element] if length(element) <= LONGEST_CONTEXT else []
+        is_piece = not any(map(str.isalpha, parent.text)) and LINE not in parent.text
+        is_cents = 0 < length(parent) - length(element) <= 2 and " " not in parent.text.strip(
+            "$€£ \0"
+        )
+        return [parent, element] if is_piece and is_cents else [*signed, element, parent]
 
     def _typed_in(self, element: Element, value: Any, datatype: FieldType) -> Occurrence | None:
         attribute = implied_attribute(element.node, datatype)
-        text = (element.attributes.get(attribute) or "") if attribute else element.text
-        if attribute or element.size <= LONGEST_PHRASE:
+        text = element.attribute(attribute) if attribute else element.text
+        if attribute or self._index.length(element) <= LONGEST_PHRASE:
             whole = _read(text, datatype, self._locale, machine=bool(attribute))
             if whole.value == value:
                 return Occurrence(element, text, is_typed=not attribute, currency=whole.currency)
@@ -158,17 +179,6 @@ def _read(text: str, datatype: FieldType, locale: Locale, *, machine: bool = Fal
         return datatype.parse(shown, locale, machine=machine)
     except InvalidValue:
         return Parsed(None)
-
-
-def _holders(element: Element, roots: list[Element]) -> list[Element]:
-    """The widest element that is nothing but the value goes first, as values are set in pieces."""
-    parent = element.wrappers()[-1].parent
-    if parent is None or parent.size > LONGEST_PHRASE or not any(r.holds(parent) for r in roots):
-        return [element] if element.size <= LONGEST_CONTEXT else []
-    is_piece = not any(map(str.isalpha, parent.text)) and LINE not in parent.text
-    signed = [each for each in element.wrappers() if each.text != element.text][:1]
-    is_cents = 0 < parent.size - element.size <= 2 and " " not in parent.text.strip("$€£ \0")
-    return [parent, element] if is_piece and is_cents else [*signed, element, parent]
 
 
 def _digits_of(number: object) -> str:

@@ -9,12 +9,14 @@ from propcache import cached_property
 from selectolax.lexbor import LexborNode
 
 from extraction_pipeline.page.markup import is_named, link_target, names_in
+from extraction_pipeline.page.text import marked_text
 from extraction_pipeline.page.visibility import UNSEEN_TAGS, hides
 from extraction_pipeline.values import clean_text
 
 HEADINGS = ("h1", "h2", "h3", "h4", "h5")
 
 _SKIPPED = UNSEEN_TAGS | {"", "-comment", "svg", "iframe", "textarea"}
+_MAX_WRAPPERS = 20
 _INLINE = frozenset(
     {"a", "abbr", "b", "bdi", "big", "cite", "code", "data", "del", "em", "font", "i", "ins"}
     | {"label", "mark", "s", "small", "span", "strike", "strong", "sub", "sup", "time", "u"}
@@ -35,6 +37,7 @@ class Element:
     end: int = 0
     last: int = 0
     _names: str | None = None
+    _text: str | None = None
 
     @property
     def names(self) -> str:
@@ -42,6 +45,17 @@ class Element:
         if self._names is None:
             self._names = names_in(self.node.attributes)
         return self._names
+
+    @property
+    def text(self) -> str:
+        """With its seams marked, and with what is hidden in it."""
+        if self._text is None:
+            self._text = marked_text(self.node)
+        return self._text
+
+    @property
+    def classes(self) -> list[str]:
+        return self.attribute("class").split()
 
     @property
     def size(self) -> int:
@@ -62,6 +76,14 @@ class Element:
         while element and levels and element.size <= size:
             yield element
             element, levels = element.parent, levels - 1
+
+    def wrappers(self) -> list["Element"]:
+        """This element and the nearest ones around it that hold no further text, below <body>."""
+        around = self.upwards(_MAX_WRAPPERS if self.size else 1, self.size)
+        return [each for each in around if each is self or each.tag not in ("body", "html")]
+
+    def shared_ancestor(self, other: "Element") -> "Element":
+        return next(each for each in self.upwards() if each.holds(other))
 
     def branch_apart_from(self, other: "Element") -> "Element":
         """The largest element around this one that does not hold the other."""

@@ -1,7 +1,7 @@
 """One page's bytes, with everything that readers derive from them."""
 
 from codecs import BOM_UTF8
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal, TypeVar, cast
@@ -26,12 +26,14 @@ from extraction_pipeline.page.health import PageHealth
 from extraction_pipeline.page.labels import Labels
 from extraction_pipeline.page.links import PageLinks
 from extraction_pipeline.page.nesting import check_nesting
+from extraction_pipeline.page.occurrences import Finder, Occurrence
 from extraction_pipeline.page.outline import Outline, read_outline
 from extraction_pipeline.page.pager import Pager
 from extraction_pipeline.page.regions import Regions
 from extraction_pipeline.page.schema_org import SchemaOrg
 from extraction_pipeline.page.titles import find_heading, page_titles
 from extraction_pipeline.page.visibility import restore_addresses, unveiled
+from extraction_pipeline.sources import Field
 from extraction_pipeline.values import Locale, resolve_url
 
 Kind = Literal["html", "markdown", "text"]
@@ -141,6 +143,10 @@ class Page:
     @cached_property
     def schema_org(self) -> SchemaOrg:
         return SchemaOrg(self.data)
+
+    def find(self, value: Any, field: Field, within: Sequence[LexborNode] = ()) -> list[Occurrence]:
+        """The places that show one value of a field, however they write it."""
+        return self.part(Finder).find(value, field, within)
 
     def part(self, read: Callable[["Page"], Part]) -> Part:
         """`read(page)`, made once: for what a reader derives from the page by itself."""

@@ -127,7 +127,9 @@ class Regions:
                 continue
             is_heading = link.parent is not None and link.parent.tag in HEADINGS
             is_name = is_heading or target in pictured or link.css_first(", ".join(HEADINGS))
-            if is_name and not self._is_the_subject(name, target):
+            if (is_name or _is_linked_entry(element, link)) and not self._is_the_subject(
+                name, target
+            ):
                 return True
         return None
 
@@ -219,3 +221,17 @@ def _sole_heading(node: LexborNode | None) -> LexborNode | None:
         if node is not None and _skip_blanks(node.next, "next") is not None:
             break
     return None
+
+
+def _is_linked_entry(element: LexborNode, link: LexborNode) -> bool:
+    """It is a linked name with a short figure after it, and its neighbour opens with a link too."""
+    name, text = link.text(strip=True), element.text(strip=True)
+    rest = text.removeprefix(name)
+    if " " not in name or len(rest) > len(name) or not any(map(str.isdigit, rest)):
+        return False
+    for way in ("next", "prev"):
+        other = _skip_blanks(getattr(element, way), way)
+        first = other.css_first("a[href]") if other and other.tag == element.tag else None
+        if other and first and link_target(first) not in ("", link_target(link)):
+            return other.text(strip=True).startswith(first.text(strip=True) or "\0")
+    return False

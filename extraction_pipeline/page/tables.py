@@ -152,7 +152,8 @@ def _looks_like_headers(outline: Outline, rows: list[TableRow]) -> bool:
 
     below = rows[1:_HEAD_ROWS]
     is_named = any("head" in each.names for each in (rows[0].element, cells[0]))
-    return is_named or all(map(has_digits, below)) or (is_bold(rows[0]) and not is_bold(rows[1]))
+    is_over_figures = 2 * sum(map(has_digits, below)) > len(below)
+    return is_named or is_over_figures or (is_bold(rows[0]) and not is_bold(rows[1]))
 
 
 def _headers(outline: Outline, head: list[TableRow]) -> list[str]:

@@ -3,7 +3,6 @@
 import re
 import unicodedata
 from collections.abc import Callable
-from functools import lru_cache
 
 from selectolax.lexbor import LexborNode
 
@@ -27,8 +26,6 @@ _SPACES = re.compile(r"\s+")
 _GAP = re.compile(r"[ \0\n]{2,}")
 _NOT_ALPHANUMERIC = re.compile(r"[\W_]+")
 _SEAM_BETWEEN_WORDS = re.compile(r"(?<=\w)\0(?=[\w(])")
-_CAMEL_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
-_LETTERS = re.compile(r"[^\W\d_]+")
 # Cents that are set in an element of their own, with no separator.
 _RAISED_CENTS = re.compile(r"(?<![\d.,])(\d{1,3}(?:([.,])\d{3})*|\d+)\0(\d\d)(?![\d.,]*\d)")
 _WORD = re.compile(r"[^\W_]+")
@@ -100,20 +97,3 @@ def comparable(value: object) -> object:
     if isinstance(value, list):
         return tuple(map(comparable, value))
     return squash(value) or value if isinstance(value, str) else value
-
-
-def spell_out(name: str) -> str:
-    """`oldPrice` and `old_price` both become "old price"."""
-    return " ".join(_LETTERS.findall(_CAMEL_HUMP.sub(" ", name))).lower()
-
-
-@lru_cache(maxsize=8192)
-def words_of(name: str) -> frozenset[str]:
-    """The words in an identifier or a label, in the singular."""
-    return frozenset(map(_singular, spell_out(name).split()))
-
-
-def _singular(word: str) -> str:
-    if word.endswith("ies") and len(word) > 4:
-        return word[:-3] + "y"
-    return word[:-1] if len(word) > 3 and word.endswith("s") and not word.endswith("ss") else word

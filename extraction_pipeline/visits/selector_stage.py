@@ -86,7 +86,7 @@ def _checked(reading: Reading, digest: str, reader: Reader, pages: PageSet) -> P
     if missing or not (reading.whole and reading.records):
         try:
             document = pages.open(reading.url)
-            trouble = diagnose(document) if document else None
+            trouble = diagnose(document, has_records=bool(reading.records)) if document else None
         except Exception as error:
             trouble = ("refused", describe_error(error))
         if trouble:

@@ -6,10 +6,10 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from extraction_pipeline.extraction.selectors.healing import hints as clues
+from extraction_pipeline.extraction.ranking import weights
+from extraction_pipeline.extraction.selectors.healing.hints import Hint
 from extraction_pipeline.extraction.selectors.healing.pruning import pruned_dom
 from extraction_pipeline.extraction.selectors.healing.recovery import find
-from extraction_pipeline.extraction.selectors.learning.names import WEIGHTS
 from extraction_pipeline.extraction.selectors.learning.training import TrainingPage
 from extraction_pipeline.extraction.selectors.reading.hits import apply_locator
 from extraction_pipeline.extraction.selectors.reading.scopes import Scope
@@ -52,7 +52,7 @@ class SelectorRequest:
 
     def run(self, ask: Ask, name: str) -> bool:
         target, refused = self.store.target(name), list[str]()
-        dom = pruned_dom(self.training.outline, target)
+        dom = pruned_dom(self.training.document, target)
         snippet = target.profile.snippet if target.profile else ""
         for _ in range(TRIES_PER_FIELD):
             description = target.field.description
@@ -73,7 +73,7 @@ class SelectorRequest:
 
     def _parse(self, answer: str) -> Locator:
         try:
-            return replace(parse_css(answer), kind="structure", weight=WEIGHTS["class"])
+            return replace(parse_css(answer), kind="structure", weight=weights("locator")["class"])
         except ValueError:
             raise RefusedError("it is not valid CSS") from None
 
@@ -93,7 +93,7 @@ class SelectorRequest:
                     raise RefusedError("it finds another field")
                 records.append(Record(self.training.url, {**values, name: hit.value}))
         if not records:
-            raise RefusedError(f"it finds no {target.field.type}")
+            raise RefusedError(f"it finds no {target.field.datatype.name}")
         if not self._is_confirmed(name, [record.values[name] for record in records]):
             raise RefusedError(f"nothing confirms that {records[0].values[name]!r} is the {name}")
         return records
@@ -107,7 +107,7 @@ class SelectorRequest:
         item = values[0][0] if target.field.many else values[0]
         if self.store.schema.many or resemblance(item, target, samples) < PLAUSIBLE:
             return False
-        further = [clues.Hint(values[0], "proposed", clues.PROPOSED)]
+        further = [Hint(values[0], "proposed")]
         found = find(
             self.store, self.training, name, self.known, is_new_layout=True, further=further
         )

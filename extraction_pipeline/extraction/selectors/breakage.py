@@ -209,6 +209,8 @@ def detect_breakage(
 
 
 def _weakness(found: list[FieldResult], has_written: bool) -> Breakage | None:
+    if not (found := [result for result in found if result.kinds]):
+        return None
     if has_written and not any("written" in result.kinds for result in found):
         return Breakage("weak", "its written selector no longer finds it")
     if all(result.share < WEAK for result in found):

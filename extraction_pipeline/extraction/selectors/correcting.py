@@ -35,11 +35,8 @@ def correct(
     """Returns why each of `names` that could not be learned was not."""
     problems = {name: PINNED for name in names if store.is_pinned(name)}
     schema, training = store.schema, TrainingPage(document, [record])
-    identity = {
-        name: value
-        for name, value in record.values.items()
-        if schema.many and name in (schema.key or schema.fields) and name not in names
-    }
+    others = {n: v for n, v in record.values.items() if n in schema.fields and n not in names}
+    identity = ({n: others[n] for n in schema.key if n in others} or others) if schema.many else {}
     for name in (name for name in names if name not in problems):
         correction = Correction(name, training.url, identity, record.values.get(name))
         for template in list(store.templates):

@@ -95,8 +95,8 @@ def _canonical(field: Field, raw: Any, locale: Locale) -> Any:
 
 def _by_layout(training_pages: list[TrainingPage]) -> Iterator[list[TrainingPage]]:
     while training_pages:
-        first = training_pages[0].outline
-        group = [each for each in training_pages if is_same_layout(first, each.outline)]
+        first = training_pages[0].document
+        group = [each for each in training_pages if is_same_layout(first, each.document)]
         yield group
         training_pages = [
             each for each in training_pages if all(each is not member for member in group)

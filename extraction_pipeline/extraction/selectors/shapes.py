@@ -13,6 +13,8 @@ from extraction_pipeline.page.text import tokens
 
 # A value that resembles the field's samples less than this is not taken for it.
 PLAUSIBLE = 0.35
+# And one that resembles them this much is no surprise. So is an amount that has halved.
+USUAL_LIKENESS = 0.75
 UNLIKE_A_NAME = 0.75
 _DIGITS = re.compile(r"\d+")
 _LETTERS = re.compile(r"[^\W\d_]+")
@@ -83,7 +85,7 @@ def resemblance(value: Any, target: TargetField, samples: Sequence[Any]) -> floa
         return 0.5 + max(_ratio(abs(float(value)), abs(float(each))) for each in samples) / 2
     if target.field.datatype.is_address:
         return max(_alike_addresses(value, sample) for sample in samples)
-    return 0.75
+    return USUAL_LIKENESS
 
 
 def _alike_addresses(one: str, other: str) -> float:

@@ -6,6 +6,7 @@ import msgspec
 from msgspec import UNSET, Struct, UnsetType, field
 
 from extraction_pipeline.errors import NewerFormatError, PipelineError
+from extraction_pipeline.page import PriceRole
 
 FORMAT_VERSION = 1
 
@@ -64,7 +65,9 @@ class FieldProfile(Struct, omit_defaults=True):
     words: list[str] = []  # from the names of its element
     label: str = ""
     tag: str = ""
-    flags: list[str] = []  # such as "struck", for a field that is meant to be
+    flags: list[str] = []  # "struck" or "hidden", for a field that is meant to be
+    role: PriceRole | None = None  # of its amounts
+    places: list[str] | None = None  # such as "in_sidebar"; None if that was not yet stored
     # The looks of other elements that its locators also match.
     lookalikes: list[str] = field(default_factory=list, name="decoys")
     phrases: dict[str, bool] = {}  # this site's own ways to say yes and no
@@ -72,6 +75,7 @@ class FieldProfile(Struct, omit_defaults=True):
     by_heading: bool = False  # it stood close to the page's main heading
     linked: bool = False  # it was the text of one link
     spaced: bool = False  # its inline parts are separate words
+    completes: bool = False  # it was learned with whole texts, where a card cuts them short
     subheadings: bool = False  # the headings within a list count among its items
     misleading: list[str] = []  # metadata of the field's name that held something else
 
@@ -104,6 +108,7 @@ class Template(Struct, omit_defaults=True):
     records: Locator | None = None  # the first element of each record of a listing
     span: int = 1  # how many sibling elements a record takes at most
     containers: list[ListContainer] = field(default_factory=list, name="frames")  # innermost first
+    places: list[str] | None = None  # such as "sponsored", where the trusted records were so
 
 
 class Correction(Struct, frozen=True):

@@ -5,9 +5,9 @@ import re
 from msgspec.structs import replace
 
 from extraction_pipeline.extraction.selectors.stored import Substring
+from extraction_pipeline.page.labels import MAX_LABEL_LENGTH
 from extraction_pipeline.page.text import LINE, SEAM
 
-LONGEST_LABEL = 40
 LONGEST_AFFIX = 16
 _EDGE = " \0"
 # A word or a few, perhaps numbered like "ISBN-13", and the punctuation that ends them.
@@ -57,8 +57,8 @@ def _has_words(anchor: str) -> bool:
 
 def label_before(prefix: str) -> str:
     """The words that end a text, with their punctuation, if they could be a label."""
-    match = _LABEL_AT_END.search(prefix[-2 * LONGEST_LABEL :])
-    return match[0].rstrip(_EDGE) if match and len(match[1]) <= LONGEST_LABEL else ""
+    match = _LABEL_AT_END.search(prefix[-2 * MAX_LABEL_LENGTH :])
+    return match[0].rstrip(_EDGE) if match and len(match[1]) <= MAX_LABEL_LENGTH else ""
 
 
 def substrings_around(text: str, start: int, end: int) -> list[Substring]:
@@ -117,5 +117,5 @@ def _closings(suffix: str, has_opening: bool) -> list[str]:
     mark = gap.partition(SEAM)[0].partition(LINE)[0]
     if mark.strip(" "):
         # What follows the separator, such as a currency sign, is part of the next value.
-        return [mark[: mark.find(" ", 1) + 1] or mark, mark, *worded, suffix[:LONGEST_LABEL]]
-    return [*worded, suffix[:LONGEST_LABEL], " "] if gap else worded
+        return [mark[: mark.find(" ", 1) + 1] or mark, mark, *worded, suffix[:MAX_LABEL_LENGTH]]
+    return [*worded, suffix[:MAX_LABEL_LENGTH], " "] if gap else worded

@@ -1,13 +1,23 @@
 """A field, together with what is remembered of it."""
 
+import re
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
+from selectolax.lexbor import LexborNode
+
+from extraction_pipeline.extraction.ranking import page_features
 from extraction_pipeline.extraction.selectors.stored import FieldProfile
 from extraction_pipeline.extraction.selectors.vocabulary import name_match
+from extraction_pipeline.page import Page, PriceRole, role_for_field
 from extraction_pipeline.page.text import comparable
 from extraction_pipeline.sources import Field
+
+OUTDATED = frozenset({PriceRole.FORMER, PriceRole.LOWEST})
+# A profile from before roles were stored has only flags, and none for these.
+_UNFLAGGED = {PriceRole.WITHOUT_TAX, PriceRole.SUBSCRIPTION, PriceRole.USED, PriceRole.MEMBER}
+_STRUCK_TAG = re.compile(r"(?<![\w.#-])(?:del|s|strike)(?![\w-])|strike")
 
 
 @dataclass(frozen=True)
@@ -24,6 +34,52 @@ class TargetField:
     def is_text(self) -> bool:
         return self.field.datatype.is_text
 
+    @cached_property
+    def is_money(self) -> bool:
+        return self.field.datatype.is_money
+
+    @cached_property
+    def role(self) -> PriceRole:
+        """The role that its amounts had when it was learned, or else the one that its name says."""
+        profile = self.profile or FieldProfile()
+        if profile.role not in (None, PriceRole.CURRENT):
+            return PriceRole(profile.role)
+        is_former = not profile.role and not {"struck", "former"}.isdisjoint(profile.flags)
+        return PriceRole.FORMER if is_former else role_for_field(self.name)
+
+    @cached_property
+    def roles(self) -> frozenset[PriceRole]:
+        """All that its amounts may have. Without a cue, the page calls any amount current."""
+        profile, is_plain = self.profile, role_for_field(self.name) is PriceRole.CURRENT
+        roles = {self.role, role_for_field(self.name)} - {PriceRole.CURRENT}
+        roles |= OUTDATED if roles & OUTDATED else set()
+        if profile and profile.role:
+            is_uncued = profile.role is PriceRole.CURRENT or (is_plain and not roles & OUTDATED)
+            return frozenset(roles | {PriceRole.CURRENT} if is_uncued else roles)
+        selector = self.field.selector or ""
+        roles |= {PriceRole.FORMER if _STRUCK_TAG.search(selector) else role_for_field(selector)}
+        if self.role is PriceRole.FORMER:
+            return frozenset(roles | {PriceRole.CURRENT})
+        is_open = "side" in profile.flags if profile else is_plain
+        others = set(PriceRole) - OUTDATED if is_open else _UNFLAGGED | {PriceRole.OTHER}
+        return frozenset(roles | others | {PriceRole.CURRENT})
+
+    @cached_property
+    def is_the_price(self) -> bool:
+        is_free = self.is_money and not (self.field.pinned or self.field.many)
+        is_named = name_match(self.name, frozenset({"price"})) > 0
+        return is_free and is_named and self.role is PriceRole.CURRENT
+
+    @cached_property
+    def completes(self) -> bool:
+        """Whether a text that a card cuts short is read in full from the card's attributes."""
+        is_free = self.is_text and not self.field.pinned
+        return is_free and (self.profile is None or self.profile.completes)
+
+    def as_named(self) -> "TargetField":
+        """With the role that its name says, and no other."""
+        return TargetField(self.name, self.field, FieldProfile(role=role_for_field(self.name)))
+
     def key(self, value: Any) -> object:
         """Equal for two readings of the same value."""
         if self.is_text:
@@ -35,3 +91,12 @@ class TargetField:
         remembered = self.profile.words if self.profile else []
         shared = len(words.intersection(remembered)) / len(remembered) if remembered else 0.0
         return max(name_match(self.name, words), shared)
+
+    def objections(self, page: Page, node: LexborNode, *, is_subject: bool) -> dict[str, float]:
+        """What the page says against a node's place, unless the field was learned in such a one."""
+        usual = (self.profile and self.profile.places) or ()
+        found = page_features(page, node, is_subject=is_subject)
+        return {name: share for name, share in found.items() if name not in usual}
+
+    def is_foreign(self, page: Page, node: LexborNode, *, is_subject: bool) -> bool:
+        return bool(self.objections(page, node, is_subject=is_subject).keys() - {"in_hidden"})

@@ -4,12 +4,14 @@ from collections.abc import Mapping, Sequence
 
 from msgspec.structs import replace
 
+from extraction_pipeline.extraction.selectors.learning.listings import pair_up
 from extraction_pipeline.extraction.selectors.learning.rules import overlap
-from extraction_pipeline.extraction.selectors.learning.templates import learn_template
+from extraction_pipeline.extraction.selectors.learning.templates import ROWS_TRIED, learn_template
 from extraction_pipeline.extraction.selectors.learning.training import TrainingPage
 from extraction_pipeline.extraction.selectors.reading.templates import (
     TemplateResult,
     apply_template,
+    scopes_of,
 )
 from extraction_pipeline.extraction.selectors.store import TemplateStore
 from extraction_pipeline.extraction.selectors.stored import Locator, Template
@@ -48,9 +50,9 @@ def teach(
     remaining = _faults(store, template, training_pages)
     if len(remaining) >= len(faults) and is_familiar:
         return False
-    after = apply_template(training_pages[0].document, template, store.schema)
     why = {name: fault or MISSED for name, fault in faults.items() if store.target(name).profile}
     if why:
+        after = apply_template(training_pages[0].document, template, store.schema)
         store.record_repair(extracted, after, _as_read(extracted), why, how)
     store.keep(template)
     return True
@@ -66,7 +68,7 @@ def _faults(
     """What is wrong with each field that has a trusted value; nothing, where it has no rule."""
     faults: dict[str, str] = {}
     for training in training_pages:
-        extracted = apply_template(training.document, template, store.schema) if template else None
+        extracted = _read(store, template, training) if template else None
         for name, target in store.targets.items():
             values = [v for r in training.records if (v := r.values.get(name)) not in (None, [])]
             if not values or (store.is_pinned(name) and target.profile):
@@ -79,6 +81,14 @@ def _faults(
             elif fault := _fault(extracted, target, values):
                 faults[name] = fault
     return faults
+
+
+def _read(store: TemplateStore, template: Template, training: TrainingPage) -> TemplateResult:
+    """Of a long listing, only the trusted records."""
+    scopes = scopes_of(training.document, template, store.schema.many)
+    if len(scopes) > ROWS_TRIED:
+        scopes = [scope for _, scope in pair_up(training, scopes, store.targets)]
+    return apply_template(training.document, template, store.schema, scopes=scopes)
 
 
 def _fault(extracted: TemplateResult, target: TargetField, values: list[object]) -> str:

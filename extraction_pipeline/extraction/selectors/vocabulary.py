@@ -1,68 +1,48 @@
-"""The words by which pages name things."""
+"""The words by which a field and a page name the same thing."""
 
 import re
-from functools import lru_cache
+from functools import cache, lru_cache
 
-from extraction_pipeline.page.text import words_of
+from extraction_pipeline.lexicon import concepts
 
-# Names that page authors, schema.org and Open Graph use for the same thing.
-_SYNONYMS = (
-    "title name headline heading",
-    "author byline creator writer autor auteur autore",
-    "price amount cost preis prix precio prezzo",
-    "sku mpn code",
-    "gtin ean upc isbn barcode",
-    "brand manufacturer maker",
-    "stock availability available",
-    "image img photo picture thumbnail",
-    "url link href canonical",
-    "description summary",
-    "date published time",
-    "tag keyword",
-    "category section",
-    "rating score star",
-    "company employer organization",
-    "location address",
-    "phone telephone tel",
-    "number no num",
-)
-# These say how an element is laid out, and nothing of what it holds.
-_LAYOUT = (
-    "a align auto base bg block body bold border bottom box btn button card cell center clearfix "
-    "col color column component container content css d dark data default desktop detail display "
-    "div el element entry field flex float font full gap grid group h has hidden in info inline "
-    "inner is item items js jsx justify label large layout leading left lg light line list m main "
-    "max mb md medium middle min ml mobile module mr mt mx my normal of outer p page pb pl post pr "
-    "primary pt px py relative right root rounded row sc secondary semibold serif size sm small "
-    "space span style styled text the top tracking txt type typo typography u ui unstyled "
-    "uppercase value view w white widget wrap wrapper x xl xs y"
-)
-LAYOUT_WORDS = frozenset(_LAYOUT.split())
-# What stands before an author's name.
-BYLINE_WORDS = frozenset({"by", "von", "par", "por", "di", "door", "av", "af", "text"})
+_CAMEL_HUMP = re.compile(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])")
+_LETTERS = re.compile(r"[^\W\d_]+")
 
-FORMER_WORDS = re.compile(
-    r"\b(?:was|old|before|original|previous(?:ly)?|regular|compare|list|rrp|msrp|uvp|statt|"
-    r"avant|antes|del|strike)\b"
-)
-SALE_WORDS = re.compile(r"\b(?:sale|special|now|new|reduced|discounted|final|current|ins)\b")
-SIDE_AMOUNT_WORDS = re.compile(
-    r"(?<!free )\b(?:deliver|shipping|postage|versand|livraison|env[ií]o|spedizione|verzend|"
-    r"save\b|saving|discount\b|instal+ment|month|mo\b|kg\b|deposit|coupon|fee\b|unit\b)"
-)
+
+def words_in(name: str) -> list[str]:
+    """Of any script: "old" and "price" for `oldPrice`."""
+    return _LETTERS.findall(_CAMEL_HUMP.sub(" ", name).lower())
+
+
+@lru_cache(maxsize=8192)
+def words_of(name: str) -> frozenset[str]:
+    """The words in an identifier or a label, in the singular."""
+    return frozenset(map(_singular, words_in(name)))
+
+
+def _singular(word: str) -> str:
+    if word.endswith("ies") and len(word) > 4:
+        return word[:-3] + "y"
+    return word[:-1] if len(word) > 3 and word.endswith("s") and not word.endswith("ss") else word
+
+
+@cache
+def concept_words(concept: str) -> frozenset[str]:
+    return words_of(" ".join(word for words in concepts()[concept].values() for word in words))
 
 
 @lru_cache(maxsize=1024)
 def meanings_of(field_name: str) -> tuple[frozenset[str], ...]:
     """For each word of a field's name, the words that mean the same."""
     words = words_of(field_name)
-    groups = [words_of(group) for group in _SYNONYMS]
+    groups = [concept_words(concept) for concept in concepts() if concept.endswith("_field")]
     return tuple(
         next((group for group in groups if word in group), frozenset({word}))
-        for word in sorted(words - LAYOUT_WORDS or words)
+        for word in sorted(words - concept_words("layout_words") or words)
     )
 
 
+@lru_cache(maxsize=65536)
 def name_match(field_name: str, words: frozenset[str]) -> float:
     """The share of a field's name that some words express."""
     meanings = meanings_of(field_name)

@@ -5,13 +5,12 @@ import re
 from selectolax.lexbor import LexborHTMLParser, SelectolaxError
 
 from extraction_pipeline.errors import SourceError
+from extraction_pipeline.extraction.ranking import weights
 from extraction_pipeline.extraction.selectors.stored import FieldRule, Locator, Template
 from extraction_pipeline.sources import Field, Schema
 
 # As a locator's attribute: the element's text without that of its children.
 OWN_TEXT = "::text"
-# A user's selector outweighs any one kind of learned locator, but not two that agree.
-WRITTEN_WEIGHT = 3.0
 
 _ENDING = re.compile(r"(\s*)::(?:text|attr\(\s*['\"]?([^\s'\")]+)['\"]?\s*\))\s*(?=,|$)")
 _CONTAINS = re.compile(r":(?:-soup-)?contains\(")
@@ -38,7 +37,7 @@ def parse_css(selector: str) -> Locator:
             else "check its brackets and quotes; only ::text or ::attr(name) may end it"
         ) from None
     attribute = name.lower() or ("" if is_deep else OWN_TEXT)
-    return Locator("written", css=css, attribute=attribute, weight=WRITTEN_WEIGHT)
+    return Locator("written", css=css, attribute=attribute, weight=weights("locator")["written"])
 
 
 def parse_xpath(expression: str) -> Locator:
@@ -49,7 +48,7 @@ def parse_xpath(expression: str) -> Locator:
         etree.XPath(expression)(etree.Element("html"))
     except (etree.XPathError, ValueError) as error:
         raise ValueError(f"{str(error).lower()}; write XPath 1.0, or use `css`") from None
-    return Locator("written", xpath=expression, weight=WRITTEN_WEIGHT)
+    return Locator("written", xpath=expression, weight=weights("locator")["written"])
 
 
 def written_locator(name: str, field: Field) -> Locator | None:

@@ -7,9 +7,19 @@ from collections.abc import Iterator
 from itertools import islice
 from typing import Any
 
-from extraction_pipeline.extraction.selectors.healing import hints as clues
-from extraction_pipeline.extraction.selectors.healing.hints import Candidate, Hint, SearchResult
+from extraction_pipeline.extraction.ranking import Candidate, rank
+from extraction_pipeline.extraction.selectors.healing.hints import (
+    Features,
+    Hint,
+    SearchResult,
+    add_clue,
+    choose,
+    is_suspicious,
+    is_trusted,
+    kinds_of,
+)
 from extraction_pipeline.extraction.selectors.healing.values import FieldSearch, after_label
+from extraction_pipeline.extraction.selectors.learning.names import element_words
 from extraction_pipeline.extraction.selectors.learning.prominence import (
     is_by_heading,
     names_field,
@@ -21,23 +31,23 @@ from extraction_pipeline.extraction.selectors.reading.locating import HEADING_TA
 from extraction_pipeline.extraction.selectors.reading.xpaths import Location
 from extraction_pipeline.extraction.selectors.shapes import (
     PLAUSIBLE,
+    USUAL_LIKENESS,
     resemblance,
     same_profile,
     shared_vocabulary,
 )
-from extraction_pipeline.extraction.selectors.substrings import LONGEST_LABEL
+from extraction_pipeline.page import Element
+from extraction_pipeline.page.labels import MAX_LABEL_LENGTH
 from extraction_pipeline.page.text import LINE, marked_text, plain, tokens
-from extraction_pipeline.page.text_index import Element
 
 # The items of one list have a common ancestor at most this many levels up.
 LEVELS = 5
-LONGEST_ITEM = 400
+LONGEST_ITEM = 2000
 FEW = 4  # a longer list is near the heading by chance, not as its byline
 MOST_ITEMS = 500
 ITEMS_COMPARED = 60
 # Two items are one, reworded, when they share this much of their words; and so for two lists.
 SAME_ITEM, SAME_LIST = 0.45, 0.55
-FRAGMENT = 0.8  # counted against a list of parts of items, such as their names without amounts
 SECTION_MARGIN = 1.0
 FURTHER_ITEMS = 0.75  # how like an item those of further sections are, relative to the first's
 LIKE_AN_ITEM = 0.6
@@ -45,38 +55,32 @@ LIKE_AN_ITEM = 0.6
 HEADING_REACH = 8
 _SEPARATOR = re.compile(r"\s*[,;&]\s*|\s+(?:and|und|et|y|e|en)\s+")
 
+TABLE = "repair_list"
+
 Group = tuple[Element, ...]
 
 
 def search_list(search: FieldSearch) -> SearchResult:
-    candidates = sorted(_Lists(search).candidates(), key=lambda each: -each.score)
-    if not candidates:
-        return SearchResult()
-    best = candidates[0]
-    rival = next((each for each in candidates if not _is_related(best, each)), None)
-    if best.is_trusted and not clues.is_contested(best, rival, search.target):
-        longer = (each for each in candidates if _completes(each, best, search))
-        whole = max(longer, key=_length, default=best)
-        return SearchResult(_without_remarks(whole.value, search), best.kinds)
-    return SearchResult(is_suspicious=best.score >= clues.MARKUP)
-
-
-def _length(candidate: Candidate[list[Any]]) -> int:
-    return len(candidate.value)
+    best, ranked = choose(_Lists(search).candidates(), TABLE, _is_related)
+    if not best:
+        return SearchResult(is_suspicious=is_suspicious(ranked, TABLE))
+    longer = (each.origin for each in ranked if _completes(each, best, search))
+    whole = max(longer, key=len, default=best.origin)
+    return SearchResult(_without_remarks(whole, search), kinds_of(best.features, TABLE))
 
 
 def _completes(
     other: Candidate[list[Any]], best: Candidate[list[Any]], search: FieldSearch
 ) -> bool:
     """Whether a list has the best one as a section, and is nearly as well attested."""
-    is_attested = other.is_trusted and best.score - other.score < SECTION_MARGIN
-    is_exact = best.clues.get("known", 0) >= clues.KNOWN or best.clues.get("data", 0) >= clues.DATA
-    is_whole = len(best.value) > 1 and set(best.value) < set(other.value)
-    if not (is_attested and is_whole) or is_exact or other.adjustment <= best.adjustment - 0.5:
+    is_attested = is_trusted(other, TABLE) and best.score - other.score < SECTION_MARGIN
+    is_exact = max(best.features.get("known", 0), best.features.get("data", 0)) >= 1
+    is_whole = len(best.origin) > 1 and set(best.origin) < set(other.origin)
+    if not (is_attested and is_whole) or is_exact:
         return False
     # Many good items must not vouch for the text of the next section.
-    further = [item for item in other.value if item not in best.value]
-    return _likeness(further, search) >= FURTHER_ITEMS * _likeness(best.value, search)
+    further = [item for item in other.origin if item not in best.origin]
+    return _likeness(further, search) >= FURTHER_ITEMS * _likeness(best.origin, search)
 
 
 def _likeness(values: list[Any], search: FieldSearch) -> float:
@@ -86,23 +90,23 @@ def _likeness(values: list[Any], search: FieldSearch) -> float:
 
 def _without_remarks(items: list[Any], search: FieldSearch) -> list[Any]:
     """Metadata that had the items exactly before says where they end now."""
-    for hint in filter(clues.is_proven_metadata, search.hints):
-        if search.target.is_text and len(hint.value) == len(items):
+    for hint in search.hints:
+        if hint.is_proven_metadata and search.target.is_text and len(hint.value) == len(items):
             pairs = zip(items, hint.value, strict=True)
             if all(ours == theirs or ours.startswith(f"{theirs} (") for ours, theirs in pairs):
                 return list(hint.value)
     return items
 
 
-def _is_related(one: Candidate[list[Any]], other: Candidate[list[Any]]) -> bool:
+def _is_related(one: list[Any], other: list[Any]) -> bool:
     """Whether one list is a part of the other, or is made of parts of its items."""
-    ours, theirs = (set(tokens(" ".join(map(str, each.value)))) for each in (one, other))
+    ours, theirs = (set(tokens(" ".join(map(str, each)))) for each in (one, other))
     return 2 * len(ours & theirs) >= min(len(ours), len(theirs))
 
 
 class _Lists:
     def __init__(self, search: FieldSearch) -> None:
-        self.search, self.target, self.outline = search, search.target, search.outline
+        self.search, self.target, self.document = search, search.target, search.document
         self._has_separators = any(_SEPARATOR.search(str(each)) for each in search.samples)
         self._values: dict[int, list[Any]] = {}
         self._matches: dict[tuple[int, Any], tuple[int, float]] = {}
@@ -111,16 +115,18 @@ class _Lists:
             [frozenset(tokens(str(item))) for item in hint.value[:ITEMS_COMPARED]]
             for hint in self._hints
         ]
+        texts = self.document.texts
         self._headings = [
             number
-            for number, run in enumerate(self.outline.runs)
-            if len(run.text) <= LONGEST_LABEL and names_field(run.text, self.target) >= 0.5
+            for number, text in enumerate(texts)
+            if len(text.text) <= MAX_LABEL_LENGTH and names_field(text.text, self.target) >= 0.5
         ]
+        # By the text before an element: how many texts the heading is back from it.
         self._reach = {
-            self.outline.runs[later].start: step
+            id(texts[number + step - 1]): step
             for step in range(HEADING_REACH, 0, -1)
             for number in self._headings
-            if (later := number + step) < len(self.outline.runs)
+            if number + step < len(texts)
         }
 
     def candidates(self) -> Iterator[Candidate[list[Any]]]:
@@ -136,20 +142,24 @@ class _Lists:
         """Elements at one depth under one ancestor: all of them, and those of each class."""
         groups: dict[tuple[object, ...], list[Element]] = defaultdict(list)
         is_link = self.target.field.datatype.is_address
-        for element in self.outline.elements:
-            if element.tag in ("a", "img") if is_link else 0 < element.size <= LONGEST_ITEM * 5:
-                for ancestor in islice(element.lineage(), 1, LEVELS + 1):
-                    groups[ancestor.index, element.tag_path].append(element)
-                    groups[ancestor.index, element.tag_path, *element.classes[:1], ""].append(
-                        element
-                    )
+        index = self.document.index
+        for element in self.document.elements:
+            if (
+                element.tag in ("a", "img")
+                if is_link
+                else 0 < index.length(element) <= LONGEST_ITEM
+            ):
+                path, name = index.tag_paths[element.index], "".join(element.classes[:1])
+                for ancestor in islice(element.upwards(), 1, LEVELS + 1):
+                    groups[ancestor.index, path].append(element)
+                    groups[ancestor.index, path, name].append(element)
         return map(tuple, groups.values())
 
     def _sections(self) -> Iterator[Group]:
         """The paragraphs under a heading that names the field, up to a gap or the next heading."""
         for number in self._headings:
-            heading = self.outline.runs[number].owner.wrappers()[-1]
-            siblings = heading.parent.children if heading.parent else []
+            heading = self.document.texts[number].element.wrappers()[-1]
+            siblings = self.document.children(heading.parent)
             section: list[Element] = []
             for sibling in siblings[siblings.index(heading) + 1 :] if siblings else ():
                 is_end = self._is_like(sibling, heading)
@@ -162,13 +172,14 @@ class _Lists:
     def _is_like(self, element: Element, heading: Element) -> bool:
         if element.tag in HEADING_TAGS:
             return True
-        ours, theirs = ([e.tag for e in self.outline.inside(each)] for each in (element, heading))
-        return 0 < element.size <= LONGEST_LABEL and ours == theirs and len(ours) > 1
+        index = self.document.index
+        ours, theirs = ([e.tag for e in index.inside([each])] for each in (element, heading))
+        return 0 < index.length(element) <= MAX_LABEL_LENGTH and ours == theirs and len(ours) > 1
 
     def _read(self, element: Element) -> list[Any]:
         if element.index not in self._values:
             text, machine = raw_text(Location(element.node, None), self.target) or ("", False)
-            locale = self.outline.document.locale
+            locale = self.document.locale
             hits = (
                 parse(t, self.target, locale, machine=machine) for t in self._split(element, text)
             )
@@ -178,7 +189,7 @@ class _Lists:
     def _split(self, element: Element, text: str) -> list[str]:
         if not self.target.is_text:
             return [text]
-        if sum(child.tag == "br" for child in element.children) > 1:
+        if sum(child.tag == "br" for child in element.node.iter()) > 1:
             return [*map(without_bullet, text.split(LINE))]
         if len(leaves := leaf_items([element.node])) > 1:
             return [*map(marked_text, leaves)]
@@ -214,68 +225,60 @@ class _Lists:
         return shares.index(share), share if share >= SAME_ITEM else 0.0
 
     def _weigh(self, values: list[Any], group: Group) -> Candidate[list[Any]] | None:
-        candidate, first = Candidate(values), group[0]
+        search, first = self.search, group[0]
+        features: Features = {}
         for number, hint in enumerate(self._hints):
             if (similarity := self._similarity(number, values)) >= SAME_LIST:
-                candidate.add(hint.kind, hint.weight * similarity)
-                if similarity == 1 and clues.corroborates(hint):
-                    candidate.add("place", clues.CIRCUMSTANCE)
-        is_hinted = bool(candidate.clues)
-        candidate.add("markup", clues.MARKUP * self._naming(group))
-        candidate.add("label", clues.LABEL * self._announced(first, len(values)))
-        if not candidate.clues or any(names_field(str(v), self.target) == 1 for v in values[:1]):
+                add_clue(features, hint.kind, hint.share * similarity)
+                add_clue(features, "place", similarity == 1 and hint.corroborates)
+        is_hinted = bool(features)
+        add_clue(features, "markup", self._naming(group))
+        add_clue(features, "label", self._announced(first, len(values)))
+        if not features or names_field(str(values[0]), self.target) == 1:
             return None
-        likeness = _likeness(values, self.search)
-        if self.target.is_text and min(len(values), len(self.search.samples)) > 2:
-            likeness *= same_profile(values[:ITEMS_COMPARED], self.search.samples)
-        is_sworn = len(candidate.kinds) > 2 and not {"data", "meta"}.isdisjoint(candidate.kinds)
+        likeness, size = _likeness(values, search), search.profile.size
+        if self.target.is_text and min(len(values), len(search.samples)) > 2:
+            likeness *= same_profile(values[:ITEMS_COMPARED], search.samples)
+        kinds = kinds_of(features, TABLE)
+        is_sworn = len(kinds) > 2 and not {"data", "meta"}.isdisjoint(kinds)
         if likeness < PLAUSIBLE * (0.5 if is_sworn else 1 if is_hinted else 1.4):
             return None
-        if max(len(values), self.search.profile.size) <= FEW and is_by_heading(first, self.outline):
-            candidate.add("place", clues.CIRCUMSTANCE)
-        if (
-            len(values) > 2
-            and shared_vocabulary([*map(str, values)], self.search.samples, 1) >= 0.5
-        ):
-            candidate.add("wording", clues.CIRCUMSTANCE)
-        if len(values) == 1 and self.search.profile.size > FEW and not is_hinted:
+        if len(values) == 1 and size > FEW and not is_hinted:
             return None
-        item = next((each for each in islice(first.lineage(), 3) if each.tag == "li"), first)
-        is_fragment = len(values) > FEW and item.size > first.size and not is_hinted
-        unusual_size = abs(math.log(len(values) / max(self.search.profile.size, 1)))
-        candidate.adjustment = (
-            (1 if is_hinted else 2.5) * (likeness - 0.75)
-            - 0.3 * unusual_size
-            + 0.2 * (first.tag == "li")
-            - FRAGMENT * is_fragment
-            - clues.ASIDE * first.is_aside
-            - clues.HIDDEN * first.is_hidden / 2
-        )
-        return candidate
+        is_byline = max(len(values), size) <= FEW and is_by_heading(first, self.document)
+        add_clue(features, "place", is_byline)
+        item = next((each for each in first.upwards(3) if each.tag == "li"), first)
+        features |= search.objections(first) | {
+            "wording": len(values) > 2
+            and shared_vocabulary([*map(str, values)], search.samples, 1) >= 0.5,
+            "likeness": likeness - USUAL_LIKENESS,
+            "unvouched_likeness": 0 if is_hinted else likeness - USUAL_LIKENESS,
+            "unusual_size": abs(math.log(len(values) / max(size, 1))),
+            "list_item": first.tag == "li",
+            "fragment": len(values) > FEW and item.size > first.size and not is_hinted,
+        }
+        return Candidate(values, features, values)
 
     def _naming(self, group: Group) -> float:
         own = min(naming(element, self.target) for element in (group[0], group[-1]))
-        around = islice(group[0].shared_ancestor(group[-1]).lineage(), 3 if len(group) > 2 else 0)
-        return max([own, *(0.8 * self.target.named_by(each.words) for each in around)])
+        around = islice(group[0].shared_ancestor(group[-1]).upwards(), 3 if len(group) > 2 else 0)
+        return max([own, *(0.8 * self.target.named_by(element_words(each)) for each in around)])
 
     def _announced(self, first: Element, size: int) -> float:
         if after_label(first.text, self.target) != first.text:
             return 1.0
-        step = self._reach.get(first.start, 0)
+        step = self._reach.get(id(self.document.text_before(first)), 0)
         return 1.0 if step == 1 else 0.9 if step and size > 2 else 0.0
 
     def _as_hinted(self, hint: Hint) -> Candidate[list[Any]] | None:
-        """A witness's items, where the page shows them as parts of texts, or never showed them."""
-        case = self.search.case
-        items = hint.value[:ITEMS_COMPARED]
-        occurrences = [list(islice(case.visible(self.target, item), 20)) for item in items]
-        if not all(occurrences):
-            if self.search.profile.tag:
-                return None
-            agreeing = [each for each in self._hints if each.value == hint.value]
-            return Candidate(hint.value, {each.kind: each.weight for each in agreeing})
-        weighed = (self._weigh(hint.value, (occurrence.element,)) for occurrence in occurrences[0])
-        found = max(filter(None, weighed), key=lambda each: each.score, default=None)
-        if found:
-            found.adjustment -= 1.0  # a whole element says where an item ends, and this does not
-        return found
+        """A hint's items, where the page shows them as parts of texts, or never showed them."""
+        items = hint.value
+        if not all(map(self.search.visible, items[:ITEMS_COMPARED])):
+            agreeing = {each.kind: each.share for each in self._hints if each.value == items}
+            return None if self.search.profile.tag else Candidate(items, agreeing, items)
+        weighed = (
+            self._weigh(items, (each.element,)) for each in self.search.visible(items[0])[:20]
+        )
+        for found in rank(filter(None, weighed), TABLE).ranked[:1]:
+            return Candidate(items, {**found.features, "unbounded": 1}, items)
+        return None

@@ -3,35 +3,36 @@
 import html
 
 from extraction_pipeline.extraction.selectors.healing.values import markup_match
-from extraction_pipeline.extraction.selectors.learning.outline import Outline
+from extraction_pipeline.extraction.selectors.learning.names import NAMING_ATTRIBUTES
 from extraction_pipeline.extraction.selectors.learning.prominence import is_by_heading, names_field
+from extraction_pipeline.extraction.selectors.reading.scopes import Document
 from extraction_pipeline.extraction.selectors.shapes import resemblance
 from extraction_pipeline.extraction.selectors.target import TargetField
-from extraction_pipeline.page.text_index import NAMING_ATTRIBUTES, Element
+from extraction_pipeline.page import Element
 
 LONGEST_DOM = 6000
 LONGEST_TEXT = 80
 _KEPT_ATTRIBUTES = (*NAMING_ATTRIBUTES, "class", "role", "for", "alt", "href", "src", "datetime")
 
 
-def pruned_dom(outline: Outline, target: TargetField) -> str:
+def pruned_dom(document: Document, target: TargetField) -> str:
     """The texts that are likeliest to be the field or its label, each within its ancestors."""
     texts: dict[Element, str] = {}
-    for run in outline.runs:
-        texts[run.owner] = f"{texts.get(run.owner, '')} {run.text}".strip()[:LONGEST_TEXT]
+    for run in document.texts:
+        texts[run.element] = f"{texts.get(run.element, '')} {run.text}".strip()[:LONGEST_TEXT]
     if target.field.datatype.is_address:
-        texts = {each: "" for each in outline.elements if each.tag in ("a", "img")} | texts
+        texts = {each: "" for each in document.elements if each.tag in ("a", "img")} | texts
     owners = sorted(texts, key=lambda each: each.index)
     labels = [0.0, *(names_field(texts[each], target) for each in owners)]
     relevance = {
-        each: _relevance(each, texts[each], outline, target) + 2 * max(labels[n : n + 2])
+        each: _relevance(each, texts[each], document, target) + 2 * max(labels[n : n + 2])
         for n, each in enumerate(owners)
     }
     kept: dict[Element, str] = {}
     size = 0
     for owner in sorted(owners, key=lambda each: -relevance[each]):
         new = {
-            e: _opening(e) + html.escape(texts.get(e, "")) for e in owner.lineage() if e not in kept
+            e: _opening(e) + html.escape(texts.get(e, "")) for e in owner.upwards() if e not in kept
         }
         cost = sum(len(markup) + len(each.tag) + 3 for each, markup in new.items())
         if size + cost <= LONGEST_DOM:
@@ -39,18 +40,20 @@ def pruned_dom(outline: Outline, target: TargetField) -> str:
     return _nested(kept)
 
 
-def _relevance(element: Element, text: str, outline: Outline, target: TargetField) -> float:
+def _relevance(element: Element, text: str, document: Document, target: TargetField) -> float:
     samples = target.profile.samples if target.profile else []
     if target.is_text:
         fits = resemblance(text, target, samples)
     else:
-        fits = any(map(str.isdigit, text)) or target.field.type in ("url", "boolean", "choice")
+        fits = any(map(str.isdigit, text)) or not (
+            target.is_numeric or target.field.datatype.is_temporal
+        )
     return (
         2 * markup_match(element, target)
         + fits
-        + is_by_heading(element, outline)
-        - 2 * element.is_aside
-        - element.index / len(outline.elements)
+        + is_by_heading(element, document)
+        - 2 * document.is_aside(element)
+        - element.index / len(document.elements)
     )
 
 
@@ -58,7 +61,7 @@ def _opening(element: Element) -> str:
     attributes = [
         f' {name}="{html.escape(value[:LONGEST_TEXT])}"'
         for name in _KEPT_ATTRIBUTES
-        if (value := element.attributes.get(name)) and not value.startswith("data:")
+        if (value := element.attribute(name)) and not value.startswith("data:")
     ]
     return f"<{element.tag}{''.join(attributes)}>"
 

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from extraction_pipeline.extraction.selectors.healing.columns import ColumnJudge, Group, columns
+from extraction_pipeline.extraction.selectors.healing.columns import TABLE, ColumnJudge
+from extraction_pipeline.extraction.selectors.healing.hints import kinds_of
 from extraction_pipeline.extraction.selectors.learning.listings import (
     RECORDS_SOUGHT,
     learn_records,
@@ -14,117 +15,128 @@ from extraction_pipeline.extraction.selectors.reading.scopes import Scope
 from extraction_pipeline.extraction.selectors.reading.templates import record_scopes
 from extraction_pipeline.extraction.selectors.store import TemplateStore
 from extraction_pipeline.extraction.selectors.target import TargetField
+from extraction_pipeline.page import PriceRole, Region
+from extraction_pipeline.page.groups import RepeatedGroup, Row
 from extraction_pipeline.records import Record, Values
 
 KNOWN_SOUGHT = 60
+ROWS_SAMPLED = 40
 
 
 class RecordSearch:
-    """Finds some records by their known values, or else by the column that suits a field best."""
+    """Finds some records by their known values, or else in the page's own list, by its columns."""
 
     def __init__(
         self, store: TemplateStore, training: TrainingPage, known: Sequence[Values]
     ) -> None:
-        self.store, self.training, self.known = store, training, known
-        self.outline, self.document = training.outline, training.document
+        self.store, self.training, self.known = store, training, known[:KNOWN_SOUGHT]
+        self.document, self.page = training.document, training.document.page
         self.targets = {name: each for name, each in store.targets.items() if each.profile}
         self.kinds: dict[str, None] = {}
         self.suspicious: set[str] = set()
 
     def run(self) -> list[Record]:
-        self.training.records = self._known_records() or self._leading_column()
+        self.training.records = self._known_records()
         if not self.training.records or not (found := learn_records(self.training, self.targets)):
-            return []
-        scopes = record_scopes(self.document, *found)
-        pairs = pair_up(self.training, scopes, self.targets)
+            return self._new_records()
+        pairs = pair_up(self.training, record_scopes(self.document, *found), self.targets)
         for record, scope in pairs:
             record.values = self._still_there(record.values, scope)
-        for name, target in self.targets.items():
-            had = sum(values.get(name) is not None for values in self.known) / (
-                len(self.known) or 1
-            )
-            has = sum(name in record.values for record, _ in pairs)
-            if pairs and not target.field.many and (not has or has < had * len(pairs) / 2):
-                self._fill(target, pairs)
+        rows = [(record, row) for record, scope in pairs if (row := self._row(scope))]
+        lacking = [
+            target
+            for name, target in self.targets.items()
+            if not _is_filled(name, [record.values for record, _ in pairs], self.known)
+        ]
+        if rows and lacking:
+            group = RepeatedGroup(self.page, [row for _, row in rows], Region.MAIN)
+            self._fill(lacking, group, [record for record, _ in rows])
         return [record for record, _ in pairs]
 
     def _known_records(self) -> list[Record]:
-        schema, page = self.store.schema, TrainingCase(self.outline, self.document, None)
+        schema, page = self.store.schema, TrainingCase(self.document, None)
         found = []
-        for values in self.known[:KNOWN_SOUGHT]:
+        for values in self.known:
             text = telling(values, schema)
             name = next((name for name in self.targets if values.get(name) == text), None)
             name = name or next(
                 (n for n in schema.key if values.get(n) and n in self.targets), None
             )
-            occurrences = page.occurrences(self.targets[name], values[name]) if name else []
-            if any(not occurrence.element.is_aside for occurrence in occurrences):
+            target = self.targets[name] if name else None
+            if target and any(
+                not target.is_foreign(self.page, each.node, is_subject=False)
+                for each in page.occurrences(target, values[target.name])
+            ):
                 found.append(Record(self.training.url, dict(values)))
         self.kinds.update(dict.fromkeys(["known"] if found else []))
         return varied(found)
 
     def _still_there(self, values: Values, scope: Scope) -> Values:
-        """The values that a record's own element shows, and not as outdated."""
+        """The values that a record's own element shows, in the role that they had."""
         kept = {}
         for name, target in self.targets.items():
             if (value := values.get(name)) not in (None, []):
-                case, item = TrainingCase(self.outline, scope, value), value
                 item = value[0] if isinstance(value, list) else value
-                occurrences = case.occurrences(target, item)
-                if not scope.nodes or any(map(self._judge(target).may_be, occurrences)):
+                found = TrainingCase(scope, value).occurrences(target, item)
+                may_be = self._judge(target).may_be
+                if not scope.nodes or any(may_be(each.element, item) for each in found):
                     kept[name] = value
         return kept
 
-    def _judge(self, target: TargetField) -> ColumnJudge:
-        known = [each[target.name] for each in self.known[:KNOWN_SOUGHT] if each.get(target.name)]
-        return ColumnJudge(self.outline, target, self.store.rules(target.name), known)
+    def _row(self, scope: Scope) -> Row | None:
+        elements = list(filter(None, map(self.page.outline.element_of, scope.nodes)))
+        return Row.of(self.page.outline, *elements) if elements else None
 
-    def _leading_column(self) -> list[Record]:
-        elements = [each for each in self.outline.elements if not each.is_aside]
-        groups = [group for group in columns(elements, self.outline) if len(group) > 1]
-        chosen = {
-            name: candidate
-            for name, target in self.targets.items()
-            if not target.field.many
-            and (candidate := self._judge(target).choose(groups, within_records=False))
-        }
-        if not chosen:
+    def _new_records(self) -> list[Record]:
+        """A list of something else, such as subcategories, lacks some of the usual columns."""
+        if not (main := self.page.groups.main):
             return []
-        name = max(chosen, key=lambda name: chosen[name].score + self.targets[name].is_text)
-        self.kinds.update(dict.fromkeys(chosen[name].kinds))
-        values = list(dict.fromkeys(chosen[name].value.values()))[:RECORDS_SOUGHT]
-        return [Record(self.training.url, {name: value}) for value in values]
-
-    def _fill(self, target: TargetField, pairs: list[tuple[Record, Scope]]) -> None:
-        """Give the records a field's values, from the column within them that suits it."""
-        judge = self._judge(target)
-        owners = {
-            element: record
-            for record, scope in pairs
-            for element in TrainingCase(self.outline, scope, None).elements
+        group = RepeatedGroup(self.page, main.rows[:ROWS_SAMPLED], main.region, main.headers)
+        records = [Record(self.training.url, {}) for _ in group.rows]
+        self._fill(list(self.targets.values()), group, records)
+        found = {name for record in records for name in record.values}
+        usual = {
+            name
+            for name, target in self.targets.items()
+            if target.field.required or (target.is_money and target.role is PriceRole.CURRENT)
         }
+        is_told = len(found) > 1 or not {"label", "markup", "wording"}.isdisjoint(self.kinds)
+        return (
+            varied([each for each in records if each.values]) if is_told and found >= usual else []
+        )
 
-        def is_free(group: Group) -> bool:
-            """Whether a column has one cell to a record, and is no other field's."""
-            values = judge.read(group)
-            taken = sum(
-                any(
-                    value == other
-                    for name, other in owners[cell.element].values.items()
-                    if name != target.name
+    def _judge(self, target: TargetField) -> ColumnJudge:
+        known = [each[target.name] for each in self.known if each.get(target.name)]
+        return ColumnJudge(self.document, target, self.store.rules(target.name), known)
+
+    def _fill(
+        self, targets: list[TargetField], group: RepeatedGroup, records: list[Record]
+    ) -> None:
+        """Give each field the column that suits it. The surest chooses first."""
+        waiting = {target.name: self._judge(target) for target in targets if not target.field.many}
+        while waiting:
+            choices = {
+                name: judge.choose(
+                    group, [[v for n, v in each.values.items() if n != name] for each in records]
                 )
-                for cell, value in values.items()
-            )
-            is_single = len({id(owners[cell.element]) for cell in group}) == len(group)
-            return is_single and 2 * taken <= len(values)
+                for name, judge in waiting.items()
+            }
+            chosen = {name: best for name, (best, _) in choices.items() if best}
+            if not chosen:
+                self.suspicious |= {name for name, (_, could_be) in choices.items() if could_be}
+                return
+            name = max(chosen, key=lambda name: chosen[name].score)
+            self.kinds.update(dict.fromkeys(kinds_of(chosen[name].features, TABLE)))
+            for number, cell in chosen[name].origin.items():
+                records[number].values[name] = cell.value
+            del waiting[name]
 
-        groups = list(filter(is_free, columns(owners, self.outline)))
-        if candidate := judge.choose(groups, within_records=True):
-            self.kinds.update(dict.fromkeys(candidate.kinds))
-            for cell, value in candidate.value.items():
-                owners[cell.element].values[target.name] = value
-        elif judge.has_candidate(groups):
-            self.suspicious.add(target.name)
+
+def _is_filled(name: str, found: Sequence[Values], known: Sequence[Values]) -> bool:
+    """Whether a field is found in at least half as many records as used to have it."""
+    had = sum(values.get(name) is not None for values in known) / (len(known) or 1)
+    has = sum(name in values for values in found)
+    return has > 0 and 2 * has >= had * len(found)
 
 
 def varied(records: list[Record]) -> list[Record]:

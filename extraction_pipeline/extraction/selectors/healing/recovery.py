@@ -115,21 +115,20 @@ def find(
     hints += [*clues.namesakes(document, target), *clues.in_app_state(document, target)]
     samples = list(target.profile.samples) if target.profile else []
     if known and (old := known[0].get(name)) not in (None, []):
-        is_same = _is_same_item(training, telling(known[0], store.schema))
-        weight = clues.KNOWN_AMOUNT if target.is_numeric else clues.KNOWN
-        hints.insert(0, Hint(old, "known", weight if is_same else clues.STALE))
+        is_same = _is_same_item(document, telling(known[0], store.schema))
+        hints.insert(0, Hint(old, "known" if is_same else "earlier"))
         samples += old if isinstance(old, list) else [old]
-    search = FieldSearch(training.outline, target, hints, samples, is_new_layout)
+    search = FieldSearch(training.document, target, hints, samples, is_new_layout)
     return search_list(search) if target.field.many else search_value(search)
 
 
-def _is_same_item(training: TrainingPage, text: str) -> bool:
+def _is_same_item(document: Document, text: str) -> bool:
     """An address may come to hold another item, whose page may well link to the old one."""
-    places = training.outline.enclosing(squash(text))
-    is_own = (
-        not any(e.tag == "a" for e in place.wrappers()) for place in places if not place.is_aside
+    return not text or any(
+        place is document.heading
+        or not (document.is_aside(place) or any(each.tag == "a" for each in place.wrappers()))
+        for place in document.index.enclosing(squash(text), document.elements[:1])
     )
-    return not text or any(is_own) or any(place is training.outline.heading for place in places)
 
 
 def _belongs_to_another(
@@ -160,4 +159,4 @@ def _has_substance(
     if any(store.target(name).is_numeric for name in had):
         return False
     usual = min(template.prose for template in store.templates)
-    return recovered.training.outline.prose >= max(LEAST_PROSE, SHARE_OF_PROSE * usual)
+    return recovered.training.document.prose >= max(LEAST_PROSE, SHARE_OF_PROSE * usual)

@@ -6,17 +6,19 @@ from collections.abc import Callable, Sequence
 from msgspec.structs import replace
 
 from extraction_pipeline.extraction.selectors.breakage import MEND_PINNED, PageReport
+from extraction_pipeline.extraction.selectors.healing.hints import CLUES
 from extraction_pipeline.extraction.selectors.healing.recovery import RecoveredPage, recover
 from extraction_pipeline.extraction.selectors.healing.verifying import (
     contradicted_fields,
     is_improvement,
 )
 from extraction_pipeline.extraction.selectors.learning.landmarks import is_same_layout
-from extraction_pipeline.extraction.selectors.learning.templates import learn_template
+from extraction_pipeline.extraction.selectors.learning.templates import ROWS_TRIED, learn_template
 from extraction_pipeline.extraction.selectors.pages import Pages, document_of
 from extraction_pipeline.extraction.selectors.reading.templates import (
     TemplateResult,
     apply_template,
+    scopes_of,
 )
 from extraction_pipeline.extraction.selectors.store import MOST_TEMPLATES, TemplateStore
 from extraction_pipeline.extraction.selectors.stored import Template
@@ -31,21 +33,6 @@ ROUNDS, PAGES_SAMPLED = 4, 30
 PAGES_STUDIED, PAGES_TESTED = 3, 5
 
 UNSURE = "it is no longer where it was, and what may be it could not be confirmed"
-_CLUE_NAMES = {
-    "known": "last known values",
-    "survivors": "surviving locators",
-    "written": "the written selector",
-    "data": "JSON-LD",
-    "meta": "meta tags",
-    "state": "embedded JSON",
-    "markup": "element names",
-    "label": "labels",
-    "successor": "the struck-out old value",
-    "only": "being the only candidate",
-    "place": "nearness to the heading",
-    "shape": "the shape of values",
-    "wording": "usual words",
-}
 
 Symptom = tuple[int, bool, tuple[tuple[str, str], ...]]
 
@@ -67,7 +54,7 @@ class Healer:
         pages: Pages,
         read_again: Callable[[Sequence[str]], dict[str, PageReport]],
     ) -> None:
-        """Improves `outcomes` in place."""
+        """Improves `reports` in place."""
         # Reading every troubled page again is dear, so a round first mends all that a sample shows.
         for _ in range(ROUNDS):
             sample, repairs = self._sample(reports, pages), self._repairs
@@ -128,7 +115,9 @@ class Healer:
                 others = batch[PAGES_STUDIED : PAGES_STUDIED + PAGES_TESTED]
                 for name in contradicted_fields(store, template, others, pages):
                     del template.rules[name]
-                after = apply_template(first.document, template, store.schema, known)
+                scopes = scopes_of(first.document, template, store.schema.many)
+                scopes = scopes if report.recognized else scopes[:ROWS_TRIED]
+                after = apply_template(first.document, template, store.schema, known, scopes)
                 if is_improvement(before, after, report):
                     self._keep(before, after, report, recovered_pages, pages)
                     return True
@@ -154,7 +143,7 @@ class Healer:
             if not (names or found):
                 break
             if names and is_same_layout(
-                (found or [recovered])[0].training.outline, recovered.training.outline
+                (found or [recovered])[0].training.document, recovered.training.document
             ):
                 found.append(recovered)
         return found
@@ -188,7 +177,7 @@ class Healer:
         pages: Pages,
     ) -> None:
         kinds = dict.fromkeys(kind for each in recovered_pages for kind in each.kinds)
-        how = f"without a model, by {', '.join(_CLUE_NAMES[kind] for kind in kinds)}"
+        how = f"without a model, by {', '.join(CLUES[kind] for kind in kinds)}"
         why = {name: each.why for name, each in report.breakages.items() if each.level != "new"}
         if why:
             known = pages.known(recovered_pages[0].training.url)
@@ -204,4 +193,4 @@ def _is_frozen(store: TemplateStore, name: str, base: Template) -> bool:
 
 def _symptom(report: PageReport) -> Symptom:
     levels = tuple((name, breakage.level) for name, breakage in report.breakages.items())
-    return report.template * report.recognized, report.recognized, levels
+    return report.template if report.recognized else 0, report.recognized, levels

@@ -2,42 +2,46 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
-from extraction_pipeline.extraction.selectors.healing import hints as clues
-from extraction_pipeline.extraction.selectors.healing.hints import Candidate, Hint, SearchResult
-from extraction_pipeline.extraction.selectors.learning.outline import Outline
-from extraction_pipeline.extraction.selectors.learning.profiles import priced
+from extraction_pipeline.extraction.ranking import Candidate, rank, weights
+from extraction_pipeline.extraction.selectors.healing.hints import (
+    CLUES,
+    Features,
+    Hint,
+    SearchResult,
+    add_clue,
+    choose,
+    is_suspicious,
+    kinds_of,
+)
 from extraction_pipeline.extraction.selectors.learning.prominence import (
     PROSE,
     in_heading,
     is_by_heading,
     is_caption,
-    is_teaser,
     label_of,
+    mention_features,
     names_field,
     naming,
-    unwanted_flags,
 )
 from extraction_pipeline.extraction.selectors.learning.training import TrainingCase
-from extraction_pipeline.extraction.selectors.reading import amounts
-from extraction_pipeline.extraction.selectors.reading.hits import parse, read_match, successor_of
+from extraction_pipeline.extraction.selectors.reading import roles
+from extraction_pipeline.extraction.selectors.reading.hits import read_match
+from extraction_pipeline.extraction.selectors.reading.scopes import Document
 from extraction_pipeline.extraction.selectors.reading.xpaths import Location
-from extraction_pipeline.extraction.selectors.shapes import PLAUSIBLE, resemblance
+from extraction_pipeline.extraction.selectors.shapes import PLAUSIBLE, USUAL_LIKENESS, resemblance
 from extraction_pipeline.extraction.selectors.stored import FieldProfile, Locator
-from extraction_pipeline.extraction.selectors.substrings import LONGEST_LABEL
-from extraction_pipeline.extraction.selectors.target import TargetField
+from extraction_pipeline.extraction.selectors.target import OUTDATED, TargetField
 from extraction_pipeline.extraction.selectors.vocabulary import name_match
+from extraction_pipeline.page import Element
+from extraction_pipeline.page.labels import MAX_LABEL_LENGTH
 from extraction_pipeline.page.occurrences import Occurrence
 from extraction_pipeline.page.text import plain, squash
-from extraction_pipeline.page.text_index import Element
 
 PROPOSALS_TRIED = 40
 OCCURRENCES_TRIED = 20
-# What is left of a clue that has the value within a longer text, as a title with the site's name.
-WITHIN = 0.75
-# A new amount is near its old one when the smaller is at least half of the larger.
-NEAR_AMOUNT = 0.75
 _ANY_ELEMENT = Locator("structure")
 
 
@@ -45,122 +49,148 @@ _ANY_ELEMENT = Locator("structure")
 class FieldSearch:
     """What there is to go by, for one field on one page."""
 
-    outline: Outline
+    document: Document
     target: TargetField
     hints: list[Hint]
     samples: Sequence[Any]
     is_new_layout: bool
 
     @property
-    def case(self) -> TrainingCase:
-        return TrainingCase(self.outline, self.outline.document, None)
-
-    @property
     def profile(self) -> FieldProfile:
         return self.target.profile or FieldProfile()
+
+    @property
+    def table(self) -> str:
+        return "repair_amount" if self.target.is_numeric else "repair"
+
+    def visible(self, value: Any) -> list[Occurrence]:
+        return TrainingCase(self.document, None).visible(self.target, value)
+
+    def objections(self, element: Element) -> Features:
+        return self.target.objections(self.document.page, element.node, is_subject=True)
+
+    def may_be_it(self, element: Element, value: Any, text: str) -> bool:
+        """Any number looks like the field's, so the page must have nothing against it."""
+        page, node, target = self.document.page, element.node, self.target
+        if target.is_foreign(page, node, is_subject=True):
+            return False
+        is_lookalike = roles.looks_of(node, text) in self.profile.lookalikes
+        return not is_lookalike and roles.fits(self.document, node, value, target)
+
+    @cached_property
+    def prices(self) -> list[Any]:
+        """The page's own amounts that have the field's role."""
+        amounts = self.document.page.amounts if self.target.is_money else ()
+        return [
+            each.value
+            for each in amounts
+            if each.role is self.target.role and not each.is_wordy
+            if self.may_be_it(each.element, each.value, each.snippet)
+        ]
+
+    @cached_property
+    def successors(self) -> dict[Any, Any]:
+        """For each of the field's values that is now a former price, the amount beside it."""
+        page, target, found = self.document.page, self.target, {}
+        for value in {hint.value for hint in self.hints} if target.is_money else ():
+            for node in (occurrence.node for occurrence in self.visible(value)):
+                if (
+                    roles.role_of(self.document, node, value, target) in OUTDATED - target.roles
+                    and not target.is_foreign(page, node, is_subject=True)
+                    and (new := roles.successor(self.document, node, target))
+                ):
+                    found[value] = new.value
+        return found
 
 
 def search_value(search: FieldSearch) -> SearchResult:
     target = search.target
-    prices = _current_prices(search)
     values = [hint.value for hint in search.hints]
-    values += [*_successors(search), *_proposals(search), *prices[:PROPOSALS_TRIED]]
+    values += [*search.successors.values(), *_proposals(search), *search.prices[:PROPOSALS_TRIED]]
     distinct = {target.key(value): value for value in reversed(values)}
-    candidates = [c for value in distinct.values() if (c := _candidate(value, search, prices))]
-    candidates.sort(key=lambda candidate: -candidate.score)
-    if not candidates:
-        return SearchResult(is_suspicious=bool(prices))
-    best = candidates[0]
-    rivals = (each for each in candidates[1:] if not _overlap(best.value, each.value, target))
-    rival = next(rivals, None)
-    if best.is_trusted and not clues.is_contested(best, rival, target):
-        return SearchResult(best.value, best.kinds)
-    return SearchResult(is_suspicious=best.score >= clues.MARKUP or bool(prices))
+    candidates = filter(None, (_candidate(value, search) for value in distinct.values()))
+
+    def overlap(one: Any, other: Any) -> bool:
+        return target.is_text and (squash(one) in squash(other) or squash(other) in squash(one))
+
+    best, ranked = choose(candidates, search.table, overlap)
+    if best:
+        return SearchResult(best.origin, kinds_of(best.features, search.table))
+    return SearchResult(is_suspicious=is_suspicious(ranked, search.table) or bool(search.prices))
 
 
-def _overlap(one: Any, other: Any, target: TargetField) -> bool:
-    return target.is_text and (squash(one) in squash(other) or squash(other) in squash(one))
-
-
-def _candidate(value: Any, search: FieldSearch, prices: list[Any]) -> Candidate[Any] | None:
+def _candidate(value: Any, search: FieldSearch) -> Candidate[Any] | None:
     target = search.target
-    likeness = resemblance(value, target, search.samples)
-    occurrences = [s for s in search.case.visible(target, value) if _may_be_it(s, search)]
-    placed = [_at(occurrence, value, search) for occurrence in occurrences[:OCCURRENCES_TRIED]]
+    if target.is_money and search.successors.get(value, value) != value:
+        return None
+    occurrences = [
+        each
+        for each in search.visible(value)
+        if not target.is_numeric or search.may_be_it(each.element, value, each.shown)
+    ]
+    placed = [
+        Candidate(value, _features_at(each, search), each.shown if target.is_text else value)
+        for each in occurrences[:OCCURRENCES_TRIED]
+    ]
     if not search.profile.tag:  # it was not visible before either
-        placed.append(Candidate(value))
+        placed.append(Candidate(value, {}, value))
     if not placed:
         return None
-    candidate = max(placed, key=lambda each: each.score)
+    place = rank(placed, search.table).ranked[0]
+    features = dict(place.features)
+    is_unopposed = not any(share for name, share in features.items() if name not in CLUES)
     for hint in search.hints:
         agreement = _agreement(hint, value, target)
-        candidate.add(hint.kind, hint.weight * agreement)
-        if agreement == 1 and clues.corroborates(hint) and occurrences and not candidate.adjustment:
-            candidate.add("place", clues.CIRCUMSTANCE)
-    if likeness < PLAUSIBLE and len(candidate.kinds) < 3 and "written" not in candidate.kinds:
+        add_clue(features, hint.kind, hint.share * agreement)
+        add_clue(features, "place", agreement == 1 and hint.corroborates and is_unopposed)
+    if not occurrences:
+        features.pop("place", None)
+    likeness, kinds = resemblance(value, target, search.samples), kinds_of(features, search.table)
+    if likeness < PLAUSIBLE and len(kinds) < 3 and "written" not in kinds:
         return None
     if target.is_numeric:
-        _weigh_amount(candidate, search, prices)
-    candidate.adjustment += (likeness - 0.75) / 2
-    return candidate
+        _add_amount_clues(features, value, search, is_unopposed)
+    return Candidate(value, features | {"likeness": likeness - USUAL_LIKENESS}, place.origin)
 
 
-def _weigh_amount(candidate: Candidate[Any], search: FieldSearch, prices: list[Any]) -> None:
-    known = [hint.value for hint in search.hints if hint.kind == "known"]
-    if candidate.value in _successors(search):
-        candidate.add("successor", clues.KNOWN)
+def _add_amount_clues(
+    features: Features, value: Any, search: FieldSearch, is_unopposed: bool
+) -> None:
+    add_clue(features, "successor", value in search.successors.values())
     # In a familiar layout, the only amount that is left has been there all along.
-    if search.is_new_layout and set(prices) == {candidate.value} and candidate.adjustment >= 0:
-        candidate.add("only", clues.ONLY)
-    is_near = known and resemblance(candidate.value, search.target, known) >= NEAR_AMOUNT
-    if is_near and candidate.clues.keys() & {"markup", "label", "only", "data", "proposed"}:
-        candidate.add("known", clues.CIRCUMSTANCE)
+    is_only = search.is_new_layout and set(search.prices) == {value}
+    add_clue(features, "only", is_only and is_unopposed)
+    known = [hint.value for hint in search.hints if hint.kind in ("known", "earlier")]
+    is_near = known and resemblance(value, search.target, known) >= USUAL_LIKENESS
+    is_attested = any(map(features.get, ("markup", "label", "only", "data", "proposed")))
+    add_clue(features, "earlier", bool(is_near and is_attested and "known" not in features))
 
 
 def _agreement(hint: Hint, value: Any, target: TargetField) -> float:
     if target.key(hint.value) == target.key(value):
         return 1.0
     if target.is_text and hint.kind in ("data", "meta"):
-        ours, theirs = squash(value), squash(hint.value)
-        shorter, longer = sorted((ours, theirs), key=len)
+        shorter, longer = sorted((squash(value), squash(hint.value)), key=len)
         is_at_an_end = longer.startswith(shorter) or longer.endswith(shorter)
-        return WITHIN * (is_at_an_end and len(shorter) >= len(longer) / 3)
+        return weights("clue")["within"] if is_at_an_end and 3 * len(shorter) >= len(longer) else 0
     return 0.0
 
 
-def _may_be_it(occurrence: Occurrence, search: FieldSearch) -> bool:
-    if not search.target.is_numeric:
-        return True
-    if occurrence.element.is_aside or is_teaser(occurrence.element, search.outline):
-        return False
-    is_lookalike = (
-        amounts.looks_of(occurrence.element.node, occurrence.shown) in search.profile.lookalikes
-    )
-    return not is_lookalike and not unwanted_flags(occurrence, search.target)
-
-
-def _at(occurrence: Occurrence, value: Any, search: FieldSearch) -> Candidate[Any]:
-    """A value with the clues that its place gives."""
-    element, target, outline = occurrence.element, search.target, search.outline
-    label = label_of(occurrence, outline)
-    is_labelled = names_field(label, target)
-    is_part = occurrence.span is not None and squash(occurrence.text) != squash(occurrence.shown)
-    candidate = Candidate(occurrence.shown if target.is_text else value)
-    candidate.add("label", clues.LABEL * is_labelled * (is_labelled > 0.5))
-    candidate.add("markup", clues.MARKUP * markup_match(element, target))
-    if search.is_new_layout and search.profile.tag != "h1" and is_by_heading(element, outline):
+def _features_at(occurrence: Occurrence, search: FieldSearch) -> Features:
+    element, target, document = occurrence.element, search.target, search.document
+    label = label_of(occurrence, document)
+    labelled = names_field(label, target)
+    features = search.objections(element)
+    add_clue(features, "label", labelled if labelled > 0.5 else 0)
+    add_clue(features, "markup", markup_match(element, target))
+    if search.is_new_layout and search.profile.tag != "h1" and is_by_heading(element, document):
         # Much stands near the heading, so that counts in full only for what is named as well.
-        candidate.add("place", clues.CIRCUMSTANCE * (1 if candidate.kinds else 0.5))
-    if is_part and not is_labelled:
-        candidate.adjustment -= (
-            0.7 + min(len(occurrence.text) - len(occurrence.shown), PROSE) / PROSE
-        )
-    is_mislabelled = (
-        target.is_numeric and not is_labelled and is_caption(label, occurrence, outline)
-    )
-    candidate.adjustment -= clues.MISLABELLED * is_mislabelled
-    candidate.adjustment -= clues.ASIDE * element.is_aside + clues.HIDDEN * element.is_hidden
-    return candidate
+        features["place"] = 1 if kinds_of(features, search.table) else 0.5
+    if not labelled:
+        is_part = occurrence.span and squash(occurrence.text) != squash(occurrence.shown)
+        features |= mention_features(occurrence) if is_part else {}
+        features["mislabelled"] = target.is_numeric and is_caption(label, occurrence, document)
+    return features
 
 
 def markup_match(element: Element, target: TargetField) -> float:
@@ -177,34 +207,30 @@ def markup_match(element: Element, target: TargetField) -> float:
 
 def _proposals(search: FieldSearch) -> Iterator[Any]:
     """The values of the elements that are named or labelled like the field."""
-    target, outline = search.target, search.outline
+    target, document = search.target, search.document
     longest = 4 * max((len(str(sample)) for sample in search.samples), default=0) + PROSE
     ranked = []
-    for element in outline.elements:
+    for element in document.elements:
         is_link = target.field.datatype.is_address and element.tag in ("a", "img")
-        is_text = 0 < element.size <= longest and not target.field.datatype.is_address
-        if element.is_aside or not (is_link or is_text):
+        is_text = 0 < document.index.length(element) <= longest
+        if not (is_link if target.field.datatype.is_address else is_text):
             continue
-        label = label_of(Occurrence(element, ""), outline)
+        label = label_of(Occurrence(element, ""), document)
         if strength := max(markup_match(element, target), names_field(label, target)):
             ranked.append((strength, element))
-        elif is_text and (rest := after_label(element.text, target)) != element.text:
-            yield from _parsed(rest, search)
-    for _, element in sorted(ranked, key=lambda pair: -pair[0])[:PROPOSALS_TRIED]:
-        hit = read_match(
-            Location(element.node, None), _ANY_ELEMENT, target, outline.document.locale
-        )
-        if target.is_text:
-            yield from _parsed(after_label(element.text, target), search)
-        elif hit and hit.state == "value":
+        elif not is_link and after_label(element.text, target) != element.text:
+            ranked.append((1, element))
+    own = (
+        element
+        for _, element in sorted(ranked, key=lambda pair: -pair[0])
+        if not target.is_foreign(document.page, element.node, is_subject=False)
+    )
+    for element, _ in zip(own, range(PROPOSALS_TRIED), strict=False):
+        text = after_label(element.text, target)
+        part = text if target.is_text or text != element.text else None
+        hit = read_match(Location(element.node, part), _ANY_ELEMENT, target, document)
+        if hit and hit.state == "value" and (" " in text or names_field(text, target) < 1):
             yield hit.value
-
-
-def _parsed(text: str, search: FieldSearch) -> Iterator[Any]:
-    hit = parse(text, search.target, search.outline.document.locale)
-    is_label = search.target.is_text and names_field(hit.text, search.target) == 1
-    if hit.state == "value" and not (is_label and len(hit.text.split()) == 1):
-        yield hit.value
 
 
 def after_label(text: str, target: TargetField) -> str:
@@ -212,35 +238,7 @@ def after_label(text: str, target: TargetField) -> str:
     for mark in (":", "\n", "\0", " "):
         label, _, rest = text.partition(mark)
         is_set_off = mark != " " or name_match(target.name, frozenset({"byline"})) == 1
-        is_label = is_set_off and len(label) <= LONGEST_LABEL and squash(rest)
-        if is_label and names_field(plain(label), target) == 1:
+        is_label = is_set_off and len(label) <= MAX_LABEL_LENGTH and rest
+        if is_label and names_field(plain(label), target) == 1 and squash(rest):
             return rest.strip(" \0\n:")
     return text
-
-
-def _current_prices(search: FieldSearch) -> list[Any]:
-    """The amounts in the main part of the page that nothing marks as something else."""
-    if not search.target.field.datatype.is_money:
-        return []
-    outline = search.outline
-    return [
-        hit.value
-        for hit in priced(search.case, search.target)
-        if (element := outline.of(hit.node))
-        and _may_be_it(Occurrence(element, element.text), search)
-    ]
-
-
-def _successors(search: FieldSearch) -> list[Any]:
-    """The amounts that stand beside the field's value where that is struck out."""
-    target, locale = search.target, search.outline.document.locale
-    found = []
-    for value in {w.value for w in search.hints} if target.is_numeric else ():
-        for occurrence in search.case.visible(target, value):
-            flags = unwanted_flags(occurrence, target)
-            is_apart = occurrence.element.is_aside or is_teaser(occurrence.element, search.outline)
-            if flags and flags <= amounts.OUTDATED and not is_apart:
-                old = parse(occurrence.shown, target, locale)
-                if new := successor_of(old, occurrence.element.node, target, locale):
-                    found.append(new.value)
-    return found

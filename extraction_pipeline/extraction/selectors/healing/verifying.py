@@ -4,10 +4,11 @@ from collections import Counter
 from collections.abc import Sequence
 
 from extraction_pipeline.extraction.selectors.breakage import PageReport
-from extraction_pipeline.extraction.selectors.learning.prominence import is_teaser, unwanted_flags
-from extraction_pipeline.extraction.selectors.learning.training import TrainingCase, TrainingPage
+from extraction_pipeline.extraction.selectors.learning.training import TrainingCase
 from extraction_pipeline.extraction.selectors.pages import Pages, document_of
 from extraction_pipeline.extraction.selectors.reading.corrections import violations
+from extraction_pipeline.extraction.selectors.reading.roles import fits
+from extraction_pipeline.extraction.selectors.reading.scopes import Document
 from extraction_pipeline.extraction.selectors.reading.templates import (
     TemplateResult,
     apply_template,
@@ -37,10 +38,7 @@ def contradicted_fields(
     for url in () if store.schema.many else urls:
         if not (known := pages.known(url)) or not (document := document_of(pages, url)):
             continue
-        extracted, training = (
-            apply_template(document, template, store.schema),
-            TrainingPage(document),
-        )
+        extracted = apply_template(document, template, store.schema)
         for name, result in (
             extracted.rows[0].items() if extracted.rows and extracted.is_recognized else ()
         ):
@@ -49,7 +47,7 @@ def contradicted_fields(
                 continue
             if target.key(result.value) == target.key(old):
                 balance[name] -= 1
-            elif _still_shown(training, target, old):
+            elif _still_shown(document, target, old):
                 balance[name] += 1
     names = {name for name, against in balance.items() if against > 1}
     for url in dict.fromkeys(correction.url for correction in store.corrections):
@@ -60,12 +58,10 @@ def contradicted_fields(
     return [name for name in names if not store.is_pinned(name)]
 
 
-def _still_shown(training: TrainingPage, target: TargetField, value: object) -> bool:
-    outline = training.outline
+def _still_shown(document: Document, target: TargetField, value: object) -> bool:
+    page = document.page
     return any(
-        not (
-            occurrence.span or occurrence.element.is_aside or is_teaser(occurrence.element, outline)
-        )
-        and not unwanted_flags(occurrence, target)
-        for occurrence in TrainingCase(outline, training.document, value).visible(target, value)
+        not (each.span or target.is_foreign(page, each.node, is_subject=True))
+        and (not target.is_numeric or fits(document, each.node, value, target))
+        for each in TrainingCase(document, value).visible(target, value)
     )

@@ -4,30 +4,31 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
+from extraction_pipeline.extraction.ranking import weights
 from extraction_pipeline.extraction.selectors.learning.names import (
-    WEIGHTS,
     counted_step,
     quoted,
     tag_of,
 )
-from extraction_pipeline.extraction.selectors.learning.outline import Outline
 from extraction_pipeline.extraction.selectors.learning.prominence import (
     in_heading,
+    is_within_text,
     label_of,
     names_field,
 )
 from extraction_pipeline.extraction.selectors.learning.training import TrainingCase
 from extraction_pipeline.extraction.selectors.reading.locating import ITSELF
+from extraction_pipeline.extraction.selectors.reading.scopes import Document
 from extraction_pipeline.extraction.selectors.stored import Locator
-from extraction_pipeline.extraction.selectors.substrings import LONGEST_LABEL, substrings_around
+from extraction_pipeline.extraction.selectors.substrings import substrings_around
 from extraction_pipeline.extraction.selectors.target import TargetField
+from extraction_pipeline.page import Element, Text
+from extraction_pipeline.page.labels import MAX_LABEL_LENGTH
 from extraction_pipeline.page.occurrences import Occurrence
 from extraction_pipeline.page.text import plain, squash
-from extraction_pipeline.page.text_index import Element, Run
 
 # A label and its value are parts of one element that has no more text than this.
 LONGEST_ENTRY = 600
-_LABEL_TAGS = frozenset({"th", "dt", "label"})
 _WORD = re.compile(r"[^\W_]+")
 
 
@@ -47,48 +48,45 @@ def label_locators(
                 len(occurrence.text),
             ),
         )
-    if occurrence.span and squash(occurrence.text[: occurrence.span[0]]):
-        runs = [run for run in case.outline.runs if occurrence.element.holds(run.owner)]
+    if is_within_text(occurrence):
+        runs = case.document.outline.texts[occurrence.element.start : occurrence.element.end]
         run = next((run for run in runs if squash(label) in squash(run.text)), None)
         yield from _within_text(run, label, occurrence.element, occurrence) if run else ()
-    elif (run := case.outline.run_before(occurrence.element)) and case.covers(run.owner):
+    elif (run := case.document.text_before(occurrence.element)) and case.covers(run.element):
         yield from _by_sibling(run, occurrence)
-        entry = run.owner.shared_ancestor(occurrence.element)
-        if entry.size <= LONGEST_ENTRY + occurrence.element.size and case.covers(entry):
+        entry = run.element.shared_ancestor(occurrence.element)
+        length = case.document.index.length
+        if length(entry) <= LONGEST_ENTRY + length(occurrence.element) and case.covers(entry):
             yield from _within_text(run, label, entry, occurrence)
 
 
 def true_label(occurrence: Occurrence, case: TrainingCase, target: TargetField) -> str:
     """The words before a value, unless they may be another value, which would not last."""
-    label = label_of(occurrence, case.outline)
-    if not any(map(str.isalpha, label)) or in_heading(occurrence.element):
+    label, element = label_of(occurrence, case.document), occurrence.element
+    if not any(map(str.isalpha, label)) or in_heading(element):
         return ""
     if label.endswith((":", "：")) or names_field(label, target) >= 0.5:
         return label
-    run = case.outline.run_before(occurrence.element)
-    if run is None or (occurrence.span and squash(occurrence.text[: occurrence.span[0]])):
-        return ""
-    tags = {each.tag for each in run.owner.wrappers()}
-    row = run.owner.shared_ancestor(occurrence.element)
-    is_row_head = case.is_page and row.tag == "tr" and len(row.children) == 2
-    is_named = "label" in run.owner.words or occurrence.text.startswith(":")
-    return label if tags & _LABEL_TAGS or is_row_head or is_named else ""
+    # In a listing, the first of a row's two cells is a value as well.
+    is_cell = not case.is_page and case.roots[0].tag == "tr"
+    is_set_as_one = case.document.is_labelled(element) and not is_within_text(occurrence)
+    return label if is_set_as_one and not is_cell else ""
 
 
-def label_css(run: Run, label: str) -> str:
+def label_css(run: Text, label: str) -> str:
     word = max(_WORD.findall(label), key=len, default="")
-    return f"{tag_of(run.owner)}:lexbor-contains({quoted(word)})"
+    return f"{tag_of(run.element)}:lexbor-contains({quoted(word)})"
 
 
 def branch(ancestor: Element, element: Element) -> list[Element]:
     """The elements from a child of `ancestor` down to `element`."""
-    return [each for each in element.lineage() if each.depth > ancestor.depth][::-1]
+    return [each for each in element.upwards() if each.depth > ancestor.depth][::-1]
 
 
-def _by_sibling(run: Run, occurrence: Occurrence) -> Iterator[Locator]:
-    entry = run.owner.shared_ancestor(occurrence.element)
-    to_label, to_value = branch(entry, run.owner), branch(entry, occurrence.element)
-    if not to_label or not to_value or squash(run.owner.text) != squash(run.text):
+def _by_sibling(run: Text, occurrence: Occurrence) -> Iterator[Locator]:
+    entry = run.element.shared_ancestor(occurrence.element)
+    to_label, to_value = branch(entry, run.element), branch(entry, occurrence.element)
+    if not to_label or not to_value or squash(run.element.text) != squash(run.text):
         return
     is_all = to_value[0].size == occurrence.element.size
     then = ITSELF if is_all else " > ".join([tag_of(to_value[0]), *map(counted_step, to_value[1:])])
@@ -103,11 +101,14 @@ def _by_sibling(run: Run, occurrence: Occurrence) -> Iterator[Locator]:
             then=then,
             substring=substring,
             # Within a line of text, the value may lose its element and keep its place.
-            weight=WEIGHTS["label"] - 0.2 * any(child.tag == "br" for child in entry.children),
+            weight=weights("locator")["label"]
+            - (0.2 if any(n.tag == "br" for n in entry.node.iter()) else 0),
         )
 
 
-def _within_text(run: Run, label: str, entry: Element, occurrence: Occurrence) -> Iterator[Locator]:
+def _within_text(
+    run: Text, label: str, entry: Element, occurrence: Occurrence
+) -> Iterator[Locator]:
     start, end = occurrence.span or (0, len(occurrence.text))
     if entry is not occurrence.element:
         offset = entry.text.find(occurrence.text, max(0, entry.text.find(run.text)) + len(run.text))
@@ -123,32 +124,31 @@ def _within_text(run: Run, label: str, entry: Element, occurrence: Occurrence) -
             "label",
             css=label_css(run, label),
             label=label,
-            up=run.owner.depth - entry.depth,
+            up=run.element.depth - entry.depth,
             substring=substring,
-            weight=WEIGHTS["label"] - 0.1,  # a sibling's bounds are surer than a cut's
+            weight=weights("locator")["label"] - 0.1,  # a sibling's bounds are surer than a cut's
         )
 
 
-def column_heading(element: Element, outline: Outline) -> str:
-    """The heading above the table cell that an element is in, if there is one."""
-    cell = next((each for each in element.lineage() if each.tag in ("td", "th")), None)
-    if cell is None or cell.parent is None:
-        return ""
-    headings, cells = outline.document.tables.headings_over(cell.parent.node), cell.parent.children
-    heading = headings[cells.index(cell)] if len(headings) == len(cells) else ""
-    return heading if len(heading) <= 2 * LONGEST_LABEL and squash(heading) else ""
+def column_heading(element: Element, document: Document) -> str:
+    _, heading = document.headings_over(element)
+    return heading if len(heading) <= 2 * MAX_LABEL_LENGTH and squash(heading) else ""
 
 
 def _by_column(occurrence: Occurrence, case: TrainingCase) -> Iterator[Locator]:
     if case.is_page or not case.roots[0].holds(occurrence.element):
         return
     steps = branch(case.roots[0], occurrence.element)
-    if steps and case.roots[0].tag == "tr" and (heading := column_heading(steps[0], case.outline)):
+    if steps and case.roots[0].tag == "tr" and (heading := column_heading(steps[0], case.document)):
         is_all = steps[0].size == occurrence.element.size and not occurrence.span
         inner = "" if is_all else "".join(f" > {counted_step(each)}" for each in steps[1:])
         for substring in (
             substrings_around(occurrence.text, *occurrence.span)[:2] if occurrence.span else [None]
         ):
             yield Locator(
-                "label", css=inner, column=heading, substring=substring, weight=WEIGHTS["label"]
+                "label",
+                css=inner,
+                column=heading,
+                substring=substring,
+                weight=weights("locator")["label"],
             )

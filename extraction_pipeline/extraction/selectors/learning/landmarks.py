@@ -8,10 +8,10 @@ from extraction_pipeline.extraction.selectors.learning.names import (
     name_selectors,
     step_of,
 )
-from extraction_pipeline.extraction.selectors.learning.outline import Outline
 from extraction_pipeline.extraction.selectors.reading.listing_checks import measure
+from extraction_pipeline.extraction.selectors.reading.scopes import Document
 from extraction_pipeline.extraction.selectors.stored import ListContainer
-from extraction_pipeline.page.text_index import Element
+from extraction_pipeline.page import Element
 
 MOST_LANDMARKS = 8
 LEVELS = 4
@@ -21,48 +21,50 @@ SAME_LAYOUT = 0.35
 _CONTAINER_TAGS = frozenset({"main", "ol", "table", "tbody", "ul", "dl"})
 
 
-def landmarks_around(homes: Sequence[Element], outlines: Sequence[Outline]) -> list[str]:
+def landmarks_around(homes: Sequence[Element], documents: Sequence[Document]) -> list[str]:
     """The ancestors of the values, nearest first, and then the named elements beside those."""
-    lineages = [list(islice(home.wrappers()[-1].lineage(), 1, LEVELS + 1)) for home in homes]
+    lineages = [list(islice(home.wrappers()[-1].upwards(), 1, LEVELS + 1)) for home in homes]
     ancestors = [each[level] for level in range(LEVELS) for each in lineages if level < len(each)]
     beside = [
         child
         for ancestor in dict.fromkeys(ancestors)
-        for child in ancestor.children[:20]
+        for child in islice(documents[0].outline.children(ancestor), 20)
         if not any(child.holds(home) for home in homes)
     ]
     named = [each for each in ancestors + beside if each.depth > 1 and lasting_classes(each)]
     plain = [each for each in ancestors if each.depth > 1 and each.tag != "div"]
     selectors = dict.fromkeys(_under_parent(each) for each in named or plain)
-    lasting = (css for css in selectors if all(each.document.select(css) for each in outlines))
+    lasting = (css for css in selectors if all(each.select(css) for each in documents))
     return list(islice(lasting, MOST_LANDMARKS))
 
 
 def _under_parent(element: Element) -> str:
-    return " > ".join(map(step_of, list(islice(element.lineage(), 2))[::-1]))
+    return " > ".join(map(step_of, list(islice(element.upwards(), 2))[::-1]))
 
 
-def containers_around(records: Sequence[Element], outline: Outline) -> list[ListContainer]:
-    return list(islice(_containers(records, outline), MOST_CONTAINERS))
+def containers_around(records: Sequence[Element], document: Document) -> list[ListContainer]:
+    return list(islice(_containers(records, document), MOST_CONTAINERS))
 
 
-def _containers(records: Sequence[Element], outline: Outline) -> Iterator[ListContainer]:
+def _containers(records: Sequence[Element], document: Document) -> Iterator[ListContainer]:
     inside = [measure(record.node) for record in records]
     letters, links = sum(each[0] for each in inside), sum(each[1] for each in inside)
-    for ancestor in islice(records[0].lineage(), 1, None):
+    for ancestor in islice(records[0].upwards(), 1, None):
         names = [mark.css for mark in name_selectors(ancestor)]
         if ancestor.tag in _CONTAINER_TAGS:
             names.append(_under_parent(ancestor))
-        css = next((css for css in names if len(outline.document.select(css)) == 1), None)
+        css = next((css for css in names if len(document.select(css)) == 1), None)
         if css and ancestor.holds(records[-1]) and ancestor.depth > 1:
             all_letters, all_links = measure(ancestor.node)
             yield ListContainer(css, all_letters - letters, all_links - links)
 
 
-def is_same_layout(one: Outline, other: Outline) -> bool:
+def is_same_layout(one: Document, other: Document) -> bool:
+    if one is other:
+        return True
     ours, theirs = _markup(one), _markup(other)
     return len(ours & theirs) >= SAME_LAYOUT * len(ours | theirs)
 
 
-def _markup(outline: Outline) -> set[str]:
-    return {_under_parent(each) for each in outline.elements if not each.is_aside}
+def _markup(document: Document) -> set[str]:
+    return {_under_parent(each) for each in document.elements if not document.is_aside(each)}

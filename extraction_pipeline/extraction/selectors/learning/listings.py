@@ -6,7 +6,6 @@ from itertools import islice
 from typing import NamedTuple
 
 from extraction_pipeline.extraction.selectors.learning.names import lasting_classes
-from extraction_pipeline.extraction.selectors.learning.outline import Outline
 from extraction_pipeline.extraction.selectors.learning.record_selectors import (
     Likeness,
     record_selectors,
@@ -14,12 +13,13 @@ from extraction_pipeline.extraction.selectors.learning.record_selectors import (
 from extraction_pipeline.extraction.selectors.learning.training import TrainingCase, TrainingPage
 from extraction_pipeline.extraction.selectors.reading import json_paths
 from extraction_pipeline.extraction.selectors.reading.locating import json_text
-from extraction_pipeline.extraction.selectors.reading.scopes import JsonScope, Scope
+from extraction_pipeline.extraction.selectors.reading.scopes import Document, JsonScope, Scope
 from extraction_pipeline.extraction.selectors.reading.templates import record_scopes
 from extraction_pipeline.extraction.selectors.stored import Locator
 from extraction_pipeline.extraction.selectors.target import TargetField
+from extraction_pipeline.page import Element
 from extraction_pipeline.page.occurrences import spans_in
-from extraction_pipeline.page.text_index import DEEPEST, Element
+from extraction_pipeline.page.text_index import DEEPEST
 from extraction_pipeline.records import Record
 
 RECORDS_SOUGHT = 12
@@ -48,7 +48,7 @@ def learn_records(
 ) -> tuple[Locator, int] | None:
     """The locator of each record's first element, and how many siblings a record takes at most."""
     places = [places_of(training, record, targets) for record in training.records[:RECORDS_SOUGHT]]
-    best = _best_grouping(places, training.outline)
+    best = _best_grouping(places, training.document)
     holds_together = best and best.covered > sum(map(bool, places)) * (len(targets) > 1)
     if not holds_together and (in_data := _records_in_data(training, targets)):
         return in_data, 1
@@ -57,24 +57,31 @@ def learn_records(
     return Locator("structure", css=best.css), best.span + SPAN_TO_SPARE * (best.span > 1)
 
 
-def _best_grouping(places: list[Places], outline: Outline) -> Grouping | None:
+def _best_grouping(places: list[Places], document: Document) -> Grouping | None:
     origins: dict[str, Element] = {}
-    for element in _starts(places):
-        for css in record_selectors(element):
+    for element in _starts(places, document):
+        for css in record_selectors(element, document):
             origins.setdefault(css, element)
-    groupings = [_grouping(element, css, places, outline) for css, element in origins.items()]
+    groupings = [_grouping(element, css, places, document) for css, element in origins.items()]
     most = max((grouping.covered for grouping in groupings), default=0)
-    likeness = Likeness(outline)
+    likeness = Likeness(document)
 
     def merit(grouping: Grouping) -> tuple[object, ...]:
         element = grouping.element
         count = likeness.count(element, grouping.css)
         is_marked = element.tag in _RECORD_TAGS or bool(lasting_classes(element))
         # With nothing to compare it with, a record is the smallest element that looks like one.
-        fit = -element.depth if count > 1.5 else element.depth + DEEPEST * is_marked
+        fit = -element.depth if count > 1.5 else element.depth + (DEEPEST if is_marked else 0)
         # A cell that holds one value of each record is a column of a row, not a record.
         is_column = element.tag in ("td", "th") and most <= len(places)
-        return not element.is_aside, not is_column, count > 1.5, -grouping.span, count, fit
+        return (
+            not document.is_aside(element),
+            not is_column,
+            count > 1.5,
+            -grouping.span,
+            count,
+            fit,
+        )
 
     return max((each for each in groupings if each.covered == most), key=merit, default=None)
 
@@ -90,7 +97,7 @@ def pair_up(
             for record in records
         ]
     else:
-        owners = _owners(training.outline, scopes)
+        owners = _owners(training.document, scopes)
         held = [_tally(places_of(training, record, targets), owners) for record in records]
     return [(records[number], scopes[index]) for number, index, _ in _assign(held)]
 
@@ -102,34 +109,32 @@ def places_of(training: TrainingPage, record: Record, targets: Mapping[str, Targ
         value = record.values.get(name)
         if value is not None and value != []:
             item = value[0] if target.field.many else value
-            occurrences = TrainingCase(training.outline, training.document, item).occurrences(
-                target, item
-            )
+            occurrences = TrainingCase(training.document, item).occurrences(target, item)
             places.append((target.is_numeric, [occurrence.element for occurrence in occurrences]))
     return [each for _, each in sorted(places, key=lambda pair: (pair[0], len(pair[1]))) if each]
 
 
-def _starts(places: list[Places]) -> list[Element]:
+def _starts(places: list[Places], document: Document) -> list[Element]:
     """The elements of the rarest values, and those of the other values nearest to them."""
     starts: list[Element] = []
     for rarest, *others in islice(filter(None, places), 2):
-        for element in sorted(rarest, key=lambda each: each.is_aside)[:STARTS_TRIED]:
+        for element in sorted(rarest, key=document.is_aside)[:STARTS_TRIED]:
             before = [
                 max(earlier, key=lambda each: each.index)
                 for found in others
                 if (earlier := [each for each in found if each.index < element.index])
             ]
             starts += [element, *before]
-    lineages = (islice(start.lineage(), ANCESTORS_TRIED) for start in starts)
+    lineages = (islice(start.upwards(), ANCESTORS_TRIED) for start in starts)
     return list(dict.fromkeys(each for lineage in lineages for each in lineage if each.depth > 1))
 
 
-def _grouping(element: Element, css: str, places: list[Places], outline: Outline) -> Grouping:
+def _grouping(element: Element, css: str, places: list[Places], document: Document) -> Grouping:
     """With the fewest siblings to a record that cover the most values."""
     best = Grouping(element, css, 1, 0)
     for span in (1, LONGEST_SPAN):
-        scopes = record_scopes(outline.document, Locator("structure", css=css), span)
-        owners = _owners(outline, scopes)
+        scopes = record_scopes(document, Locator("structure", css=css), span)
+        owners = _owners(document, scopes)
         assigned = _assign([_tally(each, owners) for each in places])
         if (covered := sum(values for _, _, values in assigned)) > best.covered:
             taken = max(len(scopes[index].nodes) for _, index, _ in assigned)
@@ -139,15 +144,19 @@ def _grouping(element: Element, css: str, places: list[Places], outline: Outline
     return best
 
 
-def _owners(outline: Outline, scopes: Sequence[Scope]) -> dict[Element | None, int]:
-    return {outline.of(node): number for number, scope in enumerate(scopes) for node in scope.nodes}
+def _owners(document: Document, scopes: Sequence[Scope]) -> dict[Element | None, int]:
+    return {
+        document.element_of(node): number
+        for number, scope in enumerate(scopes)
+        for node in scope.nodes
+    }
 
 
 def _tally(places: Places, owners: dict[Element | None, int]) -> Counter[int]:
     """How many of a record's values each scope has. It must have the rarest."""
 
     def owner(element: Element) -> int | None:
-        return next((owners[each] for each in element.lineage() if each in owners), None)
+        return next((owners[each] for each in element.upwards() if each in owners), None)
 
     holders = [dict.fromkeys(map(owner, each)) for each in places]
     tally = Counter(index for each in holders for index in each)

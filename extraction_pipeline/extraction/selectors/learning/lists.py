@@ -2,12 +2,13 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace as replace_fields
 
 from msgspec.structs import replace
 
+from extraction_pipeline.extraction.ranking import score, weights
 from extraction_pipeline.extraction.selectors.learning.labels import branch, label_css
 from extraction_pipeline.extraction.selectors.learning.names import (
-    WEIGHTS,
     NameSelector,
     lasting_classes,
     name_selectors,
@@ -21,16 +22,18 @@ from extraction_pipeline.extraction.selectors.learning.paths import (
     ranked_names,
     root_step,
 )
-from extraction_pipeline.extraction.selectors.learning.prominence import names_field, prominence
+from extraction_pipeline.extraction.selectors.learning.prominence import home_features, names_field
 from extraction_pipeline.extraction.selectors.learning.scalars import Placement, occurrence_locators
 from extraction_pipeline.extraction.selectors.learning.training import TrainingCase
 from extraction_pipeline.extraction.selectors.reading.locating import HEADING_TAGS
+from extraction_pipeline.extraction.selectors.reading.scopes import Document
 from extraction_pipeline.extraction.selectors.stored import Locator
-from extraction_pipeline.extraction.selectors.substrings import LONGEST_LABEL, substrings_around
+from extraction_pipeline.extraction.selectors.substrings import substrings_around
 from extraction_pipeline.extraction.selectors.target import TargetField
+from extraction_pipeline.page import Element, Text
+from extraction_pipeline.page.labels import MAX_LABEL_LENGTH
 from extraction_pipeline.page.occurrences import Occurrence
 from extraction_pipeline.page.text import LINE, plain, squash
-from extraction_pipeline.page.text_index import Element, Run
 
 ITEMS_SOUGHT = 60
 GROUPS_TRIED = 5
@@ -44,30 +47,29 @@ _LIST_TAGS = frozenset({"ul", "ol", "dl", "table"})
 
 def list_placements(case: TrainingCase, target: TargetField) -> list[Placement]:
     # Items stand at one depth, though some may have further markup within.
-    groups: dict[str, dict[int, list[Occurrence]]] = defaultdict(lambda: defaultdict(list))
+    groups: dict[tuple[int, str], dict[int, list[Occurrence]]] = defaultdict(
+        lambda: defaultdict(list)
+    )
     for number, item in enumerate(case.value[:ITEMS_SOUGHT]):
         for occurrence in case.occurrences(target, item):
             is_text = not occurrence.attribute and not target.field.datatype.is_address
             for element in occurrence.element.wrappers() if is_text else [occurrence.element]:
                 if case.covers(element):
-                    lifted = Occurrence(
-                        element, occurrence.text, occurrence.span, occurrence.attribute
-                    )
-                    groups[element.tag_path + occurrence.attribute][number].append(lifted)
-    ranked = sorted(groups.values(), key=lambda group: -_merit(group, case, target))
+                    path = case.document.index.tag_paths[element.index], occurrence.attribute
+                    groups[path][number].append(replace_fields(occurrence, element=element))
+
+    def merit(group: dict[int, list[Occurrence]]) -> float:
+        firsts = [each[0] for each in group.values()]
+        covered = sum(0.9 if each.span else 1 for each in firsts) / len(case.value[:ITEMS_SOUGHT])
+        return score(_features(firsts[0], case, target) | {"all_items": covered}, "home")
+
+    ranked = sorted(groups.values(), key=merit, reverse=True)
     return [_placement(_nearest(group), case, target) for group in ranked[:GROUPS_TRIED]]
 
 
-def _merit(group: dict[int, list[Occurrence]], case: TrainingCase, target: TargetField) -> float:
-    occurrences = [each[0] for each in group.values()]
-    covered = sum(0.9 if occurrence.span else 1 for occurrence in occurrences) / len(
-        case.value[:ITEMS_SOUGHT]
-    )
-    return (
-        10 * covered
-        + prominence(occurrences[0], case.outline, target)
-        + (occurrences[0].element.tag == "li")
-    )
+def _features(first: Occurrence, case: TrainingCase, target: TargetField) -> dict[str, float]:
+    features = home_features(first, case.value[0], case.scope, target)
+    return features | {"list_item": first.element.tag == "li"}
 
 
 def _nearest(group: dict[int, list[Occurrence]]) -> list[Occurrence]:
@@ -112,8 +114,7 @@ def _placement(occurrences: list[Occurrence], case: TrainingCase, target: Target
         ]
     if len(items) == 1:
         locators += _within_one_text(occurrences, case, target)
-    is_item = first.element.tag == "li"
-    return Placement(first, prominence(first, case.outline, target) + is_item / 2, locators)
+    return Placement(first, _features(first, case, target), locators)
 
 
 def _within_one_text(
@@ -126,14 +127,10 @@ def _within_one_text(
         gap = first.text[spans[0][1] : spans[1][0]]
         split = LINE if LINE in gap else gap
         span = (spans[0][0], spans[-1][1])
-        first = replace_span(first, None if span == (0, len(first.text)) else span)
+        first = replace_fields(first, span=None if span == (0, len(first.text)) else span)
     for locator in occurrence_locators(first, case, target):
         if locator.kind == "label" or (locator.unique and (split or locator.substring)):
             yield replace(locator, split=split, weight=locator.weight * (1 if split else 0.9))
-
-
-def replace_span(occurrence: Occurrence, span: tuple[int, int] | None) -> Occurrence:
-    return Occurrence(occurrence.element, occurrence.text, span, occurrence.attribute)
 
 
 def _shared_names(
@@ -153,7 +150,7 @@ def _item_locators(
     for mark in marks:
         if mark.words:
             yield Locator(mark.kind, css=mark.css, weight=name_weight(mark, target))
-    steps = [mark.css for mark in marks[:2]] + [tag_of(first) + _exclusions(items)]
+    steps = [mark.css for mark in marks[:2]] + [tag_of(first) + _exclusions(items, case.document)]
     around = [each for each in ancestors_within(first, case) if each.holds(items[-1])]
     for distance, ancestor in enumerate(around[:ANCESTORS_TRIED]):
         between = "".join(f" > {tag_of(each)}" for each in branch(ancestor, first)[:-1])
@@ -163,32 +160,38 @@ def _item_locators(
                 weight = round(name_weight(mark, target) * nearness, 2)
                 yield Locator(mark.kind, css=f"{mark.css} {step}", weight=weight)
                 exact = f"{mark.css}{between} > {step}"
-                yield Locator("structure", css=exact, weight=round(weight * 0.7, 2))
+                yield Locator(
+                    "structure", css=exact, weight=round(weight * weights("locator")["weakened"], 2)
+                )
             if root := root_step(ancestor, case):
                 yield Locator("structure", css=f"{root}{between} > {step}", weight=1.0)
     if first.parent and case.covers(first.parent):
         path = " > ".join(map(step_of, [*around[:3][::-1], first]))
-        yield Locator("structure", css=path, weight=WEIGHTS["position"])
+        yield Locator("structure", css=path, weight=weights("locator")["position"])
         counted = f"{counted_path(first.parent, case)} > {steps[-1]}"
-        yield Locator("position", css=counted, weight=WEIGHTS["position"])
+        yield Locator("position", css=counted, weight=weights("locator")["position"])
 
 
-def _exclusions(items: list[Element]) -> str:
+def _exclusions(items: list[Element], document: Document) -> str:
     """What sets apart the siblings that are no items, such as the headings within a list."""
     parents = dict.fromkeys(item.parent for item in items if item.parent)
     members = set(items)
     strays = [
         child
         for parent in parents
-        for child in parent.children
+        for child in document.children(parent)
         if child.tag == items[0].tag and child.size and child not in members
     ]
     own = {name for item in items for name in item.classes}
-    inner = {child.tag for item in items for child in item.children}
+    inner = {child.tag for item in items for child in document.children(item)}
     signs = []
     for stray in strays if len(items) > 1 else []:
         classes = [f".{name}" for name in lasting_classes(stray) if name not in own]
-        tags = [f":has(> {tag_of(child)})" for child in stray.children if child.tag not in inner]
+        tags = [
+            f":has(> {tag_of(child)})"
+            for child in document.children(stray)
+            if child.tag not in inner
+        ]
         signs += (classes or tags)[:1]
     return "".join(f":not({sign})" for sign in list(dict.fromkeys(signs))[:3])
 
@@ -199,12 +202,12 @@ def _section_locators(
     """The items under a heading, where nothing else sets them apart from the text around."""
     first, last = items[0], max(items, key=lambda item: item.index)
     in_list = first.parent is not None and first.parent.tag in _LIST_TAGS
-    then = (tag_of(first) if in_list else step_of(first)) + _exclusions(items)
+    then = (tag_of(first) if in_list else step_of(first)) + _exclusions(items, case.document)
     for run, share in _headings_before(first, case, target):
-        section = run.owner.shared_ancestor(first)
-        to_label, to_last = branch(section, run.owner), branch(section, last)
-        if to_label and to_last and section.holds(last) and case.covers(run.owner):
-            for stop in _stops(section, to_label[0], to_last[0]):
+        section = run.element.shared_ancestor(first)
+        to_label, to_last = branch(section, run.element), branch(section, last)
+        if to_label and to_last and section.holds(last) and case.covers(run.element):
+            for stop in _stops(case.document.children(section), to_label[0], to_last[0]):
                 yield Locator(
                     "label",
                     css=label_css(run, run.text),
@@ -212,27 +215,31 @@ def _section_locators(
                     up=len(to_label) - 1,
                     then=then,
                     stop=stop,
-                    weight=round(WEIGHTS["label"] * share - 0.1 * bool(stop), 2),
+                    weight=round(weights("locator")["label"] * share - 0.1 * bool(stop), 2),
                 )
 
 
 def _headings_before(
     item: Element, case: TrainingCase, target: TargetField
-) -> Iterator[tuple[Run, float]]:
+) -> Iterator[tuple[Text, float]]:
     """Each with its share of a label's weight: the higher its rank, the longer it lasts."""
-    earlier = [run for run in case.outline.runs if run.start < item.start][-HEADINGS_TRIED:]
+    earlier = [text for text in case.document.outline.texts[: item.start] if squash(text.text)][
+        -HEADINGS_TRIED:
+    ]
     for run in earlier:
-        if len(run.text) <= LONGEST_LABEL and squash(run.owner.text) == squash(run.text):
-            ranks = [int(each.tag[1]) for each in run.owner.wrappers() if each.tag in HEADING_TAGS]
+        if len(run.text) <= MAX_LABEL_LENGTH and squash(run.element.text) == squash(run.text):
+            ranks = [
+                int(each.tag[1]) for each in run.element.wrappers() if each.tag in HEADING_TAGS
+            ]
             if names_field(run.text, target):
                 yield run, 0.8
             elif ranks or run is earlier[-1]:
                 yield run, 0.7 - 0.05 * min(ranks, default=7)
 
 
-def _stops(section: Element, label: Element, last: Element) -> list[str]:
+def _stops(section: list[Element], label: Element, last: Element) -> list[str]:
     """A section ends at the next heading of its rank, or at the words that follow it now."""
-    following = [child for child in section.children if child.index > last.index and child.size]
+    following = [child for child in section if child.index > last.index and child.size]
     words = plain(following[0].text.partition(LINE)[0]) if following else ""
-    worded = [words] if 0 < len(words) <= LONGEST_LABEL else []
+    worded = [words] if 0 < len(words) <= MAX_LABEL_LENGTH else []
     return ["", *worded] if label.tag in HEADING_TAGS or not following else worded

@@ -6,7 +6,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from extraction_pipeline.extraction.selectors.learning.names import WEIGHTS, quoted
+from extraction_pipeline.extraction.ranking import weights
+from extraction_pipeline.extraction.selectors.learning.names import quoted
 from extraction_pipeline.extraction.selectors.learning.training import TrainingCase
 from extraction_pipeline.extraction.selectors.reading import json_paths
 from extraction_pipeline.extraction.selectors.reading.hits import parse
@@ -15,14 +16,12 @@ from extraction_pipeline.extraction.selectors.reading.scopes import Document, Js
 from extraction_pipeline.extraction.selectors.stored import Locator
 from extraction_pipeline.extraction.selectors.substrings import substrings_around
 from extraction_pipeline.extraction.selectors.target import TargetField
-from extraction_pipeline.extraction.selectors.vocabulary import meanings_of, name_match
+from extraction_pipeline.extraction.selectors.vocabulary import meanings_of, name_match, words_of
 from extraction_pipeline.page.occurrences import spans_in
-from extraction_pipeline.page.text import words_of
 
 MOST_PLACES = 12
 # A short value that equals an unrelated one by chance is common; a long one is not.
 SHORTEST_UNNAMED = 8
-PARTIAL, DEEPER = 0.6, 0.9
 _LIST_SEPARATORS = (", ", ",", "; ", " and ", " & ")
 
 # Their names are of the site or its parts, not of what the page is about.
@@ -42,10 +41,16 @@ def page_metadata(document: Document) -> Iterator[Place]:
         attributes = node.attributes
         key = next((key for key in ("property", "name", "itemprop") if attributes.get(key)), "")
         if name := attributes.get(key):
-            locator = Locator("meta", css=f"meta[{key}={quoted(name)}]", weight=WEIGHTS["meta"])
+            locator = Locator(
+                "meta", css=f"meta[{key}={quoted(name)}]", weight=weights("locator")["meta"]
+            )
             yield locator, " ".join((attributes["content"] or "").split()), words_of(name)
     for node in document.select("head > title")[:1]:
-        locator = Locator("meta", css="head > title", weight=WEIGHTS["meta"] * DEEPER)
+        locator = Locator(
+            "meta",
+            css="head > title",
+            weight=weights("locator")["meta"] * weights("locator")["further"],
+        )
         yield locator, " ".join(node.text().split()), words_of("title")
 
 
@@ -87,14 +92,20 @@ def metadata_locators(case: TrainingCase, target: TargetField, *, is_shown: bool
     if found or is_shown:
         return found
     state = _json_places(json_paths.app_state_leaves(document.page.data))
-    address = Locator("address", weight=WEIGHTS["address"]), document.page.url, frozenset[str]()
+    address = (
+        Locator("address", weight=weights("locator")["address"]),
+        document.page.url,
+        frozenset[str](),
+    )
     return _holding([address, *state], case, target, False)
 
 
 def _json_places(leaves: Iterable[tuple[json_paths.Path, Any]]) -> Iterator[Place]:
     for path, value in leaves:
         keys = path[2:] if path[:1] == (json_paths.JSON_LD,) else path
-        weight = round(WEIGHTS["data"] * DEEPER ** min(len(keys) - 1, 4), 2)
+        weight = round(
+            weights("locator")["data"] * weights("locator")["further"] ** min(len(keys) - 1, 4), 2
+        )
         words = words_of(" ".join(keys[-2:]))
         yield Locator("data", path=path, weight=weight), json_text(value), words
 
@@ -121,7 +132,7 @@ def _variants(
 ) -> list[Locator]:
     if span is None:
         return [locator]
-    locator = replace(locator, weight=round(locator.weight * PARTIAL, 2))
+    locator = replace(locator, weight=round(locator.weight * weights("locator")["shared"], 2))
     if target.field.many:
         return [replace(locator, split=mark) for mark in _LIST_SEPARATORS if mark in text]
     # The site's name after a title is a surer end than the dash before it.

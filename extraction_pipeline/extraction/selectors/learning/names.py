@@ -5,22 +5,14 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from extraction_pipeline.extraction.selectors.stored import LocatorKind
-from extraction_pipeline.extraction.selectors.vocabulary import LAYOUT_WORDS
-from extraction_pipeline.page.text import words_of
-from extraction_pipeline.page.text_index import NAMING_ATTRIBUTES, Element
+from extraction_pipeline.extraction.selectors.vocabulary import concept_words, words_of
+from extraction_pipeline.page import Element
 
-# What each kind of locator counts in a vote: the likelier to outlast a redesign, the more.
-WEIGHTS: dict[LocatorKind, float] = {
-    "label": 2.5,
-    "attribute": 2.0,
-    "class": 1.5,
-    "data": 1.5,
-    "structure": 1.2,
-    "meta": 1.0,
-    "address": 1.0,
-    "position": 0.7,
-}
-
+NAMING_ATTRIBUTES = (
+    *("itemprop", "data-testid", "data-test-id", "data-test", "data-qa", "data-cy", "property"),
+    *("data-component", "data-component-type", "data-automation-id"),
+    *("data-field", "data-label", "data-th", "rel", "name", "aria-label", "id"),
+)
 _IDENTIFIER = re.compile(r"[^\W\d][\w-]*")
 # Made by a build tool: it names nothing, but holds until the next build.
 _HASHED = re.compile(
@@ -59,7 +51,20 @@ def meaning_of(name: str) -> frozenset[str]:
         name = module[1]
     elif _HASHED.search(name) or not _IDENTIFIER.fullmatch(name):
         return frozenset()
-    return frozenset(word for word in words_of(name) - LAYOUT_WORDS if len(word) > 2)
+    return frozenset(
+        word for word in words_of(name) - concept_words("layout_words") if len(word) > 2
+    )
+
+
+def element_words(element: Element) -> frozenset[str]:
+    """The words by which the markup names an element."""
+    attributes = element.node.attributes
+    return _words(" ".join([attributes.get(name) or "" for name in (*NAMING_ATTRIBUTES, "class")]))
+
+
+@lru_cache(maxsize=8192)
+def _words(names: str) -> frozenset[str]:
+    return words_of(" ".join(name for name in names.split() if len(name) <= 60))
 
 
 def lasting_classes(element: Element) -> list[str]:
@@ -69,9 +74,9 @@ def lasting_classes(element: Element) -> list[str]:
 
 
 def name_selectors(element: Element) -> list[NameSelector]:
-    marks = []
+    marks, attributes = [], element.node.attributes
     for name in NAMING_ATTRIBUTES:
-        value = element.attributes.get(name) or ""
+        value = attributes.get(name) or ""
         if not 0 < len(value) <= 60 or _FLEETING.search(value) or _HASHED.search(value):
             continue
         if name == "rel" and value not in ("author", "tag", "category tag"):
@@ -79,7 +84,9 @@ def name_selectors(element: Element) -> list[NameSelector]:
         is_id = name == "id" and _IDENTIFIER.fullmatch(value)
         css = f"#{value}" if is_id else f"[{name}={quoted(value)}]"
         tag = tag_of(element) if name in _SCHEMA_ATTRIBUTES else ""
-        marks.append(NameSelector("attribute", tag + css, words_of(value) - LAYOUT_WORDS))
+        marks.append(
+            NameSelector("attribute", tag + css, words_of(value) - concept_words("layout_words"))
+        )
     for name in lasting_classes(element):
         module = _MODULE.fullmatch(name)
         css = f"[class*={quoted(module[1])}]" if module else f".{name}"
@@ -99,7 +106,7 @@ def step_of(element: Element) -> str:
 
 
 def counted_step(element: Element) -> str:
-    siblings = element.parent.children if element.parent else []
-    twins = [sibling for sibling in siblings if sibling.tag == element.tag]
-    rank = f":nth-of-type({twins.index(element) + 1})" if len(twins) > 1 else ""
-    return tag_of(element) + rank
+    siblings = element.parent.node.iter() if element.parent else [element.node]
+    twins = [sibling.mem_id for sibling in siblings if sibling.tag == element.tag]
+    place = f":nth-of-type({twins.index(element.node.mem_id) + 1})" if len(twins) > 1 else ""
+    return tag_of(element) + place

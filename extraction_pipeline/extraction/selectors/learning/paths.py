@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from itertools import islice
 
+from extraction_pipeline.extraction.ranking import weights
 from extraction_pipeline.extraction.selectors.learning.names import (
-    WEIGHTS,
     NameSelector,
     counted_step,
     lasting_classes,
@@ -15,15 +15,11 @@ from extraction_pipeline.extraction.selectors.learning.names import (
 from extraction_pipeline.extraction.selectors.learning.training import TrainingCase
 from extraction_pipeline.extraction.selectors.stored import Locator, LocatorKind
 from extraction_pipeline.extraction.selectors.target import TargetField
+from extraction_pipeline.page import Element
 from extraction_pipeline.page.text import squash
-from extraction_pipeline.page.text_index import Element
 
 MARKS_TRIED = 3
 ANCESTORS_TRIED = 8
-# What is left of a locator's weight when it is less than it could be.
-OUTER, MEANINGLESS, SHARED = 0.7, 0.7, 0.6
-# What a locator gains by naming the field.
-NAMED = 0.5
 # A record seldom has two of these, so the tag alone says which element is meant.
 _TELLING_TAGS = frozenset({"h1", "h2", "h3", "h4", "h5", "h6", "a", "img", "time", "address"})
 
@@ -33,8 +29,11 @@ def element_locators(
 ) -> Iterator[Locator]:
     """Without those that first match something around the element, which has other text too."""
     for locator in _ways_to(element, case, target):
-        first = case.outline.of(next(iter(case.scope.select(locator.css)), None))
-        if first and not (first.holds(element) and first.size > element.size):
+        first = case.document.element_of(next(iter(case.scope.select(locator.css)), None))
+        if first and not (
+            first.holds(element)
+            and case.document.index.length(first) > case.document.index.length(element)
+        ):
             yield locator
 
 
@@ -50,17 +49,17 @@ def _ways_to(element: Element, case: TrainingCase, target: TargetField) -> Itera
             yield _locator(mark.kind, css, wrapper, case, share * name_weight(mark, target))
         if wrapper.tag == "h1":
             css = _narrowed("h1", wrapper, case, target)
-            yield _locator("structure", css, wrapper, case, share * WEIGHTS["class"])
-        share *= OUTER if any(mark.words for mark in marks) else 1
+            yield _locator("structure", css, wrapper, case, share * weights("locator")["class"])
+        share *= weights("locator")["weakened"] if any(mark.words for mark in marks) else 1
     is_told = any(lasting_classes(each) or each.tag in _TELLING_TAGS for each in wrappers)
     kind: LocatorKind = "structure" if is_told else "position"
-    yield _locator(kind, _path(element, case), element, case, WEIGHTS[kind])
+    yield _locator(kind, _path(element, case), element, case, weights("locator")[kind])
     if css := _after_heading(element, case):
-        yield _locator(kind, css, element, case, WEIGHTS[kind] + 0.1)
+        yield _locator(kind, css, element, case, weights("locator")[kind] + 0.1)
     # Inline markup comes and goes within a cell or a paragraph, so the count leads to the block.
     for each in dict.fromkeys([wrappers[-1], element]):
         css = counted_path(each, case)
-        yield Locator("position", css=css, weight=WEIGHTS["position"])
+        yield Locator("position", css=css, weight=weights("locator")["position"])
 
 
 def ranked_names(element: Element, case: TrainingCase, target: TargetField) -> list[NameSelector]:
@@ -73,12 +72,13 @@ def ranked_names(element: Element, case: TrainingCase, target: TargetField) -> l
 
 
 def name_weight(mark: NameSelector, target: TargetField) -> float:
-    weight = WEIGHTS[mark.kind] * (1 if mark.words else MEANINGLESS)
-    return weight + NAMED * target.named_by(mark.words)
+    table = weights("locator")
+    weight = table[mark.kind] * (1 if mark.words else table["weakened"])
+    return weight + table["names_field"] * target.named_by(mark.words)
 
 
 def ancestors_within(element: Element, case: TrainingCase) -> list[Element]:
-    ancestors = islice(element.lineage(), 1, None)
+    ancestors = islice(element.upwards(), 1, None)
     return [each for each in ancestors if each.depth > 1 and case.covers(each)]
 
 
@@ -91,7 +91,10 @@ def _locator(
 ) -> Locator:
     unique = _is_only(css, element, case)
     return Locator(
-        kind, css=css, weight=round(weight * (1 if unique else SHARED), 2), unique=unique
+        kind,
+        css=css,
+        weight=round(weight * (1 if unique else weights("locator")["shared"]), 2),
+        unique=unique,
     )
 
 
@@ -123,7 +126,7 @@ def root_step(element: Element, case: TrainingCase) -> str | None:
 def _path(element: Element, case: TrainingCase) -> str:
     """Tags and classes from the nearest ancestor that makes them unique."""
     steps: list[str] = []
-    for each in islice(element.lineage(), ANCESTORS_TRIED):
+    for each in islice(element.upwards(), ANCESTORS_TRIED):
         if root := root_step(each, case):
             return " > ".join([root, *steps])
         steps.insert(0, step_of(each))
@@ -136,17 +139,17 @@ def _path(element: Element, case: TrainingCase) -> str:
 def _after_heading(element: Element, case: TrainingCase) -> str:
     """The path from the main heading, for what stands right after it."""
     steps: list[str] = []
-    for each in islice(element.lineage(), 3 if case.is_page else 0):
+    for each in islice(element.upwards(), 3 if case.is_page else 0):
         steps.insert(0, step_of(each))
-        siblings = each.parent.children if each.parent else [each]
-        if (rank := siblings.index(each)) and siblings[rank - 1].tag == "h1":
+        siblings = case.document.children(each.parent) or [each]
+        if (place := siblings.index(each)) and siblings[place - 1].tag == "h1":
             return f"h1 + {' > '.join(steps)}"
     return ""
 
 
 def counted_path(element: Element, case: TrainingCase) -> str:
     steps: list[str] = []
-    for each in element.lineage():
+    for each in element.upwards():
         if root := root_step(each, case):
             return " > ".join([root, *steps])
         if steps and case.is_page:

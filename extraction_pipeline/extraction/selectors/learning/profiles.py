@@ -1,35 +1,34 @@
 """What is remembered of a field, to know it again in another layout."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from difflib import SequenceMatcher
 
 from msgspec.structs import replace
 
+from extraction_pipeline.extraction.ranking import page_features
 from extraction_pipeline.extraction.selectors.describing import spell
 from extraction_pipeline.extraction.selectors.learning.labels import column_heading, true_label
 from extraction_pipeline.extraction.selectors.learning.metadata import named_metadata
 from extraction_pipeline.extraction.selectors.learning.names import name_selectors
 from extraction_pipeline.extraction.selectors.learning.prominence import (
-    flags_at,
     in_heading,
     is_by_heading,
 )
 from extraction_pipeline.extraction.selectors.learning.training import TrainingCase
-from extraction_pipeline.extraction.selectors.reading import amounts
+from extraction_pipeline.extraction.selectors.reading import roles
 from extraction_pipeline.extraction.selectors.reading.hits import (
     MATCHES_COMPARED,
-    Hit,
     apply_locator,
-    parse,
     read_match,
 )
 from extraction_pipeline.extraction.selectors.reading.items import is_subheading
 from extraction_pipeline.extraction.selectors.reading.locating import locate
 from extraction_pipeline.extraction.selectors.stored import FieldProfile, FieldRule
 from extraction_pipeline.extraction.selectors.target import TargetField
+from extraction_pipeline.page import Element
+from extraction_pipeline.page.cards import is_cut
 from extraction_pipeline.page.occurrences import Occurrence
 from extraction_pipeline.page.text import plain, space_seams, squash, tokens
-from extraction_pipeline.page.text_index import Element
 
 SAMPLES_KEPT = 24
 LOOKALIKES_KEPT = 16
@@ -52,6 +51,7 @@ def profile_of(
         size=len(case.value) if many else 1,
     )
     profile.subheadings = many and target.is_text and _has_subheadings(case)
+    profile.completes = target.completes and not case.is_page and not any(map(is_cut, values))
     profile.misleading = _misleading_metadata(case, target)
     if occurrence is None:
         return profile
@@ -60,15 +60,20 @@ def profile_of(
         profile.phrases[squash(occurrence.shown)] = case.value
     profile.snippet = " ".join((element.wrappers()[-1].node.html or "").split())[:LONGEST_SNIPPET]
     profile.words = _own_words(element)
-    heading = "" if case.is_page else column_heading(element, case.outline)
+    heading = "" if case.is_page else column_heading(element, case.document)
     profile.label = heading or true_label(occurrence, case, target)
     profile.spaced = target.is_text and _is_spaced(occurrence, case)
     profile.tag = "h1" if in_heading(element) else element.tag
     profile.linked = not (many or occurrence.span) and any(
         each.tag == "a" for each in element.wrappers()
     )
-    profile.by_heading = case.is_page and is_by_heading(element, case.outline)
-    profile.flags = sorted(flags_at(occurrence, target))
+    profile.by_heading = case.is_page and is_by_heading(element, case.document)
+    page = case.document.page
+    profile.places = sorted(page_features(page, element.node, is_subject=case.is_page))
+    if target.is_numeric and not occurrence.attribute:
+        profile.flags = sorted(roles.flags_of(element.node))
+    if target.is_money and not many:
+        profile.role = roles.role_of(case.scope, element.node, case.value, target.as_named())
     return profile
 
 
@@ -90,14 +95,15 @@ def with_lookalikes(
         for locator in rule.locators:
             first = apply_locator(locator, case.scope, target)
             if first and first.node is not None:
-                right.add(amounts.looks_of(first.node, first.text))
+                right.add(roles.looks_of(first.node, first.text))
             for match in locate(locator, case.scope)[:MATCHES_COMPARED]:
-                other = read_match(match, locator, target, case.scope.document.locale)
+                other = read_match(match, locator, target, case.scope)
                 if other and other.node is not None and other.state in ("value", "refused"):
-                    matched.add(amounts.looks_of(other.node, other.text))
+                    matched.add(roles.looks_of(other.node, other.text))
         if case.is_page and target.field.datatype.is_money:
-            others = (each for each in priced(case, target) if each.value != case.value)
-            matched.update(amounts.looks_of(each.node, each.text) for each in others if each.node)
+            others = (each for each in case.document.page.amounts if each.value != case.value)
+            looks = (roles.looks_of(each.element.node, each.snippet) for each in others)
+            matched.update(look for look in looks if look.strip("|"))
     return replace(
         rule, profile=replace(rule.profile, lookalikes=sorted(matched - right)[:LOOKALIKES_KEPT])
     )
@@ -115,7 +121,7 @@ def _has_subheadings(case: TrainingCase) -> bool:
     places = (
         (item, each)
         for item in case.value[:60]
-        for each in case.outline.enclosing(squash(item), case.roots)[:1]
+        for each in case.document.index.enclosing(squash(item), case.roots)[:1]
     )
     results = [is_subheading(item, each.wrappers()[-1].node) for item, each in places]
     return 0 < sum(results) < len(results) / 2
@@ -134,16 +140,3 @@ def _misleading_metadata(case: TrainingCase, target: TargetField) -> list[str]:
         < 0.8
         and not (target.is_text and wanted in squash("".join(values)))
     ]
-
-
-def priced(case: TrainingCase, target: TargetField) -> Iterator[Hit]:
-    """Every element that is one amount of money, with at most a caption."""
-    taken = -1
-    for element in reversed(case.elements):
-        is_outer = element.index < taken <= element.last
-        if 0 < element.size <= amounts.LONGEST_CAPTION and not is_outer:
-            has_digit = any(map(str.isdigit, case.outline.letters_of(element)))
-            hit = parse(element.text, target, case.scope.document.locale) if has_digit else None
-            if hit and hit.currency and hit.text.strip("0123456789., "):
-                hit.node, taken = element.node, element.index
-                yield hit

@@ -4,8 +4,8 @@ from collections.abc import Iterator
 from itertools import islice
 
 from extraction_pipeline.extraction.selectors.learning.names import name_selectors, tag_of
-from extraction_pipeline.extraction.selectors.learning.outline import Outline
-from extraction_pipeline.page.text_index import Element
+from extraction_pipeline.extraction.selectors.reading.scopes import Document
+from extraction_pipeline.page import Element
 
 # Two elements are of one kind when they share this much of their inner markup.
 ALIKE = 0.4
@@ -14,15 +14,21 @@ ELEMENTS_COMPARED = 200
 UNLIKE, IN_SIDE_MATTER = 0.01, 2
 
 
-def record_selectors(element: Element) -> Iterator[str]:
+def record_selectors(element: Element, document: Document) -> Iterator[str]:
     """The element's names or its tag, under those of its ancestors; the narrowest first."""
     steps = [*_shared_names(element)[:3], tag_of(element)]
-    if element.children and len(steps) == 1:
-        inner = max(element.children, key=lambda child: len(child.children))
-        path = " > ".join(map(tag_of, [inner, *inner.children[:1]]))
+    if len(steps) == 1 and (children := document.children(element)):
+        inner = max(children, key=lambda child: len(document.children(child)))
+        path = " > ".join(map(tag_of, [inner, *document.children(inner)[:1]]))
         steps.append(f"{tag_of(element)}:has(> {path})")
+    yield from _paths_to(element, steps)
+    # A featured record may stand apart from the others.
+    yield from (f"body {step}" for step in steps if step != "div")
+
+
+def _paths_to(element: Element, steps: list[str]) -> Iterator[str]:
     between, named = "", 0
-    for ancestor in islice(element.lineage(), 1, None):
+    for ancestor in islice(element.upwards(), 1, None):
         names = _shared_names(ancestor)[:1] or [m.css for m in name_selectors(ancestor)][:1]
         for name in names or (["body"] if ancestor.depth == 1 else []):
             yield from (f"{name}{between} > {step}" for step in steps)
@@ -41,29 +47,32 @@ def _shared_names(element: Element) -> list[str]:
 
 
 class Likeness:
-    def __init__(self, outline: Outline) -> None:
-        self._outline = outline
+    def __init__(self, document: Document) -> None:
+        self._document = document
         self._markups: dict[Element, set[str]] = {}
 
     def count(self, record: Element, css: str) -> float:
         """How many elements like a record a selector matches, less a penalty for the others."""
-        nodes = self._outline.document.select(css)
+        nodes = self._document.select(css)
         step = len(nodes) // ELEMENTS_COMPARED + 1
-        sample = [element for node in nodes[::step] if (element := self._outline.of(node))]
+        sample = [element for node in nodes[::step] if (element := self._document.element_of(node))]
         alike = sum(self._is_alike(record, other) for other in sample)
-        strangers = sum(other.is_aside and not record.is_aside for other in sample)
+        is_aside = self._document.is_aside
+        strangers = sum(is_aside(other) and not is_aside(record) for other in sample)
         score = alike - UNLIKE * (len(sample) - alike) - IN_SIDE_MATTER * strangers
         return score * len(nodes) / len(sample) if sample else 0.0
 
     def _is_alike(self, record: Element, other: Element) -> bool:
-        if (other.is_aside, other.depth) != (record.is_aside, record.depth):
+        if other.depth != record.depth or self._document.is_aside(other) != self._document.is_aside(
+            record
+        ):
             return False
         ours, theirs = self._markup(record), self._markup(other)
         return len(ours & theirs) >= ALIKE * len(ours | theirs)
 
     def _markup(self, element: Element) -> set[str]:
         if element not in self._markups:
-            inside = self._outline.inside(element)[1:ELEMENTS_COMPARED] or [element]
+            inside = self._document.index.inside([element])[1:ELEMENTS_COMPARED] or [element]
             self._markups[element] = {
                 name
                 for each in inside

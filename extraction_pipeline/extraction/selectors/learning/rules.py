@@ -7,6 +7,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from extraction_pipeline.extraction.ranking import score
 from extraction_pipeline.extraction.selectors.learning.lists import list_placements
 from extraction_pipeline.extraction.selectors.learning.metadata import metadata_locators
 from extraction_pipeline.extraction.selectors.learning.profiles import profile_of, with_lookalikes
@@ -36,11 +37,6 @@ TOLERANCE = 0.02
 BY_CHANCE = 0.75
 TIE_BREAK = TOLERANCE / 2
 MOST_LOCATORS, MOST_CONFIRMING, MOST_VARIANTS = 5, 3, 3
-# What a place gains in prominence when more than its position leads to it.
-IDENTIFIED = 0.7
-# And what it loses when its label stands before other values too, as in a row of teasers.
-COMMON_LABEL = 2.0
-_UNSEEN_PROMINENCE = -10.0
 
 
 def learn_rule(
@@ -98,31 +94,26 @@ def _learn_variant(
 
 
 def _placements(case: TrainingCase, target: TargetField, given: Locator | None) -> list[Placement]:
-    element = case.outline.of(case.node)
+    element = case.document.element_of(case.node)
     if given and target.field.pinned:
-        return [Placement(Occurrence(element, element.text) if element else None, 0, [given])]
+        return [Placement(Occurrence(element, element.text) if element else None, {}, [given])]
     placements = (
         list_placements(case, target) if target.field.many else scalar_placements(case, target)
     )
     unseen = metadata_locators(case, target, is_shown=bool(placements) or element is not None)
     # A text that only counting leads to is read more safely from JSON-LD, where that has it.
     is_adrift = target.is_text and not any(is_firm(loc) for o in placements for loc in o.locators)
-    placements += [
-        Placement(
-            None,
-            loc.weight
-            + _UNSEEN_PROMINENCE * (-1 if is_adrift and loc.path and not loc.substring else 1),
-            [loc],
-        )
-        for loc in unseen
-    ]
+    for locator in unseen:
+        is_safer = is_adrift and bool(locator.path) and not locator.substring
+        features = {"unseen": 1, "metadata": locator.weight, "only_firm_place": is_safer}
+        placements.append(Placement(None, features, [locator]))
     if given and case.node is not None:
         placements.insert(0, _given_placement(case, target, given, placements))
     elif given:
         placements = [
             placement._replace(locators=[given, *placement.locators]) for placement in placements
         ]
-        placements = placements or [Placement(None, 0, [given])]
+        placements = placements or [Placement(None, {}, [given])]
     return placements
 
 
@@ -130,9 +121,9 @@ def _given_placement(
     case: TrainingCase, target: TargetField, given: Locator, placements: list[Placement]
 ) -> Placement:
     """The place that a selector points at, with other ways to that very element."""
-    element = case.outline.of(case.node)
+    element = case.document.element_of(case.node)
     if element is None:
-        return Placement(None, float("inf"), [given])
+        return Placement(None, {"given": 1}, [given])
     occurrence = Occurrence(element, element.text, None, given.attribute)
     if target.field.many:
         others = [
@@ -143,7 +134,7 @@ def _given_placement(
         ]
     else:
         others = list(occurrence_locators(occurrence, case, target))
-    return Placement(occurrence, float("inf"), [given, *others])
+    return Placement(occurrence, {"given": 1}, [given, *others])
 
 
 def overlap(found: Sequence[Any], wanted: Sequence[Any]) -> float:
@@ -211,11 +202,8 @@ def _home(
         best = (loc for loc in placement.locators if accuracy[loc] >= max(scores) - TOLERANCE)
         observed = [_as_observed(locator, [case], target) for locator in best]
         is_one_of_many = any(loc.kind == "label" and not loc.unique for loc in observed)
-        return (
-            placement.prominence
-            + IDENTIFIED * any(map(is_firm, observed))
-            - COMMON_LABEL * is_one_of_many
-        )
+        further = {"identified": any(map(is_firm, observed)), "common_label": is_one_of_many}
+        return score({**placement.features, **further}, "home")
 
     return max(good, key=merit)
 

@@ -1,6 +1,8 @@
 """A template from lessons: the element of a record, each field's rule, and the landmarks."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
+from itertools import islice
 
 from msgspec.structs import replace
 
@@ -17,13 +19,19 @@ from extraction_pipeline.extraction.selectors.learning.rules import learn_rule
 from extraction_pipeline.extraction.selectors.learning.training import TrainingCase, TrainingPage
 from extraction_pipeline.extraction.selectors.reading.hits import apply_locator
 from extraction_pipeline.extraction.selectors.reading.scopes import Scope
-from extraction_pipeline.extraction.selectors.reading.templates import apply_template, scopes_of
+from extraction_pipeline.extraction.selectors.reading.templates import (
+    apply_template,
+    place_of,
+    scopes_of,
+)
 from extraction_pipeline.extraction.selectors.stored import Locator, Template
 from extraction_pipeline.extraction.selectors.target import TargetField
 from extraction_pipeline.records import Record
 from extraction_pipeline.sources import Schema
 
 OTHERS_SAMPLED = 30
+ROWS_TRIED = 200  # of a long listing, to see that a new template reads it
+KIN = 8  # other fields by whose places the box of a record is told
 
 Pair = tuple[TrainingPage, Record, Scope]
 
@@ -48,16 +56,20 @@ def learn_template(
         if not (records := learn_records(fullest, targets)):
             return None
         template.records, template.span = records
-        template.containers = []
+        template.containers, template.places = [], None
         pairs = _pairs(template, training_pages, schema, targets)
     elif not pairs:
         template.records = None
         pairs = _pairs(template, training_pages, schema, targets)
+    if schema.many and template.places is None:
+        places = Counter(place_of(scope) for _, _, scope in pairs)
+        template.places = [place for place, n in places.items() if place and 2 * n >= len(pairs)]
+    others = scopes_of(pairs[0][0].document, template, many=True) if schema.many and pairs else []
     learned = False
     for name in names:
         cases = _cases(pairs, targets, name, given.get(name))
-        for case in cases[:1] if schema.many else ():
-            case.others = scopes_of(case.scope.document, template, many=True)[:OTHERS_SAMPLED]
+        for case in cases[:1]:
+            case.others = others[:OTHERS_SAMPLED]
         if cases and (rule := learn_rule(targets[name], cases, given.get(name))):
             template.rules[name], learned = rule, True
     return _with_surroundings(template, training_pages, schema) if learned else None
@@ -87,9 +99,9 @@ def _cases(
         value, evidence = record.values.get(target.name), record.evidence.get(target.name)
         if value is None or value == []:
             continue
-        case = TrainingCase(training.outline, scope, value, evidence.snippet if evidence else "")
+        case = TrainingCase(scope, value, evidence.snippet if evidence else "")
         if case.is_page and target.is_text and not target.field.many:
-            others = {other: each for other, each in targets.items() if other != name}
+            others = dict(islice((pair for pair in targets.items() if pair[0] != name), KIN))
             case.kin = places_of(training, record, others)
         hit = apply_locator(given, scope, target) if given else None
         if hit and target.key(hit.value) == target.key(value):
@@ -103,18 +115,19 @@ def _with_surroundings(
 ) -> Template:
     if template.url:
         return template
-    outline = training_pages[0].outline
-    extracted = apply_template(training_pages[0].document, template, schema)
+    document = training_pages[0].document
+    scopes = scopes_of(document, template, schema.many)
+    extracted = apply_template(document, template, schema, scopes=scopes[:ROWS_TRIED])
     if schema.many:
-        nodes = [node for scope in extracted.scopes for node in scope.nodes]
+        nodes = [node for s in (*extracted.scopes, *scopes[ROWS_TRIED:]) for node in s.nodes]
     else:
         nodes = [v.node for row in extracted.rows for v in row.values() if v.node is not None]
-    homes = [element for node in nodes if (element := outline.of(node))]
-    outlines = [training.outline for training in training_pages]
+    homes = [element for node in nodes if (element := document.element_of(node))]
+    documents = [training.document for training in training_pages]
     return replace(
         template,
         url=training_pages[0].url,
-        prose=outline.prose,
-        landmarks=landmarks_around(homes[:1] if schema.many else homes, outlines),
-        containers=containers_around(homes, outline) if schema.many and homes else [],
+        prose=0 if schema.many else document.prose,
+        landmarks=landmarks_around(homes[:1] if schema.many else homes, documents),
+        containers=containers_around(homes, document) if schema.many and homes else [],
     )

@@ -7,12 +7,11 @@ from typing import Any
 
 from selectolax.lexbor import LexborNode
 
-from extraction_pipeline.extraction.selectors.learning.outline import Outline
 from extraction_pipeline.extraction.selectors.reading.scopes import Document, Scope
 from extraction_pipeline.extraction.selectors.target import TargetField
-from extraction_pipeline.page.occurrences import Occurrence
+from extraction_pipeline.page import Element
+from extraction_pipeline.page.occurrences import Finder, Occurrence
 from extraction_pipeline.page.text import squash
-from extraction_pipeline.page.text_index import Element
 from extraction_pipeline.records import Record
 from extraction_pipeline.sources import Field
 
@@ -26,10 +25,6 @@ class TrainingPage:
     document: Document
     records: list[Record] = field(default_factory=list)
 
-    @cached_property
-    def outline(self) -> Outline:
-        return Outline(self.document)
-
     @property
     def url(self) -> str:
         return self.document.page.url
@@ -39,7 +34,6 @@ class TrainingPage:
 class TrainingCase:
     """One field's value in one record."""
 
-    outline: Outline
     scope: Scope
     value: Any
     snippet: str = ""  # how the page says it, where that is known
@@ -49,7 +43,11 @@ class TrainingCase:
 
     @cached_property
     def roots(self) -> list[Element]:
-        return [element for node in self.scope.nodes if (element := self.outline.of(node))]
+        return [element for node in self.scope.nodes if (element := self.document.element_of(node))]
+
+    @property
+    def document(self) -> Document:
+        return self.scope.document
 
     @property
     def is_page(self) -> bool:
@@ -57,28 +55,30 @@ class TrainingCase:
 
     @cached_property
     def elements(self) -> list[Element]:
-        return [element for root in self.roots for element in self.outline.inside(root)]
+        return self.document.index.inside(self.roots)
 
     def covers(self, element: Element) -> bool:
         return any(root.holds(element) for root in self.roots)
 
     def visible(self, target: TargetField, value: Any) -> list[Occurrence]:
         """Where a reader sees a value, be it in words that only this site uses for it."""
-        finder, nodes = self.outline.finder, self.scope.nodes
+        page, nodes = self.document.page, self.scope.nodes
         if not nodes:
             return []
         if not target.field.datatype.is_flag:
-            return finder.find(value, target.field, nodes)
-        if squash(self.snippet) and (cited := finder.find(self.snippet, _TEXT, nodes)):
+            return page.find(value, target.field, nodes)
+        if squash(self.snippet) and (cited := page.find(self.snippet, _TEXT, nodes)):
             return cited
         phrases = target.profile.phrases if target.profile else {}
-        own = (finder.find(text, _TEXT, nodes) for text, means in phrases.items() if means is value)
+        own = (page.find(text, _TEXT, nodes) for text, means in phrases.items() if means is value)
         whole = (each for found in own for each in found if squash(each.text) in phrases)
-        found = {each.element: each for each in (*whole, *finder.find(value, target.field, nodes))}
+        found = {each.element: each for each in (*whole, *page.find(value, target.field, nodes))}
         return list(found.values())
 
     def occurrences(self, target: TargetField, value: Any) -> list[Occurrence]:
         """Where a reader sees a value; failing that, the attributes that hold it."""
         if (found := self.visible(target, value)) or not self.scope.nodes:
             return found
-        return self.outline.finder.find_in_attributes(value, target.field, self.scope.nodes)
+        return self.document.page.part(Finder).find_in_attributes(
+            value, target.field, self.scope.nodes
+        )

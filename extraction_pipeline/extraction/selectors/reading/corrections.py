@@ -35,7 +35,8 @@ def violations(
         if target.key(row[name].value) != target.key(correction.rejected):
             continue
         value = correction.value[0] if isinstance(correction.value, list) else correction.value
-        if value is None or extracted.document.shows(value, target, extracted.scopes[index]):
+        within = extracted.scopes[index].nodes
+        if value is None or extracted.document.page.find(value, target.field, within):
             yield row, correction
 
 

@@ -1,12 +1,12 @@
 """What one locator says that a field's value is."""
 
-import re
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from selectolax.lexbor import LexborNode
 
-from extraction_pipeline.extraction.selectors.reading import amounts
+from extraction_pipeline.extraction.ranking import objection
+from extraction_pipeline.extraction.selectors.reading import roles
 from extraction_pipeline.extraction.selectors.reading.items import (
     first_of_links,
     is_subheading,
@@ -19,9 +19,12 @@ from extraction_pipeline.extraction.selectors.reading.scopes import Scope
 from extraction_pipeline.extraction.selectors.reading.xpaths import Location
 from extraction_pipeline.extraction.selectors.stored import UNSEEN_KINDS, Locator
 from extraction_pipeline.extraction.selectors.substrings import apply_substring
-from extraction_pipeline.extraction.selectors.target import TargetField
+from extraction_pipeline.extraction.selectors.target import OUTDATED, TargetField
 from extraction_pipeline.extraction.selectors.written import OWN_TEXT
+from extraction_pipeline.page import Amount, PriceRole, role_for_field
 from extraction_pipeline.page.attributes import IMAGE_ATTRIBUTES, address_of, implied_attribute
+from extraction_pipeline.page.cards import is_cut, whole_text
+from extraction_pipeline.page.markup import is_named, names_in
 from extraction_pipeline.page.text import (
     LINE,
     join_cents,
@@ -36,13 +39,14 @@ from extraction_pipeline.values import InvalidValue, Locale
 
 # Of a locator's matches, this many are read to see whether they agree.
 MATCHES_COMPARED = 6
-_BADGE = re.compile("badge|ribbon|sticker", re.IGNORECASE)
 _MACHINE_ATTRIBUTES = frozenset({"content", "datetime", "value", "href", *IMAGE_ATTRIBUTES})
+
+State = Literal["value", "blank", "invalid", "refused", "other"]
 
 
 @dataclass(slots=True)
 class Hit:
-    state: Literal["value", "blank", "invalid", "refused"]
+    state: State
     value: Any = None
     currency: str | None = None
     text: str = ""
@@ -65,11 +69,6 @@ def apply_locator(
     locale = scope.document.locale
     if target.field.many:
         return _list_hit(matches, locator, target, locale)
-    if len(matches) > 1 and locator.kind == "written" and not target.field.pinned:
-        # The cart in the menu may share a class with the price.
-        matches = [
-            each for each in matches[:MATCHES_COMPARED] if not _in_site_container(each)
-        ] or matches
     memo, hits = {} if memo is None else memo, []
     for match in matches[:MATCHES_COMPARED]:
         node, text, attribute = match
@@ -81,19 +80,26 @@ def apply_locator(
             locator.path,
         )
         if way not in memo:
-            memo[way] = read_match(match, locator, target, locale)
+            memo[way] = read_match(match, locator, target, scope)
         if hit := memo[way]:
             hits.append(hit)
     if len(hits) < 2:
         return hits[0] if hits else None
-    first = next((hit for hit in hits if hit.state != "refused"), hits[0])
+    is_split = len({(hit.state, target.key(hit.value)) for hit in hits}) > 1
+    if is_split and locator.kind == "written" and not target.field.pinned:
+        # The cart in the menu may share a class with the price.
+        hits = [hit for hit in hits if not is_foreign(hit, scope, target)] or hits
+    first = next((hit for hit in hits if hit.state not in ("refused", "other")), hits[0])
     keys = {target.key(hit.value) for hit in hits if hit.state == "value"}
     return replace(first, ambiguous=bool(keys - {target.key(first.value)}))
 
 
-def read_match(
-    match: Location, locator: Locator, target: TargetField, locale: Locale
-) -> Hit | None:
+def is_foreign(hit: Hit, scope: Scope, target: TargetField) -> bool:
+    page, is_subject = scope.document.page, scope is scope.document
+    return hit.node is not None and target.is_foreign(page, hit.node, is_subject=is_subject)
+
+
+def read_match(match: Location, locator: Locator, target: TargetField, scope: Scope) -> Hit | None:
     raw = raw_text(match, target)
     if raw is None:
         return None
@@ -104,12 +110,51 @@ def read_match(
     text = apply_substring(locator.substring, whole) if locator.substring and whole else whole
     if text is None:
         return None
-    hit = parse(text, target, locale, machine=machine or locator.kind in UNSEEN_KINDS)
+    if is_cut(text) and match.node is not None and target.completes and scope is not scope.document:
+        text = whole_text(plain(text), match.node, scope.nodes[0])
+    hit = parse(
+        text, target, scope.document.locale, machine=machine or locator.kind in UNSEEN_KINDS
+    )
     hit.node = match.node
-    is_amount = target.is_numeric and hit.state == "value" and not machine
-    if match.node is None or not is_amount or target.field.pinned:
+    if match.node is None or not target.is_numeric or machine or hit.state == "blank":
         return hit
-    return _vetted(hit, match.node, target, locale)
+    # A pinned selector is used as written, but a price is no list price when its sale has ended.
+    if target.field.pinned and not (target.is_money and role_for_field(target.name) in OUTDATED):
+        return hit
+    return _in_role(hit, match.node, target, scope)
+
+
+def _in_role(hit: Hit, node: LexborNode, target: TargetField, scope: Scope) -> Hit | None:
+    """The number that was read, or the one that has the field's role in its place."""
+    if hit.state == "invalid":
+        several = scope.amounts.at(node) if target.is_money else []
+        is_range = any(each.role is PriceRole.OTHER for each in several)
+        one = roles.sole_amount(several, target) if len(several) > 1 and not is_range else None
+        return amount_hit(one, target, scope) if one else hit
+    role = roles.role_of(scope, node, hit.value, target) if target.is_money else None
+    flags = roles.unwanted_flags(node, target)
+    is_other = role is not None and role not in target.roles
+    is_replaced = bool(flags) or (is_other and role in (PriceRole.FORMER, PriceRole.CURRENT))
+    if (
+        not is_replaced
+        and target.profile
+        and roles.looks_of(node, hit.text) in target.profile.lookalikes
+    ):
+        return None
+    if not flags and not is_other:
+        return hit
+    why = objection({"other_role": 1}, role) if is_other else f"as {' and '.join(sorted(flags))}"
+    if is_replaced and (successor := roles.successor(scope, node, target)):
+        return amount_hit(successor, target, scope, f"{hit.text} is shown {why}")
+    # The absence of a former price or a fee is no fault.
+    state: State = "refused" if target.role is PriceRole.CURRENT else "other"
+    return Hit(state, text=hit.text, node=node, reason=f"is shown {why}")
+
+
+def amount_hit(amount: Amount, target: TargetField, scope: Scope, reason: str = "") -> Hit:
+    hit = parse(amount.value, target, scope.document.locale, machine=True)
+    currency, reason = amount.currency or hit.currency, hit.reason or reason
+    return Hit(hit.state, hit.value, currency, amount.snippet, amount.element.node, reason)
 
 
 def raw_text(match: Location, target: TargetField) -> tuple[str, bool] | None:
@@ -138,7 +183,7 @@ def raw_text(match: Location, target: TargetField) -> tuple[str, bool] | None:
 
 def _text(node: LexborNode, target: TargetField) -> str:
     if target.is_numeric:
-        return amounts.current_text(node, amounts.tolerated_flags(target))
+        return marked_text(node, lambda inner: bool(roles.unwanted_flags(inner, target, levels=1)))
     if target.field.pinned or target.field.many:
         return marked_text(node)
     node = first_of_links(node) if target.profile and target.profile.linked else node
@@ -147,14 +192,7 @@ def _text(node: LexborNode, target: TargetField) -> str:
 
 def _is_badge(node: LexborNode) -> bool:
     """A "New" beside a name comes and goes, and would make the record another."""
-    return bool(_BADGE.search(node.attributes.get("class") or ""))
-
-
-def _in_site_container(match: Location) -> bool:
-    node = match.node
-    while node is not None and node.tag not in ("nav", "footer", "main", "article"):
-        node = node.parent
-    return node is not None and node.tag in ("nav", "footer")
+    return is_named(names_in(node.attributes), "badge_markup")
 
 
 def parse(text: str, target: TargetField, locale: Locale, *, machine: bool = False) -> Hit:
@@ -172,33 +210,6 @@ def parse(text: str, target: TargetField, locale: Locale, *, machine: bool = Fal
     except InvalidValue as error:
         return Hit("invalid", text=shown, reason=str(error))
     return Hit("value", value, currency, shown)
-
-
-def _vetted(hit: Hit, node: LexborNode, target: TargetField, locale: Locale) -> Hit | None:
-    """An amount, unless its markup says that it is an old price or another kind of amount."""
-    if target.profile and amounts.looks_of(node, hit.text) in target.profile.lookalikes:
-        return None
-    flags = amounts.flags_of(node, hit.text) - amounts.tolerated_flags(target)
-    if not flags:
-        return hit
-    if flags <= amounts.OUTDATED and (successor := successor_of(hit, node, target, locale)):
-        return successor
-    what = "another kind of amount" if amounts.SIDE in flags else "no longer current"
-    return Hit("refused", text=hit.text, node=node, reason=f"is marked as {what}")
-
-
-def successor_of(old: Hit, node: LexborNode, target: TargetField, locale: Locale) -> Hit | None:
-    """The amount that stands beside an outdated one, in its place."""
-    tolerated = amounts.tolerated_flags(target) - {amounts.SIDE, amounts.FORMER}
-    for neighbour in amounts.neighbours(node):
-        new = parse(amounts.current_text(neighbour, tolerated), target, locale)
-        holder = neighbour if neighbour.is_element_node else neighbour.parent
-        if new.state != "value" or new.currency != old.currency or holder is None:
-            continue
-        if not amounts.flags_of(holder, new.text) - tolerated:
-            new.node, new.reason = holder, f"{old.text} is marked as no longer current"
-            return new
-    return None
 
 
 def _list_hit(

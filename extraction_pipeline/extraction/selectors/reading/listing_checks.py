@@ -5,13 +5,13 @@ from collections.abc import Sequence
 
 from selectolax.lexbor import LexborNode
 
-from extraction_pipeline.extraction.selectors.reading import amounts
+from extraction_pipeline.extraction.selectors.reading import roles
 from extraction_pipeline.extraction.selectors.reading.scopes import Scope
 from extraction_pipeline.extraction.selectors.reading.templates import TemplateResult
 from extraction_pipeline.extraction.selectors.reading.voting import FieldResult
 from extraction_pipeline.extraction.selectors.target import TargetField
-from extraction_pipeline.extraction.selectors.vocabulary import SIDE_AMOUNT_WORDS
-from extraction_pipeline.page.text import LINE, SEAM, marked_text, squash
+from extraction_pipeline.page import Region
+from extraction_pipeline.page.text import marked_text, plain, squash
 from extraction_pipeline.records import Values
 from extraction_pipeline.sources import Schema
 
@@ -20,13 +20,6 @@ LONGEST_NOTICE = 150
 # A shorter text may stand on a page by chance.
 SHORTEST_TELLING = 4
 MISSING_CHECKED = 50
-_EMPTY_NOTICE = re.compile(
-    r"\b(?:no|0|zero|keine|aucune?|sin|nessun[oa]?|geen|nenhuma?|brak)\s+(?:\w+\s+){0,2}"
-    r"(?:results?|products?|items?|matches|records?|entries|listings?|jobs?|openings?|events?|"
-    r"ergebnisse|produkte|artikel|treffer|r[ée]sulta\w+|produ\w+|risultat\w|prodott\w|wyników)\b|"
-    r"\bnothing\b|\bis empty\b|\bsold out\b|\bno \w+ (?:found|available|yet|match)",
-    re.IGNORECASE,
-)
 
 
 def measure(node: LexborNode) -> tuple[int, int]:
@@ -36,7 +29,7 @@ def measure(node: LexborNode) -> tuple[int, int]:
 
 def is_plainly_empty(extracted: TemplateResult, schema: Schema, known: Sequence[Values]) -> bool:
     """The place of the records is there, and holds nothing that could be one."""
-    records = extracted.template.records
+    records, page = extracted.template.records, extracted.document.page
     if (
         records
         and records.css
@@ -50,7 +43,7 @@ def is_plainly_empty(extracted: TemplateResult, schema: Schema, known: Sequence[
             if letters > container.letters + LONGEST_NOTICE or _shows_any(text, known, schema):
                 return False
             is_bare = level == 0 and letters <= container.letters and links <= container.links
-            return is_bare or bool(_EMPTY_NOTICE.search(text))
+            return is_bare or bool(page.lexicon["empty_notice"].search(plain(text).lower()))
     return False
 
 
@@ -73,9 +66,13 @@ def overlooked(extracted: TemplateResult, schema: Schema, known: Sequence[Values
         if all(name not in row or row[name].state == "value" for name in required)
         for node in scope.nodes
     }
+    records.update(node.mem_id for scope in extracted.foreign for node in scope.nodes)
     is_wrapped = parent.parent is not None and parent.tag not in ("body", "main")
     around = parent.parent if is_wrapped and parent.parent is not None else parent
-    rest = marked_text(around, lambda node: node.mem_id in records or node.tag in ("aside", "nav"))
+    opens = extracted.document.page.regions.opened_by
+    rest = marked_text(
+        around, lambda n: n.mem_id in records or opens(n) not in (None, Region.HIDDEN)
+    )
     return _shows_any(rest, missing, schema, whole_lines=True)
 
 
@@ -112,25 +109,18 @@ def doubt_false_absences(
     for scope, row, name in gaps if before else ():
         now = {each: result.value for each, result in row.items()}
         old = before.get(telling(now, schema), {}).get(name)
-        if old is not None and _still_shows(
-            scope, old, TargetField(name, schema.fields[name]), now
-        ):
+        target = TargetField(name, schema.fields[name], extracted.template.rules[name].profile)
+        if old is not None and _still_shows(scope, old, target, now):
             row[name] = FieldResult("doubt", note="a record seems to show it in other markup")
 
 
 def _still_shows(scope: Scope, old: object, target: TargetField, now: Values) -> bool:
-    lines = [
-        line.replace(SEAM, " ")
-        for node in scope.nodes
-        for line in amounts.current_text(node, frozenset()).split(LINE)
-    ]
-    if not target.is_numeric:
-        others = " ".join(str(value) for value in now.values() if value is not None)
-        letters = squash(str(old[0] if isinstance(old, list) else old))
-        return letters not in squash(others) and letters in squash("".join(lines))
-    return any(
-        found.value == old or (found.currency and found.value not in now.values())
-        for line in lines
-        if not SIDE_AMOUNT_WORDS.search(line.lower())
-        for found in target.field.datatype.find(line, scope.document.locale)
-    )
+    page, item = scope.document.page, old[0] if isinstance(old, list) else old
+    if target.is_money:
+        amounts = (each for node in scope.nodes for each in scope.amounts.at(node))
+        return any(each.role is target.role and each.value not in now.values() for each in amounts)
+    others = " ".join(str(value) for value in now.values() if value is not None)
+    if not target.is_numeric and squash(str(item)) in squash(others):
+        return False
+    found = page.find(item, target.field, scope.nodes)
+    return any(not roles.flags_of(each.node) for each in found)

@@ -5,7 +5,12 @@ from collections.abc import Iterator
 
 from selectolax.lexbor import LexborNode
 
-from extraction_pipeline.extraction.selectors.reading.scopes import Scope, distinct, next_element
+from extraction_pipeline.extraction.selectors.reading.scopes import (
+    Scope,
+    distinct,
+    next_element,
+    within_cell,
+)
 from extraction_pipeline.extraction.selectors.reading.xpaths import Location
 from extraction_pipeline.extraction.selectors.stored import Locator
 from extraction_pipeline.page.text import marked_text, squash
@@ -73,8 +78,7 @@ def _ends_section(label: LexborNode, sibling: LexborNode, stop: str) -> bool:
 
 
 def _cells(locator: Locator, scope: Scope) -> list[LexborNode]:
-    headings = [squash(each) for each in scope.document.tables.headings_over(scope.nodes[0])]
-    wanted = squash(locator.column)
-    if headings.count(wanted) != 1:
-        return []
-    return scope.select(f":scope > :nth-child({headings.index(wanted) + 1}){locator.css}")
+    headings, row = scope.document.table_rows.get(scope.nodes[0].mem_id, ([], None))
+    pairs = zip(headings, row.cells if row else [], strict=False)
+    cells = [cell for heading, cell in pairs if cell and squash(heading) == squash(locator.column)]
+    return within_cell(cells[0], locator.css) if len(cells) == 1 else []

@@ -4,20 +4,25 @@ import html
 import re
 from collections import defaultdict
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import cached_property, lru_cache
 from typing import Any, Protocol
 
-from selectolax.lexbor import LexborHTMLParser, LexborNode
+from selectolax.lexbor import LexborNode
 
 from extraction_pipeline.extraction.selectors.reading import xpaths
 from extraction_pipeline.extraction.selectors.reading.json_paths import follow, follow_in_page
-from extraction_pipeline.extraction.selectors.reading.tables import Tables
-from extraction_pipeline.extraction.selectors.target import TargetField
-from extraction_pipeline.page import Page
-from extraction_pipeline.page.occurrences import Finder
+from extraction_pipeline.page import Amount, Element, Outline, Page, Region, Text
+from extraction_pipeline.page.amounts import Amounts, find_amounts
+from extraction_pipeline.page.labels import is_label
+from extraction_pipeline.page.outline import read_outline
+from extraction_pipeline.page.tables import TableRow, read_tables
+from extraction_pipeline.page.text import squash
+from extraction_pipeline.page.text_index import TextIndex
 
 # With more matches than this, telling whose each is takes longer than a walk for each selector.
 MATCHES_SORTED = 60
+_COUNTED_CELL = re.compile(r"(?::scope > )?(?:t[dh])?:nth-(?:of-type|child)\(([1-9]\d*)\)([^,]*)")
 _LAST_NAME = re.compile(r'(?:^|[ .#>]|=")([A-Za-z][\w-]*)(?:"\]|:nth-of-type\(\d+\))?$', re.ASCII)
 
 
@@ -31,14 +36,16 @@ class Scope(Protocol):
     def select(self, css: str) -> list[LexborNode]: ...
     def xpath(self, expression: str) -> list[xpaths.Location]: ...
     def data(self, path: tuple[str, ...]) -> list[Any]: ...
+    @property
+    def amounts(self) -> "Amounts | RecordAmounts": ...
 
 
 class Document:
     """A whole page. Each selector is run on it once."""
 
     def __init__(self, page: Page) -> None:
-        self.page = page
-        self.tree = page.tree if page.kind == "html" else _lines_as_html(page.text)
+        self.page = page = page if page.kind == "html" else _lines_as_html(page)
+        self.tree = page.tree
         self.locale = page.locale
         self.root = self.tree.root or self.tree.create_node("html")
         self.nodes = [self.root]
@@ -73,12 +80,68 @@ class Document:
     def data(self, path: tuple[str, ...]) -> list[Any]:
         return follow_in_page(self.page.data, path)
 
-    def shows(self, value: Any, target: TargetField, scope: Scope) -> bool:
-        return bool(Finder(self.page).find(value, target.field, scope.nodes))
+    @property
+    def amounts(self) -> Amounts:
+        return self.page.amounts
+
+    @property
+    def outline(self) -> Outline:
+        return self.page.full_outline
+
+    @property
+    def index(self) -> TextIndex:
+        return self.page.part(TextIndex)
 
     @cached_property
-    def tables(self) -> Tables:
-        return Tables(self.tree)
+    def elements(self) -> list[Element]:
+        return self.index.inside(self.outline.elements[:1])
+
+    @cached_property
+    def texts(self) -> list[Text]:
+        """Those with letters or digits."""
+        return [text for text in self.outline.texts if squash(text.text)]
+
+    @cached_property
+    def heading(self) -> Element | None:
+        return self.element_of(self.page.heading)
+
+    def element_of(self, node: LexborNode | None) -> Element | None:
+        return self.outline.element_of(node)
+
+    def children(self, element: Element | None) -> list[Element]:
+        return list(self.outline.children(element)) if element else []
+
+    def text_before(self, element: Element) -> Text | None:
+        position = self.index.position_before(element)
+        return None if position is None else self.outline.texts[position]
+
+    def is_labelled(self, element: Element) -> bool:
+        position = self.index.position_before(element)
+        return position is not None and is_label(self.outline, position)
+
+    def is_aside(self, element: Element) -> bool:
+        return self.page.regions.of(element.node) not in (Region.MAIN, Region.HIDDEN)
+
+    @cached_property
+    def prose(self) -> int:
+        """How many letters stand outside links and side matter."""
+        own = (t for t in self.texts if t.element.tag != "a" and not self.is_aside(t.element))
+        return sum(len(text.text) for text in own)
+
+    @cached_property
+    def table_rows(self) -> dict[int, tuple[list[str], TableRow]]:
+        """By `mem_id`, each with the headings over it."""
+        tables = read_tables(self.outline) if self.select("table") else []
+        return {row.element.node.mem_id: (t.headers, row) for t in tables for row in t.rows}
+
+    def headings_over(self, element: Element) -> tuple[list[str], str]:
+        """Those of the table that an element is in, and that of its own column."""
+        cell = next((each for each in element.upwards() if each.tag in ("td", "th")), None)
+        if not cell or not cell.parent or cell.parent.node.mem_id not in self.table_rows:
+            return [], ""
+        headings, row = self.table_rows[cell.parent.node.mem_id]
+        pairs = zip(headings, row.cells, strict=False)
+        return headings, next((h for h, c in pairs if c and c.node.mem_id == cell.node.mem_id), "")
 
     @cached_property
     def _lxml_root(self) -> Any:
@@ -120,7 +183,26 @@ class RecordScope:
         self._rows, self.document, self.index, self.nodes = rows, rows.document, index, nodes
 
     def select(self, css: str) -> list[LexborNode]:
-        return self.nodes[:1] if css == ":scope" else self._rows.select(css, self.index)
+        if css == ":scope":
+            return self.nodes[:1]
+        if self.nodes[0].tag != "tr" or not (cells := self._shifted_cells):
+            return self._rows.select(css, self.index)
+        if counted := _COUNTED_CELL.fullmatch(css):
+            cell = next(iter(cells[int(counted[1]) - 1 :]), None)
+            return within_cell(cell, counted[2])
+        shared = (cell for cell in cells if cell and self._rows.owner(cell.node) != self.index)
+        inner = css.removeprefix(":scope > ")
+        return self._rows.select(css, self.index) or [
+            node for cell in shared if ":scope" not in inner for node in cell.node.css(inner)
+        ]
+
+    @cached_property
+    def _shifted_cells(self) -> list[Element | None]:
+        """Those of a table row in which a cell from above goes on, and puts the count out."""
+        rows = self.document.table_rows if self.document.select("[rowspan]") else {}
+        _, row = rows.get(self.nodes[0].mem_id, ([], None))
+        is_shifted = row and any(cell and cell.parent is not row.element for cell in row.cells)
+        return row.cells if row and is_shifted else []
 
     def xpath(self, expression: str) -> list[xpaths.Location]:
         return [
@@ -133,8 +215,28 @@ class RecordScope:
         return []
 
     @cached_property
+    def amounts(self) -> "RecordAmounts":
+        return RecordAmounts(self)
+
+    @cached_property
     def _lxml_roots(self) -> list[Any]:
         return [xpaths.parse_part(node) for node in self.nodes]
+
+
+class RecordAmounts:
+    """A record's amounts, whose roles those of the next record do not bear on."""
+
+    def __init__(self, scope: Scope) -> None:
+        outlines = map(read_outline, scope.nodes)
+        self._all = [a for each in outlines for a in find_amounts(each, scope.document.locale)]
+
+    def at(self, node: LexborNode) -> list[Amount]:
+        return [
+            a for a in self._all if any(e.node.mem_id == node.mem_id for e in a.element.upwards())
+        ]
+
+    def around(self, node: LexborNode) -> list[Amount]:
+        return list(dict.fromkeys([*self.at(node), *self._all]))
 
 
 class JsonScope:
@@ -143,6 +245,7 @@ class JsonScope:
     def __init__(self, document: Document, item: Any) -> None:
         self.document, self.item = document, item
         self.nodes: list[LexborNode] = []
+        self.amounts = RecordAmounts(self)
 
     def select(self, css: str) -> list[LexborNode]:
         return []
@@ -166,6 +269,11 @@ def _matches(node: LexborNode, css: str) -> bool:
     return first is not None and first.mem_id == node.mem_id
 
 
+def within_cell(cell: Element | None, rest: str) -> list[LexborNode]:
+    """`rest` is what follows the cell in a selector. A search starts with the node itself."""
+    return [] if cell is None else cell.node.css(f"{cell.tag}{rest}")[: None if rest else 1]
+
+
 def distinct(nodes: Iterable[LexborNode]) -> list[LexborNode]:
     """Nodes compare equal when their markup is, so identity goes by `mem_id`."""
     return list({node.mem_id: node for node in nodes}.values())
@@ -178,5 +286,6 @@ def next_element(node: LexborNode) -> LexborNode | None:
     return sibling
 
 
-def _lines_as_html(text: str) -> LexborHTMLParser:
-    return LexborHTMLParser("".join(f"<p>{html.escape(line)}</p>" for line in text.splitlines()))
+def _lines_as_html(page: Page) -> Page:
+    markup = "".join(f"<p>{html.escape(line)}</p>" for line in page.text.splitlines())
+    return replace(page, body=markup.encode(errors="replace"), encoding="utf-8", kind="html")

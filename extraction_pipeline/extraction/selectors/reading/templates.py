@@ -1,7 +1,7 @@
 """One page, read with one template."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -14,9 +14,11 @@ from extraction_pipeline.extraction.selectors.reading.scopes import (
     Scope,
     next_element,
 )
-from extraction_pipeline.extraction.selectors.reading.voting import FieldResult, decide
+from extraction_pipeline.extraction.selectors.reading.voting import BLANK, FieldResult, decide
 from extraction_pipeline.extraction.selectors.stored import Locator, Template
 from extraction_pipeline.extraction.selectors.target import TargetField
+from extraction_pipeline.page import PriceRole, Region
+from extraction_pipeline.page.cards import is_sponsored
 from extraction_pipeline.records import Values
 from extraction_pipeline.sources import Field, Schema
 
@@ -36,6 +38,7 @@ class TemplateResult:
     template: Template
     scopes: Sequence[Scope]
     rows: list[Row]  # one for each scope
+    foreign: Collection[Scope] = ()  # with a record's markup, but not of the page's own list
 
     @cached_property
     def shares(self) -> dict[str, float]:
@@ -104,12 +107,19 @@ def _worth_trying(document: Document, templates: list[Template]) -> list[Templat
 
 
 def apply_template(
-    document: Document, template: Template, schema: Schema, known: Sequence[Values] = ()
+    document: Document,
+    template: Template,
+    schema: Schema,
+    known: Sequence[Values] = (),
+    scopes: Sequence[Scope] | None = None,
 ) -> TemplateResult:
+    """`scopes` keeps the reading to some of the page's records."""
     if not schema.many:
         locators = (loc for rule in template.rules.values() for loc in rule.locators)
         document.select_all({loc.css for loc in locators if loc.css and not loc.column})
-    scopes = scopes_of(document, template, schema.many)
+    scopes = scopes_of(document, template, schema.many) if scopes is None else scopes
+    foreign = _foreign_records(scopes, template) if schema.many else set()
+    scopes = [scope for scope in scopes if scope not in foreign] if foreign else scopes
     before = known[0] if known and not schema.many else {}
     targets = targets_of(template, schema.fields)
     rows = [
@@ -119,8 +129,51 @@ def apply_template(
         }
         for scope in scopes
     ]
+    for former, current in _price_pairs(targets):
+        for row in rows:
+            if row[former].state == "value" and row[former].value == row[current].value:
+                row[former] = FieldResult("absent", note=BLANK, share=1.0, is_certain=True)
     kept = [i for i, row in enumerate(rows) if not schema.many or _is_record(row)]
-    return TemplateResult(document, template, [scopes[i] for i in kept], [rows[i] for i in kept])
+    scopes, rows = [scopes[i] for i in kept], [rows[i] for i in kept]
+    return TemplateResult(document, template, scopes, rows, foreign)
+
+
+def place_of(scope: Scope) -> str:
+    """Why a record would not be one of the page's own list, if there is a reason."""
+    page = scope.document.page
+    for node in scope.nodes[:1]:
+        if (region := page.regions.of(node)) in (Region.SHELF, Region.FURNITURE, Region.DIALOG):
+            return f"in_{region}"
+        if node.tag != "tr" and is_sponsored(node, page.lexicon):
+            return "sponsored"
+    return ""
+
+
+def _foreign_records(scopes: Sequence[Scope], template: Template) -> set[Scope]:
+    """A shelf of recommendations may have the list's own markup, and so may a paid place."""
+    usual = {"", *(template.places or ())}
+    places = {scope: place for scope in scopes if (place := place_of(scope)) not in usual}
+    # What holds for every record is how this list is made, unless it was learned otherwise.
+    if len(places) == len(scopes) and (template.places is None or "sponsored" in places.values()):
+        return set()
+    return set(places)
+
+
+def _price_pairs(targets: Mapping[str, TargetField]) -> list[tuple[str, str]]:
+    """A former price that equals today's is none, unless it did when the two were learned."""
+    prices = [each for each in targets.values() if each.is_money and not each.field.many]
+
+    def were_equal(one: TargetField, other: TargetField) -> bool:
+        ours, theirs = one.profile, other.profile
+        return bool(ours and theirs and ours.samples[:1] == theirs.samples[:1])
+
+    return [
+        (former.name, current.name)
+        for former in prices
+        for current in prices
+        if former.role is PriceRole.FORMER and current.role is PriceRole.CURRENT
+        if not were_equal(former, current)
+    ]
 
 
 def targets_of(template: Template, fields: Mapping[str, Field]) -> dict[str, TargetField]:

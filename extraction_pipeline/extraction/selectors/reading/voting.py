@@ -6,27 +6,22 @@ from typing import Any, Literal
 
 from selectolax.lexbor import LexborNode
 
-from extraction_pipeline.extraction.selectors.reading import amounts
+from extraction_pipeline.extraction.ranking import weights
+from extraction_pipeline.extraction.selectors.reading import roles
 from extraction_pipeline.extraction.selectors.reading.hits import (
     Hit,
     Memo,
+    amount_hit,
     apply_locator,
-    successor_of,
+    is_foreign,
 )
 from extraction_pipeline.extraction.selectors.reading.scopes import Scope
 from extraction_pipeline.extraction.selectors.stored import UNSEEN_KINDS, FieldRule, Locator
 from extraction_pipeline.extraction.selectors.target import TargetField
-from extraction_pipeline.page.text import squash, words_of
+from extraction_pipeline.extraction.selectors.vocabulary import words_of
+from extraction_pipeline.page import PriceRole
+from extraction_pipeline.page.text import squash
 from extraction_pipeline.values import read_stock
-
-# The winner needs this many times the support of the runner-up.
-MARGIN = 1.5
-# Locators of one kind fail together, so each beyond the strongest adds only this share.
-SAME_KIND = 0.25
-# What is left of a locator that used to match one place, and now matches several that differ.
-AMBIGUOUS = 0.3
-# What a repetition of the value elsewhere on the page adds, beside the value's own locators.
-CONFIRMING = 0.5
 
 NO_MATCH = "its locators match nothing"
 BLANK = "its element is empty"
@@ -49,6 +44,26 @@ class FieldResult:
 
 
 def decide(rule: FieldRule, scope: Scope, target: TargetField, known: Any = None) -> FieldResult:
+    result = _vote(rule, scope, target, known)
+    if result.state != "value" and scope is not scope.document and target.is_the_price:
+        return _on_sale(scope, target) or result
+    return result
+
+
+def _on_sale(scope: Scope, target: TargetField) -> FieldResult | None:
+    """A card on sale has other markup, in which the page still tells the two prices apart."""
+    amounts = (each for node in scope.nodes for each in scope.amounts.at(node))
+    former = next((each for each in amounts if each.role is PriceRole.FORMER), None)
+    current = former and roles.successor(scope, former.element.node, target)
+    if not former or not current or current.number >= former.number:
+        return None
+    if (hit := amount_hit(current, target, scope)).state != "value":
+        return None
+    note = f"by its role, beside the former price {former.snippet}"
+    return FieldResult("value", hit.value, hit.currency, hit.text, note, hit.node, 1.0)
+
+
+def _vote(rule: FieldRule, scope: Scope, target: TargetField, known: Any) -> FieldResult:
     memo: Memo = {}
 
     def votes(*, confirming: bool, fallback: bool = False) -> list[Vote]:
@@ -59,6 +74,8 @@ def decide(rule: FieldRule, scope: Scope, target: TargetField, known: Any = None
     own = votes(confirming=False)
     if rule.locators[-1].fallback and not any(is_firm(locator) for locator, _ in own):
         own = votes(confirming=False, fallback=True) or own
+    if _has_moved(rule, own, target):
+        own = [vote for vote in own if not is_foreign(vote[1], scope, target)]
     is_settled = target.is_text and _is_unanimous(rule, own, known)
     confirmations = (
         [] if is_settled else [vote for vote in votes(confirming=True) if vote[1].state == "value"]
@@ -82,7 +99,8 @@ def decide(rule: FieldRule, scope: Scope, target: TargetField, known: Any = None
         return FieldResult("doubt", note=f"its locators disagree ({hit.text!r} or {rival!r})")
     if hit.state != "value":
         return _unusable(winners[0], scope, target)
-    if target.field.datatype.is_money and (sale := _sale_beside(hit, confirmations, scope, target)):
+    is_price = target.is_money and not target.field.many
+    if is_price and (sale := _sale_beside(hit, confirmations, scope, target)):
         winners = [(locator, sale) for locator, _ in winners if not locator.confirming]
     result = _won(rule, winners, confirmations, target)
     return _objection(rule, winners, confirmations, target, known) or result
@@ -92,17 +110,24 @@ def _sale_beside(
     hit: Hit, confirmations: list[Vote], scope: Scope, target: TargetField
 ) -> Hit | None:
     """A style sheet may strike a price out; the sign is a vouched-for lower one beside it."""
-    if hit.node is None or target.field.pinned or amounts.is_for_former_price(target):
+    vouched = {each.value for _, each in confirmations if float(each.value) < float(hit.value)}
+    if not vouched or hit.node is None or target.role is not PriceRole.CURRENT:
         return None
-    other = successor_of(hit, hit.node, target, scope.document.locale)
-    if other is None or other.node is None or float(other.value) >= float(hit.value):
+    beside = (each for each in scope.amounts.around(hit.node) if each.value in vouched)
+    if not (lower := roles.sole_amount(beside, target)):
         return None
-    is_vouched = any(confirming.value == other.value for _, confirming in confirmations)
-    is_lookalike = (
-        target.profile and amounts.looks_of(other.node, other.text) in target.profile.lookalikes
-    )
-    is_named = target.profile is not None and amounts.is_named_sale(other.node)
-    return other if not is_lookalike and (is_vouched or is_named) else None
+    lookalikes = target.profile.lookalikes if target.profile else []
+    if roles.looks_of(lower.element.node, lower.snippet) in lookalikes:
+        return None
+    return amount_hit(lower, target, scope, f"{hit.text} has a lower price beside it")
+
+
+def _has_moved(rule: FieldRule, own: list[Vote], target: TargetField) -> bool:
+    """Where all locators agree, the place is the one that was learned, and needs no check."""
+    if not own or target.field.pinned or not target.profile or target.profile.places is None:
+        return False
+    is_all = len(own) >= len(_peers(rule, own))
+    return not is_all or any(hit.value != own[0][1].value for _, hit in own)
 
 
 def _is_unanimous(rule: FieldRule, own: list[Vote], known: Any) -> bool:
@@ -129,18 +154,17 @@ def _is_shaken(vote: Vote) -> bool:
 
 
 def _support(votes: list[Vote]) -> float:
+    shares = weights("vote")
     by_kind: dict[tuple[str, bool], list[float]] = defaultdict(list)
-    for vote in votes:
-        locator = vote[0]
-        discount = (AMBIGUOUS if _is_shaken(vote) else 1) * (
-            CONFIRMING if locator.confirming else 1
-        )
-        by_kind[locator.kind, locator.confirming].append(locator.weight * discount)
-    return sum(max(each) + SAME_KIND * (sum(each) - max(each)) for each in by_kind.values())
+    for locator, hit in votes:
+        weight = locator.weight * (shares["ambiguous"] if _is_shaken((locator, hit)) else 1)
+        weight *= shares["confirming"] if locator.confirming else 1
+        by_kind[locator.kind, locator.confirming].append(weight)
+    return sum(max(w) + shares["same_kind"] * (sum(w) - max(w)) for w in by_kind.values())
 
 
 def _is_dispute(winners: list[Vote], rivals: list[Vote], target: TargetField) -> bool:
-    if _support(winners) >= MARGIN * _support(rivals):
+    if _support(winners) >= weights("vote")["lead"] * _support(rivals):
         return False
     if any(is_firm(loc) for loc, _ in winners) and not any(is_firm(loc) for loc, _ in rivals):
         return False
@@ -163,7 +187,7 @@ def _without_value(confirmations: list[Vote]) -> FieldResult:
 def _unusable(vote: Vote, scope: Scope, target: TargetField) -> FieldResult:
     locator, hit = vote
     is_sold_out = target.is_numeric and read_stock(hit.text, scope.document.locale) is False
-    if hit.state == "blank" or is_sold_out:
+    if hit.state in ("blank", "other") or is_sold_out:
         return FieldResult("absent", note=BLANK, share=1.0)
     if target.is_numeric and locator.kind == "position" and not any(map(str.isdigit, hit.text)):
         return FieldResult("absent", note=NO_MATCH)

@@ -1,0 +1,85 @@
+"""Holding a number to what its field was learned as: today's price, a former one, a fee."""
+
+from collections.abc import Iterable
+
+from selectolax.lexbor import LexborNode
+
+from extraction_pipeline.extraction.selectors.reading.scopes import Scope
+from extraction_pipeline.extraction.selectors.target import OUTDATED, TargetField
+from extraction_pipeline.extraction.selectors.vocabulary import words_in
+from extraction_pipeline.page import Amount, PriceRole, hides, strikes
+
+STRUCK, HIDDEN = "struck", "hidden"
+# How far above a number the markup that hides or strikes it is looked for.
+LEVELS = 3
+_LONGEST_LOOK = 60
+
+
+def flags_of(node: LexborNode | None, levels: int = LEVELS) -> set[str]:
+    flags = set()
+    for _ in range(levels):
+        if node is None or not node.is_element_node:
+            break
+        flags |= {flag for flag, test in ((STRUCK, strikes), (HIDDEN, hides)) if test(node)}
+        node = node.parent
+    return flags
+
+
+def unwanted_flags(node: LexborNode, target: TargetField, levels: int = LEVELS) -> set[str]:
+    """Without those that the field is meant to have, as a list price has its strike-through."""
+    if not (flags := flags_of(node, levels)):
+        return flags
+    flags -= set(target.profile.flags) if target.profile else {HIDDEN}
+    return flags - {STRUCK} if PriceRole.FORMER in target.roles else flags
+
+
+def role_of(scope: Scope, node: LexborNode, value: object, target: TargetField) -> PriceRole | None:
+    """Of a value in a node. None if the page does not take it for a sum of money."""
+    roles = [each.role for each in scope.amounts.at(node) if each.value == value]
+    return next((role for role in roles if role in target.roles), next(iter(roles), None))
+
+
+def sole_amount(amounts: Iterable[Amount], target: TargetField) -> Amount | None:
+    """The amount that has the field's role, if just one has."""
+    fitting = [each for each in amounts if each.role is target.role]
+    fitting = [each for each in fitting if not unwanted_flags(each.element.node, target)]
+    bare = {each.value: each for each in reversed(fitting) if not each.is_wordy}
+    values = bare or {each.value: each for each in fitting}
+    return next(iter(values.values())) if len(values) == 1 else None
+
+
+def successor(scope: Scope, node: LexborNode, target: TargetField) -> Amount | None:
+    """The amount with the field's role in the smallest block around one that lacks it."""
+    # Words that the page cannot tell, such as "Gift box", say that it is something else.
+    amounts = [
+        each
+        for each in scope.amounts.around(node)
+        if each.role is target.role and (each.cue or each.is_named or " " not in each.label)
+    ]
+    holders = [{element.node.mem_id for element in each.element.upwards()} for each in amounts]
+    block: LexborNode | None = node
+    while block is not None:
+        if inside := [a for a, ids in zip(amounts, holders, strict=True) if block.mem_id in ids]:
+            return sole_amount(inside, target)
+        block = block.parent
+    return sole_amount(amounts, target)
+
+
+def fits(scope: Scope, node: LexborNode, value: object, target: TargetField) -> bool:
+    """Whether a number that no locator vouches for may be the field's."""
+    if unwanted_flags(node, target):
+        return False
+    role = role_of(scope, node, value, target) if target.is_money else None
+    if role is not PriceRole.CURRENT or target.role not in OUTDATED:
+        return role is None or role in target.roles
+    # Only a style sheet may strike a former price out, but a lower one still stands beside it.
+    around = scope.amounts.around(node)
+    return any(each.role is role and each.number < float(str(value)) for each in around) or (
+        role in target.roles and any(each.cue and each.cue.role in OUTDATED for each in around[:1])
+    )
+
+
+def looks_of(node: LexborNode, text: str) -> str:
+    """An element's classes and words: what sets it apart from another amount of the same markup."""
+    classes = [each.attributes.get("class") or "" for each in (node.parent or node, node)]
+    return "|".join(part[:_LONGEST_LOOK] for part in (*classes, " ".join(words_in(text))))
