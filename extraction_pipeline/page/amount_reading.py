@@ -24,6 +24,7 @@ _MAX_BARE_LETTERS = 15  # with more around it, a sum is part of a sentence
 
 _DIGIT = re.compile(r"\d")
 _SYMBOL = re.compile(r"[$£¥\u0590-\u1fff\u20a0-\u20cf\u3000-\uffff]|S/|\w\.\w\.")
+_WORD_BY_A_NUMBER = re.compile(r"\b[A-Za-z]{1,3}(?=\.? ?\d)|(?<=\d )[A-Za-z]{1,5}\b")
 _WORD = re.compile(r"[^\W\d]+")
 _LETTER = re.compile(r"[^\W\d]")
 _IN_A_CODE = re.compile(r"(?<=\w-)[A-Za-z]+\d|[A-Za-z]+\d+[A-Za-z]")  # "V36-RP091W" is no rupiah
@@ -69,7 +70,7 @@ def _amounts_in(
     # Without a sign, only the name of the element tells a price from any other number.
     if is_bare and not any(named[:2]):
         return
-    sums = [found for found in PRICE.find(text, locale) if found.currency or is_bare]
+    sums = [found for found in _sums_in(text, locale) if found.currency or is_bare]
     for number, found in enumerate(sums):
         if float(found.value) <= 0 or _IN_A_CODE.match(text, found.start):
             continue
@@ -86,8 +87,16 @@ def _amounts_in(
         )
 
 
+@lru_cache(maxsize=4096)
+def _sums_in(text: str, locale: Locale) -> tuple[Found, ...]:
+    """A page repeats its sums, and each is also looked at as the label of the next."""
+    return tuple(PRICE.find(text, locale))
+
+
 def _may_hold_a_sign(text: str) -> bool:
     """A quick test that spares most texts the full reading."""
+    if len(text) > _MAX_WORDS_LENGTH and text.isascii() and "$" not in text:
+        return any(map(_is_currency_word, _WORD_BY_A_NUMBER.findall(text)))
     return bool(_SYMBOL.search(text)) or any(map(_is_currency_word, _WORD.findall(text)))
 
 
@@ -117,8 +126,9 @@ def _words_around(
 def _label_before(outline: Outline, position: int, locale: Locale) -> str:
     texts = outline.texts
     label, words = texts[position - 1], texts[position - 1].text.lower()
-    has_a_sum = any(found.currency for found in PRICE.find(words[:_MAX_WORDS_LENGTH], locale))
-    if len(words) > _MAX_WORDS_LENGTH or has_a_sum:
+    if len(words) > _MAX_WORDS_LENGTH or any(
+        each.currency for each in _sums_in(label.text, locale)
+    ):
         return ""
     if any(each.tag in ("a", "button") for each in label.element.upwards(2, label.element.size)):
         return ""
@@ -153,7 +163,8 @@ def _ends_a_range(outline: Outline, span: range, before: str, number: int, local
 
 def _cue(around: list[Element], before: str, after: str, locale: Locale) -> Cue | None:
     """A firm sign that it is not the price outweighs any other sign."""
-    spoken = (each.attribute("aria-label").lower() for each in around if each.size <= 2)
+    spoken = (each.attribute("aria-label").lower() for each in around if each.size == 1)
+    spoken = (words for words in spoken if len(_sums_in(words[:_MAX_WORDS_LENGTH], locale)) < 2)
     before = before or next(filter(None, spoken), "")[:_MAX_WORDS_LENGTH].rstrip("0123456789.,$€£ ")
     if (said := cue_before(before, locale.lexicon)) == Cue(PriceRole.CURRENT):
         around = [each for each in around if each.tag in STRUCK_TAGS]  # words outweigh names

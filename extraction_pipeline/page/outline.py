@@ -10,7 +10,7 @@ from selectolax.lexbor import LexborNode
 
 from extraction_pipeline.page.markup import is_named, link_target, names_in
 from extraction_pipeline.page.text import marked_text
-from extraction_pipeline.page.visibility import UNSEEN_TAGS, hides
+from extraction_pipeline.page.visibility import UNSEEN_TAGS, hidden_in
 from extraction_pipeline.values import clean_text
 
 HEADINGS = ("h1", "h2", "h3", "h4", "h5")
@@ -151,6 +151,8 @@ def read_outline(
     outline, line, open_line = Outline(), 0, -1
     if root is None:
         return outline
+    skipped = _SKIPPED if with_hidden else _SKIPPED | {"select"}
+    hidden = set() if with_hidden else hidden_in(root).difference(shown)
     texts, elements = outline.texts, outline.elements
     elements.append(Element(root, root.tag or "", None, 0, 0, 0))
     element: Element | None = elements[0]
@@ -166,9 +168,7 @@ def read_outline(
                 texts.append(Text(text, element, line, open_line == line and not raw[0].isspace()))
             open_line = line if text and not raw[-1].isspace() else -1
             node = node.next
-        elif tag in _SKIPPED or (
-            not with_hidden and (tag == "select" or (hides(node) and node.mem_id not in shown))
-        ):
+        elif tag in skipped or node.mem_id in hidden:
             node = node.next
         else:
             element = Element(node, tag, element, element.depth + 1, len(elements), len(texts))

@@ -3,6 +3,7 @@
 import re
 from enum import StrEnum
 from functools import lru_cache
+from itertools import islice
 from typing import TYPE_CHECKING
 
 from propcache import cached_property
@@ -85,6 +86,9 @@ class Regions:
             return None
         if region is Region.SIDEBAR and self._is_content(element):
             return None
+        # Some themes name the wrapper of a whole grid for the filters beside it.
+        if not stated and is_named(names, "filters_markup") and self._has_a_grid(element):
+            return None
         # A gallery is named for the popup that a click on it opens.
         is_gallery = region is Region.DIALOG and not stated and not element.text(strip=True)
         return None if is_gallery else region
@@ -102,6 +106,10 @@ class Regions:
                 return answer
             current = current.parent
         return False
+
+    def _has_a_grid(self, element: LexborNode) -> bool:
+        links = islice(element.css("h2 a, h3 a, h4 a, a img"), _FEW_LINKS)
+        return any(map(self.is_in_teaser, links)) and bool(_SUM.search(element.text()))
 
     def _is_a_menu(self, element: LexborNode, names: str) -> bool:
         if not is_named(names, "menu_markup") or len(links := element.css("a")) < _FEW_LINKS:

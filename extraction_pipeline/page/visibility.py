@@ -9,6 +9,9 @@ from selectolax.lexbor import LexborHTMLParser, LexborNode
 UNSEEN_TAGS = frozenset({"head", "noscript", "script", "style", "template", "title"})
 STRUCK_TAGS = frozenset({"del", "s", "strike"})
 
+_MAY_HIDE = (
+    ":is([hidden], [style*=none i], [style*=hidden i], [style*=collapse i], [class*=hid], .d-none)"
+)
 _HIDING_STYLE = re.compile(r"display\s*:\s*none|visibility\s*:\s*(?:hidden|collapse)", re.I)
 _HIDING_CLASS = re.compile(r"(?:^|\s)(?:(?:[a-z]{1,3}-)?(?:hidden|hide)|d-none)(?!\S)")
 # `hidden md:block` hides only on a phone.
@@ -33,6 +36,11 @@ def _styled_away(style: str | None, classes: str | None) -> bool:
     if style and _HIDING_STYLE.search(style):
         return True
     return bool(classes and _HIDING_CLASS.search(classes) and not _SHOWN_WHEN_WIDE.search(classes))
+
+
+def hidden_in(root: LexborNode) -> set[int]:
+    """The `mem_id` of the elements that hide themselves by an attribute. Quicker than a walk."""
+    return {node.mem_id for node in root.css(_MAY_HIDE) if hides(node)}
 
 
 def strikes(node: LexborNode) -> bool:

@@ -10,6 +10,7 @@ from extraction_pipeline.extraction.ranking import Candidate, page_features, ran
 from extraction_pipeline.page import Amount, Page, PriceRole
 from extraction_pipeline.values import same_currency
 
+_FAR = 0.1  # the nearness below which no other feature makes an amount credible
 _BUY_BOX = range(-5, 26)  # where a button stands, in texts from its price
 
 
@@ -25,9 +26,16 @@ def product_prices(front: Storefront, claims: list[Claim], is_sold_out: bool) ->
     page, buttons = front.page, [button.start for button in front.buy_buttons[:10]]
 
     amounts = front.own_amounts
-    current = [amount for amount in amounts if amount.role is PriceRole.CURRENT]
+    declared = {offer.price.value for claim in claims for offer in claim.offers if offer.price}
+    current = [
+        amount
+        for amount in amounts
+        if amount.role is PriceRole.CURRENT
+        if amount.value in declared or front.nearness(amount.position) >= _FAR
+    ]
     start = front.title.start if front.title else 0
-    first = next((each for each in current if each.position >= start and not each.is_wordy), None)
+    following = (each for each in current if each.position >= start and not each.is_wordy)
+    first = next((each for each in following if front.is_own(each.element)), None)
     # Of two unmarked prices side by side, the first is as often the former one.
     if first and any(other.role is PriceRole.CURRENT for other in page.amounts.beside(first)):
         first = None
@@ -35,7 +43,8 @@ def product_prices(front: Storefront, claims: list[Claim], is_sold_out: bool) ->
     def features(amount: Amount) -> dict[str, float]:
         is_reduced = _former(page, amount) is not None
         is_by_button = any(start - amount.position in _BUY_BOX for start in buttons)
-        return page_features(page, amount.element.node, is_subject=True) | {
+        return page_features(page, amount.element.node) | {
+            "in_teaser": front.is_in_card(amount.element),
             "near_heading": front.nearness(amount.position),
             "in_buy_box": is_by_button or is_reduced,
             "first_after_heading": amount is first,

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 from extraction_pipeline.extraction.presets.findings import Finding, Findings, Unrecognized
 from extraction_pipeline.extraction.presets.product.claims import Claim
 from extraction_pipeline.extraction.presets.product.storefront import NEAR, Storefront
-from extraction_pipeline.extraction.ranking import Candidate, rank
+from extraction_pipeline.extraction.ranking import Candidate, rank, score, weights
 from extraction_pipeline.page import PriceRole
 from extraction_pipeline.page.schema_org import types_of
 
@@ -21,6 +21,12 @@ _OTHER_TYPES = frozenset(
 def check_is_product(front: Storefront, claims: list[Claim], product: Findings) -> None:
     """Raises Unrecognized for a page of another kind."""
     features = product_features(front, claims, product)
+    if score(features, "product_page") < weights("product_page")["certain"]:
+        main = front.page.groups.main
+        is_listing = bool(main and main.is_priced and main.has_cards and main.share >= 0.5)
+        features["lists_products"] = is_listing
+        if len(front.cards) > 1 and not (features["buy_button"] or features["named_price"]):
+            features["brief_offer"] = False
     if product["name"] and rank([Candidate(None, features, None)], "product_page").best:
         return
     if len(cards := [card for card in front.cards if not front.is_aside(card)]) > 1:
@@ -34,22 +40,23 @@ def check_is_product(front: Storefront, claims: list[Claim], product: Findings) 
 def product_features(front: Storefront, claims: list[Claim], product: Findings) -> dict[str, float]:
     page, title = front.page, front.title
     start = title.start if title else 0
-    cards = [card for card in front.cards if not front.is_aside(card) and card.start >= start]
-    # What follows another product's card is no longer under the heading.
-    end = cards[0].start if len(cards) > 1 else len(front.outline.texts)
     by_heading = [
         amount
         for amount in front.own_amounts
         if amount.role in (PriceRole.CURRENT, PriceRole.FORMER) and not amount.is_wordy
-        if title and amount.position < end and front.nearness(amount.position) >= NEAR
+        if title and front.nearness(amount.position) >= NEAR
         if front.is_own(amount.element)
     ]
-    buttons = [button for button in front.buy_buttons if button.start < end]
+    buttons = front.buy_buttons
     sku, stock = product["sku"], product["in_stock"]
     around_title = front.outline.texts[start].element.upwards(3) if title else ()
     heading = front.outline.text_of(title) if title else ""
     is_brief = sum(len(text.text) for text in front.outline.texts) < _BRIEF
-    has_sum = any(each.position >= start and not each.is_wordy for each in front.own_amounts)
+    has_sum = any(
+        each.position >= start and not each.is_wordy and front.is_own(each.element)
+        for each in front.own_amounts
+        if is_brief
+    )
     # An error page says "unavailable" too.
     is_stocked = isinstance(stock, Finding) and not _AVAILABILITY.search(stock.snippet.lower())
     types = set().union(*(types_of(item) for _, item, _ in page.schema_org.items()))
@@ -59,7 +66,7 @@ def product_features(front: Storefront, claims: list[Claim], product: Findings) 
         "declared_otherwise": bool(types & _OTHER_TYPES),
         "price_by_heading": bool(by_heading),
         "named_price": any(amount.is_named for amount in by_heading),
-        "brief_offer": is_brief and bool(buttons or (len(cards) < 2 and (is_stocked or has_sum))),
+        "brief_offer": is_brief and bool(buttons or is_stocked or has_sum),
         "help_heading": bool(page.lexicon["help_heading"].match(heading.lower())),
         "has_price": isinstance(product["price"], Finding),
         "buy_button": bool(buttons),
@@ -68,5 +75,4 @@ def product_features(front: Storefront, claims: list[Claim], product: Findings) 
         "shows_stock": isinstance(stock, Finding),
         "product_heading": any(each.is_named("product_name_markup") for each in around_title),
         "is_home": bool(page.url) and urlsplit(page.url)[2:4] in (("", ""), ("/", "")),
-        "opens_with_cards": len(cards) > 1 and not by_heading and not buttons,
     }

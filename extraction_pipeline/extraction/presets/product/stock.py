@@ -28,6 +28,8 @@ def page_stock(front: Storefront, claims: list[Claim]) -> Answer:
     notices: Notices = []
     for position in range(max(title - _BEFORE, 0), min(title + _AFTER, len(texts))):
         element, nearness = texts[position].element, front.nearness(position)
+        if len(texts[position].text) > _MAX_NOTICE_LENGTH:
+            continue
         is_named = _is_named(page, position)
         notice = _notice(page, position) if is_named or nearness >= _NEAR else None
         if not notice or (front.title and front.title.holds(element)):

@@ -1,11 +1,14 @@
 """A product's page as a buyer takes it in: what is this product's, and what is not."""
 
+from itertools import islice
+
 from propcache import cached_property
 
 from extraction_pipeline.page import Amount, Element, Page, Region
 from extraction_pipeline.page.regions import MAX_CAPTION_LENGTH
 
 NEAR = 0.6  # the nearness of what stands right by the title
+_MAX_CARD_SIZE = 80  # texts
 _HALF_NEAR = 40  # texts between the title and something that is half as likely to belong to it
 
 
@@ -28,7 +31,8 @@ class Storefront:
 
     @cached_property
     def own_amounts(self) -> list[Amount]:
-        return [amount for amount in self.page.amounts if self._may_be_own(amount.element)]
+        """With those in cards, which count only if the markup declares them too."""
+        return [amount for amount in self.page.amounts if not self.is_aside(amount.element)]
 
     @cached_property
     def buy_buttons(self) -> list[Element]:
@@ -52,17 +56,42 @@ class Storefront:
         return _HALF_NEAR / (_HALF_NEAR + distance)
 
     def is_own(self, element: Element) -> bool:
-        return self._may_be_own(element) and not self.page.regions.is_in_teaser(element.node)
+        return not (self.is_aside(element) or self.is_in_card(element))
 
-    def _may_be_own(self, element: Element) -> bool:
-        return element.index not in self._in_cards and not self.is_aside(element)
+    def is_in_card(self, element: Element) -> bool:
+        return self.page.regions.is_in_teaser(element.node) or self._is_repeated(element)
 
     def is_aside(self, element: Element) -> bool:
         return self.page.regions.of(element.node) not in (Region.MAIN, Region.SIDEBAR)
 
-    @cached_property
-    def _in_cards(self) -> set[int]:
-        return {index for card in self.cards for index in range(card.index, card.last + 1)}
+    def _is_repeated(self, element: Element) -> bool:
+        """Whether it is in one of several like elements that each have a name and a sum.
+
+        The page's groups would tell too, but finding them all takes longer than the whole reading.
+        """
+        outline, amounts = self.outline, self.page.amounts
+
+        def is_card(other: Element) -> bool:
+            is_shown = outline.inside(other, "heading", 1) or outline.inside(other, "image", 1)
+            return bool(is_shown and amounts.inside(other) and outline.links_in(other))
+
+        def is_alike(one: Element, other: Element) -> bool:
+            is_as_large = one.size <= 3 * other.size and other.size <= 3 * one.size
+            return one.tag == other.tag and is_as_large and _first_class(one) == _first_class(other)
+
+        for outer in element.upwards(size=_MAX_CARD_SIZE):
+            if not outer.parent or (self.title and outer.holds(self.title)):
+                break
+            if is_card(outer) and any(
+                other is not outer and is_alike(outer, other) and is_card(other)
+                for other in islice(outline.children(outer.parent), _MAX_CARD_SIZE)
+            ):
+                return True
+        return False
+
+
+def _first_class(element: Element) -> list[str]:
+    return element.attribute("class").split()[:1]
 
 
 def _is_disabled(element: Element) -> bool:
