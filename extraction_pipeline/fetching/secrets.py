@@ -1,11 +1,9 @@
 """Keeps the values of ${NAME} out of everything that is stored or shown."""
 
-import html
-import json
 import re
-import string
-from collections.abc import Iterable, Iterator
-from urllib.parse import quote, quote_plus, urlsplit
+from collections.abc import Iterable
+from html.entities import codepoint2name
+from urllib.parse import quote, urlsplit
 
 from extraction_pipeline.sources import expand_secrets
 from extraction_pipeline.sources.secrets import SECRET
@@ -27,30 +25,27 @@ class Secrets:
                 value = urlsplit(value).query
             if value and not any(value in site for site in sites):
                 self._values[name] = value
-        spellings = {
-            spelling: name for name, value in self._values.items() for spelling in _spellings(value)
-        }
-        self._spellings = sorted(spellings.items(), key=lambda item: -len(item[0]))
-        # Each secret's longest run of characters that no escaping changes.
-        self._cores = {
-            name: max(re.split(rb"[^A-Za-z0-9]", value.encode()), key=len)
-            for name, value in self._values.items()
-        }
+        longest_first = sorted(self._values.items(), key=lambda item: -len(item[1]))
+        self._in_text: list[tuple[str, re.Pattern[str]]] = []
+        self._in_pages: list[tuple[bytes, bytes, re.Pattern[bytes]]] = []
+        for name, value in longest_first:
+            pattern = "".join(map(_any_spelling, value))
+            if len(value) < MIN_LENGTH_IN_PAGES:
+                pattern = rf"(?<==){pattern}(?![\w.%-])"
+            else:
+                # No escaping changes letters and digits, so most pages need only a quick look.
+                core = max(re.split(rb"[^A-Za-z0-9]", value.encode()), key=len)
+                self._in_pages.append((name.encode(), core, re.compile(pattern.encode())))
+            self._in_text.append((name, re.compile(pattern)))
 
     def hide(self, text: str) -> str:
-        for spelling, name in self._spellings:
-            if len(spelling) >= MIN_LENGTH_IN_PAGES:
-                text = text.replace(spelling, name)
-            else:
-                text = re.sub(rf"(?<==){re.escape(spelling)}(?![\w.%-])", name, text)
+        for name, pattern in self._in_text:
+            text = pattern.sub(name, text)
         return text
 
     def hide_in_page(self, body: bytes) -> bytes:
-        # One look at a large page spares it a search for each spelling.
-        has_core = {name: core in body for name, core in self._cores.items()}
-        for spelling, name in self._spellings:
-            if len(spelling) >= MIN_LENGTH_IN_PAGES and has_core[name]:
-                body = body.replace(spelling.encode(), name.encode())
+        for name, core, pattern in self._in_pages:
+            body = pattern.sub(name, body) if core in body else body
         return body
 
     def restore(self, link: str, listed: str) -> str:
@@ -61,29 +56,19 @@ class Secrets:
         return link
 
 
-def _spellings(value: str) -> set[str]:
-    """As it is, and escaped up to twice over, as in an address within JSON within a page."""
-    found = {value}
-    for _ in range(2):
-        found |= {spelling for each in found for spelling in _escaped(each)}
-    return found
-
-
-def _escaped(text: str) -> Iterator[str]:
-    # Programs differ in which characters they leave alone, and in the case of hex digits.
-    in_url = {quote(text, safe=safe) for safe in ("", "/", "!*'()", "!*'();/?:@&=+$,#")}
-    in_url |= {quote_plus(text), quote_plus(text, safe="*").replace("~", "%7E")}
-    in_url.add(quote(text, safe="".join(set(string.punctuation) - set("\"#<>'"))))  # by a browser
-    for each in in_url:
-        yield from (each, re.sub(r"%[0-9A-F]{2}", lambda code: code[0].lower(), each))
-    for each in {json.dumps(text, ensure_ascii=ascii)[1:-1] for ascii in (True, False)}:
-        yield from (each, each.replace("/", "\\/"))
-        yield re.sub("[<>&]", lambda sign: f"\\u{ord(sign[0]):04x}", each)
-    yield html.escape(text, quote=False)
-    for apostrophe in ("&#x27;", "&#39;", "&#039;", "'"):
-        in_markup = html.escape(text).replace("&#x27;", apostrophe)
-        yield from (in_markup, in_markup.replace("&quot;", "&#34;"))
-    yield repr(text)[1:-1]
+def _any_spelling(character: str) -> str:
+    """A pattern for it as it is, or escaped, even twice, for an address, JSON or HTML."""
+    if character.isascii() and character.isalnum():
+        return character
+    code, units = ord(character), character.encode("utf-16-be").hex(" ", 2).split()
+    backslashes = r"(?:\\|%5[cC]){1,4}"
+    escapes = [
+        "".join(f"%(?:25){{0,2}}{byte:02x}" for byte in character.encode()),
+        "".join(f"{backslashes}u{unit}" for unit in units),
+        f"&(?:amp;)?(?:#0*{code}|#x0*{code:x}|{codepoint2name.get(code, 'apos')});",
+        *([r"\+", "%2b"] if character == " " else []),
+    ]
+    return f"(?:(?:{backslashes})?(?:(?i:{'|'.join(escapes)})|{re.escape(character)}))"
 
 
 def without_userinfo(url: str) -> str:

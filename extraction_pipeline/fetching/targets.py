@@ -14,6 +14,7 @@ from extraction_pipeline.fetching.secrets import Secrets
 from extraction_pipeline.fetching.url_lists import read_url_list
 from extraction_pipeline.sources import Role, Source, expand_secrets, find_files
 from extraction_pipeline.sources.fetch_options import Pagination
+from extraction_pipeline.sources.secrets import SECRET
 from extraction_pipeline.values import clean_url, resolve_url
 
 DATE = re.compile(r"(?<!\$)\{date\}")
@@ -124,6 +125,9 @@ def from_template(
 
 
 def listed_address(source: Source, entry: str) -> str:
-    if not (address := web_address(expand_secrets(entry))):
+    base, mark, query = entry.partition("?")
+    # In a query, a secret's "#" would end the address, and the rest would be sent nowhere.
+    filled = SECRET.sub(lambda name: expand_secrets(name[0]).replace("#", "%23"), query)
+    if not (address := web_address(expand_secrets(base) + mark + filled)):
         raise SourceError(f"{source.path}: {entry} is not a valid address. Mend or remove it.")
     return address

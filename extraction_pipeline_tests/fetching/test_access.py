@@ -1,5 +1,9 @@
 """Credentials, secrets, proxies and the address guard."""
 
+import json
+from html import escape
+from urllib.parse import quote, quote_plus, unquote
+
 import pytest
 
 from extraction_pipeline.errors import SourceError
@@ -157,3 +161,29 @@ def test_which_addresses_are_public():
     disguised = "::ffff:10.1.1.1 64:ff9b::a01:101 2002:a01:101::"
     assert not any(map(is_public, f"{private} {disguised}".split()))
     assert all(map(is_public, ["11.1.1.1", "2600::1", "::ffff:11.1.1.1"]))
+
+
+@pytest.mark.parametrize(
+    "escape",
+    [
+        *(quote, quote_plus, json.dumps, escape),
+        lambda text: json.dumps(quote(text, safe="/!")),
+        lambda text: quote(json.dumps(text)),
+    ],
+    ids=range(6),
+)
+def test_a_secret_is_hidden_however_it_comes_back(site, visit, monkeypatch, escape):
+    secret = 'open/sésame! & "co" <42>'
+    monkeypatch.setenv("SHOP_KEY", secret)
+    site.pages["/a"] = redirect(f"/b?from={quote(quote(secret, safe=''))}")
+    site.pages["/b"] = listing("A", after=escape(secret) + json.dumps(secret).replace("/", "\\/"))
+    crawled = visit(f"{site.url}/a?key=" + "${SHOP_KEY}")
+    assert "same" not in repr(crawled) + visit.open(crawled.pages[0]).text
+
+
+def test_a_secret_in_a_query_arrives_whole(site, visit, monkeypatch):
+    monkeypatch.setenv("SHOP_KEY", "open sésame#1\"2'3")
+    site.pages["/a"] = lambda request: listing("A", after=f'<a href="{request.path}">Again</a>')
+    crawled = visit(f"{site.url}/a?key=" + "${SHOP_KEY}")
+    assert unquote(site.paths[0]) == "/a?key=open sésame#1\"2'3"
+    assert "same" not in repr(crawled) + visit.open(crawled.pages[0]).text
