@@ -9,6 +9,7 @@ from extraction_pipeline.errors import PipelineError, SourceError
 from extraction_pipeline.fetching.archiving import makes_incomplete, summarize
 from extraction_pipeline.fetching.event_loop import run_to_end
 from extraction_pipeline.fetching.fetcher import Fetched
+from extraction_pipeline.fetching.journal import Journal
 from extraction_pipeline.fetching.listings import Listings
 from extraction_pipeline.fetching.pages import Crawl, FetchedPage, Probe, Progress
 from extraction_pipeline.fetching.session import FetchSession, open_session
@@ -37,6 +38,7 @@ def crawl(
     day: date | None = None,
     shard: tuple[int, int] | None = None,
     progress: Progress | None = None,
+    journal: Journal | None = None,
 ) -> Crawl:
     """Fetch and archive a source's pages. A page that fails is in the result, with its reason.
 
@@ -53,7 +55,7 @@ def crawl(
 
     async def visit() -> Crawl:
         async with open_session(
-            source, settings, archive, named, probe.has_data, previous, shard
+            source, settings, archive, named, probe.has_data, previous, shard, journal
         ) as session:
             crawler = Crawler(session, probe, progress)
             await crawler.start(listed, sitemaps, shard)
@@ -62,7 +64,7 @@ def crawl(
     async def visit_whole_site() -> Crawl:
         # Most of a site's pages have no data, and are no reason to start a browser.
         async with open_session(
-            source, settings, archive, named, lambda *_: None, previous
+            source, settings, archive, named, lambda *_: None, previous, shard, journal
         ) as session:
             crawler = SiteCrawler(session, probe.is_item, progress)
             await crawler.teach(teaching, probe)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
 from msgspec.structs import replace
+from yarl import URL
 
 from extraction_pipeline.archive import Archive
 from extraction_pipeline.fetching.archiving import archive_response
@@ -38,17 +39,29 @@ class Fetcher:
         self._client = client
         self._previous = {page.url: page for page in previous.fetched} if previous else {}
 
-    async def spared(self, target: PageRequest) -> Fetched | None:
-        """The last visit's page, if its sitemap says that it has not changed since."""
-        page = self._previous.get(target.url)
-        if not (target.lastmod and page and page.outcome == "ok" and page.fetched_at):
+    async def spared(self, target: PageRequest, resumed: FetchedPage | None) -> Fetched | None:
+        """A recent copy: a killed visit's, or one that its sitemap says has not changed."""
+        options, last = self._source.options.fetch, self._previous.get(target.url)
+        age = timedelta(minutes=options.resume_minutes)
+        if last and last.fetched_at:  # a visit that was committed since then knows better
+            age = min(age, datetime.now(UTC) - last.fetched_at)
+        if resumed and _is_within(resumed, age):
+            page = replace(resumed, example=target.via == "example")
+        elif (
+            last
+            and last.fetched_at
+            and target.lastmod
+            and last.lastmod == target.lastmod < last.fetched_at
+            and _is_within(last, timedelta(hours=options.recheck_hours))
+        ):
+            page = self._unchanged(target, last, last.fetched_at)
+        else:
             return None
-        now = datetime.now(UTC)
-        due = page.fetched_at + timedelta(hours=self._source.options.fetch.recheck_hours)
-        is_fresh = page.lastmod == target.lastmod < page.fetched_at <= now < due
-        if not is_fresh or not await self._is_archived(page):
+        if page.outcome != "ok" or not await self._is_archived(page):
             return None
-        return self._unchanged(target, page, page.fetched_at, target.may_be_private)
+        host = URL(page.final_url or target.address, encoded=True).raw_host or ""
+        is_private = await self._client.resolver.check(host, may_be_private=True)
+        return Fetched(page, private=is_private and target.may_be_private)
 
     async def plain(self, target: PageRequest) -> Fetched:
         try:
@@ -60,7 +73,9 @@ class Fetcher:
             reply = await self._get(target, previous)
             if previous and reply.status == 304:
                 if await self._is_archived(previous):
-                    return self._unchanged(target, previous, datetime.now(UTC), reply.private)
+                    return Fetched(
+                        self._unchanged(target, previous, datetime.now(UTC)), private=reply.private
+                    )
                 reply = await self._get(target, None)
             return await self.file(target, reply)
         except PageError as error:
@@ -127,10 +142,8 @@ class Fetcher:
             return await asyncio.to_thread(self._archive.has_page, page.digest)
         return self._archive.has_page(page.digest)  # a look at the disk costs less than a thread
 
-    def _unchanged(
-        self, target: PageRequest, previous: FetchedPage, at: datetime, private: bool
-    ) -> Fetched:
-        page = replace(
+    def _unchanged(self, target: PageRequest, previous: FetchedPage, at: datetime) -> FetchedPage:
+        return replace(
             previous,
             role=target.role,
             status=304,
@@ -139,4 +152,7 @@ class Fetcher:
             example=target.via == "example",
             position=target.position,
         )
-        return Fetched(page, private=private)
+
+
+def _is_within(page: FetchedPage, age: timedelta) -> bool:
+    return page.fetched_at is not None and timedelta() <= datetime.now(UTC) - page.fetched_at < age

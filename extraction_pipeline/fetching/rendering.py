@@ -59,8 +59,6 @@ class Renderer:
         self._histories: defaultdict[str, RenderHistory] = defaultdict(RenderHistory)
 
     async def fetch(self, target: PageRequest) -> Fetched:
-        if spared := await self._fetcher.spared(target):
-            return spared
         if self._mode == "never" or not target.address or target.body:
             return await self._fetcher.plain(target)
         name = f"{target.role} {urlsplit(target.address).hostname}"

@@ -10,6 +10,7 @@ from extraction_pipeline.fetching.browser import Browser
 from extraction_pipeline.fetching.client import Client
 from extraction_pipeline.fetching.fetcher import Fetched, Fetcher
 from extraction_pipeline.fetching.frontier import Frontier
+from extraction_pipeline.fetching.journal import Journal
 from extraction_pipeline.fetching.login_renewal import LoginRenewal
 from extraction_pipeline.fetching.pages import Crawl, DataTest
 from extraction_pipeline.fetching.politeness import Politeness
@@ -28,11 +29,20 @@ class FetchSession:
     renderer: Renderer
     frontier: Frontier
     login: LoginRenewal | None
+    journal: Journal | None
 
     async def fetch(self, target: PageRequest) -> Fetched:
-        if self.login:
-            return await self.login.fetch(target, self.renderer.fetch)
-        return await self.renderer.fetch(target)
+        # Rows move between a listing's pages, so those are never mixed from two times.
+        is_paged = target.role == "main" and (target.template or self.source.options.paginate)
+        journal = self.journal if target.address and not is_paged else None
+        resumed = journal.resumed.get((target.role, target.url)) if journal else None
+        if spared := await self.fetcher.spared(target, resumed):
+            return spared
+        fetch = self.renderer.fetch
+        fetched = await (self.login.fetch(target, fetch) if self.login else fetch(target))
+        if journal and fetched.page.outcome == "ok":
+            await journal.note(fetched.page)
+        return fetched
 
     def with_findings(self, crawl: Crawl) -> Crawl:
         """Add what the visit found out about rendering."""
@@ -51,6 +61,7 @@ async def open_session(
     has_data: DataTest,
     previous: Crawl | None = None,
     shard: tuple[int, int] = (0, 1),
+    journal: Journal | None = None,
 ) -> AsyncIterator[FetchSession]:
     """`listed` are the addresses that the source file names."""
     access = Access(source, (target for target in listed if target.address))
@@ -66,4 +77,4 @@ async def open_session(
         login = None
         if form := source.options.fetch.sign_in:
             login = LoginRenewal(source, form, client, browser, fetcher, has_data)
-        yield FetchSession(source, previous, client, fetcher, renderer, frontier, login)
+        yield FetchSession(source, previous, client, fetcher, renderer, frontier, login, journal)

@@ -86,8 +86,10 @@ class FetchOptions(Options):
     """Cookies for the listed hosts. Write a secret as ${NAME}."""
     body: dict[str, JsonValue] | list[JsonValue] | str | None = None
     """POST this to the listed pages: a mapping as JSON, text as it is. See {page} and {cursor}."""
-    recheck_hours: float = Bounds(default=20, ge=0)
+    recheck_hours: float = Bounds(default=20, ge=0, le=8760)
     """How long a sitemap's unchanged `lastmod` spares a page its fetch. 0 fetches every page."""
+    resume_minutes: float = Bounds(default=60, ge=0, le=4320)
+    """How old a killed visit's pages may be for the next run to use them. 0 starts afresh."""
     proxy: str | None = None
     """An HTTP proxy, such as http://user:${PASSWORD}@proxy.example:8080."""
     login: str | None = None

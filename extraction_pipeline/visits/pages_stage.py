@@ -1,5 +1,6 @@
 """pages: fetch a visit, or find the archived ones of a past day."""
 
+import zlib
 from collections import Counter
 from copy import deepcopy
 from dataclasses import replace
@@ -7,10 +8,12 @@ from datetime import UTC, date, datetime, time
 
 import msgspec
 
+from extraction_pipeline.archive import ScratchArchive
 from extraction_pipeline.errors import describe_error
 from extraction_pipeline.extraction import Learned
 from extraction_pipeline.extraction.llm import Briefing
 from extraction_pipeline.fetching import Crawl, crawl
+from extraction_pipeline.fetching.journal import Journal
 from extraction_pipeline.visits.archived import archived_visits, new_visit
 from extraction_pipeline.visits.completeness import usual_counts
 from extraction_pipeline.visits.job import Job
@@ -18,6 +21,7 @@ from extraction_pipeline.visits.manifests import Context, Manifest, Result, Visi
 from extraction_pipeline.visits.model_stage import ask_model
 from extraction_pipeline.visits.probe import ReaderProbe
 from extraction_pipeline.visits.selector_stage import read_crawl
+from extraction_pipeline.visits.work_folders import EXPIRY, work_folder
 
 SHOWN_PAGES = 20
 
@@ -62,9 +66,10 @@ def _fetch(job: Job, manifest: Manifest, visit: Visit, problem: str = "") -> Cra
     previous = job.get_if_kept(memory.crawl, Crawl)
     try:
         probe = ReaderProbe(job.source, learned)
-        fetched = _crawl(job, probe, previous, visit.observed_at.date())
+        journal = _journal(job) if visit.live else None
+        fetched = _crawl(job, probe, previous, visit.observed_at.date(), journal)
         if probe.missed_links and _read_listings(job, fetched, learned, visit, probe):
-            fetched = _crawl(job, probe, fetched, visit.observed_at.date())
+            fetched = _crawl(job, probe, fetched, visit.observed_at.date(), journal)
     except Exception as error:
         visit.failure = describe_error(error)
         return Crawl(pages=[], complete=False, problems=[visit.failure], memory={})
@@ -82,7 +87,9 @@ def _fetch(job: Job, manifest: Manifest, visit: Visit, problem: str = "") -> Cra
     return fetched
 
 
-def _crawl(job: Job, probe: ReaderProbe, previous: Crawl | None, day: date) -> Crawl:
+def _crawl(
+    job: Job, probe: ReaderProbe, previous: Crawl | None, day: date, journal: Journal | None
+) -> Crawl:
     return crawl(
         job.source,
         job.settings,
@@ -93,7 +100,26 @@ def _crawl(job: Job, probe: ReaderProbe, previous: Crawl | None, day: date) -> C
         day=day,
         shard=job.shard,
         progress=job.progress,
+        journal=journal,
     )
+
+
+def _journal(job: Job) -> Journal | None:
+    """This run's, with the pages of the runs that never came to their end."""
+    source = job.source
+    if isinstance(job.archive, ScratchArchive) or not source.options.fetch.resume_minutes:
+        return None
+    # Pages that were asked for in another way are other pages.
+    asked = zlib.crc32(f"{source.options.fetch.model_dump_json()} {job.shard}".encode())
+    runs = set(job.archive.names(f"work/{source.name}")) - {job.run}
+    folders = (work_folder(source.name, run) for run in sorted(runs))
+    abandoned = [
+        f"{folder}/journal-{asked}"
+        for folder in folders
+        if (expiry := job.get_if_kept(f"{folder}/{EXPIRY}", datetime))
+        and expiry > datetime.now(UTC)
+    ]
+    return Journal(job.archive, f"{work_folder(source.name, job.run)}/journal-{asked}", abandoned)
 
 
 def _read_listings(
