@@ -18,6 +18,7 @@ from extraction_pipeline.fetching.launching import (
     find_browser,
     first_line,
     is_remote,
+    is_sandboxed,
     is_serverless,
     launch,
 )
@@ -36,6 +37,7 @@ if TYPE_CHECKING:
 
 MAX_TABS = 6
 CLOSING_SECONDS = 3
+NO_SANDBOX = "Its sandbox is off; it needs a user other than root, who may make user namespaces."
 
 
 class Browser:
@@ -185,7 +187,11 @@ def check_browser(settings: Settings) -> str:
     async def check() -> str:
         async with async_playwright() as driver:
             browser = await launch(driver, settings)
+            is_safe = is_remote(settings) or (
+                not is_serverless(settings) and await is_sandboxed(browser)
+            )
             await browser.close()
-            return f"Chromium {browser.version} at {describe_browser(settings)}"
+            name = f"Chromium {browser.version} at {describe_browser(settings)}"
+            return name if is_safe else f"{name}. {NO_SANDBOX}"
 
     return run_to_end(check())

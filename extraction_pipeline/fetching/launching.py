@@ -1,6 +1,9 @@
 """Finds a Chromium, and starts it or connects to it."""
 
+import os
 import shutil
+import sys
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
@@ -89,6 +92,7 @@ async def launch(playwright: "Playwright", settings: Settings, headless: bool = 
     A started browser is tied to this process by pipes, so it ends even when we are killed.
     """
     from playwright.async_api import Error
+    from playwright.async_api import TimeoutError as BrowserTimeout
 
     found = find_browser(settings)
     if found is None:
@@ -104,15 +108,40 @@ async def launch(playwright: "Playwright", settings: Settings, headless: bool = 
         if is_remote(settings):
             return await chromium.connect_over_cdp(found, timeout=timeout)
         flags = QUIET_FLAGS + (SERVERLESS_FLAGS if is_serverless(settings) else ())
-        return await chromium.launch(
-            executable_path=found, args=flags, headless=headless, timeout=timeout
+        start = partial(
+            chromium.launch, executable_path=found, args=flags, headless=headless, timeout=timeout
         )
+        # Chromium refuses its sandbox to root, and many containers refuse it the means.
+        is_root = hasattr(os, "geteuid") and os.geteuid() == 0
+        if not is_root and not is_serverless(settings):
+            try:
+                return await start(chromium_sandbox=True)
+            except BrowserTimeout:
+                raise
+            except Error:
+                pass
+        return await start()
     except Error as error:
         if is_remote(settings):  # the error repeats the endpoint, token and all
             raise NoBrowser(
                 f"Cannot connect to the browser at {describe_browser(settings)}"
             ) from None
         raise NoBrowser(f"Cannot start {found} ({first_line(error)})") from None
+
+
+async def is_sandboxed(browser: "Browser") -> bool:
+    """By its own account, since a wrapper script may have switched the sandbox off."""
+    from playwright.async_api import Error
+
+    if sys.platform != "linux":
+        return True
+    try:
+        page = await browser.new_page()
+        await page.goto("chrome://sandbox")
+        verdict = await page.get_by_text("adequately sandboxed").inner_text(timeout=5000)
+    except Error:
+        return False
+    return "not" not in verdict.lower()
 
 
 def first_line(error: Exception) -> str:

@@ -137,6 +137,7 @@ def test_a_login_is_saved_privately_and_used_again(site, visit, monkeypatch):
     path = visit.settings.data / "logins" / "shop.json"
     with monkeypatch.context() as person:
         person.setattr(BrowserType, "launch", without_a_screen)
+        person.setenv("DISPLAY", ":0")
         person.setattr(Page, "goto", sign_in_and_close)
         save_login(f"{site.url}/login", path, visit.settings)
     assert path.stat().st_mode & 0o077 == 0
