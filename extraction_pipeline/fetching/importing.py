@@ -1,5 +1,6 @@
 """Files saved pages and WARC files as past visits."""
 
+from collections import defaultdict
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -68,6 +69,8 @@ class Importer:
         self._secrets = Secrets([t.url for t in on_the_web], [t.address for t in on_the_web])
         self._entries: list[ImportedPage] = []
         self._by_payload: dict[str, FetchedPage] = {}
+        self._by_address: defaultdict[str, list[ImportedPage]] = defaultdict(list)
+        self._revisits: list[tuple[Capture, ImportedPage]] = []
 
     def add_warc(self, path: Path) -> None:
         for capture in read_warc(path, lambda address: urlsplit(address).netloc in self._hosts):
@@ -84,6 +87,7 @@ class Importer:
         self._add(Capture(target.address, moment, reply), target.identity)
 
     def visits(self) -> Iterator[tuple[datetime, dict[str, ImportedPage]]]:
+        self._fill_revisits()
         visit: dict[str, ImportedPage] = {}
         started = latest = datetime.min.replace(tzinfo=UTC)
         for entry in sorted(self._entries, key=lambda entry: entry.at):
@@ -110,14 +114,27 @@ class Importer:
             self._hosts.add(urlsplit(reply.address).netloc)
         elif not reply.is_page:
             return
-        elif not capture.is_revisit:
+        elif capture.revisits:
+            self._revisits.append((capture, entry))
+        else:
             archive_response(page, "", reply, self._source, self._archive, self._secrets)
             self._by_payload[capture.payload] = page
-        elif capture.payload and (first := self._by_payload.get(capture.payload)):
-            entry.page = replace(first, url=page.url, final_url="", fetched_at=capture.at)
-        else:
-            page.outcome, page.reason = "failed", "is in an earlier WARC file; import both together"
+            self._by_address[identity].append(entry)
         self._entries.append(entry)
+
+    def _fill_revisits(self) -> None:
+        """Only once all is read, since files and records come in any order."""
+        for capture, entry in self._revisits:
+            first = self._by_payload.get(capture.payload) if capture.payload else None
+            earlier = [e for e in self._by_address[clean_url(capture.revisits)] if e.at <= entry.at]
+            if not capture.payload and earlier:
+                first = max(earlier, key=lambda each: each.at).page
+            page = entry.page
+            if first:
+                entry.page = replace(first, url=page.url, final_url="", fetched_at=entry.at)
+            else:
+                page.outcome = "failed"
+                page.reason = "is in an earlier WARC file; import both together"
 
     def _page_of(self, path: Path, reply: HttpResponse) -> PageRequest:
         """Which of the source's pages a saved file is."""

@@ -1,9 +1,12 @@
 import gzip
 import io
 import os
+import re
 from datetime import UTC, datetime
 
+import brotli
 import pytest
+import zstandard
 from warcio.statusandheaders import StatusAndHeaders
 from warcio.warcwriter import WARCWriter
 
@@ -65,6 +68,37 @@ def test_a_warc_gives_its_visits_under_their_own_times(visit, tmp_path, name):
         (day(4), [], False),
     ]
     assert visits[0][1].pages[0].url == f"{SHOP}/1"
+
+
+@pytest.mark.parametrize(
+    ("encoding", "pack", "names"),
+    [
+        ("br", brotli.compress, ["A"]),
+        ("zstd", zstandard.compress, ["A"]),
+        ("br", bytes, ["A"]),
+        ("br", lambda body: brotli.compress(body)[:-9], []),
+        ("br", lambda body: brotli.compress(body + b" " * 31_000_000, quality=1), []),
+    ],
+    ids=["brotli", "zstd", "stored decoded", "cut", "too large"],
+)
+def test_compressed_bodies_are_read(visit, tmp_path, encoding, pack, names):
+    answer = Answer(pack(listing("A").encode()), headers={"Content-Encoding": encoding})
+    [(_, crawled)] = load(visit, [write_warc(tmp_path / "a.warc", (1, "/1", answer))], f"{SHOP}/1")
+    assert (visit.names(crawled), crawled.complete) == (names, bool(names))
+
+
+@pytest.mark.parametrize("profile", ["identical-payload-digest", "server-not-modified"])
+def test_a_bare_revisit_record_finds_its_body_in_a_later_file(visit, tmp_path, profile):
+    first = write_warc(tmp_path / "b.warc", (1, "/1", listing("A")), (2, "/1", listing("B")))
+    digest = re.findall(r"Payload-Digest: (\S+)", first.read_text())[-1]
+    with (tmp_path / "a.warc").open("wb") as stream:
+        writer = WARCWriter(stream, gzip=False)
+        record = writer.create_revisit_record(f"{SHOP}/1", digest, f"{SHOP}/1", "2020-01-02")
+        record.rec_headers.replace_header("WARC-Date", "2020-01-03T00:00:00Z")
+        record.rec_headers.replace_header("WARC-Profile", f"http://netpreserve.org/{profile}")
+        writer.write_record(record)
+    visits = load(visit, [tmp_path / "a.warc", first], f"{SHOP}/1")
+    assert [visit.names(crawled) for _, crawled in visits] == [["A"], ["B"], ["B"]]
 
 
 def test_next_pages_redirects_and_detail_pages_take_their_places(visit, tmp_path):
