@@ -18,7 +18,7 @@ from extraction_pipeline.fetching.targets import (
     web_address,
 )
 from extraction_pipeline.page import Page
-from extraction_pipeline.page.pager_controls import is_disabled
+from extraction_pipeline.page.pager_controls import find_controls, is_disabled
 from extraction_pipeline.sources import Source
 from extraction_pipeline.sources.fetch_options import Pagination
 from extraction_pipeline.values import clean_url
@@ -71,6 +71,8 @@ class Paginator:
             link, is_guess = self._selected(page, self._options.next, known)
         else:
             link = page.pager.next_url or header_link or _known_link(page, known)
+            if not link and known and _has_dead_link(page):
+                link, is_guess = next(iter(known)), True
         if not link:
             return None
         return replace(
@@ -108,6 +110,12 @@ def _known_link(page: Page, known: Collection[str]) -> str | None:
         if link and clean_url(link) in known and not is_disabled(node):
             return link
     return None
+
+
+def _has_dead_link(page: Page) -> bool:
+    """A link onwards that has no address, and yet is not switched off."""
+    links = (node for node, _ in find_controls(page.tree, page.lexicon)[0] if node.tag == "a")
+    return any(not is_disabled(node) and not _link_at(node, page.locale.base_url) for node in links)
 
 
 def _is_scripted(node: LexborNode) -> bool:

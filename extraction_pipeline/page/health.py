@@ -145,7 +145,9 @@ class PageHealth:
         concepts = ("crash_notice",) if self.has_end else ("crash_notice", "error_notice")
         for found in filter(None, (self._page.lexicon[each].search(text) for each in concepts)):
             # What was open when the message came is never closed.
-            if _left_open(text[found.end() :].encode()) >= -1 and self.stops_midway:
+            rest = text[found.end() :]
+            is_last = _left_open(rest.encode()) >= -1 and not re.search("</(main|article)", rest)
+            if is_last and self.stops_midway:
                 return found[0] in self._text[-_TAIL_BYTES:]
         return False
 
