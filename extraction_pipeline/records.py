@@ -27,6 +27,9 @@ class Record(Struct, gc=False):
     values: Values
     evidence: dict[str, Evidence] = field(default_factory=dict)
     key: str = ""  # the normalized identity, set by sanitizing
+    # For `compare`, what a preset read that has no column: mpn, condition, gtin and brand.
+    # An empty text means known to be absent.
+    traits: dict[str, str] | None = None
 
 
 class Rejection(Struct, frozen=True):

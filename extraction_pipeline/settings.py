@@ -41,6 +41,10 @@ class Settings:
         return self.data / "sources"
 
     @property
+    def comparison(self) -> Path:
+        return self.data / "compare.yaml"
+
+    @property
     def archive(self) -> str:
         return self.archive_url or str(self.data / "archive")
 

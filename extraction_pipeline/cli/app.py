@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 from extraction_pipeline.cli import (
+    comparing,
     exporting,
     held,
     looking,
@@ -24,7 +25,14 @@ from extraction_pipeline.settings import Settings
 SECTIONS: dict[str, list[click.Command]] = {
     "Start": [starting.demo, starting.add, starting.doctor, starting.login, starting.schema],
     "Visit": [running.preview, running.run, running.backfill, running.import_, running.ui],
-    "Look": [looking.status, looking.records, looking.changes, looking.explain, looking.report],
+    "Look": [
+        looking.status,
+        looking.records,
+        looking.changes,
+        looking.explain,
+        comparing.compare,
+        looking.report,
+    ],
     "Mend": [mending.correct, held.held, selector_sets.selectors],
     "Operate": [exporting.export, running.prune, running.worker],
 }

@@ -51,12 +51,13 @@ def filled(schema: Schema, record: Record, other: Record) -> Record:
                 values[column] = other.values[column]
         if name in other.evidence:
             evidence[name] = other.evidence[name]
-    return Record(record.url, values, evidence, record.key)
+    traits = other.traits | (record.traits or {}) if other.traits else record.traits
+    return Record(record.url, values, evidence, record.key, traits)
 
 
 def without(record: Record, names: set[str]) -> Record:
     values = {name: value for name, value in record.values.items() if name not in names}
-    return Record(record.url, values, record.evidence, record.key)
+    return Record(record.url, values, record.evidence, record.key, record.traits)
 
 
 def columns_of(schema: Schema, name: str) -> tuple[str, ...]:

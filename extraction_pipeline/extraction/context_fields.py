@@ -42,6 +42,6 @@ def with_context(
         unread = readable - record.values.keys()
         offered = {name: value for name, value in context.values.items() if name not in unread}
         stated = {n: v for n, v in record.values.items() if v is not None or n not in offered}
-        own = Record(record.url, stated, record.evidence, record.key)
+        own = Record(record.url, stated, record.evidence, record.key, record.traits)
         completed.append(filled(schema, own, Record("", offered, context.evidence)))
     return completed

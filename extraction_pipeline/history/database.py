@@ -38,6 +38,9 @@ class Database:
     def exists(self) -> bool:
         return self._file.exists() or self._published.exists()
 
+    def has_unpublished(self) -> bool:
+        return self._file.exists() and self._unpublished.exists()
+
     def head_file(self, source: str) -> Path:
         return self._heads / f"{source}.json"
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 
+import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -93,6 +94,7 @@ class _Step:
             self._add(record, overlooked.get(bare_url(record.key), cause) if overlooked else cause)
         for key in merged.keys() & self.records.keys():
             self.state.put("merged", key, to_json(merged[key]))
+        self._keep_traits()
         for key, alias in aliases.items():
             self.state.put("alias", key, alias if alias != key else None)
         if self.observation.complete and not self.observation.window:
@@ -102,6 +104,18 @@ class _Step:
         self._keep_holds(new_holds, later)
         misses = len(self.state.aspects["misses"])
         return DiffResult(self.changes, len(self.records), misses, bool(self.holds))
+
+    def _keep_traits(self) -> None:
+        """They are in no table, so a new one is no change."""
+        stored = self.state.aspects["traits"]
+        for record in self.observation.records:
+            key, traits = record.key, record.traits
+            if not traits or key not in self.records or not (key in stored or any(traits.values())):
+                continue
+            if not any(hold.whole for hold in self.holds.get(key, ())):
+                merged = msgspec.json.decode(stored.get(key, "{}")) | traits
+                known = {name: text for name, text in sorted(merged.items()) if text}
+                self.state.put("traits", key, to_json(known) if known else None)
 
     def _follow_holds(self) -> None:
         """Keep, confirm or end each hold of an earlier visit."""

@@ -1,6 +1,7 @@
 """Each visit's records as an immutable file in the archive, so that the log can be rewritten.
 
-The file is compressed JSON Lines: a header, then `[key, page, values, evidence]` for each record.
+The file is compressed JSON Lines: a header, then `[key, page, values, evidence]` for each record,
+followed by its traits if it has any.
 """
 
 import hashlib
@@ -25,8 +26,17 @@ Ruling = Literal["accept", "drop"]
 
 BATCH = 500  # records encoded at a time, so that the plain text is never held whole
 
+
+class _Line(Struct, array_like=True, omit_defaults=True, gc=False):
+    key: str
+    url: str
+    values: Values
+    evidence: dict[str, Evidence]
+    traits: dict[str, str] | None = None
+
+
 _encoder = msgspec.json.Encoder()
-_line_decoder = msgspec.json.Decoder(tuple[str, str, Values, dict[str, Evidence]])
+_line_decoder = msgspec.json.Decoder(_Line)
 
 
 class Observation(Struct):
@@ -95,7 +105,7 @@ class SnapshotFiles:
         parts = [compressor.compress(_encoder.encode_lines([header]))]
         for start in range(0, len(observation.records), BATCH):
             batch = observation.records[start : start + BATCH]
-            lines = [(each.key, each.url, each.values, each.evidence) for each in batch]
+            lines = [_Line(r.key, r.url, r.values, r.evidence, r.traits) for r in batch]
             parts.append(compressor.compress(_encoder.encode_lines(lines)))
         content = b"".join([*parts, compressor.flush()])
         name = f"{observation.observed_at:%Y%m%dT%H%M%S}-{_suffix(content)}"
@@ -150,5 +160,5 @@ def _suffix(content: bytes) -> str:
 
 
 def _record(line: bytes) -> Record:
-    key, url, values, evidence = _line_decoder.decode(line)
-    return Record(url, values, evidence, key)
+    read = _line_decoder.decode(line)
+    return Record(read.url, read.values, read.evidence, read.key, read.traits)

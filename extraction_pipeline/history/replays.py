@@ -30,7 +30,7 @@ def overlay(earlier: Observation, replay: Observation) -> Observation:
         records.append(_filled(record, unpaired.pop(key, None), standing))
     held = set(replay.held_keys)
     records += [
-        _filled(Record(record.url, {}, key=key), record, standing)
+        _filled(Record(record.url, {}, key=key, traits=record.traits), record, standing)
         for key, record in unpaired.items()
         if key in held or not replay.complete
     ]

@@ -14,7 +14,8 @@ from extraction_pipeline.records import Record, Values
 # held:    its suspicious changes, as JSON
 # alias:   the key that it is read under, if that is not the one that it is stored under
 # merged:  all the keys that it stood under when it last had several, as JSON
-Aspect = Literal["record", "page", "misses", "pending", "held", "alias", "merged"]
+# traits:  what `compare` knows of it beyond its columns, as JSON
+Aspect = Literal["record", "page", "misses", "pending", "held", "alias", "merged", "traits"]
 ASPECTS: tuple[Aspect, ...] = get_args(Aspect)
 
 _encode = msgspec.json.Encoder().encode

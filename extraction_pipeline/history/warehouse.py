@@ -28,6 +28,7 @@ from extraction_pipeline.settings import Settings
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection as Connection
 
+    from extraction_pipeline.comparison import Comparison
     from extraction_pipeline.history.rewriting import Rewriter
 
 RESULT = "SELECT * FROM result"
@@ -63,6 +64,11 @@ class Warehouse:
 
     def publish(self) -> None:
         """Bring the copy that users query up to date."""
+        if self._database.has_unpublished():
+            from extraction_pipeline.history.offers import refresh_comparison
+
+            with self._database.writing() as db, transaction(db):
+                refresh_comparison(db, self._settings)
         self._database.publish()
 
     def previous(self, source: str, before: datetime | None = None) -> Previous:
@@ -139,6 +145,21 @@ class Warehouse:
             key = explaining.stored_key(db, source, typed)
             explaining.life_of(db, source, key)
         return key
+
+    def compare(self, sources: Collection[str] = (), as_of: datetime | None = None) -> Comparison:
+        """The products that several of these sources sell, or of all.
+
+        Raises SourceError for a fault in compare.yaml.
+        """
+        from extraction_pipeline.comparison import compare_offers
+        from extraction_pipeline.history.offers import offers_at
+        from extraction_pipeline.sources.comparison_file import ComparisonFile
+
+        file, offers = ComparisonFile(self._settings), []
+        if self._database.exists():
+            with self._reading() as db:
+                offers = offers_at(db, position_after(as_of))
+        return compare_offers(offers, file, sources)
 
     def sources(self) -> list[str]:
         if not self._database.exists():

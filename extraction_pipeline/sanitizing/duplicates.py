@@ -13,6 +13,7 @@ from extraction_pipeline.values import InvalidValue, fold, same_currency
 def merge_duplicates(schema: Schema, records: list[Record]) -> Record:
     """One record with all that they say, in whichever order. Raises InvalidValue on a conflict."""
     merged = Record(records[0].url, {}, key=records[0].key)
+    merged.traits = next((each.traits for each in records if each.traits), None)
     for record in records:
         for name, value in record.values.items():
             held = merged.values.get(name)

@@ -93,4 +93,4 @@ def _salvaged(schema: Schema, record: Record, drops: Drops) -> Record:
         instance, values = validate(schema.model, schema.fields, values, drops)
         values = canonical_values(schema.fields, instance, values)
     evidence = {name: proof for name, proof in record.evidence.items() if name in values}
-    return Record(record.url, values, evidence)
+    return Record(record.url, values, evidence, traits=record.traits)

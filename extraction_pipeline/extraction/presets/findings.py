@@ -12,6 +12,7 @@ from extraction_pipeline.values import InvalidValue, Locale, clean_url, read_cur
 
 PRICE = Field(type="price")
 URL = Field(type="url")
+TRAITS = "record traits"  # among findings, the one that becomes `Record.traits`
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from extraction_pipeline.extraction.presets.article import read_articles
 from extraction_pipeline.extraction.presets.findings import (
+    TRAITS,
     Answer,
     Doubt,
     Finding,
@@ -46,6 +47,8 @@ def read_preset(schema: Schema, page: Page) -> Reading:
 
 def _record(schema: Schema, findings: Findings, page: Page, unread: dict[str, str]) -> Record:
     record = Record(page.url, {})
+    if isinstance(traits := findings.get(TRAITS), Finding):
+        record.traits = traits.value
     usual = PRESET_FIELDS[str(schema.preset)]
     for name, field in schema.fields.items():
         if name not in findings:

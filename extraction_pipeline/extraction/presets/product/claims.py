@@ -30,6 +30,7 @@ class Claim:
     mpn: str = ""
     gtin: str = ""
     brand: str = ""
+    condition: str = ""
     image: str = ""
     url: str = ""
     in_list: bool = False
@@ -94,6 +95,7 @@ def meta_claim(page: Page) -> Claim | None:
         "productID": tag("retailer_item_id", "sku", "retailer_part_no"),
         "gtin": tag("gtin", "ean", "upc", "isbn"),
         "brand": tag("brand"),
+        "itemCondition": tag("condition"),
     }
     if not item["price"] and not re.search(r"product(?!\.group)", tag("type").lower()):
         return None
@@ -160,6 +162,7 @@ def _facts(item: Item, markup: SchemaOrg, locale: Locale, source: str) -> Claim:
         mpn=markup.text(item, "mpn"),
         gtin=markup.text(item, *_GTINS),
         brand=markup.text(item, "brand", "manufacturer"),
+        condition=markup.text(item, "itemCondition", inner="@id"),
         image=markup.image(item),
         url=markup.text(item, "url"),
     )

@@ -25,6 +25,7 @@ from extraction_pipeline.extraction.presets.product.price import (
 from extraction_pipeline.extraction.presets.product.recognition import check_is_product
 from extraction_pipeline.extraction.presets.product.stock import page_stock
 from extraction_pipeline.extraction.presets.product.storefront import NEAR, Storefront
+from extraction_pipeline.extraction.presets.product.traits import page_traits
 from extraction_pipeline.extraction.presets.product.variants import chosen, variant_records
 from extraction_pipeline.page import Page
 from extraction_pipeline.page.titles import SAME_NAME, likeness
@@ -51,6 +52,7 @@ def read_detail(
         "url": page_address(page),
     }
     check_is_product(front, claims, product)
+    product |= page_traits(front, narrowed, product)
     if not variants:
         return [product]
     return variant_records(product, prices, claims, page) or [{**product, "variant": None}]

@@ -9,6 +9,7 @@ from extraction_pipeline.extraction.presets.product.images import first_picture
 from extraction_pipeline.extraction.presets.product.price import card_prices, declared_prices
 from extraction_pipeline.extraction.presets.product.stock import card_stock, declared_stock
 from extraction_pipeline.extraction.presets.product.storefront import Storefront
+from extraction_pipeline.extraction.presets.product.traits import listed_traits
 from extraction_pipeline.page import Amount
 from extraction_pipeline.page.groups import RepeatedGroup, Row
 from extraction_pipeline.values import Locale, fold
@@ -53,6 +54,7 @@ def _declared_record(claims: list[Claim], locale: Locale) -> Findings:
         "in_stock": declared_stock(claims),
         "image": first(*(finding(URL, claim.image, locale, claim.source) for claim in claims)),
         "url": first(*(_address(claim, locale) for claim in claims)),
+        **listed_traits(claims),
     }
 
 

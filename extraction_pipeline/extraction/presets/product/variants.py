@@ -9,6 +9,7 @@ from extraction_pipeline.extraction.presets.product.claims import Claim
 from extraction_pipeline.extraction.presets.product.identifiers import declared, find_gtin
 from extraction_pipeline.extraction.presets.product.price import Prices, above
 from extraction_pipeline.extraction.presets.product.stock import declared_stock
+from extraction_pipeline.extraction.presets.product.traits import variant_traits
 from extraction_pipeline.extraction.presets.product.variant_forms import form_options
 from extraction_pipeline.page import Page
 from extraction_pipeline.values import clean_url
@@ -75,6 +76,7 @@ def _record(
     locale = page.locale
     record: Findings = {
         **product,
+        **variant_traits(product, option),
         "variant": Finding(label, label, option.source),
         VARIANT_URL: finding(URL, option.url, locale, option.source),
         "sku": declared([option], "sku"),

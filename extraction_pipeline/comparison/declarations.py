@@ -1,0 +1,65 @@
+"""The records that compare.yaml names."""
+
+import difflib
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+
+from extraction_pipeline.comparison.offers import Offer
+from extraction_pipeline.errors import SourceError
+from extraction_pipeline.sources.comparison_file import ComparisonFile, Keys
+from extraction_pipeline.sources.validation_messages import suggestion
+from extraction_pipeline.values import clean_url, fold
+
+MAX_SUGGESTED = 5  # finding the nearest key reads all of them
+
+
+class Declarations:
+    """A record that is not found is only a warning, since shops drop products."""
+
+    def __init__(self, file: ComparisonFile, offers: Sequence[Offer]) -> None:
+        self._file, self._offers = file, offers
+        self.warnings: list[str] = []
+        self.ignored = set(self._find(file.options.ignore, "ignore"))
+        self.names: dict[Offer, str] = {}
+        for name, keys in file.options.same.items():
+            for offer in self._find(keys, "same", name):
+                if (other := self.names.setdefault(offer, name)) != name:
+                    raise SourceError(
+                        f"{file.where('same', name, offer.source)}: `{offer.key}` is under both "
+                        f"`{other}` and `{name}`. Keep one, or join the two."
+                    )
+
+    def _find(self, keys: Keys, *place: str) -> Iterator[Offer]:
+        for source, typed_keys in keys.items():
+            for number, typed in enumerate(typed_keys):
+                index = self._index.get(source, {})
+                found = index.get(typed) or index.get(fold(typed)) or index.get(clean_url(typed))
+                if found and len(found) == 1:
+                    yield found[0]
+                else:
+                    where = self._file.where(*place, source, number)
+                    self.warnings.append(f"{where}: {self._fault(source, typed, found or [])}")
+
+    def _fault(self, source: str, typed: str, found: list[Offer]) -> str:
+        if source not in self._index:
+            mend = suggestion(source, self._index) if self._index else "Run it first."
+            return f"`{source}` is not a source with prices. {mend}"
+        if found:
+            return f"`{typed}` is several records of {source}. Give one key, as `{found[0].key}`."
+        keys = (offer.key for offer in self._offers if offer.source == source)
+        is_early = len(self.warnings) < MAX_SUGGESTED
+        close = difflib.get_close_matches(typed, keys, n=1, cutoff=0.8) if is_early else []
+        mend = f"Did you mean `{close[0]}`?" if close else "Give its key or its address."
+        return f"{source} has no record `{typed}` now. {mend}"
+
+    @cached_property
+    def _index(self) -> dict[str, dict[str, list[Offer]]]:
+        """By source, the offers that go by a key or else by an address."""
+        index: dict[str, dict[str, list[Offer]]] = {}
+        for offer in self._offers:
+            own = index.setdefault(offer.source, {})
+            for alias in {fold(offer.key), offer.url, offer.page}:
+                own.setdefault(alias, []).append(offer)
+        for offer in self._offers:
+            index[offer.source][offer.key] = [offer]
+        return index

@@ -1,0 +1,124 @@
+"""Which offers are of one product. In doubt they stay apart."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import combinations
+from typing import Literal, NamedTuple, TypeVar
+
+from extraction_pipeline.comparison.offers import Offer
+from extraction_pipeline.comparison.packaging import Packaging
+
+T = TypeVar("T")
+MatchedBy = Literal["declared", "gtin", "mpn"]
+
+# A code that is given to more kinds of thing than this identifies none of them.
+MAX_KINDS = 50
+
+
+@dataclass(eq=False)
+class Match:
+    offers: list[Offer]
+    declared_name: str = ""
+    matched_by: dict[Offer, MatchedBy] = field(default_factory=dict)
+
+
+class _Kind(NamedTuple):
+    """All that could tell some offers from others with the same code."""
+
+    declared_name: str
+    gtins: frozenset[str]
+    packagings: frozenset[Packaging]
+    variants: frozenset[frozenset[str]]
+
+
+def match_offers(offers: Iterable[Offer], declared: Mapping[Offer, str]) -> list[Match]:
+    """Each offer is in one match, most of them alone. `declared` names their products."""
+    matches = []
+    for name, group in grouped(offers, declared.get).items():
+        if name is None:
+            matches += [Match([offer]) for offer in group]
+        else:
+            matches.append(Match(group, str(name), dict.fromkeys(group, "declared")))
+    matches = _joined(matches, "gtin", lambda offer: offer.gtin)
+    return _joined(matches, "mpn", lambda offer: offer.part_number)
+
+
+def grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> dict[Hashable, list[T]]:
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return groups
+
+
+def _joined(matches: list[Match], by: MatchedBy, code: Callable[[Offer], Hashable]) -> list[Match]:
+    owner = {offer: match for match in matches for offer in match.offers}
+    for shared, offers in grouped(owner, code).items():
+        if not shared or len(offers) == 1:
+            continue
+        # A GTIN names one variant, unless a shop gives its product's to all of them.
+        variants = {(offer.source, offer.variant) for offer in offers}
+        by_variant = by == "mpn" or len(variants) > len({offer.source for offer in offers})
+        for first, *others in _agreeing(grouped(offers, owner.get).values(), owner, by_variant):
+            whole = owner[first]
+            for part in (owner[offer] for offer in others):
+                whole.offers += part.offers
+                whole.matched_by |= part.matched_by
+                whole.declared_name = whole.declared_name or part.declared_name
+                owner |= dict.fromkeys(part.offers, whole)
+            if len({offer.source for offer in whole.offers}) > 1:
+                for offer in whole.offers:
+                    whole.matched_by.setdefault(offer, by)
+    return list(dict.fromkeys(owner.values()))
+
+
+def _agreeing(
+    parts: Iterable[list[Offer]], owner: Mapping[Offer, Match], by_variant: bool
+) -> Iterator[list[Offer]]:
+    """Groups to join, with one offer standing for each match so far."""
+
+    def kind(part: list[Offer]) -> _Kind:
+        match = owner[part[0]]
+        packagings = (offer.packaging for offer in (part if match.declared_name else match.offers))
+        return _Kind(
+            match.declared_name,
+            frozenset(offer.gtin for offer in match.offers) - {""},
+            frozenset(each._replace(variant=frozenset()) for each in packagings),
+            frozenset(offer.packaging.variant for offer in part if by_variant),
+        )
+
+    kinds = {kind(group[0]): [part[0] for part in group] for group in grouped(parts, kind).values()}
+    if len(kinds) > MAX_KINDS:
+        yield from kinds.values()
+        return
+    for group in _connected(list(kinds)):
+        # One that fits two others which do not fit each other could be either.
+        if all(_fit(*pair) for pair in combinations(group, 2)):
+            yield [offer for each in group for offer in kinds[each]]
+        else:
+            for alike in grouped(group, lambda each: (each.packagings, each.variants)).values():
+                if all(_fit(*pair) for pair in combinations(alike, 2)):
+                    yield [offer for each in alike for offer in kinds[each]]
+                else:
+                    yield from (kinds[each] for each in alike)
+
+
+def _connected(kinds: Sequence[_Kind]) -> list[list[_Kind]]:
+    groups: list[list[_Kind]] = []
+    for kind in kinds:
+        near = [group for group in groups if any(_fit(kind, other) for other in group)]
+        groups = [group for group in groups if group not in near]
+        groups.append([*(other for group in near for other in group), kind])
+    return groups
+
+
+def _fit(one: _Kind, other: _Kind) -> bool:
+    if one.declared_name and other.declared_name:
+        return False
+    if one.gtins and other.gtins and not one.gtins & other.gtins:
+        return False
+    if one.variants and not one.variants & other.variants:
+        return False
+    return not any(
+        ours.contradicts(theirs) for ours in one.packagings for theirs in other.packagings
+    )

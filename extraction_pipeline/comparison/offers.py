@@ -1,0 +1,128 @@
+"""A record as an offer: what it is, what it costs and whether it can be bought."""
+
+import re
+import unicodedata
+from collections.abc import Mapping
+from dataclasses import dataclass
+from decimal import Decimal, InvalidOperation
+from functools import cached_property
+from typing import Any
+
+from extraction_pipeline.comparison.packaging import Packaging, read_packaging
+from extraction_pipeline.lexicon import LEXICON
+from extraction_pipeline.records import Values
+from extraction_pipeline.values import Locale, fold, read_currency, read_stock
+from extraction_pipeline.values.barcodes import read_gtin
+
+# The labels of a page serve as the names of fields.
+_LABELS = {
+    "gtin": ("gtin_label",),
+    "mpn": ("mpn_label",),
+    "brand": ("brand_label", "maker_label"),
+    "condition": ("condition_label",),
+    "pack": ("pack_label",),
+    "size": ("size_label",),
+    "colour": ("colour_label",),
+    "sold_out": ("sold_out",),
+    "in_stock": ("in_stock", "available", "stock_label"),
+}
+
+
+class OfferColumns:
+    """Which columns of a table say what, going by their names."""
+
+    def __init__(self, names: list[str], price: str, name: str | None, link: str | None) -> None:
+        self.price, self.name, self.link = price, name, link
+        self.by_meaning: dict[str, list[str]] = {meaning: [] for meaning in _LABELS}
+        for column in names:
+            words = re.sub(r"[\s_]+|(?<=[a-z])(?=[A-Z])", " ", column).lower()
+            words = re.sub(r" (?=\d)", "", words).removeprefix("is ").removeprefix("product ")
+            for meaning, concepts in _LABELS.items():
+                if any(LEXICON[concept].fullmatch(words) for concept in concepts):
+                    self.by_meaning[meaning].append(column)
+                    break
+
+
+@dataclass(eq=False)
+class Offer:
+    source: str
+    key: str
+    page: str
+    values: Values
+    traits: Mapping[str, str]  # what a preset read beside the columns
+    columns: OfferColumns
+    is_missing: bool = False  # the last visit lacked it, and its removal is yet to be confirmed
+
+    @cached_property
+    def name(self) -> str:
+        name = str(self.values.get(self.columns.name or "") or self.key)
+        return f"{name} ({self.variant})" if self.variant and self.variant != name else name
+
+    @property
+    def variant(self) -> str:
+        return str(self.values.get("variant") or "")
+
+    @property
+    def url(self) -> str:
+        return str(self.values.get(self.columns.link or "") or self.page)
+
+    @cached_property
+    def price(self) -> Decimal | None:
+        try:
+            price = Decimal(str(self.values.get(self.columns.price)))
+        except InvalidOperation:
+            return None
+        return price if price.is_finite() else None
+
+    @cached_property
+    def currency(self) -> str | None:
+        stated = self.values.get(f"{self.columns.price}_currency") or self.values.get("currency")
+        return (read_currency(stated, Locale()) or stated) if isinstance(stated, str) else None
+
+    @cached_property
+    def in_stock(self) -> bool | None:
+        said = [not value for value in self._stated("sold_out") if isinstance(value, bool)]
+        for value in self._stated("in_stock"):
+            verdict = read_stock(value, Locale()) if isinstance(value, str) else value > 0
+            said += [] if verdict is None else [verdict]
+        return all(said) if said else None
+
+    @cached_property
+    def gtin(self) -> str:
+        """None is known if two columns disagree."""
+        found = {read_gtin(value) for value in self._stated("gtin")} - {""}
+        return found.pop() if len(found) == 1 else ""
+
+    @cached_property
+    def part_number(self) -> tuple[str, str] | None:
+        """The brand and its number for the product, without case, accents or separators."""
+        if not (mpn := _identifier(self.text("mpn"))):
+            return None
+        words = re.sub("[®™©]", "", self.text("brand"))
+        brand = _identifier(LEXICON["legal_form"].sub("", fold(words))) or _identifier(words)
+        return (brand, mpn) if brand else None
+
+    @cached_property
+    def packaging(self) -> Packaging:
+        stated = {
+            meaning: self.text(meaning) for meaning in ("condition", "pack", "size", "colour")
+        }
+        return read_packaging(self.name, self.variant, **stated)
+
+    def text(self, meaning: str) -> str:
+        return str(next(iter(self._stated(meaning)), ""))
+
+    def _stated(self, meaning: str) -> list[Any]:
+        values = [self.values.get(column) for column in self.columns.by_meaning[meaning]]
+        values = [value for value in values if isinstance(value, str | int | float) and value != ""]
+        return values or ([trait] if (trait := self.traits.get(meaning)) else [])
+
+
+def _identifier(text: str) -> str:
+    if not text or LEXICON["no_identifier"].fullmatch(" ".join(re.findall(r"\w+", fold(text)))):
+        return ""
+    # A plus names another model, and so does a point between digits: 1.5 is not 15.
+    kept = re.findall(
+        r"[^\W_]|\+|(?<=\d)\.(?=\d\d?(?![\d.-]))", unicodedata.normalize("NFKD", fold(text))
+    )
+    return "".join(kept)

@@ -1,0 +1,60 @@
+"""What `compare` needs to know of a product beyond the preset's columns."""
+
+from collections.abc import Iterable
+
+from extraction_pipeline.extraction.presets.findings import TRAITS, Finding, Findings
+from extraction_pipeline.extraction.presets.product.claims import Claim
+from extraction_pipeline.extraction.presets.product.identifiers import declared, labelled
+from extraction_pipeline.extraction.presets.product.storefront import Storefront
+from extraction_pipeline.values.barcodes import read_gtin
+from extraction_pipeline.values.conditions import read_condition
+
+
+def page_traits(front: Storefront, claims: list[Claim], product: Findings) -> Findings:
+    """An empty trait is one that the page lacks."""
+    traits = _declared(claims)
+    if not traits["mpn"]:
+        traits["mpn"] = _first(each.value for each in labelled(front, "mpn_label"))
+    if not traits["condition"]:
+        stated = labelled(front, "condition_label")
+        traits["condition"] = _first(read_condition(each.value) for each in stated)
+    if product["gtin"]:
+        traits["gtin"] = ""
+    elif not traits["gtin"]:  # the column takes no ISBN of ten digits
+        traits["gtin"] = _first(read_gtin(each.value) for each in labelled(front, "gtin_label"))
+    traits["brand"] = _maker(front) if traits["mpn"] and not product["brand"] else ""
+    return {TRAITS: Finding(traits, "", "")}
+
+
+def variant_traits(product: Findings, option: Claim) -> Findings:
+    shared = found.value if isinstance(found := product[TRAITS], Finding) else {}
+    own = {name: value for name, value in _declared([option]).items() if value}
+    return {TRAITS: Finding(shared | {"gtin": ""} | own, "", "")}
+
+
+def listed_traits(claims: list[Claim]) -> Findings:
+    """What a list leaves out, the product's own page may still have."""
+    return {
+        TRAITS: Finding({name: text for name, text in _declared(claims).items() if text}, "", "")
+    }
+
+
+def _declared(claims: list[Claim]) -> dict[str, str]:
+    mpn, gtin = declared(claims, "mpn"), declared(claims, "gtin")
+    # An offer's own condition outranks its product's.
+    offers = [offer for claim in claims for offer in claim.offers]
+    conditions = (read_condition(each.condition) for each in (*offers, *claims) if each.condition)
+    is_short_isbn = gtin and len(gtin.value.replace("-", "").replace(" ", "")) == 10
+    return {
+        "mpn": mpn.value if mpn else "",
+        "gtin": read_gtin(gtin.value) if gtin and is_short_isbn else "",
+        "condition": _first(conditions),
+    }
+
+
+def _maker(front: Storefront) -> str:
+    return _first(each.value for each in labelled(front, "maker_label") if each.value[0].isalnum())
+
+
+def _first(texts: Iterable[str]) -> str:
+    return next(filter(None, texts), "")
