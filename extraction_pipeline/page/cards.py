@@ -1,7 +1,7 @@
-"""What one card of a list says of itself. It needs no outline, so the fast path can ask."""
+"""What one card says of itself. `groups` finds the cards, and the fast path knows them already."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import islice
 
 from selectolax.lexbor import LexborNode
@@ -16,37 +16,38 @@ _CUT = re.compile(r"(.+?)\s*(?:\.\.\.?|…)")
 _MAX_TEXTS = 80  # of a card
 
 
-def is_sponsored(card: LexborNode, lexicon: Lexicon) -> bool:
+def is_sponsored(card: LexborNode, lexicon: Lexicon, texts: Sequence[str] | None = None) -> bool:
+    """`texts` are the card's, from a caller that has them at hand."""
     attributes = card.attributes
     flags = (value for name, value in attributes.items() if "sponsored" in name)
     if is_named(names_in(attributes), "advert_markup") or {None, "", "1", "true"} & {*flags}:
         return True
-    links = [link for link in card.css("a[href]") if link_target(link)]
-    if links and all("sponsored" in (link.attrs.get("rel") or "") for link in links):
+    rels = (link.attrs.get("rel") or "" for link in card.css("a[href]") if link_target(link))
+    if "sponsored" in next(rels, "") and all("sponsored" in rel for rel in rels):
         return True
     says_so = lexicon["sponsored"]
-    if not says_so.search(card.text(separator=" ").lower()):
-        return False
-    texts = re.split(r"[\0\n]", marked_text(card, hides).lower())
-    return 1 < len(texts) < _MAX_TEXTS and any(says_so.fullmatch(text.strip()) for text in texts)
+    if texts is None:
+        is_said = says_so.search(card.text(separator=" ").lower())
+        texts = re.split(r"[\0\n]", marked_text(card, hides)) if is_said else []
+    return 1 < len(texts) < _MAX_TEXTS and any(says_so.fullmatch(t.strip().lower()) for t in texts)
 
 
 def is_cut(text: str) -> bool:
     return text.endswith(("..", "…"))
 
 
-def whole_text(text: str, node: LexborNode, card: LexborNode) -> str:
-    """A text that ends in an ellipsis, as a `title` or an `alt` in its card has it."""
+def whole_text(text: str, descriptions: Iterable[str]) -> str:
+    """A text that ends in an ellipsis, as one of its card's descriptions has it."""
     if not is_cut(text) or not (cut := _CUT.fullmatch(text)) or not (start := squash(cut[1])):
         return text
-    for whole in _descriptions(node, card):
+    for whole in descriptions:
         if squash(whole).startswith(start) and squash(whole) != start and not is_cut(whole):
             return whole
     return text
 
 
-def _descriptions(node: LexborNode, card: LexborNode) -> Iterator[str]:
-    """The node's own come first."""
+def descriptions_of(node: LexborNode, card: LexborNode) -> Iterator[str]:
+    """Each `title` and `alt` in a card, with those of one node first."""
     described = ", ".join(f"[{name}]" for name in DESCRIBING)
     for each in islice((*(node.parent or node).css(described), *card.css(described)), _MAX_TEXTS):
         yield from (" ".join((each.attrs.get(name) or "").split()) for name in DESCRIBING)

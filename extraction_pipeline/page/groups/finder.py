@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from propcache import cached_property
 
+from extraction_pipeline.page.cards import is_sponsored
 from extraction_pipeline.page.groups.group import RepeatedGroup
 from extraction_pipeline.page.groups.rows import Row, rows_of
 from extraction_pipeline.page.groups.siblings import Alike, alike_elements, shape_of
@@ -116,16 +117,8 @@ class Groups:
         return (RepeatedGroup(self._page, own, region, headers) for region, own in regions.items())
 
     def _is_sponsored(self, row: Row) -> bool:
-        flags = (v for name, v in row.element.node.attributes.items() if "sponsored" in name)
-        if row.element.is_named("advert_markup") or any(
-            v in (None, "", "1", "true") for v in flags
-        ):
-            return True
-        if row.links and all("sponsored" in link.attribute("rel") for link in row.links):
-            return True
-        texts = self._outline.texts[row.start : row.end]
-        says_so = self._page.lexicon["sponsored"].fullmatch
-        return 1 < len(texts) < 2 * _LAYOUT_CELL and any(says_so(t.text.lower()) for t in texts)
+        texts = [text.text for text in self._outline.texts[row.start : row.end]]
+        return is_sponsored(row.element.node, self._page.lexicon, texts)
 
     def _are_fields(self, rows: list[Row]) -> bool:
         """Whether these are the parts of larger rows, which have the same labels or one link."""

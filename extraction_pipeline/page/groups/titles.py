@@ -2,9 +2,11 @@
 
 import re
 from collections import Counter
+from itertools import chain
 from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import unquote
 
+from extraction_pipeline.page.cards import DESCRIBING, whole_text
 from extraction_pipeline.page.groups.cells import Cell, is_amount
 from extraction_pipeline.page.groups.rows import Row
 from extraction_pipeline.page.outline import HEADINGS, Element
@@ -34,8 +36,6 @@ _SIDE_ADDRESS = re.compile(
     r"|login|signin|quick-?view|add[-_]to[-_]cart)\b",
     re.IGNORECASE,
 )
-_CUT = re.compile(r"(.+?)\s*(?:\.\.\.?|…)")
-_DESCRIBING = ("title", "alt", "aria-label", "data-name", "data-title")
 
 
 class Title(NamedTuple):
@@ -82,7 +82,7 @@ class _Evidence:
         self._descriptions = [
             " ".join(text.split())
             for element in (*links, *self._images[:3], row.element)
-            for name in _DESCRIBING
+            for name in DESCRIBING
             if (text := element.attribute(name))
         ]
         self._squashed = list(map(squash, self._descriptions))
@@ -130,18 +130,8 @@ class _Evidence:
         return Title(self._whole(cell), cell, self._link_around(cell) or self._link)
 
     def _whole(self, cell: Cell) -> str:
-        if not (cut := _CUT.fullmatch(cell.text)):
-            return cell.text
         own = (" ".join(each.attribute("title").split()) for each in cell.element.upwards(3))
-        start = squash(cut[1])
-        for text in (*own, *self._descriptions):
-            if (
-                squash(text).startswith(start)
-                and squash(text) != start
-                and not _CUT.fullmatch(text)
-            ):
-                return text
-        return cell.text
+        return whole_text(cell.text, chain(own, self._descriptions))
 
     def _link_around(self, cell: Cell) -> Element | None:
         return next((link for link in self._links if link.start <= cell.start < link.end), None)

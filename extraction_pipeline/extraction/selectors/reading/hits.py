@@ -23,7 +23,7 @@ from extraction_pipeline.extraction.selectors.target import OUTDATED, TargetFiel
 from extraction_pipeline.extraction.selectors.written import OWN_TEXT
 from extraction_pipeline.page import Amount, PriceRole, role_for_field
 from extraction_pipeline.page.attributes import IMAGE_ATTRIBUTES, address_of, implied_attribute
-from extraction_pipeline.page.cards import is_cut, whole_text
+from extraction_pipeline.page.cards import descriptions_of, is_cut, whole_text
 from extraction_pipeline.page.markup import is_named, names_in
 from extraction_pipeline.page.text import (
     LINE,
@@ -111,7 +111,7 @@ def read_match(match: Location, locator: Locator, target: TargetField, scope: Sc
     if text is None:
         return None
     if is_cut(text) and match.node is not None and target.completes and scope is not scope.document:
-        text = whole_text(plain(text), match.node, scope.nodes[0])
+        text = whole_text(plain(text), descriptions_of(match.node, scope.nodes[0]))
     hit = parse(
         text, target, scope.document.locale, machine=machine or locator.kind in UNSEEN_KINDS
     )
