@@ -3,20 +3,22 @@
 import hashlib
 import os
 import re
-import shutil
-import uuid
-from collections.abc import Iterator
-from functools import cached_property
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import msgspec
 import zstandard
 
+from extraction_pipeline.archive.local import LocalFiles
+from extraction_pipeline.archive.remote import RemoteFiles
 from extraction_pipeline.errors import NewerFormatError, PipelineError
 
 FORMAT_VERSION = 1
 STAMP = "format.json"
+PRUNED = "pruned"  # what `prune` has taken out, until no run can still want it
+DAMAGED = "damaged"  # a note for each damaged file, until a visit has warned of it
 
 T = TypeVar("T")
 
@@ -27,114 +29,133 @@ class Archive:
     def __init__(self, location: str) -> None:
         self.location = location.rstrip("/")
         self.shown = re.sub(r"//[^/]*@", "//", self.location)  # without a password
-        self._folder = None if "://" in location else Path(location)
-        self._stamped = self.exists(STAMP)
-        if self._stamped:
+        self._files = (
+            RemoteFiles(self.location, self.shown)
+            if "://" in location
+            else LocalFiles(Path(location))
+        )
+        self._stamped = False
+        # A stamp that was cut short is written again.
+        with suppress(FileNotFoundError, NotADirectoryError, msgspec.DecodeError):
             found = msgspec.json.decode(self.read(STAMP))["format_version"]
             if found > FORMAT_VERSION:
                 raise NewerFormatError(f"The archive {self.shown}", found, FORMAT_VERSION)
+            self._stamped = True
 
     def put_page(self, body: bytes) -> str:
-        """Keep a page's bytes, and return their digest."""
+        """Keep a page's bytes, and return their digest. The next `save` makes it durable."""
         digest = hashlib.sha256(body).hexdigest()
         if not self.has_page(digest):
-            self.write(page_path(digest), zstandard.compress(body, 1))
+            self._write(page_path(digest), _compressed(body), durable=True)
         return digest
 
     def get_page(self, digest: str) -> bytes:
         try:
-            return zstandard.decompress(self.read(page_path(digest)))
-        except (FileNotFoundError, zstandard.ZstdError):
-            self.delete_page(digest)  # or a fresh copy would be taken for a duplicate
+            return self._decompressed(page_path(digest))
+        except FileNotFoundError:
             raise PipelineError(
                 "the archive's copy of this page is missing or damaged; the next visit fetches it"
             ) from None
 
     def has_page(self, digest: str) -> bool:
-        return self.exists(page_path(digest))
+        """One that was cut short is discarded, so that it is fetched again."""
+        path = page_path(digest)
+        if isinstance(self._files, RemoteFiles):
+            return self._files.exists(path)
+        try:
+            if _is_whole(self._files.folder / path):
+                return True
+        except (FileNotFoundError, NotADirectoryError):
+            return False
+        self.discard_damaged(path)
+        return False
 
     def page_digests(self) -> Iterator[str]:
-        for folder in self.names("pages"):
-            yield from (name.removesuffix(".zst") for name in self.names(f"pages/{folder}"))
-
-    def delete_page(self, digest: str) -> None:
-        self.delete(page_path(digest))
+        return (digest_in(path) for path in self.walk("pages"))
 
     def save(self, path: str, value: object) -> None:
         """Keep structs or plain data as compressed JSON."""
-        self.write(path, zstandard.compress(msgspec.json.encode(value), 1))
+        self.write(path, _compressed(msgspec.json.encode(value)))
 
     def load(self, path: str, kind: type[T]) -> T:
-        return msgspec.json.decode(zstandard.decompress(self.read(path)), type=kind)
+        """Raises FileNotFoundError, also for a damaged file."""
+        return msgspec.json.decode(self._decompressed(path), type=kind)
 
     def write(self, path: str, content: bytes) -> None:
-        """A reader sees all of the file or none of it, whenever the writer dies."""
-        try:
-            if not self._stamped:
-                self._write(STAMP, msgspec.json.encode({"format_version": FORMAT_VERSION}))
-                self._stamped = True
-            self._write(path, content)
-        except OSError as error:
-            raise PipelineError(
-                f"Cannot write to the archive {self.shown}: {error.strerror or error}. "
-                "Free some space or mend its permissions, then run again."
-            ) from error
+        """A reader sees all of the file or none of it, whenever the writer dies.
+
+        It then outlasts a power loss, as do the pages before it. Work files can be made again.
+        """
+        self._write(path, content, durable=not path.startswith("work/"))
+        self._files.sync()
 
     def read(self, path: str) -> bytes:
         """Raises FileNotFoundError."""
-        if self._folder:
-            return (self._folder / path).read_bytes()
-        return bytes(self._remote.cat_file(f"{self.location}/{path}"))
+        if path.startswith(("pages/", "visits/")):
+            for place in (path, f"{PRUNED}/{path}"):
+                with suppress(FileNotFoundError):
+                    return self._files.read(place)
+        return self._files.read(path)  # `prune` may just have put it back
 
     def exists(self, path: str) -> bool:
-        if self._folder:
-            return (self._folder / path).exists()
-        return bool(self._remote.exists(f"{self.location}/{path}"))
+        return self._files.exists(path)
 
     def names(self, folder: str) -> list[str]:
         """The sorted names directly inside a folder."""
         try:
-            if self._folder:
-                found = [entry.name for entry in (self._folder / folder).iterdir()]
-            else:
-                paths = self._remote.ls(f"{self.location}/{folder}", detail=False)
-                found = [path.rstrip("/").rpartition("/")[2] for path in paths]
+            return sorted(name for name in self._files.names(folder) if not name.startswith("."))
         except FileNotFoundError:
             return []
-        return sorted(name for name in found if not name.startswith("."))
+
+    def walk(self, folder: str) -> list[str]:
+        """The sorted paths of all files below a folder."""
+        return sorted(self._files.walk(folder))
+
+    def move(self, path: str, target: str) -> None:
+        with suppress(FileNotFoundError):
+            self._files.move(path, target)
+
+    def copy_to(self, other: "Archive", paths: Mapping[str, str]) -> None:
+        """Copy files to their new paths. Those that have just been deleted are left out."""
+        for path, target in paths.items():
+            with suppress(FileNotFoundError):
+                other._write(target, self.read(path), durable=True)
+        other._files.sync()
 
     def delete(self, path: str) -> None:
-        if self._folder:
-            (self._folder / path).unlink(missing_ok=True)
-        elif self.exists(path):
-            self._remote.rm_file(f"{self.location}/{path}")
+        self._files.delete(path)
 
     def delete_folder(self, folder: str) -> None:
-        if self._folder:
-            shutil.rmtree(self._folder / folder, ignore_errors=True)
-        elif self.exists(folder):
-            self._remote.rm(f"{self.location}/{folder}", recursive=True)
+        self._files.delete_folder(folder)
 
-    def _write(self, path: str, content: bytes) -> None:
-        if not self._folder:
-            self._remote.pipe_file(f"{self.location}/{path}", content)
-            return
-        target = self._folder / path
-        target.parent.mkdir(parents=True, exist_ok=True)
-        partial = target.with_name(f".{uuid.uuid4().hex}")
+    def discard_damaged(self, path: str) -> None:
+        """Or a fresh copy would be taken for a duplicate."""
+        self.delete(path)
+        note = f"{DAMAGED}/{hashlib.sha256(path.encode()).hexdigest()[:16]}"
+        self._write(note, path.encode(), durable=False)
+
+    def take_damaged(self) -> list[str]:
+        """The files that were discarded since this was last called."""
+        paths = []
+        for name in self.names(DAMAGED):
+            with suppress(FileNotFoundError):
+                paths.append(self.read(f"{DAMAGED}/{name}").decode(errors="replace"))
+                self.delete(f"{DAMAGED}/{name}")
+        return sorted(paths)
+
+    def _decompressed(self, path: str) -> bytes:
         try:
-            partial.write_bytes(content)
-            partial.replace(target)
-        except OSError:
-            partial.unlink(missing_ok=True)
-            raise
+            return zstandard.decompress(self.read(path))
+        except zstandard.ZstdError:
+            self.discard_damaged(path)
+            raise FileNotFoundError(path) from None
 
-    @cached_property
-    def _remote(self) -> Any:
-        import fsspec
-
-        # Other machines write here too, so a remembered listing would go stale.
-        return fsspec.url_to_fs(self.location, use_listings_cache=False)[0]
+    def _write(self, path: str, content: bytes, *, durable: bool) -> None:
+        if not self._stamped:
+            stamp = msgspec.json.encode({"format_version": FORMAT_VERSION})
+            self._files.write(STAMP, stamp, durable=durable)
+            self._stamped = True
+        self._files.write(path, content, durable=durable)
 
 
 class ScratchArchive(Archive):
@@ -150,9 +171,44 @@ class ScratchArchive(Archive):
     def exists(self, path: str) -> bool:
         return super().exists(path) or self._base.exists(path)
 
+    def has_page(self, digest: str) -> bool:
+        with suppress(FileNotFoundError):
+            return bool(self._decompressed(page_path(digest)))
+        return False
+
     def names(self, folder: str) -> list[str]:
         return sorted({*super().names(folder), *self._base.names(folder)})
+
+    def write(self, path: str, content: bytes) -> None:
+        self._write(path, content, durable=False)
 
 
 def page_path(digest: str) -> str:
     return f"pages/{digest[:2]}/{digest}.zst"
+
+
+def digest_in(path: str) -> str:
+    return path.rpartition("/")[2].removesuffix(".zst")
+
+
+def _compressed(content: bytes) -> bytes:
+    return zstandard.ZstdCompressor(level=1, write_checksum=True).compress(content)
+
+
+def _is_whole(path: Path) -> bool:
+    """Whether the file ends where its zstd frame does (RFC 8878), without reading the blocks."""
+    with path.open("rb", buffering=0) as file:
+        header = file.read(18)
+        try:
+            has_checksum = zstandard.get_frame_parameters(header).has_checksum
+            end = zstandard.frame_header_size(header)
+        except zstandard.ZstdError:
+            return False
+        is_last = False
+        while not is_last:
+            file.seek(end)
+            if not (block := int.from_bytes(file.read(3), "little")):
+                return False
+            is_last, is_one_repeated_byte = bool(block & 1), (block >> 1) & 3 == 1
+            end += 3 + (1 if is_one_repeated_byte else block >> 3)
+        return file.seek(0, os.SEEK_END) == end + (4 if has_checksum else 0)

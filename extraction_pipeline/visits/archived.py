@@ -1,12 +1,14 @@
 """The archive's list of visits: which pages each one saw, filed under its real day."""
 
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta
 
 from msgspec.structs import replace
 
 from extraction_pipeline.archive import Archive
+from extraction_pipeline.fetching import Crawl
 from extraction_pipeline.visits.manifests import Visit
 
 CORRECTION = "-corrected"
@@ -27,8 +29,8 @@ def correcting_visit(source: str, corrected: datetime) -> Visit:
     return replace(visit, id=visit.id + CORRECTION, crawl=visit.crawl + CORRECTION)
 
 
-def is_correction(visit: Visit) -> bool:
-    return visit.id.endswith(CORRECTION)
+def is_correction(visit: str) -> bool:
+    return visit.endswith(CORRECTION)
 
 
 def day_folder(source: str, day: date) -> str:
@@ -42,7 +44,7 @@ def archived_days(archive: Archive, source: str) -> list[date]:
 def archived_visits(archive: Archive, source: str, day: date) -> list[Visit]:
     folder = day_folder(source, day)
     return [
-        Visit(name, _time_of(name), live=False, crawl=f"{folder}/{name}")
+        Visit(name, time_of_visit(name), live=False, crawl=f"{folder}/{name}")
         for name in archive.names(folder)
     ]
 
@@ -52,5 +54,15 @@ def newest_visits(archive: Archive, source: str) -> Iterator[Visit]:
         yield from reversed(archived_visits(archive, source, day))
 
 
-def _time_of(name: str) -> datetime:
+def pages_listed_in(archive: Archive, visits: Iterable[str]) -> set[str]:
+    """The digests of the pages of the visits at these paths."""
+    digests: set[str] = set()
+    for path in visits:
+        with suppress(FileNotFoundError):
+            digests.update(page.digest for page in archive.load(path, Crawl).pages if page.digest)
+    return digests
+
+
+def time_of_visit(name: str) -> datetime:
+    """By the clock of the machine that made it."""
     return datetime.strptime(name.partition("-")[0], TIME_FORMAT).replace(tzinfo=UTC)

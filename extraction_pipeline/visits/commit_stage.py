@@ -22,7 +22,7 @@ from extraction_pipeline.visits.manifests import (
 )
 from extraction_pipeline.visits.release import code_digest
 from extraction_pipeline.visits.selector_stage import stamp
-from extraction_pipeline.visits.work_folders import close_folder
+from extraction_pipeline.visits.work_folders import EXPIRY, close_folder
 
 # Enough to show the model what a key looks like.
 REMEMBERED_KEYS = 20
@@ -61,6 +61,9 @@ def commit_visits(job: Job, manifest: Manifest) -> list[Report]:
     reports, last_good = [], context.observed_at
     for visit in manifest.visits:
         outcome = job.get(visit.outcome, VisitOutcome)
+        # An old run's expiry is read only after a commit, and nothing is lost with it.
+        if damaged := [path for path in job.archive.take_damaged() if not path.endswith(EXPIRY)]:
+            outcome.message = "; ".join(filter(None, [outcome.message, _damage_warning(damaged)]))
         commit = warehouse.commit(_snapshot(job, visit, outcome, learned, selectors))
         last_good = last_good if commit.status == "failed" else visit.observed_at
         reports.append(
@@ -97,6 +100,14 @@ def finish_run(job: Job, manifest: Manifest) -> None:
         return [msgspec.convert(newest, Memory).result, began_with.result]
 
     close_folder(job.archive, job.source.name, job.run, needed)
+
+
+def _damage_warning(paths: list[str]) -> str:
+    more = f" and {len(paths) - 1:,} more" if len(paths) > 1 else ""
+    return (
+        f"the archive's file {paths[0]}{more} was damaged, as by a power loss, so what was needed "
+        "is fetched or read again; `verify` checks the rest"
+    )
 
 
 def _described(rejection: Rejection) -> str:
@@ -146,7 +157,7 @@ def _snapshot(
         merged=outcome.merged,
         merges_addresses=source.options.merge_addresses,
         rereading=outcome.rereading,
-        correction=is_correction(visit),
+        correction=is_correction(visit.id),
         pages=outcome.pages.get("all", 0),
         failed_pages=outcome.pages.get("failed", 0),
         fast_pages=outcome.pages.get("fast", 0),

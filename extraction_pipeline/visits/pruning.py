@@ -1,13 +1,20 @@
-"""A retention period for the archive's pages. Records, their evidence and model replies stay."""
+"""A retention period for the archive's pages. Records, their evidence and model replies stay.
+
+A run may be about to read an old page, or have found today's page among them. So what is pruned is
+first set aside, where it can still be read, and deleted once the runs that were open have ended.
+"""
 
 from collections.abc import Sequence
-from datetime import date
+from contextlib import suppress
+from datetime import UTC, date, datetime
 
 from extraction_pipeline.archive import Archive
+from extraction_pipeline.archive.store import PRUNED, digest_in, page_path
 from extraction_pipeline.errors import UsageError
-from extraction_pipeline.fetching import Crawl
-from extraction_pipeline.visits.archived import archived_days, archived_visits, day_folder
-from extraction_pipeline.visits.work_folders import has_open_runs
+from extraction_pipeline.visits.archived import archived_days, day_folder, pages_listed_in
+from extraction_pipeline.visits.work_folders import open_runs
+
+AWAITED = f"{PRUNED}/awaited"
 
 
 def prune_archive(
@@ -17,26 +24,43 @@ def prune_archive(
     sources = archive.names("visits")
     if unknown := set(names) - set(sources):
         raise UsageError(f"The archive has no visit of `{min(unknown)}`. Check the name.")
-    # Pages that no visit lists are left by killed runs, unless a run is fetching them right now.
-    doomed = set() if has_open_runs(archive) else set(archive.page_digests())
-    kept: set[str] = set()
-    folders, visit_count = [], 0
-    for source in sources:
-        days = archived_days(archive, source)
-        for day in days:
-            expires = day < min(first_kept, days[-1]) and source in (names or sources)
-            visits = archived_visits(archive, source, day)
-            for visit in visits:
-                digests = (page.digest for page in archive.load(visit.crawl, Crawl).pages)
-                (doomed if expires else kept).update(filter(None, digests))
-            if expires:
-                folders.append(day_folder(source, day))
-                visit_count += len(visits)
-    doomed -= kept
     if not dry_run:
+        _delete_set_aside(archive)
+    # Pages that no visit lists are left by killed runs, unless a run is fetching them right now.
+    doomed = set() if open_runs(archive) else set(archive.page_digests())
+    folders = [
+        folder for each in names or sources for folder in _expired(archive, each, first_kept)
+    ]
+    visits = [visit for folder in folders for visit in archive.walk(folder)]
+    doomed |= pages_listed_in(archive, visits)
+    doomed -= pages_listed_in(archive, set(archive.walk("visits")) - set(visits))
+    if not dry_run and (doomed or folders):
+        archive.delete(AWAITED)  # if this is killed, the next one starts the wait again
         # Visits go first, so that none is ever left without its pages.
+        for path in (*visits, *map(page_path, doomed)):
+            archive.move(path, f"{PRUNED}/{path}")
         for folder in folders:
             archive.delete_folder(folder)
-        for digest in doomed:
-            archive.delete_page(digest)
-    return visit_count, len(doomed)
+        _delete_set_aside(archive)
+    return len(visits), len(doomed)
+
+
+def _expired(archive: Archive, source: str, first_kept: date) -> list[str]:
+    days = [day for day in archived_days(archive, source) if day <= datetime.now(UTC).date()]
+    return [day_folder(source, day) for day in days[:-1] if day < first_kept]
+
+
+def _delete_set_aside(archive: Archive) -> None:
+    if not archive.names(PRUNED):
+        return
+    awaited = open_runs(archive)
+    with suppress(FileNotFoundError):
+        awaited &= archive.load(AWAITED, set[str])
+    listed = pages_listed_in(archive, archive.walk("visits"))
+    for path in archive.walk(f"{PRUNED}/pages"):
+        if digest_in(path) in listed:
+            archive.move(path, page_path(digest_in(path)))
+    if awaited:
+        archive.save(AWAITED, awaited)
+    else:
+        archive.delete_folder(PRUNED)

@@ -44,7 +44,7 @@ def sanitize_visits(job: Job, manifest: Manifest) -> Manifest:
     for visit in manifest.visits:
         outcome = outcome_of(job, visit)
         if outcome.status != "failed":
-            if earlier and is_read_otherwise and not is_correction(visit):
+            if earlier and is_read_otherwise and not is_correction(visit.id):
                 outcome.rereading = _rereading(job, manifest, visit, earlier, context.memory)
             crawl = job.get(visit.crawl, Crawl)
             outcome.redirects = _new_redirects(earlier, crawl)

@@ -32,17 +32,20 @@ def close_folder(
             archive.delete_folder(folder)
 
 
-def has_open_runs(archive: Archive) -> bool:
-    return any(
-        _is_open(archive, work_folder(source, run))
+def open_runs(archive: Archive) -> set[str]:
+    folders = (
+        work_folder(source, run)
         for source in archive.names("work")
         for run in archive.names(f"work/{source}")
     )
+    return {folder for folder in folders if _is_open(archive, folder)}
 
 
 def _is_open(archive: Archive, folder: str) -> bool:
     try:
-        return archive.load(f"{folder}/{EXPIRY}", datetime) > datetime.now(UTC)
+        # A time far off was written by a clock that was ahead.
+        left = archive.load(f"{folder}/{EXPIRY}", datetime) - datetime.now(UTC)
+        return timedelta() < left < 2 * LONGEST_RUN
     except FileNotFoundError:
         # An empty folder was only just made. One with files is from some assets run on their own.
         return not archive.names(folder)

@@ -1,6 +1,11 @@
+import os
+import random
+
 import pytest
+import zstandard
 
 from extraction_pipeline.archive import FORMAT_VERSION, Archive, ScratchArchive
+from extraction_pipeline.archive.store import page_path
 from extraction_pipeline.errors import NewerFormatError, PipelineError
 from extraction_pipeline.records import Record
 
@@ -46,3 +51,29 @@ def test_an_unwritable_archive_says_so(tmp_path):
     (tmp_path / "taken").touch()
     with pytest.raises(PipelineError, match="Cannot write to the archive"):
         Archive(str(tmp_path / "taken")).put_page(b"page")
+
+
+@pytest.mark.parametrize(
+    "body", [b"a" * 400_000, random.Random(1).randbytes(300_000), b"short"], ids=len
+)
+def test_a_page_that_was_cut_anywhere_is_discarded_and_noted_once(tmp_path, body):
+    archive = Archive(str(tmp_path))
+    digest = archive.put_page(body)
+    file = tmp_path / page_path(digest)
+    whole = file.read_bytes()
+    for damaged in (b"", whole[:5], whole[: len(whole) // 2], whole[:-1], bytes(len(whole))):
+        file.write_bytes(damaged)
+        assert not archive.has_page(digest)
+        archive.put_page(body)
+        assert archive.has_page(digest)
+        assert (archive.take_damaged(), archive.take_damaged()) == ([page_path(digest)], [])
+    file.write_bytes(zstandard.compress(body, 1))  # as earlier releases wrote it
+    assert archive.has_page(digest)
+
+
+def test_pages_are_on_the_disk_once_the_visit_that_lists_them_is(tmp_path, monkeypatch):
+    synced, fsync = set(), os.fsync
+    monkeypatch.setattr(os, "fsync", lambda fd: (synced.add(os.fstat(fd).st_ino), fsync(fd)))
+    archive = Archive(str(tmp_path / "archive"))
+    archive.save("visits/shop/day/visit", [archive.put_page(b"one"), archive.put_page(b"two")])
+    assert {path.stat().st_ino for path in tmp_path.rglob("*")} <= synced
