@@ -10,6 +10,9 @@ from msgspec import Struct, field
 # a field that was not extracted is left out.
 Values = dict[str, Any]
 
+# Fields of these names hold a record's own address.
+LINK_NAMES = ("url", "link")
+
 Method = Literal["selectors", "preset", "model", "context"]
 
 

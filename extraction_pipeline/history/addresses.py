@@ -54,13 +54,19 @@ def product_marks(
     variant = frozenset(each for each in parameters if _NAMES_VARIANT.fullmatch(each[0]))
     marks: list[Hashable] = [("canonical", canonical)] if canonical else []
     marks += [(code, str(values[code])) for code in layout.code_columns if values.get(code)]
-    slug = parts.path.rstrip("/").rpartition("/")[2].lower()
-    own = frozenset(each for each in parameters if not _NAMES_ROUTE.fullmatch(each[0]))
+    slug, own = item_part(address)
     is_telling = own or any(word.isdigit() or word in name for word in re.findall(r"[^\W_]+", slug))
     if name and is_telling and "price" in layout.columns:
         marks.append(("slug", slug, own, parts.fragment))
     site = parts.netloc.removeprefix("www.")
     return [(site, name, variant, key_beside_address(layout, values), mark) for mark in marks]
+
+
+def item_part(address: str) -> tuple[str, frozenset[tuple[str, str]]]:
+    """The last step of the path, and the parameters, without the category that led there."""
+    slug = urlsplit(address).path.rstrip("/").rpartition("/")[2].lower()
+    own = (each for each in parameters_of(address) if not _NAMES_ROUTE.fullmatch(each[0]))
+    return slug, frozenset(own)
 
 
 def key_beside_address(layout: TableLayout, values: Values) -> Hashable:

@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from extraction_pipeline.history.addresses import changing_parameters
+from extraction_pipeline.history.addresses import changing_parameters, item_part
 from extraction_pipeline.history.causes import (
     NOTHING_PENDING,
     Cause,
@@ -294,7 +294,11 @@ class _Step:
             table = [(record.values.get(link) or "", None) for record in self.observation.records]
             changing = changing_parameters((each[:2] for each in relinked), table)
         for old, new, updates in relinked:
-            if without_parameters(clean_url(old), changing) == without_parameters(new, changing):
+            is_tracking = without_parameters(clean_url(old), changing) == without_parameters(
+                new, changing
+            )
+            # The category that has the stored link may be the page that failed.
+            if is_tracking or (not self.observation.complete and item_part(old) == item_part(new)):
                 del updates[link or ""]
 
     def _update(self, record: Record, difference: Difference) -> None:

@@ -9,15 +9,15 @@ from typing import TYPE_CHECKING
 import msgspec
 from msgspec import Struct
 
+from extraction_pipeline.records import LINK_NAMES, Record
+
 if TYPE_CHECKING:
-    from extraction_pipeline.records import Record
     from extraction_pipeline.sources import Field, Schema
     from extraction_pipeline.values import FieldType
 
 # Constraints are left out: they can drop a value, but never alter one.
 DECIDES_VALUE = {"type", "many", "fields", "choices", "css", "xpath", "description", "judgement"}
 SETTLES_CURRENCY = ("currency", "country", "language")  # of a source's context
-LINKS = ("url", "link")
 NAMES = ("name", "title")
 CODES = ("gtin", "ean", "upc", "isbn", "sku", "mpn")
 
@@ -67,7 +67,7 @@ class TableLayout(Struct, dict=True):
     def link_column(self) -> str | None:
         """The record's own address."""
         links = self._plain("is_address")
-        return next((name for name in (*self.key, *LINKS) if name in links), None)
+        return next((name for name in (*self.key, *LINK_NAMES) if name in links), None)
 
     def address_of(self, record: Record) -> str:
         """What keys a record that is keyed by its address."""

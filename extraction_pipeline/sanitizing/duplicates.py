@@ -4,7 +4,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from extraction_pipeline.records import Record
+from extraction_pipeline.records import LINK_NAMES, Record
 from extraction_pipeline.sanitizing.drops import shown
 from extraction_pipeline.sources import Schema
 from extraction_pipeline.values import InvalidValue, fold, same_currency
@@ -14,8 +14,11 @@ def merge_duplicates(schema: Schema, records: list[Record]) -> Record:
     """One record with all that they say, in whichever order. Raises InvalidValue on a conflict."""
     merged = Record(records[0].url, {}, key=records[0].key)
     merged.traits = next((each.traits for each in records if each.traits), None)
-    for record in records:
+    links = _further_addresses(schema, records)
+    for record in sorted(records, key=lambda each: [_brevity(each, name) for name in links]):
         for name, value in record.values.items():
+            if name in links and merged.values.get(name):
+                continue
             held = merged.values.get(name)
             if held is None or _outranks(schema, name, value, held):
                 merged.values[name] = value
@@ -25,6 +28,18 @@ def merge_duplicates(schema: Schema, records: list[Record]) -> Record:
                         replace(evidence, url=record.url) if elsewhere else evidence
                     )
     return merged
+
+
+def _further_addresses(schema: Schema, records: list[Record]) -> list[str]:
+    """The link fields, if each listing shows the item once: each category may link to it anew."""
+    if len({record.url for record in records}) < len(records):
+        return []
+    return [name for name in LINK_NAMES if name in schema.fields and name not in schema.key]
+
+
+def _brevity(record: Record, name: str) -> tuple[int, str]:
+    link = str(record.values.get(name) or "")
+    return len(link), link
 
 
 def _outranks(schema: Schema, name: str, value: Any, held: Any) -> bool:

@@ -26,7 +26,7 @@ def categories(project, shop):
         shop.pages["/one"] = cards(("Glass", "/glass", "39.00"), ("Steel", first, "24.90"))
         shop.pages["/two"] = cards(("Steel", second, "24.90"), ("Clay", "/clay", "12.00"))
         urls = [f"{shop.url}/one", f"{shop.url}/two"]
-        project.declare_listing(*urls, fields=FIELDS, key=["url"], **keys)
+        project.declare_listing(*urls, fields=FIELDS, **{"key": ["url"]} | keys)
         project.cli("run")
         return len(project.records())
 
@@ -59,6 +59,13 @@ def test_a_canonical_address_joins_them_even_when_one_category_fails(project, sh
     for path in ("/one", "/two"):
         shop.pages[path] = shop.pages[path].replace("24.90", "19.90")
     assert project.visit() == [(f"{shop.url}/b2", "price", "24.90", "19.90")]
+
+
+def test_under_another_key_two_links_are_no_conflict(project, shop, categories):
+    assert categories("/kettles/steel", "/sale/steel", key=["name"]) == 3
+    assert project.records()[2]["url"] == f"{shop.url}/sale/steel"
+    shop.pages["/two"] = Answer(status=500)
+    assert project.visit() == []
 
 
 def test_a_sku_joins_pages_and_variants_stay_apart(project, shop):
