@@ -96,3 +96,20 @@ def save_outbox(path: Path, outbox: Outbox) -> None:
         file.flush()
         os.fsync(file.fileno())
     partial.replace(path)
+
+
+def rewind_outbox(settings: Settings, source: str, now: datetime) -> None:
+    """After the clock was ahead, or no visit would be news until that time came."""
+    from filelock import FileLock
+
+    path = outbox_path(settings, source)
+    if not path.exists():
+        return
+    with FileLock(path.with_suffix(".lock")):
+        if outbox := load_outbox(path):
+            told = outbox.told
+            told.since, told.good_visit = min(told.since, now), min(told.good_visit, (now, ""))
+            told.failing_since = told.failing_since and min(told.failing_since, now)
+            for queue in outbox.queues.values():
+                queue.retry_at = queue.retry_at and min(queue.retry_at, now)
+            save_outbox(path, outbox)

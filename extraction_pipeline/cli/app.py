@@ -17,6 +17,7 @@ from extraction_pipeline.cli import (
     running,
     selector_sets,
     starting,
+    upkeep,
 )
 from extraction_pipeline.cli.output import say
 from extraction_pipeline.errors import PipelineError, UsageError
@@ -33,8 +34,15 @@ SECTIONS: dict[str, list[click.Command]] = {
         comparing.compare,
         looking.report,
     ],
-    "Mend": [mending.correct, held.held, selector_sets.selectors],
-    "Operate": [exporting.export, running.prune, running.worker],
+    "Mend": [mending.correct, held.held, selector_sets.selectors, mending.undo, mending.rename],
+    "Operate": [
+        exporting.export,
+        upkeep.verify,
+        upkeep.backup,
+        upkeep.restore,
+        running.prune,
+        running.worker,
+    ],
 }
 
 

@@ -8,6 +8,7 @@ import click
 
 from extraction_pipeline.cli.options import (
     as_of_option,
+    require_data,
     row_format,
     since_option,
     source_name,
@@ -70,14 +71,21 @@ def explain(settings: Settings, name: str, key: str, style: str) -> None:
 def status(settings: Settings, names: Sequence[str], style: str) -> None:
     """Show each source's health, size, changes, repairs and spend."""
     from extraction_pipeline.reporting import source_status
+    from extraction_pipeline.upkeep.renaming import likely_renamed
 
+    require_data(settings)
     rows = source_status(settings, names)
     held = Warehouse(settings).held([row["source"] for row in rows])
+    renamed = likely_renamed(settings)
     by_name = {own[0]["source"]: own for own in map(list, by_source(held))}
     for row in rows:
         own = by_name.get(row["source"], [])
         row["held"] = len(own)
-        row["note"] = f"{held_note(len(own), own[0]) if own else ''} {row.pop('note')}".strip()
+        parts = [held_note(len(own), own[0]) if own else "", row.pop("note")]
+        parts += [
+            _rename_note(old, row["source"]) for old in renamed if renamed[old] == row["source"]
+        ]
+        row["note"] = " ".join(filter(None, parts))
     if not rows:
         say(f"{settings.sources} has no source file. Make one with `add URL`.")
     # In a table, notes would crowd out the figures.
@@ -86,6 +94,8 @@ def status(settings: Settings, names: Sequence[str], style: str) -> None:
     for name, note in notes.items():
         if note:
             say(f"{name}: {note}")
+    for old in (old for old, new in renamed.items() if not (new or names)):
+        say(_rename_note(old, "NEW"))
 
 
 @click.command()
@@ -104,9 +114,14 @@ def report(
     """Write one HTML page of health, changes, charts and repairs."""
     from extraction_pipeline.reporting import write_report
 
+    require_data(settings)
     path = output or settings.data / "report.html"
     write_report(settings, path, names, since)
     say(f"Wrote {path}")
+
+
+def _rename_note(old: str, new: str) -> str:
+    return f"`{old}` has a history but no file. If you renamed it, use `rename {old} {new}`."
 
 
 def _compact(row: Row) -> Row:

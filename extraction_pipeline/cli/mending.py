@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import click
 
-from extraction_pipeline.cli.options import row_format, source_name
+from extraction_pipeline.cli.options import require_data, row_format, source_name, stored_names
 from extraction_pipeline.cli.output import say, write_rows
 from extraction_pipeline.cli.summaries import counted
 from extraction_pipeline.errors import UsageError
@@ -38,6 +38,7 @@ def correct(
         if not equals:
             raise UsageError(f"`{assignment}` is not FIELD=VALUE. Quote a value that has spaces.")
         typed.setdefault(field, []).extend([value] if value else [])
+    require_data(settings)
     source, warehouse = require_source(settings, name), Warehouse(settings)
     key = warehouse.stored_key(name, key)
     changes = correct_record(settings, source, key, typed)
@@ -46,3 +47,33 @@ def correct(
     others = {change["key"] for change in changes} - {key}
     say(f"{name}: relearned {', '.join(typed)}; {counted(len(others), 'other record')} changed.")
     say(f"To mend earlier visits too, use `backfill {name}`.")
+
+
+@click.command()
+@source_name
+@click.argument("visits", metavar="[VISIT]...", nargs=-1)
+@click.pass_obj
+def undo(settings: Settings, name: str, visits: Sequence[str]) -> None:
+    """Take visits out of a source's history, for good.
+
+    VISIT is `last`, or as in the table `snapshots`. With none, it takes those that are dated in
+    the future, as when the clock was ahead.
+    """
+    from extraction_pipeline.upkeep import undoing
+
+    if stored_names(settings, [name]):
+        undone = undoing.undo(settings, name, visits)
+        say(f"{name}: took out {counted(len(undone), 'visit')}: {', '.join(undone)}.")
+
+
+@click.command()
+@click.argument("old")
+@click.argument("new")
+@click.pass_obj
+def rename(settings: Settings, old: str, new: str) -> None:
+    """Give a source another name, or let its history follow a file that you renamed."""
+    from extraction_pipeline.upkeep.renaming import rename_source
+
+    require_data(settings)
+    rename_source(settings, old, new)
+    say(f"{new} now has the history of {old}.")

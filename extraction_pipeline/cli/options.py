@@ -7,6 +7,7 @@ from typing import Any
 
 import click
 
+from extraction_pipeline.errors import UsageError
 from extraction_pipeline.settings import Settings
 
 UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
@@ -59,11 +60,20 @@ as_of_option = click.option(
 )
 
 
+def require_data(settings: Settings) -> None:
+    if not settings.data.is_dir():
+        raise UsageError(
+            f"There is no data folder {settings.data}. Check --data and EXTRACTION_DATA, "
+            "or start one with `add URL`."
+        )
+
+
 def stored_names(settings: Settings, names: Sequence[str]) -> list[str]:
     """The named sources that have data, or all that do. Data outlives its source file."""
     from extraction_pipeline.cli.output import say
     from extraction_pipeline.history import Warehouse
 
+    require_data(settings)
     stored = Warehouse(settings).sources()
     if unvisited := [name for name in names if name not in stored]:
         from extraction_pipeline.sources import load_sources

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from extraction_pipeline.history import audit, timeline
 from extraction_pipeline.history.catalog import Place, Stored, layout_digest
+from extraction_pipeline.history.clock import placed_last
 from extraction_pipeline.history.diffing import DiffResult, advance
 from extraction_pipeline.history.holds import confirmed_by, holds_in
 from extraction_pipeline.history.identity import identify
@@ -33,6 +34,8 @@ class Committer:
         self.replaced, self.was_live = self.catalog.attempt(snapshot.visit)
         if self.replaced:
             snapshot = replace(snapshot, observed_at=self.replaced.observed_at)
+        elif snapshot.live:
+            snapshot = placed_last(self.db, snapshot)
         self.snapshot = snapshot
 
     def commit(self) -> Commit:

@@ -5,6 +5,8 @@ A DuckDB file admits one writing process, so it is attached only while the lock 
 
 from __future__ import annotations
 
+import filecmp
+import glob
 import os
 import shutil
 import uuid
@@ -14,6 +16,7 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from extraction_pipeline.archive.local import sync_paths
 from extraction_pipeline.errors import NewerFormatError, PipelineError
 from extraction_pipeline.history.migrations import FORMAT_VERSION, migrate
 from extraction_pipeline.history.sql import literal, scalar
@@ -67,21 +70,53 @@ class Database:
                 stack.enter_context(_attached(db, self._file))
             yield
 
-    def publish(self) -> None:
-        if self._is_published():
+    def publish(self, *, anew: bool = False) -> None:
+        if not self._file.exists() or (self._is_published() and not anew):
             return
         with _explained(self._published), self._locked():
-            if self._is_published():
-                return
-            if _log_of(self._file).exists():  # left by a writer that was killed
-                with connection() as db, _attached(db, self._file, "READ_WRITE"):
-                    db.execute("CHECKPOINT")
-            _copy(self._file, self._published)
-            self._unpublished.unlink(missing_ok=True)
+            if anew or not self._is_published():
+                self._copy_working(self._published)
+                self._unpublished.unlink(missing_ok=True)
+
+    def copy_to(self, target: Path) -> None:
+        if self._file.exists():
+            with _explained(self._file), self._locked():
+                self._copy_working(target)
+        elif self._published.exists():
+            _copy(self._published, target)
+
+    def problem_of_copy(self) -> str:
+        """Why users cannot query it, or would not see the warehouse's data in it."""
+        if not self._file.exists():
+            return ""
+        with _explained(self._published), self._locked():
+            if not self._published.exists():
+                return "it is missing"
+            if _log_of(self._published).exists():
+                return "a program that opened it for writing has left its log beside it"
+            # Until a run ends, it is rightly behind.
+            if self._unpublished.exists() or filecmp.cmp(
+                self._file, self._published, shallow=False
+            ):
+                return ""
+        return "it differs from the working warehouse"
+
+    def _copy_working(self, target: Path) -> None:
+        """Needs the lock."""
+        is_unfolded = _log_of(self._file).exists()  # left by a writer that was killed
+        # Attaching also keeps a damaged file from replacing a sound copy.
+        with (
+            connection() as db,
+            _attached(db, self._file, "READ_WRITE" if is_unfolded else "READ_ONLY"),
+        ):
+            if is_unfolded:
+                db.execute("CHECKPOINT")
+        _copy(self._file, target)
 
     def _is_published(self) -> bool:
-        current = self._published.exists() and not self._unpublished.exists()
-        return current or not self._file.exists()
+        # The log of a notebook that was killed can belong to an earlier copy, and block this one.
+        is_stale = self._unpublished.exists() or _log_of(self._published).exists()
+        return self._published.exists() and not is_stale
 
     def _attach_in_time(self, db: Connection, stack: ExitStack) -> bool:
         import duckdb
@@ -108,6 +143,7 @@ class Database:
         shutil.rmtree(self._heads, ignore_errors=True)
         if self._published.exists():
             # Starting afresh would overwrite the only history that is left.
+            _log_of(self._published).unlink(missing_ok=True)
             with _attached(db, self._published):
                 _copy(self._published, self._file)
             return
@@ -197,7 +233,8 @@ def _explained(file: Path) -> Iterator[None]:
         _engine.cache_clear()
         raise PipelineError(
             f"Cannot use {file}: {error}. Check that the disk has space, that the folder is "
-            "writable and that no other program has the file open, then run again."
+            "writable and that no other program has the file open, then run again. "
+            "If it is damaged, `verify` says what to do."
         ) from error
 
 
@@ -215,10 +252,11 @@ def _replacing(target: Path) -> Iterator[Path]:
         leftover.unlink(missing_ok=True)
     try:
         yield partial
-        with partial.open("rb+") as written:
-            os.fsync(written.fileno())
-        _log_of(target).unlink(missing_ok=True)  # it belongs to the file that is being replaced
+        sync_paths([partial])
+        for log in target.parent.glob(f"{glob.escape(_log_of(target).name)}*"):
+            log.unlink(missing_ok=True)  # it belongs to the file that is being replaced
         partial.replace(target)
+        sync_paths([target.parent])
     finally:
         for leftover in leftovers:
             leftover.unlink(missing_ok=True)

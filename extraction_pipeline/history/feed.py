@@ -28,19 +28,22 @@ class FeedWriter:
 
     def correct(self, observation: Observation, changes: list[Change]) -> None:
         """Retract and add whatever makes these the changes of a visit that is already logged."""
+        self._replace(observation.visit, _entries(observation, changes))
+
+    def retract(self, visit: str) -> None:
+        self._replace(visit, iter(()))
+
+    def _replace(self, visit: str, entries: Iterator[Entry]) -> None:
         logged = self._db.execute(
             "SELECT key, kind, field, old, new, observed_at, cause, sequence FROM changes "
             "WHERE source = ? AND visit = ? ORDER BY sequence",
-            [self._source, observation.visit],
+            [self._source, visit],
         ).fetchall()
         outdated = {row[:-1]: row[-1] for row in logged}
-        fresh = [entry for entry in _entries(observation, changes) if not outdated.pop(entry, None)]
+        fresh = [entry for entry in entries if not outdated.pop(entry, None)]
         corrections = [*outdated.items(), *((entry, None) for entry in fresh)]
         if corrections:
-            self._append(
-                (*entry, observation.visit, False, True, retracts)
-                for entry, retracts in corrections
-            )
+            self._append((*entry, visit, False, True, retracts) for entry, retracts in corrections)
 
     def _append(self, entries: Iterator[Entry]) -> None:
         last = scalar(self._db, "SELECT max(sequence) FROM feed") or 0

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from functools import cached_property
@@ -62,14 +62,49 @@ class Warehouse:
         with self._writing(source) as db:
             return audit.save_selectors(db, source, selectors, reason)
 
-    def publish(self) -> None:
+    def undo(self, source: str, visits: Collection[str], retimed: Mapping[str, datetime]) -> None:
+        """Take these visits out, and file the `retimed` ones under other times."""
+        from extraction_pipeline.history.editing import undo_visits
+
+        with self._rewriting(source) as log:
+            undo_visits(log, visits, retimed)
+
+    def rename(self, old: str, new: str) -> None:
+        """The archive must have the visits' files under the new name already."""
+        from extraction_pipeline.history.editing import take_over
+
+        with self._rewriting(new) as log:
+            self._database.head_file(old).unlink(missing_ok=True)
+            take_over(log, old)
+
+    def rebuild(self, source: str) -> None:
+        """Work the table and its log out anew from the visits' files."""
+        from extraction_pipeline.history.editing import rebuild
+
+        with self._rewriting(source) as log:
+            rebuild(log)
+
+    def inconsistencies(self, source: str) -> list[str]:
+        from extraction_pipeline.history.verifying import inconsistencies
+
+        with self._reading() as db:
+            return list(inconsistencies(db, source))
+
+    def publish(self, *, anew: bool = False) -> None:
         """Bring the copy that users query up to date."""
         if self._database.has_unpublished():
             from extraction_pipeline.history.offers import refresh_comparison
 
             with self._database.writing() as db, transaction(db):
                 refresh_comparison(db, self._settings)
-        self._database.publish()
+        self._database.publish(anew=anew)
+
+    def problem_of_copy(self) -> str:
+        return self._database.problem_of_copy()
+
+    def copy_to(self, target: Path) -> None:
+        """As it stands between two commits."""
+        self._database.copy_to(target)
 
     def previous(self, source: str, before: datetime | None = None) -> Previous:
         """The last usable snapshot, or the last that is strictly earlier than `before`."""

@@ -177,6 +177,25 @@ def test_a_program_that_holds_the_working_file_is_named_as_the_cause(warehouse, 
     assert warehouse.commit(visit(2, "B")).version == 2
 
 
+def test_the_log_of_a_notebook_that_was_killed_is_cleared(warehouse, settings):
+    warehouse.commit(visit(1, "A"))
+    warehouse.publish()
+    script = NOTEBOOK.replace("sys.stdin.read()", "input(); db.execute('CREATE TABLE t (n INT)')")
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with python(
+        "-c", f"{script}print(flush=True); input()", settings.published, **pipes
+    ) as process:
+        process.stdout.readline()
+        warehouse.commit(visit(2, "AB"))
+        warehouse.publish()
+        print(file=process.stdin, flush=True)
+        process.stdout.readline()
+        process.kill()
+    assert "has left its log" in warehouse.problem_of_copy()
+    warehouse.publish()
+    assert (versions_in(settings.published), list(settings.data.glob("*.wal"))) == (2, [])
+
+
 def test_format_1_is_read_as_it_is_and_migrated_by_a_commit(warehouse, settings, published):
     warehouse.commit(visit(1, "A"))
     working = settings.state / "warehouse.duckdb"

@@ -6,21 +6,25 @@ from pathlib import Path
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
-from extraction_pipeline.history import Warehouse
+from extraction_pipeline.history import Holding, Warehouse
 from extraction_pipeline.settings import Settings
 
 from .shop import SHOP, day, item, repair, schema, visit
 
 KEYS = "ABCDEFGHIJKL"
 SCHEMAS = [SHOP, schema(stars="integer"), schema(price="text"), schema(key=("name", "price"))]
-VALUES = {"price": [None, "1.00", "2.00"], "price_currency": ["EUR"], "stars": [None, 0, 5]}
+VALUES = {
+    "price": [None, "1.00", "2.00", "50.00", "0.00"],
+    "price_currency": ["EUR"],
+    "stars": [None, 0, 5],
+}
 # A history comes from one seed, which shrinking cannot simplify.
 seeded = settings(
     derandomize=True, database=None, deadline=None, max_examples=8, phases=[Phase.generate]
 )
 
 
-def random_history(random, schemas=(SHOP,)):
+def random_history(random, schemas=(SHOP,), **details):
     """Six visits, some at the same instant."""
     declared, history = random.choice(schemas), []
     for number in range(1, 7):
@@ -37,6 +41,7 @@ def random_history(random, schemas=(SHOP,)):
                 held_keys=set(shown[:1]) if random.random() < 0.3 else set(),
                 confirm_removal=random.choice([1, 1, 2]),
                 repairs=[repair("price")] if random.random() < 0.2 else [],
+                **details,
             )
         )
     return history
@@ -121,7 +126,7 @@ def test_replaying_the_log_gives_every_snapshot_in_any_load_order(random):
 @seeded
 @given(st.randoms(use_true_random=True))
 def test_load_order_changes_nothing_but_the_feed_even_across_definitions(random):
-    history = random_history(random, SCHEMAS)
+    history = random_history(random, SCHEMAS, holding=Holding(visits=random.choice([1, 1, 2])))
     with tempfile.TemporaryDirectory() as one, tempfile.TemporaryDirectory() as other:
         warehouse, followed = load(other, []), []
         for snapshot in shuffled_with_a_repeat(random, history):
@@ -129,5 +134,6 @@ def test_load_order_changes_nothing_but_the_feed_even_across_definitions(random)
             followed += warehouse.feed(["shop"], after=len(followed))
 
         assert visible(warehouse) == visible(load(one, history))
+        assert warehouse.inconsistencies("shop") == []
         assert followed == list(warehouse.feed(["shop"]))
         assert [row["sequence"] for row in followed] == list(range(1, len(followed) + 1))
