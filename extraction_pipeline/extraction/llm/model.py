@@ -6,7 +6,7 @@ import os
 import re
 import threading
 from concurrent.futures import wait
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
 from urllib.parse import urlsplit
@@ -26,6 +26,9 @@ OLLAMA_WINDOW = 4_096
 OWN_SERVER_WINDOW = 8_192
 HOSTED_WINDOW = 128_000
 
+# The SDKs look for one another in `sys.modules`, and trip over one that is half imported.
+IMPORTING = threading.RLock()
+
 
 class Task(NamedTuple):
     """The coroutine that awaits the model's work."""
@@ -42,6 +45,7 @@ class Model:
     stated_window: int | None
     stated_prices: tuple[float, float] | None  # dollars per million input and output tokens
     query: str = ""  # of the server's address, such as Azure's api-version
+    stated_key: str | None = field(default=None, repr=False)
     client: Any = None  # the caller's own SDK client or chat function
     task: Task | None = None
 
@@ -63,7 +67,8 @@ class Model:
         if url and _is_azure(provider, url, query) and urlsplit(url).path == "/v1":
             path = f"deployments/{name}" if "api-version=" in query else "v1"
             url = f"{url.removesuffix('/v1')}/openai/{path}"
-        return cls(provider, name, url, _stated_window(), _stated_prices(), query)
+        limits = _stated_window(), _stated_prices()
+        return cls(provider, name, url, *limits, query, settings.model_key)
 
     @classmethod
     def from_client(cls, client: Any, name: str | None) -> Self:
@@ -84,7 +89,7 @@ class Model:
         if not name:
             raise ModelUnavailable("`client` needs `model`: the model's name, as it takes it.")
         url = str(getattr(client, "base_url", "")) or None
-        return cls(provider, name, url, _stated_window(), _stated_prices(), "", client)
+        return cls(provider, name, url, _stated_window(), _stated_prices(), client=client)
 
     def __str__(self) -> str:
         return f"{self.provider}/{self.name}"
@@ -118,6 +123,8 @@ class Model:
         """The variable that holds the key."""
         if self.client:
             return "the key of `client`"
+        if self.stated_key:
+            return "the model resource's `api_key`"
         if self.provider == "google" and not os.environ.get("GOOGLE_API_KEY"):
             return "GEMINI_API_KEY"
         if self.provider == "azure" and not os.environ.get("AZURE_API_KEY"):
@@ -128,7 +135,7 @@ class Model:
     def key(self) -> str:
         if self.client:
             return str(getattr(self.client, "api_key", None) or "")
-        key = os.environ.get(self.key_source, "").strip()
+        key = (self.stated_key or os.environ.get(self.key_source, "")).strip()
         if not key and not self.url:
             raise ModelUnavailable(f"{self} needs a key. Set {self.key_source}.")
         if not (key.isascii() and key.isprintable()):
@@ -173,7 +180,8 @@ class Model:
         self, input_tokens: int = 0, output_tokens: int = 0, *, by_url: bool
     ) -> "PriceCalculation | None":
         """The entry in the price list that ships with genai-prices."""
-        from genai_prices import Usage, calc_price
+        with IMPORTING:
+            from genai_prices import Usage, calc_price
 
         usage = Usage(input_tokens=input_tokens, output_tokens=output_tokens)
         try:

@@ -6,10 +6,10 @@ The SDKs take seconds to import, so each is imported only when its first request
 import json
 import logging
 import re
-import threading
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextvars import ContextVar
+from importlib import import_module
 from typing import Any, Literal, NamedTuple
 from urllib.parse import parse_qsl
 
@@ -26,7 +26,7 @@ from extraction_pipeline.extraction.llm.failures import (
     Transient,
     from_status,
 )
-from extraction_pipeline.extraction.llm.model import Model
+from extraction_pipeline.extraction.llm.model import IMPORTING, Model
 from extraction_pipeline.extraction.llm.replies import split_thinking
 
 # Local servers take no key, but the SDKs insist on one.
@@ -37,8 +37,6 @@ Ending = Literal["done", "cut", "refused"]
 # instructor logs errors that we report ourselves. The filter spares a host program's own use of it.
 _sending = ContextVar("sending", default=False)
 logging.getLogger("instructor.v2.retry").addFilter(lambda _: not _sending.get())
-# Packages whose modules import one another cannot be imported by two threads at once.
-_importing = threading.Lock()
 
 
 class Reply(NamedTuple):
@@ -62,9 +60,8 @@ class Provider(ABC):
 
     def __init__(self, model: Model, timeout: float) -> None:
         self._model, self._timeout = model, timeout
-        with _importing:
-            import instructor  # noqa: F401
-
+        with IMPORTING:
+            import_module(f"instructor.v2.providers.{self.wire_format}.handlers")
             self._create = self._connect()
         self._refused: frozenset[str] = frozenset()
         self.thinks = False  # it has spent a whole reply on thinking
@@ -73,8 +70,10 @@ class Provider(ABC):
         self, system: str, user: str, shape: type[BaseModel], max_tokens: int, meter: Meter
     ) -> BaseModel:
         """The validated reply. After an invalid one, instructor shows the model its errors once."""
-        import instructor
-        from instructor.core import InstructorRetryException
+        with IMPORTING:
+            from instructor import Mode, patch
+            from instructor import Provider as WireFormat
+            from instructor.core import InstructorRetryException
 
         def create(**arguments: Any) -> Any:
             def exchange() -> Reply:
@@ -86,8 +85,7 @@ class Provider(ABC):
 
         responses: list[Any] = []
         mode, arguments = self._request(system, user, max_tokens)
-        provider = instructor.Provider(self.wire_format)
-        ask: Any = instructor.patch(create=create, mode=instructor.Mode[mode], provider=provider)
+        ask: Any = patch(create=create, mode=Mode[mode], provider=WireFormat(self.wire_format))
         sending = _sending.set(True)
         try:
             # No `context=`: instructor would render the page's text as a Jinja template.

@@ -45,6 +45,12 @@ def test_a_hosted_model_needs_its_key(monkeypatch):
     assert model("anthropic/claude-sonnet-4-5").key == "secret"
 
 
+def test_a_key_in_the_settings_comes_first(monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "general")
+    own = Model.from_settings(Settings(Path("data"), "openai/x", model_key="special"))
+    assert (own.key, "special" in repr(own)) == ("special", False)
+
+
 @pytest.mark.parametrize("typed", [LOCAL, f"{LOCAL}/", f"{LOCAL}/v1", f"{LOCAL}/v1/"])
 def test_an_address_works_with_or_without_its_version(typed):
     assert model("ollama/x", typed).url == f"{LOCAL}/v1"
