@@ -22,13 +22,13 @@ from typing import Any
 
 from extraction_pipeline.archive import Archive
 from extraction_pipeline.extraction.llm import Briefing
-from extraction_pipeline.extraction.llm.asking import Answer, Interview
-from extraction_pipeline.extraction.llm.assembly import Assembly
+from extraction_pipeline.extraction.llm.asking import ChunkReply, PageQuery
+from extraction_pipeline.extraction.llm.assembly import RecordBuilder
 from extraction_pipeline.extraction.llm.budget import Budget
 from extraction_pipeline.extraction.llm.caller import Caller
 from extraction_pipeline.extraction.llm.chunks import split
 from extraction_pipeline.extraction.llm.model import Model
-from extraction_pipeline.extraction.llm.view import View
+from extraction_pipeline.extraction.llm.view import PromptPage
 from extraction_pipeline.page import Page
 from extraction_pipeline.records import LlmCall
 from extraction_pipeline.sanitizing import sanitize_records
@@ -71,11 +71,13 @@ def is_right(name: str, value: str, expected: list[str]) -> bool:
 
 def score(caller: Caller, document: Page, expected: dict[str, list[str]]) -> Counter[str]:
     """The same reply, sanitized only, and sanitized and grounded."""
-    view = View(document, SCHEMA, MARKDOWN)
+    view = PromptPage(document, SCHEMA, MARKDOWN)
     url = clean_url(document.url)
-    answers = Interview(caller, OPTIONS, SCHEMA, url, "extract", Briefing()).answers(view)
+    answers = PageQuery(
+        caller, OPTIONS, SCHEMA, url, document.locale, "extract", Briefing()
+    ).answers(view)
     said, _ = sanitize_records(SCHEMA, answers[0].records[:1], document.locale, url)
-    reading = Assembly(document, SCHEMA, view, []).reading(answers)
+    reading = RecordBuilder(document, SCHEMA, view, []).reading(answers)
     kept = reading.records[0].values if reading.records else {}
     reasons = {rejection.path: rejection.reason for rejection in reading.rejections}
     counts: Counter[str] = Counter()
@@ -111,7 +113,7 @@ def measure_labels(folder: Path) -> None:
     kept: Counter[str] = Counter()
     for case, other in zip(cases, [*cases[1:], cases[0]], strict=True):
         document = open_case(folder, case)
-        view = View(document, SCHEMA, MarkdownOptions())
+        view = PromptPage(document, SCHEMA, MarkdownOptions())
         for name in SCORED:
             own = case["expected"][name]
             foreign = [value for value in other["expected"][name] if value not in own]
@@ -125,10 +127,10 @@ def measure_labels(folder: Path) -> None:
         print(f"{row:22} kept {kept[row]:3} of {given[row]}")
 
 
-def is_kept(document: Page, view: View, name: str, label: str) -> bool:
+def is_kept(document: Page, view: PromptPage, name: str, label: str) -> bool:
     said = {name: Decimal(label) if name == "price" else label}
-    answers = [Answer(chunk, [said]) for chunk in split(view.shown, 10**9)]
-    return bool(Assembly(document, SCHEMA, view, []).reading(answers).records)
+    answers = [ChunkReply(chunk, [said]) for chunk in split(view.shown, 10**9)]
+    return bool(RecordBuilder(document, SCHEMA, view, []).reading(answers).records)
 
 
 def measure_listing(count: int) -> None:
@@ -136,10 +138,10 @@ def measure_listing(count: int) -> None:
     card = "<li><h3>{name}</h3><p>{price}</p><p>Code {sku}</p></li>"
     document = Page(f"<ul>{''.join(card.format(**row) for row in rows)}</ul>".encode())
     schema = replace(SCHEMA, many=True, key=("name",))
-    view = View(document, schema, MarkdownOptions())
+    view = PromptPage(document, schema, MarkdownOptions())
     [chunk] = split(view.shown, 10**9)
     start = time.process_time()
-    reading = Assembly(document, schema, view, []).reading([Answer(chunk, rows)])
+    reading = RecordBuilder(document, schema, view, []).reading([ChunkReply(chunk, rows)])
     whole = sum(record.evidence.keys() == schema.fields.keys() for record in reading.records)
     print(f"{whole} of {count} records grounded in {time.process_time() - start:.2f} s of CPU")
 

@@ -1,13 +1,16 @@
 """Ask the model about a few pages, learn selectors from its answers, and repeat for the rest."""
 
 from collections import Counter
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
-from extraction_pipeline.errors import describe_error
+from extraction_pipeline.errors import PipelineError, describe_error
 from extraction_pipeline.extraction.combining import combine
 from extraction_pipeline.extraction.llm import Briefing, Extractor, ModelUnavailable
 from extraction_pipeline.extraction.pages import PageSet
 from extraction_pipeline.extraction.reader import Reader
+from extraction_pipeline.markdown import Block
 from extraction_pipeline.records import Reading
 
 # Once this many answers lack a field, no further page is sent to the model for its sake.
@@ -32,18 +35,21 @@ class ModelPass:
         readings: dict[str, Reading],
         *,
         teaches: bool = True,
+        markdown: Mapping[str, list[Block]] | None = None,
     ) -> None:
         self.extractor, self.reader, self.pages, self.readings = extractor, reader, pages, readings
         self.answers: dict[str, Reading] = {}
         self.stopped = ""  # why the model can be asked no more
         self.taught = False
         self._briefing, self._teaches = briefing, teaches
+        self._markdown = markdown or {}
         self._misses: Counter[str] = Counter()
         self._seen: set[str] = set()
         self._may_ask_for_selectors = True
 
     def run(self) -> None:
         self._look_again_if_due()
+        self._carry_derived()
         size = 1
         while (waiting := self._waiting()) and not self.stopped:
             batch = waiting[:size]
@@ -70,6 +76,7 @@ class ModelPass:
                 self._briefing,
                 previous,
                 "audit" if audit else "extract",
+                self._markdown.get(url),
             )
         except Exception as error:
             if isinstance(error, ModelUnavailable):
@@ -80,6 +87,15 @@ class ModelPass:
             answer.whole = False
             answer.problem = answer.problem or "the model found no record on the page"
         return answer
+
+    def _carry_derived(self) -> None:
+        schema = self.reader.schema
+        derived = {name for name, field in schema.fields.items() if field.judgement}
+        for url in self._waiting():
+            reading, previous = self.readings[url], self.pages.last_records.get(url)
+            with suppress(PipelineError):  # `ask` meets it again, and reports it with the page
+                if previous and derived & reading.unread.keys() and (page := self.pages.open(url)):
+                    self.extractor.carry_derived(page, schema, reading, previous)
 
     def _look_again_if_due(self) -> None:
         habits = self.reader.habits

@@ -1,6 +1,7 @@
 """The places at which a page shows a typed value, however it is written there."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
@@ -52,6 +53,7 @@ class Finder:
 
     def __init__(self, page: "Page") -> None:
         self._locale, self._index = page.locale, page.part(TextIndex)
+        self._addresses: dict[str, list[Occurrence]] | None = None
 
     def find(self, value: Any, field: Field, within: Sequence[LexborNode] = ()) -> list[Occurrence]:
         """In the page's text; for an address, in its links and images."""
@@ -105,11 +107,15 @@ class Finder:
                 yield Occurrence(element, element.text, None if is_all else span)
 
     def _links(self, value: str, datatype: FieldType, roots: list[Element]) -> Iterator[Occurrence]:
-        for element in self._index.inside(roots):
-            if element.tag in ("a", "img", "link", "source"):
-                text = address_of(element.node) or element.text
-                if _read(text, datatype, self._locale, machine=True).value == value:
-                    yield Occurrence(element, text)
+        if self._addresses is None:
+            self._addresses = defaultdict(list)
+            for element in self._index.inside(self._roots(())):
+                if element.tag in ("a", "img", "link", "source"):
+                    text = address_of(element.node) or element.text
+                    address = _read(text, datatype, self._locale, machine=True).value
+                    self._addresses[address].append(Occurrence(element, text))
+        found = self._addresses.get(value, ())
+        return (each for each in found if any(root.holds(each.element) for root in roots))
 
     def _phrases(
         self, value: bool, datatype: FieldType, roots: list[Element]

@@ -24,12 +24,16 @@ class TextIndex:
     def __init__(self, page: "Page") -> None:
         self.outline = page.full_outline
         squashed = [squash(text.text) for text in self.outline.texts]
-        self._letters = "".join(squashed)
+        self.letters = "".join(squashed)
         self._offsets = [0, *accumulate(map(len, squashed))]
 
     def length(self, element: Element) -> int:
         """In letters and digits."""
         return self._offsets[element.end] - self._offsets[element.start]
+
+    def span(self, element: Element) -> range:
+        """Its place in `letters`."""
+        return range(self._offsets[element.start], self._offsets[element.end])
 
     def distance(self, one: Element, other: Element) -> int:
         """The letters from the end of one to the start of the other."""
@@ -51,7 +55,7 @@ class TextIndex:
         offsets, found = self._offsets, dict[Element, None]()
         start, end = offsets[roots[0].start], offsets[roots[-1].end]
         for _ in range(MOST_OCCURRENCES):
-            if (start := self._letters.find(letters, start, end)) < 0:
+            if (start := self.letters.find(letters, start, end)) < 0:
                 break
             around = self.outline.texts[bisect_right(offsets, start) - 1].element.upwards()
             start += len(letters)

@@ -1,47 +1,59 @@
-"""page_markdown: the first pages that need the model, as it will see them.
+"""page_markdown: the first pages that need the model, as `llm_records` will show them to it.
 
 Selectors usually take over after a page or two, so further pages are converted on demand.
 """
 
+from collections.abc import Iterator
+
 import msgspec
 
-from extraction_pipeline.errors import describe_error
-from extraction_pipeline.fetching import Crawl, open_page
+from extraction_pipeline.errors import PipelineError
+from extraction_pipeline.extraction import Learned, Reader
+from extraction_pipeline.extraction.llm import PromptPage
+from extraction_pipeline.fetching import Crawl
+from extraction_pipeline.markdown import Block
 from extraction_pipeline.visits.job import Job
 from extraction_pipeline.visits.manifests import Manifest, Result, Visit
 
 FIRST_PAGES = 3
 SHOWN_CHARACTERS = 4000
 
+Converted = dict[str, dict[str, list[Block]]]  # by visit and role, and then by URL
+
 
 def convert_pages(job: Job, manifest: Manifest) -> Manifest:
-    usable = [visit for visit in manifest.visits if not visit.failure]
-    converted = _convert(job, usable[-1]) if usable else {}
-    facts: dict[str, object] = {"pages converted": len(converted)}
+    converted: Converted = {}
+    facts: dict[str, object] = {}
+    for visit in (visit for visit in manifest.visits if not visit.failure):
+        for role, url, view in _waiting(job, visit, job.get(manifest.learned, Learned)):
+            try:
+                converted.setdefault(f"{visit.id} {role}", {})[url] = view.blocks
+            except PipelineError:
+                continue  # the model's step meets it again, and reports it with the page
+            facts = facts or {
+                "sample page": url,
+                "sample characters": len(view.text),
+                "sample": view.text[:SHOWN_CHARACTERS],
+            }
     if converted:
-        url, sample = next(iter(converted.items()))
-        facts |= {
-            "file": job.put("markdown", converted),
-            "sample page": url,
-            "sample characters": len(sample),
-            "sample": sample[:SHOWN_CHARACTERS],
-        }
+        facts["file"] = job.put("markdown", converted)
+    facts = {"pages converted": sum(map(len, converted.values())), **facts}
     return msgspec.structs.replace(manifest, facts=facts)
 
 
-def _convert(job: Job, visit: Visit) -> dict[str, str]:
+def stored_markdown(job: Job, manifest: Manifest, visit: Visit) -> Converted:
+    """By role and URL. `manifest` is the one that `convert_pages` gave."""
+    stored = job.get_if_kept(manifest.facts.get("file", ""), Converted) or {}
+    return {role: stored.get(f"{visit.id} {role}", {}) for role in job.source.schemas}
+
+
+def _waiting(job: Job, visit: Visit, learned: Learned) -> Iterator[tuple[str, str, PromptPage]]:
     results = job.get(visit.result, Result).pages
-    healthy = [
-        (page, result.reading)
-        for page in job.get(visit.crawl, Crawl).pages
-        if (result := results.get(page.role, {}).get(page.url)) and result.step != "unhealthy"
-    ]
-    waiting = [page for page, reading in healthy if not reading.whole or reading.unread]
-    extractor, converted = job.extractor(), {}
-    for page in waiting[:FIRST_PAGES] or [page for page, _ in healthy[:1]]:
-        try:
-            document = open_page(page, job.archive, job.source)
-            converted[page.url] = extractor.markdown(document, job.source.schemas[page.role])
-        except Exception as error:
-            converted[page.url] = describe_error(error)
-    return converted
+    for role, schema in job.source.schemas.items():
+        reader = Reader(schema, role, learned)
+        read = results.get(role, {}).items()
+        urls = [url for url, page in read if page.step == "fast" and reader.lacks(page.reading)]
+        pages = job.pages(job.get(visit.crawl, Crawl), role, {}) if urls else None
+        for url in urls[:FIRST_PAGES]:
+            if pages and (page := pages.open(url)):
+                yield role, url, PromptPage(page, schema, job.source.options.markdown)

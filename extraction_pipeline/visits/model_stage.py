@@ -9,6 +9,7 @@ from extraction_pipeline.fetching import Crawl
 from extraction_pipeline.records import LlmCall
 from extraction_pipeline.visits.job import Job
 from extraction_pipeline.visits.manifests import Context, Manifest, Result
+from extraction_pipeline.visits.markdown_stage import Converted, stored_markdown
 from extraction_pipeline.visits.selector_stage import stamp
 
 
@@ -21,7 +22,17 @@ def read_by_model(job: Job, manifest: Manifest) -> Manifest:
     for visit in (visit for visit in visits if not visit.failure):
         try:
             crawl, result = job.get(visit.crawl, Crawl), job.get(visit.result, Result)
-            calls = ask_model(job, crawl, learned, result, briefing, visit.id, audits=visit.live)
+            markdown = stored_markdown(job, manifest, visit)
+            calls = ask_model(
+                job,
+                crawl,
+                learned,
+                result,
+                briefing,
+                visit.id,
+                audits=visit.live,
+                markdown=markdown,
+            )
         except Exception as error:
             visit.failure = describe_error(error)
             continue
@@ -41,6 +52,7 @@ def ask_model(
     seed: str,
     *,
     audits: bool,
+    markdown: Converted | None = None,
 ) -> list[LlmCall]:
     """Updates `learned` and `result` in place."""
     if not job.settings.model:
@@ -51,7 +63,9 @@ def ask_model(
         readings = {url: page.reading for url, page in results.items() if page.step == "fast"}
         reader = Reader(schema, role, learned)
         pages = job.pages(crawl, role, result.carried[role]).only(readings)
-        model = ModelPass(extractor, briefing, reader, pages, readings)
+        model = ModelPass(
+            extractor, briefing, reader, pages, readings, markdown=(markdown or {}).get(role)
+        )
         model.run()
         if audits:
             audit(model, job.source.options.llm.audit, seed)

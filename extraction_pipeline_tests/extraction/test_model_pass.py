@@ -5,6 +5,7 @@ import re
 import pytest
 
 from extraction_pipeline.extraction import model_pass
+from extraction_pipeline.extraction.llm import view
 from extraction_pipeline_tests.extraction.llm.scripted_server import Fail, ScriptedServer
 from extraction_pipeline_tests.projects import listing, page, product
 
@@ -184,3 +185,48 @@ def test_a_selector_is_asked_for_when_values_teach_nothing(project, shop, model)
     assert [record["name"] for record in project.records()] == [f"Kettle {n}" for n in range(4)]
     assert [record["boxed"] for record in project.records()] == [True] * 4
     assert project.sql("SELECT count(*) FROM llm_calls WHERE purpose = 'selector'") == [(1,)]
+
+
+@pytest.mark.parametrize("many", [False, True])
+def test_a_derived_value_is_asked_for_only_when_its_text_changes(project, shop, model, many):
+    def publish(price, words):
+        cards = (
+            f"<div class=card><h2>{name}</h2><b>${price}</b><p>{words}</p></div>"
+            for name in (["Alder", "Birch"] if many else ["Alder"])
+        )
+        shop.pages["/"] = page("".join(cards))
+
+    def say(mood):
+        records = [{"name": name, "mood": mood} for name in ("Alder", "Birch")]
+        model.script({"records": records} if many else records[0])
+
+    fields = {"name": {"css": "h2"}, "price": {"type": "price", "css": "b"}}
+    listed = {"records": "many", "css": ".card"} if many else {}
+    project.declare(urls=[shop.url], fields=fields | {"mood": {"derived": True}}, **listed)
+    publish(20, "We love it.")
+    say("glad")
+    project.visit()
+    publish(21, "We love it.")
+    say("happy")
+    assert {change[1] for change in project.visit()} == {"price"}
+    assert len(model.requests) == 1
+    key = "alder" if many else shop.url
+    [mood] = [row for row in project.rows("explain", "shop", key) if row["field"] == "mood"]
+    assert (mood["value"], mood["note"].split()[0]) == ("glad", "derived")
+
+    publish(21, "It leaks.")
+    assert {change[1:] for change in project.visit()} == {("mood", "glad", "happy")}
+
+
+def test_the_model_reads_the_markdown_of_the_step_before(project, shop, model, monkeypatch):
+    converted = []
+    convert = view.document_blocks
+    monkeypatch.setattr(
+        view, "document_blocks", lambda p, **k: converted.append(p.url) or convert(p, **k)
+    )
+    open_shop(project, shop, 8, fields={"name": {"required": True}, "price": "price"})
+    project.visit()
+    assert (converted, len(model.requests)) == ([f"{shop.url}/{n}" for n in range(3)], 1)
+    shop.pages["/1"] = product("Kettle 1", 77)
+    project.visit()
+    assert len(converted) == 3

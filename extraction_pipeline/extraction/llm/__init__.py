@@ -4,5 +4,6 @@ from extraction_pipeline.extraction.llm.extractor import Extractor, check_model
 from extraction_pipeline.extraction.llm.failures import ModelUnavailable
 from extraction_pipeline.extraction.llm.prompts import Briefing
 from extraction_pipeline.extraction.llm.proposals import Proposal
+from extraction_pipeline.extraction.llm.view import PromptPage
 
-__all__ = ["Briefing", "Extractor", "ModelUnavailable", "Proposal", "check_model"]
+__all__ = ["Briefing", "Extractor", "ModelUnavailable", "PromptPage", "Proposal", "check_model"]

@@ -23,7 +23,7 @@ MOST_HALVINGS = 7
 SMALLEST_ROOM = 400  # characters of the page in one request
 
 
-class Answer(NamedTuple):
+class ChunkReply(NamedTuple):
     chunk: Chunk
     records: list[dict[str, Any]]  # as the model wrote them
     problem: str = ""  # why they may not be all that the chunk holds
@@ -45,13 +45,12 @@ def room_beside(caller: Caller, *fixed: str) -> int:
 def from_title(view: PromptPage, room: int) -> list[Chunk]:
     """The page's chunks, starting at its title: what comes before is seldom its subject."""
     chunks = split(view.shown, room)
-    titles = (n for n, block in enumerate(view.shown) if block.text.lstrip().startswith("# "))
-    if len(chunks) < 2 or not (title := next(titles, 0)):
+    if len(chunks) < 2 or not (title := view.title_block):
         return chunks
-    return [*split(view.shown[title:], room, first=title), *split(view.shown[:title], room)]
+    return [*split(view.shown[title:], room), *split(view.shown[:title], room)]
 
 
-class Interview:
+class PageQuery:
     """One page's requests."""
 
     def __init__(
@@ -70,14 +69,14 @@ class Interview:
         self._briefing = prompts.briefing(briefing, schema)
         self._shape = reply_shape(schema, locale)
 
-    def answers(self, view: PromptPage) -> list[Answer]:
+    def answers(self, view: PromptPage) -> list[ChunkReply]:
         chunks = self._chunks(view)
         chosen = chunks[: self._options.max_chunks]
         with ThreadPoolExecutor(self._caller.concurrency) as pool:
             answers = [answer for part in pool.map(self._answers, chosen) for answer in part]
         if len(chosen) < len(chunks):
             problem = f"`llm.max_chunks` let the model read {len(chosen)} of {len(chunks)} chunks"
-            answers.append(Answer(chunks[len(chosen)], [], problem))
+            answers.append(ChunkReply(chunks[len(chosen)], [], problem))
         return answers
 
     def _chunks(self, view: PromptPage) -> list[Chunk]:
@@ -88,7 +87,7 @@ class Interview:
         # A listing's reply is often twice as long as its text, and has to fit as well.
         return split(view.shown, room, self._caller.max_output_tokens * CHARACTERS_PER_TOKEN // 2)
 
-    def _answers(self, chunk: Chunk, halvings: int = MOST_HALVINGS) -> list[Answer]:
+    def _answers(self, chunk: Chunk, halvings: int = MOST_HALVINGS) -> list[ChunkReply]:
         user = prompts.page(self._url, chunk.text)
         request = Request(self._url, self._purpose, self._system, user, self._shape, self._briefing)
         try:
@@ -96,13 +95,13 @@ class Interview:
         except TooLong as error:
             return self._answers_in_halves(chunk, halvings, request, error)
         except RequestFailed as error:
-            return [Answer(chunk, [], str(error))]
-        return [Answer(chunk, records)]
+            return [ChunkReply(chunk, [], str(error))]
+        return [ChunkReply(chunk, records)]
 
     def _answers_in_halves(
         self, chunk: Chunk, halvings: int, request: Request, error: TooLong
-    ) -> list[Answer]:
-        answers: list[Answer] = []
+    ) -> list[ChunkReply]:
+        answers: list[ChunkReply] = []
         for half in chunk.halves() if halvings else []:
             # When halving did not save the first half, the second gets one try and no more.
             failing = any(answer.problem for answer in answers)
@@ -112,4 +111,4 @@ class Interview:
             return answers
         finished = salvage(self._schema, error.text) if isinstance(error, ReplyCutOff) else []
         advice = "if the model has more or less room than assumed, set EXTRACTION_MODEL_CONTEXT"
-        return [*answers, Answer(chunk, finished, f"{error} ({advice})")]
+        return [*answers, ChunkReply(chunk, finished, f"{error} ({advice})")]

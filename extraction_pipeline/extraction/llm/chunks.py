@@ -13,7 +13,6 @@ OVERLAP = 0.15  # of a chunk's room, repeated at the start of the next
 class Piece(NamedTuple):
     text: str
     header: str  # the head of its table
-    block: int  # the number of the block that it is, or is part of
 
 
 @dataclass(frozen=True)
@@ -46,18 +45,12 @@ class Chunk:
         ]
 
 
-def split(
-    blocks: Sequence[Block], room: int, comfortable: int | None = None, *, first: int = 0
-) -> list[Chunk]:
+def split(blocks: Sequence[Block], room: int, comfortable: int | None = None) -> list[Chunk]:
     """Chunks of at most `room` characters. Only a block that is larger than that is cut.
 
-    They stay within `comfortable` where whole blocks allow it. Blocks count from `first`.
+    They stay within `comfortable` where whole blocks allow it.
     """
-    pieces = [
-        piece
-        for number, block in enumerate(blocks, first)
-        for piece in _fitted(Piece(block.text, block.header, number), room)
-    ]
+    pieces = [piece for block in blocks for piece in _fitted(Piece(block.text, block.header), room)]
     target = min(room, comfortable or room)
     chunks, start, fresh = [], 0, 0
     while fresh < len(pieces):

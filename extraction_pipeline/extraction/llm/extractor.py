@@ -8,8 +8,8 @@ from typing import Literal
 from extraction_pipeline.archive import Archive
 from extraction_pipeline.errors import ExtractionError
 from extraction_pipeline.extraction.llm import prompts
-from extraction_pipeline.extraction.llm.asking import Interview, from_title, room_beside
-from extraction_pipeline.extraction.llm.assembly import Assembly
+from extraction_pipeline.extraction.llm.asking import PageQuery, from_title, room_beside
+from extraction_pipeline.extraction.llm.assembly import RecordBuilder
 from extraction_pipeline.extraction.llm.budget import Budget
 from extraction_pipeline.extraction.llm.caller import Caller, Request
 from extraction_pipeline.extraction.llm.failures import ModelUnavailable, RequestFailed, TooLong
@@ -25,6 +25,7 @@ from extraction_pipeline.extraction.llm.proposals import (
 from extraction_pipeline.extraction.llm.replies import ReplyShape
 from extraction_pipeline.extraction.llm.view import PromptPage
 from extraction_pipeline.extraction.selectors import SelectorQuestion
+from extraction_pipeline.markdown import Block
 from extraction_pipeline.page import Page
 from extraction_pipeline.records import LlmCall, Reading, Record
 from extraction_pipeline.settings import Settings
@@ -58,10 +59,6 @@ class Extractor:
         self._lock = threading.Lock()
         self._made_caller: Caller | None = None
 
-    def markdown(self, page: Page, schema: Schema) -> str:
-        """What the model would see. This needs no model."""
-        return PromptPage(page, schema, self._markdown).text
-
     def read(
         self,
         page: Page,
@@ -69,19 +66,26 @@ class Extractor:
         briefing: Briefing = FIRST_VISIT,
         previous: Sequence[Record] = (),
         purpose: Literal["extract", "audit"] = "extract",
+        markdown: list[Block] | None = None,
     ) -> Reading:
         """The page's records: sanitized, grounded and canonical. Raises ModelUnavailable.
 
-        `previous` holds the page's last records, which the model never sees.
+        `previous` holds the page's last records, which the model never sees. `markdown` is the
+        page as an earlier step converted it.
         """
         url = clean_url(page.url)
-        interview = Interview(
-            self._caller, self._options, schema, url, page.locale, purpose, briefing
-        )
-        view = PromptPage(page, schema, self._markdown)
+        query = PageQuery(self._caller, self._options, schema, url, page.locale, purpose, briefing)
+        view = PromptPage(page, schema, self._markdown, markdown)
         if not view.text.strip():
             return Reading(page.url, problem="the page has no text for the model to read")
-        return Assembly(page, schema, view, previous).reading(interview.answers(view))
+        return RecordBuilder(page, schema, view, previous).reading(query.answers(view))
+
+    def carry_derived(
+        self, page: Page, schema: Schema, reading: Reading, previous: Sequence[Record]
+    ) -> None:
+        """Complete `reading` with the derived values whose text is unchanged. This asks nothing."""
+        view = PromptPage(page, schema, self._markdown)
+        RecordBuilder(page, schema, view, previous).carry_derived(reading)
 
     def propose_selector(self, question: SelectorQuestion) -> str | None:
         """A selector for the caller to verify, or None. Raises ModelUnavailable."""

@@ -1,202 +1,218 @@
 """Finding a model's value on the page, in its URL or in the source's context."""
 
 import re
-from collections.abc import Iterator, Sequence
-from functools import cached_property
-from itertools import islice
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 from urllib.parse import unquote, urlsplit
 
-from extraction_pipeline.extraction.llm.markup import Span
-from extraction_pipeline.extraction.llm.passage import Passage, Spot
-from extraction_pipeline.extraction.llm.replies import is_judgement
-from extraction_pipeline.page import Page
+from propcache import cached_property
+
+from extraction_pipeline.extraction.llm.expectations import Expectations, Wanted
+from extraction_pipeline.extraction.llm.mentions import TEXT, Mention, Mentions, Scope, of_lines
+from extraction_pipeline.extraction.llm.replies import is_derived
+from extraction_pipeline.extraction.llm.view import PromptPage
+from extraction_pipeline.extraction.ranking import objection, rank
+from extraction_pipeline.markdown.facts import facts_block
+from extraction_pipeline.page import Page, PriceRole, Region
+from extraction_pipeline.page.text import squash
 from extraction_pipeline.records import Evidence, Rejection, Values
 from extraction_pipeline.sources import Field, currency_column
 from extraction_pipeline.values import clean_url
 
-_ASKS_FOR_OLD = re.compile(
-    r"(?<![a-z])(list|old|was|orig\w*|regular|previous|former|before|full|rrp|msrp|compare\w*"
-    r"|str[iu]c?k\w*|crossed)(?![a-z])"
-)
-_NEGATION = re.compile(r"\b(not|never|ignore|instead|after)\b")
-# A number with no currency and a word after it counts something else: "19 reviews".
-_COUNTED = re.compile(r" ?(?!(each|per|incl?|excl?|plus|only|now|was)\b)[a-z]")
-_OTHER_CHARGE = re.compile(r" (delivery|shipping|postage)\b")
-_PRICE_PROPERTY = re.compile(r"(price|amount|value)(?<!ratingValue): $", re.IGNORECASE)
-_NUMERAL = re.compile(r"[-\d.,'\s]+")
 WRITTEN = "; if the model is to write it, declare it `derived: true`, or `Derived[str]` in a class"
-_CURRENCY = Field()
-_PRICE = Field(type="price")
-_MOST_SPOTS = 200  # of one value in one scope; more would say nothing new
+
+_DECLARED_PRICE = re.compile(r"(?:price|amount): ([\d.,]+)", re.IGNORECASE)
+_DECLARED_SALARY = re.compile(r"Salary: (\([^)]*)")  # elsewhere, a `value` is a weight or a rating
+_MOST_PLACES = 50  # of one value in one scope; more would say nothing new
 
 
-class Proof(NamedTuple):
+class Grounded(NamedTuple):
     value: Any  # text takes the page's spelling, so that the model's cannot register as a change
     evidence: Evidence
     currency: str | None = None
 
 
 class Grounding:
-    def __init__(self, page: Page, blocks: Sequence[str]) -> None:
-        self._page = page
-        self.page = Passage(blocks, page.locale, page.kind)
+    def __init__(self, page: Page, view: PromptPage, *, is_listing: bool) -> None:
+        self.mentions = Mentions(page)
+        self.page = self.mentions.page
+        self.expectations = Expectations(self.page, is_listing=is_listing)
         self.rejections: list[Rejection] = []
+        self._view = view
 
     def reject(self, path: str, value: object, reason: str) -> None:
-        self.rejections.append(Rejection(self._page.url, path, str(value)[:200], reason))
+        self.rejections.append(Rejection(self.page.url, path, str(value)[:200], reason))
 
-    def prove(self, name: str, field: Field, values: Values, scope: Sequence[Span]) -> Proof | None:
+    def ground(self, name: str, field: Field, values: Values, scope: Scope) -> Grounded | None:
         """As much of one field as stands in `scope`. The rest is rejected."""
-        return self._field(name, name, field, values, scope)
+        return self._field(name, Wanted(name, field, field.many), values, scope)
 
-    def stands(self, name: str, field: Field, value: Any, scope: Sequence[Span]) -> bool:
+    def stands(self, name: str, field: Field, value: Any, scope: Scope) -> bool:
         """Whether any part of a value stands in `scope`."""
-        return any(self._best_spot(*leaf, scope) for leaf in leaves(name, field, value))
+        return any(self.locate(*leaf, scope)[0] for leaf in leaves(name, field, value))
 
-    def _field(
-        self, path: str, name: str, field: Field, values: Values, scope: Sequence[Span]
-    ) -> Proof | None:
-        value, currency = values[name], values.get(currency_column(name))
-        if not field.many:
-            return self._item(path, name, field, value, currency, scope)
-        proofs = [
-            proof
+    def locate(self, wanted: Wanted, value: Any, scope: Scope) -> tuple[Mention | None, str]:
+        """The best place that shows a scalar as its field asks, or else what is wrong with it."""
+        places = self.mentions.find(wanted.field, value, scope)[:_MOST_PLACES]
+        candidates = (
+            self.expectations.candidate(wanted, value, p, was_shown=self._was_shown(wanted, p))
+            for p in places
+        )
+        decision = rank(candidates, "grounding")
+        if decision.best:
+            return decision.best.origin[0], ""
+        # What a buyer sees wins over schema.org data that still has the old price.
+        if scope is None and all(
+            each.origin[1] is not PriceRole.FORMER for each in decision.ranked
+        ):
+            declared = self._declared_prices if wanted.field.datatype.is_money else self._facts
+            if found := declared.find(wanted.field, value):
+                return found[0], ""
+        if not decision.ranked:
+            return None, ""
+        first = decision.ranked[0]
+        place, role = first.origin
+        fault = objection(dict(first.features), role)
+        return None, fault or f"as something else: {place.snippet!r}"
+
+    def _was_shown(self, wanted: Wanted, place: Mention) -> bool:
+        region = self.page.regions.of(place.found.node)
+        if region is Region.FURNITURE and self._view.options.header_footer:
+            return True
+        is_doubted = region in (Region.FURNITURE, Region.HIDDEN) and wanted.field.datatype.is_text
+        return is_doubted and squash(place.snippet) in self._shown_letters
+
+    def _field(self, path: str, wanted: Wanted, values: Values, scope: Scope) -> Grounded | None:
+        value, currency = values[wanted.name], values.get(currency_column(wanted.name))
+        if not wanted.field.many:
+            return self._item(path, wanted, value, currency, scope)
+        items = [
+            grounded
             for number, item in enumerate(value)
-            if (proof := self._item(f"{path}[{number}]", name, field, item, currency, scope))
+            if (grounded := self._item(f"{path}[{number}]", wanted, item, currency, scope))
         ]
-        return proofs[0]._replace(value=[proof.value for proof in proofs]) if proofs else None
+        return items[0]._replace(value=[item.value for item in items]) if items else None
 
     def _item(
-        self,
-        path: str,
-        name: str,
-        field: Field,
-        value: Any,
-        currency: str | None,
-        scope: Sequence[Span],
-    ) -> Proof | None:
+        self, path: str, wanted: Wanted, value: Any, currency: str | None, scope: Scope
+    ) -> Grounded | None:
+        field = wanted.field
         if field.fields:
-            return self._object(path, field.fields, value, scope)
-        if spot := self._best_spot(name, field, value, scope):
-            if not spot.currency and currency and self.page.find(_CURRENCY, currency):
-                spot = spot._replace(currency=currency)  # as under "Price (EUR)"
-            return Proof(spot.value, Evidence("model", self.page.snippet(spot)), spot.currency)
-        if proof := self._off_page(field, value):
-            return proof
-        self.reject(path, value, self._why_not(name, field, value, scope))
+            return self._object(path, wanted, value, scope)
+        place, fault = self.locate(wanted, value, scope)
+        if place:
+            return self._from(place, field, value, currency, Evidence("model", place.snippet))
+        if elsewhere := self._off_page(field, value):
+            return elsewhere
+        if fault:
+            self.reject(path, value, f"is on the page only {fault}")
+        elif scope is not None and self.mentions.find(field, value):
+            self.reject(path, value, "is on the page, but not with this record")
+        else:
+            self.reject(
+                path, value, f"is not on the page{WRITTEN if field.datatype.is_text else ''}"
+            )
         return None
 
-    def _object(
-        self, path: str, fields: dict[str, Field], values: Values, scope: Sequence[Span]
-    ) -> Proof | None:
+    def _from(
+        self, place: Mention, field: Field, value: Any, currency: str | None, evidence: Evidence
+    ) -> Grounded:
+        """The value as the page spells it, with the page's currency."""
+        if not field.datatype.is_money:
+            return Grounded(place.found.shown if field.datatype.is_text else value, evidence)
+        is_own = self.page.full_outline.element_of(place.found.node) is place.element
+        amounts = self.page.amounts.at(place.found.node) if is_own else []
+        shown = place.found.currency or next(
+            (a.currency for a in amounts if a.value == value), None
+        )
+        if (
+            not shown
+            and currency
+            and (self.mentions.find(TEXT, currency) or self._facts.find(TEXT, currency))
+        ):
+            shown = currency  # as under "Price (EUR)"
+        return Grounded(value, evidence, shown)
+
+    def _object(self, path: str, wanted: Wanted, values: Values, scope: Scope) -> Grounded | None:
         kept: Values = {}
         evidence = None
+        fields = wanted.field.fields or {}
         for name, field in fields.items():
             if name not in values:
                 continue
-            if values[name] is None or is_judgement(field):
+            inner = Wanted(name, field, wanted.is_listed or field.many)
+            if values[name] is None or is_derived(field):
                 kept.update(columns(name, field, values[name], values.get(currency_column(name))))
-            elif proof := self._field(f"{path}.{name}", name, field, values, scope):
-                kept.update(columns(name, field, proof.value, proof.currency))
-                evidence = evidence or proof.evidence
+            elif grounded := self._field(f"{path}.{name}", inner, values, scope):
+                kept.update(columns(name, field, grounded.value, grounded.currency))
+                evidence = evidence or grounded.evidence
             elif field.required:
                 return None
-        if evidence is None and all(map(is_judgement, fields.values())):
-            evidence = Evidence("model", note="a judgement")
-        return Proof(kept, evidence) if evidence else None
+        if evidence is None and all(map(is_derived, fields.values())):
+            evidence = Evidence("model", note="derived")
+        return Grounded(kept, evidence) if evidence else None
 
-    def _best_spot(self, name: str, field: Field, value: Any, scope: Sequence[Span]) -> Spot | None:
-        spots = list(islice(self.page.within(field, value, scope), _MOST_SPOTS))
-        if field.type in ("text", "url"):
-            return next((spot for spot in spots if spot.value == value), next(iter(spots), None))
-        if not _asks_for_old(name, field) and any(map(self.page.is_struck, spots)):
-            # What a buyer sees wins over schema.org data that still has the old price.
-            spots = [s for s in spots if not self.page.is_struck(s) and not self.page.is_fact(s)]
-        if field.datatype.is_money:
-            spots = [spot for spot in spots if self._is_price(spot, f"{name} {field.description}")]
-        return min(
-            spots, key=lambda spot: (not spot.currency, self.page.is_fact(spot)), default=None
-        )
-
-    def _is_price(self, spot: Spot, asked: str) -> bool:
-        before, after = self.page.around(spot, 20)
-        if _OTHER_CHARGE.match(after):
-            return bool(re.search("deliver|ship|post", asked, re.IGNORECASE))
-        if self.page.is_fact(spot):
-            return bool(_PRICE_PROPERTY.search(before))
-        if not self.page.text[spot.start : spot.end].isdigit():
-            return True
-        if _COUNTED.match(after):
-            return False
-        # Where prices carry a currency, a whole number without one needs a label or a column.
-        return not self._marks_its_prices or before.endswith((": ", "| "))
-
-    @cached_property
-    def _marks_its_prices(self) -> bool:
-        spots = (spot for same in self.page.index(_PRICE).values() for spot in same)
-        return any(s.currency and not _NUMERAL.fullmatch(self.page.text, *s[:2]) for s in spots)
-
-    def _off_page(self, field: Field, value: Any) -> Proof | None:
-        url = self._page.url
+    def _off_page(self, field: Field, value: Any) -> Grounded | None:
         if field.datatype.is_address and value in self._addresses:
-            return Proof(value, Evidence("model", value[:200], "the page's own URL"))
+            return Grounded(value, Evidence("model", value[:200], "the page's own URL"))
         # The 19 of /p/19-kettle may be an id or a date, but never a price.
         if not field.datatype.is_money and self._address.find(field, value):
-            return Proof(value, Evidence("model", url[:200], "found in the page's URL"))
-        if spots := self._context.find(field, value):
-            evidence = Evidence("context", self._context.snippet(spots[0]))
-            return Proof(spots[0].value, evidence, spots[0].currency)
+            return Grounded(
+                value, Evidence("model", self.page.url[:200], "found in the page's URL")
+            )
+        for place in self._context.find(field, value):
+            return self._from(place, field, value, None, Evidence("context", place.snippet))
         return None
 
-    def _why_not(self, name: str, field: Field, value: Any, scope: Sequence[Span]) -> str:
-        if spot := next(self.page.within(field, value, scope), None):
-            if any(map(self.page.is_struck, self.page.within(field, value, scope))):
-                return "is struck through on the page"
-            return f"is on the page only as something else: {self.page.snippet(spot)!r}"
-        if self.page.find(field, value):
-            return "is on the page, but not with this record"
-        return f"is not on the page{WRITTEN if field.datatype.is_text else ''}"
+    @cached_property
+    def _shown_letters(self) -> str:
+        return squash(re.sub(r"\]\([^)\s]*\)", "", self._view.text))
 
     @cached_property
     def _addresses(self) -> list[str]:
-        return [clean_url(url) for url in (self._page.url, self._page.final_url) if url]
+        return [clean_url(url) for url in (self.page.url, self.page.final_url) if url]
 
     @cached_property
-    def _address(self) -> Passage:
+    def _address(self) -> Mentions:
         lines = []
         for parts in map(urlsplit, self._addresses):
-            path = unquote(f"{parts.path}\n{parts.query}")
+            path = unquote(f"{parts.path}?{parts.query}")
             lines += [parts.hostname or ""] if re.search("[a-z]", parts.hostname or "") else []
             lines += [path, re.sub(r"[-_+]", " ", path)]
-        return Passage(lines, self._page.locale)
+        return Mentions(of_lines(self.page, lines))
 
     @cached_property
-    def _context(self) -> Passage:
-        lines = [str(value) for value in self._page.context.values()]
-        return Passage(lines, self._page.locale)
+    def _context(self) -> Mentions:
+        return Mentions(of_lines(self.page, map(str, self.page.context.values())))
+
+    @cached_property
+    def _facts(self) -> Mentions:
+        """The page's schema.org data, as the model saw it."""
+        lines = facts_block(self.page).replace("\\", "").split("\n", 1)[-1]
+        return Mentions(of_lines(self.page, re.split(r"\n|; ", lines)))
+
+    @cached_property
+    def _declared_prices(self) -> Mentions:
+        facts = facts_block(self.page)
+        sums = _DECLARED_PRICE.findall(facts) + _DECLARED_SALARY.findall(facts)
+        return Mentions(of_lines(self.page, sums))
 
 
-def leaves(name: str, field: Field, value: Any) -> Iterator[tuple[str, Field, Any]]:
+def leaves(
+    name: str, field: Field, value: Any, *, is_listed: bool = False
+) -> Iterator[tuple[Wanted, Any]]:
     """The scalars of a value that are copied from the page, at any depth."""
-    if value is None or is_judgement(field):
+    if value is None or is_derived(field):
         return
     for item in value if isinstance(value, list) else [value]:
         if not field.fields:
-            yield name, field, item
+            yield Wanted(name, field, is_listed or field.many), item
         elif isinstance(item, dict):
             for inner, spec in field.fields.items():
-                yield from leaves(inner, spec, item.get(inner))
+                yield from leaves(inner, spec, item.get(inner), is_listed=is_listed or field.many)
 
 
 def columns(name: str, field: Field, value: Any, currency: str | None) -> Values:
     if field.datatype.is_money:
         return {name: value, currency_column(name): currency}
     return {name: value}
-
-
-def _asks_for_old(name: str, field: Field) -> bool:
-    words = re.sub(r"(?<=[a-z])(?=[A-Z])|_", " ", name).lower()
-    description = field.description.lower()
-    described = _ASKS_FOR_OLD.search(description) and not _NEGATION.search(description)
-    return bool(_ASKS_FOR_OLD.search(words) or described)

@@ -11,7 +11,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from extraction_pipeline.extraction.llm.replies import RECORDS, is_judgement, quote_name
+from extraction_pipeline.extraction.llm.replies import RECORDS, is_derived, quote_name
 from extraction_pipeline.extraction.selectors import SelectorQuestion
 from extraction_pipeline.sources import Field, Schema
 
@@ -94,7 +94,7 @@ def table_question(sentence: str, url: str, text: str) -> str:
 
 def _field_lines(fields: Mapping[str, Field], indent: str) -> Iterator[str]:
     for name, field in fields.items():
-        if is_judgement(field) and not indent:
+        if is_derived(field) and not indent:
             yield f"- {quote_name(name)}: a few words of the page that show {name}"
         notes = [field.description, field.datatype.hint]
         if field.choices:

@@ -47,7 +47,7 @@ class ReplyShape(BaseModel):
         return cls.model_validate(data)
 
 
-def is_judgement(field: Field) -> bool:
+def is_derived(field: Field) -> bool:
     """Whether the model decides the value, which therefore need not stand on the page."""
     return field.judgement or field.datatype.is_categorical
 
@@ -82,7 +82,7 @@ def _object(
             kind = _object(f"{title}_{number}", field.fields)
         elif locale and field.required and not field.datatype.is_address:
             kind = Annotated[kind, AfterValidator(partial(_typed, field, locale))]
-        if quoted and is_judgement(field):
+        if quoted and is_derived(field):
             properties[quote_name(name)] = Annotated[Any, WithJsonSchema(_TEXT)]
         properties[name] = Annotated[list[kind] if field.many else kind, WrapValidator(_or_blank)]
     # Aliases, since a field may be called `json` or `copy`, which pydantic keeps for itself.

@@ -4,35 +4,67 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from extraction_pipeline.extraction.llm.markup import TARGET
+from propcache import cached_property
+
+from extraction_pipeline.extraction.llm.mentions import as_html
+from extraction_pipeline.lexicon import LEXICON
 from extraction_pipeline.markdown import Block, document_blocks
 from extraction_pipeline.page import Page
+from extraction_pipeline.page.text import squash
 from extraction_pipeline.sources import Field, Schema
 from extraction_pipeline.sources.model_options import MarkdownOptions
 
 LONGEST_URL = 60  # characters
 
-_IMAGE = re.compile(r"image|img|photo|picture|thumb|logo|avatar|cover|poster|icon", re.IGNORECASE)
-_TARGET = re.compile(TARGET)
+_TARGET = re.compile(
+    r"""\]\((?P<target>(?:\\.|[^\s()\\]|\([^\s()]*+\))*+)(?: "[^"\n]{0,300}")?\)"""
+)
 _SHORT_NAME = re.compile(r"link:\d+")
 
 
 class PromptPage:
-    def __init__(self, page: Page, schema: Schema, options: MarkdownOptions) -> None:
-        wanted = [bool(_IMAGE.search(about)) for about in _url_fields(schema.fields)]
-        self.blocks = document_blocks(
-            page,
+    def __init__(
+        self,
+        page: Page,
+        schema: Schema,
+        options: MarkdownOptions,
+        blocks: list[Block] | None = None,
+    ) -> None:
+        """`blocks`, if an earlier step has converted the page."""
+        self.options, self._page, self._schema, self._given = options, page, schema, blocks
+        self._names: dict[str, str] = {}
+
+    @cached_property
+    def blocks(self) -> list[Block]:
+        options = self.options
+        wanted = list(map(_is_picture, _url_fields(self._schema.fields)))
+        return self._given or document_blocks(
+            self._page,
             links=not all(wanted) if options.links is None else options.links,
             images=any(wanted) if options.images is None else options.images,
             main_content=options.main_content,
             clean_urls=options.clean_urls,
             header_footer=options.header_footer,
         )
-        self._names: dict[str, str] = {}
-        self.shown = [
-            Block(self._shorten(block.text), self._shorten(block.header)) for block in self.blocks
-        ]
-        self._urls = {name: url for url, name in self._names.items()}
+
+    @cached_property
+    def shown(self) -> list[Block]:
+        return [Block(self._shorten(each.text), self._shorten(each.header)) for each in self.blocks]
+
+    @cached_property
+    def title_block(self) -> int:
+        """Which block names the page's subject; 0 if none does."""
+        heading = as_html(self._page).heading
+        if not (title := squash(heading.text()) if heading else ""):
+            return 0
+        texts = [_TARGET.sub("", block.text).lstrip() for block in self.blocks]
+        holding = [number for number, text in enumerate(texts) if title in squash(text)]
+        # A breadcrumb may say it first.
+        return min(holding, key=lambda number: not texts[number].startswith("#"), default=0)
+
+    @cached_property
+    def _urls(self) -> dict[str, str]:
+        return {name: url for url, name in self._names.items()}
 
     @property
     def text(self) -> str:
@@ -58,6 +90,11 @@ class PromptPage:
         if len(url) <= LONGEST_URL:
             return link[0]
         return f"]({self._names.setdefault(url, f'link:{len(self._names) + 1}')})"
+
+
+def _is_picture(about: str) -> bool:
+    words = about.lower().replace("_", " ")
+    return any(LEXICON[concept].search(words) for concept in ("image_field", "kind_of_picture"))
 
 
 def _url_fields(fields: Mapping[str, Field]) -> Iterator[str]:

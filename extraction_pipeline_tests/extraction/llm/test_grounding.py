@@ -1,5 +1,6 @@
 import pytest
 
+from extraction_pipeline.extraction.llm import PromptPage
 from extraction_pipeline.page import Page
 from extraction_pipeline.sources import schema_of
 from extraction_pipeline.sources.model_options import MarkdownOptions
@@ -110,7 +111,7 @@ def test_a_struck_price_grounds_only_a_field_that_asks_for_the_old_one(read):
     reading = read(kettle("<del>$20</del> <ins>$15</ins>"), schema, reply)
     assert prices(reading) == {"Steel Kettle": "unread"}
     assert reading.records[0].values["list_price"] == "20.00"
-    assert reasons(reading) == ["is struck through on the page"]
+    assert reasons(reading) == ["is on the page only as a former price"]
 
 
 def test_schema_org_data_does_not_revive_a_struck_price(read):
@@ -126,7 +127,7 @@ def test_only_a_price_in_schema_org_data_grounds_a_price(read):
     document = kettle(more=f'<script type="application/ld+json">{data}</script>')
     for said in ("4.50", "75"):
         reading = read(document, PRODUCT, {**KETTLE, "price": said})
-        assert "only as something else" in reasons(reading)[0]
+        assert prices(reading) == {"Steel Kettle": "unread"}
 
 
 def test_the_url_grounds_an_id_but_not_a_price(read):
@@ -211,16 +212,20 @@ def test_long_urls_cost_no_tokens_and_come_back_whole(read, server):
     assert reading.records[0].values == {"name": "Steel Kettle", "manual": f"{URL[:20]}{path}"}
 
 
-def test_links_and_images_are_shown_only_when_a_field_or_an_option_asks(extractor):
+def test_links_and_images_are_shown_only_when_a_field_or_an_option_asks():
     document = kettle(
         more="<a href=/a>More</a><img src='data:image/gif;base64,AA' data-src=/k.jpg>"
     )
-    assert "shop.example" not in extractor().markdown(document, PRODUCT)
-    with_image = extractor().markdown(document, with_field(image="url"))
+
+    def markdown(schema, **options):
+        return PromptPage(document, schema, MarkdownOptions(**options)).text
+
+    assert "shop.example" not in markdown(PRODUCT)
+    with_image = markdown(with_field(image="url"))
     assert "(https://shop.example/k.jpg)" in with_image
     assert "data:" not in with_image
     assert "/a)" not in with_image
-    assert "/a)" in extractor(markdown=MarkdownOptions(links=True)).markdown(document, PRODUCT)
+    assert "/a)" in markdown(PRODUCT, links=True)
 
 
 def test_a_page_without_text_costs_no_call(read, server):

@@ -174,6 +174,27 @@ def test_a_field_that_is_written_says_so():
         extract(PAGE, Copied, client=lambda _: reply)
 
 
+def test_a_context_that_the_model_completes_is_derived():
+    def read(country):
+        reply = {"name": "Steel Kettle", "country": "Canada"}
+        fields = {"name": "text", "country": country}
+        return extract(PAGE, fields, context={"country": "CA"}, client=lambda _: reply)
+
+    assert read({"derived": True}).data["country"] == "Canada"
+    copied = read("text")
+    assert copied.data["country"] == "CA"
+    assert "`derived: true`" in copied.rejections[0].reason
+
+
+@pytest.mark.parametrize("name", ["logo", "mainImage", "haupt_bild"])
+def test_a_field_for_a_picture_shows_the_model_pictures(name):
+    def copy(messages):
+        return {name: "/k.jpg" if "k.jpg" in messages[1]["content"] else ""}
+
+    found = extract(f"{PAGE}<img src=/k.jpg alt=Kettle>", {name: "url"}, url=URL, client=copy)
+    assert found.data[name].endswith("/k.jpg")
+
+
 def test_markdown_options_decide_what_the_model_sees():
     footer = "<footer>Call 555 0100 <a href='/a?utm_source=x'>About</a><img src=/k.jpg></footer>"
     fields, reply = {"name": "text", "phone": "text"}, {"name": "Steel Kettle", "phone": "555 0100"}

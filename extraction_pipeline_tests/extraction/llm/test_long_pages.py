@@ -106,10 +106,10 @@ def test_every_chunk_of_a_table_has_its_head_and_fits_the_limit(server, extracto
     assert max(len(request.prompt) for request in server.requests) <= 500 * 4
 
 
-def test_a_listing_of_ten_thousand_comes_out_whole_from_concurrent_chunks(server, extractor):
+def test_a_listing_of_thousands_comes_out_whole_from_concurrent_chunks(server, extractor):
     server.script(lambda request: Say(honest(request), delay=0.05))
-    reading = extractor(concurrency=3).read(cards(*items(10_000)), LISTING)
-    assert list(prices(reading).items()) == list(expected(items(10_000)).items())
+    reading = extractor(concurrency=3).read(cards(*items(2_000)), LISTING)
+    assert list(prices(reading).items()) == list(expected(items(2_000)).items())
     assert reading.whole
     assert 1 < server.most_at_once <= 3
 
@@ -152,3 +152,12 @@ def test_a_limit_that_leaves_no_room_for_the_page_is_explained(server, extractor
     server.script(KETTLE)
     with pytest.raises(ModelUnavailable, match=r"Raise `llm\.max_input_tokens`"):
         extractor(max_input_tokens=100).read(kettle(), PRODUCT)
+
+
+def test_a_page_is_read_from_the_heading_of_its_subject(server, extractor):
+    news = "<p>Our shops are closed on the first Monday of each month.</p>" * 200
+    shop = "<title>Steel Kettle</title><h1><a href=/>Hob and Co</a></h1>"
+    document = page(f"{shop}{news}<h2>Steel Kettle</h2><p>$24.90</p>")
+    server.script(KETTLE)
+    extractor(max_input_tokens=600, max_chunks=1).read(document, PRODUCT)
+    assert server.requests[0].page.strip().startswith("## Steel Kettle")

@@ -22,7 +22,7 @@ def test_a_judgement_need_not_be_on_the_page_and_cites_what_is(read):
     [record] = read(kettle(more=ABOUT), SCHEMA, reply).records
     assert record.values["summary"] == "A fast kettle"
     assert record.evidence["summary"].snippet == "Boils a litre"
-    assert record.evidence["summary"].note.startswith("a judgement")
+    assert record.evidence["summary"].note.startswith("derived")
 
 
 @pytest.mark.parametrize(

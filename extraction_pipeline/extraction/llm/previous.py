@@ -1,27 +1,23 @@
 """The page's last records, which keep a model's whims from registering as changes."""
 
-import re
 from collections.abc import Sequence
 
-from extraction_pipeline.extraction.llm.grounding import Grounding, Proof
-from extraction_pipeline.extraction.llm.judgements import steadied, without_prose
-from extraction_pipeline.extraction.llm.layout import RecordBounds, identity_field
-from extraction_pipeline.extraction.llm.markup import Span
-from extraction_pipeline.extraction.llm.passage import Spot
-from extraction_pipeline.extraction.llm.replies import is_judgement
+from extraction_pipeline.extraction.llm.bounds import RecordBounds, identity_field
+from extraction_pipeline.extraction.llm.derived import steadied, without_prose
+from extraction_pipeline.extraction.llm.grounding import Grounded, Grounding
+from extraction_pipeline.extraction.llm.mentions import Area, Mention, Scope
+from extraction_pipeline.extraction.llm.replies import is_derived
 from extraction_pipeline.records import Record
 from extraction_pipeline.sanitizing import record_key
 from extraction_pipeline.sources import Schema
 from extraction_pipeline.values import fold
 
-_MOST_SPOTS = 50
-_WORD_BEFORE = re.compile(r"\w\W?\W?$")
-_WORD_AFTER = re.compile(r"\W?\W?\w")
+_MOST_PLACES = 50
 
 
-class Earlier:
+class PreviousRecords:
     def __init__(self, grounding: Grounding, schema: Schema, records: Sequence[Record]) -> None:
-        self._grounding, self._page, self._schema = grounding, grounding.page, schema
+        self._grounding, self._mentions, self._schema = grounding, grounding.mentions, schema
         self._identity = identity_field(schema) or ""
         self._by_key = {record_key(schema, record): record for record in records}
         self._by_line: dict[str, Record] = {}
@@ -36,46 +32,46 @@ class Earlier:
         name = self._identity
         return known if known and _overlaps(known.values.get(name), record.values[name]) else None
 
-    def steady(self, name: str, new: Proof, before: Record, scope: Sequence[Span]) -> Proof:
+    def steady(self, name: str, new: Grounded, before: Record, scope: Scope) -> Grounded:
         """The earlier value, where only the model's way of putting it has changed."""
         field, old = self._schema.fields[name], before.values.get(name)
-        if is_judgement(field):
-            return steadied(self._page, name, field, new, before, scope)
+        if is_derived(field):
+            return steadied(self._grounding, name, field, new, before, scope)
         if field.fields:
             same = without_prose(field, old) == without_prose(field, new.value)
         elif field.datatype.is_text and name in before.evidence and _overlaps(old, new.value):
             # "Kettle" of "Kettle, 1.7 l" is no change while the line around it is as it was.
-            lines = map(self._page.snippet, self._page.within(field, old, scope))
+            lines = (place.snippet for place in self._mentions.find(field, old, scope))
             same = old == new.value or before.evidence[name].snippet in lines
         else:
             same = False
         return new._replace(value=old) if same else new
 
-    def count_skipped(self, layout: RecordBounds, kept: list[Record], dropped: list[Record]) -> int:
+    def count_skipped(self, bounds: RecordBounds, kept: list[Record], dropped: list[Record]) -> int:
         """How many known records are not among those kept, though the page still has them."""
         name, keys = self._identity, {record_key(self._schema, record) for record in kept}
         unkeyed = {repr(record.values.get(name)) for record in dropped}
         return sum(
-            repr(record.values[name]) in unkeyed or self._still_shown(layout, record)
+            repr(record.values[name]) in unkeyed or self._still_shown(bounds, record)
             for key, record in self._by_key.items()
             if key not in keys and record.values.get(name) is not None
         )
 
-    def _still_shown(self, layout: RecordBounds, record: Record) -> bool:
-        spots = self._page.find(self._schema.fields[self._identity], record.values[self._identity])
+    def _still_shown(self, bounds: RecordBounds, record: Record) -> bool:
+        field, regions = self._schema.fields[self._identity], self._grounding.page.regions
         return any(
-            layout.is_free(spot) and not self._page.is_fact(spot) and self._shows(spot, record)
-            for spot in spots[:_MOST_SPOTS]
+            regions.of(place.found.node) is self._grounding.expectations.region
+            and bounds.is_free(place)
+            and self._shows(place, record)
+            for place in self._mentions.find(field, record.values[self._identity])[:_MOST_PLACES]
         )
 
-    def _shows(self, spot: Spot, record: Record) -> bool:
+    def _shows(self, place: Mention, record: Record) -> bool:
         """A mere mention is not the record: that is a link, a line, or has its values by it."""
-        before, after = self._page.around(spot, 3)
-        stands_alone = not (_WORD_BEFORE.search(before) or _WORD_AFTER.match(after))
-        if stands_alone or self._schema.fields[self._identity].datatype.is_address:
+        before, after = place.around
+        if not any(map(str.isalnum, before[-3:] + after[:3])):
             return True
-        block = self._page.block_at(spot.start)
-        scope = [self._page.span(block, block)]
+        scope = [Area([place.element])]
         return any(
             self._grounding.stands(name, field, record.values.get(name), scope)
             for name, field in self._schema.fields.items()

@@ -1,0 +1,241 @@
+"""Which part of a listing belongs to which of the model's records.
+
+Each record is anchored where its name or key stands. Its other fields stand in the same element,
+or else on the same side of the anchor as they do for the other records.
+"""
+
+from bisect import bisect_left
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from itertools import takewhile
+from typing import Literal
+
+from extraction_pipeline.extraction.llm.grounding import Grounding, leaves
+from extraction_pipeline.extraction.llm.mentions import Area, Mention
+from extraction_pipeline.extraction.llm.replies import is_derived
+from extraction_pipeline.page import Element, Region
+from extraction_pipeline.page.outline import HEADINGS
+from extraction_pipeline.records import Values
+from extraction_pipeline.sources import Schema
+
+Side = Literal["own", "after", "before", "shared"]
+
+_CANDIDATES = 16  # places tried for a name that many records share
+_SHARED_HEADINGS = 3
+_NEAR = 1_000  # letters of an element that may be one record's
+
+
+def identity_field(schema: Schema) -> str | None:
+    """The field that tells best where a record stands."""
+    fields = schema.fields
+    copied = [name for name, field in fields.items() if not is_derived(field) and not field.many]
+    return min(
+        copied,
+        key=lambda name: (
+            not (fields[name].datatype.is_text or fields[name].datatype.is_address),
+            name in schema.context,
+            name not in schema.key,
+            not fields[name].required,
+        ),
+        default=None,
+    )
+
+
+class RecordBounds:
+    def __init__(
+        self, grounding: Grounding, schema: Schema, drafts: Sequence[tuple[Values, int]]
+    ) -> None:
+        """Each draft comes with the number of the chunk that it was read from."""
+        self._grounding, self._schema = grounding, schema
+        self._regions, self._identity = grounding.page.regions, identity_field(schema)
+        self._index, self._outline = grounding.mentions.index, grounding.page.full_outline
+        self._taken: dict[Element, list[tuple[Mention, int]]] = defaultdict(list)
+        self.anchors = self._anchor_all(drafts)
+        self._order = sorted(set(filter(None, self.anchors)), key=_position)
+        self._numbers = {anchor: number for number, anchor in enumerate(self._order)}
+        # A list of reviews is what was asked for; a shelf beside a list is not.
+        regions = Counter(self._regions.of(anchor.found.node) for anchor in self._order)
+        usual = regions.most_common(1)[0][0] if regions else Region.MAIN
+        if usual in (Region.COMMENTS, Region.SIDEBAR) or Region.MAIN not in regions:
+            grounding.expectations.region = usual
+        self._cards = self._find_cards()
+        self._claimed = {card for card in self._cards if card}
+        self._children: dict[Element, list[Element]] = {}
+        self._headings = [
+            element
+            for element in self._outline.elements
+            if element.tag in HEADINGS and self._claimed.isdisjoint(element.upwards())
+        ]
+        placed = [(values, at) for (values, _), at in zip(drafts, self.anchors, strict=True) if at]
+        self._sides = {name: self._usual_side(name, placed) for name in schema.fields}
+
+    def scope(self, anchor: Mention, name: str | None) -> list[Area]:
+        """Where one field of a record may stand; without a name, all that may be the record's."""
+        sides = [self._sides[name]] if name else set(self._sides.values()) - {"shared"}
+        own = self._areas(anchor, "own") or (
+            [] if "before" in sides else self._areas(anchor, "after")
+        )
+        further = (
+            area for side in sorted(sides) if side != "own" for area in self._areas(anchor, side)
+        )
+        return [*own, *further]
+
+    def is_free(self, place: Mention) -> bool:
+        """Whether a place belongs to none of the records."""
+        return self._claimed.isdisjoint(place.element.upwards()) and not self._holders(place)
+
+    def _anchor_all(self, drafts: Sequence[tuple[Values, int]]) -> list[Mention | None]:
+        landmarks = [self._landmarks(values) for values, _ in drafts]
+        anchors: list[Mention | None] = [None] * len(drafts)
+        last: dict[int, int] = {}
+        # Surer records choose first, so that "Kettle" does not settle inside "Steel Kettle".
+        for number in sorted(range(len(drafts)), key=lambda number: len(landmarks[number])):
+            values, chunk = drafts[number]
+            if not (places := landmarks[number]):
+                continue
+            # Records that share a name come in the page's order.
+            first = bisect_left(places, last.get(id(places), 0), key=lambda place: place.start)
+            first = max(0, min(first - _CANDIDATES // 2, len(places) - _CANDIDATES))
+            anchor = self._choose(places[first : first + _CANDIDATES], values, chunk)
+            anchors[number], last[id(places)] = anchor, anchor.start
+            self._taken[anchor.element].append((anchor, chunk))
+        return anchors
+
+    def _landmarks(self, values: Values) -> list[Mention]:
+        """The places of the record's identity, or of a rarer value if many records share that."""
+        fields, find = self._schema.fields, self._grounding.mentions.find
+        first = {
+            n: leaf for n in fields if (leaf := next(leaves(n, fields[n], values.get(n)), None))
+        }
+        name = self._identity or ""
+        own = find(first[name][0].field, first[name][1]) if name in first else []
+        if own and len(own) <= _CANDIDATES:
+            return own
+        if not own and name in fields.keys() - self._schema.context and fields[name].required:
+            return []  # It will be dropped, and must not claim part of a real record.
+        found = (find(wanted.field, value) for wanted, value in first.values())
+        return min(filter(None, found), key=len, default=[])
+
+    def _holders(self, place: Mention) -> list[tuple[Mention, int]]:
+        return [
+            (other, chunk)
+            for other, chunk in self._taken.get(place.element, ())
+            if other == place or (other.start < place.end and place.start < other.end)
+        ]
+
+    def _choose(self, places: Sequence[Mention], values: Values, chunk: int) -> Mention:
+        def merit(place: Mention) -> tuple[int, ...]:
+            # The same words from another chunk are the same record, read twice in the overlap.
+            free = all(other == place and read != chunk for other, read in self._holders(place))
+            near = [up for up in place.element.upwards() if self._index.length(up) <= _NEAR]
+            beside = [self._standing(values, Area([up])) for up in near]
+            most = max(beside, default=0)
+            size = near[beside.index(most)].size if near else _NEAR
+            is_main = self._regions.of(place.found.node) is Region.MAIN
+            return free, most, is_main, place.found.span is None, -size
+
+        return max(places, key=merit) if len(places) > 1 else places[0]
+
+    def _standing(self, values: Values, area: Area) -> int:
+        find, fields = self._grounding.mentions.find, self._schema.fields.items()
+        return sum(
+            any(find(wanted.field, item, [area]) for wanted, item in leaves(n, f, values.get(n)))
+            for n, f in fields
+        )
+
+    def _find_cards(self) -> list[Element | None]:
+        """The element of each record alone. Like anchors have theirs at the same depth."""
+        widest = [self._widest(number) for number in range(len(self._order))]
+        paths = [self._index.tag_paths[anchor.element.index] for anchor in self._order]
+        depths: dict[int, int] = defaultdict(int)
+        for path, card in zip(paths, widest, strict=True):
+            depths[path] = max(depths[path], card.depth if card else 0)
+        return [
+            card and next(up for up in anchor.element.upwards() if up.depth <= depths[path])
+            for anchor, card, path in zip(self._order, widest, paths, strict=True)
+        ]
+
+    def _widest(self, number: int) -> Element | None:
+        own = self._order[number].element
+        others = [each.element for each in self._order[max(number - 1, 0) : number + 2]]
+        others.remove(own)
+        card = None
+        for card in takewhile(lambda up: not any(map(up.holds, others)), own.upwards()):
+            # The model may have skipped the records beside it.
+            if not others and card.size > own.size and card.parent:
+                twins = [
+                    each for each in self._outline.children(card.parent) if _is_like(each, card)
+                ]
+                if len(twins) > 1 and (card.classes or card.tag != "div"):
+                    break
+        return card
+
+    def _usual_side(self, name: str, placed: Sequence[tuple[Values, Mention]]) -> Side:
+        field = self._schema.fields[name]
+        given = [(list(leaves(name, field, values.get(name))), at) for values, at in placed]
+        given = [(items, at) for items, at in given if items]
+
+        def count(side: Side) -> int:
+            find = self._grounding.mentions.find
+            return sum(
+                any(find(wanted.field, item, self._areas(at, side)) for wanted, item in items)
+                for items, at in given
+            )
+
+        if 2 * count("own") >= len(given):
+            return "own"
+        sides: list[Side] = ["after", "before"]
+        # A heading may give all the records under it a category or a date, but not a price.
+        return max(sides if field.datatype.is_money else [*sides, "shared"], key=count)
+
+    def _areas(self, anchor: Mention, side: Side) -> list[Area]:
+        number = self._numbers[anchor]
+        card, root = self._cards[number], self._outline.elements[0]
+        if side == "own":
+            return [Area([card])] if card else []
+        if side == "shared":
+            above = bisect_left(self._headings, anchor.element.index, key=lambda each: each.index)
+            headings = self._headings[max(0, above - _SHARED_HEADINGS) : above]
+            return [*(Area([each]) for each in headings), Area([root], range(self._order[0].start))]
+        parent = (card and card.parent) or anchor.element
+        step = 1 if side == "after" else -1
+        has_next = 0 <= number + step < len(self._order)
+        rival = self._order[number + step] if has_next else None
+        if card and card.parent and (siblings := self._children_of(parent)):
+            return [Area(self._neighbours(card, siblings, step, rival))]
+        whole = self._index.span(parent)
+        if side == "after":
+            return [Area([parent], range(anchor.start, rival.start if rival else whole.stop + 1))]
+        return [Area([parent], range(rival.end if rival else whole.start, anchor.end))]
+
+    def _children_of(self, parent: Element) -> list[Element]:
+        """Empty if it has text between them, which only its letters can tell apart."""
+        if parent not in self._children:
+            children, length = list(self._outline.children(parent)), self._index.length
+            self._children[parent] = (
+                children if sum(map(length, children)) == length(parent) else []
+            )
+        return self._children[parent]
+
+    def _neighbours(
+        self, card: Element, siblings: list[Element], step: int, rival: Mention | None
+    ) -> list[Element]:
+        """Up to the next record, even one that the model skipped, if its heading shows it."""
+        at = bisect_left(siblings, card.index, key=lambda each: each.index) + step
+        found, room = [], _NEAR
+        while 0 <= at < len(siblings) and room > 0:
+            other = siblings[at]
+            is_next = _is_like(other, card) and (card.tag in HEADINGS or card.classes)
+            if is_next or (rival and other.holds(rival.element)):
+                break
+            found.append(other)
+            at, room = at + step, room - self._index.length(other)
+        return found[::step]
+
+
+def _position(place: Mention) -> tuple[int, int]:
+    return place.start, place.element.index
+
+
+def _is_like(one: Element, other: Element) -> bool:
+    return (one.tag, one.classes[:1]) == (other.tag, other.classes[:1])

@@ -1,0 +1,174 @@
+"""`page.find` as grounding needs it: for any kind of page, within a record, to the letter."""
+
+import html
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+from urllib.parse import unquote
+
+from markdown_it import MarkdownIt
+from propcache import cached_property
+
+from extraction_pipeline.page import Element, Page
+from extraction_pipeline.page.occurrences import LONGEST_CONTEXT, Finder, Occurrence, text_spans
+from extraction_pipeline.page.text import BLOCK_TAGS, LINE, SEAM, plain, squash
+from extraction_pipeline.page.text_index import TextIndex
+from extraction_pipeline.sources import Field
+from extraction_pipeline.values import fold
+
+SNIPPET_CHARACTERS = 200
+TEXT = Field()
+
+_MARKDOWN = MarkdownIt("js-default", {"breaks": True})
+_CODE_GOES_ON = re.compile(r"[-_][0-9A-Z]|[.,][0-9]")
+_TEXTS_IN_A_LINE = 12
+_SHORT = 5  # letters and digits; in so short a text, every mark counts
+
+
+class Mention(NamedTuple):
+    """An occurrence, with its extent among the page's letters."""
+
+    found: Occurrence
+    start: int
+    end: int
+
+    @property
+    def element(self) -> Element:
+        return self.found.element
+
+    @property
+    def around(self) -> tuple[str, str]:
+        """The rest of its line, before and after it."""
+        text, (start, end) = self.found.text, self.found.span or (0, len(self.found.text))
+        before, after = text[max(start - 60, 0) : start], text[end : end + 60]
+        return before.rpartition(LINE)[2], after.partition(LINE)[0]
+
+    @property
+    def snippet(self) -> str:
+        block = next((up for up in self.element.upwards() if up.tag in BLOCK_TAGS), self.element)
+        line = block.text if 0 < block.size <= _TEXTS_IN_A_LINE else LINE
+        if LINE not in line and len(line) <= SNIPPET_CHARACTERS and not self.found.attribute:
+            return plain(line)
+        text, (start, end) = self.found.text, self.found.span or (0, len(self.found.text))
+        return plain(text[start:end].join(self.around))[:SNIPPET_CHARACTERS]
+
+
+class Area(NamedTuple):
+    """Neighbouring elements, or a stretch of their letters."""
+
+    elements: Sequence[Element]
+    stretch: range | None = None
+
+
+Scope = Sequence[Area] | None  # None: the whole page
+
+
+class Mentions:
+    def __init__(self, page: Page) -> None:
+        self.page = as_html(page)
+        self.index = self.page.part(TextIndex)
+        self._scanned: dict[tuple[str, Element], dict[Any, list[Occurrence]]] = {}
+        self._known: dict[tuple[Any, ...], list[Mention]] = {}
+
+    def find(self, field: Field, value: Any, scope: Scope = None) -> list[Mention]:
+        if scope is None:
+            return self._in(field, value, ())
+        return [
+            place
+            for elements, stretch in scope
+            for place in (self._in(field, value, elements) if elements else ())
+            if stretch is None or place.start in stretch
+        ]
+
+    def _in(self, field: Field, value: Any, elements: Sequence[Element]) -> list[Mention]:
+        key = field.datatype.name, value, *elements[:1], *elements[-1:]
+        if key not in self._known:
+            found = map(self._placed, self._occurrences(field, value, elements))
+            self._known[key] = sorted(found, key=lambda place: place.start)
+        return self._known[key]
+
+    def _occurrences(self, field: Field, value: Any, within: Sequence[Element]) -> list[Occurrence]:
+        datatype, nodes = field.datatype, [element.node for element in within]
+        found = self.page.find(value, field, nodes)
+        if datatype.is_address:  # which may also be written out
+            return found or [o for o in self._occurrences(TEXT, value, within) if o.shown == value]
+        # The finder names elements. One that is a long text may hold many records.
+        texts = [each.element for each in found if each.span and not each.attribute]
+        texts += [each for each in self._long if not within or any(r.holds(each) for r in within)]
+        found = [each for each in found if each.attribute or not each.span]
+        found += [o for each in dict.fromkeys(texts) for o in self._in_text(field, value, each)]
+        if not datatype.is_verbatim:
+            return found
+        return [each for each in found if _is_exact(each, value)] or list(
+            filter(_is_told, self.page.part(Finder).find_in_attributes(value, TEXT, nodes))
+        )
+
+    def _in_text(self, field: Field, value: Any, element: Element) -> list[Occurrence]:
+        text = element.text
+        if field.datatype.is_verbatim:
+            stretch = self.index.span(element)
+            is_there = self.index.letters.find(squash(value), stretch.start, stretch.stop) >= 0
+            spans = text_spans(text, value) if is_there else []
+            return [Occurrence(element, text, span) for span in spans]
+        if (key := (field.datatype.name, element)) not in self._scanned:
+            scanned = self._scanned[key] = defaultdict(list)
+            at = [number for number, character in enumerate(text) if character != SEAM]
+            # Line by line, or a 5 at the end of one and a 100 at the start of the next make 5,100.
+            for line in re.finditer(".+", text.replace(SEAM, "")):
+                for start, end, found, sign in field.datatype.find(line[0], self.page.locale):
+                    span = at[line.start() + start], at[line.start() + end - 1] + 1
+                    scanned[found].append(Occurrence(element, text, span, currency=sign))
+        return self._scanned[key].get(value, [])
+
+    @cached_property
+    def _long(self) -> list[Element]:
+        """Those with so much text of their own that the finder passes them over."""
+        own: Counter[Element] = Counter()
+        for text in self.index.outline.texts:
+            own[text.element] += len(text.text)
+        length = self.index.length
+        return [e for e in own if length(e) > LONGEST_CONTEXT and 4 * own[e] > length(e)]
+
+    def _placed(self, found: Occurrence) -> Mention:
+        stretch = self.index.span(found.element)
+        if found.attribute or not found.span:
+            return Mention(found, stretch.start, stretch.stop)
+        start = stretch.start + len(squash(found.text[: found.span[0]]))
+        return Mention(found, start, start + len(squash(found.shown)))
+
+
+def _is_exact(found: Occurrence, value: str) -> bool:
+    """The finder is lenient, but "C#" is not "C++", nor is "K-129" the code "K-129-XL"."""
+    end = found.span[1] if found.span else len(found.text)
+    if value[-1:].isdigit() and _CODE_GOES_ON.match(found.text, end):
+        return False
+    shown, said = (fold(text).replace(" ", "") for text in (found.shown, value))
+    return len(squash(value)) > _SHORT or shown == said
+
+
+def _is_told(found: Occurrence) -> bool:
+    """Markdown has a picture's text, a button's, and a link, of which an item's id is a part."""
+    if found.attribute == "href":
+        return found.shown in re.split("[/?&=#]", unquote(found.text))
+    return found.attribute in ("alt", "title", "value")
+
+
+def as_html(page: Page) -> Page:
+    """Markdown and plain text get the elements that their lines and marks stand for."""
+    if page.kind == "html":
+        return page
+    if page.kind == "text":
+        return of_lines(page, page.text.splitlines())
+    return _like(page, _MARKDOWN.render(page.text))
+
+
+def of_lines(page: Page, lines: Iterable[str]) -> Page:
+    """Some text, to be read as `page` is."""
+    return _like(page, "".join(f"<p>{html.escape(line)}</p>" for line in lines))
+
+
+def _like(page: Page, body: str) -> Page:
+    markup = f"<html lang='{html.escape(page.locale.language)}'><body>{body}"
+    return replace(page, body=markup.encode(errors="replace"), encoding="utf-8", kind="html")
