@@ -134,12 +134,21 @@ def _accepts(listing: str) -> bool:
 
 
 @click.command()
+@click.option("--model", "with_model", is_flag=True, help="Score the model on four small pages.")
 @row_format
 @click.pass_obj
-def doctor(settings: Settings, style: str) -> None:
+def doctor(settings: Settings, style: str, with_model: bool) -> None:
     """Check the sources, browser, model and data folder."""
     from extraction_pipeline.onboarding import examine
+    from extraction_pipeline.onboarding.model_trial import advice, try_model
 
+    if with_model:
+        say(f"Asking {settings.model or 'the model'} about four small pages with known answers.")
+        results = list(try_model(settings))
+        write_rows([[result._asdict() for result in results]], style)
+        is_good, words = advice(results[-1])
+        say(words)
+        click.get_current_context().exit(int(not is_good))
     findings = examine(settings)
     write_rows([[finding._asdict() for finding in findings]], style)
     click.get_current_context().exit(int(any(each.state == "fault" for each in findings)))

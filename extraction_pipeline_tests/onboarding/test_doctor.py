@@ -1,5 +1,7 @@
 import pytest
 
+from extraction_pipeline.onboarding.model_trial import PAGES
+from extraction_pipeline_tests.extraction.llm.scripted_server import ScriptedServer
 from extraction_pipeline_tests.projects import free_port
 
 
@@ -35,3 +37,16 @@ def test_a_missing_browser_and_a_silent_model_are_faults(project, monkeypatch):
     monkeypatch.setenv("EXTRACTION_MODEL_URL", f"http://127.0.0.1:{free_port()}/v1")
     found = findings(project, 1)
     assert (found["browser"]["state"], found["model"]["state"]) == ("fault", "fault")
+
+
+@pytest.mark.parametrize(("city", "exit_code"), [("York", 0), ("Leeds", 1)])
+def test_a_model_is_scored_on_pages_with_known_answers(project, monkeypatch, city, exit_code):
+    sale, cards, german, job = (known.records for known in PAGES)
+    replies = (sale[0], {"records": cards}, german[0] | {"price": 1249}, job[0] | {"city": city})
+    with ScriptedServer(*replies) as model:
+        for name, value in (model.environment | {"EXTRACTION_MODEL_PRICES": "1/1"}).items():
+            monkeypatch.setenv(name, value)
+        *pages, total = project.rows("doctor", "--model", exit_code=exit_code)
+    assert (total["right"], total["wrong"], total["missed"]) == (17 - exit_code, exit_code, 0)
+    assert total["dollars"] == pytest.approx(total["tokens"] / 1e6)
+    assert pages[-1]["faults"] == ("city is not Leeds" if exit_code else "")

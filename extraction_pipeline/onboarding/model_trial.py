@@ -1,0 +1,123 @@
+"""`doctor --model`: a few small pages with known answers, read by the user's model."""
+
+import time
+from collections.abc import Iterator
+from typing import Any, NamedTuple
+
+from extraction_pipeline.extraction.llm import Extractor
+from extraction_pipeline.page import Page
+from extraction_pipeline.records import LlmCall, Reading, Values
+from extraction_pipeline.settings import Settings
+from extraction_pipeline.sources import schema_of
+from extraction_pipeline.sources.model_options import LlmOptions, MarkdownOptions
+
+_NAME = {"required": True, "description": "the product's name"}
+_PRICE = {"type": "price", "description": "what a buyer pays today"}
+
+
+class KnownPage(NamedTuple):
+    subject: str
+    html: str
+    fields: dict[str, Any]
+    records: list[Values]  # canonical; None where the page has no value
+
+
+PAGES = (
+    KnownPage(
+        "a sale",
+        "<h1>Harbour Kettle</h1><p><del>$39.00</del> $24.90</p><p>Shipping: $4.50</p>"
+        "<p>Item no. HK-17</p><p>Sold out</p>",
+        {"name": _NAME, "price": _PRICE, "sku": "text", "in_stock": "boolean"},
+        [{"name": "Harbour Kettle", "price": "24.90", "sku": "HK-17", "in_stock": False}],
+    ),
+    KnownPage(
+        "a listing",
+        "<ul><li><h3>Alder Mug</h3>£8.50<li><h3>Birch Tray</h3>Coming soon"
+        "<li><h3>Cedar Bowl</h3>£14.00</ul>",
+        {"name": _NAME, "price": _PRICE},
+        [
+            {"name": "Alder Mug", "price": "8.50"},
+            {"name": "Birch Tray", "price": None},
+            {"name": "Cedar Bowl", "price": "14.00"},
+        ],
+    ),
+    KnownPage(
+        "a German page",
+        "<html lang=de><h1>Espressomaschine Lago</h1><p>Passende Mühle: 199,00 €</p>"
+        "<p>Preis der Maschine: 1.249,00 €</p><p>Lieferbar ab 3. März 2031</p>",
+        {"name": _NAME, "price": _PRICE, "available_from": "date"},
+        [{"name": "Espressomaschine Lago", "price": "1249.00", "available_from": "2031-03-03"}],
+    ),
+    KnownPage(
+        "a job with no salary",
+        "<h1>Night Baker</h1><p>Millrace Bakery, founded in Leeds, is hiring for its shop in York."
+        "</p><p>You get a £300 travel pass.</p>",
+        {"title": {"required": True}, "company": "text", "city": "text", "salary": "price"},
+        [{"title": "Night Baker", "company": "Millrace Bakery", "city": "York", "salary": None}],
+    ),
+)
+
+
+class TrialResult(NamedTuple):
+    page: str
+    right: int
+    wrong: int  # values that grounding let through
+    missed: int
+    seconds: float
+    tokens: int
+    dollars: float | None
+    faults: str
+
+
+def try_model(settings: Settings) -> Iterator[TrialResult]:
+    """Each page's result, and then the total. Raises ModelUnavailable."""
+    extractor = Extractor(settings, None, "doctor", LlmOptions(), MarkdownOptions(), "doctor")
+    results = []
+    for known in PAGES:
+        schema = schema_of(known.fields, many=len(known.records) > 1)
+        started, earlier = time.monotonic(), len(extractor.calls)
+        reading = extractor.read(Page(known.html.encode(), encoding="utf-8"), schema)
+        seconds = round(time.monotonic() - started, 1)
+        results.append(_scored(known, reading, seconds, extractor.calls[earlier:]))
+        yield results[-1]
+    _, right, wrong, missed, times, tokens, costs, _ = zip(*results, strict=True)
+    dollars = None if None in costs else round(sum(costs), 6)
+    counts = sum(right), sum(wrong), sum(missed)
+    yield TrialResult("all", *counts, round(sum(times), 1), sum(tokens), dollars, "")
+
+
+def _scored(
+    known: KnownPage, reading: Reading, seconds: float, calls: list[LlmCall]
+) -> TrialResult:
+    right, wrong, missed = 0, [], []
+    # A listing's records are told apart by name; a page has one, whatever it is called.
+    key = "name" if len(known.records) > 1 else ""
+    by_name = {record.values.get(key): record.values for record in reading.records}
+    for expected in known.records:
+        found = by_name.pop(expected.get(key), None)
+        for name, value in expected.items():
+            given = (found or {}).get(name)
+            if found and given == value:
+                right += 1
+            elif given is None:
+                missed.append(f"no {name}")
+            else:
+                wrong.append(f"{name} is not {given}")
+    wrong += [f"{name} is no record" for name in by_name]
+    costs = [call.cost for call in calls if call.cost is not None]
+    return TrialResult(
+        known.subject,
+        *(right, len(wrong), len(missed), seconds),
+        sum(call.input_tokens + call.output_tokens for call in calls),
+        round(sum(costs), 6) if costs else None,
+        "; ".join([*wrong, *([reading.problem] if reading.problem else dict.fromkeys(missed))]),
+    )
+
+
+def advice(total: TrialResult) -> tuple[bool, str]:
+    """Whether the model is good enough, and that in words."""
+    if total.wrong:
+        return False, "This model gives wrong values that stand on the page. Choose a stronger one."
+    if total.missed > total.right // 4:
+        return False, "This model misses many values. Choose a stronger one, or give examples."
+    return True, "This model reads simple pages well. Try it on your own with `preview`."
