@@ -4,13 +4,16 @@ from collections import Counter
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import partial
 
 from extraction_pipeline.errors import PipelineError, describe_error
 from extraction_pipeline.extraction.combining import combine
 from extraction_pipeline.extraction.llm import Briefing, Extractor, ModelUnavailable
 from extraction_pipeline.extraction.pages import PageSet
+from extraction_pipeline.extraction.presets import decide_price
 from extraction_pipeline.extraction.reader import Reader
 from extraction_pipeline.markdown import Block
+from extraction_pipeline.page import Page
 from extraction_pipeline.records import Reading
 
 # Once this many answers lack a field, no further page is sent to the model for its sake.
@@ -69,6 +72,9 @@ class ModelPass:
         try:
             if self.stopped or not (page := self.pages.open(url)):
                 return Reading(url, problem=self.stopped)
+            chosen = None if audit else self._choose(page)
+            if chosen and not self.reader.lacks(chosen):
+                return chosen
             previous = self.pages.last_records.get(url, [])
             answer = self.extractor.read(
                 page,
@@ -78,6 +84,7 @@ class ModelPass:
                 "audit" if audit else "extract",
                 self._markdown.get(url),
             )
+            answer = combine(self.reader.schema, chosen, answer) if chosen else answer
         except Exception as error:
             if isinstance(error, ModelUnavailable):
                 self.stopped = str(error)
@@ -87,6 +94,19 @@ class ModelPass:
             answer.whole = False
             answer.problem = answer.problem or "the model found no record on the page"
         return answer
+
+    def _choose(self, page: Page) -> Reading | None:
+        """A few hundred tokens may settle what the preset could not."""
+        schema, reading = self.reader.schema, self.readings[page.url]
+        if not (self.reader.has_preset and "price" in reading.unread.keys() - self.reader.taught):
+            return None
+        chosen = decide_price(schema, page, partial(self.extractor.choose_price, page))
+        if chosen is None:
+            return None
+        # The choice says that the page has no former price, so no other page is asked for one.
+        if not fields_with_values(chosen) & {"list_price"} and "list_price" in schema.fields:
+            self._misses["list_price"] += LOOKS_FOR_A_FIELD
+        return combine(schema, reading, chosen)
 
     def _carry_derived(self) -> None:
         schema = self.reader.schema

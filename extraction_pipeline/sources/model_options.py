@@ -55,6 +55,8 @@ class LlmOptions(Options):
     """The most that one request holds; 75% of the context window by default."""
     max_chunks: PositiveInt | None = None
     """Read only this many chunks of a long page. A visit that leaves some out is incomplete."""
+    choose: bool = False
+    """Where a preset cannot decide between prices, ask which it is before showing the page."""
     audit: float = Bounds(default=0.003, ge=0, le=1)
     """The share of fast-path pages that the model checks."""
     budget_per_run: Budget | None = None

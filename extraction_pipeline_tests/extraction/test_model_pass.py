@@ -1,9 +1,11 @@
 """When the model is asked and when it is not. The scripted model copies what the page says."""
 
+import json
 import re
 
 import pytest
 
+from extraction_pipeline import extract
 from extraction_pipeline.extraction import model_pass
 from extraction_pipeline.extraction.llm import view
 from extraction_pipeline_tests.extraction.llm.scripted_server import Fail, ScriptedServer
@@ -185,6 +187,37 @@ def test_a_selector_is_asked_for_when_values_teach_nothing(project, shop, model)
     assert [record["name"] for record in project.records()] == [f"Kettle {n}" for n in range(4)]
     assert [record["boxed"] for record in project.records()] == [True] * 4
     assert project.sql("SELECT count(*) FROM llm_calls WHERE purpose = 'selector'") == [(1,)]
+
+
+def two_prices(number, first, second):
+    amounts = f"<span class=a>${first}.00</span> <span class=b>${second}.00</span>"
+    box = f"<div class=price>{amounts}</div><button>Add to cart</button>"
+    return page(f"<h1>Kettle {number}</h1><p>A fine one.</p>{box}")
+
+
+def test_a_choice_between_two_prices_is_paid_for_once(project, shop, model):
+    shop.pages |= {f"/{n}": two_prices(n, 30 + n, 20 + n) for n in range(5)}
+    project.declare(urls=[shop.url + p for p in shop.pages], preset="product", llm={"choose": True})
+    model.script({"price": "20.00"})
+    project.visit()
+    assert [record["price"] for record in project.records()] == [f"2{n}.00" for n in range(5)]
+    [request] = model.requests
+    assert "20.00: Kettle 0 | A fine one. | $30.00 | **$20.00** | Add to cart" in request.page
+    assert '"enum": ["30.00", "20.00", "none"]' in json.dumps(request.body)
+
+    shop.pages["/3"] = two_prices(3, 33, 19)
+    assert project.visit() == [(f"{shop.url}/3", "price", "23.00", "19.00")]
+    assert len(model.requests) == 1
+
+
+@pytest.mark.parametrize("said", ["none", "99.00"])
+def test_a_model_that_does_not_choose_is_shown_the_page(model, said):
+    model.script(
+        lambda request: {"price": said if "**" in request.page else "", "name": "Kettle 0"}
+    )
+    found = extract(two_prices(0, 30, 20), "product", llm={"choose": True})
+    assert found.data.get("price") is None
+    assert "# Kettle 0" in model.requests[-1].page
 
 
 @pytest.mark.parametrize("many", [False, True])

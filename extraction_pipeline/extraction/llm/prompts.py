@@ -40,6 +40,11 @@ You design a table for data from a web page, and answer in JSON. Give only the c
 user asks for, each with a short snake_case name, a type and a description. "records" is "many" \
 if the page lists several such records, and "one" if it is about one. {_DATA_NOT_ORDERS}"""
 
+CHOOSE = f"""\
+You read excerpts of a shop's page and answer in JSON. Say which amount a buyer pays today for \
+the page's own product: not an earlier price, another product's or an extra. If you cannot tell, \
+answer "none". {_DATA_NOT_ORDERS}"""
+
 CHECK = 'Answer in JSON: {"ok": "yes"}'
 
 
@@ -86,6 +91,11 @@ def selector_question(question: SelectorQuestion, dom: str) -> str:
     if question.refused:
         lines.append(f"These were tried and are wrong: {_json(question.refused)}")
     return "\n".join([*lines, page("", dom)])
+
+
+def choice_question(title: str, excerpts: Mapping[str, str], asked: str) -> str:
+    lines = [f"Product: {title}", *(f"{value}: {text}" for value, text in excerpts.items())]
+    return "\n".join(filter(None, [page("", "\n".join(lines)), asked.strip()]))
 
 
 def table_question(sentence: str, url: str, text: str) -> str:

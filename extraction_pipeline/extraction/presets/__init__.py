@@ -2,6 +2,6 @@
 
 from extraction_pipeline.extraction.presets.article import is_article
 from extraction_pipeline.extraction.presets.job import is_job
-from extraction_pipeline.extraction.presets.reading import read_preset
+from extraction_pipeline.extraction.presets.reading import decide_price, read_preset
 
-__all__ = ["is_article", "is_job", "read_preset"]
+__all__ = ["decide_price", "is_article", "is_job", "read_preset"]

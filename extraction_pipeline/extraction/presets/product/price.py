@@ -41,7 +41,7 @@ def product_prices(front: Storefront, claims: list[Claim], is_sold_out: bool) ->
         first = None
 
     def features(amount: Amount) -> dict[str, float]:
-        is_reduced = _former(page, amount) is not None
+        is_reduced = former_price(page, amount) is not None
         is_by_button = any(start - amount.position in _BUY_BOX for start in buttons)
         return page_features(page, amount.element.node) | {
             "in_teaser": front.is_in_card(amount.element),
@@ -88,7 +88,7 @@ def _settle(
     if not (decision.best or decision.rival):
         return declared_prices(claims, amounts)
     best = decision.ranked[0]
-    shown, former = best.origin, _former(page, best.origin, amounts)
+    shown, former = best.origin, former_price(page, best.origin, amounts)
     is_certain = decision.best and best.score >= weights(table)["overrules"]
     if agreeing := next((price for price in declared if price.value == shown.value), None):
         note = f"shown on the page and declared in {agreeing.note}"
@@ -118,7 +118,7 @@ def _candidate(amount: Amount, own: dict[str, float], declared: set[str]) -> Can
     return Candidate(amount.value, features, amount, amount.element.node, amount.snippet)
 
 
-def _former(page: Page, price: Amount, among: list[Amount] | None = None) -> Amount | None:
+def former_price(page: Page, price: Amount, among: list[Amount] | None = None) -> Amount | None:
     higher = [
         other
         for other in page.amounts.beside(price)
