@@ -141,12 +141,12 @@ def test_two_audits_replace_a_selector_that_means_something_else(project, shop, 
 
     fields = {"name": {"css": "h1"}, "price": {"type": "price", "css": "#sum"}}
     open_shop(project, shop, 4, fields=fields, llm={"audit": 0})
-    publish(100, 10)
+    publish(100, 60)
     project.visit()
     open_shop(project, shop, 4, fields=fields, llm={"audit": 0.25})
-    publish(200, 20)
+    publish(120, 70)
     project.visit()
-    assert [record["price"] for record in project.records()] == [f"{200 + n}.00" for n in range(4)]
+    assert [record["price"] for record in project.records()] == [f"{120 + n}.00" for n in range(4)]
     assert project.sql("SELECT count(*) FROM llm_calls WHERE purpose = 'audit'") == [(2,)]
 
 
@@ -178,7 +178,8 @@ def test_a_field_that_appears_later_is_looked_for_again(project, shop, model, mo
 
 def test_a_selector_is_asked_for_when_values_teach_nothing(project, shop, model):
     def answer(request):
-        return read_product(request) | {"boxed": True} if request.page else {"selector": "//b"}
+        is_markup = "<h1" in request.page
+        return {"selector": "//b"} if is_markup else read_product(request) | {"boxed": True}
 
     fields = {"name": {"required": True}, "boxed": "boolean"}
     open_shop(project, shop, 4, fields=fields)
