@@ -185,6 +185,9 @@ class _Step:
         if any(hold.whole for hold in holds):
             return replace(record, values={})
         held = {hold.field for hold in holds}
+        # A former price is told by the price beside it, so it is no surer than that.
+        if self.observation.layout.price_column in held:
+            held |= {name for name, column in self.columns.items() if column.datatype.is_money}
         values = {
             name: value
             for name, value in record.values.items()

@@ -45,6 +45,7 @@ class Screening:
             for name, column in layout.declared.items()
             if name == column.field and not column.many and name not in options.exempt
         }
+        self._differences = differences
         self._uniform = self._uniform_values(differences)
 
     def suspicions(self, difference: Difference) -> Iterator[tuple[str, Suspicion]]:
@@ -76,6 +77,8 @@ class Screening:
             return jump
         if count:
             return Suspicion("implausible", f"{count:,} records changed to this one value at once")
+        if column == self._price and old is None and self._have_most_prices_jumped:
+            return Suspicion("implausible", "nearly all known prices jumped in the same visit")
         return None
 
     def _jump(self, column: str, old: Any, new: str, *, is_uniform: bool) -> Suspicion | None:
@@ -104,6 +107,20 @@ class Screening:
         prices = [each.values.get(self._price or "") for each in self._observation.records]
         zeros = [float(price) <= 0 for price in prices if price is not None]
         return sum(zeros) >= NEARLY_ALL * len(zeros)
+
+    @cached_property
+    def _have_most_prices_jumped(self) -> bool:
+        """Then a first price, which has nothing to be compared with, is no surer than those."""
+        price, jumps, firsts = self._price or "", 0, 0
+        for _, known, updates in self._differences:
+            old, new = (known or {}).get(price), updates.get(price)
+            if new is not None:
+                firsts += old is None
+                jumps += old is not None and bool(self._jump(price, old, new, is_uniform=False))
+        if jumps < SEVERAL:
+            return False
+        read = sum(each.values.get(price) is not None for each in self._observation.records)
+        return jumps >= NEARLY_ALL * (read - firsts)
 
     def _uniform_values(
         self, differences: list[Difference]

@@ -196,3 +196,21 @@ def test_a_lost_file_does_not_keep_a_change_from_being_confirmed(warehouse, sett
 def test_what_scrolls_out_of_a_feed_is_not_removed(warehouse):
     load(warehouse, "AB", "BC", "CD", window=True)
     assert names(warehouse) == "ABCD"
+
+
+@pytest.mark.parametrize("lasts", [False, True])
+def test_a_first_price_waits_with_the_known_ones_that_all_jumped(warehouse, lasts):
+    usual = USUAL | {"E": "50.00"}
+    cents = {name: f"{Decimal(price) * 100}" for name, price in usual.items()}
+    load(warehouse, USUAL, cents)
+    assert prices(warehouse) == USUAL | {"E": None}
+    warehouse.commit(visit(3, cents if lasts else usual))
+    assert (prices(warehouse), held(warehouse)) == (cents if lasts else usual, [])
+
+
+def test_a_former_price_waits_with_the_price_beside_it(warehouse):
+    sale, odd = ([item("A", price=now, was=was)] for now, was in [("8", "10"), ("800", None)])
+    load(warehouse, sale, odd, sale, odd, declared=schema(was="price"))
+    assert log(warehouse) == []
+    warehouse.commit(visit(5, odd, schema(was="price")))
+    assert [change[2:] for change in log(warehouse)] == [("price", "8", "800"), ("was", "10", None)]
