@@ -19,7 +19,7 @@ from extraction_pipeline.cli import (
     starting,
     upkeep,
 )
-from extraction_pipeline.cli.output import say
+from extraction_pipeline.cli.output import say, say_waits
 from extraction_pipeline.errors import PipelineError, UsageError
 from extraction_pipeline.settings import Settings
 
@@ -84,4 +84,5 @@ def main(ctx: click.Context, data: Path | None) -> None:
     """Keep DuckDB tables of web data up to date, with the history of every field."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="replace")
+    say_waits()
     ctx.obj = Settings.from_env(data)

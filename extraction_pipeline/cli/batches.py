@@ -7,14 +7,15 @@ import multiprocessing
 import os
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import AbstractContextManager, suppress
 from datetime import date
 from typing import TYPE_CHECKING
 
-from extraction_pipeline.cli.output import progress_line, say
+from extraction_pipeline.cli.output import progress_line, say, say_waits
 from extraction_pipeline.cli.summaries import tell_run
 from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.history import Warehouse
+from extraction_pipeline.locking import locked
 from extraction_pipeline.settings import Settings
 
 if TYPE_CHECKING:
@@ -48,6 +49,7 @@ def materialize(settings: Settings, plan: Plan) -> bool:
 
 
 def _work_as_child(settings: Settings, share: Plan) -> None:
+    say_waits()
     parent = multiprocessing.parent_process()
     try:
         with suppress(KeyboardInterrupt):
@@ -70,11 +72,17 @@ def _materialize_share(settings: Settings, share: Plan, is_wanted: Callable[[], 
             if not is_wanted():
                 return False
             label = name if mode == "visit" else f"{name} {day}"
-            with progress_line(label) as progress:
+            with _alone(settings, name), progress_line(label) as progress:
                 run = runner.materialize(name, day, mode, progress)
             tell_run(label, run)
             sound &= not run.error
     return sound
+
+
+def _alone(settings: Settings, source: str) -> AbstractContextManager[None]:
+    """Two visits at once would double the site's load, and each confirm the other's glitch."""
+    lock = settings.state / "sources" / f"{source}.lock"
+    return locked(lock, f"another command to finish its visit of {source}", silent_seconds=0)
 
 
 def _import_dagster_quickly() -> None:

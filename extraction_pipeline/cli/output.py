@@ -1,6 +1,7 @@
 """Rows go to stdout and all else to stderr. Text from pages stays text in both."""
 
 import csv
+import logging
 import re
 import sys
 import tempfile
@@ -13,6 +14,7 @@ from typing import Any, TextIO
 
 import msgspec
 
+from extraction_pipeline import locking
 from extraction_pipeline.cli.tables import write_table
 
 Row = dict[str, Any]
@@ -29,6 +31,14 @@ def say(message: str = "") -> None:
     # On a terminal, another process may have left its progress on this line.
     sys.stderr.write(CLEAR_LINE * sys.stderr.isatty() + CONTROLS.sub(" ", message) + "\n")
     sys.stderr.flush()
+
+
+def say_waits() -> None:
+    class Saying(logging.Handler):
+        def emit(self, record: logging.LogRecord) -> None:
+            say(record.getMessage())
+
+    locking.log.handlers, locking.log.propagate = [Saying()], False
 
 
 def by_source(rows: Iterable[Row]) -> Iterator[Iterator[Row]]:

@@ -70,6 +70,9 @@ class Host:
         while True:
             with self._times() as times:
                 now = time.time()
+                # No delay or pause is this long, so a clock that was ahead wrote it.
+                latest = now + max(self.delay, limits.MAX_DEFERRAL_SECONDS)
+                times[:] = [0 if each > latest else each for each in times]
                 next_start, paused_until = times
                 wait = max(next_start if counted else 0, paused_until) - now
                 if wait <= 0:

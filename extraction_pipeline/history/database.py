@@ -11,7 +11,7 @@ import os
 import shutil
 import uuid
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -20,6 +20,7 @@ from extraction_pipeline.archive.local import sync_paths
 from extraction_pipeline.errors import NewerFormatError, PipelineError
 from extraction_pipeline.history.migrations import FORMAT_VERSION, migrate
 from extraction_pipeline.history.sql import literal, scalar
+from extraction_pipeline.locking import locked
 from extraction_pipeline.settings import Settings
 
 if TYPE_CHECKING:
@@ -120,9 +121,10 @@ class Database:
 
     def _attach_in_time(self, db: Connection, stack: ExitStack) -> bool:
         import duckdb
+        from filelock import FileLock
 
         try:
-            stack.enter_context(self._locked(PATIENCE))
+            stack.enter_context(FileLock(self._lock).acquire(PATIENCE, poll_interval=0.005))
             stack.enter_context(_attached(db, self._file))
         except OSError:  # the wait timed out, or the folder is read-only
             try:
@@ -131,13 +133,8 @@ class Database:
                 return False
         return True
 
-    @contextmanager
-    def _locked(self, timeout: float = -1) -> Iterator[None]:
-        from filelock import FileLock
-
-        # The system releases this lock when its holder dies, so there is none to clear by hand.
-        with FileLock(self._lock).acquire(timeout, poll_interval=0.005):
-            yield
+    def _locked(self) -> AbstractContextManager[None]:
+        return locked(self._lock, "another command or run to finish with the warehouse")
 
     def _create(self, db: Connection) -> None:
         shutil.rmtree(self._heads, ignore_errors=True)

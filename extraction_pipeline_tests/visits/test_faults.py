@@ -1,11 +1,16 @@
+import asyncio
 import subprocess
 import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import duckdb
+import pytest
 import zstandard
 
+from extraction_pipeline.fetching.hosts import Host
 from extraction_pipeline.orchestration.instance import open_instance
-from extraction_pipeline_tests.projects import listing
+from extraction_pipeline_tests.projects import FETCH, listing
 
 
 def test_the_run_after_a_kill_just_works(project, shop):
@@ -49,6 +54,44 @@ def test_parallel_runs_in_a_new_folder_each_commit_once_beside_an_open_notebook(
         run_all_at_once()
     counts = project.sql("SELECT source, count(*), sum(added) FROM snapshots GROUP BY 1 ORDER BY 1")
     assert counts == [(name, 2, 2) for name in names]
+
+
+def test_a_second_run_of_a_source_says_what_it_waits_for(project, shop):
+    fetching, told = threading.Event(), threading.Event()
+
+    def slow(request):
+        fetching.set()
+        told.wait(120)
+        return listing(alder=10, birch=20)
+
+    project.declare_listing(f"{shop.url}/", fetch=FETCH | {"timeout": 120})
+    shop.pages["/"] = slow
+    with ThreadPoolExecutor(1) as pool:
+
+        def second_run():
+            assert fetching.wait(120)
+            with subprocess.Popen([*project.command, "run"], stderr=subprocess.PIPE) as run:
+                said = run.stderr.readline()
+                told.set()
+                return said + run.stderr.read()
+
+        second = pool.submit(second_run)
+        project.cli("run")
+    assert second.result().decode().splitlines() == [
+        "Waiting for another command to finish its visit of shop.",
+        "shop: 2 records from 1 page; no change",
+    ]
+
+
+def test_a_delay_from_a_clock_that_was_ahead_is_not_waited_out(tmp_path, monkeypatch):
+    host, later = Host(tmp_path, "shop.example", [0], delay=600), time.time() + 365 * 86_400
+    with monkeypatch.context() as wrong:
+        wrong.setattr(time, "time", lambda: later)
+        asyncio.run(host.pace())
+        host.pause(5)
+    asyncio.run(asyncio.wait_for(host.pace(), 30))
+    with pytest.raises(TimeoutError):  # the delay of that request counts
+        asyncio.run(asyncio.wait_for(host.pace(), 0.01))
 
 
 def test_a_missing_secret_fails_the_visit_by_name(project, shop):

@@ -1,0 +1,25 @@
+"""Locks between processes, which the system releases when their holder dies."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+SILENT_SECONDS = 2.0
+
+log = logging.getLogger(__name__)
+
+
+@contextmanager
+def locked(path: Path, awaited: str, silent_seconds: float = SILENT_SECONDS) -> Iterator[None]:
+    """Wait for as long as it takes. Once that is long enough to notice, log what is `awaited`."""
+    from filelock import FileLock, Timeout
+
+    lock = FileLock(path)
+    try:
+        holding = lock.acquire(silent_seconds, poll_interval=0.005)
+    except Timeout:
+        log.warning("Waiting for %s.", awaited)
+        holding = lock.acquire(poll_interval=0.005)
+    with holding:
+        yield
