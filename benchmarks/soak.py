@@ -1,199 +1,96 @@
-"""Many visits to unreliable shops, compared with what the shops really had.
+"""Many visits to unreliable shops, with killed runs, compared with what the shops really had.
 
-    python benchmarks/soak.py [--sources 20] [--visits 30] [--seed 1]
+    python benchmarks/soak.py [--sources 8] [--visits 30] [--kills 1000] [--seed 1] [--keep DIR]
 
-Between visits, prices, stock and products change. Pages are shuffled and redesigned, answer with
-errors or block pages, and some runs are killed.
+Each run is the command `run`, forked from a process that has its imports done. A kill comes after
+a random share of the CPU time that a whole run takes, so it can fall inside DuckDB or SQLite too.
 """
 
 import argparse
+import gc
+import multiprocessing
+import os
 import random
-import re
-import subprocess
+import signal
 import sys
 import tempfile
-import threading
+import traceback
 from collections import Counter
-from dataclasses import dataclass, field
 from datetime import UTC, datetime
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from multiprocessing.connection import Connection
 from pathlib import Path
+from typing import NamedTuple
 
-from measuring import ENVIRONMENT, PIPELINE, declare
+from measuring import ENVIRONMENT, declare
+from soak_shops import PASSING_FAULTS, ProductPages, Shop, Table, serve
 
+from extraction_pipeline.cli import main as command_line
 from extraction_pipeline.history import Warehouse
 from extraction_pipeline.settings import Settings
+from extraction_pipeline.upkeep.verifying import verify_data
 
-PAGE_SIZE = 8
-FAULT_RATE, REDESIGN_RATE, SHUFFLE_RATE, KILL_RATE = 0.2, 0.08, 0.3, 0.25
-FINISHES = ["Steel", "Glass", "Copper", "Enamel", "Iron", "Clay", "Brass", "Slate"]
-WARES = ["Kettle", "Teapot", "Skillet", "Saucepan", "Grinder", "Toaster"]
-FAULTS = {
-    "500": (500, "<h1>Internal error</h1>"),
-    "403": (403, "<h1>Forbidden</h1>"),
-    "404": (404, "<h1>Not found</h1>"),
-    "robot check": (200, "<title>Just a moment</title><h1>Verify that you are human</h1>"),
-    "soft 404": (200, "<title>Shop</title><h1>Sorry, this page was not found</h1>"),
-    "maintenance": (200, "<title>Shop</title><h1>Back soon</h1><p>Orders over $50 ship free.</p>"),
-    "blank": (200, ""),
-}
-# Each is the list and one of its items. The classes a to e are hashed anew by each redesign.
-LAYOUTS = [
-    (
-        '<ul class="{a}">{items}</ul>',
-        '<li class="{b}"><h2 class="{c}">{name}</h2>{was}'
-        '<span class="{d}">{price}</span><p class="{e}">{stock}</p></li>',
-    ),
-    (
-        '<table class="{a}"><tr><th>Item<th>Stock<th>Price{items}</table>',
-        "<tr><td>{name}<td>{stock}<td>{was} {price}",
-    ),
-    (
-        '<div class="{a}">{items}</div>',
-        '<div class="{b}"><div><i>$4.99 delivery</i><em class="{e}">{stock}</em></div>'
-        '<div>{was}<b class="{d}">{price}</b></div><div><h3 class="{c}">{name}</h3></div></div>',
-    ),
-    (
-        "<section>{items}</section>",
-        '<article><header><strong class="{c}">{name}</strong></header>'
-        "<dl><dt>Price<dd>{was} <span>{price}</span><dt>Stock<dd>{stock}</dl></article>",
-    ),
-]
-
-Table = dict[str, dict[str, object]]
+SHOWN_CASES = 2
+FETCH = {"render": "never", "delay": 0, "retries": 0}
+FAILURES = (
+    "false changes",
+    "missed changes",
+    "lost snapshots",
+    "crashes",
+    "faults that verify found",
+)
 
 
-@dataclass
-class Shop:
-    random: random.Random
-    products: Table = field(default_factory=dict)
-    old_prices: dict[str, object] = field(default_factory=dict)
-    fault: tuple[int, str] | None = None  # the page, and what it answers
-    made: int = 0
-
-    def __post_init__(self) -> None:
-        self.redesign()
-        for _ in range(14):
-            self.add_product()
-
-    def redesign(self) -> None:
-        self.layout = self.random.choice(LAYOUTS)
-        self.classes = {slot: f"css-{self.random.getrandbits(24):06x}" for slot in "abcde"}
-
-    def add_product(self) -> None:
-        self.made += 1
-        name = f"{self.random.choice(FINISHES)} {self.random.choice(WARES)} No. {self.made}"
-        in_stock = self.made % 4 != 2
-        self.products[name] = {"name": name, "price": self.new_price(), "in_stock": in_stock}
-
-    def new_price(self) -> str:
-        return f"{self.random.randrange(1000, 20000) / 100:.2f}"
-
-    def move_on(self, injected: Counter[str]) -> None:
-        chance = self.random.random
-        for name, product in list(self.products.items()):
-            if chance() < 0.1:
-                self.old_prices[name], product["price"] = product["price"], self.new_price()
-            if chance() < 0.05:
-                product["in_stock"] = not product["in_stock"]
-            if chance() < 0.02:
-                del self.products[name]
-        if chance() < 0.3:
-            self.add_product()
-        if chance() < SHUFFLE_RATE:
-            self.products = dict(
-                self.random.sample(list(self.products.items()), len(self.products))
-            )
-            injected["shuffles"] += 1
-        if chance() < REDESIGN_RATE:
-            self.redesign()
-            injected["redesigns"] += 1
-        self.fault = None
-        if chance() < FAULT_RATE:
-            last_page = (len(self.products) - 1) // PAGE_SIZE
-            self.fault = self.random.randint(0, last_page), self.random.choice(list(FAULTS))
-            injected["errors and block pages"] += 1
-
-    def answer(self, page: int) -> tuple[int, str]:
-        if self.fault and self.fault[0] == page:
-            return FAULTS[self.fault[1]]
-        rest = list(self.products.values())[page * PAGE_SIZE :]
-        items = "".join(map(self.card, rest[:PAGE_SIZE]))
-        more = f'<a rel="next" href="?page={page + 1}">Next</a>' * (len(rest) > PAGE_SIZE)
-        body = self.layout[0].format(items=items, **self.classes)
-        head = '<!doctype html><html lang="en-US"><title>Kitchenware</title>'
-        return 200, f"{head}<main><h1>Kitchenware</h1>{body}{more}</main>"
-
-    def card(self, product: dict[str, object]) -> str:
-        old = self.old_prices.get(product["name"], 0)
-        return self.layout[1].format(
-            name=product["name"],
-            price=f"${product['price']}",
-            was=f"<del>${old}</del>" if float(old) > float(product["price"]) else "",
-            stock="In stock" if product["in_stock"] else "Out of stock",
-            **self.classes,
-        )
-
-    def truth(self) -> Table:
-        return {name.lower(): dict(product) for name, product in self.products.items()}
+class Run(NamedTuple):
+    killed: bool
+    cpu_seconds: float
+    said: str
 
 
-def serve(shops: dict[str, Shop]) -> str:
-    class Handler(BaseHTTPRequestHandler):
-        def do_GET(self) -> None:
-            name, _, page = self.path.strip("/").partition("?page=")
-            status, text = shops[name].answer(int(page or 0)) if name in shops else (404, "")
-            self.send_response(status)
-            self.send_header("Content-Type", "text/html; charset=utf-8")
-            self.send_header("Content-Length", str(len(text.encode())))
-            self.end_headers()
-            self.wfile.write(text.encode())
+class Launcher:
+    """Make it before any thread starts."""
 
-        def log_message(self, *_: object) -> None:
-            pass
+    def __init__(self) -> None:
+        self._pipe, theirs = multiprocessing.Pipe()
+        if not os.fork():
+            self._pipe.close()
+            try:
+                _launch(theirs)
+            finally:
+                os._exit(0)
 
-    server = ThreadingHTTPServer(("127.0.0.1", 0), Handler)
-    threading.Thread(target=server.serve_forever, daemon=True).start()
-    return f"http://127.0.0.1:{server.server_port}"
+    def run(self, data: Path, source: str, cpu_limit: float = 0) -> Run:
+        self._pipe.send((["--data", str(data), "run", source], cpu_limit))
+        return self._pipe.recv()
 
 
-def declare_shop(data: Path, name: str, shop: Shop, url: str) -> None:
-    examples = [
-        {
-            "url": url,
-            "values": each | {"in_stock": "In stock" if each["in_stock"] else "Out of stock"},
-        }
-        for each in list(shop.products.values())[:2]
-    ]
-    declare(
-        data,
-        name,
-        urls=[url],
-        records="many",
-        key=["name"],
-        fields={"name": "text", "price": "price", "in_stock": "boolean"},
-        examples=examples,
-        paginate={"next": "a[rel=next]"},
-        fetch={"render": "never", "delay": 0, "retries": 0},
-    )
+def _launch(pipe: Connection) -> None:
+    os.environ.clear()
+    os.environ.update(ENVIRONMENT)
+    for _ in range(2):  # a run of each kind of source, to fill the caches
+        command_line(pipe.recv()[0], standalone_mode=False)
+        pipe.send(Run(False, 0, ""))
+    gc.freeze()
+    while True:
+        arguments, cpu_limit = pipe.recv()
+        with tempfile.TemporaryFile("w+") as said:
+            if not (child := os.fork()):
+                os.dup2(said.fileno(), 2)
+                # With no handler, this timer's signal ends a process at once, as SIGKILL does.
+                signal.setitimer(signal.ITIMER_PROF, cpu_limit)
+                try:
+                    command_line(arguments)
+                except Exception:
+                    traceback.print_exc()
+                finally:
+                    os._exit(0)
+            _, status, usage = os.wait4(child, 0)
+            said.seek(0)
+            killed = os.WIFSIGNALED(status) and os.WTERMSIG(status) == signal.SIGPROF
+            crash = f"Traceback: none, but status {status}" if status and not killed else ""
+            pipe.send(Run(killed, usage.ru_utime + usage.ru_stime, said.read() + crash))
 
 
-def run(data: Path, kill_after: tuple[int, float] | None) -> set[str]:
-    """Returns the sources that it reported. A kill comes some seconds after the nth report."""
-    reported = set()
-    command = [*PIPELINE, "--data", str(data), "run"]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=ENVIRONMENT) as process:
-        for line in process.stderr:
-            if "Traceback" in line:
-                sys.exit(line + process.stderr.read())
-            if named := re.match(r"(shop\d+): ", line):
-                reported.add(named[1])
-                if kill_after and len(reported) == kill_after[0]:
-                    threading.Timer(kill_after[1], process.kill).start()
-    return reported
-
-
-def count_false(changes: list[dict], truth: Table) -> int:
+def false_changes(changes: list[dict], truth: Table) -> list[dict]:
     def is_true(change: dict) -> bool:
         real = truth.get(change["key"])
         if change["kind"] == "removed" or real is None:
@@ -201,68 +98,113 @@ def count_false(changes: list[dict], truth: Table) -> int:
         said = {change["field"]: change["new"]} if change["field"] else change["new"]
         if change["kind"] == "added":  # a field that it lacks is missed, not false
             said = {name: value for name, value in said.items() if value is not None}
-        return all((real | {"price_currency": "USD"})[name] == said[name] for name in said)
+        currencies = {f"{name}_currency": real[name] and "USD" for name in ("price", "list_price")}
+        known = real | currencies | {"url": change["key"]}
+        return all(known.get(name) == value for name, value in said.items())
 
-    false = [change for change in changes if not is_true(change)]
-    for change in false:
-        print("false:", change, file=sys.stderr)
-    return len(false)
+    return [change for change in changes if not is_true(change)]
 
 
-def count_missed(records: list[dict], truth: Table) -> int:
-    stored = {row["record"]["name"].lower(): row["record"] for row in records}
-    missed = list(stored.keys() ^ truth.keys()) + [
-        (key, name)
+def missed_changes(stored: Table, truth: Table, held: set[tuple[str, str]]) -> list[object]:
+    return list(stored.keys() ^ truth.keys()) + [
+        (key, name, stored[key][name], value)
         for key in stored.keys() & truth.keys()
         for name, value in truth[key].items()
-        if stored[key][name] != value
+        if stored[key][name] != value and (key, name) not in held
     ]
-    if missed:
-        print("missed:", records[0]["source"] if records else "", missed, file=sys.stderr)
-    return len(missed)
 
 
-def soak(data: Path, sources: int, visits: int, seed: int) -> Counter[str]:
-    dice = random.Random(seed)
-    shops = {f"shop{n:02}": Shop(random.Random(dice.random())) for n in range(sources)}
-    origin, warehouse = serve(shops), Warehouse(Settings(data))
-    for name, shop in shops.items():
-        declare_shop(data, name, shop, f"{origin}/{name}")
-    tally = Counter({"false changes": 0, "missed changes": 0, "lost snapshots": 0})
-    committed: dict[str, set[str]] = {name: set() for name in shops}
-    for visit in range(visits):
-        for shop in shops.values() if visit else ():
-            shop.move_on(tally)
-        started, reported = datetime.now(UTC), Counter[str]()
-        if visit and dice.random() < KILL_RATE:
-            reported.update(run(data, (dice.randrange(1, sources), dice.random() / 2)))
-            tally["kills"] += 1
-        reported.update(run(data, None))
-        for name, shop in shops.items():
-            now = {snapshot["visit"] for snapshot in warehouse.snapshots(name)}
-            unstored = max(0, max(reported[name], 1) - len(now - committed[name]))
-            tally["lost snapshots"] += len(committed[name] - now) + unstored
-            committed[name] = now
-            changes = list(warehouse.changes(name, started))
-            tally["changes"] += len(changes)
-            tally["false changes"] += count_false(changes, shop.truth())
-            if not shop.fault:
-                tally["healthy visits"] += 1
-                tally["missed changes"] += count_missed(list(warehouse.records(name)), shop.truth())
-        print(f"visit {visit + 1}: {dict(tally)}", file=sys.stderr)
-    return tally
+class Soak:
+    def __init__(self, data: Path, sources: int, seed: int) -> None:
+        self.data, self.dice, self.launcher = data, random.Random(seed), Launcher()
+        self.shops: dict[str, Shop] = {}
+        origin = serve(self.shops)
+        for number in range(sources):
+            name, kind = f"shop{number:02}", ProductPages if number % 4 == 1 else Shop
+            self.shops[name] = kind(self.dice.random(), f"{origin}/{name}")
+            declare(data, name, fetch=FETCH, **self.shops[name].source())
+        self.warehouse = Warehouse(Settings(data))
+        self.tally, self.injected = Counter(dict.fromkeys(FAILURES, 0)), Counter[str]()
+        self.committed: dict[str, set[str]] = {name: set() for name in self.shops}
+        self.cost = dict.fromkeys(self.shops, 1.0)  # CPU seconds of each one's last whole run
+
+    def visit(self, name: str, kills: int) -> None:
+        """Killed runs, and then one that is left to end."""
+        shop, started, runs = self.shops[name], datetime.now(UTC), list[Run]()
+        while shop.fault not in PASSING_FAULTS and sum(run.killed for run in runs) < kills:
+            limit = self.dice.uniform(0.001, self.cost[name])
+            runs.append(self.launcher.run(self.data, name, limit))
+        runs.append(self.launcher.run(self.data, name))
+        self.cost[name] = runs[-1].cpu_seconds or self.cost[name]
+        self.tally["kills"] += sum(run.killed for run in runs)
+        self.fail("crashes", name, [run.said for run in runs if "Traceback" in run.said])
+        self.check_snapshots(name, runs)
+        changes = list(self.warehouse.changes(name, started))
+        self.tally["changes"] += len(changes)
+        self.fail("false changes", name, false_changes(changes, shop.truth()))
+        if not shop.fault:
+            self.check_table(name, started)
+
+    def check_snapshots(self, name: str, runs: list[Run]) -> None:
+        """Each run that told of its visit has stored it, and none that was stored has gone."""
+        before = self.committed[name]
+        now = self.committed[name] = {row["visit"] for row in self.warehouse.snapshots(name)}
+        told = sum(not run.killed or f"{name}: " in run.said for run in runs)
+        unstored = [run.said for run in runs if not run.killed][: max(0, told - len(now - before))]
+        self.fail("lost snapshots", name, [*(before - now), *unstored])
+        self.tally["snapshots"] += len(now - before)
+        self.tally["kills after the commit"] += len(now - before) - sum(not r.killed for r in runs)
+
+    def check_table(self, name: str, started: datetime) -> None:
+        """After a sound visit, only what it was the first to see may still await confirmation."""
+        held = {
+            (row["key"], field)
+            for row in self.warehouse.held([name])
+            for field in ("price", "list_price")
+            if row["visits_awaited"] and row["first_seen"] >= started
+        }
+        is_by_address = isinstance(self.shops[name], ProductPages)
+        stored = {
+            row["url"] if is_by_address else row["record"]["name"].lower(): row["record"]
+            for row in self.warehouse.records(name)
+        }
+        self.tally["sound visits"] += 1
+        self.fail("missed changes", name, missed_changes(stored, self.shops[name].truth(), held))
+
+    def fail(self, failure: str, name: str, cases: list) -> None:
+        self.tally[failure] += len(cases)
+        for case in cases[:SHOWN_CASES]:
+            fault = self.shops[name].fault if name in self.shops else ""
+            print(f"{failure}: {name} ({fault or 'sound'}): {case}", file=sys.stderr)
+
+    def run(self, visits: int, kills: int) -> None:
+        left = (visits - 1) * len(self.shops)
+        for visit in range(visits):
+            for name, shop in self.shops.items():
+                if visit:
+                    self.injected += shop.move_on()
+                    self.visit(name, -((self.tally["kills"] - kills) // left))
+                    left -= 1
+                else:
+                    self.visit(name, 0)
+            print(f"visit {visit + 1}: {dict(self.tally)}", file=sys.stderr)
+        self.fail("faults that verify found", "", verify_data(Settings(self.data)))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--sources", type=int, default=20)
+    parser.add_argument("--sources", type=int, default=8, help="two or more")
     parser.add_argument("--visits", type=int, default=30)
+    parser.add_argument("--kills", type=int, default=1000)
     parser.add_argument("--seed", type=int, default=1)
+    parser.add_argument("--keep", type=Path, help="a new folder to leave the data in")
     args = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
-        tally = soak(Path(scratch), args.sources, args.visits, args.seed)
-    print(dict(tally))
-    sys.exit(any(tally[name] for name in ("false changes", "missed changes", "lost snapshots")))
+        soak = Soak((args.keep or Path(scratch)).resolve(), args.sources, args.seed)
+        soak.run(args.visits, args.kills)
+    print(dict(soak.injected), dict(soak.tally), sep="\n")
+    print(f"A run takes {min(soak.cost.values()):.2f} s of CPU or more.")
+    sys.exit(any(soak.tally[name] for name in FAILURES))
 
 
 if __name__ == "__main__":
