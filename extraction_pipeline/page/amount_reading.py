@@ -154,6 +154,8 @@ def _ends_a_range(outline: Outline, span: range, before: str, number: int, local
     texts = outline.texts[max(span.start - 2, 0) : span.start]
     if texts and texts[0].line != texts[-1].line and texts[-1].text.isalpha():
         return False  # the word starts a line of its own, as a name does
+    if texts and any(strikes(each.node) for each in texts[0].element.upwards(3, BESIDE)):
+        return False  # "reduced from $30 to $20"
     earlier = [text.text.lower() for text in texts]
     words = earlier if earlier[-1:] == [before] or not before else [*earlier, before]
     lower_end, _, word = " ".join(words).rpartition(" ")

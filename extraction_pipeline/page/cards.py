@@ -40,10 +40,14 @@ def whole_text(text: str, descriptions: Iterable[str]) -> str:
     """A text that ends in an ellipsis, as one of its card's descriptions has it."""
     if not is_cut(text) or not (cut := _CUT.fullmatch(text)) or not (start := squash(cut[1])):
         return text
+    inner = []
     for whole in descriptions:
         if squash(whole).startswith(start) and squash(whole) != start and not is_cut(whole):
             return whole
-    return text
+        if (place := whole.find(cut[1])) > 0 and not is_cut(whole):
+            inner.append(whole[place:])
+    # As in "Picture of ...".
+    return min((each for each in inner if squash(each) != start), key=len, default=text)
 
 
 def descriptions_of(node: LexborNode, card: LexborNode) -> Iterator[str]:

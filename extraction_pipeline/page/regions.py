@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 MAX_CAPTION_LENGTH = 80  # of a shelf's heading or a button
 _MAX_TEASER_LENGTH = 600  # characters
+_MAX_TITLE_BAR = 20  # elements
 _FEW_LINKS = 4  # a card's header has fewer, and a menu more
 _SUM = re.compile(r"[$€£¥₹₩₽₺]\s*[0-9]|[0-9]\s*[€₽円元원]|[0-9][.,][0-9]{2}(?![0-9.])")
 
@@ -221,14 +222,25 @@ def _skip_blanks(node: LexborNode | None, direction: str) -> LexborNode | None:
 
 
 def _sole_heading(node: LexborNode | None) -> LexborNode | None:
-    """The node if it is a heading, or the heading that it merely wraps."""
+    """The node if it is a heading, or the one that it wraps with at most a caption or controls."""
+    box = None
     for _ in range(3):
         if node is None or node.tag in HEADINGS:
-            return node
-        node = _skip_blanks(node.first_child, "next")
-        if node is not None and _skip_blanks(node.next, "next") is not None:
-            break
+            return node if node is None or box is None or _is_title_bar(box) else None
+        parent, node = node, _skip_blanks(node.first_child, "next")
+        if box is None and node is not None and _skip_blanks(node.next, "next") is not None:
+            box = parent
     return None
+
+
+def _is_title_bar(box: LexborNode) -> bool:
+    nodes = list(islice(box.traverse(), _MAX_TITLE_BAR))
+    tags = [node.tag for node in nodes]
+    if len(tags) == _MAX_TITLE_BAR or tags.count("a") >= _FEW_LINKS or {"img", "li"} & {*tags}:
+        return False
+    text = box.text(strip=True)
+    is_brief = len(text) <= 2 * MAX_CAPTION_LENGTH and not _SUM.search(text)
+    return is_brief and bool({"a", "button", "p"} & {*tags})
 
 
 def _is_linked_entry(element: LexborNode, link: LexborNode) -> bool:

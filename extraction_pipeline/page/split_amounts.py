@@ -31,7 +31,8 @@ def join_parts(outline: Outline, position: int, locale: Locale) -> tuple[range, 
     if units := _WHOLE_UNITS.search(text):
         own_mark = part(end) if part(end) in (".", ",", "€") else ""
         place = end + 1 if own_mark else end
-        if cents := _CENTS.fullmatch(part(place)):
+        is_another_sum = "€" in text and "€" in part(place)
+        if not is_another_sum and (cents := _CENTS.fullmatch(part(place))):
             mark = (units[1] or own_mark or cents[1] or "").strip()
             is_signed = is_sign(cents[3]) or is_sign(part(place + 1))
             is_clear = mark in (".", ",") or (is_signed and not mark and start == position)

@@ -1,15 +1,17 @@
 """Every list on a page, and the one that is the page's own."""
 
+from bisect import insort
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from itertools import islice
+from operator import attrgetter
 from typing import TYPE_CHECKING
 
 from propcache import cached_property
 
-from extraction_pipeline.page.cards import is_sponsored
 from extraction_pipeline.page.groups.group import RepeatedGroup
 from extraction_pipeline.page.groups.rows import Row, rows_of
-from extraction_pipeline.page.groups.siblings import Alike, alike_elements, shape_of
+from extraction_pipeline.page.groups.siblings import repeated_elements, shape_of
 from extraction_pipeline.page.labels import is_label
 from extraction_pipeline.page.outline import Element
 from extraction_pipeline.page.regions import Region
@@ -18,6 +20,7 @@ from extraction_pipeline.page.tables import Table, TableRow, read_tables
 if TYPE_CHECKING:
     from extraction_pipeline.page.page import Page
 
+_SEARCHED = (Region.MAIN, Region.SIDEBAR, Region.COMMENTS)
 _NEARLY_ALL = 0.9
 _LEAD_IN = 40  # characters before a link, from which it is part of a sentence
 _LAYOUT_CELL = 40  # texts in a cell that is a part of the page, and no value
@@ -27,25 +30,29 @@ class Groups:
     def __init__(self, page: "Page") -> None:
         self._page, self._outline = page, page.outline
 
-    @cached_property
-    def all(self) -> list[RepeatedGroup]:
-        """The lists of records in any region, the weightiest first. No two overlap."""
+    def __iter__(self) -> Iterator[RepeatedGroup]:
+        """The lists of records, the weightiest first. No two overlap.
+
+        Judging a list takes far longer than finding it, so each is judged when its turn comes.
+        """
         taken = bytearray(len(self._outline.texts))
-        found = []
-        groups = sorted(self._candidates(), key=lambda group: -group.score)
-        for group in groups:
-            is_free = not any(any(taken[row.start : row.end]) for row in group.rows)
-            if is_free and group.has_records and not any(map(group.merely_holds, groups)):
-                found.append(group)
+        for group in self._ranked():
+            if any(taken.find(1, row.start, row.end) >= 0 for row in group.rows):
+                continue
+            if group.has_records and not any(map(group.merely_holds, self._candidates)):
+                yield group
                 for row in group.rows:
                     taken[row.start : row.end] = b"\1" * (row.end - row.start)
-        return found
+
+    @property
+    def all(self) -> list[RepeatedGroup]:
+        return list(self)
 
     @cached_property
     def main(self) -> RepeatedGroup | None:
         """The weightiest list of the main content. The page may still be about something else."""
-        main = next((group for group in self.all if group.region is Region.MAIN), None)
-        return main or next(filter(_is_the_content, self.all[:1]), None)
+        main = next((group for group in self if group.region is Region.MAIN), None)
+        return main or next(filter(_is_the_content, islice(self, 1)), None)
 
     def of_elements(self, elements: list[Element]) -> RepeatedGroup:
         """Elements that are known to be rows, such as those that a selector matches."""
@@ -56,7 +63,20 @@ class Groups:
     def tables(self) -> list[Table]:
         return [table for table in read_tables(self._outline) if _holds_data(table)]
 
-    def _candidates(self) -> Iterator[RepeatedGroup]:
+    def _ranked(self) -> Iterator[RepeatedGroup]:
+        """Paid places are taken out of each, which may put it behind others."""
+        waiting: list[RepeatedGroup] = []
+        for group in self._candidates:
+            while waiting and waiting[-1].score >= group.score:
+                yield waiting.pop()
+            insort(waiting, group.unsponsored, key=attrgetter("score"))
+        yield from reversed(waiting)
+
+    @cached_property
+    def _candidates(self) -> list[RepeatedGroup]:
+        return sorted(self._find_candidates(), key=lambda group: -group.score)
+
+    def _find_candidates(self) -> Iterator[RepeatedGroup]:
         in_tables: set[Element | None] = set()
         for tables in _alike_tables(self.tables):
             grid = [row for table in tables for row in table.rows if not self._sums_up(row, table)]
@@ -72,9 +92,9 @@ class Groups:
             if tables[0].headers:
                 in_tables.update(row.element for row in grid)
         in_tables.update(row.element.parent for table in self.tables for row in table.rows)
-        for found in alike_elements(self._outline):
-            if found.repeats and not (_is_inside(found, in_tables) or self._is_in_prose(found)):
-                rows = rows_of(self._outline, self._with_odd_ones(found.members))
+        for found in repeated_elements(self._outline, self._may_hold_records):
+            if not (any(each.parent in in_tables for each in found) or self._is_in_prose(found)):
+                rows = rows_of(self._outline, self._with_odd_ones(found))
                 if not self._are_fields(rows):
                     yield from self._by_region(rows, [])
 
@@ -83,42 +103,41 @@ class Groups:
         is_last = row is table.rows[-1] and len(table.rows) > 1
         return is_last and bool(self._page.lexicon["total_row"].fullmatch(opening))
 
-    def _is_in_prose(self, found: Alike) -> bool:
+    def _is_in_prose(self, members: list[Element]) -> bool:
         """Whether these are the links or emphasized words of sentences."""
         texts = self._outline.texts
         return 2 * sum(
             len(before.text) > _LEAD_IN and before.line == texts[member.start].line
-            for member in found.members
+            for member in members
             if (before := texts[member.start - 1]).element is member.parent
-        ) > len(found.members)
+        ) > len(members)
 
     def _with_odd_ones(self, members: list[Element]) -> list[Element]:
         """A card that has lost its parts, or has others, is still one if it shows a price."""
         shapes = {shape for shape in map(shape_of, members) if "." in shape}
-        odd = [
+        known, priced = set(members), self._page.amounts.inside
+        others = [
             sibling
             for parent in filter(None, {member.parent for member in members} if shapes else ())
+            if priced(parent)
             for sibling in self._outline.children(parent)
-            if self._page.amounts.inside(sibling) and shape_of(sibling) in shapes
+            if sibling not in known and shape_of(sibling) in shapes and priced(sibling)
         ]
-        if len(others := set(odd) - set(members)) >= len(members):
+        if len(others) >= len(members):
             return members
         return sorted([*members, *others], key=lambda element: element.index)
 
+    def _may_hold_records(self, element: Element) -> bool:
+        return self._page.regions.of(element.node) in _SEARCHED
+
     def _by_region(self, rows: list[Row], headers: list[str]) -> Iterator[RepeatedGroup]:
-        """A shelf of recommendations may have the list's own markup, and so may a paid place."""
-        paid = set() if headers else set(filter(self._is_sponsored, rows))
-        # Some sites put the word in every card, and let a style sheet choose where it shows.
-        paid = paid if len(paid) < 0.9 * len(rows) else set()
+        """A sidebar may have the list's own markup."""
         regions: defaultdict[Region, list[Row]] = defaultdict(list)
         for row in rows:
-            region = self._page.regions.of(row.element.node)
-            regions[Region.SHELF if region is Region.MAIN and row in paid else region].append(row)
-        return (RepeatedGroup(self._page, own, region, headers) for region, own in regions.items())
-
-    def _is_sponsored(self, row: Row) -> bool:
-        texts = [text.text for text in self._outline.texts[row.start : row.end]]
-        return is_sponsored(row.element.node, self._page.lexicon, texts)
+            regions[self._page.regions.of(row.element.node)].append(row)
+        for region, own in regions.items():
+            if region in _SEARCHED:
+                yield RepeatedGroup(self._page, own, region, headers)
 
     def _are_fields(self, rows: list[Row]) -> bool:
         """Whether these are the parts of larger rows, which have the same labels or one link."""
@@ -164,7 +183,3 @@ def _shared_headers(tables: list[Table]) -> list[str]:
 def _holds_data(table: Table) -> bool:
     sizes = [cell.size for row in table.rows for cell in row.cells if cell]
     return max(sizes) < _LAYOUT_CELL or (bool(table.headers) and len(table.rows) > 2)
-
-
-def _is_inside(found: Alike, parents: set[Element | None]) -> bool:
-    return any(member.parent in parents for member in found.members)

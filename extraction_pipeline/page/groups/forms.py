@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from extraction_pipeline.page.page import Page
 
 MOST = 0.6
-_SAMPLE = 20  # rows by which a group is judged
+_SAMPLE = 12  # rows by which a group is judged
 _MENU_LENGTH = 22  # characters from which a text is longer than a menu's
 _SENTENCE_LENGTH = 80
 _TEXT_LENGTH = 600  # characters of sentences that are more than a summary
@@ -39,11 +39,11 @@ class Form:
             return False
         if self._is_layout() or (not self._is_linked and self._most(self._is_labelled_value)):
             return False
-        if not self._is_uniform:
-            return False
         if is_priced and self._most(self._is_offer):
-            return True
-        return self._are_teasers() if self._is_linked else self._are_entries()
+            # A reduced price may have more parts than all the rest of its card.
+            return (self._is_linked and all(map(self._is_tile, rows))) or self._is_uniform
+        is_list = self._are_teasers() if self._is_linked else self._are_entries()
+        return is_list and self._is_uniform
 
     def has_cards(self) -> bool:
         """Each presents something else: the ways to buy one product have no page of their own."""
@@ -127,10 +127,15 @@ class Form:
         return self._outline.texts[row.start : row.end]
 
     def _has_heading(self, row: Row) -> bool:
-        return bool(row.inside(self._outline, "heading"))
+        return row.has(self._outline, "heading")
 
     def _is_pictured(self, row: Row) -> bool:
-        return bool(row.links and row.inside(self._outline, "image"))
+        return bool(row.links) and row.has(self._outline, "image")
+
+    def _is_tile(self, row: Row) -> bool:
+        """A picture and a few words, all about one page."""
+        is_brief = row.length(self._outline) < 2 * _SENTENCE_LENGTH
+        return is_brief and len(set(map(_target, row.links))) == 1 and self._is_pictured(row)
 
     def _has_parts(self, row: Row) -> bool:
         """More than a name and a count, as "Kettles (12)" has."""
@@ -162,13 +167,15 @@ class Form:
         """Sentences, with no more besides than a heading or a question."""
         lines = self._lines(row)
         prose = sum(length for length in lines if length > _SENTENCE_LENGTH)
+        if row.element.tag in ("tr", "dt") or prose <= MOST * sum(lines):
+            return False
+        if prose > _TEXT_LENGTH:
+            return True
         cells = self._cells[self._rows.index(row)]
-        short = {cell.path for cell in cells if len(cell.text) <= _SENTENCE_LENGTH}
-        is_bare = len(short) < 3 or prose > _TEXT_LENGTH
-        return row.element.tag not in ("tr", "dt") and is_bare and prose > MOST * sum(lines)
+        return len({cell.path for cell in cells if len(cell.text) <= _SENTENCE_LENGTH}) < 3
 
     def _has_labels(self, row: Row) -> bool:
-        return sum(text.text.endswith((":", "：")) for text in self._texts(row)[:_SAMPLE]) > 1
+        return sum(text.text.endswith((":", "：")) for text in self._texts(row)[:20]) > 1
 
     def _is_chapter(self, row: Row) -> bool:
         """A heading and what follows it, with nothing around them."""

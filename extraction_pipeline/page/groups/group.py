@@ -7,11 +7,13 @@ from typing import TYPE_CHECKING
 from propcache import cached_property
 
 from extraction_pipeline.page.amount_reading import Amount
+from extraction_pipeline.page.cards import is_sponsored
 from extraction_pipeline.page.groups.cells import Cell, cells_of
 from extraction_pipeline.page.groups.forms import MOST, Form, is_link_text
 from extraction_pipeline.page.groups.rows import Row, text_between
 from extraction_pipeline.page.groups.titles import Title, titles_of
-from extraction_pipeline.page.outline import Element, Outline
+from extraction_pipeline.page.outline import Outline
+from extraction_pipeline.page.price_roles import PriceRole, cue_before
 from extraction_pipeline.page.regions import Region
 
 if TYPE_CHECKING:
@@ -56,13 +58,37 @@ class RepeatedGroup:
         return titles_of(self._page, self.rows, self.pieces)
 
     @cached_property
+    def unsponsored(self) -> "RepeatedGroup":
+        """A paid place has the list's own markup."""
+
+        def is_paid(row: Row) -> bool:
+            texts = [text.text for text in self._outline.texts[row.start : row.end]]
+            return is_sponsored(row.element.node, self._page.lexicon, texts)
+
+        own = self.rows if self.headers else [row for row in self.rows if not is_paid(row)]
+        # Some sites put the word in every card, and let a style sheet choose where it shows.
+        if len(own) == len(self.rows) or len(own) <= 0.1 * len(self.rows):
+            return self
+        return RepeatedGroup(self._page, [*filter(None, [self.head]), *own], self.region)
+
+    @cached_property
     def is_priced(self) -> bool:
         """Whether its rows offer things. Some may be sold out, and show no price."""
         return sum(bool(self.amounts_in(row)) for row in self.rows) >= len(self.rows) / 3
 
     def amounts_in(self, row: Row) -> list[Amount]:
-        spans: list[Row | Element] = [*row.parts] if row.grid else [row]
-        return [amount for span in spans for amount in self._page.amounts.inside(span)]
+        inside = self._page.amounts.inside
+        if not row.grid:
+            return inside(row)
+        amounts = [amount for part in row.parts for amount in inside(part)]
+        # Where a row has several sums, a column's header may say what each is for.
+        for cell, header in zip(row.grid.cells, self.headers, strict=False):
+            cue = cue_before(header.lower(), self._page.lexicon) if len(amounts) > 1 else None
+            if cell and cue and len(own := inside(cell)) == 1:
+                named = replace(own[0], cue=cue, role=cue.role)
+                amounts = [named if each is own[0] else each for each in amounts]
+        is_offered = any(amount.role is PriceRole.CURRENT for amount in amounts)
+        return amounts if is_offered else [each for part in row.parts for each in inside(part)]
 
     @cached_property
     def has_cards(self) -> bool:
@@ -78,8 +104,8 @@ class RepeatedGroup:
                 "price": self.amounts_in(row),
                 "headers": self.headers,
                 "link": row.links,
-                "image": row.inside(self._outline, "image"),
-                "heading": row.inside(self._outline, "heading"),
+                "image": row.has(self._outline, "image"),
+                "heading": row.has(self._outline, "heading"),
             }
             weight = 1 + sum(_WEIGHTS[name] for name, found in features.items() if found)
             total += weight * sqrt(min(row.length(self._outline), _FULL_ROW))
@@ -113,7 +139,8 @@ class RepeatedGroup:
         is_around = self.rows[0].start <= inner.rows[0].start < self.rows[0].end
         is_around = is_around and inner.rows[-1].end <= self.rows[-1].end
         is_whole = inner.is_priced or not self.is_priced
-        return is_around and is_whole and inner.has_cards and inner.has_records
+        is_other = is_around and inner.unsponsored is not self
+        return is_other and is_whole and inner.has_cards and inner.has_records
 
     def _table_pieces(self, row: Row) -> list[Cell]:
         """A table's cell may hold a name and more."""

@@ -40,11 +40,15 @@ class Row:
     @property
     def parts(self) -> list[Element]:
         """Its elements, and the cells that it shares with a row above."""
-        cells = self.grid.cells if self.grid else []
-        return [*(c for c in cells if c and c.parent is not self.element), *self.elements]
+        if not self.grid:
+            return self.elements
+        return [*(c for c in self.grid.cells if c and c.parent is not self.element), *self.elements]
 
     def length(self, outline: Outline) -> int:
-        return sum(len(text.text) for text in outline.texts[self.start : self.end])
+        return sum([len(text.text) for text in outline.texts[self.start : self.end]])
+
+    def has(self, outline: Outline, kind: str) -> bool:
+        return any(outline.inside(element, kind, 1) for element in self.parts)
 
     def inside(self, outline: Outline, kind: str) -> list[Element]:
         """Its first links, images or headings."""

@@ -6,8 +6,7 @@ jobs under each department, come out as one set.
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 
 from extraction_pipeline.page.outline import Element, Outline
@@ -21,32 +20,35 @@ _DIGITS = re.compile(r"\d+")
 Structure = tuple[str, frozenset[str]]  # an element's own shape, and those inside it
 
 
-@dataclass(eq=False)
-class Alike:
-    members: list[Element]  # in page order
-    parent: "Alike | None"
+def repeated_elements(
+    outline: Outline, is_wanted: Callable[[Element], bool]
+) -> Iterator[list[Element]]:
+    """Sets of alike elements that show text, each in page order, the outer ones first.
 
-    @property
-    def repeats(self) -> bool:
-        """Whether some of them are siblings, and not merely the same part of several rows."""
-        return len({member.parent for member in self.members}) < len(self.members)
-
-
-def alike_elements(outline: Outline) -> Iterator[Alike]:
-    """Every element that shows text is in one set. Outer sets come before those inside them."""
+    Some of a set are siblings, and not merely the same part of several rows. Those that are not
+    wanted are left out, with all that is in them.
+    """
     shapes = list(map(shape_of, outline.elements))
-    pending = [Alike(outline.elements[:1], None)]
+    pending = [outline.elements[:1]]
     while pending:
-        outer = pending.pop()
-        yield outer
+        members = pending.pop()
+        if _has_siblings(members):
+            members = list(filter(is_wanted, members))
+            if _has_siblings(members):
+                yield members
+        if all(member.size < 2 for member in members):
+            continue
         by_tag: defaultdict[str, list[Element]] = defaultdict(list)
-        for member in outer.members:
+        for member in members:
             for child in outline.children(member):
-                if child.size:
+                if child.end > child.start:
                     by_tag[child.tag].append(child)
         for elements in by_tag.values():
-            kinds = _by_structure(elements, shapes) if len(elements) > 1 else [elements]
-            pending += (Alike(members, outer) for members in kinds)
+            pending += _by_structure(elements, shapes) if len(elements) > 1 else [elements]
+
+
+def _has_siblings(elements: list[Element]) -> bool:
+    return len({element.parent for element in elements}) < len(elements)
 
 
 def shape_of(element: Element) -> str:
@@ -65,10 +67,12 @@ def _by_structure(elements: list[Element], shapes: list[str]) -> list[list[Eleme
         (shapes[e.index], frozenset(shapes[e.index + 1 : min(e.last, e.index + _COMPARED) + 1]))
         for e in elements
     ]
+    if len(counts := Counter(structures)) == 1:
+        return [elements]
     # The commonest structures stand for their kinds, so an odd first element splits none.
     models: list[Structure] = []
     model_of: dict[Structure, Structure] = {}
-    for structure, _ in Counter(structures).most_common():
+    for structure, _ in counts.most_common():
         best = max(models, key=lambda model: _margin(model, structure), default=None)
         model_of[structure] = best if best and _margin(best, structure) >= 0 else structure
         if model_of[structure] is structure and len(models) < _KINDS:

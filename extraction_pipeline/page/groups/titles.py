@@ -55,7 +55,7 @@ def titles_of(page: "Page", rows: list[Row], cells: list[list[Cell]]) -> list[Ti
     for row, own in zip(rows, cells, strict=True):
         links = [link for link in row.links if _href(link) not in common] or row.links
         evidence = _Evidence(page, row, links)
-        words = [cell for cell in own if not is_action(cell.text.lower())]
+        words = [c for c in own if not (is_action(c.text.lower()) or c.text.endswith((":", "：")))]
         scored.append((evidence, {cell: evidence.score(cell, common) for cell in words}))
     votes = Counter(max(each, key=each.__getitem__).column for _, each in scored if each)
     titles = []

@@ -7,6 +7,7 @@ from extraction_pipeline.page import Element, Page, PriceRole, Region
 from extraction_pipeline.page.groups import RepeatedGroup
 
 _CARD_SIZE = 80  # texts
+_FEW = 3  # rows
 
 
 def listed_cards(page: Page, css: str | None) -> RepeatedGroup | None:
@@ -17,8 +18,15 @@ def listed_cards(page: Page, css: str | None) -> RepeatedGroup | None:
         raise Unrecognized(f"`css: {css}` is not a CSS selector.") from None
     if selected := list(filter(None, map(page.outline.element_of, nodes))):
         return page.groups.of_elements(selected)
-    priced = (group for group in page.groups.all if group.is_priced)
-    return next((group for group in priced if group.region is Region.MAIN), None) or _lone(page)
+    priced = (group for group in page.groups if group.is_priced)
+    group = next((group for group in priced if group.region is Region.MAIN), None)
+    if group and (len(group.rows) > _FEW or group.has_cards or group.headers):
+        return group
+    # A few lines with a sum each may be the prices of one card.
+    lone = _lone(page)
+    if group and not (lone and lone.rows[0].element.holds(group.rows[0].element)):
+        return group
+    return group if group and any(row.links for row in group.rows) else lone
 
 
 def says_it_is_empty(page: Page) -> bool:
@@ -29,18 +37,33 @@ def says_it_is_empty(page: Page) -> bool:
 
 def _lone(page: Page) -> RepeatedGroup | None:
     """A listing may be down to one product, as its last page often is."""
-    outline = page.outline
+    outline, regions = page.outline, page.regions
 
     def is_card(element: Element) -> bool:
-        is_shown = outline.inside(element, "image", 1) or outline.inside(element, "heading", 1)
-        return bool(is_shown) and any(link.size for link in outline.links_in(element))
+        is_pictured = bool(outline.inside(element, "image", 1))
+        is_shown = is_pictured or outline.inside(element, "heading", 1)
+        return bool(is_shown) and any(is_pictured or e.size for e in outline.links_in(element))
 
     cards = {
         next(filter(is_card, amount.element.upwards(size=_CARD_SIZE)), None)
         for amount in page.amounts
-        if amount.role is PriceRole.CURRENT and page.regions.of(amount.element.node) is Region.MAIN
+        if amount.role is PriceRole.CURRENT and regions.of(amount.element.node) is Region.MAIN
     }
-    found = [card for card in cards if card and not page.regions.holds_heading(card.node)]
-    if len(found) != 1:
-        return None
-    return page.groups.of_elements([*found[0].upwards(size=found[0].size)][-1:])
+    found = {_whole(page, card) for card in cards if card and not regions.holds_heading(card.node)}
+    return page.groups.of_elements([*found]) if len(found) == 1 else None
+
+
+def _whole(page: Page, card: Element) -> Element:
+    """With its picture, which may stand beside the box that has its name and price."""
+    outline = page.outline
+    own = {link.attribute("href") for link in outline.links_in(card)}
+
+    def own_links(element: Element) -> int:
+        return sum(link.attribute("href") in own for link in outline.links_in(element))
+
+    for outer in card.upwards(size=_CARD_SIZE):
+        if page.regions.holds_heading(outer.node):
+            break
+        if outer.size == card.size or own_links(outer) > own_links(card):
+            card = outer
+    return card

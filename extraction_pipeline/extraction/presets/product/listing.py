@@ -12,7 +12,7 @@ from extraction_pipeline.extraction.presets.product.storefront import Storefront
 from extraction_pipeline.extraction.presets.product.traits import listed_traits
 from extraction_pipeline.page import Amount
 from extraction_pipeline.page.groups import RepeatedGroup, Row
-from extraction_pipeline.values import Locale, fold
+from extraction_pipeline.values import Locale, fold, read_stock
 
 _SKU_ATTRIBUTES = ("data-sku", "data-product-sku", "data-product_sku")
 
@@ -26,6 +26,7 @@ def read_listing(
     names = Counter(fold(claim.name) for claim in claims)
     by_name = {fold(claim.name): claim for claim in claims if names[fold(claim.name)] == 1}
     records, seen = [], set()
+    badged = _with_idle_badges(front, cards.rows) if cards else set()
     for card, (name, _, link) in zip(cards.rows, cards.titles, strict=True) if cards else ():
         url = finding(URL, link and link.attribute("href"), locale, "the card's link")
         claim = by_url.get(url.value if url else "") or by_name.get(fold(name))
@@ -33,6 +34,8 @@ def read_listing(
         # One that has lost its name is still reported, lest it be taken as removed.
         if name or claim or amounts:
             records.append(_card_record(front, card, amounts, name, url, claim))
+            if card in badged:
+                records[-1]["in_stock"] = declared_stock([claim] if claim else [])
             seen |= {url and url.value, claim and _identity(claim, locale)}
     for claim in claims:
         is_offered = any(offer.price for offer in claim.offers)
@@ -40,6 +43,24 @@ def read_listing(
             seen.add(_identity(claim, locale))
             records.append(_declared_record([claim], locale))
     return records
+
+
+def _with_idle_badges(front: Storefront, cards: list[Row]) -> set[Row]:
+    """A theme may put "Sold out" in every card, and show it by a class further out."""
+    idle = set()
+    for card in cards:
+        badges = (
+            text.element
+            for text in front.outline.texts[card.start : card.end]
+            if text.element.is_named("remark_markup")
+            if read_stock(text.text, front.locale) is False
+        )
+        if not (badge := next(badges, None)):
+            return set()
+        around = (e for e in badge.upwards(size=card.end - card.start) if e.size > badge.size)
+        if not any(each.is_named("sold_out_markup") for each in around):
+            idle.add(card)
+    return idle if len(cards) > 1 else set()
 
 
 def _declared_record(claims: list[Claim], locale: Locale) -> Findings:

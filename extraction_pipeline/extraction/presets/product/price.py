@@ -67,7 +67,15 @@ def card_prices(page: Page, amounts: list[Amount], claims: list[Claim]) -> Price
         for amount in amounts
         if amount.role is PriceRole.CURRENT
     }
-    return _settle(page, amounts, current, claims, "card_price")
+    prices = _settle(page, amounts, current, claims, "card_price")
+    # In a card, the former price need not stand right beside the price.
+    former = {each.value: each for each in amounts if each.role is PriceRole.FORMER}
+    if isinstance(price := prices.price, Finding) and not prices.list_price and len(former) == 1:
+        [amount] = former.values()
+        if same_currency(amount.currency, price.currency):
+            found = _with_currency(_finding(amount, "shown as the former price"), [price])
+            prices.list_price = above(found, price)
+    return prices
 
 
 def _settle(

@@ -1,0 +1,91 @@
+from decimal import Decimal
+
+import pytest
+
+from extraction_pipeline import extract, inspect_page
+from extraction_pipeline_tests.extraction.lists.shop_cards import STYLES
+
+SITE = "https://shop.example"
+NAMES = (
+    "Enamel Stovetop Kettle 2 L",
+    "Oak Chopping Board, Large",
+    "Cast Iron Skillet No. 8",
+    "Linen Apron with Pockets",
+    "Copper Measuring Cups",
+    "Stoneware Mixing Bowl",
+)
+MENU = "".join(f'<li><a href="/c/{n}">Department {n}</a></li>' for n in range(12))
+FILTERS = "".join(f'<li><a href="?max={n}0">${n}0 - ${n}9.99</a> ({n})</li>' for n in range(1, 6))
+SALES = {"no sale": (), "one reduced": (1,), "all reduced": range(9)}
+
+
+def card(style, n, is_reduced=False, name=None):
+    name = name or NAMES[n]
+    html = style.card.replace("{prices}", style.reduced if is_reduced else style.plain)
+    values = {"now": 20 + n, "was": 30 + n, "url": f"/p/{n}", "image": f"/i/{n}.jpg"}
+    return html.format(n=n, name=name, cut=name[:14], **values)
+
+
+def shop(style, cards, before="", after=""):
+    return f"""<html lang="{style.language}"><title>Kitchen</title>
+    <div class="top">Free delivery over $50 <a href="/cart">Cart $0.00</a><ul>{MENU}</ul></div>
+    <div><div class="left"><ul>{FILTERS}</ul></div>
+    <div><h1>Kitchen</h1>{before}{style.grid.format("".join(cards))}{after}</div></div>
+    <footer><ul>{MENU}</ul></footer>"""
+
+
+def expected(n, is_reduced=False):
+    former = Decimal(f"{30 + n}.90") if is_reduced else None
+    return NAMES[n], Decimal(f"{20 + n}.50"), former, f"{SITE}/p/{n}", f"{SITE}/i/{n}.jpg"
+
+
+def essentials(records):
+    fields = ("name", "price", "list_price", "url", "image")
+    return [tuple(map(each.get, fields)) for each in records]
+
+
+def products(html):
+    return extract(html, "product", url=f"{SITE}/kitchen", many=True).data
+
+
+@pytest.mark.parametrize("sale", SALES)
+@pytest.mark.parametrize("name", STYLES)
+def test_cards_in_any_style(name, sale):
+    style, rows = STYLES[name], [(n, n in SALES[sale]) for n in range(6)]
+    html = shop(style, [card(style, *row) for row in rows])
+    records = products(html)
+    assert essentials(records) == [expected(*row) for row in rows]
+    assert all(each["in_stock"] is not False for each in records)
+    if "<th>" not in style.grid:
+        assert essentials(inspect_page(html, url=f"{SITE}/kitchen").records) == essentials(records)
+
+
+@pytest.mark.parametrize("count", [1, 2])
+@pytest.mark.parametrize("name", STYLES)
+def test_a_last_page_with_few_cards(name, count):
+    style, rows = STYLES[name], [(n, n == 0) for n in range(count)]
+    html = shop(style, [card(style, *row) for row in rows])
+    assert essentials(products(html)) == [expected(*row) for row in rows]
+
+
+@pytest.mark.parametrize("name", STYLES)
+def test_a_longer_shelf_in_the_lists_own_markup_is_left_out(name):
+    style = STYLES[name]
+    others = style.grid.format("".join(card(style, n, name=f"Gift {n}") for n in range(10, 18)))
+    shelf = f'<section><div class="head"><h2>Recently viewed</h2><a href="/r">All</a></div>{others}'
+    html = shop(style, [card(style, n) for n in range(3)], after=shelf)
+    assert essentials(products(html)) == [expected(n) for n in range(3)]
+
+
+def test_a_badge_in_every_card_counts_where_a_class_shows_it():
+    style = STYLES["shopify, with badges that a style sheet shows"]
+    gone = card(style, 1).replace('class="price"', 'class="price price--sold-out"')
+    records = products(shop(style, [card(style, 0), gone]))
+    assert [each["in_stock"] for each in records] == [None, False]
+
+
+def test_two_sums_in_whole_euros_are_not_one_with_cents():
+    plain = '<span class="price">€{now}</span><span class="old-price">€{was}</span>'
+    style = STYLES["tailwind"]._replace(plain=plain)
+    first, _ = products(shop(style, [card(style, 0), card(style, 1)]))
+    assert (first["price"], first["list_price"]) == (20, 30)
