@@ -10,8 +10,9 @@ from extraction_pipeline.fetching.fetcher import Fetched, Fetcher
 from extraction_pipeline.fetching.health import diagnose
 from extraction_pipeline.fetching.logins import login_path, write_login
 from extraction_pipeline.fetching.pages import DataTest, PageError
-from extraction_pipeline.fetching.selecting import as_lexbor
+from extraction_pipeline.fetching.selecting import checked_css
 from extraction_pipeline.fetching.targets import PageRequest, listed_address
+from extraction_pipeline.page.css import select
 from extraction_pipeline.sources import Source
 from extraction_pipeline.sources.fetch_options import SignIn
 
@@ -32,7 +33,7 @@ class LoginRenewal:
         self._source, self._form, self._client = source, form, client
         self._browser, self._fetcher, self._has_data = browser, fetcher, has_data
         self._address = listed_address(source, form.url)
-        self._sign = form.signed_in and as_lexbor(source, "sign_in.signed_in", form.signed_in)
+        self._sign = form.signed_in and checked_css(source, "sign_in.signed_in", form.signed_in)
         self._signing_in = asyncio.Lock()
         self._sign_ins = 0
         self._failure: PageError | None = None
@@ -87,7 +88,7 @@ class LoginRenewal:
         try:
             document = self._fetcher.document(fetched)
             if self._sign:
-                return document.tree.css_first(self._sign) is None
+                return not select(document, self._sign)
             verdict = diagnose(document)
             is_wall = verdict is not None and verdict[0] == "login"
             return is_wall and not self._has_data(document, page.role)

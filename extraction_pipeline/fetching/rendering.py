@@ -135,7 +135,7 @@ class Renderer:
     def _parsed(self, fetched: Fetched) -> Page | None:
         try:
             document = self._fetcher.document(fetched)
-            return document if document.format == "html" and document.tree else None
+            return document if document.health.is_markup else None
         except PipelineError as error:
             fetched.page.outcome, fetched.page.reason = "refused", str(error)
             return None
@@ -166,12 +166,8 @@ class Renderer:
             return True
         # The extractors may not know this layout yet, but a shell that filled is the better page.
         before = self._parsed(plain)
-        if before and before.health.may_be_shell and _texts(after) - _texts(before):
+        if before and before.health.may_be_shell and after.health.shows_more_than(before):
             if verdict := diagnose(after):
                 rendered.page.outcome, rendered.page.reason = verdict
             return not verdict
         return False
-
-
-def _texts(page: Page) -> set[str]:
-    return {text.text for text in page.outline.texts}

@@ -297,8 +297,7 @@ class SiteCrawler:
                     self._rules.learn(*pair)
 
     def _have_one_heading(self, pages: list[Fetched]) -> bool:
-        nodes = (self._session.fetcher.document(page).heading for page in pages)
-        return len({node and node.text(strip=True) for node in nodes}) == 1
+        return len({self._session.fetcher.document(page).heading_text for page in pages}) == 1
 
     async def _drop_departed(self) -> None:
         """A known page that nothing lists any more stays only while it shows an item."""

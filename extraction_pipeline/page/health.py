@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 from propcache import cached_property
 
 from extraction_pipeline.page.amounts import find_amounts
+from extraction_pipeline.page.ending import TAIL_BYTES, ends_inside_a_value, left_open, tail_of
 from extraction_pipeline.page.outline import Text
 from extraction_pipeline.page.regions import Region
 
@@ -16,7 +17,7 @@ if TYPE_CHECKING:
 
 SMALL_PAGE_BYTES = 16_000  # parsed in a fraction of a millisecond
 _HEADING_BYTES = 400
-_TAIL_BYTES = 8_000  # enough for a stack trace
+_LAST_WORDS_BYTES = 600
 # Lengths of text, in characters.
 _SHELL_TEXT = 200
 _BARE_TEXT = 400  # one message and little else
@@ -26,8 +27,6 @@ _TRAILING = " .!?…"
 _SEPARATOR = re.compile(r"\s[-–—·•»:]+\s|\s?\|\s?|:\s")
 _THING = re.compile(r"Product|Article|Posting|Book|Recipe")
 _END_TAGS = (b"</html", b"</body", b"</HTML", b"</BODY")
-# Unlike those of <li> or <body>, their closing tags are not optional, so minifiers keep them.
-_CONTAINER = re.compile(rb"<(/?)(?:div|ul|ol|table|main|section|article|span|a)[\s>]", re.I)
 _MOUNT_POINT = "#root, #app, #__next, #__nuxt, app-root, [data-reactroot], [ng-app]"
 _PLACEHOLDER = "[aria-busy=true], [class*=skeleton i], [class*=shimmer i], [class*=spinner i]"
 _CHALLENGE_WIDGET = ", ".join(
@@ -104,13 +103,16 @@ class PageHealth:
     @cached_property
     def reports_error(self) -> bool:
         """Healthy pages have such notices too, for one widget, so ask only if it lacks records."""
-        return self._page.format == "html" and any(
-            len(line) < _SHELL_TEXT
-            and (self._says("error_notice", line) or self._says("crash_notice", line))
-            # A form keeps its message ready, behind a style sheet.
-            and not any("form" in f"{e.tag} {e.names}".split() for e in text.element.upwards(3))
-            for text, line in zip(self._main_texts, self._main_lines, strict=True)
-        )
+        return self._page.format == "html" and any(map(self._is_error, self._page.outline.texts))
+
+    @property
+    def is_markup(self) -> bool:
+        """Raises PipelineError for HTML that is too deeply nested to read."""
+        return self._page.format == "html" and self._page.tree is not None
+
+    def shows_more_than(self, other: "Page") -> bool:
+        seen = {text.text for text in other.outline.texts}
+        return any(text.text not in seen for text in self._page.outline.texts)
 
     @property
     def may_be_shell(self) -> bool:
@@ -130,25 +132,43 @@ class PageHealth:
     @property
     def stops_midway(self) -> bool:
         body = self._page.body
-        return _left_open(body) > 0 or body.rfind(b"<") > body.rfind(b">")
+        return left_open(body) > 0 or body.rfind(b"<") > body.rfind(b">")
+
+    def _is_error(self, text: Text) -> bool:
+        line, around = _plain(text.text), list(text.element.upwards(3))
+        # A form keeps its message ready, behind a style sheet.
+        if len(line) >= _SHELL_TEXT or any("form" in f"{e.tag} {e.names}".split() for e in around):
+            return False
+        is_marked = any(each.is_named("error_markup") for each in around[:2])
+        is_worded = self._says("error_notice", line) or self._says("crash_notice", line)
+        if not is_worded and (not is_marked or self._says("empty_notice", line)):
+            return False
+        is_alert = is_marked or any(each.attribute("role") == "alert" for each in around)
+        region = self._page.regions.of(text.element.node)
+        return region is Region.MAIN or (is_worded and is_alert and region is not Region.HIDDEN)
 
     def _is_cut_off(self) -> bool:
         """A server that fails while it writes a page still ends the reply cleanly, as a 200."""
         body = self._page.body
-        tail = body[-_TAIL_BYTES:].lower()
-        ends_in_text = not self.has_end and not tail.rstrip().endswith(b">")
+        tail = tail_of(body)
+        ends_in_text = not self.has_end and not body[-TAIL_BYTES:].rstrip().endswith(b">")
         if ends_in_text and re.search(rb"<html|<!doctype", body[:1024].lower()):
             return self.stops_midway
+        if ends_inside_a_value(tail) and self.stops_midway:
+            return True
+        tail = re.split(rb"</(?:main|article)", tail)[-1]
         if self.has_end and not re.search(rb"error|exception|traceback", tail):
-            return False
-        text = tail.decode(errors="ignore")
-        concepts = ("crash_notice",) if self.has_end else ("crash_notice", "error_notice")
-        for found in filter(None, (self._page.lexicon[each].search(text) for each in concepts)):
+            tail = tail[-_LAST_WORDS_BYTES:]
+        text = re.sub(r"(<\w+)\s[^<>]*", r"\1", tail.decode(errors="ignore").lower())
+        for concept in ("crash_notice", "error_notice"):
+            if not (found := self._page.lexicon[concept].search(text)):
+                continue
             # What was open when the message came is never closed.
-            rest = text[found.end() :]
-            is_last = _left_open(rest.encode()) >= -1 and not re.search("</(main|article)", rest)
-            if is_last and self.stops_midway:
-                return found[0] in self._text[-_TAIL_BYTES:]
+            is_last = left_open(text[found.end() :].encode()) >= -1
+            # A sloppy page may end in a message that it only keeps ready.
+            is_sure = concept == "crash_notice" or not self.has_end
+            if is_last and (self.stops_midway if is_sure else left_open(body, lists_only=True) > 0):
+                return _plain(found[0]) in self._text[-TAIL_BYTES:]
         return False
 
     @cached_property
@@ -299,8 +319,3 @@ class PageHealth:
 
 def _plain(text: str) -> str:
     return " ".join(text.lower().replace("’", "'").split())
-
-
-def _left_open(markup: bytes) -> int:
-    slashes = _CONTAINER.findall(markup)
-    return slashes.count(b"") - slashes.count(b"/")

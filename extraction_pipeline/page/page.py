@@ -108,6 +108,10 @@ class Page:
         """The element that names the page's subject."""
         return find_heading(self)
 
+    @property
+    def heading_text(self) -> str:
+        return self.heading.text(strip=True) if self.heading else ""
+
     @cached_property
     def regions(self) -> Regions:
         return Regions(self)

@@ -133,3 +133,69 @@ def test_a_bad_visit_between_good_ones_fails_visibly(site, visit, middle, expect
 def test_a_redirect_up_to_the_category_is_a_lost_page(asked, reached, is_lost):
     verdict = judge_redirect(f"https://shop.example{asked}", f"https://shop.example{reached}")
     assert bool(verdict) is is_lost
+
+
+ROWS = {
+    "list": (
+        "<ul>",
+        '<li class="card"><a href=/k>Kettle</a> <span class=price>$129</span></li>',
+    ),
+    "grid": ("<div id=grid>", "<div class=tile><h2>Kettle</h2><div class=cost>129 €</div></div>"),
+    "table": ("<table>", "<tr><td>Kettle</td><td>129</td></tr>"),
+}
+
+
+@pytest.mark.parametrize("layout", ROWS)
+@pytest.mark.parametrize("before", ["", MENU], ids=["small", "large"])
+@pytest.mark.parametrize(
+    "ending",
+    [
+        "<br />\n<b>Warning</b>: MySQL has gone away in <b>/a.php</b> on line <b>9</b><br />",
+        "<h1>Palvelin ei vastaa</h1></body></html>",
+        "<!doctype html><html><body><div><p>Kiszolgálóhiba</p></div></body></html>",
+        "</body></html>",
+    ],
+    ids=count(),
+)
+def test_a_page_that_stops_inside_a_value_is_cut_off_whatever_follows(layout, before, ending):
+    start, row = ROWS[layout]
+    markup = f"<html><body>{before}{start}{row * 3}"
+    assert outcome(judge_content, markup[: markup.rindex("9")] + ending) == "failed"
+
+
+@pytest.mark.parametrize(
+    "notice", ["Erreur interne du serveur", "Ошибка сервера", "Es ist ein Fehler aufgetreten"]
+)
+def test_an_error_between_records_cuts_the_page_off(notice):
+    start, row = ROWS["list"]
+    assert outcome(judge_content, html(f"{MENU}{start}{row * 3}<h1>{notice}</h1>")) == "failed"
+
+
+@pytest.mark.parametrize(
+    "ending",
+    [
+        "<div><span>© 2020",
+        "<div class=box><p>One</p></div><div class=box><div class=box><p>Two</p>",
+        "<table><tr><td>1<td>2<tr><td>3<td>4</table><div><p>One<p>Two",
+        "<div><div class=toast>Something went wrong</div>",
+        f"<div><script>{'x' * 9000}; a = '<li><span>1<br>'</script>",
+    ],
+    ids=count(),
+)
+def test_sloppy_markup_is_not_cut_off(ending):
+    assert outcome(judge_content, listing("A", "B", after=ending)) is None
+
+
+@pytest.mark.parametrize(
+    ("notice", "expected"),
+    [
+        ('<main><p class="alert-danger">Tuotteita ei voitu ladata</p>', "failed"),
+        ('<header><p role="alert">Something went wrong</p></header><main>', "failed"),
+        ('<main><p class="alert-danger">No products found</p>', None),
+        ('<main><p class="error" hidden>Something went wrong</p>', None),
+    ],
+    ids=count(),
+)
+def test_an_error_is_told_from_an_empty_list(notice, expected):
+    page = html(f"{notice}<h1>Kettles</h1><ul></ul>{PROSE}</main>")
+    assert outcome(lambda page: diagnose(page, has_records=False), page) == expected

@@ -20,12 +20,12 @@ def number_of(request):
 
 def test_next_links_are_followed_until_they_circle(site, visit):
     site.pages = {
-        "/1": listing("A", "B", after=to("/2?sid=f00")),
-        "/2": listing("C", after=to("/1?sid=ba2")),
+        "/1": listing("A", "B", after=to("/2?PHPSESSID=f00")),
+        "/2": listing("C", after=to("/1?PHPSESSID=ba2")),
     }
     crawled = visit(f"{site.url}/1", **NEXT)
     assert [page.url for page in crawled.pages] == [f"{site.url}/1", f"{site.url}/2"]
-    assert site.paths == ["/1", "/2?sid=f00"]
+    assert site.paths == ["/1", "/2?PHPSESSID=f00"]
     assert crawled.complete
 
 

@@ -3,8 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from extraction_pipeline.fetching.pages import PageError
-from extraction_pipeline.page import Page
+from extraction_pipeline.page.page import Page
 
 NOTICE_LINES = 3  # the most that a page past the end says which the others do not
 MAX_ALIKE_PAGES = 20
@@ -22,8 +21,13 @@ class ListingEnd:
         self._had_data = False
         self._alike = 0
 
+    @property
+    def is_endless(self) -> bool:
+        """The pages so far are so alike that no end will be found."""
+        return self._alike >= MAX_ALIKE_PAGES
+
     def is_past(self, page: Page, number: int, has_data: bool | None) -> bool:
-        """Call this for each page in turn. Raises PageError when no end can be found."""
+        """Call this for each page in turn."""
         lines = [
             pair for pair in _placed_lines(page) if not _is_about_paging(page, pair[0], number)
         ]
@@ -36,8 +40,6 @@ class ListingEnd:
         shapes = {hash(re.sub(r"\d+", "0", line)) for line in fresh}
         is_alike = len(fresh) < min(NOTICE_LINES, len(lines) / 2) and shapes <= self._shapes
         self._alike = self._alike + 1 if is_alike else 0
-        if self._alike >= MAX_ALIKE_PAGES:
-            raise PageError("failed", "the pages repeat without end; set `paginate.last`")
         self._pages.add(hash(tuple(lines)))
         self._lines.update(map(hash, fresh))
         self._shapes |= shapes
