@@ -2,6 +2,7 @@
 
 from extraction_pipeline.archive import Archive
 from extraction_pipeline.errors import PipelineError
+from extraction_pipeline.fetching.deltas import put_body
 from extraction_pipeline.fetching.health import judge_content, judge_redirect, judge_status
 from extraction_pipeline.fetching.pages import FetchedPage, PageError, Verdict, as_page
 from extraction_pipeline.fetching.responses import HttpResponse
@@ -19,6 +20,7 @@ def archive_response(
     source: Source,
     archive: Archive,
     secrets: Secrets,
+    last: FetchedPage | None = None,
 ) -> Page:
     """Fill in `page` from the reply to the address `asked`. This blocks, on CPU and disk."""
     body = secrets.hide_in_page(reply.body)
@@ -37,7 +39,8 @@ def archive_response(
     document = as_page(page, body, source)
     page.outcome, page.reason = verdict or _judge(document) or ("ok", "")
     page.feed = document.format == "feed"
-    page.digest = archive.put_page(body) if body else ""
+    if body:
+        page.digest, page.base, page.delta = put_body(archive, body, last.stored if last else "")
     return document
 
 

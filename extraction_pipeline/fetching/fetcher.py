@@ -83,9 +83,16 @@ class Fetcher:
 
     async def file(self, target: PageRequest, reply: HttpResponse) -> Fetched:
         page = self._new_entry(target)
-        secrets = self._client.access.secrets
+        secrets, last = self._client.access.secrets, self._previous.get(target.url)
         document = await asyncio.to_thread(
-            archive_response, page, target.address, reply, self._source, self._archive, secrets
+            archive_response,
+            page,
+            target.address,
+            reply,
+            self._source,
+            self._archive,
+            secrets,
+            last,
         )
         # Only a healthy page changes what is usual for it.
         if page.outcome == "ok" and page.kind == "html":
@@ -139,8 +146,8 @@ class Fetcher:
 
     async def _is_archived(self, page: FetchedPage) -> bool:
         if "://" in self._archive.location:
-            return await asyncio.to_thread(self._archive.has_page, page.digest)
-        return self._archive.has_page(page.digest)  # a look at the disk costs less than a thread
+            return await asyncio.to_thread(self._archive.has_page, page.stored)
+        return self._archive.has_page(page.stored)  # a look at the disk costs less than a thread
 
     def _unchanged(self, target: PageRequest, previous: FetchedPage, at: datetime) -> FetchedPage:
         return replace(

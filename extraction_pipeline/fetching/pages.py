@@ -8,6 +8,7 @@ from msgspec import Struct, field
 
 from extraction_pipeline.archive import Archive
 from extraction_pipeline.errors import PipelineError
+from extraction_pipeline.fetching.deltas import apply_delta
 from extraction_pipeline.page import Kind, Page
 from extraction_pipeline.sources import Role, Source
 
@@ -31,7 +32,7 @@ class FetchedPage(Struct, omit_defaults=True, gc=False):
     role: Role = "main"
     outcome: Outcome = "ok"
     reason: str = ""
-    digest: str = ""  # of the body in the archive; empty when none arrived
+    digest: str = ""  # of the body; empty when none arrived
     final_url: str = ""  # after redirects; empty when it is `url`
     kind: Kind = "html"
     encoding: str | None = None
@@ -47,6 +48,13 @@ class FetchedPage(Struct, omit_defaults=True, gc=False):
     total: int | None = None  # how many records a listing's first page leads one to expect
     is_total_bare: bool = False  # as in "24 results", which may count something else
     lastmod: datetime | None = None  # as its sitemap gave it
+    base: str = ""  # the digest of the archived page that `delta` turns into this one
+    delta: bytes = b""
+
+    @property
+    def stored(self) -> str:
+        """The digest of the archived page that it needs."""
+        return self.base or self.digest
 
 
 class Crawl(Struct):
@@ -84,7 +92,7 @@ class PageError(PipelineError):
 
 
 def open_page(page: FetchedPage, archive: Archive, source: Source) -> Page:
-    return as_page(page, archive.get_page(page.digest), source)
+    return as_page(page, apply_delta(archive.get_page(page.stored), page.delta), source)
 
 
 def as_page(page: FetchedPage, body: bytes, source: Source) -> Page:

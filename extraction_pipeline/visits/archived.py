@@ -59,7 +59,7 @@ def pages_listed_in(archive: Archive, visits: Iterable[str]) -> set[str]:
     digests: set[str] = set()
     for path in visits:
         with suppress(FileNotFoundError):
-            digests.update(page.digest for page in archive.load(path, Crawl).pages if page.digest)
+            digests.update(page.stored for page in archive.load(path, Crawl).fetched if page.digest)
     return digests
 
 
