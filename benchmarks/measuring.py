@@ -10,11 +10,11 @@ from dataclasses import dataclass
 from pathlib import Path
 
 PIPELINE = [sys.executable, "-m", "extraction_pipeline"]
-# No model, archive or cluster of the user's own may take part.
+# No model, archive or cluster of the user's own may take part, and bytecode is cached as usual.
 ENVIRONMENT = {
     name: value
     for name, value in os.environ.items()
-    if not name.startswith(("EXTRACTION_", "DAGSTER_HOME"))
+    if not name.startswith(("EXTRACTION_", "DAGSTER_HOME", "PYTHONDONTWRITEBYTECODE"))
 }
 
 

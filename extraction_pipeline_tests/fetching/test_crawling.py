@@ -92,7 +92,7 @@ def test_a_closed_port_is_a_plain_failure(site, visit):
 
 
 def test_detail_pages_are_fetched_once_under_a_clean_url(site, visit):
-    site.pages["/list"] = with_etag(listing("a?sid=x1f", "a?utm_source=mail", "b"))
+    site.pages["/list"] = with_etag(listing("a?PHPSESSID=x1f", "a?utm_source=mail", "b"))
     site.pages["/item/a"] = html("Steel")
     for _ in range(2):  # the second time, the listing is a 304
         crawled = visit(f"{site.url}/list", records="many", follow=FOLLOW)
