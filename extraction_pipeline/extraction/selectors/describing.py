@@ -64,6 +64,8 @@ def spell(locator: Locator) -> str:
 
 
 def _place(locator: Locator) -> str:
+    if locator.kind == "role":
+        return "the former price beside today's"
     if locator.column:
         return f'column "{locator.column}"{locator.css}'
     if locator.label:

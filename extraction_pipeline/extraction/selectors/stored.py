@@ -20,6 +20,7 @@ LocatorKind = Literal[
     "data",  # JSON-LD, or the state of the page's scripts
     "meta",  # a meta tag, or the title
     "address",  # the page's own URL
+    "role",  # a former price beside today's, in a layout that has not shown one yet
 ]
 UNSEEN_KINDS = frozenset({"data", "meta", "address"})
 

@@ -120,3 +120,10 @@ def test_a_list_of_something_else_does_not_take_the_listings_place(listing):
     tiles = "".join(f'<li><h3><a href="/c/{name}">{name}</a></h3></li>' for name, _ in NEW)
     reading = listing.visit(f"<main><h1>Departments</h1><ul>{tiles}</ul></main>")
     assert (reading.records, reading.whole) == ([], False)
+
+
+def test_a_tables_headings_are_no_record_after_a_redesign(listing):
+    listing.visit(cards(THREE))
+    head = "<thead><tr><th>Name<th>Price</thead>"
+    tables = (f"<table>{head}<tr><td>{name}<td>${price}</table>" for name, price in THREE)
+    assert names(listing.visit(f"<h1>Kitchen</h1>{''.join(tables)}")) == [*dict(THREE)]

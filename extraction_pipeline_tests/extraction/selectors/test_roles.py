@@ -154,3 +154,29 @@ def test_a_price_is_read_beside_its_amount_without_tax():
     site = Site(fields, many=True, css=".card")
     reading = site.visit(grid("$60.00 Ex Tax: $50.00", "$12.00 <span>Ex Tax: $10.00</span>"))
     assert column(reading, "price") == ["60.00", "12.00"]
+
+
+@pytest.mark.parametrize("is_redesigned", [False, True])
+def test_the_price_that_ends_the_only_sale_is_no_list_price(is_redesigned):
+    def listing(*offers, row="<tr><td>{}</td><td>{}</td></tr>", around="<table>{}</table>"):
+        names = ["Steel Kettle", "Glass Teapot", "Clay Mug"]
+        return page(around.format("".join(map(row.format, names, offers))))
+
+    examples = [SALE, {"name": "Glass Teapot", "price": 6}]
+    site = Site(FIELDS, examples, many=True, key=("name",))
+    site.visit(listing("<del>$25</del> $20", "$6", "$7"))
+    new = {"row": "<li><b>{}</b> <span>{}</span></li>", "around": "<ul>{}</ul>"}
+    for _ in range(2):
+        reading = site.visit(listing("$25", "$6", "$7", **(new if is_redesigned else {})))
+        assert column(reading, "price") == ["25.00", "6.00", "7.00"]
+        assert column(reading, "list_price") == [None] * 3
+    reading = site.visit(listing("$25", "<del>$6</del> $5", "$7", **(new if is_redesigned else {})))
+    assert column(reading, "list_price") == [None, "6.00", None]
+
+
+def test_a_sale_may_end_on_the_day_of_a_redesign():
+    site = Site(FIELDS, [SALE])
+    site.visit(product('<del class="ref">$25</del> <b class="now">$20</b>'))
+    new = "<div class=z9><h2>Steel Kettle</h2><p><span class=price>{}</span>{}</p></div>"
+    assert site.values(new.format("$25", "")) == SALE | {"price": "25.00", "list_price": None}
+    assert site.values(new.format("$20", " <s>$25</s>")) == SALE

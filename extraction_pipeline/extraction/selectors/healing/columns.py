@@ -11,7 +11,7 @@ from extraction_pipeline.extraction.selectors.learning.names import step_of
 from extraction_pipeline.extraction.selectors.learning.prominence import names_field, naming
 from extraction_pipeline.extraction.selectors.reading import roles
 from extraction_pipeline.extraction.selectors.reading.hits import parse
-from extraction_pipeline.extraction.selectors.reading.scopes import Document
+from extraction_pipeline.extraction.selectors.reading.scopes import Document, RecordScopes, Scope
 from extraction_pipeline.extraction.selectors.shapes import (
     PLAUSIBLE,
     USUAL_LIKENESS,
@@ -56,10 +56,12 @@ class ColumnJudge:
     ) -> tuple[Candidate[Column] | None, bool]:
         """The field's column, and whether any could be. `taken` has each row's other values."""
         columns: dict[str, Column] = defaultdict(dict)
+        nodes = [[each.node for each in row.elements] for row in group.rows]
+        scopes = RecordScopes(self.document, "*", nodes).rows
         for number, name, text, element, label in self._cells(group):
             machine = self.target.is_money or self.target.field.datatype.is_address
             hit = parse(text, self.target, self.document.locale, machine=machine)
-            if hit.state == "value" and self.may_be(element, hit.value, label):
+            if hit.state == "value" and self.may_be(scopes[number], element, hit.value, label):
                 columns[name].setdefault(number, ColumnValue(hit.value, element, label))
         free = {
             name: column
@@ -72,7 +74,7 @@ class ColumnJudge:
             candidate.features = {**candidate.features, "only": is_only}
         return choose(candidates, TABLE, _is_same)[0], bool(candidates)
 
-    def may_be(self, element: Element, value: Any, label: str = "") -> bool:
+    def may_be(self, scope: Scope, element: Element, value: Any, label: str = "") -> bool:
         """Whether nothing says that a number is outdated, or is that of something else."""
         target, (headings, heading) = self.target, self.document.headings_over(element)
         if not target.is_numeric:
@@ -83,7 +85,7 @@ class ColumnJudge:
             is_told = role is target.role is not PriceRole.CURRENT or names_field(label, target)
             if role not in target.roles | {PriceRole.CURRENT} or (is_elsewhere and not is_told):
                 return False
-        return roles.fits(self.document, element.node, value, target)
+        return roles.fits(scope, element.node, value, target)
 
     def _cells(self, group: RepeatedGroup) -> Iterator[tuple[int, str, str, Element, str]]:
         """Each with its row's number, its column's name, its text, its element and its label."""

@@ -79,7 +79,7 @@ class RecordSearch:
                 item = value[0] if isinstance(value, list) else value
                 found = TrainingCase(scope, value).occurrences(target, item)
                 may_be = self._judge(target).may_be
-                if not scope.nodes or any(may_be(each.element, item) for each in found):
+                if not scope.nodes or any(may_be(scope, each.element, item) for each in found):
                     kept[name] = value
         return kept
 

@@ -15,13 +15,14 @@ from extraction_pipeline.extraction.selectors.healing.verifying import (
 from extraction_pipeline.extraction.selectors.learning.landmarks import is_same_layout
 from extraction_pipeline.extraction.selectors.learning.templates import ROWS_TRIED, learn_template
 from extraction_pipeline.extraction.selectors.pages import Pages, document_of
+from extraction_pipeline.extraction.selectors.reading.sales import price_pairs
 from extraction_pipeline.extraction.selectors.reading.templates import (
     TemplateResult,
     apply_template,
     scopes_of,
 )
 from extraction_pipeline.extraction.selectors.store import MOST_TEMPLATES, TemplateStore
-from extraction_pipeline.extraction.selectors.stored import Template
+from extraction_pipeline.extraction.selectors.stored import Locator, Template
 
 # A search takes a hundred times as long as a reading, so a visit has only so many.
 SEARCHES_PER_VISIT = 60
@@ -166,7 +167,9 @@ class Healer:
             base.records = base.records if report.reading.whole else None
         names = [name for name in names if not _is_frozen(store, name, base)]
         training_pages = [recovered.training for recovered in recovered_pages]
-        return learn_template(base, training_pages, store.schema, store.targets, names, store.given)
+        targets = store.targets
+        template = learn_template(base, training_pages, store.schema, targets, names, store.given)
+        return template and _with_former_prices(template, store)
 
     def _keep(
         self,
@@ -183,6 +186,15 @@ class Healer:
             known = pages.known(recovered_pages[0].training.url)
             self.store.record_repair(before, after, known, why, how)
         self.store.keep(after.template)
+
+
+def _with_former_prices(template: Template, store: TemplateStore) -> Template:
+    """A new layout with nothing on sale has no former price to learn from, and none to keep."""
+    for name, price in price_pairs(store.targets):
+        if price in template.rules and name not in template.rules and (rules := store.rules(name)):
+            written = [each for each in rules[0].locators if each.kind == "written"]
+            template.rules[name] = replace(rules[0], locators=[*written, Locator("role")])
+    return template
 
 
 def _is_frozen(store: TemplateStore, name: str, base: Template) -> bool:

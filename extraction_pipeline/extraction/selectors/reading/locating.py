@@ -26,6 +26,8 @@ def locate(locator: Locator, scope: Scope) -> list[Location]:
     if locator.path:
         values = scope.data(locator.path)
         return [Location(None, json_text(value)) for value in values if not isinstance(value, dict)]
+    if locator.kind == "role":
+        return []
     if locator.kind == "address":
         return [Location(None, scope.document.page.url)]
     nodes = _cells(locator, scope) if locator.column else scope.select(locator.css)

@@ -7,6 +7,7 @@ from functools import cached_property
 
 from selectolax.lexbor import LexborNode
 
+from extraction_pipeline.extraction.selectors.reading import sales
 from extraction_pipeline.extraction.selectors.reading.scopes import (
     Document,
     JsonScope,
@@ -14,10 +15,10 @@ from extraction_pipeline.extraction.selectors.reading.scopes import (
     Scope,
     next_element,
 )
-from extraction_pipeline.extraction.selectors.reading.voting import BLANK, FieldResult, decide
+from extraction_pipeline.extraction.selectors.reading.voting import FieldResult, decide
 from extraction_pipeline.extraction.selectors.stored import Locator, Template
 from extraction_pipeline.extraction.selectors.target import TargetField
-from extraction_pipeline.page import PriceRole, Region
+from extraction_pipeline.page import Region
 from extraction_pipeline.page.cards import is_sponsored
 from extraction_pipeline.records import Values
 from extraction_pipeline.sources import Field, Schema
@@ -129,13 +130,24 @@ def apply_template(
         }
         for scope in scopes
     ]
-    for former, current in _price_pairs(targets):
-        for row in rows:
-            if row[former].state == "value" and row[former].value == row[current].value:
-                row[former] = FieldResult("absent", note=BLANK, share=1.0, is_certain=True)
+    _settle_prices(template, targets, scopes, rows)
     kept = [i for i, row in enumerate(rows) if not schema.many or _is_record(row)]
     scopes, rows = [scopes[i] for i in kept], [rows[i] for i in kept]
     return TemplateResult(document, template, scopes, rows, foreign)
+
+
+def _settle_prices(
+    template: Template, targets: Mapping[str, TargetField], scopes: Sequence[Scope], rows: list[Row]
+) -> None:
+    prices = [name for name, target in targets.items() if target.is_the_price]
+    pairs = sales.price_pairs(targets)
+    for scope, row in zip(scopes, rows, strict=True):
+        for name in prices if scope is not scope.document else ():
+            if row[name].state != "value":
+                row[name] = sales.sale_price(scope, targets[name]) or row[name]
+        for name, price in pairs:
+            rule = template.rules[name]
+            row[name] = sales.former_price(row[name], row[price], rule, scope, targets[name])
 
 
 def place_of(scope: Scope) -> str:
@@ -144,9 +156,16 @@ def place_of(scope: Scope) -> str:
     for node in scope.nodes[:1]:
         if (region := page.regions.of(node)) in (Region.SHELF, Region.FURNITURE, Region.DIALOG):
             return f"in_{region}"
+        if node.tag == "tr" and _is_header(node):
+            return "header"
         if node.tag != "tr" and is_sponsored(node, page.lexicon):
             return "sponsored"
     return ""
+
+
+def _is_header(row: LexborNode) -> bool:
+    is_in_head = row.parent is not None and row.parent.tag == "thead"
+    return is_in_head or not any(cell.tag == "td" for cell in row.iter())
 
 
 def _foreign_records(scopes: Sequence[Scope], template: Template) -> set[Scope]:
@@ -157,23 +176,6 @@ def _foreign_records(scopes: Sequence[Scope], template: Template) -> set[Scope]:
     if len(places) == len(scopes) and (template.places is None or "sponsored" in places.values()):
         return set()
     return set(places)
-
-
-def _price_pairs(targets: Mapping[str, TargetField]) -> list[tuple[str, str]]:
-    """A former price that equals today's is none, unless it did when the two were learned."""
-    prices = [each for each in targets.values() if each.is_money and not each.field.many]
-
-    def were_equal(one: TargetField, other: TargetField) -> bool:
-        ours, theirs = one.profile, other.profile
-        return bool(ours and theirs and ours.samples[:1] == theirs.samples[:1])
-
-    return [
-        (former.name, current.name)
-        for former in prices
-        for current in prices
-        if former.role is PriceRole.FORMER and current.role is PriceRole.CURRENT
-        if not were_equal(former, current)
-    ]
 
 
 def targets_of(template: Template, fields: Mapping[str, Field]) -> dict[str, TargetField]:

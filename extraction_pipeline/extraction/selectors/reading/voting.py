@@ -44,26 +44,6 @@ class FieldResult:
 
 
 def decide(rule: FieldRule, scope: Scope, target: TargetField, known: Any = None) -> FieldResult:
-    result = _vote(rule, scope, target, known)
-    if result.state != "value" and scope is not scope.document and target.is_the_price:
-        return _on_sale(scope, target) or result
-    return result
-
-
-def _on_sale(scope: Scope, target: TargetField) -> FieldResult | None:
-    """A card on sale has other markup, in which the page still tells the two prices apart."""
-    amounts = (each for node in scope.nodes for each in scope.amounts.at(node))
-    former = next((each for each in amounts if each.role is PriceRole.FORMER), None)
-    current = former and roles.successor(scope, former.element.node, target)
-    if not former or not current or current.number >= former.number:
-        return None
-    if (hit := amount_hit(current, target, scope)).state != "value":
-        return None
-    note = f"by its role, beside the former price {former.snippet}"
-    return FieldResult("value", hit.value, hit.currency, hit.text, note, hit.node, 1.0)
-
-
-def _vote(rule: FieldRule, scope: Scope, target: TargetField, known: Any) -> FieldResult:
     memo: Memo = {}
 
     def votes(*, confirming: bool, fallback: bool = False) -> list[Vote]:
