@@ -187,7 +187,8 @@ def test_a_selector_is_asked_for_when_values_teach_nothing(project, shop, model)
     project.visit()
     assert [record["name"] for record in project.records()] == [f"Kettle {n}" for n in range(4)]
     assert [record["boxed"] for record in project.records()] == [True] * 4
-    assert project.sql("SELECT count(*) FROM llm_calls WHERE purpose = 'selector'") == [(1,)]
+    assert project.sql("SELECT count(*) FROM llm_calls WHERE purpose = 'selector'") == [(3,)]
+    assert any("//b: it is not valid CSS" in request.prompt for request in model.requests)
 
 
 def two_prices(number, first, second):
