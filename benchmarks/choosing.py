@@ -34,7 +34,7 @@ PRICE_MARKUP = re.compile(
 PRESET = schema_of("product")
 PLAIN = schema_of({name: PRESET.fields[name] for name in ("name", "price")})
 # One chunk from the page's title on, as a small model on one core is slow.
-OPTIONS = LlmOptions(choose=True, max_input_tokens=900, max_chunks=1)
+OPTIONS = LlmOptions(choose=True, max_input_tokens=900, max_chunks=1, timeout=3600)
 MARKDOWN = MarkdownOptions(main_content=True)
 
 
@@ -77,7 +77,8 @@ def main() -> None:
         for name, read in readers.items():
             counts, earlier = totals[f"{group}: {name}"], len(model.calls)
             counts["pages" if arguments.without_model else outcome(read(), prices)] += 1
-            counts["tokens"] += sum(c.input_tokens + c.output_tokens for c in model.calls[earlier:])
+            for call in (call for call in model.calls[earlier:] if not call.cached):
+                counts.update(calls=1, tokens=call.input_tokens + call.output_tokens)
     for name, counts in sorted(totals.items()):
         print(f"{name:45}{dict(sorted(counts.items()))}")
 

@@ -29,8 +29,8 @@ def test_the_model_answers(tmp_path):
 
 
 def test_a_page_reaches_duckdb_and_a_new_price_is_the_only_change(project, tmp_path):
-    # No selector can give a judgement, so the model reads both visits.
-    use = {"judgement": True, "description": "what it is used for, in three words"}
+    # Selectors read the new price, and a new price is no cause to derive `use` again.
+    use = {"derived": True, "description": "what it is used for, in three words"}
     saved = tmp_path / "kettle.md"
     text = "# Steel Kettle\n\nHolds 1.7 litres and boils in 3 minutes.\n\nPrice: ${}\n"
     project.declare(urls=[str(saved)], fields={**FIELDS, "use": use})
@@ -44,10 +44,10 @@ def test_a_page_reaches_duckdb_and_a_new_price_is_the_only_change(project, tmp_p
 
     saved.write_text(text.format("21.50"))
     assert project.visit() == [(key, "price", "24.90", "21.50")]
-    assert project.sql(PAID_CALLS) == [(2,)]
+    assert project.sql(PAID_CALLS) == [(1,)]
 
     assert project.visit() == []
-    assert project.sql(PAID_CALLS) == [(2,)]
+    assert project.sql(PAID_CALLS) == [(1,)]
 
 
 def test_product_pages_learn_selectors_and_need_no_call_when_prices_change(project, shop):
