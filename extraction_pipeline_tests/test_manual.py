@@ -13,7 +13,9 @@ import yaml
 
 from extraction_pipeline.cli import main
 from extraction_pipeline.demo.shop import Shop, serve
+from extraction_pipeline.settings import Settings
 from extraction_pipeline.sources import json_schema, load_source
+from extraction_pipeline.sources.comparison_file import ComparisonFile
 from extraction_pipeline_tests.projects import Project
 
 ROOT = Path(__file__).parents[1]
@@ -59,6 +61,10 @@ def watched_shop(tmp_path_factory):
 
 @pytest.mark.parametrize("code", blocks("yaml"))
 def test_a_source_file_loads_and_fits_the_editor_s_schema(code, tmp_path):
+    if code.startswith("# compare.yaml"):
+        (tmp_path / "compare.yaml").write_text(code, encoding="utf-8")
+        assert ComparisonFile(Settings(tmp_path)).options.same
+        return
     (tmp_path / "example.yaml").write_text(code, encoding="utf-8")
     assert load_source(tmp_path / "example.yaml").table.fields
     jsonschema.validate(yaml.safe_load(code), json_schema())

@@ -200,6 +200,9 @@ def test_format_1_is_read_as_it_is_and_migrated_by_a_commit(warehouse, settings,
     warehouse.commit(visit(1, "A"))
     working = settings.state / "warehouse.duckdb"
     with duckdb.connect(working) as db:
+        db.execute(
+            "DROP VIEW compare; DROP TABLE internal.comparison; DROP TABLE internal.compared"
+        )
         db.execute("DROP VIEW held; UPDATE internal.format SET version = 1")
     before = working.read_bytes()
     assert (names(warehouse), warehouse.held(["shop"])) == ("A", [])
