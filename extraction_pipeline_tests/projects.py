@@ -22,7 +22,7 @@ class Project:
         self.data = data
         self.settings = Settings(data)
         self.command = [sys.executable, "-m", "extraction_pipeline", "--data", str(data)]
-        self.settings.sources.mkdir(parents=True)
+        self.settings.sources.mkdir(parents=True, exist_ok=True)
 
     def declare(self, name="shop", **keys):
         text = yaml.safe_dump({"fetch": FETCH} | keys, sort_keys=False)

@@ -18,7 +18,11 @@ from extraction_pipeline.cli.options import (
 from extraction_pipeline.cli.output import Row, by_source, say, write_rows
 from extraction_pipeline.cli.summaries import held_note
 from extraction_pipeline.history import Warehouse
+from extraction_pipeline.history.counts import count_changes, sum_counts
 from extraction_pipeline.settings import Settings
+
+# The plain words are kept for a period's figures, which the report and `changes` give too.
+OWN_PERIODS = {"changes": "last_changes", "repairs": "repairs_30d", "spend": "spend_30d"}
 
 
 @click.command()
@@ -47,7 +51,10 @@ def changes(settings: Settings, names: Sequence[str], since: datetime | None, st
     \b
       extraction-pipeline changes --since 24h
     """
-    write_rows([Warehouse(settings).changes_of(stored_names(settings, names), since)], style)
+    warehouse, names = Warehouse(settings), stored_names(settings, names)
+    write_rows([warehouse.changes_of(names, since)], style)
+    if style == "table" and names:
+        say(sum_counts(count_changes(warehouse, names, since).values()).sentence)
 
 
 @click.command()
@@ -66,15 +73,20 @@ def explain(settings: Settings, name: str, key: str, style: str) -> None:
 
 @click.command()
 @source_names
+@since_option
 @row_format
 @click.pass_obj
-def status(settings: Settings, names: Sequence[str], style: str) -> None:
-    """Show each source's health, size, changes, repairs and spend."""
+def status(settings: Settings, names: Sequence[str], since: datetime | None, style: str) -> None:
+    """Show each source's health, size, changes, repairs and spend.
+
+    Changes are those of the last good visit, and repairs and spend cover 30 days. With --since,
+    all three cover that period, as they do in the report.
+    """
     from extraction_pipeline.reporting import source_status
     from extraction_pipeline.upkeep.renaming import likely_renamed
 
     require_data(settings)
-    rows = source_status(settings, names)
+    rows = source_status(settings, names, since)
     held = Warehouse(settings).held([row["source"] for row in rows])
     renamed = likely_renamed(settings)
     by_name = {own[0]["source"]: own for own in map(list, by_source(held))}
@@ -90,7 +102,7 @@ def status(settings: Settings, names: Sequence[str], style: str) -> None:
         say(f"{settings.sources} has no source file. Make one with `add URL`.")
     # In a table, notes would crowd out the figures.
     notes = {row["source"]: row.pop("note") for row in rows} if style == "table" else {}
-    write_rows([map(_compact, rows) if style == "table" else rows], style)
+    write_rows([[_compact(row, since) for row in rows] if style == "table" else rows], style)
     for name, note in notes.items():
         if note:
             say(f"{name}: {note}")
@@ -105,18 +117,27 @@ def status(settings: Settings, names: Sequence[str], style: str) -> None:
     "--output",
     "-o",
     type=click.Path(dir_okay=False, path_type=Path),
-    help="The file to write.  [default: report.html in the data folder]",
+    help="The file to write.  [default: report.html or browse.html in the data folder]",
 )
+@click.option("--browse", is_flag=True, help="Add search, and a page for each record's history.")
 @click.pass_obj
 def report(
-    settings: Settings, names: Sequence[str], since: datetime | None, output: Path | None
+    settings: Settings,
+    names: Sequence[str],
+    since: datetime | None,
+    output: Path | None,
+    browse: bool,
 ) -> None:
-    """Write one HTML page of health, changes, charts and repairs."""
+    """Write one HTML page of what needs attention, what moved and who is cheapest.
+
+    It covers seven days unless --since is given. Without --browse it has no script, and can be
+    mailed.
+    """
     from extraction_pipeline.reporting import write_report
 
     require_data(settings)
-    path = output or settings.data / "report.html"
-    write_report(settings, path, names, since)
+    path = output or settings.data / ("browse.html" if browse else "report.html")
+    write_report(settings, path, names, since, browse=browse)
     say(f"Wrote {path}")
 
 
@@ -124,14 +145,14 @@ def _rename_note(old: str, new: str) -> str:
     return f"`{old}` has a history but no file. If you renamed it, use `rename {old} {new}`."
 
 
-def _compact(row: Row) -> Row:
-    last_good, share, spend = row["last_good"], row["fast_path"], row["spend"]
-    return {name: value for name, value in row.items() if name != "tokens"} | {
+def _compact(row: Row, since: datetime | None) -> Row:
+    from extraction_pipeline.reporting.health import show_spend
+
+    last_good, share = row["last_good"], row["fast_path"]
+    shown = {name: value for name, value in row.items() if name != "tokens"} | {
         "last_good": last_good and f"{datetime.fromisoformat(last_good):%b %d %H:%M}",
         "fast_path": None if share is None else f"{share:.0%}",
-        "spend": f"${spend:.2f}"
-        if spend
-        else f"{row['tokens']:,} tokens"
-        if row["tokens"]
-        else None,
+        "spend": show_spend(row["spend"], row["tokens"]),
     }
+    headings = {} if since else OWN_PERIODS
+    return {headings.get(name, name): value for name, value in shown.items()}

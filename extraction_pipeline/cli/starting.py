@@ -7,7 +7,7 @@ from typing import Any
 
 import click
 
-from extraction_pipeline.cli.options import row_format
+from extraction_pipeline.cli.options import require_data, row_format
 from extraction_pipeline.cli.output import Row, progress_line, say, write_rows
 from extraction_pipeline.cli.running import show_ui
 from extraction_pipeline.cli.summaries import tell_preview, tell_run
@@ -22,7 +22,7 @@ FIRST_ROWS = 5
 @click.option("--port", type=click.IntRange(1, 65535), default=3000, help="The port of the UI.")
 @row_format
 def demo(with_ui: bool, port: int, style: str) -> None:
-    """Watch a bundled shop change its prices, then its whole design.
+    """Watch a bundled shop change its prices, then its design, and compare it with a rival.
 
     Needs no key, browser or network, and uses a data folder of its own.
     """
@@ -31,12 +31,18 @@ def demo(with_ui: bool, port: int, style: str) -> None:
     with open_demo() as show:
         for number, scene in enumerate(show.play(), 1):
             say(f"\nVisit {number}: {scene.story}")
-            tell_run(show.source, scene.run)
+            tell_run(scene.source, scene.run)
             if scene.run.error:
                 click.get_current_context().exit(1)
             short = [scene.repairs, map(_essentials, scene.rows)]
-            write_rows(short if style == "table" else [scene.rows], style)
-        say(f"\nThe report: {show.write_report()}")
+            if scene.rows:
+                write_rows(short if style == "table" else [scene.rows], style)
+        if style == "table":
+            say("\nThe two shops' products are matched by their barcodes:")
+            write_rows([show.comparison()], style)
+        report = show.write_report()
+        say(f"\nThe report: {report}")
+        say(f"Each record's history: {report.with_name('browse.html')}")
         say(f"Look around: extraction-pipeline --data {show.settings.data} records")
         if with_ui:
             show_ui(show.settings, port)
@@ -149,6 +155,9 @@ def doctor(settings: Settings, style: str, with_model: bool) -> None:
         is_good, words = advice(results[-1])
         say(words)
         click.get_current_context().exit(int(not is_good))
+    # Before the first `add`, the usual folder is rightly missing.
+    if click.get_current_context().find_root().params["data"]:
+        require_data(settings)
     findings = examine(settings)
     write_rows([[finding._asdict() for finding in findings]], style)
     click.get_current_context().exit(int(any(each.state == "fault" for each in findings)))

@@ -6,9 +6,10 @@ followed by its traits if it has any.
 
 import hashlib
 import io
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from datetime import datetime
+from itertools import islice
 from typing import Any, Literal
 
 import msgspec
@@ -37,6 +38,13 @@ class _Line(Struct, array_like=True, omit_defaults=True, gc=False):
 
 _encoder = msgspec.json.Encoder()
 _line_decoder = msgspec.json.Decoder(_Line)
+
+
+class _LineStart(Struct, array_like=True, gc=False):
+    key: str
+
+
+_key_decoder = msgspec.json.Decoder(_LineStart)
 
 
 class Observation(Struct):
@@ -122,6 +130,16 @@ class SnapshotFiles:
         """The records whose keys are these, but for any parameters."""
         starts = tuple(b"[" + _encoder.encode(key.partition("?")[0])[:-1] for key in keys)
         return (_record(line) for line in self._lines(name) if line.startswith(starts))
+
+    def select(self, name: str, is_wanted: Callable[[str], bool]) -> Iterator[Record]:
+        """The records whose keys are wanted, for when there are many of those."""
+        lines = islice(self._lines(name), 1, None)
+        return (_record(line) for line in lines if is_wanted(_key_decoder.decode(line).key))
+
+    def mentioning(self, name: str, url: str) -> Iterator[Record]:
+        """The records that were read from this page, in whole or in part."""
+        quoted = _encoder.encode(url)
+        return (_record(line) for line in islice(self._lines(name), 1, None) if quoted in line)
 
     def save_memory(self, memory: dict[str, Any]) -> str | None:
         if not memory:

@@ -68,13 +68,31 @@ def last_known_query(records: Collection[tuple[str, str]]) -> Query:
     return Query(sql, [[source for source, _ in records], [key for _, key in records]])
 
 
-def changes_query(sources: Sequence[str], since: datetime | None) -> Query:
-    sql = f"""
-        SELECT {", ".join(CHANGE_COLUMNS)} FROM changes
-        WHERE source IN (SELECT unnest(?::VARCHAR[])) AND observed_at >= ?
-        ORDER BY source, observed_at, visit, key, field
+def every_record_query(sources: Sequence[str]) -> Query:
+    """As `last_known_query`, of all that there ever were."""
+    sql = """
+        SELECT source, key,
+            CAST(arg_max(text, since) FILTER (aspect = 'record') AS JSON) AS record,
+            arg_max(text, since) FILTER (aspect = 'page') AS page,
+            NOT bool_or(aspect = 'record' AND until IS NULL) AS is_removed
+        FROM internal.states
+        WHERE source IN (SELECT unnest(?::VARCHAR[])) AND text IS NOT NULL
+        GROUP BY source, key HAVING record IS NOT NULL ORDER BY source, key
     """
+    return Query(sql, [list(sources)])
+
+
+def period_query(sources: Sequence[str], since: datetime | None) -> Query:
+    """The changes of a period, for whatever prints, counts or nets them."""
+    sql = "FROM changes WHERE source IN (SELECT unnest($1::VARCHAR[])) AND observed_at >= $2"
     return Query(sql, [list(sources), stored_time(since or datetime.min)])
+
+
+def changes_query(sources: Sequence[str], since: datetime | None) -> Query:
+    period, parameters = period_query(sources, since)
+    columns = ", ".join(CHANGE_COLUMNS)
+    sql = f"SELECT {columns} {period} ORDER BY source, observed_at, visit, key, field"
+    return Query(sql, parameters)
 
 
 def held_query(sources: Sequence[str]) -> Query:

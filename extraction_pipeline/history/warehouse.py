@@ -219,6 +219,12 @@ class Warehouse:
         with self._reading() as db:
             return list(rows(db, sql, parameters))
 
+    def stream(self, query: Query) -> Iterator[Row]:
+        """As `query`, for more rows than memory should hold. Commits need not wait for it."""
+        if self._database.exists():
+            with self._result(lambda _: query) as db:
+                yield from rows(db, RESULT)
+
     def export_records(self, source: str, path: Path, as_of: datetime | None = None) -> int:
         """Write typed records as Parquet, and return how many."""
         with self._result(lambda db: typed_records_query(db, source, position_after(as_of))) as db:

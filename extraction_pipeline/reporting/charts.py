@@ -7,6 +7,7 @@ from itertools import groupby
 from typing import Any, NamedTuple
 
 from extraction_pipeline.alerts.labels import as_number, show, show_time
+from extraction_pipeline.reporting.columns import grouped
 
 WIDTH, HEIGHT, MARGIN = 160, 36, 4
 # The newest value has been seen for no time at all, yet its step must show.
@@ -39,7 +40,7 @@ def step_chart(points: Sequence[Point], end: datetime) -> Chart | None:
     if not known:
         return None
     low, high = min(known), max(known)
-    lowest, highest = known[low], known[high]
+    lowest, highest, now = (show(grouped(v)) for v in (known[low], known[high], points[-1].value))
     start = points[0].time
     span = max(end, points[-1].time) - start or timedelta(seconds=1)
     edges = [round((each.time - start) / span * (WIDTH - TAIL - MARGIN), 1) for each in points]
@@ -57,13 +58,10 @@ def step_chart(points: Sequence[Point], end: datetime) -> Chart | None:
         line=line,
         area=area,
         dot=None if levels[-1] is None else (WIDTH - MARGIN, levels[-1]),
-        low=show(lowest),
-        high=show(highest),
+        low=lowest,
+        high=highest,
         start=_short_time(start, span),
-        description=(
-            f"Between {show(lowest)} and {show(highest)} since {show_time(start)}; "
-            f"now {show(points[-1].value)}"
-        ),
+        description=f"Between {lowest} and {highest} since {show_time(start)}; now {now}",
     )
 
 

@@ -1,5 +1,6 @@
 """Each source's state, and what is wrong with it."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -9,6 +10,7 @@ from typing import Any, Literal
 from extraction_pipeline.alerts import undelivered
 from extraction_pipeline.alerts.labels import clip, counted
 from extraction_pipeline.history import Warehouse
+from extraction_pipeline.history.counts import count_changes
 from extraction_pipeline.settings import Settings
 from extraction_pipeline.sources import Source, load_sources
 from extraction_pipeline.sources.schedules import is_stale, next_tick
@@ -20,6 +22,17 @@ State = Literal["broken", "failing", "stale", "partial", "not run", "ok"]
 RECENT_VISITS = 30
 TOTALS_PERIOD = timedelta(days=30)
 NOTE_LENGTH = 500
+# For the statuses whose own message has none.
+ADVICE = {
+    r"HTTP 4(04|10)\b": (
+        "The page has moved or is gone. Open it in a browser, put its new address in the source's "
+        "file, and try `preview {name}`."
+    ),
+    r"HTTP 5\d\d\b": (
+        "The site's server is failing, which often passes. If the page opens in a browser, "
+        "try a longer `delay` or `render: always`, then `preview {name}`."
+    ),
+}
 # The recent visits, and the last good one however long ago it was.
 VISITS = """
     SELECT * FROM snapshots WHERE source IN (SELECT unnest(?::VARCHAR[]))
@@ -33,7 +46,7 @@ TOTALS = """
         WHERE observed_at >= $1 GROUP BY source
     ) FULL JOIN (
         SELECT source, sum(input_tokens + output_tokens)::BIGINT AS tokens, sum(cost) AS spend,
-            count(*) FILTER (cost IS NULL AND input_tokens > 0) AS unpriced
+            (sum(input_tokens + output_tokens) FILTER (cost IS NULL))::BIGINT AS unpriced
         FROM llm_calls WHERE called_at >= $1 AND NOT cached GROUP BY source
     ) USING (source)
 """
@@ -52,6 +65,7 @@ class Health:
     visits: list[Row]  # oldest first
     state: State = "ok"
     notes: list[str] = field(default_factory=list)
+    unsent: bool = False  # it has alerts that were not delivered
     repairs: int = 0
     tokens: int = 0
     spend: float | None = 0.0  # None if only models of unknown price were used
@@ -79,12 +93,31 @@ class Health:
         return fast / read if read else None
 
 
-def source_status(settings: Settings, names: Sequence[str] = ()) -> list[Row]:
-    """One flat row of plain JSON for each source."""
-    return [_row(health) for health in read_health(settings, names, datetime.now(UTC))]
+def source_status(
+    settings: Settings, names: Sequence[str] = (), since: datetime | None = None
+) -> list[Row]:
+    """One flat row of plain JSON for each source.
+
+    Changes, repairs and spend are those from `since` on, as in the report. Without it, changes are
+    the last good visit's, and the others cover 30 days.
+    """
+    rows = [_row(health) for health in read_health(settings, names, datetime.now(UTC), since)]
+    if since:
+        counts = count_changes(Warehouse(settings), [row["source"] for row in rows], since)
+        for row in rows:
+            row["changes"] = counts[row["source"]].total
+    return rows
 
 
-def read_health(settings: Settings, names: Sequence[str], now: datetime) -> list[Health]:
+def show_spend(spend: float | None, tokens: int) -> str:
+    if spend is None:
+        return counted(tokens, "token")
+    return "< $0.01" if 0 < spend < 0.01 else f"${spend:,.2f}"
+
+
+def read_health(
+    settings: Settings, names: Sequence[str], now: datetime, since: datetime | None = None
+) -> list[Health]:
     """In the order of the sources' names."""
     sources, broken = load_sources(settings, names)
     files: dict[str, Source | None] = {each.name: each for each in sources}
@@ -97,10 +130,11 @@ def read_health(settings: Settings, names: Sequence[str], now: datetime) -> list
     for name, health in found.items():
         health.state, why = ("broken", errors[name]) if name in errors else _judge(health, now)
         alerts = undelivered(settings, health.source) if health.source else ""
-        notes = (why, _held_removals(health), alerts)
+        health.unsent = bool(alerts)
+        notes = (why, _advice(health), _held_removals(health), alerts)
         health.notes = [clip(note, NOTE_LENGTH) for note in notes if note]
     _add_rejections(warehouse, found)
-    _add_totals(warehouse, found, now)
+    _add_totals(warehouse, found, since or now - TOTALS_PERIOD)
     return list(found.values())
 
 
@@ -120,6 +154,12 @@ def _judge(health: Health, now: datetime) -> tuple[State, str]:
     return "partial" if health.unread else "ok", good["message"]
 
 
+def _advice(health: Health) -> str:
+    message = health.visits[-1]["message"] if health.state == "failing" else ""
+    fitting = (advice for status, advice in ADVICE.items() if re.search(status, message))
+    return " ".join(fitting).format(name=health.name)
+
+
 def _held_removals(health: Health) -> str:
     held = health.last_good["held_removals"] if health.last_good else 0
     return f"{counted(held, 'missing record')} kept until a later visit confirms." if held else ""
@@ -133,11 +173,14 @@ def _add_rejections(warehouse: Warehouse, found: dict[str, Health]) -> None:
         found[row["source"]].notes.append(clip(note, NOTE_LENGTH))
 
 
-def _add_totals(warehouse: Warehouse, found: dict[str, Health], now: datetime) -> None:
-    for row in warehouse.query(TOTALS, [now - TOTALS_PERIOD]):
+def _add_totals(warehouse: Warehouse, found: dict[str, Health], since: datetime) -> None:
+    for row in warehouse.query(TOTALS, [since]):
         if health := found.get(row["source"]):
             health.repairs, health.tokens = row["repairs"] or 0, row["tokens"] or 0
             health.spend = row["spend"] or (None if row["unpriced"] else 0.0)
+            if health.spend and row["unpriced"]:
+                left_out = counted(row["unpriced"], "token")
+                health.notes.append(f"The spend leaves out {left_out} whose price is unknown.")
 
 
 def _next_run(health: Health) -> str | None:

@@ -1,57 +1,47 @@
-"""The report: one HTML file that loads nothing and runs nothing."""
+"""The report as one HTML file that loads nothing. Only its browsable form has scripts."""
 
 import base64
 import hashlib
 import uuid
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import Any, get_args
+from urllib.parse import urlencode
 
 from extraction_pipeline.alerts import labels
 from extraction_pipeline.errors import PipelineError
-from extraction_pipeline.history import Warehouse
-from extraction_pipeline.reporting import charts
-from extraction_pipeline.reporting.health import RECENT_VISITS, Health, State, read_health
-from extraction_pipeline.reporting.stories import read_stories
+from extraction_pipeline.reporting import charts, health, shops
+from extraction_pipeline.reporting.browsing import packed_blocks
+from extraction_pipeline.reporting.contents import Contents, read_contents
 from extraction_pipeline.settings import Settings
 
 DEFAULT_PERIOD = timedelta(days=7)
 TEMPLATES = Path(__file__).with_name("templates")
+SCRIPTS = ("basics.js", "chart.js", "record.js", "records.js", "router.js")
 
 
 def write_report(
-    settings: Settings, path: Path, names: Sequence[str] = (), since: datetime | None = None
+    settings: Settings,
+    path: Path,
+    names: Sequence[str] = (),
+    since: datetime | None = None,
+    *,
+    browse: bool = False,
 ) -> None:
-    """Write the health of the named sources, or of all, and what happened from `since` on."""
+    """Write the health of the named sources, or of all, and what happened from `since` on.
+
+    With `browse`, the file also has every record, to search, each with a page of its history.
+    """
     now = datetime.now(UTC)
-    since = since or now - DEFAULT_PERIOD
+    # In whole minutes, so that the commands that the page quotes cover exactly its period.
+    since = since or (now - DEFAULT_PERIOD).replace(second=0, microsecond=0)
     since = since.astimezone(UTC) if since.tzinfo else since.replace(tzinfo=UTC)
-    sources = read_health(settings, names, now)
-    page = _render(
-        now=now,
-        since=since,
-        headline=_headline(sources),
-        sources=sorted(sources, key=lambda each: get_args(State).index(each.state)),
-        stories=read_stories(Warehouse(settings), sources, since),
-    )
-    _write_whole(path, page)
+    contents = read_contents(settings, names, since, now)
+    _write_whole(path, _render(contents, packed_blocks(settings, contents) if browse else None))
 
 
-def _headline(sources: list[Health]) -> str:
-    troubled = [each.name for each in sources if each.state not in ("ok", "not run")]
-    healthy = [each.name for each in sources if each.state == "ok"]
-    if len(troubled) > 1:
-        return f"{len(troubled)} of {len(sources)} sources need attention"
-    if troubled:
-        return f"{troubled[0]} needs attention"
-    if len(healthy) > 1:
-        return f"{'All ' if len(healthy) == len(sources) else ''}{len(healthy)} sources are healthy"
-    return f"{healthy[0]} is healthy" if healthy else "Nothing has run yet"
-
-
-def _render(**facts: Any) -> str:
+def _render(contents: Contents, blocks: Iterable[tuple[str, str]] | None) -> Iterator[str]:
     import jinja2
 
     environment = jinja2.Environment(
@@ -68,26 +58,46 @@ def _render(**facts: Any) -> str:
         "show_time": labels.show_time,
         "web_link": labels.web_link,
         "thousands": "{:,}".format,
+        "digest": _digest,
     }
-    environment.globals |= {"charts": charts, "recent_visits": RECENT_VISITS, "now": facts["now"]}
-    style = (TEMPLATES / "report.css").read_text(encoding="utf-8")
-    style_hash = base64.b64encode(hashlib.sha256(style.encode()).digest()).decode()
-    return environment.get_template("report.html").render(facts, style=style, style_hash=style_hash)
+    browse = blocks is not None
+    environment.globals |= {
+        "charts": charts,
+        "health": health,
+        "shops": shops,
+        "report": contents,
+        "browse": browse,
+        "route": lambda view, **query: f"#{view}?{urlencode(query)}",
+        "since_option": "--since " + contents.since.replace(tzinfo=None).isoformat(),
+    }
+    style = _joined(["report.css", "browse.css"] if browse else ["report.css"])
+    script = _joined(SCRIPTS) if browse else ""
+    page = environment.get_template("report.html")
+    return page.generate(style=style, script=script, blocks=blocks)
 
 
-def _write_whole(path: Path, page: str) -> None:
+def _joined(names: Iterable[str]) -> str:
+    return "\n".join((TEMPLATES / name).read_text(encoding="utf-8") for name in names)
+
+
+def _digest(text: str) -> str:
+    return "sha256-" + base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()
+
+
+def _write_whole(path: Path, parts: Iterable[str]) -> None:
     """Yesterday's report stays until today's is complete."""
     partial = path.parent / f".{uuid.uuid4().hex}.partial"
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
-        if path.exists() and not path.is_file():  # such as a pipe, which must not be replaced
-            path.write_bytes(page.encode())
-        else:
-            partial.write_bytes(page.encode())
+        is_special = path.exists() and not path.is_file()  # such as a pipe, not to be replaced
+        with (path if is_special else partial).open("w", encoding="utf-8", newline="") as file:
+            file.writelines(parts)
+        if not is_special:
             partial.replace(path)
     except OSError as error:
-        with suppress(OSError):
-            partial.unlink()
         raise PipelineError(
             f"Cannot write the report to {path}: {error.strerror}. Name a file that you can write."
         ) from None
+    finally:
+        with suppress(OSError):
+            partial.unlink()

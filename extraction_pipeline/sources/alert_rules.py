@@ -19,6 +19,7 @@ Event = Literal[
 ]
 # fmt: on
 NUMERIC_EVENTS = ("fell", "rose", "below", "above")
+STOCK_NAMES = ("in_stock", "available", "availability")
 MAX_RULE_LENGTH = 300
 
 
@@ -191,4 +192,4 @@ def _is_numeric(spec: Field) -> bool:
 
 def _stock_field(fields: Mapping[str, Field]) -> str | None:
     flags = [name for name, spec in fields.items() if spec.datatype.is_flag and not spec.many]
-    return next((name for name in ("in_stock", "available", "availability") if name in flags), None)
+    return next((name for name in STOCK_NAMES if name in flags), None)

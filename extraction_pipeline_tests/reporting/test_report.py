@@ -1,9 +1,13 @@
-from datetime import UTC, datetime, timedelta
+import shlex
+from datetime import UTC, datetime
 
 import pytest
+from click.testing import CliRunner
 
+from extraction_pipeline.cli import main
 from extraction_pipeline.errors import PipelineError
-from extraction_pipeline.records import Repair
+from extraction_pipeline.history import Holding, Warehouse
+from extraction_pipeline.records import Evidence, Record, Repair
 from extraction_pipeline.reporting import write_report
 from extraction_pipeline_tests.alerts.watched import (
     DEFINITION,
@@ -13,94 +17,233 @@ from extraction_pipeline_tests.alerts.watched import (
     Watched,
     kettle,
 )
-
-# The lowest contrast of any text with what lies behind it, by the formula of WCAG 2.
-LOWEST_CONTRAST = """() => {
-    const luminance = colour => colour.match(/[\\d.]+/g).slice(0, 3)
-        .map(v => v / 255).map(v => v <= 0.04045 ? v / 12.92 : ((v + 0.055) / 1.055) ** 2.4)
-        .reduce((sum, v, i) => sum + v * [0.2126, 0.7152, 0.0722][i], 0.05);
-    const behind = node => {
-        const colour = getComputedStyle(node).backgroundColor;
-        return colour === 'rgba(0, 0, 0, 0)' ? behind(node.parentElement) : colour;
-    };
-    return Math.min(...[...document.body.querySelectorAll('*')].map(node => {
-        const ratio = luminance(getComputedStyle(node).color) / luminance(behind(node));
-        return Math.max(ratio, 1 / ratio);
-    }));
-}"""
+from extraction_pipeline_tests.fetching.sites import Answer
+from extraction_pipeline_tests.reporting.pages import (
+    ago,
+    assert_legible,
+    declare_shop,
+    offer,
+    texts,
+)
 
 
-def ago(days):
-    return datetime.now(UTC) - timedelta(days=days)
-
-
-def texts(page, selector):
-    return [" ".join(text.split()) for text in page.locator(selector).all_text_contents()]
-
-
-@pytest.fixture
-def busy(shop, settings):
-    """Sources in every state, and every kind of change, with text that cannot wrap."""
-    word = "W" * 300
-    shop.commit(kettle(), kettle(sku="up"), kettle(sku="gone"), at=ago(1))
-    shop.commit(
-        kettle("80.00", name=word, colour=word),
-        kettle("123456789012.00", "up"),
-        kettle(sku="new", name=word),
-        repairs=[Repair("price", PAGE + word, word, word, [word], [word], [word], [word])],
-        unread={"rating": f"{word}; add `examples`"},
-    )
-    Watched(settings, "b" * 100, "urls: [")
-    Watched(settings, "down").commit(status="failed", message="403 Forbidden")
-    Watched(settings, "fine").commit(kettle())
-    Watched(settings, "unvisited")
-
-
-def test_sources_come_first_with_the_worst_on_top_and_the_mend(busy, report):
+def test_trouble_comes_first_with_the_worst_on_top_and_the_mend(busy, report):
     page = report()
-    assert texts(page, "h1") == ["3 of 5 sources need attention"]
-    assert texts(page, "h2") == ["Sources", "Changes", "Repairs"]
-    assert texts(page, ".health .pill") == ["broken", "failing", "partial", "not run", "ok"]
+    assert texts(page, "h1") == ["3 of 6 sources need attention"]
+    assert texts(page, "h2") == [
+        "Needs attention",
+        "Biggest movers",
+        "New, gone and back",
+        "Who is cheapest",
+        "Sources",
+    ]
+    assert texts(page, "#attention .pill") == ["broken", "failing", "partial", "1 change held"]
+    assert texts(page, "#sources .state")[3:] == ["not run", "ok", "ok"]
     assert "403 Forbidden" in texts(page, ".failing .notes")[0]
     assert texts(page, ".partial .notes :is(strong, code)") == ["rating", "examples"]
+    page.locator("details").evaluate_all("all => all.forEach(each => each.open = true)")
+    assert_legible(page)
 
 
-@pytest.mark.parametrize("scheme", ["light", "dark"])
-def test_the_page_is_legible_at_every_width(busy, report, scheme):
+def test_the_biggest_drop_is_on_top_among_hundreds_of_later_changes(shop, settings, report):
+    other = Watched(settings, "other")
+    for days in 6, 5:
+        other.commit(kettle("40.00" if days == 5 else "100.00", name="Bargain"), at=ago(days))
+    shop.commit(*(kettle("1000.00", f"{n}", rating=5.0) for n in range(500)), at=ago(2))
+    shop.commit(*(kettle(f"{999 - n}.00", f"{n}", rating=5.0 if n else 1.0) for n in range(500)))
     page = report()
-    page.emulate_media(color_scheme=scheme)
-    assert page.evaluate(LOWEST_CONTRAST) >= 4.5
-    for width in 320, 600, 970, 1400:
-        page.set_viewport_size({"width": width, "height": 800})
-        assert page.evaluate("document.documentElement.scrollWidth") == width
-    background = page.evaluate("getComputedStyle(document.body).backgroundColor")
-    assert background == {"light": "rgb(246, 246, 243)", "dark": "rgb(19, 20, 22)"}[scheme]
+    assert texts(page, "#movers .record > a")[0] == "Bargain"
+    assert texts(page, "#movers .percent")[:3] == ["−60%", "−50%", "−49.9%"]
+    assert page.locator("#movers .lines > li:visible").count() == 8
+    page.get_by_text("42 more").press("Enter")
+    assert page.locator("#movers .chart:visible").count() == 50
+    assert texts(page, "#movers .left-out")[0].startswith("451 more not shown")
+    assert "rating" in texts(page, "#source-shop .field")
+    assert texts(page, "#source-shop .left-out")[0].startswith("402 more not shown")
 
 
-def test_a_number_shows_its_last_change_and_a_chart_that_reaches_further_back(shop, report):
-    for days, price in (30, "100.00"), (20, "120.00"), (3, "90.00"), (0, "72.00"):
+def test_a_price_that_moves_twice_is_one_row_with_its_low(shop, report):
+    for days, price in (30, "240.00"), (20, "200.00"), (3, "100.00"), (0, "101.00"):
         shop.commit(kettle(price), at=ago(days))
     page = report()
-    assert texts(page, ".values") == ["90.00 EUR → 72.00 EUR −20%"]
-    assert page.get_by_role("link", name="Kettle").get_attribute("href") == PAGE
-    assert "2 times in this period" in texts(page, ".record")[0]
-    chart = page.get_by_role("img", name="Between 72.00 and 120.00")
+    assert texts(page, ".values") == ["200.00 EUR → 101.00 EUR"]
+    assert texts(page, ".percent, .extremes") == ["low 100.00", "−49.5%"]
+    chart = page.get_by_role("img", name="Between 100.00 and 240.00")
     assert chart.locator(".line").get_attribute("d").count("H") == 4
-    assert texts(page, ".left-out") == []
+
+
+def test_a_price_that_came_back_to_where_it_was_is_no_mover(shop, report):
+    for days, price in (3, "200.00"), (2, "100.00"), (1, None), (0, "200.00"):
+        shop.commit(kettle(price), at=ago(days))
+    page = report()
+    assert texts(page, "#movers .empty") == ["Nothing moved in this period."]
+    assert texts(page, "#source-shop :is(.values, .extremes)") == [
+        "200.00 EUR → 200.00 EUR",
+        "low 100.00",
+    ]
+
+
+def test_only_what_the_site_did_since_a_correction_is_a_move(shop, report):
+    shop.commit(kettle("50.00", "a"), kettle("500.00", "b"), at=ago(4))
+    shop.commit(kettle("9.00", "a"), kettle("500.00", "b"), at=ago(3))
+    shop.commit(kettle("50.00", "a"), kettle("80.00", "b"), at=ago(2), correction=True)
+    shop.commit(kettle("50.00", "a"), kettle("72.00", "b"), at=ago(1))
+    page = report()
+    assert texts(page, ".values") == ["80.00 EUR → 72.00 EUR"]
+    assert "2 from a correction" in texts(page, ".lede")[0]
+
+
+def test_a_table_without_prices_has_movers_too(shop, report):
+    shop.write(f"urls: {PAGE}\nrecords: many\nkey: name\nfields: {{name: text, stars: integer}}")
+    for stars in 20_000, 30_000:
+        shop.commit(Record(PAGE, {"name": "repo", "stars": stars}, key="repo"))
+    shown = texts(report(), "#other-numbers :is(.values, .field, .percent)")
+    assert shown == ["20,000 → 30,000", "stars", "+50%"]
+
+
+def test_long_names_and_large_prices_are_whole(shop, report):
+    names = ["Stainless " * 12 + end for end in ("red", "blue")]
+    for price in "1334567.5", "1234567.5":
+        shop.commit(*(kettle(price, name[-4:], name=name) for name in names))
+    page = report()
+    assert sorted(texts(page, ".record > a")) == sorted(names)
+    assert texts(page, "ins")[0] == "1,234,567.5 EUR"
+    assert texts(page, ".range span")[:2] == ["1,334,567.5", "1,234,567.5"]
+    is_whole = """labels => labels.every(label => label.scrollWidth <= label.clientWidth
+        && label.offsetHeight < 20
+        && label.getBoundingClientRect().right <= label.closest('li').getBoundingClientRect().right)
+    """
+    for width in 320, 700, 1200:
+        page.set_viewport_size({"width": width, "height": 800})
+        assert page.locator(".range span").evaluate_all(is_whole)
+
+
+def test_a_record_links_to_its_page_when_its_address_is_named_link(shop, report):
+    shop.write(DEFINITION.replace("colour: text", "link: url"))
+    shop.commit(kettle(link=PAGE + "/steel"))
+    shop.commit(kettle("5.00", link=PAGE + "/steel"))
+    assert report().get_by_role("link", name="Kettle").get_attribute("href") == PAGE + "/steel"
+
+
+@pytest.mark.parametrize(
+    ("status", "advice"), [(404, "put its new address"), (500, "server is failing")]
+)
+def test_a_source_that_could_not_be_read_says_so(project, site, report, status, advice):
+    site.pages["/"] = Answer("Sorry", status)
+    project.declare_listing(site.url + "/", name="down")
+    project.cli("run", exit_code=1)
+    page = report()
+    [told] = texts(page, "#attention .notes")
+    assert "Could not be read in this period: 1 visit failed" in told
+    assert f"HTTP {status}" in told and advice in told
+    assert "no changes" not in page.inner_text("body").lower()
+    assert texts(page, "#movers .empty") == ["Unknown: no source was read in this period."]
+    assert advice in project.rows("status")[0]["note"]
+
+
+def test_silence_is_told_from_no_change(shop, settings, report):
+    shop.commit(kettle(), at=ago(9))
+    for days in range(7):
+        shop.commit(status="failed", message="HTTP 500", at=ago(days))
+    Watched(settings, "idle").commit(kettle(), at=ago(9))
+    quiet = Watched(settings, "quiet")
+    quiet.commit(kettle(), at=ago(9))
+    quiet.commit(kettle())
+    page = report()
+    assert texts(page, ".counts") == [
+        "Could not be read in this period: 7 visits failed.",
+        "Not visited in this period.",
+        "No changes in this period.",
+    ]
+    assert texts(page, "#movers .empty")[0].endswith("2 sources were not.")
+
+
+def test_a_record_that_leaves_and_returns_is_back(shop, report):
+    stays, long_gone, away, brief, new, gone = (
+        kettle(sku=name, name=name) for name in ("stays", "long", "away", "brief", "new", "gone")
+    )
+    shop.commit(stays, long_gone, away, gone, at=ago(30))
+    shop.commit(stays, away, gone, at=ago(20))
+    shop.commit(stays, brief, gone, at=ago(3))
+    shop.commit(stays, long_gone, kettle("75.00", "away", name="away"), new)
+    page = report()
+    listed = {kind: sorted(texts(page, f"#{kind} .record > a")) for kind in ("new", "gone", "back")}
+    assert listed == {"new": ["new"], "gone": ["brief", "gone"], "back": ["away", "long"]}
+    assert texts(page, "#movers .values") == ["100.00 EUR → 75.00 EUR"]
+
+
+def test_stock_is_news_only_where_it_is_known_to_have_turned(shop, report):
+    weeks = {
+        "delivered": [False, False, True],
+        "refilled": [True, False, True],
+        "unknown": [None, None, True],
+        "blinked": [True, None, True],
+        "emptied": [True, True, False],
+    }
+    for day in range(3):
+        shop.commit(*(kettle(sku=name, name=name, in_stock=w[day]) for name, w in weeks.items()))
+    page = report()
+    assert texts(page, "#back-in-stock .record > a") == ["delivered", "refilled"]
+    assert texts(page, "#sold-out .record > a") == ["emptied"]
+
+
+def test_a_repair_shows_the_same_records_before_and_after(shop, report):
+    prices = {"Steel": "1.00", "Glass": "2.00", "Copper": "3.00"}
+    shop.commit(*(kettle(price, name, name=name) for name, price in prices.items()))
+    prices = {"Enamel": "9.00", "Copper": "3.50", "Glass": "2.00", "Steel": "1.00"}
+    shop.commit(*(kettle(p, name, name=name) for name, p in prices.items()), repairs=[REPAIR])
+    page = report()
+    assert texts(page, ".sample") == ["Copper 3.00 3.50", "Glass 2.00 2.00", "Steel 1.00 1.00"]
+    assert texts(page, ".selectors td") == [".a", ".b"]
+    assert texts(page, ".about p") == ["Why it vanished", "How known values"]
+
+
+def test_what_a_repair_may_have_caused_is_marked_and_is_no_mover(shop, report):
+    shop.commit(kettle("1.00"))
+    shop.commit(kettle("2.00"), repairs=[REPAIR])
+    page = report()
+    assert texts(page, "#movers .values") == []
+    assert texts(page, "#source-shop :is(em, .values)") == ["after a repair", "1.00 EUR → 2.00 EUR"]
+
+
+@pytest.mark.parametrize("key", ["it's a $kettle", "-k"])
+def test_a_held_change_shows_its_evidence_and_a_command_that_accepts_it(
+    shop, settings, report, key
+):
+    shop.commit(kettle("24.90", key), holding=Holding())
+    odd = kettle("2490.00", key)
+    odd.evidence["price"] = Evidence("selectors", "€2490")
+    shop.commit(odd, holding=Holding())
+    page = report()
+    assert texts(page, "h1") == ["shop needs attention"]
+    assert texts(page, ".values, .why samp") == ["24.90 → 2,490.00", "€2490"]
+    accept, drop = map(shlex.split, texts(page, ".commands code"))
+    assert drop == [word.replace("accept", "drop") for word in accept]
+    assert CliRunner().invoke(main, ["--data", str(settings.data), *accept[1:]]).exit_code == 0
+    assert next(Warehouse(settings).records("shop"))["record"]["price"] == "2490.00"
+    assert texts(report(), "h1") == ["shop is healthy"]
+
+
+def test_the_comparison_names_the_cheapest_offer_that_can_be_bought(settings, report):
+    declare_shop(settings, "dear").commit(offer("30.00"), at=datetime(2026, 1, 31, tzinfo=UTC))
+    declare_shop(settings, "empty").commit(offer("10.00", in_stock=False))
+    declare_shop(settings, "fair").commit(offer("20.00"))
+    assert texts(report(), ".offers li") == [
+        "fair cheapest 20.00 EUR",
+        "dear +50% 30.00 EUR as of 31 Jan 2026",
+        "empty sold out 10.00 EUR",
+    ]
+    (settings.data / "compare.yaml").write_text("same: [")
+    assert "compare.yaml" in texts(report(), "#comparison p")[0]
 
 
 def test_amounts_in_two_currencies_are_neither_compared_nor_charted_together(shop, report):
-    shop.commit(kettle("1000.00", price_currency="SEK"), at=ago(2))
+    shop.commit(kettle("1000.00", price_currency="SEK"), at=ago(3))
+    shop.commit(kettle(None), at=ago(2))
     shop.commit(kettle("90.00"), at=ago(1))
     page = report()
-    assert texts(page, ".values") == ["1000.00 SEK → 90.00 EUR", "SEK → EUR"]
+    assert texts(page, ".values, .percent") == ["1,000.00 SEK → 90.00 EUR"]
     assert texts(page, ".range") == ["90.00"]
-
-
-def test_a_price_keeps_the_currency_that_it_had_then(shop, report):
-    for days, price, currency in (3, "9.00", "GBP"), (2, "8.00", "GBP"), (1, "8.00", "EUR"):
-        shop.commit(kettle(price, price_currency=currency), at=ago(days))
-    assert texts(report(), ".values") == ["GBP → EUR", "9.00 GBP → 8.00 GBP −11.1%"]
 
 
 def test_long_texts_show_where_they_differ(shop, report):
@@ -109,40 +252,6 @@ def test_long_texts_show_where_they_differ(shop, report):
     page = report()
     assert texts(page, "del") == ["…very very very very very red"]
     assert texts(page, "ins") == ["…very very very very very blue"]
-
-
-def test_new_and_removed_records_are_named_and_the_rest_is_counted(shop, report):
-    shop.commit(kettle(), kettle("7.00", "old", name="Old pot"))
-    shop.commit(kettle(), kettle(None, "N-1", name="New pot", rating=4.5))
-    shop.write(DEFINITION.replace("colour: text", "colour: text, size: text"))
-    shop.commit(kettle(size="L"), status="incomplete")
-    page = report()
-    assert texts(page, ".added bdi") == ["New pot", "N-1 · rating 4.5"]
-    assert texts(page, ".removed bdi") == ["Old pot", "7.00 EUR"]
-    (left_out,) = texts(page, ".left-out")
-    assert "2 records of the first visit, 1 change from editing the source" in left_out
-
-
-def test_a_repair_shows_before_and_after_and_marks_what_it_may_have_caused(shop, report):
-    shop.commit(kettle("1.00"))
-    shop.commit(kettle("2.00"), repairs=[REPAIR])
-    page = report()
-    assert texts(page, ".side") == ["Before .a 1.00", "After .b 2.00"]
-    assert texts(page, ".about p") == ["Why it vanished", "How known values"]
-    assert texts(page, ".record em") == ["after a repair"]
-
-
-def test_many_changes_are_bounded_and_counted_and_hide_no_field(shop, report):
-    shop.commit(*(kettle("1000.00", f"{n}", rating=5.0) for n in range(500)))
-    shop.commit(*(kettle(f"{n}.00", f"{n}", rating=5.0 if n else 4.9) for n in range(500)))
-    page = report()
-    assert page.locator(".lines li").count() == page.locator(".chart").count() == 100
-    assert page.locator(".lines li:visible").count() == 10
-    assert texts(page, ".values")[0] == "1000.00 EUR → 0.00 EUR −100%"
-    assert "rating" in texts(page, ".field")
-    assert "Not shown: 401 older or smaller changes" in texts(page, ".left-out")[0]
-    page.get_by_text("90 more changed values").press("Enter")
-    assert page.locator(".lines li:visible").count() == 100
 
 
 def test_page_text_stays_text_and_nothing_is_loaded(shop, report):
@@ -158,7 +267,7 @@ def test_page_text_stays_text_and_nothing_is_loaded(shop, report):
     )
     page = report()
     assert page.locator("script, img, b, i, [onclick]").count() == 0
-    assert texts(page, ".after code") == [attack]
+    assert texts(page, ".selectors code") == [attack, attack]
     links = page.locator("a").evaluate_all("links => links.map(a => a.getAttribute('href'))")
     assert [link for link in links if not link.startswith("#")] == [quoted]
     assert [incident.url for incident in page.incidents] == [page.url]
@@ -174,18 +283,18 @@ def test_the_policy_would_stop_a_script_that_got_in(shop, report):
 def test_the_period_and_the_sources_can_be_chosen(shop, settings, report):
     Watched(settings, "other").commit(kettle())
     shop.commit(kettle(), at=ago(20))
-    shop.commit(kettle("5.00"), at=ago(10), repairs=[REPAIR])
-    assert len(texts(report(names=["shop"]), ".empty")) == 2
+    shop.commit(kettle("5.00"), at=ago(10))
+    assert texts(report(names=["shop"]), ".values") == []
     page = report(names=["shop"], since=ago(11))
-    assert texts(page, ".lede a") == ["1 change", "1 repair"]
-    assert texts(page, "tbody th") == ["shop"]
+    assert texts(page, ".lede") == ["1 change: 1 changed."]
+    assert texts(page, "#sources h3") == ["shop"]
 
 
 def test_a_source_whose_file_broke_still_shows_its_changes(shop, report):
     shop.commit(kettle())
     shop.commit(kettle("5.00"))
     shop.write("urls: [")
-    assert texts(report(), ".values") == ["100.00 → 5.00"]
+    assert texts(report(), ".values") == ["100.00 EUR → 5.00 EUR"]
 
 
 def test_an_empty_data_folder_says_how_to_start(settings, report):

@@ -1,0 +1,75 @@
+"""What awaits the user: held changes, and sources that the period has no word of."""
+
+import shlex
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from typing import NamedTuple
+
+from extraction_pipeline.alerts.labels import Label, clip, counted, label_records, show_pair
+from extraction_pipeline.history import Warehouse
+from extraction_pipeline.history.snapshot import Row
+from extraction_pipeline.reporting.columns import SourceColumns
+from extraction_pipeline.reporting.health import Health
+from extraction_pipeline.reporting.news import NAME_LENGTH
+
+MOST_HELD, KEY_LENGTH = 10, 500
+VISITS = """
+    SELECT source, count(*) AS visits, count(*) FILTER (status = 'failed') AS failed
+    FROM snapshots WHERE observed_at >= ? GROUP BY source
+"""
+
+
+class HeldLine(NamedTuple):
+    row: Row  # of the view `held`
+    label: Label
+    old: str
+    new: str
+    arguments: str  # that name it to `held accept` and `held drop`; empty if they cannot be typed
+
+
+def held_lines(
+    warehouse: Warehouse, held: Sequence[Row], columns: Mapping[str, SourceColumns]
+) -> dict[str, list[HeldLine]]:
+    """The first of each source."""
+    chosen: dict[str, list[Row]] = defaultdict(list)
+    for row in held:
+        if len(chosen[row["source"]]) < MOST_HELD:
+            chosen[row["source"]].append(row)
+    records = [(source, row["key"]) for source, rows in chosen.items() for row in rows]
+    fields = {source: each.fields for source, each in columns.items()}
+    labels = label_records(warehouse, records, fields, NAME_LENGTH)
+    return {
+        source: [_line(row, labels[source, row["key"]], columns[source]) for row in rows]
+        for source, rows in chosen.items()
+    }
+
+
+def held_arguments(row: Row) -> str:
+    source, key, option = row["source"], row["key"], ["--field", row["field"]]
+    if clip(key, KEY_LENGTH) != key:
+        return ""
+    words = [source, *option, "--", key] if key.startswith("-") else [source, key, *option]
+    return shlex.join(words)
+
+
+def read_silences(
+    warehouse: Warehouse, sources: Sequence[Health], since: datetime
+) -> dict[str, str]:
+    """Why a source has no changes, where that does not mean that the site had none."""
+    periods = {row["source"]: row for row in warehouse.query(VISITS, [since])}
+    found = {}
+    for health in sources:
+        if not (period := periods.get(health.name)):
+            found[health.name] = "Not visited in this period." if health.visits else "No visit yet."
+        elif period["failed"] == period["visits"]:
+            visits = counted(period["visits"], "visit")
+            found[health.name] = f"Could not be read in this period: {visits} failed."
+    return found
+
+
+def _line(row: Row, label: Label, columns: SourceColumns) -> HeldLine:
+    old, new = show_pair(row["old"], row["new"])
+    if row["field"] in columns.numbers:
+        old, new = (columns.show(row["field"], row[side]) for side in ("old", "new"))
+    return HeldLine(row, label, old, new, held_arguments(row))

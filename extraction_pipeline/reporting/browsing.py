@@ -1,0 +1,201 @@
+"""The data of the browsable report: an index of all records, and their pages in packs.
+
+Each is compressed JSON. The browser unpacks the index and only the pack that it needs.
+"""
+
+import base64
+import re
+import zlib
+from collections import defaultdict
+from collections.abc import Iterator
+from datetime import datetime
+from importlib.metadata import distribution
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from extraction_pipeline.alerts.labels import Label, as_number, label_record, show_percent, web_link
+from extraction_pipeline.archive import Archive
+from extraction_pipeline.history import Warehouse
+from extraction_pipeline.history.evidence import changes_with_readings
+from extraction_pipeline.history.queries import every_record_query
+from extraction_pipeline.history.snapshot import Row
+from extraction_pipeline.records import Record
+from extraction_pipeline.reporting.attention import held_arguments
+from extraction_pipeline.reporting.columns import SourceColumns
+from extraction_pipeline.reporting.contents import Contents
+from extraction_pipeline.reporting.netting import SHOWN_CAUSES, RecordNet
+from extraction_pipeline.reporting.news import NAME_LENGTH, summary_of
+from extraction_pipeline.reporting.shops import MOST_OFFERS, ProductLine
+from extraction_pipeline.settings import Settings
+
+PACK_SIZE = 250  # records
+SEARCHED_LENGTH = 120  # a longer text is prose, and would swell the index
+DIGITS = re.compile(r"\d+")
+NO_NEWS = RecordNet()
+
+_encode = msgspec.json.Encoder().encode
+
+
+class IndexRow(msgspec.Struct, array_like=True, gc=False):
+    page: int  # its number among the packed pages
+    source: str
+    key: str
+    name: str
+    code: str
+    summary: str
+    amount: float | None
+    ratio: float | None
+    percent: str
+    tags: list[str]
+    changed_at: int
+    words: str  # what else it is found by
+
+
+class RecordLog(msgspec.Struct, gc=False):
+    text: bytearray  # JSON lists, each followed by a comma
+    last: datetime
+
+
+def packed_blocks(settings: Settings, contents: Contents) -> Iterator[tuple[str, str]]:
+    """Each block's name, and its content in Base64."""
+    warehouse, names = Warehouse(settings), list(contents.columns)
+    logs = _read_logs(settings, names) if any(each.visits for each in contents.sources) else {}
+    held = defaultdict(list)
+    for row in contents.held:
+        facts = {"url": web_link(row["url"]), "arguments": held_arguments(row)}
+        held[row["source"], row["key"]].append(row | facts)
+    products = {offer[:2]: product for product in contents.products for offer in product.offers}
+    index: list[IndexRow] = []
+    pages: list[bytes] = []
+    for row in warehouse.stream(every_record_query(names)):
+        place, columns = (row["source"], row["key"]), contents.columns[row["source"]]
+        label, log = label_record(row, columns.fields, NAME_LENGTH), logs.pop(place, None)
+        net, product = contents.nets[row["source"]].get(row["key"], NO_NEWS), products.get(place)
+        entry = _index_row(len(index), row, label, net, columns)
+        entry.tags += _offer_tags(place, product) + (["held"] if place in held else [])
+        entry.changed_at = int(log.last.timestamp()) if log else 0
+        index.append(entry)
+        page = {
+            "link": label.link,
+            "values": label.values,
+            "changes": msgspec.Raw(b"[" + log.text[:-1] + b"]") if log else [],
+            "held": held.get(place, []),
+            "offers": [offer._asdict() for offer in product.offers[:MOST_OFFERS]]
+            if product
+            else [],
+        }
+        pages.append(_encode(page))
+        if len(pages) == PACK_SIZE:
+            yield _pack(len(index), pages)
+    if pages:
+        yield _pack(len(index), pages)
+    index.sort(key=lambda each: DIGITS.sub(lambda run: run[0].zfill(12), each.name.casefold()))
+    about = {"packSize": PACK_SIZE, "since": contents.since.timestamp()}
+    yield "index", _compressed(_encode(about | {"sources": _sources(contents), "rows": index}))
+    # DataTables, as the itables package ships it.
+    library = distribution("itables").locate_file("itables/html/dt_bundle.js")
+    yield "datatables", _compressed(Path(str(library)).read_bytes())
+
+
+def _read_logs(settings: Settings, names: list[str]) -> dict[tuple[str, str], RecordLog]:
+    logs: dict[tuple[str, str], RecordLog] = {}
+    archive = Archive(settings.archive)
+    for change, record in changes_with_readings(Warehouse(settings), archive, names):
+        place, time = (change["source"], change["key"]), change["observed_at"]
+        if (log := logs.get(place)) is None:
+            log = logs[place] = RecordLog(bytearray(), time)
+        old = None if change["kind"] == "removed" else change["old"]
+        told = [change["kind"], change["field"], old, change["new"], change["cause"]]
+        log.text += _encode([time.timestamp(), *told, *_evidence(change, record)]) + b","
+        log.last = max(log.last, time)
+    return logs
+
+
+def _evidence(change: Row, record: Record | None) -> tuple[Any, Any]:
+    """The page, and what it showed by field."""
+    if record is None:
+        return None, {}
+    if name := change["field"]:
+        own = record.evidence.get(name) or record.evidence.get(name.removesuffix("_currency"))
+        return record.url, {name: own} if own else {}
+    return record.url, record.evidence
+
+
+def _index_row(
+    number: int, row: Row, label: Label, net: RecordNet, columns: SourceColumns
+) -> IndexRow:
+    values, moves = label.values, net.moves(columns)
+    tags: list[str] = ["gone"] if row["is_removed"] else []
+    if net.news and net.news != "gone":
+        tags.append(net.news)
+    if net.stock(columns) == "back in stock":
+        tags.append("back in stock")
+    elif values.get(columns.stock or "") is False and not row["is_removed"]:
+        tags.append("sold out")
+    if net.news or any(each.cause in SHOWN_CAUSES for each in net.fields.values()):
+        tags.append("changed")
+    ratio, percent = None, ""
+    if moves:
+        name = max(moves, key=lambda each: abs(moves[each]))
+        ratio, percent = moves[name], show_percent(net.fields[name].old, net.fields[name].new)
+        percent = percent if name == columns.price else f"{percent} {name}"
+    amount = as_number(values.get(columns.amount(values) or ""))
+    texts = {
+        str(value)
+        for name, value in values.items()
+        if name in columns.codes or _is_searched(name, value, columns)
+    }
+    return IndexRow(
+        number,
+        row["source"],
+        row["key"],
+        label.name,
+        columns.code(values),
+        summary_of(values, columns),
+        None if amount is None else float(amount),
+        ratio,
+        percent,
+        tags,
+        changed_at=0,
+        words=" ".join(sorted((texts | {label.link}) - {label.name, row["key"]})),
+    )
+
+
+def _is_searched(name: str, value: Any, columns: SourceColumns) -> bool:
+    column = columns.fields.get(name)
+    return bool(column and column.datatype.is_text and len(str(value)) <= SEARCHED_LENGTH)
+
+
+def _offer_tags(place: tuple[str, str], product: ProductLine | None) -> list[str]:
+    cheapest = [offer[:2] for offer in product.offers if offer.cheapest] if product else []
+    if place in cheapest:
+        return ["cheapest"]
+    own = next((offer for offer in product.offers if offer[:2] == place), None) if product else None
+    return ["cheaper elsewhere"] if own and cheapest and own.remark.startswith("+") else []
+
+
+def _sources(contents: Contents) -> dict[str, Any]:
+    return {
+        health.name: {
+            "fields": list(columns.fields),
+            "currencies": columns.currencies,
+            "numbers": columns.numbers,
+            "price": columns.price,
+            "seen": health.last_good and health.last_good["observed_at"].timestamp(),
+        }
+        for health in contents.sources
+        for columns in [contents.columns[health.name]]
+    }
+
+
+def _pack(total: int, pages: list[bytes]) -> tuple[str, str]:
+    """Empties `pages`, which are the last of `total`."""
+    content = b"[" + b",".join(pages) + b"]"
+    pages.clear()
+    return f"pack-{(total - 1) // PACK_SIZE}", _compressed(content)
+
+
+def _compressed(content: bytes) -> str:
+    return base64.b64encode(zlib.compress(content, 4)).decode()

@@ -1,0 +1,72 @@
+"""What a source's columns mean. The warehouse knows, so a broken source file does not matter."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+
+from extraction_pipeline.alerts.labels import as_number, show
+from extraction_pipeline.history import Warehouse
+from extraction_pipeline.history.layout import Column, TableLayout
+from extraction_pipeline.history.moments import END_OF_TIME
+from extraction_pipeline.history.queries import layouts_query
+from extraction_pipeline.records import Values
+from extraction_pipeline.sources.alert_rules import STOCK_NAMES
+
+
+@dataclass
+class SourceColumns:
+    fields: dict[str, Column] = field(default_factory=dict)  # without the currencies
+    currencies: dict[str, str] = field(default_factory=dict)  # by their price
+    numbers: list[str] = field(default_factory=list)
+    price: str | None = None
+    stock: str | None = None
+    codes: list[str] = field(default_factory=list)
+
+    @property
+    def ranked(self) -> list[str]:
+        """The columns whose changes make a record a mover."""
+        return [self.price] if self.price else self.numbers
+
+    def amount(self, values: Values) -> str | None:
+        """The column that stands beside its name. A former price must not pass for the price."""
+        return self.price or next((n for n in self.currencies if values.get(n) is not None), None)
+
+    def currency(self, name: str, values: Values) -> str | None:
+        return values.get(self.currencies.get(name, ""))
+
+    def code(self, values: Values) -> str:
+        """What tells a record from a namesake. The shop's own code is the shortest."""
+        codes = [show(values[name]) for name in self.codes if values.get(name)]
+        return min(codes, key=len, default="")
+
+    def show(self, name: str, value: Any, currency: str | None = None) -> str:
+        return show(grouped(value) if name in self.numbers else value, currency)
+
+
+def grouped(value: Any) -> Any:
+    """A number with its digits in threes. A whole one of four digits could be a year."""
+    number = as_number(value)
+    if number is None or (isinstance(value, int) and abs(value) < 10_000):
+        return value
+    return f"{number:,f}".removesuffix(".0") if isinstance(value, float) else f"{number:,f}"
+
+
+def read_columns(warehouse: Warehouse, sources: Sequence[str]) -> dict[str, SourceColumns]:
+    found = {source: SourceColumns() for source in sources}
+    for row in warehouse.query(*layouts_query(sources, END_OF_TIME)):
+        layout = msgspec.convert(row["layout"], TableLayout)
+        fields = {name: each for name, each in layout.declared.items() if name == each.field}
+        numbers = [n for n, each in fields.items() if each.datatype.is_numeric and not each.many]
+        flags = [n for n, each in fields.items() if each.datatype.is_flag and not each.many]
+        price = "price" if "price" in numbers else layout.price_column
+        found[row["source"]] = SourceColumns(
+            fields,
+            {each.field: name for name, each in layout.declared.items() if name != each.field},
+            numbers,
+            None if price and price.startswith("salary") else price,
+            next((name for name in STOCK_NAMES if name in flags), None),
+            layout.code_columns,
+        )
+    return found

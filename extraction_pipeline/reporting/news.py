@@ -1,0 +1,201 @@
+"""Choosing the net changes that the report shows, and wording them. The page stays small."""
+
+import heapq
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import NamedTuple
+
+from extraction_pipeline.alerts.labels import (
+    Label,
+    label_records,
+    show_pair,
+    show_percent,
+    summarize,
+)
+from extraction_pipeline.history import Warehouse
+from extraction_pipeline.records import Values
+from extraction_pipeline.reporting.charts import Chart, step_chart
+from extraction_pipeline.reporting.columns import SourceColumns
+from extraction_pipeline.reporting.netting import SHOWN_CAUSES, Nets, RecordNet
+from extraction_pipeline.reporting.series import read_series
+
+NAME_LENGTH = 300
+MOST_MOVERS, MOST_RECORDS = 50, 60  # in each list that covers all sources
+# A source's other changes: the whole page's allowance is shared out, within these bounds.
+PAGE_ROWS, MOST_ROWS, FEWEST_ROWS = 400, 50, 3
+MOVERS = ("Price drops", "Price rises", "Other numbers")
+TURNOVER = ("new", "gone", "back", "back in stock", "sold out")
+
+
+class Pick(NamedTuple):
+    source: str
+    key: str
+    field: str  # empty for a whole record
+    size: float
+    at: datetime
+
+
+@dataclass
+class NewsLine:
+    """A field's net change, or a record that came or went."""
+
+    source: str
+    key: str
+    label: Label
+    code: str
+    time: datetime
+    after_repair: bool
+    remarks: list[str]
+    new: str  # of a whole record, a summary
+    field: str = ""
+    old: str = ""
+    percent: str = ""
+    extremes: str = ""
+    times: int = 1
+    chart: Chart | None = None
+
+
+class Listed(NamedTuple):
+    lines: list[NewsLine]
+    total: int
+
+
+class PeriodNews(NamedTuple):
+    movers: dict[str, Listed]  # by heading
+    turnover: dict[str, Listed]
+    others: dict[str, Listed]  # by source: the changed values that are not shown above
+    tallies: dict[str, Counter[str]]  # by source, then by heading
+
+
+def read_news(
+    warehouse: Warehouse,
+    nets: Nets,
+    columns: Mapping[str, SourceColumns],
+    ends: Mapping[str, datetime],
+) -> PeriodNews:
+    """`ends` has each source's last good visit."""
+    found: dict[str, list[Pick]] = {heading: [] for heading in (*MOVERS, *TURNOVER)}
+    tallies: dict[str, Counter[str]] = {source: Counter() for source in nets}
+    for source, records in nets.items():
+        for key, record in records.items():
+            for heading, pick in _headings(source, key, record, columns[source]):
+                found[heading].append(pick)
+                tallies[source][heading] += 1
+    movers = {each: heapq.nsmallest(MOST_MOVERS, found[each], key=_rank) for each in MOVERS}
+    turnover = {each: _in_turns(found[each], lambda p: p.source, MOST_RECORDS) for each in TURNOVER}
+    shown = {pick[:3] for picks in (*movers.values(), *turnover.values()) for pick in picks}
+    rest = {
+        source: [pick for pick in _values(source, nets, columns[source]) if pick[:3] not in shown]
+        for source in nets
+    }
+    most = min(max(PAGE_ROWS // max(sum(map(bool, rest.values())), 1), FEWEST_ROWS), MOST_ROWS)
+    others = {source: _in_turns(picks, lambda p: p.field, most) for source, picks in rest.items()}
+
+    valued = [pick for picks in (*movers.values(), *others.values()) for pick in picks]
+    records_shown = [pick[:2] for picks in (valued, *turnover.values()) for pick in picks]
+    fields = {source: each.fields for source, each in columns.items()}
+    labels = label_records(warehouse, records_shown, fields, NAME_LENGTH)
+    charted = [pick[:3] for pick in valued if pick.field in columns[pick.source].numbers]
+    series = read_series(warehouse, charted)
+
+    def value_line(pick: Pick) -> NewsLine:
+        line = _value_line(
+            pick, nets[pick.source][pick.key], labels[pick[:2]], columns[pick.source]
+        )
+        line.chart = step_chart(series.get(pick[:3], []), ends.get(pick.source, pick.at))
+        return line
+
+    def record_line(pick: Pick) -> NewsLine:
+        record = nets[pick.source][pick.key]
+        return _record_line(pick, record, labels[pick[:2]], columns[pick.source])
+
+    return PeriodNews(
+        {name: Listed([*map(value_line, movers[name])], len(found[name])) for name in movers},
+        {name: Listed([*map(record_line, turnover[name])], len(found[name])) for name in turnover},
+        {name: Listed([*map(value_line, others[name])], len(rest[name])) for name in others},
+        tallies,
+    )
+
+
+def summary_of(values: Values, columns: SourceColumns) -> str:
+    """Its price, or else a few short values."""
+    if name := columns.amount(values):
+        amount, currency = values.get(name), columns.currency(name, values)
+        return "no price" if amount is None else columns.show(name, amount, currency)
+    return summarize(values, {n: c for n, c in columns.fields.items() if n not in columns.codes})
+
+
+def _headings(
+    source: str, key: str, record: RecordNet, columns: SourceColumns
+) -> Iterator[tuple[str, Pick]]:
+    for name, ratio in record.moves(columns).items():
+        heading = MOVERS[int(ratio > 0)] if name == columns.price else MOVERS[2]
+        yield heading, Pick(source, key, name, abs(ratio), record.fields[name].at)
+    if record.news:
+        yield record.news, Pick(source, key, "", 0, record.at)
+    if columns.stock and (stock := record.stock(columns)):
+        yield stock, Pick(source, key, columns.stock, 0, record.fields[columns.stock].at)
+
+
+def _values(source: str, nets: Nets, columns: SourceColumns) -> Iterator[Pick]:
+    prices = {currency: price for price, currency in columns.currencies.items()}
+    for key, record in nets[source].items():
+        for name, net in record.fields.items():
+            # A currency is shown with its price, unless it alone has changed.
+            is_own = name not in prices or (net.mixed and prices[name] not in record.fields)
+            if net.cause in SHOWN_CAUSES and is_own and (net.old, net.new) != (None, None):
+                yield Pick(source, key, name, abs(record.ratio(name, columns) or 0), net.at)
+
+
+def _rank(pick: Pick) -> tuple[float, float, str, str]:
+    return -round(pick.size, 9), -pick.at.timestamp(), pick.source, pick.key
+
+
+def _in_turns(picks: Sequence[Pick], group: Callable[[Pick], Hashable], most: int) -> list[Pick]:
+    """The largest and newest. Groups take turns, so that a busy one hides no other."""
+    groups = defaultdict(list)
+    for pick in picks:
+        groups[group(pick)].append(pick)
+    best = (heapq.nsmallest(most, each, key=_rank) for each in groups.values())
+    turns = sorted((turn, _rank(pick), pick) for each in best for turn, pick in enumerate(each))
+    return [pick for *_, pick in turns[:most]]
+
+
+def _value_line(pick: Pick, record: RecordNet, label: Label, columns: SourceColumns) -> NewsLine:
+    name, net = pick.field, record.fields[pick.field]
+    remarks = []
+    if record.presence == "gone":
+        remarks.append("now gone")
+    elif name != columns.stock and label.values.get(columns.stock or "") is False:
+        remarks.append("sold out")
+    old, new = show_pair(net.old, net.new)
+    code, after_repair = columns.code(label.values), net.cause == "repair"
+    line = NewsLine(*pick[:2], label, code, net.at, after_repair, remarks, new, name, old)
+    line.times = net.times
+    if name in columns.numbers:
+        currency = record.fields.get(columns.currencies.get(name, ""))
+        after = columns.currency(name, label.values)
+        before = currency.old if currency and currency.cause in SHOWN_CAUSES else None
+        line.old = columns.show(name, net.old, before or after)
+        line.new = columns.show(name, net.new, after)
+        if not record.currency_net(name, columns):
+            line.percent = show_percent(net.old, net.new)
+            line.extremes = ", ".join(
+                f"{word} {columns.show(name, value)}"
+                for word, value in (("low", net.low), ("high", net.high))
+                if value not in (None, net.old, net.new)
+            )
+    return line
+
+
+def _record_line(pick: Pick, record: RecordNet, label: Label, columns: SourceColumns) -> NewsLine:
+    remarks = []
+    if not pick.field and record.presence == "back" and record.left:
+        remarks.append(f"left {record.left.day} {record.left:%b}")
+    elif record.presence == "gone" and record.was_new:
+        remarks.append("new in this period")
+    after_repair = not pick.field and record.presence_cause == "repair"
+    code, summary = columns.code(label.values), summary_of(label.values, columns)
+    return NewsLine(*pick[:2], label, code, pick.at, after_repair, remarks, summary)

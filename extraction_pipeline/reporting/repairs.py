@@ -1,0 +1,54 @@
+"""The period's repairs, each with the same records before and after."""
+
+from collections import defaultdict
+from collections.abc import Mapping
+from datetime import datetime
+from typing import NamedTuple
+
+from extraction_pipeline.alerts.labels import label_record
+from extraction_pipeline.archive import Archive
+from extraction_pipeline.history import Warehouse
+from extraction_pipeline.history.evidence import RepairSample, repair_samples
+from extraction_pipeline.history.snapshot import Row
+from extraction_pipeline.reporting.columns import SourceColumns
+
+MOST_REPAIRS, MOST_SAMPLES = 12, 3
+# One for each field and visit, as they are counted.
+REPAIRS = """
+    FROM (
+        SELECT *, count(*) OVER (PARTITION BY source, visit, field) AS pages FROM repairs
+        WHERE source IN (SELECT unnest(?::VARCHAR[])) AND observed_at >= ?
+        QUALIFY row_number() OVER (PARTITION BY source, visit, field ORDER BY url) = 1
+    )
+    QUALIFY row_number() OVER (PARTITION BY source ORDER BY observed_at DESC, field) <= ?
+    ORDER BY observed_at DESC, field
+"""
+
+
+class SampleLine(NamedTuple):
+    name: str
+    before: str
+    after: str
+
+
+def read_repairs(
+    warehouse: Warehouse, archive: Archive, columns: Mapping[str, SourceColumns], since: datetime
+) -> dict[str, list[Row]]:
+    """By source: rows of `repairs`, with their number of `pages` and their `samples`."""
+    rows = warehouse.query(REPAIRS, [list(columns), since, MOST_REPAIRS])
+    found = defaultdict(list)
+    for row, samples in zip(rows, repair_samples(warehouse, archive, rows), strict=True):
+        own, name = columns[row["source"]], row["field"]
+        lines = [_line(each, name, own) for each in samples if name in each.after.values]
+        # One that differs says more than many that agree, but both should show.
+        differing = [line for line in lines if line.before != line.after]
+        agreeing = [line for line in lines if line.before == line.after]
+        chosen = [*differing[:1], *agreeing[:1], *differing[1:], *agreeing[1:]][:MOST_SAMPLES]
+        found[row["source"]].append(row | {"samples": chosen})
+    return found
+
+
+def _line(sample: RepairSample, name: str, columns: SourceColumns) -> SampleLine:
+    row = {"key": sample.after.key, "page": sample.after.url, "record": sample.before}
+    before, after = (columns.show(name, v.get(name)) for v in (sample.before, sample.after.values))
+    return SampleLine(label_record(row, columns.fields).name, before, after)

@@ -1,0 +1,85 @@
+// The scripts are joined into one module. Text from pages only ever becomes text nodes.
+
+const byId = id => document.getElementById(id);
+
+function fill(node, attributes, children) {
+  for (const [name, value] of Object.entries(attributes)) node.setAttribute(name, value);
+  node.append(...children.flat(Infinity).filter(Boolean));
+  return node;
+}
+
+// html("p.why", "text", node), or html("a", {href}, "text").
+function html(selector, ...children) {
+  const [tag, ...classes] = selector.split(".");
+  const attributes = children[0]?.constructor === Object ? children.shift() : {};
+  if (classes.length) attributes.class = classes.join(" ");
+  return fill(document.createElement(tag), attributes, children);
+}
+
+const route = (view, query) => `#${view}?${new URLSearchParams(query)}`;
+const isWebLink = text => /^https?:\/\/[^\s/@\\]+(\/\S*)?$/i.test(text) && !text.includes("${");
+
+function webLink(text, address) {
+  const label = html("bdi", text);
+  return isWebLink(address) ? html("a", {href: address, rel: "noopener noreferrer"}, label) : label;
+}
+
+function unpack(name) {
+  const text = atob(byId(`data-${name}`).textContent);
+  const bytes = new Uint8Array(text.length);
+  for (let at = 0; at < text.length; at++) bytes[at] = text.charCodeAt(at);
+  return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate")));
+}
+
+// Without case or accents.
+const folded = text => (/[^ -~]/.test(text) ? text.normalize("NFKD").replace(/\p{M}/gu, "") : text).toLowerCase();
+
+async function readIndex() {
+  const index = await unpack("index").json();
+  index.rows = index.rows.map(
+    ([page, source, key, name, code, summary, amount, ratio, percent, tags, changedAt, words], place) =>
+      ({place, page, source, key, name, code, summary, amount, ratio, percent, tags, changedAt, words, text: ""}));
+  return index;
+}
+const indexRead = readIndex();
+
+const MONTHS = "Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec".split(" ");
+
+function timeParts(seconds) {
+  const moment = new Date(seconds * 1000), iso = moment.toISOString();
+  const day = `${moment.getUTCDate()} ${MONTHS[moment.getUTCMonth()]}`;
+  return {iso, day, date: `${day} ${moment.getUTCFullYear()}`, clock: iso.slice(11, 16)};
+}
+
+function shortDate(seconds) {
+  const {iso, day, date} = timeParts(seconds);
+  return iso.startsWith(new Date().getUTCFullYear()) ? day : date;
+}
+
+function when(seconds) {
+  const {iso, date, clock} = timeParts(seconds);
+  return html("time", {datetime: iso}, `${date}, ${clock}`);
+}
+
+const isNumber = value => typeof value !== "object" && /^-?\d+(\.\d+)?(e[+-]?\d+)?$/i.test(value);
+
+// On the text, since a price may have more digits than a float. A whole number of four could be a year.
+function grouped(value) {
+  if (!isNumber(value) || (Number.isInteger(value) && Math.abs(value) < 10000)) return spelled(value);
+  return String(value).replace(/\d+/, digits => digits.replace(/\B(?=(\d{3})+$)/g, ","));
+}
+
+function spelled(value) {
+  if (value === null || value === undefined) return "none";
+  if (typeof value === "boolean") return value ? "yes" : "no";
+  if (Array.isArray(value)) return value.map(spelled).join(", ") || "none";
+  if (typeof value === "object") return Object.entries(value).map(([name, part]) => `${name}: ${spelled(part)}`).join("; ");
+  return String(value);
+}
+
+const TAG_TONES = {
+  "new": "ok", "back": "ok", "back in stock": "ok", "cheapest": "ok",
+  "held": "held", "gone": "broken", "sold out": "level", "cheaper elsewhere": "level",
+};
+const tagPills = row => row.tags.filter(tag => tag in TAG_TONES).map(tag => [" ", html(`span.pill.tag.${TAG_TONES[tag]}`, tag)]);
+const percentPill = row => row.percent && html(`span.pill.${row.ratio < 0 ? "down" : "up"}`, row.percent);

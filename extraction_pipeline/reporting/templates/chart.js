@@ -1,0 +1,64 @@
+// A step chart, drawn at the size that it is shown at so that its labels stay whole and legible.
+
+const svg = (tag, attributes, ...children) =>
+  fill(document.createElementNS("http://www.w3.org/2000/svg", tag), attributes, children);
+
+const CHART = {height: 220, top: 12, bottom: 26, letter: 7.5, tail: 14, mostDots: 80};
+
+// Each point has a `time`, and a `value` that is null while there was none. They hold until `end`.
+function stepChart(points, end, description) {
+  const plot = html("div.plot");
+  new ResizeObserver(([{contentRect: {width}}]) => {
+    if (width) plot.replaceChildren(drawSteps(points, end, width, description));
+  }).observe(plot);
+  return plot;
+}
+
+function extremes(points) {
+  const known = points.filter(point => point.value !== null).toSorted((a, b) => a.value - b.value);
+  return [known[0].value, known.at(-1).value];
+}
+
+function drawSteps(points, end, width, description) {
+  const [low, high] = extremes(points), now = points.at(-1).value, floor = CHART.height - CHART.bottom;
+  const y = value => floor - 16 - (high - low ? (value - low) / (high - low) : 0.5) * (floor - 16 - CHART.top);
+  const levels = [];
+  for (const value of [high, low, now, points[0].value]) {
+    if (value !== null && levels.every(other => Math.abs(y(other) - y(value)) > 16)) levels.push(value);
+  }
+  const left = Math.max(...levels.map(value => grouped(value).length)) * CHART.letter + 10;
+  const start = points[0].time, span = Math.max(end, points.at(-1).time) - start;
+  const x = time => left + (span ? (time - start) / span : 0) * (width - left - CHART.tail);
+
+  let line = "", area = "";
+  points.forEach(({time, value}, at) => {
+    if (value === null) return;
+    const next = points[at + 1], right = next ? x(next.time) : width;
+    const opens = !at || points[at - 1].value === null, step = `V${y(value)}H${right}`;
+    line += (opens ? `M${x(time)} ${y(value)}` : "") + step;
+    area += (opens ? `M${x(time)} ${floor}` : "") + step + (next && next.value !== null ? "" : `V${floor}Z`);
+  });
+  const dots = points.length > CHART.mostDots ? [] : points.filter(point => point.value !== null);
+  return svg("svg", {role: "img", "aria-label": description},
+    svg("path", {class: "area", d: area}),
+    levels.map(value => [
+      svg("path", {class: "grid", d: `M${left} ${y(value)}H${width}`}),
+      svg("text", {x: left - 10, y: y(value) + 4, "text-anchor": "end"}, grouped(value)),
+    ]),
+    svg("path", {class: "line", d: line}),
+    dots.map(({time, value}) => svg("circle", {cx: x(time), cy: y(value), r: 3.5},
+      svg("title", {}, `${grouped(value)} from ${when(time).textContent}`))),
+    timeLabels(start, span, x, width - left));
+}
+
+function timeLabels(start, span, x, room) {
+  const DAY = 86400, steps = span ? Math.max(1, Math.min(5, Math.floor(room / 170))) : 0, labels = [];
+  for (let step = 0; step <= steps; step++) {
+    const time = start + span * step / (steps || 1), {day, date, clock} = timeParts(time);
+    const text = span < 6 * DAY ? `${day}, ${clock}` : span < 300 * DAY ? day : date;
+    if (text === labels.at(-1)?.textContent) continue;
+    const anchor = !step ? "start" : step < steps ? "middle" : "end";
+    labels.push(svg("text", {x: x(time), y: CHART.height - 6, "text-anchor": anchor}, text));
+  }
+  return labels;
+}
