@@ -19,6 +19,7 @@ class Product:
     price: Decimal
     in_stock: bool = True
     was: Decimal | None = None
+    gtin: str = ""
 
     @property
     def slug(self) -> str:
@@ -29,13 +30,25 @@ class Product:
 
 
 def opening_stock() -> dict[str, Product]:
+    # GS1 keeps the prefix 952 for examples.
     products = [
-        Product("Steel Kettle", Decimal("24.90")),
-        Product("Glass Kettle", Decimal("39.00")),
-        Product("Copper Kettle", Decimal("89.00"), in_stock=False),
-        Product("Gooseneck Kettle", Decimal("54.50")),
-        Product("Travel Kettle", Decimal("18.75")),
-        Product("Cast Iron Teapot", Decimal("46.00")),
+        Product("Steel Kettle", Decimal("24.90"), gtin="9521000000117"),
+        Product("Glass Kettle", Decimal("39.00"), gtin="9521000000223"),
+        Product("Copper Kettle", Decimal("89.00"), in_stock=False, gtin="9521000000339"),
+        Product("Gooseneck Kettle", Decimal("54.50"), gtin="9521000000445"),
+        Product("Travel Kettle", Decimal("18.75"), gtin="9521000000551"),
+        Product("Cast Iron Teapot", Decimal("46.00"), gtin="9521000000667"),
+    ]
+    return {product.name: product for product in products}
+
+
+def rival_stock() -> dict[str, Product]:
+    """Three of the same products, under other names."""
+    same = opening_stock()
+    products = [
+        Product("Brushed Steel Jug Kettle", Decimal("22.50"), gtin=same["Steel Kettle"].gtin),
+        Product("Clear Glass Kettle", Decimal("36.00"), gtin=same["Glass Kettle"].gtin),
+        Product("Pour Over Kettle", Decimal("47.00"), gtin=same["Gooseneck Kettle"].gtin),
     ]
     return {product.name: product for product in products}
 
@@ -44,6 +57,7 @@ def opening_stock() -> dict[str, Product]:
 class Shop:
     products: dict[str, Product] = field(default_factory=opening_stock)
     design: str = "classic"
+    name: str = "The Demo Shop"
 
     def page(self, path: str) -> str | None:
         if path in ("/", "/kettles"):
@@ -51,7 +65,9 @@ class Shop:
             return listing.render(products=list(self.products.values()))
         for product in self.products.values():
             if path == f"/kettles/{product.slug}":
-                return TEMPLATES.get_template("product.html").render(product=product)
+                return TEMPLATES.get_template("product.html").render(
+                    product=product, shop=self.name
+                )
         return None
 
 

@@ -1,19 +1,21 @@
-"""Three visits to the shop: learn it, see it change, and heal after its redesign."""
+"""Learn a shop, see it change, heal after its redesign, and compare it with a rival."""
 
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
-from extraction_pipeline.demo.shop import TEMPLATES, Product, Shop, serve
+from extraction_pipeline.demo.shop import TEMPLATES, Product, Shop, rival_stock, serve
 from extraction_pipeline.history import Warehouse
 from extraction_pipeline.orchestration.partitions import today
 from extraction_pipeline.orchestration.runner import Materialized, open_runner
 from extraction_pipeline.reporting import write_report
 from extraction_pipeline.settings import Settings
+
+RIVAL = "rival"
 
 
 @dataclass
@@ -22,6 +24,7 @@ class Scene:
     run: Materialized
     rows: list[dict[str, Any]]  # the records of the first visit, then each visit's changes
     repairs: list[dict[str, str]]
+    source: str = "kettles"
 
 
 @dataclass
@@ -29,6 +32,7 @@ class Demo:
     settings: Settings
     shop: Shop
     source: str = "kettles"
+    rival: Shop = field(default_factory=lambda: Shop(rival_stock(), name="The Rival Shop"))
 
     def play(self) -> Iterator[Scene]:
         warehouse = Warehouse(self.settings)
@@ -51,11 +55,26 @@ class Demo:
                     for repair in report.repairs
                 ]
                 yield Scene(story, run, list(rows), repairs)
+            for story in self._rival_events():
+                yield Scene(story, runner.materialize(RIVAL, today(), "visit"), [], [], RIVAL)
         warehouse.publish()
+
+    def comparison(self) -> list[dict[str, Any]]:
+        return [
+            {
+                "product": offer.product,
+                "source": offer.source,
+                "name": offer.name,
+                "price": offer.price,
+                "": "cheapest" if offer.cheapest else offer.note,
+            }
+            for offer in Warehouse(self.settings).compare().offers
+        ]
 
     def write_report(self) -> Path:
         path = self.settings.data / "report.html"
         write_report(self.settings, path)
+        write_report(self.settings, path.with_name("browse.html"), browse=True)
         return path
 
     def _events(self) -> Iterator[str]:
@@ -65,7 +84,7 @@ class Demo:
 
         products["Steel Kettle"].put_on_sale("19.90")
         products["Copper Kettle"].in_stock = True
-        products["Enamel Kettle"] = Product("Enamel Kettle", Decimal("32.00"))
+        products["Enamel Kettle"] = Product("Enamel Kettle", Decimal("32.00"), gtin="9521000000773")
         del products["Travel Kettle"]
         yield "the shop has a sale, a delivery, a new product and one fewer."
 
@@ -73,14 +92,24 @@ class Demo:
         products["Glass Kettle"].price = Decimal("35.00")
         yield "the shop is redesigned from top to bottom, and one price has changed."
 
+    def _rival_events(self) -> Iterator[str]:
+        products = self.rival.products
+        yield "a preset reads a rival's product pages, with no examples."
+
+        products["Clear Glass Kettle"].put_on_sale("29.95")
+        products["Pour Over Kettle"].price = Decimal("49.90")
+        yield "the rival undercuts one price and raises another."
+
 
 @contextmanager
 def open_demo() -> Iterator[Demo]:
     """The data folder outlives the demo, for the user to look into."""
     settings = Settings(Path(tempfile.mkdtemp(prefix="extraction-demo-")).resolve())
     demo = Demo(settings, Shop())
-    with serve(demo.shop) as origin:
+    with serve(demo.shop) as origin, serve(demo.rival) as rival_origin:
         settings.sources.mkdir()
-        text = TEMPLATES.get_template(f"{demo.source}.yaml").render(origin=origin)
-        (settings.sources / f"{demo.source}.yaml").write_text(text + "\n", encoding="utf-8")
+        for name, address in (demo.source, origin), (RIVAL, rival_origin):
+            template = TEMPLATES.get_template(f"{name}.yaml")
+            text = template.render(origin=address, products=demo.rival.products.values())
+            (settings.sources / f"{name}.yaml").write_text(text + "\n", encoding="utf-8")
         yield demo
