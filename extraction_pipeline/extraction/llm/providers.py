@@ -240,7 +240,8 @@ class ChatFunction(OpenAI):
         def create(messages: list[dict[str, str]], **_: Any) -> ChatCompletion:
             said = self._model.wait_for(self._model.client(messages))
             content = getattr(said, "content", said)  # as a LangChain message has it
-            text = json.dumps(content, default=str) if isinstance(content, dict) else content
+            is_parsed = isinstance(said, dict | list)
+            text = json.dumps(said, default=str) if is_parsed else content
             choice = {"finish_reason": "stop", "message": {"role": "assistant", "content": text}}
             return ChatCompletion.construct(choices=[choice])
 

@@ -137,6 +137,9 @@ def parse_reply(text: str) -> Any:
 
 def raw_records(schema: Schema, data: Any) -> list[dict[str, Any]]:
     """The records of a reply, also from a server that did not enforce its shape."""
+    is_boxed = schema.fields.keys() == {"items"} and schema.fields["items"].many
+    if is_boxed and not schema.many and _is_bare(data):
+        data = {"items": data}  # a root model's own value
     if isinstance(data, dict):
         wrapped = list(data.values())
         if schema.many and isinstance(data.get(RECORDS), list):
@@ -147,7 +150,38 @@ def raw_records(schema: Schema, data: Any) -> list[dict[str, Any]]:
             data = wrapped if isinstance(wrapped[0], dict) else wrapped[0]
     if not isinstance(data, list) or not all(isinstance(item, dict) for item in data):
         raise RequestFailed("the model's reply does not have the shape that was asked for")
-    return data
+    return [_as_asked(schema.fields, record) for record in data]
+
+
+def _is_bare(data: Any) -> bool:
+    """Whether it is a list or a map that lacks the `{"items": ...}` around it."""
+    if isinstance(data, dict):
+        return not any(
+            isinstance(each, dict) and "items" in each for each in (data, *data.values())
+        )
+    return isinstance(data, list)
+
+
+def _as_asked(fields: Mapping[str, Field], raw: dict[str, Any]) -> dict[str, Any]:
+    """Maps, tuples and inner lists are asked for as objects, but may come as plain JSON."""
+
+    def one(inner: Mapping[str, Field], value: Any) -> Any:
+        if inner.keys() == {"items"} and _is_bare(value):
+            value = {"items": value}
+        elif isinstance(value, list) and "item_1" in inner:
+            value = dict(zip(inner, value, strict=False))
+        return _as_asked(inner, value) if isinstance(value, dict) else value
+
+    shaped = dict(raw)
+    for name, value in raw.items():
+        if not (name in fields and (inner := fields[name].fields)):
+            continue
+        is_map = fields[name].many and inner.keys() == {"key", "value"}
+        if is_map and isinstance(value, dict) and "key" not in value:
+            value = [{"key": key, "value": item} for key, item in value.items()]
+        is_list = fields[name].many and isinstance(value, list)
+        shaped[name] = [one(inner, item) for item in value] if is_list else one(inner, value)
+    return shaped
 
 
 def salvage(schema: Schema, text: str) -> list[dict[str, Any]]:

@@ -131,13 +131,21 @@ class Sheet(BaseModel):
     contents: Section | None = None
 
 
-def test_a_class_of_any_shape_is_extracted_and_grounded():
-    reply = {
-        "specs": [{"key": "Watts", "value": "3000"}, {"key": "Volts", "value": "110"}],
-        "grid": [{"items": ["1.5", "many", "2.5"]}, {"items": ["9.5"]}],
-        "size": {"item_1": "30", "item_2": "cm"},
-        "contents": {"title": "Care", "sections": [{"title": "Descaling"}]},
-    }
+AS_ASKED = {
+    "specs": [{"key": "Watts", "value": "3000"}, {"key": "Volts", "value": "110"}],
+    "grid": [{"items": ["1.5", "many", "2.5"]}, {"items": ["9.5"]}],
+    "size": {"item_1": "30", "item_2": "cm"},
+}
+AS_PLAIN_JSON = {
+    "specs": {"Watts": 3000, "Volts": 110},
+    "grid": [[1.5, "many", 2.5], [9.5]],
+    "size": [30, "cm"],
+}
+
+
+@pytest.mark.parametrize("said", [AS_ASKED, AS_PLAIN_JSON])
+def test_a_class_of_any_shape_is_extracted_and_grounded(said):
+    reply = {**said, "contents": {"title": "Care", "sections": [{"title": "Descaling"}]}}
     text = "Watts: 3000\n\nVolts: 230\n\n1.5 or 2.5, 9.5\n\n30 cm\n\nCare\n\nDescaling"
     found = extract(text, Sheet, format="text", client=lambda _: reply)
     assert found.data == Sheet(
@@ -152,6 +160,20 @@ def test_a_class_of_any_shape_is_extracted_and_grounded():
 def test_a_root_model_is_extracted():
     reply = {"items": ["Steel Kettle", "Iron Pan"]}
     assert extract(PAGE, RootModel[list[str]], client=lambda _: reply).data.root == ["Steel Kettle"]
+
+
+@pytest.mark.parametrize(
+    ("shape", "reply", "kept"),
+    [
+        (list[list[int]], [[1, "x"], [2]], [[1], [2]]),
+        (dict[str, int], {"a": 1, "b": "x"}, {"a": 1}),
+        (dict[str, list[int]], {"a": [1, "x", 2]}, {"a": [1, 2]}),
+        (list[dict[str, int]], [{"a": 1, "b": "x"}, {"b": 2}], [{"a": 1}, {"b": 2}]),
+    ],
+)
+def test_a_root_model_may_come_as_plain_json(shape, reply, kept):
+    found = extract("a 1\nb 2", RootModel[shape], format="text", client=lambda _: reply)
+    assert (found.data.root, len(found.rejections)) == (kept, 1)
 
 
 class Copied(BaseModel):
