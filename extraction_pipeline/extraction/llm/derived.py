@@ -34,6 +34,10 @@ def cite(
     if name == "in_stock" and read_stock(cited, grounding.page.locale) is (not value):
         grounding.reject(name, value, f"its evidence says the opposite: {cited!r}")
         return None
+    is_uncited_stock = name == "in_stock" and isinstance(value, bool) and not cited
+    if is_uncited_stock and (fault := grounding.locate(Wanted(name, field), value, scope)[1]):
+        grounding.reject(name, value, f"is on the page only {fault}")
+        return None
     return Grounded(value, Evidence("model", cited, _note(grounding, field, scope)))
 
 

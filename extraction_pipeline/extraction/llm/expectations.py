@@ -1,5 +1,6 @@
 """The region and the role that a field asks for, and how a place on the page measures up."""
 
+from contextlib import suppress
 from typing import NamedTuple
 
 from propcache import cached_property
@@ -11,6 +12,7 @@ from extraction_pipeline.page.markup import is_named, spell_out
 from extraction_pipeline.page.price_roles import cue_before
 from extraction_pipeline.page.text import plain
 from extraction_pipeline.sources import Field
+from extraction_pipeline.values import PRICE, InvalidValue
 
 # These are never what is asked for an item, whereas a plan may cost nothing but a sum per month.
 _BESIDE_A_PRICE = (PriceRole.FORMER, PriceRole.LOWEST, PriceRole.SHIPPING, PriceRole.SAVING)
@@ -36,8 +38,8 @@ class Expectations:
         page, node, datatype = self._page, place.found.node, wanted.field.datatype
         found = page.regions.of(node)
         is_allowed = was_shown or self._may_stand_in(wanted, found)
-        amounts = page.amounts.at(node) if datatype.is_numeric else []
-        amounts = [each for each in amounts if each.number == float(str(value))]
+        number = self._number(wanted, value)
+        amounts = [] if number is None else [a for a in page.amounts.at(node) if a.number == number]
         roles = [self._foreign_role(wanted, amount) for amount in amounts]
         if datatype.is_money and not amounts:
             cue = cue_before(plain(place.around[0]).lower(), page.lexicon)
@@ -58,6 +60,14 @@ class Expectations:
         }
         held = {name: float(share) for name, share in features.items() if share}
         return Candidate(value, held, (place, foreign), node)
+
+    def _number(self, wanted: Wanted, value: object) -> float | None:
+        """A price has its role even in a field of text, as in `price: str`."""
+        datatype = wanted.field.datatype
+        if datatype.is_text and is_named(spell_out(wanted.name), "price_markup"):
+            with suppress(InvalidValue):
+                return float(PRICE.parse(value, self._page.locale).value)
+        return float(str(value)) if datatype.is_numeric else None
 
     def _may_stand_in(self, wanted: Wanted, region: Region) -> bool:
         if region is Region.MAIN or is_named(spell_out(wanted.name), "about_other_items"):

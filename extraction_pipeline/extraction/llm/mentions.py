@@ -94,6 +94,11 @@ class Mentions:
         found = self.page.find(value, field, nodes)
         if datatype.is_address:  # which may also be written out
             return found or [o for o in self._occurrences(TEXT, value, within) if o.shown == value]
+        if datatype.is_flag:  # a phrase's own element says where it stands, and none around it
+            outer = {
+                up for each in found for up in each.element.upwards() if up is not each.element
+            }
+            return [each for each in found if each.element not in outer]
         # The finder names elements. One that is a long text may hold many records.
         texts = [each.element for each in found if each.span and not each.attribute]
         texts += [each for each in self._long if not within or any(r.holds(each) for r in within)]

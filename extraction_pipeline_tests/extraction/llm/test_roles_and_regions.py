@@ -99,6 +99,23 @@ def test_the_price_is_accepted_however_it_is_set(kept, body):
     assert kept(body, 24.9) == "24.90"
 
 
+def test_a_price_that_is_kept_as_text_has_its_role(kept):
+    sale = "<p>Was $39 Now $20</p>"
+    assert [kept(sale, said, field="text") for said in ("$39", "$20")] == [None, "$20"]
+    assert kept(sale, "$39", "old_price", "text") == "$39"
+    assert kept("<p>On request</p>", "On request", field="text") == "On request"
+
+
+@pytest.mark.parametrize("quote", ["", "Out of stock"])
+def test_a_neighbour_s_stock_is_not_the_product_s(read, quote):
+    schema = schema_of({"name": {"required": True}, "in_stock": "boolean"})
+    said = {**KETTLE, "in_stock": "no", "in_stock evidence": quote}
+    shelf = "<aside><h2>Also viewed</h2><p>Mug</p><p>Out of stock</p></aside>"
+    for own, stored in (("Add to cart", None), ("Out of stock", False)):
+        [record] = read(page(f"<h1>Steel Kettle</h1><p>{own}</p>{shelf}"), schema, said).records
+        assert record.values.get("in_stock") is stored
+
+
 def test_only_a_sum_of_money_in_the_metadata_grounds_a_price(kept):
     def declared(kind, **properties):
         data = json.dumps({"@type": kind, "name": "Steel Kettle", **properties})
