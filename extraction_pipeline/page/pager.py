@@ -1,12 +1,21 @@
 """Where a list goes on: its next page, and how many records it says it has."""
 
+import re
 from collections.abc import Iterator
+from itertools import chain
 from typing import TYPE_CHECKING, NamedTuple
+from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from propcache import cached_property
 from selectolax.lexbor import LexborNode
 
-from extraction_pipeline.page.pager_addresses import PageAddress, Step, with_page_number
+from extraction_pipeline.page.pager_addresses import (
+    PageAddress,
+    Step,
+    may_be_paged,
+    names_page,
+    with_page_number,
+)
 from extraction_pipeline.page.pager_controls import (
     PageNumber,
     Wording,
@@ -23,7 +32,19 @@ from extraction_pipeline.values import resolve_url
 if TYPE_CHECKING:
     from extraction_pipeline.page.page import Page
 
-_ADDRESS_ATTRIBUTES = ("href", "data-href", "data-url", "data-next", "data-next-url")
+_ADDRESS_ATTRIBUTES = (
+    "href",
+    "data-href",
+    "data-url",
+    "data-next",
+    "data-next-url",
+    "data-next-page",
+    "hx-get",
+    "value",
+)
+_SCRIPTED_ADDRESS = re.compile(r"""location(?:\.href)?\s*=\s*['"]([^'"]+)['"]\s*;?\s*$""")
+_BARE_NUMBER = re.compile(r"[?&]p=[0-9]")  # a page's, or in WordPress a post's
+_LISTING_SHARE, _LISTING_ROWS = 0.3, 3
 
 
 class PagerLink(NamedTuple):
@@ -43,7 +64,11 @@ class Pager:
     @cached_property
     def next_url(self) -> str | None:
         """The next page's absolute address."""
-        return next((link.url for link in self._onwards() if link.url), None)
+        links = (link for link in self._onwards() if link.url and not self._is_a_post(link))
+        url = next((link.url for link in links), None)
+        # Many a last page links to an empty one.
+        count = self.count if url and (self._own.number or self._own.offset) else None
+        return None if count and (count.first or 0) > 1 and count.last == count.total else url
 
     @cached_property
     def button(self) -> LexborNode | None:
@@ -86,8 +111,48 @@ class Pager:
             ):
                 yield link
         for link in self._links:
-            if link.wording in (Wording.NEXT, Wording.LOAD_MORE) and link.step is Step.NUMBERED:
+            is_worded = link.wording in (Wording.NEXT, Wording.LOAD_MORE)
+            if is_worded and link.step is Step.NUMBERED and self._is_the_lists(link.node):
                 yield link
+        # The rest would also fit the way from one item to the next.
+        for link in chain(self._counting_on(), self._by_address_alone()):
+            if self._lists_things and self._is_the_lists(link.node):
+                yield link
+
+    def _counting_on(self) -> Iterator[PagerLink]:
+        for link in self._links:
+            is_worded = link.wording in (Wording.NEXT, Wording.LOAD_MORE)
+            is_placed = is_in_pager(link.node)
+            is_below = urlsplit(link.url or "").path.lower().startswith(f"{self._own.path}/")
+            if (link.step is Step.COUNTED and (is_worded or is_placed)) or (
+                link.step is Step.ELSEWHERE and is_below and is_worded and is_placed
+            ):
+                yield link
+
+    def _by_address_alone(self) -> Iterator[PagerLink]:
+        """In any words, a link to this very list's next number or nearest later offset."""
+        own, lexicon, found = self._own, self._page.lexicon, []
+        for node in self._page.tree.css("a[href], option[value]"):
+            href = node.attrs.get("href") or node.attrs.get("value") or ""
+            if not may_be_paged(href, lexicon) or not (url := self._address_of(node)):
+                continue
+            other = PageAddress.parse(url, lexicon)
+            is_next = other == own._replace(number=(own.number or 1) + 1)
+            is_later = other[:3] == own[:3] and (other.offset or 0) > (own.offset or 0)
+            if (is_next or is_later) and not is_disabled(node):
+                found.append((other.offset or 0, PagerLink(node, Wording.SIGN, url, Step.LATER)))
+        nearest = min((offset for offset, _ in found), default=0)
+        return (link for offset, link in found if offset == nearest)
+
+    def _is_a_post(self, link: PagerLink) -> bool:
+        is_bare = all(_BARE_NUMBER.search(url or "") for url in (self._own_url, link.url))
+        is_vague = link.wording in (Wording.SIGN, Wording.NEXT) and not is_in_pager(link.node)
+        return is_bare and is_vague and not self._runs and not self._lists_things
+
+    @cached_property
+    def _lists_things(self) -> bool:
+        main = self._page.groups.main
+        return main is not None and len(main.rows) >= _LISTING_ROWS and main.share >= _LISTING_SHARE
 
     def _is_the_lists(self, node: LexborNode) -> bool:
         """Widgets load more too. A pager may be marked as navigation, and so as furniture."""
@@ -138,14 +203,18 @@ class Pager:
         link = self._link(following[0].node, Wording.SIGN)
         if link.step in (Step.SAME, Step.BACK):
             return None
-        if link.step is Step.NEXT or (is_marked and link.step is not Step.ELSEWHERE):
+        if link.step is Step.NEXT or (is_marked and link.step in (Step.LATER, Step.NUMBERED)):
             return link
         # Sizes, steps of a form and days are numbered too.
         has_next = any(other.url == link.url and link.url for other in self._links)
-        return link if is_marked and (has_next or is_in_pager(link.node)) else None
+        if is_marked and (has_next or is_in_pager(link.node)):
+            return link
+        is_counted = link.step is Step.COUNTED and run[0].number == 1
+        is_counted = is_counted and (link.url or "").count("=") == self._own_url.count("=")
+        return link if is_marked and is_counted and self._lists_things else None
 
     def _link(self, node: LexborNode, wording: Wording) -> PagerLink:
-        url = self._address_of(node) or self._address_by_number(node)
+        url = self._address_of(node) or self._address_by_number(node) or self._address_by_form(node)
         if not url:
             number = node.attrs.get("data-page") or ""
             is_back = (
@@ -157,7 +226,11 @@ class Pager:
 
     def _address_of(self, node: LexborNode) -> str | None:
         attributes = node.attributes
+        if scripted := _SCRIPTED_ADDRESS.search(attributes.get("onclick") or ""):
+            attributes.setdefault("data-href", scripted[1])
         for name in _ADDRESS_ATTRIBUTES:
+            if name == "value" and node.tag != "option":
+                continue
             href = (attributes.get(name) or "").strip()
             if href and not href.startswith("#") and (name == "href" or "/" in href or "?" in href):
                 url = resolve_url(href, self._page.locale.base_url)
@@ -173,6 +246,22 @@ class Pager:
         return self._numbered_url and with_page_number(
             self._numbered_url, int(number), self._page.lexicon
         )
+
+    def _address_by_form(self, node: LexborNode) -> str | None:
+        """For a button or a radio button that sends a page's number."""
+        field: LexborNode | None = node
+        while node.tag == "label" and field is not None and field.tag != "input":
+            field = field.prev
+        attributes = field.attributes if field else {}
+        name, number = attributes.get("name") or "", attributes.get("value") or ""
+        if not (number.isdecimal() and names_page(name.lower(), self._page.lexicon)):
+            return None
+        if any((each.attrs.get("method") or "").lower() == "post" for each in upwards(node)):
+            return None
+        own = urlsplit(self._own_url)
+        query = [pair for pair in parse_qsl(own.query, keep_blank_values=True) if pair[0] != name]
+        url = own._replace(query=urlencode([*query, (name, number)]), fragment="").geturl()
+        return url if own.netloc else None
 
     @cached_property
     def _numbered_url(self) -> str | None:

@@ -2,6 +2,7 @@
 
 import re
 from enum import Enum, auto
+from functools import lru_cache
 from typing import NamedTuple
 from urllib.parse import parse_qsl, unquote, urlsplit
 
@@ -10,12 +11,13 @@ from extraction_pipeline.values import clean_url
 
 # Names that programmers give to parameters. A site's own word for "page" is in the lexicon.
 _PAGE = re.compile(
-    r"p|pg|pn|pag|pagen_\d|(?:.*[\W_]|cur|current)?paged?[\W_]?(?:n[or]|num|number|index)?\W?"
+    r"p|_?pgn?|pn|pag|pagen_\d|(?:.*[\W_])?(?:cur|current)?paged?[\W_]?(?:n[or]|num|number|index)?\W?"
 )
 _OFFSET = re.compile(r"(?:.*[\W_]|limit)?(?:offset|start|skip)(?:_?(?:index|row|at))?\W?|from")
 _CURSOR = re.compile(r"cursor|after|before|next|token|continu|marker|since|until|max")
 _NUMBER = re.compile(r"[0-9]{1,7}")
 _NUMBERED_PART = re.compile(r"(?<![^\W_])([^\W\d_]+)[-_/=:,]?([0-9]{1,5})(?=\.\w+$|/|$)")
+_NUMBERED_NAME = re.compile(r"(?<![a-z])([a-z]+)[-_/=]?[0-9]")
 _DEFAULT_FILE = re.compile(r"(?:/(?:index|default))?(?:\.\w{2,5})?/?$")
 
 
@@ -24,6 +26,7 @@ class Step(Enum):
 
     NEXT = auto()  # one page on, in the same list
     LATER = auto()  # further on, by a cursor or an unknown number of pages
+    COUNTED = auto()  # a number of unknown meaning is new or higher, as for the next item too
     NUMBERED = auto()  # to a numbered page, but the rest of the address differs
     SAME = auto()
     BACK = auto()
@@ -41,13 +44,13 @@ class PageAddress(NamedTuple):
         parts = urlsplit(clean_url(url))
         path, number, offset = unquote(parts.path).lower(), None, None
         for part in _NUMBERED_PART.finditer(path):
-            if _names_page(part[1], lexicon):
+            if names_page(part[1], lexicon):
                 number = int(part[2])
                 path = path[: part.start()].rstrip("/-_,") + path[part.end() :]
                 break
         query = set()
         for name, value in parse_qsl(parts.query):
-            if _NUMBER.fullmatch(value) and _names_page(name.lower(), lexicon):
+            if _NUMBER.fullmatch(value) and names_page(name.lower(), lexicon):
                 number = int(value)
             elif _NUMBER.fullmatch(value) and _OFFSET.fullmatch(name.lower()):
                 offset = int(value)
@@ -63,16 +66,34 @@ class PageAddress(NamedTuple):
             if re.fullmatch(r"(?:/index[-_]?|[-_/,])2", other.path.removeprefix(self.path)):
                 return Step.NEXT
             is_later = (other.number or 0) > (self.number or 1) or other.offset
-            return Step.NUMBERED if is_later else Step.ELSEWHERE
+            if is_later:
+                return Step.NUMBERED
+            return Step.COUNTED if _counts_on(self.path, other.path) else Step.ELSEWHERE
         if self.number != other.number:
             # With no number, this is page 1, or page 0 of a site that counts from there.
-            own = min(1, (other.number or 1) - 1) if self.number is None else self.number
-            ahead = (other.number or 0) - own
+            here = min(1, (other.number or 1) - 1) if self.number is None else self.number
+            ahead = (other.number or 0) - here
             return Step.NEXT if ahead == 1 else Step.LATER if ahead > 1 else Step.BACK
         if self.offset != other.offset:
             return Step.LATER if (other.offset or 0) > (self.offset or 0) else Step.BACK
         has_cursor = any(_CURSOR.search(name.lower()) for name, _ in other.query - self.query)
-        return Step.LATER if has_cursor else Step.ELSEWHERE
+        own = dict(self.query)
+        is_counted = any(
+            _counts_on(own[name], value) if name in own else _NUMBER.fullmatch(value)
+            for name, value in other.query - self.query
+        )
+        return Step.LATER if has_cursor else Step.COUNTED if is_counted else Step.ELSEWHERE
+
+
+def may_be_paged(href: str, lexicon: Lexicon) -> bool:
+    """A quick test that spares most links the parsing."""
+    names = _NUMBERED_NAME.findall(href[-300:].lower())
+    return any(name != "p" and _is_paging(name, lexicon) for name in names)
+
+
+@lru_cache(maxsize=1024)
+def _is_paging(name: str, lexicon: Lexicon) -> bool:
+    return names_page(name, lexicon) or bool(_OFFSET.fullmatch(name))
 
 
 def with_page_number(url: str, number: int, lexicon: Lexicon) -> str | None:
@@ -87,6 +108,14 @@ def with_page_number(url: str, number: int, lexicon: Lexicon) -> str | None:
     return None
 
 
-def _names_page(name: str, lexicon: Lexicon) -> bool:
+def _counts_on(own: str, other: str) -> bool:
+    """Whether they differ in one number alone, which is higher in the other."""
+    if _NUMBER.split(own) != _NUMBER.split(other):
+        return False
+    pairs = zip(_NUMBER.findall(own), _NUMBER.findall(other), strict=True)
+    return [int(a) < int(b) for a, b in pairs if a != b] == [True]
+
+
+def names_page(name: str, lexicon: Lexicon) -> bool:
     is_size = "per" in name  # `per_page`
     return not is_size and bool(_PAGE.fullmatch(name) or lexicon["page_word"].fullmatch(name))

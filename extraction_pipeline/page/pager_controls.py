@@ -11,18 +11,24 @@ from selectolax.lexbor import LexborHTMLParser, LexborNode
 from extraction_pipeline.lexicon import Lexicon
 from extraction_pipeline.values import clean_text
 
-_CONTROLS = "a, button, link[rel~=next i], input[type=submit], [role=button], [data-page]"
+_CONTROLS = (
+    "a, button, link[rel~=next i], input[type=submit], input[type=radio] + label, [role=button],"
+    " [data-page], [data-next-page], [data-next-url]"
+)
 _ARROWS = "›>→⟩〉❯▶►▸⇒➔➜⟶»≫"
 _MARKS = f" {_ARROWS}‹<←⟨〈❮◀◄«⟵.…:|[]()+↓-–—"
 _NEXT_NAME = re.compile(r"next|forward|(?:chevron|arrow|angle|caret)[-_]*right")
 _MORE_NAME = re.compile(r"load[-_]*more")
 _PAGER_NAME = re.compile(r"pagina[tcz]|pager|paging|page[-_]*(?:nav|numbers|links|list)")
+_PAGING_SCRIPT = re.compile(r"pag(?:e|ing)\w*[($]")
 _OTHER_NAME = re.compile(
     r"carousel|slider|slick|swiper|owl-|splide|glide|gallery|lightbox|calendar|datepicker"
 )
 _CURRENT_NAME = re.compile(r"(?<!in)active|current|selected")
 # "disabled:opacity-50" is a style for later, not a state.
-_DISABLED_NAME = re.compile(r"(?:^|[-_\s])disabled(?!\S)")
+_DISABLED_NAME = re.compile(
+    r"(?:^|[-_\s])(?:disabled|pointer-events-none|cursor-not-allowed)(?!\S)"
+)
 _NEAR = 4  # levels from a control to the box of its pager
 _PAGER_NODES = 400
 _SHORT_NODES = 40
@@ -66,7 +72,8 @@ def find_controls(
 
 
 def is_in_pager(node: LexborNode) -> bool:
-    return is_near(node, _PAGER_NAME)
+    script = f"{node.attrs.get('href')} {node.attrs.get('onclick')}".lower()
+    return is_near(node, _PAGER_NAME) or bool(_PAGING_SCRIPT.search(script))
 
 
 def is_disabled(node: LexborNode) -> bool:
@@ -96,10 +103,11 @@ def _wording(node: LexborNode, text: str, lexicon: Lexicon) -> Wording | None:
         # With other words, it names the next article.
         return Wording.SIGN if phrases else Wording.NEXT
     names = _names(node)
-    if _MORE_NAME.search(names):
+    if _MORE_NAME.search(names) or {"data-next-page", "data-next-url"} & attributes.keys():
         return Wording.SHOW_MORE
     if not words:
         names += " ".join([text, *(_names(each) for each in (icon, node.parent) if each)])
+        names += (icon.attrs.get("src") or "").rpartition("/")[2].lower() if icon else ""
     is_arrow = not words and any(arrow in text for arrow in _ARROWS)
     return Wording.SIGN if is_arrow or _NEXT_NAME.search(names) else None
 
@@ -121,7 +129,7 @@ def _numbers_in(box: LexborNode, lexicon: Lexicon) -> list[PageNumber] | None:
             around.append(element)
         if any(element.tag == "option" for element in around):
             continue
-        link = next((each for each in around if each.tag in ("a", "button")), None)
+        link = next((each for each in around if each.tag in ("a", "button", "label")), None)
         is_marked = any(map(_is_current, around))
         found.append(PageNumber(link or node.parent, number, bool(link), is_marked))
     if len(found) < 2:

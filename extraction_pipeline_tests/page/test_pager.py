@@ -42,15 +42,49 @@ def test_a_next_link_in_any_language(words):
         ("/k", '<a href="?p=2" aria-label="Next page"><svg></svg></a>', "/k?p=2"),
         ("/k", '<button data-url="/k?page=2">Load more</button>', "/k?page=2"),
         ("/k?page=1", '<a href="" data-page="2">Next</a>', "/k?page=2"),
+        ("/k", '<a href="?page=2"><img src="/img/next.gif"></a>', "/k?page=2"),
+        ("/k", '<a href="?page=2">Show 24 more</a>', "/k?page=2"),
+        ("/k", '<a href="?list[currentPage]=2&hash=a">Weiter</a>', "/k?list[currentPage]=2&hash=a"),
+        ("/k", '<button hx-get="/k?page=2">Load more</button>', "/k?page=2"),
+        ("/k", '<div data-next-page="/k?page=2"></div>', "/k?page=2"),
+        ("/k", "<button onclick=\"location.href='?page=2'\">Next</button>", "/k?page=2"),
+        ("/k?q=a", '<form><button name="page" value="2">Next</button></form>', "/k?q=a&page=2"),
+        ("/k", '<input type="radio" name="p" value="2"><label>›</label>', "/k?p=2"),
     ],
 )
 def test_the_next_page(path, html, expected):
     assert pager(html, path).next_url == SITE + expected
 
 
+ENTRIES = "".join(f'<div><h2><a href="/{n}x">Entry {n}x</a></h2><p>By Ann</div>' for n in range(5))
+
+
+@pytest.mark.parametrize(
+    ("path", "html", "expected"),
+    [
+        ("/blog/3/", '<a href="/blog/2/">Previous</a> <a href="/blog/4/">Next</a>', "/blog/4/"),
+        ("/s?q=a", '<a href="/s?q=a&s=120">next &gt;</a>', "/s?q=a&s=120"),
+        ("/f?b=1.0", '<p><b>1</b> <a href="?b=1.20">2</a> <a href="?b=1.40">3</a>', "/f?b=1.20"),
+        ("/index3.html", '<p class="paginator"><a href="index4.html">»</a>', "/index4.html"),
+        ("/jobs", '<div class="pagination"><a href="/jobs/abc">Next</a></div>', "/jobs/abc"),
+        ("/s", '<a href="?page=2">Järgmine</a>', "/s?page=2"),
+        ("/s", '<a href="?start=40">41-60</a> <a href="?start=20">21-40</a>', "/s?start=20"),
+        ("/s", '<select><option value="?page=1">1<option value="?page=2">2</select>', "/s?page=2"),
+        ("/?p=7", '<a href="/?p=8">Next</a>', "/?p=8"),
+    ],
+)
+def test_a_vague_link_leads_on_only_from_a_list(path, html, expected):
+    assert pager(ENTRIES + html, path).next_url == SITE + expected
+    assert pager(f"<h1>One kettle</h1>{html}", path).next_url is None
+
+
 @pytest.mark.parametrize(
     ("path", "html"),
     [
+        ("/k?page=3", '<p>Showing 49-60 of 60 products</p><a href="?page=4">Next</a>'),
+        ("/k?page=3", '<a href="?page=4" class="pointer-events-none">Next</a>'),
+        ("/k", '<h1>Kettles</h1><aside><a href="/reviews?page=2">Next</a></aside>'),
+        ("/k", f'{ENTRIES}<p><b>1</b><a href="?columns=2">2</a><a href="?columns=3">3</a>'),
         ("/k?page=3", numbers(3, 3)),
         ("/k?page=3", numbers(3, 3) + '<a href="?page=3">Next</a>'),
         ("/k?page=3", '<a rel="next" href="?page=1">Next</a>'),
@@ -76,6 +110,8 @@ def test_no_next_page(path, html):
         '<a href="javascript:go(2)">Nächste Seite</a>',
         "<button>Charger plus</button>",
         numbers(1, 3, "#"),
+        "<p><span>1</span> <a href=\"javascript:post('Page$2')\">2</a>",
+        '<form method="post"><button name="page" value="2">Next page</button></form>',
     ],
 )
 def test_a_next_control_without_an_address(html):
