@@ -1,5 +1,6 @@
 """The examples in the README and under docs/ work as written."""
 
+import io
 import json
 import re
 import shlex
@@ -12,10 +13,14 @@ import pytest
 import yaml
 
 from extraction_pipeline.cli import main
+from extraction_pipeline.cli.output import write_rows
 from extraction_pipeline.demo.shop import Shop, serve
+from extraction_pipeline.history import Warehouse
+from extraction_pipeline.records import LlmCall, Rejection, Repair
 from extraction_pipeline.settings import Settings
 from extraction_pipeline.sources import json_schema, load_source
 from extraction_pipeline.sources.comparison_file import ComparisonFile
+from extraction_pipeline_tests.history.shop import PAGE, day, item, schema, visit
 from extraction_pipeline_tests.projects import Project
 
 ROOT = Path(__file__).parents[1]
@@ -41,22 +46,46 @@ def commands_in(code):
     ]
 
 
+def examples(language):
+    """Each block, with the block of text right after it, which shows its output."""
+    pattern = rf"^```{language}\n((?:(?!```).*\n)*)```\n(?:\n```text\n((?:(?!```).*\n)*)```)?"
+    return [
+        pytest.param(*example, id=f"{page.stem}-{number}")
+        for page in PAGES
+        for number, example in enumerate(re.findall(pattern, page.read_text(), re.MULTILINE), 1)
+    ]
+
+
 @pytest.fixture(scope="module")
 def watched_shop(tmp_path_factory):
-    """Two visits to a source named shop, with a sale between them."""
-    project, shop = Project(tmp_path_factory.mktemp("manual") / "data"), Shop()
-    with serve(shop) as origin:
-        fields = {
-            "name": {"css": ".name"},
-            "price": {"type": "price", "css": ".price"},
-            "in_stock": {"type": "boolean", "css": ".stock"},
-            "url": {"type": "url", "css": "h2 a"},
-        }
-        project.declare_listing(f"{origin}/kettles", fields=fields, key=["url"])
-        project.cli("run")
-        shop.products["Steel Kettle"].put_on_sale("19.90")
-        project.cli("run")
+    """The three visits that docs/sql.md tells of."""
+    project = Project(tmp_path_factory.mktemp("manual") / "data")
+    fields = {"name": "text", "price": "price", "in_stock": "boolean", "url": "url"}
+    project.declare_listing(PAGE, fields=fields, key=["url"])
+    call = LlmCall("1", day(1), PAGE, "some/model", "extract", 1800, 200, cost=0.002)
+    moved = Repair("price", PAGE, "it vanished", "known values", [".price"], [".now"], [], [])
+    days = [
+        ({"Steel": "24.90", "Glass": "39.00", "Copper": "89.00"}, {"llm_calls": [call]}),
+        ({"Steel": "19.90", "Glass": "39.00", "Copper": "89.00"}, {}),
+        ({"Steel": "19.90", "Copper": "79.00", "Clay": None}, {"repairs": [moved]}),
+    ]
+    days[2][1]["rejections"] = [Rejection(PAGE, "price", "Ask us", "is not a price")]
+    warehouse, declared = Warehouse(project.settings), schema(key=("url",), **fields)
+    for number, (prices, details) in enumerate(days, 1):
+        records = []
+        for name, price in prices.items():
+            url, in_stock = f"https://shop.example/{name.lower()}", (name, number) != ("Copper", 1)
+            values = {"price": price, "price_currency": price and "EUR", "in_stock": in_stock}
+            records.append(item(name, key=url, url=url, **values))
+        warehouse.commit(visit(number, records, declared, **details))
+    warehouse.publish()
     return project
+
+
+def as_table(result):
+    names, out = [column[0] for column in result.description], io.StringIO()
+    write_rows([[dict(zip(names, row, strict=True)) for row in result.fetchall()]], "table", out)
+    return out.getvalue()
 
 
 @pytest.mark.parametrize("code", blocks("yaml"))
@@ -70,17 +99,23 @@ def test_a_source_file_loads_and_fits_the_editor_s_schema(code, tmp_path):
     jsonschema.validate(yaml.safe_load(code), json_schema())
 
 
-@pytest.mark.parametrize("code", blocks("python"))
-def test_python_runs(code, watched_shop, monkeypatch):
+@pytest.mark.parametrize(("code", "shown"), examples("python"))
+def test_python_gives_what_the_docs_show(code, shown, watched_shop, monkeypatch, capsys):
     monkeypatch.chdir(watched_shop.data.parent)
-    exec(code, {"__name__": "example"})
+    names = {"__name__": "example"}
+    exec(code, names)
+    assert capsys.readouterr().out == shown
+    if "defs" in names:
+        type(names["defs"]).validate_loadable(names["defs"])
+    else:
+        assert shown or "assert " in code, "show its output in a `text` block, or assert it"
 
 
-@pytest.mark.parametrize("code", blocks("sql"))
-def test_sql_runs(code, watched_shop, monkeypatch, tmp_path):
-    monkeypatch.chdir(tmp_path)
+@pytest.mark.parametrize(("code", "shown"), examples("sql"))
+def test_sql_gives_what_the_docs_show(code, shown, watched_shop):
     with duckdb.connect(watched_shop.settings.published, read_only=True) as db:
-        db.execute(code)
+        assert as_table(db.execute(code)) == shown
+    assert shown, "show its rows in a `text` block"
 
 
 @pytest.mark.parametrize("code", [block for block in blocks("sh") if commands_in(*block.values)])
