@@ -68,6 +68,9 @@ def followed(hold: Hold, key: str, values: Values | None, observation: Observati
         return hold
     _, old, held = hold.changes[0]
     value = values[hold.field]
+    if hold.kind == "replaced" and value != old:  # the other item may change in its turn
+        changes = [(name, was, values.get(name, new)) for name, was, new in hold.changes]
+        return replace(hold, changes=changes)
     can_drift = hold.awaited and column.datatype.is_money
     if value != held and not (can_drift and _is_nearby(value, held, old)):
         return None

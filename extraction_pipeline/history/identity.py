@@ -70,6 +70,7 @@ class _Matching:
             self._match_after_edits()
         if self.fresh and self.missing and self.layout.is_keyed_by_address:
             self._match_by_address()
+        lagging = self._lagging_copies() if self.fresh and observation.merges_addresses else ()
         taken = {record.key for record in observation.records}
         for key, record in self.fresh.items():
             # Another record may have kept this key from the time when keys were made otherwise.
@@ -77,7 +78,11 @@ class _Matching:
                 numbered = (f"{key} ({number})" for number in count(2))
                 free = next(each for each in numbered if each not in stored and each not in taken)
                 self.matched[key], self.aliases[free] = replace(record, key=free), key
-        records = [self.matched.get(record.key, record) for record in observation.records]
+        records = [
+            self.matched.get(each.key, each)
+            for each in observation.records
+            if each.key not in lagging
+        ]
         identified = replace(observation, records=records, held_keys=held)
         merged = {
             self.matched[key].key if key in self.matched else key: sorted([key, *further])
@@ -172,12 +177,25 @@ class _Matching:
         for old, new in self._pairs(
             lambda each: product_marks(layout, each.values, self._address(each))
         ):
-            # Its price and stock may have changed as it moved, but not what describes it.
-            columns = (
-                layout.columns[name] for name in disagreements(layout, old.values, new.values)
-            )
-            if not any(each.datatype.is_text or each.datatype.is_address for each in columns):
+            if self._is_described_alike(old, new):
                 self._match(old, new, keeps_link=keeps_link)
+
+    def _lagging_copies(self) -> set[str]:
+        """Known further addresses of a record, where a cache shows another price for a while."""
+        merged = self.state.aspects["merged"]
+        return {
+            key
+            for record in self.matched.values()
+            if record.key in merged
+            for key in json.loads(merged[record.key])
+            if key in self.fresh and self._is_described_alike(record, self.fresh[key])
+        }
+
+    def _is_described_alike(self, one: Record, other: Record) -> bool:
+        """Their price and stock may differ."""
+        names = disagreements(self.layout, one.values, other.values)
+        types = (self.layout.columns[name].datatype for name in names)
+        return not any(each.is_text or each.is_address for each in types)
 
     def _pairs(self, marks: Marks, among: set[str] | None = None) -> list[Pair]:
         """The missing and the new records that share a mark with each other and with no third."""

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from extraction_pipeline.history.addresses import item_part
 from extraction_pipeline.history.holds import HoldKind
 from extraction_pipeline.history.observations import Observation
 from extraction_pipeline.history.snapshot import Holding
@@ -16,6 +17,8 @@ from extraction_pipeline.values import fold
 # So many different values, in this share of a table or a page, do not become one by chance.
 SEVERAL, NEARLY_ALL = 3, 0.8
 _ALL_NINES = re.compile(r"9{5,}(?:\.(?:9+|0+|90))?")
+# Real prices of some items, but not ones that all jump to.
+_TOKEN_PRICE = re.compile(r"9{4}(?:\.(?:9+|0+))?|0\.01")
 
 
 class Difference(NamedTuple):
@@ -58,6 +61,9 @@ class Screening:
             if why := self._replacement(difference):
                 yield name, Suspicion("replaced", why, whole=True)
                 return
+        if moved := self._read_elsewhere(difference):
+            yield moved
+            return
         for column, new in difference.updates.items():
             is_screened = new is not None and column in self._types
             if is_screened and (suspicion := self._suspicion(difference, column, new)):
@@ -92,6 +98,8 @@ class Screening:
             return None
         if _ALL_NINES.fullmatch(new):
             return Suspicion("placeholder", "a price of all nines is a placeholder")
+        if is_jump and is_uniform and _TOKEN_PRICE.fullmatch(new):
+            return Suspicion("placeholder", f"a price of {new} throughout is a placeholder")
         # One item can be given away, and shipping can become free for all.
         if after <= 0 and column == self._price and (is_uniform or self._are_most_prices_zero):
             return Suspicion("placeholder", "a price of zero throughout is a placeholder")
@@ -161,20 +169,41 @@ class Screening:
         if has_placeholder(updates[name]) or self._uniform.get((name, updates[name], None)):
             return ""
         old, new = _words(str(known[name])), _words(updates[name])
+        target = self._observation.redirects.get(record.url)
+        # A longer name is a rewording, unless a redirect leads to it, as to a successor.
         is_extended = old <= new or new <= old
         for code in layout.code_columns:
             if known.get(code) and record.values.get(code):
-                if code in updates and not is_extended:
+                if code in updates and (target or not is_extended):
                     return f"its address now shows another product, with another {code}"
                 return ""
-        if is_extended:
-            return ""
-        if target := self._observation.redirects.get(record.url):
-            return f"its address now leads to another product, at {target}"
         is_repriced = updates.get(self._price or "") is not None
-        if is_repriced and 2 * len(old & new) <= min(len(old), len(new)):
+        if target and old != new and (is_repriced or not is_extended):
+            return f"its address now leads to another product, at {target}"
+        if is_repriced and not is_extended and 2 * len(old & new) <= min(len(old), len(new)):
             return "its address now shows another product, with another name and price"
         return ""
+
+    def _read_elsewhere(self, difference: Difference) -> tuple[str, Suspicion] | None:
+        """A change on a record's own page, which now redirects and has no name to vouch for it."""
+        record, known, updates = difference
+        layout, redirects = self._observation.layout, self._observation.redirects
+        if not (known and redirects):
+            return None
+
+        def page_of(column: str) -> str:
+            return (column in record.evidence and record.evidence[column].url) or record.url
+
+        own = str(record.values.get(layout.link_column or "")) if layout.key else record.url
+        if own not in redirects or item_part(own) == item_part(redirects[own]):
+            return None
+        if self._name and record.values.get(self._name) and page_of(self._name) == own:
+            return None
+        for column in (*layout.code_columns, self._price, *updates):
+            if column in self._types and updates.get(column) is not None and page_of(column) == own:
+                why = f"its address now leads to another page, at {redirects[own]}"
+                return column, Suspicion("replaced", why, whole=True)
+        return None
 
 
 def _words(name: str) -> set[str]:

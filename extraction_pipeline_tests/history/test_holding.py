@@ -40,6 +40,8 @@ def at_url(name, **values):
     [
         (dict.fromkeys(USUAL, "0.00"), "placeholder"),
         (dict.fromkeys(USUAL, "999999.00"), "placeholder"),
+        (dict.fromkeys(USUAL, "9999.99"), "placeholder"),
+        (dict.fromkeys(USUAL, "0.01"), "placeholder"),
         (dict.fromkeys(USUAL, "25.00"), "implausible"),
         ({"A": "100.00"}, "implausible"),
         ({"C": "3.00"}, "implausible"),
@@ -135,6 +137,8 @@ def test_a_record_that_arrives_among_placeholders_has_no_price(warehouse):
         (at_url("Glass Kettle", price="10.00"), {"redirects": {shop.PAGE: URL}}, True),
         (at_url("Inox Boiler", price="12.00", sku="S1"), {"redirects": {shop.PAGE: URL}}, False),
         (at_url("Steel Kettle 1.7 l", price="12.00"), {}, False),
+        (at_url("Steel Kettle Pro", price="12.00"), {"redirects": {shop.PAGE: URL}}, True),
+        (at_url("Steel Kettle 1.7 l", price="10.00"), {"redirects": {shop.PAGE: URL}}, False),
         (at_url("Inox Boiler", price="10.00"), {}, False),
     ],
 )

@@ -71,3 +71,28 @@ def test_an_address_that_redirects_to_another_product_changes_nothing(project, s
     project.cli("run")
     shop.pages["/1"] = redirect("/2")
     assert project.visit() + project.visit() == []
+
+
+@pytest.mark.parametrize("followed", [False, True])
+def test_a_redirect_changes_nothing_where_no_name_is_read_from_the_page(project, shop, followed):
+    def sell(path, price):
+        shop.pages[path] = product("A kettle", price)
+
+    fields = {"cost": CARD_FIELDS["price"]}
+    if followed:
+        shop.pages["/"] = listing(Steel="1.00", Glass="1.00")
+        link = {"url": {"type": "url", "css": "a"}}
+        follow = {"link": "url", "fields": fields}
+        project.declare_listing(f"{shop.url}/", fields=CARD_FIELDS | link, follow=follow)
+    else:
+        project.declare(urls=[f"{shop.url}/item/Steel", f"{shop.url}/item/Glass"], fields=fields)
+    sell("/item/Steel", "24.90")
+    sell("/item/Glass", "39.00")
+    project.cli("run")
+    shop.pages |= {"/item/Steel": redirect("/item/Clay"), "/item/Glass": redirect("/new/Glass")}
+    sell("/item/Clay", "12.00")
+    sell("/new/Glass", "35.00")
+    assert [change[2:] for change in project.visit()] == [("39.00", "35.00")]
+    sell("/item/Clay", "11.00")
+    assert project.visit() == []
+    assert [row["new"] for row in project.rows("held", "show")] == ["11.00"]

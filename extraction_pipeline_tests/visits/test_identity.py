@@ -86,3 +86,11 @@ def test_editing_the_key_or_the_parameters_is_no_news(project, shop):
         project.cli("run")
     later = [(row["field"], row["cause"]) for row in project.rows("changes")[2:]]
     assert later == [("url", "definition")] * 2
+
+
+def test_a_further_address_that_lags_is_no_new_record(project, shop, categories):
+    assert categories("/steel", "/sale/steel") == 3
+    shop.pages["/one"] = shop.pages["/one"].replace("24.90", "19.90")
+    assert project.visit() == [(f"{shop.url}/steel", "price", "24.90", "19.90")]
+    shop.pages["/two"] = shop.pages["/two"].replace("24.90", "19.90")
+    assert project.visit() == []
