@@ -3,9 +3,11 @@
 import json
 import zlib
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import datetime
 
 import dagster as dg
+from sqlalchemy.exc import IntegrityError
 
 from extraction_pipeline.alerts import send_alerts
 from extraction_pipeline.history import Warehouse
@@ -71,7 +73,8 @@ def source_sensor(settings: Settings, names: Names) -> dg.SensorDefinition:
             news = (today(), verdicts, changes.get(name), event.timestamp if event else None)
             now[name] = zlib.crc32(repr(news).encode())
             if now[name] != told.get(name):
-                checks += _evaluations(context.instance, names, name, results)
+                checks += [evaluation(result, key) for result in results]
+                _mark_stale_partition(context.instance, names, name, results)
                 if name in changes:
                     versions[name] = data_version(event.asset_materialization if event else None)
         tables = table_events(
@@ -113,12 +116,13 @@ def _results(
         yield freshness(source, last_good)
 
 
-def _evaluations(
+def _mark_stale_partition(
     instance: dg.DagsterInstance, names: Names, source: str, results: list[dg.AssetCheckResult]
-) -> Iterator[dg.AssetCheckEvaluation]:
+) -> None:
     for result in results:
-        yield evaluation(result, names.latest(source))
         if result.check_name == "fresh" and not result.passed:
             asset, partition = names.key("record_changes"), partition_key(today(), source)
             earlier = last_evaluations(instance, asset, partition).get("fresh")
-            yield evaluation(result, asset, partition, earlier)
+            # Dagster takes one result for a partition outside runs. A second would fail the tick.
+            with suppress(IntegrityError):
+                instance.report_runless_asset_event(evaluation(result, asset, partition, earlier))

@@ -39,7 +39,7 @@ def broken_schedule(names: Names, source: BrokenSource) -> dg.ScheduleDefinition
     return dg.ScheduleDefinition(
         name=names.of_source("visit", source.name),
         job_name=names.job,
-        cron_schedule="0 * * * *",
+        cron_schedule="*/5 * * * *",
         execution_fn=fail,
         default_status=dg.DefaultScheduleStatus.RUNNING,
         description=f"Broken, so not visited. {source.error}",

@@ -150,10 +150,13 @@ def test_fresh_fails_by_itself_and_recovers(declared, instance, monkeypatch):
         patch.setattr(checks_module, "datetime", Later)
         results, cursor = tick(declared, instance, cursor)
         assert tick(declared, instance, cursor)[0] == {}
-    failed = {name for name, each in results.items() if not each.passed}
-    assert failed == {"latest/shop:fresh", "record_changes:fresh"}
-    target = results["record_changes:fresh"].target_materialization_data
-    assert target == checks(visit)["fresh"].target_materialization_data
+        assert not tick(declared, instance)[0]["latest/shop:fresh"].passed  # told anew
+    assert {name for name, each in results.items() if not each.passed} == {"latest/shop:fresh"}
+    of_partition = checks(visit)["fresh"]
+    key = of_partition.asset_check_key
+    last = instance.event_log_storage.get_asset_check_execution_history(key, limit=1)[0].evaluation
+    assert not last.passed and last.partition == of_partition.partition
+    assert last.target_materialization_data == of_partition.target_materialization_data
 
     assert tick(declared, instance, cursor)[0]["latest/shop:fresh"].passed
 
