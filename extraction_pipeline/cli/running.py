@@ -148,9 +148,9 @@ def ui(settings: Settings, port: int) -> None:
 @click.option(
     "--step-seconds",
     type=click.IntRange(1),
-    default=3600,
+    default=300,
     show_default=True,
-    help="After this long, a step's worker counts as lost and another does the step again.",
+    help="A worker that is silent for this long counts as lost, and another does its steps.",
 )
 @click.pass_obj
 def worker(settings: Settings, warehouse: bool, concurrency: int, step_seconds: int) -> None:

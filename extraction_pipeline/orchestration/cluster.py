@@ -2,7 +2,10 @@
 
 import os
 import socket
+import threading
+import time
 import warnings
+from contextlib import suppress
 from importlib.util import find_spec
 
 import dagster as dg
@@ -12,7 +15,9 @@ from extraction_pipeline.orchestration.stages import WAREHOUSE_QUEUE
 from extraction_pipeline.settings import VARIABLES, Settings
 
 COMMON_QUEUE = "dagster"
-LOOK_FOR_LOST_STEPS_SECONDS = 5
+# The sorted set in which Redis keeps when each unfinished step was handed out.
+LEASES = "unacked_index"
+RENEWALS_PER_LEASE = 10
 
 
 def celery_executor(settings: Settings) -> dg.ExecutorDefinition:
@@ -37,15 +42,21 @@ def serve_steps(
     # Each step builds the definitions anew, from the environment.
     os.environ.update(settings.as_env())
     app = Celery("dagster", broker=settings.broker, backend=settings.broker)
+    interval = step_seconds / RENEWALS_PER_LEASE
     app.conf.update(
         # A step leaves the queue only when it is done, so one that a dead worker held comes back.
         task_acks_late=True,
         task_reject_on_worker_lost=True,
+        # A worker that loses Redis gives its steps back, so it must not go on with them.
+        worker_cancel_long_running_tasks_on_connection_loss=True,
         worker_prefetch_multiplier=1,
         broker_transport_options={
             "visibility_timeout": step_seconds,
-            "unacked_restore_interval": LOOK_FOR_LOST_STEPS_SECONDS,
+            "unacked_index_key": LEASES,
+            "unacked_restore_interval": interval,
             "unacked_restore_throttle": 1,
+            # A worker that dies while it looks for lost steps keeps the others from looking.
+            "unacked_mutex_expire": step_seconds,
         },
     )
     create_task(app)  # type: ignore[no-untyped-call]
@@ -56,7 +67,23 @@ def serve_steps(
         "hostname": f"{os.getpid()}@{socket.gethostname()}",
         "loglevel": "warning",
     }
+    # Not on the worker's own timer, which stops while it finishes its last steps before a shutdown.
+    threading.Thread(target=_renew_leases, args=(settings.broker, interval), daemon=True).start()
     app.worker_main(["worker", *(f"--{name}={value}" for name, value in options.items())])
+
+
+def _renew_leases(broker: str, interval: float) -> None:
+    """Celery never does, so Redis would hand out a long step again while it still runs."""
+    from celery.worker.state import reserved_requests
+    from kombu import Connection
+
+    while True:
+        time.sleep(interval)
+        # Whatever went wrong, the next renewal is in time. The worker logs a lost connection.
+        with suppress(Exception):
+            if tags := [request.message.delivery_tag for request in tuple(reserved_requests)]:
+                with Connection(broker, transport_options={"socket_timeout": interval}) as redis:
+                    redis.channel().client.zadd(LEASES, dict.fromkeys(tags, time.time()), xx=True)
 
 
 def _require_cluster(settings: Settings) -> None:

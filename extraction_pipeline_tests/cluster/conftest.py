@@ -25,6 +25,10 @@ def running(command, is_up, stop=signal.SIGTERM, **options):
             yield
         finally:
             server.send_signal(stop)
+            try:
+                server.wait(60)
+            finally:
+                server.kill()  # or Popen would wait for ever
 
 
 def listens(port):

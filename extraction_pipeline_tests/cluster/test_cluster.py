@@ -5,10 +5,12 @@ import re
 import signal
 import subprocess
 import threading
+import time
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import pytest
+import sqlalchemy
 
 from extraction_pipeline_tests.projects import CARD_FIELDS, Project, eventually, listing, product
 
@@ -17,6 +19,7 @@ pytestmark = pytest.mark.cluster
 MANUAL = Path(__file__).parents[2] / "docs" / "cluster.md"
 DAYS = [datetime.now(UTC).date() - timedelta(days=ago) for ago in (2, 1)]
 PRODUCTS = 24
+LEASE_SECONDS = 8
 
 
 class Machine(Project):
@@ -35,7 +38,7 @@ class Machine(Project):
         return subprocess.Popen(command, env=self.environment, start_new_session=True)
 
     def start_worker(self, *options):
-        return self.start("worker", "--concurrency", 1, "--step-seconds", 40, *options)
+        return self.start("worker", "--concurrency", 1, "--step-seconds", LEASE_SECONDS, *options)
 
 
 def declare(project, shop):
@@ -72,7 +75,17 @@ def hold_requests(shop, release):
     return waiting
 
 
-def test_a_backfill_and_a_sharded_visit_survive_a_lost_worker(
+def steps_started_again(environment):
+    query = """
+        SELECT step_key, count(*) FROM event_logs WHERE dagster_event_type = 'STEP_START'
+        GROUP BY run_id, step_key HAVING count(*) > 1
+    """
+    address = environment["DAGSTER_POSTGRES_URL"]
+    with sqlalchemy.create_engine(address, poolclass=sqlalchemy.NullPool).connect() as db:
+        return db.exec_driver_sql(query).all()
+
+
+def test_a_lost_worker_s_step_is_done_again_and_a_long_step_once(
     project, shop, tmp_path, cluster_environment, request
 ):
     owner, other = (Machine(tmp_path / name, cluster_environment) for name in ("owner", "other"))
@@ -98,9 +111,12 @@ def test_a_backfill_and_a_sharded_visit_survive_a_lost_worker(
     request.addfinalizer(lambda: kill(visit))
     eventually(lambda: len(waiting) >= 2)  # each worker is inside its shard
     kill(workers[1])
+    time.sleep(1.5 * LEASE_SECONDS)  # the other's step outlasts its lease
     release.set()
     assert visit.wait(600) == 0
 
+    [(step, starts)] = steps_started_again(cluster_environment)
+    assert step.startswith("pages.share_pages") and starts == 2
     assert log_of(owner) == log_of(project)
     assert len(log_of(owner)) == (2 + 1) + (PRODUCTS + PRODUCTS // 3 + 1)
     snapshots = owner.sql("SELECT status, pages FROM snapshots WHERE source = 'items'")
