@@ -87,6 +87,14 @@ def _essentials(row: Row) -> Row:
 @click.option("--max-pages", type=click.IntRange(1), help="The most pages that a visit fetches.")
 @click.option("--render", type=click.Choice(["auto", "never", "always"]), help="Use a browser.")
 @click.option("--delay", type=click.FloatRange(0), help="Seconds between requests.  [default: 1]")
+@click.option("--body", metavar="TEXT|@FILE", help="JSON, a GraphQL query or a form, to POST.")
+@click.option(
+    "--header",
+    "headers",
+    metavar="'NAME: VALUE'",
+    multiple=True,
+    help="A request header. Write a secret as ${NAME}.",
+)
 @row_format
 @click.pass_obj
 def add(settings: Settings, /, api: bool | None, key: str, style: str, **flags: Any) -> None:

@@ -17,8 +17,11 @@ from extraction_pipeline.sources.fetch_options import Pagination
 # Keys, in lower case and without separators, the surest first.
 NEXT = "nexturl nextpageurl nextlink nextpagelink odatanextlink nexthref next nextpage".split()
 MORE = "hasnextpage hasmore hasnext morepages more".split()
-TOTAL = "totalcount totalitems totalresults totalelements totalrecords odatacount total".split()
-LAST_PAGE = "totalpages lastpage pagecount numpages".split()
+TOTAL = (
+    "totalcount totalitems totalresults totalelements totalrecords totalhits nbhits numfound "
+    "odatacount total"
+).split()
+LAST_PAGE = "totalpages lastpage pagecount numpages nbpages pages".split()
 # A reply's key, and the parameter in which its value usually goes back.
 CURSORS = {
     "endcursor": "after",
@@ -31,6 +34,7 @@ CURSORS = {
 }
 OFFSETS = ("offset", "skip", "start")
 MAX_OBJECTS = 200  # around the records
+_LINK = re.compile(r"https?:|[/?]")
 NO_WAY_ON = "says that there is more, but not where; set `paginate.next` or `paginate.cursor`"
 
 
@@ -83,7 +87,7 @@ class DataPager:
         path = self._options.next
         found = search(path, page.document) if path else header_link or _first(envelope, NEXT)
         found = found.get("href") or found.get("url") if isinstance(found, dict) else found
-        if isinstance(found, str) and found and (path or re.match(r"https?:|[/?]", found)):
+        if isinstance(found, str) and found and (path or _LINK.match(found)):
             return web_address(found, own), False
         is_told = path or (not found and envelope.keys() & {*NEXT, *CURSORS})
         for key, parameter in CURSORS.items() if not path else ():
@@ -113,6 +117,12 @@ class DataPager:
         for name in OFFSETS:
             if is_short and (offset := _count(envelope.get(name))) is not None:
                 return _with(own, name, offset + self._last_rows)
+        if (
+            is_short
+            and envelope.get("object") == "list"
+            and (last := search("data[-1].id", page.document))
+        ):
+            return _with(own, "starting_after", str(last))  # Stripe's way, which many copy
         if is_short or (_count(_first(envelope, LAST_PAGE)) or 0) > 1:
             return _with(own, "page", (1 if number is None else number) + 1)
         return None
@@ -138,15 +148,27 @@ class DataPager:
         return total if total and total > self._last_rows else None
 
 
+def cursor_parameter(page: Page) -> str | None:
+    """The name under which the reply's cursor usually goes back, if it has one."""
+    envelope = _envelope(page)
+    cursors = (key for key in CURSORS if isinstance(envelope.get(key), str))
+    return next((CURSORS[key] for key in cursors if not _LINK.match(envelope[key])), None)
+
+
+def plain_key(key: str) -> str:
+    return re.sub(r"[\W_]", "", key).lower()
+
+
 def _envelope(page: Page) -> dict[str, Any]:
     """The values that stand around the records, the outermost first, by their plain keys."""
     found: dict[str, Any] = {}
-    waiting = deque([page.document])
+    main_is_second = isinstance(page.document, list) and main_list(page.document[:3]) == "[1]"
+    waiting = deque([page.document[0] if main_is_second else page.document])
     for _ in range(MAX_OBJECTS):
         if not waiting or not isinstance(inner := waiting.popleft(), dict):
             break
         for key, value in inner.items():
-            found.setdefault(re.sub(r"[\W_]", "", key).lower(), value)
+            found.setdefault(plain_key(key), value)
             if isinstance(value, dict):
                 waiting.append(value)
             elif isinstance(value, list) and key.endswith("links"):

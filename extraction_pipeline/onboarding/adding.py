@@ -9,18 +9,22 @@ from pathlib import Path
 from extraction_pipeline.errors import PipelineError, SourceError, UsageError
 from extraction_pipeline.extraction import Learned, PageSet, Reader
 from extraction_pipeline.extraction.lists import page_kind
+from extraction_pipeline.extraction.paths import choose_key
 from extraction_pipeline.fetching import survey_site
 from extraction_pipeline.fetching.pages import Progress
 from extraction_pipeline.onboarding.options import AddOptions
 from extraction_pipeline.onboarding.plans import (
+    FORMAT_NAMES,
     SourcePlan,
     plan_declared,
     plan_embedded,
     plan_page,
 )
 from extraction_pipeline.onboarding.platforms import feed_address, platform_plans
+from extraction_pipeline.onboarding.post_bodies import paged_body
 from extraction_pipeline.onboarding.source_text import source_text
 from extraction_pipeline.page import Page
+from extraction_pipeline.page.formats import rows_of
 from extraction_pipeline.settings import Settings
 from extraction_pipeline.sources import Source, json_schema, load_source, source_files
 from extraction_pipeline.sources.loading import NAME
@@ -71,13 +75,25 @@ class SourceBuilder:
             raise PipelineError(self._nothing_found())
         if options.many is not None and options.many != plan.many:
             plan = replace(plan, many=options.many, key=[])
+        if options.body and plan.many and options.paginate:
+            rows = rows_of(page, plan.path) if page.format == "json" else None
+            plan.body, plan.paginate = paged_body(options.fetch["body"], page, len(rows or ()))
         draft = self._try(plan)
+        if draft.outcome.held_keys and plan.filled and not options.key:
+            draft = self._try(plan := self._with_longer_key(plan))
         # A column that selectors cannot tell from the others would fail on every visit.
         weak = draft.outcome.unread.keys() - set(draft.source.table.key) - options.types.keys()
         if plan.infer and weak:
             plan.fields = {name: spec for name, spec in plan.fields.items() if name not in weak}
             return self._try(plan)
         return draft
+
+    def _with_longer_key(self, plan: SourcePlan) -> SourcePlan:
+        """What told the first page's rows apart has come again on the second."""
+        filled = [name for name in plan.filled if name in plan.fields]
+        draft = self._try(replace(plan, key=filled))
+        columns = {name: [each.values[name] for each in draft.outcome.records] for name in filled}
+        return replace(plan, key=choose_key(columns, draft.source.table.fields))
 
     def write(self, draft: Draft) -> Path:
         folder = self._settings.sources
@@ -163,6 +179,8 @@ class SourceBuilder:
         if feed := feed_address(self._page):
             ways.append(f"its feed, {feed}")
         where = self._options.address
+        if name := FORMAT_NAMES.get(self._page.format):
+            return f"{where} is {name} with no records. Try again when it has some, or give --path."
         return (
             f"Found no product, job, article, list or table at {where}. Try {', or '.join(ways)}."
         )

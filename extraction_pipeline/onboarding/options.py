@@ -10,6 +10,7 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from extraction_pipeline.errors import UsageError
+from extraction_pipeline.onboarding.post_bodies import parse_body
 from extraction_pipeline.sources import Field
 from extraction_pipeline.sources.addresses import with_scheme
 from extraction_pipeline.sources.fields import TypeName
@@ -43,6 +44,25 @@ class AddOptions:
     max_pages: int | None = None
     render: str | None = None
     delay: float | None = None
+    body: str | None = None
+    headers: Sequence[str] = ()  # "Accept: application/json"
+
+    @property
+    def fetch(self) -> dict[str, Any]:
+        headers = {}
+        for header in self.headers:
+            name, colon, value = header.partition(":")
+            if not colon:
+                raise UsageError("--header: write it as 'Name: value'.")
+            headers[name.strip()] = value.strip()
+        body = parse_body(self.body) if self.body else None
+        keys = {
+            "render": self.render,
+            "delay": self.delay,
+            "headers": headers or None,
+            "body": body,
+        }
+        return {name: value for name, value in keys.items() if value is not None}
 
     @property
     def address(self) -> str:

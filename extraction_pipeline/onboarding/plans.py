@@ -10,6 +10,7 @@ from extraction_pipeline.extraction.paths import InferredTable, infer_table
 from extraction_pipeline.extraction.presets import read_preset
 from extraction_pipeline.onboarding.options import AddOptions
 from extraction_pipeline.page import Page
+from extraction_pipeline.page.formats import main_list, search
 from extraction_pipeline.records import Record
 from extraction_pipeline.sources import schema_of
 from extraction_pipeline.sources.preset_fields import PRESET_FIELDS
@@ -35,6 +36,11 @@ class SourcePlan:
     url: str | None = None  # in place of the one that was given
     context: dict[str, str] = field(default_factory=dict)
     max_pages: int | None = None
+    format: str = "html"
+    filled: list[str] = field(default_factory=list)  # the fields from which a key can be made
+    window: bool | None = None
+    body: Any = None  # the one that was given, with a place for the page or the cursor
+    paginate: dict[str, int] = field(default_factory=dict)
 
 
 def plan_page(page: Page, options: AddOptions) -> SourcePlan | None:
@@ -42,7 +48,11 @@ def plan_page(page: Page, options: AddOptions) -> SourcePlan | None:
     if page.format in FORMAT_NAMES or options.path:
         table = infer_table(page, options.path)
         found = FORMAT_NAMES.get(page.format, "JSON in a page")
-        return _plan_data(table, found, options) if table else None
+        if not table:
+            return None
+        plan = _plan_data(table, found, options)
+        plan.format, plan.window = page.format, _is_window(page, table)
+        return plan
     if page.format != "html":
         return plan_declared(options, many=False) if options.declares_fields else None
     kind = page_kind(page)
@@ -67,8 +77,10 @@ def plan_page(page: Page, options: AddOptions) -> SourcePlan | None:
 
 def plan_embedded(page: Page, options: AddOptions) -> SourcePlan | None:
     """A list of named things in the state of the page's scripts."""
-    table = infer_table(page) if page.format == "html" else None
-    if not (table and table.many and table.path.startswith("state.")):
+    if page.format != "html":
+        return None
+    path = main_list({name: page.document[name] for name in ("state", "array")})
+    if not (path and (table := infer_table(page, path))):
         return None
     is_named = table.fields.keys() & {"name", "title"} and len(table.fields) >= MIN_EMBEDDED_KEYS
     return _plan_data(table, "a list in the page's JSON", options) if is_named else None
@@ -77,6 +89,13 @@ def plan_embedded(page: Page, options: AddOptions) -> SourcePlan | None:
 def plan_declared(options: AddOptions, *, many: bool) -> SourcePlan:
     preset, fields = options.declaration()
     return SourcePlan("a list" if many else "one record", many, preset, fields)
+
+
+def _is_window(page: Page, table: InferredTable) -> bool | None:
+    """A shop's product feed is its whole catalogue."""
+    if page.format == "feed":
+        return not any(spec.datatype.is_money for spec in table.fields.values())
+    return "jsonfeed.org" in str(search("version", page.document)) or None
 
 
 def _plan_chosen(page: Page, listed: InferredList | None, options: AddOptions) -> SourcePlan:
@@ -103,7 +122,7 @@ def _plan_list(listed: InferredList, found: str) -> SourcePlan:
         for name, kind in listed.fields.items()
         if name in key or not _NUMBERED.fullmatch(name)
     }
-    return SourcePlan(found, True, fields=fields, key=key, infer=True)
+    return SourcePlan(found, True, fields=fields, key=key, infer=True, filled=filled)
 
 
 def _plan_data(table: InferredTable, found: str, options: AddOptions) -> SourcePlan:
@@ -116,6 +135,7 @@ def _plan_data(table: InferredTable, found: str, options: AddOptions) -> SourceP
         for name, spec in table.fields.items()
     }
     plan = SourcePlan(found, table.many, fields=fields, key=table.key, path=table.path)
+    plan.filled = table.filled
     _keep_chosen(plan, options)
     return plan
 

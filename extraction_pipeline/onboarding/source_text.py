@@ -16,15 +16,16 @@ def source_text(plan: SourcePlan, options: AddOptions) -> str:
     templates.filters["yaml"] = _inline
     url = plan.url or options.address
     whole_site = options.whole_site and not plan.url
-    fetch = {"render": options.render, "delay": options.delay}
+    is_paged = plan.many and plan.format not in ("csv", "pdf") and url.startswith("http")
+    paginate = is_paged and options.paginate and not whole_site
     return templates.get_template("source.yaml.jinja").render(
         plan=plan,
         options=options,
         url=url,
         whole_site=whole_site,
-        paginate=plan.many and options.paginate and url.startswith("http") and not whole_site,
+        paginate=paginate and (plan.paginate or "auto"),
         fields={n: spec["type"] if len(spec) == 1 else spec for n, spec in plan.fields.items()},
-        fetch={name: value for name, value in fetch.items() if value is not None},
+        fetch=options.fetch | ({"body": plan.body} if plan.body else {}),
     )
 
 

@@ -98,6 +98,108 @@ def test_json_is_followed_by_its_next_link(project, shop, add):
     assert [each["price"] for each in table_of(project)] == ["24.90", "39.00", "89.50"]
 
 
+def asked(request, name):
+    return int(parse_qs(urlsplit(request.path).query).get(name, [0])[0])
+
+
+def from_zero(request):
+    number = asked(request, "page")
+    return {"hits": [KETTLES[number]], "page": number, "nbPages": 3, "nbHits": 3}
+
+
+def after_an_id(request):
+    last = asked(request, "starting_after")
+    return {"object": "list", "data": [KETTLES[last] | {"id": last + 1}], "has_more": last < 2}
+
+
+def as_a_pair(request):
+    number = asked(request, "page") or 1
+    return [{"page": number, "pages": 3}, [KETTLES[number - 1]]]
+
+
+def by_graphql(request):
+    at = int(json.loads(request.body).get("variables", {}).get("from") or 0)
+    more = {"hasNextPage": at < 2, "endCursor": str(at + 1)}
+    return {"data": {"all": {"edges": [{"cursor": at, "node": KETTLES[at]}], "pageInfo": more}}}
+
+
+def by_offset(request):
+    at = json.loads(request.body)["paging"]["offset"]
+    return {"items": KETTLES[at : at + 2]}
+
+
+def by_form(request):
+    number = int(parse_qs(request.body.decode())["paged"][0])
+    return {"items": KETTLES[number - 1 : number]}
+
+
+def by_cursor(request):
+    at = int(json.loads(request.body).get("cursor") or 0)
+    return {"items": [KETTLES[at]], "next_cursor": str(at + 1) if at < 2 else None}
+
+
+@pytest.mark.parametrize(
+    ("reply", "body"),
+    [
+        (from_zero, ""),
+        (after_an_id, ""),
+        (as_a_pair, ""),
+        (by_graphql, "query($from: String) { all(after: $from) { edges { node { sku } } } }"),
+        (by_offset, '{"paging": {"limit": 50, "offset": 0}}'),
+        (by_form, "action=list all&paged=1"),
+        (by_cursor, '{"q": "kettle"}'),
+    ],
+)
+def test_an_api_is_read_to_its_end_by_get_or_post(project, shop, add, reply, body):
+    shop.pages["/"] = lambda request: as_json(reply(request))
+    add("--body", body)
+    found = table_of(project)
+    assert [each["sku"] for each in found] == ["K1", "K2", "K3"] and "cursor" not in found[0]
+
+
+def test_a_header_s_secret_is_sent_and_not_written(project, shop, add, monkeypatch):
+    monkeypatch.setenv("SHOP_TOKEN", "s3cret-token")
+    shop.pages["/"] = as_json(KETTLES)
+    add("--header", "Authorization: Bearer ${SHOP_TOKEN}")
+    assert shop.visits[-1].headers["Authorization"] == "Bearer s3cret-token"
+    assert "s3cret" not in (project.settings.sources / "shop.yaml").read_text()
+
+
+@pytest.mark.parametrize(
+    ("flags", "said"),
+    [
+        (["--body", '{"a": 1,}'], "not valid JSON"),
+        (["--body", "@missing.graphql"], "cannot read that file"),
+        (["--header", "Accept"], "Name: value"),
+    ],
+)
+def test_a_faulty_request_is_told_before_it_is_sent(shop, add, flags, said):
+    assert said in add(*flags, exit_code=2).stderr and not shop.requests
+
+
+def test_the_key_grows_when_the_second_page_repeats_it(project, shop, add):
+    def season(year, **more):
+        teams = [{"name": town, "wins": year % 7 + n, "year": year} for n, town in enumerate(TOWNS)]
+        return as_json({"results": teams, **more})
+
+    shop.pages |= {"/": season(2024, next="/?page=2"), "/?page=2": season(2025)}
+    add()
+    assert len(table_of(project)) == 14
+    assert "key: [name, year]" in (project.settings.sources / "shop.yaml").read_text()
+
+
+def test_a_shop_s_product_feed_is_no_window(project, shop, add):
+    def publish(*titles):
+        priced = rss(*titles).replace("</item>", "<g:price>4.50 EUR</g:price></item>")
+        shop.pages["/"] = priced.replace("<rss ", '<rss xmlns:g="http://base.google.com/ns/1.0" ')
+
+    publish("Tea", "Cake", "Bun")
+    add()
+    project.visit()
+    publish("Tea", "Cake")
+    assert project.visit() == [("https://blog.example/B", "removed")]
+
+
 @pytest.mark.parametrize(
     ("body", "media_type"),
     [
@@ -111,8 +213,15 @@ def test_json_is_followed_by_its_next_link(project, shop, add):
             '{"id": 2, "title": "Cake", "left": 5}]}</script>',
             "text/html",
         ),
+        (
+            page('<div id="app"></div>')
+            + '<script>var data = [{"id": 1, "title": "Tea", "left": 4}, '
+            '{"id": 2, "title": "Cake", "left": 5}]; show(data)</script>',
+            "text/html",
+        ),
+        ("Title,2025,2026\nTea,4,5\nCake,5,6\n", "text/plain"),
     ],
-    ids=["feed", "csv", "pdf", "lines", "embedded"],
+    ids=["feed", "csv", "pdf", "lines", "embedded", "array", "years"],
 )
 def test_other_formats_need_only_their_address(project, shop, add, body, media_type):
     shop.pages["/"] = Answer(body, headers={"Content-Type": media_type})

@@ -1,6 +1,6 @@
 """Records from JSON, feeds, CSV and PDF, by paths that heal as selectors do."""
 
-from extraction_pipeline.extraction.paths.inference import InferredTable, infer_table
+from extraction_pipeline.extraction.paths.inference import InferredTable, choose_key, infer_table
 from extraction_pipeline.extraction.paths.reader import PathReader
 
-__all__ = ["InferredTable", "PathReader", "infer_table"]
+__all__ = ["InferredTable", "PathReader", "choose_key", "infer_table"]

@@ -10,7 +10,7 @@ from extraction_pipeline.extraction.paths.matching import path_by_name
 from extraction_pipeline.extraction.paths.rows import Rows, is_filled
 from extraction_pipeline.lexicon import LEXICON
 from extraction_pipeline.page import Page
-from extraction_pipeline.page.formats import WHOLE, main_list, rows_of
+from extraction_pipeline.page.formats import WHOLE, main_list, rows_of, search, words_of
 from extraction_pipeline.sources import Field, currency_column
 from extraction_pipeline.sources.fields import TypeName
 
@@ -18,7 +18,9 @@ MAX_COLUMNS = 100
 MAX_NESTED_COLUMNS = 20
 MAX_KEY_PARTS = 3
 KEY_CANDIDATES = 8  # the first columns, among which a key of several parts is looked for
-IDENTIFIERS = ("id", "rowid", "uuid", "guid", "pk", "sku", "gtin", "url", "slug", "name", "title")
+MAX_GROUP_KEYS = 3  # beside its list, as a category has an id, a name and a slug
+CODES = ("id", "rowid", "uuid", "guid", "pk", "key", "sku", "gtin")
+LABELS = ("url", "slug", "name", "title")
 
 _DAY = r"\d{4}-\d\d-\d\d|\d\d?[./]\d\d?[./]\d{4}"
 _SPELLINGS: dict[TypeName, re.Pattern[str]] = {
@@ -38,6 +40,7 @@ class InferredTable:
     many: bool
     fields: dict[str, Field]  # with a `path` only where the name would not find it
     key: list[str]
+    filled: list[str]  # the fields that every row has one value for
 
 
 def infer_table(page: Page, path: str | None = None) -> InferredTable | None:
@@ -62,17 +65,34 @@ def infer_table(page: Page, path: str | None = None) -> InferredTable | None:
     scalars = {name: columns[name] for name, field in fields.items() if not field.many}
     if not scalars:
         return None
-    return InferredTable(path or WHOLE, many, fields, _key(scalars, fields) if many else [])
+    filled = [name for name, values in scalars.items() if None not in values]
+    return InferredTable(
+        path or WHOLE, many, fields, choose_key(scalars, fields) if many else [], filled
+    )
 
 
 def _records(page: Page) -> str | None:
     """The main list, unless the document is one thing and the list merely its images or tags."""
     document, path = page.document, main_list(page.document)
     if not (path and isinstance(document, dict)):
-        return path
+        return path and _ungrouped(document, path)
     is_named = any(names.is_called("name", key) for key in document)
-    has_code = any(names.words_of(key) in ("id", "sku", "price") for key in document)
-    return None if is_named and has_code else path
+    has_code = any(words_of(key) in ("id", "sku", "price") for key in document)
+    return None if is_named and has_code else _ungrouped(document, path)
+
+
+def _ungrouped(document: Any, path: str) -> str:
+    """Where each row is a bare group, such as a category, the named things in the groups."""
+    groups = [row for row in search(path, document) or () if isinstance(row, dict)]
+    keys = {key: None for group in groups for key in group}
+    lists = [key for key in keys if any(isinstance(group.get(key), list) for group in groups)]
+    if len(lists) != 1 or len(keys) > MAX_GROUP_KEYS + 1 or not lists[0].isascii():
+        return path
+    inner = f"{path.removeprefix(WHOLE)}[].{lists[0]}[]" if lists[0].isidentifier() else path
+    first = next(iter(search(inner, document) or ()), None)
+    is_named = isinstance(first, dict) and any(names.is_called("name", key) for key in first)
+    is_part = LEXICON["key_parts"].fullmatch(words_of(lists[0]))
+    return inner if first and is_named and len(first) >= len(keys) and not is_part else path
 
 
 def _column_paths(rows: Rows, many: bool) -> list[str]:
@@ -86,6 +106,9 @@ def _column_paths(rows: Rows, many: bool) -> list[str]:
     # An empty column of a table is still one of its columns.
     keeps_empty = rows.page.format in ("csv", "json") and many
     chosen.update(p for p in plain if rows.shows(p) or (keeps_empty and p not in parents))
+    # These belong to the request, and change with a row's place in the reply.
+    chosen -= {"_score", "_index", "sort"} if "_source" in parents else set()
+    chosen -= {"cursor"} if "node" in parents else set()
     return [path for path in rows.paths if path in chosen][:MAX_COLUMNS]
 
 
@@ -133,7 +156,7 @@ def _likely_types(rows: Rows, path: str, values: list[Any]) -> list[TypeName]:
     return kinds
 
 
-def _key(columns: dict[str, list[Any]], fields: dict[str, Field]) -> list[str]:
+def choose_key(columns: dict[str, list[Any]], fields: dict[str, Field]) -> list[str]:
     """What tells the rows apart, and is the least likely to change."""
 
     def is_unique(*chosen: str) -> bool:
@@ -141,11 +164,20 @@ def _key(columns: dict[str, list[Any]], fields: dict[str, Field]) -> list[str]:
         return len(set(zip(*parts, strict=True))) == len(parts[0])
 
     filled = [name for name, values in columns.items() if None not in values]
-    usual = [n for word in IDENTIFIERS for n in filled if n == word or names.is_called(word, n)]
-    steady = [n for n in filled if not fields[n].datatype.is_fractional]
+
+    def called(words: tuple[str, ...]) -> list[str]:
+        return [n for word in words for n in filled if n == word or names.is_called(word, n)]
+
+    own_code = [
+        n for n in filled[:1] if n.endswith("_id") or LEXICON["key_code"].search(words_of(n))
+    ]
+    usual = [*called(CODES), *own_code, *called(LABELS)]
+    ranks = [n for n in filled if fields[n].datatype.is_numeric and names.is_called("rank", n)]
+    steady = [n for n in filled if not (fields[n].datatype.is_fractional or n in ranks)]
     steady = [n for n in steady if not (fields[n].datatype.is_money or fields[n].datatype.is_flag)]
-    # A count may differ in every row by chance, so only the first column may be a number.
-    labels = [n for n in steady if n == steady[0] or not fields[n].datatype.is_numeric]
+    # A count may differ in every row by chance, so only a year or the first column may be a number.
+    numbers = [*filled[:1], *called(("period",))]
+    labels = [n for n in steady if n in numbers or not fields[n].datatype.is_numeric]
     options: list[tuple[str, ...]] = [(name,) for name in (*usual, *labels[:1])]
     for size in range(1, MAX_KEY_PARTS + 1):
         options += combinations(labels[:KEY_CANDIDATES], size)

@@ -5,12 +5,14 @@ from collections.abc import Sequence
 from functools import lru_cache
 
 from extraction_pipeline.lexicon import LEXICON, concepts
+from extraction_pipeline.page.formats import words_of
 
 # Steps that wrap a value and say nothing of it.
-WRAPPERS = frozenset({"rendered", "node", "edges", "nodes", "attributes", "fields", "labels"})
+WRAPPERS = frozenset(
+    "rendered node edges nodes attributes properties fields labels _source".split()
+)
 
 _STEP = re.compile(r'"(?:[^"\\]|\\.)*"|[A-Za-z_]\w*(?![\w(])')
-_HUMP = re.compile(r"(?<=[a-z0-9])(?=[A-Z])")
 _UNIT = re.compile(r"[(\[]([^()\[\]]*)[)\]]\s*$")
 
 
@@ -20,11 +22,6 @@ def steps_of(path: str) -> tuple[str, ...]:
     argument = re.sub(r'^((?:"(?:[^"\\]|\\.)*"|[^",])*),.*', r"\1", path)
     steps = [step.strip('"') for step in _STEP.findall(argument)]
     return tuple([step for step in steps if step not in WRAPPERS] or steps[-1:])
-
-
-def words_of(*steps: str) -> str:
-    """`unitPrice`, `unit_price` and `Unit price` are all "unit price"."""
-    return " ".join(re.findall(r"[^\W_]+", _HUMP.sub(" ", " ".join(steps)).lower()))
 
 
 def unit_of(path: str) -> str:

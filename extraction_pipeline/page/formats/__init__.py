@@ -17,6 +17,7 @@ from extraction_pipeline.page.formats.queries import (
     main_list,
     rows_of,
     search,
+    words_of,
 )
 
 __all__ = [
@@ -35,4 +36,5 @@ __all__ = [
     "search",
     "stated_error",
     "without_cdata",
+    "words_of",
 ]

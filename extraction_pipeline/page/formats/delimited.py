@@ -55,10 +55,8 @@ def looks_delimited(text: str) -> bool:
     sample = _sample(text, delimiter_of(text))
     if len(sample) < 2 or len(sample[0]) < 2 or len({len(cells) for cells in sample}) > 1:
         return False
-    return not any(
-        len(name) > MAX_HEADING_LENGTH or ": " in name or name[:1].isdigit()
-        for name in sample[0][:2]
-    )
+    is_prose = any(len(name) > MAX_HEADING_LENGTH or ": " in name for name in sample[0][:2])
+    return not (is_prose or sample[0][0][:1].isdigit())
 
 
 def delimiter_of(text: str) -> str:

@@ -96,6 +96,9 @@ def _embedded(page: "Page") -> dict[str, Any]:
     objects = [value for value in reversed(data.app_state) if isinstance(value, dict)]
     return {
         "state": {key: value for each in objects for key, value in each.items()},
+        "array": max(
+            (each for each in data.app_state if type(each) is list), key=len, default=None
+        ),
         "scripts": data.app_state,
         "json_ld": data.json_ld,
         "microdata": data.microdata,

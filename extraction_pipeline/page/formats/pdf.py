@@ -1,4 +1,4 @@
-"""The text and the ruled tables of a PDF."""
+"""The text and the tables of a PDF."""
 
 import io
 import logging
@@ -8,9 +8,11 @@ from typing import Any
 
 from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.page.formats.delimited import column_names, without_sums
+from extraction_pipeline.page.formats.unruled import Line, TextRun, unruled_table
 from extraction_pipeline.values import clean_text
 
 MAX_PAGES = 1_000
+CELL_GAP = 0.7  # of the font's size; a space between words is narrower
 
 _LABELLED_LINE = re.compile(r"^([^\W\d][^:\n]{0,40})(?:: |：)((?:(?!: ).)+)$", re.MULTILINE)
 
@@ -34,6 +36,7 @@ def read_pdf(body: bytes) -> dict[str, Any]:
         raise PipelineError("is a PDF that is cut off")
     texts: list[str] = []
     tables: list[Table] = []
+    lines: list[list[Line]] = []
     try:
         with pdfplumber.open(io.BytesIO(body)) as pdf:
             if len(pdf.pages) > MAX_PAGES:
@@ -45,6 +48,7 @@ def read_pdf(body: bytes) -> dict[str, Any]:
                 for table in found:
                     _add(table, tables, may_continue=runs_on and table is found[0])
                 runs_on = bool(found)
+                lines += [] if tables else [_lines(page)]
                 page.close()
     except PipelineError:
         raise
@@ -52,6 +56,8 @@ def read_pdf(body: bytes) -> dict[str, Any]:
         raise PipelineError("is a PDF that is damaged, or needs a password") from error
     if not any(texts):
         raise PipelineError("is a PDF with no text, such as a scan; run it through OCR first")
+    if not tables and _has_amounts(table := unruled_table(lines)):
+        tables = [table]
     named = [
         without_sums([dict(zip(column_names(heading), cells, strict=True)) for cells in rows])
         for heading, *rows in tables
@@ -63,6 +69,26 @@ def read_pdf(body: bytes) -> dict[str, Any]:
         "tables": named,
         "rows": max(named, key=len, default=None),
     }
+
+
+def _lines(page: Any) -> list[Line]:
+    from pdfplumber.utils import cluster_objects
+
+    words = page.extract_words(keep_blank_chars=True, x_tolerance_ratio=CELL_GAP)
+    runs = [
+        TextRun(text, word["x0"], word["x1"], word["top"], word["bottom"])
+        for word in words
+        if (text := clean_text(word["text"]))
+    ]
+    lines = cluster_objects(runs, lambda run: run.bottom, tolerance=3)
+    return [sorted(line, key=lambda run: run.left) for line in lines]
+
+
+def _has_amounts(table: Table) -> bool:
+    """Under a heading of words. Text in two columns has none, and a form's labels end in colons."""
+    if not table or any(_digits(table[0])) or table[0][0].endswith(":"):
+        return False
+    return any(2 * sum(_digits(list(column))) > len(table) for column in zip(*table, strict=True))
 
 
 def _labelled(text: str) -> dict[str, str]:

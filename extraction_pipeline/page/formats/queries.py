@@ -13,6 +13,7 @@ from jmespath.exceptions import JMESPathError, JMESPathTypeError
 from selectolax.lexbor import LexborHTMLParser
 
 from extraction_pipeline.errors import PipelineError
+from extraction_pipeline.lexicon import LEXICON
 from extraction_pipeline.page.nesting import check_nesting
 from extraction_pipeline.values import clean_text
 
@@ -25,6 +26,7 @@ MAX_MINOR_DIGITS = 18
 WHOLE = "@"
 
 _IDENTIFIER = re.compile(r"[A-Za-z_][A-Za-z0-9_]*")
+_HUMP = re.compile(r"(?<=[a-z0-9])(?=[A-Z])")
 _BLOCK_TAG = re.compile(r"<(?=/?(?:p|br|div|li|h[1-6]|t[dhr]|blockquote|pre)\b)", re.IGNORECASE)
 
 
@@ -36,7 +38,20 @@ def markup_text(markup: str) -> str:
     return clean_text(tree.body.text() if tree.body else "")
 
 
+def words_of(*steps: str) -> str:
+    """`unitPrice`, `unit_price` and `Unit price` are all "unit price"."""
+    return " ".join(re.findall(r"[^\W_]+", _HUMP.sub(" ", " ".join(steps)).lower()))
+
+
+def _keyed(objects: dict[str, Any]) -> list[dict[str, Any]]:
+    return [{"key": key} | each for key, each in objects.items() if isinstance(each, dict)]
+
+
 class _Functions(functions.Functions):
+    @functions.signature({"types": ["object"]})
+    def _func_keyed(self, objects: dict[str, Any]) -> list[dict[str, Any]]:
+        return _keyed(objects)
+
     @functions.signature({"types": ["string"]})
     def _func_text(self, markup: str) -> str:
         return markup_text(markup)
@@ -115,8 +130,13 @@ def main_list(document: Any) -> str | None:
         for path, rows in lists.items()
         if path == WHOLE or all(map(_is_row, rows))
     }
+    sizes = {path: size for path, size in sizes.items() if not _is_side_list(path)} or sizes
     best = max(sizes, key=sizes.__getitem__, default=None)
     return best if best and (sizes[best] or len(sizes) == 1) else None
+
+
+def _is_side_list(path: str) -> bool:
+    return any(LEXICON["key_side_list"].fullmatch(words_of(key)) for key in keys_of(path))
 
 
 def _is_row(value: Any) -> bool:
@@ -128,11 +148,13 @@ def _is_row(value: Any) -> bool:
 
 def _lists(value: Any, path: str, depth: int) -> Iterator[tuple[str, list[Any]]]:
     if isinstance(value, list):
-        yield path or WHOLE, value
+        # Some APIs send a pair: facts about the page, and then its records.
+        is_pair = list(map(type, value[:3])) == [dict, list]
+        yield (f"{path}[1]", value[1]) if is_pair else (path or WHOLE, value)
     elif isinstance(value, dict) and depth < MAX_DEPTH:
         shapes = {tuple(each) if isinstance(each, dict) else () for each in value.values()}
         if len(value) > 2 and len(shapes) == 1 and len(shapes.pop()) > 1:
-            yield f"{path}.*" if path else "*", list(value.values())
+            yield f"keyed({path or WHOLE})", _keyed(value)
             return
         for key, inner in value.items():
             yield from _lists(inner, _joined(path, key), depth + 1)

@@ -34,14 +34,14 @@ def rss(*titles):
     return f'<?xml version="1.0" encoding="UTF-8"?><rss version="2.0">{channel}</rss>'
 
 
-def pdf(lines=(), table=()):
+def pdf(lines=(), table=(), **style):
     document = FPDF()
     document.add_page()
     document.set_font("helvetica", size=11)
     for line in lines:
         document.cell(text=line, h=8, new_x="LMARGIN", new_y="NEXT")
     if table:
-        with document.table(table):
+        with document.table(table, **style):
             pass
     return bytes(document.output())
 

@@ -1,7 +1,7 @@
 import pytest
 
 from extraction_pipeline.extraction.paths import infer_table
-from extraction_pipeline_tests.extraction.paths.documents import KETTLES, Visits, page_of, rss
+from extraction_pipeline_tests.extraction.paths.documents import KETTLES, Visits, page_of, pdf, rss
 
 
 def types_of(content):
@@ -44,10 +44,45 @@ def test_a_table_s_text_gives_the_types():
         ("Town,Visitors\nBath,4\nYork,9\n", ["town"]),
         ("Town,Day,Visitors\nBath,Mon,4\nBath,Tue,9\nYork,Mon,1\n", ["town", "day"]),
         ("Town,Year,Visitors\nBath,2024,4\nBath,2025,9\nYork,2024,1\n", ["town", "year"]),
+        ("Town,Visitors,Year\nBath,4,2024\nBath,9,2025\nYork,1,2024\n", ["town", "year"]),
+        ("Rank,Club,Points\n1,Bath,40\n2,York,38\n", ["club"]),
+        ("Part ID,Name\n7,Lid\n9,Spout\n", ["part_id"]),
+        (
+            {code: {"buy": n, "sell": 2 * n} for n, code in enumerate(["usd", "gbp", "yen"])},
+            ["key"],
+        ),
     ],
 )
 def test_the_key_tells_the_rows_apart_and_is_no_measure(content, key):
     assert infer_table(page_of(content)).key == key
+
+
+FACETS = [{"value": f"brand {n}", "count": n} for n in range(30)]
+
+
+@pytest.mark.parametrize(
+    ("content", "path"),
+    [
+        ({"facets": {"brand": FACETS}, "results": KETTLES}, "results"),
+        ({"data": KETTLES, "included": FACETS}, "data"),
+        ({"filters": FACETS}, "filters"),
+        (
+            [{"name": "Hot", "items": KETTLES[:2]}, {"name": "Tin", "items": KETTLES[2:]}],
+            "[].items[]",
+        ),
+        ({"all": [{"name": "Steel", "variants": KETTLES}]}, "all"),
+    ],
+)
+def test_the_records_are_not_the_lists_beside_or_around_them(content, path):
+    assert infer_table(page_of(content)).path == path
+
+
+def test_a_pdf_s_table_needs_no_grid_unless_a_cell_wraps():
+    rows = [["Code", "Item", "Left"], *([f"K{n}", f"Kettle {n}", str(n or "")] for n in range(70))]
+    found = page_of(pdf(["Stock"], rows, borders_layout="NONE")).document["rows"]
+    assert [list(row.values()) for row in found] == rows[1:]
+    rows[5][1] = "A kettle with a name that is far too long for one line of its column"
+    assert page_of(pdf(["Stock"], rows, borders_layout="NONE")).document["rows"] is None
 
 
 def test_one_thing_with_a_list_of_pictures_is_one_record():

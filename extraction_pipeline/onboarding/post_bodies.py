@@ -1,0 +1,71 @@
+"""What `add --body` sends, and the place in it that asks for a further page."""
+
+import json
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+from urllib.parse import parse_qsl, urlencode
+
+from extraction_pipeline.errors import UsageError
+from extraction_pipeline.fetching.data_paging import CURSORS, OFFSETS, cursor_parameter, plain_key
+from extraction_pipeline.page import Page
+
+PAGES = ("page", "pagenumber", "pageno", "pagenum", "pageindex", "currentpage", "paged")
+
+_GRAPHQL = re.compile(r"query\b[^=]*[({]|\{\s*[A-Za-z_]")
+_CURSOR_VARIABLE = re.compile(r"\b(?:after|cursor)\s*:\s*\$(\w+)")
+_CURSOR_KEYS = {plain_key(name) for name in CURSORS.values()}
+
+
+def parse_body(typed: str) -> Any:
+    """JSON, a GraphQL query or a form, as `fetch.body` takes it. `@name` is a file's text."""
+    if typed.startswith("@"):
+        try:
+            typed = Path(typed[1:]).expanduser().read_text(encoding="utf-8-sig")
+        except (OSError, UnicodeDecodeError) as error:
+            raise UsageError(f"--body {typed}: cannot read that file. {error}") from None
+    text = typed.strip()
+    if _GRAPHQL.match(text):
+        return {"query": text}
+    if not text.startswith(("{", "[")):
+        return text
+    try:
+        return json.loads(re.sub(r"(?<=:)\s*(\{(?:page|cursor)\})(?=\s*[,}])", r'"\1"', text))
+    except json.JSONDecodeError as error:
+        raise UsageError(f"--body is not valid JSON: {error}.") from None
+
+
+def paged_body(body: Any, reply: Page, rows: int) -> tuple[Any, dict[str, int]]:
+    """The body with {page} or {cursor} in it, and the keys that `paginate` then needs."""
+    if re.search(r"\{(?:page|cursor)\}", str(body)):
+        return body, {}
+    if isinstance(body, str):
+        pairs = parse_qsl(body, keep_blank_values=True)
+        if len(form := dict(pairs)) < len(pairs):
+            return body, {}
+        paged, paginate = paged_body(form, reply, rows)
+        return body if paged == form else urlencode(paged, safe="${}"), paginate
+    if not isinstance(body, dict):
+        return body, {}
+    body = json.loads(json.dumps(body))
+    if variable := _CURSOR_VARIABLE.search(str(body.get("query"))):
+        body["variables"] = (body.get("variables") or {}) | {variable[1]: "{cursor}"}
+        return body, {}
+    for holder, key in _entries(body):
+        name, value = plain_key(key), holder[key]
+        if name in _CURSOR_KEYS and not value:
+            holder[key] = "{cursor}"
+            return body, {}
+        if name in (*PAGES, *OFFSETS, "from") and str(value) in ("0", "1"):
+            holder[key] = "{page}"
+            return body, {"first": int(value)} | ({} if name in PAGES else {"step": max(rows, 1)})
+    if reply.format == "json" and "query" not in body and (key := cursor_parameter(reply)):
+        body[key] = "{cursor}"
+    return body, {}
+
+
+def _entries(value: Any) -> Iterator[tuple[dict[str, Any], str]]:
+    for key, inner in value.items() if isinstance(value, dict) else ():
+        yield value, key
+        yield from _entries(inner)
