@@ -17,11 +17,18 @@ _HOST = re.compile(
     r"(?P<host>(?P<local>localhost|\d+(?:\.\d+){3})|(?:[\w-]+\.)+[a-z]{2,})(?::\d+)?(?:[/?]|$)",
     re.IGNORECASE,
 )
+# What comes along from a word processor, a mail or Markdown.
+_BULLET = re.compile(r"(?<!\S)(?:[•·–—]|\d{1,4}[.)](?= ))")
+_ENCLOSED = re.compile(r"(?<!\S)(?:[“„‘«<](\S+)[”“’»>]|\[[^\[\]]*\]\((\S+)\))(?=[,;]?(?!\S))")
+MISTYPED_SCHEME = re.compile(r"(?!https?://)h?t+p+s?(?::/*|;?//)", re.IGNORECASE)
 
 
 def split_entries(entry: str) -> list[str]:
     """YAML joins lines that lack their dashes into one."""
-    parts = re.split(r"[,;]?\s+(?:- ?)?", entry.strip().removeprefix("-"))
+    joined = _ENCLOSED.sub(lambda found: found[1] or found[2], _BULLET.sub(" ", entry)).strip()
+    # Within a query, a comma before an address may be the address's own.
+    joined = re.sub(r"(?<!\S)[^\s?]+", lambda m: re.sub("[,;](?=https?://)", " ", m[0]), joined)
+    parts = re.split(r"[,;]?\s+(?:- ?)?", joined.removeprefix("-"))
     are_whole = all(
         _WEB.match(part) or _HOST.match(part) or part.lower().endswith(FILE_SUFFIXES)
         for part in parts

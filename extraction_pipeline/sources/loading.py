@@ -13,6 +13,7 @@ from extraction_pipeline.errors import SourceError, UsageError
 from extraction_pipeline.settings import Settings
 from extraction_pipeline.sources.addresses import (
     HEAD_BYTES,
+    MISTYPED_SCHEME,
     is_url_list,
     split_entries,
     with_scheme,
@@ -32,7 +33,10 @@ SUFFIXES = (".yaml", ".yml")
 JSON_SOURCE = re.compile(
     rb'(?s)\W*\{(?=.*"(?:urls|url_lists|sitemaps)"\s*:\s*[\["])(?=.*"(?:fields|preset)"\s*:)'
 )
-WINDOWS_DRIVE = re.compile(r"[A-Za-z]:[\\/]")
+YAML_SOURCE = re.compile(
+    rb"(?ms)(?=.*^\W*(?:urls|url_lists|sitemaps):)(?=.*^\W*(?:fields|preset):)"
+)
+WINDOWS_DRIVE = re.compile(r"[A-Za-z]:[\\/]|\\\\\w")
 
 
 @dataclass(frozen=True)
@@ -68,11 +72,12 @@ def _is_misnamed_source(path: Path) -> bool:
     """Notepad adds `.txt`, and JSON is YAML too."""
     if path.name.lower().endswith(tuple(f"{suffix}.txt" for suffix in SUFFIXES)):
         return True
-    if path.suffix.lower() != ".json":
+    forms = {".json": JSON_SOURCE, ".txt": YAML_SOURCE, "": YAML_SOURCE}
+    if not (form := forms.get(path.suffix.lower())):
         return False
     try:
         with path.open("rb") as file:
-            return bool(JSON_SOURCE.match(file.read(HEAD_BYTES)))
+            return bool(form.match(file.read(HEAD_BYTES)))
     except OSError:
         return False
 
@@ -119,7 +124,10 @@ def load_source(path: Path) -> Source:
             "Put addresses under `urls:`, and give each source a file of its own."
         )
     if not isinstance(file.data, dict):
-        raise SourceError(f"{file.where()}: expected keys such as `urls:` and `fields:`.")
+        raise SourceError(
+            f"{file.where()}: expected keys such as `urls:` and `fields:`, each with a space or a "
+            "new line after its colon."
+        )
     # A key whose lines are all commented out is as good as absent.
     given = {key: value for key, value in file.data.items() if value is not None}
     try:
@@ -150,6 +158,9 @@ def _with_clean_addresses(options: SourceFile, file: YamlFile) -> SourceFile:
                     f"{file.where((key, index))}: {typed} is a path on Windows. Copy the file "
                     f"into {folder}, and give its name."
                 )
+            if MISTYPED_SCHEME.match(typed):
+                where = file.where((key, index))
+                raise SourceError(f"{where}: an address starts with https:// or http://. Mend it.")
             is_one_file = "://" not in typed and " " in typed and files_beside(folder, typed)
             clean[key] += [typed] if is_one_file else split_entries(typed)
     for key in ("urls", "sitemaps"):

@@ -22,12 +22,19 @@ PERIODS = {
     "month": "0 0 1 * *",
 }
 ADVERBS = {"hourly": "hour", "daily": "day", "weekly": "week", "monthly": "month"}
+DAYS = {
+    **{day: day[:3] for day in "monday tuesday wednesday thursday friday saturday sunday".split()},
+    "weekday": "mon-fri",
+    "weekend": "sat,sun",
+}
 IN_WORDS = re.compile(
     rf"^(?:@?(?P<adverb>{'|'.join(ADVERBS)})"
+    rf"|(?:every |on )?(?P<day>{'|'.join(DAYS)})s?"
     rf"|every (?:(?P<count>\d{{1,4}}) ?)?(?P<period>{'|'.join(PERIODS)})s?)"
     r"(?: at (?P<hour>\d\d?)(?::(?P<minute>\d\d))?(?: ?(?P<half>[ap]m))?)?(?= |$)",
     re.IGNORECASE,
 )
+SHORT_UNIT = re.compile(r"^(?:every )?(\d+) ?(?:(h|hrs?|hours?)|m|mins?|minutes?)\b", re.I)
 LONGEST_CLOCK_CHANGE = timedelta(hours=2)
 
 
@@ -96,7 +103,8 @@ def _moments(wall: datetime, zone: ZoneInfo, every_hour: bool) -> Iterator[datet
 
 
 def _valid_schedule(text: str) -> str:
-    parts = IN_WORDS.sub(_as_cron, " ".join(text.split())).split()
+    words = SHORT_UNIT.sub(_spelt_out, " ".join(text.split()))
+    parts = IN_WORDS.sub(_as_cron, words).split()
     mend = (
         'Give five parts and perhaps a time zone, as in "0 6 * * * Europe/Berlin", '
         'or words such as "daily", "daily at 6:30" or "every 6 hours"'
@@ -117,9 +125,15 @@ def _valid_schedule(text: str) -> str:
     return schedule
 
 
+def _spelt_out(short: re.Match[str]) -> str:
+    return f"every {short[1]} {'hours' if short[2] else 'minutes'}"
+
+
 def _as_cron(words: re.Match[str]) -> str:
-    period = ADVERBS[words["adverb"].lower()] if words["adverb"] else words["period"].lower()
+    period = (words["period"] or ADVERBS[(words["adverb"] or "daily").lower()]).lower()
     parts, count = PERIODS[period].split(), int(words["count"] or 1)
+    if words["day"]:
+        parts[4] = DAYS[words["day"].lower()]
     if count != 1:
         # Cron counts anew each hour and each day, so other steps would leave uneven gaps.
         place, whole = {"minute": (0, 60), "hour": (1, 24)}.get(period, (0, 1))

@@ -1,6 +1,7 @@
 """Pydantic's errors as sentences that name the line and the mend."""
 
 import difflib
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, get_args
 
@@ -10,6 +11,8 @@ from pydantic_core import ErrorDetails
 from extraction_pipeline.sources.yaml_file import YamlFile
 
 MAX_SHOWN = 10
+
+_SELECTOR = re.compile(r"[.#>]|^(?:h[1-6]|a|p|img|span|div)$")
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:
@@ -32,8 +35,13 @@ def _sentence(detail: ErrorDetails, model: type[BaseModel]) -> str:
     name = ".".join(str(part) for part in place)
     match detail["type"]:
         case "extra_forbidden":
-            known = _block_at(model, place[:-1]).model_fields
-            return f"unknown key `{name}`. {suggestion(str(place[-1]), known)}"
+            return (
+                f"unknown key `{name}`. {_mend_key(str(place[-1]), _block_at(model, place[:-1]))}"
+            )
+        case "literal_error" if place[-1] == "type" and _SELECTOR.search(str(detail["input"])):
+            return f"`{name}` cannot be a selector. Write it as {{css: '{detail['input']}'}}."
+        case "dict_type" if place[-1] == "fields":
+            return f"`{name}` must be `name: type` pairs with no dashes, as in `price: price`."
         case "literal_error":
             known_values = detail["ctx"]["expected"].replace(" or ", ", ").replace("'", "")
             mend = suggestion(str(detail["input"]), known_values.split(", "))
@@ -45,6 +53,18 @@ def _sentence(detail: ErrorDetails, model: type[BaseModel]) -> str:
         case "value_error":
             return f"`{name}`: {detail['ctx']['error']}." if name else f"{detail['ctx']['error']}."
     return f"`{name}`: {detail['msg'].replace('Input', 'it', 1)}."
+
+
+def _mend_key(key: str, block: type[BaseModel]) -> str:
+    known = block.model_fields
+    homes = [
+        name
+        for name, declared in known.items()
+        if name != "fields" and any(key in m.model_fields for m in _models_in(declared.annotation))
+    ]
+    if len(homes) == 1 and not difflib.get_close_matches(key, known, cutoff=0.8):
+        return f"It belongs under `{homes[0]}`, indented."
+    return suggestion("css" if key == "selector" and "css" in known else key, known)
 
 
 def _block_at(model: type[BaseModel], place: Sequence[str | int]) -> type[BaseModel]:

@@ -108,6 +108,10 @@ def test_a_wrong_zone_gets_a_mend(project, zone):
         ("every day at 06:30", "30 6 * * *"),
         ("daily at 12am utc", "0 0 * * * UTC"),
         ("weekly at 6:05 PM", "5 18 * * 0"),
+        ("every Monday at 8", "0 8 * * mon"),
+        ("weekdays at 9:30", "30 9 * * mon-fri"),
+        ("6h", "0 */6 * * *"),
+        ("every 30 mins", "*/30 * * * *"),
     ],
 )
 def test_a_schedule_in_words(project, words, schedule):

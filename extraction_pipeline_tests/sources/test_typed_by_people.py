@@ -39,6 +39,10 @@ def load(project):
         f"\n  -{A}\n  -{B}",
         f" |\n  {A}\n  {B}",
         f" {A}, {B}",
+        f"\n  • {A}\n  • {B}",
+        f"\n  1. {A}\n  2. {B}",
+        f"\n  - “{A}”\n  - <{B}>",
+        f" '[Kettles]({A}), {B}'",
         f" [{A}, {B}]",
         f" [{A},{B}]",
         f" [\n  {A},\n  {B}\n]",
@@ -85,6 +89,35 @@ TEXTS = st.text("ab #*[]{}@?,:=/.'\"\\\n", max_size=12)
 @given(st.dictionaries(KEYS, TEXTS | st.dictionaries(KEYS, TEXTS)), st.booleans())
 def test_yaml_that_a_program_wrote_keeps_its_meaning(data, flow):
     assert yaml.load(yaml.safe_dump(data, default_flow_style=flow), LenientLoader) == data
+
+
+def test_a_comma_parts_two_addresses_but_not_a_query(load):
+    assert load(f"urls: {B},{A},{B}").options.urls == [B, f"{A},{B}"]
+
+
+@pytest.mark.parametrize(
+    ("typed", "said"),
+    [
+        ("urls: htps://shop.example", ":2: an address starts with https://"),
+        ("urls: https:/shop.example", ":2: an address starts with https://"),
+        (r"urls: \\office\pages\a.html", "a path on Windows"),
+        (f"urls: {B}\ndelay: 2", ":3: unknown key `delay`. It belongs under `fetch`"),
+        (f"urls: {B}\nfields: {{a: {{selector: h1}}}}", "Did you mean `css`"),
+        (f"urls: {B}\nfields: {{a: .price}}", "{css: '.price'}"),
+        (f"urls: {B}\nfields: [a, b]", "`name: type` pairs"),
+    ],
+)
+def test_a_slip_is_told_with_its_mend(load, typed, said):
+    with pytest.raises(SourceError) as raised:
+        load(typed)
+    assert said in str(raised.value)
+
+
+@pytest.mark.parametrize(("file", "names"), [("a.txt", ["a"]), ("a", ["a"]), ("a.yaml.off", [])])
+def test_a_source_saved_as_text_is_found(project, file, names):
+    (project.settings.sources / file).write_text(f"urls: {B}\npreset: product\n")
+    (project.settings.sources / "list.txt").write_text(f"urls:\n{B}\n")
+    assert [source.name for source in load_sources(project.settings)[0]] == names
 
 
 def test_text_pasted_from_a_page_reads_the_same(load):

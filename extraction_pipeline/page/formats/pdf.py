@@ -72,16 +72,17 @@ def read_pdf(body: bytes) -> dict[str, Any]:
 
 
 def _lines(page: Any) -> list[Line]:
-    from pdfplumber.utils import cluster_objects
+    from pdfplumber.utils.clustering import cluster_objects
 
     words = page.extract_words(keep_blank_chars=True, x_tolerance_ratio=CELL_GAP)
-    runs = [
-        TextRun(text, word["x0"], word["x1"], word["top"], word["bottom"])
-        for word in words
-        if (text := clean_text(word["text"]))
+    shown = [word for word in words if word["text"].strip()]
+    return [
+        [
+            TextRun(clean_text(word["text"]), word["x0"], word["x1"], word["top"], word["bottom"])
+            for word in sorted(line, key=lambda word: word["x0"])
+        ]
+        for line in cluster_objects(shown, "bottom", tolerance=3)
     ]
-    lines = cluster_objects(runs, lambda run: run.bottom, tolerance=3)
-    return [sorted(line, key=lambda run: run.left) for line in lines]
 
 
 def _has_amounts(table: Table) -> bool:
