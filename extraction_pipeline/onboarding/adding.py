@@ -93,7 +93,7 @@ class SourceBuilder:
         filled = [name for name in plan.filled if name in plan.fields]
         draft = self._try(replace(plan, key=filled))
         columns = {name: [each.values[name] for each in draft.outcome.records] for name in filled}
-        return replace(plan, key=choose_key(columns, draft.source.table.fields))
+        return replace(plan, key=choose_key(columns, dict(draft.source.table.fields)))
 
     def write(self, draft: Draft) -> Path:
         folder = self._settings.sources

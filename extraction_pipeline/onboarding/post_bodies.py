@@ -60,8 +60,8 @@ def paged_body(body: Any, reply: Page, rows: int) -> tuple[Any, dict[str, int]]:
         if name in (*PAGES, *OFFSETS, "from") and str(value) in ("0", "1"):
             holder[key] = "{page}"
             return body, {"first": int(value)} | ({} if name in PAGES else {"step": max(rows, 1)})
-    if reply.format == "json" and "query" not in body and (key := cursor_parameter(reply)):
-        body[key] = "{cursor}"
+    if reply.format == "json" and "query" not in body and (parameter := cursor_parameter(reply)):
+        body[parameter] = "{cursor}"
     return body, {}
 
 

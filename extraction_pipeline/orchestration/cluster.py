@@ -7,6 +7,7 @@ import time
 import warnings
 from contextlib import suppress
 from importlib.util import find_spec
+from typing import Any
 
 import dagster as dg
 
@@ -68,21 +69,20 @@ def serve_steps(
         "loglevel": "warning",
     }
     # Not on the worker's own timer, which stops while it finishes its last steps before a shutdown.
-    threading.Thread(target=_renew_leases, args=(settings.broker, interval), daemon=True).start()
+    threading.Thread(target=_renew_leases, args=(app, interval), daemon=True).start()
     app.worker_main(["worker", *(f"--{name}={value}" for name, value in options.items())])
 
 
-def _renew_leases(broker: str, interval: float) -> None:
+def _renew_leases(app: Any, interval: float) -> None:
     """Celery never does, so Redis would hand out a long step again while it still runs."""
     from celery.worker.state import reserved_requests
-    from kombu import Connection
 
     while True:
         time.sleep(interval)
         # Whatever went wrong, the next renewal is in time. The worker logs a lost connection.
         with suppress(Exception):
             if tags := [request.message.delivery_tag for request in tuple(reserved_requests)]:
-                with Connection(broker, transport_options={"socket_timeout": interval}) as redis:
+                with app.connection(transport_options={"socket_timeout": interval}) as redis:
                     redis.channel().client.zadd(LEASES, dict.fromkeys(tags, time.time()), xx=True)
 
 
