@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from functools import lru_cache
+from typing import Literal
 
 from selectolax.lexbor import LexborNode
 
@@ -43,3 +44,11 @@ def link_target(link: LexborNode) -> str:
     """The address as written, if it is a page's and not a script's, a picture's or an anchor."""
     href = (link.attrs.get("href") or "").strip()
     return "" if _NOT_A_PAGE.match(href) else href
+
+
+def neighbour(node: LexborNode, direction: Literal["next", "prev"] = "next") -> LexborNode | None:
+    """The sibling element after or before a node."""
+    other: LexborNode | None = getattr(node, direction)
+    while other is not None and not other.is_element_node:
+        other = getattr(other, direction)
+    return other

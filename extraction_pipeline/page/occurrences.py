@@ -5,13 +5,14 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
+from urllib.parse import urlsplit
 
 from selectolax.lexbor import LexborNode
 
 from extraction_pipeline.page.attributes import address_of, implied_attribute
 from extraction_pipeline.page.outline import Element
 from extraction_pipeline.page.text import LINE, SEAM, join_cents, plain, squash
-from extraction_pipeline.page.text_index import TextIndex
+from extraction_pipeline.page.text_index import UNREAD_ATTRIBUTES, TextIndex
 from extraction_pipeline.sources import Field
 from extraction_pipeline.values import FieldType, InvalidValue, Locale, Parsed
 
@@ -21,7 +22,6 @@ if TYPE_CHECKING:
 # A value is not looked for as a part of a text that is longer than this, beyond its own length.
 LONGEST_CONTEXT = 3000
 LONGEST_PHRASE = 80
-_UNREAD_ATTRIBUTES = frozenset({"class", "style", "width", "height", "type", "tabindex", "rel"})
 _LEADING = re.compile(r"[\W_]*")
 
 Span = tuple[int, int]
@@ -69,13 +69,14 @@ class Finder:
     def find_in_attributes(
         self, value: Any, field: Field, within: Sequence[LexborNode] = ()
     ) -> list[Occurrence]:
-        found = []
-        for element in self._index.inside(self._roots(within)):
+        roots, datatype, found = self._roots(within), field.datatype, []
+        sought = _letters_of(value, datatype)
+        for element in self._index.with_attribute(sought, roots):
             for name, text in element.node.attributes.items():
-                if not text or name in _UNREAD_ATTRIBUTES or name.startswith("on"):
+                if not text or name in UNREAD_ATTRIBUTES or name.startswith("on"):
                     continue
                 for span in spans_in(text := " ".join(text.split()), value, field, self._locale):
-                    if span is None or (field.datatype.is_text and name in ("href", "src", "id")):
+                    if span is None or (datatype.is_text and name in ("href", "src", "id")):
                         found.append(Occurrence(element, text, span, name))
         return found
 
@@ -191,6 +192,17 @@ def _digits_of(number: object) -> str:
     """The digits that every way of writing a number has."""
     text = str(number)
     return squash(text.rstrip("0") if "." in text else text).lstrip("0") or "0"
+
+
+def _letters_of(value: Any, datatype: FieldType) -> str:
+    """Some that every way of writing a value has, if there are any."""
+    if datatype.is_address:
+        parts = urlsplit(value)
+        is_literal = "%" not in value and not parts.query
+        return squash(parts.path.rstrip("/").rpartition("/")[2]) if is_literal else ""
+    if datatype.is_numeric:
+        return _digits_of(value)
+    return squash(value) if datatype.is_text else ""
 
 
 def spans_in(text: str, value: Any, field: Field, locale: Locale) -> list[Span | None]:

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 MOST_OCCURRENCES = 200
 # Markup nested deeper than this is looked at as the text of its ancestor at this depth.
 DEEPEST = 200
+UNREAD_ATTRIBUTES = frozenset({"class", "style", "width", "height", "type", "tabindex", "rel"})
 
 
 class TextIndex:
@@ -61,6 +62,27 @@ class TextIndex:
             start += len(letters)
             found[next(e for e in around if offsets[e.end] >= start and e.depth <= DEEPEST)] = None
         return [element for element in found if any(root.holds(element) for root in roots)]
+
+    def with_attribute(self, letters: str, roots: list[Element]) -> list[Element]:
+        """Those in whose attributes a squashed text stands, within some siblings."""
+        if not letters or not roots:
+            return self.inside(roots)
+        (text, offsets), found = self._attributes, []
+        start, end = offsets[roots[0].index], offsets[roots[-1].last + 1]
+        while (start := text.find(letters, start, end)) >= 0:
+            index = bisect_right(offsets, start) - 1
+            found.append(self.outline.elements[index])
+            start = offsets[index + 1]
+        return [e for e in found if e.depth <= DEEPEST and any(root.holds(e) for root in roots)]
+
+    @cached_property
+    def _attributes(self) -> tuple[str, list[int]]:
+        """Their letters and digits as one string, and where those of each element start."""
+        squashed = [
+            squash("".join([v for name, v in pairs if v and name not in UNREAD_ATTRIBUTES]))
+            for pairs in (element.node.attributes.items() for element in self.outline.elements)
+        ]
+        return "".join(squashed), [0, *accumulate(map(len, squashed))]
 
     @cached_property
     def tag_paths(self) -> list[int]:

@@ -1,5 +1,6 @@
 """The search for a single value in a layout that its locators do not fit."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -22,7 +23,9 @@ from extraction_pipeline.extraction.selectors.learning.prominence import (
     is_by_heading,
     is_caption,
     label_of,
+    label_words,
     mention_features,
+    names_around,
     names_field,
     naming,
 )
@@ -34,8 +37,8 @@ from extraction_pipeline.extraction.selectors.reading.xpaths import Location
 from extraction_pipeline.extraction.selectors.shapes import PLAUSIBLE, USUAL_LIKENESS, resemblance
 from extraction_pipeline.extraction.selectors.stored import FieldProfile, Locator
 from extraction_pipeline.extraction.selectors.target import OUTDATED, TargetField
-from extraction_pipeline.extraction.selectors.vocabulary import name_match
-from extraction_pipeline.page import Element
+from extraction_pipeline.extraction.selectors.vocabulary import meanings_of, name_match
+from extraction_pipeline.page import Element, Page
 from extraction_pipeline.page.labels import MAX_LABEL_LENGTH
 from extraction_pipeline.page.occurrences import Occurrence
 from extraction_pipeline.page.text import plain, squash
@@ -205,12 +208,36 @@ def markup_match(element: Element, target: TargetField) -> float:
     return 0.6 * naming(element, target)  # pages call a great many things a title or a name
 
 
+class _WordIndex:
+    """The elements that each word names or labels, so that no field looks through all."""
+
+    def __init__(self, page: Page) -> None:
+        document = Document(page)
+        self._elements: dict[str, list[Element]] = defaultdict(list)
+        for element in document.elements:
+            label = label_of(Occurrence(element, ""), document)
+            words = {word for _, names in names_around(element) for word in names}
+            words |= label_words(label) | {squash(label)}
+            if element.size:
+                opening = document.outline.texts[element.start].text[:MAX_LABEL_LENGTH]
+                words |= label_words(opening) | {squash(opening.partition(":")[0])}
+                words |= label_words(opening.partition(" ")[0])
+            for word in words | ({"<h1>"} if in_heading(element) else set()):
+                self._elements[word].append(element)
+
+    def elements_for(self, target: TargetField) -> list[Element]:
+        profile = target.profile or FieldProfile()
+        words = {"<h1>", squash(profile.label), *profile.words}.union(*meanings_of(target.name))
+        found = {each for word in words if word for each in self._elements.get(word, ())}
+        return sorted(found, key=lambda element: element.index)
+
+
 def _proposals(search: FieldSearch) -> Iterator[Any]:
     """The values of the elements that are named or labelled like the field."""
     target, document = search.target, search.document
     longest = 4 * max((len(str(sample)) for sample in search.samples), default=0) + PROSE
     ranked = []
-    for element in document.elements:
+    for element in document.page.part(_WordIndex).elements_for(target):
         is_link = target.field.datatype.is_address and element.tag in ("a", "img")
         is_text = 0 < document.index.length(element) <= longest
         if not (is_link if target.field.datatype.is_address else is_text):

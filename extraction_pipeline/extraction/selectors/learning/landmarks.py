@@ -47,16 +47,16 @@ def containers_around(records: Sequence[Element], document: Document) -> list[Li
 
 
 def _containers(records: Sequence[Element], document: Document) -> Iterator[ListContainer]:
-    inside = [measure(record.node) for record in records]
-    letters, links = sum(each[0] for each in inside), sum(each[1] for each in inside)
+    inside = {record.node.mem_id for record in records}
+    links = sum(len(record.node.css("a[href]")) for record in records)
     for ancestor in islice(records[0].upwards(), 1, None):
         names = [mark.css for mark in name_selectors(ancestor)]
         if ancestor.tag in _CONTAINER_TAGS:
             names.append(_under_parent(ancestor))
         css = next((css for css in names if len(document.select(css)) == 1), None)
         if css and ancestor.holds(records[-1]) and ancestor.depth > 1:
-            all_letters, all_links = measure(ancestor.node)
-            yield ListContainer(css, all_letters - letters, all_links - links)
+            letters, all_links = measure(ancestor.node, without=inside)
+            yield ListContainer(css, letters, all_links - links)
 
 
 def is_same_layout(one: Document, other: Document) -> bool:

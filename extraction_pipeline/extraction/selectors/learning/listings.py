@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from itertools import islice
 from typing import NamedTuple
 
+from selectolax.lexbor import LexborNode
+
 from extraction_pipeline.extraction.selectors.learning.names import lasting_classes
 from extraction_pipeline.extraction.selectors.learning.record_selectors import (
     Likeness,
@@ -14,10 +16,11 @@ from extraction_pipeline.extraction.selectors.learning.training import TrainingC
 from extraction_pipeline.extraction.selectors.reading import json_paths
 from extraction_pipeline.extraction.selectors.reading.locating import json_text
 from extraction_pipeline.extraction.selectors.reading.scopes import Document, JsonScope, Scope
-from extraction_pipeline.extraction.selectors.reading.templates import record_scopes
+from extraction_pipeline.extraction.selectors.reading.templates import record_scopes, with_siblings
 from extraction_pipeline.extraction.selectors.stored import Locator
 from extraction_pipeline.extraction.selectors.target import TargetField
 from extraction_pipeline.page import Element
+from extraction_pipeline.page.markup import neighbour
 from extraction_pipeline.page.occurrences import spans_in
 from extraction_pipeline.page.text_index import DEEPEST
 from extraction_pipeline.records import Record
@@ -62,7 +65,8 @@ def _best_grouping(places: list[Places], document: Document) -> Grouping | None:
     for element in _starts(places, document):
         for css in record_selectors(element, document):
             origins.setdefault(css, element)
-    groupings = [_grouping(element, css, places, document) for css, element in origins.items()]
+    near = _possible_starts(places)
+    groupings = [_grouping(each, css, places, document, near) for css, each in origins.items()]
     most = max((grouping.covered for grouping in groupings), default=0)
     likeness = Likeness(document)
 
@@ -97,7 +101,7 @@ def pair_up(
             for record in records
         ]
     else:
-        owners = _owners(training.document, scopes)
+        owners = _owners(training.document, [scope.nodes for scope in scopes])
         held = [_tally(places_of(training, record, targets), owners) for record in records]
     return [(records[number], scopes[index]) for number, index, _ in _assign(held)]
 
@@ -129,26 +133,38 @@ def _starts(places: list[Places], document: Document) -> list[Element]:
     return list(dict.fromkeys(each for lineage in lineages for each in lineage if each.depth > 1))
 
 
-def _grouping(element: Element, css: str, places: list[Places], document: Document) -> Grouping:
+def _possible_starts(places: list[Places]) -> set[int]:
+    """The `mem_id` of each element that may open a record with some of these places."""
+    found = set()
+    for holder in {up for record in places for each in record for e in each for up in e.upwards()}:
+        node: LexborNode | None = holder.node
+        for _ in range(LONGEST_SPAN):
+            if node is not None:
+                found.add(node.mem_id)
+                node = neighbour(node, "prev")
+    return found
+
+
+def _grouping(
+    element: Element, css: str, places: list[Places], document: Document, near: set[int]
+) -> Grouping:
     """With the fewest siblings to a record that cover the most values."""
     best = Grouping(element, css, 1, 0)
     for span in (1, LONGEST_SPAN):
-        scopes = record_scopes(document, Locator("structure", css=css), span)
-        owners = _owners(document, scopes)
+        records = with_siblings(document.select(css), span, near)
+        owners = _owners(document, records)
         assigned = _assign([_tally(each, owners) for each in places])
         if (covered := sum(values for _, _, values in assigned)) > best.covered:
-            taken = max(len(scopes[index].nodes) for _, index, _ in assigned)
+            taken = max(len(records[index]) for _, index, _ in assigned)
             best = Grouping(element, css, taken, covered)
         if covered == sum(map(len, places)):
             break
     return best
 
 
-def _owners(document: Document, scopes: Sequence[Scope]) -> dict[Element | None, int]:
+def _owners(document: Document, records: list[list[LexborNode]]) -> dict[Element | None, int]:
     return {
-        document.element_of(node): number
-        for number, scope in enumerate(scopes)
-        for node in scope.nodes
+        document.element_of(node): number for number, nodes in enumerate(records) for node in nodes
     }
 
 

@@ -58,10 +58,11 @@ def _repeats(label: str, document: Document) -> int:
 
 def naming(element: Element, target: TargetField) -> float:
     """From 0 to 1: how well the element, or one closely around it, is named after the field."""
-    return max((share * target.named_by(words) for share, words in _names(element)), default=0.0)
+    names = names_around(element)
+    return max((share * target.named_by(words) for share, words in names), default=0.0)
 
 
-def _names(element: Element) -> list[tuple[float, frozenset[str]]]:
+def names_around(element: Element) -> list[tuple[float, frozenset[str]]]:
     wrappers = element.wrappers()
     names = [(1.0, element_words(each)) for each in wrappers]
     for link in (each for each in wrappers if each.tag == "a"):
@@ -117,13 +118,17 @@ def names_field(label: str, target: TargetField) -> float:
     return _names_field(label, target.name, target.profile.label if target.profile else "")
 
 
+def label_words(label: str) -> frozenset[str]:
+    words = words_of(label)
+    is_byline = len(words) <= 2 and words & concept_words("before_author")
+    return words | {"byline"} if is_byline else words
+
+
 @lru_cache(maxsize=65536)
 def _names_field(label: str, name: str, learned: str) -> float:
-    if not (words := words_of(label)):
+    if not (words := label_words(label)):
         return 0.0
     if squash(label) == squash(learned):
         return 1.0
-    if len(words) <= 2 and words & concept_words("before_author"):
-        words |= {"byline"}
     # The more else it says, the less it is this field's label.
     return name_match(name, words) * (1.0 if len(words) <= 3 else 0.5)

@@ -1,7 +1,7 @@
 """Whether the records that were read are all that a listing has."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from selectolax.lexbor import LexborNode
 
@@ -22,9 +22,10 @@ SHORTEST_TELLING = 4
 MISSING_CHECKED = 50
 
 
-def measure(node: LexborNode) -> tuple[int, int]:
-    """How many letters and links an element has."""
-    return len(squash(marked_text(node))), len(node.css("a[href]"))
+def measure(node: LexborNode, without: Collection[int] = ()) -> tuple[int, int]:
+    """How many letters an element has, `without` those in some `mem_id`, and how many links."""
+    text = marked_text(node, lambda inner: inner.mem_id in without)
+    return len(squash(text)), len(node.css("a[href]"))
 
 
 def is_plainly_empty(extracted: TemplateResult, schema: Schema, known: Sequence[Values]) -> bool:

@@ -8,11 +8,11 @@ from selectolax.lexbor import LexborNode
 from extraction_pipeline.extraction.selectors.reading.scopes import (
     Scope,
     distinct,
-    next_element,
     within_cell,
 )
 from extraction_pipeline.extraction.selectors.reading.xpaths import Location
 from extraction_pipeline.extraction.selectors.stored import Locator
+from extraction_pipeline.page.markup import neighbour
 from extraction_pipeline.page.text import marked_text, squash
 
 # As a locator's `then`: the sibling itself.
@@ -60,7 +60,7 @@ def _labelled(locator: Locator, labels: list[LexborNode]) -> Iterator[LexborNode
 
 def _siblings(label: LexborNode, stop: str | None) -> Iterator[LexborNode]:
     """The next sibling, or the section that a heading opens. A section must end where it did."""
-    sibling = next_element(label)
+    sibling = neighbour(label)
     if stop is None:
         has_text_between = label.next is not None and squash(label.next.text_content or "")
         yield from [] if sibling is None or has_text_between else [sibling]
@@ -68,7 +68,7 @@ def _siblings(label: LexborNode, stop: str | None) -> Iterator[LexborNode]:
     section = []
     while sibling is not None and not _ends_section(label, sibling, stop):
         section.append(sibling)
-        sibling = next_element(sibling)
+        sibling = neighbour(sibling)
     if sibling is not None or not stop:
         yield from section
 

@@ -22,6 +22,7 @@ from extraction_pipeline.page.text_index import TextIndex
 
 # With more matches than this, telling whose each is takes longer than a walk for each selector.
 MATCHES_SORTED = 60
+RECORDS_REMEMBERED = 32
 _COUNTED_CELL = re.compile(r"(?::scope > )?(?:t[dh])?:nth-(?:of-type|child)\(([1-9]\d*)\)([^,]*)")
 _LAST_NAME = re.compile(r'(?:^|[ .#>]|=")([A-Za-z][\w-]*)(?:"\]|:nth-of-type\(\d+\))?$', re.ASCII)
 
@@ -158,6 +159,8 @@ class RecordScopes:
             node.mem_id: row.index for row in self.rows for node in row.nodes
         }
         self._dealt: dict[str, dict[int | None, list[LexborNode]]] = {}
+        # Records are read one by one, and keeping the amounts of all would slow a long list.
+        self.amounts = lru_cache(maxsize=RECORDS_REMEMBERED)(RecordAmounts)
 
     def select(self, css: str, index: int) -> list[LexborNode]:
         if (dealt := self._dealt.get(css)) is None:
@@ -165,6 +168,10 @@ class RecordScopes:
             for node in self.document.select(css.replace(":scope", f":is({self._css})")):
                 dealt[self.owner(node)].append(node)
         return dealt.get(index, [])
+
+    @cached_property
+    def has_spans(self) -> bool:
+        return self.rows[0].nodes[0].tag == "tr" and bool(self.document.select("[rowspan]"))
 
     def owner(self, node: LexborNode) -> int | None:
         """The index of the record that a node is part of."""
@@ -185,7 +192,7 @@ class RecordScope:
     def select(self, css: str) -> list[LexborNode]:
         if css == ":scope":
             return self.nodes[:1]
-        if self.nodes[0].tag != "tr" or not (cells := self._shifted_cells):
+        if not self._rows.has_spans or not (cells := self._shifted_cells):
             return self._rows.select(css, self.index)
         if counted := _COUNTED_CELL.fullmatch(css):
             cell = next(iter(cells[int(counted[1]) - 1 :]), None)
@@ -199,8 +206,7 @@ class RecordScope:
     @cached_property
     def _shifted_cells(self) -> list[Element | None]:
         """Those of a table row in which a cell from above goes on, and puts the count out."""
-        rows = self.document.table_rows if self.document.select("[rowspan]") else {}
-        _, row = rows.get(self.nodes[0].mem_id, ([], None))
+        _, row = self.document.table_rows.get(self.nodes[0].mem_id, ([], None))
         is_shifted = row and any(cell and cell.parent is not row.element for cell in row.cells)
         return row.cells if row and is_shifted else []
 
@@ -214,9 +220,9 @@ class RecordScope:
     def data(self, path: tuple[str, ...]) -> list[Any]:
         return []
 
-    @cached_property
+    @property
     def amounts(self) -> "RecordAmounts":
-        return RecordAmounts(self)
+        return self._rows.amounts(self)
 
     @cached_property
     def _lxml_roots(self) -> list[Any]:
@@ -277,13 +283,6 @@ def within_cell(cell: Element | None, rest: str) -> list[LexborNode]:
 def distinct(nodes: Iterable[LexborNode]) -> list[LexborNode]:
     """Nodes compare equal when their markup is, so identity goes by `mem_id`."""
     return list({node.mem_id: node for node in nodes}.values())
-
-
-def next_element(node: LexborNode) -> LexborNode | None:
-    sibling = node.next
-    while sibling is not None and not sibling.is_element_node:
-        sibling = sibling.next
-    return sibling
 
 
 def _lines_as_html(page: Page) -> Page:

@@ -13,13 +13,13 @@ from extraction_pipeline.extraction.selectors.reading.scopes import (
     JsonScope,
     RecordScopes,
     Scope,
-    next_element,
 )
 from extraction_pipeline.extraction.selectors.reading.voting import FieldResult, decide
 from extraction_pipeline.extraction.selectors.stored import Locator, Template
 from extraction_pipeline.extraction.selectors.target import TargetField
 from extraction_pipeline.page import Region
 from extraction_pipeline.page.cards import is_sponsored
+from extraction_pipeline.page.markup import neighbour
 from extraction_pipeline.records import Values
 from extraction_pipeline.sources import Field, Schema
 
@@ -123,31 +123,28 @@ def apply_template(
     scopes = [scope for scope in scopes if scope not in foreign] if foreign else scopes
     before = known[0] if known and not schema.many else {}
     targets = targets_of(template, schema.fields)
-    rows = [
-        {
-            name: decide(template.rules[name], scope, target, before.get(name))
-            for name, target in targets.items()
-        }
-        for scope in scopes
-    ]
-    _settle_prices(template, targets, scopes, rows)
+    pairs = sales.price_pairs(targets)
+    rows = [_read_record(template, scope, targets, pairs, before) for scope in scopes]
     kept = [i for i, row in enumerate(rows) if not schema.many or _is_record(row)]
     scopes, rows = [scopes[i] for i in kept], [rows[i] for i in kept]
     return TemplateResult(document, template, scopes, rows, foreign)
 
 
-def _settle_prices(
-    template: Template, targets: Mapping[str, TargetField], scopes: Sequence[Scope], rows: list[Row]
-) -> None:
-    prices = [name for name, target in targets.items() if target.is_the_price]
-    pairs = sales.price_pairs(targets)
-    for scope, row in zip(scopes, rows, strict=True):
-        for name in prices if scope is not scope.document else ():
-            if row[name].state != "value":
-                row[name] = sales.sale_price(scope, targets[name]) or row[name]
-        for name, price in pairs:
-            rule = template.rules[name]
-            row[name] = sales.former_price(row[name], row[price], rule, scope, targets[name])
+def _read_record(
+    template: Template,
+    scope: Scope,
+    targets: Mapping[str, TargetField],
+    price_pairs: list[tuple[str, str]],
+    known: Values,
+) -> Row:
+    row, rules = {}, template.rules
+    for name, target in targets.items():
+        row[name] = found = decide(rules[name], scope, target, known.get(name))
+        if found.state != "value" and target.is_the_price and scope is not scope.document:
+            row[name] = sales.sale_price(scope, target) or found
+    for name, price in price_pairs:
+        row[name] = sales.former_price(row[name], row[price], rules[name], scope, targets[name])
+    return row
 
 
 def place_of(scope: Scope) -> str:
@@ -198,17 +195,19 @@ def scopes_of(document: Document, template: Template, many: bool) -> Sequence[Sc
 def record_scopes(document: Document, records: Locator, span: int = 1) -> Sequence[Scope]:
     if records.path:
         return [JsonScope(document, item) for item in document.data(records.path)]
-    return RecordScopes(
-        document, records.css, _with_siblings(document.select(records.css), span)
-    ).rows
+    groups = with_siblings(document.select(records.css), span)
+    return RecordScopes(document, records.css, groups).rows
 
 
-def _with_siblings(starts: list[LexborNode], span: int) -> list[list[LexborNode]]:
-    start_ids = {node.mem_id for node in starts}
-    groups = [[start] for start in starts]
-    for group in groups:
+def with_siblings(
+    starts: list[LexborNode], span: int, only: Collection[int] | None = None
+) -> list[list[LexborNode]]:
+    """The nodes of each record, or `only` of those that start at some `mem_id`."""
+    start_ids = {node.mem_id for node in starts} if span > 1 else set()
+    groups = [[start] for start in starts if only is None or start.mem_id in only]
+    for group in groups if span > 1 else ():
         while len(group) < span:
-            sibling = next_element(group[-1])
+            sibling = neighbour(group[-1])
             if sibling is None or sibling.mem_id in start_ids:
                 break
             group.append(sibling)
@@ -237,7 +236,7 @@ def _scopes_around_fields(document: Document, template: Template) -> Sequence[Sc
     # Where nothing wraps a record, it is the anchor and what follows it.
     is_flat = all(a.mem_id == b.mem_id for a, b in zip(anchors, widest, strict=True))
     return RecordScopes(
-        document, "*", _with_siblings(widest, 2 * len(template.rules) if is_flat else 1)
+        document, "*", with_siblings(widest, 2 * len(template.rules) if is_flat else 1)
     ).rows
 
 

@@ -47,11 +47,16 @@ def decide(rule: FieldRule, scope: Scope, target: TargetField, known: Any = None
     memo: Memo = {}
 
     def votes(*, confirming: bool, fallback: bool = False) -> list[Vote]:
-        wanted = confirming, fallback
-        locators = (loc for loc in rule.locators if (loc.confirming, loc.fallback) == wanted)
-        return [(loc, hit) for loc in locators if (hit := apply_locator(loc, scope, target, memo))]
+        return [
+            (locator, hit)
+            for locator in rule.locators
+            if locator.confirming == confirming and locator.fallback == fallback
+            if (hit := apply_locator(locator, scope, target, memo))
+        ]
 
     own = votes(confirming=False)
+    if len(own) == len(rule.locators) and (agreed := _agreed(own)):
+        return agreed
     if rule.locators[-1].fallback and not any(is_firm(locator) for locator, _ in own):
         own = votes(confirming=False, fallback=True) or own
     if _has_moved(rule, own, target):
@@ -84,6 +89,17 @@ def decide(rule: FieldRule, scope: Scope, target: TargetField, known: Any = None
         winners = [(locator, sale) for locator, _ in winners if not locator.confirming]
     result = _won(rule, winners, confirmations, target)
     return _objection(rule, winners, confirmations, target, known) or result
+
+
+def _agreed(votes: list[Vote]) -> FieldResult | None:
+    """The usual case in a listing, which needs no count: every locator reads the same."""
+    hit = votes[0][1]
+    for _, other in votes:
+        if other.state != "value" or other.value != hit.value or other.ambiguous or other.reason:
+            return None
+    kinds: list[str] = list({locator.kind: None for locator, _ in votes})
+    note = f"by {', '.join(kinds)}"
+    return FieldResult("value", hit.value, hit.currency, hit.text, note, hit.node, 1.0, kinds)
 
 
 def _sale_beside(
