@@ -76,15 +76,19 @@ def test_a_name_that_is_cut_short_is_read_whole(whole, taught):
     assert names(site.visit(page(f"<ul>{''.join(items)}</ul>"))) == full
 
 
-def test_examples_in_two_forms_of_record_teach_both():
+@pytest.mark.parametrize("has_headers", [False, True])
+def test_examples_in_two_forms_of_record_teach_both(has_headers):
     post = '<article class="{}"><h2><a href="/{}">{}</a></h2><p>Some words on it.</p></article>'
+    banner = '<header id="top"><h1><a href="/">The Leaf</a></h1></header>'
     titles = ["Matcha", "Shipping costs", "Brewing times", "Our story"]
     first, *rest = (post.format("hentry" if n else "", n, title) for n, title in enumerate(titles))
     items = "".join(f"<li>{each}</li>" for each in rest)
+    if has_headers:
+        items = items.replace("<h2>", "<header><h2>").replace("</h2>", "</h2></header>")
     examples = [{"name": titles[n], "url": f"/{n}"} for n in (0, 1)]
     site = Site({"name": "text", "url": "url"}, examples, many=True)
     assert (
-        names(site.visit(page(f'<aside id="featured">{first}</aside><ol>{items}</ol>'))) == titles
+        names(site.visit(f'{banner}<aside id="featured">{first}</aside><ol>{items}</ol>')) == titles
     )
 
 

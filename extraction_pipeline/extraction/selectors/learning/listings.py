@@ -44,6 +44,7 @@ class Grouping(NamedTuple):
     css: str
     span: int
     covered: int  # trusted values that stand within their own record
+    trusted: frozenset[int] = frozenset()  # the `mem_id` of those records
 
 
 def learn_records(
@@ -62,7 +63,7 @@ def learn_records(
 
 def _best_grouping(places: list[Places], document: Document) -> Grouping | None:
     origins: dict[str, Element] = {}
-    for element in _starts(places, document):
+    for element in sorted(_starts(places, document), key=document.is_aside):
         for css in record_selectors(element, document):
             origins.setdefault(css, element)
     near = _possible_starts(places)
@@ -72,7 +73,7 @@ def _best_grouping(places: list[Places], document: Document) -> Grouping | None:
 
     def merit(grouping: Grouping) -> tuple[object, ...]:
         element = grouping.element
-        count = likeness.count(element, grouping.css)
+        count = likeness.count(element, grouping.css, grouping.trusted)
         is_marked = element.tag in _RECORD_TAGS or bool(lasting_classes(element))
         # With nothing to compare it with, a record is the smallest element that looks like one.
         fit = -element.depth if count > 1.5 else element.depth + (DEEPEST if is_marked else 0)
@@ -156,7 +157,8 @@ def _grouping(
         assigned = _assign([_tally(each, owners) for each in places])
         if (covered := sum(values for _, _, values in assigned)) > best.covered:
             taken = max(len(records[index]) for _, index, _ in assigned)
-            best = Grouping(element, css, taken, covered)
+            trusted = frozenset(records[index][0].mem_id for _, index, _ in assigned)
+            best = Grouping(element, css, taken, covered, trusted)
         if covered == sum(map(len, places)):
             break
     return best

@@ -1,6 +1,6 @@
 """Selectors that match one record's element and all others like it."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from itertools import islice
 
 from extraction_pipeline.extraction.selectors.learning.names import name_selectors, tag_of
@@ -51,14 +51,15 @@ class Likeness:
         self._document = document
         self._markups: dict[Element, set[str]] = {}
 
-    def count(self, record: Element, css: str) -> float:
+    def count(self, record: Element, css: str, trusted: Collection[int]) -> float:
         """How many elements like a record a selector matches, less a penalty for the others."""
         nodes = self._document.select(css)
         step = len(nodes) // ELEMENTS_COMPARED + 1
         sample = [element for node in nodes[::step] if (element := self._document.element_of(node))]
         alike = sum(self._is_alike(record, other) for other in sample)
         is_aside = self._document.is_aside
-        strangers = sum(is_aside(other) and not is_aside(record) for other in sample)
+        unknown = (other for other in sample if other.node.mem_id not in trusted)
+        strangers = sum(is_aside(other) and not is_aside(record) for other in unknown)
         score = alike - UNLIKE * (len(sample) - alike) - IN_SIDE_MATTER * strangers
         return score * len(nodes) / len(sample) if sample else 0.0
 
