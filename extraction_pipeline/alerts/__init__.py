@@ -1,5 +1,10 @@
 """Digests of what a source's rules match, delivered through Apprise."""
 
-from extraction_pipeline.alerts.sending import check_alerts, send_alerts, undelivered
+from extraction_pipeline.alerts.sending import (
+    check_alerts,
+    send_alerts,
+    send_rival_alerts,
+    undelivered,
+)
 
-__all__ = ["check_alerts", "send_alerts", "undelivered"]
+__all__ = ["check_alerts", "send_alerts", "send_rival_alerts", "undelivered"]

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from extraction_pipeline.alerts.digest import MAX_LENGTH, Digest
 from extraction_pipeline.errors import PipelineError
@@ -60,11 +60,13 @@ def open_service(address: str) -> NotifyBase:
     return service
 
 
-def deliver(address: str, digest: Digest) -> None:
+def deliver(address: str, digest: Digest, alert_id: str = "") -> None:
     """Raises PipelineError."""
     import apprise
 
     service = open_service(address)
+    if alert_id:
+        _identify(service, alert_id)
     if service.overflow_mode == apprise.OverflowMode.UPSTREAM:
         # Escaping can lengthen a body, and one that is refused would hold up those behind it.
         service.overflow_mode = apprise.OverflowMode.TRUNCATE
@@ -78,6 +80,13 @@ def deliver(address: str, digest: Digest) -> None:
         )
     if not result:
         raise DeliveryError(_reason(" ".join(overheard), timed_out=result.timeout_count > 0))
+
+
+def _identify(service: Any, alert_id: str) -> None:
+    if type(service).__name__ in LITERAL_SERVICES:
+        service.headers.setdefault("X-Alert-Id", alert_id)
+    if type(service).__name__ == "NotifyJSON":
+        service.payload_extras.setdefault("id", alert_id)
 
 
 def _reason(log: str, *, timed_out: bool) -> str:

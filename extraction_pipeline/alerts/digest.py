@@ -9,12 +9,18 @@ from extraction_pipeline.alerts.labels import clip
 MAX_ITEMS = 10  # under one heading
 MAX_LENGTH = 2800
 MAX_TITLE_LENGTH = 120
+TROUBLES = ("failing", "stale", "not extracted", "working again", "not checked")
 
 
 class Section(Struct):
     heading: str  # never text from a page, because it goes into the subject
     items: list[str]
     total: int = 0  # of records or changes, when `items` are only the first of them
+    sizes: list[float] = []  # of the items' changes, in percent
+
+    @property
+    def is_about_changes(self) -> bool:
+        return self.heading not in TROUBLES
 
 
 class Digest(Struct):

@@ -1,7 +1,7 @@
 """Records and values as people read them, in a digest or in the report."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from decimal import Decimal, InvalidOperation
 from os.path import commonprefix
@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from extraction_pipeline.history import Warehouse
 from extraction_pipeline.history.layout import Column
 from extraction_pipeline.records import Values
-from extraction_pipeline.sources import Field, currency_column
+from extraction_pipeline.sources import Field, Source, currency_column
 
 NAME_LENGTH, VALUE_LENGTH, FACT_LENGTH, LINK_LENGTH = 100, 120, 40, 2000
 # Control characters, and those that turn the text after them around.
@@ -20,6 +20,13 @@ WEB_ADDRESS = re.compile(r"https?://[^\s/@\\]+(?:/\S*)?", re.IGNORECASE)
 OWN_LINK = re.compile(
     r"((product|item|job|article|post|details?|page)[ _-]?)?(url|link|href|permalink)", re.I
 )
+KNOWN_AT = """
+    SELECT key, CAST(arg_max(text, since) FILTER (aspect = 'record') AS JSON) AS record,
+        arg_max(text, since) FILTER (aspect = 'page') AS page
+    FROM internal.states
+    WHERE source = ? AND since <= ? AND text IS NOT NULL AND key IN (SELECT unnest(?::VARCHAR[]))
+    GROUP BY key
+"""
 
 Fields = Mapping[str, Field | Column]
 
@@ -48,6 +55,15 @@ def label_records(
         for row in warehouse.last_known(wanted)
     }
     return {each: labels.get(each) or Label(clip_name(each[1], length), "", {}) for each in wanted}
+
+
+def labels_at(
+    warehouse: Warehouse, source: Source, keys: Sequence[str], position: str
+) -> dict[str, Label]:
+    """By key, as the records were last known at this position."""
+    rows = warehouse.query(KNOWN_AT, [source.name, position, list(keys)]) if keys else []
+    labels = {row["key"]: label_record(row, source.table.fields) for row in rows if row["record"]}
+    return {key: labels.get(key) or Label(clip_name(key, NAME_LENGTH), "", {}) for key in keys}
 
 
 def label_record(row: Mapping[str, Any], fields: Fields, length: int = NAME_LENGTH) -> Label:
@@ -137,6 +153,16 @@ def as_number(value: Any) -> Decimal | None:
     except InvalidOperation:
         return None
     return number if number.is_finite() and abs(number.adjusted()) < 100 else None
+
+
+def as_percent(old: Any, new: Any) -> Decimal | None:
+    """Signed, to one place."""
+    before, after = as_number(old), as_number(new)
+    return (
+        Decimal(f"{100 * (after - before) / abs(before):.1f}")
+        if before and after is not None
+        else None
+    )
 
 
 def show_percent(old: Any, new: Any) -> str:

@@ -1,14 +1,39 @@
 """The changes of one visit that a source's rules match. DuckDB does it, so any number is fine."""
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 from extraction_pipeline.alerts.digest import MAX_ITEMS
 from extraction_pipeline.history import Warehouse
+from extraction_pipeline.history.moments import TIME_WIDTH
+from extraction_pipeline.sources import currency_column
 from extraction_pipeline.sources.alert_rules import AlertRule
 
 Row = dict[str, Any]
 
+# The changes of one visit: as it logged them while it was news, or as they stand today.
+LIVE = "FROM feed WHERE source = ? AND visit = ? AND live AND cause <> 'definition'"
+STANDING = "FROM changes WHERE source = ? AND visit = ? AND cause <> 'definition'"
+# Falls to below all that the field held in the period, in the currency that it has now.
+LOWS = """
+    WITH own AS (
+        SELECT key, observed_at, TRY_CAST(new ->> '$' AS DOUBLE) AS after
+        FROM ({own}) WHERE field = ?
+    ), past AS (
+        SELECT key, after, observed_at, text ->> ? AS amount, text ->> ? AS currency,
+            CAST(left(since, {width}) AS TIMESTAMP) AS began,
+            CAST(left(until, {width}) AS TIMESTAMP) AS ended
+        FROM internal.states JOIN own USING (key)
+        WHERE source = ? AND aspect = 'record' AND began <= observed_at
+        QUALIFY currency IS NOT DISTINCT FROM arg_max_null(currency, since) OVER (PARTITION BY key)
+    )
+    SELECT key, arg_min(amount, TRY_CAST(amount AS DOUBLE)) AS low,
+        observed_at - min(began) AS watched
+    FROM past
+    WHERE began < observed_at AND coalesce(ended > observed_at - to_days(?::INTEGER), true)
+    GROUP BY key, after, observed_at HAVING after < min(TRY_CAST(amount AS DOUBLE))
+"""
+EVER = 100 * 365  # days
 # A currency that comes or goes with its price is not a second change.
 FOLLOWS_PRICE = "(ends_with(field, '_currency') AND (old IS NULL OR new IS NULL))"
 # Rounding undoes the error of floating point, so that a fall of exactly 10% counts as one.
@@ -18,8 +43,7 @@ PERCENT = "round(100 * abs(after - before) / nullif(abs(before), 0), 6)"
 # currencies do not compare, so then `before` is null.
 MATCHES = """
     WITH own AS (
-        SELECT key, kind, field, old, new, cause FROM feed
-        WHERE source = ? AND visit = ? AND live AND cause <> 'definition'
+        SELECT key, kind, field, old, new, cause FROM ({own})
     ), vanished AS (
         SELECT key, field, arg_max(old, observed_at) AS value FROM changes
         WHERE source = ? AND observed_at < ? AND kind = 'changed' AND new IS NULL GROUP BY ALL
@@ -36,7 +60,7 @@ MATCHES = """
     ), matched AS (
         SELECT *, CASE {conditions} END AS rule FROM compared
     )
-    SELECT rule, cause, key, kind, field, old, known, new, old_currency,
+    SELECT rule, cause, key, kind, field, old, known, new, old_currency, {percent} AS percent,
         count(*) OVER (PARTITION BY rule, cause) AS total,
         row_number() OVER (
             PARTITION BY rule, cause ORDER BY {percent} DESC NULLS LAST, key, field
@@ -45,25 +69,88 @@ MATCHES = """
 """
 
 
+class Matches(NamedTuple):
+    rows: list[Row]  # the largest changes under each rule and cause
+    lows: dict[int, dict[str, Row]]  # by rule and key: the `low` before, and the time `watched`
+    too_slow: list[AlertRule]
+
+
 def matching_changes(
-    warehouse: Warehouse, source: str, visit: Row, rules: Sequence[AlertRule]
-) -> list[Row]:
-    """The largest changes under each rule and cause. A change goes to the first rule it fits."""
+    warehouse: Warehouse, source: str, visit: Row, rules: Sequence[AlertRule], own: str = LIVE
+) -> Matches:
+    """A change goes to the first rule that it fits."""
+    matches = Matches([], {}, [])
     conditions: list[str] = []
     parameters = [source, visit["visit"], source, visit["observed_at"]]
     for number, rule in enumerate(rules):
-        if found := _condition(rule):
+        keys: list[str] = []
+        if rule.event == "lowest":
+            matches.lows[number] = _lows(warehouse, source, visit, rule, own)
+            keys = list(matches.lows[number])
+        elif rule.event == "contains":
+            try:
+                keys = _with_keywords(warehouse, source, visit, rule, own)
+            except TimeoutError:
+                matches.too_slow.append(rule)
+        if found := _condition(rule, keys):
             conditions.append(f"WHEN {found[0]} THEN {number}")
             parameters += found[1:]
-    if not conditions:
-        return []
-    sql = MATCHES.format(conditions=" ".join(conditions), percent=PERCENT, most=MAX_ITEMS)
-    return warehouse.query(sql, parameters)
+    if conditions:
+        sql = MATCHES.format(
+            own=own, conditions=" ".join(conditions), percent=PERCENT, most=MAX_ITEMS
+        )
+        matches.rows.extend(warehouse.query(sql, parameters))
+    return matches
 
 
-def _condition(rule: AlertRule) -> tuple[Any, ...]:
+def _lows(
+    warehouse: Warehouse, source: str, visit: Row, rule: AlertRule, own: str
+) -> dict[str, Row]:
+    field = str(rule.field)
+    pointers = [_pointer(field), _pointer(currency_column(field))]
+    parameters = [source, visit["visit"], field, *pointers, source, int(rule.value or EVER)]
+    rows = warehouse.query(LOWS.format(own=own, width=TIME_WIDTH), parameters)
+    return {row["key"]: row for row in rows}
+
+
+def _with_keywords(
+    warehouse: Warehouse, source: str, visit: Row, rule: AlertRule, own: str
+) -> list[str]:
+    """The records that fit the rule now and did not before."""
+    sql = f"""
+        SELECT key, old, if(kind = 'added', new -> ?, new) AS new FROM ({own})
+        WHERE field = ? OR kind = 'added' AND ?
+    """
+    parameters = [
+        _pointer(str(rule.field)),
+        source,
+        visit["visit"],
+        rule.field,
+        not visit["baseline"],
+    ]
+
+    def fits(value: Any) -> bool:
+        return bool(value and rule.keywords and rule.keywords.found_in(_text(value)))
+
+    rows = warehouse.query(sql, parameters)
+    return [row["key"] for row in rows if fits(row["new"]) and not fits(row["old"])]
+
+
+def _text(value: Any) -> str:
+    parts = value.values() if isinstance(value, dict) else value
+    return ", ".join(map(_text, parts)) if isinstance(value, dict | list) else str(value or "")
+
+
+def _pointer(name: str) -> str:
+    return "/" + name.replace("~", "~0").replace("/", "~1")
+
+
+def _condition(rule: AlertRule, keys: list[str]) -> tuple[Any, ...]:
     """SQL and its parameters; nothing for a rule that is not about changes."""
     match rule.event:
+        case "contains" | "lowest" if keys:
+            sql = "(field = ? OR kind = 'added') AND key IN (SELECT unnest(?::VARCHAR[]))"
+            return sql, rule.field, keys
         case "fell" | "rose":
             direction = "<" if rule.event == "fell" else ">"
             size = PERCENT if rule.percent else SIZE

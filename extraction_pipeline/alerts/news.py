@@ -6,8 +6,11 @@ from msgspec import Struct
 
 from extraction_pipeline.alerts.digest import Digest, Section
 from extraction_pipeline.alerts.labels import clip, show_time
-from extraction_pipeline.alerts.matching import Row
+from extraction_pipeline.alerts.matching import LIVE, STANDING, Row
+from extraction_pipeline.alerts.rivals import Pair, rival_sections, undercuts
 from extraction_pipeline.alerts.sections import MESSAGE_LENGTH, change_sections
+from extraction_pipeline.alerts.wording import Wording
+from extraction_pipeline.errors import SourceError
 from extraction_pipeline.history import Warehouse
 from extraction_pipeline.sources import Source
 from extraction_pipeline.sources.alert_rules import AlertRule
@@ -16,13 +19,25 @@ from extraction_pipeline.sources.schedules import is_stale
 # Records are new only against a table that was whole, so the first complete visit has none.
 VISITS = """
     SELECT visit, observed_at, status, message, live, unread,
+        added + changed + removed > 0 OR visit IN (SELECT visit FROM repairs) AS eventful,
         version = 1 OR status = 'complete' AND count(*) FILTER (status = 'complete')
             OVER (ORDER BY observed_at, visit) = 1 AS baseline,
         max(observed_at) FILTER (status <> 'failed') OVER () AS last_good
-    FROM snapshots WHERE source = ?
+    FROM snapshots WHERE source = ? AND observed_at <= ?
     QUALIFY observed_at >= ? OR observed_at = max(observed_at) OVER ()
     ORDER BY observed_at, visit
 """
+NEWEST_OF_ALL = """
+    SELECT max(observed_at) AS observed_at, max(committed_at) AS committed_at FROM snapshots
+    WHERE status <> 'failed' AND (live OR ?) AND observed_at BETWEEN ? AND ?
+"""
+
+
+class RivalsTold(Struct):
+    rule: str
+    as_of: datetime
+    cheaper: list[Pair]
+    committed_at: datetime | None = None  # of the last visit, to any source, that was looked at
 
 
 class Told(Struct):
@@ -34,13 +49,12 @@ class Told(Struct):
     failing_since: datetime | None = None
     stale: bool = False
     unread: list[str] = []
+    rivals: RivalsTold | None = None
 
 
 def start_telling(warehouse: Warehouse, source: Source) -> Told:
     """Only the newest visit can be news, and only if it began after the file's last edit."""
-    status = source.path.stat()
-    # A file that is moved or copied into place can keep an old modification time.
-    since = datetime.fromtimestamp(max(status.st_mtime, status.st_ctime), UTC)
+    since = _last_edit(source)
     earlier = [visit["observed_at"] for visit in _visits(warehouse, source, since)]
     return Told(since, (max([since, *earlier]), ""))
 
@@ -49,18 +63,30 @@ class News:
     """Reading the news moves `told` forward."""
 
     def __init__(
-        self, warehouse: Warehouse, source: Source, rules: list[AlertRule], told: Told
+        self,
+        warehouse: Warehouse,
+        source: Source,
+        rules: list[AlertRule],
+        told: Told,
+        message: str | None = None,
+        *,
+        is_trial: bool = False,
     ) -> None:
         self._warehouse = warehouse
         self._source = source
         self._rules = rules
         self._events = {rule.event for rule in rules}
         self._told = told
+        self._wording = Wording(source, message)
+        self._is_trial = is_trial  # it sees all visits up to the time of reading, and no later one
+        self.warnings: list[str] = []
 
     def read(self, now: datetime) -> list[Digest]:
         told = self._told
-        visits = _visits(self._warehouse, self._source, told.good_visit[0])
-        live = [visit for visit in visits if visit["live"] and visit["observed_at"] >= told.since]
+        until = now if self._is_trial else datetime.max
+        visits = _visits(self._warehouse, self._source, told.good_visit[0], until)
+        live = [visit for visit in visits if visit["live"] or self._is_trial]
+        live = [visit for visit in live if visit["observed_at"] >= told.since]
         last_good = visits[0]["last_good"] if visits else None
         schedule = self._source.options.schedule
         stale = is_stale(schedule, max(last_good or told.since, told.since), now)
@@ -73,12 +99,21 @@ class News:
         if live:
             told.newest_visit = live[-1]["visit"]
         failed = live[-1] if live and live[-1]["status"] == "failed" else None
+        try:
+            digests += self._rivals(until)
+        except SourceError as error:
+            self.warnings.append(f"Rivals were not compared: {error}")
         digests.append(self._troubles(failed, stale, last_good))
         return [digest for digest in digests if digest.sections]
 
     def _good_visit(self, visit: Row, stale: bool) -> Digest:
         told = self._told
-        sections = change_sections(self._warehouse, self._source, visit, self._rules)
+        sections = []
+        if visit["eventful"] or not self._is_trial:
+            own = STANDING if self._is_trial else LIVE
+            sections = change_sections(
+                self._warehouse, self._source, visit, self._rules, self._wording, own
+            )
         unread = self._newly_unread(visit)
         mended = told.failing_since is not None and visit["observed_at"] >= told.failing_since
         if mended or (told.stale and not stale and told.failing_since is None):
@@ -87,6 +122,32 @@ class News:
         footer = f"Visit of {show_time(visit['observed_at'])}"
         told.stale = told.stale and stale
         return Digest(self._source.name, sections + unread, footer, "warning" if unread else "info")
+
+    def _rivals(self, until: datetime) -> list[Digest]:
+        """After a visit to any source. A rival is told once, until it has ceased to be cheaper."""
+        told, warehouse, source = self._told, self._warehouse, self._source
+        if not (rule := next((rule for rule in self._rules if rule.event == "rival"), None)):
+            told.rivals = None
+            return []
+        if told.rivals is None or told.rivals.rule != rule.text:
+            since = told.since if self._is_trial else max(told.since, _last_edit(source))
+            told.rivals = RivalsTold(
+                rule.text, since, [*undercuts(warehouse, source.name, rule, since)]
+            )
+        before = told.rivals
+        visits = warehouse.query(NEWEST_OF_ALL, [self._is_trial, told.since, until])
+        moment, committed_at = visits[0].values() if visits else (None, None)
+        if moment is None or (
+            moment <= before.as_of and before.committed_at in (None, committed_at)
+        ):
+            return []
+        cheaper = undercuts(warehouse, source.name, rule, moment)
+        fresh = [cheaper[pair] for pair in sorted(cheaper.keys() - set(before.cheaper))]
+        told.rivals = RivalsTold(rule.text, moment, list(cheaper), committed_at)
+        sections = rival_sections(
+            warehouse, source, rule, fresh, (before.as_of, moment), self._wording
+        )
+        return [Digest(source.name, sections, f"As of {show_time(moment)}")]
 
     def _newly_unread(self, visit: Row) -> list[Section]:
         """A rule on a field that cannot be read would otherwise stay silent for ever."""
@@ -111,6 +172,14 @@ class News:
         return Digest(self._source.name, sections, footer, "failure" if failed else "warning")
 
 
-def _visits(warehouse: Warehouse, source: Source, since: datetime) -> list[Row]:
+def _last_edit(source: Source) -> datetime:
+    status = source.path.stat()
+    # A file that is moved or copied into place can keep an old modification time.
+    return datetime.fromtimestamp(max(status.st_mtime, status.st_ctime), UTC)
+
+
+def _visits(
+    warehouse: Warehouse, source: Source, since: datetime, until: datetime = datetime.max
+) -> list[Row]:
     """Those from `since` on, oldest first, and always the newest."""
-    return warehouse.query(VISITS, [source.name, since])
+    return warehouse.query(VISITS, [source.name, until, since])

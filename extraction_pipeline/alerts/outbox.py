@@ -12,6 +12,7 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
+from extraction_pipeline.alerts.collecting import Collected
 from extraction_pipeline.alerts.digest import Digest
 from extraction_pipeline.alerts.news import Told
 from extraction_pipeline.errors import NewerFormatError, PipelineError
@@ -26,6 +27,15 @@ MAX_WAITING = 200  # for one address
 class Letter(Struct):
     written_at: datetime
     digest: Digest
+
+    @property
+    def id(self) -> str:
+        """The same at every try, so that a receiver can drop a repeat."""
+        items = [section.items for section in self.digest.sections]
+        content = msgspec.json.encode(
+            (self.written_at, self.digest.title, self.digest.footer, items)
+        )
+        return hashlib.sha256(content).hexdigest()[:32]
 
 
 class Queue(Struct):
@@ -53,6 +63,7 @@ class Outbox(Struct):
     told: Told
     queues: dict[str, Queue] = {}
     format_version: int = FORMAT_VERSION
+    collected: Collected | None = None
 
     def queues_of(self, addresses: Sequence[str]) -> dict[str, Queue]:
         """An address that replaces another takes over its letters, as when a typo is mended."""
@@ -110,6 +121,10 @@ def rewind_outbox(settings: Settings, source: str, now: datetime) -> None:
             told = outbox.told
             told.since, told.good_visit = min(told.since, now), min(told.good_visit, (now, ""))
             told.failing_since = told.failing_since and min(told.failing_since, now)
+            if told.rivals:
+                told.rivals.as_of = min(told.rivals.as_of, now)
+            if outbox.collected:
+                outbox.collected.since = min(outbox.collected.since, now)
             for queue in outbox.queues.values():
                 queue.retry_at = queue.retry_at and min(queue.retry_at, now)
             save_outbox(path, outbox)

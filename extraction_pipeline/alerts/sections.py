@@ -1,25 +1,28 @@
 """What a digest says about one good visit."""
 
 from collections.abc import Sequence
-from urllib.parse import quote
 
 from extraction_pipeline.alerts.digest import MAX_ITEMS, Section
 from extraction_pipeline.alerts.labels import (
     Fields,
     Label,
+    as_percent,
     clip,
-    label_records,
+    counted,
+    labels_at,
     show,
     show_pair,
     show_percent,
     summarize,
 )
 from extraction_pipeline.alerts.matching import Row, matching_changes
+from extraction_pipeline.alerts.wording import Wording
 from extraction_pipeline.history import Warehouse
+from extraction_pipeline.history.moments import position_of
 from extraction_pipeline.sources import Source
 from extraction_pipeline.sources.alert_rules import NUMERIC_EVENTS, AlertRule
 
-MESSAGE_LENGTH, LINK_LENGTH = 400, 300
+MESSAGE_LENGTH = 400
 DOUBTED = "differs after the repair, so check the page"
 # Relearning what the user has mended is no news.
 REPAIRS = """
@@ -31,26 +34,39 @@ REPAIRS = """
 
 
 def change_sections(
-    warehouse: Warehouse, source: Source, visit: Row, rules: Sequence[AlertRule]
+    warehouse: Warehouse,
+    source: Source,
+    visit: Row,
+    rules: Sequence[AlertRule],
+    wording: Wording,
+    own: str,
 ) -> list[Section]:
     """A section for each rule that matched, then the repairs and what they may have caused."""
     if visit["baseline"]:
         rules = [rule for rule in rules if rule.event != "added"]
-    rows = matching_changes(warehouse, source.name, visit, rules)
-    fields = source.table.fields
-    keys = [(source.name, row["key"]) for row in rows]
-    labels = label_records(warehouse, keys, {source.name: fields})
+    rows, lows, too_slow = matching_changes(warehouse, source.name, visit, rules, own)
+    position = position_of(visit["observed_at"], visit["visit"])
+    labels = labels_at(warehouse, source, [row["key"] for row in rows], position)
     found: dict[tuple[str, int], Section] = {}
-    for row, key in zip(rows, keys, strict=True):
-        rule = rules[row["rule"]]
+    for row in rows:
+        rule, label = rules[row["rule"]], labels[row["key"]]
         section = found.setdefault(
             (row["cause"], row["rule"]), Section(rule.text, [], row["total"])
         )
-        section.items.append(_item(row, rule, labels[key], fields))
+        summary = _summary(row, rule, label, source.table.fields)
+        if rule.event == "lowest":
+            summary += _earlier_low(lows[row["rule"]][row["key"]], rule, label)
+        section.items.append(wording.item(label, summary, _facts(row, rule)))
+        section.sizes.append(row["percent"] or 0)
     sections = [section for (cause, _), section in found.items() if cause == "site"]
     if any(rule.event == "repaired" for rule in rules):
         doubted = [section for (cause, _), section in found.items() if cause == "repair"]
         sections += _repair_sections(warehouse, source, visit, doubted)
+    if too_slow:
+        items = [
+            f"`{rule.text}` took too long on a text. Simplify its pattern." for rule in too_slow
+        ]
+        sections.append(Section("not checked", items, len(items)))
     return sections
 
 
@@ -67,7 +83,7 @@ def _repair_sections(
     return sections
 
 
-def _item(row: Row, rule: AlertRule, label: Label, fields: Fields) -> str:
+def _summary(row: Row, rule: AlertRule, label: Label, fields: Fields) -> str:
     if row["kind"] != "changed":
         detail = summarize(row["new"] or row["old"], fields)
     elif rule.event == "stock":
@@ -76,10 +92,27 @@ def _item(row: Row, rule: AlertRule, label: Label, fields: Fields) -> str:
     else:
         old = row["known"] if rule.event in NUMERIC_EVENTS else row["old"]
         detail = f"{row['field']} {_movement(row, old, label, fields)}"
-    line = f"{label.name}: {detail}" if detail else label.name
-    # Signs that chat services read as markup are percent-encoded, which leaves the link working.
-    link = quote(label.link, safe="%/:?#&=+,;~!$'*")
-    return f"{line}\n  {link}" if 0 < len(link) <= LINK_LENGTH else line
+    return detail
+
+
+def _earlier_low(low: Row, rule: AlertRule, label: Label) -> str:
+    """A record that is younger than the period has no low for all of it."""
+    days = low["watched"].days
+    span = (
+        ""
+        if rule.value and days >= int(rule.value)
+        else f" in {counted(max(days, 1), 'day')} watched"
+    )
+    return f"; the low{span} was {show(low['low'], label.currency(str(rule.field)))}"
+
+
+def _facts(row: Row, rule: AlertRule) -> Row:
+    facts = {"rule": rule.text, "key": row["key"]}
+    if row["kind"] != "changed":
+        return facts
+    old = row["known"] if rule.event in NUMERIC_EVENTS else row["old"]
+    percent = None if row["old_currency"] else as_percent(old, row["new"])
+    return facts | {"field": row["field"], "old": old, "new": row["new"], "percent": percent}
 
 
 def _movement(row: Row, old: object, label: Label, fields: Fields) -> str:

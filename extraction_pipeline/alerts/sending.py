@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 
+from extraction_pipeline.alerts.collecting import Collected, due_digests
 from extraction_pipeline.alerts.delivery import address_name, deliver, open_service
 from extraction_pipeline.alerts.labels import counted
 from extraction_pipeline.alerts.news import News, start_telling
@@ -20,7 +21,7 @@ from extraction_pipeline.alerts.outbox import (
 from extraction_pipeline.errors import PipelineError, SourceError
 from extraction_pipeline.history import Warehouse
 from extraction_pipeline.settings import Settings
-from extraction_pipeline.sources import Source
+from extraction_pipeline.sources import Source, load_sources, source_files
 from extraction_pipeline.sources.alert_rules import (
     AlertOptions,
     AlertRule,
@@ -55,6 +56,25 @@ def send_alerts(settings: Settings, source: Source, now: datetime | None = None)
     return [f"{source.name}: {warning}" for warning in warnings]
 
 
+def send_rival_alerts(settings: Settings, visited: Source) -> list[str]:
+    """After a commit, for the other sources whose rules are about rivals. Returns warnings."""
+    # Parsing every file after every commit would cost more than the commit.
+    names = [
+        name
+        for name, paths in source_files(settings).items()
+        if name != visited.name and _mentions_rivals(paths[0])
+    ]
+    sources, _ = load_sources(settings, names) if names else ([], [])
+    return [warning for source in sources for warning in send_alerts(settings, source)]
+
+
+def _mentions_rivals(path: Path) -> bool:
+    try:
+        return b"cheaper" in path.read_bytes().replace(b"\0", b"").lower()  # also in UTF-16
+    except OSError:
+        return False
+
+
 def check_alerts(source: Source) -> str:
     """Say what is set up, or raise PipelineError with the mend. Sends nothing."""
     options = source.options.alerts
@@ -69,7 +89,8 @@ def check_alerts(source: Source) -> str:
     if problems:
         raise SourceError("\n".join(problems))
     rules = ", ".join(rule.text for rule in _rules(source, options))
-    return f"alerts by {', '.join(services)} on: {rules}"
+    timing = f"; digest at {options.digest}" if options.digest else ""
+    return f"alerts by {', '.join(services)} on: {rules}{timing}"
 
 
 def undelivered(settings: Settings, source: Source) -> str:
@@ -93,7 +114,11 @@ def _send(
     now = now or datetime.now(UTC)
     outbox = load_outbox(path) or Outbox(start_telling(warehouse, source))
     seen = outbox.told.newest_visit
-    digests = News(warehouse, source, _rules(source, options), outbox.told).read(now)
+    news = News(warehouse, source, _rules(source, options), outbox.told, options.message)
+    collected = outbox.collected or Collected(now)
+    digests = due_digests(collected, source.name, options.digest, news.read(now), now)
+    outbox.collected = collected if options.digest else None
+    yield from news.warnings
     queues = outbox.queues_of(options.to)
     for queue in queues.values():
         queue.letters += [Letter(now, digest) for digest in digests]
@@ -114,7 +139,7 @@ def _drain(
     """Deliver in order, up to the first failure."""
     while queue.letters:
         try:
-            deliver(address, queue.letters[0].digest)
+            deliver(address, queue.letters[0].digest, queue.letters[0].id)
         except PipelineError as error:
             lost = queue.failed(str(error), now)
             save()

@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 from extraction_pipeline.cli import (
+    alerting,
     comparing,
     exporting,
     held,
@@ -36,6 +37,7 @@ SECTIONS: dict[str, list[click.Command]] = {
     ],
     "Mend": [mending.correct, held.held, selector_sets.selectors, mending.undo, mending.rename],
     "Operate": [
+        alerting.alerts,
         exporting.export,
         upkeep.verify,
         upkeep.backup,

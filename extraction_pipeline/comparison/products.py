@@ -12,6 +12,8 @@ from extraction_pipeline.comparison.matching import Match, MatchedBy, match_offe
 from extraction_pipeline.comparison.offers import Offer
 from extraction_pipeline.sources.comparison_file import ComparisonFile, ComparisonOptions
 
+MISSING, SOLD_OUT, NO_PRICE = "missing at the last visit", "sold out", "no price"
+
 
 class ComparedOffer(Struct):
     product: str  # the declared name, the GTIN, or the brand and part number
@@ -27,6 +29,10 @@ class ComparedOffer(Struct):
     compared_price: Decimal | None  # None if it cannot be set against the others
     compared_currency: str | None
     note: str  # why it cannot be the cheapest
+
+    @property
+    def can_be_bought(self) -> bool:
+        return self.note not in (MISSING, SOLD_OUT, NO_PRICE)
 
 
 class Comparison(NamedTuple):
@@ -118,11 +124,11 @@ def _rates(
 
 def _obstacle(offer: Offer, is_comparable: bool) -> str:
     if offer.is_missing:
-        return "missing at the last visit"
+        return MISSING
     if offer.in_stock is False:
-        return "sold out"
+        return SOLD_OUT
     if offer.price is None or offer.price <= 0:
-        return "no price"
+        return NO_PRICE
     if is_comparable:
         return ""
     return f"no rate for {offer.currency}" if offer.currency else "no currency"

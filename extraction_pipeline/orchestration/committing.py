@@ -5,7 +5,7 @@ from typing import Any
 import dagster as dg
 from msgspec import Struct
 
-from extraction_pipeline.alerts import send_alerts
+from extraction_pipeline.alerts import send_alerts, send_rival_alerts
 from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.history import Warehouse
 from extraction_pipeline.orchestration.checks import check_results, standing_evaluations
@@ -64,7 +64,7 @@ def _store(context: StepContext, job: Job, manifest: Manifest) -> list[Report]:
     reports = commit_visits(job, manifest)
     if pipeline_of(context).publishes:
         Warehouse(job.settings).publish()
-    warnings = send_alerts(job.settings, job.source)
+    warnings = send_alerts(job.settings, job.source) + send_rival_alerts(job.settings, job.source)
     job.put(RECEIPT, Receipt(reports, warnings))
     if reports:
         job.archive.save(_reports_path(manifest), reports)

@@ -4,22 +4,27 @@ import difflib
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import pydantic
 
 from extraction_pipeline.sources.fields import Field
 from extraction_pipeline.sources.options import OneOrMore, Options
+from extraction_pipeline.sources.schedules import Cron
+from extraction_pipeline.sources.schema import Schema
 from extraction_pipeline.sources.validation_messages import suggestion
+
+if TYPE_CHECKING:
+    from extraction_pipeline.sources.keywords import Keywords
 
 # fmt: off
 Event = Literal[
     "fell", "rose", "below", "above", "stock", "became", "changed",
-    "added", "removed", "repaired", "stale", "failing",
+    "added", "removed", "repaired", "stale", "failing", "contains", "lowest", "rival",
 ]
 # fmt: on
-NUMERIC_EVENTS = ("fell", "rose", "below", "above")
 STOCK_NAMES = ("in_stock", "available", "availability")
+NUMERIC_EVENTS = ("fell", "rose", "below", "above", "lowest")
 MAX_RULE_LENGTH = 300
 
 
@@ -28,8 +33,9 @@ class AlertRule:
     text: str  # as typed; it heads the rule's part of a digest
     event: Event
     field: str | None = None
-    value: str = ""  # an amount, a level, or what the field became
+    value: str = ""  # an amount, a level, a number of days, or what the field became
     percent: bool = False
+    keywords: "Keywords | None" = None
 
 
 PHRASES = {
@@ -40,6 +46,7 @@ PHRASES = {
         AlertRule("any change", "changed"),
         AlertRule("new record", "added"),
         AlertRule("removed record", "removed"),
+        AlertRule("a rival is cheaper", "rival", value="0"),
         AlertRule("repaired", "repaired"),
         AlertRule("stale", "stale"),
         AlertRule("failing", "failing"),
@@ -55,7 +62,17 @@ FORMS: dict[Event, str] = {
     "changed": "change[ds]()",
 }
 FIELD_RULES = "FIELD fell by 10%, FIELD rose by 5, FIELD fell below 20, FIELD rose above 20, "
-FIELD_RULES += "FIELD changed, FIELD became VALUE"
+FIELD_RULES += "FIELD changed, FIELD became VALUE, FIELD contains WORD, FIELD matches /PATTERN/, "
+FIELD_RULES += "FIELD is the lowest in 30 days"
+KEYWORD_RULE = re.compile(r"(?i)((?:(?! becomes? | became ).)+?) (contains|matches) (.+)")
+PERIOD = r"(?:in (?:the last )?(?P<days>[1-9]\d{0,3}) days?|ever)"
+LOWEST_RULES = [
+    re.compile(rf"(?i)(?:the )?lowest (?P<field>.+?) {PERIOD}"),
+    re.compile(rf"(?i)(?P<field>.+?) (?:is )?(?:the |at its )?lowest {PERIOD}"),
+]
+RIVAL_RULE = re.compile(
+    r"(?i)(?:an?y? )?(?:rival|competitor) is (?:now )?cheaper(?: than (?:me|my shop))?(?: by (.+))?"
+)
 # 1,000 and 1.000 mean different things to different people, so only the point is taken.
 NUMBER = re.compile(r"-?[0-9]{1,18}(\.[0-9]+)?")
 TRUTH = {"true": "true", "yes": "true", "false": "false", "no": "false"}
@@ -65,6 +82,11 @@ def parse_rule(typed: str) -> AlertRule:
     text = " ".join(typed.split())
     if len(text) > MAX_RULE_LENGTH:
         raise ValueError(f"a rule has at most {MAX_RULE_LENGTH} characters; shorten it")
+    if found := KEYWORD_RULE.fullmatch(text):
+        from extraction_pipeline.sources.keywords import parse_keywords  # slow to import
+
+        keywords = parse_keywords(found[3], are_patterns=found[2].lower() == "matches")
+        return AlertRule(text, "contains", found[1], keywords=keywords)
     if "," in text and "became" not in text:
         raise ValueError(
             f"`{text}` has a comma. Give each rule a line that starts with `- `, "
@@ -72,6 +94,10 @@ def parse_rule(typed: str) -> AlertRule:
         )
     if rule := PHRASES.get(text.lower().removesuffix("s")):
         return rule
+    if found := RIVAL_RULE.fullmatch(text):
+        return _with_number(AlertRule(text, "rival", value=found[1] or ""))
+    if found := next(filter(None, (form.fullmatch(text) for form in LOWEST_RULES)), None):
+        return AlertRule(text, "lowest", found["field"], found["days"] or "")
     for event, form in FORMS.items():
         if found := re.fullmatch(f"(.+?) {form}", text, re.IGNORECASE):
             rule = AlertRule(text, event, found[1], found[2].strip())
@@ -92,7 +118,10 @@ def _with_number(rule: AlertRule) -> AlertRule:
 
 def _readable(typed: Any) -> str:
     if not isinstance(typed, str):
-        raise ValueError("a rule is a phrase with no colon, such as `price fell by 10%`")
+        raise ValueError(
+            "a rule is a phrase with no colon, such as `price fell by 10%`. "
+            "If a keyword or pattern has one, put the whole rule in single quotes"
+        )
     parse_rule(typed)
     return typed
 
@@ -116,6 +145,10 @@ class AlertOptions(Options):
     """Apprise URLs. Write ${NAME} for a secret that is in the environment."""
     when: OneOrMore[RuleText] | None = None
     """Rules such as `price fell by 10%`, `back in stock`, `new record`, `stale` and `failing`."""
+    message: str | None = None
+    """Your own words for each record, such as "{{ name }} is now {{ price }}"."""
+    digest: Cron | None = None
+    """Collect changes and send them at this time, such as `daily at 8:00 Europe/Berlin`."""
 
     @pydantic.model_validator(mode="after")
     def _check_not_empty(self) -> "AlertOptions":
@@ -127,9 +160,21 @@ class AlertOptions(Options):
 class RuleError(ValueError):
     """A rule that does not fit the table. `place` leads to it from the top of the source file."""
 
-    def __init__(self, message: str, index: int) -> None:
+    def __init__(self, message: str, *place: str | int) -> None:
         super().__init__(message)
-        self.place = ("alerts", "when", index)
+        self.place = ("alerts", *place)
+
+
+def check_options(options: AlertOptions, table: Schema) -> None:
+    """Raises RuleError."""
+    resolve_rules(options, table.fields)
+    if options.message:
+        from extraction_pipeline.sources.message_templates import MessageTemplate  # slow to import
+
+        try:
+            MessageTemplate(options.message, table.columns)
+        except ValueError as error:
+            raise RuleError(f"the alerts' `message` {error}", "message") from None
 
 
 def resolve_rules(options: AlertOptions, fields: Mapping[str, Field]) -> list[AlertRule]:
@@ -139,12 +184,14 @@ def resolve_rules(options: AlertOptions, fields: Mapping[str, Field]) -> list[Al
         try:
             rules.append(_fitted(parse_rule(text), fields))
         except ValueError as error:
-            raise RuleError(f"the alert `{text}` {error}", index) from None
+            raise RuleError(f"the alert `{text}` {error}", "when", index) from None
+        if sum(rule.event == "rival" for rule in rules) > 1:
+            raise RuleError(f"the alert `{text}` is the second on rivals. Keep one.", "when", index)
     return rules
 
 
 def _default_rules(fields: Mapping[str, Field]) -> list[str]:
-    prices = [name for name, spec in fields.items() if spec.datatype.is_money and not spec.many]
+    prices = [name for name, spec in fields.items() if _is_money(spec)]
     if "price" in fields and _is_numeric(fields["price"]):
         prices = ["price"]  # a lower list price is no bargain
     watched = [f"{name} fell by 10%" for name in prices]
@@ -158,6 +205,8 @@ def _fitted(rule: AlertRule, fields: Mapping[str, Field]) -> AlertRule:
         if name := _stock_field(fields):
             return replace(rule, field=name)
         raise ValueError("needs the field `in_stock: boolean`. Add it, or use `FIELD became true`.")
+    if rule.event == "rival" and not ("price" in fields or any(map(_is_money, fields.values()))):
+        raise ValueError("needs the field `price: price`. Add it.")
     if rule.field is None:
         return rule
     alike = (name for name in fields if name.casefold() == rule.field.casefold())
@@ -170,6 +219,8 @@ def _fitted(rule: AlertRule, fields: Mapping[str, Field]) -> AlertRule:
             f"needs one number, but `{name}` is {'a list' if spec.many else spec.type}. "
             f"Make it a price, number or integer, or use `{name} changed`."
         )
+    if rule.event == "contains" and (spec.datatype.is_numeric or spec.datatype.is_flag):
+        raise ValueError(f"needs text, but `{name}` is {spec.type}. Use `{name} changed`.")
     value = _target(rule.value, name, spec) if rule.event == "became" else rule.value
     return replace(rule, field=name, value=value)
 
@@ -184,6 +235,10 @@ def _target(typed: str, name: str, spec: Field) -> str:
     if value.lower() not in known:
         raise ValueError(f"names a value that `{name}` never has. {suggestion(value, known)}")
     return known[value.lower()]
+
+
+def _is_money(spec: Field) -> bool:
+    return spec.datatype.is_money and not spec.many
 
 
 def _is_numeric(spec: Field) -> bool:

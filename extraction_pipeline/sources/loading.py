@@ -18,7 +18,7 @@ from extraction_pipeline.sources.addresses import (
     split_entries,
     with_scheme,
 )
-from extraction_pipeline.sources.alert_rules import RuleError, resolve_rules
+from extraction_pipeline.sources.alert_rules import RuleError, check_options
 from extraction_pipeline.sources.declaring import DeclarationError, Declared, schema_of
 from extraction_pipeline.sources.files import files_beside
 from extraction_pipeline.sources.schema import Schema
@@ -141,7 +141,7 @@ def load_source(path: Path) -> Source:
             raise SourceError(f"{file.where(('hold', 'exempt'))}: `{name}` is not a field. {mend}")
     if options.alerts:
         try:
-            resolve_rules(options.alerts, source.table.fields)
+            check_options(options.alerts, source.table)
         except RuleError as error:
             raise SourceError(f"{file.where(error.place)}: {error}") from None
     return source

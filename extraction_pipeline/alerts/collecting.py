@@ -1,0 +1,55 @@
+"""The news of several visits, kept for one digest at a set time."""
+
+from datetime import datetime
+from itertools import zip_longest
+
+from msgspec import Struct
+
+from extraction_pipeline.alerts.digest import MAX_ITEMS, Digest, Section
+from extraction_pipeline.alerts.labels import show_time
+from extraction_pipeline.sources.schedules import next_tick
+
+
+class Collected(Struct):
+    since: datetime
+    sections: list[Section] = []
+
+    def add(self, digest: Digest) -> Digest:
+        """Keep its changes, and return the rest. Troubles do not wait."""
+        for section in (each for each in digest.sections if each.is_about_changes):
+            own = next((each for each in self.sections if each.heading == section.heading), None)
+            if own is None:
+                self.sections.append(own := Section(section.heading, []))
+            # The newer first, among those of one size.
+            items = [*_sized(section), *_sized(own)]
+            items = sorted(items, key=lambda each: -each[1])[:MAX_ITEMS]
+            own.items, own.sizes = [item for item, _ in items], [size for _, size in items]
+            own.total += section.total
+        rest = [section for section in digest.sections if not section.is_about_changes]
+        return Digest(digest.source, rest, digest.footer, digest.tone)
+
+    def take(self, source: str, now: datetime) -> Digest:
+        footer = f"From {show_time(self.since)} to {show_time(now)}"
+        digest = Digest(source, self.sections, footer)
+        self.since, self.sections = now, []
+        return digest
+
+
+def due_digests(
+    collected: Collected, source: str, schedule: str | None, digests: list[Digest], now: datetime
+) -> list[Digest]:
+    """What goes out now. With no schedule that is all, also what an earlier one had kept."""
+    if schedule is None:
+        due = [collected.take(source, now), *digests]
+    else:
+        due = [collected.add(digest) for digest in digests]
+        if next_tick(schedule, collected.since) <= now:
+            due.append(collected.take(source, now))
+    return [digest for digest in due if digest.sections]
+
+
+def _sized(section: Section) -> list[tuple[str, float]]:
+    return [
+        (str(item), float(size))
+        for item, size in zip_longest(section.items, section.sizes, fillvalue=0)
+    ]

@@ -1,0 +1,90 @@
+"""The offers of other sources that are cheaper than a source's own."""
+
+from collections.abc import Collection, Iterator
+from datetime import datetime
+from decimal import Decimal
+from itertools import groupby
+from typing import TYPE_CHECKING, NamedTuple
+
+from extraction_pipeline.alerts.digest import MAX_ITEMS, Section
+from extraction_pipeline.alerts.labels import as_percent, labels_at, show, show_percent, web_link
+from extraction_pipeline.alerts.wording import Wording, safe_link
+from extraction_pipeline.history import Warehouse
+from extraction_pipeline.history.moments import position_after
+from extraction_pipeline.sources import Source
+from extraction_pipeline.sources.alert_rules import AlertRule
+
+if TYPE_CHECKING:
+    from extraction_pipeline.comparison import ComparedOffer
+
+Pair = tuple[str, str, str]  # the own key, the rival, and its key
+
+# Prices that the pipeline itself changed in this time, as by a repair.
+DOUBTED = """
+    SELECT source, key FROM changes
+    WHERE observed_at > ? AND observed_at <= ? AND contains(field, 'price')
+    GROUP BY source, key HAVING arg_max(cause, (observed_at, sequence)) <> 'site'
+"""
+
+
+class Undercut(NamedTuple):
+    own: "ComparedOffer"
+    rival: "ComparedOffer"
+    own_price: Decimal  # the two in one currency
+    rival_price: Decimal
+
+    @property
+    def percent(self) -> Decimal:
+        return 100 * (1 - self.rival_price / self.own_price)
+
+
+def undercuts(
+    warehouse: Warehouse, source: str, rule: AlertRule, as_of: datetime | None
+) -> dict[Pair, Undercut]:
+    found = {}
+    for _, group in groupby(warehouse.compare((), as_of).offers, lambda offer: offer.product):
+        for each in _of_product([offer for offer in group if offer.can_be_bought], source):
+            gap = each.own_price - each.rival_price
+            if gap > 0 and (each.percent if rule.percent else gap) >= Decimal(rule.value):
+                found[each.own.key, each.rival.source, each.rival.key] = each
+    return found
+
+
+def _of_product(offers: "list[ComparedOffer]", source: str) -> Iterator[Undercut]:
+    own = next((offer for offer in offers if offer.source == source), None)  # its cheapest
+    for rival in (offer for offer in offers if offer.source != source):
+        if own and own.price and rival.price and own.currency == rival.currency:
+            yield Undercut(own, rival, own.price, rival.price)
+        elif own and own.compared_price and rival.compared_price:
+            yield Undercut(own, rival, own.compared_price, rival.compared_price)
+
+
+def rival_sections(
+    warehouse: Warehouse,
+    source: Source,
+    rule: AlertRule,
+    fresh: Collection[Undercut],
+    period: tuple[datetime, datetime],
+    wording: Wording,
+) -> list[Section]:
+    """`fresh` have come about in this period."""
+    if not fresh:
+        return []
+    doubted = {(row["source"], row["key"]) for row in warehouse.query(DOUBTED, period)}
+    sure = [each for each in fresh if not doubted & {(o.source, o.key) for o in each[:2]}]
+    shown = sorted(sure, key=lambda each: -each.percent)[:MAX_ITEMS]
+    labels = labels_at(
+        warehouse, source, [each.own.key for each in shown], position_after(period[1])
+    )
+    items = []
+    for own, rival, own_price, rival_price in shown:
+        summary = (
+            f"{show(rival.price, rival.currency)} at {rival.source}, against your "
+            f"{show(own.price, own.currency)} ({show_percent(own_price, rival_price)})"
+        )
+        facts = {"rule": rule.text, "key": own.key, "percent": as_percent(own_price, rival_price)}
+        facts |= {"rival": rival.source, "rival_price": rival.price}
+        facts |= {"rival_link": safe_link(web_link(rival.url))}
+        items.append(wording.item(labels[own.key], summary, facts))
+    sizes = [float(each.percent) for each in shown]
+    return [Section(rule.text, items, len(sure), sizes)] if items else []

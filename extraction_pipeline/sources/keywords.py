@@ -1,0 +1,83 @@
+"""The words and patterns that an alert rule looks for in a text."""
+
+import re
+from dataclasses import dataclass
+from functools import cached_property
+
+import regex
+
+from extraction_pipeline.values import clean_text, fold
+
+PATIENCE = 1.0  # seconds for one text; a pattern can take longer than any visit
+# One of: /a pattern/, "a quoted phrase", or bare words up to the next separator.
+TERM = re.compile(
+    r"""(?:/(?P<pattern>.+?)/i?|["“](?P<quoted>.+?)["”]|'(?P<single>.+?)'|(?P<bare>[^,/"“].*?))"""
+    r"(?:(?P<excluding>,? (?:but not|except) )| ?, ?(?:or )?| or |$)",
+    re.IGNORECASE,
+)
+# Scripts that put no space between words have no whole ones to look for.
+_LETTER = r"[[\w]--[\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}]]"
+
+
+@dataclass(frozen=True)
+class Keywords:
+    wanted: tuple[str, ...]  # regular expressions
+    excluded: tuple[str, ...]
+
+    def found_in(self, text: str) -> bool:
+        """Raises TimeoutError."""
+        wanted, excluded = self._compiled
+        forms = {clean_text(text), fold(text)}
+
+        def has(patterns: list[regex.Pattern[str]]) -> bool:
+            return any(each.search(form, timeout=PATIENCE) for each in patterns for form in forms)
+
+        return has(wanted) and not has(excluded)
+
+    @cached_property
+    def _compiled(self) -> list[list[regex.Pattern[str]]]:
+        return [
+            [regex.compile(each, regex.I) for each in own] for own in (self.wanted, self.excluded)
+        ]
+
+
+def parse_keywords(typed: str, *, are_patterns: bool) -> Keywords:
+    """`a, "b c" or /d+/ but not e`. Raises ValueError."""
+    if are_patterns and not typed.startswith("/"):
+        raise ValueError(f"put the pattern between slashes, as in `matches /{typed}/`")
+    wanted: list[str] = []
+    excluded: list[str] = []
+    terms, position = wanted, 0
+    while position < len(typed):
+        if not (term := TERM.match(typed, position)):
+            raise ValueError(f"`{typed[position:]}` lacks its closing quote or slash; add it")
+        if term["bare"] and re.search(r"(?i)(^| )(and|not|or|except)( |$)", term["bare"]):
+            raise ValueError(
+                f"`{term['bare']}` is unclear. Write `a or b but not c`, and put a phrase in quotes"
+            )
+        words = term["quoted"] or term["single"] or term["bare"]
+        terms.append(_whole_words(words) if words else _checked(term["pattern"]))
+        terms, position = excluded if term["excluding"] else terms, term.end()
+    return Keywords(tuple(wanted), tuple(excluded))
+
+
+def _whole_words(words: str) -> str:
+    plain = fold(words)
+    body = r"\w*".join(map(regex.escape, plain.strip("*").split("*")))
+    before = f"(?<!{_LETTER})" if regex.match(f"(?V1){_LETTER}", plain[:1]) else ""
+    after = f"(?!{_LETTER})" if regex.match(f"(?V1){_LETTER}", plain[-1:]) else ""
+    return f"(?V1){before}{body}{after}"
+
+
+def _checked(pattern: str) -> str:
+    # The library spells out each repeat as it compiles.
+    repeats = 1
+    for count in re.findall(r"\{(\d+)", pattern):
+        repeats *= max(int(count), 1)
+    if repeats > 100_000:
+        raise ValueError(f"`/{pattern}/` has too many repeats. Use `+` for a large count")
+    try:
+        regex.compile(pattern)
+    except (regex.error, OverflowError) as error:
+        raise ValueError(f"`/{pattern}/` is not a regular expression: {error}") from None
+    return pattern
