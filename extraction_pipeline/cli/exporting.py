@@ -2,35 +2,38 @@
 
 import os
 import sys
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
+from functools import partial
 from pathlib import Path
-from typing import TextIO
+from typing import IO
 
 import click
 
 from extraction_pipeline.cli.options import as_of_option, since_option, source_names, stored_names
 from extraction_pipeline.cli.output import Row, say, write_rows
 from extraction_pipeline.errors import UsageError
+from extraction_pipeline.exports.columns import columns_at
 from extraction_pipeline.history import Warehouse
 from extraction_pipeline.settings import Settings
 
 STYLES = {".csv": "csv", ".jsonl": "jsonl", ".ndjson": "jsonl", ".parquet": "parquet"}
+STYLES |= {".xlsx": "xlsx", ".atom": "atom", ".xml": "atom"}
 FILE = click.Path(dir_okay=False, path_type=Path)
 
 output_option = click.option("--output", "-o", type=FILE, help="The file.  [default: stdout]")
 format_option = click.option(
     "--format",
     "style",
-    type=click.Choice(["csv", "jsonl", "parquet"]),
+    type=click.Choice(["csv", "jsonl", "parquet", "xlsx", "atom"]),
     help="[default: by the file's ending; jsonl on stdout]",
 )
 
 
 @click.group()
 def export() -> None:
-    """Write records or changes as CSV, JSON Lines or Parquet."""
+    """Write records or changes as CSV, JSON Lines, Parquet, Excel or an Atom feed."""
 
 
 @export.command()
@@ -53,7 +56,14 @@ def records(
     """
     warehouse, style = Warehouse(settings), _style(output, style)
     sources = stored_names(settings, names)
-    if not (output and style == "parquet"):
+    if style == "atom":
+        raise UsageError("A feed is of changes. Use `export changes`.")
+    if output and style == "xlsx":
+        from extraction_pipeline.exports.workbooks import write_records
+
+        rows, columns = warehouse.records_of(sources, as_of), columns_at(warehouse, sources, as_of)
+        _write_binary(partial(write_records, rows, columns), output)
+    elif not (output and style == "parquet"):
         _write(warehouse.records_of(sources, as_of), style, output)
     elif len(sources) == 1:
         warehouse.export_records(sources[0], output, as_of)
@@ -89,12 +99,19 @@ def changes(
         raise UsageError("Give --since or --cursor, not both.")
     warehouse, style = Warehouse(settings), _style(output, style)
     sources = stored_names(settings, names)
-    if cursor:
+    if style == "atom":
+        from extraction_pipeline.exports.atom import write_atom
+
+        if cursor:
+            raise UsageError("A feed reader keeps its own place. Leave out --cursor.")
+        title = f"Changes in {', '.join(sorted(set(names))) or 'all sources'}"
+        _write_binary(partial(write_atom, warehouse, sources, title, since), output)
+    elif cursor:
         _export_feed(warehouse, sources, output, style, cursor)
     elif output and style == "parquet":
         warehouse.export_changes(sources, output, since)
     else:
-        _write(warehouse.changes_of(sources, since), style, output)
+        _write_changes(warehouse, sources, warehouse.changes_of(sources, since), style, output)
 
 
 def _export_feed(
@@ -114,10 +131,10 @@ def _export_feed(
     if output and style == "parquet":
         position = warehouse.export_feed(sources, output, position)
     else:
-        _write(rows(), style, output)
+        _write_changes(warehouse, sources, rows(), style, output)
     # The cursor moves last, so a failed export is repeated and never skipped.
-    with _replacing(cursor) as file:
-        file.write(f"{position}\n")
+    with _replacing(cursor) as path:
+        path.write_text(f"{position}\n", encoding="utf-8")
     say(f"{cursor} is now at {position}.")
 
 
@@ -125,27 +142,53 @@ def _style(output: Path | None, chosen: str | None) -> str:
     style = chosen or (STYLES.get(output.suffix.lower()) if output else "jsonl")
     if style is None:
         raise UsageError(f"Give --format, or end the file's name in one of {', '.join(STYLES)}.")
-    if style == "parquet" and not output:
-        raise UsageError("Parquet needs a file; give --output.")
+    if style in ("parquet", "xlsx") and not output:
+        raise UsageError(
+            f"{'Excel' if style == 'xlsx' else 'Parquet'} needs a file; give --output."
+        )
     return style
+
+
+def _write_changes(
+    warehouse: Warehouse,
+    sources: Sequence[str],
+    rows: Iterable[Row],
+    style: str,
+    output: Path | None,
+) -> None:
+    if style == "xlsx":
+        from extraction_pipeline.exports.workbooks import write_changes
+
+        _write_binary(partial(write_changes, rows, columns_at(warehouse, sources, None)), output)
+    else:
+        _write(rows, style, output)
+
+
+def _write_binary(write: Callable[[IO[bytes]], list[str]], output: Path | None) -> None:
+    if output is None:
+        notes = write(sys.stdout.buffer)
+    else:
+        with _replacing(output) as path, path.open("wb") as file:
+            notes = write(file)
+    for note in notes:
+        say(note)
 
 
 def _write(rows: Iterable[Row], style: str, output: Path | None) -> None:
     if output is None:
         write_rows([rows], style, sys.stdout)
         return
-    with _replacing(output) as file:
+    with _replacing(output) as path, path.open("w", encoding="utf-8", newline="") as file:
         write_rows([rows], style, file)
 
 
 @contextmanager
-def _replacing(path: Path) -> Iterator[TextIO]:
+def _replacing(path: Path) -> Iterator[Path]:
     """The old file stays until the new one is whole."""
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{path.name}.{os.getpid()}")
+    unfinished = path.with_name(f".{path.name}.{os.getpid()}")
     try:
-        with partial.open("w", encoding="utf-8", newline="") as file:
-            yield file
-        partial.replace(path)
+        yield unfinished
+        unfinished.replace(path)
     finally:
-        partial.unlink(missing_ok=True)
+        unfinished.unlink(missing_ok=True)

@@ -63,7 +63,7 @@ def test_a_broken_source_exits_1_and_the_others_still_run(declared):
         ["records", "shpo"],
         ["records", "--as-of", "31/01/2026"],
         ["changes", "--format", "xml"],
-        ["export", "records", "-o", "out.xlsx"],
+        ["export", "records", "-o", "out.docx"],
         ["prune", "shpo", "--keep-days", "1"],
     ],
 )

@@ -1,0 +1,1 @@
+"""Records and changes for spreadsheets and feed readers."""
