@@ -70,6 +70,9 @@ class SiteScope:
         routes = [value.split("/") for name, value in pairs if name in ("route", "controller")]
         words = [*segments, *(name for name, _ in pairs), *(word for r in routes for word in r)]
         sections = [*segments[:1], *(word for route in routes for word in route)]
+        # /print/ is a chore on one site, and holds the prints on another.
+        if segments[1:] and self._lexicon["section_address"].fullmatch(segments[0]):
+            del sections[0]
         return not (
             NOT_A_PAGE.search(parts.path.lower())
             or any(map(self._lexicon["action_address"].fullmatch, words))
@@ -94,6 +97,10 @@ class SiteScope:
             return None
         doubts = added | {name for name, _ in query if is_facet(name.lower())}
         doubts |= {word for word in segments[1:] if is_facet(word) or is_service(word)}
+        doubts |= {word for word in segments[:1] if is_service(word)}
+        # As in /kettles/color-red.
+        named = (re.split("[-_:=]", word)[0] for word in segments[1:])
+        doubts |= {f"{name}-" for name in named if is_facet(name)}
         if segments and bare.rpartition("/")[0] in self._items:
             return None if is_service(segments[-1]) else doubts | {"below an item"}
         return doubts

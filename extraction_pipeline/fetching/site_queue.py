@@ -16,6 +16,7 @@ class SiteLink:
     pattern: str
     distance: int  # in links, from the last page that led to items
     doubts: frozenset[str] = frozenset()
+    inherited: frozenset[str] = frozenset()  # the doubts of the pages that led to it
     is_taken: bool = False
 
 
@@ -32,6 +33,7 @@ class SiteQueue:
         self._by_turns = by_turns
         self._heap: list[tuple[int, int, str]] = []
         self._doubtful: deque[SiteLink] = deque()
+        self._sample: SiteLink | None = None
         self._lead: Counter[str] = Counter()  # by pattern: its items, less its other pages
         self._barren: Counter[str] = Counter()  # by doubt: samples in a row without a new item
 
@@ -45,19 +47,26 @@ class SiteQueue:
         self._lead[link.pattern] += 1 if is_item else -1
 
     def put(
-        self, request: PageRequest, distance: int, doubts: frozenset[str] = frozenset()
+        self,
+        request: PageRequest,
+        distance: int,
+        doubts: frozenset[str] = frozenset(),
+        inherited: frozenset[str] = frozenset(),
     ) -> None:
         if link := self.links.get(request.url):
             if not doubts and (link.doubts or distance < min(link.distance, 0)):
                 link.distance, link.doubts = distance, doubts
                 self._push(link)
             return
-        link = SiteLink(request, address_pattern(request.url), distance, doubts)
+        link = SiteLink(request, address_pattern(request.url), distance, doubts, inherited)
         self.links[request.url] = link
         self.seen[link.pattern] += 1
         if self.holds_items(link.pattern):
             link.distance, link.doubts = min(distance, 0), frozenset()
-        if link.doubts:
+        if link.doubts and inherited:
+            # What a sample leads to is tried before its kind is given up.
+            self._doubtful.appendleft(link)
+        elif link.doubts:
             self._doubtful.append(link)
         else:
             self._push(link)
@@ -70,8 +79,9 @@ class SiteQueue:
                 return link
         return None
 
-    def release_doubtful(self) -> frozenset[str] | None:
-        """Queue one more sample, and return its doubts. None when there is none left to try."""
+    def release_doubtful(self) -> bool:
+        """Queue one more sample. False when there is nothing left to try."""
+        self._sample = None
         while self._doubtful:
             link = self._doubtful.popleft()
             if link.is_taken or not link.doubts:
@@ -80,12 +90,16 @@ class SiteQueue:
                 self._push(link)
             elif all(self._barren[doubt] < SAMPLES for doubt in link.doubts):
                 self._push(link)
-                return link.doubts
-        return frozenset() if self._heap else None
+                self._sample = link
+                break
+        return bool(self._heap)
 
-    def judge_sample(self, doubts: frozenset[str], led_to_items: bool) -> None:
-        for doubt in doubts:
-            self._barren[doubt] = 0 if led_to_items else self._barren[doubt] + 1
+    def judge_sample(self, led_to_items: bool) -> None:
+        if self._sample and led_to_items:
+            for doubt in self._sample.doubts | self._sample.inherited:
+                del self._barren[doubt]
+        elif self._sample:
+            self._barren.update(self._sample.doubts)
 
     def _push(self, link: SiteLink) -> None:
         rank = self.seen[link.pattern] if self._by_turns else link.distance

@@ -72,6 +72,7 @@ class SiteCrawler:
         self._pages: dict[str, FetchedPage] = {}
         self._items: dict[str, bool | None] = {}  # without the copies
         self._listed: set[str] = set()  # by a sitemap, or a page that is no item
+        self._found = 0  # grows with each item, and when a page first lists a known one
         self._starts: set[str] = set()
         self._rules = CanonicalRules()
         self._claims: defaultdict[str, list[str]] = defaultdict(list)  # canonical to its copies
@@ -96,10 +97,10 @@ class SiteCrawler:
             if self._scope.holds(url):
                 self.queue.put(self._request(url, private), 0)
         await self._drain()
-        while not self._is_out_of_budget and (doubts := self.queue.release_doubtful()) is not None:
-            before = len(self._items)
+        while not self._is_out_of_budget and self.queue.release_doubtful():
+            before = self._found
             await self._drain()
-            self.queue.judge_sample(doubts, len(self._items) > before)
+            self.queue.judge_sample(self._found > before)
         await self._drop_departed()
         return self._result()
 
@@ -215,6 +216,7 @@ class SiteCrawler:
             self.queue.note(link, found.is_item is not False)
         if found.is_item is not False:
             self._items[url] = found.is_item
+            self._found += 1
             self._scope.add_item(url)
             await self._match_copies(url, found.canonical or page.final_url, fetched.private)
         self._follow(link, found, fetched.private)
@@ -254,15 +256,23 @@ class SiteCrawler:
 
     def _follow(self, link: SiteLink, found: SitePage, private: bool) -> None:
         is_leaf = bool(found.is_item) and not self._session.source.table.many
-        leads_to_items = False
+        leads_to_items = is_fruitful = False
         for address in found.links:
             known = self.queue.links.get(address)
             if not known or (known.doubts and not is_leaf):
                 known = self._offer(address, link, private, is_leaf, address in found.nofollow)
             if known and not is_leaf:
-                self._listed.add(known.request.url)
-                leads_to_items |= self.queue.holds_items(known.pattern)
-        if found.next_url and not link.doubts and self._scope.holds(found.next_url):
+                url, is_like_items = known.request.url, self.queue.holds_items(known.pattern)
+                if url not in self._listed:
+                    self._listed.add(url)
+                    self._found += 1 if url in self._items else 0
+                    is_fruitful |= is_like_items
+                leads_to_items |= is_like_items
+        if (
+            found.next_url
+            and (not link.doubts or is_fruitful)
+            and self._scope.holds(found.next_url)
+        ):
             distance = link.distance + (0 if leads_to_items else 1)
             self.queue.put(self._request(found.next_url, private), distance)
 
@@ -274,9 +284,10 @@ class SiteCrawler:
         request = self._request(address, private)
         if (doubts := self._scope.doubts(request.url)) is None:
             return None
-        if from_item or nofollow or parent.doubts:
-            doubts = doubts or {address_pattern(request.url)}
-        self.queue.put(request, max(parent.distance, 0) + 1, frozenset(doubts))
+        inherited: frozenset[str] = frozenset()
+        if not doubts and (from_item or nofollow or parent.doubts):
+            doubts, inherited = {address_pattern(request.url)}, parent.doubts | parent.inherited
+        self.queue.put(request, max(parent.distance, 0) + 1, frozenset(doubts), inherited)
         return self.queue.links[request.url]
 
     async def _match_copies(self, url: str, canonical: str, private: bool) -> None:
@@ -294,6 +305,7 @@ class SiteCrawler:
                 is_same = await asyncio.to_thread(self._have_one_heading, pages)
                 if is_same and set(pair) <= self._items.keys():
                     del self._items[pair[0]]
+                    self._found -= 1
                     self._rules.learn(*pair)
 
     def _have_one_heading(self, pages: list[Fetched]) -> bool:

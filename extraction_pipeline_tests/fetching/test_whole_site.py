@@ -205,3 +205,27 @@ def test_a_survey_samples_each_kind_of_address(site, visit):
 )
 def test_addresses_of_one_kind_share_a_pattern(path, pattern):
     assert address_pattern(f"https://shop.example{path}") == pattern
+
+
+def test_categories_that_differ_only_in_a_parameter_are_all_read_on_every_visit(project, store):
+    shelves = {f"/shop?cat={name}": category(f"/p/{name}") for name in NAMES[:9]}
+    store.pages |= shelves | {"/": frame(links("/shop")), "/shop": category(*shelves)}
+    store.pages["/c/kitchen"] = category()
+    project.visit()
+    assert names(project) == NAMES[:9]
+    store.pages["/shop?cat=oak"] = category("/p/oak", "/p/pine")
+    assert changes(project) == [("pine", "added")]
+
+
+def test_a_section_with_the_name_of_a_chore_is_sampled(project, store):
+    prints = {f"/print/{name}": product(name).replace("/p/", "/print/") for name in NAMES[4:]}
+    store.pages |= prints | {"/about": category(*prints)}
+    project.visit()
+    assert names(project) == NAMES
+
+
+def test_filters_in_the_path_are_sampled(project, store):
+    paths = [f"/c/kitchen/pots/colour-{n}" for n in range(30)]
+    store.pages |= dict.fromkeys(["/c/kitchen/pots", *paths], category("/p/elm", *paths))
+    project.visit()
+    assert len(set(paths) & set(store.paths)) == 5
