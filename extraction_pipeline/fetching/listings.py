@@ -30,6 +30,7 @@ class Listings:
         )
         last = session.previous or Crawl()
         self._last = {page.url: page for page in last.pages}
+        self._was_complete = last.complete
         # By a listing's first page and a position in it, the page that the last visit had there.
         self._last_at: dict[tuple[str, int], str] = {}
         first = ""
@@ -82,7 +83,8 @@ class Listings:
             if (page.outcome, page.reason) == BLANK or page.status == 204:
                 # A page that had content on the last visit may just have failed to load.
                 return target.via == "guess" and not was_there
-            return target.via == "guess" and page.outcome in ("gone", "soft_404")
+            is_missing = page.outcome in ("gone", "soft_404")
+            return is_missing and (target.via == "guess" or self._never_was(target))
         if not (target.template or self._options.auto or self._options.next):
             return False
         document = self._session.fetcher.document(fetched)
@@ -106,6 +108,16 @@ class Listings:
                 return False
             self._overrunning.add(first)
         return True
+
+    def _never_was(self, target: PageRequest) -> bool:
+        """Many a last page links to one more, which is no loss if it never had records."""
+        is_linked = target.via == "next" and bool(self._options.auto) and not target.template
+        first = self._firsts[target.listing]
+        if not is_linked or first.kind != "html":
+            return False
+        if self._was_complete and not self._known(target, target.position):
+            self._overrunning.add(first.url)
+        return first.url in self._overrunning
 
     def _look_past_the_end(self, target: PageRequest, fetched: Fetched) -> PageRequest | None:
         """One page that is down must not pass for the end of a listing that went on last time."""

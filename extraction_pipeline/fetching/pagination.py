@@ -15,7 +15,7 @@ from extraction_pipeline.fetching.targets import (
 )
 from extraction_pipeline.page import Page
 from extraction_pipeline.page.listing_end import ListingEnd
-from extraction_pipeline.page.next_link import found_next_link, selected_next_link
+from extraction_pipeline.page.next_link import counted_on, found_next_link, selected_next_link
 from extraction_pipeline.sources import Source
 from extraction_pipeline.sources.fetch_options import Pagination
 from extraction_pipeline.values import clean_url
@@ -69,6 +69,8 @@ class Paginator:
             link = header_link
         else:
             link, is_guess = self._on_html(page, header_link, next(iter(known), None))
+            if not link and self._options.auto and target.via != "next":
+                link, is_guess = counted_on(page), True
         if not link:
             return None
         return replace(

@@ -1,6 +1,7 @@
 """Tells when the pages of a listing have run out."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable
 
 from extraction_pipeline.page.page import Page
@@ -18,6 +19,7 @@ class ListingEnd:
         self._lines: set[int] = set()
         self._shapes: set[int] = set()
         self._places: set[str] = set()
+        self._row_places: set[str] = set()  # where several new lines stood on one page
         self._had_data = False
         self._alike = 0
 
@@ -36,6 +38,8 @@ class ListingEnd:
             return True
         if self._pages and not has_data and self._is_empty(page, fresh, len(lines), has_data):
             return True
+        if self._pages and self._repeats_its_list(page, fresh):
+            return True
         # A clock or a counter makes a repeated page look new.
         shapes = {hash(re.sub(r"\d+", "0", line)) for line in fresh}
         is_alike = len(fresh) < min(NOTICE_LINES, len(lines) / 2) and shapes <= self._shapes
@@ -44,8 +48,21 @@ class ListingEnd:
         self._lines.update(map(hash, fresh))
         self._shapes |= shapes
         self._places.update(fresh.values())
+        self._row_places.update(place for place, n in Counter(fresh.values()).items() if n > 1)
         self._had_data |= bool(has_data)
         return False
+
+    def _repeats_its_list(self, page: Page, fresh: dict[str, str]) -> bool:
+        """All that is new is a token or a tip, beside a list that was shown before."""
+        if page.kind != "html" or len(fresh) > NOTICE_LINES:
+            return False
+        if not self._row_places.isdisjoint(fresh.values()) or not (main := page.groups.main):
+            return False
+        texts = (text for row in main.rows for text in page.outline.texts[row.start : row.end])
+        # With a heading of its own, the page may be one record, and the list a shelf.
+        return fresh.keys().isdisjoint(
+            [page.heading_text.lower(), *(t.text.lower() for t in texts)]
+        )
 
     def _is_empty(
         self, page: Page, fresh: dict[str, str], lines: int, has_data: bool | None

@@ -4,12 +4,14 @@ A redesign must not pass for a listing that has shrunk, so `known`, the address 
 page on the last visit, stands in for a link that has lost its own.
 """
 
+import re
 from typing import NamedTuple
 
 from selectolax.lexbor import LexborNode
 
 from extraction_pipeline.page.css import select
 from extraction_pipeline.page.page import Page
+from extraction_pipeline.page.pager_addresses import PageAddress, with_page_number
 from extraction_pipeline.page.pager_controls import find_controls, is_disabled
 from extraction_pipeline.values import clean_url, resolve_url
 
@@ -39,6 +41,27 @@ def selected_next_link(page: Page, selector: str, known: str | None) -> NextLink
     if known and (enabled or page.pager.button or _has_dead_link(page)):
         return NextLink(known, is_guess=not is_scripted)
     return NextLink(needs_script=is_scripted or bool(not enabled and page.pager.button))
+
+
+def counted_on(page: Page) -> str | None:
+    """For a page with no pager: its address, with the page number or the offset moved on."""
+    url = page.final_url or page.url
+    own = PageAddress.parse(url, page.lexicon)
+    if (own.number is None and own.offset is None) or any(find_controls(page.tree, page.lexicon)):
+        return None
+    count, main = page.pager.count, page.groups.main
+    if not main or (count and count.total in (count.last, count.shown)):
+        return None
+    if own.offset is None:
+        return with_page_number(url, (own.number or 0) + 1, page.lexicon)
+    further = own._replace(offset=own.offset + ((count and count.shown) or len(main.rows)))
+    changed = (
+        f"{url[: digits.start()]}{further.offset}{url[digits.end() :]}"
+        for digits in re.finditer(r"(?<==)[0-9]+", url)
+    )
+    return next(
+        (each for each in changed if PageAddress.parse(each, page.lexicon) == further), None
+    )
 
 
 def _known_link(page: Page, known: str | None) -> str | None:

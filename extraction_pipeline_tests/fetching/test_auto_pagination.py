@@ -35,6 +35,39 @@ def test_a_linked_page_that_has_lost_its_rows_is_not_the_end(site, visit, second
     assert not any(visit(f"{site.url}/list", **AUTO).complete for _ in range(2))
 
 
+def test_a_repeated_page_with_a_new_token_is_the_end(site, visit):
+    def repeated(request):
+        number = int(request.path.partition("=")[2] or 1)
+        token = f"<p>Request {chr(96 + number) * 8}</p>"
+        return listing(*("ABC" if number == 1 else "DEF"), after=to(number + 1) + token)
+
+    site.pages["/list"] = repeated
+    crawled = visit(f"{site.url}/list", max_pages=9, **AUTO)
+    assert (visit.names(crawled), crawled.problems) == (list("ABCDEF"), [])
+
+
+def test_a_link_to_a_page_that_never_was_is_the_end(site, visit):
+    site.pages = {
+        "/list?page=1": listing("A", after=to(2)),
+        "/list?page=2": listing("B", after=to(3)),
+    }
+    assert all(visit(f"{site.url}/list?page=1", **AUTO).complete for _ in range(2))
+
+
+def test_a_linked_page_that_has_gone_missing_is_not_the_end(site, visit):
+    site.pages = {"/list?page=1": listing("A", after=to(2)), "/list?page=2": listing("B")}
+    visit(f"{site.url}/list?page=1", **AUTO)
+    del site.pages["/list?page=2"]
+    assert not any(visit(f"{site.url}/list?page=1", **AUTO).complete for _ in range(3))
+
+
+@pytest.mark.parametrize(("first", "second"), [("page=1", "page=2"), ("offset=0", "offset=3")])
+def test_with_no_pager_the_address_is_counted_on(site, visit, first, second):
+    site.pages = {f"/list?{first}": listing(*"ABC"), f"/list?{second}": listing(*"DEF")}
+    crawled = visit(f"{site.url}/list?{first}", **AUTO)
+    assert (visit.names(crawled), crawled.problems) == (list("ABCDEF"), [])
+
+
 def test_a_button_without_a_browser_is_reported(site, visit):
     site.pages["/list"] = listing("A", after="<button>Load more</button>")
     assert "only a browser" in visit(f"{site.url}/list", **AUTO).problems[0]

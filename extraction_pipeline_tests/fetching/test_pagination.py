@@ -162,6 +162,11 @@ def test_a_last_page_that_repeats_with_a_clock_does_not_go_on_for_ever(site, vis
     clock = itertools.count(1000)
     site.pages["/list"] = lambda _: listing("A", "B", after=f"<p>Made at {next(clock)}</p>")
     crawled = visit(site.url + "/list?p={page}", records="many")
+    assert (visit.names(crawled), crawled.complete) == (["A", "B"], True)
+    # With no list to go by, a new number may be a new record.
+    site.pages["/list"] = lambda _: listing(after=f"<p>Made at {next(clock)}</p>One<br>Two")
+    visit.probe.learned, visit.last = False, None
+    crawled = visit(site.url + "/list?p={page}", records="many")
     assert not crawled.complete
     assert "paginate.last" in crawled.problems[0]
 
