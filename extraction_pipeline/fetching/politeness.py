@@ -3,7 +3,9 @@
 import asyncio
 import time
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 
 from protego import Protego
@@ -85,15 +87,8 @@ class Politeness:
             raise PageError(
                 "failed", f"not tried, since {host.name} turned away {host.failures} pages in a row"
             )
-        retrying = AsyncRetrying(
-            retry=retry_if_exception_type(NoResponse)
-            | retry_if_result(lambda reply: reply.status in TRANSIENT_STATUSES),
-            stop=stop_after_attempt(self._options.retries + 1),
-            wait=wait_exponential_jitter(BACKOFF_SECONDS, max=30, jitter=BACKOFF_SECONDS / 2),
-            retry_error_callback=lambda state: state.outcome and state.outcome.result(),
-        )
         try:
-            reply: HttpResponse = await retrying(attempt)
+            reply = await self._retrying(attempt)
         except NoResponse:
             host.failures += 1
             raise
@@ -109,6 +104,26 @@ class Politeness:
             seconds = 2 * BACKOFF_SECONDS
         if seconds:
             self.host(url).pause(seconds)
+
+    async def _retrying(self, attempt: Callable[[], Awaitable[HttpResponse]]) -> HttpResponse:
+        # The first try is made here, since tenacity costs a fifth as much CPU as the request.
+        first = asyncio.ensure_future(attempt())
+        with suppress(NoResponse):
+            if (reply := await first).status not in TRANSIENT_STATUSES:
+                return reply
+        tries = chain([first], iter(attempt, None))
+
+        async def next_try() -> HttpResponse:
+            return await next(tries)
+
+        retrying = AsyncRetrying(
+            retry=retry_if_exception_type(NoResponse)
+            | retry_if_result(lambda reply: reply.status in TRANSIENT_STATUSES),
+            stop=stop_after_attempt(self._options.retries + 1),
+            wait=wait_exponential_jitter(BACKOFF_SECONDS, max=30, jitter=BACKOFF_SECONDS / 2),
+            retry_error_callback=lambda state: state.outcome and state.outcome.result(),
+        )
+        return await retrying(next_try)
 
     @cached_property
     def _folder(self) -> Path:

@@ -8,6 +8,7 @@ import tempfile
 PROGRAM = """
 import signal
 import sys
+from types import SimpleNamespace
 from extraction_pipeline.archive import Archive
 from extraction_pipeline.fetching import crawl
 from extraction_pipeline.settings import Settings
@@ -16,7 +17,8 @@ from extraction_pipeline.sources import load_source
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
 settings = Settings.from_env(sys.argv[1])
 source = load_source(settings.sources / "shop.yaml")
-sys.exit(not crawl(source, settings, Archive(settings.archive), previous=None, probe=None).complete)
+archive, probe = Archive(settings.archive), SimpleNamespace(has_data=lambda *_: None)
+sys.exit(not crawl(source, settings, archive, previous=None, probe=probe).complete)
 """
 
 

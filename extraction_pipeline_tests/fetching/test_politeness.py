@@ -67,7 +67,9 @@ def test_sources_running_at_once_share_the_delay(site, visit):
     started = time.time()
     with ThreadPoolExecutor() as pool:
         for _ in range(2):
-            pool.submit(crawl, source, visit.settings, visit.archive, previous=None, probe=None)
+            pool.submit(
+                crawl, source, visit.settings, visit.archive, previous=None, probe=visit.probe
+            )
     assert len(site.visits) == 6
     assert site.visits[-1].at - started >= 5 * 0.1
 
