@@ -1,8 +1,10 @@
 import asyncio
+import json
 import subprocess
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
+from urllib.parse import quote
 
 import duckdb
 import pytest
@@ -10,6 +12,7 @@ import zstandard
 
 from extraction_pipeline.fetching.hosts import Host
 from extraction_pipeline.orchestration.instance import open_instance
+from extraction_pipeline_tests.fetching.sites import redirect
 from extraction_pipeline_tests.projects import FETCH, listing
 
 
@@ -102,17 +105,21 @@ def test_a_missing_secret_fails_the_visit_by_name(project, shop):
 
 
 def test_a_secret_reaches_no_file(project, shop, monkeypatch):
-    monkeypatch.setenv("SHOP_TOKEN", "opensesame")
-    shop.pages["/"] = listing(alder=10, birch=20)
+    secret = 'open/sesame "1" é&x'
+    monkeypatch.setenv("SHOP_TOKEN", secret)
+    shop.pages["/"] = lambda request: listing(
+        alder=10, birch=20, after=f'<a href="{request.path}">Again</a>{json.dumps(secret)}'
+    )
+    shop.pages["/gone"] = redirect(f"/missing?from={quote(secret, safe='')}")
     fetch = {"delay": 0, "headers": {"Authorization": "${SHOP_TOKEN}"}}
     project.declare_listing(
         shop.url + "/?key=${SHOP_TOKEN}", shop.url + "/gone?key=${SHOP_TOKEN}", fetch=fetch
     )
     project.visit()
-    assert shop.visits[0].headers["Authorization"] == "opensesame"
-    assert "opensesame" not in project.said
+    assert shop.visits[0].headers["Authorization"].encode("latin-1").decode() == secret
+    assert "sesame" not in project.said
     for path in filter(lambda path: path.is_file(), project.data.rglob("*")):
         content = path.read_bytes()
         if content.startswith(zstandard.FRAME_HEADER):
             content = zstandard.ZstdDecompressor().decompressobj().decompress(content)
-        assert b"opensesame" not in content, path
+        assert b"sesame" not in content, path
