@@ -12,33 +12,39 @@ from extraction_pipeline.fetching.pages import FetchedPage
 BATCH_PAGES = 100
 BATCH_SECONDS = 30
 
+Entry = tuple[int, FetchedPage]  # with the number of its listing
+
 
 class Journal:
     def __init__(self, archive: Archive, folder: str, abandoned: Iterable[str]) -> None:
         """Takes over the `abandoned` journals' folders, so that each is resumed only once."""
         self._archive, self._folder = archive, folder
-        self._batch: list[FetchedPage] = []
+        self._batch: list[Entry] = []
         self._since = time.monotonic()
-        self.resumed: dict[tuple[str, str], FetchedPage] = {}
+        entries: list[Entry] = []
         for other in abandoned:
-            pages = [page for name in archive.names(other) for page in self._load(other, name)]
-            if pages:
-                self._save(pages)
+            if found := [each for name in archive.names(other) for each in self._load(other, name)]:
+                self._save(found)
                 archive.delete_folder(other)
-            pages.sort(key=lambda page: page.fetched_at.timestamp() if page.fetched_at else 0)
-            self.resumed |= {(page.role, page.url): page for page in pages}
+                entries += found
+        entries.sort(
+            key=lambda entry: entry[1].fetched_at.timestamp() if entry[1].fetched_at else 0
+        )
+        self.resumed = {(page.role, page.url): page for _, page in entries}
+        # By listing, the page at which it stopped.
+        self.reached = {listing: page for listing, page in entries if page.position}
 
-    async def note(self, page: FetchedPage) -> None:
-        self._batch.append(page)
+    async def note(self, listing: int, page: FetchedPage) -> None:
+        self._batch.append((listing, page))
         if len(self._batch) >= BATCH_PAGES or time.monotonic() > self._since + BATCH_SECONDS:
             batch, self._batch, self._since = self._batch, [], time.monotonic()
             await asyncio.to_thread(self._save, batch)
 
-    def _save(self, pages: list[FetchedPage]) -> None:
-        self._archive.save(f"{self._folder}/{uuid.uuid4().hex}", pages)
+    def _save(self, entries: list[Entry]) -> None:
+        self._archive.save(f"{self._folder}/{uuid.uuid4().hex}", entries)
 
-    def _load(self, folder: str, name: str) -> list[FetchedPage]:
+    def _load(self, folder: str, name: str) -> list[Entry]:
         try:
-            return self._archive.load(f"{folder}/{name}", list[FetchedPage])
+            return self._archive.load(f"{folder}/{name}", list[Entry])
         except FileNotFoundError:
             return []

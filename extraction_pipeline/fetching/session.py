@@ -1,10 +1,12 @@
 """The client, the browser and the login that all pages of one visit share."""
 
+import asyncio
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 from extraction_pipeline.archive import Archive
+from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.fetching.access import Access
 from extraction_pipeline.fetching.browser import Browser
 from extraction_pipeline.fetching.client import Client
@@ -16,6 +18,7 @@ from extraction_pipeline.fetching.pages import Crawl, DataTest
 from extraction_pipeline.fetching.politeness import Politeness
 from extraction_pipeline.fetching.rendering import Renderer
 from extraction_pipeline.fetching.targets import PageRequest
+from extraction_pipeline.page.listing_end import show_one_list
 from extraction_pipeline.settings import Settings
 from extraction_pipeline.sources import Source
 
@@ -30,19 +33,47 @@ class FetchSession:
     frontier: Frontier
     login: LoginRenewal | None
     journal: Journal | None
+    _resuming: set[int] = field(default_factory=set)  # listings that are still read from `journal`
 
     async def fetch(self, target: PageRequest) -> Fetched:
-        # Rows move between a listing's pages, so those are never mixed from two times.
-        is_paged = target.role == "main" and (target.template or self.source.options.paginate)
-        journal = self.journal if target.address and not is_paged else None
+        journal = self.journal if target.address else None
         resumed = journal.resumed.get((target.role, target.url)) if journal else None
+        if target.role == "main" and (target.template or self.source.options.paginate):
+            if resumed and not target.position and await self._has_stood_still(target):
+                self._resuming.add(target.listing)
+            resumed = resumed if target.listing in self._resuming else None
         if spared := await self.fetcher.spared(target, resumed):
             return spared
-        fetch = self.renderer.fetch
-        fetched = await (self.login.fetch(target, fetch) if self.login else fetch(target))
-        if journal and fetched.page.outcome == "ok":
-            await journal.note(fetched.page)
+        self._resuming.discard(target.listing)
+        fetched = await self._fetch(target)
+        # The journal keeps neither headers nor what the browser could not load.
+        is_all = not (fetched.next_link or fetched.cut_short) and fetched.total is None
+        if journal and fetched.page.outcome == "ok" and is_all:
+            await journal.note(target.listing, fetched.page)
         return fetched
+
+    async def _fetch(self, target: PageRequest) -> Fetched:
+        fetch = self.renderer.fetch
+        return await (self.login.fetch(target, fetch) if self.login else fetch(target))
+
+    async def _has_stood_still(self, first: PageRequest) -> bool:
+        """Whether a listing is the same where it stopped. Rows that moved would be missed."""
+        reached = self.journal.reached.get(first.listing) if self.journal else None
+        if not reached or first.body:
+            return False
+        address = self.client.access.address_of(reached.url)
+        now = await self._fetch(replace(first, url=reached.url, address=address))
+        if now.page.outcome != "ok":
+            return False
+        return now.page.digest == reached.digest or await asyncio.to_thread(
+            self._show_one_list, Fetched(reached), now
+        )
+
+    def _show_one_list(self, one: Fetched, other: Fetched) -> bool:
+        try:
+            return show_one_list(self.fetcher.document(one), self.fetcher.document(other))
+        except PipelineError:
+            return False
 
     def with_findings(self, crawl: Crawl) -> Crawl:
         """Add what the visit found out about rendering."""

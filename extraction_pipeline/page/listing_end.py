@@ -54,15 +54,12 @@ class ListingEnd:
 
     def _repeats_its_list(self, page: Page, fresh: dict[str, str]) -> bool:
         """All that is new is a token or a tip, beside a list that was shown before."""
-        if page.kind != "html" or len(fresh) > NOTICE_LINES:
+        if len(fresh) > NOTICE_LINES:
             return False
-        if not self._row_places.isdisjoint(fresh.values()) or not (main := page.groups.main):
+        if not self._row_places.isdisjoint(fresh.values()) or not (listed := _listed_lines(page)):
             return False
-        texts = (text for row in main.rows for text in page.outline.texts[row.start : row.end])
         # With a heading of its own, the page may be one record, and the list a shelf.
-        return fresh.keys().isdisjoint(
-            [page.heading_text.lower(), *(t.text.lower() for t in texts)]
-        )
+        return fresh.keys().isdisjoint([page.heading_text.lower(), *listed])
 
     def _is_empty(
         self, page: Page, fresh: dict[str, str], lines: int, has_data: bool | None
@@ -73,6 +70,15 @@ class ListingEnd:
         is_notice = len(fresh) <= min(NOTICE_LINES, lines - 1)
         is_elsewhere = self._places.isdisjoint(fresh.values())
         return has_data is False and self._had_data and is_notice and is_elsewhere
+
+
+def show_one_list(one: Page, other: Page) -> bool:
+    return _listed_lines(one) == _listed_lines(other) != []
+
+
+def _listed_lines(page: Page) -> list[str]:
+    rows = main.rows if page.format == "html" and (main := page.groups.main) else []
+    return [text.text.lower() for row in rows for text in page.outline.texts[row.start : row.end]]
 
 
 def _placed_lines(page: Page) -> Iterable[tuple[str, str]]:
