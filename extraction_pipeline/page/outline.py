@@ -1,7 +1,7 @@
 """The visible page as a run of texts, each inside nested elements. Built in one walk."""
 
 from bisect import bisect_left
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass, field
 from operator import attrgetter
 
@@ -17,7 +17,7 @@ HEADINGS = ("h1", "h2", "h3", "h4", "h5")
 
 _SKIPPED = UNSEEN_TAGS | {"", "-comment", "svg", "iframe", "textarea"}
 _MAX_WRAPPERS = 20
-_INLINE = frozenset(
+INLINE_TAGS = frozenset(
     {"a", "abbr", "b", "bdi", "big", "cite", "code", "data", "del", "em", "font", "i", "ins"}
     | {"label", "mark", "s", "small", "span", "strike", "strong", "sub", "sup", "time", "u"}
 )
@@ -145,9 +145,16 @@ class Outline:
 
 
 def read_outline(
-    root: LexborNode | None, *, with_hidden: bool = False, shown: Collection[int] = ()
+    root: LexborNode | None,
+    *,
+    with_hidden: bool = False,
+    shown: Collection[int] = (),
+    leaves_out: Callable[[LexborNode, int], bool] | None = None,
 ) -> Outline:
-    """`shown` has the `mem_id` of elements to take in even if they are hidden."""
+    """`shown` has the `mem_id` of elements to take in even if they are hidden.
+
+    `leaves_out` is asked about each block, with the number of texts before it.
+    """
     outline, line, open_line = Outline(), 0, -1
     if root is None:
         return outline
@@ -160,7 +167,7 @@ def read_outline(
     while element:
         if node is None:
             element.end, element.last = len(texts), len(elements) - 1
-            line += 0 if element.tag in _INLINE else 1
+            line += 0 if element.tag in INLINE_TAGS else 1
             node, element = element.node.next, element.parent
         elif (tag := node.tag or "") == "-text":
             raw = "" if node.is_empty_text_node else node.text_content or ""
@@ -170,11 +177,13 @@ def read_outline(
             node = node.next
         elif tag in skipped or node.mem_id in hidden:
             node = node.next
+        elif leaves_out and tag not in INLINE_TAGS and leaves_out(node, len(texts)):
+            line, node = line + 1, node.next
         else:
             element = Element(node, tag, element, element.depth + 1, len(elements), len(texts))
             elements.append(element)
             if kind := _KINDS.get(tag):
                 outline.by_kind[kind].append(element)
-            line += 0 if tag in _INLINE else 1
+            line += 0 if tag in INLINE_TAGS else 1
             node = node.first_child
     return outline

@@ -2,7 +2,7 @@
 
 from codecs import BOM_UTF8
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Any, Literal, TypeVar, cast
 
@@ -13,6 +13,7 @@ from w3lib.encoding import html_encoding, html_to_unicode
 
 from extraction_pipeline.lexicon import LEXICON, Lexicon
 from extraction_pipeline.page.amounts import Amounts
+from extraction_pipeline.page.content import MAX_REACH, content_outline
 from extraction_pipeline.page.data import PageData
 from extraction_pipeline.page.formats import (
     Format,
@@ -39,6 +40,16 @@ from extraction_pipeline.values import Locale, resolve_url
 Kind = Literal["html", "markdown", "text"]
 Part = TypeVar("Part")
 
+_SHARED_WITH_EXCERPTS = (
+    "format",
+    "tree",
+    "locale",
+    "titles",
+    "heading",
+    "regions",
+    "data",
+    "schema_org",
+)
 _LANGUAGE_TAGS = 'meta[http-equiv="content-language" i], meta[property="og:locale"]'
 _OWN_ADDRESS = 'link[rel="canonical"][href^="http"], meta[property="og:url"][content^="http"]'
 
@@ -92,6 +103,18 @@ class Page:
     def full_outline(self) -> Outline:
         """With closed tabs, menus of options and all else that is hidden."""
         return read_outline(self.tree.root, with_hidden=True)
+
+    @cached_property
+    def content(self) -> "Page":
+        """For a reader of the page's one subject."""
+        return self.excerpt(MAX_REACH)
+
+    def excerpt(self, reach: int) -> "Page":
+        """This page, with only its own content near the heading in outline, labels and amounts."""
+        excerpt = replace(self)
+        vars(excerpt).update({name: getattr(self, name) for name in _SHARED_WITH_EXCERPTS})
+        vars(excerpt)["outline"] = content_outline(self, reach)
+        return excerpt
 
     @cached_property
     def unveiled(self) -> set[int]:

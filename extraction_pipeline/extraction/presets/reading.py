@@ -61,7 +61,7 @@ def decide_price(
     if not (isinstance(doubt, Doubt) and doubt.candidates and (price := choose(doubt.candidates))):
         return None
     note = f"chosen by the model. {doubt.reason}"
-    for name, each in (("price", price), ("list_price", former_price(page, price))):
+    for name, each in (("price", price), ("list_price", former_price(page.content, price))):
         findings[name] = Finding(each.value, each.snippet, note, each.currency) if each else None
     reading = Reading(page.url, whole=True)
     reading.records.append(record := _record(schema, findings, page, reading.unread))

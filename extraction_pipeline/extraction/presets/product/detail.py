@@ -19,9 +19,7 @@ from extraction_pipeline.extraction.presets.product.identifiers import (
     labelled,
 )
 from extraction_pipeline.extraction.presets.product.images import first_picture
-from extraction_pipeline.extraction.presets.product.price import (
-    product_prices,
-)
+from extraction_pipeline.extraction.presets.product.price import product_prices
 from extraction_pipeline.extraction.presets.product.recognition import check_is_product
 from extraction_pipeline.extraction.presets.product.stock import page_stock
 from extraction_pipeline.extraction.presets.product.storefront import NEAR, Storefront
@@ -31,9 +29,8 @@ from extraction_pipeline.page import Page
 from extraction_pipeline.page.titles import SAME_NAME, likeness
 
 
-def read_detail(
-    page: Page, front: Storefront, described: list[Claim], variants: bool
-) -> list[Findings]:
+def read_detail(front: Storefront, described: list[Claim], variants: bool) -> list[Findings]:
+    page = front.page
     claims = _own_claims(page, front, described, variants)
     narrowed = [chosen(claim, page.url) for claim in claims]
     stock = page_stock(front, narrowed)

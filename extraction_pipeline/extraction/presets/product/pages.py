@@ -15,33 +15,30 @@ def read_products(schema: Schema, page: Page) -> list[Findings]:
     claims = schema_org_claims(page)
     names = {claim.name for claim in claims if claim.name}
     is_single = claims and len(names) <= 1 and not any(claim.in_list for claim in claims)
-    front = Storefront(page)
     if not schema.many:
-        return read_detail(page, front, claims, schema.variants)
+        return read_detail(Storefront(page, page.content), claims, schema.variants)
     cards = listed_cards(page, schema.css)
     if is_single and not cards:
-        return _variants_by_key(schema, page, front, claims) or read_detail(
-            page, front, claims, schema.variants
+        return _variants_by_key(schema, page, claims) or read_detail(
+            Storefront(page, page.content), claims, schema.variants
         )
-    if records := read_listing(front, cards, claims):
+    if records := read_listing(Storefront(page), cards, claims):
         return [{**record, "variant": None} if schema.variants else record for record in records]
     if says_it_is_empty(page):
         return []
     if schema.variants:
-        return read_detail(page, front, claims, variants=True)
+        return read_detail(Storefront(page, page.content), claims, variants=True)
     raise Unrecognized(
         "The page lists no products. It may be a block page or need a browser (`fetch.render`); "
         "otherwise set `css` to the element of one product, or give the source examples."
     )
 
 
-def _variants_by_key(
-    schema: Schema, page: Page, front: Storefront, claims: list[Claim]
-) -> list[Findings]:
+def _variants_by_key(schema: Schema, page: Page, claims: list[Claim]) -> list[Findings]:
     """The many records of one product's page are its variants, if the key tells them apart."""
     if schema.variants:
         return []
-    records = read_detail(page, front, claims, variants=True)
+    records = read_detail(Storefront(page, page.content), claims, variants=True)
     keys = [_own_key(record, schema.key) for record in records]
     if not all(keys) or len(set(keys)) < len(keys):
         return []

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 from extraction_pipeline.extraction.presets.findings import Finding, Findings, Unrecognized
 from extraction_pipeline.extraction.presets.product.claims import Claim
 from extraction_pipeline.extraction.presets.product.storefront import NEAR, Storefront
-from extraction_pipeline.extraction.ranking import Candidate, rank, score, weights
+from extraction_pipeline.extraction.ranking import Candidate, rank
 from extraction_pipeline.page import PriceRole
 from extraction_pipeline.page.schema_org import types_of
 
@@ -21,13 +21,14 @@ _OTHER_TYPES = frozenset(
 def check_is_product(front: Storefront, claims: list[Claim], product: Findings) -> None:
     """Raises Unrecognized for a page of another kind."""
     features = product_features(front, claims, product)
-    if score(features, "product_page") < weights("product_page")["certain"]:
-        main = front.page.groups.main
+    if features["brief_offer"] and not (features["buy_button"] or features["named_price"]):
+        features["brief_offer"] = len(front.cards) < 2
+    # Finding the page's lists is slow, so it is done only where it could turn the verdict.
+    if _is_enough(features) and not _is_enough(features | {"lists_products": True}):
+        main = front.whole.groups.main
         is_listing = bool(main and main.is_priced and main.has_cards and main.share >= 0.5)
         features["lists_products"] = is_listing
-        if len(front.cards) > 1 and not (features["buy_button"] or features["named_price"]):
-            features["brief_offer"] = False
-    if product["name"] and rank([Candidate(None, features, None)], "product_page").best:
+    if product["name"] and _is_enough(features):
         return
     if len(cards := [card for card in front.cards if not front.is_aside(card)]) > 1:
         raise Unrecognized(f"The page lists {len(cards)} products. Set `records: many`.")
@@ -35,6 +36,10 @@ def check_is_product(front: Storefront, claims: list[Claim], product: Findings) 
         "The page shows no product. It may be a block page or need a browser (`fetch.render`); "
         "otherwise give the source an example, or set a model."
     )
+
+
+def _is_enough(features: dict[str, float]) -> bool:
+    return rank([Candidate(None, features, None)], "product_page").best is not None
 
 
 def product_features(front: Storefront, claims: list[Claim], product: Findings) -> dict[str, float]:

@@ -13,20 +13,22 @@ _HALF_NEAR = 40  # texts between the title and something that is half as likely 
 
 
 class Storefront:
-    def __init__(self, page: Page) -> None:
+    def __init__(self, whole: Page, excerpt: Page | None = None) -> None:
+        self.whole, page = whole, excerpt or whole
         self.page, self.locale, self.outline = page, page.locale, page.outline
         self.titles = [*filter(None, [page.schema_org.subject_name]), *page.titles]
         self.title = self.outline.element_of(page.heading)
+        self._repeated: dict[Element, bool] = {}
 
     @cached_property
     def cards(self) -> list[Element]:
         """Those of other products. The rows of a table of sizes or sellers lead to no page."""
         return [
             row.element
-            for group in self.page.groups.all
+            for group in self.whole.groups.all
             if group.is_priced and group.has_cards
             for row in group.rows
-            if not (self.title and row.element.holds(self.title))
+            if not self.page.regions.holds_heading(row.element.node)
         ]
 
     @cached_property
@@ -65,33 +67,30 @@ class Storefront:
         return self.page.regions.of(element.node) not in (Region.MAIN, Region.SIDEBAR)
 
     def _is_repeated(self, element: Element) -> bool:
-        """Whether it is in one of several like elements that each have a name and a sum.
-
-        The page's groups would tell too, but finding them all takes longer than the whole reading.
-        """
-        outline, amounts = self.outline, self.page.amounts
-
-        def is_card(other: Element) -> bool:
-            is_shown = outline.inside(other, "heading", 1) or outline.inside(other, "image", 1)
-            return bool(is_shown and amounts.inside(other) and outline.links_in(other))
-
-        def is_alike(one: Element, other: Element) -> bool:
-            is_as_large = one.size <= 3 * other.size and other.size <= 3 * one.size
-            return one.tag == other.tag and is_as_large and _first_class(one) == _first_class(other)
-
+        """Whether it is in one of several like cards. Finding the page's groups takes too long."""
         for outer in element.upwards(size=_MAX_CARD_SIZE):
             if not outer.parent or (self.title and outer.holds(self.title)):
                 break
-            if is_card(outer) and any(
-                other is not outer and is_alike(outer, other) and is_card(other)
-                for other in islice(outline.children(outer.parent), _MAX_CARD_SIZE)
-            ):
+            if outer not in self._repeated:
+                siblings = islice(self.outline.children(outer.parent), _MAX_CARD_SIZE)
+                twins = (each for each in siblings if each is not outer and _is_like(each, outer))
+                self._repeated[outer] = self._is_card(outer) and any(map(self._is_card, twins))
+            if self._repeated[outer]:
                 return True
         return False
 
+    def _is_card(self, element: Element) -> bool:
+        outline = self.outline
+        if element.size < 2 or not self.page.amounts.inside(element):
+            return False
+        is_shown = outline.inside(element, "heading", 1) or outline.inside(element, "image", 1)
+        return bool(is_shown and outline.links_in(element))
 
-def _first_class(element: Element) -> list[str]:
-    return element.attribute("class").split()[:1]
+
+def _is_like(one: Element, other: Element) -> bool:
+    if one.tag != other.tag or one.size > 3 * other.size or other.size > 3 * one.size:
+        return False
+    return one.attribute("class").split()[:1] == other.attribute("class").split()[:1]
 
 
 def _is_disabled(element: Element) -> bool:
