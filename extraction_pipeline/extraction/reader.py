@@ -1,10 +1,8 @@
 """Reading one kind of page with no model: by a preset, selectors or paths, or by several."""
 
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
-from extraction_pipeline.errors import describe_error
 from extraction_pipeline.extraction.combining import combine
 from extraction_pipeline.extraction.context_fields import context_names
 from extraction_pipeline.extraction.corrections import PresetCorrections
@@ -12,7 +10,7 @@ from extraction_pipeline.extraction.inferred import read_inferred
 from extraction_pipeline.extraction.learned import Learned, SourceStatistics
 from extraction_pipeline.extraction.pages import PageSet
 from extraction_pipeline.extraction.paths import PathReader
-from extraction_pipeline.extraction.presets import read_preset
+from extraction_pipeline.extraction.presets import PresetReader, read_preset
 from extraction_pipeline.extraction.selectors import SelectorQuestion, Selectors, describe
 from extraction_pipeline.page import Page
 from extraction_pipeline.records import Reading, Record, Repair
@@ -203,7 +201,7 @@ class Reader:
         return dict.fromkeys(filter(is_data, urls))
 
     def _read_html(self, pages: PageSet) -> dict[str, Reading]:
-        readings = self._read_by_preset(pages)
+        readings = PresetReader(self._preset, pages).read_pages() if self._preset else {}
         if self._backup and self._backup_name in self._learned.selectors:
             failing = [url for url, reading in readings.items() if not _is_settled(reading)]
             self._merge(readings, self._backup.read_pages(pages.only(failing)))
@@ -214,21 +212,6 @@ class Reader:
         if self._embedded:
             self._merge(readings, self._embedded.read_pages(pages))
         return readings
-
-    def _read_by_preset(self, pages: PageSet) -> dict[str, Reading]:
-        if (schema := self._preset) is None:
-            return {}
-
-        def read(url: str) -> Reading:
-            try:
-                page = pages.open(url)
-                return read_preset(schema, page) if page else Reading(url)
-            except Exception as error:
-                return Reading(url, problem=describe_error(error))
-
-        # The parser lets go of the interpreter, so a second thread uses a second core.
-        with ThreadPoolExecutor(2) as pool:
-            return dict(zip(pages.urls, pool.map(read, pages.urls), strict=True))
 
     def _read_by_own(
         self, own: Selectors, pages: PageSet, by_preset: dict[str, Reading]

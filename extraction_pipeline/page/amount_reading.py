@@ -171,6 +171,8 @@ def _cue(around: list[Element], before: str, after: str, locale: Locale) -> Cue 
     if (said := cue_before(before, locale.lexicon)) == Cue(PriceRole.CURRENT):
         around = [each for each in around if each.tag in STRUCK_TAGS]  # words outweigh names
     worded = [cue_after(after, locale.lexicon), said]
+    if before.endswith("(") and after.startswith("/"):  # whatever the unit: "($6.24 / Pack)"
+        worded[0] = worded[0] or Cue(PriceRole.PER_UNIT, is_relative=True)
     struck = Cue(PriceRole.FORMER) if any(strikes(each.node) for each in around) else None
     # The innermost name decides: an element called "sale price" may hold the old price too.
     named = (

@@ -1,36 +1,43 @@
 """The outline of a page's own content. It is a third of the whole, and as much quicker to read."""
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from selectolax.lexbor import LexborNode
 
-from extraction_pipeline.page.outline import INLINE_TAGS, Outline, read_outline
+from extraction_pipeline.page.markup import Attributes
+from extraction_pipeline.page.outline import INLINE_TAGS, Element, Outline, read_outline
 from extraction_pipeline.page.regions import Region, may_open_a_region
+from extraction_pipeline.page.visibility import is_hiding
 
 if TYPE_CHECKING:
     from extraction_pipeline.page.page import Page
 
-MAX_REACH = 300  # texts after the heading; what comes later says nothing of the page's subject
+_REACH = 300  # texts after the heading; what comes later says nothing of the page's subject
+
+Skips = Callable[[LexborNode, str, Attributes, Element], bool]  # of a node, its tag, its parent
 
 
-def content_outline(page: "Page", reach: int) -> Outline:
-    """Without menus, shelves, comments and dialogs, and up to `reach` texts after the heading."""
+def content_outline(page: "Page", skips: Skips | None = None) -> Outline:
+    """Leaves out menus, shelves, comments, dialogs, and what stands far after the heading."""
     regions, end = page.regions, None
-    heading = page.heading
-    while heading is not None and heading.tag in INLINE_TAGS:
-        heading = heading.parent
-    start = heading.mem_id if heading else None
+    start = page.heading.mem_id if page.heading else None
 
-    def leaves_out(node: LexborNode, position: int) -> bool:
+    def leaves_out(node: LexborNode, tag: str, parent: Element, position: int) -> bool:
         nonlocal end
         if end is not None and position > end:
             return True
         if node.mem_id == start:
-            end = position + reach
+            end = position + _REACH
         attributes = node.attributes
-        name = f"{attributes.get('id') or ''} {attributes.get('class') or ''}"
-        if not may_open_a_region(node.tag or "", name, attributes.get("role")):
+        if is_hiding(attributes) and node.mem_id not in page.unveiled:
+            return True
+        if skips and skips(node, tag, attributes, parent):
+            return True
+        if tag in INLINE_TAGS:
             return False
-        return regions.opened_by(node) not in (None, Region.SIDEBAR)
+        name = f"{attributes.get('id') or ''} {attributes.get('class') or ''}"
+        is_suspect = may_open_a_region(tag, name, attributes.get("role"))
+        return is_suspect and regions.opened_by(node) not in (None, Region.SIDEBAR)
 
-    return read_outline(page.tree.body, shown=page.unveiled, leaves_out=leaves_out)
+    return read_outline(page.tree.body, leaves_out=leaves_out)

@@ -1,7 +1,8 @@
 """What a page says to programs: JSON-LD, microdata, meta tags and the state of its scripts."""
 
 from collections.abc import Iterator
-from typing import Any
+from copy import copy
+from typing import Any, Self
 
 from propcache import cached_property
 from selectolax.lexbor import LexborHTMLParser, LexborNode
@@ -57,6 +58,12 @@ class PageData:
             elif not kind or "script" in kind or kind == "module":
                 found.extend(assigned_values(code))
         return [value for value in found if value and isinstance(value, dict | list)]
+
+    def without_state(self) -> Self:
+        """For a reader that knows the state, which is slow to decode, to hold nothing for it."""
+        rest = copy(self)
+        vars(rest)["app_state"] = []
+        return rest
 
     @cached_property
     def _scripts(self) -> list[tuple[str, LexborNode]]:

@@ -22,12 +22,12 @@ _NOT_A_PAGE = re.compile(r"#|(?:javascript|mailto|tel):|[^?]*\.(?:jpe?g|png|webp
 
 def names_in(attributes: Attributes) -> str:
     """What an element's author calls it, as lower-case words: "sale price" for `salePrice`."""
-    return _spelt(" ".join([attributes.get(name) or "" for name in _NAMING]))
+    return _spelt(*map(attributes.get, _NAMING)) if attributes else ""
 
 
 @lru_cache(maxsize=16384)
-def _spelt(names: str) -> str:
-    return spell_out(_TOPIC.sub("", names[:1000]))
+def _spelt(*names: str | None) -> str:
+    return spell_out(_TOPIC.sub("", " ".join(filter(None, names))[:1000]))
 
 
 def spell_out(name: str) -> str:

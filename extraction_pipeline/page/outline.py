@@ -149,17 +149,17 @@ def read_outline(
     *,
     with_hidden: bool = False,
     shown: Collection[int] = (),
-    leaves_out: Callable[[LexborNode, int], bool] | None = None,
+    leaves_out: Callable[[LexborNode, str, Element, int], bool] | None = None,
 ) -> Outline:
     """`shown` has the `mem_id` of elements to take in even if they are hidden.
 
-    `leaves_out` is asked about each block, with the number of texts before it.
+    `leaves_out` decides in place of that: by a node, its tag, its parent and the texts before it.
     """
     outline, line, open_line = Outline(), 0, -1
     if root is None:
         return outline
     skipped = _SKIPPED if with_hidden else _SKIPPED | {"select"}
-    hidden = set() if with_hidden else hidden_in(root).difference(shown)
+    hidden = set() if with_hidden or leaves_out else hidden_in(root).difference(shown)
     texts, elements = outline.texts, outline.elements
     elements.append(Element(root, root.tag or "", None, 0, 0, 0))
     element: Element | None = elements[0]
@@ -175,10 +175,12 @@ def read_outline(
                 texts.append(Text(text, element, line, open_line == line and not raw[0].isspace()))
             open_line = line if text and not raw[-1].isspace() else -1
             node = node.next
-        elif tag in skipped or node.mem_id in hidden:
+        elif (
+            tag in skipped
+            or node.mem_id in hidden
+            or (leaves_out and leaves_out(node, tag, element, len(texts)))
+        ):
             node = node.next
-        elif leaves_out and tag not in INLINE_TAGS and leaves_out(node, len(texts)):
-            line, node = line + 1, node.next
         else:
             element = Element(node, tag, element, element.depth + 1, len(elements), len(texts))
             elements.append(element)

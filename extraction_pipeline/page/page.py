@@ -13,7 +13,7 @@ from w3lib.encoding import html_encoding, html_to_unicode
 
 from extraction_pipeline.lexicon import LEXICON, Lexicon
 from extraction_pipeline.page.amounts import Amounts
-from extraction_pipeline.page.content import MAX_REACH, content_outline
+from extraction_pipeline.page.content import Skips, content_outline
 from extraction_pipeline.page.data import PageData
 from extraction_pipeline.page.formats import (
     Format,
@@ -107,13 +107,13 @@ class Page:
     @cached_property
     def content(self) -> "Page":
         """For a reader of the page's one subject."""
-        return self.excerpt(MAX_REACH)
+        return self.excerpt()
 
-    def excerpt(self, reach: int) -> "Page":
-        """This page, with only its own content near the heading in outline, labels and amounts."""
+    def excerpt(self, skips: Skips | None = None) -> "Page":
+        """This page, with only its own content in its outline, labels, amounts and groups."""
         excerpt = replace(self)
         vars(excerpt).update({name: getattr(self, name) for name in _SHARED_WITH_EXCERPTS})
-        vars(excerpt)["outline"] = content_outline(self, reach)
+        vars(excerpt).update(outline=content_outline(self, skips), content=excerpt)
         return excerpt
 
     @cached_property

@@ -6,6 +6,8 @@ from functools import lru_cache
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
+from extraction_pipeline.page.markup import Attributes
+
 UNSEEN_TAGS = frozenset({"head", "noscript", "script", "style", "template", "title"})
 STRUCK_TAGS = frozenset({"del", "s", "strike"})
 
@@ -27,7 +29,10 @@ def hides(node: LexborNode) -> bool:
     # Pages hide their whole body until a script has run.
     if not node.is_element_node or tag in ("html", "body"):
         return False
-    attributes = node.attributes
+    return is_hiding(node.attributes)
+
+
+def is_hiding(attributes: Attributes) -> bool:
     return "hidden" in attributes or _styled_away(attributes.get("style"), attributes.get("class"))
 
 

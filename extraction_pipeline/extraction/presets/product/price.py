@@ -96,7 +96,11 @@ def _settle(
     if not (decision.best or decision.rival):
         return declared_prices(claims, amounts)
     best = decision.ranked[0]
-    shown, former = best.origin, former_price(page, best.origin, amounts)
+    shown = best.origin
+    # A bar that stays in view repeats the price, but not the former one.
+    credible = (each for each in decision.ranked if each.score >= weights(table)["minimum"])
+    twins = (each.origin for each in credible if each.value == best.value)
+    former = next(filter(None, (former_price(page, each, amounts) for each in twins)), None)
     is_certain = decision.best and best.score >= weights(table)["overrules"]
     if agreeing := next((price for price in declared if price.value == shown.value), None):
         note = f"shown on the page and declared in {agreeing.note}"

@@ -25,7 +25,7 @@ def check_is_product(front: Storefront, claims: list[Claim], product: Findings) 
         features["brief_offer"] = len(front.cards) < 2
     # Finding the page's lists is slow, so it is done only where it could turn the verdict.
     if _is_enough(features) and not _is_enough(features | {"lists_products": True}):
-        main = front.whole.groups.main
+        main = front.page.groups.main
         is_listing = bool(main and main.is_priced and main.has_cards and main.share >= 0.5)
         features["lists_products"] = is_listing
     if product["name"] and _is_enough(features):

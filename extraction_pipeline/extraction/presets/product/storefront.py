@@ -25,7 +25,7 @@ class Storefront:
         """Those of other products. The rows of a table of sizes or sellers lead to no page."""
         return [
             row.element
-            for group in self.whole.groups.all
+            for group in self.whole.groups
             if group.is_priced and group.has_cards
             for row in group.rows
             if not self.page.regions.holds_heading(row.element.node)
@@ -83,8 +83,13 @@ class Storefront:
         outline = self.outline
         if element.size < 2 or not self.page.amounts.inside(element):
             return False
+        links = outline.links_in(element)
         is_shown = outline.inside(element, "heading", 1) or outline.inside(element, "image", 1)
-        return bool(is_shown and outline.links_in(element))
+        opens_with_name = any(
+            link.start == element.start and link.size and not self.page.amounts.inside(link)
+            for link in links
+        )
+        return bool(links and (is_shown or opens_with_name))
 
 
 def _is_like(one: Element, other: Element) -> bool:

@@ -1,0 +1,125 @@
+"""Which parts of a template hold nothing of the product, as its first pages show."""
+
+import re
+from collections import Counter, defaultdict
+from functools import lru_cache
+from itertools import islice
+from urllib.parse import urlsplit
+
+from selectolax.lexbor import LexborNode
+
+from extraction_pipeline.extraction.presets.product.app_state import SOURCE as APP_STATE
+from extraction_pipeline.extraction.presets.product.storefront import Storefront
+from extraction_pipeline.page import Element, Page
+from extraction_pipeline.page.markup import Attributes
+from extraction_pipeline.records import Reading
+
+_LABELS = [f"{name}_label" for name in ("sku", "gtin", "brand", "mpn", "maker", "condition")]
+_CONTEXT = 12  # texts in the block around a value that can tell what it is
+_WATCHED = range(-15, 45)  # texts around the title, where a new notice or sum would count
+
+
+class Layout:
+    """A place is an element's path from the root. One that is new to the layout is always read."""
+
+    def __init__(self) -> None:
+        self._needed: set[int] = set()
+        self._idle: set[int] = set()
+        # Near the title and among labels, a place is idle only while it says what it said before.
+        self._watched: defaultdict[int, set[int]] = defaultdict(set)
+        self._needs_state = False
+
+    def __bool__(self) -> bool:
+        return bool(self._needed)
+
+    def excerpt(self, page: Page) -> Page:
+        """The page without its idle places."""
+        places = _Places()
+
+        def skips(node: LexborNode, tag: str, attributes: Attributes, parent: Element) -> bool:
+            place = places.add(node, tag, attributes, parent)
+            if place in self._needed or place not in self._idle:
+                return False
+            return place not in self._watched or _wording(node) in self._watched[place]
+
+        excerpt = page.excerpt(skips)
+        if not self._needs_state:
+            excerpt.data = page.data.without_state()
+        return excerpt
+
+    def learn(self, page: Page, reading: Reading) -> None:
+        """From a reading of the page's whole content."""
+        front, places = Storefront(page.content), _Places()
+        elements, start = front.outline.elements, front.title.start if front.title else 0
+        needed = set()
+        for element in _sources_of(reading, front):
+            block = [element, *element.upwards(4, _CONTEXT)][-1]
+            needed |= {*elements[block.index : block.last + 1], *block.upwards()}
+        labelled = {outer for pair in front.page.labels.pairs for outer in pair.element.upwards()}
+        for element in elements:
+            if (parent := element.parent) is None:
+                continue
+            node = element.node
+            place = places.add(node, element.tag, node.attributes, parent)
+            if element in needed:
+                self._needed.add(place)
+                continue
+            is_near = element.start - start < _WATCHED.stop and element.end - start > _WATCHED.start
+            if is_near or element in labelled:
+                self._watched[place].add(_wording(node))
+            self._idle.add(place)
+        notes = (each.note for record in reading.records for each in record.evidence.values())
+        self._needs_state |= any(APP_STATE in note for note in notes)
+
+
+def template_of(page: Page) -> tuple[str, ...]:
+    """The site, and the elements around the heading."""
+    path, node = [urlsplit(page.locale.base_url).netloc], page.heading
+    while node is not None and node.tag != "body":
+        path.append(_name(node.tag or "", node.attrs.get("id"), node.attrs.get("class")))
+        node = node.parent
+    return tuple(path)
+
+
+class _Places:
+    """Numbers the elements of one page, which are added in page order."""
+
+    def __init__(self) -> None:
+        self._by_node: dict[int, int] = {}
+        self._earlier: Counter[tuple[int, str]] = Counter()
+
+    def add(self, node: LexborNode, tag: str, attributes: Attributes, parent: Element) -> int:
+        name = _name(tag, attributes.get("id"), attributes.get("class"))
+        path = self._by_node.get(parent.node.mem_id, 0), name
+        self._earlier[path] += 1
+        place = self._by_node[node.mem_id] = hash((path, self._earlier[path]))
+        return place
+
+
+def _sources_of(reading: Reading, front: Storefront) -> list[Element]:
+    """The elements that a reading rests on."""
+    snippets = {each.snippet for record in reading.records for each in record.evidence.values()}
+    values = {str(value) for record in reading.records for value in record.values.values()}
+    shown = {text.text: text.element for text in reversed(front.outline.texts)}
+    found = [element for text, element in shown.items() if text in snippets or text in values]
+    found += [amount.element for amount in front.own_amounts if amount.value in values]
+    labels = front.page.labels
+    found += [pair.element for name in _LABELS for pair in islice(labels.find(name), 2)]
+    found += [image for image in front.outline.by_kind["image"] if _shows(image, values)]
+    return [*found, *front.buy_buttons[:2], *filter(None, [front.title])]
+
+
+def _shows(image: Element, values: set[str]) -> bool:
+    sources = (value or "" for name, value in image.node.attributes.items() if "src" in name)
+    files = [source.split(" ")[0].rpartition("/")[2] for source in sources]
+    return any(file and value.endswith(file) for file in files for value in values)
+
+
+@lru_cache(maxsize=16384)
+def _name(tag: str, identifier: str | None, classes: str | None) -> str:
+    """Later classes tell an item's state, and numbers its identity."""
+    return re.sub(r"\d+", "", f"{tag}#{identifier or ''}.{''.join((classes or '').split()[:1])}")
+
+
+def _wording(node: LexborNode) -> int:
+    return hash(node.text(strip=True).encode(errors="replace").translate(None, b"123456789"))

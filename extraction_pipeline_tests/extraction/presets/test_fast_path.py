@@ -1,0 +1,98 @@
+"""Pages that share a template are read in part, with the values that the whole pages give."""
+
+import random
+
+import pytest
+
+from extraction_pipeline.extraction import PageSet
+from extraction_pipeline.extraction.presets import PresetReader, fast_path, read_preset
+from extraction_pipeline.page import Page
+from extraction_pipeline.records import Record
+from extraction_pipeline.sources import schema_of
+
+SCHEMA = schema_of("product")
+STORY = "".join(f"<p>Paragraph {number} on how it is made.</p>" for number in range(60))
+
+
+def product(number, *, price=None, badge="", notice="Ships soon", button=True, row="", far=""):
+    price = price or f'<span class="price">${10 + number}.50</span>'
+    return f"""<title>Kettle {number}</title><div class="page"><div class="product post-{number}">
+      <div class="gallery"><img src="/k{number}.jpg" alt="Kettle {number}">{badge}</div>
+      <div class="summary"><h1>Kettle {number}</h1><div class="cost">{price}</div>
+        <ul class="promises">{"<li>Made to last</li>" * 12}</ul>
+        <div class="note"><p>{notice}</p></div>
+        <form>{"<button>Add to cart</button>" if button else ""}</form></div>
+      <div class="story">{STORY}{far}</div>
+      <table class="facts"><tr><th>Colour</th><td>Red</td></tr>{row}</table></div></div>"""
+
+
+def read(bodies, known=None):
+    pages = {
+        f"https://shop.example/{n}": Page(body.encode(), f"https://shop.example/{n}")
+        for n, body in enumerate(bodies)
+    }
+    readings = PresetReader(SCHEMA, PageSet(list(pages), pages.get, known or {})).read_pages()
+    in_part = [url for url, page in pages.items() if "content" not in vars(page)]
+    whole = {url: read_preset(SCHEMA, page) for url, page in pages.items()}
+    return values_of(readings), values_of(whole), in_part
+
+
+def values_of(readings):
+    return [[record.values for record in reading.records] for reading in readings.values()]
+
+
+ODDITIES = [
+    {"price": '<del>$90.00</del> <ins class="price">$7.00</ins>'},
+    {"price": 'Was <span class="price">$90.00</span> Now <b>$7.00</b>'},
+    {"price": "Call us"},
+    {"badge": '<span class="flag">Sold out</span>', "button": False},
+    {"notice": "Out of stock", "button": False},
+    {"notice": "In stock"},
+    {"notice": "Availability: out of stock"},
+    {"row": "<tr><th>EAN</th><td>4006381333931</td></tr>"},
+    {"row": "<tr><th>SKU</th><td>AB-12</td></tr>"},
+]
+
+
+def test_most_pages_of_a_template_are_read_in_part():
+    found, whole, in_part = read([product(number) for number in range(40)])
+    assert found == whole
+    assert [records[0]["price"] for records in found] == [f"{10 + n}.50" for n in range(40)]
+    assert len(in_part) > 30
+
+
+@pytest.mark.parametrize("oddity", ODDITIES)
+def test_a_page_unlike_the_first_ones_is_read_as_a_whole_page_is(oddity):
+    found, whole, _ = read([*map(product, range(12)), product(12, **oddity)])
+    assert found == whole
+    usual = read([product(12)])[1][0]
+    assert [{**each, "url": ""} for each in found[-1]] != [{**each, "url": ""} for each in usual]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_any_mix_of_pages_is_read_as_whole_pages_are(seed):
+    chance = random.Random(seed)
+    found, whole, in_part = read(
+        [product(n, **chance.choice(ODDITIES + [{}] * 9)) for n in range(80)]
+    )
+    assert found == whole
+    assert in_part
+
+
+def hidden_code(number):
+    """In a paragraph that the first pages show to be mere prose."""
+    return product(number).replace("Paragraph 59 on how it is made.", f"SKU: AB-{number}")
+
+
+def test_a_field_that_a_page_had_before_is_looked_for_in_the_whole_page():
+    url = "https://shop.example/12"
+    known = {url: [Record(url, {"sku": "AB-12"})]}
+    found, _, _ = read([*map(product, range(12)), hidden_code(12)], known)
+    assert found[-1][0]["sku"] == "AB-12"
+
+
+def test_a_sampled_check_that_objects_has_earlier_pages_read_again(monkeypatch):
+    monkeypatch.setattr(fast_path, "_is_sampled", lambda url: url.endswith("/30"))
+    found, whole, _ = read([*map(product, range(12)), *map(hidden_code, range(12, 31))])
+    assert found == whole
+    assert found[20][0]["sku"] == "AB-20"
