@@ -60,7 +60,7 @@ _BEFORE = {
 }
 _MARKUP = {
     "former_price": Cue(PriceRole.FORMER),
-    "lowest_price": Cue(PriceRole.LOWEST),
+    "lowest_price": Cue(PriceRole.LOWEST, is_relative=True),
     "without_tax": _WITHOUT_TAX,
     **{role.value: Cue(role, is_relative=True) for role in (*OFFERS, PriceRole.PER_UNIT)},
     "current_price": Cue(PriceRole.CURRENT),

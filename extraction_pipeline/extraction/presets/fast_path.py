@@ -98,7 +98,7 @@ def _kind_of(reading: Reading) -> object:
     return frozenset(
         (
             *((name, each.note.partition(" (")[0]) for name, each in record.evidence.items()),
-            *(name for name, text in record.traits.items() if text),
+            *(name for name, text in (record.traits or {}).items() if text),
             record.values.get("in_stock"),
         )
         for record in reading.records

@@ -1,5 +1,6 @@
 """Settles the price between what is declared and what is shown. What a buyer sees wins."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -40,6 +41,8 @@ def product_prices(front: Storefront, claims: list[Claim], is_sold_out: bool) ->
     if first and any(other.role is PriceRole.CURRENT for other in page.amounts.beside(first)):
         first = None
 
+    times_shown = Counter(each.value for each in current if front.is_own(each.element))
+
     def features(amount: Amount) -> dict[str, float]:
         is_reduced = former_price(page, amount) is not None
         is_by_button = any(start - amount.position in _BUY_BOX for start in buttons)
@@ -48,6 +51,7 @@ def product_prices(front: Storefront, claims: list[Claim], is_sold_out: bool) ->
             "near_heading": front.nearness(amount.position),
             "in_buy_box": is_by_button or is_reduced,
             "first_after_heading": amount is first,
+            "shown_again": times_shown[amount.value] > 1,
             # A link or a swatch tells the price of what it leads to.
             "in_link": any(
                 (each.tag == "a" and each.attribute("href")) or "swatch" in each.names

@@ -21,8 +21,8 @@ _OTHER_TYPES = frozenset(
 def check_is_product(front: Storefront, claims: list[Claim], product: Findings) -> None:
     """Raises Unrecognized for a page of another kind."""
     features = product_features(front, claims, product)
-    if features["brief_offer"] and not (features["buy_button"] or features["named_price"]):
-        features["brief_offer"] = len(front.cards) < 2
+    if features["brief_offer"] and not features["buy_button"]:
+        features["brief_offer"] = not any(group.is_priced for group in front.page.groups)
     # Finding the page's lists is slow, so it is done only where it could turn the verdict.
     if _is_enough(features) and not _is_enough(features | {"lists_products": True}):
         main = front.page.groups.main
