@@ -1,6 +1,7 @@
 """A source's examples, each value of which teaches once."""
 
 import hashlib
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,12 +10,14 @@ from extraction_pipeline.extraction.selectors.learning.training import TrainingP
 from extraction_pipeline.extraction.selectors.pages import Pages, document_of
 from extraction_pipeline.extraction.selectors.store import TemplateStore
 from extraction_pipeline.extraction.selectors.teaching import teach
+from extraction_pipeline.page import Page
 from extraction_pipeline.records import Record
 from extraction_pipeline.sources import Example, Field
-from extraction_pipeline.values import InvalidValue, Locale
+from extraction_pipeline.values import InvalidValue
 
 # Example pages that are open at once, and so can be learned from together.
 PAGES_AT_ONCE = 8
+_THOUSANDS_OR_DECIMALS = re.compile(r"(\d{1,3})[.,](\d{3})")
 HOW = "from the source's examples"
 
 
@@ -34,7 +37,7 @@ def teach_examples(store: TemplateStore, pages: Pages) -> dict[str, str]:
         for url in urls[start : start + PAGES_AT_ONCE]:
             examples = [each for each in store.schema.examples if each.url == url]
             if document := document_of(pages, url):
-                records = [_record(store, each, document.locale, problems) for each in examples]
+                records = [_record(store, each, document.page, problems) for each in examples]
                 training_pages.append(TrainingPage(document, records))
                 used += examples
             else:
@@ -69,14 +72,12 @@ def _fresh_names(store: TemplateStore, example: Example) -> list[str]:
     ]
 
 
-def _record(
-    store: TemplateStore, example: Example, locale: Locale, problems: dict[str, str]
-) -> Record:
+def _record(store: TemplateStore, example: Example, page: Page, problems: dict[str, str]) -> Record:
     record = Record(example.url, {})
     for name in _fresh_names(store, example):
         raw = example.values[name]
         try:
-            record.values[name] = _canonical(store.schema.fields[name], raw, locale)
+            record.values[name] = _canonical(store.schema.fields[name], raw, page)
         except InvalidValue as error:
             problems[name] = f"the example value {raw!r} {error}; correct it"
         else:
@@ -87,10 +88,20 @@ def _record(
     return record
 
 
-def _canonical(field: Field, raw: Any, locale: Locale) -> Any:
+def _canonical(field: Field, raw: Any, page: Page) -> Any:
     items = raw if field.many and isinstance(raw, list) else [raw]
-    values = [field.datatype.parse(item, locale).value for item in items]
+    values = [_as_meant(field, item, page) for item in items]
     return values if field.many else values[0]
+
+
+def _as_meant(field: Field, item: Any, page: Page) -> Any:
+    """A user may type "1.250" where the page has "1,250"; what the page shows settles it."""
+    value = field.datatype.parse(item, page.locale).value
+    if field.datatype.is_numeric and (parts := _THOUSANDS_OR_DECIMALS.fullmatch(str(item))):
+        whole = field.datatype.parse(parts[1] + parts[2], page.locale).value
+        if not page.find(value, field) and page.find(whole, field):
+            return whole
+    return value
 
 
 def _by_layout(training_pages: list[TrainingPage]) -> Iterator[list[TrainingPage]]:

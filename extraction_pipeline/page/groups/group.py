@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from propcache import cached_property
 
 from extraction_pipeline.page.amount_reading import Amount
-from extraction_pipeline.page.cards import is_sponsored
+from extraction_pipeline.page.cards import is_sponsored, on_a_shelf
 from extraction_pipeline.page.groups.cells import Cell, cells_of
 from extraction_pipeline.page.groups.forms import MOST, Form, is_link_text
 from extraction_pipeline.page.groups.rows import Row, text_between
@@ -59,9 +59,12 @@ class RepeatedGroup:
 
     @cached_property
     def unsponsored(self) -> "RepeatedGroup":
-        """A paid place has the list's own markup."""
+        """A paid place has the list's own markup, and so may a shelf after it."""
+        shelved = on_a_shelf([row.element.node for row in self.rows], self._page.lexicon)
 
         def is_paid(row: Row) -> bool:
+            if row.element.node.mem_id in shelved:
+                return True
             texts = [text.text for text in self._outline.texts[row.start : row.end]]
             return is_sponsored(row.element.node, self._page.lexicon, texts)
 

@@ -19,6 +19,13 @@ def names(reading):
     [
         OTHER.format("", "<small>Sponsored</small>") + "</section>",
         OTHER.format("", "<small>Anzeige</small>") + "</section>",
+        OTHER.format("", "<small>Sponsorisé ⓘ</small>") + "</section>",
+        OTHER.format("", '<img alt="Sponsored" src="/i.png">') + "</section>",
+        f"<h3>Empfohlen</h3>{OTHER.format('', '') * 2}</section>",
+        f'<p class="divider">Te recomendamos</p>{OTHER.format("", "") * 2}</section>',
+        f"</section><div><div><span>Recommended</span></div>{SHELF}</div>",
+        f'</section><div aria-label="Recommended products">{SHELF}</div>',
+        f"</section><aside>{SHELF}</aside>",
         OTHER.format(' data-sponsored="true"', "") + "</section>",
         f"</section><h2>Recommended for you</h2>{SHELF}",
         f'</section><div class="upsell">{SHELF}</div>',
@@ -30,6 +37,14 @@ def test_shelves_and_paid_places_are_no_records(listing, markup):
     # Nor does a record that left the list live on there.
     gone = cards(THREE[:2]).replace("</section>", markup.replace("Tin Tray", "Clay Mug"))
     assert names(listing.visit(gone)) == [*dict(THREE[:2])]
+
+
+def test_a_shelf_that_a_script_will_fill_takes_no_records(listing):
+    listing.visit(cards(THREE))
+    slot = '<div><span>Recommended</span><div class="slot"></div></div><div class="card">'
+    assert names(listing.visit(slot.join(cards(THREE).rsplit('<div class="card">', 1)))) == [
+        *dict(THREE)
+    ]
 
 
 def test_a_shelf_can_be_what_a_source_watches():
@@ -131,3 +146,9 @@ def test_a_tables_headings_are_no_record_after_a_redesign(listing):
     head = "<thead><tr><th>Name<th>Price</thead>"
     tables = (f"<table>{head}<tr><td>{name}<td>${price}</table>" for name, price in THREE)
     assert names(listing.visit(f"<h1>Kitchen</h1>{''.join(tables)}")) == [*dict(THREE)]
+
+
+def test_a_record_that_waits_behind_show_more_is_read_whole(listing):
+    listing.visit(cards(THREE))
+    reading = listing.visit(cards(THREE).replace("</section>", OTHER.format(" hidden", "")))
+    assert rows(reading)[-1] == {"name": "Tin Tray", "price": "9.00"}

@@ -36,6 +36,7 @@ def column(reading, name):
         'Ancien prix <span class="price">39,00 €</span> <b>24,90 €</b>',
         '<span class="price former-price">39,00 €</span> <b>24,90 €</b>',
         '<span class="price">39,00 €</span> <b>24,90 €</b> <i>-36%</i>',
+        'De <span class="price">39,00 €</span> por <b>24,90 €</b>',
         '<span class="price">Było 39,00 € Teraz 24,90 €</span>',
         '<b>24</b><b>90</b> € <s><span class="price">39,00 €</span></s>',
     ],
@@ -136,6 +137,8 @@ def test_a_page_with_nothing_on_sale_repairs_no_written_selector():
     [
         '<span class="price-new">$4</span> <span class="price-old">$7</span>',
         '<del><span class="price">$7</span></del> <ins>$4</ins>',
+        '<i><b class="sale-price">$4</b></i>',
+        '<b>$4</b> <i>Lowest price in 30 days: <span class="price">$7</span></i>',
         '<span class="was">War $7</span> <strong>Jetzt $4</strong>',
     ],
 )
@@ -180,3 +183,17 @@ def test_a_sale_may_end_on_the_day_of_a_redesign():
     new = "<div class=z9><h2>Steel Kettle</h2><p><span class=price>{}</span>{}</p></div>"
     assert site.values(new.format("$25", "")) == SALE | {"price": "25.00", "list_price": None}
     assert site.values(new.format("$20", " <s>$25</s>")) == SALE
+
+
+def test_an_example_may_part_its_thousands_otherwise_than_the_page():
+    site = Site({"price": "price"}, [{"price": "23.450"}])
+    assert site.values(product('<b class="price">Rs 23,450</b>')) == {"price": "23450.00"}
+
+
+def test_a_price_that_several_names_lead_to_is_read_in_other_surroundings():
+    price = '<div class="cost"><span class="amount" itemprop="price">${}</span></div>'
+    site = Site({"price": "price"}, [{"price": 5}])
+    site.visit(product(price.format(5)))
+    reading = site.visit(f"<section><h1>Clay Mug</h1>{price.format(900)}</section>", f"{URL}/2")
+    assert rows(reading) == [{"price": "900.00"}]
+    assert "(attribute +2.5, class +" in reading.records[0].evidence["price"].note

@@ -98,6 +98,14 @@ def _without_remarks(items: list[Any], search: FieldSearch) -> list[Any]:
     return items
 
 
+def _is_within_an_item(element: Element) -> bool:
+    """As a name is beside its amount, or a note in a list of its own."""
+    items = (each for each in element.upwards(4) if each.tag == "li" and each.size > element.size)
+    return any(
+        leaf.mem_id == each.node.mem_id for each in items for leaf in leaf_items([each.node])
+    )
+
+
 def _is_related(one: list[Any], other: list[Any]) -> bool:
     """Whether one list is a part of the other, or is made of parts of its items."""
     ours, theirs = (set(tokens(" ".join(map(str, each)))) for each in (one, other))
@@ -247,7 +255,6 @@ class _Lists:
             return None
         is_byline = max(len(values), size) <= FEW and is_by_heading(first, self.document)
         add_clue(features, "place", is_byline)
-        item = next((each for each in first.upwards(3) if each.tag == "li"), first)
         features |= search.objections(first) | {
             "wording": len(values) > 2
             and shared_vocabulary([*map(str, values)], search.samples, 1) >= 0.5,
@@ -255,7 +262,7 @@ class _Lists:
             "unvouched_likeness": 0 if is_hinted else likeness - USUAL_LIKENESS,
             "unusual_size": abs(math.log(len(values) / max(size, 1))),
             "list_item": first.tag == "li",
-            "fragment": len(values) > FEW and item.size > first.size and not is_hinted,
+            "fragment": len(values) > FEW and _is_within_an_item(first) and not is_hinted,
         }
         return Candidate(values, features, values)
 

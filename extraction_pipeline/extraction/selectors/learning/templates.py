@@ -1,6 +1,5 @@
 """A template from lessons: the element of a record, each field's rule, and the landmarks."""
 
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from itertools import islice
 
@@ -18,10 +17,10 @@ from extraction_pipeline.extraction.selectors.learning.listings import (
 from extraction_pipeline.extraction.selectors.learning.rules import learn_rule
 from extraction_pipeline.extraction.selectors.learning.training import TrainingCase, TrainingPage
 from extraction_pipeline.extraction.selectors.reading.hits import apply_locator
+from extraction_pipeline.extraction.selectors.reading.places import usual_places
 from extraction_pipeline.extraction.selectors.reading.scopes import Scope
 from extraction_pipeline.extraction.selectors.reading.templates import (
     apply_template,
-    place_of,
     scopes_of,
 )
 from extraction_pipeline.extraction.selectors.stored import Locator, Template
@@ -61,10 +60,9 @@ def learn_template(
     elif not pairs:
         template.records = None
         pairs = _pairs(template, training_pages, schema, targets)
-    if schema.many and template.places is None:
-        places = Counter(place_of(scope) for _, _, scope in pairs)
-        template.places = [place for place, n in places.items() if place and 2 * n >= len(pairs)]
     others = scopes_of(pairs[0][0].document, template, many=True) if schema.many and pairs else []
+    if schema.many and template.places is None:
+        template.places = usual_places([scope for _, _, scope in pairs], others)
     learned = False
     for name in names:
         cases = _cases(pairs, targets, name, given.get(name))

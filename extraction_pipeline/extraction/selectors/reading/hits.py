@@ -21,7 +21,7 @@ from extraction_pipeline.extraction.selectors.stored import UNSEEN_KINDS, Locato
 from extraction_pipeline.extraction.selectors.substrings import apply_substring
 from extraction_pipeline.extraction.selectors.target import OUTDATED, TargetField
 from extraction_pipeline.extraction.selectors.written import OWN_TEXT
-from extraction_pipeline.page import Amount, PriceRole, role_for_field
+from extraction_pipeline.page import Amount, PriceRole, is_hidden, role_for_field
 from extraction_pipeline.page.attributes import IMAGE_ATTRIBUTES, address_of, implied_attribute
 from extraction_pipeline.page.cards import descriptions_of, is_cut, whole_text
 from extraction_pipeline.page.markup import is_named, names_in
@@ -133,8 +133,10 @@ def _in_role(hit: Hit, node: LexborNode, target: TargetField, scope: Scope) -> H
         return amount_hit(one, target, scope) if one else hit
     role = roles.role_of(scope, node, hit.value, target) if target.is_money else None
     flags = roles.unwanted_flags(node, target)
+    if roles.HIDDEN in flags and scope is not scope.document and is_hidden(scope.nodes[0]):
+        flags.remove(roles.HIDDEN)  # a whole record that waits behind "Show more"
     is_other = role is not None and role not in target.roles
-    is_replaced = bool(flags) or (is_other and role in (PriceRole.FORMER, PriceRole.CURRENT))
+    is_replaced = bool(flags) or (is_other and role in {*OUTDATED, PriceRole.CURRENT})
     if (
         not is_replaced
         and target.profile

@@ -7,7 +7,7 @@ from extraction_pipeline.extraction.selectors.reading.hits import amount_hit
 from extraction_pipeline.extraction.selectors.reading.scopes import Scope
 from extraction_pipeline.extraction.selectors.reading.voting import BLANK, FieldResult
 from extraction_pipeline.extraction.selectors.stored import FieldRule
-from extraction_pipeline.extraction.selectors.target import TargetField
+from extraction_pipeline.extraction.selectors.target import OUTDATED, TargetField
 from extraction_pipeline.page import Amount, PriceRole
 
 
@@ -32,12 +32,15 @@ def price_pairs(targets: Mapping[str, TargetField]) -> list[tuple[str, str]]:
 
 def sale_price(scope: Scope, target: TargetField) -> FieldResult | None:
     """That of a card which has gone on sale, and no longer has the markup that was learned."""
-    amounts = (each for node in scope.nodes for each in scope.amounts.at(node))
-    former = next((each for each in amounts if each.role is PriceRole.FORMER), None)
-    current = former and roles.successor(scope, former.element.node, target)
-    if not former or not current or current.number >= former.number:
+    amounts = [each for node in scope.nodes for each in scope.amounts.at(node)]
+    if not (former := next((each for each in amounts if each.role in OUTDATED), None)):
+        marked = (each for each in amounts if each.cue and each.cue.role is PriceRole.CURRENT)
+        current = roles.sole_amount(marked, target)
+        return _by_role(current, scope, target, "marked as today's price") if current else None
+    current = roles.successor(scope, former.element.node, target)
+    if not current or (former.role is PriceRole.FORMER and current.number >= former.number):
         return None
-    return _by_role(current, scope, target, f"beside the former price {former.snippet}")
+    return _by_role(current, scope, target, f"beside the earlier price {former.snippet}")
 
 
 def former_price(

@@ -8,6 +8,7 @@ from functools import cached_property
 from selectolax.lexbor import LexborNode
 
 from extraction_pipeline.extraction.selectors.reading import sales
+from extraction_pipeline.extraction.selectors.reading.places import foreign_records
 from extraction_pipeline.extraction.selectors.reading.scopes import (
     Document,
     JsonScope,
@@ -17,8 +18,6 @@ from extraction_pipeline.extraction.selectors.reading.scopes import (
 from extraction_pipeline.extraction.selectors.reading.voting import FieldResult, decide
 from extraction_pipeline.extraction.selectors.stored import Locator, Template
 from extraction_pipeline.extraction.selectors.target import TargetField
-from extraction_pipeline.page import Region
-from extraction_pipeline.page.cards import is_sponsored
 from extraction_pipeline.page.markup import neighbour
 from extraction_pipeline.records import Values
 from extraction_pipeline.sources import Field, Schema
@@ -73,7 +72,16 @@ class TemplateResult:
     def is_recognized(self) -> bool:
         # The element of a listing's records is itself a landmark, and the best one.
         has_records = self.template.records is not None and any(self.shares.values())
-        return has_records or self.fit >= RECOGNIZED
+        return has_records or self.fit >= RECOGNIZED or self._is_attested
+
+    @property
+    def _is_attested(self) -> bool:
+        """Any page has a heading, but an amount that several names lead to is there by design."""
+        results = [result for row in self.rows[:1] for result in row.values()]
+        return min(self.shares.values(), default=0) >= RECOGNIZED and any(
+            {"attribute", "class"} <= {*each.kinds} and each.currency and not each.is_one_of_several
+            for each in results
+        )
 
     @property
     def merit(self) -> tuple[bool, int, float]:
@@ -119,7 +127,7 @@ def apply_template(
         locators = (loc for rule in template.rules.values() for loc in rule.locators)
         document.select_all({loc.css for loc in locators if loc.css and not loc.column})
     scopes = scopes_of(document, template, schema.many) if scopes is None else scopes
-    foreign = _foreign_records(scopes, template) if schema.many else set()
+    foreign = foreign_records(scopes, template.places) if schema.many else set()
     scopes = [scope for scope in scopes if scope not in foreign] if foreign else scopes
     before = known[0] if known and not schema.many else {}
     targets = targets_of(template, schema.fields)
@@ -145,34 +153,6 @@ def _read_record(
     for name, price in price_pairs:
         row[name] = sales.former_price(row[name], row[price], rules[name], scope, targets[name])
     return row
-
-
-def place_of(scope: Scope) -> str:
-    """Why a record would not be one of the page's own list, if there is a reason."""
-    page = scope.document.page
-    for node in scope.nodes[:1]:
-        if (region := page.regions.of(node)) in (Region.SHELF, Region.FURNITURE, Region.DIALOG):
-            return f"in_{region}"
-        if node.tag == "tr" and _is_header(node):
-            return "header"
-        if node.tag != "tr" and is_sponsored(node, page.lexicon):
-            return "sponsored"
-    return ""
-
-
-def _is_header(row: LexborNode) -> bool:
-    is_in_head = row.parent is not None and row.parent.tag == "thead"
-    return is_in_head or not any(cell.tag == "td" for cell in row.iter())
-
-
-def _foreign_records(scopes: Sequence[Scope], template: Template) -> set[Scope]:
-    """A shelf of recommendations may have the list's own markup, and so may a paid place."""
-    usual = {"", *(template.places or ())}
-    places = {scope: place for scope in scopes if (place := place_of(scope)) not in usual}
-    # What holds for every record is how this list is made, unless it was learned otherwise.
-    if len(places) == len(scopes) and (template.places is None or "sponsored" in places.values()):
-        return set()
-    return set(places)
 
 
 def targets_of(template: Template, fields: Mapping[str, Field]) -> dict[str, TargetField]:

@@ -1,7 +1,8 @@
 """A field's locators vote on its value."""
 
 from collections import defaultdict
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any, Literal
 
 from selectolax.lexbor import LexborNode
@@ -38,7 +39,7 @@ class FieldResult:
     note: str = ""  # who agreed, or why there is no value
     node: LexborNode | None = None
     share: float = 0.0  # of the weight of the field's own locators, how much agreed
-    kinds: list[str] = field(default_factory=list)
+    kinds: tuple[str, ...] = ()
     is_one_of_several: bool = False  # a locator that should match one place has several values
     is_certain: bool = False  # an absence that needs no search
 
@@ -97,8 +98,7 @@ def _agreed(votes: list[Vote]) -> FieldResult | None:
     for _, other in votes:
         if other.state != "value" or other.value != hit.value or other.ambiguous or other.reason:
             return None
-    kinds: list[str] = list({locator.kind: None for locator, _ in votes})
-    note = f"by {', '.join(kinds)}"
+    kinds, note = _explained(tuple([locator for locator, _ in votes]))
     return FieldResult("value", hit.value, hit.currency, hit.text, note, hit.node, 1.0, kinds)
 
 
@@ -196,8 +196,8 @@ def _won(
     rule: FieldRule, winners: list[Vote], confirmations: list[Vote], target: TargetField
 ) -> FieldResult:
     hit = winners[0][1]
-    kinds: list[str] = list(dict.fromkeys(locator.kind for locator, _ in winners))
-    notes = [f"by {', '.join(kinds)}", hit.reason]
+    kinds, agreed = _explained(tuple(locator for locator, _ in winners))
+    notes = [agreed, hit.reason]
     notes += [
         f"overruled {locator.kind}, which says {other.text[:60]}"
         for locator, other in _dissent(confirmations, hit, target)
@@ -217,6 +217,17 @@ def _won(
         kinds,
         any(map(_is_shaken, winners)),
     )
+
+
+@lru_cache(maxsize=1024)
+def _explained(locators: tuple[Locator, ...]) -> tuple[tuple[str, ...], str]:
+    """Their kinds, and what each counted, as "found by its locators (class +1.5, data +0.8)"."""
+    counted: dict[str, float] = {}
+    for locator in locators:
+        share = weights("vote")["confirming"] if locator.confirming else 1
+        counted.setdefault(locator.kind, locator.weight * share)
+    shares = ", ".join(f"{kind} {weight:+.1f}" for kind, weight in counted.items())
+    return tuple(counted), f"found by its locators ({shares})"
 
 
 def _peers(rule: FieldRule, winners: list[Vote]) -> list[Locator]:
