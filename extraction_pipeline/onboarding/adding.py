@@ -1,6 +1,7 @@
 """`add`: look at an address, try a source for it, and write that source."""
 
 import json
+import re
 import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -24,7 +25,7 @@ from extraction_pipeline.onboarding.platforms import feed_address, platform_plan
 from extraction_pipeline.onboarding.post_bodies import paged_body
 from extraction_pipeline.onboarding.source_text import source_text
 from extraction_pipeline.page import Page
-from extraction_pipeline.page.formats import rows_of
+from extraction_pipeline.page.formats import list_paths, rows_of
 from extraction_pipeline.settings import Settings
 from extraction_pipeline.sources import Source, json_schema, load_source, source_files
 from extraction_pipeline.sources.loading import NAME
@@ -56,7 +57,12 @@ class SourceBuilder:
             raise UsageError("--describe needs a model. Set EXTRACTION_MODEL, or give --example.")
         if options.declares_fields:  # bad usage is told before anything is fetched
             self._load(plan_declared(options, many=False), replace(options, key=()))
-        self._page = self._fetch(SourcePlan("", fields={"name": {"type": "text"}}))
+        try:
+            self._page = self._fetch(SourcePlan("", fields={"name": {"type": "text"}}))
+        except PipelineError as error:
+            if not options.body and re.search(r"HTTP 40[05]\b", str(error)):
+                raise PipelineError(f"{error}. If it takes a POST, give --body.") from None
+            raise
 
     def platform_draft(self) -> Draft | None:
         """By the listing that the site's software offers, if that answers."""
@@ -179,6 +185,9 @@ class SourceBuilder:
         if feed := feed_address(self._page):
             ways.append(f"its feed, {feed}")
         where = self._options.address
+        if path := self._options.path:
+            lists = ", ".join(list_paths(self._page.document)) or "none"
+            return f"{where} has no records at --path {path}. Its lists: {lists}."
         if name := FORMAT_NAMES.get(self._page.format):
             return f"{where} is {name} with no records. Try again when it has some, or give --path."
         return (

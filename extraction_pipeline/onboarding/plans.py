@@ -6,7 +6,7 @@ from typing import Any
 
 from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.extraction.lists import InferredList, page_kind, read_list
-from extraction_pipeline.extraction.paths import InferredTable, infer_table
+from extraction_pipeline.extraction.paths import InferredTable, has_field_called, infer_table
 from extraction_pipeline.extraction.presets import read_preset
 from extraction_pipeline.onboarding.options import AddOptions
 from extraction_pipeline.page import Page
@@ -129,6 +129,11 @@ def _plan_data(table: InferredTable, found: str, options: AddOptions) -> SourceP
     if options.preset or options.records:
         plan = plan_declared(options, many=table.many)
         plan.found, plan.path = found, table.path
+        if options.preset and table.many:
+            keys = (
+                n for n in ("url", "sku", "name", "title") if n in PRESET_FIELDS[options.preset]
+            )
+            plan.key = [name for name in keys if has_field_called(name, table.fields)][:1]
         return plan
     fields = {
         name: {"type": spec.type} | spec.model_dump(exclude_defaults=True)

@@ -177,6 +177,18 @@ def test_a_faulty_request_is_told_before_it_is_sent(shop, add, flags, said):
     assert said in add(*flags, exit_code=2).stderr and not shop.requests
 
 
+def test_a_wrong_method_or_path_gets_its_mend(shop, add):
+    shop.pages["/"] = [Answer("No", 405), as_json({"items": KETTLES})]
+    assert "give --body" in add(exit_code=1).stderr
+    assert "Its lists: items." in add("--path", "rows", exit_code=1).stderr
+
+
+def test_a_preset_on_json_with_no_addresses_gets_another_key(project, shop, add):
+    shop.pages["/"] = as_json(KETTLES)
+    add("--preset", "product")
+    assert [each["sku"] for each in table_of(project)] == ["K1", "K2", "K3"]
+
+
 def test_the_key_grows_when_the_second_page_repeats_it(project, shop, add):
     def season(year, **more):
         teams = [{"name": town, "wins": year % 7 + n, "year": year} for n, town in enumerate(TOWNS)]

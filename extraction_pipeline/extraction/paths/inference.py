@@ -7,7 +7,7 @@ from typing import Any
 
 from extraction_pipeline.extraction.paths import names
 from extraction_pipeline.extraction.paths.matching import path_by_name
-from extraction_pipeline.extraction.paths.rows import Rows, is_filled
+from extraction_pipeline.extraction.paths.rows import Rows, is_filled, is_gap
 from extraction_pipeline.lexicon import LEXICON
 from extraction_pipeline.page import Page
 from extraction_pipeline.page.formats import WHOLE, main_list, rows_of, search, words_of
@@ -22,7 +22,10 @@ MAX_GROUP_KEYS = 3  # beside its list, as a category has an id, a name and a slu
 CODES = ("id", "rowid", "uuid", "guid", "pk", "key", "sku", "gtin")
 LABELS = ("url", "slug", "name", "title")
 
-_DAY = r"\d{4}-\d\d-\d\d|\d\d?[./]\d\d?[./]\d{4}"
+_DAY = (
+    r"\d{4}[-/]\d\d[-/]\d\d|\d\d?[./]\d\d?[./]\d{4}"
+    r"|\d\d?\.?[ -][^\W\d]{3,}\.?[ -]\d{4}|[^\W\d]{3,}\.? \d\d?, \d{4}"
+)
 _SPELLINGS: dict[TypeName, re.Pattern[str]] = {
     "url": re.compile(r"https?://\S+"),
     "date": re.compile(_DAY),
@@ -105,7 +108,8 @@ def _column_paths(rows: Rows, many: bool) -> list[str]:
     chosen = {*nested[:MAX_NESTED_COLUMNS]}
     # An empty column of a table is still one of its columns.
     keeps_empty = rows.page.format in ("csv", "json") and many
-    chosen.update(p for p in plain if rows.shows(p) or (keeps_empty and p not in parents))
+    headed = [p for p in plain if p not in parents and not re.fullmatch(r'"column \d+"', p)]
+    chosen.update(p for p in plain if rows.shows(p) or (keeps_empty and p in headed))
     # These belong to the request, and change with a row's place in the reply.
     chosen -= {"_score", "_index", "sort"} if "_source" in parents else set()
     chosen -= {"cursor"} if "node" in parents else set()
@@ -125,9 +129,10 @@ def _field(rows: Rows, path: str) -> Field:
     raw = [value for value in rows.raw(path) if is_filled(value)]
     many = any(isinstance(value, list) for value in raw)
     values = [each for value in raw for each in (value if isinstance(value, list) else [value])]
-    for kind in _likely_types(rows, path, [value for value in values if is_filled(value)]):
+    for kind in _likely_types(rows, path, [v for v in values if is_filled(v) and not is_gap(v)]):
         field = Field(type=kind, many=many)
-        if not rows.column("value", field, path)[1]:
+        # A column of prices may have a few "on request" in it.
+        if rows.fits(field, path) if kind == "price" else not rows.column("value", field, path)[1]:
             return field
     return Field(many=many)
 
@@ -145,7 +150,7 @@ def _likely_types(rows: Rows, path: str, values: list[Any]) -> list[TypeName]:
     has_signs = bool(found) and all(
         each.get(currency_column("value")) and len(str(raw).split()) < 4
         for each, raw in zip(found, rows.sample.raw(path), strict=True)
-        if is_filled(raw)
+        if is_filled(raw) and not is_gap(raw)
     )
     if is_money or _MONEY_WORDS.search(name) or (has_signs and not rows.names_currency):
         kinds.insert(0, "price")
@@ -154,6 +159,10 @@ def _likely_types(rows: Rows, path: str, values: list[Any]) -> list[TypeName]:
     if names.is_called("url", path) and all(text.startswith(("/", "http")) for text in texts):
         kinds.append("url")
     return kinds
+
+
+def has_field_called(name: str, fields: dict[str, Field]) -> bool:
+    return any(each == name or names.is_called(name, each) for each in fields)
 
 
 def choose_key(columns: dict[str, list[Any]], fields: dict[str, Field]) -> list[str]:

@@ -22,6 +22,7 @@ from extraction_pipeline.values import InvalidValue, Parsed, read_currency
 SAMPLE_ROWS = 200
 
 _MARKUP = re.compile(r"</[a-z][a-z0-9]*>|<br\s*/?>|&(?:#\d+|amp|nbsp|quot);")
+_GAP = re.compile(r"[-–—?]{1,3}|\.{2,3}|n/?a|nan|null|\\N", re.IGNORECASE)
 _SPREADSHEET_ERROR = re.compile(r"#(?:DIV/0!|N/A|[A-Z]+[!?]|#{3,})")
 
 
@@ -87,7 +88,8 @@ class Rows:
         signs = self._currencies(path) if field.datatype.is_money else None
         found = []
         for index, value in enumerate(self.raw(path)):
-            raw = {name: _shaped(field, value)}
+            is_absent = is_gap(value) and not (field.datatype.is_text or field.choices)
+            raw = {name: None if is_absent else _shaped(field, value)}
             if signs:
                 raw[currency_column(name)] = signs[index]
             try:
@@ -122,6 +124,11 @@ class Rows:
 
 def is_filled(value: Any) -> bool:
     return not is_blank(value) and value not in ([], {})
+
+
+def is_gap(value: Any) -> bool:
+    """What a table has in place of a number or a date that it lacks."""
+    return isinstance(value, str) and bool(_GAP.fullmatch(value.strip()))
 
 
 def _nearness(path: str, other: str) -> tuple[int, int]:

@@ -36,6 +36,15 @@ def test_a_table_s_text_gives_the_types():
     }
 
 
+def test_a_gap_in_a_column_leaves_its_type():
+    table = (
+        "Land,Price,Left,Seen,\nDE,5.50,4,14 Mar 2026,\nNA,on request,n/a,-,\nFR,7,2,2026/03/15,\n"
+    )
+    types = types_of(table)
+    assert types == {"land": "text", "price": "price", "left": "integer", "seen": "date"}
+    assert Visits(types, key=["land"]).read(table)[1] == {"land": "NA", "left": None, "seen": None}
+
+
 @pytest.mark.parametrize(
     ("content", "key"),
     [
