@@ -235,7 +235,8 @@ class _Step:
                 overlooked[bare_url(record.key)] = again.cause
             elif misread := self._difference(record, self.state.values(record.key)).updates:
                 pending = self._pending(record.key)
-                cause = pending.cause if pending.fields else again.cause
+                is_edited = pending.fields and again.cause != "upgrade"
+                cause = pending.cause if is_edited else again.cause
                 fields = tuple(sorted({*pending.fields, *misread}))
                 self._set_pending(record.key, replace(pending, fields=fields, cause=cause))
         seen = {record.key for record in earlier.records}.union(self.state.aspects["misses"])

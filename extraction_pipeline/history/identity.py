@@ -22,7 +22,7 @@ from extraction_pipeline.history.causes import pending_of
 from extraction_pipeline.history.observations import Observation
 from extraction_pipeline.history.state import SourceState
 from extraction_pipeline.records import Record
-from extraction_pipeline.values.urls import bare_url, without_parameters
+from extraction_pipeline.values.urls import bare_url, clean_url, without_parameters
 
 Marks = Callable[[Record], Iterable[Hashable]]
 Pair = tuple[Record, Record]  # as stored, and as read
@@ -148,7 +148,14 @@ class _Matching:
 
         name = [layout.name_column] if layout.name_column else []
         others = [each for each in layout.declared if each != self.link]
-        for marks in (named(str, []), named(bare_url, name or others)):
+
+        def spellings(record: Record) -> list[Hashable]:
+            """An earlier release kept tracking parts that are dropped now."""
+            url, is_stored = address(record), self.missing.get(record.key) is record
+            forms = {url, clean_url(url) if is_stored else url}
+            return [(form, rest(record)) for form in sorted(forms)]
+
+        for marks in (spellings, named(bare_url, name or others)):
             self._readdress(self._pairs(marks))
         alike = [
             (address(old), address(new))

@@ -76,7 +76,8 @@ def _rereading(
         again = _sanitize(job, earlier, read_again(job, earlier, result, learned))
     except PipelineError:  # it only tells causes apart, which is no reason to lose the visit
         return None
-    is_upgrade = memory.code != code_digest() and memory.definition == job.source.definition
+    # The definition cannot tell: a release may add a field to a preset.
+    is_upgrade = memory.code != code_digest()
     records = [Record(each.url, each.values, key=each.key) for each in again.records]
     cause: Literal["upgrade", "definition"] = "upgrade" if is_upgrade else "definition"
     return Rereading(cause, records, again.merged, again.status == "complete")

@@ -67,6 +67,11 @@ def test_a_key_that_an_earlier_release_spelt_otherwise_is_no_change(warehouse, s
     assert causes(warehouse) == [(SITE + stored, "changed", "price", "site")]
 
 
+def test_nor_is_it_another_record_if_its_name_is_now_read_whole(warehouse):
+    load(warehouse, [("Steel Ket…", "/a?gh_src=x")], [("Steel Kettle", "/a")])
+    assert [change[1:3] for change in log(warehouse)] == [("changed", "name")]
+
+
 @pytest.mark.parametrize(("path", "more"), [("/sale/a", ()), ("/new-slug", [("sku", "S1")])])
 def test_a_product_that_moves_keeps_its_history(warehouse, path, more):
     moved = [("A", path, *more)]

@@ -2,9 +2,11 @@
 
 import json
 import tarfile
+from dataclasses import replace
 
 import pytest
 
+from extraction_pipeline.extraction.presets.product import price as product_price
 from extraction_pipeline.orchestration.instance import open_instance
 from extraction_pipeline_tests.projects import Project
 from extraction_pipeline_tests.releases.stored import FOLDER, PROXY_VARIABLE, answers
@@ -83,3 +85,17 @@ def _added(project):
     before = project.log()
     project.cli("run")
     return [change for change in project.log() if change not in before]
+
+
+def test_what_a_preset_now_reads_otherwise_is_not_the_sites_change(upgraded, shop, monkeypatch):
+    read = product_price._finding
+
+    def dearer(amount, note):
+        found = read(amount, note)
+        return replace(found, value="25.00") if found.value == "19.90" else found
+
+    monkeypatch.setattr(product_price, "_finding", dearer)
+    shop.pages = {url: page.replace("39.00", "35.50") for url, page in shop.pages.items()}
+    upgraded.cli("run", "cards")
+    last = upgraded.rows("changes", "cards")[-2:]
+    assert {(row["new"], row["cause"]) for row in last} == {("35.50", "site"), ("25.00", "upgrade")}
