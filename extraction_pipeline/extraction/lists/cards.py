@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import zip_longest
 
 from extraction_pipeline.extraction.lists.columns import (
     RARE,
@@ -15,7 +14,7 @@ from extraction_pipeline.extraction.lists.columns import (
 from extraction_pipeline.extraction.lists.names import name_in_markup
 from extraction_pipeline.extraction.presets.product.images import first_picture
 from extraction_pipeline.page import Element, Page
-from extraction_pipeline.page.groups import Cell, RepeatedGroup
+from extraction_pipeline.page.groups import Cell, RepeatedGroup, Title
 from extraction_pipeline.page.groups.cells import is_amount
 from extraction_pipeline.page.groups.siblings import shape_of
 from extraction_pipeline.values import read_stock
@@ -24,7 +23,8 @@ from extraction_pipeline.values import read_stock
 def card_columns(page: Page, group: RepeatedGroup) -> Iterator[Column]:
     titles = dict(enumerate(group.titles))
     prices = price_columns(page, dict(enumerate(map(group.amounts_in, group.rows))))
-    is_shop = len(prices[0].texts) >= RARE * len(titles) and not _shows_pay(page, group)
+    is_paid = _shows_pay(page, group)
+    is_shop = len(prices[0].texts) >= RARE * len(titles) and not is_paid
     is_titled = sum(bool(title.text) for title in titles.values()) > len(titles) / 2
     if is_titled := is_titled and (is_shop or group.head is None):
         texts = {number: title.text for number, title in titles.items()}
@@ -34,23 +34,61 @@ def card_columns(page: Page, group: RepeatedGroup) -> Iterator[Column]:
     yield Column("url", {n: t.link.attribute("href") for n, t in titles.items() if t.link}, "url")
     images = (first_picture(row.inside(page.outline, "image"), page.locale) for row in group.rows)
     yield Column("image", {n: image.value for n, image in enumerate(images) if image}, "url")
-    shown = Counter(text for cells in group.pieces for text in {cell.text for cell in cells})
-    usual = {text for text, count in shown.items() if count > max(1, len(titles) / 2)}
-    rest = []
-    for cells, title in zip(group.pieces, group.titles, strict=True):
-        values = [
-            cell
-            for cell, following in zip_longest(cells, cells[1:])
-            if not (is_titled and cell.text in (title.text, title.cell and title.cell.text))
-            if not (is_shop and _is_about_the_price(page, cell))
-            if not _is_control(page, cell, shown[cell.text] > 1)
-            if not (cell.text in usual and _is_caption(page, cell, following))
-        ]
-        rest.append(_with_repeats_joined(values))
-    for column in by_column(rest).values():
+    for column in by_column(_other_cells(page, group, is_titled, is_shop)).values():
         if len(column) >= RARE * len(titles):
             texts = {number: _machine_date(cell) or cell.text for number, cell in column.items()}
-            yield Column(_name(page, list(column.values())), texts)
+            cells = list(column.values())
+            is_pay = is_paid and not cells[0].label and is_amount(page, cells[0])
+            yield Column("salary" if is_pay else _name(page, cells), texts)
+
+
+def _other_cells(
+    page: Page, group: RepeatedGroup, is_titled: bool, is_shop: bool
+) -> list[list[Cell]]:
+    """The values of each row besides its title and its prices."""
+    shown = Counter(text for cells in group.pieces for text in {cell.text for cell in cells})
+    usual = {text for text, count in shown.items() if count > max(1, len(group.rows) / 2)}
+    varied = {
+        key
+        for key, column in by_column(group.pieces).items()
+        if len({cell.text for cell in column.values()}) > 1
+    }
+
+    def is_caption(before: Cell | None, cell: Cell, after: Cell | None) -> bool:
+        if cell.text not in usual or _is_value(page, cell):
+            return False
+        is_lead_in = after is not None and cell.element.holds(after.element)
+        is_unit = before and before.text not in usual and cell.element.parent is before.element
+        if is_lead_in or is_unit or cell.element.is_named("label_markup"):
+            return True
+        return cell.column not in varied and not name_in_markup(cell)
+
+    def is_title(cell: Cell, title: Title) -> bool:
+        own = title.cell or cell
+        is_part = title.cell is not None and (
+            own.start <= cell.start < own.end or cell.text == own.text
+        )
+        return is_titled and (is_part or cell.text == title.text)
+
+    rows = [
+        [
+            cell
+            for before, cell, after in zip([None, *cells], cells, [*cells[1:], None], strict=False)
+            if not (is_title(cell, title) or (is_shop and _is_about_the_price(page, cell)))
+            if not (
+                _is_control(page, cell, shown[cell.text] > 1) or is_caption(before, cell, after)
+            )
+        ]
+        for cells, title in zip(group.pieces, group.titles, strict=True)
+    ]
+    # "2 beds" and "1 bath" look alike, but every row has both.
+    figures = Counter(
+        pair
+        for row in rows
+        for pair in Counter(c.path for c in row if c.text[:1].isdigit()).items()
+    )
+    fixed = {path for (path, _), count in figures.items() if count == len(rows)}
+    return [_with_repeats_joined(row, fixed) for row in rows]
 
 
 def _name(page: Page, cells: list[Cell]) -> str:
@@ -65,6 +103,12 @@ def _name(page: Page, cells: list[Cell]) -> str:
 
 
 def _shows_pay(page: Page, group: RepeatedGroup) -> bool:
+    addresses = (title.link.attribute("href").lower() for title in group.titles if title.link)
+    if (
+        sum(bool(page.lexicon["job_address"].search(each)) for each in addresses)
+        > len(group.rows) / 2
+    ):
+        return True
     paying = sum(any(_is_pay(page, cell) for cell in cells) for cells in group.pieces)
     return paying >= RARE * len(group.rows)
 
@@ -85,22 +129,20 @@ def _is_about_the_price(page: Page, cell: Cell) -> bool:
     return is_amount(page, cell) or (is_beside and not _is_stock(page, cell))
 
 
-def _is_caption(page: Page, cell: Cell, following: Cell | None) -> bool:
-    """Of a text that most rows have: whether it leads up to a value, as "by" does, or is filler."""
-    if cell.label or cell.element.tag in ("td", "time") or _is_stock(page, cell):
-        return False
-    if page.amounts.inside(cell):
-        return False
-    is_lead_in = following is not None and following.element.parent is cell.element
-    return is_lead_in or cell.element.is_named("label_markup") or not name_in_markup(cell)
+def _is_value(page: Page, cell: Cell) -> bool:
+    """Even if most rows show the same."""
+    if cell.label or cell.element.tag in ("td", "time") or cell.text[:1].isdigit():
+        return True
+    return _is_stock(page, cell) or bool(page.amounts.inside(cell))
 
 
-def _with_repeats_joined(cells: list[Cell]) -> list[Cell]:
+def _with_repeats_joined(cells: list[Cell], apart: set[str]) -> list[Cell]:
     """A row's tags or sizes are one value, however many it has."""
     joined: list[Cell] = []
     for cell in cells:
         is_tag = cell.element.tag in ("a", "li") and len(cell.text) < SUMMARY_LENGTH / 2
-        if joined and is_tag and not cell.label and _are_alike(joined[-1].element, cell.element):
+        is_tag = is_tag and not cell.label and cell.path not in apart
+        if joined and is_tag and _are_alike(joined[-1].element, cell.element):
             joined[-1] = replace(joined[-1], text=f"{joined[-1].text}, {cell.text}")
         else:
             joined.append(cell)

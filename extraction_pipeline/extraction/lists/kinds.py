@@ -1,11 +1,13 @@
 """Whether a page is about one thing, or is a list of things."""
 
 from typing import Literal
+from urllib.parse import urlsplit
 
 from extraction_pipeline.extraction.presets import read_preset
 from extraction_pipeline.page import Page
 from extraction_pipeline.page.groups import RepeatedGroup
 from extraction_pipeline.sources import schema_of
+from extraction_pipeline.values import resolve_url
 
 PageKind = Literal["product", "job", "article", "listing", "other"]
 
@@ -25,9 +27,21 @@ def page_kind(page: Page) -> PageKind:
     if _reads_as(page, "job"):
         return "job"
     is_article = _reads_as(page, "article")
+    if is_article and group and not (group.rows[0].grid or _leads_inward(page, group)):
+        return "article"  # its sections, the things that it ranks, or its comments
     if group and group.share >= _least_share(page, group, is_article):
         return "listing"
     return "article" if is_article else "other"
+
+
+def _leads_inward(page: Page, group: RepeatedGroup) -> bool:
+    """Whether the titles of most rows are links to the site's other pages."""
+    base, targets = page.locale.base_url, set()
+    for _, cell, link in group.titles:
+        if cell and link and link.start <= cell.start < link.end:
+            targets.add((resolve_url(link.attribute("href"), base) or base).partition("#")[0])
+    own = [url for url in targets - {base} if urlsplit(url).netloc == urlsplit(base).netloc]
+    return len(own) > len(group.rows) / 2 or page.pager.has_more
 
 
 def _least_share(page: Page, group: RepeatedGroup, is_article: bool) -> float:

@@ -18,7 +18,7 @@ def name_in_markup(cell: Cell) -> str:
         if element.tag == "time":
             return "date"
         for name in _USUAL_NAMES:
-            if element.is_named(f"{name}_field"):
+            if element.is_named(f"{name}_column"):
                 return name
     for element in around[:2]:
         classes = element.attribute("class").split()

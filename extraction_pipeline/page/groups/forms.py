@@ -73,7 +73,9 @@ class Form:
             return False
         is_long = median(row.length(self._outline) for row in self._rows) >= _MENU_LENGTH
         says_more = is_long or self._most(self._has_parts) or self._most(self._is_pictured)
-        return self._most(self._has_heading) or (len(self._rows) > 2 and says_more)
+        is_pair = self._most(self._has_parts) and self._most(self._is_titled)
+        is_pair = is_pair and not any(link.attribute("rel") for r in self._rows for link in r.links)
+        return self._most(self._has_heading) or (says_more and (len(self._rows) > 2 or is_pair))
 
     def _are_entries(self) -> bool:
         """With no price and no link, only columns that fill alike make a list."""
@@ -150,7 +152,9 @@ class Form:
             for place, text in enumerate(self._texts(row), row.start)
         )
         is_mention = amounts and all(amount.is_wordy for amount in amounts)
-        is_mention = is_mention or (self._is_section(row) and not self._is_titled(row))
+        is_tagged = any(each.is_named and not each.is_wordy for each in amounts)
+        if not (is_tagged and row.length(self._outline) < _TEXT_LENGTH):
+            is_mention = is_mention or (self._is_section(row) and not self._is_titled(row))
         return (is_named or self._has_heading(row)) and not is_mention
 
     def _is_sentence(self, row: Row) -> bool:

@@ -2,13 +2,14 @@
 
 import re
 from collections import Counter
+from dataclasses import replace
 from itertools import chain
 from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import unquote
 
 from extraction_pipeline.page.cards import DESCRIBING, whole_text
 from extraction_pipeline.page.groups.cells import Cell, is_amount
-from extraction_pipeline.page.groups.rows import Row
+from extraction_pipeline.page.groups.rows import Row, text_between
 from extraction_pipeline.page.outline import HEADINGS, Element
 from extraction_pipeline.page.text import squash, tokens
 
@@ -23,6 +24,7 @@ _WEIGHTS = {
     "words_in_address": 1.5,
     "length": 1.0,
     "named_otherwise": -2.5,
+    "side_link": -3.0,
     "same_in_most_rows": -3.0,
     "amount": -4.0,
     "no_letters": -2.0,
@@ -32,8 +34,8 @@ _LINKED_TWICE = 0.3
 _USUAL_LENGTH, _PROSE_LENGTH = 30, 200
 # A link to what a row belongs to, or to something to do with it.
 _SIDE_ADDRESS = re.compile(
-    r"[/?&=](?:compan(?:y|ies)|authors?|users?|profile|tags?|vendors?|cart|wishlist|compare"
-    r"|login|signin|quick-?view|add[-_]to[-_]cart)\b",
+    r"[/?&=](?:compan(?:y|ies)|employers?|authors?|users?|member(?:s|list)|profile|tags?"
+    r"|brands?|vendors?|cart|wishlist|compare|login|signin|quick-?view|add[-_]to[-_]cart)\b",
     re.IGNORECASE,
 )
 
@@ -78,6 +80,8 @@ class _Evidence:
             key=lambda link: self._weigh(link) + (_LINKED_TWICE if counts[_href(link)] > 1 else 0),
             default=None,
         )
+        # In a list of companies, the company's page is the row's own.
+        self._has_own_link = any(link.size and self._weigh(link) for link in links)
         self._address = squash(unquote(_href(self._link))) if self._link else ""
         self._descriptions = [
             " ".join(text.split())
@@ -90,7 +94,7 @@ class _Evidence:
     def _weigh(self, link: Element) -> float:
         outline = self._page.outline
         text = outline.text_of(link).lower()
-        if self._page.lexicon["row_action"].fullmatch(text) or _SIDE_ADDRESS.search(_href(link)):
+        if self._page.lexicon["row_action"].fullmatch(text) or _is_side(link):
             return 0
         is_headed = any(each.tag in HEADINGS for each in link.upwards(3))
         marks = is_headed or outline.inside(link, "heading"), outline.inside(link, "image")
@@ -112,10 +116,8 @@ class _Evidence:
             ),
             "words_in_address": shown / max(len(words), 2),
             "length": min(len(cell.text) / _USUAL_LENGTH, 1),
-            "named_otherwise": any(
-                each.is_named("side_text_markup") or each.is_named("remark_markup")
-                for each in (cell.element, named or cell.element)
-            ),
+            "named_otherwise": any(map(_is_named_otherwise, (cell.element, named or cell.element))),
+            "side_link": bool(link and _is_side(link) and self._has_own_link),
             "same_in_most_rows": cell.text in common,
             "amount": is_amount(self._page, cell),
             "no_letters": not any(map(str.isalpha, cell.text)),
@@ -127,7 +129,20 @@ class _Evidence:
         if not cell:
             alts = (" ".join(image.attribute("alt").split()) for image in self._images[:1])
             return Title("".join(alts), None, self._link)
+        cell = self._with_its_heading(cell)
         return Title(self._whole(cell), cell, self._link_around(cell) or self._link)
+
+    def _with_its_heading(self, cell: Cell) -> Cell:
+        """A linked heading may style a part of its words, as in "<span>owner /</span> name"."""
+        outline, link = self._page.outline, self._link_around(cell)
+        if not (link and link.parent and link.parent.tag in HEADINGS and 1 < link.size < 4):
+            return cell
+        texts = outline.texts[link.start : link.end]
+        is_one_phrase = texts[0].line == texts[-1].line and texts[-1].element is link
+        if not is_one_phrase or any(_is_named_otherwise(text.element) for text in texts):
+            return cell
+        words = text_between(outline, link.start, link.end)
+        return replace(cell, text=words, start=link.start, end=link.end)
 
     def _whole(self, cell: Cell) -> str:
         own = (" ".join(each.attribute("title").split()) for each in cell.element.upwards(3))
@@ -135,6 +150,14 @@ class _Evidence:
 
     def _link_around(self, cell: Cell) -> Element | None:
         return next((link for link in self._links if link.start <= cell.start < link.end), None)
+
+
+def _is_side(link: Element) -> bool:
+    return bool(_SIDE_ADDRESS.search(_href(link)))
+
+
+def _is_named_otherwise(element: Element) -> bool:
+    return element.is_named("side_text_markup") or element.is_named("remark_markup")
 
 
 def _overlap(one: str, other: str) -> float:
