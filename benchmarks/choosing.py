@@ -58,6 +58,7 @@ def main() -> None:
     parser.add_argument("corpus", type=Path)
     parser.add_argument("--cache", type=Path, default=Path(".model/replies"))
     parser.add_argument("--without-model", action="store_true", help="only count the pages")
+    parser.add_argument("--only", choices=("choice", "Markdown"), help="one way of asking")
     arguments = parser.parse_args()
     settings, archive = Settings.from_env(arguments.cache), Archive(str(arguments.cache))
     model = Extractor(settings, archive, "choosing", OPTIONS, MARKDOWN, "choosing")
@@ -75,6 +76,8 @@ def main() -> None:
                 decide_price, PRESET, page, partial(model.choose_price, page)
             )
         for name, read in readers.items():
+            if arguments.only not in (None, name):
+                continue
             counts, earlier = totals[f"{group}: {name}"], len(model.calls)
             counts["pages" if arguments.without_model else outcome(read(), prices)] += 1
             for call in (call for call in model.calls[earlier:] if not call.cached):
