@@ -1,4 +1,4 @@
-"""Time the report, the status and a digest, on one large source and on many small ones.
+"""Time both reports, the status and a digest, on one large source and on many small ones.
 
 python benchmarks/report.py [--records N] [--sources N]
 """
@@ -11,9 +11,12 @@ from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+from playwright.sync_api import sync_playwright
+
 from extraction_pipeline.alerts import send_alerts, undelivered
+from extraction_pipeline.fetching.launching import QUIET_FLAGS, find_browser
 from extraction_pipeline.history import Snapshot, Warehouse
-from extraction_pipeline.records import Record
+from extraction_pipeline.records import Evidence, Record
 from extraction_pipeline.reporting import source_status, write_report
 from extraction_pipeline.settings import Settings
 from extraction_pipeline.sources import Source, load_source
@@ -26,7 +29,9 @@ SOURCE = f"urls: https://shop.example/\npreset: product\nalerts:\n  to: ${{{UNSE
 def make_record(number: int, price: int) -> Record:
     url = f"https://shop.example/p/{number}"
     values = {"name": f"Kettle {number}", "price": f"{price}.90", "price_currency": "EUR"}
-    return Record(url, values | {"sku": f"K-{number}", "in_stock": True, "url": url}, key=url)
+    values |= {"sku": f"K-{number}", "in_stock": True, "url": url}
+    evidence = {name: Evidence("preset", str(value)) for name, value in values.items()}
+    return Record(url, values, evidence, key=url)
 
 
 def make_source(settings: Settings, name: str, records: int, visits: int) -> Source:
@@ -55,6 +60,40 @@ def timed(label: str, work: Callable[[], object]) -> None:
     print(f"  {label:<28}{cpu:6.2f} s CPU {wall:6.2f} s wall")
 
 
+def browse(settings: Settings, path: Path, records: int) -> None:
+    """Each step lasts until its result is on the page. CPU is that of the page's main thread."""
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(
+            executable_path=find_browser(settings), args=QUIET_FLAGS
+        )
+        page = browser.new_page(offline=True)
+        session = page.context.new_cdp_session(page)
+        session.send("Performance.enable", {"timeDomain": "threadTicks"})
+
+        def metric(name: str) -> float:
+            metrics = session.send("Performance.getMetrics")["metrics"]
+            return next(each["value"] for each in metrics if each["name"] == name)
+
+        def step(label: str, act: Callable[[], object], result: str) -> None:
+            cpu, wall = metric("TaskDuration"), time.perf_counter()
+            act()
+            page.locator(result).first.wait_for()
+            wall, cpu = time.perf_counter() - wall, metric("TaskDuration") - cpu
+            print(f"  {label:<28}{cpu:6.2f} s CPU {wall:6.2f} s wall")
+
+        last, search = records - 1, page.locator("#search")
+        first_row = "#records-table tbody tr:first-child:has-text('{}')".format
+        step("open it", lambda: page.goto(path.as_uri()), "#movers")
+        step("list the records", lambda: page.click(".bar a[href='#records']"), "tbody .record")
+        step("sort by price", lambda: page.click("th:has-text('Price')"), "th[aria-sort=ascending]")
+        step("filter", lambda: page.select_option("#filter-show", "down"), "th[aria-sort]:has-text('Move')")
+        for label, number in ("first search", last - 1), ("next search", last):
+            query = f"shop.example/p/{number}"
+            step(label, lambda q=query: search.fill(q), first_row(f"K-{number}"))
+        step("open a record", lambda: page.click("tbody .record a"), ".plot svg")
+        print(f"  {'the heap of its scripts':<28}{metric('JSHeapUsedSize') / 1e6:6.0f} MB")
+
+
 def measure(sources: int, records: int, visits: int) -> None:
     with tempfile.TemporaryDirectory() as folder:
         settings, page = Settings(Path(folder)), Path(folder, "report.html")
@@ -63,6 +102,10 @@ def measure(sources: int, records: int, visits: int) -> None:
         print(f"{sources} x {records:,} records, {visits} visits, {log['rows']:,} changes")
         timed("report", lambda: write_report(settings, page))
         print(f"  {'its size':<28}{page.stat().st_size / 1000:6.0f} kB")
+        timed("report --browse", lambda: write_report(settings, page, browse=True))
+        print(f"  {'its size':<28}{page.stat().st_size / 1000:6.0f} kB")
+        if sources == 1:
+            browse(settings, page, records)
         timed("status", lambda: source_status(settings))
         timed("one source's digest", lambda: send_alerts(settings, made[0]))
         if not undelivered(settings, made[0]):
