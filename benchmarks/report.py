@@ -86,7 +86,11 @@ def browse(settings: Settings, path: Path, records: int) -> None:
         step("open it", lambda: page.goto(path.as_uri()), "#movers")
         step("list the records", lambda: page.click(".bar a[href='#records']"), "tbody .record")
         step("sort by price", lambda: page.click("th:has-text('Price')"), "th[aria-sort=ascending]")
-        step("filter", lambda: page.select_option("#filter-show", "down"), "th[aria-sort]:has-text('Move')")
+        step(
+            "filter",
+            lambda: page.select_option("#filter-show", "down"),
+            "th[aria-sort]:has-text('Move')",
+        )
         for label, number in ("first search", last - 1), ("next search", last):
             query = f"shop.example/p/{number}"
             step(label, lambda q=query: search.fill(q), first_row(f"K-{number}"))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import hashlib
-from functools import cached_property
+from functools import cache, cached_property
 from typing import TYPE_CHECKING
 
 import msgspec
@@ -32,9 +32,14 @@ class Column(Struct, omit_defaults=True):
 
     @property
     def datatype(self) -> FieldType:
-        from extraction_pipeline.values import FIELD_TYPES  # readers start without it
+        return _field_type(self.type)
 
-        return FIELD_TYPES[self.type]
+
+@cache
+def _field_type(name: str) -> FieldType:
+    from extraction_pipeline.values import FIELD_TYPES  # readers start without it
+
+    return FIELD_TYPES[name]
 
 
 class TableLayout(Struct, dict=True):

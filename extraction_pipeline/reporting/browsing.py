@@ -92,8 +92,8 @@ def packed_blocks(settings: Settings, contents: Contents) -> Iterator[tuple[str,
     if pages:
         yield _pack(len(index), pages)
     index.sort(key=lambda each: DIGITS.sub(lambda run: run[0].zfill(12), each.name.casefold()))
-    about = {"packSize": PACK_SIZE, "since": contents.since.timestamp()}
-    yield "index", _compressed(_encode(about | {"sources": _sources(contents), "rows": index}))
+    about = {"packSize": PACK_SIZE, "sources": _sources(contents), "rows": index}
+    yield "index", _compressed(_encode(about))
     # DataTables, as the itables package ships it.
     library = distribution("itables").locate_file("itables/html/dt_bundle.js")
     yield "datatables", _compressed(Path(str(library)).read_bytes())
@@ -115,12 +115,15 @@ def _read_logs(settings: Settings, names: list[str]) -> dict[tuple[str, str], Re
 
 def _evidence(change: Row, record: Record | None) -> tuple[Any, Any]:
     """The page, and what it showed by field."""
-    if record is None:
+    if record is None or change["kind"] == "removed":
         return None, {}
-    if name := change["field"]:
-        own = record.evidence.get(name) or record.evidence.get(name.removesuffix("_currency"))
-        return record.url, {name: own} if own else {}
-    return record.url, record.evidence
+    if field := change["field"]:
+        own = record.evidence.get(field) or record.evidence.get(field.removesuffix("_currency"))
+        return record.url, {field: own} if own else {}
+    stored = (
+        name for name in record.evidence if record.values.get(name) == change["new"].get(name)
+    )
+    return record.url, {name: record.evidence[name] for name in stored}
 
 
 def _index_row(
@@ -169,11 +172,12 @@ def _is_searched(name: str, value: Any, columns: SourceColumns) -> bool:
 
 
 def _offer_tags(place: tuple[str, str], product: ProductLine | None) -> list[str]:
-    cheapest = [offer[:2] for offer in product.offers if offer.cheapest] if product else []
-    if place in cheapest:
-        return ["cheapest"]
-    own = next((offer for offer in product.offers if offer[:2] == place), None) if product else None
-    return ["cheaper elsewhere"] if own and cheapest and own.remark.startswith("+") else []
+    own = [offer for offer in product.offers if offer[:2] == place] if product else []
+    return [
+        "cheapest" if offer.cheapest else "cheaper elsewhere"
+        for offer in own
+        if offer.cheapest or offer.is_dearer
+    ]
 
 
 def _sources(contents: Contents) -> dict[str, Any]:

@@ -78,7 +78,7 @@ def read_contents(
     products, faults = read_products(
         warehouse, [each for each in sources if columns[each.name].price]
     )
-    is_repaired = any(each.repairs for each in sources)
+    repaired = {each.name: columns[each.name] for each in sources if each.repairs}
     return Contents(
         now,
         since,
@@ -92,5 +92,5 @@ def read_contents(
         read_news(warehouse, nets, columns, ends),
         products,
         faults,
-        read_repairs(warehouse, Archive(settings.archive), columns, since) if is_repaired else {},
+        read_repairs(warehouse, Archive(settings.archive), repaired, since) if repaired else {},
     )

@@ -49,10 +49,12 @@ class FieldNet(Struct, gc=False):
         self.new, self.at = new, at
         self.times += 1
         self.mixed = self.mixed or (None not in (self.old, new) and self.old != new)
-        if is_ordered:
-            known = [v for v in (self.low, self.high, old, new) if _number(v) is not None]
-            self.low = min(known, key=float, default=None)
-            self.high = max(known, key=float, default=None)
+        for value in (old, new) if is_ordered else ():
+            if (number := _number(value)) is not None:
+                if self.low is None or number < float(self.low):
+                    self.low = value
+                if self.high is None or number > float(self.high):
+                    self.high = value
 
 
 class RecordNet(Struct):

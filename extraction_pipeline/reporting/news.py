@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from extraction_pipeline.alerts.labels import (
     Label,
+    clip_name,
     label_records,
     show_pair,
     show_percent,
@@ -21,7 +22,7 @@ from extraction_pipeline.reporting.columns import SourceColumns
 from extraction_pipeline.reporting.netting import SHOWN_CAUSES, Nets, RecordNet
 from extraction_pipeline.reporting.series import read_series
 
-NAME_LENGTH = 300
+NAME_LENGTH, KEY_LENGTH = 300, 60
 MOST_MOVERS, MOST_RECORDS = 50, 60  # in each list that covers all sources
 # A source's other changes: the whole page's allowance is shared out, within these bounds.
 PAGE_ROWS, MOST_ROWS, FEWEST_ROWS = 400, 50, 3
@@ -44,13 +45,13 @@ class NewsLine:
     source: str
     key: str
     label: Label
-    code: str
     time: datetime
     after_repair: bool
     remarks: list[str]
     new: str  # of a whole record, a summary
     field: str = ""
     old: str = ""
+    code: str = ""
     percent: str = ""
     extremes: str = ""
     times: int = 1
@@ -100,16 +101,28 @@ def read_news(
     charted = [pick[:3] for pick in valued if pick.field in columns[pick.source].numbers]
     series = read_series(warehouse, charted)
 
+    names = Counter((source, label.name) for (source, _), label in labels.items())
+    # Only namesakes need more than their name.
+    codes = {
+        place: columns[place[0]].code(label.values) or clip_name(place[1], KEY_LENGTH)
+        for place, label in labels.items()
+        if names[place[0], label.name] > 1
+    }
+
     def value_line(pick: Pick) -> NewsLine:
         line = _value_line(
             pick, nets[pick.source][pick.key], labels[pick[:2]], columns[pick.source]
         )
-        line.chart = step_chart(series.get(pick[:3], []), ends.get(pick.source, pick.at))
+        line.code, points = codes.get(pick[:2], ""), series.get(pick[:3], [])
+        if sum(point.value is not None for point in points) > 1:
+            line.chart = step_chart(points, ends.get(pick.source, pick.at))
         return line
 
     def record_line(pick: Pick) -> NewsLine:
         record = nets[pick.source][pick.key]
-        return _record_line(pick, record, labels[pick[:2]], columns[pick.source])
+        line = _record_line(pick, record, labels[pick[:2]], columns[pick.source])
+        line.code = codes.get(pick[:2], "")
+        return line
 
     return PeriodNews(
         {name: Listed([*map(value_line, movers[name])], len(found[name])) for name in movers},
@@ -171,8 +184,7 @@ def _value_line(pick: Pick, record: RecordNet, label: Label, columns: SourceColu
     elif name != columns.stock and label.values.get(columns.stock or "") is False:
         remarks.append("sold out")
     old, new = show_pair(net.old, net.new)
-    code, after_repair = columns.code(label.values), net.cause == "repair"
-    line = NewsLine(*pick[:2], label, code, net.at, after_repair, remarks, new, name, old)
+    line = NewsLine(*pick[:2], label, net.at, net.cause == "repair", remarks, new, name, old)
     line.times = net.times
     if name in columns.numbers:
         currency = record.fields.get(columns.currencies.get(name, ""))
@@ -197,5 +209,5 @@ def _record_line(pick: Pick, record: RecordNet, label: Label, columns: SourceCol
     elif record.presence == "gone" and record.was_new:
         remarks.append("new in this period")
     after_repair = not pick.field and record.presence_cause == "repair"
-    code, summary = columns.code(label.values), summary_of(label.values, columns)
-    return NewsLine(*pick[:2], label, code, pick.at, after_repair, remarks, summary)
+    summary = summary_of(label.values, columns)
+    return NewsLine(*pick[:2], label, pick.at, after_repair, remarks, summary)

@@ -12,7 +12,9 @@ from extraction_pipeline.history.evidence import RepairSample, repair_samples
 from extraction_pipeline.history.snapshot import Row
 from extraction_pipeline.reporting.columns import SourceColumns
 
-MOST_REPAIRS, MOST_SAMPLES = 12, 3
+# The whole page's allowance is shared out over the sources, within these bounds.
+PAGE_REPAIRS, MOST_REPAIRS, FEWEST_REPAIRS = 100, 20, 2
+MOST_SAMPLES = 3
 # One for each field and visit, as they are counted.
 REPAIRS = """
     FROM (
@@ -34,8 +36,12 @@ class SampleLine(NamedTuple):
 def read_repairs(
     warehouse: Warehouse, archive: Archive, columns: Mapping[str, SourceColumns], since: datetime
 ) -> dict[str, list[Row]]:
-    """By source: rows of `repairs`, with their number of `pages` and their `samples`."""
-    rows = warehouse.query(REPAIRS, [list(columns), since, MOST_REPAIRS])
+    """By source: rows of `repairs`, with their number of `pages` and their `samples`.
+
+    Those after which a value differs come first.
+    """
+    most = min(max(PAGE_REPAIRS // len(columns), FEWEST_REPAIRS), MOST_REPAIRS)
+    rows = warehouse.query(REPAIRS, [list(columns), since, most])
     found = defaultdict(list)
     for row, samples in zip(rows, repair_samples(warehouse, archive, rows), strict=True):
         own, name = columns[row["source"]], row["field"]
@@ -44,7 +50,9 @@ def read_repairs(
         differing = [line for line in lines if line.before != line.after]
         agreeing = [line for line in lines if line.before == line.after]
         chosen = [*differing[:1], *agreeing[:1], *differing[1:], *agreeing[1:]][:MOST_SAMPLES]
-        found[row["source"]].append(row | {"samples": chosen})
+        found[row["source"]].append(row | {"samples": chosen, "differs": bool(differing)})
+    for own_rows in found.values():
+        own_rows.sort(key=lambda row: (not row["differs"], not row["samples"]))
     return found
 
 

@@ -26,6 +26,7 @@ class OfferLine(NamedTuple):
     price: str
     converted: str  # if it is compared in another currency
     cheapest: bool
+    is_dearer: bool
     remark: str  # how much more it costs, or why it cannot be the cheapest
     as_of: str  # if its source is no longer being read
 
@@ -89,6 +90,7 @@ def _offer(offer: ComparedOffer, lowest: Decimal | None, as_of: str) -> OfferLin
         "–" if offer.price is None else show(grouped(offer.price), offer.currency),
         converted,
         offer.cheapest,
+        not (offer.cheapest or offer.note),
         "cheapest" if offer.cheapest else offer.note or show_percent(lowest, offer.compared_price),
         as_of,
     )

@@ -26,5 +26,6 @@ def test_the_demo_shows_changes_a_repair_and_a_comparison(project, monkeypatch, 
         "kettles cheapest 19.90 GBP",
         "rival cheapest 49.90 GBP",
     ]
+    assert "Glass Kettle 39.00 35.00" in [node.text() for node in page.css(".sample")]
     assert (folder / "browse.html").exists()
     assert list(project.data.iterdir()) == [project.settings.sources]

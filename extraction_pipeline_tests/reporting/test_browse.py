@@ -1,4 +1,6 @@
 import shutil
+import tarfile
+from datetime import datetime
 
 import pytest
 from playwright.sync_api import expect
@@ -6,6 +8,7 @@ from playwright.sync_api import expect
 from extraction_pipeline.records import Evidence, Record
 from extraction_pipeline.reporting.browsing import PACK_SIZE
 from extraction_pipeline_tests.alerts.watched import DEFINITION, HOSTILE, PAGE, Watched, kettle
+from extraction_pipeline_tests.releases.stored import FOLDER
 from extraction_pipeline_tests.reporting.pages import ago, assert_legible, texts
 
 NAMES = "#records-table tbody a"
@@ -136,6 +139,14 @@ def test_history_outlives_a_lost_archive(shop, settings, report):
     page = report(browse=True)
     page.locator("#movers a").click()
     expect(page.locator(".log > li > .evidence")).to_have_text(["No evidence is kept."] * 2)
+
+
+def test_data_of_the_last_release_can_be_browsed_before_any_visit(report, tmp_path):
+    with tarfile.open(FOLDER / "88bd65a.tar.xz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    page = report(browse=True, since=datetime(2020, 1, 1))
+    page.locator("#movers a", has_text="Steel Kettle").first.click()
+    expect(page.locator(".log > li > .evidence samp").last).to_contain_text("24.90")
 
 
 def test_with_no_records_the_views_say_so(report):

@@ -6,7 +6,7 @@ from click.testing import CliRunner
 
 from extraction_pipeline.cli import main
 from extraction_pipeline.errors import PipelineError
-from extraction_pipeline.history import Holding, Warehouse
+from extraction_pipeline.history import Holding, Rereading, Warehouse
 from extraction_pipeline.records import Evidence, Record, Repair
 from extraction_pipeline.reporting import write_report
 from extraction_pipeline_tests.alerts.watched import (
@@ -93,6 +93,15 @@ def test_only_what_the_site_did_since_a_correction_is_a_move(shop, report):
     assert "2 from a correction" in texts(page, ".lede")[0]
 
 
+def test_what_a_new_release_reads_otherwise_is_no_move(shop, report):
+    shop.commit(kettle("50.00", "a"), kettle("50.00", "b"))
+    reread = Rereading("upgrade", [kettle("5.00", "a"), kettle("50.00", "b")], {}, complete=True)
+    shop.commit(kettle("5.00", "a"), kettle("45.00", "b"), rereading=reread)
+    page = report()
+    assert texts(page, ".values") == ["50.00 EUR → 45.00 EUR"]
+    assert "1 from an upgrade" in texts(page, ".lede")[0]
+
+
 def test_a_table_without_prices_has_movers_too(shop, report):
     shop.write(f"urls: {PAGE}\nrecords: many\nkey: name\nfields: {{name: text, stars: integer}}")
     for stars in 20_000, 30_000:
@@ -116,6 +125,12 @@ def test_long_names_and_large_prices_are_whole(shop, report):
     for width in 320, 700, 1200:
         page.set_viewport_size({"width": width, "height": 800})
         assert page.locator(".range span").evaluate_all(is_whole)
+
+
+def test_namesakes_are_told_apart_by_their_codes(shop, report):
+    for price in "9.00", "8.00":
+        shop.commit(kettle(price, "A-1"), kettle(price, "A-2"), kettle(price, "B", name="Pot"))
+    assert texts(report(), ".record bdi") == ["Kettle", "A-1", "Kettle", "A-2", "Pot"]
 
 
 def test_a_record_links_to_its_page_when_its_address_is_named_link(shop, report):
@@ -149,10 +164,14 @@ def test_silence_is_told_from_no_change(shop, settings, report):
     quiet = Watched(settings, "quiet")
     quiet.commit(kettle(), at=ago(9))
     quiet.commit(kettle())
+    stopped = Watched(settings, "stopped")
+    for days in 9, 6:
+        stopped.commit(kettle(), at=ago(days))
     page = report()
     assert texts(page, ".counts") == [
         "Could not be read in this period: 7 visits failed.",
         "Not visited in this period.",
+        "No changes up to its last good visit. What happened since is unknown.",
         "No changes in this period.",
     ]
     assert texts(page, "#movers .empty")[0].endswith("2 sources were not.")
@@ -241,9 +260,10 @@ def test_amounts_in_two_currencies_are_neither_compared_nor_charted_together(sho
     shop.commit(kettle("1000.00", price_currency="SEK"), at=ago(3))
     shop.commit(kettle(None), at=ago(2))
     shop.commit(kettle("90.00"), at=ago(1))
+    shop.commit(kettle("85.00"))
     page = report()
-    assert texts(page, ".values, .percent") == ["1,000.00 SEK → 90.00 EUR"]
-    assert texts(page, ".range") == ["90.00"]
+    assert texts(page, ".values, .percent") == ["1,000.00 SEK → 85.00 EUR"]
+    assert texts(page, ".range span") == ["90.00", "85.00"]
 
 
 def test_long_texts_show_where_they_differ(shop, report):

@@ -28,7 +28,7 @@ async function recordPage(sourceName, key) {
       html("p.eyebrow", html("a", {href: route("records", {source: row.source})}, row.source), " · ", html("bdi", row.key)),
       html("h1", {tabindex: -1}, html("bdi", row.name)),
       html("p.headline", html("strong", html("bdi", row.summary)),
-        row.percent && [percentPill(row), html("span.muted", `since ${timeParts(index.since).day}`)], tagPills(row),
+        row.percent && [percentPill(row), html("span.muted", "in the report's period")], tagPills(row),
         page.link && webLink("Open on the site", page.link))),
     section("Held", page.held.length && html("ul.card.holds.trouble.held", page.held.map(hold => heldChange(hold, source)))),
     section("History", charts(log, source)),

@@ -1,0 +1,29 @@
+from itertools import product
+
+from extraction_pipeline.history import Warehouse
+from extraction_pipeline.reporting.columns import read_columns
+from extraction_pipeline.reporting.netting import read_nets
+from extraction_pipeline_tests.alerts.watched import kettle
+from extraction_pipeline_tests.reporting.pages import ago
+
+ABSENT = "absent"
+
+
+def test_every_history_of_four_visits_nets_to_its_ends(shop, settings):
+    histories = {"/".join(map(str, h)): h for h in product(["9.00", "20.00", ABSENT], repeat=4)}
+    steady = [kettle(sku=f"{number}") for number in range(100)]  # or removals would be doubted
+    for visit, days in enumerate([10, 5, 3, 1]):
+        shown = [kettle(h[visit], key) for key, h in histories.items() if h[visit] != ABSENT]
+        shop.commit(*shown, *steady, at=ago(days))
+    columns = read_columns(Warehouse(settings), ["shop"])
+    nets = read_nets(Warehouse(settings), columns, ago(7))["shop"]
+    for key, history in histories.items():
+        known = [float(price) for price in history if price != ABSENT]
+        stays = "".join("-" if price == ABSENT else "x" for price in history)
+        presence = "back" if "-" in stays.strip("-") else "new" if stays[0] == "-" else None
+        moves = {"price": (known[-1] - known[0]) / known[0]} if known else {}
+        if stays[-1] == "-":
+            presence, moves = "gone" if known else None, {}
+        expected = presence, {name: ratio for name, ratio in moves.items() if ratio}
+        found = (nets[key].news, nets[key].moves(columns["shop"])) if key in nets else (None, {})
+        assert found == expected, key
