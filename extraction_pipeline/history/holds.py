@@ -95,7 +95,7 @@ def confirmed_by(
 
 
 def _is_nearby(value: Any, held: Any, old: Any) -> bool:
-    if value is None or old is None:
+    if None in (value, held, old):
         return False
     now, first, before = float(value), float(held), float(old)
     return first / NEARBY < now < first * NEARBY and abs(now - before) > abs(first - before) / 2

@@ -68,6 +68,8 @@ class Screening:
             is_screened = new is not None and column in self._types
             if is_screened and (suspicion := self._suspicion(difference, column, new)):
                 yield column, suspicion
+            elif new is None and difference.known and column in self._vanished:
+                yield column, Suspicion("implausible", "nearly all prices went at once")
 
     def _suspicion(self, difference: Difference, column: str, new: Any) -> Suspicion | None:
         datatype, old = self._types[column], (difference.known or {}).get(column)
@@ -129,6 +131,17 @@ class Screening:
             return False
         read = sum(each.values.get(price) is not None for each in self._observation.records)
         return jumps >= NEARLY_ALL * (read - firsts)
+
+    @cached_property
+    def _vanished(self) -> set[str]:
+        """The price, if few records have one left. Any other field may well go, as a sale ends."""
+        gone = sum(
+            known is not None and updates.get("price", "") is None
+            for _, known, updates in self._differences
+        )
+        left = sum(each.values.get("price") is not None for each in self._observation.records)
+        is_most = gone >= max(SEVERAL, NEARLY_ALL * (gone + left))
+        return {"price"} & self._types.keys() if is_most else set()
 
     def _uniform_values(
         self, differences: list[Difference]

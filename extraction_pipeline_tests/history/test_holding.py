@@ -43,6 +43,7 @@ def at_url(name, **values):
         (dict.fromkeys(USUAL, "9999.99"), "placeholder"),
         (dict.fromkeys(USUAL, "0.01"), "placeholder"),
         (dict.fromkeys(USUAL, "25.00"), "implausible"),
+        (dict.fromkeys(USUAL), "implausible"),
         ({"A": "100.00"}, "implausible"),
         ({"C": "3.00"}, "implausible"),
         ({"C": "0.00"}, "implausible"),

@@ -96,3 +96,17 @@ def test_a_redirect_changes_nothing_where_no_name_is_read_from_the_page(project,
     sell("/item/Clay", "11.00")
     assert project.visit() == []
     assert [row["new"] for row in project.rows("held", "show")] == ["11.00"]
+
+
+@pytest.mark.parametrize("records", ["one", "many"])
+def test_a_preset_does_not_take_a_zero_for_a_price_that_has_gone(project, shop, records):
+    def show(price):
+        one = product("Steel Kettle", price, "<button>Add to cart</button>")
+        shop.pages["/"] = one if records == "one" else listing(**USUAL | {"Steel": price})
+
+    project.declare(urls=[f"{shop.url}/"], preset="product", records=records)
+    show("24.90")
+    project.cli("run")
+    show("0.00")
+    assert project.visit() == []
+    assert "'$0.00', which is a placeholder" in project.said

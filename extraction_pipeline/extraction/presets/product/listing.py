@@ -6,7 +6,11 @@ from extraction_pipeline.extraction.presets.findings import URL, Finding, Findin
 from extraction_pipeline.extraction.presets.product.claims import Claim
 from extraction_pipeline.extraction.presets.product.identifiers import declared, find_gtin
 from extraction_pipeline.extraction.presets.product.images import first_picture
-from extraction_pipeline.extraction.presets.product.price import card_prices, declared_prices
+from extraction_pipeline.extraction.presets.product.price import (
+    card_prices,
+    declared_prices,
+    unless_zero,
+)
 from extraction_pipeline.extraction.presets.product.stock import card_stock, declared_stock
 from extraction_pipeline.extraction.presets.product.storefront import Storefront
 from extraction_pipeline.extraction.presets.product.traits import listed_traits
@@ -88,7 +92,8 @@ def _card_record(
     claim: Claim | None,
 ) -> Findings:
     claims = [claim] if claim else []
-    prices = card_prices(front.page, amounts, claims)
+    texts = (each.text for each in front.outline.texts[card.start : card.end])
+    prices = unless_zero(card_prices(front.page, amounts, claims), texts)
     record = _declared_record(claims, front.locale)
     sku = next(filter(None, map(card.element.attribute, _SKU_ATTRIBUTES)), "")
     picture = first_picture(card.inside(front.outline, "image"), front.locale)

@@ -1,7 +1,8 @@
 """Settles the price between what is declared and what is shown. What a buyer sees wins."""
 
+import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
 from extraction_pipeline.extraction.presets.findings import Answer, Doubt, Finding
@@ -13,6 +14,7 @@ from extraction_pipeline.values import same_currency
 
 _FAR = 0.1  # the nearness below which no other feature makes an amount credible
 _BUY_BOX = range(-5, 26)  # where a button stands, in texts from its price
+_ZERO = re.compile(r"\D{0,12}0[.,]00\D{0,12}")
 
 
 @dataclass
@@ -61,7 +63,9 @@ def product_prices(front: Storefront, claims: list[Claim], is_sold_out: bool) ->
             "sold_out": is_sold_out,
         }
 
-    return _settle(page, amounts, {each: features(each) for each in current}, claims, "price")
+    prices = _settle(page, amounts, {each: features(each) for each in current}, claims, "price")
+    near = front.outline.texts[start : start + _BUY_BOX.stop]
+    return unless_zero(prices, (each.text for each in near if front.is_own(each.element)))
 
 
 def card_prices(page: Page, amounts: list[Amount], claims: list[Claim]) -> Prices:
@@ -79,6 +83,14 @@ def card_prices(page: Page, amounts: list[Amount], claims: list[Claim]) -> Price
         if same_currency(amount.currency, price.currency):
             found = _with_currency(_finding(amount, "shown as the former price"), [price])
             prices.list_price = above(found, price)
+    return prices
+
+
+def unless_zero(prices: Prices, texts: Iterable[str]) -> Prices:
+    """A zero in the place of a price is a template's glitch, and does not say that it has gone."""
+    if prices.price is None and (zero := next(filter(_ZERO.fullmatch, texts), None)):
+        doubt = Doubt(f"The page shows {zero!r}, which is a placeholder")
+        return Prices(doubt, doubt)
     return prices
 
 
