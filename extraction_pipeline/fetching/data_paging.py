@@ -22,20 +22,34 @@ TOTAL = (
     "odatacount total"
 ).split()
 LAST_PAGE = "totalpages lastpage pagecount numpages nbpages pages".split()
-# A reply's key, and the parameter in which its value usually goes back.
+# A reply's key, and the parameter in which its value usually goes back, if not under that key.
 CURSORS = {
     "endcursor": "after",
     "nextcursor": "cursor",
     "nextpagetoken": "pageToken",
-    "nexttoken": "next_token",
-    "after": "after",
-    "cursor": "cursor",
+    "nextmarker": "marker",
+    "nextoffset": "offset",
+    "nexttoken": "",
+    "continuationtoken": "",
+    "continuation": "",
+    "after": "",
+    "cursor": "",
     "next": "cursor",
 }
-OFFSETS = ("offset", "skip", "start")
+PAGES = ("page", "currentpage", "pagenumber", "pageno", "pagenum", "pageindex")
+OFFSETS = ("offset", "skip", "start", "startat", "startindex")
+# A parameter for a page's size, and the one that usually goes with it.
+SIZES = {"limit": "offset", "take": "skip", "perpage": "page", "pagesize": "page"}
 MAX_OBJECTS = 200  # around the records
 _LINK = re.compile(r"https?:|[/?]")
 NO_WAY_ON = "says that there is more, but not where; set `paginate.next` or `paginate.cursor`"
+
+
+class Envelope(dict[str, Any]):
+    """The values that stand around the records, the outermost first, by their plain keys."""
+
+    def __init__(self) -> None:
+        self.spelling: dict[str, str] = {}
 
 
 class DataPager:
@@ -89,42 +103,50 @@ class DataPager:
         found = found.get("href") or found.get("url") if isinstance(found, dict) else found
         if isinstance(found, str) and found and (path or _LINK.match(found)):
             return web_address(found, own), False
+        if not path and (parameters := self._told_parameters(envelope)):
+            return _with(own, parameters), False
         is_told = path or (not found and envelope.keys() & {*NEXT, *CURSORS})
-        for key, parameter in CURSORS.items() if not path else ():
-            if isinstance(cursor := envelope.get(key), str) and cursor:
-                return _with(own, parameter, cursor), False
         if not is_told and (link := self._counted_on(page, envelope)):
             return link, not self._says_more(page)
         self._check_end(page)
         return None, False
 
-    def _counted_on(self, page: Page, envelope: dict[str, Any]) -> str | None:
+    def _told_parameters(self, envelope: Envelope) -> dict[str, Any]:
+        """Those that the reply gives for the next request."""
+        if key := _cursor_key(envelope):
+            return {CURSORS[key] or envelope.spelling[key]: envelope[key]}
+        if isinstance(token := envelope.get("offset"), str) and token and _count(token) is None:
+            return {"offset": token}
+        if isinstance(several := envelope.get("continue"), dict):
+            return {name: str(value) for name, value in several.items()}
+        return {}
+
+    def _counted_on(self, page: Page, envelope: Envelope) -> str | None:
         own = page.final_url or page.url
-        address = PageAddress.parse(own, page.lexicon)
-        number = address.number
-        if number is None:
-            number = _count(_first(envelope, ["page", "currentpage"]))
-        if number is not None and number == _count(_first(envelope, LAST_PAGE)) == len(self._pages):
+        address, query = PageAddress.parse(own, page.lexicon), URL(own).query
+        name, stated = _page_number(envelope)
+        number = stated if address.number is None else address.number
+        last = _count(_first(envelope, LAST_PAGE))
+        if number is not None and number == last == len(self._pages):
             return None
         if address.number is not None:
             return with_page_number(own, address.number + 1, page.lexicon)
         if address.offset is not None:
-            names = [
-                name for name, value in URL(own).query.items() if (name, value) not in address.query
-            ]
-            return _with(own, names[0], address.offset + self._last_rows)
-        is_short = self._says_more(page) or self._rows < (self.total or 0)
-        for name in OFFSETS:
-            if is_short and (offset := _count(envelope.get(name))) is not None:
-                return _with(own, name, offset + self._last_rows)
-        if (
-            is_short
-            and envelope.get("object") == "list"
-            and (last := search("data[-1].id", page.document))
-        ):
-            return _with(own, "starting_after", str(last))  # Stripe's way, which many copy
-        if is_short or (_count(_first(envelope, LAST_PAGE)) or 0) > 1:
-            return _with(own, "page", (1 if number is None else number) + 1)
+            names = [name for name, value in query.items() if (name, value) not in address.query]
+            return _with(own, {names[0]: address.offset + self._last_rows})
+        following = _count(_first(envelope, NEXT))
+        is_short = self._says_more(page) or self._rows < (self.total or 0) or following
+        if is_short and number is None:
+            for key in OFFSETS:
+                if (offset := _count(envelope.get(key))) is not None:
+                    return _with(own, {envelope.spelling[key]: offset + self._last_rows})
+            if envelope.get("object") == "list" and (end := search("data[-1].id", page.document)):
+                return _with(own, {"starting_after": str(end)})  # Stripe's way, which many copy
+        for size, value in query.items() if number is None else ():
+            if (partner := SIZES.get(plain_key(size))) and _count(value) == self._last_rows:
+                return _with(own, {partner: 2 if partner == "page" else self._last_rows})
+        if is_short or (last or 0) > 1:
+            return _with(own, {name: (1 if number is None else number) + 1})
         return None
 
     def _check_end(self, page: Page) -> None:
@@ -142,26 +164,42 @@ class DataPager:
         if isinstance(path := self._options.total, str):
             return _count(search(path, page.document))
         envelope = _envelope(page)
-        # Beside a link to the next page, `count` is of all pages; elsewhere, often of this one.
-        keys = [*TOTAL, "count"] if "next" in envelope else TOTAL
+        # Beside a next page or a limit, `count` is of all pages; elsewhere, often of this one.
+        keys = [*TOTAL, "count"] if envelope.keys() & {"next", "limit"} else TOTAL
         total = _count(_first(envelope, keys)) if path else None
         return total if total and total > self._last_rows else None
 
 
 def cursor_parameter(page: Page) -> str | None:
     """The name under which the reply's cursor usually goes back, if it has one."""
-    envelope = _envelope(page)
-    cursors = (key for key in CURSORS if isinstance(envelope.get(key), str))
-    return next((CURSORS[key] for key in cursors if not _LINK.match(envelope[key])), None)
+    key = _cursor_key(envelope := _envelope(page))
+    return key and (CURSORS[key] or envelope.spelling[key])
+
+
+def _cursor_key(envelope: Envelope) -> str | None:
+    for key in CURSORS:
+        value = envelope.get(key)
+        is_number = type(value) is int and key.startswith("next") and key != "next"
+        if value and (is_number or (isinstance(value, str) and not _LINK.match(value))):
+            return key
+    return None
+
+
+def _page_number(envelope: Envelope) -> tuple[str, int | None]:
+    """The parameter for a page's number, and the number that the reply states."""
+    is_spring = "totalelements" in envelope  # it states `number`, and takes `page`
+    for key in ("number", *PAGES) if is_spring else PAGES:
+        if (number := _count(envelope.get(key))) is not None:
+            return "page" if is_spring or key == "currentpage" else envelope.spelling[key], number
+    return "page", None
 
 
 def plain_key(key: str) -> str:
     return re.sub(r"[\W_]", "", key).lower()
 
 
-def _envelope(page: Page) -> dict[str, Any]:
-    """The values that stand around the records, the outermost first, by their plain keys."""
-    found: dict[str, Any] = {}
+def _envelope(page: Page) -> Envelope:
+    found = Envelope()
     main_is_second = isinstance(page.document, list) and main_list(page.document[:3]) == "[1]"
     waiting = deque([page.document[0] if main_is_second else page.document])
     for _ in range(MAX_OBJECTS):
@@ -169,10 +207,11 @@ def _envelope(page: Page) -> dict[str, Any]:
             break
         for key, value in inner.items():
             found.setdefault(plain_key(key), value)
+            found.spelling.setdefault(plain_key(key), key)
             if isinstance(value, dict):
                 waiting.append(value)
             elif isinstance(value, list) and key.endswith("links"):
-                found |= {str(link.get("rel")): link for link in value if isinstance(link, dict)}
+                found.update({str(to.get("rel")): to for to in value if isinstance(to, dict)})
     return found
 
 
@@ -184,5 +223,5 @@ def _count(value: Any) -> int | None:
     return int(value) if re.fullmatch(r"[0-9]{1,12}", str(value)) else None
 
 
-def _with(url: str, parameter: str, value: str | int) -> str:
-    return str(URL(url, encoded=True).update_query({parameter: value}))
+def _with(url: str, parameters: dict[str, Any]) -> str:
+    return str(URL(url, encoded=True).update_query(parameters))

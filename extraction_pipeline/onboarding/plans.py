@@ -19,6 +19,7 @@ from extraction_pipeline.values import FIELD_TYPES
 # The share of a list's rows that a preset must read, to be preferred to the list's own columns.
 PRESET_SHARE = 0.7
 MIN_EMBEDDED_KEYS = 3
+PRESET_KEYS = ["url", "sku", "name", "title"]
 # Columns known only by their place, which holds something else in the next row.
 _NUMBERED = re.compile(r"(?:text|description|number)_\d+")
 FORMAT_NAMES = {"json": "JSON", "feed": "a feed", "csv": "a CSV table", "pdf": "a PDF"}
@@ -130,9 +131,7 @@ def _plan_data(table: InferredTable, found: str, options: AddOptions) -> SourceP
         plan = plan_declared(options, many=table.many)
         plan.found, plan.path = found, table.path
         if options.preset and table.many:
-            keys = (
-                n for n in ("url", "sku", "name", "title") if n in PRESET_FIELDS[options.preset]
-            )
+            keys = [name for name in PRESET_KEYS if name in PRESET_FIELDS[options.preset]]
             plan.key = [name for name in keys if has_field_called(name, table.fields)][:1]
         return plan
     fields = {

@@ -8,14 +8,21 @@ from typing import Any
 from urllib.parse import parse_qsl, urlencode
 
 from extraction_pipeline.errors import UsageError
-from extraction_pipeline.fetching.data_paging import CURSORS, OFFSETS, cursor_parameter, plain_key
+from extraction_pipeline.fetching.data_paging import (
+    CURSORS,
+    OFFSETS,
+    PAGES,
+    cursor_parameter,
+    plain_key,
+)
 from extraction_pipeline.page import Page
 
-PAGES = ("page", "pagenumber", "pageno", "pagenum", "pageindex", "currentpage", "paged")
-
+_PAGE_KEYS = (*PAGES, "paged")
 _GRAPHQL = re.compile(r"query\b[^=]*[({]|\{\s*[A-Za-z_]")
 _CURSOR_VARIABLE = re.compile(r"\b(?:after|cursor)\s*:\s*\$(\w+)")
-_CURSOR_KEYS = {plain_key(name) for name in CURSORS.values()}
+_CURSOR_KEYS = {plain_key(name or key) for key, name in CURSORS.items()} - {"offset"} | {
+    "startcursor"
+}
 
 
 def parse_body(typed: str) -> Any:
@@ -57,9 +64,11 @@ def paged_body(body: Any, reply: Page, rows: int) -> tuple[Any, dict[str, int]]:
         if name in _CURSOR_KEYS and not value:
             holder[key] = "{cursor}"
             return body, {}
-        if name in (*PAGES, *OFFSETS, "from") and str(value) in ("0", "1"):
+        if name in (*_PAGE_KEYS, *OFFSETS, "from") and str(value) in ("0", "1"):
             holder[key] = "{page}"
-            return body, {"first": int(value)} | ({} if name in PAGES else {"step": max(rows, 1)})
+            return body, {"first": int(value)} | (
+                {} if name in _PAGE_KEYS else {"step": max(rows, 1)}
+            )
     if reply.format == "json" and "query" not in body and (parameter := cursor_parameter(reply)):
         body[parameter] = "{cursor}"
     return body, {}

@@ -5,7 +5,9 @@ import socket
 import threading
 import time
 import warnings
+from collections.abc import Iterable
 from contextlib import suppress
+from functools import partial
 from importlib.util import find_spec
 from typing import Any
 
@@ -38,6 +40,7 @@ def serve_steps(
 ) -> None:
     _require_cluster(settings)
     from celery import Celery
+    from celery.worker.state import reserved_requests
     from dagster_celery.tasks import create_task
 
     # Each step builds the definitions anew, from the environment.
@@ -69,19 +72,18 @@ def serve_steps(
         "loglevel": "warning",
     }
     # Not on the worker's own timer, which stops while it finishes its last steps before a shutdown.
-    threading.Thread(target=_renew_leases, args=(app, interval), daemon=True).start()
+    renewal = partial(_renew_leases, app, reserved_requests, interval)
+    threading.Thread(target=renewal, daemon=True).start()
     app.worker_main(["worker", *(f"--{name}={value}" for name, value in options.items())])
 
 
-def _renew_leases(app: Any, interval: float) -> None:
+def _renew_leases(app: Any, steps: Iterable[Any], interval: float) -> None:
     """Celery never does, so Redis would hand out a long step again while it still runs."""
-    from celery.worker.state import reserved_requests
-
     while True:
         time.sleep(interval)
         # Whatever went wrong, the next renewal is in time. The worker logs a lost connection.
         with suppress(Exception):
-            if tags := [request.message.delivery_tag for request in tuple(reserved_requests)]:
+            if tags := [step.message.delivery_tag for step in tuple(steps)]:
                 with app.connection(transport_options={"socket_timeout": interval}) as redis:
                     redis.channel().client.zadd(LEASES, dict.fromkeys(tags, time.time()), xx=True)
 

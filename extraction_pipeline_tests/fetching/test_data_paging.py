@@ -70,6 +70,38 @@ def test_each_usual_style_is_followed_with_no_keys(site, visit, query, envelope)
         assert (len(crawled.pages), rows_in(visit, crawled), crawled.problems) == (3, 5, [])
 
 
+# The parameter that the server heeds, its first page (None: it counts rows), the address's query,
+# and what it says beside the rows of page n.
+PARAMETERS = [
+    ("page", 0, "", lambda n, more: {"number": n, "totalPages": 3, "totalElements": 5}),
+    ("page", 1, "", lambda n, more: {"nextPage": n + 2 if more else None}),
+    ("page", 1, "?per_page=2", lambda n, more: {}),
+    ("pageNo", 1, "", lambda n, more: {"pageNo": n + 1, "total": 5}),
+    ("offset", None, "", lambda n, more: {"next_offset": 2 * n + 2 if more else None}),
+    ("offset", None, "", lambda n, more: {"offset": f"itr{2 * n + 2}"} if more else {}),
+    ("offset", None, "", lambda n, more: {"offset": 2 * n, "limit": 2, "count": 5}),
+    ("offset", None, "?limit=2", lambda n, more: {}),
+    ("startAt", None, "", lambda n, more: {"startAt": 2 * n, "total": 5}),
+    ("NextToken", None, "", lambda n, more: {"NextToken": f"itr{2 * n + 2}" if more else None}),
+    ("from", None, "", lambda n, more: {"continue": {"from": f"itr{2 * n + 2}"}} if more else {}),
+]
+
+
+@pytest.mark.parametrize(("parameter", "first_page", "query", "envelope"), PARAMETERS)
+def test_the_reply_shows_which_parameter_leads_on(
+    site, visit, parameter, first_page, query, envelope
+):
+    def answer(request):
+        asked = dict(parse_qsl(urlsplit(request.path).query)).get(parameter, str(first_page or 0))
+        at = int(asked.removeprefix("itr"))
+        number = at // 2 if first_page is None else at - first_page
+        return reply({"items": ROWS[2 * number :][:2], **envelope(number, number < 2)})
+
+    site.pages["/api"] = answer
+    crawled = visit(f"{site.url}/api{query}", **AUTO)
+    assert (len(crawled.pages), rows_in(visit, crawled), crawled.problems) == (3, 5, [])
+
+
 def test_a_source_that_does_not_ask_keeps_to_its_page(site, visit):
     site.pages["/api"] = api(STYLES["next link"][1])
     assert len(visit(f"{site.url}/api", records="many").pages) == 1
