@@ -24,6 +24,7 @@ from typing import NamedTuple
 from measuring import ENVIRONMENT, declare
 from soak_shops import PASSING_FAULTS, ProductPages, Shop, Table, serve
 
+from extraction_pipeline.alerts.delivery import open_service
 from extraction_pipeline.cli import main as command_line
 from extraction_pipeline.history import Warehouse
 from extraction_pipeline.settings import Settings
@@ -35,6 +36,7 @@ FAILURES = (
     "false changes",
     "missed changes",
     "lost snapshots",
+    "lost or doubled alerts",
     "crashes",
     "faults that verify found",
 )
@@ -69,6 +71,7 @@ def _launch(pipe: Connection) -> None:
     for _ in range(2):  # a run of each kind of source, to fill the caches
         command_line(pipe.recv()[0], standalone_mode=False)
         pipe.send(Run(False, 0, ""))
+    open_service("json://127.0.0.1")  # which loads Apprise, and sends nothing
     gc.freeze()
     while True:
         arguments, cpu_limit = pipe.recv()
@@ -118,11 +121,13 @@ class Soak:
     def __init__(self, data: Path, sources: int, seed: int) -> None:
         self.data, self.dice, self.launcher = data, random.Random(seed), Launcher()
         self.shops: dict[str, Shop] = {}
-        origin = serve(self.shops)
+        self.alerts: list[dict] = []
+        origin = serve(self.shops, self.alerts)
+        alerts = {"to": origin.replace("http", "json"), "when": ["any change"]}
         for number in range(sources):
             name, kind = f"shop{number:02}", ProductPages if number % 4 == 1 else Shop
             self.shops[name] = kind(self.dice.random(), f"{origin}/{name}")
-            declare(data, name, fetch=FETCH, **self.shops[name].source())
+            declare(data, name, fetch=FETCH, alerts=alerts, **self.shops[name].source())
         self.warehouse = Warehouse(Settings(data))
         self.tally, self.injected = Counter(dict.fromkeys(FAILURES, 0)), Counter[str]()
         self.committed: dict[str, set[str]] = {name: set() for name in self.shops}
@@ -142,6 +147,7 @@ class Soak:
         changes = list(self.warehouse.changes(name, started))
         self.tally["changes"] += len(changes)
         self.fail("false changes", name, false_changes(changes, shop.truth()))
+        self.check_alerts(name, changes)
         if not shop.fault:
             self.check_table(name, started)
 
@@ -154,6 +160,17 @@ class Soak:
         self.fail("lost snapshots", name, [*(before - now), *unstored])
         self.tally["snapshots"] += len(now - before)
         self.tally["kills after the commit"] += len(now - before) - sum(not r.killed for r in runs)
+
+    def check_alerts(self, name: str, changes: list[dict]) -> None:
+        """One that arrives twice has the same id both times."""
+        ids = {alert["message"]: alert["id"] for alert in self.alerts}
+        faults = [alert for alert in self.alerts if ids[alert["message"]] != alert["id"]]
+        if not ids:
+            faults += [each for each in changes if each["field"] and each["cause"] == "site"][:1]
+        self.fail("lost or doubled alerts", name, faults)
+        self.tally["alerts"] += len(ids)
+        self.tally["alerts repeated under their id"] += len(self.alerts) - len(ids)
+        self.alerts.clear()
 
     def check_table(self, name: str, started: datetime) -> None:
         """After a sound visit, only what it was the first to see may still await confirmation."""

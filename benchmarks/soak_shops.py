@@ -1,5 +1,6 @@
 """Shops that change, are redesigned and go wrong, and know what they really sell."""
 
+import json
 import random
 import threading
 from collections import Counter
@@ -243,7 +244,9 @@ def document(title: object, body: str) -> str:
     return f"{head}<body><main><h1>{title}</h1>{body}</main></body></html>"
 
 
-def serve(shops: dict[str, Shop]) -> str:
+def serve(shops: dict[str, Shop], alerts: list[dict]) -> str:
+    """It is also the webhook that gets their alerts."""
+
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self) -> None:
             name, _, page = self.path.strip("/").partition("?page=")
@@ -255,6 +258,11 @@ def serve(shops: dict[str, Shop]) -> str:
                 self.send_header("Location", answer.location)
             self.end_headers()
             self.wfile.write(answer.text.encode())
+
+        def do_POST(self) -> None:
+            alerts.append(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+            self.send_response(200)
+            self.end_headers()
 
         def log_message(self, *_: object) -> None:
             pass
