@@ -22,7 +22,8 @@ from extraction_pipeline.values import read_stock
 
 def card_columns(page: Page, group: RepeatedGroup) -> Iterator[Column]:
     titles = dict(enumerate(group.titles))
-    prices = price_columns(page, dict(enumerate(map(group.amounts_in, group.rows))))
+    amounts = map(group.amounts_in, group.rows, (title.cell for title in group.titles))
+    prices = price_columns(page, dict(enumerate(amounts)))
     is_paid = _shows_pay(page, group)
     is_shop = len(prices[0].texts) >= RARE * len(titles) and not is_paid
     is_titled = sum(bool(title.text) for title in titles.values()) > len(titles) / 2

@@ -11,6 +11,7 @@ from propcache import cached_property
 
 from extraction_pipeline.page.groups.group import RepeatedGroup
 from extraction_pipeline.page.groups.rows import Row, rows_of
+from extraction_pipeline.page.groups.showcases import Showcases
 from extraction_pipeline.page.groups.siblings import repeated_elements, shape_of
 from extraction_pipeline.page.labels import is_label
 from extraction_pipeline.page.outline import Element
@@ -29,6 +30,7 @@ _LAYOUT_CELL = 40  # texts in a cell that is a part of the page, and no value
 class Groups:
     def __init__(self, page: "Page") -> None:
         self._page, self._outline = page, page.outline
+        self._showcases = Showcases(page)
 
     def __iter__(self) -> Iterator[RepeatedGroup]:
         """The lists of records, the weightiest first. No two overlap.
@@ -64,12 +66,12 @@ class Groups:
         return [table for table in read_tables(self._outline) if _holds_data(table)]
 
     def _ranked(self) -> Iterator[RepeatedGroup]:
-        """Paid places are taken out of each, which may put it behind others."""
+        """Adverts are taken out of each, which may put it behind others."""
         waiting: list[RepeatedGroup] = []
         for group in self._candidates:
             while waiting and waiting[-1].score >= group.score:
                 yield waiting.pop()
-            insort(waiting, group.unsponsored, key=attrgetter("score"))
+            insort(waiting, group.without_adverts, key=attrgetter("score"))
         yield from reversed(waiting)
 
     @cached_property
@@ -131,13 +133,14 @@ class Groups:
         return self._page.regions.of(element.node) in _SEARCHED
 
     def _by_region(self, rows: list[Row], headers: list[str]) -> Iterator[RepeatedGroup]:
-        """A sidebar may have the list's own markup."""
-        regions: defaultdict[Region, list[Row]] = defaultdict(list)
+        """A sidebar or a showcase may have the list's own markup."""
+        places: defaultdict[tuple[Region, bool], list[Row]] = defaultdict(list)
         for row in rows:
-            regions[self._page.regions.of(row.element.node)].append(row)
-        for region, own in regions.items():
+            region = self._page.regions.of(row.element.node)
+            places[region, self._showcases.hold(row.element)].append(row)
+        for (region, is_showcase), own in places.items():
             if region in _SEARCHED:
-                yield RepeatedGroup(self._page, own, region, headers)
+                yield RepeatedGroup(self._page, own, region, headers, is_showcase)
 
     def _are_fields(self, rows: list[Row]) -> bool:
         """Whether these are the parts of larger rows, which have the same labels or one link."""

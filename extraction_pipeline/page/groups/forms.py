@@ -37,6 +37,8 @@ class Form:
         rows = self._rows
         if len(rows) < 2 or self._most(self._is_sentence) or self._most(self._is_choice):
             return False
+        if all(row.end - row.start == 1 for row in rows) and self._say_the_same():
+            return False  # each row's button
         if self._is_layout() or (not self._is_linked and self._most(self._is_labelled_value)):
             return False
         if is_priced and self._most(self._is_offer):
@@ -127,6 +129,9 @@ class Form:
 
     def _texts(self, row: Row) -> list[Text]:
         return self._outline.texts[row.start : row.end]
+
+    def _say_the_same(self) -> bool:
+        return len({self._outline.texts[row.start].text for row in self._rows}) == 1
 
     def _has_heading(self, row: Row) -> bool:
         return row.has(self._outline, "heading")

@@ -1,5 +1,6 @@
 """Rows that repeat, and whether they are records."""
 
+import re
 from dataclasses import replace
 from math import sqrt
 from typing import TYPE_CHECKING
@@ -21,18 +22,26 @@ if TYPE_CHECKING:
 
 # What a row's length is multiplied by, beyond 1, if it has such a part.
 _WEIGHTS = {"price": 1.5, "headers": 1.5, "link": 0.5, "image": 0.5, "heading": 0.5}
+_SHOWCASE = 0.1  # the share of its score that a showcase keeps
+_FOLDER = re.compile(r"(?:(?:https?:)?//[^/]+)?(?!//)/([^/?#]+)/[^/?#]")
 _FULL_ROW = 400  # characters, beyond which a row counts no more
 
 
 class RepeatedGroup:
     def __init__(
-        self, page: "Page", rows: list[Row], region: Region, headers: list[str] | None = None
+        self,
+        page: "Page",
+        rows: list[Row],
+        region: Region,
+        headers: list[str] | None = None,
+        is_showcase: bool = False,
     ) -> None:
         self._page, self._outline = page, page.outline
         self.head = rows[0] if not headers and _starts_with_head(page.outline, rows) else None
         self.rows = rows[1:] if self.head else rows
         self.region = region
         self.headers = headers or []  # a table's, by column
+        self.is_showcase = is_showcase  # a carousel, or a few picks such as "Best sellers"
 
     @cached_property
     def cells(self) -> list[list[Cell]]:
@@ -58,8 +67,8 @@ class RepeatedGroup:
         return titles_of(self._page, self.rows, self.pieces)
 
     @cached_property
-    def unsponsored(self) -> "RepeatedGroup":
-        """A paid place has the list's own markup, and so may a shelf after it."""
+    def without_adverts(self) -> "RepeatedGroup":
+        """A paid place or a banner has the list's own markup, and so may a shelf after it."""
         shelved = on_a_shelf([row.element.node for row in self.rows], self._page.lexicon)
 
         def is_paid(row: Row) -> bool:
@@ -70,17 +79,30 @@ class RepeatedGroup:
 
         own = self.rows if self.headers else [row for row in self.rows if not is_paid(row)]
         # Some sites put the word in every card, and let a style sheet choose where it shows.
-        if len(own) == len(self.rows) or len(own) <= 0.1 * len(self.rows):
+        own = self._without_banners(own if len(own) > 0.1 * len(self.rows) else self.rows)
+        if len(own) == len(self.rows):
             return self
-        return RepeatedGroup(self._page, [*filter(None, [self.head]), *own], self.region)
+        rows = [*filter(None, [self.head]), *own]
+        return RepeatedGroup(self._page, rows, self.region, is_showcase=self.is_showcase)
+
+    def _without_banners(self, rows: list[Row]) -> list[Row]:
+        """Among offers, one with no price that leads to another part of the site is none."""
+        offers = {r for r in rows if any(a.role is PriceRole.CURRENT for a in self.amounts_in(r))}
+        if self.headers or not MOST * len(rows) < len(offers) < len(rows):
+            return rows
+        shared = set.intersection(*map(_folders, offers)) - {""}
+        return [r for r in rows if r in offers or not (shared and r.links) or shared & _folders(r)]
 
     @cached_property
     def is_priced(self) -> bool:
         """Whether its rows offer things. Some may be sold out, and show no price."""
         return sum(bool(self.amounts_in(row)) for row in self.rows) >= len(self.rows) / 3
 
-    def amounts_in(self, row: Row) -> list[Amount]:
+    def amounts_in(self, row: Row, title: Cell | None = None) -> list[Amount]:
+        """One in its title, as in "Gift Card $50", counts only if it has no other."""
         inside = self._page.amounts.inside
+        if title and (named := inside(title)):
+            return [each for each in self.amounts_in(row) if each not in named] or named
         if not row.grid:
             return inside(row)
         amounts = [amount for part in row.parts for amount in inside(part)]
@@ -112,7 +134,7 @@ class RepeatedGroup:
             }
             weight = 1 + sum(_WEIGHTS[name] for name, found in features.items() if found)
             total += weight * sqrt(min(row.length(self._outline), _FULL_ROW))
-        return total
+        return total * (_SHOWCASE if self.is_showcase else 1)
 
     @cached_property
     def share(self) -> float:
@@ -142,7 +164,7 @@ class RepeatedGroup:
         is_around = self.rows[0].start <= inner.rows[0].start < self.rows[0].end
         is_around = is_around and inner.rows[-1].end <= self.rows[-1].end
         is_whole = inner.is_priced or not self.is_priced
-        is_other = is_around and inner.unsponsored is not self
+        is_other = is_around and inner.without_adverts is not self
         return is_other and is_whole and inner.has_cards and inner.has_records
 
     def _table_pieces(self, row: Row) -> list[Cell]:
@@ -169,6 +191,12 @@ class RepeatedGroup:
             for column, label, cell in [*cells, ("sequel", "", row.grid.sequel)]
             if cell
         ]
+
+
+def _folders(row: Row) -> set[str]:
+    """The first of each link's path, such as "products"."""
+    found = (_FOLDER.match(link.attribute("href")) for link in row.links)
+    return {match[1] if match else "" for match in found}
 
 
 def _starts_with_head(outline: Outline, rows: list[Row]) -> bool:

@@ -83,6 +83,11 @@ def _first_labels(outline: Outline, members: list[Element]) -> list[Element]:
     count = openings.count(openings[0])
     if count < 2 or len(set(openings)) > _MAX_SIBLINGS or not is_label(outline, members[0].start):
         return []
+    # A card may open with a badge that is named as a label is.
+    if any(outline.inside(member, "image", 1) for member in members if member.tag != "tr"):
+        return []
+    if 2 * sum(is_label(outline, member.start) for member in members) <= len(members):
+        return []
     starts = [each for each, text in zip(members, openings, strict=True) if text == openings[0]]
     return starts if 2 * count <= len(members) else []
 

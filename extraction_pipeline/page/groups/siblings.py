@@ -91,4 +91,8 @@ def _margin(one: Structure, other: Structure) -> float:
         # Next to nothing inside, as in plain and emphasized text, tells no two apart.
         share = 2 * shared / count if count > 1 else 1
         return share - (_ALIKE_IF_NAMED_ALIKE if "." in shape else _ALIKE)
+    if any(
+        "." in own and own in held for own, held in ((shape, other_inside), (other_shape, inside))
+    ):
+        return -1  # one is a box of others like the second
     return 2 * shared / count - _ALIKE if shared > 1 else -1

@@ -34,7 +34,7 @@ _LINKED_TWICE = 0.3
 _USUAL_LENGTH, _PROSE_LENGTH = 30, 200
 # A link to what a row belongs to, or to something to do with it.
 _SIDE_ADDRESS = re.compile(
-    r"[/?&=](?:compan(?:y|ies)|employers?|authors?|users?|member(?:s|list)|profile|tags?"
+    r"(?:^|[/?&=])(?:compan(?:y|ies)|employers?|authors?|users?|member(?:s|list)|profile|tags?"
     r"|brands?|vendors?|cart|wishlist|compare|login|signin|quick-?view|add[-_]to[-_]cart)\b",
     re.IGNORECASE,
 )
@@ -53,12 +53,16 @@ def titles_of(page: "Page", rows: list[Row], cells: list[list[Cell]]) -> list[Ti
     targets = Counter(href for row in rows for href in {_href(link) for link in row.links})
     most = max(2, len(rows) / 3)
     common = {text for counts in (texts, targets) for text, n in counts.items() if n > most}
+    # A name may have a sum in it, as "Gift Card $50" has.
+    sums = Counter(cell.column for row in cells for cell in row if is_amount(page, cell))
+    shown = Counter(cell.column for row in cells for cell in row)
+    priced = {column for column, count in sums.items() if 2 * count >= shown[column]}
     scored = []
     for row, own in zip(rows, cells, strict=True):
         links = [link for link in row.links if _href(link) not in common] or row.links
         evidence = _Evidence(page, row, links)
         words = [c for c in own if not (is_action(c.text.lower()) or c.text.endswith((":", "：")))]
-        scored.append((evidence, {cell: evidence.score(cell, common) for cell in words}))
+        scored.append((evidence, {cell: evidence.score(cell, common, priced) for cell in words}))
     votes = Counter(max(each, key=each.__getitem__).column for _, each in scored if each)
     titles = []
     for evidence, scores in scored:
@@ -100,7 +104,7 @@ class _Evidence:
         marks = is_headed or outline.inside(link, "heading"), outline.inside(link, "image")
         return 1 + sum(map(bool, marks)) + min(len(text) / _USUAL_LENGTH, 1)
 
-    def score(self, cell: Cell, common: set[str]) -> float:
+    def score(self, cell: Cell, common: set[str], priced: set[str]) -> float:
         around = list(cell.element.upwards(3, cell.element.size + 2))
         link, words, text = self._link_around(cell), tokens(cell.text), squash(cell.text)
         named = next((each for each in around if each.is_named("heading_markup")), None)
@@ -119,7 +123,7 @@ class _Evidence:
             "named_otherwise": any(map(_is_named_otherwise, (cell.element, named or cell.element))),
             "side_link": bool(link and _is_side(link) and self._has_own_link),
             "same_in_most_rows": cell.text in common,
-            "amount": is_amount(self._page, cell),
+            "amount": cell.column in priced and is_amount(self._page, cell),
             "no_letters": not any(map(str.isalpha, cell.text)),
             "prose": len(cell.text) > _PROSE_LENGTH,
         }

@@ -89,3 +89,50 @@ def test_two_sums_in_whole_euros_are_not_one_with_cents():
     style = STYLES["tailwind"]._replace(plain=plain)
     first, _ = products(shop(style, [card(style, 0), card(style, 1)]))
     assert (first["price"], first["list_price"]) == (20, 30)
+
+
+@pytest.fixture(params=["shopify", "woocommerce", "magento", "tailwind"])
+def style(request):
+    return STYLES[request.param]
+
+
+@pytest.mark.parametrize("count", [1, 3])
+@pytest.mark.parametrize(
+    "box", ["<section><h2>Best sellers</h2>{}</section>", '<div class="swiper">{}</div>']
+)
+def test_a_showcase_is_the_list_only_if_there_is_no_other(style, box, count):
+    picks = box.format(style.grid.format("".join(card(style, n) for n in range(3, 6))))
+    html = shop(style, [card(style, n) for n in range(count)], before=picks)
+    assert essentials(products(html)) == [expected(n) for n in range(count)]
+    assert essentials(products(shop(style, [], picks))) == [expected(n) for n in range(3, 6)]
+
+
+def test_a_banner_in_a_cards_markup_is_no_product(style):
+    banner = card(style._replace(plain="Up to $50 off"), 9, name="Sale").replace("/p/9", "/sale")
+    html = shop(style, [card(style, 0), banner, card(style, 1), card(style, 2)])
+    assert essentials(products(html)) == [expected(n) for n in range(3)]
+
+
+@pytest.mark.parametrize("priced", [0, 1])
+def test_cards_that_are_sold_out_need_no_price(style, priced):
+    gone = style._replace(plain="<span>Sold out</span>")
+    records = products(shop(style, [card(style if n < priced else gone, n) for n in range(6)]))
+    assert [each["name"] for each in records] == list(NAMES)
+    assert {(each["price"], each["in_stock"]) for each in records[priced:]} == {(None, False)}
+
+
+def test_a_badge_is_neither_a_name_nor_a_picture(style):
+    badge = '<span class="label">Best value of the season</span><img src="/new.svg"><img'
+    cards = [card(style, n).replace("<img", badge, n % 2 == 0) for n in range(6)]
+    assert essentials(products(shop(style, cards))) == [expected(n) for n in range(6)]
+
+
+def test_a_placeholder_is_no_picture(style):
+    late = '<img src="/placeholder.gif" data-srcset='
+    cards = [card(style, n).replace("<img src=", late) for n in range(3)]
+    assert essentials(products(shop(style, cards))) == [expected(n) for n in range(3)]
+
+
+def test_a_sum_in_a_name_is_not_the_price(style):
+    cards = [card(style, 0, name="Gift Card $50"), card(style, 1), card(style, 2)]
+    assert essentials(products(shop(style, cards)))[0][:2] == ("Gift Card $50", Decimal("20.50"))

@@ -4,9 +4,11 @@ from selectolax.lexbor import SelectolaxError
 
 from extraction_pipeline.extraction.presets.findings import Unrecognized
 from extraction_pipeline.page import Element, Page, PriceRole, Region
-from extraction_pipeline.page.groups import RepeatedGroup
+from extraction_pipeline.page.groups import RepeatedGroup, Row
+from extraction_pipeline.values import read_stock
 
 _CARD_SIZE = 80  # texts
+_NOTICE_LENGTH = 40
 _FEW = 3  # rows
 
 
@@ -18,15 +20,27 @@ def listed_cards(page: Page, css: str | None) -> RepeatedGroup | None:
         raise Unrecognized(f"`css: {css}` is not a CSS selector.") from None
     if selected := list(filter(None, map(page.outline.element_of, nodes))):
         return page.groups.of_elements(selected)
-    priced = (group for group in page.groups if group.is_priced)
+    priced = (group for group in page.groups if group.is_priced or _is_sold_out(page, group))
     group = next((group for group in priced if group.region is Region.MAIN), None)
-    if group and (len(group.rows) > _FEW or group.has_cards or group.headers):
+    if group and not group.is_showcase and (len(group.rows) > _FEW or group.has_cards):
         return group
+    lone = _lone(page, group.rows if group and group.is_showcase else [])
+    if not group or not lone or group.headers:
+        return group or lone
     # A few lines with a sum each may be the prices of one card.
-    lone = _lone(page)
-    if group and not (lone and lone.rows[0].element.holds(group.rows[0].element)):
-        return group
-    return group if group and any(row.links for row in group.rows) else lone
+    is_inside = lone.rows[0].element.holds(group.rows[0].element)
+    return lone if group.is_showcase or (is_inside and not group.rows[0].links) else group
+
+
+def _is_sold_out(page: Page, group: RepeatedGroup) -> bool:
+    """Such cards often show no price."""
+    texts = page.outline.texts
+
+    def says_so(row: Row) -> bool:
+        brief = (t.text for t in texts[row.start : row.end] if len(t.text) < _NOTICE_LENGTH)
+        return any(read_stock(text, page.locale) is False for text in brief)
+
+    return group.has_cards and sum(map(says_so, group.rows)) > len(group.rows) / 2
 
 
 def says_it_is_empty(page: Page) -> bool:
@@ -35,7 +49,7 @@ def says_it_is_empty(page: Page) -> bool:
     return page.health.is_empty and not page.pager.has_more and not (count and count.total)
 
 
-def _lone(page: Page) -> RepeatedGroup | None:
+def _lone(page: Page, shown_apart: list[Row]) -> RepeatedGroup | None:
     """A listing may be down to one product, as its last page often is."""
     outline, regions = page.outline, page.regions
 
@@ -44,9 +58,11 @@ def _lone(page: Page) -> RepeatedGroup | None:
         is_shown = is_pictured or outline.inside(element, "heading", 1)
         return bool(is_shown) and any(is_pictured or e.size for e in outline.links_in(element))
 
+    apart = {amount for row in shown_apart for amount in page.amounts.inside(row)}
     cards = {
         next(filter(is_card, amount.element.upwards(size=_CARD_SIZE)), None)
         for amount in page.amounts
+        if amount not in apart
         if amount.role is PriceRole.CURRENT and regions.of(amount.element.node) is Region.MAIN
     }
     found = {_whole(page, card) for card in cards if card and not regions.holds_heading(card.node)}

@@ -1,5 +1,6 @@
 """The picture of a product, also where a script is meant to load it late."""
 
+import re
 from collections.abc import Iterable
 
 from extraction_pipeline.extraction.presets.findings import URL, Finding, finding
@@ -8,6 +9,10 @@ from extraction_pipeline.values import Locale
 
 _LAZY_SOURCES = ("data-src", "data-lazy-src", "data-original", "data-lazy")
 _SOURCE_SETS = ("data-srcset", "srcset")
+# What shows until the picture has loaded, and drawn badges.
+_STAND_IN = re.compile(
+    r"(?:placeholder[^/]*|\b(?:blank|spacer|pixel|loading|lazy)\.(?:gif|png)|\.svg)(?:$|\?)", re.I
+)
 _MAX_ICON_WIDTH = 48
 
 
@@ -20,6 +25,7 @@ def first_picture(images: Iterable[Element], locale: Locale) -> Finding | None:
         sources = [image.attribute(name) for name in (*_LAZY_SOURCES, "src")]
         sources += ["".join(image.attribute(name).split()[:1]).rstrip(",") for name in _SOURCE_SETS]
         for source in sources:
-            if found := finding(URL, source, locale, "shown on the page"):
+            found = finding(URL, source, locale, "shown on the page")
+            if found and not _STAND_IN.search(source):
                 return found
     return None

@@ -31,10 +31,10 @@ def read_listing(
     by_name = {fold(claim.name): claim for claim in claims if names[fold(claim.name)] == 1}
     records, seen = [], set()
     badged = _with_idle_badges(front, cards.rows) if cards else set()
-    for card, (name, _, link) in zip(cards.rows, cards.titles, strict=True) if cards else ():
+    for card, (name, cell, link) in zip(cards.rows, cards.titles, strict=True) if cards else ():
         url = finding(URL, link and link.attribute("href"), locale, "the card's link")
         claim = by_url.get(url.value if url else "") or by_name.get(fold(name))
-        amounts = cards.amounts_in(card) if cards else []
+        amounts = cards.amounts_in(card, cell) if cards else []
         # One that has lost its name is still reported, lest it be taken as removed.
         if name or claim or amounts:
             records.append(_card_record(front, card, amounts, name, url, claim))
