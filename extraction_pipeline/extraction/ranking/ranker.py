@@ -72,8 +72,4 @@ def weights(table: str) -> dict[str, float]:
 
 @cache
 def _tables() -> dict[str, dict[str, Any]]:
-    found: dict[str, dict[str, Any]] = {}
-    for file in files(__package__).iterdir():
-        if file.name.endswith(".toml"):
-            found |= tomllib.loads(file.read_text(encoding="utf-8"))
-    return found
+    return tomllib.loads((files(__package__) / "weights.toml").read_text(encoding="utf-8"))
