@@ -101,8 +101,8 @@ class RepeatedGroup:
     def amounts_in(self, row: Row, title: Cell | None = None) -> list[Amount]:
         """One in its title, as in "Gift Card $50", counts only if it has no other."""
         inside = self._page.amounts.inside
-        if title and (named := inside(title)):
-            return [each for each in self.amounts_in(row) if each not in named] or named
+        if title and (in_title := inside(title)):
+            return [each for each in self.amounts_in(row) if each not in in_title] or in_title
         if not row.grid:
             return inside(row)
         amounts = [amount for part in row.parts for amount in inside(part)]
