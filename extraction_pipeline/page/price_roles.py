@@ -92,7 +92,7 @@ def cue_after(words: str, lexicon: Lexicon) -> Cue | None:
     for concept, cue in _AFTER.items() if words else ():
         if lexicon[concept].match(words):
             return cue
-    words = words.lstrip("( ")
+    words = words.lstrip("(（ ")
     if lexicon["without_tax"].match(words):
         return _WITHOUT_TAX
     # "with subscription", "for members"

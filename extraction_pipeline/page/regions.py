@@ -91,8 +91,7 @@ class Regions:
         if not stated and is_named(names, "filters_markup") and self._has_a_grid(element):
             return None
         # A gallery is named for the popup that a click on it opens.
-        is_gallery = region is Region.DIALOG and not stated and not element.text(strip=True)
-        return None if is_gallery else region
+        return None if region is Region.DIALOG and not stated and _is_gallery(element) else region
 
     def holds_heading(self, element: LexborNode) -> bool:
         return element.mem_id in self._around_heading
@@ -204,6 +203,14 @@ def may_open_a_region(tag: str, name: str, role: str | None = None) -> bool:
 def _by_name(names: str) -> Region | None:
     region = next((each for each in _NAMED if is_named(names, f"{each}_markup")), None)
     return None if region and is_named(names, "wrapper_markup") else region
+
+
+def _is_gallery(element: LexborNode) -> bool:
+    """It has at most a caption such as "Click to zoom", and nothing to press or fill in."""
+    text = element.text(strip=True)
+    if not text or len(text) > MAX_CAPTION_LENGTH / 2 or any(map(str.isdigit, text)):
+        return not text
+    return bool(element.css_first("a img")) and not element.css_first("button, input")
 
 
 def _frames_the_page(element: LexborNode) -> bool:

@@ -36,6 +36,13 @@ RELATED = card("Glass Jug", "<b class=price>$9.00</b><p class=stock>Out of stock
         ("<h2 class=price>12,45 € / kg</h2><p class=price>2,49 €</p>", "2.49", None),
         ("<h2 class=unit-price>$0.25</h2><p class=price>$5.00</p>", "5.00", None),
         ("<p>Open-box: <b class=price>$149</b></p>", None, None),
+        (
+            "<p>Spar-Abo: <b>17,00 €</b></p><p>Einmalige Lieferung: <b>20,00 €</b></p>",
+            "20.00",
+            None,
+        ),
+        ("<p>Member price: <b>$17</b></p><p>Non-member price: <b>$20</b></p>", "20.00", None),
+        ("<p class=price>1,000円（税抜）</p><p class=price>1,100円（税込）</p>", "1100.00", None),
     ],
 )
 def test_the_price_is_that_of_one_new_item_today(shown, price, list_price):
@@ -64,6 +71,7 @@ def test_a_single_neighbour_lends_neither_its_price_nor_its_stock(neighbour, own
         "<dl><dt>Verfügbarkeit<dd>Ausverkauft</dl>",
         "<p><b>Наличие:</b> Нет в наличии</p>",
         "<table><tr><td>Disponibilité<td>Rupture de stock</table>",
+        "<p>Stock: 0</p>",
     ],
 )
 def test_a_labelled_notice_wins_over_a_button_that_is_always_there(notice):
@@ -80,8 +88,29 @@ def test_the_code_that_buyers_see_wins_over_an_internal_number(shown, head):
     assert values(html, url="https://shop.example/?product_id=48213")["sku"] == "AB 12"
 
 
-def test_a_gallery_that_is_named_for_its_popup_gives_the_image():
-    gallery = '<div class="image magnific-popup"><a href="/big.jpg"><img src="/k.jpg"></a></div>'
+@pytest.mark.parametrize(
+    ("shown", "sku"),
+    [
+        ("<span>SKU: <span>steel-kettle</span></span>", "steel-kettle"),
+        ("<p>Item #: 123456 | Model #: K9</p>", "123456"),
+        ("<p>Kód: 4711-B</p>", "4711-B"),
+        ("<span>SKU: <span>N/A</span></span>", None),
+        ("<p>Reference: none given</p>", None),
+    ],
+)
+def test_a_labelled_code_is_read_to_its_end_and_no_further(shown, sku):
+    assert values(product_page(f"<p class=price>$24</p>{BUY}{shown}"))["sku"] == sku
+
+
+def test_a_badge_in_the_heading_is_no_part_of_the_name():
+    html = product_page(f"<p>$24</p>{BUY}").replace("</h1>", " <i class=badge>New</i></h1>")
+    assert values(html)["name"] == "Steel Kettle"
+
+
+@pytest.mark.parametrize("caption", ["", "<span>Click to zoom</span>"])
+def test_a_gallery_that_is_named_for_its_popup_gives_the_image(caption):
+    link = '<a href="/big.jpg"><img src="/k.jpg"></a>'
+    gallery = f'<div class="image magnific-popup">{link}{caption}</div>'
     record = values(product_page(f"{gallery}<p class=price>$24</p>{BUY}"))
     assert record["image"] == "https://shop.example/k.jpg"
 

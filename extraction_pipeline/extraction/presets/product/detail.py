@@ -25,8 +25,10 @@ from extraction_pipeline.extraction.presets.product.stock import page_stock
 from extraction_pipeline.extraction.presets.product.storefront import NEAR, Storefront
 from extraction_pipeline.extraction.presets.product.traits import page_traits
 from extraction_pipeline.extraction.presets.product.variants import chosen, variant_records
-from extraction_pipeline.page import Page
+from extraction_pipeline.page import Element, Page
 from extraction_pipeline.page.titles import SAME_NAME, likeness
+
+_MAX_NAME_TEXTS = 12
 
 
 def read_detail(front: Storefront, described: list[Claim], variants: bool) -> list[Findings]:
@@ -88,12 +90,21 @@ def _subject(claims: list[Claim], titles: list[str]) -> list[Claim]:
 
 
 def _name(front: Storefront, claims: list[Claim]) -> Finding | None:
-    """The declared name is free of the badges that come and go in a heading."""
     names = [Finding(claim.name, claim.name, claim.source) for claim in claims if claim.name]
-    heading = front.outline.text_of(front.title) if front.title else ""
+    heading = _without_badges(front, front.title) if front.title else ""
     shown = Finding(heading, heading, "shown on the page") if heading else None
     # Open Graph's title mostly carries the shop's name too.
     return first(*(name for name in names if name.note != "meta tags"), shown, *names)
+
+
+def _without_badges(front: Storefront, title: Element) -> str:
+    """A "New" beside a name comes and goes."""
+
+    def is_badge(element: Element) -> bool:
+        return any(each.is_named("badge_markup") for each in element.upwards(size=title.size - 1))
+
+    texts = front.outline.texts[title.start : title.end][:_MAX_NAME_TEXTS]
+    return " ".join(text.text for text in texts if not is_badge(text.element))
 
 
 def _image(page: Page, front: Storefront, claims: list[Claim]) -> Finding | None:

@@ -12,9 +12,11 @@ from extraction_pipeline.page import Page
 
 _MAX_LABELLED_LENGTH = 70
 _CODE = re.compile(r"(?=[\w./-]*\d)[A-Za-z0-9][\w./-]{1,38}[A-Za-z0-9]", re.ASCII)
-# After its label, a code may have a space or two: "AB 12".
+# After its label, a code may have a space or two, as "AB 12" has, or no digit, as "KETTLE-RED".
 _LABELLED_CODE = re.compile(
-    r"(?=.*\d)[A-Za-z0-9][\w./-]{0,39}(?: (?![a-z]+\b)[\w./-]{1,12}){0,2}", re.ASCII
+    r"(?=.*\d)[A-Za-z0-9][\w./-]{0,39}(?: (?![a-z]+\b)[\w./-]{1,12}){0,2}"
+    r"|[A-Za-z]{2,}(?:[-_][A-Za-z]+)+",
+    re.ASCII,
 )
 _ID_PARAMETER = re.compile(
     r"[?&](?:sku|pid|id|(?:product|prod|item|goods|article|sku)s?_?(?:id|no|code)|id_product|i_code)"
@@ -84,7 +86,8 @@ def find_gtin(candidates: Iterable[Finding | None]) -> Finding | None:
 
 def labelled(front: Storefront, concept: str) -> Iterator[Finding]:
     for label, value, element, _ in front.page.labels.find(concept):
-        if len(value) <= _MAX_LABELLED_LENGTH and front.is_own(element):
+        value = value.partition("|")[0].strip()
+        if 0 < len(value) <= _MAX_LABELLED_LENGTH and front.is_own(element):
             yield Finding(value, f"{label}: {value}", "labelled on the page")
 
 

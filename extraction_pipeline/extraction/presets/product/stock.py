@@ -1,5 +1,7 @@
 """Settles whether a product can be bought. Only words or markup say so, never their absence."""
 
+import re
+
 from extraction_pipeline.extraction.presets.findings import Answer, Doubt, Finding
 from extraction_pipeline.extraction.presets.product.claims import Claim
 from extraction_pipeline.extraction.presets.product.storefront import Storefront
@@ -12,6 +14,7 @@ from extraction_pipeline.values import read_stock
 _MAX_NOTICE_LENGTH = 60  # a longer text is a sentence, in which "in stock" may mean anything
 _BEFORE, _AFTER = 15, 250  # the texts around the title in which a notice may stand
 _NEAR = 0.5  # how near the title a notice must be, unless it is named as one
+_COUNT = re.compile(r"([^:]+?) ?: ?([0-9]{1,6})")  # "Stock: 12"
 _SHOWN = "shown on the page"
 _CHOICE_TAGS = frozenset({"label", "option"})
 
@@ -92,6 +95,8 @@ def _notice(page: Page, position: int) -> Finding | None:
     if is_question and position + 1 < len(texts):
         text = f"{text.rstrip(':')}: {texts[position + 1].text}"
     in_stock = read_stock(text, page.locale)
+    if in_stock is None and (count := _COUNT.fullmatch(text.lower())):
+        in_stock = int(count[2]) > 0 if page.lexicon["stock_label"].fullmatch(count[1]) else None
     return None if in_stock is None else Finding(in_stock, text, _SHOWN)
 
 
