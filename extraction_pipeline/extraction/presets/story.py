@@ -53,7 +53,7 @@ class Story:
             "near_end": _nearness(past_end) if past_end >= 0 else 0,
             "in_article": in_article,
             "in_byline": any(each.is_named("byline_markup") for each in around),
-            "in_caption": any(_is_caption(each) for each in around),
+            "in_caption": any(map(self._is_caption, around)),
             "in_teaser": self._is_of_another_story(element),
             "in_comments": self._is_in_a_comment(element),
             **page_features(self.page, element.node),
@@ -75,6 +75,15 @@ class Story:
         """Whether it may tell of this story: a sidebar often holds a posting's facts."""
         is_near = self.page.regions.of(element.node) in (Region.MAIN, Region.SIDEBAR)
         return is_near and not self._is_of_another_story(element)
+
+    def _is_caption(self, element: Element) -> bool:
+        """Small print of any kind may be named a caption, but only one by a picture is."""
+        if element.tag in ("figcaption", "blockquote"):
+            return True
+        outline, frame = self.page.outline, element.parent or element
+        is_apart = not (self.headline and frame.holds(self.headline))
+        is_pictured = bool(outline.inside(frame if is_apart else element, "image", 1))
+        return element.is_named("caption_markup") and (is_pictured or is_apart)
 
     def _is_main(self, element: Element) -> bool:
         return self.page.regions.of(element.node) is Region.MAIN
@@ -122,7 +131,3 @@ def _nearness(distance: int) -> float:
 
 def _is_entry(element: Element) -> bool:
     return element.tag == "article" or "hentry" in element.names
-
-
-def _is_caption(element: Element) -> bool:
-    return element.tag in ("figcaption", "blockquote") or element.is_named("caption_markup")

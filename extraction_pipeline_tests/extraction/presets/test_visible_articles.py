@@ -176,3 +176,14 @@ def test_a_page_can_be_asked_whether_it_is_an_article():
     dated = f"<h1>Soft water</h1><p>3 February 2025</p>{TEXT}"
     assert is_article(Page(dated.encode(), URL))
     assert not is_article(Page(b"", URL))
+
+
+@pytest.mark.parametrize(("title", "is_one"), [("Why soft water wins", 1), ("Privacy policy", 0)])
+def test_a_long_text_needs_no_date_unless_it_is_about_the_site(title, is_one):
+    head = f'<title>{title}</title><meta property="og:type" content="article">'
+    assert is_article(Page(f"{head}<h1>{title}</h1>{2 * TEXT}".encode(), URL)) == is_one
+
+
+def test_a_date_in_small_print_is_no_caption_and_a_licence_no_byline():
+    record = article('<p class="caption">3 February 2025</p><p>CC BY Share Alike</p>')
+    assert (record["published"][:10], record["authors"]) == ("2025-02-03", None)

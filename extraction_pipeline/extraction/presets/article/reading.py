@@ -46,7 +46,7 @@ _META_TAGS = {
     "description": "og:description",
     "image": "og:image",
 }
-_FULL_LENGTH = 1000  # characters of prose, beyond which more say nothing of the page's kind
+_FULL_LENGTH, _LONG = 1000, 3000  # characters of prose
 
 
 def read_articles(schema: Schema, page: Page) -> list[Findings]:
@@ -93,11 +93,15 @@ class ArticlePage:
         kind = page.data.meta.get("og:type", "").lower()
         items = [item for _, item, in_list in page.schema_org.items() if not in_list]
         story, bylines, dates = self._story, self._authors, self._dates
+        title, is_brief = headline.value.lower(), len(headline.value.split()) <= 4
+        length = sum(len(line.text) for line in story.prose)
         features = {
             # Many sites call every page an article, but give a time only to those that are.
             "declared": bool(self._item or (kind == "article" and self._stated["published"])),
             "called_article": kind == "article",
-            "prose": min(sum(len(line.text) for line in story.prose) / _FULL_LENGTH, 1),
+            "prose": min(length / _FULL_LENGTH, 1),
+            "long_prose": length >= _LONG,
+            "help_heading": is_brief and bool(page.lexicon["help_heading"].match(title)),
             "dated": bool(dates.published or (dates.modified and not self._stated["modified"])),
             "credited": is_credited(bylines),
             "has_author": bylines.best is not None,
