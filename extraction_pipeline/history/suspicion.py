@@ -83,11 +83,17 @@ class Screening:
         )
         if datatype.is_money and (jump := self._jump(column, old, new, is_uniform=bool(count))):
             return jump
-        if count:
+        if count and not (column == self._price and self._ends_a_sale(difference, new)):
             return Suspicion("implausible", f"{count:,} records changed to this one value at once")
         if column == self._price and old is None and self._have_most_prices_jumped:
             return Suspicion("implausible", "nearly all known prices jumped in the same visit")
         return None
+
+    def _ends_a_sale(self, difference: Difference, price: str) -> bool:
+        """Whether the record showed this very amount as its former price."""
+        known = difference.known or {}
+        amounts = (name for name, datatype in self._types.items() if datatype.is_money)
+        return any(known.get(name) == price for name in amounts)
 
     def _jump(self, column: str, old: Any, new: str, *, is_uniform: bool) -> Suspicion | None:
         after = float(new)

@@ -219,3 +219,11 @@ def test_a_former_price_waits_with_the_price_beside_it(warehouse):
     assert log(warehouse) == []
     warehouse.commit(visit(5, odd, schema(was="price")))
     assert [change[2:] for change in log(warehouse)] == [("price", "8", "800"), ("was", "10", None)]
+
+
+def test_sales_may_all_end_at_one_price(warehouse):
+    declared = schema(list_price="price")
+    on_sale = [item(name, price=price, list_price="50.00") for name, price in USUAL.items()]
+    after = [item(name, price="50.00", list_price=None) for name in USUAL]
+    load(warehouse, on_sale, after, declared=declared)
+    assert (prices(warehouse), held(warehouse)) == (dict.fromkeys(USUAL, "50.00"), [])
