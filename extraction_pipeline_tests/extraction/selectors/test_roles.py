@@ -197,3 +197,10 @@ def test_a_price_that_several_names_lead_to_is_read_in_other_surroundings():
     reading = site.visit(f"<section><h1>Clay Mug</h1>{price.format(900)}</section>", f"{URL}/2")
     assert rows(reading) == [{"price": "900.00"}]
     assert "(attribute +2.5, class +" in reading.records[0].evidence["price"].note
+
+
+def test_a_currency_s_code_is_not_taken_for_the_label_of_its_amount():
+    site = taught_site()
+    site.visit(product())
+    offers = '<dl><dt>Price:<dd class="amount">CHF 610.00<dt>Gift box:<dd>CHF 12.00</dl>'
+    assert site.values(page(f"<h1>Copper Pan</h1>{offers}"), f"{URL}/2")["price"] == "610.00"

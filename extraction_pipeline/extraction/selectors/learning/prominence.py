@@ -13,6 +13,7 @@ from extraction_pipeline.page import Element
 from extraction_pipeline.page.labels import MAX_LABEL_LENGTH
 from extraction_pipeline.page.occurrences import Occurrence
 from extraction_pipeline.page.text import plain, squash
+from extraction_pipeline.values import read_currency
 
 # How much of a name carries over from each further ancestor.
 INHERITED = (0.8, 0.6, 0.5)
@@ -95,7 +96,8 @@ def label_of(occurrence: Occurrence, document: Document) -> str:
         return ""
     if occurrence.span and is_within_text(occurrence):
         return plain(label_before(occurrence.text[: occurrence.span[0]]))
-    if occurrence.is_typed and (inline := _BEFORE_NUMBER.match(occurrence.text)):
+    inline = _BEFORE_NUMBER.match(occurrence.text) if occurrence.is_typed else None
+    if inline and not read_currency(plain(inline[0]), document.locale):  # "EUR 25" has no label
         return plain(inline[0])
     before = document.text_before(element)
     if before is None or len(before.text) > MAX_LABEL_LENGTH:
