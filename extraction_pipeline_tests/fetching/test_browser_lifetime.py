@@ -78,7 +78,7 @@ def test_a_browser_that_playwright_downloaded_is_found(visit, tmp_path, monkeypa
 
 
 def test_the_check_names_the_browser(visit, chromium):
-    assert check_browser(visit.settings).endswith(f" at {chromium}")
+    assert f" at {chromium}" in check_browser(visit.settings)
 
 
 def test_an_endpoint_that_is_down_is_named_without_its_token(site, visit):

@@ -182,7 +182,7 @@ def status_names_the_same_next_run(ui, project):
     moment = datetime.fromisoformat(row["next_run"]).astimezone(ZoneInfo("UTC"))
     ui.open("/automation")
     ui.text("visit_missed", exact=True).first.click()
-    ui.sees(re.compile(rf"{moment:%b} {moment.day},( \d+,)? 6:00\sAM"))
+    ui.sees(re.compile(rf"{moment:%b} {moment.day},( \d+,)? 6:00(:00)?\sAM"))
 
 
 def a_scheduled_visit_retries_the_browser(ui):

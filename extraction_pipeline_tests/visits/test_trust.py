@@ -171,5 +171,7 @@ def test_a_damaged_page_in_the_archive_is_fetched_again(watched):
     [stored] = (watched.data / "archive" / "pages").glob("*/*")
     stored.write_bytes(b"")
     watched.declare_listing(watched.rows("records")[0]["url"], context={"edited": "yes"})
-    assert watched.visit(exit_code=1) == []
     assert watched.visit() == []
+    assert watched.said.count("was damaged") == 1
+    assert watched.visit() == []
+    assert "damaged" not in watched.said

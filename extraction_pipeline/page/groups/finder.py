@@ -56,6 +56,12 @@ class Groups:
         main = next((group for group in self if group.region is Region.MAIN), None)
         return main or next(filter(_is_the_content, islice(self, 1)), None)
 
+    @property
+    def lists_offers(self) -> bool:
+        """Whether priced cards make up most of the page, as in a shop's category."""
+        main = self.main
+        return bool(main and main.is_priced and main.has_cards and main.share >= 0.5)
+
     def of_elements(self, elements: list[Element]) -> RepeatedGroup:
         """Elements that are known to be rows, such as those that a selector matches."""
         rows = [Row.of(self._outline, element) for element in elements]

@@ -204,3 +204,11 @@ def test_a_currency_s_code_is_not_taken_for_the_label_of_its_amount():
     site.visit(product())
     offers = '<dl><dt>Price:<dd class="amount">CHF 610.00<dt>Gift box:<dd>CHF 12.00</dl>'
     assert site.values(page(f"<h1>Copper Pan</h1>{offers}"), f"{URL}/2")["price"] == "610.00"
+
+
+def test_a_lone_price_heals_on_the_day_it_changes_but_not_on_a_category_page():
+    site = Site({"price": "price"}, [{"price": "24.90"}])
+    site.visit(product())
+    assert site.visit(grid("$22.00", "$23.00", "$26.00", "$27.00")).records == []
+    redesigned = page('<h1>Steel Kettle</h1><dl><dt>Price:<dd class="amount">$21.50</dl>')
+    assert site.values(redesigned) == {"price": "21.50"}

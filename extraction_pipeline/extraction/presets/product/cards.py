@@ -24,7 +24,7 @@ def listed_cards(page: Page, css: str | None) -> RepeatedGroup | None:
     group = next((group for group in priced if group.region is Region.MAIN), None)
     if group and not group.is_showcase and (len(group.rows) > _FEW or group.has_cards):
         return group
-    lone = _lone(page, group.rows if group and group.is_showcase else [])
+    lone = _lone(page)
     if not group or not lone or group.headers:
         return group or lone
     # A few lines with a sum each may be the prices of one card.
@@ -49,7 +49,7 @@ def says_it_is_empty(page: Page) -> bool:
     return page.health.is_empty and not page.pager.has_more and not (count and count.total)
 
 
-def _lone(page: Page, shown_apart: list[Row]) -> RepeatedGroup | None:
+def _lone(page: Page) -> RepeatedGroup | None:
     """A listing may be down to one product, as its last page often is."""
     outline, regions = page.outline, page.regions
 
@@ -58,6 +58,7 @@ def _lone(page: Page, shown_apart: list[Row]) -> RepeatedGroup | None:
         is_shown = is_pictured or outline.inside(element, "heading", 1)
         return bool(is_shown) and any(is_pictured or e.size for e in outline.links_in(element))
 
+    shown_apart = (row for group in page.groups if group.is_showcase for row in group.rows)
     apart = {amount for row in shown_apart for amount in page.amounts.inside(row)}
     cards = {
         next(filter(is_card, amount.element.upwards(size=_CARD_SIZE)), None)

@@ -25,9 +25,7 @@ def check_is_product(front: Storefront, claims: list[Claim], product: Findings) 
         features["brief_offer"] = not any(group.is_priced for group in front.page.groups)
     # Finding the page's lists is slow, so it is done only where it could turn the verdict.
     if _is_enough(features) and not _is_enough(features | {"lists_products": True}):
-        main = front.page.groups.main
-        is_listing = bool(main and main.is_priced and main.has_cards and main.share >= 0.5)
-        features["lists_products"] = is_listing
+        features["lists_products"] = front.page.groups.lists_offers
     if product["name"] and _is_enough(features):
         return
     if len(cards := [card for card in front.cards if not front.is_aside(card)]) > 1:

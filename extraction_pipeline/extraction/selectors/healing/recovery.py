@@ -155,6 +155,8 @@ def _has_substance(
     is_more = len(values) > 1 or not all(isinstance(value, str) for value in values.values())
     if is_more or recovered.kinds.keys() & {"known", "data"}:
         return True
+    if any(store.target(name).is_money for name in values):
+        return not recovered.training.document.page.groups.lists_offers
     had = [name for name in store.schema.fields if known and known[0].get(name) is not None]
     if any(store.target(name).is_numeric for name in had):
         return False

@@ -189,6 +189,8 @@ def _features_at(occurrence: Occurrence, search: FieldSearch) -> Features:
     if search.is_new_layout and search.profile.tag != "h1" and is_by_heading(element, document):
         # Much stands near the heading, so that counts in full only for what is named as well.
         features["place"] = 1 if kinds_of(features, search.table) else 0.5
+    elif search.is_new_layout and target.is_numeric and document.heading:
+        features["left_the_heading"] = search.profile.by_heading
     if not labelled:
         is_part = occurrence.span and squash(occurrence.text) != squash(occurrence.shown)
         features |= mention_features(occurrence) if is_part else {}
