@@ -18,6 +18,7 @@ _CURSOR = re.compile(r"cursor|after|before|next|token|continu|marker|since|until
 _NUMBER = re.compile(r"[0-9]{1,7}")
 _NUMBERED_PART = re.compile(r"(?<![^\W_])([^\W\d_]+)[-_/=:,]?([0-9]{1,5})(?=\.\w+$|/|$)")
 _NUMBERED_NAME = re.compile(r"(?<![a-z])([a-z]+)[-_/=]?[0-9]")
+_NUMBERED_INDEX = re.compile(r"index[-_]?[0-9]+\.\w+")  # as static sites name their pages
 _DEFAULT_FILE = re.compile(r"(?:/(?:index|default))?(?:\.\w{2,5})?/?$")
 
 
@@ -44,7 +45,7 @@ class PageAddress(NamedTuple):
         parts = urlsplit(clean_url(url))
         path, number, offset = unquote(parts.path).lower(), None, None
         for part in _NUMBERED_PART.finditer(path):
-            if names_page(part[1], lexicon):
+            if names_page(part[1], lexicon) or _NUMBERED_INDEX.fullmatch(path, part.start()):
                 number = int(part[2])
                 path = path[: part.start()].rstrip("/-_,") + path[part.end() :]
                 break
@@ -63,7 +64,7 @@ class PageAddress(NamedTuple):
             return Step.SAME
         if self.path != other.path:
             # `/blog/2` and `list_2.html` name no parameter.
-            if re.fullmatch(r"(?:/index[-_]?|[-_/,])2", other.path.removeprefix(self.path)):
+            if re.fullmatch(r"[-_/,]2", other.path.removeprefix(self.path)):
                 return Step.NEXT
             is_later = (other.number or 0) > (self.number or 1) or other.offset
             if is_later:

@@ -34,7 +34,9 @@ _PATH_SESSION = re.compile(
 # These hold a visitor's token on one site, and name the item on another, as in `story?sid=4711`.
 _AMBIGUOUS = frozenset("sid sessionid session_id refid".split())
 _DROPPING_AMBIGUOUS = Lexicon(((DROPPED, ("ref", *_AMBIGUOUS)),))
-_TOKEN = re.compile(r"(?=.*[0-9])(?![a-z]+(?:[-_][a-z]+)+[-_][0-9]+$)(?:.{16,}|(?=.*[a-f])[0-9a-f]{12,})")
+_TOKEN = re.compile(
+    r"(?=.*[0-9])(?![a-z]+(?:[-_][a-z]+)+[-_][0-9]+$)(?:.{16,}|(?=.*[a-f])[0-9a-f]{12,})"
+)
 _SHORT_TOKEN = re.compile(r"(?=.*[0-9][a-f])[0-9a-f]{4,}")  # if another parameter names the item
 _ITEM_SEGMENT = re.compile(r"/ref=[A-Za-z]{0,4}-?[0-9][A-Z0-9-]*$")
 _MARKDOWN_LINK = re.compile(r"!?\[.*\]\(<?([^\s<>]*)>?(?: \"[^\"]*\")?\)|<([^\s<>]*)>")

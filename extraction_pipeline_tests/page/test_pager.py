@@ -137,3 +137,11 @@ def test_a_next_control_without_an_address(html):
 )
 def test_the_stated_count(words, expected):
     assert pager(f"<p>{words}</p>").count == expected
+
+
+@pytest.mark.parametrize(
+    ("own", "following"), [("", "index2.html"), ("index2.html", "index3.html")]
+)
+def test_a_static_site_numbers_its_index_files(own, following):
+    html = f'<nav><a href="index.html">⟨</a> <a href="{following}">⟩</a></nav>'
+    assert pager(html, f"/blog/{own}").next_url == f"{SITE}/blog/{following}"
