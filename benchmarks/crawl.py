@@ -30,7 +30,7 @@ from pathlib import Path
 from aiohttp import web
 from measuring import PIPELINE, Measured, declare, timed
 
-from extraction_pipeline import extract
+from extraction_pipeline import ExtractionError, extract
 from extraction_pipeline.orchestration.instance import open_instance
 from extraction_pipeline.settings import Settings
 
@@ -134,7 +134,10 @@ def by_template(shops: list[list[bytes]], count: int) -> Copy:
 
 
 def read_alone(page: bytes, url: str) -> dict:
-    return next(iter(extract(page, "product", url=url).records), {})
+    try:
+        return extract(page, "product", url=url).data
+    except ExtractionError:
+        return {}
 
 
 def serve(copy: Copy, has_etags: bool, listener: socket.socket) -> None:

@@ -65,7 +65,7 @@ ENTRIES = "".join(f'<div><h2><a href="/{n}x">Entry {n}x</a></h2><p>By Ann</div>'
         ("/blog/3/", '<a href="/blog/2/">Previous</a> <a href="/blog/4/">Next</a>', "/blog/4/"),
         ("/s?q=a", '<a href="/s?q=a&s=120">next &gt;</a>', "/s?q=a&s=120"),
         ("/f?b=1.0", '<p><b>1</b> <a href="?b=1.20">2</a> <a href="?b=1.40">3</a>', "/f?b=1.20"),
-        ("/index3.html", '<p class="paginator"><a href="index4.html">»</a>', "/index4.html"),
+        ("/list3.html", '<p class="paginator"><a href="list4.html">»</a>', "/list4.html"),
         ("/jobs", '<div class="pagination"><a href="/jobs/abc">Next</a></div>', "/jobs/abc"),
         ("/s", '<a href="?page=2">Järgmine</a>', "/s?page=2"),
         ("/s", '<a href="?start=40">41-60</a> <a href="?start=20">21-40</a>', "/s?start=20"),
