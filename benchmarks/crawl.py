@@ -248,7 +248,9 @@ def tokens(trial: Trial) -> None:
 
 
 def preset(trial: Trial, copy: Copy) -> None:
-    trial.watch(lambda number: f"shop-{number // PER_TEMPLATE}", preset="product")
+    trial.watch(
+        lambda number: f"shop-{number // PER_TEMPLATE}", preset="product", merge_addresses=False
+    )
     first, records = trial.run("first visit"), trial.records()
     compared = list(enumerate(trial.urls))[::COMPARED_EVERY]
     same = sum(

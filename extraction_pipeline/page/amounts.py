@@ -33,7 +33,7 @@ _PERCENTAGE = re.compile(r"(?<![\d.,])(\d\d?) ?%(?! ?(?:vat|mwst|tva|iva|btw))",
 class Amounts:
     def __init__(self, page: "Page") -> None:
         self._page = page
-        self._local: dict[int, tuple[Outline, list[Amount]]] = {}
+        self._local: dict[tuple[int, int, bool], tuple[Outline, list[Amount]]] = {}
         self._lengths: dict[int, int] = {}
 
     def __iter__(self) -> Iterator[Amount]:
@@ -66,17 +66,27 @@ class Amounts:
         return list(dict.fromkeys([*own, *others]))
 
     def _read_around(self, node: LexborNode) -> tuple[Outline, list[Amount]]:
-        root, levels = node, 0
+        root, branch, levels = node, node, 0
         while (parent := root.parent) is not None and parent.is_element_node:
             is_enough = self._length(root) >= _SURROUNDINGS.start
             if levels and (is_enough or (levels > 1 and self._length(parent) > _SURROUNDINGS.stop)):
                 break
-            root, levels = parent, levels + 1
-        hidden = is_hidden(node)
-        if (key := -root.mem_id if hidden else root.mem_id) not in self._local:
-            outline = read_outline(root, with_hidden=hidden)
+            root, branch, levels = parent, root, levels + 1
+        hidden, is_large = is_hidden(node), levels > 0 and self._length(root) > _SURROUNDINGS.stop
+        if (key := (root.mem_id, branch.mem_id if is_large else 0, hidden)) not in self._local:
+            near = None
+            if is_large:
+                near = self._farthest(branch, "prev"), self._farthest(branch, "next")
+            outline = read_outline(root, with_hidden=hidden, children=near)
             self._local[key] = outline, find_amounts(outline, self._page.locale)
         return self._local[key]
+
+    def _farthest(self, node: LexborNode, direction: str) -> LexborNode:
+        """The last sibling in that direction that still counts as the node's surroundings."""
+        room = _SURROUNDINGS.stop / 2
+        while (other := getattr(node, direction)) and (room := room - self._length(other) - 1) > 0:
+            node = other
+        return node
 
     def _length(self, node: LexborNode) -> int:
         if node.mem_id not in self._lengths:

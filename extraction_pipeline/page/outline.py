@@ -150,22 +150,25 @@ def read_outline(
     with_hidden: bool = False,
     shown: Collection[int] = (),
     leaves_out: Callable[[LexborNode, str, Element, int], bool] | None = None,
+    children: tuple[LexborNode, LexborNode] | None = None,
 ) -> Outline:
     """`shown` has the `mem_id` of elements to take in even if they are hidden.
 
     `leaves_out` decides in place of that: by a node, its tag, its parent and the texts before it.
+    `children` are the first and the last of the root's to read.
     """
     outline, line, open_line = Outline(), 0, -1
     if root is None:
         return outline
     skipped = _SKIPPED if with_hidden else _SKIPPED | {"select"}
     hidden = set() if with_hidden or leaves_out else hidden_in(root).difference(shown)
+    beyond = after.mem_id if children and (after := children[1].next) else None
     texts, elements = outline.texts, outline.elements
     elements.append(Element(root, root.tag or "", None, 0, 0, 0))
     element: Element | None = elements[0]
-    node = root.first_child
+    node = children[0] if children else root.first_child
     while element:
-        if node is None:
+        if node is None or (beyond and node.mem_id == beyond):
             element.end, element.last = len(texts), len(elements) - 1
             line += 0 if element.tag in INLINE_TAGS else 1
             node, element = element.node.next, element.parent
