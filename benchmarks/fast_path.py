@@ -48,6 +48,7 @@ class LearnedPage:
 
 class NoOtherPages:
     urls = ()
+    is_local = True
 
     def open(self, url: str) -> None:
         return None

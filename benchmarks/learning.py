@@ -30,6 +30,7 @@ class OnePage:
     body: bytes
     records: list[Values]
     urls = (URL,)
+    is_local = True
 
     def open(self, url: str) -> Page:
         return Page(self.body, url)

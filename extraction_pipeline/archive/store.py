@@ -42,6 +42,10 @@ class Archive:
                 raise NewerFormatError(f"The archive {self.shown}", found, FORMAT_VERSION)
             self._stamped = True
 
+    @property
+    def is_local(self) -> bool:
+        return isinstance(self._files, LocalFiles)
+
     def put_page(self, body: bytes) -> str:
         """Keep a page's bytes, and return their digest. The next `save` makes it durable."""
         digest = hashlib.sha256(body).hexdigest()

@@ -13,6 +13,7 @@ class PageSet:
     urls: Sequence[str]  # those to read; an example's page can be opened without being here
     load: Callable[[str], Page | None]
     last_records: Mapping[str, list[Record]] = field(default_factory=dict)
+    is_local: bool = False  # `load` needs no connection, so a forked process can call it
 
     @classmethod
     def of(cls, page: Page, last_records: Mapping[str, list[Record]] | None = None) -> Self:

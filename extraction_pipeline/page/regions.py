@@ -3,7 +3,7 @@
 import re
 from enum import StrEnum
 from functools import lru_cache
-from itertools import islice
+from itertools import accumulate, islice
 from typing import TYPE_CHECKING
 
 from propcache import cached_property
@@ -115,8 +115,9 @@ class Regions:
         if not is_named(names, "menu_markup") or len(links := element.css("a")) < _FEW_LINKS:
             return False
         text = element.text(separator=" ", strip=True)
-        linked = sum(len(link.text(separator=" ", strip=True)) for link in links)
-        return 3 * linked > len(text) and 10 * len(_SUM.findall(text)) < len(links)
+        linked = accumulate(len(link.text(separator=" ", strip=True)) for link in links)
+        is_linked = any(3 * length > len(text) for length in linked)
+        return is_linked and 10 * len(_SUM.findall(text)) < len(links)
 
     def _is_a_notice(self, element: LexborNode, names: str) -> bool:
         text = element.text(separator=" ").lower() if is_named(names, "notice_markup") else ""
@@ -173,7 +174,15 @@ class Regions:
         ]
         if buttons and not any(map(self.is_in_teaser, buttons)):
             return True
-        return sidebar.tag != "aside" and 2 * len(sidebar.css("*")) > self._element_count
+        if sidebar.tag == "aside":
+            return False
+        # Tags rule most sidebars out, and are far quicker to count than elements.
+        size = len(sidebar.css("*"))
+        return 16 * size > self._tag_count and 2 * size > self._element_count
+
+    @cached_property
+    def _tag_count(self) -> int:
+        return self._page.body.count(b"<")
 
     @cached_property
     def _element_count(self) -> int:

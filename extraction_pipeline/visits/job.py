@@ -56,7 +56,8 @@ class Job:
             page = by_url.get(url)
             return open_page(page, self.archive, self.source) if page else None
 
-        return PageSet([page.url for page in healthy if not page.example], load, last_records)
+        urls = [page.url for page in healthy if not page.example]
+        return PageSet(urls, load, last_records, self.archive.is_local)
 
     def extractor(self) -> Extractor:
         options = self.source.options

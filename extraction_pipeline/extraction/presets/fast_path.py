@@ -6,12 +6,13 @@ came out as the whole page's did; any other page is read whole, and teaches the 
 
 import zlib
 from collections import defaultdict
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from threading import Lock
+from typing import NamedTuple
 
 from extraction_pipeline.errors import describe_error
 from extraction_pipeline.extraction.pages import PageSet
+from extraction_pipeline.extraction.parallel import map_pages
 from extraction_pipeline.extraction.presets.product import Layout, template_of
 from extraction_pipeline.extraction.presets.reading import read_preset
 from extraction_pipeline.page import Page
@@ -26,8 +27,13 @@ MAX_MISMATCHES = 5  # after which a template's pages are all read whole
 class _TemplateState:
     layout: Layout = field(default_factory=Layout)
     proven: set[object] = field(default_factory=set)  # kinds of reading
-    read_in_part: list[str] = field(default_factory=list)
     mismatches: int = 0
+
+
+class _PageReading(NamedTuple):
+    reading: Reading
+    rests_on: object = None  # the template, if the page was read in part
+    refutes: object = None  # the template, if a proven kind of reading came out wrong
 
 
 class PresetReader:
@@ -35,50 +41,46 @@ class PresetReader:
         self._schema, self._pages = schema, pages
         self._learns = schema.preset == "product" and not schema.many and len(pages.urls) > 2
         self._templates: defaultdict[object, _TemplateState] = defaultdict(_TemplateState)
-        self._doubted: list[str] = []
         self._lock = Lock()
 
     def read_pages(self) -> dict[str, Reading]:
-        readings = self._read_all(list(self._pages.urls))
+        found = map_pages(self._read, self._pages.urls, may_fork=self._pages.is_local)
+        refuted = {each.refutes for each in found.values()} - {None}
+        doubted = [url for url, each in found.items() if each.rests_on in refuted]
         self._learns = False
-        return readings | self._read_all(self._doubted)
+        found |= map_pages(self._read, doubted, may_fork=self._pages.is_local)
+        return {url: each.reading for url, each in found.items()}
 
-    def _read_all(self, urls: list[str]) -> dict[str, Reading]:
-        # The parser lets go of the interpreter, so a second thread uses a second core.
-        with ThreadPoolExecutor(2) as pool:
-            return dict(zip(urls, pool.map(self._read, urls), strict=True))
-
-    def _read(self, url: str) -> Reading:
+    def _read(self, url: str) -> _PageReading:
         try:
             if (page := self._pages.open(url)) is None:
-                return Reading(url)
+                return _PageReading(Reading(url))
             if self._learns and page.kind == "html" and page.heading is not None:
-                return self._read_by_template(url, page, self._templates[template_of(page)])
-            return read_preset(self._schema, page)
+                return self._read_by_template(url, page)
+            return _PageReading(read_preset(self._schema, page))
         except Exception as error:
-            return Reading(url, problem=describe_error(error))
+            return _PageReading(Reading(url, problem=describe_error(error)))
 
-    def _read_by_template(self, url: str, page: Page, state: _TemplateState) -> Reading:
+    def _read_by_template(self, url: str, page: Page) -> _PageReading:
+        state = self._templates[template := template_of(page)]
         if state.mismatches >= MAX_MISMATCHES:
-            return read_preset(self._schema, page)
+            return _PageReading(read_preset(self._schema, page))
         part = read_preset(self._schema, state.layout.excerpt(page)) if state.layout else None
-        if part and not _is_sampled(url) and _is_complete(part, self._pages.known(url)):
-            with self._lock:
-                if _kind_of(part) in state.proven:
-                    state.read_in_part.append(url)
-                    return part
+        is_proven = part is not None and _kind_of(part) in state.proven
+        is_trusted = is_proven and not _is_sampled(url)
+        if part and is_trusted and _is_complete(part, self._pages.known(url)):
+            return _PageReading(part, rests_on=template)
         whole = read_preset(self._schema, page)
         with self._lock:
             if part and _contents(part) == _contents(whole):
                 state.proven.add(_kind_of(part))
-                return whole
+                return _PageReading(whole)
             state.mismatches += 1 if part else 0
-            if part and _kind_of(part) in state.proven:
-                self._doubted += state.read_in_part
-                state.read_in_part, state.proven = [], set()
+            if is_proven:
+                state.proven = set()
             if whole.records:
                 state.layout.learn(page, whole)
-        return whole
+        return _PageReading(whole, refutes=template if is_proven else None)
 
 
 def _is_sampled(url: str) -> bool:

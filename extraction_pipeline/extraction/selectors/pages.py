@@ -10,7 +10,9 @@ from extraction_pipeline.records import Values
 
 
 class Pages(Protocol):
-    """The healthy pages at hand. `open` is called from two threads."""
+    """The healthy pages at hand. `open` is called from several threads."""
+
+    is_local: bool  # `open` needs no connection, so a forked process can call it
 
     @property
     def urls(self) -> Sequence[str]:

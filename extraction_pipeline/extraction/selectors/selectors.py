@@ -1,10 +1,10 @@
 """One schema's selectors during one visit."""
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from extraction_pipeline.errors import PipelineError
+from extraction_pipeline.extraction.parallel import map_pages
 from extraction_pipeline.extraction.selectors import guarding
 from extraction_pipeline.extraction.selectors.asking import Ask, SelectorRequest
 from extraction_pipeline.extraction.selectors.breakage import (
@@ -28,8 +28,6 @@ from extraction_pipeline.page import Page
 from extraction_pipeline.records import Reading, Record, Repair, Values
 from extraction_pipeline.sources import Schema
 
-# The parser lets go of the interpreter, so a second thread uses a second core.
-THREADS = 2
 PAGES_ASKED_ABOUT = 2
 FROM_MODEL = "from the values that the model read"
 
@@ -148,10 +146,7 @@ class Selectors:
             except PipelineError as error:
                 return PageReport(Reading(url, problem=str(error)))
 
-        if len(urls) < THREADS:
-            return {url: read(url) for url in urls}
-        with ThreadPoolExecutor(THREADS) as pool:
-            return dict(zip(urls, pool.map(read, urls), strict=True))
+        return map_pages(read, urls, may_fork=pages.is_local)
 
     def _withhold_suspects(self, reports: dict[str, PageReport], known: guarding.Known) -> None:
         suspects = guarding.suspect_fields(self._store, self._statistics, reports, known)

@@ -16,6 +16,7 @@ class PagesAtHand:
     markup: dict
     records: dict = field(default_factory=dict)
     only: list | None = None
+    is_local: bool = True
 
     @property
     def urls(self):

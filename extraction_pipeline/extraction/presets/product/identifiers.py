@@ -28,10 +28,7 @@ _ID_IN_SEGMENT = re.compile(
     r"(?:^|[-_,.])(?:[a-z]?(\d{5,20})|((?=[A-Z]*\d)[A-Z0-9]{6,20}))$|^(\d{5,20})[-_]"
     r"|^((?=(?:[a-z]*\d){3})[a-z0-9]{6,20})$"
 )
-_FORM_FIELDS = ", ".join(
-    f'form input[name="{name}" i]'
-    for name in ("sku", "product_id", "productid", "product-id", "id_product", "product")
-)
+_FORM_FIELDS = ("sku", "product_id", "productid", "product-id", "id_product", "product")
 
 
 def declared(claims: list[Claim], name: str) -> Finding | None:
@@ -123,7 +120,8 @@ def _in_address(page: Page) -> Finding | None:
 
 def _in_form(page: Page) -> Finding | None:
     """The code that the order form sends, unless other products have forms too."""
-    codes = {node.attrs.get("value") or "" for node in page.tree.css(_FORM_FIELDS)}
+    fields = (node.attributes for node in page.tree.css("form input[name]"))
+    codes = {f.get("value") or "" for f in fields if (f["name"] or "").lower() in _FORM_FIELDS}
     if len(codes) == 1 and _CODE.fullmatch(code := codes.pop()):
         return Finding(code, code, "the order form")
     return None

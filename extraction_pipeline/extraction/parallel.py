@@ -1,0 +1,81 @@
+"""Reads many pages on several cores."""
+
+import gc
+import os
+import pickle
+import signal
+import sys
+import warnings
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from typing import BinaryIO, Generic, TypeVar
+
+T = TypeVar("T")
+
+THREADS = 2  # the parser lets go of the interpreter, but the rest of a reading does not
+MOST_PROCESSES = 4
+BLOCK = 100  # pages in a row that one process takes, as neighbours tend to share a template
+
+
+def map_pages(read: Callable[[str], T], urls: Sequence[str], *, may_fork: bool) -> dict[str, T]:
+    """In the order of `urls`. What `read` changes, other than by its result, may be lost."""
+    # Only on Linux is a fork safe without a new program after it.
+    cores = len(os.sched_getaffinity(0)) if may_fork and sys.platform == "linux" else 1
+    if (count := min(cores, MOST_PROCESSES, len(urls) // BLOCK)) > 1:
+        return _in_processes(read, urls, count)
+    if len(urls) < THREADS:
+        return {url: read(url) for url in urls}
+    with ThreadPoolExecutor(THREADS) as pool:
+        return dict(zip(urls, pool.map(read, urls), strict=True))
+
+
+def _in_processes(read: Callable[[str], T], urls: Sequence[str], count: int) -> dict[str, T]:
+    shares = [
+        [url for at, url in enumerate(urls) if at // BLOCK % count == n] for n in range(count)
+    ]
+    children: list[_Child[T]] = []
+    try:
+        children.extend(_Child(read, share) for share in shares[1:])
+        results = {url: read(url) for url in shares[0]}
+        for child in children:
+            results |= child.results()
+    finally:
+        for child in children:
+            child.end()
+    # The share of a child that failed is read here, where its error shows.
+    return {url: results[url] if url in results else read(url) for url in urls}
+
+
+class _Child(Generic[T]):
+    """Not a pool's worker, which would outlive a killed run and keep its locks."""
+
+    def __init__(self, read: Callable[[str], T], urls: Sequence[str]) -> None:
+        parent, (reading, writing) = os.getpid(), os.pipe()
+        self._pipe: BinaryIO = os.fdopen(reading, "rb")
+        self._pid: int | None = None
+        # Python warns of other threads' locks, and a reading takes none of those.
+        with suppress(OSError), warnings.catch_warnings(action="ignore"):
+            self._pid = os.fork()
+        if self._pid == 0:
+            try:
+                gc.freeze()  # or it could close a copy of one of the run's databases
+                self._pipe.close()
+                results = {url: read(url) for url in urls if os.getppid() == parent}
+                with os.fdopen(writing, "wb") as pipe:
+                    pickle.dump(results, pipe)
+            finally:
+                os._exit(0)
+        os.close(writing)
+
+    def results(self) -> dict[str, T]:
+        try:
+            return dict(pickle.load(self._pipe))
+        except (EOFError, pickle.UnpicklingError):
+            return {}
+
+    def end(self) -> None:
+        self._pipe.close()
+        if self._pid:
+            os.kill(self._pid, signal.SIGKILL)
+            os.waitpid(self._pid, 0)
