@@ -2,7 +2,7 @@
 
 from codecs import BOM_UTF8
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from datetime import datetime
 from typing import Any, Literal, TypeVar, cast
 
@@ -114,7 +114,19 @@ class Page:
         excerpt = replace(self)
         vars(excerpt).update({name: getattr(self, name) for name in _SHARED_WITH_EXCERPTS})
         vars(excerpt).update(outline=content_outline(self, skips), content=excerpt)
+        self._excerpts.append(excerpt)
         return excerpt
+
+    def release(self) -> None:
+        """Frees the tree now. Its parts refer to the page, so it would wait for the collector."""
+        for excerpt in self._excerpts:
+            excerpt.release()
+        for name in vars(self).keys() - {each.name for each in fields(self)}:
+            del vars(self)[name]
+
+    @cached_property
+    def _excerpts(self) -> list["Page"]:
+        return []
 
     @cached_property
     def unveiled(self) -> set[int]:

@@ -56,7 +56,9 @@ class PresetReader:
             if (page := self._pages.open(url)) is None:
                 return _PageReading(Reading(url))
             if self._learns and page.kind == "html" and page.heading is not None:
-                return self._read_by_template(url, page)
+                found = self._read_by_template(url, page)
+                page.release()
+                return found
             return _PageReading(read_preset(self._schema, page))
         except Exception as error:
             return _PageReading(Reading(url, problem=describe_error(error)))

@@ -139,9 +139,11 @@ class Selectors:
         def read(url: str) -> PageReport:
             try:
                 if page := pages.open(url):
-                    return check_page(
-                        self._store, Document(page), pages.known(url), self._statistics
-                    )
+                    known = pages.known(url)
+                    report = check_page(self._store, Document(page), known, self._statistics)
+                    if len(urls) > 1:
+                        page.release()
+                    return report
                 return PageReport(Reading(url, problem="the page could not be opened"))
             except PipelineError as error:
                 return PageReport(Reading(url, problem=str(error)))

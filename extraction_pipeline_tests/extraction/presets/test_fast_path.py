@@ -26,9 +26,16 @@ def product(number, *, price=None, badge="", notice="Ships soon", button=True, r
       <table class="facts"><tr><th>Colour</th><td>Red</td></tr>{row}</table></div></div>"""
 
 
+class KeptPage(Page):
+    """Its parts stay, and so show how it was read."""
+
+    def release(self):
+        pass
+
+
 def read(bodies, known=None):
     pages = {
-        f"https://shop.example/{n}": Page(body.encode(), f"https://shop.example/{n}")
+        f"https://shop.example/{n}": KeptPage(body.encode(), f"https://shop.example/{n}")
         for n, body in enumerate(bodies)
     }
     readings = PresetReader(SCHEMA, PageSet(list(pages), pages.get, known or {})).read_pages()
@@ -96,3 +103,11 @@ def test_a_sampled_check_that_objects_has_earlier_pages_read_again(monkeypatch):
     found, whole, _ = read([*map(product, range(12)), *map(hidden_code, range(12, 31))])
     assert found == whole
     assert found[20][0]["sku"] == "AB-20"
+
+
+def test_a_released_page_keeps_nothing_that_it_derived_and_can_be_read_again():
+    page = Page(product(1).encode(), "https://shop.example/1")
+    before, content = read_preset(SCHEMA, page), page.content
+    page.release()
+    assert "tree" not in vars(page) | vars(content)
+    assert read_preset(SCHEMA, page) == before
