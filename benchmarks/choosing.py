@@ -11,12 +11,13 @@ cached, and so cost no tokens in a second run.
 import argparse
 import gzip
 import json
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from decimal import Decimal
 from functools import partial
 from pathlib import Path
+
+from unseen import PRICE_MARKUP
 
 from extraction_pipeline.archive import Archive
 from extraction_pipeline.extraction.llm import Extractor
@@ -27,10 +28,6 @@ from extraction_pipeline.settings import Settings
 from extraction_pipeline.sources import schema_of
 from extraction_pipeline.sources.model_options import LlmOptions, MarkdownOptions
 
-PRICE_MARKUP = re.compile(
-    rb"<script[^>]*ld\+json.*?</script>|<meta[^>]*price[^>]*>|itemprop=\"(?:price|offers)\"",
-    re.DOTALL | re.IGNORECASE,
-)
 PRESET = schema_of("product")
 PLAIN = schema_of({name: PRESET.fields[name] for name in ("name", "price")})
 # One chunk from the page's title on, as a small model on one core is slow.
