@@ -2,8 +2,8 @@
 
     python benchmarks/unseen.py CORPUS [TASK ...]
 
-A third of the sites, chosen by a hash of their names, are held out and scored apart. Only totals are
-printed, so that no rule can be fitted to them. Each page weighs the same.
+A third of the sites, chosen by a hash of their names, are held out and scored apart. Only totals
+are printed, so that no rule can be fitted to them. Each page weighs the same.
 """
 
 import argparse

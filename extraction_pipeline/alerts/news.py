@@ -9,7 +9,7 @@ from extraction_pipeline.alerts.labels import clip, show_time
 from extraction_pipeline.alerts.matching import LIVE, STANDING, Row
 from extraction_pipeline.alerts.rivals import Pair, rival_sections, undercuts
 from extraction_pipeline.alerts.sections import MESSAGE_LENGTH, change_sections
-from extraction_pipeline.alerts.wording import Wording
+from extraction_pipeline.alerts.wording import MessageWriter
 from extraction_pipeline.errors import SourceError
 from extraction_pipeline.history import Warehouse
 from extraction_pipeline.sources import Source
@@ -77,7 +77,7 @@ class News:
         self._rules = rules
         self._events = {rule.event for rule in rules}
         self._told = told
-        self._wording = Wording(source, message)
+        self._wording = MessageWriter(source, message)
         self._is_trial = is_trial  # it sees all visits up to the time of reading, and no later one
         self.warnings: list[str] = []
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from extraction_pipeline.alerts.digest import MAX_ITEMS, Section
 from extraction_pipeline.alerts.labels import as_percent, labels_at, show, show_percent, web_link
-from extraction_pipeline.alerts.wording import Wording, safe_link
+from extraction_pipeline.alerts.wording import MessageWriter, safe_link
 from extraction_pipeline.history import Warehouse
 from extraction_pipeline.history.moments import position_after
 from extraction_pipeline.sources import Source
@@ -65,7 +65,7 @@ def rival_sections(
     rule: AlertRule,
     fresh: Collection[Undercut],
     period: tuple[datetime, datetime],
-    wording: Wording,
+    wording: MessageWriter,
 ) -> list[Section]:
     """`fresh` have come about in this period."""
     if not fresh:

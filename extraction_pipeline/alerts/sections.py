@@ -16,7 +16,7 @@ from extraction_pipeline.alerts.labels import (
     summarize,
 )
 from extraction_pipeline.alerts.matching import Row, matching_changes
-from extraction_pipeline.alerts.wording import Wording
+from extraction_pipeline.alerts.wording import MessageWriter
 from extraction_pipeline.history import Warehouse
 from extraction_pipeline.history.moments import position_of
 from extraction_pipeline.sources import Source
@@ -38,7 +38,7 @@ def change_sections(
     source: Source,
     visit: Row,
     rules: Sequence[AlertRule],
-    wording: Wording,
+    wording: MessageWriter,
     own: str,
 ) -> list[Section]:
     """A section for each rule that matched, then the repairs and what they may have caused."""

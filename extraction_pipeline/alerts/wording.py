@@ -14,7 +14,7 @@ if TYPE_CHECKING:
 LINK_LENGTH, TEXT_LENGTH, ITEM_LENGTH = 300, 500, 2000
 
 
-class Wording:
+class MessageWriter:
     def __init__(self, source: Source, message: str | None) -> None:
         self._source = source
         self._template: MessageTemplate | None = None

@@ -15,29 +15,29 @@ DISPUTED = "an audit by the model read another value; it is checked again before
 
 
 def audit(model: ModelPass, share: float, seed: str) -> None:
-    habits = model.reader.habits
+    usual = model.reader.usual
     fast = [u for u in model.pages.urls if u not in model.answers and model.readings[u].records]
     # Selectors that the model taught a moment ago need no audit.
-    if model.reader.has_preset or not share or (model.taught and not habits.doubts):
+    if model.reader.has_preset or not share or (model.taught and not usual.doubts):
         return
     random.Random(seed).shuffle(fast)
-    habits.audits_owed += share * len(fast)
-    for url in fast[: int(habits.audits_owed) + FURTHER_AUDITS]:
-        if model.stopped or (habits.audits_owed < 1 and not habits.doubts):
+    usual.audits_owed += share * len(fast)
+    for url in fast[: int(usual.audits_owed) + FURTHER_AUDITS]:
+        if model.stopped or (usual.audits_owed < 1 and not usual.doubts):
             break
-        habits.audits_owed = max(0, habits.audits_owed - 1)
+        usual.audits_owed = max(0, usual.audits_owed - 1)
         if _audit_page(model, url):
             model.readings.update(model.reader.read_pages(model.pages.only(fast)))
-    habits.audits_owed = min(habits.audits_owed, 1)
+    usual.audits_owed = min(usual.audits_owed, 1)
 
 
 def _audit_page(model: ModelPass, url: str) -> bool:
     """True if selectors were learned anew."""
     reader, reading, answer = model.reader, model.readings[url], model.ask(url, audit=True)
-    doubts = reader.habits.doubts
+    doubts = reader.usual.doubts
     if answer.records:
         disputes = _disputes(model, reading, answer)
-        doubts = reader.habits.doubts = {name: doubts.get(name, 0) + 1 for name in disputes}
+        doubts = reader.usual.doubts = {name: doubts.get(name, 0) + 1 for name in disputes}
     else:  # no answer settles nothing
         disputes = {name: [r for r in reading.records if name in r.values] for name in doubts}
     confirmed = {name for name, count in doubts.items() if count >= DOUBTS_TO_RELEARN}
@@ -45,8 +45,8 @@ def _audit_page(model: ModelPass, url: str) -> bool:
     if answer.records and (confirmed or appeared) and (page := model.pages.open(url)):
         lessons = [without(record, set(disputes) - confirmed) for record in answer.records]
         if reader.learn(page, lessons, model.pages):
-            reader.habits.unseen -= appeared
-            reader.habits.doubts = {name: doubts[name] for name in doubts.keys() - confirmed}
+            reader.usual.unseen -= appeared
+            reader.usual.doubts = {name: doubts[name] for name in doubts.keys() - confirmed}
             return True
     for name, records in disputes.items():
         reading.unread[name] = DISPUTED

@@ -21,4 +21,4 @@ class SourceStatistics(Struct):
 
 class Learned(Struct):
     selectors: dict[str, dict[str, Any]] = field(default_factory=dict)  # by selector set
-    habits: dict[str, SourceStatistics] = field(default_factory=dict)  # by role
+    usual: dict[str, SourceStatistics] = field(default_factory=dict, name="habits")  # by role

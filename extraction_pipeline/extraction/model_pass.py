@@ -118,11 +118,11 @@ class ModelPass:
                     self.extractor.carry_derived(page, schema, reading, previous)
 
     def _look_again_if_due(self) -> None:
-        habits = self.reader.habits
-        habits.visits_without_looking += bool(habits.unseen and self.pages.urls)
-        if habits.visits_without_looking >= VISITS_BETWEEN_LOOKS:
-            habits.unseen.clear()
-            habits.visits_without_looking = 0
+        usual = self.reader.usual
+        usual.visits_without_looking += bool(usual.unseen and self.pages.urls)
+        if usual.visits_without_looking >= VISITS_BETWEEN_LOOKS:
+            usual.unseen.clear()
+            usual.visits_without_looking = 0
 
     def _is_lacking(self, url: str) -> bool:
         return self.reader.lacks(self.readings[url])
@@ -140,7 +140,7 @@ class ModelPass:
         self._give_up_on(LOOKS_FOR_A_FIELD)
 
     def _give_up_on(self, misses: int) -> None:
-        unseen = self.reader.habits.unseen
+        unseen = self.reader.usual.unseen
         unseen |= {name for name, count in self._misses.items() if count >= misses}
         unseen -= self._seen
 

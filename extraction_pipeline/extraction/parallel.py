@@ -34,9 +34,9 @@ def _in_processes(read: Callable[[str], T], urls: Sequence[str], count: int) -> 
     shares = [
         [url for at, url in enumerate(urls) if at // BLOCK % count == n] for n in range(count)
     ]
-    children: list[_Child[T]] = []
+    children: list[_ForkedReader[T]] = []
     try:
-        children.extend(_Child(read, share) for share in shares[1:])
+        children.extend(_ForkedReader(read, share) for share in shares[1:])
         results = {url: read(url) for url in shares[0]}
         for child in children:
             results |= child.results()
@@ -47,7 +47,7 @@ def _in_processes(read: Callable[[str], T], urls: Sequence[str], count: int) -> 
     return {url: results[url] if url in results else read(url) for url in urls}
 
 
-class _Child(Generic[T]):
+class _ForkedReader(Generic[T]):
     """Not a pool's worker, which would outlive a killed run and keep its locks."""
 
     def __init__(self, read: Callable[[str], T], urls: Sequence[str]) -> None:

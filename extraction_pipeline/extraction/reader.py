@@ -31,7 +31,7 @@ NEEDS_CONTEXT = "it comes from the source's `context`; edit it there"
 class Reader:
     def __init__(self, schema: Schema, role: str, learned: Learned) -> None:
         self.schema = _with_context_optional(schema)
-        self.habits = learned.habits.setdefault(role, SourceStatistics())
+        self.usual = learned.usual.setdefault(role, SourceStatistics())
         self._learned = learned
         taught = {name for example in schema.examples for name in example.values}
         taught |= {name for name, spec in schema.fields.items() if spec.selector or spec.path}
@@ -100,7 +100,7 @@ class Reader:
 
     def lacks(self, reading: Reading) -> bool:
         """Whether the model could add to this reading."""
-        return not reading.whole or bool(reading.unread.keys() - self.habits.unseen)
+        return not reading.whole or bool(reading.unread.keys() - self.usual.unseen)
 
     def read_pages(self, pages: PageSet) -> dict[str, Reading]:
         """Teach the examples, read, guard, and repair what can be repaired without a model."""
@@ -173,21 +173,21 @@ class Reader:
         for name, selectors in self._sets.items():
             if selectors is self._own or name in self._learned.selectors:
                 self._learned.selectors[name] = selectors.dump()
-                self.habits.statistics[name] = selectors.statistics()
+                self.usual.statistics[name] = selectors.statistics()
         if self._corrections:
             self._corrections.remember()
         for name, paths in self._path_sets.items():
             if paths.has_learned:
                 self._learned.selectors[name] = paths.dump()
-                self.habits.statistics[name] = paths.statistics()
+                self.usual.statistics[name] = paths.statistics()
 
     def _path_reader(self, name: str, schema: Schema) -> PathReader:
-        stored, statistics = self._learned.selectors.get(name), self.habits.statistics.get(name)
+        stored, statistics = self._learned.selectors.get(name), self.usual.statistics.get(name)
         self._path_sets[name] = PathReader(schema, stored, statistics)
         return self._path_sets[name]
 
     def _selectors(self, name: str, schema: Schema) -> Selectors:
-        stored, statistics = self._learned.selectors.get(name), self.habits.statistics.get(name)
+        stored, statistics = self._learned.selectors.get(name), self.usual.statistics.get(name)
         self._sets[name] = Selectors(replace(schema, preset=None), stored, statistics)
         return self._sets[name]
 

@@ -140,7 +140,7 @@ def _check_size(path: Path, size: int) -> None:
 
 
 def _delimiter(lines: list[str], is_table: bool) -> str:
-    """URLs hold commas and semicolons of their own, so a header is the best witness."""
+    """URLs hold commas and semicolons of their own, so a header is the best evidence."""
     sample = [line.strip() for line in lines[:SAMPLE_LINES] if line.strip(f" \n{DELIMITERS}")]
     start = next((i for i, line in enumerate(sample) if URL_START.search(line)), 0)
     header = sample[start - 1].lower() if start else ""

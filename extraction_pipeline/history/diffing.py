@@ -57,10 +57,10 @@ def advance(
     A suspicious value that the `later` visits confirm enters the record now, and the change log
     with the visit that confirms it.
     """
-    return _Step(state, before, observation).run(later)
+    return _VisitDiff(state, before, observation).run(later)
 
 
-class _Step:
+class _VisitDiff:
     def __init__(self, state: SourceState, before: TableLayout, observation: Observation) -> None:
         self.state = state
         self.records = state.aspects["record"]

@@ -28,7 +28,7 @@ Ruling = Literal["accept", "drop"]
 BATCH = 500  # records encoded at a time, so that the plain text is never held whole
 
 
-class _Line(Struct, array_like=True, omit_defaults=True, gc=False):
+class _StoredRecord(Struct, array_like=True, omit_defaults=True, gc=False):
     key: str
     url: str
     values: Values
@@ -37,7 +37,7 @@ class _Line(Struct, array_like=True, omit_defaults=True, gc=False):
 
 
 _encoder = msgspec.json.Encoder()
-_line_decoder = msgspec.json.Decoder(_Line)
+_line_decoder = msgspec.json.Decoder(_StoredRecord)
 
 
 class _LineStart(Struct, array_like=True, gc=False):
@@ -113,7 +113,7 @@ class SnapshotFiles:
         parts = [compressor.compress(_encoder.encode_lines([header]))]
         for start in range(0, len(observation.records), BATCH):
             batch = observation.records[start : start + BATCH]
-            lines = [_Line(r.key, r.url, r.values, r.evidence, r.traits) for r in batch]
+            lines = [_StoredRecord(r.key, r.url, r.values, r.evidence, r.traits) for r in batch]
             parts.append(compressor.compress(_encoder.encode_lines(lines)))
         content = b"".join([*parts, compressor.flush()])
         name = f"{observation.observed_at:%Y%m%dT%H%M%S}-{_suffix(content)}"

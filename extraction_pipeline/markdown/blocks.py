@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from extraction_pipeline.markdown.lines import Line, Span, characters
+from extraction_pipeline.markdown.lines import MarkdownLine, Span, characters
 
 # Anything longer is a section of the page, and its own parts are looked at instead.
 MAX_UNIT_CHARACTERS = 3_000
@@ -28,7 +28,7 @@ class Child(Struct, gc=False):
     stop: int
 
 
-def repeated_units(children: list[Child], lines: list[Line]) -> list[Span]:
+def repeated_units(children: list[Child], lines: list[MarkdownLine]) -> list[Span]:
     """Those of an element's children that look like records: alike, short, and of several lines."""
     by_tag: dict[str, list[Child]] = {}
     for child in children:
@@ -55,7 +55,7 @@ def _records_among(siblings: list[Child]) -> list[Child]:
     return others if dwarfs else siblings
 
 
-def html_blocks(lines: list[Line], units: list[Span]) -> list[Block]:
+def html_blocks(lines: list[MarkdownLine], units: list[Span]) -> list[Block]:
     outermost: dict[int, int] = {}
     for start, stop in units:
         outermost[start] = max(stop, outermost.get(start, 0))
@@ -73,7 +73,7 @@ def html_blocks(lines: list[Line], units: list[Span]) -> list[Block]:
     return blocks
 
 
-def _end_of_section(lines: list[Line], start: int, unit_starts: dict[int, int]) -> int:
+def _end_of_section(lines: list[MarkdownLine], start: int, unit_starts: dict[int, int]) -> int:
     """A short section stays with its heading: some listings have no element around a record."""
     stop = start + 1
     if not lines[start].text.startswith("#"):

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from msgspec import Struct
 
 
-class Line(Struct, gc=False):
+class MarkdownLine(Struct, gc=False):
     text: str
     end: int  # how many characters the page has up to the end of this line
     prefix: str = ""  # list markers, indentation and quotation marks
@@ -20,5 +20,5 @@ class Span(NamedTuple):
     stop: int
 
 
-def characters(lines: list[Line], start: int, stop: int) -> int:
+def characters(lines: list[MarkdownLine], start: int, stop: int) -> int:
     return lines[stop - 1].end - (lines[start - 1].end if start else 0) if stop > start else 0

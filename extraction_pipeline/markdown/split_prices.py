@@ -5,7 +5,7 @@ import re
 from selectolax.lexbor import LexborNode
 
 from extraction_pipeline.markdown.inline import EDGE, SOFT_EDGE, STRIKE_END, STRIKE_START
-from extraction_pipeline.markdown.lines import Line
+from extraction_pipeline.markdown.lines import MarkdownLine
 
 _CENTS_CLASS = re.compile(
     r"(?:(?<![a-z])(?:cents?|fraction|decimals?|penn(?:y|ies)|sup(?:er)?)|Cents?|Fraction|Decimals?)"
@@ -51,7 +51,7 @@ def join_cents(pieces: list[str], cents: re.Match[str], node: LexborNode) -> str
     return rest
 
 
-def join_cents_to_line(line: Line, cents: re.Match[str], node: LexborNode) -> bool:
+def join_cents_to_line(line: MarkdownLine, cents: re.Match[str], node: LexborNode) -> bool:
     """The same for cents in a block of their own, which only their styling can tell."""
     pieces = [line.text]
     rest = join_cents(pieces, cents, node) if _styled_as_cents(node, "", False) else None

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from extraction_pipeline.markdown.lines import Line, Span, characters
+from extraction_pipeline.markdown.lines import MarkdownLine, Span, characters
 
 MAX_COLUMNS = 100
 MAX_AVERAGE_CELL_CHARACTERS = 500
@@ -18,11 +18,11 @@ class CellLines(NamedTuple):
 
 
 @dataclass
-class Table:
+class MarkdownTable:
     rows: list[list[CellLines]] = field(default_factory=list)
     is_layout: bool = False
 
-    def collapse(self, lines: list[Line]) -> bool:
+    def collapse(self, lines: list[MarkdownLine]) -> bool:
         """Replace the cells' lines by rows, unless the table is a layout."""
         rows = [row for row in self.rows if any(cell.span.stop > cell.span.start for cell in row)]
         if self.is_layout or not rows or max(map(len, rows)) < 2:
@@ -38,11 +38,11 @@ class Table:
         names = grid.pop(0) if all(_heads(cell) for cell in rows[0]) else []
         header = f"{_row(names + [''] * (width - len(names)))}\n{_row(['---'] * width)}"
         end = lines[start - 1].end if start else 0
-        made = [Line(header, end, gap=True)]
+        made = [MarkdownLine(header, end, gap=True)]
         for texts in grid:
             text = _row(texts)
             end += len(text)
-            made.append(Line(text, end, header=header))
+            made.append(MarkdownLine(text, end, header=header))
         lines[start:stop] = made
         return True
 
@@ -58,7 +58,7 @@ def _heads(cell: CellLines) -> bool:
     return cell.is_head or cell.span.start == cell.span.stop
 
 
-def _grid(rows: list[list[CellLines]], lines: list[Line]) -> list[list[str]]:
+def _grid(rows: list[list[CellLines]], lines: list[MarkdownLine]) -> list[list[str]]:
     """A cell that spans rows is repeated in each, so that every row stands alone."""
     grid = []
     carried: dict[int, tuple[str, int]] = {}  # by column: the text, and its last row

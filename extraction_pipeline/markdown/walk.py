@@ -8,8 +8,8 @@ from selectolax.lexbor import LexborNode
 from extraction_pipeline.markdown.addresses import Attributes, image_source, link_target
 from extraction_pipeline.markdown.blocks import Child, repeated_units
 from extraction_pipeline.markdown.inline import escape
-from extraction_pipeline.markdown.lines import Line, Span
-from extraction_pipeline.markdown.tables import CellLines, Table, span_count
+from extraction_pipeline.markdown.lines import MarkdownLine, Span
+from extraction_pipeline.markdown.tables import CellLines, MarkdownTable, span_count
 from extraction_pipeline.markdown.traits import HEADINGS, Display, Traits, traits_of
 from extraction_pipeline.markdown.writer import Writer
 from extraction_pipeline.page import Page, Region, is_hidden
@@ -52,10 +52,10 @@ class Walk:
         self._writer = Writer()
         self._units: list[Span] = []
         self._blocks: list[_Open] = []
-        self._tables: list[Table] = []
+        self._tables: list[MarkdownTable] = []
         self._targets: dict[str | None, str | None] = {}
 
-    def run(self) -> tuple[list[Line], list[Span]]:
+    def run(self) -> tuple[list[MarkdownLine], list[Span]]:
         """The page's lines, and the spans of them that look like records."""
         writer, pieces = self._writer, self._writer.pieces
         ancestors: list[_Open] = []
@@ -155,7 +155,7 @@ class Walk:
         elif tag == "blockquote":
             writer.indent("> ")
         elif tag == "table":
-            self._tables.append(Table(is_layout=attributes.get("role") == "presentation"))
+            self._tables.append(MarkdownTable(is_layout=attributes.get("role") == "presentation"))
         elif tag == "tr" and self._tables:
             self._tables[-1].rows.append([])
 

@@ -12,7 +12,7 @@ from extraction_pipeline.markdown.inline import (
     escape_line_start,
     finish,
 )
-from extraction_pipeline.markdown.lines import Line
+from extraction_pipeline.markdown.lines import MarkdownLine
 from extraction_pipeline.markdown.split_prices import CENTS, join_cents, join_cents_to_line
 from extraction_pipeline.values import clean_text
 
@@ -23,7 +23,7 @@ _BRACKET = re.compile(r"\\.|[\[\]]")
 
 class Writer:
     def __init__(self) -> None:
-        self.lines: list[Line] = []
+        self.lines: list[MarkdownLine] = []
         self.struck = 0  # how many of the open elements strike their text through
         self.heading = 0  # the level of the open heading
         self.in_term = False  # the line so far is a <dt>
@@ -139,7 +139,7 @@ class Writer:
         end = (self.lines[-1].end if self.lines else 0) + len(text)
         # A line right under a table would be read as its row.
         gap = self._gap or bool(self.lines and self.lines[-1].header)
-        self.lines.append(Line(text, end, prefix, gap))
+        self.lines.append(MarkdownLine(text, end, prefix, gap))
         self._gap = False
 
 

@@ -11,7 +11,7 @@ from selectolax.lexbor import LexborNode
 
 from extraction_pipeline.page.pager_addresses import (
     PageAddress,
-    Step,
+    PageStep,
     may_be_paged,
     names_page,
     with_page_number,
@@ -51,7 +51,7 @@ class PagerLink(NamedTuple):
     node: LexborNode
     wording: Wording
     url: str | None  # None if only a script knows
-    step: Step
+    step: PageStep
 
 
 class Pager:
@@ -83,7 +83,7 @@ class Pager:
             or is_in_pager(link.node)
         ]
         for link in scripted + self._successors:
-            if link.step is Step.ELSEWHERE and not link.url and self._is_the_lists(link.node):
+            if link.step is PageStep.ELSEWHERE and not link.url and self._is_the_lists(link.node):
                 return None if self._is_last() else link.node
         return None
 
@@ -99,20 +99,23 @@ class Pager:
 
     def _onwards(self) -> Iterator[PagerLink]:
         """The surest first: where the wording and the address agree."""
-        yield from (link for link in self._links if link.step is Step.NEXT)
+        yield from (link for link in self._links if link.step is PageStep.NEXT)
         yield from self._successors
         for link in self._links:
-            if link.wording is Wording.NEXT_PAGE and link.step not in (Step.SAME, Step.BACK):
+            if link.wording is Wording.NEXT_PAGE and link.step not in (
+                PageStep.SAME,
+                PageStep.BACK,
+            ):
                 yield link
         for link in self._links:
             # An arrow that skips pages leads to the last one.
-            if link.step is Step.LATER and (
+            if link.step is PageStep.LATER and (
                 link.wording is not Wording.SIGN or self._is_one_step(link)
             ):
                 yield link
         for link in self._links:
             is_worded = link.wording in (Wording.NEXT, Wording.LOAD_MORE)
-            if is_worded and link.step is Step.NUMBERED and self._is_the_lists(link.node):
+            if is_worded and link.step is PageStep.NUMBERED and self._is_the_lists(link.node):
                 yield link
         # The rest would also fit the way from one item to the next.
         for link in chain(self._counting_on(), self._by_address_alone()):
@@ -124,8 +127,8 @@ class Pager:
             is_worded = link.wording in (Wording.NEXT, Wording.LOAD_MORE)
             is_placed = is_in_pager(link.node)
             is_below = urlsplit(link.url or "").path.lower().startswith(f"{self._own.path}/")
-            if (link.step is Step.COUNTED and (is_worded or is_placed)) or (
-                link.step is Step.ELSEWHERE and is_below and is_worded and is_placed
+            if (link.step is PageStep.COUNTED and (is_worded or is_placed)) or (
+                link.step is PageStep.ELSEWHERE and is_below and is_worded and is_placed
             ):
                 yield link
 
@@ -140,7 +143,9 @@ class Pager:
             is_next = other == own._replace(number=(own.number or 1) + 1)
             is_later = other[:3] == own[:3] and (other.offset or 0) > (own.offset or 0)
             if (is_next or is_later) and not is_disabled(node):
-                found.append((other.offset or 0, PagerLink(node, Wording.SIGN, url, Step.LATER)))
+                found.append(
+                    (other.offset or 0, PagerLink(node, Wording.SIGN, url, PageStep.LATER))
+                )
         nearest = min((offset for offset, _ in found), default=0)
         return (link for offset, link in found if offset == nearest)
 
@@ -187,7 +192,7 @@ class Pager:
     def _successors(self) -> list[PagerLink]:
         """In each run of page numbers, the one after the current. This list's own come first."""
         links = [link for run in self._runs if (link := self._successor(run))]
-        return sorted(links, key=lambda link: link.step not in (Step.NEXT, Step.LATER))
+        return sorted(links, key=lambda link: link.step not in (PageStep.NEXT, PageStep.LATER))
 
     def _successor(self, run: list[PageNumber]) -> PagerLink | None:
         current = {each.number for each in run if each.is_marked}
@@ -201,15 +206,17 @@ class Pager:
         if len(following) != 1 or is_disabled(following[0].node):
             return None
         link = self._link(following[0].node, Wording.SIGN)
-        if link.step in (Step.SAME, Step.BACK):
+        if link.step in (PageStep.SAME, PageStep.BACK):
             return None
-        if link.step is Step.NEXT or (is_marked and link.step in (Step.LATER, Step.NUMBERED)):
+        if link.step is PageStep.NEXT or (
+            is_marked and link.step in (PageStep.LATER, PageStep.NUMBERED)
+        ):
             return link
         # Sizes, steps of a form and days are numbered too.
         has_next = any(other.url == link.url and link.url for other in self._links)
         if is_marked and (has_next or is_in_pager(link.node)):
             return link
-        is_counted = link.step is Step.COUNTED and run[0].number == 1
+        is_counted = link.step is PageStep.COUNTED and run[0].number == 1
         is_counted = is_counted and (link.url or "").count("=") == self._own_url.count("=")
         return link if is_marked and is_counted and self._lists_things else None
 
@@ -220,7 +227,7 @@ class Pager:
             is_back = (
                 number.isdecimal() and len(number) < 8 and int(number) < (self._own.number or 1)
             )
-            return PagerLink(node, wording, None, Step.BACK if is_back else Step.ELSEWHERE)
+            return PagerLink(node, wording, None, PageStep.BACK if is_back else PageStep.ELSEWHERE)
         step = self._own.step_to(PageAddress.parse(url, self._page.lexicon))
         return PagerLink(node, wording, url, step)
 

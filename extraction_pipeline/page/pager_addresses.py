@@ -22,7 +22,7 @@ _NUMBERED_INDEX = re.compile(r"index[-_]?[0-9]+\.\w+")  # as static sites name t
 _DEFAULT_FILE = re.compile(r"(?:/(?:index|default))?(?:\.\w{2,5})?/?$")
 
 
-class Step(Enum):
+class PageStep(Enum):
     """Where a link leads, seen from the page that has it."""
 
     NEXT = auto()  # one page on, in the same list
@@ -59,31 +59,33 @@ class PageAddress(NamedTuple):
                 query.add((name, value))
         return cls(_DEFAULT_FILE.sub("", path, count=1), frozenset(query), number, offset)
 
-    def step_to(self, other: "PageAddress") -> Step:
+    def step_to(self, other: "PageAddress") -> PageStep:
         if self == other:
-            return Step.SAME
+            return PageStep.SAME
         if self.path != other.path:
             # `/blog/2` and `list_2.html` name no parameter.
             if re.fullmatch(r"[-_/,]2", other.path.removeprefix(self.path)):
-                return Step.NEXT
+                return PageStep.NEXT
             is_later = (other.number or 0) > (self.number or 1) or other.offset
             if is_later:
-                return Step.NUMBERED
-            return Step.COUNTED if _counts_on(self.path, other.path) else Step.ELSEWHERE
+                return PageStep.NUMBERED
+            return PageStep.COUNTED if _counts_on(self.path, other.path) else PageStep.ELSEWHERE
         if self.number != other.number:
             # With no number, this is page 1, or page 0 of a site that counts from there.
             here = min(1, (other.number or 1) - 1) if self.number is None else self.number
             ahead = (other.number or 0) - here
-            return Step.NEXT if ahead == 1 else Step.LATER if ahead > 1 else Step.BACK
+            return PageStep.NEXT if ahead == 1 else PageStep.LATER if ahead > 1 else PageStep.BACK
         if self.offset != other.offset:
-            return Step.LATER if (other.offset or 0) > (self.offset or 0) else Step.BACK
+            return PageStep.LATER if (other.offset or 0) > (self.offset or 0) else PageStep.BACK
         has_cursor = any(_CURSOR.search(name.lower()) for name, _ in other.query - self.query)
         own = dict(self.query)
         is_counted = any(
             _counts_on(own[name], value) if name in own else _NUMBER.fullmatch(value)
             for name, value in other.query - self.query
         )
-        return Step.LATER if has_cursor else Step.COUNTED if is_counted else Step.ELSEWHERE
+        return (
+            PageStep.LATER if has_cursor else PageStep.COUNTED if is_counted else PageStep.ELSEWHERE
+        )
 
 
 def may_be_paged(href: str, lexicon: Lexicon) -> bool:

@@ -16,7 +16,7 @@ from extraction_pipeline.sources import Field, currency_column
 from extraction_pipeline.values import InvalidValue
 
 
-class _Place(NamedTuple):
+class _OptionalPart(NamedTuple):
     """A part of a record that can go without taking its parent along."""
 
     parent: Any  # a list or a dict
@@ -93,7 +93,7 @@ def _nested_class(annotation: Any) -> type[BaseModel] | None:
 def _drop_faults(
     faults: list[ErrorDetails], fields: Mapping[str, Field], values: Values, drops: Drops, path: str
 ) -> None:
-    places: dict[str, _Place] = {}
+    places: dict[str, _OptionalPart] = {}
     for fault in faults:
         reason = fault["msg"].removeprefix("Value error, ")
         place = _smallest_droppable(fault["loc"], fields, values, path)
@@ -109,13 +109,13 @@ def _drop_faults(
             parent.pop(currency_column(step), None)
 
 
-def _position(place: _Place) -> int:
+def _position(place: _OptionalPart) -> int:
     return place.step if isinstance(place.step, int) else 0
 
 
 def _smallest_droppable(
     location: tuple[str | int, ...], fields: Mapping[str, Field], node: Any, path: str
-) -> _Place | None:
+) -> _OptionalPart | None:
     """The innermost list item or optional field on the way to a fault."""
     place = None
     for step in location:
@@ -128,6 +128,6 @@ def _smallest_droppable(
             continue  # the name of a union's member, or a field that is not there
         path = child_path(path, step)
         if optional:
-            place = _Place(node, step, path)
+            place = _OptionalPart(node, step, path)
         node = node[step]
     return place

@@ -133,7 +133,7 @@ def _snapshot(
         visit.crawl,
         visit.result,
         source.definition,
-        learned.habits,
+        learned.usual,
         some_keys,
         code_digest(),
         stamp(job, learned),

@@ -20,8 +20,8 @@ def load_context(job: Job, day: date, mode: Mode) -> Manifest:
     memory = msgspec.convert(previous.memory or {}, Memory)
     if memory.definition != source.definition:
         # A field that was described anew deserves another look.
-        for habits in memory.habits.values():
-            habits.unseen.clear()
+        for usual in memory.usual.values():
+            usual.unseen.clear()
     open_folder(job.archive, source.name, job.run)
     if previous.observed_at and not (memory.result and job.archive.exists(memory.result)):
         memory.result = job.put("known", _known_records(job, previous.observed_at))
@@ -32,7 +32,7 @@ def load_context(job: Job, day: date, mode: Mode) -> Manifest:
         day=day,
         mode=mode,
         context=job.put("context", context),
-        learned=job.put("learned", Learned(context.selectors, memory.habits)),
+        learned=job.put("learned", Learned(context.selectors, memory.usual)),
         facts={
             "previous snapshot": previous.version,
             "previous visit": str(previous.observed_at or "none"),

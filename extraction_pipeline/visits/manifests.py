@@ -47,7 +47,7 @@ class Memory(Struct):
     crawl: str = ""
     result: str = ""
     definition: str = ""
-    habits: dict[str, SourceStatistics] = field(default_factory=dict)
+    usual: dict[str, SourceStatistics] = field(default_factory=dict, name="habits")  # as stored
     some_keys: list[str] = field(default_factory=list)
     code: str = ""  # a digest of the release that read it
     stamp: str = ""  # of that, the definition, the examples and the selectors

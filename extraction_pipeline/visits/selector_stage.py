@@ -82,7 +82,7 @@ def stamp(job: Job, learned: Learned) -> str:
 
 def _checked(reading: Reading, digest: str, reader: Reader, pages: PageSet) -> PageResult:
     """A page that gave too little may be a block page that looked ordinary from outside."""
-    missing = reading.unread.keys() - reader.habits.unseen - reader.model_only
+    missing = reading.unread.keys() - reader.usual.unseen - reader.model_only
     if missing or not (reading.whole and reading.records):
         try:
             document = pages.open(reading.url)

@@ -7,7 +7,7 @@ from dataclasses import replace
 from extraction_pipeline.extraction.lists.columns import (
     RARE,
     SUMMARY_LENGTH,
-    Column,
+    ListColumn,
     by_column,
     price_columns,
 )
@@ -20,7 +20,7 @@ from extraction_pipeline.page.groups.siblings import shape_of
 from extraction_pipeline.values import read_stock
 
 
-def card_columns(page: Page, group: RepeatedGroup) -> Iterator[Column]:
+def card_columns(page: Page, group: RepeatedGroup) -> Iterator[ListColumn]:
     titles = dict(enumerate(group.titles))
     amounts = map(group.amounts_in, group.rows, (title.cell for title in group.titles))
     prices = price_columns(page, dict(enumerate(amounts)))
@@ -29,18 +29,20 @@ def card_columns(page: Page, group: RepeatedGroup) -> Iterator[Column]:
     is_titled = sum(bool(title.text) for title in titles.values()) > len(titles) / 2
     if is_titled := is_titled and (is_shop or group.head is None):
         texts = {number: title.text for number, title in titles.items()}
-        yield Column("name" if is_shop else "title", texts, "text")
+        yield ListColumn("name" if is_shop else "title", texts, "text")
     if is_shop:
         yield from prices
-    yield Column("url", {n: t.link.attribute("href") for n, t in titles.items() if t.link}, "url")
+    yield ListColumn(
+        "url", {n: t.link.attribute("href") for n, t in titles.items() if t.link}, "url"
+    )
     images = (first_picture(row.inside(page.outline, "image"), page.locale) for row in group.rows)
-    yield Column("image", {n: image.value for n, image in enumerate(images) if image}, "url")
+    yield ListColumn("image", {n: image.value for n, image in enumerate(images) if image}, "url")
     for column in by_column(_other_cells(page, group, is_titled, is_shop)).values():
         if len(column) >= RARE * len(titles):
             texts = {number: _machine_date(cell) or cell.text for number, cell in column.items()}
             cells = list(column.values())
             is_pay = is_paid and not cells[0].label and is_amount(page, cells[0])
-            yield Column("salary" if is_pay else _name(page, cells), texts)
+            yield ListColumn("salary" if is_pay else _name(page, cells), texts)
 
 
 def _other_cells(

@@ -25,7 +25,7 @@ _WITH_REFERENCE = (
 
 
 @dataclass
-class Column:
+class ListColumn:
     name: str  # any text; empty if the page suggests none
     texts: dict[int, str]  # by the row's number
     type: str = ""  # empty if the texts must tell
@@ -39,9 +39,9 @@ def by_column(rows: list[list[Cell]]) -> dict[str, dict[int, Cell]]:
     return columns
 
 
-def price_columns(page: Page, amounts: dict[int, list[Amount]]) -> list[Column]:
+def price_columns(page: Page, amounts: dict[int, list[Amount]]) -> list[ListColumn]:
     """The price and the former price, from the amounts of each row."""
-    columns = [Column("price", {}, "price"), Column("list_price", {}, "price")]
+    columns = [ListColumn("price", {}, "price"), ListColumn("list_price", {}, "price")]
     for number, own in amounts.items():
         prices = card_prices(page, own, [])
         for column, found in zip(columns, (prices.price, prices.list_price), strict=True):
@@ -50,7 +50,7 @@ def price_columns(page: Page, amounts: dict[int, list[Amount]]) -> list[Column]:
     return columns
 
 
-def reference_apart(column: Column) -> Iterator[Column]:
+def reference_apart(column: ListColumn) -> Iterator[ListColumn]:
     """Notices, cases and vacancies are often listed as a reference and a name in one text."""
     if column.type == "url" or any(
         len(text) > 3 * SUMMARY_LENGTH for text in column.texts.values()
@@ -61,5 +61,5 @@ def reference_apart(column: Column) -> Iterator[Column]:
         if len({match["number"] for match in found.values()}) > max(1, len(column.texts) / 2):
             for part in ("number", "text"):
                 texts = {n: match[part] for n, match in found.items()}
-                yield Column(f"{column.name} {part}", texts, "text")
+                yield ListColumn(f"{column.name} {part}", texts, "text")
             return

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from itertools import combinations
 
 from extraction_pipeline.extraction.lists.cards import card_columns
-from extraction_pipeline.extraction.lists.columns import Column, reference_apart
+from extraction_pipeline.extraction.lists.columns import ListColumn, reference_apart
 from extraction_pipeline.extraction.lists.tables import table_columns
 from extraction_pipeline.extraction.lists.types import infer_type
 from extraction_pipeline.page import Page
@@ -40,7 +40,7 @@ def read_list(page: Page) -> InferredList | None:
     return InferredList(fields, _key(fields, records), records) if records else None
 
 
-def _filled(columns: list[Column]) -> list[Column]:
+def _filled(columns: list[ListColumn]) -> list[ListColumn]:
     columns = [
         replace(each, texts={n: t for n, t in each.texts.items() if not _BLANK.fullmatch(t)})
         for each in columns
@@ -48,12 +48,12 @@ def _filled(columns: list[Column]) -> list[Column]:
     return [column for column in columns if column.texts]
 
 
-def _typed(page: Page, column: Column) -> Column:
+def _typed(page: Page, column: ListColumn) -> ListColumn:
     type_name = column.type or infer_type(column.name, column.texts.values(), page.locale)
     return replace(column, type=type_name)
 
 
-def _named(columns: list[Column]) -> list[Column]:
+def _named(columns: list[ListColumn]) -> list[ListColumn]:
     """As a source file and SQL take them: in lower case, with underscores, and each once."""
     taken: set[str] = set()
     named = []
@@ -69,7 +69,7 @@ def _named(columns: list[Column]) -> list[Column]:
     return named
 
 
-def _records(page: Page, group: RepeatedGroup, columns: list[Column]) -> list[Record]:
+def _records(page: Page, group: RepeatedGroup, columns: list[ListColumn]) -> list[Record]:
     records = [Record(page.url, {}) for _ in group.rows]
     for column in columns:
         datatype = FIELD_TYPES[column.type]

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
-from extraction_pipeline.extraction.lists.columns import RARE, Column, by_column, price_columns
+from extraction_pipeline.extraction.lists.columns import RARE, ListColumn, by_column, price_columns
 from extraction_pipeline.page import Page
 from extraction_pipeline.page.groups import Cell, RepeatedGroup, Row
 from extraction_pipeline.page.groups.cells import cells_of
@@ -14,7 +14,7 @@ _NUMBERED_NOTE = re.compile(r"\[ ?\d{1,3} ?\]")  # in a header, "[m]" is a unit
 _MAX_PARTS = 4  # that a table's cell is also split into
 
 
-def table_columns(page: Page, group: RepeatedGroup) -> Iterator[Column]:
+def table_columns(page: Page, group: RepeatedGroup) -> Iterator[ListColumn]:
     has_url = False
     for key, cells in by_column(group.cells).items():
         first = next(iter(cells.values()))
@@ -22,7 +22,7 @@ def table_columns(page: Page, group: RepeatedGroup) -> Iterator[Column]:
         name = _NUMBERED_NOTE.sub("", name)
         is_for_buttons = all(_has_only_actions(page, cell) for cell in cells.values())
         if not is_for_buttons:
-            yield Column(name, {number: _plain(cell) for number, cell in cells.items()})
+            yield ListColumn(name, {number: _plain(cell) for number, cell in cells.items()})
         rows = {number: Row.of(page.outline, cell.element) for number, cell in cells.items()}
         prices = price_columns(page, {n: page.amounts.inside(cell) for n, cell in cells.items()})
         if all(column.texts for column in prices):  # a former price stands beside the price
@@ -33,7 +33,7 @@ def table_columns(page: Page, group: RepeatedGroup) -> Iterator[Column]:
         if len(links) >= RARE * len(group.rows):
             is_own = not has_url and len(set(links.values())) > 0.9 * len(group.rows)
             has_url |= is_own
-            yield Column("url" if is_own else f"{name or 'link'} url", links, "url")
+            yield ListColumn("url" if is_own else f"{name or 'link'} url", links, "url")
 
 
 def _plain(cell: Cell) -> str:
@@ -50,7 +50,7 @@ def _has_only_actions(page: Page, cell: Cell) -> bool:
     )
 
 
-def _parts(page: Page, name: str, rows: dict[int, Row]) -> Iterator[Column]:
+def _parts(page: Page, name: str, rows: dict[int, Row]) -> Iterator[ListColumn]:
     """A cell may hold several values, such as a name and below it a number."""
     if sum(row.end - row.start > 1 for row in rows.values()) < RARE * len(rows):
         return
@@ -63,4 +63,4 @@ def _parts(page: Page, name: str, rows: dict[int, Row]) -> Iterator[Column]:
         if len(cells) >= RARE * len(rows):
             label = Counter(cell.label for cell in cells.values()).most_common(1)[0][0]
             texts = {number: cell.text for number, cell in cells.items()}
-            yield Column(label or f"{name or 'part'} {place + 1}", texts)
+            yield ListColumn(label or f"{name or 'part'} {place + 1}", texts)

@@ -21,7 +21,7 @@ ADVICE = "Add an example or a `description` for it, or use a stronger model."
 
 
 @dataclass
-class _Draft:
+class _ReplyRecord:
     """One record of one reply: canonical, but not yet grounded."""
 
     values: Values
@@ -82,7 +82,7 @@ class RecordBuilder:
             if all(name in record.values for record in reading.records):
                 del reading.unread[name]
 
-    def _drafts(self, chunk: int, answer: ChunkReply) -> list[_Draft]:
+    def _drafts(self, chunk: int, answer: ChunkReply) -> list[_ReplyRecord]:
         fields = self._schema.fields
         overlap = [self._view.restore(p.text) for p in answer.chunk.pieces[: answer.chunk.repeated]]
         drafts = []
@@ -93,21 +93,21 @@ class RecordBuilder:
             )
             self._grounding.rejections += rejections
             quotes = {name: str(raw.get(quote_name(name)) or "").strip() for name in fields}
-            drafts.append(_Draft(values, quotes, chunk, overlap, said.keys() - values.keys()))
+            drafts.append(_ReplyRecord(values, quotes, chunk, overlap, said.keys() - values.keys()))
         return drafts
 
-    def _single(self, drafts: list[_Draft]) -> list[PartialRecord]:
+    def _single(self, drafts: list[_ReplyRecord]) -> list[PartialRecord]:
         parts = [self._ground(draft, None) for draft in drafts]
         return [merge_page(self._schema, parts)] if parts else []
 
-    def _listing(self, drafts: list[_Draft]) -> list[PartialRecord]:
+    def _listing(self, drafts: list[_ReplyRecord]) -> list[PartialRecord]:
         drafts = [draft for draft in drafts if not self._is_leftover(draft)]
         located = [(draft.values, draft.chunk) for draft in drafts]
         self._bounds = RecordBounds(self._grounding, self._schema, located)
         parts = map(self._ground, drafts, self._bounds.anchors)
         return merge_repeats(self._schema, self._page.url, list(parts))
 
-    def _is_leftover(self, draft: _Draft) -> bool:
+    def _is_leftover(self, draft: _ReplyRecord) -> bool:
         """Whether it is only the end of a record that the chunk before held whole."""
         identity = identity_field(self._schema)
         if identity is None or draft.values.get(identity) is not None:
@@ -119,7 +119,7 @@ class RecordBuilder:
             for wanted, value in leaves(name, spec, draft.values.get(name))
         )
 
-    def _ground(self, draft: _Draft, anchor: Mention | None) -> PartialRecord:
+    def _ground(self, draft: _ReplyRecord, anchor: Mention | None) -> PartialRecord:
         partial = PartialRecord(anchor, rejected=set(draft.invalid))
         for name, spec in self._schema.fields.items():
             if name not in draft.values:

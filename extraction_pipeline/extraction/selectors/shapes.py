@@ -20,7 +20,7 @@ _DIGITS = re.compile(r"\d+")
 _LETTERS = re.compile(r"[^\W\d_]+")
 
 
-class _Traits(NamedTuple):
+class _ValueShape(NamedTuple):
     length: int
     words: int
     digits: float  # as a share of the letters and digits
@@ -37,11 +37,11 @@ def shape_of(text: str) -> str:
 
 
 @lru_cache(maxsize=8192)
-def _traits(text: str) -> _Traits:
+def _traits(text: str) -> _ValueShape:
     words = _LETTERS.findall(text)
     digits = sum(map(str.isnumeric, text))
     first = next(filter(str.isalnum, text), "")
-    return _Traits(
+    return _ValueShape(
         length=len(text),
         words=len(text.split()),
         digits=digits / (digits + sum(map(len, words)) or 1),
@@ -55,12 +55,12 @@ def _ratio(one: float, other: float) -> float:
     return min(one, other) / max(one, other) if one != other else 1.0
 
 
-def _is_name(traits: _Traits) -> bool:
+def _is_name(traits: _ValueShape) -> bool:
     is_plain = set(traits.mask) <= set("a .-'’")
     return is_plain and 2 <= traits.words <= 4 and traits.capitals > 0.6
 
 
-def _alike(one: _Traits, other: _Traits) -> float:
+def _alike(one: _ValueShape, other: _ValueShape) -> float:
     size = (_ratio(one.length, other.length) * _ratio(one.words, other.words)) ** 0.5
     digits = 1 - abs(one.digits - other.digits)
     # A person's name keeps to a form, which a job title or a button's text does not have.

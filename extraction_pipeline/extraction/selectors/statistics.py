@@ -40,7 +40,7 @@ class FieldStatistics:
     def after(
         self, schema: Schema, records: Iterable[Record], vanished: set[str]
     ) -> dict[str, Any]:
-        """The habits with one more visit in them, as plain data."""
+        """The statistics with one more visit in them, as plain data."""
         records = list(records)
         statistics = {}
         for name, field in schema.fields.items():

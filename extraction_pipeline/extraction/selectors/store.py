@@ -86,7 +86,7 @@ class TemplateStore:
         self.state.corrections = [*others, correction]
 
     def blank_template(self) -> Template:
-        """A new template, with the rules that no lesson changes or none has taught yet."""
+        """A new template, with the rules that no training changes or none has taught yet."""
         number = max((template.number for template in self.templates), default=0) + 1
         rules = {
             name: rule

@@ -60,7 +60,7 @@ def titles_of(page: "Page", rows: list[Row], cells: list[list[Cell]]) -> list[Ti
     scored = []
     for row, own in zip(rows, cells, strict=True):
         links = [link for link in row.links if _href(link) not in common] or row.links
-        evidence = _Evidence(page, row, links)
+        evidence = _TitleSigns(page, row, links)
         words = [c for c in own if not (is_action(c.text.lower()) or c.text.endswith((":", "：")))]
         scored.append((evidence, {cell: evidence.score(cell, common, priced) for cell in words}))
     votes = Counter(max(each, key=each.__getitem__).column for _, each in scored if each)
@@ -72,7 +72,7 @@ def titles_of(page: "Page", rows: list[Row], cells: list[list[Cell]]) -> list[Ti
     return titles
 
 
-class _Evidence:
+class _TitleSigns:
     """What a row says of itself besides its texts."""
 
     def __init__(self, page: "Page", row: Row, links: list[Element]) -> None:

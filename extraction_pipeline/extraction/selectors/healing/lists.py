@@ -215,7 +215,7 @@ class _Lists:
         return parts if worst > max(LIKE_AN_ITEM, as_one) else items
 
     def _similarity(self, number: int, values: list[Any]) -> float:
-        """From 0 to 1: how nearly a list has a witness's items, however they are reworded."""
+        """From 0 to 1: how nearly a list has a hint's items, however they are reworded."""
         best: dict[int, float] = {}
         for value in values[:ITEMS_COMPARED]:
             if (number, value) not in self._matches:

@@ -73,7 +73,7 @@ def _features(first: Occurrence, case: TrainingCase, target: TargetField) -> dic
 
 
 def _nearest(group: dict[int, list[Occurrence]]) -> list[Occurrence]:
-    """One spot for each item, all from one copy of the list."""
+    """One place for each item, all from one copy of the list."""
     chosen: list[Occurrence] = []
     for occurrences in group.values():
         after = chosen[-1].element.index if chosen else 0
