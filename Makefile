@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint test-model test-cluster test-platforms
+.PHONY: demo test lint test-model test-cluster test-platforms test-dagster
 
 demo: .venv/has-package
 	$(BIN)/extraction-pipeline demo
@@ -27,6 +27,9 @@ test-cluster: .venv/has-dev
 test-platforms: .venv/has-dev
 	PYTHON=$(BIN)/python scripts/get-platforms
 	$(BIN)/pytest -m platforms -n 2 --dist loadfile extraction_pipeline_tests/platforms
+
+test-dagster:
+	PYTHON=$(PYTHON) scripts/test-dagster
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Needs Python 3.11 or later: make PYTHON=python3.12")'

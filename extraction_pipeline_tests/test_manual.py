@@ -130,7 +130,7 @@ def test_commands_and_their_options_exist(code):
 
 def test_the_readme_leads_from_an_address_to_an_alert(project, webhook, monkeypatch):
     monkeypatch.setenv("ALERT_URL", webhook.address)
-    add, first_run, later_run = commands_in(code_in(ROOT / "README.md", "sh")[1])
+    add, first_run, later_run = commands_in(code_in(ROOT / "README.md", "sh")[2])
     shop = Shop()
     with serve(shop) as origin:
         project.cli(*(word.replace("https://shop.example", origin) for word in add))
@@ -139,6 +139,15 @@ def test_the_readme_leads_from_an_address_to_an_alert(project, webhook, monkeypa
         project.cli(*later_run)
     [alert] = webhook.bodies
     assert all(part in alert for part in ("Steel Kettle", "24.90", "19.90"))
+
+
+def test_the_readme_leads_from_an_address_to_a_table(project):
+    add, run = commands_in(code_in(ROOT / "README.md", "sh")[1])
+    shop = Shop()
+    with serve(shop) as origin:
+        project.cli(*(word.replace("https://shop.example", origin) for word in add), "--delay", 0)
+        project.cli(*run)
+    assert sorted(record["name"] for record in project.records()) == sorted(shop.products)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.stem)
