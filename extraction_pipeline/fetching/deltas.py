@@ -23,7 +23,8 @@ def put_body(archive: Archive, body: bytes, base: str) -> tuple[str, str, bytes]
     except PipelineError:  # it was pruned or damaged
         delta = b""
     if 0 < len(delta) <= min(MAX_DELTA_BYTES, len(body) // 8):
-        return digest, base, delta
+        # A copy, since the compressor's result keeps a buffer of the whole page's size.
+        return digest, base, bytes(memoryview(delta))
     return archive.put_page(body), "", b""
 
 
