@@ -5,6 +5,7 @@ import pytest
 from extraction_pipeline_tests.extraction.selectors.visits import (
     URL,
     Site,
+    json_ld,
     page,
     product,
     rows,
@@ -212,3 +213,12 @@ def test_a_lone_price_heals_on_the_day_it_changes_but_not_on_a_category_page():
     assert site.visit(grid("$22.00", "$23.00", "$26.00", "$27.00")).records == []
     redesigned = page('<h1>Steel Kettle</h1><dl><dt>Price:<dd class="amount">$21.50</dl>')
     assert site.values(redesigned) == {"price": "21.50"}
+
+
+def test_a_price_that_was_taught_in_a_sale_is_read_in_the_former_one_s_markup_after_it():
+    def offer(markup, price):
+        return product(markup, head=json_ld(offers={"price": price}))
+
+    site = taught_site()
+    site.visit(offer('<span class="a red">$24.90</span> <span class="a">$31.10</span> -20%', 24.9))
+    assert site.values(offer('<span class="a">$31.10</span>', 31.1))["price"] == "31.10"

@@ -93,9 +93,11 @@ def _recover_record(
 
 
 def _with_caution(result: SearchResult, breakage: Breakage, target: TargetField) -> SearchResult:
-    """An element that is still in its place, and empty, is outweighed only by what is known."""
+    """An element that is still in its place, and empty, is outweighed only by strong evidence."""
     if breakage.why != BLANK or not {"known", "successor"}.isdisjoint(result.kinds):
         return result
+    if target.is_money and {"data", "place"} <= {*result.kinds}:
+        return result  # both declared and shown
     # Some text on a page always resembles a text; an amount that is left over is a real sign.
     is_left_over = target.is_numeric and (result.is_suspicious or result.value is not None)
     return SearchResult(is_suspicious=is_left_over or "data" in result.kinds)

@@ -25,7 +25,7 @@ from extraction_pipeline.extraction.selectors.reading.items import is_subheading
 from extraction_pipeline.extraction.selectors.reading.locating import locate
 from extraction_pipeline.extraction.selectors.stored import FieldProfile, FieldRule
 from extraction_pipeline.extraction.selectors.target import TargetField
-from extraction_pipeline.page import Element
+from extraction_pipeline.page import Amount, Element, PriceRole
 from extraction_pipeline.page.cards import is_cut
 from extraction_pipeline.page.occurrences import Occurrence
 from extraction_pipeline.page.text import plain, space_seams, squash, tokens
@@ -101,12 +101,23 @@ def with_lookalikes(
                 if other and other.node is not None and other.state in ("value", "refused"):
                     matched.add(roles.looks_of(other.node, other.text))
         if case.is_page and target.field.datatype.is_money:
-            others = (each for each in case.document.page.amounts if each.value != case.value)
-            looks = (roles.looks_of(each.element.node, each.snippet) for each in others)
-            matched.update(look for look in looks if look.strip("|"))
+            for amount in case.document.page.amounts:
+                look = roles.looks_of(amount.element.node, amount.snippet)
+                if _may_show_the_field(amount, case, target):
+                    right.add(look)
+                elif amount.value != case.value and look.strip("|"):
+                    matched.add(look)
     return replace(
         rule, profile=replace(rule.profile, lookalikes=sorted(matched - right)[:LOOKALIKES_KEPT])
     )
+
+
+def _may_show_the_field(amount: Amount, case: TrainingCase, target: TargetField) -> bool:
+    """It repeats the value, or is the former price, whose markup the price has after a sale."""
+    is_former = amount.role is PriceRole.FORMER and target.role is PriceRole.CURRENT
+    if not is_former and (amount.value != case.value or amount.role is not target.role):
+        return False
+    return not target.is_foreign(case.document.page, amount.element.node, is_subject=True)
 
 
 def _is_spaced(occurrence: Occurrence, case: TrainingCase) -> bool:
