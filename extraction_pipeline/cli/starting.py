@@ -22,7 +22,7 @@ FIRST_ROWS = 5
 @click.option("--port", type=click.IntRange(1, 65535), default=3000, help="The port of the UI.")
 @row_format
 def demo(with_ui: bool, port: int, style: str) -> None:
-    """Watch a bundled shop change its prices, then its design, and compare it with a rival.
+    """Watch a bundled shop change its prices and design, beside a rival.
 
     Needs no key, browser or network, and uses a data folder of its own.
     """
