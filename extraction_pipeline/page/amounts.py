@@ -26,6 +26,7 @@ if TYPE_CHECKING:
     from extraction_pipeline.page.page import Page
 
 _SURROUNDINGS = range(120, 1500)  # characters that `at` reads around a node
+_LIST_ITEMS = 8  # so many siblings of one tag, within those
 
 _PERCENTAGE = re.compile(r"(?<![\d.,])(\d\d?) ?%(?! ?(?:vat|mwst|tva|iva|btw))", re.IGNORECASE)
 
@@ -72,21 +73,27 @@ class Amounts:
             if levels and (is_enough or (levels > 1 and self._length(parent) > _SURROUNDINGS.stop)):
                 break
             root, branch, levels = parent, root, levels + 1
-        hidden, is_large = is_hidden(node), levels > 0 and self._length(root) > _SURROUNDINGS.stop
-        if (key := (root.mem_id, branch.mem_id if is_large else 0, hidden)) not in self._local:
-            near = None
-            if is_large:
-                near = self._farthest(branch, "prev"), self._farthest(branch, "next")
+        is_large = levels > 0 and self._length(root) > _SURROUNDINGS.stop
+        near, hidden = self._neighbours(branch) if is_large else None, is_hidden(node)
+        if (key := (root.mem_id, branch.mem_id if near else 0, hidden)) not in self._local:
             outline = read_outline(root, with_hidden=hidden, children=near)
             self._local[key] = outline, find_amounts(outline, self._page.locale)
         return self._local[key]
 
-    def _farthest(self, node: LexborNode, direction: str) -> LexborNode:
-        """The last sibling in that direction that still counts as the node's surroundings."""
-        room = _SURROUNDINGS.stop / 2
-        while (other := getattr(node, direction)) and (room := room - self._length(other) - 1) > 0:
-            node = other
-        return node
+    def _neighbours(self, node: LexborNode) -> tuple[LexborNode, LexborNode] | None:
+        """The first and last sibling that count as the node's surroundings.
+
+        None for an item of a list: each will be asked about, so the list is read once, whole.
+        """
+        ends, alike, tag = [], 0, node.tag
+        for direction in ("prev", "next"):
+            end, room = node, _SURROUNDINGS.stop / 2
+            while (other := getattr(end, direction)) and (room := room - self._length(other)) > 0:
+                end, room, alike = other, room - 1, alike + (other.tag == tag)
+                if alike >= _LIST_ITEMS:
+                    return None
+            ends.append(end)
+        return ends[0], ends[1]
 
     def _length(self, node: LexborNode) -> int:
         if node.mem_id not in self._lengths:

@@ -1,8 +1,10 @@
+from unittest.mock import Mock
+
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from extraction_pipeline.page import Page, PriceRole, role_for_field
+from extraction_pipeline.page import Page, PriceRole, amounts, role_for_field
 
 
 def roles(body):
@@ -140,6 +142,15 @@ def test_asking_about_one_node_reads_only_its_surroundings():
     ]
     assert [each.value for each in page.amounts.at(page.tree.css_first("u"))] == ["5.00"]
     assert "outline" not in vars(page)
+
+
+def test_the_items_of_a_long_list_are_read_once(monkeypatch):
+    cards = (f"<li><h3>Cup {n}</h3><s>${n + 5}</s><b>${n}</b></li>" for n in range(1, 301))
+    page = Page(f"<ul>{''.join(cards)}</ul>".encode())
+    monkeypatch.setattr(amounts, "read_amounts", reading := Mock(wraps=amounts.read_amounts))
+    found = [page.amounts.at(node)[0].role.name for node in page.tree.css("s, b")]
+    assert found == ["FORMER", "CURRENT"] * 300
+    assert reading.call_count == 1
 
 
 @pytest.mark.parametrize(
