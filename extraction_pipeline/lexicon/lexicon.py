@@ -50,13 +50,15 @@ class Lexicon:
         unspaced = [re.escape(" ".join(own.lower().split())) for own in self.own.get(concept, ())]
         for language, phrases in concepts()[concept].items():
             (unspaced if language in _UNSPACED else spaced).extend(phrases)
-        words = rf"(?<![^\W\d])(?:{_either(spaced)})(?![^\W\d])"
-        return re.compile(f"{_either(unspaced)}|{words}")
+        patterns = [_either(unspaced)] if unspaced else []
+        if spaced:
+            patterns.append(rf"(?<![^\W\d])(?:{_either(spaced)})(?![^\W\d])")
+        return re.compile("|".join(patterns) or _NOTHING)
 
 
 def _either(phrases: list[str]) -> str:
     # The first alternative that matches is taken, so longer ones go first.
-    return "|".join(sorted(dict.fromkeys(phrases), key=len, reverse=True)) or _NOTHING
+    return "|".join(sorted(dict.fromkeys(phrases), key=len, reverse=True))
 
 
 @lru_cache(maxsize=256)

@@ -180,9 +180,10 @@ def _beside(
     outline: Outline, amounts: list[Amount], amount: Amount, reach: int = BESIDE
 ) -> list[Amount]:
     def is_item(branch: Element) -> bool:
-        is_linked = any(link.size for link in outline.links_in(branch))
-        is_headed = reach <= BESIDE and bool(outline.inside(branch, "heading", 1))
-        return is_linked or is_headed or bool(outline.inside(branch, "image", 1))
+        is_headed = reach <= BESIDE and outline.inside(branch, "heading", 1)
+        return bool(is_headed or outline.inside(branch, "image", 1)) or any(
+            link.size for link in outline.links_in(branch)
+        )
 
     def is_of_another_item(other: Amount) -> bool:
         if amount.element.holds(other.element) or other.element.holds(amount.element):
