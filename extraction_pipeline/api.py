@@ -114,12 +114,11 @@ def extract(
 
     reading, known = readings[url], context_record(declared)
     if not reading.records and not (many and reading.whole):
-        reasons = [reading.problem, *(rejection.reason for rejection in reading.rejections[:3])]
-        raise ExtractionError(
-            f"No record was extracted: {'; '.join(filter(None, reasons)).rstrip('.')}."
-        )
+        raise _no_record(reading.problem, reading.rejections)
     values = [record.values for record in with_context(declared, reading.records, known, [])]
     data, dropped = sanitize_canonical(declared, values if many else values[0], url, decoded)
+    if many and declared.preset and values and not data:  # the rows were not of its kind
+        raise _no_record(reading.problem, dropped)
     return Extracted(
         data=data,
         unread=reading.unread,
@@ -128,6 +127,11 @@ def extract(
         input_tokens=sum(call.input_tokens for call in calls),
         output_tokens=sum(call.output_tokens for call in calls),
     )
+
+
+def _no_record(problem: str | None, rejections: list[Rejection]) -> ExtractionError:
+    reasons = dict.fromkeys(filter(None, [problem, *(each.reason for each in rejections[:3])]))
+    return ExtractionError(f"No record was extracted: {'; '.join(reasons).rstrip('.')}.")
 
 
 def _awaitable(

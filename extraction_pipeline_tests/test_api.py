@@ -27,6 +27,13 @@ def test_a_preset_is_named():
     assert (found.data["price"], found.data["in_stock"]) == (89, False)
 
 
+def test_rows_that_a_preset_cannot_use_are_no_empty_listing():
+    rows = "".join(f"<tr><td>Kettle model {n}<td>${n}.90" for n in range(5, 10))
+    page = f"<h1>Kettles</h1><table><tr><th>Name<th>Price{rows}</table>"
+    with pytest.raises(ExtractionError, match="`url` is missing"):
+        extract(page, "product", url="https://shop.example/", many=True)
+
+
 class Offer(BaseModel):
     size: str
     price: Decimal
