@@ -11,12 +11,11 @@ strings, with one CSS selector a field. The rounds alternate, and each page's be
 
 import argparse
 import gzip
-import time
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
 import parsel
+from measuring import cpu_time
 
 from extraction_pipeline.extraction.presets import read_preset
 from extraction_pipeline.extraction.selectors import Selectors
@@ -81,12 +80,6 @@ def prepare(path: Path) -> LearnedPage | None:
 def plain_css(locators: list[dict[str, str]]) -> str:
     usable = (each for each in locators if each.get("css") and each["kind"] != "label")
     return next((each["css"] for each in usable), SCRIPT)
-
-
-def cpu_time(work: Callable[[], object]) -> float:
-    started = time.process_time()
-    work()
-    return time.process_time() - started
 
 
 def main() -> None:

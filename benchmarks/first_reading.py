@@ -8,10 +8,10 @@ second reading would find its class names and words in the caches.
 
 import argparse
 import statistics
-import time
 from pathlib import Path
 
 from conversion import URL, read_pages
+from measuring import cpu_time
 
 from extraction_pipeline.demo.shop import Shop
 from extraction_pipeline.extraction.presets import read_preset
@@ -23,9 +23,7 @@ PRESET = schema_of("product")
 
 def milliseconds(html: str) -> float:
     page = Page(html.encode(), URL, encoding="utf-8")
-    started = time.process_time()
-    read_preset(PRESET, page)
-    return 1000 * (time.process_time() - started)
+    return 1000 * cpu_time(lambda: read_preset(PRESET, page))
 
 
 def main() -> None:

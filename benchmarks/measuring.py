@@ -1,11 +1,11 @@
-"""What the benchmarks of whole commands share."""
+"""What the benchmarks share."""
 
 import json
 import os
 import subprocess
 import sys
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -43,6 +43,12 @@ def timed(command: Sequence[object]) -> Measured:
         sys.exit(f"{command} failed.")
     seconds = time.perf_counter() - started
     return Measured(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024, output)
+
+
+def cpu_time(work: Callable[[], object]) -> float:
+    started = time.process_time()
+    work()
+    return time.process_time() - started
 
 
 def declare(data: Path, name: str, **keys: object) -> None:

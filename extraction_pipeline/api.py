@@ -117,7 +117,8 @@ def extract(
         raise _no_record(reading.problem, reading.rejections)
     values = [record.values for record in with_context(declared, reading.records, known, [])]
     data, dropped = sanitize_canonical(declared, values if many else values[0], url, decoded)
-    if many and declared.preset and values and not data:  # the rows were not of its kind
+    # The rows were not of the preset's kind. Under the caller's own schema they are rejections.
+    if many and declared.preset and values and not data:
         raise _no_record(reading.problem, dropped)
     return Extracted(
         data=data,

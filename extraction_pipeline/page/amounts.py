@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from extraction_pipeline.page.page import Page
 
 _SURROUNDINGS = range(120, 1500)  # characters that `at` reads around a node
-_LIST_ITEMS = 8  # so many siblings of one tag, within those
+_LIST_ITEMS = 8  # siblings of a node's own tag in its surroundings, from which it is in a list
 
 _PERCENTAGE = re.compile(r"(?<![\d.,])(\d\d?) ?%(?! ?(?:vat|mwst|tva|iva|btw))", re.IGNORECASE)
 
@@ -74,7 +74,8 @@ class Amounts:
                 break
             root, branch, levels = parent, root, levels + 1
         is_large = levels > 0 and self._length(root) > _SURROUNDINGS.stop
-        near, hidden = self._neighbours(branch) if is_large else None, is_hidden(node)
+        near = self._neighbours(branch) if is_large else None
+        hidden = is_hidden(node)
         if (key := (root.mem_id, branch.mem_id if near else 0, hidden)) not in self._local:
             outline = read_outline(root, with_hidden=hidden, children=near)
             self._local[key] = outline, find_amounts(outline, self._page.locale)
@@ -85,15 +86,21 @@ class Amounts:
 
         None for an item of a list: each will be asked about, so the list is read once, whole.
         """
-        ends, alike, tag = [], 0, node.tag
+        ends, alike = [], 0
         for direction in ("prev", "next"):
-            end, room = node, _SURROUNDINGS.stop / 2
-            while (other := getattr(end, direction)) and (room := room - self._length(other)) > 0:
-                end, room, alike = other, room - 1, alike + (other.tag == tag)
+            end = node
+            for end in self._siblings_near(node, direction):
+                alike += end.tag == node.tag
                 if alike >= _LIST_ITEMS:
                     return None
             ends.append(end)
         return ends[0], ends[1]
+
+    def _siblings_near(self, node: LexborNode, direction: str) -> Iterator[LexborNode]:
+        room = _SURROUNDINGS.stop / 2
+        while (node := getattr(node, direction)) and (room := room - self._length(node)) > 0:
+            yield node
+            room -= 1  # or empty ones would have no end
 
     def _length(self, node: LexborNode) -> int:
         if node.mem_id not in self._lengths:
