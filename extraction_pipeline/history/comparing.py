@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from extraction_pipeline.parts import Shape, inner_shape, keyed_items
 from extraction_pipeline.records import Values
 
 
@@ -21,18 +22,29 @@ def restates_currency(name: str, old: Any, values: Values) -> bool:
     return isinstance(values[name], str | None) and same_currency(old, values[name])
 
 
-def carried(old: Any, new: Any) -> Any:
-    """The new value, in which the parts of objects that were not extracted keep their old value."""
+def carried(old: Any, new: Any, shape: Shape | None = None) -> Any:
+    """Return the new value, with the old parts of objects where the new ones were not extracted.
+
+    A list with a `key` whose items have only moved is returned in its old order.
+    """
     if isinstance(old, dict) and isinstance(new, dict):
-        parts = {name: carried(old.get(name), part) for name, part in new.items()}
+        parts = {
+            name: carried(old.get(name), part, inner_shape(shape, name))
+            for name, part in new.items()
+        }
         return old | {
             name: part
             for name, part in parts.items()
             if not same(old.get(name), part) and not restates_currency(name, old.get(name), new)
         }
+    old_items, new_items = keyed_items(old, shape), keyed_items(new, shape)
+    if old_items and new_items:
+        items = {key: carried(old_items.get(key), item, shape) for key, item in new_items.items()}
+        return old if items == old_items else list(items.values())
     if isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
         # Items have no identity, so parts carry over only if nothing else tells the lists apart.
-        return old if list(map(carried, old, new)) == old else new
+        merged = [carried(*pair, shape) for pair in zip(old, new, strict=True)]
+        return old if merged == old else new
     return new
 
 

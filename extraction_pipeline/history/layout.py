@@ -29,6 +29,11 @@ class Column(Struct, omit_defaults=True):
     many: bool = False
     columns: dict[str, Column] = {}  # of an object
     retired: bool = False  # no longer declared, but kept from an earlier reading of the visit
+    key: list[str] = []  # of a list of objects: the fields that identify an item
+
+    @property
+    def fields(self) -> dict[str, Column]:
+        return self.columns
 
     @property
     def datatype(self) -> FieldType:
@@ -118,7 +123,7 @@ def _columns_of(
     inner: dict[str, Column] = {}
     for inner_name, inner_spec in (spec.fields or {}).items():
         inner |= _columns_of(inner_name, inner_spec)
-    columns = {name: Column(spec.type, name, declaration, spec.many, inner)}
+    columns = {name: Column(spec.type, name, declaration, spec.many, inner, key=list(spec.key))}
     if spec.datatype.is_money:
         columns[currency_column(name)] = Column("text", name, digest_of((declaration, settling)))
     return columns

@@ -5,7 +5,7 @@ from typing import Any, Literal, Self
 
 from pydantic import field_validator, model_validator
 
-from extraction_pipeline.sources.options import JsonPath, Options, Pattern
+from extraction_pipeline.sources.options import JsonPath, OneOrMore, Options, Pattern
 from extraction_pipeline.values import FIELD_TYPES, ChoiceType, FieldType
 
 TypeName = Literal[
@@ -59,6 +59,8 @@ class Field(Options):
     """The values of a `choice`."""
     fields: "dict[str, Field] | None" = None
     """The fields of an `object`."""
+    key: OneOrMore[str] = []
+    """For a list of objects, the fields that identify an item. Their order is then no change."""
     gt: Decimal | None = None
     ge: Decimal | None = None
     lt: Decimal | None = None
@@ -103,6 +105,10 @@ class Field(Options):
             raise ValueError("`type: object` and `fields: {...}` go together; give both")
         if self.type == "object" and self.selector:
             raise ValueError("an object takes no selector; make its parts fields of their own")
+        if self.key and not (self.many and self.fields):
+            raise ValueError("`key` is for a list of objects; add `type: object` and `many: true`")
+        for name in set(self.key).difference(self.fields or ()):
+            raise ValueError(f"`key` names `{name}`, which is not one of its `fields`")
         return self
 
     @property
