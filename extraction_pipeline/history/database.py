@@ -16,6 +16,7 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from extraction_pipeline.archive import Archive
 from extraction_pipeline.archive.local import sync_paths
 from extraction_pipeline.errors import NewerFormatError, PipelineError
 from extraction_pipeline.history.migrations import FORMAT_VERSION, migrate
@@ -38,6 +39,7 @@ class Database:
         self._unpublished = settings.state / "unpublished"
         self._heads = settings.state / "heads"
         self._published = settings.published
+        self._archive = settings.archive
 
     def exists(self) -> bool:
         return self._file.exists() or self._published.exists()
@@ -57,7 +59,7 @@ class Database:
                 self._unpublished.touch()
                 if version < FORMAT_VERSION:
                     with transaction(db):
-                        migrate(db)
+                        migrate(db, Archive(self._archive))
                 yield db
 
     @contextmanager
@@ -148,7 +150,7 @@ class Database:
             with transaction(db):
                 db.execute(Path(__file__).with_name("tables.sql").read_text(encoding="utf-8"))
                 db.execute("INSERT INTO internal.format VALUES (1)")
-                migrate(db)
+                migrate(db, Archive(self._archive))
             db.execute("CHECKPOINT")
 
 

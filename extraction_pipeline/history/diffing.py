@@ -26,6 +26,7 @@ from extraction_pipeline.history.holds import (
     put_holds,
 )
 from extraction_pipeline.history.identity import identify
+from extraction_pipeline.history.last_seen import mark_unseen
 from extraction_pipeline.history.layout import TableLayout
 from extraction_pipeline.history.moments import time_of
 from extraction_pipeline.history.observations import Observation
@@ -102,6 +103,7 @@ class _VisitDiff:
         if self.observation.repaired:
             blame_repairs(self.changes, self.observation)
         self._keep_holds(new_holds, later)
+        mark_unseen(self.state, {record.key for record in self.observation.records})
         misses = len(self.state.aspects["misses"])
         return DiffResult(self.changes, len(self.records), misses, bool(self.holds))
 

@@ -4,8 +4,12 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from extraction_pipeline.archive import Archive
+from extraction_pipeline.history.last_seen import mark_unseen_from_files
+from extraction_pipeline.history.observations import SnapshotFiles
 from extraction_pipeline.history.queries import HELD
 from extraction_pipeline.history.sql import literal, scalar
+from extraction_pipeline.history.views import FEWEST_PLACES, refresh_views
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection as Connection
@@ -26,14 +30,24 @@ COMPARE = """
     UNION ALL BY NAME
     SELECT problem AS note FROM internal.compared WHERE if(problem IS NULL, false, error(problem))
 """
-# Readers migrate nothing, so the pipeline's own queries must also work without these.
-STEPS = {2: f"CREATE VIEW held AS FROM query({literal(HELD)}); {COMPARE}"}
-FORMAT_VERSION = max(STEPS)
+FORMAT_VERSION = 3
 
 
-def migrate(db: Connection) -> None:
-    """Needs a transaction."""
+def migrate(db: Connection, archive: Archive) -> None:
+    """Bring the warehouse to the newest format. The caller holds a transaction.
+
+    Readers migrate nothing, so the pipeline's own queries must also work on the earlier formats.
+    """
     found = scalar(db, "SELECT version FROM internal.format")
-    for version in range(found + 1, FORMAT_VERSION + 1):
-        db.execute(STEPS[version])
-        db.execute("UPDATE internal.format SET version = ?", [version])
+    if found < 2:
+        db.execute(f"CREATE VIEW held AS FROM query({literal(HELD)}); {COMPARE}")
+    if found < 3:
+        _to_format_3(db, archive)
+    db.execute("UPDATE internal.format SET version = ?", [FORMAT_VERSION])
+
+
+def _to_format_3(db: Connection, archive: Archive) -> None:
+    """Give each source's records their `last_seen_at`."""
+    for (source,) in db.execute("SELECT source FROM internal.views").fetchall():
+        mark_unseen_from_files(db, SnapshotFiles(archive, source), source)
+        refresh_views(db, source, FEWEST_PLACES)

@@ -136,6 +136,10 @@ class SnapshotFiles:
         lines = islice(self._lines(name), 1, None)
         return (_record(line) for line in lines if is_wanted(_key_decoder.decode(line).key))
 
+    def keys(self, name: str) -> Iterator[str]:
+        """Yield the key of each record that a visit read."""
+        return (_key_decoder.decode(line).key for line in islice(self._lines(name), 1, None))
+
     def mentioning(self, name: str, url: str) -> Iterator[Record]:
         """The records that were read from this page, in whole or in part."""
         quoted = _encoder.encode(url)

@@ -15,7 +15,10 @@ from extraction_pipeline.records import Record, Values
 # alias:   the key that it is read under, if that is not the one that it is stored under
 # merged:  all the keys that it stood under when it last had several, as JSON
 # traits:  what `compare` knows of it beyond its columns, as JSON
-Aspect = Literal["record", "page", "misses", "pending", "held", "alias", "merged", "traits"]
+# unseen:  a mark, from the first visit that did not read it until one does
+Aspect = Literal[
+    "record", "page", "misses", "pending", "held", "alias", "merged", "traits", "unseen"
+]
 ASPECTS: tuple[Aspect, ...] = get_args(Aspect)
 
 _encode = msgspec.json.Encoder().encode

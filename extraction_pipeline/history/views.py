@@ -9,6 +9,7 @@ from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
 from extraction_pipeline.history.catalog import Catalog
+from extraction_pipeline.history.last_seen import last_seen_query
 from extraction_pipeline.history.layout import Column, digest_of
 from extraction_pipeline.history.moments import TIME_WIDTH
 from extraction_pipeline.history.sql import append, identifier, literal, scalar
@@ -28,7 +29,7 @@ def refresh_views(db: Connection, source: str, places: int) -> None:
         ever |= {name: column for name, column in layout.columns.items() if name not in ever}
     places = min(max(places, decimal_places(db, source)), MOST_PLACES)
     views = {
-        "latest": records_query(source, declared, places, "until IS NULL"),
+        "latest": _latest_query(source, declared, places),
         "history": _history_query(source, ever, places),
     }
     digest = digest_of(views)
@@ -49,10 +50,26 @@ def decimal_places(db: Connection, source: str) -> int:
 
 def records_query(source: str, columns: dict[str, Column], places: int, when: str) -> str:
     """The typed records whose states meet the condition `when`."""
-    own = {"record_key": "key", "page_url": "page", "changed_at": _time("since")}
+    selected = _select_list(columns, places, _record_columns())
+    return f"SELECT {selected} FROM {_records(source, columns, when)}"
+
+
+def _latest_query(source: str, columns: dict[str, Column], places: int) -> str:
+    own = _record_columns() | {"last_seen_at": "last_seen_at"}
     return f"""
         SELECT {_select_list(columns, places, own)}
-        FROM ({_versions(source, columns)} AND {when})
+        FROM {_records(source, columns, "until IS NULL")}
+        LEFT JOIN ({last_seen_query(source)}) USING (key)
+    """
+
+
+def _record_columns() -> dict[str, str]:
+    return {"record_key": "key", "page_url": "page", "changed_at": _time("since")}
+
+
+def _records(source: str, columns: dict[str, Column], when: str) -> str:
+    return f"""
+        ({_versions(source, columns)} AND {when})
         JOIN (
             SELECT key, text AS page FROM internal.states
             WHERE source = {literal(source)} AND aspect = 'page' AND {when}

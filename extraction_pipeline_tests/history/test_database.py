@@ -208,4 +208,5 @@ def test_format_1_is_read_as_it_is_and_migrated_by_a_commit(warehouse, settings,
     assert (names(warehouse), warehouse.held(["shop"])) == ("A", [])
     assert working.read_bytes() == before
     warehouse.commit(visit(2, "AB"))
-    assert published("SELECT version, (SELECT count(*) FROM held) FROM internal.format") == [(2, 0)]
+    migrated = published("SELECT version, (SELECT count(*) FROM held) FROM internal.format")
+    assert migrated == [(FORMAT_VERSION, 0)]
