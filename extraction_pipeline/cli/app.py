@@ -18,6 +18,7 @@ from extraction_pipeline.cli import (
     running,
     selector_sets,
     starting,
+    syncing,
     upkeep,
 )
 from extraction_pipeline.cli.output import say, say_waits
@@ -39,6 +40,7 @@ SECTIONS: dict[str, list[click.Command]] = {
     "Operate": [
         alerting.alerts,
         exporting.export,
+        syncing.sync,
         upkeep.verify,
         upkeep.backup,
         upkeep.restore,

@@ -1,0 +1,164 @@
+"""Work out what a copy of one source in another database lacks.
+
+The copy keeps a `SyncMark`. While the history up to that mark is as it was, only the records that
+were touched since then are read. After an undo, a backfill or a restore, they are all read again.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from msgspec import Struct
+
+from extraction_pipeline.history import views
+from extraction_pipeline.history.catalog import Catalog
+from extraction_pipeline.history.database import Database, connection
+from extraction_pipeline.history.layout import Column, digest_of
+from extraction_pipeline.history.moments import END_OF_TIME
+from extraction_pipeline.history.snapshot import Row
+from extraction_pipeline.history.sql import batches, rows
+from extraction_pipeline.settings import Settings
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection as Connection
+
+FEED_UP_TO = """
+    SELECT count(*), max(sequence), arg_max(concat_ws(' ', visit, key, field), sequence)
+    FROM feed WHERE source = ? AND sequence <= ?
+"""
+VISITS_UP_TO = """
+    SELECT max(position), md5(string_agg(position || committed_at, ' ' ORDER BY position))
+    FROM internal.snapshots WHERE source = ? AND position <= ?
+"""
+# A record that moves to another page is not in the feed, and a held change that is accepted is
+# filed under an earlier visit. So it takes both tables to find every record that was touched.
+TOUCHED_KEYS = """
+    CREATE TEMPORARY TABLE touched AS
+    SELECT key FROM feed WHERE source = $1 AND sequence > $2
+    UNION SELECT key FROM internal.states WHERE source = $1 AND since > $3
+"""
+LAST_SEQUENCE = 2**63 - 1
+
+
+class FeedMark(Struct, frozen=True):
+    """Identify a source's feed up to one row, so that another history is not mistaken for it."""
+
+    rows: int = 0
+    sequence: int = 0
+    digest: str = ""
+
+
+class VisitMark(Struct, frozen=True):
+    """Identify a source's visits up to one of them, and when each was last loaded."""
+
+    position: str = ""
+    digest: str = ""
+
+
+class SyncMark(Struct, frozen=True):
+    """Record how far a copy has come."""
+
+    feed: FeedMark
+    visits: VisitMark
+    columns: str  # a digest of the source's fields and their types
+
+
+@dataclass
+class Increment:
+    """Hold the rows that bring a copy to `mark`. They can be read once the warehouse is closed."""
+
+    db: Connection
+    mark: SyncMark
+    fields: dict[str, Column]
+    replaces_records: bool
+    replaces_changes: bool
+
+    def record_columns(self) -> dict[str, str]:
+        """Return the name and DuckDB type of each column: the fields, then the pipeline's own."""
+        description = self.db.execute("FROM records LIMIT 0").description
+        return {name: str(kind) for name, kind, *_ in description}
+
+    def touched_keys(self) -> Iterator[list[str]]:
+        """Yield the keys of the records that may have been added, changed or removed."""
+        for batch in batches(self.db.execute("FROM touched")):
+            yield [key for (key,) in batch]
+
+    def records(self) -> Iterator[list[tuple[Any, ...]]]:
+        """Yield the current records that the copy needs, in batches."""
+        return batches(self.db.execute("FROM records"))
+
+    def withdrawn_changes(self) -> Iterator[list[int]]:
+        """Yield the numbers of the changes that were retracted since the last mark."""
+        sql = "SELECT retracts FROM entries WHERE retracts IS NOT NULL"
+        for batch in batches(self.db.execute(sql)):
+            yield [sequence for (sequence,) in batch]
+
+    def new_changes(self) -> Iterator[Row]:
+        """Yield the changes that came since the last mark and still stand."""
+        sql = """
+            SELECT entry.* FROM entries AS entry
+            ANTI JOIN entries AS later ON later.retracts = entry.sequence
+            WHERE entry.retracts IS NULL ORDER BY entry.sequence
+        """
+        return rows(self.db, sql)
+
+
+@contextmanager
+def read_increment(settings: Settings, source: str, last: SyncMark | None) -> Iterator[Increment]:
+    """Read what a copy at the mark `last` lacks. A slow database holds up no visit."""
+    with connection() as db:
+        with Database(settings).reading(db):
+            increment = _keep_increment(db, source, last)
+        yield increment
+
+
+def renamed_to(settings: Settings, mark: SyncMark) -> str | None:
+    """Return the source that now has the history up to this mark, if there is one."""
+    sql = "SELECT source, concat_ws(' ', visit, key, field) FROM feed WHERE sequence = ?"
+    with connection() as db, Database(settings).reading(db):
+        for source, last_row in db.execute(sql, [mark.feed.sequence]).fetchall():
+            if digest_of(last_row) == mark.feed.digest:
+                return str(source)
+    return None
+
+
+def _keep_increment(db: Connection, source: str, last: SyncMark | None) -> Increment:
+    """Copy the increment's rows into temporary tables."""
+    catalog = Catalog(db, source)
+    newest = catalog.place(END_OF_TIME).before
+    fields = catalog.layout(newest.layout).declared if newest else {}
+    mark = SyncMark(
+        _feed_mark(db, source, LAST_SEQUENCE),
+        _visit_mark(db, source, END_OF_TIME),
+        digest_of(list(fields.items())),
+    )
+    after, since = 0, ""
+    same_feed = same_records = False
+    if last and last.feed == _feed_mark(db, source, last.feed.sequence):
+        same_feed, after, since = True, last.feed.sequence, last.visits.position
+        same_visits = last.visits == _visit_mark(db, source, since)
+        same_records = same_visits and last.columns == mark.columns
+
+    sql = "CREATE TEMPORARY TABLE entries AS FROM feed WHERE source = ? AND sequence > ?"
+    db.execute(sql, [source, after])
+    condition = "until IS NULL"
+    if same_records:
+        db.execute(TOUCHED_KEYS, [source, after, since])
+        condition += " AND key IN (FROM touched)"
+    if fields:
+        records = views.records_query(source, fields, views.decimal_places(db, source), condition)
+        db.execute(f"CREATE TEMPORARY TABLE records AS {records}")
+    return Increment(db, mark, fields, not same_records, not same_feed)
+
+
+def _feed_mark(db: Connection, source: str, sequence: int) -> FeedMark:
+    [(count, last, last_row)] = db.execute(FEED_UP_TO, [source, sequence]).fetchall()
+    return FeedMark(count, last, digest_of(last_row)) if count else FeedMark()
+
+
+def _visit_mark(db: Connection, source: str, position: str) -> VisitMark:
+    [(last, digest)] = db.execute(VISITS_UP_TO, [source, position]).fetchall()
+    return VisitMark(last, digest) if last else VisitMark()
