@@ -7,9 +7,9 @@ from functools import lru_cache
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
-from extraction_pipeline.values.locales import Locale, cldr_locale, likely_subtag
+from extraction_pipeline.values.locales import DISPUTED, Locale, cldr_locale, likely_subtag
 from extraction_pipeline.values.month_names import month_number
-from extraction_pipeline.values.results import InvalidValue
+from extraction_pipeline.values.results import InvalidValue, VagueValue
 from extraction_pipeline.values.text import plain_forms
 
 # The year before the first of each era.
@@ -73,6 +73,9 @@ _REGIONAL_ZONES = {
     ("IST", "IE"): "Europe/Dublin",
 }
 _BUDDHIST_ERA = 543
+_AGE = re.compile(
+    r"(?=.*\bago\b)\D{0,16}\d+\+? (?:second|minute|hour|day|week|month|year)(?: ago)?"
+)
 _RANGE_START = re.compile(r"(?<![0-9:])[0-9]{1,2}\.? ?(?:[-–]|to|bis|au) ?$")
 
 
@@ -83,12 +86,15 @@ class Moment(NamedTuple):
 
 
 def parse_moment(text: str, locale: Locale, *, with_time: bool) -> datetime:
-    """The one date in a text, as written: with a zone only if the text names one."""
+    """Return the one date in a text. It has a zone only if the text or the context names one."""
     if text[4:5] == "-" and text[7:8] == "-":
         try:
-            return datetime.fromisoformat(text)
+            moment = datetime.fromisoformat(text)
         except ValueError:
             pass
+        else:
+            is_local = with_time and not moment.tzinfo and len(text) > len("2026-07-01")
+            return locale.in_local_zone(moment) if is_local else moment
     moments = list(find_moments(plain_forms(text), locale, with_time=with_time))
     if not moments:
         return _relative_day(text, locale, with_time)
@@ -142,10 +148,13 @@ def _read_day(parts: dict[str, str], month: int | None, locale: Locale) -> datet
         year = _full_year(year)
     if max(first, second) > 12 or first == second:
         return datetime(year, min(first, second), max(first, second))
+    order = locale.date_order or order
     if order == "M":
         return datetime(year, first, second)
     if order == "d" or "." in parts["mark"]:  # nobody else writes dates with points
         return datetime(year, second, first)
+    if order == DISPUTED:
+        raise InvalidValue("is ambiguous: its column has both the day and the month first")
     raise InvalidValue(
         "is ambiguous: the day or the month may come first; set `country` in the source's `context`"
     )
@@ -185,7 +194,7 @@ def _at_time(day: datetime, time: re.Match[str], locale: Locale) -> datetime:
         shift = timedelta(hours=int(hours), minutes=int(minutes))
         return moment.replace(tzinfo=timezone(-shift if offset[0] == "-" else shift))
     if not zone:
-        return moment
+        return locale.in_local_zone(moment)
     if zone in _ZONES:
         return moment.replace(tzinfo=timezone(timedelta(hours=_ZONES[zone])))
     if name := _ZONE_NAMES.get(zone) or _REGIONAL_ZONES.get((zone, locale.region)):
@@ -194,18 +203,26 @@ def _at_time(day: datetime, time: re.Match[str], locale: Locale) -> datetime:
 
 
 def _relative_day(text: str, locale: Locale, with_time: bool) -> datetime:
-    """Reads "yesterday" and "3 days ago". A vaguer phrase would move from visit to visit."""
-    if with_time or not locale.now or len(text) > 40:
-        raise InvalidValue("is not a date with a day, a month and a year")
+    """Read "yesterday" and "posted 3 days ago". A vaguer phrase would move from visit to visit."""
+    if not with_time and locale.now and len(text) <= 40:
+        phrase = locale.lexicon["published"].sub("", text.lower()).strip(" :")
+        for language in dict.fromkeys((locale.primary_language or "en", "en")):
+            english = _in_english(phrase, language)
+            if days := re.fullmatch(r"(\d{1,3}) day ago|in (\d{1,3}) day", english):
+                today = datetime(locale.now.year, locale.now.month, locale.now.day)
+                return today + timedelta(days=int(days[2] or 0) - int(days[1] or 0))
+            if _AGE.fullmatch(english):
+                raise VagueValue("is an age that names no day")
+    raise InvalidValue("is not a date with a day, a month and a year")
+
+
+@lru_cache(maxsize=1024)
+def _in_english(phrase: str, language: str) -> str:
     from dateparser.conf import settings
     from dateparser.languages.loader import default_loader
 
-    for language in dict.fromkeys((locale.primary_language or "en", "en")):
-        try:
-            english = default_loader.get_locale(language).translate(text, settings=settings)
-        except ValueError:  # a language that dateparser lacks
-            continue
-        if days := re.fullmatch(r"(\d{1,3}) day ago|in (\d{1,3}) day", english.strip()):
-            today = datetime(locale.now.year, locale.now.month, locale.now.day)
-            return today + timedelta(days=int(days[2] or 0) - int(days[1] or 0))
-    raise InvalidValue("is not a date with a day, a month and a year")
+    try:
+        english = default_loader.get_locale(language).translate(phrase, settings=settings)
+    except ValueError:  # a language that dateparser lacks
+        return ""
+    return " ".join(english.split())

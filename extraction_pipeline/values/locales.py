@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING
+from zoneinfo import ZoneInfo
 
 from extraction_pipeline.lexicon import LEXICON, Lexicon
 
@@ -17,6 +18,8 @@ _GENERIC_DOMAINS = frozenset("ai cc co eu fm gg io ly me nu sh so to tv ws".spli
 # Languages whose countries differ in their currency or in how they write it.
 _WIDESPREAD = frozenset({"ar", "en", "es", "fr", "pt"})
 
+DISPUTED = "?"  # a column's values are written in both ways
+
 
 @dataclass(frozen=True)
 class Locale:
@@ -26,6 +29,10 @@ class Locale:
     base_url: str = ""
     now: datetime | None = None  # when the page was fetched
     lexicon: Lexicon = LEXICON  # with the source's own phrases
+    timezone: str = ""  # from the source's context, such as "Asia/Tokyo"
+    # What the other values of a column show. They outrank the language and the country.
+    decimal_mark: str = ""  # "." or ",", or DISPUTED
+    date_order: str = ""  # "d" if the day comes first and "M" if the month does, or DISPUTED
 
     @cached_property
     def primary_language(self) -> str:
@@ -42,6 +49,12 @@ class Locale:
         code = next((code for code in candidates + self._subtags[1:] if len(code) == 2), "")
         return "GB" if code.upper() == "UK" else code.upper()
 
+    def in_local_zone(self, moment: datetime) -> datetime:
+        """Give a time the zone that the context names, or the only one that its country has."""
+        names = [self.timezone] if self.timezone else _zones_in(self.country.strip().upper())
+        local = {moment.replace(tzinfo=ZoneInfo(name)) for name in names}
+        return local.pop() if len(local) == 1 else moment
+
     @cached_property
     def _subtags(self) -> list[str]:
         return re.split(r"[-_,;\s]", self.language.strip())
@@ -57,6 +70,15 @@ def cldr_locale(language: str, region: str = "") -> "babel.Locale | None":
     if region.isalpha() and exists(f"{language}_{region}"):
         return babel.Locale(language, region)
     return babel.Locale(language) if language not in ("und", "root") and exists(language) else None
+
+
+@lru_cache(maxsize=256)
+def _zones_in(country: str) -> list[str]:
+    if not country:
+        return []
+    from babel.core import get_global
+
+    return list(get_global("territory_zones").get("GB" if country == "UK" else country, ()))
 
 
 def likely_subtag(code: str) -> list[str]:

@@ -56,5 +56,11 @@ def spell_decimal(amount: Decimal) -> str:
     return f"{whole}.{fraction[:MAX_DECIMALS].rstrip('0'):0<2}"
 
 
+def outgrows_float(numeral: str) -> bool:
+    """Return True if a float would lose some of its digits, and they are no float's own noise."""
+    fraction = numeral[max(numeral.rfind("."), numeral.rfind(",")) + 1 :]
+    return len(_digits(numeral).strip("0")) > _FLOAT_DIGITS.prec and len(fraction) <= 12
+
+
 def _digits(numeral: str) -> str:
     return "".join(filter(str.isdigit, numeral))

@@ -7,7 +7,7 @@ from functools import partial
 from typing import NamedTuple
 
 from extraction_pipeline.values.currencies import SIGN_PATTERN, read_currency, same_currency
-from extraction_pipeline.values.locales import Locale, decimal_marks
+from extraction_pipeline.values.locales import DISPUTED, Locale, decimal_marks
 from extraction_pipeline.values.numerals import NUMERAL_PATTERN, read_numeral
 from extraction_pipeline.values.results import InvalidValue
 from extraction_pipeline.values.text import plain_forms
@@ -161,8 +161,14 @@ def _is_decimal_mark(
     kind: str, locale: Locale, currency: str | None, sign_leads: bool, mark: str
 ) -> bool | None:
     """What the mark in 1.234 or 1,234 means; None if nothing settles it."""
-    if kind == "integer" or currency in _NO_DECIMALS:
+    if currency in _NO_DECIMALS:
         return False
+    if locale.decimal_mark in (".", ","):
+        return mark == locale.decimal_mark
+    if kind == "integer":
+        return False
+    if locale.decimal_mark == DISPUTED:
+        return None
     if currency in _THREE_DECIMALS:
         return mark == "."
     marks = decimal_marks(locale.primary_language, locale.region)

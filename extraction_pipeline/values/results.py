@@ -7,6 +7,10 @@ class InvalidValue(ValueError):
     """The value cannot be trusted. The message is the reason."""
 
 
+class VagueValue(InvalidValue):
+    """The page itself gives no exact value, as in "30+ days ago", so there is nothing to mend."""
+
+
 class Parsed(NamedTuple):
     value: Any
     currency: str | None = None

@@ -114,7 +114,7 @@ class NumberType(FieldType):
                     continue
 
     def _read(self, text: str, locale: Locale, machine: bool) -> Parsed:
-        if (machine or text.isdigit() or "e" in text) and _MACHINE_NUMBER.fullmatch(text):
+        if (machine or text.isdigit() or "e" in text.lower()) and _MACHINE_NUMBER.fullmatch(text):
             return self._canonical(Decimal(text), None, locale)
         return self._canonical(*parse_quantity(text, self.name, locale), locale)
 

@@ -1,0 +1,182 @@
+"""Read a column whole. Its plain values settle the ones that could be read in two ways."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Iterable
+from dataclasses import replace
+from typing import NamedTuple
+
+from extraction_pipeline.values.currencies import SIGN_PATTERN
+from extraction_pipeline.values.locales import DISPUTED, Locale
+from extraction_pipeline.values.numerals import NUMERAL_PATTERN, read_numeral
+from extraction_pipeline.values.results import InvalidValue, Parsed
+from extraction_pipeline.values.text import plain_forms
+from extraction_pipeline.values.types import FIELD_TYPES, FieldType
+
+MAX_CELL_LENGTH = 60  # of one that shows how its column is written
+MAX_DAY_OF_MONTH = 31
+MONTHS = 12
+RAISED_DIGITS = "⁰¹²³⁴⁵⁶⁷⁸⁹"
+# Units of measure. Two different ones in a column mean that its numbers cannot be compared.
+UNITS = "% ‰ mg g kg t oz lb lbs ml cl l L mm cm m km ft mi m² km² m³ ha °C °F W kW kWh MB GB TB"
+
+_TO_ONES = str.maketrans("023456789", "1" * 9)
+_LEADING_ZERO = re.compile(r"0(?<![0-9.,' ]0)|0(?<=[^0-9][.,' ]0)")
+_NUMERAL = re.compile(NUMERAL_PATTERN)
+_SHORT_DATE = re.compile(r"^\D{0,12}?(\d\d?)([-/.]) ?(\d\d?)\2 ?(?:\d\d){1,2}(?![\d./-])", re.M)
+_UNIT = re.compile(rf"(?<=\d) ?({'|'.join(UNITS.split())})$")
+_NOTE_MARK = re.compile(rf"(?<![a-z])(?: ?(?:[{RAISED_DIGITS}],?|[*†‡]|\[\w{{1,3}}\]))+(?!\d)")
+_RAISED_CENTS = re.compile(rf"(?<![\d.,])(\d+|\d{{1,3}}(?:[., ]\d{{3}})+)([{RAISED_DIGITS}]{{2}})")
+_FROM_RAISED = str.maketrans(RAISED_DIGITS, "0123456789")
+_BRACKETED = re.compile(r"(\D{0,4}?) ?\(([^()]*\d[^()]*)\) ?(\D{0,4})")
+_TRAILING_MINUS = re.compile(r"(\D{0,4}\d[\d.,' ]*(?<=\d))-( \D{1,3})?")
+
+
+class StoredNumber(str):
+    """The text of a number that a workbook stores as one. Its point is a decimal point."""
+
+
+class Notation(NamedTuple):
+    """How a column is written. A part is empty where nothing shows it."""
+
+    decimal_mark: str = ""
+    date_order: str = ""
+    unit: str = ""
+
+    def otherwise(self, other: "Notation") -> "Notation":
+        """Take from another notation the parts that this one lacks."""
+        return Notation(*(own or theirs for own, theirs in zip(self, other, strict=True)))
+
+    def applied_to(self, locale: Locale) -> Locale:
+        return replace(locale, decimal_mark=self.decimal_mark, date_order=self.date_order)
+
+
+def notation_of(cells: Iterable[object]) -> Notation:
+    """Return what a column's own texts show: 13/02/2026 puts the day first in all of them."""
+    texts = short_texts(cells)
+    shapes = shapes_of(texts)
+    numerals = (own[0] for own in map(_NUMERAL.findall, shapes) if len(own) == 1)
+    units = Counter(
+        found[1]
+        for text in (texts if any(map(_UNIT.search, shapes)) else ())
+        if (found := _UNIT.search(text))
+    )
+    has_dates = any(map(_SHORT_DATE.match, shapes))
+    return Notation(
+        agreed(map(_decimal_mark_in, numerals)),
+        agreed(map(_order_in, _SHORT_DATE.findall("\n".join(texts)) if has_dates else ())),
+        max(sorted(units), key=units.__getitem__, default=""),
+    )
+
+
+def column_locale(cells: Iterable[object], locale: Locale) -> Locale:
+    """Return the locale in which to read each of a column's values."""
+    return notation_of(cells).applied_to(locale)
+
+
+def agreed(findings: Iterable[str]) -> str:
+    """Return the one finding, DISPUTED if there are several, or an empty text if there is none."""
+    distinct = set(findings) - {""}
+    return DISPUTED if len(distinct) > 1 else "".join(distinct)
+
+
+def short_texts(cells: Iterable[object]) -> list[str]:
+    return [cell for cell in cells if isinstance(cell, str) and len(cell) <= MAX_CELL_LENGTH]
+
+
+def shapes_of(texts: Collection[str]) -> set[str]:
+    """Return the texts with every digit but a leading zero as 1. A long column has few of these."""
+    joined = _LEADING_ZERO.sub("\0", plain_forms("\x01".join(texts)))
+    return set(joined.translate(_TO_ONES).replace("\0", "0").split("\x01")) - {""}
+
+
+def ambiguous_marks(cells: Iterable[object]) -> dict[str, bool]:
+    """Return the marks of numbers such as 1.234, and for each whether it only occurs bare."""
+    marks: dict[str, bool] = {}
+    for shape in shapes_of(short_texts(cells)):
+        for numeral in _NUMERAL.findall(shape):
+            if found := re.fullmatch(r"1{1,3}([.,])111", numeral):
+                marks[found[1]] = marks.get(found[1], True) and shape.lstrip("-+") == numeral
+    return marks
+
+
+class ColumnParser:
+    """Parse the values of one column of a table, in the light of all of them."""
+
+    def __init__(
+        self, cells: Collection[object], locale: Locale, notation: Notation, *, machine: bool
+    ) -> None:
+        self.locale = notation.applied_to(locale)
+        self._cells = cells
+        self.unit = notation.unit
+        self._machine = machine
+        self._has_cents: bool | None = None
+        self._is_all_bracketed: bool | None = None
+
+    def parse(self, datatype: FieldType, raw: object) -> Parsed:
+        """Raises InvalidValue. A whole number's column also takes a fraction, and then widens."""
+        if not (datatype.is_numeric or datatype.is_temporal):
+            return datatype.parse(raw, self.locale, machine=self._machine)
+        locale, machine = self.locale, self._machine
+        if isinstance(raw, StoredNumber):
+            locale, machine = replace(locale, decimal_mark="."), True
+        elif isinstance(raw, str):
+            raw = self.bare_text(datatype, raw)
+            machine = machine and not (datatype.is_numeric and locale.decimal_mark == ",")
+        if datatype.name != "integer":
+            return datatype.parse(raw, locale, machine=machine)
+        number = FIELD_TYPES["number"].parse(raw, locale, machine=machine)
+        return datatype.parse(raw, locale, machine=machine) if number.value % 1 == 0 else number
+
+    def bare_text(self, datatype: FieldType, text: str) -> str:
+        """Drop the marks of footnotes, and spell a negative amount with a leading minus."""
+        text = plain_forms(text).strip()
+        if datatype.is_numeric and _RAISED_CENTS.search(text) and self._raises_cents(text):
+            text = _RAISED_CENTS.sub(_with_cents, text)
+        text = _NOTE_MARK.sub("", text) or text
+        if not datatype.is_numeric:
+            return text
+        if self.unit and (unit := _UNIT.search(text)) and unit[1] != self.unit:
+            raise InvalidValue(f"is in {unit[1]}, where its column is in {self.unit}")
+        if (found := _BRACKETED.fullmatch(text)) and not self._brackets_counts(datatype):
+            return text if "-" in text else f"-{''.join(found.groups())}"
+        return (
+            f"-{found[1]}{found[2] or ''}" if (found := _TRAILING_MINUS.fullmatch(text)) else text
+        )
+
+    def _raises_cents(self, text: str) -> bool:
+        """Return True if two raised digits are cents. A footnote stands on only a few values."""
+        if self._has_cents is None:
+            texts = list(filter(None, short_texts(self._cells)))
+            self._has_cents = 2 * sum(bool(_RAISED_CENTS.search(t)) for t in texts) > len(texts)
+        return self._has_cents or bool(re.search(SIGN_PATTERN, text.translate(_FROM_RAISED)))
+
+    def _brackets_counts(self, datatype: FieldType) -> bool:
+        """Return True for a column such as "(12)", "(3)", which counts and is not negative."""
+        if self._is_all_bracketed is None:
+            shapes = shapes_of(short_texts(self._cells))
+            self._is_all_bracketed = all(map(_BRACKETED.fullmatch, shapes))
+        return self._is_all_bracketed and datatype.name == "integer"
+
+
+def _with_cents(found: re.Match[str]) -> str:
+    return f"{found[1]}{',' if '.' in found[1] else '.'}{found[2].translate(_FROM_RAISED)}"
+
+
+def _decimal_mark_in(numeral: str) -> str:
+    """Return the decimal mark that a numeral proves: 24,90 and 1.200.000 both prove the comma."""
+    marks = re.findall("[.,]", numeral)
+    try:
+        read_numeral(numeral, lambda _: None)
+    except InvalidValue:
+        return ""
+    if not marks:
+        return ""
+    return marks[-1] if marks.count(marks[-1]) == 1 else ".,".replace(marks[-1], "")
+
+
+def _order_in(date: tuple[str, str, str]) -> str:
+    first, second = int(date[0]), int(date[2])
+    if not min(first, second) <= MONTHS < max(first, second) <= MAX_DAY_OF_MONTH:
+        return ""
+    return "d" if first > MONTHS else "M"
