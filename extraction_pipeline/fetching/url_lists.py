@@ -1,19 +1,16 @@
 """Lists of pages in text, CSV, JSON and Excel files."""
 
-import csv
 import io
 import json
 import re
-import warnings
-import zipfile
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
-from bs4.dammit import UnicodeDammit
-
-from extraction_pipeline.errors import SourceError
+from extraction_pipeline.errors import PipelineError, SourceError
 from extraction_pipeline.fetching.limits import MAX_LIST_BYTES, MEGABYTE
+from extraction_pipeline.page.formats.delimited import DELIMITERS, decoded, delimited_rows
+from extraction_pipeline.page.formats.excel import sheet_rows
+from extraction_pipeline.page.formats.grids import Link
 from extraction_pipeline.values import resolve_url
 
 URL_START = re.compile(r"https?://", re.IGNORECASE)
@@ -26,7 +23,6 @@ COLUMN_HEADING = re.compile(
     r"(?!.*(?:image|img|photo|picture|thumb|logo))(?:.*[\W_])?(?:url|link)s?"
 )
 JSON_START = re.compile(r'\s*(?:\[\s*["{\]]|\{\s*")')
-DELIMITERS = "\t;,|"
 PADDING = " \t\u00a0\u200b\ufeff\"'<>\u201c\u201d\x1a"
 SAMPLE_LINES = 200
 
@@ -35,7 +31,12 @@ Row = tuple[int, list[str]]  # the line number and the cells
 
 def read_url_list(path: Path) -> list[tuple[str, str]]:
     """Each URL as listed, with the address to request. Raises SourceError."""
-    rows = list(_rows(path))
+    try:
+        rows = list(_rows(path))
+    except SourceError:
+        raise
+    except PipelineError as error:
+        raise SourceError(f"{path}: {error}.") from None
     start = next((i for i, (_, cells) in enumerate(rows) if any(map(_is_meant, cells))), None)
     if start is None:
         raise SourceError(f"{path} lists no pages. Write one address a line, with its https://.")
@@ -58,7 +59,7 @@ def _rows(path: Path) -> Iterator[Row]:
     content = _read(path)
     if content.startswith(b"PK\x03\x04"):
         return iter(_sheet_rows(path, content))
-    text = UnicodeDammit(content, user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
+    text = decoded(content)
     if "\0" in text:
         raise SourceError(f"{path} is not a text file. Save it as CSV in UTF-8, or as .xlsx.")
     return _json_rows(path, text) if JSON_START.match(text) else _text_rows(path, text)
@@ -66,35 +67,23 @@ def _rows(path: Path) -> Iterator[Row]:
 
 def _sheet_rows(path: Path, content: bytes) -> list[Row]:
     """Of the one visible sheet that has addresses."""
-    import openpyxl
-
-    try:
-        unpacked = sum(part.file_size for part in zipfile.ZipFile(io.BytesIO(content)).infolist())
-        _check_size(path, unpacked)
-        with warnings.catch_warnings(action="ignore"):  # of styles that it does not know
-            book = openpyxl.load_workbook(io.BytesIO(content), data_only=True)
-    except SourceError:
-        raise
-    except Exception:  # a damaged file fails in any way
-        raise SourceError(f"{path} is not an Excel workbook. Save it as CSV or .xlsx.") from None
     sheets = {}
-    for sheet in (each for each in book.worksheets if each.sheet_state == "visible"):
-        table = ((n, [_cell_text(cell) for cell in row]) for n, row in enumerate(sheet.rows, 1))
+    for title, grid in sheet_rows(content).items():
+        table = ((n, list(map(_cell_text, cells))) for n, cells in grid)
         rows = [
             (n, cells) for n, cells in table if any(cells) and not COMMENT.match(cells[0] + ",")
         ]
         if any(_is_meant(cell) for _, cells in rows for cell in cells):
-            sheets[sheet.title] = rows
+            sheets[title] = rows
     if len(sheets) > 1:
         raise SourceError(f"{path}: the sheets {', '.join(sheets)} hold addresses. Keep one.")
     return next(iter(sheets.values()), [])
 
 
-def _cell_text(cell: Any) -> str:
+def _cell_text(cell: str | None) -> str:
     """A cell may show a name, and link to the page."""
-    text = "" if cell.value is None else str(cell.value).strip(PADDING + "\n")
-    link = cell.hyperlink.target if cell.hyperlink else None
-    return str(link) if link and text and not URL_START.match(text) else text
+    text = (cell or "").strip(PADDING + "\n")
+    return cell.target if isinstance(cell, Link) and not URL_START.match(text) else text
 
 
 def _json_rows(path: Path, text: str) -> Iterator[Row]:
@@ -117,26 +106,18 @@ def _text_rows(path: Path, content: str) -> Iterator[Row]:
     text = io.StringIO(content, newline=None)
     lines = ["\n" if COMMENT.match(line) else line.strip(" \n") + "\n" for line in text]
     delimiter = _delimiter(lines, is_table=path.suffix.lower() in (".csv", ".tsv"))
-    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, strict=True)
-    try:
-        for row in reader:
-            if any(cells := [cell.strip(PADDING) for cell in row]):
-                yield reader.line_num, cells
-    except csv.Error as error:
-        raise SourceError(f"{path}, line {reader.line_num}: {error}. Check its quotes.") from None
+    for line, row in delimited_rows("".join(lines), delimiter):
+        if any(cells := [cell.strip(PADDING) for cell in row]):
+            yield line, cells
 
 
 def _read(path: Path) -> bytes:
     try:
-        _check_size(path, path.stat().st_size)
+        if path.stat().st_size > MAX_LIST_BYTES:
+            raise SourceError(f"{path} holds over {MAX_LIST_BYTES // MEGABYTE} MB. Split it.")
         return path.read_bytes()
     except OSError as error:
         raise SourceError(f"Cannot read {path}: {error.strerror}.") from None
-
-
-def _check_size(path: Path, size: int) -> None:
-    if size > MAX_LIST_BYTES:
-        raise SourceError(f"{path} holds over {MAX_LIST_BYTES // MEGABYTE} MB. Split it.")
 
 
 def _delimiter(lines: list[str], is_table: bool) -> str:

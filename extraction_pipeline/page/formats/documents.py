@@ -6,8 +6,9 @@ from typing import TYPE_CHECKING, Any, Literal
 from urllib.parse import urlsplit
 
 from extraction_pipeline.errors import PipelineError
-from extraction_pipeline.page.formats.delimited import delimiter_of, looks_delimited, read_delimited
+from extraction_pipeline.page.formats.delimited import delimited_rows, delimiter_of, looks_delimited
 from extraction_pipeline.page.formats.feeds import FEED_START, read_feed
+from extraction_pipeline.page.formats.grids import read_table
 from extraction_pipeline.page.formats.pdf import is_pdf, read_pdf
 
 if TYPE_CHECKING:
@@ -52,7 +53,7 @@ def read_document(page: "Page") -> Any:
             return read_pdf(page.body)
         case "html":
             return _embedded(page)
-    return read_delimited(page.text)
+    return list(read_table(delimited_rows(page.text)))
 
 
 def is_machine_written(page: "Page") -> bool:

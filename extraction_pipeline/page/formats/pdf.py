@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import Any
 
 from extraction_pipeline.errors import PipelineError
-from extraction_pipeline.page.formats.delimited import column_names, without_sums
+from extraction_pipeline.page.formats.grids import read_table
 from extraction_pipeline.page.formats.unruled import Line, TextRun, unruled_table
 from extraction_pipeline.values import clean_text
 
@@ -58,10 +58,7 @@ def read_pdf(body: bytes) -> dict[str, Any]:
         raise PipelineError("is a PDF with no text, such as a scan; run it through OCR first")
     if not tables and _has_amounts(table := unruled_table(lines)):
         tables = [table]
-    named = [
-        without_sums([dict(zip(column_names(heading), cells, strict=True)) for cells in rows])
-        for heading, *rows in tables
-    ]
+    named = [list(read_table(enumerate(table))) for table in tables]
     text = "\n".join(texts)
     return {
         "text": text,

@@ -1,0 +1,83 @@
+"""Rows of totals, which sum up the records above them and are none themselves."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+from extraction_pipeline.lexicon import LEXICON
+from extraction_pipeline.values import FIELD_TYPES, InvalidValue, Locale
+from extraction_pipeline.values.columns import column_locale
+
+MAX_LABEL_LENGTH = 20
+LABEL_COLUMNS = 2  # a total's label may stand beside an empty cell of codes
+SUMMED_ROWS = 20_000  # under more than these, a total is not added up
+
+Column = Sequence[str | None]
+
+
+def total_rows(columns: Sequence[Column]) -> list[int]:
+    """Return the numbers of the rows that are totals or subtotals.
+
+    "Total" is also a company and a kind of eclipse, so the word alone is not enough.
+    """
+    is_label = LEXICON["row_of_sums"].fullmatch
+    labelled = {
+        number: place
+        for place, column in reversed(list(enumerate(columns[:LABEL_COLUMNS])))
+        for label in [{c for c in set(column) if _is_short(c) and is_label(_plain(c))}]
+        for number, cell in enumerate(column if label else ())
+        if cell in label and number and not (place and columns[0][number])
+    }
+    totals: list[int] = []
+    for number, place in sorted(labelled.items()):
+        since = totals[-1] + 1 if totals else 0
+        is_last = number >= len(columns[0]) - 1
+        others = [column for each, column in enumerate(columns) if each != place]
+        if _lacks_words(others, number) or any(
+            _adds_up(column, number, since, totals if is_last else None) for column in others
+        ):
+            totals.append(number)
+    return totals
+
+
+def _is_short(cell: str | None) -> bool:
+    return bool(cell) and len(cell or "") <= MAX_LABEL_LENGTH and not (cell or "")[-1].isdigit()
+
+
+def _plain(cell: str | None) -> str:
+    return (cell or "").lower().rstrip(" :")
+
+
+def _lacks_words(columns: Sequence[Column], number: int) -> bool:
+    """Return True if a row has only amounts, and leaves empty what the rows above it fill."""
+    cells = [column[number] for column in columns]
+    if not all(any(map(str.isdigit, cell)) for cell in cells if cell):
+        return False
+    above = [column[max(number - 3, 0) : number] for column in columns]
+    return any(not cell and all(own) for cell, own in zip(cells, above, strict=True))
+
+
+def _adds_up(column: Column, number: int, since: int, subtotals: list[int] | None) -> bool:
+    """Return True if a cell is the sum of those since the last total or, at the end, of all."""
+    if not any(map(str.isdigit, column[number] or "")):
+        return False
+    if number - since > SUMMED_ROWS:
+        return subtotals is not None
+    starts = {since, 0} if subtotals and number <= SUMMED_ROWS else {since}
+    for start in starts:
+        rows = sorted(set(range(start, number + 1)).difference(subtotals or ()))
+        *parts, total = _amounts([column[row] or "" for row in rows])
+        decimals = max(len(str(each).rstrip("0").partition(".")[2]) for each in (*parts, total))
+        # Each part may have been rounded, but small counts that nearly add up prove nothing.
+        slack = min(len(parts) * 10**-decimals / 2, abs(total) / 200)
+        if total and parts and abs(sum(parts) - total) <= slack:
+            return True
+    return False
+
+
+def _amounts(cells: list[str]) -> list[float]:
+    locale, amounts = column_locale(cells, Locale("en")), []
+    for cell in cells:
+        amounts.append(0.0)
+        with suppress(InvalidValue):
+            amounts[-1] = FIELD_TYPES["number"].parse(cell, locale).value
+    return amounts
