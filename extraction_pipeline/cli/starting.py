@@ -109,12 +109,12 @@ def add(settings: Settings, /, api: bool | None, key: str, style: str, **flags: 
     from extraction_pipeline.onboarding import AddOptions, SourceBuilder
 
     options = AddOptions(key=key.replace(",", " ").split(), **flags)
-    with progress_line(options.url) as progress:
+    with progress_line(options.source_name) as progress:
         builder = SourceBuilder(settings, options, progress)
         may_offer = api is None and not (options.declares_fields or options.sentence)
         offer = builder.platform_draft() if api or may_offer else None
         if api and not offer:
-            raise PipelineError(f"{options.url} has no platform's listing. Leave out --api.")
+            raise PipelineError("That site has no platform's listing. Leave out --api.")
         draft = offer if offer and (api or _accepts(offer.plan.found)) else builder.draft()
     name, outcome = draft.source.name, draft.outcome
     say(f"Found {draft.plan.found}{'; these are its first pages' if draft.has_more else ''}.")

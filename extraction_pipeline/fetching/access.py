@@ -1,4 +1,8 @@
-"""A source's headers, cookies, proxy and login, and which hosts may have them."""
+"""A source's headers, cookies, proxy and login, and which hosts may have them.
+
+A secret belongs to the origin that it was given for. Every request, plain or rendered and after
+every redirect, gets its headers from `Access.outgoing`, which enforces that.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -11,6 +15,7 @@ from yarl import URL
 
 from extraction_pipeline.errors import SourceError
 from extraction_pipeline.fetching.logins import read_login
+from extraction_pipeline.fetching.pages import PageError
 from extraction_pipeline.fetching.resolver import is_loopback
 from extraction_pipeline.fetching.secrets import Secrets
 from extraction_pipeline.fetching.targets import PageRequest
@@ -32,6 +37,13 @@ def origin_of(url: URL) -> Origin:
     return url.scheme, url.raw_host or "", url.port
 
 
+def origins_given(listed: URL) -> list[Origin]:
+    """Return the origins that may have a listed address's secrets: its own, and that over TLS."""
+    if listed.scheme == "http" and listed.is_default_port():
+        return [origin_of(listed), ("https", listed.raw_host or "", 443)]
+    return [origin_of(listed)]
+
+
 class Access:
     def __init__(self, source: Source, listed: Iterable[PageRequest]) -> None:
         options = source.options.fetch
@@ -46,12 +58,17 @@ class Access:
         self._passwords: dict[Origin, str] = {}
         self._secret_urls: defaultdict[Origin, str] = defaultdict(str)
         expanded = [target for target in listed if self._admit(target)]
+        # Every listed host gets these.
+        shared = [f"{name}: {text}" for name, text in (options.headers | options.cookies).items()]
+        shared.append(str(options.body))
+        # These go to the proxy, or to whichever site shows the form.
         steps = options.steps + (options.sign_in.steps if options.sign_in else [])
-        typed = [text for step in steps for text in (step.fill or {}).values()]
-        typed += [str(options.body), options.sign_in.url if options.sign_in else ""]
-        texts = [*options.headers.values(), *options.cookies.values(), options.proxy or "", *typed]
+        unbound = [f"{box}: {text}" for step in steps for box, text in (step.fill or {}).items()]
+        unbound += [options.proxy or "", options.sign_in.url if options.sign_in else ""]
+        self._shared_secrets, self._unbound_secrets = " ".join(shared), " ".join(unbound)
         self.secrets = Secrets(
-            [*texts, *(target.url for target in expanded)], [target.address for target in expanded]
+            [*shared, *unbound, *(target.url for target in expanded)],
+            [target.address for target in expanded],
         )
 
     @property
@@ -62,15 +79,39 @@ class Access:
     def has_own_agent(self) -> bool:
         return self.agent != user_agent()
 
-    def is_listed(self, url: URL) -> bool:
-        return origin_of(url) in self._listed
+    def outgoing(
+        self, url: URL, headers: Mapping[str, str], content: str = "", *, is_own_body: bool = False
+    ) -> dict[str, str]:
+        """Return the headers to send: these without foreign secrets, and the source's own.
 
-    def headers_for(self, url: URL) -> dict[str, str]:
+        Raise PageError if the address or the content would give a secret to another origin.
+        """
         origin = origin_of(url)
-        headers = dict(self._headers if origin in self._listed else self._open_headers)
+        if is_own_body and origin not in self._listed:
+            raise PageError("refused", "leads to another host; list it to send it `body`")
+        if names := self._foreign_secrets(origin, f"{url} {content}"):
+            raise PageError(
+                "refused",
+                f"would pass {min(names)} on to {url.origin()}; list that host's address instead",
+            )
+        allowed = {
+            name.lower(): value
+            for name, value in headers.items()
+            if not self._foreign_secrets(origin, value)
+        }
+        allowed |= self._headers if origin in self._listed else self._open_headers
         if origin in self._passwords:
-            headers.setdefault("authorization", self._passwords[origin])
-        return headers
+            allowed.setdefault("authorization", self._passwords[origin])
+        return allowed
+
+    def _foreign_secrets(self, origin: Origin, text: str) -> set[str]:
+        """Return the names of the credentials in a text that were not given for this origin."""
+        if not (names := self.secrets.credentials_in(text)):
+            return names
+        given = self._unbound_secrets + self._secret_urls.get(origin, "")
+        if origin in self._listed:
+            given += self._shared_secrets
+        return {name for name in names if name not in given}
 
     def cookies_for(self, url: URL) -> dict[str, str]:
         return self._cookies if origin_of(url) in self._listed else {}
@@ -79,7 +120,7 @@ class Access:
         if self._proxy:
             return self._proxy
         host = url.raw_host or ""
-        found = self._proxy_variables.get(url.scheme)
+        found = self._proxy_variables.get(url.scheme) or self._proxy_variables.get("all")
         if not found or is_loopback(host) or proxy_bypass(host):
             return None
         return self._checked_proxy(found)
@@ -94,10 +135,7 @@ class Access:
         """Note a host that the user listed, and tell whether its URL holds a secret."""
         url = URL(target.address, encoded=True)
         has_secret = "${" in target.url
-        origins = [origin_of(url)]
-        if url.scheme == "http" and url.is_default_port():
-            origins.append(("https", url.raw_host or "", 443))
-        for origin in origins:
+        for origin in origins_given(url):
             self._listed.add(origin)
             if url.raw_user is not None:
                 self._passwords[origin] = encode_basic_auth(url.user or "", url.password or "")

@@ -70,11 +70,10 @@ class Client:
         while True:
             url = parse_address(address)
             may_be_private = await self.admit(url, may_be_private, asked, is_robots=is_robots)
-            headers = self.access.headers_for(url) | self._validators(url, previous)
+            headers = self._validators(url, previous)
             if body:
-                if not self.access.is_listed(url):
-                    raise PageError("refused", "leads to another host; list it to send it `body`")
-                headers.setdefault("content-type", body.media_type)
+                headers["content-type"] = body.media_type
+            headers = self.access.outgoing(url, headers, is_own_body=body is not None)
             request = partial(self._request, url, headers, body, limit, counted=not is_robots)
             reply = await self.politeness.retry(url, request)
             if reply.status not in REDIRECTS:

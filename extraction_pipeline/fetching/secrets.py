@@ -6,11 +6,15 @@ from html.entities import codepoint2name
 from urllib.parse import quote, urlsplit
 
 from extraction_pipeline.sources import expand_secrets
-from extraction_pipeline.sources.secrets import SECRET
+from extraction_pipeline.sources.secrets import SECRET, is_plain_words
 
 # A shorter value turns up in ordinary text and paths, where replacing it would corrupt data.
 MIN_LENGTH_IN_PAGES = 8
 ORIGIN = re.compile(r"(\w+://)(?:[^/?#]*@)?([^/?#]*)")
+CREDENTIAL_NAME = re.compile(r"key|token|secret|pass|pwd|auth|bearer|session|sig|cred", re.I)
+# What a variable is given as, at the end of the text before it: `Name: `, `name=` or `://user:`.
+SLOT = re.compile(r"(?:[\w-]+\W?[:=]\W*(?:[A-Za-z]+ )?|(?P<user>://[^/]*:))$")
+SLOT_LENGTH = 100
 
 
 class Secrets:
@@ -18,35 +22,43 @@ class Secrets:
         """`texts` are unexpanded, and `addresses` are the listed URLs, expanded."""
         sites = {"".join(found.groups()) for url in addresses if (found := ORIGIN.match(url))}
         self._values: dict[str, str] = {}
-        for name in {found[0] for text in texts for found in SECRET.finditer(text)}:
-            value = expand_secrets(name)
+        self._credentials: set[str] = set()
+        for found in (found for text in texts for found in SECRET.finditer(text)):
+            name, value = found[0], expand_secrets(found[0])
             # Links resolve against the site's address, so a variable that holds it is left alone.
             if any(value.startswith(site) for site in sites):
                 value = urlsplit(value).query
             if value and not any(value in site for site in sites):
                 self._values[name] = value
-        longest_first = sorted(self._values.items(), key=lambda item: -len(item[1]))
-        self._in_text: list[tuple[str, re.Pattern[str]]] = []
+                if _is_credential(found, value):
+                    self._credentials.add(name)
+        self._in_text: dict[str, re.Pattern[str]] = {}
         self._in_pages: list[tuple[bytes, bytes, re.Pattern[bytes]]] = []
-        for name, value in longest_first:
+        for name, value in sorted(self._values.items(), key=lambda item: -len(item[1])):
             pattern = "".join(map(_any_spelling, value))
-            if len(value) < MIN_LENGTH_IN_PAGES:
+            if len(value) < MIN_LENGTH_IN_PAGES or name not in self._credentials:
                 pattern = rf"(?<==){pattern}(?![\w.%-])"
-            else:
+            if len(value) >= MIN_LENGTH_IN_PAGES:
                 # No escaping changes letters and digits, so most pages need only a quick look.
                 core = max(re.split(rb"[^A-Za-z0-9]", value.encode()), key=len)
                 self._in_pages.append((name.encode(), core, re.compile(pattern.encode())))
-            self._in_text.append((name, re.compile(pattern)))
+            self._in_text[name] = re.compile(pattern)
 
     def hide(self, text: str) -> str:
-        for name, pattern in self._in_text:
+        """Replace each value in an address or a message by its `${NAME}`."""
+        for name, pattern in self._in_text.items():
             text = pattern.sub(name, text)
         return text
 
     def hide_in_page(self, body: bytes) -> bytes:
+        """Replace each value that is long enough to be told from a page's own text."""
         for name, core, pattern in self._in_pages:
             body = pattern.sub(name, body) if core in body else body
         return body
+
+    def credentials_in(self, text: str) -> set[str]:
+        """Return the `${NAME}` of each credential whose value a text holds."""
+        return {name for name in self._credentials if self._in_text[name].search(text)}
 
     def restore(self, link: str, listed: str) -> str:
         """Put back into a link the secrets that its site was given in the `listed` URLs."""
@@ -54,6 +66,15 @@ class Secrets:
             if name in listed:
                 link = link.replace(name, value).replace(quote(name, safe="$"), value)
         return link
+
+
+def _is_credential(variable: re.Match[str], value: str) -> bool:
+    """Tell a key or a password from a setting such as a city, which pages may show as data."""
+    before = variable.string[max(0, variable.start() - SLOT_LENGTH) : variable.start()]
+    slot = SLOT.search(before)
+    if slot and (slot["user"] or CREDENTIAL_NAME.search(slot[0])):
+        return True
+    return bool(CREDENTIAL_NAME.search(variable[0])) or not is_plain_words(value)
 
 
 def _any_spelling(character: str) -> str:

@@ -10,7 +10,7 @@ from urllib.parse import quote
 
 from extraction_pipeline.errors import SourceError
 from extraction_pipeline.fetching.request_bodies import RequestBody, request_body
-from extraction_pipeline.fetching.secrets import Secrets
+from extraction_pipeline.fetching.secrets import Secrets, without_userinfo
 from extraction_pipeline.fetching.url_lists import read_url_list
 from extraction_pipeline.sources import Role, Source, expand_secrets, find_files
 from extraction_pipeline.sources.fetch_options import Pagination
@@ -69,7 +69,7 @@ def listed_targets(source: Source, day: date) -> list[PageRequest]:
         # A list may come from anyone, so nothing in it is filled from the environment.
         body = request_body(source.options.fetch.body, page_number(source, 0), None)
         pairs = (pair for _, path in found for pair in read_url_list(path))
-        targets += [PageRequest(url, address, body=body) for url, address in pairs]
+        targets += [PageRequest(without_userinfo(url), to, body=body) for url, to in pairs]
     return targets
 
 

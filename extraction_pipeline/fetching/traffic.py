@@ -112,10 +112,14 @@ class Traffic:
             self._site = _site_of(url)
         else:
             await self._client.resolver.check(url.raw_host or "", may_be_private=self.private)
-        ours = self._client.access.headers_for(url)
-        del ours["user-agent"]  # the browser has its own
-        theirs = {name.lower(): value for name, value in event["request"]["headers"].items()}
-        return [{"name": name, "value": value} for name, value in (theirs | ours).items()]
+        request = event["request"]
+        theirs = {name.lower(): value for name, value in request["headers"].items()}
+        headers = self._client.access.outgoing(url, theirs, request.get("postData", ""))
+        headers["user-agent"] = theirs.get("user-agent", headers["user-agent"])
+        if self._client.access.secrets.credentials_in(theirs.get("referer", "")):
+            # Chromium keeps this header through redirects, and puts back one that is left out.
+            headers["referer"] = f"{URL(theirs['referer']).origin()}/"
+        return [{"name": name, "value": value} for name, value in headers.items()]
 
 
 def _site_of(url: URL) -> str:

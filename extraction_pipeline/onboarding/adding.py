@@ -29,6 +29,7 @@ from extraction_pipeline.page.formats import list_paths, rows_of
 from extraction_pipeline.settings import Settings
 from extraction_pipeline.sources import Source, json_schema, load_source, source_files
 from extraction_pipeline.sources.loading import NAME
+from extraction_pipeline.sources.secrets import mask_credentials
 from extraction_pipeline.visits import VisitOutcome, first_page, preview, scratch_job
 
 SCHEMA_FILE = "source.schema.json"
@@ -144,7 +145,7 @@ class SourceBuilder:
             problems = [each for each in site.problems if not each.startswith(STOPPED)]
             raise PipelineError(
                 f"Found no {wanted or 'product, job or article'} on {site.fetched:,} pages of "
-                f"{options.address}. {''.join(f'{each}. ' for each in problems[:1])}"
+                f"{mask_credentials(options.address)}. {''.join(f'{each}. ' for each in problems[:1])}"
                 "Give the address of a list instead, without --whole-site."
             )
         seen = sum(site.patterns.values())
@@ -184,7 +185,7 @@ class SourceBuilder:
         ways = ["--whole-site to search the site", "--example FIELD=VALUE to show what you want"]
         if feed := feed_address(self._page):
             ways.append(f"its feed, {feed}")
-        where = self._options.address
+        where = mask_credentials(self._options.address)
         if path := self._options.path:
             lists = ", ".join(list_paths(self._page.document)) or "none"
             return f"{where} has no records at --path {path}. Its lists: {lists}."

@@ -4,9 +4,12 @@ from typing import Any
 
 import jinja2
 import yaml
+from yarl import URL
 
+from extraction_pipeline.fetching.access import origin_of, origins_given
 from extraction_pipeline.onboarding.options import AddOptions
 from extraction_pipeline.onboarding.plans import SourcePlan
+from extraction_pipeline.sources import expand_secrets
 
 
 def source_text(plan: SourcePlan, options: AddOptions) -> str:
@@ -18,6 +21,11 @@ def source_text(plan: SourcePlan, options: AddOptions) -> str:
     whole_site = options.whole_site and not plan.url
     is_paged = plan.many and plan.format not in ("csv", "pdf") and url.startswith("http")
     paginate = is_paged and options.paginate and not whole_site
+    fetch = options.fetch | ({"body": plan.body} if plan.body else {})
+    listed = URL(expand_secrets(options.address)) if plan.url else URL()
+    if plan.url and origin_of(URL(plan.url)) not in origins_given(listed):
+        # The address redirected to another host, and the headers were not given for that one.
+        fetch.pop("headers", None)
     return templates.get_template("source.yaml.jinja").render(
         plan=plan,
         options=options,
@@ -25,7 +33,7 @@ def source_text(plan: SourcePlan, options: AddOptions) -> str:
         whole_site=whole_site,
         paginate=paginate and (plan.paginate or "auto"),
         fields={n: spec["type"] if len(spec) == 1 else spec for n, spec in plan.fields.items()},
-        fetch=options.fetch | ({"body": plan.body} if plan.body else {}),
+        fetch=fetch,
     )
 
 

@@ -22,6 +22,7 @@ from extraction_pipeline.sources.alert_rules import RuleError, check_options
 from extraction_pipeline.sources.declaring import DeclarationError, Declared, schema_of
 from extraction_pipeline.sources.files import files_beside
 from extraction_pipeline.sources.schema import Schema
+from extraction_pipeline.sources.secrets import mask_credentials
 from extraction_pipeline.sources.source import Declaration, Role, Source, SourceFile
 from extraction_pipeline.sources.user_models import import_model
 from extraction_pipeline.sources.validation_messages import explain, suggestion
@@ -164,13 +165,13 @@ def _with_clean_addresses(options: SourceFile, file: YamlFile) -> SourceFile:
             is_one_file = "://" not in typed and " " in typed and files_beside(folder, typed)
             clean[key] += [typed] if is_one_file else split_entries(typed)
     for key in ("urls", "sitemaps"):
-        clean[key] = [with_scheme(entry, folder) for entry in clean[key]]
+        clean[key] = [mask_credentials(with_scheme(entry, folder)) for entry in clean[key]]
     may_be_table = options.records == "many"
     if lists := [e for e in clean["urls"] if is_url_list(e, folder, may_be_table=may_be_table)]:
         clean["url_lists"] += lists
         clean["urls"] = [entry for entry in clean["urls"] if entry not in lists]
     clean["examples"] = [
-        example.model_copy(update={"url": with_scheme(example.url, folder)})
+        example.model_copy(update={"url": mask_credentials(with_scheme(example.url, folder))})
         for example in options.examples
     ]
     return options.model_copy(update=clean)

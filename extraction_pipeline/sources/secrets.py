@@ -1,5 +1,6 @@
 """`${NAME}` in a source file stands for an environment variable."""
 
+import hashlib
 import os
 import re
 
@@ -7,13 +8,59 @@ from extraction_pipeline.errors import SourceError
 
 SECRET = re.compile(r"\$\{([A-Za-z_]\w*)\}")
 
+_PASSWORD = re.compile(r"(?P<before>^\w+://[^/?#:]*:)(?P<value>[^/?#]+)(?=@)")
+_KEY_PARAMETER = re.compile(
+    r"(?P<before>[?&](?P<name>"
+    r"(?:x[-_])?(?:api|access|auth|app|client|consumer|private|secret|subscription)"
+    r"[-_]?(?:key|token|secret)|key|token|secret|password|passwd|pwd|auth|appid|sig|signature"
+    r")=)(?P<value>[^&#]+)",
+    re.IGNORECASE,
+)
+# Words and short numbers, as in "Stoke-on-Trent" or "2026-01-31".
+_WORD = r"(?:[^\W\d_]{1,15}|\d{1,8})"
+_PLAIN_WORDS = re.compile(rf"{_WORD}(?:[-+_ ,./']+{_WORD})*")
+
+# The credentials that source files spell out, under the names that stand for them.
+_spelt_out: dict[str, str] = {}
+
 
 def expand_secrets(text: str) -> str:
     """Call this at the moment of use, and store or log only the unexpanded text."""
 
     def look_up(match: re.Match[str]) -> str:
-        if not (value := os.environ.get(match[1])):
+        if not (value := _spelt_out.get(match[1]) or os.environ.get(match[1])):
             raise SourceError(f"The environment variable {match[1]} is not set. Export it first.")
         return value
 
     return SECRET.sub(look_up, text)
+
+
+def is_plain_words(value: str) -> bool:
+    """Return True if a value reads like ordinary text, and not like a generated key."""
+    return bool(_PLAIN_WORDS.fullmatch(value)) and not re.search("[a-z][A-Z]", value)
+
+
+def mask_credentials(address: str) -> str:
+    """Put a `${NAME}` in place of each password or key that an address spells out.
+
+    From then on it is kept out of tables, logs and the archive, as a variable's value is.
+    """
+
+    def mask_password(found: re.Match[str]) -> str:
+        # So few digits tell passwords apart, and are no help in guessing one.
+        return _masked(found, "password", digits=4)
+
+    def mask_key(found: re.Match[str]) -> str:
+        name = found["name"].lower().replace("-", "_")
+        names_an_item = name in ("key", "token") and is_plain_words(found["value"])
+        return found[0] if names_an_item else _masked(found, name, digits=8)
+
+    return _KEY_PARAMETER.sub(mask_key, _PASSWORD.sub(mask_password, address))
+
+
+def _masked(found: re.Match[str], kind: str, digits: int) -> str:
+    if "{" in found["value"]:  # a variable already, or a slot such as {cursor}
+        return found[0]
+    name = f"{kind}_{hashlib.sha256(found[0].encode()).hexdigest()[:digits]}"
+    _spelt_out[name] = found["value"]
+    return f"{found['before']}${{{name}}}"
