@@ -374,7 +374,7 @@ class _VisitDiff:
                 self.state.put("misses", key, "0")
                 continue
             misses = int(self.state.aspects["misses"].get(key, 0)) + 1
-            if misses > 1 and self.observation.correction:  # the same pages confirm nothing
+            if misses > 1 and not self.observation.confirms:
                 continue
             pending = self._pending(key)
             if misses == 1 and pending.removal == "site":

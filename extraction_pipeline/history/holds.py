@@ -74,7 +74,7 @@ def followed(hold: Hold, key: str, values: Values | None, observation: Observati
     can_drift = hold.awaited and column.datatype.is_money
     if value != held and not (can_drift and _is_nearby(value, held, old)):
         return None
-    if hold.awaited and not observation.correction:  # which reads the same pages again
+    if hold.awaited and observation.confirms:
         return replace(hold, awaited=hold.awaited - 1)
     return hold
 

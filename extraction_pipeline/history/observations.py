@@ -67,10 +67,19 @@ class Observation(Struct):
     rereading: Rereading | None = None
     correction: bool = False
     rulings: dict[str, dict[str, Ruling]] = {}  # the user's, on suspect values, by key and column
+    overlapping: bool = False
 
     @property
     def position(self) -> str:
         return position_of(self.observed_at, self.visit)
+
+    @property
+    def confirms(self) -> bool:
+        """Return True if this is further evidence for a held value or a missing record.
+
+        A correction reads the same pages again, and runs that overlap meet the same glitch.
+        """
+        return not (self.correction or self.overlapping)
 
 
 class LostFileError(PipelineError):
@@ -97,6 +106,7 @@ def observation_of(snapshot: Snapshot) -> Observation:
         snapshot.merges_addresses,
         snapshot.rereading,
         snapshot.correction,
+        overlapping=snapshot.overlapping,
     )
 
 

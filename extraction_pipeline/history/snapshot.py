@@ -56,6 +56,7 @@ class Snapshot(Struct, kw_only=True):
     merges_addresses: bool = False
     rereading: Rereading | None = None
     correction: bool = False  # the pages of the visit before, read as the user corrected them
+    overlapping: bool = False  # it was asked for before the visit before it had ended
     pages: int = 0
     failed_pages: int = 0
     fast_pages: int = 0

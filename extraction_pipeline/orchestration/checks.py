@@ -38,7 +38,7 @@ def check_results(
     source: Source, reports: list[Report], *, live: bool
 ) -> Iterator[dg.AssetCheckResult]:
     """Text from pages goes into metadata only, since a description is rendered as Markdown."""
-    last_good = reports[-1].last_good_visit
+    last_good = reports[-1].observed_at
     yield freshness(source, last_good) if live else check_result("fresh", True, {})
 
     short = [report for report in reports if report.status != "complete"]

@@ -1,6 +1,6 @@
 """record_changes: diff each visit against the snapshot before it, and write what changed."""
 
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Any
 
 import msgspec
@@ -47,7 +47,6 @@ class Report(Struct):
     unread: dict[str, str]
     repairs: list[Repair]
     changes: list[dict[str, Any]]
-    last_good_visit: datetime | None
     held_changes: int = 0
     held: list[dict[str, Any]] = []  # the first of them, as rows of the view `held`
 
@@ -56,16 +55,21 @@ def commit_visits(job: Job, manifest: Manifest) -> list[Report]:
     warehouse, name = Warehouse(job.settings), job.source.name
     learned, context = job.get(manifest.learned, Learned), job.get(manifest.context, Context)
     # A pin or rollback that came during the visit outranks what the visit learned.
-    is_current = (warehouse.previous(name).selectors or {}) == context.selectors
+    previous = warehouse.previous(name)
+    is_current = (previous.selectors or {}) == context.selectors
     selectors = learned.selectors if is_current and learned.selectors != context.selectors else None
-    reports, last_good = [], context.observed_at
+    evidence_at = msgspec.convert(previous.memory or {}, Memory).evidence_at
+    reports = []
     for visit in manifest.visits:
         outcome = job.get(visit.outcome, VisitOutcome)
         # An old run's expiry is read only after a commit, and nothing is lost with it.
         if damaged := [path for path in job.archive.take_damaged() if not path.endswith(EXPIRY)]:
             outcome.message = "; ".join(filter(None, [outcome.message, _damage_warning(damaged)]))
-        commit = warehouse.commit(_snapshot(job, visit, outcome, learned, selectors))
-        last_good = last_good if commit.status == "failed" else visit.observed_at
+        overlapping = visit.live and _overlaps(manifest, evidence_at)
+        if visit.live and not overlapping:
+            evidence_at = datetime.now(UTC)
+        snapshot = _snapshot(job, visit, outcome, learned, selectors, evidence_at)
+        commit = warehouse.commit(msgspec.structs.replace(snapshot, overlapping=overlapping))
         reports.append(
             Report(
                 observed_at=visit.observed_at,
@@ -83,7 +87,6 @@ def commit_visits(job: Job, manifest: Manifest) -> list[Report]:
                 unread=outcome.unread,
                 repairs=outcome.repairs,
                 changes=commit.sample,
-                last_good_visit=last_good,
                 held_changes=len(commit.held),
                 held=msgspec.to_builtins(commit.held[:SHOWN_HOLDS]),
             )
@@ -100,6 +103,14 @@ def finish_run(job: Job, manifest: Manifest) -> None:
         return [msgspec.convert(newest, Memory).result, began_with.result]
 
     close_folder(job.archive, job.source.name, job.run, needed)
+
+
+def _overlaps(manifest: Manifest, evidence_at: datetime | None) -> bool:
+    """Return True if this run was asked for before the last visit that counted had ended."""
+    if not (manifest.requested_at and evidence_at):
+        return False
+    # A time in the future was written by a clock that was ahead.
+    return manifest.requested_at < evidence_at <= datetime.now(UTC)
 
 
 def _damage_warning(paths: list[str]) -> str:
@@ -126,6 +137,7 @@ def _snapshot(
     outcome: VisitOutcome,
     learned: Learned,
     selectors: dict[str, Any] | None,
+    evidence_at: datetime | None,
 ) -> Snapshot:
     source = job.source
     some_keys = [record.key for record in outcome.records[:REMEMBERED_KEYS]]
@@ -137,6 +149,7 @@ def _snapshot(
         some_keys,
         code_digest(),
         stamp(job, learned),
+        evidence_at=evidence_at,
     )
     return Snapshot(
         source=source.name,

@@ -31,6 +31,7 @@ def load_context(job: Job, day: date, mode: Mode) -> Manifest:
         definition=source.definition,
         day=day,
         mode=mode,
+        run=job.run,
         context=job.put("context", context),
         learned=job.put("learned", Learned(context.selectors, memory.usual)),
         facts={

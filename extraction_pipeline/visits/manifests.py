@@ -39,6 +39,8 @@ class Manifest(Struct):
     facts: dict[str, Any] = field(default_factory=dict)  # what the stage shows to people
     max_pages: int | None = None  # for this run, in place of the source's
     fetch_again: bool = False  # take no page from an earlier visit
+    run: str = ""  # the run that began the work, and whose folder holds its files
+    requested_at: datetime | None = None  # when that run was asked for
 
 
 class Memory(Struct):
@@ -51,6 +53,8 @@ class Memory(Struct):
     some_keys: list[str] = field(default_factory=list)
     code: str = ""  # a digest of the release that read it
     stamp: str = ""  # of that, the definition, the examples and the selectors
+    # The end of the last visit that overlapped no other. A run asked for earlier confirms nothing.
+    evidence_at: datetime | None = None
 
 
 class Context(Struct):
