@@ -66,7 +66,7 @@ def crawl(
         async with open_session(
             source, settings, archive, named, lambda *_: None, previous, shard, journal
         ) as session:
-            crawler = SiteCrawler(session, probe.is_item, progress)
+            crawler = SiteCrawler(session, probe.read_item, progress)
             await crawler.teach(teaching, probe)
             return session.with_findings(await crawler.run(listed, sitemaps))
 

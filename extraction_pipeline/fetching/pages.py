@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from datetime import datetime
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 from msgspec import Struct, field
 
@@ -70,14 +70,29 @@ class Crawl(Struct):
         return self.pages + self.navigation
 
 
+class Item(NamedTuple):
+    """What a page shows of its item, as far as it takes to tell two items apart."""
+
+    name: str
+    price: str | None = None
+    code: str | None = None
+    # If not, it lacks some field, and is an item only if the pages with addresses like its own are.
+    is_whole: bool = True
+
+    def agrees_with(self, other: "Item") -> bool:
+        """Return True unless both show a price, or both a code, and those differ."""
+        pairs = ((self.price, other.price), (self.code, other.code))
+        return all(own == theirs for own, theirs in pairs if own and theirs)
+
+
 class Probe(Protocol):
     """The pure extractors, as far as a crawl needs them. Called from several threads."""
 
     def has_data(self, page: Page, role: Role) -> bool | None:
         """None when it cannot tell, because nothing is learned yet."""
 
-    def is_item(self, page: Page) -> bool | None:
-        """Whether any page of a site is one of the source's. None: it has only part of one."""
+    def read_item(self, page: Page) -> Item | None:
+        """Return the item that a page shows, or None for any other page of the site."""
 
     def links(self, page: Page) -> list[str]:
         """The detail pages that a listed page's records link to."""

@@ -1,11 +1,13 @@
 """What the addresses of one site tell before they are fetched."""
 
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Iterable
+from functools import lru_cache
+from typing import NamedTuple
 from urllib.parse import parse_qsl, unquote, urlsplit
 
-from extraction_pipeline.lexicon import Lexicon
+from extraction_pipeline.lexicon import LEXICON, Lexicon
 from extraction_pipeline.page.pager_addresses import PageAddress
 
 LOCALE = re.compile(r"[a-z]{2}(?:[-_][a-z]{2})?")
@@ -13,10 +15,30 @@ NOT_A_PAGE = re.compile(
     r"\.(?:jpe?g|png|gif|webp|avif|svg|ico|css|js|json|xml|rss|atom|txt|csv|pdf|docx?|xlsx?|pptx?"
     r"|zip|gz|tar|rar|7z|exe|dmg|apk|mp[34]|webm|mov|avi|wav|woff2?|ics|epub)$"
 )
-SEPARATOR = re.compile(r"([/?&=])")
-AGREEING_COPIES = 3  # before their way to the canonical address is applied to others
+_WORD_BREAK = re.compile(r"[/.|]")
 
-Rewrite = tuple[int | str, ...]  # each part of an address: the copy's nth part, or a fixed text
+
+class Route(NamedTuple):
+    """What chooses the kind of a page: its path, and such parameters as `route=product/info`."""
+
+    path: str
+    pairs: frozenset[tuple[str, str]]
+
+    @property
+    def parameters(self) -> set[str]:
+        return {name for name, _ in self.pairs}
+
+
+@lru_cache(maxsize=4096)
+def route_of(url: str) -> Route:
+    """Return the part of an address that all pages of its kind share."""
+    pairs = frozenset(pair for pair in parse_qsl(urlsplit(url).query) if _is_route(*pair))
+    return Route(address_pattern(url).partition("?")[0], pairs)
+
+
+def _is_route(name: str, value: str) -> bool:
+    is_named = LEXICON["route_parameter"].fullmatch(name.lower())
+    return "/" in value or bool(is_named and not re.search(r"\d", value))
 
 
 def address_pattern(url: str) -> str:
@@ -30,7 +52,10 @@ def address_pattern(url: str) -> str:
         segment if at in fixed and not re.search(r"\d", segment) else "*"
         for at, segment in enumerate(segments)
     )
-    pairs = {f"{name}={value if '/' in value else '*'}" for name, value in parse_qsl(parts.query)}
+    pairs = {
+        f"{name}={value if _is_route(name, value) else '*'}"
+        for name, value in parse_qsl(parts.query)
+    }
     return f"/{path}" + (f"?{'&'.join(sorted(pairs))}" if pairs else "")
 
 
@@ -58,7 +83,7 @@ class SiteScope:
         self._items.add(url.rstrip("/"))
 
     def holds(self, url: str) -> bool:
-        """False for another site or language, a file, a cart or a login."""
+        """Return False for another site or language, a file, a cart, a login or an action."""
         parts, segments = urlsplit(url), _segments(url)
         if _host(url) not in self._hosts or self._exclude.search(url):
             return False
@@ -67,7 +92,10 @@ class SiteScope:
         if is_foreign and prefix not in self._own_prefixes:
             return False
         pairs = parse_qsl(parts.query.lower())
-        routes = [value.split("/") for name, value in pairs if name in ("route", "controller")]
+        if any(self._is_action(name, value) for name, value in pairs):
+            return False
+        is_route = self._lexicon["route_parameter"].fullmatch
+        routes = [_WORD_BREAK.split(value) for name, value in pairs if is_route(name)]
         words = [*segments, *(name for name, _ in pairs), *(word for r in routes for word in r)]
         sections = [*segments[:1], *(word for route in routes for word in route)]
         # /print/ is a chore on one site, and holds the prints on another.
@@ -78,6 +106,30 @@ class SiteScope:
             or any(map(self._lexicon["action_address"].fullmatch, words))
             or any(map(self._lexicon["service_address"].fullmatch, sections))
         )
+
+    def switches(self, page_url: str, links: list[str]) -> set[str]:
+        """Return the links of a page that switch the visitor's currency or language.
+
+        A site that names its language in every link is not switching it.
+        """
+        is_setting = self._lexicon["setting_parameter"].fullmatch
+        own = set(parse_qsl(urlsplit(page_url).query))
+        settings = [
+            (link, pair)
+            for link in links
+            if self._lexicon["setting_parameter"].search(link.lower())
+            for pair in parse_qsl(urlsplit(link).query)
+            if is_setting(pair[0].lower()) and pair not in own
+        ]
+        uses = Counter(pair for _, pair in settings)
+        return {link for link, pair in settings if uses[pair] == 1}
+
+    def _is_action(self, name: str, value: str) -> bool:
+        """Return True for a parameter such as `action=buy_now` or `notify=15`."""
+        is_verb = self._lexicon["action_verb"].fullmatch
+        if self._lexicon["action_parameter"].fullmatch(name):
+            return any(map(is_verb, [value, *re.split(r"[\W_]", value)]))
+        return bool(is_verb(name)) and value.isdigit()
 
     def doubts(self, url: str) -> set[str] | None:
         """The parts by which it narrows a known page. None if it surely shows nothing new."""
@@ -104,30 +156,6 @@ class SiteScope:
         if segments and bare.rpartition("/")[0] in self._items:
             return None if is_service(segments[-1]) else doubts | {"below an item"}
         return doubts
-
-
-class CanonicalRules:
-    """Learns that /sale/products/kettle stands for /products/kettle, and so spares its fetch."""
-
-    def __init__(self) -> None:
-        self._rules: defaultdict[str, Counter[Rewrite]] = defaultdict(Counter)
-
-    def learn(self, copy: str, canonical: str) -> None:
-        parts = SEPARATOR.split(copy)
-        rule = tuple(parts.index(p) if p in parts else p for p in SEPARATOR.split(canonical))
-        self._rules[self._kind(copy)][rule] += 1
-
-    def predict(self, url: str) -> str:
-        rules = self._rules.get(self._kind(url), Counter())
-        if len(rules) != 1 or rules.total() < AGREEING_COPIES:
-            return url
-        parts = SEPARATOR.split(url)
-        return "".join(parts[p] if isinstance(p, int) else p for p in next(iter(rules)))
-
-    @staticmethod
-    def _kind(url: str) -> str:
-        origin = "/".join(url.split("/")[:3])
-        return f"{origin}{address_pattern(url)} {SEPARATOR.findall(url)} {url.endswith('/')}"
 
 
 def _host(url: str) -> str:

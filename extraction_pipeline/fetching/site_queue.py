@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from extraction_pipeline.fetching.site_addresses import address_pattern
 from extraction_pipeline.fetching.targets import PageRequest
 
+FIRST = -1  # a distance that goes before the items
 SAMPLES = 5  # doubtful links of one kind that lead to no new item, before the rest are skipped
 
 
@@ -33,6 +34,7 @@ class SiteQueue:
         self._by_turns = by_turns
         self._heap: list[tuple[int, int, str]] = []
         self._doubtful: deque[SiteLink] = deque()
+        self._beside_items: deque[SiteLink] = deque()  # doubtful, and tried after all others
         self._sample: SiteLink | None = None
         self._lead: Counter[str] = Counter()  # by pattern: its items, less its other pages
         self._barren: Counter[str] = Counter()  # by doubt: samples in a row without a new item
@@ -66,10 +68,17 @@ class SiteQueue:
         if link.doubts and inherited:
             # What a sample leads to is tried before its kind is given up.
             self._doubtful.appendleft(link)
+        elif link.doubts == {link.pattern}:
+            self._beside_items.append(link)
         elif link.doubts:
             self._doubtful.append(link)
         else:
             self._push(link)
+
+    def put_back(self, link: SiteLink) -> None:
+        """Queue a link again that was taken and not fetched."""
+        link.is_taken = False
+        self._push(link)
 
     def take(self) -> SiteLink | None:
         while self._heap:
@@ -82,8 +91,8 @@ class SiteQueue:
     def release_doubtful(self) -> bool:
         """Queue one more sample. False when there is nothing left to try."""
         self._sample = None
-        while self._doubtful:
-            link = self._doubtful.popleft()
+        while waiting := self._doubtful or self._beside_items:
+            link = waiting.popleft()
             if link.is_taken or not link.doubts:
                 continue
             if self.holds_items(link.pattern):

@@ -8,7 +8,7 @@ from datetime import date
 
 from extraction_pipeline.archive import Archive
 from extraction_pipeline.fetching.event_loop import run_to_end
-from extraction_pipeline.fetching.pages import Crawl, Progress, open_page
+from extraction_pipeline.fetching.pages import Crawl, Item, Progress, open_page
 from extraction_pipeline.fetching.session import open_session
 from extraction_pipeline.fetching.targets import listed_targets, sitemap_files
 from extraction_pipeline.fetching.whole_site import SiteCrawler
@@ -43,15 +43,15 @@ def survey_site(
     kinds: dict[str, str] = {}
     listed, sitemaps = listed_targets(source, date.today()), sitemap_files(source, date.today())
 
-    def is_item(page: Page) -> bool:
+    def read_item(page: Page) -> Item | None:
         kinds[page.url] = kind_of(page)
-        return kinds[page.url] in ITEM_KINDS
+        return Item(page.heading_text) if kinds[page.url] in ITEM_KINDS else None
 
     async def walk(archive: Archive) -> tuple[SiteCrawler, Crawl]:
         async with open_session(
             source, settings, archive, listed + sitemaps, lambda *_: None
         ) as session:
-            crawler = SiteCrawler(session, is_item, progress, sample=budget)
+            crawler = SiteCrawler(session, read_item, progress, sample=budget)
             return crawler, await crawler.run(listed, sitemaps)
 
     with tempfile.TemporaryDirectory() as scratch:

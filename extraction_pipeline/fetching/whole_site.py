@@ -5,7 +5,7 @@ The last visit's items are always fetched again, so a link that is missed remove
 
 import asyncio
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -19,12 +19,13 @@ from extraction_pipeline.fetching.pages import Crawl, FetchedPage, PageError, Pr
 from extraction_pipeline.fetching.secrets import without_userinfo
 from extraction_pipeline.fetching.session import FetchSession
 from extraction_pipeline.fetching.site_addresses import (
-    CanonicalRules,
     SiteScope,
     address_pattern,
     is_root,
 )
-from extraction_pipeline.fetching.site_queue import SiteLink, SiteQueue
+from extraction_pipeline.fetching.site_items import ItemReader, SiteItems
+from extraction_pipeline.fetching.site_queue import FIRST, SiteLink, SiteQueue
+from extraction_pipeline.fetching.site_shortcuts import Shortcuts
 from extraction_pipeline.fetching.sitemaps import sitemap_targets
 from extraction_pipeline.fetching.targets import PageRequest
 from extraction_pipeline.page import Page
@@ -32,17 +33,15 @@ from extraction_pipeline.values import clean_url
 
 USUAL_SITEMAPS = ("/sitemap.xml", "/sitemap_index.xml", "/wp-sitemap.xml")
 UNANSWERED = ("failed", "blocked", "deferred")
-FIRST = -1  # a distance that goes before the items
-
-# None: it may be an item, if the pages with addresses like its own are.
-ItemTest = Callable[[Page], bool | None]
 
 
 @dataclass(slots=True)
 class SitePage:
-    is_item: bool | None = False
+    is_item: bool | None = False  # None: it is one if the pages with addresses like its own are
     links: list[str] = field(default_factory=list)
     nofollow: set[str] = field(default_factory=set)
+    buying: set[str] = field(default_factory=set)
+    template: tuple[str, ...] = ()
     canonical: str | None = None
     next_url: str | None = None
     has_button: bool = False
@@ -52,14 +51,14 @@ class SiteCrawler:
     def __init__(
         self,
         session: FetchSession,
-        is_item: ItemTest,
+        read_item: ItemReader,
         progress: Progress | None,
         sample: int | None = None,
     ) -> None:
         """With `sample`, it fetches only so many pages, of as many kinds as it can."""
         self.queue = SiteQueue(by_turns=sample is not None)
         self.sitemaps: list[str] = []
-        self._session, self._is_item, self._progress = session, is_item, progress
+        self._session, self._progress = session, progress
         self._options = options = session.source.options
         self._lexicon = session.source.table.lexicon
         self._scope = SiteScope(
@@ -70,13 +69,17 @@ class SiteCrawler:
         self._known = {page.url for page in last.pages if not page.example}
         self._known.update(last.memory.get("unvisited", ()))
         self._pages: dict[str, FetchedPage] = {}
-        self._items: dict[str, bool | None] = {}  # without the copies
+        self._items: dict[str, bool | None] = {}  # with the copies, until the end
         self._listed: set[str] = set()  # by a sitemap, or a page that is no item
+        self._listed_parts: set[object] = set()  # those that name the items among them
         self._found = 0  # grows with each item, and when a page first lists a known one
         self._starts: set[str] = set()
-        self._rules = CanonicalRules()
-        self._claims: defaultdict[str, list[str]] = defaultdict(list)  # canonical to its copies
-        self._spared: list[tuple[SiteLink, str]] = []  # with the address fetched in its place
+        self._stored_names: dict[str, int] = last.memory.get("item_names", {})
+        self._site_items = SiteItems(
+            session.source, self._open, read_item, self._known, self._stored_names
+        )
+        self._shortcuts = Shortcuts(self.queue, self._site_items, self._request)
+        self._copies: dict[str, str] = {}  # surplus addresses, each with the one that is kept
         self._examples: list[FetchedPage] = []
         self._gaps: list[str] = []
         self._notes: list[str] = []
@@ -101,6 +104,9 @@ class SiteCrawler:
             before = self._found
             await self._drain()
             self.queue.judge_sample(self._found > before)
+        self._shortcuts.review(self._items.keys() - self._known)
+        await self._drain()
+        await asyncio.to_thread(self._drop_copies)
         await self._drop_departed()
         return self._result()
 
@@ -179,21 +185,8 @@ class SiteCrawler:
             await asyncio.gather(*running, return_exceptions=True)
 
     def _take(self) -> SiteLink | None:
-        while not self._is_out_of_budget and (link := self.queue.take()):
-            url = link.request.url
-            canonical = url if url in self._known else self._rules.predict(url)
-            if canonical == url or url in self._claims:
-                return link if self._spend() else None
-            self._spared.append((link, canonical))
-            self._listed.add(canonical)
-            self.queue.put(self._request(canonical, link.request.may_be_private), FIRST)
-        # Where the rule has led to no item, the address is fetched after all.
-        for at, (link, canonical) in enumerate(self._spared):
-            if canonical in self._pages and canonical not in self._items:
-                del self._spared[at]
-                return link if self._spend() else None
-        self._spared = [pair for pair in self._spared if pair[1] not in self._items]
-        return None
+        link = None if self._is_out_of_budget else self._shortcuts.take(self._known)
+        return link if link and self._spend() else None
 
     def _spend(self) -> bool:
         self._is_out_of_budget |= self._left == 0
@@ -212,16 +205,31 @@ class SiteCrawler:
             if fetched.cut_short:
                 self._gaps.append(f"{url}: {fetched.cut_short}")
         self._pages[url] = page
-        if page.outcome == "ok":
-            self.queue.note(link, found.is_item is not False)
         if found.is_item is not False:
-            self._items[url] = found.is_item
-            self._found += 1
-            self._scope.add_item(url)
-            await self._match_copies(url, found.canonical or page.final_url, fetched.private)
+            self._add_item(link, found, found.canonical or page.final_url, fetched.private)
+        elif page.outcome == "ok":
+            self.queue.note(link, is_item=False)
+            self._site_items.add_other_page(url, found.template)
+        self._shortcuts.note_answer(url)
         self._follow(link, found, fetched.private)
         if self._progress:
             self._progress(len(self._pages), len(self._pages) + min(len(self.queue), self._left))
+
+    def _add_item(self, link: SiteLink, found: SitePage, canonical: str, private: bool) -> None:
+        url = link.request.url
+        original = self._request(canonical, private) if self._scope.holds(canonical) else None
+        self._items[url] = found.is_item
+        self._found += self._site_items.add(url, found.template, original.url if original else None)
+        self._scope.add_item(url)
+        self.queue.note(link, is_item=not self._site_items.is_side_page(url))
+        if original and original.url != url:
+            self._listed.add(original.url)
+            self.queue.put(original, FIRST)
+        elif not original and url not in self._known:
+            self._shortcuts.try_bare_address(link)
+
+    def _open(self, url: str) -> Page:
+        return self._session.fetcher.document(Fetched(self._pages[url]))
 
     def _read(self, link: SiteLink, fetched: Fetched) -> SitePage:
         """This blocks."""
@@ -233,8 +241,13 @@ class SiteCrawler:
         try:
             document = self._session.fetcher.document(fetched)
             links = document.links
-            found = SitePage(url in self._known or self._test(document), links.anchors)
-            found.nofollow, found.canonical = links.nofollow, links.canonical
+            switches = self._scope.switches(document.final_url, links.anchors)
+            anchors = [anchor for anchor in links.anchors if anchor not in switches]
+            is_item = url in self._known or self._test(document)
+            if is_item is not False:
+                self._site_items.prepare(document)
+            found = SitePage(is_item, anchors, links.nofollow, links.buying)
+            found.template, found.canonical = document.template, links.canonical
             if not found.is_item or self._session.source.table.many:
                 pager = document.pager
                 found.next_url, found.has_button = pager.next_url, bool(pager.button)
@@ -249,23 +262,27 @@ class SiteCrawler:
         return found
 
     def _test(self, document: Page) -> bool | None:
+        """Return True for an item's page, or None if it shows only part of an item."""
         if pattern := self._options.url_pattern:
             return bool(re.search(pattern, document.url))
         is_home = is_root(document.final_url) and not self._session.source.table.many
-        return False if is_home else self._is_item(document)
+        if is_home or not (item := self._site_items.read(document)):
+            return False
+        return item.is_whole or None
 
     def _follow(self, link: SiteLink, found: SitePage, private: bool) -> None:
         is_leaf = bool(found.is_item) and not self._session.source.table.many
         leads_to_items = is_fruitful = False
         for address in found.links:
+            # "Buy now" may lead to the item's page, or may put the item in a cart.
+            if address in found.buying and not self.queue.holds_items(address_pattern(address)):
+                continue
             known = self.queue.links.get(address)
             if not known or (known.doubts and not is_leaf):
                 known = self._offer(address, link, private, is_leaf, address in found.nofollow)
             if known and not is_leaf:
                 url, is_like_items = known.request.url, self.queue.holds_items(known.pattern)
-                if url not in self._listed:
-                    self._listed.add(url)
-                    self._found += 1 if url in self._items else 0
+                if self._is_first_listing(url):
                     is_fruitful |= is_like_items
                 leads_to_items |= is_like_items
         if (
@@ -275,6 +292,19 @@ class SiteCrawler:
         ):
             distance = link.distance + (0 if leads_to_items else 1)
             self.queue.put(self._request(found.next_url, private), distance)
+
+    def _is_first_listing(self, url: str) -> bool:
+        """Note a link of a list. Return False if some list has led to its item before."""
+        if url in self._listed:
+            return False
+        addresses = self._site_items.addresses
+        same, part = {url, *addresses.related(url)}, addresses.naming_part(url) or url
+        is_first = self._listed.isdisjoint(same) and part not in self._listed_parts
+        self._listed |= same
+        if self.queue.holds_items(address_pattern(url)):
+            self._listed_parts.add(part)
+        self._found += is_first and not self._items.keys().isdisjoint(same)
+        return is_first
 
     def _offer(
         self, address: str, parent: SiteLink, private: bool, from_item: bool, nofollow: bool
@@ -290,33 +320,24 @@ class SiteCrawler:
         self.queue.put(request, max(parent.distance, 0) + 1, frozenset(doubts), inherited)
         return self.queue.links[request.url]
 
-    async def _match_copies(self, url: str, canonical: str, private: bool) -> None:
-        """An item gives way to its canonical address, once that has shown the same item."""
-        original = self._request(canonical, private) if self._scope.holds(canonical) else None
-        pairs = [(copy, url) for copy in self._claims.get(url, ())]
-        if original and original.url != url:
-            self._claims[original.url].append(url)
-            self._listed.add(original.url)
-            self.queue.put(original, FIRST)
-            pairs.append((url, original.url))
-        for pair in pairs:
-            if set(pair) <= self._items.keys():
-                pages = [Fetched(self._pages[each]) for each in pair]
-                is_same = await asyncio.to_thread(self._have_one_heading, pages)
-                if is_same and set(pair) <= self._items.keys():
-                    del self._items[pair[0]]
-                    self._found -= 1
-                    self._rules.learn(*pair)
-
-    def _have_one_heading(self, pages: list[Fetched]) -> bool:
-        return len({self._session.fetcher.document(page).heading_text for page in pages}) == 1
+    def _drop_copies(self) -> None:
+        """Leave each item under one address. This blocks."""
+        self._copies = {
+            copy: kept
+            for copy, kept in self._site_items.copies().items()
+            if copy not in self._starts or self._site_items.is_canonical(kept)
+        }
+        self._listed |= self._shortcuts.stand_ins
+        # A guess that shows some other item than was meant may be the site's default page.
+        strays = self._shortcuts.guesses - self._listed - set(self._copies.values())
+        self._listed |= {kept for copy, kept in self._copies.items() if copy in self._listed}
+        for url in self._copies.keys() | strays:
+            self._items.pop(url, None)
 
     async def _drop_departed(self) -> None:
         """A known page that nothing lists any more stays only while it shows an item."""
         for url in (self._known & self._items.keys()) - self._listed:
-            document = await asyncio.to_thread(
-                self._session.fetcher.document, Fetched(self._pages[url])
-            )
+            document = await asyncio.to_thread(self._open, url)
             if await asyncio.to_thread(self._has_departed, document):
                 del self._items[url]
 
@@ -340,7 +361,7 @@ class SiteCrawler:
             )
             is_kept = is_item or (url in self._known and not has_left)
             (crawl.pages if is_kept else crawl.navigation).append(page)
-            is_news = page.ends or url not in failed_before
+            is_news = (page.ends or url not in failed_before) and url not in self._shortcuts.guesses
             if page.outcome != "ok" and (
                 is_kept or url in self._starts or (page.outcome in UNANSWERED and is_news)
             ):
@@ -355,6 +376,9 @@ class SiteCrawler:
                 "check `preset` or `examples`, or name the items' addresses in `url_pattern`"
             )
         kept = {page.url for page in crawl.pages}
+        names = self._stored_names | self._site_items.names
+        crawl.memory["item_names"] = {url: names[url] for url in sorted(kept & names.keys())}
+        crawl.memory["copies"] = self._copies
         crawl.pages += [page for page in self._examples if page.url not in kept]
         crawl.complete, crawl.problems = not gaps, gaps + self._notes
         return crawl

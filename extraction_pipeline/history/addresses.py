@@ -8,12 +8,10 @@ from urllib.parse import urlsplit
 from extraction_pipeline.history.layout import TableLayout
 from extraction_pipeline.records import Values
 from extraction_pipeline.values import fold, same_currency
-from extraction_pipeline.values.urls import parameters_of, without_parameters
+from extraction_pipeline.values.urls import names_variant, parameters_of, without_parameters
 
 MOST_CHANGING = 20  # parameters that are tried, the commonest first
-_VARIANT = r"sku|variant\w*|variation\w*|size|colou?r|option\w*|attribute_\w+"
-_NAMES_VARIANT = re.compile(_VARIANT, re.IGNORECASE)
-_NAMES_ITEM = re.compile(rf"{_VARIANT}|p|p?id|(?:products?|item|job|article)_?id", re.IGNORECASE)
+_NAMES_ITEM = re.compile(r"p|p?id|(?:products?|item|job|article)_?id", re.IGNORECASE)
 # As a parameter or as a column, it tells how an item was reached and not what it is.
 _NAMES_ROUTE = re.compile(
     r"c?path|cid|(?:id_)?(?:sub_?)?cat(?:egory|egories)?(?:_?id)?|collection|breadcrumbs?|from",
@@ -32,7 +30,7 @@ def changing_parameters(
         name
         for old, new in pairs
         for name in dict(sorted(parameters_of(old) ^ parameters_of(new)))
-        if not _NAMES_ITEM.fullmatch(name)
+        if not (_NAMES_ITEM.fullmatch(name) or names_variant(name))
     )
     found: set[str] = set()
     for name, _ in differing.most_common(MOST_CHANGING):
@@ -51,7 +49,7 @@ def product_marks(
     """What records of one product on one site have in common, under whichever address."""
     parts, name = urlsplit(address), fold(str(values.get(layout.name_column or "") or ""))
     parameters = parameters_of(address)
-    variant = frozenset(each for each in parameters if _NAMES_VARIANT.fullmatch(each[0]))
+    variant = frozenset(each for each in parameters if names_variant(each[0]))
     marks: list[Hashable] = [("canonical", canonical)] if canonical else []
     marks += [(code, str(values[code])) for code in layout.code_columns if values.get(code)]
     slug, own = item_part(address)

@@ -25,6 +25,18 @@ class PageLinks:
         return set(self._addresses("a[href][rel~=nofollow i]"))
 
     @cached_property
+    def buying(self) -> set[str]:
+        """Return the addresses to which only links such as "Buy now" lead."""
+        buy, base = self._page.lexicon["buy"], self._page.locale.base_url
+        buying, other = set(), set()
+        for node in self._page.tree.css("a[href]"):
+            label = node.text(strip=True)
+            if not label and (image := node.css_first("img[alt]")):
+                label = image.attrs.get("alt") or ""
+            (buying if buy.match(label.lower()) else other).add(node.attrs.get("href") or "")
+        return {(resolve_url(href, base) or "").partition("#")[0] for href in buying - other}
+
+    @cached_property
     def canonical(self) -> str | None:
         return next(iter(self._addresses("link[href][rel~=canonical i]")), None)
 

@@ -32,7 +32,7 @@ from extraction_pipeline.page.outline import Outline, read_outline
 from extraction_pipeline.page.pager import Pager
 from extraction_pipeline.page.regions import Regions
 from extraction_pipeline.page.schema_org import SchemaOrg
-from extraction_pipeline.page.titles import find_heading, page_titles
+from extraction_pipeline.page.titles import find_heading, page_titles, template_of
 from extraction_pipeline.page.visibility import restore_addresses, unveiled
 from extraction_pipeline.sources import Field
 from extraction_pipeline.values import Locale, resolve_url
@@ -142,6 +142,11 @@ class Page:
     def heading(self) -> LexborNode | None:
         """The element that names the page's subject."""
         return find_heading(self)
+
+    @cached_property
+    def template(self) -> tuple[str, ...]:
+        """Name the site and the elements around the heading, which a template's pages share."""
+        return template_of(self)
 
     @property
     def heading_text(self) -> str:

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 from functools import lru_cache
 from typing import TYPE_CHECKING
+from urllib.parse import urlsplit
 
 from selectolax.lexbor import LexborNode
 
@@ -53,6 +54,21 @@ def find_heading(page: "Page") -> LexborNode | None:
     scored = [(_score(e.node, outline.text_of(e), titles), e.node) for e in elements]
     score, best = max(scored, key=lambda pair: pair[0], default=(0, None))
     return best if score >= _CREDIBLE else None
+
+
+def template_of(page: "Page") -> tuple[str, ...]:
+    """Return the page's host, and the names of the elements around its heading."""
+    path, node = [urlsplit(page.locale.base_url).netloc], page.heading
+    while node is not None and node.tag != "body":
+        path.append(element_name(node.tag or "", node.attrs.get("id"), node.attrs.get("class")))
+        node = node.parent
+    return tuple(path)
+
+
+@lru_cache(maxsize=16384)
+def element_name(tag: str, identifier: str | None, classes: str | None) -> str:
+    """Name an element without its numbers and later classes, which differ from item to item."""
+    return re.sub(r"\d+", "", f"{tag}#{identifier or ''}.{''.join((classes or '').split()[:1])}")
 
 
 def likeness(name: str, titles: Iterable[str]) -> float:

@@ -39,6 +39,9 @@ _TOKEN = re.compile(
 )
 _SHORT_TOKEN = re.compile(r"(?=.*[0-9][a-f])[0-9a-f]{4,}")  # if another parameter names the item
 _ITEM_SEGMENT = re.compile(r"/ref=[A-Za-z]{0,4}-?[0-9][A-Z0-9-]*$")
+_VARIANT = re.compile(
+    r"sku|variant\w*|variation\w*|size|colou?r|option\w*|attribute_\w+", re.IGNORECASE
+)
 _MARKDOWN_LINK = re.compile(r"!?\[.*\]\(<?([^\s<>]*)>?(?: \"[^\"]*\")?\)|<([^\s<>]*)>")
 _MARKDOWN_ESCAPE = re.compile(r"\\([!-/:-@\[-`{-~])")
 
@@ -90,6 +93,16 @@ def without_parameters(url: str, names: Collection[str]) -> str:
     kept = sorted(f"{name}={value}" for name, value in parameters_of(url) if name not in names)
     address, _, fragment = url.partition("#")
     return f"{address.partition('?')[0]}?{'&'.join(kept)}#{fragment}"
+
+
+def names_variant(parameter: str) -> bool:
+    """Return True if a parameter of this name chooses a size, a colour or the like."""
+    return bool(_VARIANT.fullmatch(parameter))
+
+
+def is_kept_parameter(parameter: str, lexicon: Lexicon) -> bool:
+    """Return True if the source's `keep_parameters` says that this parameter names the item."""
+    return _is_listed(parameter.lower(), lexicon, KEPT)
 
 
 def unescape_url(text: str) -> str:

@@ -24,10 +24,11 @@ MOST_COMPARED = 20
 def merge_addresses(job: Job, crawl: Crawl, records: list[Record]) -> tuple[list[Record], Merged]:
     table = job.source.table
     layout = layout_of(table, job.source.definition)
+    merged = _copies_in_crawl(crawl, records)
     if not (
         job.source.options.merge_addresses and layout.is_keyed_by_address and layout.name_column
     ):
-        return records, {}
+        return records, merged
     namesakes: defaultdict[Hashable, list[Record]] = defaultdict(list)
     for record in records:
         if name := identity_of(layout, record.values, [layout.name_column]):
@@ -41,7 +42,6 @@ def merge_addresses(job: Job, crawl: Crawl, records: list[Record]) -> tuple[list
 
     kept = {record.key: record for record in records}
     owners: defaultdict[Hashable, list[str]] = defaultdict(list)
-    merged: Merged = {}
     for record in sorted(suspects, key=preference):
         address = layout.address_of(record)
         marks = product_marks(layout, record.values, address, canonicals[record.key])
@@ -49,10 +49,20 @@ def merge_addresses(job: Job, crawl: Crawl, records: list[Record]) -> tuple[list
         agreeing = (k for k in alike if not disagreements(layout, kept[k].values, record.values))
         if (owner := next(agreeing, record.key)) != record.key:
             kept[owner] = filled(table, kept[owner], kept.pop(record.key))
-            merged.setdefault(owner, {})[record.key] = address
+            merged.setdefault(owner, {}).update(merged.pop(record.key, {}), **{record.key: address})
         for mark in marks:
             owners[mark].append(owner)
     return list(kept.values()), merged
+
+
+def _copies_in_crawl(crawl: Crawl, records: list[Record]) -> Merged:
+    """Name the surplus addresses that a whole site's crawl left out, as some may be stored."""
+    keyed_by_page = {record.key for record in records if record.key == record.url}
+    merged: Merged = {}
+    for copy, kept in crawl.memory.get("copies", {}).items():
+        if kept in keyed_by_page:
+            merged.setdefault(kept, {})[copy] = copy
+    return merged
 
 
 def _canonical_reader(job: Job, crawl: Crawl) -> Callable[[str], str]:

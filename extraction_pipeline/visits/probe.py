@@ -5,6 +5,8 @@ from typing import Any
 
 from extraction_pipeline.extraction import Learned, PageSet, Reader
 from extraction_pipeline.extraction.lists import read_list
+from extraction_pipeline.fetching.pages import Item
+from extraction_pipeline.history.layout import layout_of
 from extraction_pipeline.page import Page
 from extraction_pipeline.records import Reading, Record
 from extraction_pipeline.sources import Role, Source
@@ -17,6 +19,7 @@ class ReaderProbe:
         self.missed_links = False
         self.listed: dict[str, list[Record]] = {}  # records already read from listing pages
         self._source, self._learned = source, learned
+        self._layout = layout_of(source.schemas["main"], source.definition)
         self._essential = [n for n, spec in source.schemas["main"].fields.items() if spec.required]
         self._readers = {role: self._fresh_reader(role) for role in source.schemas}
 
@@ -39,14 +42,20 @@ class ReaderProbe:
             expected = expected | {"price"}
         return bool(records) and all(_values(records, name) for name in expected)
 
-    def is_item(self, page: Page) -> bool | None:
-        """It never learns or repairs, since most pages of a site are of other kinds."""
+    def read_item(self, page: Page) -> Item | None:
+        """Read a page without learning or repairing, since most of a site is of other kinds."""
         reader = self._readers["main"]
         records = reader.glance(page, PageSet.of(page)).records
         if not records or not all(_values(records, name) for name in self._essential):
-            return False
+            return None
         expected = reader.taught | ({"price"} if reader.schema.preset == "product" else set())
-        return all(_values(records, name) for name in expected) or None
+        is_whole = all(_values(records, name) for name in expected)
+        if reader.schema.many:
+            return Item(page.heading_text, is_whole=is_whole)
+        layout, values = self._layout, records[0].values
+        name = values.get(layout.name_column or "") or page.heading_text
+        code = next(filter(None, map(values.get, layout.code_columns)), None)
+        return Item(name, values.get(layout.price_column or ""), code and str(code), is_whole)
 
     def links(self, page: Page) -> list[str]:
         follow = self._source.options.follow

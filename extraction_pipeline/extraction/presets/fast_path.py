@@ -13,7 +13,7 @@ from typing import NamedTuple
 from extraction_pipeline.errors import describe_error
 from extraction_pipeline.extraction.pages import PageSet
 from extraction_pipeline.extraction.parallel import map_pages
-from extraction_pipeline.extraction.presets.product import Layout, template_of
+from extraction_pipeline.extraction.presets.product import Layout
 from extraction_pipeline.extraction.presets.reading import read_preset
 from extraction_pipeline.page import Page
 from extraction_pipeline.records import Reading, Values
@@ -64,7 +64,7 @@ class PresetReader:
             return _PageReading(Reading(url, problem=describe_error(error)))
 
     def _read_by_template(self, url: str, page: Page) -> _PageReading:
-        state = self._templates[template := template_of(page)]
+        state = self._templates[template := page.template]
         if state.mismatches >= MAX_MISMATCHES:
             return _PageReading(read_preset(self._schema, page))
         part = read_preset(self._schema, state.layout.excerpt(page)) if state.layout else None

@@ -1,10 +1,7 @@
 """Which parts of a template hold nothing of the product, as its first pages show."""
 
-import re
 from collections import Counter, defaultdict
-from functools import lru_cache
 from itertools import islice
-from urllib.parse import urlsplit
 
 from selectolax.lexbor import LexborNode
 
@@ -12,6 +9,7 @@ from extraction_pipeline.extraction.presets.product.app_state import SOURCE as A
 from extraction_pipeline.extraction.presets.product.storefront import Storefront
 from extraction_pipeline.page import Element, Page
 from extraction_pipeline.page.markup import Attributes
+from extraction_pipeline.page.titles import element_name
 from extraction_pipeline.records import Reading
 
 _LABELS = [f"{name}_label" for name in ("sku", "gtin", "brand", "mpn", "maker", "condition")]
@@ -72,15 +70,6 @@ class Layout:
         self._needs_state |= any(APP_STATE in note for note in notes)
 
 
-def template_of(page: Page) -> tuple[str, ...]:
-    """The site, and the elements around the heading."""
-    path, node = [urlsplit(page.locale.base_url).netloc], page.heading
-    while node is not None and node.tag != "body":
-        path.append(_name(node.tag or "", node.attrs.get("id"), node.attrs.get("class")))
-        node = node.parent
-    return tuple(path)
-
-
 class _Places:
     """Numbers the elements of one page, which are added in page order."""
 
@@ -89,7 +78,7 @@ class _Places:
         self._earlier: Counter[tuple[int, str]] = Counter()
 
     def add(self, node: LexborNode, tag: str, attributes: Attributes, parent: Element) -> int:
-        name = _name(tag, attributes.get("id"), attributes.get("class"))
+        name = element_name(tag, attributes.get("id"), attributes.get("class"))
         path = self._by_node.get(parent.node.mem_id, 0), name
         self._earlier[path] += 1
         place = self._by_node[node.mem_id] = hash((path, self._earlier[path]))
@@ -113,12 +102,6 @@ def _shows(image: Element, values: set[str]) -> bool:
     sources = (value or "" for name, value in image.node.attributes.items() if "src" in name)
     files = [source.split(" ")[0].rpartition("/")[2] for source in sources]
     return any(file and value.endswith(file) for file in files for value in values)
-
-
-@lru_cache(maxsize=16384)
-def _name(tag: str, identifier: str | None, classes: str | None) -> str:
-    """Later classes tell an item's state, and numbers its identity."""
-    return re.sub(r"\d+", "", f"{tag}#{identifier or ''}.{''.join((classes or '').split()[:1])}")
 
 
 def _wording(node: LexborNode) -> int:

@@ -1,0 +1,86 @@
+"""Each item of a whole site is one record, whatever its addresses."""
+
+import pytest
+
+from extraction_pipeline_tests.fetching.generated_shops import SCHEMES, WORDS, GeneratedShop
+from extraction_pipeline_tests.fetching.test_whole_site import NAMES, category, frame, links, names
+
+
+def open_shop(project, shop, generated, **keys):
+    shop.pages = generated
+    project.declare(urls=shop.url, whole_site=True, preset="product", **keys)
+
+
+def plain_product(name, price=20):
+    return frame(f"<h1>{name}</h1><p class=price>${price}.00</p><button>Add to cart</button>", name)
+
+
+@pytest.mark.parametrize(("seed", "scheme"), list(enumerate(SCHEMES)))
+def test_every_product_is_one_record_and_no_link_that_acts_is_requested(
+    project, shop, seed, scheme
+):
+    generated = GeneratedShop(scheme, list(WORDS)[seed % len(WORDS)], seed)
+    open_shop(project, shop, generated)
+    project.visit()
+    addresses = {row["url"].removeprefix(shop.url) for row in project.rows("records")}
+    assert names(project) == sorted(each.name for each in generated.products)
+    if scheme != "never bare":
+        assert sum(generated.address(each) in addresses for each in generated.products) >= 4
+    acting = ("action=", "do=", "currency=", "order.php")
+    assert not [path for path in shop.paths if any(word in path for word in acting)]
+    assert sum("opinions" in path for path in shop.paths) <= 6
+    generated.products[5].shelves = [1, 2, 3, 4]
+    assert not [change for change in project.visit() if change[1] in ("added", "removed")]
+
+
+def test_inert_parameters_leave_the_key_and_the_crawl(project, shop):
+    generated = GeneratedShop("routed")
+    open_shop(project, shop, generated, fetch={"delay": 0, "concurrency": 1, "render": "never"})
+    project.visit()
+    keys = {row["url"] for row in project.rows("records")}
+    assert keys == {shop.url + generated.address(each) for each in generated.products}
+    assert sum("via=" in path for path in shop.paths) < len(generated.products)
+
+
+def test_surplus_records_leave_without_being_news(project, shop):
+    generated = GeneratedShop()
+    open_shop(project, shop, generated, merge_addresses=False)
+    project.visit()
+    stored, logged = {row["url"] for row in project.rows("records")}, len(project.log())
+    assert len(stored) > 2 * len(generated.products)
+    open_shop(project, shop, generated)
+    project.visit()
+    assert names(project) == sorted(each.name for each in generated.products)
+    assert {row["url"] for row in project.rows("records")} <= stored
+    assert {(row["kind"], row["cause"]) for row in project.rows("changes")[logged:]} == {
+        ("removed", "definition")
+    }
+
+
+def test_namesakes_and_a_parameter_that_changes_the_price_stay_apart(project, shop):
+    pages = {
+        f"/p?no={number}&pack={pack}": plain_product(name, 20 * pack)
+        for number, name in enumerate([*NAMES[:5], "elm"])
+        for pack in (1, 6)
+    }
+    shop.pages = pages | {"/": category(*pages)}
+    project.declare(urls=shop.url, whole_site=True, preset="product")
+    project.visit()
+    assert {row["url"].removeprefix(shop.url) for row in project.rows("records")} == pages.keys()
+
+
+def test_a_list_with_one_entry_is_not_an_item(project, shop):
+    def brand(name, *entries):
+        cards = "".join(
+            f'<a href="/p/{each}">{each}</a><p class=price>$20.00</p><button>Add to cart</button>'
+            for each in entries
+        )
+        return frame(f"<h1>{name}</h1>{cards}", name)
+
+    shop.pages = {f"/p/{name}": plain_product(name) for name in NAMES[:5]}
+    shop.pages |= {f"/by/{n}": category(*shop.pages) for n in ("fox", "heron")}
+    shop.pages["/by/otter"] = brand("Otter", "elm")
+    shop.pages["/"] = frame(links("/by/fox", "/by/heron", "/by/otter"))
+    project.declare(urls=shop.url, whole_site=True, preset="product")
+    project.visit()
+    assert names(project) == NAMES[:5]
