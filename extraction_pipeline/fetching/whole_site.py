@@ -219,9 +219,12 @@ class SiteCrawler:
         url = link.request.url
         original = self._request(canonical, private) if self._scope.holds(canonical) else None
         self._items[url] = found.is_item
-        self._found += self._site_items.add(url, found.template, original.url if original else None)
+        is_new = self._site_items.add(url, found.template, original.url if original else None)
         self._scope.add_item(url)
-        self.queue.note(link, is_item=not self._site_items.is_side_page(url))
+        # A page with part of an item, such as a form to ask about it, vouches for nothing.
+        if found.is_item:
+            self._found += is_new
+            self.queue.note(link, is_item=not self._site_items.is_side_page(url))
         if original and original.url != url:
             self._listed.add(original.url)
             self.queue.put(original, FIRST)

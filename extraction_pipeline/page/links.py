@@ -28,7 +28,7 @@ class PageLinks:
     def buying(self) -> set[str]:
         """Return the addresses to which only links such as "Buy now" lead."""
         buy, base = self._page.lexicon["buy"], self._page.locale.base_url
-        buying, other = set(), set()
+        buying, other = set[str](), set[str]()
         for node in self._page.tree.css("a[href]"):
             label = node.text(strip=True)
             if not label and (image := node.css_first("img[alt]")):
