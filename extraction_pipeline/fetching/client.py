@@ -1,6 +1,7 @@
 """Plain HTTP. Redirects are followed here, so that each hop is checked like a new link."""
 
 import os
+import re
 from functools import partial
 from typing import Self
 
@@ -26,6 +27,9 @@ ACCEPT = "text/html,application/xhtml+xml,application/xml;q=0.9,*/*;q=0.8"
 # Last-Modified counts whole seconds, so it cannot vouch for a page that changed just now.
 SETTLED_SECONDS = 2
 TOTAL_HEADERS = ("x-total-count", "x-wp-total", "x-total")
+PAGE_COUNT_HEADERS = ("x-wp-totalpages", "x-total-pages")
+LINK = re.compile(r"<([^<>]*)>([^<]*)")
+NEXT_RELATION = re.compile(r""";\s*rel\s*=\s*(?:["'](?:[^"']*\s)?)?next(?![\w-])""", re.I)
 
 
 class Client:
@@ -177,8 +181,6 @@ def _reply(address: str, response: aiohttp.ClientResponse, body: bytes) -> HttpR
         changed, sent = http_time(modified), http_time(headers.get("date", ""))
         if changed is None or sent is None or sent - changed < SETTLED_SECONDS:
             modified = ""
-    onwards = response.links.get("next") if "next" in headers.get("link", "") else None
-    total = next(filter(None, map(headers.get, TOTAL_HEADERS)), "")
     return HttpResponse(
         address,
         response.status,
@@ -188,9 +190,25 @@ def _reply(address: str, response: aiohttp.ClientResponse, body: bytes) -> HttpR
         etag=_validator(headers.get("etag", "")),
         last_modified=modified,
         retry_after=headers.get("retry-after", "").strip(),
-        next_link=(web_address(_as_text(str(onwards["url"]))) or "") if onwards else "",
-        total=int(total) if total.isdecimal() and len(total) < 13 else None,
+        next_link=_next_link(response),
+        total=_count(response, TOTAL_HEADERS),
+        page_count=_count(response, PAGE_COUNT_HEADERS),
     )
+
+
+def _next_link(response: aiohttp.ClientResponse) -> str:
+    """Return the address of the `Link` field that has "next" among its relations."""
+    for target, parameters in LINK.findall(", ".join(response.headers.getall("link", ()))):
+        if NEXT_RELATION.search(parameters):
+            # WooCommerce escapes this header as if it were HTML.
+            link = re.sub("&(?:#0*38|amp);", "&", _as_text(target))
+            return web_address(link, str(response.url)) or ""
+    return ""
+
+
+def _count(response: aiohttp.ClientResponse, names: tuple[str, ...]) -> int | None:
+    stated = next(filter(None, map(response.headers.get, names)), "")
+    return int(stated) if stated.isdecimal() and len(stated) < 13 else None
 
 
 def _as_text(header: str) -> str:

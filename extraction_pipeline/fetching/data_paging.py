@@ -11,11 +11,14 @@ from extraction_pipeline.fetching.pages import PageError
 from extraction_pipeline.fetching.targets import web_address
 from extraction_pipeline.page import Page
 from extraction_pipeline.page.formats import feed_next, main_list, rows_of, search
+from extraction_pipeline.page.listing_end import NoRows
 from extraction_pipeline.page.pager_addresses import PageAddress, with_page_number
 from extraction_pipeline.sources.fetch_options import Pagination
 
 # Keys, in lower case and without separators, the surest first.
-NEXT = "nexturl nextpageurl nextlink nextpagelink odatanextlink nexthref next nextpage".split()
+NEXT = (
+    "nexturl nextpageurl nextlink nextpagelink odatanextlink nexthref hydranext next nextpage"
+).split()
 MORE = "hasnextpage hasmore hasnext morepages more".split()
 TOTAL = (
     "totalcount totalitems totalresults totalelements totalrecords totalhits nbhits numfound "
@@ -41,7 +44,7 @@ OFFSETS = ("offset", "skip", "start", "startat", "startindex")
 # A parameter for a page's size, and the one that usually goes with it.
 SIZES = {"limit": "offset", "take": "skip", "perpage": "page", "pagesize": "page"}
 MAX_OBJECTS = 200  # around the records
-_LINK = re.compile(r"https?:|[/?]")
+_LINK = re.compile(r"https?:|[/?]|\.\.?/|[^\s?]+\?[^\s=]+=")
 NO_WAY_ON = "says that there is more, but not where; set `paginate.next` or `paginate.cursor`"
 
 
@@ -57,13 +60,14 @@ class DataPager:
 
     def __init__(self, options: Pagination, path: str | None) -> None:
         self.total: int | None = None
+        self.page_count: int | None = None  # by a header
         self._options, self._path = options, path
-        self._rows = 0  # on the pages so far
+        self.rows = 0  # on the pages so far
         self._last_rows = 0
         self._pages: set[int] = set()
 
-    def is_past_the_end(self, page: Page) -> bool:
-        """Counts the page's rows, so call it once for each page."""
+    def lacks_rows(self, page: Page) -> NoRows | None:
+        """Tell why a page adds no rows, or None if it does. Call this once for each page."""
         try:
             self._path = self._path or main_list(page.document)
             rows = rows_of(page, self._path)
@@ -75,15 +79,26 @@ class DataPager:
         is_repeat = content in self._pages
         self._pages.add(content)
         self._last_rows = 0 if is_repeat else len(rows or ())
-        self._rows += self._last_rows
+        self.rows += self._last_rows
         if self._last_rows:
             self.total = self._stated_total(page) or self.total
-        if rows and is_repeat and self._says_more(page):
-            raise PageError("failed", "repeats an earlier page; check the keys of `paginate`")
-        return not self._last_rows and not self._says_more(page)
+        if rows and is_repeat:
+            return "repeat"
+        # Some APIs filter a page's rows away, and say that more follow.
+        return None if rows or self._says_more(page) else "empty"
 
     def has_ended(self, page: Page) -> bool:
-        return self._says_more(page) is False or self._rows == self.total
+        """Return True if the reply says that it is the last, or the stated numbers are reached."""
+        if self.page_count is not None:
+            number = PageAddress.parse(page.final_url or page.url, page.lexicon).number
+            return (number or len(self._pages)) >= self.page_count
+        return self._says_more(page) is False or self.rows == self.total
+
+    def promises_more(self, page: Page) -> bool:
+        """Return True if the reply, which has not ended the list, says that it goes on."""
+        envelope = _envelope(page)
+        names_next = _first(envelope, NEXT) or _cursor_key(envelope)
+        return bool(self._says_more(page) or self.page_count or names_next)
 
     def cursor(self, page: Page) -> str | None:
         path = self._options.cursor
@@ -114,7 +129,7 @@ class DataPager:
     def _told_parameters(self, envelope: Envelope) -> dict[str, Any]:
         """Those that the reply gives for the next request."""
         if key := _cursor_key(envelope):
-            return {CURSORS[key] or envelope.spelling[key]: envelope[key]}
+            return {_parameter_for(key, envelope): envelope[key]}
         if isinstance(token := envelope.get("offset"), str) and token and _count(token) is None:
             return {"offset": token}
         if isinstance(several := envelope.get("continue"), dict):
@@ -132,10 +147,11 @@ class DataPager:
         if address.number is not None:
             return with_page_number(own, address.number + 1, page.lexicon)
         if address.offset is not None:
-            names = [name for name, value in query.items() if (name, value) not in address.query]
+            others = {name for name, _ in address.query}
+            names = [name for name in query if name not in others and query[name].isdecimal()]
             return _with(own, {names[0]: address.offset + self._last_rows})
         following = _count(_first(envelope, NEXT))
-        is_short = self._says_more(page) or self._rows < (self.total or 0) or following
+        is_short = self._says_more(page) or self.rows < (self.total or 0) or following
         if is_short and number is None:
             for key in OFFSETS:
                 if (offset := _count(envelope.get(key))) is not None:
@@ -173,7 +189,15 @@ class DataPager:
 def cursor_parameter(page: Page) -> str | None:
     """The name under which the reply's cursor usually goes back, if it has one."""
     key = _cursor_key(envelope := _envelope(page))
-    return key and (CURSORS[key] or envelope.spelling[key])
+    return key and _parameter_for(key, envelope)
+
+
+def _parameter_for(key: str, envelope: Envelope) -> str:
+    """Name the parameter in the reply's own style: `next_page_token` goes back as `page_token`."""
+    parameter, spelling = CURSORS[key], envelope.spelling[key]
+    if parameter and "_" in spelling:
+        return re.sub("(?=[A-Z])", "_", parameter).lower()
+    return parameter or spelling
 
 
 def _cursor_key(envelope: Envelope) -> str | None:

@@ -28,6 +28,11 @@ class Fetched:
     next_link: str = ""
     total: int | None = None
     has_grown: bool = False
+    page_count: int | None = None
+
+    @property
+    def is_paged_by_headers(self) -> bool:
+        return bool(self.next_link) or self.total is not None or self.page_count is not None
 
 
 class Fetcher:
@@ -100,10 +105,7 @@ class Fetcher:
                 page.outcome, page.reason = LOST_ITS_END
             else:
                 page.ends = document.health.has_end
-        # A 304 would vouch neither for a reply to another body, nor for the headers that lead on.
-        if target.body or reply.next_link or reply.total is not None:
-            page.etag = page.last_modified = ""
-        return Fetched(
+        fetched = Fetched(
             page,
             document,
             reply.private,
@@ -111,12 +113,21 @@ class Fetcher:
             reply.next_link,
             reply.total,
             reply.has_grown,
+            reply.page_count,
         )
+        # A 304 would vouch neither for a reply to another body, nor for the headers that lead on.
+        if target.body or fetched.is_paged_by_headers:
+            page.etag = page.last_modified = ""
+        return fetched
 
     def failure(self, target: PageRequest, error: PageError) -> Fetched:
         page = self._new_entry(target)
         page.outcome, page.reason = error.outcome, self._client.access.secrets.hide(str(error))
         return Fetched(page)
+
+    def last_copy(self, url: str) -> FetchedPage | None:
+        """Return a page as the last visit had it."""
+        return self._previous.get(url)
 
     def document(self, fetched: Fetched) -> Page:
         """This blocks, on CPU and disk."""

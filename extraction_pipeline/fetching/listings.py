@@ -1,154 +1,230 @@
-"""Follows each listing of a visit to its end, and doubts an end that the last visit passed."""
+"""Follows each listing of a visit to its end."""
 
 import asyncio
-from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
+
+import msgspec
 
 from extraction_pipeline.errors import PipelineError, SourceError
 from extraction_pipeline.fetching.fetcher import Fetched
 from extraction_pipeline.fetching.health import BLANK, CONSENT_WALL, diagnose
+from extraction_pipeline.fetching.list_end import Ending, ListEnd, ListMemory
 from extraction_pipeline.fetching.pages import Crawl, DataTest, FetchedPage, PageError
-from extraction_pipeline.fetching.pagination import DATA_FORMATS, Paginator
+from extraction_pipeline.fetching.pagination import DATA_FORMATS, Paginator, following
 from extraction_pipeline.fetching.session import FetchSession
-from extraction_pipeline.fetching.targets import PageRequest
+from extraction_pipeline.fetching.targets import PageRequest, is_numbered
+from extraction_pipeline.page import Page
+from extraction_pipeline.page.listing_end import notice_on
 from extraction_pipeline.page.pager_counts import stated_count
 from extraction_pipeline.sources.fetch_options import Pagination
 
-NOTHING_NEW = "lists nothing new, though the page before leads to it; run again later"
+NOTHING_NEW = "lists nothing new, and is not how this list usually ends; run again later"
+CAPPED = (
+    ", after {rows:,} records. The site may cap its lists, as Shopify does at 25,000 products; "
+    "if so, list smaller parts of it, such as its collections"
+)
+
+
+def listings_of(crawl: Crawl) -> dict[str, list[FetchedPage]]:
+    """Group a visit's main pages by the address of their listing's first page."""
+    listings: dict[str, list[FetchedPage]] = {}
+    current: list[FetchedPage] = []
+    for page in crawl.pages:
+        if page.role == "main" and not page.example:
+            if not page.position or not listings:
+                current = listings.setdefault(page.url, [])
+            current.append(page)
+    return listings
 
 
 class Listings:
+    """The listings of one visit."""
+
     def __init__(
         self, session: FetchSession, has_data: DataTest, report: Callable[[str], None]
     ) -> None:
         self._session, self._has_data, self._report = session, has_data, report
-        self._options = session.source.options.paginate or Pagination()
-        self._paginators: defaultdict[int, Paginator] = defaultdict(
-            lambda: Paginator(session.source)
-        )
-        last = session.previous or Crawl()
-        self._last = {page.url: page for page in last.pages}
-        self._was_complete = last.complete
-        # By a listing's first page and a position in it, the page that the last visit had there.
-        self._last_at: dict[tuple[str, int], str] = {}
-        first = ""
-        for page in last.pages:
-            first = first if page.position else page.url
-            if page.outcome != "gone":
-                self._last_at[first, page.position] = page.url
-        self._firsts: dict[int, FetchedPage] = {}
-        self._doubted_ends: dict[int, str] = {}  # by listing, a page that seemed its end
-        # The listings whose last page still links onwards.
-        self._overrunning: set[str] = set(last.memory.get("overrunning", ()))
+        self._last = session.previous or Crawl()
+        self._last_pages = listings_of(self._last)
+        self._open: dict[int, Listing] = {}
+        self._ends: dict[str, ListEnd] = {}
 
     @property
     def memory(self) -> dict[str, Any]:
-        return {"overrunning": sorted(self._overrunning)} if self._overrunning else {}
+        """What the next visit needs. Each listing has its own key, so that shards can be joined."""
+        return {name: msgspec.to_builtins(end.memory) for name, end in self._ends.items()}
 
     async def go_on(
         self, target: PageRequest, fetched: Fetched
     ) -> tuple[Fetched | None, PageRequest | None]:
-        """The page to keep, unless it lies past the end, and the one to fetch next."""
-        if not target.position:
-            self._firsts[target.listing] = fetched.page
-        further = None
+        """Return the page to keep, unless it lies past the end, and the one to fetch next."""
+        listing = self._open.pop(target.listing, None) or self._start(target)
         try:
-            if await asyncio.to_thread(self._is_past_the_end, target, fetched):
-                return None, self._look_past_the_end(target, fetched)
-            if hole := self._doubted_ends.pop(target.listing, None):
-                self._report(f"{hole}: lists nothing new, but the pages after it do")
-            if fetched.page.outcome == "ok":
-                await asyncio.to_thread(self._note_total, target, fetched)
-                further = await asyncio.to_thread(self._further, target, fetched)
-            if not further and self._options.auto and fetched.page.outcome == "ok":
-                fetched = await self._with_more_loaded(target, fetched)
-                further = await asyncio.to_thread(self._further, target, fetched)
+            kept, further = await listing.go_on(target, fetched)
         except SourceError:
             raise
         except PageError as error:
             self._report(f"{target.url}: {error}")
+            return fetched, None
         except PipelineError as error:
             fetched.page.outcome, fetched.page.reason = "refused", str(error)
+            return fetched, None
+        if further:
+            self._open[target.listing] = listing
+        return kept, further
+
+    def _start(self, first: PageRequest) -> "Listing":
+        name, pages = f"listing {first.url}", self._last_pages.get(first.url, [])
+        memory = msgspec.convert(self._last.memory.get(name), ListMemory | None)
+        end = ListEnd(memory, [page.url for page in pages if page.outcome != "gone"])
+        listing = Listing(self._session, first, end, self._has_data, self._report)
+        if listing.is_paged:
+            self._ends[name] = end
+        return listing
+
+
+class Listing:
+    """One listing, which is given its pages in turn."""
+
+    def __init__(
+        self,
+        session: FetchSession,
+        first: PageRequest,
+        end: ListEnd,
+        has_data: DataTest,
+        report: Callable[[str], None],
+    ) -> None:
+        self._session, self._has_data, self._report = session, has_data, report
+        self._end = end
+        self._options = options = session.source.options.paginate or Pagination()
+        self._paginator = Paginator(session.source)
+        self._is_numbered = bool(first.template) and is_numbered(session.source, first.template)
+        self.is_paged = bool(first.address and (first.template or options.auto or options.next))
+        self._before: Page | None = None  # the last page that gave rows
+        self._walked: set[str] = set()
+        self._hole = ""  # a page that seemed to be past the end, though more followed last time
+
+    async def go_on(
+        self, target: PageRequest, fetched: Fetched
+    ) -> tuple[Fetched | None, PageRequest | None]:
+        """Return the page to keep, unless it lies past the end, and the one to fetch next."""
+        page = fetched.page
+        self._walked.add(target.identity)
+        if self.is_paged and (ending := await asyncio.to_thread(self._ending, target, fetched)):
+            return await asyncio.to_thread(self._judge_end, target, fetched, ending)
+        if page.outcome != "ok":
+            if page.status == 400 and (rows := self._paginator.data.rows):
+                page.reason += CAPPED.format(rows=rows)
+            return fetched, None
+        if self._hole:
+            self._report(f"{self._hole}: lists nothing new, but the pages after it do")
+            self._hole = ""
+        if not target.position:
+            await asyncio.to_thread(self._note_total, fetched)
+        if not self.is_paged:
+            return fetched, None
+        further = await asyncio.to_thread(self._further, target, fetched)
+        if not further and self._options.auto:
+            plain, fetched = fetched, await self._with_more_loaded(target, fetched)
+            if fetched is not plain:
+                further = await asyncio.to_thread(self._further, target, fetched)
+        if not further and not self._is_numbered and not fetched.has_grown:
+            further = await asyncio.to_thread(self._past_a_lost_pager, target, fetched)
+        if not further:
+            self._end.note_end(has_link=False)
         return fetched, further
 
-    def _known(self, target: PageRequest, position: int) -> list[str]:
-        url = self._last_at.get((self._firsts[target.listing].url, position))
-        return [url] if url else []
-
-    def _is_past_the_end(self, target: PageRequest, fetched: Fetched) -> bool:
-        page, was_there = fetched.page, target.url in self._known(target, target.position)
+    def _ending(self, target: PageRequest, fetched: Fetched) -> Ending | None:
+        """Describe a further page that gives no rows. None if it does, or if it plainly failed."""
+        page = fetched.page
+        if page.outcome == "ok":
+            document = self._session.fetcher.document(fetched)
+            has_data = self._look_for_data(target, page, document)
         if page.outcome != "ok":
-            if (page.outcome, page.reason) == BLANK or page.status == 204:
-                # A page that had content on the last visit may just have failed to load.
-                return target.via == "guess" and not was_there
-            is_missing = page.outcome in ("gone", "soft_404")
-            return is_missing and (target.via == "guess" or self._never_was(target))
-        if not (target.template or self._options.auto or self._options.next):
-            return False
-        document = self._session.fetcher.document(fetched)
-        has_data = None
-        if document.format not in DATA_FORMATS:
-            is_counted = target.template or target.via == "guess"
-            if not is_counted and not self._options.auto:
-                return False
-            has_data = self._has_data(document, "main")
-            verdict = None if has_data else diagnose(document, has_records=has_data is None)
-            # A banner that let the first page be read is no wall.
-            if verdict and not (verdict == CONSENT_WALL and target.position):
-                page.outcome, page.reason = verdict
-                return self._is_past_the_end(target, fetched)
-        if not self._paginators[target.listing].is_past_the_end(target, document, has_data):
-            return False
-        first = self._firsts[target.listing].url
-        if target.via == "next" and document.format not in DATA_FORMATS:
-            if was_there and first not in self._overrunning:
-                page.outcome, page.reason = "failed", NOTHING_NEW
-                return False
-            self._overrunning.add(first)
-        return True
+            return _ending_of_failed(target, page) if target.position else None
+        lack = self._paginator.lacks_rows(target, document, has_data)
+        if lack == "empty" and self._before:
+            return Ending.saying(notice_on(document, self._before))
+        return Ending(lack) if lack else None
 
-    def _never_was(self, target: PageRequest) -> bool:
-        """Many a last page links to one more, which is no loss if it never had records."""
-        is_linked = target.via == "next" and bool(self._options.auto) and not target.template
-        first = self._firsts[target.listing]
-        if not is_linked or first.kind != "html":
-            return False
-        if self._was_complete and not self._known(target, target.position):
-            self._overrunning.add(first.url)
-        return first.url in self._overrunning
-
-    def _look_past_the_end(self, target: PageRequest, fetched: Fetched) -> PageRequest | None:
-        """One page that is down must not pass for the end of a listing that went on last time."""
-        known = self._known(target, target.position + 1)
-        if target.listing in self._doubted_ends or not known:
+    def _look_for_data(self, target: PageRequest, page: FetchedPage, document: Page) -> bool | None:
+        """Ask the readers if a page has rows, and mark it as unhealthy if it shows why not."""
+        is_named = self._options.next and target.via in ("list", "next") and not target.template
+        if is_named or document.format in DATA_FORMATS:
             return None
-        further = self._paginators[target.listing].after(target, None, "", known)
-        if not target.template:
-            address = self._session.client.access.address_of(known[0])
-            further = replace(target, url=known[0], address=address, via="guess")
-            further.position += 1
-        self._doubted_ends[target.listing] = target.url
-        return further
+        has_data = self._has_data(document, "main")
+        verdict = None if has_data else diagnose(document, has_records=has_data is None)
+        # A banner that let the first page be read is no wall.
+        if verdict and not (verdict == CONSENT_WALL and target.position):
+            page.outcome, page.reason = verdict
+        return has_data
+
+    def _judge_end(
+        self, target: PageRequest, fetched: Fetched, ending: Ending
+    ) -> tuple[Fetched | None, PageRequest | None]:
+        before, position = self._before, target.position
+        is_linked = target.via == "next" or bool(before and self._paginator.promises_more(before))
+        if self._hole or target.via == "remembered":
+            is_linked, is_end = False, self._end.accepts_remembered(ending)
+        elif target.via == "next" and self._options.next and ending.kind == "missing":
+            is_end = False  # the user vouches for this link
+        elif is_linked:
+            is_data = before is not None and before.format in DATA_FORMATS
+            is_end = self._end.accepts_linked(ending, position, is_data=is_data)
+        else:
+            is_end = self._end.accepts_guessed(ending, position)
+        if not is_end:
+            page = fetched.page
+            page.outcome = "failed" if page.outcome in ("ok", "gone") else page.outcome
+            page.reason = page.reason or NOTHING_NEW
+            return fetched, self._remembered(target)
+        # One page that is down must not pass for the end of a listing that went on last time.
+        if not self._hole and (further := self._remembered(target)):
+            self._hole = target.url
+            return None, further
+        self._end.note_end(has_link=is_linked or bool(self._hole))
+        return None, None
 
     def _further(self, target: PageRequest, fetched: Fetched) -> PageRequest | None:
-        if not target.address or not (target.template or self._options.next or self._options.auto):
+        self._before = document = self._session.fetcher.document(fetched)
+        known = self._end.known_page(target.position + 1)
+        further = self._paginator.after(target, document, fetched.next_link, known)
+        if further and not further.template:
+            further = self._with_access(further, fetched.private)
+        return further if further and further.identity not in self._walked else None
+
+    def _past_a_lost_pager(self, target: PageRequest, fetched: Fetched) -> PageRequest | None:
+        """A page that has no way on is the last only if the last visit's next page is gone too."""
+        if not self._end.known_page(target.position + 1):
             return None
         document = self._session.fetcher.document(fetched)
-        known = self._known(target, target.position + 1)
-        further = self._paginators[target.listing].after(target, document, fetched.next_link, known)
-        if further and not further.template:
-            access = self._session.client.access
-            further.url = access.secrets.hide(further.url)
-            further.address = access.address_of(further.address)
-            further.may_be_private = fetched.private
+        says_so = document.format == "html" and document.pager.is_last
+        return None if says_so else self._remembered(target, fetched.private)
+
+    def _remembered(self, target: PageRequest, is_private: bool = True) -> PageRequest | None:
+        """Return the request for the page that came after this one on the last visit."""
+        if not (known := self._end.known_page(target.position + 1)):
+            return None
+        if self._is_numbered:
+            return self._paginator.next_number(target)
+        if target.body:  # its address does not say which page it is
+            return None
+        further = following(target, known, "remembered")
+        further = self._with_access(further, is_private and target.may_be_private)
+        return None if further.identity in self._walked else further
+
+    def _with_access(self, further: PageRequest, may_be_private: bool) -> PageRequest:
+        access = self._session.client.access
+        further.url = access.secrets.hide(further.url)
+        further.address = access.address_of(further.address)
+        further.may_be_private = may_be_private
         return further
 
     async def _with_more_loaded(self, target: PageRequest, fetched: Fetched) -> Fetched:
-        page, last = fetched.page, self._last.get(target.url)
+        page, last = fetched.page, self._session.fetcher.last_copy(target.url)
         document = self._session.fetcher.document(fetched)
-        if page.rendered or not target.address or document.format != "html":
+        if page.rendered or document.format != "html":
             return fetched
         pager = await asyncio.to_thread(lambda: document.pager)
         is_sure = bool(pager.button or (last and last.rendered))
@@ -162,25 +238,37 @@ class Listings:
         loaded.page.total, loaded.page.is_total_bare = page.total, page.is_total_bare
         return loaded
 
-    def _note_total(self, target: PageRequest, fetched: Fetched) -> None:
-        """How many records the listing should give, on its first page."""
-        page, options = fetched.page, self._options
+    def _note_total(self, fetched: Fetched) -> None:
+        """Note on the first page how many records the listing should give."""
+        page, options, data = fetched.page, self._options, self._paginator.data
+        data.page_count = fetched.page_count
         if not options.total or options.last is not None or not self._session.source.table.many:
             page.total = None
             return
-        is_paged = bool(target.template or options.auto or options.next or options.in_browser)
-        if target.position or (page.status == 304 and not is_paged):
+        is_paged = self.is_paged or options.in_browser
+        if page.status == 304 and not is_paged:
             return
         document = self._session.fetcher.document(fetched)
         page.total, page.is_total_bare = None, False
         if document.format != "html":
-            data = self._paginators[target.listing].data
-            page.total = data.total = (data.total or fetched.total) if is_paged else None
+            # WordPress counts posts that it does not show, so its count of pages is the surer.
+            is_binding = is_paged and data.page_count is None
+            page.total = data.total = (data.total or fetched.total) if is_binding else None
         elif count := stated_count(document):
             page.total = count.total - max((count.first or 1) - 1, 0)
             page.is_total_bare = count.shown is None
             if not is_paged and document.pager.has_more:
                 # The source watches only this page, which should stay as full as it has been.
-                last = self._last.get(target.url)
+                last = self._session.fetcher.last_copy(page.url)
                 usual = max(count.shown or 0, (last and last.total) or 0)
                 page.total = min(page.total, usual) or None
+
+
+def _ending_of_failed(target: PageRequest, page: FetchedPage) -> Ending | None:
+    if page.outcome in ("gone", "soft_404"):
+        return Ending("missing")
+    if (page.outcome, page.reason) == BLANK or page.status == 204:
+        # A page that had content may just have failed to load, so this counts as a notice.
+        return Ending.saying([""])
+    # Sites answer all sorts of things for a page that they no longer link to.
+    return Ending("error") if target.via == "remembered" else None

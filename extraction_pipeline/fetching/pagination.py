@@ -1,6 +1,5 @@
 """Leads from each page of a listing to the next."""
 
-from collections.abc import Collection
 from dataclasses import replace
 
 from extraction_pipeline.fetching.data_paging import DataPager
@@ -8,14 +7,15 @@ from extraction_pipeline.fetching.pages import PageError
 from extraction_pipeline.fetching.selecting import checked_css
 from extraction_pipeline.fetching.targets import (
     PageRequest,
+    Via,
     from_template,
     is_numbered,
     is_numbered_past_last,
     page_number,
 )
 from extraction_pipeline.page import Page
-from extraction_pipeline.page.listing_end import ListingEnd
-from extraction_pipeline.page.next_link import counted_on, found_next_link, selected_next_link
+from extraction_pipeline.page.listing_end import ListingEnd, NoRows
+from extraction_pipeline.page.next_link import NextLink, counted_on, selected_next_link
 from extraction_pipeline.sources import Source
 from extraction_pipeline.sources.fetch_options import Pagination
 from extraction_pipeline.values import clean_url
@@ -31,34 +31,41 @@ class Paginator:
         self._source = source
         self._options = source.options.paginate or Pagination()
         self._end = ListingEnd()
+        self._walked: list[str] = []
         self.data = DataPager(self._options, source.options.path)
 
-    def is_past_the_end(self, target: PageRequest, page: Page, has_data: bool | None) -> bool:
+    def lacks_rows(self, target: PageRequest, page: Page, has_data: bool | None) -> NoRows | None:
+        """Tell why a further page adds no rows to the listing, or None if it does."""
         if page.format in DATA_FORMATS:
-            return self.data.is_past_the_end(page) and target.position > 0
-        is_past = self._end.is_past(page, page_number(self._source, target.position), has_data)
-        if self._end.is_endless:
+            found = self.data.lacks_rows(page)
+        else:
+            number = page_number(self._source, target.position)
+            found = self._end.lacks_rows(page, number, has_data)
+        if self._end.is_endless and (target.template or self._options.auto):
             raise PageError("failed", "the pages repeat without end; set `paginate.last`")
-        return is_past
+        return found if target.position else None
+
+    def promises_more(self, page: Page) -> bool:
+        """Return True if a page that was read says that its list goes on."""
+        if page.format in DATA_FORMATS:
+            return self.data.promises_more(page)
+        return page.format == "html" and page.pager.has_more
 
     def after(
-        self, target: PageRequest, page: Page | None, header_link: str, known: Collection[str]
+        self, target: PageRequest, page: Page, header_link: str = "", known: str | None = None
     ) -> PageRequest | None:
-        """`known` are the pages that came next on the last visit."""
-        position = target.position + 1
-        is_data = page is not None and page.format in DATA_FORMATS
-        if page and is_data and self.data.has_ended(page):
+        """Return the page that this one leads to. `known` came next on the last visit."""
+        self._walked.append(page.final_url or page.url)
+        is_data = page.format in DATA_FORMATS
+        if is_data and self.data.has_ended(page):
             return None
         if target.template and is_numbered(self._source, target.template):
-            if is_numbered_past_last(self._source, position):
-                return None
-            return from_template(self._source, target.template, position, target.listing)
-        if page is None:
-            return None
+            return self.next_number(target)
         if target.template:
             cursor = self.data.cursor(page) if is_data else None
             if cursor is None:
                 return None
+            position = target.position + 1
             return from_template(self._source, target.template, position, target.listing, cursor)
         if not (self._options.next or self._options.auto):
             return None
@@ -68,29 +75,35 @@ class Paginator:
         elif page.format != "html":
             link = header_link
         else:
-            link, is_guess = self._on_html(page, header_link, next(iter(known), None))
+            link = self._on_html(page, header_link, known)
             if not link and self._options.auto and target.via != "next":
                 link, is_guess = counted_on(page), True
-        if not link:
-            return None
-        return replace(
-            target,
-            url=clean_url(link),
-            address=link,
-            via="guess" if is_guess else "next",
-            position=position,
-            lastmod=None,
-        )
+        return following(target, link, "guess" if is_guess else "next") if link else None
 
-    def _on_html(self, page: Page, header_link: str, known: str | None) -> tuple[str | None, bool]:
-        """The next page's address, and whether it is only a guess that there is one."""
+    def next_number(self, target: PageRequest) -> PageRequest | None:
+        """Return the page after this one, for an address or a body with {page}."""
+        position = target.position + 1
+        if is_numbered_past_last(self._source, position):
+            return None
+        return from_template(self._source, target.template, position, target.listing)
+
+    def _on_html(self, page: Page, header_link: str, known: str | None) -> str | None:
         if self._options.next:
             selector = checked_css(self._source, "paginate.next", self._options.next)
-            link = selected_next_link(page, selector, known)
-        elif header_link and not page.pager.next_url:
-            return header_link, False
+            link = selected_next_link(page, selector, self._walked, went_on=bool(known))
         else:
-            link = found_next_link(page, known)
-        if link.needs_script:
+            link = NextLink(page.pager.next_url or header_link or None)
+            # A link that has lost its address still says that there is more.
+            if known and not link.url and (button := page.pager.button) and button.tag == "a":
+                return known
+        if link.needs_script and not known:
             raise PageError("failed", NO_ADDRESS)
-        return link.url, link.is_guess
+        return known if link.needs_script else link.url
+
+
+def following(target: PageRequest, link: str, via: Via) -> PageRequest:
+    """Return the request for the page of a listing that comes after `target`."""
+    position = target.position + 1
+    return replace(
+        target, url=clean_url(link), address=link, via=via, position=position, lastmod=None
+    )

@@ -101,7 +101,7 @@ class PastVisit:
     ) -> PageRequest | None:
         if not target.address or not (target.template or self._source.options.paginate):
             return None
-        return paginator.after(target, open_page(page, self._archive, self._source), "", ())
+        return paginator.after(target, open_page(page, self._archive, self._source))
 
 
 def _placed(found: FetchedPage, target: PageRequest) -> FetchedPage:

@@ -97,7 +97,7 @@ class Politeness:
 
     def obey_retry_after(self, url: URL, reply: HttpResponse) -> None:
         """Pause the whole host if it asks. Call this before giving up the slot."""
-        if reply.status not in (429, 503):
+        if reply.status < 400:
             return
         seconds = retry_after_seconds(reply.retry_after)
         if seconds is None and reply.status == 429:
@@ -109,7 +109,7 @@ class Politeness:
         # The first try is made here, since tenacity costs a fifth as much CPU as the request.
         first = asyncio.ensure_future(attempt())
         with suppress(NoResponse):
-            if (reply := await first).status not in TRANSIENT_STATUSES:
+            if not _may_pass(reply := await first):
                 return reply
         tries = chain([first], iter(attempt, None))
 
@@ -117,8 +117,7 @@ class Politeness:
             return await next(tries)
 
         retrying = AsyncRetrying(
-            retry=retry_if_exception_type(NoResponse)
-            | retry_if_result(lambda reply: reply.status in TRANSIENT_STATUSES),
+            retry=retry_if_exception_type(NoResponse) | retry_if_result(_may_pass),
             stop=stop_after_attempt(self._options.retries + 1),
             wait=wait_exponential_jitter(BACKOFF_SECONDS, max=30, jitter=BACKOFF_SECONDS / 2),
             retry_error_callback=lambda state: state.outcome and state.outcome.result(),
@@ -155,6 +154,11 @@ class Politeness:
         return rules
 
 
+def _may_pass(reply: HttpResponse) -> bool:
+    """Return True for an error that another try may mend, as any that names a time to retry."""
+    return reply.status in TRANSIENT_STATUSES or (reply.status >= 400 and bool(reply.retry_after))
+
+
 def _parse_robots(reply: HttpResponse) -> Protego:
     # RFC 9309: a missing file allows everything, and an unreachable one nothing.
     if reply.status >= 500 or reply.status == 429:
@@ -162,5 +166,5 @@ def _parse_robots(reply: HttpResponse) -> Protego:
             "blocked" if reply.status == 429 else "failed",
             f"HTTP {reply.status} for robots.txt, so no page of this host was fetched",
         )
-    body = reply.body[:ROBOTS_BYTES] if reply.status == 200 else b""
+    body = reply.body[:ROBOTS_BYTES] if reply.status < 300 else b""
     return Protego.parse(body.decode("utf-8-sig", "replace"))

@@ -24,6 +24,7 @@ class HttpResponse:
     retry_after: str = ""
     next_link: str = ""  # from the Link header, or where the browser's click for more led
     total: int | None = None  # of the records on all pages, by a header
+    page_count: int | None = None  # by a header
     private: bool = False  # from a private address, so it may link to others
     rendered: bool = False
     lost: str = ""  # how a request failed that the page made for its data

@@ -47,7 +47,7 @@ class FetchSession:
         self._resuming.discard(target.listing)
         fetched = await self._fetch(target)
         # The journal keeps neither headers nor what the browser could not load.
-        is_all = not (fetched.next_link or fetched.cut_short) and fetched.total is None
+        is_all = not (fetched.is_paged_by_headers or fetched.cut_short)
         if journal and fetched.page.outcome == "ok" and is_all:
             await journal.note(target.listing, fetched.page)
         return fetched

@@ -1,6 +1,7 @@
 """Sitemaps and sitemap indexes: XML, RSS, Atom or text, gzipped or not."""
 
 import asyncio
+import gzip
 import io
 import re
 import zlib
@@ -86,14 +87,11 @@ def parse_sitemap(body: bytes, base: str) -> list[SitemapEntry]:
 
 
 def _gunzip(packed: bytes) -> bytes:
-    stream = zlib.decompressobj(wbits=31)
     try:
-        body = stream.decompress(packed, limits.MAX_SITEMAP_BYTES + 1)
-    except zlib.error:
-        body = b""
+        body = gzip.GzipFile(fileobj=io.BytesIO(packed)).read(limits.MAX_SITEMAP_BYTES + 1)
+    except (OSError, EOFError, zlib.error):
+        raise PageError("failed", "is a damaged gzip file") from None
     limits.check_size(len(body), limits.MAX_SITEMAP_BYTES)
-    if not stream.eof:
-        raise PageError("failed", "is a damaged gzip file")
     return body
 
 

@@ -24,7 +24,8 @@ CURSOR_PARAMETER = re.compile(r"(?<=[?&])[^?&=]+=\{cursor\}&?")
 WEB = ("http://", "https://")
 
 # A "guess" is a further page that no link names, so it may lie past the listing's end.
-Via = Literal["list", "sitemap", "next", "guess", "link", "example"]
+# A "remembered" one is such a page that the last visit had.
+Via = Literal["list", "sitemap", "next", "guess", "remembered", "link", "example"]
 
 
 @dataclass(slots=True)

@@ -145,7 +145,8 @@ class SourceBuilder:
             problems = [each for each in site.problems if not each.startswith(STOPPED)]
             raise PipelineError(
                 f"Found no {wanted or 'product, job or article'} on {site.fetched:,} pages of "
-                f"{mask_credentials(options.address)}. {''.join(f'{each}. ' for each in problems[:1])}"
+                f"{mask_credentials(options.address)}. "
+                f"{''.join(f'{each}. ' for each in problems[:1])}"
                 "Give the address of a list instead, without --whole-site."
             )
         seen = sum(site.patterns.values())

@@ -1,11 +1,19 @@
-"""Tells when the pages of a listing have run out."""
+"""Recognizes a page that adds no rows to a listing, and what such a page says."""
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from typing import Any, Literal
 
 from extraction_pipeline.page.page import Page
+from extraction_pipeline.page.regions import Region
+from extraction_pipeline.values import resolve_url
 
+NoRows = Literal["repeat", "empty"]
+
+# In a JSON reply, these keys lead to other pages, and so differ from page to page.
+_PAGING_KEY = re.compile(r"prev|next|cursor|token|marker|continu|after|before|offset", re.I)
+_STATUS_KEY = re.compile(r"code|status|err", re.I)
 NOTICE_LINES = 3  # the most that a page past the end says which the others do not
 MAX_ALIKE_PAGES = 20
 
@@ -18,6 +26,7 @@ class ListingEnd:
         self._pages: set[int] = set()
         self._lines: set[int] = set()
         self._shapes: set[int] = set()
+        self._links: set[str] = set()
         self._places: set[str] = set()
         self._row_places: set[str] = set()  # where several new lines stood on one page
         self._had_data = False
@@ -28,18 +37,23 @@ class ListingEnd:
         """The pages so far are so alike that no end will be found."""
         return self._alike >= MAX_ALIKE_PAGES
 
-    def is_past(self, page: Page, number: int, has_data: bool | None) -> bool:
-        """Call this for each page in turn."""
+    def lacks_rows(self, page: Page, number: int, has_data: bool | None) -> NoRows | None:
+        """Tell why a page adds no rows, or None if it does. Call this for each page in turn."""
         lines = [
             pair for pair in _placed_lines(page) if not _is_about_paging(page, pair[0], number)
         ]
         fresh = {line: place for line, place in lines if hash(line) not in self._lines}
+        lack: NoRows | None = None
         if hash(tuple(lines)) in self._pages:
-            return True
-        if self._pages and not has_data and self._is_empty(page, fresh, len(lines), has_data):
-            return True
-        if self._pages and self._repeats_its_list(page, fresh):
-            return True
+            lack = "repeat"
+        elif self._pages and not has_data and self._is_empty(page, fresh, len(lines), has_data):
+            lack = "empty"
+        elif self._pages and self._repeats_its_list(page, fresh):
+            lack = "repeat"
+        # The rows of a gallery differ only in their links.
+        if lack and (fresh or self._links.issuperset(_row_links(page))):
+            return lack
+        self._links.update(page.links.anchors if page.format == "html" else ())
         # A clock or a counter makes a repeated page look new.
         shapes = {hash(re.sub(r"\d+", "0", line)) for line in fresh}
         is_alike = len(fresh) < min(NOTICE_LINES, len(lines) / 2) and shapes <= self._shapes
@@ -50,7 +64,7 @@ class ListingEnd:
         self._places.update(fresh.values())
         self._row_places.update(place for place, n in Counter(fresh.values()).items() if n > 1)
         self._had_data |= bool(has_data)
-        return False
+        return None
 
     def _repeats_its_list(self, page: Page, fresh: dict[str, str]) -> bool:
         """All that is new is a token or a tip, beside a list that was shown before."""
@@ -72,6 +86,41 @@ class ListingEnd:
         return has_data is False and self._had_data and is_notice and is_elsewhere
 
 
+def notice_on(page: Page, healthy: Page) -> list[str]:
+    """Return what a page without rows says that a page with rows did not.
+
+    It may be a quota's message as well as a site's way to end a list. Words that are known to
+    announce an empty list are no notice.
+    """
+    usual = set(_statements(healthy))
+    notice = [line for line in dict.fromkeys(_statements(page)) if line not in usual]
+    is_empty = any(page.lexicon["empty_notice"].search(line.replace("_", " ")) for line in notice)
+    return [] if is_empty else notice
+
+
+def _statements(page: Page) -> Iterator[str]:
+    if page.format == "json":
+        yield from _json_statements(page.document)
+    elif page.format == "html":
+        for text in page.outline.texts:
+            line = text.text.lower()
+            is_main = page.regions.of(text.element.node) is Region.MAIN
+            if is_main and not _is_about_paging(page, line, 0):
+                yield re.sub(r"\d+", "0", line)
+
+
+def _json_statements(document: Any) -> Iterator[str]:
+    """Yield each key around the rows, and its value unless that is a count, a time or an id."""
+    for key, value in document.items() if isinstance(document, dict) else ():
+        if isinstance(value, dict):
+            yield from _json_statements(value)
+        elif value not in (None, "", []) and not _PAGING_KEY.search(key):
+            yield key
+            is_word = isinstance(value, str) and not re.search(r"[\d/]", value)
+            if is_word or _STATUS_KEY.search(key):
+                yield f"{key}: {value}".lower()
+
+
 def show_one_list(one: Page, other: Page) -> bool:
     return _listed_lines(one) == _listed_lines(other) != []
 
@@ -79,6 +128,13 @@ def show_one_list(one: Page, other: Page) -> bool:
 def _listed_lines(page: Page) -> list[str]:
     rows = main.rows if page.format == "html" and (main := page.groups.main) else []
     return [text.text.lower() for row in rows for text in page.outline.texts[row.start : row.end]]
+
+
+def _row_links(page: Page) -> set[str]:
+    rows = main.rows if page.format == "html" and (main := page.groups.main) else []
+    hrefs = (link.attribute("href") for row in rows for link in row.links)
+    links = {resolve_url(href, page.locale.base_url) or "" for href in hrefs}
+    return links.intersection(page.links.anchors) if links else links
 
 
 def _placed_lines(page: Page) -> Iterable[tuple[str, str]]:

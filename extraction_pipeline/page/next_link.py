@@ -1,46 +1,52 @@
-"""A listing's next page, by a written selector or the page's pager, and by what came next before.
-
-A redesign must not pass for a listing that has shrunk, so `known`, the address that followed this
-page on the last visit, stands in for a link that has lost its own.
-"""
+"""A listing's next page where its pager does not name it: by a selector, or by counting on."""
 
 import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from selectolax.lexbor import LexborNode
 
 from extraction_pipeline.page.css import select
 from extraction_pipeline.page.page import Page
-from extraction_pipeline.page.pager_addresses import PageAddress, with_page_number
+from extraction_pipeline.page.pager_addresses import PageAddress, PageStep, with_page_number
 from extraction_pipeline.page.pager_controls import find_controls, is_disabled
-from extraction_pipeline.values import clean_url, resolve_url
+from extraction_pipeline.values import resolve_url
 
 
 class NextLink(NamedTuple):
     url: str | None = None
-    is_guess: bool = False  # that there is such a page
     needs_script: bool = False  # the listing goes on, but at no address
 
 
-def found_next_link(page: Page, known: str | None) -> NextLink:
-    if url := page.pager.next_url or _known_link(page, known):
-        return NextLink(url)
-    return NextLink(known, is_guess=True) if known and _has_dead_link(page) else NextLink()
-
-
-def selected_next_link(page: Page, selector: str, known: str | None) -> NextLink:
+def selected_next_link(
+    page: Page, selector: str, walked: Sequence[str], *, went_on: bool
+) -> NextLink:
+    """Follow the source's own selector. `went_on` says that the last visit had a further page."""
     matches = select(page, selector)
     enabled = [node for node in matches if not is_disabled(node)]
-    if url := next(filter(None, (_link_at(node, page) for node in enabled)), None):
-        return NextLink(url)
-    if not enabled and (matches or not (known or page.tree.css_first("[rel~=next]"))):
+    if links := [url for node in enabled if (url := _link_at(node, page))]:
+        return NextLink(_forward_link(page, links, walked))
+    if not enabled and (matches or not (went_on or page.tree.css_first("[rel~=next]"))):
         return NextLink()
-    if url := _known_link(page, known) or page.pager.next_url:
-        return NextLink(url)
+    # A redesign must not pass for a listing that has shrunk.
+    if page.pager.next_url:
+        return NextLink(page.pager.next_url)
     is_scripted = any(map(_is_scripted, enabled))
-    if known and (enabled or page.pager.button or _has_dead_link(page)):
-        return NextLink(known, is_guess=not is_scripted)
     return NextLink(needs_script=is_scripted or bool(not enabled and page.pager.button))
+
+
+def _forward_link(page: Page, links: list[str], walked: Sequence[str]) -> str | None:
+    """Choose among a selector's links, since the way back often has the same markup."""
+    own = PageAddress.parse(page.final_url or page.url, page.lexicon)
+    behind = [PageAddress.parse(url, page.lexicon) for url in walked[-2:]]
+    behind += [address._replace(number=1) for address in behind if address.number is None]
+    addresses = {url: PageAddress.parse(url, page.lexicon) for url in links}
+    unread = [url for url, address in addresses.items() if address not in behind]
+    if len(unread) > 1 and page.pager.next_url in unread:
+        return page.pager.next_url
+    # Some archives count down, so a lower number leads on too if there is no other way.
+    onwards = [url for url in unread if own.step_to(addresses[url]) is not PageStep.BACK]
+    return next(iter(onwards or unread), None)
 
 
 def counted_on(page: Page) -> str | None:
@@ -62,21 +68,6 @@ def counted_on(page: Page) -> str | None:
     return next(
         (each for each in changed if PageAddress.parse(each, page.lexicon) == further), None
     )
-
-
-def _known_link(page: Page, known: str | None) -> str | None:
-    for node in page.tree.css("a[href]") if known else ():
-        url = _link_at(node, page)
-        if url and clean_url(url) == known and not is_disabled(node):
-            return url
-    return None
-
-
-def _has_dead_link(page: Page) -> bool:
-    """A link onwards that leads to no other page, and yet is not switched off."""
-    own = {None, page.url, page.final_url}
-    links = (node for node, _ in find_controls(page.tree, page.lexicon)[0] if node.tag == "a")
-    return any(not is_disabled(node) and _link_at(node, page) in own for node in links)
 
 
 def _is_scripted(node: LexborNode) -> bool:

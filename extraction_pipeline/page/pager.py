@@ -1,8 +1,11 @@
-"""Where a list goes on: its next page, and how many records it says it has."""
+"""Where a list goes on: its next page, and how many records it says it has.
+
+Each control that may lead on is scored by its words, its address and its place. The best one is
+the link to the next page, if it reaches the minimum.
+"""
 
 import re
 from collections.abc import Iterator
-from itertools import chain
 from typing import TYPE_CHECKING, NamedTuple
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
@@ -45,6 +48,37 @@ _ADDRESS_ATTRIBUTES = (
 _SCRIPTED_ADDRESS = re.compile(r"""location(?:\.href)?\s*=\s*['"]([^'"]+)['"]\s*;?\s*$""")
 _BARE_NUMBER = re.compile(r"[?&]p=[0-9]")  # a page's, or in WordPress a post's
 _LISTING_SHARE, _LISTING_ROWS = 0.3, 3
+_UNSPECIFIC = (Wording.SIGN, Wording.SHOW_MORE)
+
+MINIMUM_SCORE = 6
+WORDING_WEIGHTS = {
+    Wording.NEXT_PAGE: 10,
+    Wording.NEXT: 3,
+    Wording.LOAD_MORE: 3,
+    Wording.SHOW_MORE: 2,
+    Wording.NUMBER_AFTER_CURRENT: 3,
+    Wording.SIGN: 1,
+    Wording.UNKNOWN: -3,
+}
+STEP_WEIGHTS = {
+    PageStep.NEXT: 5,
+    PageStep.LATER: 3,
+    PageStep.NUMBERED: 2,
+    PageStep.COUNTED: -1,
+    PageStep.ELSEWHERE: -4,
+}
+FEATURE_WEIGHTS = {
+    "in_pager": 2,
+    "in_main_content": 1,
+    "beside_a_list": 3,
+    "below_own_path": 1,
+    # Sizes, steps of a form and days are numbered too, but not in a pager or beside a next link.
+    "page_number": 5,
+    "number_adds_parameter": -1,
+    "may_skip_to_last_page": -5,
+    "may_be_a_post": -5,
+    "may_page_another_list": -4,
+}
 
 
 class PagerLink(NamedTuple):
@@ -64,8 +98,11 @@ class Pager:
     @cached_property
     def next_url(self) -> str | None:
         """The next page's absolute address."""
-        links = (link for link in self._onwards() if link.url and not self._is_a_post(link))
-        url = next((link.url for link in links), None)
+        links = [*self._links, *self._successors]
+        # Most pagers are plain, and spare us the search for the page's list and through its links.
+        url = self._best(links, has_list=False)
+        if not url and (links := [*links, *self._by_address_alone()]):
+            url = self._best(links, has_list=self._lists_things)
         # Many a last page links to an empty one.
         count = self.count if url and (self._own.number or self._own.offset) else None
         return None if count and (count.first or 0) > 1 and count.last == count.total else url
@@ -82,9 +119,9 @@ class Pager:
             or "data-page" in link.node.attrs
             or is_in_pager(link.node)
         ]
-        for link in scripted + self._successors:
+        for link in [*scripted, *filter(self._is_page_number, self._successors)]:
             if link.step is PageStep.ELSEWHERE and not link.url and self._is_the_lists(link.node):
-                return None if self._is_last() else link.node
+                return None if self.is_last else link.node
         return None
 
     @cached_property
@@ -97,40 +134,50 @@ class Pager:
         """Whether a control leads to a further page, with or without an address."""
         return bool(self.next_url or self.button)
 
-    def _onwards(self) -> Iterator[PagerLink]:
-        """The surest first: where the wording and the address agree."""
-        yield from (link for link in self._links if link.step is PageStep.NEXT)
-        yield from self._successors
-        for link in self._links:
-            if link.wording is Wording.NEXT_PAGE and link.step not in (
-                PageStep.SAME,
-                PageStep.BACK,
-            ):
-                yield link
-        for link in self._links:
-            # An arrow that skips pages leads to the last one.
-            if link.step is PageStep.LATER and (
-                link.wording is not Wording.SIGN or self._is_one_step(link)
-            ):
-                yield link
-        for link in self._links:
-            is_worded = link.wording in (Wording.NEXT, Wording.LOAD_MORE)
-            if is_worded and link.step is PageStep.NUMBERED and self._is_the_lists(link.node):
-                yield link
-        # The rest would also fit the way from one item to the next.
-        for link in chain(self._counting_on(), self._by_address_alone()):
-            if self._lists_things and self._is_the_lists(link.node):
-                yield link
+    @property
+    def is_last(self) -> bool:
+        """Whether the page's count or its run of page numbers says that no page follows."""
+        if self.count and self.count.total in (self.count.last, self.count.shown):
+            return True
+        ends = [max(run, key=lambda each: each.number) for run in self._runs]
+        return bool(ends) and not self._successors and all(end.is_marked for end in ends)
 
-    def _counting_on(self) -> Iterator[PagerLink]:
-        for link in self._links:
-            is_worded = link.wording in (Wording.NEXT, Wording.LOAD_MORE)
-            is_placed = is_in_pager(link.node)
-            is_below = urlsplit(link.url or "").path.lower().startswith(f"{self._own.path}/")
-            if (link.step is PageStep.COUNTED and (is_worded or is_placed)) or (
-                link.step is PageStep.ELSEWHERE and is_below and is_worded and is_placed
-            ):
-                yield link
+    def _best(self, links: list[PagerLink], *, has_list: bool) -> str | None:
+        onwards = [link for link in links if link.url and link.step in STEP_WEIGHTS]
+        scores = [self._score(link, has_list) for link in onwards]
+        best = max(scores, default=0)
+        return onwards[scores.index(best)].url if best >= MINIMUM_SCORE else None
+
+    def _score(self, link: PagerLink, has_list: bool) -> int:
+        features = self._features(link, has_list)
+        score = WORDING_WEIGHTS[link.wording] + STEP_WEIGHTS[link.step]
+        return score + sum(FEATURE_WEIGHTS[name] for name, holds in features.items() if holds)
+
+    def _features(self, link: PagerLink, has_list: bool) -> dict[str, bool]:
+        url, step, wording = link.url or "", link.step, link.wording
+        in_pager, in_main = is_in_pager(link.node), self._is_the_lists(link.node)
+        is_below = urlsplit(url).path.lower().startswith(f"{self._own.path}/")
+        is_number = wording is Wording.NUMBER_AFTER_CURRENT
+        adds_parameter = url.count("=") > self._own_url.count("=")
+        is_far_arrow = wording is Wording.SIGN and step is PageStep.LATER
+        is_bare = bool(_BARE_NUMBER.search(url) and _BARE_NUMBER.search(self._own_url))
+        is_vague = wording in (Wording.SIGN, Wording.NEXT) and not (in_pager or self._runs)
+        return {
+            "in_pager": in_pager,
+            "in_main_content": in_main,
+            "beside_a_list": in_main and has_list,
+            "below_own_path": step is PageStep.ELSEWHERE and is_below,
+            "page_number": is_number and self._is_page_number(link),
+            "number_adds_parameter": is_number and step is PageStep.COUNTED and adds_parameter,
+            "may_skip_to_last_page": is_far_arrow and bool(self._runs or "»" in link.node.text()),
+            "may_be_a_post": is_bare and is_vague,
+            "may_page_another_list": step is PageStep.NUMBERED and wording in _UNSPECIFIC,
+        }
+
+    def _is_page_number(self, link: PagerLink) -> bool:
+        has_next = bool(link.url) and any(other.url == link.url for other in self._links)
+        is_marked = link.wording is Wording.NUMBER_AFTER_CURRENT
+        return is_marked and (has_next or is_in_pager(link.node))
 
     def _by_address_alone(self) -> Iterator[PagerLink]:
         """In any words, a link to this very list's next number or nearest later offset."""
@@ -143,16 +190,10 @@ class Pager:
             is_next = other == own._replace(number=(own.number or 1) + 1)
             is_later = other[:3] == own[:3] and (other.offset or 0) > (own.offset or 0)
             if (is_next or is_later) and not is_disabled(node):
-                found.append(
-                    (other.offset or 0, PagerLink(node, Wording.SIGN, url, PageStep.LATER))
-                )
+                link = PagerLink(node, Wording.UNKNOWN, url, PageStep.NEXT)
+                found.append((other.offset or 0, link))
         nearest = min((offset for offset, _ in found), default=0)
         return (link for offset, link in found if offset == nearest)
-
-    def _is_a_post(self, link: PagerLink) -> bool:
-        is_bare = all(_BARE_NUMBER.search(url or "") for url in (self._own_url, link.url))
-        is_vague = link.wording in (Wording.SIGN, Wording.NEXT) and not is_in_pager(link.node)
-        return is_bare and is_vague and not self._runs and not self._lists_things
 
     @cached_property
     def _lists_things(self) -> bool:
@@ -165,16 +206,6 @@ class Pager:
         is_navigation = is_in_pager(node) or any(each.tag == "nav" for each in upwards(node))
         is_placed = region is Region.MAIN or (region is Region.FURNITURE and is_navigation)
         return is_placed and not is_hidden(node)
-
-    def _is_last(self) -> bool:
-        """Many a last page leaves its next button in place."""
-        if self.count and self.count.total in (self.count.last, self.count.shown):
-            return True
-        ends = [max(run, key=lambda each: each.number) for run in self._runs]
-        return bool(ends) and not self._successors and all(end.is_marked for end in ends)
-
-    def _is_one_step(self, link: PagerLink) -> bool:
-        return is_in_pager(link.node) and "»" not in link.node.text() and not self._runs
 
     @cached_property
     def _links(self) -> list[PagerLink]:
@@ -190,9 +221,8 @@ class Pager:
 
     @cached_property
     def _successors(self) -> list[PagerLink]:
-        """In each run of page numbers, the one after the current. This list's own come first."""
-        links = [link for run in self._runs if (link := self._successor(run))]
-        return sorted(links, key=lambda link: link.step not in (PageStep.NEXT, PageStep.LATER))
+        """In each run of page numbers, the one after the current."""
+        return [link for run in self._runs if (link := self._successor(run))]
 
     def _successor(self, run: list[PageNumber]) -> PagerLink | None:
         current = {each.number for each in run if each.is_marked}
@@ -200,25 +230,13 @@ class Pager:
             current = {each.number for each in run if not each.is_link}
         # Of "Page 1 of 9", only the 1 has a link after it.
         following = [each for each in run if each.is_link and each.number - 1 in current]
-        is_marked = len(following) == 1
+        wording = Wording.NUMBER_AFTER_CURRENT if current else Wording.SIGN
         if not current:
             following = [each for each in run if each.number == (self._own.number or 1) + 1]
         if len(following) != 1 or is_disabled(following[0].node):
             return None
-        link = self._link(following[0].node, Wording.SIGN)
-        if link.step in (PageStep.SAME, PageStep.BACK):
-            return None
-        if link.step is PageStep.NEXT or (
-            is_marked and link.step in (PageStep.LATER, PageStep.NUMBERED)
-        ):
-            return link
-        # Sizes, steps of a form and days are numbered too.
-        has_next = any(other.url == link.url and link.url for other in self._links)
-        if is_marked and (has_next or is_in_pager(link.node)):
-            return link
-        is_counted = link.step is PageStep.COUNTED and run[0].number == 1
-        is_counted = is_counted and (link.url or "").count("=") == self._own_url.count("=")
-        return link if is_marked and is_counted and self._lists_things else None
+        link = self._link(following[0].node, wording)
+        return link if link.step in STEP_WEIGHTS else None
 
     def _link(self, node: LexborNode, wording: Wording) -> PagerLink:
         url = self._address_of(node) or self._address_by_number(node) or self._address_by_form(node)

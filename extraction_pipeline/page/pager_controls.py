@@ -42,6 +42,8 @@ class Wording(Enum):
     NEXT = auto()  # which may be the next article or picture
     SHOW_MORE = auto()  # which may unfold a text
     SIGN = auto()  # an arrow, or a name in the markup
+    NUMBER_AFTER_CURRENT = auto()  # in a run of numbers that marks the current one
+    UNKNOWN = auto()
 
 
 @dataclass(frozen=True)

@@ -156,6 +156,9 @@ def _auto(value: Any) -> Any:
         return {"auto": True}
     if isinstance(value, str):
         raise ValueError("takes `auto`, or keys such as `next: a.next`")
+    # A block that only tunes the paging, and names no way on, leaves the way to be found.
+    if isinstance(value, dict) and value and value.keys() <= {"total", "more", "max_loads"}:
+        return {"auto": True} | value
     return None if value is False else value
 
 

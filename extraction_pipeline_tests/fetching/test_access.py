@@ -20,7 +20,8 @@ def secret(monkeypatch):
 
 def link(url):
     return html(
-        f'<li class="card"><a href="{url}">Kettle</a></li><a id="next" href="{url}">Next</a>'
+        f'<li class="card"><a href="{url}">Kettle {url[-1]}</a></li>'
+        f'<a id="next" href="{url}">Next</a>'
     )
 
 

@@ -76,7 +76,7 @@ def test_a_bad_selector_is_an_error(site, visit):
 
 
 def test_endless_next_links_stop_at_max_pages(site, visit):
-    site.pages["/list"] = lambda request: listing("A", after=to(f"{request.path}1"))
+    site.pages["/list"] = lambda request: listing(number_of(request), after=to(f"{request.path}1"))
     crawled = visit(f"{site.url}/list?p=1", max_pages=5, **NEXT)
     assert (len(crawled.pages), crawled.complete) == (5, False)
 

@@ -1,0 +1,96 @@
+"""The one rule for the end of a list, be it HTML, JSON or a feed.
+
+A list ends where there is no way on. A further page that gives no rows may lie past the end, or
+the site may be in trouble, and its words cannot tell us which. So each listing remembers what it
+gave past its end before, and any other answer is a failed page until there is reason to trust it.
+"""
+
+import zlib
+from typing import Literal
+
+from msgspec import Struct, field
+
+
+class Ending(Struct, frozen=True, omit_defaults=True):
+    """What a further page gave in place of rows."""
+
+    kind: Literal["missing", "empty", "repeat", "error"]
+    notice: frozenset[int] = frozenset()  # checksums of the lines that earlier pages lacked
+
+    @classmethod
+    def saying(cls, lines: list[str]) -> "Ending":
+        """Describe an empty page with this notice on it."""
+        return cls("empty", frozenset(zlib.crc32(line.encode()) for line in lines))
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether it has nothing that could be a message about trouble."""
+        return self.kind != "error" and not self.notice
+
+    def is_like(self, other: "Ending | None") -> bool:
+        """Return True if the two differ at most in a part of their notices, such as a tip."""
+        if other is None or other.kind != self.kind:
+            return False
+        return other.notice == self.notice or not other.notice.isdisjoint(self.notice)
+
+
+class ListMemory(Struct, omit_defaults=True):
+    """What a listing hands on to its next visit."""
+
+    after_link: Ending | None = None  # if its last page links to one more, what that gives
+    after_guess: Ending | None = None  # what a page number past the end gives
+    doubted: Ending | None = None  # what the last visit did not take for the end
+    pages: list[str] = field(default_factory=list)  # kept only while visits fall short of them
+
+
+class ListEnd:
+    """Judges where one listing ends on this visit, and notes that for the next."""
+
+    def __init__(self, last: ListMemory | None, known: list[str]) -> None:
+        """`known` are the listing's pages on the last visit, in order."""
+        self._is_new = last is None
+        self._last = last = last or ListMemory()
+        self._known = last.pages or known
+        self.memory = ListMemory(last.after_link, last.after_guess, pages=self._known)
+
+    def known_page(self, position: int) -> str | None:
+        """Return the address that had this place when the listing was last read to its end."""
+        return self._known[position] if position < len(self._known) else None
+
+    def accepts_linked(self, ending: Ending, position: int, *, is_data: bool) -> bool:
+        """Judge a page that was linked to. Many a last page links to one more, on every visit."""
+        if not ending.is_like(self._last.after_link):
+            is_odd_reply = is_data and (ending.kind == "repeat" or not ending.is_plain)
+            if self.known_page(position) or is_odd_reply:
+                return False
+            if not self._is_new and not self._has_lasted(ending):
+                return False
+        self.memory.after_link = ending
+        return True
+
+    def accepts_guessed(self, ending: Ending, position: int) -> bool:
+        """Judge a page that nothing linked to, and whose number was only counted on."""
+        usual = self._last.after_guess
+        if not ending.is_like(usual):
+            if self.known_page(position) and not ending.is_plain:
+                return False
+            is_first_sight = usual is None and (self._is_new or ending.is_plain)
+            if not is_first_sight and not self._has_lasted(ending):
+                return False
+        self.memory.after_link, self.memory.after_guess = None, ending
+        return True
+
+    def accepts_remembered(self, ending: Ending) -> bool:
+        """Judge a page that only the last visit led to."""
+        return ending.is_plain or ending.is_like(self._last.after_guess) or self._has_lasted(ending)
+
+    def note_end(self, *, has_link: bool) -> None:
+        """Note that this visit has read the listing to its end."""
+        self.memory.pages = []
+        if not has_link:
+            self.memory.after_link = None
+
+    def _has_lasted(self, ending: Ending) -> bool:
+        """A site may change the way its lists end, so we trust what two visits in a row see."""
+        self.memory.doubted = ending
+        return ending.is_like(self._last.doubted)
