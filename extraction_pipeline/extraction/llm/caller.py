@@ -242,7 +242,7 @@ class Caller:
     def _fault(self, request: Request, reply: Reply, earlier: list[Reply]) -> RequestFailed | None:
         # To fit a conversation, Ollama drops its first messages, and with them the page.
         shrank = any(reply.input_tokens < each.input_tokens for each in earlier)
-        if shrank or _was_cut(reply.input_tokens, request.characters, self._model):
+        if shrank or _was_cut(reply, request.characters, self._model):
             return PromptTooLong(f"the server cut the prompt to {reply.input_tokens} tokens")
         if reply.ending == "refused":
             return Refusal("the model refused to read this page")
@@ -294,13 +294,15 @@ def _has_tried_enough(state: RetryCallState) -> bool:
     return state.attempt_number >= (TRIES_AFTER_TIMEOUT if isinstance(error, TimedOut) else TRIES)
 
 
-def _was_cut(reported: int, characters: int, model: Model) -> bool:
-    """Ollama drops what does not fit its window, and answers as if it had read it all.
+def _was_cut(reply: Reply, characters: int, model: Model) -> bool:
+    """Return True if the server dropped part of the prompt, and answered as if it had read it all.
 
-    The count it reports is then the window, or half of it and a few opening tokens, or far too
-    small for the text. The window may not be the one we assume, but is then a round number.
+    The count it reports is then the window, or far too small for the text. Ollama may also keep
+    half of its window and a few opening tokens. Its window may not be the one we assume, but is
+    then a round number.
     """
-    at_window = 0 <= model.window - reported <= 2 or (reported + 2) % 1024 <= 5
-    at_half = 0 <= reported - model.window // 2 <= 12
-    lost = at_window or at_half or characters > 8 * reported
+    reported = reply.input_tokens
+    lost = 0 <= model.window - reported <= 2 or characters > 8 * reported
+    if reply.from_ollama:
+        lost = lost or (reported + 2) % 1024 <= 5 or 0 <= reported - model.window // 2 <= 12
     return model.own_server and reported > 1000 and lost

@@ -45,6 +45,7 @@ class Reply(NamedTuple):
     input_tokens: int  # 0 where the server does not say
     output_tokens: int
     thought: bool = False
+    from_ollama: bool = False
 
 
 # Makes one request on the wire, by calling its argument, and accounts for it.
@@ -226,7 +227,9 @@ class OpenAI(Provider):
             getattr(usage and usage.completion_tokens_details, "reasoning_tokens", None),
         )
         tokens = (usage.prompt_tokens or 0, usage.completion_tokens or 0) if usage else (0, 0)
-        return Reply(text, ending, *tokens, thought=any(signs))
+        signed = getattr(response, "system_fingerprint", None) == "fp_ollama"
+        from_ollama = signed or self._model.provider == "ollama"
+        return Reply(text, ending, *tokens, thought=any(signs), from_ollama=from_ollama)
 
 
 class ChatFunction(OpenAI):

@@ -36,6 +36,16 @@ def test_ollama_s_silently_halved_prompt_is_split(server, extractor, count):
     assert (len(reading.records), reading.whole) == (20, True)
 
 
+@pytest.mark.parametrize(("fingerprint", "is_read"), [("fp_1a2b", True), ("fp_ollama", False)])
+def test_a_round_count_means_a_cut_prompt_only_from_ollama(
+    server, extractor, monkeypatch, fingerprint, is_read
+):
+    monkeypatch.setenv("EXTRACTION_MODEL_CONTEXT", "128000")
+    usage = {"prompt_tokens": 2049, "completion_tokens": 20, "total_tokens": 2069}
+    server.script(completion({"content": JSON}, usage=usage, system_fingerprint=fingerprint))
+    assert (prices(extractor("openrouter/some-model").read(kettle(), PRODUCT)) == READ) is is_read
+
+
 def test_ollama_is_told_not_to_think_unless_it_refuses_that(server, extractor):
     server.script(Fail(400, {"message": 'invalid think value: "none"'}), KETTLE)
     assert prices(extractor("ollama/qwen3").read(kettle(), PRODUCT)) == READ
