@@ -12,9 +12,10 @@ from typing import IO
 import click
 
 from extraction_pipeline.cli.options import as_of_option, since_option, source_names, stored_names
-from extraction_pipeline.cli.output import Row, say, write_rows
-from extraction_pipeline.errors import UsageError
+from extraction_pipeline.cli.output import RAW_CSV, Row, say, write_rows
+from extraction_pipeline.errors import PipelineError, UsageError
 from extraction_pipeline.exports.columns import columns_at
+from extraction_pipeline.exports.cursors import cursor_text, read_cursor
 from extraction_pipeline.history import Warehouse
 from extraction_pipeline.settings import Settings
 
@@ -29,6 +30,11 @@ format_option = click.option(
     type=click.Choice(["csv", "jsonl", "parquet", "xlsx", "atom"]),
     help="[default: by the file's ending; jsonl on stdout]",
 )
+raw_option = click.option(
+    "--raw",
+    is_flag=True,
+    help="Write CSV cells exactly, for a database. A spreadsheet could run them as formulas.",
+)
 
 
 @click.group()
@@ -40,6 +46,7 @@ def export() -> None:
 @source_names
 @output_option
 @format_option
+@raw_option
 @as_of_option
 @click.pass_obj
 def records(
@@ -47,6 +54,7 @@ def records(
     names: Sequence[str],
     output: Path | None,
     style: str | None,
+    raw: bool,
     as_of: datetime | None,
 ) -> None:
     """Write the latest records.
@@ -54,17 +62,18 @@ def records(
     \b
       extraction-pipeline export records kettles -o kettles.parquet
     """
-    warehouse, style = Warehouse(settings), _style(output, style)
+    warehouse, style = Warehouse(settings), _style(output, style, raw)
     sources = stored_names(settings, names)
     if style == "atom":
         raise UsageError("A feed is of changes. Use `export changes`.")
     if output and style == "xlsx":
         from extraction_pipeline.exports.workbooks import write_records
 
-        rows, columns = warehouse.records_of(sources, as_of), columns_at(warehouse, sources, as_of)
+        rows = warehouse.records_of(sources, as_of, keyed=True)
+        columns = columns_at(warehouse, sources, as_of)
         _write_binary(partial(write_records, rows, columns), output)
     elif not (output and style == "parquet"):
-        _write(warehouse.records_of(sources, as_of), style, output)
+        _write(warehouse.records_of(sources, as_of, keyed=True), style, output)
     elif len(sources) == 1:
         warehouse.export_records(sources[0], output, as_of)
     else:
@@ -75,6 +84,7 @@ def records(
 @source_names
 @output_option
 @format_option
+@raw_option
 @since_option
 @click.option(
     "--cursor",
@@ -87,6 +97,7 @@ def changes(
     names: Sequence[str],
     output: Path | None,
     style: str | None,
+    raw: bool,
     since: datetime | None,
     cursor: Path | None,
 ) -> None:
@@ -97,7 +108,7 @@ def changes(
     """
     if since and cursor:
         raise UsageError("Give --since or --cursor, not both.")
-    warehouse, style = Warehouse(settings), _style(output, style)
+    warehouse, style = Warehouse(settings), _style(output, style, raw)
     sources = stored_names(settings, names)
     if style == "atom":
         from extraction_pipeline.exports.atom import write_atom
@@ -117,10 +128,9 @@ def changes(
 def _export_feed(
     warehouse: Warehouse, sources: Sequence[str], output: Path | None, style: str, cursor: Path
 ) -> None:
-    saved = cursor.read_text(encoding="utf-8-sig", errors="replace") if cursor.exists() else "0"
-    if not saved.strip().isdecimal():
-        raise UsageError(f"{cursor} should hold one number. Delete it to start from the beginning.")
-    position = int(saved)
+    position, warning = read_cursor(warehouse, cursor)
+    if warning:
+        say(warning)
 
     def rows() -> Iterator[Row]:
         nonlocal position
@@ -134,11 +144,11 @@ def _export_feed(
         _write_changes(warehouse, sources, rows(), style, output)
     # The cursor moves last, so a failed export is repeated and never skipped.
     with _replacing(cursor) as path:
-        path.write_text(f"{position}\n", encoding="utf-8")
+        path.write_text(cursor_text(warehouse, position), encoding="utf-8")
     say(f"{cursor} is now at {position}.")
 
 
-def _style(output: Path | None, chosen: str | None) -> str:
+def _style(output: Path | None, chosen: str | None, raw: bool) -> str:
     style = chosen or (STYLES.get(output.suffix.lower()) if output else "jsonl")
     if style is None:
         raise UsageError(f"Give --format, or end the file's name in one of {', '.join(STYLES)}.")
@@ -146,7 +156,7 @@ def _style(output: Path | None, chosen: str | None) -> str:
         raise UsageError(
             f"{'Excel' if style == 'xlsx' else 'Parquet'} needs a file; give --output."
         )
-    return style
+    return RAW_CSV if raw and style == "csv" else style
 
 
 def _write_changes(
@@ -190,5 +200,10 @@ def _replacing(path: Path) -> Iterator[Path]:
     try:
         yield unfinished
         unfinished.replace(path)
+    except OSError as error:
+        raise PipelineError(
+            f"Cannot write {path}: {error.strerror}. Check that its folder is writable and its "
+            "disk has space, then export again."
+        ) from error
     finally:
         unfinished.unlink(missing_ok=True)

@@ -61,7 +61,7 @@ def undo(settings: Settings, name: str, visits: Sequence[str]) -> None:
     """
     from extraction_pipeline.upkeep import undoing
 
-    if stored_names(settings, [name]):
+    if undoing.is_interrupted(settings, name) or stored_names(settings, [name]):
         undone = undoing.undo(settings, name, visits)
         say(f"{name}: took out {counted(len(undone), 'visit')}: {', '.join(undone)}.")
 

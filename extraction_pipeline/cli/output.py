@@ -16,11 +16,15 @@ import msgspec
 
 from extraction_pipeline import locking
 from extraction_pipeline.cli.tables import write_table
+from extraction_pipeline.history import publishing
 
 Row = dict[str, Any]
 
 # Escape sequences and direction overrides would let a page draw on the terminal.
 CONTROLS = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
+# Of those, CSV keeps tabs and line ends, and the marks that right-to-left text needs.
+ESCAPES = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")
+RAW_CSV = "raw csv"
 CLEAR_LINE = "\r\x1b[K"
 FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r]")
 NUMBER = re.compile(r"-?\d+(\.\d+)?(e[+-]?\d+)?")
@@ -38,7 +42,8 @@ def say_waits() -> None:
         def emit(self, record: logging.LogRecord) -> None:
             say(record.getMessage())
 
-    locking.log.handlers, locking.log.propagate = [Saying()], False
+    for log in (locking.log, publishing.log):
+        log.handlers, log.propagate = [Saying()], False
 
 
 def by_source(rows: Iterable[Row]) -> Iterator[Iterator[Row]]:
@@ -50,9 +55,11 @@ def write_rows(groups: Iterable[Iterable[Row]], style: str, out: TextIO | None =
     out = out or sys.stdout
     if style == "jsonl":
         encode = msgspec.json.Encoder().encode
-        out.writelines(encode(row).decode() + "\n" for row in chain.from_iterable(groups))
-    elif style == "csv":
-        _write_csv(map(_flattened, chain.from_iterable(groups)), out)
+        lines = (encode(row).decode() for row in chain.from_iterable(groups))
+        out.writelines(_with_controls_escaped(line) + "\n" for line in lines)
+    elif style in ("csv", RAW_CSV):
+        cell = _text if style == RAW_CSV and not out.isatty() else _for_spreadsheets
+        _write_csv(map(_flattened, chain.from_iterable(groups)), out, cell)
     else:
         written = False
         for group in groups:
@@ -95,26 +102,34 @@ def _flattened(row: Row) -> Row:
         return row
     record: Row = row["record"]
     own = {"source": row["source"], "page_url": row["url"]}
-    return {f"{name}_" if name in record else name: value for name, value in own.items()} | record
+    cells = {f"{name}_" if name in record else name: value for name, value in own.items()} | record
+    if "record_key" in row:
+        cells["record_key_" if "record_key" in record else "record_key"] = row["record_key"]
+    return cells
 
 
-def _write_csv(rows: Iterable[Row], out: TextIO) -> None:
+def _with_controls_escaped(line: str) -> str:
+    """Spell out the control characters that JSON allows as they are. The value stays the same."""
+    return line if line.isascii() else CONTROLS.sub(lambda found: f"\\u{ord(found[0]):04x}", line)
+
+
+def _write_csv(rows: Iterable[Row], out: TextIO, cell: Callable[[Any], str]) -> None:
     columns: dict[str, None] = {}
     # The header needs every source's columns, so the rows wait on disk until all are seen.
     with tempfile.TemporaryFile() as waiting:
         for row in rows:
             columns |= dict.fromkeys(row)
-            cells = {name: _for_spreadsheets(value) for name, value in row.items()}
+            cells = {name: cell(value) for name, value in row.items()}
             waiting.write(msgspec.json.encode(cells) + b"\n")
         waiting.seek(0)
         writer = csv.DictWriter(out, columns, lineterminator="\n")
         if columns:
-            writer.writerow({name: _for_spreadsheets(name) for name in columns})
+            writer.writerow({name: cell(name) for name in columns})
         writer.writerows(map(msgspec.json.decode, waiting))
 
 
 def _for_spreadsheets(value: Any) -> str:
-    text = _text(value)
+    text = ESCAPES.sub(" ", _text(value))
     return f"'{text}" if FORMULA.match(text) and not NUMBER.fullmatch(text) else text
 
 

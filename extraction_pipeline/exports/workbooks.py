@@ -45,7 +45,8 @@ def write_changes(rows: Iterable[Row], columns: Columns, file: IO[bytes]) -> lis
 
 def _typed_record(row: Row, columns: Mapping[str, Column]) -> Row:
     record = {name: _typed(value, columns.get(name)) for name, value in row["record"].items()}
-    return record | {"page_url_" if "page_url" in record else "page_url": row["url"]}
+    own = {"page_url": row["url"], "record_key": row["record_key"]}
+    return record | {f"{name}_" if name in record else name: text for name, text in own.items()}
 
 
 def _typed_change(row: Row, columns: Columns) -> Row:

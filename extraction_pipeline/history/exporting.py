@@ -9,7 +9,7 @@ from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.history import views
 from extraction_pipeline.history.catalog import Catalog
 from extraction_pipeline.history.queries import Query
-from extraction_pipeline.history.sql import literal, scalar
+from extraction_pipeline.history.sql import identifier, literal, scalar
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection as Connection
@@ -31,6 +31,12 @@ def write_parquet(db: Connection, select: str, path: Path) -> int:
     import duckdb
 
     target = literal(str(path.absolute()))
+    # Some readers take a JSON column for bytes.
+    columns = db.execute(f"{select} LIMIT 0").description
+    names = [identifier(name) for name, kind, *_ in columns if str(kind) == "JSON"]
+    if names:
+        casts = ", ".join(f"CAST({name} AS VARCHAR) AS {name}" for name in names)
+        select = f"SELECT * REPLACE ({casts}) FROM ({select})"
     try:
         return int(scalar(db, f"COPY ({select}) TO {target} (FORMAT parquet, USE_TMP_FILE true)"))
     except duckdb.IOException as error:

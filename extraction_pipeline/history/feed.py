@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
@@ -14,6 +15,21 @@ if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection as Connection
 
 Entry = tuple[Any, ...]  # key, kind, field, old, new, observed_at, cause
+
+LAST_USED = """
+    SELECT greatest(0, (SELECT max(sequence) FROM feed), (SELECT max(sequence) FROM internal.skips))
+"""
+# Counting from here keeps the numbers within the 15 digits that a spreadsheet holds.
+NUMBERING_EPOCH = datetime(2026, 1, 1, tzinfo=UTC)
+
+
+def skip_used_numbers(db: Connection) -> None:
+    """Let the feed of a restored warehouse go on above every number that the lost one gave out.
+
+    Nobody knows how far that one came, but it wrote less than a row in each microsecond.
+    """
+    elapsed = (datetime.now(UTC) - NUMBERING_EPOCH) // timedelta(microseconds=1)
+    append(db, "internal.skips", [(elapsed,)])
 
 
 class FeedWriter:
@@ -46,7 +62,7 @@ class FeedWriter:
             self._append((*entry, visit, False, True, retracts) for entry, retracts in corrections)
 
     def _append(self, entries: Iterator[Entry]) -> None:
-        last = scalar(self._db, "SELECT max(sequence) FROM feed") or 0
+        last = scalar(self._db, LAST_USED)
         numbered = enumerate(entries, last + 1)
         append(self._db, "feed", ((number, self._source, *entry) for number, entry in numbered))
 

@@ -15,7 +15,8 @@ from msgspec import Struct
 
 from extraction_pipeline.history import views
 from extraction_pipeline.history.catalog import Catalog
-from extraction_pipeline.history.database import Database, connection
+from extraction_pipeline.history.database import Database
+from extraction_pipeline.history.duckdb_files import connection
 from extraction_pipeline.history.layout import Column, digest_of
 from extraction_pipeline.history.moments import END_OF_TIME
 from extraction_pipeline.history.snapshot import Row

@@ -48,6 +48,8 @@ def migrate(db: Connection, archive: Archive) -> None:
 
 def _to_format_3(db: Connection, archive: Archive) -> None:
     """Give each source's records their `last_seen_at`."""
+    # The feed's next number is above all of these. A restore adds one.
+    db.execute("CREATE TABLE IF NOT EXISTS internal.skips (sequence BIGINT)")
     for (source,) in db.execute("SELECT source FROM internal.views").fetchall():
         mark_unseen_from_files(db, SnapshotFiles(archive, source), source)
         refresh_views(db, source, FEWEST_PLACES)

@@ -47,7 +47,7 @@ def layouts_query(sources: Sequence[str], position: str) -> Query:
 def records_query(sources: Sequence[str], position: str) -> Query:
     states = f"internal.states WHERE source IN (SELECT unnest($1::VARCHAR[])) AND {HOLDS}"
     sql = f"""
-        SELECT source, page, text
+        SELECT source, key, page, text
         FROM (SELECT source, key, text FROM {states} AND aspect = 'record')
         JOIN (SELECT source, key, text AS page FROM {states} AND aspect = 'page')
         USING (source, key) ORDER BY source, key

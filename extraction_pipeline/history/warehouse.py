@@ -14,7 +14,8 @@ import msgspec
 from extraction_pipeline.archive import Archive
 from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.history import audit, explaining, queries
-from extraction_pipeline.history.database import Database, connection, transaction
+from extraction_pipeline.history.database import Database
+from extraction_pipeline.history.duckdb_files import connection, transaction
 from extraction_pipeline.history.exporting import typed_records_query, write_parquet
 from extraction_pipeline.history.heads import head_before, load_head, save_head
 from extraction_pipeline.history.layout import TableLayout
@@ -99,6 +100,13 @@ class Warehouse:
                 refresh_comparison(db, self._settings)
         self._database.publish(anew=anew)
 
+    def start_from_copy(self) -> None:
+        """Make the working warehouse from the published copy, as after a restore."""
+        if self._database.exists():
+            with self._database.writing():
+                pass
+            self._database.publish()
+
     def problem_of_copy(self) -> str:
         return self._database.problem_of_copy()
 
@@ -129,7 +137,9 @@ class Warehouse:
         """In the order of their keys, with the columns that the source had at that time."""
         return self.records_of([source], as_of)
 
-    def records_of(self, sources: Sequence[str], as_of: datetime | None = None) -> Iterator[Row]:
+    def records_of(
+        self, sources: Sequence[str], as_of: datetime | None = None, *, keyed: bool = False
+    ) -> Iterator[Row]:
         """One source after another, from one reading: opening the file is most of the cost."""
         if not self._database.exists():
             return
@@ -142,10 +152,11 @@ class Warehouse:
                 source: msgspec.json.decode(text, type=TableLayout).declared
                 for source, text in layouts
             }
-            for source, page, text in _kept(db):
+            for source, key, page, text in _kept(db):
                 values = msgspec.json.decode(text)
                 record = {name: values.get(name) for name in columns[source]}
-                yield {"source": source, "url": page, "record": record}
+                row = {"source": source, "url": page, "record": record}
+                yield row | {"record_key": key} if keyed else row
 
     def changes(self, source: str, since: datetime | None = None) -> Iterator[Row]:
         """The change log, oldest first, from `since` inclusive."""

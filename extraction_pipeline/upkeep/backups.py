@@ -1,14 +1,16 @@
 """A backup is a data folder of its own, with the archive inside it."""
 
 import shutil
-from collections.abc import Collection
+import stat
+from collections.abc import Iterator
+from contextlib import suppress
 from fnmatch import fnmatch
 from pathlib import Path
 
 from extraction_pipeline.archive import Archive
 from extraction_pipeline.archive.local import sync_paths
 from extraction_pipeline.archive.store import page_path
-from extraction_pipeline.errors import UsageError
+from extraction_pipeline.errors import PipelineError, UsageError
 from extraction_pipeline.history import Warehouse
 from extraction_pipeline.settings import Settings
 from extraction_pipeline.visits.archived import pages_listed_in
@@ -17,10 +19,13 @@ from extraction_pipeline.visits.archived import pages_listed_in
 ARCHIVED = ("snapshots", "visits", "pages", "replies")
 # Copied in another way, or made again. Dagster's runs are no part of the data.
 LEFT_OUT = (
-    *("archive", "extractions.duckdb*", ".*.partial*", "*.lock", "*/__pycache__"),
+    *("archive", "copies", "lost+found", "extractions.duckdb*"),
+    *(".*.partial*", "*.lock", "*/__pycache__"),
     *("state/warehouse.*", "state/heads", "state/unpublished", "state/runs", "dagster/*"),
 )
 KEPT = "dagster/dagster.yaml"
+UNFINISHED = ".restoring"  # marks a data folder that a restore has not filled yet
+LOST_AND_FOUND = "lost+found"  # a newly formatted disk has it
 
 
 def back_up(settings: Settings, target: Path) -> None:
@@ -43,28 +48,45 @@ def restore_backup(backup: Path, settings: Settings) -> None:
     origin = Settings(backup.expanduser().resolve())
     if not (origin.published.exists() or origin.sources.is_dir()):
         raise UsageError(f"{origin.data} is not a backup: it has no sources and no warehouse.")
-    _require_empty(settings.data, "Move it away, or restore into another one with --data.")
-    _copy(origin, settings)
+    # The folder may be a mounted disk, so it cannot be written elsewhere and renamed.
+    if not _was_interrupted(origin, settings):
+        _require_empty(settings.data, "Move it away, or restore into another one with --data.")
+    try:
+        settings.data.mkdir(parents=True, exist_ok=True)
+        (settings.data / UNFINISHED).write_bytes(bytes(origin.data))
+        _copy(origin, settings)
+        Warehouse(settings).start_from_copy()
+    except OSError as error:
+        raise PipelineError(
+            f"Cannot restore to {settings.data}: {error}. Check that the disk has space and the "
+            "folder is writable, then restore again."
+        ) from error
+    (settings.data / UNFINISHED).unlink()
+
+
+def _was_interrupted(origin: Settings, settings: Settings) -> bool:
+    """Return True if the folder holds a part of this backup, and has not been visited since."""
+    mark = settings.data / UNFINISHED
+    if not mark.exists() or (settings.state / "heads").exists():
+        return False
+    return bytes(origin.data).startswith(mark.read_bytes())  # the mark may be cut short
 
 
 def _require_empty(folder: Path, mend: str) -> None:
-    if folder.exists() and any(folder.iterdir()):
+    if any(path.name != LOST_AND_FOUND for path in folder.glob("*")):
         raise UsageError(f"{folder} is not empty, and nothing is overwritten. {mend}")
 
 
 def _copy(origin: Settings, target: Settings) -> None:
-    def left_out(folder: str, names: list[str]) -> Collection[str]:
-        paths = {name: Path(folder, name).relative_to(origin.data).as_posix() for name in names}
-        return [
-            name
-            for name, path in paths.items()
-            if path != KEPT and any(fnmatch(path, pattern) for pattern in LEFT_OUT)
-        ]
-
     target.data.mkdir(parents=True, exist_ok=True)
     # The warehouse comes first: every file that it names was written before it.
     Warehouse(origin).copy_to(target.published)
-    shutil.copytree(origin.data, target.data, ignore=left_out, dirs_exist_ok=True)
+    for path in _plain_files(origin.data):
+        copied = target.data / path.relative_to(origin.data)
+        copied.parent.mkdir(parents=True, exist_ok=True)
+        with suppress(FileNotFoundError):  # a run has just deleted it
+            shutil.copy2(path, copied)
+            copied.chmod(copied.stat().st_mode | stat.S_IWUSR)
     sync_paths([target.data, *target.data.rglob("*")])
     archive, copy = Archive(origin.archive), Archive(target.archive)
     for folder in ARCHIVED:
@@ -72,3 +94,17 @@ def _copy(origin: Settings, target: Settings) -> None:
     # A visit may name pages that `prune` has set aside.
     absent = pages_listed_in(copy, copy.walk("visits")).difference(copy.page_digests())
     archive.copy_to(copy, {path: path for path in map(page_path, absent)})
+
+
+def _plain_files(data: Path) -> Iterator[Path]:
+    """Yield the files of a data folder that are copied as they are."""
+
+    def is_copied(path: Path) -> bool:
+        name = path.relative_to(data).as_posix()
+        return name == KEPT or not any(fnmatch(name, pattern) for pattern in LEFT_OUT)
+
+    def walk(folder: Path) -> Iterator[Path]:
+        for path in filter(is_copied, folder.iterdir()):
+            yield from walk(path) if path.is_dir() else [path]
+
+    return walk(data)

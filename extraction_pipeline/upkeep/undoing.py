@@ -3,9 +3,14 @@
 from collections.abc import Sequence
 from datetime import UTC, datetime
 from itertools import pairwise
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
 
 from extraction_pipeline.alerts.outbox import rewind_outbox
 from extraction_pipeline.archive import Archive
+from extraction_pipeline.archive.local import sync_paths
 from extraction_pipeline.errors import UsageError
 from extraction_pipeline.history import Warehouse
 from extraction_pipeline.history.clock import TOLERANCE
@@ -16,10 +21,33 @@ LAST = "last"
 SHOWN_VISITS = 3
 
 
+class Undoing(Struct):
+    """Note an undo that has begun, so that repeating `undo last` takes out no second visit."""
+
+    chosen: list[str]  # as the user typed them
+    visits: set[str]
+    last_left: list[str]  # the newest visit that stays, if any does
+
+
+def is_interrupted(settings: Settings, source: str) -> bool:
+    """Return True if an undo of this source has begun and not ended."""
+    return _note_path(settings, source).exists()
+
+
+def _note_path(settings: Settings, source: str) -> Path:
+    return settings.state / "undoing" / f"{source}.json"
+
+
 def undo(settings: Settings, source: str, chosen: Sequence[str] = ()) -> list[str]:
     """With none chosen, those that were made by a clock that was ahead. Returns the visits."""
     warehouse, limit = Warehouse(settings), datetime.now(UTC) + TOLERANCE
     filed = {row["visit"]: row["observed_at"] for row in warehouse.snapshots(source)}
+    note = _note_path(settings, source)
+    interrupted = _read_note(note)
+    if interrupted and not interrupted.visits & filed.keys():
+        _finish(settings, source, interrupted.visits, note)
+        if interrupted.chosen == list(chosen) and interrupted.last_left == list(filed)[-1:]:
+            return sorted(interrupted.visits)
     ahead = {visit: time_of_visit(visit) for visit, moment in filed.items() if moment > limit}
     visits = {list(filed)[-1] if each == LAST else each for each in chosen if filed}
     visits = visits or {visit for visit, made in ahead.items() if made > limit}
@@ -36,8 +64,24 @@ def undo(settings: Settings, source: str, chosen: Sequence[str] = ()) -> list[st
     retimed = {visit: made for visit, made in ahead.items() if visit not in visits}
     if any(made > limit for made in retimed.values()):
         retimed = {}  # they stay behind the visit that is still ahead
+    left = [visit for visit in filed if visit not in visits]
+    note.parent.mkdir(parents=True, exist_ok=True)
+    note.write_bytes(msgspec.json.encode(Undoing(list(chosen), visits, left[-1:])))
+    sync_paths([note])
     warehouse.undo(source, visits, retimed)
-    warehouse.publish()
+    _finish(settings, source, visits, note)
+    return sorted(visits)
+
+
+def _read_note(note: Path) -> Undoing | None:
+    try:
+        return msgspec.json.decode(note.read_bytes(), type=Undoing)
+    except (FileNotFoundError, msgspec.DecodeError):  # it was cut short, so nothing was undone
+        return None
+
+
+def _finish(settings: Settings, source: str, visits: set[str], note: Path) -> None:
+    """Do what is left once the visits are out of the warehouse. It can be repeated."""
     archive = Archive(settings.archive)
     for visit in visits:  # or a backfill would bring it back
         folder = day_folder(source, time_of_visit(visit).date())
@@ -45,4 +89,5 @@ def undo(settings: Settings, source: str, chosen: Sequence[str] = ()) -> list[st
         if not archive.names(folder):
             archive.delete_folder(folder)
     rewind_outbox(settings, source, datetime.now(UTC))
-    return sorted(visits)
+    Warehouse(settings).publish()
+    note.unlink()

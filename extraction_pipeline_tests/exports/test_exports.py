@@ -51,6 +51,7 @@ def test_cells_have_their_columns_types(source, exported):
     sheet = exported("records")["shop"]
     usual, extreme = table(sheet)
     assert usual == {
+        "record_key": "0012",
         "sku": "0012",
         "name": "Kettle",
         "price": 19.9,

@@ -20,7 +20,10 @@ from extraction_pipeline.settings import Settings
 from .shop import priced, visit
 
 VISIT = visit(2, priced(A="2.00", C="3.00"), selectors={"price": ".b"})
-WRITERS = ("warehouse.py", "database.py", "heads.py", "committing.py", "timeline.py", "store.py")
+WRITERS = (
+    *("warehouse.py", "database.py", "duckdb_files.py", "publishing.py"),
+    *("heads.py", "committing.py", "timeline.py", "store.py"),
+)
 REFUSED = 3
 
 

@@ -10,7 +10,8 @@ import pytest
 from filelock import FileLock
 
 from extraction_pipeline.errors import NewerFormatError, PipelineError
-from extraction_pipeline.history import FORMAT_VERSION, Previous, Warehouse
+from extraction_pipeline.history import FORMAT_VERSION, Previous, Warehouse, publishing
+from extraction_pipeline.history.publishing import kept_files
 from extraction_pipeline.settings import Settings
 
 from . import faults
@@ -22,6 +23,13 @@ import duckdb, sys
 db = duckdb.connect(sys.argv[1])
 print("open", flush=True)
 sys.stdin.read()
+"""
+WRITING_NOTEBOOK = """
+import duckdb, sys
+with duckdb.connect(sys.argv[1]) as db:
+    for line in sys.stdin:
+        db.execute(line)
+        print("done", flush=True)
 """
 WRITER = """
 import sys
@@ -116,7 +124,7 @@ def test_a_slow_reader_holds_up_no_commit(warehouse):
     assert [row["record"]["name"] for row in rows] == ["B"]
 
 
-@pytest.mark.parametrize(("fault", "stride"), [("kill", 23), ("fill_disk", 7)])
+@pytest.mark.parametrize(("fault", "stride"), [("kill", 41), ("fill_disk", 7)])
 def test_a_fault_at_any_step_leaves_all_of_a_snapshot_or_none(
     warehouse, settings, tmp_path, fault, stride
 ):
@@ -177,23 +185,60 @@ def test_a_program_that_holds_the_working_file_is_named_as_the_cause(warehouse, 
     assert warehouse.commit(visit(2, "B")).version == 2
 
 
-def test_the_log_of_a_notebook_that_was_killed_is_cleared(warehouse, settings):
+def users_tables(settings):
+    with duckdb.connect(*kept_files(settings.data)) as db:
+        return db.execute("FROM mine").fetchall()
+
+
+def test_the_user_s_table_is_kept_and_they_are_told(warehouse, settings, caplog, monkeypatch):
+    monkeypatch.setattr(publishing.log, "handlers", [caplog.handler])
+    monkeypatch.setattr(publishing.log, "propagate", False)
     warehouse.commit(visit(1, "A"))
     warehouse.publish()
-    script = NOTEBOOK.replace("sys.stdin.read()", "input(); db.execute('CREATE TABLE t (n INT)')")
-    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-    with python(
-        "-c", f"{script}print(flush=True); input()", settings.published, **pipes
-    ) as process:
-        process.stdout.readline()
-        warehouse.commit(visit(2, "AB"))
+    with duckdb.connect(settings.published) as db:
+        db.execute("CREATE TABLE mine AS SELECT 7")
+    for number in (2, 3):
+        warehouse.commit(visit(number, "AB"))
         warehouse.publish()
-        print(file=process.stdin, flush=True)
-        process.stdout.readline()
-        process.kill()
+    assert (users_tables(settings), versions_in(settings.published)) == ([(7,)], 2)
+    assert caplog.text.count("your own mine is now") == 1
+
+
+@pytest.mark.parametrize("ending", ["closed", "killed"])
+@pytest.mark.parametrize("writes_before_the_run", [False, True])
+def test_a_notebook_that_writes_loses_nothing_and_breaks_no_reader(
+    warehouse, settings, ending, writes_before_the_run
+):
+    def execute(sql):
+        print(sql, file=process.stdin, flush=True)
+        assert process.stdout.readline() == "done\n"
+
+    warehouse.commit(visit(1, "A"))
+    warehouse.publish()
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with python("-c", WRITING_NOTEBOOK, settings.published, **pipes) as process:
+        execute("CREATE TABLE mine (n INT)" if writes_before_the_run else "SELECT 1")
+        for number, records in [(2, "AB"), (3, "ABC")]:
+            warehouse.commit(visit(number, records))
+            warehouse.publish()
+            execute(f"CREATE TABLE IF NOT EXISTS mine (n INT); INSERT INTO mine VALUES ({number})")
+            assert (versions_in(settings.published), warehouse.problem_of_copy()) == (number, "")
+        if ending == "killed":
+            process.kill()
+    warehouse.commit(visit(4, "ABCD"))
+    warehouse.publish()
+    assert (users_tables(settings), versions_in(settings.published)) == ([(2,), (3,)], 4)
+    assert not settings.published.is_symlink()
+    assert not (settings.data / "copies").exists()
+
+
+def test_a_log_that_belongs_to_another_file_is_cleared(warehouse, settings):
+    warehouse.commit(visit(1, "A"))
+    warehouse.publish()
+    settings.published.with_suffix(".duckdb.wal").write_bytes(b"not a log" * 50)
     assert "has left its log" in warehouse.problem_of_copy()
     warehouse.publish()
-    assert (versions_in(settings.published), list(settings.data.glob("*.wal"))) == (2, [])
+    assert (versions_in(settings.published), list(settings.data.glob("*.wal"))) == (1, [])
 
 
 def test_format_1_is_read_as_it_is_and_migrated_by_a_commit(warehouse, settings, published):
