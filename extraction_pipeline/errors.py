@@ -1,5 +1,6 @@
 """Errors that a user can mend. The command line prints them without a traceback."""
 
+import errno
 import traceback
 from pathlib import PurePath
 
@@ -37,3 +38,18 @@ def describe_error(error: Exception) -> str:
     place = traceback.extract_tb(error.__traceback__)[-1]
     origin = f"{PurePath(place.filename).name}:{place.lineno}"
     return f"unexpected {type(error).__name__} at {origin}: {error}. Please report it"
+
+
+def is_disk_full(error: BaseException | None) -> bool:
+    """Return True if this error, or one that led to it, says that a disk takes no more."""
+    while error:
+        code = getattr(error, "sqlite_errorname", "")  # Dagster keeps its runs in SQLite
+        if code.startswith(("SQLITE_FULL", "SQLITE_IOERR")):
+            return True
+        if isinstance(error, OSError) and (
+            error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+            or "No usable temporary directory" in str(error)
+        ):
+            return True
+        error = error.__cause__ or error.__context__
+    return False

@@ -22,9 +22,13 @@ from extraction_pipeline.cli import (
     upkeep,
 )
 from extraction_pipeline.cli.output import say, say_waits
-from extraction_pipeline.errors import PipelineError, UsageError
+from extraction_pipeline.errors import PipelineError, UsageError, is_disk_full
 from extraction_pipeline.settings import Settings
 
+FULL_DISK = (
+    "A file cannot be written. Check that the disks of the data folder and of the temporary "
+    "folder have space, then repeat the command. Nothing stored is lost."
+)
 SECTIONS: dict[str, list[click.Command]] = {
     "Start": [starting.demo, starting.add, starting.doctor, starting.login, starting.schema],
     "Visit": [running.preview, running.run, running.backfill, running.import_, running.ui],
@@ -54,14 +58,19 @@ class App(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
-        except PipelineError as error:
-            say(f"Error: {error}")
-            ctx.exit(2 if isinstance(error, UsageError) else 1)
-        except OSError as error:
-            if error.errno == errno.EPIPE:  # the reader left, as `head` does; click ends quietly
+        except Exception as error:
+            if is_disk_full(error):
+                # Libraries fail once more when they close what they were writing.
+                sys.unraisablehook = lambda _: None
+            if isinstance(error, PipelineError):
+                say(f"Error: {error}")
+            elif is_disk_full(error):
+                say(f"Error: {FULL_DISK}")
+            elif isinstance(error, OSError) and error.errno != errno.EPIPE:
+                say(f"Error: {error}")
+            else:  # also when the reader has left, as `head` does; click then ends quietly
                 raise
-            say(f"Error: {error}")
-            ctx.exit(1)
+            ctx.exit(2 if isinstance(error, UsageError) else 1)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         for title, commands in SECTIONS.items():
