@@ -7,7 +7,6 @@ from typing import Any, Literal
 
 from extraction_pipeline.page.page import Page
 from extraction_pipeline.page.regions import Region
-from extraction_pipeline.values import resolve_url
 
 NoRows = Literal["repeat", "empty"]
 
@@ -26,7 +25,7 @@ class ListingEnd:
         self._pages: set[int] = set()
         self._lines: set[int] = set()
         self._shapes: set[int] = set()
-        self._links: set[str] = set()
+        self._pictures: set[str] = set()
         self._places: set[str] = set()
         self._row_places: set[str] = set()  # where several new lines stood on one page
         self._had_data = False
@@ -50,10 +49,10 @@ class ListingEnd:
             lack = "empty"
         elif self._pages and self._repeats_its_list(page, fresh):
             lack = "repeat"
-        # The rows of a gallery differ only in their links.
-        if lack and (fresh or self._links.issuperset(_row_links(page))):
+        # The rows of a gallery differ only in their pictures.
+        if lack and (fresh or len(_pictures(page) - self._pictures) <= NOTICE_LINES):
             return lack
-        self._links.update(page.links.anchors if page.format == "html" else ())
+        self._pictures |= _pictures(page)
         # A clock or a counter makes a repeated page look new.
         shapes = {hash(re.sub(r"\d+", "0", line)) for line in fresh}
         is_alike = len(fresh) < min(NOTICE_LINES, len(lines) / 2) and shapes <= self._shapes
@@ -130,11 +129,10 @@ def _listed_lines(page: Page) -> list[str]:
     return [text.text.lower() for row in rows for text in page.outline.texts[row.start : row.end]]
 
 
-def _row_links(page: Page) -> set[str]:
-    rows = main.rows if page.format == "html" and (main := page.groups.main) else []
-    hrefs = (link.attribute("href") for row in rows for link in row.links)
-    links = {resolve_url(href, page.locale.base_url) or "" for href in hrefs}
-    return links.intersection(page.links.anchors) if links else links
+def _pictures(page: Page) -> set[str]:
+    """Return the addresses of the linked pictures in the page's main content."""
+    images = page.tree.css("a[href] img[src]") if page.format == "html" else []
+    return {each.attrs.get("src") or "" for each in images if page.regions.of(each) is Region.MAIN}
 
 
 def _placed_lines(page: Page) -> Iterable[tuple[str, str]]:

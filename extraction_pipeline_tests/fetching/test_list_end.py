@@ -82,7 +82,7 @@ def test_a_notice_ends_a_list_only_if_the_list_is_known_to_end_so(site, visit):
     assert visit(url, records="many").complete
 
 
-def test_pages_whose_rows_differ_only_in_their_links_are_no_repeats(site, visit):
+def test_pages_whose_rows_differ_only_in_their_pictures_are_no_repeats(site, visit):
     def gallery(start, after=""):
         rows = (f"<li><a href='/{n}'><img src='/{n}.jpg'>View</a>" for n in range(start, start + 5))
         return html(f"<h1>Prints</h1><ul>{''.join(rows)}</ul>{after}")
