@@ -7,9 +7,9 @@ from typing import Any
 from extraction_pipeline.extraction.lists import PageKind, page_kind, read_list
 from extraction_pipeline.extraction.paths import PathReader, infer_table
 from extraction_pipeline.page import Page
+from extraction_pipeline.page.long_tables import abridged
 from extraction_pipeline.records import Record
-from extraction_pipeline.sources import schema_of
-from extraction_pipeline.values import FIELD_TYPES
+from extraction_pipeline.sources import Field, Schema, schema_of
 
 
 @dataclass(frozen=True)
@@ -32,23 +32,27 @@ def inspect_page(content: str | bytes, *, url: str) -> Inspection:
     kind = page_kind(page)
     found = read_list(page) if kind == "listing" else None
     records = _typed(found.records, found.fields) if found else []
-    return Inspection(kind, records, page.pager.next_url)
+    return Inspection(kind, records, abridged(page).page.pager.next_url)
 
 
 def _inspect_data(page: Page) -> Inspection:
-    """JSON, a feed, CSV or a PDF."""
-    table = infer_table(page) if page.format in ("json", "feed", "csv", "pdf") else None
+    """Inspect JSON, a feed, CSV, a workbook or a PDF."""
+    table = infer_table(page) if page.format in ("json", "feed", "csv", "excel", "pdf") else None
     if not (table and table.many):
         return Inspection("other", [], None)
     schema = schema_of(table.fields, many=True, key=table.key, path=table.path)
-    types = {name: field.type for name, field in table.fields.items()}
-    return Inspection("listing", _typed(PathReader(schema).read(page).records, types), None)
+    return Inspection("listing", _typed(PathReader(schema).read(page).records, table.fields), None)
 
 
-def _typed(records: list[Record], types: Mapping[str, str]) -> list[dict[str, Any]]:
+def _typed(records: list[Record], fields: Mapping[str, Field]) -> list[dict[str, Any]]:
     def typed(name: str, value: Any) -> Any:
         if isinstance(value, list):
             return [typed(name, each) for each in value]
-        return None if value is None else FIELD_TYPES[types.get(name, "text")].to_python(value)
+        return (
+            fields[name].datatype.to_python(value)
+            if name in fields and value is not None
+            else value
+        )
 
-    return [{name: typed(name, value) for name, value in each.values.items()} for each in records]
+    names = Schema(fields).columns
+    return [{name: typed(name, each.values.get(name)) for name in names} for each in records]

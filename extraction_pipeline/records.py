@@ -55,6 +55,7 @@ class Reading(Struct):
     unread: dict[str, str] = field(default_factory=dict)
     rejections: list[Rejection] = field(default_factory=list)
     problem: str = ""  # why the page is not whole
+    expires: datetime | None = None  # from then on the same bytes give other values
 
 
 class Repair(Struct, frozen=True):

@@ -119,6 +119,9 @@ def add(settings: Settings, /, api: bool | None, key: str, style: str, **flags: 
     name, outcome = draft.source.name, draft.outcome
     say(f"Found {draft.plan.found}{'; these are its first pages' if draft.has_more else ''}.")
     tell_preview(name, outcome)
+    for doubt in draft.plan.doubts:
+        if not (options.key and "`key`" in doubt):
+            say(f"  {doubt}")
     rows = [
         {
             "source": name,

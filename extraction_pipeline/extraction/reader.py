@@ -8,6 +8,7 @@ from extraction_pipeline.extraction.context_fields import context_names
 from extraction_pipeline.extraction.corrections import PresetCorrections
 from extraction_pipeline.extraction.inferred import read_inferred
 from extraction_pipeline.extraction.learned import Learned, SourceStatistics
+from extraction_pipeline.extraction.lists import TableReader, has_main_table
 from extraction_pipeline.extraction.pages import PageSet
 from extraction_pipeline.extraction.paths import PathReader
 from extraction_pipeline.extraction.presets import PresetReader, read_preset
@@ -74,6 +75,7 @@ class Reader:
             or any(spec.selector for spec in schema.fields.values())
             or describe(learned.selectors.get(role, {}))
         )
+        self._may_be_table = _infers_columns(schema) and not self._has_selectors
 
     @property
     def repairs(self) -> list[Repair]:
@@ -117,6 +119,8 @@ class Reader:
     def reads_by_path(self, page: Page) -> bool:
         if page.format == "feed" and self._has_selectors:  # CSS can read XML too
             return self._is_all_paths
+        if self._may_be_table and (self._paths.has_learned or has_main_table(page)):
+            return True
         return self._is_all_paths or page.format not in ("html", "text")
 
     def glance(self, page: Page, pages: PageSet) -> Reading:
@@ -148,7 +152,7 @@ class Reader:
     ) -> dict[str, str]:
         """Relearn fields from a record as the user says it is. Returns why any was not learned."""
         if self.reads_by_path(page):
-            return dict.fromkeys(names, NEEDS_PATH)
+            return self._paths.correct(page, record, names)
         problems = {name: NEEDS_PATH for name in names if self.schema.fields[name].path}
         problems |= dict.fromkeys(self.model_only.intersection(names), NEEDS_DESCRIPTION)
         problems |= dict.fromkeys(self.from_context.intersection(names), NEEDS_CONTEXT)
@@ -183,7 +187,8 @@ class Reader:
 
     def _path_reader(self, name: str, schema: Schema) -> PathReader:
         stored, statistics = self._learned.selectors.get(name), self.usual.statistics.get(name)
-        self._path_sets[name] = PathReader(schema, stored, statistics)
+        kind = TableReader if schema is self.schema and _infers_columns(schema) else PathReader
+        self._path_sets[name] = kind(schema, stored, statistics)
         return self._path_sets[name]
 
     def _selectors(self, name: str, schema: Schema) -> Selectors:
@@ -249,6 +254,11 @@ class Reader:
         for name in self.from_context.difference(self._preset.fields if self._preset else ()):
             reading.unread.pop(name, None)
         return reading
+
+
+def _infers_columns(schema: Schema) -> bool:
+    """Return True if nothing but the page's own list says where the fields are."""
+    return schema.infer and not (schema.path or schema.preset or schema.examples)
 
 
 def _is_settled(reading: Reading) -> bool:

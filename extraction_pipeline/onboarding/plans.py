@@ -1,11 +1,11 @@
 """What a page is, as the keys of the source that reads it."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from extraction_pipeline.errors import PipelineError
-from extraction_pipeline.extraction.lists import InferredList, page_kind, read_list
+from extraction_pipeline.extraction.lists import InferredList, has_main_table, page_kind, read_list
 from extraction_pipeline.extraction.paths import InferredTable, has_field_called, infer_table
 from extraction_pipeline.extraction.presets import read_preset
 from extraction_pipeline.onboarding.options import AddOptions
@@ -14,7 +14,6 @@ from extraction_pipeline.page.formats import main_list, search
 from extraction_pipeline.records import Record
 from extraction_pipeline.sources import schema_of
 from extraction_pipeline.sources.preset_fields import PRESET_FIELDS
-from extraction_pipeline.values import FIELD_TYPES
 
 # The share of a list's rows that a preset must read, to be preferred to the list's own columns.
 PRESET_SHARE = 0.7
@@ -22,7 +21,13 @@ MIN_EMBEDDED_KEYS = 3
 PRESET_KEYS = ["url", "sku", "name", "title"]
 # Columns known only by their place, which holds something else in the next row.
 _NUMBERED = re.compile(r"(?:text|description|number)_\d+")
-FORMAT_NAMES = {"json": "JSON", "feed": "a feed", "csv": "a CSV table", "pdf": "a PDF"}
+FORMAT_NAMES = {
+    "json": "JSON",
+    "feed": "a feed",
+    "csv": "a CSV table",
+    "excel": "an Excel workbook",
+    "pdf": "a PDF",
+}
 
 
 @dataclass
@@ -42,6 +47,7 @@ class SourcePlan:
     window: bool | None = None
     body: Any = None  # the one that was given, with a place for the page or the cursor
     paginate: dict[str, int] = field(default_factory=dict)
+    doubts: list[str] = field(default_factory=list)  # what to tell the user
 
 
 def plan_page(page: Page, options: AddOptions) -> SourcePlan | None:
@@ -65,7 +71,7 @@ def plan_page(page: Page, options: AddOptions) -> SourcePlan | None:
         return SourcePlan(f"{'an' if kind == 'article' else 'a'} {kind}", preset=kind)
     rows = len(listed.records) if listed else 0
     # A table's headings say more than a preset's fields do.
-    has_headings = bool(listed and page.groups.main and page.groups.main.headers)
+    has_headings = bool(listed and has_main_table(page))
     # A salary is no price.
     presets = ("product", "job") if not listed or "price" in listed.fields else ("job",)
     for preset in presets if options.many is not False and not has_headings else ():
@@ -96,7 +102,9 @@ def _is_window(page: Page, table: InferredTable) -> bool | None:
     """A shop's product feed is its whole catalogue."""
     if page.format == "feed":
         return not any(spec.datatype.is_money for spec in table.fields.values())
-    return "jsonfeed.org" in str(search("version", page.document)) or None
+    return (
+        page.format == "json" and "jsonfeed.org" in str(search("version", page.document))
+    ) or None
 
 
 def _plan_chosen(page: Page, listed: InferredList | None, options: AddOptions) -> SourcePlan:
@@ -115,15 +123,22 @@ def _plan_chosen(page: Page, listed: InferredList | None, options: AddOptions) -
 
 
 def _plan_list(listed: InferredList, found: str) -> SourcePlan:
-    filled = [n for n in listed.fields if all(r.values[n] is not None for r in listed.records)]
-    steady = [name for name in filled if not FIELD_TYPES[listed.fields[name]].is_numeric]
-    key = list(listed.key) or steady or filled
-    fields = {
-        name: {"type": kind}
-        for name, kind in listed.fields.items()
-        if name in key or not _NUMBERED.fullmatch(name)
+    plan = _plan_table(listed, found)
+    plan.fields = {
+        name: spec
+        for name, spec in plan.fields.items()
+        if name in plan.key or not _NUMBERED.fullmatch(name)
     }
-    return SourcePlan(found, True, fields=fields, key=key, infer=True, filled=filled)
+    return replace(plan, path=None, infer=True)
+
+
+def _plan_table(table: InferredTable, found: str) -> SourcePlan:
+    fields = {
+        name: {"type": spec.type} | spec.model_dump(exclude_defaults=True)
+        for name, spec in table.fields.items()
+    }
+    plan = SourcePlan(found, table.many, fields=fields, key=table.key, path=table.path)
+    return replace(plan, filled=table.filled, doubts=table.doubts)
 
 
 def _plan_data(table: InferredTable, found: str, options: AddOptions) -> SourcePlan:
@@ -134,12 +149,7 @@ def _plan_data(table: InferredTable, found: str, options: AddOptions) -> SourceP
             keys = [name for name in PRESET_KEYS if name in PRESET_FIELDS[options.preset]]
             plan.key = [name for name in keys if has_field_called(name, table.fields)][:1]
         return plan
-    fields = {
-        name: {"type": spec.type} | spec.model_dump(exclude_defaults=True)
-        for name, spec in table.fields.items()
-    }
-    plan = SourcePlan(found, table.many, fields=fields, key=table.key, path=table.path)
-    plan.filled = table.filled
+    plan = _plan_table(table, found)
     _keep_chosen(plan, options)
     return plan
 
@@ -154,6 +164,9 @@ def _keep_chosen(plan: SourcePlan, options: AddOptions) -> None:
         spec = plan.fields.get(name) or guessed.get(name, {"type": "text"})
         chosen[name] = spec | {"type": options.types.get(name) or spec["type"]}
     plan.fields = chosen
+    plan.doubts = [
+        each for each in plan.doubts if any(f"`{name}`" in each for name in (*chosen, "key"))
+    ]
 
 
 def _listed_by(preset: str, page: Page) -> list[Record]:

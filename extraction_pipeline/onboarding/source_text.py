@@ -19,7 +19,7 @@ def source_text(plan: SourcePlan, options: AddOptions) -> str:
     templates.filters["yaml"] = _inline
     url = plan.url or options.address
     whole_site = options.whole_site and not plan.url
-    is_paged = plan.many and plan.format not in ("csv", "pdf") and url.startswith("http")
+    is_paged = plan.many and plan.format not in ("csv", "excel", "pdf") and url.startswith("http")
     paginate = is_paged and options.paginate and not whole_site
     fetch = options.fetch | ({"body": plan.body} if plan.body else {})
     listed = URL(expand_secrets(options.address)) if plan.url else URL()

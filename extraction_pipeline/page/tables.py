@@ -1,9 +1,11 @@
 """A table of data as a grid: a cell that spans rows or columns stands in each of them."""
 
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
+from extraction_pipeline.page.formats.grids import place_cells
 from extraction_pipeline.page.outline import Element, Outline
 
 MAX_COLUMNS = 100
@@ -87,24 +89,25 @@ def _full_rows(body: list[TableRow]) -> list[TableRow]:
 
 
 def _grid(outline: Outline, table: Element) -> list[TableRow]:
-    grid = []
-    for section in outline.children(table):
-        carried: dict[int, tuple[Element | None, int]] = {}  # by column: a cell, and its last row
-        for number, row in enumerate(outline.children(section) if section.tag in _SECTIONS else ()):
-            cells: list[Element | None] = []
-            own = [cell for cell in outline.children(row) if cell.tag in ("td", "th")]
-            for cell in [*own, None]:
-                while (above := carried.get(len(cells))) and above[1] >= number:
-                    cells.append(above[0])
-                if cell and len(cells) < MAX_COLUMNS:
-                    columns = min(span_count(cell.attribute("colspan")), MAX_COLUMNS - len(cells))
-                    rows = cell.attribute("rowspan")
-                    last = number + (section.last if rows == "0" else span_count(rows) - 1)
-                    for part in [cell, *[None] * (columns - 1)]:
-                        carried[len(cells)] = part, last
-                        cells.append(part)
-            grid.append(TableRow(row, cells))
+    grid: list[TableRow] = []
+    for section in (each for each in outline.children(table) if each.tag in _SECTIONS):
+        rows = list(outline.children(section))
+        cells = place_cells(_spanning_cells(outline, row, len(rows)) for row in rows)
+        grid += map(TableRow, rows, (placed[:MAX_COLUMNS] for placed in cells))
     return grid
+
+
+def _spanning_cells(
+    outline: Outline, row: Element, rows: int
+) -> Iterator[tuple[Element, int, int]]:
+    for cell in outline.children(row):
+        if cell.tag in ("td", "th"):
+            height = cell.attribute("rowspan")
+            yield (
+                cell,
+                span_count(cell.attribute("colspan")),
+                rows if height == "0" else span_count(height),
+            )
 
 
 def _own_cells(row: TableRow) -> int:

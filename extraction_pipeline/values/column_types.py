@@ -59,16 +59,17 @@ def infer_type(cells: Sequence[object], parser: ColumnParser, hints: Hints) -> C
     distinct = dict.fromkeys(map(_spelt, cells))
     texts = [text for text in distinct if text and not (is_gap(text) or is_spreadsheet_error(text))]
     if not texts:
-        return ColumnType("text")
+        return ColumnType("price" if hints.money and not hints.code else "text")
     if all(map(_ADDRESS.fullmatch, texts)) or (
         hints.address and all(text.startswith(("/", "http")) for text in texts)
     ):
         return ColumnType("url")
-    if hints.code or max(map(len, texts)) > MAX_PHRASE_LENGTH:
+    if max(map(len, texts)) > MAX_PHRASE_LENGTH:
         return ColumnType("text")
     column = _Column(texts, parser, hints)
     try:
-        return ColumnType(column.amounts() or column.dates() or column.flags() or "text")
+        kind = (hints.stock and column.flags()) or column.amounts() or column.dates()
+        return ColumnType(kind or column.flags() or "text")
     except _Ambiguous as doubt:
         return ColumnType("text", str(doubt))
 
@@ -84,6 +85,8 @@ class _Column:
         self._texts = texts[:PARSED_VALUES] + _one_of_each_shape(texts[PARSED_VALUES:])
 
     def amounts(self) -> str | None:
+        if self._hints.code:
+            return None
         # A column of prices may have a few "on request" in it.
         figures = [text for text in self._texts if any(map(str.isdigit, text))]
         least = len(self._texts) / 2 if self._hints.money else len(self._texts) - 1

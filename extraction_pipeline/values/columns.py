@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Collection, Iterable
 from dataclasses import replace
+from functools import cached_property
 from typing import NamedTuple
 
 from extraction_pipeline.values.currencies import SIGN_PATTERN
@@ -28,12 +29,14 @@ _UNIT = re.compile(rf"(?<=\d) ?({'|'.join(UNITS.split())})$")
 _NOTE_MARK = re.compile(rf"(?<![a-z])(?: ?(?:[{RAISED_DIGITS}],?|[*†‡]|\[\w{{1,3}}\]))+(?!\d)")
 _RAISED_CENTS = re.compile(rf"(?<![\d.,])(\d+|\d{{1,3}}(?:[., ]\d{{3}})+)([{RAISED_DIGITS}]{{2}})")
 _FROM_RAISED = str.maketrans(RAISED_DIGITS, "0123456789")
+_PLAIN_INTEGER = re.compile("[0-9]{1,18}")
+_PLAIN = re.compile("[-$€£0-9.,:/T]*[0-9]")
 _BRACKETED = re.compile(r"(\D{0,4}?) ?\(([^()]*\d[^()]*)\) ?(\D{0,4})")
 _TRAILING_MINUS = re.compile(r"(\D{0,4}\d[\d.,' ]*(?<=\d))-( \D{1,3})?")
 
 
 class StoredNumber(str):
-    """The text of a number that a workbook stores as one. Its point is a decimal point."""
+    """The text of a number that is known as one, as in a workbook. Its point is decimal."""
 
 
 class Notation(NamedTuple):
@@ -81,7 +84,8 @@ def agreed(findings: Iterable[str]) -> str:
 
 
 def short_texts(cells: Iterable[object]) -> list[str]:
-    return [cell for cell in cells if isinstance(cell, str) and len(cell) <= MAX_CELL_LENGTH]
+    """Return the cells that may show how people write a column's numbers or dates."""
+    return [cell for cell in cells if type(cell) is str and len(cell) <= MAX_CELL_LENGTH]
 
 
 def shapes_of(texts: Collection[str]) -> set[str]:
@@ -110,18 +114,18 @@ class ColumnParser:
         self._cells = cells
         self.unit = notation.unit
         self._machine = machine
-        self._has_cents: bool | None = None
-        self._is_all_bracketed: bool | None = None
 
     def parse(self, datatype: FieldType, raw: object) -> Parsed:
         """Raises InvalidValue. A whole number's column also takes a fraction, and then widens."""
+        if datatype.name == "integer" and type(raw) is str and _PLAIN_INTEGER.fullmatch(raw):
+            return Parsed(int(raw))  # the usual case, at a tenth of the cost
         if not (datatype.is_numeric or datatype.is_temporal):
             return datatype.parse(raw, self.locale, machine=self._machine)
         locale, machine = self.locale, self._machine
         if isinstance(raw, StoredNumber):
             locale, machine = replace(locale, decimal_mark="."), True
         elif isinstance(raw, str):
-            raw = self.bare_text(datatype, raw)
+            raw = raw if _PLAIN.fullmatch(raw) else self.bare_text(datatype, raw)
             machine = machine and not (datatype.is_numeric and locale.decimal_mark == ",")
         if datatype.name != "integer":
             return datatype.parse(raw, locale, machine=machine)
@@ -138,25 +142,29 @@ class ColumnParser:
             return text
         if self.unit and (unit := _UNIT.search(text)) and unit[1] != self.unit:
             raise InvalidValue(f"is in {unit[1]}, where its column is in {self.unit}")
-        if (found := _BRACKETED.fullmatch(text)) and not self._brackets_counts(datatype):
+        if (found := _BRACKETED.fullmatch(text)) and not (
+            datatype.name == "integer" and self._is_all_bracketed
+        ):
             return text if "-" in text else f"-{''.join(found.groups())}"
         return (
             f"-{found[1]}{found[2] or ''}" if (found := _TRAILING_MINUS.fullmatch(text)) else text
         )
 
     def _raises_cents(self, text: str) -> bool:
-        """Return True if two raised digits are cents. A footnote stands on only a few values."""
-        if self._has_cents is None:
-            texts = list(filter(None, short_texts(self._cells)))
-            self._has_cents = 2 * sum(bool(_RAISED_CENTS.search(t)) for t in texts) > len(texts)
-        return self._has_cents or bool(re.search(SIGN_PATTERN, text.translate(_FROM_RAISED)))
+        return self._mostly_raises_cents or bool(
+            re.search(SIGN_PATTERN, text.translate(_FROM_RAISED))
+        )
 
-    def _brackets_counts(self, datatype: FieldType) -> bool:
-        """Return True for a column such as "(12)", "(3)", which counts and is not negative."""
-        if self._is_all_bracketed is None:
-            shapes = shapes_of(short_texts(self._cells))
-            self._is_all_bracketed = all(map(_BRACKETED.fullmatch, shapes))
-        return self._is_all_bracketed and datatype.name == "integer"
+    @cached_property
+    def _mostly_raises_cents(self) -> bool:
+        """Tell cents from the marks of footnotes, which stand on only a few values."""
+        texts = list(filter(None, short_texts(self._cells)))
+        return 2 * sum(bool(_RAISED_CENTS.search(text)) for text in texts) > len(texts)
+
+    @cached_property
+    def _is_all_bracketed(self) -> bool:
+        """Tell counts, such as "(12)" and "(3)", from the negative amounts of accounts."""
+        return all(map(_BRACKETED.fullmatch, shapes_of(short_texts(self._cells))))
 
 
 def _with_cents(found: re.Match[str]) -> str:

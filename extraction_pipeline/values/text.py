@@ -21,6 +21,7 @@ _PLAIN_FORMS = {
     "￦": "₩",
     "￡": "£",
 }
+_OPAQUE_CODE = re.compile(r"(?=.*(?:[0-9]|[a-z][A-Z]|[A-Z]{2}[a-z]))[!-~]+")
 _TO_PLAIN = str.maketrans(_PLAIN_FORMS)
 _TO_PLAIN_MARKS = str.maketrans("‘’“”\u2010\u2011–—", "''\"\"----", "\u200c\u200d")
 
@@ -36,6 +37,11 @@ def fold(text: str) -> str:
     if text.isascii():
         return clean_text(text).lower()
     return clean_text(unicodedata.normalize("NFKC", text).casefold().translate(_TO_PLAIN_MARKS))
+
+
+def is_opaque_code(text: str) -> bool:
+    """Return True for a code such as `aB3x`, in which the case of a letter may matter."""
+    return bool(_OPAQUE_CODE.fullmatch(text))
 
 
 def plain_forms(text: str) -> str:

@@ -57,6 +57,7 @@ def read_crawl(job: Job, crawl: Crawl, learned: Learned, earlier: Result | None)
             if (before := reusable.get(role, {}).get(url))
             and before.digest == digests[url]
             and not reader.lacks(before.reading)
+            and not _has_expired(before.reading, crawl)
         }
         readings = reader.read_pages(pages.only(url for url in pages.urls if url not in done))
         for url, reading in readings.items():
@@ -92,6 +93,13 @@ def _checked(reading: Reading, digest: str, reader: Reader, pages: PageSet) -> P
         if trouble:
             return PageResult(Reading(reading.url, problem=trouble[1]), digest, "unhealthy")
     return PageResult(reading, digest, "fast")
+
+
+def _has_expired(reading: Reading, crawl: Crawl) -> bool:
+    """Return True if the same page now means something else, as when a feed's sale has ended."""
+    if not reading.expires:
+        return False
+    return any(page.fetched_at and page.fetched_at >= reading.expires for page in crawl.pages)
 
 
 def _was_missed(page: PageResult | None, may_exist: bool) -> bool:

@@ -346,6 +346,6 @@ def test_selectors_that_would_read_more_than_the_list_are_not_kept(project, shop
         return replace(found, records=found.records[:5])
 
     monkeypatch.setattr(inferred, "read_list", first_five)
-    shop.pages["/"] = table(TOWNS)
-    project.declare(urls=f"{shop.url}/", records="many", infer=True, fields={"town": "text"})
-    assert [each["town"] for each in table_of(project)] == TOWNS[:5]
+    shop.pages["/"] = listing(**dict.fromkeys(TOWNS, 5))
+    project.declare(urls=f"{shop.url}/", records="many", infer=True, fields={"name": "text"})
+    assert [each["name"] for each in table_of(project)] == TOWNS[:5]

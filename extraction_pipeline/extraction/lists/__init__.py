@@ -2,5 +2,6 @@
 
 from extraction_pipeline.extraction.lists.kinds import PageKind, page_kind
 from extraction_pipeline.extraction.lists.reading import InferredList, read_list
+from extraction_pipeline.extraction.lists.table_reader import TableReader, has_main_table
 
-__all__ = ["InferredList", "PageKind", "page_kind", "read_list"]
+__all__ = ["InferredList", "PageKind", "TableReader", "has_main_table", "page_kind", "read_list"]

@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 from extraction_pipeline.extraction.presets import read_preset
 from extraction_pipeline.page import Page
 from extraction_pipeline.page.groups import RepeatedGroup
+from extraction_pipeline.page.long_tables import abridged
 from extraction_pipeline.sources import schema_of
 from extraction_pipeline.values import resolve_url
 
@@ -18,6 +19,7 @@ _MANY = 8  # rows
 
 
 def page_kind(page: Page) -> PageKind:
+    page = abridged(page).page
     group = page.groups.main
     is_price_list = group and group.is_priced and group.share >= _PRICE_LIST and len(group.rows) > 2
     if is_price_list and not page.schema_org.subject_name:

@@ -1,99 +1,83 @@
-"""Turns the columns of a page's main list into fields and records."""
+"""Turn a page's main list into rows, and those into fields and records."""
 
 import re
-from dataclasses import dataclass, replace
-from itertools import combinations
+from dataclasses import dataclass
 
 from extraction_pipeline.extraction.lists.cards import card_columns
 from extraction_pipeline.extraction.lists.columns import ListColumn, reference_apart
 from extraction_pipeline.extraction.lists.tables import table_columns
-from extraction_pipeline.extraction.lists.types import infer_type
+from extraction_pipeline.extraction.paths.inference import InferredTable, column_type, infer_columns
+from extraction_pipeline.extraction.paths.names import field_name, numbered
+from extraction_pipeline.extraction.paths.records import records_of
+from extraction_pipeline.extraction.paths.rows import Rows, with_nulls
 from extraction_pipeline.page import Page
+from extraction_pipeline.page.formats import Table, joined_path
+from extraction_pipeline.page.formats.grids import column_names
+from extraction_pipeline.page.formats.totals import total_rows
 from extraction_pipeline.page.groups import RepeatedGroup
-from extraction_pipeline.records import Evidence, Record
-from extraction_pipeline.sources import currency_column
-from extraction_pipeline.values import FIELD_TYPES, InvalidValue
+from extraction_pipeline.page.long_tables import abridged
+from extraction_pipeline.records import Record
+from extraction_pipeline.values.columns import Notation
 
-MAX_NAME_LENGTH = 40
 _BLANK = re.compile(r"[-–—?]*|n/a", re.IGNORECASE)
-_KEY_FIELDS = 6  # the first ones, among which a key is sought
 
 
 @dataclass(frozen=True)
-class InferredList:
-    fields: dict[str, str]  # each name's type
-    key: tuple[str, ...]  # empty if no field or pair of fields tells the records apart
+class InferredList(InferredTable):
     records: list[Record]
 
 
 def read_list(page: Page) -> InferredList | None:
-    """None if the main content has no list of records."""
-    group = page.groups.main if page.format == "html" else None
+    """Return the page's main list, or None if the main content has no list of records."""
+    group = abridged(page).page.groups.main if page.format == "html" else None
     if group is None:
         return None
-    columns = list((table_columns if group.headers else card_columns)(page, group))
-    if not group.is_priced:
-        columns = [part for column in columns for part in (column, *reference_apart(column))]
-    columns = _named([_typed(page, column) for column in _filled(columns)])
-    records = _records(page, group, columns)
-    fields = {column.name: column.type for column in columns}
-    return InferredList(fields, _key(fields, records), records) if records else None
+    rows, columns = list_rows(page, group)
+    paths = {name: path for name, path in rows.field_paths.items() if columns[path].is_usual}
+    types = {name: columns[path].type for name, path in paths.items() if columns[path].type}
+    if not (table := infer_columns(rows, paths, types=types)):
+        return None
+    read = {}
+    for name, field in table.fields.items():
+        column = rows.column(name, field, paths[name])
+        # All records have the same fields, so a value that cannot be read is null.
+        currencies = column.currencies and with_nulls(column.currencies)
+        read[name] = column._replace(values=with_nulls(column.values), currencies=currencies)
+    return InferredList(**vars(table), records=records_of(rows, read, "preset"))
 
 
-def _filled(columns: list[ListColumn]) -> list[ListColumn]:
-    columns = [
-        replace(each, texts={n: t for n, t in each.texts.items() if not _BLANK.fullmatch(t)})
-        for each in columns
+def list_rows(
+    page: Page, group: RepeatedGroup, notations: dict[str, Notation] | None = None
+) -> tuple[Rows, dict[str, ListColumn]]:
+    """Return the texts of a list that the abridged page has, and its columns by their paths."""
+    short, omitted = abridged(page)
+    listed = list(
+        table_columns(short, group, omitted) if group.headers else card_columns(short, group)
+    )
+    columns = []
+    for column in listed:
+        column.texts = {n: t for n, t in column.texts.items() if t[3:] or not _BLANK.fullmatch(t)}
+        if column.texts or group.headers:
+            columns += [column, *reference_apart(column, is_usual=not group.is_priced)]
+    numbers = sorted({number for column in columns for number in column.texts})
+    cells = [
+        [each.texts.get(n, "" if each.is_headed else None) for n in numbers] for each in columns
     ]
-    return [column for column in columns if column.texts]
+    headed = [own for own, column in zip(cells, columns, strict=True) if column.is_headed]
+    for number in reversed(total_rows(headed)):
+        for own in cells:
+            del own[number]
+    headings = column_names(_heading(short, *pair) for pair in zip(columns, cells, strict=True))
+    by_path = {joined_path("", name): each for name, each in zip(headings, columns, strict=True)}
+    # Columns that only some pages have come last, so that they take no other column's name.
+    paths = sorted(by_path, key=lambda path: not by_path[path].is_usual)
+    names = numbered(by_path[path].field or field_name(path) or "text" for path in paths)
+    table = Table(dict(zip(headings, cells, strict=True)))
+    return Rows(short, table, notations, dict(zip(names, paths, strict=True))), by_path
 
 
-def _typed(page: Page, column: ListColumn) -> ListColumn:
-    type_name = column.type or infer_type(column.name, column.texts.values(), page.locale)
-    return replace(column, type=type_name)
-
-
-def _named(columns: list[ListColumn]) -> list[ListColumn]:
-    """As a source file and SQL take them: in lower case, with underscores, and each once."""
-    taken: set[str] = set()
-    named = []
-    for column in columns:
-        words = re.findall(r"[^\W_]+", column.name.replace("#", " number ").lower())
-        base = "_".join(words)[:MAX_NAME_LENGTH].rstrip("_") or column.type
-        name = base = f"column_{base}" if base[0].isdigit() else base
-        number = 1
-        while name in taken or currency_column(name) in taken:
-            name = f"{base}_{(number := number + 1)}"
-        taken |= {name, currency_column(name)} if FIELD_TYPES[column.type].is_money else {name}
-        named.append(replace(column, name=name))
-    return named
-
-
-def _records(page: Page, group: RepeatedGroup, columns: list[ListColumn]) -> list[Record]:
-    records = [Record(page.url, {}) for _ in group.rows]
-    for column in columns:
-        datatype = FIELD_TYPES[column.type]
-        for number, record in enumerate(records):
-            text = column.texts.get(number, "")
-            try:
-                value, currency = datatype.parse(text, page.locale)
-                record.evidence[column.name] = Evidence("preset", text[:200], "the page's list")
-            except InvalidValue:
-                value = currency = None
-            record.values[column.name] = value
-            if datatype.is_money:
-                record.values[currency_column(column.name)] = currency
-    return [record for record in records if record.evidence]
-
-
-def _key(fields: dict[str, str], records: list[Record]) -> tuple[str, ...]:
-    """An address, or else words: numbers such as a rank or a price change from day to day."""
-    types = {name: FIELD_TYPES[type_name] for name, type_name in fields.items()}
-    identifiers = [name for name in fields if name in ("url", "id", "sku")]
-    words = [name for name, each in types.items() if each.is_text or each.is_temporal]
-    names = list(dict.fromkeys(identifiers + words))[:_KEY_FIELDS]
-    for key in (*combinations(names, 1), *combinations(names, 2)):
-        values = {tuple(types[n].identity(record.values[n]) for n in key) for record in records}
-        if len(values) == len(records) and not any(None in each for each in values):
-            return key
-    return ()
+def _heading(page: Page, column: ListColumn, cells: list[str | None]) -> str:
+    """Name a column that the page does not name after its type."""
+    if field_name(joined_path("", column.name)) or column.is_headed:
+        return column.name
+    return column.type or column_type(Rows(page, Table({"value": cells})), "value").name

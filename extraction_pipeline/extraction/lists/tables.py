@@ -3,64 +3,133 @@
 import re
 from collections import Counter
 from collections.abc import Iterator
+from itertools import groupby
 
 from extraction_pipeline.extraction.lists.columns import RARE, ListColumn, by_column, price_columns
+from extraction_pipeline.extraction.paths.names import is_called
 from extraction_pipeline.page import Page
+from extraction_pipeline.page.footnotes import as_raised, is_note_mark, may_be_cents
+from extraction_pipeline.page.formats import joined_path
 from extraction_pipeline.page.groups import Cell, RepeatedGroup, Row
 from extraction_pipeline.page.groups.cells import cells_of
+from extraction_pipeline.page.groups.rows import text_between
+from extraction_pipeline.page.long_tables import MARK, PlainRow
+from extraction_pipeline.values.columns import RAISED_DIGITS
 
-_FOOTNOTE = re.compile(r" ?\[ ?(?:\w+ )?(?:\d{1,3}|[a-z]) ?\](?= ?\[|$)")
-_NUMBERED_NOTE = re.compile(r"\[ ?\d{1,3} ?\]")  # in a header, "[m]" is a unit
+_NUMBERED_NOTE = re.compile(rf"\[ ?\d{{1,3}} ?\]|(?<=\d) ?[{RAISED_DIGITS}]+")  # "[m]" is a unit
+_WORDED_NOTE = re.compile(r"(?:\[ ?(?:\w+ )?(?:\d{1,3}|[a-z]) ?\] ?)+")  # "[note 1]"
 _MAX_PARTS = 4  # that a table's cell is also split into
+_OWN_LINKS = 0.9  # the share of rows with a link of their own, from which it is the row's address
 
 
-def table_columns(page: Page, group: RepeatedGroup) -> Iterator[ListColumn]:
-    has_url = False
-    for key, cells in by_column(group.cells).items():
-        first = next(iter(cells.values()))
-        name = "description" if key == "sequel" else first.label
-        name = _NUMBERED_NOTE.sub("", name)
-        is_for_buttons = all(_has_only_actions(page, cell) for cell in cells.values())
-        if not is_for_buttons:
-            yield ListColumn(name, {number: _plain(cell) for number, cell in cells.items()})
+def table_columns(
+    page: Page, group: RepeatedGroup, omitted: dict[str, list[PlainRow]]
+) -> Iterator[ListColumn]:
+    """Yield each column, then its former prices, its parts and its links.
+
+    `omitted` has the rows that an abridged page lacks.
+    """
+    numbers, plain = _numbered(group, omitted)
+    total, has_url = len(numbers) + len(plain), False
+    for key, own in by_column(group.cells).items():
+        cells = {numbers[number]: cell for number, cell in own.items()}
+        place = int(key) if key.isdigit() else -1
+        label = _NUMBERED_NOTE.sub("", next(iter(cells.values())).label).strip()
+        heading = label or ("description" if key == "sequel" else f"column {place + 1}")
+        others = {n: row for n, row in plain.items() if 0 <= place < len(row.texts)}
+        texts = {number: _text(page, cell, label) for number, cell in cells.items()}
+        texts |= {number: row.texts[place] for number, row in others.items()}
         rows = {number: Row.of(page.outline, cell.element) for number, cell in cells.items()}
-        prices = price_columns(page, {n: page.amounts.inside(cell) for n, cell in cells.items()})
-        if all(column.texts for column in prices):  # a former price stands beside the price
-            yield from prices
-        elif not is_for_buttons:
-            yield from _parts(page, name, rows)
+        is_usual = _has_values(page, cells, texts) and bool(label or any(texts.values()))
+        column = ListColumn(heading, texts, is_usual=is_usual, is_headed=True)
+        yield column
+        amounts = {number: page.amounts.inside(cell) for number, cell in cells.items()}
+        price, former = price_columns(page, amounts)
+        reduced = {n: text for n, text in former.texts.items() if n in price.texts}
+        texts |= {number: price.texts[number] for number in reduced}
+        if price.texts:
+            yield ListColumn(f"former {heading}", reduced, "price", "list_price", bool(reduced))
+        if is_usual and not reduced:
+            yield from _parts(page, heading, rows, total)
         links = {n: row.links[0].attribute("href") for n, row in rows.items() if row.links}
-        if len(links) >= RARE * len(group.rows):
-            is_own = not has_url and len(set(links.values())) > 0.9 * len(group.rows)
+        links |= {n: row.links[place] for n, row in others.items() if place in row.links}
+        if links:
+            is_own = not has_url and len(set(links.values())) > _OWN_LINKS * total
             has_url |= is_own
-            yield ListColumn("url" if is_own else f"{name or 'link'} url", links, "url")
+            name = "url" if is_own else "" if label else "link_url"
+            yield ListColumn(f"{heading} url", links, "url", name, len(links) >= RARE * total)
 
 
-def _plain(cell: Cell) -> str:
-    """Without the marks of footnotes."""
-    is_marked = "[" in cell.text and cell.element.node.css_first("sup") is not None
-    return _FOOTNOTE.sub("", cell.text) if is_marked else cell.text
+def _numbered(
+    group: RepeatedGroup, omitted: dict[str, list[PlainRow]]
+) -> tuple[list[int], dict[int, PlainRow]]:
+    """Return the numbers that the group's rows have in the whole table, and the rows between."""
+    numbers: list[int] = []
+    plain: dict[int, PlainRow] = {}
+    for row in group.rows:
+        numbers.append(len(numbers) + len(plain))
+        following = omitted.get(row.element.attribute(MARK), []) if omitted else []
+        records = (each for each in following if each.texts != group.headers)
+        plain.update(enumerate(records, numbers[-1] + 1))
+    return numbers, plain
 
 
-def _has_only_actions(page: Page, cell: Cell) -> bool:
+def _text(page: Page, cell: Cell, heading: str) -> str:
+    """Return a cell's text without the marks of footnotes, or else what its icon stands for."""
+    if not cell.text:
+        icon = cell.element.node.css_first("[alt], [aria-label], [title]")
+        if not (icon and heading) or is_called("image", joined_path("", heading)):
+            return ""
+        return next(filter(None, map(icon.attrs.get, ("alt", "aria-label", "title"))), "").strip()
+    if cell.end - cell.start < 2 or not cell.element.node.css_first("sup"):
+        return cell.text
+    outline, text = page.outline, ""
+    for is_raised, run in groupby(range(cell.start, cell.end), lambda at: _is_raised(page, at)):
+        places = list(run)
+        part = text_between(outline, places[0], places[-1] + 1)
+        if is_raised and may_be_cents(text, part):
+            text += as_raised(part)
+        elif not (is_raised and _is_note(text, part)):
+            text += part if outline.texts[places[0]].touches else f" {part}"
+    return text.strip()
+
+
+def _is_raised(page: Page, position: int) -> bool:
+    return any(each.tag == "sup" for each in page.outline.texts[position].element.upwards(4))
+
+
+def _is_note(before: str, raised: str) -> bool:
+    is_converted = raised[0] in RAISED_DIGITS and before[-1:].isdigit()
+    return is_converted or is_note_mark(before, raised) or bool(_WORDED_NOTE.fullmatch(raised))
+
+
+def _has_values(page: Page, cells: dict[int, Cell], texts: dict[int, str]) -> bool:
+    """Return False for a column of buttons or pictures. An empty one may yet get values."""
+    if not any(texts.values()):
+        return all(cell.element.last == cell.element.index for cell in cells.values())
+    return not all(_has_only_actions(page, cell, texts[n]) for n, cell in cells.items())
+
+
+def _has_only_actions(page: Page, cell: Cell, text: str) -> bool:
+    if not cell.text:
+        return not text or bool(cell.element.node.css_first("a, button"))
     return all(
-        page.lexicon["row_action"].fullmatch(text.text.lower())
-        and any(each.tag in ("a", "button") for each in text.element.upwards(3))
-        for text in page.outline.texts[cell.start : cell.end]
+        page.lexicon["row_action"].fullmatch(each.text.lower())
+        and any(around.tag in ("a", "button") for around in each.element.upwards(3))
+        for each in page.outline.texts[cell.start : cell.end]
     )
 
 
-def _parts(page: Page, name: str, rows: dict[int, Row]) -> Iterator[ListColumn]:
-    """A cell may hold several values, such as a name and below it a number."""
-    if sum(row.end - row.start > 1 for row in rows.values()) < RARE * len(rows):
+def _parts(page: Page, heading: str, rows: dict[int, Row], total: int) -> Iterator[ListColumn]:
+    """Split the cells that hold several values, such as a name and below it a number."""
+    if all(row.end - row.start < 2 for row in rows.values()):
         return
     pieces = zip(rows, cells_of(page.outline, list(rows.values())), strict=True)
-    parts = {n: [c for c in own if not _FOOTNOTE.fullmatch(c.text)] for n, own in pieces}
-    if sum(len(own) > 1 for own in parts.values()) < RARE * len(rows):
-        return
-    for place in range(_MAX_PARTS):
-        cells = {number: own[place] for number, own in parts.items() if len(own) > place}
-        if len(cells) >= RARE * len(rows):
+    parts = {n: [each for each in own if not _is_raised(page, each.start)] for n, own in pieces}
+    split = sum(len(own) > 1 for own in parts.values())
+    for place in range(_MAX_PARTS if split else 0):
+        if cells := {number: own[place] for number, own in parts.items() if len(own) > place}:
             label = Counter(cell.label for cell in cells.values()).most_common(1)[0][0]
             texts = {number: cell.text for number, cell in cells.items()}
-            yield ListColumn(label or f"{name or 'part'} {place + 1}", texts)
+            is_usual = min(split, len(cells)) >= RARE * total
+            yield ListColumn(label or f"{heading} {place + 1}", texts, is_usual=is_usual)

@@ -1,11 +1,11 @@
-"""Records from JSON, feeds, CSV and PDF, by paths that heal as selectors do."""
+"""Records from JSON, feeds, CSV, Excel and PDF, by paths that heal as selectors do."""
 
 from extraction_pipeline.extraction.paths.inference import (
     InferredTable,
-    choose_key,
     has_field_called,
     infer_table,
 )
+from extraction_pipeline.extraction.paths.keys import choose_key
 from extraction_pipeline.extraction.paths.reader import PathReader
 
 __all__ = ["InferredTable", "PathReader", "choose_key", "has_field_called", "infer_table"]

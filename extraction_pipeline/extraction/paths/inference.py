@@ -2,39 +2,26 @@
 
 import re
 from dataclasses import dataclass
-from itertools import combinations
 from typing import Any
 
 from extraction_pipeline.extraction.paths import names
+from extraction_pipeline.extraction.paths.keys import choose_key, fallback_key
 from extraction_pipeline.extraction.paths.matching import path_by_name
-from extraction_pipeline.extraction.paths.rows import Rows, is_filled, is_gap
+from extraction_pipeline.extraction.paths.rows import Rows, records_at
 from extraction_pipeline.lexicon import LEXICON
 from extraction_pipeline.page import Page
-from extraction_pipeline.page.formats import WHOLE, main_list, rows_of, search, words_of
+from extraction_pipeline.page.formats import WHOLE, main_list, search, words_of
+from extraction_pipeline.page.formats.merchant import RESTATED, is_merchant_feed
 from extraction_pipeline.sources import Field, currency_column
-from extraction_pipeline.sources.fields import TypeName
+from extraction_pipeline.values.column_types import ColumnType, infer_type
 
+NO_KEY = (
+    "No column names the rows, so the key is all of their values, and a row that changes will "
+    "show as removed and added. Set `key` if you know better."
+)
 MAX_COLUMNS = 100
 MAX_NESTED_COLUMNS = 20
-MAX_KEY_PARTS = 3
-KEY_CANDIDATES = 8  # the first columns, among which a key of several parts is looked for
 MAX_GROUP_KEYS = 3  # beside its list, as a category has an id, a name and a slug
-CODES = ("id", "rowid", "uuid", "guid", "pk", "key", "sku", "gtin")
-LABELS = ("url", "slug", "name", "title")
-
-_DAY = (
-    r"\d{4}[-/]\d\d[-/]\d\d|\d\d?[./]\d\d?[./]\d{4}"
-    r"|\d\d?\.?[ -][^\W\d]{3,}\.?[ -]\d{4}|[^\W\d]{3,}\.? \d\d?, \d{4}"
-)
-_SPELLINGS: dict[TypeName, re.Pattern[str]] = {
-    "url": re.compile(r"https?://\S+"),
-    "date": re.compile(_DAY),
-    "datetime": re.compile(rf"(?:{_DAY})[T ]\d\d?:\d\d.*"),
-    "boolean": re.compile("true|false|yes|no", re.IGNORECASE),
-    "integer": re.compile(r"0|-?[1-9]\d{0,17}"),
-    "number": re.compile(r"-?(?:0|[1-9]\d{0,2}(?:[., ]\d{3})+|[1-9]\d{0,14})(?:[.,]\d+)?"),
-}
-_MONEY_WORDS = re.compile(r"\b(?:price|cost|salary|fee|rent)$")
 
 
 @dataclass(frozen=True)
@@ -44,34 +31,72 @@ class InferredTable:
     fields: dict[str, Field]  # with a `path` only where the name would not find it
     key: list[str]
     filled: list[str]  # the fields that every row has one value for
+    doubts: list[str]  # what the user should know, each with the key that settles it
 
 
 def infer_table(page: Page, path: str | None = None) -> InferredTable | None:
-    """Raises PipelineError if the page is cut off."""
-    document = page.document
-    path = path or (document.get("rows") and "rows" if page.format == "pdf" else _records(page))
-    found = rows_of(page, path or WHOLE)
-    if not found:
+    """Name, type and key the records of a page's data. Raises PipelineError if it is cut off."""
+    path = path or _main_records(page)
+    if not (found := records_at(page, path or WHOLE)):
         return None
     rows = Rows(page, found)
-    many = found != [document] and (len(found) > 1 or path is not None)
+    many = page.format == "csv" or (found != [page.document] and (len(found) > 1 or bool(path)))
+    return infer_columns(rows, names.field_names(_column_paths(rows, many)), path or WHOLE, many)
+
+
+def infer_columns(
+    rows: Rows,
+    paths: dict[str, str],
+    records_path: str = WHOLE,
+    many: bool = True,
+    types: dict[str, str] | None = None,
+) -> InferredTable | None:
+    """Type the columns at `paths`, which go by their names. `types` has those that are known."""
     fields: dict[str, Field] = {}
     columns: dict[str, list[Any]] = {}
-    for each in _column_paths(rows, many):
-        field, name = _field(rows.sample, each), _free_name(each, fields)
-        each = rows.as_text(each) if field.datatype.is_text else each
-        is_implied = path_by_name(rows.sample, name, field, nested=True) == each
-        fields[name] = field if is_implied else field.model_copy(update={"path": each})
-        columns[name] = rows.values(field, each)
+    doubts = []
+    for name, path in paths.items():
+        kind = ColumnType(types[name]) if types and name in types else column_type(rows, path)
+        is_list = any(isinstance(value, list) for value in rows.raw(path))
+        field = Field.model_validate({"type": kind.name} | ({"many": True} if is_list else {}))
+        if field.datatype.is_numeric and (unit := rows.parser(field, path).unit):
+            field = field.model_copy(update={"description": f"in {unit}"})
+        path = rows.as_text(path) if field.datatype.is_text else path
+        is_implied = path_by_name(rows.sample, name, field, nested=True) == path
+        fields[name] = field if is_implied else field.model_copy(update={"path": path})
+        columns[name] = rows.values(field, path)
+        if kind.doubt:
+            doubts.append(f"`{name}` is kept as text, because {kind.doubt}, and give it its type.")
     for name in [currency_column(name) for name in fields if fields[name].datatype.is_money]:
         fields.pop(name, None)  # the price brings this column
     scalars = {name: columns[name] for name, field in fields.items() if not field.many}
     if not scalars:
         return None
     filled = [name for name, values in scalars.items() if None not in values]
-    return InferredTable(
-        path or WHOLE, many, fields, choose_key(scalars, fields) if many else [], filled
-    )
+    key = choose_key(scalars, fields) if many else []
+    if many and not key:
+        key = fallback_key(scalars)
+        doubts.append(NO_KEY)
+    return InferredTable(records_path, many, fields, key, filled, doubts)
+
+
+def column_type(rows: Rows, path: str) -> ColumnType:
+    cells = rows.items(path)
+    is_quoted = not rows.is_table and str in map(type, cells)
+    parser = rows.parser(Field(type="number"), path)
+    return infer_type(cells, parser, names.hints_of(path, is_quoted=is_quoted))
+
+
+def has_field_called(name: str, fields: dict[str, Field]) -> bool:
+    return any(each == name or names.is_called(name, each) for each in fields)
+
+
+def _main_records(page: Page) -> str | None:
+    if page.format == "csv":
+        return WHOLE
+    if page.format == "pdf":
+        return "rows" if page.document["rows"] else None
+    return main_list(page.document) if page.format == "excel" else _records(page)
 
 
 def _records(page: Page) -> str | None:
@@ -107,88 +132,12 @@ def _column_paths(rows: Rows, many: bool) -> list[str]:
     parents = {path.partition(".")[0].removesuffix("[]") for path in rows.paths if "." in path}
     chosen = {*nested[:MAX_NESTED_COLUMNS]}
     # An empty column of a table is still one of its columns.
-    keeps_empty = rows.page.format in ("csv", "json") and many
+    keeps_empty = (rows.is_table or rows.page.format == "json") and many
     headed = [p for p in plain if p not in parents and not re.fullmatch(r'"column \d+"', p)]
     chosen.update(p for p in plain if rows.shows(p) or (keeps_empty and p in headed))
     # These belong to the request, and change with a row's place in the reply.
     chosen -= {"_score", "_index", "sort"} if "_source" in parents else set()
     chosen -= {"cursor"} if "node" in parents else set()
+    if is_merchant_feed(rows.page):
+        chosen = (chosen | {"list_price"}) - RESTATED
     return [path for path in rows.paths if path in chosen][:MAX_COLUMNS]
-
-
-def _free_name(path: str, fields: dict[str, Field]) -> str:
-    base = names.name_of(path).replace(" ", "_") or "value" + "".join(re.findall(r"\d+", path))
-    name, number = base, 1
-    while name in fields:
-        number += 1
-        name = f"{base}_{number}"
-    return name
-
-
-def _field(rows: Rows, path: str) -> Field:
-    raw = [value for value in rows.raw(path) if is_filled(value)]
-    many = any(isinstance(value, list) for value in raw)
-    values = [each for value in raw for each in (value if isinstance(value, list) else [value])]
-    for kind in _likely_types(rows, path, [v for v in values if is_filled(v) and not is_gap(v)]):
-        field = Field(type=kind, many=many)
-        # A column of prices may have a few "on request" in it.
-        if rows.fits(field, path) if kind == "price" else not rows.column("value", field, path)[1]:
-            return field
-    return Field(many=many)
-
-
-def _likely_types(rows: Rows, path: str, values: list[Any]) -> list[TypeName]:
-    if not values:
-        return []
-    name, texts = names.name_of(path), [str(value).strip() for value in values]
-    kinds = [kind for kind, form in _SPELLINGS.items() if all(map(form.fullmatch, texts))]
-    is_quoted = rows.page.format != "csv" and rows.page.format != "pdf" and str in map(type, values)
-    if LEXICON["key_code"].search(name) or (is_quoted and "integer" in kinds):
-        kinds = [kind for kind in kinds if kind not in ("integer", "number")]
-    is_money = names.is_called("price", path) or names.is_former_price(path)
-    found = rows.sample.column("value", Field(type="price"), path)[0] if not kinds else []
-    has_signs = bool(found) and all(
-        each.get(currency_column("value")) and len(str(raw).split()) < 4
-        for each, raw in zip(found, rows.sample.raw(path), strict=True)
-        if is_filled(raw) and not is_gap(raw)
-    )
-    if is_money or _MONEY_WORDS.search(name) or (has_signs and not rows.names_currency):
-        kinds.insert(0, "price")
-    if names.is_called("in_stock", path):
-        kinds.append("boolean")
-    if names.is_called("url", path) and all(text.startswith(("/", "http")) for text in texts):
-        kinds.append("url")
-    return kinds
-
-
-def has_field_called(name: str, fields: dict[str, Field]) -> bool:
-    return any(each == name or names.is_called(name, each) for each in fields)
-
-
-def choose_key(columns: dict[str, list[Any]], fields: dict[str, Field]) -> list[str]:
-    """What tells the rows apart, and is the least likely to change."""
-
-    def is_unique(*chosen: str) -> bool:
-        parts = [[str(fields[n].datatype.identity(v)) for v in columns[n]] for n in chosen]
-        return len(set(zip(*parts, strict=True))) == len(parts[0])
-
-    filled = [name for name, values in columns.items() if None not in values]
-
-    def called(words: tuple[str, ...]) -> list[str]:
-        return [n for word in words for n in filled if n == word or names.is_called(word, n)]
-
-    own_code = [
-        n for n in filled[:1] if n.endswith("_id") or LEXICON["key_code"].search(words_of(n))
-    ]
-    usual = [*called(CODES), *own_code, *called(LABELS)]
-    ranks = [n for n in filled if fields[n].datatype.is_numeric and names.is_called("rank", n)]
-    steady = [n for n in filled if not (fields[n].datatype.is_fractional or n in ranks)]
-    steady = [n for n in steady if not (fields[n].datatype.is_money or fields[n].datatype.is_flag)]
-    # A count may differ in every row by chance, so only a year or the first column may be a number.
-    numbers = [*filled[:1], *called(("period",))]
-    labels = [n for n in steady if n in numbers or not fields[n].datatype.is_numeric]
-    options: list[tuple[str, ...]] = [(name,) for name in (*usual, *labels[:1])]
-    for size in range(1, MAX_KEY_PARTS + 1):
-        options += combinations(labels[:KEY_CANDIDATES], size)
-    options += [tuple(steady[:size]) for size in range(2, len(steady) + 1)]
-    return list(next((option for option in options if is_unique(*option)), filled or list(columns)))

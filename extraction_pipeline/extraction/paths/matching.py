@@ -24,10 +24,12 @@ def path_by_name(rows: Rows, name: str, field: Field, *, nested: bool) -> str | 
         tops = {path.partition(".")[0].removesuffix("[]"): None for path in rows.paths}
         return next((path for group in paths_named(name, list(tops)) for path in group), None)
     exact, *looser = paths_named(name, rows.paths)
-    if len(exact) == 1 and (rows.fits(field, exact[0]) or not rows.shows(exact[0])):
+    if heading := rows.field_paths.get(name):
+        exact = [heading]
+    if len(exact) == 1 and (rows.mostly_fits(field, exact[0]) or not rows.shows(exact[0])):
         return _readable(rows, field, exact[0])
     for group in (*looser, paths_ending_in(name, rows.paths) if nested else []):
-        fitting = [path for path in group if rows.fits(field, path)]
+        fitting = [path for path in group if rows.mostly_fits(field, path)]
         depth = min((len(steps_of(path)) for path in fitting), default=0)
         if path := _undisputed(rows, field, [p for p in fitting if len(steps_of(p)) == depth]):
             return _readable(rows, field, path)

@@ -1,17 +1,23 @@
 """What a path is called, and which paths a field's name could mean."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import lru_cache
+from itertools import chain, count
 
 from extraction_pipeline.lexicon import LEXICON, concepts
 from extraction_pipeline.page.formats import words_of
+from extraction_pipeline.values import Locale, read_currency
+from extraction_pipeline.values.column_types import Hints
 
 # Steps that wrap a value and say nothing of it.
 WRAPPERS = frozenset(
     "rendered node edges nodes attributes properties fields labels _source".split()
 )
 
+MAX_NAME_LENGTH = 40
+
+_MONEY_WORDS = re.compile(r"\b(?:price|cost|salary|fee|rent)$")
 _STEP = re.compile(r'"(?:[^"\\]|\\.)*"|[A-Za-z_]\w*(?![\w(])')
 _UNIT = re.compile(r"[(\[]([^()\[\]]*)[)\]]\s*$")
 
@@ -30,9 +36,61 @@ def unit_of(path: str) -> str:
     return found[1] if found else ""
 
 
+@lru_cache(maxsize=8192)
 def name_of(path: str) -> str:
     """In words, and without a unit."""
     return words_of(*(_UNIT.sub("", step) for step in steps_of(path)))
+
+
+@lru_cache(maxsize=8192)
+def field_name(path: str) -> str:
+    """Name a field after its path. A currency is left out, since it gets a column of its own."""
+    steps = [step.replace("#", " number ") for step in steps_of(path)]
+    words = name_of(path) if read_currency(unit_of(path), Locale()) else words_of(*steps)
+    name = words.replace(" ", "_")[:MAX_NAME_LENGTH].rstrip("_")
+    return f"column_{name}" if name[:1].isdigit() else name
+
+
+def field_names(paths: Sequence[str]) -> dict[str, str]:
+    """Return each path by the name of its field."""
+    names = (field_name(path) or "value" + "".join(re.findall(r"\d+", path)) for path in paths)
+    return dict(zip(numbered(names), paths, strict=True))
+
+
+def numbered(names: Iterable[str]) -> list[str]:
+    """Number the names that repeat: `text`, `text_2`."""
+    taken: dict[str, None] = {}
+    for base in names:
+        further = (f"{base}_{number}" for number in count(2))
+        taken[next(name for name in chain([base], further) if name not in taken)] = None
+    return list(taken)
+
+
+def currency_of(path: str, locale: Locale) -> str | None:
+    """Return the sign in a heading such as `Price (EUR)` or `Price in €`."""
+    last_word = "".join("".join(steps_of(path)[-1:]).split()[1:][-1:])
+    signs = (unit_of(path), last_word if last_word.isupper() or not last_word.isalpha() else "")
+    return next((sign for sign in signs if sign and read_currency(sign, locale)), None)
+
+
+def is_identifier(path: str) -> bool:
+    """Return True for the name of a number that names a thing, such as `Part ID`."""
+    return bool(LEXICON["key_identifier"].search(name_of(path)))
+
+
+def hints_of(path: str, *, is_quoted: bool) -> Hints:
+    """Say what a name tells of its column. `is_quoted`: the format has numbers, and used texts."""
+    name, last = name_of(path), words_of(*steps_of(path)[-1:])
+    # "Price net" and "Net price" are prices, and "Date sale price ends" is none.
+    is_labelled = any(map(LEXICON["price_label"].search, last.split()[:1] + last.split()[-1:]))
+    is_named_price = is_called("price", path) or is_former_price(path) or _MONEY_WORDS.search(name)
+    is_money = is_named_price or is_labelled or currency_of(path, Locale())
+    return Hints(
+        code=bool(LEXICON["key_code"].search(name)) or (is_quoted and is_identifier(path)),
+        money=bool(is_money) and not is_identifier(path),
+        stock=is_called("in_stock", path),
+        address=is_called("url", path),
+    )
 
 
 def is_called(concept: str, path: str) -> bool:
@@ -50,9 +108,13 @@ def paths_named(name: str, paths: Sequence[str]) -> list[list[str]]:
     words = words_of(name)
     return [
         [path for path in paths if steps_of(path) == (name,)],
-        [path for path in paths if words in (words_of(*steps_of(path)), name_of(path))],
+        [path for path in paths if words in _spellings(path)],
         [path for path in paths if is_called(name, path)],
     ]
+
+
+def _spellings(path: str) -> tuple[str, ...]:
+    return words_of(*steps_of(path)), name_of(path), words_of(field_name(path))
 
 
 def paths_ending_in(name: str, paths: Sequence[str]) -> list[str]:

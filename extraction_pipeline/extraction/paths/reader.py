@@ -7,13 +7,15 @@ from typing import Any
 from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.extraction.pages import PageSet
 from extraction_pipeline.extraction.paths import matching
-from extraction_pipeline.extraction.paths.rows import Rows, is_filled
+from extraction_pipeline.extraction.paths.records import records_of
+from extraction_pipeline.extraction.paths.rows import Column, Rows, is_filled, records_at
 from extraction_pipeline.extraction.paths.store import PathStore
 from extraction_pipeline.page import Page
-from extraction_pipeline.page.formats import WHOLE, list_paths, main_list, rows_of, stated_error
-from extraction_pipeline.records import Evidence, Reading, Record, Repair, Values
+from extraction_pipeline.page.formats import WHOLE, list_paths, main_list, stated_error
+from extraction_pipeline.page.formats.merchant import next_price_change
+from extraction_pipeline.records import Reading, Record, Repair, Values
 from extraction_pipeline.sanitizing.drops import shown
-from extraction_pipeline.sources import Schema, currency_column
+from extraction_pipeline.sources import Schema
 from extraction_pipeline.sources.preset_fields import PRESET_FIELDS
 from extraction_pipeline.values import InvalidValue
 
@@ -52,20 +54,20 @@ class PathReader:
 
     def read(self, page: Page) -> Reading:
         """On a copy, so that many threads may call it at once."""
-        return PathReader(self._schema, self.dump()).read_pages(PageSet.of(page))[page.url]
+        return type(self)(self._schema, self.dump()).read_pages(PageSet.of(page))[page.url]
 
     def read_pages(self, pages: PageSet) -> dict[str, Reading]:
         known = [record.values for records in pages.last_records.values() for record in records]
         readings: dict[str, Reading] = {}
-        outdated: list[str] = []
-        for url in pages.urls:
-            edits = self._store.edits
+        outdated = rewritten = 0  # how many pages were read before the last such edit
+        for number, url in enumerate(pages.urls):
+            edits, notation_edits = self._store.edits, self._store.notation_edits
             readings[url] = self._read_page(pages, url, known)
-            if self._store.edits != edits:
-                outdated = list(readings)[:-1]
-        # A later page may show the key that an earlier one left in doubt.
-        for url in outdated:
-            if readings[url].unread or not readings[url].whole:
+            outdated = number if self._store.edits != edits else outdated
+            rewritten = number if self._store.notation_edits != notation_edits else rewritten
+        # A later page may show the key, or the order of dates, that an earlier one left in doubt.
+        for number, url in enumerate(pages.urls[: max(outdated, rewritten)]):
+            if number < rewritten or readings[url].unread or not readings[url].whole:
                 readings[url] = self._read_page(pages, url, known)
         return readings
 
@@ -80,6 +82,31 @@ class PathReader:
                     self._adopt(rows, name, self._by_values(rows, name, values))
         return self._store.edits != edits
 
+    def correct(self, page: Page, record: Record, names: list[str]) -> dict[str, str]:
+        """Read fields from the columns that have the corrected values. Return the failures."""
+        rows, problems = self._rows(page, []), {}
+        number = self._row_of(rows, record, names)
+        for name in names:
+            field, wanted = self._schema.fields[name], record.values.get(name)
+            paths = rows.paths if number is not None and is_filled(wanted) else []
+            found = [path for path in paths if rows.values(field, path)[number or 0] == wanted]
+            if len(found) == 1 and self._store.paths(name) and not field.path:
+                self._store.repair(rows, name, found[0], [])
+            else:
+                problems[name] = "no single column has this value; give the field its `path`"
+        return problems
+
+    def _row_of(self, rows: Rows, record: Record, corrected: list[str]) -> int | None:
+        """Return the number of the one row that has a record's other values."""
+        numbers = set(range(len(rows)))
+        for name in (
+            self._schema.key if set(corrected).isdisjoint(self._schema.key) else record.values
+        ):
+            if name in self._schema.fields and name not in corrected and self._store.paths(name):
+                values = rows.values(self._schema.fields[name], self._store.paths(name)[0])
+                numbers = {each for each in numbers if values[each] == record.values.get(name)}
+        return numbers.pop() if len(numbers) == 1 else None
+
     def _read_page(self, pages: PageSet, url: str, known: list[Values]) -> Reading:
         try:
             if not (page := pages.open(url)):
@@ -92,22 +119,29 @@ class PathReader:
     def _rows(self, page: Page, known: list[Values]) -> Rows:
         if error := stated_error(page):
             raise PipelineError(f"reports an error: {shown(error)}")
-        is_json = page.format in ("json", "html")  # in other formats, the records cannot move
-        path = self._store.records_path if is_json else self._schema.path
-        path = path or (main_list(page.document) if self._schema.many else WHOLE)
-        found = rows_of(page, path) if path else None
-        if is_json and self._schema.many and not found and (moved := self._moved_list(page, known)):
+        can_move = page.format in ("json", "html", "excel")  # the records, to another path
+        path = self._store.records_path if can_move else self._schema.path
+        if not path:
+            path = main_list(page.document) if can_move or page.format == "pdf" else WHOLE
+            path = path if self._schema.many or page.format == "excel" else WHOLE
+        found = records_at(page, path) if path else None
+        if (
+            can_move
+            and self._schema.many
+            and not found
+            and (moved := self._moved_list(page, known))
+        ):
             self._store.move_records(page.url, moved)
-            path, found = moved, rows_of(page, moved)
+            path, found = moved, records_at(page, moved)
         if found is None or path is None:
             where = f" at `{path}`" if path else ""
             lists = _listed(list_paths(page.document))
             raise PipelineError(f"has no records{where}; set `path`. Its lists: {lists}")
         if not self._schema.many and len(found) != 1:
             raise PipelineError(f"has {len(found):,} records, not one; set `records: many`")
-        if is_json and found:
+        if can_move and found:
             self._store.note_records(path)
-        return Rows(page, found)
+        return Rows(page, found, self._store.notations())
 
     def _moved_list(self, page: Page, known: list[Values]) -> str | None:
         name = next(iter(self._schema.key or self._schema.fields))
@@ -117,49 +151,48 @@ class PathReader:
 
     def _read_rows(self, rows: Rows, known: list[Values]) -> Reading:
         url, schema = rows.page.url, self._schema
-        reading = Reading(url, [Record(url, {}) for _ in rows.rows], whole=True)
-        if not rows.rows:
+        reading = Reading(url, whole=True, expires=next_price_change(rows.page))
+        if not len(rows):
             return reading
+        columns: dict[str, Column] = {}
         # The key comes first, since it pairs the other fields' values with the known ones.
         for name in dict.fromkeys([*schema.key, *schema.fields]):
             try:
-                self._fill(reading, rows, name, self._path(rows, name, reading.records, known))
+                columns[name] = self._column(
+                    reading, rows, name, self._path(rows, name, columns, known)
+                )
             except InvalidValue as doubt:
                 reading.unread[name] = str(doubt)
         self._store.note_keys(rows)
         lost = [name for name in schema.key if name in reading.unread]
-        if lost or not any(record.evidence for record in reading.records):
+        if lost or not any(column.has_values for column in columns.values()):
             reasons = (f"{name}: {reading.unread[name]}" for name in lost or reading.unread)
             why = next(reasons, "has no value for any field")
             return Reading(url, unread=reading.unread, rejections=reading.rejections, problem=why)
+        reading.records = records_of(rows, columns)
         return reading
 
-    def _fill(self, reading: Reading, rows: Rows, name: str, path: str | None) -> None:
+    def _column(self, reading: Reading, rows: Rows, name: str, path: str | None) -> Column:
         field = self._schema.fields[name]
         if path is None:
-            nulls = [name, currency_column(name)] if field.datatype.is_money else [name]
-            for record in reading.records:
-                record.values |= dict.fromkeys(nulls)
-            return
-        found, rejections = rows.column(name, field, path)
-        reading.rejections += rejections
-        if rejections and not any(is_filled(values.get(name)) for values in found):
-            raise InvalidValue(f"`{path}` has {rejections[0].value!r}: {rejections[0].reason}")
-        note = f"data: {path}"
-        for record, values, raw in zip(reading.records, found, rows.raw(path), strict=True):
-            record.values |= values
-            if is_filled(values.get(name)):
-                record.evidence[name] = Evidence("selectors", shown(raw), note)
+            nulls = [None] * len(rows)
+            return Column("", nulls, nulls if field.datatype.is_money else None, [])
+        column = rows.column(name, field, path)
+        reading.rejections += column.rejections
+        if column.rejections and not column.has_values:
+            first = column.rejections[0]
+            raise InvalidValue(f"`{path}` has {first.value!r}: {first.reason}")
+        return column
 
     def _path(
-        self, rows: Rows, name: str, records: list[Record], known: list[Values]
+        self, rows: Rows, name: str, columns: dict[str, Column], known: list[Values]
     ) -> str | None:
         """None if the field is absent. Raises InvalidValue if that cannot be told."""
         field, paths = self._schema.fields[name], self._store.paths(name)
         if not paths:
             return self._first_path(rows, name)
         for path in paths:
-            if rows.shows(path) and (rows.sample.fits(field, path) or rows.fits(field, path)):
+            if rows.shows(path) and rows.mostly_fits(field, path):
                 self._adopt(rows, name, path)
                 return path
         if not self._store.samples(name):
@@ -172,7 +205,7 @@ class PathReader:
                 self._store.add(name, named)
             return named or paths[0]
         if not self._store.is_pinned(name):
-            before = self._known_values(name, records, known)
+            before = self._known_values(name, columns, known)
             if repaired := self._repaired(rows, name, new, before) or named:
                 self._store.repair(rows, name, repaired, before)
                 self._vanished.pop(name, None)
@@ -204,19 +237,22 @@ class PathReader:
 
     def _repaired(self, rows: Rows, name: str, new: list[str], before: list[Any]) -> str | None:
         field, sample = self._schema.fields[name], rows.sample
-        if any(map(is_filled, before := before[: len(sample.rows)])):
+        if any(map(is_filled, before := before[: len(sample)])):
             path = matching.path_by_values(sample, name, field, new, before, aligned=True)
         else:
             path = matching.path_by_values(sample, name, field, new, self._store.samples(name))
         return path or matching.moved_path(sample, field, self._store.paths(name)[0], new)
 
-    def _known_values(self, name: str, records: list[Record], known: list[Values]) -> list[Any]:
+    def _known_values(
+        self, name: str, columns: dict[str, Column], known: list[Values]
+    ) -> list[Any]:
         """For each record, the field's last value. A key is looked for in the same order."""
         key = self._schema.key
         if not self._schema.many:
             return [known[0].get(name) if known else None]
         by_key = {str([each.get(part) for part in key]): each.get(name) for each in known}
-        return [by_key.get(str([each.values.get(part) for part in key])) for each in records]
+        parts = [columns[part].values for part in key if part in columns]
+        return [by_key.get(str(list(values))) for values in zip(*parts, strict=True)]
 
     def _check_absence(self, rows: Rows, name: str, suspects: list[str]) -> None:
         old = self._store.paths(name)[0]

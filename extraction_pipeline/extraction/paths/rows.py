@@ -1,64 +1,131 @@
 """One page's rows, and the typed values that a path gives in them."""
 
 import re
-from typing import Any
+from collections.abc import Mapping
+from decimal import Decimal
+from typing import Any, NamedTuple
 
 from propcache import cached_property
 
 from extraction_pipeline.extraction.paths.names import (
+    currency_of,
+    field_names,
     is_called,
     name_of,
     paths_named,
-    unit_of,
+)
+from extraction_pipeline.extraction.paths.notations import (
+    column_parser,
+    proven_notation,
+    table_notation,
 )
 from extraction_pipeline.page import Page
-from extraction_pipeline.page.formats import is_machine_written, key_paths, keys_of, search
-from extraction_pipeline.records import Rejection, Values
+from extraction_pipeline.page.formats import (
+    WHOLE,
+    Table,
+    csv_table,
+    is_machine_written,
+    joined_path,
+    key_paths,
+    keys_of,
+    rows_of,
+    search,
+)
+from extraction_pipeline.page.formats.grids import check_size
+from extraction_pipeline.records import Rejection
 from extraction_pipeline.sanitizing.cleaning import Cleaner, is_blank
 from extraction_pipeline.sanitizing.drops import Drops
-from extraction_pipeline.sources import Field, currency_column
-from extraction_pipeline.values import InvalidValue, Parsed, read_currency
+from extraction_pipeline.sources import Field, currency_column, has_constraints
+from extraction_pipeline.values import InvalidValue, Parsed
+from extraction_pipeline.values.column_types import is_gap, is_spreadsheet_error
+from extraction_pipeline.values.columns import ColumnParser, Notation
+from extraction_pipeline.values.results import VagueValue
 
 SAMPLE_ROWS = 200
+MAX_REJECTIONS = 10_000  # that are kept of one column
+UNREAD: Any = object()  # stands for a value that could not be read
 
 _MARKUP = re.compile(r"</[a-z][a-z0-9]*>|<br\s*/?>|&(?:#\d+|amp|nbsp|quot);")
-_GAP = re.compile(r"[-–—?]{1,3}|\.{2,3}|n/?a|nan|null|\\N", re.IGNORECASE)
-_SPREADSHEET_ERROR = re.compile(r"#(?:DIV/0!|N/A|[A-Z]+[!?]|#{3,})")
 
 
-class _Parser(Cleaner):
-    def __init__(self, page: Page) -> None:
-        super().__init__(Drops(page.url), page.locale)
-        self._machine = is_machine_written(page)
+class Column(NamedTuple):
+    """One field's canonical values, row by row."""
 
-    def read_scalar(self, field: Field, raw: object) -> Parsed:
-        if isinstance(raw, str) and _SPREADSHEET_ERROR.fullmatch(raw):
-            raise InvalidValue("is a spreadsheet's error")
-        return field.datatype.parse(raw, self.locale, machine=self._machine)
+    path: str
+    values: list[Any]
+    currencies: list[Any] | None  # of a price
+    rejections: list[Rejection]
+
+    @property
+    def has_values(self) -> bool:
+        return any(map(is_filled, self.values))
+
+
+def records_at(page: Page, path: str) -> list[Any] | Table | None:
+    """Return the records at a path, or None if their list is not there."""
+    is_whole_file = page.format in ("csv", "text") and path == WHOLE
+    return page.part(csv_table) if is_whole_file else rows_of(page, path)
 
 
 class Rows:
-    def __init__(self, page: Page, rows: list[Any]) -> None:
-        self.page, self.rows = page, rows
+    def __init__(
+        self,
+        page: Page,
+        rows: list[Any] | Table,
+        notations: Mapping[str, Notation] | None = None,
+        field_paths: dict[str, str] | None = None,
+    ) -> None:
+        """`notations` says, by path, how the values were written on other pages."""
+        check_size(len(rows), 1)
+        self.page, self._rows = page, rows
+        self._known = notations or {}
+        self._field_paths = field_paths
+        self._whole = self  # of which this may be a sample
+        self._parsers: dict[tuple[str, bool], ColumnParser] = {}
+        self._notations: dict[tuple[str, bool], Notation] = {}
+        self._raw: dict[str, list[Any]] = {}
+        if isinstance(rows, Table):
+            self._raw = {joined_path("", name): cells for name, cells in rows.columns.items()}
+
+    def __len__(self) -> int:
+        return len(self._rows)
+
+    @property
+    def is_table(self) -> bool:
+        """Whether people wrote its cells as texts, under headings."""
+        return isinstance(self._rows, Table) or self.page.format in ("csv", "excel", "pdf")
 
     @cached_property
     def paths(self) -> list[str]:
-        return key_paths(self.rows)
+        if isinstance(self._rows, Table):
+            return [joined_path("", name) for name in self._rows.columns]
+        return key_paths(self._rows)
+
+    @cached_property
+    def field_paths(self) -> dict[str, str]:
+        """The path to each column of a table, by the name that its field gets."""
+        return self._whole._field_paths or (field_names(self.paths) if self.is_table else {})
 
     @cached_property
     def sample(self) -> "Rows":
-        return Rows(self.page, self.rows[:SAMPLE_ROWS]) if self.rows[SAMPLE_ROWS:] else self
-
-    @cached_property
-    def names_currency(self) -> bool:
-        return any(is_called("currency", path) for path in self.paths)
+        if len(self) <= SAMPLE_ROWS:
+            return self
+        rows = self._rows
+        sample = Rows(
+            self.page, rows.first(SAMPLE_ROWS) if isinstance(rows, Table) else rows[:SAMPLE_ROWS]
+        )
+        sample._whole = self
+        return sample
 
     def raw(self, path: str) -> list[Any]:
-        return [search(path, row) for row in self.rows]
+        if path not in self._raw:
+            self._raw[path] = [search(path, row) for row in self._rows]
+        return self._raw[path]
 
     def shows(self, path: str) -> bool:
         """Whether some row has a value there."""
-        return any(is_filled(search(path, row)) for row in self.rows)
+        values = self._raw.get(path) or (search(path, row) for row in self._rows)
+        return any(map(is_filled, values))
 
     def has_keys(self, path: str) -> bool:
         """Whether the keys that a path names are there, if only with null."""
@@ -69,66 +136,187 @@ class Rows:
         hollow = (ours for each, ours in zip(self.paths, keys, strict=True) if not self.shows(each))
         if any(ours == wanted[: len(ours)] for ours in hollow):
             return True
-        is_computed = bool(re.search(r"[(|?]|\[\d", path))
+        is_computed = bool(re.search(r"[(|?]|\[\d", re.sub(r'"[^"]*"', "", path)))
         return is_computed and set(wanted) <= {key for ours in keys for key in ours}
 
     def as_text(self, path: str) -> str:
         """The path that gives the text of a value, if that is HTML."""
         values = [value for value in self.sample.raw(path) if value is not None]
-        if not all(isinstance(value, str) for value in values):
+        if self._is_html_list or not all(isinstance(value, str) for value in values):
             return path
         is_html = path.endswith(".rendered") or any(map(_MARKUP.search, values))
         return f"text({path})" if is_html else path
 
-    def column(self, name: str, field: Field, path: str) -> tuple[list[Values], list[Rejection]]:
-        """For each row, the field's canonical columns; none where its value is not valid."""
-        parser = _Parser(self.page)
-        # A record that lacks a required field is set aside later, where its key is kept.
-        fields = {name: field.model_copy(update={"required": False})}
-        signs = self._currencies(path) if field.datatype.is_money else None
-        found = []
-        for index, value in enumerate(self.raw(path)):
-            is_absent = is_gap(value) and not (field.datatype.is_text or field.choices)
-            raw = {name: None if is_absent else _shaped(field, value)}
-            if signs:
-                raw[currency_column(name)] = signs[index]
-            try:
-                found.append(parser.clean_object(fields, raw))
-            except InvalidValue:
-                found.append({})
-        return found, parser.drops.rejections
+    def is_textual(self, field: Field, path: str) -> bool:
+        """Whether a field's numbers or dates are written as texts, which have a notation."""
+        is_figure = field.datatype.is_numeric or field.datatype.is_temporal
+        return is_figure and any(isinstance(value, str) for value in self.raw(path))
+
+    def proven_notation(self, field: Field, path: str) -> Notation:
+        key = path, field.type == "integer"
+        if key not in self._notations:
+            cells, known = self.items(path), self._known.get(path)
+            self._notations[key] = proven_notation(
+                cells, known, is_integer=key[1], machine=self._is_machine_written
+            )
+        return self._notations[key]
+
+    def parser(self, field: Field, path: str) -> ColumnParser:
+        """Return what reads a path's values, in the light of those in all the rows."""
+        if self._whole is not self:
+            return self._whole.parser(field, path)
+        machine = self._is_machine_written
+        if not (field.datatype.is_numeric or field.datatype.is_temporal):
+            return ColumnParser((), self.page.locale, Notation(), machine=machine)
+        if (key := (path, field.type == "integer")) not in self._parsers:
+            notations = self.proven_notation(field, path), self._table_notation
+            self._parsers[key] = column_parser(
+                self.page, path, self.items(path), *notations, machine=machine
+            )
+        return self._parsers[key]
+
+    def items(self, path: str) -> list[Any]:
+        """Return a path's values, with the items of each list in its place."""
+        values = self.raw(path)
+        if list not in set(map(type, values)):
+            return values
+        return [each for value in values for each in (value if type(value) is list else [value])]
+
+    def column(self, name: str, field: Field, path: str) -> Column:
+        """Read a field in every row. Each distinct text is parsed once."""
+        cells = self.raw(path)
+        if (
+            field.datatype.is_text
+            and not (field.many or has_constraints(field))
+            and _are_clean(cells)
+        ):
+            return Column(path, [cell or None for cell in cells], None, [])
+        reader = _CellReader(self.page, name, field, self.parser(field, path))
+        if not field.datatype.is_money:
+            return Column(path, [reader.read(cell)[0] for cell in cells], None, reader.rejections)
+        found = list(map(reader.read, self._amounts(path), self._currencies(path)))
+        amounts, currencies = [each[0] for each in found], [each[1] for each in found]
+        return Column(path, amounts, currencies, reader.rejections)
 
     def values(self, field: Field, path: str) -> list[Any]:
         """For each row, the canonical value or None."""
-        return [values.get("value") for values in self.column("value", field, path)[0]]
+        return with_nulls(self.column("value", field, path).values)
 
     def fits(self, field: Field, path: str) -> bool:
         """Whether it has values, and most are of the field's type."""
-        found, rejections = self.column("value", field, path)
-        return sum(is_filled(values.get("value")) for values in found) > len(rejections)
+        column = self.column("value", field, path)
+        return sum(map(is_filled, column.values)) > len(column.rejections)
 
-    def _currencies(self, path: str) -> list[Any] | None:
+    def mostly_fits(self, field: Field, path: str) -> bool:
+        """The same, but the first rows may settle it."""
+        return self.sample.fits(field, path) or (self.sample is not self and self.fits(field, path))
+
+    @property
+    def _is_html_list(self) -> bool:
+        return self.page.format == "html" and isinstance(self._rows, Table)
+
+    @property
+    def _is_machine_written(self) -> bool:
+        return not self._is_html_list and is_machine_written(self.page)
+
+    @cached_property
+    def _table_notation(self) -> Notation:
+        if not self.is_table:
+            return Notation()
+        return table_notation([self.sample.raw(path) for path in self.paths])
+
+    def _amounts(self, path: str) -> list[Any]:
+        """Return a price's cells. Where a key beside it counts its minor digits, 350 is 3.50."""
+        parent = path.rpartition(".")[0]
+        siblings = (each for each in self.paths if each.rpartition(".")[0] == parent)
+        unit = next((each for each in siblings if is_called("minor_unit", each)), None)
+        if not unit or "(" in path or "[" in path:
+            return self.raw(path)
+        scaled = self.raw(f"minor_units({path}, {unit})")
+        # WooCommerce, which sends amounts so, writes 0 for a product that has no price.
+        return [
+            (amount or None) if isinstance(amount, Decimal) and "." not in str(cell) else cell
+            for amount, cell in zip(scaled, self.raw(path), strict=True)
+        ]
+
+    def _currencies(self, path: str) -> list[Any]:
         """From the heading, the nearest key that is called so, or the top of the document."""
-        if (unit := unit_of(path)) and read_currency(unit, self.page.locale):
-            return [unit] * len(self.rows)
+        if unit := currency_of(path, self.page.locale):
+            return [unit] * len(self)
         named = [each for each in self.paths if is_called("currency", each)]
         nearness = {each: _nearness(each, path) for each in named}
         nearest = [each for each in named if nearness[each] == max(nearness.values())]
         if nearest:
             columns = zip(*map(self.raw, nearest), strict=True)
             return [_only([_only(sign) for sign in signs]) for signs in columns]
-        document = self.page.document
+        document = None if self.is_table else self.page.document
         top = [p for p in document if is_called("currency", p)] if type(document) is dict else []
-        return [_only([document[key] for key in top])] * len(self.rows)
+        return [_only([search(joined_path("", key), document) for key in top])] * len(self)
+
+
+class _CellReader(Cleaner):
+    """Read the cells of one column, each as a value and a currency."""
+
+    def __init__(self, page: Page, name: str, field: Field, parser: ColumnParser) -> None:
+        super().__init__(Drops(page.url), parser.locale)
+        # A record that lacks a required field is set aside later, where its key is kept.
+        self._name, self._field = name, field.model_copy(update={"required": False})
+        self._parser = parser
+        self._known: dict[object, tuple[Any, Any]] = {}
+        self._has_gaps = not (field.datatype.is_text or field.choices)
+        self._is_plain = not (field.many or field.fields or has_constraints(field))
+        self._datatype = field.datatype
+
+    @property
+    def rejections(self) -> list[Rejection]:
+        return self.drops.rejections
+
+    def read(self, cell: Any, sign: Any = None) -> tuple[Any, Any]:
+        if not (isinstance(cell, str) and self._is_plain and (sign is None or type(sign) is str)):
+            return self._read(cell, sign)
+        key = cell if sign is None else (cell, sign)
+        if (found := self._known.get(key)) is None:
+            found = self._read(cell, sign)
+            if found[0] is not UNREAD:
+                self._known[key] = found
+        return found
+
+    def read_scalar(self, field: Field, raw: object) -> Parsed:
+        if is_spreadsheet_error(raw):
+            raise InvalidValue("is a spreadsheet's error")
+        try:
+            return self._parser.parse(field.datatype, raw)
+        except VagueValue:
+            return Parsed(UNREAD)
+
+    def _read(self, cell: Any, sign: Any) -> tuple[Any, Any]:
+        if self._has_gaps and is_gap(cell):
+            return None, None
+        name = self._name
+        raw = {name: _shaped(self._field, cell)}
+        if sign:
+            raw[currency_column(name)] = sign
+        values = self.clean_object({name: self._field}, raw)
+        del self.rejections[MAX_REJECTIONS:]
+        return values.get(name, UNREAD), values.get(currency_column(name), UNREAD)
 
 
 def is_filled(value: Any) -> bool:
-    return not is_blank(value) and value not in ([], {})
+    if isinstance(value, str):
+        return not is_blank(value)
+    return value is not None and value is not UNREAD and value not in ([], {})
 
 
-def is_gap(value: Any) -> bool:
-    """What a table has in place of a number or a date that it lacks."""
-    return isinstance(value, str) and bool(_GAP.fullmatch(value.strip()))
+def with_nulls(values: list[Any]) -> list[Any]:
+    return [None if value is UNREAD else value for value in values]
+
+
+def _are_clean(cells: list[Any]) -> bool:
+    """Return True if all cells are texts that need no cleaning, as those of most columns are."""
+    if set(map(type, cells)) - {str, type(None)}:
+        return False
+    joined = "|".join(["", *filter(None, cells), ""])
+    return joined.isprintable() and not any(part in joined for part in ("  ", " |", "| ", "|#"))
 
 
 def _nearness(path: str, other: str) -> tuple[int, int]:

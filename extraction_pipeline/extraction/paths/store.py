@@ -14,17 +14,20 @@ from extraction_pipeline.extraction.selectors.stored import (
 from extraction_pipeline.records import Repair
 from extraction_pipeline.sanitizing.drops import MAX_SHOWN
 from extraction_pipeline.sources import Field, Schema
+from extraction_pipeline.values.columns import Notation
 
 MAX_SAMPLES = 20
 MAX_LOCATORS = 5
 VALUES_SHOWN = 3
 SPARSE = "sparse"  # some records lack the key, so a page without it is nothing unusual
+NOTATION = "notation:"  # starts the flag that says how the field's column was written
 
 
 class PathStore:
     def __init__(self, schema: Schema, stored: dict[str, Any] | None) -> None:
         self.repairs: list[Repair] = []
         self.edits = 0
+        self.notation_edits = 0
         self._schema = schema
         self._state = load_selector_set(stored)
         listing = f"{'many' if schema.many else 'one'} {schema.path or ''}".strip()
@@ -60,6 +63,15 @@ class PathStore:
     def is_sparse(self, name: str) -> bool:
         return bool((profile := self._profile(name)) and SPARSE in profile.flags)
 
+    def notations(self) -> dict[str, Notation]:
+        """Return how each path's values were written, for a page whose values do not show it."""
+        return {
+            self.paths(name)[0]: Notation(*flag.removeprefix(NOTATION).split("|"))
+            for name, rule in self.template.rules.items()
+            for flag in (rule.profile.flags if rule.profile else ())
+            if flag.startswith(NOTATION)
+        }
+
     def new_paths(self, rows: Rows) -> list[str]:
         """Those that were not there at first, and that no field reads. An old key is no rename."""
         taken = {path for name in self._schema.fields for path in self.paths(name)}
@@ -86,11 +98,21 @@ class PathStore:
             self.edits += 1
         rule = self.template.rules[name]
         if not rule.profile and rows.shows(path):
-            values = [value for value in rows.values(field, path) if is_filled(value)]
+            shown = rows.sample if rows.sample.shows(path) else rows
+            values = [value for value in shown.values(field, path) if is_filled(value)]
             rule.profile = FieldProfile(samples=list(map(_brief, values[:MAX_SAMPLES])))
             self.edits += 1
-        if rule.profile and not rule.profile.flags and None in rows.raw(path):
-            rule.profile.flags = [SPARSE]
+        if not rule.profile:
+            return
+        if SPARSE not in rule.profile.flags and None in rows.raw(path):
+            rule.profile.flags.append(SPARSE)
+        if rows.is_textual(field, path):
+            self._note_notation(rule.profile, rows.proven_notation(field, path))
+
+    def _note_notation(self, profile: FieldProfile, notation: Notation) -> None:
+        if (flag := NOTATION + "|".join(notation)) not in profile.flags:
+            profile.flags = [*(each for each in profile.flags if NOTATION not in each), flag]
+            self.notation_edits += any(notation)
 
     def repair(self, rows: Rows, name: str, path: str, known: list[Any]) -> None:
         old = self.paths(name)[0]

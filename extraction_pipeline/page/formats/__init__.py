@@ -1,16 +1,20 @@
-"""JSON, feeds, CSV, PDF and a page's embedded JSON, each as plain data that JMESPath can query."""
+"""JSON, feeds, CSV, Excel, PDF and a page's embedded JSON, as data that JMESPath can query."""
 
 from extraction_pipeline.page.formats.documents import (
     Format,
+    csv_delimiter,
+    csv_table,
     detect_format,
     is_machine_written,
     read_document,
     stated_error,
 )
 from extraction_pipeline.page.formats.feeds import feed_next, without_cdata
+from extraction_pipeline.page.formats.grids import Table
 from extraction_pipeline.page.formats.pdf import is_pdf
 from extraction_pipeline.page.formats.queries import (
     WHOLE,
+    joined_path,
     key_paths,
     keys_of,
     list_paths,
@@ -23,10 +27,14 @@ from extraction_pipeline.page.formats.queries import (
 __all__ = [
     "WHOLE",
     "Format",
+    "Table",
+    "csv_delimiter",
+    "csv_table",
     "detect_format",
     "feed_next",
     "is_machine_written",
     "is_pdf",
+    "joined_path",
     "key_paths",
     "keys_of",
     "list_paths",

@@ -2,31 +2,45 @@
 
 import json
 import re
+from decimal import Decimal
 from typing import TYPE_CHECKING, Any, Literal
 from urllib.parse import urlsplit
 
 from extraction_pipeline.errors import PipelineError
-from extraction_pipeline.page.formats.delimited import delimited_rows, delimiter_of, looks_delimited
+from extraction_pipeline.page.formats.delimited import (
+    decoded,
+    delimited_rows,
+    delimiter_of,
+    looks_delimited,
+)
+from extraction_pipeline.page.formats.excel import is_workbook, read_workbook
 from extraction_pipeline.page.formats.feeds import FEED_START, read_feed
-from extraction_pipeline.page.formats.grids import read_table
+from extraction_pipeline.page.formats.grids import Table, read_table
 from extraction_pipeline.page.formats.pdf import is_pdf, read_pdf
+from extraction_pipeline.values.numerals import outgrows_float
 
 if TYPE_CHECKING:
     from extraction_pipeline.page.page import Page
 
-Format = Literal["html", "json", "feed", "csv", "pdf", "text"]
+Format = Literal["html", "json", "feed", "csv", "excel", "pdf", "text"]
 
 _HEAD_BYTES = 4096
+SAMPLE_BYTES = 200_000
 # A byte order mark, and what some APIs put first so that no script can include their reply.
 _PREAMBLE = re.compile(rb"(?:\xef\xbb\xbf|\xff\xfe|\xfe\xff)?\s*(?:\)\]\}',?\s*)?")
 _JSON_START = re.compile(rb'\{\s*["}]|\[\s*(?:[\[{"\]]|-?[\d.]+\s*(?:,|\]\s*$))')
 _SPACE = re.compile(r"\s*")
-_DECODER = json.JSONDecoder(strict=False)
+_DECODER = json.JSONDecoder(
+    strict=False,
+    parse_float=lambda text: Decimal(text) if text[16:] and outgrows_float(text) else float(text),
+)
 
 
 def detect_format(page: "Page") -> Format:
     if is_pdf(page.body):
         return "pdf"
+    if is_workbook(page.body):
+        return "excel"
     if page.kind == "markdown":
         return "text"
     head = _PREAMBLE.sub(b"", page.body[:_HEAD_BYTES].replace(b"\0", b""), count=1)
@@ -51,16 +65,27 @@ def read_document(page: "Page") -> Any:
             return read_feed(page)
         case "pdf":
             return read_pdf(page.body)
+        case "excel":
+            return read_workbook(page.body)
         case "html":
             return _embedded(page)
-    return list(read_table(delimited_rows(page.text)))
+    return list(page.part(csv_table))
+
+
+def csv_table(page: "Page") -> Table:
+    """Read a CSV file by columns. Raises PipelineError if a row does not fit them."""
+    return read_table(delimited_rows(decoded(page.body, page.encoding)))
+
+
+def csv_delimiter(page: "Page") -> str:
+    return delimiter_of(page.body[:SAMPLE_BYTES].replace(b"\0", b"").decode("latin-1"))
 
 
 def is_machine_written(page: "Page") -> bool:
     """Whether "1.015" has a decimal point, whatever the language."""
     if page.format in ("csv", "text"):
-        return not page.locale.language and delimiter_of(page.text) == ","
-    return page.format != "pdf"
+        return not page.locale.language and page.part(csv_delimiter) == ","
+    return page.format not in ("pdf", "excel")
 
 
 def stated_error(page: "Page") -> Any:

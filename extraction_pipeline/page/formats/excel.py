@@ -11,7 +11,7 @@ from functools import lru_cache
 from typing import Any
 
 from extraction_pipeline.errors import PipelineError
-from extraction_pipeline.page.formats.grids import GridRow, Link, check_size
+from extraction_pipeline.page.formats.grids import GridRow, Link, check_size, read_table
 from extraction_pipeline.values import Locale, read_currency
 from extraction_pipeline.values.columns import StoredNumber
 
@@ -27,6 +27,21 @@ _SIGN = re.compile(r'\[\$([^-\]]*)[^\]]*\]|"([^"]*)"|([$€£¥])')
 
 def is_workbook(body: bytes) -> bool:
     return body.startswith(b"PK\x03\x04") and b"xl/workbook.xml" in body
+
+
+# Each stage of a visit opens the page again, and a workbook is slow to read.
+@lru_cache(maxsize=1)
+def read_workbook(body: bytes) -> dict[str, list[dict[str, str]]]:
+    """Return the table of each sheet, by the sheet's name. Raises PipelineError."""
+    tables = {}
+    for title, grid in sheet_rows(body).items():
+        table = read_table(grid)
+        for heading, cells in list(table.columns.items()):
+            targets = [cell.target if isinstance(cell, Link) else "" for cell in cells]
+            if any(target and target != cell for target, cell in zip(targets, cells, strict=True)):
+                table.columns.setdefault(f"{heading} url", targets)
+        tables[title] = list(table)
+    return tables
 
 
 def sheet_rows(content: bytes) -> dict[str, list[GridRow]]:

@@ -3,12 +3,14 @@
 import html
 import io
 import re
+from collections import Counter
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
 from extraction_pipeline.errors import PipelineError
+from extraction_pipeline.page.formats.merchant import is_merchant_feed, read_products
 from extraction_pipeline.page.formats.queries import markup_text
-from extraction_pipeline.values import resolve_url
+from extraction_pipeline.values import FIELD_TYPES, InvalidValue, Locale, resolve_url
 
 if TYPE_CHECKING:
     from extraction_pipeline.page.page import Page
@@ -18,19 +20,31 @@ FEED_START = re.compile(
     re.DOTALL,
 )
 _FEED_END = re.compile(r"</(?:\w+:)?(?:rss|feed|RDF)\s*>")
+# feedparser knows only the zones of RFC 822, and takes any other for UTC.
+_OTHER_ZONE = re.compile(r"\d:\d\d \(?(?!GMT|UTC?\b|[ECMP][SD]T|[AP]M)[A-Z]{2,5}\)?$")
 _CDATA = re.compile(r"<!\[CDATA\[(.*?)(?:\]\]>|\Z)", re.DOTALL)
 
 
 def read_feed(page: "Page") -> list[dict[str, Any]]:
     if not _FEED_END.search(page.text):
         raise PipelineError("is a feed that is cut off")
+    if is_merchant_feed(page):
+        return read_products(page)
     feed = _parse(page)
     publisher = _text(feed.feed.get("title_detail"))
-    return [_entry(entry) | {"publisher": publisher} for entry in feed.entries]
+    entries = [_entry(entry, page.locale) | {"publisher": publisher} for entry in feed.entries]
+    # Without guids, an entry goes by its link, and a status page gives the same one to many.
+    uses = Counter(entry["id"] for entry in entries)
+    for entry in entries:
+        if uses[entry["id"]] > 1 and entry["id"] == entry["url"]:
+            entry["id"] = " ".join(filter(None, map(entry.get, ("url", "published", "title"))))
+    return entries
 
 
 def feed_next(page: "Page") -> str | None:
     """The address of a paged feed's older entries."""
+    if not re.search(rb"rel=.next", page.body):  # parsing a long feed takes seconds
+        return None
     links = (link for link in _parse(page).feed.get("links", ()) if link.get("rel") == "next")
     return next((resolve_url(link.get("href", ""), page.locale.base_url) for link in links), None)
 
@@ -52,7 +66,7 @@ def _parse(page: "Page") -> Any:
     )
 
 
-def _entry(parsed: Any) -> dict[str, Any]:
+def _entry(parsed: Any, locale: Locale) -> dict[str, Any]:
     entry = dict(parsed)  # the parser's own class answers for `updated` with `published`
     title = _text(entry.get("title_detail"))
     tags = [tag.get("label") or tag.get("term") for tag in entry.get("tags", ())]
@@ -72,8 +86,8 @@ def _entry(parsed: Any) -> dict[str, Any]:
         "title": title,
         "url": link,
         "authors": [name for each in entry.get("authors", ()) if (name := each.get("name"))],
-        "published": _moment(entry.get("published_parsed")),
-        "modified": _moment(entry.get("updated_parsed")),
+        "published": _moment(entry, "published", locale),
+        "modified": _moment(entry, "updated", locale),
         "description": _text(entry.get("summary_detail")),
         "content": _text(next(iter(entry.get("content", ())), None)),
         "tags": [tag for tag in tags if tag],
@@ -89,8 +103,13 @@ def _text(detail: Any) -> str | None:
     return markup_text(detail["value"]) if "html" in detail["type"] else str(detail["value"])
 
 
-def _moment(parts: Any) -> str | None:
-    if not parts:
+def _moment(entry: dict[str, Any], name: str, locale: Locale) -> str | None:
+    if _OTHER_ZONE.search(text := str(entry.get(name) or "")):
+        try:
+            return str(FIELD_TYPES["datetime"].parse(text, locale).value)
+        except InvalidValue:
+            return None
+    if not (parts := entry.get(f"{name}_parsed")):
         return None
     year, month, day, hour, minute, second = parts[:6]
     return datetime(year, month, day, hour, minute, min(second, 59), tzinfo=UTC).isoformat()

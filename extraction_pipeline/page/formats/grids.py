@@ -22,7 +22,10 @@ T = TypeVar("T")
 Cells = Sequence[str | None]
 GridRow = tuple[int, Cells]  # with the number of its line in the file
 
-_FIGURE = re.compile(r"[^\w\s]{0,3} ?\d[\d\W]*[^\W\d]{0,3}|\d{4}-\d\d-\d\d.*")
+_FIGURE = re.compile(
+    r"(?:[A-Z]{1,3}\$|[A-Z]{3} |[^\w\s]{1,3} ?)?\d[\d\W]*[^\W\d]{0,3}"
+    r"|\d{4}-\d\d-\d\d.*|\d\d?\W+\w{3,9}\W+\d{4}"
+)
 _PERIOD = re.compile(r"(?:19|20)\d\d(?:[-/]\d\d(?:\d\d)?)?")
 _NOTE = re.compile(r"[*†‡©¹²³⁴-⁹(\[].*|[^:]{1,30}: .+|(?:\S+ ){4,}.*")
 
@@ -62,8 +65,9 @@ def read_table(grid: Iterable[GridRow]) -> Table:
         raise PipelineError("is an empty table, with no heading")
     start, end = _heading_rows([cells for _, cells in sample])
     head = [cells for _, cells in sample[start:end]]
+    legend = _column_numbers([cells for _, cells in sample[end:]])
     names = column_names(joined_headings(head) if head else [""] * len(sample[start][1]))
-    body = _body(chain(sample[end:], rows), head, len(names))
+    body = _body(chain(sample[end:], rows), head + legend, len(names))
     columns: list[list[Any]] = [[] for _ in names]
     while batch := list(islice(body, BATCH_ROWS)):
         for column, cells in zip(columns, zip(*batch, strict=True), strict=True):
@@ -160,6 +164,15 @@ def _heading_rows(rows: list[Cells]) -> tuple[int, int]:
     while end < min(start + MAX_HEADING_ROWS, len(rows) - 1) and _goes_on(rows, end):
         end += 1
     return start, end
+
+
+def _column_numbers(rows: list[Cells]) -> list[Cells]:
+    """Return the rows in which a statistical table numbers its columns, as in "1", "2=3+4", "3"."""
+    numbers = [re.findall(r"^\(?(\d+)(?:\)|$| ?=)", cell or "") for cell in rows[0]] if rows else []
+    is_counting = len(numbers) > 3 and numbers == [[str(n + 1)] for n in range(len(numbers))]
+    if not is_counting or 0 in _figure_columns(rows[1:]):
+        return []
+    return [rows[0], *(row for row in rows[1:2] if not row[0])]
 
 
 def _groups_headings(upper: Cells, lower: Cells) -> bool:

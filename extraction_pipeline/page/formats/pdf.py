@@ -7,16 +7,19 @@ from functools import lru_cache
 from typing import Any
 
 from extraction_pipeline.errors import PipelineError
-from extraction_pipeline.page.formats.grids import read_table
+from extraction_pipeline.page.footnotes import as_raised, is_note_mark
+from extraction_pipeline.page.formats.grids import is_figure, read_table
 from extraction_pipeline.page.formats.unruled import Line, TextRun, unruled_table
 from extraction_pipeline.values import clean_text
 
 MAX_PAGES = 1_000
+OVERPRINT = 0.19  # of the smallest font's size; even an `i` is wider
+RAISED_SIZE = 0.9  # of the size of the text before it
 CELL_GAP = 0.7  # of the font's size; a space between words is narrower
 
 _LABELLED_LINE = re.compile(r"^([^\W\d][^:\n]{0,40})(?:: |：)((?:(?!: ).)+)$", re.MULTILINE)
 
-Table = list[list[str]]
+Grid = list[list[str | None]]
 
 # It would tell the terminal of each oddity in a font.
 logging.getLogger("pdfminer").setLevel(logging.ERROR)
@@ -35,29 +38,30 @@ def read_pdf(body: bytes) -> dict[str, Any]:
     if b"%%EOF" not in body[-2048:]:
         raise PipelineError("is a PDF that is cut off")
     texts: list[str] = []
-    tables: list[Table] = []
+    tables: list[Grid] = []
     lines: list[list[Line]] = []
     try:
         with pdfplumber.open(io.BytesIO(body)) as pdf:
             if len(pdf.pages) > MAX_PAGES:
                 raise PipelineError(f"is a PDF of over {MAX_PAGES:,} pages; split it")
             runs_on = False
-            for page in pdf.pages:
+            for printed in pdf.pages:
+                page = _as_read(printed)
                 texts.append(page.extract_text())
-                found = [table for raw in page.extract_tables() if (table := _filled(raw))]
+                found = [table for ruled in page.find_tables() if (table := _grid(ruled))]
                 for table in found:
                     _add(table, tables, may_continue=runs_on and table is found[0])
                 runs_on = bool(found)
                 lines += [] if tables else [_lines(page)]
-                page.close()
+                printed.close()
     except PipelineError:
         raise
     except Exception as error:  # a damaged file fails in any way
         raise PipelineError("is a PDF that is damaged, or needs a password") from error
     if not any(texts):
         raise PipelineError("is a PDF with no text, such as a scan; run it through OCR first")
-    if not tables and _has_amounts(table := unruled_table(lines)):
-        tables = [table]
+    if not tables and _has_amounts(unruled := unruled_table(lines)):
+        tables = [unruled]
     named = [list(read_table(enumerate(table))) for table in tables]
     text = "\n".join(texts)
     return {
@@ -66,6 +70,38 @@ def read_pdf(body: bytes) -> dict[str, Any]:
         "tables": named,
         "rows": max(named, key=len, default=None),
     }
+
+
+def _as_read(page: Any) -> Any:
+    """Return the page without overprinted characters, and without the marks of footnotes."""
+    smallest = min((char["size"] for char in page.chars), default=0)
+    page = page.dedupe_chars(tolerance=max(OVERPRINT * smallest, 1))
+    dropped, before = set(), ""
+    for base, raised in _raised_runs(page.chars):
+        before = before[-10:] + base["text"]
+        if raised and is_note_mark(before, "".join(char["text"] for char in raised)):
+            for char in raised:
+                # After a number they may be cents, which the whole column must tell.
+                if base["text"].isdigit() and char["text"].isdigit():
+                    char |= {side: base[side] for side in ("top", "bottom", "doctop")}
+                    char["text"] = as_raised(char["text"])
+                else:
+                    dropped.add(id(char))
+    return page.filter(lambda each: id(each) not in dropped) if dropped else page
+
+
+def _raised_runs(chars: list[Any]) -> list[tuple[Any, list[Any]]]:
+    """Return each ordinary character with the small, raised ones that follow it."""
+    runs: list[tuple[Any, list[Any]]] = []
+    for char in chars:
+        base, raised = runs[-1] if runs else (char, [])
+        size, gap = base["size"], char["x0"] - [base, *raised][-1]["x1"]
+        is_above = size / 5 < base["bottom"] - char["bottom"] < size
+        if is_above and char["size"] < RAISED_SIZE * size and abs(gap) < size / 2:
+            raised += [char] if char["text"].strip() else []
+        else:
+            runs.append((char, []))
+    return runs
 
 
 def _lines(page: Any) -> list[Line]:
@@ -82,9 +118,9 @@ def _lines(page: Any) -> list[Line]:
     ]
 
 
-def _has_amounts(table: Table) -> bool:
+def _has_amounts(table: Grid) -> bool:
     """Under a heading of words. Text in two columns has none, and a form's labels end in colons."""
-    if not table or any(_digits(table[0])) or table[0][0].endswith(":"):
+    if not table or any(_digits(table[0])) or (table[0][0] or "").endswith(":"):
         return False
     return any(2 * sum(_digits(list(column))) > len(table) for column in zip(*table, strict=True))
 
@@ -97,13 +133,23 @@ def _labelled(text: str) -> dict[str, str]:
     return {label: found.pop() for label, found in values.items() if len(found) == 1}
 
 
-def _filled(raw: list[list[str | None]]) -> Table:
-    """Without empty rows, and without titles and notes, which are one cell across the table."""
-    rows = (row for row in raw if any(row) and any(cell is not None for cell in row[1:]))
-    return [[clean_text(cell or "") for cell in row] for row in rows]
+def _grid(ruled: Any) -> Grid:
+    """Return a table's cells with their spans. Titles and notes, which span it, are left out."""
+    rows: Grid = []
+    above: dict[int, tuple[str, float]] = {}  # by column: a cell's text, and where it ends
+    for row, texts in zip(ruled.rows, ruled.extract(), strict=True):
+        top = min(box[1] for box in row.cells if box)
+        for column, (box, text) in enumerate(zip(row.cells, texts, strict=True)):
+            if box:
+                above[column] = clean_text(text or ""), box[3]
+        own = (above.get(column, ("", top)) for column in range(len(texts)))
+        cells = [text if bottom > top else None for text, bottom in own]
+        if any(texts) and any(cell is not None for cell in cells[1:]):
+            rows.append(cells)
+    return rows
 
 
-def _add(table: Table, tables: list[Table], *, may_continue: bool) -> None:
+def _add(table: Grid, tables: list[Grid], *, may_continue: bool) -> None:
     """A table goes on over a page break, with or without its heading."""
     if same := next((earlier for earlier in tables if earlier[0] == table[0]), None):
         same += table[1:]
@@ -113,6 +159,5 @@ def _add(table: Table, tables: list[Table], *, may_continue: bool) -> None:
         tables.append(table)
 
 
-def _digits(cells: list[str]) -> list[bool]:
-    """Which cells are mostly digits, by which a row differs from a heading."""
-    return [sum(map(str.isdigit, cell)) > sum(map(str.isalpha, cell)) for cell in cells]
+def _digits(cells: list[str | None]) -> list[bool]:
+    return list(map(is_figure, cells))

@@ -91,7 +91,9 @@ def rows_of(page: "Page", path: str | None) -> list[Any] | None:
     if not found and not _is_really_empty(path, document):
         return None
     # Database APIs send rows as arrays, and the names once.
-    names = search(_joined(path.rpartition(".")[0], "columns"), document) if _is_plain(path) else 0
+    names = (
+        search(joined_path(path.rpartition(".")[0], "columns"), document) if _is_plain(path) else 0
+    )
     if isinstance(names, list) and all(isinstance(name, str) for name in names):
         return [
             dict(zip(names, row, strict=True))
@@ -157,7 +159,7 @@ def _lists(value: Any, path: str, depth: int) -> Iterator[tuple[str, list[Any]]]
             yield f"keyed({path or WHOLE})", _keyed(value)
             return
         for key, inner in value.items():
-            yield from _lists(inner, _joined(path, key), depth + 1)
+            yield from _lists(inner, joined_path(path, key), depth + 1)
 
 
 def _leaves(value: Any, path: str, depth: int) -> Iterator[str]:
@@ -165,7 +167,7 @@ def _leaves(value: Any, path: str, depth: int) -> Iterator[str]:
         return
     if isinstance(value, dict) and value:
         for key, inner in value.items():
-            yield from _leaves(inner, _joined(path, key), depth + 1)
+            yield from _leaves(inner, joined_path(path, key), depth + 1)
     elif isinstance(value, list) and not path:
         for index, inner in enumerate(value[:MAX_PATHS]):
             yield from _leaves(inner, f"[{index}]", depth + 1)
@@ -175,7 +177,7 @@ def _leaves(value: Any, path: str, depth: int) -> Iterator[str]:
         yield path
 
 
-def _joined(path: str, key: str) -> str:
+def joined_path(path: str, key: str) -> str:
     step = key if _IDENTIFIER.fullmatch(key) else json.dumps(key, ensure_ascii=False)
     return f"{path}.{step}" if path else step
 
@@ -189,7 +191,7 @@ def _is_really_empty(path: str, document: Any) -> bool:
     outer = path.partition("[")[0] or WHOLE
     if outer == path or ((outer == WHOLE or _is_plain(outer)) and search(outer, document) == []):
         return True
-    spelt = json.dumps(document)
+    spelt = json.dumps(document, default=str)
     return all(f"{json.dumps(key)}:" in spelt for key in keys_of(path))
 
 

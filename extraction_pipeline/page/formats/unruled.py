@@ -19,7 +19,7 @@ Line = list[TextRun]
 Span = tuple[float, float]
 
 
-def unruled_table(pages: list[list[Line]]) -> list[list[str]]:
+def unruled_table(pages: list[list[Line]]) -> list[list[str | None]]:
     """Empty unless every line fits the columns: a wrapped cell looks just like a subheading."""
     lines = [line for page in pages for line in page if line[1:]]
     width, count = next(iter(Counter(map(len, lines)).most_common(1)), (0, 0))
@@ -33,7 +33,7 @@ def unruled_table(pages: list[list[Line]]) -> list[list[str]]:
     rows = [_cells(line, columns) for page in pages for line in _block(page, width)]
     if not all(rows):
         return []
-    return [rows[0], *(row for row in rows if row != rows[0])]
+    return [list(row) for row in rows]
 
 
 def _block(lines: list[Line], width: int) -> list[Line]:

@@ -3,12 +3,13 @@
 from bisect import insort
 from collections import Counter, defaultdict
 from collections.abc import Iterator
-from itertools import islice
+from itertools import islice, zip_longest
 from operator import attrgetter
 from typing import TYPE_CHECKING
 
 from propcache import cached_property
 
+from extraction_pipeline.page.formats.totals import total_rows
 from extraction_pipeline.page.groups.group import RepeatedGroup
 from extraction_pipeline.page.groups.rows import Row, rows_of
 from extraction_pipeline.page.groups.showcases import Showcases
@@ -107,9 +108,22 @@ class Groups:
                     yield from self._by_region(rows, [])
 
     def _sums_up(self, row: TableRow, table: Table) -> bool:
+        """Return True for a last row of totals. Its numbers add up, or its markup sets it apart."""
         opening = self._outline.texts[row.element.start].text.lower().rstrip(" :")
         is_last = row is table.rows[-1] and len(table.rows) > 1
-        return is_last and bool(self._page.lexicon["total_row"].fullmatch(opening))
+        if not (is_last and self._page.lexicon["row_of_sums"].fullmatch(opening)):
+            return False
+        if self._markup_of(row) - set().union(*map(self._markup_of, table.rows[-4:-1])):
+            return True
+        texts = (
+            [self._outline.text_of(cell) if cell else None for cell in each.cells]
+            for each in table.rows
+        )
+        return len(table.rows) - 1 in total_rows(list(zip_longest(*texts)))
+
+    def _markup_of(self, row: TableRow) -> set[tuple[str, bool]]:
+        inner = self._outline.elements[row.element.index : row.element.last + 1]
+        return {(each.tag, "total" in each.names) for each in inner if each.tag != "a"}
 
     def _is_in_prose(self, members: list[Element]) -> bool:
         """Whether these are the links or emphasized words of sentences."""

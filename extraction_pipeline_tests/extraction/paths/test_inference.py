@@ -31,7 +31,7 @@ def test_a_table_s_text_gives_the_types():
         "ref": "text",
         "left": "integer",
         "total": "price",
-        "weight": "number",
+        "weight_kg": "number",
         "room": "text",
     }
 
