@@ -5,7 +5,7 @@ from itertools import zip_longest
 
 from msgspec import Struct
 
-from extraction_pipeline.alerts.digest import MAX_ITEMS, Digest, Section
+from extraction_pipeline.alerts.digest import MAX_CHANGES, MAX_ITEMS, Digest, Section
 from extraction_pipeline.alerts.labels import show_time
 from extraction_pipeline.sources.schedules import next_tick
 
@@ -25,6 +25,7 @@ class Collected(Struct):
             items = sorted(items, key=lambda each: -each[1])[:MAX_ITEMS]
             own.items, own.sizes = [item for item, _ in items], [size for _, size in items]
             own.total += section.total
+            own.changes = [*own.changes, *section.changes][-MAX_CHANGES:]
         rest = [section for section in digest.sections if not section.is_about_changes]
         return Digest(digest.source, rest, digest.footer, digest.tone)
 

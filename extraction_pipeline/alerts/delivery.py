@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
-from extraction_pipeline.alerts.digest import MAX_LENGTH, Digest
+from extraction_pipeline.alerts.digest import Digest
 from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.sources import expand_secrets
 from extraction_pipeline.sources.secrets import SECRET
@@ -70,16 +70,46 @@ def deliver(address: str, digest: Digest, alert_id: str = "") -> None:
     if service.overflow_mode == apprise.OverflowMode.UPSTREAM:
         # Escaping can lengthen a body, and one that is refused would hold up those behind it.
         service.overflow_mode = apprise.OverflowMode.TRUNCATE
-    room = service.body_maxlen - (0 if service.title_maxlen > 0 else len(digest.title) + 2)
-    body = digest.body(min(max(room, 1), MAX_LENGTH))
-    if type(service).__name__ not in LITERAL_SERVICES:
-        body = MARKUP.sub("\\g<0>\u200b", body)
+    if type(service).__name__ == "NotifyJSON":
+        _add_changes(service, digest)
+    body = _inert(service, digest.body(lambda text: _fits(service, digest.title, text)))
     with _private_logs() as overheard:
         result = apprise.Apprise(service).notify(
             body, digest.title, digest.tone, apprise.NotifyFormat.TEXT, timeout=TIMEOUT
         )
     if not result:
         raise DeliveryError(_reason(" ".join(overheard), timed_out=result.timeout_count > 0))
+
+
+def may_take_data(address: str) -> bool:
+    """Return True if this is a JSON webhook, or could turn out to be one."""
+    try:
+        return expand_secrets(address).lower().startswith(("json://", "jsons://"))
+    except PipelineError:  # its variable is not set yet
+        return True
+
+
+def _inert(service: NotifyBase, text: str) -> str:
+    return text if type(service).__name__ in LITERAL_SERVICES else MARKUP.sub("\\g<0>\u200b", text)
+
+
+def _fits(service: NotifyBase, title: str, text: str) -> bool:
+    """Return True if the service takes this text whole, once it is escaped as the service needs."""
+    from apprise import NotifyFormat
+    from apprise.conversion import convert_between
+
+    wanted = service.resolve_format(NotifyFormat.TEXT)
+    sent = convert_between(NotifyFormat.TEXT, wanted, _inert(service, text))
+    sent = service.dialect_convert(sent, wanted)
+    if service.title_maxlen <= 0 or service.overflow_amalgamate_title:
+        sent = f"<b>{convert_between(NotifyFormat.TEXT, wanted, title)}</b><br />\r\n{sent}"
+    size = len(sent.encode()) if service.maxlen_in_bytes else len(sent)
+    has_too_many_lines = 0 < service.body_max_line_count < len(sent.splitlines())
+    return size <= service.body_maxlen and not has_too_many_lines
+
+
+def _add_changes(service: Any, digest: Digest) -> None:
+    service.payload_extras.setdefault("changes", digest.changes)
 
 
 def _identify(service: Any, alert_id: str) -> None:

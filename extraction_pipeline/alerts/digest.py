@@ -1,12 +1,14 @@
 """One message, kept in parts so that it can be cut to the length that each service takes."""
 
-from typing import Literal
+from collections.abc import Callable
+from typing import Any, Literal
 
 from msgspec import Struct
 
 from extraction_pipeline.alerts.labels import clip
 
 MAX_ITEMS = 10  # under one heading
+MAX_CHANGES = 10_000  # under one heading, as data for a webhook
 MAX_LENGTH = 2800
 MAX_TITLE_LENGTH = 120
 TROUBLES = ("failing", "stale", "not extracted", "working again", "not checked")
@@ -17,6 +19,7 @@ class Section(Struct):
     items: list[str]
     total: int = 0  # of records or changes, when `items` are only the first of them
     sizes: list[float] = []  # of the items' changes, in percent
+    changes: list[dict[str, Any]] = []  # also those that `items` leaves out
 
     @property
     def is_about_changes(self) -> bool:
@@ -34,14 +37,18 @@ class Digest(Struct):
         headings = ", ".join(map(_counted_heading, self.sections))
         return clip(f"{self.source}: {headings}", MAX_TITLE_LENGTH)
 
-    def body(self, limit: int = MAX_LENGTH) -> str:
-        """Items give way before headings do, so that every rule that matched is named."""
+    @property
+    def changes(self) -> list[dict[str, Any]]:
+        return [change for section in self.sections for change in section.changes]
+
+    def body(self, fits: Callable[[str], bool] = lambda text: True) -> str:
+        """Return the fullest text that fits. Items give way first, so that every rule is named."""
         for shown in range(MAX_ITEMS, -1, -1):
             parts = [_written(section, shown) for section in self.sections]
             text = "\n\n".join([*parts, self.footer])
-            if len(text) <= limit:
+            if len(text) <= MAX_LENGTH and fits(text):
                 return text
-        return text[: limit - 1] + "…"
+        return text[:MAX_LENGTH]
 
 
 def _counted_heading(section: Section) -> str:

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from extraction_pipeline.alerts.digest import MAX_ITEMS
 from extraction_pipeline.history import Warehouse
 from extraction_pipeline.history.moments import TIME_WIDTH
 from extraction_pipeline.sources import currency_column
@@ -43,7 +42,7 @@ PERCENT = "round(100 * abs(after - before) / nullif(abs(before), 0), 6)"
 # currencies do not compare, so then `before` is null.
 MATCHES = """
     WITH own AS (
-        SELECT key, kind, field, old, new, cause FROM ({own})
+        SELECT key, kind, field, old, new, cause, sequence FROM ({own})
     ), vanished AS (
         SELECT key, field, arg_max(old, observed_at) AS value FROM changes
         WHERE source = ? AND observed_at < ? AND kind = 'changed' AND new IS NULL GROUP BY ALL
@@ -60,7 +59,8 @@ MATCHES = """
     ), matched AS (
         SELECT *, CASE {conditions} END AS rule FROM compared
     )
-    SELECT rule, cause, key, kind, field, old, known, new, old_currency, {percent} AS percent,
+    SELECT rule, cause, key, kind, field, old, known, new, old_currency, sequence,
+        {percent} AS percent,
         count(*) OVER (PARTITION BY rule, cause) AS total,
         row_number() OVER (
             PARTITION BY rule, cause ORDER BY {percent} DESC NULLS LAST, key, field
@@ -76,9 +76,9 @@ class Matches(NamedTuple):
 
 
 def matching_changes(
-    warehouse: Warehouse, source: str, visit: Row, rules: Sequence[AlertRule], own: str = LIVE
+    warehouse: Warehouse, source: str, visit: Row, rules: Sequence[AlertRule], own: str, most: int
 ) -> Matches:
-    """A change goes to the first rule that it fits."""
+    """Find at most this many changes for each rule. A change goes to the first that it fits."""
     matches = Matches([], {}, [])
     conditions: list[str] = []
     parameters = [source, visit["visit"], source, visit["observed_at"]]
@@ -96,9 +96,7 @@ def matching_changes(
             conditions.append(f"WHEN {found[0]} THEN {number}")
             parameters += found[1:]
     if conditions:
-        sql = MATCHES.format(
-            own=own, conditions=" ".join(conditions), percent=PERCENT, most=MAX_ITEMS
-        )
+        sql = MATCHES.format(own=own, conditions=" ".join(conditions), percent=PERCENT, most=most)
         matches.rows.extend(warehouse.query(sql, parameters))
     return matches
 

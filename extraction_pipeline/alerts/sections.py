@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from extraction_pipeline.alerts.digest import MAX_ITEMS, Section
+from extraction_pipeline.alerts.delivery import may_take_data
+from extraction_pipeline.alerts.digest import MAX_CHANGES, MAX_ITEMS, Section
 from extraction_pipeline.alerts.labels import (
     Fields,
     Label,
@@ -19,6 +20,7 @@ from extraction_pipeline.alerts.matching import Row, matching_changes
 from extraction_pipeline.alerts.wording import MessageWriter
 from extraction_pipeline.history import Warehouse
 from extraction_pipeline.history.moments import position_of
+from extraction_pipeline.history.queries import CHANGE_COLUMNS
 from extraction_pipeline.sources import Source
 from extraction_pipeline.sources.alert_rules import NUMERIC_EVENTS, AlertRule
 
@@ -44,7 +46,11 @@ def change_sections(
     """A section for each rule that matched, then the repairs and what they may have caused."""
     if visit["baseline"]:
         rules = [rule for rule in rules if rule.event != "added"]
-    rows, lows, too_slow = matching_changes(warehouse, source.name, visit, rules, own)
+    alerts = source.options.alerts
+    wants_data = bool(alerts and any(map(may_take_data, alerts.to)))
+    most = MAX_CHANGES if wants_data else MAX_ITEMS
+    rows, lows, too_slow = matching_changes(warehouse, source.name, visit, rules, own, most)
+    logged = _logged_changes(warehouse, rows) if wants_data else {}
     position = position_of(visit["observed_at"], visit["visit"])
     labels = labels_at(warehouse, source, [row["key"] for row in rows], position)
     found: dict[tuple[str, int], Section] = {}
@@ -53,6 +59,10 @@ def change_sections(
         section = found.setdefault(
             (row["cause"], row["rule"]), Section(rule.text, [], row["total"])
         )
+        if change := logged.get(row["sequence"]):
+            section.changes.append(change | {"name": label.name, "url": label.link or None})
+        if len(section.items) == MAX_ITEMS:
+            continue
         summary = _summary(row, rule, label, source.table.fields)
         if rule.event == "lowest":
             summary += _earlier_low(lows[row["rule"]][row["key"]], rule, label)
@@ -70,6 +80,18 @@ def change_sections(
     return sections
 
 
+def _logged_changes(warehouse: Warehouse, matched: list[Row]) -> dict[int, Row]:
+    """Return the matched changes by their numbers, as `changes --format jsonl` prints them."""
+    sql = f"""
+        SELECT sequence, {", ".join(CHANGE_COLUMNS)} FROM feed
+        WHERE sequence IN (SELECT unnest(?::BIGINT[]))
+    """
+    rows = warehouse.query(sql, [[row["sequence"] for row in matched]]) if matched else []
+    return {
+        row.pop("sequence"): row | {"observed_at": row["observed_at"].isoformat()} for row in rows
+    }
+
+
 def _repair_sections(
     warehouse: Warehouse, source: Source, visit: Row, doubted: list[Section]
 ) -> list[Section]:
@@ -79,7 +101,8 @@ def _repair_sections(
     if doubted:
         changes = [item for section in doubted for item in section.items]
         total = sum(section.total for section in doubted)
-        sections.append(Section(DOUBTED, changes[:MAX_ITEMS], total))
+        data = [change for section in doubted for change in section.changes]
+        sections.append(Section(DOUBTED, changes[:MAX_ITEMS], total, changes=data))
     return sections
 
 

@@ -1,14 +1,19 @@
 import logging
+import re
 import threading
 
 import pytest
 from apprise.plugins.discord import NotifyDiscord
 from apprise.plugins.slack import NotifySlack
+from apprise.plugins.telegram import NotifyTelegram
+from apprise.plugins.workflows import NotifyWorkflows
 
 from extraction_pipeline.alerts import check_alerts, delivery
+from extraction_pipeline.alerts.digest import Digest, Section
 from extraction_pipeline.errors import SourceError
+from extraction_pipeline.history import Warehouse
 from extraction_pipeline_tests.alerts.receivers import MailServer, Webhook, serving
-from extraction_pipeline_tests.alerts.watched import HOSTILE, kettle
+from extraction_pipeline_tests.alerts.watched import HOSTILE, PAGE, kettle
 
 SECRET = "s3cret-t0ken-4f9a"
 # A name is cut at 100 characters, so the text is spread over two.
@@ -65,15 +70,34 @@ def test_services_that_render_plain_text_get_no_markup(shop, hook, monkeypatch, 
     assert all(half in text.replace("\u200b", "") for half in HALVES)
 
 
-def test_a_digest_is_cut_to_the_length_that_the_service_takes(shop, hook, monkeypatch):
-    monkeypatch.setattr(NotifyDiscord, "notify_url", f"http://{hook.host}")
-    shop.alert(f"discord://{'1' * 18}/{'a' * 64}")
-    shop.visit(kettle())
-    page = "https://shop.example/" + "p" * 200
-    shop.visit(kettle(), *(kettle(sku=f"{n}", page=page) for n in range(20)))
-    text = hook.received[0]["content"]
-    assert len(text) <= 2000
-    assert text.endswith("UTC")
+@pytest.mark.parametrize("service", [NotifyDiscord, NotifyWorkflows, NotifyTelegram, NotifySlack])
+def test_a_long_digest_fits_the_service_with_its_count_of_the_rest(service, monkeypatch):
+    address = {
+        NotifyDiscord: f"discord://{'1' * 18}/{'a' * 64}",
+        NotifyWorkflows: "workflow://127.0.0.1/flow/signature",
+        NotifyTelegram: f"tgram://123456789:{'a' * 35}/100",
+        NotifySlack: "slack://T000/B000/abc",
+    }[service]
+    sent = []
+    monkeypatch.setattr(service, "send", lambda self, body, **rest: sent.append(body) or True)
+    for length in range(0, 120, 3):
+        items = [f"[K-{n}] <{'_.@é' * length}>: 24.90 → 19.90 (-20%)" for n in range(10)]
+        delivery.deliver(address, Digest("shop", [Section("price fell", items, 40)], "At 6 UTC"))
+        assert sent[-1].rstrip().endswith("UTC")
+        assert sent[-1].count("•") - 1 + int(re.search(r"(\d+)\W+(nbsp;)?more", sent[-1])[1]) == 40
+
+
+def test_a_webhook_gets_every_change_that_the_digest_tells_of(shop, hook):
+    shop.alert(hook.address, "price fell by 10%")
+    shop.visit(*(kettle(sku=f"{n}") for n in range(15)))
+    shop.visit(*(kettle("50.00" if n else "99.00", sku=f"{n}") for n in range(15)))
+    [payload] = hook.received
+    assert "and 4 more" in payload["message"]
+    logged = [row for row in Warehouse(shop.settings).changes("shop") if row["new"] == "50.00"]
+    assert payload["changes"] == [row | {"name": "Kettle", "url": PAGE} for row in logged]
+    shop.alert(hook.address)
+    shop.visit(status="failed")
+    assert hook.received[-1]["changes"] == []
 
 
 @pytest.mark.parametrize(
