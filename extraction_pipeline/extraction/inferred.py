@@ -4,7 +4,7 @@ from contextlib import suppress
 
 from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.extraction.combining import combine, without
-from extraction_pipeline.extraction.lists import read_list
+from extraction_pipeline.extraction.lists import InferredList, read_list
 from extraction_pipeline.extraction.pages import PageSet
 from extraction_pipeline.extraction.selectors import Selectors, describe
 from extraction_pipeline.page import Page
@@ -81,16 +81,22 @@ def _read_columns(schema: Schema, page: Page) -> Reading:
     names = [name for name in schema.fields if name in found.fields]
     why = f"the page's list has no such column, but {', '.join(found.fields)}"
     unread = {name: why for name in schema.fields if name not in found.fields}
-    records = [_retyped(schema, names, record, page) for record in found.records]
+    records = [_retyped(schema, names, found, record, page) for record in found.records]
     return Reading(page.url, records, whole=True, unread=unread)
 
 
-def _retyped(schema: Schema, names: list[str], listed: Record, page: Page) -> Record:
+def _retyped(
+    schema: Schema, names: list[str], found: InferredList, listed: Record, page: Page
+) -> Record:
     """The declared type may differ from the one that this page's values suggest."""
     record = Record(page.url, {})
     for name in names:
         field, value, currency = schema.fields[name], listed.values[name], None
-        if value is not None:
+        if value is not None and field.type == found.fields[name].type:
+            # It was read in the light of its whole column.
+            currency = listed.values.get(currency_column(name))
+            record.evidence[name] = listed.evidence[name]
+        elif value is not None:
             is_cut = field.datatype.is_address or (field.datatype.is_text and len(str(value)) > 99)
             shown = value if is_cut else listed.evidence[name].snippet
             try:

@@ -9,6 +9,7 @@ from extraction_pipeline.extraction.lists import InferredList, has_main_table, p
 from extraction_pipeline.extraction.paths import InferredTable, has_field_called, infer_table
 from extraction_pipeline.extraction.presets import read_preset
 from extraction_pipeline.onboarding.options import AddOptions
+from extraction_pipeline.onboarding.platform_fields import WOOCOMMERCE
 from extraction_pipeline.page import Page
 from extraction_pipeline.page.formats import main_list, search
 from extraction_pipeline.records import Record
@@ -21,6 +22,7 @@ MIN_EMBEDDED_KEYS = 3
 PRESET_KEYS = ["url", "sku", "name", "title"]
 # Columns known only by their place, which holds something else in the next row.
 _NUMBERED = re.compile(r"(?:text|description|number)_\d+")
+_STORE_API = {"id", "permalink", "is_in_stock", "prices_currency_minor_unit"}
 FORMAT_NAMES = {
     "json": "JSON",
     "feed": "a feed",
@@ -58,6 +60,11 @@ def plan_page(page: Page, options: AddOptions) -> SourcePlan | None:
         if not table:
             return None
         plan = _plan_data(table, found, options)
+        if table.fields.keys() >= _STORE_API and not options.declares_fields:
+            plan = replace(
+                plan, found="WooCommerce's Store API", fields=dict(WOOCOMMERCE), doubts=[]
+            )
+            plan.key, plan.filled = ["id"] if plan.many else [], []
         plan.format, plan.window = page.format, _is_window(page, table)
         return plan
     if page.format != "html":

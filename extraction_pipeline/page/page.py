@@ -15,6 +15,7 @@ from extraction_pipeline.lexicon import LEXICON, Lexicon
 from extraction_pipeline.page.amounts import Amounts
 from extraction_pipeline.page.content import Skips, content_outline
 from extraction_pipeline.page.data import PageData
+from extraction_pipeline.page.footnotes import raise_note_marks
 from extraction_pipeline.page.formats import (
     Format,
     detect_format,
@@ -92,6 +93,8 @@ class Page:
         tree = LexborHTMLParser(html, options=LexborDocumentOptions.WO_EVENTS)
         if b"data-cfemail" in html:
             restore_addresses(tree)
+        if b"<sup" in html or b"<SUP" in html:
+            raise_note_marks(tree)
         return tree
 
     @cached_property
@@ -224,6 +227,7 @@ class Page:
             language=str(self.context.get("language") or language),
             country=str(self.context.get("country") or ""),
             currency=str(self.context.get("currency") or ""),
+            timezone=str(self.context.get("timezone") or ""),
             base_url=base_url,
             now=self.fetched_at,
             lexicon=self.lexicon,

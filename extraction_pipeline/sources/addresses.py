@@ -4,8 +4,6 @@ import os
 import re
 from pathlib import Path
 
-from extraction_pipeline.sources.files import files_beside
-
 FILE_SUFFIXES = (
     *(".html", ".htm", ".xhtml", ".mhtml", ".mht", ".md", ".markdown", ".txt", ".xml", ".gz"),
     *(".json", ".jsonl", ".ndjson", ".csv", ".tsv", ".xlsx", ".xls", ".pdf", ".rss", ".atom"),
@@ -46,31 +44,6 @@ def with_scheme(entry: str, folder: Path) -> str:
     if any(os.path.lexists(each / found["host"]) for each in (folder, folder.parent)):
         return entry
     return f"{'http' if found['local'] else 'https'}://{entry}"
-
-
-def is_url_list(entry: str, folder: Path, *, may_be_table: bool) -> bool:
-    """Whether a file under `urls` lists pages, as opposed to being one."""
-    if _WEB.match(entry) or "*" in entry:
-        return False
-    suffix = Path(entry).suffix.lower()
-    if suffix not in (".txt", ".csv", ".tsv", ".json") or not (
-        found := files_beside(folder, entry)
-    ):
-        return suffix == ".xlsx"
-    try:
-        with found[0][1].open("rb") as file:
-            head = file.read(HEAD_BYTES).replace(b"\0", b"").decode("ascii", "ignore")
-    except OSError:
-        return False
-    if suffix == ".json":
-        return bool(re.match(r'\s*\[\s*"https?:', head))
-    lines = [line.strip(' "') for line in head.splitlines() if line.strip()[:1] not in ("", "#")]
-    rows = lines[1:-1] or lines[-1:]  # the first may be a heading, and the last may be cut
-    if suffix == ".txt" or may_be_table:
-        is_one_column = suffix == ".txt" or not re.search("[,;\t]", "".join(lines[:1]))
-        is_plain = all(_WEB.match(row) and len(row.split()) == 1 for row in rows)
-        return bool(rows) and is_one_column and is_plain
-    return len(lines) > 2 and any(map(_WEB.search, rows))
 
 
 def _is_host(entry: str) -> re.Match[str] | None:

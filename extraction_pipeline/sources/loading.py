@@ -14,13 +14,13 @@ from extraction_pipeline.settings import Settings
 from extraction_pipeline.sources.addresses import (
     HEAD_BYTES,
     MISTYPED_SCHEME,
-    is_url_list,
     split_entries,
     with_scheme,
 )
 from extraction_pipeline.sources.alert_rules import RuleError, check_options
 from extraction_pipeline.sources.declaring import DeclarationError, Declared, schema_of
 from extraction_pipeline.sources.files import files_beside
+from extraction_pipeline.sources.list_files import is_url_list
 from extraction_pipeline.sources.schema import Schema
 from extraction_pipeline.sources.secrets import mask_credentials
 from extraction_pipeline.sources.source import Declaration, Role, Source, SourceFile
@@ -166,8 +166,7 @@ def _with_clean_addresses(options: SourceFile, file: YamlFile) -> SourceFile:
             clean[key] += [typed] if is_one_file else split_entries(typed)
     for key in ("urls", "sitemaps"):
         clean[key] = [mask_credentials(with_scheme(entry, folder)) for entry in clean[key]]
-    may_be_table = options.records == "many"
-    if lists := [e for e in clean["urls"] if is_url_list(e, folder, may_be_table=may_be_table)]:
+    if lists := [entry for entry in clean["urls"] if is_url_list(entry, folder, options)]:
         clean["url_lists"] += lists
         clean["urls"] = [entry for entry in clean["urls"] if entry not in lists]
     clean["examples"] = [

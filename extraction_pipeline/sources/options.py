@@ -1,11 +1,12 @@
 """What all parts of a source file have in common."""
 
 import re
-from typing import Annotated, Any, TypeVar
+from types import NoneType
+from typing import Annotated, Any, TypeVar, get_args
 
 import jmespath
 from jmespath.exceptions import JMESPathError
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, model_validator
 
 T = TypeVar("T")
 
@@ -16,6 +17,19 @@ class Options(BaseModel):
     model_config = ConfigDict(
         extra="forbid", frozen=True, use_attribute_docstrings=True, coerce_numbers_to_str=True
     )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _drop_empty_keys(cls, value: Any) -> Any:
+        """Take a key with nothing after its colon as absent, unless null has a meaning there."""
+        if not isinstance(value, dict) or None not in value.values():
+            return value
+        fields = cls.model_fields.items()
+        never_null = {name for name, each in fields if NoneType not in get_args(each.annotation)}
+        never_null -= {name for name, each in fields if each.annotation is Any}
+        return {
+            key: each for key, each in value.items() if each is not None or key not in never_null
+        }
 
 
 def listed(value: Any) -> Any:

@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, Self
+from zoneinfo import available_timezones
 
-from pydantic import PositiveInt, model_validator
+from pydantic import PositiveInt, field_validator, model_validator
 
 from extraction_pipeline.sources.alert_rules import AlertOptions
 from extraction_pipeline.sources.fetch_options import FetchOptions, PaginationKey, WholeSiteKey
@@ -100,6 +101,13 @@ class SourceFile(Declaration):
     markdown: MarkdownOptions = MarkdownOptions()
     llm: LlmOptions = LlmOptions()
     alerts: AlertOptions | None = None
+
+    @field_validator("context")
+    @classmethod
+    def _check_timezone(cls, context: dict[str, Any]) -> dict[str, Any]:
+        if (zone := context.get("timezone")) and str(zone) not in available_timezones():
+            raise ValueError(f"`timezone: {zone}` is no time zone; write one such as Asia/Tokyo")
+        return context
 
     @model_validator(mode="after")
     def _check_combination(self) -> Self:

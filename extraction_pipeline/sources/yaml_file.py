@@ -99,6 +99,7 @@ class YamlFile:
 
 def _unpasted(text: str) -> str:
     """Without what comes along from a web page: a code fence, and no-break spaces around keys."""
+    text = re.sub(r"\r\n?", "\n", text)
     text = re.sub(r"(?m)^```\w*(?=\r?$)", "", text)
     return re.sub(r"(?m)^[ \xa0-]*(?:\w+:\xa0+)?", lambda m: m[0].replace("\xa0", " "), text)
 

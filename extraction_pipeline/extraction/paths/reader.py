@@ -8,7 +8,7 @@ from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.extraction.pages import PageSet
 from extraction_pipeline.extraction.paths import matching
 from extraction_pipeline.extraction.paths.records import records_of
-from extraction_pipeline.extraction.paths.rows import Column, Rows, is_filled, records_at
+from extraction_pipeline.extraction.paths.rows import UNREAD, Column, Rows, is_filled, records_at
 from extraction_pipeline.extraction.paths.store import PathStore
 from extraction_pipeline.page import Page
 from extraction_pipeline.page.formats import WHOLE, list_paths, main_list, stated_error
@@ -169,8 +169,24 @@ class PathReader:
             reasons = (f"{name}: {reading.unread[name]}" for name in lost or reading.unread)
             why = next(reasons, "has no value for any field")
             return Reading(url, unread=reading.unread, rejections=reading.rejections, problem=why)
+        for name, column in columns.items():
+            if column.rejections and name not in schema.key:
+                self._tell_of_stale_values(reading, name, columns, known)
         reading.records = records_of(rows, columns)
         return reading
+
+    def _tell_of_stale_values(
+        self, reading: Reading, name: str, columns: dict[str, Column], known: list[Values]
+    ) -> None:
+        """Report a field as not extracted if an old value stays where a new one does not fit."""
+        column, before = columns[name], self._known_values(name, columns, known)
+        pairs = zip(column.values, before, strict=False)
+        if any(new is UNREAD and is_filled(old) for new, old in pairs):
+            first = column.rejections[0]
+            reading.unread[name] = (
+                f"`{column.path}` has {first.value!r}, which {first.reason}, so an old value "
+                "stays; give the field another type if that is as it should be"
+            )
 
     def _column(self, reading: Reading, rows: Rows, name: str, path: str | None) -> Column:
         field = self._schema.fields[name]

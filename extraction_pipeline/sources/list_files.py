@@ -1,0 +1,74 @@
+"""Tell whether a saved file under `urls` lists pages, or is itself a table of records."""
+
+import re
+import zipfile
+import zlib
+from pathlib import Path
+
+from extraction_pipeline.sources.addresses import HEAD_BYTES
+from extraction_pipeline.sources.files import files_beside
+from extraction_pipeline.sources.source import SourceFile
+
+WORKBOOK_HEAD_BYTES = 1_000_000  # of each of its parts
+
+_WEB = re.compile(r"https?://", re.IGNORECASE)
+_ADDRESS = re.compile(r"https?://[^\s\"<>,;|]+", re.IGNORECASE)
+_PICTURE = re.compile(r"\.(?:jpe?g|png|gif|webp|avif|svg)(?:\?|$)", re.IGNORECASE)
+_PICTURE_HEADING = re.compile(r"(?:image|img|photo|picture|thumb|logo)\w*[ _-]?(?:url|link|src)?")
+_PAGE_HEADING = re.compile(r"url|link|page|address|site")
+
+
+def is_url_list(entry: str, folder: Path, options: SourceFile) -> bool:
+    suffix = Path(entry).suffix.lower()
+    if (
+        _WEB.match(entry)
+        or "*" in entry
+        or suffix not in (".txt", ".csv", ".tsv", ".json", ".xlsx")
+    ):
+        return False
+    if not (found := files_beside(folder, entry)):
+        return False
+    try:
+        if suffix == ".xlsx":
+            return _is_list_workbook(found[0][1], options)
+        with found[0][1].open("rb") as file:
+            head = file.read(HEAD_BYTES).replace(b"\0", b"").decode("ascii", "ignore")
+    except (OSError, zipfile.BadZipFile, zlib.error):
+        return False  # the visit tells what is wrong with it
+    if suffix == ".json":
+        return bool(re.match(r'\s*\[\s*"https?:', head))
+    lines = [line.strip(' "') for line in head.splitlines() if line.strip()[:1] not in ("", "#")]
+    rows = lines[1:-1] or lines[-1:]  # the first may be a heading, and the last may be cut
+    if suffix == ".txt" or options.records == "many":
+        is_one_column = suffix == ".txt" or not re.search("[,;\t]", "".join(lines[:1]))
+        is_plain = all(_WEB.match(row) and len(row.split()) == 1 for row in rows)
+        return bool(rows) and is_one_column and is_plain
+    with_pages = sum(map(_names_a_page, rows))
+    return len(lines) > 2 and 4 * with_pages > len(rows) and not _heads_only_pictures(lines[0])
+
+
+def _is_list_workbook(path: Path, options: SourceFile) -> bool:
+    """Return True if it has addresses of pages, and the source does not ask for its columns."""
+    with zipfile.ZipFile(path) as book:
+        parts = [
+            name for name in book.namelist() if re.match("xl/(sharedStrings|worksheets/)", name)
+        ]
+        heads = (book.open(name).read(WORKBOOK_HEAD_BYTES) for name in parts)
+        xml = b"".join(heads).decode(errors="ignore")
+    texts = re.findall(r'(?:<(?:\w+:)?t(?: [^>]*)?>|Target=")([^<"]+)', xml)
+    headings = {re.sub(r"\W+", "_", text.lower().partition("(")[0].strip()) for text in texts}
+    asks_for_columns = (
+        options.records == "many" and options.fields and headings >= set(options.fields)
+    )
+    short = " ".join(text for text in texts if len(text) < 30 and not _WEB.match(text))
+    has_pages = any(map(_names_a_page, texts)) and not _heads_only_pictures(short)
+    return has_pages and not (options.path or asks_for_columns)
+
+
+def _names_a_page(text: str) -> bool:
+    return any(not _PICTURE.search(address) for address in _ADDRESS.findall(text))
+
+
+def _heads_only_pictures(headings: str) -> bool:
+    others, pictures = _PICTURE_HEADING.subn("", headings.lower())
+    return bool(pictures) and not _PAGE_HEADING.search(others)
