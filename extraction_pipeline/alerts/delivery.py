@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
@@ -95,14 +95,14 @@ def _inert(service: NotifyBase, text: str) -> str:
 
 def _fits(service: NotifyBase, title: str, text: str) -> bool:
     """Return True if the service takes this text whole, once it is escaped as the service needs."""
-    from apprise import NotifyFormat
-    from apprise.conversion import convert_between
+    from apprise import NotifyFormat, conversion
 
+    convert: Callable[..., str] = conversion.convert_between
     wanted = service.resolve_format(NotifyFormat.TEXT)
-    sent = convert_between(NotifyFormat.TEXT, wanted, _inert(service, text))
+    sent = convert(NotifyFormat.TEXT, wanted, _inert(service, text))
     sent = service.dialect_convert(sent, wanted)
     if service.title_maxlen <= 0 or service.overflow_amalgamate_title:
-        sent = f"<b>{convert_between(NotifyFormat.TEXT, wanted, title)}</b><br />\r\n{sent}"
+        sent = f"<b>{convert(NotifyFormat.TEXT, wanted, title)}</b><br />\r\n{sent}"
     size = len(sent.encode()) if service.maxlen_in_bytes else len(sent)
     has_too_many_lines = 0 < service.body_max_line_count < len(sent.splitlines())
     return size <= service.body_maxlen and not has_too_many_lines

@@ -132,7 +132,7 @@ class News:
         if told.rivals is None or told.rivals.rule != rule.text:
             since = told.since if self._is_trial else max(told.since, _last_edit(source))
             told.rivals = RivalsTold(
-                rule.text, since, [*undercuts(warehouse, source.name, rule, since)]
+                rule.text, since, [*undercuts(warehouse, source.name, rule, since)[0]]
             )
         before = told.rivals
         visits = warehouse.query(NEWEST_OF_ALL, [self._is_trial, told.since, until])
@@ -141,9 +141,9 @@ class News:
             moment <= before.as_of and before.committed_at in (None, committed_at)
         ):
             return []
-        cheaper = undercuts(warehouse, source.name, rule, moment)
+        cheaper, unknown = undercuts(warehouse, source.name, rule, moment, before.cheaper)
         fresh = [cheaper[pair] for pair in sorted(cheaper.keys() - set(before.cheaper))]
-        told.rivals = RivalsTold(rule.text, moment, list(cheaper), committed_at)
+        told.rivals = RivalsTold(rule.text, moment, [*cheaper, *unknown], committed_at)
         sections = rival_sections(
             warehouse, source, rule, fresh, (before.as_of, moment), self._wording
         )

@@ -1,6 +1,6 @@
 """The offers of other sources that are cheaper than a source's own."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from datetime import datetime
 from decimal import Decimal
 from itertools import groupby
@@ -39,15 +39,24 @@ class Undercut(NamedTuple):
 
 
 def undercuts(
-    warehouse: Warehouse, source: str, rule: AlertRule, as_of: datetime | None
-) -> dict[Pair, Undercut]:
-    found = {}
-    for _, group in groupby(warehouse.compare((), as_of).offers, lambda offer: offer.product):
+    warehouse: Warehouse,
+    source: str,
+    rule: AlertRule,
+    as_of: datetime | None,
+    told: Iterable[Pair] = (),
+) -> tuple[dict[Pair, Undercut], list[Pair]]:
+    """Return the rivals' offers that are cheaper, and those of `told` that may still be.
+
+    A shop that could not be read has not ceased to be cheaper, so it is not told again later.
+    """
+    offers, found = warehouse.compare((), as_of).offers, {}
+    for _, group in groupby(offers, lambda offer: offer.product):
         for each in _of_product([offer for offer in group if offer.can_be_bought], source):
             gap = each.own_price - each.rival_price
             if gap > 0 and (each.percent if rule.percent else gap) >= Decimal(rule.value):
                 found[each.own.key, each.rival.source, each.rival.key] = each
-    return found
+    unread = {(offer.source, offer.key) for offer in offers if not offer.is_current}
+    return found, [pair for pair in told if (source, pair[0]) in unread or pair[1:] in unread]
 
 
 def _of_product(offers: "list[ComparedOffer]", source: str) -> Iterator[Undercut]:
@@ -79,11 +88,11 @@ def rival_sections(
     items = []
     for own, rival, own_price, rival_price in shown:
         summary = (
-            f"{show(rival.price, rival.currency)} at {rival.source}, against your "
+            f"{show(rival.price, rival.currency)} at {rival.shop}, against your "
             f"{show(own.price, own.currency)} ({show_percent(own_price, rival_price)})"
         )
         facts = {"rule": rule.text, "key": own.key, "percent": as_percent(own_price, rival_price)}
-        facts |= {"rival": rival.source, "rival_price": rival.price}
+        facts |= {"rival": rival.shop, "rival_price": rival.price}
         facts |= {"rival_link": safe_link(web_link(rival.url))}
         items.append(wording.item(labels[own.key], summary, facts))
     sizes = [float(each.percent) for each in shown]

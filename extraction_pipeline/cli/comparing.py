@@ -15,7 +15,10 @@ from extraction_pipeline.settings import Settings
 if TYPE_CHECKING:
     from extraction_pipeline.comparison import ComparedOffer, Comparison
 
-COLUMNS = ("product", "source", "key", "price", "currency", "cheapest", "matched_by")
+COLUMNS = (
+    *("product", "source", "key", "price", "currency", "cheapest", "matched_by"),
+    *("shop", "last_seen_at", "note"),
+)
 
 
 @click.command()
@@ -26,12 +29,13 @@ COLUMNS = ("product", "source", "key", "price", "currency", "cheapest", "matched
 def compare(settings: Settings, names: Sequence[str], suggest: bool, style: str) -> None:
     """Show each product that several sources sell, and where it is cheapest.
 
-    Offers match by GTIN, by brand and part number, or as compare.yaml in the data folder declares.
+    Offers match by your own code in a list of links, by GTIN, by brand and part number, or as
+    compare.yaml in the data folder declares. A price that was not read lately is never cheapest.
     """
     sources = stored_names(settings, names)
     if not sources:
         return
-    comparison = Warehouse(settings).compare(sources)
+    comparison = Warehouse(settings).compare(sources, unmatched=suggest)
     for warning in comparison.warnings:
         say(f"Warning: {warning}")
     if suggest:
@@ -39,8 +43,8 @@ def compare(settings: Settings, names: Sequence[str], suggest: bool, style: str)
         return
     shape = {"table": _for_people, "jsonl": _brief}.get(style, msgspec.to_builtins)
     write_rows([map(shape, comparison.offers)], style)
-    if len(sources) < 2:
-        say("It takes two sources to compare. Name another, or none for all.")
+    if len(sources) < 2 and not comparison.offers:
+        say("It takes two sources to compare, or a list of links with `compare_by`.")
     elif not comparison.offers:
         say(
             "No two sources share a GTIN, or a brand and part number. "
@@ -59,12 +63,13 @@ def _for_people(offer: "ComparedOffer") -> Row:
     converted = f"{offer.compared_price:.2f} {offer.compared_currency}" if is_converted else ""
     return {
         "product": offer.product,
-        "source": offer.source,
+        "shop": offer.shop,
         "name": offer.name,
         "price": offer.price,
         "currency": offer.currency,
         "cheapest": "yes" if offer.cheapest else "",
         "matched_by": offer.matched_by,
+        "last_seen": offer.last_seen_at and offer.last_seen_at.date(),
         "note": ", ".join(filter(None, [offer.note, converted])),
     }
 

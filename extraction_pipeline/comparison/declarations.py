@@ -1,10 +1,10 @@
-"""The records that compare.yaml names."""
+"""Find the records that compare.yaml names, and those that have a code of the user's own."""
 
 import difflib
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
 
-from extraction_pipeline.comparison.offers import Offer
+from extraction_pipeline.comparison.offers import Offer, own_code
 from extraction_pipeline.errors import SourceError
 from extraction_pipeline.sources.comparison_file import ComparisonFile, Keys
 from extraction_pipeline.sources.validation_messages import suggestion
@@ -13,11 +13,21 @@ from extraction_pipeline.values import clean_url, fold
 MAX_SUGGESTED = 5  # finding the nearest key reads all of them
 
 
+def named_sources(file: ComparisonFile) -> set[str]:
+    """Return the sources of which the file names a record."""
+    return {*file.options.ignore, *(name for keys in file.options.same.values() for name in keys)}
+
+
 class Declarations:
     """A record that is not found is only a warning, since shops drop products."""
 
-    def __init__(self, file: ComparisonFile, offers: Sequence[Offer]) -> None:
+    def __init__(
+        self, file: ComparisonFile, offers: Sequence[Offer], known: Collection[str]
+    ) -> None:
+        """`offers` has all those of the sources that the file names; `known` names every source."""
         self._file, self._offers = file, offers
+        self._known = {*known, *(offer.source for offer in offers)}
+        self._named = named_sources(file)
         self.warnings: list[str] = []
         self.ignored = set(self._find(file.options.ignore, "ignore"))
         self.names: dict[Offer, str] = {}
@@ -28,6 +38,11 @@ class Declarations:
                         f"{file.where('same', name, offer.source)}: `{offer.key}` is under both "
                         f"`{other}` and `{name}`. Keep one, or join the two."
                     )
+        # Codes that differ only in case are one, under the first spelling.
+        spellings = {own_code(name): name for name in file.options.same}
+        for offer in offers:
+            if offer.product and offer not in self.names:
+                self.names[offer] = spellings.setdefault(own_code(offer.product), offer.product)
 
     def _find(self, keys: Keys, *place: str) -> Iterator[Offer]:
         for source, typed_keys in keys.items():
@@ -41,8 +56,8 @@ class Declarations:
                     self.warnings.append(f"{where}: {self._fault(source, typed, found or [])}")
 
     def _fault(self, source: str, typed: str, found: list[Offer]) -> str:
-        if source not in self._index:
-            mend = suggestion(source, self._index) if self._index else "Run it first."
+        if source not in self._known:
+            mend = suggestion(source, sorted(self._known)) if self._known else "Run it first."
             return f"`{source}` is not a source with prices. {mend}"
         if found:
             return f"`{typed}` is several records of {source}. Give one key, as `{found[0].key}`."
@@ -56,10 +71,11 @@ class Declarations:
     def _index(self) -> dict[str, dict[str, list[Offer]]]:
         """By source, the offers that go by a key or else by an address."""
         index: dict[str, dict[str, list[Offer]]] = {}
-        for offer in self._offers:
+        named = [offer for offer in self._offers if offer.source in self._named]
+        for offer in named:
             own = index.setdefault(offer.source, {})
             for alias in {fold(offer.key), offer.url, offer.page}:
                 own.setdefault(alias, []).append(offer)
-        for offer in self._offers:
+        for offer in named:
             index[offer.source][offer.key] = [offer]
         return index

@@ -23,6 +23,12 @@ class Match:
     matched_by: dict[Offer, MatchedBy] = field(default_factory=dict)
 
 
+def are_rivals(offers: Sequence[Offer]) -> bool:
+    """Return True if several shops make these offers, or the user has listed them together."""
+    shops = {(offer.source, offer.shop) for offer in offers}
+    return len(shops) > 1 or sum(bool(offer.product) for offer in offers) > 1
+
+
 class _Kind(NamedTuple):
     """All that could tell some offers from others with the same code."""
 
@@ -57,8 +63,8 @@ def _joined(matches: list[Match], by: MatchedBy, code: Callable[[Offer], Hashabl
         if not shared or len(offers) == 1:
             continue
         # A GTIN names one variant, unless a shop gives its product's to all of them.
-        variants = {(offer.source, offer.variant) for offer in offers}
-        by_variant = by == "mpn" or len(variants) > len({offer.source for offer in offers})
+        variants = {(offer.shop, offer.variant) for offer in offers}
+        by_variant = by == "mpn" or len(variants) > len({offer.shop for offer in offers})
         for first, *others in _agreeing(grouped(offers, owner.get).values(), owner, by_variant):
             whole = owner[first]
             for part in (owner[offer] for offer in others):
@@ -66,7 +72,7 @@ def _joined(matches: list[Match], by: MatchedBy, code: Callable[[Offer], Hashabl
                 whole.matched_by |= part.matched_by
                 whole.declared_name = whole.declared_name or part.declared_name
                 owner |= dict.fromkeys(part.offers, whole)
-            if len({offer.source for offer in whole.offers}) > 1:
+            if are_rivals(whole.offers):
                 for offer in whole.offers:
                     whole.matched_by.setdefault(offer, by)
     return list(dict.fromkeys(owner.values()))

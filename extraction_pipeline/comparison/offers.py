@@ -4,9 +4,11 @@ import re
 import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass
+from datetime import datetime
 from decimal import Decimal, InvalidOperation
 from functools import cached_property
 from typing import Any
+from urllib.parse import urlsplit
 
 from extraction_pipeline.comparison.packaging import Packaging, read_packaging
 from extraction_pipeline.lexicon import LEXICON
@@ -14,6 +16,7 @@ from extraction_pipeline.records import Values
 from extraction_pipeline.values import Locale, fold, read_currency, read_stock
 from extraction_pipeline.values.barcodes import read_gtin
 
+MAX_CODE_LENGTH = 60
 # The labels of a page serve as the names of fields.
 _LABELS = {
     "gtin": ("gtin_label",),
@@ -31,8 +34,18 @@ _LABELS = {
 class OfferColumns:
     """Which columns of a table say what, going by their names."""
 
-    def __init__(self, names: list[str], price: str, name: str | None, link: str | None) -> None:
+    def __init__(
+        self,
+        names: list[str],
+        price: str,
+        name: str | None,
+        link: str | None,
+        product: str | None = None,
+        is_list: bool = False,
+    ) -> None:
         self.price, self.name, self.link = price, name, link
+        self.product = product  # the column of `compare_by`
+        self.is_list = is_list  # the table is a watch list, whose pages are of many shops
         self.by_meaning: dict[str, list[str]] = {meaning: [] for meaning in _LABELS}
         for column in names:
             words = re.sub(r"[\s_]+|(?<=[a-z])(?=[A-Z])", " ", column).lower()
@@ -41,6 +54,11 @@ class OfferColumns:
                 if any(LEXICON[concept].fullmatch(words) for concept in concepts):
                     self.by_meaning[meaning].append(column)
                     break
+
+    @property
+    def has_codes(self) -> bool:
+        """Return True if some column can say that two offers are of one product."""
+        return bool(self.product or self.by_meaning["gtin"] or self.by_meaning["mpn"])
 
 
 @dataclass(eq=False)
@@ -51,7 +69,27 @@ class Offer:
     values: Values
     traits: Mapping[str, str]  # what a preset read beside the columns
     columns: OfferColumns
-    is_missing: bool = False  # the last visit lacked it, and its removal is yet to be confirmed
+    last_seen_at: datetime | None = None  # when its price was last read
+    doubt: str = ""  # why that price may no longer hold
+
+    @cached_property
+    def shop(self) -> str:
+        """Return who sells it: the source, or in a watch list the page's host."""
+        if not self.columns.is_list:
+            return self.source
+        return urlsplit(self.page).netloc.removeprefix("www.") or self.source
+
+    @cached_property
+    def product(self) -> str:
+        """Return the user's own code for the product, if the source has `compare_by`."""
+        value = self.values.get(self.columns.product or "")
+        return "" if value is None else str(value)
+
+    @property
+    def codes(self) -> list[str]:
+        """Return all that it can be matched by. Offers that share none are never joined."""
+        part = self.part_number and "part " + " ".join(self.part_number)
+        return [each for each in (self.gtin, part, self.product and own_code(self.product)) if each]
 
     @cached_property
     def name(self) -> str:
@@ -91,6 +129,8 @@ class Offer:
     def gtin(self) -> str:
         """None is known if two columns disagree."""
         found = {read_gtin(value) for value in self._stated("gtin")} - {""}
+        if not found and self.product:
+            return read_gtin(self.product)
         return found.pop() if len(found) == 1 else ""
 
     @cached_property
@@ -107,7 +147,10 @@ class Offer:
         stated = {
             meaning: self.text(meaning) for meaning in ("condition", "pack", "size", "colour")
         }
-        return read_packaging(self.name, self.variant, **stated)
+        name = self.name
+        for code in (self.text("mpn"), self.text("brand"), self.text("gtin")):
+            name = _without_code(name, code)
+        return read_packaging(name, self.variant, **stated)
 
     def text(self, meaning: str) -> str:
         return str(next(iter(self._stated(meaning)), ""))
@@ -116,6 +159,19 @@ class Offer:
         values = [self.values.get(column) for column in self.columns.by_meaning[meaning]]
         values = [value for value in values if isinstance(value, str | int | float) and value != ""]
         return values or ([trait] if (trait := self.traits.get(meaning)) else [])
+
+
+def own_code(product: str) -> str:
+    """Return the code of a product that the user has named, whatever its case."""
+    return f"own {fold(product)}"
+
+
+def _without_code(name: str, code: str) -> str:
+    """Take a code out of a name, because the digits of "K-100" or "3M" are no size."""
+    parts = re.findall(r"[^\W\d_]+|\d+", code[:MAX_CODE_LENGTH])
+    if not any(map(str.isdecimal, parts)) or (code.isdecimal() and len(code) < 5):
+        return name
+    return re.sub(rf"\b{'[ ./-]?'.join(parts)}\b", " ", name, flags=re.IGNORECASE)
 
 
 def _identifier(text: str) -> str:

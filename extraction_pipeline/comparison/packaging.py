@@ -1,6 +1,7 @@
 """The pack, size and condition of an offer. Shops give one code to offers that differ in these."""
 
 import re
+from collections.abc import Sequence
 from decimal import Decimal
 from functools import cache
 from typing import NamedTuple
@@ -20,28 +21,45 @@ _UNITS = {
     "in": {"inch": 1, "inche": 1, "zoll": 1, '"': 1, "ft": 12},
 }
 _FACTORS = {unit: (base, n) for base, units in _UNITS.items() for unit, n in units.items()}
-_MEASURE = re.compile(
-    rf"(?<![^\Wx])(\d{{1,6}}(?:[.,]\d{{1,3}})?)[ -]?({'|'.join(_FACTORS)})s?(?!\w)"
-)
+_UNIT = rf"(?:{'|'.join(_FACTORS)})s?(?!\w)"
+_NUMBER = re.compile(rf"(\d{{1,15}}(?:[.,]\d{{1,3}}(?!\d))?)(?:[ -]?(?=({_UNIT})))?")
 _LETTER_SIZE = re.compile(r"(?<![\w'’.-])(?<!\d )(X{0,3}[SL]|M|[2-5]XL)(?![\w.-])")
 _SIZE_LETTERS = {"small": "s", "medium": "m", "large": "l"}
 _COUNT = r"(?<![\w.,/-])(\d{1,4})"
 
-Sizes = frozenset[tuple[str, str]]  # dimension and amount
+
+class Number(NamedTuple):
+    """Hold a number from an offer's name, and what it measures if its unit is known."""
+
+    written: Decimal
+    dimension: str = ""
+    amount: Decimal = Decimal(0)  # in the dimension's smallest unit
+
+    def equals(self, other: "Number") -> bool:
+        if self.dimension and other.dimension:
+            return (self.dimension, self.amount) == (other.dimension, other.amount)
+        return self.written == other.written
 
 
 class Packaging(NamedTuple):
     condition: str
     pack: int
-    sizes: Sizes
+    numbers: tuple[Number, ...]
+    sizes: frozenset[str]  # those that are no numbers, such as "xl"
     variant: frozenset[str]  # the words of its label and colour
 
     def contradicts(self, other: "Packaging") -> bool:
-        """A size that only one of them states is no contradiction. A pack or a condition is."""
+        """Return True if the pack or condition differs, or each has a number that the other lacks.
+
+        A number or a size that only one of them states is no contradiction.
+        """
         if (self.condition, self.pack) != (other.condition, other.pack):
             return True
-        ours, theirs = self.sizes - other.sizes, other.sizes - self.sizes
-        return bool({dimension for dimension, _ in ours} & {dimension for dimension, _ in theirs})
+        if self.sizes - other.sizes and other.sizes - self.sizes:
+            return True
+        return not (
+            _includes(self.numbers, other.numbers) or _includes(other.numbers, self.numbers)
+        )
 
     @property
     def remarks(self) -> list[str]:
@@ -61,7 +79,8 @@ def read_packaging(
     return Packaging(
         condition,
         int(count[0]) if count else _pack(fold(f"{pack} {size} {name}")),
-        _sizes(name) | (_sizes(size) or _named_size(size)),
+        _numbers(name, size),
+        _sizes(name) | _sizes(size) | _named_size(size),
         frozenset(re.findall(r"\w+", fold(f"{variant} {colour}"))),
     )
 
@@ -84,28 +103,54 @@ def _pack_patterns() -> list[re.Pattern[str]]:
             rf"(?:{before}) ?(\d{{1,4}})\b",
             rf"{_COUNT}[ -]?(?:{after})",
             rf"{_COUNT} ?[x×] ?{contents}",  # 6 x 330 ml, but not 60 x 40 cm
+            rf"{_COUNT} ?[x×] ?\d{{1,3}} (?!{_UNIT}|x\b)[^\W\d]",  # 2 x 9 rolls
             r"^\s*(\d{1,3}) ?[x×] (?!\d)",
             r"(?<!\d)[ (][x×] ?(\d{1,2})\)?$",
         )
     ]
 
 
-def _sizes(text: str) -> Sizes:
-    sizes = {("size", letters.lower()) for letters in _LETTER_SIZE.findall(text)}
-    folded = fold(text)
-    for number, unit in _MEASURE.findall(folded):
-        dimension, factor = _FACTORS[unit]
+def _numbers(name: str, size: str) -> tuple[Number, ...]:
+    """Return the numbers of the name, and those of the size that the name does not repeat."""
+    named = _numbers_in(name)
+    further = [each for each in _numbers_in(size) if not _includes(named, [each])]
+    return tuple(sorted([*named, *further]))
+
+
+def _numbers_in(text: str) -> list[Number]:
+    numbers = []
+    for digits, unit in _NUMBER.findall(fold(text)):
+        dimension, factor = _FACTORS.get(unit) or _FACTORS.get(unit[:-1]) or ("", 1)
         is_grouped = factor == 1 or unit == "g"  # 1,000 ml, but 1,250 kg
-        if is_grouped and re.fullmatch(r"[1-9]\d*[.,]\d{3}", number):
-            number = re.sub("[.,]", "", number)
-        sizes.add((dimension, f"{(Decimal(number.replace(',', '.')) * factor).normalize():f}"))
+        if is_grouped and re.fullmatch(r"[1-9]\d*[.,]\d{3}", digits):
+            digits = re.sub("[.,]", "", digits)
+        written = Decimal(digits.replace(",", "."))
+        numbers.append(Number(written, dimension, written * factor))
+    return numbers
+
+
+def _includes(numbers: Sequence[Number], others: Sequence[Number]) -> bool:
+    """Return True if each of the others has an equal of its own among the numbers."""
+    left = list(numbers)
+    for other in sorted(others, key=lambda each: not each.dimension):
+        equal = next((each for each in left if each.equals(other)), None)
+        if equal is None:
+            return False
+        left.remove(equal)
+    return True
+
+
+def _sizes(text: str) -> frozenset[str]:
+    sizes = {letters.lower() for letters in _LETTER_SIZE.findall(text)}
+    folded = fold(text)
     for label in LEXICON["size_label"].finditer(folded):
-        if named := re.match(r":? ?(\d[\d.,]*(?<=\d)|\w+)", folded[label.end() :]):
-            is_size = named[1][0].isdigit() or named[1] in _SIZE_LETTERS
-            sizes |= _named_size(named[1]) if is_size else set()
+        named = re.match(r":? ?(\w+)", folded[label.end() :])
+        if named and named[1] in _SIZE_LETTERS:
+            sizes.add(_SIZE_LETTERS[named[1]])
     return frozenset(sizes)
 
 
-def _named_size(text: str) -> Sizes:
-    size = fold(text).replace(",", ".")
-    return frozenset({("size", _SIZE_LETTERS.get(size, size))} if size else ())
+def _named_size(text: str) -> frozenset[str]:
+    size = fold(text)
+    is_word = size and not any(map(str.isdigit, size))
+    return frozenset({_SIZE_LETTERS.get(size, size)} if is_word else ())

@@ -2,17 +2,18 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
+from datetime import datetime
 from decimal import Decimal
 from typing import NamedTuple
 
 from msgspec import Struct
 
 from extraction_pipeline.comparison.declarations import Declarations
-from extraction_pipeline.comparison.matching import Match, MatchedBy, match_offers
+from extraction_pipeline.comparison.matching import Match, MatchedBy, are_rivals, match_offers
 from extraction_pipeline.comparison.offers import Offer
 from extraction_pipeline.sources.comparison_file import ComparisonFile, ComparisonOptions
 
-MISSING, SOLD_OUT, NO_PRICE = "missing at the last visit", "sold out", "no price"
+SOLD_OUT, NO_PRICE = "sold out", "no price"
 
 
 class ComparedOffer(Struct):
@@ -29,35 +30,41 @@ class ComparedOffer(Struct):
     compared_price: Decimal | None  # None if it cannot be set against the others
     compared_currency: str | None
     note: str  # why it cannot be the cheapest
+    shop: str
+    last_seen_at: datetime | None  # when its price was last read
+    is_current: bool  # False if that price may no longer hold
 
     @property
     def can_be_bought(self) -> bool:
-        return self.note not in (MISSING, SOLD_OUT, NO_PRICE)
+        return self.is_current and self.note not in (SOLD_OUT, NO_PRICE)
 
 
 class Comparison(NamedTuple):
     offers: list[ComparedOffer]  # by product, the cheapest first
     warnings: list[str]  # on entries of compare.yaml that name no record
-    matches: list[Match]  # of all offers, also those that stand alone
+    matches: list[Match]  # of all the offers that were given, also those that stand alone
 
 
 def compare_offers(
-    offers: Sequence[Offer], file: ComparisonFile, sources: Collection[str] = ()
+    offers: Sequence[Offer],
+    file: ComparisonFile,
+    sources: Collection[str] = (),
+    known: Collection[str] = (),
 ) -> Comparison:
     """Products that several of these sources sell. Another source may be what links two offers."""
-    declared = Declarations(file, offers)
+    declared = Declarations(file, offers, known)
     matches = match_offers(
         (each for each in offers if each not in declared.ignored), declared.names
     )
     rows: list[ComparedOffer] = []
     taken: Counter[str] = Counter()
-    shared = [match for match in matches if len({offer.source for offer in match.offers}) > 1]
+    shared = [match for match in matches if len(match.offers) > 1 and are_rivals(match.offers)]
     for match in sorted(shared, key=lambda each: (not each.declared_name, _sorting_name(each))):
         product = _product(match)
         taken[product] += 1
         product += f" #{taken[product]}" if taken[product] > 1 else ""
         chosen = [offer for offer in match.offers if not sources or offer.source in sources]
-        if len({offer.source for offer in chosen}) > 1:
+        if are_rivals(chosen):
             rows += sorted(_rows(product, match, chosen, file.options), key=_rank)
     return Comparison(rows, declared.warnings, matches)
 
@@ -106,6 +113,9 @@ def _rows(
             compared_price=amount,
             compared_currency=None if amount is None else currency,
             note=notes[offer],
+            shop=offer.shop,
+            last_seen_at=offer.last_seen_at,
+            is_current=not offer.doubt,
         )
 
 
@@ -113,7 +123,9 @@ def _rates(
     offers: list[Offer], options: ComparisonOptions
 ) -> tuple[str | None, dict[str | None, Decimal]]:
     """The currency to compare in, and the worth in it of each one that can be compared."""
-    uses = {(offer.source, offer.currency) for offer in offers if offer.price is not None}
+    priced = [offer for offer in offers if offer.price is not None]
+    current = [offer for offer in priced if not offer.doubt]
+    uses = {(offer.shop, offer.currency) for offer in current or priced}
     counts = Counter(currency for _, currency in uses)
     known: dict[str | None, Decimal] = dict(options.rates.items())
     if options.currency and len(counts) > 1 and counts.keys() & {options.currency, *known}:
@@ -123,8 +135,8 @@ def _rates(
 
 
 def _obstacle(offer: Offer, is_comparable: bool) -> str:
-    if offer.is_missing:
-        return MISSING
+    if offer.doubt and offer.price is not None:
+        return offer.doubt
     if offer.in_stock is False:
         return SOLD_OUT
     if offer.price is None or offer.price <= 0:

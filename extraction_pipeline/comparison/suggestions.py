@@ -34,12 +34,13 @@ def suggest_matches(matches: Sequence[Match], sources: Collection[str] = ()) -> 
     }
     found, used = [], set[tuple[Match, str]]()
     for match in matches:
-        used |= {(match, offer.source) for offer in match.offers}
+        used |= {(match, offer.shop) for offer in match.offers}
     for _, offer, other, why in sorted(_candidates(list(owner)), key=lambda each: -each[0]):
-        places = {(owner[offer], other.source), (owner[other], offer.source)}
-        if not places & used:
-            used |= {(owner[offer], each.source) for each in owner[other].offers}
-            used |= {(owner[other], each.source) for each in owner[offer].offers}
+        places = {(owner[offer], other.shop), (owner[other], offer.shop)}
+        are_both_named = owner[offer].declared_name and owner[other].declared_name
+        if not (places & used or are_both_named):
+            used |= {(owner[offer], each.shop) for each in owner[other].offers}
+            used |= {(owner[other], each.shop) for each in owner[offer].offers}
             found.append(Suggestion(offer, other, why))
     return found
 
@@ -58,7 +59,7 @@ def _candidates(offers: list[Offer]) -> Iterator[tuple[float, Offer, Offer, str]
             for term in filter(None, (offer.gtin, offer.part_number, *rarest))
             if len(index[term]) <= MAX_NAMESAKES
             for other in index[term]
-            if other.source > offer.source
+            if other.shop > offer.shop
         )
         for other, _ in hits.most_common(SHORTLIST):
             both, sizes = words[offer] & words[other], len(words[offer]) + len(words[other])

@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING
 
 from extraction_pipeline.history import timeline
 from extraction_pipeline.history.catalog import Catalog
+from extraction_pipeline.history.holds import Holds
 from extraction_pipeline.history.moments import END_OF_TIME
-from extraction_pipeline.history.observations import LostFileError, SnapshotFiles
+from extraction_pipeline.history.observations import LostFileError, Observation, SnapshotFiles
 from extraction_pipeline.history.sql import append, literal
 from extraction_pipeline.history.state import SourceState
 
@@ -49,6 +50,22 @@ def mark_unseen(state: SourceState, read: set[str]) -> None:
         state.put("unseen", key, None)
     for key in state.aspects["record"].keys() - read - marked.keys():
         state.put("unseen", key, MARK)
+
+
+def mark_unpriced(state: SourceState, observation: Observation, holds: Holds) -> None:
+    """Mark the offers whose stored price this visit did not confirm. It follows `mark_unseen`."""
+    doubted: set[str] = set()
+    if price := observation.layout.offer_price:
+        doubted.update(state.aspects["unseen"])
+        doubted.update(record.key for record in observation.records if price not in record.values)
+        for key, own in holds.items():
+            if any((hold.whole or hold.field == price) and not hold.stored for hold in own):
+                doubted.add(key)
+    marked = state.aspects["unpriced"]
+    for key in marked.keys() - doubted:
+        state.put("unpriced", key, None)
+    for key in (doubted & state.aspects["record"].keys()) - marked.keys():
+        state.put("unpriced", key, MARK)
 
 
 def mark_unseen_from_files(db: Connection, files: SnapshotFiles, source: str) -> None:

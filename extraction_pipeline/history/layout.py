@@ -29,6 +29,8 @@ class Column(Struct, omit_defaults=True):
     many: bool = False
     columns: dict[str, Column] = {}  # of an object
     retired: bool = False  # no longer declared, but kept from an earlier reading of the visit
+    listed: bool = False  # its values come from the source's list of addresses, not from a page
+    names_product: bool = False  # offers with one value in it are one product
     key: list[str] = []  # of a list of objects: the fields that identify an item
 
     @property
@@ -74,6 +76,17 @@ class TableLayout(Struct, dict=True):
         return [name for name in CODES if name in self.declared]
 
     @cached_property
+    def product_column(self) -> str | None:
+        """Return the column that the source's `compare_by` names."""
+        return next((name for name, each in self.declared.items() if each.names_product), None)
+
+    @cached_property
+    def offer_price(self) -> str | None:
+        """Return the column that makes a record an offer. One named `price` does, of any type."""
+        price = "price" if "price" in self.declared else self.price_column
+        return None if not price or price.startswith("salary") else price
+
+    @cached_property
     def link_column(self) -> str | None:
         """The record's own address."""
         links = self._plain("is_address")
@@ -91,7 +104,8 @@ class TableLayout(Struct, dict=True):
         return [
             name
             for name, column in self.declared.items()
-            if name == column.field and not column.many and getattr(column.datatype, trait)
+            if name == column.field and not column.many and not column.listed
+            if getattr(column.datatype, trait)
         ]
 
 
@@ -107,6 +121,9 @@ def layout_of(schema: Schema, definition: str) -> TableLayout:
     columns: dict[str, Column] = {}
     for name, spec in schema.fields.items():
         columns |= _columns_of(name, spec, (schema.preset, schema.context.get(name)), settling)
+    for name, column in columns.items():
+        column.listed = column.field in schema.listed
+        column.names_product = name == schema.compare_by
     return TableLayout(definition, columns, key, scope)
 
 

@@ -16,8 +16,9 @@ from extraction_pipeline.records import Record, Values
 # merged:  all the keys that it stood under when it last had several, as JSON
 # traits:  what `compare` knows of it beyond its columns, as JSON
 # unseen:  a mark, from the first visit that did not read it until one does
+# unpriced: a mark, from the first visit that did not confirm its price until one does
 Aspect = Literal[
-    "record", "page", "misses", "pending", "held", "alias", "merged", "traits", "unseen"
+    "record", "page", "misses", "pending", "held", "alias", "merged", "traits", "unseen", "unpriced"
 ]
 ASPECTS: tuple[Aspect, ...] = get_args(Aspect)
 

@@ -94,10 +94,10 @@ class Warehouse:
     def publish(self, *, anew: bool = False) -> None:
         """Bring the copy that users query up to date."""
         if self._database.has_unpublished():
-            from extraction_pipeline.history.offers import refresh_comparison
+            from extraction_pipeline.history.offer_index import OfferIndex
 
             with self._database.writing() as db, transaction(db):
-                refresh_comparison(db, self._settings)
+                OfferIndex(db, self._settings).refresh_view()
         self._database.publish(anew=anew)
 
     def start_from_copy(self) -> None:
@@ -105,7 +105,7 @@ class Warehouse:
         if self._database.exists():
             with self._database.writing():
                 pass
-            self._database.publish()
+            self.publish()
 
     def problem_of_copy(self) -> str:
         return self._database.problem_of_copy()
@@ -192,20 +192,27 @@ class Warehouse:
             explaining.life_of(db, source, key)
         return key
 
-    def compare(self, sources: Collection[str] = (), as_of: datetime | None = None) -> Comparison:
-        """The products that several of these sources sell, or of all.
+    def compare(
+        self,
+        sources: Collection[str] = (),
+        as_of: datetime | None = None,
+        *,
+        unmatched: bool = False,
+    ) -> Comparison:
+        """Return the products that several of these sources sell, or of all.
 
+        With `unmatched`, the result's `matches` also has the offers that match no other.
         Raises SourceError for a fault in compare.yaml.
         """
         from extraction_pipeline.comparison import compare_offers
-        from extraction_pipeline.history.offers import offers_at
+        from extraction_pipeline.history.offer_index import OfferIndex
         from extraction_pipeline.sources.comparison_file import ComparisonFile
 
-        file, offers = ComparisonFile(self._settings), []
-        if self._database.exists():
-            with self._reading() as db:
-                offers = offers_at(db, position_after(as_of))
-        return compare_offers(offers, file, sources)
+        if not self._database.exists():
+            return compare_offers([], ComparisonFile(self._settings))
+        with self._reading() as db:
+            index = OfferIndex(db, self._settings, position_after(as_of))
+            return index.compare(sources, unmatched=unmatched)
 
     def sources(self) -> list[str]:
         if not self._database.exists():

@@ -35,6 +35,8 @@ class Schema:
     lexicon: Lexicon = LEXICON  # with the source's own phrases
     path: str | None = None  # to the records, in a page's data
     infer: bool = False  # the page's main list teaches the selectors
+    listed: frozenset[str] = frozenset()  # the fields that the list of addresses fills
+    compare_by: str | None = None  # the field that has the user's own code for a product
 
     @cached_property
     def columns(self) -> dict[str, Field]:

@@ -162,6 +162,17 @@ def test_a_rival_is_told_once_each_time_that_it_becomes_cheaper(shop, hook, riva
     assert "3 alerts since" in tried(shop)
 
 
+def test_a_rival_that_could_not_be_read_is_not_told_again(shop, hook, rival):
+    rival("110.00")
+    configure(shop, hook, "a rival is cheaper", definition=CODED)
+    shop.visit(kettle(gtin=EAN))
+    rival("90.00")
+    Watched(shop.settings, "north", CODED).commit(status="failed")
+    shop.visit(kettle(gtin=EAN))
+    rival("90.00")
+    assert hook.titles == ["shop: a rival is cheaper"]
+
+
 def test_a_rival_s_price_from_a_repair_is_not_told(shop, hook, rival):
     rival("110.00")
     configure(shop, hook, "a rival is cheaper", definition=CODED)

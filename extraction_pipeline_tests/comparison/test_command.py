@@ -1,4 +1,5 @@
 import json
+from datetime import date, timedelta
 
 import duckdb
 import pytest
@@ -49,7 +50,10 @@ def visit(project, shop):
 def test_the_contract_s_rows_and_the_view(project, shop, visit):
     visit(a=json_ld("24.90", gtin13=EAN), b=labelled("19.90", EAN=EAN))
     rows = project.rows("compare")
+    assert rows[0].pop("last_seen_at") >= f"{date.today() - timedelta(days=1)}"
     assert rows[0] == {
+        "shop": "b",
+        "note": "",
         "product": EAN,
         "source": "b",
         "key": f"{shop.url}/b",

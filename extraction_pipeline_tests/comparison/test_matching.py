@@ -56,6 +56,9 @@ def cheapest(comparison):
         (CODED | {"name": "Kettle 1,7 l"}, CODED, "gtin"),
         (CODED | {"name": "Cola 6 x 330ml"}, CODED | {"name": "Cola 33 cl, pack of 6"}, "gtin"),
         (CODED | {"name": "Tray 60 x 40 cm"}, CODED | {"name": "Tray"}, "gtin"),
+        (CODED | {"name": "Kettle 1.7 l"}, CODED | {"name": "Чайник 1,7 л"}, "gtin"),
+        (CODED | {"name": "Paper, 9 rolls"}, CODED | {"name": "3-ply paper 9 Rollen"}, "gtin"),
+        (PART | {"name": "Acme K100 kettle"}, PART | {"name": "Kettle 1.7 l"}, "mpn"),
         (CODED | {"variant": "Rot"}, CODED | {"variant": "Red"}, "gtin"),
         (PART | {"variant": "Red / L"}, PART | {"variant": "L, red"}, "mpn"),
         (CODED | {"condition": "https://schema.org/NewCondition"}, CODED, "gtin"),
@@ -91,6 +94,13 @@ def test_one_product(compare, one, other, by):
         (PART | {"name": "Boot size 9"}, PART | {"name": "Boot, Size 10"}),
         (PART | {"name": "Phone 8GB 128GB"}, PART | {"name": "Phone 8 GB 256 GB"}),
         (CODED | {"name": "Oil 500 ml"}, CODED | {"name": "Oil 1 l"}),
+        (CODED | {"name": "Paper, 9 rolls"}, CODED | {"name": "Paper, 24 rolls"}),
+        (CODED | {"name": "Paper, 9 rolls"}, CODED | {"name": "Paper, 2 x 9 rolls"}),
+        (CODED | {"name": "3-ply, 3 rolls"}, CODED | {"name": "3-ply, 9 rolls"}),
+        (PART | {"name": "D3 1,000 IU, 60 capsules"}, PART | {"name": "D3 1000 IU 120 Kapseln"}),
+        (CODED | {"name": "Dog food 2 kg"}, CODED | {"name": "Dog food 30 lb"}),
+        (CODED | {"name": "Dog food 2 kg"}, CODED | {"name": "Dog food 2 lb"}),
+        (PART | {"name": "Boot EU 36"}, PART | {"name": "Boot", "size": "EU42"}),
         (CODED | {"name": "Kettle, 2-pack"}, CODED),
         (CODED | {"name": "Filter 3er-Pack"}, CODED | {"name": "Filtre, lot de 6"}),
         (CODED | {"name": "Filter twin pack"}, CODED),
@@ -104,6 +114,14 @@ def test_one_product(compare, one, other, by):
 )
 def test_two_products(compare, one, other):
     assert compare(offer("a", **one), offer("b", **other)).offers == []
+
+
+@settings(derandomize=True, max_examples=100)
+@given(st.text("abgkmlxz шт個-(", max_size=8), st.sets(st.integers(1, 999), min_size=2, max_size=2))
+def test_names_that_differ_in_a_number_contradict_whatever_the_noun(noun, numbers):
+    one, other = (offer("a", name=f"Thing {number}{noun}").packaging for number in numbers)
+    assert one.contradicts(other)
+    assert not one.contradicts(one)
 
 
 def test_an_offer_with_both_codes_links_the_others(compare):

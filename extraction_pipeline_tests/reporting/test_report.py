@@ -249,8 +249,8 @@ def test_the_comparison_names_the_cheapest_offer_that_can_be_bought(settings, re
     declare_shop(settings, "fair").commit(offer("20.00"))
     assert texts(report(), ".offers li") == [
         "fair cheapest 20.00 EUR",
-        "dear +50% 30.00 EUR as of 31 Jan 2026",
         "empty sold out 10.00 EUR",
+        "dear not visited lately 30.00 EUR as of 31 Jan 2026",
     ]
     (settings.data / "compare.yaml").write_text("same: [")
     assert "compare.yaml" in texts(report(), "#comparison p")[0]

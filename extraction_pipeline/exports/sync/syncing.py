@@ -12,6 +12,7 @@ from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.exports.sync.connecting import describe_fault, open_database
 from extraction_pipeline.exports.sync.tables import (
     JSON,
+    Types,
     column_type,
     empty_table,
     ensure_table,
@@ -25,7 +26,7 @@ from extraction_pipeline.history.sql import BATCH
 from extraction_pipeline.settings import Settings
 
 CHANGES, MARKS = "changes", "extraction_pipeline_sync"
-CHANGE_COLUMNS = {
+CHANGE_COLUMNS: Types = {
     "source": sa.Text(),
     "key": sa.Text(),
     "kind": sa.Text(),
@@ -37,7 +38,7 @@ CHANGE_COLUMNS = {
     "visit": sa.Text(),
     "sequence": sa.BigInteger(),
 }
-MARK_COLUMNS = {"source": sa.Text(), "synced_at": sa.DateTime(), "mark": sa.Text()}
+MARK_COLUMNS: Types = {"source": sa.Text(), "synced_at": sa.DateTime(), "mark": sa.Text()}
 
 
 @dataclass

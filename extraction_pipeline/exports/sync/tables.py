@@ -11,6 +11,8 @@ from sqlalchemy.types import TypeEngine
 from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.history.layout import digest_of
 
+Types = Mapping[str, TypeEngine[Any]]
+
 # A table is ours if its primary key has a name that starts so. The mark goes with the table, so a
 # table that the user creates under the same name later is not mistaken for it.
 OWNER_MARK = "extraction_pipeline_"
@@ -30,7 +32,7 @@ class ExactDecimal(sa.types.UserDefinedType[Decimal]):
 
 
 JSON = sa.JSON(none_as_null=True).with_variant(JSONB(none_as_null=True), "postgresql")
-TYPES: dict[str, TypeEngine[Any]] = {
+TYPES: Types = {
     "VARCHAR": sa.Text(),
     "BIGINT": sa.BigInteger(),
     "DOUBLE": sa.Double(),
@@ -70,9 +72,7 @@ def has_own_table(connection: sa.Connection, name: str) -> bool:
     return True
 
 
-def ensure_table(
-    connection: sa.Connection, name: str, types: Mapping[str, TypeEngine[Any]], *key: str
-) -> sa.Table:
+def ensure_table(connection: sa.Connection, name: str, types: Types, *key: str) -> sa.Table:
     """Return our table of this name, after creating it or giving it the columns that it lacks.
 
     A table is never dropped, because the user's views and grants depend on it.
