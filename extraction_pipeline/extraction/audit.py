@@ -11,6 +11,7 @@ from extraction_pipeline.values import FieldType, fold
 # One answer can be the model's own slip, so it takes two in a row to replace a selector.
 DOUBTS_TO_RELEARN = 2
 FURTHER_AUDITS = 3  # beyond the sample, while a field is in doubt
+VISITS_AFTER_FAILURE = 7  # with no audit, so that a model that is down slows few visits
 DISPUTED = "an audit by the model read another value; it is checked again before it is trusted"
 
 
@@ -20,6 +21,9 @@ def audit(model: ModelPass, share: float, seed: str) -> None:
     # Selectors that the model taught a moment ago need no audit.
     if model.reader.has_preset or not share or (model.taught and not usual.doubts):
         return
+    if usual.audit_pause and not usual.doubts:
+        usual.audit_pause -= bool(fast)
+        return
     random.Random(seed).shuffle(fast)
     usual.audits_owed += share * len(fast)
     for url in fast[: int(usual.audits_owed) + FURTHER_AUDITS]:
@@ -27,8 +31,9 @@ def audit(model: ModelPass, share: float, seed: str) -> None:
             break
         usual.audits_owed = max(0, usual.audits_owed - 1)
         if _audit_page(model, url):
-            model.readings.update(model.reader.read_pages(model.pages.only(fast)))
+            model.read_again(fast)
     usual.audits_owed = min(usual.audits_owed, 1)
+    usual.audit_pause = VISITS_AFTER_FAILURE if model.stopped else 0
 
 
 def _audit_page(model: ModelPass, url: str) -> bool:

@@ -1,17 +1,22 @@
 """Ask the model about a few pages, learn selectors from its answers, and repeat for the rest."""
 
+import re
+import zlib
 from collections import Counter
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import partial
 
+from msgspec.structs import replace
+
 from extraction_pipeline.errors import PipelineError, describe_error
 from extraction_pipeline.extraction.combining import combine
-from extraction_pipeline.extraction.llm import Briefing, Extractor, ModelUnavailable
+from extraction_pipeline.extraction.llm import Answers, Briefing, Extractor, ModelUnavailable
 from extraction_pipeline.extraction.pages import PageSet
 from extraction_pipeline.extraction.presets import decide_price
 from extraction_pipeline.extraction.reader import Reader
+from extraction_pipeline.extraction.selectors import SelectorQuestion
 from extraction_pipeline.markdown import Block
 from extraction_pipeline.page import Page
 from extraction_pipeline.records import Reading
@@ -24,6 +29,9 @@ VISITS_BETWEEN_LOOKS = 7
 FRUITLESS_PAGES = 10
 LARGEST_BATCH = 64
 PAGES_AT_ONCE = 4
+# Pages that share this much of their kinds of elements have one template.
+SAME_LAYOUT = 0.6
+MOST_LAYOUTS = 8
 
 
 class ModelPass:
@@ -39,20 +47,23 @@ class ModelPass:
         *,
         teaches: bool = True,
         markdown: Mapping[str, list[Block]] | None = None,
+        earlier: Answers | None = None,
     ) -> None:
         self.extractor, self.reader, self.pages, self.readings = extractor, reader, pages, readings
         self.answers: dict[str, Reading] = {}
         self.stopped = ""  # why the model can be asked no more
         self.taught = False
         self._briefing, self._teaches = briefing, teaches
-        self._markdown = markdown or {}
+        self._markdown, self._earlier = markdown or {}, earlier
+        # What the model said before, of the parts of each page that are unchanged.
+        self._recalled: dict[str, Reading] = {}
         self._misses: Counter[str] = Counter()
         self._seen: set[str] = set()
         self._may_ask_for_selectors = True
 
     def run(self) -> None:
         self._look_again_if_due()
-        self._carry_derived()
+        self.recall()
         size = 1
         while (waiting := self._waiting()) and not self.stopped:
             batch = waiting[:size]
@@ -61,7 +72,7 @@ class ModelPass:
             self._note_unseen(batch)
             if self._teaches and self._learn_from(batch):
                 self.taught = True
-                self._read_again([url for url in self.pages.urls if self._is_lacking(url)])
+                self.read_again([url for url in self.pages.urls if self._is_lacking(url)])
             # While selectors keep taking over, ask one page at a time; else ask many at once.
             took_over = len(self._waiting()) < len(waiting) - len(batch)
             size = 1 if took_over else min(size * 2, LARGEST_BATCH)
@@ -83,6 +94,7 @@ class ModelPass:
                 previous,
                 "audit" if audit else "extract",
                 self._markdown.get(url),
+                None if audit else self._earlier,
             )
             answer = combine(self.reader.schema, chosen, answer) if chosen else answer
         except Exception as error:
@@ -108,14 +120,27 @@ class ModelPass:
             self._misses["list_price"] += LOOKS_FOR_A_FIELD
         return combine(schema, reading, chosen)
 
-    def _carry_derived(self) -> None:
-        schema = self.reader.schema
-        derived = {name for name, field in schema.fields.items() if field.judgement}
-        for url in self._waiting():
-            reading, previous = self.readings[url], self.pages.last_records.get(url)
+    def recall(self) -> None:
+        """Complete the readings that need no more than the model's earlier answers."""
+        schema, earlier = self.reader.schema, self._earlier
+        for url in filter(self.reader.usual.answers.__contains__, self._waiting()):
             with suppress(PipelineError):  # `ask` meets it again, and reports it with the page
-                if previous and derived & reading.unread.keys() and (page := self.pages.open(url)):
-                    self.extractor.carry_derived(page, schema, reading, previous)
+                if earlier and (page := self.pages.open(url)):
+                    recalled = self.extractor.recall(page, schema, earlier, self._markdown.get(url))
+                    if recalled and recalled.records:
+                        self._recalled[url] = recalled
+                        self._use_recalled(url)
+
+    def read_again(self, urls: list[str]) -> None:
+        """Read pages by the selectors as they are now."""
+        self.readings.update(self.reader.read_pages(self.pages.only(urls)))
+        for url in self._recalled.keys() & urls:
+            self._use_recalled(url)
+
+    def _use_recalled(self, url: str) -> None:
+        completed = combine(self.reader.schema, self.readings[url], self._recalled[url])
+        if not self.reader.lacks(completed):
+            self.readings[url] = completed
 
     def _look_again_if_due(self) -> None:
         usual = self.reader.usual
@@ -162,14 +187,32 @@ class ModelPass:
         if not self._may_ask_for_selectors:
             return False
         self._may_ask_for_selectors = False
+        unlearnable, asked = self.reader.usual.unlearnable, dict[str, str]()
+
+        def ask(question: SelectorQuestion) -> str | None:
+            layout = self._layout(question.url)
+            if any(_is_alike(layout, each) for each in unlearnable.get(question.field, ())):
+                return None
+            asked[question.field] = question.url
+            return self.extractor.propose_selector(question)
+
         try:
-            return self.reader.repair_with(self.extractor.propose_selector, self.pages, urls)
+            is_repaired = self.reader.repair_with(ask, self.pages, urls)
         except ModelUnavailable as error:
             self.stopped = str(error)
             return False
+        for name, url in asked.items():
+            page = self.pages.open(url)
+            if page and name not in fields_with_values(self.reader.glance(page, self.pages)):
+                unlearnable[name] = [*unlearnable.get(name, ()), self._layout(url)][-MOST_LAYOUTS:]
+        return is_repaired
 
-    def _read_again(self, urls: list[str]) -> None:
-        self.readings.update(self.reader.read_pages(self.pages.only(urls)))
+    def _layout(self, url: str) -> set[int]:
+        """Return a digest of each kind of element that the page has, under its kind of parent."""
+        page = self.pages.open(url)
+        elements = page.outline.elements[1:] if page and page.kind == "html" else []
+        kinds = ((e.parent and e.parent.tag, e.tag, e.classes[:1]) for e in elements)
+        return {zlib.crc32(re.sub(r"\d+", "", repr(kind)).encode()) for kind in kinds}
 
     def _stop_if_fruitless(self) -> None:
         everything = (*self.answers.values(), *self.readings.values())
@@ -186,9 +229,16 @@ class ModelPass:
             self._give_up_on(1)
         for url, answer in self.answers.items():
             reading = combine(self.reader.schema, self.readings[url], answer)
+            if not answer.records and url in self._recalled:
+                recalled = replace(self._recalled[url], problem=answer.problem)
+                reading = combine(self.reader.schema, reading, recalled)
             if answer.problem:
                 reading.unread = dict.fromkeys(reading.unread, answer.problem)
             self.readings[url] = reading
+
+
+def _is_alike(layout: set[int], other: set[int]) -> bool:
+    return len(layout & other) >= SAME_LAYOUT * len(layout | other)
 
 
 def fields_with_values(reading: Reading) -> set[str]:

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from extraction_pipeline.markdown.lines import MarkdownLine, Span, characters
+from extraction_pipeline.page import Outline
 
 # Anything longer is a section of the page, and its own parts are looked at instead.
 MAX_UNIT_CHARACTERS = 3_000
@@ -17,6 +18,9 @@ _ITEM = re.compile(r"(?:[-*+]|[0-9]+[.)]) ")
 class Block(NamedTuple):
     text: str
     header: str = ""  # the head of this row's table, to repeat where a chunk starts with it
+    # For each line of an HTML page's text, the index of its element in the page's full outline.
+    # It is -1 for a line that comes from no element, such as a blank one.
+    elements: tuple[int, ...] = ()
 
 
 class Child(Struct, gc=False):
@@ -55,7 +59,10 @@ def _records_among(siblings: list[Child]) -> list[Child]:
     return others if dwarfs else siblings
 
 
-def html_blocks(lines: list[MarkdownLine], units: list[Span]) -> list[Block]:
+def html_blocks(
+    lines: list[MarkdownLine], units: list[Span], outline: Outline | None = None
+) -> list[Block]:
+    """Group the lines. With an outline, each block also tells which elements it comes from."""
     outermost: dict[int, int] = {}
     for start, stop in units:
         outermost[start] = max(stop, outermost.get(start, 0))
@@ -68,9 +75,22 @@ def html_blocks(lines: list[MarkdownLine], units: list[Span]) -> list[Block]:
             if stop < len(lines):
                 lines[stop].gap = True
         text = "\n".join("\n" * line.gap + line.prefix + line.text for line in lines[start:stop])
-        blocks.append(Block(text if start else text.lstrip("\n"), lines[start].header))
+        text = text if start else text.lstrip("\n")
+        elements = _elements(lines[start:stop], outline) if outline else []
+        blocks.append(Block(text, lines[start].header, tuple(elements[-text.count("\n") - 1 :])))
         start = stop
     return blocks
+
+
+def _elements(lines: list[MarkdownLine], outline: Outline) -> list[int]:
+    indexes = []
+    for line in lines:
+        node = line.node
+        element = outline.element_of(node.parent if node and node.is_text_node else node)
+        indexes += [-1] * line.gap + [element.index if element else -1] * (
+            line.text.count("\n") + 1
+        )
+    return indexes
 
 
 def _end_of_section(lines: list[MarkdownLine], start: int, unit_starts: dict[int, int]) -> int:

@@ -3,7 +3,7 @@
 from extraction_pipeline.markdown.blocks import Block, html_blocks, text_blocks
 from extraction_pipeline.markdown.facts import facts_block
 from extraction_pipeline.markdown.walk import Style, Walk
-from extraction_pipeline.page import Page
+from extraction_pipeline.page import Outline, Page
 
 
 def to_markdown(
@@ -46,12 +46,13 @@ def document_blocks(
     """The Markdown in the smallest parts that may not be cut; joined by newlines, they are it."""
     if page.kind != "html":
         return text_blocks(page.text)
-    return _blocks(page, Style(links, images, main_content, clean_urls, header_footer))
+    style = Style(links, images, main_content, clean_urls, header_footer)
+    return _blocks(page, style, page.full_outline)
 
 
-def _blocks(page: Page, style: Style) -> list[Block]:
+def _blocks(page: Page, style: Style, outline: Outline | None = None) -> list[Block]:
     lines, units = Walk(page, style).run()
-    blocks = html_blocks(lines, units)
+    blocks = html_blocks(lines, units, outline)
     if facts := facts_block(page):
         if blocks:
             blocks[-1] = blocks[-1]._replace(text=f"{blocks[-1].text}\n")

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from msgspec import Struct
+from selectolax.lexbor import LexborNode
 
 
 class MarkdownLine(Struct, gc=False):
@@ -11,6 +12,7 @@ class MarkdownLine(Struct, gc=False):
     prefix: str = ""  # list markers, indentation and quotation marks
     gap: bool = False  # a blank line comes before it
     header: str = ""  # for a table's row, the table's head
+    node: LexborNode | None = None  # where its text starts
 
 
 class Span(NamedTuple):

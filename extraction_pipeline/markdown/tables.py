@@ -35,14 +35,16 @@ class MarkdownTable:
             return False
         grid = _grid(rows, lines)
         width = max(map(len, grid))
+        firsts = (next(c.span.start for c in row if c.span.stop > c.span.start) for row in rows)
+        nodes = [lines[first].node for first in firsts]
         names = grid.pop(0) if all(_heads(cell) for cell in rows[0]) else []
         header = f"{_row(names + [''] * (width - len(names)))}\n{_row(['---'] * width)}"
         end = lines[start - 1].end if start else 0
-        made = [MarkdownLine(header, end, gap=True)]
-        for texts in grid:
+        made = [MarkdownLine(header, end, gap=True, node=nodes[0])]
+        for texts, node in zip(grid, nodes[len(rows) - len(grid) :], strict=True):
             text = _row(texts)
             end += len(text)
-            made.append(MarkdownLine(text, end, header=header))
+            made.append(MarkdownLine(text, end, header=header, node=node))
         lines[start:stop] = made
         return True
 

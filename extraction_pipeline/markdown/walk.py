@@ -9,6 +9,7 @@ from extraction_pipeline.markdown.addresses import Attributes, image_source, lin
 from extraction_pipeline.markdown.blocks import Child, repeated_units
 from extraction_pipeline.markdown.inline import escape
 from extraction_pipeline.markdown.lines import MarkdownLine, Span
+from extraction_pipeline.markdown.panels import closed_panels
 from extraction_pipeline.markdown.tables import CellLines, MarkdownTable, span_count
 from extraction_pipeline.markdown.traits import HEADINGS, Display, Traits, traits_of
 from extraction_pipeline.markdown.writer import Writer
@@ -45,7 +46,7 @@ class _Open(Struct, gc=False):
 
 class Walk:
     def __init__(self, page: Page, style: Style) -> None:
-        self._tree = page.tree
+        self._page, self._tree = page, page.tree
         self._style = style
         self._base_url = page.locale.base_url
         self._regions = page.regions
@@ -97,6 +98,8 @@ class Walk:
         """None if there is nothing more to read in the element."""
         attributes, writer = node.attributes, self._writer
         traits = traits_of(node, attributes)
+        if traits.display is Display.NONE and node.mem_id in self._page.part(closed_panels):
+            traits = Traits("div", _BLOCK)
         display = traits.display
         if display is _BLOCK:
             return self._enter_block(node, traits, attributes)
@@ -119,6 +122,8 @@ class Walk:
             writer.after_term()
         elif writer.pieces or traits.spaced:
             writer.end_line(traits.spaced)
+        else:
+            writer.node = None
         name, role = attributes.get("id"), attributes.get("role")
         suspect = traits.suspect or ((name or role) and may_open_a_region("", name or "", role))
         if suspect and self._is_left_out(node, attributes):
@@ -134,6 +139,8 @@ class Walk:
         if len(self._blocks) >= MAX_FURNITURE_DEPTH or self._style.header_footer:
             return False
         region = self._regions.opened_by(node)
+        if region is Region.HIDDEN:  # a panel that a reader can open
+            return False
         if region is Region.FURNITURE:
             # A trail tells the page's category.
             names = names_in(attributes) + (attributes.get("aria-label") or "").lower()
@@ -216,10 +223,12 @@ class Walk:
 
     def _write_leaf(self, node: LexborNode, tag: str, attributes: Attributes) -> None:
         writer = self._writer
+        if writer.node is None:
+            writer.node = node
         if tag == "br":
             writer.line_break()
         elif tag == "pre":
-            writer.preformatted(node.text())
+            writer.preformatted(node)
         elif tag == "img" and self._style.images:
             if target := self._target(image_source(attributes)):
                 writer.image(attributes.get("alt") or "", target)

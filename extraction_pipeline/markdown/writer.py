@@ -28,6 +28,7 @@ class Writer:
         self.heading = 0  # the level of the open heading
         self.in_term = False  # the line so far is a <dt>
         self.pieces: list[str] = []  # of the line under construction
+        self.node: LexborNode | None = None  # where that line starts
         self._last_character = " "
         self._gap = False
         self._indents: list[str] = []  # a list's marker until its first line, then spaces
@@ -37,8 +38,11 @@ class Writer:
 
     def text(self, text: str, node: LexborNode) -> None:
         pieces = self.pieces
+        if self.node is None:
+            self.node = node
         cents = CENTS.fullmatch(text)
         if cents and not pieces and self.lines and join_cents_to_line(self.lines[-1], cents, node):
+            self.node = None
             return
         if cents and (rest := join_cents(pieces, cents, node)) is not None:
             self._link_start = min(self._link_start, len(pieces))
@@ -66,6 +70,8 @@ class Writer:
 
     def close_link(self, node: LexborNode) -> None:
         self._label_link()
+        if self._link and self.node is None:
+            self.node = node
         if self._link:  # a link around a picture or an icon may be a card's only one
             picture = node.css_first("img[alt]")
             name = node.attrs.get("aria-label") or node.attrs.get("title")
@@ -110,13 +116,15 @@ class Writer:
                 self._add(
                     f"{'#' * self.heading} {text}" if self.heading else escape_line_start(text)
                 )
+        self.node = None
         if gap and not self._indents:
             self._gap = True
 
-    def preformatted(self, text: str) -> None:
+    def preformatted(self, node: LexborNode) -> None:
         self.end_line(gap=True)
-        if not text.strip():
+        if not (text := node.text()).strip():
             return
+        self.node = node
         fence = "`" * max(3, 1 + max(map(len, re.findall("`+", text)), default=0))
         for line in (fence, *text.strip("\n").split("\n"), fence):
             self._add(line)
@@ -139,7 +147,7 @@ class Writer:
         end = (self.lines[-1].end if self.lines else 0) + len(text)
         # A line right under a table would be read as its row.
         gap = self._gap or bool(self.lines and self.lines[-1].header)
-        self.lines.append(MarkdownLine(text, end, prefix, gap))
+        self.lines.append(MarkdownLine(text, end, prefix, gap, "", self.node))
         self._gap = False
 
 

@@ -40,9 +40,10 @@ def examine(settings: Settings) -> list[Diagnostic]:
     always_renders = any(source.options.fetch.render == "always" for source in sources)
     failing: State = "fault" if always_renders or settings.browser else "note"
     findings.append(_finding("browser", partial(check_browser, settings), failing))
-    if settings.model:
-        findings.append(_finding("model", partial(check_model, settings)))
-    else:
+    models = [settings, *(source.options.llm.applied_to(settings) for source in sources)]
+    in_use = [each for each in dict.fromkeys(models) if each.model]
+    findings += [_finding("model", partial(check_model, each)) for each in in_use]
+    if not in_use:
         mend = "None set. Presets, examples and selectors need none; else set EXTRACTION_MODEL."
         findings.append(Diagnostic("model", "note", mend))
     return findings
@@ -79,7 +80,9 @@ def _check_source(settings: Settings, source: Source) -> str:
     for role, schema in source.schemas.items():
         context_record(schema)
         reader = Reader(schema, role, learned)
-        if not settings.model and (names := reader.fields_needing_a_model()):
+        if not options.llm.applied_to(settings).model and (
+            names := reader.fields_needing_a_model()
+        ):
             raise PipelineError(
                 f"Nothing can read {', '.join(names)}. "
                 "Add `examples` or `css`, or set EXTRACTION_MODEL."

@@ -24,4 +24,5 @@ def json_schema() -> dict[str, Any]:
     schema = SourceFile.model_json_schema(schema_generator=_WithShorthands)
     shorthands = [{"enum": list(get_args(TypeName))}, {"type": "null"}]
     schema["$defs"]["Field"] = {"anyOf": [schema["$defs"]["Field"], *shorthands]}
+    schema["$defs"]["LlmOptions"] = {"anyOf": [schema["$defs"]["LlmOptions"], {"type": "boolean"}]}
     return {"$schema": _WithShorthands.schema_dialect, **schema, "title": "A source"}

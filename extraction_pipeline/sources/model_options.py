@@ -1,11 +1,13 @@
 """The `markdown` and `llm` blocks of a source file."""
 
 import re
-from typing import Annotated, Literal, NamedTuple
+from dataclasses import replace
+from typing import Annotated, Any, Literal, NamedTuple
 
-from pydantic import AfterValidator, PositiveFloat, PositiveInt
+from pydantic import AfterValidator, PositiveFloat, PositiveInt, model_validator
 from pydantic import Field as Bounds
 
+from extraction_pipeline.settings import Settings
 from extraction_pipeline.sources.options import Options
 
 _DOLLARS = re.compile(r"\$?\s*(\d+(?:\.\d+)?)\s*(usd|dollars?)?", re.IGNORECASE)
@@ -32,6 +34,12 @@ def _checked_allowance(text: str) -> str:
     return text
 
 
+def _checked_model(text: str) -> str:
+    if not re.fullmatch(r"[^/\s]+/\S+", text):
+        raise ValueError(f"write {text!r} as provider/name, such as openai/gpt-5-mini")
+    return text
+
+
 Budget = Annotated[str, AfterValidator(_checked_allowance)]
 
 
@@ -49,6 +57,12 @@ class MarkdownOptions(Options):
 
 
 class LlmOptions(Options):
+    enabled: bool = True
+    """`llm: false` is short for `enabled: false`: no model is ever asked about this source."""
+    model: Annotated[str, AfterValidator(_checked_model)] | None = None
+    """This source's own model, as provider/name. By default, EXTRACTION_MODEL."""
+    url: str | None = None
+    """The server of that model. By default EXTRACTION_MODEL_URL, if the provider is the same."""
     prompt: str = ""
     """Further instructions for the model."""
     max_input_tokens: PositiveInt | None = None
@@ -67,3 +81,21 @@ class LlmOptions(Options):
     """Requests at once: 4 by default, and 1 for Ollama."""
     timeout: PositiveFloat | None = None
     """Seconds to wait for one reply: 180 by default, and 900 for a server of your own."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _expand_switch(cls, value: Any) -> Any:
+        return {"enabled": value} if isinstance(value, bool) else value
+
+    def applied_to(self, settings: Settings) -> Settings:
+        """Return the settings with this source's model in them, or with none."""
+        if not self.enabled:
+            return replace(settings, model=None)
+        if not (self.model or self.url):
+            return settings
+        model = self.model or settings.model
+        providers = {name.partition("/")[0].lower() for name in (model, settings.model) if name}
+        # The usual server and its key belong to the usual provider.
+        if len(providers) > 1 or self.url:
+            settings = replace(settings, model_url=self.url, model_key=None)
+        return replace(settings, model=model)

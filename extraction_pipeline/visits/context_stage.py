@@ -22,6 +22,7 @@ def load_context(job: Job, day: date, mode: Mode) -> Manifest:
         # A field that was described anew deserves another look.
         for usual in memory.usual.values():
             usual.unseen.clear()
+            usual.unlearnable.clear()
     open_folder(job.archive, source.name, job.run)
     if previous.observed_at and not (memory.result and job.archive.exists(memory.result)):
         memory.result = job.put("known", _known_records(job, previous.observed_at))
@@ -37,6 +38,7 @@ def load_context(job: Job, day: date, mode: Mode) -> Manifest:
         facts={
             "previous snapshot": previous.version,
             "previous visit": str(previous.observed_at or "none"),
+            "pages with block digests": sum(len(each.answers) for each in memory.usual.values()),
             "selector sets": len(context.selectors),
             "context": [{"name": k, "value": v} for k, v in source.options.context.items()],
         },

@@ -59,6 +59,11 @@ class Job:
         urls = [page.url for page in healthy if not page.example]
         return PageSet(urls, load, last_records, self.archive.is_local)
 
+    @property
+    def model(self) -> str | None:
+        """The name of the model that reads this source, if there is one."""
+        return self.source.options.llm.applied_to(self.settings).model
+
     def extractor(self) -> Extractor:
         options = self.source.options
         return Extractor(

@@ -37,6 +37,8 @@ def convert_pages(job: Job, manifest: Manifest) -> Manifest:
             }
     if converted:
         facts["file"] = job.put("markdown", converted)
+    else:
+        facts["status"] = "Nothing to do: no page needs the model"
     facts = {"pages converted": sum(map(len, converted.values())), **facts}
     return msgspec.structs.replace(manifest, facts=facts)
 

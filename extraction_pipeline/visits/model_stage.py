@@ -1,22 +1,27 @@
 """llm_records: the model reads what selectors could not, teaches them, and audits them."""
 
+from contextlib import suppress
+
 import msgspec
 
-from extraction_pipeline.errors import describe_error
+from extraction_pipeline.errors import PipelineError, describe_error
 from extraction_pipeline.extraction import Learned, ModelPass, Reader, audit
-from extraction_pipeline.extraction.llm import Briefing
+from extraction_pipeline.extraction.llm import Answers, Briefing
 from extraction_pipeline.fetching import Crawl
 from extraction_pipeline.records import LlmCall
 from extraction_pipeline.visits.job import Job
-from extraction_pipeline.visits.manifests import Context, Manifest, Result
+from extraction_pipeline.visits.manifests import Context, Manifest, Memory, Result
 from extraction_pipeline.visits.markdown_stage import Converted, stored_markdown
+from extraction_pipeline.visits.release import code_digest
 from extraction_pipeline.visits.selector_stage import stamp
 
 
 def read_by_model(job: Job, manifest: Manifest) -> Manifest:
-    if not job.settings.model:
-        return msgspec.structs.replace(manifest, facts={"model": "none set", "model calls": 0})
     learned, context = job.get(manifest.learned, Learned), job.get(manifest.context, Context)
+    _adopt_earlier_readings(job, context.memory, learned)
+    if not (job.model or _has_answers(learned)):
+        idle = {"status": "Nothing to do: no model is set", "model": "none set", "model calls": 0}
+        return msgspec.structs.replace(manifest, facts=idle)
     briefing = Briefing(context.observed_at, context.version, context.memory.some_keys)
     visits = [msgspec.structs.replace(visit) for visit in manifest.visits]
     for visit in (visit for visit in visits if not visit.failure):
@@ -38,7 +43,7 @@ def read_by_model(job: Job, manifest: Manifest) -> Manifest:
             continue
         visit.llm_calls = visit.llm_calls + calls
         visit.result = job.put(f"{visit.id}.modelled", result)
-    facts = _facts(job.settings.model, [call for visit in visits for call in visit.llm_calls])
+    facts = _facts(job.model, [call for visit in visits for call in visit.llm_calls])
     path = job.put("learned.modelled", learned)
     return msgspec.structs.replace(manifest, visits=visits, learned=path, facts=facts)
 
@@ -54,8 +59,8 @@ def ask_model(
     audits: bool,
     markdown: Converted | None = None,
 ) -> list[LlmCall]:
-    """Updates `learned` and `result` in place."""
-    if not job.settings.model:
+    """Update `learned` and `result` in place. With no model, only its earlier answers are used."""
+    if not (job.model or _has_answers(learned)):
         return []
     extractor = job.extractor()
     for role, schema in job.source.schemas.items():
@@ -64,11 +69,22 @@ def ask_model(
         reader = Reader(schema, role, learned)
         pages = job.pages(crawl, role, result.carried[role]).only(readings)
         model = ModelPass(
-            extractor, briefing, reader, pages, readings, markdown=(markdown or {}).get(role)
+            extractor,
+            briefing,
+            reader,
+            pages,
+            readings,
+            markdown=(markdown or {}).get(role),
+            earlier=Answers(job.archive, reader.usual.answers),
         )
-        model.run()
-        if audits:
+        if job.model:
+            model.run()
+        else:
+            model.recall()
+        if job.model and audits:
             audit(model, job.source.options.llm.audit, seed)
+        for url in reader.usual.answers.keys() - results.keys() - result.carried[role].keys():
+            del reader.usual.answers[url]  # the page is gone
         reader.remember()
         result.repairs += reader.repairs
         for url, reading in readings.items():
@@ -78,10 +94,39 @@ def ask_model(
     return extractor.calls
 
 
-def _facts(model: str, calls: list[LlmCall]) -> dict[str, object]:
+def _has_answers(learned: Learned) -> bool:
+    return any(usual.answers for usual in learned.usual.values())
+
+
+def _adopt_earlier_readings(job: Job, memory: Memory, learned: Learned) -> None:
+    """Take digests of the pages that the model read for a release that stored none.
+
+    Without them an upgrade would derive every value anew, and log the model's rewordings.
+    """
+    is_upgrade = memory.code != code_digest() and memory.definition == job.source.definition
+    if _has_answers(learned) or not is_upgrade:
+        return
+    crawl, result = job.get_if_kept(memory.crawl, Crawl), job.get_if_kept(memory.result, Result)
+    if not (crawl and result):
+        return
+    extractor = job.extractor()
+    for role, schema in job.source.schemas.items():
+        reader, pages = Reader(schema, role, learned), job.pages(crawl, role, {})
+        answers = Answers(job.archive, reader.usual.answers)
+        for url, read in result.pages.get(role, {}).items():
+            evidence = (
+                each for record in read.reading.records for each in record.evidence.values()
+            )
+            with suppress(PipelineError):  # then the model reads that page anew
+                if any(each.method == "model" for each in evidence) and (page := pages.open(url)):
+                    extractor.remember(page, reader.schema, answers, read.reading)
+
+
+def _facts(model: str | None, calls: list[LlmCall]) -> dict[str, object]:
     paid = [call for call in calls if not call.cached]
     facts: dict[str, object] = {
-        "model": model,
+        **({} if calls else {"status": "Nothing to do: no page needs the model"}),
+        "model": model or "none set",
         "model calls": len(paid),
         "cached replies": len(calls) - len(paid),
         "failed calls": sum(bool(call.error) for call in paid),

@@ -77,7 +77,7 @@ def read_crawl(job: Job, crawl: Crawl, learned: Learned, earlier: Result | None)
 
 def stamp(job: Job, learned: Learned) -> str:
     examples = [[e.model_dump() for e in schema.examples] for schema in job.source.schemas.values()]
-    parts = (code_digest(), job.source.definition, examples, learned.selectors, job.settings.model)
+    parts = (code_digest(), job.source.definition, examples, learned.selectors)
     return hashlib.sha256(msgspec.json.encode(parts, order="sorted")).hexdigest()
 
 

@@ -241,16 +241,17 @@ def test_a_derived_value_is_asked_for_only_when_its_text_changes(project, shop, 
     publish(20, "We love it.")
     say("glad")
     project.visit()
-    publish(21, "We love it.")
+    shop.pages["/"] = shop.pages["/"].replace("<main>", "<nav>New menu</nav><main>")
     say("happy")
-    assert {change[1] for change in project.visit()} == {"price"}
+    assert project.visit() == []
     assert len(model.requests) == 1
     key = "alder" if many else shop.url
     [mood] = [row for row in project.rows("explain", "shop", key) if row["field"] == "mood"]
     assert (mood["value"], mood["note"].split()[0]) == ("glad", "derived")
 
-    publish(21, "It leaks.")
-    assert {change[1:] for change in project.visit()} == {("mood", "glad", "happy")}
+    publish(21, "We love it.")
+    changes = {change[1:] for change in project.visit()}
+    assert changes == {("mood", "glad", "happy"), ("price", "20.00", "21.00")}
 
 
 def test_the_model_reads_the_markdown_of_the_step_before(project, shop, model, monkeypatch):

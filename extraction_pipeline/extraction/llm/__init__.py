@@ -1,9 +1,18 @@
 """Reading pages with a language model, and keeping only what the page bears out."""
 
+from extraction_pipeline.extraction.llm.answers import Answers
 from extraction_pipeline.extraction.llm.extractor import Extractor, check_model
 from extraction_pipeline.extraction.llm.failures import ModelUnavailable
 from extraction_pipeline.extraction.llm.prompts import Briefing
 from extraction_pipeline.extraction.llm.proposals import Proposal
 from extraction_pipeline.extraction.llm.view import PromptPage
 
-__all__ = ["Briefing", "Extractor", "ModelUnavailable", "PromptPage", "Proposal", "check_model"]
+__all__ = [
+    "Answers",
+    "Briefing",
+    "Extractor",
+    "ModelUnavailable",
+    "PromptPage",
+    "Proposal",
+    "check_model",
+]

@@ -15,6 +15,7 @@ from extraction_pipeline.extraction.llm.failures import (
 from extraction_pipeline.extraction.llm.model import CHARACTERS_PER_TOKEN
 from extraction_pipeline.extraction.llm.replies import raw_records, reply_shape, salvage
 from extraction_pipeline.extraction.llm.view import PromptPage
+from extraction_pipeline.markdown import Block
 from extraction_pipeline.sources import Schema
 from extraction_pipeline.sources.model_options import LlmOptions
 from extraction_pipeline.values import Locale
@@ -69,8 +70,9 @@ class PageQuery:
         self._briefing = prompts.briefing(briefing, schema)
         self._shape = reply_shape(schema, locale)
 
-    def answers(self, view: PromptPage) -> list[ChunkReply]:
-        chunks = self._chunks(view)
+    def answers(self, view: PromptPage, excerpt: list[Block] | None = None) -> list[ChunkReply]:
+        """Ask about the whole page, or only about an excerpt of it."""
+        chunks = self._chunks(view, excerpt)
         chosen = chunks[: self._options.max_chunks]
         with ThreadPoolExecutor(self._caller.concurrency) as pool:
             answers = [answer for part in pool.map(self._answers, chosen) for answer in part]
@@ -79,13 +81,14 @@ class PageQuery:
             answers.append(ChunkReply(chunks[len(chosen)], [], problem))
         return answers
 
-    def _chunks(self, view: PromptPage) -> list[Chunk]:
+    def _chunks(self, view: PromptPage, excerpt: list[Block] | None) -> list[Chunk]:
         briefing = " " * prompts.BRIEFING_CHARACTERS
         room = room_beside(self._caller, self._system, briefing, prompts.page(self._url, ""))
         if not self._schema.many:
-            return from_title(view, room)
+            return split(excerpt, room) if excerpt else from_title(view, room)
         # A listing's reply is often twice as long as its text, and has to fit as well.
-        return split(view.shown, room, self._caller.max_output_tokens * CHARACTERS_PER_TOKEN // 2)
+        comfortable = self._caller.max_output_tokens * CHARACTERS_PER_TOKEN // 2
+        return split(excerpt or view.shown, room, comfortable)
 
     def _answers(self, chunk: Chunk, halvings: int = MOST_HALVINGS) -> list[ChunkReply]:
         user = prompts.page(self._url, chunk.text)

@@ -1,11 +1,11 @@
 """From the model's answers about a page to the records that the page bears out."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 from extraction_pipeline.extraction.llm.asking import ChunkReply
 from extraction_pipeline.extraction.llm.bounds import RecordBounds, identity_field
-from extraction_pipeline.extraction.llm.derived import cite, unchanged
+from extraction_pipeline.extraction.llm.derived import cite
 from extraction_pipeline.extraction.llm.grounding import Grounded, Grounding, columns, leaves
 from extraction_pipeline.extraction.llm.mentions import Mention, Mentions, Scope, of_lines
 from extraction_pipeline.extraction.llm.merging import PartialRecord, merge_page, merge_repeats
@@ -33,8 +33,16 @@ class _ReplyRecord:
 
 class RecordBuilder:
     def __init__(
-        self, page: Page, schema: Schema, view: PromptPage, previous: Sequence[Record]
+        self,
+        page: Page,
+        schema: Schema,
+        view: PromptPage,
+        previous: Sequence[Record],
+        kept_keys: Collection[str | None] = (),
+        within: Scope = None,
     ) -> None:
+        """Prepare for answers about the part `within`, which need not hold the `kept_keys`."""
+        self._kept_keys, self._within = kept_keys, within
         self._page, self._schema, self._view = page, schema, view
         self._grounding = Grounding(page, view, is_listing=schema.many)
         self._previous = PreviousRecords(self._grounding, schema, previous)
@@ -62,26 +70,6 @@ class RecordBuilder:
             problem=problems[0] if problems else "",
         )
 
-    def carry_derived(self, reading: Reading) -> None:
-        """Give another reader's records their last derived values, where the text is unchanged."""
-        anchors: Sequence[Mention | None] = [None] * len(reading.records)
-        if self._schema.many:
-            drafts = [(record.values, 0) for record in reading.records]
-            self._bounds = RecordBounds(self._grounding, self._schema, drafts)
-            anchors = self._bounds.anchors
-        for name in [
-            n for n, f in self._schema.fields.items() if f.judgement and n in reading.unread
-        ]:
-            spec = self._schema.fields[name]
-            for record, anchor in zip(reading.records, anchors, strict=True):
-                before, scope = self._previous.match(record), self._scope(anchor, name)
-                if before and (kept := unchanged(self._grounding, name, spec, before, scope)):
-                    currency = before.values.get(currency_column(name))
-                    record.values.update(columns(name, spec, kept.value, currency))
-                    record.evidence[name] = kept.evidence
-            if all(name in record.values for record in reading.records):
-                del reading.unread[name]
-
     def _drafts(self, chunk: int, answer: ChunkReply) -> list[_ReplyRecord]:
         fields = self._schema.fields
         overlap = [self._view.restore(p.text) for p in answer.chunk.pieces[: answer.chunk.repeated]]
@@ -103,7 +91,7 @@ class RecordBuilder:
     def _listing(self, drafts: list[_ReplyRecord]) -> list[PartialRecord]:
         drafts = [draft for draft in drafts if not self._is_leftover(draft)]
         located = [(draft.values, draft.chunk) for draft in drafts]
-        self._bounds = RecordBounds(self._grounding, self._schema, located)
+        self._bounds = RecordBounds(self._grounding, self._schema, located, self._within)
         parts = map(self._ground, drafts, self._bounds.anchors)
         return merge_repeats(self._schema, self._page.url, list(parts))
 
@@ -162,7 +150,10 @@ class RecordBuilder:
                 continue
             if doubt := self._doubt_of_absence(name, partial, before, read_in_full):
                 self._unread.setdefault(name, f"{doubt}. {ADVICE}")
-            elif not is_derived(spec) and name in partial.empty and read_in_full:
+            elif name in partial.empty and read_in_full:
+                # "Unknown" is no value, but a value that was derived from an earlier text must go.
+                if is_derived(spec) and not (before and name in before.values):
+                    continue
                 record.values.update(columns(name, spec, None, None))
         return record
 
@@ -211,6 +202,7 @@ class RecordBuilder:
         """Why the records may not be all, though the model read the whole page."""
         if not self._bounds:
             return [] if records else ["the model found no record that the page bears out"]
-        if skipped := self._previous.count_skipped(self._bounds, records, self._dropped):
+        keys = {*self._kept_keys, *(record_key(self._schema, record) for record in records)}
+        if skipped := self._previous.count_skipped(self._bounds, keys, self._dropped):
             return [f"the model left out {skipped} known record(s) still on the page"]
         return []

@@ -7,11 +7,15 @@ or else on the same side of the anchor as they do for the other records.
 from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Sequence
+from functools import partial
 from itertools import takewhile
+from math import inf
 from typing import Literal
 
+from propcache import cached_property
+
 from extraction_pipeline.extraction.llm.grounding import Grounding, leaves
-from extraction_pipeline.extraction.llm.mentions import Area, Mention
+from extraction_pipeline.extraction.llm.mentions import Area, Mention, Scope
 from extraction_pipeline.extraction.llm.replies import is_derived
 from extraction_pipeline.page import Element, Region
 from extraction_pipeline.page.outline import HEADINGS
@@ -43,10 +47,14 @@ def identity_field(schema: Schema) -> str | None:
 
 class RecordBounds:
     def __init__(
-        self, grounding: Grounding, schema: Schema, drafts: Sequence[tuple[Values, int]]
+        self,
+        grounding: Grounding,
+        schema: Schema,
+        drafts: Sequence[tuple[Values, int]],
+        within: Scope = None,
     ) -> None:
-        """Each draft comes with the number of the chunk that it was read from."""
-        self._grounding, self._schema = grounding, schema
+        """Anchor each draft, which comes with the number of the chunk that it was read from."""
+        self._grounding, self._schema, self._within = grounding, schema, within
         self._regions, self._identity = grounding.page.regions, identity_field(schema)
         self._index, self._outline = grounding.mentions.index, grounding.page.full_outline
         self._taken: dict[Element, list[tuple[Mention, int]]] = defaultdict(list)
@@ -61,24 +69,34 @@ class RecordBounds:
         self._cards = self._find_cards()
         self._claimed = {card for card in self._cards if card}
         self._children: dict[Element, list[Element]] = {}
-        self._headings = [
-            element
-            for element in self._outline.elements
-            if element.tag in HEADINGS and self._claimed.isdisjoint(element.upwards())
-        ]
         placed = [(values, at) for (values, _), at in zip(drafts, self.anchors, strict=True) if at]
         self._sides = {name: self._usual_side(name, placed) for name in schema.fields}
 
     def scope(self, anchor: Mention, name: str | None) -> list[Area]:
         """Where one field of a record may stand; without a name, all that may be the record's."""
         sides = [self._sides[name]] if name else set(self._sides.values()) - {"shared"}
-        own = self._areas(anchor, "own") or (
-            [] if "before" in sides else self._areas(anchor, "after")
-        )
+        own = self._areas(anchor, "own")
+        if "before" not in sides and not (own and name):
+            own += self._areas(anchor, "after")
+        if name is None:
+            own += self._areas(anchor, "shared")[:-1][-1:]  # the nearest heading
         further = (
             area for side in sorted(sides) if side != "own" for area in self._areas(anchor, side)
         )
         return [*own, *further]
+
+    def card(self, anchor: Mention) -> Element | None:
+        """Return the element of one record alone, or None if it shares its element with others."""
+        return self._cards[self._numbers[anchor]]
+
+    @property
+    def has_values_before_anchors(self) -> bool:
+        return "before" in self._sides.values()
+
+    @cached_property
+    def _headings(self) -> list[Element]:
+        headings = self._outline.by_kind["heading"]
+        return [each for each in headings if self._claimed.isdisjoint(each.upwards())]
 
     def is_free(self, place: Mention) -> bool:
         """Whether a place belongs to none of the records."""
@@ -103,7 +121,8 @@ class RecordBounds:
 
     def _landmarks(self, values: Values) -> list[Mention]:
         """The places of the record's identity, or of a rarer value if many records share that."""
-        fields, find = self._schema.fields, self._grounding.mentions.find
+        fields = self._schema.fields
+        find = partial(self._grounding.mentions.find, scope=self._within)
         first = {
             n: leaf for n in fields if (leaf := next(leaves(n, fields[n], values.get(n)), None))
         }
@@ -132,7 +151,11 @@ class RecordBounds:
             most = max(beside, default=0)
             size = near[beside.index(most)].size if near else _NEAR
             is_main = self._regions.of(place.found.node) is Region.MAIN
-            return free, most, is_main, place.found.span is None, -size
+            # A table of contents names the record too, and another record may mention it.
+            is_entry = any(up.attribute("href").startswith("#") for up in place.element.upwards(3))
+            is_heading = any(up.tag in HEADINGS for up in place.element.upwards(3))
+            prominence = is_heading or not is_entry, place.found.span is None, place.opens_line
+            return free, most, is_main, *prominence, is_heading, -size
 
         return max(places, key=merit) if len(places) > 1 else places[0]
 
@@ -222,7 +245,7 @@ class RecordBounds:
     ) -> list[Element]:
         """Up to the next record, even one that the model skipped, if its heading shows it."""
         at = bisect_left(siblings, card.index, key=lambda each: each.index) + step
-        found, room = [], _NEAR
+        found, room = [], inf if card.tag in HEADINGS else _NEAR
         while 0 <= at < len(siblings) and room > 0:
             other = siblings[at]
             is_next = _is_like(other, card) and (card.tag in HEADINGS or card.classes)

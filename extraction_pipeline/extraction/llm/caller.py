@@ -43,6 +43,7 @@ TRIES = 4
 TRIES_AFTER_TIMEOUT = 2
 LONGEST_WAIT = 60  # seconds; a server that asks for more is left alone until the next run
 FAILURES_IN_A_ROW = 5
+OPTIONAL_TIMEOUT = 30  # seconds
 FRAMING_TOKENS = 500  # what chat templates and providers' own instructions may add to a prompt
 BACKOFF = wait_exponential_jitter()
 
@@ -83,14 +84,19 @@ class Caller:
         budget: Budget,
         archive: Archive | None,
         calls: list[LlmCall],
+        is_optional: bool = False,
     ) -> None:
+        """Prepare the calls. Optional ones wait briefly, and end at the first failure."""
+        self._is_optional = is_optional
         self._model, self._budget, self._archive, self._calls = model, budget, archive, calls
+        self.model_name = str(model)
         self.concurrency = options.concurrency or (1 if model.provider == "ollama" else 4)
         self.max_input_tokens = options.max_input_tokens or model.window * 3 // 4
         room = max(model.window - self.max_input_tokens, model.window // 4)
         self.max_output_tokens = min(room, MAX_OUTPUT_TOKENS)
-        self._timeout = options.timeout or (900 if model.own_server else 180)
-        self._slots = threading.Semaphore(self.concurrency)
+        patience = 900 if model.own_server else 180
+        self._timeout = options.timeout or (OPTIONAL_TIMEOUT if is_optional else patience)
+        self._slots = threading.Semaphore(1 if is_optional else self.concurrency)
         self._lock = threading.Lock()
         self._connected: Provider | None = None
         self._resume_at = 0.0
@@ -128,7 +134,7 @@ class Caller:
     def _ask_server(self, request: Request, read: Callable[[Any], T]) -> tuple[str, T]:
         retrying = Retrying(
             retry=retry_if_exception_type(Transient),
-            stop=_has_tried_enough,
+            stop=lambda state: self._is_optional or _has_tried_enough(state),
             wait=self._hold_back,
             reraise=True,
         )
@@ -155,7 +161,7 @@ class Caller:
         """Why no further request is worth making, if that is so."""
         with self._lock:
             self._failures += 1
-            if isinstance(error, ModelUnavailable):
+            if isinstance(error, ModelUnavailable) or self._is_optional:
                 self._unavailable = str(error)
             elif isinstance(error, Transient) and not isinstance(error, TimedOut):
                 self._unavailable = (

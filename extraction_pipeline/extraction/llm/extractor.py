@@ -8,13 +8,21 @@ from typing import Literal
 from extraction_pipeline.archive import Archive
 from extraction_pipeline.errors import ExtractionError
 from extraction_pipeline.extraction.llm import prompts
-from extraction_pipeline.extraction.llm.asking import PageQuery, from_title, room_beside
+from extraction_pipeline.extraction.llm.answers import Answers, Question
+from extraction_pipeline.extraction.llm.asking import ChunkReply, PageQuery, from_title, room_beside
 from extraction_pipeline.extraction.llm.assembly import RecordBuilder
 from extraction_pipeline.extraction.llm.budget import Budget
 from extraction_pipeline.extraction.llm.caller import Caller, Request
 from extraction_pipeline.extraction.llm.choosing import choice_shape, excerpt, shortlist
 from extraction_pipeline.extraction.llm.failures import ModelUnavailable, RequestFailed, TooLong
+from extraction_pipeline.extraction.llm.incremental import (
+    LEFT_OUT,
+    PageChanges,
+    answer_of,
+    question_of,
+)
 from extraction_pipeline.extraction.llm.model import Model
+from extraction_pipeline.extraction.llm.own_text import OwnTexts
 from extraction_pipeline.extraction.llm.prompts import Briefing
 from extraction_pipeline.extraction.llm.proposals import (
     Proposal,
@@ -53,13 +61,13 @@ class Extractor:
         model: Callable[[], Model] | None = None,
     ) -> None:
         """`model` takes the place of the one in the settings."""
-        self._model = model or partial(Model.from_settings, settings)
+        self._model = model or partial(Model.from_settings, options.applied_to(settings))
         self.calls: list[LlmCall] = []
         self._settings, self._archive = settings, archive
         self._source_name, self._run = source_name, run
         self._options, self._markdown = options, markdown
         self._lock = threading.Lock()
-        self._made_caller: Caller | None = None
+        self._callers: dict[bool, Caller] = {}
 
     def read(
         self,
@@ -69,18 +77,58 @@ class Extractor:
         previous: Sequence[Record] = (),
         purpose: Literal["extract", "audit"] = "extract",
         markdown: list[Block] | None = None,
+        answers: Answers | None = None,
     ) -> Reading:
-        """The page's records: sanitized, grounded and canonical. Raises ModelUnavailable.
+        """Return the page's records, grounded and canonical. Raises ModelUnavailable.
 
         `previous` holds the page's last records, which the model never sees. `markdown` is the
-        page as an earlier step converted it.
+        page as an earlier step converted it. With `answers`, the model reads only what changed
+        since its last answer there, and the new one is stored.
         """
-        url = clean_url(page.url)
-        query = PageQuery(self._caller, self._options, schema, url, page.locale, purpose, briefing)
         view = PromptPage(page, schema, self._markdown, markdown)
         if not view.text.strip():
             return Reading(page.url, problem="the page has no text for the model to read")
-        return RecordBuilder(page, schema, view, previous).reading(query.answers(view))
+
+        def ask(told: Briefing, excerpt: list[Block] | None = None) -> list[ChunkReply]:
+            url, caller = clean_url(page.url), self._caller_for(is_audit=purpose == "audit")
+            query = PageQuery(caller, self._options, schema, url, page.locale, purpose, told)
+            return query.answers(view, excerpt)
+
+        if answers is None:
+            return RecordBuilder(page, schema, view, previous).reading(ask(briefing))
+        texts, question = OwnTexts(page, schema, view), self._question(schema)
+        earlier, model = answers.get(page.url), self._caller.model_name
+        changes = earlier and PageChanges(texts, schema, question, earlier)
+        builder = partial(RecordBuilder, page, schema, view, previous)
+        reading = None
+        # Another model may read what the last one could not.
+        if changes and earlier and not (earlier.model != model and earlier.reading.unread):
+            reading = changes.read_excerpt(page.url, partial(ask, FIRST_VISIT), builder)
+            if reading and not reading.whole:
+                return reading
+        if reading is None:
+            reading = builder(changes.kept_keys if changes else ()).reading(ask(briefing))
+            reading = changes.merged(reading) if changes else reading
+        if reading.records and all(each.reason != LEFT_OUT for each in reading.rejections):
+            answers.put(page.url, answer_of(texts, schema, question, model, reading))
+        return reading
+
+    def recall(
+        self, page: Page, schema: Schema, answers: Answers, markdown: list[Block] | None = None
+    ) -> Reading | None:
+        """Return what the model said of the parts of the page that are unchanged, at no cost."""
+        if not (earlier := answers.get(page.url)):
+            return None
+        texts = OwnTexts(page, schema, PromptPage(page, schema, self._markdown, markdown))
+        return PageChanges(texts, schema, self._question(schema), earlier).recalled(page.url)
+
+    def remember(self, page: Page, schema: Schema, answers: Answers, reading: Reading) -> None:
+        """Store a reading from elsewhere as if the model had given it for this page."""
+        texts = OwnTexts(page, schema, PromptPage(page, schema, self._markdown))
+        answers.put(page.url, answer_of(texts, schema, self._question(schema), "", reading))
+
+    def _question(self, schema: Schema) -> Question:
+        return question_of(schema, self._options.prompt, self._markdown.model_dump_json())
 
     def choose_price(self, page: Page, ranked: Sequence[Candidate[Amount]]) -> Amount | None:
         """None if the model cannot tell either. Raises ModelUnavailable."""
@@ -97,13 +145,6 @@ class Extractor:
         except (RequestFailed, InvalidValue, LookupError, TypeError):
             return None
         return options[price].origin if price in options else None
-
-    def carry_derived(
-        self, page: Page, schema: Schema, reading: Reading, previous: Sequence[Record]
-    ) -> None:
-        """Complete `reading` with the derived values whose text is unchanged. This asks nothing."""
-        view = PromptPage(page, schema, self._markdown)
-        RecordBuilder(page, schema, view, previous).carry_derived(reading)
 
     def propose_selector(self, question: SelectorQuestion) -> str | None:
         """A selector for the caller to verify, or None. Raises ModelUnavailable."""
@@ -138,12 +179,16 @@ class Extractor:
 
     @property
     def _caller(self) -> Caller:
+        return self._caller_for(is_audit=False)
+
+    def _caller_for(self, *, is_audit: bool) -> Caller:
         with self._lock:
-            if self._made_caller is None:
-                model = self._model()
+            if is_audit not in self._callers:
                 budget = Budget(self._settings.state, self._source_name, self._run, self._options)
-                self._made_caller = Caller(model, self._options, budget, self._archive, self.calls)
-            return self._made_caller
+                self._callers[is_audit] = Caller(
+                    self._model(), self._options, budget, self._archive, self.calls, is_audit
+                )
+            return self._callers[is_audit]
 
 
 class _CheckReply(ReplyShape):

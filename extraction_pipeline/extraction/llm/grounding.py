@@ -13,6 +13,7 @@ from extraction_pipeline.extraction.llm.replies import is_derived
 from extraction_pipeline.extraction.llm.view import PromptPage
 from extraction_pipeline.extraction.ranking import objection, rank
 from extraction_pipeline.markdown.facts import facts_block
+from extraction_pipeline.markdown.panels import is_in_closed_panel
 from extraction_pipeline.page import Page, PriceRole, Region
 from extraction_pipeline.page.text import squash
 from extraction_pipeline.records import Evidence, Rejection, Values
@@ -75,9 +76,15 @@ class Grounding:
         fault = objection(dict(first.features), role)
         return None, fault or f"as something else: {place.snippet!r}"
 
+    def is_on_page(self, place: Mention) -> bool:
+        """Return False for a place in the page's schema.org data."""
+        return self.page.full_outline.element_of(place.found.node) is place.element
+
     def _was_shown(self, wanted: Wanted, place: Mention) -> bool:
         region = self.page.regions.of(place.found.node)
         if region is Region.FURNITURE and self._view.options.header_footer:
+            return True
+        if region is Region.HIDDEN and is_in_closed_panel(self.page, place.found.node):
             return True
         is_doubted = region in (Region.FURNITURE, Region.HIDDEN) and wanted.field.datatype.is_text
         return is_doubted and squash(place.snippet) in self._shown_letters
@@ -120,8 +127,7 @@ class Grounding:
         """The value as the page spells it, with the page's currency."""
         if not field.datatype.is_money:
             return Grounded(place.found.shown if field.datatype.is_text else value, evidence)
-        is_own = self.page.full_outline.element_of(place.found.node) is place.element
-        amounts = self.page.amounts.at(place.found.node) if is_own else []
+        amounts = self.page.amounts.at(place.found.node) if self.is_on_page(place) else []
         shown = place.found.currency or next(
             (a.currency for a in amounts if a.value == value), None
         )

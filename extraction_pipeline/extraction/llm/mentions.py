@@ -46,6 +46,10 @@ class Mention(NamedTuple):
         return before.rpartition(LINE)[2], after.partition(LINE)[0]
 
     @property
+    def opens_line(self) -> bool:
+        return not any(map(str.isalpha, self.around[0]))
+
+    @property
     def snippet(self) -> str:
         block = next((up for up in self.element.upwards() if up.tag in BLOCK_TAGS), self.element)
         line = block.text if 0 < block.size <= _TEXTS_IN_A_LINE else LINE

@@ -67,8 +67,12 @@ class Model:
         if url and _is_azure(provider, url, query) and urlsplit(url).path == "/v1":
             path = f"deployments/{name}" if "api-version=" in query else "v1"
             url = f"{url.removesuffix('/v1')}/openai/{path}"
-        limits = _stated_window(), _stated_prices()
-        return cls(provider, name, url, *limits, query, settings.model_key)
+        # The stated window is that of the usual server, and the prices those of the usual model.
+        usual = os.environ.get("EXTRACTION_MODEL") or settings.model
+        is_usual_server = usual.partition("/")[0] == settings.model.partition("/")[0]
+        window = _stated_window() if is_usual_server else None
+        prices = _stated_prices() if usual == settings.model else None
+        return cls(provider, name, url, window, prices, query, settings.model_key)
 
     @classmethod
     def from_client(cls, client: Any, name: str | None) -> Self:

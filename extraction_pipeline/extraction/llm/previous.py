@@ -1,9 +1,8 @@
 """The page's last records, which keep a model's whims from registering as changes."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from extraction_pipeline.extraction.llm.bounds import RecordBounds, identity_field
-from extraction_pipeline.extraction.llm.derived import steadied, without_prose
 from extraction_pipeline.extraction.llm.grounding import Grounded, Grounding
 from extraction_pipeline.extraction.llm.mentions import Area, Mention, Scope
 from extraction_pipeline.extraction.llm.replies import is_derived
@@ -35,21 +34,18 @@ class PreviousRecords:
     def steady(self, name: str, new: Grounded, before: Record, scope: Scope) -> Grounded:
         """The earlier value, where only the model's way of putting it has changed."""
         field, old = self._schema.fields[name], before.values.get(name)
-        if is_derived(field):
-            return steadied(self._grounding, name, field, new, before, scope)
-        if field.fields:
-            same = without_prose(field, old) == without_prose(field, new.value)
-        elif field.datatype.is_text and name in before.evidence and _overlaps(old, new.value):
-            # "Kettle" of "Kettle, 1.7 l" is no change while the line around it is as it was.
-            lines = (place.snippet for place in self._mentions.find(field, old, scope))
-            same = old == new.value or before.evidence[name].snippet in lines
-        else:
-            same = False
-        return new._replace(value=old) if same else new
+        is_copied_text = field.datatype.is_text and not is_derived(field)
+        if not (is_copied_text and name in before.evidence and _overlaps(old, new.value)):
+            return new
+        # "Kettle" of "Kettle, 1.7 l" is no change while the line around it is as it was.
+        lines = (place.snippet for place in self._mentions.find(field, old, scope))
+        return new._replace(value=old) if before.evidence[name].snippet in lines else new
 
-    def count_skipped(self, bounds: RecordBounds, kept: list[Record], dropped: list[Record]) -> int:
-        """How many known records are not among those kept, though the page still has them."""
-        name, keys = self._identity, {record_key(self._schema, record) for record in kept}
+    def count_skipped(
+        self, bounds: RecordBounds, keys: Collection[str | None], dropped: list[Record]
+    ) -> int:
+        """Count the known records that have none of these keys, though the page still has them."""
+        name = self._identity
         unkeyed = {repr(record.values.get(name)) for record in dropped}
         return sum(
             repr(record.values[name]) in unkeyed or self._still_shown(bounds, record)

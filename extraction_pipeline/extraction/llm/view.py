@@ -57,7 +57,7 @@ class PromptPage:
         heading = as_html(self._page).heading
         if not (title := squash(heading.text()) if heading else ""):
             return 0
-        texts = [_TARGET.sub("", block.text).lstrip() for block in self.blocks]
+        texts = [without_targets(block.text).lstrip() for block in self.blocks]
         holding = [number for number, text in enumerate(texts) if title in squash(text)]
         # A breadcrumb may say it first.
         return min(holding, key=lambda number: not texts[number].startswith("#"), default=0)
@@ -90,6 +90,11 @@ class PromptPage:
         if len(url) <= LONGEST_URL:
             return link[0]
         return f"]({self._names.setdefault(url, f'link:{len(self._names) + 1}')})"
+
+
+def without_targets(markdown: str) -> str:
+    """Leave out where the links and images point."""
+    return _TARGET.sub("", markdown)
 
 
 def _is_picture(about: str) -> bool:

@@ -41,31 +41,6 @@ def test_unknown_is_neither_a_value_nor_an_absence(read):
     assert not reading.rejections
 
 
-@pytest.mark.parametrize("quote", ["", "Boils a litre"])
-@pytest.mark.parametrize(
-    ("name", "first", "second"),
-    [("summary", "A fast kettle", "Kettle that boils quickly"), ("room", "kitchen", "office")],
-)
-def test_a_new_price_and_a_new_opinion_change_no_judgement(read, name, first, second, quote):
-    before = read(kettle("$20", ABOUT), SCHEMA, says(name, first, quote)).records
-    after = read(kettle("$25", ABOUT), SCHEMA, says(name, second, quote), before).records
-    assert after[0].values[name] == first
-
-
-@pytest.mark.parametrize("quote", ["", "Boils a litre"])
-def test_a_summary_follows_a_page_that_now_says_something_else(read, quote):
-    before = read(kettle(more=ABOUT), SCHEMA, says("summary", "A fast kettle", quote)).records
-    recalled = kettle(more="<p>Recalled: do not use.</p>")
-    after = read(recalled, SCHEMA, says("summary", "It is recalled"), before).records
-    assert after[0].values["summary"] == "It is recalled"
-
-
-def test_a_summary_does_not_keep_a_figure_that_left_the_page(read):
-    before = read(kettle("$20", ABOUT), SCHEMA, says("summary", "A kettle at $20")).records
-    after = read(kettle("$25", ABOUT), SCHEMA, says("summary", "A kettle at $25"), before).records
-    assert after[0].values["summary"] == "A kettle at $25"
-
-
 def test_stock_changes_though_its_old_evidence_is_still_there(read):
     before = read(kettle(more=ABOUT), SCHEMA, says("in_stock", "yes", "Add to cart")).records
     reply = says("in_stock", "no", "Sold out")
@@ -84,12 +59,3 @@ def test_a_record_cannot_cite_its_neighbour(read):
 def test_judgements_do_not_vouch_for_an_invented_record(read):
     schema = schema_of({**FIELDS, "name": "text"})
     assert read(page("<p>About us</p>"), schema, says("summary", "A kettle")).records == []
-
-
-def test_rewording_inside_a_list_of_objects_is_no_change(read):
-    fields = {"author": "text", "gist": {"judgement": True}}
-    schema = schema_of({"reviews": {"type": "object", "many": True, "fields": fields}})
-    document = page("<p>Ann: love it</p>")
-    before = read(document, schema, {"reviews": [{"author": "Ann", "gist": "happy"}]}).records
-    after = read(document, schema, {"reviews": [{"author": "Ann", "gist": "glad"}]}, before).records
-    assert after[0].values == {"reviews": [{"author": "Ann", "gist": "happy"}]}

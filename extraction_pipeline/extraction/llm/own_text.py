@@ -1,0 +1,274 @@
+"""Find the text that belongs to each record, and to each item of a list inside one.
+
+A derived value is kept while this text is unchanged. So where a line may belong to either of two
+neighbours, it belongs to both: asking once too often is better than keeping a stale value.
+"""
+
+import hashlib
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import pairwise, takewhile
+
+from extraction_pipeline.extraction.llm.bounds import RecordBounds, identity_field
+from extraction_pipeline.extraction.llm.grounding import Grounding, leaves
+from extraction_pipeline.extraction.llm.mentions import Area, Mention, Scope
+from extraction_pipeline.extraction.llm.prompt_lines import PromptLines
+from extraction_pipeline.extraction.llm.replies import is_derived
+from extraction_pipeline.extraction.llm.view import PromptPage
+from extraction_pipeline.page import Element, Page, Region
+from extraction_pipeline.page.markup import is_named, spell_out
+from extraction_pipeline.page.outline import HEADINGS
+from extraction_pipeline.records import Values
+from extraction_pipeline.sources import Field, Schema
+
+_RECORD_TAGS = ("li", "tr", "article", "section", *HEADINGS)
+# A name that stands in more places than this is an everyday word, and says nothing of one record.
+_MOST_MENTIONS = 8
+
+
+@dataclass(eq=False)
+class Item:
+    """A record, or an object inside one, with the numbers of its lines."""
+
+    values: Values
+    fields: Mapping[str, Field]
+    body: set[int]
+    anchor: Mention | None = None  # where it stands in a list
+    headings: tuple[int, ...] = ()  # above it
+    # The lines outside its body that show its values, by field, such as a page's one date.
+    shared: dict[str, set[int]] = field(default_factory=dict)
+    children: dict[str, list["Item"]] = field(default_factory=dict)
+    digest: str = ""
+
+    @property
+    def lines(self) -> set[int]:
+        return self.body.union(self.headings, *self.shared.values())
+
+
+def walk(items: Sequence[Item], path: str = "") -> Iterator[tuple[str, Item]]:
+    """Yield the items at every depth, each with its place among the records, as "0/fixes/3"."""
+    for number, item in enumerate(items):
+        yield f"{path}{number}", item
+        for name, children in item.children.items():
+            yield from walk(children, f"{path}{number}/{name}/")
+
+
+def item_schema(spec: Field) -> Schema | None:
+    """Return the schema of a list's items, if the page shows where each of them stands."""
+    if not (spec.many and spec.fields) or is_derived(spec):
+        return None
+    schema = Schema(spec.fields, many=True, key=tuple(spec.key))
+    return schema if identity_field(schema) else None
+
+
+def has_derived(spec: Field) -> bool:
+    return is_derived(spec) or any(map(has_derived, (spec.fields or {}).values()))
+
+
+def digest_of(*texts: object) -> str:
+    return hashlib.blake2b(repr(texts).encode(errors="replace"), digest_size=8).hexdigest()
+
+
+class OwnTexts:
+    """Place records on one page."""
+
+    def __init__(self, page: Page, schema: Schema, view: PromptPage) -> None:
+        self._schema, self._is_plain_text = schema, page.kind == "text"
+        self._grounding = Grounding(page, view, is_listing=schema.many)
+        self._index = self._grounding.mentions.index
+        self.lines = PromptLines(view, self._grounding.mentions)
+        # Menus and shelves of other items change by themselves, unless they are what is asked for.
+        self._regions = {Region.MAIN, Region.SIDEBAR, Region.COMMENTS, Region.HIDDEN}
+        if view.options.header_footer:
+            self._regions.add(Region.FURNITURE)
+        if any(is_named(spell_out(name), "about_other_items") for name in schema.fields):
+            self._regions.add(Region.SHELF)
+        self._contents: dict[frozenset[Region], set[int]] = {}
+
+    @property
+    def content(self) -> set[int]:
+        """The lines that may hold a record."""
+        if (regions := frozenset(self._regions)) not in self._contents:
+            lines = enumerate(self.lines.lines)
+            self._contents[regions] = {n for n, line in lines if line.region in regions}
+        return self._contents[regions]
+
+    def place(self, records: Sequence[Values]) -> list[Item]:
+        """Return each record with its own text, and with the objects that it holds."""
+        schema = self._schema
+        page = Item({}, {}, set(range(self.lines.facts.start)))
+        if schema.many:
+            return self._place_list(schema, records, page, ())
+        items = [Item(values, schema.fields, page.body) for values in records]
+        for item in items:
+            self._complete(item, None, ())
+        return items
+
+    def anchors(
+        self, schema: Schema, items: Sequence[Values], within: Scope
+    ) -> list[Mention | None]:
+        drafts = [(values, 0) for values in items]
+        return RecordBounds(self._grounding, schema, drafts, within).anchors
+
+    def scope(self, numbers: Iterable[int]) -> list[Area]:
+        """Return the parts of the page that some lines show."""
+        lines, runs = self.lines.lines, list[list[int]]()
+        for number in sorted(numbers):
+            if runs and runs[-1][-1] == number - 1:
+                runs[-1].append(number)
+            else:
+                runs.append([number])
+        root = self._index.outline.elements[:1]
+        return [Area(root, range(lines[run[0]].start, self._end_of(run[-1]))) for run in runs]
+
+    def lines_of(self, place: Mention) -> range:
+        return self.lines.between(place.start, place.end)
+
+    def tag_path(self, place: Mention) -> int:
+        return self._index.tag_paths[place.element.index]
+
+    def _end_of(self, number: int) -> int:
+        lines = self.lines.lines
+        following = lines[number + 1].start if number + 1 < len(lines) else lines[number].stop
+        return max(following, lines[number].start + 1)
+
+    def _place_list(
+        self, schema: Schema, listed: Sequence[Values], parent: Item, lineage: tuple[object, ...]
+    ) -> list[Item]:
+        within = self.scope(parent.body) if parent.anchor else None
+        bounds = RecordBounds(self._grounding, schema, [(each, 0) for each in listed], within)
+        anchors = sorted(set(filter(None, bounds.anchors)), key=lambda anchor: anchor.start)
+        self._regions |= {self._grounding.page.regions.of(each.found.node) for each in anchors}
+        bodies = dict(zip(anchors, self._bodies(bounds, anchors, parent), strict=True))
+        numbers = sorted(parent.body)
+        owned = set[int]().union(*bodies.values())
+        trails = dict(zip(numbers, self.lines.headings_above(numbers, owned), strict=True))
+        items, identity = [], identity_field(schema) or ""
+        for values, anchor in zip(listed, bounds.anchors, strict=True):
+            item = Item(values, schema.fields, parent.body, headings=parent.headings)
+            if anchor and bodies[anchor]:
+                item.anchor, item.body = anchor, bodies[anchor]
+                # A heading like its own is that of a record which is not known yet.
+                item.headings += tuple(
+                    heading
+                    for heading in trails[min(item.body)]
+                    if not self.lines.is_sibling_heading(heading, item.body)
+                )
+                item.shared[identity] = self._mentions(item, identity) & parent.body
+            self._complete(item, bounds, (*lineage, values.get(identity)))
+            items.append(item)
+        return items
+
+    def _complete(
+        self, item: Item, bounds: RecordBounds | None, lineage: tuple[object, ...]
+    ) -> None:
+        """Give the item the lines of its values, its children and its digest."""
+        own = self.scope(item.body) if item.anchor else None
+        for name, spec in item.fields.items():
+            value, schema = item.values.get(name), item_schema(spec)
+            is_unit = schema and not (self._schema.many or lineage)
+            if schema and value and (is_unit or has_derived(spec)):
+                item.children[name] = self._place_list(schema, value, item, (*lineage, name))
+            if not is_unit and (lines := self._value_lines(item, name, own, bounds)):
+                item.shared[name] = item.shared.get(name, set()) | lines
+        if item.anchor is None:
+            item.body = item.body & self.content
+        texts = [self.lines.lines[number].text for number in sorted(item.lines)]
+        item.digest = digest_of(lineage, texts)
+        for name, spec in item.fields.items():
+            value = item.values.get(name)
+            if isinstance(value, dict) and spec.fields and has_derived(spec):
+                inner = Item(value, spec.fields, item.body, item.anchor, item.headings)
+                self._complete(inner, None, (*lineage, name))
+                item.children[name] = [inner]
+
+    def _value_lines(
+        self, item: Item, name: str, own: Scope, bounds: RecordBounds | None
+    ) -> set[int]:
+        """Return the lines that show a copied field, unless the item's own body does."""
+        lines: set[int] = set()
+        for wanted, value in leaves(name, item.fields[name], item.values.get(name)):
+            if own and self._grounding.mentions.find(wanted.field, value, own):
+                continue
+            scope = bounds.scope(item.anchor, name) if bounds and item.anchor else None
+            place = self._grounding.locate(wanted, value, scope)[0]
+            if place and self._grounding.is_on_page(place):
+                lines.update(self.lines_of(place))
+                self._regions.add(self._grounding.page.regions.of(place.found.node))
+            elif place:
+                lines.update(self.lines.facts)
+        return lines - item.body if item.anchor else lines
+
+    def _mentions(self, item: Item, identity: str) -> set[int]:
+        """Return the other lines that name the item, if its anchor may be a mere mention."""
+        if item.anchor is None or item.anchor.opens_line or not identity:
+            return set()
+        wanted = leaves(identity, item.fields[identity], item.values.get(identity))
+        places = [p for w, value in wanted for p in self._grounding.mentions.find(w.field, value)]
+        lines = {number for place in places for number in self.lines_of(place)}
+        return lines - item.body if len(places) <= _MOST_MENTIONS else set()
+
+    def _bodies(self, bounds: RecordBounds, anchors: list[Mention], parent: Item) -> list[set[int]]:
+        """Give each anchor the lines of its element, and those between it and its neighbours."""
+        cards = [self._card(bounds, anchor, is_alone=len(anchors) == 1) for anchor in anchors]
+        cores = self._cores(anchors, cards)
+        gaps = [later.start > earlier.stop for earlier, later in pairwise(cores)]
+        has_gaps = 2 * sum(gaps) > len(gaps)  # so a record is more than its element
+        bodies, content = [], parent.body & self.content
+        goes_back = bounds.has_values_before_anchors
+        for number, (anchor, card, core) in enumerate(zip(anchors, cards, cores, strict=True)):
+            around = self._lines_in((card and card.parent) or anchor.element)
+            floor = max(around.start, cores[number - 1].stop if number else 0)
+            ceiling = cores[number + 1].start if number + 1 < len(cores) else around.stop + 1
+            level = min(filter(None, map(self._level, core)), default=0)
+            before = self._up_to_heading(reversed(range(floor, core.start)), 0)
+            after = self._up_to_heading(range(core.stop, min(ceiling, around.stop)), level)
+            top = core.start - len(before) - 1
+            reaches_next = core.stop + len(after) == ceiling
+            opens_with_heading = bool(core) and self._level(core.start) > 0
+            if number == 0 and has_gaps and before and not opens_with_heading:
+                goes_back = True
+            body = set(core)
+            if top >= floor and top != self.lines.title and not (level or reaches_next):
+                body.update([top], before, after)  # it is the only record under its heading
+            if reaches_next or has_gaps or all(map(self._level, core)):
+                body.update(after)
+            if goes_back:
+                body.update(before)
+            bodies.append((body & content) | (set(core) & parent.body))
+        return bodies
+
+    def _card(self, bounds: RecordBounds, anchor: Mention, *, is_alone: bool) -> Element | None:
+        """With no neighbour to bound it, a record ends where its markup says, if that does."""
+        card = bounds.card(anchor)
+        if not (card and is_alone):
+            return card
+        inside = takewhile(card.holds, anchor.element.upwards())
+        return next((up for up in inside if up.tag in _RECORD_TAGS and up.tag != "h1"), card)
+
+    def _cores(self, anchors: list[Mention], cards: list[Element | None]) -> list[range]:
+        cores = [
+            self._lines_in(card) if card else self.lines_of(anchor)
+            for anchor, card in zip(anchors, cards, strict=True)
+        ]
+        if not self._is_plain_text:
+            return cores
+        # Plain text has no elements, but a paragraph with one record in it is that record's.
+        paragraphs = [self.lines.paragraph_of(core.start) if core else core for core in cores]
+        counts = Counter(paragraphs)
+        return [
+            paragraph if counts[paragraph] == 1 and paragraph.stop >= core.stop else core
+            for core, paragraph in zip(cores, paragraphs, strict=True)
+        ]
+
+    def _lines_in(self, element: Element) -> range:
+        letters = self._index.span(element)
+        return self.lines.between(letters.start, letters.stop)
+
+    def _level(self, number: int) -> int:
+        return self.lines.lines[number].level
+
+    def _up_to_heading(self, numbers: Iterable[int], level: int) -> list[int]:
+        """Return the lines before the first heading that is not below `level`, if that is set."""
+        return list(takewhile(lambda n: not 0 < self._level(n) <= (level or 6), numbers))

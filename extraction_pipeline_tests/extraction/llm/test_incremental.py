@@ -1,0 +1,291 @@
+"""The model reads only what changed, and the result is that of a fresh reading."""
+
+import json
+from dataclasses import replace
+from functools import partial
+from itertools import count
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from extraction_pipeline.archive import Archive
+from extraction_pipeline.extraction.llm import Answers
+from extraction_pipeline.sources import schema_of
+from extraction_pipeline_tests.extraction.llm.advisories import (
+    FIXES,
+    ITEM,
+    LAYOUTS,
+    LISTING,
+    NESTED,
+    Fix,
+    analyst,
+    document,
+)
+from extraction_pipeline_tests.extraction.llm.pages import page, reasons
+from extraction_pipeline_tests.extraction.llm.scripted_server import Fail
+
+SHAPES = {"listing": LISTING, "nested": NESTED}
+DATED = schema_of(ITEM | {"release": "text"}, many=True, key=["id"])
+TEN = [Fix(number) for number in range(10)]
+every_layout = pytest.mark.parametrize("layout", LAYOUTS)
+both_shapes = pytest.mark.parametrize("schema", SHAPES.values(), ids=SHAPES)
+
+
+class Watcher:
+    """Reads a page visit after visit, with a model that words things anew each time."""
+
+    def __init__(self, server, extractor, folder, schema, wavers=True):
+        self.server, self.extractor, self.schema, self.wavers = server, extractor, schema, wavers
+        self.answers, self.previous, self.visits = Answers(Archive(folder), {}), [], count()
+
+    def read(self, shown, model=None, **options):
+        mood = "!" * next(self.visits) * self.wavers
+        self.server.script(model or partial(analyst, mood=mood))
+        self.server.requests.clear()
+        self.reading = self.extractor(**options).read(
+            shown, self.schema, previous=self.previous, answers=self.answers
+        )
+        self.previous = self.reading.records
+        values = [record.values for record in self.reading.records]
+        return values[0]["fixes"] if "fixes" in self.schema.fields else values
+
+    @property
+    def sent(self):
+        return "\n".join(request.page for request in self.server.requests)
+
+
+@pytest.fixture
+def watch(server, extractor, tmp_path):
+    return partial(Watcher, server, extractor, str(tmp_path / "answers"))
+
+
+def edited(fixes, at, **changes):
+    return [replace(fix, **changes) if number == at else fix for number, fix in enumerate(fixes)]
+
+
+def differing(before, after):
+    return [new["id"][-1] for old, new in zip(before, after, strict=True) if old != new]
+
+
+@every_layout
+@both_shapes
+def test_a_new_number_derives_that_record_again_and_no_other(watch, layout, schema):
+    watcher, fixes = watch(schema), TEN
+    after = watcher.read(document(fixes, layout))
+    for at in (0, 4, 9):
+        fixes = edited(fixes, at, score=9.8)
+        before, after = after, watcher.read(document(fixes, layout))
+        assert (before[at]["severity"], after[at]["severity"]) == ("low", "high")
+        assert differing(before, after) == [str(at)]
+        assert watcher.sent.count("CVE-") == 1
+        assert (watcher.reading.whole, watcher.reading.unread) == (True, {})
+
+
+@every_layout
+@both_shapes
+def test_a_change_outside_the_records_sends_none_of_them(watch, layout, schema):
+    watcher = watch(schema)
+    before = watcher.read(document(TEN, layout))
+    assert watcher.read(document(TEN, layout, notice="We are hiring.")) == before
+    assert ("We are hiring." in watcher.sent, "CVE-" in watcher.sent) == (True, False)
+
+
+@every_layout
+@both_shapes
+def test_removing_and_reordering_records_costs_no_call(watch, layout, schema):
+    watcher = watch(schema)
+    before = watcher.read(document(TEN, layout))
+    assert watcher.read(document(TEN[:0:-1], layout)) == before[:0:-1]
+    assert "CVE-" not in watcher.sent
+
+
+@every_layout
+@both_shapes
+def test_a_new_record_leaves_its_neighbours_as_they_were(watch, layout, schema):
+    watcher = watch(schema)
+    before = watcher.read(document(TEN, layout))
+    after = watcher.read(document([*TEN[:5], Fix(77), *TEN[5:]], layout))
+    assert after.pop(5)["id"] == "CVE-2026-1077"
+    assert after == before
+    assert watcher.sent.count("CVE-") <= 2
+
+
+EDITS = st.tuples(
+    st.sampled_from(["score", "part", "add", "remove", "move", "notice", "release"]),
+    st.integers(0, 99),
+)
+
+
+@settings(
+    max_examples=25,
+    derandomize=True,
+    deadline=None,
+    suppress_health_check=[HealthCheck.function_scoped_fixture],
+)
+@given(
+    st.sampled_from(list(LAYOUTS)),
+    st.sampled_from([LISTING, NESTED, DATED]),
+    st.integers(1, 8),
+    st.lists(st.lists(EDITS, min_size=1, max_size=3), min_size=1, max_size=3),
+)
+def test_after_any_edits_the_records_are_those_of_a_fresh_reading(
+    watch, layout, schema, size, visits
+):
+    watcher, fixes, options = watch(schema, wavers=False), TEN[:size], {}
+    watcher.read(document(fixes, layout))
+    numbers = count(20)
+    for edits in visits:
+        for kind, number in edits:
+            at = number % len(fixes)
+            if kind == "score":
+                fixes = edited(fixes, at, score=number / 10)
+            elif kind == "part":
+                fixes = edited(fixes, at, part=["cache", "router", "shell"][number % 3])
+            elif kind == "add":
+                fixes.insert(number % (len(fixes) + 1), Fix(next(numbers), "codec"))
+            elif kind == "remove" and len(fixes) > 1:
+                del fixes[at]
+            elif kind == "move":
+                fixes.append(fixes.pop(at))
+            elif kind in ("notice", "release"):
+                options[kind] = f"{18 + number}.0"
+        watcher.read(document(fixes, layout, **options))
+        fresh = watch(schema, wavers=False)
+        assert len(fresh.read(document(fixes, layout, **options))) == len(fixes)
+        assert [r.values for r in watcher.reading.records] == [r.values for r in fresh.previous]
+        assert watcher.reading.whole
+
+
+def test_a_new_answer_is_taken_though_it_quotes_the_same_words(read, watch):
+    fields = {"name": {"required": True}, "remote": "boolean", "gist": {"derived": True}}
+    watcher = watch(schema_of(fields))
+
+    def visit(verb, remote):
+        shown = page(f"<h1>Flaw</h1><p>It {verb} be exploited remotely.</p>")
+        said = {"remote": remote, "remote evidence": "exploited remotely", "gist": remote}
+        return watcher.read(shown, {"name": "Flaw", "gist evidence": "remotely", **said})[0]
+
+    assert visit("cannot", "no") == {"name": "Flaw", "remote": False, "gist": "no"}
+    assert visit("can", "yes") == {"name": "Flaw", "remote": True, "gist": "yes"}
+    assert visit("may", "") == {"name": "Flaw", "remote": None, "gist": None}
+
+
+def test_a_shelf_of_other_items_is_no_part_of_the_text(watch):
+    watcher = watch(schema_of({"name": {"required": True}, "gist": {"derived": True}}))
+    for other in ("Teapot", "Mug"):
+        shelf = f"<section><h2>Related products</h2><p>{other}</p></section>"
+        shown = page(f"<h1>Kettle</h1><p>It boils.</p>{shelf}")
+        assert watcher.read(shown, {"name": "Kettle", "gist": other})[0]["gist"] == "Teapot"
+    assert not watcher.sent
+
+
+def test_items_keep_their_values_while_the_whole_page_is_read_for_a_summary(watch):
+    watcher = watch(schema_of({"release": "text", "about": {"derived": True}, "fixes": FIXES}))
+    before = watcher.read(document(TEN))
+
+    def skips_one(request):
+        reply = analyst(request, mood="?")
+        return reply | {"about": "New", "fixes": reply["fixes"][1:]}
+
+    after = watcher.read(document(edited(TEN, 3, part="shell")), skips_one)
+    assert differing(before, after) == ["3"]
+    assert watcher.previous[0].values["about"] == "New"
+
+
+def test_the_rule_holds_for_a_list_inside_a_listing(watch):
+    watcher = watch(schema_of({"name": {"required": True}, "fixes": FIXES}, many=True))
+
+    def visit(part, mood):
+        groups = {"Alpha": TEN[:3], "Beta": edited(TEN[3:6], 1, part=part)}
+        items = {n: "".join(f"<li>{f.id}: {f.text}</li>" for f in own) for n, own in groups.items()}
+        shown = page("".join(f"<section><h2>{n}</h2><ul>{items[n]}</ul></section>" for n in items))
+
+        def model(request):
+            records = [
+                {"name": name, "fixes": [{"id": fix.id, "gist": fix.part + mood} for fix in own]}
+                for name, own in groups.items()
+                if name in request.page
+            ]
+            return {"records": records}
+
+        watcher.read(shown, model)
+        return [fix["gist"] for record in watcher.previous for fix in record.values["fixes"]]
+
+    visit("parser", "")
+    assert visit("shell", "!") == ["parser"] * 4 + ["shell!", "parser"]
+    assert "Alpha" not in watcher.sent
+
+
+def test_a_record_that_moves_under_another_heading_is_read_with_it(watch):
+    def shown(open_fixes, closed):
+        lists = [
+            "".join(f"<li>{f.id}: {f.text} Score {f.score}</li>" for f in each)
+            for each in (open_fixes, closed)
+        ]
+        return page("<h1>All</h1><h2>Open</h2><ul>{}</ul><h2>Closed</h2><ul>{}</ul>".format(*lists))
+
+    watcher = watch(LISTING)
+    before = watcher.read(shown(TEN[:5], TEN[5:]))
+    assert differing(before, watcher.read(shown(TEN[:4], TEN[4:]))) == ["4"]
+    assert ("## Closed" in watcher.sent, "## Open" in watcher.sent) == (True, False)
+
+
+@both_shapes
+def test_a_table_of_contents_is_not_taken_for_the_records(watch, schema):
+    contents = "".join(f"<br><a href=#{fix.id}>{fix.id}</a>" for fix in TEN)
+
+    def unscored(request):
+        return json.loads(json.dumps(analyst(request)).replace('"score"', '"other"'))
+
+    watcher = watch(schema)
+    watcher.read(document(TEN, "headings", notice=contents), unscored)
+    after = watcher.read(document(edited(TEN, 2, score=9.9), "headings", notice=contents), unscored)
+    assert [fix["severity"] for fix in after].index("high") == 2
+
+
+def test_an_edited_record_that_the_model_leaves_out_is_not_removed(watch):
+    def blind(request):
+        reply = analyst(request)
+        listed = reply.get("records") or reply.get("fixes") or []
+        listed[:] = [fix for fix in listed if fix["id"] != TEN[2].id]
+        return reply
+
+    for schema in SHAPES.values():
+        watcher = watch(schema)
+        before = watcher.read(document(TEN))
+        after = watcher.read(document(edited(TEN, 2, part="shell")), blind)
+        if schema.many:
+            assert "left out 1 known record" in watcher.reading.problem
+        else:
+            assert after == before
+            assert "left out this item" in reasons(watcher.reading)[0]
+        assert watcher.read(document(edited(TEN, 2, part="cache")))[2]["gist"].startswith("cache")
+
+
+def test_a_line_that_passes_for_a_record_out_of_context_is_not_added(watch):
+    watcher = watch(LISTING)
+    before = watcher.read(document(TEN))
+
+    def gullible(request):
+        return analyst(request) if "CVE-" in request.page else {"records": [{"id": "Sale"}]}
+
+    assert watcher.read(document(TEN, notice="Sale"), gullible) == before
+
+
+def test_a_failed_request_keeps_the_unchanged_records_and_confirms_no_other(watch):
+    watcher = watch(LISTING)
+    before, changed = watcher.read(document(TEN)), document(edited(TEN, 9, score=9.8))
+    assert watcher.read(changed, Fail(400)) == before[:9]
+    assert not watcher.reading.whole
+    assert differing(before, watcher.read(changed)) == ["9"]
+
+
+def test_a_new_field_derives_no_other_again_but_a_new_description_does(watch):
+    watcher = watch(LISTING)
+    before = watcher.read(document(TEN))
+    watcher.schema = schema_of(ITEM | {"team": "text"}, many=True, key=["id"])
+    assert watcher.read(document(TEN))[0]["gist"] == before[0]["gist"]
+    gist = {"gist": {"derived": True, "description": "in two words"}}
+    watcher.schema = schema_of(ITEM | gist, many=True, key=["id"])
+    assert watcher.read(document(TEN))[0]["gist"] != before[0]["gist"]
