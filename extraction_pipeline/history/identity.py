@@ -19,9 +19,10 @@ from extraction_pipeline.history.addresses import (
     product_marks,
 )
 from extraction_pipeline.history.causes import pending_of
+from extraction_pipeline.history.entries import entry_marks, is_another_entry
 from extraction_pipeline.history.observations import Observation
 from extraction_pipeline.history.state import SourceState
-from extraction_pipeline.records import Record
+from extraction_pipeline.records import LINK_NAMES, Record
 from extraction_pipeline.values.urls import bare_url, clean_url, without_parameters
 
 Marks = Callable[[Record], Iterable[Hashable]]
@@ -41,6 +42,7 @@ def identify(
     """A link that differs only in tracking parts keeps its stored form, unless `readdress`."""
     stored, aspects = state.aspects["record"], state.aspects
     is_plain = not (aspects["alias"] or aspects["pending"] or observation.merged)
+    is_plain = is_plain and not (observation.window and stored)
     if is_plain and (not stored or all(record.key in stored for record in observation.records)):
         return Identified(observation, {}, {}, set())
     return _Matching(state, observation, readdress).run()
@@ -68,6 +70,7 @@ class _Matching:
             seen = {*held, *absorbed, *(record.key for record in self.matched.values())}
             self.missing = {key: self.state.record(key) for key in stored if key not in seen}
             self._match_after_edits()
+            self._match_respelled()
         if self.fresh and self.missing and self.layout.is_keyed_by_address:
             self._match_by_address()
         lagging = self._lagging_copies() if self.fresh and observation.merges_addresses else ()
@@ -95,7 +98,7 @@ class _Matching:
         for record in self.observation.records:
             further = self.observation.merged.get(record.key, {})
             known = [key for each in (record.key, *further) if (key := self._stored_key(each))]
-            if not known:
+            if not known or self._reuses_link(known[0], record):
                 self.fresh[record.key] = record
             elif further:
                 old = self.state.record(known[0])
@@ -106,6 +109,26 @@ class _Matching:
                 is_same = known[0] == record.key
                 self.matched[record.key] = record if is_same else replace(record, key=known[0])
         return absorbed
+
+    def _reuses_link(self, key: str, record: Record) -> bool:
+        is_window = self.observation.window
+        return is_window and is_another_entry(self.layout, self.state.record(key), record)
+
+    def _match_respelled(self) -> None:
+        """Pair the records that are the same though their keys are spelt otherwise."""
+        if not (self.missing and self.layout.key):
+            return
+        if not self.observation.window:
+            # A code's key shows its case only while another code differs from it in case alone.
+            names = self.layout.key
+            self._rekey(self._pairs(lambda each: [str([each.values.get(name) for name in names])]))
+            return
+        for old, new in self._pairs(lambda each: entry_marks(self.layout, each)):
+            if new.key in self.fresh and old.key in self.missing:
+                ids = {
+                    name: old.values.get(name) for name in self.layout.key if name not in LINK_NAMES
+                }
+                self._match(old, replace(new, values=new.values | ids), keeps_link=False)
 
     def _stored_key(self, read: str) -> str | None:
         aspects = self.state.aspects

@@ -5,6 +5,7 @@ table tells no more than row 20. So those look at the abridged page, and the pla
 taken out are read straight from the markup.
 """
 
+from collections import Counter
 from dataclasses import replace
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -63,17 +64,20 @@ def _take_out_rows(body: LexborNode, omitted: dict[str, list[PlainRow]]) -> None
     if len(rows) < MIN_ROWS:
         return
     special = hidden_in(body) | {cell.mem_id for cell in body.css("[colspan]")}
-    kept, tags = rows[KEPT_FIRST - 1], [cell.tag for cell in rows[KEPT_FIRST].iter()]
+    shapes = Counter(tuple(cell.tag for cell in row.iter()) for row in rows[:KEPT_FIRST])
+    tags = list(shapes.most_common(1)[0][0])
+    kept: LexborNode | None = None  # the plain row that those after it are filed under
     run: list[PlainRow] = []
     for row in rows[KEPT_FIRST:-KEPT_LAST]:
-        if plain := _plain_row(row, tags, special):
+        plain = _plain_row(row, tags, special)
+        if plain and kept is not None:
             if not run:
                 kept.attrs[MARK] = mark = str(len(omitted))
                 omitted[mark] = run
             run.append(plain)
             row.decompose()
         else:
-            kept, run = row, []
+            kept, run = row if plain else None, []
 
 
 def _plain_row(row: LexborNode, tags: list[str | None], special: set[int]) -> PlainRow | None:

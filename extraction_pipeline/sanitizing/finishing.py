@@ -7,7 +7,7 @@ from extraction_pipeline.records import Record, Rejection, Values
 from extraction_pipeline.sanitizing.cleaning import Checker
 from extraction_pipeline.sanitizing.drops import Drops
 from extraction_pipeline.sanitizing.duplicates import merge_duplicates
-from extraction_pipeline.sanitizing.keys import record_key
+from extraction_pipeline.sanitizing.keys import keyed_by_case, record_key
 from extraction_pipeline.sanitizing.python_values import canonical_values
 from extraction_pipeline.sanitizing.user_classes import validate
 from extraction_pipeline.sources import Schema, check_constraints, has_constraints
@@ -37,6 +37,10 @@ def finish_records(schema: Schema, records: list[Record]) -> Finished:
         try:
             by_key[key] = merge_duplicates(schema, group)
         except InvalidValue as error:
+            if apart := keyed_by_case(schema, group):
+                del by_key[key]
+                by_key |= {record.key: record for record in apart}
+                continue
             drops.url = group[0].url
             drops.add("", key, str(error))
             held_keys.add(key)

@@ -3,9 +3,12 @@
 import json
 from typing import Any
 
+from msgspec.structs import replace
+
 from extraction_pipeline.records import Record
 from extraction_pipeline.sources import Field, Schema
 from extraction_pipeline.values import clean_url
+from extraction_pipeline.values.text import is_opaque_code
 
 SEPARATOR = " | "
 
@@ -27,6 +30,21 @@ def record_key(schema: Schema, record: Record) -> str | None:
     while parts and not parts[-1]:
         parts.pop()
     return SEPARATOR.join(parts) or None
+
+
+def keyed_by_case(schema: Schema, records: list[Record]) -> list[Record]:
+    """Give keys of their own to records whose codes, such as aB3x and Ab3X, differ only in case.
+
+    Return no records unless that tells them all apart.
+    """
+    codes = [
+        " ".join(text for name in schema.key if is_opaque_code(text := str(each.values.get(name))))
+        for each in records
+    ]
+    if len(set(codes)) < len(records):
+        return []
+    pairs = zip(records, codes, strict=True)
+    return [replace(each, key=f"{each.key} ({code})" if code else each.key) for each, code in pairs]
 
 
 def _spelling(field: Field, value: Any) -> str:

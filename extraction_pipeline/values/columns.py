@@ -54,16 +54,14 @@ class Notation(NamedTuple):
         return replace(locale, decimal_mark=self.decimal_mark, date_order=self.date_order)
 
 
-def notation_of(cells: Iterable[object]) -> Notation:
+def notation_of(cells: Collection[object]) -> Notation:
     """Return what a column's own texts show: 13/02/2026 puts the day first in all of them."""
     texts = short_texts(cells)
     shapes = shapes_of(texts)
     numerals = (own[0] for own in map(_NUMERAL.findall, shapes) if len(own) == 1)
-    units = Counter(
-        found[1]
-        for text in (texts if any(map(_UNIT.search, shapes)) else ())
-        if (found := _UNIT.search(text))
-    )
+    stored = [cell for cell in cells if type(cell) is StoredNumber]
+    measured = stored + (texts if any(map(_UNIT.search, shapes)) else [])
+    units = Counter(found[1] for found in map(_UNIT.search, measured) if found)
     has_dates = any(map(_SHORT_DATE.match, shapes))
     return Notation(
         agreed(map(_decimal_mark_in, numerals)),
@@ -72,7 +70,7 @@ def notation_of(cells: Iterable[object]) -> Notation:
     )
 
 
-def column_locale(cells: Iterable[object], locale: Locale) -> Locale:
+def column_locale(cells: Collection[object], locale: Locale) -> Locale:
     """Return the locale in which to read each of a column's values."""
     return notation_of(cells).applied_to(locale)
 

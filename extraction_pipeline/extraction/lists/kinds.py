@@ -21,8 +21,7 @@ _MANY = 8  # rows
 def page_kind(page: Page) -> PageKind:
     page = abridged(page).page
     group = page.groups.main
-    is_price_list = group and group.is_priced and group.share >= _PRICE_LIST and len(group.rows) > 2
-    if is_price_list and not page.schema_org.subject_name:
+    if group and _is_price_list(page, group) and not page.schema_org.subject_name:
         return "listing"
     if _reads_as(page, "product"):
         return "product"
@@ -34,6 +33,14 @@ def page_kind(page: Page) -> PageKind:
     if group and group.share >= _least_share(page, group, is_article):
         return "listing"
     return "article" if is_article else "other"
+
+
+def _is_price_list(page: Page, group: RepeatedGroup) -> bool:
+    """Return True if a list is nearly the whole page, and its sums are no single product's."""
+    if len(group.rows) < 3 or not (group.is_priced or group.headers) or group.share < _PRICE_LIST:
+        return False
+    inside = sum(len(page.amounts.inside(row)) for row in group.rows)
+    return group.is_priced or 0 < inside == len(list(page.amounts))
 
 
 def _leads_inward(page: Page, group: RepeatedGroup) -> bool:

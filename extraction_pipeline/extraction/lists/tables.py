@@ -29,7 +29,7 @@ def table_columns(
 
     `omitted` has the rows that an abridged page lacks.
     """
-    numbers, plain = _numbered(group, omitted)
+    numbers, plain = _numbered(page, group, omitted)
     total, has_url = len(numbers) + len(plain), False
     for key, own in by_column(group.cells).items():
         cells = {numbers[number]: cell for number, cell in own.items()}
@@ -61,16 +61,20 @@ def table_columns(
 
 
 def _numbered(
-    group: RepeatedGroup, omitted: dict[str, list[PlainRow]]
+    page: Page, group: RepeatedGroup, omitted: dict[str, list[PlainRow]]
 ) -> tuple[list[int], dict[int, PlainRow]]:
     """Return the numbers that the group's rows have in the whole table, and the rows between."""
     numbers: list[int] = []
     plain: dict[int, PlainRow] = {}
-    for row in group.rows:
-        numbers.append(len(numbers) + len(plain))
-        following = omitted.get(row.element.attribute(MARK), []) if omitted else []
-        records = (each for each in following if each.texts != group.headers)
-        plain.update(enumerate(records, numbers[-1] + 1))
+    own = {row.element for row in group.rows}
+    sections = dict.fromkeys(row.element.parent for row in group.rows)
+    # Omitted rows may follow one that is no record, such as a repeated heading.
+    for element in (each for part in sections if part for each in page.outline.children(part)):
+        if element in own:
+            numbers.append(len(numbers) + len(plain))
+        following = omitted.get(element.attribute(MARK), []) if omitted else []
+        records = [each for each in following if each.texts != group.headers]
+        plain.update(enumerate(records, len(numbers) + len(plain)))
     return numbers, plain
 
 

@@ -81,6 +81,8 @@ def infer_columns(
 
 
 def column_type(rows: Rows, path: str) -> ColumnType:
+    if rows.page.format == "feed" and path == "id":
+        return ColumnType("text")  # a guid only happens to be an address or a number
     cells = rows.items(path)
     is_quoted = not rows.is_table and str in map(type, cells)
     parser = rows.parser(Field(type="number"), path)

@@ -35,7 +35,8 @@ def path_by_name(rows: Rows, name: str, field: Field, *, nested: bool) -> str | 
             return _readable(rows, field, path)
         if fitting:
             return None
-    return exact[0] if exact else None
+    # Reading a key of that very name tells the user what is wrong with its values.
+    return next(iter(exact or (looser[0] if len(looser[0]) == 1 else ())), None)
 
 
 def path_by_values(

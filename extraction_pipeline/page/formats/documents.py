@@ -49,9 +49,11 @@ def detect_format(page: "Page") -> Format:
     if _JSON_START.match(head):
         return "json"
     is_named_csv = urlsplit(page.final_url or page.url).path.lower().endswith((".csv", ".tsv"))
-    if head.startswith(b"<") or (page.kind == "html" and b"<" in head and not is_named_csv):
+    # A table's cells may hold markup, but its heading does not.
+    is_markup = page.kind == "html" and b"<" in head.partition(b"\n")[0] and not is_named_csv
+    if head.startswith(b"<") or is_markup:
         return "html" if page.kind == "html" else "text"
-    if is_named_csv or looks_delimited(page.text):
+    if is_named_csv or looks_delimited(page.text[:SAMPLE_BYTES]):
         return "csv"
     return "html" if page.kind == "html" else "text"
 

@@ -6,6 +6,7 @@ import re
 from collections import Counter
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
+from urllib.parse import quote
 
 from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.page.formats.merchant import is_merchant_feed, read_products
@@ -37,7 +38,9 @@ def read_feed(page: "Page") -> list[dict[str, Any]]:
     uses = Counter(entry["id"] for entry in entries)
     for entry in entries:
         if uses[entry["id"]] > 1 and entry["id"] == entry["url"]:
-            entry["id"] = " ".join(filter(None, map(entry.get, ("url", "published", "title"))))
+            entry["id"] = (
+                f"{entry['url']}#{quote(entry['published'] or entry['title'] or '', ':+')}"
+            )
     return entries
 
 

@@ -75,7 +75,8 @@ def read_pdf(body: bytes) -> dict[str, Any]:
 def _as_read(page: Any) -> Any:
     """Return the page without overprinted characters, and without the marks of footnotes."""
     smallest = min((char["size"] for char in page.chars), default=0)
-    page = page.dedupe_chars(tolerance=max(OVERPRINT * smallest, 1))
+    # Bold is printed twice almost in place, and a shadow further off.
+    page = page.dedupe_chars().dedupe_chars(tolerance=OVERPRINT * smallest)
     dropped, before = set(), ""
     for base, raised in _raised_runs(page.chars):
         before = before[-10:] + base["text"]
