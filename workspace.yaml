@@ -1,4 +1,3 @@
+# The location has no name of its own, so it has the one that `ui`, `run` and `dagster -m` use.
 load_from:
-  - python_module:
-      module_name: extraction_pipeline.orchestration.definitions
-      location_name: extraction_pipeline
+  - python_module: extraction_pipeline.orchestration.definitions

@@ -7,15 +7,14 @@ import multiprocessing
 import os
 import sys
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager, suppress
-from datetime import date
+from contextlib import suppress
+from datetime import UTC, date, datetime
 from typing import TYPE_CHECKING
 
 from extraction_pipeline.cli.output import progress_line, say, say_waits
 from extraction_pipeline.cli.summaries import tell_run
 from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.history import Warehouse
-from extraction_pipeline.locking import locked
 from extraction_pipeline.settings import Settings
 
 if TYPE_CHECKING:
@@ -33,14 +32,17 @@ def materialize(settings: Settings, plan: Plan) -> bool:
     work = [(name, days) for name, days in plan.items() if days]
     if not work:
         return True
+    started = datetime.now(UTC)
     count = max(1, min(MOST_PROCESSES, os.cpu_count() or 1, len(work) // SOURCES_PER_PROCESS))
     own, *others = (dict(work[start::count]) for start in range(count))
     spawning = multiprocessing.get_context("spawn")
-    children = [spawning.Process(target=_work_as_child, args=(settings, share)) for share in others]
+    children = [
+        spawning.Process(target=_work_as_child, args=(settings, share, started)) for share in others
+    ]
     for child in children:
         child.start()
     try:
-        sound = _materialize_share(settings, own, is_wanted=lambda: True)
+        sound = _materialize_share(settings, own, started, is_wanted=lambda: True)
     finally:
         for child in children:
             child.join()
@@ -48,20 +50,24 @@ def materialize(settings: Settings, plan: Plan) -> bool:
     return sound and not any(child.exitcode for child in children)
 
 
-def _work_as_child(settings: Settings, share: Plan) -> None:
+def _work_as_child(settings: Settings, share: Plan, started: datetime) -> None:
     say_waits()
     parent = multiprocessing.parent_process()
     try:
         with suppress(KeyboardInterrupt):
             # If the command is killed, its processes finish the visit at hand and stop.
-            if _materialize_share(settings, share, lambda: bool(parent and parent.is_alive())):
+            if _materialize_share(
+                settings, share, started, lambda: bool(parent and parent.is_alive())
+            ):
                 return
     except (PipelineError, OSError) as error:
         say(f"Error: {error}")
     sys.exit(1)
 
 
-def _materialize_share(settings: Settings, share: Plan, is_wanted: Callable[[], bool]) -> bool:
+def _materialize_share(
+    settings: Settings, share: Plan, started: datetime, is_wanted: Callable[[], bool]
+) -> bool:
     _import_dagster_quickly()
     from extraction_pipeline.orchestration.runner import open_runner
 
@@ -72,17 +78,11 @@ def _materialize_share(settings: Settings, share: Plan, is_wanted: Callable[[], 
             if not is_wanted():
                 return False
             label = name if mode == "visit" else f"{name} {day}"
-            with _alone(settings, name), progress_line(label) as progress:
-                run = runner.materialize(name, day, mode, progress)
+            with progress_line(label) as progress:
+                run = runner.materialize(name, day, mode, progress, requested_at=started)
             tell_run(label, run)
             sound &= not run.error
     return sound
-
-
-def _alone(settings: Settings, source: str) -> AbstractContextManager[None]:
-    """Two visits at once would double the site's load, and each confirm the other's glitch."""
-    lock = settings.state / "sources" / f"{source}.lock"
-    return locked(lock, f"another command to finish its visit of {source}", silent_seconds=0)
 
 
 def _import_dagster_quickly() -> None:

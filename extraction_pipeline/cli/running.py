@@ -134,7 +134,10 @@ def prune(settings: Settings, names: Sequence[str], keep_days: int, dry_run: boo
 @click.option("--port", type=click.IntRange(1, 65535), default=3000, show_default=True)
 @click.pass_obj
 def ui(settings: Settings, port: int) -> None:
-    """Serve the Dagster UI on loopback, and run the schedules."""
+    """Serve the Dagster UI on loopback, and run the schedules.
+
+    Your own assets are served too, from definitions.py in the data folder.
+    """
     show_ui(settings, port)
 
 
@@ -161,10 +164,14 @@ def worker(settings: Settings, warehouse: bool, concurrency: int, step_seconds: 
 
 
 def show_ui(settings: Settings, port: int) -> None:
-    from extraction_pipeline.orchestration.web_ui import serve_ui
+    from extraction_pipeline.orchestration.web_ui import serve_ui, sole_ui
+    from extraction_pipeline.sources import source_files
 
-    say(f"Starting the Dagster UI on http://127.0.0.1:{port}. Stop it with Ctrl-C.")
-    _exit(serve_ui(settings, port) == 0)
+    with sole_ui(settings, port):
+        say(f"Starting the Dagster UI on http://127.0.0.1:{port}. Stop it with Ctrl-C.")
+        if not source_files(settings):
+            say(f"{settings.sources} has no source file. Make one with `add URL`.")
+        _exit(serve_ui(settings, port) == 0)
 
 
 def show_previews(settings: Settings, sources: Sequence[Source], style: str) -> bool:

@@ -1,38 +1,26 @@
 """The seven assets of a visit. Each is a thin wrapper on a stage of `visits`."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import dagster as dg
-from pydantic import Field
 
 from extraction_pipeline import visits
 from extraction_pipeline.orchestration.checks import check_specs
 from extraction_pipeline.orchestration.committing import commit, fail_if_unfetched
+from extraction_pipeline.orchestration.metadata import as_metadata
 from extraction_pipeline.orchestration.names import Names
-from extraction_pipeline.orchestration.partitions import mode_of, split_key
-from extraction_pipeline.orchestration.stages import (
+from extraction_pipeline.orchestration.stages import Sharing, Stage, stage_asset
+from extraction_pipeline.orchestration.steps import (
     WAREHOUSE_QUEUE,
-    Sharing,
-    Stage,
-    stage_asset,
+    VisitConfig,
+    begin_work,
+    perform,
 )
-from extraction_pipeline.orchestration.steps import output, perform
-from extraction_pipeline.visits import Manifest
-from extraction_pipeline.visits.overrides import start_visit
-
-
-class VisitConfig(dg.Config):
-    fetch_again: bool = Field(
-        False, description="Download and read every page, even if the site says it is unchanged."
-    )
-    extract_again: bool = Field(
-        False, description="Fetch nothing, and read the day's archived pages anew."
-    )
-    max_pages: int | None = Field(
-        None, description="Stop after this many pages. Such a visit removes no record."
-    )
+from extraction_pipeline.visits import Job, Manifest
+from extraction_pipeline.visits.overrides import limited
 
 
 def build_assets(
@@ -48,10 +36,8 @@ def build_assets(
     )
     def extraction_context(context: dg.AssetExecutionContext, config: VisitConfig) -> Iterator[Any]:
         """The previous snapshot, the selector sets and the source's context."""
-        day, _ = split_key(context.partition_key)
-        mode = mode_of(day, context.run.tags)
-        work = partial(start_visit, day=day, mode=mode, **config.model_dump())
-        yield output((yield from perform(context, None, work)))
+        manifest = yield from perform(context, None, partial(begin_work, context, config=config))
+        yield dg.Output(manifest, metadata=as_metadata(manifest.facts))
 
     @dg.asset(
         key=names.key("record_changes"),
@@ -61,18 +47,43 @@ def build_assets(
         required_resource_keys={names.pipeline},
         op_tags=WAREHOUSE_QUEUE,
         kinds={"duckdb"},
-        check_specs=check_specs(names, partitions),
+        check_specs=check_specs(names.key("record_changes"), partitions),
         output_required=False,
     )
     def record_changes(
-        context: dg.AssetExecutionContext, sanitized_records: Manifest
+        context: dg.AssetExecutionContext, sanitized_records: Manifest | None
     ) -> Iterator[Any]:
         """The fields that changed since the previous snapshot, written to DuckDB."""
-        work = partial(commit, context, manifest=sanitized_records)
+
+        def work(job: Job) -> Iterator[Any]:
+            if not sanitized_records and _retries_a_failure(context):
+                return commit(context, *_visit_again(context, job))
+            return commit(context, job, sanitized_records)
+
         events = yield from perform(context, sanitized_records, work)
         yield from events
 
-    stages = [
+    between = [stage_asset(stage, names, partitions, shared=on_cluster) for stage in _stages()]
+    return [extraction_context, *between, record_changes]
+
+
+def _retries_a_failure(context: dg.AssetExecutionContext) -> bool:
+    parent = context.instance.get_run_by_id(context.run.parent_run_id or "")
+    return bool(parent and parent.is_failure_or_canceled)
+
+
+def _visit_again(context: dg.AssetExecutionContext, job: Job) -> tuple[Job, Manifest]:
+    """Do all the earlier stages in this step, as a retry from failure runs none of theirs."""
+    context.log.info("The failed run left nothing to store, so this step begins anew.")
+    manifest = begin_work(context, job)
+    job = replace(job, source=limited(job.source, manifest.max_pages))
+    for stage in _stages():
+        manifest = stage.work(job, manifest)
+    return job, manifest
+
+
+def _stages() -> list[Stage]:
+    return [
         Stage(
             "pages",
             "The visit's pages, fetched into the archive. A past day replays archived visits.",
@@ -112,5 +123,3 @@ def build_assets(
             also_after=("selector_records",),
         ),
     ]
-    between = [stage_asset(stage, names, partitions, shared=on_cluster) for stage in stages]
-    return [extraction_context, *between, record_changes]

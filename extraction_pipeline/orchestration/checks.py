@@ -1,152 +1,196 @@
-"""The checks on `record_changes`: can today's table be trusted?"""
+"""The asset checks. Each states a source's present health, as `status` sees it.
+
+They depend only on what is stored, and not on which run or step asks. Text from pages goes into
+metadata only, since a description is rendered as Markdown.
+"""
 
 import warnings
-from collections.abc import Iterator
-from datetime import UTC, datetime, timedelta
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from datetime import UTC, datetime
 from typing import Any
 
 import dagster as dg
-import msgspec
 
+from extraction_pipeline.history import Warehouse
 from extraction_pipeline.orchestration.metadata import as_metadata
-from extraction_pipeline.orchestration.names import Names
-from extraction_pipeline.orchestration.partitions import OFFERED_DAYS, partition_key, split_key
-from extraction_pipeline.sources import Source
+from extraction_pipeline.orchestration.storage import from_stored_form
+from extraction_pipeline.reporting.health import Health, read_health
+from extraction_pipeline.settings import Settings
 from extraction_pipeline.sources.schedules import is_stale
-from extraction_pipeline.visits import Report
 
 CHECKS = {
     "fresh": "The source has not missed two scheduled visits in a row.",
-    "complete": "Every page was fetched and read, so removals can be trusted.",
+    "complete": "The last visit fetched and read every page, so removals can be trusted.",
     "fields_extracted": "Every field was extracted, or is known to be absent.",
     "no_rejections": "No value or record was dropped as invalid.",
     "no_repairs": "The selectors needed no repair. After one, look over the new values.",
     "no_held_changes": "No implausible change is waiting for a later visit to confirm it.",
 }
+TABLE_CHECKS = {"file_loads": "The source's file has no mistake.", **CHECKS}
+WARN, ERROR = dg.AssetCheckSeverity.WARN, dg.AssetCheckSeverity.ERROR
+SHOWN_ROWS = 50
+# The first rows that these visits left in a table, each with the number of all of them.
+ROWS_OF_VISITS = f"""
+    SELECT *, count(*) OVER (PARTITION BY source) AS total FROM {{table}}
+    SEMI JOIN (SELECT unnest(?::VARCHAR[]) AS source, unnest(?::VARCHAR[]) AS visit)
+        USING (source, visit)
+    QUALIFY row_number() OVER (PARTITION BY source ORDER BY {{order}}) <= {SHOWN_ROWS}
+    ORDER BY {{order}}
+"""
+
+Row = dict[str, Any]
 
 
-def check_specs(names: Names, partitions: dg.PartitionsDefinition[str]) -> list[dg.AssetCheckSpec]:
-    asset = names.key("record_changes")
+@dataclass
+class Verdict:
+    """A source's health, and the result of each check."""
+
+    health: Health
+    results: dict[str, dg.AssetCheckResult]
+
+    @property
+    def has_table(self) -> bool:
+        return self.health.last_good is not None
+
+
+def check_specs(
+    asset: dg.AssetKey, partitions: dg.PartitionsDefinition[str] | None = None
+) -> list[dg.AssetCheckSpec]:
+    """Declare the checks of `record_changes`, which has partitions, or of a source's table."""
     with warnings.catch_warnings(action="ignore", category=dg.PreviewWarning):
         return [
             dg.AssetCheckSpec(name, asset=asset, description=description, partitions_def=partitions)
-            for name, description in CHECKS.items()
+            for name, description in (CHECKS if partitions else TABLE_CHECKS).items()
         ]
 
 
-def check_results(
-    source: Source, reports: list[Report], *, live: bool
-) -> Iterator[dg.AssetCheckResult]:
-    """Text from pages goes into metadata only, since a description is rendered as Markdown."""
-    last_good = reports[-1].observed_at
-    yield freshness(source, last_good) if live else check_result("fresh", True, {})
+def read_verdicts(settings: Settings, sources: Sequence[str] = ()) -> dict[str, Verdict]:
+    """Judge the named sources, or all of them."""
+    now, warehouse = datetime.now(UTC), Warehouse(settings)
+    healths = read_health(settings, sources, now)
+    good = {each.name: each.last_good["visit"] for each in healths if each.last_good}
 
-    short = [report for report in reports if report.status != "complete"]
-    yield check_result(
-        "complete", not short, {"why": "; ".join(report.message for report in short)}
-    )
+    def of_last_good_visits(table: str, order: str) -> dict[str, list[Row]]:
+        query = ROWS_OF_VISITS.format(table=table, order=order)
+        return _by_source(warehouse.query(query, [list(good), list(good.values())]))
 
-    unread = {name: why for report in reports for name, why in report.unread.items()}
-    rows = [{"field": name, "why": why} for name, why in unread.items()]
-    yield check_result("fields_extracted", not unread, {"not extracted": rows})
-
-    rejections = sum(report.rejections for report in reports)
-    first = next((report.first_rejection for report in reports if report.rejections), "")
-    facts = {"rejections": rejections, "first": first}
-    yield check_result("no_rejections", not rejections, facts, dg.AssetCheckSeverity.WARN)
-
-    repairs = msgspec.to_builtins([repair for report in reports for repair in report.repairs])
-    yield check_result("no_repairs", not repairs, {"repairs": repairs}, dg.AssetCheckSeverity.WARN)
-
-    yield check_result(
-        "no_held_changes",
-        not reports[-1].held_changes,
-        _held(source, reports[-1]),
-        dg.AssetCheckSeverity.WARN,
-    )
+    rejections = of_last_good_visits("rejections", "url, path, reason")
+    repairs = of_last_good_visits("repairs", "field, url")
+    held = _by_source(warehouse.held(list(good)))
+    verdicts = {}
+    for health in healths:
+        name = health.name
+        results = [
+            _file_loads(health),
+            _fresh(health, now),
+            _complete(health),
+            _fields_extracted(health),
+            _no_rejections(rejections[name]),
+            _no_repairs(repairs[name]),
+            _no_held_changes(name, held[name]),
+        ]
+        verdicts[name] = Verdict(health, {each.check_name or "": each for each in results})
+    return verdicts
 
 
-def _held(source: Source, report: Report) -> dict[str, Any]:
-    if not report.held_changes:
-        return {}
-    return {
-        "held": f"{len(report.held)} of {report.held_changes:,} are shown",
-        "changes": report.held,
-        "to decide now": f"extraction-pipeline held accept|drop {source.name}",
-    }
-
-
-def freshness(source: Source, last_good: datetime | None) -> dg.AssetCheckResult:
-    """A source that was never visited has missed only the visits since its file was saved."""
-    schedule = source.options.schedule
-    since = last_good or datetime.fromtimestamp(source.path.stat().st_mtime, UTC)
-    stale = is_stale(schedule, since, datetime.now(UTC))
-    missed = "Two scheduled times" if schedule else "Two days"
-    facts = {
-        "why": f"{missed} have passed with no good visit." if stale else "",
-        "last good visit": dg.MetadataValue.timestamp(last_good) if last_good else "none yet",
-    }
-    return check_result("fresh", not stale, facts)
-
-
-def standing_evaluations(
-    instance: dg.DagsterInstance, names: Names, partition: str, known: list[dg.AssetCheckResult]
+def evaluations(
+    instance: dg.DagsterInstance, verdict: Verdict, asset: dg.AssetKey, partition: str | None = None
 ) -> Iterator[dg.AssetCheckEvaluation]:
-    """For a run that stored nothing: the last good visit's results stand, beside the `known` ones.
+    """Give the results for an asset from outside its own step.
 
-    Without results, Dagster would paint every check of a failed run red.
+    The UI hides a result unless it names the asset's latest materialization.
     """
-    asset = names.key("record_changes")
-    earlier = last_evaluations(instance, asset, partition)
-    unjudged = {"note": "No visit has stored anything lately."}
-    results = {name: check_result(name, True, unjudged) for name in CHECKS}
-    for name, each in earlier.items():
-        facts = {**each.metadata, "note": "As of the last good visit."}
-        results[name] = check_result(name, each.passed, facts, each.severity)
-    results |= {each.check_name or "": each for each in known}
-    for result in results.values():
-        yield evaluation(result, asset, partition, earlier.get("complete"))
+    wanted = dg.AssetRecordsFilter(asset, asset_partitions=[partition] if partition else None)
+    records = instance.fetch_materializations(wanted, limit=1).records
+    target = _target(records[0]) if records else None
+    for name in CHECKS if partition else TABLE_CHECKS:
+        result = verdict.results[name]
+        yield dg.AssetCheckEvaluation(
+            asset_key=asset,
+            check_name=name,
+            passed=result.passed,
+            metadata=result.metadata,
+            severity=result.severity,
+            partition=partition,
+            target_materialization_data=target,
+        )
 
 
-def last_evaluations(
-    instance: dg.DagsterInstance, asset: dg.AssetKey, partition: str
-) -> dict[str, dg.AssetCheckEvaluation]:
-    """Those of the source's last good visit, on this partition's day or shortly before."""
-    day, source = split_key(partition)
-    days = [partition_key(day - timedelta(days=ago), source) for ago in range(OFFERED_DAYS)]
-    wanted = dg.AssetRecordsFilter(asset, asset_partitions=days)
-    for record in instance.fetch_materializations(wanted, limit=OFFERED_DAYS).records:
-        logs = instance.all_logs(record.run_id, of_type=dg.DagsterEventType.ASSET_CHECK_EVALUATION)
-        found = [entry.get_dagster_event().asset_check_evaluation_data for entry in logs]
-        if ours := {each.check_name: each for each in found if each.asset_key == asset}:
-            return ours
-    return {}
-
-
-def evaluation(
-    result: dg.AssetCheckResult,
-    asset: dg.AssetKey,
-    partition: str | None = None,
-    earlier: dg.AssetCheckEvaluation | None = None,
-) -> dg.AssetCheckEvaluation:
-    """A result from outside the asset's step. The UI hides one that names no materialization."""
-    same = earlier if earlier and earlier.partition == partition else None
-    return dg.AssetCheckEvaluation(
-        asset_key=asset,
-        check_name=result.check_name or "",
-        passed=result.passed,
-        metadata=result.metadata,
-        severity=result.severity,
-        partition=partition,
-        target_materialization_data=same.target_materialization_data if same else None,
+def _target(record: dg.EventLogRecord) -> Any:
+    fields = {"storage_id": record.storage_id, "run_id": record.run_id}
+    return from_stored_form(
+        "AssetCheckEvaluationTargetMaterializationData", timestamp=record.timestamp, **fields
     )
 
 
-def check_result(
-    name: str,
-    passed: bool,
-    facts: dict[str, Any],
-    severity: dg.AssetCheckSeverity = dg.AssetCheckSeverity.ERROR,
+def _by_source(rows: Iterable[Row]) -> dict[str, list[Row]]:
+    grouped = defaultdict(list)
+    for row in rows:
+        grouped[row["source"]].append(row)
+    return grouped
+
+
+def _file_loads(health: Health) -> dg.AssetCheckResult:
+    mistake = "" if health.source else health.notes[0]
+    return _result("file_loads", not mistake, {"mistake": mistake})
+
+
+def _fresh(health: Health, now: datetime) -> dg.AssetCheckResult:
+    schedule = health.source.options.schedule if health.source else None
+    visited = health.last_good["observed_at"] if health.last_good else None
+    # A source that was never visited has missed only the visits since its file was saved.
+    saved = health.source.path.stat().st_mtime if health.source else now.timestamp()
+    if health.visits and not visited:
+        why = "Every visit so far has failed."
+    elif is_stale(schedule, visited or datetime.fromtimestamp(saved, UTC), now):
+        why = f"{'Two scheduled times' if schedule else 'Two days'} have passed with no good visit."
+    else:
+        why = ""
+    last = dg.MetadataValue.timestamp(visited) if visited else "none yet"
+    return _result("fresh", not why, {"why": why, "last good visit": last})
+
+
+def _complete(health: Health) -> dg.AssetCheckResult:
+    passed = bool(health.source and health.visits) and health.visits[-1]["status"] == "complete"
+    why = health.visits[-1]["message"] if health.source and health.visits else health.notes[0]
+    facts = {"status": health.state, "why": "" if passed else why}
+    return _result("complete", passed, facts, WARN if health.state == "not run" else ERROR)
+
+
+def _fields_extracted(health: Health) -> dg.AssetCheckResult:
+    if not health.last_good:
+        facts = {"why": "No visit has stored anything yet."}
+        return _result("fields_extracted", False, facts, ERROR if health.visits else WARN)
+    rows = [{"field": name, "why": why} for name, why in health.unread.items()]
+    return _result("fields_extracted", not rows, {"not extracted": rows})
+
+
+def _no_rejections(rows: list[Row]) -> dg.AssetCheckResult:
+    first = [{name: row[name] for name in ("url", "path", "value", "reason")} for row in rows]
+    facts = {"rejections": rows[0]["total"] if rows else 0, "first": first}
+    return _result("no_rejections", not rows, facts, WARN)
+
+
+def _no_repairs(rows: list[Row]) -> dg.AssetCheckResult:
+    hidden = ("source", "visit", "observed_at", "total")
+    repairs = [{name: row[name] for name in row if name not in hidden} for row in rows]
+    return _result("no_repairs", not rows, {"repairs": repairs}, WARN)
+
+
+def _no_held_changes(source: str, rows: list[Row]) -> dg.AssetCheckResult:
+    shown = rows[:SHOWN_ROWS]
+    facts = {
+        "held": f"{len(shown)} of {len(rows):,} are shown",
+        "changes": shown,
+        "to decide now": f"extraction-pipeline held accept|drop {source}",
+    }
+    return _result("no_held_changes", not rows, facts if rows else {}, WARN)
+
+
+def _result(
+    name: str, passed: bool, facts: dict[str, Any], severity: dg.AssetCheckSeverity = ERROR
 ) -> dg.AssetCheckResult:
     metadata = as_metadata(facts)
     return dg.AssetCheckResult(check_name=name, passed=passed, severity=severity, metadata=metadata)

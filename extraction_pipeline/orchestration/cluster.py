@@ -1,38 +1,76 @@
 """Steps on Celery workers, with Redis as the broker. It needs the `cluster` extra."""
 
+import logging
 import os
 import socket
 import threading
 import time
 import warnings
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from functools import partial
 from importlib.util import find_spec
 from typing import Any
+from urllib.parse import parse_qs, urlsplit
 
 import dagster as dg
 
-from extraction_pipeline.errors import UsageError
-from extraction_pipeline.orchestration.stages import WAREHOUSE_QUEUE
-from extraction_pipeline.settings import VARIABLES, Settings
+from extraction_pipeline.errors import PipelineError, UsageError
+from extraction_pipeline.orchestration.partitions import source_of
+from extraction_pipeline.orchestration.steps import WAREHOUSE_QUEUE
+from extraction_pipeline.orchestration.supervision import Supervisor
+from extraction_pipeline.settings import Settings
 
 COMMON_QUEUE = "dagster"
 # The sorted set in which Redis keeps when each unfinished step was handed out.
 LEASES = "unacked_index"
 RENEWALS_PER_LEASE = 10
+MOST_STARTS = 3
+COUNT_SECONDS = 7 * 24 * 3600
 
 
-def celery_executor(settings: Settings) -> dg.ExecutorDefinition:
-    _require_cluster(settings)
+class ClusterExecutor(dg.Executor):
+    """Send a partition's steps to the workers, and supervise its run from this process.
+
+    A run with no partition stays here. It would wait for a visit's steps while it held the place
+    that they need on the warehouse's worker.
+    """
+
+    def __init__(self, supervisor: Supervisor, workers: dg.Executor, local: dg.Executor) -> None:
+        self._supervisor, self._workers, self._local = supervisor, workers, local
+
+    @property
+    def retries(self) -> Any:
+        return self._workers.retries
+
+    def execute(self, plan_context: Any, execution_plan: Any) -> Iterator[dg.DagsterEvent]:
+        run = plan_context.dagster_run
+        chosen = self._workers if source_of(run) else self._local
+        with self._supervisor.supervising(plan_context.instance, run, plan_context.log.warning):
+            yield from chosen.execute(plan_context, execution_plan)
+
+
+def celery_executor(supervisor: Supervisor) -> dg.ExecutorDefinition:
+    _require_cluster(supervisor.settings)
     import dagster_celery
 
     # The executor registers its task again for each step that it submits.
     warnings.filterwarnings("ignore", "Task name 'execute_plan' is already registered")
 
-    # By name, so that a password in the address is not stored with each run.
-    address = {"env": VARIABLES["broker"]}
-    return dagster_celery.celery_executor.configured({"broker": address, "backend": address})
+    def create(context: dg.InitExecutorContext) -> dg.Executor:
+        def made_by(definition: Any, **config: object) -> dg.Executor:
+            config["retries"] = {"enabled": {}}
+            own = dg.InitExecutorContext(context.job, definition, config, context.instance)
+            made: dg.Executor = definition.executor_creation_fn(own)
+            return made
+
+        # This is no run config, so a password in the address is not stored with each run.
+        broker = supervisor.settings.broker
+        workers = made_by(dagster_celery.celery_executor, broker=broker, backend=broker)
+        return ClusterExecutor(supervisor, workers, made_by(dg.in_process_executor))
+
+    requirements = dg.multiple_process_executor_requirements()
+    return dg.ExecutorDefinition("celery", requirements=requirements, executor_creation_fn=create)
 
 
 def serve_steps(
@@ -63,7 +101,7 @@ def serve_steps(
             "unacked_mutex_expire": step_seconds,
         },
     )
-    create_task(app)  # type: ignore[no-untyped-call]
+    create_task(app, before_start=_count_start)  # type: ignore[no-untyped-call]
     queues = [COMMON_QUEUE, *(WAREHOUSE_QUEUE.values() if warehouse else ())]
     options = {
         "queues": ",".join(queues),
@@ -75,6 +113,19 @@ def serve_steps(
     renewal = partial(_renew_leases, app, reserved_requests, interval)
     threading.Thread(target=renewal, daemon=True).start()
     app.worker_main(["worker", *(f"--{name}={value}" for name, value in options.items())])
+
+
+def _count_start(task: Any, task_id: str, *_: object) -> None:
+    """Fail a step that keeps killing its process, which Celery would hand out for ever."""
+    redis, key = task.backend.client, f"extraction-starts-{task_id}"
+    starts, _ = redis.pipeline().incr(key).expire(key, COUNT_SECONDS).execute()
+    if starts > MOST_STARTS:
+        raise PipelineError(
+            f"A step was started {MOST_STARTS} times, and its process died each time. "
+            "See the workers' logs: the step may need more memory than they have."
+        )
+    if starts > 1:
+        logging.getLogger(__name__).warning("A step's process died. This is try %d.", starts)
 
 
 def _renew_leases(app: Any, steps: Iterable[Any], interval: float) -> None:
@@ -91,6 +142,14 @@ def _renew_leases(app: Any, steps: Iterable[Any], interval: float) -> None:
 def _require_cluster(settings: Settings) -> None:
     if not settings.broker:
         raise UsageError("Set EXTRACTION_BROKER to a Redis URL, such as redis://queue:6379/0.")
+    address = urlsplit(settings.broker)
+    if address.scheme not in ("redis", "rediss"):
+        raise UsageError("EXTRACTION_BROKER must be a Redis URL, such as redis://queue:6379/0.")
+    if address.scheme == "rediss" and "ssl_cert_reqs" not in parse_qs(address.query):
+        raise UsageError(
+            "EXTRACTION_BROKER starts with rediss://, so it must say how to check the server's "
+            "certificate. Add ?ssl_cert_reqs=required to it."
+        )
     if find_spec("dagster_celery") is None:
         raise UsageError("EXTRACTION_BROKER needs the cluster extra: pip install '.[cluster]'")
     if not settings.archive_url:

@@ -1,5 +1,6 @@
 """The work of `record_changes`: commit, publish, alert, and show what happened."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import dagster as dg
@@ -8,16 +9,23 @@ from msgspec import Struct
 from extraction_pipeline.alerts import send_alerts, send_rival_alerts
 from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.history import Warehouse
-from extraction_pipeline.orchestration.checks import check_results, standing_evaluations
+from extraction_pipeline.orchestration.checks import CHECKS, Verdict, read_verdicts
 from extraction_pipeline.orchestration.metadata import as_metadata
-from extraction_pipeline.orchestration.steps import StepContext, pipeline_of
-from extraction_pipeline.orchestration.tables import table_events
-from extraction_pipeline.visits import Job, Manifest, Report, commit_visits, finish_run
+from extraction_pipeline.orchestration.steps import (
+    NOTHING_ARCHIVED,
+    NOTHING_WAITING,
+    StepContext,
+    pipeline_of,
+    tables_in_run,
+)
+from extraction_pipeline.orchestration.tables import table_reports
+from extraction_pipeline.visits import Job, Manifest, Report, commit_visits, finish_run, work_folder
 from extraction_pipeline.visits.fetch_faults import judge_unfetched
 
 RECEIPT = "receipt"
 SHOWN_CHANGES = 50
-NOTHING_WAITING = "No new visit is waiting. Materialize all the assets of this partition for one."
+KINDS = ("added", "changed", "removed")
+FEED_LENGTH = "SELECT count(*) AS length FROM feed WHERE source = ?"
 
 
 class Receipt(Struct):
@@ -27,29 +35,20 @@ class Receipt(Struct):
     warnings: list[str] = []
 
 
-def commit(context: dg.AssetExecutionContext, job: Job, manifest: Manifest) -> list[Any]:
-    """Returns the events that tell of it."""
-    pipeline, partition = pipeline_of(context), context.partition_key
-    if earlier := _earlier_reports(job, manifest):
-        if failure := _failure_of(earlier):
-            raise PipelineError(f"{NOTHING_WAITING} The last one failed: {failure}")
-        context.log.warning(NOTHING_WAITING)
-        status = {"status": NOTHING_WAITING}
-        return [
-            dg.AssetObservation(context.asset_key, partition=partition, metadata=status),
-            *standing_evaluations(context.instance, pipeline.names, partition, []),
-            *_no_check_results(context),
-        ]
-    if not (reports := _store(context, job, manifest)):
-        status = {"status": "no visit was archived on this day"}
-        return [dg.MaterializeResult(metadata=status), *_no_check_results(context)]
-    # A check that came before its materialization would not be tied to it.
-    result: dg.MaterializeResult[Any] = dg.MaterializeResult(
-        metadata=as_metadata(_facts(job.source.name, reports)),
-        check_results=list(check_results(job.source, reports, live=manifest.mode == "visit")),
-    )
-    published = {job.source.name: job.run} if pipeline.publishes else {}
-    return [result, *table_events(job.settings, pipeline.names, published, pipeline.sources)]
+def commit(context: dg.AssetExecutionContext, job: Job, manifest: Manifest | None) -> Iterator[Any]:
+    """Store the waiting work now, if there is any, and return the events that tell of it."""
+    source = job.source.name
+    # A cluster hands a step out again if its worker dies, even just after the commit.
+    if not manifest or job.archive.exists(f"{work_folder(source, job.run)}/{RECEIPT}"):
+        facts = None
+    elif manifest.mode == "replay":
+        before = _feed_length(job)
+        reports = _store(context, job, manifest)
+        facts = _replay_facts(reports, _feed_length(job) - before)
+    else:
+        facts = _visit_facts(source, _store(context, job, manifest)[-1])
+    verdict = read_verdicts(job.settings, [source])[source]
+    return _events(context, verdict, facts, has_stored=bool(facts and manifest and manifest.visits))
 
 
 def fail_if_unfetched(context: StepContext, job: Job, manifest: Manifest) -> Manifest:
@@ -66,58 +65,79 @@ def _store(context: StepContext, job: Job, manifest: Manifest) -> list[Report]:
         Warehouse(job.settings).publish()
     warnings = send_alerts(job.settings, job.source) + send_rival_alerts(job.settings, job.source)
     job.put(RECEIPT, Receipt(reports, warnings))
-    if reports:
-        job.archive.save(_reports_path(manifest), reports)
     finish_run(job, manifest)
     for warning in warnings:
         context.log.warning(warning)
-    if failure := _failure_of(reports):
-        raise PipelineError(failure)
+    # A replayed day stands if any of its visits does.
+    if reports and all(report.status == "failed" for report in reports):
+        raise PipelineError(reports[-1].message or "the visit failed")
     return reports
 
 
-def _no_check_results(context: dg.AssetExecutionContext) -> list[dg.Output[None]]:
-    """Each check is an output that the step must give, with a verdict or without."""
-    return [dg.Output(None, name) for name in context.op_def.outs if name != "result"]
+def _events(
+    context: dg.AssetExecutionContext,
+    verdict: Verdict,
+    facts: dict[str, Any] | None,
+    *,
+    has_stored: bool,
+) -> Iterator[Any]:
+    # A check is tied to the materialization before it.
+    if facts:
+        yield dg.MaterializeResult(metadata=as_metadata(facts))
+    else:
+        context.log.warning(NOTHING_WAITING)
+        yield dg.AssetObservation(
+            context.asset_key, partition=context.partition_key, metadata={"status": NOTHING_WAITING}
+        )
+    yield from (verdict.results[name] for name in CHECKS)
+    pipeline, source = pipeline_of(context), verdict.health.name
+    if pipeline.publishes and source not in tables_in_run(context):
+        tables = {source: context.run.run_id} if has_stored else {}
+        yield from table_reports(
+            pipeline.settings, context.instance, pipeline.names, {source: verdict}, tables
+        )
 
 
-def _earlier_reports(job: Job, manifest: Manifest) -> list[Report]:
-    """Those of a run that has committed these very records."""
-    found = job.get_if_kept(_reports_path(manifest), list[Report]) if manifest.visits else None
-    return found or []
+def _feed_length(job: Job) -> int:
+    rows = Warehouse(job.settings).query(FEED_LENGTH, [job.source.name])
+    return int(rows[0]["length"]) if rows else 0
 
 
-def _reports_path(manifest: Manifest) -> str:
-    return f"{manifest.visits[-1].outcome}.committed"
-
-
-def _failure_of(reports: list[Report]) -> str:
-    """A replayed day stands if any of its visits does."""
-    failed = reports and all(report.status == "failed" for report in reports)
-    return (reports[-1].message or "the visit failed") if failed else ""
-
-
-def _facts(source: str, reports: list[Report]) -> dict[str, Any]:
-    last = reports[-1]
-    columns = ("key", "kind", "field", "old", "new")
-    changes = [{name: row[name] for name in columns} for r in reports for row in r.changes]
-    counts = {
-        kind: sum(getattr(report, kind) for report in reports)
-        for kind in ("added", "changed", "removed")
+def _snapshot_facts(report: Report) -> dict[str, Any]:
+    return {
+        "status": report.status,
+        "note": report.message,
+        "visited at": dg.MetadataValue.timestamp(report.observed_at),
+        "snapshot": report.version,
+        "dagster/partition_row_count": report.records,
     }
-    shown, total = changes[:SHOWN_CHANGES], sum(counts.values())
-    since = f"{reports[0].observed_at:%Y-%m-%dT%H:%M:%S.%f}"
+
+
+def _visit_facts(source: str, report: Report) -> dict[str, Any]:
+    columns = ("key", "kind", "field", "old", "new")
+    shown = [{name: row[name] for name in columns} for row in report.changes[:SHOWN_CHANGES]]
+    counts = {kind: getattr(report, kind) for kind in KINDS}
+    total, since = sum(counts.values()), f"{report.observed_at:%Y-%m-%dT%H:%M:%S.%f}"
     rest = (
         f"{len(shown)} of {total:,}. For all: extraction-pipeline changes {source} --since {since}"
     )
     return {
-        "status": last.status,
-        "note": last.message,
-        "visited at": dg.MetadataValue.timestamp(last.observed_at),
-        "snapshot": last.version,
-        "dagster/partition_row_count": last.records,
+        **_snapshot_facts(report),
         **counts,
-        "removals waiting for another visit": last.held_removals,
+        "removals waiting for another visit": report.held_removals,
         "changes shown": rest if total > len(shown) else "",
         "changes": shown,
+    }
+
+
+def _replay_facts(reports: list[Report], logged: int) -> dict[str, Any]:
+    """Describe a replay, whose visits' changes are old ones and so are not listed."""
+    if not reports:
+        return {"status": NOTHING_ARCHIVED}
+    outcome = "It corrected or extended the change log." if logged else "Nothing new was found."
+    return {
+        "replay": f"This is a replay of archived pages, and no new visit. {outcome}",
+        "visits replayed": len(reports),
+        "rows written to the feed": logged,
+        **_snapshot_facts(reports[-1]),
     }

@@ -1,50 +1,22 @@
-"""Checks that need no run: does each source's file load, and has the source been visited lately?"""
+"""Sensors that keep Dagster up to date between runs, as time passes and commands change data."""
 
 import json
 import zlib
-from collections.abc import Iterator
-from contextlib import suppress
-from datetime import datetime
+from collections.abc import Iterator, Mapping
 
 import dagster as dg
-from sqlalchemy.exc import IntegrityError
 
 from extraction_pipeline.alerts import send_alerts
-from extraction_pipeline.history import Warehouse
 from extraction_pipeline.history.published import last_changes
-from extraction_pipeline.orchestration.checks import (
-    CHECKS,
-    check_result,
-    evaluation,
-    freshness,
-    last_evaluations,
-)
+from extraction_pipeline.orchestration.checks import CHECKS, Verdict, evaluations, read_verdicts
 from extraction_pipeline.orchestration.names import Names
-from extraction_pipeline.orchestration.partitions import partition_key, today
+from extraction_pipeline.orchestration.partitions import partition_key, split_key, today
+from extraction_pipeline.orchestration.storage import forget_runless_result
 from extraction_pipeline.orchestration.tables import data_version, table_events
 from extraction_pipeline.settings import Settings
-from extraction_pipeline.sources import Source, load_sources
-from extraction_pipeline.sources.loading import BrokenSource
+from extraction_pipeline.sources import load_sources
 
-TABLE_CHECKS = {"file_loads": "The source's file has no mistake.", "fresh": CHECKS["fresh"]}
-LAST_GOOD = """
-    SELECT source, max(observed_at) AS observed_at FROM snapshots
-    WHERE status <> 'failed' GROUP BY source
-"""
-
-
-def table_checks(settings: Settings, names: Names, source: str) -> dg.AssetsDefinition:
-    specs = [
-        dg.AssetCheckSpec(name, asset=names.latest(source), description=description)
-        for name, description in TABLE_CHECKS.items()
-    ]
-
-    @dg.multi_asset_check(name=names.of_source("check", source), specs=specs)
-    def checks() -> Iterator[dg.AssetCheckResult]:
-        sources, broken = load_sources(settings, [source])
-        yield from _results((sources or broken)[0], _last_good(settings).get(source))
-
-    return checks
+ENDED_BADLY = [dg.DagsterRunStatus.FAILURE, dg.DagsterRunStatus.CANCELED]
 
 
 def source_sensor(settings: Settings, names: Names) -> dg.SensorDefinition:
@@ -54,34 +26,22 @@ def source_sensor(settings: Settings, names: Names) -> dg.SensorDefinition:
         default_status=dg.DefaultSensorStatus.RUNNING,
     )
     def check_sources(context: dg.SensorEvaluationContext) -> dg.SensorResult:
-        """Fails `fresh` and `file_loads` with no run, and tells of tables changed outside one."""
-        told, now = json.loads(context.cursor or "{}"), {}
-        last_good, (sources, broken) = _last_good(settings), load_sources(settings)
-        everyone: list[Source | BrokenSource] = [*sources, *broken]
-        keys = [names.latest(source.name) for source in everyone]
-        events, changes = (
-            context.instance.get_latest_materialization_events(keys),
-            last_changes(settings),
+        """Keeps the checks in step with `status`, and tells of tables that no run changed."""
+        instance, seen = context.instance, json.loads(context.cursor or "{}")
+        verdicts, changes = read_verdicts(settings), last_changes(settings)
+        moved = [
+            name for name in verdicts if changes.get(name) != seen.get("changes", {}).get(name)
+        ]
+        _report_tables(settings, instance, names, {name: verdicts[name] for name in moved})
+        outdated = list(_outdated_table_checks(instance, names, verdicts))
+        # Going through every partition is slow, so it is done only when there is news.
+        news = _news(instance, verdicts)
+        if outdated or news != seen.get("news"):
+            _report_partitions(instance, names.key("record_changes"), verdicts)
+        return dg.SensorResult(
+            asset_events=outdated,
+            cursor=json.dumps({"changes": changes, "news": news}),
         )
-        checks: list[dg.AssetCheckEvaluation] = []
-        versions = {}
-        for source, key in zip(everyone, keys, strict=True):
-            name, event = source.name, events.get(key)
-            results = list(_results(source, last_good.get(name)))
-            # Told once a day, and again whenever there is news.
-            verdicts = [(each.passed, each.metadata) for each in results]
-            news = (today(), verdicts, changes.get(name), event.timestamp if event else None)
-            now[name] = zlib.crc32(repr(news).encode())
-            if now[name] != told.get(name):
-                checks += [evaluation(result, key) for result in results]
-                _mark_stale_partition(context.instance, names, name, results)
-                if name in changes:
-                    versions[name] = data_version(event.asset_materialization if event else None)
-        tables = table_events(
-            settings, names, dict.fromkeys(versions, ""), {s.name: s for s in sources}
-        )
-        moved = [each for each in tables if data_version(each) != versions[each.asset_key.path[-1]]]
-        return dg.SensorResult(asset_events=[*moved, *checks], cursor=json.dumps(now))
 
     return check_sources
 
@@ -102,27 +62,83 @@ def alert_sensor(settings: Settings, names: Names) -> dg.SensorDefinition:
     return send_waiting_alerts
 
 
-def _last_good(settings: Settings) -> dict[str, datetime]:
-    return {row["source"]: row["observed_at"] for row in Warehouse(settings).query(LAST_GOOD)}
-
-
-def _results(
-    source: Source | BrokenSource, last_good: datetime | None
-) -> Iterator[dg.AssetCheckResult]:
-    if isinstance(source, BrokenSource):
-        yield check_result("file_loads", False, {"mistake": source.error})
-    else:
-        yield check_result("file_loads", True, {})
-        yield freshness(source, last_good)
-
-
-def _mark_stale_partition(
-    instance: dg.DagsterInstance, names: Names, source: str, results: list[dg.AssetCheckResult]
+def _report_tables(
+    settings: Settings, instance: dg.DagsterInstance, names: Names, verdicts: Mapping[str, Verdict]
 ) -> None:
-    for result in results:
-        if result.check_name == "fresh" and not result.passed:
-            asset, partition = names.key("record_changes"), partition_key(today(), source)
-            earlier = last_evaluations(instance, asset, partition).get("fresh")
-            # Dagster takes one result for a partition outside runs. A second would fail the tick.
-            with suppress(IntegrityError):
-                instance.report_runless_asset_event(evaluation(result, asset, partition, earlier))
+    """Materialize those of these tables whose content Dagster has not been told of."""
+    for event in table_events(settings, names, verdicts, dict.fromkeys(verdicts, "")):
+        last = instance.get_latest_materialization_event(event.asset_key)
+        if data_version(event) != data_version(last.asset_materialization if last else None):
+            instance.report_runless_asset_event(event)
+
+
+def _news(instance: dg.DagsterInstance, verdicts: Mapping[str, Verdict]) -> int:
+    """Return a checksum of all that can make a partition's stored result wrong."""
+    passed = {name: [each.passed for each in v.results.values()] for name, v in verdicts.items()}
+    failures = instance.get_runs_count(dg.RunsFilter(statuses=ENDED_BADLY))
+    return zlib.crc32(repr((today(), passed, failures)).encode())
+
+
+def _outdated_table_checks(
+    instance: dg.DagsterInstance, names: Names, verdicts: Mapping[str, Verdict]
+) -> Iterator[dg.AssetCheckEvaluation]:
+    present = [
+        each
+        for source, verdict in verdicts.items()
+        for each in evaluations(instance, verdict, names.latest(source))
+    ]
+    keys = [each.asset_check_key for each in present]
+    records = instance.event_log_storage.get_latest_asset_check_execution_by_key(keys)
+    for each in present:
+        record = records.get(each.asset_check_key)
+        if record and record.status.value == "PLANNED":
+            if not _is_under_way(instance, record.run_id):
+                yield each
+        elif not record or _as_stored(record.evaluation) != _as_stored(each):
+            yield each
+
+
+def _as_stored(evaluation: dg.AssetCheckEvaluation | None) -> object:
+    if not evaluation:
+        return None
+    target = evaluation.target_materialization_data
+    facts = dict(evaluation.metadata)
+    return evaluation.passed, evaluation.severity, facts, target and target.storage_id
+
+
+def _report_partitions(
+    instance: dg.DagsterInstance, asset: dg.AssetKey, verdicts: Mapping[str, Verdict]
+) -> None:
+    """Show a fault on today's partition, and clear it from every partition once it is over."""
+    keys = [dg.AssetCheckKey(asset, name) for name in CHECKS]
+    stored = {
+        (info.partition_key, info.check_key.name): info
+        for info in instance.event_log_storage.get_asset_check_partition_info(keys)
+        if info.partition_key and split_key(info.partition_key)[1] in verdicts
+    }
+    outdated = set()
+    for (partition, name), info in stored.items():
+        passes = verdicts[split_key(partition)[1]].results[name].passed
+        status = info.latest_execution_status.value
+        if (status == "FAILED" and passes) or (
+            status == "PLANNED" and not _is_under_way(instance, info.latest_planned_run_id)
+        ):
+            outdated.add((partition, name))
+    for source, verdict in verdicts.items():
+        partition = str(partition_key(today(), source))
+        # Until its first visit, a source has no other fault than to have missed it.
+        for name in CHECKS if verdict.health.visits else ["fresh"]:
+            last = stored.get((partition, name))
+            shows_no_fault = not last or last.latest_execution_status.value == "SUCCEEDED"
+            if shows_no_fault and not verdict.results[name].passed:
+                outdated.add((partition, name))
+    for partition in sorted({partition for partition, _ in outdated}):
+        for each in evaluations(instance, verdicts[split_key(partition)[1]], asset, partition):
+            if (partition, each.check_name) in outdated:
+                forget_runless_result(instance, each)
+                instance.report_runless_asset_event(each)
+
+
+def _is_under_way(instance: dg.DagsterInstance, run_id: str) -> bool:
+    run = instance.get_run_by_id(run_id)
+    return bool(run and not run.is_finished)

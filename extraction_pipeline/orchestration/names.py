@@ -31,6 +31,14 @@ class Names:
         return self.of(f"{verb}_{plain(source)}")
 
     @property
+    def broken_group(self) -> str:
+        return f"{self.group}_broken_sources"
+
+    @property
+    def context_step(self) -> str:
+        return self.key("extraction_context").to_python_identifier()
+
+    @property
     def pipeline(self) -> str:
         return self.of("extraction_pipeline")
 

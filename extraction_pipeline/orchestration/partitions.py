@@ -44,7 +44,17 @@ def split_key(key: str) -> tuple[date, str]:
     return date.fromisoformat(day), source
 
 
-def mode_of(day: date, run_tags: Mapping[str, str]) -> Mode:
-    """The tag decides, so that a visit which was queued before midnight is still made."""
+def source_of(run: dg.DagsterRun) -> str | None:
+    """Return the source of the run's partition, or None if it has none of ours."""
+    key = run.tags.get("dagster/partition") or run.tags.get("dagster/asset_partition_range_start")
+    source = (key or "").partition("|")[2]
+    return source if NAME.fullmatch(source) else None
+
+
+def mode_of(day: date, run_tags: Mapping[str, str], asked_on: date) -> Mode:
+    """Choose by the tag, or else by the day on which the run was first asked for.
+
+    So a visit that was queued before midnight, or is retried after it, is still made.
+    """
     tagged = run_tags.get(MODE_TAG)
-    return "visit" if tagged == "visit" or (tagged != "replay" and day >= today()) else "replay"
+    return "visit" if tagged == "visit" or (tagged != "replay" and day >= asked_on) else "replay"

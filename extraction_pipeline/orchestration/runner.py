@@ -1,23 +1,30 @@
 """Materialize partitions from a command, with no daemon."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from datetime import date
+from datetime import UTC, date, datetime
 from typing import Any
 
 import dagster as dg
 
+from extraction_pipeline import locking
 from extraction_pipeline.history import Warehouse
+from extraction_pipeline.orchestration.checks import read_verdicts
 from extraction_pipeline.orchestration.committing import RECEIPT, Receipt
-from extraction_pipeline.orchestration.factory import visit_job
 from extraction_pipeline.orchestration.instance import open_instance
+from extraction_pipeline.orchestration.jobs import visit_definitions
+from extraction_pipeline.orchestration.location import CODE_LOCATION
+from extraction_pipeline.orchestration.names import Names
 from extraction_pipeline.orchestration.orphans import end_orphans
 from extraction_pipeline.orchestration.partitions import MODE_TAG, partition_key
-from extraction_pipeline.orchestration.steps import INTERRUPTED, Pipeline
-from extraction_pipeline.orchestration.tables import table_events
+from extraction_pipeline.orchestration.source_lock import source_lock
+from extraction_pipeline.orchestration.steps import INTERRUPTED, REQUESTED_TAG, Pipeline
+from extraction_pipeline.orchestration.supervision import Supervisor
+from extraction_pipeline.orchestration.tables import table_reports
 from extraction_pipeline.settings import Settings
+from extraction_pipeline.sources import source_files
 from extraction_pipeline.visits import Mode, Progress, Report, work_folder
 
 # The caller tells the user what happened; the full log is in Dagster's UI.
@@ -26,60 +33,86 @@ QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 
 @dataclass
 class Materialized:
+    run_id: str
     reports: list[Report]
     warnings: list[str]
     error: str  # why the run failed, if it did
 
 
 class Runner:
-    def __init__(self, settings: Settings, instance: dg.DagsterInstance, first_day: date) -> None:
-        self._instance, self._first_day = instance, first_day
-        self._pipeline = Pipeline(settings, publishes=False)
-        self._job = visit_job(self._pipeline, first_day)
+    def __init__(
+        self,
+        settings: Settings,
+        instance: dg.DagsterInstance,
+        first_day: date,
+        names: Names,
+        location: str | None,
+    ) -> None:
+        self._instance, self._first_day, self._location = instance, first_day, location
+        self._pipeline = Pipeline(settings, names, publishes=False)
+        self._job = _visit_job(self._pipeline, first_day, location)
+        self._sources: set[str] = set()
         self._committed: dict[str, str] = {}  # each source's last run that stored a snapshot
 
     def materialize(
-        self, source: str, day: date, mode: Mode, progress: Progress | None = None
+        self,
+        source: str,
+        day: date,
+        mode: Mode,
+        progress: Progress | None = None,
+        *,
+        requested_at: datetime | None = None,
+        tell: Callable[[str], object] = locking.log.warning,
     ) -> Materialized:
+        """Run one partition, once no other run of its source is under way."""
         self._pipeline.on_progress = progress
         self._pipeline.sources.pop(source, None)  # its file may have been edited
-        key = partition_key(day, source)
-        tags: dict[str, str] = {MODE_TAG: mode}
-        options: dict[str, Any] = {"instance": self._instance, "run_config": QUIET}
-        result: dg.ExecuteInProcessResult | dg.JobExecutionResult
-        if self._pipeline.settings.broker:
-            tags |= self._job.get_tags_for_partition_key(key, None)
-            result = dg.execute_job(self._job_for_workers(), tags=tags, **options)
-        else:
-            result = self._job.execute_in_process(
-                partition_key=key, tags=tags, raise_on_error=False, **options
-            )
-        receipt, path = Receipt(), f"{work_folder(source, result.run_id)}/{RECEIPT}"
-        with suppress(FileNotFoundError):  # the run ended before its last step
-            receipt = self._pipeline.archive.load(path, Receipt)
+        tags = {MODE_TAG: mode, REQUESTED_TAG: (requested_at or datetime.now(UTC)).isoformat()}
+        with source_lock(self._pipeline.settings, self._instance, source, tell):
+            self._sources.add(source)
+            result = self._execute(partition_key(day, source), tags)
+            receipt, path = Receipt(), f"{work_folder(source, result.run_id)}/{RECEIPT}"
+            with suppress(FileNotFoundError):  # the run ended before its last step
+                receipt = self._pipeline.archive.load(path, Receipt)
         if any(report.status != "failed" for report in receipt.reports):
             self._committed[source] = result.run_id
         error = "" if result.success else _error_of(result)
-        return Materialized(receipt.reports, receipt.warnings, error)
+        return Materialized(result.run_id, receipt.reports, receipt.warnings, error)
 
     def publish(self) -> None:
-        pipeline = self._pipeline
-        Warehouse(pipeline.settings).publish()
-        for event in table_events(
-            pipeline.settings, pipeline.names, self._committed, pipeline.sources
-        ):
-            self._instance.report_runless_asset_event(event)
+        """Publish the warehouse, and report the table and the health of each source that ran."""
+        settings, names = self._pipeline.settings, self._pipeline.names
+        Warehouse(settings).publish()
+        if sources := sorted(self._sources & source_files(settings).keys()):
+            verdicts = read_verdicts(settings, sources)
+            for event in table_reports(settings, self._instance, names, verdicts, self._committed):
+                self._instance.report_runless_asset_event(event)
 
-    def _job_for_workers(self) -> Any:
+    def _execute(
+        self, key: str, tags: dict[str, str]
+    ) -> dg.ExecuteInProcessResult | dg.JobExecutionResult:
+        options: dict[str, Any] = {"instance": self._instance, "run_config": QUIET}
+        if not self._pipeline.settings.broker:
+            return self._job.execute_in_process(
+                partition_key=key, tags=tags, raise_on_error=False, **options
+            )
         os.environ.update(self._pipeline.settings.as_env())
-        arguments = (self._first_day.isoformat(),)
-        return dg.build_reconstructable_job(__name__, rebuild_job.__name__, arguments)
+        arguments = {
+            "first_day": self._first_day.isoformat(),
+            "prefix": "/".join(self._pipeline.names.prefix),
+            "location": self._location,
+        }
+        job = dg.build_reconstructable_job(__name__, rebuild_job.__name__, None, arguments)
+        return dg.execute_job(
+            job, tags={**tags, **self._job.get_tags_for_partition_key(key, None)}, **options
+        )
 
 
-def rebuild_job(first_day: str) -> dg.JobDefinition:
+def rebuild_job(first_day: str, prefix: str, location: str | None) -> dg.JobDefinition:
     """The runner's job, in the process of a worker and with that worker's settings."""
-    pipeline = Pipeline(Settings.from_env(), publishes=False)
-    return visit_job(pipeline, date.fromisoformat(first_day))
+    names = Names(tuple(filter(None, prefix.split("/"))))
+    pipeline = Pipeline(Settings.from_env(), names, publishes=False)
+    return _visit_job(pipeline, date.fromisoformat(first_day), location)
 
 
 @contextmanager
@@ -87,11 +120,17 @@ def open_runner(settings: Settings, first_day: date) -> Iterator[Runner]:
     """The warehouse is published once, after the last run."""
     with open_instance(settings) as instance:
         end_orphans(settings, instance)
-        runner = Runner(settings, instance, first_day)
+        runner = Runner(settings, instance, first_day, Names(), CODE_LOCATION)
         try:
             yield runner
         finally:
             runner.publish()
+
+
+def _visit_job(pipeline: Pipeline, first_day: date, location: str | None) -> dg.JobDefinition:
+    supervisor = Supervisor(pipeline.settings, location, takes_lock=False)
+    definitions = visit_definitions(supervisor, pipeline.names, lambda _: pipeline, first_day)
+    return definitions.resolve_job_def(pipeline.names.job)
 
 
 def _error_of(result: dg.ExecuteInProcessResult | dg.JobExecutionResult) -> str:

@@ -1,4 +1,7 @@
-"""A stage as an asset: one step or, on a cluster, one step for each shard of the source."""
+"""A stage as an asset: one step or, on a cluster, one step for each shard of the source.
+
+A step's input is None when no work is waiting. Only the first stage then begins anew.
+"""
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -7,12 +10,16 @@ from typing import Any
 import dagster as dg
 
 from extraction_pipeline.orchestration.names import Names
-from extraction_pipeline.orchestration.steps import StepContext, output, perform
+from extraction_pipeline.orchestration.steps import (
+    WAREHOUSE_QUEUE,
+    StepContext,
+    begin_work,
+    output,
+    perform,
+)
 from extraction_pipeline.visits import Job, Manifest
 from extraction_pipeline.visits.fetch_faults import discard_crawls, passing_fault
-
-# Only the worker that has the warehouse takes steps from this queue. Other executors ignore it.
-WAREHOUSE_QUEUE = {"dagster-celery/queue": "warehouse"}
+from extraction_pipeline.visits.overrides import limited
 
 
 def _accept(context: StepContext, job: Job, manifest: Manifest) -> Manifest:
@@ -37,6 +44,10 @@ class Stage:
     retries: dg.RetryPolicy | None = None  # for passing faults in fetching
     # Sees the whole result, and may fail the step. On a cluster it runs beside the warehouse.
     review: Callable[[StepContext, Job, Manifest], Manifest] = _accept
+
+    @property
+    def is_first(self) -> bool:
+        return self.after == "extraction_context"
 
 
 def stage_asset(
@@ -65,21 +76,35 @@ def stage_asset(
         required_resource_keys={names.pipeline},
         io_manager_key=names.manifests,
     )
-    def whole(context: dg.AssetExecutionContext, upstream: Manifest) -> Iterator[Any]:
-        def work(job: Job) -> Manifest:
-            return stage.review(context, job, _attempt(stage, context, job, upstream))
+    def whole(context: dg.AssetExecutionContext, upstream: Manifest | None) -> Iterator[Any]:
+        def work(job: Job) -> Manifest | None:
+            return _in_one_step(stage, context, job, upstream)
 
         yield output((yield from perform(context, upstream, work)))
 
     return whole
 
 
+def _input_of(
+    stage: Stage, context: StepContext, job: Job, upstream: Manifest | None
+) -> Manifest | None:
+    return upstream or (begin_work(context, job) if stage.is_first else None)
+
+
+def _in_one_step(
+    stage: Stage, context: StepContext, job: Job, upstream: Manifest | None
+) -> Manifest | None:
+    if manifest := _input_of(stage, context, job, upstream):
+        job = replace(job, source=limited(job.source, manifest.max_pages))
+        return stage.review(context, job, _attempt(stage, context, job, manifest))
+    return None
+
+
 def _attempt(stage: Stage, context: StepContext, job: Job, upstream: Manifest) -> Manifest:
     """The last attempt stands with its faults, like any visit in which pages failed."""
     manifest = stage.work(job, upstream)
-    may_retry = (
-        stage.retries and context.op_execution_context.retry_number < stage.retries.max_retries
-    )
+    policy = context.op_def.retry_policy
+    may_retry = policy and context.op_execution_context.retry_number < policy.max_retries
     if may_retry and (fault := passing_fault(job, manifest)):
         discard_crawls(job, manifest)
         context.log.warning(f"Trying again. {fault}")
@@ -91,36 +116,49 @@ def _fan_out(stage: Stage, sharing: Sharing, names: Names) -> Callable[[Any], An
     def step(name: str, out: type[dg.Out], **options: Any) -> Callable[[Any], dg.OpDefinition]:
         decorator: Callable[[Any], dg.OpDefinition] = dg.op(
             name=names.of(f"{name}_{stage.name}"),
-            out=out(Manifest, io_manager_key=names.manifests),
+            out=out(io_manager_key=names.manifests),
             required_resource_keys={names.pipeline},
             **options,
         )
         return decorator
 
-    def shard_count(job: Job, manifest: Manifest) -> int:
-        return job.source.options.shards if sharing.in_replays or manifest.mode == "visit" else 1
+    def shard_count(job: Job, manifest: Manifest | None) -> int:
+        is_shared = manifest and (sharing.in_replays or manifest.mode == "visit")
+        return job.source.options.shards if is_shared else 1
 
-    @step("split", dg.DynamicOut)
-    def split(context: dg.OpExecutionContext, upstream: Manifest) -> Iterator[Any]:
-        count = yield from perform(context, upstream, lambda job: shard_count(job, upstream))
-        for number in range(count):
-            yield dg.DynamicOutput(upstream, mapping_key=str(number))
+    # Beginning anew and reviewing both need the warehouse.
+    tags = WAREHOUSE_QUEUE if stage.is_first else None
+
+    @step("split", dg.DynamicOut, tags=tags)
+    def split(context: dg.OpExecutionContext, upstream: Manifest | None) -> Iterator[Any]:
+        def work(job: Job) -> list[Manifest | None]:
+            manifest = _input_of(stage, context, job, upstream)
+            return [manifest] * shard_count(job, manifest)
+
+        for number, manifest in enumerate((yield from perform(context, upstream, work))):
+            yield dg.DynamicOutput(manifest, mapping_key=str(number))
 
     @step("share", dg.Out, retry_policy=stage.retries)
-    def share(context: dg.OpExecutionContext, upstream: Manifest) -> Iterator[Any]:
-        def work(job: Job) -> Manifest:
+    def share(context: dg.OpExecutionContext, upstream: Manifest | None) -> Iterator[Any]:
+        def work(job: Job) -> Manifest | None:
             number, count = int(context.get_mapping_key() or 0), shard_count(job, upstream)
             job = replace(job, shard=(number, count) if count > 1 else None)
-            return _attempt(stage, context, job, upstream)
+            return _attempt(stage, context, job, upstream) if upstream else None
 
         yield dg.Output((yield from perform(context, upstream, work)))
 
-    @step("join", dg.Out, tags=None if stage.review is _accept else WAREHOUSE_QUEUE)
-    def join(context: dg.OpExecutionContext, shares: list[Manifest]) -> Iterator[Any]:
-        def work(job: Job) -> Manifest:
-            return stage.review(context, job, sharing.join(job, shares))
+    @step("join", dg.Out, tags=tags)
+    def join(context: dg.OpExecutionContext, shares: list[Manifest | None]) -> Iterator[Any]:
+        # A retry of this step alone may find its shares committed, or mixed with another visit's.
+        parts = [each for each in shares if each and shares[0] and each.run == shares[0].run]
+        first = parts[0] if len(parts) == len(shares) else None
 
-        yield output((yield from perform(context, shares[0], work)))
+        def work(job: Job) -> Manifest | None:
+            if not first:
+                return _in_one_step(stage, context, job, None)
+            return stage.review(context, job, sharing.join(job, parts))
+
+        yield output((yield from perform(context, first, work)))
 
     def graph(upstream: Any) -> Any:
         return join(split(upstream).map(share).collect())

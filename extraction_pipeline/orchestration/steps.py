@@ -1,29 +1,49 @@
-"""What the steps of a run share: the data folder, and the manifests that pass between them."""
+"""What the steps of a run share: the data folder, how work begins, and how it fails."""
 
 from collections.abc import Callable, Generator, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from functools import cached_property
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import dagster as dg
+from pydantic import Field
 
 from extraction_pipeline.archive import Archive
 from extraction_pipeline.errors import PipelineError, describe_error
-from extraction_pipeline.history import Warehouse
-from extraction_pipeline.orchestration.checks import check_result, freshness, standing_evaluations
+from extraction_pipeline.orchestration.checks import evaluations, read_verdicts
 from extraction_pipeline.orchestration.metadata import as_metadata
 from extraction_pipeline.orchestration.names import Names
-from extraction_pipeline.orchestration.partitions import split_key
+from extraction_pipeline.orchestration.partitions import mode_of, split_key
+from extraction_pipeline.orchestration.tables import table_reports
 from extraction_pipeline.settings import Settings
 from extraction_pipeline.sources import Source, require_source
-from extraction_pipeline.visits import Job, Manifest, Progress, work_folder
-from extraction_pipeline.visits.overrides import limited
+from extraction_pipeline.visits import Job, Manifest, Progress
+from extraction_pipeline.visits.overrides import limited, start_visit
 
 INTERRUPTED = "The run was interrupted."
+NOTHING_WAITING = "No new visit is waiting. Materialize all the assets of this partition for one."
+NOTHING_ARCHIVED = "no visit was archived on this day"
+# Only the worker that has the warehouse takes steps from this queue. Other executors ignore it.
+WAREHOUSE_QUEUE = {"dagster-celery/queue": "warehouse"}
+# When a command was started, which can be long before it makes a source's run.
+REQUESTED_TAG = "extraction/requested_at"
 
 T = TypeVar("T")
 StepContext = dg.OpExecutionContext | dg.AssetExecutionContext
+
+
+class VisitConfig(dg.Config):
+    fetch_again: bool = Field(
+        False, description="Download and read every page, even if the site says it is unchanged."
+    )
+    extract_again: bool = Field(
+        False, description="Fetch nothing, and read the day's archived pages anew."
+    )
+    max_pages: int | None = Field(
+        None, description="Stop after this many pages. Such a visit removes no record."
+    )
 
 
 @dataclass
@@ -46,27 +66,70 @@ def pipeline_of(context: StepContext) -> Pipeline:
     return pipeline
 
 
+def begin_work(context: StepContext, job: Job, config: VisitConfig | None = None) -> Manifest:
+    """Begin a visit or a replay, from the warehouse as it is now."""
+    run, instance = context.run, context.instance
+    if config is None:
+        step = pipeline_of(context).names.context_step
+        ops: Any = run.run_config.get("ops", {})
+        config = VisitConfig(**ops.get(step, {}).get("config", {}))
+    day, _ = split_key(context.partition_key)
+    # A retry does what the first run was meant to do, even after midnight.
+    first_asked = created_at(instance, run.root_run_id or run.run_id)
+    manifest = start_visit(
+        job, day, mode_of(day, run.tags, first_asked.date()), **config.model_dump()
+    )
+    if REQUESTED_TAG in run.tags and not run.parent_run_id:
+        manifest.requested_at = datetime.fromisoformat(run.tags[REQUESTED_TAG])
+    else:
+        manifest.requested_at = created_at(instance, run.run_id)
+    return manifest
+
+
 def perform(
     context: StepContext, upstream: Manifest | None, work: Callable[[Job], T]
-) -> Generator[dg.AssetCheckEvaluation, None, T]:
+) -> Generator[Any, None, T]:
     """Do a step's work. An error becomes a failure with a plain message, and is not retried."""
     try:
         return work(_job_of(context, upstream))
     except dg.Failure:
         raise
     except Exception as error:
-        why = describe_error(error)
-        yield from _checks_after_failure(context, why)
+        yield from _reports_after_failure(context)
         cause = None if isinstance(error, PipelineError) else error
-        raise dg.Failure(why, allow_retries=False) from cause
+        raise dg.Failure(describe_error(error), allow_retries=False) from cause
     except BaseException:
         if context.op_def.retry_policy:  # which would take Ctrl-C for a passing fault
             raise dg.Failure(INTERRUPTED, allow_retries=False) from None
         raise
 
 
-def output(manifest: Manifest) -> dg.Output[Manifest]:
-    return dg.Output(manifest, metadata=as_metadata(manifest.facts))
+def output(manifest: Manifest | None) -> dg.Output[Manifest | None]:
+    """Hand a stage's result on. A step that had nothing to do says so."""
+    if manifest is None:
+        facts: dict[str, Any] = {"status": NOTHING_WAITING}
+    elif not manifest.visits:
+        facts = {"status": NOTHING_ARCHIVED}
+    elif manifest.mode == "replay":
+        facts = {"replay": "These are archived pages, read again.", **manifest.facts}
+    else:
+        facts = manifest.facts
+    return dg.Output(manifest, metadata=as_metadata(facts))
+
+
+def tables_in_run(context: StepContext) -> list[str]:
+    """Return the sources whose table, or some check of it, has a step in this run."""
+    names = pipeline_of(context).names
+    selected = context.job_def.asset_layer
+    checked = {key.asset_key for key in selected.asset_graph.asset_check_keys}
+    keys = {*selected.executable_asset_keys, *checked}
+    return sorted(key.path[-1] for key in keys if key == names.latest(key.path[-1]))
+
+
+def created_at(instance: dg.DagsterInstance, run_id: str) -> datetime:
+    # The run's own record may be rounded to whole seconds.
+    first = instance.get_records_for_run(run_id, limit=1).records
+    return datetime.fromtimestamp(first[0].timestamp, UTC) if first else datetime.now(UTC)
 
 
 def _job_of(context: StepContext, upstream: Manifest | None) -> Job:
@@ -80,62 +143,24 @@ def _job_of(context: StepContext, upstream: Manifest | None) -> Job:
             "Materialize all of its assets, with the same file on every worker."
         )
     source = limited(source, upstream.max_pages if upstream else None)
-    return Job(
-        pipeline.settings, source, pipeline.archive, context.run.run_id, pipeline.on_progress
-    )
+    run = upstream.run if upstream else context.run.run_id
+    return Job(pipeline.settings, source, pipeline.archive, run, pipeline.on_progress)
 
 
-def _checks_after_failure(context: StepContext, why: str) -> Iterator[dg.AssetCheckEvaluation]:
+def _reports_after_failure(context: StepContext) -> Iterator[Any]:
+    """Report the health that the run's later steps would have, or Dagster paints them all red."""
     pipeline, partition = pipeline_of(context), context.partition_key
-    known = [check_result("complete", False, {"why": why})]
-    with suppress(KeyError, PipelineError, OSError):  # the source or the warehouse is the fault
-        source = pipeline.sources[split_key(partition)[1]]
-        if last_good := Warehouse(pipeline.settings).previous(source.name).observed_at:
-            known.append(freshness(source, last_good))
-    return standing_evaluations(context.instance, pipeline.names, partition, known)
-
-
-class ManifestStore(dg.IOManager):
-    """Keyed by run, because all the visits of a day share one partition."""
-
-    def __init__(self, pipeline: Pipeline) -> None:
-        self._pipeline = pipeline
-
-    def handle_output(self, context: dg.OutputContext, obj: Manifest) -> None:
-        self._pipeline.archive.save(_path(obj.source, context.run_id, _name(context)), obj)
-
-    def load_input(self, context: dg.InputContext) -> Manifest:
-        _, source = split_key(context.partition_key)
-        step = None if context.has_asset_key else context.upstream_output
-        name = _name(step) if step else context.asset_key.to_python_identifier()
-        for run in self._runs_to_try(context):
-            try:
-                return self._pipeline.archive.load(_path(source, run, name), Manifest)
-            except FileNotFoundError:
-                continue
-        raise dg.Failure(
-            f"No new visit is waiting: this partition has no {name}. "
-            "Materialize all of its assets together.",
-            allow_retries=False,
-        )
-
-    @staticmethod
-    def _runs_to_try(context: dg.InputContext) -> Iterator[str]:
-        run = context.step_context.dagster_run
-        yield from filter(None, (run.run_id, run.parent_run_id, run.root_run_id))
-        if context.has_asset_key:
-            partitions = [context.partition_key]
-            wanted = dg.AssetRecordsFilter(context.asset_key, asset_partitions=partitions)
-            for record in context.instance.fetch_materializations(wanted, limit=1).records:
-                yield record.run_id
-
-
-def _name(output: dg.OutputContext) -> str:
-    if output.has_asset_key:
-        return output.asset_key.to_python_identifier()
-    # Brackets would be taken for a pattern on an object store.
-    return f"{output.step_key}.{output.mapping_key}".replace("[", ".").replace("]", "")
-
-
-def _path(source: str, run: str, name: str) -> str:
-    return f"{work_folder(source, run)}/{name}.manifest"
+    settings, names, (_, source) = pipeline.settings, pipeline.names, split_key(partition)
+    if settings.broker and not WAREHOUSE_QUEUE.items() <= context.op_def.tags.items():
+        return  # This worker has no warehouse, so the sensor reports instead.
+    # The warehouse may be the fault, and the step's own error says more.
+    with suppress(PipelineError, OSError):
+        others = set(tables_in_run(context)) - {source}
+        verdicts = read_verdicts(settings, () if others else [source])
+        verdicts = {name: each for name, each in verdicts.items() if name in {source, *others}}
+        if source in verdicts:
+            asset = names.key("record_changes")
+            yield from evaluations(context.instance, verdicts[source], asset, partition)
+        if pipeline.publishes:
+            tables = dict.fromkeys(others, "")
+            yield from table_reports(settings, context.instance, names, verdicts, tables)

@@ -1,5 +1,6 @@
 """The storage of a data folder's Dagster home: Dagster's own, as dagster.yaml spells it."""
 
+import json
 import os
 from contextlib import AbstractContextManager, ExitStack
 from functools import cache
@@ -49,6 +50,27 @@ def keep_connections(instance: dg.DagsterInstance, folder: Path) -> AbstractCont
     closing.callback(events.dispose)
     closing.callback(runs.dispose)
     return closing
+
+
+def from_stored_form(kind: str, **fields: object) -> Any:
+    """Build a record that Dagster does not export, from the form in which it stores it.
+
+    That form is stable, since every later Dagster must read the runs of an earlier one.
+    """
+    return dg.deserialize_value(json.dumps({"__class__": kind, **fields}))
+
+
+def forget_runless_result(instance: dg.DagsterInstance, check: dg.AssetCheckEvaluation) -> None:
+    """Make room for a result, as Dagster's tables take only one for a partition outside runs.
+
+    The earlier result stays in the event log.
+    """
+    if connect := getattr(instance.event_log_storage, "index_connection", None):
+        columns = ("asset_key", "check_name", "run_id", "partition")
+        table = sqlalchemy.table("asset_check_executions", *map(sqlalchemy.column, columns))
+        values = (check.asset_key.to_string(), check.check_name, "", check.partition)
+        with connect() as db:
+            db.execute(table.delete().filter_by(**dict(zip(columns, values, strict=True))))
 
 
 def _engine(file: Path) -> sqlalchemy.Engine:

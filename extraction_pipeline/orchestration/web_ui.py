@@ -2,21 +2,53 @@
 
 import os
 import signal
+import socket
 import subprocess
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 
+from filelock import FileLock, Timeout
+
+from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.orchestration.instance import dagster_home, open_instance
+from extraction_pipeline.orchestration.location import CODE_LOCATION, locate_earlier_runs
 from extraction_pipeline.settings import Settings
 
-CODE_LOCATION = "extraction_pipeline.orchestration.definitions"
+HOST = "127.0.0.1"
+
+
+@contextmanager
+def sole_ui(settings: Settings, port: int) -> Iterator[None]:
+    """Refuse a port that is taken, and a second daemon, which would fire each schedule twice."""
+    settings.state.mkdir(parents=True, exist_ok=True)
+    lock, note = FileLock(settings.state / "ui.lock"), settings.state / "ui.port"
+    try:
+        holding = lock.acquire(timeout=0)
+    except Timeout:
+        where = f" on http://{HOST}:{note.read_text(encoding='ascii')}" if note.exists() else ""
+        raise PipelineError(
+            f"`ui` is already serving {settings.data}{where}. Open that, or stop it first. "
+            "For a second data folder, give --data and another --port."
+        ) from None
+    with holding:
+        try:
+            socket.create_server((HOST, port)).close()
+        except OSError as error:
+            raise PipelineError(
+                f"Cannot serve on port {port}: {os.strerror(error.errno or 0).lower()}. "
+                "Stop the program that has it, or choose another with --port."
+            ) from None
+        note.write_text(str(port), encoding="ascii")
+        yield
 
 
 def serve_ui(settings: Settings, port: int) -> int:
     """Runs until interrupted, and returns Dagster's exit code."""
-    with open_instance(settings):
-        pass  # sets up the home
+    with open_instance(settings) as instance:
+        locate_earlier_runs(instance)
     command = [sys.executable, "-m", "dagster", "dev", "--module-name", CODE_LOCATION]
-    command += ["--host", "127.0.0.1", "--port", str(port), "--log-level", "warning"]
+    command += ["--host", HOST, "--port", str(port), "--log-level", "warning"]
     environment = os.environ | settings.as_env() | {"DAGSTER_HOME": str(dagster_home(settings))}
     environment.setdefault("PYTHONWARNINGS", "ignore")
     # A background job ignores interrupts, and Dagster would inherit that and never stop.

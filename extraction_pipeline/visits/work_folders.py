@@ -24,7 +24,7 @@ def close_folder(
     """End this run, and clear the folders of ended runs that hold none of the needed files."""
     archive.save(f"{work_folder(source, run)}/{EXPIRY}", datetime.now(UTC))
     others = (work_folder(source, other) for other in set(archive.names(f"work/{source}")) - {run})
-    ended = [folder for folder in others if not _is_open(archive, folder)]
+    ended = [folder for folder in others if not is_open(archive, folder)]
     # Asked only now, so that it counts the commit of every run that has ended.
     kept = needed() if ended else ()
     for folder in ended:
@@ -38,10 +38,10 @@ def open_runs(archive: Archive) -> set[str]:
         for source in archive.names("work")
         for run in archive.names(f"work/{source}")
     )
-    return {folder for folder in folders if _is_open(archive, folder)}
+    return {folder for folder in folders if is_open(archive, folder)}
 
 
-def _is_open(archive: Archive, folder: str) -> bool:
+def is_open(archive: Archive, folder: str) -> bool:
     try:
         # A time far off was written by a clock that was ahead.
         left = archive.load(f"{folder}/{EXPIRY}", datetime) - datetime.now(UTC)

@@ -1,6 +1,9 @@
+from datetime import UTC, datetime
+
 import pytest
 
 from extraction_pipeline.orchestration.instance import open_instance
+from extraction_pipeline.sources import schedules
 from extraction_pipeline_tests.projects import listing
 
 
@@ -15,3 +18,17 @@ def declared(project, shop):
 def instance(project):
     with open_instance(project.settings) as opened:
         yield opened
+
+
+@pytest.fixture
+def lapse(monkeypatch):
+    """Call it, and every visit so far is older than two of its schedule's times."""
+    real = schedules.next_tick
+
+    def lapse_now():
+        moment = datetime.now(UTC)
+        monkeypatch.setattr(
+            schedules, "next_tick", lambda cron, at: at if at < moment else real(cron, at)
+        )
+
+    return lapse_now

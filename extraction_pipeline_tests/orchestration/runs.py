@@ -3,6 +3,7 @@
 import dagster as dg
 
 from extraction_pipeline.orchestration import build_definitions
+from extraction_pipeline.orchestration.checks import TABLE_CHECKS
 from extraction_pipeline.orchestration.instance import open_instance
 from extraction_pipeline.orchestration.partitions import today
 from extraction_pipeline.orchestration.runner import QUIET
@@ -17,12 +18,34 @@ def materialize(project, day=None, config=None, only=None, resources=None, sourc
             instance=instance,
             raise_on_error=False,
             run_config=QUIET | ops,
-            asset_selection=[dg.AssetKey(only)] if only else None,
+            asset_selection=[dg.AssetKey(name) for name in only.split()] if only else None,
         )
 
 
-def rebuilt_job(data):
-    return build_definitions(data).resolve_job_def("visit_source")
+def rebuilt_job(data, name):
+    return build_definitions(data).resolve_job_def(name)
+
+
+def retry(project, instance, run_id):
+    """Re-execute a run from its failure."""
+    run = instance.get_run_by_id(run_id)
+    job = dg.build_reconstructable_job(__name__, "rebuilt_job", (str(project.data), run.job_name))
+    options = dg.ReexecutionOptions.from_failure(run_id, instance)
+    return dg.execute_job(
+        job, instance, run_config=run.run_config, tags=run.tags, reexecution_options=options
+    )
+
+
+def click(project, instance, *assets, **options):
+    """Materialize assets as their button in the UI does."""
+    job = build_definitions(project.data).resolve_implicit_global_asset_job_def()
+    return job.execute_in_process(
+        instance=instance,
+        raise_on_error=False,
+        run_config=QUIET,
+        asset_selection=[dg.AssetKey.from_user_string(each) for each in assets] or None,
+        **options,
+    )
 
 
 def facts(result, asset):
@@ -31,7 +54,9 @@ def facts(result, asset):
 
 
 def checks(result):
-    return {each.check_name: each for each in result.get_asset_check_evaluations()}
+    """Those of `record_changes`."""
+    evaluations = result.get_asset_check_evaluations()
+    return {each.check_name: each for each in evaluations if each.partition}
 
 
 def failed_checks(result):
@@ -46,11 +71,36 @@ def failures(result):
 
 
 def tick(project, instance, cursor=None):
-    """One tick of `check_sources`, stored as the daemon does: its check results, and its cursor."""
+    """One tick of `check_sources`, stored as the daemon does. Returns its cursor."""
     definitions = build_definitions(project.data)
     context = dg.build_sensor_context(instance, cursor=cursor, definitions=definitions)
     ticked = definitions.resolve_sensor_def("check_sources").evaluate_tick(context)
     for event in ticked.asset_events:
         instance.report_runless_asset_event(event)
-    results = [each for each in ticked.asset_events if isinstance(each, dg.AssetCheckEvaluation)]
-    return {each.asset_check_key.to_user_string(): each for each in results}, ticked.cursor
+    return ticked.cursor
+
+
+def shown(instance, asset="latest/shop", partition=None):
+    """The last result of each of an asset's checks, or None for one that the UI would not show."""
+    key, found = dg.AssetKey.from_user_string(asset), {}
+    for name in TABLE_CHECKS:
+        check = dg.AssetCheckKey(key, name)
+        records = instance.event_log_storage.get_asset_check_execution_history(check, limit=999)
+        for record in [each for each in records if partition in (None, each.partition)][:1]:
+            found[name] = record.evaluation if _is_shown(instance, key, record) else None
+    return found
+
+
+def failing(instance, asset="latest/shop", partition=None):
+    results = shown(instance, asset, partition)
+    return {name for name, each in results.items() if not (each and each.passed)}
+
+
+def _is_shown(instance, key, record):
+    if record.status.value == "PLANNED":
+        return False
+    partitions = [record.partition] if record.partition else None
+    wanted = dg.AssetRecordsFilter(key, asset_partitions=partitions)
+    target = record.evaluation.target_materialization_data
+    latest = instance.fetch_materializations(wanted, limit=1).records
+    return not latest or bool(target and target.storage_id == latest[0].storage_id)

@@ -75,7 +75,6 @@ def test_a_past_partition_never_fetches_a_live_page(declared, shop):
     result = materialize(declared, today() - timedelta(days=1))
     assert facts(result, "record_changes") == {"status": "no visit was archived on this day"}
     assert result.success
-    assert checks(result) == {}
     assert shop.requests == []
 
 

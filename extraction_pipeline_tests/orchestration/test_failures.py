@@ -1,26 +1,21 @@
 """When something goes wrong, Dagster shows the real cause, once, and a second try can mend it."""
 
-import os
 import signal
 import subprocess
 import threading
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 
 import dagster as dg
 import pytest
 
 from extraction_pipeline.fetching import find_browser, launching
 from extraction_pipeline.orchestration import BrowserResource, build_definitions
-from extraction_pipeline.orchestration import checks as checks_module
 from extraction_pipeline.orchestration.checks import CHECKS
-from extraction_pipeline.orchestration.partitions import today
-from extraction_pipeline.orchestration.runner import QUIET
 from extraction_pipeline.settings import Settings
 from extraction_pipeline_tests.fetching.sites import Answer
 from extraction_pipeline_tests.orchestration import runs
 from extraction_pipeline_tests.orchestration.runs import (
     checks,
-    facts,
     failed_checks,
     failures,
     materialize,
@@ -43,24 +38,9 @@ def test_a_server_that_is_down_fails_pages_with_its_address_and_the_cause(projec
     assert "connect" in why.lower()
     assert retries(result) == 0
     assert checks(result).keys() == CHECKS.keys()
-    assert failed_checks(result) == {"complete"}
+    assert failed_checks(result) == {"complete", "fresh", "fields_extracted"}
     assert checks(result)["complete"].metadata["why"].text == why
     assert project.sql("SELECT status, failed_pages FROM snapshots") == [("failed", 1)]
-
-
-def test_re_executing_from_failure_fetches_again(declared, shop, instance):
-    job = dg.build_reconstructable_job(runs.__name__, "rebuilt_job", (str(declared.data),))
-    tags = job.get_definition().get_tags_for_partition_key(f"{today()}|shop", None)
-    healthy, shop.pages["/"] = shop.pages["/"], Answer("Down", 500)
-    failed = dg.execute_job(job, instance, run_config=QUIET, tags=tags)
-    assert list(failures(failed)) == ["pages"]
-
-    shop.pages["/"] = healthy
-    options = dg.ReexecutionOptions.from_failure(failed.run_id, instance)
-    again = dg.execute_job(job, instance, run_config=QUIET, tags=tags, reexecution_options=options)
-    assert again.success
-    assert failed_checks(again) == set()
-    assert len(declared.records()) == 2
 
 
 def test_a_failed_visit_leaves_the_other_checks_as_the_last_good_one_left_them(declared, shop):
@@ -82,31 +62,9 @@ def test_a_page_with_no_records_fails_once_and_is_not_stored_twice(declared, sho
     shop.pages["/"] = page("<h1>Kettles</h1><p>" + "We sell fine kettles, and mend them. " * 30)
     result = materialize(declared)
     assert list(failures(result)) == ["record_changes"]
-    assert failed_checks(result) == {"complete"}
-    again = materialize(declared, only="record_changes")
-    assert "No new visit is waiting" in failures(again)["record_changes"]
+    assert failed_checks(result) == {"complete", "fresh", "fields_extracted"}
+    assert failed_checks(materialize(declared, only="record_changes")) == failed_checks(result)
     assert declared.sql("SELECT count(*) FROM snapshots") == [(1,)]
-
-
-def test_record_changes_alone_says_that_no_new_visit_is_waiting(declared, shop, instance):
-    assert (
-        "No new visit is waiting"
-        in failures(materialize(declared, only="record_changes"))["record_changes"]
-    )
-    materialize(declared)
-    shop.pages["/"] = listing(alder=9, birch=20)
-    result = materialize(declared, only="record_changes")
-    assert result.success
-    assert result.get_asset_materialization_events() == []
-    [seen] = instance.fetch_observations(dg.AssetKey("record_changes"), limit=9).records
-    assert "No new visit is waiting" in seen.asset_observation.metadata["status"].text
-
-
-def test_assets_materialized_one_by_one_commit_their_visit(declared):
-    stages = "extraction_context pages selector_records page_markdown llm_records sanitized_records"
-    for asset in stages.split():
-        assert materialize(declared, only=asset).success
-    assert facts(materialize(declared, only="record_changes"), "record_changes")["added"] == 2
 
 
 @pytest.mark.parametrize(
@@ -126,46 +84,13 @@ def test_a_broken_file_is_named_with_its_mend(declared, instance, file, text, sa
     assert good.name == "visit_shop"
     with pytest.raises(dg.Failure) as failed_tick:
         schedule.evaluate_tick(dg.build_schedule_context(instance, datetime.now(UTC)))
-    results, _ = tick(declared, instance)
-    check = results[f"{spec.key.to_user_string()}:file_loads"]
+    tick(declared, instance)
+    check = runs.shown(instance, spec.key.to_user_string())["file_loads"]
     assert not check.passed
-    assert results["latest/shop:file_loads"].passed
+    assert runs.shown(instance)["file_loads"].passed
     places = [spec.description, schedule.description, failed_tick.value.description]
     for shown in [*places, check.metadata["mistake"].value]:
         assert all(words in shown for words in said)
-
-
-def test_fresh_fails_by_itself_and_recovers(declared, instance, monkeypatch):
-    class Later(datetime):
-        @classmethod
-        def now(cls, zone):
-            return datetime.now(zone) + timedelta(hours=13)
-
-    visit = materialize(declared)
-    results, cursor = tick(declared, instance)
-    assert results["latest/shop:fresh"].passed
-    assert tick(declared, instance, cursor)[0] == {}
-
-    with monkeypatch.context() as patch:
-        patch.setattr(checks_module, "datetime", Later)
-        results, cursor = tick(declared, instance, cursor)
-        assert tick(declared, instance, cursor)[0] == {}
-        assert not tick(declared, instance)[0]["latest/shop:fresh"].passed  # told anew
-    assert {name for name, each in results.items() if not each.passed} == {"latest/shop:fresh"}
-    of_partition = checks(visit)["fresh"]
-    key = of_partition.asset_check_key
-    last = instance.event_log_storage.get_asset_check_execution_history(key, limit=1)[0].evaluation
-    assert not last.passed and last.partition == of_partition.partition
-    assert last.target_materialization_data == of_partition.target_materialization_data
-
-    assert tick(declared, instance, cursor)[0]["latest/shop:fresh"].passed
-
-
-def test_a_source_that_never_ran_is_fresh_until_it_misses_two_visits(declared, instance):
-    assert tick(declared, instance)[0]["latest/shop:fresh"].passed
-    long_ago = (datetime.now(UTC) - timedelta(hours=13)).timestamp()
-    os.utime(declared.settings.sources / "shop.yaml", (long_ago, long_ago))
-    assert not tick(declared, instance)[0]["latest/shop:fresh"].passed
 
 
 def test_a_browser_that_is_slow_to_start_once_gets_a_retry(project, shop, tmp_path, monkeypatch):

@@ -5,7 +5,13 @@ import pytest
 
 from extraction_pipeline.orchestration import build_definitions
 from extraction_pipeline_tests.fetching.sites import Answer
-from extraction_pipeline_tests.orchestration.runs import checks, failed_checks, materialize, tick
+from extraction_pipeline_tests.orchestration.runs import (
+    checks,
+    failed_checks,
+    failing,
+    materialize,
+    tick,
+)
 from extraction_pipeline_tests.projects import CARD_FIELDS, listing
 from extraction_pipeline_tests.test_manual import ROOT, code_in
 
@@ -115,11 +121,12 @@ def test_a_held_change_shows_its_evidence_and_moves_the_table_once_accepted(
     assert failed_checks(result) == {"no_held_changes"}
     [row] = checks(result)["no_held_changes"].metadata["changes"].records
     assert (row.data["old"], row.data["new"], row.data["snippet"]) == ("10.00", "100.00", "$100")
-    _, cursor = tick(declared, instance)
+    cursor = tick(declared, instance)
     before, held = versions(instance)
     assert before == held
 
     declared.cli("held", "accept", "shop")
     for _ in range(2):
-        _, cursor = tick(declared, instance, cursor)
+        cursor = tick(declared, instance, cursor)
     assert [version == before for version in versions(instance)] == [True, True, False]
+    assert failing(instance) == failing(instance, "record_changes") == set()

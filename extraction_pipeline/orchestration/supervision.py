@@ -1,0 +1,34 @@
+"""What the process that drives a run does for as long as the run lasts."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+
+import dagster as dg
+
+from extraction_pipeline.orchestration.location import location_of, set_location
+from extraction_pipeline.orchestration.orphans import alive
+from extraction_pipeline.orchestration.partitions import source_of
+from extraction_pipeline.orchestration.source_lock import source_lock
+from extraction_pipeline.settings import Settings
+
+
+@dataclass(frozen=True)
+class Supervisor:
+    settings: Settings
+    location: str | None = None  # for runs that cannot tell where their code is
+    # A command waits for the lock before it makes the run, so that Ctrl-C leaves no failed one.
+    takes_lock: bool = True
+
+    @contextmanager
+    def supervising(
+        self, instance: dg.DagsterInstance, run: dg.DagsterRun, tell: Callable[[str], object]
+    ) -> Iterator[None]:
+        """Make the run re-executable, mark it as alive, and hold its source's lock."""
+        if not run.remote_job_origin and (location := self.location or location_of(run)):
+            set_location(instance, run.run_id, location)
+        with ExitStack() as stack:
+            stack.enter_context(alive(self.settings, run.run_id))
+            if self.takes_lock and (source := source_of(run)):
+                stack.enter_context(source_lock(self.settings, instance, source, tell, run.run_id))
+            yield
