@@ -147,7 +147,8 @@ def _may_be_current(amount: Amount) -> bool:
 def _role(outline: Outline, amounts: list[Amount], amount: Amount) -> PriceRole:
     cue = amount.cue
     if cue and not cue.is_relative:
-        return cue.role
+        is_undercut = cue.role is PriceRole.CURRENT and _is_undercut(outline, amounts, amount)
+        return PriceRole.OTHER if is_undercut else cue.role
     is_offer = cue is not None and cue.role in OFFERS
     others = _beside(outline, amounts, amount, 4 * BESIDE if is_offer else BESIDE)
     prices = [other for other in others if _may_be_current(other) and not other.is_wordy]
@@ -158,10 +159,25 @@ def _role(outline: Outline, amounts: list[Amount], amount: Amount) -> PriceRole:
         )
         return PriceRole.FORMER if is_replaced else PriceRole.CURRENT
     if cue.role is PriceRole.FORMER:
-        return cue.role if lower else PriceRole.CURRENT
+        # A regular price that was reduced is not today's, even if the lower one is struck too.
+        was_reduced = any(
+            other.cue == Cue(PriceRole.FORMER) and other.number < amount.number
+            for other in others
+            if other.position == amount.position + 1
+        )
+        return cue.role if lower or was_reduced else PriceRole.CURRENT
     prices += [o for o in others if o.cue and o.cue.is_relative and o.cue.role is PriceRole.FORMER]
     is_apart = any(other.value != amount.value for other in prices)
     return cue.role if is_apart else PriceRole.CURRENT
+
+
+def _is_undercut(outline: Outline, amounts: list[Amount], amount: Amount) -> bool:
+    """Return True for the middle of "$120 $90 Sale: $85", which only its class calls current."""
+    return not amount.label and any(
+        other.label and other.cue == amount.cue and other.number < amount.number
+        for other in _beside(outline, amounts, amount, 1)
+        if other.position >= amount.position
+    )
 
 
 def _is_discount(outline: Outline, lower: Amount, higher: Amount, others: list[Amount]) -> bool:
@@ -178,6 +194,10 @@ def _is_discount(outline: Outline, lower: Amount, higher: Amount, others: list[A
     return saved > 1 and any(abs(percentage - saved) < 1 for percentage in percentages)
 
 
+def _is_a_sum(element: Element, amounts: list[Amount]) -> bool:
+    return any(not each.label for each in _within(amounts, element.start, element.start + 1))
+
+
 def _within(amounts: list[Amount], start: int, end: int) -> list[Amount]:
     first, last = (bisect_left(amounts, at, key=attrgetter("position")) for at in (start, end))
     return amounts[first:last]
@@ -187,7 +207,9 @@ def _beside(
     outline: Outline, amounts: list[Amount], amount: Amount, reach: int = BESIDE
 ) -> list[Amount]:
     def is_item(branch: Element) -> bool:
-        is_headed = reach <= BESIDE and outline.inside(branch, "heading", 1)
+        # A theme may set the sums themselves as headings, for their size.
+        headings = outline.inside(branch, "heading", 3) if reach <= BESIDE else []
+        is_headed = any(not _is_a_sum(each, amounts) for each in headings)
         return bool(is_headed or outline.inside(branch, "image", 1)) or any(
             link.size for link in outline.links_in(branch)
         )

@@ -27,6 +27,7 @@ class LabelledValue(NamedTuple):
     value: str
     element: Element  # in which the value starts
     position: int  # of the value's first text in the outline
+    has_colon: bool = True
 
 
 class Labels:
@@ -64,18 +65,22 @@ class Labels:
                 label, rest = text.text[: match.end()], text.text[match.end() :]
                 if not (value := rest.lstrip(_PUNCTUATION)):
                     yield from self._with_next(position, label)
-                elif (
-                    any(mark in rest[:3] for mark in _COLONS)
-                    or not value.split()[0].rstrip(":：").isalpha()
-                ):
-                    yield LabelledValue(label, value, text.element, position)
+                    continue
+                has_colon = any(mark in rest[:3] for mark in _COLONS)
+                if has_colon or not value.split()[0].rstrip(":：").isalpha():
+                    yield LabelledValue(label, value, text.element, position, has_colon)
 
     def _with_next(self, position: int, label: str) -> Iterator[LabelledValue]:
         """The value is the rest of the next line, up to another label."""
         outline, start = self._page.outline, position + 1
         if start < len(outline.texts) and outline.texts[start].text in _COLONS:
             start += 1
+        if logo := _picture_after(outline, position, start):
+            yield LabelledValue(label.rstrip(" :："), logo.attribute("alt").strip(), logo, position)
+            return
         if not outline.together(position, start, 60) or is_label(outline, start):
+            return
+        if _starts_something_else(outline, position, start):
             return
         first, value = outline.texts[start], ""
         for place, text in enumerate(outline.texts[start : start + 8], start):
@@ -83,11 +88,33 @@ class Labels:
                 break
             value += text.text if text.touches else f" {text.text}"
         if value := value.lstrip(" :：#"):
-            yield LabelledValue(label.rstrip(" :："), value, first.element, start)
+            has_colon = outline.texts[start - 1].text.endswith(_COLONS) or first.text[0] in _COLONS
+            yield LabelledValue(label.rstrip(" :："), value, first.element, start, has_colon)
 
     @cached_property
     def _by_position(self) -> dict[int, str]:
         return {pair.position: pair.label for pair in self.pairs}
+
+
+def _picture_after(outline: Outline, position: int, following: int) -> Element | None:
+    """Return the picture that is a label's whole value, as a maker's logo is, if it has words."""
+    label = outline.texts[position].element
+    entries = [each for each in label.upwards(4) if each.end == following]
+    pictures = outline.inside(entries[-1], "image") if entries else []
+    after = [each for each in pictures if each.start == following and each.attribute("alt").strip()]
+    return after[0] if len(after) == 1 and outline.texts[position].text.endswith(_COLONS) else None
+
+
+def _starts_something_else(outline: Outline, position: int, following: int) -> bool:
+    """Return True if a label has no value, and the next text is of another part of the page."""
+    label, text = outline.texts[position], outline.texts[following]
+    if label.line == text.line:
+        return False
+    left = [each for each in label.element.upwards() if each.end <= following]
+    entered = [each for each in text.element.upwards() if each.start >= following]
+    is_in_one_list = bool(left and entered and left[-1].tag == entered[-1].tag == "li")
+    has_left_its_entry = not is_in_one_list and any(each.tag in ("li", "dl") for each in left)
+    return has_left_its_entry or any(each.tag == "button" for each in entered)
 
 
 def is_label(outline: Outline, position: int) -> bool:

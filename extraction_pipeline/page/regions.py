@@ -90,8 +90,8 @@ class Regions:
         # Some themes name the wrapper of a whole grid for the filters beside it.
         if not stated and is_named(names, "filters_markup") and self._has_a_grid(element):
             return None
-        # A gallery is named for the popup that a click on it opens.
-        return None if region is Region.DIALOG and not stated and _is_gallery(element) else region
+        is_misnamed = region is Region.DIALOG and not stated and _is_no_dialog(element)
+        return None if is_misnamed else region
 
     def holds_heading(self, element: LexborNode) -> bool:
         return element.mem_id in self._around_heading
@@ -129,7 +129,11 @@ class Regions:
         if len(text) > _MAX_TEASER_LENGTH:
             return False
         links = [(link, link_target(link)) for link in element.css("a[href]")]
-        pictured = {target for link, target in links if link.css_first("img")}
+        pictured = {
+            target
+            for link, target in links
+            if (image := link.css_first("img")) and not self._shows_the_subject(image)
+        }
         for link, target in links:
             name = link.text(strip=True)
             if not target or not name or text.find(name) > MAX_CAPTION_LENGTH / 2:
@@ -141,6 +145,11 @@ class Regions:
             ):
                 return True
         return None
+
+    def _shows_the_subject(self, image: LexborNode) -> bool:
+        """Return True for the page's own picture, whose link leads to a larger one."""
+        words, name = clean_text(image.attrs.get("alt") or ""), clean_text(self._page.heading_text)
+        return bool(name) and words.endswith(name)
 
     def _is_the_subject(self, name: str, target: str) -> bool:
         page = self._page
@@ -214,12 +223,18 @@ def _by_name(names: str) -> Region | None:
     return None if region and is_named(names, "wrapper_markup") else region
 
 
-def _is_gallery(element: LexborNode) -> bool:
-    """It has at most a caption such as "Click to zoom", and nothing to press or fill in."""
+def _is_no_dialog(element: LexborNode) -> bool:
+    """Return True if it is too little for a dialog, and has nothing to press or fill in.
+
+    A gallery is named for the popup that it opens, and a price for one that shares its style.
+    """
     text = element.text(strip=True)
-    if not text or len(text) > MAX_CAPTION_LENGTH / 2 or any(map(str.isdigit, text)):
+    if not text or element.css_first("button, input"):
         return not text
-    return bool(element.css_first("a img")) and not element.css_first("button, input")
+    if is_named(names_in(element.attributes), "price_markup"):
+        return len(text) <= MAX_CAPTION_LENGTH
+    is_caption = len(text) <= MAX_CAPTION_LENGTH / 2 and not any(map(str.isdigit, text))
+    return is_caption and bool(element.css_first("a img"))
 
 
 def _frames_the_page(element: LexborNode) -> bool:

@@ -96,7 +96,10 @@ def text_of(value: Any) -> str:
         return ""
     text = str(value)
     # Templates escape JSON as if it were HTML. In an address, "&copy=1" is no entity.
-    text = clean_text(html.unescape(text) if ";" in text else text)
+    # Some escape a text that was stored escaped, so it takes two rounds.
+    for _ in range(2):
+        text = html.unescape(text) if ";" in text else text
+    text = clean_text(text)
     return "" if _PLACEHOLDER.fullmatch(text) else text
 
 

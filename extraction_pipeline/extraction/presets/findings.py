@@ -60,6 +60,12 @@ def money(amount: Any, currency: Any, locale: Locale, note: str) -> Finding | No
     return replace(found, currency=read_currency(text_of(currency), locale) or found.currency)
 
 
+def above(list_price: Finding | None, price: Finding | None) -> Finding | None:
+    """Return the list price if it is higher than the price, as only then does it count."""
+    is_higher = list_price and price and float(list_price.value) > float(price.value)
+    return list_price if is_higher else None
+
+
 def page_address(page: Page) -> Finding | None:
     """The canonical address, unless it is the home page's, as a careless template makes it."""
     locale = page.locale

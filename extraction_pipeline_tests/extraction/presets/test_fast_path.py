@@ -54,7 +54,7 @@ ODDITIES = [
     {"price": "Call us"},
     {"badge": '<span class="flag">Sold out</span>', "button": False},
     {"notice": "Out of stock", "button": False},
-    {"notice": "In stock"},
+    {"button": False},
     {"notice": "Availability: out of stock"},
     {"row": "<tr><th>EAN</th><td>4006381333931</td></tr>"},
     {"row": "<tr><th>SKU</th><td>AB-12</td></tr>"},

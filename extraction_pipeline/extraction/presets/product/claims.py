@@ -2,8 +2,9 @@
 
 import re
 from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
 
-from extraction_pipeline.extraction.presets.findings import Finding, money
+from extraction_pipeline.extraction.presets.findings import Finding, above, money
 from extraction_pipeline.page import Item, Page
 from extraction_pipeline.page.schema_org import SchemaOrg, is_product, types_of
 from extraction_pipeline.values import Locale, read_stock
@@ -11,6 +12,8 @@ from extraction_pipeline.values import Locale, read_stock
 _TRAITS = ("color", "size", "material", "pattern")
 _GTINS = ("gtin", "gtin13", "gtin12", "gtin14", "gtin8", "isbn")
 _PIECES = ("", "C62", "EA", "H87")  # UN/CEFACT codes for one item
+_MEASURE = re.compile(r"[\d ]*(?:k?g|[mc]?l|oz|lbs?|m[23²³]?|kilo\w*|lit\w+)", re.IGNORECASE)
+_DAY = re.compile(r"\d{4}-\d\d-\d\d")
 _NOT_NEW = re.compile("Used|Refurb|Damaged")
 _FORMER = re.compile(r"ListPrice|Strikethrough|MSRP|SRP|RegularPrice", re.IGNORECASE)
 
@@ -25,6 +28,7 @@ class Claim:
     price: Finding | None = None
     list_price: Finding | None = None
     stock: Finding | None = None
+    availability: str = ""  # as declared, which may be neither in stock nor sold out
     sku: str = ""
     product_id: str = ""
     mpn: str = ""
@@ -105,6 +109,8 @@ def meta_claim(page: Page) -> Claim | None:
 def read_claim(item: Item, markup: SchemaOrg, locale: Locale, source: str) -> Claim:
     claim = _facts(item, markup, locale, source)
     for variant in markup.children(item, "hasVariant"):
+        if variant.keys() <= {"@type", "@id", "url"}:
+            continue  # it only points to the page of further variants
         for offer in _offers(variant, markup) or [{}]:
             own = {name: offer[name] for name in offer if name != "name" or name not in variant}
             claim.options.append(_facts({**variant, **own}, markup, locale, source))
@@ -133,15 +139,18 @@ def _is_conditional(offer: Item, markup: SchemaOrg) -> bool:
     least = markup.text(offer, "eligibleQuantity", inner="minValue")
     measures = [*markup.children(offer, "referenceQuantity"), offer]
     is_per_item = all(
-        markup.text(measure, "unitCode") in _PIECES and markup.text(measure, "value") in ("", "1")
+        markup.text(measure, "unitCode") in _PIECES
+        and markup.text(measure, "value") in ("", "1")
+        and not _MEASURE.fullmatch(markup.text(measure, "unitText"))
         for measure in measures
+        if "valueReference" not in measure  # then the measure is the item's own size
     )
     kind = markup.text(offer, "priceComponentType", "priceType", inner="@id")
     return bool(
         not is_per_item
         or least not in ("", "0", "1")
         or {"validForMemberTier", "billingDuration", "billingIncrement"} & offer.keys()
-        or re.search("Installment|Subscription|Downpayment|Fee", kind)
+        or re.search("Installment|Subscription|Downpayment|Fee|MinimumAdvertised|Invoice", kind)
         or "deliverychargespecification" in types_of(offer)
     )
 
@@ -157,6 +166,7 @@ def _facts(item: Item, markup: SchemaOrg, locale: Locale, source: str) -> Claim:
         price=price,
         list_price=list_price,
         stock=None if in_stock is None else Finding(in_stock, availability, source),
+        availability=availability,
         sku=markup.text(item, "sku", "productGroupID"),
         product_id=re.sub(r"^\w+:", "", markup.text(item, "productID", "productId")),
         mpn=markup.text(item, "mpn"),
@@ -175,10 +185,28 @@ def _prices(
     price = money(item.get("price"), currency, locale, source)
     list_price = money(item.get("listPrice"), currency, locale, source)
     details = markup.children(item, "priceSpecification")
-    for detail in sorted(details, key=lambda each: each.get("valueAddedTaxIncluded") is False):
+
+    def doubts(detail: Item) -> tuple[bool, bool]:
+        """Put an outdated price last. Shops forget their dates, so alone it still counts."""
+        is_untaxed = detail.get("valueAddedTaxIncluded") is False
+        return not _holds_today(detail, markup, locale), is_untaxed
+
+    for detail in sorted(details, key=doubts):
         found = money(detail.get("price"), detail.get("priceCurrency") or currency, locale, source)
-        if _FORMER.search(markup.text(detail, "priceType", inner="@id")):
+        kind = markup.text(detail, "priceType", inner="@id")
+        if _FORMER.search(kind):
             list_price = list_price or found
-        elif not _is_conditional(detail, markup):
+        elif _is_conditional(detail, markup):
+            continue
+        elif "SalePrice" in kind and not any(doubts(detail)) and above(price, found):
+            price, list_price = found, list_price or price
+        else:
             price = price or found
     return price or money(item.get("lowPrice"), currency, locale, source), list_price
+
+
+def _holds_today(detail: Item, markup: SchemaOrg, locale: Locale) -> bool:
+    """Return False for a price whose time is over, or has not begun. ISO dates sort as text."""
+    today = (locale.now or datetime.now(UTC)).date().isoformat()
+    start, end = (markup.text(detail, name)[:10] for name in ("validFrom", "validThrough"))
+    return not ((_DAY.fullmatch(start) and start > today) or (_DAY.fullmatch(end) and end < today))

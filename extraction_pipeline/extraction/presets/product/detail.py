@@ -14,8 +14,10 @@ from extraction_pipeline.extraction.presets.product import app_state
 from extraction_pipeline.extraction.presets.product.claims import Claim, meta_claim
 from extraction_pipeline.extraction.presets.product.identifiers import (
     declared,
+    find_brand,
     find_gtin,
     find_sku,
+    is_code_for,
     labelled,
 )
 from extraction_pipeline.extraction.presets.product.images import first_picture
@@ -45,7 +47,7 @@ def read_detail(front: Storefront, described: list[Claim], variants: bool) -> li
         "list_price": prices.list_price,
         "sku": find_sku(front, narrowed, page),
         "gtin": find_gtin(gtins),
-        "brand": declared(claims, "brand") or next(labelled(front, "brand_label"), None),
+        "brand": find_brand(front, claims),
         "in_stock": stock,
         "image": _image(page, front, claims),
         "url": page_address(page),
@@ -94,7 +96,8 @@ def _name(front: Storefront, claims: list[Claim]) -> Finding | None:
     heading = _without_badges(front, front.title) if front.title else ""
     shown = Finding(heading, heading, "shown on the page") if heading else None
     # Open Graph's title mostly carries the shop's name too.
-    return first(*(name for name in names if name.note != "meta tags"), shown, *names)
+    marked = (name for name in names if name.note != "meta tags")
+    return first(*(name for name in marked if not is_code_for(name.value, heading)), shown, *names)
 
 
 def _without_badges(front: Storefront, title: Element) -> str:

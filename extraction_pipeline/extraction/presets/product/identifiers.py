@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from urllib.parse import unquote
 
 from extraction_pipeline.extraction.presets.findings import Finding
@@ -9,8 +10,13 @@ from extraction_pipeline.extraction.presets.product.claims import Claim
 from extraction_pipeline.extraction.presets.product.storefront import Storefront
 from extraction_pipeline.extraction.ranking import Candidate, rank
 from extraction_pipeline.page import Page
+from extraction_pipeline.page.labels import LabelledValue
+from extraction_pipeline.values import fold
 
 _MAX_LABELLED_LENGTH = 70
+_SHORTEST_NUMBER = 5  # digits of a code that only an address or a form has
+_WORD = re.compile(r"[^\W_][\w./-]{1,39}")
+_ADDRESS = re.compile(r"@|\d{4}.*,|,.*\d{4}")  # the law has shops give a maker's address
 _CODE = re.compile(r"(?=[\w./-]*\d)[A-Za-z0-9][\w./-]{1,38}[A-Za-z0-9]", re.ASCII)
 # After its label, a code may have a space or two, as "AB 12" has, or no digit, as "KETTLE-RED".
 _LABELLED_CODE = re.compile(
@@ -45,7 +51,8 @@ def find_sku(front: Storefront, claims: list[Claim], page: Page) -> Finding | No
     proposals = {
         "declared": declared(claims, "sku"),
         "declared_id": declared(marked, "product_id"),
-        "labelled": next(_labelled_codes(front), None),
+        "labelled": next(_labelled_codes(front, "sku_label"), None),
+        "model": next(_labelled_codes(front, "model_label"), None),
         "named_sku": next(_in_sku_elements(front), None),
         "in_address": _in_address(page),
         "in_order_form": _in_form(page) or declared(claims, "product_id"),
@@ -59,8 +66,8 @@ def find_sku(front: Storefront, claims: list[Claim], page: Page) -> Finding | No
         features = {name: float(other.value == proposal.value) for name, other in found.items()}
         is_shown = proposal.value in shown
         # A number that only programs see is the database's, where buyers are shown another.
-        is_internal = proposal.value.isdigit() and not is_shown and "labelled" in found
-        is_internal = is_internal and proposal.value in page.url
+        is_internal = proposal.value.isdigit() and not is_shown and proposal.value in page.url
+        is_internal = is_internal and not found.keys().isdisjoint(("labelled", "model"))
         features |= {"shown": is_shown, "internal": is_internal}
         # A label such as "Reference" may be the maker's; what the address also has is the shop's.
         features["shown_and_in_address"] = features.get("in_address", 0) and proposal.value in texts
@@ -68,6 +75,16 @@ def find_sku(front: Storefront, claims: list[Claim], page: Page) -> Finding | No
 
     best = rank(map(candidate, found.values()), "sku").best
     return best.origin if best else None
+
+
+def is_code_for(declared_name: str, shown_name: str) -> bool:
+    """Return True if markup has a code such as "ket_120" where the page shows a name."""
+    is_code = (
+        declared_name.isascii()
+        and " " not in declared_name
+        and bool(re.search(r"[\d_-]", declared_name))
+    )
+    return is_code and bool(shown_name) and fold(declared_name) not in fold(shown_name)
 
 
 def find_gtin(candidates: Iterable[Finding | None]) -> Finding | None:
@@ -82,16 +99,41 @@ def find_gtin(candidates: Iterable[Finding | None]) -> Finding | None:
 
 
 def labelled(front: Storefront, concept: str) -> Iterator[Finding]:
-    for label, value, element, _ in front.page.labels.find(concept):
-        value = value.partition("|")[0].strip()
-        if 0 < len(value) <= _MAX_LABELLED_LENGTH and front.is_own(element):
-            yield Finding(value, f"{label}: {value}", "labelled on the page")
+    """Yield what the product's own part of the page has after the labels of a concept."""
+    for pair in front.page.labels.find(concept):
+        value = pair.value.partition("|")[0].strip()
+        is_brief = 0 < len(value) <= _MAX_LABELLED_LENGTH
+        if is_brief and front.is_own(pair.element) and not _heads_a_menu(front, pair):
+            yield Finding(value, f"{pair.label}: {value}", "labelled on the page")
 
 
-def _labelled_codes(front: Storefront) -> Iterator[Finding]:
-    return (
-        found for found in labelled(front, "sku_label") if _LABELLED_CODE.fullmatch(found.value)
-    )
+def _heads_a_menu(front: Storefront, pair: LabelledValue) -> bool:
+    """Return True if the value is only the first of several links, as in a box of all brands."""
+    if pair.has_colon:
+        return False
+    around = [each for each in pair.element.upwards() if each.start == pair.position]
+    return bool(around) and len(front.outline.links_in(around[-1])) > 1
+
+
+def find_brand(front: Storefront, claims: list[Claim]) -> Finding | None:
+    """Return the declared brand, or else what follows a label such as "Manufacturer"."""
+    shown = chain(labelled(front, "brand_label"), labelled(front, "maker_label"))
+    names = (each for each in shown if each.value[0].isalnum() and not _ADDRESS.search(each.value))
+    return declared(claims, "brand") or next(names, None)
+
+
+def _labelled_codes(front: Storefront, concept: str) -> Iterator[Finding]:
+    """Yield the codes after such a label. A colon vouches even for one that is a plain word."""
+    for pair in front.page.labels.find(concept):
+        value = pair.value.partition("|")[0].strip()
+        is_word = pair.has_colon and _WORD.fullmatch(value) and not _is_filler(front, value)
+        if (is_word or _LABELLED_CODE.fullmatch(value)) and front.is_own(pair.element):
+            yield Finding(value, f"{pair.label}: {value}", "labelled on the page")
+
+
+def _is_filler(front: Storefront, value: str) -> bool:
+    """Return True for a text such as "N/A", which stands where there is no code."""
+    return bool(front.page.lexicon["no_identifier"].fullmatch(re.sub(r"\W", " ", value.lower())))
 
 
 def _in_sku_elements(front: Storefront) -> Iterator[Finding]:
@@ -113,15 +155,20 @@ def _in_address(page: Page) -> Finding | None:
         if match := _ID_IN_SEGMENT.search(re.sub(r"\.[a-z]{1,5}$", "", segment)):
             codes.append(match[match.lastindex or 0])
     for code in codes:
-        if code.encode() in page.body:
+        if code.encode() in page.body and not _is_row_number(code):
             return Finding(code, address, "the page's address")
     return None
+
+
+def _is_row_number(code: str) -> bool:
+    """Return True for a small number, which counts the shop's products and names none."""
+    return code.isdigit() and len(code) < _SHORTEST_NUMBER
 
 
 def _in_form(page: Page) -> Finding | None:
     """The code that the order form sends, unless other products have forms too."""
     fields = (node.attributes for node in page.tree.css("form input[name]"))
     codes = {f.get("value") or "" for f in fields if (f["name"] or "").lower() in _FORM_FIELDS}
-    if len(codes) == 1 and _CODE.fullmatch(code := codes.pop()):
+    if len(codes) == 1 and _CODE.fullmatch(code := codes.pop()) and not _is_row_number(code):
         return Finding(code, code, "the order form")
     return None

@@ -12,7 +12,9 @@ from extraction_pipeline.page.markup import Attributes
 from extraction_pipeline.page.titles import element_name
 from extraction_pipeline.records import Reading
 
-_LABELS = [f"{name}_label" for name in ("sku", "gtin", "brand", "mpn", "maker", "condition")]
+_LABELS = [
+    f"{name}_label" for name in ("sku", "model", "gtin", "brand", "mpn", "maker", "condition")
+]
 _CONTEXT = 12  # texts in the block around a value that can tell what it is
 _WATCHED = range(-15, 45)  # texts around the title, where a new notice or sum would count
 

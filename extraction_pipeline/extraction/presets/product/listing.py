@@ -4,7 +4,11 @@ from collections import Counter
 
 from extraction_pipeline.extraction.presets.findings import URL, Finding, Findings, finding, first
 from extraction_pipeline.extraction.presets.product.claims import Claim
-from extraction_pipeline.extraction.presets.product.identifiers import declared, find_gtin
+from extraction_pipeline.extraction.presets.product.identifiers import (
+    declared,
+    find_gtin,
+    is_code_for,
+)
 from extraction_pipeline.extraction.presets.product.images import first_picture
 from extraction_pipeline.extraction.presets.product.price import (
     card_prices,
@@ -97,9 +101,10 @@ def _card_record(
     record = _declared_record(claims, front.locale)
     sku = next(filter(None, map(card.element.attribute, _SKU_ATTRIBUTES)), "")
     picture = first_picture(card.inside(front.outline, "image"), front.locale)
+    if name and (not claim or not claim.name or is_code_for(claim.name, name)):
+        record["name"] = Finding(name, name, "shown on the page")
     return {
         **record,
-        "name": record["name"] or (Finding(name, name, "shown on the page") if name else None),
         "price": prices.price,
         "list_price": prices.list_price,
         "sku": record["sku"] or (Finding(sku, sku, "the card's markup") if sku else None),

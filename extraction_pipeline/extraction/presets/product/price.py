@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from extraction_pipeline.extraction.presets.findings import Answer, Doubt, Finding
+from extraction_pipeline.extraction.presets.findings import Answer, Doubt, Finding, above
 from extraction_pipeline.extraction.presets.product.claims import Claim
 from extraction_pipeline.extraction.presets.product.storefront import Storefront
 from extraction_pipeline.extraction.ranking import Candidate, page_features, rank, weights
@@ -147,11 +147,14 @@ def _candidate(amount: Amount, own: dict[str, float], declared: set[str]) -> Can
 
 
 def former_price(page: Page, price: Amount, among: list[Amount] | None = None) -> Amount | None:
+    """Return the higher, former price beside a price. Another product's card has none to give."""
+    is_in_teaser = page.regions.is_in_teaser(price.element.node)
     higher = [
         other
         for other in page.amounts.beside(price)
         if other.role is PriceRole.FORMER and other.number > price.number
         if among is None or other in among
+        if is_in_teaser or not page.regions.is_in_teaser(other.element.node)
     ]
     return min(higher, key=lambda o: (not o.cue, abs(o.position - price.position)), default=None)
 
@@ -193,12 +196,6 @@ def _declared_list_price(price: Finding, offers: list[Claim]) -> Finding | None:
         if is_this_offer and (higher := above(offer.list_price, price)):
             return _with_currency(higher, [price])
     return None
-
-
-def above(list_price: Finding | None, price: Finding | None) -> Finding | None:
-    """A list price counts only while it is higher than the price."""
-    is_higher = list_price and price and float(list_price.value) > float(price.value)
-    return list_price if is_higher else None
 
 
 def _with_currency(price: Finding, others: list[Finding]) -> Finding:

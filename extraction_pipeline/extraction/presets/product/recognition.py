@@ -5,6 +5,7 @@ from urllib.parse import urlsplit
 
 from extraction_pipeline.extraction.presets.findings import Finding, Findings, Unrecognized
 from extraction_pipeline.extraction.presets.product.claims import Claim
+from extraction_pipeline.extraction.presets.product.stock import BY_BUTTON
 from extraction_pipeline.extraction.presets.product.storefront import NEAR, Storefront
 from extraction_pipeline.extraction.ranking import Candidate, rank
 from extraction_pipeline.page import PriceRole
@@ -52,6 +53,7 @@ def product_features(front: Storefront, claims: list[Claim], product: Findings) 
     ]
     buttons = front.buy_buttons
     sku, stock = product["sku"], product["in_stock"]
+    notice = stock.snippet if isinstance(stock, Finding) and stock.note != BY_BUTTON else ""
     around_title = front.outline.texts[start].element.upwards(3) if title else ()
     heading = front.outline.text_of(title) if title else ""
     is_brief = sum(len(text.text) for text in front.outline.texts) < _BRIEF
@@ -61,7 +63,7 @@ def product_features(front: Storefront, claims: list[Claim], product: Findings) 
         if is_brief
     )
     # An error page says "unavailable" too.
-    is_stocked = isinstance(stock, Finding) and not _AVAILABILITY.search(stock.snippet.lower())
+    is_stocked = bool(notice) and not _AVAILABILITY.search(notice.lower())
     types = set().union(*(types_of(item) for _, item, _ in page.schema_org.items()))
     return {
         "declared_offer": any(o.price or o.stock for claim in claims for o in claim.offers),
@@ -69,13 +71,22 @@ def product_features(front: Storefront, claims: list[Claim], product: Findings) 
         "declared_otherwise": bool(types & _OTHER_TYPES),
         "price_by_heading": bool(by_heading),
         "named_price": any(amount.is_named for amount in by_heading),
-        "brief_offer": is_brief and bool(buttons or is_stocked or has_sum),
+        "brief_offer": is_brief
+        and bool(buttons or ((is_stocked or has_sum) and not _has_a_grid(front))),
         "help_heading": bool(page.lexicon["help_heading"].match(heading.lower())),
         "has_price": isinstance(product["price"], Finding),
         "buy_button": bool(buttons),
         "shows_code": isinstance(sku, Finding) and "address" not in sku.note,
         "code_in_address": isinstance(sku, Finding) and "address" in sku.note,
-        "shows_stock": isinstance(stock, Finding),
+        "shows_stock": bool(notice),
         "product_heading": any(each.is_named("product_name_markup") for each in around_title),
         "is_home": bool(page.url) and urlsplit(page.url)[2:4] in (("", ""), ("/", "")),
     }
+
+
+def _has_a_grid(front: Storefront) -> bool:
+    """Return True if the page has a table with headed columns, whose rows are its subjects."""
+    tree = front.page.tree
+    return bool(
+        tree.css_first("tr:first-child > th + th") and tree.css_first("tr + tr + tr, thead")
+    )

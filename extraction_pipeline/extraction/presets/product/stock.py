@@ -1,4 +1,4 @@
-"""Settles whether a product can be bought. Only words or markup say so, never their absence."""
+"""Settles whether a product can be bought. Words, markup or a working button say so."""
 
 import re
 
@@ -15,6 +15,8 @@ _MAX_NOTICE_LENGTH = 60  # a longer text is a sentence, in which "in stock" may 
 _BEFORE, _AFTER = 15, 250  # the texts around the title in which a notice may stand
 _NEAR = 0.5  # how near the title a notice must be, unless it is named as one
 _COUNT = re.compile(r"([^:]+?) ?: ?([0-9]{1,6})")  # "Stock: 12"
+_BUTTON_NEAR = 0.3
+BY_BUTTON = "a button to buy, and no word on stock"
 _SHOWN = "shown on the page"
 _CHOICE_TAGS = frozenset({"label", "option"})
 
@@ -29,12 +31,14 @@ def page_stock(front: Storefront, claims: list[Claim]) -> Answer:
     page, texts = front.page, front.outline.texts
     title = front.title.start if front.title else 0
     notices: Notices = []
+    has_other_word = False  # the page says something of its stock, in words that we do not know
     for position in range(max(title - _BEFORE, 0), min(title + _AFTER, len(texts))):
         element, nearness = texts[position].element, front.nearness(position)
         if len(texts[position].text) > _MAX_NOTICE_LENGTH:
             continue
         is_named = _is_named(page, position)
         notice = _notice(page, position) if is_named or nearness >= _NEAR else None
+        has_other_word |= is_named and not notice and _is_statement(front, position)
         if not notice or (front.title and front.title.holds(element)):
             continue
         if front.is_own(element) and not _is_about_a_part(page, element):
@@ -47,7 +51,30 @@ def page_stock(front: Storefront, claims: list[Claim]) -> Answer:
                 "against_button": can_buy and not notice.value and not is_named,
             }
             notices.append((notice, features))
-    return _settle(notices, claims)
+    return _settle(notices, claims) or (None if has_other_word else _by_button(front, claims))
+
+
+def _by_button(front: Storefront, claims: list[Claim]) -> Finding | None:
+    """Take a working button as the sign of stock, on a page that gives no other."""
+    if any(offer.availability for claim in claims for offer in (claim, *claim.offers)):
+        return None  # such as a pre-order
+    for button in front.buy_buttons:
+        label = front.outline.text_of(button) or button.attribute("value")
+        if front.page.lexicon["pre_order"].search(label.lower()):
+            return None
+        if front.nearness(button.start) >= _BUTTON_NEAR and _can_be_pressed(button):
+            return Finding(True, label, BY_BUTTON)
+    return None
+
+
+def _is_statement(front: Storefront, position: int) -> bool:
+    """Return True unless a text in a place named for stock is a control's, or another product's."""
+    element = front.outline.texts[position].element
+    return front.is_own(element) and not _can_be_pressed(element)
+
+
+def _can_be_pressed(element: Element) -> bool:
+    return any(each.tag in ("a", "button", "input") for each in element.upwards(3))
 
 
 def card_stock(front: Storefront, card: Row, claims: list[Claim]) -> Answer:

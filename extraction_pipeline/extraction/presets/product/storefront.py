@@ -6,6 +6,7 @@ from propcache import cached_property
 
 from extraction_pipeline.page import Amount, Element, Page, Region
 from extraction_pipeline.page.regions import MAX_CAPTION_LENGTH
+from extraction_pipeline.page.titles import element_name
 
 NEAR = 0.6  # the nearness of what stands right by the title
 _MAX_CARD_SIZE = 80  # texts
@@ -95,7 +96,9 @@ class Storefront:
 def _is_like(one: Element, other: Element) -> bool:
     if one.tag != other.tag or one.size > 3 * other.size or other.size > 3 * one.size:
         return False
-    return one.attribute("class").split()[:1] == other.attribute("class").split()[:1]
+    # The columns of a page's layout have ids of their own, where cards have at most a number.
+    names = (element_name(e.tag, e.attribute("id"), e.attribute("class")) for e in (one, other))
+    return len(set(names)) == 1
 
 
 def _is_disabled(element: Element) -> bool:

@@ -22,7 +22,7 @@ def page_traits(front: Storefront, claims: list[Claim], product: Findings) -> Fi
         traits["gtin"] = ""
     elif not traits["gtin"]:  # the column takes no ISBN of ten digits
         traits["gtin"] = _first(read_gtin(each.value) for each in labelled(front, "gtin_label"))
-    traits["brand"] = _maker(front) if traits["mpn"] and not product["brand"] else ""
+    traits["brand"] = ""  # it has a column now, so one that was stored as a trait goes
     return {TRAITS: Finding(traits, "", "")}
 
 
@@ -50,10 +50,6 @@ def _declared(claims: list[Claim]) -> dict[str, str]:
         "gtin": read_gtin(gtin.value) if gtin and is_short_isbn else "",
         "condition": _first(conditions),
     }
-
-
-def _maker(front: Storefront) -> str:
-    return _first(each.value for each in labelled(front, "maker_label") if each.value[0].isalnum())
 
 
 def _first(texts: Iterable[str]) -> str:

@@ -4,10 +4,17 @@ from collections.abc import Callable
 from dataclasses import replace
 from urllib.parse import parse_qsl
 
-from extraction_pipeline.extraction.presets.findings import URL, Doubt, Finding, Findings, finding
+from extraction_pipeline.extraction.presets.findings import (
+    URL,
+    Doubt,
+    Finding,
+    Findings,
+    above,
+    finding,
+)
 from extraction_pipeline.extraction.presets.product.claims import Claim
 from extraction_pipeline.extraction.presets.product.identifiers import declared, find_gtin
-from extraction_pipeline.extraction.presets.product.price import Prices, above
+from extraction_pipeline.extraction.presets.product.price import Prices
 from extraction_pipeline.extraction.presets.product.stock import declared_stock
 from extraction_pipeline.extraction.presets.product.traits import variant_traits
 from extraction_pipeline.extraction.presets.product.variant_forms import form_options
