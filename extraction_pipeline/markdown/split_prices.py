@@ -6,18 +6,16 @@ from selectolax.lexbor import LexborNode
 
 from extraction_pipeline.markdown.inline import EDGE, SOFT_EDGE, STRIKE_END, STRIKE_START
 from extraction_pipeline.markdown.lines import MarkdownLine
+from extraction_pipeline.page.cents import WHOLE_UNITS, is_styled_as_cents
+from extraction_pipeline.values.numerals import with_cents
 
-_CENTS_CLASS = re.compile(
-    r"(?:(?<![a-z])(?:cents?|fraction|decimals?|penn(?:y|ies)|sup(?:er)?)|Cents?|Fraction|Decimals?)"
-    r"(?![a-z])"
-)
 CENTS = re.compile(r"\s*+([.,€])?\s*+([0-9]{2})\s*+([$€£¥₹₽₺₴]|[^\W\d]{1,3}\.?)?\s*+")
 
 _SIGNS = tuple("$€£¥₹")
 _MARKS = EDGE + SOFT_EDGE + STRIKE_START + STRIKE_END
 _MARK_RUNS = re.compile(f"[{_MARKS}]+")
 _GAP = f"[\\s{_MARKS}]*+"
-_WHOLE_UNITS = re.compile(f"(?<![0-9.,])([0-9]++(?:[., \xa0][0-9]{{3}})*){_GAP}([.,€])?({_GAP})$")
+_WHOLE_UNITS = re.compile(f"{WHOLE_UNITS}{_GAP}([.,€])?({_GAP})$")
 _LOOK_BACK = 24  # pieces of the line
 
 
@@ -40,14 +38,13 @@ def join_cents(pieces: list[str], cents: re.Match[str], node: LexborNode) -> str
     if not (has_point or _styled_as_cents(node, before, touching)):
         return None
     rest = cents[3] or ("€" if mark == "€" else "")
-    if mark not in (".", ","):
-        mark = "," if "." in whole[1] else "."
+    ending = mark + cents[2] if mark in (".", ",") else with_cents(whole[1], cents[2])[-3:]
     surplus = len(tail) - whole.end(1)
     while surplus >= len(pieces[-1]):
         surplus -= len(pieces.pop())
     last = pieces.pop()
     units, after = last[: len(last) - surplus], last[len(last) - surplus :]
-    pieces.append(f"{units}{mark}{cents[2]}{STRIKE_END * (STRIKE_END in after)}")
+    pieces.append(f"{units}{ending}{STRIKE_END * (STRIKE_END in after)}")
     return rest
 
 
@@ -61,16 +58,7 @@ def join_cents_to_line(line: MarkdownLine, cents: re.Match[str], node: LexborNod
 
 
 def _styled_as_cents(node: LexborNode, before: str, touching: bool) -> bool:
+    around = filter(None, (node.parent, node.parent and node.parent.parent))
     follows_sign = touching and before.endswith(_SIGNS)
-    parent = node.parent
-    for element in (parent, parent and parent.parent):
-        if element is None:
-            break
-        classes = element.attrs.get("class") or ""
-        if element.tag == "sup":
-            return not before.endswith(("×", "x"))  # 6 × 10²³
-        if _CENTS_CLASS.search(classes):
-            return True
-        if follows_sign and (element.tag == "small" or "price" in classes.lower()):
-            return True
-    return False
+    is_power = before.endswith(("×", "x"))  # 6 × 10²³
+    return not is_power and is_styled_as_cents(around, follows_amount=follows_sign)

@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from extraction_pipeline.markdown.lines import MarkdownLine, Span, characters
+from extraction_pipeline.page.formats.grids import place_cells
 
-MAX_COLUMNS = 100
 MAX_AVERAGE_CELL_CHARACTERS = 500
 MAX_REPEATED_CHARACTERS = 1_000  # of cells that span rows, in one row
 
@@ -49,39 +49,29 @@ class MarkdownTable:
         return True
 
 
-def span_count(attribute: str | None) -> int:
-    """The value of `colspan` or `rowspan`."""
-    return (
-        max(int(attribute), 1) if attribute and attribute.isdecimal() and len(attribute) < 5 else 1
-    )
-
-
 def _heads(cell: CellLines) -> bool:
     return cell.is_head or cell.span.start == cell.span.stop
 
 
 def _grid(rows: list[list[CellLines]], lines: list[MarkdownLine]) -> list[list[str]]:
     """A cell that spans rows is repeated in each, so that every row stands alone."""
+    spanning = (
+        [((number, _text(cell, lines)), cell.columns, cell.rows) for cell in row]
+        for number, row in enumerate(rows)
+    )
     grid = []
-    carried: dict[int, tuple[str, int]] = {}  # by column: the text, and its last row
-    for number, row in enumerate(rows):
-        texts: list[str] = []
-        room = MAX_REPEATED_CHARACTERS
-        for cell in [*row, None]:
-            while (above := carried.get(len(texts))) and above[1] >= number:
-                room -= len(above[0])
-                texts.append(above[0] if room >= 0 else "")
-            if not cell:
-                break
-            text = " ".join(line.text.lstrip("#").strip() for line in lines[slice(*cell.span)])
-            text = text.replace("|", "\\|").replace("\n", " ")
-            padding = max(min(cell.columns, MAX_COLUMNS - len(texts)) - 1, 0)
-            for part in [text] + [""] * padding:
-                if cell.rows > 1 and len(texts) < MAX_COLUMNS:
-                    carried[len(texts)] = (part, number + cell.rows - 1)
-                texts.append(part)
+    for number, placed in enumerate(place_cells(spanning)):
+        texts, room = [], MAX_REPEATED_CHARACTERS
+        for first_row, text in (cell or (number, "") for cell in placed):
+            room -= len(text) if first_row < number else 0
+            texts.append(text if first_row == number or room >= 0 else "")
         grid.append(texts)
     return grid
+
+
+def _text(cell: CellLines, lines: list[MarkdownLine]) -> str:
+    text = " ".join(line.text.lstrip("#").strip() for line in lines[slice(*cell.span)])
+    return text.replace("|", "\\|").replace("\n", " ")
 
 
 def _row(texts: list[str]) -> str:

@@ -10,12 +10,13 @@ from extraction_pipeline.markdown.blocks import Child, repeated_units
 from extraction_pipeline.markdown.inline import escape
 from extraction_pipeline.markdown.lines import MarkdownLine, Span
 from extraction_pipeline.markdown.panels import closed_panels
-from extraction_pipeline.markdown.tables import CellLines, MarkdownTable, span_count
+from extraction_pipeline.markdown.tables import CellLines, MarkdownTable
 from extraction_pipeline.markdown.traits import HEADINGS, Display, Traits, traits_of
 from extraction_pipeline.markdown.writer import Writer
 from extraction_pipeline.page import Page, Region, is_hidden
 from extraction_pipeline.page.markup import names_in
 from extraction_pipeline.page.regions import may_open_a_region
+from extraction_pipeline.page.tables import span_count
 from extraction_pipeline.values import clean_text
 
 MAX_OPTIONS = 30

@@ -2,13 +2,16 @@
 
 import re
 
+from extraction_pipeline.page.cents import WHOLE_UNITS, is_styled_as_cents
 from extraction_pipeline.page.outline import Outline, Text
 from extraction_pipeline.values import Locale, read_currency
+from extraction_pipeline.values.numerals import with_cents
 
 NUMBER_ALONE = re.compile(r"\d[\d.,' ]*(?:[.,:][-–])?")
-_WHOLE_UNITS = re.compile(r"(?<![\d.,])\d+(?:[., ]\d{3})*([.,]| ?€)?$")
+_WHOLE_UNITS = re.compile(rf"{WHOLE_UNITS}([.,]| ?€)?$")
 _CENTS = re.compile(r"([.,€])? ?(\d\d)(?!\d)([^\d%]{0,6})")
 _MAX_PART_LENGTH = 9
+_MAX_STYLED_TEXTS = 4  # in an element whose style is that of the cents
 _MAX_TEXTS = 12  # in the element that holds all parts
 
 
@@ -33,13 +36,12 @@ def join_parts(outline: Outline, position: int, locale: Locale) -> tuple[range, 
         place = end + 1 if own_mark else end
         is_another_sum = "€" in text and "€" in part(place)
         if not is_another_sum and (cents := _CENTS.fullmatch(part(place))):
-            mark = (units[1] or own_mark or cents[1] or "").strip()
+            mark = (units[2] or own_mark or cents[1] or "").strip()
             is_signed = is_sign(cents[3]) or is_sign(part(place + 1))
             is_clear = mark in (".", ",") or (is_signed and not mark and start == position)
             if is_clear or _is_set_as_cents(texts[place]):
-                whole = text.rstrip("., €")
-                point = "," if re.search(r"\d\.\d", whole) else "."
-                text, end = f"{whole}{point}{cents[2]}{'€' if mark == '€' else cents[3]}", place + 1
+                amount = with_cents(text.rstrip("., €"), cents[2])
+                text, end = amount + ("€" if mark == "€" else cents[3]), place + 1
     if start == position and NUMBER_ALONE.fullmatch(text) and is_sign(part(end)):
         text, end = f"{text} {part(end)}", end + 1
     return range(start, end), text
@@ -47,9 +49,5 @@ def join_parts(outline: Outline, position: int, locale: Locale) -> tuple[range, 
 
 def _is_set_as_cents(text: Text) -> bool:
     """Two digits after a price may also count its reviews."""
-    return text.touches or any(
-        element.tag in ("sup", "small")
-        or element.is_named("cents_markup")
-        or element.is_named("price_markup")
-        for element in text.element.upwards(2, 4)
-    )
+    around = (element.node for element in text.element.upwards(2, _MAX_STYLED_TEXTS))
+    return text.touches or is_styled_as_cents(around, follows_amount=True)

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from selectolax.lexbor import LexborNode
 
 from extraction_pipeline.values import clean_text
+from extraction_pipeline.values.numerals import with_cents
 
 # Stands where one text node meets the next within a line. A parsed page never holds this character.
 SEAM = "\0"
@@ -27,7 +28,7 @@ _GAP = re.compile(r"[ \0\n]{2,}")
 _NOT_ALPHANUMERIC = re.compile(r"[\W_]+")
 _SEAM_BETWEEN_WORDS = re.compile(r"(?<=\w)\0(?=[\w(])")
 # Cents that are set in an element of their own, with no separator.
-_RAISED_CENTS = re.compile(r"(?<![\d.,])(\d{1,3}(?:([.,])\d{3})*|\d+)\0(\d\d)(?![\d.,]*\d)")
+_RAISED_CENTS = re.compile(r"(?<![\d.,])(\d{1,3}(?:[.,]\d{3})*|\d+)\0(\d\d)(?![\d.,]*\d)")
 _WORD = re.compile(r"[^\W_]+")
 
 
@@ -78,7 +79,7 @@ def space_seams(text: str) -> str:
 
 
 def join_cents(text: str) -> str:
-    return _RAISED_CENTS.sub(lambda m: f"{m[1]}{',' if m[2] == '.' else '.'}{m[3]}", text)
+    return _RAISED_CENTS.sub(lambda found: with_cents(*found.groups()), text)
 
 
 def squash(text: str) -> str:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from extraction_pipeline.values.currencies import SIGN_PATTERN
 from extraction_pipeline.values.locales import DISPUTED, Locale
-from extraction_pipeline.values.numerals import NUMERAL_PATTERN, read_numeral
+from extraction_pipeline.values.numerals import NUMERAL_PATTERN, read_numeral, with_cents
 from extraction_pipeline.values.results import InvalidValue, Parsed
 from extraction_pipeline.values.text import plain_forms
 from extraction_pipeline.values.types import FIELD_TYPES, FieldType
@@ -166,7 +166,7 @@ class ColumnParser:
 
 
 def _with_cents(found: re.Match[str]) -> str:
-    return f"{found[1]}{',' if '.' in found[1] else '.'}{found[2].translate(_FROM_RAISED)}"
+    return with_cents(found[1], found[2].translate(_FROM_RAISED))
 
 
 def _decimal_mark_in(numeral: str) -> str:

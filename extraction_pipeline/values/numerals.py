@@ -56,6 +56,11 @@ def spell_decimal(amount: Decimal) -> str:
     return f"{whole}.{fraction[:MAX_DECIMALS].rstrip('0'):0<2}"
 
 
+def with_cents(whole: str, cents: str) -> str:
+    """Join whole units and their cents by the mark that does not group the units."""
+    return f"{whole}{',' if re.search(r'[0-9][.][0-9]', whole) else '.'}{cents}"
+
+
 def outgrows_float(numeral: str) -> bool:
     """Return True if a float would lose some of its digits, and they are no float's own noise."""
     fraction = numeral[max(numeral.rfind("."), numeral.rfind(",")) + 1 :]

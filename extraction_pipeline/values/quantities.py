@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from extraction_pipeline.values.currencies import SIGN_PATTERN, read_currency, same_currency
 from extraction_pipeline.values.locales import DISPUTED, Locale, decimal_marks
-from extraction_pipeline.values.numerals import NUMERAL_PATTERN, read_numeral
+from extraction_pipeline.values.numerals import NUMERAL_PATTERN, read_numeral, with_cents
 from extraction_pipeline.values.results import InvalidValue
 from extraction_pipeline.values.text import plain_forms
 
@@ -59,7 +59,10 @@ class Quantity(NamedTuple):
 def parse_quantity(text: str, kind: str, locale: Locale) -> tuple[Decimal, str | None]:
     """The one amount in a text. With several, none is picked."""
     text = plain_forms(text)
-    text = _SPLIT_CENTS.sub(_join_cents, text) if kind == "price" else _RATING.sub("", text)
+    if kind == "price":
+        text = _SPLIT_CENTS.sub(lambda found: with_cents(*found.groups()), text)
+    else:
+        text = _RATING.sub("", text)
     amounts = list(find_quantities(text, kind, locale))
     if kind == "price":
         amounts = [amount for amount in amounts if amount.currency] or amounts
@@ -182,11 +185,6 @@ def _is_decimal_mark(
     if len(marks) > 1:
         return False if groups else None
     return None if groups and currency and (currency != "EUR" or mark == ".") else True
-
-
-def _join_cents(match: re.Match[str]) -> str:
-    mark = "," if re.search(r"[0-9]\.[0-9]", match[1]) else "."
-    return f"{match[1]}{mark}{match[2]}"
 
 
 def _is_range(text: str, amount: Quantity) -> bool:

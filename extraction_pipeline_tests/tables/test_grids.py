@@ -161,6 +161,12 @@ def test_delimited_files_as_they_are_written(content):
     ]
 
 
+def test_a_row_of_units_belongs_to_the_heading():
+    found = read("sku,price,weight,left\n,€,kg,-\nK1,5.00,1.5,3\nK2,7.00,2.5,4\n")
+    assert list(found[0].values()) == ["K1", Decimal(5), "EUR", 1.5, 3]
+    assert list(found[0]) == ["sku", "price", "price_currency", "weight_kg", "left"]
+
+
 def test_a_file_without_a_heading_loses_no_row():
     assert column("column_2", "Bath,120\nYork,95\nEly,7\n") == [120, 95, 7]
 

@@ -8,7 +8,9 @@ from typing import Any, TypeVar
 
 from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.page.formats.totals import total_rows
-from extraction_pipeline.values import clean_text
+from extraction_pipeline.values import Locale, clean_text, read_currency
+from extraction_pipeline.values.column_types import is_gap
+from extraction_pipeline.values.columns import UNITS
 
 MAX_ROWS = 1_100_000  # a full sheet of Excel fits
 MAX_CELLS = 8_000_000
@@ -108,7 +110,17 @@ def place_cells(rows: Iterable[Iterable[tuple[T, int, int]]]) -> Iterator[list[T
 def joined_headings(head: Sequence[Cells]) -> list[str]:
     """Join the headings of each column: "Price" above "Net" gives "Price Net"."""
     spread = [_spread(row, below) for row, below in zip_longest(head, head[1:], fillvalue=())]
-    return [" ".join(dict.fromkeys(filter(None, stack))) for stack in zip_longest(*spread)]
+    stacks = (list(dict.fromkeys(filter(None, stack))) for stack in zip_longest(*spread))
+    return [" ".join(stack[:1] + list(map(_as_subheading, stack[1:]))).strip() for stack in stacks]
+
+
+def _as_subheading(text: str) -> str:
+    """Put a unit in brackets, as it would stand in a heading of one row."""
+    return f"({text})" if _is_unit(text) else text.strip("-–—")
+
+
+def _is_unit(text: str) -> bool:
+    return text in UNITS.split() or read_currency(text, Locale()) is not None
 
 
 def column_names(headings: Iterable[str]) -> list[str]:
@@ -198,7 +210,11 @@ def _goes_on(rows: list[Cells], number: int) -> bool:
 def _heads_figures(row: Cells, below: list[Cells]) -> bool:
     """Return True if a row has words, and no number, where the rows below it have numbers."""
     cells = [row[number] or "" for number in _figure_columns(below) if number < len(row)]
-    worded = [cell for cell in cells if any(map(str.isalpha, cell)) and cell.lower() != "n/a"]
+    worded = [
+        cell
+        for cell in cells
+        if _is_unit(cell) or (any(map(str.isalpha, cell)) and not is_gap(cell))
+    ]
     return bool(worded) and not any(map(is_figure, cells))
 
 
