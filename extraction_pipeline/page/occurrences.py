@@ -4,6 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from datetime import date
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 
 # A value is not looked for as a part of a text that is longer than this, beyond its own length.
 LONGEST_CONTEXT = 3000
+MAX_AGE_DAYS, LONGEST_AGE = 366, 30
 LONGEST_PHRASE = 80
 _LEADING = re.compile(r"[\W_]*")
 
@@ -146,9 +148,27 @@ class Finder:
                 if seen[holder]:
                     break
         found = [each for each in seen.values() if each]
+        if not found and datatype.name == "date":
+            return self._ages(value, datatype, roots)
         # An element that was tried for its stray digits may hold the value's own element.
         outer = {up for each in found for up in each.element.upwards() if up is not each.element}
         return (each for each in found if not (each.span and each.element in outer))
+
+    def _ages(self, value: str, datatype: FieldType, roots: list[Element]) -> Iterator[Occurrence]:
+        """Find a recent day as "3 days ago" or "yesterday"."""
+        now = self._locale.now
+        days = (now.date() - date.fromisoformat(value)).days if now else -1
+        if not 0 <= days <= MAX_AGE_DAYS:
+            return
+        elements = (
+            self._index.enclosing(str(days), roots) if days > 2 else self._index.inside(roots)
+        )
+        for element in elements:
+            is_phrase = (
+                element.last == element.index and 0 < self._index.length(element) <= LONGEST_AGE
+            )
+            if is_phrase and _read(element.text, datatype, self._locale).value == value:
+                yield Occurrence(element, element.text, is_typed=True)
 
     def _holders(self, element: Element, roots: list[Element]) -> list[Element]:
         """Values are set in pieces, so the widest element that is nothing else goes first."""

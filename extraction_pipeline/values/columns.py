@@ -106,8 +106,16 @@ class ColumnParser:
     """Parse the values of one column of a table, in the light of all of them."""
 
     def __init__(
-        self, cells: Collection[object], locale: Locale, notation: Notation, *, machine: bool
+        self,
+        cells: Collection[object],
+        locale: Locale,
+        notation: Notation,
+        *,
+        machine: bool,
+        reads_accounts: bool = True,
     ) -> None:
+        """With `reads_accounts`, an amount in brackets is negative."""
+        self._reads_accounts = reads_accounts
         self.locale = notation.applied_to(locale)
         self._cells = cells
         self.unit = notation.unit
@@ -140,13 +148,12 @@ class ColumnParser:
             return text
         if self.unit and (unit := _UNIT.search(text)) and unit[1] != self.unit:
             raise InvalidValue(f"is in {unit[1]}, where its column is in {self.unit}")
-        if (found := _BRACKETED.fullmatch(text)) and not (
-            datatype.name == "integer" and self._is_all_bracketed
-        ):
-            return text if "-" in text else f"-{''.join(found.groups())}"
-        return (
-            f"-{found[1]}{found[2] or ''}" if (found := _TRAILING_MINUS.fullmatch(text)) else text
-        )
+        if self._reads_accounts and (found := _BRACKETED.fullmatch(text)) and "-" not in text:
+            is_count = datatype.name == "integer" and self._is_all_bracketed
+            return text if is_count else f"-{''.join(found.groups())}"
+        if self._reads_accounts and (found := _TRAILING_MINUS.fullmatch(text)):
+            return f"-{found[1]}{found[2] or ''}"
+        return text
 
     def _raises_cents(self, text: str) -> bool:
         return self._mostly_raises_cents or bool(

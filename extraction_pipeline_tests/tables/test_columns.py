@@ -5,7 +5,8 @@ from decimal import Decimal
 
 import pytest
 
-from extraction_pipeline_tests.extraction.paths.documents import Visits
+from extraction_pipeline.sources import Example
+from extraction_pipeline_tests.extraction.paths.documents import URL, Visits
 from extraction_pipeline_tests.tables.writers import (
     WRITERS,
     as_csv,
@@ -79,6 +80,31 @@ def test_a_program_s_amount_is_never_read_as_thousands():
 def test_a_column_outranks_its_page_s_language():
     rows = [["Name", "Day", "Size"], ["A", "01/03/2026", "1.200"], ["B", "25/03/2026", "2,5"]]
     assert read(as_html(rows, "en-US"))[0] == {"name": "A", "day": MARCH[0], "size": 1200}
+
+
+@pytest.mark.parametrize("is_taught", [False, True])
+@pytest.mark.parametrize(
+    ("kind", "cells", "values"),
+    [
+        ("date", ["25/03/2026", "26/03/2026", "01/03/2026"], ["2026-03-01"]),
+        ("number", ["2,5", "3,5", "1.200"], [1200]),
+        ("price", ["30.00", "4.00", "(12.50)"], ["-12.50"]),
+        (
+            "date",
+            ["Posted 3 days ago", "Yesterday", "30+ days ago", "Today"],
+            ["unread", "2026-03-02"],
+        ),
+    ],
+    ids=range(4),
+)
+def test_selectors_read_a_column_whole_too(is_taught, kind, cells, values):
+    rows = beside_names("Value", *cells)
+    fields = {"name": {"css": "td:first-child"}, "value": {"type": kind, "css": "td + td"}}
+    visits = Visits(fields, css="tr:has(td)")
+    if is_taught:
+        examples = [Example(url=URL, values={"name": n, "value": v}) for n, v in rows[1:3]]
+        visits = Visits({"name": "text", "value": kind}, examples=examples)
+    assert visits.column("value", as_html(rows, "en-US"))[2:] == values
 
 
 def test_a_column_that_shows_nothing_follows_its_neighbours():

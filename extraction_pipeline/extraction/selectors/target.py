@@ -13,6 +13,7 @@ from extraction_pipeline.extraction.selectors.vocabulary import name_match
 from extraction_pipeline.page import Page, PriceRole, role_for_field
 from extraction_pipeline.page.text import comparable
 from extraction_pipeline.sources import Field
+from extraction_pipeline.values.columns import ColumnParser
 
 OUTDATED = frozenset({PriceRole.FORMER, PriceRole.LOWEST})
 # A profile from before roles were stored has only flags, and none for these.
@@ -25,6 +26,7 @@ class TargetField:
     name: str
     field: Field
     profile: FieldProfile | None = None
+    column: ColumnParser | None = None  # in a listing, what reads it as the other rows are written
 
     @cached_property
     def is_numeric(self) -> bool:

@@ -206,7 +206,10 @@ def parse(text: str, target: TargetField, locale: Locale, *, machine: bool = Fal
     if target.profile and target.profile.phrases and squash(shown) in target.profile.phrases:
         return Hit("value", target.profile.phrases[squash(shown)], text=shown)
     try:
-        value, currency = target.field.datatype.parse(shown, locale, machine=machine)
+        if target.column and not machine:
+            value, currency = target.column.parse(target.field.datatype, shown)
+        else:
+            value, currency = target.field.datatype.parse(shown, locale, machine=machine)
         if not target.field.many:
             check_constraints(target.field, value)
     except InvalidValue as error:

@@ -8,10 +8,12 @@ from functools import cached_property
 from selectolax.lexbor import LexborNode
 
 from extraction_pipeline.extraction.selectors.reading import sales
+from extraction_pipeline.extraction.selectors.reading.notations import in_its_column
 from extraction_pipeline.extraction.selectors.reading.places import foreign_records
 from extraction_pipeline.extraction.selectors.reading.scopes import (
     Document,
     JsonScope,
+    RecordScope,
     RecordScopes,
     Scope,
 )
@@ -133,9 +135,25 @@ def apply_template(
     targets = targets_of(template, schema.fields)
     pairs = sales.price_pairs(targets)
     rows = [_read_record(template, scope, targets, pairs, before) for scope in scopes]
+    if schema.many and (by_column := _read_by_column(document, scopes, targets, rows)):
+        rows = [_read_record(template, each, targets | by_column, pairs, before) for each in scopes]
     kept = [i for i, row in enumerate(rows) if not schema.many or _is_record(row)]
     scopes, rows = [scopes[i] for i in kept], [rows[i] for i in kept]
     return TemplateResult(document, template, scopes, rows, foreign)
+
+
+def _read_by_column(
+    document: Document, scopes: Sequence[Scope], targets: Mapping[str, TargetField], rows: list[Row]
+) -> dict[str, TargetField]:
+    """Return the fields that must be read again, now that all their values are known."""
+    is_table = any(
+        isinstance(each, RecordScope) and each.nodes[0].tag == "tr" for each in scopes[:1]
+    )
+    found = {
+        name: in_its_column(target, [row[name] for row in rows], document.locale, is_table=is_table)
+        for name, target in targets.items()
+    }
+    return {name: target for name, target in found.items() if target}
 
 
 def _read_record(
