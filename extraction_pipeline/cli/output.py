@@ -25,6 +25,7 @@ CONTROLS = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 # Of those, CSV keeps tabs and line ends, and the marks that right-to-left text needs.
 ESCAPES = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")
 RAW_CSV = "raw csv"
+LONGEST_TEXT = 300  # characters of a value in a table
 CLEAR_LINE = "\r\x1b[K"
 FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r]")
 NUMBER = re.compile(r"-?\d+(\.\d+)?(e[+-]?\d+)?")
@@ -63,7 +64,7 @@ def write_rows(groups: Iterable[Iterable[Row]], style: str, out: TextIO | None =
     else:
         written = False
         for group in groups:
-            if rows := [_for_eyes(_flattened(row)) for row in group]:
+            if rows := [_for_eyes(_flattened(_abridged(row))) for row in group]:
                 out.write("\n" * written)
                 write_table(rows, out)
                 written = True
@@ -131,6 +132,18 @@ def _write_csv(rows: Iterable[Row], out: TextIO, cell: Callable[[Any], str]) -> 
 def _for_spreadsheets(value: Any) -> str:
     text = ESCAPES.sub(" ", _text(value))
     return f"'{text}" if FORMULA.match(text) and not NUMBER.fullmatch(text) else text
+
+
+def _abridged(row: Row) -> Row:
+    """Cut the long texts of a record or a change, as a whole document would flood the table."""
+
+    def cut(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {name: cut(each) for name, each in value.items()}
+        is_long = isinstance(value, str) and len(value) > LONGEST_TEXT
+        return f"{value[:LONGEST_TEXT]}… ({len(value):,} characters)" if is_long else value
+
+    return row | {name: cut(row[name]) for name in row.keys() & {"record", "old", "new", "value"}}
 
 
 def _for_eyes(row: Row) -> dict[str, str]:

@@ -117,6 +117,8 @@ class Reader:
         return {url: self._accounted(readings.get(url) or Reading(url)) for url in pages.urls}
 
     def reads_by_path(self, page: Page) -> bool:
+        if self.schema.preset == "document":
+            return False
         if page.format == "feed" and self._has_selectors:  # CSS can read XML too
             return self._is_all_paths
         if self._may_be_table and (self._paths.has_learned or has_main_table(page)):

@@ -16,6 +16,7 @@ from extraction_pipeline.values import fold
 
 # So many different values, in this share of a table or a page, do not become one by chance.
 SEVERAL, NEARLY_ALL = 3, 0.8
+LONG_TEXT = 1_000  # characters
 _ALL_NINES = re.compile(r"9{5,}(?:\.(?:9+|0+|90))?")
 # Real prices of some items, but not ones that all jump to.
 _TOKEN_PRICE = re.compile(r"9{4}(?:\.(?:9+|0+))?|0\.01")
@@ -77,6 +78,9 @@ class Screening:
             is_unfilled = has_placeholder if isinstance(old, str) else is_placeholder
             if is_unfilled(new) and not (isinstance(old, str) and has_placeholder(old)):
                 return Suspicion("placeholder", "it is a placeholder")
+            # A notice in words that we do not know may stand in for a document.
+            if isinstance(old, str) and len(old) >= max(LONG_TEXT, self._factor * len(str(new))):
+                return Suspicion("implausible", "a long text lost nearly all of its length")
         pages = (None, difference.record.url)
         count = (
             max(self._uniform.get((column, new, page), 0) for page in pages) if self._uniform else 0

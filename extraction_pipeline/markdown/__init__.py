@@ -1,7 +1,23 @@
 """Pages as Markdown that is small and loses nothing that matters."""
 
 from extraction_pipeline.markdown.blocks import Block
-from extraction_pipeline.markdown.conversion import document_blocks, document_markdown, to_markdown
+from extraction_pipeline.markdown.conversion import (
+    Markup,
+    document_blocks,
+    document_markdown,
+    main_markdown,
+    markup_bytes,
+    to_markdown,
+)
 from extraction_pipeline.markdown.facts import FACTS_HEADING
 
-__all__ = ["FACTS_HEADING", "Block", "document_blocks", "document_markdown", "to_markdown"]
+__all__ = [
+    "FACTS_HEADING",
+    "Block",
+    "Markup",
+    "document_blocks",
+    "document_markdown",
+    "main_markdown",
+    "markup_bytes",
+    "to_markdown",
+]

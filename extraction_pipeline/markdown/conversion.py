@@ -1,13 +1,23 @@
 """From a page of any kind to Markdown, whole or in blocks."""
 
+from typing import TYPE_CHECKING, TypeAlias
+
+from extraction_pipeline.errors import SourceError
 from extraction_pipeline.markdown.blocks import Block, html_blocks, text_blocks
 from extraction_pipeline.markdown.facts import facts_block
+from extraction_pipeline.markdown.pdf_text import pdf_markdown
+from extraction_pipeline.markdown.plain_text import unwrapped
 from extraction_pipeline.markdown.walk import Style, Walk
 from extraction_pipeline.page import Outline, Page
 
+if TYPE_CHECKING:
+    from bs4 import Tag
+
+Markup: TypeAlias = "str | bytes | Tag"
+
 
 def to_markdown(
-    html: str | bytes,
+    html: Markup,
     *,
     url: str | None = None,
     links: bool = True,
@@ -22,11 +32,38 @@ def to_markdown(
     `header_footer` is true. `main_content` also drops side matter.
     Addresses resolve against `url`, and lose their tracking parts unless `clean_urls` is false.
     """
-    if isinstance(html, str):
-        page = Page(html.encode(errors="replace"), url or "", encoding="utf-8")
-    else:
-        page = Page(html, url or "")
+    body, encoding = markup_bytes(html)
+    page = Page(body, url or "", encoding=encoding)
     return _joined(_blocks(page, Style(links, images, main_content, clean_urls, header_footer)))
+
+
+def markup_bytes(content: Markup) -> tuple[bytes, str | None]:
+    """Return the bytes of a page that a caller gave, and their encoding if that is known."""
+    if isinstance(content, bytes | bytearray):
+        return bytes(content), None
+    if not isinstance(content, str):
+        from bs4 import Tag  # whoever has a tree has imported it already
+
+        if not isinstance(content, Tag):
+            raise SourceError(
+                f"The page cannot be a {type(content).__name__}. Give text, bytes, or a "
+                "BeautifulSoup tree or tag."
+            )
+        # Outside a table, a parser would drop the tags of a row or a cell.
+        is_table_part = content.name in ("thead", "tbody", "tfoot", "tr", "td", "th")
+        content = f"<table>{content}</table>" if is_table_part else str(content)
+    return content.encode(errors="replace"), "utf-8"
+
+
+def main_markdown(page: Page) -> str:
+    """Return the main content of any kind of document, with one line for each paragraph."""
+    if page.format == "pdf":
+        return pdf_markdown(page.body) if page.text else ""
+    if page.format != "html":
+        return unwrapped(page.text)
+    style = Style(links=False, images=False, main_content=True, clean_urls=True, document=True)
+    lines, _ = Walk(page, style).run()
+    return "\n".join("\n" * line.gap + line.prefix + line.text for line in lines).strip()
 
 
 def document_markdown(page: Page, *, links: bool, images: bool, main_content: bool) -> str:

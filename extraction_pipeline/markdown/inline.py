@@ -18,7 +18,7 @@ _STRIKES_MEET = re.compile(f"{STRIKE_END}([\\s{EDGE}{SOFT_EDGE}]*+){STRIKE_START
 _JOINT = re.compile(f"[{EDGE}{SOFT_EDGE}](?<=[^\\s{EDGE}{SOFT_EDGE}].)[{EDGE}{SOFT_EDGE}]*+(?=\\S)")
 _BLANKS = f" {EDGE}{SOFT_EDGE}"
 _LEADING_SIGNS = "$€£¥₹₩"
-_JOINERS = "'’‘\"“”«»-/"
+_JOINERS = "'’‘\"“”«»-/^"
 
 
 def escape(text: str) -> str:
@@ -70,7 +70,11 @@ def _joint(edges: re.Match[str]) -> str:
     if not hard_edges or left in "([" or right in ".,;:!?)%]":
         return ""
     # An apostrophe, a hyphen or a quotation mark belongs to the word that it touches.
-    if hard_edges == 1 and (left in _JOINERS or right in _JOINERS) and not right.isdigit():
+    if (
+        hard_edges == 1
+        and (left in _JOINERS or right in _JOINERS)
+        and (left == "^" or not right.isdigit())
+    ):
         return ""
     in_a_word = hard_edges == 1 and left.isalpha() and right.isalpha() and not right.isupper()
     return "" if in_a_word else " "

@@ -10,6 +10,7 @@ from extraction_pipeline.markdown.blocks import Child, repeated_units
 from extraction_pipeline.markdown.inline import escape
 from extraction_pipeline.markdown.lines import MarkdownLine, Span
 from extraction_pipeline.markdown.panels import closed_panels
+from extraction_pipeline.markdown.side_matter import is_permalink, is_prose, pagers
 from extraction_pipeline.markdown.tables import CellLines, MarkdownTable
 from extraction_pipeline.markdown.traits import HEADINGS, Display, Traits, traits_of
 from extraction_pipeline.markdown.writer import Writer
@@ -32,6 +33,7 @@ class Style(NamedTuple):
     main_content: bool
     clean_urls: bool
     header_footer: bool = False
+    document: bool = False  # the page is prose, with no prices, and none of its text may be lost
 
 
 class _Open(Struct, gc=False):
@@ -51,7 +53,8 @@ class Walk:
         self._style = style
         self._base_url = page.locale.base_url
         self._regions = page.regions
-        self._writer = Writer()
+        self._writer = Writer(joins_cents=not style.document)
+        self._pagers = pagers(page) if style.document else set()
         self._units: list[Span] = []
         self._blocks: list[_Open] = []
         self._tables: list[MarkdownTable] = []
@@ -101,6 +104,8 @@ class Walk:
         traits = traits_of(node, attributes)
         if traits.display is Display.NONE and node.mem_id in self._page.part(closed_panels):
             traits = Traits("div", _BLOCK)
+        if self._style.document and self._is_no_part_of_document(node, traits.tag):
+            return None
         display = traits.display
         if display is _BLOCK:
             return self._enter_block(node, traits, attributes)
@@ -109,11 +114,16 @@ class Walk:
                 writer.pieces.append(traits.edge)
             if traits.tag == "a" and self._style.links:
                 writer.open_link(self._target(attributes.get("href")))
+            if traits.tag == "sup" and self._style.document and node.text().strip().isdigit():
+                writer.pieces.append("^")
             writer.struck += traits.struck
             return _Open(node, traits, attributes, len(writer.lines))
         if display is _LEAF:
             self._write_leaf(node, traits.tag, attributes)
         return None
+
+    def _is_no_part_of_document(self, node: LexborNode, tag: str) -> bool:
+        return node.mem_id in self._pagers or (tag == "a" and is_permalink(node))
 
     def _enter_block(
         self, node: LexborNode, traits: Traits, attributes: Attributes
@@ -141,6 +151,8 @@ class Walk:
             return False
         region = self._regions.opened_by(node)
         if region is Region.HIDDEN:  # a panel that a reader can open
+            return False
+        if region and self._style.document and is_prose(node):
             return False
         if region is Region.FURNITURE:
             # A trail tells the page's category.

@@ -22,7 +22,8 @@ _BRACKET = re.compile(r"\\.|[\[\]]")
 
 
 class Writer:
-    def __init__(self) -> None:
+    def __init__(self, *, joins_cents: bool = True) -> None:
+        self._joins_cents = joins_cents
         self.lines: list[MarkdownLine] = []
         self.struck = 0  # how many of the open elements strike their text through
         self.heading = 0  # the level of the open heading
@@ -40,7 +41,7 @@ class Writer:
         pieces = self.pieces
         if self.node is None:
             self.node = node
-        cents = CENTS.fullmatch(text)
+        cents = CENTS.fullmatch(text) if self._joins_cents else None
         if cents and not pieces and self.lines and join_cents_to_line(self.lines[-1], cents, node):
             self.node = None
             return

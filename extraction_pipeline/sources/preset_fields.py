@@ -4,7 +4,7 @@ from typing import Literal
 
 from extraction_pipeline.sources.fields import Field
 
-Preset = Literal["product", "job", "article"]
+Preset = Literal["product", "job", "article", "document"]
 
 PRESET_FIELDS: dict[str, dict[str, Field]] = {
     "product": {
@@ -41,5 +41,9 @@ PRESET_FIELDS: dict[str, dict[str, Field]] = {
         "description": Field(description="the standfirst"),
         "image": Field(type="url", description="the main picture"),
         "url": Field(type="url", description="the article's own page"),
+    },
+    "document": {
+        "title": Field(description="the document's title"),
+        "text": Field(required=True, description="the main content, as Markdown"),
     },
 }

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 from extraction_pipeline.extraction.presets.article import read_articles
+from extraction_pipeline.extraction.presets.document import read_documents
 from extraction_pipeline.extraction.presets.findings import (
     TRAITS,
     Answer,
@@ -29,14 +30,15 @@ _READERS: dict[str | None, Callable[[Schema, Page], list[Findings]]] = {
     "product": read_products,
     "job": read_jobs,
     "article": read_articles,
+    "document": read_documents,
 }
 _MEND = "Give the field a `css` selector or an example, or set a model."
 
 
 def read_preset(schema: Schema, page: Page) -> Reading:
     """Fill the fields of `schema` that its preset knows, and leave the others out."""
-    if page.kind != "html":
-        return Reading(page.url, problem="A preset reads HTML; set a model for other files.")
+    if page.kind != "html" and schema.preset != "document":
+        return Reading(page.url, problem="This preset reads HTML; set a model for other files.")
     try:
         found = _READERS[schema.preset](schema, page)
     except Unrecognized as problem:
