@@ -76,7 +76,7 @@ class LlmCall(Struct, frozen=True):
     called_at: datetime
     url: str
     model: str
-    purpose: Literal["extract", "audit", "selector", "describe"]
+    purpose: Literal["extract", "audit", "selector", "describe", "alert"]
     input_tokens: int = 0
     output_tokens: int = 0
     cost: float | None = None  # US dollars, where the model's price is known

@@ -114,6 +114,7 @@ class News:
             sections = change_sections(
                 self._warehouse, self._source, visit, self._rules, self._wording, own
             )
+            sections += self._topics(visit, own)
         unread = self._newly_unread(visit)
         mended = told.failing_since is not None and visit["observed_at"] >= told.failing_since
         if mended or (told.stale and not stale and told.failing_since is None):
@@ -122,6 +123,21 @@ class News:
         footer = f"Visit of {show_time(visit['observed_at'])}"
         told.stale = told.stale and stale
         return Digest(self._source.name, sections + unread, footer, "warning" if unread else "info")
+
+    def _topics(self, visit: Row, own: str) -> list[Section]:
+        if "about" not in self._events:
+            return []
+        from extraction_pipeline.alerts.topics import topic_sections  # the model is slow to import
+
+        warehouse, source, wording = self._warehouse, self._source, self._wording
+        return [
+            section
+            for rule in self._rules
+            if rule.event == "about"
+            for section in topic_sections(
+                warehouse, source, visit, rule, wording, own, is_trial=self._is_trial
+            )
+        ]
 
     def _rivals(self, until: datetime) -> list[Digest]:
         """After a visit to any source. A rival is told once, until it has ceased to be cheaper."""

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from extraction_pipeline.alerts.change_parts import shown_parts
 from extraction_pipeline.alerts.delivery import may_take_data
 from extraction_pipeline.alerts.digest import MAX_CHANGES, MAX_ITEMS, Section
 from extraction_pipeline.alerts.labels import (
@@ -83,7 +84,7 @@ def change_sections(
 def _logged_changes(warehouse: Warehouse, matched: list[Row]) -> dict[int, Row]:
     """Return the matched changes by their numbers, as `changes --format jsonl` prints them."""
     sql = f"""
-        SELECT sequence, {", ".join(CHANGE_COLUMNS)} FROM feed
+        SELECT sequence, {", ".join(CHANGE_COLUMNS)}, parts FROM feed
         WHERE sequence IN (SELECT unnest(?::BIGINT[]))
     """
     rows = warehouse.query(sql, [[row["sequence"] for row in matched]]) if matched else []
@@ -112,6 +113,8 @@ def _summary(row: Row, rule: AlertRule, label: Label, fields: Fields) -> str:
     elif rule.event == "stock":
         detail = summarize(label.values | {row["field"]: None}, fields)
         detail = detail if row["cause"] == "site" else rule.text
+    elif parts := shown_parts(row["field"], row["old"], row["new"], fields.get(row["field"])):
+        detail = "\n  ".join(map(str, parts))
     else:
         old = row["known"] if rule.event in NUMERIC_EVENTS else row["old"]
         detail = f"{row['field']} {_movement(row, old, label, fields)}"

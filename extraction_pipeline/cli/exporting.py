@@ -11,6 +11,7 @@ from typing import IO
 
 import click
 
+from extraction_pipeline.cli.change_rows import in_style
 from extraction_pipeline.cli.options import as_of_option, since_option, source_names, stored_names
 from extraction_pipeline.cli.output import RAW_CSV, Row, say, write_rows
 from extraction_pipeline.errors import PipelineError, UsageError
@@ -166,6 +167,7 @@ def _write_changes(
     style: str,
     output: Path | None,
 ) -> None:
+    rows = in_style(rows, style)
     if style == "xlsx":
         from extraction_pipeline.exports.workbooks import write_changes
 

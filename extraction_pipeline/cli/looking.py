@@ -6,6 +6,7 @@ from pathlib import Path
 
 import click
 
+from extraction_pipeline.cli.change_rows import in_style
 from extraction_pipeline.cli.options import (
     as_of_option,
     require_data,
@@ -52,7 +53,7 @@ def changes(settings: Settings, names: Sequence[str], since: datetime | None, st
       extraction-pipeline changes --since 24h
     """
     warehouse, names = Warehouse(settings), stored_names(settings, names)
-    write_rows([warehouse.changes_of(names, since)], style)
+    write_rows([in_style(warehouse.changes_of(names, since), style)], style)
     if style == "table" and names:
         say(sum_counts(count_changes(warehouse, names, since).values()).sentence)
 

@@ -10,6 +10,7 @@ import msgspec
 from lxml import etree
 from lxml.builder import ElementMaker
 
+from extraction_pipeline.alerts.change_parts import shown_parts
 from extraction_pipeline.alerts.labels import (
     Fields,
     Label,
@@ -101,6 +102,8 @@ def _happening(row: Row, fields: Fields) -> str:
         word = "new" if row["kind"] == "added" else "removed"
         return ", ".join(filter(None, [word, summarize(row["new"] or row["old"], fields)]))
     field, old, new = row["field"], row["old"], row["new"]
+    if parts := shown_parts(field, old, new, fields.get(field)):
+        return "; ".join(map(str, parts))
     currency = Label("", "", row["record"] or {}).currency(field)
     if row["currency_changed"]:
         return f"{field} {show(old)} in another currency → {show(new, currency)}"

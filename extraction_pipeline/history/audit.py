@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -12,6 +13,7 @@ from extraction_pipeline.history.moments import now, stored_time
 from extraction_pipeline.history.snapshot import Snapshot
 from extraction_pipeline.history.sql import append, bound, scalar
 from extraction_pipeline.history.state import to_json
+from extraction_pipeline.records import LlmCall
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection as Connection
@@ -75,8 +77,12 @@ def log_llm_calls(db: Connection, snapshot: Snapshot) -> None:
     if not snapshot.llm_calls:
         return
     logged = {call for (call,) in _logged(db, snapshot, "SELECT id FROM llm_calls")}
-    calls = [bound(astuple(call)) for call in snapshot.llm_calls if call.id not in logged]
-    append(db, "llm_calls", ((snapshot.source, snapshot.visit, *call) for call in calls))
+    calls = [call for call in snapshot.llm_calls if call.id not in logged]
+    append_llm_calls(db, snapshot.source, snapshot.visit, calls)
+
+
+def append_llm_calls(db: Connection, source: str, visit: str, calls: Sequence[LlmCall]) -> None:
+    append(db, "llm_calls", ((source, visit, *bound(astuple(call))) for call in calls))
 
 
 def _origin(snapshot: Snapshot) -> tuple[object, ...]:

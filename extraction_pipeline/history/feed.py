@@ -2,22 +2,39 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime, timedelta
 from operator import attrgetter
 from typing import TYPE_CHECKING, Any
 
+import msgspec
+
 from extraction_pipeline.history.causes import Change
+from extraction_pipeline.history.layout import Column
 from extraction_pipeline.history.observations import Observation
-from extraction_pipeline.history.sql import append, scalar
+from extraction_pipeline.history.sql import BATCH, append, scalar
+from extraction_pipeline.parts import PASSAGE_LENGTH, changed_parts
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection as Connection
 
 Entry = tuple[Any, ...]  # key, kind, field, old, new, observed_at, cause
+Columns = Mapping[str, Column]
 
 LAST_USED = """
     SELECT greatest(0, (SELECT max(sequence) FROM feed), (SELECT max(sequence) FROM internal.skips))
+"""
+WITH_PARTS = """
+    ALTER TABLE feed ADD COLUMN IF NOT EXISTS parts JSON;
+    CREATE OR REPLACE VIEW changes AS
+    SELECT source, key, kind, field, old, new, observed_at, cause, visit, sequence, parts FROM feed
+    WHERE retracts IS NULL
+        AND sequence NOT IN (SELECT retracts FROM feed WHERE retracts IS NOT NULL)
+"""
+MAY_HAVE_PARTS = f"""
+    SELECT sequence FROM feed WHERE field IS NOT NULL AND (
+        regexp_matches(coalesce(old, new), '^[[{{]') OR strlen(concat(old, new)) > {PASSAGE_LENGTH}
+    )
 """
 # Counting from here keeps the numbers within the 15 digits that a spreadsheet holds.
 NUMBERING_EPOCH = datetime(2026, 1, 1, tzinfo=UTC)
@@ -32,6 +49,27 @@ def skip_used_numbers(db: Connection) -> None:
     append(db, "internal.skips", [(elapsed,)])
 
 
+def add_parts(db: Connection) -> None:
+    """Give the feed and the change log their column `parts`, and fill it for the old rows."""
+    db.execute(WITH_PARTS)
+    db.execute("CREATE OR REPLACE TEMPORARY TABLE found (sequence BIGINT, parts JSON)")
+    numbers = [number for (number,) in db.execute(MAY_HAVE_PARTS).fetchall()]
+    sql = (
+        "SELECT sequence, field, old, new FROM feed WHERE sequence IN (SELECT unnest(?::BIGINT[]))"
+    )
+    for start in range(0, len(numbers), BATCH):
+        changes = db.execute(sql, [numbers[start : start + BATCH]]).fetchall()
+        append(
+            db,
+            "found",
+            ((number, _parts(field, old, new, {})) for number, field, old, new in changes),
+        )
+    db.execute(
+        "UPDATE feed SET parts = found.parts FROM found WHERE feed.sequence = found.sequence"
+    )
+    db.execute("DROP TABLE found")
+
+
 class FeedWriter:
     def __init__(self, db: Connection, source: str) -> None:
         self._db = db
@@ -40,16 +78,17 @@ class FeedWriter:
     def announce(self, observation: Observation, changes: list[Change], *, live: bool) -> None:
         """Add the changes of a visit that is new to the log."""
         tail = (observation.visit, live, False, None)
-        self._append(entry + tail for entry in _entries(observation, changes))
+        entries = (entry + tail for entry in _entries(observation, changes))
+        self._append(entries, observation.layout.columns)
 
     def correct(self, observation: Observation, changes: list[Change]) -> None:
         """Retract and add whatever makes these the changes of a visit that is already logged."""
-        self._replace(observation.visit, _entries(observation, changes))
+        self._replace(observation.visit, _entries(observation, changes), observation.layout.columns)
 
     def retract(self, visit: str) -> None:
-        self._replace(visit, iter(()))
+        self._replace(visit, iter(()), {})
 
-    def _replace(self, visit: str, entries: Iterator[Entry]) -> None:
+    def _replace(self, visit: str, entries: Iterator[Entry], columns: Columns) -> None:
         logged = self._db.execute(
             "SELECT key, kind, field, old, new, observed_at, cause, sequence FROM changes "
             "WHERE source = ? AND visit = ? ORDER BY sequence",
@@ -59,12 +98,26 @@ class FeedWriter:
         fresh = [entry for entry in entries if not outdated.pop(entry, None)]
         corrections = [*outdated.items(), *((entry, None) for entry in fresh)]
         if corrections:
-            self._append((*entry, visit, False, True, retracts) for entry, retracts in corrections)
+            rows = ((*entry, visit, False, True, retracts) for entry, retracts in corrections)
+            self._append(rows, columns)
 
-    def _append(self, entries: Iterator[Entry]) -> None:
+    def _append(self, entries: Iterator[Entry], columns: Columns) -> None:
         last = scalar(self._db, LAST_USED)
         numbered = enumerate(entries, last + 1)
-        append(self._db, "feed", ((number, self._source, *entry) for number, entry in numbered))
+        rows = (
+            (number, self._source, *entry, _parts(entry[2], entry[3], entry[4], columns))
+            for number, entry in numbered
+        )
+        append(self._db, "feed", rows)
+
+
+def _parts(field: str | None, old: str | None, new: str | None, columns: Columns) -> str | None:
+    """Return the parts of a changed field as JSON, from its two values as JSON."""
+    if field is None:
+        return None
+    before, after = (msgspec.json.decode(side or "null") for side in (old, new))
+    parts = changed_parts(field, before, after, columns.get(field))
+    return None if parts is None else msgspec.json.encode(parts).decode()
 
 
 def _entries(observation: Observation, changes: list[Change]) -> Iterator[Entry]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import TYPE_CHECKING
 
 from extraction_pipeline.archive import Archive
+from extraction_pipeline.history.feed import add_parts
 from extraction_pipeline.history.last_seen import mark_unseen_from_files
 from extraction_pipeline.history.observations import SnapshotFiles
 from extraction_pipeline.history.queries import HELD
@@ -67,6 +68,7 @@ def _to_format_3(db: Connection, archive: Archive) -> None:
     # The feed's next number is above all of these. A restore adds one.
     db.execute("CREATE TABLE IF NOT EXISTS internal.skips (sequence BIGINT)")
     db.execute(f"{COMPARE}; {UNREAD_LINKS}")
+    add_parts(db)
     for (source,) in db.execute("SELECT source FROM internal.views").fetchall():
         mark_unseen_from_files(db, SnapshotFiles(archive, source), source)
         refresh_views(db, source, FEWEST_PLACES)

@@ -88,10 +88,11 @@ def period_query(sources: Sequence[str], since: datetime | None) -> Query:
     return Query(sql, [list(sources), stored_time(since or datetime.min)])
 
 
-def changes_query(sources: Sequence[str], since: datetime | None) -> Query:
+def changes_query(sources: Sequence[str], since: datetime | None, *, parts: bool = False) -> Query:
     period, parameters = period_query(sources, since)
-    columns = ", ".join(CHANGE_COLUMNS)
-    sql = f"SELECT {columns} {period} ORDER BY source, observed_at, visit, key, field"
+    sql = (
+        f"{_select(CHANGE_COLUMNS, period, parts)} ORDER BY source, observed_at, visit, key, field"
+    )
     return Query(sql, parameters)
 
 
@@ -103,12 +104,22 @@ def held_query(sources: Sequence[str]) -> Query:
     return Query(sql, [list(sources)])
 
 
-def feed_query(sources: Sequence[str], after: int) -> Query:
-    sql = f"""
-        SELECT {", ".join(FEED_COLUMNS)} FROM feed
-        WHERE source IN (SELECT unnest(?::VARCHAR[])) AND sequence > ? ORDER BY sequence
-    """
-    return Query(sql, [list(sources), after])
+def feed_query(sources: Sequence[str], after: int, *, parts: bool = False) -> Query:
+    rows = "FROM feed WHERE source IN (SELECT unnest(?::VARCHAR[])) AND sequence > ?"
+    return Query(f"{_select(FEED_COLUMNS, rows, parts)} ORDER BY sequence", [list(sources), after])
+
+
+def _select(columns: Sequence[str], rows: str, parts: bool) -> str:
+    if not parts:
+        return f"SELECT {', '.join(columns)} {rows}"
+    # Before format 3 there was no such column, and readers migrate nothing.
+    with_parts = f"{rows} UNION ALL BY NAME SELECT NULL::JSON AS parts WHERE false"
+    return f"SELECT {', '.join(columns)}, parts FROM ({with_parts})"
+
+
+def change_with_parts(values: Sequence[Any]) -> Row:
+    """Return a row of a query whose last column is `parts`."""
+    return change_row(values[:-1]) | {"parts": values[-1] and msgspec.json.decode(values[-1])}
 
 
 def change_row(values: Sequence[Any]) -> Row:

@@ -24,6 +24,7 @@ from extraction_pipeline.history.observations import Ruling, SnapshotFiles
 from extraction_pipeline.history.queries import Query
 from extraction_pipeline.history.snapshot import Commit, Previous, Row, Snapshot
 from extraction_pipeline.history.sql import batches, rows, scalar
+from extraction_pipeline.records import LlmCall
 from extraction_pipeline.settings import Settings
 
 if TYPE_CHECKING:
@@ -42,6 +43,10 @@ class Warehouse:
         self._settings = settings
         self._database = Database(settings)
 
+    @property
+    def settings(self) -> Settings:
+        return self._settings
+
     def commit(self, snapshot: Snapshot) -> Commit:
         """Diff and store a snapshot, wherever in time it belongs, in one transaction."""
         from extraction_pipeline.history.committing import Committer  # readers start without it
@@ -57,6 +62,11 @@ class Warehouse:
 
         with self._rewriting(source) as log:
             return rule_on_holds(log, ruling, set(keys), fields)
+
+    def log_llm_calls(self, source: str, visit: str, calls: Sequence[LlmCall]) -> None:
+        """Add calls that were made about a visit after it was committed."""
+        with self._writing(source) as db:
+            audit.append_llm_calls(db, source, visit, calls)
 
     def save_selectors(self, source: str, selectors: dict[str, Any], reason: str) -> int:
         """Make these the latest selectors, and return their version."""
@@ -163,11 +173,11 @@ class Warehouse:
         return self.changes_of([source], since)
 
     def changes_of(self, sources: Sequence[str], since: datetime | None = None) -> Iterator[Row]:
-        return self._change_rows(queries.changes_query(sources, since), hurried=True)
+        return self._change_rows(queries.changes_query(sources, since, parts=True), hurried=True)
 
     def feed(self, sources: Sequence[str], after: int = 0) -> Iterator[Row]:
         """The rows of the feed whose `sequence` is above `after`."""
-        return self._change_rows(queries.feed_query(sources, after), hurried=False)
+        return self._change_rows(queries.feed_query(sources, after, parts=True), hurried=False)
 
     def held(self, sources: Sequence[str]) -> list[Row]:
         """The rows of the view `held`, oldest first."""
@@ -301,7 +311,7 @@ class Warehouse:
     def _change_rows(self, query: Query, *, hurried: bool) -> Iterator[Row]:
         if self._database.exists():
             with self._result(lambda _: query, hurried=hurried) as db:
-                yield from map(queries.change_row, _kept(db))
+                yield from map(queries.change_with_parts, _kept(db))
 
     def _of_source(self, table: str, source: str, order: str) -> list[Row]:
         return self.query(f"SELECT * FROM {table} WHERE source = ? ORDER BY {order}", [source])

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 # fmt: off
 Event = Literal[
     "fell", "rose", "below", "above", "stock", "became", "changed",
-    "added", "removed", "repaired", "stale", "failing", "contains", "lowest", "rival",
+    "added", "removed", "repaired", "stale", "failing", "contains", "lowest", "rival", "about",
 ]
 # fmt: on
 STOCK_NAMES = ("in_stock", "available", "availability")
@@ -33,7 +33,7 @@ class AlertRule:
     text: str  # as typed; it heads the rule's part of a digest
     event: Event
     field: str | None = None
-    value: str = ""  # an amount, a level, a number of days, or what the field became
+    value: str = ""  # an amount, a level, a number of days, what the field became, or a topic
     percent: bool = False
     keywords: "Keywords | None" = None
 
@@ -63,7 +63,8 @@ FORMS: dict[Event, str] = {
 }
 FIELD_RULES = "FIELD fell by 10%, FIELD rose by 5, FIELD fell below 20, FIELD rose above 20, "
 FIELD_RULES += "FIELD changed, FIELD became VALUE, FIELD contains WORD, FIELD matches /PATTERN/, "
-FIELD_RULES += "FIELD is the lowest in 30 days"
+FIELD_RULES += "FIELD is the lowest in 30 days, about: TOPIC"
+TOPIC_RULE = re.compile(r"(?i)about ?: ?(.*\w.*)")
 KEYWORD_RULE = re.compile(r"(?i)((?:(?! becomes? | became ).)+?) (contains|matches) (.+)")
 PERIOD = r"(?:in (?:the last )?(?P<days>[1-9]\d{0,3}) days?|ever)"
 LOWEST_RULES = [
@@ -82,6 +83,9 @@ def parse_rule(typed: str) -> AlertRule:
     text = " ".join(typed.split())
     if len(text) > MAX_RULE_LENGTH:
         raise ValueError(f"a rule has at most {MAX_RULE_LENGTH} characters; shorten it")
+    if found := TOPIC_RULE.fullmatch(text):
+        topic = found[1].strip("\"'“”")
+        return AlertRule(f"about {topic}", "about", value=topic)
     if found := KEYWORD_RULE.fullmatch(text):
         from extraction_pipeline.sources.keywords import parse_keywords  # slow to import
 
@@ -117,6 +121,10 @@ def _with_number(rule: AlertRule) -> AlertRule:
 
 
 def _readable(typed: Any) -> str:
+    if isinstance(typed, dict) and typed.keys() == {"about"}:
+        if not (isinstance(typed["about"], str) and typed["about"].strip()):
+            raise ValueError("`about` needs a topic in words, such as `about: fees or liability`")
+        typed = f"about: {typed['about']}"
     if not isinstance(typed, str):
         raise ValueError(
             "a rule is a phrase with no colon, such as `price fell by 10%`. "
@@ -136,8 +144,15 @@ def _addressed(address: str) -> str:
     return address.strip()
 
 
+class TopicRule(Options):
+    about: str
+    """A topic in your own words. The model judges whether each change concerns it."""
+
+
 Address = Annotated[str, pydantic.AfterValidator(_addressed)]
-RuleText = Annotated[str, pydantic.BeforeValidator(_readable)]
+RuleText = Annotated[
+    str, pydantic.BeforeValidator(_readable, json_schema_input_type=str | TopicRule)
+]
 
 
 class AlertOptions(Options):

@@ -25,7 +25,9 @@ def test_rows_follow_the_contract(warehouse):
         "new": "19.90",
         "observed_at": "2026-01-02T00:00:00+00:00",
         "cause": "site",
+        "parts": None,
     }
+    del changed["parts"]
     assert (commit.version, commit.records, commit.changed, commit.sample) == (2, 1, 1, [changed])
 
 

@@ -37,6 +37,7 @@ CHANGE_COLUMNS: Types = {
     "cause": sa.Text(),
     "visit": sa.Text(),
     "sequence": sa.BigInteger(),
+    "parts": JSON,
 }
 MARK_COLUMNS: Types = {"source": sa.Text(), "synced_at": sa.DateTime(), "mark": sa.Text()}
 

@@ -4,13 +4,14 @@ from extraction_pipeline.extraction.llm.answers import Answers
 from extraction_pipeline.extraction.llm.extractor import Extractor, check_model
 from extraction_pipeline.extraction.llm.failures import ModelUnavailable
 from extraction_pipeline.extraction.llm.prompts import Briefing
-from extraction_pipeline.extraction.llm.proposals import Proposal
+from extraction_pipeline.extraction.llm.proposals import Judgement, Proposal
 from extraction_pipeline.extraction.llm.view import PromptPage
 
 __all__ = [
     "Answers",
     "Briefing",
     "Extractor",
+    "Judgement",
     "ModelUnavailable",
     "PromptPage",
     "Proposal",

@@ -48,7 +48,7 @@ FRAMING_TOKENS = 500  # what chat templates and providers' own instructions may 
 BACKOFF = wait_exponential_jitter()
 
 T = TypeVar("T")
-Purpose = Literal["extract", "audit", "selector", "describe"]
+Purpose = Literal["extract", "audit", "selector", "describe", "alert"]
 
 
 @dataclass(frozen=True)

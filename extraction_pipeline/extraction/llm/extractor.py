@@ -14,6 +14,7 @@ from extraction_pipeline.extraction.llm.assembly import RecordBuilder
 from extraction_pipeline.extraction.llm.budget import Budget
 from extraction_pipeline.extraction.llm.caller import Caller, Request
 from extraction_pipeline.extraction.llm.choosing import choice_shape, excerpt, shortlist
+from extraction_pipeline.extraction.llm.chunks import split
 from extraction_pipeline.extraction.llm.failures import ModelUnavailable, RequestFailed, TooLong
 from extraction_pipeline.extraction.llm.incremental import (
     LEFT_OUT,
@@ -25,9 +26,12 @@ from extraction_pipeline.extraction.llm.model import Model
 from extraction_pipeline.extraction.llm.own_text import OwnTexts
 from extraction_pipeline.extraction.llm.prompts import Briefing
 from extraction_pipeline.extraction.llm.proposals import (
+    Judgement,
+    JudgementReply,
     Proposal,
     SelectorReply,
     TableReply,
+    read_judgement,
     read_proposal,
     read_selector,
 )
@@ -161,6 +165,16 @@ class Extractor:
             except RequestFailed:
                 break
         return None
+
+    def judge_change(self, url: str, topic: str, name: str, parts: Sequence[str]) -> Judgement:
+        """Ask whether the changed parts of one record concern a topic. Raises a PipelineError."""
+        room = room_beside(self._caller, prompts.JUDGE, prompts.change_question(topic, name, ""))
+        for chunk in split([Block(f"{part}\n") for part in parts], room):
+            user = prompts.change_question(topic, name, chunk.text)
+            request = Request(url, "alert", prompts.JUDGE, user, JudgementReply)
+            if (judgement := self._caller.ask(request, read_judgement)).concerns_topic:
+                return judgement
+        return Judgement(False, "")
 
     def describe_fields(self, page: Page, sentence: str) -> Proposal:
         """The table that a sentence asks for. Raises a PipelineError if there is none."""

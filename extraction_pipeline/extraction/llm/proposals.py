@@ -1,4 +1,4 @@
-"""The model's proposals: a selector for a field, or the fields for a sentence."""
+"""Read the model's short replies: a selector, the fields for a sentence, or a judgement."""
 
 import re
 from typing import Any, Literal, NamedTuple
@@ -28,6 +28,23 @@ class TableReply(ReplyShape):
 class Proposal(NamedTuple):
     fields: dict[str, Field]
     many: bool  # the page lists many records
+
+
+class JudgementReply(ReplyShape):
+    summary: str  # first, so that the model has read the change by the time that it decides
+    relevant: Literal["yes", "no"]
+
+
+class Judgement(NamedTuple):
+    concerns_topic: bool
+    sentence: str  # on what changed
+
+
+def read_judgement(data: Any) -> Judgement:
+    said = str(data.get("relevant")).strip().lower() if isinstance(data, dict) else ""
+    if said not in ("yes", "no", "true", "false"):
+        raise RequestFailed("the model's reply says neither yes nor no")
+    return Judgement(said in ("yes", "true"), str(data.get("summary") or ""))
 
 
 def read_selector(data: Any) -> str | None:
