@@ -1,7 +1,7 @@
 """Gets a source's pages into the archive, and tells healthy pages from the rest."""
 
 from extraction_pipeline.fetching.browser import check_browser
-from extraction_pipeline.fetching.crawler import crawl
+from extraction_pipeline.fetching.crawler import crawl, crawl_again
 from extraction_pipeline.fetching.health import diagnose
 from extraction_pipeline.fetching.importing import import_pages
 from extraction_pipeline.fetching.launching import find_browser
@@ -17,6 +17,7 @@ __all__ = [
     "SiteSurvey",
     "check_browser",
     "crawl",
+    "crawl_again",
     "diagnose",
     "find_browser",
     "import_pages",

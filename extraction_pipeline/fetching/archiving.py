@@ -1,5 +1,7 @@
 """Judges a reply, keeps its body in the archive, and says what it means for the visit."""
 
+from datetime import UTC, datetime
+
 from extraction_pipeline.archive import Archive
 from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.fetching.deltas import put_body
@@ -8,9 +10,11 @@ from extraction_pipeline.fetching.pages import FetchedPage, PageError, Verdict, 
 from extraction_pipeline.fetching.responses import HttpResponse
 from extraction_pipeline.fetching.secrets import Secrets, without_userinfo
 from extraction_pipeline.page import Page
+from extraction_pipeline.retry_after import http_time
 from extraction_pipeline.sources import Source
 
 PROBLEMS_SHOWN = 5
+SEEMS_GONE = ("gone", "soft_404")
 
 
 def archive_response(
@@ -28,6 +32,8 @@ def archive_response(
     page.final_url = "" if final_url == page.url else final_url
     page.status, page.encoding, page.rendered = reply.status, reply.encoding, reply.rendered
     page.etag, page.last_modified = reply.etag, reply.last_modified
+    if seconds := http_time(reply.last_modified):
+        page.modified = datetime.fromtimestamp(seconds, UTC)
     verdict = judge_status(reply.status) or (
         judge_redirect(asked, reply.address) if asked else None
     )
@@ -51,12 +57,20 @@ def _judge(document: Page) -> Verdict | None:
         return "refused", str(error)
 
 
+def has_own_pages(source: Source) -> bool:
+    """Return True if each page of the source stands for one item, and not for part of a list."""
+    options = source.options
+    return bool(options.whole_site) or (options.records == "one" and not options.paginate)
+
+
 def makes_incomplete(page: FetchedPage, source: Source) -> bool:
-    """Whether records may be missing because of this page."""
+    """Return True if records may be missing because of this page.
+
+    An item's own page that seems to be gone is judged later, by the second look.
+    """
     if page.outcome == "ok" or page.role == "detail" or page.example:
         return False
-    is_one_record = source.options.records == "one" and not source.options.paginate
-    return not (page.outcome == "gone" and is_one_record)
+    return not (page.outcome in SEEMS_GONE and has_own_pages(source))
 
 
 def summarize(pages: list[FetchedPage]) -> list[str]:

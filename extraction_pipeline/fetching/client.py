@@ -68,6 +68,7 @@ class Client:
         body: RequestBody | None = None,
         limit: int = limits.MAX_PAGE_BYTES,
         is_robots: bool = False,
+        past_caches: bool = False,
     ) -> HttpResponse:
         """With a `previous` page, the reply may be a 304. A `body` is POSTed. Raises PageError."""
         hops, asked = 0, address
@@ -75,6 +76,8 @@ class Client:
             url = parse_address(address)
             may_be_private = await self.admit(url, may_be_private, asked, is_robots=is_robots)
             headers = self._validators(url, previous)
+            if past_caches:
+                headers["cache-control"] = "no-cache"
             if body:
                 headers["content-type"] = body.media_type
             headers = self.access.outgoing(url, headers, is_own_body=body is not None)
@@ -189,6 +192,7 @@ def _reply(address: str, response: aiohttp.ClientResponse, body: bytes) -> HttpR
         encoding=_validator(response.charset or "") or None,
         etag=_validator(headers.get("etag", "")),
         last_modified=modified,
+        has_length=response.content_length is not None,
         retry_after=headers.get("retry-after", "").strip(),
         next_link=_next_link(response),
         total=_count(response, TOTAL_HEADERS),

@@ -2,20 +2,23 @@
 
 import asyncio
 from collections.abc import Mapping
+from dataclasses import replace
 from datetime import UTC, date, datetime
+from typing import Any
 
 from extraction_pipeline.archive import Archive
 from extraction_pipeline.errors import PipelineError, SourceError
-from extraction_pipeline.fetching.archiving import makes_incomplete, summarize
+from extraction_pipeline.fetching.archiving import has_own_pages, makes_incomplete, summarize
 from extraction_pipeline.fetching.event_loop import run_to_end
 from extraction_pipeline.fetching.fetcher import Fetched
 from extraction_pipeline.fetching.journal import Journal
 from extraction_pipeline.fetching.listings import Listings
-from extraction_pipeline.fetching.pages import Crawl, FetchedPage, Probe, Progress
+from extraction_pipeline.fetching.pages import Crawl, DataTest, FetchedPage, Probe, Progress
 from extraction_pipeline.fetching.session import FetchSession, open_session
 from extraction_pipeline.fetching.sitemaps import sitemap_targets
 from extraction_pipeline.fetching.targets import (
     PageRequest,
+    Via,
     expand,
     listed_targets,
     sitemap_files,
@@ -52,31 +55,74 @@ def crawl(
         _example(source, url, role, day) for role, urls in (examples or {}).items() for url in urls
     ]
     named = [*listed, *sitemaps, *teaching]
-
-    async def visit() -> Crawl:
-        async with open_session(
-            source, settings, archive, named, probe.has_data, previous, shard, journal
-        ) as session:
-            crawler = Crawler(session, probe, progress)
-            await crawler.start(listed, sitemaps, shard)
-            return session.with_findings(await crawler.run(teaching))
-
-    async def visit_whole_site() -> Crawl:
-        # Most of a site's pages have no data, and are no reason to start a browser.
-        async with open_session(
-            source, settings, archive, named, lambda *_: None, previous, shard, journal
-        ) as session:
-            crawler = SiteCrawler(session, probe.read_item, progress)
-            await crawler.teach(teaching, probe)
-            return session.with_findings(await crawler.run(listed, sitemaps))
-
-    if not source.options.whole_site:
-        return run_to_end(visit())
-    if source.options.follow or source.options.shards > 1 or not all(t.address for t in listed):
+    whole_site = source.options.whole_site
+    if whole_site and (
+        source.options.follow or source.options.shards > 1 or not all(t.address for t in listed)
+    ):
         raise SourceError(
             f"{source.path}: `whole_site` takes no `follow`, `shards` or saved files. Remove them."
         )
-    return run_to_end(visit_whole_site())
+
+    async def walk(session: FetchSession) -> Crawl:
+        if whole_site:
+            site = SiteCrawler(session, probe.read_item, progress)
+            await site.teach(teaching, probe)
+            return await site.run(listed, sitemaps)
+        crawler = Crawler(session, probe, progress)
+        await crawler.start(listed, sitemaps, shard)
+        return await crawler.run(teaching)
+
+    async def visit() -> Crawl:
+        has_data = _data_test(source, probe)
+        async with open_session(
+            source, settings, archive, named, has_data, previous, shard, journal
+        ) as session:
+            found = await walk(session)
+            if session.shortcuts.has_failed and any(p.status == 304 for p in found.fetched):
+                # Pages were skipped before a sample showed that the shortcut does not hold.
+                session.frontier.reset()
+                found = await walk(session)
+            return session.with_findings(found)
+
+    return run_to_end(visit())
+
+
+def crawl_again(
+    source: Source,
+    settings: Settings,
+    archive: Archive,
+    starts: list[FetchedPage],
+    *,
+    previous: Crawl | None,
+    probe: Probe,
+    day: date,
+) -> Crawl:
+    """Fetch some of a visit's main pages once more, past any cache, with their further pages."""
+    source = replace(source, options=source.options.model_copy(update={"follow": None}))
+    listed = listed_targets(source, day)
+    by_url = {target.url: target for target in listed}
+
+    def request(page: FetchedPage, session: FetchSession) -> PageRequest:
+        address = session.client.access.address_of(page.url)
+        via: Via = "sitemap" if page.from_sitemap else "link"
+        linked = PageRequest(page.url, address, via, "main", page.may_be_private)
+        return replace(by_url.get(page.url, linked), lastmod=page.lastmod, past_caches=True)
+
+    async def visit() -> Crawl:
+        named, has_data = listed + sitemap_files(source, day), _data_test(source, probe)
+        async with open_session(
+            source, settings, archive, named, has_data, previous, takes_shortcuts=False
+        ) as session:
+            crawler = Crawler(session, probe, None)
+            await crawler.start([request(page, session) for page in starts], [], (0, 1))
+            return await crawler.run([])
+
+    return run_to_end(visit())
+
+
+def _data_test(source: Source, probe: Probe) -> DataTest:
+    # Most pages of a whole site have no data, and are no reason to start a browser.
+    return (lambda *_: None) if source.options.whole_site else probe.has_data
 
 
 def _example(source: Source, url: str, role: Role, day: date) -> PageRequest:
@@ -94,6 +140,7 @@ class Crawler:
         self._pages: list[tuple[int, FetchedPage]] = []
         self._details: dict[str, PageRequest] = {}
         self._waiting = 0
+        self._memory: dict[str, Any] = {}
 
     async def start(
         self, listed: list[PageRequest], sitemaps: list[PageRequest], shard: tuple[int, int]
@@ -113,6 +160,24 @@ class Crawler:
                 begin(target)
                 if self._frontier.overflowed:
                     break
+            self._memory["sitemaps"] = [*self._source.options.sitemaps, pattern]
+            for target in self._last_sitemap_items():
+                if self._frontier.is_new(target) and target.in_shard(shard):
+                    self._memory.setdefault("unlisted", []).append(target.url)
+                    self._put(target, listing=self._frontier.admitted)
+
+    def _last_sitemap_items(self) -> list[PageRequest]:
+        """An item that has left its sitemap is not gone until its own page is."""
+        last, address_of = self._session.previous, self._session.client.access.address_of
+        if not last or last.memory.get("sitemaps") != self._memory["sitemaps"]:
+            return []  # the user has chosen other pages
+        if not has_own_pages(self._source) or self._source.options.window:
+            return []
+        return [
+            PageRequest(page.url, address_of(page.url), "sitemap", "main", page.may_be_private)
+            for page in last.pages
+            if page.from_sitemap and page.outcome != "gone"
+        ]
 
     async def run(self, teaching: list[PageRequest]) -> Crawl:
         await self._frontier.drain(self._visit)
@@ -136,7 +201,7 @@ class Crawler:
             self._gaps.append(f"Stopped at `max_pages: {limit}`; raise it to read the rest")
         failed = [page for page in pages if makes_incomplete(page, self._source)]
         gaps = summarize(failed) + self._gaps
-        return Crawl(pages, not gaps, gaps, self._listings.memory)
+        return Crawl(pages, not gaps, gaps, self._memory | self._listings.memory)
 
     def _put(self, target: PageRequest, listing: int | None = None) -> None:
         if listing is not None:

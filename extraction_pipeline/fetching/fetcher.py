@@ -1,6 +1,8 @@
 """Gets one page into the archive: from a file, over HTTP or through the browser."""
 
 import asyncio
+import dataclasses
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 
@@ -8,12 +10,20 @@ from msgspec.structs import replace
 from yarl import URL
 
 from extraction_pipeline.archive import Archive
+from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.fetching.archiving import archive_response
 from extraction_pipeline.fetching.client import Client
-from extraction_pipeline.fetching.health import LOST_ITS_END
+from extraction_pipeline.fetching.copies import OLDER_COPY, is_cut_short, is_older_copy
+from extraction_pipeline.fetching.health import CUT_SHORT, LOST_ITS_END
 from extraction_pipeline.fetching.pages import Crawl, FetchedPage, PageError, open_page
 from extraction_pipeline.fetching.responses import HttpResponse
 from extraction_pipeline.fetching.saved import read_saved
+from extraction_pipeline.fetching.shortcuts import (
+    Shortcut,
+    Shortcuts,
+    has_same_lastmod,
+    shows_the_same,
+)
 from extraction_pipeline.fetching.targets import PageRequest
 from extraction_pipeline.page import Page
 from extraction_pipeline.sources import Source
@@ -37,8 +47,14 @@ class Fetched:
 
 class Fetcher:
     def __init__(
-        self, source: Source, archive: Archive, client: Client, previous: Crawl | None
+        self,
+        source: Source,
+        archive: Archive,
+        client: Client,
+        previous: Crawl | None,
+        shortcuts: Shortcuts,
     ) -> None:
+        self._shortcuts = shortcuts
         self._source = source
         self._archive = archive
         self._client = client
@@ -55,8 +71,8 @@ class Fetcher:
         elif (
             last
             and last.fetched_at
-            and target.lastmod
-            and last.lastmod == target.lastmod < last.fetched_at
+            and has_same_lastmod(last, target.lastmod)
+            and self._shortcuts.allows("lastmod", target.url)
             and _is_within(last, timedelta(hours=options.recheck_hours))
         ):
             page = self._unchanged(target, last, last.fetched_at)
@@ -72,19 +88,56 @@ class Fetcher:
         try:
             if not target.address:
                 return await self.file(target, await asyncio.to_thread(read_saved, target.path))
-            previous = self._previous.get(target.url)
-            if previous and previous.outcome != "ok":
-                previous = None
-            reply = await self._get(target, previous)
-            if previous and reply.status == 304:
-                if await self._is_archived(previous):
-                    return Fetched(
-                        self._unchanged(target, previous, datetime.now(UTC)), private=reply.private
-                    )
+            last = self._healthy_copy(target.url)
+            is_conditional = not target.past_caches and self._shortcuts.allows("304", target.url)
+            reply = await self._get(target, last if is_conditional else None)
+            if last and is_conditional and reply.status == 304:
+                if await self._is_archived(last):
+                    page = self._unchanged(target, last, datetime.now(UTC))
+                    return Fetched(replace(page, older_since=None), private=reply.private)
                 reply = await self._get(target, None)
-            return await self.file(target, reply)
+            fetched = await self.file(target, reply)
+            if last and fetched.page.outcome == "ok":
+                return await self._checked(target, fetched, last, reply.has_length)
+            return fetched
         except PageError as error:
             return self.failure(target, error)
+
+    async def _checked(
+        self, target: PageRequest, fetched: Fetched, last: FetchedPage, has_length: bool
+    ) -> Fetched:
+        """Compare a healthy page with its last copy, and return the one that should stand."""
+        page = fetched.page
+        if (
+            self._shortcuts.is_same_request
+            and is_older_copy(page, last)
+            and await self._is_archived(last)
+        ):
+            if not target.past_caches:
+                return await self.plain(dataclasses.replace(target, past_caches=True))
+            stored = self._unchanged(target, last, last.fetched_at or datetime.now(UTC))
+            stored.older_since = last.older_since or page.fetched_at
+            return dataclasses.replace(fetched, page=stored, document=None, cut_short=OLDER_COPY)
+        if not has_length and page.kind == "text" and page.digest != last.digest:
+            with suppress(PipelineError):  # the last copy is lost
+                await asyncio.to_thread(self._check_end, fetched, Fetched(last))
+        return fetched
+
+    def _check_end(self, fetched: Fetched, last: Fetched) -> None:
+        document = self.document(fetched)
+        # A JSON document or a PDF that breaks off cannot be parsed, but lines can.
+        if document.format == "csv" and is_cut_short(document.body, self.document(last).body):
+            fetched.page.outcome, fetched.page.reason = CUT_SHORT
+
+    def _check_shortcuts(self, tested: list[Shortcut], fetched: Fetched, last: FetchedPage) -> None:
+        with suppress(PipelineError):  # a copy that cannot be read proves nothing
+            if not shows_the_same(self.document(fetched), self.document(Fetched(last))):
+                for shortcut in tested:
+                    self._shortcuts.distrust(shortcut)
+
+    def _healthy_copy(self, url: str) -> FetchedPage | None:
+        last = self._previous.get(url)
+        return last if last and last.outcome == "ok" else None
 
     async def file(self, target: PageRequest, reply: HttpResponse) -> Fetched:
         page = self._new_entry(target)
@@ -118,6 +171,9 @@ class Fetcher:
         # A 304 would vouch neither for a reply to another body, nor for the headers that lead on.
         if target.body or fetched.is_paged_by_headers:
             page.etag = page.last_modified = ""
+        last = self._healthy_copy(target.url) if page.outcome == "ok" else None
+        if last and (tested := self._shortcuts.tested_by(last, page)):
+            await asyncio.to_thread(self._check_shortcuts, tested, fetched, last)
         return fetched
 
     def failure(self, target: PageRequest, error: PageError) -> Fetched:
@@ -145,6 +201,8 @@ class Fetcher:
             position=target.position,
             ends=previous is not None and previous.ends,
             lastmod=target.lastmod,
+            from_sitemap=target.via == "sitemap",
+            may_be_private=target.may_be_private,
         )
 
     async def _get(self, target: PageRequest, previous: FetchedPage | None) -> HttpResponse:
@@ -153,6 +211,7 @@ class Fetcher:
             may_be_private=target.may_be_private,
             previous=previous,
             body=target.body,
+            past_caches=target.past_caches,
         )
 
     async def _is_archived(self, page: FetchedPage) -> bool:
@@ -169,6 +228,8 @@ class Fetcher:
             lastmod=target.lastmod,
             example=target.via == "example",
             position=target.position,
+            from_sitemap=target.via == "sitemap",
+            may_be_private=target.may_be_private,
         )
 
 

@@ -32,6 +32,11 @@ class Frontier:
         self._seen.add(identity)
         return True
 
+    def reset(self) -> None:
+        """Forget the pages that were admitted, so that the visit can start over."""
+        self.admitted, self.overflowed = 0, False
+        self._seen.clear()
+
     def take_room(self, pages: int) -> bool:
         if self.admitted + pages > self._max_pages:
             self.overflowed = True

@@ -22,6 +22,7 @@ LOST_ITS_END: Verdict = (
         "or set `render: always` if the site now always sends it so"
     ),
 )
+CUT_SHORT: Verdict = "failed", "breaks off in the middle of a line; run again later"
 VERDICTS: dict[PageFault | None, Verdict] = {
     PageFault.BLANK: BLANK,
     PageFault.CUT_OFF: (

@@ -1,7 +1,6 @@
-"""Signs in by a source's declared steps, and again when the session has expired."""
+"""Notices a page that is signed out, and signs in by the source's steps if it declares any."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
 
 from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.fetching.browser import Browser
@@ -11,38 +10,40 @@ from extraction_pipeline.fetching.health import diagnose
 from extraction_pipeline.fetching.logins import login_path, write_login
 from extraction_pipeline.fetching.pages import DataTest, PageError
 from extraction_pipeline.fetching.selecting import checked_css
+from extraction_pipeline.fetching.session_marks import Fetch, SessionMarks
 from extraction_pipeline.fetching.targets import PageRequest, listed_address
 from extraction_pipeline.page.css import select
 from extraction_pipeline.sources import Source
-from extraction_pipeline.sources.fetch_options import SignIn
 
 MAX_SIGN_INS = 10  # in one visit
 STILL_OUT = "is still signed out after `fetch.sign_in`; check its steps and the password"
+EXPIRED = "shows only what a visitor who is signed out sees; run `login` again"
 
 
 class LoginRenewal:
     def __init__(
         self,
         source: Source,
-        form: SignIn,
         client: Client,
         browser: Browser,
         fetcher: Fetcher,
         has_data: DataTest,
+        marks: SessionMarks | None,
     ) -> None:
-        self._source, self._form, self._client = source, form, client
+        self.marks = marks
+        self._source, self._client = source, client
         self._browser, self._fetcher, self._has_data = browser, fetcher, has_data
-        self._address = listed_address(source, form.url)
-        self._sign = form.signed_in and checked_css(source, "sign_in.signed_in", form.signed_in)
+        self._form = form = source.options.fetch.sign_in
+        self._address = listed_address(source, form.url) if form else None
+        sign = form and form.signed_in
+        self._sign = checked_css(source, "sign_in.signed_in", sign) if sign else None
         self._signing_in = asyncio.Lock()
         self._sign_ins = 0
         self._failure: PageError | None = None
         # Sites lock an account whose password is tried over and over.
         self._has_worked = True
 
-    async def fetch(
-        self, target: PageRequest, fetch: Callable[[PageRequest], Awaitable[Fetched]]
-    ) -> Fetched:
+    async def fetch(self, target: PageRequest, fetch: Fetch) -> Fetched:
         if not target.address:
             return await fetch(target)
         try:
@@ -50,19 +51,22 @@ class LoginRenewal:
                 await self._renew(0)
             used = self._sign_ins
             fetched = await fetch(target)
-            is_out = await asyncio.to_thread(self._is_signed_out, fetched)
+            is_out = await self._is_signed_out(target, fetched, fetch)
             if is_out and await self._renew(used):
                 used, fetched = self._sign_ins, await fetch(target)
-                is_out = await asyncio.to_thread(self._is_signed_out, fetched)
+                is_out = await self._is_signed_out(target, fetched, fetch)
         except PageError as error:
             return self._fetcher.failure(target, error)
-        if is_out:
-            fetched.page.outcome, fetched.page.reason = "login", STILL_OUT
+        if is_out and (self._form or fetched.page.outcome == "ok"):
+            fetched.page.outcome = "login"
+            fetched.page.reason = STILL_OUT if self._form else EXPIRED
         self._has_worked |= used == self._sign_ins and fetched.page.outcome == "ok"
         return fetched
 
     async def _renew(self, used: int) -> bool:
         """Whether there is a newer login than the one `used`. Raises PageError."""
+        if not (self._form and self._address):
+            return False
         async with self._signing_in:
             if self._failure:
                 raise self._failure.with_traceback(None)
@@ -78,7 +82,12 @@ class LoginRenewal:
                     write_login(login_path(self._source), login)
             return self._sign_ins > used
 
-    def _is_signed_out(self, fetched: Fetched) -> bool:
+    async def _is_signed_out(self, target: PageRequest, fetched: Fetched, fetch: Fetch) -> bool:
+        if self._form is not None and await asyncio.to_thread(self._asks_to_sign_in, fetched):
+            return True
+        return self.marks is not None and await self.marks.is_signed_out(target, fetched, fetch)
+
+    def _asks_to_sign_in(self, fetched: Fetched) -> bool:
         """This blocks."""
         page = fetched.page
         if page.final_url.partition("?")[0] == self._address:

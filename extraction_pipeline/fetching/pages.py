@@ -50,6 +50,10 @@ class FetchedPage(Struct, omit_defaults=True, gc=False):
     lastmod: datetime | None = None  # as its sitemap gave it
     base: str = ""  # the digest of the archived page that `delta` turns into this one
     delta: bytes = b""
+    modified: datetime | None = None  # as its server dates it
+    older_since: datetime | None = None  # from when the server has only given an older copy
+    from_sitemap: bool = False
+    may_be_private: bool = False  # what led to it may lead to a private address
 
     @property
     def stored(self) -> str:
@@ -64,6 +68,10 @@ class Crawl(Struct):
     memory: dict[str, Any] = field(default_factory=dict)  # for the next visit
     # The menus and categories of a whole site, which lead to `pages` and hold no records.
     navigation: list[FetchedPage] = field(default_factory=list)
+    # The items' own pages that a second look found to be gone.
+    gone: list[str] = field(default_factory=list)
+    # The keys of the records that only the first look at a list saw.
+    seen_once: list[str] = field(default_factory=list)
 
     @property
     def fetched(self) -> list[FetchedPage]:

@@ -21,6 +21,7 @@ class HttpResponse:
     encoding: str | None = None
     etag: str = ""
     last_modified: str = ""
+    has_length: bool = True  # so that a body that breaks off is noticed
     retry_after: str = ""
     next_link: str = ""  # from the Link header, or where the browser's click for more led
     total: int | None = None  # of the records on all pages, by a header

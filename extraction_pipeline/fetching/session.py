@@ -17,6 +17,8 @@ from extraction_pipeline.fetching.login_renewal import LoginRenewal
 from extraction_pipeline.fetching.pages import Crawl, DataTest
 from extraction_pipeline.fetching.politeness import Politeness
 from extraction_pipeline.fetching.rendering import Renderer
+from extraction_pipeline.fetching.session_marks import SessionMarks
+from extraction_pipeline.fetching.shortcuts import Shortcuts
 from extraction_pipeline.fetching.targets import PageRequest
 from extraction_pipeline.page.listing_end import show_one_list
 from extraction_pipeline.settings import Settings
@@ -33,6 +35,7 @@ class FetchSession:
     frontier: Frontier
     login: LoginRenewal | None
     journal: Journal | None
+    shortcuts: Shortcuts
     _resuming: set[int] = field(default_factory=set)  # listings that are still read from `journal`
 
     async def fetch(self, target: PageRequest) -> Fetched:
@@ -76,7 +79,10 @@ class FetchSession:
             return False
 
     def with_findings(self, crawl: Crawl) -> Crawl:
-        """Add what the visit found out about rendering."""
+        """Add what the visit found out about rendering, shortcuts and the login."""
+        crawl.memory |= self.shortcuts.memory
+        if self.login and self.login.marks:
+            crawl.memory["signed in"] = self.login.marks.memory
         crawl.problems += self.renderer.advice
         if self.renderer.needs:
             crawl.memory["render"] = self.renderer.needs
@@ -93,8 +99,18 @@ async def open_session(
     previous: Crawl | None = None,
     shard: tuple[int, int] = (0, 1),
     journal: Journal | None = None,
+    *,
+    takes_shortcuts: bool = True,
 ) -> AsyncIterator[FetchSession]:
     """`listed` are the addresses that the source file names."""
+
+    async def as_visitor(target: PageRequest) -> Fetched:
+        visitor = _signed_out(source)
+        async with open_session(
+            visitor, settings, archive, listed, has_data, previous, takes_shortcuts=False
+        ) as session:
+            return await session.fetch(target)
+
     access = Access(source, (target for target in listed if target.address))
     politeness = Politeness(source.options.fetch, shard)
     # Workers beyond the host's limit archive their pages while the others fetch.
@@ -103,9 +119,19 @@ async def open_session(
         Client(source.options.fetch, access, politeness) as client,
         Browser(source, settings, client, frontier) as browser,
     ):
-        fetcher = Fetcher(source, archive, client, previous)
+        shortcuts = Shortcuts(source, previous, allowed=takes_shortcuts)
+        fetcher = Fetcher(source, archive, client, previous, shortcuts)
         renderer = Renderer(source, fetcher, browser, has_data, previous)
-        login = None
-        if form := source.options.fetch.sign_in:
-            login = LoginRenewal(source, form, client, browser, fetcher, has_data)
-        yield FetchSession(source, previous, client, fetcher, renderer, frontier, login, journal)
+        login, form = None, source.options.fetch.sign_in
+        if form or access.login:
+            known = previous.memory.get("signed in") if previous else None
+            marks = None if form and form.signed_in else SessionMarks(fetcher, as_visitor, known)
+            login = LoginRenewal(source, client, browser, fetcher, has_data, marks)
+        yield FetchSession(
+            source, previous, client, fetcher, renderer, frontier, login, journal, shortcuts
+        )
+
+
+def _signed_out(source: Source) -> Source:
+    fetch = source.options.fetch.model_copy(update={"login": None, "sign_in": None})
+    return replace(source, options=source.options.model_copy(update={"fetch": fetch}))

@@ -83,6 +83,11 @@ class SiteItems:
         """Return True if another fetched page calls this address its own."""
         return url in self._claims
 
+    def is_renamed(self, url: str) -> bool:
+        """Return True if a page shows another name than it did on the last visit."""
+        name = zlib.crc32(self._name(url).encode())
+        return self._stored_names.get(url, name) != name
+
     def is_side_page(self, url: str) -> bool:
         """Return True if a more usual kind of page has the same `?id=`, as for a reviews page."""
         own = self._routes[route_of(url)]

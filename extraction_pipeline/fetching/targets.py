@@ -42,6 +42,7 @@ class PageRequest:
     body: RequestBody | None = None  # to POST
     loads_more: bool = False  # the browser is to find and work its button, or to scroll
     lastmod: datetime | None = None  # as its sitemap gives it
+    past_caches: bool = False  # no cache on the way, nor our own copy, is to answer
 
     @property
     def identity(self) -> str:

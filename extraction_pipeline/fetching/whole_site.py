@@ -5,14 +5,14 @@ The last visit's items are always fetched again, so a link that is missed remove
 
 import asyncio
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from yarl import URL
 
 from extraction_pipeline.errors import PipelineError
-from extraction_pipeline.fetching.archiving import summarize
+from extraction_pipeline.fetching.archiving import makes_incomplete, summarize
 from extraction_pipeline.fetching.fetcher import Fetched
 from extraction_pipeline.fetching.health import diagnose
 from extraction_pipeline.fetching.pages import Crawl, FetchedPage, PageError, Probe, Progress
@@ -32,6 +32,7 @@ from extraction_pipeline.page import Page
 from extraction_pipeline.values import clean_url
 
 USUAL_SITEMAPS = ("/sitemap.xml", "/sitemap_index.xml", "/wp-sitemap.xml")
+SITEMAPS = "sitemaps"
 UNANSWERED = ("failed", "blocked", "deferred")
 
 
@@ -66,8 +67,11 @@ class SiteCrawler:
         )
         self._budget = self._left = sample or options.max_pages
         self._last = last = session.previous or Crawl()
-        self._known = {page.url for page in last.pages if not page.example}
-        self._known.update(last.memory.get("unvisited", ()))
+        known = [page.url for page in last.pages if not page.example and page.outcome != "gone"]
+        known += last.memory.get("unvisited", ())
+        self._known = {url for url in known if re.search(options.url_pattern or "", url)}
+        # By each list, or SITEMAPS, the addresses that it names.
+        self._entries: defaultdict[str, set[str]] = defaultdict(set)
         self._pages: dict[str, FetchedPage] = {}
         self._items: dict[str, bool | None] = {}  # with the copies, until the end
         self._listed: set[str] = set()  # by a sitemap, or a page that is no item
@@ -107,7 +111,6 @@ class SiteCrawler:
         self._shortcuts.review(self._items.keys() - self._known)
         await self._drain()
         await asyncio.to_thread(self._drop_copies)
-        await self._drop_departed()
         return self._result()
 
     async def _start(self, starts: list[PageRequest], listed: list[PageRequest]) -> bool:
@@ -161,6 +164,7 @@ class SiteCrawler:
             return None
         request = self._request(address, private)
         self._listed.add(request.url)
+        self._entries[SITEMAPS].add(request.url)
         self.queue.put(request, 1)
         return request
 
@@ -202,8 +206,8 @@ class SiteCrawler:
         if found.has_button and not self.sitemaps:
             fetched = await self._session.renderer.load_more(link.request, fetched, is_sure=True)
             found, page = await asyncio.to_thread(self._read, link, fetched), fetched.page
-            if fetched.cut_short:
-                self._gaps.append(f"{url}: {fetched.cut_short}")
+        if fetched.cut_short:
+            self._gaps.append(f"{url}: {fetched.cut_short}")
         self._pages[url] = page
         if found.is_item is not False:
             self._add_item(link, found, found.canonical or page.final_url, fetched.private)
@@ -285,6 +289,7 @@ class SiteCrawler:
                 known = self._offer(address, link, private, is_leaf, address in found.nofollow)
             if known and not is_leaf:
                 url, is_like_items = known.request.url, self.queue.holds_items(known.pattern)
+                self._entries[link.request.url].add(url)
                 if self._is_first_listing(url):
                     is_fruitful |= is_like_items
                 leads_to_items |= is_like_items
@@ -329,6 +334,8 @@ class SiteCrawler:
             copy: kept
             for copy, kept in self._site_items.copies().items()
             if copy not in self._starts or self._site_items.is_canonical(kept)
+            # A stored item's page that now shows something else may be in trouble.
+            if not self._site_items.is_renamed(copy)
         }
         self._listed |= self._shortcuts.stand_ins
         # A guess that shows some other item than was meant may be the site's default page.
@@ -337,18 +344,23 @@ class SiteCrawler:
         for url in self._copies.keys() | strays:
             self._items.pop(url, None)
 
-    async def _drop_departed(self) -> None:
-        """A known page that nothing lists any more stays only while it shows an item."""
-        for url in (self._known & self._items.keys()) - self._listed:
-            document = await asyncio.to_thread(self._open, url)
-            if await asyncio.to_thread(self._has_departed, document):
-                del self._items[url]
+    def _note_unlisted(self, crawl: Crawl, items: set[str]) -> None:
+        """Tell the second look which items no list names any more.
 
-    def _has_departed(self, document: Page) -> bool:
-        if self._test(document) is not False:
-            return False
-        verdict = diagnose(document)
-        return not verdict or verdict[0] == "soft_404"
+        A list that has lost most of its items at once may be showing a notice in their place, so
+        its silence about them does not count.
+        """
+        entries = {url: named & items for url, named in self._entries.items()}
+        unlisted = (self._known & items) - self._listed
+        doubted: set[str] = set()
+        for url, before in self._last.memory.get("entries", {}).items():
+            page = self._pages.get(url)
+            is_there = url == SITEMAPS or (page is not None and page.outcome != "gone")
+            if is_there and 2 * len(lost := unlisted.intersection(before)) > len(before):
+                entries[url] = entries.get(url, set()) | lost
+                doubted |= lost
+        crawl.memory["entries"] = {url: sorted(named) for url, named in entries.items() if named}
+        crawl.memory["unlisted"] = sorted(unlisted - doubted)
 
     def _result(self) -> Crawl:
         links = self.queue.links
@@ -359,15 +371,16 @@ class SiteCrawler:
             pattern = links[url].pattern
             is_likely = sure[pattern] > 0 and self.queue.holds_items(pattern)
             is_item = url in self._items and (self._items[url] or is_likely)
-            has_left = page.outcome in ("ok", "gone") or (
-                page.outcome == "soft_404" and url not in self._listed
-            )
-            is_kept = is_item or (url in self._known and not has_left)
+            is_kept = is_item or (url in self._known and url not in self._copies)
             (crawl.pages if is_kept else crawl.navigation).append(page)
             is_news = (page.ends or url not in failed_before) and url not in self._shortcuts.guesses
-            if page.outcome != "ok" and (
-                is_kept or url in self._starts or (page.outcome in UNANSWERED and is_news)
-            ):
+            if url in self._starts:
+                has_failed = page.outcome != "ok"
+            elif is_kept:
+                has_failed = makes_incomplete(page, self._session.source)
+            else:
+                has_failed = page.outcome in UNANSWERED and bool(is_news)
+            if has_failed:
                 failed.append(page)
         gaps = summarize(failed) + self._gaps
         if self._is_out_of_budget:
@@ -381,6 +394,7 @@ class SiteCrawler:
         kept = {page.url for page in crawl.pages}
         names = self._stored_names | self._site_items.names
         crawl.memory["item_names"] = {url: names[url] for url in sorted(kept & names.keys())}
+        self._note_unlisted(crawl, kept)
         crawl.memory["copies"] = self._copies
         crawl.pages += [page for page in self._examples if page.url not in kept]
         crawl.complete, crawl.problems = not gaps, gaps + self._notes

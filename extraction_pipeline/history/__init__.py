@@ -6,6 +6,7 @@ from extraction_pipeline.history.snapshot import (
     Holding,
     Previous,
     Rereading,
+    SecondLookNeeded,
     Snapshot,
     Status,
 )
@@ -17,6 +18,7 @@ __all__ = [
     "Holding",
     "Previous",
     "Rereading",
+    "SecondLookNeeded",
     "Snapshot",
     "Status",
     "Warehouse",

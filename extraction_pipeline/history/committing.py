@@ -18,7 +18,7 @@ from extraction_pipeline.history.observations import LostFileError, Observation,
 from extraction_pipeline.history.queries import change_row, held_query
 from extraction_pipeline.history.replays import overlay
 from extraction_pipeline.history.rewriting import Rewriter, figures_of
-from extraction_pipeline.history.snapshot import Commit, Row, Snapshot
+from extraction_pipeline.history.snapshot import Commit, Row, SecondLookNeeded, Snapshot
 from extraction_pipeline.history.sql import rows
 from extraction_pipeline.history.state import SourceState, to_json
 from extraction_pipeline.history.views import FEWEST_PLACES, refresh_views
@@ -69,6 +69,10 @@ class Committer:
         if not same_layout:
             self.catalog.save_layout(observation.layout)
         outcome = self._apply(observation, place, details)
+        unproved = outcome.missed_on.difference(observation.gone_pages)
+        if unproved and self.snapshot.can_look_again and not self.replaced:
+            self.files.delete(details["records_file"])
+            raise SecondLookNeeded(unproved)
         if self.replaced or self.log.decimal_places > FEWEST_PLACES or not same_layout:
             refresh_views(self.db, self.source, self.log.decimal_places)
         holds = outcome.holds and place.is_last

@@ -45,6 +45,7 @@ class DiffResult(Struct):
     records: int
     held_removals: int
     holds: bool  # some changes are held
+    missed_on: set[str]  # the pages where the records that it counts as missing were last seen
 
 
 def advance(
@@ -71,6 +72,7 @@ class _VisitDiff:
         self.edited = redefinition(before, observation.layout)
         self.changes: list[Change] = []
         self.holds: Holds = {}
+        self.missed_on: set[str] = set()
 
     def run(self, later: Iterable[Observation]) -> DiffResult:
         known = len(self.records)
@@ -98,14 +100,14 @@ class _VisitDiff:
         self._keep_traits()
         for key, alias in aliases.items():
             self.state.put("alias", key, alias if alias != key else None)
-        if self.observation.complete and not self.observation.window:
-            self._count_misses(missing, known, cause)
+        if not self.observation.window:
+            self._count_misses(self._with_evidence(missing), known, cause)
         if self.observation.repaired:
             blame_repairs(self.changes, self.observation)
         self._keep_holds(new_holds, later)
         mark_unseen(self.state, {record.key for record in self.observation.records})
         misses = len(self.state.aspects["misses"])
-        return DiffResult(self.changes, len(self.records), misses, bool(self.holds))
+        return DiffResult(self.changes, len(self.records), misses, bool(self.holds), self.missed_on)
 
     def _keep_traits(self) -> None:
         """They are in no table, so a new one is no change."""
@@ -358,10 +360,28 @@ class _VisitDiff:
 
     def _drop_outdated(self, missing: list[str], absorbed: set[str]) -> list[str]:
         """Remove what the table would hold twice. Return the keys that are still missing."""
-        outdated = {key for key in missing if self._pending(key).old_key}
+        rekeyed = {key for key in missing if self._pending(key).old_key}
+        outdated = {key for key in rekeyed if not self._may_be_set_aside(key)}
         for key in sorted(absorbed | outdated if self.observation.complete else absorbed):
             self._remove(key, "definition")
-        return [key for key in missing if key in self.records and key not in outdated]
+        return [key for key in missing if key in self.records and key not in rekeyed]
+
+    def _may_be_set_aside(self, key: str) -> bool:
+        """Return True if a record's new key may be one that the visit set aside as a duplicate."""
+        values = self.state.values(key)
+        parts = [
+            str(self.columns[name].datatype.identity(value) if isinstance(value, str) else value)
+            for name in self.observation.layout.key
+            if (value := values.get(name)) is not None
+        ]
+        return any(all(part in held for part in parts) for held in self.observation.held_keys)
+
+    def _with_evidence(self, missing: list[str]) -> list[str]:
+        """An incomplete visit speaks only for the records whose own and only page is gone."""
+        if self.observation.complete:
+            return missing
+        gone, aspects = set(self.observation.gone_pages), self.state.aspects
+        return [k for k in missing if aspects["page"][k] in gone and k not in aspects["merged"]]
 
     def _count_misses(self, missing: list[str], known: int, cause: Cause) -> None:
         needed = self.observation.confirm_removal
@@ -373,6 +393,7 @@ class _VisitDiff:
             if masked or (unkeyed and unkeyed.could_be(self.state.values(key))):
                 self.state.put("misses", key, "0")
                 continue
+            self.missed_on.add(self.state.aspects["page"][key])
             misses = int(self.state.aspects["misses"].get(key, 0)) + 1
             if misses > 1 and not self.observation.confirms:
                 continue

@@ -68,6 +68,7 @@ class Observation(Struct):
     correction: bool = False
     rulings: dict[str, dict[str, Ruling]] = {}  # the user's, on suspect values, by key and column
     overlapping: bool = False
+    gone_pages: list[str] = []
 
     @property
     def position(self) -> str:
@@ -107,6 +108,7 @@ def observation_of(snapshot: Snapshot) -> Observation:
         snapshot.rereading,
         snapshot.correction,
         overlapping=snapshot.overlapping,
+        gone_pages=snapshot.gone_pages,
     )
 
 
@@ -129,6 +131,10 @@ class SnapshotFiles:
         name = f"{observation.observed_at:%Y%m%dT%H%M%S}-{_suffix(content)}"
         self._archive.write(f"{self._folder}/{name}", content)
         return name
+
+    def delete(self, name: str) -> None:
+        """Delete the file of a visit that was not committed."""
+        self._archive.delete(f"{self._folder}/{name}")
 
     def load(self, name: str) -> Observation:
         lines = self._lines(name)

@@ -33,6 +33,14 @@ class Rereading(Struct):
     complete: bool
 
 
+class SecondLookNeeded(Exception):
+    """A snapshot lacks stored records, and was not committed. They were last seen on `pages`."""
+
+    def __init__(self, pages: set[str]) -> None:
+        super().__init__()
+        self.pages = pages
+
+
 class Snapshot(Struct, kw_only=True):
     """All that one visit found."""
 
@@ -47,6 +55,8 @@ class Snapshot(Struct, kw_only=True):
     records: list[Record] = []  # keyed, and unique
     held_keys: set[str] = set()  # on the pages but set aside, so not to be removed
     unkeyed: list[Values] = []  # on the pages, but without a key that could be read
+    gone_pages: list[str] = []  # their records are missing, even if other pages failed
+    can_look_again: bool = False  # so a commit that lacks other records raises SecondLookNeeded
     confirm_removal: int = 1
     holding: Holding | None = None  # None: every change is stored at once
     window: bool = False  # the pages show only the newest records, so none is removed

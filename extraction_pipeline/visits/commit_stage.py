@@ -7,7 +7,8 @@ import msgspec
 from msgspec import Struct
 
 from extraction_pipeline.extraction import Learned
-from extraction_pipeline.history import Holding, Snapshot, Warehouse
+from extraction_pipeline.fetching.archiving import has_own_pages
+from extraction_pipeline.history import Holding, SecondLookNeeded, Snapshot, Warehouse
 from extraction_pipeline.records import Rejection, Repair
 from extraction_pipeline.sources.holding import HoldOptions
 from extraction_pipeline.visits.archived import is_correction
@@ -21,6 +22,7 @@ from extraction_pipeline.visits.manifests import (
     VisitOutcome,
 )
 from extraction_pipeline.visits.release import code_digest
+from extraction_pipeline.visits.second_look import SecondLook
 from extraction_pipeline.visits.selector_stage import stamp
 from extraction_pipeline.visits.work_folders import EXPIRY, close_folder
 
@@ -52,6 +54,28 @@ class Report(Struct):
 
 
 def commit_visits(job: Job, manifest: Manifest) -> list[Report]:
+    """Commit the visits. A live one first takes a second look at what it found missing."""
+    if not _may_look_again(job, manifest):
+        return _commit(job, manifest, can_look_again=False)
+    if has_own_pages(job.source):
+        manifest = SecondLook(job, manifest).at_own_pages()
+    try:
+        return _commit(job, manifest, can_look_again=True)
+    except SecondLookNeeded as needed:
+        manifest = SecondLook(job, manifest).at_lists(needed.pages)
+    return _commit(job, manifest, can_look_again=False)
+
+
+def _may_look_again(job: Job, manifest: Manifest) -> bool:
+    """Return True for a live visit that follows a snapshot, and that no other has overtaken."""
+    if not any(visit.live and visit.result and not visit.failure for visit in manifest.visits):
+        return False
+    began_after = job.get(manifest.context, Context).observed_at
+    newest = Warehouse(job.settings).previous(job.source.name).observed_at
+    return began_after is not None and began_after == newest
+
+
+def _commit(job: Job, manifest: Manifest, *, can_look_again: bool) -> list[Report]:
     warehouse, name = Warehouse(job.settings), job.source.name
     learned, context = job.get(manifest.learned, Learned), job.get(manifest.context, Context)
     # A pin or rollback that came during the visit outranks what the visit learned.
@@ -69,7 +93,8 @@ def commit_visits(job: Job, manifest: Manifest) -> list[Report]:
         if visit.live and not overlapping:
             evidence_at = datetime.now(UTC)
         snapshot = _snapshot(job, visit, outcome, learned, selectors, evidence_at)
-        commit = warehouse.commit(msgspec.structs.replace(snapshot, overlapping=overlapping))
+        snapshot.overlapping, snapshot.can_look_again = overlapping, can_look_again
+        commit = warehouse.commit(snapshot)
         reports.append(
             Report(
                 observed_at=visit.observed_at,
@@ -163,6 +188,7 @@ def _snapshot(
         records=outcome.records,
         held_keys=outcome.held_keys,
         unkeyed=outcome.unkeyed,
+        gone_pages=outcome.gone_pages,
         confirm_removal=source.options.confirm_removal,
         holding=_holding(source.options.hold),
         window=outcome.window,

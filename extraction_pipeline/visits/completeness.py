@@ -5,11 +5,16 @@ from typing import NamedTuple
 
 import msgspec
 
-from extraction_pipeline.fetching import Crawl, FetchedPage
+from extraction_pipeline.fetching import Crawl
+from extraction_pipeline.fetching.listings import listings_of
 from extraction_pipeline.sources import Source
 from extraction_pipeline.visits.manifests import Result
 
 ADVICE = "if that is as it should be, set `paginate: {total: false}`"
+UNPAGED_ADVICE = (
+    "add `paginate: auto` if it goes on, or, if that is as it should be, "
+    "set `paginate: {auto: false, total: false}`"
+)
 
 
 class ListingCount(NamedTuple):
@@ -36,7 +41,7 @@ def _judged(
     if not source.table.many or source.options.whole_site or (paginate and not paginate.total):
         return
     usual, read = _usual(crawl), result.pages.get("main", {})
-    for pages in _listings(crawl):
+    for pages in listings_of(crawl).values():
         readings = [read[page.url].reading for page in pages if page.url in read]
         if len(readings) < len(pages) or not all(each.whole for each in readings):
             continue  # it is incomplete anyway
@@ -52,10 +57,8 @@ def _judged(
         # A bare total may count variants, so it is believed once the list has met it.
         is_believed = not first.is_total_bare or (before is not None and before.meets_total)
         if is_believed and not count.meets_total:
-            mend = "" if paginate else "add `paginate: auto` if it goes on, or, "
-            gap = (
-                f"{first.url}: gave {distinct:,} of the {total:,} records it states; {mend}{ADVICE}"
-            )
+            mend = ADVICE if paginate else UNPAGED_ADVICE
+            gap = f"{first.url}: gave {distinct:,} of the {total:,} records it states; {mend}"
         elif before and repeated > before.repeated and distinct < before.distinct and not total:
             gap = f"{first.url}: repeats {repeated:,} rows in place of others; {ADVICE}"
         yield first.url, count._replace(meets_total=count.meets_total and bool(total)), gap
@@ -63,13 +66,3 @@ def _judged(
 
 def _usual(crawl: Crawl) -> dict[str, ListingCount]:
     return {url: ListingCount(*count) for url, count in crawl.memory.get("counts", {}).items()}
-
-
-def _listings(crawl: Crawl) -> list[list[FetchedPage]]:
-    listings: list[list[FetchedPage]] = []
-    for page in crawl.pages:
-        if page.role == "main" and not page.example:
-            if not page.position or not listings:
-                listings.append([])
-            listings[-1].append(page)
-    return listings

@@ -6,6 +6,7 @@ from typing import Any, Literal
 from msgspec import Struct, field
 
 from extraction_pipeline.extraction import SourceStatistics
+from extraction_pipeline.fetching import FetchedPage
 from extraction_pipeline.history import Rereading
 from extraction_pipeline.records import LlmCall, Reading, Record, Rejection, Repair, Values
 from extraction_pipeline.sources import Role
@@ -72,6 +73,13 @@ class PageResult(Struct):
     step: Literal["unchanged", "fast", "model", "unhealthy"]
 
 
+class PageCopy(Struct):
+    """An archived page, with some of the records that it gave."""
+
+    page: FetchedPage
+    records: list[Record]
+
+
 class Result(Struct):
     """What each page of a visit gave."""
 
@@ -80,6 +88,8 @@ class Result(Struct):
     carried: dict[Role, dict[str, list[Record]]] = field(default_factory=dict)
     repairs: list[Repair] = field(default_factory=list)
     stamp: str = ""  # equal stamps and equal bytes give equal records
+    # The earlier pages that last showed what this visit could not read.
+    last_shown: list[PageCopy] = field(default_factory=list)
 
     def restamp(self, stamp: str) -> None:
         """Pages that were reused were read by the earlier selectors, so new ones void the stamp."""
@@ -102,4 +112,5 @@ class VisitOutcome(Struct):
     window: bool = False  # the pages show only the newest records
     redirects: dict[str, str] = field(default_factory=dict)  # pages that newly lead elsewhere
     merged: dict[str, dict[str, str]] = field(default_factory=dict)
+    gone_pages: list[str] = field(default_factory=list)  # as the second look found
     rereading: Rereading | None = None

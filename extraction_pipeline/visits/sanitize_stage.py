@@ -17,6 +17,7 @@ from extraction_pipeline.sources import Role, Source
 from extraction_pipeline.values import clean_url
 from extraction_pipeline.visits.archived import is_correction
 from extraction_pipeline.visits.job import Job
+from extraction_pipeline.visits.losses import withhold_unproved_losses
 from extraction_pipeline.visits.manifests import (
     Context,
     Manifest,
@@ -41,9 +42,12 @@ def sanitize_visits(job: Job, manifest: Manifest) -> Manifest:
     earlier = job.get_if_kept(context.memory.crawl, Crawl)
     # What reads the pages may have been upgraded, edited, pinned or rolled back since.
     is_read_otherwise = context.memory.stamp != stamp(job, Learned(context.selectors))
+    earlier_result = context.memory.result
     for visit in manifest.visits:
+        visit = withhold_unproved_losses(job, visit, earlier, earlier_result)
         outcome = outcome_of(job, visit)
         if outcome.status != "failed":
+            earlier_result = visit.result
             if earlier and is_read_otherwise and not is_correction(visit.id):
                 outcome.rereading = _rereading(job, manifest, visit, earlier, context.memory)
             crawl = job.get(visit.crawl, Crawl)
@@ -98,7 +102,8 @@ def _sanitize(job: Job, crawl: Crawl, result: Result) -> VisitOutcome:
         status=status,
         message=message,
         records=[] if status == "failed" else records,
-        held_keys=finished.held_keys,
+        held_keys=finished.held_keys.union(crawl.seen_once),
+        gone_pages=crawl.gone,
         unkeyed=finished.unkeyed,
         rejections=rejections,
         unread=unread_fields(result),

@@ -26,7 +26,8 @@ def join_crawls(job: Job, shares: Sequence[Manifest]) -> Manifest:
     for fetched in (job.get(part.crawl, Crawl) for part in parts if not part.failure):
         crawl.complete &= fetched.complete
         crawl.problems += fetched.problems
-        crawl.memory |= fetched.memory
+        unlisted = crawl.memory.get("unlisted", []) + fetched.memory.get("unlisted", [])
+        crawl.memory |= fetched.memory | {"unlisted": unlisted}
         for page in fetched.pages:
             # Each share fetches the examples' pages, but only one has them as listed pages.
             if not page.example or (page.role, page.url) not in pages:

@@ -2,7 +2,8 @@
 
 from collections import Counter
 
-from extraction_pipeline.fetching import Crawl
+from extraction_pipeline.fetching import Crawl, FetchedPage
+from extraction_pipeline.fetching.archiving import summarize
 from extraction_pipeline.records import Reading, Record, Rejection
 from extraction_pipeline.sources import Role, Source
 from extraction_pipeline.visits.completeness import listing_gaps
@@ -17,6 +18,12 @@ def judge_visit(
     readings = [page.reading for page in result.pages["main"].values()]
     unreadable = _unreadable(result, "main") + _unkeyed(source, readings)
     unreadable += listing_gaps(source, crawl, result)
+    # Only a second look can tell that such a page is really gone.
+    unreadable += summarize([page for page in _listed(crawl, "main") if page.outcome == "soft_404"])
+    details = _listed(crawl, "detail")
+    if details and not any(page.reading.whole for page in result.pages["detail"].values()):
+        reasons = _unfetched(crawl, "detail") + _unreadable(result, "detail")
+        unreadable += [f"none of the {len(details):,} pages of `follow` was read", *reasons]
     problems = [*crawl.problems, *unreadable]
     # A listing may be empty. Pages that are all gone look the same as a site that is broken.
     is_empty = bool(readings) and all(each.whole and not each.records for each in readings)
@@ -54,9 +61,12 @@ def count_pages(crawl: Crawl, result: Result) -> dict[str, int]:
     return dict(counts)
 
 
+def _listed(crawl: Crawl, role: Role) -> list[FetchedPage]:
+    return [page for page in crawl.pages if page.role == role and not page.example]
+
+
 def _unfetched(crawl: Crawl, role: Role) -> list[str]:
-    troubled = (page for page in crawl.pages if page.role == role and page.outcome != "ok")
-    return [f"{page.url}: {page.reason}" for page in troubled if not page.example]
+    return [f"{page.url}: {page.reason}" for page in _listed(crawl, role) if page.outcome != "ok"]
 
 
 def _unreadable(result: Result, role: Role) -> list[str]:
