@@ -282,7 +282,7 @@ class _VisitDiff:
             redefined = name in pending.fields
             if not redefined and restates_currency(name, old, values):
                 continue
-            if not redefined and same(old, new := carried(old, new)):
+            if not redefined and same(old, new := carried(old, new, self.columns[name])):
                 continue
             updates[name] = new
         return Difference(record, known, updates)
