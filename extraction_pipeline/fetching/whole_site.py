@@ -401,7 +401,7 @@ class SiteCrawler:
         return crawl
 
     def _budget_message(self) -> str:
-        message = f"Stopped at `max_pages: {self._budget}`, so nothing is removed"
+        message = f"Stopped at `max_pages: {self._budget}`"
         others = Counter(self.queue.links[u].pattern for u in self._pages if u not in self._items)
         for pattern, count in others.most_common(1):
             if count * 4 > self._budget:

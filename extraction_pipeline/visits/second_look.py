@@ -201,11 +201,10 @@ class SecondLook:
         reference = control or self._last_pages.get(page.url)
         document, healthy = self._open(page), self._open(reference) if reference else None
         is_framed = bool(document and healthy and has_frame_of(document, healthy))
-        was_listed = page.url not in self._last.memory.get("unlisted", ())
-        has_just_left = page.url in self._unlisted and was_listed
         if sign is Sign.NO_ITEM:
-            return is_framed and (has_just_left or has_lasted)
-        return has_lasted or has_just_left or (is_framed and sign is Sign.NOT_FOUND)
+            has_just_left_its_lists = page.url not in self._last.memory.get("unlisted", ())
+            return is_framed and (has_just_left_its_lists or has_lasted)
+        return has_lasted or page.url in self._unlisted or (is_framed and sign is Sign.NOT_FOUND)
 
     def _replace(self, listings: dict[str, list[FetchedPage]]) -> None:
         """Put these listings in place of the first look's."""

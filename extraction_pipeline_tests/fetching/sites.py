@@ -114,7 +114,8 @@ class Handler(BaseHTTPRequestHandler):
         self.send_response(answer.status)
         usual = {"Content-Type": "text/html; charset=utf-8", "Content-Length": len(body)}
         for name, value in (usual | answer.headers).items():
-            self.send_header(name, str(value))
+            if value is not None:
+                self.send_header(name, str(value))
         self.end_headers()
         self.wfile.write(body)
 

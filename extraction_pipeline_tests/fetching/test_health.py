@@ -116,7 +116,8 @@ def test_a_bad_visit_between_good_ones_fails_visibly(site, visit, middle, expect
     site.pages = {"/kettles": [listing("A"), middle, listing("A")], "/": listing("Z")}
     visits = [visit(f"{site.url}/kettles") for _ in range(3)]
     assert [crawled.pages[0].outcome for crawled in visits] == ["ok", expected, "ok"]
-    assert [crawled.complete for crawled in visits] == [True, False, True]
+    # An item's page that seems to be gone is left to the second look.
+    assert [crawled.complete for crawled in visits] == [True, outcome == "soft_404", True]
     assert visits[1].pages[0].digest, "the bad page is archived too"
 
 

@@ -82,15 +82,15 @@ def test_later_visits_find_new_categories_and_remove_only_what_is_gone(project, 
 
 
 @pytest.mark.parametrize("path", ["/c/kitchen/pots", "/p/elm"])
-def test_a_page_that_is_down_stops_all_removals(project, store, path):
+def test_a_page_that_is_down_holds_up_no_other_removal(project, store, path):
     project.visit()
     healthy, store.pages[path] = store.pages[path], Answer(status=500)
     del store.pages["/p/birch"]
-    for _ in range(2):
-        assert changes(project) == []
-        assert "HTTP 500" in project.said
-    store.pages[path] = healthy
     assert changes(project) == [("birch", "removed")]
+    assert changes(project) == []
+    assert "HTTP 500" in project.said
+    store.pages[path] = healthy
+    assert changes(project) == []
 
 
 def test_a_link_that_never_worked_does_not_stop_removals_for_ever(project, store):
@@ -150,16 +150,16 @@ def test_filters_are_skipped_or_sampled_but_a_parameter_that_adds_items_is_follo
     assert len(copies) <= 10 and not any("sort" in path or "color" in path for path in copies)
 
 
-def test_a_calendar_ends_at_the_budget_and_removes_nothing(project, store):
+def test_a_calendar_ends_at_the_budget(project, store):
     project.visit()
     store.pages["/about"] = category("/events/0")
     store.pages |= {f"/events/{n}": category(f"/events/{n + 1}") for n in range(99)}
     store.pages["/c/kitchen/kettles?page=2"] = category("/p/cedar", "/p/fir")
-    del store.pages["/p/birch"]
     project.declare(urls=store.url, whole_site=True, preset="product", max_pages=40)
     assert changes(project) == [("fir", "added")]
     said = " ".join(project.said.split())
     assert "max_pages: 40" in said and "/events/*" in said and "whole_site.exclude" in said
+    del store.pages["/p/birch"]
     project.declare(urls=store.url, whole_site={"exclude": "/events/"}, preset="product")
     assert changes(project) == [("birch", "removed")]
 
