@@ -53,3 +53,11 @@ def is_disk_full(error: BaseException | None) -> bool:
             return True
         error = error.__cause__ or error.__context__
     return False
+
+
+def fields_by_cause(unread: dict[str, str]) -> dict[str, list[str]]:
+    """Group the fields that were not extracted, since one unread page gives all the same cause."""
+    causes: dict[str, list[str]] = {}
+    for name, why in unread.items():
+        causes.setdefault(why, []).append(name)
+    return causes

@@ -53,6 +53,7 @@ def label_records(
     labels = {
         (row["source"], row["key"]): label_record(row, fields[row["source"]], length)
         for row in warehouse.last_known(wanted)
+        if row["record"] is not None  # a new record that is held has no values yet
     }
     return {each: labels.get(each) or Label(clip_name(each[1], length), "", {}) for each in wanted}
 

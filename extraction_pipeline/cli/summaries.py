@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 from extraction_pipeline.cli.output import Row, say
+from extraction_pipeline.errors import fields_by_cause
 
 if TYPE_CHECKING:
     from extraction_pipeline.orchestration.runner import Materialized
@@ -75,5 +76,5 @@ def _doubts(visit: VisitOutcome | Report) -> Iterator[str]:
         yield f"  {visit.message}"
     if repaired := dict.fromkeys(repair.field for repair in visit.repairs):
         yield f"  repaired the selectors of {', '.join(repaired)}"
-    for name, why in visit.unread.items():
-        yield f"  {name} not extracted: {why}"
+    for why, names in fields_by_cause(visit.unread).items():
+        yield f"  {', '.join(names)} not extracted: {why}"

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from decimal import Decimal, InvalidOperation
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -16,6 +16,7 @@ from extraction_pipeline.records import Values
 from extraction_pipeline.values import Locale, fold, read_currency, read_stock
 from extraction_pipeline.values.barcodes import read_gtin
 
+STOCK_MEANINGS = ("in_stock", "sold_out")
 MAX_CODE_LENGTH = 60
 # The labels of a page serve as the names of fields.
 _LABELS = {
@@ -119,10 +120,12 @@ class Offer:
 
     @cached_property
     def in_stock(self) -> bool | None:
-        said = [not value for value in self._stated("sold_out") if isinstance(value, bool)]
-        for value in self._stated("in_stock"):
-            verdict = read_stock(value, Locale()) if isinstance(value, str) else value > 0
-            said += [] if verdict is None else [verdict]
+        verdicts = (
+            says_in_stock(meaning, value)
+            for meaning in STOCK_MEANINGS
+            for value in self._stated(meaning)
+        )
+        said = [verdict for verdict in verdicts if verdict is not None]
         return all(said) if said else None
 
     @cached_property
@@ -159,6 +162,20 @@ class Offer:
         values = [self.values.get(column) for column in self.columns.by_meaning[meaning]]
         values = [value for value in values if isinstance(value, str | int | float) and value != ""]
         return values or ([trait] if (trait := self.traits.get(meaning)) else [])
+
+
+def says_in_stock(meaning: str, value: Any) -> bool | None:
+    """Read a value of a stock column, which may be a flag, a count or words such as "Sold out"."""
+    if meaning == "sold_out":
+        return not value if isinstance(value, bool) else None
+    if isinstance(value, str):
+        return _read_stock(value)
+    return value > 0 if isinstance(value, int | float) else None
+
+
+@lru_cache(maxsize=1024)
+def _read_stock(text: str) -> bool | None:
+    return read_stock(text, Locale())
 
 
 def own_code(product: str) -> str:

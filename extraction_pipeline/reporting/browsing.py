@@ -7,7 +7,7 @@ import base64
 import re
 import zlib
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from datetime import datetime
 from importlib.metadata import distribution
 from pathlib import Path
@@ -15,24 +15,34 @@ from typing import Any
 
 import msgspec
 
+from extraction_pipeline.alerts.change_parts import shown_parts
 from extraction_pipeline.alerts.labels import Label, as_number, label_record, show_percent, web_link
 from extraction_pipeline.archive import Archive
 from extraction_pipeline.history import Warehouse
 from extraction_pipeline.history.evidence import changes_with_readings
 from extraction_pipeline.history.queries import every_record_query
 from extraction_pipeline.history.snapshot import Row
-from extraction_pipeline.records import Record
+from extraction_pipeline.records import Evidence, Record
 from extraction_pipeline.reporting.attention import held_arguments
 from extraction_pipeline.reporting.columns import SourceColumns
 from extraction_pipeline.reporting.contents import Contents
+from extraction_pipeline.reporting.namesakes import hints_of
 from extraction_pipeline.reporting.netting import SHOWN_CAUSES, RecordNet
 from extraction_pipeline.reporting.news import NAME_LENGTH, summary_of
 from extraction_pipeline.reporting.shops import MOST_OFFERS, ProductLine
 from extraction_pipeline.settings import Settings
 
 PACK_SIZE = 250  # records
+MOST_PARTS = 50  # of one change
 SEARCHED_LENGTH = 120  # a longer text is prose, and would swell the index
 DIGITS = re.compile(r"\d+")
+# The codes that a preset reads for `compare`, though they are no columns.
+CODE_TRAITS = ("mpn", "gtin")
+TRAITS = """
+    SELECT source, key, CAST(text AS JSON) AS text FROM internal.states
+    WHERE source IN (SELECT unnest(?::VARCHAR[])) AND aspect = 'traits' AND until IS NULL
+        AND text IS NOT NULL
+"""
 NO_NEWS = RecordNet()
 
 _encode = msgspec.json.Encoder().encode
@@ -61,12 +71,20 @@ class RecordLog(msgspec.Struct, gc=False):
 def packed_blocks(settings: Settings, contents: Contents) -> Iterator[tuple[str, str]]:
     """Each block's name, and its content in Base64."""
     warehouse, names = Warehouse(settings), list(contents.columns)
-    logs = _read_logs(settings, names) if any(each.visits for each in contents.sources) else {}
+    logs = (
+        _read_logs(settings, contents.columns)
+        if any(each.visits for each in contents.sources)
+        else {}
+    )
     held = defaultdict(list)
     for row in contents.held:
         facts = {"url": web_link(row["url"]), "arguments": held_arguments(row)}
         held[row["source"], row["key"]].append(row | facts)
-    products = {offer[:2]: product for product in contents.products for offer in product.offers}
+    products = {
+        offer[:2]: product for product in contents.products.lines for offer in product.offers
+    }
+    traits = {(row["source"], row["key"]): row["text"] for row in warehouse.query(TRAITS, [names])}
+    labels: dict[str, dict[str, Label]] = defaultdict(dict)
     index: list[IndexRow] = []
     pages: list[bytes] = []
     for row in warehouse.stream(every_record_query(names)):
@@ -76,10 +94,18 @@ def packed_blocks(settings: Settings, contents: Contents) -> Iterator[tuple[str,
         entry = _index_row(len(index), row, label, net, columns)
         entry.tags += _offer_tags(place, product) + (["held"] if place in held else [])
         entry.changed_at = int(log.last.timestamp()) if log else 0
+        codes = traits.get(place, {})
+        entry.words = " ".join(
+            [entry.words, *(codes[each] for each in CODE_TRAITS if each in codes)]
+        )
         index.append(entry)
+        if not entry.code or columns.is_list:
+            labels[row["source"]][row["key"]] = label
+        last_read = None if row["is_removed"] else contents.freshness.last_read(*place, price=True)
         page = {
             "link": label.link,
             "values": label.values,
+            "lastRead": last_read and last_read.timestamp(),
             "changes": msgspec.Raw(b"[" + log.text[:-1] + b"]") if log else [],
             "held": held.get(place, []),
             "offers": [offer._asdict() for offer in product.offers[:MOST_OFFERS]]
@@ -91,6 +117,9 @@ def packed_blocks(settings: Settings, contents: Contents) -> Iterator[tuple[str,
             yield _pack(len(index), pages)
     if pages:
         yield _pack(len(index), pages)
+    hints = {name: hints_of(own, contents.columns[name]) for name, own in labels.items()}
+    for entry in index:
+        entry.code = hints.get(entry.source, {}).get(entry.key, entry.code)
     index.sort(key=lambda each: DIGITS.sub(lambda run: run[0].zfill(12), each.name.casefold()))
     about = {"packSize": PACK_SIZE, "sources": _sources(contents), "rows": index}
     yield "index", _compressed(_encode(about))
@@ -99,16 +128,22 @@ def packed_blocks(settings: Settings, contents: Contents) -> Iterator[tuple[str,
     yield "datatables", _compressed(Path(str(library)).read_bytes())
 
 
-def _read_logs(settings: Settings, names: list[str]) -> dict[tuple[str, str], RecordLog]:
+def _read_logs(
+    settings: Settings, columns: Mapping[str, SourceColumns]
+) -> dict[tuple[str, str], RecordLog]:
     logs: dict[tuple[str, str], RecordLog] = {}
     archive = Archive(settings.archive)
-    for change, record in changes_with_readings(Warehouse(settings), archive, names):
+    for change, record in changes_with_readings(Warehouse(settings), archive, list(columns)):
         place, time = (change["source"], change["key"]), change["observed_at"]
         if (log := logs.get(place)) is None:
             log = logs[place] = RecordLog(bytearray(), time)
         old = None if change["kind"] == "removed" else change["old"]
         told = [change["kind"], change["field"], old, change["new"], change["cause"]]
-        log.text += _encode([time.timestamp(), *told, *_evidence(change, record)]) + b","
+        parts = []
+        if name := change["field"]:
+            shape = columns[change["source"]].fields.get(name)
+            parts = shown_parts(name, old, change["new"], shape, MOST_PARTS)
+        log.text += _encode([time.timestamp(), *told, *_evidence(change, record), parts]) + b","
         log.last = max(log.last, time)
     return logs
 
@@ -119,11 +154,16 @@ def _evidence(change: Row, record: Record | None) -> tuple[Any, Any]:
         return None, {}
     if field := change["field"]:
         own = record.evidence.get(field) or record.evidence.get(field.removesuffix("_currency"))
-        return record.url, {field: own} if own else {}
+        return record.url, {field: _shown(own)} if own else {}
     stored = (
         name for name in record.evidence if record.values.get(name) == change["new"].get(name)
     )
-    return record.url, {name: record.evidence[name] for name in stored}
+    return record.url, {name: _shown(record.evidence[name]) for name in stored}
+
+
+def _shown(evidence: Evidence) -> tuple[str, str, str]:
+    """Leave out the note, which has the ranker's scores. `explain` shows it."""
+    return evidence.method, evidence.snippet, evidence.url
 
 
 def _index_row(
@@ -135,7 +175,7 @@ def _index_row(
         tags.append(net.news)
     if net.stock(columns) == "back in stock":
         tags.append("back in stock")
-    elif values.get(columns.stock or "") is False and not row["is_removed"]:
+    elif columns.is_sold_out(values) and not row["is_removed"]:
         tags.append("sold out")
     if net.news or any(each.cause in SHOWN_CAUSES for each in net.fields.values()):
         tags.append("changed")
@@ -188,6 +228,7 @@ def _sources(contents: Contents) -> dict[str, Any]:
             "numbers": columns.numbers,
             "price": columns.price,
             "seen": health.last_good and health.last_good["observed_at"].timestamp(),
+            "failingSince": health.failing_since and health.failing_since.timestamp(),
         }
         for health in contents.sources
         for columns in [contents.columns[health.name]]

@@ -11,7 +11,7 @@ from extraction_pipeline.reporting.columns import grouped
 
 WIDTH, HEIGHT, MARGIN = 160, 36, 4
 # The newest value has been seen for no time at all, yet its step must show.
-TAIL = 10
+TAIL, STUB = 10, 2
 
 
 class Point(NamedTuple):
@@ -19,33 +19,73 @@ class Point(NamedTuple):
     value: Any  # None while the field or the record was absent
 
 
-@dataclass(frozen=True)
-class Chart:
+class Series(NamedTuple):
+    points: Sequence[Point]  # in time order
+    end: datetime  # when the last value was last read
+    is_current: bool = True
+    style: str = ""  # a CSS class
+
+
+class Trace(NamedTuple):
     line: str  # SVG paths
     area: str
     dot: tuple[float, float] | None  # the value now
+    style: str
+
+
+@dataclass(frozen=True)
+class Chart:
+    traces: list[Trace]
     low: str
     high: str
-    start: str
+    period: str
     description: str
 
 
-def step_chart(points: Sequence[Point], end: datetime) -> Chart | None:
-    """Of points in time order, up to the last good visit."""
+def step_chart(points: Sequence[Point], end: datetime, *, is_current: bool = True) -> Chart | None:
+    """Draw one value's history, up to when it was last read."""
+    return chart_of([Series(points, end, is_current)])
+
+
+def chart_of(series: Sequence[Series]) -> Chart | None:
+    """Draw several histories on one scale. One that is not current ends where it was last read."""
+    series = [each for each in series if each.points]
     known = {
-        float(number): each.value
-        for each in points
-        if (number := as_number(each.value)) is not None
+        float(number): point.value
+        for each in series
+        for point in each.points
+        if (number := as_number(point.value)) is not None
     }
     if not known:
         return None
     low, high = min(known), max(known)
-    lowest, highest, now = (show(grouped(v)) for v in (known[low], known[high], points[-1].value))
-    start = points[0].time
-    span = max(end, points[-1].time) - start or timedelta(seconds=1)
-    edges = [round((each.time - start) / span * (WIDTH - TAIL - MARGIN), 1) for each in points]
-    levels = [_level(each.value, low, high) for each in points]
-    steps = list(zip(edges, [*edges[1:], WIDTH - MARGIN], levels, strict=True))
+    lowest, highest = (show(grouped(known[value])) for value in (low, high))
+    start = min(each.points[0].time for each in series)
+    end = max(max(each.end, each.points[-1].time) for each in series)
+    span = end - start or timedelta(seconds=1)
+    period, ending = f"since {_short_time(start, span)}", ""
+    if not any(each.is_current for each in series):
+        period = f"{_short_time(start, span)} to {_short_time(end, span)}"
+        ending = f"; last read {show_time(end)}"
+    elif len(series) == 1:
+        ending = f"; now {show(grouped(series[0].points[-1].value))}"
+    return Chart(
+        [_trace(each, start, span, low, high) for each in series],
+        lowest,
+        highest,
+        period,
+        f"Between {lowest} and {highest} since {show_time(start)}{ending}",
+    )
+
+
+def _trace(series: Series, start: datetime, span: timedelta, low: float, high: float) -> Trace:
+    def across(time: datetime) -> float:
+        return round((time - start) / span * (WIDTH - TAIL - MARGIN), 1)
+
+    edges = [across(point.time) for point in series.points]
+    last = WIDTH - MARGIN if series.is_current else max(across(series.end), edges[-1] + STUB)
+    levels = [_level(point.value, low, high) for point in series.points]
+    steps = list(zip(edges, [*edges[1:], last], levels, strict=True))
     line = area = ""
     for absent, group in groupby(steps, key=lambda step: step[2] is None):
         if not absent:
@@ -54,15 +94,8 @@ def step_chart(points: Sequence[Point], end: datetime) -> Chart | None:
             stairs = "".join(f"V{level:g}H{right:g}" for _, right, level in run)
             line += f"M{left:g} {top:g}{stairs}"
             area += f"M{left:g} {HEIGHT}{stairs}V{HEIGHT}Z"
-    return Chart(
-        line=line,
-        area=area,
-        dot=None if levels[-1] is None else (WIDTH - MARGIN, levels[-1]),
-        low=lowest,
-        high=highest,
-        start=_short_time(start, span),
-        description=f"Between {lowest} and {highest} since {show_time(start)}; now {now}",
-    )
+    dot = (last, levels[-1]) if series.is_current and levels[-1] is not None else None
+    return Trace(line, area, dot, series.style)
 
 
 def _level(value: Any, low: float, high: float) -> float | None:

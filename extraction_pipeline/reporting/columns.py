@@ -7,12 +7,12 @@ from typing import Any
 import msgspec
 
 from extraction_pipeline.alerts.labels import as_number, show
+from extraction_pipeline.comparison.offers import STOCK_MEANINGS, OfferColumns, says_in_stock
 from extraction_pipeline.history import Warehouse
 from extraction_pipeline.history.layout import Column, TableLayout
 from extraction_pipeline.history.moments import END_OF_TIME
 from extraction_pipeline.history.queries import layouts_query
 from extraction_pipeline.records import Values
-from extraction_pipeline.sources.alert_rules import STOCK_NAMES
 
 
 @dataclass
@@ -23,6 +23,9 @@ class SourceColumns:
     price: str | None = None
     stock: str | None = None
     codes: list[str] = field(default_factory=list)
+    stock_meaning: str = "in_stock"
+    name: str | None = None
+    is_list: bool = False  # it is a watch list, whose pages are of many shops
 
     @property
     def ranked(self) -> list[str]:
@@ -32,6 +35,13 @@ class SourceColumns:
     def amount(self, values: Values) -> str | None:
         """The column that stands beside its name. A former price must not pass for the price."""
         return self.price or next((n for n in self.currencies if values.get(n) is not None), None)
+
+    def in_stock(self, value: Any) -> bool | None:
+        """Read a value of the stock column as `compare` does."""
+        return says_in_stock(self.stock_meaning, value)
+
+    def is_sold_out(self, values: Values) -> bool:
+        return self.in_stock(values.get(self.stock or "")) is False
 
     def currency(self, name: str, values: Values) -> str | None:
         return values.get(self.currencies.get(name, ""))
@@ -58,15 +68,22 @@ def read_columns(warehouse: Warehouse, sources: Sequence[str]) -> dict[str, Sour
     for row in warehouse.query(*layouts_query(sources, END_OF_TIME)):
         layout = msgspec.convert(row["layout"], TableLayout)
         fields = {name: each for name, each in layout.declared.items() if name == each.field}
-        numbers = [n for n, each in fields.items() if each.datatype.is_numeric and not each.many]
-        flags = [n for n, each in fields.items() if each.datatype.is_flag and not each.many]
-        price = "price" if "price" in numbers else layout.price_column
+        read = {name: each for name, each in fields.items() if not (each.many or each.listed)}
+        numbers = [name for name, each in read.items() if each.datatype.is_numeric]
+        meanings = OfferColumns(list(read), "", None, None).by_meaning
+        stocks = [(name, meaning) for meaning in STOCK_MEANINGS for name in meanings[meaning]]
+        # A flag says more than words or a count beside it.
+        stocks.sort(key=lambda each: not read[each[0]].datatype.is_flag)
+        stock, meaning = stocks[0] if stocks else (None, "in_stock")
         found[row["source"]] = SourceColumns(
             fields,
             {each.field: name for name, each in layout.declared.items() if name != each.field},
             numbers,
-            None if price and price.startswith("salary") else price,
-            next((name for name in STOCK_NAMES if name in flags), None),
+            layout.offer_price if layout.offer_price in numbers else None,
+            stock,
             layout.code_columns,
+            meaning,
+            layout.name_column,
+            is_list=any(each.listed for each in fields.values()),
         )
     return found

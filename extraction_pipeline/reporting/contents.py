@@ -6,18 +6,34 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import get_args
 
+from extraction_pipeline.alerts.labels import counted
 from extraction_pipeline.archive import Archive
 from extraction_pipeline.history import Warehouse
 from extraction_pipeline.history.counts import ChangeCounts, count_changes, sum_counts
 from extraction_pipeline.history.snapshot import Row
 from extraction_pipeline.reporting.attention import HeldLine, held_lines, read_silences
 from extraction_pipeline.reporting.columns import SourceColumns, read_columns
+from extraction_pipeline.reporting.freshness import Freshness
 from extraction_pipeline.reporting.health import Health, State, read_health
 from extraction_pipeline.reporting.netting import Nets, read_nets
 from extraction_pipeline.reporting.news import PeriodNews, read_news
-from extraction_pipeline.reporting.repairs import read_repairs
-from extraction_pipeline.reporting.shops import ProductLine, read_products
+from extraction_pipeline.reporting.repairs import Redesign, read_repairs
+from extraction_pipeline.reporting.shops import Products, read_products
 from extraction_pipeline.settings import Settings
+from extraction_pipeline.sources import source_files
+
+MOST_TOLD = 3
+# For one, and for several.
+WORDS = {
+    "Price drops": ("price fell", "prices fell"),
+    "Price rises": ("price rose", "prices rose"),
+    "Other numbers": ("number moved", "numbers moved"),
+    "new": ("new record", "new records"),
+    "gone": ("gone", "gone"),
+    "back": ("back", "back"),
+    "back in stock": ("back in stock", "back in stock"),
+    "sold out": ("sold out", "sold out"),
+}
 
 
 @dataclass
@@ -32,9 +48,10 @@ class Contents:
     held_lines: dict[str, list[HeldLine]]
     nets: Nets
     news: PeriodNews
-    products: list[ProductLine]
-    comparison_faults: list[str]
-    repairs: dict[str, list[Row]]
+    products: Products
+    repairs: dict[str, list[Redesign]]
+    freshness: Freshness
+    names: Sequence[str]  # the sources that were asked for; empty for all
 
     @property
     def total(self) -> ChangeCounts:
@@ -49,12 +66,37 @@ class Contents:
         return [
             each
             for each in self.sources
-            if each.state not in ("ok", "not run") or each.name in self.held_lines or each.unsent
+            if each.state not in ("ok", "not run", "removed")
+            or each.name in self.held_lines
+            or each.unsent
+        ]
+
+    @property
+    def highlights(self) -> list[tuple[str, int, str]]:
+        """Return the anchor, size and words of each list that has something in it."""
+        lists = self.news.movers | self.news.turnover
+        return [
+            (heading.lower().replace(" ", "-"), listed.total, WORDS[heading][listed.total > 1])
+            for heading, listed in lists.items()
+            if listed.total
         ]
 
     @property
     def headline(self) -> str:
-        troubled, total = self.troubled, len(self.sources)
+        """Say what moved, in a few words."""
+        if told := [f"{total:,} {words}" for _, total, words in self.highlights[:MOST_TOLD]]:
+            return ", ".join(told)
+        if changed := sum(listed.total for listed in self.news.others.values()):
+            return f"{counted(changed, 'value')} changed"
+        if not any(each.visits for each in self.sources):
+            return "Nothing has run yet"
+        if len(self.silences) == len(self.sources):
+            return "No source was read in this period"
+        return "Nothing moved in the sources that were read" if self.silences else "Nothing moved"
+
+    @property
+    def health_line(self) -> str:
+        troubled, total = self.troubled, sum(each.state != "removed" for each in self.sources)
         healthy = [each.name for each in self.sources if each.state == "ok"]
         if len(troubled) > 1:
             return f"{len(troubled)} of {total} sources need attention"
@@ -64,20 +106,17 @@ class Contents:
             return "Both sources are healthy"
         if len(healthy) > 1:
             return f"{'All ' if len(healthy) == total else ''}{len(healthy)} sources are healthy"
-        return f"{healthy[0]} is healthy" if healthy else "Nothing has run yet"
+        return f"{healthy[0]} is healthy" if healthy else ""
 
 
 def read_contents(
     settings: Settings, names: Sequence[str], since: datetime, now: datetime
 ) -> Contents:
-    warehouse, sources = Warehouse(settings), read_health(settings, names, now, since)
+    warehouse, asked = Warehouse(settings), names
+    sources = read_health(settings, names, now, since, _removed_sources(settings, names, since))
     names = [each.name for each in sources]
     columns, held = read_columns(warehouse, names), warehouse.held(names)
-    nets = read_nets(warehouse, columns, since)
-    ends = {each.name: each.last_good["observed_at"] for each in sources if each.last_good}
-    products, faults = read_products(
-        warehouse, [each for each in sources if columns[each.name].price]
-    )
+    nets, freshness = read_nets(warehouse, columns, since), Freshness(warehouse, sources)
     repaired = {each.name: columns[each.name] for each in sources if each.repairs}
     return Contents(
         now,
@@ -89,8 +128,20 @@ def read_contents(
         held,
         held_lines(warehouse, held, columns),
         nets,
-        read_news(warehouse, nets, columns, ends),
-        products,
-        faults,
+        read_news(warehouse, nets, columns, freshness),
+        read_products(warehouse, sources, columns),
         read_repairs(warehouse, Archive(settings.archive), repaired, since) if repaired else {},
+        freshness,
+        asked,
     )
+
+
+def _removed_sources(settings: Settings, names: Sequence[str], since: datetime) -> list[str]:
+    """Return the sources that have lost their file, if they are named or changed in the period."""
+    warehouse, files = Warehouse(settings), source_files(settings)
+    removed = [name for name in warehouse.sources() if name not in files]
+    if names or not removed:
+        return [name for name in removed if name in names]
+    return [
+        name for name, counts in count_changes(warehouse, removed, since).items() if counts.total
+    ]

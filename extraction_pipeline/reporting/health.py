@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 from extraction_pipeline.alerts import undelivered
 from extraction_pipeline.alerts.labels import clip, counted
+from extraction_pipeline.errors import fields_by_cause
 from extraction_pipeline.history import Warehouse
 from extraction_pipeline.history.counts import count_changes
 from extraction_pipeline.settings import Settings
@@ -17,7 +18,7 @@ from extraction_pipeline.sources.schedules import is_stale, next_tick
 
 Row = dict[str, Any]
 # From worst to best.
-State = Literal["broken", "failing", "stale", "partial", "not run", "ok"]
+State = Literal["broken", "failing", "stale", "partial", "not run", "ok", "removed"]
 
 RECENT_VISITS = 30
 TOTALS_PERIOD = timedelta(days=30)
@@ -42,13 +43,19 @@ VISITS = """
 """
 TOTALS = """
     FROM (
-        SELECT source, count(DISTINCT (visit, field)) AS repairs FROM repairs
+        SELECT source, count(DISTINCT visit) AS repairs FROM repairs
         WHERE observed_at >= $1 GROUP BY source
     ) FULL JOIN (
         SELECT source, sum(input_tokens + output_tokens)::BIGINT AS tokens, sum(cost) AS spend,
             (sum(input_tokens + output_tokens) FILTER (cost IS NULL))::BIGINT AS unpriced
         FROM llm_calls WHERE called_at >= $1 AND NOT cached GROUP BY source
     ) USING (source)
+"""
+FAILING_SINCE = """
+    SELECT source, min(observed_at) AS since FROM (
+        FROM snapshots WHERE source IN (SELECT unnest(?::VARCHAR[]))
+        QUALIFY count(version) OVER (PARTITION BY source ORDER BY observed_at DESC, visit DESC) = 0
+    ) GROUP BY source
 """
 REJECTIONS = """
     SELECT source, count(*) AS count, min({'path': path, 'reason': reason}) AS first FROM rejections
@@ -61,12 +68,13 @@ REJECTIONS = """
 @dataclass
 class Health:
     name: str
-    source: Source | None  # None if its file is broken
+    source: Source | None  # None if its file is broken or removed
     visits: list[Row]  # oldest first
     state: State = "ok"
     notes: list[str] = field(default_factory=list)
     unsent: bool = False  # it has alerts that were not delivered
-    repairs: int = 0
+    failing_since: datetime | None = None
+    repairs: int = 0  # the visits that had one, since a redesign moves many fields at once
     tokens: int = 0
     spend: float | None = 0.0  # None if only models of unknown price were used
 
@@ -77,6 +85,11 @@ class Health:
     @property
     def unread(self) -> dict[str, str]:
         return self.last_good["unread"] if self.last_good else {}
+
+    @property
+    def unread_causes(self) -> dict[str, list[str]]:
+        """Return the fields that were not extracted, by their cause, which many often share."""
+        return fields_by_cause(self.unread)
 
     @property
     def changes(self) -> int | None:
@@ -116,23 +129,37 @@ def show_spend(spend: float | None, tokens: int) -> str:
 
 
 def read_health(
-    settings: Settings, names: Sequence[str], now: datetime, since: datetime | None = None
+    settings: Settings,
+    names: Sequence[str],
+    now: datetime,
+    since: datetime | None = None,
+    removed: Sequence[str] = (),
 ) -> list[Health]:
-    """In the order of the sources' names."""
-    sources, broken = load_sources(settings, names)
+    """Judge the named sources or all, and those in `removed`, which have data but no file."""
+    with_files = [name for name in names if name not in removed]
+    sources, broken = load_sources(settings, with_files) if with_files or not names else ([], [])
     files: dict[str, Source | None] = {each.name: each for each in sources}
-    files |= dict.fromkeys(each.name for each in broken)
+    files |= dict.fromkeys([*removed, *(each.name for each in broken)])
     errors = {each.name: each.error for each in broken}
     warehouse, visits = Warehouse(settings), defaultdict(list)
     for visit in warehouse.query(VISITS, [list(files), RECENT_VISITS]):
         visits[visit["source"]].append(visit)
     found = {name: Health(name, files[name], visits[name]) for name in sorted(files)}
     for name, health in found.items():
+        if name in removed:
+            health.state, health.notes = (
+                "removed",
+                ["Its file is gone, so it is no longer visited."],
+            )
+            continue
         health.state, why = ("broken", errors[name]) if name in errors else _judge(health, now)
         alerts = undelivered(settings, health.source) if health.source else ""
         health.unsent = bool(alerts)
         notes = (why, _advice(health), _held_removals(health), alerts)
         health.notes = [clip(note, NOTE_LENGTH) for note in notes if note]
+    failing = [name for name, health in found.items() if health.state == "failing"]
+    for row in warehouse.query(FAILING_SINCE, [failing]) if failing else ():
+        found[row["source"]].failing_since = row["since"]
     _add_rejections(warehouse, found)
     _add_totals(warehouse, found, since or now - TOTALS_PERIOD)
     return list(found.values())

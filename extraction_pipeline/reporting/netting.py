@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from extraction_pipeline.history import Warehouse
 from extraction_pipeline.history.queries import Query, period_query
+from extraction_pipeline.history.snapshot import Row
 from extraction_pipeline.records import Values
 from extraction_pipeline.reporting.columns import SourceColumns
 
@@ -26,27 +27,52 @@ NEWS = """
     SELECT source, key, kind, field, old, new, observed_at, cause
     FROM (FROM earlier UNION ALL FROM news) ORDER BY observed_at, visit, sequence
 """
+# Until a visit is complete, a record on a page that was never read before may have been there all
+# along. A source that never has a complete visit gets three visits to settle.
+FOUND_LATE = """
+    WITH early AS (
+        SELECT source, position, observed_at FROM (
+            SELECT *, row_number() OVER earlier AS number,
+                count(*) FILTER (status = 'complete') OVER earlier AS complete
+            FROM internal.snapshots
+            WHERE source IN (SELECT unnest($1::VARCHAR[])) AND status <> 'failed'
+            WINDOW earlier AS (PARTITION BY source ORDER BY position)
+        )
+        WHERE number > 1 AND observed_at >= $2
+            AND if(status = 'complete', complete = 1, complete = 0 AND number <= 3)
+    )
+    SELECT source, key, observed_at FROM (
+        SELECT source, key, since AS position FROM internal.states SEMI JOIN early USING (source)
+        WHERE aspect = 'page' QUALIFY since = min(since) OVER (PARTITION BY source, text)
+    ) JOIN early USING (source, position)
+"""
 
 Presence = Literal["new", "gone", "back"]
 Stock = Literal["back in stock", "sold out"]
 
 
 class FieldNet(Struct, gc=False):
-    """The last run of a field's changes that have one cause."""
+    """Sum up the last run of a field's changes that have one cause.
+
+    A repair does not end the site's run of a number, or it would hide what the site did before.
+    """
 
     cause: str
     old: Any
     new: Any = None
-    low: Any = None  # of a number or a flag
+    low: Any = None  # of a number
     high: Any = None
     times: int = 0
     at: datetime = datetime.min
     mixed: bool = False  # it has had two values, not counting none
+    stock_states: int = 0  # of the stock column: 1 if it said sold out, plus 2 if it said in stock
+    has_repair: bool = False  # a repair changed the value after the site had
+    repaired_to: tuple[Any] | None = None  # the value now, if a repair gave it
 
     def add(self, old: Any, new: Any, at: datetime, *, is_ordered: bool) -> None:
         if self.old is None:
             self.old = old
-        self.new, self.at = new, at
+        self.new, self.at, self.repaired_to = new, at, None
         self.times += 1
         self.mixed = self.mixed or (None not in (self.old, new) and self.old != new)
         for value in (old, new) if is_ordered else ():
@@ -88,11 +114,24 @@ class RecordNet(Struct):
 
     def stock(self, columns: SourceColumns) -> Stock | None:
         net = self.fields.get(columns.stock or "")
-        if not net or net.cause != "site" or net.low == net.high or net.new is None:
+        if not net or net.cause != "site" or net.stock_states != 3:
             return None
-        if self.presence in ("gone", "back"):
+        in_stock = columns.in_stock(net.new)
+        if in_stock is None or self.presence in ("gone", "back"):
             return None
-        return "back in stock" if net.new else "sold out"
+        return "back in stock" if in_stock else "sold out"
+
+    def note_change(self, name: str, old: Any, new: Any, row: Row, columns: SourceColumns) -> None:
+        """Add one change of a field, whose time and cause are those of this row of the log."""
+        net, is_number = self.fields.get(name), name in columns.numbers
+        if net and is_number and (net.cause, row["cause"]) == ("site", "repair"):
+            net.has_repair, net.repaired_to = True, (new,)
+            return
+        if net is None or net.cause != row["cause"]:
+            net = self.fields[name] = FieldNet(row["cause"], old)
+        net.add(old, new, row["observed_at"], is_ordered=is_number)
+        for verdict in map(columns.in_stock, (old, new)) if name == columns.stock else ():
+            net.stock_states |= {False: 1, True: 2, None: 0}[verdict]
 
     @property
     def news(self) -> Presence | None:
@@ -105,9 +144,11 @@ Nets = dict[str, dict[str, RecordNet]]  # by source and key
 def read_nets(warehouse: Warehouse, columns: Mapping[str, SourceColumns], since: datetime) -> Nets:
     period, parameters = period_query(list(columns), since)
     nets: Nets = {source: {} for source in columns}
-    ordered = {source: {*each.numbers, each.stock} for source, each in columns.items()}
+    late = {tuple(row.values()) for row in warehouse.query(FOUND_LATE, parameters)}
     for row in warehouse.stream(Query(NEWS.format(period=period), parameters)):
         source, at, cause = row["source"], row["observed_at"], row["cause"]
+        if late and row["kind"] == "added" and (source, row["key"], at) in late:
+            continue
         if (record := nets[source].get(row["key"])) is None:
             record = nets[source][row["key"]] = RecordNet()
         if row["kind"] == "changed":
@@ -121,9 +162,7 @@ def read_nets(warehouse: Warehouse, columns: Mapping[str, SourceColumns], since:
             record.was_new = record.was_new or not record.left
             changes = _differences(record.last_values, row["new"]) if record.left else []
         for name, old, new in changes:
-            if (net := record.fields.get(name)) is None or net.cause != cause:
-                net = record.fields[name] = FieldNet(cause, old)
-            net.add(old, new, at, is_ordered=name in ordered[source])
+            record.note_change(name, old, new, row, columns[source])
     return nets
 
 

@@ -5,24 +5,28 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
+from operator import itemgetter
 from typing import NamedTuple
 
+from extraction_pipeline.alerts.change_parts import ShownPart, shown_parts
 from extraction_pipeline.alerts.labels import (
     Label,
-    clip_name,
     label_records,
     show_pair,
     show_percent,
     summarize,
 )
+from extraction_pipeline.comparison.matching import grouped
 from extraction_pipeline.history import Warehouse
 from extraction_pipeline.records import Values
 from extraction_pipeline.reporting.charts import Chart, step_chart
 from extraction_pipeline.reporting.columns import SourceColumns
+from extraction_pipeline.reporting.freshness import Freshness
+from extraction_pipeline.reporting.namesakes import read_hints
 from extraction_pipeline.reporting.netting import SHOWN_CAUSES, Nets, RecordNet
 from extraction_pipeline.reporting.series import read_series
 
-NAME_LENGTH, KEY_LENGTH = 300, 60
+NAME_LENGTH = 300
 MOST_MOVERS, MOST_RECORDS = 50, 60  # in each list that covers all sources
 # A source's other changes: the whole page's allowance is shared out, within these bounds.
 PAGE_ROWS, MOST_ROWS, FEWEST_ROWS = 400, 50, 3
@@ -56,6 +60,9 @@ class NewsLine:
     extremes: str = ""
     times: int = 1
     chart: Chart | None = None
+    parts: Sequence[ShownPart] = ()  # what differs inside a list, an object or a long text
+    is_number: bool = False
+    last_read: datetime | None = None  # if the value may no longer hold
 
 
 class Listed(NamedTuple):
@@ -74,9 +81,9 @@ def read_news(
     warehouse: Warehouse,
     nets: Nets,
     columns: Mapping[str, SourceColumns],
-    ends: Mapping[str, datetime],
+    freshness: Freshness,
 ) -> PeriodNews:
-    """`ends` has each source's last good visit."""
+    """Select the changes that the report shows."""
     found: dict[str, list[Pick]] = {heading: [] for heading in (*MOVERS, *TURNOVER)}
     tallies: dict[str, Counter[str]] = {source: Counter() for source in nets}
     for source, records in nets.items():
@@ -101,28 +108,31 @@ def read_news(
     charted = [pick[:3] for pick in valued if pick.field in columns[pick.source].numbers]
     series = read_series(warehouse, charted)
 
-    names = Counter((source, label.name) for (source, _), label in labels.items())
-    # Only namesakes need more than their name.
-    codes = {
-        place: columns[place[0]].code(label.values) or clip_name(place[1], KEY_LENGTH)
-        for place, label in labels.items()
-        if names[place[0], label.name] > 1
-    }
+    hints = {}
+    for source, places in grouped(labels, itemgetter(0)).items():
+        own = {key: labels[name, key] for name, key in places}
+        hints[source] = read_hints(warehouse, str(source), own, columns[str(source)], NAME_LENGTH)
+
+    def completed(line: NewsLine, *, is_price: bool) -> NewsLine:
+        line.code = hints[line.source].get(line.key, "")
+        if nets[line.source][line.key].presence != "gone":
+            line.last_read = freshness.last_read(line.source, line.key, price=is_price)
+        return line
 
     def value_line(pick: Pick) -> NewsLine:
-        line = _value_line(
-            pick, nets[pick.source][pick.key], labels[pick[:2]], columns[pick.source]
-        )
-        line.code, points = codes.get(pick[:2], ""), series.get(pick[:3], [])
+        own = columns[pick.source]
+        line = _value_line(pick, nets[pick.source][pick.key], labels[pick[:2]], own)
+        line, points = completed(line, is_price=pick.field == own.price), series.get(pick[:3], [])
         if sum(point.value is not None for point in points) > 1:
-            line.chart = step_chart(points, ends.get(pick.source, pick.at))
+            end = line.last_read or freshness.last_visit(pick.source) or pick.at
+            line.chart = step_chart(points, end, is_current=line.last_read is None)
         return line
 
     def record_line(pick: Pick) -> NewsLine:
-        record = nets[pick.source][pick.key]
-        line = _record_line(pick, record, labels[pick[:2]], columns[pick.source])
-        line.code = codes.get(pick[:2], "")
-        return line
+        own = columns[pick.source]
+        line = _record_line(pick, nets[pick.source][pick.key], labels[pick[:2]], own)
+        line.is_number = bool(own.price)
+        return completed(line, is_price=True)
 
     return PeriodNews(
         {name: Listed([*map(value_line, movers[name])], len(found[name])) for name in movers},
@@ -181,17 +191,21 @@ def _value_line(pick: Pick, record: RecordNet, label: Label, columns: SourceColu
     remarks = []
     if record.presence == "gone":
         remarks.append("now gone")
-    elif name != columns.stock and label.values.get(columns.stock or "") is False:
+    elif name != columns.stock and columns.is_sold_out(label.values):
         remarks.append("sold out")
     old, new = show_pair(net.old, net.new)
     line = NewsLine(*pick[:2], label, net.at, net.cause == "repair", remarks, new, name, old)
     line.times = net.times
+    line.parts = shown_parts(name, net.old, net.new, columns.fields.get(name))
     if name in columns.numbers:
         currency = record.fields.get(columns.currencies.get(name, ""))
         after = columns.currency(name, label.values)
         before = currency.old if currency and currency.cause in SHOWN_CAUSES else None
         line.old = columns.show(name, net.old, before or after)
-        line.new = columns.show(name, net.new, after)
+        line.new, line.is_number = columns.show(name, net.new, after), True
+        if net.repaired_to:
+            line.remarks.append(f"now {columns.show(name, net.repaired_to[0], after)}")
+        line.after_repair = line.after_repair or net.has_repair
         if not record.currency_net(name, columns):
             line.percent = show_percent(net.old, net.new)
             line.extremes = ", ".join(

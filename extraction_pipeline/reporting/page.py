@@ -18,6 +18,15 @@ from extraction_pipeline.settings import Settings
 
 DEFAULT_PERIOD = timedelta(days=7)
 TEMPLATES = Path(__file__).with_name("templates")
+STATES = {
+    "broken": "its file has a mistake",
+    "failing": "failing",
+    "stale": "not visited lately",
+    "partial": "partly read",
+    "not run": "not visited yet",
+    "ok": "healthy",
+    "removed": "no longer watched",
+}
 SCRIPTS = ("basics.js", "chart.js", "record.js", "records.js", "router.js")
 
 
@@ -68,6 +77,7 @@ def _render(contents: Contents, blocks: Iterable[tuple[str, str]] | None) -> Ite
         "report": contents,
         "browse": browse,
         "route": lambda view, **query: f"#{view}?{urlencode(query)}",
+        "states": STATES,
         "since_option": "--since " + contents.since.replace(tzinfo=None).isoformat(),
     }
     style = _joined(["report.css", "browse.css"] if browse else ["report.css"])

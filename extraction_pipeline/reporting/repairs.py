@@ -13,16 +13,16 @@ from extraction_pipeline.history.snapshot import Row
 from extraction_pipeline.reporting.columns import SourceColumns
 
 # The whole page's allowance is shared out over the sources, within these bounds.
-PAGE_REPAIRS, MOST_REPAIRS, FEWEST_REPAIRS = 100, 20, 2
+PAGE_REPAIRS, MOST_REPAIRS, FEWEST_REPAIRS = 30, 10, 1
 MOST_SAMPLES = 3
-# One for each field and visit, as they are counted.
+# One row for each field of the newest visits that had a repair.
 REPAIRS = """
     FROM (
         SELECT *, count(*) OVER (PARTITION BY source, visit, field) AS pages FROM repairs
         WHERE source IN (SELECT unnest(?::VARCHAR[])) AND observed_at >= ?
         QUALIFY row_number() OVER (PARTITION BY source, visit, field ORDER BY url) = 1
     )
-    QUALIFY row_number() OVER (PARTITION BY source ORDER BY observed_at DESC, field) <= ?
+    QUALIFY dense_rank() OVER (PARTITION BY source ORDER BY observed_at DESC, visit) <= ?
     ORDER BY observed_at DESC, field
 """
 
@@ -33,13 +33,21 @@ class SampleLine(NamedTuple):
     after: str
 
 
+class Redesign(NamedTuple):
+    """Hold the fields that one visit had to find again."""
+
+    observed_at: datetime
+    fields: list[Row]  # rows of `repairs`, with their number of `pages` and their `samples`
+
+    @property
+    def differing(self) -> list[str]:
+        return [row["field"] for row in self.fields if row["differs"]]
+
+
 def read_repairs(
     warehouse: Warehouse, archive: Archive, columns: Mapping[str, SourceColumns], since: datetime
-) -> dict[str, list[Row]]:
-    """By source: rows of `repairs`, with their number of `pages` and their `samples`.
-
-    Those after which a value differs come first.
-    """
+) -> dict[str, list[Redesign]]:
+    """Return each source's repairs, the newest first. Fields whose values differ come first."""
     most = min(max(PAGE_REPAIRS // len(columns), FEWEST_REPAIRS), MOST_REPAIRS)
     rows = warehouse.query(REPAIRS, [list(columns), since, most])
     found = defaultdict(list)
@@ -50,10 +58,13 @@ def read_repairs(
         differing = [line for line in lines if line.before != line.after]
         agreeing = [line for line in lines if line.before == line.after]
         chosen = [*differing[:1], *agreeing[:1], *differing[1:], *agreeing[1:]][:MOST_SAMPLES]
-        found[row["source"]].append(row | {"samples": chosen, "differs": bool(differing)})
-    for own_rows in found.values():
-        own_rows.sort(key=lambda row: (not row["differs"], not row["samples"]))
-    return found
+        visit = row["source"], row["observed_at"], row["visit"]
+        found[visit].append(row | {"samples": chosen, "differs": bool(differing)})
+    redesigns = defaultdict(list)
+    for (source, observed_at, _), fields in found.items():
+        fields.sort(key=lambda row: (not row["differs"], not row["samples"]))
+        redesigns[source].append(Redesign(observed_at, fields))
+    return redesigns
 
 
 def _line(sample: RepairSample, name: str, columns: SourceColumns) -> SampleLine:

@@ -18,6 +18,9 @@ LOWEST_CONTRAST = """() => {
         return Math.max(ratio, 1 / ratio);
     }));
 }"""
+TOO_WIDE = """[...document.querySelectorAll('body *')]
+    .filter(node => node.getBoundingClientRect().right > innerWidth)
+    .map(node => `${innerWidth} ${node.tagName}.${node.className}`).slice(0, 9)"""
 
 
 def ago(days):
@@ -36,7 +39,9 @@ def assert_legible(page):
     for width in 320, 660, 970, 1400:
         page.set_viewport_size({"width": width, "height": 800})
         page.evaluate("new Promise(done => requestAnimationFrame(() => setTimeout(done)))")
-        assert page.evaluate("document.documentElement.scrollWidth") == width
+        assert page.evaluate("document.documentElement.scrollWidth") == width, page.evaluate(
+            TOO_WIDE
+        )
 
 
 def declare_shop(settings, name):

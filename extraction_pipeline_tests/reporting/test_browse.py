@@ -93,6 +93,7 @@ def test_the_keyboard_alone_leads_to_a_record_and_back(catalogue, report):
 
 def test_every_view_is_legible_at_every_width(busy, report):
     page = report(browse=True)
+    page.locator("#attention > summary").click()
     for fragment, part in {
         "overview": "#movers",
         "records": NAMES,

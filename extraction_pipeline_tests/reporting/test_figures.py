@@ -68,7 +68,7 @@ def test_spend_is_what_the_period_s_calls_cost(project, shop, report, calls, sho
     shop.commit(kettle(), llm_calls=made[1:2], status="failed")  # it was paid for all the same
     shop.commit(kettle(), llm_calls=made[2:])
     page, status = report(), project.cli("status", "--since", "7d")
-    assert figures(page)["Spend"] == shown
+    assert figures(page).get("Spent on the model") == (shown if calls else None)
     assert shown in table(status.stdout)[1]
     assert "".join(texts(page, ".notes")) == status.stderr.removeprefix("shop: ").strip() == note
 

@@ -3,6 +3,7 @@ from datetime import UTC, datetime
 
 import pytest
 from click.testing import CliRunner
+from playwright.sync_api import expect
 
 from extraction_pipeline.cli import main
 from extraction_pipeline.errors import PipelineError
@@ -27,18 +28,24 @@ from extraction_pipeline_tests.reporting.pages import (
 )
 
 
-def test_trouble_comes_first_with_the_worst_on_top_and_the_mend(busy, report):
+def test_what_moved_leads_under_one_line_on_health_that_opens(busy, report):
     page = report()
-    assert texts(page, "h1") == ["3 of 6 sources need attention"]
+    assert texts(page, "h1") == ["1 price fell, 1 price rose, 1 new record"]
     assert texts(page, "h2") == [
-        "Needs attention",
         "Biggest movers",
         "New, gone and back",
         "Who is cheapest",
         "Sources",
     ]
-    assert texts(page, "#attention .pill") == ["broken", "failing", "partial", "1 change held"]
-    assert texts(page, "#sources .state")[3:] == ["not run", "ok", "ok"]
+    [line] = texts(page, "#attention > summary")
+    assert line == f"3 of 6 sources need attention: {'b' * 100}, down, shop"
+    shown = page.inner_text("body").lower()
+    assert not any(word in shown for word in ("403", "fast path", "partial", "selectors"))
+    page.locator("#attention > summary").press("Enter")
+    assert page.get_by_text("403 Forbidden").is_visible()
+    pills = [pill.partition(" since ")[0] for pill in texts(page, "#attention .pill")]
+    assert pills == ["its file has a mistake", "failing", "partly read", "1 change held"]
+    assert texts(page, "#sources .state")[3:] == ["not visited yet", "healthy", "healthy"]
     assert "403 Forbidden" in texts(page, ".failing .notes")[0]
     assert texts(page, ".partial .notes :is(strong, code)") == ["rating", "examples"]
     page.locator("details").evaluate_all("all => all.forEach(each => each.open = true)")
@@ -76,7 +83,7 @@ def test_a_price_that_came_back_to_where_it_was_is_no_mover(shop, report):
     for days, price in (3, "200.00"), (2, "100.00"), (1, None), (0, "200.00"):
         shop.commit(kettle(price), at=ago(days))
     page = report()
-    assert texts(page, "#movers .empty") == ["Nothing moved in this period."]
+    assert texts(page, "h1, h2") == ["1 value changed", "Sources"]
     assert texts(page, "#source-shop :is(.values, .extremes)") == [
         "200.00 EUR → 200.00 EUR",
         "low 100.00",
@@ -152,7 +159,7 @@ def test_a_source_that_could_not_be_read_says_so(project, site, report, status, 
     assert "Could not be read in this period: 1 visit failed" in told
     assert f"HTTP {status}" in told and advice in told
     assert "no changes" not in page.inner_text("body").lower()
-    assert texts(page, "#movers .empty") == ["Unknown: no source was read in this period."]
+    assert texts(page, "h1") == ["No source was read in this period"]
     assert advice in project.rows("status")[0]["note"]
 
 
@@ -174,7 +181,7 @@ def test_silence_is_told_from_no_change(shop, settings, report):
         "No changes up to its last good visit. What happened since is unknown.",
         "No changes in this period.",
     ]
-    assert texts(page, "#movers .empty")[0].endswith("2 sources were not.")
+    assert texts(page, "h1") == ["Nothing moved in the sources that were read"]
 
 
 def test_a_record_that_leaves_and_returns_is_back(shop, report):
@@ -222,7 +229,10 @@ def test_what_a_repair_may_have_caused_is_marked_and_is_no_mover(shop, report):
     shop.commit(kettle("2.00"), repairs=[REPAIR])
     page = report()
     assert texts(page, "#movers .values") == []
-    assert texts(page, "#source-shop :is(em, .values)") == ["after a repair", "1.00 EUR → 2.00 EUR"]
+    assert texts(page, "#source-shop .lines :is(em, .values)") == [
+        "after a repair",
+        "1.00 EUR → 2.00 EUR",
+    ]
 
 
 @pytest.mark.parametrize("key", ["it's a $kettle", "-k"])
@@ -234,13 +244,13 @@ def test_a_held_change_shows_its_evidence_and_a_command_that_accepts_it(
     odd.evidence["price"] = Evidence("selectors", "€2490")
     shop.commit(odd, holding=Holding())
     page = report()
-    assert texts(page, "h1") == ["shop needs attention"]
+    assert texts(page, ".health summary") == ["shop needs attention"]
     assert texts(page, ".values, .why samp") == ["24.90 → 2,490.00", "€2490"]
     accept, drop = map(shlex.split, texts(page, ".commands code"))
     assert drop == [word.replace("accept", "drop") for word in accept]
     assert CliRunner().invoke(main, ["--data", str(settings.data), *accept[1:]]).exit_code == 0
     assert next(Warehouse(settings).records("shop"))["record"]["price"] == "2490.00"
-    assert texts(report(), "h1") == ["shop is healthy"]
+    assert texts(report(), ".health") == ["shop is healthy"]
 
 
 def test_the_comparison_names_the_cheapest_offer_that_can_be_bought(settings, report):
@@ -266,12 +276,14 @@ def test_amounts_in_two_currencies_are_neither_compared_nor_charted_together(sho
     assert texts(page, ".range span") == ["90.00", "85.00"]
 
 
-def test_long_texts_show_where_they_differ(shop, report):
-    shop.commit(kettle(colour="very " * 100 + "red"))
-    shop.commit(kettle(colour="very " * 100 + "blue"))
-    page = report()
-    assert texts(page, "del") == ["…very very very very very red"]
-    assert texts(page, "ins") == ["…very very very very very blue"]
+def test_a_long_text_shows_each_of_its_edits(shop, report):
+    filler = " ".join(f"Sentence {number} stays." for number in range(60))
+    shop.commit(kettle(colour=f"It is red. {filler} It is round."))
+    shop.commit(kettle(colour=f"It is blue. {filler} It is square."))
+    page = report(browse=True)
+    assert texts(page, "ins") == ["It is blue.", "It is square."]
+    page.locator("#source-shop .lines .record a").click()
+    expect(page.locator(".log del")).to_have_text(["It is red.", "It is round."])
 
 
 def test_page_text_stays_text_and_nothing_is_loaded(shop, report):

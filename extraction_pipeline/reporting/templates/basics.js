@@ -31,14 +31,24 @@ function unpack(name) {
   return new Response(new Blob([bytes]).stream().pipeThrough(new DecompressionStream("deflate")));
 }
 
+// Letters that Unicode does not take apart, and the apostrophes of word processors.
+const PLAIN_FORMS = {ß: "ss", æ: "ae", œ: "oe", ø: "o", ł: "l", đ: "d", ð: "d", þ: "th", ı: "i", ς: "σ", "’": "'", "‘": "'"};
+const SPECIAL_FORMS = new RegExp(`[${Object.keys(PLAIN_FORMS).join("")}]`, "g");
+
 // Without case or accents.
-const folded = text => (/[^ -~]/.test(text) ? text.normalize("NFKD").replace(/\p{M}/gu, "") : text).toLowerCase();
+function folded(text) {
+  if (!/[^ -~]/.test(text)) return text.toLowerCase();
+  return text.normalize("NFKD").replace(/\p{M}/gu, "").toLowerCase().replace(SPECIAL_FORMS, letter => PLAIN_FORMS[letter]);
+}
+
+// People type "levis" for "Levi's", and "k100" for "K-100".
+const withoutMarks = text => text.replace(/[^\p{L}\p{N} ]/gu, "");
 
 async function readIndex() {
   const index = await unpack("index").json();
   index.rows = index.rows.map(
     ([page, source, key, name, code, summary, amount, ratio, percent, tags, changedAt, words], place) =>
-      ({place, page, source, key, name, code, summary, amount, ratio, percent, tags, changedAt, words, text: ""}));
+      ({place, page, source, key, name, code, summary, amount, ratio, percent, tags, changedAt, words, text: "", bare: ""}));
   return index;
 }
 const indexRead = readIndex();

@@ -40,7 +40,7 @@ async function makeTable(onSort) {
     columns: [
       column("Record", "place", nameCell),
       column("Source", "source", row => row.source, {className: "muted"}),
-      column(prices.every(Boolean) ? "Price" : "Value", "amount", row => html("bdi", row.summary), {className: "number"}),
+      column(prices.every(Boolean) ? "Price" : "Value", "amount", row => html(row.amount === null ? "bdi" : "bdi.amount", row.summary), {className: "number"}),
       column("Move", "ratio", percentPill, {className: "number"}),
       column("Changed", "changedAt", row => row.changedAt && shortDate(row.changedAt),
         {className: "number muted", orderSequence: ["desc", "asc"]}),
@@ -60,9 +60,13 @@ async function makeTable(onSort) {
 }
 
 function matcher(query, rows) {
-  const having = words => row => {
-    row.text ||= folded(`${row.name} ${row.key} ${row.words}`);
-    return words.every(word => row.text.includes(word));
+  const having = words => {
+    const bare = words.map(withoutMarks);
+    return row => {
+      row.text ||= folded(`${row.name} ${row.key} ${row.code} ${row.words}`);
+      return words.every((word, at) =>
+        row.text.includes(word) || (bare[at] && (row.bare ||= withoutMarks(row.text)).includes(bare[at])));
+    };
   };
   const words = folded(query).split(/\s+/).filter(Boolean);
   if (words.length === 1 && isWebLink(words[0])) {
