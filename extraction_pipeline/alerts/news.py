@@ -168,11 +168,15 @@ class News:
     def _newly_unread(self, visit: Row) -> list[Section]:
         """A rule on a field that cannot be read would otherwise stay silent for ever."""
         watched = {rule.field for rule in self._rules} if "failing" in self._events else set()
+        main, title = self._source.schemas["main"], "not extracted"
+        details = self._source.table.fields.keys() - main.fields.keys()
+        if details and details <= visit["unread"].keys() and "failing" in self._events:
+            watched, title = watched | details, "failing"  # no page of `follow` gives anything
         unread = {name: why for name, why in visit["unread"].items() if name in watched}
         fresh = [name for name in unread if name not in self._told.unread]
         self._told.unread = sorted(unread)
         items = [clip(f"{name}: {unread[name]}", MESSAGE_LENGTH) for name in fresh]
-        return [Section("not extracted", items, len(items))] if items else []
+        return [Section(title, items, len(items))] if items else []
 
     def _troubles(self, failed: Row | None, stale: bool, last_good: datetime | None) -> Digest:
         told, sections = self._told, []

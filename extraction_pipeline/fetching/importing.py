@@ -32,14 +32,20 @@ SAME_MOMENT = timedelta(minutes=1)
 
 
 def import_pages(
-    source: Source, archive: Archive, paths: list[Path], at: datetime | None
+    source: Source,
+    archive: Archive,
+    paths: list[Path],
+    at: datetime | None,
+    first_visit: datetime | None = None,
 ) -> Iterator[tuple[datetime, Crawl]]:
     """The visits that the files hold, oldest first.
 
     A WARC has its own times. A saved page is filed under `at`, or else the file's time.
     Every file is read before the first visit is given, so a bad one imports nothing.
     """
-    importer = Importer(source, archive)
+    # Copying a file gives it a new time, which would put an old page among the real visits.
+    recent = datetime.now(UTC) - timedelta(days=1)
+    importer = Importer(source, archive, min(first_visit or recent, recent))
     for path in paths:
         if is_warc(path):
             importer.add_warc(path)
@@ -60,8 +66,9 @@ def import_pages(
 
 
 class Importer:
-    def __init__(self, source: Source, archive: Archive) -> None:
-        self._source, self._archive = source, archive
+    def __init__(self, source: Source, archive: Archive, trusted_before: datetime) -> None:
+        """A file's own time is taken for its page's only if it lies before `trusted_before`."""
+        self._source, self._archive, self._trusted_before = source, archive, trusted_before
         today = datetime.now(UTC).date()
         self._listed = listed_targets(source, today)
         on_the_web = [t for t in (*self._listed, *sitemap_files(source, today)) if t.address]
@@ -83,6 +90,11 @@ class Importer:
         except PageError as error:
             raise PipelineError(f"{path} {error}.") from None
         moment = at or datetime.fromtimestamp(path.stat().st_mtime, UTC)
+        if not at and moment >= self._trusted_before:
+            raise PipelineError(
+                f"{path} is dated {moment:%Y-%m-%d %H:%M} UTC, which may be when it was copied. "
+                "Say when the page was saved, as in --at 2025-11-28."
+            )
         reply.address = reply.address or target.address
         self._add(Capture(target.address, moment, reply), target.identity)
 

@@ -53,6 +53,11 @@ class ListEnd:
         self._known = last.pages or known
         self.memory = ListMemory(last.after_link, last.after_guess, pages=self._known)
 
+    @property
+    def had_no_way_on(self) -> bool:
+        """Whether the last visit asked for no page after the first."""
+        return not self._is_new and self._last == ListMemory() and len(self._known) == 1
+
     def known_page(self, position: int) -> str | None:
         """Return the address that had this place when the listing was last read to its end."""
         return self._known[position] if position < len(self._known) else None

@@ -16,6 +16,7 @@ from extraction_pipeline.fetching.session import FetchSession
 from extraction_pipeline.fetching.targets import PageRequest, is_numbered
 from extraction_pipeline.page import Page
 from extraction_pipeline.page.listing_end import notice_on
+from extraction_pipeline.page.long_tables import abridged
 from extraction_pipeline.page.pager_counts import stated_count
 from extraction_pipeline.sources.fetch_options import Pagination
 
@@ -111,6 +112,9 @@ class Listing:
         """Return the page to keep, unless it lies past the end, and the one to fetch next."""
         page = fetched.page
         self._walked.add(target.identity)
+        if page.status == 304 and not target.position and self._was_one_page():
+            self._end.note_end(has_link=False)
+            return fetched, None
         if self.is_paged and (ending := await asyncio.to_thread(self._ending, target, fetched)):
             return await asyncio.to_thread(self._judge_end, target, fetched, ending)
         if page.outcome != "ok":
@@ -135,6 +139,11 @@ class Listing:
             self._end.note_end(has_link=False)
         return fetched, further
 
+    def _was_one_page(self) -> bool:
+        """Return True if the first page, which is unchanged, is known to lead nowhere."""
+        last = self._session.previous
+        return self.is_paged and last is not None and last.complete and self._end.had_no_way_on
+
     def _ending(self, target: PageRequest, fetched: Fetched) -> Ending | None:
         """Describe a further page that gives no rows. None if it does, or if it plainly failed."""
         page = fetched.page
@@ -151,7 +160,7 @@ class Listing:
     def _look_for_data(self, target: PageRequest, page: FetchedPage, document: Page) -> bool | None:
         """Ask the readers if a page has rows, and mark it as unhealthy if it shows why not."""
         is_named = self._options.next and target.via in ("list", "next") and not target.template
-        if is_named or document.format in DATA_FORMATS:
+        if is_named or document.format in DATA_FORMATS or abridged(document).omitted:
             return None
         has_data = self._has_data(document, "main")
         verdict = None if has_data else diagnose(document, has_records=has_data is None)
@@ -226,7 +235,7 @@ class Listing:
         document = self._session.fetcher.document(fetched)
         if page.rendered or document.format != "html":
             return fetched
-        pager = await asyncio.to_thread(lambda: document.pager)
+        pager = await asyncio.to_thread(lambda: abridged(document).page.pager)
         is_sure = bool(pager.button or (last and last.rendered))
         # Nothing marks endless scroll, so each new version of a one-page listing is tried.
         is_tried = last is not None and last.digest == page.digest
@@ -254,10 +263,10 @@ class Listing:
             # WordPress counts posts that it does not show, so its count of pages is the surer.
             is_binding = is_paged and data.page_count is None
             page.total = data.total = (data.total or fetched.total) if is_binding else None
-        elif count := stated_count(document):
+        elif count := stated_count(abridged(document).page):
             page.total = count.total - max((count.first or 1) - 1, 0)
             page.is_total_bare = count.shown is None
-            if not is_paged and document.pager.has_more:
+            if not is_paged and abridged(document).page.pager.has_more:
                 # The source watches only this page, which should stay as full as it has been.
                 last = self._session.fetcher.last_copy(page.url)
                 usual = max(count.shown or 0, (last and last.total) or 0)

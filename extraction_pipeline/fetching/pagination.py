@@ -15,6 +15,7 @@ from extraction_pipeline.fetching.targets import (
 )
 from extraction_pipeline.page import Page
 from extraction_pipeline.page.listing_end import ListingEnd, NoRows
+from extraction_pipeline.page.long_tables import abridged
 from extraction_pipeline.page.next_link import NextLink, counted_on, selected_next_link
 from extraction_pipeline.sources import Source
 from extraction_pipeline.sources.fetch_options import Pagination
@@ -75,7 +76,7 @@ class Paginator:
         elif page.format != "html":
             link = header_link
         else:
-            link = self._on_html(page, header_link, known)
+            link = self._on_html(abridged(page).page, header_link, known)
             if not link and self._options.auto and target.via != "next":
                 link, is_guess = counted_on(page), True
         return following(target, link, "guess" if is_guess else "next") if link else None

@@ -33,9 +33,9 @@ class Sampling(msgspec.Struct):
 
 
 def request_digest(source: Source) -> str:
-    """Return a short digest that changes with the headers, cookies, login, proxy or variables."""
+    """Return a short digest of how the source asks: its headers, login, variables and paging."""
     options, login = source.options, read_login(source)
-    asked = [options.fetch.model_dump_json(exclude=PACING)]
+    asked = [options.fetch.model_dump_json(exclude=PACING), repr(options.paginate)]
     asked += [entry for entry in (*options.urls, *options.sitemaps) if "${" in entry]
     asked += [f"{cookie.name}={cookie.value}" for cookie in login.cookies] if login else []
     # It is too short to confirm a guess at a secret.

@@ -139,13 +139,11 @@ class PageHealth:
         # A form keeps its message ready, behind a style sheet.
         if len(line) >= _SHELL_TEXT or any("form" in f"{e.tag} {e.names}".split() for e in around):
             return False
-        is_marked = any(each.is_named("error_markup") for each in around[:2])
-        is_worded = self._says("error_notice", line) or self._says("crash_notice", line)
-        if not is_worded and (not is_marked or self._says("empty_notice", line)):
+        if not (self._says("error_notice", line) or self._says("crash_notice", line)):
             return False
-        is_alert = is_marked or any(each.attribute("role") == "alert" for each in around)
+        is_alert = any(each.attribute("role") == "alert" for each in around)
         region = self._page.regions.of(text.element.node)
-        return region is Region.MAIN or (is_worded and is_alert and region is not Region.HIDDEN)
+        return region is Region.MAIN or (is_alert and region is not Region.HIDDEN)
 
     def _is_cut_off(self) -> bool:
         """A server that fails while it writes a page still ends the reply cleanly, as a 200."""

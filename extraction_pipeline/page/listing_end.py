@@ -30,6 +30,8 @@ class ListingEnd:
         self._row_places: set[str] = set()  # where several new lines stood on one page
         self._had_data = False
         self._alike = 0
+        self._is_at_start = True
+        self._first: tuple[Page, int, bool | None] | None = None
 
     @property
     def is_endless(self) -> bool:
@@ -38,6 +40,16 @@ class ListingEnd:
 
     def lacks_rows(self, page: Page, number: int, has_data: bool | None) -> NoRows | None:
         """Tell why a page adds no rows, or None if it does. Call this for each page in turn."""
+        # Many listings have one page, and a long one is slow to go through.
+        if self._is_at_start:
+            self._is_at_start, self._first = False, (page, number, has_data)
+            return None
+        if first := self._first:
+            self._first = None
+            self._take_in(*first)
+        return self._take_in(page, number, has_data)
+
+    def _take_in(self, page: Page, number: int, has_data: bool | None) -> NoRows | None:
         lines = [
             pair for pair in _placed_lines(page) if not _is_about_paging(page, pair[0], number)
         ]

@@ -8,7 +8,7 @@ from extraction_pipeline.archive import Archive
 from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.fetching import Crawl, import_pages
 from extraction_pipeline.sources import Source
-from extraction_pipeline.visits.archived import new_visit
+from extraction_pipeline.visits.archived import archived_days, archived_visits, new_visit
 from extraction_pipeline.visits.work_folders import open_folder, work_folder
 
 
@@ -27,7 +27,9 @@ def import_visits(
 
 def _file(source: Source, archive: Archive, paths: list[Path], at: datetime | None) -> list[date]:
     days = set()
-    for observed_at, crawl in import_pages(source, archive, paths, at):
+    for observed_at, crawl in import_pages(
+        source, archive, paths, at, _first_live(source, archive)
+    ):
         if observed_at > datetime.now(UTC):
             raise PipelineError(f"A page is dated {observed_at}, in the future. Give --at.")
         visit = new_visit(source.name, observed_at, live=False)
@@ -39,3 +41,10 @@ def _file(source: Source, archive: Archive, paths: list[Path], at: datetime | No
         archive.save(visit.crawl, crawl)
         days.add(visit.observed_at.date())
     return sorted(days)
+
+
+def _first_live(source: Source, archive: Archive) -> datetime | None:
+    """Return the time of the source's first visit that was not itself imported."""
+    days = archived_days(archive, source.name)
+    visits = (visit for day in days for visit in archived_visits(archive, source.name, day))
+    return next((visit.observed_at for visit in visits if not visit.id.endswith("-filed")), None)

@@ -30,7 +30,12 @@ from extraction_pipeline.visits.merging import merge_addresses
 from extraction_pipeline.visits.release import code_digest
 from extraction_pipeline.visits.rereading import read_again
 from extraction_pipeline.visits.selector_stage import stamp
-from extraction_pipeline.visits.verdict import count_pages, judge_visit, unread_fields
+from extraction_pipeline.visits.verdict import (
+    count_pages,
+    judge_visit,
+    unread_details,
+    unread_fields,
+)
 
 SHOWN_ROWS = 20
 
@@ -106,7 +111,7 @@ def _sanitize(job: Job, crawl: Crawl, result: Result) -> VisitOutcome:
         gone_pages=crawl.gone,
         unkeyed=finished.unkeyed,
         rejections=rejections,
-        unread=unread_fields(result),
+        unread=unread_fields(result) | unread_details(source, crawl, result),
         repairs=[] if status == "failed" else result.repairs,
         pages=count_pages(crawl, result),
         merged=merged,

@@ -20,10 +20,7 @@ def judge_visit(
     unreadable += listing_gaps(source, crawl, result)
     # Only a second look can tell that such a page is really gone.
     unreadable += summarize([page for page in _listed(crawl, "main") if page.outcome == "soft_404"])
-    details = _listed(crawl, "detail")
-    if details and not any(page.reading.whole for page in result.pages["detail"].values()):
-        reasons = _unfetched(crawl, "detail") + _unreadable(result, "detail")
-        unreadable += [f"none of the {len(details):,} pages of `follow` was read", *reasons]
+    unreadable += unread_details(source, crawl, result).values()
     problems = [*crawl.problems, *unreadable]
     # A listing may be empty. Pages that are all gone look the same as a site that is broken.
     is_empty = bool(readings) and all(each.whole and not each.records for each in readings)
@@ -36,6 +33,16 @@ def judge_visit(
         return "incomplete", _summary(problems)
     notes = [*crawl.problems, *_unfetched(crawl, "detail"), *_unreadable(result, "detail")]
     return "complete", _summary(notes)
+
+
+def unread_details(source: Source, crawl: Crawl, result: Result) -> dict[str, str]:
+    """If no page of `follow` was read, return each of their fields with the reason."""
+    details = _listed(crawl, "detail")
+    if not details or any(page.reading.whole for page in result.pages["detail"].values()):
+        return {}
+    reason = (_unfetched(crawl, "detail") + _unreadable(result, "detail"))[0]
+    names = source.schemas["detail"].fields.keys() - source.schemas["main"].fields.keys()
+    return dict.fromkeys(sorted(names), f"none of the pages of `follow` was read, such as {reason}")
 
 
 def unread_fields(result: Result) -> dict[str, str]:

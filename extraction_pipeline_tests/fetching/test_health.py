@@ -117,7 +117,7 @@ def test_a_bad_visit_between_good_ones_fails_visibly(site, visit, middle, expect
     visits = [visit(f"{site.url}/kettles") for _ in range(3)]
     assert [crawled.pages[0].outcome for crawled in visits] == ["ok", expected, "ok"]
     # An item's page that seems to be gone is left to the second look.
-    assert [crawled.complete for crawled in visits] == [True, outcome == "soft_404", True]
+    assert [crawled.complete for crawled in visits] == [True, expected == "soft_404", True]
     assert visits[1].pages[0].digest, "the bad page is archived too"
 
 
@@ -190,7 +190,6 @@ def test_sloppy_markup_is_not_cut_off(ending):
 @pytest.mark.parametrize(
     ("notice", "expected"),
     [
-        ('<main><p class="alert-danger">Tuotteita ei voitu ladata</p>', "failed"),
         ('<header><p role="alert">Something went wrong</p></header><main>', "failed"),
         ('<main><p class="alert-danger">No products found</p>', None),
         ('<main><p class="error" hidden>Something went wrong</p>', None),

@@ -146,7 +146,7 @@ def test_saved_versions_of_the_one_page_are_filed_under_their_times(visit, tmp_p
 def test_a_saved_page_is_placed_by_its_canonical_link(visit, tmp_path):
     path = tmp_path / "page.html"
     path.write_text(f'<link rel="canonical" href="{SHOP}/2">{listing("B")}')
-    [(_, crawled)] = load(visit, [path], [f"{SHOP}/1", f"{SHOP}/2"])
+    [(_, crawled)] = load(visit, [path], [f"{SHOP}/1", f"{SHOP}/2"], at=day(1))
     assert [page.url for page in crawled.pages] == [f"{SHOP}/2"]
     assert not crawled.complete
 
@@ -156,12 +156,13 @@ def test_a_saved_page_is_placed_by_its_canonical_link(visit, tmp_path):
     [
         ("a.html", listing("A"), None, "does not tell which page"),
         ("a.html", "<!-- saved from url=(0009)https://other.example/ -->A", None, "does not list"),
-        ("a.html", f"<!-- saved from url=(0009){SHOP}/9 -->A", None, "No page of the source"),
+        ("a.html", f"<!-- saved from url=(0009){SHOP}/9 -->A", day(1), "No page of the source"),
+        ("a.html", f"<!-- saved from url=(0009){SHOP}/1 -->A", None, "when it was copied"),
         ("a.html", f"<!-- saved from url=(0009){SHOP}/1 -->A", datetime(2999, 1, 1), "future"),
         ("a.warc", "Just some text\n", None, "not a whole WARC"),
         ("missing.html", None, None, "cannot be read"),
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_what_cannot_be_placed_is_an_error(visit, tmp_path, name, content, at, words):
     if content:

@@ -260,16 +260,19 @@ def test_a_record_that_is_set_aside_after_a_key_edit_stays(project, shop):
 
 
 @pytest.mark.parametrize("status", [404, 500])
-def test_a_visit_whose_detail_pages_all_fail_is_partial(project, shop, status):
+def test_a_visit_whose_detail_pages_all_fail_is_partial(project, shop, webhook, status):
     shop.pages = {"/": listing(alder=1, birch=2)}
     shop.pages |= {f"/item/{name}": page("<p class=size>2 l</p>") for name in NAMES}
     fields = CARD_FIELDS | {"url": {"type": "url", "css": "a"}}
     follow = {"fields": {"size": {"css": ".size"}}}
-    project.declare_listing(f"{shop.url}/", fields=fields, follow=follow)
+    project.declare_listing(
+        f"{shop.url}/", fields=fields, follow=follow, alerts={"to": webhook.address}
+    )
     project.visit()
     shop.pages |= {f"/item/{name}": Answer(status=status) for name in NAMES}
     assert project.visit() == []
     assert [row["state"] for row in project.rows("status")] == ["partial"]
+    assert ["failing" in body for body in webhook.bodies] == [True]
 
 
 def test_a_login_that_expires_without_a_wall_is_noticed(project, shop):

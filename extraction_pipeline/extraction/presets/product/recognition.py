@@ -62,8 +62,9 @@ def product_features(front: Storefront, claims: list[Claim], product: Findings) 
         for each in front.own_amounts
         if is_brief
     )
-    # An error page says "unavailable" too.
-    is_stocked = bool(notice) and not _AVAILABILITY.search(notice.lower())
+    # An error page says "unavailable" too, though not of a product.
+    is_of_a_product = page.lexicon["listed_things"].search(notice.lower())
+    is_stocked = bool(is_of_a_product or (notice and not _AVAILABILITY.search(notice.lower())))
     types = set().union(*(types_of(item) for _, item, _ in page.schema_org.items()))
     return {
         "declared_offer": any(o.price or o.stock for claim in claims for o in claim.offers),
