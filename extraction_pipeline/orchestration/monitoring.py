@@ -3,6 +3,7 @@
 import json
 import zlib
 from collections.abc import Iterator, Mapping
+from datetime import timedelta
 
 import dagster as dg
 
@@ -10,7 +11,13 @@ from extraction_pipeline.alerts import send_alerts
 from extraction_pipeline.history.published import last_changes
 from extraction_pipeline.orchestration.checks import CHECKS, Verdict, evaluations, read_verdicts
 from extraction_pipeline.orchestration.names import Names
-from extraction_pipeline.orchestration.partitions import partition_key, split_key, today
+from extraction_pipeline.orchestration.partitions import (
+    OFFERED_DAYS,
+    partition_key,
+    split_key,
+    today,
+)
+from extraction_pipeline.orchestration.steps import NOTHING_ARCHIVED
 from extraction_pipeline.orchestration.storage import forget_runless_result
 from extraction_pipeline.orchestration.tables import data_version, table_events
 from extraction_pipeline.settings import Settings
@@ -33,6 +40,7 @@ def source_sensor(settings: Settings, names: Names) -> dg.SensorDefinition:
             name for name in verdicts if changes.get(name) != seen.get("changes", {}).get(name)
         ]
         _report_tables(settings, instance, names, {name: verdicts[name] for name in moved})
+        _prepare_first_visit(instance, names, verdicts)
         outdated = list(_outdated_table_checks(instance, names, verdicts))
         # Going through every partition is slow, so it is done only when there is news.
         news = _news(instance, verdicts)
@@ -60,6 +68,24 @@ def alert_sensor(settings: Settings, names: Names) -> dg.SensorDefinition:
         return dg.SkipReason("Alerts need no run.")
 
     return send_waiting_alerts
+
+
+def _prepare_first_visit(
+    instance: dg.DagsterInstance, names: Names, verdicts: Mapping[str, Verdict]
+) -> None:
+    """In a new data folder, report the oldest day as empty, as a replay of it would.
+
+    Until `record_changes` has some materialization, the UI warns that a source's asset "may fail".
+    """
+    asset = names.key("record_changes")
+    sources = [name for name, each in verdicts.items() if each.health.source]
+    is_new = not any(each.has_table for each in verdicts.values())
+    if sources and is_new and not instance.get_latest_materialization_event(asset):
+        partition = partition_key(today() - timedelta(days=OFFERED_DAYS), sources[0])
+        event = dg.AssetMaterialization(
+            asset, partition=str(partition), metadata={"status": NOTHING_ARCHIVED}
+        )
+        instance.report_runless_asset_event(event)
 
 
 def _report_tables(

@@ -20,7 +20,7 @@ from extraction_pipeline.orchestration.names import Names
 from extraction_pipeline.orchestration.orphans import end_orphans
 from extraction_pipeline.orchestration.partitions import MODE_TAG, partition_key
 from extraction_pipeline.orchestration.source_lock import source_lock
-from extraction_pipeline.orchestration.steps import INTERRUPTED, REQUESTED_TAG, Pipeline
+from extraction_pipeline.orchestration.steps import INTERRUPTED, Pipeline
 from extraction_pipeline.orchestration.supervision import Supervisor
 from extraction_pipeline.orchestration.tables import table_reports
 from extraction_pipeline.settings import Settings
@@ -67,10 +67,10 @@ class Runner:
         """Run one partition, once no other run of its source is under way."""
         self._pipeline.on_progress = progress
         self._pipeline.sources.pop(source, None)  # its file may have been edited
-        tags = {MODE_TAG: mode, REQUESTED_TAG: (requested_at or datetime.now(UTC)).isoformat()}
+        self._pipeline.requested_at = requested_at or datetime.now(UTC)
         with source_lock(self._pipeline.settings, self._instance, source, tell):
             self._sources.add(source)
-            result = self._execute(partition_key(day, source), tags)
+            result = self._execute(partition_key(day, source), {MODE_TAG: mode})
             receipt, path = Receipt(), f"{work_folder(source, result.run_id)}/{RECEIPT}"
             with suppress(FileNotFoundError):  # the run ended before its last step
                 receipt = self._pipeline.archive.load(path, Receipt)
@@ -101,6 +101,7 @@ class Runner:
             "first_day": self._first_day.isoformat(),
             "prefix": "/".join(self._pipeline.names.prefix),
             "location": self._location,
+            "requested_at": str(self._pipeline.requested_at),
         }
         job = dg.build_reconstructable_job(__name__, rebuild_job.__name__, None, arguments)
         return dg.execute_job(
@@ -108,10 +109,13 @@ class Runner:
         )
 
 
-def rebuild_job(first_day: str, prefix: str, location: str | None) -> dg.JobDefinition:
+def rebuild_job(
+    first_day: str, prefix: str, location: str | None, requested_at: str
+) -> dg.JobDefinition:
     """The runner's job, in the process of a worker and with that worker's settings."""
     names = Names(tuple(filter(None, prefix.split("/"))))
     pipeline = Pipeline(Settings.from_env(), names, publishes=False)
+    pipeline.requested_at = datetime.fromisoformat(requested_at)
     return _visit_job(pipeline, date.fromisoformat(first_day), location)
 
 

@@ -50,6 +50,9 @@ def source_asset(names: Names, source: Source | BrokenSource) -> dg.AssetsDefini
             yield from _materialization(context, verdict, visit)
         # Left to Dagster, a run of a partition would tie them to no materialization.
         yield from evaluations(context.instance, verdict, key)
+        for output, check in context.assets_def.check_specs_by_output_name.items():
+            if check.key in context.selected_asset_check_keys:
+                yield dg.Output(None, output)
         if visit and visit.error:
             link = {"visit": dg.MetadataValue.dagster_run(visit.run_id)} if visit.run_id else {}
             raise dg.Failure(visit.error, metadata=link, allow_retries=False)

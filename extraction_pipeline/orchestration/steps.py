@@ -27,8 +27,6 @@ NOTHING_WAITING = "No new visit is waiting. Materialize all the assets of this p
 NOTHING_ARCHIVED = "no visit was archived on this day"
 # Only the worker that has the warehouse takes steps from this queue. Other executors ignore it.
 WAREHOUSE_QUEUE = {"dagster-celery/queue": "warehouse"}
-# When a command was started, which can be long before it makes a source's run.
-REQUESTED_TAG = "extraction/requested_at"
 
 T = TypeVar("T")
 StepContext = dg.OpExecutionContext | dg.AssetExecutionContext
@@ -52,6 +50,8 @@ class Pipeline:
     names: Names = field(default_factory=Names)
     # A command that makes many runs publishes once, when they are over.
     publishes: bool = True
+    # When that command was started, which can be long before it makes a source's run.
+    requested_at: datetime | None = None
     on_progress: Progress | None = None
     sources: dict[str, Source] = field(default_factory=dict)  # as loaded for this run
 
@@ -68,21 +68,17 @@ def pipeline_of(context: StepContext) -> Pipeline:
 
 def begin_work(context: StepContext, job: Job, config: VisitConfig | None = None) -> Manifest:
     """Begin a visit or a replay, from the warehouse as it is now."""
-    run, instance = context.run, context.instance
+    pipeline, run, instance = pipeline_of(context), context.run, context.instance
     if config is None:
-        step = pipeline_of(context).names.context_step
         ops: Any = run.run_config.get("ops", {})
-        config = VisitConfig(**ops.get(step, {}).get("config", {}))
+        config = VisitConfig(**ops.get(pipeline.names.context_step, {}).get("config", {}))
     day, _ = split_key(context.partition_key)
     # A retry does what the first run was meant to do, even after midnight.
     first_asked = created_at(instance, run.root_run_id or run.run_id)
     manifest = start_visit(
         job, day, mode_of(day, run.tags, first_asked.date()), **config.model_dump()
     )
-    if REQUESTED_TAG in run.tags and not run.parent_run_id:
-        manifest.requested_at = datetime.fromisoformat(run.tags[REQUESTED_TAG])
-    else:
-        manifest.requested_at = created_at(instance, run.run_id)
+    manifest.requested_at = pipeline.requested_at or created_at(instance, run.run_id)
     return manifest
 
 
