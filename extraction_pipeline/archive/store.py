@@ -7,6 +7,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
 from typing import TypeVar
+from urllib.parse import unquote
 
 import msgspec
 import zstandard
@@ -29,11 +30,13 @@ class Archive:
     def __init__(self, location: str) -> None:
         self.location = location.rstrip("/")
         self.shown = re.sub(r"//[^/]*@", "//", self.location)  # without a password
-        self._files = (
-            RemoteFiles(self.location, self.shown)
-            if "://" in location
-            else LocalFiles(Path(location))
-        )
+        self._files: LocalFiles | RemoteFiles
+        if location.startswith("file://"):
+            self._files = LocalFiles(Path(unquote(location.removeprefix("file://"))).expanduser())
+        elif "://" in location:
+            self._files = RemoteFiles(self.location, self.shown)
+        else:
+            self._files = LocalFiles(Path(location))
         self._stamped = False
         # A stamp that was cut short is written again.
         with suppress(FileNotFoundError, NotADirectoryError, msgspec.DecodeError):

@@ -51,7 +51,7 @@ class ClusterExecutor(dg.Executor):
 
 
 def celery_executor(supervisor: Supervisor) -> dg.ExecutorDefinition:
-    _require_cluster(supervisor.settings)
+    require_cluster(supervisor.settings)
     import dagster_celery
 
     # The executor registers its task again for each step that it submits.
@@ -76,7 +76,7 @@ def celery_executor(supervisor: Supervisor) -> dg.ExecutorDefinition:
 def serve_steps(
     settings: Settings, *, warehouse: bool, concurrency: int, step_seconds: int
 ) -> None:
-    _require_cluster(settings)
+    require_cluster(settings)
     from celery import Celery
     from celery.worker.state import reserved_requests
     from dagster_celery.tasks import create_task
@@ -139,7 +139,7 @@ def _renew_leases(app: Any, steps: Iterable[Any], interval: float) -> None:
                     redis.channel().client.zadd(LEASES, dict.fromkeys(tags, time.time()), xx=True)
 
 
-def _require_cluster(settings: Settings) -> None:
+def require_cluster(settings: Settings) -> None:
     if not settings.broker:
         raise UsageError("Set EXTRACTION_BROKER to a Redis URL, such as redis://queue:6379/0.")
     address = urlsplit(settings.broker)

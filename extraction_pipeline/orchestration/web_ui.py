@@ -11,6 +11,7 @@ from contextlib import contextmanager
 from filelock import FileLock, Timeout
 
 from extraction_pipeline.errors import PipelineError
+from extraction_pipeline.orchestration.cluster import require_cluster
 from extraction_pipeline.orchestration.instance import dagster_home, open_instance
 from extraction_pipeline.orchestration.location import CODE_LOCATION, locate_earlier_runs
 from extraction_pipeline.settings import Settings
@@ -45,6 +46,8 @@ def sole_ui(settings: Settings, port: int) -> Iterator[None]:
 
 def serve_ui(settings: Settings, port: int) -> int:
     """Runs until interrupted, and returns Dagster's exit code."""
+    if settings.broker:
+        require_cluster(settings)
     with open_instance(settings) as instance:
         locate_earlier_runs(instance)
     command = [sys.executable, "-m", "dagster", "dev", "--module-name", CODE_LOCATION]

@@ -115,6 +115,11 @@ def _valid_schedule(text: str) -> str:
         r"\dL|LW", " ".join(parts[:5]), re.IGNORECASE
     ):
         raise ValueError(f"not a cron expression. {mend}")
+    if "#" in parts[4] and (parts[2] != "*" or not all("#" in day for day in parts[4].split(","))):
+        raise ValueError(
+            "a weekday with `#` cannot stand beside a plain weekday or a day of the month. "
+            'Use such weekdays alone, as in "0 6 * * mon#1,mon#3"'
+        )
     if has_zone:
         parts[5] = _zone_name(parts[5])
     schedule = " ".join(parts)

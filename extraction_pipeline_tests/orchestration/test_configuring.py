@@ -169,3 +169,25 @@ def test_the_manual_s_defs_yaml_adds_the_pipeline(shop, tmp_path, monkeypatch):
     keys = [event.asset_key.to_user_string() for event in result.get_asset_materialization_events()]
     assert keys[-1] == "shops/latest/shop"
     assert len(project.records()) == 2
+
+
+def test_an_archive_can_be_a_file_url(declared, tmp_path, monkeypatch):
+    folder = tmp_path / "kept pages"
+    monkeypatch.setenv("EXTRACTION_ARCHIVE", folder.as_uri())
+    assert len(declared.visit()) == 2
+    assert (folder / "visits" / "shop").exists()
+    declared.cli("verify")
+    declared.cli("backup", tmp_path / "backup")
+    declared.cli("prune", "--keep-days", 0)
+
+
+@pytest.mark.parametrize("command", ["run", "worker", "ui"])
+@pytest.mark.parametrize(
+    ("broker", "said"),
+    [("rediss://:opensesame@127.0.0.1:9/0", "ssl_cert_reqs=required"), ("queue:6379", "Redis URL")],
+)
+def test_a_broker_that_cannot_be_used_is_refused(declared, monkeypatch, command, broker, said):
+    monkeypatch.setenv("EXTRACTION_BROKER", broker)
+    error = declared.cli(command, exit_code=2).stderr
+    assert said in error
+    assert "opensesame" not in error

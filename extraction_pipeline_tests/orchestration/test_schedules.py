@@ -1,6 +1,7 @@
 """`status` and Dagster name the same times, in any zone."""
 
 from datetime import UTC, datetime, timedelta
+from itertools import combinations, product
 from zoneinfo import ZoneInfo
 
 import dagster as dg
@@ -69,6 +70,16 @@ def test_a_daily_visit_is_neither_skipped_nor_doubled_when_the_clocks_change(aft
         assert f"{moment:%m-%d %H:%M}" == expected
 
 
+def test_no_schedule_keeps_the_definitions_from_loading(project):
+    weekdays = ["1", "*", "2#2", "7#1", "fri#5", "1-5", "*/2", "5L"]
+    days = [",".join(some) for count in (1, 2) for some in combinations(weekdays, count)]
+    for number, (day, weekday) in enumerate(product(["*", "L"], days)):
+        project.declare_listing("a.html", name=f"shop{number}", schedule=f"0 0 {day} * {weekday}")
+    crons = {schedule.cron_schedule for schedule in build_definitions(project.data).schedules}
+    assert "0 0 * * 2#2,7#1" in crons
+    assert "0 0 * * 1,2#2" not in crons
+
+
 def test_status_names_the_next_run_of_dagster_s_schedule(project):
     project.declare_listing("a.html", schedule="0 6 1 * 1 europe/berlin")
     [schedule] = build_definitions(project.data).schedules
@@ -127,6 +138,8 @@ def test_a_schedule_in_words(project, words, schedule):
         ("every 0 minutes", "uneven gaps"),
         ("hourly at 5", "unclear"),
         ("daily at 25:00", "bad hour"),
+        ("0 0 * * 1,2#2", "cannot stand beside"),
+        ("0 0 15 * 2#2", "cannot stand beside"),
     ],
 )
 def test_words_that_cron_cannot_keep_are_refused(project, words, said):
