@@ -1,6 +1,8 @@
 import json
+import re
 
 import pytest
+from bs4 import BeautifulSoup
 from markdown_it import MarkdownIt
 from selectolax.lexbor import LexborHTMLParser
 
@@ -221,3 +223,14 @@ def test_bytes_are_decoded_and_text_is_not_decoded_twice():
     html = '<meta charset="windows-1252"><p>5 €</p>'
     assert to_markdown(html) == to_markdown(html.encode("cp1252")) == "5 €"
     assert to_markdown("") == ""
+
+
+@pytest.mark.parametrize("text", ["<span>libpq</span>'s API", "a <span>C</span>-like “<tt>x</tt>”"])
+def test_a_mark_stays_with_the_word_that_it_touches(text):
+    assert to_markdown(f"<p>{text}</p>") == re.sub("<.*?>", "", text)
+
+
+def test_a_beautiful_soup_tree_or_tag_is_converted():
+    soup = BeautifulSoup("<h1>Größe</h1><table><tr><td>a</td><td>b</td></tr></table>", "lxml")
+    assert to_markdown(soup).startswith("# Größe\n")
+    assert to_markdown(soup.tr).endswith("| a | b |")

@@ -6,6 +6,7 @@ import threading
 import time
 import uuid
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import cached_property, partial
@@ -108,8 +109,7 @@ class Caller:
 
         `read` may raise RequestFailed too, and then the reply is not cached.
         """
-        if self._archive and self._archive.exists(path := self._path(request)):
-            cached = self._archive.load(path, _Cached)
+        if cached := self._cached(request):
             if cached.too_long:
                 raise TooLong("the request was too long before")
             self._record(request, cached=True)
@@ -122,6 +122,11 @@ class Caller:
     def remember_too_long(self, request: Request) -> None:
         """Once a request's halves have been read, paying for the whole again is pointless."""
         self._store(request, _Cached(too_long=True))
+
+    def _cached(self, request: Request) -> _Cached | None:
+        with suppress(FileNotFoundError):  # which a damaged file raises too
+            return self._archive.load(self._path(request), _Cached) if self._archive else None
+        return None
 
     def _store(self, request: Request, cached: _Cached) -> None:
         if self._archive:
@@ -201,6 +206,7 @@ class Caller:
         if provider.thinks:
             free = self._model.window - request.characters // (CHARACTERS_PER_TOKEN - 1)
             limit = max(limit, min(limit + THINKING_TOKENS, free))
+        limit = min(limit, provider.most_tokens or limit)
         meter = partial(self._exchange, request, limit, replies)
         user = request.briefing + request.user
         try:

@@ -44,7 +44,7 @@ class BadRequest(RequestFailed):
 
 
 class FeatureRefused(RequestFailed):
-    """The server does not take one of the request's parameters, which the next will lack."""
+    """The server does not take one of the request's parameters, which the next will mend."""
 
 
 class ThoughtTooLong(RequestFailed):

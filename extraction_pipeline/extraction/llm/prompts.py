@@ -94,6 +94,13 @@ def selector_question(question: SelectorQuestion, dom: str) -> str:
     lines = [f"Field: {question.field}"]
     if question.description:
         lines.append(f"Meaning: {question.description}")
+    if question.record_tag:
+        lines.append(
+            f"The selector is applied inside each record, which is an element like "
+            f"{question.record_tag}. Name neither that element nor any around it."
+        )
+    else:
+        lines.append("The selector is applied to the whole page, and its first match is taken.")
     if question.golden_snippet:
         lines.append(f"Before the site changed, it stood in: {question.golden_snippet}")
     if question.refused:

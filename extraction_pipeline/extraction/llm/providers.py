@@ -10,7 +10,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from contextvars import ContextVar
 from importlib import import_module
-from typing import Any, Literal, NamedTuple
+from typing import Any, ClassVar, Literal, NamedTuple
 from urllib.parse import parse_qsl
 
 from pydantic import BaseModel
@@ -27,10 +27,13 @@ from extraction_pipeline.extraction.llm.failures import (
     from_status,
 )
 from extraction_pipeline.extraction.llm.model import IMPORTING, Model
-from extraction_pipeline.extraction.llm.replies import split_thinking
+from extraction_pipeline.extraction.llm.replies import final_json, split_thinking
 
 # Local servers take no key, but the SDKs insist on one.
 NO_KEY = "none"
+SHORTEST_LIMIT = 500  # tokens of a reply; a smaller number in an error is its status
+
+_REPLY_LIMIT = re.compile(r"(max|completion|output).?tokens", re.IGNORECASE)
 
 Ending = Literal["done", "cut", "refused"]
 
@@ -65,6 +68,7 @@ class Provider(ABC):
             import_module(f"instructor.v2.providers.{self.wire_format}.handlers")
             self._create = self._connect()
         self._refused: frozenset[str] = frozenset()
+        self.most_tokens: int | None = None  # of a reply, once the server has named its limit
         self.thinks = False  # it has spent a whole reply on thinking
 
     def send(
@@ -78,7 +82,7 @@ class Provider(ABC):
 
         def create(**arguments: Any) -> Any:
             def exchange() -> Reply:
-                responses.append(self._post(arguments))
+                responses.append(self._post(arguments, max_tokens))
                 return self._reply(responses[-1])
 
             meter(exchange)
@@ -110,7 +114,7 @@ class Provider(ABC):
     @abstractmethod
     def _read(self, response: Any) -> Reply: ...
 
-    def _post(self, arguments: dict[str, Any]) -> Any:
+    def _post(self, arguments: dict[str, Any], limit: int) -> Any:
         self._model.check_wanted()
         try:
             return self._model.wait_for(self._create(**arguments))
@@ -118,6 +122,9 @@ class Provider(ABC):
             raise
         except Exception as error:
             failure = self._explain(error)
+        if isinstance(failure, BadRequest) and (most := _stated_limit(failure.detail, limit)):
+            self.most_tokens = most
+            raise FeatureRefused(str(failure))
         if isinstance(failure, BadRequest):
             sent = repr({name: arguments[name] for name in arguments.keys() - {"messages"}})
             for feature, words in self.refusals.items():
@@ -220,10 +227,17 @@ class OpenAI(Provider):
         if message.refusal or "refusal" in kinds or choice.finish_reason == "content_filter":
             ending = "refused"
         thinking, text = split_thinking("".join(p["text"] for p in parts if p["type"] == "text"))
+        reasoning = getattr(message, "reasoning", None) or getattr(
+            message, "reasoning_content", None
+        )
+        if isinstance(reasoning, str) and ending == "done" and not text.strip():
+            text = final_json(
+                reasoning
+            )  # a server that waits for a closing tag took all for thought
         message.content = text  # which instructor validates, and repeats if it asks again
         signs = (
             thinking or "thinking" in kinds,
-            getattr(message, "reasoning", None) or getattr(message, "reasoning_content", None),
+            reasoning,
             getattr(usage and usage.completion_tokens_details, "reasoning_tokens", None),
         )
         tokens = (usage.prompt_tokens or 0, usage.completion_tokens or 0) if usage else (0, 0)
@@ -277,6 +291,9 @@ class Anthropic(Provider):
             timeout=self._timeout,
             max_retries=0,
         )
+        # Under its default timeout, the SDK refuses to ask for a reply that may take long.
+        if getattr(client, "timeout", None) == anthropic.DEFAULT_TIMEOUT:
+            client = client.with_options(timeout=self._timeout)
         create: Callable[..., Any] = client.messages.create
         return create
 
@@ -308,8 +325,26 @@ class Gemini(Provider):
         self._client = self._own_client() or genai.Client(
             vertexai=False, api_key=self._model.key or NO_KEY, http_options=options
         )
-        create: Callable[..., Any] = self._client.models.generate_content
+
+        def create(config: Any, **arguments: Any) -> Any:
+            config.response_schema = getattr(config.response_schema, "real", config.response_schema)
+            return self._client.models.generate_content(config=config, **arguments)
+
         return create
+
+    def send(
+        self, system: str, user: str, shape: type[BaseModel], max_tokens: int, meter: Meter
+    ) -> BaseModel:
+        # instructor checks the schema in a way that takes a property named `enum` for the keyword.
+        # So it is shown an empty one, and the real one goes into the request.
+        class StandIn(shape):  # type: ignore[valid-type,misc]
+            real: ClassVar[type[BaseModel]] = shape
+
+            @classmethod
+            def model_json_schema(cls, *_: Any, **__: Any) -> dict[str, Any]:
+                return {"title": shape.__name__, "type": "object", "properties": {}}
+
+        return super().send(system, user, StandIn, max_tokens, meter)
 
     def _request(self, system: str, user: str, max_tokens: int) -> tuple[str, dict[str, Any]]:
         return "JSON", _with_system_apart(system, user, max_tokens)
@@ -323,6 +358,14 @@ class Gemini(Provider):
             return Reply("", "refused", *tokens)
         ending = self._ENDINGS.get(response.candidates[0].finish_reason or "STOP", "refused")
         return Reply(response.text or "", ending, *tokens, thought=thinking > 0)
+
+
+def _stated_limit(detail: str, asked: int) -> int | None:
+    """Return the longest reply that the server allows, if its error says that we asked for more."""
+    if not _REPLY_LIMIT.search(detail):
+        return None
+    numbers = map(int, re.findall(r"(?<![\w.-])\d{3,7}(?![\w-])", detail))
+    return max((number for number in numbers if SHORTEST_LIMIT <= number < asked), default=None)
 
 
 def _with_system_apart(system: str, user: str, max_tokens: int) -> dict[str, Any]:

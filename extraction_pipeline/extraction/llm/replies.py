@@ -1,5 +1,6 @@
 """The shape that a reply is asked to have, and reading what really comes back."""
 
+import json
 import re
 from collections.abc import Callable, Mapping
 from functools import partial
@@ -26,6 +27,8 @@ UNKNOWN = "unknown"
 
 _STRING = re.compile(r'"(?:[^"\\]|\\.)*+"?', re.DOTALL)
 _THINKING = re.compile(r"\s*<think>.*?(</think>|\Z)", re.DOTALL)
+_END_OF_THINKING = "</think>"
+_DECODER = json.JSONDecoder(strict=False)
 _TEXT = {"type": "string"}
 _FLAG = {"enum": ["yes", "no", UNKNOWN], "type": "string"}
 
@@ -118,7 +121,24 @@ def _typed(field: Field, locale: Locale, value: Any) -> Any:
 def split_thinking(text: str) -> tuple[str, str]:
     """What an open model thought aloud, and its answer."""
     end = thinking.end() if (thinking := _THINKING.match(text)) else 0
+    # Some chat templates put the opening tag into the prompt, so only the closing one comes back.
+    if not end and _END_OF_THINKING in text and final_json(text) != text.strip():
+        end = text.index(_END_OF_THINKING) + len(_END_OF_THINKING)
     return text[:end], text[end:]
+
+
+def final_json(text: str) -> str:
+    """Return the JSON object with which a text ends, or nothing."""
+    text, end = text.strip().removesuffix("```").rstrip(), 0
+    while (start := text.find("{", end)) >= 0:
+        try:
+            end = _DECODER.raw_decode(text, start)[1]
+        except (ValueError, RecursionError):
+            end = start + 1
+        else:
+            if end == len(text):
+                return text[start:]
+    return ""
 
 
 def is_unfinished(text: str) -> bool:
@@ -141,6 +161,8 @@ def raw_records(schema: Schema, data: Any) -> list[dict[str, Any]]:
     if is_boxed and not schema.many and _is_bare(data):
         data = {"items": data}  # a root model's own value
     if isinstance(data, dict):
+        if schema.many and RECORDS in data:
+            data = data | {RECORDS: _unpacked(data[RECORDS])}
         wrapped = list(data.values())
         if schema.many and isinstance(data.get(RECORDS), list):
             data = data[RECORDS]
@@ -174,6 +196,8 @@ def _as_asked(fields: Mapping[str, Field], raw: dict[str, Any]) -> dict[str, Any
 
     shaped = dict(raw)
     for name, value in raw.items():
+        if name in fields and (fields[name].many or fields[name].fields):
+            shaped[name] = value = _unpacked(value, fields[name])
         if not (name in fields and (inner := fields[name].fields)):
             continue
         is_map = fields[name].many and inner.keys() == {"key", "value"}
@@ -182,6 +206,20 @@ def _as_asked(fields: Mapping[str, Field], raw: dict[str, Any]) -> dict[str, Any
         is_list = fields[name].many and isinstance(value, list)
         shaped[name] = [one(inner, item) for item in value] if is_list else one(inner, value)
     return shaped
+
+
+def _unpacked(value: Any, field: Field | None = None) -> Any:
+    """Return the list or the object that a model has written inside one string."""
+    if not (isinstance(value, str) and value.strip()):
+        return value
+    is_json = value.strip()[0] + value.strip()[-1] in ("[]", "{}")
+    if is_json and isinstance(data := _repaired(value), list | dict):
+        return data
+    if field is None or field.fields:
+        return value
+    separators = ["\n", "; ", *([] if field.datatype.is_temporal else [", "])]
+    separator = next((each for each in separators if each in value.strip()), "\n")
+    return [item.strip() for item in value.split(separator) if item.strip()]
 
 
 def salvage(schema: Schema, text: str) -> list[dict[str, Any]]:

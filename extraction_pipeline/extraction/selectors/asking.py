@@ -5,10 +5,15 @@ from dataclasses import dataclass
 from typing import Any
 
 from msgspec.structs import replace
+from selectolax.lexbor import LexborNode
 
 from extraction_pipeline.extraction.ranking import weights
 from extraction_pipeline.extraction.selectors.healing.hints import Hint
-from extraction_pipeline.extraction.selectors.healing.pruning import pruned_dom
+from extraction_pipeline.extraction.selectors.healing.pruning import (
+    golden_snippet,
+    opening_tag,
+    pruned_dom,
+)
 from extraction_pipeline.extraction.selectors.healing.recovery import find
 from extraction_pipeline.extraction.selectors.learning.training import TrainingPage
 from extraction_pipeline.extraction.selectors.reading.hits import apply_locator
@@ -32,6 +37,7 @@ class SelectorQuestion:
     pruned_dom: str
     golden_snippet: str
     refused: list[str]  # earlier answers, each with the reason
+    record_tag: str = ""  # on a listing, how the element of a record opens
 
 
 Ask = Callable[[SelectorQuestion], str | None]
@@ -52,12 +58,21 @@ class SelectorRequest:
 
     def run(self, ask: Ask, name: str) -> bool:
         target, refused = self.store.target(name), list[str]()
-        dom = pruned_dom(self.training.document, target)
-        snippet = target.profile.snippet if target.profile else ""
+        document, record_tag = self.training.document, ""
+        if self.store.schema.many:
+            nodes = [node for scope in self.store.apply(document).scopes for node in scope.nodes]
+            if not (nodes and self._stands_in(name, nodes)):
+                return (
+                    False  # a selector is applied inside each record, where it would find nothing
+                )
+            record = document.element_of(nodes[0])
+            record_tag = opening_tag(record) if record else ""
+        dom = pruned_dom(document, target)
+        snippet = golden_snippet(target.profile.snippet) if target.profile else ""
         for _ in range(TRIES_PER_FIELD):
-            description = target.field.description
+            url, description = self.training.url, target.field.description
             answer = ask(
-                SelectorQuestion(self.training.url, name, description, dom, snippet, refused)
+                SelectorQuestion(url, name, description, dom, snippet, refused, record_tag)
             )
             if not answer:
                 break
@@ -70,6 +85,17 @@ class SelectorRequest:
             except RefusedError as reason:
                 refused = [*refused, f"{answer}: {reason}"]
         return False
+
+    def _stands_in(self, name: str, records: Sequence[LexborNode]) -> bool:
+        """Return False if the model's values stand only outside the records, as one date may."""
+        field, page = self.store.schema.fields[name], self.training.document.page
+        values = [each[name] for each in self.grounded if each.get(name) not in (None, [])]
+        if field.datatype.is_categorical or not values:
+            return True
+        inside = {node.mem_id for node in records}
+        places = page.find(values[0][0] if field.many else values[0], field)
+        around = (up for place in places for up in place.element.upwards())
+        return not places or any(up.node.mem_id in inside for up in around)
 
     def _parse(self, answer: str) -> Locator:
         try:

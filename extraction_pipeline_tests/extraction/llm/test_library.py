@@ -16,7 +16,7 @@ from pydantic import BaseModel, RootModel
 
 from extraction_pipeline import Derived, ExtractionError, PipelineError, extract, extract_async
 from extraction_pipeline_tests.extraction.llm.pages import FIELDS, KETTLE, URL, honest
-from extraction_pipeline_tests.extraction.llm.scripted_server import Fail, Say
+from extraction_pipeline_tests.extraction.llm.scripted_server import Body, Fail, Say
 
 PAGE = "<h1>Steel Kettle</h1><p>$24.90</p>"
 PRICE = Decimal("24.90")
@@ -230,3 +230,30 @@ def test_markdown_options_decide_what_the_model_sees():
     assert read(header_footer=True, links=True, images=True, clean_urls=False) == reply
     for words in ("Call 555", "utm_source=x", "k.jpg"):
         assert [words in prompt for prompt in heard] == [False, True]
+
+
+def test_the_caller_s_anthropic_client_is_given_room_to_think(server, monkeypatch):
+    monkeypatch.setenv("EXTRACTION_MODEL_CONTEXT", "200000")
+    thought = {
+        "type": "message",
+        "role": "assistant",
+        "content": [{"type": "thinking", "thinking": "Hm.", "signature": ""}],
+        "stop_reason": "max_tokens",
+        "usage": {"input_tokens": 100, "output_tokens": 8192},
+    }
+    server.script(Body(thought), KETTLE)
+    client = anthropic.Anthropic(api_key="own", base_url=server.url)
+    assert extract(PAGE, FIELDS, client=client, model="thinker").data["price"] == PRICE
+    assert server.requests[1].body["max_tokens"] > 21_334  # which the SDK thinks takes too long
+
+
+@pytest.mark.parametrize(
+    "control",
+    ["<button aria-controls=more>Details</button>", "<a role=tab href=#more>Details</a>", ""],
+)
+def test_a_hidden_panel_is_read_if_a_control_opens_it(server, control):
+    server.script(KETTLE)
+    markup = f"<h1>Steel Kettle</h1>{control}<div id=more hidden><p>$24.90</p></div>"
+    found = extract(markup, FIELDS, model="vllm/any", model_url=server.url)
+    assert ("$24.90" in server.requests[0].page) is bool(control)
+    assert found.data.get("price") == (PRICE if control else None)

@@ -225,3 +225,51 @@ def test_asking_again_stays_within_the_budget(server, extractor):
     server.script(Say({"records": [KETTLE, {"price": "$1"}]}, input_tokens=900))
     assert prices(extractor(budget_per_run="4000 tokens").read(kettle(), LISTING)) == READ
     assert len(server.requests) == 1
+
+
+@pytest.mark.parametrize(
+    "message",
+    [
+        {"content": f'{{"name": "Steel Kettle", "price": "$1"}} No, wait.</think>\n{JSON}'},
+        {"content": "", "reasoning_content": JSON},
+        {"content": None, "reasoning": f'A draft: {{"name": "Pot"}}. So:\n```json\n{JSON}\n```'},
+        {"content": JSON.replace("}", ', "note": "it says </think> here"}')},
+    ],
+)
+def test_the_answer_is_told_from_the_thinking_around_it(server, extractor, message):
+    server.script(completion(message))
+    assert prices(extractor("vllm/thinker").read(kettle(more="<p>$1</p>"), PRODUCT)) == READ
+    assert len(server.requests) == 1
+
+
+@pytest.mark.parametrize("tags", ['["steel", "fast"]', "steel, fast", "steel; fast", "steel\nfast"])
+def test_a_list_inside_one_string_is_read(read, tags):
+    schema = schema_of({**FIELDS, "tags": {"many": True}})
+    reading = read(kettle(more="<li>steel<li>fast"), schema, KETTLE | {"tags": tags})
+    assert reading.records[0].values["tags"] == ["steel", "fast"]
+    assert prices(read(kettle(), LISTING, {"records": f"[{JSON}]"})) == READ
+
+
+@pytest.mark.parametrize(
+    ("model", "said"),
+    [
+        (
+            "openai/gpt-4o",
+            "max_tokens is too large: 8192. It supports at most 4096 completion tokens",
+        ),
+        ("anthropic/claude-3-haiku", "max_tokens: 8192 > 4096, which is the maximum allowed"),
+    ],
+)
+def test_a_stated_limit_of_the_reply_is_kept_to(server, extractor, monkeypatch, model, said):
+    monkeypatch.setenv("EXTRACTION_MODEL_CONTEXT", "128000")
+    server.script(Fail(400, {"message": said}), KETTLE)
+    assert prices(extractor(model).read(kettle(), PRODUCT)) == READ
+    sent = server.requests[1].body
+    assert sent.get("max_tokens", sent.get("max_completion_tokens")) == 4096
+
+
+def test_gemini_takes_a_field_named_enum(server, extractor):
+    server.script(KETTLE | {"enum": "steel"})
+    reading = extractor("google/some").read(kettle(), schema_of({**FIELDS, "enum": "text"}))
+    assert reading.records[0].values["enum"] == "Steel"
+    assert "'enum': {" in str(server.requests[0].body["generationConfig"])

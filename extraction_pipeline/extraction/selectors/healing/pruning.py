@@ -1,6 +1,8 @@
 """A page's markup, small enough for a prompt, with the roles and labels that selectors need."""
 
 import html
+from collections import deque
+from collections.abc import Mapping
 
 from extraction_pipeline.extraction.selectors.healing.values import markup_match
 from extraction_pipeline.extraction.selectors.learning.names import NAMING_ATTRIBUTES
@@ -28,16 +30,33 @@ def pruned_dom(document: Document, target: TargetField) -> str:
         each: _relevance(each, texts[each], document, target) + 2 * max(labels[n : n + 2])
         for n, each in enumerate(owners)
     }
-    kept: dict[Element, str] = {}
+    kept: set[Element] = set()
     size = 0
     for owner in sorted(owners, key=lambda each: -relevance[each]):
-        new = {
-            e: _opening(e) + html.escape(texts.get(e, "")) for e in owner.upwards() if e not in kept
-        }
-        cost = sum(len(markup) + len(each.tag) + 3 for each, markup in new.items())
+        new = [each for each in owner.upwards() if each not in kept]
+        cost = sum(_size(each, texts.get(each, "")) for each in new)
         if size + cost <= LONGEST_DOM:
-            kept, size = kept | new, size + cost
-    return _nested(kept)
+            kept.update(new)
+            size += cost
+    return _markup(document, kept)
+
+
+def golden_snippet(markup: str) -> str:
+    """Return the markup that last held a field, well formed and pruned for a prompt."""
+    from bs4 import BeautifulSoup  # only a question to the model needs it
+
+    soup = BeautifulSoup(markup, "html.parser")
+    for tag in soup.find_all(["script", "style", "svg"]):
+        tag.decompose()
+    for tag in soup.find_all(True):
+        values = {name: " ".join(map(str, tag.get_attribute_list(name))) for name in tag.attrs}
+        tag.attrs = {**_kept_attributes(values)}
+    return soup.decode()
+
+
+def opening_tag(element: Element) -> str:
+    attributes = _kept_attributes(element.node.attributes).items()
+    return f"<{element.tag}" + "".join(f' {n}="{html.escape(v)}"' for n, v in attributes) + ">"
 
 
 def _relevance(element: Element, text: str, document: Document, target: TargetField) -> float:
@@ -57,21 +76,36 @@ def _relevance(element: Element, text: str, document: Document, target: TargetFi
     )
 
 
-def _opening(element: Element) -> str:
-    attributes = [
-        f' {name}="{html.escape(value[:LONGEST_TEXT])}"'
+def _size(element: Element, text: str) -> int:
+    return len(opening_tag(element)) + len(html.escape(text)) + len(f"</{element.tag}>")
+
+
+def _kept_attributes(attributes: Mapping[str, str | None]) -> dict[str, str]:
+    return {
+        name: value[:LONGEST_TEXT]
         for name in _KEPT_ATTRIBUTES
-        if (value := element.attribute(name)) and not value.startswith("data:")
-    ]
-    return f"<{element.tag}{''.join(attributes)}>"
+        if (value := attributes.get(name)) and not value.startswith("data:")
+    }
 
 
-def _nested(kept: dict[Element, str]) -> str:
-    parts: list[str] = []
-    opened: list[Element] = []
-    for element in sorted(kept, key=lambda each: each.index):
-        while opened and not opened[-1].holds(element):
-            parts.append(f"</{opened.pop().tag}>")
-        parts.append(kept[element])
-        opened.append(element)
-    return "".join(parts) + "".join(f"</{each.tag}>" for each in reversed(opened))
+def _markup(document: Document, kept: set[Element]) -> str:
+    """Write some elements, with their own texts and their children in the page's order."""
+    from bs4 import BeautifulSoup, Tag
+
+    soup = BeautifulSoup("", "html.parser")
+    tags: dict[Element | None, Tag] = {None: soup}
+    room = dict.fromkeys(kept, LONGEST_TEXT)
+    waiting = deque(sorted(kept, key=lambda each: each.index))
+    texts = document.outline.texts
+    for position in range(len(texts) + 1):
+        while waiting and waiting[0].start <= position:
+            element = waiting.popleft()
+            attributes = _kept_attributes(element.node.attributes)
+            tags[element] = soup.new_tag(element.tag, attrs={**attributes})
+            tags[element.parent].append(tags[element])
+        if position < len(texts) and room.get((run := texts[position]).element, 0) > 0:
+            is_apart = not run.touches and tags[run.element].contents
+            text = (" " * bool(is_apart) + run.text)[: room[run.element]]
+            tags[run.element].append(text)
+            room[run.element] -= len(text)
+    return soup.decode()
