@@ -23,8 +23,9 @@ def correct(
 ) -> None:
     """Say what a record's page really shows, and relearn from it.
 
-    FIELD= says that the page shows none. Repeat a FIELD for each item of a list. It prints the
-    changes that follow, in this record and in others, and raises no alert.
+    FIELD= says that the page shows none. Repeat a FIELD for each item of a list, and name a part
+    of an object as in fixes[CVE-2026-1].severity. It prints the changes that follow, in this record
+    and in others, and raises no alert.
 
     \b
       extraction-pipeline correct kettles "steel kettle" price=24.90 list_price=

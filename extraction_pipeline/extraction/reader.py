@@ -25,7 +25,7 @@ NEEDS_ADDRESS = (
     "or set another `key`"
 )
 NEEDS_PATH = "it is read from data, not from a page's layout; give the field its `path`"
-NEEDS_DESCRIPTION = "only the model reads it; say what you want in the field's `description`"
+NEEDS_DESCRIPTION = "only the model reads it, and it has not read this record yet; `run` first"
 NEEDS_CONTEXT = "it comes from the source's `context`; edit it there"
 
 

@@ -3,38 +3,42 @@
 import uuid
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
-from typing import Any
 
 from msgspec.structs import replace
 
 from extraction_pipeline.archive import Archive
 from extraction_pipeline.errors import PipelineError, UsageError
 from extraction_pipeline.extraction import Learned, Reader
+from extraction_pipeline.extraction.combining import paired
+from extraction_pipeline.extraction.llm import Answers
+from extraction_pipeline.extraction.llm.replies import is_derived
 from extraction_pipeline.fetching import Crawl
 from extraction_pipeline.history import Warehouse
 from extraction_pipeline.history.snapshot import Row
 from extraction_pipeline.page import Page
-from extraction_pipeline.records import Record, Values
+from extraction_pipeline.records import Evidence, Record, Values
 from extraction_pipeline.settings import Settings
-from extraction_pipeline.sources import Field, Role, Source
+from extraction_pipeline.sources import Role, Source
 from extraction_pipeline.sources.validation_messages import suggestion
-from extraction_pipeline.values import InvalidValue
 from extraction_pipeline.visits.archived import correcting_visit
 from extraction_pipeline.visits.commit_stage import commit_visits, finish_run
 from extraction_pipeline.visits.context_stage import load_context
 from extraction_pipeline.visits.job import Job
-from extraction_pipeline.visits.manifests import Context, Manifest, VisitOutcome
+from extraction_pipeline.visits.manifests import Context, Manifest, Result, VisitOutcome
 from extraction_pipeline.visits.model_stage import read_by_model
 from extraction_pipeline.visits.sanitize_stage import sanitize_visits
 from extraction_pipeline.visits.selector_stage import read_by_selectors
+from extraction_pipeline.visits.typed_values import corrected, field_of
 
-# By field, the values as typed: none, one, or the items of a list.
+CORRECTED = "corrected by the user; it stands until the record's text changes"
+
+# By field or by the path to a part of one, the values as typed: none, one, or the items of a list.
 Typed = Mapping[str, Sequence[str]]
 
 
 def correct_record(settings: Settings, source: Source, key: str, typed: Typed) -> list[Row]:
     """Returns the changes that follow, in this record and in others. An error stores nothing."""
-    for name in typed.keys() - source.table.fields.keys():
+    for name in {field_of(path, source.table.fields) for path in typed} - {*source.table.fields}:
         mend = suggestion(name, source.table.fields)
         raise UsageError(f"{source.name} has no field `{name}`. {mend}")
     warehouse = Warehouse(settings)
@@ -49,7 +53,10 @@ def correct_record(settings: Settings, source: Source, key: str, typed: Typed) -
                 f"The archive lacks the last visit's pages. `run {source.name}` first."
             )
         learned = job.get(manifest.learned, Learned)
-        said = _teach(job, crawl, learned, Record(stored["page"], stored["record"]), typed)
+        record = Record(stored["page"], stored["record"])
+        said = _teach(job, crawl, learned, record, typed)
+        context = _without_reading_of(job, context, set(_pages_of(source, record).values()))
+        manifest.context = job.put("context", context)
         visit = correcting_visit(source.name, context.observed_at)
         # Until it is known to be sound, the visit is not listed in the archive.
         unlisted = replace(visit, crawl=context.memory.crawl)
@@ -63,27 +70,41 @@ def correct_record(settings: Settings, source: Source, key: str, typed: Typed) -
     return warehouse.query(f"{sql} ORDER BY key <> ?, key, field", [source.name, visit.id, key])
 
 
+def _pages_of(source: Source, record: Record) -> dict[Role, str]:
+    urls: dict[Role, str] = {"main": record.url}
+    if follow := source.options.follow:
+        urls["detail"] = record.values.get(follow.link) or ""
+    return urls
+
+
 def _teach(job: Job, crawl: Crawl, learned: Learned, stored: Record, typed: Typed) -> Values:
     """Learn each field on the first of the record's pages that shows it. Return the values."""
     source, problems = job.source, dict[str, str]()
-    urls: dict[Role, str] = {"main": stored.url}
-    if follow := source.options.follow:
-        urls["detail"] = stored.values.get(follow.link) or ""
-    unlearned, said = set(typed), Values()
-    for role, url in urls.items():
+    fields = {path: field_of(path, source.table.fields) for path in typed}
+    unlearned, said = set(fields.values()), Values()
+    for role, url in _pages_of(source, stored).items():
         schema = source.schemas[role]
         # A value that a record lacks must not come back from its other page.
-        names = [n for n in typed if n in schema.fields and (n in unlearned or not typed[n])]
+        paths = [
+            p for p, n in fields.items() if n in schema.fields and (n in unlearned or not typed[p])
+        ]
+        names = list(dict.fromkeys(fields[path] for path in paths))
         pages = job.pages(crawl, role, {})
         if not names:
             continue
         if not (page := pages.open(url)):
             raise PipelineError(f"The last visit did not get {url}. `run {source.name}` first.")
         values = {name: value for name, value in stored.values.items() if name in schema.columns}
-        for name in names:
-            values |= _parsed(name, source.table.fields[name], typed[name], page)
+        for path in paths:
+            values[fields[path]] = corrected(values, source.table.fields, path, typed[path], page)
         reader = Reader(schema, role, learned)
         failed = reader.correct(page, Record(url, values), names, pages)
+        # No selector reads these, so the model's answer is what has to change.
+        by_model = {
+            name for name in failed if name in reader.model_only or is_derived(schema.fields[name])
+        }
+        if by_model and _correct_answer(job, reader, page, Record(url, values), by_model):
+            failed = {name: why for name, why in failed.items() if name not in by_model}
         reader.remember()
         problems = failed | problems
         unlearned -= set(names) - failed.keys()
@@ -94,20 +115,31 @@ def _teach(job: Job, crawl: Crawl, learned: Learned, stored: Record, typed: Type
     return said
 
 
-def _parsed(name: str, field: Field, texts: Sequence[str], page: Page) -> Values:
-    if not texts:
-        if field.required:
-            raise UsageError(f"`{name}` is required, so every record has one. Give its value.")
-        return {name: None}
-    if len(texts) > 1 and not field.many:
-        raise UsageError(f"`{name}` holds one value, and was given {len(texts)}.")
-    items: list[Any] = []
-    for text in texts:
-        try:
-            items.append(field.datatype.parse(text, page.locale).value)
-        except InvalidValue as error:
-            raise UsageError(f"`{name}`: {text!r} {error}.") from None
-    return {name: items if field.many else items[0]}
+def _correct_answer(job: Job, reader: Reader, page: Page, said: Record, names: set[str]) -> bool:
+    """Put the user's values into the model's last answer, where they stand until the text changes.
+
+    Return False if the model gave no such record.
+    """
+    schema, answers = reader.schema, Answers(job.archive, reader.usual.answers)
+    reading = job.extractor().recall(page, schema, answers)
+    if not (reading and (record := next(paired(schema, [said], reading.records))[1])):
+        return False
+    record = reading.records[0] if not schema.many else record
+    for name in names:
+        record.values[name] = said.values[name]
+        record.evidence[name] = Evidence("model", note=CORRECTED)
+    job.extractor().remember(page, schema, answers, reading)
+    return True
+
+
+def _without_reading_of(job: Job, context: Context, urls: set[str]) -> Context:
+    """Have these pages read again, though neither they nor the selectors have changed."""
+    if result := job.get_if_kept(context.memory.result, Result):
+        for pages in result.pages.values():
+            for url in pages.keys() & urls:
+                pages[url].digest = ""
+        context.memory.result = job.put("result.earlier", result)
+    return context
 
 
 def _read(job: Job, manifest: Manifest, said: Values) -> Manifest:
