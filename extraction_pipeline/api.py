@@ -1,10 +1,13 @@
-"""`extract`: one page to records, by the same readers as a visit, storing nothing."""
+"""`extract`: one page to records, by the same readers as a visit."""
 
 import asyncio
+import os
 import tempfile
 import threading
+import uuid
 from collections.abc import Callable, Coroutine, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from contextvars import ContextVar, copy_context
 from dataclasses import dataclass, replace
 from typing import Any, ParamSpec, TypeVar, get_args
@@ -12,19 +15,15 @@ from typing import Any, ParamSpec, TypeVar, get_args
 from pydantic import BaseModel, ValidationError
 
 from extraction_pipeline.errors import ExtractionError, SourceError
-from extraction_pipeline.extraction import (
-    Learned,
-    ModelPass,
-    PageSet,
-    Reader,
-    context_record,
-    with_context,
-)
-from extraction_pipeline.extraction.llm import Briefing, Extractor
+from extraction_pipeline.extraction import context_record, with_context
+from extraction_pipeline.extraction.cache import Cache
+from extraction_pipeline.extraction.llm import Extractor
 from extraction_pipeline.extraction.llm.model import Model, Task
+from extraction_pipeline.extraction.single_page import read_alone, read_with_cache
 from extraction_pipeline.fetching.health import judge_content
+from extraction_pipeline.markdown import Markup, markup_bytes
 from extraction_pipeline.page import Kind, Page
-from extraction_pipeline.records import LlmCall, Rejection
+from extraction_pipeline.records import Rejection
 from extraction_pipeline.sanitizing import Decoded, sanitize_canonical
 from extraction_pipeline.settings import Settings
 from extraction_pipeline.sources import Declared, Example, schema_of
@@ -50,10 +49,13 @@ class Extracted:
     complete: bool  # false if the page may have further records
     input_tokens: int
     output_tokens: int
+    # By field, how each value was read and how the page shows it; a list of those with `many`.
+    evidence: Any = None
+    cost: float | None = 0.0  # in US dollars; None if the model's price is not known
 
 
 def extract(
-    content: str | bytes,
+    content: Markup,
     schema: Declared,
     *,
     url: str = "",
@@ -64,8 +66,9 @@ def extract(
     model: str | None = None,
     model_url: str | None = None,
     client: Any = None,
-    llm: Mapping[str, Any] | None = None,
+    llm: Mapping[str, Any] | bool | None = None,
     markdown: Mapping[str, Any] | None = None,
+    cache: str | os.PathLike[str] | None = None,
 ) -> Extracted:
     """Extract one record from a page or, with `many`, all of its records.
 
@@ -73,7 +76,8 @@ def extract(
     `context`, `llm` and `markdown` are as in a source file, and each example is one record's
     values. The model defaults to EXTRACTION_MODEL, and is asked only for what nothing else reads.
     `client` is your own OpenAI, Anthropic or Gemini client, with `model` as that client names it,
-    or a function from a list of chat messages to the reply's text.
+    or a function from a list of chat messages to the reply's text. `cache` is a folder that
+    keeps what is learned, so that later pages of a template need no model.
 
     Raises ExtractionError when the page gives no trustworthy record.
     """
@@ -87,9 +91,7 @@ def extract(
         decoded = Decoded(schema, encoding.decode)
         schema = encoding.field.fields or {}
     declared = schema_of(schema, many=many, examples=taught, context=context)
-    body, charset = (
-        (content.encode(errors="replace"), "utf-8") if isinstance(content, str) else (content, None)
-    )
+    body, charset = markup_bytes(content)
     page = Page(
         body,
         url,
@@ -100,26 +102,33 @@ def extract(
     )
     if trouble := judge_content(page):
         raise ExtractionError(f"No record was extracted: {trouble[1]}.")
-    pages = PageSet.of(page)
-    reader = Reader(declared, "main", Learned())
-    readings = reader.read_pages(pages)
-    options = _options(LlmOptions, llm or {}), _options(MarkdownOptions, markdown or {})
-    calls: list[LlmCall] = []
-    with tempfile.TemporaryDirectory() as scratch:
-        settings = Settings.from_env(scratch)
-        if chosen := _chosen_model(settings, model, model_url, client):
-            extractor = Extractor(settings, None, "extract", *options, "extract", chosen)
-            ModelPass(extractor, Briefing(), reader, pages, readings, teaches=False).run()
-            calls = extractor.calls
+    options = (
+        _options(LlmOptions, {} if llm is None else llm),
+        _options(MarkdownOptions, markdown or {}),
+    )
+    kept = None if cache is None else Cache(cache, declared, url)
+    with tempfile.TemporaryDirectory() if kept is None else nullcontext(kept.folder) as folder:
+        settings, extractor = options[0].applied_to(Settings.from_env(folder)), None
+        if options[0].enabled and (chosen := _chosen_model(settings, model, model_url, client)):
+            archive, run = kept and kept.archive, uuid.uuid4().hex
+            extractor = Extractor(settings, archive, "extract", *options, run, chosen)
+        if kept is None:
+            reading = read_alone(page, declared, extractor)
+        else:
+            reading = read_with_cache(page, declared, extractor, kept)
 
-    reading, known = readings[url], context_record(declared)
+    calls = [call for call in extractor.calls if not call.cached] if extractor else []
     if not reading.records and not (many and reading.whole):
         raise _no_record(reading.problem, reading.rejections)
-    values = [record.values for record in with_context(declared, reading.records, known, [])]
+    records = with_context(declared, reading.records, context_record(declared), [])
+    values = [record.values for record in records]
     data, dropped = sanitize_canonical(declared, values if many else values[0], url, decoded)
     # The rows were not of the preset's kind. Under the caller's own schema they are rejections.
     if many and declared.preset and values and not data:
         raise _no_record(reading.problem, dropped)
+    lost = {rejection.path for rejection in dropped}
+    evidence = [each.evidence for number, each in enumerate(records) if f"[{number}]" not in lost]
+    costs = [call.cost for call in calls if call.input_tokens]
     return Extracted(
         data=data,
         unread=reading.unread,
@@ -127,6 +136,8 @@ def extract(
         complete=reading.whole,
         input_tokens=sum(call.input_tokens for call in calls),
         output_tokens=sum(call.output_tokens for call in calls),
+        evidence=evidence if many else evidence[0],
+        cost=None if None in costs else sum(filter(None, costs), 0.0),
     )
 
 
@@ -170,7 +181,7 @@ def _chosen_model(
     return (lambda: replace(Model.from_settings(settings), task=task)) if settings.model else None
 
 
-def _options(kind: type[Block], given: Mapping[str, Any]) -> Block:
+def _options(kind: type[Block], given: Mapping[str, Any] | bool) -> Block:
     try:
         return kind.model_validate(given)
     except ValidationError as error:

@@ -208,11 +208,7 @@ class ModelPass:
         return is_repaired
 
     def _layout(self, url: str) -> set[int]:
-        """Return a digest of each kind of element that the page has, under its kind of parent."""
-        page = self.pages.open(url)
-        elements = page.outline.elements[1:] if page and page.kind == "html" else []
-        kinds = ((e.parent and e.parent.tag, e.tag, e.classes[:1]) for e in elements)
-        return {zlib.crc32(re.sub(r"\d+", "", repr(kind)).encode()) for kind in kinds}
+        return layout_of(page) if (page := self.pages.open(url)) else set()
 
     def _stop_if_fruitless(self) -> None:
         everything = (*self.answers.values(), *self.readings.values())
@@ -235,6 +231,16 @@ class ModelPass:
             if answer.problem:
                 reading.unread = dict.fromkeys(reading.unread, answer.problem)
             self.readings[url] = reading
+
+
+def layout_of(page: Page) -> set[int]:
+    """Return a digest of each kind of element that a page has, and of each label in its tables."""
+    kinds = set()
+    for element in page.outline.elements[1:] if page.kind == "html" else ():
+        label = page.outline.text_of(element) if element.tag in ("th", "dt") else ""
+        kind = element.parent and element.parent.tag, element.tag, element.classes[:1], label
+        kinds.add(zlib.crc32(re.sub(r"\d+", "", repr(kind)).encode()))
+    return kinds
 
 
 def _is_alike(layout: set[int], other: set[int]) -> bool:
