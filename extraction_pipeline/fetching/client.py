@@ -69,6 +69,7 @@ class Client:
         limit: int = limits.MAX_PAGE_BYTES,
         is_robots: bool = False,
         past_caches: bool = False,
+        accept: str = "",
     ) -> HttpResponse:
         """With a `previous` page, the reply may be a 304. A `body` is POSTed. Raises PageError."""
         hops, asked = 0, address
@@ -76,6 +77,8 @@ class Client:
             url = parse_address(address)
             may_be_private = await self.admit(url, may_be_private, asked, is_robots=is_robots)
             headers = self._validators(url, previous)
+            if accept:
+                headers["accept"] = accept
             if past_caches:
                 headers["cache-control"] = "no-cache"
             if body:

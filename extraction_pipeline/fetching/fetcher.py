@@ -5,6 +5,7 @@ import dataclasses
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
+from functools import partial
 
 from msgspec.structs import replace
 from yarl import URL
@@ -14,6 +15,7 @@ from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.fetching.archiving import archive_response
 from extraction_pipeline.fetching.client import Client
 from extraction_pipeline.fetching.copies import OLDER_COPY, is_cut_short, is_older_copy
+from extraction_pipeline.fetching.downloads import is_plain_xml, unpacked
 from extraction_pipeline.fetching.health import CUT_SHORT, LOST_ITS_END
 from extraction_pipeline.fetching.pages import Crawl, FetchedPage, PageError, open_page
 from extraction_pipeline.fetching.responses import HttpResponse
@@ -206,13 +208,26 @@ class Fetcher:
         )
 
     async def _get(self, target: PageRequest, previous: FetchedPage | None) -> HttpResponse:
-        return await self._client.get(
+        get = partial(
+            self._client.get,
             target.address,
             may_be_private=target.may_be_private,
             previous=previous,
             body=target.body,
             past_caches=target.past_caches,
         )
+        reply = await get()
+        if is_plain_xml(reply) and not self._reads_xml(target):
+            # Some APIs answer a browser's `Accept` header with XML, and have JSON too.
+            other = await get(accept="application/json")
+            reply = other if other.status == 304 or "json" in other.media_type else reply
+        return unpacked(reply) if reply.status == 200 else reply
+
+    def _reads_xml(self, target: PageRequest) -> bool:
+        """Return True if the source reads this page as markup, or must not ask for it twice."""
+        schema, last = self._source.schemas[target.role], self._healthy_copy(target.url)
+        has_selectors = schema.css or any(field.selector for field in schema.fields.values())
+        return bool(target.body or has_selectors or (last and last.kind == "html"))
 
     async def _is_archived(self, page: FetchedPage) -> bool:
         if "://" in self._archive.location:

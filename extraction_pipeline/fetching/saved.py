@@ -6,16 +6,18 @@ import re
 from pathlib import Path
 
 from extraction_pipeline.fetching import limits
+from extraction_pipeline.fetching.downloads import gunzip
 from extraction_pipeline.fetching.pages import PageError
 from extraction_pipeline.fetching.responses import DATA_SUFFIXES, HttpResponse
 from extraction_pipeline.fetching.targets import web_address
+from extraction_pipeline.page.formats.excel import is_workbook
 
 MEDIA_TYPES = {".md": "text/markdown", ".markdown": "text/markdown", ".txt": "text/plain"}
-MEDIA_TYPES |= dict.fromkeys((*DATA_SUFFIXES, ".pdf"), "text/plain")
+MEDIA_TYPES |= dict.fromkeys((*DATA_SUFFIXES, ".pdf", ".xlsx"), "text/plain")
 SINGLE_FILE_SUFFIXES = (".mhtml", ".mht")
 # Browsers note a saved page's address at its top.
 SAVED_FROM = re.compile(rb"<!--\s*saved from url=\(\d+\)(https?://\S+?)\s*-->")
-NOT_TEXT = (b"PK\x03\x04", b"\x1f\x8b", b"\x89PNG", b"\xff\xd8\xff", b"bplist", b"{\\rtf")
+NOT_TEXT = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x89PNG", b"\xff\xd8\xff", b"bplist", b"{\\rtf")
 
 
 def read_saved(path: Path | None) -> HttpResponse:
@@ -31,9 +33,12 @@ def read_saved(path: Path | None) -> HttpResponse:
         body = path.read_bytes()
     except OSError as error:
         raise PageError("failed", f"cannot be read: {error.strerror}") from None
-    if body.startswith(NOT_TEXT):
-        raise PageError("refused", "is not HTML, JSON, a PDF or text; save the page as HTML")
-    suffix = path.suffix.lower()
+    body = gunzip(body, limits.MAX_PAGE_BYTES)
+    if body.startswith(NOT_TEXT) and not is_workbook(body):
+        raise PageError(
+            "refused", "is not HTML, JSON, a PDF, .xlsx or text; save it as HTML, .xlsx or CSV"
+        )
+    suffix = Path(path.name.lower().removesuffix(".gz")).suffix
     if suffix in SINGLE_FILE_SUFFIXES:
         return _unpack(body)
     note = SAVED_FROM.search(body, 0, 4096)

@@ -1,10 +1,8 @@
 """Sitemaps and sitemap indexes: XML, RSS, Atom or text, gzipped or not."""
 
 import asyncio
-import gzip
 import io
 import re
-import zlib
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Iterator
 from datetime import UTC, datetime, timedelta
@@ -14,6 +12,7 @@ from lxml import etree
 
 from extraction_pipeline.fetching import limits
 from extraction_pipeline.fetching.client import Client
+from extraction_pipeline.fetching.downloads import gunzip
 from extraction_pipeline.fetching.health import judge_status
 from extraction_pipeline.fetching.pages import PageError
 from extraction_pipeline.fetching.targets import WEB, PageRequest, web_address
@@ -72,7 +71,7 @@ async def _read(client: Client, sitemap: PageRequest) -> tuple[list[SitemapEntry
 
 def parse_sitemap(body: bytes, base: str) -> list[SitemapEntry]:
     """Its http(s) addresses, the last changed first. Raises PageError."""
-    body = _gunzip(body) if body.startswith(b"\x1f\x8b") else body
+    body = gunzip(body, limits.MAX_SITEMAP_BYTES)
     body = body.removeprefix(b"\xef\xbb\xbf").lstrip()
     if body[:8].decode("latin-1").lower().startswith(WEB):
         entries = [SitemapEntry(link) for link in body.decode(errors="replace").split()]
@@ -84,15 +83,6 @@ def parse_sitemap(body: bytes, base: str) -> list[SitemapEntry]:
         for entry in entries
         if entry.address and (address := web_address(entry.address, base))
     ]
-
-
-def _gunzip(packed: bytes) -> bytes:
-    try:
-        body = gzip.GzipFile(fileobj=io.BytesIO(packed)).read(limits.MAX_SITEMAP_BYTES + 1)
-    except (OSError, EOFError, zlib.error):
-        raise PageError("failed", "is a damaged gzip file") from None
-    limits.check_size(len(body), limits.MAX_SITEMAP_BYTES)
-    return body
 
 
 def _parse_xml(body: bytes) -> Iterator[SitemapEntry]:
