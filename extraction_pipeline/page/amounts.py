@@ -148,7 +148,7 @@ def _role(outline: Outline, amounts: list[Amount], amount: Amount) -> PriceRole:
     cue = amount.cue
     if cue and not cue.is_relative:
         is_undercut = cue.role is PriceRole.CURRENT and _is_undercut(outline, amounts, amount)
-        return PriceRole.OTHER if is_undercut else cue.role
+        return PriceRole.FORMER if is_undercut else cue.role
     is_offer = cue is not None and cue.role in OFFERS
     others = _beside(outline, amounts, amount, 4 * BESIDE if is_offer else BESIDE)
     prices = [other for other in others if _may_be_current(other) and not other.is_wordy]

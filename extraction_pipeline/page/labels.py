@@ -80,7 +80,7 @@ class Labels:
             return
         if not outline.together(position, start, 60) or is_label(outline, start):
             return
-        if _starts_something_else(outline, position, start):
+        if starts_something_else(outline, position, start):
             return
         first, value = outline.texts[start], ""
         for place, text in enumerate(outline.texts[start : start + 8], start):
@@ -105,7 +105,7 @@ def _picture_after(outline: Outline, position: int, following: int) -> Element |
     return after[0] if len(after) == 1 and outline.texts[position].text.endswith(_COLONS) else None
 
 
-def _starts_something_else(outline: Outline, position: int, following: int) -> bool:
+def starts_something_else(outline: Outline, position: int, following: int) -> bool:
     """Return True if a label has no value, and the next text is of another part of the page."""
     label, text = outline.texts[position], outline.texts[following]
     if label.line == text.line:

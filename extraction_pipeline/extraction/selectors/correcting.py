@@ -34,7 +34,7 @@ def correct(
 ) -> dict[str, str]:
     """Returns why each of `names` that could not be learned was not."""
     problems = {name: PINNED for name in names if store.is_pinned(name)}
-    schema, training = store.schema, TrainingPage(document, [record])
+    schema, training = store.schema, store.training_page(document, [record])
     others = {n: v for n, v in record.values.items() if n in schema.fields and n not in names}
     identity = ({n: others[n] for n in schema.key if n in others} or others) if schema.many else {}
     for name in (name for name in names if name not in problems):
@@ -44,7 +44,7 @@ def correct(
             if before.is_recognized and name in template.rules:
                 correction = _relearn(store, before, training, correction, pages)
         if correction.value is not None and not _holds(store, document, correction):
-            teach(store, [training], HOW)
+            teach(store, [training], HOW, only=names)
             if not _holds(store, document, correction):
                 problems[name] = (
                     f"{str(correction.value)[:60]!r} is not found in this record on "

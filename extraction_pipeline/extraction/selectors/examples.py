@@ -38,7 +38,7 @@ def teach_examples(store: TemplateStore, pages: Pages) -> dict[str, str]:
             examples = [each for each in store.schema.examples if each.url == url]
             if document := document_of(pages, url):
                 records = [_record(store, each, document.page, problems) for each in examples]
-                training_pages.append(TrainingPage(document, records))
+                training_pages.append(store.training_page(document, records))
                 used += examples
             else:
                 names = (name for each in examples for name in _fresh_names(store, each))
@@ -46,6 +46,7 @@ def teach_examples(store: TemplateStore, pages: Pages) -> dict[str, str]:
                 problems = dict.fromkeys(names, unopened) | problems
         for group in _by_layout(training_pages):
             teach(store, group, HOW)
+            problems |= group[0].doubts
     store.edited |= {name for name, rules in before.items() if rules not in ([], store.rules(name))}
     unlearned = {name for name, target in store.targets.items() if not target.profile}
     # A value that was not found stays due, so that its message does, until the field is learned.

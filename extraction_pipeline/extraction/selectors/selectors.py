@@ -17,7 +17,6 @@ from extraction_pipeline.extraction.selectors.correcting import correct
 from extraction_pipeline.extraction.selectors.examples import teach_examples, untaught_pages
 from extraction_pipeline.extraction.selectors.healing.records import varied
 from extraction_pipeline.extraction.selectors.healing.repairs import PAGES_STUDIED, Healer
-from extraction_pipeline.extraction.selectors.learning.training import TrainingPage
 from extraction_pipeline.extraction.selectors.pages import Pages, document_of
 from extraction_pipeline.extraction.selectors.reading.scopes import Document
 from extraction_pipeline.extraction.selectors.statistics import FieldStatistics
@@ -79,6 +78,7 @@ class Selectors:
 
     def read_pages(self, pages: Pages) -> dict[str, Reading]:
         """Teach the examples, read, guard, repair without a model, and read again."""
+        self._store.sample.draw_from(pages)
         if self._example_problems is None:
             self._example_problems = teach_examples(self._store, pages)
 
@@ -106,7 +106,9 @@ class Selectors:
         self._grounded[page.url] = [record.values for record in shown]
         if not shown:
             return False
-        return teach(self._store, [TrainingPage(Document(page), varied(shown))], FROM_MODEL)
+        self._store.sample.draw_from(pages)
+        training = self._store.training_page(Document(page), varied(shown))
+        return teach(self._store, [training], FROM_MODEL)
 
     def correct(
         self, page: Page, record: Record, fields: Sequence[str], pages: Pages
@@ -115,6 +117,7 @@ class Selectors:
 
         Returns why each field that could not be learned was not.
         """
+        self._store.sample.draw_from(pages)
         return correct(self._store, Document(page), record, fields, pages)
 
     def repair_with(self, ask: Ask, pages: Pages, urls: Sequence[str]) -> bool:
@@ -125,7 +128,7 @@ class Selectors:
             if not (document := document_of(pages, url)):
                 continue
             known, grounded = pages.known(url), self._grounded.get(url, [])
-            request = SelectorRequest(store, TrainingPage(document), known, grounded)
+            request = SelectorRequest(store, store.training_page(document), known, grounded)
             report = check_page(store, document, known, self._statistics)
             unread = report.reading.unread | self._readings.get(url, report.reading).unread
             for name in [name for name in self._schema.fields if name in unread.keys() - settled]:

@@ -7,12 +7,14 @@ from typing import Any
 from msgspec import UNSET
 
 from extraction_pipeline.extraction.selectors.describing import spell
+from extraction_pipeline.extraction.selectors.learning.training import TrainingPage
 from extraction_pipeline.extraction.selectors.reading.corrections import enforce
 from extraction_pipeline.extraction.selectors.reading.scopes import Document
 from extraction_pipeline.extraction.selectors.reading.templates import (
     TemplateResult,
     apply_best_template,
 )
+from extraction_pipeline.extraction.selectors.sampling import PageSample
 from extraction_pipeline.extraction.selectors.stored import (
     Correction,
     FieldRule,
@@ -22,7 +24,7 @@ from extraction_pipeline.extraction.selectors.stored import (
 )
 from extraction_pipeline.extraction.selectors.target import TargetField
 from extraction_pipeline.extraction.selectors.written import declaration, written_template
-from extraction_pipeline.records import Repair, Values
+from extraction_pipeline.records import Record, Repair, Values
 from extraction_pipeline.sources import Schema
 
 # Past this many templates, the oldest makes room for a new one.
@@ -39,7 +41,13 @@ class TemplateStore:
         self.repairs: list[Repair] = []
         # The fields that read otherwise than at the last visit because the user wants it so.
         self.edited: set[str] = set()
+        self.sample = PageSample()
         self._drop_what_was_edited()
+
+    def training_page(self, document: Document, records: Sequence[Record] = ()) -> TrainingPage:
+        """Prepare a page to be learned from. A listing's rows are compared with each other."""
+        alike = () if self.schema.many else self.sample.alike(document)
+        return TrainingPage(document, list(records), alike)
 
     @property
     def templates(self) -> list[Template]:

@@ -1,6 +1,6 @@
 """Bringing the templates in line with values that are known to be right."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from msgspec.structs import replace
 
@@ -28,11 +28,17 @@ def teach(
     training_pages: Sequence[TrainingPage],
     how: str,
     proposed: Mapping[str, Locator] | None = None,
+    only: Collection[str] | None = None,
 ) -> bool:
-    """Learn the fields that the lessons' layout does not read right. True if any was learned."""
+    """Learn the fields that the pages' layout does not read right, or `only` some of them.
+
+    Return True if any was learned.
+    """
     extracted = store.apply(training_pages[0].document)
     is_familiar = extracted.is_recognized and extracted.template.number > 0
     faults = _faults(store, extracted.template if is_familiar else None, training_pages)
+    if only is not None and is_familiar:
+        faults = {name: fault for name, fault in faults.items() if name in only}
     if not faults:
         return False
     base, names = store.blank_template(), list(faults)
@@ -48,7 +54,7 @@ def teach(
     if template is None:
         return False
     remaining = _faults(store, template, training_pages)
-    if len(remaining) >= len(faults) and is_familiar:
+    if remaining.keys() >= faults.keys() and is_familiar:
         return False
     why = {name: fault or MISSED for name, fault in faults.items() if store.target(name).profile}
     if why:

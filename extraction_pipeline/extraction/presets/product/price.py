@@ -156,7 +156,12 @@ def former_price(page: Page, price: Amount, among: list[Amount] | None = None) -
         if among is None or other in among
         if is_in_teaser or not page.regions.is_in_teaser(other.element.node)
     ]
-    return min(higher, key=lambda o: (not o.cue, abs(o.position - price.position)), default=None)
+
+    def doubts(other: Amount) -> tuple[bool, int]:
+        is_marked = other.cue is not None and other.cue.role is not PriceRole.CURRENT
+        return not is_marked, abs(other.position - price.position)
+
+    return min(higher, key=doubts, default=None)
 
 
 def _finding(amount: Amount, note: str) -> Finding:

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from msgspec.structs import replace
+
 from extraction_pipeline.extraction.selectors.breakage import Breakage, PageReport
 from extraction_pipeline.extraction.selectors.healing import hints as clues
 from extraction_pipeline.extraction.selectors.healing.hints import Hint, SearchResult
@@ -33,7 +35,7 @@ class RecoveredPage:
 def recover(
     store: TemplateStore, document: Document, report: PageReport, known: Sequence[Values]
 ) -> RecoveredPage:
-    recovered = RecoveredPage(TrainingPage(document))
+    recovered = RecoveredPage(store.training_page(document))
     read = [Record(each.url, _present(each.values)) for each in report.reading.records]
     sought = {name: breakage for name, breakage in report.breakages.items() if breakage.is_serious}
     if not sought:
@@ -113,14 +115,19 @@ def find(
     further: Sequence[Hint] = (),
 ) -> SearchResult:
     target, document = store.target(name), training.document
-    hints = [*further, *clues.survivors(store.rules(name), document, target)]
+    rules = store.rules(name)
+    if target.field.selector and not is_new_layout:
+        # What only repeated the value, such as the price beside an equal one for members, stood
+        # there all along. It is not what the user's selector meant.
+        rules = [replace(r, locators=[e for e in r.locators if not e.confirming]) for r in rules]
+    hints = [*further, *clues.survivors(rules, document, target)]
     hints += [*clues.namesakes(document, target), *clues.in_app_state(document, target)]
     samples = list(target.profile.samples) if target.profile else []
     if known and (old := known[0].get(name)) not in (None, []):
         is_same = _is_same_item(document, telling(known[0], store.schema))
         hints.insert(0, Hint(old, "known" if is_same else "earlier"))
         samples += old if isinstance(old, list) else [old]
-    search = FieldSearch(training.document, target, hints, samples, is_new_layout)
+    search = FieldSearch(training.document, target, hints, samples, is_new_layout, training.alike)
     return search_list(search) if target.field.many else search_value(search)
 
 

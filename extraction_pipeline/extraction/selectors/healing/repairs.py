@@ -1,7 +1,7 @@
 """Repairing a visit's troubled pages without a model, within a budget."""
 
-from collections import Counter, defaultdict
-from collections.abc import Callable, Sequence
+from collections import ChainMap, Counter, defaultdict
+from collections.abc import Callable, Mapping, Sequence
 
 from msgspec.structs import replace
 
@@ -60,7 +60,7 @@ class Healer:
         for _ in range(ROUNDS):
             sample, repairs = self._sample(reports, pages), self._repairs
             while batch := self._next_batch(sample, pages):
-                if self._repair(batch, sample, pages):
+                if self._repair(batch, ChainMap(sample, reports), pages):
                     self._repairs += 1
                     sample.update(read_again([url for url in sample if sample[url].breakages]))
             reports.update(sample)
@@ -105,7 +105,7 @@ class Healer:
         urls = sorted(waiting, key=lambda url: (not reports[url].is_serious, not pages.known(url)))
         return [url for url in urls if waiting[url] == waiting[urls[0]]]
 
-    def _repair(self, batch: list[str], reports: dict[str, PageReport], pages: Pages) -> bool:
+    def _repair(self, batch: list[str], reports: Mapping[str, PageReport], pages: Pages) -> bool:
         report = reports[batch[0]]
         recovered_pages = self._recover(batch[:PAGES_STUDIED], reports, pages)
         if recovered_pages:
@@ -114,7 +114,8 @@ class Healer:
             before = store.apply(first.document, known)
             if template := self._learn(before, report, recovered_pages):
                 others = batch[PAGES_STUDIED : PAGES_STUDIED + PAGES_TESTED]
-                for name in contradicted_fields(store, template, others, pages):
+                tested = [*filter(None, (document_of(pages, url) for url in others)), *first.alike]
+                for name in contradicted_fields(store, template, tested, reports, pages):
                     del template.rules[name]
                 scopes = scopes_of(first.document, template, store.schema.many)
                 scopes = scopes if report.recognized else scopes[:ROWS_TRIED]
@@ -126,7 +127,7 @@ class Healer:
         return False
 
     def _recover(
-        self, urls: list[str], reports: dict[str, PageReport], pages: Pages
+        self, urls: list[str], reports: Mapping[str, PageReport], pages: Pages
     ) -> list[RecoveredPage]:
         """Of the first page, if anything is found on it, and of the next ones in its layout."""
         found: list[RecoveredPage] = []

@@ -38,9 +38,11 @@ from extraction_pipeline.extraction.selectors.shapes import PLAUSIBLE, USUAL_LIK
 from extraction_pipeline.extraction.selectors.stored import FieldProfile, Locator
 from extraction_pipeline.extraction.selectors.target import OUTDATED, TargetField
 from extraction_pipeline.extraction.selectors.vocabulary import meanings_of, name_match
-from extraction_pipeline.page import Element, Page
+from extraction_pipeline.page import Element, Page, PriceRole, role_for_field
+from extraction_pipeline.page.boilerplate import is_boilerplate
 from extraction_pipeline.page.labels import MAX_LABEL_LENGTH
 from extraction_pipeline.page.occurrences import Occurrence
+from extraction_pipeline.page.price_roles import OFFERS
 from extraction_pipeline.page.text import plain, squash
 
 PROPOSALS_TRIED = 40
@@ -57,6 +59,7 @@ class FieldSearch:
     hints: list[Hint]
     samples: Sequence[Any]
     is_new_layout: bool
+    alike: Sequence[Document] = ()  # further pages of its layout
 
     @property
     def profile(self) -> FieldProfile:
@@ -72,13 +75,29 @@ class FieldSearch:
     def objections(self, element: Element) -> Features:
         return self.target.objections(self.document.page, element.node, is_subject=True)
 
+    def is_boilerplate(self, element: Element, value: Any) -> bool:
+        """Return True for what all pages of the layout say, unless the field has had that value."""
+        if self.target.key(value) in map(self.target.key, self.samples):
+            return False
+        return is_boilerplate(self.document.page, element, [each.page for each in self.alike])
+
     def may_be_it(self, element: Element, value: Any, text: str) -> bool:
         """Any number looks like the field's, so the page must have nothing against it."""
         page, node, target = self.document.page, element.node, self.target
         if target.is_foreign(page, node, is_subject=True):
             return False
+        if self._asked_role and value not in self.samples:
+            cues = (each.cue for each in page.amounts.at(node) if each.value == value)
+            if not any(cue and cue.role is self._asked_role for cue in cues):
+                return False
         is_lookalike = roles.looks_of(node, text) in self.profile.lookalikes
         return not is_lookalike and roles.fits(self.document, node, value, target)
+
+    @cached_property
+    def _asked_role(self) -> PriceRole | None:
+        """Return the role that a name such as `member_price` asks for, which no plain sum has."""
+        role = role_for_field(self.target.name)
+        return role if self.target.is_money and role in OFFERS else None
 
     @cached_property
     def prices(self) -> list[Any]:
@@ -89,6 +108,8 @@ class FieldSearch:
             for each in amounts
             if each.role is self.target.role and not each.is_wordy
             if self.may_be_it(each.element, each.value, each.snippet)
+            if (element := self.document.element_of(each.element.node))
+            if not self.is_boilerplate(element, each.value)
         ]
 
     @cached_property
@@ -130,6 +151,7 @@ def _candidate(value: Any, search: FieldSearch) -> Candidate[Any] | None:
         each
         for each in search.visible(value)
         if not target.is_numeric or search.may_be_it(each.element, value, each.shown)
+        if not search.is_boilerplate(each.element, value)
     ]
     placed = [
         Candidate(value, _features_at(each, search), each.shown if target.is_text else value)

@@ -1,7 +1,7 @@
 """A repair is tried on the pages at hand before it is kept."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping
 
 from extraction_pipeline.extraction.selectors.breakage import PageReport
 from extraction_pipeline.extraction.selectors.learning.training import TrainingCase
@@ -30,26 +30,37 @@ def is_improvement(before: TemplateResult, after: TemplateResult, report: PageRe
 
 
 def contradicted_fields(
-    store: TemplateStore, template: Template, urls: Sequence[str], pages: Pages
+    store: TemplateStore,
+    template: Template,
+    documents: Iterable[Document],
+    reports: Mapping[str, PageReport],
+    pages: Pages,
 ) -> list[str]:
-    """The fields that mostly read something new on pages which still show their known value,
-    and those that go against a correction."""
+    """Return the fields that a new template would misread on other pages, or against a correction.
+
+    A field is misread if it differs from what a page gives today, or is mostly something new on
+    pages that still show their known value.
+    """
     balance: Counter[str] = Counter()
-    for url in () if store.schema.many else urls:
-        if not (known := pages.known(url)) or not (document := document_of(pages, url)):
-            continue
+    conflicts: set[str] = set()
+    for document in () if store.schema.many else documents:
+        url = document.page.url
+        today = reports[url].reading.records if url in reports else []
+        read, known = today[0].values if today else {}, next(iter(pages.known(url)), {})
         extracted = apply_template(document, template, store.schema)
         for name, result in (
             extracted.rows[0].items() if extracted.rows and extracted.is_recognized else ()
         ):
-            target, old = store.target(name), known[0].get(name)
-            if result.state != "value" or old is None or target.field.many:
+            target, old = store.target(name), known.get(name)
+            if result.state != "value" or target.field.many:
                 continue
-            if target.key(result.value) == target.key(old):
+            if read.get(name) is not None and target.key(read[name]) != target.key(result.value):
+                conflicts.add(name)
+            elif old is not None and target.key(result.value) == target.key(old):
                 balance[name] -= 1
-            elif _still_shown(document, target, old):
+            elif old is not None and _still_shown(document, target, old):
                 balance[name] += 1
-    names = {name for name, against in balance.items() if against > 1}
+    names = conflicts | {name for name, against in balance.items() if against > 1}
     for url in dict.fromkeys(correction.url for correction in store.corrections):
         if document := document_of(pages, url):
             extracted = apply_template(document, template, store.schema)

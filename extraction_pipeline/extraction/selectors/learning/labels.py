@@ -10,6 +10,7 @@ from extraction_pipeline.extraction.selectors.learning.names import (
     quoted,
     tag_of,
 )
+from extraction_pipeline.extraction.selectors.learning.paths import is_in_breadcrumbs
 from extraction_pipeline.extraction.selectors.learning.prominence import (
     in_heading,
     is_within_text,
@@ -19,16 +20,18 @@ from extraction_pipeline.extraction.selectors.learning.prominence import (
 from extraction_pipeline.extraction.selectors.learning.training import TrainingCase
 from extraction_pipeline.extraction.selectors.reading.locating import ITSELF
 from extraction_pipeline.extraction.selectors.reading.scopes import Document
-from extraction_pipeline.extraction.selectors.stored import Locator
+from extraction_pipeline.extraction.selectors.stored import Locator, Substring
 from extraction_pipeline.extraction.selectors.substrings import substrings_around
 from extraction_pipeline.extraction.selectors.target import TargetField
 from extraction_pipeline.page import Element, Text
 from extraction_pipeline.page.labels import MAX_LABEL_LENGTH
 from extraction_pipeline.page.occurrences import Occurrence
-from extraction_pipeline.page.text import plain, squash
+from extraction_pipeline.page.text import LINE, plain, squash
 
 # A label and its value are parts of one element that has no more text than this.
 LONGEST_ENTRY = 600
+_OPENS_WITH_NUMBER = re.compile(r"\W*(?:[^\W\d]{1,3}\W*)?\d")  # perhaps after a currency
+_COUNTED = re.compile(r"\d[\d.,]*( [^\W\d]{2}[^\d]{0,30})")
 _WORD = re.compile(r"[^\W_]+")
 
 
@@ -39,6 +42,10 @@ def label_locators(
         return
     yield from _by_column(occurrence, case)
     if not (label := true_label(occurrence, case, target)):
+        if words := _words_after(occurrence, case, target):
+            css = label_css(case.document.outline.texts[occurrence.element.end - 1], words)
+            weight = weights("locator")["label"] - 0.1
+            yield Locator("label", css=css, substring=Substring(until=words), weight=weight)
         return
     if occurrence.is_typed and plain(occurrence.text).startswith(label):
         occurrence = replace(
@@ -60,11 +67,36 @@ def label_locators(
             yield from _within_text(run, label, entry, occurrence)
 
 
+def has_caption(occurrence: Occurrence, case: TrainingCase, target: TargetField) -> bool:
+    """Return True if a value is all that follows a label, or is followed by what it counts."""
+    if occurrence.attribute:
+        return False
+    if _words_after(occurrence, case, target):
+        return True
+    if not (label := true_label(occurrence, case, target)):
+        return False
+    if target.is_numeric:
+        return bool(_OPENS_WITH_NUMBER.match(plain(occurrence.text).rpartition(label)[2]))
+    rest = occurrence.text[occurrence.span[1] :].partition(LINE)[0] if occurrence.span else ""
+    return not (target.is_text and squash(rest))
+
+
+def _words_after(occurrence: Occurrence, case: TrainingCase, target: TargetField) -> str:
+    """Return the words that say what a number counts, as in "9 Units in Stock"."""
+    is_count = case.is_page and target.is_numeric and not target.is_money
+    if not is_count or occurrence.element.size != 1 or in_heading(occurrence.element):
+        return ""
+    match = _COUNTED.fullmatch(plain(occurrence.text))
+    return match[1] if match else ""
+
+
 def true_label(occurrence: Occurrence, case: TrainingCase, target: TargetField) -> str:
     """The words before a value, unless they may be another value, which would not last."""
     label, element = label_of(occurrence, case.document), occurrence.element
     if not any(map(str.isalpha, label)) or in_heading(element):
         return ""
+    if is_in_breadcrumbs(element):
+        return ""  # each step is the next one's category
     if label.endswith((":", "：")) or names_field(label, target) >= 0.5:
         return label
     # In a listing, the first of a row's two cells is a value as well.

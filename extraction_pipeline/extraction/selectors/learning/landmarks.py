@@ -11,7 +11,7 @@ from extraction_pipeline.extraction.selectors.learning.names import (
 from extraction_pipeline.extraction.selectors.reading.listing_checks import measure
 from extraction_pipeline.extraction.selectors.reading.scopes import Document
 from extraction_pipeline.extraction.selectors.stored import ListContainer
-from extraction_pipeline.page import Element
+from extraction_pipeline.page import Element, Page
 
 MOST_LANDMARKS = 8
 LEVELS = 4
@@ -62,9 +62,10 @@ def _containers(records: Sequence[Element], document: Document) -> Iterator[List
 def is_same_layout(one: Document, other: Document) -> bool:
     if one is other:
         return True
-    ours, theirs = _markup(one), _markup(other)
+    ours, theirs = one.page.part(_markup), other.page.part(_markup)
     return len(ours & theirs) >= SAME_LAYOUT * len(ours | theirs)
 
 
-def _markup(document: Document) -> set[str]:
+def _markup(page: Page) -> set[str]:
+    document = Document(page)
     return {_under_parent(each) for each in document.elements if not document.is_aside(each)}

@@ -17,9 +17,11 @@ from extraction_pipeline.extraction.selectors.stored import Locator, LocatorKind
 from extraction_pipeline.extraction.selectors.target import TargetField
 from extraction_pipeline.page import Element
 from extraction_pipeline.page.text import squash
+from extraction_pipeline.values import resolve_url
 
 MARKS_TRIED = 3
 ANCESTORS_TRIED = 8
+LONGEST_TRAIL = 20  # texts
 # A record seldom has two of these, so the tag alone says which element is meant.
 _TELLING_TAGS = frozenset({"h1", "h2", "h3", "h4", "h5", "h6", "a", "img", "time", "address"})
 
@@ -38,6 +40,9 @@ def element_locators(
 
 
 def _ways_to(element: Element, case: TrainingCase, target: TargetField) -> Iterator[Locator]:
+    if not target.field.many and (last_step := _from_the_trails_end(element, case)):
+        yield last_step
+        return
     wrappers = [each for each in element.wrappers() if case.covers(each)]
     if target.field.datatype.is_address or element.tag == "time":
         wrappers = [element]
@@ -60,6 +65,37 @@ def _ways_to(element: Element, case: TrainingCase, target: TargetField) -> Itera
     for each in dict.fromkeys([wrappers[-1], element]):
         css = counted_path(each, case)
         yield Locator("position", css=css, weight=weights("locator")["position"])
+
+
+def is_in_breadcrumbs(element: Element) -> bool:
+    """Return True in the trail of links that leads from the home page to this one."""
+    return any(
+        "crumb" in each.names or "crumb" in each.attribute("aria-label").lower()
+        for each in element.upwards(6, LONGEST_TRAIL)
+    )
+
+
+def _from_the_trails_end(element: Element, case: TrainingCase) -> Locator | None:
+    """Count the last category in the breadcrumbs from their end, as their depth varies."""
+    document, page = case.document, case.document.page
+    around = (each for each in element.upwards(4) if len(document.outline.links_in(each)) > 1)
+    trail = next(around, None) if case.is_page else None
+    if trail is None or trail is element or not is_in_breadcrumbs(trail):
+        return None
+    step, *inner = [each for each in element.upwards() if each.depth > trail.depth][::-1]
+    later = [each for each in document.children(trail) if each.index > step.index]
+    for link in (link for each in later for link in document.outline.links_in(each)):
+        is_own = resolve_url(link.attribute("href"), page.locale.base_url) in (
+            page.url,
+            page.final_url,
+        )
+        if not (is_own or squash(link.text) == squash(page.heading_text)):
+            return None
+    marks = (mark.css for mark in name_selectors(trail))
+    start = next((css for css in marks if _is_only(css, trail, case)), counted_path(trail, case))
+    place = 1 + sum(each.tag == step.tag for each in later)
+    steps = [start, f"{tag_of(step)}:nth-last-of-type({place})", *map(counted_step, inner)]
+    return _locator("structure", " > ".join(steps), element, case, weights("locator")["structure"])
 
 
 def ranked_names(element: Element, case: TrainingCase, target: TargetField) -> list[NameSelector]:

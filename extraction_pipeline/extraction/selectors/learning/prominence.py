@@ -10,7 +10,7 @@ from extraction_pipeline.extraction.selectors.substrings import label_before
 from extraction_pipeline.extraction.selectors.target import TargetField
 from extraction_pipeline.extraction.selectors.vocabulary import concept_words, name_match, words_of
 from extraction_pipeline.page import Element
-from extraction_pipeline.page.labels import MAX_LABEL_LENGTH
+from extraction_pipeline.page.labels import MAX_LABEL_LENGTH, starts_something_else
 from extraction_pipeline.page.occurrences import Occurrence
 from extraction_pipeline.page.text import plain, squash
 from extraction_pipeline.values import read_currency
@@ -101,6 +101,10 @@ def label_of(occurrence: Occurrence, document: Document) -> str:
         return plain(inline[0])
     before = document.text_before(element)
     if before is None or len(before.text) > MAX_LABEL_LENGTH:
+        return ""
+    position = document.index.position_before(element) or 0
+    is_label_alone = element.size and before.text.endswith(":")
+    if is_label_alone and starts_something_else(document.outline, position, element.start):
         return ""
     is_near = any(each.holds(before.element) for each in element.wrappers()[-1].upwards(4))
     return before.text if is_near else ""

@@ -7,10 +7,12 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from extraction_pipeline.extraction.ranking import score
+from extraction_pipeline.extraction.ranking import Candidate, rank, weights
+from extraction_pipeline.extraction.selectors.learning.comparing import Comparison
 from extraction_pipeline.extraction.selectors.learning.lists import list_placements
 from extraction_pipeline.extraction.selectors.learning.metadata import metadata_locators
 from extraction_pipeline.extraction.selectors.learning.profiles import profile_of, with_lookalikes
+from extraction_pipeline.extraction.selectors.learning.prominence import names_field
 from extraction_pipeline.extraction.selectors.learning.scalars import (
     Placement,
     occurrence_locators,
@@ -18,10 +20,12 @@ from extraction_pipeline.extraction.selectors.learning.scalars import (
 )
 from extraction_pipeline.extraction.selectors.learning.training import TrainingCase
 from extraction_pipeline.extraction.selectors.reading.hits import apply_locator
+from extraction_pipeline.extraction.selectors.reading.scopes import Document
 from extraction_pipeline.extraction.selectors.reading.voting import decide, is_firm
 from extraction_pipeline.extraction.selectors.stored import UNSEEN_KINDS, FieldRule, Locator
 from extraction_pipeline.extraction.selectors.target import TargetField
 from extraction_pipeline.extraction.selectors.written import declaration
+from extraction_pipeline.page.boilerplate import FEWEST_PAGES
 from extraction_pipeline.page.occurrences import Occurrence
 from extraction_pipeline.page.text import squash
 
@@ -58,7 +62,35 @@ def learn_rule(
             if not locator.confirming
             and all(_accuracy(locator, [case], trial) >= 0 for case in met)
         ]
+    if target.is_text and not (given or target.field.many):
+        rule = _with_label_of_its_name(rule, cases, TargetField(target.name, target.field))
     return with_lookalikes(rule, cases, trial)
+
+
+def _with_label_of_its_name(
+    rule: FieldRule, cases: Sequence[TrainingCase], target: TargetField
+) -> FieldRule:
+    """Prefer a label that is the field's very name, if only other pages than the examples have it.
+
+    Someone who types the "Model" as the `sku`, on a page with no "SKU", wants that where it stands.
+    """
+
+    def named_value(document: Document) -> str | None:
+        pairs = document.page.content.labels.pairs
+        return next((each.value for each in pairs if names_field(each.label, target) == 1), None)
+
+    if not (cases[0].alike and rule.profile and rule.profile.label):
+        return rule
+    if any(named_value(case.document) for case in cases):
+        return rule
+    shown = [TrainingCase(each, value) for each in cases[0].alike if (value := named_value(each))]
+    better = _learn_variant(target, shown, None) if len(shown) > 1 else None
+    labels = [each for each in better.locators if each.kind == "label"][:1] if better else []
+    if not labels:
+        return rule
+    own = (each for each in rule.locators if not each.confirming)
+    fallbacks = [replace(each, fallback=True, variant=each.variant + 1) for each in own]
+    return replace(rule, locators=labels + fallbacks)
 
 
 def _learn_variant(
@@ -74,8 +106,13 @@ def _learn_variant(
     )
     locators = {loc for each in placements for placement in each for loc in placement.locators}
     accuracy = {locator: _accuracy(locator, cases, trial) for locator in locators}
-    homes = [(case, _home(each, accuracy, case, trial)) for case, each in found]
-    own = _varied([loc for _, home in homes for loc in home.locators], accuracy)
+    comparison = Comparison(found[0][0].alike, trial)
+    ranked = [(case, _homes(each, accuracy, case, trial, comparison)) for case, each in found]
+    if len(cases) == 1 and (doubt := _doubt(ranked[0][1], accuracy, comparison)):
+        cases[0].doubts[target.name] = doubt
+        return None
+    homes = [(case, each[0].origin) for case, each in ranked]
+    own = _varied([loc for _, home in homes for loc in home.locators], accuracy, comparison)
     if not own:
         return None
     elsewhere = [
@@ -184,13 +221,14 @@ def _substring_merit(locator: Locator, cases: Sequence[TrainingCase], target: Ta
     return -TIE_BREAK * missed / len(others) / 5 if others else 0
 
 
-def _home(
+def _homes(
     placements: list[Placement],
     accuracy: dict[Locator, float],
     case: TrainingCase,
     target: TargetField,
-) -> Placement:
-    """The place whose locators do best; of equals, the most prominent."""
+    comparison: Comparison,
+) -> list[Candidate[Placement]]:
+    """Rank the places whose locators do best on the trusted values, the most prominent first."""
     scores = [
         max(map(accuracy.__getitem__, placement.locators), default=-1.0) for placement in placements
     ]
@@ -198,14 +236,36 @@ def _home(
         o for o, score in zip(placements, scores, strict=True) if score >= max(scores) - TOLERANCE
     ]
 
-    def merit(placement: Placement) -> float:
-        best = (loc for loc in placement.locators if accuracy[loc] >= max(scores) - TOLERANCE)
+    def candidate(placement: Placement) -> Candidate[Placement]:
+        best = [loc for loc in placement.locators if accuracy[loc] >= max(scores) - TOLERANCE]
         observed = [_as_observed(locator, [case], target) for locator in best]
         is_one_of_many = any(loc.kind == "label" and not loc.unique for loc in observed)
-        further = {"identified": any(map(is_firm, observed)), "common_label": is_one_of_many}
-        return score({**placement.features, **further}, "home")
+        further: dict[str, float] = {
+            "identified": any(map(is_firm, observed)),
+            "common_label": is_one_of_many,
+        }
+        # A page may well lack a labelled value, as not every product has a brand.
+        if len(good) > 1 and not placement.features.get("captioned"):
+            further["fails_elsewhere"] = 1 - max(map(comparison.coverage, best), default=0)
+        return Candidate(None, {**placement.features, **further}, placement)
 
-    return max(good, key=merit)
+    return rank(map(candidate, good), "home").ranked
+
+
+def _doubt(
+    homes: list[Candidate[Placement]], accuracy: dict[Locator, float], comparison: Comparison
+) -> str:
+    """Say why one example cannot choose between its two best places, if it cannot."""
+    if len(homes) < 2 or homes[0].score - homes[1].score > weights("home")["too_close"]:
+        return ""
+    one, other = (_varied(each.origin.locators, accuracy, comparison) for each in homes[:2])
+    disputed = comparison.disputed_pages(one[0], other[0]) if one and other else []
+    if len(disputed) < FEWEST_PAGES:
+        return ""
+    return (
+        f"its example stands in two places, which differ on {disputed[0]}; "
+        "add an example from that page"
+    )
 
 
 def _is_same_place(placement: Placement, home: Placement) -> bool:
@@ -220,13 +280,19 @@ def _ranked(locators: list[Locator], accuracy: dict[Locator, float]) -> list[Loc
     return sorted(usable, key=lambda locator: (-round(accuracy[locator], 5), -locator.weight))
 
 
-def _varied(locators: list[Locator], accuracy: dict[Locator, float]) -> list[Locator]:
-    """The best of each kind, heaviest first."""
+def _varied(
+    locators: list[Locator], accuracy: dict[Locator, float], comparison: Comparison
+) -> list[Locator]:
+    """Choose the best locator of each kind, heaviest first."""
     ranked = _ranked(locators, accuracy)
+    ranked = [each for each in ranked if accuracy[each] >= accuracy[ranked[0]] - TOLERANCE]
+    # Of two that suit the trusted values, one may rest on words or a state of this page alone.
+    if comparison and not any(locator.kind == "written" for locator in ranked):
+        ranked.sort(key=lambda each: -comparison.coverage(each) if each.unique else 0)
     chosen: dict[str, Locator] = {}
     for locator in ranked:
         is_repeat = any(_way(locator) == _way(other) for other in chosen.values())
-        if accuracy[locator] >= accuracy[ranked[0]] - TOLERANCE and not is_repeat:
+        if not is_repeat:
             chosen.setdefault(locator.kind, locator)
     return sorted(chosen.values(), key=lambda locator: -locator.weight)[:MOST_LOCATORS]
 

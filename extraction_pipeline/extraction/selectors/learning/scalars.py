@@ -6,20 +6,25 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from extraction_pipeline.extraction.ranking import Candidate, rank
-from extraction_pipeline.extraction.selectors.learning.labels import label_locators
-from extraction_pipeline.extraction.selectors.learning.paths import element_locators
+from extraction_pipeline.extraction.selectors.learning.labels import has_caption, label_locators
+from extraction_pipeline.extraction.selectors.learning.paths import (
+    element_locators,
+    is_in_breadcrumbs,
+)
 from extraction_pipeline.extraction.selectors.learning.prominence import home_features
 from extraction_pipeline.extraction.selectors.learning.training import TrainingCase
 from extraction_pipeline.extraction.selectors.stored import Locator
 from extraction_pipeline.extraction.selectors.substrings import affix_substring, substrings_around
-from extraction_pipeline.extraction.selectors.target import TargetField
+from extraction_pipeline.extraction.selectors.target import OUTDATED, TargetField
 from extraction_pipeline.extraction.selectors.written import OWN_TEXT
-from extraction_pipeline.page import is_hidden
+from extraction_pipeline.page import Element, PriceRole, is_hidden
+from extraction_pipeline.page.boilerplate import is_boilerplate
 from extraction_pipeline.page.occurrences import Occurrence
-from extraction_pipeline.page.text import own_text, plain
+from extraction_pipeline.page.text import own_text, plain, squash
 
 OCCURRENCES_TRIED = 5
 SUBSTRINGS_TRIED = 4
+LARGEST_PRICE_BLOCK = 10  # texts
 # Of two cuts that both work, the likelier one wins by this much.
 _LATER_SUBSTRING = 0.01
 
@@ -36,13 +41,40 @@ def scalar_placements(case: TrainingCase, target: TargetField) -> list[Placement
     def candidate(occurrence: Occurrence) -> Candidate[Occurrence]:
         features = home_features(occurrence, case.value, case.scope, target)
         features["together"] = bool(features["named"]) and _is_with_kin(occurrence, case)
+        features["spelt_otherwise"] = target.is_text and occurrence.shown != case.value
+        if case.is_page:
+            features |= _context_features(occurrence, case, target)
         return Candidate(None, features, occurrence)
 
     ranked = rank(map(candidate, case.occurrences(target, case.value)), "home").ranked
+    if target.profile and target.profile.tag != "h1":
+        ranked = [each for each in ranked if not _is_a_chance_match(each.features)]
     return [
         Placement(each.origin, each.features, list(occurrence_locators(each.origin, case, target)))
         for each in ranked[:OCCURRENCES_TRIED]
     ]
+
+
+def _is_a_chance_match(features: Mapping[str, float]) -> bool:
+    """Return True for a place to which a field that had its own has surely not moved."""
+    is_unexplained = not (features["named"] or features["labelled"])
+    return bool(features.get("in_other_value") or (features.get("boilerplate") and is_unexplained))
+
+
+def _context_features(
+    occurrence: Occurrence, case: TrainingCase, target: TargetField
+) -> dict[str, float]:
+    """Weigh a place by the words around it, and by what the template's other pages have there."""
+    element, text = occurrence.element, squash(occurrence.text)
+    if has_caption(occurrence, case, target):
+        return {"captioned": 1, "mention": 0, "in_prose": 0}
+    others = [each.page for each in case.alike]
+    is_all = plain(occurrence.text) == case.value
+    return {
+        "boilerplate": is_boilerplate(case.document.page, element, others),
+        "in_other_value": not is_all and any(text == squash(each) for each in case.texts),
+        "in_breadcrumbs": is_in_breadcrumbs(element),
+    }
 
 
 def _is_with_kin(occurrence: Occurrence, case: TrainingCase) -> bool:
@@ -52,6 +84,20 @@ def _is_with_kin(occurrence: Occurrence, case: TrainingCase) -> bool:
     around = occurrence.element.upwards()
     box = next((e for e in around if all(any(map(e.holds, each)) for each in case.kin)), None)
     return bool(box and case.document.heading and not box.holds(case.document.heading))
+
+
+def _sale_block(occurrence: Occurrence, case: TrainingCase, target: TargetField) -> Element | None:
+    """Return the element around a sale price and the former one, which outlasts the sale."""
+    if not (case.is_page and target.is_money and target.role is PriceRole.CURRENT):
+        return None
+    around = case.scope.amounts.around(occurrence.node)
+    former = [
+        case.document.element_of(each.element.node) for each in around if each.role in OUTDATED
+    ]
+    blocks = occurrence.element.upwards(4, LARGEST_PRICE_BLOCK)
+    block = next((b for b in blocks if any(each and b.holds(each) for each in former)), None)
+    is_wider = block and any(squash(text) in squash(block.text) for text in case.texts)
+    return None if is_wider else block
 
 
 def occurrence_locators(
@@ -74,6 +120,8 @@ def occurrence_locators(
         and not occurrence.attribute
         and plain(own_text(occurrence.element.node)) == occurrence.shown
     )
+    if block := _sale_block(occurrence, case, target):
+        yield from element_locators(block, case, target)
     for locator in element_locators(occurrence.element, case, target):
         locator = replace(locator, attribute=occurrence.attribute)
         if is_own_text:

@@ -98,6 +98,13 @@ def _cases(
         if value is None or value == []:
             continue
         case = TrainingCase(scope, value, evidence.snippet if evidence else "")
+        case.alike, case.doubts = training.alike, training.doubts
+        case.texts = [
+            text
+            for other, text in record.values.items()
+            if other != name and other in targets and targets[other].is_text
+            if isinstance(text, str)
+        ]
         if case.is_page and target.is_text and not target.field.many:
             others = dict(islice((pair for pair in targets.items() if pair[0] != name), KIN))
             case.kin = places_of(training, record, others)

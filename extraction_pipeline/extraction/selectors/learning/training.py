@@ -24,6 +24,8 @@ class TrainingPage:
 
     document: Document
     records: list[Record] = field(default_factory=list)
+    alike: Sequence[Document] = ()  # further pages of its layout, whose values are not known
+    doubts: dict[str, str] = field(default_factory=dict)  # why a field was not learned from it
 
     @property
     def url(self) -> str:
@@ -40,6 +42,9 @@ class TrainingCase:
     node: LexborNode | None = None  # where it stands, where that is known
     others: Sequence[Scope] = ()  # further records of its listing, whose values are not known
     kin: Sequence[list[Element]] = ()  # for each other field of its record, where that stands
+    alike: Sequence[Document] = ()  # further pages of its page's layout
+    texts: Sequence[str] = ()  # the record's values in its other text fields
+    doubts: dict[str, str] = field(default_factory=dict)  # its page's
 
     @cached_property
     def roots(self) -> list[Element]:
@@ -76,9 +81,13 @@ class TrainingCase:
         return list(found.values())
 
     def occurrences(self, target: TargetField, value: Any) -> list[Occurrence]:
-        """Where a reader sees a value; failing that, the attributes that hold it."""
-        if (found := self.visible(target, value)) or not self.scope.nodes:
+        """Return where a reader sees a value, and the attributes that hold it if that is nowhere.
+
+        A word of the record's name does not count as seen: the brand may have only its logo.
+        """
+        found = self.visible(target, value)
+        names = set(map(squash, self.texts))
+        if not self.scope.nodes or any(not e.span or squash(e.text) not in names for e in found):
             return found
-        return self.document.page.part(Finder).find_in_attributes(
-            value, target.field, self.scope.nodes
-        )
+        finder = self.document.page.part(Finder)
+        return found + finder.find_in_attributes(value, target.field, self.scope.nodes)
