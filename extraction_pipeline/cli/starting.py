@@ -81,6 +81,11 @@ def _essentials(row: Row) -> Row:
     default=None,
     help="Use the listing of WordPress, WooCommerce or Shopify.  [default: offer it]",
 )
+@click.option(
+    "--compare-by",
+    metavar="COLUMN",
+    help="In a list of links, the column of your own product codes.",
+)
 @click.option("--key", metavar="FIELD,...", default="", help="What identifies a record.")
 @click.option("--path", metavar="JMESPATH", help="Where the records are in JSON.")
 @click.option("--paginate/--no-paginate", default=True, help="Follow a list to its further pages.")
@@ -102,6 +107,7 @@ def add(settings: Settings, /, api: bool | None, key: str, style: str, **flags: 
 
     \b
       extraction-pipeline add https://shop.example --whole-site
+      extraction-pipeline add rivals.xlsx --compare-by "Our code"
       extraction-pipeline add https://shop.example/kettles --many \\
           --example name="Steel Kettle" --example price=24.90
       extraction-pipeline add https://jobs.example --describe "each job with its pay"

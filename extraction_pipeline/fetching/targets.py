@@ -70,7 +70,8 @@ def listed_targets(source: Source, day: date) -> list[PageRequest]:
             raise SourceError(f"{source.path}: the URL list {entry} does not exist. Mend its path.")
         # A list may come from anyone, so nothing in it is filled from the environment.
         body = request_body(source.options.fetch.body, page_number(source, 0), None)
-        pairs = (pair for _, path in found for pair in read_url_list(path))
+        wide = source.options.compare_by is not None
+        pairs = (pair for _, path in found for pair in read_url_list(path, wide=wide))
         targets += [PageRequest(without_userinfo(url), to, body=body) for url, to in pairs]
     return targets
 

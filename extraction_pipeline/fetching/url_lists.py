@@ -5,13 +5,16 @@ import json
 import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from extraction_pipeline.errors import PipelineError, SourceError
 from extraction_pipeline.fetching.limits import MAX_LIST_BYTES, MEGABYTE
 from extraction_pipeline.page.formats.delimited import DELIMITERS, decoded, delimited_rows
 from extraction_pipeline.page.formats.excel import sheet_rows
-from extraction_pipeline.page.formats.grids import Link
+from extraction_pipeline.page.formats.grids import Link, column_names
 from extraction_pipeline.values import resolve_url
+from extraction_pipeline.values.column_types import is_gap
+from extraction_pipeline.values.columns import StoredNumber
 
 URL_START = re.compile(r"https?://", re.IGNORECASE)
 # What someone meant as an address: it has a scheme, however misspelt, or starts with a host.
@@ -19,18 +22,35 @@ MEANT_AS_URL = re.compile(r"\w+:/|\w+//|www\.|[\w-]+(\.[\w-]+)+(:\d+)?/")
 COMMENT = re.compile(r"\s*#(?![\t;,|])")  # "#" alone heads a column of numbers
 COLUMN_NAMES = ("url", "urls", "link", "links", "address", "page")
 # Such as "Product URL", but not "Image URL".
-COLUMN_HEADING = re.compile(
-    r"(?!.*(?:image|img|photo|picture|thumb|logo))(?:.*[\W_])?(?:url|link)s?"
-)
+PICTURE_HEADING = re.compile("image|img|photo|picture|thumb|logo")
+COLUMN_HEADING = re.compile(rf"(?!.*(?:{PICTURE_HEADING.pattern}))(?:.*[\W_])?(?:url|link)s?")
 JSON_START = re.compile(r'\s*(?:\[\s*["{\]]|\{\s*")')
-PADDING = " \t\u00a0\u200b\ufeff\"'<>\u201c\u201d\x1a"
+SPACES = " \t\n\u00a0\u200b\ufeff\x1a"
+PADDING = SPACES + "\"'<>\u201c\u201d"
 SAMPLE_LINES = 200
 
 Row = tuple[int, list[str]]  # the line number and the cells
 
 
-def read_url_list(path: Path) -> list[tuple[str, str]]:
-    """Each URL as listed, with the address to request. Raises SourceError."""
+class ListedLink(NamedTuple):
+    line: int
+    url: str  # as listed
+    address: str  # to request
+    row: int  # its place in the list's `columns`
+
+
+class LinkTable(NamedTuple):
+    links: list[ListedLink]
+    columns: dict[str, list[str]]  # the cells under each other heading
+
+
+def read_url_list(path: Path, *, wide: bool = False) -> list[tuple[str, str]]:
+    """Return each URL as listed, with the address to request. Raises SourceError."""
+    return [(link.url, link.address) for link in read_link_table(path, wide=wide).links]
+
+
+def read_link_table(path: Path, *, wide: bool = False) -> LinkTable:
+    """Read a list with its other columns. A `wide` one may have a column of links for each shop."""
     try:
         rows = list(_rows(path))
     except SourceError:
@@ -40,19 +60,40 @@ def read_url_list(path: Path) -> list[tuple[str, str]]:
     start = next((i for i, (_, cells) in enumerate(rows) if any(map(_is_meant, cells))), None)
     if start is None:
         raise SourceError(f"{path} lists no pages. Write one address a line, with its https://.")
-    header = rows[start - 1][1] if start else []
+    header = _header(rows[:start], rows[start][1])
     rows = [(line, cells) for line, cells in rows[start:] if cells != header]
-    column = _url_column(path, header, rows)
+    linked = _url_columns(path, header, rows, wide)
     width = len(header) if len(header) > 1 else min(len(cells) for _, cells in rows)
     for line, cells in rows:
-        if any(cells[width:]) or (len(cells) <= column and any(map(_is_meant, cells))):
+        if any(cells[width:]) or (len(cells) <= linked[0] and any(map(_is_meant, cells))):
             raise SourceError(
                 f"{path}, line {line}: has {len(cells)} columns, not {width}. "
                 "Put quotes around an address that holds a comma or a semicolon."
             )
-    return [
-        _checked(path, n, cells[column]) for n, cells in rows if any(cells[column : column + 1])
+    links = [
+        ListedLink(line, *_checked(path, line, cell), row)
+        for row, (line, cells) in enumerate(rows)
+        for column in linked
+        if (cell := _address_in(_cell(cells, column))) and not is_gap(cell)
     ]
+    columns = {
+        heading: [_cell(cells, column) for _, cells in rows]
+        for column, heading in enumerate(column_names(header))
+        if column not in linked and header[column]
+    }
+    return LinkTable(links, columns)
+
+
+def _header(above: list[Row], first: list[str]) -> list[str]:
+    """Return the row that heads the first link. Rows that still lack a link may stand between."""
+    column = next(number for number, cell in enumerate(first) if _is_meant(cell))
+    candidates = [cells for _, cells in reversed(above)]
+    heads_link = (cells for cells in candidates if (c := _cell(cells, column)) and not is_gap(c))
+    return next(heads_link, candidates[0] if candidates else [])
+
+
+def _cell(cells: list[str], column: int) -> str:
+    return cells[column] if column < len(cells) else ""
 
 
 def _rows(path: Path) -> Iterator[Row]:
@@ -69,7 +110,7 @@ def _sheet_rows(path: Path, content: bytes) -> list[Row]:
     """Of the one visible sheet that has addresses."""
     sheets = {}
     for title, grid in sheet_rows(content).items():
-        table = ((n, list(map(_cell_text, cells))) for n, cells in grid)
+        table = ((n, [_trimmed(cell) for cell in cells]) for n, cells in grid)
         rows = [
             (n, cells) for n, cells in table if any(cells) and not COMMENT.match(cells[0] + ",")
         ]
@@ -80,9 +121,14 @@ def _sheet_rows(path: Path, content: bytes) -> list[Row]:
     return next(iter(sheets.values()), [])
 
 
-def _cell_text(cell: str | None) -> str:
-    """A cell may show a name, and link to the page."""
-    text = (cell or "").strip(PADDING + "\n")
+def _trimmed(cell: str | None) -> str:
+    """Drop the spaces around a cell. One that is a link or a stored number stays so."""
+    return cell if isinstance(cell, Link | StoredNumber) else (cell or "").strip(SPACES)
+
+
+def _address_in(cell: str) -> str:
+    """Return a cell's address without its quotes. A cell may show a name, and link to the page."""
+    text = cell.strip(PADDING)
     return cell.target if isinstance(cell, Link) and not URL_START.match(text) else text
 
 
@@ -107,8 +153,8 @@ def _text_rows(path: Path, content: str) -> Iterator[Row]:
     lines = ["\n" if COMMENT.match(line) else line.strip(" \n") + "\n" for line in text]
     delimiter = _delimiter(lines, is_table=path.suffix.lower() in (".csv", ".tsv"))
     for line, row in delimited_rows("".join(lines), delimiter):
-        if any(cells := [cell.strip(PADDING) for cell in row]):
-            yield line, cells
+        if any(cell.strip(PADDING) for cell in row):
+            yield line, [_trimmed(cell) for cell in row]
 
 
 def _read(path: Path) -> bytes:
@@ -138,20 +184,23 @@ def _delimiter(lines: list[str], is_table: bool) -> str:
 
 
 def _is_meant(cell: str) -> bool:
-    return bool(MEANT_AS_URL.match(cell))
+    return bool(MEANT_AS_URL.match(_address_in(cell)))
 
 
-def _url_column(path: Path, header: list[str], rows: list[Row]) -> int:
-    names = [name.lower() for name in header]
+def _url_columns(path: Path, header: list[str], rows: list[Row], wide: bool) -> list[int]:
+    names = [name.lower().strip(PADDING) for name in header]
     columns = {index for _, cells in rows for index, cell in enumerate(cells) if _is_meant(cell)}
     if len(columns) == 1:
-        return columns.pop()
+        return [*columns]
     for name in COLUMN_NAMES:
         if names.count(name) == 1 and names.index(name) in columns:
-            return names.index(name)
+            return [names.index(name)]
     named = [i for i, name in enumerate(names) if i in columns and COLUMN_HEADING.fullmatch(name)]
     if len(named) == 1:
-        return named[0]
+        return named
+    shops = [i for i in sorted(columns) if not PICTURE_HEADING.search(_cell(names, i))]
+    if wide and (named or shops):
+        return named or shops
     raise SourceError(
         f"{path}: columns {', '.join(str(index + 1) for index in sorted(columns))} hold "
         "addresses. Head the one to visit `url`."

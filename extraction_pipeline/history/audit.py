@@ -72,6 +72,15 @@ def log_rejections(db: Connection, snapshot: Snapshot) -> None:
         append(db, "rejections", ((*origin, *astuple(each)) for each in snapshot.rejections))
 
 
+def log_unread_links(db: Connection, snapshot: Snapshot) -> None:
+    """Keep only those of the newest live visit, or a dead link would add a row on every one."""
+    if snapshot.live:
+        db.execute("DELETE FROM unread_links WHERE source = ?", [snapshot.source])
+        if snapshot.unread_links:
+            origin = _origin(snapshot)
+            append(db, "unread_links", ((*origin, *each) for each in snapshot.unread_links.items()))
+
+
 def log_llm_calls(db: Connection, snapshot: Snapshot) -> None:
     """Calls add up over all attempts at a visit, because each was paid for."""
     if not snapshot.llm_calls:

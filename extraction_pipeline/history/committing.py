@@ -153,6 +153,7 @@ class Committer:
         with self.db.appender("internal.snapshots", columns=list(row)) as appender:
             appender.append_row(*row.values())
         audit.log_rejections(self.db, snapshot)
+        audit.log_unread_links(self.db, snapshot)
 
 
 def _sample(source: str, observation: Observation, outcome: DiffResult) -> list[Row]:

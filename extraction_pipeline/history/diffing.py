@@ -26,8 +26,9 @@ from extraction_pipeline.history.holds import (
     put_holds,
 )
 from extraction_pipeline.history.identity import identify
-from extraction_pipeline.history.last_seen import mark_unseen
+from extraction_pipeline.history.last_seen import mark_unpriced, mark_unseen
 from extraction_pipeline.history.layout import TableLayout
+from extraction_pipeline.history.list_edits import newly_listed_pages, unlisted_keys
 from extraction_pipeline.history.moments import time_of
 from extraction_pipeline.history.observations import Observation
 from extraction_pipeline.history.state import ASPECTS, SourceState, to_json
@@ -80,6 +81,7 @@ class _VisitDiff:
         overlooked = self._apply_rereading()
         self.observation, aliases, merged, absorbed = identify(self.state, self.observation)
         self._follow_holds()
+        newly_listed = newly_listed_pages(self.state, self.observation)
         differences = self._differences()
         self._disregard_changing_parameters(differences)
         new_holds = self._screen(differences)
@@ -90,11 +92,12 @@ class _VisitDiff:
                 self._update(record, difference)
             elif record.values or not difference.record.values:
                 fresh.append(record)
-        missing = self._missing()
+        missing = self._drop_unlisted(self._missing())
         cause = self._cause_of_turnover(known, len(fresh), missing)
         missing = self._drop_outdated(missing, absorbed)
         for record in fresh:
-            self._add(record, overlooked.get(bare_url(record.key), cause) if overlooked else cause)
+            own = overlooked.get(bare_url(record.key), cause) if overlooked else cause
+            self._add(record, "definition" if record.url in newly_listed else own)
         for key in merged.keys() & self.records.keys():
             self.state.put("merged", key, to_json(merged[key]))
         self._keep_traits()
@@ -106,6 +109,7 @@ class _VisitDiff:
             blame_repairs(self.changes, self.observation)
         self._keep_holds(new_holds, later)
         mark_unseen(self.state, {record.key for record in self.observation.records})
+        mark_unpriced(self.state, self.observation, self.holds)
         misses = len(self.state.aspects["misses"])
         return DiffResult(self.changes, len(self.records), misses, bool(self.holds), self.missed_on)
 
@@ -331,6 +335,8 @@ class _VisitDiff:
         """What a new value in this column is put down to."""
         if self.observation.correction:
             return "correction"
+        if self.columns[name].listed:
+            return "definition"
         evidence = record.evidence.get(self.columns[name].field)
         reprompted = self.edited.prompt and evidence is not None and evidence.method == "model"
         pending = self._pending(record.key)
@@ -344,6 +350,13 @@ class _VisitDiff:
             present.add(key)
             self.state.put("misses", key, None)
         return [key for key in self.records if key not in present]
+
+    def _drop_unlisted(self, missing: list[str]) -> list[str]:
+        """Remove the records whose rows have left the list, and return the other keys."""
+        unlisted = unlisted_keys(self.state, self.observation, missing)
+        for key in sorted(unlisted):
+            self._remove(key, "definition")
+        return [key for key in missing if key not in unlisted]
 
     def _cause_of_turnover(self, known: int, added: int, missing: list[str]) -> Cause:
         """What this visit's new and missing records are put down to."""

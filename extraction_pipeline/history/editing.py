@@ -12,7 +12,7 @@ from extraction_pipeline.history.views import decimal_places, refresh_views
 
 TABLES = (
     *("internal.snapshots", "internal.layouts", "internal.states"),
-    *("feed", "selector_sets", "repairs", "rejections", "llm_calls"),
+    *("feed", "selector_sets", "repairs", "rejections", "llm_calls", "unread_links"),
 )
 
 
@@ -24,7 +24,7 @@ def undo_visits(log: Rewriter, visits: Collection[str], retimed: Mapping[str, da
     first = scalar(db, sql, [source, [*visits, *retimed]])
     for visit in visits:
         log.feed.retract(visit)
-    for table in ("internal.snapshots", "rejections"):
+    for table in ("internal.snapshots", "rejections", "unread_links"):
         db.execute(f"DELETE FROM {table} {where}", [source, list(visits)])
     for visit, moment in retimed.items():
         moment, position = stored_time(moment), position_of(moment, visit)

@@ -20,7 +20,7 @@ from extraction_pipeline.archive import Archive
 from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.history.layout import TableLayout, digest_of, layout_of
 from extraction_pipeline.history.moments import position_of, stored_time
-from extraction_pipeline.history.snapshot import Holding, Rereading, Snapshot
+from extraction_pipeline.history.snapshot import Holding, ListedPages, Rereading, Snapshot
 from extraction_pipeline.records import Evidence, Record, Values
 
 Ruling = Literal["accept", "drop"]
@@ -69,6 +69,7 @@ class Observation(Struct):
     rulings: dict[str, dict[str, Ruling]] = {}  # the user's, on suspect values, by key and column
     overlapping: bool = False
     gone_pages: list[str] = []
+    listed: ListedPages | None = None
 
     @property
     def position(self) -> str:
@@ -109,6 +110,7 @@ def observation_of(snapshot: Snapshot) -> Observation:
         snapshot.correction,
         overlapping=snapshot.overlapping,
         gone_pages=snapshot.gone_pages,
+        listed=snapshot.listed,
     )
 
 

@@ -47,6 +47,7 @@ def overlay(earlier: Observation, replay: Observation) -> Observation:
         redirects=earlier.redirects | replay.redirects,
         rereading=replay.rereading or earlier.rereading,
         rulings=earlier.rulings,
+        listed=replay.listed or earlier.listed,
         overlapping=earlier.overlapping,
     )
 

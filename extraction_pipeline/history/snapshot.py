@@ -41,6 +41,13 @@ class SecondLookNeeded(Exception):
         self.pages = pages
 
 
+class ListedPages(Struct):
+    """Tell which pages a source's list names, so that an edit of it is not taken for news."""
+
+    without_records: list[str]  # these are listed too, beside the pages of the visit's records
+    first_read: list[str] | None  # those that the visit before had not read; None if unknown
+
+
 class Snapshot(Struct, kw_only=True):
     """All that one visit found."""
 
@@ -67,6 +74,8 @@ class Snapshot(Struct, kw_only=True):
     rereading: Rereading | None = None
     correction: bool = False  # the pages of the visit before, read as the user corrected them
     overlapping: bool = False  # it was asked for before the visit before it had ended
+    listed: ListedPages | None = None
+    unread_links: dict[str, str] = {}  # of its list, each with the reason
     pages: int = 0
     failed_pages: int = 0
     fast_pages: int = 0

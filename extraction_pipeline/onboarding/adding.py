@@ -24,6 +24,7 @@ from extraction_pipeline.onboarding.plans import (
 from extraction_pipeline.onboarding.platforms import feed_address, platform_plans
 from extraction_pipeline.onboarding.post_bodies import paged_body
 from extraction_pipeline.onboarding.source_text import source_text
+from extraction_pipeline.onboarding.watch_lists import WatchList
 from extraction_pipeline.page import Page
 from extraction_pipeline.page.formats import list_paths, rows_of
 from extraction_pipeline.settings import Settings
@@ -36,6 +37,9 @@ SCHEMA_FILE = "source.schema.json"
 PAGES_TRIED = 2  # the second shows that the pagination works
 SITE_BUDGET = 10_000  # pages, or twice the items that the first look saw
 STOPPED = ("Stopped at `max_pages", "max_loads")
+STOP_NOTE = re.compile(
+    r"(?:^|; )[^;]*?[Ss]topped (?:loading more )?at `max_(?:pages|loads)[^`]*`(?:; raise it[^;]*)?"
+)
 
 
 @dataclass(frozen=True)
@@ -58,8 +62,12 @@ class SourceBuilder:
             raise UsageError("--describe needs a model. Set EXTRACTION_MODEL, or give --example.")
         if options.declares_fields:  # bad usage is told before anything is fetched
             self._load(plan_declared(options, many=False), replace(options, key=()))
+        bare = SourcePlan("", fields={"name": {"type": "text"}})
+        self._list = WatchList(options) if self._is_list(bare) else None
+        if self._list:
+            return  # a dead first link must not keep the others out
         try:
-            self._page = self._fetch(SourcePlan("", fields={"name": {"type": "text"}}))
+            self._page = self._fetch(bare)
         except PipelineError as error:
             if not options.body and re.search(r"HTTP 40[05]\b", str(error)):
                 raise PipelineError(f"{error}. If it takes a POST, give --body.") from None
@@ -67,10 +75,14 @@ class SourceBuilder:
 
     def platform_draft(self) -> Draft | None:
         """By the listing that the site's software offers, if that answers."""
+        if self._list:
+            return None
         drafts = map(self._try, platform_plans(self._page))
         return next((draft for draft in drafts if draft.outcome.records), None)
 
     def draft(self) -> Draft:
+        if self._list:
+            return self._list_draft(self._list)
         options, page = self._options, self._page
         if options.whole_site:
             return self._survey()
@@ -94,6 +106,30 @@ class SourceBuilder:
             plan.fields = {name: spec for name, spec in plan.fields.items() if name not in weak}
             return self._try(plan)
         return draft
+
+    def _is_list(self, bare: SourcePlan) -> bool:
+        options = self._options
+        if options.compare_by or "://" in options.address:
+            return bool(options.compare_by)
+        return bool(self._load(bare, AddOptions(options.url)).options.url_lists)
+
+    def _list_draft(self, links: WatchList) -> Draft:
+        """The first page tells what the pages are, unless they are to be compared as products."""
+        options, plan = self._options, None
+        if options.sentence or not options.compare_by:
+            bare = SourcePlan("", fields={"name": {"type": "text"}}, first_link=links.first_link)
+            try:
+                self._page = self._fetch(bare)
+            except PipelineError:
+                if options.sentence:
+                    raise
+            else:
+                sentence = options.sentence
+                plan = self._describe(sentence) if sentence else plan_page(self._page, options)
+        if not plan and options.declares_fields:
+            plan = plan_declared(options, many=bool(options.many))
+        plan = replace(plan or SourcePlan("", preset="product"), first_link=links.first_link)
+        return self._try(links.complete(plan, self._load(plan, options).table.columns))
 
     def _with_longer_key(self, plan: SourcePlan) -> SourcePlan:
         """What told the first page's rows apart has come again on the second."""
@@ -129,10 +165,11 @@ class SourceBuilder:
     def _try(self, plan: SourcePlan) -> Draft:
         plan, source = self._completed(plan)
         outcome = preview(self._settings, _limited(source, PAGES_TRIED), self._progress)
-        problems = outcome.message.split("; ")
-        has_more = any(mark in outcome.message for mark in STOPPED)
-        if has_more and outcome.status == "incomplete" and len(problems) <= 2:
-            outcome.status, outcome.message = "complete", ""
+        # The preview's own limit is no fault of the source.
+        outcome.message, stops = STOP_NOTE.subn("", outcome.message)
+        outcome.message, has_more = outcome.message.strip("; "), stops > 0
+        if has_more and outcome.status == "incomplete" and not outcome.message:
+            outcome.status = "complete"
         return Draft(plan, source, outcome, has_more)
 
     def _survey(self) -> Draft:

@@ -46,6 +46,7 @@ class AddOptions:
     delay: float | None = None
     body: str | None = None
     headers: Sequence[str] = ()  # "Accept: application/json"
+    compare_by: str | None = None
 
     @property
     def fetch(self) -> dict[str, Any]:

@@ -50,6 +50,9 @@ class SourcePlan:
     body: Any = None  # the one that was given, with a place for the page or the cursor
     paginate: dict[str, int] = field(default_factory=dict)
     doubts: list[str] = field(default_factory=list)  # what to tell the user
+    first_link: str = ""  # if the address is a list of links
+    list_columns: dict[str, str] = field(default_factory=dict)  # their types
+    compare_by: str | None = None
 
 
 def plan_page(page: Page, options: AddOptions) -> SourcePlan | None:

@@ -23,6 +23,7 @@ State = Literal["broken", "failing", "stale", "partial", "not run", "ok", "remov
 RECENT_VISITS = 30
 TOTALS_PERIOD = timedelta(days=30)
 NOTE_LENGTH = 500
+MOST_LINKS = 50
 # For the statuses whose own message has none.
 ADVICE = {
     r"HTTP 4(04|10)\b": (
@@ -57,6 +58,8 @@ FAILING_SINCE = """
         QUALIFY count(version) OVER (PARTITION BY source ORDER BY observed_at DESC, visit DESC) = 0
     ) GROUP BY source
 """
+HAS_LINKS = "SELECT version >= 3 AS has_links FROM internal.format"
+UNREAD_LINKS = "FROM unread_links WHERE source IN (SELECT unnest(?::VARCHAR[])) ORDER BY url"
 REJECTIONS = """
     SELECT source, count(*) AS count, min({'path': path, 'reason': reason}) AS first FROM rejections
     SEMI JOIN (SELECT unnest(?::VARCHAR[]) AS source, unnest(?::VARCHAR[]) AS visit)
@@ -72,6 +75,7 @@ class Health:
     visits: list[Row]  # oldest first
     state: State = "ok"
     notes: list[str] = field(default_factory=list)
+    unread_links: list[Row] = field(default_factory=list)  # of its list, at the last visit
     unsent: bool = False  # it has alerts that were not delivered
     failing_since: datetime | None = None
     repairs: int = 0  # the visits that had one, since a redesign moves many fields at once
@@ -145,6 +149,10 @@ def read_health(
     for visit in warehouse.query(VISITS, [list(files), RECENT_VISITS]):
         visits[visit["source"]].append(visit)
     found = {name: Health(name, files[name], visits[name]) for name in sorted(files)}
+    lists = [each.name for each in sources if each.options.url_lists]
+    if lists and any(row["has_links"] for row in warehouse.query(HAS_LINKS)):
+        for row in warehouse.query(UNREAD_LINKS, [lists]):
+            found[row["source"]].unread_links.append(row)
     for name, health in found.items():
         if name in removed:
             health.state, health.notes = (
@@ -155,7 +163,7 @@ def read_health(
         health.state, why = ("broken", errors[name]) if name in errors else _judge(health, now)
         alerts = undelivered(settings, health.source) if health.source else ""
         health.unsent = bool(alerts)
-        notes = (why, _advice(health), _held_removals(health), alerts)
+        notes = (why, _advice(health), _held_removals(health), alerts, *_link_notes(health))
         health.notes = [clip(note, NOTE_LENGTH) for note in notes if note]
     failing = [name for name, health in found.items() if health.state == "failing"]
     for row in warehouse.query(FAILING_SINCE, [failing]) if failing else ():
@@ -176,6 +184,8 @@ def _judge(health: Health, now: datetime) -> tuple[State, str]:
         if schedule:
             return "stale", "Two scheduled visits are missing. Schedules fire only while `ui` runs."
         return "stale", f"No visit for two days. Use `run {health.name}`, or add a `schedule`."
+    if health.unread_links:
+        return "partial", ""
     if good["status"] == "incomplete":
         return "partial", f"The last visit was incomplete, so it removed nothing: {good['message']}"
     return "partial" if health.unread else "ok", good["message"]
@@ -185,6 +195,16 @@ def _advice(health: Health) -> str:
     message = health.visits[-1]["message"] if health.state == "failing" else ""
     fitting = (advice for status, advice in ADVICE.items() if re.search(status, message))
     return " ".join(fitting).format(name=health.name)
+
+
+def _link_notes(health: Health) -> list[str]:
+    if not (links := health.unread_links):
+        return []
+    notes = [f"{counted(len(links), 'link')} could not be read:"]
+    notes += [f"{row['url']} ({clip(row['reason'], 200)})" for row in links[:MOST_LINKS]]
+    if links[MOST_LINKS:]:
+        notes.append(f"The table `unread_links` has the other {len(links) - MOST_LINKS:,}.")
+    return notes
 
 
 def _held_removals(health: Health) -> str:
@@ -232,5 +252,5 @@ def _row(health: Health) -> Row:
         "repairs": health.repairs,
         "tokens": health.tokens,
         "spend": None if health.spend is None else round(health.spend, 6),
-        "note": " ".join(note if note[-1] in ".?…" else f"{note}." for note in notes),
+        "note": " ".join(note if note[-1] in ".?…:" else f"{note}." for note in notes),
     }

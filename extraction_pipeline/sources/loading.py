@@ -136,6 +136,7 @@ def load_source(path: Path) -> Source:
     except ValidationError as error:
         raise SourceError(explain(error, SourceFile, file)) from None
     source = Source(name, path, options, _schemas(options, file))
+    _check_list_columns(source, file)
     for name in () if isinstance(options.hold, bool) else options.hold.exempt:
         if name not in source.table.fields:
             mend = suggestion(name, source.table.fields)
@@ -146,6 +147,26 @@ def load_source(path: Path) -> Source:
         except RuleError as error:
             raise SourceError(f"{file.where(error.place)}: {error}") from None
     return source
+
+
+def _check_list_columns(source: Source, file: YamlFile) -> None:
+    options = source.options
+    for name, spec in options.list_columns.items():
+        where = file.where(("list_columns", name))
+        if not options.url_lists:
+            raise SourceError(f"{where}: `list_columns` needs a file under `url_lists`.")
+        if any(name in schema.columns for schema in source.schemas.values()):
+            raise SourceError(
+                f"{where}: `{name}` is also read from the pages. Call the column `sheet_{name}`."
+            )
+        if spec.many or spec.fields:
+            raise SourceError(f"{where}: a cell has one value. Give only its type, such as `text`.")
+    if options.compare_by and options.compare_by not in source.table.fields:
+        where, mend = (
+            file.where(("compare_by",)),
+            suggestion(options.compare_by, source.table.fields),
+        )
+        raise SourceError(f"{where}: `{options.compare_by}` is not a field. {mend}")
 
 
 def _with_clean_addresses(options: SourceFile, file: YamlFile) -> SourceFile:

@@ -55,6 +55,10 @@ class SourceFile(Declaration):
     """Pages to visit, or saved files; globs are allowed."""
     url_lists: OneOrMore[str] = []
     """Text, CSV, JSON or Excel files that list pages."""
+    list_columns: dict[str, Field] = {}
+    """Columns of the `url_lists` to keep as fields, by their headings in snake case."""
+    compare_by: str | None = None
+    """The field that has your own code for a product. Offers with one code are compared."""
     sitemaps: OneOrMore[str] = []
     """Sitemaps or sitemap indexes that list pages."""
     url_pattern: Pattern | None = None
@@ -131,7 +135,17 @@ class Source:
 
     @cached_property
     def table(self) -> Schema:
-        """The schema of whole records: the listed page's fields, then the detail page's."""
+        """The schema of whole records: the listed page's fields, then the detail page's.
+
+        The columns of its list of addresses come last.
+        """
+        options, table = self.options, self._read_table()
+        if not (options.list_columns or options.compare_by):
+            return table
+        fields, listed = {**table.fields, **options.list_columns}, frozenset(options.list_columns)
+        return replace(table, fields=fields, listed=listed, compare_by=options.compare_by)
+
+    def _read_table(self) -> Schema:
         main, detail = self.schemas["main"], self.schemas.get("detail")
         if detail is None:
             return main

@@ -150,10 +150,10 @@ def _described(rejection: Rejection) -> str:
     return f"{rejection.path or 'a record'} on {rejection.url}: {rejection.reason}"
 
 
-def _holding(options: HoldOptions | bool) -> Holding | None:
+def _holding(options: HoldOptions | bool, *exempt: str) -> Holding | None:
     if isinstance(options, bool):
-        return Holding() if options else None
-    return Holding(options.factor, options.visits, tuple(options.exempt))
+        return Holding(exempt=exempt) if options else None
+    return Holding(options.factor, options.visits, (*options.exempt, *exempt))
 
 
 def _snapshot(
@@ -189,8 +189,10 @@ def _snapshot(
         held_keys=outcome.held_keys,
         unkeyed=outcome.unkeyed,
         gone_pages=outcome.gone_pages,
+        listed=outcome.listed,
+        unread_links=outcome.unread_links,
         confirm_removal=source.options.confirm_removal,
-        holding=_holding(source.options.hold),
+        holding=_holding(source.options.hold, *source.options.list_columns),
         window=outcome.window,
         redirects=outcome.redirects,
         merged=outcome.merged,

@@ -41,6 +41,8 @@ def correct_record(settings: Settings, source: Source, key: str, typed: Typed) -
     for name in {field_of(path, source.table.fields) for path in typed} - {*source.table.fields}:
         mend = suggestion(name, source.table.fields)
         raise UsageError(f"{source.name} has no field `{name}`. {mend}")
+    for name in typed.keys() & source.table.listed:
+        raise UsageError(f"`{name}` comes from {source.options.url_lists[0]}. Mend it there.")
     warehouse = Warehouse(settings)
     [stored] = warehouse.last_known([(source.name, key)])
     job = Job(settings, source, Archive(settings.archive), uuid.uuid4().hex)

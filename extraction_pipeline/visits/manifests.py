@@ -8,6 +8,7 @@ from msgspec import Struct, field
 from extraction_pipeline.extraction import SourceStatistics
 from extraction_pipeline.fetching import FetchedPage
 from extraction_pipeline.history import Rereading
+from extraction_pipeline.history.snapshot import ListedPages
 from extraction_pipeline.records import LlmCall, Reading, Record, Rejection, Repair, Values
 from extraction_pipeline.sources import Role
 
@@ -114,3 +115,5 @@ class VisitOutcome(Struct):
     merged: dict[str, dict[str, str]] = field(default_factory=dict)
     gone_pages: list[str] = field(default_factory=list)  # as the second look found
     rereading: Rereading | None = None
+    listed: ListedPages | None = None
+    unread_links: dict[str, str] = field(default_factory=dict)  # of a list, each with the reason

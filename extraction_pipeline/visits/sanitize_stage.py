@@ -36,6 +36,7 @@ from extraction_pipeline.visits.verdict import (
     unread_details,
     unread_fields,
 )
+from extraction_pipeline.visits.watch_lists import apply_watch_list
 
 SHOWN_ROWS = 20
 
@@ -50,7 +51,7 @@ def sanitize_visits(job: Job, manifest: Manifest) -> Manifest:
     earlier_result = context.memory.result
     for visit in manifest.visits:
         visit = withhold_unproved_losses(job, visit, earlier, earlier_result)
-        outcome = outcome_of(job, visit)
+        outcome = outcome_of(job, visit, earlier)
         if outcome.status != "failed":
             earlier_result = visit.result
             if earlier and is_read_otherwise and not is_correction(visit.id):
@@ -68,11 +69,15 @@ def sanitize_visits(job: Job, manifest: Manifest) -> Manifest:
     return msgspec.structs.replace(manifest, visits=visits, facts={**totals, **facts})
 
 
-def outcome_of(job: Job, visit: Visit) -> VisitOutcome:
+def outcome_of(job: Job, visit: Visit, earlier: Crawl | None = None) -> VisitOutcome:
     if visit.failure:
         return VisitOutcome("failed", visit.failure)
     try:
-        return _sanitize(job, job.get(visit.crawl, Crawl), job.get(visit.result, Result))
+        crawl, result = job.get(visit.crawl, Crawl), job.get(visit.result, Result)
+        outcome = _sanitize(job, crawl, result)
+        if job.source.options.url_lists:
+            apply_watch_list(job.source, outcome, crawl, result, earlier, live=visit.live)
+        return outcome
     except Exception as error:
         return VisitOutcome("failed", describe_error(error))
 

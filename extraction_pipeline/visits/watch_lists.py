@@ -1,0 +1,135 @@
+"""Give a visit what its list of addresses says: the other columns, and which pages are listed."""
+
+import json
+from collections.abc import Iterator
+from pathlib import Path
+
+from extraction_pipeline.extraction.paths.names import currency_of, field_names
+from extraction_pipeline.fetching import Crawl
+from extraction_pipeline.fetching.secrets import without_userinfo
+from extraction_pipeline.fetching.url_lists import LinkTable, read_link_table
+from extraction_pipeline.history.layout import layout_of
+from extraction_pipeline.history.snapshot import ListedPages
+from extraction_pipeline.records import Evidence, Record, Rejection
+from extraction_pipeline.sources import Field, Source, currency_column, find_files
+from extraction_pipeline.values import InvalidValue, Locale, clean_url, read_currency
+from extraction_pipeline.values.column_types import is_gap
+from extraction_pipeline.values.columns import ColumnParser, notation_of
+from extraction_pipeline.visits.manifests import Result, VisitOutcome
+
+# A column whose name is taken by a field of the pages gets this before it.
+PREFIX = "sheet_"
+
+
+def column_headings(table: LinkTable) -> dict[str, str]:
+    """Return each heading by its name in snake case."""
+    names = field_names([heading_path(heading) for heading in table.columns])
+    return dict(zip(names, table.columns, strict=True))
+
+
+def heading_path(heading: str) -> str:
+    """Spell a heading as the readers of tables do, which is as a quoted key."""
+    return json.dumps(heading, ensure_ascii=False)
+
+
+def apply_watch_list(
+    source: Source,
+    outcome: VisitOutcome,
+    crawl: Crawl,
+    result: Result,
+    earlier: Crawl | None,
+    *,
+    live: bool,
+) -> None:
+    """Complete the outcome of a source that has `url_lists`. `earlier` is the last good crawl."""
+    options = source.options
+    outcome.unread_links = dict(_unread_links(source, crawl, result))
+    if outcome.status == "failed" or not (live or options.list_columns):
+        return
+    files = [path for entry in options.url_lists for _, path in find_files(source, entry)]
+    tables = {path: read_link_table(path, wide=options.compare_by is not None) for path in files}
+    if options.list_columns:
+        _fill_records(source, tables, outcome)
+    has_others = options.urls or options.sitemaps or options.whole_site or options.paginate
+    if live and tables and not has_others:
+        outcome.listed = _listed_pages(tables, outcome, earlier)
+
+
+def _fill_records(source: Source, tables: dict[Path, LinkTable], outcome: VisitOutcome) -> None:
+    """Add each row's cells to the records of its page. The first row of a page counts."""
+    rows: dict[str, Record] = {}
+    lacking = set(source.options.list_columns)
+    for path, table in tables.items():
+        headings, cells = column_headings(table), [Record("", {}) for _ in table.links]
+        for name, spec in source.options.list_columns.items():
+            if heading := headings.get(name) or headings.get(name.removeprefix(PREFIX)):
+                lacking.discard(name)
+                outcome.rejections += _read_column(source, table, heading, name, spec, cells)
+        for link, row in zip(table.links, cells, strict=True):
+            url = without_userinfo(link.url)
+            if rows.setdefault(clean_url(url), row).values != row.values:
+                why = f"{path.name}, line {link.line}, repeats a link with other cells; keep one"
+                outcome.rejections.append(Rejection(url, "", link.url, why))
+    for name in sorted(lacking):
+        outcome.unread[name] = (
+            "the list has no column of that name; put its heading back, or edit `list_columns`"
+        )
+    for number, record in enumerate(outcome.records):
+        if row := rows.get(clean_url(record.url)):
+            values, evidence = record.values | row.values, record.evidence | row.evidence
+            outcome.records[number] = Record(
+                record.url, values, evidence, record.key, record.traits
+            )
+
+
+def _read_column(
+    source: Source, table: LinkTable, heading: str, name: str, spec: Field, rows: list[Record]
+) -> Iterator[Rejection]:
+    """Put one column's values into `rows`, and yield those that do not fit its type."""
+    cells = table.columns[heading]
+    locale = Locale(country=str(source.options.context.get("country") or ""))
+    parser = ColumnParser(cells, locale, notation_of(cells), machine=False)
+    # "NA" may be a region, but two rows with it are not one product.
+    has_gaps = spec.type != "text" or name == source.options.compare_by
+    sign = currency_of(heading_path(heading), locale)
+    for link, row in zip(table.links, rows, strict=True):
+        cell, value, currency = cells[link.row], None, None
+        if cell and not (has_gaps and is_gap(cell)):
+            try:
+                value, currency = parser.parse(spec.datatype, cell)
+                row.evidence[name] = Evidence(
+                    "context", cell[:200], f"line {link.line} of the list"
+                )
+            except InvalidValue as error:
+                yield Rejection(without_userinfo(link.url), name, cell, str(error))
+        row.values[name] = value
+        if spec.datatype.is_money:
+            stated = currency or (sign and read_currency(sign, locale))
+            row.values[currency_column(name)] = None if value is None else stated
+
+
+def _listed_pages(
+    tables: dict[Path, LinkTable], outcome: VisitOutcome, earlier: Crawl | None
+) -> ListedPages:
+    # The crawl would not do, since it lacks the pages past `max_pages`.
+    listed = {without_userinfo(link.url) for table in tables.values() for link in table.links}
+    read = {record.url for record in outcome.records}
+    known = (
+        {page.url for page in earlier.pages if page.outcome in ("ok", "gone")} if earlier else ()
+    )
+    return ListedPages(sorted(listed - read), sorted(read.difference(known)) if earlier else None)
+
+
+def _unread_links(source: Source, crawl: Crawl, result: Result) -> Iterator[tuple[str, str]]:
+    """Yield each page that gave no record or no price, with the reason."""
+    price, readings = layout_of(source.table, "").offer_price, result.pages.get("main", {})
+    for page in crawl.pages:
+        if page.role != "main" or page.example:
+            continue
+        reading = readings[page.url].reading if page.url in readings else None
+        if page.outcome != "ok" or not reading:
+            yield page.url, page.reason or "it was not read"
+        elif not (reading.records or reading.whole):
+            yield page.url, reading.problem or "it shows no record"
+        elif price in reading.unread:
+            yield page.url, f"{price} was not extracted: {reading.unread[price]}"
