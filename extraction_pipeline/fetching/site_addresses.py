@@ -15,6 +15,7 @@ NOT_A_PAGE = re.compile(
     r"\.(?:jpe?g|png|gif|webp|avif|svg|ico|css|js|json|xml|rss|atom|txt|csv|pdf|docx?|xlsx?|pptx?"
     r"|zip|gz|tar|rar|7z|exe|dmg|apk|mp[34]|webm|mov|avi|wav|woff2?|ics|epub)$"
 )
+DOCUMENT_FILES = (".pdf", ".txt")
 _WORD_BREAK = re.compile(r"[/.|]")
 
 
@@ -66,7 +67,9 @@ def is_root(url: str) -> bool:
 class SiteScope:
     """Which addresses belong to the site, and which of them may only repeat another page."""
 
-    def __init__(self, exclude: str | None, lexicon: Lexicon) -> None:
+    def __init__(self, exclude: str | None, lexicon: Lexicon, *, documents: bool = False) -> None:
+        """With `documents`, the site is the folder of its first address, with its text files."""
+        self._folders: set[str] | None = set() if documents else None
         self._exclude, self._lexicon = re.compile(exclude or "(?!)"), lexicon
         self._hosts: set[str] = set()
         self._own_prefixes: set[str] = set()
@@ -76,6 +79,8 @@ class SiteScope:
 
     def add_start(self, url: str, translations: Iterable[str] = ()) -> None:
         self._hosts.add(_host(url))
+        if self._folders is not None and not urlsplit(url).path.endswith((".xml", ".gz")):
+            self._folders.add(_folder(url))
         self._own_prefixes.add(_locale_prefix(url))
         self._translations.update(filter(None, map(_locale_prefix, translations)))
 
@@ -98,6 +103,14 @@ class SiteScope:
         routes = [_WORD_BREAK.split(value) for name, value in pairs if is_route(name)]
         words = [*segments, *(name for name, _ in pairs), *(word for r in routes for word in r)]
         sections = [*segments[:1], *(word for route in routes for word in route)]
+        if self._folders is not None:
+            path = parts.path or "/"
+            is_inside = not self._folders or f"{path}/".startswith(tuple(self._folders))
+            is_readable = path.lower().endswith(DOCUMENT_FILES) or not NOT_A_PAGE.search(
+                path.lower()
+            )
+            is_action = any(map(self._lexicon["action_address"].fullmatch, words))
+            return is_inside and is_readable and not is_action
         # /print/ is a chore on one site, and holds the prints on another.
         if segments[1:] and self._lexicon["section_address"].fullmatch(segments[0]):
             del sections[0]
@@ -156,6 +169,12 @@ class SiteScope:
         if segments and bare.rpartition("/")[0] in self._items:
             return None if is_service(segments[-1]) else doubts | {"below an item"}
         return doubts
+
+
+def _folder(url: str) -> str:
+    """Return `/docs/` for /docs/, /docs/index.html and /docs."""
+    folder, _, name = urlsplit(url).path.rpartition("/")
+    return f"{folder}/" if "." in name or not name else f"{folder}/{name}/"
 
 
 def _host(url: str) -> str:

@@ -16,7 +16,7 @@ from extraction_pipeline.page import Page
 from extraction_pipeline.settings import Settings
 from extraction_pipeline.sources import Source
 
-ITEM_KINDS = ("product", "job", "article")
+ITEM_KINDS = ("product", "job", "article", "document")
 ENOUGH_SAMPLES = 3
 
 

@@ -62,9 +62,11 @@ class SiteCrawler:
         self._session, self._progress = session, progress
         self._options = options = session.source.options
         self._lexicon = session.source.table.lexicon
-        self._scope = SiteScope(
-            options.whole_site.exclude if options.whole_site else None, self._lexicon
-        )
+        # Each page of a manual is an item, and also leads to further ones.
+        self._documents = options.preset == "document"
+        self._items_lead_on = self._documents or session.source.table.many
+        exclude = options.whole_site.exclude if options.whole_site else None
+        self._scope = SiteScope(exclude, self._lexicon, documents=self._documents)
         self._budget = self._left = sample or options.max_pages
         self._last = last = session.previous or Crawl()
         known = [page.url for page in last.pages if not page.example and page.outcome != "gone"]
@@ -241,12 +243,14 @@ class SiteCrawler:
     def _read(self, link: SiteLink, fetched: Fetched) -> SitePage:
         """This blocks."""
         url, page = link.request.url, fetched.page
-        if page.outcome != "ok" or page.kind != "html":
+        if page.outcome != "ok" or (page.kind != "html" and not self._documents):
             return SitePage()
-        if url in self._known and page.status == 304:
+        if url in self._known and page.status == 304 and not self._documents:
             return SitePage(True)
         try:
             document = self._session.fetcher.document(fetched)
+            if self._documents and document.format != "html":
+                return SitePage(url in self._known or self._test(document))
             links = document.links
             switches = self._scope.switches(document.final_url, links.anchors)
             anchors = [anchor for anchor in links.anchors if anchor not in switches]
@@ -272,13 +276,13 @@ class SiteCrawler:
         """Return True for an item's page, or None if it shows only part of an item."""
         if pattern := self._options.url_pattern:
             return bool(re.search(pattern, document.url))
-        is_home = is_root(document.final_url) and not self._session.source.table.many
+        is_home = is_root(document.final_url) and not self._items_lead_on
         if is_home or not (item := self._site_items.read(document)):
             return False
         return item.is_whole or None
 
     def _follow(self, link: SiteLink, found: SitePage, private: bool) -> None:
-        is_leaf = bool(found.is_item) and not self._session.source.table.many
+        is_leaf = bool(found.is_item) and not self._items_lead_on
         leads_to_items = is_fruitful = False
         for address in found.links:
             # "Buy now" may lead to the item's page, or may put the item in a cart.

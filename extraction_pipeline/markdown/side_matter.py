@@ -26,9 +26,10 @@ def is_prose(element: LexborNode) -> bool:
     return bool(around or length > LONGEST_NOTICE or element.css_first(_STRUCTURE))
 
 
-def pagers(page: Page) -> set[int]:
-    """Return the `mem_id` of each bar that leads to a manual's next or previous page."""
-    found: set[int] = set()
+def bars(page: Page) -> set[int]:
+    """Return the `mem_id` of a short footer, and of each bar that leads to a manual's next page."""
+    footers = page.tree.css(".footer, #footer")
+    found = {each.mem_id for each in footers if len(each.text(strip=True)) <= LONGEST_NOTICE}
     for link in page.tree.css(_PAGER_LINKS):
         bar, around = link, link.parent
         while around is not None and around.tag != "body" and _may_be_a_bar(around):

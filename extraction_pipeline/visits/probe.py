@@ -1,5 +1,6 @@
 """What fetching asks of the readers: does this page have the data, and where does it link?"""
 
+import zlib
 from copy import deepcopy
 from typing import Any
 
@@ -55,6 +56,8 @@ class ReaderProbe:
         layout, values = self._layout, records[0].values
         name = values.get(layout.name_column or "") or page.heading_text
         code = next(filter(None, map(values.get, layout.code_columns)), None)
+        if reader.schema.preset == "document":  # of which many may have one title
+            code = zlib.crc32(values["text"].encode())
         return Item(name, values.get(layout.price_column or ""), code and str(code), is_whole)
 
     def links(self, page: Page) -> list[str]:
