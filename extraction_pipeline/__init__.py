@@ -6,10 +6,11 @@ The names here, and `extraction_pipeline.orchestration.build_definitions`, are t
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from extraction_pipeline.errors import ExtractionError, PipelineError
+from extraction_pipeline.errors import ExtractionError, FetchError, PipelineError
 
 if TYPE_CHECKING:
     from extraction_pipeline.api import extract, extract_async
+    from extraction_pipeline.downloading import fetch, fetch_async
     from extraction_pipeline.inspection import inspect_page
     from extraction_pipeline.markdown import to_markdown
     from extraction_pipeline.sanitizing import sanitize
@@ -18,9 +19,12 @@ if TYPE_CHECKING:
 __all__ = [
     "Derived",
     "ExtractionError",
+    "FetchError",
     "PipelineError",
     "extract",
     "extract_async",
+    "fetch",
+    "fetch_async",
     "inspect_page",
     "sanitize",
     "to_markdown",
@@ -30,6 +34,8 @@ _HOMES = {
     "Derived": "sources.user_models",
     "extract": "api",
     "extract_async": "api",
+    "fetch": "downloading",
+    "fetch_async": "downloading",
     "inspect_page": "inspection",
     "sanitize": "sanitizing",
     "to_markdown": "markdown",

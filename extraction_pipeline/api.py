@@ -14,6 +14,7 @@ from typing import Any, ParamSpec, TypeVar, get_args
 
 from pydantic import BaseModel, ValidationError
 
+from extraction_pipeline.downloading import FetchResult
 from extraction_pipeline.errors import ExtractionError, SourceError
 from extraction_pipeline.extraction import context_record, with_context
 from extraction_pipeline.extraction.cache import Cache
@@ -55,7 +56,7 @@ class Extracted:
 
 
 def extract(
-    content: Markup,
+    content: "Markup | FetchResult",
     schema: Declared,
     *,
     url: str = "",
@@ -72,6 +73,7 @@ def extract(
 ) -> Extracted:
     """Extract one record from a page or, with `many`, all of its records.
 
+    `content` is text, bytes, a BeautifulSoup tree or tag, or what `fetch` returned.
     `schema` is a Pydantic class, a dict of fields as in a source file, or a preset's name.
     `context`, `llm` and `markdown` are as in a source file, and each example is one record's
     values. The model defaults to EXTRACTION_MODEL, and is asked only for what nothing else reads.
@@ -81,6 +83,11 @@ def extract(
 
     Raises ExtractionError when the page gives no trustworthy record.
     """
+    if isinstance(content, FetchResult):
+        url, format = url or content.url, content.format
+        body, charset = content.content, content.encoding
+    else:
+        body, charset = markup_bytes(content)
     if format not in get_args(Kind):
         raise SourceError(f"`format` cannot be {format!r}. {suggestion(format, get_args(Kind))}")
     examples = [examples] if isinstance(examples, Mapping) else examples
@@ -91,7 +98,6 @@ def extract(
         decoded = Decoded(schema, encoding.decode)
         schema = encoding.field.fields or {}
     declared = schema_of(schema, many=many, examples=taught, context=context)
-    body, charset = markup_bytes(content)
     page = Page(
         body,
         url,

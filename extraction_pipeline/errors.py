@@ -21,6 +21,14 @@ class ExtractionError(PipelineError):
     """No trustworthy record could be extracted."""
 
 
+class FetchError(PipelineError):
+    """A page could not be had. `status` is the server's, or 0 if it gave none."""
+
+    def __init__(self, message: str, status: int = 0) -> None:
+        super().__init__(message)
+        self.status = status
+
+
 class NewerFormatError(PipelineError):
     """The data was written by a later release."""
 
