@@ -10,6 +10,7 @@ from extraction_pipeline.errors import fields_by_cause
 
 if TYPE_CHECKING:
     from extraction_pipeline.orchestration.runner import Materialized
+    from extraction_pipeline.records import LlmCall
     from extraction_pipeline.visits import Report, VisitOutcome
 
 SHOWN_REJECTIONS = 5
@@ -46,10 +47,19 @@ def tell_preview(name: str, outcome: VisitOutcome) -> None:
         return
     pages = counted(outcome.pages.get("all", 0), "page")
     say(f"{name}: {counted(len(outcome.records), 'record')} on {pages}; nothing was stored")
+    if paid := [call for call in getattr(outcome, "llm_calls", ()) if not call.cached]:
+        say(f"  a visit of {pages} costs {_cost(paid)}; later visits pay only for what changed")
     for line in _doubts(outcome):
         say(line)
     for rejection in outcome.rejections[:SHOWN_REJECTIONS]:
         say(f"  dropped {rejection.path or 'a record'} on {rejection.url}: {rejection.reason}")
+
+
+def _cost(calls: list[LlmCall]) -> str:
+    tokens = sum(call.input_tokens + call.output_tokens for call in calls)
+    costs = [call.cost for call in calls if call.cost is not None]
+    dollars = f"about {sum(costs):,.4f} USD" if costs else "at a price that is not known"
+    return f"{counted(len(calls), 'call')} to {calls[0].model}: {tokens:,} tokens, {dollars}"
 
 
 def _report_lines(label: str, report: Report) -> Iterator[str]:

@@ -128,3 +128,10 @@ def test_a_source_names_its_own_model_or_none(project, shop, model, publish):
         declare_listing(project, shop, llm={"model": "vllm/large", "url": own.url})
         assert len(project.visit()) == 6
     assert (model.requests, own.requests[0].body["model"]) == ([], "large")
+
+
+def test_preview_says_what_a_visit_costs(project, shop, model, publish, monkeypatch):
+    monkeypatch.setenv("EXTRACTION_MODEL_PRICES", "1/2")
+    declare_listing(project, shop)
+    said = project.cli("preview").stderr
+    assert re.search(r"1 page costs 1 call to openai/scripted: \d+ tokens, about 0.00\d+ USD", said)

@@ -133,7 +133,7 @@ class PageChanges:
         if self._schema.many and self._new_lines and self._page_wide_fields:
             items.append(self._lists[""].kept[0])  # to show whether those fields have changed
         lines = self._with_neighbours(self._new_lines).union(*(item.lines for item in items))
-        if lines or not self._schema.many:
+        if lines:
             lines |= self._shared_lines
         lines = lines.union(*(self._trails[number] for number in lines))
         return lines if len(lines) <= LARGEST_EXCERPT * len(self._texts.lines.lines) else None
