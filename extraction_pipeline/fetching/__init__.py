@@ -6,11 +6,19 @@ from extraction_pipeline.fetching.health import diagnose
 from extraction_pipeline.fetching.importing import import_pages
 from extraction_pipeline.fetching.launching import find_browser
 from extraction_pipeline.fetching.manual_login import save_login
-from extraction_pipeline.fetching.pages import Crawl, FetchedPage, Outcome, Probe, open_page
+from extraction_pipeline.fetching.pages import (
+    Crawl,
+    DetailPages,
+    FetchedPage,
+    Outcome,
+    Probe,
+    open_page,
+)
 from extraction_pipeline.fetching.survey import SiteSurvey, survey_site
 
 __all__ = [
     "Crawl",
+    "DetailPages",
     "FetchedPage",
     "Outcome",
     "Probe",

@@ -13,7 +13,14 @@ from extraction_pipeline.fetching.event_loop import run_to_end
 from extraction_pipeline.fetching.fetcher import Fetched
 from extraction_pipeline.fetching.journal import Journal
 from extraction_pipeline.fetching.listings import Listings
-from extraction_pipeline.fetching.pages import Crawl, DataTest, FetchedPage, Probe, Progress
+from extraction_pipeline.fetching.pages import (
+    Crawl,
+    DataTest,
+    DetailPages,
+    FetchedPage,
+    Probe,
+    Progress,
+)
 from extraction_pipeline.fetching.session import FetchSession, open_session
 from extraction_pipeline.fetching.sitemaps import sitemap_targets
 from extraction_pipeline.fetching.targets import (
@@ -29,6 +36,8 @@ from extraction_pipeline.settings import Settings
 from extraction_pipeline.sources import Role, Source
 from extraction_pipeline.values import clean_url
 
+EVERY_LINK = DetailPages()
+
 
 def crawl(
     source: Source,
@@ -42,6 +51,7 @@ def crawl(
     shard: tuple[int, int] | None = None,
     progress: Progress | None = None,
     journal: Journal | None = None,
+    details: DetailPages = EVERY_LINK,
 ) -> Crawl:
     """Fetch and archive a source's pages. A page that fails is in the result, with its reason.
 
@@ -70,7 +80,7 @@ def crawl(
             return await site.run(listed, sitemaps)
         crawler = Crawler(session, probe, progress)
         await crawler.start(listed, sitemaps, shard)
-        return await crawler.run(teaching)
+        return await crawler.run(teaching, details)
 
     async def visit() -> Crawl:
         has_data = _data_test(source, probe)
@@ -139,7 +149,7 @@ class Crawler:
         self._listings = Listings(session, probe.has_data, self._gaps.append)
         self._pages: list[tuple[int, FetchedPage]] = []
         self._details: dict[str, PageRequest] = {}
-        self._waiting = 0
+        self._waiting, self._shard = 0, (0, 1)
         self._memory: dict[str, Any] = {}
 
     async def start(
@@ -150,6 +160,7 @@ class Crawler:
             if self._frontier.is_new(target) and target.in_shard(shard):
                 self._put(target)
 
+        self._shard = shard
         for target in listed:
             begin(target)
         if sitemaps:
@@ -179,11 +190,19 @@ class Crawler:
             if page.from_sitemap and page.outcome != "gone"
         ]
 
-    async def run(self, teaching: list[PageRequest]) -> Crawl:
+    async def run(self, teaching: list[PageRequest], details: DetailPages = EVERY_LINK) -> Crawl:
         await self._frontier.drain(self._visit)
         known = {(page.role, page.url) for _, page in self._pages}
-        for _, target in sorted(self._details.items()):
-            if self._frontier.is_new(target):
+        for page in details.further:
+            address = self._session.client.access.address_of(page.url)
+            target = PageRequest(page.url, address, "link", "detail", page.may_be_private)
+            if target.in_shard(self._shard):
+                self._details.setdefault(page.url, target)
+        for url, target in sorted(self._details.items()):
+            if url in details.kept:
+                known.add((target.role, url))
+                self._pages.append((self._frontier.admitted, details.kept[url]))
+            elif self._frontier.is_new(target):
                 known.add((target.role, target.url))
                 self._put(target, listing=self._frontier.admitted)
         for index, target in enumerate(teaching, 1):

@@ -1,6 +1,6 @@
 """What a crawl hands on: a small manifest of archived pages."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
 from typing import Any, Literal, NamedTuple, Protocol
 
@@ -104,6 +104,13 @@ class Probe(Protocol):
 
     def links(self, page: Page) -> list[str]:
         """The detail pages that a listed page's records link to."""
+
+
+class DetailPages(NamedTuple):
+    """What a visit does about `follow` beyond opening each link of its listed pages."""
+
+    kept: Mapping[str, FetchedPage] = {}  # earlier copies, which stand in place of a request
+    further: Sequence[FetchedPage] = ()  # to fetch again, though no listed page links to them
 
 
 class PageError(PipelineError):
