@@ -128,6 +128,17 @@ def test_commands_and_their_options_exist(code):
         assert {word for word in words if word.startswith("-")} <= options
 
 
+def test_the_notebook_s_cell_sees_new_data_when_it_is_run_again(project, monkeypatch, capsys):
+    monkeypatch.chdir(project.data.parent)
+    warehouse, names, connections = Warehouse(project.settings), {}, []
+    for number, records in enumerate(["A", "AB"], 1):
+        warehouse.commit(visit(number, records))
+        warehouse.publish()
+        exec(code_in(ROOT / "docs" / "sql.md", "python")[0], names)
+        connections.append(names["db"])  # as a notebook keeps its outputs
+    assert capsys.readouterr().out == "[(1,)]\n[(2,)]\n"
+
+
 def test_the_readme_leads_from_an_address_to_an_alert(project, webhook, monkeypatch):
     monkeypatch.setenv("ALERT_URL", webhook.address)
     add, first_run, later_run = commands_in(code_in(ROOT / "README.md", "sh")[2])
