@@ -5,6 +5,7 @@ import os
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
+from operator import methodcaller
 from pathlib import Path
 from typing import TypeVar
 from urllib.parse import unquote
@@ -81,8 +82,10 @@ class Archive:
         return (digest_in(path) for path in self.walk("pages"))
 
     def save(self, path: str, value: object) -> None:
-        """Keep structs or plain data as compressed JSON."""
-        self.write(path, _compressed(msgspec.json.encode(value)))
+        """Keep structs, plain data and objects that have a `stored_form` as compressed JSON."""
+        self.write(
+            path, _compressed(msgspec.json.encode(value, enc_hook=methodcaller("stored_form")))
+        )
 
     def load(self, path: str, kind: type[T]) -> T:
         """Raises FileNotFoundError, also for a damaged file."""

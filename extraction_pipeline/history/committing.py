@@ -11,17 +11,20 @@ from extraction_pipeline.history import audit, timeline
 from extraction_pipeline.history.catalog import Place, Stored, layout_digest
 from extraction_pipeline.history.clock import placed_last
 from extraction_pipeline.history.diffing import DiffResult, advance
+from extraction_pipeline.history.first_load import load_first
 from extraction_pipeline.history.holds import confirmed_by, holds_in
 from extraction_pipeline.history.identity import identify
-from extraction_pipeline.history.moments import now, position_of, stored_time
+from extraction_pipeline.history.moments import END_OF_TIME, now, position_of, stored_time
 from extraction_pipeline.history.observations import LostFileError, Observation, observation_of
+from extraction_pipeline.history.places import places_of
 from extraction_pipeline.history.queries import change_row, held_query
 from extraction_pipeline.history.replays import overlay
 from extraction_pipeline.history.rewriting import Rewriter, figures_of
 from extraction_pipeline.history.snapshot import Commit, Row, SecondLookNeeded, Snapshot
 from extraction_pipeline.history.sql import rows
 from extraction_pipeline.history.state import SourceState, to_json
-from extraction_pipeline.history.views import FEWEST_PLACES, refresh_views
+from extraction_pipeline.history.views import refresh_views
+from extraction_pipeline.packed_records import PackedRecords
 
 SAMPLE_SIZE = 50
 PAGE_COUNTS = ("pages", "failed_pages", "fast_pages", "model_pages", "unchanged_pages")
@@ -73,8 +76,8 @@ class Committer:
         if unproved and self.snapshot.can_look_again and not self.replaced:
             self.files.delete(details["records_file"])
             raise SecondLookNeeded(unproved)
-        if self.replaced or self.log.decimal_places > FEWEST_PLACES or not same_layout:
-            refresh_views(self.db, self.source, self.log.decimal_places)
+        if self.replaced or not same_layout or self._has_outgrown_types(observation):
+            refresh_views(self.db, self.source)
         holds = outcome.holds and place.is_last
         return Commit(
             status=details["status"],
@@ -85,10 +88,20 @@ class Committer:
             **figures_of(outcome),
         )
 
+    def _has_outgrown_types(self, observation: Observation) -> bool:
+        since, columns = self.log.first_edit, observation.layout.columns
+        return since != END_OF_TIME and bool(places_of(self.db, self.source, columns, since))
+
     def _apply(self, observation: Observation, place: Place, details: Row) -> DiffResult:
         """Write the snapshot's row and its changes."""
         log, position = self.log, observation.position
         live = self.snapshot.live and place.is_last
+        if isinstance(observation.records, PackedRecords):
+            if place.is_last and not (place.before or self.replaced or observation.listed):
+                loaded = load_first(log, observation, live=live)
+                self._log(details | figures_of(loaded))
+                return loaded
+            observation = replace(observation, records=list(observation.records))
         state = log.state_after(place.before)
         later = [] if place.is_last else self.catalog.since(f"{position} ")
         first = self._first_affected(state, observation, later)

@@ -47,6 +47,7 @@ class DiffResult(Struct):
     held_removals: int
     holds: bool  # some changes are held
     missed_on: set[str]  # the pages where the records that it counts as missing were last seen
+    more_added: int = 0  # added records that `changes` leaves out, as there are so many
 
 
 def advance(
@@ -69,6 +70,7 @@ class _VisitDiff:
         self.records = state.aspects["record"]
         self.observation = observation
         self.columns = observation.layout.columns
+        self._nulls: Values = dict.fromkeys(self.columns)
         self.former_key = tuple(before.key)
         self.edited = redefinition(before, observation.layout)
         self.changes: list[Change] = []
@@ -153,7 +155,7 @@ class _VisitDiff:
         if not (options and differences):
             return found
         screening = Screening(self.observation, options, differences)
-        for difference in differences:
+        for difference in screening.suspects():
             key = difference.record.key
             for name, suspicion in screening.suspicions(difference):
                 ruling = self.observation.rulings.get(key, {}).get(name)
@@ -276,7 +278,9 @@ class _VisitDiff:
     def _difference(self, record: Record, known: Values | None) -> Difference:
         values = self._without_held(record).values
         if known is None:
-            return Difference(record, None, {n: v for n, v in values.items() if n in self.columns})
+            if not values.keys() <= self.columns.keys():
+                values = {name: value for name, value in values.items() if name in self.columns}
+            return Difference(record, None, values)
         pending = self._pending(record.key)
         updates = {}
         for name, new in values.items():
@@ -421,9 +425,11 @@ class _VisitDiff:
 
     def _add(self, record: Record, cause: Cause) -> None:
         whole = self._whole(record.values)
-        self.state.put("record", record.key, to_json(without_nulls(whole)))
+        text = to_json(whole)
+        stored = to_json(without_nulls(whole)) if ":null" in text else text
+        self.state.put("record", record.key, stored)
         self.state.put("page", record.key, record.url)
-        self.changes.append(Change(record.key, "added", None, None, to_json(whole), cause))
+        self.changes.append(Change(record.key, "added", None, None, text, cause))
 
     def _remove(self, key: str, cause: Cause) -> None:
         old = to_json(self._whole(self.state.values(key)))
@@ -432,6 +438,8 @@ class _VisitDiff:
             self.state.put(aspect, key, None)
 
     def _whole(self, values: Values) -> Values:
+        if values.keys() <= self._nulls.keys():
+            return self._nulls | values
         return {name: values.get(name) for name in self.columns}
 
     def _store(self, key: str, values: Values) -> None:

@@ -8,7 +8,7 @@ from extraction_pipeline.history.holds import holds_in
 from extraction_pipeline.history.moments import END_OF_TIME, position_of, stored_time
 from extraction_pipeline.history.rewriting import Rewriter
 from extraction_pipeline.history.sql import identifier, scalar
-from extraction_pipeline.history.views import decimal_places, refresh_views
+from extraction_pipeline.history.views import refresh_views
 
 TABLES = (
     *("internal.snapshots", "internal.layouts", "internal.states"),
@@ -52,7 +52,6 @@ def take_over(log: Rewriter, former: str) -> None:
     db.execute("DELETE FROM internal.states WHERE source = ?", [source])
     for table in TABLES:
         db.execute(f"UPDATE {table} SET source = ? WHERE source = ?", [source, former])
-    log.decimal_places = decimal_places(db, former)
     _drop_views(log, former)
     rebuild(log, own[0].position if own else END_OF_TIME)
 
@@ -64,7 +63,7 @@ def rebuild(log: Rewriter, first: str = "") -> None:
     earlier = [hold.since for own in holds.values() for hold in own if hold.awaited]
     log.rewrite(min([first, *earlier]), END_OF_TIME)
     if log.catalog.layouts():
-        refresh_views(log.db, log.source, log.decimal_places)
+        refresh_views(log.db, log.source)
     else:
         _drop_views(log, log.source)
 

@@ -12,7 +12,7 @@ import msgspec
 from extraction_pipeline.history.causes import Change
 from extraction_pipeline.history.layout import Column
 from extraction_pipeline.history.observations import Observation
-from extraction_pipeline.history.sql import BATCH, append, scalar
+from extraction_pipeline.history.sql import BATCH, append, append_columns, scalar
 from extraction_pipeline.parts import PASSAGE_LENGTH, changed_parts
 
 if TYPE_CHECKING:
@@ -80,6 +80,18 @@ class FeedWriter:
         tail = (observation.visit, live, False, None)
         entries = (entry + tail for entry in _entries(observation, changes))
         self._append(entries, observation.layout.columns)
+
+    def announce_added(self, observation: Observation, added: list[Change], *, live: bool) -> None:
+        """Do what `announce` does, for many new records that have one cause."""
+        if not added:
+            return
+        added, first = sorted(added, key=attrgetter("key")), scalar(self._db, LAST_USED) + 1
+        keys, records = [each.key for each in added], [each.new for each in added]
+        entry = (keys, "added", None, None, records, observation.observed_at, added[0].cause)
+        tail = (observation.visit, live, False, None, None)
+        append_columns(
+            self._db, "feed", [range(first, first + len(added)), self._source, *entry, *tail]
+        )
 
     def correct(self, observation: Observation, changes: list[Change]) -> None:
         """Retract and add whatever makes these the changes of a visit that is already logged."""

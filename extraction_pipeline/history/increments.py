@@ -19,6 +19,7 @@ from extraction_pipeline.history.database import Database
 from extraction_pipeline.history.duckdb_files import connection
 from extraction_pipeline.history.layout import Column, digest_of
 from extraction_pipeline.history.moments import END_OF_TIME
+from extraction_pipeline.history.places import places_of
 from extraction_pipeline.history.snapshot import Row
 from extraction_pipeline.history.sql import batches, rows
 from extraction_pipeline.settings import Settings
@@ -131,10 +132,12 @@ def _keep_increment(db: Connection, source: str, last: SyncMark | None) -> Incre
     catalog = Catalog(db, source)
     newest = catalog.place(END_OF_TIME).before
     fields = catalog.layout(newest.layout).declared if newest else {}
+    places = places_of(db, source, fields)
+    widened = [name for name in places if fields[name].type == "integer"]
     mark = SyncMark(
         _feed_mark(db, source, LAST_SEQUENCE),
         _visit_mark(db, source, END_OF_TIME),
-        digest_of(list(fields.items())),
+        digest_of([*fields.items(), *widened]),
     )
     after, since = 0, ""
     same_feed = same_records = False
@@ -150,7 +153,7 @@ def _keep_increment(db: Connection, source: str, last: SyncMark | None) -> Incre
         db.execute(TOUCHED_KEYS, [source, after, since])
         condition += " AND key IN (FROM touched)"
     if fields:
-        records = views.records_query(source, fields, views.decimal_places(db, source), condition)
+        records = views.records_query(source, fields, places, condition)
         db.execute(f"CREATE TEMPORARY TABLE records AS {records}")
     return Increment(db, mark, fields, not same_records, not same_feed)
 

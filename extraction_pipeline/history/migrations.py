@@ -10,7 +10,7 @@ from extraction_pipeline.history.last_seen import mark_unseen_from_files
 from extraction_pipeline.history.observations import SnapshotFiles
 from extraction_pipeline.history.queries import HELD
 from extraction_pipeline.history.sql import literal, scalar
-from extraction_pipeline.history.views import FEWEST_PLACES, refresh_views
+from extraction_pipeline.history.views import refresh_views
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection as Connection
@@ -71,4 +71,4 @@ def _to_format_3(db: Connection, archive: Archive) -> None:
     add_parts(db)
     for (source,) in db.execute("SELECT source FROM internal.views").fetchall():
         mark_unseen_from_files(db, SnapshotFiles(archive, source), source)
-        refresh_views(db, source, FEWEST_PLACES)
+        refresh_views(db, source)

@@ -21,6 +21,7 @@ from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.history.layout import TableLayout, digest_of, layout_of
 from extraction_pipeline.history.moments import position_of, stored_time
 from extraction_pipeline.history.snapshot import Holding, ListedPages, Rereading, Snapshot
+from extraction_pipeline.packed_records import are_unique
 from extraction_pipeline.records import Evidence, Record, Values
 
 Ruling = Literal["accept", "drop"]
@@ -89,7 +90,8 @@ class LostFileError(PipelineError):
 
 
 def observation_of(snapshot: Snapshot) -> Observation:
-    if len({record.key for record in snapshot.records}) < len(snapshot.records):
+    records = snapshot.records
+    if not are_unique(records) and len({record.key for record in records}) < len(records):
         raise ValueError(f"Records of {snapshot.source} share a key; sanitize them first.")
     return Observation(
         snapshot.visit,
@@ -125,8 +127,8 @@ class SnapshotFiles:
         compressor = zstandard.ZstdCompressor(level=1).compressobj()
         header = msgspec.structs.replace(observation, records=[])
         parts = [compressor.compress(_encoder.encode_lines([header]))]
-        for start in range(0, len(observation.records), BATCH):
-            batch = observation.records[start : start + BATCH]
+        records = iter(observation.records)
+        while batch := list(islice(records, BATCH)):
             lines = [_StoredRecord(r.key, r.url, r.values, r.evidence, r.traits) for r in batch]
             parts.append(compressor.compress(_encoder.encode_lines(lines)))
         content = b"".join([*parts, compressor.flush()])

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import Counter
 from collections.abc import Iterator
 from functools import lru_cache
@@ -14,14 +13,13 @@ from extraction_pipeline.history.catalog import Catalog, Stored
 from extraction_pipeline.history.diffing import DiffResult, advance
 from extraction_pipeline.history.feed import FeedWriter
 from extraction_pipeline.history.layout import TableLayout
+from extraction_pipeline.history.moments import END_OF_TIME
 from extraction_pipeline.history.observations import Observation, SnapshotFiles
 from extraction_pipeline.history.snapshot import Row
 from extraction_pipeline.history.state import SourceState
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection as Connection
-
-LONG_DECIMAL = re.compile(r'"-?\d++\.(\d{3,}+)"')
 
 
 class Rewriter:
@@ -31,7 +29,7 @@ class Rewriter:
         self.catalog = Catalog(db, source)
         self.files = SnapshotFiles(archive, source)
         self.feed = FeedWriter(db, source)
-        self.decimal_places = 0  # the most that a value written so far has
+        self.first_edit = END_OF_TIME  # the earliest position at which a record was written
         self._load = lru_cache(maxsize=2)(self.files.load)
 
     def rewrite(
@@ -75,9 +73,8 @@ class Rewriter:
 
     def take_edits(self, state: SourceState, position: str) -> list[timeline.Edit]:
         edits = [(*edit, position) for edit in state.take_edits()]
-        texts = (text for aspect, _, text, _ in edits if aspect == "record" and text)
-        lengths = (len(digits) for text in texts for digits in LONG_DECIMAL.findall(text))
-        self.decimal_places = max(self.decimal_places, max(lengths, default=0))
+        if any(aspect == "record" for aspect, *_ in edits):
+            self.first_edit = min(self.first_edit, position)
         return edits
 
     def update(self, visit: str, values: Row) -> None:
@@ -90,5 +87,6 @@ class Rewriter:
 
 def figures_of(outcome: DiffResult) -> Row:
     kinds = Counter(change.kind for change in outcome.changes)
+    kinds["added"] += outcome.more_added
     counts = {kind: kinds[kind] for kind in ("added", "changed", "removed")}
     return {"records": outcome.records, "held_removals": outcome.held_removals, **counts}

@@ -35,5 +35,5 @@ def rule_on_holds(
                 observation.rulings.setdefault(key, {})[field] = ruling
             log.update(stored.visit, {"records_file": log.files.save(observation)})
     log.rewrite(min(chosen), max(chosen))
-    refresh_views(log.db, log.source, log.decimal_places)
+    refresh_views(log.db, log.source)
     return sum(map(len, chosen.values()))

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection as Connection
 
 BATCH = 2048
+SEPARATOR = "\x01"
 
 
 def identifier(name: str) -> str:
@@ -23,6 +24,10 @@ def identifier(name: str) -> str:
 
 def literal(text: str) -> str:
     return "'" + text.replace("'", "''") + "'"
+
+
+def json_pointer(name: str) -> str:
+    return literal("/" + name.replace("~", "~0").replace("/", "~1"))
 
 
 def scalar(db: Connection, sql: str, parameters: Sequence[object] = ()) -> Any:
@@ -59,6 +64,27 @@ def rows(db: Connection, sql: str, parameters: Sequence[object] = ()) -> Iterato
 def append(db: Connection, table: str, new_rows: Iterable[Sequence[object]]) -> None:
     with db.appender(table) as appender:
         appender.append_rows(new_rows)
+
+
+def append_columns(db: Connection, table: str, columns: Sequence[object]) -> None:
+    """Append many rows, several times quicker than `append` does.
+
+    Each column is a list of texts, a range of numbers, or one value for all rows.
+    """
+    count = next(len(each) for each in columns if isinstance(each, list))
+    joined = [SEPARATOR.join(each) if isinstance(each, list) else None for each in columns]
+    if any(text is not None and text.count(SEPARATOR) != count - 1 for text in joined):
+        cells = (each if isinstance(each, list | range) else [each] * count for each in columns)
+        append(db, table, zip(*cells, strict=True))
+        return
+    selected, parameters = [], []
+    for column, text in zip(columns, joined, strict=True):
+        if isinstance(column, range):
+            selected.append(f"unnest(range({column.start}, {column.stop}))")
+        else:
+            selected.append("?" if text is None else "unnest(string_split(?, chr(1)))")
+            parameters.append(column if text is None else text)
+    db.execute(f"INSERT INTO {table} SELECT {', '.join(selected)}", parameters)
 
 
 _READERS: dict[str, Any] = {

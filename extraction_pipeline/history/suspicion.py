@@ -52,6 +52,19 @@ class Screening:
         self._differences = differences
         self._uniform = self._uniform_values(differences)
 
+    def suspects(self) -> list[Difference]:
+        """Return the differences that are worth a look. In a new table, only a text can be odd."""
+        if any(difference.known is not None for difference in self._differences):
+            return self._differences
+        names = [name for name, datatype in self._types.items() if datatype.is_text]
+        texts = {each.updates.get(name) for name in names for each in self._differences}
+        odd = set(filter(is_placeholder, filter(None, texts)))
+        return [
+            each
+            for each in (self._differences if odd else ())
+            if any(each.updates.get(name) in odd for name in names)
+        ]
+
     def suspicions(self, difference: Difference) -> Iterator[tuple[str, Suspicion]]:
         """The suspect columns of a record."""
         name = self._name

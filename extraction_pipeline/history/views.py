@@ -12,22 +12,21 @@ from extraction_pipeline.history.catalog import Catalog
 from extraction_pipeline.history.last_seen import last_seen_query
 from extraction_pipeline.history.layout import Column, digest_of
 from extraction_pipeline.history.moments import TIME_WIDTH
-from extraction_pipeline.history.sql import append, identifier, literal, scalar
+from extraction_pipeline.history.places import Places, places_of
+from extraction_pipeline.history.sql import append, identifier, json_pointer, literal, scalar
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection as Connection
 
-FEWEST_PLACES, MOST_PLACES = 2, 18
 
-
-def refresh_views(db: Connection, source: str, places: int) -> None:
-    """Build the views anew if the columns have changed, or a decimal needs more places."""
+def refresh_views(db: Connection, source: str) -> None:
+    """Build the views anew if the columns have changed, or a value needs a wider type."""
     layouts = Catalog(db, source).layouts()
     declared = layouts[0].declared
     ever = dict(declared)
     for layout in layouts:
         ever |= {name: column for name, column in layout.columns.items() if name not in ever}
-    places = min(max(places, decimal_places(db, source)), MOST_PLACES)
+    places = places_of(db, source, ever)
     views = {
         "latest": _latest_query(source, declared, places),
         "history": _history_query(source, ever, places),
@@ -40,21 +39,16 @@ def refresh_views(db: Connection, source: str, places: int) -> None:
         text = literal(query)
         db.execute(f"CREATE OR REPLACE VIEW {schema}.{identifier(source)} AS FROM query({text})")
     db.execute("DELETE FROM internal.views WHERE source = ?", [source])
-    append(db, "internal.views", [(source, digest, places)])
+    append(db, "internal.views", [(source, digest, None)])
 
 
-def decimal_places(db: Connection, source: str) -> int:
-    found = scalar(db, "SELECT decimal_places FROM internal.views WHERE source = ?", [source])
-    return int(found or FEWEST_PLACES)
-
-
-def records_query(source: str, columns: dict[str, Column], places: int, when: str) -> str:
+def records_query(source: str, columns: dict[str, Column], places: Places, when: str) -> str:
     """The typed records whose states meet the condition `when`."""
     selected = _select_list(columns, places, _record_columns())
     return f"SELECT {selected} FROM {_records(source, columns, when)}"
 
 
-def _latest_query(source: str, columns: dict[str, Column], places: int) -> str:
+def _latest_query(source: str, columns: dict[str, Column], places: Places) -> str:
     own = _record_columns() | {"last_seen_at": "last_seen_at"}
     return f"""
         SELECT {_select_list(columns, places, own)}
@@ -77,7 +71,7 @@ def _records(source: str, columns: dict[str, Column], when: str) -> str:
     """
 
 
-def _history_query(source: str, columns: dict[str, Column], places: int) -> str:
+def _history_query(source: str, columns: dict[str, Column], places: Places) -> str:
     own = {
         "record_key": "key",
         "valid_from": _time("since"),
@@ -88,7 +82,7 @@ def _history_query(source: str, columns: dict[str, Column], places: int) -> str:
 
 
 def _versions(source: str, columns: dict[str, Column]) -> str:
-    pointers = ", ".join(map(_pointer, columns))
+    pointers = ", ".join(map(json_pointer, columns))
     return f"""
         SELECT key, text, since, until, json_extract_string(text, [{pointers}]) AS parts
         FROM internal.states
@@ -96,10 +90,10 @@ def _versions(source: str, columns: dict[str, Column]) -> str:
     """
 
 
-def _select_list(columns: dict[str, Column], places: int, own: dict[str, str]) -> str:
+def _select_list(columns: dict[str, Column], places: Places, own: dict[str, str]) -> str:
     fields = [
-        _typed(f"parts[{number}]", column, places)
-        for number, column in enumerate(columns.values(), 1)
+        _typed(f"parts[{number}]", column, places.get(name, 0))
+        for number, (name, column) in enumerate(columns.items(), 1)
     ]
     named = zip([*fields, *own.values()], _distinct([*columns, *own]), strict=True)
     return ", ".join(f"{expression} AS {name}" for expression, name in named)
@@ -118,11 +112,11 @@ def _typed(text: str, column: Column, places: int, depth: int = 0) -> str:
 def _typed_item(text: str, column: Column, places: int, depth: int) -> str:
     if column.datatype.is_nested:
         parts = (
-            f"json_extract_string(TRY_CAST({text} AS JSON), {_pointer(name)})"
+            f"json_extract_string(TRY_CAST({text} AS JSON), {json_pointer(name)})"
             for name in column.columns
         )
         members = ", ".join(
-            f"{name} := {_typed(part, inner, places, depth + 1)}"
+            f"{name} := {_typed(part, inner, places * (inner.type != 'integer'), depth + 1)}"
             for name, part, inner in zip(
                 _distinct(column.columns), parts, column.columns.values(), strict=True
             )
@@ -141,10 +135,6 @@ def _distinct(names: Iterable[str]) -> list[str]:
         taken.add(name.lower())
         quoted.append(identifier(name))
     return quoted
-
-
-def _pointer(name: str) -> str:
-    return literal("/" + name.replace("~", "~0").replace("/", "~1"))
 
 
 def _time(position: str) -> str:

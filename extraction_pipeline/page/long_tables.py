@@ -6,7 +6,9 @@ taken out are read straight from the markup.
 """
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import replace
+from functools import lru_cache
 from typing import TYPE_CHECKING, NamedTuple
 
 from selectolax.lexbor import LexborNode
@@ -48,15 +50,25 @@ def abridged(page: "Page") -> Abridged:
 
 
 def _abridge(page: "Page") -> Abridged | None:
-    # The page's own tree is shared by all readers, so another is parsed.
-    twin = replace(page)
+    page_class: Callable[..., Page] = type(page)  # its module imports this one
+    html, omitted = _shortened(page_class, page.body, page.encoding, page.url)
+    return Abridged(replace(page, body=html, encoding="utf-8"), omitted) if omitted else None
+
+
+# Each stage of a visit opens the page again.
+@lru_cache(maxsize=1)
+def _shortened(
+    page_class: Callable[..., "Page"], body: bytes, encoding: str | None, url: str
+) -> tuple[bytes, dict[str, list[PlainRow]]]:
+    # A page's own tree is shared by all readers, so another is parsed.
+    twin = page_class(body, url, encoding=encoding)
     omitted: dict[str, list[PlainRow]] = {}
-    for body in twin.tree.css("tbody"):
-        if not body.css_first("table, [rowspan]"):
-            _take_out_rows(body, omitted)
+    for section in twin.tree.css("tbody"):
+        if not section.css_first("table, [rowspan]"):
+            _take_out_rows(section, omitted)
     html = (twin.tree.html or "") if omitted else ""
     twin.release()
-    return Abridged(replace(page, body=html.encode(), encoding="utf-8"), omitted) if html else None
+    return html.encode(), omitted
 
 
 def _take_out_rows(body: LexborNode, omitted: dict[str, list[PlainRow]]) -> None:

@@ -1,8 +1,9 @@
 """The last check of a visit's records, whichever way they were extracted."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
+from extraction_pipeline.packed_records import PackedRecords
 from extraction_pipeline.records import Record, Rejection, Values
 from extraction_pipeline.sanitizing.cleaning import Checker
 from extraction_pipeline.sanitizing.drops import Drops
@@ -23,6 +24,8 @@ class Finished(NamedTuple):
 
 def finish_records(schema: Schema, records: list[Record]) -> Finished:
     """Check and key records whose values are canonical. Only their `key` is set in place."""
+    if isinstance(records, PackedRecords) and records.finished_for == schema.fingerprint:
+        return Finished(records, [], set(), [])
     drops, refused = Drops(), list[Record]()
     by_key: dict[str, Record] = {}
     repeated: dict[str, list[Record]] = {}
@@ -46,6 +49,23 @@ def finish_records(schema: Schema, records: list[Record]) -> Finished:
             held_keys.add(key)
             del by_key[key]
     return Finished(list(by_key.values()), drops.rejections, held_keys, unkeyed)
+
+
+def pack_finished(schema: Schema, batches: Iterable[list[Record]]) -> PackedRecords:
+    """Key a long table's records as they are packed, and note if nothing else is left to do."""
+    screen, keys = _Screen(schema), set[str | None]()
+
+    def keyed(batch: list[Record]) -> list[Record]:
+        for record in batch:
+            key = record_key(schema, record) if screen.passes(record.values) else None
+            record.key = key or ""
+            keys.add(key)
+        return batch
+
+    packed = PackedRecords.of(map(keyed, batches))
+    if len(keys) == len(packed) and None not in keys:
+        packed.finished_for = schema.fingerprint
+    return packed
 
 
 def _valid_records(

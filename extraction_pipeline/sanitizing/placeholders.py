@@ -15,6 +15,10 @@ def is_placeholder(text: str) -> bool:
     if len(text) > LONGEST:
         return False
     lowered = text.lower()
+    if lowered[:1].isalnum() and not (
+        LEXICON["stand_in"].match(lowered) or LEXICON["unfilled_template"].match(lowered)
+    ):
+        return False  # its first word would be left
     rest = LEXICON["stand_in"].sub("", LEXICON["unfilled_template"].sub("", lowered))
     return rest != lowered and not _WORD.search(rest)
 

@@ -82,7 +82,9 @@ class FieldType:
         return value
 
     def to_sql(self, text: str, places: int) -> str:
-        """The SQL that types the stored `text`."""
+        """Return the SQL that types the stored `text`. `places` is 0 unless some value has more
+        decimals than the type usually has.
+        """
         return f"TRY_CAST({text} AS {self.sql_type})" if self.sql_type else text
 
     def _read(self, text: str, locale: Locale, machine: bool) -> Parsed:
@@ -129,6 +131,8 @@ class IntegerType(NumberType):
     is_fractional = False
 
     def to_sql(self, text: str, places: int) -> str:
+        if places:
+            return super().to_sql(text, places)
         # A plain cast would round what was once a decimal.
         return rf"TRY_CAST(regexp_extract({text}, '^(-?\d+)(\.0*)?$', 1) AS BIGINT)"
 
@@ -147,7 +151,7 @@ class DecimalType(NumberType):
         return Decimal(value)
 
     def to_sql(self, text: str, places: int) -> str:
-        return f"TRY_CAST({text} AS DECIMAL(38, {places}))"
+        return f"TRY_CAST({text} AS DECIMAL(38, {places or 2}))"
 
     def _canonical(self, amount: Decimal, currency: str | None, locale: Locale) -> Parsed:
         return Parsed(spell_decimal(amount))

@@ -7,6 +7,8 @@ import msgspec
 
 from extraction_pipeline.fetching import Crawl
 from extraction_pipeline.fetching.listings import listings_of
+from extraction_pipeline.packed_records import are_unique
+from extraction_pipeline.records import Reading
 from extraction_pipeline.sources import Source
 from extraction_pipeline.visits.manifests import Result
 
@@ -46,10 +48,13 @@ def _judged(
         if len(readings) < len(pages) or not all(each.whole for each in readings):
             continue  # it is incomplete anyway
         first = pages[0]
-        rows = [msgspec.json.encode(row.values) for each in readings for row in each.records]
-        distinct, dropped = len(set(rows)), sum(not r.path for e in readings for r in e.rejections)
+        rows = sum(len(each.records) for each in readings)
+        distinct = (
+            rows if len(readings) == 1 and are_unique(readings[0].records) else _distinct(readings)
+        )
+        dropped = sum(not rejection.path for each in readings for rejection in each.rejections)
         total, before = first.total, usual.get(first.url)
-        repeated = len(rows) - distinct
+        repeated = rows - distinct
         # Rows may be alike in the few fields that the source reads, but then they always were.
         alike = repeated if before is None else min(repeated, before.repeated)
         count = ListingCount(distinct, repeated, distinct + alike + dropped >= (total or 0))
@@ -62,6 +67,10 @@ def _judged(
         elif before and repeated > before.repeated and distinct < before.distinct and not total:
             gap = f"{first.url}: repeats {repeated:,} rows in place of others; {ADVICE}"
         yield first.url, count._replace(meets_total=count.meets_total and bool(total)), gap
+
+
+def _distinct(readings: list[Reading]) -> int:
+    return len({msgspec.json.encode(row.values) for each in readings for row in each.records})
 
 
 def _usual(crawl: Crawl) -> dict[str, ListingCount]:

@@ -101,6 +101,10 @@ class _LossCheck:
         if copy and (problem := self._problem(page, found.reading, copy)):
             found.reading, found.step = Reading(page.url, problem=problem), "unhealthy"
             self._result.carried[self._role].setdefault(page.url, copy.records)
+        if page.kind != "html":
+            return
+        # Values may be withheld below, and a change to packed records would not be kept.
+        found.reading.records = list(found.reading.records)
         for record in found.reading.records:
             self._check_values(page, record, found.reading)
 
@@ -131,7 +135,7 @@ class _LossCheck:
 
     def _check_values(self, page: FetchedPage, record: Record, reading: Reading) -> None:
         lacking = [name for name in self._schema.fields if record.values.get(name) is None]
-        if not lacking or page.kind != "html" or not (identity := self._identity(record)):
+        if not lacking or not (identity := self._identity(record)):
             return
         for old_page, old in self._earlier.get(identity, ()):
             lost = [name for name in lacking if old.values.get(name) is not None]

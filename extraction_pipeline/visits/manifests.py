@@ -9,6 +9,7 @@ from extraction_pipeline.extraction import SourceStatistics
 from extraction_pipeline.fetching import FetchedPage
 from extraction_pipeline.history import Rereading
 from extraction_pipeline.history.snapshot import ListedPages
+from extraction_pipeline.packed_records import restored
 from extraction_pipeline.records import LlmCall, Reading, Record, Rejection, Repair, Values
 from extraction_pipeline.sources import Role
 
@@ -73,12 +74,18 @@ class PageResult(Struct):
     digest: str
     step: Literal["unchanged", "fast", "model", "unhealthy"]
 
+    def __post_init__(self) -> None:
+        self.reading.records = restored(self.reading.records)
+
 
 class PageCopy(Struct):
     """An archived page, with some of the records that it gave."""
 
     page: FetchedPage
     records: list[Record]
+
+    def __post_init__(self) -> None:
+        self.records = restored(self.records)
 
 
 class Result(Struct):
@@ -91,6 +98,10 @@ class Result(Struct):
     stamp: str = ""  # equal stamps and equal bytes give equal records
     # The earlier pages that last showed what this visit could not read.
     last_shown: list[PageCopy] = field(default_factory=list)
+
+    def __post_init__(self) -> None:
+        for pages in self.carried.values():
+            pages.update({url: restored(records) for url, records in pages.items()})
 
     def restamp(self, stamp: str) -> None:
         """Pages that were reused were read by the earlier selectors, so new ones void the stamp."""
@@ -117,3 +128,6 @@ class VisitOutcome(Struct):
     rereading: Rereading | None = None
     listed: ListedPages | None = None
     unread_links: dict[str, str] = field(default_factory=dict)  # of a list, each with the reason
+
+    def __post_init__(self) -> None:
+        self.records = restored(self.records)

@@ -57,9 +57,11 @@ def merge_addresses(job: Job, crawl: Crawl, records: list[Record]) -> tuple[list
 
 def _copies_in_crawl(crawl: Crawl, records: list[Record]) -> Merged:
     """Name the surplus addresses that a whole site's crawl left out, as some may be stored."""
+    if not (copies := crawl.memory.get("copies")):
+        return {}
     keyed_by_page = {record.key for record in records if record.key == record.url}
     merged: Merged = {}
-    for copy, kept in crawl.memory.get("copies", {}).items():
+    for copy, kept in copies.items():
         if kept in keyed_by_page:
             merged.setdefault(kept, {})[copy] = copy
     return merged

@@ -1,6 +1,7 @@
 """sanitized_records: whole, valid, keyed records, and a verdict on the visit."""
 
 from collections import Counter
+from itertools import chain
 from typing import Literal
 from urllib.parse import urlsplit
 
@@ -10,6 +11,7 @@ from extraction_pipeline.errors import PipelineError, describe_error
 from extraction_pipeline.extraction import Learned, context_record, with_context, with_details
 from extraction_pipeline.fetching import Crawl
 from extraction_pipeline.history import Rereading
+from extraction_pipeline.packed_records import packed_if_long
 from extraction_pipeline.records import Record, Rejection
 from extraction_pipeline.sanitizing import Finished, finish_records
 from extraction_pipeline.sanitizing.placeholders import is_placeholder
@@ -111,7 +113,7 @@ def _sanitize(job: Job, crawl: Crawl, result: Result) -> VisitOutcome:
     return VisitOutcome(
         status=status,
         message=message,
-        records=[] if status == "failed" else records,
+        records=[] if status == "failed" else packed_if_long(records),
         held_keys=finished.held_keys.union(crawl.seen_once),
         gone_pages=crawl.gone,
         unkeyed=finished.unkeyed,
@@ -158,14 +160,15 @@ def _place(url: str) -> tuple[str, str]:
 
 def _finish(source: Source, role: Role, result: Result) -> Finished:
     schema, context = source.schemas[role], context_record(source.schemas[role])
-    records = []
+    pages = []
     for url, page in result.pages[role].items():
         found = page.reading.records
         if context.values:
             earlier = result.carried[role].get(url, [])
             found = with_context(schema, found, context, earlier)
-        records += found
-    return finish_records(schema, records)
+        pages.append(found)
+    # The one page of a long table stays packed.
+    return finish_records(schema, pages[0] if len(pages) == 1 else list(chain.from_iterable(pages)))
 
 
 def _rejected_while_reading(result: Result) -> list[Rejection]:

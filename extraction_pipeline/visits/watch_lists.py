@@ -74,6 +74,7 @@ def _fill_records(source: Source, tables: dict[Path, LinkTable], outcome: VisitO
         outcome.unread[name] = (
             "the list has no column of that name; put its heading back, or edit `list_columns`"
         )
+    outcome.records = list(outcome.records)  # they may be packed
     for number, record in enumerate(outcome.records):
         if row := rows.get(clean_url(record.url)):
             values, evidence = record.values | row.values, record.evidence | row.evidence

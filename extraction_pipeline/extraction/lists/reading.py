@@ -8,7 +8,7 @@ from extraction_pipeline.extraction.lists.columns import ListColumn, reference_a
 from extraction_pipeline.extraction.lists.tables import table_columns
 from extraction_pipeline.extraction.paths.inference import InferredTable, column_type, infer_columns
 from extraction_pipeline.extraction.paths.names import field_name, numbered
-from extraction_pipeline.extraction.paths.records import records_of
+from extraction_pipeline.extraction.paths.records import records_in
 from extraction_pipeline.extraction.paths.rows import Rows, with_nulls
 from extraction_pipeline.page import Page
 from extraction_pipeline.page.formats import Table, joined_path
@@ -43,7 +43,7 @@ def read_list(page: Page) -> InferredList | None:
         # All records have the same fields, so a value that cannot be read is null.
         currencies = column.currencies and with_nulls(column.currencies)
         read[name] = column._replace(values=with_nulls(column.values), currencies=currencies)
-    return InferredList(**vars(table), records=records_of(rows, read, "preset"))
+    return InferredList(**vars(table), records=records_in(rows, read, method="preset"))
 
 
 def list_rows(

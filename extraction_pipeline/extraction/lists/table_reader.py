@@ -1,5 +1,6 @@
 """Read an HTML table by its headings, as a CSV file is read."""
 
+from collections.abc import Iterable
 from itertools import islice
 
 from extraction_pipeline.errors import PipelineError
@@ -25,7 +26,7 @@ def has_main_table(page: Page) -> bool:
 class TableReader(PathReader):
     """A heading is a field's path. One that is renamed is found again by the column's values."""
 
-    def _rows(self, page: Page, known: list[Values]) -> Rows:
+    def _rows(self, page: Page, known: Iterable[Values]) -> Rows:
         if page.format != "html":
             return super()._rows(page, known)
         short = abridged(page).page
@@ -55,7 +56,7 @@ class TableReader(PathReader):
         ]
         return max(tables, key=overlap, default=None)
 
-    def _has_known_records(self, rows: Rows, known: list[Values]) -> bool:
+    def _has_known_records(self, rows: Rows, known: Iterable[Values]) -> bool:
         """Tell a redesign of the table from another list that the page has."""
         name = next(iter(self._schema.key or self._schema.fields))
         values = [each.get(name) for each in known] or self._store.samples(name)

@@ -7,7 +7,7 @@ from typing import Any
 from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.extraction.pages import PageSet
 from extraction_pipeline.extraction.paths import matching
-from extraction_pipeline.extraction.paths.records import records_of
+from extraction_pipeline.extraction.paths.records import KnownValues, records_of
 from extraction_pipeline.extraction.paths.rows import UNREAD, Column, Rows, is_filled, records_at
 from extraction_pipeline.extraction.paths.store import PathStore
 from extraction_pipeline.page import Page
@@ -57,7 +57,7 @@ class PathReader:
         return type(self)(self._schema, self.dump()).read_pages(PageSet.of(page))[page.url]
 
     def read_pages(self, pages: PageSet) -> dict[str, Reading]:
-        known = [record.values for records in pages.last_records.values() for record in records]
+        known = KnownValues(pages.last_records.values())
         readings: dict[str, Reading] = {}
         outdated = rewritten = 0  # how many pages were read before the last such edit
         for number, url in enumerate(pages.urls):
@@ -107,7 +107,7 @@ class PathReader:
                 numbers = {each for each in numbers if values[each] == record.values.get(name)}
         return numbers.pop() if len(numbers) == 1 else None
 
-    def _read_page(self, pages: PageSet, url: str, known: list[Values]) -> Reading:
+    def _read_page(self, pages: PageSet, url: str, known: Iterable[Values]) -> Reading:
         try:
             if not (page := pages.open(url)):
                 return Reading(url, problem="the page could not be opened")
@@ -116,7 +116,7 @@ class PathReader:
         except PipelineError as error:
             return Reading(url, problem=str(error))
 
-    def _rows(self, page: Page, known: list[Values]) -> Rows:
+    def _rows(self, page: Page, known: Iterable[Values]) -> Rows:
         if error := stated_error(page):
             raise PipelineError(f"reports an error: {shown(error)}")
         can_move = page.format in ("json", "html", "excel")  # the records, to another path
@@ -143,13 +143,13 @@ class PathReader:
             self._store.note_records(path)
         return Rows(page, found, self._store.notations())
 
-    def _moved_list(self, page: Page, known: list[Values]) -> str | None:
+    def _moved_list(self, page: Page, known: Iterable[Values]) -> str | None:
         name = next(iter(self._schema.key or self._schema.fields))
         values = [each.get(name) for each in known] or self._store.samples(name)
         field = self._schema.fields[name]
         return matching.list_by_values(page, field, values) if values else None
 
-    def _read_rows(self, rows: Rows, known: list[Values]) -> Reading:
+    def _read_rows(self, rows: Rows, known: Iterable[Values]) -> Reading:
         url, schema = rows.page.url, self._schema
         reading = Reading(url, whole=True, expires=next_price_change(rows.page))
         if not len(rows):
@@ -172,11 +172,11 @@ class PathReader:
         for name, column in columns.items():
             if column.rejections and name not in schema.key:
                 self._tell_of_stale_values(reading, name, columns, known)
-        reading.records = records_of(rows, columns)
+        reading.records = records_of(rows, columns, schema)
         return reading
 
     def _tell_of_stale_values(
-        self, reading: Reading, name: str, columns: dict[str, Column], known: list[Values]
+        self, reading: Reading, name: str, columns: dict[str, Column], known: Iterable[Values]
     ) -> None:
         """Report a field as not extracted if an old value stays where a new one does not fit."""
         column, before = columns[name], self._known_values(name, columns, known)
@@ -201,7 +201,7 @@ class PathReader:
         return column
 
     def _path(
-        self, rows: Rows, name: str, columns: dict[str, Column], known: list[Values]
+        self, rows: Rows, name: str, columns: dict[str, Column], known: Iterable[Values]
     ) -> str | None:
         """None if the field is absent. Raises InvalidValue if that cannot be told."""
         field, paths = self._schema.fields[name], self._store.paths(name)
@@ -260,12 +260,12 @@ class PathReader:
         return path or matching.moved_path(sample, field, self._store.paths(name)[0], new)
 
     def _known_values(
-        self, name: str, columns: dict[str, Column], known: list[Values]
+        self, name: str, columns: dict[str, Column], known: Iterable[Values]
     ) -> list[Any]:
         """For each record, the field's last value. A key is looked for in the same order."""
         key = self._schema.key
         if not self._schema.many:
-            return [known[0].get(name) if known else None]
+            return [next((each.get(name) for each in known), None)]
         by_key = {str([each.get(part) for part in key]): each.get(name) for each in known}
         parts = [columns[part].values for part in key if part in columns]
         return [by_key.get(str(list(values))) for values in zip(*parts, strict=True)]

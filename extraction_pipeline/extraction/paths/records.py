@@ -1,40 +1,61 @@
 """Turn a page's columns into its records."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Iterator, Mapping
+from itertools import repeat
 
+from extraction_pipeline import packed_records
 from extraction_pipeline.extraction.paths.rows import UNREAD, Column, Rows, is_filled
-from extraction_pipeline.records import Evidence, Method, Record
-from extraction_pipeline.sanitizing.drops import shown
-from extraction_pipeline.sources import currency_column
+from extraction_pipeline.records import Evidence, Method, Record, Values
+from extraction_pipeline.sanitizing.drops import MAX_SHOWN, shown
+from extraction_pipeline.sanitizing.finishing import pack_finished
+from extraction_pipeline.sources import Schema, currency_column
 
-# In a longer table, each cell's evidence would take more memory than the values do.
+# In a longer table, each cell's evidence would take longer to store than the values do.
 MAX_ROWS_WITH_EVIDENCE = 100_000
 
 
-def records_of(
-    rows: Rows, columns: Mapping[str, Column], method: Method = "selectors"
+class KnownValues:
+    """The values of the last visit's records. Only a repair looks at them, so none is unpacked."""
+
+    def __init__(self, pages: Collection[list[Record]]) -> None:
+        self._pages = pages
+
+    def __iter__(self) -> Iterator[Values]:
+        return (record.values for records in self._pages for record in records)
+
+
+def records_of(rows: Rows, columns: Mapping[str, Column], schema: Schema) -> list[Record]:
+    """Make a record of each row. Those of a long table are packed."""
+    size = packed_records.BATCH
+    if len(rows) <= size:
+        return records_in(rows, columns)
+    parts = (slice(start, start + size) for start in range(0, len(rows), size))
+    return pack_finished(schema, (records_in(rows, columns, part) for part in parts)).as_list()
+
+
+def records_in(
+    rows: Rows,
+    columns: Mapping[str, Column],
+    part: slice = slice(None),
+    method: Method = "selectors",
 ) -> list[Record]:
-    """Make a record of each row. It lacks the fields whose values could not be read."""
+    """Make the records of some rows. Each lacks the fields whose values could not be read."""
     cells = {}
     for name, column in columns.items():
-        cells[name] = column.values
+        cells[name] = column.values[part]
         if column.currencies is not None:
-            cells[currency_column(name)] = column.currencies
-    url, names = rows.page.url, list(cells)
-    records = [
-        Record(url, dict(zip(names, values, strict=True)))
-        for values in zip(*cells.values(), strict=True)
-    ]
-    for name, values in cells.items():
-        for record, value in zip(records, values, strict=True) if UNREAD in values else ():
-            if value is UNREAD:
+            cells[currency_column(name)] = column.currencies[part]
+    named = map(zip, repeat(list(cells)), zip(*cells.values(), strict=True))
+    records = list(map(Record, repeat(rows.page.url), map(dict, named)))
+    for name in (name for name, values in cells.items() if UNREAD in values):
+        for record in records:
+            if record.values[name] is UNREAD:
                 del record.values[name]
     for name, column in columns.items():
-        if column.path and len(records) <= MAX_ROWS_WITH_EVIDENCE:
-            note = f"data: {column.path}"
-            for record, value, raw in zip(
-                records, column.values, rows.raw(column.path), strict=True
-            ):
+        if column.path and len(rows) <= MAX_ROWS_WITH_EVIDENCE:
+            note, texts = f"data: {column.path}", rows.raw(column.path)[part]
+            for record, value, raw in zip(records, cells[name], texts, strict=True):
                 if is_filled(value):
-                    record.evidence[name] = Evidence(method, shown(raw), note)
+                    snippet = raw[:MAX_SHOWN] if raw == value and type(raw) is str else shown(raw)
+                    record.evidence[name] = Evidence(method, snippet, note)
     return records

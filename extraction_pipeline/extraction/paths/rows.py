@@ -2,7 +2,10 @@
 
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 from decimal import Decimal
+from itertools import islice, repeat
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 from propcache import cached_property
@@ -34,7 +37,7 @@ from extraction_pipeline.page.formats import (
 from extraction_pipeline.page.formats.grids import check_size
 from extraction_pipeline.records import Rejection
 from extraction_pipeline.sanitizing.cleaning import Cleaner, is_blank
-from extraction_pipeline.sanitizing.drops import Drops
+from extraction_pipeline.sanitizing.drops import Drops, shown
 from extraction_pipeline.sources import Field, currency_column, has_constraints
 from extraction_pipeline.values import InvalidValue, Parsed
 from extraction_pipeline.values.column_types import is_gap, is_spreadsheet_error
@@ -193,9 +196,11 @@ class Rows:
             return Column(path, [cell or None for cell in cells], None, [])
         reader = _CellReader(self.page, name, field, self.parser(field, path))
         if not field.datatype.is_money:
-            return Column(path, [reader.read(cell)[0] for cell in cells], None, reader.rejections)
-        found = list(map(reader.read, self._amounts(path), self._currencies(path)))
-        amounts, currencies = [each[0] for each in found], [each[1] for each in found]
+            return Column(
+                path, list(map(itemgetter(0), reader.read_all(cells))), None, reader.rejections
+            )
+        found = reader.read_all(self._amounts(path), self._currencies(path))
+        amounts, currencies = (list(map(itemgetter(part), found)) for part in (0, 1))
         return Column(path, amounts, currencies, reader.rejections)
 
     def values(self, field: Field, path: str) -> list[Any]:
@@ -262,7 +267,6 @@ class _CellReader(Cleaner):
         # A record that lacks a required field is set aside later, where its key is kept.
         self._name, self._field = name, field.model_copy(update={"required": False})
         self._parser = parser
-        self._known: dict[object, tuple[Any, Any]] = {}
         self._has_gaps = not (field.datatype.is_text or field.choices)
         self._is_plain = not (field.many or field.fields or has_constraints(field))
         self._datatype = field.datatype
@@ -271,14 +275,23 @@ class _CellReader(Cleaner):
     def rejections(self) -> list[Rejection]:
         return self.drops.rejections
 
-    def read(self, cell: Any, sign: Any = None) -> tuple[Any, Any]:
-        if not (isinstance(cell, str) and self._is_plain and (sign is None or type(sign) is str)):
-            return self._read(cell, sign)
-        key = cell if sign is None else (cell, sign)
-        if (found := self._known.get(key)) is None:
-            found = self._read(cell, sign)
-            if found[0] is not UNREAD:
-                self._known[key] = found
+    def read_all(self, cells: list[Any], signs: list[Any] | None = None) -> list[tuple[Any, Any]]:
+        signs = signs if signs and any(signs) else None
+        kinds = {*map(type, cells), *map(type, signs or ())}
+        if not (self._is_plain and kinds <= {str, type(None)}):
+            return list(map(self._read, cells, signs or repeat(None)))
+        keys = list(zip(cells, signs, strict=True)) if signs else cells
+        known = {key: self._read(*key) if signs else self._read(key) for key in dict.fromkeys(keys)}
+        found = list(map(known.__getitem__, keys))
+        # Each row counts, though its text was refused only once.
+        refused = {rejection.value: rejection for rejection in self.rejections}
+        if refused:
+            again = (
+                refused.get(shown(cell))
+                for cell, each in zip(cells, found, strict=True)
+                if each[0] is UNREAD
+            )
+            self.rejections[:] = islice(filter(None, again), MAX_REJECTIONS)
         return found
 
     def read_scalar(self, field: Field, raw: object) -> Parsed:
@@ -289,9 +302,12 @@ class _CellReader(Cleaner):
         except VagueValue:
             return Parsed(UNREAD)
 
-    def _read(self, cell: Any, sign: Any) -> tuple[Any, Any]:
+    def _read(self, cell: Any, sign: Any = None) -> tuple[Any, Any]:
         if self._has_gaps and is_gap(cell):
             return None, None
+        if self._is_plain and type(cell) is str and cell[:1] not in " #" and not sign:
+            with suppress(InvalidValue):  # the usual case, at a third of the cost
+                return self._parser.parse(self._datatype, cell)
         name = self._name
         raw = {name: _shaped(self._field, cell)}
         if sign:

@@ -255,7 +255,7 @@ def _body(rows: Iterator[GridRow], head: list[Cells], width: int) -> Iterator[Ce
     for line, cells in rows:
         if cells in head:
             continue
-        if needed > 1 and not any(cells[1:]):
+        if needed > 1 and not cells[-1] and not any(cells[1:]):
             is_apart = bool(last_line) and line > last_line + 1
             if all(cell is None for cell in cells[1:needed]) and cells[1:]:
                 continue  # a subheading across the table

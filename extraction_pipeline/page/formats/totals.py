@@ -1,7 +1,9 @@
 """Rows of totals, which sum up the records above them and are none themselves."""
 
+import re
 from collections.abc import Sequence
 from contextlib import suppress
+from itertools import filterfalse
 
 from extraction_pipeline.lexicon import LEXICON
 from extraction_pipeline.values import FIELD_TYPES, InvalidValue, Locale
@@ -11,6 +13,8 @@ MAX_LABEL_LENGTH = 20
 LABEL_COLUMNS = 2  # a total's label may stand beside an empty cell of codes
 SUMMED_ROWS = 20_000  # under more than these, a total is not added up
 
+_ENDS_IN_DIGIT = re.compile(r".*\d$")
+
 Column = Sequence[str | None]
 
 
@@ -19,14 +23,14 @@ def total_rows(columns: Sequence[Column]) -> list[int]:
 
     "Total" is also a company and a kind of eclipse, so the word alone is not enough.
     """
-    is_label = LEXICON["row_of_sums"].fullmatch
-    labelled = {
-        number: place
-        for place, column in reversed(list(enumerate(columns[:LABEL_COLUMNS])))
-        for label in [{c for c in set(column) if _is_short(c) and is_label(_plain(c))}]
-        for number, cell in enumerate(column if label else ())
-        if cell in label and number and not (place and columns[0][number])
-    }
+    labelled: dict[int, int] = {}  # by row, the column of its label
+    for place, column in enumerate(columns[:LABEL_COLUMNS]):
+        labels = set(
+            filter(_is_label, set(filterfalse(_ENDS_IN_DIGIT.match, filter(None, column))))
+        )
+        for number, cell in enumerate(column if labels else ()):
+            if cell in labels and number and not (place and columns[0][number]):
+                labelled[number] = place
     totals: list[int] = []
     for number, place in sorted(labelled.items()):
         since = totals[-1] + 1 if totals else 0
@@ -39,12 +43,9 @@ def total_rows(columns: Sequence[Column]) -> list[int]:
     return totals
 
 
-def _is_short(cell: str | None) -> bool:
-    return bool(cell) and len(cell or "") <= MAX_LABEL_LENGTH and not (cell or "")[-1].isdigit()
-
-
-def _plain(cell: str | None) -> str:
-    return (cell or "").lower().rstrip(" :")
+def _is_label(cell: str) -> bool:
+    is_short = len(cell) <= MAX_LABEL_LENGTH
+    return is_short and bool(LEXICON["row_of_sums"].fullmatch(cell.lower().rstrip(" :")))
 
 
 def _lacks_words(columns: Sequence[Column], number: int) -> bool:

@@ -1,0 +1,62 @@
+"""How many decimal places each column's stored values have, which decides its SQL type."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from extraction_pipeline.history.layout import Column
+from extraction_pipeline.history.sql import json_pointer
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection as Connection
+
+MOST_PLACES = 18
+
+# In a record's JSON, a decimal is a text and a number is not.
+_LONG_DECIMAL = r'"-?\d+\.(\d{3,})"'
+_FRACTION = r"(?:^|[\[:,])-?\d+(?:\.(\d*[1-9])|(e)-)"
+
+Places = dict[str, int]
+
+
+def places_of(db: Connection, source: str, columns: dict[str, Column], since: str = "") -> Places:
+    """Return the columns whose values, written from a position on, outgrow their usual type.
+
+    Those are decimals with more than two places, and whole numbers that have had a fraction.
+    """
+    patterns = {name: pattern for name, column in columns.items() if (pattern := _pattern(column))}
+    if not patterns:
+        return {}
+    lengths = (_most_places(name, pattern) for name, pattern in patterns.items())
+    sql = f"""
+        SELECT {", ".join(lengths)} FROM internal.states
+        WHERE source = $1 AND aspect = 'record' AND since >= $2 AND regexp_matches(text, $3)
+    """
+    [found] = db.execute(sql, [source, since, "|".join(set(patterns.values()))]).fetchall()
+    return {
+        name: min(most, MOST_PLACES) for name, most in zip(patterns, found, strict=True) if most
+    }
+
+
+def _most_places(name: str, pattern: str) -> str:
+    pointer = json_pointer(name)
+    fractions = f"regexp_extract_all(json_extract(text, {pointer})::VARCHAR, '{pattern}', 1)"
+    most = f"max(list_max(list_transform({fractions}, lambda each: greatest(length(each), 1))))"
+    if pattern != _FRACTION:
+        return most
+    # A fraction from before the user made the field an integer does not undo that.
+    return f"""{most} FILTER (since > (
+        SELECT coalesce(max(position), '') FROM internal.snapshots AS visit
+        JOIN internal.layouts AS own ON own.source = $1 AND own.digest = visit.layout
+        WHERE visit.source = $1
+            AND (own.layout ->> ('/columns' || {pointer} || '/type')) <> 'integer'
+    ))"""
+
+
+def _pattern(column: Column) -> str:
+    """The parts of an object share their places."""
+    if column.datatype.is_nested:
+        return _LONG_DECIMAL if _LONG_DECIMAL in map(_pattern, column.columns.values()) else ""
+    return {"integer": _FRACTION, "decimal": _LONG_DECIMAL, "price": _LONG_DECIMAL}.get(
+        column.type, ""
+    )

@@ -1,0 +1,90 @@
+"""A long table's records, kept compressed and unpacked a batch at a time.
+
+A million records take 600 MB as objects and 20 MB when packed, and a stage that only passes them
+on does not unpack them at all.
+"""
+
+import base64
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
+from typing import Any, cast
+
+import msgspec
+import zstandard
+
+from extraction_pipeline.records import Record
+
+BATCH = 10_000  # records; a table that has more is packed
+_CARRIER = "packed:"  # the `url` of the one record that stands for all of them in a file
+
+_decoder = msgspec.json.Decoder(list[Record])
+
+
+class PackedRecords(Sequence[Record]):
+    """Each reading gives new objects, so a change to one of them is not kept."""
+
+    def __init__(self, batches: list[bytes], count: int, finished_for: str = "") -> None:
+        self._batches, self._count = batches, count
+        # The fingerprint of the schema by which they were found valid, keyed and unique.
+        self.finished_for = finished_for
+
+    @classmethod
+    def of(cls, batches: Iterable[Sequence[Record]]) -> "PackedRecords":
+        compress, packed, count = zstandard.ZstdCompressor(level=1).compress, [], 0
+        for batch in batches:
+            # The result of `compress` keeps a buffer as large as its input.
+            packed.append(bytes(memoryview(compress(msgspec.json.encode(batch)))))
+            count += len(batch)
+        return cls(packed, count)
+
+    def batches(self) -> Iterator[list[Record]]:
+        return (_decoder.decode(zstandard.decompress(batch)) for batch in self._batches)
+
+    def __iter__(self) -> Iterator[Record]:
+        return chain.from_iterable(self.batches())
+
+    def __len__(self) -> int:
+        return self._count
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return list(islice(self, *index.indices(self._count)))
+        return next(islice(self, range(self._count)[index], None))
+
+    def __add__(self, other: list[Record]) -> list[Record]:
+        return [*self, *other] if other else self.as_list()
+
+    def as_list(self) -> list[Record]:
+        """Return these records where a list is declared, for code that only reads it."""
+        return cast(list[Record], self)
+
+    def stored_form(self) -> list[Record]:
+        """Return what the archive saves in their place."""
+        batches = [base64.b64encode(batch).decode() for batch in self._batches]
+        return [Record(_CARRIER, {"batches": batches, "count": self._count}, key=self.finished_for)]
+
+
+def packed_if_long(records: list[Record]) -> list[Record]:
+    if isinstance(records, PackedRecords) or len(records) <= BATCH:
+        return records
+    return PackedRecords.of(in_batches(records)).as_list()
+
+
+def restored(records: list[Record]) -> list[Record]:
+    """Undo `stored_form`, after a list of records was loaded."""
+    if len(records) != 1 or records[0].url != _CARRIER:
+        return records
+    stored = records[0]
+    batches = list(map(base64.b64decode, stored.values["batches"]))
+    return PackedRecords(batches, stored.values["count"], stored.key).as_list()
+
+
+def in_batches(records: Sequence[Record]) -> Iterator[Sequence[Record]]:
+    if isinstance(records, PackedRecords):
+        return records.batches()
+    return (records[start : start + BATCH] for start in range(0, len(records), BATCH))
+
+
+def are_unique(records: Sequence[Record]) -> bool:
+    """Return True if the records are known to have different keys, without a look at them."""
+    return isinstance(records, PackedRecords) and bool(records.finished_for)
