@@ -48,6 +48,16 @@ class Declaration(Options):
 class Follow(Declaration):
     link: str = "url"
     """The listing's field that holds the address of the detail page."""
+    only_new: bool = False
+    """Open a record's page only until it has been read, for pages that never change."""
+    days: PositiveInt | None = None
+    """The list is a window: check a record's page for this many days after it scrolls out."""
+
+    @model_validator(mode="after")
+    def _check_one_way(self) -> Self:
+        if self.only_new and self.days:
+            raise ValueError("`only_new` opens a page once, and `days` again and again; keep one")
+        return self
 
 
 class SourceFile(Declaration):
@@ -119,6 +129,8 @@ class SourceFile(Declaration):
             raise ValueError("no pages to visit. Add `urls`, `url_lists` or `sitemaps`")
         if self.infer and self.records != "many":
             raise ValueError("`infer` reads a list; add `records: many`")
+        if self.follow and self.follow.days and self.window is False:
+            raise ValueError("`follow.days` is for a window of the newest records; remove `window`")
         if self.path and self.css:
             raise ValueError("has both `path` and `css`; keep one")
         if self.variants and self.preset != "product":

@@ -12,10 +12,11 @@ from extraction_pipeline.archive import ScratchArchive
 from extraction_pipeline.errors import describe_error
 from extraction_pipeline.extraction import Learned
 from extraction_pipeline.extraction.llm import Briefing
-from extraction_pipeline.fetching import Crawl, crawl
+from extraction_pipeline.fetching import Crawl, DetailPages, crawl
 from extraction_pipeline.fetching.journal import Journal
 from extraction_pipeline.visits.archived import archived_visits, new_visit
 from extraction_pipeline.visits.completeness import usual_counts
+from extraction_pipeline.visits.following import WATCHED_ROWS, settled_details, watched_rows
 from extraction_pipeline.visits.job import Job
 from extraction_pipeline.visits.manifests import Context, Manifest, Result, Visit
 from extraction_pipeline.visits.model_stage import ask_model
@@ -62,18 +63,30 @@ def _fetch_dated(job: Job, manifest: Manifest) -> tuple[list[Visit], list[Crawl]
 
 def _fetch(job: Job, manifest: Manifest, visit: Visit, problem: str = "") -> Crawl:
     learned = job.get(manifest.learned, Learned)
-    memory = job.get(manifest.context, Context).memory
+    context = job.get(manifest.context, Context)
+    memory, day = context.memory, visit.observed_at.date()
     previous = job.get_if_kept(memory.crawl, Crawl)
+    result = job.get_if_kept(memory.result, Result) if job.source.table.many else None
+    details, watched = DetailPages(), {}
+    if (follow := job.source.options.follow) and previous and result and context.observed_at:
+        watched = watched_rows(job.source, previous, result, context.observed_at, visit.observed_at)
+        keeps = follow.only_new and not manifest.fetch_again
+        details = DetailPages(
+            settled_details(job.archive, previous, result) if keeps else {},
+            [page for page in previous.pages if page.role == "detail" and page.url in watched],
+        )
     try:
         probe = ReaderProbe(job.source, learned)
         journal = _journal(job) if visit.live else None
-        fetched = _crawl(job, probe, previous, visit.observed_at.date(), journal)
+        fetched = _crawl(job, probe, previous, day, journal, details)
         if probe.missed_links and _read_listings(job, fetched, learned, visit, probe):
-            fetched = _crawl(job, probe, fetched, visit.observed_at.date(), journal)
+            fetched = _crawl(job, probe, fetched, day, journal, details)
     except Exception as error:
         visit.failure = describe_error(error)
         return Crawl(pages=[], complete=False, problems=[visit.failure], memory={})
-    if previous and job.source.table.many and (result := job.get_if_kept(memory.result, Result)):
+    if watched:
+        fetched.memory[WATCHED_ROWS] = msgspec.to_builtins(watched)
+    if previous and result:
         fetched.memory["counts"] = usual_counts(job.source, previous, result)
     if problem:
         fetched = msgspec.structs.replace(
@@ -88,7 +101,12 @@ def _fetch(job: Job, manifest: Manifest, visit: Visit, problem: str = "") -> Cra
 
 
 def _crawl(
-    job: Job, probe: ReaderProbe, previous: Crawl | None, day: date, journal: Journal | None
+    job: Job,
+    probe: ReaderProbe,
+    previous: Crawl | None,
+    day: date,
+    journal: Journal | None,
+    details: DetailPages,
 ) -> Crawl:
     return crawl(
         job.source,
@@ -101,6 +119,7 @@ def _crawl(
         shard=job.shard,
         progress=job.progress,
         journal=journal,
+        details=details,
     )
 
 

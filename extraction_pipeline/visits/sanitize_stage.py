@@ -18,6 +18,7 @@ from extraction_pipeline.sanitizing.placeholders import is_placeholder
 from extraction_pipeline.sources import Role, Source
 from extraction_pipeline.values import clean_url
 from extraction_pipeline.visits.archived import is_correction
+from extraction_pipeline.visits.following import scrolled_out
 from extraction_pipeline.visits.job import Job
 from extraction_pipeline.visits.losses import withhold_unproved_losses
 from extraction_pipeline.visits.manifests import (
@@ -107,6 +108,9 @@ def _sanitize(job: Job, crawl: Crawl, result: Result) -> VisitOutcome:
     if follow := source.options.follow:
         details = _finish(source, "detail", result)
         rejections += details.rejections
+        read = {clean_url(detail.url) for detail in details.records}
+        unlisted = scrolled_out(source, crawl, records, follow.link)
+        records += [record for record in unlisted if record.values[follow.link] in read]
         records = with_details(source, records, details.records, follow.link)
     status, message = judge_visit(source, crawl, result, records, rejections)
     records, merged = merge_addresses(job, crawl, records)
@@ -129,6 +133,8 @@ def _sanitize(job: Job, crawl: Crawl, result: Result) -> VisitOutcome:
 def _is_window(source: Source, crawl: Crawl) -> bool:
     if source.options.window is not None:
         return source.options.window
+    if source.options.follow and source.options.follow.days:
+        return True
     return any(page.feed for page in crawl.pages if page.role == "main")
 
 

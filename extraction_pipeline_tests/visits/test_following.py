@@ -1,7 +1,10 @@
 import json
+from datetime import timedelta
 
 import pytest
 
+from extraction_pipeline.visits import pages_stage
+from extraction_pipeline.visits.following import watched_rows
 from extraction_pipeline_tests.fetching.sites import Answer
 from extraction_pipeline_tests.projects import listing, product
 
@@ -67,3 +70,45 @@ def test_with_a_preset_on_both_the_detail_page_fills_what_the_card_lacks(project
     assert found == [["alder", "10.00", "A-1", True], ["birch", "20.00", "B-2", True]]
     shop.pages["/item/alder"] = Answer("Oops", 500)
     assert project.visit() == []
+
+
+def declare_following(project, shop, **options):
+    shop.pages |= {f"/item/{name}": detail(name, "Red") for name in ("alder", "birch", "cedar")}
+    fields = {"name": {"css": ".name"}, "url": {"type": "url", "css": ".name::attr(href)"}}
+    follow = {"fields": {"colour": {"css": ".colour"}}, **options}
+    project.declare_listing(f"{shop.url}/", fields=fields, follow=follow)
+
+
+def opened(project, shop):
+    """Visit, and return the changes and the names of the detail pages that were requested."""
+    shop.requests.clear()
+    changes = project.visit()
+    return changes, sorted(r.path[6:] for r in shop.visits if r.path.startswith("/item/"))
+
+
+def test_only_new_opens_a_page_until_it_has_been_read(project, shop):
+    declare_following(project, shop, only_new=True)
+    shop.pages |= {"/": listing(alder=10, birch=20), "/item/birch": Answer(status=500)}
+    assert opened(project, shop)[1] == ["alder", "birch"]
+    shop.pages |= {"/": listing(alder=10, birch=20, cedar=30), "/item/birch": detail("b", "Blue")}
+    changes = [("birch", "colour", None, "Blue"), ("cedar", "added")]
+    assert opened(project, shop) == (changes, ["birch", "cedar"])
+    assert opened(project, shop) == ([], [])
+    assert [record["colour"] for record in project.records()] == ["Red", "Blue", "Red"]
+
+
+def test_a_row_is_checked_for_some_days_after_it_scrolls_out(project, shop, monkeypatch):
+    declare_following(project, shop, days=7)
+    shop.pages["/"] = listing(birch=20, alder=10)
+    project.visit()
+    shop.pages["/"] = listing(cedar=30, birch=20)
+    assert opened(project, shop) == ([("cedar", "added")], ["alder", "birch", "cedar"])
+    shop.pages["/item/alder"] = detail("alder", "Pink")
+    assert opened(project, shop)[0] == [("alder", "colour", "Red", "Pink")]
+
+    def a_week_later(*arguments):
+        return watched_rows(*arguments[:-1], arguments[-1] + timedelta(days=7))
+
+    monkeypatch.setattr(pages_stage, "watched_rows", a_week_later)
+    assert opened(project, shop) == ([], ["birch", "cedar"])
+    assert [record["colour"] for record in project.records()] == ["Pink", "Red", "Red"]

@@ -1,0 +1,69 @@
+"""Choose the detail pages that a visit opens, for `follow.only_new` and `follow.days`."""
+
+from datetime import datetime, timedelta
+
+import msgspec
+from msgspec import Struct
+
+from extraction_pipeline.archive import Archive
+from extraction_pipeline.extraction import context_record, filled
+from extraction_pipeline.fetching import Crawl, FetchedPage
+from extraction_pipeline.records import Record
+from extraction_pipeline.sanitizing import record_key
+from extraction_pipeline.sources import Source
+from extraction_pipeline.visits.manifests import Result
+
+WATCHED_ROWS = "watched rows"  # in a crawl's memory
+
+
+class WatchedRow(Struct):
+    """A row whose own page is checked, whether or not the list still shows the row."""
+
+    record: Record  # with only its key and its link
+    until: datetime
+
+
+def settled_details(archive: Archive, previous: Crawl, result: Result) -> dict[str, FetchedPage]:
+    """Return the detail pages that were read whole, whose archived copies can stand for them."""
+    read = result.pages.get("detail", {})
+    return {
+        page.url: page
+        for page in previous.pages
+        if page.role == "detail" and not page.example and page.url in read
+        if read[page.url].reading.whole and archive.has_page(page.stored)
+    }
+
+
+def watched_rows(
+    source: Source, previous: Crawl, result: Result, last_visit: datetime, now: datetime
+) -> dict[str, WatchedRow]:
+    """Return, by their links, the rows that the list showed within the last `follow.days`."""
+    follow = source.options.follow
+    if not (follow and follow.days):
+        return {}
+    rows, until = _stored_rows(previous), last_visit + timedelta(days=follow.days)
+    names = {follow.link, *source.table.key}
+    for page in result.pages.get("main", {}).values():
+        for record in page.reading.records:
+            if link := record.values.get(follow.link):
+                values = {name: record.values[name] for name in names & record.values.keys()}
+                rows[link] = WatchedRow(Record(record.url, values), until)
+    gone = {page.url for page in previous.pages if page.role == "detail" and page.outcome == "gone"}
+    return {link: row for link, row in rows.items() if now <= row.until and link not in gone}
+
+
+def scrolled_out(source: Source, crawl: Crawl, listed: list[Record], link: str) -> list[Record]:
+    """Return a bare record for each watched row that the list no longer shows."""
+    if not (rows := _stored_rows(crawl)):
+        return []
+    main, links = source.schemas["main"], {record.values.get(link) for record in listed}
+    by_key, context = {}, context_record(main).values
+    for row in (row for address, row in rows.items() if address not in links):
+        record = filled(main.only(main.key), row.record, Record("", context))
+        record.key = record_key(main, record) or ""
+        by_key[record.key] = record
+    return [by_key[key] for key in sorted(by_key.keys() - {"", *(each.key for each in listed)})]
+
+
+def _stored_rows(crawl: Crawl) -> dict[str, WatchedRow]:
+    return msgspec.convert(crawl.memory.get(WATCHED_ROWS, {}), dict[str, WatchedRow])
