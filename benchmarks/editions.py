@@ -4,7 +4,7 @@
     python benchmarks/editions.py OLD/html NEW/html [CSS_OF_THE_MENUS]
 
 The reference does not use the pipeline: it is each file's text by BeautifulSoup, without the menus.
-A page has changed if its characters have. The passages are right if each differs, each stands in
+A page has changed if its words have. The passages are right if each differs, each stands in
 its edition, and replacing the old ones by the new ones gives the new page.
 """
 
@@ -26,7 +26,7 @@ def reference(folder: Path, menus: str) -> dict[str, str]:
         body = BeautifulSoup(path.read_text().partition("?>")[2] or path.read_text(), "lxml").body
         for menu in body.select(menus):
             menu.decompose()
-        texts[path.name] = "".join(body.get_text().split())
+        texts[path.name] = " ".join(body.get_text().split())
     return texts
 
 

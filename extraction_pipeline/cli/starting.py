@@ -58,7 +58,9 @@ def _essentials(row: Row) -> Row:
 @click.command()
 @click.argument("url")
 @click.option("--name", help="The source's name.  [default: from the address]")
-@click.option("--preset", type=click.Choice(["product", "job", "article"]), help="Ready fields.")
+@click.option(
+    "--preset", type=click.Choice(["product", "job", "article", "document"]), help="Ready fields."
+)
 @click.option("--fields", metavar="NAME[:TYPE],...", multiple=True, help="Fields of your own.")
 @click.option(
     "--example",
@@ -75,7 +77,8 @@ def _essentials(row: Row) -> Row:
     "--schedule", metavar="CRON", default="daily", show_default=True, help="When to visit."
 )
 @click.option("--alert", "alerts", metavar="URL", multiple=True, help="An Apprise address to tell.")
-@click.option("--whole-site", is_flag=True, help="Find every product, job or article of the site.")
+@click.option("--whole-site", is_flag=True, help="Find every item of the site, or of a manual.")
+@click.option("--follow", is_flag=True, help="Add the fields of each row's own page.")
 @click.option(
     "--api/--no-api",
     default=None,
@@ -117,7 +120,9 @@ def add(settings: Settings, /, api: bool | None, key: str, style: str, **flags: 
     options = AddOptions(key=key.replace(",", " ").split(), **flags)
     with progress_line(options.source_name) as progress:
         builder = SourceBuilder(settings, options, progress)
-        may_offer = api is None and not (options.declares_fields or options.sentence)
+        may_offer = api is None and not (
+            options.declares_fields or options.sentence or options.follow
+        )
         offer = builder.platform_draft() if api or may_offer else None
         if api and not offer:
             raise PipelineError("That site has no platform's listing. Leave out --api.")

@@ -3,7 +3,6 @@
 import json
 import re
 import tempfile
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -11,8 +10,10 @@ from extraction_pipeline.errors import PipelineError, SourceError, UsageError
 from extraction_pipeline.extraction import Learned, PageSet, Reader
 from extraction_pipeline.extraction.lists import page_kind
 from extraction_pipeline.extraction.paths import choose_key
-from extraction_pipeline.fetching import survey_site
+from extraction_pipeline.extraction.presets import read_preset
+from extraction_pipeline.fetching import SiteSurvey, survey_site
 from extraction_pipeline.fetching.pages import Progress
+from extraction_pipeline.onboarding.documents import is_document
 from extraction_pipeline.onboarding.options import AddOptions
 from extraction_pipeline.onboarding.plans import (
     FORMAT_NAMES,
@@ -27,14 +28,17 @@ from extraction_pipeline.onboarding.source_text import source_text
 from extraction_pipeline.onboarding.watch_lists import WatchList
 from extraction_pipeline.page import Page
 from extraction_pipeline.page.formats import list_paths, rows_of
+from extraction_pipeline.records import LINK_NAMES
 from extraction_pipeline.settings import Settings
-from extraction_pipeline.sources import Source, json_schema, load_source, source_files
+from extraction_pipeline.sources import Source, json_schema, load_source, schema_of, source_files
 from extraction_pipeline.sources.loading import NAME
+from extraction_pipeline.sources.preset_fields import PRESET_FIELDS
 from extraction_pipeline.sources.secrets import mask_credentials
 from extraction_pipeline.visits import VisitOutcome, first_page, preview, scratch_job
 
 SCHEMA_FILE = "source.schema.json"
 PAGES_TRIED = 2  # the second shows that the pagination works
+DETAILS_TRIED = 3
 SITE_BUDGET = 10_000  # pages, or twice the items that the first look saw
 STOPPED = ("Stopped at `max_pages", "max_loads")
 STOP_NOTE = re.compile(
@@ -60,6 +64,8 @@ class SourceBuilder:
         self._name = _free_name(settings, options)
         if options.sentence and not settings.model:
             raise UsageError("--describe needs a model. Set EXTRACTION_MODEL, or give --example.")
+        if options.follow and options.whole_site:
+            raise UsageError("--whole-site opens each item's own page already. Leave out --follow.")
         if options.declares_fields:  # bad usage is told before anything is fetched
             self._load(plan_declared(options, many=False), replace(options, key=()))
         bare = SourcePlan("", fields={"name": {"type": "text"}})
@@ -104,8 +110,33 @@ class SourceBuilder:
         weak = draft.outcome.unread.keys() - set(draft.source.table.key) - options.types.keys()
         if plan.infer and weak:
             plan.fields = {name: spec for name, spec in plan.fields.items() if name not in weak}
-            return self._try(plan)
-        return draft
+            draft = self._try(plan)
+        return self._with_details(draft) if options.follow else draft
+
+    def _with_details(self, draft: Draft) -> Draft:
+        """Add the preset that reads the page of the list's first record."""
+        fields, records = draft.source.table.fields, draft.outcome.records
+        names = [n for n, spec in fields.items() if spec.datatype.is_address and not spec.many]
+        link = next((name for name in (*LINK_NAMES, *draft.plan.key, *names) if name in names), "")
+        address = next(filter(None, (record.values.get(link) for record in records)), None)
+        if not (draft.plan.many and address):
+            raise UsageError(
+                f"--follow needs a list whose rows link to pages of their own, and this is "
+                f"{draft.plan.found} with no such links. Leave it out."
+            )
+        # The link comes from the page, so it is opened as a visit would open it.
+        trial = replace(draft.plan, follow={"link": link, "preset": "document"})
+        with scratch_job(self._settings, _with_few_details(self._completed(trial)[1])) as job:
+            page = first_page(job, "detail")
+        kind = page_kind(page) if page.format == "html" else "other"
+        preset = kind if kind in PRESET_FIELDS else "document"
+        found = f"{draft.plan.found}, each with {'an' if preset == 'article' else 'a'} {preset}"
+        plan = replace(
+            trial, found=f"{found} on its own page", follow={"link": link, "preset": preset}
+        )
+        tried = self._try(plan)
+        tried.outcome.records.sort(key=lambda row: not any(e.url for e in row.evidence.values()))
+        return tried
 
     def _is_list(self, bare: SourcePlan) -> bool:
         options = self._options
@@ -164,7 +195,8 @@ class SourceBuilder:
 
     def _try(self, plan: SourcePlan) -> Draft:
         plan, source = self._completed(plan)
-        outcome = preview(self._settings, _limited(source, PAGES_TRIED), self._progress)
+        tried = _with_few_details(source) if plan.follow else _limited(source, PAGES_TRIED)
+        outcome = preview(self._settings, tried, self._progress)
         # The preview's own limit is no fault of the source.
         outcome.message, stops = STOP_NOTE.subn("", outcome.message)
         outcome.message, has_more = outcome.message.strip("; "), stops > 0
@@ -176,8 +208,7 @@ class SourceBuilder:
         options = self._options
         plan = plan_declared(options, many=False) if options.declares_fields else None
         wanted = plan.preset if plan else None
-        source = self._load(SourcePlan("", preset="product"), replace(options, examples=(), key=()))
-        site = survey_site(source, self._settings, _kind_test(wanted), progress=self._progress)
+        site = self._look_around(wanted, may_be_manual=plan is None)
         if not site.kind:
             problems = [each for each in site.problems if not each.startswith(STOPPED)]
             raise PipelineError(
@@ -201,6 +232,24 @@ class SourceBuilder:
         outcome = VisitOutcome("complete" if records else "failed", problem, records)
         outcome.pages = {"all": site.fetched}
         return Draft(plan, source, outcome, not site.complete)
+
+    def _look_around(self, wanted: str | None, *, may_be_manual: bool) -> SiteSurvey:
+        """Survey the site, and take it for a manual if its pages are mostly prose."""
+        prose: list[bool] = []
+
+        def kind_of(page: Page) -> str:
+            if wanted == "document":
+                return wanted if read_preset(schema_of(wanted), page).records else "other"
+            kind = page_kind(page)
+            prose.append(may_be_manual and is_document(page, kind))
+            return kind if wanted in (None, kind) else "other"
+
+        blank = SourcePlan("", preset="document" if wanted == "document" else "product")
+        source = self._load(blank, replace(self._options, examples=(), key=()))
+        site = survey_site(source, self._settings, kind_of, progress=self._progress)
+        if site.kind in (None, "article") and 2 * sum(prose) > len(prose) > 1:
+            return self._look_around("document", may_be_manual=False)
+        return site
 
     def _completed(self, plan: SourcePlan) -> tuple[SourcePlan, Source]:
         """With what the flags overrule, and with the default key spelt out."""
@@ -234,12 +283,9 @@ class SourceBuilder:
         )
 
 
-def _kind_test(wanted: str | None) -> Callable[[Page], str]:
-    def kind_of(page: Page) -> str:
-        kind = page_kind(page)
-        return kind if wanted in (None, kind) else "other"
-
-    return kind_of
+def _with_few_details(source: Source) -> Source:
+    limits = {"max_pages": 1 + DETAILS_TRIED, "paginate": None}
+    return replace(source, options=source.options.model_copy(update=limits))
 
 
 def _limited(source: Source, pages: int) -> Source:

@@ -47,6 +47,7 @@ class AddOptions:
     body: str | None = None
     headers: Sequence[str] = ()  # "Accept: application/json"
     compare_by: str | None = None
+    follow: bool = False
 
     @property
     def fetch(self) -> dict[str, Any]:

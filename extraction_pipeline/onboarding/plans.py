@@ -8,6 +8,7 @@ from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.extraction.lists import InferredList, has_main_table, page_kind, read_list
 from extraction_pipeline.extraction.paths import InferredTable, has_field_called, infer_table
 from extraction_pipeline.extraction.presets import read_preset
+from extraction_pipeline.onboarding.documents import is_document, is_text_document
 from extraction_pipeline.onboarding.options import AddOptions
 from extraction_pipeline.onboarding.platform_fields import WOOCOMMERCE
 from extraction_pipeline.page import Page
@@ -53,10 +54,14 @@ class SourcePlan:
     first_link: str = ""  # if the address is a list of links
     list_columns: dict[str, str] = field(default_factory=dict)  # their types
     compare_by: str | None = None
+    follow: dict[str, str] = field(default_factory=dict)
 
 
 def plan_page(page: Page, options: AddOptions) -> SourcePlan | None:
     """None if the page has nothing that can be read without being told more."""
+    is_open = not (options.declares_fields or options.many or options.path)
+    if options.preset == "document" or (is_open and is_text_document(page)):
+        return SourcePlan("a document", preset="document", fields=options.declaration()[1])
     if page.format in FORMAT_NAMES or options.path:
         table = infer_table(page, options.path)
         found = FORMAT_NAMES.get(page.format, "JSON in a page")
@@ -73,6 +78,8 @@ def plan_page(page: Page, options: AddOptions) -> SourcePlan | None:
     if page.format != "html":
         return plan_declared(options, many=False) if options.declares_fields else None
     kind = page_kind(page)
+    if is_open and is_document(page, kind):
+        return SourcePlan("a document", preset="document")
     is_item = kind in PRESET_FIELDS and not options.many
     listed = None if is_item or options.many is False else read_list(page)
     if options.declares_fields:

@@ -14,7 +14,7 @@ from extraction_pipeline.fetching import Crawl
 from extraction_pipeline.page import Page
 from extraction_pipeline.records import LlmCall
 from extraction_pipeline.settings import Settings
-from extraction_pipeline.sources import Source
+from extraction_pipeline.sources import Role, Source
 from extraction_pipeline.visits.context_stage import load_context
 from extraction_pipeline.visits.job import Job, Progress
 from extraction_pipeline.visits.manifests import Manifest, VisitOutcome
@@ -36,17 +36,17 @@ def preview(settings: Settings, source: Source, progress: Progress | None = None
         return Preview(**asdict(outcome_of(job, visit)), llm_calls=visit.llm_calls)
 
 
-def first_page(job: Job) -> Page:
-    """Fetch the source now, and open the first page that it lists."""
+def first_page(job: Job, role: Role = "main") -> Page:
+    """Fetch the source now, and open the first page that it lists or follows."""
     visit = _fetched(job).visits[0]
     if visit.failure:
         raise PipelineError(visit.failure)
     crawl = job.get(visit.crawl, Crawl)
-    pages = job.pages(crawl, "main", {})
+    pages = job.pages(crawl, role, {})
     if pages.urls and (document := pages.open(pages.urls[0])):
         return document
-    reasons = crawl.problems or [f"{page.url}: {page.reason}" for page in crawl.pages]
-    raise PipelineError("; ".join(reasons))
+    failed = [f"{page.url}: {page.reason}" for page in crawl.pages if page.reason]
+    raise PipelineError("; ".join((crawl.problems if role == "main" else []) or failed))
 
 
 @contextmanager

@@ -44,13 +44,17 @@ def _is_price_list(page: Page, group: RepeatedGroup) -> bool:
 
 
 def _leads_inward(page: Page, group: RepeatedGroup) -> bool:
-    """Whether the titles of most rows are links to the site's other pages."""
+    return leads_to_own_pages(page, group) or page.pager.has_more
+
+
+def leads_to_own_pages(page: Page, group: RepeatedGroup) -> bool:
+    """Return True if the titles of most rows are links to the site's other pages."""
     base, targets = page.locale.base_url, set()
     for _, cell, link in group.titles:
         if cell and link and link.start <= cell.start < link.end:
             targets.add((resolve_url(link.attribute("href"), base) or base).partition("#")[0])
     own = [url for url in targets - {base} if urlsplit(url).netloc == urlsplit(base).netloc]
-    return len(own) > len(group.rows) / 2 or page.pager.has_more
+    return len(own) > len(group.rows) / 2
 
 
 def _least_share(page: Page, group: RepeatedGroup, is_article: bool) -> float:
