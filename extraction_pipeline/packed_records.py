@@ -15,6 +15,7 @@ import zstandard
 from extraction_pipeline.records import Record
 
 BATCH = 10_000  # records; a table that has more is packed
+FIRST_BATCH = 20
 _CARRIER = "packed:"  # the `url` of the one record that stands for all of them in a file
 
 _decoder = msgspec.json.Decoder(list[Record])
@@ -32,8 +33,10 @@ class PackedRecords(Sequence[Record]):
     def of(cls, batches: Iterable[Sequence[Record]]) -> "PackedRecords":
         compress, packed, count = zstandard.ZstdCompressor(level=1).compress, [], 0
         for batch in batches:
+            # Many readers look only at the first few records.
+            parts = [batch] if packed else [batch[:FIRST_BATCH], batch[FIRST_BATCH:]]
             # The result of `compress` keeps a buffer as large as its input.
-            packed.append(bytes(memoryview(compress(msgspec.json.encode(batch)))))
+            packed += (bytes(memoryview(compress(msgspec.json.encode(each)))) for each in parts)
             count += len(batch)
         return cls(packed, count)
 

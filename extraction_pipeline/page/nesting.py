@@ -14,17 +14,27 @@ _TAG = re.compile(
 _VOID = frozenset(b"area base br col embed hr img input link meta param source track wbr".split())
 # These end an open element of their own name, unless a list or table has begun inside that one.
 _SELF_ENDING = frozenset(b"a button dd dt form li optgroup option p tbody td th tr".split())
+_LEAF = re.compile(rb"<([a-z]++)(?:\s[^<>]*+)?>[^<]*+</\1>")  # an element with no other in it
+_LEAF_ROUNDS = 5
 _CONTAINERS = (b"dl", b"ol", b"table", b"ul")
 
 
 def check_nesting(html: bytes, url: str) -> None:
-    # Hardly any page has enough start tags to need a closer look, and counting is quick.
-    tags = html.count(b"<")
-    if tags > MAX_DEPTH and tags - html.count(b"</") > MAX_DEPTH and _is_too_deep(html):
+    if _has_many_elements(html) and _is_too_deep(html):
         raise PipelineError(
             f"{url or 'The page'} nests its elements more than {MAX_DEPTH:,} deep, so it was "
             "not read. Check that it is the page you meant, and that its tags are closed."
         )
+
+
+def _has_many_elements(html: bytes) -> bool:
+    """Rule out deep nesting quickly: hardly any page has that many elements around others."""
+    for _ in range(_LEAF_ROUNDS):
+        tags = html.count(b"<")
+        if tags <= MAX_DEPTH or tags - html.count(b"</") <= MAX_DEPTH:
+            return False
+        html = _LEAF.sub(b"", html)
+    return True
 
 
 def _is_too_deep(html: bytes) -> bool:

@@ -57,7 +57,7 @@ class Notation(NamedTuple):
 def notation_of(cells: Collection[object]) -> Notation:
     """Return what a column's own texts show: 13/02/2026 puts the day first in all of them."""
     texts = short_texts(cells)
-    shapes = shapes_of(texts)
+    shapes = shapes_of(set(texts))
     numerals = (own[0] for own in map(_NUMERAL.findall, shapes) if len(own) == 1)
     stored = [cell for cell in cells if type(cell) is StoredNumber]
     measured = stored + (texts if any(map(_UNIT.search, shapes)) else [])
@@ -65,7 +65,7 @@ def notation_of(cells: Collection[object]) -> Notation:
     has_dates = any(map(_SHORT_DATE.match, shapes))
     return Notation(
         agreed(map(_decimal_mark_in, numerals)),
-        agreed(map(_order_in, _SHORT_DATE.findall("\n".join(texts)) if has_dates else ())),
+        agreed(map(_order_in, _SHORT_DATE.findall("\n".join(set(texts))) if has_dates else ())),
         max(sorted(units), key=units.__getitem__, default=""),
     )
 
@@ -95,7 +95,7 @@ def shapes_of(texts: Collection[str]) -> set[str]:
 def ambiguous_marks(cells: Iterable[object]) -> dict[str, bool]:
     """Return the marks of numbers such as 1.234, and for each whether it only occurs bare."""
     marks: dict[str, bool] = {}
-    for shape in shapes_of(short_texts(cells)):
+    for shape in shapes_of(set(short_texts(cells))):
         for numeral in _NUMERAL.findall(shape):
             if found := re.fullmatch(r"1{1,3}([.,])111", numeral):
                 marks[found[1]] = marks.get(found[1], True) and shape.lstrip("-+") == numeral
