@@ -13,7 +13,7 @@ from extraction_pipeline.values.column_types import is_gap
 from extraction_pipeline.values.columns import UNITS
 
 MAX_ROWS = 1_100_000  # a full sheet of Excel fits
-MAX_CELLS = 8_000_000
+MAX_CELLS = 6_000_000
 MAX_SPANNED_COLUMNS = 100
 SAMPLE_ROWS = 50  # in which the heading is looked for
 MAX_HEADING_ROWS = 4
