@@ -26,6 +26,10 @@ COMMON_QUEUE = "dagster"
 LEASES = "unacked_index"
 RENEWALS_PER_LEASE = 10
 MOST_STARTS = 3
+KILLED_STEP = (
+    f"A step was started {MOST_STARTS} times, and its process died each time. "
+    "See the workers' logs: the step may need more memory than they have."
+)
 COUNT_SECONDS = 7 * 24 * 3600
 
 
@@ -36,12 +40,16 @@ class ClusterExecutor(dg.Executor):
     that they need on the warehouse's worker.
     """
 
-    def __init__(self, supervisor: Supervisor, workers: dg.Executor, local: dg.Executor) -> None:
+    def __init__(self, supervisor: Supervisor, workers: Any, local: dg.Executor) -> None:
         self._supervisor, self._workers, self._local = supervisor, workers, local
 
     @property
     def retries(self) -> Any:
         return self._workers.retries
+
+    def app_args(self) -> Any:
+        """Return Celery's settings, which its loop asks of the run's executor."""
+        return self._workers.app_args()
 
     def execute(self, plan_context: Any, execution_plan: Any) -> Iterator[dg.DagsterEvent]:
         run = plan_context.dagster_run
@@ -120,10 +128,7 @@ def _count_start(task: Any, task_id: str, *_: object) -> None:
     redis, key = task.backend.client, f"extraction-starts-{task_id}"
     starts, _ = redis.pipeline().incr(key).expire(key, COUNT_SECONDS).execute()
     if starts > MOST_STARTS:
-        raise PipelineError(
-            f"A step was started {MOST_STARTS} times, and its process died each time. "
-            "See the workers' logs: the step may need more memory than they have."
-        )
+        raise PipelineError(KILLED_STEP)
     if starts > 1:
         logging.getLogger(__name__).warning("A step's process died. This is try %d.", starts)
 

@@ -12,6 +12,7 @@ import dagster as dg
 from extraction_pipeline import locking
 from extraction_pipeline.history import Warehouse
 from extraction_pipeline.orchestration.checks import read_verdicts
+from extraction_pipeline.orchestration.cluster import KILLED_STEP
 from extraction_pipeline.orchestration.committing import RECEIPT, Receipt
 from extraction_pipeline.orchestration.instance import open_instance
 from extraction_pipeline.orchestration.jobs import visit_definitions
@@ -149,4 +150,7 @@ def _error_of(result: dg.ExecuteInProcessResult | dg.JobExecutionResult) -> str:
         if failure.error:
             # Not an expected error, so its traceback is worth having.
             return (failure.error.cause or failure.error).to_string()
+    for event in result.all_events:
+        if event.is_run_failure and (error := event.job_failure_data.error):
+            return KILLED_STEP if KILLED_STEP in error.to_string() else error.to_string()
     return f"run {result.run_id} failed; see it with `extraction-pipeline ui`"

@@ -4,14 +4,19 @@ import os
 import re
 import signal
 import subprocess
+import sys
 import threading
 import time
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+import dagster as dg
 import pytest
 import sqlalchemy
 
+from extraction_pipeline.orchestration.location import CODE_LOCATION
+from extraction_pipeline_tests.fetching.sites import Answer
+from extraction_pipeline_tests.orchestration.runs import failing
 from extraction_pipeline_tests.projects import CARD_FIELDS, Project, eventually, listing, product
 
 pytestmark = pytest.mark.cluster
@@ -20,6 +25,13 @@ MANUAL = Path(__file__).parents[2] / "docs" / "cluster.md"
 DAYS = [datetime.now(UTC).date() - timedelta(days=ago) for ago in (2, 1)]
 PRODUCTS = 24
 LEASE_SECONDS = 8
+RETRY = """
+import sys
+from dagster import DagsterInstance
+from extraction_pipeline.settings import Settings
+from extraction_pipeline_tests.orchestration.runs import retry
+assert retry(Settings.from_env(), DagsterInstance.get(), sys.argv[1]).success
+"""
 
 
 class Machine(Project):
@@ -123,6 +135,55 @@ def test_a_lost_worker_s_step_is_done_again_and_a_long_step_once(
     assert snapshots == [("complete", PRODUCTS)] * 2
     assert [path.name for path in other.data.iterdir()] == ["sources"]
     assert not (owner.data / "archive").exists()
+
+
+@pytest.fixture
+def alone(shop, tmp_path, cluster_environment):
+    """A machine with the warehouse, and the cluster's only place for a step."""
+    machine = Machine(tmp_path / "owner", cluster_environment)
+    machine.declare_listing(f"{shop.url}/")
+    machine.worker = machine.start_worker("--warehouse")
+    yield machine
+    kill(machine.worker)
+
+
+def test_a_step_that_kills_its_process_fails_after_three_tries(alone, shop):
+    def deadly(request):
+        pid = alone.worker.pid
+        for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split():
+            os.kill(int(child), signal.SIGKILL)
+        return "too late"
+
+    shop.pages["/"] = deadly
+    command = [*alone.command, "run"]
+    run = subprocess.run(
+        command, env=alone.environment, capture_output=True, text=True, timeout=300
+    )
+    assert run.returncode == 1
+    assert "its process died each time" in run.stderr
+    assert "Traceback" not in run.stderr
+    assert shop.paths.count("/") == 3
+
+
+def test_a_source_s_asset_visits_on_the_workers_and_a_retry_fetches_again(alone, shop, monkeypatch):
+    def python(*arguments):
+        # fsspec reads its endpoint when it is imported, so only a new process finds the test's S3.
+        environment = alone.environment | {"EXTRACTION_DATA": str(alone.data)}
+        return subprocess.call([sys.executable, *arguments], env=environment, timeout=300)
+
+    shop.pages["/"] = Answer("Down", 500)
+    click = ["asset", "materialize", "-m", CODE_LOCATION, "--select", "latest/shop"]
+    assert python("-m", "dagster", *click) == 1
+
+    shop.pages["/"] = listing(alder=10, birch=20)
+    monkeypatch.setenv("DAGSTER_POSTGRES_URL", alone.environment["DAGSTER_POSTGRES_URL"])
+    with dg.DagsterInstance.from_config(alone.environment["DAGSTER_HOME"]) as instance:
+        [failed] = instance.get_runs(dg.RunsFilter(job_name="visit_source"))
+        assert failed.remote_job_origin.location_name == CODE_LOCATION
+        assert failing(instance) == {"complete", "fresh", "fields_extracted"}
+        assert python("-c", RETRY, failed.run_id) == 0
+        assert failing(instance) == set()
+    assert alone.sql("SELECT count(*) FROM latest.shop") == [(2,)]
 
 
 def kill(process):
