@@ -5,7 +5,9 @@ on does not unpack them at all.
 """
 
 import base64
+import hashlib
 from collections.abc import Iterable, Iterator, Sequence
+from functools import cached_property
 from itertools import chain, islice
 from typing import Any, cast
 
@@ -39,6 +41,10 @@ class PackedRecords(Sequence[Record]):
             packed += (bytes(memoryview(compress(msgspec.json.encode(each)))) for each in parts)
             count += len(batch)
         return cls(packed, count)
+
+    @cached_property
+    def digest(self) -> str:
+        return hashlib.sha256(b"".join(self._batches)).hexdigest()
 
     def batches(self) -> Iterator[list[Record]]:
         return (_decoder.decode(zstandard.decompress(batch)) for batch in self._batches)
@@ -86,6 +92,11 @@ def in_batches(records: Sequence[Record]) -> Iterator[Sequence[Record]]:
     if isinstance(records, PackedRecords):
         return records.batches()
     return (records[start : start + BATCH] for start in range(0, len(records), BATCH))
+
+
+def digest_of_packed(records: Sequence[Record]) -> str:
+    """Return a text that is equal for equal packed records, and empty for any others."""
+    return records.digest if isinstance(records, PackedRecords) else ""
 
 
 def are_unique(records: Sequence[Record]) -> bool:

@@ -21,12 +21,18 @@ from extraction_pipeline.history.queries import change_row, held_query
 from extraction_pipeline.history.replays import overlay
 from extraction_pipeline.history.rewriting import Rewriter, figures_of
 from extraction_pipeline.history.snapshot import Commit, Row, SecondLookNeeded, Snapshot
-from extraction_pipeline.history.sql import rows
+from extraction_pipeline.history.sql import rows, scalar
 from extraction_pipeline.history.state import SourceState, to_json
 from extraction_pipeline.history.views import refresh_views
 from extraction_pipeline.packed_records import PackedRecords
 
 SAMPLE_SIZE = 50
+# What a second visit settles, even if it finds the same as the first.
+AWAITING_A_VISIT = """
+    SELECT count(*) FROM internal.states
+    WHERE source = ? AND aspect IN ('held', 'misses', 'pending')
+        AND until IS NULL AND text IS NOT NULL
+"""
 PAGE_COUNTS = ("pages", "failed_pages", "fast_pages", "model_pages", "unchanged_pages")
 
 
@@ -58,20 +64,25 @@ class Committer:
         if self.replaced:
             with suppress(LostFileError):  # then the replay is all that is known of the visit
                 observation = overlay(self.files.load(self.replaced.records_file), observation)
+        place = self.catalog.place(observation.position)
+        repeated = self._repeated_visit(observation, place)
         # Files come first: one that no row names is harmless, but a row without its file is not.
         details: Row = {
             "status": "complete" if observation.complete else "incomplete",
             "definition": observation.layout.definition,
             "seen": len(observation.records),
             "layout": layout_digest(observation.layout),
-            "records_file": self.files.save(observation),
+            "records_file": self.files.save(observation, repeated.records_file if repeated else ""),
             "memory_file": self.files.save_memory(self.snapshot.memory),
         }
-        place = self.catalog.place(observation.position)
         same_layout = place.before is not None and place.before.layout == details["layout"]
         if not same_layout:
             self.catalog.save_layout(observation.layout)
-        outcome = self._apply(observation, place, details)
+        outcome = (
+            self._repeat(repeated, details)
+            if repeated
+            else self._apply(observation, place, details)
+        )
         unproved = outcome.missed_on.difference(observation.gone_pages)
         if unproved and self.snapshot.can_look_again and not self.replaced:
             self.files.delete(details["records_file"])
@@ -87,6 +98,21 @@ class Committer:
             sample=_sample(self.source, observation, outcome),
             **figures_of(outcome),
         )
+
+    def _repeated_visit(self, observation: Observation, place: Place) -> Stored | None:
+        """Return the visit before, if this one found the same and so can change nothing."""
+        before = place.before if place.is_last and not self.replaced else None
+        if not (before and self.files.is_repeated_by(before.records_file, observation)):
+            return None
+        return None if scalar(self.db, AWAITING_A_VISIT, [self.source]) else before
+
+    def _repeat(self, earlier: Stored, details: Row) -> DiffResult:
+        sql = "SELECT records FROM internal.snapshots WHERE source = ? AND visit = ?"
+        outcome = DiffResult(
+            [], scalar(self.db, sql, [self.source, earlier.visit]), 0, False, set()
+        )
+        self._log(details | figures_of(outcome))
+        return outcome
 
     def _has_outgrown_types(self, observation: Observation) -> bool:
         since, columns = self.log.first_edit, observation.layout.columns

@@ -21,7 +21,7 @@ from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.history.layout import TableLayout, digest_of, layout_of
 from extraction_pipeline.history.moments import position_of, stored_time
 from extraction_pipeline.history.snapshot import Holding, ListedPages, Rereading, Snapshot
-from extraction_pipeline.packed_records import are_unique
+from extraction_pipeline.packed_records import are_unique, digest_of_packed
 from extraction_pipeline.records import Evidence, Record, Values
 
 Ruling = Literal["accept", "drop"]
@@ -71,6 +71,7 @@ class Observation(Struct):
     overlapping: bool = False
     gone_pages: list[str] = []
     listed: ListedPages | None = None
+    records_digest: str = ""  # in a file's header, if its records came packed
 
     @property
     def position(self) -> str:
@@ -123,18 +124,34 @@ class SnapshotFiles:
         self._archive = archive
         self._folder = f"snapshots/{source}"
 
-    def save(self, observation: Observation) -> str:
+    def save(self, observation: Observation, same_records_as: str = "") -> str:
+        """Write a visit's file. If an earlier file is named, its records are copied unread."""
         compressor = zstandard.ZstdCompressor(level=1).compressobj()
-        header = msgspec.structs.replace(observation, records=[])
-        parts = [compressor.compress(_encoder.encode_lines([header]))]
-        records = iter(observation.records)
-        while batch := list(islice(records, BATCH)):
-            lines = [_StoredRecord(r.key, r.url, r.values, r.evidence, r.traits) for r in batch]
-            parts.append(compressor.compress(_encoder.encode_lines(lines)))
+        parts = [compressor.compress(_encoder.encode_lines([_header_of(observation)]))]
+        if same_records_as:
+            earlier = self._lines(same_records_as)
+            next(earlier)
+            parts += map(compressor.compress, iter(lambda: earlier.read(1 << 20), b""))
+        else:
+            records = iter(observation.records)
+            while batch := list(islice(records, BATCH)):
+                lines = [_StoredRecord(r.key, r.url, r.values, r.evidence, r.traits) for r in batch]
+                parts.append(compressor.compress(_encoder.encode_lines(lines)))
         content = b"".join([*parts, compressor.flush()])
         name = f"{observation.observed_at:%Y%m%dT%H%M%S}-{_suffix(content)}"
         self._archive.write(f"{self._folder}/{name}", content)
         return name
+
+    def is_repeated_by(self, name: str, observation: Observation) -> bool:
+        """Return True if a visit to a long table found just what this file's visit did."""
+        if not (header := _header_of(observation)).records_digest:
+            return False
+        try:
+            earlier = msgspec.json.decode(next(self._lines(name)), type=Observation)
+        except LostFileError:
+            return False
+        when = {key: getattr(header, key) for key in ("visit", "observed_at", "overlapping")}
+        return _encoder.encode(msgspec.structs.replace(earlier, **when)) == _encoder.encode(header)
 
     def delete(self, name: str) -> None:
         """Delete the file of a visit that was not committed."""
@@ -195,6 +212,11 @@ class SnapshotFiles:
     def _lines(self, name: str) -> "io.BufferedReader[Any]":
         content = self.check(name)
         return io.BufferedReader(zstandard.ZstdDecompressor().stream_reader(content), 1 << 16)
+
+
+def _header_of(observation: Observation) -> Observation:
+    digest = digest_of_packed(observation.records)
+    return msgspec.structs.replace(observation, records=[], records_digest=digest)
 
 
 def _suffix(content: bytes) -> str:

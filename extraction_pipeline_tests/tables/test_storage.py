@@ -27,18 +27,20 @@ def test_each_column_has_its_own_decimal_places(project, shop):
     assert project.sql(sql) == [("DECIMAL(38,2)", "DECIMAL(38,18)", Decimal("1874.85"))]
 
 
-FIRST = [["A", "$1", "1"], ["B", "", "2"], ["C", "$3", "many"], ["{{ name }}", "$4", "4"]]
+FIRST = [["A", "$1", "1"], ["B", "", "2"], ["C", "$3", "many"], ["D", "$4", "4"]]
 FIRST += [[f"Item {n}", f"${n}", str(n)] for n in range(9)]
-LATER = [["A", "$2", "1"], ["B", "$5", ""], *FIRST[3:], ["E", "$6", "6"]]
+LATER = [["A", "$200", "1"], ["B", "$5", ""], *FIRST[3:], ["E", "$6", "6"]]
 
 
-@pytest.mark.parametrize(("write", "repeats"), [(as_csv, []), (as_html, [["A", "$9", "9"]])])
+@pytest.mark.parametrize(
+    ("write", "repeats"), [(as_csv, []), (as_html, [["A", "$9", "9"], ["{{ name }}", "$1", "1"]])]
+)
 def test_packed_records_give_the_same_history(tmp_path, shop, monkeypatch, write, repeats):
     def history(name):
         project = Project(tmp_path / name)
         fields = {"name": "text", "price": "price", "left": "integer"}
         project.declare(urls=f"{shop.url}/", records="many", infer=True, fields=fields)
-        for rows in (FIRST + repeats, FIRST + repeats, LATER):
+        for rows in (FIRST + repeats, FIRST + repeats, LATER, LATER):
             shop.pages["/"] = write([["Name", "Price", "Left"], *rows])
             project.cli("run")
         project.cli("verify")
