@@ -82,7 +82,7 @@ def _essentials(row: Row) -> Row:
 @click.option(
     "--api/--no-api",
     default=None,
-    help="Use the listing of WordPress, WooCommerce or Shopify.  [default: offer it]",
+    help="Use the listing of WordPress, WooCommerce or Shopify, or an API that the page calls.",
 )
 @click.option(
     "--compare-by",
@@ -124,8 +124,11 @@ def add(settings: Settings, /, api: bool | None, key: str, style: str, **flags: 
             options.declares_fields or options.sentence or options.follow
         )
         offer = builder.platform_draft() if api or may_offer else None
-        if api and not offer:
-            raise PipelineError("That site has no platform's listing. Leave out --api.")
+        if api and not (offer := offer or builder.api_draft()):
+            raise PipelineError(
+                "That site has no platform's listing, and the page calls no API that answers with "
+                "no cookie or token. Leave out --api."
+            )
         draft = offer if offer and (api or _accepts(offer.plan.found)) else builder.draft()
     name, outcome = draft.source.name, draft.outcome
     say(f"Found {draft.plan.found}{'; these are its first pages' if draft.has_more else ''}.")

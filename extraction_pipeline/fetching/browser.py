@@ -1,7 +1,9 @@
 """One browser for a whole visit, started when the first page needs it."""
 
 import asyncio
+import re
 from contextlib import AsyncExitStack, suppress
+from datetime import datetime
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, Self
 
@@ -31,6 +33,7 @@ from extraction_pipeline.fetching.tunnel import public_tunnel
 from extraction_pipeline.settings import Settings
 from extraction_pipeline.sources import Source
 from extraction_pipeline.sources.fetch_options import Step
+from extraction_pipeline.values import Locale
 
 if TYPE_CHECKING:
     from playwright import async_api as playwright
@@ -67,12 +70,12 @@ class Browser:
     def is_available(self) -> bool:
         return find_browser(self._settings) is not None
 
-    async def render(self, target: PageRequest) -> HttpResponse:
-        """Raises PageError."""
+    async def render(self, target: PageRequest, *, notes_calls: bool = False) -> HttpResponse:
+        """Return the page as the browser shows it, and its API calls if asked. Raises PageError."""
         url = parse_address(target.address)
         private = await self._client.admit(url, target.may_be_private)
         return await self._client.politeness.retry(
-            url, partial(self._attempt, target, url, private)
+            url, partial(self._attempt, target, url, private, notes_calls)
         )
 
     async def sign_in(self, address: str, steps: list[Step]) -> Login:
@@ -97,7 +100,9 @@ class Browser:
             except Error as error:
                 raise NoResponse(f"the browser failed: {first_line(error)}") from None
 
-    async def _attempt(self, target: PageRequest, url: URL, private: bool) -> HttpResponse:
+    async def _attempt(
+        self, target: PageRequest, url: URL, private: bool, notes_calls: bool
+    ) -> HttpResponse:
         from playwright.async_api import Error
 
         from extraction_pipeline.fetching.tab import Tab
@@ -108,6 +113,7 @@ class Browser:
                 context = await self._context(url, private)
                 async with politeness.host(url).slot():
                     tab = Tab(self._source, self._client, self._frontier, target, private)
+                    tab.notes_calls = notes_calls
                     reply = await tab.read(context)
                     politeness.obey_retry_after(url, reply)
                     return reply
@@ -131,6 +137,8 @@ class Browser:
                     user_agent=self._user_agent(browser),
                     proxy=await self._route(private, proxy),
                     storage_state=msgspec.to_builtins(login) if login else None,
+                    locale=_language_of(self._source),
+                    timezone_id=_zone_of(self._source),
                     service_workers="block",
                     accept_downloads=False,
                 )
@@ -178,6 +186,23 @@ class Browser:
             return None
         port = await self._resources.enter_async_context(public_tunnel(self._client.resolver))
         return {"server": f"socks5://127.0.0.1:{port}", "bypass": "<-loopback>"}
+
+
+def _language_of(source: Source) -> str:
+    """Return the language that the source names. The machine's own would alter what pages show."""
+    headers = {name.lower(): value for name, value in source.options.fetch.headers.items()}
+    named = str(source.options.context.get("language") or headers.get("accept-language", ""))
+    found = re.match(r"[a-z]{2,3}(?:-[a-z]{2,4})?\b", named.strip().replace("_", "-"), re.I)
+    return found[0] if found else "en-US"
+
+
+def _zone_of(source: Source) -> str:
+    """Return the zone in which the source's local times are read, so that scripts write those."""
+    context = source.options.context
+    locale = Locale(
+        country=str(context.get("country") or ""), timezone=str(context.get("timezone") or "")
+    )
+    return str(locale.in_local_zone(datetime.now()).tzinfo or "UTC")
 
 
 def check_browser(settings: Settings) -> str:

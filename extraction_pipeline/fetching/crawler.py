@@ -83,9 +83,9 @@ def crawl(
         return await crawler.run(teaching, details)
 
     async def visit() -> Crawl:
-        has_data = _data_test(source, probe)
+        has_data, values = _data_test(source, probe), probe.values
         async with open_session(
-            source, settings, archive, named, has_data, previous, shard, journal
+            source, settings, archive, named, has_data, previous, shard, journal, read_values=values
         ) as session:
             found = await walk(session)
             if session.shortcuts.has_failed and any(p.status == 304 for p in found.fetched):
@@ -121,7 +121,14 @@ def crawl_again(
     async def visit() -> Crawl:
         named, has_data = listed + sitemap_files(source, day), _data_test(source, probe)
         async with open_session(
-            source, settings, archive, named, has_data, previous, takes_shortcuts=False
+            source,
+            settings,
+            archive,
+            named,
+            has_data,
+            previous,
+            read_values=probe.values,
+            takes_shortcuts=False,
         ) as session:
             crawler = Crawler(session, probe, None)
             await crawler.start([request(page, session) for page in starts], [], (0, 1))

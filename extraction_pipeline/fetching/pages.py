@@ -99,6 +99,9 @@ class Probe(Protocol):
     def has_data(self, page: Page, role: Role) -> bool | None:
         """None when it cannot tell, because nothing is learned yet."""
 
+    def values(self, page: Page, role: Role) -> set[str] | None:
+        """Return what the readers get from a page, as texts to compare with another copy's."""
+
     def read_item(self, page: Page) -> Item | None:
         """Return the item that a page shows, or None for any other page of the site."""
 

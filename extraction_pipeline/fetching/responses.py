@@ -1,7 +1,9 @@
 """What a server, a browser or a file gave for one address."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
 from extraction_pipeline.fetching.pages import PageError
@@ -10,6 +12,14 @@ from extraction_pipeline.page import Kind
 REDIRECTS = frozenset({301, 302, 303, 307, 308})
 DATA_TYPE = re.compile(r"^text/|json|csv")
 DATA_SUFFIXES = (".json", ".jsonl", ".ndjson", ".csv", ".tsv")
+
+
+class ApiCall(NamedTuple):
+    """A request that a page's script made, with the JSON that it got."""
+
+    address: str
+    body: str | None  # if it was POSTed
+    reply: bytes
 
 
 @dataclass(slots=True)
@@ -31,6 +41,7 @@ class HttpResponse:
     lost: str = ""  # how a request failed that the page made for its data
     cut_short: str = ""  # why scrolling or clicking for more did not reach the end
     has_grown: bool = False  # by scrolling or clicking for more
+    calls: Sequence[ApiCall] = ()
 
     @property
     def is_page(self) -> bool:

@@ -16,7 +16,7 @@ from extraction_pipeline.fetching.journal import Journal
 from extraction_pipeline.fetching.login_renewal import LoginRenewal
 from extraction_pipeline.fetching.pages import Crawl, DataTest
 from extraction_pipeline.fetching.politeness import Politeness
-from extraction_pipeline.fetching.rendering import Renderer
+from extraction_pipeline.fetching.rendering import Renderer, ValueReader
 from extraction_pipeline.fetching.session_marks import SessionMarks
 from extraction_pipeline.fetching.shortcuts import Shortcuts
 from extraction_pipeline.fetching.targets import PageRequest
@@ -84,8 +84,7 @@ class FetchSession:
         if self.login and self.login.marks:
             crawl.memory["signed in"] = self.login.marks.memory
         crawl.problems += self.renderer.advice
-        if self.renderer.needs:
-            crawl.memory["render"] = self.renderer.needs
+        crawl.memory |= self.renderer.memory
         return crawl
 
 
@@ -100,6 +99,7 @@ async def open_session(
     shard: tuple[int, int] = (0, 1),
     journal: Journal | None = None,
     *,
+    read_values: ValueReader = lambda *_: None,
     takes_shortcuts: bool = True,
 ) -> AsyncIterator[FetchSession]:
     """`listed` are the addresses that the source file names."""
@@ -121,7 +121,7 @@ async def open_session(
     ):
         shortcuts = Shortcuts(source, previous, allowed=takes_shortcuts)
         fetcher = Fetcher(source, archive, client, previous, shortcuts)
-        renderer = Renderer(source, fetcher, browser, has_data, previous)
+        renderer = Renderer(source, fetcher, browser, has_data, read_values, previous)
         login, form = None, source.options.fetch.sign_in
         if form or access.login:
             known = previous.memory.get("signed in") if previous else None

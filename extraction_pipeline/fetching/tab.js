@@ -1,11 +1,133 @@
 // Runs in every page before the page's own scripts, as window.__extraction.
 (() => {
-  let changedAt = performance.now();
-  new MutationObserver(() => (changedAt = performance.now())).observe(document, {
+  let changes = 0;
+  new MutationObserver(() => changes++).observe(document, {
     childList: true,
     characterData: true,
     subtree: true,
   });
+
+  // A page that waits for a short timer is still loading. A timer that keeps setting another is a
+  // clock or a poll, so only the first few of such a chain count.
+  const LONGEST_TIMER_MS = 1500;
+  const LONGEST_CHAIN = 3;
+  const timers = new Set();
+  const { setTimeout: setTimer, setInterval: setRepeater, clearTimeout: clearTimer } = window;
+  let chain = 0;
+  const watched = (start, repeats) => (task, delay, ...rest) => {
+    if (typeof task !== "function") return start(task, delay, ...rest);
+    const depth = chain + 1;
+    const run = function (...given) {
+      timers.delete(id);
+      chain = repeats ? LONGEST_CHAIN : depth;
+      try {
+        return task.apply(this, given);
+      } finally {
+        chain = 0;
+      }
+    };
+    const id = start(run, delay, ...rest);
+    const longest = repeats ? LONGEST_TIMER_MS / LONGEST_CHAIN : LONGEST_TIMER_MS;
+    if (depth <= LONGEST_CHAIN && !(delay > longest)) timers.add(id);
+    return id;
+  };
+  window.setTimeout = watched(setTimer, false);
+  window.setInterval = watched(setRepeater, true);
+  window.clearTimeout = window.clearInterval = (id) => (timers.delete(id), clearTimer(id));
+
+  // Returns true if the page waits for no timer, and does not change in the next two frames.
+  async function isStill() {
+    const before = changes;
+    for (let frames = 0; frames < 2; frames++) {
+      await new Promise((done) => (requestAnimationFrame(done), setTimer(done, 100)));
+    }
+    return changes === before && !timers.size && document.readyState !== "loading";
+  }
+
+  // The copy of the page as a visitor sees it: with the content of open shadow roots and of the
+  // site's frames, and with a `style` on what is hidden, struck out or raised.
+  const COPIED_WHOLE = ["head", "script", "style", "template", "svg", "select", "textarea"];
+  const PANELS = "[role=tabpanel], .tab-pane, .collapse, details > *";
+  const frameContents = new WeakMap();
+  // Elements that are made in this document load nothing and run nothing.
+  let inert;
+
+  function snapshot(root) {
+    inert ??= document.implementation.createHTMLDocument();
+    const openers = [...document.querySelectorAll("[aria-controls]:not([aria-haspopup]), a[href^='#']")];
+    const opened = new Set(openers.map((each) => each.getAttribute("aria-controls") ?? each.hash.slice(1)));
+    const isPanel = (element) => (element.id && opened.has(element.id)) || element.matches(PANELS);
+    const copies = new Map();
+
+    function copy(node, isSeen) {
+      if (!(node instanceof Element) || COPIED_WHOLE.includes(node.localName)) {
+        return inert.importNode(node, true);
+      }
+      const twin = inert.importNode(node, false);
+      copies.set(node, twin);
+      if (isSeen) {
+        const style = getComputedStyle(node);
+        isSeen = style.display !== "none";
+        // What a visitor can open with one click is part of the page.
+        const marks = isSeen ? marksOf(node, style) : isPanel(node) ? "" : "display:none;";
+        if (marks) twin.setAttribute("style", marks + (node.getAttribute("style") ?? ""));
+      }
+      for (const child of shownChildren(node)) twin.append(copy(child, isSeen));
+      if (!frameContents.has(node) || !isSeen) return twin;
+      const box = inert.createElement("div");
+      box.innerHTML = frameContents.get(node);
+      const both = inert.createDocumentFragment();
+      both.append(twin, box);
+      return both;
+    }
+    return { root: copy(root, true), copies };
+  }
+
+  function shownChildren(element) {
+    const assigned = element.localName === "slot" ? element.assignedNodes() : [];
+    const children = assigned.length ? assigned : (element.shadowRoot ?? element).childNodes;
+    // A shadow root's rules are for itself alone.
+    return element.shadowRoot ? [...children].filter((each) => each.localName !== "style") : children;
+  }
+
+  function marksOf(element, style) {
+    if (style.visibility !== "visible") {
+      const seen = { visibilityProperty: true };
+      const showsPart = [...element.querySelectorAll("*")].some((each) => each.checkVisibility(seen));
+      return showsPart ? "" : "visibility:hidden;";
+    }
+    let marks = "";
+    if (style.textDecorationLine.includes("line-through") && !element.matches("del, s, strike")) {
+      marks += "text-decoration:line-through;";
+    }
+    if (element.localName !== "sup" && isRaised(element, style)) marks += "vertical-align:super;";
+    return marks;
+  }
+
+  function isRaised(element, style) {
+    const isShifted = style.position === "relative" && parseFloat(style.top) < 0;
+    if (style.verticalAlign === "super") return true;
+    if (!(isShifted || /top/.test(style.verticalAlign)) || !element.parentElement) return false;
+    const around = getComputedStyle(element.parentElement);
+    const isSmall = parseFloat(style.fontSize) < parseFloat(around.fontSize);
+    return isSmall && style.display.startsWith("inline") && element.textContent.trim().length < 4;
+  }
+
+  // A frame's own content, with links that work in the page around it.
+  function frameContent() {
+    const { root } = snapshot(document.body);
+    for (const each of root.querySelectorAll("script, style")) each.remove();
+    for (const name of ["href", "src"]) {
+      for (const each of root.querySelectorAll(`[${name}]`)) {
+        const address = each.getAttribute(name);
+        if (URL.canParse(address, document.baseURI)) {
+          each.setAttribute(name, new URL(address, document.baseURI));
+        }
+      }
+    }
+    return root.innerHTML;
+  }
+  const fillFrame = (frame, content) => void frameContents.set(frame, content);
 
   // A virtual list drops the rows that scroll out of view, so rows are noted as they pass.
   // A list is named by its path and the kind of its rows; each row by its text.
@@ -38,7 +160,7 @@
   // Returns how many rows were new.
   function noteRows() {
     let fresh = 0;
-    for (const [name, rows] of findLists(document.body)) {
+    for (const [name, rows] of findLists(snapshot(document.body).root)) {
       if (!lists.has(name) && !looksLikeList(rows)) continue;
       if (!lists.has(name)) lists.set(name, new Map());
       const known = lists.get(name);
@@ -59,7 +181,7 @@
   }
 
   function wholePage() {
-    const copy = document.documentElement.cloneNode(true);
+    const copy = snapshot(document.documentElement).root;
     const present = new Map();
     for (const [name, rows] of findLists(copy.querySelector("body") ?? copy)) {
       if (lists.has(name)) present.set(name, [...(present.get(name) ?? []), ...rows]);
@@ -74,7 +196,7 @@
       rows[0].insertAdjacentHTML("beforebegin", dropped.join(""));
       restored.push(name);
     }
-    return `<!DOCTYPE html>${copy.outerHTML}`;
+    return `<!DOCTYPE html><!--styles applied-->${copy.outerHTML}`;
   }
 
   function droppedRows(known, rows) {
@@ -107,17 +229,17 @@
   const CONTROLS = "a, button, input, [role=button], [data-page]";
   let controls = [];
   function withControls() {
-    const copy = document.documentElement.cloneNode(true);
-    controls = [...document.documentElement.querySelectorAll(CONTROLS)];
-    copy.querySelectorAll(CONTROLS).forEach((twin, number) => {
-      twin.setAttribute("data-extraction-control", number);
-      if (!controls[number].getClientRects().length) twin.setAttribute("hidden", "");
+    const { root, copies } = snapshot(document.documentElement);
+    controls = [...copies.keys()].filter((element) => element.matches(CONTROLS));
+    controls.forEach((control, number) => {
+      copies.get(control).setAttribute("data-extraction-control", number);
+      if (!control.getClientRects().length) copies.get(control).setAttribute("hidden", "");
     });
-    return copy.outerHTML;
+    return `<!--styles applied-->${root.outerHTML}`;
   }
 
   const control = (number) => controls[number];
-  const quietSeconds = () => (performance.now() - changedAt) / 1000;
-  const value = Object.freeze({ noteRows, wholePage, withControls, control, scroll, quietSeconds });
+  const functions = { noteRows, wholePage, withControls, control, scroll, isStill };
+  const value = Object.freeze({ ...functions, frameContent, fillFrame });
   Object.defineProperty(window, "__extraction", { value });
 })();

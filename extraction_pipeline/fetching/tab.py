@@ -8,7 +8,7 @@ from functools import cache
 from importlib.resources import files
 from typing import Any
 
-from playwright.async_api import BrowserContext, Error, Locator, Response
+from playwright.async_api import BrowserContext, Error, Frame, Locator, Response
 from playwright.async_api import Page as BrowserPage
 from playwright.async_api import TimeoutError as ElementTimeout
 
@@ -28,12 +28,11 @@ from extraction_pipeline.page import Page
 from extraction_pipeline.sources import Source, expand_secrets
 from extraction_pipeline.sources.fetch_options import Pagination, Step
 
-POLL_SECONDS = 0.04
-QUIET_SECONDS = 0.25  # without a request or a change, after which a page counts as loaded
-SCROLL_QUIET_SECONDS = 0.1
+POLL_SECONDS = 0.02
 RESTLESS_SECONDS = 3  # a page that never stops changing is read after this long
 PATIENCE_SECONDS = 1.5  # for more to appear at the end of a list, or an optional element
 CLOSING_SECONDS = 3
+MAX_FRAMES = 10
 
 
 @cache
@@ -56,6 +55,7 @@ class Tab:
             self._paginate = (self._paginate or Pagination()).model_copy(update={"auto": True})
         self._lexicon = source.table.lexicon
         self._traffic = Traffic(client, self._url, private)
+        self.notes_calls = False  # the reply is to have the calls that the page made for JSON
         self._loads = 0
         self._is_button_dead = False
         self._left: HttpResponse | None = None  # the page, if a click for more led away from it
@@ -94,16 +94,21 @@ class Tab:
         async with self._deadline():
             address = without_userinfo(self._target.address)
             await self._page.goto(address, wait_until="domcontentloaded", timeout=0)
-        await self._settle(QUIET_SECONDS)
+        await self._settle()
         cut_short = ""
         if (response := self._traffic.response) is None or response.ok:
             for number, step in enumerate(self._steps, 1):
                 await self._take(number, step)
             if self._paginate and (self._paginate.in_browser or self._paginate.auto):
                 cut_short = await self._load_all(self._paginate)
-        return self._left or await self._reply(cut_short)
+        reply = self._left or await self._reply(cut_short)
+        if self.notes_calls:
+            async with self._deadline():
+                reply.calls = await self._traffic.json_calls()
+        return reply
 
     async def _reply(self, cut_short: str) -> HttpResponse:
+        await self._take_in_frames()
         markup: str = await self._call("wholePage")
         body = markup.encode(errors="replace")
         limits.check_size(len(body))
@@ -140,6 +145,8 @@ class Tab:
                 await (await self._find(step.click, is_optional)).click()
             for selector, text in (step.fill or {}).items():
                 await (await self._find(selector, is_optional)).fill(expand_secrets(text))
+            for selector, option in (step.select or {}).items():
+                await self._select(selector, option, is_optional)
         except ElementTimeout:
             if is_optional:
                 return
@@ -152,9 +159,15 @@ class Tab:
             raise PageError("failed", f"step {number} failed: {first_line(error)}") from None
         for _ in range(step.scroll or 0):
             await self._call("scroll")
-            await self._settle(SCROLL_QUIET_SECONDS)
+            await self._settle()
         if not step.fill:
-            await self._settle(QUIET_SECONDS)
+            await self._settle()
+
+    async def _select(self, selector: str, option: str, is_optional: bool) -> None:
+        """Choose by an option's value or label. Many sites hide the menu behind a styled one."""
+        menu = self._page.locator(as_playwright(selector)).first
+        patience = PATIENCE_SECONDS * 1000 if is_optional else None
+        await menu.select_option(option, force=True, timeout=patience)
 
     async def _find(self, selector: str, is_optional: bool) -> Locator:
         element = self._visible(selector)
@@ -177,9 +190,13 @@ class Tab:
                 has_moved, has_grown = await (
                     self._scroll() if paginate.scroll else self._advance()
                 )
-            if self._traffic.lost[lost_before:] or self._traffic.awaits_data:
+            # The page may have asked for its next rows just now.
+            if self._traffic.awaits_data:
+                await self._settle()
+                has_grown |= bool(await self._call("noteRows"))
+            if self._traffic.lost[lost_before:] or self._traffic.has_waited(self._timeout):
                 return f"loading more failed ({self._traffic.loss})"
-            if not has_moved and not has_grown:
+            if not has_moved and not has_grown and not self._traffic.awaits_data:
                 return ""
             if paginate.load_more and not has_grown:
                 is_done = not await self._can_click(paginate.load_more)
@@ -233,7 +250,7 @@ class Tab:
         has_moved = await self._call("scroll")
         if not has_moved:
             return False, await self._await_rows()
-        await self._settle(SCROLL_QUIET_SECONDS)
+        await self._settle()
         return True, bool(await self._call("noteRows"))
 
     async def _click(self, selector: str) -> tuple[bool, bool]:
@@ -259,31 +276,51 @@ class Tab:
     async def _await_rows(self) -> bool:
         deadline = time.monotonic() + PATIENCE_SECONDS
         while True:
-            await self._settle(SCROLL_QUIET_SECONDS)
+            await self._settle()
             if await self._call("noteRows"):
                 return True
             if time.monotonic() > deadline:
                 return False
 
-    async def _settle(self, quiet: float) -> None:
-        """Wait until the page has stopped loading and changing, or the time is up."""
+    async def _settle(self) -> None:
+        """Wait until the page awaits no request and no short timer, and has stopped changing."""
         deadline = time.monotonic() + self._timeout
         idle_since = time.monotonic()
         while (now := time.monotonic()) < deadline:
             if self._traffic.is_busy:
                 idle_since = now
-            idle = now - idle_since
-            if idle > RESTLESS_SECONDS or (idle >= quiet and await self._quiet_seconds() >= quiet):
+                await asyncio.sleep(POLL_SECONDS)
+                continue
+            requests = self._traffic.requests
+            if now - idle_since > RESTLESS_SECONDS:
                 return
-            await asyncio.sleep(POLL_SECONDS)
+            if await self._is_still() and self._traffic.requests == requests:
+                return
 
-    async def _quiet_seconds(self) -> float:
+    async def _is_still(self) -> bool:
         try:
-            return float(await self._call("quietSeconds"))
+            async with self._deadline():
+                for frame in (self._page.main_frame, *self._own_frames()):
+                    if not await frame.evaluate("window.__extraction?.isStill() ?? true"):
+                        return False
+                return True
         except Error:
             if self._page.is_closed():
                 raise
-            return 0  # it is moving to another document
+            return False  # it is moving to another document
+
+    def _own_frames(self) -> list[Frame]:
+        frames = self._page.main_frame.child_frames
+        return [frame for frame in frames if self._traffic.is_own_site(frame.url)][:MAX_FRAMES]
+
+    async def _take_in_frames(self) -> None:
+        """Hand the content of the site's own frames to the page, for its copy."""
+        for frame in self._own_frames():
+            async with self._deadline():
+                content = await frame.evaluate("document.body && __extraction.frameContent()")
+                element = await frame.frame_element()
+                fill = "(frame, content) => __extraction.fillFrame(frame, content)"
+                await element.evaluate(fill, content or "")
 
     async def _call(self, function: str) -> Any:
         async with self._deadline():

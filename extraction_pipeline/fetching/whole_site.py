@@ -13,6 +13,7 @@ from yarl import URL
 
 from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.fetching.archiving import makes_incomplete, summarize
+from extraction_pipeline.fetching.copies import has_frame_of
 from extraction_pipeline.fetching.fetcher import Fetched
 from extraction_pipeline.fetching.health import diagnose
 from extraction_pipeline.fetching.pages import Crawl, FetchedPage, PageError, Probe, Progress
@@ -29,7 +30,8 @@ from extraction_pipeline.fetching.site_shortcuts import Shortcuts
 from extraction_pipeline.fetching.sitemaps import sitemap_targets
 from extraction_pipeline.fetching.targets import PageRequest
 from extraction_pipeline.page import Page
-from extraction_pipeline.values import clean_url
+from extraction_pipeline.page.listing_end import notice_on
+from extraction_pipeline.values import clean_url, resolve_url
 
 USUAL_SITEMAPS = ("/sitemap.xml", "/sitemap_index.xml", "/wp-sitemap.xml")
 SITEMAPS = "sitemaps"
@@ -46,6 +48,7 @@ class SitePage:
     canonical: str | None = None
     next_url: str | None = None
     has_button: bool = False
+    row_links: list[str] = field(default_factory=list)  # of its list, if that has a button
 
 
 class SiteCrawler:
@@ -205,9 +208,10 @@ class SiteCrawler:
     async def _file(self, link: SiteLink, fetched: Fetched) -> None:
         url, page = link.request.url, fetched.page
         found = await asyncio.to_thread(self._read, link, fetched)
-        if found.has_button and not self.sitemaps:
+        if found.has_button and not self._are_in_sitemaps(found.row_links):
             fetched = await self._session.renderer.load_more(link.request, fetched, is_sure=True)
             found, page = await asyncio.to_thread(self._read, link, fetched), fetched.page
+            found.next_url = found.next_url or fetched.next_link
         if fetched.cut_short:
             self._gaps.append(f"{url}: {fetched.cut_short}")
         self._pages[url] = page
@@ -220,6 +224,11 @@ class SiteCrawler:
         self._follow(link, found, fetched.private)
         if self._progress:
             self._progress(len(self._pages), len(self._pages) + min(len(self.queue), self._left))
+
+    def _are_in_sitemaps(self, links: list[str]) -> bool:
+        """Return True if the sitemaps name a list's entries, which spares working its pager."""
+        named = self._entries[SITEMAPS]
+        return bool(named) and 2 * sum(clean_url(link) in named for link in links) >= len(links)
 
     def _add_item(self, link: SiteLink, found: SitePage, canonical: str, private: bool) -> None:
         url = link.request.url
@@ -262,6 +271,7 @@ class SiteCrawler:
             if not found.is_item or self._session.source.table.many:
                 pager = document.pager
                 found.next_url, found.has_button = pager.next_url, bool(pager.button)
+                found.row_links = _row_links(document) if pager.button else []
                 # Where an item or a list was, a notice or a wall must not pass for a plain page.
                 was_there = url in self._starts or self.queue.holds_items(link.pattern)
                 if was_there and not found.is_item and (verdict := diagnose(document)):
@@ -351,20 +361,37 @@ class SiteCrawler:
     def _note_unlisted(self, crawl: Crawl, items: set[str]) -> None:
         """Tell the second look which items no list names any more.
 
-        A list that has lost most of its items at once may be showing a notice in their place, so
-        its silence about them does not count.
+        A list that has lost most of its items and shows something new may be in trouble, so its
+        silence about them does not count.
         """
         entries = {url: named & items for url, named in self._entries.items()}
         unlisted = (self._known & items) - self._listed
-        doubted: set[str] = set()
+        doubted: dict[str, set[str]] = {}
         for url, before in self._last.memory.get("entries", {}).items():
-            page = self._pages.get(url)
-            is_there = url == SITEMAPS or (page is not None and page.outcome != "gone")
-            if is_there and 2 * len(lost := unlisted.intersection(before)) > len(before):
+            lost = unlisted.intersection(before)
+            if 2 * len(lost) > len(before) and self._may_be_in_trouble(url):
                 entries[url] = entries.get(url, set()) | lost
-                doubted |= lost
+                doubted[url] = lost
         crawl.memory["entries"] = {url: sorted(named) for url, named in entries.items() if named}
-        crawl.memory["unlisted"] = sorted(unlisted - doubted)
+        crawl.memory["doubted lists"] = sorted(doubted)
+        crawl.memory["unlisted"] = sorted(unlisted.difference(*doubted.values()))
+
+    def _may_be_in_trouble(self, url: str) -> bool:
+        page, last = self._pages.get(url), self._session.fetcher.last_copy(url)
+        if page is None or page.outcome == "gone":
+            return url == SITEMAPS
+        if (page.outcome, page.kind) != ("ok", "html"):
+            return True
+        if not last or (last.outcome, last.kind) != ("ok", "html"):
+            return False  # it has recovered from a failure that was plain to see
+        try:
+            now, before = self._open(url), self._session.fetcher.document(Fetched(last))
+            if url in self._last.memory.get("doubted lists", ()):
+                # It is well again once it no longer says what it said on the last visit.
+                return not notice_on(before, now)
+            return bool(notice_on(now, before)) or not has_frame_of(now, before)
+        except PipelineError:
+            return True
 
     def _result(self) -> Crawl:
         links = self.queue.links
@@ -419,3 +446,10 @@ class SiteCrawler:
         access = self._session.client.access
         url = access.secrets.hide(clean_url(address))
         return PageRequest(url, access.address_of(address), "link", may_be_private=private)
+
+
+def _row_links(page: Page) -> list[str]:
+    """Return the first link of each row of the page's main list."""
+    rows = page.groups.main.rows if page.groups.main else []
+    hrefs = (row.links[0].attribute("href") for row in rows if row.links)
+    return [url for href in hrefs if (url := resolve_url(href, page.locale.base_url))]

@@ -10,6 +10,7 @@ from extraction_pipeline.markdown.inline import EDGE, SOFT_EDGE
 from extraction_pipeline.page import hides, strikes
 from extraction_pipeline.page.markup import is_named, spell_out
 from extraction_pipeline.page.regions import may_open_a_region
+from extraction_pipeline.page.styles import style_of
 
 
 def _tags(names: str) -> frozenset[str]:
@@ -57,7 +58,7 @@ _known: dict[tuple[object, ...], Traits] = {}
 
 
 def traits_of(node: LexborNode, attributes: Attributes) -> Traits:
-    classes, style = attributes.get("class"), attributes.get("style")
+    classes, style = attributes.get("class"), style_of(node)
     key = (node.tag, classes, style, "hidden" in attributes)
     traits = _known.get(key)
     if traits is None:

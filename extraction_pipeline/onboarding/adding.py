@@ -12,6 +12,7 @@ from extraction_pipeline.extraction.lists import page_kind
 from extraction_pipeline.extraction.paths import choose_key
 from extraction_pipeline.extraction.presets import read_preset
 from extraction_pipeline.fetching import SiteSurvey, survey_site
+from extraction_pipeline.fetching.api_calls import observe_calls
 from extraction_pipeline.fetching.pages import Progress
 from extraction_pipeline.onboarding.documents import is_document
 from extraction_pipeline.onboarding.options import AddOptions
@@ -24,6 +25,7 @@ from extraction_pipeline.onboarding.plans import (
 )
 from extraction_pipeline.onboarding.platforms import feed_address, platform_plans
 from extraction_pipeline.onboarding.post_bodies import paged_body
+from extraction_pipeline.onboarding.script_apis import script_api_plans, shows
 from extraction_pipeline.onboarding.source_text import source_text
 from extraction_pipeline.onboarding.watch_lists import WatchList
 from extraction_pipeline.page import Page
@@ -86,6 +88,17 @@ class SourceBuilder:
         drafts = map(self._try, platform_plans(self._page))
         return next((draft for draft in drafts if draft.outcome.records), None)
 
+    def api_draft(self) -> Draft | None:
+        """Return a draft for a JSON API that the page's scripts call, if one answers plainly."""
+        if self._list or not self._page.health.has_scripts or self._options.render == "never":
+            return None
+        alone = replace(self._options, whole_site=False, examples=(), key=())
+        source = self._load(SourcePlan("", preset="product"), alone)
+        page, calls = observe_calls(source, self._settings)
+        drafts = map(self._try, script_api_plans(page, calls, self._options))
+        # Without its tokens, an API may answer with other records than the page shows.
+        return next((each for each in drafts if shows(page, each.outcome.records)), None)
+
     def draft(self) -> Draft:
         if self._list:
             return self._list_draft(self._list)
@@ -93,7 +106,12 @@ class SourceBuilder:
         if options.whole_site:
             return self._survey()
         plan = self._describe(options.sentence) if options.sentence else plan_page(page, options)
-        if not plan and page.format == "html" and page.health.has_scripts and not options.render:
+        if (
+            not plan
+            and page.format == "html"
+            and page.health.may_render_otherwise
+            and not options.render
+        ):
             # A source that expects a list is rendered when the plain page has none.
             plan = plan_page(self._fetch(SourcePlan("", True, "product")), options)
         if not (plan := plan or plan_embedded(page, options)):

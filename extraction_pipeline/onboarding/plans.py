@@ -92,8 +92,8 @@ def plan_page(page: Page, options: AddOptions) -> SourcePlan | None:
     # A salary is no price.
     presets = ("product", "job") if not listed or "price" in listed.fields else ("job",)
     for preset in presets if options.many is not False and not has_headings else ():
-        if len(_listed_by(preset, page)) >= max(PRESET_SHARE * rows, 2):
-            return SourcePlan(f"a list of {preset}s", many=True, preset=preset)
+        if len(records := _listed_by(preset, page)) >= max(PRESET_SHARE * rows, 2):
+            return SourcePlan(f"a list of {preset}s", True, preset, key=_preset_key(records))
     if listed and (kind == "listing" or options.many):
         return _plan_list(listed, "a table" if has_headings else "a list")
     return None
@@ -131,8 +131,8 @@ def _plan_chosen(page: Page, listed: InferredList | None, options: AddOptions) -
         return plan
     if plan.preset and not plan.many and _read(plan.preset, page, many=False):
         return plan
-    if plan.preset and len(_listed_by(plan.preset, page)) > 1:
-        return plan_declared(options, many=True)
+    if plan.preset and len(records := _listed_by(plan.preset, page)) > 1:
+        return replace(plan_declared(options, many=True), key=_preset_key(records))
     if listed and not options.preset and listed.fields.keys() >= options.types.keys():
         plan = _plan_list(listed, "a list")
         _keep_chosen(plan, options)
@@ -184,6 +184,13 @@ def _keep_chosen(plan: SourcePlan, options: AddOptions) -> None:
     plan.doubts = [
         each for each in plan.doubts if any(f"`{name}`" in each for name in (*chosen, "key"))
     ]
+
+
+def _preset_key(records: list[Record]) -> list[str]:
+    """Return a key that the rows have, or none if the usual one, their link, will do."""
+    if any(record.values.get("url") for record in records):
+        return []
+    return [name for name in PRESET_KEYS if all(each.values.get(name) for each in records)][:1]
 
 
 def _listed_by(preset: str, page: Page) -> list[Record]:

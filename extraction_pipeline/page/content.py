@@ -8,7 +8,7 @@ from selectolax.lexbor import LexborNode
 from extraction_pipeline.page.markup import Attributes
 from extraction_pipeline.page.outline import INLINE_TAGS, Element, Outline, read_outline
 from extraction_pipeline.page.regions import Region, may_open_a_region
-from extraction_pipeline.page.visibility import is_hiding
+from extraction_pipeline.page.visibility import hides
 
 if TYPE_CHECKING:
     from extraction_pipeline.page.page import Page
@@ -30,7 +30,7 @@ def content_outline(page: "Page", skips: Skips | None = None) -> Outline:
         if node.mem_id == start:
             end = position + _REACH
         attributes = node.attributes
-        if is_hiding(attributes) and node.mem_id not in page.unveiled:
+        if hides(node) and node.mem_id not in page.unveiled:
             return True
         if skips and skips(node, tag, attributes, parent):
             return True

@@ -4,6 +4,7 @@ import re
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
+from extraction_pipeline.page.visibility import MAY_RAISE, raises
 from extraction_pipeline.values.columns import RAISED_DIGITS
 
 _MARK = re.compile(r"[(\[]?(?:\d{1,2}|[a-z]|[*†‡§]{1,3})(?:, ?(?:\d{1,2}|[a-z]))*[)\]]?")
@@ -34,7 +35,7 @@ def as_raised(mark: str) -> str:
 
 def raise_note_marks(tree: LexborHTMLParser) -> None:
     """Spell the marks after numbers in raised digits, so that no reader takes them for digits."""
-    for node in tree.css("sup"):
+    for node in filter(raises, tree.css(MAY_RAISE)):
         mark, before = node.text(strip=True), _text_before(node)
         if not (mark[:1].isdigit() and before[-1:].isdigit() and is_note_mark(before, mark)):
             continue

@@ -124,6 +124,12 @@ class PageHealth:
     def has_scripts(self) -> bool:
         return self._page.format == "html" and self._has("script:not([type*=json])")
 
+    @property
+    def may_render_otherwise(self) -> bool:
+        """Whether a browser may show more than the markup does, by scripts, sheets or frames."""
+        parts = "link[rel~=stylesheet i], iframe[src], frame[src], template[shadowrootmode]"
+        return self.has_scripts or (self._page.format == "html" and self._has(parts))
+
     @cached_property
     def has_end(self) -> bool:
         """It closes its <body> or <html>, which a whole page need not."""

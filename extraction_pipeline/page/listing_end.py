@@ -74,7 +74,7 @@ class ListingEnd:
         self._shapes |= shapes
         self._places.update(fresh.values())
         self._row_places.update(place for place, n in Counter(fresh.values()).items() if n > 1)
-        self._had_data |= bool(has_data)
+        self._had_data |= has_data is not False
         return None
 
     def _repeats_its_list(self, page: Page, fresh: dict[str, str]) -> bool:

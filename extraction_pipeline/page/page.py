@@ -33,6 +33,7 @@ from extraction_pipeline.page.outline import Outline, read_outline
 from extraction_pipeline.page.pager import Pager
 from extraction_pipeline.page.regions import Regions
 from extraction_pipeline.page.schema_org import SchemaOrg
+from extraction_pipeline.page.styles import RENDERED_MARK, StyledTree
 from extraction_pipeline.page.titles import find_heading, page_titles, template_of
 from extraction_pipeline.page.visibility import restore_addresses, unveiled
 from extraction_pipeline.sources import Field
@@ -90,10 +91,12 @@ class Page:
         if self.format == "feed":
             html = without_cdata(self.text).encode()
         check_nesting(html, self.url)
-        tree = LexborHTMLParser(html, options=LexborDocumentOptions.WO_EVENTS)
+        has_own_styles = b"<style" in html and RENDERED_MARK not in html[:64]
+        parser = StyledTree if has_own_styles else LexborHTMLParser
+        tree = parser(html, options=LexborDocumentOptions.WO_EVENTS)
         if b"data-cfemail" in html:
             restore_addresses(tree)
-        if b"<sup" in html or b"<SUP" in html:
+        if b"<sup" in html or b"<SUP" in html or b"vertical-align:super" in html:
             raise_note_marks(tree)
         return tree
 

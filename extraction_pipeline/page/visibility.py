@@ -1,4 +1,4 @@
-"""What a reader of the page sees, as far as markup tells without style sheets."""
+"""What a reader of the page sees, as far as its tags, its classes and its own styles tell."""
 
 import re
 from collections.abc import Callable
@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
-from extraction_pipeline.page.markup import Attributes
+from extraction_pipeline.page.styles import style_of, styled_in
 
 UNSEEN_TAGS = frozenset({"head", "noscript", "script", "style", "template", "title"})
 STRUCK_TAGS = frozenset({"del", "s", "strike"})
@@ -19,7 +19,9 @@ _HIDING_CLASS = re.compile(r"(?:^|\s)(?:(?:[a-z]{1,3}-)?(?:hidden|hide)|d-none)(
 # `hidden md:block` hides only on a phone.
 _SHOWN_WHEN_WIDE = re.compile(r"\b(?:sm|md|lg|xl)[:-](?:block|flex|grid|inline|table)")
 _STRIKING_CLASS = re.compile(r"strike(?!r)|line-?through|crossed|barr(?:ed?|ato)\b|tachado", re.I)
+_RAISING_STYLE = re.compile(r"vertical-align\s*:\s*super", re.I)
 _FEW_ELEMENTS = 20
+MAY_RAISE = "sup, [style*=super i]"
 
 
 def hides(node: LexborNode) -> bool:
@@ -29,11 +31,8 @@ def hides(node: LexborNode) -> bool:
     # Pages hide their whole body until a script has run.
     if not node.is_element_node or tag in ("html", "body"):
         return False
-    return is_hiding(node.attributes)
-
-
-def is_hiding(attributes: Attributes) -> bool:
-    return "hidden" in attributes or _styled_away(attributes.get("style"), attributes.get("class"))
+    attributes = node.attributes
+    return "hidden" in attributes or _styled_away(style_of(node), attributes.get("class"))
 
 
 @lru_cache(maxsize=4096)
@@ -44,8 +43,8 @@ def _styled_away(style: str | None, classes: str | None) -> bool:
 
 
 def hidden_in(root: LexborNode) -> set[int]:
-    """The `mem_id` of the elements that hide themselves by an attribute. Quicker than a walk."""
-    return {node.mem_id for node in root.css(_MAY_HIDE) if hides(node)}
+    """The `mem_id` of the elements that hide themselves by an attribute or a style rule."""
+    return {node.mem_id for node in (*root.css(_MAY_HIDE), *styled_in(root)) if hides(node)}
 
 
 def strikes(node: LexborNode) -> bool:
@@ -56,10 +55,15 @@ def strikes(node: LexborNode) -> bool:
         return False
     attributes = node.attributes
     return (
-        "line-through" in (attributes.get("style") or "")
+        "line-through" in style_of(node)
         or bool(_STRIKING_CLASS.search(attributes.get("class") or ""))
         or any("strike" in name and value == "true" for name, value in attributes.items())
     )
+
+
+def raises(node: LexborNode) -> bool:
+    """Return True if this element itself raises its content above the line."""
+    return node.tag == "sup" or bool(_RAISING_STYLE.search(style_of(node)))
 
 
 def is_hidden(node: LexborNode) -> bool:

@@ -43,6 +43,8 @@ class Step(Options):
     """The CSS selector of an element to click."""
     fill: dict[str, str] | None = None
     """CSS selectors of form fields, each with the text to type."""
+    select: dict[str, str] | None = None
+    """CSS selectors of `<select>` menus, each with the label or value of the option to choose."""
     scroll: PositiveInt | None = None
     """How many screens to scroll down."""
     optional: bool = False
@@ -50,11 +52,11 @@ class Step(Options):
 
     @model_validator(mode="after")
     def _check_one_action(self) -> Self:
-        if (
-            sum(action is not None for action in (self.wait, self.click, self.fill, self.scroll))
-            != 1
-        ):
-            raise ValueError("a step takes exactly one of `wait`, `click`, `fill` and `scroll`")
+        actions = (self.wait, self.click, self.fill, self.select, self.scroll)
+        if sum(action is not None for action in actions) != 1:
+            raise ValueError(
+                "a step takes exactly one of `wait`, `click`, `fill`, `select` and `scroll`"
+            )
         return self
 
 

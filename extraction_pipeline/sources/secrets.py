@@ -16,9 +16,10 @@ _KEY_PARAMETER = re.compile(
     r")=)(?P<value>[^&#]+)",
     re.IGNORECASE,
 )
-# Words and short numbers, as in "Stoke-on-Trent" or "2026-01-31".
-_WORD = r"(?:[^\W\d_]{1,15}|\d{1,8})"
-_PLAIN_WORDS = re.compile(rf"{_WORD}(?:[-+_ ,./']+{_WORD})*")
+# A few words or short numbers, as in "Stoke-on-Trent" or "2026-01-31", but not a mix of the two.
+_PLAIN_WORDS = re.compile(
+    r"[^\W\d_]{1,15}(?:[-+_ ,./']+[^\W\d_]{1,15}){0,3}|\d{1,8}(?:[-+_ ,./:]+\d{1,8}){0,3}"
+)
 
 # The credentials that source files spell out, under the names that stand for them.
 _spelt_out: dict[str, str] = {}

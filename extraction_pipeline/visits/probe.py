@@ -43,6 +43,17 @@ class ReaderProbe:
             expected = expected | {"price"}
         return bool(records) and all(_values(records, name) for name in expected)
 
+    def values(self, page: Page, role: Role) -> set[str] | None:
+        """Return what the readers get from a page, as texts to compare with another copy's."""
+        if self._source.options.whole_site:  # most of its pages are not to be learned from
+            records = self._readers[role].glance(page, PageSet.of(page)).records
+        else:
+            records = self._read(page, role).records
+        # Scripts rewrite links and pictures without any gain.
+        columns = self._source.schemas[role].columns
+        names = [name for name, field in columns.items() if not field.datatype.is_address]
+        return {f"{name}={value}" for name in names for value in _values(records, name)} or None
+
     def read_item(self, page: Page) -> Item | None:
         """Read a page without learning or repairing, since most of a site is of other kinds."""
         reader = self._readers["main"]

@@ -9,18 +9,22 @@ from copy import deepcopy
 from msgspec.structs import replace
 
 from extraction_pipeline.extraction import Learned
-from extraction_pipeline.fetching import Crawl
+from extraction_pipeline.fetching import Crawl, FetchedPage, open_page
+from extraction_pipeline.page.styles import RENDERED_MARK
 from extraction_pipeline.visits.job import Job
 from extraction_pipeline.visits.manifests import Result
 from extraction_pipeline.visits.selector_stage import read_crawl
 
 
-def read_again(job: Job, earlier: Crawl, result: Result, learned: Learned) -> Result:
+def read_again(job: Job, earlier: Crawl, crawl: Crawl, result: Result, learned: Learned) -> Result:
     """The earlier pages' readings. Those with the same bytes as now take them from `result`."""
+    rendered = {page.url for page in crawl.pages if page.rendered}
     same = {
         (page.role, page.url): now
         for page in earlier.pages
-        if (now := result.pages.get(page.role, {}).get(page.url)) and now.digest == page.digest
+        if (now := result.pages.get(page.role, {}).get(page.url))
+        # A copy that lacks what the browser saw cannot be read as today's is.
+        if now.digest == page.digest or (page.url in rendered and not _has_styles(job, page))
     }
     others = [
         replace(page, example=True) if (page.role, page.url) in same else page
@@ -30,3 +34,8 @@ def read_again(job: Job, earlier: Crawl, result: Result, learned: Learned) -> Re
     for (role, url), page in same.items():
         again.pages[role][url] = page
     return again
+
+
+def _has_styles(job: Job, page: FetchedPage) -> bool:
+    is_rendered = page.rendered and page.outcome == "ok"
+    return is_rendered and RENDERED_MARK in open_page(page, job.archive, job.source).body[:64]

@@ -90,7 +90,8 @@ def _rereading(
 ) -> Rereading | None:
     try:
         result, learned = job.get(visit.result, Result), job.get(manifest.learned, Learned)
-        again = _sanitize(job, earlier, read_again(job, earlier, result, learned))
+        crawl = job.get(visit.crawl, Crawl)
+        again = _sanitize(job, earlier, read_again(job, earlier, crawl, result, learned))
     except PipelineError:  # it only tells causes apart, which is no reason to lose the visit
         return None
     # The definition cannot tell: a release may add a field to a preset.

@@ -28,6 +28,9 @@ class CardProbe:
         self.asked.append(page.url)
         return bool(page.tree.css(".card")) if self.learned else None
 
+    def values(self, page, role):
+        return {card.text() for card in page.tree.css(".card")} if self.learned else None
+
     def links(self, page):
         return [link.attributes["href"] for link in page.tree.css(".card a")]
 

@@ -78,13 +78,21 @@ def numbers(count):
     return [str(number) for number in range(count)]
 
 
-@pytest.mark.parametrize(("card", "probed"), [(cards("A"), 1), ("<p class=card>Terse</p>", 4)])
-def test_auto_probes_few_pages_and_renders_none_that_have_data(site, visit, card, probed):
-    site.pages["/a"] = html(f"{card}<script>track()</script>")
+def test_auto_compares_a_template_once_and_then_fetches_it_plainly(site, visit):
+    site.pages["/a"] = html(f"{cards('A')}<script>let tracked</script>")
+    urls = [f"{site.url}/a?n={n}" for n in range(20)]
+    for requests in (21, 41):
+        crawled = visit(urls, AUTO)
+        assert (crawled.complete, crawled.problems) == (True, [])
+        assert not any(page.rendered for page in crawled.pages)
+        assert sum(path.startswith("/a") for path in site.paths) == requests
+
+
+def test_auto_needs_no_browser_for_pages_that_have_their_data(site, visit):
+    site.pages["/a"] = html(f"{cards('A')}<script>track()</script>")
     visit.use_browser("/no/such/browser")
-    crawled = visit([f"{site.url}/a?n={n}" for n in range(20)], AUTO)
-    assert (crawled.complete, crawled.problems, crawled.memory) == (True, [], {})
-    assert len(visit.probe.asked) == probed
+    crawled = visit(f"{site.url}/a", AUTO)
+    assert (crawled.complete, crawled.problems) == (True, [])
 
 
 @pytest.mark.parametrize("learned", [True, False])
@@ -98,10 +106,11 @@ def test_auto_renders_a_shell_and_remembers_it(site, visit, learned):
 
 
 def test_auto_forgets_in_time(site, visit):
-    site.pages["/a"] = listing("A")
-    visit(f"{site.url}/a", AUTO).memory["render"] = {"main 127.0.0.1": "2001-01-01"}
-    crawled = visit(f"{site.url}/a", AUTO)
-    assert (crawled.pages[0].rendered, crawled.memory) == (False, {})
+    site.pages["/a"] = shell("A")
+    for choices in visit(f"{site.url}/a", AUTO).memory["templates"].values():
+        choices |= dict.fromkeys(choices, (True, "2001-01-01"))
+    site.pages["/a"] = listing("A", after="<script>let tracked</script>")
+    assert not visit(f"{site.url}/a", AUTO).pages[0].rendered
 
 
 def test_auto_stops_rendering_when_it_does_not_help(site, visit):

@@ -14,6 +14,7 @@ from extraction_pipeline.page.groups import Cell, RepeatedGroup, Row
 from extraction_pipeline.page.groups.cells import cells_of
 from extraction_pipeline.page.groups.rows import text_between
 from extraction_pipeline.page.long_tables import MARK, PlainRow
+from extraction_pipeline.page.visibility import MAY_RAISE, raises
 from extraction_pipeline.values.columns import RAISED_DIGITS
 
 _NUMBERED_NOTE = re.compile(rf"\[ ?\d{{1,3}} ?\]|(?<=\d) ?[{RAISED_DIGITS}]+")  # "[m]" is a unit
@@ -85,7 +86,7 @@ def _text(page: Page, cell: Cell, heading: str) -> str:
         if not (icon and heading) or is_called("image", joined_path("", heading)):
             return ""
         return next(filter(None, map(icon.attrs.get, ("alt", "aria-label", "title"))), "").strip()
-    if cell.end - cell.start < 2 or not cell.element.node.css_first("sup"):
+    if cell.end - cell.start < 2 or not cell.element.node.css_first(MAY_RAISE):
         return cell.text
     outline, text = page.outline, ""
     for is_raised, run in groupby(range(cell.start, cell.end), lambda at: _is_raised(page, at)):
@@ -99,7 +100,7 @@ def _text(page: Page, cell: Cell, heading: str) -> str:
 
 
 def _is_raised(page: Page, position: int) -> bool:
-    return any(each.tag == "sup" for each in page.outline.texts[position].element.upwards(4))
+    return any(raises(each.node) for each in page.outline.texts[position].element.upwards(4))
 
 
 def _is_note(before: str, raised: str) -> bool:
