@@ -5,11 +5,14 @@ One test walks through it all, since starting the server takes longer than any p
 
 import os
 import re
+import shutil
 import subprocess
+import sys
 import urllib.request
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from itertools import count
+from pathlib import Path
 from zoneinfo import ZoneInfo
 
 import pytest
@@ -17,12 +20,17 @@ from playwright.sync_api import sync_playwright
 
 from extraction_pipeline.fetching import find_browser
 from extraction_pipeline.fetching.launching import QUIET_FLAGS
+from extraction_pipeline.orchestration.location import CODE_LOCATION
 from extraction_pipeline.orchestration.partitions import today
 from extraction_pipeline.settings import Settings
 from extraction_pipeline_tests.fetching.sites import Answer
-from extraction_pipeline_tests.projects import FETCH, eventually, free_port, listing
+from extraction_pipeline_tests.orchestration.test_source_assets import documented_definitions
+from extraction_pipeline_tests.projects import FETCH, Project, eventually, free_port, listing
+from extraction_pipeline_tests.test_manual import ROOT, code_in
 
 PATIENCE_SECONDS = 180
+SOURCE_TAG = "dagster/partition/source"
+MANUAL = ROOT / "docs" / "dagster.md"
 
 
 @pytest.fixture
@@ -80,6 +88,13 @@ class Ui:
 
         return eventually(finished, PATIENCE_SECONDS)[-1]
 
+    def re_execute(self, run, choice):
+        self.open(f"/runs/{run.run_id}")
+        menu = self.page.get_by_role("button", name=re.compile("Re-execute"))
+        menu.locator("xpath=following::button[1]").click()
+        item = self.page.get_by_role("menuitem", name=re.compile(choice, re.I))
+        return self.launch(run.tags[SOURCE_TAG], item.first)
+
     def stop_repeating(self):
         """One scheduled run is enough, and one a minute would slow all the rest."""
         for state in self.instance.all_instigator_state() if self.runs("scheduled") else ():
@@ -87,7 +102,7 @@ class Ui:
                 self.instance.stop_schedule(state.instigator_origin_id, state.selector_id, None)
 
     def runs(self, source):
-        return [r for r in self.instance.get_runs() if r.tags["dagster/partition/source"] == source]
+        return [r for r in self.instance.get_runs() if r.tags.get(SOURCE_TAG) == source]
 
     def checks(self, asset):
         self.open(f"/assets/{asset}?view=checks")
@@ -102,6 +117,51 @@ class Ui:
 def answers(address):
     with suppress(OSError):
         return urllib.request.build_opener(urllib.request.ProxyHandler({})).open(address).read()
+
+
+@contextmanager
+def serving(command, port, **options):
+    with subprocess.Popen(command, **options) as server:
+        try:
+            eventually(lambda: answers(f"http://127.0.0.1:{port}/server_info"))
+            yield
+        finally:
+            server.terminate()
+
+
+def shell_of(project):
+    """The folder and the environment in which the manual's commands are typed."""
+    folder = project.data.parent
+    shutil.copy(ROOT / "workspace.yaml", folder)
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    return {"cwd": folder, "env": os.environ | {"EXTRACTION_DATA": str(project.data), "PATH": path}}
+
+
+def declare_books(project, shop):
+    """The source of the manual's commands, with a visit on the day that they backfill."""
+    shop.pages["/books"] = listing(emma=7, ulysses=9)
+    project.declare_listing(f"{shop.url}/books", name="books")
+    saved = project.data.parent / "books.html"
+    saved.write_text(listing(emma=6, ulysses=9))
+    project.cli("import", "books", saved, "--at", "2026-01-30")
+
+
+def assert_backfill_is_green(instance):
+    def finished():
+        runs = [run for run in instance.get_runs() if "dagster/backfill" in run.tags]
+        return [run for run in runs if run.is_finished]
+
+    assert [run.is_success for run in eventually(finished)] == [True]
+
+
+def test_dagster_s_own_server_runs_the_manual_s_backfill(project, shop, instance):
+    declare_books(project, shop)
+    _, commands, server = code_in(MANUAL, "sh")
+    home, *_, backfill = commands.splitlines()
+    port, shell = free_port(), shell_of(project)
+    with serving(["sh", "-c", f"{home}\nexec {server.strip()} --port {port}"], port, **shell):
+        subprocess.run(["sh", "-c", f"{home}\n{backfill}"], input=b"y\n", check=True, **shell)
+        assert_backfill_is_green(instance)
 
 
 def test_the_ui_tells_the_truth(project, shop, instance, browser_page, tmp_path):
@@ -121,21 +181,25 @@ def test_the_ui_tells_the_truth(project, shop, instance, browser_page, tmp_path)
     browser.write_text(f'#!/bin/sh\n[ -e {tried} ] && exec {real} "$@"\ntouch {tried}\nexit 1\n')
     browser.chmod(0o755)
 
-    port = free_port()
+    project.declare_listing(f"{shop.url}/", schedule="0 6 1 1 *")
+    (project.data / "definitions.py").write_text(documented_definitions())
+    declare_books(project, shop)
+
+    port, shell = free_port(), shell_of(project)
     ui = Ui(browser_page, f"http://127.0.0.1:{port}", instance, tmp_path)
-    environment = os.environ | {"EXTRACTION_BROWSER": str(browser)}
-    command = [*project.command, "ui", "--port", str(port)]
-    with subprocess.Popen(command, cwd=tmp_path, env=environment) as server:
-        try:
-            eventually(lambda: answers(f"{ui.address}/server_info"))
-            a_broken_file_is_named(ui)
-            a_failed_visit_shows_its_cause_and_is_re_executed(ui, shop, hostile)
-            record_changes_alone_has_nothing_new(ui)
-            a_source_that_missed_its_visits_is_not_fresh(ui)
-            status_names_the_same_next_run(ui, project)
-            a_scheduled_visit_retries_the_browser(ui)
-        finally:
-            server.terminate()
+    shell["env"]["EXTRACTION_BROWSER"] = str(browser)
+    command = [*code_in(MANUAL, "sh")[0].split(), "--port", str(port)]
+    with serving(command, port, **shell):
+        a_second_ui_is_refused(project, port)
+        a_broken_file_is_named(ui)
+        a_source_is_visited_from_its_asset(ui)
+        a_failed_visit_shows_its_cause_and_is_re_executed(ui, shop, hostile)
+        record_changes_alone_has_nothing_new(ui)
+        a_command_s_run_is_re_executed(ui)
+        the_manual_s_commands_give_green_runs(ui, shell)
+        a_source_that_missed_its_visits_is_not_fresh(ui)
+        status_names_the_same_next_run(ui, project)
+        a_scheduled_visit_retries_the_browser(ui)
     assert "/beacon" not in shop.paths
 
 
@@ -144,18 +208,30 @@ def a_broken_file_is_named(ui):
     ui.sees("broken.yaml:2: unknown key `shedule`. Did you mean `schedule`?")
 
 
+def a_second_ui_is_refused(project, port):
+    assert "--port" in project.cli("ui", "--port", port, exit_code=1).stderr
+    other = Project(project.data.with_name("other"))
+    assert f"port {port}" in other.cli("ui", "--port", port, exit_code=1).stderr
+
+
+def a_source_is_visited_from_its_asset(ui):
+    ui.open("/assets/latest/shop")
+    ui.sees("Materialize to visit now", "At 06:00 AM")
+    button = ui.page.get_by_role("button", name=re.compile("Materialize")).first
+    assert ui.launch("shop", button).is_success
+
+
 def a_failed_visit_shows_its_cause_and_is_re_executed(ui, shop, hostile):
-    failed = ui.materialize("/asset-groups", "clicked")
+    failed = ui.materialize(f"/locations/{CODE_LOCATION}/jobs/visit_source", "clicked")
     ui.partition_check("clicked")
-    ui.sees("Execution Failed (0)", "Failed (1)", f"{shop.url}/down")
+    ui.sees("Execution Failed (0)", f"{shop.url}/down")
     ui.open(f"/runs/{failed.run_id}")
     ui.sees("Steps failed: ['pages']", f"{shop.url}/down")
+    again = ui.re_execute(failed, "From (asset )?failure")
+    assert again.is_failure
 
     shop.pages["/down"] = listing(**{hostile: 10}, **{f"kettle{n}": 20 + n for n in range(59)})
-    menu = ui.page.get_by_role("button", name=re.compile("Re-execute"))
-    menu.locator("xpath=following::button[1]").click()
-    from_failure = ui.page.get_by_role("menuitem", name=re.compile("From (asset )?failure", re.I))
-    assert ui.launch("clicked", from_failure.first).is_success
+    assert ui.re_execute(again, "From (asset )?failure").is_success
 
     ui.partition_check("clicked")
     ui.text("Passed", exact=True).wait_for()
@@ -169,6 +245,21 @@ def record_changes_alone_has_nothing_new(ui):
     run = ui.materialize("/assets/record_changes", "clicked")
     ui.open(f"/runs/{run.run_id}?logs=waiting")
     ui.sees("No new visit is waiting")
+
+
+def a_command_s_run_is_re_executed(ui):
+    [imported] = ui.runs("books")
+    assert ui.re_execute(imported, "All steps").is_success
+    ui.open("/assets/record_changes?view=partitions&partition=2026-01-30|books")
+    ui.sees("This is a replay of archived pages")
+
+
+def the_manual_s_commands_give_green_runs(ui, shell):
+    subprocess.run(["sh", "-ec", code_in(MANUAL, "sh")[1]], input=b"y\n", check=True, **shell)
+    assert_backfill_is_green(ui.instance)
+    assert [run.is_success for run in ui.runs("books")] == [True] * 5
+    ui.open("/assets/cheapest_kettle")
+    ui.sees("price")
 
 
 def a_source_that_missed_its_visits_is_not_fresh(ui):
