@@ -28,8 +28,7 @@ def test_the_model_answers(tmp_path):
     assert "answers" in check_model(Settings.from_env(tmp_path))
 
 
-def test_a_page_reaches_duckdb_and_a_new_price_is_the_only_change(project, tmp_path):
-    # Selectors read the new price, and a new price is no cause to derive `use` again.
+def test_a_page_reaches_duckdb_and_only_a_new_price_derives_its_values_again(project, tmp_path):
     use = {"derived": True, "description": "what it is used for, in three words"}
     saved = tmp_path / "kettle.md"
     text = "# Steel Kettle\n\nHolds 1.7 litres and boils in 3 minutes.\n\nPrice: ${}\n"
@@ -43,11 +42,13 @@ def test_a_page_reaches_duckdb_and_a_new_price_is_the_only_change(project, tmp_p
     ]
 
     saved.write_text(text.format("21.50"))
-    assert project.visit() == [(key, "price", "24.90", "21.50")]
-    assert project.sql(PAID_CALLS) == [(1,)]
+    # The price is part of the record's text, so the model may now word `use` otherwise.
+    changes = [change for change in project.visit() if change[1] != "use"]
+    assert changes == [(key, "price", "24.90", "21.50")]
+    assert project.sql(PAID_CALLS) == [(2,)]
 
     assert project.visit() == []
-    assert project.sql(PAID_CALLS) == [(1,)]
+    assert project.sql(PAID_CALLS) == [(2,)]
 
 
 def test_product_pages_learn_selectors_and_need_no_call_when_prices_change(project, shop):
