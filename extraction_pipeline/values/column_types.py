@@ -23,7 +23,7 @@ _SPREADSHEET_ERROR = re.compile(r"#(?:DIV/0!|N/A|[A-Z]+[!?]|#{3,})")
 # With a leading zero or many digits, it is a code. Other groups than thousands are a phone number.
 _WHOLE = r"0|[1-9]\d{0,17}|[1-9]\d{0,2}(?:[.,' ]\d{3})+|[1-9]\d?(?:,\d\d)+,\d{3}"
 _NUMBER = re.compile(rf"[-+]?(?:(?:{_WHOLE})(?:[.,]\d+(?:[eE][-+]?\d+)?)?|\.\d+)")
-_PHONE_NUMBER = re.compile(r"\+\d{9,}")
+_PHONE_OR_IP = re.compile(r"\+\d{9,}|\d{1,3}(?:\.[012]\d\d){3}")
 _YEAR = re.compile(r"(?<!\d)(?:1[5-9]|20)\d\d(?!\d)|\d/\d\d?/\d\d|^\d\d([.-])\d\d\1\d\d$")
 _TIME = re.compile(r"\d:\d\d")
 _ADDRESS = re.compile(r"https?://\S+")
@@ -101,7 +101,7 @@ class _Column:
         if is_money and all(_NUMBER.fullmatch(text) or self._is_money(text) for text in bare):
             return "price" if self._parsed("price", figures) else None
         bare = [text.removesuffix(self._parser.unit).strip() for text in bare]
-        if not all(map(_NUMBER.fullmatch, bare)) or all(map(_PHONE_NUMBER.fullmatch, bare)):
+        if not all(map(_NUMBER.fullmatch, bare)) or all(map(_PHONE_OR_IP.fullmatch, bare)):
             return None
         if len(figures) < len(self._texts) or not (numbers := self._parsed("number", figures)):
             return None

@@ -167,6 +167,27 @@ def test_a_row_of_units_belongs_to_the_heading():
     assert list(found[0]) == ["sku", "price", "price_currency", "weight_kg", "left"]
 
 
+@pytest.mark.parametrize(
+    "content",
+    [
+        "sku,name,price\n,Kettle,on request\nK2,Pot,5.00\nK3,Pan,6.00\n",
+        "sku,name,price,\nK1,Kettle,TBA,new\nK2,Pot,5.00,\nK3,Pan,6.00,\n",
+        "name,price,left\nKettle,4.00,1\nPot,5.00,2\nPan: a very large and heavy one,,\n",
+    ],
+)
+def test_a_sparse_record_is_no_heading_and_no_note(content):
+    assert len(column("name", content)) == 3
+
+
+@pytest.mark.parametrize(("name", "encoding"), [("Чайник", "cp1251"), ("やかん", "shift_jis")])
+def test_a_code_page_that_would_be_garbled_is_refused(name, encoding):
+    content = f"name,left\n{name},4\nPot,5\n"
+    with pytest.raises(PipelineError, match="save it as UTF-8"):
+        read(content.encode(encoding))
+    found = Visits({"name": "text"}).column("name", content.encode(encoding), encoding=encoding)
+    assert found == [name, "Pot"]
+
+
 def test_a_file_without_a_heading_loses_no_row():
     assert column("column_2", "Bath,120\nYork,95\nEly,7\n") == [120, 95, 7]
 

@@ -16,7 +16,8 @@ KEY_CANDIDATES = 8  # the first columns, among which a key of several parts is l
 MAX_KEY_LENGTH = 120  # on average; a longer text is prose, which gets edited
 SAMPLE_ROWS = 200
 CODES = ("id", "rowid", "uuid", "guid", "pk", "key", "sku", "gtin")
-LABELS = ("url", "slug", "name", "title")
+ADDRESSES = ("url", "slug")
+LABELS = ("name", "title")
 
 # "12 min", "4.5/5", "1:02:33", "3rd" and "$5-$10", but not the code "24-100" or "1A".
 _MEASUREMENT = re.compile(
@@ -57,7 +58,10 @@ def _candidates(
 
     labels = [name for name in steady if _is_label(name, fields[name], columns[name])]
     own_code = [name for name in labels[:1] if _is_code(name)]
-    yield from ((name,) for name in (*called(CODES), *own_code, *called(LABELS)))
+    # Numbers without a gap may have been handed out for this one export.
+    codes = [*called(CODES), *own_code, *called(ADDRESSES)]
+    codes.sort(key=lambda name: _has_no_gaps(columns[name]))
+    yield from ((name,) for name in (*codes, *called(LABELS)))
     # A date may differ in every row by chance, and say when the row was last changed.
     is_dated = {name: fields[name].datatype.is_temporal and name != steady[0] for name in labels}
     for choices in ([name for name in labels if not is_dated[name]], labels):
@@ -95,6 +99,11 @@ def _is_position(name: str, values: list[Any]) -> bool:
         return False
     counts = ([str(number) for number in range(first, first + len(texts))] for first in (0, 1))
     return _is_rank(name) or (len(texts) > 1 and texts in counts)
+
+
+def _has_no_gaps(values: list[Any]) -> bool:
+    first = values[0]
+    return type(first) is int and len(values) > 2 and values == [*range(first, first + len(values))]
 
 
 def _has_fixed_digits(values: list[Any]) -> bool:

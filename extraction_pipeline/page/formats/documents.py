@@ -29,6 +29,8 @@ SAMPLE_BYTES = 200_000
 # A byte order mark, and what some APIs put first so that no script can include their reply.
 _PREAMBLE = re.compile(rb"(?:\xef\xbb\xbf|\xff\xfe|\xfe\xff)?\s*(?:\)\]\}',?\s*)?")
 _JSON_START = re.compile(rb'\{\s*["}]|\[\s*(?:[\[{"\]]|-?[\d.]+\s*(?:,|\]\s*$))')
+# Russian or Japanese, read as Western text. No Western word has so many accents in a row.
+_GARBLED = re.compile(r"[À-ÿ]{5,20}|(?:[‚ƒ][^\s\x00-\x3f]){3,10}")
 _SPACE = re.compile(r"\s*")
 _DECODER = json.JSONDecoder(
     strict=False,
@@ -76,7 +78,12 @@ def read_document(page: "Page") -> Any:
 
 def csv_table(page: "Page") -> Table:
     """Read a CSV file by columns. Raises PipelineError if a row does not fit them."""
-    return read_table(delimited_rows(decoded(page.body, page.encoding)))
+    text = decoded(page.body, page.encoding)
+    if garbled := _GARBLED.search(text, 0, SAMPLE_BYTES):
+        raise PipelineError(
+            f"has {garbled[0]!r}, so it is in a code page that it does not name; save it as UTF-8"
+        )
+    return read_table(delimited_rows(text))
 
 
 def csv_delimiter(page: "Page") -> str:

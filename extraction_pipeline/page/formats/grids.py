@@ -7,6 +7,7 @@ from itertools import chain, islice, zip_longest
 from typing import Any, TypeVar
 
 from extraction_pipeline.errors import PipelineError
+from extraction_pipeline.lexicon import LEXICON
 from extraction_pipeline.page.formats.totals import total_rows
 from extraction_pipeline.values import Locale, clean_text, read_currency
 from extraction_pipeline.values.column_types import is_gap
@@ -29,7 +30,6 @@ _FIGURE = re.compile(
     r"|\d{4}-\d\d-\d\d.*|\d\d?\W+\w{3,9}\W+\d{4}"
 )
 _PERIOD = re.compile(r"(?:19|20)\d\d(?:[-/]\d\d(?:\d\d)?)?")
-_NOTE = re.compile(r"[*†‡©¹²³⁴-⁹(\[].*|[^:]{1,30}: .+|(?:\S+ ){4,}.*")
 
 
 class Link(str):
@@ -166,7 +166,9 @@ def _heading_rows(rows: list[Cells]) -> tuple[int, int]:
     for number, row in enumerate(rows[start:-1], start):
         if _width(row) >= widest:
             is_heading = _filled(row) >= widest and _heads_figures(row, rows[number + 1 :])
-            start = number if is_heading and all(rows[start][: _width(rows[start])]) else start
+            start = (
+                number if is_heading and _filled(rows[start]) == _width(rows[start]) == 2 else start
+            )
             break
     if start and _groups_headings(rows[start - 1], rows[start]):
         start -= 1
@@ -203,19 +205,26 @@ def _goes_on(rows: list[Cells], number: int) -> bool:
         return False
     if any(upper is None and lower for upper, lower in pairs):
         return True
+    below = rows[number + 1 :]
+    worded = [2 * sum(map(_has_words, cells)) > len(cells) for cells in zip_longest(*below)]
+    # A record has words under the headings of its columns of text.
+    repeats_text = any(
+        is_text and upper and upper != lower and _has_words(lower)
+        for is_text, (upper, lower) in zip(worded, pairs, strict=False)
+    )
     has_gap = not row[0] or any(lower and not upper for upper, lower in pairs[1:])
-    return has_gap and _heads_figures(row, rows[number + 1 :])
+    return has_gap and not repeats_text and _heads_figures(row, below)
 
 
 def _heads_figures(row: Cells, below: list[Cells]) -> bool:
     """Return True if a row has words, and no number, where the rows below it have numbers."""
     cells = [row[number] or "" for number in _figure_columns(below) if number < len(row)]
-    worded = [
-        cell
-        for cell in cells
-        if _is_unit(cell) or (any(map(str.isalpha, cell)) and not is_gap(cell))
-    ]
+    worded = [cell for cell in cells if _is_unit(cell) or _has_words(cell)]
     return bool(worded) and not any(map(is_figure, cells))
+
+
+def _has_words(cell: str | None) -> bool:
+    return any(map(str.isalpha, cell or "")) and not (is_gap(cell) or is_figure(cell))
 
 
 def _is_record(row: Cells, below: list[Cells]) -> bool:
@@ -259,7 +268,8 @@ def _body(rows: Iterator[GridRow], head: list[Cells], width: int) -> Iterator[Ce
             is_apart = bool(last_line) and line > last_line + 1
             if all(cell is None for cell in cells[1:needed]) and cells[1:]:
                 continue  # a subheading across the table
-            if waiting or _NOTE.fullmatch(cells[0] or "") or (is_apart and " " in (cells[0] or "")):
+            text = (cells[0] or "").lower()
+            if waiting or LEXICON["table_note"].match(text) or (is_apart and " " in text):
                 waiting.append((line, cells))
                 continue
         if waiting:
