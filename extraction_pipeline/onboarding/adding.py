@@ -9,7 +9,9 @@ from pathlib import Path
 from extraction_pipeline.errors import PipelineError, SourceError, UsageError
 from extraction_pipeline.extraction import Learned, PageSet, Reader
 from extraction_pipeline.extraction.lists import page_kind
-from extraction_pipeline.extraction.paths import choose_key
+from extraction_pipeline.extraction.paths import choose_key, fallback_key, steadier_key
+from extraction_pipeline.extraction.paths.inference import NO_KEY
+from extraction_pipeline.extraction.paths.rows import SAMPLE_ROWS
 from extraction_pipeline.extraction.presets import read_preset
 from extraction_pipeline.fetching import SiteSurvey, survey_site
 from extraction_pipeline.fetching.api_calls import observe_calls
@@ -122,6 +124,10 @@ class SourceBuilder:
             rows = rows_of(page, plan.path) if page.format == "json" else None
             plan.body, plan.paginate = paged_body(options.fetch["body"], page, len(rows or ()))
         draft = self._try(plan)
+        if plan.first_rows and not options.key:
+            again = (record.values for record in draft.outcome.records[: 2 * SAMPLE_ROWS])
+            key = steadier_key(plan.key, plan.first_rows, again, draft.source.table.fields)
+            draft = draft if key == plan.key else self._try(plan := replace(plan, key=key))
         if draft.outcome.held_keys and plan.filled and not options.key:
             draft = self._try(plan := self._with_longer_key(plan))
         # A column that selectors cannot tell from the others would fail on every visit.
@@ -185,7 +191,11 @@ class SourceBuilder:
         filled = [name for name in plan.filled if name in plan.fields]
         draft = self._try(replace(plan, key=filled))
         columns = {name: [each.values[name] for each in draft.outcome.records] for name in filled}
-        return replace(plan, key=choose_key(columns, dict(draft.source.table.fields)))
+        if key := choose_key(columns, draft.source.table.fields):
+            return replace(plan, key=key)
+        return replace(
+            plan, key=fallback_key(columns), doubts=list(dict.fromkeys([*plan.doubts, NO_KEY]))
+        )
 
     def write(self, draft: Draft) -> Path:
         folder = self._settings.sources

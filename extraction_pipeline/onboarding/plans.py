@@ -51,6 +51,7 @@ class SourcePlan:
     body: Any = None  # the one that was given, with a place for the page or the cursor
     paginate: dict[str, int] = field(default_factory=dict)
     doubts: list[str] = field(default_factory=list)  # what to tell the user
+    first_rows: dict[str, list[Any]] = field(default_factory=dict)  # by field, at the first look
     first_link: str = ""  # if the address is a list of links
     list_columns: dict[str, str] = field(default_factory=dict)  # their types
     compare_by: str | None = None
@@ -155,7 +156,7 @@ def _plan_table(table: InferredTable, found: str) -> SourcePlan:
         for name, spec in table.fields.items()
     }
     plan = SourcePlan(found, table.many, fields=fields, key=table.key, path=table.path)
-    return replace(plan, filled=table.filled, doubts=table.doubts)
+    return replace(plan, filled=table.filled, doubts=table.doubts, first_rows=table.first_rows)
 
 
 def _plan_data(table: InferredTable, found: str, options: AddOptions) -> SourcePlan:

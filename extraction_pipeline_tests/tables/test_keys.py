@@ -1,5 +1,7 @@
 """`add` picks a key that names the row."""
 
+from itertools import count
+
 import pytest
 
 from extraction_pipeline.extraction.lists import read_list
@@ -24,6 +26,16 @@ from extraction_pipeline_tests.tables.writers import as_csv, as_html, as_json, s
 def test_a_position_or_a_measurement_is_no_key(write, heading, cells):
     page = page_of(write([[heading, "Town"], *zip(cells, ["Bath", "York", "Ely"], strict=True)]))
     assert (read_list(page) or infer_table(page)).key == ["town"]
+
+
+def test_an_id_that_differs_at_the_second_look_is_no_key(add):
+    ids = count(100, 7)
+
+    def answer(request):
+        rows = [[next(ids), name] for name in ("Bath", "York", "Ely")]
+        return served(as_json([["id", "name"], *rows]), "application/json")
+
+    assert add(answer, "--no-paginate")["key"] == ["name"]
 
 
 def test_add_says_when_nothing_names_the_rows(project, add):

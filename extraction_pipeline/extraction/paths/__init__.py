@@ -5,7 +5,15 @@ from extraction_pipeline.extraction.paths.inference import (
     has_field_called,
     infer_table,
 )
-from extraction_pipeline.extraction.paths.keys import choose_key
+from extraction_pipeline.extraction.paths.keys import choose_key, fallback_key, steadier_key
 from extraction_pipeline.extraction.paths.reader import PathReader
 
-__all__ = ["InferredTable", "PathReader", "choose_key", "has_field_called", "infer_table"]
+__all__ = [
+    "InferredTable",
+    "PathReader",
+    "choose_key",
+    "fallback_key",
+    "has_field_called",
+    "infer_table",
+    "steadier_key",
+]

@@ -7,7 +7,7 @@ from typing import Any
 from extraction_pipeline.extraction.paths import names
 from extraction_pipeline.extraction.paths.keys import choose_key, fallback_key
 from extraction_pipeline.extraction.paths.matching import path_by_name
-from extraction_pipeline.extraction.paths.rows import Rows, records_at
+from extraction_pipeline.extraction.paths.rows import SAMPLE_ROWS, Rows, records_at
 from extraction_pipeline.lexicon import LEXICON
 from extraction_pipeline.page import Page
 from extraction_pipeline.page.formats import WHOLE, main_list, search, words_of
@@ -32,6 +32,7 @@ class InferredTable:
     key: list[str]
     filled: list[str]  # the fields that every row has one value for
     doubts: list[str]  # what the user should know, each with the key that settles it
+    first_rows: dict[str, list[Any]]  # by field, the first values of those that are filled
 
 
 def infer_table(page: Page, path: str | None = None) -> InferredTable | None:
@@ -73,11 +74,12 @@ def infer_columns(
     if not scalars:
         return None
     filled = [name for name, values in scalars.items() if None not in values]
+    first_rows = {name: scalars[name][:SAMPLE_ROWS] for name in filled}
     key = choose_key(scalars, fields) if many else []
     if many and not key:
         key = fallback_key(scalars)
         doubts.append(NO_KEY)
-    return InferredTable(records_path, many, fields, key, filled, doubts)
+    return InferredTable(records_path, many, fields, key, filled, doubts, first_rows)
 
 
 def column_type(rows: Rows, path: str) -> ColumnType:

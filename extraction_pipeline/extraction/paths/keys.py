@@ -1,13 +1,14 @@
 """Choose the fields that name a table's rows."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import combinations
 from typing import Any
 
 from extraction_pipeline.extraction.paths import names
 from extraction_pipeline.lexicon import LEXICON
 from extraction_pipeline.page.formats import words_of
+from extraction_pipeline.records import Values
 from extraction_pipeline.sources import Field
 from extraction_pipeline.values.text import is_opaque_code
 
@@ -45,6 +46,28 @@ def fallback_key(columns: Mapping[str, list[Any]]) -> list[str]:
     """Return the key of a table whose rows nothing names: all their values, but for positions."""
     filled = [name for name, values in columns.items() if None not in values]
     return [name for name in filled if not _is_position(name, columns[name])] or list(columns)
+
+
+def steadier_key(
+    key: list[str],
+    first: Mapping[str, list[Any]],
+    again: Iterable[Values],
+    fields: Mapping[str, Field],
+) -> list[str]:
+    """Return another key if a second look shows most rows under new ids, or else this one.
+
+    `first` has the columns of the first look, and `again` the records of the second.
+    """
+    others = {name: first[name] for name in fields if name in first and name not in key}
+    if not (set(key) <= first.keys() and (other := choose_key(others, fields))):
+        return key
+    ids = {str([row.get(name) for name in other]): [row.get(name) for name in key] for row in again}
+    rows = [dict(zip(first, values, strict=True)) for values in zip(*first.values(), strict=True)]
+    now = (ids.get(str([row[name] for name in other])) for row in rows)
+    moved = sum(
+        new not in (None, [row[name] for name in key]) for row, new in zip(rows, now, strict=True)
+    )
+    return other if 2 * moved > len(rows) else key
 
 
 def _candidates(
