@@ -186,7 +186,9 @@ def own_code(product: str) -> str:
 def _without_code(name: str, code: str) -> str:
     """Take a code out of a name, because the digits of "K-100" or "3M" are no size."""
     parts = re.findall(r"[^\W\d_]+|\d+", code[:MAX_CODE_LENGTH])
-    if not any(map(str.isdecimal, parts)) or (code.isdecimal() and len(code) < 5):
+    numbers = [part for part in parts if part.isdecimal()]
+    may_be_size = code.isdecimal() and len(code) < 5
+    if may_be_size or not numbers or not all(number in name for number in numbers):
         return name
     return re.sub(rf"\b{'[ ./-]?'.join(parts)}\b", " ", name, flags=re.IGNORECASE)
 

@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
+from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 from msgspec import Struct
@@ -17,11 +18,12 @@ from extraction_pipeline.history import views
 from extraction_pipeline.history.catalog import Catalog
 from extraction_pipeline.history.database import Database
 from extraction_pipeline.history.duckdb_files import connection
+from extraction_pipeline.history.last_seen import MARKED
 from extraction_pipeline.history.layout import Column, digest_of
 from extraction_pipeline.history.moments import END_OF_TIME
 from extraction_pipeline.history.places import places_of
 from extraction_pipeline.history.snapshot import Row
-from extraction_pipeline.history.sql import batches, rows
+from extraction_pipeline.history.sql import batches, identifier, rows
 from extraction_pipeline.settings import Settings
 
 if TYPE_CHECKING:
@@ -41,6 +43,10 @@ TOUCHED_KEYS = """
     CREATE TEMPORARY TABLE touched AS
     SELECT key FROM feed WHERE source = $1 AND sequence > $2
     UNION SELECT key FROM internal.states WHERE source = $1 AND since > $3
+"""
+LAST_VISIT = """
+    SELECT max(observed_at), arg_max(status, position) = 'failed'
+    FROM internal.snapshots WHERE source = ?
 """
 LAST_SEQUENCE = 2**63 - 1
 
@@ -65,7 +71,7 @@ class SyncMark(Struct, frozen=True):
 
     feed: FeedMark
     visits: VisitMark
-    columns: str  # a digest of the source's fields and their types
+    columns: str  # a digest of what all rows share: the fields' types, and whether visits fail
 
 
 @dataclass
@@ -74,6 +80,7 @@ class Increment:
 
     db: Connection
     mark: SyncMark
+    last_visit: datetime | None  # good or failed
     fields: dict[str, Column]
     replaces_records: bool
     replaces_changes: bool
@@ -132,12 +139,14 @@ def _keep_increment(db: Connection, source: str, last: SyncMark | None) -> Incre
     catalog = Catalog(db, source)
     newest = catalog.place(END_OF_TIME).before
     fields = catalog.layout(newest.layout).declared if newest else {}
+    [(last_visit, has_failed)] = db.execute(LAST_VISIT, [source]).fetchall()
+    failing_after = newest.observed_at if newest and has_failed else None
     places = places_of(db, source, fields)
     widened = [name for name in places if fields[name].type == "integer"]
     mark = SyncMark(
         _feed_mark(db, source, LAST_SEQUENCE),
         _visit_mark(db, source, END_OF_TIME),
-        digest_of([*fields.items(), *widened]),
+        digest_of([*fields.items(), *widened, failing_after]),
     )
     after, since = 0, ""
     same_feed = same_records = False
@@ -154,8 +163,25 @@ def _keep_increment(db: Connection, source: str, last: SyncMark | None) -> Incre
         condition += " AND key IN (FROM touched)"
     if fields:
         records = views.records_query(source, fields, places, condition)
-        db.execute(f"CREATE TEMPORARY TABLE records AS {records}")
-    return Increment(db, mark, fields, not same_records, not same_feed)
+        _keep_records(db, source, records, len(fields), failing_after)
+    return Increment(db, mark, last_visit, fields, not same_records, not same_feed)
+
+
+def _keep_records(
+    db: Connection, source: str, records: str, key_column: int, failing_after: datetime | None
+) -> None:
+    """Give each record the time when it was last read, unless that was in the last visit."""
+    key = identifier(db.execute(f"FROM ({records}) LIMIT 0").description[key_column][0])
+    db.execute(
+        f"""
+        CREATE TEMPORARY TABLE records AS
+        SELECT record.*, coalesce(unread.since, $2::TIMESTAMP) AS unread_since
+        FROM ({records}) AS record LEFT JOIN (
+            SELECT key, min(read_at) AS since FROM ({MARKED}) GROUP BY key
+        ) AS unread ON record.{key} = unread.key
+        """,
+        [[source], failing_after],
+    )
 
 
 def _feed_mark(db: Connection, source: str, sequence: int) -> FeedMark:

@@ -35,6 +35,15 @@ LAST_SEEN = """
     ASOF JOIN (FROM internal.snapshots WHERE {where} AND status <> 'failed') AS visit
         ON record.source = visit.source AND record.missed_from > visit.position
 """
+# The marks that records of the sources $1 have now, each with the time of the visit before it.
+MARKED = """
+    SELECT mark.source, key, aspect, observed_at AS read_at FROM (
+        FROM internal.states WHERE source IN (SELECT unnest($1::VARCHAR[]))
+            AND aspect IN ('unseen', 'unpriced') AND until IS NULL AND text IS NOT NULL
+    ) AS mark
+    ASOF JOIN (FROM internal.snapshots WHERE status <> 'failed') AS visit
+        ON mark.source = visit.source AND mark.since > visit.position
+"""
 
 
 def last_seen_query(source: str | None = None) -> str:

@@ -8,6 +8,7 @@ from extraction_pipeline.orchestration.resources import (
     ModelResource,
     WarehouseResource,
 )
+from extraction_pipeline.orchestration.syncing import build_sync_asset
 
 __all__ = [
     "ArchiveResource",
@@ -16,4 +17,5 @@ __all__ = [
     "ModelResource",
     "WarehouseResource",
     "build_definitions",
+    "build_sync_asset",
 ]

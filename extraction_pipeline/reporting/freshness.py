@@ -4,26 +4,15 @@ from collections.abc import Sequence
 from datetime import datetime
 
 from extraction_pipeline.history import Warehouse
+from extraction_pipeline.history.last_seen import MARKED
 from extraction_pipeline.reporting.health import Health
-
-# A marked record was last read by the visit before its mark.
-MARKED = """
-    SELECT mark.source, key, aspect, observed_at FROM (
-        FROM internal.states WHERE source IN (SELECT unnest(?::VARCHAR[]))
-            AND aspect IN ('unseen', 'unpriced') AND until IS NULL AND text IS NOT NULL
-    ) AS mark
-    ASOF JOIN (FROM internal.snapshots WHERE status <> 'failed') AS visit
-        ON mark.source = visit.source AND mark.since > visit.position
-"""
 
 
 class Freshness:
     def __init__(self, warehouse: Warehouse, sources: Sequence[Health]) -> None:
         self._sources = {each.name: each for each in sources}
         rows = warehouse.query(MARKED, [list(self._sources)])
-        self._marks = {
-            (row["source"], row["key"], row["aspect"]): row["observed_at"] for row in rows
-        }
+        self._marks = {(row["source"], row["key"], row["aspect"]): row["read_at"] for row in rows}
 
     def last_read(self, source: str, key: str, *, price: bool) -> datetime | None:
         """Return when the record, or its price, was last read. None means that it is current."""

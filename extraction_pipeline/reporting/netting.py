@@ -62,6 +62,8 @@ class FieldNet(Struct, gc=False):
     new: Any = None
     low: Any = None  # of a number
     high: Any = None
+    lowest: float = math.inf  # the same two, to compare
+    highest: float = -math.inf
     times: int = 0
     at: datetime = datetime.min
     mixed: bool = False  # it has had two values, not counting none
@@ -75,15 +77,19 @@ class FieldNet(Struct, gc=False):
         self.new, self.at, self.repaired_to = new, at, None
         self.times += 1
         self.mixed = self.mixed or (None not in (self.old, new) and self.old != new)
-        for value in (old, new) if is_ordered else ():
-            if (number := _number(value)) is not None:
-                if self.low is None or number < float(self.low):
-                    self.low = value
-                if self.high is None or number > float(self.high):
-                    self.high = value
+        if not is_ordered:
+            return
+        # After the first change, `old` is the `new` of the one before.
+        for value in (old, new) if self.times == 1 else (new,):
+            if (number := _number(value)) is None:
+                continue
+            if number < self.lowest:
+                self.low, self.lowest = value, number
+            if number > self.highest:
+                self.high, self.highest = value, number
 
 
-class RecordNet(Struct):
+class RecordNet(Struct, gc=False):
     fields: dict[str, FieldNet] = {}
     presence: Presence | None = None
     presence_cause: str = "site"

@@ -2,10 +2,9 @@
 
 import heapq
 from collections import Counter, defaultdict
-from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from operator import itemgetter
 from typing import NamedTuple
 
 from extraction_pipeline.alerts.change_parts import ShownPart, shown_parts
@@ -16,7 +15,6 @@ from extraction_pipeline.alerts.labels import (
     show_percent,
     summarize,
 )
-from extraction_pipeline.comparison.matching import grouped
 from extraction_pipeline.history import Warehouse
 from extraction_pipeline.records import Values
 from extraction_pipeline.reporting.charts import Chart, step_chart
@@ -32,6 +30,8 @@ MOST_MOVERS, MOST_RECORDS = 50, 60  # in each list that covers all sources
 PAGE_ROWS, MOST_ROWS, FEWEST_ROWS = 400, 50, 3
 MOVERS = ("Price drops", "Price rises", "Other numbers")
 TURNOVER = ("new", "gone", "back", "back in stock", "sold out")
+
+Place = tuple[str, str, str]  # a source, a key and a field
 
 
 class Pick(NamedTuple):
@@ -94,9 +94,9 @@ def read_news(
     movers = {each: heapq.nsmallest(MOST_MOVERS, found[each], key=_rank) for each in MOVERS}
     turnover = {each: _in_turns(found[each], lambda p: p.source, MOST_RECORDS) for each in TURNOVER}
     shown = {pick[:3] for picks in (*movers.values(), *turnover.values()) for pick in picks}
+    moved = {pick[:3]: pick for heading in MOVERS for pick in found[heading]}
     rest = {
-        source: [pick for pick in _values(source, nets, columns[source]) if pick[:3] not in shown]
-        for source in nets
+        source: list(_other_values(source, nets, columns[source], shown, moved)) for source in nets
     }
     most = min(max(PAGE_ROWS // max(sum(map(bool, rest.values())), 1), FEWEST_ROWS), MOST_ROWS)
     others = {source: _in_turns(picks, lambda p: p.field, most) for source, picks in rest.items()}
@@ -108,10 +108,13 @@ def read_news(
     charted = [pick[:3] for pick in valued if pick.field in columns[pick.source].numbers]
     series = read_series(warehouse, charted)
 
-    hints = {}
-    for source, places in grouped(labels, itemgetter(0)).items():
-        own = {key: labels[name, key] for name, key in places}
-        hints[source] = read_hints(warehouse, str(source), own, columns[str(source)], NAME_LENGTH)
+    labelled: dict[str, dict[str, Label]] = defaultdict(dict)
+    for (source, key), label in labels.items():
+        labelled[source][key] = label
+    hints = {
+        source: read_hints(warehouse, source, own, columns[source], NAME_LENGTH)
+        for source, own in labelled.items()
+    }
 
     def completed(line: NewsLine, *, is_price: bool) -> NewsLine:
         line.code = hints[line.source].get(line.key, "")
@@ -162,10 +165,22 @@ def _headings(
         yield stock, Pick(source, key, columns.stock, 0, record.fields[columns.stock].at)
 
 
-def _values(source: str, nets: Nets, columns: SourceColumns) -> Iterator[Pick]:
+def _other_values(
+    source: str,
+    nets: Nets,
+    columns: SourceColumns,
+    shown: Container[Place],
+    moved: Mapping[Place, Pick],
+) -> Iterator[Pick]:
+    """Yield the changed values that are not shown. Those in `moved` are measured already."""
     prices = {currency: price for price, currency in columns.currencies.items()}
     for key, record in nets[source].items():
         for name, net in record.fields.items():
+            if (source, key, name) in shown:
+                continue
+            if pick := moved.get((source, key, name)):
+                yield pick
+                continue
             # A currency is shown with its price, unless it alone has changed.
             is_own = name not in prices or (net.mixed and prices[name] not in record.fields)
             if net.cause in SHOWN_CAUSES and is_own and (net.old, net.new) != (None, None):

@@ -4,6 +4,8 @@ import json
 from collections.abc import Iterator
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from extraction_pipeline.extraction.paths.names import currency_of, field_names
 from extraction_pipeline.fetching import Crawl
 from extraction_pipeline.fetching.secrets import without_userinfo
@@ -13,7 +15,7 @@ from extraction_pipeline.history.snapshot import ListedPages
 from extraction_pipeline.records import Evidence, Record, Rejection
 from extraction_pipeline.sources import Field, Source, currency_column, find_files
 from extraction_pipeline.values import InvalidValue, Locale, clean_url, read_currency
-from extraction_pipeline.values.column_types import is_gap
+from extraction_pipeline.values.column_types import is_gap, is_spreadsheet_error
 from extraction_pipeline.values.columns import ColumnParser, notation_of
 from extraction_pipeline.visits.manifests import Result, VisitOutcome
 
@@ -75,12 +77,15 @@ def _fill_records(source: Source, tables: dict[Path, LinkTable], outcome: VisitO
             "the list has no column of that name; put its heading back, or edit `list_columns`"
         )
     outcome.records = list(outcome.records)  # they may be packed
-    for number, record in enumerate(outcome.records):
-        if row := rows.get(clean_url(record.url)):
-            values, evidence = record.values | row.values, record.evidence | row.evidence
-            outcome.records[number] = Record(
-                record.url, values, evidence, record.key, record.traits
-            )
+    outcome.records = [_with_cells(each, rows.get(clean_url(each.url))) for each in outcome.records]
+
+
+def _with_cells(record: Record, row: Record | None) -> Record:
+    if row is None:
+        return record
+    return replace(
+        record, values=record.values | row.values, evidence=record.evidence | row.evidence
+    )
 
 
 def _read_column(
@@ -95,7 +100,7 @@ def _read_column(
     sign = currency_of(heading_path(heading), locale)
     for link, row in zip(table.links, rows, strict=True):
         cell, value, currency = cells[link.row], None, None
-        if cell and not (has_gaps and is_gap(cell)):
+        if cell and not (is_spreadsheet_error(cell) or (has_gaps and is_gap(cell))):
             try:
                 value, currency = parser.parse(spec.datatype, cell)
                 row.evidence[name] = Evidence(

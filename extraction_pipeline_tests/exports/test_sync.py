@@ -87,6 +87,23 @@ def test_only_what_changed_is_written(project, warehouse, target):
     assert "wrote 1 record and 1 change." in project.cli("sync", target.url).stderr
 
 
+def test_a_row_says_since_when_it_could_not_be_read(project, warehouse, target):
+    def unread_after(snapshot):
+        warehouse.commit(snapshot)
+        project.cli("sync", target.url)
+        return {
+            row["name"]: row["unread_since"] and row["unread_since"].day
+            for row in target.rows("shop")
+        }
+
+    everything = priced(A="1.00", B="1.00", C="1.00")
+    assert unread_after(visit(1, everything)) == {"A": None, "B": None, "C": None}
+    partly = visit(2, [everything[0], item("B")], status="incomplete")
+    assert unread_after(partly) == {"A": None, "B": 1, "C": 1}
+    assert unread_after(visit(3, [], status="failed")) == {"A": 2, "B": 1, "C": 1}
+    assert unread_after(visit(4, everything)) == {"A": None, "B": None, "C": None}
+
+
 @pytest.mark.parametrize("seed", range(2))
 def test_the_copy_is_equal_after_any_history(project, warehouse, target, tmp_path, seed):
     chance, days = random.Random(seed), list(range(2, 40))

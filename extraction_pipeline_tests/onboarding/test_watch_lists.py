@@ -111,7 +111,13 @@ def test_a_workbook_may_have_a_column_of_links_for_each_shop(project, shop, shee
 
 def test_a_list_keeps_its_columns_without_compare_by(project, sheet):
     add(project, sheet.path)
-    assert project.rows("preview")[0]["record"]["our_code"] == "0012"
+    sheet.path.write_text(sheet.path.read_text().replace("21.50", "#DIV/0!", 1))
+    first, second, *_ = (row["record"] for row in project.rows("preview"))
+    assert (first["our_code"], first["sheet_price"], second["sheet_price"]) == (
+        "0012",
+        None,
+        "21.50",
+    )
 
 
 def test_an_unknown_column_is_refused_before_any_request(project, shop, sheet):

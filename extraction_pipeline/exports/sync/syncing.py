@@ -39,7 +39,12 @@ CHANGE_COLUMNS: Types = {
     "sequence": sa.BigInteger(),
     "parts": JSON,
 }
-MARK_COLUMNS: Types = {"source": sa.Text(), "synced_at": sa.DateTime(), "mark": sa.Text()}
+MARK_COLUMNS: Types = {
+    "source": sa.Text(),
+    "synced_at": sa.DateTime(),
+    "last_visit_at": sa.DateTime(),
+    "mark": sa.Text(),
+}
 
 
 @dataclass
@@ -100,7 +105,9 @@ class _Target:
         self._delete_rows(self._marks, source)
         mark, now = msgspec.json.encode(increment.mark).decode(), stored_time(datetime.now(UTC))
         self._connection.execute(
-            self._marks.insert().values(source=source, synced_at=now, mark=mark)
+            self._marks.insert().values(
+                source=source, synced_at=now, last_visit_at=increment.last_visit, mark=mark
+            )
         )
         return synced
 
