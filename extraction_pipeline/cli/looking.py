@@ -20,6 +20,7 @@ from extraction_pipeline.cli.output import Row, by_source, say, write_rows
 from extraction_pipeline.cli.summaries import held_note
 from extraction_pipeline.history import Warehouse
 from extraction_pipeline.history.counts import count_changes, sum_counts
+from extraction_pipeline.history.publishing import kept_files
 from extraction_pipeline.settings import Settings
 
 # The plain words are kept for a period's figures, which the report and `changes` give too.
@@ -109,6 +110,8 @@ def status(settings: Settings, names: Sequence[str], since: datetime | None, sty
             say(f"{name}: {note}")
     for old in (old for old, new in renamed.items() if not (new or names)):
         say(_rename_note(old, "NEW"))
+    for file in kept_files(settings.data):
+        say(f"{file} has tables that you made. Copy them elsewhere, then delete it.")
 
 
 @click.command()
