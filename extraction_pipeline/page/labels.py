@@ -67,7 +67,9 @@ class Labels:
                     yield from self._with_next(position, label)
                     continue
                 has_colon = any(mark in rest[:3] for mark in _COLONS)
-                if has_colon or not value.split()[0].rstrip(":：").isalpha():
+                # In "Location & Work Style", the label goes on.
+                is_word = value.split()[0].rstrip(":：").isalpha() or value[0] in "&/,+"
+                if has_colon or not is_word:
                     yield LabelledValue(label, value, text.element, position, has_colon)
 
     def _with_next(self, position: int, label: str) -> Iterator[LabelledValue]:

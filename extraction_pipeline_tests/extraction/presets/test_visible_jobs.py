@@ -207,3 +207,8 @@ def test_a_page_of_another_kind_gives_no_record(body):
 def test_no_text_gives_a_range_that_runs_backwards(text):
     pay = read_pay(text, Locale())
     assert not (pay and pay.low and pay.high) or float(pay.low) <= float(pay.high)
+
+
+def test_a_department_is_no_title_and_the_rest_of_a_label_is_no_place():
+    found = job("<h1>Engineering</h1><h2 class=job-title>Taster</h2><h3>Location & Work Style</h3>")
+    assert (found["title"], found["location"]) == ("Taster", None)

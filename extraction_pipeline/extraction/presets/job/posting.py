@@ -103,6 +103,9 @@ class Posting:
                 "h1": element.tag == "h1",
                 "h2": element.tag == "h2",
                 "like_title": likeness(text, page.titles),
+                "unlike_title": bool(page.titles) and not likeness(text, page.titles),
+                "department": bool(page.lexicon["department"].fullmatch(text.lower()))
+                or any(each.is_named("department_markup") for each in around),
                 "labelled": element in labelled,
                 "named_title": any(each.is_named("job_title_markup") for each in around),
                 "above_facts": any(element.holds(each) for each in above_facts),

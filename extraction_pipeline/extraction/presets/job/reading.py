@@ -1,8 +1,10 @@
 """A job's fields, from schema.org data and the visible posting."""
 
+import re
 from collections import Counter
 
 from extraction_pipeline.extraction.presets.findings import (
+    Answer,
     Finding,
     Findings,
     Unrecognized,
@@ -10,14 +12,16 @@ from extraction_pipeline.extraction.presets.findings import (
 )
 from extraction_pipeline.extraction.presets.job.declared import described_jobs
 from extraction_pipeline.extraction.presets.job.employer import read_employer
-from extraction_pipeline.extraction.presets.job.posting import MAX_FACT_LENGTH, Posting
+from extraction_pipeline.extraction.presets.job.posting import MAX_FACT_LENGTH, Posting, facts_in
 from extraction_pipeline.extraction.presets.job.terms import SALARY_FIELDS, read_terms
 from extraction_pipeline.extraction.presets.subjects import decided, entries, subject
 from extraction_pipeline.extraction.ranking import Candidate, rank
-from extraction_pipeline.page import Page
+from extraction_pipeline.page import Page, Region
 from extraction_pipeline.page.schema_org import is_product
 from extraction_pipeline.page.titles import SAME_NAME, likeness
 from extraction_pipeline.sources import Schema
+
+_TOWN_AND_CODE = re.compile(r"([^,;]+), [A-Z]{2}")
 
 
 def read_jobs(schema: Schema, page: Page) -> list[Findings]:
@@ -34,7 +38,23 @@ def read_jobs(schema: Schema, page: Page) -> list[Findings]:
         **read_terms(posting),
         "url": page_address(page),
     }
-    return [_completed(declared, shown) if declared else shown]
+    if not declared:
+        return [shown]
+    job = _completed(declared, shown)
+    return [job | {"location": _as_shown(job["location"], posting)}]
+
+
+def _as_shown(location: Answer, posting: Posting) -> Answer:
+    """Spell a declared place as the page does, such as "Leipzig, Germany" for "Leipzig, DE"."""
+    if not isinstance(location, Finding) or not (coded := _TOWN_AND_CODE.fullmatch(location.value)):
+        return location
+    facts = (fact for line in posting.lines.all for fact in facts_in(line))
+    for text, element in facts:
+        town, _, country = text.partition(", ")
+        is_place = town == coded[1] and country.replace(" ", "").isalpha() and len(country) < 20
+        if is_place and posting.page.regions.of(element.node) is Region.MAIN:
+            return Finding(text, text, f"the posting, and {location.note}")
+    return location
 
 
 def is_job(page: Page) -> bool:

@@ -52,6 +52,7 @@ def _location(posting: Posting) -> Answer:
     def propose(fact: Fact, **features: bool) -> None:
         origin = Finding(fact.text, fact.text, "the posting")
         features["known_place"] = is_place(fact.text, locale)
+        features["only_remote"] = bool(lexicon["remote"].fullmatch(fact.text.lower()))
         placed = {**features, **posting.story.placement(fact.element)}
         candidates.append(Candidate(fact.text, placed, origin, fact.element.node))
 
