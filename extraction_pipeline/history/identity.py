@@ -207,8 +207,14 @@ class _Matching:
         for old, new in self._pairs(
             lambda each: product_marks(layout, each.values, self._address(each))
         ):
-            if self._is_described_alike(old, new):
+            if self._is_described_alike(old, new) or self._has_one_code_and_price(old, new):
                 self._match(old, new, keeps_link=keeps_link)
+
+    def _has_one_code_and_price(self, one: Record, other: Record) -> bool:
+        """Return True if both agree, whatever else moved with the address, such as the picture."""
+        names = [*self.layout.code_columns, self.layout.price_column or ""]
+        has_code = any(one.values.get(name) for name in self.layout.code_columns)
+        return has_code and all(one.values.get(name) == other.values.get(name) for name in names)
 
     def _lagging_copies(self) -> set[str]:
         """Known further addresses of a record, where a cache shows another price for a while."""
@@ -216,7 +222,7 @@ class _Matching:
         return {
             key
             for record in self.matched.values()
-            if record.key in merged
+            if record.key in merged and self.observation.merged.get(record.key) != {}
             for key in json.loads(merged[record.key])
             if key in self.fresh and self._is_described_alike(record, self.fresh[key])
         }

@@ -34,6 +34,9 @@ def merge_addresses(job: Job, crawl: Crawl, records: list[Record]) -> tuple[list
         if name := identity_of(layout, record.values, [layout.name_column]):
             namesakes[name].append(record)
     suspects = [record for group in namesakes.values() if len(group) > 1 for record in group]
+    if not (table.many or job.source.options.whole_site or job.source.options.sitemaps):
+        # The user listed each of these pages. The empty entries undo an earlier release's merges.
+        return records, {record.key: {} for record in suspects}
     canonical_of = _canonical_reader(job, crawl)
     canonicals = {record.key: canonical_of(layout.address_of(record)) for record in suspects}
 

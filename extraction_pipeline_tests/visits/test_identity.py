@@ -3,6 +3,7 @@
 import pytest
 
 from extraction_pipeline_tests.fetching.sites import Answer
+from extraction_pipeline_tests.fetching.test_sitemaps import urlset
 from extraction_pipeline_tests.projects import CARD_FIELDS, page, product
 
 FIELDS = CARD_FIELDS | {"url": {"type": "url", "css": "a"}}
@@ -73,10 +74,21 @@ def test_a_sku_joins_pages_and_variants_stay_apart(project, shop):
         return product("Steel", "24.90", f'<p class="sku">K-1</p><p class="colour">{colour}</p>')
 
     shop.pages = {"/a": steel("red"), "/b": steel("red"), "/c": steel("blue")}
+    shop.pages["/sitemap.xml"] = urlset(*shop.pages)
     fields = CARD_FIELDS | {"sku": {"css": ".sku"}, "colour": {"css": ".colour"}}
-    project.declare(urls=[shop.url + path for path in shop.pages], fields=fields)
+    project.declare(sitemaps=[f"{shop.url}/sitemap.xml"], fields=fields)
     project.cli("run")
     assert [record["colour"] for record in project.records()] == ["red", "blue"]
+
+
+def test_addresses_that_the_user_listed_are_never_merged(project, shop):
+    paths = ["/kettle?store=1", "/kettle?store=2"]
+    shop.pages = dict.fromkeys(paths, product("Steel", "24.90", '<p class="sku">K-1</p>'))
+    fields = CARD_FIELDS | {"sku": {"css": ".sku"}}
+    project.declare(urls=[shop.url + path for path in paths], fields=fields)
+    assert len(project.visit()) == 2
+    shop.pages[paths[1]] = shop.pages[paths[1]].replace("24.90", "19.90")
+    assert project.visit() == [(shop.url + paths[1], "price", "24.90", "19.90")]
 
 
 def test_editing_the_key_or_the_parameters_is_no_news(project, shop):
