@@ -23,6 +23,7 @@ class Evidence(Struct, frozen=True, array_like=True, gc=False):
     snippet: str = ""  # the value as the page has it, at most 200 characters
     note: str = ""  # such as the locators that agreed, or a disagreement that was overruled
     url: str = ""  # set when it is not the record's own page
+    place: int = 0  # for a preset's amount, a digest of its element's path in the template
 
 
 class Record(Struct, gc=False):

@@ -1,6 +1,7 @@
-"""The model checks a sample of what selectors read, for the selector that means something else."""
+"""The model checks a sample of what presets and selectors read, for a value misread."""
 
 import random
+import zlib
 from typing import Any
 
 from extraction_pipeline.extraction.combining import columns_of, paired, without
@@ -12,28 +13,53 @@ from extraction_pipeline.values import FieldType, fold
 DOUBTS_TO_RELEARN = 2
 FURTHER_AUDITS = 3  # beyond the sample, while a field is in doubt
 VISITS_AFTER_FAILURE = 7  # with no audit, so that a model that is down slows few visits
+PAGES_GROUPED = 20  # in a visit, by template. A rare one is met in a later visit.
+TEMPLATES_REMEMBERED = 5000
 DISPUTED = "an audit by the model read another value; it is checked again before it is trusted"
 
 
 def audit(model: ModelPass, share: float, seed: str) -> None:
+    """Audit one page of each new template, and a share of the pages that selectors read."""
     usual = model.reader.usual
     fast = [u for u in model.pages.urls if u not in model.answers and model.readings[u].records]
-    # Selectors that the model taught a moment ago need no audit.
-    if model.reader.has_preset or not share or (model.taught and not usual.doubts):
+    if not share:
         return
     if usual.audit_pause and not usual.doubts:
         usual.audit_pause -= bool(fast)
         return
     random.Random(seed).shuffle(fast)
-    usual.audits_owed += share * len(fast)
-    for url in fast[: int(usual.audits_owed) + FURTHER_AUDITS]:
-        if model.stopped or (usual.audits_owed < 1 and not usual.doubts):
-            break
-        usual.audits_owed = max(0, usual.audits_owed - 1)
+    for template, urls in _new_templates(model, [*model.answers, *fast]).items():
+        # The model has just taught a template of which it read a page itself.
+        if model.answers.keys().isdisjoint(urls):
+            _audit_pages(model, urls, 1, fast)
+        if not model.stopped:
+            usual.audited = [*usual.audited, template][-TEMPLATES_REMEMBERED:]
+    if not (model.reader.has_preset or model.taught):
+        usual.audits_owed += share * len(fast)
+    _audit_pages(model, fast, max(0, int(usual.audits_owed) - len(model.audited)), fast)
+    usual.audits_owed %= 1
+    usual.audit_pause = VISITS_AFTER_FAILURE if model.stopped else 0
+
+
+def _new_templates(model: ModelPass, urls: list[str]) -> dict[int, list[str]]:
+    """Group the first few pages by template, and return the templates that were never audited."""
+    found: dict[int, list[str]] = {}
+    for url in urls[:PAGES_GROUPED]:
+        page = model.pages.open(url)
+        if page and not model.reader.reads_by_path(page):
+            found.setdefault(zlib.crc32(repr(page.template).encode()), []).append(url)
+    return {each: found[each] for each in found if each not in model.reader.usual.audited}
+
+
+def _audit_pages(model: ModelPass, urls: list[str], count: int, fast: list[str]) -> None:
+    """Audit so many pages, and a few more while a field is in doubt."""
+    waiting = [url for url in urls if url not in model.audited]
+    for number, url in enumerate(waiting[: count + FURTHER_AUDITS]):
+        if model.stopped or (number >= count and not model.reader.usual.doubts):
+            return
+        model.audited.add(url)
         if _audit_page(model, url):
             model.read_again(fast)
-    usual.audits_owed = min(usual.audits_owed, 1)
-    usual.audit_pause = VISITS_AFTER_FAILURE if model.stopped else 0
 
 
 def _audit_page(model: ModelPass, url: str) -> bool:
@@ -49,7 +75,7 @@ def _audit_page(model: ModelPass, url: str) -> bool:
     appeared = fields_with_values(answer) & reading.unread.keys()
     if answer.records and (confirmed or appeared) and (page := model.pages.open(url)):
         lessons = [without(record, set(disputes) - confirmed) for record in answer.records]
-        if reader.learn(page, lessons, model.pages):
+        if reader.learn(page, lessons, model.pages, confirmed):
             reader.usual.unseen -= appeared
             reader.usual.doubts = {name: doubts[name] for name in doubts.keys() - confirmed}
             return True
@@ -68,6 +94,9 @@ def _disputes(model: ModelPass, reading: Reading, answer: Reading) -> dict[str, 
     for record, audited in paired(schema, reading.records, answer.records):
         for name, theirs in audited.values.items() if audited else ():
             spec = schema.fields.get(name)
+            # A page has several pictures and several addresses, and a preset's choice is as good.
+            if spec and model.reader.has_preset and spec.datatype.is_address:
+                continue
             if spec and _contradict(record.values.get(name), theirs, spec.datatype):
                 disputes.setdefault(name, []).append(record)
     return disputes

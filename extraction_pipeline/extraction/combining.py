@@ -60,5 +60,14 @@ def without(record: Record, names: set[str]) -> Record:
     return Record(record.url, values, record.evidence, record.key, record.traits)
 
 
+def withhold(schema: Schema, reading: Reading, name: str, why: str) -> None:
+    """Make a field not extracted on a page, so that its old value stands."""
+    reading.unread[name] = why
+    for record in reading.records:
+        record.evidence.pop(name, None)
+        for column in columns_of(schema, name):
+            record.values.pop(column, None)
+
+
 def columns_of(schema: Schema, name: str) -> tuple[str, ...]:
     return (name, currency_column(name)) if schema.fields[name].datatype.is_money else (name,)

@@ -1,4 +1,7 @@
-"""The user's corrections of a preset, which cannot learn. Selectors learn them and overrule it."""
+"""Overrule a preset where it is known to misread, with selectors, since it cannot learn itself.
+
+The user's corrections teach them, as do the last visit after a redesign, and the model's audits.
+"""
 
 from contextlib import suppress
 from dataclasses import replace
@@ -11,7 +14,7 @@ from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.extraction.combining import columns_of, paired
 from extraction_pipeline.extraction.learned import Learned
 from extraction_pipeline.extraction.pages import PageSet
-from extraction_pipeline.extraction.selectors import Selectors
+from extraction_pipeline.extraction.selectors import Lessons, Selectors
 from extraction_pipeline.page import Page
 from extraction_pipeline.page.occurrences import Finder
 from extraction_pipeline.records import Evidence, Reading, Record, Repair, Values
@@ -35,6 +38,7 @@ class PresetCorrections:
         self._name = f"{role}_corrected"
         stored = learned.selectors.get(self._name, {})
         self._overrulings = msgspec.convert(stored.get("overrulings", []), list[Overruling])
+        self._taught: set[str] = set(stored.get("fields", []))  # by others than the user
         self._selectors = self._selectors_for([])
 
     @property
@@ -65,13 +69,26 @@ class PresetCorrections:
         ]
         return problems
 
+    def learn(self, lessons: Lessons, pages: PageSet, how: str) -> bool:
+        """Learn the fields that these records have, and return True if any was learned."""
+        names = {name for _, records in lessons for each in records for name in each.values}
+        if self._schema.many or self._schema.variants:
+            return False
+        self.remember()
+        selectors = self._selectors_for([*names & self._schema.fields.keys()])
+        if not (selectors and selectors.learn_from(lessons, pages, how)):
+            return False
+        self._selectors = selectors
+        self._taught |= names & self._schema.fields.keys()
+        return True
+
     def apply(self, readings: dict[str, Reading], pages: PageSet) -> None:
         """Change the preset's readings in place."""
         overrulings = [each for each in self._overrulings if each.field in self._schema.fields]
-        if not overrulings:
+        names = {each.field for each in overrulings} | (self._taught & self._schema.fields.keys())
+        if not names:
             return
         by_key = {(each.key, each.field): each for each in overrulings}
-        names = {each.field for each in overrulings}
         found = self._read(pages, {each.url for each in overrulings})
         for url, reading in readings.items():
             others = found[url].records if url in found else []
@@ -86,10 +103,11 @@ class PresetCorrections:
             }
 
     def remember(self) -> None:
-        if self._overrulings:
+        if self._overrulings or self._taught:
             stored = self._selectors.dump() if self._selectors else {}
             overrulings = msgspec.json.decode(msgspec.json.encode(self._overrulings))
-            self._learned.selectors[self._name] = stored | {"overrulings": overrulings}
+            taught = {"fields": sorted(self._taught)} if self._taught else {}
+            self._learned.selectors[self._name] = stored | {"overrulings": overrulings} | taught
 
     def _read(self, pages: PageSet, corrected: set[str]) -> dict[str, Reading]:
         """Only the corrected pages are healed: on others, the preset's values are all it knows."""
@@ -121,6 +139,10 @@ class PresetCorrections:
                 each: other.values[each] for each in columns if other.values.get(each) is not None
             }
             record.evidence[name] = other.evidence[name]
+        elif name in self._taught and other and name in other.values and record.values.get(name):
+            # On this template, the preset takes something else for the value.
+            for column in columns:
+                record.values.pop(column, None)
         elif said and said.value is not None and record.values.get(name) == said.rejected:
             page = pages.open(record.url)
             if page and Finder(page).find(said.value, self._schema.fields[name]):
@@ -129,6 +151,7 @@ class PresetCorrections:
 
     def _selectors_for(self, further: list[str]) -> Selectors | None:
         names = {*further, *(each.field for each in self._overrulings if each.value is not None)}
+        names |= self._taught
         if not names & self._schema.fields.keys():
             return None
         schema = self._schema.only(names | set(self._schema.key if self._schema.many else ()))

@@ -13,6 +13,10 @@ class SourceStatistics(Struct):
     unseen: set[str] = field(default_factory=set)
     # How many visits have read changed pages since it last looked.
     visits_without_looking: int = 0
+    # The preset's fields that vanished from all pages at the last visit, which the next confirms.
+    vanished: set[str] = field(default_factory=set)
+    # A digest of each template that the model has audited.
+    audited: list[int] = field(default_factory=list)
     # How many audits in a row disagreed with each field's selectors.
     doubts: dict[str, int] = field(default_factory=dict)
     # The fraction of an audit that small visits have not yet made.

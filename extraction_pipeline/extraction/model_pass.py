@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from functools import partial
 
 from msgspec.structs import replace
 
@@ -14,7 +13,6 @@ from extraction_pipeline.errors import PipelineError, describe_error
 from extraction_pipeline.extraction.combining import combine
 from extraction_pipeline.extraction.llm import Answers, Briefing, Extractor, ModelUnavailable
 from extraction_pipeline.extraction.pages import PageSet
-from extraction_pipeline.extraction.presets import decide_price
 from extraction_pipeline.extraction.reader import Reader
 from extraction_pipeline.extraction.selectors import SelectorQuestion
 from extraction_pipeline.markdown import Block
@@ -51,6 +49,7 @@ class ModelPass:
     ) -> None:
         self.extractor, self.reader, self.pages, self.readings = extractor, reader, pages, readings
         self.answers: dict[str, Reading] = {}
+        self.audited: set[str] = set()
         self.stopped = ""  # why the model can be asked no more
         self.taught = False
         self._briefing, self._teaches = briefing, teaches
@@ -83,9 +82,6 @@ class ModelPass:
         try:
             if self.stopped or not (page := self.pages.open(url)):
                 return Reading(url, problem=self.stopped)
-            chosen = None if audit else self._choose(page)
-            if chosen and not self.reader.lacks(chosen):
-                return chosen
             previous = self.pages.last_records.get(url, [])
             answer = self.extractor.read(
                 page,
@@ -96,7 +92,6 @@ class ModelPass:
                 self._markdown.get(url),
                 None if audit else self._earlier,
             )
-            answer = combine(self.reader.schema, chosen, answer) if chosen else answer
         except Exception as error:
             if isinstance(error, ModelUnavailable):
                 self.stopped = str(error)
@@ -106,19 +101,6 @@ class ModelPass:
             answer.whole = False
             answer.problem = answer.problem or "the model found no record on the page"
         return answer
-
-    def _choose(self, page: Page) -> Reading | None:
-        """A few hundred tokens may settle what the preset could not."""
-        schema, reading = self.reader.schema, self.readings[page.url]
-        if not (self.reader.has_preset and "price" in reading.unread.keys() - self.reader.taught):
-            return None
-        chosen = decide_price(schema, page, partial(self.extractor.choose_price, page))
-        if chosen is None:
-            return None
-        # The choice says that the page has no former price, so no other page is asked for one.
-        if not fields_with_values(chosen) & {"list_price"} and "list_price" in schema.fields:
-            self._misses["list_price"] += LOOKS_FOR_A_FIELD
-        return combine(schema, reading, chosen)
 
     def recall(self) -> None:
         """Complete the readings that need no more than the model's earlier answers."""

@@ -7,6 +7,8 @@ from typing import Self
 from extraction_pipeline.page import Page
 from extraction_pipeline.records import Record, Values
 
+KnownValues = Callable[[str], Sequence[Values]]  # a page's records at its last good reading
+
 
 @dataclass
 class PageSet:
@@ -14,6 +16,8 @@ class PageSet:
     load: Callable[[str], Page | None]
     last_records: Mapping[str, list[Record]] = field(default_factory=dict)
     is_local: bool = False  # `load` needs no connection, so a forked process can call it
+    # The last records were read by this release and definition, so only the site has changed.
+    is_read_alike: bool = False
 
     @classmethod
     def of(cls, page: Page, last_records: Mapping[str, list[Record]] | None = None) -> Self:

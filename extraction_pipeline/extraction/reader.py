@@ -1,6 +1,6 @@
 """Reading one kind of page with no model: by a preset, selectors or paths, or by several."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 
 from extraction_pipeline.extraction.combining import combine
@@ -11,13 +11,21 @@ from extraction_pipeline.extraction.learned import Learned, SourceStatistics
 from extraction_pipeline.extraction.lists import TableReader, has_main_table
 from extraction_pipeline.extraction.pages import PageSet
 from extraction_pipeline.extraction.paths import PathReader
+from extraction_pipeline.extraction.preset_columns import PresetColumns
 from extraction_pipeline.extraction.presets import PresetReader, read_preset
-from extraction_pipeline.extraction.selectors import SelectorQuestion, Selectors, describe
+from extraction_pipeline.extraction.selectors import (
+    FROM_MODEL,
+    SelectorQuestion,
+    Selectors,
+    describe,
+)
 from extraction_pipeline.page import Page
 from extraction_pipeline.records import Reading, Record, Repair
 from extraction_pipeline.sources import Schema
 from extraction_pipeline.sources.preset_fields import PRESET_FIELDS
 
+PAGES_THAT_TEACH = 4
+FROM_LAST_VISIT = "from the last known values"
 NEEDS_MODEL = "only a model can read this; set EXTRACTION_MODEL"
 NEEDS_TEACHING = "nothing is learned yet; add `examples` or `css`, or set EXTRACTION_MODEL"
 NEEDS_ADDRESS = (
@@ -138,11 +146,20 @@ class Reader:
             reading = combine(self.schema, reading, self._embedded.read(page))
         return reading
 
-    def learn(self, page: Page, records: list[Record], pages: PageSet) -> bool:
-        """Derive selectors from trusted records. True if anything was learned."""
+    def learn(
+        self, page: Page, records: list[Record], pages: PageSet, misread: Collection[str] = ()
+    ) -> bool:
+        """Derive selectors from the model's records, and return True if anything was learned.
+
+        For the `misread` fields, they will overrule the preset.
+        """
         if self.reads_by_path(page):
             return self._paths.learn(page, records)
         learned = bool(self._own and self._own.learn(page, records, pages))
+        if misread and self._corrections and len(records) == 1:
+            values = {name: records[0].values[name] for name in misread}
+            lesson = page, [Record(page.url, values, records[0].evidence)]
+            learned |= self._corrections.learn([lesson], pages, FROM_MODEL)
         preset_fails = self._preset and not _is_settled(read_preset(self._preset, page))
         if preset_fails and self._backup and self._backup.learn(page, records, pages):
             self._learned.selectors[self._backup_name] = self._backup.dump()
@@ -214,11 +231,35 @@ class Reader:
             self._merge(readings, self._backup.read_pages(pages.only(failing)))
         if self._corrections:
             self._corrections.apply(readings, pages)
+            self._check_columns(self._corrections, readings, pages)
         if self._own:
             self._merge(readings, self._read_by_own(self._own, pages, readings))
         if self._embedded:
             self._merge(readings, self._embedded.read_pages(pages))
         return readings
+
+    def _check_columns(
+        self, corrections: PresetCorrections, readings: dict[str, Reading], pages: PageSet
+    ) -> None:
+        """Check the preset's columns, and let the last visit teach what it no longer reads."""
+        if not self._preset or self.schema.many or self.schema.variants:
+            return
+        columns = PresetColumns(self._preset, readings, pages)
+        columns.drop_fillers()
+        columns.drop_foreign_amounts()
+        # After an upgrade or an edit, it is the last values that may have been misread.
+        if not pages.is_read_alike:
+            return
+        learned = False
+        for name, cells in columns.withhold_misread().items():
+            opened = ((pages.open(cell.url), cell) for cell in cells[:PAGES_THAT_TEACH])
+            lessons = [
+                (page, [Record(cell.url, {name: cell.old})]) for page, cell in opened if page
+            ]
+            learned |= corrections.learn(lessons, pages, FROM_LAST_VISIT)
+        if learned:
+            corrections.apply(readings, pages)
+        self.usual.vanished = columns.withhold_vanished(self.usual.vanished)
 
     def _read_by_own(
         self, own: Selectors, pages: PageSet, by_preset: dict[str, Reading]

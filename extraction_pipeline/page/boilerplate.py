@@ -1,5 +1,6 @@
 """Tell a template's own words from its pages' data, by comparing several of its pages."""
 
+import zlib
 from collections.abc import Sequence
 
 from extraction_pipeline.page.outline import Element, Text
@@ -25,6 +26,13 @@ def is_boilerplate(page: Page, element: Element, others: Sequence[Page]) -> bool
     texts = {_placed(text, paths) for text in page.full_outline.texts[element.start : element.end]}
     agreeing = sum(texts <= other.part(_placed_texts) for other in others)
     return agreeing >= NEARLY_ALL * len(others)
+
+
+def place_of(element: Element) -> int:
+    """Return a digest of an element's path, which is the same on every page of its template."""
+    path = (each for each in element.upwards() if each.tag not in ("body", "html"))
+    names = (element_name(e.tag, e.attribute("id"), e.attribute("class")) for e in path)
+    return zlib.crc32(" ".join(names).encode(errors="replace"))
 
 
 def _placed_texts(page: Page) -> set[PlacedText]:

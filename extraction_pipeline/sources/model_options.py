@@ -69,10 +69,8 @@ class LlmOptions(Options):
     """The most that one request holds; 75% of the context window by default."""
     max_chunks: PositiveInt | None = None
     """Read only this many chunks of a long page. A visit that leaves some out is incomplete."""
-    choose: bool = False
-    """Where a preset cannot decide between prices, ask which it is before showing the page."""
     audit: float = Bounds(default=0.003, ge=0, le=1)
-    """The share of fast-path pages that the model checks."""
+    """The share of fast-path pages that the model checks, besides one of each new template."""
     budget_per_run: Budget | None = None
     """The most that one run of this source spends, as `2.50 USD` or `500000 tokens`."""
     budget_per_day: Budget | None = None

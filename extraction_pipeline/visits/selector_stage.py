@@ -46,6 +46,7 @@ def read_crawl(job: Job, crawl: Crawl, learned: Learned, earlier: Result | None)
     for role, schema in job.source.schemas.items():
         reader = Reader(schema, role, learned)
         pages = job.pages(crawl, role, _last_records(earlier, role, schema))
+        pages.is_read_alike = bool(reusable)
         digests = {page.url: page.digest for page in crawl.pages if page.role == role}
         others: set[str] = set()
         if job.shard:

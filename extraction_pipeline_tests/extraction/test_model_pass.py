@@ -1,11 +1,9 @@
 """When the model is asked and when it is not. The scripted model copies what the page says."""
 
-import json
 import re
 
 import pytest
 
-from extraction_pipeline import extract
 from extraction_pipeline.extraction import model_pass
 from extraction_pipeline.extraction.llm import view
 from extraction_pipeline_tests.extraction.llm.scripted_server import Fail, ScriptedServer
@@ -128,7 +126,10 @@ def test_links_that_only_the_model_can_find_are_followed_on_the_first_visit(proj
     project.declare_listing(f"{shop.url}/", fields={"name": "text", "url": "url"}, follow=follow)
     project.visit()
     assert [record["colour"] for record in project.records()] == ["Red", "Blue"]
-    assert len(model.requests) == 1
+    assert project.sql("SELECT purpose FROM llm_calls WHERE NOT cached ORDER BY 1") == [
+        ("audit",),
+        ("extract",),
+    ]
 
 
 def test_two_audits_replace_a_selector_that_means_something_else(project, shop, model):
@@ -197,29 +198,54 @@ def two_prices(number, first, second):
     return page(f"<h1>Kettle {number}</h1><p>A fine one.</p>{box}")
 
 
-def test_a_choice_between_two_prices_is_paid_for_once(project, shop, model):
+def test_a_price_that_the_preset_cannot_decide_is_paid_for_once(project, shop, model):
     shop.pages |= {f"/{n}": two_prices(n, 30 + n, 20 + n) for n in range(5)}
-    project.declare(urls=[shop.url + p for p in shop.pages], preset="product", llm={"choose": True})
-    model.script({"price": "20.00"})
+    project.declare(urls=[shop.url + p for p in shop.pages], preset="product")
+    model.script(read_second_price)
     project.visit()
     assert [record["price"] for record in project.records()] == [f"2{n}.00" for n in range(5)]
-    [request] = model.requests
-    assert "20.00: Kettle 0 | A fine one. | $30.00 | **$20.00** | Add to cart" in request.page
-    assert '"enum": ["30.00", "20.00", "none"]' in json.dumps(request.body)
+    paid = len(model.requests)
 
     shop.pages["/3"] = two_prices(3, 33, 19)
     assert project.visit() == [(f"{shop.url}/3", "price", "23.00", "19.00")]
+    assert len(model.requests) == paid
+
+
+def read_second_price(request):
+    name, price = re.search(r"(Kettle \d+).*\$(\d+\.00)", request.page, re.DOTALL).groups()
+    return {"name": name, "price": price}
+
+
+def test_a_preset_is_audited_once_for_each_template(project, shop, model):
+    def kettle(number, theme):
+        body = f"<h1>Kettle {number}</h1><p class=price>$2{number}.00</p><button>Buy now</button>"
+        return page(f"<div class={theme}>{body}</div>")
+
+    shop.pages |= {f"/{n}": kettle(n, "plain") for n in range(5)}
+    project.declare(urls=[shop.url + p for p in shop.pages], preset="product")
+    model.script(read_second_price)
+    project.visit()
+    shop.pages["/1"] += "<!-- later -->"
+    project.visit()
     assert len(model.requests) == 1
+    shop.pages |= {f"/{n}": kettle(n, "fancy") for n in range(5)}
+    assert project.visit() == []
+    assert len(model.requests) == 2
 
 
-@pytest.mark.parametrize("said", ["none", "99.00"])
-def test_a_model_that_does_not_choose_is_shown_the_page(model, said):
-    model.script(
-        lambda request: {"price": said if "**" in request.page else "", "name": "Kettle 0"}
-    )
-    found = extract(two_prices(0, 30, 20), "product", llm={"choose": True})
-    assert found.data.get("price") is None
-    assert "# Kettle 0" in model.requests[-1].page
+def test_two_audits_in_a_row_overrule_a_preset(project, shop, model):
+    def kettle(number):
+        deposit = f"<p class=price>$1{number}.00</p><button>Buy now</button>"
+        return page(
+            f"<h1>Kettle {number}</h1>{deposit}<p>In all: <b class=all>$2{number}.00</b></p>"
+        )
+
+    shop.pages |= {f"/{n}": kettle(n) for n in range(5)}
+    project.declare(urls=[shop.url + p for p in shop.pages], preset="product")
+    model.script(read_second_price)
+    project.visit()
+    assert [record["price"] for record in project.records()] == [f"2{n}.00" for n in range(5)]
+    assert len(model.requests) == 2
 
 
 @pytest.mark.parametrize("many", [False, True])

@@ -3,6 +3,7 @@
 import pytest
 
 from extraction_pipeline_tests.fetching.generated_shops import SCHEMES, WORDS, GeneratedShop
+from extraction_pipeline_tests.fetching.sites import redirect
 from extraction_pipeline_tests.fetching.test_whole_site import NAMES, category, frame, links, names
 
 
@@ -30,7 +31,7 @@ def test_every_product_is_one_record_and_no_link_that_acts_is_requested(
     assert not [path for path in shop.paths if any(word in path for word in acting)]
     assert sum("opinions" in path for path in shop.paths) <= 6
     generated.products[5].shelves = [1, 2, 3, 4]
-    assert not [change for change in project.visit() if change[1] in ("added", "removed")]
+    assert project.visit() == []
 
 
 def test_inert_parameters_leave_the_key_and_the_crawl(project, shop):
@@ -84,3 +85,22 @@ def test_a_list_with_one_entry_is_not_an_item(project, shop):
     project.declare(urls=shop.url, whole_site=True, preset="product")
     project.visit()
     assert names(project) == NAMES[:5]
+
+
+@pytest.mark.parametrize("old_address", ["gone", "redirected", "still served"])
+def test_an_item_that_moves_to_another_address_is_the_same_record(project, shop, old_address):
+    def elm(path):
+        facts = f'<p>SKU: ELM-1</p><img alt="elm" src="{path}.jpg"></main>'
+        return plain_product("elm").replace("</main>", facts)
+
+    shop.pages = {f"/p/{name}": plain_product(name) for name in NAMES[:3]}
+    shop.pages["/"] = category(*shop.pages, "/p/elm")
+    shop.pages["/p/elm"] = elm("/p/elm")
+    project.declare(urls=shop.url, whole_site=True, preset="product")
+    project.visit()
+    shop.pages["/"] = shop.pages["/"].replace("/p/elm", "/p/fine-elm")
+    shop.pages["/p/fine-elm"] = elm("/p/fine-elm")
+    answers = {"redirected": redirect("/p/fine-elm"), "still served": elm("/p/fine-elm")}
+    shop.pages["/p/elm"] = answers.get(old_address)
+    assert {change[1] for change in project.visit()} <= {"url", "image"}
+    assert names(project) == NAMES[:4]

@@ -12,6 +12,9 @@ from extraction_pipeline_tests.projects import Project
 from extraction_pipeline_tests.releases.stored import FOLDER, PROXY_VARIABLE, answers
 from extraction_pipeline_tests.releases.surface import surface
 
+# The changelog tells how to do without each of these.
+REMOVED = {"key source.llm.choose"}
+
 
 @pytest.fixture(params=sorted(path.stem for path in FOLDER.glob("*.txt")))
 def release(request):
@@ -49,7 +52,7 @@ def run_ids(project):
 def test_the_public_surface_is_kept(release, upgraded):
     upgraded.cli("run", "written")
     released = (FOLDER / f"{release}.txt").read_text(encoding="utf-8").splitlines()
-    assert sorted(set(released) - surface(upgraded.settings)) == []
+    assert sorted(set(released) - surface(upgraded.settings) - REMOVED) == []
 
 
 def test_stored_data_opens_and_takes_a_visit_with_no_change_or_relearning(upgraded, shop):

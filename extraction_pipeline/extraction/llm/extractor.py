@@ -13,7 +13,6 @@ from extraction_pipeline.extraction.llm.asking import ChunkReply, PageQuery, fro
 from extraction_pipeline.extraction.llm.assembly import RecordBuilder
 from extraction_pipeline.extraction.llm.budget import Budget
 from extraction_pipeline.extraction.llm.caller import Caller, Request
-from extraction_pipeline.extraction.llm.choosing import choice_shape, excerpt, shortlist
 from extraction_pipeline.extraction.llm.chunks import split
 from extraction_pipeline.extraction.llm.failures import ModelUnavailable, RequestFailed, TooLong
 from extraction_pipeline.extraction.llm.incremental import (
@@ -37,15 +36,14 @@ from extraction_pipeline.extraction.llm.proposals import (
 )
 from extraction_pipeline.extraction.llm.replies import ReplyShape
 from extraction_pipeline.extraction.llm.view import PromptPage
-from extraction_pipeline.extraction.ranking import Candidate
 from extraction_pipeline.extraction.selectors import SelectorQuestion
 from extraction_pipeline.markdown import Block
-from extraction_pipeline.page import Amount, Page
+from extraction_pipeline.page import Page
 from extraction_pipeline.records import LlmCall, Reading, Record
 from extraction_pipeline.settings import Settings
 from extraction_pipeline.sources import Schema
 from extraction_pipeline.sources.model_options import LlmOptions, MarkdownOptions
-from extraction_pipeline.values import PRICE, InvalidValue, clean_text, clean_url
+from extraction_pipeline.values import clean_url
 
 SAMPLE_CHARACTERS = 6_000  # of a page, to design its table from
 FIRST_VISIT = Briefing()
@@ -133,22 +131,6 @@ class Extractor:
 
     def _question(self, schema: Schema) -> Question:
         return question_of(schema, self._options.prompt, self._markdown.model_dump_json())
-
-    def choose_price(self, page: Page, ranked: Sequence[Candidate[Amount]]) -> Amount | None:
-        """None if the model cannot tell either. Raises ModelUnavailable."""
-        options = shortlist(ranked)
-        if not (self._options.choose and options):
-            return None
-        title = clean_text(page.heading.text() if page.heading else "")[:150]
-        excerpts = {value: excerpt(page, each.origin) for value, each in options.items()}
-        user = prompts.choice_question(title, excerpts, self._options.prompt)
-        request = Request(page.url, "extract", prompts.CHOOSE, user, choice_shape(list(options)))
-        try:
-            said = self._caller.ask(request, lambda data: data)
-            price = PRICE.parse(said["price"], page.locale, machine=True).value
-        except (RequestFailed, InvalidValue, LookupError, TypeError):
-            return None
-        return options[price].origin if price in options else None
 
     def propose_selector(self, question: SelectorQuestion) -> str | None:
         """A selector for the caller to verify, or None. Raises ModelUnavailable."""

@@ -42,11 +42,6 @@ You design a table for data from a web page, and answer in JSON. Give only the c
 user asks for, each with a short snake_case name, a type and a description. "records" is "many" \
 if the page lists several such records, and "one" if it is about one. {_DATA_NOT_ORDERS}"""
 
-CHOOSE = f"""\
-You read excerpts of a shop's page and answer in JSON. Say which amount a buyer pays today for \
-the page's own product: not an earlier price, another product's or an extra. If you cannot tell, \
-answer "none". {_DATA_NOT_ORDERS}"""
-
 JUDGE = f"""\
 You watch a web page for a user, and answer in JSON. You are shown what changed on it: each part \
 as it was before, and as it is now. In "summary", say in one plain sentence what changed. In \
@@ -106,11 +101,6 @@ def selector_question(question: SelectorQuestion, dom: str) -> str:
     if question.refused:
         lines.append(f"These were tried and are wrong: {_json(question.refused)}")
     return "\n".join([*lines, page("", dom)])
-
-
-def choice_question(title: str, excerpts: Mapping[str, str], asked: str) -> str:
-    lines = [f"Product: {title}", *(f"{value}: {text}" for value, text in excerpts.items())]
-    return "\n".join(filter(None, [page("", "\n".join(lines)), asked.strip()]))
 
 
 def change_question(topic: str, name: str, changes: str) -> str:

@@ -4,6 +4,16 @@ from extraction_pipeline.extraction.presets.article import is_article
 from extraction_pipeline.extraction.presets.document import is_prose
 from extraction_pipeline.extraction.presets.fast_path import PresetReader
 from extraction_pipeline.extraction.presets.job import is_job
-from extraction_pipeline.extraction.presets.reading import decide_price, read_preset
+from extraction_pipeline.extraction.presets.product.identifiers import is_row_number
+from extraction_pipeline.extraction.presets.reading import read_preset
+from extraction_pipeline.extraction.presets.site_names import is_site_name
 
-__all__ = ["PresetReader", "decide_price", "is_article", "is_job", "is_prose", "read_preset"]
+__all__ = [
+    "PresetReader",
+    "is_article",
+    "is_job",
+    "is_prose",
+    "is_row_number",
+    "is_site_name",
+    "read_preset",
+]

@@ -1,10 +1,8 @@
 """What a preset finds on a page, before it is fitted to a schema."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from extraction_pipeline.extraction.ranking import Candidate
 from extraction_pipeline.page import Page
 from extraction_pipeline.page.schema_org import text_of
 from extraction_pipeline.sources import Field
@@ -21,6 +19,7 @@ class Finding:
     snippet: str
     note: str  # where it was found, and what it overruled
     currency: str | None = None
+    place: int = 0  # of an amount that the page shows
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,7 +27,6 @@ class Doubt:
     """The page has something to say on a field, but nothing that can be trusted."""
 
     reason: str
-    candidates: Sequence[Candidate[Any]] = ()  # between which the ranker could not decide
 
 
 Answer = Finding | Doubt | None  # None: the page has no such value

@@ -1,6 +1,6 @@
 """Fits what a preset finds to the fields that a source declares."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 
 from extraction_pipeline.extraction.presets.article import read_articles
@@ -15,9 +15,7 @@ from extraction_pipeline.extraction.presets.findings import (
 )
 from extraction_pipeline.extraction.presets.job import read_jobs
 from extraction_pipeline.extraction.presets.product import read_products
-from extraction_pipeline.extraction.presets.product.price import former_price
-from extraction_pipeline.extraction.ranking import Candidate
-from extraction_pipeline.page import Amount, Page
+from extraction_pipeline.page import Page
 from extraction_pipeline.page.schema_org import listed
 from extraction_pipeline.records import Evidence, Reading, Record
 from extraction_pipeline.sources import Field, Schema, currency_column
@@ -49,29 +47,6 @@ def read_preset(schema: Schema, page: Page) -> Reading:
     return reading
 
 
-def decide_price(
-    schema: Schema, page: Page, choose: Callable[[Sequence[Candidate[Amount]]], Amount | None]
-) -> Reading | None:
-    """The page's one record, if the ranker abstains on its price and `choose` does not."""
-    if schema.many or schema.variants or "price" not in schema.fields or page.kind != "html":
-        return None
-    try:
-        [findings] = _READERS[schema.preset](schema, page)
-    except Unrecognized:
-        return None
-    doubt = findings.get("price")
-    if not (isinstance(doubt, Doubt) and doubt.candidates and (price := choose(doubt.candidates))):
-        return None
-    note = f"chosen by the model. {doubt.reason}"
-    for name, each in (("price", price), ("list_price", former_price(page.content, price))):
-        findings[name] = Finding(each.value, each.snippet, note, each.currency) if each else None
-    reading = Reading(page.url, whole=True)
-    reading.records.append(record := _record(schema, findings, page, reading.unread))
-    if evidence := record.evidence.get("price"):
-        record.evidence["price"] = Evidence("model", evidence.snippet, evidence.note)
-    return reading
-
-
 def _record(schema: Schema, findings: Findings, page: Page, unread: dict[str, str]) -> Record:
     record = Record(page.url, {})
     if isinstance(traits := findings.get(TRAITS), Finding):
@@ -89,7 +64,7 @@ def _record(schema: Schema, findings: Findings, page: Page, unread: dict[str, st
             record.values[currency_column(name)] = answer and answer.currency
         if answer:
             snippet = answer.snippet[:MAX_SNIPPET_LENGTH]
-            record.evidence[name] = Evidence("preset", snippet, answer.note)
+            record.evidence[name] = Evidence("preset", snippet, answer.note, place=answer.place)
     return record
 
 

@@ -3,6 +3,6 @@
 from extraction_pipeline.extraction.selectors.asking import SelectorQuestion
 from extraction_pipeline.extraction.selectors.describing import describe, pin
 from extraction_pipeline.extraction.selectors.pages import Pages
-from extraction_pipeline.extraction.selectors.selectors import Selectors
+from extraction_pipeline.extraction.selectors.selectors import FROM_MODEL, Lessons, Selectors
 
-__all__ = ["Pages", "SelectorQuestion", "Selectors", "describe", "pin"]
+__all__ = ["FROM_MODEL", "Lessons", "Pages", "SelectorQuestion", "Selectors", "describe", "pin"]

@@ -1,9 +1,12 @@
 """One schema's selectors during one visit."""
 
 from collections.abc import Sequence
+from functools import cache
 from typing import Any
 
 from extraction_pipeline.errors import PipelineError
+from extraction_pipeline.extraction.columns import CONFIRM, VANISHED
+from extraction_pipeline.extraction.pages import KnownValues
 from extraction_pipeline.extraction.parallel import map_pages
 from extraction_pipeline.extraction.selectors import guarding
 from extraction_pipeline.extraction.selectors.asking import Ask, SelectorRequest
@@ -29,6 +32,8 @@ from extraction_pipeline.sources import Schema
 
 PAGES_ASKED_ABOUT = 2
 FROM_MODEL = "from the values that the model read"
+
+Lessons = Sequence[tuple[Page, list[Record]]]  # pages of one layout, each with trusted records
 
 
 class Selectors:
@@ -89,7 +94,7 @@ class Selectors:
             # Learning comes first, so that the first visit is guarded like every later one.
             self._healer.heal(read(pages.urls[:PAGES_STUDIED]), pages, read)
         reports = read(pages.urls)
-        known = {url: pages.known(url) for url in reports}
+        known = cache(pages.known)
         self._withhold_suspects(reports, known)
         self._healer.heal(reports, pages, read)
         self._withhold_suspects(reports, known)
@@ -101,14 +106,22 @@ class Selectors:
         return readings
 
     def learn(self, page: Page, records: list[Record], pages: Pages) -> bool:
-        """Derive locators from grounded values, in place of any that contradict them."""
-        shown = [_as_shown(record) for record in records]
-        self._grounded[page.url] = [record.values for record in shown]
-        if not shown:
-            return False
+        """Learn from the records that the model read on one page."""
+        return self.learn_from([(page, records)], pages, FROM_MODEL)
+
+    def learn_from(self, lessons: Lessons, pages: Pages, how: str) -> bool:
+        """Derive locators from pages with trusted records, in place of any that contradict them.
+
+        `how` names the teacher in the repair's log.
+        """
         self._store.sample.draw_from(pages)
-        training = self._store.training_page(Document(page), varied(shown))
-        return teach(self._store, [training], FROM_MODEL)
+        training_pages = []
+        for page, records in lessons:
+            shown = [_as_shown(record) for record in records]
+            self._grounded[page.url] = [record.values for record in shown]
+            if shown:
+                training_pages.append(self._store.training_page(Document(page), varied(shown)))
+        return bool(training_pages) and teach(self._store, training_pages, how)
 
     def correct(
         self, page: Page, record: Record, fields: Sequence[str], pages: Pages
@@ -153,7 +166,7 @@ class Selectors:
 
         return map_pages(read, urls, may_fork=pages.is_local)
 
-    def _withhold_suspects(self, reports: dict[str, PageReport], known: guarding.Known) -> None:
+    def _withhold_suspects(self, reports: dict[str, PageReport], known: KnownValues) -> None:
         suspects = guarding.suspect_fields(self._store, self._statistics, reports, known)
         for name, why in suspects.items():
             for report in reports.values():
@@ -161,12 +174,12 @@ class Selectors:
                     report.withhold(name, why, self._schema)
                     report.breakages[name] = Breakage("lost", why)
 
-    def _withhold_vanished(self, reports: dict[str, PageReport], known: guarding.Known) -> None:
+    def _withhold_vanished(self, reports: dict[str, PageReport], known: KnownValues) -> None:
         for name in guarding.vanished_fields(self._store, self._statistics, reports, known):
             self._vanished.add(name)
             for report in reports.values():
                 if name in report.breakages:
-                    report.withhold(name, guarding.VANISHED, self._schema, guarding.CONFIRM)
+                    report.withhold(name, VANISHED, self._schema, CONFIRM)
 
     def _fall_back_on_written(self, reports: dict[str, PageReport], pages: Pages) -> None:
         """A page in a layout of its own, never read before, gets what written selectors find."""

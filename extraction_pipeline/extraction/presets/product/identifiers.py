@@ -155,12 +155,12 @@ def _in_address(page: Page) -> Finding | None:
         if match := _ID_IN_SEGMENT.search(re.sub(r"\.[a-z]{1,5}$", "", segment)):
             codes.append(match[match.lastindex or 0])
     for code in codes:
-        if code.encode() in page.body and not _is_row_number(code):
+        if code.encode() in page.body and not is_row_number(code):
             return Finding(code, address, "the page's address")
     return None
 
 
-def _is_row_number(code: str) -> bool:
+def is_row_number(code: str) -> bool:
     """Return True for a small number, which counts the shop's products and names none."""
     return code.isdigit() and len(code) < _SHORTEST_NUMBER
 
@@ -169,6 +169,6 @@ def _in_form(page: Page) -> Finding | None:
     """The code that the order form sends, unless other products have forms too."""
     fields = (node.attributes for node in page.tree.css("form input[name]"))
     codes = {f.get("value") or "" for f in fields if (f["name"] or "").lower() in _FORM_FIELDS}
-    if len(codes) == 1 and _CODE.fullmatch(code := codes.pop()) and not _is_row_number(code):
+    if len(codes) == 1 and _CODE.fullmatch(code := codes.pop()) and not is_row_number(code):
         return Finding(code, code, "the order form")
     return None

@@ -10,6 +10,8 @@ from extraction_pipeline.extraction.presets.product.claims import Claim
 from extraction_pipeline.extraction.presets.product.storefront import Storefront
 from extraction_pipeline.extraction.ranking import Candidate, page_features, rank, weights
 from extraction_pipeline.page import Amount, Page, PriceRole
+from extraction_pipeline.page.amount_reading import BESIDE
+from extraction_pipeline.page.boilerplate import place_of
 from extraction_pipeline.values import same_currency
 
 _FAR = 0.1  # the nearness below which no other feature makes an amount credible
@@ -107,7 +109,7 @@ def _settle(
     decision = rank((_candidate(each, own, values) for each, own in current.items()), table)
     if decision.rival and not declared:
         first, second = decision.ranked[0].snippet, decision.rival.snippet
-        doubt = Doubt(f"The page shows {first!r} and {second!r} alike", decision.ranked)
+        doubt = Doubt(f"The page shows {first!r} and {second!r} alike")
         return Prices(doubt, doubt)
     if not (decision.best or decision.rival):
         return declared_prices(claims, amounts)
@@ -115,7 +117,11 @@ def _settle(
     shown = best.origin
     # A bar that stays in view repeats the price, but not the former one.
     credible = (each for each in decision.ranked if each.score >= weights(table)["minimum"])
-    twins = (each.origin for each in credible if each.value == best.value)
+    twins = (
+        each.origin
+        for each in credible
+        if each is best or (each.value == best.value and not _follows_a_link(page, each.origin))
+    )
     former = next(filter(None, (former_price(page, each, amounts) for each in twins)), None)
     is_certain = decision.best and best.score >= weights(table)["overrules"]
     if agreeing := next((price for price in declared if price.value == shown.value), None):
@@ -132,6 +138,12 @@ def _settle(
         return Prices(price, list_price, None if agreeing else former.value)
     overruled = declared[0].value if len(values) == 1 and not agreeing else None
     return Prices(price, _declared_list_price(price, offers), overruled)
+
+
+def _follows_a_link(page: Page, amount: Amount) -> bool:
+    """Return True if a link stands just before a sum, which may then be another product's."""
+    block = [amount.element, *amount.element.upwards(3, BESIDE)][-1]
+    return any(link.start < amount.position for link in page.outline.links_in(block))
 
 
 def _candidate(amount: Amount, own: dict[str, float], declared: set[str]) -> Candidate[Amount]:
@@ -165,7 +177,7 @@ def former_price(page: Page, price: Amount, among: list[Amount] | None = None) -
 
 
 def _finding(amount: Amount, note: str) -> Finding:
-    return Finding(amount.value, amount.snippet, note, amount.currency)
+    return Finding(amount.value, amount.snippet, note, amount.currency, place_of(amount.element))
 
 
 def declared_prices(claims: list[Claim], shown: Sequence[Amount] = ()) -> Prices:

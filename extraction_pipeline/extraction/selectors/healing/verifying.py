@@ -62,8 +62,8 @@ def contradicted_fields(
                 balance[name] += 1
     names = conflicts | {name for name, against in balance.items() if against > 1}
     for url in dict.fromkeys(correction.url for correction in store.corrections):
-        if document := document_of(pages, url):
-            extracted = apply_template(document, template, store.schema)
+        if corrected := document_of(pages, url):
+            extracted = apply_template(corrected, template, store.schema)
             found = violations(store.corrections, extracted, store.schema)
             names.update(each.field for _, each in found if each.value is not None)
     return [name for name in names if not store.is_pinned(name)]

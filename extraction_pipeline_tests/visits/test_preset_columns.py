@@ -1,0 +1,89 @@
+"""A preset's columns are judged whole, so a new theme with the same values is no change."""
+
+import json
+
+from extraction_pipeline_tests.fetching.generated_shops import GeneratedShop
+from extraction_pipeline_tests.projects import page
+
+MAKERS = ["Fox", "Heron", "Otter"]
+BUY = "<button>Add to cart</button>"
+
+
+def kettle(number, facts, head="", order=BUY):
+    body = f"<h1>Kettle {number}</h1><p class=price>${20 + number}.00</p>{order}{facts}"
+    return page(body, f"Kettle {number}").replace("</head>", f"{head}</head>")
+
+
+def declared(number, **properties):
+    item = {"@type": "Product", "name": f"Kettle {number}", "offers": {"price": 20 + number}}
+    return f'<script type="application/ld+json">{json.dumps(item | properties)}</script>'
+
+
+def watch(project, shop, pages):
+    shop.pages = {f"/{number}": markup for number, markup in enumerate(pages)}
+    project.declare(urls=[shop.url + path for path in shop.pages], preset="product")
+    return project.visit()
+
+
+def column(project, name):
+    return [record[name] for record in sorted(project.records(), key=lambda r: float(r["price"]))]
+
+
+def test_the_last_visit_teaches_what_the_preset_cannot_read_in_a_new_theme(project, shop):
+    def restyled(number, maker):
+        head = declared(number, sku=f"row-{number}")
+        return kettle(number, f'<p class="von">{maker}</p><p class="nr">K-{number}</p>', head)
+
+    labelled = "<p>Brand: {}</p><p>SKU: K-{}</p>"
+    watch(project, shop, [kettle(n, labelled.format(MAKERS[n % 3], n)) for n in range(6)])
+    assert watch(project, shop, [restyled(n, MAKERS[n % 3]) for n in range(6)]) == []
+    assert "not extracted" not in project.said
+    shop.pages["/1"] = restyled(1, "Badger")
+    assert project.visit() == [(f"{shop.url}/1", "brand", "Heron", "Badger")]
+
+
+def test_values_that_did_change_with_the_theme_are_stored(project, shop):
+    watch(project, shop, [kettle(n, f"<p>Brand: {MAKERS[n % 3]}</p>") for n in range(6)])
+    changes = watch(project, shop, [kettle(n, f"<p>Brand: Maker {n}</p>") for n in range(6)])
+    assert [change[1] for change in changes] == ["brand"] * 6
+
+
+def test_a_field_that_all_pages_lose_at_once_is_null_only_at_the_next_visit(project, shop):
+    watch(project, shop, [kettle(n, "", declared(n)) for n in range(10)])
+    assert watch(project, shop, [kettle(n, "", declared(n), order="") for n in range(10)]) == []
+    assert {change[1:] for change in project.visit()} == {("in_stock", True, None)}
+
+
+def test_a_row_number_and_the_name_of_the_shop_are_no_code_and_no_brand(project, shop):
+    site = '<meta property="og:site_name" content="Kettle Shop">'
+    pages = [kettle(n, "", site + declared(n, sku=f"K-{n}", brand=MAKERS[n])) for n in range(3)]
+    pages.append(kettle(3, "", site + declared(3, sku="17", brand="Kettle Shop")))
+    shown = "<p>SKU: 18</p><p>Brand: Kettle Shop</p>"
+    pages.append(kettle(4, shown, site + declared(4, sku="18", brand="Kettle Shop")))
+    watch(project, shop, pages)
+    assert column(project, "sku")[3:] == [None, "18"]
+    assert column(project, "brand")[3:] == [None, "Kettle Shop"]
+
+
+def test_a_whole_shop_with_a_rotating_box_and_a_new_theme_logs_only_what_changed(project, shop):
+    shop.pages = generated = GeneratedShop("routed", "de", seed=3)
+    project.declare(urls=shop.url, whole_site=True, preset="product")
+    project.visit()
+    names = ("name", "price", "list_price", "brand", "sku")
+    assert {tuple(map(record.get, names)) for record in project.records()} == {
+        (each.name, f"{each.price}.00", each.former and f"{each.former}.00", each.maker, each.model)
+        for each in generated.products
+    }
+    generated.theme, generated.products[0].price = 1, 19
+    assert [change[1::2] for change in project.visit()] == [("price", "19.00")]
+
+
+def test_a_page_without_a_price_does_not_take_that_of_a_rotating_box(project, shop):
+    def with_box(number):
+        box = f'<div class="tip"><i>Jug</i> <b class="price">${70 + number}.00</b></div>'
+        markup = kettle(number, box)
+        return markup if number else markup.replace("<p class=price>$20.00</p>", "")
+
+    watch(project, shop, map(with_box, range(8)))
+    prices = {record["price"] for record in project.records()}
+    assert prices == {None, *(f"{20 + n}.00" for n in range(1, 8))}
