@@ -4,6 +4,8 @@ import errno
 import traceback
 from pathlib import PurePath
 
+MOST_CAUSES = 2  # that are told of one page
+
 
 class PipelineError(Exception):
     """An expected failure, whose message names the cause and the mend."""
@@ -64,8 +66,15 @@ def is_disk_full(error: BaseException | None) -> bool:
 
 
 def fields_by_cause(unread: dict[str, str]) -> dict[str, list[str]]:
-    """Group the fields that were not extracted, since one unread page gives all the same cause."""
+    """Group the fields that were not extracted by their cause, which starts with their page.
+
+    Where one page gives many causes, the page is the trouble, so its first cause stands for all.
+    """
+    by_page: dict[str, list[str]] = {}
+    for why in dict.fromkeys(unread.values()):
+        by_page.setdefault(why.partition(": ")[0], []).append(why)
     causes: dict[str, list[str]] = {}
     for name, why in unread.items():
-        causes.setdefault(why, []).append(name)
+        of_page = by_page[why.partition(": ")[0]]
+        causes.setdefault(of_page[0] if len(of_page) > MOST_CAUSES else why, []).append(name)
     return causes

@@ -2,6 +2,7 @@
 
 import duckdb
 
+from extraction_pipeline.errors import fields_by_cause
 from extraction_pipeline_tests.fetching.sites import Answer
 from extraction_pipeline_tests.projects import listing, page, product
 
@@ -17,6 +18,12 @@ def test_one_page_that_cannot_be_read_is_one_line(project, shop):
         _, *troubles = project.cli("run").stderr.splitlines()
         assert len(troubles) == 1, troubles
         assert "/glass" in troubles[0]
+
+
+def test_a_page_with_many_unread_fields_is_told_once():
+    unread = {name: f"https://a.example/1: no {name} was found" for name in "abcdefghi"}
+    unread["price"] = "https://a.example/2: two amounts disagree"
+    assert list(fields_by_cause(unread).values()) == [list("abcdefghi"), ["price"]]
 
 
 def test_a_first_look_gives_no_advice_about_its_own_limit(project, shop):
