@@ -31,7 +31,7 @@ from extraction_pipeline.history.layout import TableLayout
 from extraction_pipeline.history.list_edits import newly_listed_pages, unlisted_keys
 from extraction_pipeline.history.moments import time_of
 from extraction_pipeline.history.observations import Observation
-from extraction_pipeline.history.state import ASPECTS, SourceState, to_json
+from extraction_pipeline.history.state import ASPECTS, SourceState, each_to_json, to_json
 from extraction_pipeline.history.suspicion import Difference, Screening, Suspicion
 from extraction_pipeline.history.unkeyed import Unkeyed
 from extraction_pipeline.records import Record, Values
@@ -89,7 +89,7 @@ class _VisitDiff:
         new_holds = self._screen(differences)
         fresh = []
         for difference in differences:
-            record = self._without_held(difference.record)
+            record = self._without_held(difference.record) if self.holds else difference.record
             if difference.known is not None:
                 self._update(record, difference)
             elif record.values or not difference.record.values:
@@ -97,9 +97,10 @@ class _VisitDiff:
         missing = self._drop_unlisted(self._missing())
         cause = self._cause_of_turnover(known, len(fresh), missing)
         missing = self._drop_outdated(missing, absorbed)
-        for record in fresh:
+        for record, text in zip(fresh, self._add(fresh), strict=True):
             own = overlooked.get(bare_url(record.key), cause) if overlooked else cause
-            self._add(record, "definition" if record.url in newly_listed else own)
+            own = "definition" if record.url in newly_listed else own
+            self.changes.append(Change(record.key, "added", None, None, text, own))
         for key in merged.keys() & self.records.keys():
             self.state.put("merged", key, to_json(merged[key]))
         self._keep_traits()
@@ -276,7 +277,7 @@ class _VisitDiff:
         return differences
 
     def _difference(self, record: Record, known: Values | None) -> Difference:
-        values = self._without_held(record).values
+        values = (self._without_held(record) if self.holds else record).values
         if known is None:
             if not values.keys() <= self.columns.keys():
                 values = {name: value for name, value in values.items() if name in self.columns}
@@ -423,13 +424,14 @@ class _VisitDiff:
                 self.state.put("misses", key, str(misses))
                 self._set_pending(key, pending)
 
-    def _add(self, record: Record, cause: Cause) -> None:
-        whole = self._whole(record.values)
-        text = to_json(whole)
-        stored = to_json(without_nulls(whole)) if ":null" in text else text
-        self.state.put("record", record.key, stored)
-        self.state.put("page", record.key, record.url)
-        self.changes.append(Change(record.key, "added", None, None, text, cause))
+    def _add(self, records: list[Record]) -> list[str]:
+        """Store new records, and return each as JSON with all of the table's columns."""
+        wholes = [self._whole(record.values) for record in records]
+        keys = [record.key for record in records]
+        stored = each_to_json(list(map(without_nulls, wholes)))
+        self.state.add_all("record", dict(zip(keys, stored, strict=True)))
+        self.state.add_all("page", {record.key: record.url for record in records})
+        return each_to_json(wholes)
 
     def _remove(self, key: str, cause: Cause) -> None:
         old = to_json(self._whole(self.state.values(key)))

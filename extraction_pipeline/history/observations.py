@@ -151,7 +151,8 @@ class SnapshotFiles:
         except LostFileError:
             return False
         when = {key: getattr(header, key) for key in ("visit", "observed_at", "overlapping")}
-        return _encoder.encode(msgspec.structs.replace(earlier, **when)) == _encoder.encode(header)
+        as_stored = msgspec.json.decode(_encoder.encode(header), type=Observation)
+        return msgspec.structs.replace(earlier, **when) == as_stored
 
     def delete(self, name: str) -> None:
         """Delete the file of a visit that was not committed."""

@@ -23,11 +23,16 @@ Aspect = Literal[
 ASPECTS: tuple[Aspect, ...] = get_args(Aspect)
 
 _encode = msgspec.json.Encoder().encode
+_encode_lines = msgspec.json.Encoder().encode_lines
 _decode = msgspec.json.Decoder(Values).decode
 
 
 def to_json(value: object) -> str:
     return _encode(value).decode()
+
+
+def each_to_json(values: list[Values]) -> list[str]:
+    return _encode_lines(values).decode().split("\n")[:-1]
 
 
 class SourceState:
@@ -51,6 +56,11 @@ class SourceState:
             texts.pop(key, None)
         else:
             texts[key] = text
+
+    def add_all(self, aspect: Aspect, texts: dict[str, str]) -> None:
+        """Do as `put` does for each of many keys that the state does not have."""
+        self._originals[aspect] = dict.fromkeys(texts) | self._originals[aspect]
+        self.aspects[aspect].update(texts)
 
     def take_edits(self) -> Iterator[tuple[Aspect, str, str | None]]:
         """What differs since this was last called."""

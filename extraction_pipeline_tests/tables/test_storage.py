@@ -5,6 +5,7 @@ from decimal import Decimal
 import pytest
 
 from extraction_pipeline import packed_records
+from extraction_pipeline.history import committing
 from extraction_pipeline_tests.projects import Project
 from extraction_pipeline_tests.tables.writers import as_csv, as_html, beside_names
 
@@ -16,6 +17,16 @@ def test_a_column_of_whole_numbers_widens_for_a_fraction(project, shop, add):
     shop.pages["/"] = as_csv(beside_names("Depth", "4.25", "7"))
     assert project.visit() == [("item a", "depth", 4, 4.25)]
     assert project.sql("SELECT depth FROM history.shop ORDER BY 1") == [(4,), (4.25,), (7,)]
+
+
+def test_an_unchanged_long_table_is_not_compared_again(project, shop, add, monkeypatch):
+    monkeypatch.setattr(packed_records, "BATCH", 2)
+    add(as_csv(beside_names("Depth", *"4719")))
+    project.visit()
+    monkeypatch.delattr(committing, "advance")
+    assert project.visit() == [] and "4 records" in project.said
+    assert project.sql("SELECT seen, records FROM snapshots WHERE version = 2") == [(4, 4)]
+    project.cli("verify")
 
 
 def test_each_column_has_its_own_decimal_places(project, shop):
