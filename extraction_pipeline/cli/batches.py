@@ -9,6 +9,7 @@ import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, date, datetime
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 from extraction_pipeline.cli.output import progress_line, say, say_waits
@@ -89,7 +90,9 @@ def _import_dagster_quickly() -> None:
     """Imports make no garbage, yet the collector would scan them again and again, and at exit."""
     if "dagster" not in sys.modules:
         gc.disable()
-        import extraction_pipeline.orchestration.runner  # noqa: F401
+        # This comes first, as pydantic searches every loaded module for a model's source.
+        import_module("extraction_pipeline.sources.comparison_file")
+        import_module("extraction_pipeline.orchestration.runner")
 
         gc.freeze()
         gc.enable()

@@ -15,7 +15,6 @@ from typing import Any, TextIO
 import msgspec
 
 from extraction_pipeline import locking
-from extraction_pipeline.cli.tables import write_table
 from extraction_pipeline.history import publishing
 
 Row = dict[str, Any]
@@ -62,6 +61,8 @@ def write_rows(groups: Iterable[Iterable[Row]], style: str, out: TextIO | None =
         cell = _text if style == RAW_CSV and not out.isatty() else _for_spreadsheets
         _write_csv(map(_flattened, chain.from_iterable(groups)), out, cell)
     else:
+        from extraction_pipeline.cli.tables import write_table  # Rich is slow to import
+
         written = False
         for group in groups:
             if rows := [_for_eyes(_flattened(_abridged(row))) for row in group]:

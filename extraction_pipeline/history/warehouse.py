@@ -242,10 +242,14 @@ class Warehouse:
 
     def query(self, sql: str, parameters: Sequence[object] = ()) -> list[Row]:
         """Read-only. JSON comes decoded, timestamps aware; with no data yet there are no rows."""
+        return self.query_each(Query(sql, parameters))[0]
+
+    def query_each(self, *asked: Query) -> list[list[Row]]:
+        """Answer several queries from one opening of the file, which is most of their cost."""
         if not self._database.exists():
-            return []
+            return [[] for _ in asked]
         with self._reading() as db:
-            return list(rows(db, sql, parameters))
+            return [list(rows(db, *query)) for query in asked]
 
     def stream(self, query: Query) -> Iterator[Row]:
         """As `query`, for more rows than memory should hold. Commits need not wait for it."""

@@ -14,6 +14,7 @@ from typing import Any
 import dagster as dg
 
 from extraction_pipeline.history import Warehouse
+from extraction_pipeline.history.queries import Query, held_query
 from extraction_pipeline.orchestration.metadata import as_metadata
 from extraction_pipeline.orchestration.storage import from_stored_form
 from extraction_pipeline.reporting.health import Health, read_health
@@ -68,17 +69,20 @@ def check_specs(
 
 def read_verdicts(settings: Settings, sources: Sequence[str] = ()) -> dict[str, Verdict]:
     """Judge the named sources, or all of them."""
-    now, warehouse = datetime.now(UTC), Warehouse(settings)
+    now = datetime.now(UTC)
     healths = read_health(settings, sources, now)
     good = {each.name: each.last_good["visit"] for each in healths if each.last_good}
 
-    def of_last_good_visits(table: str, order: str) -> dict[str, list[Row]]:
-        query = ROWS_OF_VISITS.format(table=table, order=order)
-        return _by_source(warehouse.query(query, [list(good), list(good.values())]))
+    def of_last_good_visits(table: str, order: str) -> Query:
+        sql = ROWS_OF_VISITS.format(table=table, order=order)
+        return Query(sql, [list(good), list(good.values())])
 
-    rejections = of_last_good_visits("rejections", "url, path, reason")
-    repairs = of_last_good_visits("repairs", "field, url")
-    held = _by_source(warehouse.held(list(good)))
+    answers = Warehouse(settings).query_each(
+        of_last_good_visits("rejections", "url, path, reason"),
+        of_last_good_visits("repairs", "field, url"),
+        held_query(list(good)),
+    )
+    rejections, repairs, held = map(_by_source, answers)
     verdicts = {}
     for health in healths:
         name = health.name

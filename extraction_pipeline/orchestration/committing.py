@@ -5,6 +5,7 @@ from typing import Any
 
 import dagster as dg
 from msgspec import Struct
+from msgspec.structs import replace
 
 from extraction_pipeline.alerts import send_alerts, send_rival_alerts
 from extraction_pipeline.errors import PipelineError
@@ -42,9 +43,7 @@ def commit(context: dg.AssetExecutionContext, job: Job, manifest: Manifest | Non
     if not manifest or job.archive.exists(f"{work_folder(source, job.run)}/{RECEIPT}"):
         facts = None
     elif manifest.mode == "replay":
-        before = _feed_length(job)
-        reports = _store(context, job, manifest)
-        facts = _replay_facts(reports, _feed_length(job) - before)
+        facts = _replay_facts(_store(context, job, manifest))
     else:
         facts = _visit_facts(source, _store(context, job, manifest)[-1])
     verdict = read_verdicts(job.settings, [source])[source]
@@ -60,7 +59,7 @@ def fail_if_unfetched(context: StepContext, job: Job, manifest: Manifest) -> Man
 
 def _store(context: StepContext, job: Job, manifest: Manifest) -> list[Report]:
     """Raises PipelineError for a failed visit, once it is logged and told."""
-    reports = commit_visits(job, manifest)
+    reports = _replay(job, manifest) if manifest.mode == "replay" else commit_visits(job, manifest)
     if pipeline_of(context).publishes:
         Warehouse(job.settings).publish()
     warnings = send_alerts(job.settings, job.source) + send_rival_alerts(job.settings, job.source)
@@ -98,6 +97,15 @@ def _events(
         )
 
 
+def _replay(job: Job, manifest: Manifest) -> list[Report]:
+    """Commit a replay. If the log stays as it was, report none of its visits' old changes."""
+    before = _feed_length(job)
+    reports = commit_visits(job, manifest)
+    if _feed_length(job) > before:
+        return reports
+    return [replace(each, added=0, changed=0, removed=0, changes=[]) for each in reports]
+
+
 def _feed_length(job: Job) -> int:
     rows = Warehouse(job.settings).query(FEED_LENGTH, [job.source.name])
     return int(rows[0]["length"]) if rows else 0
@@ -130,14 +138,12 @@ def _visit_facts(source: str, report: Report) -> dict[str, Any]:
     }
 
 
-def _replay_facts(reports: list[Report], logged: int) -> dict[str, Any]:
+def _replay_facts(reports: list[Report]) -> dict[str, Any]:
     """Describe a replay, whose visits' changes are old ones and so are not listed."""
     if not reports:
         return {"status": NOTHING_ARCHIVED}
-    outcome = "It corrected or extended the change log." if logged else "Nothing new was found."
     return {
-        "replay": f"This is a replay of archived pages, and no new visit. {outcome}",
+        "replay": "This is a replay of archived pages, and no new visit.",
         "visits replayed": len(reports),
-        "rows written to the feed": logged,
         **_snapshot_facts(reports[-1]),
     }

@@ -12,6 +12,7 @@ from pydantic import Field
 
 from extraction_pipeline.archive import Archive
 from extraction_pipeline.errors import PipelineError, describe_error
+from extraction_pipeline.history import Warehouse
 from extraction_pipeline.orchestration.checks import evaluations, read_verdicts
 from extraction_pipeline.orchestration.metadata import as_metadata
 from extraction_pipeline.orchestration.names import Names
@@ -158,5 +159,6 @@ def _reports_after_failure(context: StepContext) -> Iterator[Any]:
             asset = names.key("record_changes")
             yield from evaluations(context.instance, verdicts[source], asset, partition)
         if pipeline.publishes:
+            Warehouse(settings).publish()
             tables = dict.fromkeys(others, "")
             yield from table_reports(settings, context.instance, names, verdicts, tables)

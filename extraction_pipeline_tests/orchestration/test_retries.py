@@ -113,6 +113,6 @@ def test_a_replay_says_so_and_shows_no_change_as_new(declared):
     replay = materialize(declared, config={"extract_again": True})
     shown = facts(replay, "record_changes")
     assert "replay" in shown["replay"]
-    assert shown["rows written to the feed"] == 0
     assert not {"added", "changed", "changes"} & shown.keys()
     assert "replay" in facts(replay, "sanitized_records")
+    assert "no change" in declared.cli("backfill", "--from", "today", "--to", "today").stderr

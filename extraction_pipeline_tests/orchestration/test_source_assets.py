@@ -110,3 +110,17 @@ def test_the_runs_of_commands_and_of_earlier_releases_name_the_location(declared
     locate_earlier_runs(instance)
     assert locations() == [CODE_LOCATION] * 2
     assert all(run.is_success for run in instance.get_runs())
+
+
+def job_of_own_project(data):
+    """Its executor is Dagster's default, which gives each step a process."""
+    theirs = dg.Definitions(jobs=[dg.define_asset_job("mine", selection="eu/latest/shop")])
+    ours = build_definitions(data, key_prefix="eu")
+    return dg.Definitions.merge(ours, theirs).resolve_job_def("mine")
+
+
+def test_a_source_s_asset_visits_under_a_prefix_and_another_executor(declared, instance):
+    job = dg.build_reconstructable_job(__name__, "job_of_own_project", (str(declared.data),))
+    assert dg.execute_job(job, instance, run_config=QUIET).success
+    assert instance.get_runs()[0].job_name == "eu_visit_source"
+    assert failing(instance, "eu/latest/shop") == set()

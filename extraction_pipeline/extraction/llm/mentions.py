@@ -8,7 +8,6 @@ from dataclasses import replace
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
-from markdown_it import MarkdownIt
 from propcache import cached_property
 
 from extraction_pipeline.page import Element, Page
@@ -21,7 +20,6 @@ from extraction_pipeline.values import fold
 SNIPPET_CHARACTERS = 200
 TEXT = Field()
 
-_MARKDOWN = MarkdownIt("js-default", {"breaks": True})
 _CODE_GOES_ON = re.compile(r"[-_][0-9A-Z]|[.,][0-9]")
 _TEXTS_IN_A_LINE = 12
 _SHORT = 5  # letters and digits; in so short a text, every mark counts
@@ -170,7 +168,9 @@ def as_html(page: Page) -> Page:
         return page
     if page.kind == "text":
         return of_lines(page, page.text.splitlines())
-    return _like(page, _MARKDOWN.render(page.text))
+    from markdown_it import MarkdownIt  # a run with no model starts without it
+
+    return _like(page, MarkdownIt("js-default", {"breaks": True}).render(page.text))
 
 
 def of_lines(page: Page, lines: Iterable[str]) -> Page:
