@@ -116,7 +116,7 @@ def extract(
     with tempfile.TemporaryDirectory() if kept is None else nullcontext(kept.folder) as folder:
         settings, extractor = options[0].applied_to(Settings.from_env(folder)), None
         if options[0].enabled and (chosen := _chosen_model(settings, model, model_url, client)):
-            archive, run = kept and kept.archive, uuid.uuid4().hex
+            archive, run = kept.archive if kept else None, uuid.uuid4().hex
             extractor = Extractor(settings, archive, "extract", *options, run, chosen)
         if kept is None:
             reading = read_alone(page, declared, extractor)

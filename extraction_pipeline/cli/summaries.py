@@ -47,7 +47,7 @@ def tell_preview(name: str, outcome: VisitOutcome) -> None:
         return
     pages = counted(outcome.pages.get("all", 0), "page")
     say(f"{name}: {counted(len(outcome.records), 'record')} on {pages}; nothing was stored")
-    if paid := [call for call in getattr(outcome, "llm_calls", ()) if not call.cached]:
+    if paid := [call for call in outcome.llm_calls if call.input_tokens]:
         say(f"  a visit of {pages} costs {_cost(paid)}; later visits pay only for what changed")
     for line in _doubts(outcome):
         say(line)

@@ -71,8 +71,8 @@ def _paragraphs(lines: list[_Line]) -> list[str]:
     step = min(mode(steps), 1.8 * body_size) if steps else body_size
     right = max(line.right for line in lines)
     paragraphs: list[str] = []
-    for previous, line in pairwise([None, *lines]):
-        if previous is None or _opens_paragraph(previous, line, step, right):
+    for previous, line in pairwise([lines[0], *lines]):
+        if not paragraphs or _opens_paragraph(previous, line, step, right):
             paragraphs.append("## " * (line.size >= HEADING_SIZE * body_size) + line.text)
         elif _BROKEN_WORD.search(previous.text) and line.text[0].islower():
             paragraphs[-1] = paragraphs[-1][:-1] + line.text

@@ -16,6 +16,7 @@ _MARKS = EDGE + SOFT_EDGE + STRIKE_START + STRIKE_END
 _MARK_RUNS = re.compile(f"[{_MARKS}]+")
 _GAP = f"[\\s{_MARKS}]*+"
 _WHOLE_UNITS = re.compile(f"{WHOLE_UNITS}{_GAP}([.,€])?({_GAP})$")
+_SENTENCE_GOES_ON = re.compile(r"[.,;)]|\s+[a-z]{4}")
 _LOOK_BACK = 24  # pieces of the line
 
 
@@ -37,6 +38,8 @@ def join_cents(pieces: list[str], cents: re.Match[str], node: LexborNode) -> str
     has_point = mark in (".", ",") and (cents[1] or touching)
     if not (has_point or _styled_as_cents(node, before, touching)):
         return None
+    if not has_point and whole[1] in ("2", "10") and _is_inside_a_sentence(node, before):
+        return None  # "up to 2³² rows"
     rest = cents[3] or ("€" if mark == "€" else "")
     ending = mark + cents[2] if mark in (".", ",") else with_cents(whole[1], cents[2])[-3:]
     surplus = len(tail) - whole.end(1)
@@ -55,6 +58,12 @@ def join_cents_to_line(line: MarkdownLine, cents: re.Match[str], node: LexborNod
     if rest is not None:
         line.text = f"{''.join(pieces)} {rest}".rstrip()
     return rest is not None
+
+
+def _is_inside_a_sentence(node: LexborNode, before: str) -> bool:
+    following = node.parent and node.parent.next
+    after = (following.text_content or "") if following else ""
+    return before[-1:].islower() and bool(_SENTENCE_GOES_ON.match(after))
 
 
 def _styled_as_cents(node: LexborNode, before: str, touching: bool) -> bool:

@@ -57,7 +57,7 @@ def correct_record(settings: Settings, source: Source, key: str, typed: Typed) -
         learned = job.get(manifest.learned, Learned)
         record = Record(stored["page"], stored["record"])
         said = _teach(job, crawl, learned, record, typed)
-        context = _without_reading_of(job, context, set(_pages_of(source, record).values()))
+        _forget_readings(job, context, set(_pages_of(source, record).values()))
         manifest.context = job.put("context", context)
         visit = correcting_visit(source.name, context.observed_at)
         # Until it is known to be sound, the visit is not listed in the archive.
@@ -134,14 +134,13 @@ def _correct_answer(job: Job, reader: Reader, page: Page, said: Record, names: s
     return True
 
 
-def _without_reading_of(job: Job, context: Context, urls: set[str]) -> Context:
+def _forget_readings(job: Job, context: Context, urls: set[str]) -> None:
     """Have these pages read again, though neither they nor the selectors have changed."""
     if result := job.get_if_kept(context.memory.result, Result):
         for pages in result.pages.values():
             for url in pages.keys() & urls:
                 pages[url].digest = ""
         context.memory.result = job.put("result.earlier", result)
-    return context
 
 
 def _read(job: Job, manifest: Manifest, said: Values) -> Manifest:

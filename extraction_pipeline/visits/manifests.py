@@ -126,6 +126,7 @@ class VisitOutcome(Struct):
     merged: dict[str, dict[str, str]] = field(default_factory=dict)
     gone_pages: list[str] = field(default_factory=list)  # as the second look found
     rereading: Rereading | None = None
+    llm_calls: list[LlmCall] = field(default_factory=list)  # of a preview, which stores none
     listed: ListedPages | None = None
     unread_links: dict[str, str] = field(default_factory=dict)  # of a list, each with the reason
 

@@ -6,13 +6,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime
 
-from msgspec.structs import asdict
+from msgspec.structs import replace
 
 from extraction_pipeline.archive import Archive, ScratchArchive
 from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.fetching import Crawl
 from extraction_pipeline.page import Page
-from extraction_pipeline.records import LlmCall
 from extraction_pipeline.settings import Settings
 from extraction_pipeline.sources import Role, Source
 from extraction_pipeline.visits.context_stage import load_context
@@ -24,16 +23,12 @@ from extraction_pipeline.visits.sanitize_stage import outcome_of
 from extraction_pipeline.visits.selector_stage import read_by_selectors
 
 
-class Preview(VisitOutcome):
-    llm_calls: list[LlmCall] = []
-
-
-def preview(settings: Settings, source: Source, progress: Progress | None = None) -> Preview:
+def preview(settings: Settings, source: Source, progress: Progress | None = None) -> VisitOutcome:
     with scratch_job(settings, source, progress) as job:
         manifest = _fetched(job)
         manifest = read_by_model(job, read_by_selectors(job, manifest))
         [visit] = manifest.visits
-        return Preview(**asdict(outcome_of(job, visit)), llm_calls=visit.llm_calls)
+        return replace(outcome_of(job, visit), llm_calls=visit.llm_calls)
 
 
 def first_page(job: Job, role: Role = "main") -> Page:

@@ -30,7 +30,8 @@ def corrected(
 ) -> Any:
     """Return the new value of the field that `path` names, or names a part of."""
     top = name = field_of(path, fields)
-    record = holder = {top: deepcopy(values.get(top))}
+    record = {top: deepcopy(values.get(top))}
+    holder: Any = record
     spec, rest = fields[top], path.removeprefix(top)
     while rest:
         if not (step := _STEP.match(rest)) or not spec.fields or spec.many != bool(step["item"]):

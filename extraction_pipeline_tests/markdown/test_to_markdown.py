@@ -70,6 +70,7 @@ def test_a_price_split_over_elements_is_one_number(html, text):
         ("<span>Size 12</span><span>€99</span>", "Size 12 €99"),
         ("March 3, <b>24</b>", "March 3, 24"),
         ("6 × 10<sup>23</sup>", "6 × 10 23"),
+        ("up to 2<sup>32</sup> rows", "up to 2 32 rows"),
         ("<span>Colour</span><span>red</span>", "Colour red"),
         ("<b>K</b>et<span>tle</span>, <span>5</span>%", "Kettle, 5%"),
     ],

@@ -4,6 +4,7 @@ Each record is anchored where its name or key stands. Its other fields stand in 
 or else on the same side of the anchor as they do for the other records.
 """
 
+import re
 from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Sequence
@@ -58,6 +59,7 @@ class RecordBounds:
         self._regions, self._identity = grounding.page.regions, identity_field(schema)
         self._index, self._outline = grounding.mentions.index, grounding.page.full_outline
         self._taken: dict[Element, list[tuple[Mention, int]]] = defaultdict(list)
+        self._settings: Counter[tuple[int, str]] = Counter()  # of the anchors that had no rival
         self.anchors = self._anchor_all(drafts)
         self._order = sorted(set(filter(None, self.anchors)), key=_position)
         self._numbers = {anchor: number for number, anchor in enumerate(self._order)}
@@ -117,6 +119,7 @@ class RecordBounds:
             anchor = self._choose(places[first : first + _CANDIDATES], values, chunk)
             anchors[number], last[id(places)] = anchor, anchor.start
             self._taken[anchor.element].append((anchor, chunk))
+            self._settings[self._setting(anchor)] += len(places) == 1
         return anchors
 
     def _landmarks(self, values: Values) -> list[Mention]:
@@ -134,6 +137,11 @@ class RecordBounds:
             return []  # It will be dropped, and must not claim part of a real record.
         found = (find(wanted.field, value) for wanted, value in first.values())
         return min(filter(None, found), key=len, default=[])
+
+    def _setting(self, place: Mention) -> tuple[int, str]:
+        """Return a place's markup and the word before it, which the records of a list share."""
+        words = re.findall(r"[^\W\d]+", place.around[0])
+        return self._index.tag_paths[place.element.index], "".join(words[-1:])
 
     def _holders(self, place: Mention) -> list[tuple[Mention, int]]:
         return [
@@ -155,7 +163,8 @@ class RecordBounds:
             is_entry = any(up.attribute("href").startswith("#") for up in place.element.upwards(3))
             is_heading = any(up.tag in HEADINGS for up in place.element.upwards(3))
             prominence = is_heading or not is_entry, place.found.span is None, place.opens_line
-            return free, most, is_main, *prominence, is_heading, -size
+            usual = self._settings[self._setting(place)]
+            return free, most, is_main, usual, *prominence, is_heading, -size
 
         return max(places, key=merit) if len(places) > 1 else places[0]
 

@@ -232,7 +232,11 @@ class OwnTexts:
             body = set(core)
             if top >= floor and top != self.lines.title and not (level or reaches_next):
                 body.update([top], before, after)  # it is the only record under its heading
-            if reaches_next or has_gaps or all(map(self._level, core)):
+            # What follows the last record is the page's own only if each record is one element.
+            is_one_element = (
+                card and len(cores) > 1 and not any(gaps) and not self._is_heading(core)
+            )
+            if reaches_next or not is_one_element:
                 body.update(after)
             if goes_back:
                 body.update(before)
@@ -265,6 +269,9 @@ class OwnTexts:
     def _lines_in(self, element: Element) -> range:
         letters = self._index.span(element)
         return self.lines.between(letters.start, letters.stop)
+
+    def _is_heading(self, numbers: range) -> bool:
+        return all(map(self._level, numbers))
 
     def _level(self, number: int) -> int:
         return self.lines.lines[number].level

@@ -1,6 +1,7 @@
 """The model reads only what changed, and the result is that of a fresh reading."""
 
 import json
+import re
 from dataclasses import replace
 from functools import partial
 from itertools import count
@@ -289,3 +290,24 @@ def test_a_new_field_derives_no_other_again_but_a_new_description_does(watch):
     gist = {"gist": {"derived": True, "description": "in two words"}}
     watcher.schema = schema_of(ITEM | gist, many=True, key=["id"])
     assert watcher.read(document(TEN))[0]["gist"] != before[0]["gist"]
+
+
+@pytest.mark.parametrize(
+    "markup",
+    [
+        "<table><tr><td>K-1<td>open<tr><td colspan=2>It {}.</table>",
+        "<p>K-2: one<br>K-3: two<br>K-1: three<br>It {}.</p>",
+        "<div><p>See K-1.</p><i>Ref K-2</i></div><div><p>It {}.</p><i>Ref K-1</i></div>",
+    ],
+)
+def test_a_record_s_text_may_stand_apart_from_its_name(watch, markup):
+    watcher = watch(schema_of({"id": "text", "gist": {"derived": True}}, many=True))
+
+    def model(request):
+        gist = "leaks" if "leaks" in request.page else "works"
+        names = dict.fromkeys(re.findall(r"K-\d\b(?!\.)", request.page))
+        return {"records": [{"id": name, "gist": gist} for name in names]}
+
+    for verb in ("works", "leaks"):
+        records = watcher.read(page(f"<h1>Cases</h1>{markup.format(verb)}"), model)
+        assert records[-1] == {"id": "K-1", "gist": verb}
