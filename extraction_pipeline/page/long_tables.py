@@ -14,23 +14,26 @@ from typing import TYPE_CHECKING, NamedTuple
 from selectolax.lexbor import LexborNode
 
 from extraction_pipeline.page.markup import link_target
-from extraction_pipeline.page.visibility import hidden_in
+from extraction_pipeline.page.text import BLOCK_TAGS
+from extraction_pipeline.page.visibility import hidden_in, strikes
 from extraction_pipeline.values import clean_text
 
 if TYPE_CHECKING:
     from extraction_pipeline.page.page import Page
 
 MIN_ROWS = 500
+MIN_ROWS_UNSPLIT = 5_000  # from which a cell of several texts is not split into parts
 KEPT_FIRST, KEPT_LAST = 100, 20
 MARK = "data-omitted-rows"  # on the row that they followed
 _WRAPPERS = frozenset("a b bdi code div em font i p small span strong time".split())
 
 
 class PlainRow(NamedTuple):
-    """A row in which each cell is one text, perhaps as a link."""
+    """A row in which each cell is one line of text, perhaps with a link."""
 
     texts: list[str]
     links: dict[int, str]  # by column
+    is_joined: bool = False  # some cell has several texts
 
 
 class Abridged(NamedTuple):
@@ -81,7 +84,7 @@ def _take_out_rows(body: LexborNode, omitted: dict[str, list[PlainRow]]) -> None
     kept: LexborNode | None = None  # the plain row that those after it are filed under
     run: list[PlainRow] = []
     for row in rows[KEPT_FIRST:-KEPT_LAST]:
-        plain = _plain_row(row, tags, special)
+        plain = _plain_row(row, tags, special, joins=len(rows) >= MIN_ROWS_UNSPLIT)
         if plain and kept is not None:
             if not run:
                 kept.attrs[MARK] = mark = str(len(omitted))
@@ -92,32 +95,43 @@ def _take_out_rows(body: LexborNode, omitted: dict[str, list[PlainRow]]) -> None
             kept, run = row if plain else None, []
 
 
-def _plain_row(row: LexborNode, tags: list[str | None], special: set[int]) -> PlainRow | None:
+def _plain_row(
+    row: LexborNode, tags: list[str | None], special: set[int], *, joins: bool
+) -> PlainRow | None:
     cells = list(row.iter())
     if row.mem_id in special or [cell.tag for cell in cells] != tags:
         return None
-    texts: list[str] = []
-    links: dict[int, str] = {}
-    for node in cells:
-        while True:
-            if special and node.mem_id in special:
-                return None
-            child = _only_child(node)
-            if child is None or child.is_text_node:
-                texts.append(clean_text(child.text_content or "") if child else "")
-                break
-            if child is node or child.tag not in _WRAPPERS or child.first_child is None:
-                return None
-            if child.tag == "a":
-                links |= {len(texts): href} if (href := link_target(child)) else {}
-            node = child
-    return PlainRow(texts, links) if any(texts) else None
+    texts, links, is_joined = [], {}, False
+    for place, cell in enumerate(cells):
+        child = cell.first_child
+        if child and child.is_text_node and child.next is None and cell.mem_id not in special:
+            texts.append(clean_text(child.text_content or ""))
+            continue
+        if (found := _inline_content(cell, special)) is None:
+            return None
+        parts, link = found
+        is_joined |= len([part for part in parts if part.strip()]) > 1
+        texts.append(clean_text("".join(parts)))
+        links |= {place: link} if link else {}
+    return PlainRow(texts, links, is_joined) if any(texts) and (joins or not is_joined) else None
 
 
-def _only_child(node: LexborNode) -> LexborNode | None:
-    """Return a node's child besides white space, or the node itself if it has several."""
-    first = node.first_child
-    if first is None or first.next is None:
-        return first
-    children = [child for child in node.iter(include_text=True) if not child.is_empty_text_node]
-    return node if children[1:] else next(iter(children), None)
+def _inline_content(cell: LexborNode, special: set[int]) -> tuple[list[str], str] | None:
+    """Return a cell's texts and its first link, or None if it takes the page model to read it."""
+    parts: list[str] = []
+    link, has_blocks = "", False
+    for node in cell.traverse(include_text=True):
+        if node.is_text_node:
+            text = node.text_content or " "
+            if parts and parts[-1][-1].isalnum() and text[0].isalnum():
+                return None  # these may be one word or two
+            parts.append(text)
+        elif node.mem_id in special:
+            return None
+        elif node.mem_id != cell.mem_id:
+            if node.tag not in _WRAPPERS or node.first_child is None or strikes(node):
+                return None
+            has_blocks |= node.tag in BLOCK_TAGS
+            link = link or (link_target(node) if node.tag == "a" else "")
+    has_lines = has_blocks and len([part for part in parts if part.strip()]) > 1
+    return None if has_lines else (parts, link)

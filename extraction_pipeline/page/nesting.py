@@ -6,6 +6,8 @@ from collections import defaultdict
 from extraction_pipeline.errors import PipelineError
 
 MAX_DEPTH = 10_000
+MAX_ELEMENTS = 1_000_000  # each takes 1 kB once it is parsed
+MAX_OUTLINED_ELEMENTS = 450_000  # and 3 kB more if a reader looks at each
 
 _TAG = re.compile(
     rb"<!--.*?(?:-->|\Z)|<(script|style|textarea)\b.*?(?:</\1|\Z)|<(/?)([a-z][^\s/<>]*)([^<>]*)",
@@ -20,10 +22,19 @@ _CONTAINERS = (b"dl", b"ol", b"table", b"ul")
 
 
 def check_nesting(html: bytes, url: str) -> None:
+    check_elements(html, url, MAX_ELEMENTS)
     if _has_many_elements(html) and _is_too_deep(html):
         raise PipelineError(
             f"{url or 'The page'} nests its elements more than {MAX_DEPTH:,} deep, so it was "
             "not read. Check that it is the page you meant, and that its tags are closed."
+        )
+
+
+def check_elements(html: bytes, url: str, limit: int) -> None:
+    if len(html) > 3 * limit and html.count(b"<") - html.count(b"</") > limit:
+        raise PipelineError(
+            f"{url or 'The page'} has more than {limit:,} elements, so it was not read. Look for "
+            "the same data in pages, or as a CSV file."
         )
 
 

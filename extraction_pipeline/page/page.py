@@ -27,7 +27,7 @@ from extraction_pipeline.page.groups import Groups
 from extraction_pipeline.page.health import PageHealth
 from extraction_pipeline.page.labels import Labels
 from extraction_pipeline.page.links import PageLinks
-from extraction_pipeline.page.nesting import check_nesting
+from extraction_pipeline.page.nesting import MAX_OUTLINED_ELEMENTS, check_elements, check_nesting
 from extraction_pipeline.page.occurrences import Finder, Occurrence
 from extraction_pipeline.page.outline import Outline, read_outline
 from extraction_pipeline.page.pager import Pager
@@ -103,11 +103,13 @@ class Page:
     @cached_property
     def outline(self) -> Outline:
         """What a reader sees."""
+        check_elements(self.body, self.url, MAX_OUTLINED_ELEMENTS)
         return read_outline(self.tree.body, shown=self.unveiled)
 
     @cached_property
     def full_outline(self) -> Outline:
         """With closed tabs, menus of options and all else that is hidden."""
+        check_elements(self.body, self.url, MAX_OUTLINED_ELEMENTS)
         return read_outline(self.tree.root, with_hidden=True)
 
     @cached_property

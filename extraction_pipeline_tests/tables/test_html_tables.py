@@ -1,5 +1,8 @@
 """An HTML table with headings is read by them, from visit to visit."""
 
+import pytest
+
+from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.page import long_tables
 from extraction_pipeline_tests.extraction.paths.documents import Visits
 from extraction_pipeline_tests.projects import listing
@@ -45,12 +48,19 @@ def test_a_correction_moves_a_field_to_another_column(project, shop):
     assert [each["price"] for each in project.records()] == ["12.00", "6.00"]
 
 
+def test_a_page_of_too_many_elements_is_refused_at_once():
+    with pytest.raises(PipelineError, match="more than 1,000,000 elements"):
+        read("<table>" + "<tr><td>a<td>1" * 400_000)
+
+
 def test_a_long_table_reads_as_a_short_one_does(monkeypatch):
     odd = {
         150: "<td>Odd<sup>1</sup><td><del>$9</del> $8<td>1",
         200: "<th>Name<th>Price<th>Left",
         250: '<td colspan="3">More kettles',
         300: "<td>Gap<td> <td><b> 5 </b>",
+        320: "<td><b>Big</b> pot<td><span>$</span>5<td><i></i>2",
+        330: "<td>Tall <em>jug</em><td><span>$</span>6<td>2",
         350: "<td>Veiled<td>$1<td><span hidden>7</span>",
     }
     rows = "".join(
@@ -59,5 +69,7 @@ def test_a_long_table_reads_as_a_short_one_does(monkeypatch):
     )
     html = f"<h1>Kettles</h1><table><thead><tr><th>Name<th>Price<th>Left<tbody>{rows}</table>"
     found = read(html)
+    monkeypatch.setattr(long_tables, "MIN_ROWS_UNSPLIT", 500)
+    assert found == read(html + " ")
     monkeypatch.setattr(long_tables, "MIN_ROWS", 10_000)
     assert len(found) == 518 and found == read(html)

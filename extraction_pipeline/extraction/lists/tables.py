@@ -32,6 +32,7 @@ def table_columns(
     """
     numbers, plain = _numbered(page, group, omitted)
     total, has_url = len(numbers) + len(plain), False
+    is_joined = any(row.is_joined for row in plain.values())
     for key, own in by_column(group.cells).items():
         cells = {numbers[number]: cell for number, cell in own.items()}
         place = int(key) if key.isdigit() else -1
@@ -50,8 +51,9 @@ def table_columns(
         texts |= {number: price.texts[number] for number in reduced}
         if price.texts:
             yield ListColumn(f"former {heading}", reduced, "price", "list_price", bool(reduced))
-        if is_usual and not reduced:
-            yield from _parts(page, heading, rows, total)
+        if is_usual and not reduced and not is_joined:
+            unsplit = {number: texts[number] for number in others}
+            yield from _parts(page, heading, rows, unsplit)
         links = {n: row.links[0].attribute("href") for n, row in rows.items() if row.links}
         links |= {n: row.links[place] for n, row in others.items() if place in row.links}
         if links:
@@ -125,7 +127,9 @@ def _has_only_actions(page: Page, cell: Cell, text: str) -> bool:
     )
 
 
-def _parts(page: Page, heading: str, rows: dict[int, Row], total: int) -> Iterator[ListColumn]:
+def _parts(
+    page: Page, heading: str, rows: dict[int, Row], unsplit: dict[int, str]
+) -> Iterator[ListColumn]:
     """Split the cells that hold several values, such as a name and below it a number."""
     if all(row.end - row.start < 2 for row in rows.values()):
         return
@@ -136,5 +140,6 @@ def _parts(page: Page, heading: str, rows: dict[int, Row], total: int) -> Iterat
         if cells := {number: own[place] for number, own in parts.items() if len(own) > place}:
             label = Counter(cell.label for cell in cells.values()).most_common(1)[0][0]
             texts = {number: cell.text for number, cell in cells.items()}
-            is_usual = min(split, len(cells)) >= RARE * total
+            texts |= {} if place else unsplit
+            is_usual = min(split, len(cells)) >= RARE * (len(rows) + len(unsplit))
             yield ListColumn(label or f"{heading} {place + 1}", texts, is_usual=is_usual)
