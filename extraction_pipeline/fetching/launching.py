@@ -3,7 +3,7 @@
 import os
 import shutil
 import sys
-from functools import partial
+from functools import cache, partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
@@ -61,6 +61,7 @@ def find_browser(settings: Settings) -> str | None:
     return found if found or given else shutil.which(_downloaded())
 
 
+@cache  # asking starts Playwright's driver
 def _downloaded() -> str:
     """Where `playwright install chromium` puts its browser."""
     from playwright.async_api import async_playwright

@@ -125,6 +125,8 @@ async def open_session(
         login, form = None, source.options.fetch.sign_in
         if form or access.login:
             known = previous.memory.get("signed in") if previous else None
+            # If none were found, the login may have been stale then, so a new one is compared anew.
+            known = known if known or shortcuts.is_same_request else None
             marks = None if form and form.signed_in else SessionMarks(fetcher, as_visitor, known)
             login = LoginRenewal(source, client, browser, fetcher, has_data, marks)
         yield FetchSession(

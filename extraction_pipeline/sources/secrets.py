@@ -16,6 +16,9 @@ _KEY_PARAMETER = re.compile(
     r")=)(?P<value>[^&#]+)",
     re.IGNORECASE,
 )
+# On some sites these name the item, as in `?appid=730`.
+_AMBIGUOUS = ("key", "token", "auth", "appid", "sig", "signature")
+_SHORTEST_KEY = 10
 # A few words or short numbers, as in "Stoke-on-Trent" or "2026-01-31", but not a mix of the two.
 _PLAIN_WORDS = re.compile(
     r"[^\W\d_]{1,15}(?:[-+_ ,./']+[^\W\d_]{1,15}){0,3}|\d{1,8}(?:[-+_ ,./:]+\d{1,8}){0,3}"
@@ -52,8 +55,8 @@ def mask_credentials(address: str) -> str:
         return _masked(found, "password", digits=4)
 
     def mask_key(found: re.Match[str]) -> str:
-        name = found["name"].lower().replace("-", "_")
-        names_an_item = name in ("key", "token") and is_plain_words(found["value"])
+        name, value = found["name"].lower().replace("-", "_"), found["value"]
+        names_an_item = name in _AMBIGUOUS and (len(value) < _SHORTEST_KEY or is_plain_words(value))
         return found[0] if names_an_item else _masked(found, name, digits=8)
 
     return _KEY_PARAMETER.sub(mask_key, _PASSWORD.sub(mask_password, address))

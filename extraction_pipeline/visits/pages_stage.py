@@ -14,6 +14,7 @@ from extraction_pipeline.extraction import Learned
 from extraction_pipeline.extraction.llm import Briefing
 from extraction_pipeline.fetching import Crawl, DetailPages, crawl
 from extraction_pipeline.fetching.journal import Journal
+from extraction_pipeline.fetching.shortcuts import request_digest
 from extraction_pipeline.visits.archived import archived_visits, new_visit
 from extraction_pipeline.visits.completeness import usual_counts
 from extraction_pipeline.visits.following import WATCHED_ROWS, settled_details, watched_rows
@@ -129,7 +130,7 @@ def _journal(job: Job) -> Journal | None:
     if isinstance(job.archive, ScratchArchive) or not source.options.fetch.resume_minutes:
         return None
     # Pages that were asked for in another way are other pages.
-    asked = zlib.crc32(f"{source.options.fetch.model_dump_json()} {job.shard}".encode())
+    asked = zlib.crc32(f"{request_digest(source)} {job.shard}".encode())
     runs = set(job.archive.names(f"work/{source.name}")) - {job.run}
     folders = (work_folder(source.name, run) for run in sorted(runs))
     abandoned = [

@@ -108,6 +108,12 @@ def test_a_credential_that_an_address_spells_out_is_sent_and_not_stored(project,
     assert KEY.encode() not in stored(project)
 
 
+@pytest.mark.parametrize("query", ["appid=730", "key=AB12CD", "token=steel-kettle"])
+def test_a_parameter_that_names_an_item_is_not_masked(visit, query):
+    address = f"https://shop.example/item?{query}"
+    assert visit.source(address).options.urls == [address]
+
+
 def test_a_password_in_a_list_of_addresses_is_not_stored(site, visit, tmp_path):
     (tmp_path / "pages.txt").write_text(site.url.replace("//", f"//ann:{KEY}@") + "/a")
     site.pages["/a"] = listing("A")
