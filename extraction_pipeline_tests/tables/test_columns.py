@@ -64,6 +64,11 @@ def test_what_a_type_would_blur_stays_text(write, cells):
     assert column("value", write(beside_names("Value", *cells))) == cells
 
 
+def test_an_empty_object_is_no_value():
+    visits = Visits({"name": "text", "extensions": "text"})
+    assert visits.column("extensions", [{"name": "a", "extensions": {}}]) == [None]
+
+
 def test_a_long_number_in_json_keeps_its_digits():
     found = column("sum", '[{"name": "a", "sum": 12345678901234567.89}, {"name": "b", "sum": 1}]')
     assert found == [Decimal("12345678901234567.89"), 1]

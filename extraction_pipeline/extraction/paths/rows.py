@@ -303,7 +303,7 @@ class _CellReader(Cleaner):
             return Parsed(UNREAD)
 
     def _read(self, cell: Any, sign: Any = None) -> tuple[Any, Any]:
-        if self._has_gaps and is_gap(cell):
+        if (self._has_gaps and is_gap(cell)) or (cell == {} and not self._field.fields):
             return None, None
         if self._is_plain and type(cell) is str and cell[:1] not in " #" and not sign:
             with suppress(InvalidValue):  # the usual case, at a third of the cost

@@ -1,9 +1,7 @@
 """Rows of totals, which sum up the records above them and are none themselves."""
 
-import re
 from collections.abc import Sequence
 from contextlib import suppress
-from itertools import filterfalse
 
 from extraction_pipeline.lexicon import LEXICON
 from extraction_pipeline.values import FIELD_TYPES, InvalidValue, Locale
@@ -12,8 +10,6 @@ from extraction_pipeline.values.columns import column_locale
 MAX_LABEL_LENGTH = 20
 LABEL_COLUMNS = 2  # a total's label may stand beside an empty cell of codes
 SUMMED_ROWS = 20_000  # under more than these, a total is not added up
-
-_ENDS_IN_DIGIT = re.compile(r".*\d$")
 
 Column = Sequence[str | None]
 
@@ -25,9 +21,8 @@ def total_rows(columns: Sequence[Column]) -> list[int]:
     """
     labelled: dict[int, int] = {}  # by row, the column of its label
     for place, column in enumerate(columns[:LABEL_COLUMNS]):
-        labels = set(
-            filter(_is_label, set(filterfalse(_ENDS_IN_DIGIT.match, filter(None, column))))
-        )
+        words = {cell for cell in column if cell and not cell[-1].isdigit()}
+        labels = set(filter(_is_label, words))
         for number, cell in enumerate(column if labels else ()):
             if cell in labels and number and not (place and columns[0][number]):
                 labelled[number] = place
