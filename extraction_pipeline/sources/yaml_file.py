@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import yaml
-from bs4.dammit import UnicodeDammit
 
 from extraction_pipeline.errors import SourceError
 from extraction_pipeline.sources.yaml_scanner import LenientLoader
@@ -46,6 +45,8 @@ class YamlFile:
                     f"{self.path}: larger than {MAX_BYTES // 10**6} MB. "
                     "Move the addresses to a file named under `url_lists`."
                 )
+            from bs4.dammit import UnicodeDammit  # slow, and many commands read no such file
+
             decoded = UnicodeDammit(
                 self.path.read_bytes() or b"\n", user_encodings=["utf-8", "cp1252"]
             )
