@@ -33,7 +33,8 @@ class PackedRecords(Sequence[Record]):
 
     @classmethod
     def of(cls, batches: Iterable[Sequence[Record]]) -> "PackedRecords":
-        compress, packed, count = zstandard.ZstdCompressor(level=1).compress, [], 0
+        compress, count = zstandard.ZstdCompressor(level=1).compress, 0
+        packed: list[bytes] = []
         for batch in batches:
             # Many readers look only at the first few records.
             parts = [batch] if packed else [batch[:FIRST_BATCH], batch[FIRST_BATCH:]]

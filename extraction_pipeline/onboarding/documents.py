@@ -8,6 +8,7 @@ from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.extraction.lists.kinds import PageKind, leads_to_own_pages
 from extraction_pipeline.extraction.presets import is_prose, read_preset
 from extraction_pipeline.page import Page
+from extraction_pipeline.page.formats import csv_table
 from extraction_pipeline.page.groups import RepeatedGroup
 from extraction_pipeline.sources import schema_of
 
@@ -20,7 +21,7 @@ def is_text_document(page: Page) -> bool:
         return is_prose(page)
     if page.format == "csv":  # commas may make the first lines of a text look like a table
         with suppress(PipelineError):
-            if page.document:
+            if page.part(csv_table):
                 return False
         return not page.url.lower().endswith((".csv", ".tsv")) and is_prose(page)
     return page.format == "text"

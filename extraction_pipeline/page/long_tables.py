@@ -101,7 +101,8 @@ def _plain_row(
     cells = list(row.iter())
     if row.mem_id in special or [cell.tag for cell in cells] != tags:
         return None
-    texts, links, is_joined = [], {}, False
+    texts, is_joined = [], False
+    links: dict[int, str] = {}
     for place, cell in enumerate(cells):
         child = cell.first_child
         if child and child.is_text_node and child.next is None and cell.mem_id not in special:

@@ -56,7 +56,8 @@ def is_spreadsheet_error(value: object) -> bool:
 
 def infer_type(cells: Sequence[object], parser: ColumnParser, hints: Hints) -> ColumnType:
     """Type a column whose cells are texts, or the numbers and booleans of JSON."""
-    distinct = dict.fromkeys(map(_spelt, cells))
+    are_texts = set(map(type, cells)) <= {str, type(None)}
+    distinct = dict.fromkeys(map(_spelt, dict.fromkeys(cells) if are_texts else cells))
     texts = [text for text in distinct if text and not (is_gap(text) or is_spreadsheet_error(text))]
     if not texts:
         return ColumnType("price" if hints.money and not hints.code else "text")

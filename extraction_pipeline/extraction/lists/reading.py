@@ -6,10 +6,11 @@ from dataclasses import dataclass
 from extraction_pipeline.extraction.lists.cards import card_columns
 from extraction_pipeline.extraction.lists.columns import ListColumn, reference_apart
 from extraction_pipeline.extraction.lists.tables import table_columns
+from extraction_pipeline.extraction.paths.cells import with_nulls
 from extraction_pipeline.extraction.paths.inference import InferredTable, column_type, infer_columns
 from extraction_pipeline.extraction.paths.names import field_name, numbered
 from extraction_pipeline.extraction.paths.records import records_in
-from extraction_pipeline.extraction.paths.rows import Rows, with_nulls
+from extraction_pipeline.extraction.paths.rows import Rows
 from extraction_pipeline.page import Page
 from extraction_pipeline.page.formats import Table, joined_path
 from extraction_pipeline.page.formats.grids import column_names

@@ -3,13 +3,14 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from extraction_pipeline.extraction.paths.cells import is_filled
 from extraction_pipeline.extraction.paths.names import (
     is_former_price,
     paths_ending_in,
     paths_named,
     steps_of,
 )
-from extraction_pipeline.extraction.paths.rows import Rows, is_filled
+from extraction_pipeline.extraction.paths.rows import Rows
 from extraction_pipeline.page import Page
 from extraction_pipeline.page.formats import list_paths, rows_of
 from extraction_pipeline.sources import Field

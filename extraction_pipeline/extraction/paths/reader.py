@@ -7,8 +7,9 @@ from typing import Any
 from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.extraction.pages import PageSet
 from extraction_pipeline.extraction.paths import matching
+from extraction_pipeline.extraction.paths.cells import UNREAD, is_filled
 from extraction_pipeline.extraction.paths.records import KnownValues, records_of
-from extraction_pipeline.extraction.paths.rows import UNREAD, Column, Rows, is_filled, records_at
+from extraction_pipeline.extraction.paths.rows import Column, Rows, records_at
 from extraction_pipeline.extraction.paths.store import PathStore
 from extraction_pipeline.page import Page
 from extraction_pipeline.page.formats import WHOLE, list_paths, main_list, stated_error

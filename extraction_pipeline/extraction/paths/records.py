@@ -4,7 +4,8 @@ from collections.abc import Collection, Iterator, Mapping
 from itertools import repeat
 
 from extraction_pipeline import packed_records
-from extraction_pipeline.extraction.paths.rows import UNREAD, Column, Rows, is_filled
+from extraction_pipeline.extraction.paths.cells import UNREAD, is_filled
+from extraction_pipeline.extraction.paths.rows import Column, Rows
 from extraction_pipeline.records import Evidence, Method, Record, Values
 from extraction_pipeline.sanitizing.drops import MAX_SHOWN, shown
 from extraction_pipeline.sanitizing.finishing import pack_finished

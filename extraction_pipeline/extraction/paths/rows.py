@@ -2,20 +2,24 @@
 
 import re
 from collections.abc import Mapping
-from contextlib import suppress
 from decimal import Decimal
-from itertools import islice, repeat
 from operator import itemgetter
 from typing import Any, NamedTuple
 
 from propcache import cached_property
 
+from extraction_pipeline.extraction.paths.cells import (
+    CellReader,
+    are_clean,
+    common_value,
+    is_filled,
+    with_nulls,
+)
 from extraction_pipeline.extraction.paths.names import (
     currency_of,
     field_names,
     is_called,
     name_of,
-    paths_named,
 )
 from extraction_pipeline.extraction.paths.notations import (
     column_parser,
@@ -36,17 +40,10 @@ from extraction_pipeline.page.formats import (
 )
 from extraction_pipeline.page.formats.grids import check_size
 from extraction_pipeline.records import Rejection
-from extraction_pipeline.sanitizing.cleaning import Cleaner, is_blank
-from extraction_pipeline.sanitizing.drops import Drops, shown
-from extraction_pipeline.sources import Field, currency_column, has_constraints
-from extraction_pipeline.values import InvalidValue, Parsed
-from extraction_pipeline.values.column_types import is_gap, is_spreadsheet_error
+from extraction_pipeline.sources import Field, has_constraints
 from extraction_pipeline.values.columns import ColumnParser, Notation
-from extraction_pipeline.values.results import VagueValue
 
 SAMPLE_ROWS = 200
-MAX_REJECTIONS = 10_000  # that are kept of one column
-UNREAD: Any = object()  # stands for a value that could not be read
 
 _MARKUP = re.compile(r"</[a-z][a-z0-9]*>|<br\s*/?>|&(?:#\d+|amp|nbsp|quot);")
 
@@ -191,10 +188,10 @@ class Rows:
         if (
             field.datatype.is_text
             and not (field.many or has_constraints(field))
-            and _are_clean(cells)
+            and are_clean(cells)
         ):
             return Column(path, [cell or None for cell in cells], None, [])
-        reader = _CellReader(self.page, name, field, self.parser(field, path))
+        reader = CellReader(self.page, name, field, self.parser(field, path))
         if not field.datatype.is_money:
             return Column(
                 path, list(map(itemgetter(0), reader.read_all(cells))), None, reader.rejections
@@ -253,111 +250,13 @@ class Rows:
         nearest = [each for each in named if nearness[each] == max(nearness.values())]
         if nearest:
             columns = zip(*map(self.raw, nearest), strict=True)
-            return [_only([_only(sign) for sign in signs]) for signs in columns]
+            return [common_value([common_value(sign) for sign in signs]) for signs in columns]
         document = None if self.is_table else self.page.document
         top = [p for p in document if is_called("currency", p)] if type(document) is dict else []
-        return [_only([search(joined_path("", key), document) for key in top])] * len(self)
-
-
-class _CellReader(Cleaner):
-    """Read the cells of one column, each as a value and a currency."""
-
-    def __init__(self, page: Page, name: str, field: Field, parser: ColumnParser) -> None:
-        super().__init__(Drops(page.url), parser.locale)
-        # A record that lacks a required field is set aside later, where its key is kept.
-        self._name, self._field = name, field.model_copy(update={"required": False})
-        self._parser = parser
-        self._has_gaps = not (field.datatype.is_text or field.choices)
-        self._is_plain = not (field.many or field.fields or has_constraints(field))
-        self._datatype = field.datatype
-
-    @property
-    def rejections(self) -> list[Rejection]:
-        return self.drops.rejections
-
-    def read_all(self, cells: list[Any], signs: list[Any] | None = None) -> list[tuple[Any, Any]]:
-        signs = signs if signs and any(signs) else None
-        kinds = {*map(type, cells), *map(type, signs or ())}
-        if not (self._is_plain and kinds <= {str, type(None)}):
-            return list(map(self._read, cells, signs or repeat(None)))
-        keys = list(zip(cells, signs, strict=True)) if signs else cells
-        known = {key: self._read(*key) if signs else self._read(key) for key in dict.fromkeys(keys)}
-        found = list(map(known.__getitem__, keys))
-        # Each row counts, though its text was refused only once.
-        refused = {rejection.value: rejection for rejection in self.rejections}
-        if refused:
-            again = (
-                refused.get(shown(cell))
-                for cell, each in zip(cells, found, strict=True)
-                if each[0] is UNREAD
-            )
-            self.rejections[:] = islice(filter(None, again), MAX_REJECTIONS)
-        return found
-
-    def read_scalar(self, field: Field, raw: object) -> Parsed:
-        if is_spreadsheet_error(raw):
-            raise InvalidValue("is a spreadsheet's error")
-        try:
-            return self._parser.parse(field.datatype, raw)
-        except VagueValue:
-            return Parsed(UNREAD)
-
-    def _read(self, cell: Any, sign: Any = None) -> tuple[Any, Any]:
-        if (self._has_gaps and is_gap(cell)) or (cell == {} and not self._field.fields):
-            return None, None
-        if self._is_plain and type(cell) is str and cell[:1] not in " #" and not sign:
-            with suppress(InvalidValue):  # the usual case, at a third of the cost
-                return self._parser.parse(self._datatype, cell)
-        name = self._name
-        raw = {name: _shaped(self._field, cell)}
-        if sign:
-            raw[currency_column(name)] = sign
-        values = self.clean_object({name: self._field}, raw)
-        del self.rejections[MAX_REJECTIONS:]
-        return values.get(name, UNREAD), values.get(currency_column(name), UNREAD)
-
-
-def is_filled(value: Any) -> bool:
-    if isinstance(value, str):
-        return not is_blank(value)
-    return value is not None and value is not UNREAD and value not in ([], {})
-
-
-def with_nulls(values: list[Any]) -> list[Any]:
-    return [None if value is UNREAD else value for value in values]
-
-
-def _are_clean(cells: list[Any]) -> bool:
-    """Return True if all cells are texts that need no cleaning, as those of most columns are."""
-    if set(map(type, cells)) - {str, type(None)}:
-        return False
-    joined = "|".join(["", *filter(None, cells), ""])
-    return joined.isprintable() and not any(part in joined for part in ("  ", " |", "| ", "|#"))
+        return [common_value([search(joined_path("", key), document) for key in top])] * len(self)
 
 
 def _nearness(path: str, other: str) -> tuple[int, int]:
     """Words in common, then the fewest others: `price_currency` before `shipping.currency`."""
     ours, theirs = (set(name_of(each).split()) for each in (path, other))
     return len(ours & theirs), -len(ours - theirs)
-
-
-def _only(values: Any) -> Any:
-    """The value on which a list agrees."""
-    if not isinstance(values, list):
-        return values
-    return values[0] if values and all(value == values[0] for value in values) else None
-
-
-def _shaped(field: Field, value: Any) -> Any:
-    """As the cleaner takes it: an object has only its declared parts."""
-    if isinstance(value, list):
-        items = [_shaped(field, item) for item in value if item is not None]
-        return items if field.many else items[0] if _only(items) is not None else items or None
-    if not (field.fields and isinstance(value, dict)):
-        return value
-    parts = {}
-    for name, part in field.fields.items():
-        named = (path for group in paths_named(name, key_paths([value])) for path in group)
-        path = part.path or (None if name in value else next(named, None))
-        parts[name] = _shaped(part, search(path, value) if path else value.get(name))
-    return parts

@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from extraction_pipeline.extraction.paths.rows import Rows, is_filled
+from extraction_pipeline.extraction.paths.cells import is_filled
+from extraction_pipeline.extraction.paths.rows import Rows
 from extraction_pipeline.extraction.selectors.stored import (
     FieldProfile,
     FieldRule,

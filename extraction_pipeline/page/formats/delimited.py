@@ -10,7 +10,7 @@ from itertools import islice
 from bs4.dammit import UnicodeDammit
 
 from extraction_pipeline.errors import PipelineError
-from extraction_pipeline.page.formats.grids import is_figure
+from extraction_pipeline.page.formats.headings import is_figure
 
 DELIMITERS = "\t;,|"
 SAMPLE_CHARACTERS = 64_000

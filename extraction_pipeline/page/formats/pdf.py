@@ -8,7 +8,8 @@ from typing import Any
 
 from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.page.footnotes import as_raised, is_note_mark
-from extraction_pipeline.page.formats.grids import is_figure, read_table
+from extraction_pipeline.page.formats.grids import read_table
+from extraction_pipeline.page.formats.headings import is_figure
 from extraction_pipeline.page.formats.unruled import Line, TextRun, unruled_table
 from extraction_pipeline.values import clean_text
 
