@@ -2,12 +2,14 @@
 
     python benchmarks/tables.py [--share 0.1] [--only html|csv]
 
-Each is served on loopback, declared by `add`, and visited twice. The second visit gets a 304.
+Each is served on loopback, declared by `add`, and visited three times: at first, with a 304, and
+after a tenth of its prices have changed.
 """
 
 import argparse
 import hashlib
 import random
+import re
 import sys
 import tempfile
 import threading
@@ -75,12 +77,14 @@ def serve(files: dict[str, bytes]) -> str:
     return f"http://127.0.0.1:{server.server_port}"
 
 
-def measure(name: str, site: str, folder: Path) -> None:
+def measure(name: str, files: dict[str, bytes], site: str, folder: Path) -> None:
     command = [*PIPELINE, "--data", folder / name]
     url = f"{site}/{name}"
     print(f"{name}, add:", timed([*command, "add", url, "--name", "stock", "--delay", "0"]))
     print(f"{name}, first visit:", timed([*command, "run"]))
     print(f"{name}, answered with 304:", timed([*command, "run"]))
+    files[name] = re.sub(rb"(\.\d)0\b", rb"\g<1>9", files[name])
+    print(f"{name}, a tenth changed:", timed([*command, "run"]))
 
 
 def main() -> None:
@@ -97,7 +101,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         for name, body in files.items():
             print(f"{name}: {len(body) / 1e6:.1f} MB")
-            measure(name, site, Path(folder))
+            measure(name, files, site, Path(folder))
             if name.startswith("long"):
                 reader = "read_csv" if name.endswith("csv") else "read_html"
                 peer = timed([sys.executable, "-c", PANDAS, reader, f"{site}/{name}"])

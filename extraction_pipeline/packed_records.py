@@ -14,7 +14,7 @@ from typing import Any, cast
 import msgspec
 import zstandard
 
-from extraction_pipeline.records import Record
+from extraction_pipeline.records import Evidence, Record
 
 BATCH = 10_000  # records; a table that has more is packed
 FIRST_BATCH = 20
@@ -63,6 +63,15 @@ class PackedRecords(Sequence[Record]):
 
     def __add__(self, other: list[Record]) -> list[Record]:
         return [*self, *other] if other else self.as_list()
+
+    def unpacked(self) -> list[Record]:
+        """Return all records at once, for reading only. They share what is the same in them."""
+        records, urls, no_evidence = [], dict[str, str](), dict[str, Evidence]()
+        for record in self:
+            record.url = urls.setdefault(record.url, record.url)
+            record.evidence = record.evidence or no_evidence
+            records.append(record)
+        return records
 
     def as_list(self) -> list[Record]:
         """Return these records where a list is declared, for code that only reads it."""

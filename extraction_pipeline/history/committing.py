@@ -127,7 +127,7 @@ class Committer:
                 loaded = load_first(log, observation, live=live)
                 self._log(details | figures_of(loaded))
                 return loaded
-            observation = replace(observation, records=list(observation.records))
+            observation = replace(observation, records=observation.records.unpacked())
         state = log.state_after(place.before)
         later = [] if place.is_last else self.catalog.since(f"{position} ")
         first = self._first_affected(state, observation, later)

@@ -11,8 +11,8 @@ from extraction_pipeline.sanitizing.drops import MAX_SHOWN, shown
 from extraction_pipeline.sanitizing.finishing import pack_finished
 from extraction_pipeline.sources import Schema, currency_column
 
-# In a longer table, each cell's evidence would take longer to store than the values do.
-MAX_ROWS_WITH_EVIDENCE = 100_000
+# In a larger table, each cell's evidence would take longer to store than the values do.
+MAX_CELLS_WITH_EVIDENCE = 750_000
 
 
 class KnownValues:
@@ -53,7 +53,7 @@ def records_in(
             if record.values[name] is UNREAD:
                 del record.values[name]
     for name, column in columns.items():
-        if column.path and len(rows) <= MAX_ROWS_WITH_EVIDENCE:
+        if column.path and len(rows) * len(columns) <= MAX_CELLS_WITH_EVIDENCE:
             note, texts = f"data: {column.path}", rows.raw(column.path)[part]
             for record, value, raw in zip(records, cells[name], texts, strict=True):
                 if is_filled(value):
