@@ -139,8 +139,7 @@ class PresetCorrections:
                 each: other.values[each] for each in columns if other.values.get(each) is not None
             }
             record.evidence[name] = other.evidence[name]
-        elif name in self._taught and other and name in other.values and record.values.get(name):
-            # On this template, the preset takes something else for the value.
+        elif other and name in other.values and self._misreads(name) and record.values.get(name):
             for column in columns:
                 record.values.pop(column, None)
         elif said and said.value is not None and record.values.get(name) == said.rejected:
@@ -148,6 +147,10 @@ class PresetCorrections:
             if page and Finder(page).find(said.value, self._schema.fields[name]):
                 for column in columns:
                     record.values.pop(column, None)
+
+    def _misreads(self, name: str) -> bool:
+        """Return True if the preset takes another text for a field, even on a page with none."""
+        return name in self._taught and self._schema.fields[name].datatype.is_text
 
     def _selectors_for(self, further: list[str]) -> Selectors | None:
         names = {*further, *(each.field for each in self._overrulings if each.value is not None)}

@@ -103,7 +103,8 @@ class PresetColumns:
             if len(shown) >= NEARLY_ALL * len(checked):
                 proofs[name] = shown
                 appeared = [cell for cell in column.cells if cell.old is None and cell.new]
-                for cell in suspects + appeared:
+                is_only_lost = all(cell.new is None for cell in suspects)
+                for cell in suspects if is_only_lost else suspects + appeared:
                     withhold(self._schema, self._readings[cell.url], name, MISREAD)
         return proofs
 

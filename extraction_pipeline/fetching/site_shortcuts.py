@@ -16,7 +16,8 @@ class Shortcuts:
         self, queue: SiteQueue, items: SiteItems, request: Callable[[str, bool], PageRequest]
     ) -> None:
         self.guesses: set[str] = set()  # addresses that were derived before any link led there
-        self.stand_ins: set[str] = set()  # addresses that were taken in place of a linked one
+        # The addresses that were taken in place of linked ones, each with those.
+        self.stand_ins: dict[str, set[str]] = {}
         self._queue, self._items, self._request = queue, items, request
         self._addresses = items.addresses
         self._answered: set[str] = set()
@@ -65,13 +66,13 @@ class Shortcuts:
         if shortened == url or (shortened in self._answered and shortened not in self._items.names):
             return False
         self._guess(shortened, link)
-        self.stand_ins.add(shortened)
+        self.stand_ins.setdefault(shortened, set()).add(url)
         (self._skipped if shortened in self._answered else self._waiting[shortened]).append(link)
         return True
 
     def _skip_copy(self, link: SiteLink) -> bool:
         if original := self._addresses.original_of(link.request.url):
-            self.stand_ins.add(original)
+            self.stand_ins.setdefault(original, set()).add(link.request.url)
             self._skipped.append(link)
         return bool(original)
 

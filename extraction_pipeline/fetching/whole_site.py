@@ -80,7 +80,6 @@ class SiteCrawler:
         self._pages: dict[str, FetchedPage] = {}
         self._items: dict[str, bool | None] = {}  # with the copies, until the end
         self._listed: set[str] = set()  # by a sitemap, or a page that is no item
-        self._listed_parts: set[object] = set()  # those that name the items among them
         self._found = 0  # grows with each item, and when a page first lists a known one
         self._starts: set[str] = set()
         self._stored_names: dict[str, int] = last.memory.get("item_names", {})
@@ -320,11 +319,10 @@ class SiteCrawler:
         if url in self._listed:
             return False
         addresses = self._site_items.addresses
-        same, part = {url, *addresses.related(url)}, addresses.naming_part(url) or url
-        is_first = self._listed.isdisjoint(same) and part not in self._listed_parts
+        same = {url, *addresses.related(url)}
+        linked = same.union(*(self._shortcuts.stand_ins.get(each, ()) for each in same))
+        is_first = self._listed.isdisjoint(linked)
         self._listed |= same
-        if self.queue.holds_items(address_pattern(url)):
-            self._listed_parts.add(part)
         self._found += is_first and not self._items.keys().isdisjoint(same)
         return is_first
 
@@ -351,9 +349,10 @@ class SiteCrawler:
             # A stored item's page that now shows something else may be in trouble.
             if not self._site_items.is_renamed(copy)
         }
-        self._listed |= self._shortcuts.stand_ins
+        stand_ins = self._shortcuts.stand_ins
         # A guess that shows some other item than was meant may be the site's default page.
-        strays = self._shortcuts.guesses - self._listed - set(self._copies.values())
+        strays = self._shortcuts.guesses - self._listed - {*stand_ins, *self._copies.values()}
+        self._listed |= {url for url in stand_ins if not self._listed.isdisjoint(stand_ins[url])}
         self._listed |= {kept for copy, kept in self._copies.items() if copy in self._listed}
         for url in self._copies.keys() | strays:
             self._items.pop(url, None)

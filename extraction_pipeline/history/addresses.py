@@ -60,6 +60,13 @@ def product_marks(
     return [(site, name, variant, key_beside_address(layout, values), mark) for mark in marks]
 
 
+def have_different_ids(one: str, other: str) -> bool:
+    """Return True for `?id=4` and `?id=9`, which the site keeps as two items, however alike."""
+    ours, theirs = dict(parameters_of(one)), dict(parameters_of(other))
+    shared = (name for name in ours.keys() & theirs.keys() if _NAMES_ITEM.fullmatch(name))
+    return any(ours[name] != theirs[name] for name in shared)
+
+
 def item_part(address: str) -> tuple[str, frozenset[tuple[str, str]]]:
     """The last step of the path, and the parameters, without the category that led there."""
     slug = urlsplit(address).path.rstrip("/").rpartition("/")[2].lower()

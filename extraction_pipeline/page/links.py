@@ -26,15 +26,21 @@ class PageLinks:
 
     @cached_property
     def buying(self) -> set[str]:
-        """Return the addresses to which only links such as "Buy now" lead."""
+        """Return the addresses that only links such as "Buy now" lead to, and that have a number.
+
+        With no number, it names no item, and is the way into the shop.
+        """
         buy, base = self._page.lexicon["buy"], self._page.locale.base_url
+        pre_order = self._page.lexicon["pre_order"]
         buying, other = set[str](), set[str]()
         for node in self._page.tree.css("a[href]"):
             label = node.text(strip=True)
             if not label and (image := node.css_first("img[alt]")):
                 label = image.attrs.get("alt") or ""
-            (buying if buy.match(label.lower()) else other).add(node.attrs.get("href") or "")
-        return {(resolve_url(href, base) or "").partition("#")[0] for href in buying - other}
+            is_buying = buy.match(label.lower()) and not pre_order.match(label.lower())
+            (buying if is_buying else other).add(node.attrs.get("href") or "")
+        urls = {(resolve_url(href, base) or "").partition("#")[0] for href in buying - other}
+        return {url for url in urls if any(map(str.isdigit, url.split("/", 3)[-1]))}
 
     @cached_property
     def canonical(self) -> str | None:

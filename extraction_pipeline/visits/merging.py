@@ -10,7 +10,12 @@ from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.extraction import filled
 from extraction_pipeline.extraction.presets.findings import page_address
 from extraction_pipeline.fetching import Crawl
-from extraction_pipeline.history.addresses import disagreements, identity_of, product_marks
+from extraction_pipeline.history.addresses import (
+    disagreements,
+    have_different_ids,
+    identity_of,
+    product_marks,
+)
 from extraction_pipeline.history.layout import layout_of
 from extraction_pipeline.records import Record
 from extraction_pipeline.visits.job import Job
@@ -49,7 +54,12 @@ def merge_addresses(job: Job, crawl: Crawl, records: list[Record]) -> tuple[list
         address = layout.address_of(record)
         marks = product_marks(layout, record.values, address, canonicals[record.key])
         alike = (key for mark in marks for key in owners[mark][:MOST_COMPARED])
-        agreeing = (k for k in alike if not disagreements(layout, kept[k].values, record.values))
+        agreeing = (
+            key
+            for key in alike
+            if not disagreements(layout, kept[key].values, record.values)
+            if not have_different_ids(layout.address_of(kept[key]), address)
+        )
         if (owner := next(agreeing, record.key)) != record.key:
             kept[owner] = filled(table, kept[owner], kept.pop(record.key))
             merged.setdefault(owner, {}).update(merged.pop(record.key, {}), **{record.key: address})

@@ -85,7 +85,7 @@ def stamp(job: Job, learned: Learned) -> str:
 def _checked(reading: Reading, digest: str, reader: Reader, pages: PageSet) -> PageResult:
     """A page that gave too little may be a block page that looked ordinary from outside."""
     missing = reading.unread.keys() - reader.usual.unseen - reader.model_only
-    if missing or not (reading.whole and reading.records):
+    if (missing and not _shows_most_fields(reading)) or not (reading.whole and reading.records):
         try:
             document = pages.open(reading.url)
             trouble = diagnose(document, has_records=bool(reading.records)) if document else None
@@ -101,6 +101,15 @@ def _has_expired(reading: Reading, crawl: Crawl) -> bool:
     if not reading.expires:
         return False
     return any(page.fetched_at and page.fetched_at >= reading.expires for page in crawl.pages)
+
+
+def _shows_most_fields(reading: Reading) -> bool:
+    """Return True if a page's one record has several values, and more than it lacks.
+
+    No block page has that, whereas a real one may well have a spinner where its reviews will be.
+    """
+    records = reading.records
+    return len(records) == 1 and len(records[0].evidence) > max(2, len(reading.unread))
 
 
 def _was_missed(page: PageResult | None, may_exist: bool) -> bool:

@@ -12,8 +12,9 @@ def open_shop(project, shop, generated, **keys):
     project.declare(urls=shop.url, whole_site=True, preset="product", **keys)
 
 
-def plain_product(name, price=20):
-    return frame(f"<h1>{name}</h1><p class=price>${price}.00</p><button>Add to cart</button>", name)
+def plain_product(name, price=20, more=""):
+    order = f"<p class=price>${price}.00</p><button>Add to cart</button>"
+    return frame(f"<h1>{name}</h1>{order}{more}", name)
 
 
 @pytest.mark.parametrize(("seed", "scheme"), list(enumerate(SCHEMES)))
@@ -60,7 +61,7 @@ def test_surplus_records_leave_without_being_news(project, shop):
 
 def test_namesakes_and_a_parameter_that_changes_the_price_stay_apart(project, shop):
     pages = {
-        f"/p?no={number}&pack={pack}": plain_product(name, 20 * pack)
+        f"/p?id={number}&pack={pack}": plain_product(name, 20 * pack, f"<p>SKU: {name}-1</p>")
         for number, name in enumerate([*NAMES[:5], "elm"])
         for pack in (1, 6)
     }
@@ -90,8 +91,7 @@ def test_a_list_with_one_entry_is_not_an_item(project, shop):
 @pytest.mark.parametrize("old_address", ["gone", "redirected", "still served"])
 def test_an_item_that_moves_to_another_address_is_the_same_record(project, shop, old_address):
     def elm(path):
-        facts = f'<p>SKU: ELM-1</p><img alt="elm" src="{path}.jpg"></main>'
-        return plain_product("elm").replace("</main>", facts)
+        return plain_product("elm", more=f'<p>SKU: ELM-1</p><img alt="elm" src="{path}.jpg">')
 
     shop.pages = {f"/p/{name}": plain_product(name) for name in NAMES[:3]}
     shop.pages["/"] = category(*shop.pages, "/p/elm")
@@ -104,3 +104,12 @@ def test_an_item_that_moves_to_another_address_is_the_same_record(project, shop,
     shop.pages["/p/elm"] = answers.get(old_address)
     assert {change[1] for change in project.visit()} <= {"url", "image"}
     assert names(project) == NAMES[:4]
+
+
+def test_a_button_that_leads_into_the_shop_is_followed(project, shop):
+    shop.pages = {f"/p/{name}": plain_product(name) for name in NAMES[:2]}
+    shop.pages["/range"] = category(*shop.pages)
+    shop.pages["/"] = frame('<a href="/range">Buy now</a>')
+    project.declare(urls=shop.url, whole_site=True, preset="product")
+    project.visit()
+    assert names(project) == NAMES[:2]

@@ -87,3 +87,15 @@ def test_a_page_without_a_price_does_not_take_that_of_a_rotating_box(project, sh
     watch(project, shop, map(with_box, range(8)))
     prices = {record["price"] for record in project.records()}
     assert prices == {None, *(f"{20 + n}.00" for n in range(1, 8))}
+
+
+def test_a_page_with_most_of_its_values_is_not_taken_for_one_that_awaits_scripts(project, shop):
+    fields = {name: {"css": f".{name}"} for name in ("name", "code", "maker")}
+    fields["left"] = {"type": "integer", "css": ".left"}
+    markup = "<h1 class=name>{}</h1><p class=code>K-1</p><p class=maker>Fox</p><p class=left>{}</p>"
+    spinner = '<div class="spinner" aria-busy="true">Loading...</div>'
+    shop.pages = {"/a": page(markup.format("Jug", 3)), "/b": page(markup.format("Pot", 4))}
+    project.declare(urls=[shop.url + path for path in shop.pages], fields=fields)
+    project.visit()
+    shop.pages["/b"] = page(markup.format("Pot", "Plenty").replace("K-1", "K-2") + spinner)
+    assert project.visit() == [(f"{shop.url}/b", "code", "K-1", "K-2")]

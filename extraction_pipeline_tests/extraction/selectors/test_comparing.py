@@ -90,6 +90,7 @@ def test_an_example_in_two_like_places_is_not_guessed_at():
 
 def test_a_label_with_the_name_of_the_field_outranks_the_one_of_the_example():
     extras = [f"<li>Model: M-{n}</li>" + f"<li>SKU: S-{n}</li>" * (n % 2) for n in range(8)]
+    extras[2] += "<li>Regional SKU: 2 (Japan, Europe)</li>"
     schema = taught({"sku": "M-0"}, {"sku": "text"})
     found = visit(schema, [markup(n, extra=extras[n]) for n in range(8)], Learned())
     assert [row["sku"] for row in table(found, ["sku"])] == [f"{'MS'[n % 2]}-{n}" for n in range(8)]

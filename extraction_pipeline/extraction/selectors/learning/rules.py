@@ -22,6 +22,7 @@ from extraction_pipeline.extraction.selectors.learning.training import TrainingC
 from extraction_pipeline.extraction.selectors.reading.hits import apply_locator
 from extraction_pipeline.extraction.selectors.reading.scopes import Document
 from extraction_pipeline.extraction.selectors.reading.voting import decide, is_firm
+from extraction_pipeline.extraction.selectors.shapes import PLAUSIBLE, resemblance
 from extraction_pipeline.extraction.selectors.stored import UNSEEN_KINDS, FieldRule, Locator
 from extraction_pipeline.extraction.selectors.target import TargetField
 from extraction_pipeline.extraction.selectors.written import declaration
@@ -76,8 +77,11 @@ def _with_label_of_its_name(
     """
 
     def named_value(document: Document) -> str | None:
-        pairs = document.page.content.labels.pairs
-        return next((each.value for each in pairs if names_field(each.label, target) == 1), None)
+        for label, value, *_ in document.page.content.labels.pairs:
+            is_named = " " not in label and names_field(label, target) == 1
+            if is_named and resemblance(value, target, [cases[0].value]) >= PLAUSIBLE:
+                return value
+        return None
 
     if not (cases[0].alike and rule.profile and rule.profile.label):
         return rule
