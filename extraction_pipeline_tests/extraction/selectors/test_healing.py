@@ -1,5 +1,6 @@
 import pytest
 
+from extraction_pipeline.page import Page
 from extraction_pipeline_tests.extraction.selectors.visits import (
     KETTLE,
     URL,
@@ -57,6 +58,16 @@ def test_a_record_in_other_markup_is_not_removed(listing):
     listing.visit(cards(THREE))
     reading = listing.visit(cards(THREE).replace('"card"', '"featured"', 1))
     assert (len(reading.records), reading.whole) == (3, True)
+
+
+def test_a_field_with_no_selector_makes_no_record_seem_overlooked():
+    site = Site({"name": {"css": "a"}, "purpose": {}}, many=True, css=".name", key=("name",))
+    known = [{"name": verb, "purpose": f"{verb} the transaction"} for verb in ("abort", "begin")]
+    entries = "".join(
+        "<dt><span class=name><a>{name}</a></span><p>{purpose}</p></dt>".format(**values)
+        for values in known
+    )
+    assert site.selectors().read(Page(f"<dl>{entries}</dl>".encode(), URL), known).whole
 
 
 def test_a_price_in_other_markup_is_not_called_absent(listing):

@@ -50,6 +50,8 @@ def is_plainly_empty(extracted: TemplateResult, schema: Schema, known: Sequence[
 
 def overlooked(extracted: TemplateResult, schema: Schema, known: Sequence[Values]) -> bool:
     """Whether a record that seems gone still stands beside the others, in other markup."""
+    # A field with no rule is in no row, so by its text every record would seem gone.
+    schema = schema.only(extracted.template.rules)
     names = [name for name, field in schema.fields.items() if field.datatype.is_text]
     if not (known and names and extracted.scopes and extracted.scopes[0].nodes):
         return False
