@@ -22,7 +22,7 @@ def audit(model: ModelPass, share: float, seed: str) -> None:
     """Audit one page of each new template, and a share of the pages that selectors read."""
     usual = model.reader.usual
     fast = [u for u in model.pages.urls if u not in model.answers and model.readings[u].records]
-    if not share:
+    if not (share and model.reader.asked.fields.keys() - model.reader.model_only):
         return
     if usual.audit_pause and not usual.doubts:
         usual.audit_pause -= bool(fast)

@@ -85,7 +85,7 @@ class ModelPass:
             previous = self.pages.last_records.get(url, [])
             answer = self.extractor.read(
                 page,
-                self.reader.schema,
+                self.reader.asked,
                 self._briefing,
                 previous,
                 "audit" if audit else "extract",
@@ -104,7 +104,7 @@ class ModelPass:
 
     def recall(self) -> None:
         """Complete the readings that need no more than the model's earlier answers."""
-        schema, earlier = self.reader.schema, self._earlier
+        schema, earlier = self.reader.asked, self._earlier
         for url in filter(self.reader.usual.answers.__contains__, self._waiting()):
             with suppress(PipelineError):  # `ask` meets it again, and reports it with the page
                 if earlier and (page := self.pages.open(url)):
@@ -138,7 +138,7 @@ class ModelPass:
         return [url for url in self.pages.urls if url not in self.answers and self._is_lacking(url)]
 
     def _note_unseen(self, batch: list[str]) -> None:
-        learnable = self.reader.schema.fields.keys() - self.reader.model_only
+        learnable = self.reader.asked.fields.keys() - self.reader.model_only
         for answer in (self.answers[url] for url in batch):
             if answer.whole:
                 found = fields_with_values(answer)
@@ -166,7 +166,8 @@ class ModelPass:
         return bool(teachers) and self._ask_for_selectors(teachers)
 
     def _ask_for_selectors(self, urls: list[str]) -> bool:
-        if not self._may_ask_for_selectors:
+        # With a field that only the model reads, a changed page goes to it in any case.
+        if self.reader.model_only or not self._may_ask_for_selectors:
             return False
         self._may_ask_for_selectors = False
         unlearnable, asked = self.reader.usual.unlearnable, dict[str, str]()

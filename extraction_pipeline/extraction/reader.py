@@ -62,6 +62,11 @@ class Reader:
         if own and schema.many:
             own |= set(schema.key)  # to join the readings
         self._preset = self.schema.only(from_preset) if from_preset else None
+        # The model never copies a document out: that would cost its whole length in output.
+        self._never_asked = from_preset if schema.preset == "document" else set()
+        self.asked = self.schema
+        if self._never_asked:
+            self.asked = self.schema.only(schema.fields.keys() - self._never_asked)
         self._sets: dict[str, Selectors] = {}
         self._own_schema = self.schema.only(own)
         self._own = self._selectors(role, self._own_schema) if own else None
@@ -110,7 +115,10 @@ class Reader:
 
     def lacks(self, reading: Reading) -> bool:
         """Whether the model could add to this reading."""
-        return not reading.whole or bool(reading.unread.keys() - self.usual.unseen)
+        is_unread = bool(reading.unread.keys() - self.usual.unseen - self._never_asked)
+        if "text" in self._never_asked:
+            return reading.whole and is_unread
+        return not reading.whole or is_unread
 
     def read_pages(self, pages: PageSet) -> dict[str, Reading]:
         """Teach the examples, read, guard, and repair what can be repaired without a model."""

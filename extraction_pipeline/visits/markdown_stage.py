@@ -58,4 +58,4 @@ def _waiting(job: Job, visit: Visit, learned: Learned) -> Iterator[tuple[str, st
         pages = job.pages(job.get(visit.crawl, Crawl), role, {}) if urls else None
         for url in urls[:FIRST_PAGES]:
             if pages and (page := pages.open(url)):
-                yield role, url, PromptPage(page, schema, job.source.options.markdown)
+                yield role, url, PromptPage(page, reader.asked, job.source.options.markdown)

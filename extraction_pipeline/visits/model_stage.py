@@ -119,7 +119,7 @@ def _adopt_earlier_readings(job: Job, memory: Memory, learned: Learned) -> None:
             )
             with suppress(PipelineError):  # then the model reads that page anew
                 if any(each.method == "model" for each in evidence) and (page := pages.open(url)):
-                    extractor.remember(page, reader.schema, answers, read.reading)
+                    extractor.remember(page, reader.asked, answers, read.reading)
 
 
 def _facts(model: str | None, calls: list[LlmCall]) -> dict[str, object]:

@@ -292,3 +292,23 @@ def test_the_model_reads_the_markdown_of_the_step_before(project, shop, model, m
     shop.pages["/1"] = product("Kettle 1", 77)
     project.visit()
     assert len(converted) == 3
+
+
+TERMS = "A fee of {} pounds is due on the first day of each month, and it is never paid back."
+
+
+@pytest.mark.parametrize("fields", [{}, {"summary": {"derived": True}}])
+def test_the_model_never_copies_a_document_out(project, shop, model, fields):
+    def publish(fee):
+        shop.pages["/"] = page(f"<h1>Terms</h1><p>{TERMS.format(fee)}</p>")
+        model.script({"summary": f"Pay {fee}."})
+
+    publish("five")
+    project.declare(urls=[shop.url], preset="document", fields=fields)
+    project.visit()
+    publish("six")
+    assert {change[1] for change in project.visit()} == {"text", *fields}
+    shop.pages["/"] = page("<p>Please verify that you are a human to continue.</p>")
+    assert project.visit(exit_code=1) == []
+    assert len(model.requests) == 2 * len(fields)
+    assert not any("- text" in str(request.body) for request in model.requests)
