@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from extraction_pipeline.extraction.llm.asking import ChunkReply
 from extraction_pipeline.extraction.llm.bounds import RecordBounds, identity_field
@@ -12,10 +13,11 @@ from extraction_pipeline.extraction.llm.merging import PartialRecord, merge_page
 from extraction_pipeline.extraction.llm.previous import PreviousRecords
 from extraction_pipeline.extraction.llm.replies import is_derived, quote_name, with_nulls
 from extraction_pipeline.extraction.llm.view import PromptPage
-from extraction_pipeline.page import Page
+from extraction_pipeline.page import Page, PriceRole, role_for_field
 from extraction_pipeline.records import Evidence, Reading, Record, Values
 from extraction_pipeline.sanitizing import record_key, sanitize_records
 from extraction_pipeline.sources import Schema, currency_column
+from extraction_pipeline.values import PRICE
 
 ADVICE = "Add an example or a `description` for it, or use a stronger model."
 
@@ -76,6 +78,11 @@ class RecordBuilder:
         drafts = []
         for raw in answer.records if self._schema.many else answer.records[:1]:
             said = self._view.restore(with_nulls(fields, raw))
+            said |= {
+                name: self._lower_end(said[name])
+                for name in said.keys() & fields.keys()
+                if fields[name].datatype.is_money and role_for_field(name) is PriceRole.CURRENT
+            }
             [values], rejections = sanitize_records(
                 self._lenient, [said], self._page.locale, self._page.url
             )
@@ -83,6 +90,16 @@ class RecordBuilder:
             quotes = {name: str(raw.get(quote_name(name)) or "").strip() for name in fields}
             drafts.append(_ReplyRecord(values, quotes, chunk, overlap, said.keys() - values.keys()))
         return drafts
+
+    def _lower_end(self, said: Any) -> Any:
+        """Return the first price of a range such as "$10 - $14", which is what a preset gives."""
+        locale = self._page.locale
+        sums = list(PRICE.find(said, locale)) if isinstance(said, str) else []
+        if len(sums) != 2 or float(sums[0].value) > float(sums[1].value):
+            return said
+        between = said[sums[0].end : sums[1].start].strip().lower()
+        is_range = sums[0].currency and locale.lexicon["range"].fullmatch(between)
+        return said[: sums[0].end] if is_range else said
 
     def _single(self, drafts: list[_ReplyRecord]) -> list[PartialRecord]:
         parts = [self._ground(draft, None) for draft in drafts]

@@ -169,3 +169,8 @@ def test_values_are_found_in_one_long_text(read):
     filler = "Grown by the river. " * 10
     document = page(f"<p>{'<br>'.join(f'{name} {price} {filler}' for name, price in rows)}</p>")
     assert list(prices(read(document, LISTING, listed(*rows))).values()) == ["5.00"] * 30
+
+
+def test_of_a_range_that_the_model_copies_the_lower_end_is_the_price(kept):
+    assert kept("<p>$167.93 - $240.00</p>", "$167.93 - $240.00") == "167.93"
+    assert kept("<p>$167.93 or $240.00</p>", "$167.93 or $240.00") is None

@@ -105,3 +105,13 @@ def test_the_fields_that_the_user_edited_are_known_for_one_visit():
     taught.redefine({"name": "text", "price": "price"}, [KETTLE | {"price": "29.90"}])
     assert edited(written) == edited(taught) == {"price"}
     assert edited(written) == edited(taught) == set()
+
+
+def test_a_correction_of_one_field_relearns_no_other():
+    fields = {"name": "text", "blurb": "text", "colour": "text"}
+    markup = {URL: page('<h1>Jug</h1><p class="a">Holds tea</p><p class="b">Old</p><i>Red</i>')}
+    site = Site(fields, [{"name": "Jug", "blurb": "Holds tea"}])
+    site.visit_all(markup)
+    assert correct(site, markup, {"name": "Jug", "blurb": "Old", "colour": "Red"}, "colour") == {}
+    [record] = rows(site.visit_all(markup)[URL])
+    assert (record["blurb"], record["colour"]) == ("Holds tea", "Red")
