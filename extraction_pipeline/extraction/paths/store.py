@@ -30,7 +30,7 @@ class PathStore:
         self.edits = 0
         self.notation_edits = 0
         self._schema = schema
-        self._state = load_selector_set(stored)
+        self._state, self._stored = load_selector_set(stored), stored
         listing = f"{'many' if schema.many else 'one'} {schema.path or ''}".strip()
         self.is_first_visit = self._state.listing != listing or not self._state.templates
         if self.is_first_visit:
@@ -43,7 +43,7 @@ class PathStore:
         }
 
     def dump(self) -> dict[str, Any]:
-        return dump_selector_set(self._state)
+        return dump_selector_set(self._state, self._stored)
 
     @property
     def records_path(self) -> str | None:

@@ -46,7 +46,7 @@ class Selectors:
         statistics: dict[str, Any] | None = None,
     ) -> None:
         """Raises SourceError for a selector that is not valid."""
-        self._schema = schema
+        self._schema, self._stored = schema, stored
         self._store = TemplateStore(schema, stored)
         self._statistics = FieldStatistics(statistics)
         self._healer = Healer(self._store)
@@ -66,7 +66,7 @@ class Selectors:
 
     def dump(self) -> dict[str, Any]:
         """All that is learned. It stays equal until something more is."""
-        return dump_selector_set(self._store.state)
+        return dump_selector_set(self._store.state, self._stored)
 
     def statistics(self) -> dict[str, Any]:
         """What is usual for the source, this visit included."""

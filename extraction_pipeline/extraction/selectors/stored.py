@@ -3,12 +3,13 @@
 from typing import Any, Literal
 
 import msgspec
-from msgspec import UNSET, Struct, UnsetType, field
+from msgspec import UNSET, Struct, UnsetType
 
 from extraction_pipeline.errors import NewerFormatError, PipelineError
+from extraction_pipeline.extraction.selectors.migration import to_format_2
 from extraction_pipeline.page import PriceRole
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 LocatorKind = Literal[
     "written",  # by the user
@@ -48,12 +49,12 @@ class Locator(Struct, frozen=True, omit_defaults=True):
     then: str = ""  # and then to look in the next sibling,
     stop: str | None = None  # or in each up to the one that starts so
     column: str = ""  # the heading of the table column to read
-    substring: Substring | None = field(default=None, name="cut")
+    substring: Substring | None = None
     split: str = ""  # what parts the items of a list within one text
     weight: float = 1.0
     unique: bool = True  # it matched one place only when it was learned
     # It finds a repetition of the value, which confirms but does not decide.
-    confirming: bool = field(default=False, name="echo")
+    confirming: bool = False
     variant: int = 0  # a field may have several forms in one layout, as a price has in a sale
     fallback: bool = False  # it counts only where the others find nothing
 
@@ -68,9 +69,10 @@ class FieldProfile(Struct, omit_defaults=True):
     tag: str = ""
     flags: list[str] = []  # "struck" or "hidden", for a field that is meant to be
     role: PriceRole | None = None  # of its amounts
+    is_other_amount: bool = False  # where `role` is not known: it is a fee, a saving or the like
     places: list[str] | None = None  # such as "in_sidebar"; None if that was not yet stored
     # The looks of other elements that its locators also match.
-    lookalikes: list[str] = field(default_factory=list, name="decoys")
+    lookalikes: list[str] = []
     phrases: dict[str, bool] = {}  # this site's own ways to say yes and no
     size: int = 1  # items in a list
     by_heading: bool = False  # it stood close to the page's main heading
@@ -87,7 +89,7 @@ class FieldRule(Struct, omit_defaults=True):
     declared: str  # the field's type and selector; when they are edited, the rule is void
     locators: list[Locator]
     # None until a written selector has matched.
-    profile: FieldProfile | None = field(default=None, name="golden")
+    profile: FieldProfile | None = None
 
 
 class ListContainer(Struct, frozen=True):
@@ -108,7 +110,7 @@ class Template(Struct, omit_defaults=True):
     prose: int = 0  # letters of running text on that page
     records: Locator | None = None  # the first element of each record of a listing
     span: int = 1  # how many sibling elements a record takes at most
-    containers: list[ListContainer] = field(default_factory=list, name="frames")  # innermost first
+    containers: list[ListContainer] = []  # innermost first
     places: list[str] | None = None  # such as "sponsored", where the trusted records were so
 
 
@@ -136,15 +138,21 @@ def load_selector_set(stored: dict[str, Any] | None) -> SelectorSet:
     if isinstance(found, int) and found > FORMAT_VERSION:
         raise NewerFormatError("The stored selector set", found, FORMAT_VERSION)
     try:
-        return msgspec.convert(stored or {}, SelectorSet)
-    except msgspec.ValidationError as error:
+        current = to_format_2(stored) if stored and found == 1 else stored
+        return msgspec.convert(current or {}, SelectorSet)
+    except (msgspec.ValidationError, AttributeError, KeyError, TypeError) as error:
         raise PipelineError(
             f"The stored selector set is damaged ({error}). Go back to an earlier version with "
             "`selectors rollback`."
         ) from None
 
 
-def dump_selector_set(state: SelectorSet) -> dict[str, Any]:
-    """Plain JSON, equal to itself after it has been stored and loaded."""
+def dump_selector_set(state: SelectorSet, stored: dict[str, Any] | None = None) -> dict[str, Any]:
+    """Return plain JSON, which is equal to itself after it has been stored and loaded.
+
+    If nothing was learned since `stored` was loaded, return that, so an upgrade makes no version.
+    """
+    if stored and stored.get("format_version") == 1 and state == load_selector_set(stored):
+        return stored
     dumped: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(state))
     return dumped

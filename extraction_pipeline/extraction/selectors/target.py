@@ -16,7 +16,7 @@ from extraction_pipeline.sources import Field
 from extraction_pipeline.values.columns import ColumnParser
 
 OUTDATED = frozenset({PriceRole.FORMER, PriceRole.LOWEST})
-# A profile from before roles were stored has only flags, and none for these.
+# A field whose role is not known may have these too.
 _UNFLAGGED = {PriceRole.WITHOUT_TAX, PriceRole.SUBSCRIPTION, PriceRole.USED, PriceRole.MEMBER}
 _STRUCK_TAG = re.compile(r"(?<![\w.#-])(?:del|s|strike)(?![\w-])|strike")
 
@@ -46,7 +46,7 @@ class TargetField:
         profile = self.profile or FieldProfile()
         if profile.role not in (None, PriceRole.CURRENT):
             return PriceRole(profile.role)
-        is_former = not profile.role and not {"struck", "former"}.isdisjoint(profile.flags)
+        is_former = not profile.role and "struck" in profile.flags
         return PriceRole.FORMER if is_former else role_for_field(self.name)
 
     @cached_property
@@ -62,7 +62,7 @@ class TargetField:
         roles |= {PriceRole.FORMER if _STRUCK_TAG.search(selector) else role_for_field(selector)}
         if self.role is PriceRole.FORMER:
             return frozenset(roles | {PriceRole.CURRENT})
-        is_open = "side" in profile.flags if profile else is_plain
+        is_open = profile.is_other_amount if profile else is_plain
         others = set(PriceRole) - OUTDATED if is_open else _UNFLAGGED | {PriceRole.OTHER}
         return frozenset(roles | others | {PriceRole.CURRENT})
 

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from extraction_pipeline.errors import NewerFormatError, PipelineError
@@ -64,3 +66,16 @@ def test_the_number_of_templates_is_bounded(site):
         tags = f"<x-{n} class=a{n}b><x-a{n}>Steel Kettle</x-a{n}><x-b{n}>$24.90</x-b{n}></x-{n}>"
         assert site.values(tags) == KETTLE
     assert len(site.stored["templates"]) == MOST_TEMPLATES
+
+
+def test_a_set_of_format_1_reads_as_it_did_and_is_stored_anew_only_when_it_learns(site):
+    text = json.dumps(site.stored | {"format_version": 1})
+    names = {"profile": "golden", "confirming": "echo", "substring": "cut", "lookalikes": "decoys"}
+    for new, old in names.items():
+        text = text.replace(f'"{new}":', f'"{old}":')
+    described, site.stored = describe(site.stored), json.loads(text)
+    assert describe(site.stored) == described
+    assert site.values(product()) == KETTLE
+    assert site.stored == json.loads(text)
+    assert site.values(MOVED) == KETTLE
+    assert site.stored["format_version"] == 2
