@@ -65,7 +65,12 @@ def titles_of(page: "Page", rows: list[Row], cells: list[list[Cell]]) -> list[Ti
         scored.append((evidence, {cell: evidence.score(cell, common, priced) for cell in words}))
     votes = Counter(max(each, key=each.__getitem__).column for _, each in scored if each)
     titles = []
-    for evidence, scores in scored:
+    for own, (evidence, scores) in zip(cells, scored, strict=True):
+        # In a list of commands, "DELETE" stands once, where the other rows have their names.
+        for cell in own if scores else ():
+            is_name = texts[cell.text] == 1 and 2 * votes[cell.column] > len(rows)
+            if is_name and is_action(cell.text.lower()):
+                scores[cell] = evidence.score(cell, common, priced)
         totals = {c: score + 2 * votes[c.column] / len(rows) for c, score in scores.items()}
         best = max(totals, key=totals.__getitem__, default=None)
         titles.append(evidence.title(best if best and totals[best] > 0 else None))

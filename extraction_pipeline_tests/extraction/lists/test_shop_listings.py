@@ -3,6 +3,8 @@ from decimal import Decimal
 import pytest
 
 from extraction_pipeline import extract, inspect_page
+from extraction_pipeline.extraction.lists import read_list
+from extraction_pipeline.page import Page
 from extraction_pipeline_tests.extraction.lists.shop_cards import STYLES
 
 SITE = "https://shop.example"
@@ -136,3 +138,14 @@ def test_a_placeholder_is_no_picture(style):
 def test_a_sum_in_a_name_is_not_the_price(style):
     cards = [card(style, 0, name="Gift Card $50"), card(style, 1), card(style, 2)]
     assert essentials(products(shop(style, cards)))[0][:2] == ("Gift Card $50", Decimal("20.50"))
+
+
+def test_a_name_may_read_like_a_button():
+    verbs = ["ABORT", "BEGIN", "COMMIT", "DELETE", "EXPLAIN", "GRANT"]
+    entries = "".join(
+        f"<dt><span class=entry><a href=/sql-{verb.lower()}>{verb}</a></span>"
+        f"<span class=purpose> — {verb.lower()} rows of a table</span></dt>"
+        for verb in verbs
+    )
+    found = read_list(Page(f"<h1>Commands</h1><dl>{entries}</dl>".encode(), SITE))
+    assert [record.values["title"] for record in found.records] == verbs
