@@ -1,11 +1,12 @@
 """Judge a column whole, for the faults that no single page shows."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from extraction_pipeline.extraction.pages import KnownValues
-from extraction_pipeline.records import Reading
+from extraction_pipeline.records import Reading, Record
+from extraction_pipeline.sources import Schema
 
 MANY_RECORDS = 10  # fewer may all change at once by chance
 VANISHED = "it vanished from all records at once"
@@ -60,3 +61,19 @@ class ColumnProfile:
     def moved(self) -> list[Cell]:
         """Return the cells that had a value, and now have another one or none."""
         return [cell for cell in self.cells if cell.old is not None and cell.old != cell.new]
+
+
+def uniform_columns(schema: Schema, records: Sequence[Record]) -> list[str]:
+    """Describe each text field that has one value on many pages.
+
+    That may be a word of the template, or a shop with one brand, which only the user can tell.
+    """
+    notes = []
+    for name, field in schema.fields.items():
+        if schema.many or field.many or not field.datatype.is_text or name in schema.context:
+            continue
+        values = [each.values[name] for each in records if each.values.get(name) is not None]
+        if len(values) >= 2 * MANY_RECORDS and len(set(values)) == 1:
+            shown = repr(values[0][:60])
+            notes.append(f"`{name}` is {shown} throughout; if that is wrong, `correct` it")
+    return notes

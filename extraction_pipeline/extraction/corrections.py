@@ -39,6 +39,8 @@ class PresetCorrections:
         stored = learned.selectors.get(self._name, {})
         self._overrulings = msgspec.convert(stored.get("overrulings", []), list[Overruling])
         self._taught: set[str] = set(stored.get("fields", []))  # by others than the user
+        # Those of them that the preset only fails to find, so that its own values stand.
+        self._gaps: set[str] = set(stored.get("gaps", []))
         self._selectors = self._selectors_for([])
 
     @property
@@ -53,6 +55,7 @@ class PresetCorrections:
         if schema.many and (keys := [name for name in names if name in schema.key]):
             return dict.fromkeys(keys, JOINS_READINGS)
         shown = [name for name in names if record.values.get(name) is not None]
+        self._gaps -= set(names)
         self._selectors = self._selectors_for(shown)
         problems = {}
         if shown and self._selectors:
@@ -69,8 +72,11 @@ class PresetCorrections:
         ]
         return problems
 
-    def learn(self, lessons: Lessons, pages: PageSet, how: str) -> bool:
-        """Learn the fields that these records have, and return True if any was learned."""
+    def learn(self, lessons: Lessons, pages: PageSet, how: str, *, overrules: bool) -> bool:
+        """Learn the fields that these records have, and return True if any was learned.
+
+        Without `overrules`, what is learned only fills in where the preset finds nothing.
+        """
         names = {name for _, records in lessons for each in records for name in each.values}
         if self._schema.many or self._schema.variants:
             return False
@@ -79,6 +85,7 @@ class PresetCorrections:
         if not (selectors and selectors.learn_from(lessons, pages, how)):
             return False
         self._selectors = selectors
+        self._gaps = self._gaps - names if overrules else self._gaps | (names - self._taught)
         self._taught |= names & self._schema.fields.keys()
         return True
 
@@ -106,7 +113,8 @@ class PresetCorrections:
         if self._overrulings or self._taught:
             stored = self._selectors.dump() if self._selectors else {}
             overrulings = msgspec.json.decode(msgspec.json.encode(self._overrulings))
-            taught = {"fields": sorted(self._taught)} if self._taught else {}
+            names = {"fields": sorted(self._taught), "gaps": sorted(self._gaps)}
+            taught = names if self._taught else {}
             self._learned.selectors[self._name] = stored | {"overrulings": overrulings} | taught
 
     def _read(self, pages: PageSet, corrected: set[str]) -> dict[str, Reading]:
@@ -131,6 +139,8 @@ class PresetCorrections:
         pages: PageSet,
     ) -> None:
         columns = columns_of(self._schema, name)
+        if name in self._gaps and record.values.get(name) is not None:
+            return
         if said and said.value is None and record.values.get(name) == said.rejected:
             record.values |= dict.fromkeys(columns)
             record.evidence[name] = Evidence("preset", note="the user said that it shows none")

@@ -20,6 +20,7 @@ from extraction_pipeline.sources import Schema
 SEVERAL = 3
 PAGES_CHECKED = 8
 NEARLY_ALL = 0.8
+WIDESPREAD = 0.25  # the share of a column's texts that do not change on one day
 FOREIGN = "its only sum stands where the site's other pages show the prices of other products"
 MISREAD = (
     "the pages still show its last values, which the preset no longer reads; "
@@ -78,7 +79,8 @@ class PresetColumns:
         for record in priced[:: 1 + len(priced) // PAGES_CHECKED]:
             page, values = self._pages.open(record.url), {record.values.get(n) for n in names}
             amounts = page.content.amounts if page else ()
-            shown = [(place_of(each.element), each.value in values) for each in amounts]
+            prices = (e for e in amounts if e.role in (PriceRole.CURRENT, PriceRole.FORMER))
+            shown = [(place_of(each.element), each.value in values) for each in prices]
             own.update(owned := {place for place, is_own in shown if is_own})
             others.update({place for place, _ in shown} - owned)
         return {place for place, count in others.items() if count >= SEVERAL * max(1, own[place])}
@@ -86,27 +88,38 @@ class PresetColumns:
     def withhold_misread(self) -> dict[str, list[Cell]]:
         """Withhold each field that went or moved on pages which still show its last value.
 
-        Return those pages for each such field. After a redesign, most values are as they were.
+        Return those pages, for each field that has enough to learn from.
+        After a redesign, most values are as they were.
         """
         proofs = {}
         for name, field in self._schema.fields.items():
             if field.many or not (field.datatype.is_text or field.datatype.is_money):
                 continue
             column = ColumnProfile.of(name, self._readings, self._pages.known)
-            # In a sale, the old price is still shown, and perhaps only a style sheet strikes it.
-            may_move = field.datatype.is_money and not column.has_become_uniform
-            suspects = [cell for cell in column.moved if cell.new is None or not may_move]
-            if not suspects or len(suspects) < min(SEVERAL, len(column.before)):
+            if not (suspects := self._suspects(name, column)):
                 continue
             checked = suspects[:: 1 + len(suspects) // PAGES_CHECKED]
             shown = [cell for cell in checked if self._shows(cell.url, name, cell.old)]
             if len(shown) >= NEARLY_ALL * len(checked):
-                proofs[name] = shown
+                if len(shown) >= SEVERAL:
+                    proofs[name] = shown
                 appeared = [cell for cell in column.cells if cell.old is None and cell.new]
                 is_only_lost = all(cell.new is None for cell in suspects)
                 for cell in suspects if is_only_lost else suspects + appeared:
                     withhold(self._schema, self._readings[cell.url], name, MISREAD)
         return proofs
+
+    def _suspects(self, name: str, column: ColumnProfile) -> list[Cell]:
+        """Return the pages that lost a value, and those that changed it if too many did."""
+        lost = [cell for cell in column.moved if cell.new is None]
+        if self._schema.fields[name].datatype.is_money:
+            # In a sale the old price is still shown, and perhaps only a style sheet strikes it.
+            # So another price, or a doubt between two, is no sign of a fault.
+            decided = [cell for cell in lost if name not in self._readings[cell.url].unread]
+            return column.moved if column.has_become_uniform else decided
+        changed = len(column.moved) - len(lost)
+        is_widespread = changed >= max(SEVERAL, WIDESPREAD * len(self._whole_column(name)))
+        return column.moved if is_widespread else lost
 
     def withhold_vanished(self, earlier: set[str]) -> set[str]:
         """Withhold each field that all pages lose at once, unless they did so `earlier` too."""

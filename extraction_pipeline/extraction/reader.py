@@ -167,7 +167,7 @@ class Reader:
         if misread and self._corrections and len(records) == 1:
             values = {name: records[0].values[name] for name in misread}
             lesson = page, [Record(page.url, values, records[0].evidence)]
-            learned |= self._corrections.learn([lesson], pages, FROM_MODEL)
+            learned |= self._corrections.learn([lesson], pages, FROM_MODEL, overrules=True)
         preset_fails = self._preset and not _is_settled(read_preset(self._preset, page))
         if preset_fails and self._backup and self._backup.learn(page, records, pages):
             self._learned.selectors[self._backup_name] = self._backup.dump()
@@ -264,7 +264,8 @@ class Reader:
             lessons = [
                 (page, [Record(cell.url, {name: cell.old})]) for page, cell in opened if page
             ]
-            learned |= corrections.learn(lessons, pages, FROM_LAST_VISIT)
+            overrules = any(cell.new is not None for cell in cells)
+            learned |= corrections.learn(lessons, pages, FROM_LAST_VISIT, overrules=overrules)
         if learned:
             corrections.apply(readings, pages)
         self.usual.vanished = columns.withhold_vanished(self.usual.vanished)

@@ -9,6 +9,7 @@ import msgspec
 
 from extraction_pipeline.errors import PipelineError, describe_error
 from extraction_pipeline.extraction import Learned, context_record, with_context, with_details
+from extraction_pipeline.extraction.columns import uniform_columns
 from extraction_pipeline.fetching import Crawl
 from extraction_pipeline.history import Rereading
 from extraction_pipeline.packed_records import packed_if_long
@@ -57,6 +58,8 @@ def sanitize_visits(job: Job, manifest: Manifest) -> Manifest:
         outcome = outcome_of(job, visit, earlier)
         if outcome.status != "failed":
             earlier_result = visit.result
+            if not earlier and (notes := uniform_columns(job.source.table, outcome.records)):
+                outcome.message = "; ".join(filter(None, [outcome.message, *notes]))
             if earlier and is_read_otherwise and not is_correction(visit.id):
                 outcome.rereading = _rereading(job, manifest, visit, earlier, context.memory)
             crawl = job.get(visit.crawl, Crawl)

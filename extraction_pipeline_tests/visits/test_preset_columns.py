@@ -99,3 +99,28 @@ def test_a_page_with_most_of_its_values_is_not_taken_for_one_that_awaits_scripts
     project.visit()
     shop.pages["/b"] = page(markup.format("Pot", "Plenty").replace("K-1", "K-2") + spinner)
     assert project.visit() == [(f"{shop.url}/b", "code", "K-1", "K-2")]
+
+
+def test_one_brand_throughout_is_stored_and_told_once(project, shop):
+    watch(project, shop, [kettle(n, "<p>Brand: Fox</p>") for n in range(20)])
+    assert set(column(project, "brand")) == {"Fox"}
+    assert "`brand` is 'Fox' throughout" in project.said
+    project.visit()
+    assert "throughout" not in project.said
+
+
+def test_one_renamed_product_is_a_change_though_its_old_name_is_still_shown(project, shop):
+    watch(project, shop, [kettle(n, f"<h3>Kettle {n}</h3>") for n in range(4)])
+    shop.pages["/1"] = shop.pages["/1"].replace("Kettle 1", "Kettle 1 Plus", 2)
+    assert project.visit() == [(f"{shop.url}/1", "name", "Kettle 1", "Kettle 1 Plus")]
+
+
+def test_a_list_price_that_a_new_theme_hides_from_the_preset_is_found_again(project, shop):
+    def reduced(number, former, between=""):
+        return kettle(number, f"{between}<p>Was: <s>${former}.00</s></p>", order="") + BUY
+
+    watch(project, shop, [reduced(n, 50 + n) for n in range(4)])
+    remarks = "".join(f"<p>Remark {letter}</p>" for letter in "abcdefgh")
+    assert watch(project, shop, [reduced(n, 50 + n, remarks) for n in range(4)]) == []
+    shop.pages["/2"] = reduced(2, 60, remarks)
+    assert project.visit() == [(f"{shop.url}/2", "list_price", "52.00", "60.00")]
