@@ -1,6 +1,6 @@
 """`ui` as a person uses it: in Chromium, with the daemon running.
 
-One test walks through it all, since starting the server takes longer than any part of the walk.
+Each test walks through several steps, since starting the server takes longer than most of them.
 """
 
 import os
@@ -8,9 +8,11 @@ import re
 import shutil
 import subprocess
 import sys
+import threading
 import urllib.request
 from contextlib import contextmanager, suppress
-from datetime import datetime
+from datetime import datetime, timedelta
+from functools import partial
 from itertools import count
 from pathlib import Path
 from zoneinfo import ZoneInfo
@@ -20,15 +22,18 @@ from playwright.sync_api import sync_playwright
 
 from extraction_pipeline.fetching import find_browser
 from extraction_pipeline.fetching.launching import QUIET_FLAGS
-from extraction_pipeline.orchestration.location import CODE_LOCATION
+from extraction_pipeline.orchestration.checks import CHECKS, TABLE_CHECKS
+from extraction_pipeline.orchestration.location import CODE_LOCATION, REPOSITORY
 from extraction_pipeline.orchestration.partitions import today
 from extraction_pipeline.settings import Settings
 from extraction_pipeline_tests.fetching.sites import Answer
+from extraction_pipeline_tests.orchestration.runs import failing, shown
 from extraction_pipeline_tests.orchestration.test_source_assets import documented_definitions
 from extraction_pipeline_tests.projects import FETCH, Project, eventually, free_port, listing
 from extraction_pipeline_tests.test_manual import ROOT, code_in
 
 PATIENCE_SECONDS = 180
+LAUNCH = "mutation($asked: ExecutionParams!) { launchRun(executionParams: $asked) { __typename } }"
 SOURCE_TAG = "dagster/partition/source"
 MANUAL = ROOT / "docs" / "dagster.md"
 
@@ -88,6 +93,25 @@ class Ui:
 
         return eventually(finished, PATIENCE_SECONDS)[-1]
 
+    def submit(self, source, day):
+        """Launch a partition as the UI's dialog does. Returns the source's earlier runs."""
+        earlier = {run.run_id for run in self.runs(source)}
+        tags = {"dagster/partition": f"{day}|{source}", SOURCE_TAG: source}
+        tags["dagster/partition/day"] = str(day)
+        selector = {
+            "repositoryLocationName": CODE_LOCATION,
+            "repositoryName": REPOSITORY,
+            "jobName": "visit_source",
+        }
+        listed = [{"key": key, "value": value} for key, value in tags.items()]
+        asked = {"selector": selector, "executionMetadata": {"tags": listed}}
+        data = {"query": LAUNCH, "variables": {"asked": asked}}
+        assert (
+            "LaunchRunSuccess"
+            in self.page.request.post(f"{self.address}/graphql", data=data).text()
+        )
+        return earlier
+
     def re_execute(self, run, choice):
         self.open(f"/runs/{run.run_id}")
         menu = self.page.get_by_role("button", name=re.compile("Re-execute"))
@@ -108,8 +132,9 @@ class Ui:
         self.open(f"/assets/{asset}?view=checks")
         self.sees("Execution history")
 
-    def partition_check(self, source):
+    def partition_check(self, source, check="complete"):
         self.checks("record_changes")
+        self.text(check, exact=True).first.click()
         for label in ("Partitions", str(today()), source):
             self.text(label, exact=True).last.click()
 
@@ -170,7 +195,6 @@ def test_the_ui_tells_the_truth(project, shop, instance, browser_page, tmp_path)
     shop.pages["/down"] = Answer("Down", 500)
     project.declare_listing(f"{shop.url}/down", name="clicked", schedule="0 6 1 1 * Asia/Tokyo")
     project.declare_listing(f"{shop.url}/", name="missed", schedule="0 6 1 * 1")
-    os.utime(project.settings.sources / "missed.yaml", (0, 0))
     rendered = FETCH | {"render": "always"}
     project.declare_listing(
         f"{shop.url}/", name="scheduled", schedule="every minute", fetch=rendered
@@ -197,10 +221,23 @@ def test_the_ui_tells_the_truth(project, shop, instance, browser_page, tmp_path)
         record_changes_alone_has_nothing_new(ui)
         a_command_s_run_is_re_executed(ui)
         the_manual_s_commands_give_green_runs(ui, shell)
-        a_source_that_missed_its_visits_is_not_fresh(ui)
         status_names_the_same_next_run(ui, project)
         a_scheduled_visit_retries_the_browser(ui)
     assert "/beacon" not in shop.paths
+
+
+def test_the_ui_s_checks_follow_the_source(project, shop, instance, browser_page, tmp_path):
+    shop.pages["/"] = listing(alder=10, birch=20)
+    project.declare_listing(f"{shop.url}/", name="missed", schedule="0 6 1 1 *")
+    os.utime(project.settings.sources / "missed.yaml", (0, 0))
+    declare_books(project, shop)
+    project.cli("run", "books")
+    port = free_port()
+    ui = Ui(browser_page, f"http://127.0.0.1:{port}", instance, tmp_path)
+    with serving([*project.command, "ui", "--port", str(port)], port, cwd=tmp_path):
+        fresh_follows_a_lapse_a_recovery_and_a_lapse(ui, project)
+        a_day_with_no_visit_leaves_the_checks(ui)
+        two_launches_hold_a_price_until_it_is_accepted(ui, project, shop)
 
 
 def a_broken_file_is_named(ui):
@@ -262,10 +299,47 @@ def the_manual_s_commands_give_green_runs(ui, shell):
     ui.sees("price")
 
 
-def a_source_that_missed_its_visits_is_not_fresh(ui):
+def a_day_with_no_visit_leaves_the_checks(ui):
+    assert ui.finished_run("books", ui.submit("books", today() - timedelta(days=3))).is_success
+    ui.checks("record_changes")
+    # The list covers all partitions, and the other source is still not fresh.
+    eventually(lambda: ui.text("Succeeded", exact=True).count() == len(CHECKS) - 1)
+    assert ui.text("Skipped").count() == 0
+
+
+def two_launches_hold_a_price_until_it_is_accepted(ui, project, shop):
+    implausible, both_asked = listing(emma=700, ulysses=9), threading.Event()
+    shop.pages["/books"] = lambda request: both_asked.wait(PATIENCE_SECONDS) and implausible
+    ui.submit("books", today())
+    ui.submit("books", today())
+    both_asked.set()
+    eventually(lambda: all(run.is_success for run in ui.runs("books")))
+    assert project.records("books")[0]["price"] == "7.00"
+    ui.checks("latest/books")
+    ui.text("no_held_changes", exact=True).first.click()
+    ui.sees("held accept|drop books", "700.00")
+
+    project.cli("held", "accept", "books")
+    eventually(lambda: not failing(ui.instance, "latest/books"))
+    ui.checks("latest/books")
+    eventually(lambda: ui.text("Succeeded", exact=True).count() == len(TABLE_CHECKS))
+
+
+def fresh_follows_a_lapse_a_recovery_and_a_lapse(ui, project):
+    def sees_partition(verdict):
+        stored = partial(shown, ui.instance, "record_changes", f"{today()}|missed")
+        eventually(lambda: stored()["fresh"].passed == (verdict == "Passed"))
+        ui.partition_check("missed", "fresh")
+        ui.sees(re.compile(f"^{verdict}$"))
+
     ui.checks("latest/missed")
     ui.text("fresh", exact=True).first.click()
     ui.sees("Two scheduled times have passed with no good visit.")
+    sees_partition("Failed")
+    project.cli("run", "missed")
+    sees_partition("Passed")
+    project.cli("undo", "missed", "last")
+    sees_partition("Failed")
 
 
 def status_names_the_same_next_run(ui, project):
