@@ -152,10 +152,12 @@ def _report_partitions(
             outdated.add((partition, name))
     for source, verdict in verdicts.items():
         partition = str(partition_key(today(), source))
-        # Until its first visit, a source has no other fault than to have missed it.
-        for name in CHECKS if verdict.health.visits else ["fresh"]:
-            last = stored.get((partition, name))
-            shows_no_fault = not last or last.latest_execution_status.value == "SUCCEEDED"
+        for name in CHECKS:
+            if last := stored.get((partition, name)):
+                shows_no_fault = last.latest_execution_status.value == "SUCCEEDED"
+            else:
+                # Until its first visit, a source has no other fault than to have missed it.
+                shows_no_fault = bool(verdict.health.visits) or name == "fresh"
             if shows_no_fault and not verdict.results[name].passed:
                 outdated.add((partition, name))
     for partition in sorted({partition for partition, _ in outdated}):
