@@ -63,7 +63,7 @@ class LenientLoader(yaml.SafeLoader):
             return _IN_FLOW.match(self.buffer, self.pointer)
         # A field may have one of these names, with a comment after it and its keys below.
         below = _NEXT_INDENT.match(self.buffer, self.pointer)
-        has_block = below and len(below[1]) > key.start_mark.column
+        has_block = below and key.start_mark and len(below[1]) > key.start_mark.column
         return None if has_block else _IN_BLOCK.match(self.buffer, self.pointer)
 
     def _take(self, found: re.Match[str]) -> yaml.ScalarToken:
