@@ -1,4 +1,4 @@
-"""What awaits the user: held changes, and sources that the period has no word of."""
+"""Find what needs the user's attention: held changes, and sources not read in the period."""
 
 import shlex
 from collections import defaultdict
@@ -21,6 +21,8 @@ VISITS = """
 
 
 class HeldLine(NamedTuple):
+    """Hold one held change, formatted for the report."""
+
     row: Row  # of the view `held`
     label: Label
     old: str
@@ -31,7 +33,7 @@ class HeldLine(NamedTuple):
 def held_lines(
     warehouse: Warehouse, held: Sequence[Row], columns: Mapping[str, SourceColumns]
 ) -> dict[str, list[HeldLine]]:
-    """The first of each source."""
+    """Format the first `MOST_HELD` held changes of each source."""
     chosen: dict[str, list[Row]] = defaultdict(list)
     for row in held:
         if len(chosen[row["source"]]) < MOST_HELD:
@@ -46,6 +48,7 @@ def held_lines(
 
 
 def held_arguments(row: Row) -> str:
+    """Return the shell arguments that name a held change, or "" if its key cannot be typed."""
     source, key, option = row["source"], row["key"], ["--field", row["field"]]
     if clip(key, KEY_LENGTH) != key:
         return ""
@@ -56,7 +59,10 @@ def held_arguments(row: Row) -> str:
 def read_silences(
     warehouse: Warehouse, sources: Sequence[Health], since: datetime
 ) -> dict[str, str]:
-    """Why a source has no changes, where that does not mean that the site had none."""
+    """Return a notice for each source that had no successful visit in the period.
+
+    Such a source shows no changes, though its site may have had some.
+    """
     periods = {row["source"]: row for row in warehouse.query(VISITS, [since])}
     found = {}
     for health in sources:

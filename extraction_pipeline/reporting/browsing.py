@@ -1,4 +1,4 @@
-"""The data of the browsable report: an index of all records, and their pages in packs.
+"""Build the data of the browsable report: an index of all records, and their pages in packs.
 
 Each is compressed JSON. The browser unpacks the index and only the pack that it needs.
 """
@@ -36,7 +36,7 @@ PACK_SIZE = 250  # records
 MOST_PARTS = 50  # of one change
 SEARCHED_LENGTH = 120  # a longer text is prose, and would swell the index
 DIGITS = re.compile(r"\d+")
-# The codes that a preset reads for `compare`, though they are no columns.
+# The codes that a preset reads for `compare`, though they are not columns.
 CODE_TRAITS = ("mpn", "gtin")
 TRAITS = """
     SELECT source, key, CAST(text AS JSON) AS text FROM internal.states
@@ -49,6 +49,8 @@ _encode = msgspec.json.Encoder().encode
 
 
 class IndexRow(msgspec.Struct, array_like=True, gc=False):
+    """Hold one record's row in the searchable table."""
+
     page: int  # its number among the packed pages
     source: str
     key: str
@@ -60,16 +62,18 @@ class IndexRow(msgspec.Struct, array_like=True, gc=False):
     percent: str
     tags: list[str]
     changed_at: int
-    words: str  # what else it is found by
+    words: str  # further text that a search matches
 
 
 class RecordLog(msgspec.Struct, gc=False):
+    """Hold one record's changes as encoded JSON, and the time of the latest."""
+
     text: bytearray  # JSON lists, each followed by a comma
     last: datetime
 
 
 def packed_blocks(settings: Settings, contents: Contents) -> Iterator[tuple[str, str]]:
-    """Each block's name, and its content in Base64."""
+    """Yield the name and Base64 content of each pack, the index and the table library."""
     warehouse, names = Warehouse(settings), list(contents.columns)
     logs = (
         _read_logs(settings, contents.columns)
@@ -131,6 +135,7 @@ def packed_blocks(settings: Settings, contents: Contents) -> Iterator[tuple[str,
 def _read_logs(
     settings: Settings, columns: Mapping[str, SourceColumns]
 ) -> dict[tuple[str, str], RecordLog]:
+    """Encode the whole change history of each record, by source and key."""
     logs: dict[tuple[str, str], RecordLog] = {}
     archive = Archive(settings.archive)
     for change, record in changes_with_readings(Warehouse(settings), archive, list(columns)):
@@ -149,7 +154,7 @@ def _read_logs(
 
 
 def _evidence(change: Row, record: Record | None) -> tuple[Any, Any]:
-    """The page, and what it showed by field."""
+    """Return the URL of the page behind a change, and its evidence by field."""
     if record is None or change["kind"] == "removed":
         return None, {}
     if field := change["field"]:
@@ -162,13 +167,17 @@ def _evidence(change: Row, record: Record | None) -> tuple[Any, Any]:
 
 
 def _shown(evidence: Evidence) -> tuple[str, str, str]:
-    """Leave out the note, which has the ranker's scores. `explain` shows it."""
+    """Return the evidence's method, snippet and URL.
+
+    The note has the ranker's scores, so only `explain` shows it.
+    """
     return evidence.method, evidence.snippet, evidence.url
 
 
 def _index_row(
     number: int, row: Row, label: Label, net: RecordNet, columns: SourceColumns
 ) -> IndexRow:
+    """Build a record's index row, with its filter tags, largest move and search words."""
     values, moves = label.values, net.moves(columns)
     tags: list[str] = ["gone"] if row["is_removed"] else []
     if net.news and net.news != "gone":
@@ -221,6 +230,7 @@ def _offer_tags(place: tuple[str, str], product: ProductLine | None) -> list[str
 
 
 def _sources(contents: Contents) -> dict[str, Any]:
+    """Describe each source's columns and health for the page's scripts."""
     return {
         health.name: {
             "fields": list(columns.fields),
@@ -236,7 +246,10 @@ def _sources(contents: Contents) -> dict[str, Any]:
 
 
 def _pack(total: int, pages: list[bytes]) -> tuple[str, str]:
-    """Empties `pages`, which are the last of `total`."""
+    """Compress `pages` into a named block, and empty the list.
+
+    `total` counts all pages so far, these included.
+    """
     content = b"[" + b",".join(pages) + b"]"
     pages.clear()
     return f"pack-{(total - 1) // PACK_SIZE}", _compressed(content)

@@ -1,4 +1,4 @@
-"""The geometry of a history chart. A value holds until the next change, so the line is steps."""
+"""Compute the SVG paths of history charts. A value holds until it changes, so lines are steps."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -15,11 +15,15 @@ TAIL, STUB = 10, 2
 
 
 class Point(NamedTuple):
+    """Hold the value that a field took at one time."""
+
     time: datetime
     value: Any  # None while the field or the record was absent
 
 
 class Series(NamedTuple):
+    """Hold the history of one value, which is drawn as one line."""
+
     points: Sequence[Point]  # in time order
     end: datetime  # when the last value was last read
     is_current: bool = True
@@ -27,6 +31,8 @@ class Series(NamedTuple):
 
 
 class Trace(NamedTuple):
+    """Hold the SVG shapes of one series."""
+
     line: str  # SVG paths
     area: str
     dot: tuple[float, float] | None  # the value now
@@ -35,6 +41,8 @@ class Trace(NamedTuple):
 
 @dataclass(frozen=True)
 class Chart:
+    """Hold a chart's lines and labels, ready for the template."""
+
     traces: list[Trace]
     low: str
     high: str
@@ -79,6 +87,8 @@ def chart_of(series: Sequence[Series]) -> Chart | None:
 
 
 def _trace(series: Series, start: datetime, span: timedelta, low: float, high: float) -> Trace:
+    """Scale a series to the chart and build its paths, with gaps where the value was absent."""
+
     def across(time: datetime) -> float:
         return round((time - start) / span * (WIDTH - TAIL - MARGIN), 1)
 
@@ -99,6 +109,7 @@ def _trace(series: Series, start: datetime, span: timedelta, low: float, high: f
 
 
 def _level(value: Any, low: float, high: float) -> float | None:
+    """Return a value's y coordinate, or None if it is not a number."""
     if (number := as_number(value)) is None:
         return None
     share = (float(number) - low) / (high - low) if high > low else 0.5

@@ -1,4 +1,7 @@
-"""What a source's columns mean. The warehouse knows, so a broken source file does not matter."""
+"""Find which columns of a source hold its price, stock, codes and name.
+
+The layout comes from the warehouse, so a broken source file does not matter.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -17,8 +20,10 @@ from extraction_pipeline.records import Values
 
 @dataclass
 class SourceColumns:
+    """Describe the roles of one source's columns, and read records by those roles."""
+
     fields: dict[str, Column] = field(default_factory=dict)  # without the currencies
-    currencies: dict[str, str] = field(default_factory=dict)  # by their price
+    currencies: dict[str, str] = field(default_factory=dict)  # each money column's currency column
     numbers: list[str] = field(default_factory=list)
     price: str | None = None
     stock: str | None = None
@@ -29,11 +34,15 @@ class SourceColumns:
 
     @property
     def ranked(self) -> list[str]:
-        """The columns whose changes make a record a mover."""
+        """Return the columns whose changes are ranked by size: the price, or else all numbers."""
         return [self.price] if self.price else self.numbers
 
     def amount(self, values: Values) -> str | None:
-        """The column that stands beside its name. A former price must not pass for the price."""
+        """Return the money column to show beside a record's name.
+
+        The price column is chosen even when empty, so that a former price cannot pass for the
+        price.
+        """
         return self.price or next((n for n in self.currencies if values.get(n) is not None), None)
 
     def in_stock(self, value: Any) -> bool | None:
@@ -41,22 +50,28 @@ class SourceColumns:
         return says_in_stock(self.stock_meaning, value)
 
     def is_sold_out(self, values: Values) -> bool:
+        """Return True if the record's stock column says that it is sold out."""
         return self.in_stock(values.get(self.stock or "")) is False
 
     def currency(self, name: str, values: Values) -> str | None:
+        """Return the currency of the named money column in this record."""
         return values.get(self.currencies.get(name, ""))
 
     def code(self, values: Values) -> str:
-        """What tells a record from a namesake. The shop's own code is the shortest."""
+        """Return the record's shortest code, to tell it from others with the same name.
+
+        The shortest is taken to be the shop's own.
+        """
         codes = [show(values[name]) for name in self.codes if values.get(name)]
         return min(codes, key=len, default="")
 
     def show(self, name: str, value: Any, currency: str | None = None) -> str:
+        """Format a column's value, with thousands separators if it is a number."""
         return show(grouped(value) if name in self.numbers else value, currency)
 
 
 def grouped(value: Any) -> Any:
-    """A number with its digits in threes. A whole one of four digits could be a year."""
+    """Add thousands separators to a number, except to a four-digit integer, which may be a year."""
     number = as_number(value)
     if number is None or (isinstance(value, int) and abs(value) < 10_000):
         return value
@@ -64,6 +79,7 @@ def grouped(value: Any) -> Any:
 
 
 def read_columns(warehouse: Warehouse, sources: Sequence[str]) -> dict[str, SourceColumns]:
+    """Work out the column roles of each source from its latest stored layout."""
     found = {source: SourceColumns() for source in sources}
     for row in warehouse.query(*layouts_query(sources, END_OF_TIME)):
         layout = msgspec.convert(row["layout"], TableLayout)

@@ -1,4 +1,4 @@
-"""All that the report says, read from the data folder."""
+"""Gather everything that the report shows from the data folder."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -23,7 +23,7 @@ from extraction_pipeline.settings import Settings
 from extraction_pipeline.sources import source_files
 
 MOST_TOLD = 3
-# For one, and for several.
+# The headline's singular and plural wording for each list.
 WORDS = {
     "Price drops": ("price fell", "prices fell"),
     "Price rises": ("price rose", "prices rose"),
@@ -38,6 +38,8 @@ WORDS = {
 
 @dataclass
 class Contents:
+    """Hold all the data of one report, for its templates."""
+
     now: datetime
     since: datetime
     sources: list[Health]  # the worst first
@@ -55,14 +57,17 @@ class Contents:
 
     @property
     def total(self) -> ChangeCounts:
+        """Sum the change counts of all sources."""
         return sum_counts(self.counts.values())
 
     @property
     def held_counts(self) -> Counter[str]:
+        """Count the held changes of each source."""
         return Counter(row["source"] for row in self.held)
 
     @property
     def troubled(self) -> list[Health]:
+        """Return the sources that are unhealthy, or have held changes or undelivered alerts."""
         return [
             each
             for each in self.sources
@@ -96,6 +101,7 @@ class Contents:
 
     @property
     def health_line(self) -> str:
+        """Summarize the health of all sources in one sentence."""
         troubled, total = self.troubled, sum(each.state != "removed" for each in self.sources)
         healthy = [each.name for each in self.sources if each.state == "ok"]
         if len(troubled) > 1:
@@ -112,6 +118,7 @@ class Contents:
 def read_contents(
     settings: Settings, names: Sequence[str], since: datetime, now: datetime
 ) -> Contents:
+    """Read the report's data for the named sources, or for all, from `since` on."""
     warehouse, asked = Warehouse(settings), names
     sources = read_health(settings, names, now, since, _removed_sources(settings, names, since))
     names = [each.name for each in sources]

@@ -9,6 +9,8 @@ from extraction_pipeline.reporting.health import Health
 
 
 class Freshness:
+    """Look up when a record or a source was last read successfully."""
+
     def __init__(self, warehouse: Warehouse, sources: Sequence[Health]) -> None:
         self._sources = {each.name: each for each in sources}
         rows = warehouse.query(MARKED, [list(self._sources)])

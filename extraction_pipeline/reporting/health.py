@@ -1,4 +1,4 @@
-"""Each source's state, and what is wrong with it."""
+"""Work out each source's state, and what is wrong with it."""
 
 import re
 from collections import defaultdict
@@ -24,7 +24,7 @@ RECENT_VISITS = 30
 TOTALS_PERIOD = timedelta(days=30)
 NOTE_LENGTH = 500
 MOST_LINKS = 50
-# For the statuses whose own message has none.
+# Advice for the HTTP statuses whose own error message gives none.
 ADVICE = {
     r"HTTP 4(04|10)\b": (
         "The page has moved or is gone. Open it in a browser, put its new address in the source's "
@@ -70,6 +70,8 @@ REJECTIONS = """
 
 @dataclass
 class Health:
+    """Hold one source's state, recent visits, problems and model spend."""
+
     name: str
     source: Source | None  # None if its file is broken or removed
     visits: list[Row]  # oldest first
@@ -84,10 +86,12 @@ class Health:
 
     @property
     def last_good(self) -> Row | None:
+        """Return the latest visit that did not fail."""
         return next((visit for visit in reversed(self.visits) if visit["status"] != "failed"), None)
 
     @property
     def unread(self) -> dict[str, str]:
+        """Return the fields that the last good visit could not extract, with the reasons."""
         return self.last_good["unread"] if self.last_good else {}
 
     @property
@@ -97,12 +101,13 @@ class Health:
 
     @property
     def changes(self) -> int | None:
+        """Count the changes of the last good visit."""
         good = self.last_good
         return good["added"] + good["changed"] + good["removed"] if good else None
 
     @property
     def fast_path(self) -> float | None:
-        """The share of the last good visit's pages that were read with no model."""
+        """Return the share of the last good visit's pages that were read with no model."""
         if not (good := self.last_good):
             return None
         fast = good["fast_pages"] + good["unchanged_pages"]
@@ -113,7 +118,7 @@ class Health:
 def source_status(
     settings: Settings, names: Sequence[str] = (), since: datetime | None = None
 ) -> list[Row]:
-    """One flat row of plain JSON for each source.
+    """Return one flat row of plain JSON for each source.
 
     Changes, repairs and spend are those from `since` on, as in the report. Without it, changes are
     the last good visit's, and the others cover 30 days.
@@ -127,6 +132,7 @@ def source_status(
 
 
 def show_spend(spend: float | None, tokens: int) -> str:
+    """Format the model spend in dollars, or in tokens if the price is unknown."""
     if spend is None:
         return counted(tokens, "token")
     return "< $0.01" if 0 < spend < 0.01 else f"${spend:,.2f}"
@@ -174,6 +180,7 @@ def read_health(
 
 
 def _judge(health: Health, now: datetime) -> tuple[State, str]:
+    """Return a source's state, and a note that explains it."""
     good = health.last_good
     if not health.visits:
         return "not run", f"Visit it with `run {health.name}`."
@@ -192,6 +199,7 @@ def _judge(health: Health, now: datetime) -> tuple[State, str]:
 
 
 def _advice(health: Health) -> str:
+    """Return advice for the HTTP error that the last visit failed with, if there is any."""
     message = health.visits[-1]["message"] if health.state == "failing" else ""
     fitting = (advice for status, advice in ADVICE.items() if re.search(status, message))
     return " ".join(fitting).format(name=health.name)
@@ -213,6 +221,7 @@ def _held_removals(health: Health) -> str:
 
 
 def _add_rejections(warehouse: Warehouse, found: dict[str, Health]) -> None:
+    """Add a note to each source whose last good visit dropped values."""
     visits = {name: each.last_good["visit"] for name, each in found.items() if each.last_good}
     for row in warehouse.query(REJECTIONS, [list(visits), list(visits.values())]):
         first = f"{row['first']['path'] or 'a record'}: {row['first']['reason']}"
@@ -221,6 +230,7 @@ def _add_rejections(warehouse: Warehouse, found: dict[str, Health]) -> None:
 
 
 def _add_totals(warehouse: Warehouse, found: dict[str, Health], since: datetime) -> None:
+    """Fill in each source's repairs, tokens and spend from `since` on."""
     for row in warehouse.query(TOTALS, [since]):
         if health := found.get(row["source"]):
             health.repairs, health.tokens = row["repairs"] or 0, row["tokens"] or 0

@@ -49,7 +49,10 @@ def hints_of(labels: Mapping[str, Label], columns: SourceColumns) -> dict[str, s
 
 
 def _group_hints(group: Mapping[str, Label], columns: SourceColumns) -> dict[str, str]:
-    """Prefer a code, then a few words such as a job's place, and last of all the key."""
+    """Return a hint for each of the records that share one name.
+
+    A code is preferred, then a few words such as a job's place, and last of all the key.
+    """
     codes = {key: columns.code(label.values) for key, label in group.items()}
     if all(codes.values()) and len(set(codes.values())) == len(group):
         return codes
@@ -75,6 +78,7 @@ def _telling_fields(columns: SourceColumns) -> list[str]:
 def _with_fact(
     facts: Mapping[str, tuple[str, ...]], group: Mapping[str, Label], name: str
 ) -> dict[str, tuple[str, ...]]:
+    """Return `facts` with each record's value of the named field appended."""
     values = {key: label.values.get(name) for key, label in group.items()}
     return {
         key: (*facts[key], clip(show(v), FACT_LENGTH) if v else "") for key, v in values.items()

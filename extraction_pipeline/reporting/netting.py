@@ -1,4 +1,4 @@
-"""A period's changes, netted: where each record stood at its start, and where it stands now."""
+"""Reduce a period's changes to net changes: each record's values at its start and now."""
 
 import math
 from collections.abc import Mapping
@@ -62,7 +62,7 @@ class FieldNet(Struct, gc=False):
     new: Any = None
     low: Any = None  # of a number
     high: Any = None
-    lowest: float = math.inf  # the same two, to compare
+    lowest: float = math.inf  # `low` and `high` as floats, for comparing
     highest: float = -math.inf
     times: int = 0
     at: datetime = datetime.min
@@ -72,6 +72,7 @@ class FieldNet(Struct, gc=False):
     repaired_to: tuple[Any] | None = None  # the value now, if a repair gave it
 
     def add(self, old: Any, new: Any, at: datetime, *, is_ordered: bool) -> None:
+        """Add one change. With `is_ordered`, also track the lowest and highest values."""
         if self.old is None:
             self.old = old
         self.new, self.at, self.repaired_to = new, at, None
@@ -90,6 +91,8 @@ class FieldNet(Struct, gc=False):
 
 
 class RecordNet(Struct, gc=False):
+    """Sum up one record's period: its fields' net changes, and whether it came or went."""
+
     fields: dict[str, FieldNet] = {}
     presence: Presence | None = None
     presence_cause: str = "site"
@@ -99,12 +102,15 @@ class RecordNet(Struct, gc=False):
     was_new: bool = False
 
     def currency_net(self, name: str, columns: SourceColumns) -> FieldNet | None:
-        """Only if the site has changed the price's currency."""
+        """Return the net change of a price's currency, if it went from one currency to another."""
         net = self.fields.get(columns.currencies.get(name, ""))
         return net if net and net.mixed and net.cause in SHOWN_CAUSES else None
 
     def ratio(self, name: str, columns: SourceColumns) -> float | None:
-        """A number's net change as a share of where it began. Two currencies do not compare."""
+        """Return a number's net change as a share of its first value.
+
+        Return None if the currency changed, because such amounts do not compare.
+        """
         net = self.fields[name]
         before, after = _number(net.old), _number(net.new)
         if not before or after is None or self.currency_net(name, columns):
@@ -112,13 +118,14 @@ class RecordNet(Struct, gc=False):
         return (after - before) / abs(before) if name in columns.numbers else None
 
     def moves(self, columns: SourceColumns) -> dict[str, float]:
-        """The ratios that make it a mover."""
+        """Return the relative change of each ranked column that the site changed."""
         if self.presence == "gone":
             return {}
         own = (n for n in columns.ranked if n in self.fields and self.fields[n].cause == "site")
         return {name: ratio for name in own if (ratio := self.ratio(name, columns))}
 
     def stock(self, columns: SourceColumns) -> Stock | None:
+        """Return "back in stock" or "sold out" if the site changed the record's availability."""
         net = self.fields.get(columns.stock or "")
         if not net or net.cause != "site" or net.stock_states != 3:
             return None
@@ -141,6 +148,7 @@ class RecordNet(Struct, gc=False):
 
     @property
     def news(self) -> Presence | None:
+        """Return "new", "gone" or "back", unless the cause is one that the report hides."""
         return self.presence if self.presence_cause in SHOWN_CAUSES else None
 
 
@@ -148,6 +156,7 @@ Nets = dict[str, dict[str, RecordNet]]  # by source and key
 
 
 def read_nets(warehouse: Warehouse, columns: Mapping[str, SourceColumns], since: datetime) -> Nets:
+    """Compute the net changes from `since` on, by source and key."""
     period, parameters = period_query(list(columns), since)
     nets: Nets = {source: {} for source in columns}
     late = {tuple(row.values()) for row in warehouse.query(FOUND_LATE, parameters)}
@@ -178,7 +187,10 @@ def _differences(before: Values, after: Values) -> list[tuple[str, Any, Any]]:
 
 
 def _number(value: Any) -> float | None:
-    """A field that was retyped has values of other kinds in its past."""
+    """Return the value as a finite float, or None.
+
+    A field whose type was changed has values of other types in its history.
+    """
     try:
         number = float(value)
     except (TypeError, ValueError, OverflowError):

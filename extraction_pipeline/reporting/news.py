@@ -1,4 +1,4 @@
-"""Choosing the net changes that the report shows, and wording them. The page stays small."""
+"""Select and format the net changes that the report shows, with limits that keep it small."""
 
 import heapq
 from collections import Counter, defaultdict
@@ -35,6 +35,8 @@ Place = tuple[str, str, str]  # a source, a key and a field
 
 
 class Pick(NamedTuple):
+    """Identify one change that the report may show, with the size and time that rank it."""
+
     source: str
     key: str
     field: str  # empty for a whole record
@@ -44,7 +46,7 @@ class Pick(NamedTuple):
 
 @dataclass
 class NewsLine:
-    """A field's net change, or a record that came or went."""
+    """Hold one line of the report: a field's net change, or a record that came or went."""
 
     source: str
     key: str
@@ -66,11 +68,15 @@ class NewsLine:
 
 
 class Listed(NamedTuple):
+    """Hold the shown lines of one list, and how many there are in all."""
+
     lines: list[NewsLine]
     total: int
 
 
 class PeriodNews(NamedTuple):
+    """Hold the report's lists of changes."""
+
     movers: dict[str, Listed]  # by heading
     turnover: dict[str, Listed]
     others: dict[str, Listed]  # by source: the changed values that are not shown above
@@ -146,7 +152,7 @@ def read_news(
 
 
 def summary_of(values: Values, columns: SourceColumns) -> str:
-    """Its price, or else a few short values."""
+    """Summarize a record by its price, or else by a few short values."""
     if name := columns.amount(values):
         amount, currency = values.get(name), columns.currency(name, values)
         return "no price" if amount is None else columns.show(name, amount, currency)
@@ -156,6 +162,7 @@ def summary_of(values: Values, columns: SourceColumns) -> str:
 def _headings(
     source: str, key: str, record: RecordNet, columns: SourceColumns
 ) -> Iterator[tuple[str, Pick]]:
+    """Yield the heading of each list that a record belongs in, with its entry there."""
     for name, ratio in record.moves(columns).items():
         heading = MOVERS[int(ratio > 0)] if name == columns.price else MOVERS[2]
         yield heading, Pick(source, key, name, abs(ratio), record.fields[name].at)
@@ -188,11 +195,15 @@ def _other_values(
 
 
 def _rank(pick: Pick) -> tuple[float, float, str, str]:
+    """Return a sort key that puts the largest changes first, and then the newest."""
     return -round(pick.size, 9), -pick.at.timestamp(), pick.source, pick.key
 
 
 def _in_turns(picks: Sequence[Pick], group: Callable[[Pick], Hashable], most: int) -> list[Pick]:
-    """The largest and newest. Groups take turns, so that a busy one hides no other."""
+    """Select the largest and newest changes.
+
+    Groups take turns, so that a busy one hides no other.
+    """
     groups = defaultdict(list)
     for pick in picks:
         groups[group(pick)].append(pick)
@@ -202,6 +213,7 @@ def _in_turns(picks: Sequence[Pick], group: Callable[[Pick], Hashable], most: in
 
 
 def _value_line(pick: Pick, record: RecordNet, label: Label, columns: SourceColumns) -> NewsLine:
+    """Format the net change of one field."""
     name, net = pick.field, record.fields[pick.field]
     remarks = []
     if record.presence == "gone":
@@ -232,6 +244,7 @@ def _value_line(pick: Pick, record: RecordNet, label: Label, columns: SourceColu
 
 
 def _record_line(pick: Pick, record: RecordNet, label: Label, columns: SourceColumns) -> NewsLine:
+    """Format a record that came, went, sold out or came back in stock."""
     remarks = []
     if not pick.field and record.presence == "back" and record.left:
         remarks.append(f"left {record.left.day} {record.left:%b}")

@@ -1,4 +1,4 @@
-"""The report as one HTML file that loads nothing. Only its browsable form has scripts."""
+"""Write the report as one self-contained HTML file. Only its browsable form has scripts."""
 
 import base64
 import hashlib
@@ -95,7 +95,7 @@ def _digest(text: str) -> str:
 
 
 def _write_whole(path: Path, parts: Iterable[str]) -> None:
-    """Yesterday's report stays until today's is complete."""
+    """Write the file atomically, so that the old report stays until the new one is complete."""
     partial = path.parent / f".{uuid.uuid4().hex}.partial"
     try:
         path.parent.mkdir(parents=True, exist_ok=True)

@@ -1,4 +1,4 @@
-"""The period's repairs, each with the same records before and after."""
+"""Read the period's selector repairs, with sample values from before and after each."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -28,19 +28,22 @@ REPAIRS = """
 
 
 class SampleLine(NamedTuple):
+    """Hold one record's name and its value before and after a repair."""
+
     name: str
     before: str
     after: str
 
 
 class Redesign(NamedTuple):
-    """Hold the fields that one visit had to find again."""
+    """Hold the fields whose selectors one visit had to repair."""
 
     observed_at: datetime
     fields: list[Row]  # rows of `repairs`, with their number of `pages` and their `samples`
 
     @property
     def differing(self) -> list[str]:
+        """Return the fields of which a sample value differs after the repair."""
         return [row["field"] for row in self.fields if row["differs"]]
 
 

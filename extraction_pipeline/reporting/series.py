@@ -1,4 +1,4 @@
-"""The values behind the charts."""
+"""Read the value histories that the charts draw."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -25,7 +25,7 @@ Charted = tuple[str, str, str]  # source, key, field
 
 
 def read_series(warehouse: Warehouse, charted: Sequence[Charted]) -> dict[Charted, list[Point]]:
-    """The last values of each field, oldest first, however long before the period."""
+    """Return the latest values of each field, oldest first, even from before the period."""
     series: dict[Charted, list[Row]] = defaultdict(list)
     if charted:
         columns = [list(column) for column in zip(*set(charted), strict=True)]
@@ -35,7 +35,7 @@ def read_series(warehouse: Warehouse, charted: Sequence[Charted]) -> dict[Charte
 
 
 def _points(series: list[Row], name: str) -> list[Point]:
-    """The field's values since its currency last changed, as amounts in two do not compare."""
+    """Return the field's values since its currency last changed, as older ones do not compare."""
     points: list[Point] = []
     currency = None
     for row in sorted(series, key=lambda row: (row["observed_at"], row["field"] == name)):

@@ -1,4 +1,4 @@
-"""The comparison of shops, worded for the page."""
+"""Format the price comparison of shops for the report."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
@@ -26,6 +26,8 @@ MATCHES = {"gtin": "GTIN", "mpn": "part number", "declared": "your code"}
 
 
 class OfferLine(NamedTuple):
+    """Hold one shop's offer, formatted for the report."""
+
     source: str
     key: str
     shop: str
@@ -42,6 +44,8 @@ class OfferLine(NamedTuple):
 
 
 class ProductLine(NamedTuple):
+    """Hold one product with its offers and its price chart."""
+
     name: str
     match: str
     offers: list[OfferLine]  # the cheapest first
@@ -50,6 +54,8 @@ class ProductLine(NamedTuple):
 
 
 class Products(NamedTuple):
+    """Hold the report's whole price comparison."""
+
     lines: list[ProductLine]  # those whose prices differ most come first
     faults: list[str]  # of compare.yaml
     likely_matches: int | None = 0  # None if they were not looked for
@@ -78,6 +84,7 @@ def read_products(
 
 
 def cheapest_counts(products: Iterable[ProductLine]) -> list[tuple[str, int]]:
+    """Count the products for which each shop is cheapest, the highest count first."""
     winners = ({offer.shop for offer in each.offers if offer.cheapest} for each in products)
     return Counter(shop for each in winners for shop in sorted(each)).most_common()
 
@@ -140,6 +147,7 @@ def _with_charts(
 
 
 def _series(offer: OfferLine, points: list[Point]) -> Series:
+    """Build an offer's chart line, converted to the currency of the comparison."""
     if offer.converted and offer.rate:
         amounts = ((point.time, as_number(point.value)) for point in points)
         points = [Point(time, n and f"{float(n) * offer.rate:.2f}") for time, n in amounts]
