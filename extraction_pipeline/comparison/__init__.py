@@ -1,4 +1,4 @@
-"""The same product in several sources, and where it is cheapest."""
+"""Match the same product across sources, and find where it is cheapest."""
 
 from extraction_pipeline.comparison.offers import Offer
 from extraction_pipeline.comparison.products import ComparedOffer, Comparison, compare_offers

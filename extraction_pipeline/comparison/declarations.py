@@ -19,12 +19,20 @@ def named_sources(file: ComparisonFile) -> set[str]:
 
 
 class Declarations:
-    """A record that is not found is only a warning, since shops drop products."""
+    """Resolve the user's own matches to offers: `names` maps each to its product.
+
+    `ignored` has the offers under `ignore` in compare.yaml. An entry that names no record only adds
+    to `warnings`, since shops drop products.
+    """
 
     def __init__(
         self, file: ComparisonFile, offers: Sequence[Offer], known: Collection[str]
     ) -> None:
-        """`offers` has all those of the sources that the file names; `known` names every source."""
+        """Look up the file's entries.
+
+        `offers` must include all offers of the sources that the file names. `known` names every
+        source.
+        """
         self._file, self._offers = file, offers
         self._known = {*known, *(offer.source for offer in offers)}
         self._named = named_sources(file)
@@ -45,6 +53,9 @@ class Declarations:
                 self.names[offer] = spellings.setdefault(own_code(offer.product), offer.product)
 
     def _find(self, keys: Keys, *place: str) -> Iterator[Offer]:
+        """Yield the offer that each key or address names, and warn of those that name no single
+        one.
+        """
         for source, typed_keys in keys.items():
             for number, typed in enumerate(typed_keys):
                 index = self._index.get(source, {})
@@ -56,6 +67,7 @@ class Declarations:
                     self.warnings.append(f"{where}: {self._fault(source, typed, found or [])}")
 
     def _fault(self, source: str, typed: str, found: list[Offer]) -> str:
+        """Explain why an entry names no single record, and how to correct it."""
         if source not in self._known:
             mend = suggestion(source, sorted(self._known)) if self._known else "Run it first."
             return f"`{source}` is not a source with prices. {mend}"
@@ -69,7 +81,7 @@ class Declarations:
 
     @cached_property
     def _index(self) -> dict[str, dict[str, list[Offer]]]:
-        """By source, the offers that go by a key or else by an address."""
+        """Index the offers of each named source by key and by address."""
         index: dict[str, dict[str, list[Offer]]] = {}
         named = [offer for offer in self._offers if offer.source in self._named]
         for offer in named:

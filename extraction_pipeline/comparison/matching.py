@@ -1,4 +1,4 @@
-"""Which offers are of one product. In doubt they stay apart."""
+"""Group the offers that are for the same product. Doubtful ones stay apart."""
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
@@ -18,6 +18,8 @@ MAX_KINDS = 50
 
 @dataclass(eq=False)
 class Match:
+    """Hold the offers for one product, and how each was matched."""
+
     offers: list[Offer]
     declared_name: str = ""
     matched_by: dict[Offer, MatchedBy] = field(default_factory=dict)
@@ -30,7 +32,7 @@ def are_rivals(offers: Sequence[Offer]) -> bool:
 
 
 class _Kind(NamedTuple):
-    """All that could tell some offers from others with the same code."""
+    """Hold everything that could tell apart offers with the same code."""
 
     declared_name: str
     gtins: frozenset[str]
@@ -39,7 +41,11 @@ class _Kind(NamedTuple):
 
 
 def match_offers(offers: Iterable[Offer], declared: Mapping[Offer, str]) -> list[Match]:
-    """Each offer is in one match, most of them alone. `declared` names their products."""
+    """Group offers by declared product, then by GTIN, then by part number.
+
+    Every offer is in exactly one match, most of them alone. `declared` maps offers to the product
+    names that the user gave.
+    """
     matches = []
     for name, group in grouped(offers, declared.get).items():
         if name is None:
@@ -51,6 +57,7 @@ def match_offers(offers: Iterable[Offer], declared: Mapping[Offer, str]) -> list
 
 
 def grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> dict[Hashable, list[T]]:
+    """Group items into lists by key, keeping their order."""
     groups = defaultdict(list)
     for item in items:
         groups[key(item)].append(item)
@@ -58,6 +65,7 @@ def grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> dict[Hashable, 
 
 
 def _joined(matches: list[Match], by: MatchedBy, code: Callable[[Offer], Hashable]) -> list[Match]:
+    """Merge the matches whose offers share a code and do not contradict each other."""
     owner = {offer: match for match in matches for offer in match.offers}
     for shared, offers in grouped(owner, code).items():
         if not shared or len(offers) == 1:
@@ -81,7 +89,7 @@ def _joined(matches: list[Match], by: MatchedBy, code: Callable[[Offer], Hashabl
 def _agreeing(
     parts: Iterable[list[Offer]], owner: Mapping[Offer, Match], by_variant: bool
 ) -> Iterator[list[Offer]]:
-    """Groups to join, with one offer standing for each match so far."""
+    """Yield the groups of matches to merge, with one offer standing for each match."""
 
     def kind(part: list[Offer]) -> _Kind:
         match = owner[part[0]]
@@ -110,6 +118,7 @@ def _agreeing(
 
 
 def _connected(kinds: Sequence[_Kind]) -> list[list[_Kind]]:
+    """Group the kinds that fit each other, directly or through other kinds."""
     groups: list[list[_Kind]] = []
     for kind in kinds:
         near = [group for group in groups if any(_fit(kind, other) for other in group)]
@@ -119,6 +128,7 @@ def _connected(kinds: Sequence[_Kind]) -> list[list[_Kind]]:
 
 
 def _fit(one: _Kind, other: _Kind) -> bool:
+    """Return True if nothing shows that the two are different products."""
     if one.declared_name and other.declared_name:
         return False
     if one.gtins and other.gtins and not one.gtins & other.gtins:

@@ -1,4 +1,4 @@
-"""A record as an offer: what it is, what it costs and whether it can be bought."""
+"""Read a record as an offer: what it is, what it costs and whether it can be bought."""
 
 import re
 import unicodedata
@@ -33,7 +33,7 @@ _LABELS = {
 
 
 class OfferColumns:
-    """Which columns of a table say what, going by their names."""
+    """Find by their names which columns of a table hold the GTIN, brand, stock and so on."""
 
     def __init__(
         self,
@@ -64,6 +64,8 @@ class OfferColumns:
 
 @dataclass(eq=False)
 class Offer:
+    """Present one record as a shop's offer, with its codes, price and stock parsed."""
+
     source: str
     key: str
     page: str
@@ -88,25 +90,32 @@ class Offer:
 
     @property
     def codes(self) -> list[str]:
-        """Return all that it can be matched by. Offers that share none are never joined."""
+        """Return all codes that the offer can be matched by.
+
+        Offers that share none are never joined.
+        """
         part = self.part_number and "part " + " ".join(self.part_number)
         return [each for each in (self.gtin, part, self.product and own_code(self.product)) if each]
 
     @cached_property
     def name(self) -> str:
+        """Return the record's name, or else its key, followed by its variant."""
         name = str(self.values.get(self.columns.name or "") or self.key)
         return f"{name} ({self.variant})" if self.variant and self.variant != name else name
 
     @property
     def variant(self) -> str:
+        """Return the variant's label, or an empty string."""
         return str(self.values.get("variant") or "")
 
     @property
     def url(self) -> str:
+        """Return the offer's own link, or else the page that it was read from."""
         return str(self.values.get(self.columns.link or "") or self.page)
 
     @cached_property
     def price(self) -> Decimal | None:
+        """Return the price, or None if it is missing or not a finite number."""
         try:
             price = Decimal(str(self.values.get(self.columns.price)))
         except InvalidOperation:
@@ -115,11 +124,13 @@ class Offer:
 
     @cached_property
     def currency(self) -> str | None:
+        """Return the price's currency, as a code if it is recognized."""
         stated = self.values.get(f"{self.columns.price}_currency") or self.values.get("currency")
         return (read_currency(stated, Locale()) or stated) if isinstance(stated, str) else None
 
     @cached_property
     def in_stock(self) -> bool | None:
+        """Return False if any stock column says sold out, and None if none says anything."""
         verdicts = (
             says_in_stock(meaning, value)
             for meaning in STOCK_MEANINGS
@@ -130,7 +141,7 @@ class Offer:
 
     @cached_property
     def gtin(self) -> str:
-        """None is known if two columns disagree."""
+        """Return the GTIN, or an empty string if there is none or two columns disagree."""
         found = {read_gtin(value) for value in self._stated("gtin")} - {""}
         if not found and self.product:
             return read_gtin(self.product)
@@ -138,7 +149,7 @@ class Offer:
 
     @cached_property
     def part_number(self) -> tuple[str, str] | None:
-        """The brand and its number for the product, without case, accents or separators."""
+        """Return the brand and its part number, without case, accents or separators."""
         if not (mpn := _identifier(self.text("mpn"))):
             return None
         words = re.sub("[®™©]", "", self.text("brand"))
@@ -147,6 +158,7 @@ class Offer:
 
     @cached_property
     def packaging(self) -> Packaging:
+        """Read the pack, size and condition from the offer's name and columns."""
         stated = {
             meaning: self.text(meaning) for meaning in ("condition", "pack", "size", "colour")
         }
@@ -156,9 +168,11 @@ class Offer:
         return read_packaging(name, self.variant, **stated)
 
     def text(self, meaning: str) -> str:
+        """Return the first value with this meaning, such as "brand", or an empty string."""
         return str(next(iter(self._stated(meaning)), ""))
 
     def _stated(self, meaning: str) -> list[Any]:
+        """Return the values of the columns with this meaning, or else what a preset read."""
         values = [self.values.get(column) for column in self.columns.by_meaning[meaning]]
         values = [value for value in values if isinstance(value, str | int | float) and value != ""]
         return values or ([trait] if (trait := self.traits.get(meaning)) else [])
@@ -194,6 +208,7 @@ def _without_code(name: str, code: str) -> str:
 
 
 def _identifier(text: str) -> str:
+    """Normalize a brand or part number. Return "" for text that says there is none."""
     if not text or LEXICON["no_identifier"].fullmatch(" ".join(re.findall(r"\w+", fold(text)))):
         return ""
     # A plus names another model, and so does a point between digits: 1.5 is not 15.

@@ -1,4 +1,4 @@
-"""The pack, size and condition of an offer. Shops give one code to offers that differ in these."""
+"""Read an offer's pack, size and condition. Shops give one code to offers that differ in these."""
 
 import re
 from collections.abc import Sequence
@@ -36,12 +36,15 @@ class Number(NamedTuple):
     amount: Decimal = Decimal(0)  # in the dimension's smallest unit
 
     def equals(self, other: "Number") -> bool:
+        """Compare by amount if both units are known, and otherwise by the number as written."""
         if self.dimension and other.dimension:
             return (self.dimension, self.amount) == (other.dimension, other.amount)
         return self.written == other.written
 
 
 class Packaging(NamedTuple):
+    """Hold what can differ between offers with one code: condition, pack, size and variant."""
+
     condition: str
     pack: int
     numbers: tuple[Number, ...]
@@ -63,7 +66,7 @@ class Packaging(NamedTuple):
 
     @property
     def remarks(self) -> list[str]:
-        """Where it is not one new item."""
+        """List the condition and pack size, where they differ from one new item."""
         pack = [f"pack of {self.pack}"] if self.pack != 1 else []
         return pack if self.condition == NEW else [self.condition, *pack]
 
@@ -71,6 +74,7 @@ class Packaging(NamedTuple):
 def read_packaging(
     name: str, variant: str, *, condition: str, pack: str, size: str, colour: str
 ) -> Packaging:
+    """Read an offer's packaging from its name, its variant and the values that it states."""
     name, size = name[:MAX_TEXT_LENGTH], size[:MAX_TEXT_LENGTH]
     stated = read_condition(condition) or fold(condition)
     # Markup often says "new" of everything that a shop sells.
@@ -86,6 +90,7 @@ def read_packaging(
 
 
 def _pack(text: str) -> int:
+    """Return the number of items in the pack that the text describes, or 1."""
     for pattern in _pack_patterns():
         if found := pattern.search(text):
             return int(found[1])
@@ -141,6 +146,7 @@ def _includes(numbers: Sequence[Number], others: Sequence[Number]) -> bool:
 
 
 def _sizes(text: str) -> frozenset[str]:
+    """Return the letter sizes in the text, such as "xl"."""
     sizes = {letters.lower() for letters in _LETTER_SIZE.findall(text)}
     folded = fold(text)
     for label in LEXICON["size_label"].finditer(folded):
@@ -151,6 +157,7 @@ def _sizes(text: str) -> frozenset[str]:
 
 
 def _named_size(text: str) -> frozenset[str]:
+    """Return a size column's value as a set, or an empty set if it has digits."""
     size = fold(text)
     is_word = size and not any(map(str.isdigit, size))
     return frozenset({_SIZE_LETTERS.get(size, size)} if is_word else ())

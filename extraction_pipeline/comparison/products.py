@@ -1,4 +1,4 @@
-"""The offers of each product side by side."""
+"""Compare the offers for each product, and mark the cheapest."""
 
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
@@ -17,6 +17,8 @@ SOLD_OUT, NO_PRICE = "sold out", "no price"
 
 
 class ComparedOffer(Struct):
+    """Hold one row of the comparison: an offer, its product and how its price compares."""
+
     product: str  # the declared name, the GTIN, or the brand and part number
     source: str
     key: str
@@ -36,10 +38,13 @@ class ComparedOffer(Struct):
 
     @property
     def can_be_bought(self) -> bool:
+        """Return True if the offer is current, has a price and is not sold out."""
         return self.is_current and self.note not in (SOLD_OUT, NO_PRICE)
 
 
 class Comparison(NamedTuple):
+    """Hold the result of comparing offers."""
+
     offers: list[ComparedOffer]  # by product, the cheapest first
     warnings: list[str]  # on entries of compare.yaml that name no record
     matches: list[Match]  # of all the offers that were given, also those that stand alone
@@ -51,7 +56,10 @@ def compare_offers(
     sources: Collection[str] = (),
     known: Collection[str] = (),
 ) -> Comparison:
-    """Products that several of these sources sell. Another source may be what links two offers."""
+    """Compare the products that several shops in `sources` sell, or in all sources.
+
+    All offers are matched first, because an offer of another source may be what links two.
+    """
     declared = Declarations(file, offers, known)
     matches = match_offers(
         (each for each in offers if each not in declared.ignored), declared.names
@@ -75,6 +83,7 @@ def _sorting_name(match: Match) -> tuple[str, str, str]:
 
 
 def _product(match: Match) -> str:
+    """Name a product by its declared name, its GTIN, or its brand and part number."""
     if match.declared_name:
         return match.declared_name
     offers = sorted(match.offers, key=lambda offer: (offer.source, offer.key))
@@ -122,7 +131,7 @@ def _rows(
 def _rates(
     offers: list[Offer], options: ComparisonOptions
 ) -> tuple[str | None, dict[str | None, Decimal]]:
-    """The currency to compare in, and the worth in it of each one that can be compared."""
+    """Return the currency to compare in, and the rate to it of each comparable currency."""
     priced = [offer for offer in offers if offer.price is not None]
     current = [offer for offer in priced if not offer.doubt]
     uses = {(offer.shop, offer.currency) for offer in current or priced}
@@ -135,6 +144,7 @@ def _rates(
 
 
 def _obstacle(offer: Offer, is_comparable: bool) -> str:
+    """Return why an offer cannot be the cheapest, or an empty string."""
     if offer.doubt and offer.price is not None:
         return offer.doubt
     if offer.in_stock is False:

@@ -1,4 +1,4 @@
-"""Offers that may be one product, for the user to confirm."""
+"""Suggest offers that may be the same product, for the user to confirm."""
 
 import math
 import re
@@ -19,13 +19,18 @@ LOOKED_UP, MAX_NAMESAKES, SHORTLIST = 4, 100, 10
 
 
 class Suggestion(NamedTuple):
+    """Hold two offers that may be the same product, and the reason."""
+
     offer: Offer
     other: Offer
     why: str
 
 
 def suggest_matches(matches: Sequence[Match], sources: Collection[str] = ()) -> list[Suggestion]:
-    """The likeliest first, with each offer paired once for each other source."""
+    """Return likely pairs, the likeliest first.
+
+    A product is paired at most once with each other shop.
+    """
     owner = {
         offer: match
         for match in matches
@@ -46,6 +51,7 @@ def suggest_matches(matches: Sequence[Match], sources: Collection[str] = ()) -> 
 
 
 def _candidates(offers: list[Offer]) -> Iterator[tuple[float, Offer, Offer, str]]:
+    """Yield scored pairs of offers from different shops that share a code or have similar names."""
     words = {offer: set(re.findall(r"[^\W\d_]+|\d+", fold(offer.name))) for offer in offers}
     index: defaultdict[object, list[Offer]] = defaultdict(list)
     for offer in offers:
@@ -78,12 +84,13 @@ def _shared_code(offer: Offer, other: Offer) -> str:
 
 
 def _differ(offer: Offer, other: Offer) -> bool:
+    """Return True if two offers that share no code have conflicting codes or packaging."""
     has_codes = (offer.gtin and other.gtin) or (offer.part_number and other.part_number)
     return bool(has_codes) or offer.packaging.contradicts(other.packaging)
 
 
 def as_declarations(suggestions: Sequence[Suggestion], matches: Sequence[Match]) -> str:
-    """As `same` in compare.yaml, with an offer under one product only."""
+    """Write suggestions as a `same` block for compare.yaml, with each offer under one product."""
     declared = {offer: match.declared_name for match in matches for offer in match.offers}
     taken = set(declared.values())
     products: dict[str, dict[Offer, str]] = {}

@@ -1,1 +1,1 @@
-"""Records and changes for spreadsheets and feed readers."""
+"""Export records and changes to spreadsheets, feed readers and other databases."""

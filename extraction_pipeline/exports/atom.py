@@ -1,4 +1,4 @@
-"""The change log as an Atom feed (RFC 4287), the newest first."""
+"""Write the change log as an Atom feed (RFC 4287), the newest change first."""
 
 import re
 import uuid
@@ -60,7 +60,10 @@ def write_atom(
     since: datetime | None,
     file: IO[bytes],
 ) -> list[str]:
-    """Without `since`, only the newest changes. Returns notes for the user."""
+    """Write the sources' changes as a feed, and return notes for the user.
+
+    Without `since`, only the newest `DEFAULT_LIMIT` changes are written.
+    """
     limit = None if since else DEFAULT_LIMIT
     rows = warehouse.query(CHANGES, [list(sources), since or datetime.min, limit and limit + 1])
     is_cut, rows = bool(limit and len(rows) > limit), rows[:limit]
@@ -98,6 +101,7 @@ def _entry(row: Row, label: Label, fields: Fields) -> Any:
 
 
 def _happening(row: Row, fields: Fields) -> str:
+    """Describe a change in a few words, for the title of its entry."""
     if row["kind"] != "changed":
         word = "new" if row["kind"] == "added" else "removed"
         return ", ".join(filter(None, [word, summarize(row["new"] or row["old"], fields)]))

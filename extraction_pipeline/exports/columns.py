@@ -1,4 +1,4 @@
-"""The types of what is exported."""
+"""Look up the column types of exported tables."""
 
 from collections.abc import Mapping, Sequence
 from datetime import datetime
@@ -14,5 +14,6 @@ Columns = Mapping[str, Mapping[str, Column]]  # by source
 
 
 def columns_at(warehouse: Warehouse, sources: Sequence[str], as_of: datetime | None) -> Columns:
+    """Return each source's columns as they were at `as_of`, or as they are now."""
     rows = warehouse.query(*layouts_query(sources, position_after(as_of)))
     return {row["source"]: msgspec.convert(row["layout"], TableLayout).columns for row in rows}

@@ -1,4 +1,4 @@
-"""Excel workbooks whose cells have their columns' types, and in which text stays text."""
+"""Write Excel workbooks whose cells have their columns' types, and in which text stays text."""
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
@@ -30,7 +30,7 @@ MISTAKABLE = re.compile(r"\s*[-=+@#\d]")
 
 
 def write_records(rows: Iterable[Row], columns: Columns, file: IO[bytes]) -> list[str]:
-    """A sheet for each source. Returns notes for the user."""
+    """Write a workbook with a sheet for each source, and return notes for the user."""
     book = _Book()
     for source, own in groupby(rows, itemgetter("source")):
         book.add_table(source, (_typed_record(row, columns[source]) for row in own))
@@ -38,6 +38,7 @@ def write_records(rows: Iterable[Row], columns: Columns, file: IO[bytes]) -> lis
 
 
 def write_changes(rows: Iterable[Row], columns: Columns, file: IO[bytes]) -> list[str]:
+    """Write a workbook of changes, and return notes for the user."""
     book = _Book()
     book.add_table("changes", (_typed_change(row, columns) for row in rows))
     return book.save(file, "changes")
@@ -58,6 +59,7 @@ def _typed_change(row: Row, columns: Columns) -> Row:
 
 
 def _typed(value: Any, column: Column | None) -> Any:
+    """Convert a stored value to its column's Python type. Lists and objects become text."""
     if isinstance(value, list) and all(isinstance(item, str) for item in value):
         return "; ".join(value) or None
     if isinstance(value, list | dict):
@@ -69,13 +71,15 @@ def _typed(value: Any, column: Column | None) -> Any:
 
 
 class _Book:
+    """Stream tables into a workbook, within Excel's limits."""
+
     def __init__(self) -> None:
         self._workbook = Workbook(write_only=True)
         self._notes: list[str] = []
         self._cut = 0
 
     def add_table(self, name: str, rows: Iterator[Row]) -> None:
-        """What one sheet cannot hold goes on in the next."""
+        """Write the rows to a new sheet, and continue on further sheets if they do not fit."""
         for number in count():
             own = islice(rows, MAX_ROWS - 1)
             if not (first := list(islice(own, MEASURED_ROWS))):
@@ -90,6 +94,7 @@ class _Book:
             sheet.auto_filter.ref = f"A1:{get_column_letter(len(first[0]))}{written}"
 
     def save(self, file: IO[bytes], empty_title: str) -> list[str]:
+        """Write the workbook, and return notes on what had to be split or cut."""
         if not self._workbook.sheetnames:
             self._workbook.create_sheet(empty_title)
         self._workbook.save(file)
@@ -112,6 +117,10 @@ class _Book:
         return sheet
 
     def _cell(self, sheet: Any, value: Any) -> Any:
+        """Return a value as a cell.
+
+        Dates and numbers that Excel cannot hold exactly become text.
+        """
         if value is None or isinstance(value, bool):
             return value
         if isinstance(value, datetime) and value.date() >= FIRST_DAY:
@@ -129,6 +138,7 @@ class _Book:
         return value if isinstance(value, float) else self._text(sheet, str(value))
 
     def _text(self, sheet: Any, text: str) -> Any:
+        """Return a cell that Excel keeps as text, escaped and cut to the length limit."""
         text = UNWRITABLE.sub(lambda found: f"_x{ord(found[0]):04X}_", text)
         # Excel counts in UTF-16, where an emoji is two.
         if len(units := text.encode("utf-16-le")) > 2 * MAX_TEXT_LENGTH:

@@ -1,1 +1,1 @@
-"""Work on a data folder as a whole: checking, copying and setting it right."""
+"""Maintain a data folder: verify it, back it up, restore it, rename sources and undo visits."""

@@ -1,4 +1,4 @@
-"""A backup is a data folder of its own, with the archive inside it."""
+"""Back up and restore a data folder. A backup is a data folder with the archive inside it."""
 
 import shutil
 import stat
@@ -29,7 +29,10 @@ LOST_AND_FOUND = "lost+found"  # a newly formatted disk has it
 
 
 def back_up(settings: Settings, target: Path) -> None:
-    """Runs may go on meanwhile. The folder appears whole or not at all."""
+    """Copy the data folder and the archive into an empty or new folder.
+
+    Runs may go on meanwhile. The folder appears whole or not at all.
+    """
     target = target.expanduser().resolve()
     if target.is_relative_to(settings.data):
         raise UsageError(f"{target} is inside the data folder. Name a folder outside it.")
@@ -45,6 +48,7 @@ def back_up(settings: Settings, target: Path) -> None:
 
 
 def restore_backup(backup: Path, settings: Settings) -> None:
+    """Copy a backup into an empty data folder. An interrupted restore can be repeated."""
     origin = Settings(backup.expanduser().resolve())
     if not (origin.published.exists() or origin.sources.is_dir()):
         raise UsageError(f"{origin.data} is not a backup: it has no sources and no warehouse.")

@@ -1,4 +1,4 @@
-"""`rename`: a source's history follows its file."""
+"""Move a source's history to a new name, for the `rename` command."""
 
 from extraction_pipeline.alerts.outbox import outbox_path
 from extraction_pipeline.archive import Archive
@@ -16,7 +16,7 @@ NEWEST_DEFINITIONS = """
 
 
 def rename_source(settings: Settings, old: str, new: str) -> None:
-    """The file is renamed too, unless it has been already."""
+    """Rename a source's history, archive folders and alert state, and its file if need be."""
     warehouse, archive, files = (
         Warehouse(settings),
         Archive(settings.archive),
@@ -49,7 +49,10 @@ def rename_source(settings: Settings, old: str, new: str) -> None:
 
 
 def likely_renamed(settings: Settings) -> dict[str, str | None]:
-    """Each source that has a history but no file, with the newer source that is defined like it."""
+    """Map each source that has a history but no file to the newer source defined like it.
+
+    The value is None unless exactly one is. A source is left out if no source is newer.
+    """
     files = source_files(settings)
     stored = {row["source"]: row for row in Warehouse(settings).query(NEWEST_DEFINITIONS)}
     orphans = sorted(stored.keys() - files.keys())

@@ -1,4 +1,4 @@
-"""`undo`: take visits out of a source's history, as if they had not been made."""
+"""Take visits out of a source's history as if they had not been made, for the `undo` command."""
 
 from collections.abc import Sequence
 from datetime import UTC, datetime
@@ -39,7 +39,10 @@ def _note_path(settings: Settings, source: str) -> Path:
 
 
 def undo(settings: Settings, source: str, chosen: Sequence[str] = ()) -> list[str]:
-    """With none chosen, those that were made by a clock that was ahead. Returns the visits."""
+    """Remove the chosen visits from a source's history, and return their ids.
+
+    If none is chosen, remove those dated in the future by a clock that was ahead.
+    """
     warehouse, limit = Warehouse(settings), datetime.now(UTC) + TOLERANCE
     filed = {row["visit"]: row["observed_at"] for row in warehouse.snapshots(source)}
     note = _note_path(settings, source)

@@ -1,4 +1,4 @@
-"""`verify`: the warehouse against its change log, and the archive against its hashes."""
+"""Check the warehouse against its change log and the archive against its hashes, for `verify`."""
 
 import hashlib
 from collections.abc import Iterator, Sequence
@@ -21,6 +21,8 @@ SNAPSHOT_FILES = """
 
 
 class Fault(NamedTuple):
+    """Describe one problem in the data: where it is, what it is and how to fix it."""
+
     place: str
     problem: str
     mend: str
@@ -29,7 +31,10 @@ class Fault(NamedTuple):
 def verify_data(
     settings: Settings, names: Sequence[str] = (), *, mend: bool = False
 ) -> list[Fault]:
-    """With `mend`, first set right what can be. No names means all, and the rest of the archive."""
+    """Return the problems in the named sources' data. With `mend`, first fix what can be fixed.
+
+    With no names, check all sources and the rest of the archive too.
+    """
     warehouse, archive = Warehouse(settings), Archive(settings.archive)
     faults: list[Fault] = []
     try:
@@ -73,6 +78,7 @@ def _source_faults(
 
 
 def _archive_faults(archive: Archive, names: Sequence[str], mend: bool) -> Iterator[Fault]:
+    """Yield the damaged files and missing pages. With `mend`, delete the damaged ones instead."""
     visits = [path for name in names or [""] for path in archive.walk(f"visits/{name}".rstrip("/"))]
     damaged = {
         path
@@ -105,7 +111,7 @@ def _archive_faults(archive: Archive, names: Sequence[str], mend: bool) -> Itera
 
 
 def _is_damaged(archive: Archive, path: str) -> bool | None:
-    """None if it is missing."""
+    """Return True if a file fails to decompress or to match its hash, and None if it is missing."""
     try:
         content = zstandard.decompress(archive.read(path))
     except FileNotFoundError:

@@ -60,6 +60,7 @@ def _parse(address: str) -> sa.URL:
 
 
 def _shown(url: sa.URL) -> str:
+    """Format the address for a message, without its password or query."""
     return url.set(drivername=url.get_backend_name(), query={}).render_as_string()
 
 

@@ -49,7 +49,7 @@ MARK_COLUMNS: Types = {
 
 @dataclass
 class Synced:
-    """Tell what one source's sync did."""
+    """Hold the outcome of syncing one source."""
 
     source: str
     records: int = 0  # the rows that were written
@@ -112,7 +112,11 @@ class _Target:
         return synced
 
     def retire(self, source: str) -> Synced:
-        """Deal with a source that was synced before, and that the warehouse no longer has."""
+        """Handle a source that was synced before, and that the warehouse no longer has.
+
+        Its rows are deleted if its history now goes by another name or its table is gone. Otherwise
+        they stay, with a note.
+        """
         name, mark = fitted_name(source), self._mark(source)
         successor = mark and renamed_to(self._settings, mark)
         if has_own_table(self._connection, name) and not successor:
@@ -126,6 +130,7 @@ class _Target:
         return Synced(source, note=f"{fate}, so its rows were deleted.")
 
     def _mark(self, source: str) -> SyncMark | None:
+        """Return how far the source was synced last time, or None if it never was."""
         query = sa.select(self._marks.c.mark).where(self._marks.c.source == source)
         text = self._connection.scalar(query)
         return msgspec.json.decode(text, type=SyncMark) if text else None

@@ -25,9 +25,11 @@ class ExactDecimal(sa.types.UserDefinedType[Decimal]):
     cache_ok = True
 
     def get_col_spec(self, **options: Any) -> str:
+        """Return the column's SQL type."""
         return "NUMERIC"
 
     def bind_processor(self, dialect: sa.Dialect) -> Any:
+        """Return the function that passes a decimal to the driver as text."""
         return lambda value: None if value is None else f"{value:f}"
 
 
