@@ -5,8 +5,10 @@ on does not unpack them at all.
 """
 
 import base64
+import gc
 import hashlib
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from itertools import chain, islice
 from typing import Any, cast
@@ -87,6 +89,19 @@ def packed_if_long(records: list[Record]) -> list[Record]:
     if isinstance(records, PackedRecords) or len(records) <= BATCH:
         return records
     return PackedRecords.of(in_batches(records)).as_list()
+
+
+@contextmanager
+def collector_paused() -> Iterator[None]:
+    """Pause the garbage collector, which would scan a long table's lists again and again."""
+    was_enabled = gc.isenabled()
+    if was_enabled:  # or another thread has paused it, and will start it again
+        gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def restored(records: list[Record]) -> list[Record]:

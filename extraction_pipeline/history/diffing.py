@@ -31,7 +31,7 @@ from extraction_pipeline.history.layout import TableLayout
 from extraction_pipeline.history.list_edits import newly_listed_pages, unlisted_keys
 from extraction_pipeline.history.moments import time_of
 from extraction_pipeline.history.observations import Observation
-from extraction_pipeline.history.state import ASPECTS, SourceState, each_to_json, to_json
+from extraction_pipeline.history.state import ASPECTS, SourceState, to_json, with_and_without_nulls
 from extraction_pipeline.history.suspicion import Difference, Screening, Suspicion
 from extraction_pipeline.history.unkeyed import Unkeyed
 from extraction_pipeline.records import Record, Values
@@ -427,11 +427,12 @@ class _VisitDiff:
     def _add(self, records: list[Record]) -> list[str]:
         """Store new records, and return each as JSON with all of the table's columns."""
         wholes = [self._whole(record.values) for record in records]
+        nested = any(column.datatype.is_nested for column in self.columns.values())
+        texts, stored = with_and_without_nulls(wholes, nested)
         keys = [record.key for record in records]
-        stored = each_to_json(list(map(without_nulls, wholes)))
         self.state.add_all("record", dict(zip(keys, stored, strict=True)))
         self.state.add_all("page", {record.key: record.url for record in records})
-        return each_to_json(wholes)
+        return texts
 
     def _remove(self, key: str, cause: Cause) -> None:
         old = to_json(self._whole(self.state.values(key)))
@@ -440,8 +441,8 @@ class _VisitDiff:
             self.state.put(aspect, key, None)
 
     def _whole(self, values: Values) -> Values:
-        if values.keys() <= self._nulls.keys():
-            return self._nulls | values
+        if len(whole := self._nulls | values) == len(self._nulls):
+            return whole
         return {name: values.get(name) for name in self.columns}
 
     def _store(self, key: str, values: Values) -> None:

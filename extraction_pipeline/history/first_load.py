@@ -10,12 +10,13 @@ from extraction_pipeline.history.observations import Observation
 from extraction_pipeline.history.rewriting import Rewriter
 from extraction_pipeline.history.sql import append_columns
 from extraction_pipeline.history.state import SourceState
-from extraction_pipeline.packed_records import in_batches
+from extraction_pipeline.packed_records import collector_paused, in_batches
 from extraction_pipeline.records import Record
 
 BATCHES_AT_ONCE = 3
 
 
+@collector_paused()
 def load_first(log: Rewriter, observation: Observation, *, live: bool) -> DiffResult:
     """Add every record to an empty table, where none depends on another.
 

@@ -5,6 +5,7 @@ from typing import Literal, get_args
 
 import msgspec
 
+from extraction_pipeline.history.comparing import without_nulls
 from extraction_pipeline.records import Record, Values
 
 # record:  the values that are not null, as JSON
@@ -31,8 +32,19 @@ def to_json(value: object) -> str:
     return _encode(value).decode()
 
 
-def each_to_json(values: list[Values]) -> list[str]:
-    return _encode_lines(values).decode().split("\n")[:-1]
+def with_and_without_nulls(records: list[Values], nested: bool) -> tuple[list[str], list[str]]:
+    """Return each record as JSON in both forms. All must have the same keys in the same order."""
+    lines = _encode_lines(records).decode()
+    if nested:
+        bare = _encode_lines(list(map(without_nulls, records))).decode()
+    else:
+        # A quote within a text is escaped, so this matches only a record's own members.
+        bare = lines
+        for member in (f"{to_json(name)}:null" for name in (records[0] if records else ())):
+            if member in bare:
+                bare = bare.replace(f",{member}", "").replace(f"{{{member},", "{")
+                bare = bare.replace(f"{{{member}}}", "{}")
+    return lines.split("\n")[:-1], bare.split("\n")[:-1]
 
 
 class SourceState:

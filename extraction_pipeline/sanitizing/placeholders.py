@@ -12,7 +12,8 @@ _WORD = re.compile(r"\w")
 
 def is_placeholder(text: str) -> bool:
     """Whether the text says nothing else."""
-    if len(text) > LONGEST:
+    is_code = text.isalnum() and not text.isalpha()
+    if is_code or len(text) > LONGEST:
         return False
     lowered = text.lower()
     if lowered[:1].isalnum() and not (

@@ -176,9 +176,11 @@ class Rows:
         return self._parsers[key]
 
     def items(self, path: str) -> list[Any]:
-        """Return a path's values, with the items of each list in its place."""
+        """Return a path's values, with the items of each list in its place. Texts come once."""
         values = self.raw(path)
-        if list not in set(map(type, values)):
+        if (kinds := set(map(type, values))) <= {str, type(None)}:
+            return list(dict.fromkeys(values))
+        if list not in kinds:
             return values
         return [each for value in values for each in (value if type(value) is list else [value])]
 

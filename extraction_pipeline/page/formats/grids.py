@@ -7,6 +7,7 @@ from typing import Any, TypeVar
 
 from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.lexicon import LEXICON
+from extraction_pipeline.packed_records import collector_paused
 from extraction_pipeline.page.formats.headings import (
     Cells,
     column_numbers,
@@ -51,6 +52,7 @@ class Table:
         return Table({name: cells[:count] for name, cells in self.columns.items()})
 
 
+@collector_paused()
 def read_table(grid: Iterable[GridRow]) -> Table:
     """Name the columns, and leave out titles, repeated headings, totals and notes.
 
