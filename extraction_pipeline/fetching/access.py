@@ -22,7 +22,7 @@ from extraction_pipeline.fetching.targets import PageRequest
 from extraction_pipeline.sources import Source, expand_secrets
 
 ROBOT_NAME = "extraction-pipeline"
-# These describe the client and prove nothing, so every host gets them.
+# These describe the client and hold no credentials, so every host gets them.
 OPEN_HEADERS = frozenset({"user-agent", "accept", "accept-language"})
 
 Origin = tuple[str, str, int | None]
@@ -30,10 +30,12 @@ Origin = tuple[str, str, int | None]
 
 @cache
 def user_agent() -> str:
+    """Return the default User-Agent, which names this tool and its version."""
     return f"{ROBOT_NAME}/{version(ROBOT_NAME)}"
 
 
 def origin_of(url: URL) -> Origin:
+    """Return a URL's scheme, host and port."""
     return url.scheme, url.raw_host or "", url.port
 
 
@@ -45,6 +47,8 @@ def origins_given(listed: URL) -> list[Origin]:
 
 
 class Access:
+    """Hold a source's credentials, and decide which of them each request may carry."""
+
     def __init__(self, source: Source, listed: Iterable[PageRequest]) -> None:
         options = source.options.fetch
         self._source = source
@@ -73,10 +77,12 @@ class Access:
 
     @property
     def agent(self) -> str:
+        """Return the User-Agent that requests are sent with."""
         return self._headers["user-agent"]
 
     @property
     def has_own_agent(self) -> bool:
+        """Return True if the source sets a User-Agent of its own."""
         return self.agent != user_agent()
 
     def outgoing(
@@ -114,9 +120,11 @@ class Access:
         return {name for name in names if name not in given}
 
     def cookies_for(self, url: URL) -> dict[str, str]:
+        """Return the source's cookies for a listed origin, and none for any other."""
         return self._cookies if origin_of(url) in self._listed else {}
 
     def proxy_for(self, url: URL) -> URL | None:
+        """Return the source's proxy, or else the one that the environment sets for this URL."""
         if self._proxy:
             return self._proxy
         host = url.raw_host or ""
@@ -126,7 +134,7 @@ class Access:
         return self._checked_proxy(found)
 
     def address_of(self, link: str) -> str:
-        """The address to request for a link that was read from an archived page."""
+        """Return the address to request for an archived page's link, with its secrets restored."""
         if "$" not in link:
             return link
         return self.secrets.restore(link, self._secret_urls.get(origin_of(URL(link)), ""))
@@ -148,6 +156,7 @@ class Access:
         return getproxies()
 
     def _expanded(self, texts: Mapping[str, str], fold: bool = False) -> dict[str, str]:
+        """Fill in each value's `${NAME}` variables. `fold` puts the names in lower case."""
         expanded = {}
         for name, text in texts.items():
             value = expand_secrets(text).strip()

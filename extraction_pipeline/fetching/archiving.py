@@ -26,7 +26,10 @@ def archive_response(
     secrets: Secrets,
     last: FetchedPage | None = None,
 ) -> Page:
-    """Fill in `page` from the reply to the address `asked`. This blocks, on CPU and disk."""
+    """Archive a reply's body, record its outcome in `page`, and return the document.
+
+    `asked` is the address before any redirect. This blocks, on CPU and disk.
+    """
     body = secrets.hide_in_page(reply.body)
     final_url = secrets.hide(without_userinfo(reply.address))
     page.final_url = "" if final_url == page.url else final_url
@@ -74,7 +77,7 @@ def makes_incomplete(page: FetchedPage, source: Source) -> bool:
 
 
 def summarize(pages: list[FetchedPage]) -> list[str]:
-    """One line for each reason, however many pages share it."""
+    """Describe failed pages in one line for each reason, however many pages share it."""
     by_reason: dict[str, list[str]] = {}
     for page in pages:
         by_reason.setdefault(page.reason, []).append(page.url)

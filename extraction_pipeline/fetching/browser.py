@@ -44,6 +44,8 @@ NO_SANDBOX = "Its sandbox is off; it needs a user other than root, who may make 
 
 
 class Browser:
+    """Render a source's pages in Chromium, a limited number of tabs at a time."""
+
     def __init__(
         self, source: Source, settings: Settings, client: Client, frontier: Frontier
     ) -> None:
@@ -68,6 +70,7 @@ class Browser:
 
     @cached_property
     def is_available(self) -> bool:
+        """Return True if a browser is installed or an endpoint is configured."""
         return find_browser(self._settings) is not None
 
     async def render(self, target: PageRequest, *, notes_calls: bool = False) -> HttpResponse:
@@ -79,7 +82,7 @@ class Browser:
         )
 
     async def sign_in(self, address: str, steps: list[Step]) -> Login:
-        """Take a form's steps. Later pages use that login. Raises PageError."""
+        """Run a sign-in form's steps and return the login for later pages. Raises PageError."""
         from playwright.async_api import Error
 
         from extraction_pipeline.fetching.tab import Tab
@@ -103,6 +106,7 @@ class Browser:
     async def _attempt(
         self, target: PageRequest, url: URL, private: bool, notes_calls: bool
     ) -> HttpResponse:
+        """Make one try at rendering a page, in a new tab."""
         from playwright.async_api import Error
 
         from extraction_pipeline.fetching.tab import Tab
@@ -125,6 +129,7 @@ class Browser:
                 raise NoResponse(f"the browser failed: {first_line(error)}") from None
 
     async def _context(self, url: URL, private: bool) -> "playwright.BrowserContext":
+        """Return the browser context for this URL's proxy and for a private or public host."""
         proxy = self._client.access.proxy_for(url)
         async with self._starting:
             # A single process cannot hold a second context.
@@ -178,7 +183,7 @@ class Browser:
         return f"{engine} Safari/537.36 {access.agent}"
 
     async def _route(self, private: bool, proxy: URL | None) -> Any:
-        """Playwright's proxy settings. Without `<-loopback>`, loopback would go around them."""
+        """Return Playwright's proxy settings. Without `<-loopback>`, loopback bypasses them."""
         if proxy:
             credentials = {"username": proxy.user, "password": proxy.password or ""}
             return {"server": str(proxy.origin()), **(credentials if proxy.user else {})}
@@ -206,7 +211,7 @@ def _zone_of(source: Source) -> str:
 
 
 def check_browser(settings: Settings) -> str:
-    """Start the browser and name it. Raises PipelineError, with the mend."""
+    """Start the browser and return its version and location. Raises PipelineError."""
     from playwright.async_api import async_playwright
 
     async def check() -> str:

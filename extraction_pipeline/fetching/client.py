@@ -1,4 +1,4 @@
-"""Plain HTTP. Redirects are followed here, so that each hop is checked like a new link."""
+"""The HTTP client. It follows redirects itself, so that each hop is checked like a new link."""
 
 import os
 import re
@@ -24,7 +24,7 @@ from extraction_pipeline.sources.fetch_options import FetchOptions
 from extraction_pipeline.values import clean_url
 
 ACCEPT = "text/html,application/xhtml+xml,application/xml;q=0.9,*/*;q=0.8"
-# Last-Modified counts whole seconds, so it cannot vouch for a page that changed just now.
+# Last-Modified counts whole seconds, so it is unreliable for a page that changed just now.
 SETTLED_SECONDS = 2
 TOTAL_HEADERS = ("x-total-count", "x-wp-total", "x-total")
 PAGE_COUNT_HEADERS = ("x-wp-totalpages", "x-total-pages")
@@ -33,6 +33,8 @@ NEXT_RELATION = re.compile(r""";\s*rel\s*=\s*(?:["'](?:[^"']*\s)?)?next(?![\w-])
 
 
 class Client:
+    """Send HTTP requests under a source's access rules, rate limits and robots.txt."""
+
     def __init__(self, options: FetchOptions, access: Access, politeness: Politeness) -> None:
         self.options = options
         self.access = access
@@ -55,6 +57,7 @@ class Client:
         await self._session.close()
 
     def use_login(self, login: Login) -> None:
+        """Replace the session's cookies with those of a saved login."""
         self.access.login = login
         self._session.cookie_jar.clear()
         login.add_to(self._session.cookie_jar)
@@ -71,7 +74,11 @@ class Client:
         past_caches: bool = False,
         accept: str = "",
     ) -> HttpResponse:
-        """With a `previous` page, the reply may be a 304. A `body` is POSTed. Raises PageError."""
+        """Request an address and follow its redirects. Raises PageError.
+
+        With a `previous` page the request is conditional, so the reply may be a 304. A `body` is
+        POSTed.
+        """
         hops, asked = 0, address
         while True:
             url = parse_address(address)
@@ -96,7 +103,10 @@ class Client:
     async def admit(
         self, url: URL, may_be_private: bool, asked: str = "", *, is_robots: bool = False
     ) -> bool:
-        """Whether the URL is private. `asked` redirected to it. Raises PageError to refuse it."""
+        """Check a URL against the address guard and robots.txt, and return True if it is private.
+
+        `asked` is the address that redirected to it. Raises PageError to refuse the URL.
+        """
         private = await self.resolver.check(url.raw_host or "", may_be_private=may_be_private)
         if is_robots:
             return private
@@ -112,7 +122,7 @@ class Client:
         return private
 
     async def declared_sitemaps(self, origin: URL, private: bool) -> list[str]:
-        """Those that robots.txt names."""
+        """Return the sitemaps that a site's robots.txt names."""
         rules = await self.politeness.robots(
             origin, partial(self._get_robots, may_be_private=private)
         )
@@ -129,7 +139,7 @@ class Client:
             return HttpResponse(str(url), 404, b"")
 
     def _validators(self, url: URL, previous: FetchedPage | None) -> dict[str, str]:
-        """Only for the address that gave the previous page."""
+        """Return the conditional headers, if this is the address that gave the previous page."""
         address = clean_url(self.access.secrets.hide(str(url))) if previous else ""
         if not previous or address != clean_url(previous.final_url or previous.url):
             return {}
@@ -162,7 +172,10 @@ class Client:
 
 
 def parse_address(address: str) -> URL:
-    """The address is already as a browser would send it, so it is not quoted again."""
+    """Parse an address without its credentials and fragment.
+
+    The address is already as a browser would send it, so it is not quoted again.
+    """
     return URL(without_userinfo(address).partition("#")[0], encoded=True)
 
 
@@ -214,21 +227,23 @@ def _next_link(response: aiohttp.ClientResponse) -> str:
 
 
 def _count(response: aiohttp.ClientResponse, names: tuple[str, ...]) -> int | None:
+    """Return the number in the first of these headers that the response has."""
     stated = next(filter(None, map(response.headers.get, names)), "")
     return int(stated) if stated.isdecimal() and len(stated) < 13 else None
 
 
 def _as_text(header: str) -> str:
-    """aiohttp keeps a header's undecodable bytes as surrogates, which cannot be stored."""
+    """Replace a header's undecodable bytes, which aiohttp keeps as unstorable surrogates."""
     return header.encode(errors="replace").decode()
 
 
 def _validator(header: str) -> str:
+    """Return a header's value if it is printable ASCII, and otherwise an empty string."""
     return header if header.isascii() and header.isprintable() else ""
 
 
 def _failure(error: aiohttp.ClientError) -> PageError:
-    """In our own words, since aiohttp's can hold a whole URL with its secrets."""
+    """Describe an aiohttp error in our own words, since its message can hold a URL's secrets."""
     match error:
         case aiohttp.ClientConnectorCertificateError():
             why = getattr(error.certificate_error, "verify_message", "unknown cause")

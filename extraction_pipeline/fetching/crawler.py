@@ -1,4 +1,4 @@
-"""One visit to a source: its listed pages and their further pages, then the detail pages."""
+"""Crawls a source once: its listed pages and their further pages, then the detail pages."""
 
 import asyncio
 from collections.abc import Mapping
@@ -138,17 +138,21 @@ def crawl_again(
 
 
 def _data_test(source: Source, probe: Probe) -> DataTest:
+    """Return the function that tells whether a page shows the source's data."""
     # Most pages of a whole site have no data, and are no reason to start a browser.
     return (lambda *_: None) if source.options.whole_site else probe.has_data
 
 
 def _example(source: Source, url: str, role: Role, day: date) -> PageRequest:
+    """Build the request for an example page, from which selectors are learned."""
     target = expand(source, url, day)[0]
     body = target.body if role == "main" else None
     return PageRequest(url, target.address, "example", role, path=target.path, body=body)
 
 
 class Crawler:
+    """Fetch the pages that a source lists, following pagination and detail links."""
+
     def __init__(self, session: FetchSession, probe: Probe, progress: Progress | None) -> None:
         self._session, self._probe, self._progress = session, probe, progress
         self._source, self._frontier = session.source, session.frontier
@@ -162,6 +166,8 @@ class Crawler:
     async def start(
         self, listed: list[PageRequest], sitemaps: list[PageRequest], shard: tuple[int, int]
     ) -> None:
+        """Queue this shard's listed pages and those of its sitemaps."""
+
         def begin(target: PageRequest) -> None:
             target.listing = self._frontier.admitted
             if self._frontier.is_new(target) and target.in_shard(shard):
@@ -185,7 +191,10 @@ class Crawler:
                     self._put(target, listing=self._frontier.admitted)
 
     def _last_sitemap_items(self) -> list[PageRequest]:
-        """An item that has left its sitemap is not gone until its own page is."""
+        """Return requests for the item pages that the last visit took from the sitemaps.
+
+        An item that has left its sitemap is not gone until its own page is.
+        """
         last, address_of = self._session.previous, self._session.client.access.address_of
         if not last or last.memory.get("sitemaps") != self._memory["sitemaps"]:
             return []  # the user has chosen other pages
@@ -198,6 +207,7 @@ class Crawler:
         ]
 
     async def run(self, teaching: list[PageRequest], details: DetailPages = EVERY_LINK) -> Crawl:
+        """Fetch the queued pages, then the detail and example pages, and return the crawl."""
         await self._frontier.drain(self._visit)
         known = {(page.role, page.url) for _, page in self._pages}
         for page in details.further:
@@ -250,7 +260,7 @@ class Crawler:
             self._progress(len(self._pages), len(self._pages) + self._waiting)
 
     async def _go_on(self, target: PageRequest, fetched: Fetched) -> Fetched | None:
-        """Queue what a listed page leads to. None for a page past its listing's end."""
+        """Queue what a listed page leads to and return the page, or None if it is past the end."""
         kept, further = await self._listings.go_on(target, fetched)
         if further and self._frontier.is_new(further):
             self._put(further)

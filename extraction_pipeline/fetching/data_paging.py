@@ -1,4 +1,4 @@
-"""How a JSON reply or a feed says that it goes on: links, cursors, page numbers and offsets."""
+"""Finds the next page of a JSON reply or a feed, by link, cursor, page number or offset."""
 
 import re
 from collections import deque
@@ -49,14 +49,14 @@ NO_WAY_ON = "says that there is more, but not where; set `paginate.next` or `pag
 
 
 class Envelope(dict[str, Any]):
-    """The values that stand around the records, the outermost first, by their plain keys."""
+    """Map normalized keys to the values around a reply's records. The outermost value wins."""
 
     def __init__(self) -> None:
         self.spelling: dict[str, str] = {}
 
 
 class DataPager:
-    """One listing's."""
+    """Track one JSON or feed listing from page to page, and work out the next request."""
 
     def __init__(self, options: Pagination, path: str | None) -> None:
         self.total: int | None = None
@@ -101,6 +101,7 @@ class DataPager:
         return bool(self._says_more(page) or self.page_count or names_next)
 
     def cursor(self, page: Page) -> str | None:
+        """Return the reply's cursor, or None at the end of the list. Raises PageError."""
         path = self._options.cursor
         found = search(path, page.document) if path else _first(_envelope(page), list(CURSORS))
         if isinstance(found, str | int) and found:
@@ -109,7 +110,7 @@ class DataPager:
         return None
 
     def next_url(self, page: Page, header_link: str) -> tuple[str | None, bool]:
-        """The next page's address, and whether it is only a guess that there is one."""
+        """Return the next page's address, and whether it is only a guess that there is one."""
         if page.format == "feed":
             return header_link or feed_next(page), False
         envelope, own = _envelope(page), page.final_url or page.url
@@ -127,7 +128,7 @@ class DataPager:
         return None, False
 
     def _told_parameters(self, envelope: Envelope) -> dict[str, Any]:
-        """Those that the reply gives for the next request."""
+        """Return the query parameters that the reply gives for the next request."""
         if key := _cursor_key(envelope):
             return {_parameter_for(key, envelope): envelope[key]}
         if isinstance(token := envelope.get("offset"), str) and token and _count(token) is None:
@@ -137,6 +138,7 @@ class DataPager:
         return {}
 
     def _counted_on(self, page: Page, envelope: Envelope) -> str | None:
+        """Work out the next address by raising the page number or the offset."""
         own = page.final_url or page.url
         address, query = PageAddress.parse(own, page.lexicon), URL(own).query
         name, stated = _page_number(envelope)
@@ -166,10 +168,12 @@ class DataPager:
         return None
 
     def _check_end(self, page: Page) -> None:
+        """Raise PageError if the reply says that there is more, though no next page was found."""
         if self._says_more(page):
             raise PageError("failed", NO_WAY_ON)
 
     def _says_more(self, page: Page) -> bool | None:
+        """Return the reply's flag for more pages, or None if it has none."""
         if path := self._options.more:
             found = search(path, page.document)
             return None if found is None else bool(found)
@@ -187,7 +191,7 @@ class DataPager:
 
 
 def cursor_parameter(page: Page) -> str | None:
-    """The name under which the reply's cursor usually goes back, if it has one."""
+    """Return the query parameter that usually takes the reply's cursor, if it has one."""
     key = _cursor_key(envelope := _envelope(page))
     return key and _parameter_for(key, envelope)
 
@@ -210,7 +214,7 @@ def _cursor_key(envelope: Envelope) -> str | None:
 
 
 def _page_number(envelope: Envelope) -> tuple[str, int | None]:
-    """The parameter for a page's number, and the number that the reply states."""
+    """Return the parameter for a page's number, and the number that the reply states."""
     is_spring = "totalelements" in envelope  # it states `number`, and takes `page`
     for key in ("number", *PAGES) if is_spring else PAGES:
         if (number := _count(envelope.get(key))) is not None:
@@ -219,10 +223,12 @@ def _page_number(envelope: Envelope) -> tuple[str, int | None]:
 
 
 def plain_key(key: str) -> str:
+    """Return a key in lower case and without separators."""
     return re.sub(r"[\W_]", "", key).lower()
 
 
 def _envelope(page: Page) -> Envelope:
+    """Collect the values around a reply's records, breadth first."""
     found = Envelope()
     main_is_second = isinstance(page.document, list) and main_list(page.document[:3]) == "[1]"
     waiting = deque([page.document[0] if main_is_second else page.document])
@@ -248,4 +254,5 @@ def _count(value: Any) -> int | None:
 
 
 def _with(url: str, parameters: dict[str, Any]) -> str:
+    """Return the URL with these query parameters set."""
     return str(URL(url, encoded=True).update_query(parameters))

@@ -1,4 +1,4 @@
-"""Keeps a page that is nearly its last copy as the difference, as when only its tokens change."""
+"""Stores a page as a delta from an archived copy when little differs, such as only its tokens."""
 
 import hashlib
 
@@ -12,7 +12,10 @@ MAX_DELTA_BYTES = 4096  # a visit's manifest holds them all, and is held in memo
 
 
 def put_body(archive: Archive, body: bytes, base: str) -> tuple[str, str, bytes]:
-    """Its digest, with `base` and the delta from that archived page if it is not kept whole."""
+    """Archive a body, or make a delta from the archived page `base` if that is small enough.
+
+    Return the body's digest, the base and the delta. The last two are empty for a whole page.
+    """
     if not base or len(body) < MIN_PAGE_BYTES:
         return archive.put_page(body), "", b""
     digest = hashlib.sha256(body).hexdigest()
@@ -29,6 +32,7 @@ def put_body(archive: Archive, body: bytes, base: str) -> tuple[str, str, bytes]
 
 
 def apply_delta(base: bytes, delta: bytes) -> bytes:
+    """Rebuild a page's body from its base and its delta, which may be empty."""
     return zstandard.ZstdDecompressor(_dictionary(base)).decompress(delta) if delta else base
 
 

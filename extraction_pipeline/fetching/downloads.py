@@ -1,4 +1,4 @@
-"""Data files that come packed, or under a media type that says nothing of them."""
+"""Recognizes data files that come gzipped, or under a media type that does not describe them."""
 
 import gzip
 import io

@@ -11,10 +11,10 @@ T = TypeVar("T")
 
 
 def run_to_end(work: Coroutine[Any, Any, T]) -> T:
-    """An interrupt cancels the work and waits for it to clean up.
+    """Run a coroutine and return its result. An interrupt cancels it and waits for its cleanup.
 
-    The loop has a thread of its own: the caller may have a loop already, as a notebook does,
-    and an exception that a signal handler raises inside a loop's callback would be swallowed.
+    The loop has a thread of its own: the caller may have a loop already, as a notebook does, and an
+    exception that a signal handler raises inside a loop's callback would be swallowed.
     """
     runner = asyncio.Runner(loop_factory=asyncio.new_event_loop)
     loop = runner.get_loop()

@@ -33,6 +33,8 @@ from extraction_pipeline.sources import Source
 
 @dataclass(slots=True)
 class Fetched:
+    """Hold a fetched page's record, its parsed document and what its reply says of paging."""
+
     page: FetchedPage
     document: Page | None = None  # None after a 304, until someone asks for it
     private: bool = False
@@ -44,10 +46,13 @@ class Fetched:
 
     @property
     def is_paged_by_headers(self) -> bool:
+        """Return True if the reply gave a next link, a total or a page count outside its body."""
         return bool(self.next_link) or self.total is not None or self.page_count is not None
 
 
 class Fetcher:
+    """Fetch single pages into the archive, reusing the last visit's copies where that is safe."""
+
     def __init__(
         self,
         source: Source,
@@ -63,7 +68,10 @@ class Fetcher:
         self._previous = {page.url: page for page in previous.fetched} if previous else {}
 
     async def spared(self, target: PageRequest, resumed: FetchedPage | None) -> Fetched | None:
-        """A recent copy: a killed visit's, or one that its sitemap says has not changed."""
+        """Return an archived copy that makes a request unnecessary, or None.
+
+        It is a recent copy from an interrupted visit, or one that its sitemap says has not changed.
+        """
         options, last = self._source.options.fetch, self._previous.get(target.url)
         age = timedelta(minutes=options.resume_minutes)
         if last and last.fetched_at:  # a visit that was committed since then knows better
@@ -87,6 +95,7 @@ class Fetcher:
         return Fetched(page, private=is_private and target.may_be_private)
 
     async def plain(self, target: PageRequest) -> Fetched:
+        """Fetch a page without a browser, over HTTP or from a file. A failure is in the result."""
         try:
             if not target.address:
                 return await self.file(target, await asyncio.to_thread(read_saved, target.path))
@@ -126,12 +135,14 @@ class Fetcher:
         return fetched
 
     def _check_end(self, fetched: Fetched, last: Fetched) -> None:
+        """Mark a CSV file as failed if its last copy shows that it was cut off."""
         document = self.document(fetched)
         # A JSON document or a PDF that breaks off cannot be parsed, but lines can.
         if document.format == "csv" and is_cut_short(document.body, self.document(last).body):
             fetched.page.outcome, fetched.page.reason = CUT_SHORT
 
     def _check_shortcuts(self, tested: list[Shortcut], fetched: Fetched, last: FetchedPage) -> None:
+        """Stop trusting the tested shortcuts if the page's content has changed."""
         with suppress(PipelineError):  # a copy that cannot be read proves nothing
             if not shows_the_same(self.document(fetched), self.document(Fetched(last))):
                 for shortcut in tested:
@@ -142,6 +153,7 @@ class Fetcher:
         return last if last and last.outcome == "ok" else None
 
     async def file(self, target: PageRequest, reply: HttpResponse) -> Fetched:
+        """Archive a reply, judge its health, and return it as the requested page."""
         page = self._new_entry(target)
         secrets, last = self._client.access.secrets, self._previous.get(target.url)
         document = await asyncio.to_thread(
@@ -170,7 +182,7 @@ class Fetcher:
             reply.has_grown,
             reply.page_count,
         )
-        # A 304 would vouch neither for a reply to another body, nor for the headers that lead on.
+        # A 304 would confirm neither a reply to another request body, nor the paging headers.
         if target.body or fetched.is_paged_by_headers:
             page.etag = page.last_modified = ""
         last = self._healthy_copy(target.url) if page.outcome == "ok" else None
@@ -179,6 +191,7 @@ class Fetcher:
         return fetched
 
     def failure(self, target: PageRequest, error: PageError) -> Fetched:
+        """Return the record of a page that could not be fetched, with no secret in its reason."""
         page = self._new_entry(target)
         page.outcome, page.reason = error.outcome, self._client.access.secrets.hide(str(error))
         return Fetched(page)
@@ -188,7 +201,7 @@ class Fetcher:
         return self._previous.get(url)
 
     def document(self, fetched: Fetched) -> Page:
-        """This blocks, on CPU and disk."""
+        """Return the parsed page, loading it from the archive if needed. This blocks."""
         if fetched.document is None:
             fetched.document = open_page(fetched.page, self._archive, self._source)
         return fetched.document
@@ -235,6 +248,7 @@ class Fetcher:
         return self._archive.has_page(page.stored)  # a look at the disk costs less than a thread
 
     def _unchanged(self, target: PageRequest, previous: FetchedPage, at: datetime) -> FetchedPage:
+        """Return the last visit's record of a page, updated to stand for this request."""
         return replace(
             previous,
             role=target.role,

@@ -11,6 +11,8 @@ MAX_WORKERS = 128  # over all hosts; it bounds the bodies in memory and the open
 
 
 class Frontier:
+    """Queue pages by host, drop duplicates, and keep a visit within `max_pages`."""
+
     def __init__(self, per_host: int, max_pages: int) -> None:
         self.admitted = 0
         self.overflowed = False
@@ -23,7 +25,7 @@ class Frontier:
         self._add_worker: Callable[[str], object] | None = None
 
     def is_new(self, target: PageRequest) -> bool:
-        """True once for each page. Past `max_pages`, it is false and sets `overflowed`."""
+        """Admit a page and return True, unless it was seen before or `max_pages` is reached."""
         identity = target.role, target.identity
         if identity in self._seen:
             return False
@@ -38,6 +40,7 @@ class Frontier:
         self._seen.clear()
 
     def take_room(self, pages: int) -> bool:
+        """Count pages against `max_pages`. If they don't fit, set `overflowed` and return False."""
         if self.admitted + pages > self._max_pages:
             self.overflowed = True
             return False
@@ -45,6 +48,7 @@ class Frontier:
         return True
 
     def put(self, target: PageRequest) -> None:
+        """Add a page to its host's queue."""
         host = urlsplit(target.address).netloc
         self._queues[host].append(target)
         if self._add_worker:

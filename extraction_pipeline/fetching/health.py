@@ -1,4 +1,4 @@
-"""What a reply's status, its redirect and its page's health mean for a visit."""
+"""Turns a reply's status, its redirect and its page's health into an outcome and a reason."""
 
 import re
 from http import HTTPStatus
@@ -60,6 +60,7 @@ HOME_PATH = re.compile(r"(/[a-z]{2}([-_][a-z]{2})?)?(/page/1|/(index|home|defaul
 
 
 def judge_status(status: int) -> Verdict | None:
+    """Return the outcome and reason for an HTTP status, or None if it is a success."""
     if status in (0, 200, 203):
         return None
     outcome, advice = STATUS_OUTCOMES.get(status, ("failed", ""))
@@ -68,6 +69,7 @@ def judge_status(status: int) -> Verdict | None:
 
 
 def judge_redirect(asked: str, reached: str) -> Verdict | None:
+    """Return a verdict if a redirect shows that the page is blocked or gone, or else None."""
     if asked == reached:
         return None
     before, after = urlsplit(asked.lower()), urlsplit(reached.lower())
@@ -92,7 +94,7 @@ def judge_redirect(asked: str, reached: str) -> Verdict | None:
 
 
 def _leads_up(before: SplitResult, after: SplitResult) -> bool:
-    """Shops send the address of a product that has left them to its category."""
+    """Return True for a redirect from an item up to its category, as shops do for a removed one."""
     section = after.path.rstrip("/")
     if before.netloc != after.netloc or after.query or not before.path.startswith(f"{section}/"):
         return False
@@ -108,12 +110,12 @@ def _is_home(address: SplitResult) -> bool:
 
 
 def judge_content(page: Page) -> Verdict | None:
-    """The sure signs only."""
+    """Return a verdict if the page's content shows a certain fault, or else None."""
     return VERDICTS.get(page.health.sure_fault)
 
 
 def diagnose(page: Page, *, has_records: bool = True) -> Verdict | None:
-    """The thorough look, for a page that lacks data. None: it is a real page, maybe empty."""
+    """Look for the likely reason why a page lacks data. None means a real page, maybe empty."""
     try:
         verdict = VERDICTS.get(page.health.likely_fault)
         return verdict or (ERROR_PAGE if not has_records and page.health.reports_error else None)

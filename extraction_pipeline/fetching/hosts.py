@@ -26,7 +26,10 @@ TIMES = struct.Struct("dd")  # when the next request may start, and when a pause
 
 
 def lock_folder() -> Path:
-    """Outside the data folder, since a host's patience is the same for all of them."""
+    """Create and return the private folder for this user's host locks.
+
+    It lies outside the data folder, since all data folders share a host's rate limit.
+    """
     user = os.getuid() if hasattr(os, "getuid") else None
     folder = Path(tempfile.gettempdir()) / f"extraction-pipeline-hosts-{user or 0}"
     try:
@@ -39,6 +42,8 @@ def lock_folder() -> Path:
 
 
 class Host:
+    """Limit the rate and the concurrency of requests to one host."""
+
     def __init__(self, folder: Path, name: str, slots: list[int], delay: float) -> None:
         self.name = name
         self.delay = delay
@@ -89,6 +94,7 @@ class Host:
         self._defer_past_limit(times[1])
 
     def _defer_past_limit(self, paused_until: float) -> None:
+        """Raise PageError if the pause lasts longer than a visit waits."""
         if paused_until - time.time() > limits.MAX_PAUSE_SECONDS:
             until = datetime.fromtimestamp(paused_until, UTC)
             raise PageError(
@@ -110,6 +116,7 @@ class Host:
 
     @contextmanager
     def _times(self) -> Iterator[list[float]]:
+        """Lock and yield the next start time and the end of the pause, and save any change."""
         descriptor = self._open("times")
         try:
             # Held for microseconds and never across an await, so it is safe to block.

@@ -1,4 +1,4 @@
-"""Files saved pages and WARC files as past visits."""
+"""Imports saved pages and WARC files as past visits."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -38,10 +38,10 @@ def import_pages(
     at: datetime | None,
     first_visit: datetime | None = None,
 ) -> Iterator[tuple[datetime, Crawl]]:
-    """The visits that the files hold, oldest first.
+    """Yield the visits that the files hold, each with its time, oldest first.
 
-    A WARC has its own times. A saved page is filed under `at`, or else the file's time.
-    Every file is read before the first visit is given, so a bad one imports nothing.
+    A WARC has its own times. A saved page is filed under `at`, or else the file's time. Every file
+    is read before the first visit is given, so a bad one imports nothing.
     """
     # Copying a file gives it a new time, which would put an old page among the real visits.
     recent = datetime.now(UTC) - timedelta(days=1)
@@ -66,8 +66,10 @@ def import_pages(
 
 
 class Importer:
+    """Archive the pages of saved files and WARCs, and group them into visits by time."""
+
     def __init__(self, source: Source, archive: Archive, trusted_before: datetime) -> None:
-        """A file's own time is taken for its page's only if it lies before `trusted_before`."""
+        """Start an import. A file's own time is used only if it lies before `trusted_before`."""
         self._source, self._archive, self._trusted_before = source, archive, trusted_before
         today = datetime.now(UTC).date()
         self._listed = listed_targets(source, today)
@@ -80,10 +82,12 @@ class Importer:
         self._revisits: list[tuple[Capture, ImportedPage]] = []
 
     def add_warc(self, path: Path) -> None:
+        """Add a WARC file's captures from the source's hosts."""
         for capture in read_warc(path, lambda address: urlsplit(address).netloc in self._hosts):
             self._add(capture, clean_url(capture.address))
 
     def add_file(self, path: Path, at: datetime | None) -> None:
+        """Add a saved page, dated `at` or else by the file's modification time."""
         try:
             reply = read_saved(path)
             target = self._page_of(path, reply)
@@ -99,6 +103,7 @@ class Importer:
         self._add(Capture(target.address, moment, reply), target.identity)
 
     def visits(self) -> Iterator[tuple[datetime, dict[str, ImportedPage]]]:
+        """Yield each visit's start time and its pages by identity, oldest first."""
         self._fill_revisits()
         visit: dict[str, ImportedPage] = {}
         started = latest = datetime.min.replace(tzinfo=UTC)
@@ -135,7 +140,10 @@ class Importer:
         self._entries.append(entry)
 
     def _fill_revisits(self) -> None:
-        """Only once all is read, since files and records come in any order."""
+        """Give each revisit record the page that it repeats.
+
+        Call this once all files are read, since files and records come in any order.
+        """
         for capture, entry in self._revisits:
             first = self._by_payload.get(capture.payload) if capture.payload else None
             earlier = [e for e in self._by_address[clean_url(capture.revisits)] if e.at <= entry.at]
@@ -149,7 +157,7 @@ class Importer:
                 page.reason = "is in an earlier WARC file; import both together"
 
     def _page_of(self, path: Path, reply: HttpResponse) -> PageRequest:
-        """Which of the source's pages a saved file is."""
+        """Work out which of the source's pages a saved file is."""
         files = [target for target in self._listed if target.path]
         same = [t for t in files if t.path and t.path.samefile(path)]
         same = same or [t for t in files if t.path and t.path.name == path.name]
@@ -181,7 +189,7 @@ def _own_address(reply: HttpResponse) -> str | None:
 
 
 def _is_a_new_look(earlier: ImportedPage | None, entry: ImportedPage) -> bool:
-    """As opposed to a retry, or the same page reached twice."""
+    """Return True if a repeated page starts a new visit, and is not a retry or a duplicate."""
     if earlier is None or earlier.leads_to or earlier.page.outcome not in ("ok", "gone"):
         return False
     return earlier.page.digest != entry.page.digest or entry.at - earlier.at > SAME_MOMENT

@@ -1,4 +1,4 @@
-"""Notes a visit's pages as they come, so that the run after a killed one need not fetch them."""
+"""Records a visit's pages as they arrive, so that an interrupted visit can be resumed."""
 
 import asyncio
 import time
@@ -16,8 +16,10 @@ Entry = tuple[int, FetchedPage]  # with the number of its listing
 
 
 class Journal:
+    """Write fetched pages to the archive in batches, and load those of interrupted visits."""
+
     def __init__(self, archive: Archive, folder: str, abandoned: Iterable[str]) -> None:
-        """Takes over the `abandoned` journals' folders, so that each is resumed only once."""
+        """Take over the `abandoned` journals' folders, so that each is resumed only once."""
         self._archive, self._folder = archive, folder
         self._batch: list[Entry] = []
         self._since = time.monotonic()
@@ -35,6 +37,7 @@ class Journal:
         self.reached = {listing: page for listing, page in entries if page.position}
 
     async def note(self, listing: int, page: FetchedPage) -> None:
+        """Record a fetched page, and write the batch if it is full or old enough."""
         self._batch.append((listing, page))
         if len(self._batch) >= BATCH_PAGES or time.monotonic() > self._since + BATCH_SECONDS:
             batch, self._batch, self._since = self._batch, [], time.monotonic()

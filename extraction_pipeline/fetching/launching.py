@@ -44,6 +44,8 @@ START_SECONDS = 60
 
 
 class NoBrowser(PageError):
+    """Report that no browser could be found or started, and how to provide one."""
+
     def __init__(self, why: str = "No browser was found") -> None:
         super().__init__(
             "failed",
@@ -52,7 +54,7 @@ class NoBrowser(PageError):
 
 
 def find_browser(settings: Settings) -> str | None:
-    """The executable or endpoint to use. An endpoint may hold a token, so do not show it."""
+    """Return the executable or endpoint to use. An endpoint may hold a token, so don't show it."""
     if is_remote(settings):
         return settings.browser
     given = (settings.browser or "").removeprefix(SERVERLESS)
@@ -63,7 +65,7 @@ def find_browser(settings: Settings) -> str | None:
 
 @cache  # asking starts Playwright's driver
 def _downloaded() -> str:
-    """Where `playwright install chromium` puts its browser."""
+    """Return the path where `playwright install chromium` puts its browser."""
     from playwright.async_api import async_playwright
 
     async def ask() -> str:
@@ -74,21 +76,24 @@ def _downloaded() -> str:
 
 
 def is_remote(settings: Settings) -> bool:
+    """Return True if the configured browser is an endpoint to connect to."""
     return (settings.browser or "").removeprefix(PLAYWRIGHT).startswith(REMOTE)
 
 
 def is_serverless(settings: Settings) -> bool:
+    """Return True if the browser must run as a single process, as on AWS Lambda."""
     return (settings.browser or "").startswith(SERVERLESS)
 
 
 def describe_browser(settings: Settings) -> str:
+    """Return the browser's path or its endpoint's host, without any token."""
     if not is_remote(settings):
         return find_browser(settings) or settings.browser or "no browser"
     return urlsplit((settings.browser or "").removeprefix(PLAYWRIGHT)).netloc.rpartition("@")[2]
 
 
 async def launch(playwright: "Playwright", settings: Settings, headless: bool = True) -> "Browser":
-    """Raises NoBrowser.
+    """Start the configured browser or connect to it. Raises NoBrowser.
 
     A started browser is tied to this process by pipes, so it ends even when we are killed.
     """
@@ -131,7 +136,7 @@ async def launch(playwright: "Playwright", settings: Settings, headless: bool = 
 
 
 async def is_sandboxed(browser: "Browser") -> bool:
-    """By its own account, since a wrapper script may have switched the sandbox off."""
+    """Ask the browser whether its sandbox is on, since a wrapper script may switch it off."""
     from playwright.async_api import Error
 
     if sys.platform != "linux":
@@ -146,6 +151,6 @@ async def is_sandboxed(browser: "Browser") -> bool:
 
 
 def first_line(error: Exception) -> str:
-    """Playwright's message, without the name of the call and the log that follows."""
+    """Return Playwright's message without the name of the call and the log that follows."""
     line = str(error).strip().partition("\n")[0]
     return line.partition(": ")[2] or line

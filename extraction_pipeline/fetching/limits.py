@@ -1,4 +1,4 @@
-"""Past these, a page is refused, and the other pages go on."""
+"""The limits on sizes, counts and waits. A page past one is refused, and the others go on."""
 
 from extraction_pipeline.fetching.pages import PageError
 
@@ -16,10 +16,12 @@ MAX_LOADING_SECONDS = 900  # of scrolling or clicking for more, on one page
 
 
 def check_size(size: int, limit: int = MAX_PAGE_BYTES) -> None:
+    """Raise PageError if a size in bytes is over the limit."""
     if size > limit:
         raise PageError("refused", f"larger than the limit of {limit // MEGABYTE} MB")
 
 
 def check_redirects(count: int) -> None:
+    """Raise PageError if a request has been redirected too often."""
     if count > MAX_REDIRECTS:
         raise PageError("refused", f"more than the limit of {MAX_REDIRECTS} redirects")

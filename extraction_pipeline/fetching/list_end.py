@@ -12,7 +12,7 @@ from msgspec import Struct, field
 
 
 class Ending(Struct, frozen=True, omit_defaults=True):
-    """What a further page gave in place of rows."""
+    """Describe what a further page gave in place of rows."""
 
     kind: Literal["missing", "empty", "repeat", "error"]
     notice: frozenset[int] = frozenset()  # checksums of the lines that earlier pages lacked
@@ -24,7 +24,7 @@ class Ending(Struct, frozen=True, omit_defaults=True):
 
     @property
     def is_plain(self) -> bool:
-        """Whether it has nothing that could be a message about trouble."""
+        """Return True if it has nothing that could be a message about trouble."""
         return self.kind != "error" and not self.notice
 
     def is_like(self, other: "Ending | None") -> bool:
@@ -35,7 +35,7 @@ class Ending(Struct, frozen=True, omit_defaults=True):
 
 
 class ListMemory(Struct, omit_defaults=True):
-    """What a listing hands on to its next visit."""
+    """Hold what a listing's next visit needs to know about its end."""
 
     after_link: Ending | None = None  # if its last page links to one more, what that gives
     after_guess: Ending | None = None  # what a page number past the end gives
@@ -44,10 +44,10 @@ class ListMemory(Struct, omit_defaults=True):
 
 
 class ListEnd:
-    """Judges where one listing ends on this visit, and notes that for the next."""
+    """Judge where one listing ends on this visit, and note that for the next."""
 
     def __init__(self, last: ListMemory | None, known: list[str]) -> None:
-        """`known` are the listing's pages on the last visit, in order."""
+        """Start from the last visit's memory and its pages of the listing (`known`), in order."""
         self._is_new = last is None
         self._last = last = last or ListMemory()
         self._known = last.pages or known
@@ -55,7 +55,7 @@ class ListEnd:
 
     @property
     def had_no_way_on(self) -> bool:
-        """Whether the last visit asked for no page after the first."""
+        """Return True if the last visit asked for no page after the first."""
         return not self._is_new and self._last == ListMemory() and len(self._known) == 1
 
     def known_page(self, position: int) -> str | None:
@@ -63,7 +63,7 @@ class ListEnd:
         return self._known[position] if position < len(self._known) else None
 
     def accepts_linked(self, ending: Ending, position: int, *, is_data: bool) -> bool:
-        """Judge a page that was linked to. Many a last page links to one more, on every visit."""
+        """Return True if a linked page without rows is the end. Last pages often link on."""
         if not ending.is_like(self._last.after_link):
             is_odd_reply = is_data and (ending.kind == "repeat" or not ending.is_plain)
             if self.known_page(position) or is_odd_reply:
@@ -74,7 +74,7 @@ class ListEnd:
         return True
 
     def accepts_guessed(self, ending: Ending, position: int) -> bool:
-        """Judge a page that nothing linked to, and whose number was only counted on."""
+        """Return True if a page without rows, whose number was only guessed, is the end."""
         usual = self._last.after_guess
         if not ending.is_like(usual):
             if self.known_page(position) and not ending.is_plain:
@@ -86,7 +86,7 @@ class ListEnd:
         return True
 
     def accepts_remembered(self, ending: Ending) -> bool:
-        """Judge a page that only the last visit led to."""
+        """Return True if a page without rows, known only from the last visit, is the end."""
         return ending.is_plain or ending.is_like(self._last.after_guess) or self._has_lasted(ending)
 
     def note_end(self, *, has_link: bool) -> None:
@@ -96,6 +96,9 @@ class ListEnd:
             self.memory.after_link = None
 
     def _has_lasted(self, ending: Ending) -> bool:
-        """A site may change the way its lists end, so we trust what two visits in a row see."""
+        """Note an unusual ending, and return True if the last visit saw it too.
+
+        A site may change the way its lists end, so we trust what two visits in a row see.
+        """
         self.memory.doubted = ending
         return ending.is_like(self._last.doubted)

@@ -40,7 +40,7 @@ def listings_of(crawl: Crawl) -> dict[str, list[FetchedPage]]:
 
 
 class Listings:
-    """The listings of one visit."""
+    """Track all listings of one visit, and hand each page to its own listing."""
 
     def __init__(
         self, session: FetchSession, has_data: DataTest, report: Callable[[str], None]
@@ -53,7 +53,7 @@ class Listings:
 
     @property
     def memory(self) -> dict[str, Any]:
-        """What the next visit needs. Each listing has its own key, so that shards can be joined."""
+        """Return what the next visit needs, keyed by listing so that shards can be joined."""
         return {name: msgspec.to_builtins(end.memory) for name, end in self._ends.items()}
 
     async def go_on(
@@ -86,7 +86,7 @@ class Listings:
 
 
 class Listing:
-    """One listing, which is given its pages in turn."""
+    """Follow one listing, which is given its pages in turn."""
 
     def __init__(
         self,
@@ -172,6 +172,7 @@ class Listing:
     def _judge_end(
         self, target: PageRequest, fetched: Fetched, ending: Ending
     ) -> tuple[Fetched | None, PageRequest | None]:
+        """Decide whether a page without rows ends the listing or has failed."""
         before, position = self._before, target.position
         is_linked = target.via == "next" or bool(before and self._paginator.promises_more(before))
         if self._hole or target.via == "remembered":
@@ -196,6 +197,7 @@ class Listing:
         return None, None
 
     def _further(self, target: PageRequest, fetched: Fetched) -> PageRequest | None:
+        """Return the request for the next page, unless there is none or it was already fetched."""
         self._before = document = self._session.fetcher.document(fetched)
         known = self._end.known_page(target.position + 1)
         further = self._paginator.after(target, document, fetched.next_link, known)
@@ -204,7 +206,10 @@ class Listing:
         return further if further and further.identity not in self._walked else None
 
     def _past_a_lost_pager(self, target: PageRequest, fetched: Fetched) -> PageRequest | None:
-        """A page that has no way on is the last only if the last visit's next page is gone too."""
+        """Return the last visit's next page for a page that has lost its next link.
+
+        Such a page is the last only if it says so, or if that next page is gone too.
+        """
         if not self._end.known_page(target.position + 1):
             return None
         document = self._session.fetcher.document(fetched)
@@ -224,6 +229,7 @@ class Listing:
         return None if further.identity in self._walked else further
 
     def _with_access(self, further: PageRequest, may_be_private: bool) -> PageRequest:
+        """Hide the secrets in a request's stored URL, and restore them in its address."""
         access = self._session.client.access
         further.url = access.secrets.hide(further.url)
         further.address = access.address_of(further.address)
@@ -231,6 +237,7 @@ class Listing:
         return further
 
     async def _with_more_loaded(self, target: PageRequest, fetched: Fetched) -> Fetched:
+        """Load the rest of the page in the browser, if it may have a button or endless scroll."""
         page, last = fetched.page, self._session.fetcher.last_copy(target.url)
         document = self._session.fetcher.document(fetched)
         if page.rendered or document.format != "html":
@@ -274,6 +281,7 @@ class Listing:
 
 
 def _ending_of_failed(target: PageRequest, page: FetchedPage) -> Ending | None:
+    """Describe a failed further page as a possible end, or return None if it can't be one."""
     if page.outcome in ("gone", "soft_404"):
         return Ending("missing")
     if (page.outcome, page.reason) == BLANK or page.status == 204:

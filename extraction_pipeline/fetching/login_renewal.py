@@ -21,6 +21,8 @@ EXPIRED = "shows only what a visitor who is signed out sees; run `login` again"
 
 
 class LoginRenewal:
+    """Wrap page fetches so that an expired login is renewed or reported."""
+
     def __init__(
         self,
         source: Source,
@@ -44,6 +46,7 @@ class LoginRenewal:
         self._has_worked = True
 
     async def fetch(self, target: PageRequest, fetch: Fetch) -> Fetched:
+        """Fetch a page. If it is signed out and the source can sign in, do so and try again."""
         if not target.address:
             return await fetch(target)
         try:
@@ -64,7 +67,10 @@ class LoginRenewal:
         return fetched
 
     async def _renew(self, used: int) -> bool:
-        """Whether there is a newer login than the one `used`. Raises PageError."""
+        """Sign in if allowed, and return True if the login is newer than `used`.
+
+        Raises PageError.
+        """
         if not (self._form and self._address):
             return False
         async with self._signing_in:
@@ -88,7 +94,7 @@ class LoginRenewal:
         return self.marks is not None and await self.marks.is_signed_out(target, fetched, fetch)
 
     def _asks_to_sign_in(self, fetched: Fetched) -> bool:
-        """This blocks."""
+        """Return True if the page is a sign-in wall or lacks the `signed_in` element. This blocks."""
         page = fetched.page
         if page.final_url.partition("?")[0] == self._address:
             return True

@@ -19,6 +19,8 @@ if TYPE_CHECKING:
 
 
 class Cookie(msgspec.Struct, rename="camel"):
+    """Hold one cookie in Playwright's format."""
+
     name: str
     value: str
     domain: str
@@ -30,10 +32,13 @@ class Cookie(msgspec.Struct, rename="camel"):
 
 
 class Login(msgspec.Struct):
+    """Hold a browser's cookies and per-origin storage."""
+
     cookies: list[Cookie]
     origins: list[dict[str, Any]] = []
 
     def add_to(self, jar: AbstractCookieJar) -> None:
+        """Copy the unexpired cookies into an aiohttp cookie jar."""
         for cookie in self.cookies:
             if 0 <= cookie.expires < time.time():
                 continue
@@ -50,12 +55,14 @@ class Login(msgspec.Struct):
 
 
 def login_path(source: Source) -> Path:
+    """Return the path of the source's login file, which may not exist yet."""
     name = source.options.fetch.login or ""
     found = find_files(source, name)
     return found[0][1] if found else source.path.parent / Path(name).expanduser()
 
 
 def read_login(source: Source) -> Login | None:
+    """Load the source's saved login. Return None if it uses none, or has yet to sign in."""
     options = source.options.fetch
     if not options.login:
         return None
@@ -75,7 +82,7 @@ def read_login(source: Source) -> Login | None:
 
 
 def write_login(path: Path, login: Login) -> None:
-    """Only its owner can read the file."""
+    """Save a login atomically, in a file that only its owner can read."""
     partial = path.with_name(f".{path.name}.{os.getpid()}")
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -89,4 +96,5 @@ def write_login(path: Path, login: Login) -> None:
 
 
 async def login_of(context: "BrowserContext") -> Login:
+    """Return the current login of a browser context."""
     return msgspec.convert(await context.storage_state(indexed_db=True), Login)

@@ -1,4 +1,4 @@
-"""What a crawl hands on: a small manifest of archived pages."""
+"""The types that a crawl hands on, chiefly its manifest of archived pages."""
 
 from collections.abc import Callable, Mapping, Sequence
 from datetime import datetime
@@ -28,6 +28,8 @@ DataTest = Callable[[Page, Role], bool | None]
 
 
 class FetchedPage(Struct, omit_defaults=True, gc=False):
+    """Record how fetching one page went, and where its body is in the archive."""
+
     url: str  # as listed or linked
     role: Role = "main"
     outcome: Outcome = "ok"
@@ -57,11 +59,13 @@ class FetchedPage(Struct, omit_defaults=True, gc=False):
 
     @property
     def stored(self) -> str:
-        """The digest of the archived page that it needs."""
+        """Return the digest of the archived body that this page is read from."""
         return self.base or self.digest
 
 
 class Crawl(Struct):
+    """List a visit's pages, and say whether any may be missing."""
+
     pages: list[FetchedPage] = field(default_factory=list)
     complete: bool = True
     problems: list[str] = field(default_factory=list)  # why it is incomplete, and advice
@@ -75,11 +79,12 @@ class Crawl(Struct):
 
     @property
     def fetched(self) -> list[FetchedPage]:
+        """Return all pages, including those that only served for navigation."""
         return self.pages + self.navigation
 
 
 class Item(NamedTuple):
-    """What a page shows of its item, as far as it takes to tell two items apart."""
+    """Hold as much of a page's item as it takes to tell two items apart."""
 
     name: str
     price: str | None = None
@@ -94,10 +99,10 @@ class Item(NamedTuple):
 
 
 class Probe(Protocol):
-    """The pure extractors, as far as a crawl needs them. Called from several threads."""
+    """Let a crawl ask the extractors about a page. It is called from several threads."""
 
     def has_data(self, page: Page, role: Role) -> bool | None:
-        """None when it cannot tell, because nothing is learned yet."""
+        """Return whether the page shows the source's data, or None if nothing is learned yet."""
 
     def values(self, page: Page, role: Role) -> set[str] | None:
         """Return what the readers get from a page, as texts to compare with another copy's."""
@@ -106,18 +111,18 @@ class Probe(Protocol):
         """Return the item that a page shows, or None for any other page of the site."""
 
     def links(self, page: Page) -> list[str]:
-        """The detail pages that a listed page's records link to."""
+        """Return the detail pages that a listed page's records link to."""
 
 
 class DetailPages(NamedTuple):
-    """What a visit does about `follow` beyond opening each link of its listed pages."""
+    """Say which detail pages a visit reuses, and which it fetches without a link."""
 
     kept: Mapping[str, FetchedPage] = {}  # earlier copies, which stand in place of a request
     further: Sequence[FetchedPage] = ()  # to fetch again, though no listed page links to them
 
 
 class PageError(PipelineError):
-    """One page cannot be had. The others go on."""
+    """Report that one page could not be fetched. The other pages go on."""
 
     def __init__(self, outcome: Outcome, reason: str) -> None:
         super().__init__(reason)
@@ -125,10 +130,12 @@ class PageError(PipelineError):
 
 
 def open_page(page: FetchedPage, archive: Archive, source: Source) -> Page:
+    """Load a fetched page from the archive."""
     return as_page(page, apply_delta(archive.get_page(page.stored), page.delta), source)
 
 
 def as_page(page: FetchedPage, body: bytes, source: Source) -> Page:
+    """Build a Page from a body, with its fetch record's address and the source's context."""
     return Page(
         body,
         url=page.url,

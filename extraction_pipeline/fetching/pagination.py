@@ -26,7 +26,7 @@ NO_ADDRESS = "its way to the next page has no address; for a button, use `load_m
 
 
 class Paginator:
-    """One listing's. Call it for each page in turn. Its methods raise PageError."""
+    """Find the next page of one listing. Call it for each page in turn. Raises PageError."""
 
     def __init__(self, source: Source) -> None:
         self._source = source
@@ -89,6 +89,7 @@ class Paginator:
         return from_template(self._source, target.template, position, target.listing)
 
     def _on_html(self, page: Page, header_link: str, known: str | None) -> str | None:
+        """Return the next page's address from an HTML page or its `Link` header."""
         if self._options.next:
             selector = checked_css(self._source, "paginate.next", self._options.next)
             link = selected_next_link(page, selector, self._walked, went_on=bool(known))

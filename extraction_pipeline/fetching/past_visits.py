@@ -25,7 +25,7 @@ MISSING = "is not among the imported pages, so this visit removes nothing"
 
 @dataclass
 class ImportedPage:
-    """One imported page, or a redirect."""
+    """Hold one imported page or redirect, with the time of its capture."""
 
     identity: str
     at: datetime
@@ -36,6 +36,7 @@ class ImportedPage:
 def as_crawl(
     source: Source, archive: Archive, at: datetime, entries: dict[str, ImportedPage]
 ) -> Crawl:
+    """Build a crawl from one visit's imported pages, marked incomplete if any may be missing."""
     visit = PastVisit(source, archive, entries)
     for target in listed_targets(source, at.date()):
         visit.add_listing(target)
@@ -54,6 +55,8 @@ def as_crawl(
 
 
 class PastVisit:
+    """Collect imported pages in the order in which a crawl would have reached them."""
+
     def __init__(self, source: Source, archive: Archive, entries: dict[str, ImportedPage]) -> None:
         self.pages: list[FetchedPage] = []
         self.gaps: list[FetchedPage] = []
@@ -62,6 +65,7 @@ class PastVisit:
         self._reached: set[str] = set()
 
     def add_listing(self, target: PageRequest | None) -> None:
+        """Add a listed page and its further pages, and note a gap where one was not imported."""
         paginator = Paginator(self._source)
         while target and target.identity not in self._asked:
             if not (page := self._find(target)):
@@ -77,7 +81,10 @@ class PastVisit:
                 return
 
     def add_rest(self, role: Role, pattern: str) -> None:
-        """Redirects go first, so that a page is filed under the address that linked to it."""
+        """Add the remaining HTML pages whose URLs match the pattern.
+
+        Redirects go first, so that a page is filed under the address that linked to it.
+        """
         for entry in sorted(self._entries.values(), key=lambda entry: not entry.leads_to):
             is_free = entry.identity not in self._reached and entry.page.kind == "html"
             if is_free and re.search(pattern, entry.page.url):
@@ -85,6 +92,7 @@ class PastVisit:
                 self.pages += [page] if page else []
 
     def _find(self, target: PageRequest) -> FetchedPage | None:
+        """Return the imported page for a request, following imported redirects."""
         self._asked.add(target.identity)
         identity = target.identity
         for _ in range(limits.MAX_REDIRECTS + 1):
@@ -105,6 +113,7 @@ class PastVisit:
 
 
 def _placed(found: FetchedPage, target: PageRequest) -> FetchedPage:
+    """Return a copy of an imported page under the request's URL, role and position."""
     reached = found.final_url or found.url
     page = replace(found, url=target.url, role=target.role, position=target.position)
     page.final_url = "" if reached == target.url else reached

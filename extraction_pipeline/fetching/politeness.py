@@ -1,4 +1,4 @@
-"""What every request keeps to, plain or rendered: robots.txt, rate limits, retries and pauses."""
+"""The rules for every request, plain or rendered: robots.txt, rate limits, retries and pauses."""
 
 import asyncio
 import time
@@ -36,13 +36,15 @@ known_robots: dict[Origin, tuple[float, Protego]] = {}
 
 
 class NoResponse(PageError):
-    """A time-out or a lost connection, which another try may mend."""
+    """Report a timeout or a lost connection, which is worth a retry."""
 
     def __init__(self, reason: str) -> None:
         super().__init__("failed", reason)
 
 
 class Politeness:
+    """Apply robots.txt, rate limits and retries to one shard's requests."""
+
     def __init__(self, options: FetchOptions, shard: tuple[int, int]) -> None:
         self._options = options
         index, self._shards = shard
@@ -53,6 +55,7 @@ class Politeness:
         self._robots: dict[Origin, asyncio.Task[Protego | PageError]] = {}
 
     def host(self, url: URL) -> Host:
+        """Return the rate limiter for a URL's origin."""
         origin = origin_of(url)
         if origin not in self._hosts:
             delay = self._options.delay * self._shards
@@ -61,7 +64,7 @@ class Politeness:
         return self._hosts[origin]
 
     async def check_robots(self, url: URL, get: Callable[[URL], Awaitable[HttpResponse]]) -> None:
-        """Raises PageError unless robots.txt allows the URL."""
+        """Raise PageError unless robots.txt allows the URL."""
         if not self._options.robots:
             return
         rules = await self.robots(url, get)
@@ -75,6 +78,7 @@ class Politeness:
     async def robots(
         self, url: URL, get: Callable[[URL], Awaitable[HttpResponse]]
     ) -> Protego | PageError:
+        """Return the origin's robots.txt rules, read once, or the error in reading them."""
         origin = origin_of(url)
         if origin not in self._robots:
             self._robots[origin] = asyncio.create_task(self._read_robots(url, get))
@@ -131,6 +135,7 @@ class Politeness:
     async def _read_robots(
         self, url: URL, get: Callable[[URL], Awaitable[HttpResponse]]
     ) -> Protego | PageError:
+        """Read robots.txt or take it from the cache, and apply its crawl delay to the host."""
         expiry, rules = known_robots.get(origin_of(url), (0.0, None))
         if rules is None or expiry < time.monotonic():
             try:

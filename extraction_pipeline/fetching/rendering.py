@@ -38,14 +38,14 @@ ValueReader = Callable[[Page, Role], set[str] | None]
 
 
 class Choice(NamedTuple):
-    """How a template is fetched."""
+    """Record whether a template is rendered, and when that was decided."""
 
     is_rendered: bool
     day: str  # of the comparison
 
 
 class Renderer:
-    """Fetches each page in the way that its source or its template calls for."""
+    """Fetch each page in the way that its source or its template calls for."""
 
     def __init__(
         self,
@@ -80,7 +80,7 @@ class Renderer:
 
     @property
     def memory(self) -> dict[str, Any]:
-        """What the next visit needs."""
+        """Return the choices for each template, for the next visit."""
         choices = {kind: own for kind, own in self._choices.items() if own}
         return {"templates": choices, "compared for": self._definition} if choices else {}
 
@@ -115,7 +115,10 @@ class Renderer:
         return any(choice.is_rendered for choice in alike)
 
     async def load_more(self, target: PageRequest, plain: Fetched, *, is_sure: bool) -> Fetched:
-        """The page with all that a button or scrolling adds. `is_sure` that something will."""
+        """Return the page with all that a button or scrolling adds, or else the plain copy.
+
+        `is_sure` says that there is more, so a failure to load it is noted on the plain copy.
+        """
         if self._mode == "never" or target.body or not self.browser.is_available:
             if is_sure:
                 why = "remove `render: never`" if self._mode == "never" else NoBrowser()
@@ -200,10 +203,12 @@ class Renderer:
             return None
 
     def _is_shell(self, fetched: Fetched) -> bool:
+        """Return True if the page may be an empty frame that scripts fill in."""
         document = self._parsed(fetched)
         return document is not None and document.health.may_be_shell
 
     def _is_bare(self, fetched: Fetched) -> bool:
+        """Return True if the page shows no data or, when that is unknown, may be an empty shell."""
         if not (document := self._parsed(fetched)):
             return False
         has_data = self._has_data(document, fetched.page.role)

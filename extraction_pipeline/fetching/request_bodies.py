@@ -12,11 +12,14 @@ SLOT = re.compile(rf'{SECRET.pattern}|"\{{cursor\}}"|\{{(?:page|cursor)\}}')
 
 
 class RequestBody(NamedTuple):
+    """Hold the bytes to POST and their media type."""
+
     content: bytes
     media_type: str
 
 
 def request_body(declared: Any, number: int, cursor: str | None) -> RequestBody | None:
+    """Fill a page number, a cursor and secrets into a declared body, as JSON or a form."""
     if declared is None:
         return None
     if not isinstance(declared, str):
@@ -30,7 +33,7 @@ def request_body(declared: Any, number: int, cursor: str | None) -> RequestBody 
 
 
 def _filled(value: Any, number: int, cursor: str | None) -> Any:
-    """A value that is only a slot gets the slot's type."""
+    """Fill the placeholders in a JSON value. A value that is only a placeholder gets its type."""
     match value:
         case "{page}":
             return number
@@ -46,7 +49,7 @@ def _filled(value: Any, number: int, cursor: str | None) -> Any:
 
 
 def _fill(text: str, number: int, cursor: str | None, escape: Any) -> str:
-    """In one pass, so that a site's cursor is never taken for the name of a secret."""
+    """Fill placeholders in one pass, so that a cursor is never taken for a secret's name."""
 
     def value(slot: re.Match[str]) -> str:
         if slot[0] == '"{cursor}"':

@@ -12,6 +12,7 @@ NAT64 = ip_network("64:ff9b::/96")
 
 
 def is_public(address: str) -> bool:
+    """Return True for a public IP address, judging an IPv4 address inside an IPv6 one by itself."""
     parsed = ip_address(address)
     if isinstance(parsed, IPv6Address):
         translated = IPv4Address(parsed.packed[-4:]) if parsed in NAT64 else None
@@ -20,6 +21,7 @@ def is_public(address: str) -> bool:
 
 
 def is_loopback(host: str) -> bool:
+    """Return True if a host is a loopback address or a `localhost` name."""
     try:
         return ip_address(host).is_loopback
     except ValueError:
@@ -27,7 +29,7 @@ def is_loopback(host: str) -> bool:
 
 
 class GuardedResolver(AbstractResolver):
-    """A resolver that holds each host to what it first was: public or private.
+    """Resolve host names, and hold each host to what it first was: public or private.
 
     Connections resolve through it, so a name cannot pass the check and then turn private.
     """
@@ -37,7 +39,7 @@ class GuardedResolver(AbstractResolver):
         self._private: dict[str, bool] = {}
 
     async def check(self, host: str, *, may_be_private: bool) -> bool:
-        """Whether the host is private. Raises PageError if it is and may not be."""
+        """Return True if the host is private. Raise PageError if it is and may not be."""
         if host not in self._private:
             self._private.setdefault(host, await self._looks_private(host))
         if self._private[host] and not may_be_private:
@@ -47,6 +49,7 @@ class GuardedResolver(AbstractResolver):
     async def resolve(
         self, host: str, port: int = 0, family: socket.AddressFamily = socket.AF_INET
     ) -> list[ResolveResult]:
+        """Resolve a host, leaving out the private addresses of one that was public."""
         found = await self._system.resolve(host, port, family)
         public = [result for result in found if is_public(result["host"])]
         if self._private.setdefault(host, not public):
@@ -56,6 +59,7 @@ class GuardedResolver(AbstractResolver):
         return public
 
     async def close(self) -> None:
+        """Close the system resolver."""
         await self._system.close()
 
     async def _looks_private(self, host: str) -> bool:

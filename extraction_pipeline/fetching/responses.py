@@ -15,7 +15,7 @@ DATA_SUFFIXES = (".json", ".jsonl", ".ndjson", ".csv", ".tsv")
 
 
 class ApiCall(NamedTuple):
-    """A request that a page's script made, with the JSON that it got."""
+    """Hold a request that a page's script made, with the JSON that it got."""
 
     address: str
     body: str | None  # if it was POSTed
@@ -24,6 +24,8 @@ class ApiCall(NamedTuple):
 
 @dataclass(slots=True)
 class HttpResponse:
+    """Hold a reply's status, its body and the headers that a crawl uses."""
+
     address: str  # after redirects; it may hold secrets
     status: int
     body: bytes
@@ -45,12 +47,12 @@ class HttpResponse:
 
     @property
     def is_page(self) -> bool:
-        """As opposed to a style sheet, a script or a picture."""
+        """Return True for HTML, Markdown or plain text, but not for scripts or images."""
         return self.media_type.endswith(("html", "xhtml+xml", "markdown", "/plain"))
 
     @property
     def kind(self) -> Kind:
-        """Raises PageError for what is not text."""
+        """Return how the body is to be parsed. Raise PageError for a type that we cannot read."""
         if not self.media_type or self.media_type.endswith(("html", "/xml", "+xml")):
             return "html"
         if self.media_type.endswith("markdown") or urlsplit(self.address).path.endswith(".md"):

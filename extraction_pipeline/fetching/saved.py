@@ -1,4 +1,4 @@
-"""Pages that were saved as files."""
+"""Reads pages that were saved as files."""
 
 import email
 import email.policy
@@ -21,7 +21,7 @@ NOT_TEXT = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x89PNG", b"\xff\xd8\xff", b"b
 
 
 def read_saved(path: Path | None) -> HttpResponse:
-    """The reply's address is the page's own, where the file tells it. Raises PageError."""
+    """Read a saved file as a reply, with its original address if it gives one. Raises PageError."""
     if path is None:
         raise PageError(
             "failed",
@@ -47,7 +47,7 @@ def read_saved(path: Path | None) -> HttpResponse:
 
 
 def _unpack(body: bytes) -> HttpResponse:
-    """A page that a browser saved as a single file."""
+    """Take the HTML page out of an MHTML file."""
     for part in email.message_from_bytes(body, policy=email.policy.default).walk():
         content = part.get_payload(decode=True)
         if part.get_content_type() == "text/html" and isinstance(content, bytes):

@@ -18,8 +18,10 @@ SLOT_LENGTH = 100
 
 
 class Secrets:
+    """Find the values of a source's `${NAME}` variables in text, and hide or restore them."""
+
     def __init__(self, texts: Iterable[str], addresses: Iterable[str]) -> None:
-        """`texts` are unexpanded, and `addresses` are the listed URLs, expanded."""
+        """Collect the variables in the unexpanded `texts`. `addresses` are the expanded URLs."""
         sites = {"".join(found.groups()) for url in addresses if (found := ORIGIN.match(url))}
         self._values: dict[str, str] = {}
         self._credentials: set[str] = set()
@@ -78,7 +80,7 @@ def _is_credential(variable: re.Match[str], value: str) -> bool:
 
 
 def _any_spelling(character: str) -> str:
-    """A pattern for it as it is, or escaped, even twice, for an address, JSON or HTML."""
+    """Build a pattern for a character as it is, or escaped (even twice) for a URL, JSON or HTML."""
     if character.isascii() and character.isalnum():
         return character
     code, units = ord(character), character.encode("utf-16-be").hex(" ", 2).split()
@@ -93,4 +95,5 @@ def _any_spelling(character: str) -> str:
 
 
 def without_userinfo(url: str) -> str:
+    """Return a URL without its `user:password@` part."""
     return ORIGIN.sub(r"\1\2", url, count=1) if "@" in url else url

@@ -27,6 +27,8 @@ from extraction_pipeline.sources import Source
 
 @dataclass(frozen=True)
 class FetchSession:
+    """Bundle the parts that fetch one visit's pages."""
+
     source: Source
     previous: Crawl | None
     client: Client
@@ -39,6 +41,7 @@ class FetchSession:
     _resuming: set[int] = field(default_factory=set)  # listings that are still read from `journal`
 
     async def fetch(self, target: PageRequest) -> Fetched:
+        """Fetch a page, or reuse a recent copy, and note a healthy new one in the journal."""
         journal = self.journal if target.address else None
         resumed = journal.resumed.get((target.role, target.url)) if journal else None
         if target.role == "main" and (target.template or self.source.options.paginate):
@@ -60,7 +63,10 @@ class FetchSession:
         return await (self.login.fetch(target, fetch) if self.login else fetch(target))
 
     async def _has_stood_still(self, first: PageRequest) -> bool:
-        """Whether a listing is the same where it stopped. Rows that moved would be missed."""
+        """Return True if a listing is unchanged at the page where an interrupted visit stopped.
+
+        Otherwise, resuming it would miss the rows that have moved.
+        """
         reached = self.journal.reached.get(first.listing) if self.journal else None
         if not reached or first.body:
             return False
@@ -102,7 +108,7 @@ async def open_session(
     read_values: ValueReader = lambda *_: None,
     takes_shortcuts: bool = True,
 ) -> AsyncIterator[FetchSession]:
-    """`listed` are the addresses that the source file names."""
+    """Open the client and browser for a visit. `listed` are the pages that the source names."""
 
     async def as_visitor(target: PageRequest) -> Fetched:
         visitor = _signed_out(source)

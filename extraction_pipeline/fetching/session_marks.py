@@ -14,16 +14,17 @@ Fetch = Callable[[PageRequest], Awaitable[Fetched]]
 
 
 class SessionMarks:
-    """Learns the texts and links that every signed-in page has, and a visitor's copy lacks."""
+    """Learn the texts and links that every signed-in page has and a signed-out copy lacks."""
 
     def __init__(self, fetcher: Fetcher, as_visitor: Fetch, known: list[int] | None) -> None:
-        """`known` are the last visit's marks, as checksums. None means that none were sought."""
+        """Start from the last visit's marks, as checksums. None means that none were sought."""
         self._fetcher, self._as_visitor = fetcher, as_visitor
         self._marks = None if known is None else set(known)
         self._comparing = asyncio.Lock()
 
     @property
     def memory(self) -> list[int] | None:
+        """Return the marks' checksums for the next visit, or None if none were sought."""
         return None if self._marks is None else sorted(self._marks)
 
     async def is_signed_out(self, target: PageRequest, fetched: Fetched, fetch: Fetch) -> bool:
@@ -59,6 +60,7 @@ class SessionMarks:
         return await asyncio.to_thread(self._marks_on, fetched) if is_page else None
 
     def _marks_on(self, fetched: Fetched) -> set[int] | None:
+        """Return checksums of a page's texts and link paths, ignoring their numbers."""
         try:
             page = self._fetcher.document(fetched)
             texts = [text.text for text in page.outline.texts]

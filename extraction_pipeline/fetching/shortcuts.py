@@ -25,7 +25,7 @@ PACING = {"delay", "concurrency", "timeout", "retries", "recheck_hours", "resume
 
 
 class Sampling(msgspec.Struct):
-    """What one visit tells the next about its shortcuts."""
+    """Hold what one visit tells the next about its shortcuts."""
 
     request: str = ""
     turn: int = 0  # counts the visits, so that each samples other pages
@@ -43,7 +43,7 @@ def request_digest(source: Source) -> str:
 
 
 class Shortcuts:
-    """One visit's shortcuts."""
+    """Decide which pages one visit may skip, and which it fetches in full as samples."""
 
     def __init__(self, source: Source, previous: Crawl | None, *, allowed: bool = True) -> None:
         last, now = previous or Crawl(), datetime.now(UTC)
@@ -70,7 +70,7 @@ class Shortcuts:
 
     @property
     def memory(self) -> dict[str, Any]:
-        """What the next visit needs. Each finding has its own key, so that shards can be joined."""
+        """Return what the next visit needs, keyed by finding so that shards can be joined."""
         findings = {f"distrusts {name}": day for name, day in self._distrusted.items()}
         return {"sampling": msgspec.to_builtins(self._sampling), **findings}
 

@@ -1,4 +1,4 @@
-"""What the addresses of one site tell before they are fetched."""
+"""Judges a site's addresses before they are fetched: their patterns, and which to leave out."""
 
 import re
 from collections import Counter
@@ -20,13 +20,14 @@ _WORD_BREAK = re.compile(r"[/.|]")
 
 
 class Route(NamedTuple):
-    """What chooses the kind of a page: its path, and such parameters as `route=product/info`."""
+    """Identify a kind of page by its path and by parameters such as `route=product/info`."""
 
     path: str
     pairs: frozenset[tuple[str, str]]
 
     @property
     def parameters(self) -> set[str]:
+        """Return the names of the parameters that are part of the route."""
         return {name for name, _ in self.pairs}
 
 
@@ -43,7 +44,10 @@ def _is_route(name: str, value: str) -> bool:
 
 
 def address_pattern(url: str) -> str:
-    """Such as /product/* or /index.php?product_id=*&route=product/product."""
+    """Replace the varying parts of an address by `*`.
+
+    Examples are /product/* and /index.php?product_id=*&route=product/product.
+    """
     parts = urlsplit(url)
     segments = [segment for segment in parts.path.split("/") if segment]
     first = 1 if segments and LOCALE.fullmatch(segments[0]) else 0
@@ -61,14 +65,15 @@ def address_pattern(url: str) -> str:
 
 
 def is_root(url: str) -> bool:
+    """Return True for a site's home page, in any language."""
     return not urlsplit(url).query and not _segments(url)
 
 
 class SiteScope:
-    """Which addresses belong to the site, and which of them may only repeat another page."""
+    """Decide which addresses belong to the site, and which may only repeat another page."""
 
     def __init__(self, exclude: str | None, lexicon: Lexicon, *, documents: bool = False) -> None:
-        """With `documents`, the site is the folder of its first address, with its text files."""
+        """Start an empty scope. With `documents`, it is the start's folder, with its text files."""
         self._folders: set[str] | None = set() if documents else None
         self._exclude, self._lexicon = re.compile(exclude or "(?!)"), lexicon
         self._hosts: set[str] = set()
@@ -78,6 +83,7 @@ class SiteScope:
         self._items: set[str] = set()
 
     def add_start(self, url: str, translations: Iterable[str] = ()) -> None:
+        """Add a start page's host and language to the scope, and note its translations."""
         self._hosts.add(_host(url))
         if self._folders is not None and not urlsplit(url).path.endswith((".xml", ".gz")):
             self._folders.add(_folder(url))
@@ -85,6 +91,7 @@ class SiteScope:
         self._translations.update(filter(None, map(_locale_prefix, translations)))
 
     def add_item(self, url: str) -> None:
+        """Note that an address is an item's page."""
         self._items.add(url.rstrip("/"))
 
     def holds(self, url: str) -> bool:
@@ -111,7 +118,7 @@ class SiteScope:
             )
             is_action = any(map(self._lexicon["action_address"].fullmatch, words))
             return is_inside and is_readable and not is_action
-        # /print/ is a chore on one site, and holds the prints on another.
+        # /print/ is a print view on one site, and holds the art prints on another.
         if segments[1:] and self._lexicon["section_address"].fullmatch(segments[0]):
             del sections[0]
         return not (
@@ -145,7 +152,10 @@ class SiteScope:
         return bool(is_verb(name)) and value.isdigit()
 
     def doubts(self, url: str) -> set[str] | None:
-        """The parts by which it narrows a known page. None if it surely shows nothing new."""
+        """Return the parts of an address, such as filters, that suggest it repeats a known page.
+
+        Return None if it surely shows nothing new.
+        """
         address = PageAddress.parse(url, self._lexicon)
         path, query = address.path, address.query
         added = {name for name, value in query if (path, query - {(name, value)}) in self._known}
@@ -187,7 +197,7 @@ def _locale_prefix(url: str) -> str:
 
 
 def _segments(url: str) -> list[str]:
-    """After the language, in lower case, and without `.html` or a default file."""
+    """Split a path after its language, in lower case, without `.html` or a default file."""
     path = unquote(urlsplit(url).path).lower().removeprefix(f"/{_locale_prefix(url)}")
     names = (segment.partition(".")[0] for segment in path.split("/"))
     return [name for name in names if name not in ("", "index", "default")]

@@ -1,4 +1,4 @@
-"""Which of a whole site's addresses to fetch next."""
+"""Decides which of a whole site's addresses to fetch next."""
 
 import heapq
 from collections import Counter, deque
@@ -13,6 +13,8 @@ SAMPLES = 5  # doubtful links of one kind that lead to no new item, before the r
 
 @dataclass(slots=True)
 class SiteLink:
+    """Hold a discovered link with what decides its place in the queue."""
+
     request: PageRequest
     pattern: str
     distance: int  # in links, from the last page that led to items
@@ -22,13 +24,14 @@ class SiteLink:
 
 
 class SiteQueue:
-    """Items go first, and the nearest pages next, so that a trap gets only what budget is left.
+    """Order links with items first and the nearest pages next, so that a crawler trap comes last.
 
-    Doubtful links wait until all else is done, since only then does it show whether they add any.
+    Doubtful links, which may only repeat a page, wait until all else is done, since only then does
+    it show whether they add items.
     """
 
     def __init__(self, *, by_turns: bool) -> None:
-        """`by_turns` takes one address of each pattern in turn, for a sample of the site."""
+        """Start an empty queue. `by_turns` takes the patterns in turn, to sample the site."""
         self.links: dict[str, SiteLink] = {}
         self.seen: Counter[str] = Counter()  # addresses, by pattern
         self._by_turns = by_turns
@@ -43,9 +46,11 @@ class SiteQueue:
         return len(self._heap)
 
     def holds_items(self, pattern: str) -> bool:
+        """Return True if most fetched pages with this address pattern were items."""
         return self._lead[pattern] > 0
 
     def note(self, link: SiteLink, is_item: bool) -> None:
+        """Count a fetched link for or against its pattern holding items."""
         self._lead[link.pattern] += 1 if is_item else -1
 
     def put(
@@ -55,6 +60,7 @@ class SiteQueue:
         doubts: frozenset[str] = frozenset(),
         inherited: frozenset[str] = frozenset(),
     ) -> None:
+        """Queue a link, or move a known one forward if it is now more promising."""
         if link := self.links.get(request.url):
             if not doubts and (link.doubts or distance < min(link.distance, 0)):
                 link.distance, link.doubts = distance, doubts
@@ -81,6 +87,7 @@ class SiteQueue:
         self._push(link)
 
     def take(self) -> SiteLink | None:
+        """Return the next link to fetch, or None if only doubtful ones or none are left."""
         while self._heap:
             link = self.links[heapq.heappop(self._heap)[2]]
             if not link.is_taken:
@@ -89,7 +96,7 @@ class SiteQueue:
         return None
 
     def release_doubtful(self) -> bool:
-        """Queue one more sample. False when there is nothing left to try."""
+        """Queue one more doubtful link as a sample. Return False when nothing is left to try."""
         self._sample = None
         while waiting := self._doubtful or self._beside_items:
             link = waiting.popleft()
@@ -104,6 +111,7 @@ class SiteQueue:
         return bool(self._heap)
 
     def judge_sample(self, led_to_items: bool) -> None:
+        """Record whether the last sample led to new items, for the links with the same doubts."""
         if self._sample and led_to_items:
             for doubt in self._sample.doubts | self._sample.inherited:
                 del self._barren[doubt]

@@ -1,4 +1,4 @@
-"""Sitemaps and sitemap indexes: XML, RSS, Atom or text, gzipped or not."""
+"""Reads sitemaps and sitemap indexes: XML, RSS, Atom or text, gzipped or not."""
 
 import asyncio
 import io
@@ -23,6 +23,8 @@ ENTRIES = ("{*}url", "{*}sitemap", "{*}item", "{*}entry")
 
 
 class SitemapEntry(NamedTuple):
+    """Hold one address from a sitemap, which is a page or a further sitemap."""
+
     address: str
     lastmod: datetime | None = None
     is_sitemap: bool = False
@@ -31,7 +33,7 @@ class SitemapEntry(NamedTuple):
 async def sitemap_targets(
     client: Client, listed: list[PageRequest], pattern: str | None, report: Callable[[str], None]
 ) -> AsyncIterator[PageRequest]:
-    """The pages that the sitemaps list. Whatever may have hidden some is reported."""
+    """Yield the pages that the sitemaps list, and report whatever may have hidden some."""
     waiting, seen, matched = deque(listed), {target.address for target in listed}, False
     wanted = re.compile(pattern or "")
     while waiting:
@@ -59,6 +61,7 @@ async def sitemap_targets(
 
 
 async def _read(client: Client, sitemap: PageRequest) -> tuple[list[SitemapEntry], bool]:
+    """Fetch a sitemap, and return its entries and whether its host is private."""
     if not sitemap.address:
         raise PageError("failed", "is not an http(s) address; put files under `url_lists`")
     reply = await client.get(
@@ -70,7 +73,7 @@ async def _read(client: Client, sitemap: PageRequest) -> tuple[list[SitemapEntry
 
 
 def parse_sitemap(body: bytes, base: str) -> list[SitemapEntry]:
-    """Its http(s) addresses, the last changed first. Raises PageError."""
+    """Return a sitemap's http(s) entries, the last changed first. Raises PageError."""
     body = gunzip(body, limits.MAX_SITEMAP_BYTES)
     body = body.removeprefix(b"\xef\xbb\xbf").lstrip()
     if body[:8].decode("latin-1").lower().startswith(WEB):
@@ -111,7 +114,7 @@ def _entry(element: Any) -> SitemapEntry:
 
 
 def _moment(text: str) -> datetime | None:
-    """The latest time that it can mean: a day lasts until it has ended in every zone."""
+    """Parse a `lastmod` as the latest time that it can mean in any time zone."""
     try:
         moment = datetime.fromisoformat(text)
         if moment.tzinfo:

@@ -22,6 +22,8 @@ ENOUGH_SAMPLES = 3
 
 @dataclass(frozen=True)
 class SiteSurvey:
+    """Describe the kind of items that a sample of a site's pages showed, and their addresses."""
+
     kind: str | None
     items: list[Page]  # those of that kind that were fetched
     patterns: dict[str, int]  # of their addresses, each with how many such addresses were seen

@@ -37,10 +37,13 @@ MAX_FRAMES = 10
 
 @cache
 def page_script() -> str:
+    """Return the JavaScript helpers that are injected into every page."""
     return files(__package__).joinpath("tab.js").read_text(encoding="utf-8")
 
 
 class Tab:
+    """Load one page in a browser tab, and return its rendered HTML."""
+
     _page: BrowserPage
 
     def __init__(
@@ -61,12 +64,13 @@ class Tab:
         self._left: HttpResponse | None = None  # the page, if a click for more led away from it
 
     async def sign_in(self, context: BrowserContext, steps: list[Step]) -> HttpResponse:
+        """Open a sign-in page and run its steps, without regard to robots.txt."""
         self._steps, self._paginate = steps, None
         self._traffic.ignores_robots = True
         return await self.read(context)
 
     async def read(self, context: BrowserContext) -> HttpResponse:
-        """Raises PageError, or Playwright's Error."""
+        """Open, read and close the page. Raises PageError, or Playwright's Error."""
         if cookies := self._client.access.cookies_for(self._url):
             site = str(self._url.origin())
             await context.add_cookies(
@@ -134,6 +138,7 @@ class Tab:
         )
 
     async def _take(self, number: int, step: Step) -> None:
+        """Run one of the source's `steps`."""
         # A detail page shares the listing's cookies, so its banner or form is usually gone.
         is_optional = step.optional or self._target.role == "detail"
         try:
@@ -178,7 +183,7 @@ class Tab:
         return self._page.locator(as_playwright(selector)).filter(visible=True).first
 
     async def _load_all(self, paginate: Pagination) -> str:
-        """Why the end was not reached, or nothing."""
+        """Click or scroll until no more rows load. Return why the end was not reached, or ""."""
         lost_before = len(self._traffic.lost)
         await self._call("noteRows")
         deadline = time.monotonic() + limits.MAX_LOADING_SECONDS
@@ -240,13 +245,14 @@ class Tab:
         return True, has_grown
 
     async def _scroll_on(self) -> tuple[bool, bool]:
-        """Until rows appear or the bottom is reached."""
+        """Keep scrolling until rows appear or the bottom is reached."""
         deadline = time.monotonic() + self._timeout
         while (state := await self._scroll()) == (True, False) and time.monotonic() < deadline:
             pass
         return state
 
     async def _scroll(self) -> tuple[bool, bool]:
+        """Scroll once, and return whether the page moved and whether rows appeared."""
         has_moved = await self._call("scroll")
         if not has_moved:
             return False, await self._await_rows()
@@ -254,6 +260,7 @@ class Tab:
         return True, bool(await self._call("noteRows"))
 
     async def _click(self, selector: str) -> tuple[bool, bool]:
+        """Click the `load_more` button, and return whether it could and whether rows appeared."""
         if not await self._can_click(selector):
             return False, False
         document = self._traffic.response
@@ -264,7 +271,9 @@ class Tab:
         return True, has_grown
 
     async def _can_click(self, selector: str) -> bool:
-        """A button may be hidden or disabled for a moment, while more is loading."""
+        """Return True if a button is usable, allowing for a moment hidden or disabled while
+        loading.
+        """
         button, deadline = self._visible(selector), time.monotonic() + PATIENCE_SECONDS
         async with self._deadline():
             while not (await button.count() and await button.is_enabled()):
@@ -323,12 +332,13 @@ class Tab:
                 await element.evaluate(fill, content or "")
 
     async def _call(self, function: str) -> Any:
+        """Call one of the injected JavaScript helpers."""
         async with self._deadline():
             return await self._page.evaluate(f"window.__extraction.{function}()")
 
     @asynccontextmanager
     async def _deadline(self) -> AsyncIterator[None]:
-        """Playwright waits for ever on a page whose script never returns."""
+        """Apply the source's timeout, since Playwright waits forever on a script that hangs."""
         try:
             async with asyncio.timeout(self._timeout):
                 yield

@@ -30,6 +30,8 @@ Via = Literal["list", "sitemap", "next", "guess", "remembered", "link", "example
 
 @dataclass(slots=True)
 class PageRequest:
+    """Describe a page to fetch, and how the crawl came to it."""
+
     url: str  # as stored and shown
     address: str = ""  # as requested, with its secrets; empty for a saved file
     via: Via = "list"
@@ -46,23 +48,27 @@ class PageRequest:
 
     @property
     def identity(self) -> str:
-        """The same for two addresses that differ only in tracking or session parts."""
+        """Return a key that is the same for addresses that differ only in tracking or session
+        parts.
+        """
         if self.body:
             return f"{clean_url(self.address)} {self.body.content!r}"
         return clean_url(self.address) if self.address else str(self.path or self.url)
 
     def in_shard(self, shard: tuple[int, int]) -> bool:
+        """Return True if this page belongs to the shard, given as (index, count)."""
         index, count = shard
         return count == 1 or zlib.crc32(self.url.encode()) % count == index
 
 
 def web_address(link: str, base: str = "") -> str | None:
-    """The link as a browser would request it, or None if it is not http(s)."""
+    """Return a link as a browser would request it, or None if it is not http(s)."""
     address = resolve_url(link, base or link)
     return address if address and address.startswith(WEB) else None
 
 
 def listed_targets(source: Source, day: date) -> list[PageRequest]:
+    """Return the requests for a source's `urls` and `url_lists`."""
     targets = [target for entry in source.options.urls for target in expand(source, entry, day)]
     for entry in source.options.url_lists:
         found = find_files(source, entry)
@@ -77,11 +83,12 @@ def listed_targets(source: Source, day: date) -> list[PageRequest]:
 
 
 def sitemap_files(source: Source, day: date) -> list[PageRequest]:
+    """Return the requests for a source's `sitemaps`."""
     return [target for entry in source.options.sitemaps for target in expand(source, entry, day)]
 
 
 def expand(source: Source, entry: str, day: date) -> list[PageRequest]:
-    """The page or files that one entry of a source file stands for."""
+    """Return the requests for the page or files that one entry of a source file stands for."""
     entry = DATE.sub(day.isoformat(), entry.strip())
     if not expand_secrets(entry).lower().startswith(WEB):
         files = find_files(source, expand_secrets(entry))
@@ -94,15 +101,18 @@ def expand(source: Source, entry: str, day: date) -> list[PageRequest]:
 
 
 def is_numbered(source: Source, template: str) -> bool:
+    """Return True if the address or the source's request body has `{page}`."""
     return bool(PAGE_NUMBER.search(f"{template} {source.options.fetch.body}"))
 
 
 def page_number(source: Source, position: int) -> int:
+    """Return the site's number for the page at this position of a listing, counted from 0."""
     numbers = source.options.paginate or Pagination()
     return numbers.first + position * numbers.step
 
 
 def is_numbered_past_last(source: Source, position: int) -> bool:
+    """Return True if the page at this position lies beyond `paginate.last`."""
     last = source.options.paginate.last if source.options.paginate else None
     return last is not None and page_number(source, position) > last
 
@@ -110,6 +120,7 @@ def is_numbered_past_last(source: Source, position: int) -> bool:
 def from_template(
     source: Source, template: str, position: int, listing: int = 0, cursor: str | None = None
 ) -> PageRequest:
+    """Build the request for one page of a listing by filling in `{page}` and `{cursor}`."""
     number = page_number(source, position)
     url = PAGE_NUMBER.sub(str(number), template)
     if cursor is None and CURSOR_PARAMETER.search(url):
@@ -128,6 +139,7 @@ def from_template(
 
 
 def listed_address(source: Source, entry: str) -> str:
+    """Return the address to request for a listed URL, with its secrets filled in."""
     base, mark, query = entry.partition("?")
     # In a query, a secret's "#" would end the address, and the rest would be sent nowhere.
     filled = SECRET.sub(lambda name: expand_secrets(name[0]).replace("#", "%23"), query)

@@ -27,7 +27,11 @@ LONG_POLL_SECONDS = 5  # another site's request that is open this long is not wa
 
 
 class Traffic:
-    """Playwright's routes skip redirects and carry headers across them, so this uses CDP."""
+    """Check each request of a tab before it is sent, and track which are open or have failed.
+
+    This uses the DevTools protocol, since Playwright's routes skip redirects and carry headers
+    across them.
+    """
 
     def __init__(self, client: Client, url: URL, private: bool) -> None:
         self.private = private
@@ -45,6 +49,7 @@ class Traffic:
         self._hops = 0
 
     async def watch(self, page: Page) -> None:
+        """Start to intercept and track a page's requests."""
         self._page = page
         page.on("request", self._started)
         page.on("response", self._answered)
@@ -59,6 +64,7 @@ class Traffic:
 
     @property
     def is_busy(self) -> bool:
+        """Return True while the page waits for a request that is worth waiting for."""
         recent = time.monotonic() - LONG_POLL_SECONDS
         if self._socket_opened > time.monotonic() - SOCKET_SECONDS:
             return True
@@ -85,11 +91,12 @@ class Traffic:
 
     @property
     def awaits_data(self) -> bool:
+        """Return True while a script's request to the page's own site is open."""
         return any(map(self._is_data, self._open))
 
     @property
     def loss(self) -> str:
-        """What became of the last request for data that failed or is still open."""
+        """Describe what became of the last request for data that failed or is still open."""
         return "no answer" if self.awaits_data else "".join(self.lost[-1:])
 
     def _started(self, request: Request) -> None:
@@ -125,6 +132,7 @@ class Traffic:
         )
 
     async def _decide(self, event: dict[str, Any]) -> None:
+        """Let an intercepted request through, block it, or answer it with a placeholder image."""
         answer: dict[str, Any] = {"requestId": event["requestId"]}
         is_navigation = event["resourceType"] == "Document" and event["frameId"] == self._main_frame
         try:
@@ -146,7 +154,7 @@ class Traffic:
             await self._session.send(command, answer)
 
     async def _admit(self, event: dict[str, Any], is_navigation: bool) -> list[dict[str, str]]:
-        """The headers to send with a request. Raises PageError if it is not to be sent."""
+        """Return the headers to send with a request. Raise PageError if it is not to be sent."""
         url = parse_address(event["request"]["url"])
         if event["resourceType"] in UNREAD or url.scheme not in ("http", "https"):
             raise PageError("refused", "leads to something that is not a web page")
@@ -172,7 +180,7 @@ class Traffic:
 
 
 def _site_of(url: URL) -> str:
-    """Near enough to tell a shop's own API from a tracker."""
+    """Guess a URL's registrable domain, well enough to tell a shop's API from a tracker."""
     labels = origin_of(url)[1].split(".")
     has_second_level = len(labels) > 2 and len(labels[-1]) == 2 and len(labels[-2]) <= 3
     return ".".join(labels[-3 if has_second_level else -2 :])

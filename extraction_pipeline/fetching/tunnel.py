@@ -21,7 +21,7 @@ Streams = tuple[asyncio.StreamReader, asyncio.StreamWriter]
 
 @asynccontextmanager
 async def public_tunnel(resolver: GuardedResolver) -> AsyncIterator[int]:
-    """Yields the port."""
+    """Run the proxy while the context is open, and yield its port."""
     open_tunnels: set[asyncio.Task[None]] = set()
 
     def accept(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
@@ -67,6 +67,7 @@ async def _connect(resolver: GuardedResolver, host: str, port: int) -> Streams:
 
 
 async def _pump(reader: asyncio.StreamReader, writer: asyncio.StreamWriter) -> None:
+    """Copy bytes from one stream to the other until either closes."""
     try:
         with suppress(OSError):
             while chunk := await reader.read(65_536):

@@ -1,4 +1,4 @@
-"""Lists of pages in text, CSV, JSON and Excel files."""
+"""Reads lists of URLs from text, CSV, JSON and Excel files."""
 
 import io
 import json
@@ -33,6 +33,8 @@ Row = tuple[int, list[str]]  # the line number and the cells
 
 
 class ListedLink(NamedTuple):
+    """Hold one URL of a list, with its place in the file."""
+
     line: int
     url: str  # as listed
     address: str  # to request
@@ -40,6 +42,8 @@ class ListedLink(NamedTuple):
 
 
 class LinkTable(NamedTuple):
+    """Hold a list's URLs and its other columns."""
+
     links: list[ListedLink]
     columns: dict[str, list[str]]  # the cells under each other heading
 
@@ -107,7 +111,7 @@ def _rows(path: Path) -> Iterator[Row]:
 
 
 def _sheet_rows(path: Path, content: bytes) -> list[Row]:
-    """Of the one visible sheet that has addresses."""
+    """Return the rows of the one visible sheet that has addresses."""
     sheets = {}
     for title, grid in sheet_rows(content).items():
         table = ((n, [_trimmed(cell) for cell in cells]) for n, cells in grid)
@@ -133,7 +137,7 @@ def _address_in(cell: str) -> str:
 
 
 def _json_rows(path: Path, text: str) -> Iterator[Row]:
-    """A list of addresses or of objects, perhaps under one key. Items are counted as lines."""
+    """Read a JSON list of addresses or objects, perhaps under one key, counting items as lines."""
     try:
         items = json.loads(text)
     except (ValueError, RecursionError) as error:
@@ -167,7 +171,7 @@ def _read(path: Path) -> bytes:
 
 
 def _delimiter(lines: list[str], is_table: bool) -> str:
-    """URLs hold commas and semicolons of their own, so a header is the best evidence."""
+    """Detect the delimiter, preferably from the header, since URLs hold commas of their own."""
     sample = [line.strip() for line in lines[:SAMPLE_LINES] if line.strip(f" \n{DELIMITERS}")]
     start = next((i for i, line in enumerate(sample) if URL_START.search(line)), 0)
     header = sample[start - 1].lower() if start else ""
@@ -184,10 +188,12 @@ def _delimiter(lines: list[str], is_table: bool) -> str:
 
 
 def _is_meant(cell: str) -> bool:
+    """Return True if a cell looks meant as an address, even a misspelt one."""
     return bool(MEANT_AS_URL.match(_address_in(cell)))
 
 
 def _url_columns(path: Path, header: list[str], rows: list[Row], wide: bool) -> list[int]:
+    """Choose the columns that hold the URLs to visit. Raise SourceError if that is unclear."""
     names = [name.lower().strip(PADDING) for name in header]
     columns = {index for _, cells in rows for index, cell in enumerate(cells) if _is_meant(cell)}
     if len(columns) == 1:

@@ -1,4 +1,4 @@
-"""The HTTP responses in a WARC file."""
+"""Reads the HTTP responses in a WARC file."""
 
 import zlib
 from codecs import BOM_UTF8
@@ -22,6 +22,8 @@ READABLE_ENCODINGS = ("", "identity", "gzip", "deflate")
 
 @dataclass
 class Capture:
+    """Hold one response from a WARC file, with its address and time."""
+
     address: str
     at: datetime
     reply: HttpResponse | PageError  # a redirect's reply has the address that it leads to
@@ -30,11 +32,12 @@ class Capture:
 
 
 def is_warc(path: Path) -> bool:
+    """Return True if a file is named as a WARC file, gzipped or not."""
     return path.name.lower().endswith((".warc", ".warc.gz"))
 
 
 def read_warc(path: Path, is_wanted: Callable[[str], bool]) -> Iterator[Capture]:
-    """Raises PipelineError if the file is damaged."""
+    """Yield the responses for the wanted addresses. Raise PipelineError if the file is damaged."""
     from warcio.archiveiterator import ArchiveIterator
     from warcio.exceptions import ArchiveLoadFailed
 
@@ -95,7 +98,7 @@ def _reply(record: Any, address: str) -> HttpResponse:
 
 
 def _decompress(packed: bytes, encoding: str) -> bytes:
-    """Within the limit of a page, which warcio's own brotli support does not keep to."""
+    """Decompress Brotli or Zstandard within the size limit, which warcio does not keep to."""
     import brotli
 
     most = limits.MAX_PAGE_BYTES + 1

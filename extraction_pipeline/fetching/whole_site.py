@@ -40,6 +40,8 @@ UNANSWERED = ("failed", "blocked", "deferred")
 
 @dataclass(slots=True)
 class SitePage:
+    """Hold what the crawl learns from one page: whether it is an item, and where it leads."""
+
     is_item: bool | None = False  # None: it is one if the pages with addresses like its own are
     links: list[str] = field(default_factory=list)
     nofollow: set[str] = field(default_factory=set)
@@ -52,6 +54,8 @@ class SitePage:
 
 
 class SiteCrawler:
+    """Crawl a whole site within a page budget, and separate its items from its other pages."""
+
     def __init__(
         self,
         session: FetchSession,
@@ -59,7 +63,7 @@ class SiteCrawler:
         progress: Progress | None,
         sample: int | None = None,
     ) -> None:
-        """With `sample`, it fetches only so many pages, of as many kinds as it can."""
+        """Prepare a crawl. With `sample`, it fetches only so many pages, of many kinds."""
         self.queue = SiteQueue(by_turns=sample is not None)
         self.sitemaps: list[str] = []
         self._session, self._progress = session, progress
@@ -94,7 +98,7 @@ class SiteCrawler:
         self._is_out_of_budget = False
 
     async def teach(self, examples: list[PageRequest], probe: Probe) -> None:
-        """Nothing can tell an item until it has seen the examples."""
+        """Fetch the example pages and show them to the readers, which need them to spot items."""
         for example in examples:
             fetched = await self._session.fetch(example)
             self._examples.append(fetched.page)
@@ -103,6 +107,7 @@ class SiteCrawler:
                 await asyncio.to_thread(probe.has_data, document, "main")
 
     async def run(self, starts: list[PageRequest], sitemaps: list[PageRequest]) -> Crawl:
+        """Crawl from the start pages, the sitemaps and the known items, and return the result."""
         private = await self._start(starts, sitemaps)
         for url in sorted(self._known):
             if self._scope.holds(url):
@@ -118,7 +123,7 @@ class SiteCrawler:
         return self._result()
 
     async def _start(self, starts: list[PageRequest], listed: list[PageRequest]) -> bool:
-        """Read the first pages, and the sitemaps and feeds. True if the site is private."""
+        """Read the start pages, sitemaps and feeds. Return True if the site is private."""
         client, feeds, origins, private = self._session.client, [], {}, False
         opened: list[tuple[SiteLink, Fetched]] = []
         for start in listed:
@@ -173,10 +178,11 @@ class SiteCrawler:
         return request
 
     def _doubt(self, problem: str) -> None:
-        """What is broken for good must not keep every visit incomplete."""
+        """Report a problem. One that the last visit had too no longer makes a visit incomplete."""
         (self._notes if problem in self._last.problems else self._gaps).append(problem)
 
     async def _drain(self) -> None:
+        """Fetch queued links concurrently until the queue or the budget runs out."""
         running: set[asyncio.Task[None]] = set()
         try:
             while True:
@@ -197,6 +203,7 @@ class SiteCrawler:
         return link if link and self._spend() else None
 
     def _spend(self) -> bool:
+        """Take one page from the budget, and return False if none was left."""
         self._is_out_of_budget |= self._left == 0
         self._left = max(0, self._left - 1)
         return not self._is_out_of_budget
@@ -205,6 +212,7 @@ class SiteCrawler:
         await self._file(link, await self._session.fetch(link.request))
 
     async def _file(self, link: SiteLink, fetched: Fetched) -> None:
+        """Record a fetched page as an item or as navigation, and queue its links."""
         url, page = link.request.url, fetched.page
         found = await asyncio.to_thread(self._read, link, fetched)
         if found.has_button and not self._are_in_sitemaps(found.row_links):
@@ -235,7 +243,7 @@ class SiteCrawler:
         self._items[url] = found.is_item
         is_new = self._site_items.add(url, found.template, original.url if original else None)
         self._scope.add_item(url)
-        # A page with part of an item, such as a form to ask about it, vouches for nothing.
+        # A page with part of an item, such as a form to ask about it, is no evidence of one.
         if found.is_item:
             self._found += is_new
             self.queue.note(link, is_item=not self._site_items.is_side_page(url))
@@ -249,7 +257,7 @@ class SiteCrawler:
         return self._session.fetcher.document(Fetched(self._pages[url]))
 
     def _read(self, link: SiteLink, fetched: Fetched) -> SitePage:
-        """This blocks."""
+        """Find out whether a page is an item, and collect its links. This blocks."""
         url, page = link.request.url, fetched.page
         if page.outcome != "ok" or (page.kind != "html" and not self._documents):
             return SitePage()
@@ -329,6 +337,7 @@ class SiteCrawler:
     def _offer(
         self, address: str, parent: SiteLink, private: bool, from_item: bool, nofollow: bool
     ) -> SiteLink | None:
+        """Queue a link if it is in scope and may show something new, and return its entry."""
         if not self._scope.holds(address):
             return None
         request = self._request(address, private)

@@ -1,4 +1,4 @@
-"""Pages as Markdown that is small and loses nothing that matters."""
+"""Converts pages to compact Markdown that keeps their content."""
 
 from extraction_pipeline.markdown.blocks import Block
 from extraction_pipeline.markdown.conversion import (

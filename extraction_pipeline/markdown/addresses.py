@@ -1,4 +1,4 @@
-"""Where links and images point."""
+"""Works out the targets of links and images for Markdown."""
 
 import re
 from collections.abc import Mapping
@@ -17,7 +17,10 @@ _ESCAPES = {"(": r"\(", ")": r"\)"}
 
 
 def link_target(href: str | None, base_url: str, clean: bool) -> str | None:
-    """The address as it stands in Markdown. Without a base, a relative one stays relative."""
+    """Return an address escaped for Markdown, or None if it is not worth a link.
+
+    Without a base, a relative address stays relative.
+    """
     href = _UNSEEN_BY_BROWSERS.sub("", href or "").strip()
     if not href or href.startswith("#"):
         return None
@@ -34,7 +37,7 @@ def _escaped(match: re.Match[str]) -> str:
 
 
 def image_source(attributes: Attributes) -> str | None:
-    """The picture that a browser ends up showing; None for a tracking pixel."""
+    """Return the image that a browser ends up showing, or None for a tracking pixel."""
     candidates = [attributes.get(name) for name in _LAZY_SOURCES]
     if attributes.get("width") not in ("0", "1") and attributes.get("height") not in ("0", "1"):
         candidates.append(attributes.get("src"))

@@ -1,4 +1,4 @@
-"""The parts of a page that may not be cut: a card, a list item, a table's row."""
+"""Splits Markdown into blocks that may not be cut, such as a card, a list item or a table row."""
 
 import re
 from typing import NamedTuple
@@ -16,6 +16,8 @@ _ITEM = re.compile(r"(?:[-*+]|[0-9]+[.)]) ")
 
 
 class Block(NamedTuple):
+    """Hold a piece of Markdown that must stay in one chunk."""
+
     text: str
     header: str = ""  # the head of this row's table, to repeat where a chunk starts with it
     # For each line of an HTML page's text, the index of its element in the page's full outline.
@@ -24,7 +26,7 @@ class Block(NamedTuple):
 
 
 class Child(Struct, gc=False):
-    """An element that gave some lines."""
+    """Record which lines a child element produced."""
 
     tag: str
     first_class: str
@@ -33,7 +35,7 @@ class Child(Struct, gc=False):
 
 
 def repeated_units(children: list[Child], lines: list[MarkdownLine]) -> list[Span]:
-    """Those of an element's children that look like records: alike, short, and of several lines."""
+    """Return the spans of the children that look like records: alike, short and multi-line."""
     by_tag: dict[str, list[Child]] = {}
     for child in children:
         if child.stop - child.start > 1:
@@ -62,7 +64,7 @@ def _records_among(siblings: list[Child]) -> list[Child]:
 def html_blocks(
     lines: list[MarkdownLine], units: list[Span], outline: Outline | None = None
 ) -> list[Block]:
-    """Group the lines. With an outline, each block also tells which elements it comes from."""
+    """Group lines into blocks. With an outline, each also tells which elements it comes from."""
     outermost: dict[int, int] = {}
     for start, stop in units:
         outermost[start] = max(stop, outermost.get(start, 0))
@@ -94,7 +96,10 @@ def _elements(lines: list[MarkdownLine], outline: Outline) -> list[int]:
 
 
 def _end_of_section(lines: list[MarkdownLine], start: int, unit_starts: dict[int, int]) -> int:
-    """A short section stays with its heading: some listings have no element around a record."""
+    """Return where the block at `start` ends, keeping a short section with its heading.
+
+    Some listings have no element around a record.
+    """
     stop = start + 1
     if not lines[start].text.startswith("#"):
         return stop
@@ -109,7 +114,7 @@ def _end_of_section(lines: list[MarkdownLine], start: int, unit_starts: dict[int
 
 
 def text_blocks(text: str) -> list[Block]:
-    """Markdown or plain text, unchanged, as short sections, list items and rows."""
+    """Split Markdown or plain text into short sections, list items and rows, unchanged."""
     lines = text.split("\n")
     groups: list[list[str]] = []
     headers: list[str] = []

@@ -1,4 +1,4 @@
-"""From a page of any kind to Markdown, whole or in blocks."""
+"""Converts a page of any kind to Markdown, whole or in blocks."""
 
 from typing import TYPE_CHECKING, TypeAlias
 
@@ -26,11 +26,11 @@ def to_markdown(
     clean_urls: bool = True,
     header_footer: bool = False,
 ) -> str:
-    """A page's content as Markdown, followed by its schema.org facts.
+    """Return a page's content as Markdown, followed by its schema.org facts.
 
     Scripts and hidden nodes are always dropped, and the site's header, menus and footer unless
-    `header_footer` is true. `main_content` also drops side matter.
-    Addresses resolve against `url`, and lose their tracking parts unless `clean_urls` is false.
+    `header_footer` is true. `main_content` also drops side matter. Addresses resolve against `url`,
+    and lose their tracking parts unless `clean_urls` is false.
     """
     body, encoding = markup_bytes(html)
     page = Page(body, url or "", encoding=encoding)
@@ -67,7 +67,7 @@ def main_markdown(page: Page) -> str:
 
 
 def document_markdown(page: Page, *, links: bool, images: bool, main_content: bool) -> str:
-    """Markdown and text files pass through."""
+    """Return a page as Markdown. Markdown and text files pass through unchanged."""
     return _joined(document_blocks(page, links=links, images=images, main_content=main_content))
 
 
@@ -80,7 +80,7 @@ def document_blocks(
     clean_urls: bool = True,
     header_footer: bool = False,
 ) -> list[Block]:
-    """The Markdown in the smallest parts that may not be cut; joined by newlines, they are it."""
+    """Return a page's Markdown as blocks that may not be cut. Newlines join them into the whole."""
     if page.kind != "html":
         return text_blocks(page.text)
     style = Style(links, images, main_content, clean_urls, header_footer)

@@ -1,4 +1,4 @@
-"""A short account of what a page says in schema.org data and meta tags."""
+"""Summarizes what a page says in schema.org data and meta tags."""
 
 import html
 import re
@@ -34,7 +34,7 @@ _TAG = re.compile(r"</?[A-Za-z][^<>]*>")
 
 
 def facts_block(page: Page) -> str:
-    """Empty if the page has no such data."""
+    """Return the page's metadata as a short Markdown section, or "" if it has none."""
     kept: dict[str, None] = {}
     room = MAX_CHARACTERS
     for line in _lines(page):
@@ -61,7 +61,9 @@ def _lines(page: Page) -> Iterator[str]:
 
 
 def _item_lines(kind: str, item: Item) -> Iterator[str]:
-    """Each offer or variant has its own line, so that what does not fit is left out whole."""
+    """Yield a line for an item and one for each offer or variant, so that each fits or not
+    whole.
+    """
     nested = {
         name: value if isinstance(value, list) else [value]
         for name, value in item.items()
@@ -86,7 +88,7 @@ def _describe(item: Item, depth: int) -> str:
 
 
 def _text(value: Any, depth: int) -> str:
-    """Empty for what is too long: a value that was cut would be a wrong one."""
+    """Format a value, or return "" if it is too long, since a cut value would be a wrong one."""
     if value is None or depth > MAX_DEPTH:
         return ""
     if isinstance(value, list):

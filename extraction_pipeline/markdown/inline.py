@@ -1,4 +1,4 @@
-"""The text of one line, put together from many nodes."""
+"""Joins the text of many nodes into one line, and escapes it for Markdown."""
 
 import re
 
@@ -22,7 +22,7 @@ _JOINERS = "'’‘\"“”«»-/^"
 
 
 def escape(text: str) -> str:
-    """Page text that cannot turn into a link, an image or HTML."""
+    """Escape page text so that it cannot turn into a link, an image or HTML."""
     return _SYNTAX.sub(_escaped, text) if _MAY_BE_SYNTAX.search(text) else text
 
 
@@ -31,15 +31,17 @@ def _escaped(match: re.Match[str]) -> str:
 
 
 def completes_syntax(character: str, text: str) -> bool:
-    """Whether the text would make markup of the character that ends the node before it."""
+    """Return True if the text would make markup of the character just before it."""
     return bool(_SYNTAX.match(character + text[:1]))
 
 
 def escape_line_start(text: str) -> str:
+    """Escape a line that would otherwise start a heading, a quote, a rule or a table."""
     return f"\\{text}" if _LINE_SYNTAX.match(text) else text
 
 
 def finish(pieces: list[str]) -> str:
+    """Join a line's pieces, turning the private marks into spaces and strikethrough."""
     text = "".join(pieces).rstrip(_BLANKS)
     if text.isascii():  # so it has no marks
         return clean_text(text)
@@ -53,7 +55,7 @@ def finish(pieces: list[str]) -> str:
 
 
 def _joint(edges: re.Match[str]) -> str:
-    """A space, or nothing, between two texts that touch in the markup."""
+    """Return a space, or nothing, to put between two texts that touch in the markup."""
     text, start = edges.string, edges.start()
     left, right = text[start - 1], text[edges.end()]
     hard_edges = edges[0].count(EDGE)

@@ -45,4 +45,5 @@ def continues(previous: str, line: str) -> bool:
 
 
 def opens_item(line: str) -> bool:
+    """Return True if a line starts with a bullet, a list number or a quote marker."""
     return bool(_OPENS_ITEM.match(line))

@@ -1,4 +1,4 @@
-"""Prices whose cents stand in an element of their own."""
+"""Rejoins prices whose cents stand in an element of their own."""
 
 import re
 
@@ -52,7 +52,10 @@ def join_cents(pieces: list[str], cents: re.Match[str], node: LexborNode) -> str
 
 
 def join_cents_to_line(line: MarkdownLine, cents: re.Match[str], node: LexborNode) -> bool:
-    """The same for cents in a block of their own, which only their styling can tell."""
+    """Add cents in a block of their own to the line before, and return True if so.
+
+    Only their styling can show that they are cents.
+    """
     pieces = [line.text]
     rest = join_cents(pieces, cents, node) if _styled_as_cents(node, "", False) else None
     if rest is not None:

@@ -11,6 +11,8 @@ MAX_REPEATED_CHARACTERS = 1_000  # of cells that span rows, in one row
 
 
 class CellLines(NamedTuple):
+    """Record a table cell's lines, and how many columns and rows it spans."""
+
     span: Span
     is_head: bool
     columns: int
@@ -19,11 +21,13 @@ class CellLines(NamedTuple):
 
 @dataclass
 class MarkdownTable:
+    """Collect a table's cells while it is walked, and then turn them into a pipe table."""
+
     rows: list[list[CellLines]] = field(default_factory=list)
     is_layout: bool = False
 
     def collapse(self, lines: list[MarkdownLine]) -> bool:
-        """Replace the cells' lines by rows, unless the table is a layout."""
+        """Replace the cells' lines by table rows and return True, unless the table is a layout."""
         rows = [row for row in self.rows if any(cell.span.stop > cell.span.start for cell in row)]
         if self.is_layout or not rows or max(map(len, rows)) < 2:
             return False
@@ -54,7 +58,9 @@ def _heads(cell: CellLines) -> bool:
 
 
 def _grid(rows: list[list[CellLines]], lines: list[MarkdownLine]) -> list[list[str]]:
-    """A cell that spans rows is repeated in each, so that every row stands alone."""
+    """Lay out the cells' texts, repeating a cell in each row that it spans so that rows stand
+    alone.
+    """
     spanning = (
         [((number, _text(cell, lines)), cell.columns, cell.rows) for cell in row]
         for number, row in enumerate(rows)

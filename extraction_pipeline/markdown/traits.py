@@ -1,4 +1,4 @@
-"""What an element means for the Markdown, judged once for all that are written alike."""
+"""Classifies elements for the Markdown writer, caching the result for those written alike."""
 
 from enum import Enum, auto
 
@@ -36,6 +36,8 @@ _MAX_KNOWN_LENGTH = 500  # a style may hold a whole picture
 
 
 class Display(Enum):
+    """Say whether an element is skipped, or written as a leaf, inline or as a block."""
+
     NONE = auto()
     LEAF = auto()  # written at once, without a look at its children
     INLINE = auto()
@@ -43,6 +45,8 @@ class Display(Enum):
 
 
 class Traits(Struct, frozen=True, gc=False):
+    """Describe how an element is written in Markdown."""
+
     tag: str
     display: Display
     first_class: str = ""
@@ -58,6 +62,7 @@ _known: dict[tuple[object, ...], Traits] = {}
 
 
 def traits_of(node: LexborNode, attributes: Attributes) -> Traits:
+    """Return an element's traits, cached by its tag, class, style and `hidden` attribute."""
     classes, style = attributes.get("class"), style_of(node)
     key = (node.tag, classes, style, "hidden" in attributes)
     traits = _known.get(key)

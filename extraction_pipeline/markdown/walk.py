@@ -1,4 +1,4 @@
-"""One pass over the DOM, without recursion and without changing it."""
+"""Converts the DOM to Markdown lines in one pass, without recursion and without changing it."""
 
 from typing import NamedTuple
 
@@ -28,6 +28,8 @@ _BLOCK, _INLINE, _LEAF = Display.BLOCK, Display.INLINE, Display.LEAF
 
 
 class Style(NamedTuple):
+    """Hold the options of a conversion to Markdown."""
+
     links: bool
     images: bool
     main_content: bool
@@ -37,7 +39,7 @@ class Style(NamedTuple):
 
 
 class _Open(Struct, gc=False):
-    """An element whose end has not been reached."""
+    """Track an element whose end has not been reached."""
 
     node: LexborNode
     traits: Traits
@@ -48,6 +50,8 @@ class _Open(Struct, gc=False):
 
 
 class Walk:
+    """Visit a page's nodes in order, and write those that belong in the Markdown."""
+
     def __init__(self, page: Page, style: Style) -> None:
         self._page, self._tree = page, page.tree
         self._style = style
@@ -61,7 +65,7 @@ class Walk:
         self._targets: dict[str | None, str | None] = {}
 
     def run(self) -> tuple[list[MarkdownLine], list[Span]]:
-        """The page's lines, and the spans of them that look like records."""
+        """Return the page's lines, and the spans of them that look like records."""
         writer, pieces = self._writer, self._writer.pieces
         ancestors: list[_Open] = []
         node = self._root()
@@ -93,13 +97,16 @@ class Walk:
         return self._tree.body
 
     def _holds_the_content(self, main: LexborNode) -> bool:
-        """Some pages mark a mere introduction as <main>, or leave their title outside it."""
+        """Return True if <main> has the page's title and a fair share of its elements.
+
+        Some pages mark a mere introduction as <main>, or leave their title outside it.
+        """
         has_title = main.css_first("h1") or not self._tree.css_first("h1")
         sizeable = len(main.css("*")) * 10 >= len(self._tree.css("body *"))
         return bool(has_title and sizeable and main.text(strip=True)) and not is_hidden(main)
 
     def _enter(self, node: LexborNode) -> _Open | None:
-        """None if there is nothing more to read in the element."""
+        """Start an element, and return None if there is nothing more to read in it."""
         attributes, writer = node.attributes, self._writer
         traits = traits_of(node, attributes)
         if traits.display is Display.NONE and node.mem_id in self._page.part(closed_panels):
@@ -155,7 +162,7 @@ class Walk:
         if region and self._style.document and is_prose(node):
             return False
         if region is Region.FURNITURE:
-            # A trail tells the page's category.
+            # Breadcrumbs tell the page's category.
             names = names_in(attributes) + (attributes.get("aria-label") or "").lower()
             return self._style.main_content or "breadcrumb" not in names
         if region is Region.DIALOG:
@@ -228,7 +235,7 @@ class Walk:
             self._blocks[-1].children.append(child)
 
     def _note_wrapper(self, opened: _Open) -> None:
-        """A link or a custom element around blocks stands for them, as it may be a card."""
+        """Treat a link or a custom element around blocks as one child, since it may be a card."""
         siblings = self._blocks[-1].children
         while siblings and siblings[-1].start >= opened.start:
             opened.children.append(siblings.pop())
@@ -257,7 +264,7 @@ class Walk:
 
 
 def _exact_time(time: _Open) -> str:
-    """What follows the text of a <time>, which may say no more than "yesterday"."""
+    """Return the `datetime` to write after a <time>, whose text may only say "yesterday"."""
     exact = escape((time.attributes.get("datetime") or "")[:40])
     if time.node.first_child is None:
         return exact
@@ -265,7 +272,7 @@ def _exact_time(time: _Open) -> str:
 
 
 def _options(select: LexborNode) -> str:
-    """A short list holds sizes or colours. Of a long one, such as countries, the choice will do."""
+    """Return all options of a short <select>, such as sizes, or the chosen one of a long one."""
     options = select.css("option")
     if len(options) > MAX_OPTIONS:
         options = select.css("option[selected]")

@@ -22,6 +22,8 @@ _BRACKET = re.compile(r"\\.|[\[\]]")
 
 
 class Writer:
+    """Build Markdown lines from the text and structure that the DOM walk reports."""
+
     def __init__(self, *, joins_cents: bool = True) -> None:
         self._joins_cents = joins_cents
         self.lines: list[MarkdownLine] = []
@@ -38,6 +40,7 @@ class Writer:
         self._images: list[str] = []  # those inside the open link
 
     def text(self, text: str, node: LexborNode) -> None:
+        """Add a text node to the current line, escaped, joining split cents to their price."""
         pieces = self.pieces
         if self.node is None:
             self.node = node
@@ -62,14 +65,17 @@ class Writer:
         pieces.append(text)
 
     def image(self, alt: str, target: str) -> None:
+        """Add an image. Inside a link, it is held back until the link is written."""
         markup = f" ![{_label(escape(clean_text(alt)))}]({target}) "
         (self._images if self._link else self.pieces).append(markup)
 
     def open_link(self, target: str | None) -> None:
+        """Start a link, whose label is the text that follows."""
         self._label_link()
         self._link, self._link_start = target, len(self.pieces)
 
     def close_link(self, node: LexborNode) -> None:
+        """End a link. One without text is labelled by its `aria-label`, title or image."""
         self._label_link()
         if self._link and self.node is None:
             self.node = node
@@ -82,7 +88,7 @@ class Writer:
             self._link = None
 
     def _label_link(self) -> None:
-        """A link around several lines goes on the first of them."""
+        """Write the open link around its text so far, so that it goes on the first of its lines."""
         if self._link and (label := finish(self.pieces[self._link_start :])):
             del self.pieces[self._link_start :]
             self._write_link(_label(label))
@@ -93,19 +99,20 @@ class Writer:
         self._link = None
 
     def line_break(self) -> None:
+        """End the line at a <br>, or write a space inside a heading."""
         if self.heading:
             self.pieces.append(" ")
         else:
             self.end_line()
 
     def after_term(self) -> None:
-        """A definition shares its term's line."""
+        """Write a colon after a <dt>, so that its definition shares the line."""
         if self.in_term and (term := finish(self.pieces)):
             self.pieces[:] = [term.rstrip(":： "), ": "]
         self.in_term = False
 
     def end_line(self, gap: bool = False) -> None:
-        """`gap` asks for a blank line before the next one."""
+        """Finish the current line. `gap` asks for a blank line before the next one."""
         self.in_term = False
         if self.pieces:
             if self._link:
@@ -122,6 +129,7 @@ class Writer:
             self._gap = True
 
     def preformatted(self, node: LexborNode) -> None:
+        """Write a <pre> as a fenced code block."""
         self.end_line(gap=True)
         if not (text := node.text()).strip():
             return
@@ -132,9 +140,11 @@ class Writer:
         self.end_line(gap=True)
 
     def indent(self, marker: str) -> None:
+        """Start a list item or a quote with this marker."""
         self._indents.append(marker)
 
     def dedent(self) -> None:
+        """End the innermost list item or quote."""
         self._indents.pop()
 
     def _add(self, text: str) -> None:

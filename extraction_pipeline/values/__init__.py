@@ -1,4 +1,4 @@
-"""Values as people write them, read into one canonical form."""
+"""Parses values as people write them, such as prices and dates, into one canonical form."""
 
 from extraction_pipeline.values.currencies import read_currency, same_currency
 from extraction_pipeline.values.locales import Locale

@@ -1,4 +1,4 @@
-"""The numbers under a barcode."""
+"""Validates and normalizes product barcodes."""
 
 import re
 
@@ -12,7 +12,7 @@ _IN_STORE = re.compile(r"\d(?:0[24]|2)|0{6}[02]")
 
 
 def read_gtin(value: object) -> str:
-    """A UPC, EAN, ISBN or GTIN that names one product everywhere, in 14 digits; else nothing."""
+    """Return a UPC, EAN, ISBN or GTIN in 14 digits, or "" if it is invalid or a shop's own."""
     digits = re.sub(r"[\s-]", "", _LABEL.sub("", plain_forms(str(value)))).removesuffix(".0")
     if not re.fullmatch(r"[0-9]{7,13}[0-9Xx]", digits) or len(set(digits)) == 1:
         return ""

@@ -32,7 +32,7 @@ _NUMBER_TYPE = FIELD_TYPES["number"]
 
 
 class Hints(NamedTuple):
-    """What a column's heading says that it holds."""
+    """Say what a column's heading suggests that it holds."""
 
     code: bool = False
     money: bool = False
@@ -41,6 +41,8 @@ class Hints(NamedTuple):
 
 
 class ColumnType(NamedTuple):
+    """Name a column's inferred type, with the reason if an ambiguity left it as text."""
+
     name: str
     doubt: str = ""  # why a column of numbers or dates is text, with the key that settles it
 
@@ -55,7 +57,7 @@ def is_spreadsheet_error(value: object) -> bool:
 
 
 def infer_type(cells: Sequence[object], parser: ColumnParser, hints: Hints) -> ColumnType:
-    """Type a column whose cells are texts, or the numbers and booleans of JSON."""
+    """Infer the type of a column whose cells are texts, or the numbers and booleans of JSON."""
     are_texts = set(map(type, cells)) <= {str, type(None)}
     distinct = dict.fromkeys(map(_spelt, dict.fromkeys(cells) if are_texts else cells))
     texts = [text for text in distinct if text and not (is_gap(text) or is_spreadsheet_error(text))]
@@ -76,16 +78,19 @@ def infer_type(cells: Sequence[object], parser: ColumnParser, hints: Hints) -> C
 
 
 class _Ambiguous(Exception):
-    """The column has a type, but some value of it can be read in two ways."""
+    """Signal that the column has a type, but some value of it can be read in two ways."""
 
 
 class _Column:
+    """Try each kind of type on a sample of a column's distinct texts."""
+
     def __init__(self, texts: list[str], parser: ColumnParser, hints: Hints) -> None:
         self._all, self._parser, self._hints = texts, parser, hints
         self._locale = parser.locale
         self._texts = texts[:PARSED_VALUES] + _one_of_each_shape(texts[PARSED_VALUES:])
 
     def amounts(self) -> str | None:
+        """Return the name of the numeric type that fits the column, or None."""
         if self._hints.code:
             return None
         # A column of prices may have a few "on request" in it.
@@ -115,6 +120,7 @@ class _Column:
         return "decimal" if any(map(outgrows_float, bare)) else "number"
 
     def dates(self) -> str | None:
+        """Return "date" or "datetime" if the column holds dates, or else None."""
         texts = [self._parser.bare_text(FIELD_TYPES["date"], text) for text in self._texts]
         dated = [text for text in texts if _YEAR.search(text)]
         if not all(map(self._is_age, (text for text in texts if not _YEAR.search(text)))):
@@ -131,7 +137,10 @@ class _Column:
         return kind if len(beside - {""}) <= 1 and None not in beside else None
 
     def flags(self) -> str | None:
-        """A single letter or digit may be a grade, and "available" one state among many."""
+        """Return "boolean" if the column holds yes and no, or else None.
+
+        A single letter or digit may be a grade, and "available" one state among many.
+        """
         texts, lexicon = [text.lower() for text in self._texts], self._locale.lexicon
         if not (flags := self._parsed("boolean", texts)):
             return None
@@ -194,6 +203,7 @@ class _Column:
 
 
 def _spelt(cell: object) -> str:
+    """Return a cell as text, marking a JSON number as a StoredNumber."""
     if isinstance(cell, bool):
         return str(cell).lower()
     if isinstance(cell, int | float | Decimal):

@@ -1,4 +1,4 @@
-"""Read a column whole. Its plain values settle the ones that could be read in two ways."""
+"""Parses a column as a whole, so that its clear values settle the ambiguous ones."""
 
 import re
 from collections import Counter
@@ -36,11 +36,11 @@ _TRAILING_MINUS = re.compile(r"(\D{0,4}\d[\d.,' ]*(?<=\d))-( \D{1,3})?")
 
 
 class StoredNumber(str):
-    """The text of a number that is known as one, as in a workbook. Its point is decimal."""
+    """Mark a text as a number that was stored as one, as in a workbook. Its point is decimal."""
 
 
 class Notation(NamedTuple):
-    """How a column is written. A part is empty where nothing shows it."""
+    """Describe how a column is written. A part is empty where nothing shows it."""
 
     decimal_mark: str = ""
     date_order: str = ""
@@ -51,6 +51,7 @@ class Notation(NamedTuple):
         return Notation(*(own or theirs for own, theirs in zip(self, other, strict=True)))
 
     def applied_to(self, locale: Locale) -> Locale:
+        """Return the locale with this notation's decimal mark and date order."""
         return replace(locale, decimal_mark=self.decimal_mark, date_order=self.date_order)
 
 
@@ -114,7 +115,7 @@ class ColumnParser:
         machine: bool,
         reads_accounts: bool = True,
     ) -> None:
-        """With `reads_accounts`, an amount in brackets is negative."""
+        """Prepare to parse a column. With `reads_accounts`, an amount in brackets is negative."""
         self._reads_accounts = reads_accounts
         self.locale = notation.applied_to(locale)
         self._cells = cells
@@ -122,7 +123,10 @@ class ColumnParser:
         self._machine = machine
 
     def parse(self, datatype: FieldType, raw: object) -> Parsed:
-        """Raises InvalidValue. A whole number's column also takes a fraction, and then widens."""
+        """Parse one cell. Raises InvalidValue.
+
+        An integer column also takes a fraction, which is returned as a number.
+        """
         if datatype.name == "integer" and type(raw) is str and _PLAIN_INTEGER.fullmatch(raw):
             return Parsed(int(raw))  # the usual case, at a tenth of the cost
         if not (datatype.is_numeric or datatype.is_temporal):

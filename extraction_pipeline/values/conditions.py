@@ -1,4 +1,4 @@
-"""Whether an item is new, and if not, what it is."""
+"""Reads an item's condition: new, used, refurbished, open box or damaged."""
 
 from extraction_pipeline.lexicon import LEXICON
 from extraction_pipeline.values.text import fold
@@ -7,7 +7,7 @@ NEW = "new"
 
 
 def read_condition(text: str) -> str:
-    """Of a stated condition, in words or schema.org's. Empty if it is not understood."""
+    """Normalize a condition given in words or by schema.org. Return "" if it is unknown."""
     words = fold(text).rpartition("schema.org/")[2].removeprefix("schema:")
     words = words.removesuffix("condition").replace("_", " ")
     if LEXICON["damaged"].search(words):
@@ -20,6 +20,6 @@ def read_condition(text: str) -> str:
 
 
 def condition_in_name(name: str) -> str:
-    """Empty for a name that does not say the item is anything but new."""
+    """Return "refurbished", "open box" or "used" if a name says so, or else ""."""
     kinds = ("refurbished", "open_box", "used")
     return next((kind.replace("_", " ") for kind in kinds if LEXICON[kind].search(fold(name))), "")

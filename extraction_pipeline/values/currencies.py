@@ -74,7 +74,7 @@ _ALSO_WORDS = frozenset({"ALL", "AMD", "BOB", "CUP", "MOP", "SOS", "TOP", "XXX"}
 
 
 def _bounded(sign: str) -> str:
-    """A sign spelt in letters may not be part of a word."""
+    """Build a pattern for a sign that, if spelt in letters, does not match inside a word."""
     before = r"(?<![^\W\d])" if sign[0].lower() != sign[0].upper() else ""
     after = r"(?![^\W\d])" if sign[-1].lower() != sign[-1].upper() else ""
     return before + re.escape(sign) + after
@@ -89,7 +89,10 @@ SIGN_PATTERN = f"{_DOLLAR}|{_SIGN}|{_CODE}"
 
 
 def read_currency(sign: str, locale: Locale) -> str | None:
-    """The ISO code for a sign or code; the sign itself if several currencies could be meant."""
+    """Return the ISO code for a sign or code, or None if it is no currency.
+
+    A sign that several currencies share is returned as it is, unless the locale settles it.
+    """
     name = sign.replace(" ", "").rstrip(".").lower()
     if name not in _SIGNS and "$" in name and not any(map(str.isdigit, name)):
         letters = name.strip("$")
@@ -108,7 +111,7 @@ def read_currency(sign: str, locale: Locale) -> str | None:
 
 
 def same_currency(first: str | None, second: str | None) -> bool:
-    """Whether the two may be one currency, as "$" and "CAD" may. A missing one fits any."""
+    """Return True if the two may be one currency, as "$" and "CAD" may. None fits any."""
     if not first or not second or first == second:
         return True
     return any(

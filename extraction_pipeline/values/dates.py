@@ -1,4 +1,4 @@
-"""Dates and times in text, in the order and with the month names of the page's language."""
+"""Finds dates and times in text, in the order and with the month names of the page's language."""
 
 import re
 from collections.abc import Iterator
@@ -80,6 +80,8 @@ _RANGE_START = re.compile(r"(?<![0-9:])[0-9]{1,2}\.? ?(?:[-–]|to|bis|au) ?$")
 
 
 class Moment(NamedTuple):
+    """Hold a date found at `text[start:end]`, or the reason why it cannot be read."""
+
     start: int
     end: int
     value: datetime | InvalidValue
@@ -109,7 +111,7 @@ def parse_moment(text: str, locale: Locale, *, with_time: bool) -> datetime:
 
 
 def find_moments(text: str, locale: Locale, *, with_time: bool) -> Iterator[Moment]:
-    """Every date in a text that went through `plain_forms`."""
+    """Yield every date in a text that went through `plain_forms`."""
     matches = [match for form in _FORMS for match in form.finditer(text)]
     position = 0
     for match in sorted(matches, key=re.Match.start):
@@ -166,7 +168,7 @@ def _full_year(year: int) -> int:
 
 @lru_cache(maxsize=256)
 def _order(language: str, region: str) -> str:
-    """What a short date starts with there: "d", "M" or "y"; empty where custom is divided."""
+    """Return what a short date starts with there: "d", "M" or "y", or "" where usage varies."""
     if language in ("", "en") and region in ("", "CA"):
         return ""
     reader = cldr_locale(language, region)

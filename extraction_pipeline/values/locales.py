@@ -23,6 +23,8 @@ DISPUTED = "?"  # a column's values are written in both ways
 
 @dataclass(frozen=True)
 class Locale:
+    """Hold the language, country and other context that decide how a page's values are read."""
+
     language: str = ""  # a tag such as "de" or "en-CA"
     country: str = ""  # from the source's context
     currency: str = ""  # from the source's context
@@ -36,11 +38,16 @@ class Locale:
 
     @cached_property
     def primary_language(self) -> str:
+        """Return the language without its region, such as "en" for "en-CA"."""
         return self._subtags[0].lower()
 
     @cached_property
     def region(self) -> str:
-        """The country's code. A domain outranks the language tag, which themes leave at en-US."""
+        """Return the country's code from the context, the domain or the language tag, in that
+        order.
+
+        The tag comes last because site themes often leave it at en-US.
+        """
         domain = _COUNTRY_DOMAIN.match(self.base_url)
         candidates = [self.country.strip()]
         # "co" is Colombia's in "shop.com.co", and anyone's in "shop.co".
@@ -62,6 +69,7 @@ class Locale:
 
 @lru_cache(maxsize=256)
 def cldr_locale(language: str, region: str = "") -> "babel.Locale | None":
+    """Return Babel's locale for a language and region, or None for an unknown language."""
     import babel
     from babel.localedata import exists
 
@@ -82,7 +90,7 @@ def _zones_in(country: str) -> list[str]:
 
 
 def likely_subtag(code: str) -> list[str]:
-    """The language, script and country that go with "ja" or "und_JP"; empty if unknown."""
+    """Return the language, script and country that go with "ja" or "und_JP", if known."""
     from babel.core import get_global
 
     found = get_global("likely_subtags").get(code)
@@ -91,7 +99,7 @@ def likely_subtag(code: str) -> list[str]:
 
 @lru_cache(maxsize=256)
 def decimal_marks(language: str, region: str) -> frozenset[str]:
-    """The decimal marks that such a page may use: one where its language and country agree."""
+    """Return the decimal marks that a page may use: one if its language and country agree."""
     if language == "en" and not region:
         return frozenset(".")  # the commonest case, without loading any data
     own = cldr_locale(language, region)
@@ -105,6 +113,7 @@ def decimal_marks(language: str, region: str) -> frozenset[str]:
 
 @lru_cache(maxsize=256)
 def local_currencies(language: str, region: str) -> tuple[str, ...]:
+    """Return the currencies of the region, or of the language if that implies one country."""
     if not region and (not language or language in _WIDESPREAD):
         return ()
     from babel.numbers import get_territory_currencies

@@ -20,7 +20,10 @@ _MAIN_LANGUAGES = (
 
 
 def month_number(word: str, language: str) -> int | None:
-    """A name from another language counts if it means one month in all that have it."""
+    """Return the number of the month that a word names, or None.
+
+    A name from another language counts if it means the same month in all that have it.
+    """
     name = _plain(word)
     if language not in ("", "en") and (number := _names_in(language).get(name)):
         return number
@@ -55,6 +58,6 @@ def _shared_names() -> dict[str, int]:
 
 
 def _plain(name: str) -> str:
-    """Without case, points and accents, which pages leave out at will."""
+    """Remove case, periods and accents, which pages leave out at will."""
     letters = unicodedata.normalize("NFD", name.casefold().replace(".", ""))
     return "".join(letter for letter in letters if not "\u0300" <= letter <= "\u036f")

@@ -1,4 +1,4 @@
-"""Digits with their separators: which mark groups thousands, and which is the decimal point."""
+"""Reads and writes numerals, telling thousands separators from decimal marks."""
 
 import re
 from collections.abc import Callable
@@ -21,7 +21,10 @@ _FLOAT_DIGITS = Context(prec=15)
 
 
 def read_numeral(numeral: str, is_decimal_mark: Callable[[str], bool | None]) -> Decimal:
-    """`is_decimal_mark` is asked only about forms such as 1.234, which can be read both ways."""
+    """Parse digits with their separators. Raises InvalidValue.
+
+    `is_decimal_mark` is asked only about forms such as 1.234, which can be read both ways.
+    """
     if len(numeral) > MAX_NUMERAL_LENGTH:
         raise InvalidValue("has too many digits to be a number")
     if numeral.isdigit():
@@ -43,7 +46,7 @@ def read_numeral(numeral: str, is_decimal_mark: Callable[[str], bool | None]) ->
 
 
 def spell_decimal(amount: Decimal) -> str:
-    """The one spelling of an amount: at least two decimals, and no further trailing zeros."""
+    """Format an amount canonically, with at least two decimals and no further trailing zeros."""
     if not amount.is_finite() or amount.copy_abs() >= MAX_MAGNITUDE:
         raise InvalidValue("is not a number of at most 18 digits")
     if not amount:

@@ -50,6 +50,8 @@ _DECIMAL_COMMA = frozenset("ARS BRL CZK DKK NOK PLN RON RUB SEK TND TRY UAH kr l
 
 
 class Quantity(NamedTuple):
+    """Hold an amount found at `text[start:end]`, or the reason why it cannot be read."""
+
     start: int
     end: int
     value: Decimal | InvalidValue
@@ -57,7 +59,7 @@ class Quantity(NamedTuple):
 
 
 def parse_quantity(text: str, kind: str, locale: Locale) -> tuple[Decimal, str | None]:
-    """The one amount in a text. With several, none is picked."""
+    """Return the one amount in a text and its currency. Raise InvalidValue for none or several."""
     text = plain_forms(text)
     if kind == "price":
         text = _SPLIT_CENTS.sub(lambda found: with_cents(*found.groups()), text)
@@ -79,7 +81,7 @@ def parse_quantity(text: str, kind: str, locale: Locale) -> tuple[Decimal, str |
 
 
 def find_quantities(text: str, kind: str, locale: Locale) -> Iterator[Quantity]:
-    """Every amount in a text that went through `plain_forms`."""
+    """Yield every amount in a text that went through `plain_forms`."""
     position = 0
     while numeral := _NUMERAL.search(text, position):
         amount = _read_amount(text, numeral, position, kind, locale)
@@ -94,7 +96,7 @@ def find_quantities(text: str, kind: str, locale: Locale) -> Iterator[Quantity]:
 def _read_amount(
     text: str, numeral: re.Match[str], floor: int, kind: str, locale: Locale
 ) -> Quantity:
-    """`floor` is where the amount before it ends."""
+    """Read the amount around a numeral. `floor` is where the amount before it ends."""
     start, sign, negative = _lead(text, numeral.start(), floor, locale)
     parts, end = _scaled_parts(text, numeral)
     sign_leads = bool(sign)
@@ -121,7 +123,7 @@ def _read_amount(
 
 
 def _lead(text: str, start: int, floor: int, locale: Locale) -> tuple[int, str, bool]:
-    """Where the amount starts, its leading currency sign, and whether it is negative."""
+    """Return where the amount starts, its leading currency sign, and whether it is negative."""
     sign, negative = "", False
     before = _SIGN_BEFORE.search(text, max(floor, start - 10), start)
     if before and read_currency(before[1], locale):
@@ -132,7 +134,7 @@ def _lead(text: str, start: int, floor: int, locale: Locale) -> tuple[int, str, 
 
 
 def _scaled_parts(text: str, numeral: re.Match[str]) -> tuple[list[tuple[str, int]], int]:
-    """Numerals with their powers of ten, and where they end: one in "1.5k", two in "1万2000"."""
+    """Return numerals with their powers of ten, and their end. "1万2000" has two of them."""
     parts: list[tuple[str, int]] = []
     while scale := _SCALE.match(text, numeral.end()):
         character, word, letter = scale.groups()
@@ -149,7 +151,7 @@ def _scaled_parts(text: str, numeral: re.Match[str]) -> tuple[list[tuple[str, in
 
 
 def _leads_next(sign: re.Match[str], numeral: str, has_own_sign: bool) -> bool:
-    """Whether a sign between two numbers belongs to the second, as in "2 $5" and "$5 $6"."""
+    """Return True if a sign between two numbers belongs to the second, as in "2 $5"."""
     following = _NEXT_NUMERAL.match(sign.string, sign.end())
     if not following:
         return False
@@ -163,7 +165,7 @@ def _leads_next(sign: re.Match[str], numeral: str, has_own_sign: bool) -> bool:
 def _is_decimal_mark(
     kind: str, locale: Locale, currency: str | None, sign_leads: bool, mark: str
 ) -> bool | None:
-    """What the mark in 1.234 or 1,234 means; None if nothing settles it."""
+    """Return whether the mark in 1.234 or 1,234 is decimal, or None if nothing settles it."""
     if currency in _NO_DECIMALS:
         return False
     if locale.decimal_mark in (".", ","):
@@ -188,7 +190,7 @@ def _is_decimal_mark(
 
 
 def _is_range(text: str, amount: Quantity) -> bool:
-    """Whether one sign serves two ends, as in "$10-14" and "10 – 14 €"."""
+    """Return True if the amount is one end of a range, as in "$10-14" and "10 – 14 €"."""
     before, after = text[: amount.start], text[amount.end :]
     return bool(
         re.search(r"[0-9] ?(?:[-–~]|to|bis|à) ?$", before[-8:])

@@ -1,23 +1,25 @@
-"""What reading a value gives."""
+"""The results and errors of parsing a value."""
 
 from typing import Any, NamedTuple
 
 
 class InvalidValue(ValueError):
-    """The value cannot be trusted. The message is the reason."""
+    """Reject a value that cannot be trusted. The message is the reason."""
 
 
 class VagueValue(InvalidValue):
-    """The page itself gives no exact value, as in "30+ days ago", so there is nothing to mend."""
+    """Reject a value that the page itself leaves inexact, such as "30+ days ago"."""
 
 
 class Parsed(NamedTuple):
+    """Hold a canonical value, with its currency if it is a price."""
+
     value: Any
     currency: str | None = None
 
 
 class Found(NamedTuple):
-    """A value that stands at `text[start:end]`."""
+    """Hold a value that stands at `text[start:end]`."""
 
     start: int
     end: int

@@ -1,4 +1,4 @@
-"""Whether a phrase says that an item can be bought."""
+"""Reads whether a phrase says that an item is in stock."""
 
 import re
 from functools import lru_cache
@@ -19,7 +19,7 @@ _NONE_LEFT = re.compile(r"(?<!\S)0(?!\S)")
 
 
 def read_stock(text: str, locale: Locale) -> bool | None:
-    """True for in stock, False for sold out; None for a phrase that is unknown or says both."""
+    """Return True for in stock, False for sold out, and None if it is unknown or says both."""
     if len(text) > MAX_PHRASE_LENGTH:
         return None
     return _read_phrase(text, locale.primary_language, locale.lexicon)
@@ -63,7 +63,7 @@ def _read_clause(clause: str, lexicon: Lexicon) -> bool | None:
 
 
 def _read_around(before: str, after: str, negation: re.Pattern[str]) -> bool | None:
-    """What the words around "in stock" make of it."""
+    """Decide whether the words around "in stock" confirm it, negate it or leave it open."""
     answer = after.strip(" :")
     near = " ".join(before.split()[-4:])
     if negation.search(near) or negation.fullmatch(answer) or _NONE_LEFT.search(f"{near} {answer}"):

@@ -1,4 +1,4 @@
-"""Text without the differences that a reader cannot see."""
+"""Normalizes text, removing the differences that a reader cannot see."""
 
 import re
 import unicodedata
@@ -33,7 +33,9 @@ def clean_text(text: str) -> str:
 
 
 def fold(text: str) -> str:
-    """The form in which texts that differ only in case and spacing are equal."""
+    """Normalize a text for comparison, ignoring case, spacing and the style of quotes and
+    dashes.
+    """
     if text.isascii():
         return clean_text(text).lower()
     return clean_text(unicodedata.normalize("NFKC", text).casefold().translate(_TO_PLAIN_MARKS))
@@ -45,5 +47,5 @@ def is_opaque_code(text: str) -> bool:
 
 
 def plain_forms(text: str) -> str:
-    """ASCII digits, separators and spaces in place of their variants; positions are kept."""
+    """Replace variant digits, separators and spaces by ASCII ones, keeping all positions."""
     return text if text.isascii() else text.translate(_TO_PLAIN)

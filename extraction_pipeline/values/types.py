@@ -26,6 +26,8 @@ _NOT_AN_ADDRESS = re.compile(r"n/?a|none|null|undefined|unknown|[-–—#]|[^/.?
 
 
 class FieldType:
+    """Define how the values of one type are parsed, found in text, compared and stored."""
+
     name: str
     hint = ""  # what a model is told to write
     max_length: float = 2_000
@@ -70,20 +72,24 @@ class FieldType:
         return self._read(text, locale, machine)
 
     def find(self, text: str, locale: Locale) -> Iterator[Found]:
-        """Every number, price or date in running text, leaving out those that are ambiguous."""
+        """Yield every value of this type in running text, leaving out ambiguous ones.
+
+        Only numbers, prices and dates can be found in this way.
+        """
         return iter(())
 
     def identity(self, value: Any) -> Any:
-        """Equal for two values that name the same thing."""
+        """Return a key that is equal for two values that name the same thing."""
         return value
 
     def to_python(self, value: Any) -> Any:
-        """A canonical value as users' code sees it."""
+        """Convert a canonical value to the object that users' code sees."""
         return value
 
     def to_sql(self, text: str, places: int) -> str:
-        """Return the SQL that types the stored `text`. `places` is 0 unless some value has more
-        decimals than the type usually has.
+        """Return the SQL that casts the stored `text` to this type.
+
+        `places` is 0 unless some value has more decimals than the type usually has.
         """
         return f"TRY_CAST({text} AS {self.sql_type})" if self.sql_type else text
 
@@ -92,11 +98,14 @@ class FieldType:
 
 
 class TextType(FieldType):
+    """Read free text of any length."""
+
     name = "text"
     max_length = math.inf
     is_text = is_verbatim = True
 
     def identity(self, value: Any) -> Any:
+        """Return the text without differences of case and spacing."""
         return fold(value) if isinstance(value, str) else value
 
     def _read(self, text: str, locale: Locale, machine: bool) -> Parsed:
@@ -104,10 +113,13 @@ class TextType(FieldType):
 
 
 class NumberType(FieldType):
+    """Read a number as a float."""
+
     name, hint, sql_type = "number", "a number", "DOUBLE"
     is_numeric = is_fractional = True
 
     def find(self, text: str, locale: Locale) -> Iterator[Found]:
+        """Yield every unambiguous amount in running text."""
         for start, end, amount, currency in find_quantities(plain_forms(text), self.name, locale):
             if isinstance(amount, Decimal):
                 try:
@@ -127,10 +139,13 @@ class NumberType(FieldType):
 
 
 class IntegerType(NumberType):
+    """Read a whole number that fits in 64 bits."""
+
     name, hint = "integer", "a whole number"
     is_fractional = False
 
     def to_sql(self, text: str, places: int) -> str:
+        """Return the SQL that casts to BIGINT, or to DOUBLE if some value has decimals."""
         if places:
             return super().to_sql(text, places)
         # A plain cast would round what was once a decimal.
@@ -145,12 +160,16 @@ class IntegerType(NumberType):
 
 
 class DecimalType(NumberType):
+    """Read an exact number, which is stored as text."""
+
     name = "decimal"
 
     def to_python(self, value: Any) -> Any:
+        """Convert the stored text to a Decimal."""
         return Decimal(value)
 
     def to_sql(self, text: str, places: int) -> str:
+        """Return the SQL that casts to DECIMAL, with two places by default."""
         return f"TRY_CAST({text} AS DECIMAL(38, {places or 2}))"
 
     def _canonical(self, amount: Decimal, currency: str | None, locale: Locale) -> Parsed:
@@ -158,6 +177,8 @@ class DecimalType(NumberType):
 
 
 class PriceType(DecimalType):
+    """Read an exact amount and its currency."""
+
     name, hint = "price", "an amount with its currency"
     is_money, is_fractional = True, False
 
@@ -174,16 +195,20 @@ class PriceType(DecimalType):
 
 
 class DateType(FieldType):
+    """Read a day, which is stored in ISO 8601 form."""
+
     name, hint, sql_type = "date", "a date", "DATE"
     is_temporal = True
     has_time = False
 
     def find(self, text: str, locale: Locale) -> Iterator[Found]:
+        """Yield every unambiguous date in running text."""
         for start, end, moment in find_moments(plain_forms(text), locale, with_time=self.has_time):
             if isinstance(moment, datetime):
                 yield Found(start, end, self._canonical(moment))
 
     def to_python(self, value: Any) -> Any:
+        """Convert the stored text to a date."""
         return date.fromisoformat(value)
 
     def _read(self, text: str, locale: Locale, machine: bool) -> Parsed:
@@ -200,10 +225,13 @@ class DateType(FieldType):
 
 
 class DatetimeType(DateType):
+    """Read a date and time, which is stored in UTC. A time with no known zone is taken as UTC."""
+
     name, hint, sql_type = "datetime", "a date and time", "TIMESTAMP"
     has_time = True
 
     def to_python(self, value: Any) -> Any:
+        """Convert the stored text to a datetime."""
         return datetime.fromisoformat(value)
 
     def _canonical(self, moment: datetime) -> str:
@@ -212,6 +240,8 @@ class DatetimeType(DateType):
 
 
 class BooleanType(FieldType):
+    """Read yes or no, or a phrase that says whether an item is in stock."""
+
     name, hint, sql_type = "boolean", "yes, no or unknown", "BOOLEAN"
     is_flag = is_categorical = True
 
@@ -226,6 +256,8 @@ class BooleanType(FieldType):
 
 
 class UrlType(FieldType):
+    """Read a link as an absolute http(s) address without tracking parameters."""
+
     name, hint = "url", "a link's target, as it stands in the parentheses"
     max_length = 8_192
     is_address = True
@@ -244,6 +276,8 @@ class UrlType(FieldType):
 
 
 class ChoiceType(FieldType):
+    """Read one of a fixed list of texts, allowing for differences of case and separators."""
+
     name = "choice"
     is_verbatim = is_categorical = True
 
@@ -260,6 +294,8 @@ class ChoiceType(FieldType):
 
 
 class ObjectType(FieldType):
+    """Stand for a nested object, which is never read from a single value."""
+
     name = "object"
     is_nested = True
 
@@ -286,5 +322,5 @@ def _spell_number(number: int | float | Decimal) -> str:
 
 
 def _choice_form(text: str) -> str:
-    """Equal for "Full-time" and "FULL_TIME", but not for "A-" and "A"."""
+    """Normalize a choice so that "Full-time" equals "FULL_TIME", but "A-" differs from "A"."""
     return re.sub(r"(?<=[^\W\d])[ _-]+(?=[^\W\d])", "", fold(text))

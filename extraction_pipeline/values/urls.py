@@ -1,4 +1,4 @@
-"""Addresses: resolved as a browser does, and without the parts that only track visitors."""
+"""Resolves addresses as a browser does, and removes the parts that only track visitors."""
 
 import re
 from collections.abc import Collection
@@ -47,7 +47,7 @@ _MARKDOWN_ESCAPE = re.compile(r"\\([!-/:-@\[-`{-~])")
 
 
 def resolve_url(href: str, base: str) -> str | None:
-    """The absolute form of an address in any scheme; None if a browser would refuse it."""
+    """Return the absolute form of an address in any scheme, or None if it is invalid."""
     try:
         return join_url(base, href)
     except ValueError:
@@ -59,7 +59,7 @@ def resolve_url(href: str, base: str) -> str | None:
 
 
 def clean_url(url: str, lexicon: Lexicon = LEXICON) -> str:
-    """Without tracking parts. All else keeps its order and spelling."""
+    """Remove an address's tracking and session parts. All else keeps its order and spelling."""
     if "=" not in url and "(" not in url:
         return url
     address, hash_sign, fragment = url.partition("#")
@@ -78,18 +78,18 @@ def clean_url(url: str, lexicon: Lexicon = LEXICON) -> str:
 
 
 def bare_url(url: str) -> str:
-    """Also without the parts that may either track a visitor or name the item."""
+    """Clean an address, and also remove the parts that may either track or name the item."""
     return clean_url(url, _DROPPING_AMBIGUOUS)
 
 
 def parameters_of(url: str) -> set[tuple[str, str]]:
-    """Names and values, as they are spelt."""
+    """Return the names and values of an address's query, without decoding them."""
     pairs = url.partition("#")[0].partition("?")[2].split("&")
     return {pair.partition("=")[::2] for pair in pairs if pair}
 
 
 def without_parameters(url: str, names: Collection[str]) -> str:
-    """For comparing: the other parameters come sorted."""
+    """Return a key for comparing addresses: these parameters removed, and the rest sorted."""
     kept = sorted(f"{name}={value}" for name, value in parameters_of(url) if name not in names)
     address, _, fragment = url.partition("#")
     return f"{address.partition('?')[0]}?{'&'.join(kept)}#{fragment}"
@@ -106,7 +106,7 @@ def is_kept_parameter(parameter: str, lexicon: Lexicon) -> bool:
 
 
 def unescape_url(text: str) -> str:
-    """An address that was copied out of Markdown, without its escapes and link syntax."""
+    """Remove the escapes and link syntax from an address that was copied out of Markdown."""
     if text.startswith(("[", "![", "<")) and (link := _MARKDOWN_LINK.fullmatch(text)):
         text = link[1] or link[2] or ""
     if "\\" in text:
@@ -115,6 +115,7 @@ def unescape_url(text: str) -> str:
 
 
 def _tracks(pair: str, lexicon: Lexicon, has_company: bool) -> bool:
+    """Return True if a `name=value` pair only tracks. `has_company` means that there are others."""
     name, _, value = pair.partition("=")
     name = unquote(name).lower()
     if _is_listed(name, lexicon, KEPT):
