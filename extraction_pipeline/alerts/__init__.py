@@ -1,4 +1,4 @@
-"""Digests of what a source's rules match, delivered through Apprise."""
+"""Match changes against a source's alert rules, and deliver digests through Apprise."""
 
 from extraction_pipeline.alerts.sending import (
     check_alerts,

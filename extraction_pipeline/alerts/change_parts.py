@@ -11,7 +11,10 @@ PATH_LENGTH, PASSAGE_LENGTH = 80, 240
 
 
 class ShownPart(NamedTuple):
-    """One part in words. `old` is empty for what was added, and `new` for what was removed."""
+    """Hold one changed part as text.
+
+    `old` is empty for what was added, and `new` for what was removed.
+    """
 
     path: str
     old: str = ""
@@ -37,6 +40,7 @@ def shown_parts(
 
 
 def in_words(parts: Sequence[Part]) -> list[ShownPart]:
+    """Format changed parts for display, shortening long paths and values."""
     return [ShownPart(clip(part["path"], PATH_LENGTH), *_sides(part)) for part in parts]
 
 

@@ -1,4 +1,4 @@
-"""The news of several visits, kept for one digest at a set time."""
+"""Collect the alerts of several visits into one digest that goes out on a schedule."""
 
 from datetime import datetime
 from itertools import zip_longest
@@ -11,11 +11,13 @@ from extraction_pipeline.sources.schedules import next_tick
 
 
 class Collected(Struct):
+    """Hold the sections that wait for the next scheduled digest."""
+
     since: datetime
     sections: list[Section] = []
 
     def add(self, digest: Digest) -> Digest:
-        """Keep its changes, and return the rest. Troubles do not wait."""
+        """Keep a digest's changes, and return the rest. Alerts about failures do not wait."""
         for section in (each for each in digest.sections if each.is_about_changes):
             own = next((each for each in self.sections if each.heading == section.heading), None)
             if own is None:
@@ -30,6 +32,7 @@ class Collected(Struct):
         return Digest(digest.source, rest, digest.footer, digest.tone)
 
     def take(self, source: str, now: datetime) -> Digest:
+        """Return everything collected as one digest, and start a new period."""
         footer = f"From {show_time(self.since)} to {show_time(now)}"
         digest = Digest(source, self.sections, footer)
         self.since, self.sections = now, []
@@ -39,7 +42,10 @@ class Collected(Struct):
 def due_digests(
     collected: Collected, source: str, schedule: str | None, digests: list[Digest], now: datetime
 ) -> list[Digest]:
-    """What goes out now. With no schedule that is all, also what an earlier one had kept."""
+    """Add new digests to `collected`, and return those to send now.
+
+    With no schedule all are due, including what an earlier schedule had collected.
+    """
     if schedule is None:
         due = [collected.take(source, now), *digests]
     else:

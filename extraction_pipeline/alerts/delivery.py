@@ -1,4 +1,4 @@
-"""Handing a digest to Apprise as plain text, without letting an address reach a log."""
+"""Send a digest through Apprise as plain text, without letting an address reach a log."""
 
 from __future__ import annotations
 
@@ -30,11 +30,11 @@ _overheard: ContextVar[list[str] | None] = ContextVar("overheard", default=None)
 
 
 class DeliveryError(PipelineError):
-    """Its message holds nothing of the address."""
+    """Report an address or a delivery that failed. The message never quotes the address."""
 
 
 def address_name(address: str, number: int) -> str:
-    """What to call an address in a message."""
+    """Return a name for an address that is safe to show in a message."""
     if SECRET.fullmatch(address):
         return address
     scheme = re.match(r"\w+://", address)
@@ -42,7 +42,7 @@ def address_name(address: str, number: int) -> str:
 
 
 def open_service(address: str) -> NotifyBase:
-    """Sends nothing. Raises PipelineError."""
+    """Return the Apprise service for an address, or raise PipelineError. Nothing is sent."""
     import apprise
 
     url = expand_secrets(address)
@@ -61,7 +61,7 @@ def open_service(address: str) -> NotifyBase:
 
 
 def deliver(address: str, digest: Digest, alert_id: str = "") -> None:
-    """Raises PipelineError."""
+    """Send a digest to one address, or raise PipelineError."""
     import apprise
 
     service = open_service(address)
@@ -90,6 +90,7 @@ def may_take_data(address: str) -> bool:
 
 
 def _inert(service: NotifyBase, text: str) -> str:
+    """Disable mentions, links and images in text that goes to a chat service."""
     return text if type(service).__name__ in LITERAL_SERVICES else MARKUP.sub("\\g<0>\u200b", text)
 
 
@@ -113,6 +114,7 @@ def _add_changes(service: Any, digest: Digest) -> None:
 
 
 def _identify(service: Any, alert_id: str) -> None:
+    """Attach the alert's id where the service allows it, so that a receiver can drop a repeat."""
     if type(service).__name__ in LITERAL_SERVICES:
         service.headers.setdefault("X-Alert-Id", alert_id)
     if type(service).__name__ == "NotifyJSON":
@@ -120,7 +122,10 @@ def _identify(service: Any, alert_id: str) -> None:
 
 
 def _reason(log: str, *, timed_out: bool) -> str:
-    """Only a status code is taken from the log, so nothing else in it can leak."""
+    """Say why a delivery failed.
+
+    Only a status code is copied from the log, so nothing else in it can leak.
+    """
     if status := re.search(r"\berror=(\d{3})\b", log):
         return f"The service answered with status {status[1]}."
     if timed_out:
@@ -132,7 +137,10 @@ def _reason(log: str, *, timed_out: bool) -> str:
 
 @contextmanager
 def _private_logs() -> Iterator[list[str]]:
-    """Divert warnings and drop the rest, here and in Apprise's threads, but nowhere else."""
+    """Capture Apprise's warnings in a list, and drop its other log records.
+
+    This applies to the current context and Apprise's threads, and nowhere else.
+    """
     for name in LOGGERS:
         logging.getLogger(name).addFilter(_divert)
     overheard: list[str] = []

@@ -1,4 +1,4 @@
-"""One message, kept in parts so that it can be cut to the length that each service takes."""
+"""Define an alert message, kept in parts so that it can be cut to each service's length limit."""
 
 from collections.abc import Callable
 from typing import Any, Literal
@@ -15,6 +15,8 @@ TROUBLES = ("failing", "stale", "not extracted", "working again", "not checked")
 
 
 class Section(Struct):
+    """Hold one heading of a digest, usually a rule, and the items under it."""
+
     heading: str  # never text from a page, because it goes into the subject
     items: list[str]
     total: int = 0  # of records or changes, when `items` are only the first of them
@@ -23,10 +25,13 @@ class Section(Struct):
 
     @property
     def is_about_changes(self) -> bool:
+        """Return True unless the section is about the source's health, such as a failure."""
         return self.heading not in TROUBLES
 
 
 class Digest(Struct):
+    """Hold one alert message about one source."""
+
     source: str
     sections: list[Section]
     footer: str
@@ -34,11 +39,13 @@ class Digest(Struct):
 
     @property
     def title(self) -> str:
+        """Return the subject line: the source's name and the headings."""
         headings = ", ".join(map(_counted_heading, self.sections))
         return clip(f"{self.source}: {headings}", MAX_TITLE_LENGTH)
 
     @property
     def changes(self) -> list[dict[str, Any]]:
+        """Return the changes of all sections, as data for a webhook."""
         return [change for section in self.sections for change in section.changes]
 
     def body(self, fits: Callable[[str], bool] = lambda text: True) -> str:

@@ -1,4 +1,4 @@
-"""Records and values as people read them, in a digest or in the report."""
+"""Format records and values for people to read, in a digest or in the report."""
 
 import re
 from collections.abc import Iterable, Mapping, Sequence
@@ -32,11 +32,14 @@ Fields = Mapping[str, Field | Column]
 
 
 class Label(NamedTuple):
+    """Hold a record's display name, its link and its values."""
+
     name: str
     link: str  # http(s), or empty
     values: Values
 
     def currency(self, field: str) -> str | None:
+        """Return the currency of a money field, if the record has one."""
         return self.values.get(currency_column(field))
 
 
@@ -46,7 +49,7 @@ def label_records(
     fields: Mapping[str, Fields],
     length: int = NAME_LENGTH,
 ) -> dict[tuple[str, str], Label]:
-    """The label of each (source, key). `fields` has the fields of each source."""
+    """Label each (source, key) by its last known values. `fields` has each source's fields."""
     wanted = set(records)
     if not wanted:
         return {}
@@ -61,14 +64,14 @@ def label_records(
 def labels_at(
     warehouse: Warehouse, source: Source, keys: Sequence[str], position: str
 ) -> dict[str, Label]:
-    """By key, as the records were last known at this position."""
+    """Label each key by its last known values at this position in the history."""
     rows = warehouse.query(KNOWN_AT, [source.name, position, list(keys)]) if keys else []
     labels = {row["key"]: label_record(row, source.table.fields) for row in rows if row["record"]}
     return {key: labels.get(key) or Label(clip_name(key, NAME_LENGTH), "", {}) for key in keys}
 
 
 def label_record(row: Mapping[str, Any], fields: Fields, length: int = NAME_LENGTH) -> Label:
-    """Of a row with a `key`, its `page` and its values as `record`."""
+    """Label one record, given a row with its `key`, its `page` and its values as `record`."""
     values = row["record"]
     own = sorted(filter(OWN_LINK.fullmatch, values), key=len)
     addresses = [*(values[name] for name in own), *(v for v in values.values() if v == row["key"])]
@@ -77,6 +80,7 @@ def label_record(row: Mapping[str, Any], fields: Fields, length: int = NAME_LENG
 
 
 def _name(values: Values, fields: Fields) -> str:
+    """Choose a record's name from its text fields, and append its variant."""
     texts = [name for name, spec in fields.items() if spec.datatype.is_text]
     titles = [name for name in texts if name.lower().endswith(("name", "title", "headline"))]
     candidates = map(values.get, ["name", "title", *titles, *texts])
@@ -87,32 +91,36 @@ def _name(values: Values, fields: Fields) -> str:
 
 
 def web_link(address: object) -> str:
-    """The address if a reader can open it, which rules out one with a secret left unexpanded."""
+    """Return the address if it is a web URL with no unexpanded secret, or else an empty string."""
     if isinstance(address, str) and len(address) <= LINK_LENGTH and "${" not in address:
         return address if WEB_ADDRESS.fullmatch(address) else ""
     return ""
 
 
 def clip(text: str, length: int) -> str:
-    """One line of at most this length."""
+    """Shorten text to one line of at most this length, without control characters."""
     line = UNSHOWN.sub(" ", text[: 10 * length]).strip()
     return line if len(line) <= length else line[: length - 1].rstrip() + "…"
 
 
 def clip_name(name: str, length: int) -> str:
-    """Cut in the middle, since long names mostly differ at the end, in a size or a colour."""
+    """Shorten a name in the middle, as long names mostly differ at the end, in size or colour."""
     line = UNSHOWN.sub(" ", name).strip()
     tail = length // 3
     return line if len(line) <= length else clip(line, length - tail) + line[-tail:]
 
 
 def show(value: Any, currency: str | None = None) -> str:
+    """Format a value as one short line, followed by its currency if one is given."""
     text = clip(_spelled(value), VALUE_LENGTH)
     return f"{text} {clip(str(currency), 10)}" if currency and value is not None else text
 
 
 def show_pair(old: Any, new: Any, currency: str | None = None) -> tuple[str, str]:
-    """Long values start near their first difference, or they could read the same."""
+    """Format an old and a new value.
+
+    Long ones start near their first difference, or they could read the same.
+    """
     texts = _spelled(old), _spelled(new)
     shared = len(commonprefix(texts))  # noqa: RUF071
     if shared > VALUE_LENGTH // 2 and max(map(len, texts)) > VALUE_LENGTH:
@@ -123,7 +131,7 @@ def show_pair(old: Any, new: Any, currency: str | None = None) -> tuple[str, str
 
 
 def summarize(values: Values, fields: Fields) -> str:
-    """What to say of a whole record beside its name: its price, or else a few short values."""
+    """Summarize a record by its price, or else by a few short values other than its name."""
     prices = [name for name, spec in fields.items() if spec.datatype.is_money]
     if price := next((name for name in ("price", *prices) if values.get(name) is not None), None):
         return show(values[price], values.get(currency_column(price)))
@@ -149,6 +157,7 @@ def _spelled(value: Any) -> str:
 
 
 def as_number(value: Any) -> Decimal | None:
+    """Return the value as a Decimal, or None unless it is a finite number of ordinary size."""
     try:
         number = Decimal(str(value))
     except InvalidOperation:
@@ -157,7 +166,7 @@ def as_number(value: Any) -> Decimal | None:
 
 
 def as_percent(old: Any, new: Any) -> Decimal | None:
-    """Signed, to one place."""
+    """Return the signed change in percent, to one decimal place, or None if there is no ratio."""
     before, after = as_number(old), as_number(new)
     return (
         Decimal(f"{100 * (after - before) / abs(before):.1f}")
@@ -167,7 +176,7 @@ def as_percent(old: Any, new: Any) -> Decimal | None:
 
 
 def show_percent(old: Any, new: Any) -> str:
-    """Such as "−20%"; empty if the two have no ratio."""
+    """Format the change as a percentage such as "−20%", or "" if it is zero or has no ratio."""
     before, after = as_number(old), as_number(new)
     if not before or after is None or before == after:
         return ""
@@ -177,8 +186,10 @@ def show_percent(old: Any, new: Any) -> str:
 
 
 def show_time(moment: datetime) -> str:
+    """Format a UTC time, as in "3 May 2025, 14:05 UTC"."""
     return f"{moment.day} {moment:%b %Y, %H:%M} UTC"
 
 
 def counted(count: int, noun: str) -> str:
+    """Format a count with its noun, as in "1 visit" or "2 visits"."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -1,4 +1,8 @@
-"""The changes of one visit that a source's rules match. DuckDB does it, so any number is fine."""
+"""Find the changes of one visit that match a source's rules.
+
+The matching runs in DuckDB, so a visit may have any number of changes. Throughout, `own` is the SQL
+that selects the visit's changes: `LIVE` or `STANDING`.
+"""
 
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -70,6 +74,8 @@ MATCHES = """
 
 
 class Matches(NamedTuple):
+    """Hold the changes that matched, and the rules whose patterns timed out."""
+
     rows: list[Row]  # the largest changes under each rule and cause
     lows: dict[int, dict[str, Row]]  # by rule and key: the `low` before, and the time `watched`
     too_slow: list[AlertRule]
@@ -104,6 +110,7 @@ def matching_changes(
 def _lows(
     warehouse: Warehouse, source: str, visit: Row, rule: AlertRule, own: str
 ) -> dict[str, Row]:
+    """Return, by key, the previous low of each record whose value has just fallen below it."""
     field = str(rule.field)
     pointers = [_pointer(field), _pointer(currency_column(field))]
     parameters = [source, visit["visit"], field, *pointers, source, int(rule.value or EVER)]
@@ -114,7 +121,7 @@ def _lows(
 def _with_keywords(
     warehouse: Warehouse, source: str, visit: Row, rule: AlertRule, own: str
 ) -> list[str]:
-    """The records that fit the rule now and did not before."""
+    """Return the keys of the records that match the rule's keywords now and did not before."""
     sql = f"""
         SELECT key, old, if(kind = 'added', new -> ?, new) AS new FROM ({own})
         WHERE field = ? OR kind = 'added' AND ?
@@ -140,11 +147,12 @@ def _text(value: Any) -> str:
 
 
 def _pointer(name: str) -> str:
+    """Return the JSON pointer to a top-level field."""
     return "/" + name.replace("~", "~0").replace("/", "~1")
 
 
 def _condition(rule: AlertRule, keys: list[str]) -> tuple[Any, ...]:
-    """SQL and its parameters; nothing for a rule that is not about changes."""
+    """Return a rule's SQL condition and its parameters, or () if it has none."""
     match rule.event:
         case "contains" | "lowest" if keys:
             sql = "(field = ? OR kind = 'added') AND key IN (SELECT unnest(?::VARCHAR[]))"

@@ -1,4 +1,4 @@
-"""What has happened to a source since it was last looked at."""
+"""Build the digests for what has happened to a source since its alerts were last checked."""
 
 from datetime import UTC, datetime
 
@@ -34,6 +34,8 @@ NEWEST_OF_ALL = """
 
 
 class RivalsTold(Struct):
+    """Track which cheaper offers were reported, so that each alerts once."""
+
     rule: str
     as_of: datetime
     cheaper: list[Pair]
@@ -41,7 +43,7 @@ class RivalsTold(Struct):
 
 
 class Told(Struct):
-    """How far the news has been told. Troubles are told once for each spell."""
+    """Track which visits and problems were reported, so that an outage alerts once."""
 
     since: datetime  # when alerts were turned on
     good_visit: tuple[datetime, str]  # the last that was looked at
@@ -53,14 +55,17 @@ class Told(Struct):
 
 
 def start_telling(warehouse: Warehouse, source: Source) -> Told:
-    """Only the newest visit can be news, and only if it began after the file's last edit."""
+    """Return the cursor for a source whose alerts were just turned on.
+
+    Only the newest visit can alert, and only if it began after the file's last edit.
+    """
     since = _last_edit(source)
     earlier = [visit["observed_at"] for visit in _visits(warehouse, source, since)]
     return Told(since, (max([since, *earlier]), ""))
 
 
 class News:
-    """Reading the news moves `told` forward."""
+    """Turn the visits after a cursor into digests, moving the cursor forward."""
 
     def __init__(
         self,
@@ -82,6 +87,7 @@ class News:
         self.warnings: list[str] = []
 
     def read(self, now: datetime) -> list[Digest]:
+        """Return the digests for new visits, cheaper rivals, and a failing or stale source."""
         told = self._told
         until = now if self._is_trial else datetime.max
         visits = _visits(self._warehouse, self._source, told.good_visit[0], until)
@@ -107,6 +113,7 @@ class News:
         return [digest for digest in digests if digest.sections]
 
     def _good_visit(self, visit: Row, stale: bool) -> Digest:
+        """Build the digest of a successful visit: its changes, any recovery and unread fields."""
         told = self._told
         sections = []
         if visit["eventful"] or not self._is_trial:
@@ -125,6 +132,7 @@ class News:
         return Digest(self._source.name, sections + unread, footer, "warning" if unread else "info")
 
     def _topics(self, visit: Row, own: str) -> list[Section]:
+        """Return the sections for `about` rules, which the model judges."""
         if "about" not in self._events:
             return []
         from extraction_pipeline.alerts.topics import topic_sections  # the model is slow to import
@@ -140,7 +148,10 @@ class News:
         ]
 
     def _rivals(self, until: datetime) -> list[Digest]:
-        """After a visit to any source. A rival is told once, until it has ceased to be cheaper."""
+        """Report rivals that have become cheaper, after a visit to any source.
+
+        A rival is reported once, until it has ceased to be cheaper.
+        """
         told, warehouse, source = self._told, self._warehouse, self._source
         if not (rule := next((rule for rule in self._rules if rule.event == "rival"), None)):
             told.rivals = None
@@ -166,7 +177,10 @@ class News:
         return [Digest(source.name, sections, f"As of {show_time(moment)}")]
 
     def _newly_unread(self, visit: Row) -> list[Section]:
-        """A rule on a field that cannot be read would otherwise stay silent for ever."""
+        """Report the watched fields that this visit newly failed to extract.
+
+        A rule on such a field would otherwise stay silent for ever.
+        """
         watched = {rule.field for rule in self._rules} if "failing" in self._events else set()
         main, title = self._source.schemas["main"], "not extracted"
         details = self._source.table.fields.keys() - main.fields.keys()
@@ -179,6 +193,7 @@ class News:
         return [Section(title, items, len(items))] if items else []
 
     def _troubles(self, failed: Row | None, stale: bool, last_good: datetime | None) -> Digest:
+        """Report that the source is failing or stale, unless that was reported already."""
         told, sections = self._told, []
         if failed and "failing" in self._events and told.failing_since is None:
             told.failing_since = failed["observed_at"]
@@ -201,5 +216,5 @@ def _last_edit(source: Source) -> datetime:
 def _visits(
     warehouse: Warehouse, source: Source, since: datetime, until: datetime = datetime.max
 ) -> list[Row]:
-    """Those from `since` on, oldest first, and always the newest."""
+    """Return the visits from `since` to `until`, oldest first, always including the newest."""
     return warehouse.query(VISITS, [source.name, until, since])

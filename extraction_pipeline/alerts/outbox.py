@@ -1,4 +1,4 @@
-"""A source's alert state: what was told, and what waits for each address.
+"""Store a source's alert state: what was reported, and what waits for each address.
 
 Addresses are filed under a hash, so the file holds no secret even if the source file does.
 """
@@ -25,12 +25,14 @@ MAX_WAITING = 200  # for one address
 
 
 class Letter(Struct):
+    """Hold a digest that waits for delivery."""
+
     written_at: datetime
     digest: Digest
 
     @property
     def id(self) -> str:
-        """The same at every try, so that a receiver can drop a repeat."""
+        """Return an id that is the same at every try, so that a receiver can drop a repeat."""
         items = [section.items for section in self.digest.sections]
         content = msgspec.json.encode(
             (self.written_at, self.digest.title, self.digest.footer, items)
@@ -39,17 +41,20 @@ class Letter(Struct):
 
 
 class Queue(Struct):
+    """Hold the undelivered digests of one address, and when to retry."""
+
     letters: list[Letter] = []  # oldest first
     failures: int = 0  # in a row
     retry_at: datetime | None = None
     problem: str = ""
 
     def delivered(self) -> None:
+        """Remove the oldest digest, and reset the backoff."""
         del self.letters[0]
         self.failures, self.retry_at, self.problem = 0, None, ""
 
     def failed(self, problem: str, now: datetime) -> int:
-        """Set the next try, and return how many letters were given up."""
+        """Schedule the next try, drop old and surplus digests, and return how many were dropped."""
         self.retry_at = now + min(FIRST_WAIT * 2 ** min(self.failures, 10), LONGEST_WAIT)
         self.failures += 1
         self.problem = problem
@@ -60,13 +65,18 @@ class Queue(Struct):
 
 
 class Outbox(Struct):
+    """Hold everything in one source's alert state file."""
+
     told: Told
     queues: dict[str, Queue] = {}
     format_version: int = FORMAT_VERSION
     collected: Collected | None = None
 
     def queues_of(self, addresses: Sequence[str]) -> dict[str, Queue]:
-        """An address that replaces another takes over its letters, as when a typo is mended."""
+        """Return the queue of each address, and drop the queues of other addresses.
+
+        An address that replaces another takes over its digests, as when a typo is corrected.
+        """
         names = {hashlib.sha256(each.encode()).hexdigest()[:16]: each for each in addresses}
         orphans = (queue for name, queue in list(self.queues.items()) if name not in names)
         self.queues = {
@@ -80,10 +90,12 @@ class _Stamp(Struct):
 
 
 def outbox_path(settings: Settings, source: str) -> Path:
+    """Return the path of a source's alert state file."""
     return settings.state / "alerts" / f"{source}.json"
 
 
 def load_outbox(path: Path) -> Outbox | None:
+    """Read an alert state file, or return None if there is none."""
     try:
         content = path.read_bytes()
         found = msgspec.json.decode(content, type=_Stamp).format_version
@@ -97,7 +109,7 @@ def load_outbox(path: Path) -> Outbox | None:
 
 
 def save_outbox(path: Path, outbox: Outbox) -> None:
-    """In one step, whenever the writer dies. Needs the lock."""
+    """Write an alert state file atomically. The caller must hold its lock."""
     content = msgspec.json.encode(outbox)
     if path.exists() and path.read_bytes() == content:
         return
@@ -110,7 +122,10 @@ def save_outbox(path: Path, outbox: Outbox) -> None:
 
 
 def rewind_outbox(settings: Settings, source: str, now: datetime) -> None:
-    """After the clock was ahead, or no visit would be news until that time came."""
+    """Move any future times in the alert state back to `now`.
+
+    After a clock was ahead, no visit would otherwise alert until that time came.
+    """
     from filelock import FileLock
 
     path = outbox_path(settings, source)

@@ -1,4 +1,4 @@
-"""The offers of other sources that are cheaper than a source's own."""
+"""Find and report the offers of other sources that are cheaper than a source's own."""
 
 from collections.abc import Collection, Iterable, Iterator
 from datetime import datetime
@@ -28,6 +28,8 @@ DOUBTED = """
 
 
 class Undercut(NamedTuple):
+    """Pair a source's own offer with a rival's offer for the same product."""
+
     own: "ComparedOffer"
     rival: "ComparedOffer"
     own_price: Decimal  # the two in one currency
@@ -35,6 +37,7 @@ class Undercut(NamedTuple):
 
     @property
     def percent(self) -> Decimal:
+        """Return how much cheaper the rival is, in percent of the source's own price."""
         return 100 * (1 - self.rival_price / self.own_price)
 
 
@@ -60,6 +63,7 @@ def undercuts(
 
 
 def _of_product(offers: "list[ComparedOffer]", source: str) -> Iterator[Undercut]:
+    """Pair the source's cheapest offer with each rival offer whose price is comparable."""
     own = next((offer for offer in offers if offer.source == source), None)  # its cheapest
     for rival in (offer for offer in offers if offer.source != source):
         if own and own.price and rival.price and own.currency == rival.currency:
@@ -76,7 +80,10 @@ def rival_sections(
     period: tuple[datetime, datetime],
     wording: MessageWriter,
 ) -> list[Section]:
-    """`fresh` have come about in this period."""
+    """Build the section for `fresh`, the offers that became cheaper in this period.
+
+    A pair is left out if the pipeline itself changed either price, as by a repair.
+    """
     if not fresh:
         return []
     doubted = {(row["source"], row["key"]) for row in warehouse.query(DOUBTED, period)}

@@ -1,4 +1,4 @@
-"""What a digest says about one good visit."""
+"""Build the sections of a digest for one successful visit."""
 
 from collections.abc import Sequence
 
@@ -27,7 +27,7 @@ from extraction_pipeline.sources.alert_rules import NUMERIC_EVENTS, AlertRule
 
 MESSAGE_LENGTH = 400
 DOUBTED = "differs after the repair, so check the page"
-# Relearning what the user has mended is no news.
+# A repair that follows the user's own edit of the field is not reported.
 REPAIRS = """
     SELECT field, min(why) AS why FROM repairs
     ANTI JOIN (FROM changes WHERE cause = 'definition') USING (source, visit, field)
@@ -44,7 +44,7 @@ def change_sections(
     wording: MessageWriter,
     own: str,
 ) -> list[Section]:
-    """A section for each rule that matched, then the repairs and what they may have caused."""
+    """Return a section for each rule that matched, then the repairs and their changes."""
     if visit["baseline"]:
         rules = [rule for rule in rules if rule.event != "added"]
     alerts = source.options.alerts
@@ -96,6 +96,7 @@ def _logged_changes(warehouse: Warehouse, matched: list[Row]) -> dict[int, Row]:
 def _repair_sections(
     warehouse: Warehouse, source: Source, visit: Row, doubted: list[Section]
 ) -> list[Section]:
+    """Return sections for the repaired fields and for the changes that a repair may have caused."""
     repairs = warehouse.query(REPAIRS, [source.name, visit["visit"]])
     items = [clip(f"{row['field']}: {row['why']}", MESSAGE_LENGTH) for row in repairs]
     sections = [Section("repaired", items[:MAX_ITEMS], len(items))] if items else []
@@ -108,6 +109,7 @@ def _repair_sections(
 
 
 def _summary(row: Row, rule: AlertRule, label: Label, fields: Fields) -> str:
+    """Describe one matched change, for the text after the record's name."""
     if row["kind"] != "changed":
         detail = summarize(row["new"] or row["old"], fields)
     elif rule.event == "stock":
@@ -122,7 +124,10 @@ def _summary(row: Row, rule: AlertRule, label: Label, fields: Fields) -> str:
 
 
 def _earlier_low(low: Row, rule: AlertRule, label: Label) -> str:
-    """A record that is younger than the period has no low for all of it."""
+    """Describe the previous low.
+
+    If the record is younger than the rule's period, say how long it was watched.
+    """
     days = low["watched"].days
     span = (
         ""
@@ -133,6 +138,7 @@ def _earlier_low(low: Row, rule: AlertRule, label: Label) -> str:
 
 
 def _facts(row: Row, rule: AlertRule) -> Row:
+    """Return a change's variables for the user's message template."""
     facts = {"rule": rule.text, "key": row["key"]}
     if row["kind"] != "changed":
         return facts
@@ -142,6 +148,7 @@ def _facts(row: Row, rule: AlertRule) -> Row:
 
 
 def _movement(row: Row, old: object, label: Label, fields: Fields) -> str:
+    """Format a change as "old → new", with its percentage where it has one."""
     currency = label.currency(row["field"])
     if row["old_currency"]:
         return f"{show(old, row['old_currency'])} → {show(row['new'], currency)}"

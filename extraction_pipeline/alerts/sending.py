@@ -1,4 +1,4 @@
-"""From new visits to delivered digests."""
+"""Queue digests for new visits and deliver them, retrying those that fail."""
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
@@ -57,7 +57,10 @@ def send_alerts(settings: Settings, source: Source, now: datetime | None = None)
 
 
 def send_rival_alerts(settings: Settings, visited: Source) -> list[str]:
-    """After a commit, for the other sources whose rules are about rivals. Returns warnings."""
+    """Send the alerts of other sources with a rule about rivals, after a commit.
+
+    Return warnings.
+    """
     # Parsing every file after every commit would cost more than the commit.
     names = [
         name
@@ -76,7 +79,7 @@ def _mentions_rivals(path: Path) -> bool:
 
 
 def check_alerts(source: Source) -> str:
-    """Say what is set up, or raise PipelineError with the mend. Sends nothing."""
+    """Describe a source's alerts, or raise PipelineError if they are invalid. Nothing is sent."""
     options = source.options.alerts
     if options is None:
         return "no alerts"
@@ -94,7 +97,7 @@ def check_alerts(source: Source) -> str:
 
 
 def undelivered(settings: Settings, source: Source) -> str:
-    """A sentence on the digests that could not be delivered, or nothing."""
+    """Return a sentence on the digests that could not be delivered, or an empty string."""
     if source.options.alerts is None:
         return ""
     try:
@@ -111,6 +114,7 @@ def undelivered(settings: Settings, source: Source) -> str:
 def _send(
     warehouse: Warehouse, source: Source, options: AlertOptions, path: Path, now: datetime | None
 ) -> Iterator[str]:
+    """Queue the new digests, deliver those that are due, and yield warnings."""
     now = now or datetime.now(UTC)
     outbox = load_outbox(path) or Outbox(start_telling(warehouse, source))
     seen = outbox.told.newest_visit

@@ -1,4 +1,4 @@
-"""What a source's rules would have sent, going by its history. Nothing is sent or stored."""
+"""Replay a source's history to show what its rules would have sent. Nothing is sent or stored."""
 
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
@@ -20,7 +20,10 @@ TIMES = """
 def past_digests(
     warehouse: Warehouse, source: Source, options: AlertOptions, since: datetime
 ) -> Iterator[Digest]:
-    """Backfills and imports count as if they had been visits at their time."""
+    """Yield the digests that the rules would have sent from `since` on.
+
+    Backfills and imports count as if they had been visits at their time.
+    """
     rules = resolve_rules(options, source.table.fields)
     has_rivals = any(rule.event == "rival" for rule in rules)
     times = [row["observed_at"] for row in warehouse.query(TIMES, [since, source.name, has_rivals])]

@@ -1,4 +1,4 @@
-"""One item of a digest, in the usual words or the user's."""
+"""Write one item of a digest, in the default wording or with the user's template."""
 
 from collections.abc import Mapping
 from decimal import Decimal
@@ -15,6 +15,8 @@ LINK_LENGTH, TEXT_LENGTH, ITEM_LENGTH = 300, 500, 2000
 
 
 class MessageWriter:
+    """Format a source's alert items, using its `message` template if it has one."""
+
     def __init__(self, source: Source, message: str | None) -> None:
         self._source = source
         self._template: MessageTemplate | None = None
@@ -24,7 +26,10 @@ class MessageWriter:
             self._template = message_templates.MessageTemplate(message, source.table.columns)
 
     def item(self, label: Label, summary: str, facts: Mapping[str, Any]) -> str:
-        """`facts` are variables of the template. An alert is never lost to a fault in that."""
+        """Format one item, with `facts` as further variables for the template.
+
+        If the template fails, the default wording is used, so that no alert is lost.
+        """
         line = f"{label.name}: {summary}" if summary else label.name
         link = safe_link(facts.get("rival_link") or label.link)
         usual = f"{line}\n  {link}" if link else line
@@ -43,7 +48,7 @@ class MessageWriter:
         return "\n  ".join(filter(None, lines)) or usual
 
     def _plain(self, field: str | None, value: Any) -> Any:
-        """Numbers that can be reckoned with, and text on one line."""
+        """Prepare a value for the template: numbers become Decimals, and text one short line."""
         if isinstance(value, list):
             return [self._plain(field, item) for item in value]
         if isinstance(value, dict):
@@ -55,6 +60,7 @@ class MessageWriter:
 
 
 def safe_link(link: str) -> str:
+    """Percent-encode a link for a message, or return an empty string if it is too long."""
     # Signs that chat services read as markup are percent-encoded, which leaves the link working.
     link = quote(link, safe="%/:?#&=+,;~!$'*")
     return link if len(link) <= LINK_LENGTH else ""

@@ -1,4 +1,4 @@
-"""Immutable, compressed files on a disk or an object store."""
+"""Store immutable, compressed files on a disk or in an object store."""
 
 from extraction_pipeline.archive.store import FORMAT_VERSION, Archive, ScratchArchive
 

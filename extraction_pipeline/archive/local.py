@@ -1,4 +1,4 @@
-"""An archive's files on a disk."""
+"""Store an archive's files on a local disk."""
 
 import os
 import shutil
@@ -16,25 +16,32 @@ SYNCS_AT_ONCE = 32
 
 
 class LocalFiles:
+    """Read and write files by their paths relative to one folder."""
+
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self._unsynced: list[Path] = []
         self._syncing = threading.Lock()
 
     def read(self, path: str) -> bytes:
+        """Return a file's bytes, or raise FileNotFoundError."""
         return (self.folder / path).read_bytes()
 
     def exists(self, path: str) -> bool:
+        """Return True if the file or folder exists."""
         return (self.folder / path).exists()
 
     def names(self, folder: str) -> list[str]:
+        """Return the names directly inside a folder."""
         return [entry.name for entry in (self.folder / folder).iterdir()]
 
     def walk(self, folder: str) -> list[str]:
+        """Return the paths of all files below a folder, except hidden ones."""
         files = (self.folder / folder).rglob("[!.]*")
         return [file.relative_to(self.folder).as_posix() for file in files if file.is_file()]
 
     def write(self, path: str, content: bytes, *, durable: bool) -> None:
+        """Write a file atomically. If it is `durable`, the next `sync` flushes it to the disk."""
         target = self.folder / path
         partial = target.with_name(f".{uuid.uuid4().hex}")
         try:
@@ -51,7 +58,7 @@ class LocalFiles:
             self._unsynced.append(target)
 
     def sync(self) -> None:
-        """Returns once the durable files written so far would outlast a power loss."""
+        """Flush the durable files written so far, so that they outlast a power loss."""
         with self._syncing:
             files = [self._unsynced.pop() for _ in range(len(self._unsynced))]
             top = self.folder.parent
@@ -62,13 +69,16 @@ class LocalFiles:
                 raise self._unwritable(error) from error
 
     def move(self, path: str, target: str) -> None:
+        """Move a file, replacing any file at the target."""
         (self.folder / target).parent.mkdir(parents=True, exist_ok=True)
         (self.folder / path).replace(self.folder / target)
 
     def delete(self, path: str) -> None:
+        """Delete a file if it exists."""
         (self.folder / path).unlink(missing_ok=True)
 
     def delete_folder(self, folder: str) -> None:
+        """Delete a folder and its contents, ignoring errors."""
         shutil.rmtree(self.folder / folder, ignore_errors=True)
 
     def _unwritable(self, error: OSError) -> PipelineError:
@@ -79,7 +89,7 @@ class LocalFiles:
 
 
 def sync_paths(paths: Iterable[Path]) -> None:
-    """Put files on the disk itself; for a folder, the names in it."""
+    """Flush files to the disk. For a folder, flush its list of names."""
     with ThreadPoolExecutor(SYNCS_AT_ONCE) as pool:
         list(pool.map(_sync, paths))
 

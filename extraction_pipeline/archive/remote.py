@@ -1,4 +1,4 @@
-"""An archive's files in an object store, which keeps each whole and durable by itself."""
+"""Store an archive's files in an object store, where every write is atomic and durable."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -30,44 +30,54 @@ CAUSES = {
 
 
 class RemoteFiles:
+    """Read and write files below an fsspec URL, with the same methods as `LocalFiles`."""
+
     def __init__(self, location: str, shown: str) -> None:
         self._location, self._shown = location, shown
 
     def read(self, path: str) -> bytes:
+        """Return a file's bytes, or raise FileNotFoundError."""
         with self._store() as store:
             return bytes(store.cat_file(self._url(path)))
 
     def exists(self, path: str) -> bool:
+        """Return True if the file or folder exists."""
         with self._store() as store:
             return bool(store.exists(self._url(path)))
 
     def names(self, folder: str) -> list[str]:
+        """Return the names directly inside a folder."""
         with self._store() as store:
             paths = store.ls(self._url(folder), detail=False)
         return [path.rstrip("/").rpartition("/")[2] for path in paths]
 
     def walk(self, folder: str) -> list[str]:
+        """Return the paths of all files below a folder."""
         with self._store() as store:
             root = store._strip_protocol(self._location)
             return [path.removeprefix(f"{root}/") for path in store.find(self._url(folder))]
 
     def write(self, path: str, content: bytes, *, durable: bool) -> None:
+        """Upload a file. It is durable at once, whatever `durable` says."""
         with self._store() as store:
             store.pipe_file(self._url(path), content)
 
     def sync(self) -> None:
-        pass
+        """Do nothing, because every upload is already durable."""
 
     def move(self, path: str, target: str) -> None:
+        """Copy a file to the target, then delete the original."""
         with self._store() as store:
             store.cp_file(self._url(path), self._url(target))
             store.rm_file(self._url(path))
 
     def delete(self, path: str) -> None:
+        """Delete a file if it exists."""
         with suppress(FileNotFoundError), self._store() as store:
             store.rm_file(self._url(path))
 
     def delete_folder(self, folder: str) -> None:
+        """Delete a folder and its contents, if it exists."""
         with suppress(FileNotFoundError), self._store() as store:
             store.rm(self._url(folder), recursive=True)
 
@@ -76,6 +86,7 @@ class RemoteFiles:
 
     @contextmanager
     def _store(self) -> Iterator[Any]:
+        """Yield the file system, and turn its errors into messages that omit the password."""
         try:
             yield self._file_system
         except Exception as error:  # each store's client has exceptions of its own
@@ -96,6 +107,7 @@ class RemoteFiles:
 
 
 def _cause_of(error: BaseException | None) -> str:
+    """Return the explanation in `CAUSES` for an error or one of its causes, or an empty string."""
     while error:
         response = getattr(error, "response", None)
         code = response.get("Error", {}).get("Code") if isinstance(response, dict) else ""

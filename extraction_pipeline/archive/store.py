@@ -1,4 +1,4 @@
-"""The archive: pages under their content's hash, and named files that are written whole."""
+"""Store pages under the hash of their content, and other files under their names."""
 
 import hashlib
 import os
@@ -26,7 +26,10 @@ T = TypeVar("T")
 
 
 class Archive:
-    """Safe to use from many threads and processes. Opening it writes nothing."""
+    """Read and write the archive at a folder or URL.
+
+    It is safe to use from many threads and processes. Opening it writes nothing.
+    """
 
     def __init__(self, location: str) -> None:
         self.location = location.rstrip("/")
@@ -48,6 +51,7 @@ class Archive:
 
     @property
     def is_local(self) -> bool:
+        """Return True if the archive is on a disk and not in an object store."""
         return isinstance(self._files, LocalFiles)
 
     def put_page(self, body: bytes) -> str:
@@ -58,6 +62,7 @@ class Archive:
         return digest
 
     def get_page(self, digest: str) -> bytes:
+        """Return the bytes of the page with this digest, or raise PipelineError."""
         try:
             return self._decompressed(page_path(digest))
         except FileNotFoundError:
@@ -66,7 +71,10 @@ class Archive:
             ) from None
 
     def has_page(self, digest: str) -> bool:
-        """One that was cut short is discarded, so that it is fetched again."""
+        """Return True if the page is stored.
+
+        A truncated local file is discarded, so that the page is fetched again.
+        """
         path = page_path(digest)
         if isinstance(self._files, RemoteFiles):
             return self._files.exists(path)
@@ -79,6 +87,7 @@ class Archive:
         return False
 
     def page_digests(self) -> Iterator[str]:
+        """Yield the digest of every stored page."""
         return (digest_in(path) for path in self.walk("pages"))
 
     def save(self, path: str, value: object) -> None:
@@ -88,19 +97,19 @@ class Archive:
         )
 
     def load(self, path: str, kind: type[T]) -> T:
-        """Raises FileNotFoundError, also for a damaged file."""
+        """Decode a file that `save` wrote. Raise FileNotFoundError if it is missing or damaged."""
         return msgspec.json.decode(self._decompressed(path), type=kind)
 
     def write(self, path: str, content: bytes) -> None:
-        """A reader sees all of the file or none of it, whenever the writer dies.
+        """Write a file atomically, and make it and the pages before it outlast a power loss.
 
-        It then outlasts a power loss, as do the pages before it. Work files can be made again.
+        Files under work/ are not flushed, because they can be made again.
         """
         self._write(path, content, durable=not path.startswith("work/"))
         self._files.sync()
 
     def read(self, path: str) -> bytes:
-        """Raises FileNotFoundError."""
+        """Return a file's bytes, even if `prune` has set it aside, or raise FileNotFoundError."""
         if path.startswith(("pages/", "visits/")):
             for place in (path, f"{PRUNED}/{path}"):
                 with suppress(FileNotFoundError):
@@ -108,20 +117,22 @@ class Archive:
         return self._files.read(path)  # `prune` may just have put it back
 
     def exists(self, path: str) -> bool:
+        """Return True if the file or folder exists."""
         return self._files.exists(path)
 
     def names(self, folder: str) -> list[str]:
-        """The sorted names directly inside a folder."""
+        """Return the sorted names directly inside a folder, except hidden ones."""
         try:
             return sorted(name for name in self._files.names(folder) if not name.startswith("."))
         except FileNotFoundError:
             return []
 
     def walk(self, folder: str) -> list[str]:
-        """The sorted paths of all files below a folder."""
+        """Return the sorted paths of all files below a folder."""
         return sorted(self._files.walk(folder))
 
     def move(self, path: str, target: str) -> None:
+        """Move a file if it exists."""
         with suppress(FileNotFoundError):
             self._files.move(path, target)
 
@@ -133,19 +144,24 @@ class Archive:
         other._files.sync()
 
     def delete(self, path: str) -> None:
+        """Delete a file if it exists."""
         self._files.delete(path)
 
     def delete_folder(self, folder: str) -> None:
+        """Delete a folder and its contents."""
         self._files.delete_folder(folder)
 
     def discard_damaged(self, path: str) -> None:
-        """Or a fresh copy would be taken for a duplicate."""
+        """Delete a damaged file, and leave a note for `take_damaged`.
+
+        If the file stayed, a fresh copy would be taken for a duplicate.
+        """
         self.delete(path)
         note = f"{DAMAGED}/{hashlib.sha256(path.encode()).hexdigest()[:16]}"
         self._write(note, path.encode(), durable=False)
 
     def take_damaged(self) -> list[str]:
-        """The files that were discarded since this was last called."""
+        """Return the paths of the files that were discarded since this was last called."""
         paths = []
         for name in self.names(DAMAGED):
             with suppress(FileNotFoundError):
@@ -169,35 +185,42 @@ class Archive:
 
 
 class ScratchArchive(Archive):
-    """Reads through to an archive and writes to a scratch folder, for work that stores nothing."""
+    """Read through to an archive but write to a scratch folder, for work that stores nothing."""
 
     def __init__(self, base: Archive, scratch: os.PathLike[str] | str) -> None:
         self._base = base
         super().__init__(os.fspath(scratch))
 
     def read(self, path: str) -> bytes:
+        """Return a file's bytes from the scratch folder, or else from the base archive."""
         return super().read(path) if super().exists(path) else self._base.read(path)
 
     def exists(self, path: str) -> bool:
+        """Return True if the scratch folder or the base archive has the path."""
         return super().exists(path) or self._base.exists(path)
 
     def has_page(self, digest: str) -> bool:
+        """Return True if either place has a readable, non-empty copy of the page."""
         with suppress(FileNotFoundError):
             return bool(self._decompressed(page_path(digest)))
         return False
 
     def names(self, folder: str) -> list[str]:
+        """Return the sorted names inside a folder in both places."""
         return sorted({*super().names(folder), *self._base.names(folder)})
 
     def write(self, path: str, content: bytes) -> None:
+        """Write a file to the scratch folder, without flushing it to the disk."""
         self._write(path, content, durable=False)
 
 
 def page_path(digest: str) -> str:
+    """Return the archive path of the page with this digest."""
     return f"pages/{digest[:2]}/{digest}.zst"
 
 
 def digest_in(path: str) -> str:
+    """Return the digest in a page's archive path."""
     return path.rpartition("/")[2].removesuffix(".zst")
 
 
@@ -206,7 +229,7 @@ def _compressed(content: bytes) -> bytes:
 
 
 def _is_whole(path: Path) -> bool:
-    """Whether the file ends where its zstd frame does (RFC 8878), without reading the blocks."""
+    """Return True if the file ends where its zstd frame does (RFC 8878), reading only headers."""
     with path.open("rb", buffering=0) as file:
         header = file.read(18)
         try:

@@ -53,9 +53,7 @@ class Declarations:
                 self.names[offer] = spellings.setdefault(own_code(offer.product), offer.product)
 
     def _find(self, keys: Keys, *place: str) -> Iterator[Offer]:
-        """Yield the offer that each key or address names, and warn of those that name no single
-        one.
-        """
+        """Yield the offer that each entry names, and warn if it names none or several."""
         for source, typed_keys in keys.items():
             for number, typed in enumerate(typed_keys):
                 index = self._index.get(source, {})
