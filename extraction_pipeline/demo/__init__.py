@@ -1,4 +1,4 @@
-"""A bundled shop on loopback, and the real pipeline watching it."""
+"""Run the real pipeline against bundled shops that are served on loopback."""
 
 from extraction_pipeline.demo.story import open_demo
 

@@ -1,4 +1,4 @@
-"""A small shop whose prices, stock and design can be changed between visits."""
+"""Serve a small shop whose prices, stock and design can be changed between visits."""
 
 import threading
 from collections.abc import Iterator
@@ -15,6 +15,8 @@ TEMPLATES = jinja2.Environment(loader=jinja2.PackageLoader(__package__), autoesc
 
 @dataclass
 class Product:
+    """Hold one product of a demo shop."""
+
     name: str
     price: Decimal
     in_stock: bool = True
@@ -23,13 +25,16 @@ class Product:
 
     @property
     def slug(self) -> str:
+        """Return the product's name as it appears in its URL."""
         return self.name.lower().replace(" ", "-")
 
     def put_on_sale(self, price: str) -> None:
+        """Set a new price, and keep the current one as the former price."""
         self.was, self.price = self.price, Decimal(price)
 
 
 def opening_stock() -> dict[str, Product]:
+    """Return the products that the demo shop starts with, by name."""
     # GS1 keeps the prefix 952 for examples.
     products = [
         Product("Steel Kettle", Decimal("24.90"), gtin="9521000000117"),
@@ -43,7 +48,7 @@ def opening_stock() -> dict[str, Product]:
 
 
 def rival_stock() -> dict[str, Product]:
-    """Three of the same products, under other names."""
+    """Return the rival's products: three of the demo shop's, under other names."""
     same = opening_stock()
     products = [
         Product("Brushed Steel Jug Kettle", Decimal("22.50"), gtin=same["Steel Kettle"].gtin),
@@ -55,11 +60,14 @@ def rival_stock() -> dict[str, Product]:
 
 @dataclass
 class Shop:
+    """Hold a shop's current products and design, and render its pages."""
+
     products: dict[str, Product] = field(default_factory=opening_stock)
     design: str = "classic"
     name: str = "The Demo Shop"
 
     def page(self, path: str) -> str | None:
+        """Render the listing or product page at this path, or return None if there is none."""
         if path in ("/", "/kettles"):
             listing = TEMPLATES.get_template(f"{self.design}.html")
             return listing.render(products=list(self.products.values()))
@@ -73,7 +81,7 @@ class Shop:
 
 @contextmanager
 def serve(shop: Shop) -> Iterator[str]:
-    """Yields the shop's origin."""
+    """Serve the shop on a free loopback port, and yield its origin."""
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self) -> None:
@@ -88,7 +96,7 @@ def serve(shop: Shop) -> Iterator[str]:
             self.wfile.write(body)
 
         def log_message(self, *_: Any) -> None:
-            """The pipeline tells what it fetched."""
+            """Log nothing, because the pipeline reports what it fetched."""
 
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         threading.Thread(target=server.serve_forever, daemon=True).start()

@@ -1,4 +1,4 @@
-"""Learn a shop, see it change, heal after its redesign, and compare it with a rival."""
+"""Run the demo: learn a shop, see it change, repair after a redesign, and compare a rival."""
 
 import tempfile
 from collections.abc import Iterator
@@ -20,6 +20,8 @@ RIVAL = "rival"
 
 @dataclass
 class Scene:
+    """Hold one step of the demo: its caption, its run and the rows to show."""
+
     story: str
     run: Materialized
     rows: list[dict[str, Any]]  # the records of the first visit, then each visit's changes
@@ -29,12 +31,15 @@ class Scene:
 
 @dataclass
 class Demo:
+    """Change the two shops step by step, and visit after each step."""
+
     settings: Settings
     shop: Shop
     source: str = "kettles"
     rival: Shop = field(default_factory=lambda: Shop(rival_stock(), name="The Rival Shop"))
 
     def play(self) -> Iterator[Scene]:
+        """Run every visit of the demo, and yield the result of each."""
         warehouse = Warehouse(self.settings)
         with open_runner(self.settings, today()) as runner:
             for number, story in enumerate(self._events()):
@@ -60,6 +65,7 @@ class Demo:
         warehouse.publish()
 
     def comparison(self) -> list[dict[str, Any]]:
+        """Return the price comparison of the two shops, as rows to print."""
         return [
             {
                 "product": offer.product,
@@ -72,6 +78,7 @@ class Demo:
         ]
 
     def write_report(self) -> Path:
+        """Write the plain and the browsable report, and return the plain one's path."""
         path = self.settings.data / "report.html"
         write_report(self.settings, path)
         write_report(self.settings, path.with_name("browse.html"), browse=True)
@@ -93,6 +100,7 @@ class Demo:
         yield "the shop is redesigned from top to bottom, and one price has changed."
 
     def _rival_events(self) -> Iterator[str]:
+        """Change the rival's shop, and say how."""
         products = self.rival.products
         yield "a preset reads a rival's product pages, with no examples."
 
@@ -103,7 +111,10 @@ class Demo:
 
 @contextmanager
 def open_demo() -> Iterator[Demo]:
-    """The data folder outlives the demo, for the user to look into."""
+    """Serve both shops, write their source files to a new data folder, and yield the demo.
+
+    The folder is kept afterwards, for the user to look into.
+    """
     settings = Settings(Path(tempfile.mkdtemp(prefix="extraction-demo-")).resolve())
     demo = Demo(settings, Shop())
     with serve(demo.shop) as origin, serve(demo.rival) as rival_origin:

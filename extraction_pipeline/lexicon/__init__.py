@@ -1,4 +1,7 @@
-"""The words of the web, as data: each TOML file here holds concepts, by language."""
+"""Provide the phrases that sites use for concepts such as "sold out", in many languages.
+
+Each TOML file in this folder lists concepts, with their phrases by language.
+"""
 
 from extraction_pipeline.lexicon.lexicon import LEXICON, Lexicon, concepts
 

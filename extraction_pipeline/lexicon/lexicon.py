@@ -1,6 +1,6 @@
-"""A concept's phrases in all languages, as one pattern for lower-case text.
+"""Compile a concept's phrases in all languages into one pattern for lower-case text.
 
-A phrase is a regular expression that matches whole words; end it in `\\w*` to match a stem.
+A phrase is a regular expression that matches whole words; end it in `\w*` to match a stem.
 """
 
 import re
@@ -18,7 +18,7 @@ Phrases = tuple[tuple[str, tuple[str, ...]], ...]
 
 @cache
 def concepts() -> dict[str, dict[str, list[str]]]:
-    """Each concept's phrases, by language."""
+    """Load each concept's phrases, by language, from the TOML files."""
     found: dict[str, dict[str, list[str]]] = {}
     for file in sorted(files(__package__).iterdir(), key=lambda file: file.name):
         if file.name.endswith(".toml"):
@@ -29,7 +29,10 @@ def concepts() -> dict[str, dict[str, list[str]]]:
 
 
 class Lexicon:
-    """`lexicon["sold_out"].search(text)`. Pages mix languages, so all of them always apply."""
+    """Look up a concept's pattern, as in `lexicon["sold_out"].search(text)`.
+
+    Pages mix languages, so all languages always apply.
+    """
 
     def __init__(self, own: Phrases = ()) -> None:
         self.own = dict(own)  # a source's further phrases, which are plain text
@@ -37,6 +40,7 @@ class Lexicon:
 
     @classmethod
     def with_phrases(cls, own: Mapping[str, Sequence[str]]) -> "Lexicon":
+        """Return the lexicon extended with a source's own phrases."""
         phrases = tuple((concept, tuple(own[concept])) for concept in sorted(own))
         return _extended(phrases) if phrases else LEXICON
 

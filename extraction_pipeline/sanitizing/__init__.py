@@ -1,4 +1,4 @@
-"""From raw values to valid records, keeping the most that can be trusted."""
+"""Turn raw values into valid records, keeping as much as can be trusted."""
 
 from extraction_pipeline.sanitizing.broken_json import repair_json
 from extraction_pipeline.sanitizing.cleaning import sanitize_records

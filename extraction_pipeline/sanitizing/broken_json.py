@@ -1,4 +1,4 @@
-"""JSON as models write it: fenced, wrapped in prose, misquoted or cut short."""
+"""Read JSON as models write it: fenced, wrapped in prose, misquoted or cut short."""
 
 import json
 import re
@@ -26,21 +26,24 @@ _CLOSERS = {"{": "}", "[": "]"}
 
 
 class InvalidJson(ExtractionError, ValueError):
-    """The text holds no JSON that can be recovered."""
+    """Report that a text holds no JSON that can be recovered."""
 
 
 class Repaired(NamedTuple):
+    """Hold a recovered JSON value, and whether its text was cut short."""
+
     value: Any
     cut_short: bool = False
     lost: str = ""  # the unfinished end, which was left out
 
 
 def repair_json(text: str) -> Any:
-    """The JSON value in the text. Raises InvalidJson if there is none."""
+    """Return the JSON value in the text, repaired if need be, or raise InvalidJson."""
     return read_json(text).value
 
 
 def read_json(text: str) -> Repaired:
+    """Recover the JSON value in the text, leaving out an unfinished end, or raise InvalidJson."""
     try:
         return Repaired(json.loads(text, strict=False))
     except (ValueError, RecursionError):
@@ -56,6 +59,7 @@ def read_json(text: str) -> Repaired:
 
 
 def _from_opening(text: str) -> str:
+    """Strip what comes before the JSON: a <think> block, prose or a code fence."""
     if thinking := _THINKING.match(text):
         text = text[thinking.end() :]
     opening, fence = _OPENING.search(text), _FENCE.search(text)
@@ -68,7 +72,7 @@ def _from_opening(text: str) -> str:
 
 
 def _complete_part(text: str) -> tuple[int, str]:
-    """Where the last finished value ends, and the brackets that are still open there.
+    """Return where the last finished value ends, and the brackets needed to close it.
 
     A repair library would close `"price": 12` as 12, though the text went on to say 129.
     """
@@ -113,7 +117,7 @@ def _decode(text: str) -> Any:
 
 
 def _with_mended_items(text: str) -> str:
-    """The text with each object of its outermost lists as valid JSON."""
+    """Return the text with each object of its outermost lists repaired separately."""
     parts: list[str] = []
     open_brackets: list[str] = []
     copied = start = item_depth = 0
@@ -136,6 +140,7 @@ def _without_text(token: re.Match[str]) -> str:
 
 
 def _mended(text: str) -> Any:
+    """Parse broken JSON with the json-repair library."""
     import json_repair
 
     if len(_UNQUOTED_KEY.findall(_TOKEN.sub(_without_text, text))) > MAX_UNQUOTED_KEYS:

@@ -1,4 +1,4 @@
-"""The keep-the-most rule: a fault costs the smallest part that can go without it."""
+"""Parse and validate raw records, dropping only the smallest part that is invalid."""
 
 from collections.abc import Mapping
 from typing import Any
@@ -12,7 +12,10 @@ from extraction_pipeline.values import InvalidValue, Locale, Parsed, read_curren
 def sanitize_records(
     schema: Schema, raw: list[Any], locale: Locale, url: str
 ) -> tuple[list[Values], list[Rejection]]:
-    """Raw records in canonical form. An invalid optional field is left out; null stays null."""
+    """Return the raw records in canonical form, and what was dropped from them.
+
+    An invalid optional field is left out, and null stays null.
+    """
     cleaner = Cleaner(Drops(url), locale)
     records = []
     for item in raw:
@@ -24,21 +27,26 @@ def sanitize_records(
 
 
 def is_blank(value: object) -> bool:
+    """Return True for None, and for text that is empty or only whitespace."""
     return value is None or (isinstance(value, str) and not value.strip())
 
 
 class Cleaner:
-    """Parses raw values and checks them, at any depth."""
+    """Parse raw values and check their constraints, at any depth."""
 
     def __init__(self, drops: Drops, locale: Locale) -> None:
         self.drops = drops
         self.locale = locale
 
     def read_scalar(self, field: Field, raw: object) -> Parsed:
+        """Parse one raw value as the field's type, or raise InvalidValue."""
         return field.datatype.parse(raw, self.locale)
 
     def clean_object(self, fields: Mapping[str, Field], raw: object, path: str = "") -> Values:
-        """Raises InvalidValue when a required field is missing or invalid."""
+        """Return an object's valid fields.
+
+        Raise InvalidValue if a required one is missing or invalid.
+        """
         if not isinstance(raw, Mapping):
             raise InvalidValue("is not an object")
         values: Values = {}
@@ -67,6 +75,7 @@ class Cleaner:
         return {name: value, currency_column(name): currency}
 
     def read_sign(self, sign: str) -> str | None:
+        """Parse a currency symbol or code."""
         return read_currency(sign, self.locale)
 
     def _clean_value(self, field: Field, raw: Any, path: str) -> Parsed:
@@ -99,6 +108,7 @@ class Cleaner:
     def _note_strangers(
         self, fields: Mapping[str, Field], raw: Mapping[Any, Any], path: str
     ) -> None:
+        """Record a rejection for each value that belongs to no declared field."""
         for name, value in raw.items():
             if name in fields or is_blank(value):
                 continue
@@ -108,22 +118,27 @@ class Cleaner:
 
 
 class Checker(Cleaner):
-    """Checks values that are canonical already. Parsed again, 1.015 could become 1015."""
+    """Check values that are already canonical, without parsing them again.
+
+    Parsed again, 1.015 could become 1015.
+    """
 
     def __init__(self, drops: Drops) -> None:
         super().__init__(drops, Locale())
 
     def read_scalar(self, field: Field, raw: object) -> Parsed:
+        """Return the value as it is, or raise InvalidValue if it is None."""
         if raw is None:
             raise InvalidValue("is empty")
         return Parsed(raw)
 
     def read_sign(self, sign: str) -> str | None:
+        """Return the currency as it is."""
         return sign
 
 
 def _joint_currency(currencies: list[str | None]) -> str | None:
-    """The most exact of the currencies, which must all fit it."""
+    """Return the most exact of the currencies, or raise InvalidValue if they conflict."""
     exact = max(filter(None, currencies), key=str.isupper, default=None)
     if not all(same_currency(exact, currency) for currency in currencies):
         raise InvalidValue("names different currencies")

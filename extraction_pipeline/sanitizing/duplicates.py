@@ -1,4 +1,4 @@
-"""Records that share a key: one item shown twice, or a key that does not tell items apart."""
+"""Merge records that share a key, or report that the key does not tell items apart."""
 
 from typing import Any
 
@@ -11,7 +11,10 @@ from extraction_pipeline.values import InvalidValue, fold, same_currency
 
 
 def merge_duplicates(schema: Schema, records: list[Record]) -> Record:
-    """One record with all that they say, in whichever order. Raises InvalidValue on a conflict."""
+    """Merge the records' values into one record, whatever their order.
+
+    Raise InvalidValue if they conflict.
+    """
     merged = Record(records[0].url, {}, key=records[0].key)
     merged.traits = next((each.traits for each in records if each.traits), None)
     links = _further_addresses(schema, records)
@@ -31,7 +34,11 @@ def merge_duplicates(schema: Schema, records: list[Record]) -> Record:
 
 
 def _further_addresses(schema: Schema, records: list[Record]) -> list[str]:
-    """The link fields, if each listing shows the item once: each category may link to it anew."""
+    """Return the link fields that may differ without a conflict.
+
+    They may if every record is from a different page, since each category can link to the same item
+    by its own address.
+    """
     if len({record.url for record in records}) < len(records):
         return []
     return [name for name in LINK_NAMES if name in schema.fields and name not in schema.key]
@@ -43,6 +50,7 @@ def _brevity(record: Record, name: str) -> tuple[int, str]:
 
 
 def _outranks(schema: Schema, name: str, value: Any, held: Any) -> bool:
+    """Return True if `value` should replace `held`. Raise InvalidValue if they conflict."""
     if value is None or value == held:
         return False
     field = schema.fields.get(name)

@@ -1,4 +1,4 @@
-"""The last check of a visit's records, whichever way they were extracted."""
+"""Validate, key and deduplicate a visit's records, however they were extracted."""
 
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
@@ -16,6 +16,8 @@ from extraction_pipeline.values import InvalidValue
 
 
 class Finished(NamedTuple):
+    """Hold a visit's valid records, and what is known about the rejected ones."""
+
     records: list[Record]  # keyed, and unique
     rejections: list[Rejection]
     held_keys: set[str]  # on the page but set aside, and so not to be removed
@@ -72,6 +74,7 @@ def pack_finished(schema: Schema, batches: Iterable[list[Record]]) -> PackedReco
 def _valid_records(
     schema: Schema, records: list[Record], drops: Drops, refused: list[Record]
 ) -> Iterator[Record]:
+    """Yield each valid record with its key set, and add the others to `refused`."""
     screen = _Screen(schema)
     for record in records:
         try:
@@ -92,7 +95,7 @@ def _valid_records(
 
 
 class _Screen:
-    """Lets the usual record through without copying it."""
+    """Recognize plainly valid records quickly, so that they need not be copied."""
 
     def __init__(self, schema: Schema) -> None:
         fields = schema.fields.items()
@@ -113,6 +116,7 @@ class _Screen:
 
 
 def _salvaged(schema: Schema, record: Record, drops: Drops) -> Record:
+    """Return a copy of the record without its invalid parts, or raise InvalidValue."""
     values = Checker(drops).clean_object(schema.fields, record.values)
     if schema.model:
         instance, values = validate(schema.model, schema.fields, values, drops)

@@ -1,4 +1,4 @@
-"""A record's identity: the same from visit to visit, and fit to be typed."""
+"""Build a record's key, which stays the same from visit to visit and is easy to type."""
 
 import json
 from typing import Any
@@ -14,7 +14,10 @@ SEPARATOR = " | "
 
 
 def record_key(schema: Schema, record: Record) -> str | None:
-    """None when a required part of the key is missing, or all of its parts are."""
+    """Return the record's key, or None if a required part or every part is missing.
+
+    If the schema names no key fields, the key is the page's cleaned URL.
+    """
     if not schema.key:
         return clean_url(record.url, schema.lexicon)
     if len(schema.key) == 1:
@@ -50,6 +53,7 @@ def keyed_by_case(schema: Schema, records: list[Record]) -> list[Record]:
 
 
 def _spelling(field: Field, value: Any) -> str:
+    """Return the normalized text that stands for a value in a key."""
     if isinstance(value, str):
         return str(field.datatype.identity(value))
     if value is None:

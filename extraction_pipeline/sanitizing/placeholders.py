@@ -1,4 +1,4 @@
-"""Text that stands where a value should have been, such as `{{ title }}` or `undefined`."""
+"""Detect text that stands where a value should be, such as `{{ title }}` or `undefined`."""
 
 import re
 
@@ -11,7 +11,7 @@ _WORD = re.compile(r"\w")
 
 
 def is_placeholder(text: str) -> bool:
-    """Whether the text says nothing else."""
+    """Return True if the text has placeholders and no other words."""
     is_code = text.isalnum() and not text.isalpha()
     if is_code or len(text) > LONGEST:
         return False
@@ -25,7 +25,7 @@ def is_placeholder(text: str) -> bool:
 
 
 def has_placeholder(text: str) -> bool:
-    """As in "Kettle {{ size }}"."""
+    """Return True if a short text contains a placeholder, as in "Kettle {{ size }}"."""
     return len(text) <= LONGEST and bool(
         LEXICON["unfilled_template"].search(text.lower())
         or _PRINTED_BY_SCRIPT.search(text)

@@ -1,4 +1,4 @@
-"""`sanitize`, for data that users bring themselves."""
+"""Provide `sanitize`, which validates data that users bring themselves."""
 
 import re
 from collections.abc import Callable, Mapping
@@ -23,12 +23,14 @@ _JSON_DECIMAL = re.compile(r"-?[0-9]+\.[0-9]+")
 
 
 class Sanitized(NamedTuple):
+    """Hold the valid data, and the values that were dropped from it."""
+
     data: Any  # a dict, or an instance of the user's class; a list of those for a list
     rejections: list[Rejection]
 
 
 class Decoded(NamedTuple):
-    """A class that is not tabular, and the way to it from the fields that stood in for it."""
+    """Pair a class that is not tabular with the function that converts field values to its input."""
 
     model: type[BaseModel]
     decode: Callable[[Any], Any]
@@ -61,7 +63,7 @@ def sanitize(
 def sanitize_canonical(
     schema: Schema, values: Values | list[Values], url: str, decoded: Decoded | None = None
 ) -> Sanitized:
-    """As `sanitize`, for values that were extracted and so are parsed already."""
+    """Validate like `sanitize`, for extracted values that are already parsed."""
     drops = Drops(url)
     record, recovery = partial(_record, schema, Checker(drops)), Recovery(drops)
 
@@ -100,6 +102,10 @@ def _decoded(raw: str | bytes, drops: Drops) -> Any:
 def _sanitized(
     build: Callable[[object, str], Any], raw: object, drops: Drops, *, is_one: bool = False
 ) -> Sanitized:
+    """Build one record or a list.
+
+    An invalid list item is dropped, but an invalid single record raises ExtractionError.
+    """
     if is_one or not isinstance(raw, list | tuple):
         try:
             return Sanitized(build(raw, ""), drops.rejections)

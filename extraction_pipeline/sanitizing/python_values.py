@@ -1,4 +1,4 @@
-"""Between canonical values and the Python values that users' code sees."""
+"""Convert between canonical values and the Python values that users' code sees."""
 
 from collections.abc import Mapping
 from datetime import date
@@ -12,6 +12,7 @@ from extraction_pipeline.values import Locale
 
 
 def python_values(fields: Mapping[str, Field], values: Values) -> dict[str, Any]:
+    """Convert canonical values to their Python types, such as Decimal and date."""
     return {
         name: _python_value(fields[name], value) if name in fields else value
         for name, value in values.items()
@@ -29,7 +30,10 @@ def _python_value(field: Field, value: Any) -> Any:
 
 
 def canonical_values(fields: Mapping[str, Field], instance: Any, before: Values) -> Values:
-    """What a class's validators made of `before`. Defaults are not data, and stay out."""
+    """Return `before`, updated with what the class's validators made of it.
+
+    The class's defaults are not data, and stay out.
+    """
     values = dict(before)
     for name in instance.model_fields_set & fields.keys():
         value = getattr(instance, name)

@@ -1,4 +1,4 @@
-"""The keep-the-most rule for a class of any shape: maps, lists of lists, unions, root models."""
+"""Keep the valid parts of data for a class of any shape: maps, nested lists, unions, roots."""
 
 from collections.abc import Callable, Mapping
 from contextlib import suppress
@@ -20,6 +20,8 @@ _SEQUENCES = (list, tuple, set, frozenset)
 
 
 class _Rejected(InvalidValue):
+    """Report Pydantic's first error, and the member that it is about."""
+
     def __init__(self, error: ValidationError) -> None:
         faults = error.errors()
         super().__init__(faults[0]["msg"].removeprefix("Value error, "))
@@ -27,17 +29,20 @@ class _Rejected(InvalidValue):
 
 
 class Recovery:
-    """Walks data beside its annotation, leaves first. pydantic judges what is left of each part."""
+    """Validate data against an annotation from the leaves up, dropping the invalid parts.
+
+    Pydantic validates what is left of each part.
+    """
 
     def __init__(self, drops: Drops, read: Callable[[Field, object], Parsed] | None = None) -> None:
-        """Without `read`, the leaves are parsed already."""
+        """Take `read` as the parser of leaves. Without it, they are already parsed."""
         self._drops, self._read = drops, read
         self._adapters: dict[tuple[str, Any], Any] = {}
         self._fields: dict[Any, Field] = {}
         self._tried: dict[tuple[str, int], tuple[Any, list[Rejection]] | InvalidValue] = {}
 
     def instance(self, annotation: Any, raw: object, path: str = "") -> Any:
-        """Raises InvalidValue if none can be made."""
+        """Build an instance from the valid parts of `raw`, or raise InvalidValue."""
         self._tried.clear()
         try:
             return self._validated(annotation, self._kept(annotation, raw, path))
@@ -45,6 +50,7 @@ class Recovery:
             raise InvalidValue("is nested too deeply") from None
 
     def _kept(self, annotation: Any, raw: Any, path: str) -> Any:
+        """Return `raw` without its invalid parts, or raise InvalidValue if that is not enough."""
         structure, parts, members = layer_of(annotation)
         if structure == "wrapper":
             raw = self._kept(parts[0], raw, path)
@@ -67,7 +73,7 @@ class Recovery:
         return raw
 
     def _tolerated(self, annotation: Any, raw: Any, path: str) -> list[Any]:
-        """The value, or nothing."""
+        """Return the value in a list of one, or record its rejection and return []."""
         noted = len(self._drops.rejections)
         try:
             return [self._kept(annotation, raw, path)]
@@ -77,7 +83,7 @@ class Recovery:
             return []
 
     def _or_null(self, annotation: Any, raw: Any, path: str) -> Any:
-        """For a place that cannot be left out."""
+        """Clean a value that cannot be left out, using None for an invalid one if allowed."""
         if self._accepts(annotation, None):
             return next(iter(self._tolerated(annotation, raw, path)), None)
         return self._kept(annotation, raw, path)
@@ -138,7 +144,7 @@ class Recovery:
                 return kept
 
     def _best_member(self, union: Any, members: tuple[Any, ...], raw: Any, path: str) -> Any:
-        """What is left under the member that loses least."""
+        """Clean the value as each member of the union, and keep the result that loses least."""
         kinds = [kind for kind in members if kind is not type(None)]
         if is_blank(raw) and len(kinds) < len(members):
             return None
@@ -155,7 +161,10 @@ class Recovery:
     def _outcome(
         self, kind: Any, raw: Any, path: str
     ) -> tuple[Any, list[Rejection]] | InvalidValue:
-        """Remembered, or unions within unions would take exponential time."""
+        """Try one member of a union.
+
+        The result is cached, or nested unions would take exponential time.
+        """
         key, rejections = (f"{path} {kind!r}", id(raw)), self._drops.rejections
         if key not in self._tried:
             noted = len(rejections)

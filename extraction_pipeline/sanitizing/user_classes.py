@@ -1,4 +1,4 @@
-"""The validators of the user's Pydantic class, under the keep-the-most rule."""
+"""Run the validators of the user's Pydantic class, dropping only the parts that fail."""
 
 import copy
 import inspect
@@ -17,7 +17,7 @@ from extraction_pipeline.values import InvalidValue
 
 
 class _OptionalPart(NamedTuple):
-    """A part of a record that can go without taking its parent along."""
+    """Locate a part of a record that can be dropped without its parent."""
 
     parent: Any  # a list or a dict
     step: Any
@@ -31,7 +31,10 @@ def validate(
     drops: Drops,
     path: str = "",
 ) -> tuple[BaseModel, Values]:
-    """The instance, and the values that went into it. Raises InvalidValue if none can be made."""
+    """Build an instance, dropping the optional parts that fail, or raise InvalidValue.
+
+    Return the instance and the values that went into it.
+    """
     while True:  # each round drops something, or raises
         arguments = _arguments(model, python_values(fields, values))
         try:
@@ -47,7 +50,7 @@ def validate(
 
 
 def by_field_names(model: type[BaseModel], raw: Any) -> Any:
-    """Raw data with the class's aliases replaced by its field names."""
+    """Return raw data with the class's aliases replaced by its field names."""
     if not isinstance(raw, Mapping):
         return raw
     renamed = dict(raw)
@@ -63,14 +66,14 @@ def by_field_names(model: type[BaseModel], raw: Any) -> Any:
 
 
 def spellings(name: str, info: FieldInfo) -> list[str]:
-    """A field's name, and then its aliases."""
+    """Return a field's name, followed by its aliases."""
     alias = info.validation_alias
     choices = alias.choices if isinstance(alias, AliasChoices) else [alias]
     return [name, *(choice for choice in choices if isinstance(choice, str))]
 
 
 def _arguments(model: type[BaseModel], values: Any) -> Any:
-    """The class's own fields. A null takes the default, or stands in where there is none."""
+    """Select the class's own fields. A None is passed only for a field that has no default."""
     if isinstance(values, list):
         return [_arguments(model, item) for item in values]
     arguments = {}
@@ -93,6 +96,7 @@ def _nested_class(annotation: Any) -> type[BaseModel] | None:
 def _drop_faults(
     faults: list[ErrorDetails], fields: Mapping[str, Field], values: Values, drops: Drops, path: str
 ) -> None:
+    """Delete the smallest optional part around each error, or raise InvalidValue."""
     places: dict[str, _OptionalPart] = {}
     for fault in faults:
         reason = fault["msg"].removeprefix("Value error, ")
@@ -116,7 +120,7 @@ def _position(place: _OptionalPart) -> int:
 def _smallest_droppable(
     location: tuple[str | int, ...], fields: Mapping[str, Field], node: Any, path: str
 ) -> _OptionalPart | None:
-    """The innermost list item or optional field on the way to a fault."""
+    """Return the innermost list item or optional field on the path to an error."""
     place = None
     for step in location:
         if isinstance(node, list) and isinstance(step, int) and step < len(node):

@@ -1,4 +1,4 @@
-"""Source files, and the schemas that they declare."""
+"""Load source files, and build the schemas that they declare."""
 
 from extraction_pipeline.sources.constraints import check_constraints, has_constraints
 from extraction_pipeline.sources.declaring import Declared, schema_of

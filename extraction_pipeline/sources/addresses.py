@@ -1,4 +1,4 @@
-"""The entries of `urls` and its kin, as people type them."""
+"""Clean up the entries of `urls`, `url_lists` and `sitemaps` as people type them."""
 
 import os
 import re
@@ -22,7 +22,10 @@ MISTYPED_SCHEME = re.compile(r"(?!https?://)h?t+p+s?(?::/*|;?//)", re.IGNORECASE
 
 
 def split_entries(entry: str) -> list[str]:
-    """YAML joins lines that lack their dashes into one."""
+    """Split an entry that holds several addresses, and strip bullets and quotes from them.
+
+    YAML joins list lines that lack their dashes into one entry.
+    """
     joined = _ENCLOSED.sub(lambda found: found[1] or found[2], _BULLET.sub(" ", entry)).strip()
     # Within a query, a comma before an address may be the address's own.
     joined = re.sub(r"(?<!\S)[^\s?]+", lambda m: re.sub("[,;](?=https?://)", " ", m[0]), joined)
@@ -37,7 +40,10 @@ def split_entries(entry: str) -> list[str]:
 
 
 def with_scheme(entry: str, folder: Path) -> str:
-    """`shop.example/kettles` is a web page, unless a file or a folder has that name."""
+    """Add the missing scheme to an entry such as `shop.example/kettles`.
+
+    The entry is left alone if it is a glob, or if a file or folder has the host's name.
+    """
     found = _is_host(entry)
     if not found or "*" in entry:
         return entry

@@ -1,4 +1,4 @@
-"""The `alerts` block of a source file, whose rules are short phrases."""
+"""Define the `alerts` block of a source file, and parse its rules, which are short phrases."""
 
 import difflib
 import re
@@ -30,6 +30,8 @@ MAX_RULE_LENGTH = 300
 
 @dataclass(frozen=True)
 class AlertRule:
+    """Hold one parsed rule: the event that it waits for, and its field and value."""
+
     text: str  # as typed; it heads the rule's part of a digest
     event: Event
     field: str | None = None
@@ -80,6 +82,7 @@ TRUTH = {"true": "true", "yes": "true", "false": "false", "no": "false"}
 
 
 def parse_rule(typed: str) -> AlertRule:
+    """Parse a phrase such as `price fell by 10%`, or raise ValueError with advice."""
     text = " ".join(typed.split())
     if len(text) > MAX_RULE_LENGTH:
         raise ValueError(f"a rule has at most {MAX_RULE_LENGTH} characters; shorten it")
@@ -112,6 +115,7 @@ def parse_rule(typed: str) -> AlertRule:
 
 
 def _with_number(rule: AlertRule) -> AlertRule:
+    """Validate a rule's amount or level, and note whether it is a percentage."""
     is_level = rule.event in ("below", "above")
     number = rule.value if is_level else (rule.value or "0").removesuffix("%").strip()
     if not NUMBER.fullmatch(number) or (number.startswith("-") and not is_level):
@@ -121,6 +125,7 @@ def _with_number(rule: AlertRule) -> AlertRule:
 
 
 def _readable(typed: Any) -> str:
+    """Return a rule's text once it is known to parse. `about: TOPIC` arrives as a mapping."""
     if isinstance(typed, dict) and typed.keys() == {"about"}:
         if not (isinstance(typed["about"], str) and typed["about"].strip()):
             raise ValueError("`about` needs a topic in words, such as `about: fees or liability`")
@@ -135,6 +140,7 @@ def _readable(typed: Any) -> str:
 
 
 def _addressed(address: str) -> str:
+    """Check that an address looks like an Apprise URL or names a variable."""
     # The message leaves the address out, since it may hold a password.
     if "://" not in address and "${" not in address:
         raise ValueError(
@@ -173,7 +179,7 @@ class AlertOptions(Options):
 
 
 class RuleError(ValueError):
-    """A rule that does not fit the table. `place` leads to it from the top of the source file."""
+    """Report a rule that does not fit the table. `place` is its path in the source file."""
 
     def __init__(self, message: str, *place: str | int) -> None:
         super().__init__(message)
@@ -181,7 +187,7 @@ class RuleError(ValueError):
 
 
 def check_options(options: AlertOptions, table: Schema) -> None:
-    """Raises RuleError."""
+    """Raise RuleError if the rules or the message template do not fit the table."""
     resolve_rules(options, table.fields)
     if options.message:
         from extraction_pipeline.sources.message_templates import MessageTemplate  # slow to import
@@ -193,7 +199,7 @@ def check_options(options: AlertOptions, table: Schema) -> None:
 
 
 def resolve_rules(options: AlertOptions, fields: Mapping[str, Field]) -> list[AlertRule]:
-    """The rules in force for a table with these fields. Raises RuleError."""
+    """Return the given or default rules, bound to these fields, or raise RuleError."""
     rules = []
     for index, text in enumerate(options.when or _default_rules(fields)):
         try:
@@ -216,6 +222,7 @@ def _default_rules(fields: Mapping[str, Field]) -> list[str]:
 
 
 def _fitted(rule: AlertRule, fields: Mapping[str, Field]) -> AlertRule:
+    """Bind a rule to its field, or raise ValueError if no suitable field exists."""
     if rule.event == "stock":
         if name := _stock_field(fields):
             return replace(rule, field=name)
@@ -241,6 +248,7 @@ def _fitted(rule: AlertRule, fields: Mapping[str, Field]) -> AlertRule:
 
 
 def _target(typed: str, name: str, spec: Field) -> str:
+    """Validate and normalize the VALUE of a `FIELD became VALUE` rule."""
     if spec.many or not (spec.datatype.is_categorical or spec.datatype.is_text):
         raise ValueError(f"needs one boolean, choice or text. Use `{name} changed`.")
     value = typed.strip("\"'")

@@ -1,4 +1,4 @@
-"""The structure of a type annotation, for classes whose values are not columns of a table."""
+"""Take type annotations apart, and encode as fields the classes that do not fit a table."""
 
 import dataclasses
 import inspect
@@ -18,7 +18,7 @@ Structure = Literal["scalar", "list", "tuple", "map", "record", "union", "wrappe
 
 
 class Layer(NamedTuple):
-    """The outermost layer of an annotation."""
+    """Describe the outermost layer of an annotation."""
 
     structure: Structure
     parts: tuple[Any, ...] = ()  # the annotations inside it
@@ -26,6 +26,7 @@ class Layer(NamedTuple):
 
 
 def layer_of(annotation: Any) -> Layer:
+    """Classify an annotation as a list, map, record and so on, and return what is inside it."""
     kind, parts = get_origin(annotation) or annotation, get_args(annotation)
     if kind is Annotated:
         return Layer("wrapper", parts[:1])
@@ -50,7 +51,7 @@ def layer_of(annotation: Any) -> Layer:
 
 
 def _is_scalar(kind: type) -> bool:
-    """Flags and IP networks can be iterated too."""
+    """Return True for an iterable class that is one value, such as a flag or an IP network."""
     return kind.__module__ not in ("builtins", "collections", "collections.abc")
 
 
@@ -66,7 +67,7 @@ def _members(kind: Any) -> dict[str, FieldInfo]:
 
 
 def is_tabular(annotation: Any, within: tuple[Any, ...] = (), *, listed: bool = False) -> bool:
-    """Whether it is made only of what a source's fields can declare."""
+    """Return True if the annotation uses only what a source's fields can declare."""
     structure, parts, members = layer_of(annotation)
     if structure == "record":
         inner = (info.annotation for info in members.values())
@@ -86,20 +87,23 @@ def is_tabular(annotation: Any, within: tuple[Any, ...] = (), *, listed: bool = 
 
 
 class Encoding(NamedTuple):
-    """Any annotation as a field: a map is a list of entries, and an inner list an object."""
+    """Represent any annotation as a field, with a function that converts its values back.
+
+    A map becomes a list of entries, and a list inside a list becomes an object.
+    """
 
     field: Field
     decode: Callable[[Any], Any]  # from the field's value to what the annotation takes
 
 
 def record_encoding(model: type[BaseModel]) -> Encoding:
-    """A class as an object, whose fields are those of one record."""
+    """Encode a class as an object field, whose own fields are those of one record."""
     encoded = _encoding(FieldInfo.from_annotation(model), ()) or _object({})
     return encoded if encoded.field.fields and not encoded.field.many else _boxed(encoded)
 
 
 def _encoding(info: FieldInfo, within: tuple[Any, ...]) -> Encoding | None:
-    """None below the deepest level of a recursive class."""
+    """Encode one member, or return None below the deepest level of a recursive class."""
     annotation: Any = info.annotation
     if within.count(annotation) >= RECURSION:
         return None
@@ -155,6 +159,7 @@ def _object(members: dict[str, Encoding]) -> Encoding:
 
 
 def _boxed(inner: Encoding) -> Encoding:
+    """Wrap an encoding in an object with a single member."""
     name = "items" if inner.field.many else "value"
     field, decode = _object({name: inner})
     return Encoding(field, lambda value: decode(value).get(name))

@@ -1,4 +1,4 @@
-"""`compare.yaml`: exchange rates, and what the user knows to be one product or two."""
+"""Read compare.yaml, which has exchange rates and the user's own product matches."""
 
 from decimal import Decimal
 from typing import Annotated, Any, Self
@@ -48,7 +48,7 @@ class ComparisonOptions(Options):
 
 
 class ComparisonFile:
-    """Raises SourceError. Without the file, nothing is declared."""
+    """Load compare.yaml, or raise SourceError. Without the file, the options are empty."""
 
     def __init__(self, settings: Settings) -> None:
         self.options = ComparisonOptions()
@@ -68,4 +68,5 @@ class ComparisonFile:
             ) from None
 
     def where(self, *place: str | int) -> str:
+        """Return the file and line of a key, for a message."""
         return self._file.where(place)

@@ -1,4 +1,4 @@
-"""A field's declared bounds, checked on canonical values."""
+"""Check canonical values against a field's declared bounds and pattern."""
 
 import re
 from decimal import Decimal
@@ -12,11 +12,12 @@ _CONSTRAINTS = ("gt", "ge", "lt", "le", "multiple_of", "min_length", "max_length
 
 
 def has_constraints(field: Field) -> bool:
+    """Return True if the field declares any bound, length limit or pattern."""
     return any(getattr(field, name) is not None for name in _CONSTRAINTS)
 
 
 def check_constraints(field: Field, value: Any) -> None:
-    """The constraints of a `many` field apply to each of its items."""
+    """Raise InvalidValue if the value, or any item of a list, breaks a constraint."""
     if isinstance(value, list):
         for item in value:
             check_constraints(field, item)

@@ -1,4 +1,4 @@
-"""From what the user declared (fields, a preset or a class) to a schema."""
+"""Build a schema from what the user declared: fields, a preset or a Pydantic class."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -21,7 +21,7 @@ Declared = type[BaseModel] | Mapping[str, Any] | str | Schema
 
 
 class DeclarationError(SourceError):
-    """A fault at a known key, so that the loader can add the line."""
+    """Report a mistake at a known key, so that the loader can add the line number."""
 
     def __init__(self, message: str, *place: str | int) -> None:
         super().__init__(message)
@@ -42,7 +42,7 @@ def schema_of(
     path: str | None = None,
     infer: bool = False,
 ) -> Schema:
-    """`fields` adds to the declared ones or adjusts them."""
+    """Build and validate a schema. `fields` adds to the declared fields or adjusts them."""
     if isinstance(declared, Schema):
         return declared
     merged = _adjusted(_declared_fields(declared), fields or {})

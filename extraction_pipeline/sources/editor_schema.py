@@ -1,4 +1,4 @@
-"""The JSON Schema of source files, so that editors complete and check them."""
+"""Generate the JSON Schema of source files, so that editors complete and check them."""
 
 from typing import Any, get_args
 
@@ -10,6 +10,8 @@ from extraction_pipeline.sources.source import SourceFile
 
 
 class _WithShorthands(GenerateJsonSchema):
+    """Generate a schema that also accepts a single value where `OneOrMore` does."""
+
     def function_before_schema(self, schema: Any) -> JsonSchemaValue:
         full = super().function_before_schema(schema)
         if schema["function"]["function"] is listed:
@@ -21,6 +23,7 @@ class _WithShorthands(GenerateJsonSchema):
 
 
 def json_schema() -> dict[str, Any]:
+    """Return the JSON Schema of a source file, including its shorthand forms."""
     schema = SourceFile.model_json_schema(schema_generator=_WithShorthands)
     shorthands = [{"enum": list(get_args(TypeName))}, {"type": "null"}]
     schema["$defs"]["Field"] = {"anyOf": [schema["$defs"]["Field"], *shorthands]}

@@ -1,4 +1,4 @@
-"""The `fetch` and `paginate` blocks of a source file."""
+"""Define the `fetch`, `paginate` and `whole_site` blocks of a source file."""
 
 import re
 from typing import Annotated, Any, Literal, Self
@@ -24,7 +24,7 @@ def _check_token(name: str) -> str:
 
 
 def _boolean(value: Any) -> Any:
-    """A source file gives every scalar as text."""
+    """Convert text such as "true" to a bool, since a source file gives scalars as text."""
     try:
         return TypeAdapter(bool).validate_python(value)
     except ValueError:
@@ -144,6 +144,7 @@ class Pagination(Options):
 
     @property
     def in_browser(self) -> bool:
+        """Return True if further items are loaded by clicking or scrolling in a browser."""
         return bool(self.load_more or self.scroll)
 
 
@@ -153,6 +154,7 @@ class WholeSite(Options):
 
 
 def _auto(value: Any) -> Any:
+    """Expand the shorthands of `paginate`: `auto`, true and false."""
     value = _boolean(value)
     if value is True or value == "auto":
         return {"auto": True}
@@ -165,6 +167,7 @@ def _auto(value: Any) -> Any:
 
 
 def _switch(value: Any) -> Any:
+    """Expand true to an empty block, and false to None."""
     value = _boolean(value)
     return {} if value is True else None if value is False else value
 

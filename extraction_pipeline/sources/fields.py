@@ -1,4 +1,4 @@
-"""One column of a source's table."""
+"""Define a field, which is one column of a source's table."""
 
 from decimal import Decimal
 from typing import Any, Literal, Self
@@ -73,7 +73,7 @@ class Field(Options):
     @model_validator(mode="before")
     @classmethod
     def _expand_shorthand(cls, value: Any) -> Any:
-        """`price: price` names only the type, and `name:` nothing at all."""
+        """Expand `price: price`, which gives only the type, and `name:`, which gives nothing."""
         if value is None:
             return {}
         return {"type": value} if isinstance(value, str) else value
@@ -81,7 +81,7 @@ class Field(Options):
     @model_validator(mode="before")
     @classmethod
     def _spell_derived(cls, value: Any) -> Any:
-        """Stored fingerprints and layouts have it as `judgement`."""
+        """Rename `derived` to `judgement`, which stored fingerprints and layouts use."""
         if isinstance(value, dict) and "derived" in value:
             return {"judgement" if key == "derived" else key: each for key, each in value.items()}
         return value
@@ -113,12 +113,15 @@ class Field(Options):
 
     @property
     def datatype(self) -> FieldType:
+        """Return the object that parses and converts values of this field's type."""
         return ChoiceType(self.choices) if self.choices else FIELD_TYPES[self.type]
 
     @property
     def selector(self) -> str | None:
+        """Return the field's CSS or XPath selector, if it has one."""
         return self.css or self.xpath
 
 
 def currency_column(name: str) -> str:
+    """Return the name of the column that holds a price field's currency."""
     return f"{name}_currency"

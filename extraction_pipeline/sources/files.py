@@ -1,4 +1,4 @@
-"""Local files that a source names."""
+"""Find the local files that a source names."""
 
 import glob
 from pathlib import Path
@@ -9,12 +9,15 @@ from extraction_pipeline.sources.source import Source
 
 
 def find_files(source: Source, entry: str) -> list[tuple[str, Path]]:
-    """Each file that a path or glob names, with the name it is listed under."""
+    """Return each file that a path or glob names, with the name it is listed under."""
     return files_beside(source.path.parent, entry)
 
 
 def files_beside(sources: Path, entry: str) -> list[tuple[str, Path]]:
-    """A relative path starts at the source file's folder or, failing that, at the data folder."""
+    """Return the name and path of each file that a path, glob or file URL matches.
+
+    A relative path starts at the source file's folder or, failing that, at the data folder.
+    """
     is_url = entry.lower().startswith("file:")
     pattern = Path(url2pathname(urlsplit(entry).path) if is_url else entry).expanduser()
     for folder in (sources, sources.parent):

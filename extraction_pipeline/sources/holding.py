@@ -1,4 +1,4 @@
-"""The `hold` block of a source file."""
+"""Define the `hold` block of a source file."""
 
 from typing import Annotated
 

@@ -1,4 +1,4 @@
-"""The words and patterns that an alert rule looks for in a text."""
+"""Parse and match the words and patterns that an alert rule looks for in a text."""
 
 import re
 from dataclasses import dataclass
@@ -21,11 +21,16 @@ _LETTER = r"[[\w]--[\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}]]"
 
 @dataclass(frozen=True)
 class Keywords:
+    """Hold the patterns that a text must match one of, and those that it must not match."""
+
     wanted: tuple[str, ...]  # regular expressions
     excluded: tuple[str, ...]
 
     def found_in(self, text: str) -> bool:
-        """Raises TimeoutError."""
+        """Return True if the text has a wanted term and no excluded one.
+
+        Raise TimeoutError if a pattern takes too long.
+        """
         wanted, excluded = self._compiled
         forms = {clean_text(text), fold(text)}
 
@@ -42,7 +47,7 @@ class Keywords:
 
 
 def parse_keywords(typed: str, *, are_patterns: bool) -> Keywords:
-    """`a, "b c" or /d+/ but not e`. Raises ValueError."""
+    """Parse terms such as `a, "b c" or /d+/ but not e`, or raise ValueError."""
     if are_patterns and not typed.startswith("/"):
         raise ValueError(f"put the pattern between slashes, as in `matches /{typed}/`")
     wanted: list[str] = []
@@ -62,6 +67,7 @@ def parse_keywords(typed: str, *, are_patterns: bool) -> Keywords:
 
 
 def _whole_words(words: str) -> str:
+    """Build a pattern that matches the words whole, with `*` as a wildcard."""
     plain = fold(words)
     body = r"\w*".join(map(regex.escape, plain.strip("*").split("*")))
     before = f"(?<!{_LETTER})" if regex.match(f"(?V1){_LETTER}", plain[:1]) else ""
@@ -70,6 +76,7 @@ def _whole_words(words: str) -> str:
 
 
 def _checked(pattern: str) -> str:
+    """Return the pattern, or raise ValueError if it is invalid or too costly to compile."""
     # The library spells out each repeat as it compiles.
     repeats = 1
     for count in re.findall(r"\{(\d+)", pattern):

@@ -19,6 +19,7 @@ _PAGE_HEADING = re.compile(r"url|link|page|address|site")
 
 
 def is_url_list(entry: str, folder: Path, options: SourceFile) -> bool:
+    """Return True if the entry names a local file whose start looks like a list of pages."""
     suffix = Path(entry).suffix.lower()
     if (
         _WEB.match(entry)
@@ -70,5 +71,6 @@ def _names_a_page(text: str) -> bool:
 
 
 def _heads_only_pictures(headings: str) -> bool:
+    """Return True if the headings name a column of images, and none of pages."""
     others, pictures = _PICTURE_HEADING.subn("", headings.lower())
     return bool(pictures) and not _PAGE_HEADING.search(others)

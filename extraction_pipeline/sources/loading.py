@@ -1,4 +1,4 @@
-"""Source files from a data folder. A broken one never hides the others."""
+"""Load the source files of a data folder. A broken one never hides the others."""
 
 import os
 import re
@@ -42,12 +42,14 @@ WINDOWS_DRIVE = re.compile(r"[A-Za-z]:[\\/]|\\\\\w")
 
 @dataclass(frozen=True)
 class BrokenSource:
+    """Hold the name of a source whose file cannot be loaded, and the reason."""
+
     name: str
     error: str
 
 
 def source_files(settings: Settings) -> dict[str, list[Path]]:
-    """The files of each source's name; more than one is a fault."""
+    """Return the files of each source, by name. More than one file for a name is a mistake."""
     found: dict[str, list[Path]] = {}
     spellings: dict[str, str] = {}
     files = sorted(settings.sources.glob("[!.]*"))
@@ -63,6 +65,7 @@ def source_files(settings: Settings) -> dict[str, list[Path]]:
 
 
 def source_name(path: Path) -> str:
+    """Return the source's name: the file's name without suffixes, with `_` for spaces."""
     stem = path.stem
     if path.suffix.lower() == ".txt":
         stem = Path(stem).stem
@@ -70,7 +73,10 @@ def source_name(path: Path) -> str:
 
 
 def _is_misnamed_source(path: Path) -> bool:
-    """Notepad adds `.txt`, and JSON is YAML too."""
+    """Return True for a source file that lacks a YAML suffix.
+
+    Notepad adds `.txt`, and JSON is YAML too.
+    """
     if path.name.lower().endswith(tuple(f"{suffix}.txt" for suffix in SUFFIXES)):
         return True
     forms = {".json": JSON_SOURCE, ".txt": YAML_SOURCE, "": YAML_SOURCE}
@@ -86,7 +92,10 @@ def _is_misnamed_source(path: Path) -> bool:
 def load_sources(
     settings: Settings, names: Sequence[str] = ()
 ) -> tuple[list[Source], list[BrokenSource]]:
-    """The named sources, or all of them."""
+    """Load the named sources, or all, and return the good and the broken ones.
+
+    Raise UsageError if a name has no file.
+    """
     files = source_files(settings)
     sources, broken = [], []
     for name in dict.fromkeys(names or files):
@@ -106,6 +115,7 @@ def load_sources(
 
 
 def require_source(settings: Settings, name: str) -> Source:
+    """Load one source by name, and raise an error if it is missing or broken."""
     sources, broken = load_sources(settings, [name])
     if broken:
         raise SourceError(broken[0].error)
@@ -113,6 +123,7 @@ def require_source(settings: Settings, name: str) -> Source:
 
 
 def load_source(path: Path) -> Source:
+    """Read and validate one source file, or raise SourceError with the place of the mistake."""
     if not NAME.fullmatch(name := source_name(path)):
         raise SourceError(
             f"{path}: the file's name becomes a table's name. "
@@ -170,6 +181,10 @@ def _check_list_columns(source: Source, file: YamlFile) -> None:
 
 
 def _with_clean_addresses(options: SourceFile, file: YamlFile) -> SourceFile:
+    """Split and complete the addresses, and mask their credentials.
+
+    Files under `urls` that list pages move to `url_lists`.
+    """
     folder = file.path.parent
     clean: dict[str, Any] = {}
     for key in ("urls", "url_lists", "sitemaps"):

@@ -1,4 +1,4 @@
-"""A user's own wording of an alert, in a part of Jinja that can neither reach out nor run long.
+"""Render the user's alert template in a subset of Jinja that is safe and cannot run long.
 
 It has no calls, loops, assignments or includes, and no operation that multiplies text.
 """
@@ -29,6 +29,8 @@ _KEPT_FILTERS = "abs capitalize first last length lower title trim truncate uppe
 
 
 class _Sandbox(ImmutableSandboxedEnvironment):
+    """Restrict Jinja to the given data, a few filters, and arithmetic on numbers."""
+
     intercepted_binops = frozenset("+-*/")
 
     def __init__(self) -> None:
@@ -42,7 +44,7 @@ class _Sandbox(ImmutableSandboxedEnvironment):
         return self.binop_table[operator](_number(left), _number(right))
 
     def getitem(self, obj: Any, argument: Any) -> Any:
-        """Only the data itself, never a method."""
+        """Look up an item of the data, never a method. Return None if it is missing."""
         try:
             return obj[argument]
         except (TypeError, LookupError):
@@ -53,8 +55,10 @@ class _Sandbox(ImmutableSandboxedEnvironment):
 
 
 class MessageTemplate:
+    """Check, compile and render the `message` template of a source's alerts."""
+
     def __init__(self, text: str, fields: Collection[str]) -> None:
-        """Raises ValueError."""
+        """Compile the template, or raise ValueError if it is invalid or not allowed."""
         if len(text) > MAX_TEMPLATE_LENGTH:
             raise ValueError(f"has over {MAX_TEMPLATE_LENGTH:,} characters. Shorten it.")
         sandbox = _Sandbox()
@@ -74,7 +78,10 @@ class MessageTemplate:
             raise ValueError("names no field. Use two braces, as in {{ price }}.")
 
     def render(self, variables: Mapping[str, Any]) -> str:
-        """Raises ValueError if it does not fit these values, as in a sum with an absent price."""
+        """Fill in the template.
+
+        Raise ValueError if that fails, as in a sum with an absent price.
+        """
         try:
             return self._template.render(dict.fromkeys(VARIABLES) | dict(variables))
         except Exception as error:  # each filter fails in its own way
@@ -82,6 +89,7 @@ class MessageTemplate:
 
 
 def _check(node: nodes.Node, sandbox: _Sandbox, fields: Collection[str]) -> None:
+    """Raise ValueError if a node is not allowed or uses an unknown name."""
     if not isinstance(node, _ALLOWED) or (isinstance(node, nodes.Getattr) and node.attr[0] == "_"):
         raise ValueError(
             f"may use only fields, filters, + - * / and `if`, but its line {node.lineno} has more. "

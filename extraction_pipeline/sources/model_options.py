@@ -1,4 +1,4 @@
-"""The `markdown` and `llm` blocks of a source file."""
+"""Define the `markdown` and `llm` blocks of a source file."""
 
 import re
 from dataclasses import replace
@@ -15,12 +15,17 @@ _TOKENS = re.compile(r"(\d{1,3}(?:[,_ ]\d{3})+|\d+)\s*tokens?", re.IGNORECASE)
 
 
 class Allowance(NamedTuple):
+    """Hold a budget for the language model, in tokens or dollars."""
+
     amount: float
     unit: Literal["tokens", "USD"]
 
 
 def parse_allowance(text: str) -> Allowance:
-    """A bare number is refused: taking tokens for dollars would be no budget at all."""
+    """Parse a budget such as `2.50 USD` or `500000 tokens`, or raise ValueError.
+
+    A bare number is refused, because taking tokens for dollars would be no budget at all.
+    """
     text = text.strip()
     if tokens := _TOKENS.fullmatch(text):
         return Allowance(int(re.sub(r"\D", "", tokens[1])), "tokens")

@@ -1,4 +1,4 @@
-"""What all parts of a source file have in common."""
+"""Define the base class and value types that all blocks of a source file share."""
 
 import re
 from types import NoneType
@@ -33,6 +33,7 @@ class Options(BaseModel):
 
 
 def listed(value: Any) -> Any:
+    """Wrap a value in a list, unless it is one."""
     return value if isinstance(value, list) else [value]
 
 
@@ -52,6 +53,7 @@ Pattern = Annotated[str, AfterValidator(_compilable)]
 
 
 def _parsable(path: str) -> str:
+    """Validate a JMESPath expression, and quote a plain heading so that it is one key."""
     try:
         jmespath.compile(path)
     except (JMESPathError, RecursionError):

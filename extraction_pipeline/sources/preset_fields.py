@@ -1,4 +1,4 @@
-"""The fields of each preset."""
+"""Define the fields of each preset."""
 
 from typing import Literal
 

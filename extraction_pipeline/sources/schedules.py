@@ -1,4 +1,4 @@
-"""A source's schedule: a cron expression, perhaps followed by a time zone.
+"""Parse and evaluate schedules: a cron expression, perhaps followed by a time zone.
 
 Dagster fires the schedules, so where crons differ, these functions do as it does.
 """
@@ -39,18 +39,19 @@ LONGEST_CLOCK_CHANGE = timedelta(hours=2)
 
 
 def split_schedule(schedule: str) -> tuple[str, str]:
-    """The cron expression and the time zone."""
+    """Return a schedule's cron expression and its time zone, which is UTC by default."""
     parts = schedule.split()
     return " ".join(parts[:5]), "".join(parts[5:]) or "UTC"
 
 
 def next_tick(schedule: str, after: datetime) -> datetime:
+    """Return the first time after `after` at which the schedule fires, in UTC."""
     cron, zone = split_schedule(schedule)
     return min(_next_in_zone(each, ZoneInfo(zone), after) for each in _alternatives(cron))
 
 
 def is_stale(schedule: str | None, last_good_visit: datetime | None, now: datetime) -> bool:
-    """Whether two scheduled visits in a row are missing; with no schedule, two days."""
+    """Return True if two scheduled visits in a row are missing, or two days with no schedule."""
     if last_good_visit is None:
         return True
     if schedule is None:
@@ -59,7 +60,10 @@ def is_stale(schedule: str | None, last_good_visit: datetime | None, now: dateti
 
 
 def _alternatives(cron: str) -> list[str]:
-    """With both a day of the month and a day of the week, either will do, even beside `*/2`."""
+    """Split an expression with both a day of the month and a weekday into one for each.
+
+    Either day fires the schedule, even beside `*/2`.
+    """
     minute, hour, day, month, weekday = cron.split()
     by_day, by_weekday = f"{minute} {hour} {day} {month} *", f"{minute} {hour} * {month} {weekday}"
     if "*" in (day, weekday):
@@ -91,8 +95,9 @@ def _next_in_zone(cron: str, zone: ZoneInfo, after: datetime) -> datetime:
 
 
 def _moments(wall: datetime, zone: ZoneInfo, every_hour: bool) -> Iterator[datetime]:
-    """A time that is skipped fires at the next full hour, and one that repeats, the second time.
+    """Yield the UTC times at which a local time fires, allowing for clock changes.
 
+    A time that is skipped fires at the next full hour, and one that repeats fires the second time.
     A schedule for every hour just follows the clock.
     """
     first, second = (wall.replace(tzinfo=zone, fold=fold).astimezone(UTC) for fold in (0, 1))
@@ -103,6 +108,7 @@ def _moments(wall: datetime, zone: ZoneInfo, every_hour: bool) -> Iterator[datet
 
 
 def _valid_schedule(text: str) -> str:
+    """Convert a typed schedule, in cron or in words, to a valid cron expression."""
     words = SHORT_UNIT.sub(_spelt_out, " ".join(text.split()))
     parts = IN_WORDS.sub(_as_cron, words).split()
     mend = (

@@ -1,4 +1,4 @@
-"""What to extract from one kind of page, however the user declared it."""
+"""Define the schema: what to extract from one kind of page, however the user declared it."""
 
 import hashlib
 from collections.abc import Iterable, Mapping
@@ -23,6 +23,8 @@ class Example(Options):
 
 @dataclass(frozen=True)
 class Schema:
+    """Describe the records of one kind of page: their fields, their key and where they are."""
+
     fields: Mapping[str, Field]  # those in the key are marked required
     many: bool = False
     css: str | None = None  # the element of one record
@@ -40,7 +42,7 @@ class Schema:
 
     @cached_property
     def columns(self) -> dict[str, Field]:
-        """The fields, each price followed by its currency."""
+        """Return the fields, with each price followed by its currency column."""
         columns = {}
         for name, spec in self.fields.items():
             columns[name] = spec
@@ -50,7 +52,7 @@ class Schema:
 
     @cached_property
     def fingerprint(self) -> str:
-        """Changes when the same page could give other records."""
+        """Return a hash that changes when the same page could give other records."""
         declared = (
             {name: spec.model_dump(exclude_defaults=True) for name, spec in self.fields.items()},
             (self.many, self.css, self.key, self.preset, self.variants),
@@ -61,7 +63,7 @@ class Schema:
         return hashlib.sha256(msgspec.json.encode(declared, order="sorted")).hexdigest()[:16]
 
     def only(self, names: Iterable[str]) -> Self:
-        """The same pages, read for fewer fields."""
+        """Return a schema for the same pages with only these fields, and no Pydantic class."""
         kept = set(names)
         fields = {name: spec for name, spec in self.fields.items() if name in kept}
         shown = (

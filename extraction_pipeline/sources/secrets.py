@@ -1,4 +1,4 @@
-"""`${NAME}` in a source file stands for an environment variable."""
+"""Expand `${NAME}` from the environment, and mask credentials that a source file spells out."""
 
 import hashlib
 import os
@@ -29,7 +29,10 @@ _spelt_out: dict[str, str] = {}
 
 
 def expand_secrets(text: str) -> str:
-    """Call this at the moment of use, and store or log only the unexpanded text."""
+    """Replace each `${NAME}` with its value, or raise SourceError if it is not set.
+
+    Call this at the moment of use, and store or log only the unexpanded text.
+    """
 
     def look_up(match: re.Match[str]) -> str:
         if not (value := _spelt_out.get(match[1]) or os.environ.get(match[1])):

@@ -1,4 +1,4 @@
-"""A source file's keys, and the source that they define."""
+"""Define a source file's top-level keys, and the loaded source."""
 
 import hashlib
 from dataclasses import dataclass, replace
@@ -140,6 +140,8 @@ class SourceFile(Declaration):
 
 @dataclass(frozen=True)
 class Source:
+    """Hold a loaded source: its name, file, options and the schema of each kind of page."""
+
     name: str
     path: Path  # the file; relative paths start at its folder
     options: SourceFile
@@ -147,7 +149,7 @@ class Source:
 
     @cached_property
     def table(self) -> Schema:
-        """The schema of whole records: the listed page's fields, then the detail page's.
+        """Return the schema of whole records: the listed page's fields, then the detail page's.
 
         The columns of its list of addresses come last.
         """
@@ -171,12 +173,15 @@ class Source:
 
     @property
     def dated_urls(self) -> list[str]:
-        """The addresses that name a day, which alone can be fetched for a past one."""
+        """Return the addresses with `{date}`, which alone can be fetched for a past day."""
         return [url for url in self.options.urls if "{date}" in url]
 
     @cached_property
     def definition(self) -> str:
-        """Changes when the same pages could give other records; editing `urls` leaves it."""
+        """Return a hash that changes when the same pages could give other records.
+
+        Editing `urls` does not change it.
+        """
         parts = [schema.fingerprint for schema in self.schemas.values()]
         parts += [self.options.llm.prompt, self.options.markdown.model_dump_json()]
         return hashlib.sha256("\n".join(parts).encode()).hexdigest()[:16]

@@ -1,4 +1,4 @@
-"""The user's own Pydantic class, as fields."""
+"""Import the user's own Pydantic class, and convert it to fields."""
 
 import importlib
 import inspect
@@ -60,6 +60,10 @@ def import_model(reference: str, folders: Sequence[Path]) -> type[BaseModel]:
 
 
 def fields_of(model: type[BaseModel], within: tuple[type, ...] = ()) -> dict[str, Field]:
+    """Convert a Pydantic class to fields.
+
+    `within` has the enclosing classes, to detect recursion.
+    """
     if model in within:
         raise SourceError(f"{model.__name__} contains itself. A table needs a fixed depth.")
     return {
@@ -69,6 +73,7 @@ def fields_of(model: type[BaseModel], within: tuple[type, ...] = ()) -> dict[str
 
 
 def field_of(info: FieldInfo, name: str = "", within: tuple[type, ...] = ()) -> Field:
+    """Convert one Pydantic field, with its type, bounds and description, to a Field."""
     annotation, nullable, metadata = _unwrap(info.annotation)
     metadata += info.metadata
     derived = DERIVED in metadata
@@ -89,11 +94,12 @@ def field_of(info: FieldInfo, name: str = "", within: tuple[type, ...] = ()) -> 
 
 
 def union_members(annotation: Any) -> tuple[Any, ...]:
+    """Return the members of a union, or () for any other annotation."""
     return get_args(annotation) if get_origin(annotation) in (Union, UnionType) else ()
 
 
 def _unwrap(annotation: Any) -> tuple[Any, bool, list[Any]]:
-    """The type without `| None` and Annotated, whether it may be None, and its metadata."""
+    """Return the type without `| None` and Annotated, whether it may be None, and its metadata."""
     origin, arguments = get_origin(annotation), get_args(annotation)
     if origin is Annotated:
         inner, nullable, metadata = _unwrap(arguments[0])
@@ -108,6 +114,7 @@ def _unwrap(annotation: Any) -> tuple[Any, bool, list[Any]]:
 
 
 def _kind(annotation: Any, name: str, within: tuple[type, ...]) -> dict[str, Any]:
+    """Return the Field options that express an annotation's type."""
     if get_origin(annotation) is Literal:
         return _choice(get_args(annotation))
     if (get_origin(annotation) or annotation) in (dict, *COLLECTIONS):

@@ -1,4 +1,4 @@
-"""Pydantic's errors as sentences that name the line and the mend."""
+"""Turn Pydantic's errors into sentences that name the line and the fix."""
 
 import difflib
 import re
@@ -16,6 +16,7 @@ _SELECTOR = re.compile(r"[.#>]|^(?:h[1-6]|a|p|img|span|div)$")
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:
+    """Suggest the known word that is closest to a mistyped one, or else list them all."""
     options = list(known)
     if close := difflib.get_close_matches(word.lower(), options, n=1):
         return f"Did you mean `{close[0]}`?"
@@ -23,6 +24,7 @@ def suggestion(word: str, known: Iterable[str]) -> str:
 
 
 def explain(error: ValidationError, model: type[BaseModel], file: YamlFile | None = None) -> str:
+    """Describe the first validation errors, one on each line, with their places in the file."""
     lines = []
     for detail in error.errors()[:MAX_SHOWN]:
         where = f"{file.where(detail['loc'])}: " if file else ""
@@ -56,6 +58,7 @@ def _sentence(detail: ErrorDetails, model: type[BaseModel]) -> str:
 
 
 def _mend_key(key: str, block: type[BaseModel]) -> str:
+    """Suggest the block where an unknown key belongs, or the key that was meant."""
     known = block.model_fields
     homes = [
         name
@@ -68,7 +71,7 @@ def _mend_key(key: str, block: type[BaseModel]) -> str:
 
 
 def _block_at(model: type[BaseModel], place: Sequence[str | int]) -> type[BaseModel]:
-    """The class that validates the mapping at a place in the file."""
+    """Return the class that validates the mapping at a place in the file."""
     steps = iter(place)
     for step in steps:
         if declared := model.model_fields.get(str(step)):

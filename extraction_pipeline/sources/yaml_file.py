@@ -1,4 +1,4 @@
-"""YAML as people type it, with the line of every key."""
+"""Read YAML as people type it, and remember the line of every key."""
 
 import json
 import re
@@ -23,7 +23,11 @@ Place = tuple[str | int, ...]
 
 
 class YamlFile:
-    """Scalars stay text, so that `NO`, `0123` and `24.90` mean what was typed."""
+    """Parse a YAML file into `data`, or raise SourceError.
+
+    Scalars stay text, so that `NO`, `0123` and `24.90` mean what was typed. Only those in
+    `fetch.body` become numbers and booleans.
+    """
 
     def __init__(self, path: Path) -> None:
         self.path = path
@@ -32,7 +36,7 @@ class YamlFile:
         self.data = None if root is None else self._build(root, ())
 
     def where(self, place: Sequence[str | int] = ()) -> str:
-        """The file, and the line of the nearest key that it has."""
+        """Return "file:line" for a key, or for its nearest parent that the file has."""
         nearest = tuple(place)
         while nearest and nearest not in self._lines:
             nearest = nearest[:-1]
@@ -99,7 +103,7 @@ class YamlFile:
 
 
 def _unpasted(text: str) -> str:
-    """Without what comes along from a web page: a code fence, and no-break spaces around keys."""
+    """Remove what comes along from a web page: a code fence, and no-break spaces around keys."""
     text = re.sub(r"\r\n?", "\n", text)
     text = re.sub(r"(?m)^```\w*(?=\r?$)", "", text)
     return re.sub(r"(?m)^[ \xa0-]*(?:\w+:\xa0+)?", lambda m: m[0].replace("\xa0", " "), text)

@@ -1,4 +1,4 @@
-"""Reads as text what people leave unquoted, and YAML would take for its own syntax."""
+"""Read as text the unquoted values that YAML would mistake for its own syntax."""
 
 import re
 
@@ -31,14 +31,18 @@ _NEXT_INDENT = re.compile(r"[^\n]*\n(?:[ ]*(?:#.*)?\r?\n)*( *)")
 
 
 class LenientLoader(yaml.SafeLoader):
+    """Load YAML, accepting unquoted selectors, schedules and URLs, and Windows paths."""
+
     buffer: str  # all the text, since it is given a string
 
     def check_printable(self, data: str) -> None:
+        """Check for unprintable characters only if the text has a NUL."""
         # Text pasted from a page can hold other stray control characters.
         if "\x00" in data:
             super().check_printable(data)
 
     def fetch_value(self) -> None:
+        """Scan the colon after a key, and take an unquoted value such as a selector as text."""
         key = self.tokens[-1] if self.tokens else None
         super().fetch_value()
         if isinstance(key, yaml.ScalarToken) and (found := self._unquoted_value(key)):
@@ -46,10 +50,12 @@ class LenientLoader(yaml.SafeLoader):
             self.allow_simple_key = False
 
     def scan_plain(self) -> yaml.ScalarToken:
+        """Scan an unquoted scalar, keeping a URL inside brackets whole."""
         found = _ADDRESS.match(self.buffer, self.pointer) if self.flow_level else None
         return self._take(found) if found else super().scan_plain()
 
     def scan_flow_scalar(self, style: str) -> yaml.ScalarToken:
+        """Scan a quoted scalar, keeping the backslashes of a Windows path."""
         found = _WINDOWS_PATH.match(self.buffer, self.pointer)
         return self._take(found) if found else super().scan_flow_scalar(style)
 
@@ -67,6 +73,7 @@ class LenientLoader(yaml.SafeLoader):
         return None if has_block else _IN_BLOCK.match(self.buffer, self.pointer)
 
     def _take(self, found: re.Match[str]) -> yaml.ScalarToken:
+        """Consume the matched text, and return it as a quoted scalar."""
         start = self.get_mark()
         self.forward(len(found[0]))
         text = found[found.lastindex or 0]
