@@ -1,6 +1,6 @@
 """Compile a concept's phrases in all languages into one pattern for lower-case text.
 
-A phrase is a regular expression that matches whole words; end it in `\w*` to match a stem.
+A phrase is a regular expression that matches whole words; end it in `\\w*` to match a stem.
 """
 
 import re

@@ -30,7 +30,7 @@ class Sanitized(NamedTuple):
 
 
 class Decoded(NamedTuple):
-    """Pair a class that is not tabular with the function that converts field values to its input."""
+    """Pair a class that is not tabular with the function that decodes field values for it."""
 
     model: type[BaseModel]
     decode: Callable[[Any], Any]
