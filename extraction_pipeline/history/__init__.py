@@ -1,4 +1,9 @@
-"""Snapshots, the changes between them, and the DuckDB warehouse that holds both."""
+"""Store each visit's records in a DuckDB warehouse, with the changes between visits.
+
+A snapshot is what one visit found, and it is usable unless the visit failed. A position is text
+that sorts snapshots by time. A layout describes a table's columns at one visit. The feed is the
+append-only list of changes and retractions, and the change log is the part of it that still stands.
+"""
 
 from extraction_pipeline.history.migrations import FORMAT_VERSION
 from extraction_pipeline.history.snapshot import (

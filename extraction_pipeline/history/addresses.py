@@ -1,4 +1,4 @@
-"""When two addresses, or the records under them, are one thing."""
+"""Decide whether two addresses, or the records under them, are the same item."""
 
 import re
 from collections import Counter
@@ -22,7 +22,9 @@ _NAMES_ROUTE = re.compile(
 def changing_parameters(
     pairs: Iterable[tuple[str, str]], *tables: Collection[tuple[str, Hashable]]
 ) -> set[str]:
-    """Those that differ between one item's old and new address, and tell no two items apart.
+    """Return the URL parameters that change for one item and tell no two items apart.
+
+    `pairs` has each item's old and new address.
 
     Each of `tables` has the address and the rest of the key of all records at one time.
     """
@@ -46,7 +48,7 @@ def changing_parameters(
 def product_marks(
     layout: TableLayout, values: Values, address: str, canonical: str = ""
 ) -> list[Hashable]:
-    """What records of one product on one site have in common, under whichever address."""
+    """Return the identifiers that one product's records on a site share, under any address."""
     parts, name = urlsplit(address), fold(str(values.get(layout.name_column or "") or ""))
     parameters = parameters_of(address)
     variant = frozenset(each for each in parameters if names_variant(each[0]))
@@ -68,18 +70,19 @@ def have_different_ids(one: str, other: str) -> bool:
 
 
 def item_part(address: str) -> tuple[str, frozenset[tuple[str, str]]]:
-    """The last step of the path, and the parameters, without the category that led there."""
+    """Return an address's last path segment and its parameters, except category parameters."""
     slug = urlsplit(address).path.rstrip("/").rpartition("/")[2].lower()
     own = (each for each in parameters_of(address) if not _NAMES_ROUTE.fullmatch(each[0]))
     return slug, frozenset(own)
 
 
 def key_beside_address(layout: TableLayout, values: Values) -> Hashable:
+    """Return the normalized values of a record's key fields, other than its link."""
     return identity_of(layout, values, [name for name in layout.key if name != layout.link_column])
 
 
 def identity_of(layout: TableLayout, values: Values, names: Sequence[str]) -> tuple[str, ...]:
-    """Empty if the record has a value in none of these columns."""
+    """Return the normalized values of these columns, or () if none has a value."""
     parts = tuple(
         "" if value is None else str(layout.columns[name].datatype.identity(value))
         for name in names
@@ -89,7 +92,7 @@ def identity_of(layout: TableLayout, values: Values, names: Sequence[str]) -> tu
 
 
 def disagreements(layout: TableLayout, one: Values, other: Values) -> list[str]:
-    """The columns that speak against two records being one thing."""
+    """Return the columns in which two records have different values, except link and category."""
     return [
         name
         for name, column in layout.declared.items()

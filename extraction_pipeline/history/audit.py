@@ -1,4 +1,4 @@
-"""The tables that say how the data came about: selector sets, repairs, rejections, model calls."""
+"""Log how the data came about: selector sets, repairs, rejections and model calls."""
 
 from __future__ import annotations
 
@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 
 
 def latest_selectors(db: Connection, source: str) -> tuple[int, dict[str, Any] | None]:
+    """Return the version and content of a source's latest selectors, or (0, None)."""
     version = scalar(db, "SELECT max(version) FROM selector_sets WHERE source = ?", [source])
     if version is None:
         return 0, None
@@ -30,7 +31,7 @@ def latest_selectors(db: Connection, source: str) -> tuple[int, dict[str, Any] |
 def save_selectors(
     db: Connection, source: str, selectors: dict[str, Any], reason: str, visit: str | None = None
 ) -> int:
-    """Return the latest version, which is a new one if these selectors differ from it."""
+    """Store the selectors as a new version if they are new, and return the latest version."""
     version, latest = latest_selectors(db, source)
     text = to_json(selectors)
     if digest_of(latest) == digest_of(selectors):
@@ -44,6 +45,7 @@ def save_selectors(
 
 
 def log_learning(db: Connection, snapshot: Snapshot) -> None:
+    """Store the selectors that a visit learned, and its repairs that are not logged yet."""
     version = None
     if snapshot.selectors is not None:
         fields = ", ".join(sorted({repair.field for repair in snapshot.repairs}))
@@ -67,13 +69,17 @@ def log_learning(db: Connection, snapshot: Snapshot) -> None:
 
 
 def log_rejections(db: Connection, snapshot: Snapshot) -> None:
+    """Store the values that a visit dropped."""
     if snapshot.rejections:
         origin = _origin(snapshot)
         append(db, "rejections", ((*origin, *astuple(each)) for each in snapshot.rejections))
 
 
 def log_unread_links(db: Connection, snapshot: Snapshot) -> None:
-    """Keep only those of the newest live visit, or a dead link would add a row on every one."""
+    """Store the listed links that a live visit could not read, in place of earlier ones.
+
+    If earlier ones stayed, a dead link would add a row on every visit.
+    """
     if snapshot.live:
         db.execute("DELETE FROM unread_links WHERE source = ?", [snapshot.source])
         if snapshot.unread_links:
@@ -82,7 +88,10 @@ def log_unread_links(db: Connection, snapshot: Snapshot) -> None:
 
 
 def log_llm_calls(db: Connection, snapshot: Snapshot) -> None:
-    """Calls add up over all attempts at a visit, because each was paid for."""
+    """Store a visit's new model calls.
+
+    They add up over all attempts at the visit, because each was paid for.
+    """
     if not snapshot.llm_calls:
         return
     logged = {call for (call,) in _logged(db, snapshot, "SELECT id FROM llm_calls")}
@@ -91,6 +100,7 @@ def log_llm_calls(db: Connection, snapshot: Snapshot) -> None:
 
 
 def append_llm_calls(db: Connection, source: str, visit: str, calls: Sequence[LlmCall]) -> None:
+    """Append model calls to the table `llm_calls`."""
     append(db, "llm_calls", ((source, visit, *bound(astuple(call))) for call in calls))
 
 

@@ -1,4 +1,4 @@
-"""Finding a source's usable snapshots, and the layouts that they were read under."""
+"""Look up a source's usable snapshots, and the layouts that they were read under."""
 
 from __future__ import annotations
 
@@ -18,6 +18,8 @@ _USABLE = "FROM internal.snapshots WHERE source = $1 AND status <> 'failed'"
 
 
 class Stored(NamedTuple):
+    """Identify a stored snapshot: its place in time, its layout's digest and its files."""
+
     position: str
     visit: str
     observed_at: datetime
@@ -27,7 +29,7 @@ class Stored(NamedTuple):
 
 
 class Place(NamedTuple):
-    """Where a position falls among the snapshots."""
+    """Describe where a position falls among a source's usable snapshots."""
 
     earlier: int  # how many come before it
     before: Stored | None  # the last of those
@@ -38,12 +40,17 @@ _STORED = ", ".join(Stored._fields)
 
 
 class Catalog:
+    """Query one source's snapshots and layouts."""
+
     def __init__(self, db: Connection, source: str) -> None:
         self._db = db
         self._source = source
 
     def attempt(self, visit: str) -> tuple[Stored | None, bool | None]:
-        """A visit's snapshot if it is usable, and whether it was live (None if it is unknown)."""
+        """Return a visit's snapshot if it is usable, and whether the visit was live.
+
+        Both are None if the visit was never committed.
+        """
         sql = f"SELECT {_STORED}, live FROM internal.snapshots WHERE source = ? AND visit = ?"
         for *row, live in self._db.execute(sql, [self._source, visit]).fetchall():
             stored = Stored(*row)
@@ -51,6 +58,7 @@ class Catalog:
         return None, None
 
     def place(self, position: str) -> Place:
+        """Find where a position falls among the usable snapshots."""
         # One query, because planning it takes longer than running it.
         [(earlier, before, last)] = self._db.execute(
             f"""
@@ -64,19 +72,22 @@ class Catalog:
         return Place(earlier, before and Stored(*before), last is None or last <= position)
 
     def since(self, position: str) -> list[Stored]:
+        """Return the usable snapshots from this position on, oldest first."""
         sql = f"SELECT {_STORED} {_USABLE} AND position >= $2 ORDER BY position"
         return [Stored(*row) for row in self._db.execute(sql, [self._source, position]).fetchall()]
 
     def layout(self, digest: str) -> TableLayout:
+        """Return the stored layout with this digest."""
         return msgspec.json.decode(self._layout_text(digest), type=TableLayout)
 
     def layouts(self) -> list[TableLayout]:
-        """Those in use, the newest first."""
+        """Return the layouts that usable snapshots have, the most recently used first."""
         sql = f"SELECT layout {_USABLE} GROUP BY layout ORDER BY max(position) DESC"
         digests = self._db.execute(sql, [self._source]).fetchall()
         return [self.layout(digest) for (digest,) in digests]
 
     def save_layout(self, layout: TableLayout) -> None:
+        """Store a layout, unless it is stored already."""
         digest = layout_digest(layout)
         if self._layout_text(digest) is None:
             append(self._db, "internal.layouts", [(self._source, digest, to_json(layout))])
@@ -87,4 +98,5 @@ class Catalog:
 
 
 def layout_digest(layout: TableLayout) -> str:
+    """Return the hash under which a layout is stored."""
     return digest_of(to_json(layout))  # of the text, because the order of columns counts

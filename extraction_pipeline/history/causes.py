@@ -1,4 +1,4 @@
-"""Telling a change on the site from one that the pipeline brought about."""
+"""Tell a change on the site from one that the pipeline brought about."""
 
 from collections import Counter
 from datetime import datetime
@@ -15,6 +15,8 @@ Cause = Literal["site", "definition", "repair", "correction", "upgrade"]
 
 
 class Change(Struct, gc=False):
+    """Hold one change: a record added or removed, or a field with a new value."""
+
     key: str
     kind: Literal["added", "changed", "removed"]
     field: str | None
@@ -25,7 +27,7 @@ class Change(Struct, gc=False):
 
 
 class Pending(Struct, frozen=True, omit_defaults=True):
-    """Why the next news of a record may not be the site's doing."""
+    """Record why a record's next change may not be the site's doing."""
 
     fields: tuple[str, ...] = ()  # declared anew, and not extracted since
     removal: Cause = "site"
@@ -40,12 +42,13 @@ _decode_pending = msgspec.json.Decoder(Pending).decode
 
 
 def pending_of(state: SourceState, key: str) -> Pending:
+    """Return a record's `Pending`, which is `NOTHING_PENDING` if none is stored."""
     text = state.aspects["pending"].get(key)
     return _decode_pending(text) if text else NOTHING_PENDING
 
 
 class Redefinition(Struct):
-    """What was edited between two snapshots' definitions."""
+    """Describe what was edited between two snapshots' definitions."""
 
     dropped: set[str]
     fields: set[str]
@@ -55,6 +58,7 @@ class Redefinition(Struct):
 
 
 def redefinition(before: TableLayout, after: TableLayout) -> Redefinition:
+    """Compare two layouts, and return what the user edited between them."""
     dropped = before.columns.keys() - after.columns.keys()
     fields = {
         name

@@ -1,4 +1,4 @@
-"""A live visit is the newest, whatever the clock said at the one before."""
+"""Keep a live visit the newest, even if a wrong clock dated an earlier one in the future."""
 
 from __future__ import annotations
 
@@ -20,7 +20,11 @@ CLOCK_WARNING = "an earlier visit is dated in the future"
 
 
 def placed_last(db: Connection, snapshot: Snapshot) -> Snapshot:
-    """Either clock may be the wrong one, so nothing stored is changed until the user says."""
+    """Date the snapshot just after the newest stored one, if that one is in the future.
+
+    Either clock may be the wrong one, so nothing stored is changed. A warning tells the user what
+    to do.
+    """
     sql = "SELECT max(observed_at) FROM internal.snapshots WHERE source = ?"
     newest = scalar(db, sql, [snapshot.source])
     if newest is None or newest <= now() + TOLERANCE:

@@ -1,4 +1,4 @@
-"""Placing one snapshot in a source's history, inside a transaction."""
+"""Place one snapshot in a source's history, inside a transaction."""
 
 from __future__ import annotations
 
@@ -37,6 +37,8 @@ PAGE_COUNTS = ("pages", "failed_pages", "fast_pages", "model_pages", "unchanged_
 
 
 class Committer:
+    """Commit one snapshot, which may be new, late, or a replay of a stored visit."""
+
     def __init__(self, log: Rewriter, snapshot: Snapshot) -> None:
         self.log = log
         self.db, self.source, self.catalog, self.files = log.db, log.source, log.catalog, log.files
@@ -48,6 +50,10 @@ class Committer:
         self.snapshot = snapshot
 
     def commit(self) -> Commit:
+        """Store the snapshot and its changes, and return the outcome.
+
+        A failed visit changes no records.
+        """
         snapshot = self.snapshot
         audit.log_llm_calls(self.db, snapshot)
         if snapshot.status != "failed":
@@ -60,6 +66,7 @@ class Committer:
         return Commit(status="failed", message=snapshot.message)
 
     def _commit_usable(self) -> Commit:
+        """Save the visit's files, work out its changes, and refresh the views if needed."""
         observation = observation_of(self.snapshot)
         if self.replaced:
             with suppress(LostFileError):  # then the replay is all that is known of the visit
@@ -107,6 +114,7 @@ class Committer:
         return None if scalar(self.db, AWAITING_A_VISIT, [self.source]) else before
 
     def _repeat(self, earlier: Stored, details: Row) -> DiffResult:
+        """Log a visit that found the same as the one before, without comparing records."""
         sql = "SELECT records FROM internal.snapshots WHERE source = ? AND visit = ?"
         outcome = DiffResult(
             [], scalar(self.db, sql, [self.source, earlier.visit]), 0, False, set()
@@ -115,6 +123,7 @@ class Committer:
         return outcome
 
     def _has_outgrown_types(self, observation: Observation) -> bool:
+        """Return True if a value just written may need a wider SQL type in the views."""
         since, columns = self.log.first_edit, observation.layout.columns
         return since != END_OF_TIME and bool(places_of(self.db, self.source, columns, since))
 
@@ -151,7 +160,11 @@ class Committer:
     def _first_affected(
         self, state: SourceState, observation: Observation, later: list[Stored]
     ) -> str:
-        """The position of the earliest held change whose fate this visit alters, or its own."""
+        """Return the position from which history must be worked out again.
+
+        That is the earliest held change whose confirmation this visit alters, or else the visit's
+        own position.
+        """
         holds = holds_in(state)
         visits = chain([observation], self.log.observations(later))
         confirmed = confirmed_by((identify(state, each).observation for each in visits), holds)

@@ -1,4 +1,4 @@
-"""When a value that was read differs from the one that is known."""
+"""Decide whether a value that was read differs from the stored one."""
 
 from typing import Any
 
@@ -7,13 +7,14 @@ from extraction_pipeline.records import Values
 
 
 def same(old: Any, new: Any) -> bool:
+    """Return True if two values are equal. None equals [], and a bool never equals a number."""
     if old == new:  # as True and 1 are to Python
         return type(old) is type(new) or bool not in (type(old), type(new))
     return old in (None, []) and new in (None, [])
 
 
 def restates_currency(name: str, old: Any, values: Values) -> bool:
-    """Whether a price's currency is only spelt otherwise, as "$" for "USD", or left unsaid."""
+    """Return True if a price's currency is only spelt otherwise, as "$" for "USD", or omitted."""
     price = name.removesuffix("_currency")
     if price == name or values.get(price) is None or not isinstance(old, str):
         return False
@@ -49,6 +50,7 @@ def carried(old: Any, new: Any, shape: Shape | None = None) -> Any:
 
 
 def without_nulls(values: Values) -> Values:
+    """Return the values that are not None."""
     if None not in values.values():
         return values
     return {name: value for name, value in values.items() if value is not None}

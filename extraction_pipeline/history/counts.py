@@ -1,4 +1,4 @@
-"""How many changes a period has. `changes`, `status` and the report all count with this."""
+"""Count a period's changes, in the same way for `changes`, `status` and the report."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -9,7 +9,7 @@ from extraction_pipeline.history.queries import period_query
 from extraction_pipeline.history.warehouse import Warehouse
 
 KINDS = ("added", "changed", "removed")
-# What is in the log, though it is not the site's news.
+# The wording for logged changes that the site did not cause.
 ORIGINS = {
     "first": "from a first visit",
     "definition": "from editing the source",
@@ -21,17 +21,19 @@ ORIGINS = {
 
 @dataclass
 class ChangeCounts:
-    """Rows of the change log."""
+    """Count rows of the change log by kind and by origin."""
 
     kinds: Counter[str] = field(default_factory=Counter)
     origins: Counter[str] = field(default_factory=Counter)  # the cause, or "first"
 
     @property
     def total(self) -> int:
+        """Return the number of changes."""
         return self.kinds.total()
 
     @property
     def sentence(self) -> str:
+        """Describe the counts in words, including the changes that the site did not cause."""
         if not self.total:
             return "No changes."
         kinds = ", ".join(f"{self.kinds[kind]:,} {kind}" for kind in KINDS if self.kinds[kind])
@@ -44,6 +46,7 @@ class ChangeCounts:
 def count_changes(
     warehouse: Warehouse, sources: Sequence[str], since: datetime | None
 ) -> dict[str, ChangeCounts]:
+    """Count each source's changes from `since` on."""
     period, parameters = period_query(sources, since)
     sql = f"""
         SELECT source, kind, if(version = 1, 'first', cause) AS origin, count(*) AS count
@@ -59,6 +62,7 @@ def count_changes(
 
 
 def sum_counts(counts: Iterable[ChangeCounts]) -> ChangeCounts:
+    """Add up several sources' counts."""
     total = ChangeCounts()
     for each in counts:
         total.kinds += each.kinds

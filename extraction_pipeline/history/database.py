@@ -1,4 +1,4 @@
-"""The DuckDB files: their lock, their format, and the copy that users query.
+"""Manage the DuckDB files: their lock, their format, and the copy that users query.
 
 A DuckDB file admits one writing process, so it is attached only while the lock is held.
 """
@@ -40,6 +40,8 @@ PATIENCE = 0.25  # seconds that a hurried reader waits for a commit
 
 
 class Database:
+    """Give locked access to the working warehouse, and publish a copy of it for users."""
+
     def __init__(self, settings: Settings) -> None:
         self._file = settings.state / "warehouse.duckdb"
         self._lock = settings.state / "warehouse.lock"
@@ -49,16 +51,20 @@ class Database:
         self._archive = settings.archive
 
     def exists(self) -> bool:
+        """Return True if the working warehouse or its published copy exists."""
         return self._file.exists() or self._published.exists()
 
     def has_unpublished(self) -> bool:
+        """Return True if the warehouse was opened for writing since it was last published."""
         return self._file.exists() and self._unpublished.exists()
 
     def head_file(self, source: str) -> Path:
+        """Return the path of the file that caches a source's newest snapshot and selectors."""
         return self._heads / f"{source}.json"
 
     @contextmanager
     def writing(self) -> Iterator[Connection]:
+        """Lock the warehouse, create or migrate it if needed, and yield a connection to write."""
         with explained(self._file), self._locked(), connection() as db:
             if not self._file.exists():
                 self._create(db)
@@ -71,7 +77,10 @@ class Database:
 
     @contextmanager
     def reading(self, db: Connection, *, hurried: bool = False) -> Iterator[None]:
-        """Attach the data. Rather than wait for a commit, a hurried reader takes the last copy."""
+        """Attach the data to `db`, read-only.
+
+        A `hurried` reader takes the published copy rather than wait for a commit.
+        """
         with explained(self._file), ExitStack() as stack:
             if not self._uses_working_file():
                 stack.enter_context(_attached(db, self._published))
@@ -81,6 +90,7 @@ class Database:
             yield
 
     def publish(self, *, anew: bool = False) -> None:
+        """Replace the published copy if it is out of date, or in any case with `anew`."""
         if not self._file.exists() or (self._is_published() and not anew):
             return
         with explained(self._published), self._locked():
@@ -90,6 +100,7 @@ class Database:
                 self._unpublished.unlink(missing_ok=True)
 
     def copy_to(self, target: Path) -> None:
+        """Copy the warehouse to a file, as it stands between two commits."""
         if self._uses_working_file():
             with explained(self._file), self._locked_for_reading():
                 self._checkpoint()
@@ -98,7 +109,7 @@ class Database:
             copy_file(self._published, target)
 
     def problem_of_copy(self) -> str:
-        """Why users cannot query it, or would not see the warehouse's data in it."""
+        """Return why the published copy is unusable or wrong, or an empty string."""
         if not self._file.exists():
             return ""
         with explained(self._published), self._locked_for_reading():
@@ -142,6 +153,10 @@ class Database:
         return self._published.exists() and not is_stale
 
     def _attach_in_time(self, db: Connection, stack: ExitStack) -> bool:
+        """Attach the working file if the lock comes soon, or else the published copy.
+
+        Return False if neither could be attached.
+        """
         import duckdb
         from filelock import FileLock
 
@@ -162,6 +177,7 @@ class Database:
         return self._locked() if self._is_writable() else nullcontext()
 
     def _create(self, db: Connection) -> None:
+        """Create the working file from the published copy, or empty if there is none."""
         shutil.rmtree(self._heads, ignore_errors=True)
         if self._published.exists():
             # Starting afresh would overwrite the only history that is left.

@@ -1,4 +1,4 @@
-"""The rules of history: how one observation moves a source from one state to the next."""
+"""Apply one visit's observation to a source's state, and work out the changes."""
 
 from collections.abc import Iterable
 
@@ -42,6 +42,8 @@ GUARDED_SIZE = 10
 
 
 class DiffResult(Struct):
+    """Hold the changes of one visit, and the table's figures after it."""
+
     changes: list[Change]
     records: int
     held_removals: int
@@ -56,7 +58,9 @@ def advance(
     observation: Observation,
     later: Iterable[Observation] = (),
 ) -> DiffResult:
-    """Update the state in place. `before` is the layout of the snapshot that it stems from.
+    """Apply an observation to the state in place, and return the changes.
+
+    `before` is the layout of the snapshot that the state stems from.
 
     A suspicious value that the `later` visits confirm enters the record now, and the change log
     with the visit that confirms it.
@@ -65,6 +69,8 @@ def advance(
 
 
 class _VisitDiff:
+    """Compare one observation with the stored records, updating the state as it goes."""
+
     def __init__(self, state: SourceState, before: TableLayout, observation: Observation) -> None:
         self.state = state
         self.records = state.aspects["record"]
@@ -117,7 +123,7 @@ class _VisitDiff:
         return DiffResult(self.changes, len(self.records), misses, bool(self.holds), self.missed_on)
 
     def _keep_traits(self) -> None:
-        """They are in no table, so a new one is no change."""
+        """Store the records' traits. They are in no table, so a new one is not a change."""
         stored = self.state.aspects["traits"]
         for record in self.observation.records:
             key, traits = record.key, record.traits
@@ -191,6 +197,7 @@ class _VisitDiff:
         )
 
     def _without_held(self, record: Record) -> Record:
+        """Return the record without the values that are held."""
         if not (holds := self.holds.get(record.key)):
             return record
         if any(hold.whole for hold in holds):
@@ -207,6 +214,7 @@ class _VisitDiff:
         return replace(record, values=values)
 
     def _keep_holds(self, new: Holds, later: Iterable[Observation]) -> None:
+        """Store the holds, and apply now the new ones that the `later` visits confirm."""
         confirmed = confirmed_by((identify(self.state, each).observation for each in later), new)
         for key, holds in self.holds.items():
             for number, hold in enumerate(holds):
@@ -216,6 +224,7 @@ class _VisitDiff:
             put_holds(self.state, key, holds)
 
     def _apply_definition(self) -> None:
+        """Note on every record what the user edited, and drop the values of removed columns."""
         edited = self.edited
         if not (edited.dropped or edited.fields or edited.scope):
             return
@@ -258,7 +267,10 @@ class _VisitDiff:
         return overlooked
 
     def _differences(self) -> list[Difference]:
-        """This loop is the cost of a large, quiet commit."""
+        """Return the new and possibly changed records, and note where each known one was seen.
+
+        This loop is most of the cost of a large commit with few changes.
+        """
         records, pages = self.records, self.state.aspects["page"]
         misses, pending = self.state.aspects["misses"], self.state.aspects["pending"]
         differences = []
@@ -277,6 +289,7 @@ class _VisitDiff:
         return differences
 
     def _difference(self, record: Record, known: Values | None) -> Difference:
+        """Work out which of a record's values differ from the `known` ones."""
         values = (self._without_held(record) if self.holds else record).values
         if known is None:
             if not values.keys() <= self.columns.keys():
@@ -297,7 +310,7 @@ class _VisitDiff:
         return Difference(record, known, updates)
 
     def _disregard_changing_parameters(self, differences: list[Difference]) -> None:
-        """A link that is no part of the key has not changed if only its tracking parts have."""
+        """Discard a link's change if only its tracking parameters differ."""
         link = self.observation.layout.link_column
         relinked = [
             (known[link], updates[link], updates)
@@ -319,7 +332,10 @@ class _VisitDiff:
                 del updates[link or ""]
 
     def _update(self, record: Record, difference: Difference) -> None:
-        """`record` has only the values that are not held."""
+        """Log and store a known record's changes.
+
+        `record` has only the values that are not held.
+        """
         key, known = record.key, difference.known or {}
         updates = {name: new for name, new in difference.updates.items() if name in record.values}
         self.changes += [
@@ -337,7 +353,7 @@ class _VisitDiff:
             )
 
     def _cause(self, record: Record, name: str) -> Cause:
-        """What a new value in this column is put down to."""
+        """Return the cause of a new value in this column."""
         if self.observation.correction:
             return "correction"
         if self.columns[name].listed:
@@ -350,6 +366,7 @@ class _VisitDiff:
         return "definition" if reprompted else "site"
 
     def _missing(self) -> list[str]:
+        """Return the stored keys that the visit neither read nor set aside."""
         present = {record.key for record in self.observation.records}
         for key in self.observation.held_keys:
             present.add(key)
@@ -364,7 +381,7 @@ class _VisitDiff:
         return [key for key in missing if key not in unlisted]
 
     def _cause_of_turnover(self, known: int, added: int, missing: list[str]) -> Cause:
-        """What this visit's new and missing records are put down to."""
+        """Return the cause of this visit's added and missing records."""
         if self.observation.correction:
             return "correction"
         if self.edited.scope:
@@ -395,13 +412,17 @@ class _VisitDiff:
         return any(all(part in held for part in parts) for held in self.observation.held_keys)
 
     def _with_evidence(self, missing: list[str]) -> list[str]:
-        """An incomplete visit speaks only for the records whose own and only page is gone."""
+        """Return the missing keys that this visit is evidence for.
+
+        An incomplete visit speaks only for the records whose own and only page is gone.
+        """
         if self.observation.complete:
             return missing
         gone, aspects = set(self.observation.gone_pages), self.state.aspects
         return [k for k in missing if aspects["page"][k] in gone and k not in aspects["merged"]]
 
     def _count_misses(self, missing: list[str], known: int, cause: Cause) -> None:
+        """Count a miss for each missing record, and remove those that have missed enough."""
         needed = self.observation.confirm_removal
         unkeyed = Unkeyed(self.observation.unkeyed, self.columns)
         if unkeyed or (known >= GUARDED_SIZE and 2 * len(missing) > known):
@@ -441,6 +462,7 @@ class _VisitDiff:
             self.state.put(aspect, key, None)
 
     def _whole(self, values: Values) -> Values:
+        """Return the values with exactly the table's columns, None where one is absent."""
         if len(whole := self._nulls | values) == len(self._nulls):
             return whole
         return {name: values.get(name) for name in self.columns}

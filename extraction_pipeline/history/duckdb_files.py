@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 @contextmanager
 def transaction(db: Connection) -> Iterator[None]:
+    """Commit if the block succeeds, and roll back if it raises."""
     import duckdb
 
     db.begin()
@@ -35,13 +36,13 @@ def transaction(db: Connection) -> Iterator[None]:
 
 
 def connection() -> closing[Connection]:
-    """A connection with nothing attached, whose temporary tables outlive an attachment."""
+    """Open a connection with nothing attached, whose temporary tables outlive an attachment."""
     return closing(_engine(os.getpid()).cursor())
 
 
 @cache
 def _engine(process: int) -> Connection:
-    """One for each process: starting DuckDB costs more than a small commit does."""
+    """Start DuckDB once for each process, because that costs more than a small commit does."""
     import tempfile
 
     import duckdb
@@ -54,6 +55,7 @@ def _engine(process: int) -> Connection:
 
 @contextmanager
 def mounted(db: Connection, file: Path, options: str) -> Iterator[None]:
+    """Attach a file as the connection's default database for the length of the block."""
     import duckdb
 
     name = f"warehouse_{uuid.uuid4().hex}"  # threads share the engine
@@ -70,6 +72,7 @@ def mounted(db: Connection, file: Path, options: str) -> Iterator[None]:
 
 @contextmanager
 def explained(file: Path) -> Iterator[None]:
+    """Turn disk and DuckDB file errors into a PipelineError that names the file."""
     import duckdb
 
     try:
@@ -90,6 +93,7 @@ def explained(file: Path) -> Iterator[None]:
 
 
 def copy_file(original: Path, target: Path) -> None:
+    """Copy a file so that it replaces the target atomically."""
     with replacing(target) as partial:
         shutil.copyfile(original, partial)
 

@@ -1,4 +1,4 @@
-"""Taking visits out of a source's history, and moving that history to another name."""
+"""Take visits out of a source's history, and move that history to another name."""
 
 from collections.abc import Collection, Mapping
 from datetime import datetime
@@ -17,7 +17,10 @@ TABLES = (
 
 
 def undo_visits(log: Rewriter, visits: Collection[str], retimed: Mapping[str, datetime]) -> None:
-    """The feed retracts what they logged. The `retimed` visits stay, under these times."""
+    """Delete visits, retract their changes in the feed, and rebuild what follows.
+
+    The `retimed` visits stay, under the times given.
+    """
     db, source = log.db, log.source
     where = "WHERE source = ? AND visit IN (SELECT unnest(?::VARCHAR[]))"
     sql = f"SELECT min(position) FROM internal.snapshots {where}"

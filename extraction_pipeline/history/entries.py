@@ -19,7 +19,7 @@ def is_another_entry(layout: TableLayout, old: Record, new: Record) -> bool:
 
 
 def entry_marks(layout: TableLayout, record: Record) -> list[Hashable]:
-    """Return what an entry keeps when its site changes its scheme, or its link is used again."""
+    """Return what identifies an entry even if its site changes scheme or reuses its link."""
     key = _SITE_SPELLING.sub("", record.key).lower()
     link = _SITE_SPELLING.sub("", _link_of(layout, record)).lower()
     if not (link and key.startswith(link)):  # it has a guid

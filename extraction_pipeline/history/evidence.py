@@ -1,4 +1,4 @@
-"""What the pages showed at many changes and repairs. Each visit's file is read once."""
+"""Look up what the pages showed at many changes and repairs at once, for the report."""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
@@ -41,6 +41,8 @@ MOST_CANDIDATES = 50  # records of one repaired page
 
 
 class RepairSample(NamedTuple):
+    """Hold one record's values before a repair, and as read after it."""
+
     before: Values  # in the table
     after: Record  # as the repaired selectors read it
 
@@ -48,7 +50,10 @@ class RepairSample(NamedTuple):
 def changes_with_readings(
     warehouse: Warehouse, archive: Archive, sources: Sequence[str]
 ) -> Iterator[tuple[Row, Record | None]]:
-    """The log, visit by visit, and each change's record as that visit read it, if it is found."""
+    """Yield each logged change with its record as that visit read it, or None if not found.
+
+    Each visit's file is read once.
+    """
     aliases: dict[str, dict[str, str]] = defaultdict(dict)
     for row in warehouse.query(ALIASES, [list(sources)]):
         aliases[row["source"]][row["alias"]] = row["key"]
@@ -65,7 +70,7 @@ def changes_with_readings(
 def repair_samples(
     warehouse: Warehouse, archive: Archive, repairs: Sequence[Row]
 ) -> list[list[RepairSample]]:
-    """For each row of `repairs`, the records of its page that were known before it."""
+    """Return, for each row of `repairs`, the records of its page that were known before it."""
     if not repairs:
         return []
     named = [[each[column] for each in repairs] for column in ("source", "visit")]
@@ -102,7 +107,10 @@ def _of_page(files: SnapshotFiles, name: str, url: str) -> list[Record]:
 def _find_all(
     files: SnapshotFiles, name: str | None, keys: Collection[str], aliases: Mapping[str, str]
 ) -> dict[str, Record]:
-    """By stored key. A file has the keys as they were read, so their parameters may differ."""
+    """Find records in a visit's file, and return them by stored key.
+
+    The file has the keys as they were read, so their URL parameters may differ.
+    """
     if not (name and keys):
         return {}
     bare = {_bare(key) for key in keys}
@@ -122,5 +130,8 @@ def _bare(key: str) -> str:
 
 
 def _shows(record: Record, change: Mapping[str, Any]) -> bool:
-    """A held value may have moved on by the visit that confirms it."""
+    """Return True if the record has the change's new value.
+
+    A held value may have moved on by the visit that confirms it.
+    """
     return change["field"] is None or bool(record.values.get(change["field"]) == change["new"])

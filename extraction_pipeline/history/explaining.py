@@ -1,4 +1,4 @@
-"""The evidence behind a record's values.
+"""Find the evidence behind a record's values, for the `explain` command.
 
 It is looked up in the visits' files, newest first, so that confirming a value costs no write.
 """
@@ -26,7 +26,7 @@ _STATES = "FROM internal.states WHERE source = $1 AND aspect = 'record'"
 
 
 class Life(NamedTuple):
-    """A record's values, and the snapshots since it was added, newest first."""
+    """Hold a record's values, and the snapshots since it was added, newest first."""
 
     values: Values
     snapshots: list[tuple[Stored, TableLayout]]
@@ -34,7 +34,7 @@ class Life(NamedTuple):
 
 
 def stored_key(db: Connection, source: str, typed: str) -> str:
-    """The key of the record that the user means, by its stored key or today's, in any case."""
+    """Return the stored key that matches a typed key or alias in any case, or else `typed`."""
     sql = """
         SELECT key FROM internal.states
         WHERE source = $1 AND until IS NULL AND text IS NOT NULL
@@ -45,6 +45,10 @@ def stored_key(db: Connection, source: str, typed: str) -> str:
 
 
 def life_of(db: Connection, source: str, key: str) -> Life:
+    """Read a current record's values and snapshots.
+
+    Raise PipelineError if it is unknown or removed.
+    """
     states = db.execute(
         f"SELECT since, text {_STATES} AND key = $2 ORDER BY since DESC", [source, key]
     ).fetchall()
@@ -67,6 +71,7 @@ def life_of(db: Connection, source: str, key: str) -> Life:
 
 
 def explain(files: SnapshotFiles, life: Life) -> list[Row]:
+    """Return a row for each field: its value, and the evidence of the last visit that read it."""
     columns = life.snapshots[0][1].declared
     rows = {name: {"field": name, "value": life.values.get(name)} | UNCONFIRMED for name in columns}
     sought = set(columns)
@@ -83,7 +88,7 @@ def explain(files: SnapshotFiles, life: Life) -> list[Row]:
 
 
 def _find(files: SnapshotFiles, stored: Stored, layout: TableLayout, life: Life) -> Record | None:
-    """A visit's file has the keys as it read them, so an address may differ from the stored one."""
+    """Find the record in a visit's file, where its address may differ from the stored one."""
     link = life.values.get(layout.link_column or "") if layout.is_keyed_by_address else None
     keys, name = life.keys | {link} if link else life.keys, layout.name_column or ""
     namesake = None

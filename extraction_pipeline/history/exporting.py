@@ -1,4 +1,4 @@
-"""Writing query results as Parquet."""
+"""Write query results as Parquet."""
 
 from __future__ import annotations
 
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 
 def typed_records_query(db: Connection, source: str, position: str) -> Query:
+    """Return the query for a source's records at a position, with typed columns."""
     catalog = Catalog(db, source)
     stored = catalog.place(position).before
     if stored is None:
@@ -28,7 +29,7 @@ def typed_records_query(db: Connection, source: str, position: str) -> Query:
 
 
 def write_parquet(db: Connection, select: str, path: Path) -> int:
-    """Return the number of rows. The file appears whole or not at all."""
+    """Write a query's result atomically, and return the number of rows."""
     import duckdb
 
     target = literal(str(path.absolute()))

@@ -1,4 +1,4 @@
-"""Writing the append-only feed. The change log is the part of it that has not been retracted."""
+"""Write the append-only feed. The change log is the part of it that has not been retracted."""
 
 from __future__ import annotations
 
@@ -71,6 +71,8 @@ def add_parts(db: Connection) -> None:
 
 
 class FeedWriter:
+    """Append one source's changes and retractions to the feed."""
+
     def __init__(self, db: Connection, source: str) -> None:
         self._db = db
         self._source = source
@@ -98,6 +100,7 @@ class FeedWriter:
         self._replace(observation.visit, _entries(observation, changes), observation.layout.columns)
 
     def retract(self, visit: str) -> None:
+        """Retract all the changes that a visit logged."""
         self._replace(visit, iter(()), {})
 
     def _replace(self, visit: str, entries: Iterator[Entry], columns: Columns) -> None:

@@ -1,4 +1,4 @@
-"""Each source's newest snapshot and selectors, also kept in a small file.
+"""Cache each source's newest snapshot and selectors in a small file.
 
 Every visit starts by asking for these, and so need neither open the warehouse nor wait for its
 lock. A file is deleted before its source is written to and saved afterwards, so it can be missing
@@ -22,17 +22,21 @@ if TYPE_CHECKING:
 
 
 class Head(Struct):
+    """Hold a source's last usable snapshot, its version number, and the latest selectors."""
+
     version: int
     snapshot: Stored | None
     selectors: dict[str, Any] | None
 
 
 def head_before(db: Connection, source: str, position: str) -> Head:
+    """Read from the warehouse the last snapshot before a position, and the latest selectors."""
     version, snapshot, _ = Catalog(db, source).place(position)
     return Head(version, snapshot, audit.latest_selectors(db, source)[1])
 
 
 def load_head(file: Path) -> Head | None:
+    """Read a head file, or return None if it is missing or incomplete."""
     try:
         return msgspec.json.decode(file.read_bytes(), type=Head)
     except (OSError, msgspec.DecodeError):  # missing, or not written to its end
@@ -40,6 +44,7 @@ def load_head(file: Path) -> Head | None:
 
 
 def save_head(file: Path, head: Head) -> None:
+    """Write a head file, ignoring errors."""
     with suppress(OSError):  # the warehouse has the same answer
         file.parent.mkdir(exist_ok=True)
         file.write_bytes(msgspec.json.encode(head))

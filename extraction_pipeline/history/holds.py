@@ -1,4 +1,4 @@
-"""Changes that are kept out of the table, and what later visits make of them."""
+"""Track the suspicious changes that are kept out of the table until later visits confirm them."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any, Literal
@@ -19,6 +19,8 @@ NEARBY = 1.5
 
 
 class Hold(Struct, frozen=True, omit_defaults=True):
+    """Describe one held change: its values, why it is suspect, and what would confirm it."""
+
     kind: HoldKind
     why: str
     changes: list[tuple[str, Any, Any]]  # column, old and new; the suspect first, then its currency
@@ -35,10 +37,12 @@ class Hold(Struct, frozen=True, omit_defaults=True):
 
     @property
     def field(self) -> str:
+        """Return the name of the suspect column."""
         return self.changes[0][0]
 
     @property
     def is_confirmed(self) -> bool:
+        """Return True if enough later visits have shown the value."""
         return self.awaited == 0
 
 
@@ -48,15 +52,17 @@ _decode = msgspec.json.Decoder(list[Hold]).decode
 
 
 def holds_in(state: SourceState) -> Holds:
+    """Return the holds in a state, by record key."""
     return {key: _decode(text) for key, text in state.aspects["held"].items()}
 
 
 def put_holds(state: SourceState, key: str, holds: list[Hold]) -> None:
+    """Replace a record's holds in the state."""
     state.put("held", key, to_json(holds) if holds else None)
 
 
 def followed(hold: Hold, key: str, values: Values | None, observation: Observation) -> Hold | None:
-    """The hold after a later visit, which read these values. None if that visit ends it."""
+    """Return the hold as it stands after a later visit read `values`, or None if that ends it."""
     options, column = observation.holding, observation.layout.declared.get(hold.field)
     if not options or not column or column.declaration != hold.declaration:
         return None
@@ -82,7 +88,10 @@ def followed(hold: Hold, key: str, values: Values | None, observation: Observati
 def confirmed_by(
     later: Iterable[Observation], holds: Mapping[str, list[Hold]]
 ) -> set[tuple[str, str]]:
-    """The keys and fields of the holds that these visits confirm. It reads no more than it must."""
+    """Return the key and field of each hold that these later visits confirm.
+
+    It stops reading visits as soon as no hold is waiting.
+    """
     waiting = [(key, hold) for key, own in holds.items() for hold in own if hold.awaited]
     confirmed: set[tuple[str, str]] = set()
     for observation in later if waiting else ():
@@ -95,6 +104,7 @@ def confirmed_by(
 
 
 def _is_nearby(value: Any, held: Any, old: Any) -> bool:
+    """Return True if a price is close to the held one, and still far from the old one."""
     if None in (value, held, old):
         return False
     now, first, before = float(value), float(held), float(old)

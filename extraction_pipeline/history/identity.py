@@ -1,4 +1,4 @@
-"""Finding the known record behind a key that is new.
+"""Find the stored record behind a key that is new.
 
 A record keeps the key that it was first stored under, so its history is never split.
 """
@@ -30,6 +30,8 @@ Pair = tuple[Record, Record]  # as stored, and as read
 
 
 class Identified(NamedTuple):
+    """Hold an observation whose records have been matched to the stored ones."""
+
     observation: Observation  # under the stored keys
     aliases: dict[str, str]  # by stored key, what those that are read otherwise are now read as
     merged: dict[str, list[str]]  # by stored key, all the keys that a record stands under
@@ -39,7 +41,10 @@ class Identified(NamedTuple):
 def identify(
     state: SourceState, observation: Observation, *, readdress: bool = False
 ) -> Identified:
-    """A link that differs only in tracking parts keeps its stored form, unless `readdress`."""
+    """Give each of a visit's records the key that it is stored under.
+
+    A link that differs only in tracking parts keeps its stored form, unless `readdress` is set.
+    """
     stored, aspects = state.aspects["record"], state.aspects
     is_plain = not (aspects["alias"] or aspects["pending"] or observation.merged)
     is_plain = is_plain and not (observation.window and stored)
@@ -49,6 +54,8 @@ def identify(
 
 
 class _Matching:
+    """Pair the records with unknown keys (`fresh`) with stored ones that are `missing`."""
+
     def __init__(self, state: SourceState, observation: Observation, readdress: bool) -> None:
         self.state = state
         self.observation = observation
@@ -94,6 +101,7 @@ class _Matching:
         return Identified(identified, self.aliases, merged, absorbed)
 
     def _match_by_key(self) -> set[str]:
+        """Match records by key or alias, and return the stored keys that merged into others."""
         absorbed = set()
         for record in self.observation.records:
             further = self.observation.merged.get(record.key, {})
@@ -159,6 +167,7 @@ class _Matching:
             self._rekey(pairs)
 
     def _match_by_address(self) -> None:
+        """Pair the records whose addresses are spelt differently or have changing parameters."""
         layout, address = self.layout, self._address
 
         def rest(record: Record) -> Hashable:
@@ -198,6 +207,7 @@ class _Matching:
             self._match_moved()
 
     def _match_moved(self) -> None:
+        """Pair the records of a product that has moved to another address."""
         layout, merged = self.layout, self.state.aspects["merged"]
         keeps_link = not self.observation.complete  # the old address may be on a page that failed
         for old, new in self._pairs(
@@ -217,7 +227,10 @@ class _Matching:
         return has_code and all(one.values.get(name) == other.values.get(name) for name in names)
 
     def _lagging_copies(self) -> set[str]:
-        """Known further addresses of a record, where a cache shows another price for a while."""
+        """Return the new keys that are known further addresses of a matched record.
+
+        A cache can show another price at such an address for a while.
+        """
         merged = self.state.aspects["merged"]
         return {
             key
@@ -228,13 +241,13 @@ class _Matching:
         }
 
     def _is_described_alike(self, one: Record, other: Record) -> bool:
-        """Their price and stock may differ."""
+        """Return True if no text or URL field differs. Price and stock may."""
         names = disagreements(self.layout, one.values, other.values)
         types = (self.layout.columns[name].datatype for name in names)
         return not any(each.is_text or each.is_address for each in types)
 
     def _pairs(self, marks: Marks, among: set[str] | None = None) -> list[Pair]:
-        """The missing and the new records that share a mark with each other and with no third."""
+        """Pair the missing and new records that share a mark with each other and no third."""
         groups: defaultdict[Hashable, tuple[list[Record], list[Record]]]
         groups = defaultdict(lambda: ([], []))
         for side, records in enumerate((self.missing, self.fresh)):
@@ -250,7 +263,7 @@ class _Matching:
         return list({new.key: (old, new) for old, new in pairs.values()}.values())
 
     def _values_of(self, names: Iterable[str]) -> Marks:
-        """With no names, the mark is the record's page."""
+        """Return a function that marks a record by these columns, or with none by its page."""
         chosen = list(names)
         if not chosen:
             return lambda record: [bare_url(record.url)]

@@ -1,4 +1,4 @@
-"""When each record was last read.
+"""Track when each record was last read.
 
 A visit writes nothing for the records that it reads. It marks a record as `unseen` when it is the
 first to miss it, so the record was last read by the visit before the mark, or else by the newest.

@@ -1,4 +1,4 @@
-"""What history remembers of a definition: enough to type its columns and to see what was edited."""
+"""Describe a table as history stores it: enough to type its columns and to detect edits."""
 
 from __future__ import annotations
 
@@ -23,6 +23,8 @@ CODES = ("gtin", "ean", "upc", "isbn", "sku", "mpn")
 
 
 class Column(Struct, omit_defaults=True):
+    """Describe one stored column."""
+
     type: str
     field: str  # the declared field; for a currency, its price
     declaration: str  # changes when the same page could give another value
@@ -35,10 +37,12 @@ class Column(Struct, omit_defaults=True):
 
     @property
     def fields(self) -> dict[str, Column]:
+        """Return an object's inner columns, under the name that `Field` uses for them."""
         return self.columns
 
     @property
     def datatype(self) -> FieldType:
+        """Return the object that parses and converts values of this column's type."""
         return _field_type(self.type)
 
 
@@ -50,6 +54,8 @@ def _field_type(name: str) -> FieldType:
 
 
 class TableLayout(Struct, dict=True):
+    """Describe a source's columns and key at one visit."""
+
     definition: str
     columns: dict[str, Column]
     key: dict[str, str]  # the key's fields and their types; empty for the page's URL
@@ -57,22 +63,24 @@ class TableLayout(Struct, dict=True):
 
     @cached_property
     def declared(self) -> dict[str, Column]:
+        """Return the columns that are not retired."""
         return {name: column for name, column in self.columns.items() if not column.retired}
 
     @cached_property
     def name_column(self) -> str | None:
-        """What a record is called: a column named so, or else the first of plain text."""
+        """Return the column that names a record: `name`, `title`, or else the first text."""
         texts = self._plain("is_text")
         return next(iter([name for name in NAMES if name in texts] or texts), None)
 
     @cached_property
     def price_column(self) -> str | None:
+        """Return the money column `price`, or else the first money column."""
         prices = self._plain("is_money")
         return "price" if "price" in prices else next(iter(prices), None)
 
     @cached_property
     def code_columns(self) -> list[str]:
-        """Those that hold a product's own number, the most telling first."""
+        """Return the columns that hold a product code, the most reliable first."""
         return [name for name in CODES if name in self.declared]
 
     @cached_property
@@ -88,19 +96,21 @@ class TableLayout(Struct, dict=True):
 
     @cached_property
     def link_column(self) -> str | None:
-        """The record's own address."""
+        """Return the column that holds the record's own address."""
         links = self._plain("is_address")
         return next((name for name in (*self.key, *LINK_NAMES) if name in links), None)
 
     def address_of(self, record: Record) -> str:
-        """What keys a record that is keyed by its address."""
+        """Return a record's link, or its page's URL if the table has no key fields."""
         return str(record.values.get(self.link_column or "", "")) if self.key else record.url
 
     @property
     def is_keyed_by_address(self) -> bool:
+        """Return True if the key is the page's URL or includes the link column."""
         return not self.key or self.link_column in self.key
 
     def _plain(self, trait: str) -> list[str]:
+        """Return the single-valued fields, read from pages, whose type has this property."""
         return [
             name
             for name, column in self.declared.items()
@@ -110,6 +120,7 @@ class TableLayout(Struct, dict=True):
 
 
 def layout_of(schema: Schema, definition: str) -> TableLayout:
+    """Build the layout that is stored for a schema."""
     key: dict[str, str] = {name: schema.columns[name].type for name in schema.key}
     required = {
         name: spec.model_dump(exclude_defaults=True, exclude={"description"})
@@ -128,6 +139,7 @@ def layout_of(schema: Schema, definition: str) -> TableLayout:
 
 
 def digest_of(value: object) -> str:
+    """Return a short hash of a JSON value, whatever the order of its keys."""
     return hashlib.sha256(msgspec.json.encode(value, order="sorted")).hexdigest()[:16]
 
 

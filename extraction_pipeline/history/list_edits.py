@@ -1,4 +1,4 @@
-"""Tell the rows that a user added to a list of links, or dropped, from a site's own news."""
+"""Tell the user's edits to a list of links from changes on the site."""
 
 from extraction_pipeline.history.observations import Observation
 from extraction_pipeline.history.state import SourceState

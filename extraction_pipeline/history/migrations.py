@@ -1,4 +1,4 @@
-"""The warehouse's format, and the steps from each earlier one. A new file takes them too."""
+"""Migrate the warehouse from each earlier format. A new file takes the same steps."""
 
 from __future__ import annotations
 
@@ -64,7 +64,7 @@ def migrate(db: Connection, archive: Archive) -> None:
 
 
 def _to_format_3(db: Connection, archive: Archive) -> None:
-    """Give each source's records their `last_seen_at`."""
+    """Add the tables and columns of format 3, and give the records their `last_seen_at`."""
     # The feed's next number is above all of these. A restore adds one.
     db.execute("CREATE TABLE IF NOT EXISTS internal.skips (sequence BIGINT)")
     db.execute(f"{COMPARE}; {UNREAD_LINKS}")
