@@ -1,4 +1,4 @@
-"""Each visit's records as an immutable file in the archive, so that the log can be rewritten.
+"""Keep each visit's records as an immutable archive file, so that the log can be rewritten.
 
 The file is compressed JSON Lines: a header, then `[key, page, values, evidence]` for each record,
 followed by its traits if it has any.
@@ -49,7 +49,7 @@ _key_decoder = msgspec.json.Decoder(_LineStart)
 
 
 class Observation(Struct):
-    """The part of a snapshot on which the change log depends."""
+    """Hold the part of a snapshot on which the change log depends."""
 
     visit: str
     observed_at: datetime
@@ -75,6 +75,7 @@ class Observation(Struct):
 
     @property
     def position(self) -> str:
+        """Return the text that orders this visit among the source's visits."""
         return position_of(self.observed_at, self.visit)
 
     @property
@@ -87,10 +88,11 @@ class Observation(Struct):
 
 
 class LostFileError(PipelineError):
-    """The archive has lost a file that the warehouse names."""
+    """Report that the archive has lost a file that the warehouse names."""
 
 
 def observation_of(snapshot: Snapshot) -> Observation:
+    """Take from a snapshot what the change log needs. Raise ValueError if keys repeat."""
     records = snapshot.records
     if not are_unique(records) and len({record.key for record in records}) < len(records):
         raise ValueError(f"Records of {snapshot.source} share a key; sanitize them first.")
@@ -118,7 +120,10 @@ def observation_of(snapshot: Snapshot) -> Observation:
 
 
 class SnapshotFiles:
-    """One source's files. Each is named after its content, so a write never disturbs a reader."""
+    """Read and write one source's visit files.
+
+    Each is named after its content, so a write never disturbs a reader.
+    """
 
     def __init__(self, archive: Archive, source: str) -> None:
         self._archive = archive
@@ -159,18 +164,19 @@ class SnapshotFiles:
         self._archive.delete(f"{self._folder}/{name}")
 
     def load(self, name: str) -> Observation:
+        """Read a visit's file with all its records, or raise LostFileError."""
         lines = self._lines(name)
         observation = msgspec.json.decode(next(lines), type=Observation)
         observation.records = [_record(line) for line in lines]
         return observation
 
     def find(self, name: str, keys: Collection[str]) -> Iterator[Record]:
-        """The records whose keys are these, but for any parameters."""
+        """Yield the records whose keys start like one of these, ignoring URL parameters."""
         starts = tuple(b"[" + _encoder.encode(key.partition("?")[0])[:-1] for key in keys)
         return (_record(line) for line in self._lines(name) if line.startswith(starts))
 
     def select(self, name: str, is_wanted: Callable[[str], bool]) -> Iterator[Record]:
-        """The records whose keys are wanted, for when there are many of those."""
+        """Yield the records whose keys pass a test. It suits many keys better than `find` does."""
         lines = islice(self._lines(name), 1, None)
         return (_record(line) for line in lines if is_wanted(_key_decoder.decode(line).key))
 
@@ -179,11 +185,12 @@ class SnapshotFiles:
         return (_key_decoder.decode(line).key for line in islice(self._lines(name), 1, None))
 
     def mentioning(self, name: str, url: str) -> Iterator[Record]:
-        """The records that were read from this page, in whole or in part."""
+        """Yield the records that have this URL as their page, in their evidence or as a value."""
         quoted = _encoder.encode(url)
         return (_record(line) for line in islice(self._lines(name), 1, None) if quoted in line)
 
     def save_memory(self, memory: dict[str, Any]) -> str | None:
+        """Store what a visit remembers for the next one, and return the file's name, if any."""
         if not memory:
             return None
         name = f"memory-{digest_of(memory)}.json.zst"
@@ -191,13 +198,14 @@ class SnapshotFiles:
         return name
 
     def load_memory(self, name: str | None) -> dict[str, Any]:
+        """Read what `save_memory` stored, or return {} if there is no such file."""
         try:
             return self._archive.load(f"{self._folder}/{name}", dict[str, Any]) if name else {}
         except FileNotFoundError:
             return {}  # the next visit only has more to do
 
     def check(self, name: str) -> bytes:
-        """The file's content, or LostFileError."""
+        """Return a file's compressed content. Raise LostFileError if it is missing or damaged."""
         path = f"{self._folder}/{name}"
         content = b""
         with suppress(FileNotFoundError):

@@ -60,7 +60,7 @@ LINKED = """
 
 
 class Signature(Struct, frozen=True):
-    """Tell whether a source's offers may have changed."""
+    """Summarize a source's stored offers, to tell whether they may have changed."""
 
     version: str
     has_codes: bool
@@ -107,6 +107,7 @@ class OfferIndex:
         append(db, "internal.compared", [(msgspec.json.encode(wanted).decode(), problem)])
 
     def _rematch(self, file: ComparisonFile, wanted: Indexed) -> None:
+        """Compare the affected offers again, and replace their stored rows and codes."""
         db, stored, named = self._db, self._stored, named_sources(file)
         is_all_new = wanted.options != stored.options
         anew = {
@@ -130,7 +131,7 @@ class OfferIndex:
 
     @cached_property
     def _stored(self) -> Indexed:
-        """Return nothing for a warehouse of an earlier format, which has no index."""
+        """Read what the index was built from. It is empty in an earlier format, which has none."""
         if scalar(self._db, "SELECT version FROM internal.format") < 3:
             return Indexed()
         text = scalar(self._db, "SELECT digest FROM internal.compared")
@@ -215,7 +216,11 @@ class OfferIndex:
         return list(read_offers(db, sources, self._position, keys))
 
     def _stored_row(self, row: ComparedOffer) -> tuple[object, ...]:
-        """The view gives an offer with no time of its own that of its source's last good visit."""
+        """Convert an offer to a row of `internal.comparison`.
+
+        Its time is left null if it is that of the source's last good visit, which the view fills
+        in.
+        """
         values = msgspec.to_builtins(row)
         is_own = row.last_seen_at != self._sources[row.source].last_good
         values["last_seen_at"] = (

@@ -116,6 +116,7 @@ def _offer_columns(layout: TableLayout) -> OfferColumns | None:
 
 
 def _lags(settings: Settings, source: str | None, last_good: datetime, newest: datetime) -> bool:
+    """Return True if a source is further behind the newest visit than its schedule allows."""
     if newest - last_good <= ALLOWED_LAG:
         return False
     loaded = load_sources(settings, [source])[0] if source else []
@@ -124,6 +125,7 @@ def _lags(settings: Settings, source: str | None, last_good: datetime, newest: d
 
 
 def _doubt(marks: list[str], held: str | None, price: str) -> str:
+    """Return why a record's price may no longer hold, or an empty string."""
     if "misses" in marks:
         return "missing at the last visit"
     if "unseen" in marks:

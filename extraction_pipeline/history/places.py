@@ -1,4 +1,4 @@
-"""How many decimal places each column's stored values have, which decides its SQL type."""
+"""Find how many decimal places each column's stored values have, which decides its SQL type."""
 
 from __future__ import annotations
 
@@ -54,7 +54,7 @@ def _most_places(name: str, pattern: str) -> str:
 
 
 def _pattern(column: Column) -> str:
-    """The parts of an object share their places."""
+    """Return the regex that finds a column's long fractions. An object's parts share one."""
     if column.datatype.is_nested:
         return _LONG_DECIMAL if _LONG_DECIMAL in map(_pattern, column.columns.values()) else ""
     return {"integer": _FRACTION, "decimal": _LONG_DECIMAL, "price": _LONG_DECIMAL}.get(

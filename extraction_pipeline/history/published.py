@@ -1,4 +1,4 @@
-"""The copy of the warehouse that users query, as they see it."""
+"""Read the published copy of the warehouse, which is what users query."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -26,6 +26,8 @@ CONTENTS = """
 
 
 class TableSummary(Struct):
+    """Describe a published table: its columns, size, first rows and content hash."""
+
     columns: dict[str, str]  # with their SQL types
     rows: int
     preview: list[Row]
@@ -34,6 +36,7 @@ class TableSummary(Struct):
 
 @contextmanager
 def connect_published(settings: Settings) -> Iterator[Connection]:
+    """Yield a read-only connection to the published copy, or raise PipelineError."""
     # Attached, because DuckDB would serve a path that this process has open from the old file.
     with duckdb.connect(config={"autoinstall_known_extensions": False}) as db:
         try:
@@ -45,7 +48,7 @@ def connect_published(settings: Settings) -> Iterator[Connection]:
 
 
 def describe_tables(settings: Settings, sources: Sequence[str]) -> dict[str, TableSummary]:
-    """The views `latest.<source>`, which must exist."""
+    """Summarize each source's view `latest.<source>`, which must exist."""
     if not sources:
         return {}
     with connect_published(settings) as db:
@@ -54,7 +57,7 @@ def describe_tables(settings: Settings, sources: Sequence[str]) -> dict[str, Tab
 
 
 def last_changes(settings: Settings) -> dict[str, int]:
-    """Each source's last place in the feed; nothing while the copy is missing or being written."""
+    """Return each source's last feed number, or {} if the copy is missing or being written."""
     try:
         with connect_published(settings) as db:
             return dict(db.execute("SELECT source, max(sequence) FROM feed GROUP BY 1").fetchall())

@@ -1,4 +1,4 @@
-"""The queries behind records, changes and the feed, and the rows that they become."""
+"""Build the queries for records, changes and the feed, and convert their rows."""
 
 from collections.abc import Collection, Sequence
 from datetime import UTC, datetime
@@ -28,12 +28,14 @@ HELD = f"""
 
 
 class Query(NamedTuple):
+    """Hold SQL with its parameters."""
+
     sql: str
     parameters: Sequence[object]
 
 
 def layouts_query(sources: Sequence[str], position: str) -> Query:
-    """Each source's layout as it was at this position."""
+    """Select each source's layout as it was at this position."""
     sql = """
         SELECT source, layout FROM internal.layouts SEMI JOIN (
             SELECT source, arg_max(layout, position) AS digest FROM internal.snapshots
@@ -45,6 +47,7 @@ def layouts_query(sources: Sequence[str], position: str) -> Query:
 
 
 def records_query(sources: Sequence[str], position: str) -> Query:
+    """Select the source, key, page and JSON text of every record at this position."""
     states = f"internal.states WHERE source IN (SELECT unnest($1::VARCHAR[])) AND {HOLDS}"
     sql = f"""
         SELECT source, key, page, text
@@ -56,6 +59,7 @@ def records_query(sources: Sequence[str], position: str) -> Query:
 
 
 def last_known_query(records: Collection[tuple[str, str]]) -> Query:
+    """Select the last values and page of each (source, key), even if it was removed."""
     sql = """
         SELECT source, key,
             CAST(arg_max(text, since) FILTER (aspect = 'record') AS JSON) AS record,
@@ -69,7 +73,7 @@ def last_known_query(records: Collection[tuple[str, str]]) -> Query:
 
 
 def every_record_query(sources: Sequence[str]) -> Query:
-    """As `last_known_query`, of all that there ever were."""
+    """Select the last values and page of every record ever stored, with `is_removed`."""
     sql = """
         SELECT source, key,
             CAST(arg_max(text, since) FILTER (aspect = 'record') AS JSON) AS record,
@@ -83,12 +87,13 @@ def every_record_query(sources: Sequence[str]) -> Query:
 
 
 def period_query(sources: Sequence[str], since: datetime | None) -> Query:
-    """The changes of a period, for whatever prints, counts or nets them."""
+    """Select the changes from `since` on. All that prints, counts or nets changes uses this."""
     sql = "FROM changes WHERE source IN (SELECT unnest($1::VARCHAR[])) AND observed_at >= $2"
     return Query(sql, [list(sources), stored_time(since or datetime.min)])
 
 
 def changes_query(sources: Sequence[str], since: datetime | None, *, parts: bool = False) -> Query:
+    """Select the change log from `since` on, by source and then oldest first."""
     period, parameters = period_query(sources, since)
     sql = (
         f"{_select(CHANGE_COLUMNS, period, parts)} ORDER BY source, observed_at, visit, key, field"
@@ -97,6 +102,7 @@ def changes_query(sources: Sequence[str], since: datetime | None, *, parts: bool
 
 
 def held_query(sources: Sequence[str]) -> Query:
+    """Select the sources' held changes, by source and then oldest first."""
     sql = f"""
         FROM ({HELD}) WHERE source IN (SELECT unnest(?::VARCHAR[]))
         ORDER BY source, first_seen, key, field
@@ -105,6 +111,7 @@ def held_query(sources: Sequence[str]) -> Query:
 
 
 def feed_query(sources: Sequence[str], after: int, *, parts: bool = False) -> Query:
+    """Select the feed's rows whose `sequence` is above `after`, in order."""
     rows = "FROM feed WHERE source IN (SELECT unnest(?::VARCHAR[])) AND sequence > ?"
     return Query(f"{_select(FEED_COLUMNS, rows, parts)} ORDER BY sequence", [list(sources), after])
 
@@ -123,7 +130,7 @@ def change_with_parts(values: Sequence[Any]) -> Row:
 
 
 def change_row(values: Sequence[Any]) -> Row:
-    """A row of the change log or of the feed, as plain JSON."""
+    """Convert a row of the change log or the feed to plain JSON."""
     row = dict(zip(FEED_COLUMNS, values, strict=False))
     for side in ("old", "new"):
         row[side] = row[side] and msgspec.json.decode(row[side])

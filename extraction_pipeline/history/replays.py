@@ -1,4 +1,4 @@
-"""A second reading of a visit replaces what it reads, and leaves the rest as it was."""
+"""Merge a replay of a visit into the visit's stored observation."""
 
 from msgspec.structs import replace
 
@@ -8,6 +8,7 @@ from extraction_pipeline.values.urls import bare_url
 
 
 def overlay(earlier: Observation, replay: Observation) -> Observation:
+    """Return the replay, with the earlier reading's values wherever it read nothing."""
     if earlier.layout.key != replay.layout.key:
         # The two readings' records cannot be paired, so the one that saw the whole site stands.
         return earlier if earlier.complete and not replay.complete else replay
@@ -53,6 +54,7 @@ def overlay(earlier: Observation, replay: Observation) -> Observation:
 
 
 def _filled(record: Record, earlier: Record | None, standing: list[str]) -> Record:
+    """Fill in the `standing` columns that a record lacks from its earlier reading."""
     if earlier is None:
         return record
     gaps = [name for name in standing if name in earlier.values and name not in record.values]

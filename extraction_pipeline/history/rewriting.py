@@ -1,4 +1,4 @@
-"""Working a source's log out anew from some snapshot on, inside a transaction."""
+"""Recompute a source's change log from some snapshot on, inside a transaction."""
 
 from __future__ import annotations
 
@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 
 
 class Rewriter:
+    """Give access to one source's snapshots, files and feed, and recompute its history."""
+
     def __init__(self, db: Connection, archive: Archive, source: str) -> None:
         self.db = db
         self.source = source
@@ -66,18 +68,22 @@ class Rewriter:
         return wanted
 
     def observations(self, snapshots: list[Stored], start: int = 0) -> Iterator[Observation]:
+        """Load the observations of these snapshots lazily, from the index `start` on."""
         return (self._load(snapshots[n].records_file) for n in range(start, len(snapshots)))
 
     def state_after(self, stored: Stored | None) -> SourceState:
+        """Return the source's state after a snapshot, or an empty state for None."""
         return timeline.state_at(self.db, self.source, stored.position) if stored else SourceState()
 
     def take_edits(self, state: SourceState, position: str) -> list[timeline.Edit]:
+        """Collect the state's new edits, each marked with this position."""
         edits = [(*edit, position) for edit in state.take_edits()]
         if any(aspect == "record" for aspect, *_ in edits):
             self.first_edit = min(self.first_edit, position)
         return edits
 
     def update(self, visit: str, values: Row) -> None:
+        """Set columns of a visit's row in `internal.snapshots`."""
         assignments = ", ".join(f"{name} = ?" for name in values)
         self.db.execute(
             f"UPDATE internal.snapshots SET {assignments} WHERE source = ? AND visit = ?",
@@ -86,6 +92,7 @@ class Rewriter:
 
 
 def figures_of(outcome: DiffResult) -> Row:
+    """Return a diff's counts of records and changes, as columns of `internal.snapshots`."""
     kinds = Counter(change.kind for change in outcome.changes)
     kinds["added"] += outcome.more_added
     counts = {kind: kinds[kind] for kind in ("added", "changed", "removed")}

@@ -1,4 +1,4 @@
-"""The user's word on held changes.
+"""Apply the user's decision to accept or drop held changes.
 
 It is kept with the visit that first saw each change, so it outlasts a replay or a late visit.
 """
@@ -16,7 +16,10 @@ from extraction_pipeline.history.views import refresh_views
 def rule_on_holds(
     log: Rewriter, ruling: Ruling, keys: Collection[str], fields: Collection[str]
 ) -> int:
-    """No keys or fields means all. Return how many held changes that settles."""
+    """Accept or drop the held changes of these keys and fields, and return how many.
+
+    No keys, or no fields, means all.
+    """
     chosen: defaultdict[str, list[tuple[str, str]]] = defaultdict(list)
     for key, holds in holds_in(log.state_after(log.catalog.place(END_OF_TIME).before)).items():
         for hold in holds:

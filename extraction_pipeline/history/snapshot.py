@@ -1,4 +1,4 @@
-"""What goes into the warehouse, and what it answers."""
+"""Define what a visit passes to the warehouse, and what the warehouse returns."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ Row = dict[str, Any]
 
 
 class Holding(Struct, frozen=True):
-    """A source's `hold` block."""
+    """Carry the settings of a source's `hold` block."""
 
     factor: float = 10
     visits: int = 1
@@ -25,7 +25,7 @@ class Holding(Struct, frozen=True):
 
 
 class Rereading(Struct):
-    """The pages of the visit before, as a new release or a mended definition reads them."""
+    """Hold the previous visit's records as a new release or an edited definition reads them."""
 
     cause: Literal["definition", "upgrade"]
     records: list[Record]
@@ -34,7 +34,10 @@ class Rereading(Struct):
 
 
 class SecondLookNeeded(Exception):
-    """A snapshot lacks stored records, and was not committed. They were last seen on `pages`."""
+    """Signal that a snapshot lacks stored records and was not committed.
+
+    `pages` has the pages where they were last seen.
+    """
 
     def __init__(self, pages: set[str]) -> None:
         super().__init__()
@@ -42,14 +45,14 @@ class SecondLookNeeded(Exception):
 
 
 class ListedPages(Struct):
-    """Tell which pages a source's list names, so that an edit of it is not taken for news."""
+    """Record the pages that a source's list names, to tell its edits from the site's changes."""
 
     without_records: list[str]  # these are listed too, beside the pages of the visit's records
     first_read: list[str] | None  # those that the visit before had not read; None if unknown
 
 
 class Snapshot(Struct, kw_only=True):
-    """All that one visit found."""
+    """Hold everything that one visit found."""
 
     source: str
     visit: str  # unique, and the same on a replay
@@ -90,7 +93,7 @@ class Snapshot(Struct, kw_only=True):
 
 
 class Commit(Struct, kw_only=True):
-    """A snapshot as it stands in the log. Committing it again gives the same figures."""
+    """Hold the outcome of committing a snapshot. Committing it again gives the same figures."""
 
     status: Status
     message: str
@@ -105,7 +108,7 @@ class Commit(Struct, kw_only=True):
 
 
 class Previous(Struct, kw_only=True):
-    """The last usable snapshot (version 0 if there is none), and the latest selectors."""
+    """Hold the last usable snapshot (version 0 if there is none), and the latest selectors."""
 
     version: int = 0
     visit: str | None = None

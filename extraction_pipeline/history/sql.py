@@ -1,4 +1,4 @@
-"""Putting names into SQL, and taking rows out."""
+"""Quote names and text for SQL, and read and append DuckDB rows."""
 
 from __future__ import annotations
 
@@ -19,34 +19,39 @@ SEPARATOR = "\x01"
 
 
 def identifier(name: str) -> str:
+    """Quote a name for SQL."""
     return '"' + name.replace('"', '""') + '"'
 
 
 def literal(text: str) -> str:
+    """Quote text as an SQL string."""
     return "'" + text.replace("'", "''") + "'"
 
 
 def json_pointer(name: str) -> str:
+    """Return the JSON pointer to a top-level member, as an SQL string."""
     return literal("/" + name.replace("~", "~0").replace("/", "~1"))
 
 
 def scalar(db: Connection, sql: str, parameters: Sequence[object] = ()) -> Any:
-    """The first column of the first row, or None."""
+    """Run a query, and return the first column of its first row, or None."""
     found = db.execute(sql, parameters).fetchall()
     return found[0][0] if found else None
 
 
 def batches(db: Connection) -> Iterator[list[tuple[Any, ...]]]:
+    """Yield the rows of the last query in batches."""
     while batch := db.fetchmany(BATCH):
         yield batch
 
 
 def bound(parameters: Sequence[object]) -> list[object]:
+    """Prepare parameters for DuckDB, converting times to their stored form."""
     return [stored_time(each) if isinstance(each, datetime) else each for each in parameters]
 
 
 def rows(db: Connection, sql: str, parameters: Sequence[object] = ()) -> Iterator[Row]:
-    """Rows by column name, with JSON decoded and timestamps in UTC."""
+    """Run a query, and yield rows by column name, with JSON decoded and timestamps in UTC."""
     db.execute(sql, bound(parameters))
     names = [column[0] for column in db.description]
     readers = [
@@ -62,6 +67,7 @@ def rows(db: Connection, sql: str, parameters: Sequence[object] = ()) -> Iterato
 
 
 def append(db: Connection, table: str, new_rows: Iterable[Sequence[object]]) -> None:
+    """Append rows to a table."""
     with db.appender(table) as appender:
         appender.append_rows(new_rows)
 

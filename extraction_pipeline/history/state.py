@@ -1,4 +1,4 @@
-"""What is known of a source's records between two snapshots."""
+"""Hold what is known of a source's records between two snapshots."""
 
 from collections.abc import Iterator
 from typing import Literal, get_args
@@ -29,6 +29,7 @@ _decode = msgspec.json.Decoder(Values).decode
 
 
 def to_json(value: object) -> str:
+    """Encode a value as JSON text."""
     return _encode(value).decode()
 
 
@@ -48,20 +49,25 @@ def with_and_without_nulls(records: list[Values], nested: bool) -> tuple[list[st
 
 
 class SourceState:
-    """Text by aspect and key. Text is a fraction of the size of values, and quicker to compare."""
+    """Hold each aspect of each record as text, and track the edits.
+
+    Text is a fraction of the size of decoded values, and quicker to compare.
+    """
 
     def __init__(self) -> None:
         self.aspects: dict[Aspect, dict[str, str]] = {aspect: {} for aspect in ASPECTS}
         self._originals: dict[Aspect, dict[str, str | None]] = {aspect: {} for aspect in ASPECTS}
 
     def values(self, key: str) -> Values:
+        """Decode a record's stored values, which leave out nulls."""
         return _decode(self.aspects["record"][key])
 
     def record(self, key: str) -> Record:
+        """Return a stored record with its page and key."""
         return Record(self.aspects["page"][key], self.values(key), key=key)
 
     def put(self, aspect: Aspect, key: str, text: str | None) -> None:
-        """None forgets the key."""
+        """Set one aspect of a record, or delete it if `text` is None."""
         texts = self.aspects[aspect]
         self._originals[aspect].setdefault(key, texts.get(key))
         if text is None:
@@ -75,7 +81,7 @@ class SourceState:
         self.aspects[aspect].update(texts)
 
     def take_edits(self) -> Iterator[tuple[Aspect, str, str | None]]:
-        """What differs since this was last called."""
+        """Yield the aspect, key and new text of everything that differs since the last call."""
         for aspect, originals in self._originals.items():
             texts = self.aspects[aspect]
             for key, original in originals.items():

@@ -1,4 +1,4 @@
-"""Which of a visit's changes are too odd to store on its word alone."""
+"""Find the changes that are too suspicious to store on the evidence of one visit."""
 
 import re
 from collections import Counter, defaultdict
@@ -23,7 +23,7 @@ _TOKEN_PRICE = re.compile(r"9{4}(?:\.(?:9+|0+))?|0\.01")
 
 
 class Difference(NamedTuple):
-    """What a visit would change in one record."""
+    """Describe what a visit would change in one record."""
 
     record: Record
     known: Values | None  # None for a new record
@@ -31,12 +31,16 @@ class Difference(NamedTuple):
 
 
 class Suspicion(NamedTuple):
+    """Describe why a new value is suspect."""
+
     kind: HoldKind
     why: str
     whole: bool = False  # it casts doubt on all of the record
 
 
 class Screening:
+    """Check a visit's differences for placeholders, implausible values and replaced items."""
+
     def __init__(
         self, observation: Observation, options: Holding, differences: list[Difference]
     ) -> None:
@@ -66,7 +70,7 @@ class Screening:
         ]
 
     def suspicions(self, difference: Difference) -> Iterator[tuple[str, Suspicion]]:
-        """The suspect columns of a record."""
+        """Yield each suspect column of a record, with the reason."""
         name = self._name
         if name in self._types and difference.updates.get(name):
             if difference.known is None and is_placeholder(difference.updates[name]):
@@ -107,12 +111,13 @@ class Screening:
         return None
 
     def _ends_a_sale(self, difference: Difference, price: str) -> bool:
-        """Whether the record showed this very amount as its former price."""
+        """Return True if the record showed this very amount before, as a former price."""
         known = difference.known or {}
         amounts = (name for name, datatype in self._types.items() if datatype.is_money)
         return any(known.get(name) == price for name in amounts)
 
     def _jump(self, column: str, old: Any, new: str, *, is_uniform: bool) -> Suspicion | None:
+        """Return a suspicion if a price moved by the hold factor, or looks like a placeholder."""
         after = float(new)
         # The old value may be of another type, if the field was retyped.
         before = float(old) if isinstance(old, str) and old.replace(".", "", 1).isdigit() else 0
@@ -143,7 +148,10 @@ class Screening:
 
     @cached_property
     def _have_most_prices_jumped(self) -> bool:
-        """Then a first price, which has nothing to be compared with, is no surer than those."""
+        """Return True if nearly all known prices jumped in this visit.
+
+        A first price, which has nothing to be compared with, is then no surer than those.
+        """
         price, jumps, firsts = self._price or "", 0, 0
         for _, known, updates in self._differences:
             old, new = (known or {}).get(price), updates.get(price)
@@ -157,7 +165,10 @@ class Screening:
 
     @cached_property
     def _vanished(self) -> set[str]:
-        """The price, if few records have one left. Any other field may well go, as a sale ends."""
+        """Return {"price"} if nearly all records lost their price at once.
+
+        Any other field may well go, as when a sale ends.
+        """
         gone = sum(
             known is not None and updates.get("price", "") is None
             for _, known, updates in self._differences
@@ -169,7 +180,7 @@ class Screening:
     def _uniform_values(
         self, differences: list[Difference]
     ) -> dict[tuple[str, Any, str | None], int]:
-        """How many records took on each value that now fills a column, or one page of it."""
+        """Count the records that changed to each value that now fills a column or a page."""
         # Dates do become one, as on the day when everything was last updated.
         columns = {
             name
@@ -197,7 +208,7 @@ class Screening:
         }
 
     def _replacement(self, difference: Difference) -> str:
-        """Why a record with a new name is another product, if an address is all that keys it."""
+        """Return why a renamed record that is keyed by address is another product, or ""."""
         record, known, updates = difference
         layout, name = self._observation.layout, self._name or ""
         if not (known and known.get(name) and layout.is_keyed_by_address):
@@ -221,7 +232,10 @@ class Screening:
         return ""
 
     def _read_elsewhere(self, difference: Difference) -> tuple[str, Suspicion] | None:
-        """A change on a record's own page, which now redirects and has no name to vouch for it."""
+        """Suspect a change read from a record's own page, if that page now redirects.
+
+        A page that gives the record's name is left to `_replacement`.
+        """
         record, known, updates = difference
         layout, redirects = self._observation.layout, self._observation.redirects
         if not (known and redirects):

@@ -1,4 +1,4 @@
-"""A source's states over time, stored as the edits from each to the next."""
+"""Store a source's states over time, as the edits from each state to the next."""
 
 from __future__ import annotations
 
@@ -18,6 +18,7 @@ HOLDS = "since <= $2 AND (until IS NULL OR until > $2) AND text IS NOT NULL"
 
 
 def state_at(db: Connection, source: str, position: str) -> SourceState:
+    """Load a source's state as it was after the snapshots up to this position."""
     state = SourceState()
     sql = f"SELECT aspect, key, text FROM internal.states WHERE source = $1 AND {HOLDS}"
     db.execute(sql, [source, position])

@@ -1,4 +1,4 @@
-"""Records that a page shows without a readable key, and the known records that they could be."""
+"""Match the records that a page shows without a readable key to known records they could be."""
 
 from collections import defaultdict
 
@@ -8,7 +8,10 @@ from extraction_pipeline.records import Values
 
 
 class Unkeyed:
-    """False if none has a value: an advert in a list must not delay every removal."""
+    """Index a visit's records without a key by the values that they show.
+
+    It is falsy if none has a value, so that an advert in a list does not delay every removal.
+    """
 
     def __init__(self, records: list[Values], columns: dict[str, Column]) -> None:
         fields = [name for name, column in columns.items() if column.field == name]
@@ -21,7 +24,7 @@ class Unkeyed:
         return bool(self._by_fields)
 
     def could_be(self, known: Values) -> bool:
-        """Whether one of them agrees with the known record in all that it shows."""
+        """Return True if an unkeyed record agrees with the known one in all that it shows."""
         return any(_part(known, shown) in parts for shown, parts in self._by_fields.items())
 
 

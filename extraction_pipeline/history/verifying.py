@@ -1,4 +1,4 @@
-"""Checking a source's table against its own change log, and the files that both came from."""
+"""Check a source's stored table against its own change log."""
 
 from __future__ import annotations
 
@@ -38,6 +38,7 @@ UNLINKED = """
 
 
 def inconsistencies(db: Connection, source: str) -> Iterator[str]:
+    """Yield a description of each way in which the table and its change log disagree."""
     if count := scalar(db, MISCOUNTED, [source]):
         yield f"visits whose counts differ from the change log: {count:,}"
     if count := scalar(db, UNLINKED, [source]):
@@ -47,6 +48,7 @@ def inconsistencies(db: Connection, source: str) -> Iterator[str]:
 
 
 def _differing_keys(db: Connection, source: str) -> set[str]:
+    """Replay the change log, and return the keys whose result differs from the table."""
     replayed: dict[str, Values] = {}
     for batch in batches(db.execute(LOG, [source])):
         for key, kind, field, new in batch:

@@ -1,4 +1,4 @@
-"""The typed views `latest.<source>` and `history.<source>`, over records that are stored as JSON.
+"""Define the typed views `latest.<source>` and `history.<source>` over records stored as JSON.
 
 Stored values never change type, so editing a definition migrates nothing and can lose nothing.
 """
@@ -43,7 +43,7 @@ def refresh_views(db: Connection, source: str) -> None:
 
 
 def records_query(source: str, columns: dict[str, Column], places: Places, when: str) -> str:
-    """The typed records whose states meet the condition `when`."""
+    """Return SQL for the typed records whose states meet the condition `when`."""
     selected = _select_list(columns, places, _record_columns())
     return f"SELECT {selected} FROM {_records(source, columns, when)}"
 
@@ -100,7 +100,7 @@ def _select_list(columns: dict[str, Column], places: Places, own: dict[str, str]
 
 
 def _typed(text: str, column: Column, places: int, depth: int = 0) -> str:
-    """SQL that gives a JSON value's text the column's type, or null if it is of another type."""
+    """Return SQL that casts a JSON value's text to the column's type, or gives null."""
     if not column.many:
         return _typed_item(text, column, places, depth)
     item = f"item{depth}"
@@ -126,7 +126,7 @@ def _typed_item(text: str, column: Column, places: int, depth: int) -> str:
 
 
 def _distinct(names: Iterable[str]) -> list[str]:
-    """Quoted names. SQL ignores case, so one that is taken gets underscores until it is free."""
+    """Quote the names. SQL ignores case, so one that is taken gets underscores until it is free."""
     taken = {""}
     quoted = []
     for name in names:

@@ -1,4 +1,4 @@
-"""The one way in and out of DuckDB."""
+"""Provide `Warehouse`, the interface for storing and querying the history of all sources."""
 
 from __future__ import annotations
 
@@ -37,7 +37,10 @@ RESULT = "SELECT * FROM result"
 
 
 class Warehouse:
-    """Safe to use from many threads and processes. Reading an empty data folder creates nothing."""
+    """Commit snapshots to a data folder's warehouse, and read its records and changes.
+
+    It is safe to use from many threads and processes. Reading an empty data folder creates nothing.
+    """
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
@@ -45,6 +48,7 @@ class Warehouse:
 
     @property
     def settings(self) -> Settings:
+        """Return the settings that locate the data folder."""
         return self._settings
 
     def commit(self, snapshot: Snapshot) -> Commit:
@@ -81,7 +85,10 @@ class Warehouse:
             undo_visits(log, visits, retimed)
 
     def rename(self, old: str, new: str) -> None:
-        """The archive must have the visits' files under the new name already."""
+        """Move a source's history to a new name.
+
+        The archive must already have the visits' files under that name.
+        """
         from extraction_pipeline.history.editing import take_over
 
         with self._rewriting(new) as log:
@@ -96,6 +103,7 @@ class Warehouse:
             rebuild(log)
 
     def inconsistencies(self, source: str) -> list[str]:
+        """Describe each way in which a source's table and its change log disagree."""
         from extraction_pipeline.history.verifying import inconsistencies
 
         with self._reading() as db:
@@ -118,14 +126,15 @@ class Warehouse:
             self.publish()
 
     def problem_of_copy(self) -> str:
+        """Return why the published copy is unusable or wrong, or an empty string."""
         return self._database.problem_of_copy()
 
     def copy_to(self, target: Path) -> None:
-        """As it stands between two commits."""
+        """Copy the warehouse to a file, as it stands between two commits."""
         self._database.copy_to(target)
 
     def previous(self, source: str, before: datetime | None = None) -> Previous:
-        """The last usable snapshot, or the last that is strictly earlier than `before`."""
+        """Return the last usable snapshot, or the last that is strictly earlier than `before`."""
         if not self._database.exists():
             return Previous()
         position = position_of(before) if before else END_OF_TIME
@@ -144,13 +153,16 @@ class Warehouse:
         )
 
     def records(self, source: str, as_of: datetime | None = None) -> Iterator[Row]:
-        """In the order of their keys, with the columns that the source had at that time."""
+        """Yield a source's records in key order, with the columns that it had at that time."""
         return self.records_of([source], as_of)
 
     def records_of(
         self, sources: Sequence[str], as_of: datetime | None = None, *, keyed: bool = False
     ) -> Iterator[Row]:
-        """One source after another, from one reading: opening the file is most of the cost."""
+        """Yield the records of several sources. With `keyed`, each row has its `record_key`.
+
+        The file is opened once, because that is most of the cost.
+        """
         if not self._database.exists():
             return
         position = position_after(as_of)
@@ -169,33 +181,38 @@ class Warehouse:
                 yield row | {"record_key": key} if keyed else row
 
     def changes(self, source: str, since: datetime | None = None) -> Iterator[Row]:
-        """The change log, oldest first, from `since` inclusive."""
+        """Yield a source's change log, oldest first, from `since` inclusive."""
         return self.changes_of([source], since)
 
     def changes_of(self, sources: Sequence[str], since: datetime | None = None) -> Iterator[Row]:
+        """Yield the change logs of several sources, one source after another."""
         return self._change_rows(queries.changes_query(sources, since, parts=True), hurried=True)
 
     def feed(self, sources: Sequence[str], after: int = 0) -> Iterator[Row]:
-        """The rows of the feed whose `sequence` is above `after`."""
+        """Yield the rows of the feed whose `sequence` is above `after`."""
         return self._change_rows(queries.feed_query(sources, after, parts=True), hurried=False)
 
     def held(self, sources: Sequence[str]) -> list[Row]:
-        """The rows of the view `held`, oldest first."""
+        """Return the sources' rows of the view `held`, each source's oldest first."""
         return self.query(*queries.held_query(sources))
 
     def last_known(self, records: Collection[tuple[str, str]]) -> list[Row]:
-        """For each (source, key), removed or not: its `page`, and its values as `record`."""
+        """Return the last `page` and `record` values of each (source, key), removed or not."""
         return self.query(*queries.last_known_query(records))
 
     def explain(self, source: str, key: str) -> list[Row]:
-        """For each field: its value, and the url, confirmed_at, method, snippet and note."""
+        """Return each field's value, with its url, confirmed_at, method, snippet and note."""
         self._require_data()
         with self._reading() as db:
             life = explaining.life_of(db, source, explaining.stored_key(db, source, key))
         return explaining.explain(SnapshotFiles(self._archive, source), life)
 
     def stored_key(self, source: str, typed: str) -> str:
-        """Raises PipelineError, with the nearest keys, if no current record has it."""
+        """Return the stored key of the record that the user typed.
+
+        Raise PipelineError if no current record has it. For an unknown key, the message lists the
+        nearest ones.
+        """
         self._require_data()
         with self._reading() as db:
             key = explaining.stored_key(db, source, typed)
@@ -225,6 +242,7 @@ class Warehouse:
             return index.compare(sources, unmatched=unmatched)
 
     def sources(self) -> list[str]:
+        """Return the sorted names of the sources that have any visit, even a failed one."""
         if not self._database.exists():
             return []
         with self._reading(hurried=True) as db:
@@ -232,16 +250,22 @@ class Warehouse:
         return sorted(source for (source,) in found)
 
     def snapshots(self, source: str) -> list[Row]:
+        """Return a source's visits, oldest first."""
         return self._of_source("snapshots", source, "observed_at, visit")
 
     def selector_versions(self, source: str) -> list[Row]:
+        """Return a source's selector sets, oldest first."""
         return self._of_source("selector_sets", source, "version")
 
     def repairs(self, source: str) -> list[Row]:
+        """Return a source's selector repairs, oldest first."""
         return self._of_source("repairs", source, "observed_at, visit, field, url")
 
     def query(self, sql: str, parameters: Sequence[object] = ()) -> list[Row]:
-        """Read-only. JSON comes decoded, timestamps aware; with no data yet there are no rows."""
+        """Run a read-only query, and return its rows, or none if there is no data yet.
+
+        JSON comes decoded, and timestamps are in UTC.
+        """
         return self.query_each(Query(sql, parameters))[0]
 
     def query_each(self, *asked: Query) -> list[list[Row]]:
@@ -252,7 +276,7 @@ class Warehouse:
             return [list(rows(db, *query)) for query in asked]
 
     def stream(self, query: Query) -> Iterator[Row]:
-        """As `query`, for more rows than memory should hold. Commits need not wait for it."""
+        """Yield a query's rows, for more than memory should hold. Commits need not wait for it."""
         if self._database.exists():
             with self._result(lambda _: query) as db:
                 yield from rows(db, RESULT)
@@ -281,6 +305,7 @@ class Warehouse:
 
     @contextmanager
     def _writing(self, source: str) -> Iterator[Connection]:
+        """Open a transaction for one source, and refresh its head file afterwards."""
         head_file = self._database.head_file(source)
         with self._database.writing() as db:
             head_file.unlink(missing_ok=True)
@@ -306,6 +331,7 @@ class Warehouse:
     def _result(
         self, query: Callable[[Connection], Query], *, hurried: bool = False
     ) -> Iterator[Connection]:
+        """Copy a query's rows to the temporary table `result`, unlock, and yield the connection."""
         self._require_data()
         with connection() as db:
             with self._database.reading(db, hurried=hurried):
