@@ -32,6 +32,8 @@ _IN_A_CODE = re.compile(r"(?<=\w-)[A-Za-z]+\d|[A-Za-z]+\d+[A-Za-z]")  # "V36-RP0
 
 @dataclass(slots=True, eq=False)
 class Amount:
+    """Describe one sum of money on a page: its value, its place and its role."""
+
     value: str  # canonical, such as "24.90"
     currency: str | None
     snippet: str  # its text, with the parts joined
@@ -45,10 +47,12 @@ class Amount:
 
     @property
     def number(self) -> float:
+        """Return the value as a float, for comparing amounts."""
         return float(self.value)
 
 
 def read_amounts(outline: Outline, locale: Locale) -> list[Amount]:
+    """Return every amount in an outline, each with its own cue but with no role assigned yet."""
     amounts: list[Amount] = []
     span = range(0)
     for position, text in enumerate(outline.texts):
@@ -89,12 +93,12 @@ def _amounts_in(
 
 @lru_cache(maxsize=4096)
 def _sums_in(text: str, locale: Locale) -> tuple[Found, ...]:
-    """A page repeats its sums, and each is also looked at as the label of the next."""
+    """Find the prices in a text. This is cached, since a page's texts repeat and are read twice."""
     return tuple(PRICE.find(text, locale))
 
 
 def _may_hold_a_sign(text: str) -> bool:
-    """A quick test that spares most texts the full reading."""
+    """Test quickly whether a text may hold a currency sign, which spares most the parsing."""
     if len(text) > _MAX_WORDS_LENGTH and text.isascii() and "$" not in text:
         return any(map(_is_currency_word, _WORD_BY_A_NUMBER.findall(text)))
     return bool(_SYMBOL.search(text)) or any(map(_is_currency_word, _WORD.findall(text)))
@@ -108,7 +112,7 @@ def _is_currency_word(word: str) -> bool:
 def _words_around(
     outline: Outline, span: range, text: str, sums: list[Found], number: int, locale: Locale
 ) -> tuple[str, str]:
-    """The label before a sum and the words after it, from a neighbour if it has none."""
+    """Return the words before and after a sum, taken from a neighbouring text if it has none."""
     texts, found, is_last = outline.texts, sums[number], number + 1 == len(sums)
     before = text[sums[number - 1].end if number else 0 : found.start][-_MAX_WORDS_LENGTH:]
     after = text[found.end : None if is_last else sums[number + 1].start][:_MAX_WORDS_LENGTH]
@@ -148,7 +152,7 @@ def _label_before(outline: Outline, position: int, locale: Locale) -> str:
 
 
 def _ends_a_range(outline: Outline, span: range, before: str, number: int, locale: Locale) -> bool:
-    """Of "$10 to $14", the price is the lower end."""
+    """Return True for the upper end of a range such as "$10 to $14", which is not the price."""
     if number:
         return bool(locale.lexicon["range"].fullmatch(before))
     texts = outline.texts[max(span.start - 2, 0) : span.start]
@@ -164,7 +168,7 @@ def _ends_a_range(outline: Outline, span: range, before: str, number: int, local
 
 
 def _cue(around: list[Element], before: str, after: str, locale: Locale) -> Cue | None:
-    """A firm sign that it is not the price outweighs any other sign."""
+    """Choose the cue for a sum's role. A firm sign that it is not the price outweighs any other."""
     spoken = (each.attribute("aria-label").lower() for each in around if each.size == 1)
     spoken = (words for words in spoken if len(_sums_in(words[:_MAX_WORDS_LENGTH], locale)) < 2)
     before = before or next(filter(None, spoken), "")[:_MAX_WORDS_LENGTH].rstrip("0123456789.,$€£ ")

@@ -32,6 +32,8 @@ _PERCENTAGE = re.compile(r"(?<![\d.,])(\d\d?) ?%(?! ?(?:vat|mwst|tva|iva|btw))",
 
 
 class Amounts:
+    """Find a page's amounts and their roles, in the whole page or around one node."""
+
     def __init__(self, page: "Page") -> None:
         self._page = page
         self._local: dict[tuple[int, int, bool], tuple[Outline, list[Amount]]] = {}
@@ -42,31 +44,32 @@ class Amounts:
 
     @cached_property
     def all(self) -> list[Amount]:
-        """The visible ones, in page order."""
+        """Return the visible amounts, in page order."""
         return find_amounts(self._page.outline, self._page.locale)
 
     def inside(self, element: "Element | Row | Cell") -> list[Amount]:
-        """Those in a part of the page's outline."""
+        """Return the amounts in a part of the page's outline."""
         return _within(self.all, element.start, element.end)
 
     def beside(self, amount: Amount) -> list[Amount]:
-        """The other amounts of the same item. `amount` is one of `all`."""
+        """Return the other amounts of the same item. `amount` is one of `all`."""
         return _beside(self._page.outline, self.all, amount)
 
     def at(self, node: LexborNode) -> list[Amount]:
-        """Those in a node, even a hidden one. Only its surroundings are read."""
+        """Return the amounts in a node, even a hidden one. Only its surroundings are read."""
         outline, amounts = self._read_around(node)
         element = outline.element_of(node if node.is_element_node else node.parent)
         return _within(amounts, element.start, element.end) if element else []
 
     def around(self, node: LexborNode) -> list[Amount]:
-        """Those in a node, and then the others of the same item."""
+        """Return the amounts in a node, and then the others of the same item."""
         outline, amounts = self._read_around(node)
         own = self.at(node)
         others = (other for amount in own for other in _beside(outline, amounts, amount))
         return list(dict.fromkeys([*own, *others]))
 
     def _read_around(self, node: LexborNode) -> tuple[Outline, list[Amount]]:
+        """Return a cached outline of a node's surroundings, with the amounts in it."""
         root, branch, levels = node, node, 0
         while (parent := root.parent) is not None and parent.is_element_node:
             is_enough = self._length(root) >= _SURROUNDINGS.start
@@ -82,7 +85,7 @@ class Amounts:
         return self._local[key]
 
     def _neighbours(self, node: LexborNode) -> tuple[LexborNode, LexborNode] | None:
-        """The first and last sibling that count as the node's surroundings.
+        """Return the first and last sibling that count as the node's surroundings.
 
         None for an item of a list: each will be asked about, so the list is read once, whole.
         """
@@ -109,7 +112,7 @@ class Amounts:
 
 
 def find_amounts(outline: Outline, locale: Locale) -> list[Amount]:
-    """A role also depends on the sums beside it."""
+    """Return an outline's amounts, each with a role that also depends on the sums beside it."""
     amounts = read_amounts(outline, locale)
     captions = [_caption_cue(outline, amounts, amount, locale) for amount in amounts]
     for amount, caption in zip(amounts, captions, strict=True):
@@ -122,7 +125,7 @@ def find_amounts(outline: Outline, locale: Locale) -> list[Amount]:
 def _caption_cue(
     outline: Outline, amounts: list[Amount], amount: Amount, locale: Locale
 ) -> Cue | None:
-    """The caption of a block that holds one way to buy, such as "Subscribe and save"."""
+    """Return the caption of a block that holds one way to buy, such as "Subscribe and save"."""
     if amount.cue and amount.cue.role is not PriceRole.CURRENT:
         return None
     if locale.lexicon["current_price"].search(amount.label):
@@ -145,6 +148,7 @@ def _may_be_current(amount: Amount) -> bool:
 
 
 def _role(outline: Outline, amounts: list[Amount], amount: Amount) -> PriceRole:
+    """Decide an amount's role from its own cue and the prices beside it."""
     cue = amount.cue
     if cue and not cue.is_relative:
         is_undercut = cue.role is PriceRole.CURRENT and _is_undercut(outline, amounts, amount)
@@ -181,7 +185,10 @@ def _is_undercut(outline: Outline, amounts: list[Amount], amount: Amount) -> boo
 
 
 def _is_discount(outline: Outline, lower: Amount, higher: Amount, others: list[Amount]) -> bool:
-    """Only a style sheet may strike a price out, but a "-20%" or "Save $5" that fits tells it."""
+    """Return True if a nearby "-20%" or "Save $5" fits the difference between two prices.
+
+    This reveals a former price that only a style sheet strikes out.
+    """
     if abs(lower.position - higher.position) > 3:
         return False
     difference = higher.number - lower.number
@@ -206,6 +213,8 @@ def _within(amounts: list[Amount], start: int, end: int) -> list[Amount]:
 def _beside(
     outline: Outline, amounts: list[Amount], amount: Amount, reach: int = BESIDE
 ) -> list[Amount]:
+    """Return the nearby amounts in the same currency that do not belong to another item."""
+
     def is_item(branch: Element) -> bool:
         # A theme may set the sums themselves as headings, for their size.
         headings = outline.inside(branch, "heading", 3) if reach <= BESIDE else []

@@ -9,7 +9,7 @@ IMAGE_ATTRIBUTES = ("data-src", "data-lazy-src", "data-original", "src", "data-s
 
 
 def implied_attribute(node: LexborNode, datatype: FieldType) -> str:
-    """The attribute that stands for an element's text, if one does."""
+    """Return the name of the attribute that stands for an element's text, or ""."""
     tag = node.tag
     if tag == "time" and datatype.is_temporal:
         return "datetime" if node.attributes.get("datetime") else ""
@@ -17,7 +17,7 @@ def implied_attribute(node: LexborNode, datatype: FieldType) -> str:
 
 
 def address_of(node: LexborNode) -> str | None:
-    """Where a link leads or an image comes from; for another element, the first within it."""
+    """Return the address of a link or an image, or of the first one inside another element."""
     for candidate in (node, node.css_first("a[href], img")):
         attributes = {} if candidate is None else candidate.attributes
         for name in ("href", "content", *IMAGE_ATTRIBUTES):

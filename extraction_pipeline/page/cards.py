@@ -1,4 +1,6 @@
-"""What one card says of itself. `groups` finds the cards, and the fast path knows them already."""
+"""Judges a single card of a list: whether it is an advert or a recommendation, and its full
+title.
+"""
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -21,7 +23,7 @@ _NO_CAPTION = "a, button, select, img, :is(div, ul):empty"
 
 
 def is_sponsored(card: LexborNode, lexicon: Lexicon, texts: Sequence[str] | None = None) -> bool:
-    """`texts` are the card's, from a caller that has them at hand."""
+    """Return True if a card is marked as an advert. A caller may pass its `texts` if at hand."""
     attributes = card.attributes
     flags = (value for name, value in attributes.items() if "sponsored" in name)
     if is_named(names_in(attributes), "advert_markup") or {None, "", "1", "true"} & {*flags}:
@@ -44,7 +46,7 @@ def is_sponsored(card: LexborNode, lexicon: Lexicon, texts: Sequence[str] | None
 
 
 def on_a_shelf(cards: Sequence[LexborNode], lexicon: Lexicon) -> set[int]:
-    """The `mem_id` of cards after a list's own that stand under words such as "Recommended".
+    """Return the `mem_id` of trailing cards that stand under words such as "Recommended".
 
     `regions` knows a shelf by its heading or its name. Between cards, plain words tell as much.
     """
@@ -68,7 +70,7 @@ def _parent_id(node: LexborNode) -> int | None:
 
 
 def _captions(card: LexborNode, before: LexborNode) -> Iterator[str]:
-    """The short texts between two cards, and the spoken names of what opens there."""
+    """Yield the short texts between two cards, and the spoken names of what opens there."""
     around = {node.mem_id for node in _upwards(before)}
     for level, node in enumerate(islice(_upwards(card), _SHELF_LEVELS)):
         if node.mem_id in around:
@@ -89,11 +91,14 @@ def _upwards(node: LexborNode | None) -> Iterator[LexborNode]:
 
 
 def is_cut(text: str) -> bool:
+    """Return True if a text ends in an ellipsis."""
     return text.endswith(("..", "…"))
 
 
 def whole_text(text: str, descriptions: Iterable[str]) -> str:
-    """A text that ends in an ellipsis, as one of its card's descriptions has it."""
+    """Complete a text that ends in an ellipsis from its card's descriptions, if one has it
+    whole.
+    """
     if not is_cut(text) or not (cut := _CUT.fullmatch(text)) or not (start := squash(cut[1])):
         return text
     inner = []
@@ -107,7 +112,7 @@ def whole_text(text: str, descriptions: Iterable[str]) -> str:
 
 
 def descriptions_of(node: LexborNode, card: LexborNode) -> Iterator[str]:
-    """Each `title` and `alt` in a card, with those of one node first."""
+    """Yield the `title`, `alt` and similar attributes in a card, those near `node` first."""
     described = ", ".join(f"[{name}]" for name in DESCRIBING)
     for each in islice((*(node.parent or node).css(described), *card.css(described)), _MAX_TEXTS):
         yield from (" ".join((each.attrs.get(name) or "").split()) for name in DESCRIBING)

@@ -1,4 +1,4 @@
-"""The outline of a page's own content. It is a third of the whole, and as much quicker to read."""
+"""Outlines only a page's own content, which is about a third of it and so is quicker to read."""
 
 from collections.abc import Callable
 from typing import TYPE_CHECKING
@@ -19,7 +19,7 @@ Skips = Callable[[LexborNode, str, Attributes, Element], bool]  # of a node, its
 
 
 def content_outline(page: "Page", skips: Skips | None = None) -> Outline:
-    """Leaves out menus, shelves, comments, dialogs, and what stands far after the heading."""
+    """Outline a page without menus, shelves, comments, dialogs and text far below its heading."""
     regions, end = page.regions, None
     start = page.heading.mem_id if page.heading else None
 

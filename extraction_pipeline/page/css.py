@@ -12,6 +12,7 @@ _IN_LEXBOR = ":is(:lexbor-contains({0}), :has(:lexbor-contains({0})))"
 
 
 def is_css(selector: str) -> bool:
+    """Return True if a selector is valid CSS, with `:contains` allowed."""
     try:
         LexborHTMLParser("<p>").css_first(translated(selector, _IN_LEXBOR))
     except SelectolaxError:
@@ -20,10 +21,14 @@ def is_css(selector: str) -> bool:
 
 
 def select(page: Page, selector: str) -> list[LexborNode]:
+    """Return the nodes of a page that match a user's selector."""
     return page.tree.css(translated(selector, _IN_LEXBOR))
 
 
 def translated(selector: str, contains: str) -> str:
-    """`contains` is another engine's way to say it, with {0} for the quoted text."""
+    """Rewrite `:contains` for another engine, and drop a trailing `::attr(href)`.
+
+    `contains` is that engine's syntax, with {0} for the quoted text.
+    """
     selector = selector.removesuffix("::attr(href)")
     return _CONTAINS.sub(lambda found: contains.format(f'"{"".join(found.groups(""))}"'), selector)

@@ -14,14 +14,14 @@ Item = dict[str, Any]
 
 
 class PageData:
-    """Each part is read on first use, and is shared by all readers, so none may change it."""
+    """Read a page's structured data. Each part is cached and shared, so no reader may change it."""
 
     def __init__(self, tree: LexborHTMLParser) -> None:
         self._tree = tree
 
     @cached_property
     def json_ld(self) -> list[Item]:
-        """The top-level items, with lists and `@graph` flattened."""
+        """Return the top-level items, with lists and `@graph` flattened."""
         return [
             item
             for kind, script in self._scripts
@@ -31,12 +31,14 @@ class PageData:
 
     @cached_property
     def microdata(self) -> list[Item]:
-        """The top-level items, in the shape of JSON-LD: a repeated property is a list."""
+        """Return the top-level items, in the shape of JSON-LD: a repeated property is a list."""
         return read_microdata(self._tree)
 
     @cached_property
     def meta(self) -> dict[str, str]:
-        """Content by lower-case `property` or `name`. The first of a name wins."""
+        """Map each meta tag's lower-case `property` or `name` to its content. The first one
+        wins.
+        """
         found: dict[str, str] = {}
         for node in self._tree.tags("meta"):
             attributes = node.attributes
@@ -48,7 +50,9 @@ class PageData:
 
     @cached_property
     def app_state(self) -> list[Any]:
-        """JSON scripts, and the JSON that other scripts assign or pass, in page order."""
+        """Return the JSON scripts, and the JSON that other scripts assign or pass, in page
+        order.
+        """
         found: list[Any] = []
         for kind, script in self._scripts:
             if "ld+json" in kind or not (code := script.text().strip()):
@@ -60,7 +64,7 @@ class PageData:
         return [value for value in found if value and isinstance(value, dict | list)]
 
     def without_state(self) -> Self:
-        """For a reader that knows the state, which is slow to decode, to hold nothing for it."""
+        """Return a copy with an empty `app_state`, for a reader that need not decode it."""
         rest = copy(self)
         vars(rest)["app_state"] = []
         return rest

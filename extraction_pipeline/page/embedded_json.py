@@ -1,4 +1,4 @@
-"""JSON as pages embed it in their scripts."""
+"""Decodes the JSON that pages embed in their scripts."""
 
 import json
 import re
@@ -19,7 +19,7 @@ _NOT_JSON_IN_STRING = re.compile(r"""\\x([0-9a-fA-F]{2})|\\.|\"""")
 
 
 def decode(text: str) -> Any:
-    """The value, or None if the text is not JSON."""
+    """Parse JSON, or return None if the text is not JSON."""
     try:
         return msgspec.json.decode(text)
     except (ValueError, RecursionError):
@@ -27,7 +27,7 @@ def decode(text: str) -> Any:
 
 
 def decode_leniently(text: str) -> Any:
-    """As `decode`, forgiving what templates get wrong, such as raw newlines and stray commas."""
+    """Parse JSON, forgiving what templates get wrong, such as raw newlines and stray commas."""
     if (value := decode(text)) is not None:
         return value
     text = _WRAPPING.sub("", text).rstrip(" \t\r\n;/*->").removesuffix("]]").rstrip(" \t\r\n;/*")
@@ -50,7 +50,7 @@ def _repaired(text: str) -> Any:
 
 
 def assigned_values(code: str) -> Iterator[Any]:
-    """The JSON that a script assigns or passes, as in `window.state = {"a": 1}`."""
+    """Yield the JSON that a script assigns or passes, as in `window.state = {"a": 1}`."""
     position = failures = 0
     while failures < MAX_FAILED_STARTS and (start := _START.search(code, position)):
         try:

@@ -1,4 +1,4 @@
-"""What a page's markup leaves open at its end. A parser closes it all, so this reads the bytes."""
+"""Finds the tags that a page leaves open. A parser would close them, so this reads the bytes."""
 
 import re
 from dataclasses import dataclass
@@ -20,24 +20,27 @@ _TEXT_THEN_BLOCK = re.compile(rb"[^<]*\w[^<]*<(?:br|hr|h\d|p|div|pre|center|html
 
 @dataclass(slots=True)
 class OpenTag:
+    """Record a start tag whose end tag has not been seen."""
+
     name: bytes
     kind: tuple[bytes, bytes]  # with its first class
     end: int
 
 
 def left_open(markup: bytes, *, lists_only: bool = False) -> int:
+    """Return how many more container tags the markup opens than it closes."""
     slashes = (_LIST if lists_only else _CONTAINER).findall(markup)
     return slashes.count(b"") - slashes.count(b"/")
 
 
 def tail_of(body: bytes) -> bytes:
-    """The last markup, in lower case, without scripts and styles."""
+    """Return the last markup, in lower case, without scripts and styles."""
     tail = _UNSEEN.sub(b"", body[-TAIL_BYTES:].lower())
     return re.split(rb"</(?:script|style)\s*>", tail)[-1]  # it may have begun inside one
 
 
 def ends_inside_a_value(tail: bytes) -> bool:
-    """Whether it stops in a record's value, whatever words and closing tags the server adds."""
+    """Return True if markup stops in a record's value, whatever the server adds after it."""
     stack: list[OpenTag] = []
     closed: set[tuple[bytes, bytes]] = set()
     values: set[tuple[bytes, bytes]] = set()

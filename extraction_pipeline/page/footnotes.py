@@ -30,6 +30,7 @@ def may_be_cents(before: str, raised: str) -> bool:
 
 
 def as_raised(mark: str) -> str:
+    """Replace a text's digits by superscript digits."""
     return mark.translate(_TO_RAISED)
 
 

@@ -1,4 +1,4 @@
-"""Whether a page is the page: whole, or cut off, an error, a wall, or yet to be filled."""
+"""Detects a page that is cut off, an error, a wall, or empty until its scripts run."""
 
 import html
 import re
@@ -35,6 +35,8 @@ _CHALLENGE_WIDGET = ", ".join(
 
 
 class PageFault(Enum):
+    """Name the ways in which a page can fail to show its content."""
+
     BLANK = auto()
     CUT_OFF = auto()
     ERROR = auto()
@@ -54,12 +56,17 @@ _HEADINGS = {
 
 
 class PageHealth:
+    """Inspect one page for signs that it is not the content that was asked for."""
+
     def __init__(self, page: "Page") -> None:
         self._page = page
 
     @cached_property
     def sure_fault(self) -> PageFault | None:
-        """A large page is not parsed unless its title, its heading or its end is suspect."""
+        """Return a fault that is certain, or None.
+
+        A large page is not parsed unless its title, its heading or its end is suspect.
+        """
         page = self._page
         if not page.body or page.body.isspace():
             return PageFault.BLANK
@@ -75,7 +82,9 @@ class PageHealth:
 
     @cached_property
     def likely_fault(self) -> PageFault | None:
-        """The thorough look, for a page that lacks data. None: it is a real page, maybe empty."""
+        """Return the likely fault of a page that lacks data, or None if it is real, though
+        maybe empty.
+        """
         if self.sure_fault or self._page.format != "html":
             return self.sure_fault
         text = self._main_text
@@ -97,46 +106,54 @@ class PageHealth:
 
     @cached_property
     def is_empty(self) -> bool:
-        """It says that its list has nothing, and gives no error as the reason."""
+        """Return True if the page says that its list has nothing, and reports no error."""
         return self._says("empty_notice", self._main_text) and not self.reports_error
 
     @cached_property
     def reports_error(self) -> bool:
-        """Healthy pages have such notices too, for one widget, so ask only if it lacks records."""
+        """Return True if the page shows an error notice.
+
+        Healthy pages have such notices too, for one widget, so ask only if it lacks records.
+        """
         return self._page.format == "html" and any(map(self._is_error, self._page.outline.texts))
 
     @property
     def is_markup(self) -> bool:
-        """Raises PipelineError for HTML that is too deeply nested to read."""
+        """Return True for HTML. Raise PipelineError if it is too deeply nested to read."""
         return self._page.format == "html" and self._page.tree is not None
 
     def shows_more_than(self, other: "Page") -> bool:
+        """Return True if this page shows some text that the other does not."""
         seen = {text.text for text in other.outline.texts}
         return any(text.text not in seen for text in self._page.outline.texts)
 
     @property
     def may_be_shell(self) -> bool:
-        """Scripts, and next to nothing else to read."""
+        """Return True if the page has scripts and little to read, or a place for them to fill."""
         is_bare = self._may_lack_content and len(self._main_text) < _SHELL_TEXT
         return is_bare or self._awaits_scripts
 
     @property
     def has_scripts(self) -> bool:
+        """Return True if the page has a script other than JSON data."""
         return self._page.format == "html" and self._has("script:not([type*=json])")
 
     @property
     def may_render_otherwise(self) -> bool:
-        """Whether a browser may show more than the markup does, by scripts, sheets or frames."""
+        """Return True if a browser may show more than the markup does, by scripts, sheets or
+        frames.
+        """
         parts = "link[rel~=stylesheet i], iframe[src], frame[src], template[shadowrootmode]"
         return self.has_scripts or (self._page.format == "html" and self._has(parts))
 
     @cached_property
     def has_end(self) -> bool:
-        """It closes its <body> or <html>, which a whole page need not."""
+        """Return True if the page closes its <body> or <html>, which a whole page need not."""
         return any(self._page.body.rfind(tag) >= 0 for tag in _END_TAGS)
 
     @property
     def stops_midway(self) -> bool:
+        """Return True if the markup leaves containers open, or ends inside a tag."""
         body = self._page.body
         return left_open(body) > 0 or body.rfind(b"<") > body.rfind(b">")
 
@@ -152,7 +169,10 @@ class PageHealth:
         return region is Region.MAIN or (is_alert and region is not Region.HIDDEN)
 
     def _is_cut_off(self) -> bool:
-        """A server that fails while it writes a page still ends the reply cleanly, as a 200."""
+        """Return True if the markup breaks off.
+
+        A server that fails while it writes a page still ends the reply cleanly, as a 200.
+        """
         body = self._page.body
         tail = tail_of(body)
         ends_in_text = not self.has_end and not body[-TAIL_BYTES:].rstrip().endswith(b">")
@@ -177,6 +197,7 @@ class PageHealth:
 
     @cached_property
     def _announced(self) -> PageFault | None:
+        """Return the fault that the page's title, heading or few words announce, if any."""
         tree, lines = self._page.tree, self._page.outline.texts
         title = tree.css_first("title")
         # A bare page's one line serves as its heading.
@@ -196,7 +217,10 @@ class PageHealth:
         return PageFault.CONSENT_WALL if is_covered else None
 
     def _is_borne_out(self, fault: PageFault) -> bool:
-        """A book may be called "Access Denied", and a "not found" page may recommend books."""
+        """Return True if the rest of the page confirms a fault that its heading announces.
+
+        A book may be called "Access Denied", and a "not found" page may recommend books.
+        """
         if fault is PageFault.NOT_FOUND:
             heading = self._heading.strip(_TRAILING)
             if heading != "not found" and self._meaning(heading) is fault:
@@ -207,7 +231,7 @@ class PageHealth:
         return len(self._text) < _SHORT_TEXT and not self._describes_a_thing
 
     def _meaning(self, heading: str) -> PageFault | None:
-        """What a title or heading announces, if it is one of the usual notices."""
+        """Return the fault that a title or heading announces, if it is one of the usual notices."""
         if len(heading) > _HEADING_BYTES:
             return None
         heading = _plain(heading)
@@ -220,7 +244,7 @@ class PageHealth:
         return None
 
     def _raw_headings(self) -> list[str]:
-        """The title and first heading, cut from the bytes."""
+        """Return the title and first heading, cut from the bytes."""
         headings, body = [], self._page.body
         for tag in (b"title", b"h1"):
             if found := re.search(b"<" + tag, body):  # quicker than bytes.find on markup
@@ -256,7 +280,7 @@ class PageHealth:
 
     @cached_property
     def _names_of_things(self) -> list[str]:
-        """Of the products, articles and jobs in the page's markup."""
+        """Return the names of the products, articles and jobs in the page's structured data."""
         return [
             str(item.get("name") or item.get("headline") or item.get("title") or "")
             for item in (*self._page.data.json_ld, *self._page.data.microdata)
@@ -275,7 +299,7 @@ class PageHealth:
         return any(page.regions.of(each.element.node) is Region.MAIN for each in page.amounts)
 
     def _hides_prices(self) -> bool:
-        """It is a shop's page that is covered up, not one with little to say."""
+        """Return True if the page has hidden prices, as a shop's page behind a banner does."""
         page = self._page
         amounts = find_amounts(page.full_outline, page.locale)
         return any(page.regions.of(each.element.node) is Region.HIDDEN for each in amounts)
@@ -289,7 +313,7 @@ class PageHealth:
 
     @cached_property
     def _awaits_scripts(self) -> bool:
-        """It has a place that scripts have yet to fill."""
+        """Return True if the page has a place that scripts have yet to fill."""
         loading = self._page.lexicon["loading"]
         return self._may_lack_content and (
             not self._main_lines
@@ -305,7 +329,7 @@ class PageHealth:
         return not self._describes_a_thing and not self.is_empty
 
     def _shows(self, selector: str) -> bool:
-        """Whether the main content has such an element, with no text in it."""
+        """Return True if the main content has such an element, with no text in it."""
         page = self._page
         return any(
             (element := page.outline.element_of(node))

@@ -1,4 +1,4 @@
-"""What the values on a page are called."""
+"""Pairs the values on a page with their labels."""
 
 import re
 from collections.abc import Iterator
@@ -23,6 +23,8 @@ _PUNCTUATION = " .:：#°№"
 
 
 class LabelledValue(NamedTuple):
+    """Hold a label and the value that follows it."""
+
     label: str  # as the page has it, without a colon
     value: str
     element: Element  # in which the value starts
@@ -31,12 +33,16 @@ class LabelledValue(NamedTuple):
 
 
 class Labels:
+    """Find a page's labelled values."""
+
     def __init__(self, page: "Page") -> None:
         self._page = page
 
     @cached_property
     def pairs(self) -> list[LabelledValue]:
-        """From definition lists, tables of two columns and "Label: value", in page order."""
+        """Return the pairs in definition lists, two-column tables and "Label: value", in page
+        order.
+        """
         outline = self._page.outline
         found: list[LabelledValue] = []
         for position, text in enumerate(outline.texts):
@@ -47,7 +53,7 @@ class Labels:
         return found
 
     def of(self, node: LexborNode) -> str:
-        """The label of the value that starts in a node, or nothing."""
+        """Return the label of the value that starts in a node, or ""."""
         element = self._page.outline.element_of(node if node.is_element_node else node.parent)
         if element is None or not element.size:
             return ""
@@ -56,7 +62,9 @@ class Labels:
         )
 
     def find(self, concept: str) -> Iterator[LabelledValue]:
-        """What follows a label from the lexicon. Known words need no colon: "SKU 1234"."""
+        """Yield the values that follow a label from the lexicon, which needs no colon: "SKU
+        1234".
+        """
         pattern = self._page.lexicon[concept]
         for position, text in enumerate(self._page.outline.texts):
             if len(text.text) > 2 * MAX_LABEL_LENGTH or text.element.tag == "a":
@@ -73,7 +81,7 @@ class Labels:
                     yield LabelledValue(label, value, text.element, position, has_colon)
 
     def _with_next(self, position: int, label: str) -> Iterator[LabelledValue]:
-        """The value is the rest of the next line, up to another label."""
+        """Yield a label with its value, which is the rest of the next line up to another label."""
         outline, start = self._page.outline, position + 1
         if start < len(outline.texts) and outline.texts[start].text in _COLONS:
             start += 1
@@ -120,7 +128,7 @@ def starts_something_else(outline: Outline, position: int, following: int) -> bo
 
 
 def is_label(outline: Outline, position: int) -> bool:
-    """Whether a text's form or markup says that it names the text after it."""
+    """Return True if a text's form or markup says that it names the text after it."""
     texts = outline.texts
     text = texts[position]
     if len(text.text) > MAX_LABEL_LENGTH or not any(map(str.isalpha, text.text)):

@@ -11,17 +11,19 @@ if TYPE_CHECKING:
 
 
 class PageLinks:
-    """Absolute http(s) addresses without fragments, each once, in the page's order."""
+    """List a page's links as absolute http(s) addresses without fragments, each once, in order."""
 
     def __init__(self, page: "Page") -> None:
         self._page = page
 
     @cached_property
     def anchors(self) -> list[str]:
+        """Return the targets of the page's links, other than downloads."""
         return self._addresses("a[href]:not([download]), area[href]")
 
     @cached_property
     def nofollow(self) -> set[str]:
+        """Return the targets of the links that are marked `rel=nofollow`."""
         return set(self._addresses("a[href][rel~=nofollow i]"))
 
     @cached_property
@@ -44,14 +46,17 @@ class PageLinks:
 
     @cached_property
     def canonical(self) -> str | None:
+        """Return the page's canonical address, if it declares one."""
         return next(iter(self._addresses("link[href][rel~=canonical i]")), None)
 
     @cached_property
     def feeds(self) -> list[str]:
+        """Return the RSS and Atom feeds that the page declares."""
         return self._addresses("link[href][rel~=alternate i]:is([type*=rss], [type*=atom])")
 
     @cached_property
     def translations(self) -> list[str]:
+        """Return the targets of the links that have an `hreflang`."""
         return self._addresses("link[href][hreflang], a[href][hreflang]")
 
     def _addresses(self, selector: str) -> list[str]:

@@ -18,7 +18,10 @@ MAX_ALIKE_PAGES = 20
 
 
 class ListingEnd:
-    """Past their last page, sites answer 404, show an empty list, or repeat a page."""
+    """Remember what a listing's pages showed, to notice one that is empty or a repeat.
+
+    Past their last page, sites answer 404, show an empty list, or repeat a page.
+    """
 
     def __init__(self) -> None:
         # Hashes of what the pages so far have shown.
@@ -35,7 +38,7 @@ class ListingEnd:
 
     @property
     def is_endless(self) -> bool:
-        """The pages so far are so alike that no end will be found."""
+        """Return True if so many pages in a row were nearly alike that no end will be found."""
         return self._alike >= MAX_ALIKE_PAGES
 
     def lacks_rows(self, page: Page, number: int, has_data: bool | None) -> NoRows | None:
@@ -78,7 +81,7 @@ class ListingEnd:
         return None
 
     def _repeats_its_list(self, page: Page, fresh: dict[str, str]) -> bool:
-        """All that is new is a token or a tip, beside a list that was shown before."""
+        """Return True if the list was shown before, and all that is new is a token or a tip."""
         if len(fresh) > NOTICE_LINES:
             return False
         if not self._row_places.isdisjoint(fresh.values()) or not (listed := _listed_lines(page)):
@@ -133,6 +136,7 @@ def _json_statements(document: Any) -> Iterator[str]:
 
 
 def show_one_list(one: Page, other: Page) -> bool:
+    """Return True if both pages have a main list, with the same texts."""
     return _listed_lines(one) == _listed_lines(other) != []
 
 
@@ -148,7 +152,7 @@ def _pictures(page: Page) -> set[str]:
 
 
 def _placed_lines(page: Page) -> Iterable[tuple[str, str]]:
-    """Each line, with a name for the kind of place in which it stands."""
+    """Return each line, with a name for the kind of place in which it stands."""
     if page.kind != "html":
         return ((line, "") for line in page.text.lower().splitlines())
     return (

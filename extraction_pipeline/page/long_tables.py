@@ -29,7 +29,7 @@ _WRAPPERS = frozenset("a b bdi code div em font i p small span strong time".spli
 
 
 class PlainRow(NamedTuple):
-    """A row in which each cell is one line of text, perhaps with a link."""
+    """Hold a table row in which each cell is one line of text, perhaps with a link."""
 
     texts: list[str]
     links: dict[int, str]  # by column
@@ -37,16 +37,19 @@ class PlainRow(NamedTuple):
 
 
 class Abridged(NamedTuple):
+    """Hold a shortened page with the rows that were taken out of it."""
+
     page: "Page"
     omitted: dict[str, list[PlainRow]]  # by the value of MARK
 
     @property
     def omitted_rows(self) -> int:
+        """Return the number of rows that were taken out."""
         return sum(map(len, self.omitted.values()))
 
 
 def abridged(page: "Page") -> Abridged:
-    """Return the page itself if it has no long table."""
+    """Return the page with its long tables shortened, or the page itself if it has none."""
     if page.format != "html" or page.body.count(b"<tr") + page.body.count(b"<TR") < MIN_ROWS:
         return Abridged(page, {})
     return page.part(_abridge) or Abridged(page, {})

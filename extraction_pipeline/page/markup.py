@@ -21,7 +21,7 @@ _NOT_A_PAGE = re.compile(r"#|(?:javascript|mailto|tel):|[^?]*\.(?:jpe?g|png|webp
 
 
 def names_in(attributes: Attributes) -> str:
-    """What an element's author calls it, as lower-case words: "sale price" for `salePrice`."""
+    """Return an element's id, classes and the like as words: "sale price" for `salePrice`."""
     return _spelt(*map(attributes.get, _NAMING)) if attributes else ""
 
 
@@ -31,23 +31,24 @@ def _spelt(*names: str | None) -> str:
 
 
 def spell_out(name: str) -> str:
+    """Split an identifier into lower-case words."""
     return " ".join(_NAME_PART.findall(name[:300])).lower()
 
 
 @lru_cache(maxsize=65536)
 def is_named(names: str, concept: str) -> bool:
-    """Whether an element's names express a concept of the lexicon's `markup.toml`."""
+    """Return True if an element's names express a concept of the lexicon's `markup.toml`."""
     return bool(names and LEXICON[concept].search(names))
 
 
 def link_target(link: LexborNode) -> str:
-    """The address as written, if it is a page's and not a script's, a picture's or an anchor."""
+    """Return a link's address as written, or "" if it is a script, a picture or an anchor."""
     href = (link.attrs.get("href") or "").strip()
     return "" if _NOT_A_PAGE.match(href) else href
 
 
 def neighbour(node: LexborNode, direction: Literal["next", "prev"] = "next") -> LexborNode | None:
-    """The sibling element after or before a node."""
+    """Return the sibling element after or before a node."""
     other: LexborNode | None = getattr(node, direction)
     while other is not None and not other.is_element_node:
         other = getattr(other, direction)

@@ -14,7 +14,7 @@ _VALUE_ATTRIBUTE = {
 
 
 def read_microdata(tree: LexborHTMLParser) -> list[dict[str, Any]]:
-    """The top-level items. URLs are as written, and `@type` is the bare name, such as "Offer"."""
+    """Return the top-level items. URLs are as written, and `@type` is bare, such as "Offer"."""
     top_level: list[dict[str, Any]] = []
     # The item that each node's descendants belong to. Nodes come in page order, parents first.
     scopes: dict[int, dict[str, Any] | None] = {}

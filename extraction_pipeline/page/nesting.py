@@ -22,6 +22,7 @@ _CONTAINERS = (b"dl", b"ol", b"table", b"ul")
 
 
 def check_nesting(html: bytes, url: str) -> None:
+    """Raise PipelineError if markup has too many elements or nests them too deeply."""
     check_elements(html, url, MAX_ELEMENTS)
     if _has_many_elements(html) and _is_too_deep(html):
         raise PipelineError(
@@ -31,6 +32,7 @@ def check_nesting(html: bytes, url: str) -> None:
 
 
 def check_elements(html: bytes, url: str, limit: int) -> None:
+    """Raise PipelineError if markup has more than `limit` elements."""
     if len(html) > 3 * limit and html.count(b"<") - html.count(b"</") > limit:
         raise PipelineError(
             f"{url or 'The page'} has more than {limit:,} elements, so it was not read. Look for "
@@ -49,7 +51,7 @@ def _has_many_elements(html: bytes) -> bool:
 
 
 def _is_too_deep(html: bytes) -> bool:
-    """Follows the open elements, by the few rules of HTML that decide the depth of real pages."""
+    """Estimate the depth by the few rules of HTML that matter, and compare it with the limit."""
     stack: list[bytes] = []
     depths: defaultdict[bytes, list[int]] = defaultdict(lambda: [-1])
     for tag in _TAG.finditer(html):

@@ -14,6 +14,8 @@ from extraction_pipeline.values import resolve_url
 
 
 class NextLink(NamedTuple):
+    """Hold the next page's address, or say that only a script can reach that page."""
+
     url: str | None = None
     needs_script: bool = False  # the listing goes on, but at no address
 
@@ -50,7 +52,7 @@ def _forward_link(page: Page, links: list[str], walked: Sequence[str]) -> str | 
 
 
 def counted_on(page: Page) -> str | None:
-    """For a page with no pager: its address, with the page number or the offset moved on."""
+    """Guess the next address of a page with no pager, by raising its page number or offset."""
     url = page.final_url or page.url
     own = PageAddress.parse(url, page.lexicon)
     if (own.number is None and own.offset is None) or any(find_controls(page.tree, page.lexicon)):

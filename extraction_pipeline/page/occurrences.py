@@ -1,4 +1,4 @@
-"""The places at which a page shows a typed value, however it is written there."""
+"""Finds the places at which a page shows a typed value, however it is written there."""
 
 import re
 from collections import defaultdict
@@ -31,6 +31,8 @@ Span = tuple[int, int]
 
 @dataclass(frozen=True)
 class Occurrence:
+    """Describe one place that shows a value: an element's text or attribute, or part of it."""
+
     element: Element
     text: str  # all of the element's marked text, or of the attribute
     span: Span | None = None  # set when the value is only a part
@@ -40,15 +42,17 @@ class Occurrence:
 
     @property
     def node(self) -> LexborNode:
+        """Return the DOM node of the element."""
         return self.element.node
 
     @property
     def shown(self) -> str:
+        """Return the value as the page writes it."""
         return plain(self.text[slice(*self.span)] if self.span else self.text)
 
 
 class Finder:
-    """Finds one scalar, in the whole page or `within` some neighbouring elements, in page order.
+    """Find one scalar, in the whole page or `within` some neighbouring elements, in page order.
 
     Hidden places and outdated amounts are found too: `page.regions` and `page.amounts` judge them.
     """
@@ -58,7 +62,7 @@ class Finder:
         self._addresses: dict[str, list[Occurrence]] | None = None
 
     def find(self, value: Any, field: Field, within: Sequence[LexborNode] = ()) -> list[Occurrence]:
-        """In the page's text; for an address, in its links and images."""
+        """Find a value in the page's text or, if it is an address, in its links and images."""
         datatype, roots = field.datatype, self._roots(within)
         if datatype.is_verbatim:
             return list(self._texts(str(value), roots))
@@ -71,6 +75,7 @@ class Finder:
     def find_in_attributes(
         self, value: Any, field: Field, within: Sequence[LexborNode] = ()
     ) -> list[Occurrence]:
+        """Find a value in the attributes of the page's elements."""
         roots, datatype, found = self._roots(within), field.datatype, []
         sought = _letters_of(value, datatype)
         for element in self._index.with_attribute(sought, roots):
@@ -133,7 +138,7 @@ class Finder:
                 yield Occurrence(element, element.text)
 
     def _typed(self, value: Any, datatype: FieldType, roots: list[Element]) -> Iterator[Occurrence]:
-        """Numbers and dates, in any format."""
+        """Find a number or a date, in any format."""
         if datatype.is_numeric:
             elements = self._index.enclosing(_digits_of(value), roots)
         else:
@@ -171,7 +176,10 @@ class Finder:
                 yield Occurrence(element, element.text, is_typed=True)
 
     def _holders(self, element: Element, roots: list[Element]) -> list[Element]:
-        """Values are set in pieces, so the widest element that is nothing else goes first."""
+        """Return the elements that may hold a whole value whose digits are in this one, best first.
+
+        A value may be set in pieces, so the widest element that holds nothing else goes first.
+        """
         length = self._index.length
         own = [each for each in element.upwards(4) if length(each) == length(element)]
         own = [element] + [e for e in own[1:] if e.depth > 1 and any(r.holds(e) for r in roots)]
@@ -209,13 +217,13 @@ def _read(text: str, datatype: FieldType, locale: Locale, *, machine: bool = Fal
 
 
 def _digits_of(number: object) -> str:
-    """The digits that every way of writing a number has."""
+    """Return the digits that every way of writing a number has."""
     text = str(number)
     return squash(text.rstrip("0") if "." in text else text).lstrip("0") or "0"
 
 
 def _letters_of(value: Any, datatype: FieldType) -> str:
-    """Some that every way of writing a value has, if there are any."""
+    """Return some letters or digits that every way of writing a value has, or ""."""
     if datatype.is_address:
         parts = urlsplit(value)
         is_literal = "%" not in value and not parts.query
@@ -226,7 +234,7 @@ def _letters_of(value: Any, datatype: FieldType) -> str:
 
 
 def spans_in(text: str, value: Any, field: Field, locale: Locale) -> list[Span | None]:
-    """Where a text that is meant for programs has a value; None stands for all of it."""
+    """Return where a machine-readable text has a value. None stands for the whole text."""
     datatype = field.datatype
     if len(text) > LONGEST_CONTEXT + len(str(value)):
         return []
@@ -243,7 +251,7 @@ def spans_in(text: str, value: Any, field: Field, locale: Locale) -> list[Span |
 
 
 def text_spans(text: str, value: str) -> list[Span]:
-    """Where a text has a value as whole words, whatever the case, spacing and punctuation."""
+    """Return where a text has a value as whole words, ignoring case, spacing and punctuation."""
     wanted = squash(value)
     if not wanted or squash(text) == wanted:
         whole = _with_punctuation(text, _core(text), value) if wanted else (0, len(text))

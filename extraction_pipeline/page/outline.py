@@ -26,7 +26,7 @@ _KINDS = {"a": "link", "img": "image", "input": "input", **dict.fromkeys(HEADING
 
 @dataclass(slots=True, eq=False)
 class Element:
-    """It holds the outline's texts from `start` up to `end`."""
+    """Hold one element of an outline, which covers its texts from `start` up to `end`."""
 
     node: LexborNode
     tag: str
@@ -41,52 +41,60 @@ class Element:
 
     @property
     def names(self) -> str:
-        """What its author calls it, as lower-case words."""
+        """Return the element's id, classes and the like, as lower-case words."""
         if self._names is None:
             self._names = names_in(self.node.attributes)
         return self._names
 
     @property
     def text(self) -> str:
-        """With its seams marked, and with what is hidden in it."""
+        """Return the element's text with its seams marked, including hidden text."""
         if self._text is None:
             self._text = marked_text(self.node)
         return self._text
 
     @property
     def classes(self) -> list[str]:
+        """Return the element's CSS classes."""
         return self.attribute("class").split()
 
     @property
     def size(self) -> int:
+        """Return the number of texts inside the element."""
         return self.end - self.start
 
     def is_named(self, concept: str) -> bool:
+        """Return True if the element's names match a markup concept of the lexicon."""
         return is_named(self.names, concept)
 
     def attribute(self, name: str) -> str:
+        """Return an attribute's value, or "" if it has none."""
         return self.node.attrs.get(name) or ""
 
     def holds(self, other: "Element") -> bool:
+        """Return True if the other element is this one or lies inside it."""
         return self.index <= other.index <= self.last
 
     def upwards(self, levels: int = -1, size: float = float("inf")) -> Iterator["Element"]:
-        """This element and those around it, while they hold at most `size` texts."""
+        """Yield this element and those around it, while they hold at most `size` texts."""
         element: Element | None = self
         while element and levels and element.size <= size:
             yield element
             element, levels = element.parent, levels - 1
 
     def wrappers(self) -> list["Element"]:
-        """This element and the nearest ones around it that hold no further text, below <body>."""
+        """Return this element and the nearest ones around it that hold no further text, below
+        <body>.
+        """
         around = self.upwards(_MAX_WRAPPERS if self.size else 1, self.size)
         return [each for each in around if each is self or each.tag not in ("body", "html")]
 
     def shared_ancestor(self, other: "Element") -> "Element":
+        """Return the smallest element that holds both this one and the other."""
         return next(each for each in self.upwards() if each.holds(other))
 
     def branch_apart_from(self, other: "Element") -> "Element":
-        """The largest element around this one that does not hold the other."""
+        """Return the largest element around this one that does not hold the other."""
         branch = self
         while branch.parent and not branch.parent.holds(other):
             branch = branch.parent
@@ -95,6 +103,8 @@ class Element:
 
 @dataclass(slots=True)
 class Text:
+    """Hold one cleaned text node, with its element and its line."""
+
     text: str
     element: Element
     line: int  # equal for texts that no block separates
@@ -103,6 +113,8 @@ class Text:
 
 @dataclass
 class Outline:
+    """Index a page's texts and elements in document order."""
+
     texts: list[Text] = field(default_factory=list)
     elements: list[Element] = field(default_factory=list)
     by_kind: dict[str, list[Element]] = field(
@@ -110,31 +122,35 @@ class Outline:
     )
 
     def element_of(self, node: LexborNode | None) -> Element | None:
+        """Return a DOM node's element, or None if the outline leaves it out."""
         return None if node is None else self._by_node.get(node.mem_id)
 
     def children(self, element: Element) -> Iterator[Element]:
+        """Yield an element's child elements."""
         index = element.index + 1
         while index <= element.last:
             yield self.elements[index]
             index = self.elements[index].last + 1
 
     def text_of(self, element: Element, limit: int = 12) -> str:
-        """Its first texts, with a space between each two."""
+        """Return an element's first texts, joined by spaces."""
         end = min(element.end, element.start + limit)
         return " ".join(text.text for text in self.texts[element.start : end])
 
     def inside(self, element: Element, kind: str, limit: int = 30) -> list[Element]:
-        """The first links, images, inputs or headings in an element, which may itself be one."""
+        """Return the first links, images, inputs or headings in an element, which may itself be
+        one.
+        """
         found = self.by_kind[kind]
         start = bisect_left(found, element.index, key=attrgetter("index"))
         return [other for other in found[start : start + limit] if other.index <= element.last]
 
     def links_in(self, element: Element) -> list[Element]:
-        """The first links in it that lead to a page."""
+        """Return the first links in an element that lead to a page."""
         return [link for link in self.inside(element, "link") if link_target(link.node)]
 
     def together(self, first: int, second: int, size: int) -> bool:
-        """Whether two texts share an element of at most `size` texts."""
+        """Return True if two texts share an element of at most `size` texts."""
         if not 0 <= second < len(self.texts):
             return False
         return any(e.start <= second < e.end for e in self.texts[first].element.upwards(8, size))
@@ -152,10 +168,11 @@ def read_outline(
     leaves_out: Callable[[LexborNode, str, Element, int], bool] | None = None,
     children: tuple[LexborNode, LexborNode] | None = None,
 ) -> Outline:
-    """`shown` has the `mem_id` of elements to take in even if they are hidden.
+    """Build the outline of the tree under `root`.
 
-    `leaves_out` decides in place of that: by a node, its tag, its parent and the texts before it.
-    `children` are the first and the last of the root's to read.
+    `shown` has the `mem_id` of elements to include even if they are hidden. `leaves_out` replaces
+    the test for hidden elements, and gets a node, its tag, its parent and the number of texts
+    before it. `children` are the first and the last of the root's children to read.
     """
     outline, line, open_line = Outline(), 0, -1
     if root is None:

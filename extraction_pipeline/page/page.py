@@ -58,6 +58,8 @@ _OWN_ADDRESS = 'link[rel="canonical"][href^="http"], meta[property="og:url"][con
 
 @dataclass(eq=False)
 class Page:
+    """Hold a page's bytes, and derive each view of them once, on first use."""
+
     body: bytes
     url: str = ""  # as listed or linked
     final_url: str = ""  # after redirects
@@ -69,22 +71,27 @@ class Page:
 
     @cached_property
     def format(self) -> Format:
+        """Return the page's format, as detected from its content."""
         return detect_format(self)
 
     @cached_property
     def document(self) -> Any:
-        """As plain data, for JMESPath. Raises PipelineError if it is cut off."""
+        """Return the page as plain data, for JMESPath. Raises PipelineError if it is cut off."""
         return read_document(self)
 
     @cached_property
     def text(self) -> str:
+        """Return the decoded body, or the text of a PDF."""
         if is_pdf(self.body):
             return str(self.document["text"])
         return html_to_unicode(self._content_type, self.body, url=self.url)[1]
 
     @cached_property
     def tree(self) -> LexborHTMLParser:
-        """Shared by all readers, so none may change it. Raises PipelineError on absurd nesting."""
+        """Return the parsed HTML, which no reader may change.
+
+        Raises PipelineError on absurd nesting.
+        """
         # Lexbor reads UTF-8 itself, and decoding first would add a third to the parse.
         is_utf8 = html_encoding(self._content_type, self.body, url=self.url) == "utf-8"
         html = self.body.removeprefix(BOM_UTF8) if is_utf8 else self.text.encode()
@@ -102,23 +109,25 @@ class Page:
 
     @cached_property
     def outline(self) -> Outline:
-        """What a reader sees."""
+        """Return the outline of what a visitor sees."""
         check_elements(self.body, self.url, MAX_OUTLINED_ELEMENTS)
         return read_outline(self.tree.body, shown=self.unveiled)
 
     @cached_property
     def full_outline(self) -> Outline:
-        """With closed tabs, menus of options and all else that is hidden."""
+        """Return the outline with closed tabs, menus of options and all else that is hidden."""
         check_elements(self.body, self.url, MAX_OUTLINED_ELEMENTS)
         return read_outline(self.tree.root, with_hidden=True)
 
     @cached_property
     def content(self) -> "Page":
-        """For a reader of the page's one subject."""
+        """Return an excerpt with only the page's own content, for reading its one subject."""
         return self.excerpt()
 
     def excerpt(self, skips: Skips | None = None) -> "Page":
-        """This page, with only its own content in its outline, labels, amounts and groups."""
+        """Return this page, with only its own content in its outline, labels, amounts and
+        groups.
+        """
         excerpt = replace(self)
         vars(excerpt).update({name: getattr(self, name) for name in _SHARED_WITH_EXCERPTS})
         vars(excerpt).update(outline=content_outline(self, skips), content=excerpt)
@@ -126,7 +135,7 @@ class Page:
         return excerpt
 
     def release(self) -> None:
-        """Frees the tree now. Its parts refer to the page, so it would wait for the collector."""
+        """Free the tree now. Its parts refer to the page, so it would wait for the collector."""
         for excerpt in self._excerpts:
             excerpt.release()
         for name in vars(self).keys() - {each.name for each in fields(self)}:
@@ -138,17 +147,17 @@ class Page:
 
     @cached_property
     def unveiled(self) -> set[int]:
-        """The `mem_id` of what hides most of the page, until a script has run."""
+        """Return the `mem_id` of what hides most of the page, until a script has run."""
         return unveiled(self.tree)
 
     @cached_property
     def titles(self) -> list[str]:
-        """What its <title> and meta tags call it."""
+        """Return the titles in the page's <title> and meta tags."""
         return page_titles(self)
 
     @cached_property
     def heading(self) -> LexborNode | None:
-        """The element that names the page's subject."""
+        """Return the element that names the page's subject."""
         return find_heading(self)
 
     @cached_property
@@ -158,50 +167,60 @@ class Page:
 
     @property
     def heading_text(self) -> str:
+        """Return the text of the page's heading, or ""."""
         return self.heading.text(strip=True) if self.heading else ""
 
     @cached_property
     def regions(self) -> Regions:
+        """Return the lookup that tells main content from menus, sidebars and the like."""
         return Regions(self)
 
     @cached_property
     def labels(self) -> Labels:
+        """Return the page's labelled values."""
         return Labels(self)
 
     @cached_property
     def amounts(self) -> Amounts:
+        """Return the page's sums of money, with their roles."""
         return Amounts(self)
 
     @cached_property
     def groups(self) -> Groups:
+        """Return the page's lists of records."""
         return Groups(self)
 
     @cached_property
     def pager(self) -> Pager:
+        """Return the page's pagination: its next link, its button and its stated count."""
         return Pager(self)
 
     @cached_property
     def links(self) -> PageLinks:
+        """Return the addresses that the page links to."""
         return PageLinks(self)
 
     @cached_property
     def health(self) -> PageHealth:
+        """Return the checks for error pages, walls and cut-off markup."""
         return PageHealth(self)
 
     @cached_property
     def data(self) -> PageData:
+        """Return the page's JSON-LD, microdata, meta tags and script state."""
         return PageData(self.tree)
 
     @cached_property
     def schema_org(self) -> SchemaOrg:
+        """Return the page's schema.org items."""
         return SchemaOrg(self.data)
 
     def find(self, value: Any, field: Field, within: Sequence[LexborNode] = ()) -> list[Occurrence]:
-        """The places that show one value of a field, however they write it."""
+        """Return the places that show one value of a field, however they write it."""
         return self.part(Finder).find(value, field, within)
 
     def part(self, read: Callable[["Page"], Part]) -> Part:
-        """`read(page)`, made once: for what a reader derives from the page by itself."""
+        """Return `read(page)`, cached, for what a reader derives from the page by itself."""
         if read not in self._parts:
             self._parts[read] = read(self)
         return cast(Part, self._parts[read])
@@ -216,7 +235,7 @@ class Page:
 
     @cached_property
     def locale(self) -> Locale:
-        """How this page writes its numbers, dates and links."""
+        """Return the context in which this page's numbers, dates and links are read."""
         base_url, language = self.final_url or self.url, ""
         if not base_url.startswith("http"):  # a saved file
             base_url = str(self.context.get("base_url") or base_url)

@@ -82,6 +82,8 @@ FEATURE_WEIGHTS = {
 
 
 class PagerLink(NamedTuple):
+    """Hold a control that may lead to the next page, with the evidence for it."""
+
     node: LexborNode
     wording: Wording
     url: str | None  # None if only a script knows
@@ -89,6 +91,8 @@ class PagerLink(NamedTuple):
 
 
 class Pager:
+    """Find a page's way to the rest of its list."""
+
     def __init__(self, page: "Page") -> None:
         self._page = page
         self._own_url = page.final_url or page.url
@@ -97,7 +101,7 @@ class Pager:
 
     @cached_property
     def next_url(self) -> str | None:
-        """The next page's absolute address."""
+        """Return the next page's absolute address, or None."""
         links = [*self._links, *self._successors]
         # Most pagers are plain, and spare us the search for the page's list and through its links.
         url = self._best(links, has_list=False)
@@ -109,7 +113,7 @@ class Pager:
 
     @cached_property
     def button(self) -> LexborNode | None:
-        """What a visitor would click for more, if the next page has no address."""
+        """Return what a visitor would click for more, if the next page has no address."""
         if self.next_url:
             return None
         scripted = [
@@ -126,17 +130,17 @@ class Pager:
 
     @cached_property
     def count(self) -> StatedCount | None:
-        """What the page says of its list's length, as in "Showing 13 of 24"."""
+        """Return what the page says of its list's length, as in "Showing 13 of 24"."""
         return stated_count(self._page)
 
     @property
     def has_more(self) -> bool:
-        """Whether a control leads to a further page, with or without an address."""
+        """Return True if a control leads to a further page, with or without an address."""
         return bool(self.next_url or self.button)
 
     @property
     def is_last(self) -> bool:
-        """Whether the page's count or its run of page numbers says that no page follows."""
+        """Return True if the page's count or its run of page numbers says that no page follows."""
         if self.count and self.count.total in (self.count.last, self.count.shown):
             return True
         ends = [max(run, key=lambda each: each.number) for run in self._runs]
@@ -180,7 +184,7 @@ class Pager:
         return is_marked and (has_next or is_in_pager(link.node))
 
     def _by_address_alone(self) -> Iterator[PagerLink]:
-        """In any words, a link to this very list's next number or nearest later offset."""
+        """Yield the links, in any words, to this list's next number or nearest later offset."""
         own, lexicon, found = self._own, self._page.lexicon, []
         for node in self._page.tree.css("a[href], option[value]"):
             href = node.attrs.get("href") or node.attrs.get("value") or ""
@@ -201,7 +205,10 @@ class Pager:
         return main is not None and len(main.rows) >= _LISTING_ROWS and main.share >= _LISTING_SHARE
 
     def _is_the_lists(self, node: LexborNode) -> bool:
-        """Widgets load more too. A pager may be marked as navigation, and so as furniture."""
+        """Return True if a control is visible and placed where the main list's pager would be.
+
+        Widgets load more too. A pager may be marked as navigation, and so as furniture.
+        """
         region = self._page.regions.of(node)
         is_navigation = is_in_pager(node) or any(each.tag == "nav" for each in upwards(node))
         is_placed = region is Region.MAIN or (region is Region.FURNITURE and is_navigation)
@@ -221,7 +228,7 @@ class Pager:
 
     @cached_property
     def _successors(self) -> list[PagerLink]:
-        """In each run of page numbers, the one after the current."""
+        """Return the link after the current number in each run of page numbers."""
         return [link for run in self._runs if (link := self._successor(run))]
 
     def _successor(self, run: list[PageNumber]) -> PagerLink | None:
@@ -264,7 +271,7 @@ class Pager:
         return None
 
     def _address_by_number(self, node: LexborNode) -> str | None:
-        """For `data-page`, if this page's address or a neighbour's shows where the number goes."""
+        """Build an address for `data-page`, if a known address shows where the number goes."""
         number = node.attrs.get("data-page") or ""
         if not number.isdecimal() or len(number) > 7:
             return None
@@ -273,7 +280,7 @@ class Pager:
         )
 
     def _address_by_form(self, node: LexborNode) -> str | None:
-        """For a button or a radio button that sends a page's number."""
+        """Build an address for a button or a radio button that sends a page's number."""
         field: LexborNode | None = node
         while node.tag == "label" and field is not None and field.tag != "input":
             field = field.prev

@@ -23,7 +23,7 @@ _DEFAULT_FILE = re.compile(r"(?:/(?:index|default))?(?:\.\w{2,5})?/?$")
 
 
 class PageStep(Enum):
-    """Where a link leads, seen from the page that has it."""
+    """Say where a link leads, seen from the page that has it."""
 
     NEXT = auto()  # one page on, in the same list
     LATER = auto()  # further on, by a cursor or an unknown number of pages
@@ -35,6 +35,8 @@ class PageStep(Enum):
 
 
 class PageAddress(NamedTuple):
+    """Split an address into its page number, its offset and the rest."""
+
     path: str  # without the page's number
     query: frozenset[tuple[str, str]]  # without its number or offset
     number: int | None
@@ -42,6 +44,7 @@ class PageAddress(NamedTuple):
 
     @classmethod
     def parse(cls, url: str, lexicon: Lexicon) -> "PageAddress":
+        """Take the page number and the offset out of an address's path and query."""
         parts = urlsplit(clean_url(url))
         path, number, offset = unquote(parts.path).lower(), None, None
         for part in _NUMBERED_PART.finditer(path):
@@ -60,6 +63,7 @@ class PageAddress(NamedTuple):
         return cls(_DEFAULT_FILE.sub("", path, count=1), frozenset(query), number, offset)
 
     def step_to(self, other: "PageAddress") -> PageStep:
+        """Classify where another address leads from this one."""
         if self == other:
             return PageStep.SAME
         if self.path != other.path:
@@ -89,7 +93,7 @@ class PageAddress(NamedTuple):
 
 
 def may_be_paged(href: str, lexicon: Lexicon) -> bool:
-    """A quick test that spares most links the parsing."""
+    """Test quickly whether a link may hold a page number, which spares most the parsing."""
     names = _NUMBERED_NAME.findall(href[-300:].lower())
     return any(name != "p" and _is_paging(name, lexicon) for name in names)
 
@@ -100,7 +104,9 @@ def _is_paging(name: str, lexicon: Lexicon) -> bool:
 
 
 def with_page_number(url: str, number: int, lexicon: Lexicon) -> str | None:
-    """The address of another page of the same list, if this one shows where the number goes."""
+    """Return the address of another page of the same list, if this one shows where the number
+    goes.
+    """
     own = PageAddress.parse(url, lexicon)
     for digits in reversed(list(_NUMBER.finditer(url))):
         changed = f"{url[: digits.start()]}{number}{url[digits.end() :]}"
@@ -112,7 +118,7 @@ def with_page_number(url: str, number: int, lexicon: Lexicon) -> str | None:
 
 
 def _counts_on(own: str, other: str) -> bool:
-    """Whether they differ in one number alone, which is higher in the other."""
+    """Return True if they differ in one number alone, which is higher in the other."""
     if _NUMBER.split(own) != _NUMBER.split(other):
         return False
     pairs = zip(_NUMBER.findall(own), _NUMBER.findall(other), strict=True)
@@ -120,5 +126,6 @@ def _counts_on(own: str, other: str) -> bool:
 
 
 def names_page(name: str, lexicon: Lexicon) -> bool:
+    """Return True if a parameter or path word of this name holds a page number."""
     is_size = "per" in name  # `per_page`
     return not is_size and bool(_PAGE.fullmatch(name) or lexicon["page_word"].fullmatch(name))

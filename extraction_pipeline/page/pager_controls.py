@@ -35,7 +35,7 @@ _SHORT_NODES = 40
 
 
 class Wording(Enum):
-    """What a control says of itself."""
+    """Classify what a control's words or markup say that it does."""
 
     NEXT_PAGE = auto()
     LOAD_MORE = auto()
@@ -48,6 +48,8 @@ class Wording(Enum):
 
 @dataclass(frozen=True)
 class PageNumber:
+    """Hold one number of a pager, which may be a link or the current page."""
+
     node: LexborNode
     number: int
     is_link: bool
@@ -57,7 +59,7 @@ class PageNumber:
 def find_controls(
     tree: LexborHTMLParser, lexicon: Lexicon
 ) -> tuple[list[tuple[LexborNode, Wording]], list[list[PageNumber]]]:
-    """The controls that point onwards, and each run of page numbers."""
+    """Return the controls that point onwards, and each run of page numbers."""
     worded: list[tuple[LexborNode, Wording]] = []
     runs: dict[int, list[PageNumber] | None] = {}
     for node in tree.css(_CONTROLS):
@@ -74,12 +76,13 @@ def find_controls(
 
 
 def is_in_pager(node: LexborNode) -> bool:
+    """Return True if a control's markup or script shows that it is part of a pager."""
     script = f"{node.attrs.get('href')} {node.attrs.get('onclick')}".lower()
     return is_near(node, _PAGER_NAME) or bool(_PAGING_SCRIPT.search(script))
 
 
 def is_disabled(node: LexborNode) -> bool:
-    """Whether a control, or the item that holds it, is switched off."""
+    """Return True if a control, or the item that holds it, is switched off."""
     for element in islice(upwards(node), 2):
         attributes = element.attributes
         if "disabled" in attributes or attributes.get("aria-disabled") == "true":
@@ -115,7 +118,7 @@ def _wording(node: LexborNode, text: str, lexicon: Lexicon) -> Wording | None:
 
 
 def _numbers_in(box: LexborNode, lexicon: Lexicon) -> list[PageNumber] | None:
-    """Empty if the box has fewer than two numbers, and None if they are no pager's."""
+    """Return a box's page numbers: empty for fewer than two, and None if it is no pager."""
     nodes = list(islice(box.traverse(include_text=True), _PAGER_NODES))
     if len(nodes) == _PAGER_NODES:
         return None
@@ -154,7 +157,7 @@ def _number_in(text: str, lexicon: Lexicon) -> int | None:
 
 
 def short_text(node: LexborNode) -> str:
-    """Empty for a large element: a box around a whole list may have `data-page`, too."""
+    """Return a small element's text, or "" for a large one, such as a list with `data-page`."""
     nodes = list(islice(node.traverse(include_text=True), _SHORT_NODES))
     if len(nodes) == _SHORT_NODES:
         return ""
@@ -168,11 +171,13 @@ def _names(node: LexborNode) -> str:
 
 
 def is_near(node: LexborNode, name: re.Pattern[str]) -> bool:
+    """Return True if the pattern matches the names of a node or of a close ancestor."""
     boxes = islice(upwards(node), _NEAR + 1)
     return any(name.search(_names(box)) for box in boxes if box.tag not in ("body", "html"))
 
 
 def upwards(node: LexborNode | None) -> Iterator[LexborNode]:
+    """Yield an element and its ancestors, innermost first."""
     while node is not None and node.is_element_node:
         yield node
         node = node.parent

@@ -39,6 +39,8 @@ _LONGEST = 100
 
 
 class StatedCount(NamedTuple):
+    """Hold the numbers of a statement such as "Showing 1 to 12 of 24"."""
+
     total: int  # on all pages together
     first: int | None = None  # of those on this page, if it says so
     last: int | None = None
@@ -46,7 +48,7 @@ class StatedCount(NamedTuple):
 
 
 def stated_count(page: "Page") -> StatedCount | None:
-    """None if the page states no count, or several that differ."""
+    """Return the count that a page states, or None if it states none or several that differ."""
     found: set[StatedCount] = set()
     for number in _numbers(page):
         # The count may be spread over several elements: "<b>24</b> results".
@@ -89,7 +91,7 @@ def _read(text: str, lexicon: Lexicon) -> StatedCount | None:
 
 
 def _numbers(page: "Page") -> Iterator[LexborNode]:
-    """The elements whose own text has a digit."""
+    """Yield the elements whose own text has a digit."""
     for text in page.tree.body.traverse(include_text=True) if page.tree.body else ():
         parent = text.parent if text.is_text_node else None
         if parent and parent.tag not in UNSEEN_TAGS and _DIGIT.search(text.text_content or ""):

@@ -9,7 +9,7 @@ from extraction_pipeline.page.markup import is_named, spell_out
 
 
 class PriceRole(StrEnum):
-    """Each is also a concept of the lexicon's `prices.toml`."""
+    """Name what a sum of money is for. Each is also a concept of the lexicon's `prices.toml`."""
 
     CURRENT = "current_price"
     FORMER = "former_price"
@@ -27,7 +27,7 @@ class PriceRole(StrEnum):
 
 
 class Cue(NamedTuple):
-    """A sign of a role."""
+    """Hold a role that words or markup suggest for an amount."""
 
     role: PriceRole
     # It holds only beside another price: a "regular price" or an "ex VAT" that stands alone is
@@ -73,7 +73,7 @@ _MARKUP = {
 
 @lru_cache(maxsize=8192)
 def cue_before(words: str, lexicon: Lexicon) -> Cue | None:
-    """Of the lower-case words before a sum."""
+    """Return the cue in the lower-case words before a sum, if any."""
     for concept, cue in _BEFORE.items() if words else ():
         if match := lexicon[concept].search(words):
             if cue.role is PriceRole.LOWEST and "30" in words:
@@ -88,6 +88,7 @@ def cue_before(words: str, lexicon: Lexicon) -> Cue | None:
 
 @lru_cache(maxsize=8192)
 def cue_after(words: str, lexicon: Lexicon) -> Cue | None:
+    """Return the cue in the lower-case words after a sum, if any."""
     words = words.lstrip(" )*")
     for concept, cue in _AFTER.items() if words else ():
         if lexicon[concept].match(words):
@@ -101,18 +102,19 @@ def cue_after(words: str, lexicon: Lexicon) -> Cue | None:
 
 @lru_cache(maxsize=8192)
 def offer_cue(caption: str, lexicon: Lexicon) -> Cue | None:
-    """Of a text near a sum, which may head one of several ways to buy."""
+    """Return the cue of a caption that names another way to buy, such as a subscription."""
     return next((Cue(role, True) for role in OFFERS if lexicon[role].search(caption)), None)
 
 
 @lru_cache(maxsize=8192)
 def markup_cue(names: str) -> Cue | None:
+    """Return the cue in an element's id and class names, if any."""
     return next((cue for name, cue in _MARKUP.items() if is_named(names, f"{name}_markup")), None)
 
 
 @lru_cache(maxsize=1024)
 def role_for_field(name: str) -> PriceRole:
-    """The role that a field's name asks for: FORMER for `list_price`, SHIPPING for `delivery`."""
+    """Return the role that a field's name asks for, such as FORMER for `list_price`."""
     words = spell_out(name) or name.lower()
     cue = markup_cue(words) or cue_before(words, LEXICON)
     return cue.role if cue else PriceRole.CURRENT

@@ -1,4 +1,6 @@
-"""Which part of a page a node is in. It climbs from the node, so one question costs little."""
+"""Tells which part of a page a node is in. It climbs from the node, so one question costs
+little.
+"""
 
 import re
 from enum import StrEnum
@@ -25,6 +27,8 @@ _SUM = re.compile(r"[$€£¥₹₩₽₺]\s*[0-9]|[0-9]\s*[€₽円元원]|[0-
 
 
 class Region(StrEnum):
+    """Name the parts of a page, such as its main content or its menus."""
+
     MAIN = "main"
     SIDEBAR = "sidebar"
     FURNITURE = "furniture"  # menus, the site's header and footer, a basket, filters
@@ -46,13 +50,15 @@ _SECTIONS = frozenset({"article", "aside", "blockquote", "figure", "li", "main",
 
 
 class Regions:
+    """Classify the nodes of one page by region, caching each answer."""
+
     def __init__(self, page: "Page") -> None:
         self._page = page
         self._known: dict[int, Region] = {}
         self._teasers: dict[int, bool | None] = {}
 
     def of(self, node: LexborNode) -> Region:
-        """The outermost region counts, but a sidebar may hold others."""
+        """Return a node's region. The outermost one counts, but a sidebar may hold others."""
         climbed: list[LexborNode] = []
         current = node if node.is_element_node else node.parent
         while current is not None and current.mem_id not in self._known:
@@ -68,7 +74,7 @@ class Regions:
         return region
 
     def opened_by(self, element: LexborNode) -> Region | None:
-        """The region that this very element starts, whatever is around it."""
+        """Return the region that this very element starts, whatever is around it."""
         if hides(element) and element.mem_id not in self._page.unveiled:
             return None if element.tag == "head" else Region.HIDDEN
         attributes, tag = element.attributes, element.tag or ""
@@ -94,10 +100,11 @@ class Regions:
         return None if is_misnamed else region
 
     def holds_heading(self, element: LexborNode) -> bool:
+        """Return True if an element is or contains the page's heading or its <main>."""
         return element.mem_id in self._around_heading
 
     def is_in_teaser(self, node: LexborNode) -> bool:
-        """Whether it is in a card that presents another page, even where there is only one."""
+        """Return True if a node is in a card that presents another page, even a lone card."""
         current = node if node.is_element_node else node.parent
         while current is not None and not self.holds_heading(current):
             if current.mem_id not in self._teasers:
@@ -124,7 +131,9 @@ class Regions:
         return bool(self._page.lexicon["notice"].search(text[:2000])) and not _SUM.search(text)
 
     def _is_teaser(self, element: LexborNode) -> bool | None:
-        """None if a larger element may yet be one. A card opens with its linked name."""
+        """Return True for a card that opens with its linked name, or None if an ancestor may be
+        one.
+        """
         text = element.text(strip=True)
         if len(text) > _MAX_TEASER_LENGTH:
             return False
@@ -160,7 +169,7 @@ class Regions:
         )
 
     def _is_headed_as_a_shelf(self, element: LexborNode) -> bool:
-        """Its first child, or what stands right before it, is a heading such as "Related"."""
+        """Return True if a heading such as "Related" opens an element or stands before it."""
         for other in (
             _skip_blanks(element.first_child, "next"),
             _skip_blanks(element.prev, "prev"),
@@ -174,7 +183,10 @@ class Regions:
         return False
 
     def _is_content(self, sidebar: LexborNode) -> bool:
-        """The whole layout may be named for its sidebar, and a buy box is often an <aside>."""
+        """Return True if a sidebar is main content after all.
+
+        The whole layout may be named for its sidebar, and a buy box is often an <aside>.
+        """
         buy = self._page.lexicon["buy"]
         buttons = [
             button
@@ -210,7 +222,7 @@ class Regions:
 
 @lru_cache(maxsize=65536)
 def may_open_a_region(tag: str, name: str, role: str | None = None) -> bool:
-    """A quick test by tag, role and an id or classes, for a reader that passes every element."""
+    """Test quickly, by tag, role and id or classes, whether an element may start a region."""
     if tag in _BY_TAG or tag in ("header", "footer") or role in _BY_ROLE:
         return True
     names = spell_out(name)
@@ -238,7 +250,7 @@ def _is_no_dialog(element: LexborNode) -> bool:
 
 
 def _frames_the_page(element: LexborNode) -> bool:
-    """A card or an article has a header and a footer too, with few links."""
+    """Return True for the site's own header or footer. A card's or an article's has few links."""
     node = element.parent
     while node is not None and node.tag not in _SECTIONS:
         node = node.parent
@@ -253,7 +265,7 @@ def _skip_blanks(node: LexborNode | None, direction: str) -> LexborNode | None:
 
 
 def _sole_heading(node: LexborNode | None) -> LexborNode | None:
-    """The node if it is a heading, or the one that it wraps with at most a caption or controls."""
+    """Return the heading that a node is, or that it wraps with at most a caption or controls."""
     box = None
     for _ in range(3):
         if node is None or node.tag in HEADINGS:
@@ -275,7 +287,7 @@ def _is_title_bar(box: LexborNode) -> bool:
 
 
 def _is_linked_entry(element: LexborNode, link: LexborNode) -> bool:
-    """It is a linked name with a short figure after it, and its neighbour opens with a link too."""
+    """Return True for a linked name and a short figure, beside another entry with a link."""
     name, text = link.text(strip=True), element.text(strip=True)
     rest = text.removeprefix(name)
     if " " not in name or len(rest) > len(name) or not any(map(str.isdigit, rest)):

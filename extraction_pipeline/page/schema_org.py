@@ -1,4 +1,4 @@
-"""Finds one's way in schema.org items, in which any property may be one value, a list or a link."""
+"""Navigates schema.org items, in which any property may be one value, a list or a reference."""
 
 import html
 import re
@@ -17,21 +17,21 @@ _PLACEHOLDER = re.compile(r"(?i:null|none|undefined|n/a)|-|\$[a-z_]{4,}|\$?\{.*\
 
 
 class SchemaOrg:
-    """The schema.org items of one page."""
+    """Query the schema.org items of one page."""
 
     def __init__(self, data: PageData) -> None:
         self._data = data
 
     @cached_property
     def subject_name(self) -> str:
-        """The name of the product that the page describes, if it describes only one."""
+        """Return the name of the product that the page describes, if it describes only one."""
         products = [(item, in_list) for _, item, in_list in self.items() if is_product(item)]
         names = {self.text(item, "name") for item, _ in products} - {""}
         return names.pop() if len(names) == 1 and not any(each for _, each in products) else ""
 
     @cached_property
     def _by_id(self) -> dict[str, Item]:
-        """An item may be defined at any depth, and in parts."""
+        """Index the JSON-LD items by `@id`. An item may be defined at any depth, and in parts."""
         found: dict[str, Item] = {}
         pending: list[Any] = list(self._data.json_ld)
         for value in pending:
@@ -43,7 +43,7 @@ class SchemaOrg:
         return found
 
     def items(self) -> Iterator[tuple[str, Item, bool]]:
-        """Each item that the page holds, its syntax, and whether it is an entry of a list."""
+        """Yield each item that the page holds, its syntax, and whether it is an entry of a list."""
         for syntax, roots in (("JSON-LD", self._data.json_ld), ("microdata", self._data.microdata)):
             pending = [(item, False) for item in reversed(roots)]
             while pending:
@@ -57,7 +57,7 @@ class SchemaOrg:
                     )
 
     def values(self, item: Item, name: str) -> list[Any]:
-        """A property's values, with references to other items followed."""
+        """Return a property's values, with references to other items followed."""
         return [
             {**self._by_id.get(str(value.get("@id")), {}), **value}
             if isinstance(value, dict)
@@ -66,10 +66,11 @@ class SchemaOrg:
         ]
 
     def children(self, item: Item, name: str) -> list[Item]:
+        """Return those values of a property that are items themselves."""
         return [value for value in self.values(item, name) if isinstance(value, dict)]
 
     def texts(self, item: Item, name: str, inner: str = "name") -> list[str]:
-        """A property's values as text. One that is an item gives its `inner` property."""
+        """Return a property's values as text. One that is an item gives its `inner` property."""
         found = (
             text_of(value.get(inner) or value) if isinstance(value, dict) else text_of(value)
             for value in self.values(item, name)
@@ -77,18 +78,21 @@ class SchemaOrg:
         return list(dict.fromkeys(filter(None, found)))
 
     def text(self, item: Item, *names: str, inner: str = "name") -> str:
-        """The first value of the first of these properties that has one."""
+        """Return the first value of the first of these properties that has one."""
         return next((text for name in names for text in self.texts(item, name, inner)), "")
 
     def image(self, item: Item) -> str:
+        """Return the address of an item's first image, or ""."""
         return self.text(item, "image", inner="url") or self.text(item, "image", inner="contentUrl")
 
 
 def listed(value: Any) -> list[Any]:
+    """Return a value as a list: itself if it is one, and empty for None."""
     return value if isinstance(value, list) else [] if value is None else [value]
 
 
 def text_of(value: Any) -> str:
+    """Return a property's first value as clean text, or "" for a placeholder such as "null"."""
     value = next(iter(listed(value)), None)
     if isinstance(value, dict):
         value = value.get("@value")
@@ -104,10 +108,11 @@ def text_of(value: Any) -> str:
 
 
 def types_of(item: Item) -> set[str]:
-    """Lower-case bare names: "product" for "https://schema.org/Product"."""
+    """Return an item's types as lower-case bare names, such as "product"."""
     kinds = listed(item.get("@type") or item.get("type"))
     return {str(kind).rpartition("/")[2].rpartition(":")[2].lower() for kind in kinds}
 
 
 def is_product(item: Item) -> bool:
+    """Return True for an item of a product type, or one with a name and offers."""
     return bool(types_of(item) & _PRODUCT_TYPES or (item.get("offers") and item.get("name")))

@@ -16,7 +16,7 @@ _MAX_TEXTS = 12  # in the element that holds all parts
 
 
 def join_parts(outline: Outline, position: int, locale: Locale) -> tuple[range, str]:
-    """The texts that make up the sum which has digits at `position`, and what they say."""
+    """Return the range of texts that make up the sum at `position`, and their joined text."""
     texts = outline.texts
 
     def part(index: int) -> str:
@@ -48,6 +48,6 @@ def join_parts(outline: Outline, position: int, locale: Locale) -> tuple[range, 
 
 
 def _is_set_as_cents(text: Text) -> bool:
-    """Two digits after a price may also count its reviews."""
+    """Return True if two digits are set as cents. After a price they may also count reviews."""
     around = (element.node for element in text.element.upwards(2, _MAX_STYLED_TEXTS))
     return text.touches or is_styled_as_cents(around, follows_amount=True)

@@ -39,7 +39,7 @@ _NEVER_ON_SCREEN = re.compile(r"@media\s+print\b[^,]*|@(?:-\w+-)?keyframes\b.*")
 
 
 class Rule(NamedTuple):
-    """One selector's value for one property."""
+    """Hold one selector's value for one property."""
 
     is_important: bool
     selector: str
@@ -49,7 +49,7 @@ class Rule(NamedTuple):
 
 
 class StyledTree(LexborHTMLParser):
-    """A parsed page that can say what its own style rules do to an element."""
+    """Extend a parsed page with what its own style rules do to each element."""
 
     _classes: set[str] | None = None  # all that the page uses, once a reader has walked it
 
@@ -100,7 +100,7 @@ class StyledTree(LexborHTMLParser):
 
 
 class Sheet:
-    """A page's rules, filed under the class, id or tag that an element needs for each."""
+    """Index a page's rules by the class, id or tag that an element needs to match each."""
 
     def __init__(self, texts: tuple[str, ...]) -> None:
         self._by_name: dict[str, list[Rule]] = {}

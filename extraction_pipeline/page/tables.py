@@ -1,4 +1,4 @@
-"""A table of data as a grid: a cell that spans rows or columns stands in each of them."""
+"""Reads HTML tables of data as grids of cells, with their headers and spans."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -17,6 +17,8 @@ _EMPHASIS = ("b", "strong", "u", "h2", "h3", "h4", "h5", "h6")
 
 
 class TableRow(NamedTuple):
+    """Hold a table's row, with its cells by column."""
+
     element: Element
     cells: list[Element | None]  # by column; None where a cell to the left goes on
     sequel: Element | None = None  # a row of wider cells, which says more about this one
@@ -24,13 +26,15 @@ class TableRow(NamedTuple):
 
 @dataclass
 class Table:
+    """Hold an HTML table's headers and its rows of data."""
+
     element: Element
     headers: list[str]  # by column; empty if it has none
     rows: list[TableRow]
 
 
 def read_tables(outline: Outline) -> list[Table]:
-    """Those with columns of data. A table that lays out the page is left out."""
+    """Return the tables that have columns of data, leaving out those that lay out the page."""
     tables: list[Table] = []
     for element in outline.elements:
         if element.tag == "table" and element.size and (table := _read(outline, element)):
@@ -42,7 +46,7 @@ def read_tables(outline: Outline) -> list[Table]:
 
 
 def span_count(attribute: str | None) -> int:
-    """The value of `colspan` or `rowspan`."""
+    """Parse a `colspan` or `rowspan`, taking an invalid one as 1."""
     digits = (attribute or "").strip()
     return max(int(digits), 1) if digits.isdecimal() and len(digits) < 5 else 1
 
@@ -69,7 +73,10 @@ def _read(outline: Outline, table: Element) -> Table | None:
 
 
 def _with_sequels(body: list[TableRow]) -> list[TableRow]:
-    """Under a few rows, a wider cell heads the next ones; under most, it belongs to its row."""
+    """Pair each row with the wider row below it, or return nothing unless most have one.
+
+    Under a few rows, a wider cell heads the next ones; under most, it belongs to its row.
+    """
     spans = [[cell is None for cell in row.cells] for row in body]
     rows: list[TableRow] = []
     for row, own in zip(body, spans, strict=True):
@@ -115,7 +122,9 @@ def _own_cells(row: TableRow) -> int:
 
 
 def _filled(row: TableRow) -> int:
-    """How many columns it has cells for. One cell across most of the table counts as one."""
+    """Count the columns that a row has cells for. One cell across most of the table counts as
+    one.
+    """
     count = _own_cells(row)
     return count if 2 * count <= len(row.cells) or count == 1 else len(row.cells)
 
@@ -138,7 +147,7 @@ def _head(outline: Outline, rows: list[TableRow]) -> list[TableRow]:
 
 
 def _looks_like_headers(outline: Outline, rows: list[TableRow]) -> bool:
-    """Plain cells are headers if they are short words, and set apart from the rows below."""
+    """Return True if a first row of plain cells has short words, set apart from the rest."""
     cells = [cell for cell in rows[0].cells if cell and cell.size]
     texts = [outline.text_of(cell) for cell in cells]
     if len(rows) < 2 or len(cells) < 2 or any(cell.tag == "th" for cell in cells):
@@ -160,7 +169,7 @@ def _looks_like_headers(outline: Outline, rows: list[TableRow]) -> bool:
 
 
 def _headers(outline: Outline, head: list[TableRow]) -> list[str]:
-    """Headers in several rows are joined: "Price" above "Net" gives "Price Net"."""
+    """Return each column's header, joining several rows: "Price" above "Net" gives "Price Net"."""
     stacks: dict[int, dict[Element, None]] = {}
     for row in head:
         cell = None
@@ -171,6 +180,6 @@ def _headers(outline: Outline, head: list[TableRow]) -> list[str]:
 
 
 def _repeats(outline: Outline, row: TableRow, head: list[TableRow]) -> bool:
-    """Long tables show their headers again."""
+    """Return True if a row repeats the headers, as in a long table."""
     text = outline.text_of(row.element)
     return any(text == outline.text_of(each.element) for each in head)

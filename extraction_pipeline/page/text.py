@@ -33,7 +33,7 @@ _WORD = re.compile(r"[^\W_]+")
 
 
 def marked_text(node: LexborNode, skip: Callable[[LexborNode], bool] | None = None) -> str:
-    """The text inside a node, with LINE between blocks and SEAM between inline parts."""
+    """Return the text inside a node, with LINE between blocks and SEAM between inline parts."""
     child = node.first_child
     if child is None:
         return " ".join((node.text_content or "").split())
@@ -60,6 +60,7 @@ def marked_text(node: LexborNode, skip: Callable[[LexborNode], bool] | None = No
 
 
 def own_text(node: LexborNode) -> str:
+    """Return the marked text directly inside a node, without that of its child elements."""
     return marked_text(node, lambda inner: inner.tag != "br")
 
 
@@ -70,31 +71,34 @@ def _one_gap(gap: re.Match[str]) -> str:
 
 
 def plain(text: str) -> str:
-    """A marked text as a reader sees it."""
+    """Remove the marks from a marked text, giving what a reader sees."""
     return clean_text(text.replace(SEAM, ""))
 
 
 def space_seams(text: str) -> str:
+    """Put a space at each seam between two words."""
     return _SEAM_BETWEEN_WORDS.sub(" ", text)
 
 
 def join_cents(text: str) -> str:
+    """Put a decimal mark between whole units and cents that only a seam separates."""
     return _RAISED_CENTS.sub(lambda found: with_cents(*found.groups()), text)
 
 
 def squash(text: str) -> str:
-    """Letters and digits alone, without case or accents."""
+    """Reduce a text to its letters and digits, without case or accents."""
     if not text.isascii():
         text = unicodedata.normalize("NFKD", text)
     return _NOT_ALPHANUMERIC.sub("", text.casefold())
 
 
 def tokens(text: str) -> list[str]:
+    """Split a text into lower-case words."""
     return _WORD.findall(text.casefold())
 
 
 def comparable(value: object) -> object:
-    """Equal for values that differ only in case, spacing and punctuation."""
+    """Return a key that is equal for values that differ only in case, spacing and punctuation."""
     if isinstance(value, list):
         return tuple(map(comparable, value))
     return squash(value) or value if isinstance(value, str) else value

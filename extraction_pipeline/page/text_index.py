@@ -20,7 +20,7 @@ UNREAD_ATTRIBUTES = frozenset({"class", "style", "width", "height", "type", "tab
 
 
 class TextIndex:
-    """Of the full outline, since a closed tab holds values too."""
+    """Index the letters and digits of the full outline, since a closed tab holds values too."""
 
     def __init__(self, page: "Page") -> None:
         self.outline = page.full_outline
@@ -29,28 +29,31 @@ class TextIndex:
         self._offsets = [0, *accumulate(map(len, squashed))]
 
     def length(self, element: Element) -> int:
-        """In letters and digits."""
+        """Return the number of letters and digits in an element."""
         return self._offsets[element.end] - self._offsets[element.start]
 
     def span(self, element: Element) -> range:
-        """Its place in `letters`."""
+        """Return an element's range in `letters`."""
         return range(self._offsets[element.start], self._offsets[element.end])
 
     def distance(self, one: Element, other: Element) -> int:
-        """The letters from the end of one to the start of the other."""
+        """Count the letters from the end of one element to the start of the other."""
         return self._offsets[other.start] - self._offsets[one.end]
 
     def position_before(self, element: Element) -> int | None:
-        """Of the last text with letters or digits that stands before an element."""
+        """Return the position of the last text with letters or digits before an element."""
         position = bisect_left(self._offsets, self._offsets[element.start]) - 1
         return position if position >= 0 else None
 
     def inside(self, roots: list[Element]) -> list[Element]:
+        """Return the roots and all elements inside them, down to the depth limit."""
         elements = self.outline.elements
         return [e for r in roots for e in elements[r.index : r.last + 1] if e.depth <= DEEPEST]
 
     def enclosing(self, letters: str, roots: list[Element]) -> list[Element]:
-        """The smallest element around each occurrence of a squashed text, within some siblings."""
+        """Return the smallest element around each occurrence of a squashed text, within some
+        siblings.
+        """
         if not letters or not roots:
             return []
         offsets, found = self._offsets, dict[Element, None]()
@@ -64,7 +67,7 @@ class TextIndex:
         return [element for element in found if any(root.holds(element) for root in roots)]
 
     def with_attribute(self, letters: str, roots: list[Element]) -> list[Element]:
-        """Those in whose attributes a squashed text stands, within some siblings."""
+        """Return the elements within some siblings whose attributes contain a squashed text."""
         if not letters or not roots:
             return self.inside(roots)
         (text, offsets), found = self._attributes, []
@@ -77,7 +80,9 @@ class TextIndex:
 
     @cached_property
     def _attributes(self) -> tuple[str, list[int]]:
-        """Their letters and digits as one string, and where those of each element start."""
+        """Return all attributes' letters and digits as one string, and each element's offset in
+        it.
+        """
         squashed = [
             squash("".join([v for name, v in pairs if v and name not in UNREAD_ATTRIBUTES]))
             for pairs in (element.node.attributes.items() for element in self.outline.elements)
@@ -86,7 +91,7 @@ class TextIndex:
 
     @cached_property
     def tag_paths(self) -> list[int]:
-        """By element: a number that is equal where the tags from the root down are."""
+        """Number each element so that those with the same tags from the root down are equal."""
         numbers: dict[tuple[int, str], int] = {}
         paths: list[int] = []
         for element in self.outline.elements:

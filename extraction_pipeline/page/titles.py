@@ -26,13 +26,14 @@ _CREDIBLE = 1.0
 
 
 def page_titles(page: "Page") -> list[str]:
+    """Return the page's Open Graph, Twitter and <title> titles, in that order."""
     meta, title = page.data.meta, page.tree.css_first("title")
     titles = (meta.get("og:title"), meta.get("twitter:title"), title and title.text())
     return [clean_text(title)[:MAX_TITLE_LENGTH] for title in titles if title]
 
 
 def find_heading(page: "Page") -> LexborNode | None:
-    """The heading, or failing that any text, that is most like what the page calls itself."""
+    """Return the heading, or failing that any text, that is most like the page's titles."""
     titles = page.titles
     # Most pages are settled by a heading, which spares them the outline.
     for tags, enough in _STAGES:
@@ -72,7 +73,9 @@ def element_name(tag: str, identifier: str | None, classes: str | None) -> str:
 
 
 def likeness(name: str, titles: Iterable[str]) -> float:
-    """From 0 to 1, for the closest title. A title may add to a name, as it adds the site's."""
+    """Score from 0 to 1 how well a name matches the closest title, which may add the site's
+    name.
+    """
     words, best = _words(name[:MAX_TITLE_LENGTH]), 0.0
     for title in titles:
         if shared := len(words & (others := _words(title[:MAX_TITLE_LENGTH]))):
@@ -92,7 +95,7 @@ def _score(node: LexborNode, text: str, titles: list[str]) -> float:
 
 
 def _is_in_a_trail(node: LexborNode | None) -> bool:
-    """Breadcrumbs and menus repeat the title."""
+    """Return True for a node in a link, a menu or breadcrumbs, which repeat the title."""
     for _ in range(4):
         if node is None or not node.is_element_node:
             break

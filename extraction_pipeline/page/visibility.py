@@ -25,7 +25,9 @@ MAY_RAISE = "sup, [style*=super i]"
 
 
 def hides(node: LexborNode) -> bool:
-    """Whether this element itself hides its content. Text for screen readers is not hidden."""
+    """Return True if this element itself hides its content. Text for screen readers is not
+    hidden.
+    """
     if (tag := node.tag) in UNSEEN_TAGS:
         return True
     # Pages hide their whole body until a script has run.
@@ -43,12 +45,12 @@ def _styled_away(style: str | None, classes: str | None) -> bool:
 
 
 def hidden_in(root: LexborNode) -> set[int]:
-    """The `mem_id` of the elements that hide themselves by an attribute or a style rule."""
+    """Return the `mem_id` of the elements that hide themselves by an attribute or a style rule."""
     return {node.mem_id for node in (*root.css(_MAY_HIDE), *styled_in(root)) if hides(node)}
 
 
 def strikes(node: LexborNode) -> bool:
-    """Whether this element itself strikes its content through."""
+    """Return True if this element itself strikes its content through."""
     if node.tag in STRUCK_TAGS:
         return True
     if not node.is_element_node:
@@ -67,17 +69,20 @@ def raises(node: LexborNode) -> bool:
 
 
 def is_hidden(node: LexborNode) -> bool:
-    """Whether the node, or an element around it, hides it."""
+    """Return True if the node, or an element around it, hides it."""
     return _holds_upwards(hides, node)
 
 
 def is_struck(node: LexborNode) -> bool:
-    """Whether the node, or an element around it, strikes it through."""
+    """Return True if the node, or an element around it, strikes it through."""
     return _holds_upwards(strikes, node)
 
 
 def unveiled(tree: LexborHTMLParser) -> set[int]:
-    """The `mem_id` of hidden elements around the <h1> or high in <main> that hold most of it."""
+    """Return the `mem_id` of hidden wrappers that hold most of the page, until a script has run.
+
+    They stand around the <h1> or high in <main>.
+    """
     main, node = tree.css_first("main"), tree.css_first("h1")
     suspects = tree.css("main > *, main > * > *, main > * > * > *") if main else []
     while node is not None:
@@ -89,7 +94,7 @@ def unveiled(tree: LexborHTMLParser) -> set[int]:
 
 
 def restore_addresses(tree: LexborHTMLParser) -> None:
-    """Cloudflare masks whatever looks like an e-mail address, and a script puts it back."""
+    """Decode the e-mail addresses that Cloudflare masks, as its script would."""
     for node in tree.css("[data-cfemail]"):
         if re.fullmatch("(?:[0-9a-fA-F]{2})+", code := node.attrs.get("data-cfemail") or ""):
             key, *masked = bytes.fromhex(code)

@@ -53,6 +53,7 @@ def is_gap(value: object) -> bool:
 
 
 def is_spreadsheet_error(value: object) -> bool:
+    """Return True for a spreadsheet's error text, such as `#DIV/0!`."""
     return isinstance(value, str) and bool(_SPREADSHEET_ERROR.fullmatch(value))
 
 

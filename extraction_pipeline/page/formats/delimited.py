@@ -1,4 +1,4 @@
-"""CSV and its kin, as spreadsheets and people save them."""
+"""Reads CSV and other delimited text, as spreadsheets and people save it."""
 
 import csv
 import io

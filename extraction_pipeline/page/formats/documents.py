@@ -39,6 +39,7 @@ _DECODER = json.JSONDecoder(
 
 
 def detect_format(page: "Page") -> Format:
+    """Work out a page's format from its bytes, its declared kind and its address."""
     if is_pdf(page.body):
         return "pdf"
     if is_workbook(page.body):
@@ -61,7 +62,7 @@ def detect_format(page: "Page") -> Format:
 
 
 def read_document(page: "Page") -> Any:
-    """Raises PipelineError if the page is cut off or not valid."""
+    """Parse a page into plain data. Raise PipelineError if it is cut off or not valid."""
     match page.format:
         case "json":
             return _read_json(page.text)
@@ -87,18 +88,22 @@ def csv_table(page: "Page") -> Table:
 
 
 def csv_delimiter(page: "Page") -> str:
+    """Detect the delimiter of a CSV page from its first bytes."""
     return delimiter_of(page.body[:SAMPLE_BYTES].replace(b"\0", b"").decode("latin-1"))
 
 
 def is_machine_written(page: "Page") -> bool:
-    """Whether "1.015" has a decimal point, whatever the language."""
+    """Return True if "1.015" on this page has a decimal point, whatever the language."""
     if page.format in ("csv", "text"):
         return not page.locale.language and page.part(csv_delimiter) == ","
     return page.format not in ("pdf", "excel")
 
 
 def stated_error(page: "Page") -> Any:
-    """What an API says went wrong under status 200. GraphQL then nulls or drops some data."""
+    """Return the error that an API reports under status 200, or None.
+
+    GraphQL then nulls or drops some data.
+    """
     if page.format != "json" or not isinstance(document := page.document, dict):
         return None
     if document.get("success") is False or document.get("ok") is False:
@@ -109,7 +114,7 @@ def stated_error(page: "Page") -> Any:
 
 
 def _read_json(text: str) -> Any:
-    """One value or, for JSON Lines, the list of them."""
+    """Parse one JSON value or, for JSON Lines, the list of them."""
     values = []
     position = min(at for at in (text.find("{"), text.find("["), len(text)) if at >= 0)
     try:
@@ -126,6 +131,7 @@ def _read_json(text: str) -> Any:
 
 
 def _embedded(page: "Page") -> dict[str, Any]:
+    """Collect an HTML page's embedded JSON, microdata and meta tags as one document."""
     data = page.data
     # The order of scripts changes more often than their keys do.
     objects = [value for value in reversed(data.app_state) if isinstance(value, dict)]

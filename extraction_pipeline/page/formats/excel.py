@@ -26,6 +26,7 @@ _SIGN = re.compile(r'\[\$([^-\]]*)[^\]]*\]|"([^"]*)"|([$€£¥])')
 
 
 def is_workbook(body: bytes) -> bool:
+    """Return True if the bytes are an .xlsx file."""
     return body.startswith(b"PK\x03\x04") and b"xl/workbook.xml" in body
 
 

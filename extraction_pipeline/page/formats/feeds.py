@@ -27,6 +27,7 @@ _CDATA = re.compile(r"<!\[CDATA\[(.*?)(?:\]\]>|\Z)", re.DOTALL)
 
 
 def read_feed(page: "Page") -> list[dict[str, Any]]:
+    """Return a feed's entries, or its products if it is a merchant feed. Raises PipelineError."""
     if not _FEED_END.search(page.text):
         raise PipelineError("is a feed that is cut off")
     if is_merchant_feed(page):
@@ -45,7 +46,7 @@ def read_feed(page: "Page") -> list[dict[str, Any]]:
 
 
 def feed_next(page: "Page") -> str | None:
-    """The address of a paged feed's older entries."""
+    """Return the address of a paged feed's older entries."""
     if not re.search(rb"rel=.next", page.body):  # parsing a long feed takes seconds
         return None
     links = (link for link in _parse(page).feed.get("links", ()) if link.get("rel") == "next")
@@ -53,7 +54,7 @@ def feed_next(page: "Page") -> str | None:
 
 
 def without_cdata(xml: str) -> str:
-    """For an HTML parser, which would show the brackets or drop the text."""
+    """Replace CDATA sections by escaped text, since an HTML parser would garble or drop them."""
     return _CDATA.sub(lambda found: html.escape(found[1], quote=False), xml)
 
 

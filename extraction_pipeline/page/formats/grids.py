@@ -29,13 +29,13 @@ GridRow = tuple[int, Cells]  # with the number of its line in the file
 
 
 class Link(str):
-    """The text of a cell that also leads somewhere."""
+    """Hold the text of a cell that also has a link's target."""
 
     target: str
 
 
 class Table:
-    """Cells by column, which takes a fraction of the memory of an object for each row."""
+    """Hold cells by column, which takes a fraction of the memory of an object for each row."""
 
     def __init__(self, columns: dict[str, list[Any]]) -> None:
         self.columns = columns
@@ -49,6 +49,7 @@ class Table:
             yield dict(zip(self.columns, cells, strict=True))
 
     def first(self, count: int) -> "Table":
+        """Return a table of the first `count` rows."""
         return Table({name: cells[:count] for name, cells in self.columns.items()})
 
 
@@ -79,6 +80,7 @@ def read_table(grid: Iterable[GridRow]) -> Table:
 
 
 def check_size(rows: int, columns: int) -> None:
+    """Raise PipelineError if a table has too many rows or cells."""
     if rows > MAX_ROWS or rows * columns > MAX_CELLS:
         raise PipelineError(
             f"is a table of over {MAX_ROWS:,} rows or {MAX_CELLS:,} cells; split it"

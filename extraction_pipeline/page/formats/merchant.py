@@ -21,6 +21,7 @@ RESTATED = frozenset(
 
 
 def is_merchant_feed(page: "Page") -> bool:
+    """Return True for a feed that uses Google Merchant's namespace."""
     return page.format == "feed" and NAMESPACE.encode() in page.body
 
 
@@ -35,6 +36,8 @@ def next_price_change(page: "Page") -> datetime | None:
 
 
 class _Catalogue:
+    """Read a merchant feed's products, and note when their sales start or end."""
+
     def __init__(self, page: "Page") -> None:
         self._locale = page.locale
         self._now = page.fetched_at or datetime.now(UTC)

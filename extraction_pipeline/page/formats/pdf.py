@@ -27,13 +27,17 @@ logging.getLogger("pdfminer").setLevel(logging.ERROR)
 
 
 def is_pdf(body: bytes) -> bool:
+    """Return True if the bytes start as a PDF file does."""
     return body.startswith(b"%PDF-")
 
 
 # Each stage of a visit opens the page again, and a PDF is slow to read.
 @lru_cache(maxsize=4)
 def read_pdf(body: bytes) -> dict[str, Any]:
-    """`text`, `labels`, `tables`, and `rows`, the longest table. Raises PipelineError."""
+    """Return a PDF's `text`, `labels`, `tables` and `rows`, its longest table.
+
+    Raises PipelineError.
+    """
     import pdfplumber
 
     if b"%%EOF" not in body[-2048:]:
@@ -121,14 +125,17 @@ def _lines(page: Any) -> list[Line]:
 
 
 def _has_amounts(table: Grid) -> bool:
-    """Under a heading of words. Text in two columns has none, and a form's labels end in colons."""
+    """Return True if a table has a column of figures under a heading of words.
+
+    Text in two columns has none, and a form's labels end in colons.
+    """
     if not table or any(_digits(table[0])) or (table[0][0] or "").endswith(":"):
         return False
     return any(2 * sum(_digits(list(column))) > len(table) for column in zip(*table, strict=True))
 
 
 def _labelled(text: str) -> dict[str, str]:
-    """The lines that read "Label: value". A label with several values says nothing."""
+    """Collect the lines that read "Label: value", leaving out a label with several values."""
     values: dict[str, set[str]] = {}
     for label, value in _LABELLED_LINE.findall(text):
         values.setdefault(clean_text(label), set()).add(clean_text(value))
@@ -152,7 +159,7 @@ def _grid(ruled: Any) -> Grid:
 
 
 def _add(table: Grid, tables: list[Grid], *, may_continue: bool) -> None:
-    """A table goes on over a page break, with or without its heading."""
+    """Add a table, joining it to an earlier one that it continues over a page break."""
     if same := next((earlier for earlier in tables if earlier[0] == table[0]), None):
         same += table[1:]
     elif may_continue and _digits(table[0]) == _digits(tables[-1][-1]) and any(_digits(table[0])):

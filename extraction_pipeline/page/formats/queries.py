@@ -31,6 +31,7 @@ _BLOCK_TAG = re.compile(r"<(?=/?(?:p|br|div|li|h[1-6]|t[dhr]|blockquote|pre)\b)"
 
 
 def markup_text(markup: str) -> str:
+    """Return the plain text of an HTML fragment."""
     html = _BLOCK_TAG.sub(" <", markup).encode(errors="replace")
     check_nesting(html, "")
     tree = LexborHTMLParser(html)
@@ -39,7 +40,7 @@ def markup_text(markup: str) -> str:
 
 
 def words_of(*steps: str) -> str:
-    """`unitPrice`, `unit_price` and `Unit price` are all "unit price"."""
+    """Spell keys as lower-case words, so that `unitPrice` and `unit_price` are "unit price"."""
     return " ".join(re.findall(r"[^\W_]+", _HUMP.sub(" ", " ".join(steps)).lower()))
 
 
@@ -48,6 +49,8 @@ def _keyed(objects: dict[str, Any]) -> list[dict[str, Any]]:
 
 
 class _Functions(functions.Functions):
+    """Add `keyed`, `text` and `minor_units` to JMESPath."""
+
     @functions.signature({"types": ["object"]})
     def _func_keyed(self, objects: dict[str, Any]) -> list[dict[str, Any]]:
         return _keyed(objects)
@@ -69,7 +72,7 @@ _compiled = lru_cache(maxsize=4096)(jmespath.compile)
 
 
 def search(path: str, data: Any) -> Any:
-    """None where the data has nothing, or nothing that the path's functions take."""
+    """Evaluate a JMESPath. Return None if the data has nothing there, or has the wrong type."""
     if isinstance(data, dict) and path in data and _IDENTIFIER.fullmatch(path):
         return data[path]  # the usual case, at a tenth of the cost
     try:
@@ -81,7 +84,7 @@ def search(path: str, data: Any) -> Any:
 
 
 def rows_of(page: "Page", path: str | None) -> list[Any] | None:
-    """The records at a path, or else the page's main list. None: the list is not there."""
+    """Return the records at a path or in the page's main list, or None if the list is missing."""
     document = page.document
     if not (path := path or main_list(document)):
         return None
@@ -105,7 +108,7 @@ def rows_of(page: "Page", path: str | None) -> list[Any] | None:
 
 
 def key_paths(rows: Iterable[Any]) -> list[str]:
-    """The path to each value that some row has, null or not, in the data's order."""
+    """Return the path to each value that some row has, null or not, in the data's order."""
     found: dict[str, None] = {}
     for row in rows:
         found.update(dict.fromkeys(path or WHOLE for path in _leaves(row, "", 0)))
@@ -115,17 +118,19 @@ def key_paths(rows: Iterable[Any]) -> list[str]:
 
 
 def keys_of(path: str) -> list[str]:
-    """The keys that a path names, in order."""
+    """Return the keys that a path names, in order."""
     return list(_keys_in(_compiled(path).parsed))
 
 
 def list_paths(document: Any) -> dict[str, list[Any]]:
-    """Each list, or object of like objects, that stands in no other list."""
+    """Return each outermost list, or object of similar objects, by its path."""
     return dict(_lists(document, "", 0))
 
 
 def main_list(document: Any) -> str | None:
-    """The path to the list of records that holds the most values; or to the only, empty, list."""
+    """Return the path to the list of records that holds the most values; or to the only, empty,
+    list.
+    """
     lists = list_paths(document)
     sizes = {
         path: len(rows) * len(key_paths(rows[:1]))
@@ -142,7 +147,7 @@ def _is_side_list(path: str) -> bool:
 
 
 def _is_row(value: Any) -> bool:
-    """An object or a list of cells; a list of objects is a table of its own."""
+    """Return True for an object or a list of cells. A list of objects is a table of its own."""
     if isinstance(value, list):
         return not any(isinstance(cell, dict) for cell in value[:1])
     return isinstance(value, dict)
@@ -178,6 +183,7 @@ def _leaves(value: Any, path: str, depth: int) -> Iterator[str]:
 
 
 def joined_path(path: str, key: str) -> str:
+    """Append a key to a JMESPath, quoting it if needed."""
     step = key if _IDENTIFIER.fullmatch(key) else json.dumps(key, ensure_ascii=False)
     return f"{path}.{step}" if path else step
 
@@ -187,7 +193,7 @@ def _is_plain(path: str) -> bool:
 
 
 def _is_really_empty(path: str, document: Any) -> bool:
-    """A projection or a filter also gives an empty list when one of its keys was renamed."""
+    """Return True if an empty result means an empty list, and not a renamed key."""
     outer = path.partition("[")[0] or WHOLE
     if outer == path or ((outer == WHOLE or _is_plain(outer)) and search(outer, document) == []):
         return True

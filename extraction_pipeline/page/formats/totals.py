@@ -1,4 +1,4 @@
-"""Rows of totals, which sum up the records above them and are none themselves."""
+"""Finds a table's rows of totals, which sum up the records above them and are not records."""
 
 from collections.abc import Sequence
 from contextlib import suppress

@@ -8,6 +8,8 @@ MAX_GAP = 3  # between two rows, in heights of a line
 
 
 class TextRun(NamedTuple):
+    """Hold a piece of text with its position on a PDF page."""
+
     text: str
     left: float
     right: float
@@ -20,7 +22,10 @@ Span = tuple[float, float]
 
 
 def unruled_table(pages: list[list[Line]]) -> list[list[str | None]]:
-    """Empty unless every line fits the columns: a wrapped cell looks just like a subheading."""
+    """Return the table that aligned text forms, or nothing unless every line fits its columns.
+
+    A wrapped cell looks just like a subheading, so neither is guessed at.
+    """
     lines = [line for page in pages for line in page if line[1:]]
     width, count = next(iter(Counter(map(len, lines)).most_common(1)), (0, 0))
     if count < MIN_LINES:
@@ -37,7 +42,7 @@ def unruled_table(pages: list[list[Line]]) -> list[list[str | None]]:
 
 
 def _block(lines: list[Line], width: int) -> list[Line]:
-    """From the first full row to the last, and the rows with empty cells next to them."""
+    """Return the lines from the first full row to the last, and the partial rows next to them."""
     full = [number for number, line in enumerate(lines) if len(line) == width]
     if not full:
         return []

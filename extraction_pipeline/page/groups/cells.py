@@ -25,7 +25,7 @@ _WORD = re.compile(r"\w")
 
 @dataclass(frozen=True, slots=True)
 class Cell:
-    """It holds the outline's texts from `start` up to `end`."""
+    """Hold one value of a row, which covers the outline's texts from `start` up to `end`."""
 
     text: str
     element: Element
@@ -36,17 +36,17 @@ class Cell:
 
     @property
     def path(self) -> str:
-        """Equal for the cells of a row that look alike, too."""
+        """Return the column without its counter, which a row's look-alike cells share."""
         return self.column.partition("#")[0]
 
 
 def is_amount(page: "Page", cell: Cell) -> bool:
-    """Whether it shows money, and no more words than a price's label has."""
+    """Return True if a cell shows money, and no more words than a price's label has."""
     return any(not amount.is_wordy for amount in page.amounts.inside(cell))
 
 
 def cells_of(outline: Outline, rows: list[Row]) -> list[list[Cell]]:
-    """For rows that have no headers. A label is no cell, but names the one after it."""
+    """Split rows that have no headers into cells. A label is not a cell, but names the next."""
     pieces = [list(_pieces(outline, row)) for row in rows]
     # "Review: a fine kettle" is a title, unless many rows start that way.
     openings = Counter(
@@ -84,7 +84,7 @@ def _pieces(outline: Outline, row: Row) -> Iterator[Cell]:
 
 
 def _owner(element: Element, own: Counter[Element], first: dict[Element, int]) -> Element:
-    """The element whose phrase this one is part of."""
+    """Return the element whose phrase this one is part of."""
     owner = element
     while element.tag not in BLOCK_TAGS and (parent := element.parent):
         is_plain = element.tag in ("span", "font") and not element.attribute("class")
@@ -99,7 +99,9 @@ def _owner(element: Element, own: Counter[Element], first: dict[Element, int]) -
 
 
 def _column(element: Element, row: Row) -> str:
-    """The path from the nearest element with a class, which wrappers further out do not change."""
+    """Return the path from the nearest element with a class, which wrappers further out do not
+    change.
+    """
     path = []
     for each in element.upwards(4):
         is_top = each.depth <= row.element.depth
@@ -136,7 +138,7 @@ def _labelled(pieces: list[Cell], labels: set[str]) -> Iterator[Cell]:
 
 
 def _numbered(cells: Iterator[Cell]) -> list[Cell]:
-    """Cells of one row that look alike are told apart by their order."""
+    """Number the cells of one row that look alike, so that their order tells them apart."""
     seen: Counter[str] = Counter()
     numbered = []
     for cell in cells:

@@ -29,12 +29,14 @@ _LAYOUT_CELL = 40  # texts in a cell that is a part of the page, and no value
 
 
 class Groups:
+    """Find the lists of records on a page, and rank them."""
+
     def __init__(self, page: "Page") -> None:
         self._page, self._outline = page, page.outline
         self._showcases = Showcases(page)
 
     def __iter__(self) -> Iterator[RepeatedGroup]:
-        """The lists of records, the weightiest first. No two overlap.
+        """Yield the lists of records, the highest score first. No two overlap.
 
         Judging a list takes far longer than finding it, so each is judged when its turn comes.
         """
@@ -49,31 +51,33 @@ class Groups:
 
     @property
     def all(self) -> list[RepeatedGroup]:
+        """Return all lists of records, the highest score first."""
         return list(self)
 
     @cached_property
     def main(self) -> RepeatedGroup | None:
-        """The weightiest list of the main content. The page may still be about something else."""
+        """Return the best list of the main content. The page may still be about something else."""
         main = next((group for group in self if group.region is Region.MAIN), None)
         return main or next(filter(_is_the_content, islice(self, 1)), None)
 
     @property
     def lists_offers(self) -> bool:
-        """Whether priced cards make up most of the page, as in a shop's category."""
+        """Return True if priced cards make up most of the page, as in a shop's category."""
         main = self.main
         return bool(main and main.is_priced and main.has_cards and main.share >= 0.5)
 
     def of_elements(self, elements: list[Element]) -> RepeatedGroup:
-        """Elements that are known to be rows, such as those that a selector matches."""
+        """Make a group of elements that are known to be rows, such as a selector's matches."""
         rows = [Row.of(self._outline, element) for element in elements]
         return RepeatedGroup(self._page, rows, Region.MAIN)
 
     @cached_property
     def tables(self) -> list[Table]:
+        """Return the page's tables that hold data and are not layout."""
         return [table for table in read_tables(self._outline) if _holds_data(table)]
 
     def _ranked(self) -> Iterator[RepeatedGroup]:
-        """Adverts are taken out of each, which may put it behind others."""
+        """Yield the candidates without their adverts, by their score after that removal."""
         waiting: list[RepeatedGroup] = []
         for group in self._candidates:
             while waiting and waiting[-1].score >= group.score:
@@ -126,7 +130,7 @@ class Groups:
         return {(each.tag, "total" in each.names) for each in inner if each.tag != "a"}
 
     def _is_in_prose(self, members: list[Element]) -> bool:
-        """Whether these are the links or emphasized words of sentences."""
+        """Return True if these are the links or emphasized words of sentences."""
         texts = self._outline.texts
         return 2 * sum(
             len(before.text) > _LEAD_IN and before.line == texts[member.start].line
@@ -135,7 +139,7 @@ class Groups:
         ) > len(members)
 
     def _with_odd_ones(self, members: list[Element]) -> list[Element]:
-        """A card that has lost its parts, or has others, is still one if it shows a price."""
+        """Add the siblings with the same class and a price, whatever parts they have or lack."""
         shapes = {shape for shape in map(shape_of, members) if "." in shape}
         known, priced = set(members), self._page.amounts.inside
         others = [
@@ -153,7 +157,9 @@ class Groups:
         return self._page.regions.of(element.node) in _SEARCHED
 
     def _by_region(self, rows: list[Row], headers: list[str]) -> Iterator[RepeatedGroup]:
-        """A sidebar or a showcase may have the list's own markup."""
+        """Split rows into groups by region, since a sidebar or a carousel may share their
+        markup.
+        """
         places: defaultdict[tuple[Region, bool], list[Row]] = defaultdict(list)
         for row in rows:
             region = self._page.regions.of(row.element.node)
@@ -163,7 +169,9 @@ class Groups:
                 yield RepeatedGroup(self._page, own, region, headers, is_showcase)
 
     def _are_fields(self, rows: list[Row]) -> bool:
-        """Whether these are the parts of larger rows, which have the same labels or one link."""
+        """Return True if these are the parts of larger rows, which have the same labels or one
+        link.
+        """
         by_parent: defaultdict[Element | None, list[Row]] = defaultdict(list)
         for row in rows:
             by_parent[row.element.parent].append(row)
@@ -183,13 +191,19 @@ class Groups:
 
 
 def _is_the_content(group: RepeatedGroup) -> bool:
-    """A page of reviews has nothing but comments, and a layout may be named for its sidebar."""
+    """Return True if a list outside the main region is the page's content all the same.
+
+    A page of reviews has nothing but comments, and a layout may be named for its sidebar.
+    """
     is_misnamed = group.region in (Region.COMMENTS, Region.SIDEBAR) and group.share > _NEARLY_ALL
     return is_misnamed and (bool(group.headers) or group.region is Region.COMMENTS)
 
 
 def _alike_tables(tables: list[Table]) -> list[list[Table]]:
-    """A list may be set as a table for each day or category, whose name may be its first header."""
+    """Group the tables that are parts of one list.
+
+    A list may be set as a table for each day or category, whose name may be its first header.
+    """
     alike: defaultdict[object, list[Table]] = defaultdict(list)
     for table in tables:
         headers = [header.casefold() for header in table.headers]

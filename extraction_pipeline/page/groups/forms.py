@@ -27,13 +27,14 @@ _UNEVEN = 4  # times as long as another, from which a few rows are the parts of 
 
 
 class Form:
-    """What most rows of a group are like."""
+    """Judge a repeated group by what most rows of a sample are like."""
 
     def __init__(self, page: "Page", rows: list[Row]) -> None:
         self._page, self._outline = page, page.outline
         self._rows = rows[:: 1 + len(rows) // _SAMPLE]
 
     def has_records(self, is_priced: bool) -> bool:
+        """Return True if the rows are records, and not a menu, a filter, prose or a layout."""
         rows = self._rows
         if len(rows) < 2 or self._most(self._is_sentence) or self._most(self._is_choice):
             return False
@@ -48,7 +49,10 @@ class Form:
         return is_list and self._is_uniform
 
     def has_cards(self) -> bool:
-        """Each presents something else: the ways to buy one product have no page of their own."""
+        """Return True if each row presents a separate thing.
+
+        The ways to buy one product do not, since they have no page of their own.
+        """
         is_presented = self._most(lambda row: self._is_pictured(row) or self._has_heading(row))
         is_named = self._is_linked and self._most(self._is_titled)
         is_small = all(row.end - row.start < _CARD_SIZE for row in self._rows)
@@ -62,7 +66,7 @@ class Form:
 
     @property
     def _is_uniform(self) -> bool:
-        """The parts of a layout may share a class, but show different things."""
+        """Return True if most rows have the same cells. A layout's parts may only share a class."""
         paths = [{cell.path for cell in row} for row in self._cells]
         counts = Counter(path for row in paths for path in row)
         usual = {path for path, count in counts.items() if count > len(paths) / 2}
@@ -80,7 +84,7 @@ class Form:
         return self._most(self._has_heading) or (says_more and (len(self._rows) > 2 or is_pair))
 
     def _are_entries(self) -> bool:
-        """With no price and no link, only columns that fill alike make a list."""
+        """Return True if rows with no price and no link still fill the same columns."""
         rows = self._rows
         cells = self._cells
         columns = Counter(cell.column for row in cells for cell in row)
@@ -94,7 +98,7 @@ class Form:
 
     @cached_property
     def _is_linked(self) -> bool:
-        """Whether most rows lead to a page that no other does."""
+        """Return True if most rows lead to a page that no other does."""
         targets = [
             {_target(link) for link in row.links if self._leads(link, row)} for row in self._rows
         ]
@@ -102,7 +106,9 @@ class Form:
         return sum(any(counts[t] == 1 for t in own) for own in targets) >= MOST * len(targets)
 
     def _leads(self, link: Element, row: Row) -> bool:
-        """As opposed to a reference within a sentence."""
+        """Return True if a link leads to the row's subject, and is not a reference in a
+        sentence.
+        """
         if not link.size:
             return True
         texts, line = self._outline.texts, self._outline.texts[link.start].line
@@ -140,16 +146,18 @@ class Form:
         return bool(row.links) and row.has(self._outline, "image")
 
     def _is_tile(self, row: Row) -> bool:
-        """A picture and a few words, all about one page."""
+        """Return True for a picture and a few words, all about one page."""
         is_brief = row.length(self._outline) < 2 * _SENTENCE_LENGTH
         return is_brief and len(set(map(_target, row.links))) == 1 and self._is_pictured(row)
 
     def _has_parts(self, row: Row) -> bool:
-        """More than a name and a count, as "Kettles (12)" has."""
+        """Return True if a row has more than a name and a count, as in "Kettles (12)"."""
         return sum(not text.text.strip("()[] ").isdecimal() for text in self._texts(row)) > 1
 
     def _is_offer(self, row: Row) -> bool:
-        """It has a name besides its prices, and is no text that mentions a sum."""
+        """Return True if a row has a name besides its prices, and is not prose that mentions a
+        sum.
+        """
         amounts = self._page.amounts.inside(row)
         priced = {amount.position for amount in amounts}
         is_named = self._is_pictured(row) or any(
@@ -173,7 +181,7 @@ class Form:
         return is_mostly_words and not self._is_titled(row) and not self._has_labels(row)
 
     def _is_section(self, row: Row) -> bool:
-        """Sentences, with no more besides than a heading or a question."""
+        """Return True for a row of sentences, with at most a heading or a question besides."""
         lines = self._lines(row)
         prose = sum(length for length in lines if length > _SENTENCE_LENGTH)
         if row.element.tag in ("tr", "dt") or prose <= MOST * sum(lines):
@@ -187,7 +195,7 @@ class Form:
         return sum(text.text.endswith((":", "：")) for text in self._texts(row)[:20]) > 1
 
     def _is_chapter(self, row: Row) -> bool:
-        """A heading and what follows it, with nothing around them."""
+        """Return True for a heading and what follows it, with no element around them."""
         return len(row.elements) > 1 and row.element.tag in HEADINGS
 
     def _lines(self, row: Row) -> list[int]:
@@ -195,7 +203,7 @@ class Form:
         return [sum(len(text.text) for text in line) for _, line in lines]
 
     def _is_titled(self, row: Row) -> bool:
-        """By a link, as a post is among the others of a blog."""
+        """Return True if a row has a link as its title, or an action link such as "Read more"."""
         headings = row.inside(self._outline, "heading")[:1]
         places = {row.start, *(heading.start for heading in headings)}
         first = self._texts(row)[0]
@@ -214,13 +222,13 @@ class Form:
         return sum(map(is_link_text, short)) >= 0.9 * (row.end - row.start - 1)
 
     def _is_choice(self, row: Row) -> bool:
-        """A filter's or a form's, as opposed to a card with a box to compare it."""
+        """Return True for an option of a filter or a form, but not for a card with a checkbox."""
         kinds = {each.attribute("type") for each in row.inside(self._outline, "input")}
         is_ticked = row.element.tag in ("label", "button") or bool(kinds - {"hidden", "number"})
         return is_ticked and not row.grid and row.end - row.start < 4 and not self._is_pictured(row)
 
     def _is_labelled_value(self, row: Row) -> bool:
-        """Such rows together describe one thing."""
+        """Return True for a label with its value. Such rows together describe one thing."""
         if row.grid:
             first = row.grid.cells[0]
             is_term = first is not None and first.tag == "th"
@@ -234,4 +242,5 @@ def _target(link: Element) -> str:
 
 
 def is_link_text(text: Text) -> bool:
+    """Return True if a text stands within three levels of a link."""
     return any(each.tag == "a" for each in text.element.upwards(3))

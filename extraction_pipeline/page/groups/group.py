@@ -28,6 +28,8 @@ _FULL_ROW = 400  # characters, beyond which a row counts no more
 
 
 class RepeatedGroup:
+    """Hold a set of repeated rows, and derive their cells, titles, prices and score."""
+
     def __init__(
         self,
         page: "Page",
@@ -45,12 +47,12 @@ class RepeatedGroup:
 
     @cached_property
     def cells(self) -> list[list[Cell]]:
-        """Those of each row."""
+        """Return the cells of each row."""
         return list(map(self._table_cells, self.rows)) if self.rows[0].grid else self.pieces
 
     @cached_property
     def pieces(self) -> list[list[Cell]]:
-        """The same, but a table's cell that holds several values is split."""
+        """Return the cells of each row, splitting a table's cell that holds several values."""
         if self.rows[0].grid:
             return list(map(self._table_pieces, self.rows))
         cells = cells_of(self._outline, self.rows)
@@ -63,12 +65,12 @@ class RepeatedGroup:
 
     @cached_property
     def titles(self) -> list[Title]:
-        """What each row is called, and its own link."""
+        """Return each row's title and its own link."""
         return titles_of(self._page, self.rows, self.pieces)
 
     @cached_property
     def without_adverts(self) -> "RepeatedGroup":
-        """A paid place or a banner has the list's own markup, and so may a shelf after it."""
+        """Return the group without sponsored cards, banners and trailing recommendations."""
         shelved = on_a_shelf([row.element.node for row in self.rows], self._page.lexicon)
 
         def is_paid(row: Row) -> bool:
@@ -86,7 +88,7 @@ class RepeatedGroup:
         return RepeatedGroup(self._page, rows, self.region, is_showcase=self.is_showcase)
 
     def _without_banners(self, rows: list[Row]) -> list[Row]:
-        """Among offers, one with no price that leads to another part of the site is none."""
+        """Drop from a list of offers the rows with no price that lead elsewhere on the site."""
         offers = {r for r in rows if any(a.role is PriceRole.CURRENT for a in self.amounts_in(r))}
         if self.headers or not MOST * len(rows) < len(offers) < len(rows):
             return rows
@@ -95,11 +97,14 @@ class RepeatedGroup:
 
     @cached_property
     def is_priced(self) -> bool:
-        """Whether its rows offer things. Some may be sold out, and show no price."""
+        """Return True if at least a third of the rows show a price. Sold-out ones may show none."""
         return sum(bool(self.amounts_in(row)) for row in self.rows) >= len(self.rows) / 3
 
     def amounts_in(self, row: Row, title: Cell | None = None) -> list[Amount]:
-        """One in its title, as in "Gift Card $50", counts only if it has no other."""
+        """Return a row's amounts.
+
+        One in its title ("Gift Card $50") counts only if it has no other.
+        """
         inside = self._page.amounts.inside
         if title and (in_title := inside(title)):
             return [each for each in self.amounts_in(row) if each not in in_title] or in_title
@@ -117,12 +122,16 @@ class RepeatedGroup:
 
     @cached_property
     def has_cards(self) -> bool:
-        """Whether its rows present things with a heading, a picture or a page of their own."""
+        """Return True if its rows present things with a heading, a picture or a page of their
+        own.
+        """
         return Form(self._page, self.rows).has_cards()
 
     @cached_property
     def score(self) -> float:
-        """How much of a list it is. Many short rows outweigh the few sections that hold them."""
+        """Score how likely this is the page's list. Many short rows outweigh a few long
+        sections.
+        """
         total = 0.0
         for row in self.rows:
             features = {
@@ -138,7 +147,7 @@ class RepeatedGroup:
 
     @cached_property
     def share(self) -> float:
-        """Its part of the main content's text, of which other links, as in menus, are no part."""
+        """Return the group's share of the main content's text, not counting other links' text."""
         inside = {place for row in self.rows for place in range(row.start, row.end)}
         rest = sum(
             len(text.text)
@@ -150,15 +159,20 @@ class RepeatedGroup:
 
     @cached_property
     def has_records(self) -> bool:
-        """False for a menu, a tag cloud, a filter, a spec sheet and the paragraphs of a text."""
+        """Return false for a menu, a tag cloud, a filter, a spec sheet and the paragraphs of a
+        text.
+        """
         return bool(self.headers) or Form(self._page, self.rows).has_records(self.is_priced)
 
     @cached_property
     def length(self) -> int:
+        """Return the number of characters in all rows."""
         return sum(row.length(self._outline) for row in self.rows)
 
     def merely_holds(self, inner: "RepeatedGroup") -> bool:
-        """Whether its rows are sections, with little in them but the rows of another list."""
+        """Return True if its rows are sections, with little in them but the rows of another
+        list.
+        """
         if self.headers or len(inner.rows) <= len(self.rows) or inner.length < MOST * self.length:
             return False
         is_around = self.rows[0].start <= inner.rows[0].start < self.rows[0].end
@@ -168,7 +182,7 @@ class RepeatedGroup:
         return is_other and is_whole and inner.has_cards and inner.has_records
 
     def _table_pieces(self, row: Row) -> list[Cell]:
-        """A table's cell may hold a name and more."""
+        """Split a table row's cells further, since one may hold a name and more."""
         return [
             replace(piece, column=f"{cell.column} {piece.column}", label=cell.label or piece.label)
             for cell in self._table_cells(row)
@@ -194,13 +208,13 @@ class RepeatedGroup:
 
 
 def _folders(row: Row) -> set[str]:
-    """The first of each link's path, such as "products"."""
+    """Return the first path segment of each of a row's links, such as "products"."""
     found = (_FOLDER.match(link.attribute("href")) for link in row.links)
     return {match[1] if match else "" for match in found}
 
 
 def _starts_with_head(outline: Outline, rows: list[Row]) -> bool:
-    """A table that is made of other elements has a row of headers too."""
+    """Return True if the first row holds headers, as in a table made of other elements."""
 
     def is_head(row: Row) -> bool:
         around = outline.texts[row.start].element.upwards(3)

@@ -17,7 +17,7 @@ _EMPHASIS = frozenset({"b", "em", "i", "strong", "sub", "sup", "u"})
 
 @dataclass(eq=False)
 class Row:
-    """It holds the outline's texts from `start` up to `end`."""
+    """Hold one entry of a list, which covers the outline's texts from `start` up to `end`."""
 
     elements: list[Element]  # one, or siblings such as a `dt` and its `dd`
     start: int
@@ -27,6 +27,7 @@ class Row:
 
     @classmethod
     def of(cls, outline: Outline, *elements: Element, grid: TableRow | None = None) -> "Row":
+        """Build a row from one element or from adjacent siblings, and collect its links."""
         row = cls(list(elements), elements[0].start, elements[-1].end, grid)
         around = [each for each in elements[0].upwards(3, elements[0].size) if each.tag == "a"]
         links = dict.fromkeys(around + row.inside(outline, "link"))
@@ -35,28 +36,34 @@ class Row:
 
     @property
     def element(self) -> Element:
+        """Return the row's first element."""
         return self.elements[0]
 
     @property
     def parts(self) -> list[Element]:
-        """Its elements, and the cells that it shares with a row above."""
+        """Return the row's elements, and the cells that it shares with a row above."""
         if not self.grid:
             return self.elements
         return [*(c for c in self.grid.cells if c and c.parent is not self.element), *self.elements]
 
     def length(self, outline: Outline) -> int:
+        """Return the number of characters in the row's texts."""
         return sum([len(text.text) for text in outline.texts[self.start : self.end]])
 
     def has(self, outline: Outline, kind: str) -> bool:
+        """Return True if the row has a link, an image, an input or a heading, as `kind` says."""
         return any(outline.inside(element, kind, 1) for element in self.parts)
 
     def inside(self, outline: Outline, kind: str) -> list[Element]:
-        """Its first links, images or headings."""
+        """Return the row's first links, images, inputs or headings, as `kind` says."""
         return [found for element in self.parts for found in outline.inside(element, kind)]
 
 
 def rows_of(outline: Outline, members: list[Element]) -> list[Row]:
-    """Where nothing wraps an entry, as with `h3 p h3 p`, each member takes in what follows it."""
+    """Turn repeated elements into rows.
+
+    Where nothing wraps an entry, as with `h3 p h3 p`, each member takes in what follows it.
+    """
     members = _first_labels(outline, members) or members
     neighbours = [(a, b) for a, b in pairwise(members) if a.parent is b.parent]
     apart = sum(a.end < b.start for a, b in neighbours)
@@ -78,7 +85,7 @@ def rows_of(outline: Outline, members: list[Element]) -> list[Row]:
 
 
 def _first_labels(outline: Outline, members: list[Element]) -> list[Element]:
-    """In "Name, Date, Name, Date", each "Name" starts a row."""
+    """Return the members that start rows, as each "Name" does in "Name, Date, Name, Date"."""
     openings = [outline.texts[member.start].text for member in members]
     count = openings.count(openings[0])
     if count < 2 or len(set(openings)) > _MAX_SIBLINGS or not is_label(outline, members[0].start):
@@ -93,7 +100,7 @@ def _first_labels(outline: Outline, members: list[Element]) -> list[Element]:
 
 
 def text_between(outline: Outline, start: int, end: int) -> str:
-    """As a reader sees it: "<mark>Key</mark>board" is one word, and two spans are two."""
+    """Join texts as a reader sees them: "<mark>Key</mark>board" is one word, two spans are two."""
     parts = [text.text for text in outline.texts[start : min(start + 1, end)]]
     for before, text in pairwise(outline.texts[start:end]):
         is_within_words = before.text[-1].isalnum() and text.text[0].isalnum()
@@ -106,6 +113,7 @@ def text_between(outline: Outline, start: int, end: int) -> str:
 
 
 def is_emphasis(element: Element) -> bool:
+    """Return True for an element that only emphasizes or highlights words."""
     is_plain = element.tag in _EMPHASIS and not element.attribute("class")
     return is_plain or element.tag == "mark" or "highlight" in element.names
 
@@ -124,7 +132,7 @@ def _runs(outline: Outline, members: list[Element]) -> dict[Element, list[Elemen
 def _starts_earlier(
     outline: Outline, members: list[Element], runs: dict[Element, list[Element]]
 ) -> bool:
-    """In `b a b a`, what follows an `a` belongs to the next one, as the last `a` shows."""
+    """Return True if rows start before their members, as in `b a b a` for the members `a`."""
     first, final = runs[members[0]], runs[members[-1]]
     if not members[0].start or len(first) < 2:
         return False
@@ -135,7 +143,7 @@ def _starts_earlier(
 
 
 def _add_bare_texts(outline: Outline, rows: list[Row]) -> None:
-    """Those in no element of their own, as in `12 May <a>Notice</a> (PDF)<br>`."""
+    """Extend rows over texts with no element of their own, as in `12 May <a>Notice</a> (PDF)`."""
     texts = outline.texts
     for number, row in enumerate(rows):
         parent = row.element.parent

@@ -1,4 +1,4 @@
-"""Carousels and picks such as "Best sellers": a page's list only if it has no other."""
+"""Detects carousels and picks such as "Best sellers", which rank below a page's other lists."""
 
 from typing import TYPE_CHECKING
 
@@ -9,11 +9,14 @@ if TYPE_CHECKING:
 
 
 class Showcases:
+    """Detect the boxes of featured items on one page, caching the answer for each box."""
+
     def __init__(self, page: "Page") -> None:
         self._page = page
         self._known: dict[Element, bool] = {}
 
     def hold(self, row: Element) -> bool:
+        """Return True if a row stands inside a carousel or a box of featured items."""
         climbed, box = [], row.parent
         while box and box not in self._known and not self._page.regions.holds_heading(box.node):
             climbed.append(box)

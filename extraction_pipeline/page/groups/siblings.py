@@ -23,7 +23,7 @@ Structure = tuple[str, frozenset[str]]  # an element's own shape, and those insi
 def repeated_elements(
     outline: Outline, is_wanted: Callable[[Element], bool]
 ) -> Iterator[list[Element]]:
-    """Sets of alike elements that show text, each in page order, the outer ones first.
+    """Yield sets of alike elements that show text, each in page order, the outer ones first.
 
     Some of a set are siblings, and not merely the same part of several rows. Those that are not
     wanted are left out, with all that is in them.
@@ -52,17 +52,22 @@ def _has_siblings(elements: list[Element]) -> bool:
 
 
 def shape_of(element: Element) -> str:
+    """Return an element's tag and first class, such as `div.card`, which similar elements share."""
     return _shape(element.tag, element.attribute("class"))
 
 
 @lru_cache(maxsize=4096)
 def _shape(tag: str, classes: str) -> str:
-    """Later classes tell a state, such as `on-sale`, and digits a number."""
+    """Join a tag and its first class, without digits.
+
+    Later classes tell a state, as `on-sale` does.
+    """
     name = _DIGITS.sub("", "".join(classes.split()[:1]))
     return f"{tag}.{name}" if name and name not in ("odd", "even", "first", "last") else tag
 
 
 def _by_structure(elements: list[Element], shapes: list[str]) -> list[list[Element]]:
+    """Cluster elements by their own shape and the shapes inside them."""
     structures = [
         (shapes[e.index], frozenset(shapes[e.index + 1 : min(e.last, e.index + _COMPARED) + 1]))
         for e in elements
@@ -84,7 +89,7 @@ def _by_structure(elements: list[Element], shapes: list[str]) -> list[list[Eleme
 
 
 def _margin(one: Structure, other: Structure) -> float:
-    """Not negative if they are alike."""
+    """Score how similar two structures are. The score is negative unless they are alike."""
     (shape, inside), (other_shape, other_inside) = one, other
     shared, count = len(inside & other_inside), len(inside) + len(other_inside)
     if shape == other_shape:

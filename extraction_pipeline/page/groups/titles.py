@@ -1,4 +1,4 @@
-"""Which cell names a row, and which link is the row's own."""
+"""Chooses the cell that names a row, and the link that is the row's own."""
 
 import re
 from collections import Counter
@@ -41,13 +41,15 @@ _SIDE_ADDRESS = re.compile(
 
 
 class Title(NamedTuple):
+    """Hold a row's title, with the cell that shows it and the row's own link."""
+
     text: str  # whole, even if the page cuts it short; empty if the row has none
     cell: Cell | None
     link: Element | None
 
 
 def titles_of(page: "Page", rows: list[Row], cells: list[list[Cell]]) -> list[Title]:
-    """Each row's best cell, of which the rows' vote on the column is a part."""
+    """Choose each row's title, favouring the column that wins in most rows."""
     is_action = page.lexicon["row_action"].fullmatch
     texts = Counter(text for row in cells for text in {cell.text for cell in row})
     targets = Counter(href for row in rows for href in {_href(link) for link in row.links})
@@ -78,7 +80,7 @@ def titles_of(page: "Page", rows: list[Row], cells: list[list[Cell]]) -> list[Ti
 
 
 class _TitleSigns:
-    """What a row says of itself besides its texts."""
+    """Score a row's cells as its title, using its links, images and attributes."""
 
     def __init__(self, page: "Page", row: Row, links: list[Element]) -> None:
         self._page, self._links = page, links
@@ -142,7 +144,7 @@ class _TitleSigns:
         return Title(self._whole(cell), cell, self._link_around(cell) or self._link)
 
     def _with_its_heading(self, cell: Cell) -> Cell:
-        """A linked heading may style a part of its words, as in "<span>owner /</span> name"."""
+        """Widen a cell to its whole linked heading, as in "<span>owner /</span> name"."""
         outline, link = self._page.outline, self._link_around(cell)
         if not (link and link.parent and link.parent.tag in HEADINGS and 1 < link.size < 4):
             return cell
