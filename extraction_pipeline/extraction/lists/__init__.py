@@ -1,4 +1,4 @@
-"""Reads a page's main list with no schema: it infers the fields, their names and their types."""
+"""Read a page's main list with no schema, by inferring the fields, their names and their types."""
 
 from extraction_pipeline.extraction.lists.kinds import PageKind, page_kind
 from extraction_pipeline.extraction.lists.reading import InferredList, read_list

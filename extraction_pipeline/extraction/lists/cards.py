@@ -1,4 +1,4 @@
-"""The columns of cards, and of other rows that have no headers."""
+"""Find the columns of cards, and of other rows that have no headers."""
 
 from collections import Counter
 from collections.abc import Iterator
@@ -21,6 +21,7 @@ from extraction_pipeline.values import read_stock
 
 
 def card_columns(page: Page, group: RepeatedGroup) -> Iterator[ListColumn]:
+    """Yield the columns of a list of cards: title, prices, link, image and other values."""
     titles = dict(enumerate(group.titles))
     amounts = map(group.amounts_in, group.rows, (title.cell for title in group.titles))
     prices = price_columns(page, dict(enumerate(amounts)))
@@ -48,7 +49,7 @@ def card_columns(page: Page, group: RepeatedGroup) -> Iterator[ListColumn]:
 def _other_cells(
     page: Page, group: RepeatedGroup, is_titled: bool, is_shop: bool
 ) -> list[list[Cell]]:
-    """The values of each row besides its title and its prices."""
+    """Return the values of each row besides its title and its prices."""
     shown = Counter(text for cells in group.pieces for text in {cell.text for cell in cells})
     usual = {text for text, count in shown.items() if count > max(1, len(group.rows) / 2)}
     varied = {
@@ -95,6 +96,7 @@ def _other_cells(
 
 
 def _name(page: Page, cells: list[Cell]) -> str:
+    """Suggest a column's name from its label, its values or its markup."""
     if cells[0].label:
         return cells[0].label
     if all(_is_stock(page, cell) for cell in cells):
@@ -106,6 +108,7 @@ def _name(page: Page, cells: list[Cell]) -> str:
 
 
 def _shows_pay(page: Page, group: RepeatedGroup) -> bool:
+    """Return True if the list is one of jobs, whose amounts are salaries and not prices."""
     addresses = (title.link.attribute("href").lower() for title in group.titles if title.link)
     if (
         sum(bool(page.lexicon["job_address"].search(each)) for each in addresses)
@@ -133,14 +136,14 @@ def _is_about_the_price(page: Page, cell: Cell) -> bool:
 
 
 def _is_value(page: Page, cell: Cell) -> bool:
-    """Even if most rows show the same."""
+    """Return True if a cell is data and no caption, even if most rows show the same text."""
     if cell.label or cell.element.tag in ("td", "time") or cell.text[:1].isdigit():
         return True
     return _is_stock(page, cell) or bool(page.amounts.inside(cell))
 
 
 def _with_repeats_joined(cells: list[Cell], apart: set[str]) -> list[Cell]:
-    """A row's tags or sizes are one value, however many it has."""
+    """Join a row's tags or sizes into one value, however many it has."""
     joined: list[Cell] = []
     for cell in cells:
         is_tag = cell.element.tag in ("a", "li") and len(cell.text) < SUMMARY_LENGTH / 2
@@ -153,13 +156,16 @@ def _with_repeats_joined(cells: list[Cell], apart: set[str]) -> list[Cell]:
 
 
 def _are_alike(one: Element, other: Element) -> bool:
-    """Bare links side by side may be anything."""
+    """Return True for elements of one shape, but for bare sibling links, which may be anything."""
     shapes = [[shape_of(each) for each in element.upwards(2)] for element in (one, other)]
     return shapes[0] == shapes[1] and (shapes[0][0] != "a" or one.parent is not other.parent)
 
 
 def _is_control(page: Page, cell: Cell, repeats: bool) -> bool:
-    """An accordion has values in its buttons, but those differ from row to row."""
+    """Return True for a button, a row's action or hidden text.
+
+    A button counts only if its text repeats, since an accordion has values in its buttons.
+    """
     is_pressed = repeats and any(
         each.tag in ("button", "label") for each in cell.element.upwards(3, 3)
     )
@@ -168,6 +174,6 @@ def _is_control(page: Page, cell: Cell, repeats: bool) -> bool:
 
 
 def _machine_date(cell: Cell) -> str:
-    """It stays the same while "2 days ago" does not."""
+    """Return the `datetime` of a cell's <time>, which stays the same while "2 days ago" changes."""
     times = (each for each in cell.element.upwards(2, cell.element.size) if each.tag == "time")
     return "".join(each.attribute("datetime") for each in times)

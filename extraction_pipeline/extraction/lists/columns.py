@@ -1,4 +1,4 @@
-"""A column of a list, with the name that the page suggests for it."""
+"""Represent the columns of a list, and build those that cards and tables have in common."""
 
 import re
 from collections import defaultdict
@@ -29,6 +29,8 @@ _WITH_REFERENCE = (
 
 @dataclass
 class ListColumn:
+    """Hold a column's texts, with the name that the page suggests for it."""
+
     name: str  # any text; empty if the page suggests none
     texts: dict[int, str]  # by the row's number
     type: str = ""  # empty if the texts must tell
@@ -38,6 +40,7 @@ class ListColumn:
 
 
 def by_column(rows: list[list[Cell]]) -> dict[str, dict[int, Cell]]:
+    """Group the rows' cells by column, and then by row number."""
     columns: defaultdict[str, dict[int, Cell]] = defaultdict(dict)
     for number, cells in enumerate(rows):
         for cell in cells:
@@ -46,7 +49,7 @@ def by_column(rows: list[list[Cell]]) -> dict[str, dict[int, Cell]]:
 
 
 def price_columns(page: Page, amounts: dict[int, list[Amount]]) -> list[ListColumn]:
-    """The price and the former price, from the amounts of each row."""
+    """Return the columns of the price and the former price, from each row's amounts."""
     columns = [ListColumn("price", {}, "price"), ListColumn("list_price", {}, "price")]
     for number, own in amounts.items():
         prices = card_prices(page, own, [])

@@ -1,4 +1,4 @@
-"""Whether a page is about one thing, or is a list of things."""
+"""Tell whether a page is about one thing, or is a list of things."""
 
 from typing import Literal
 from urllib.parse import urlsplit
@@ -19,6 +19,7 @@ _MANY = 8  # rows
 
 
 def page_kind(page: Page) -> PageKind:
+    """Classify a page as a product, a job, an article, a listing or something else."""
     page = abridged(page).page
     group = page.groups.main
     if group and _is_price_list(page, group) and not page.schema_org.subject_name:
@@ -58,6 +59,7 @@ def leads_to_own_pages(page: Page, group: RepeatedGroup) -> bool:
 
 
 def _least_share(page: Page, group: RepeatedGroup, is_article: bool) -> float:
+    """Return the share of the page's text that a list needs to make the page a listing."""
     if is_article:
         return _TABLE_IN_ARTICLE if group.headers else _IN_ARTICLE
     # A shop's category may have far more text about it than in its cards.

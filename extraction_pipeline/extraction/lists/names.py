@@ -1,4 +1,4 @@
-"""What the markup calls a cell that has no header and no label."""
+"""Name a cell that has no header and no label after its markup."""
 
 from extraction_pipeline.page.groups import Cell
 from extraction_pipeline.page.markup import is_named, spell_out
@@ -10,7 +10,7 @@ _USUAL_NAMES = (
 
 
 def name_in_markup(cell: Cell) -> str:
-    """A usual field's name among the classes, or else a class that is no mere style."""
+    """Return a name from a cell's attributes, or from a class that is no mere style."""
     around = list(cell.element.upwards(3, cell.element.size + 1))
     for element in around:
         if declared := element.attribute("itemprop") or element.attribute("data-label"):

@@ -25,6 +25,8 @@ _BLANK = re.compile(r"[-–—?]*|n/a", re.IGNORECASE)
 
 @dataclass(frozen=True)
 class InferredList(InferredTable):
+    """Hold the table that was inferred from a page's main list, with its records."""
+
     records: list[Record]
 
 

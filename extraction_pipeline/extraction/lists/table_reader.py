@@ -24,7 +24,7 @@ def has_main_table(page: Page) -> bool:
 
 
 class TableReader(PathReader):
-    """A heading is a field's path. One that is renamed is found again by the column's values."""
+    """Read a table with its headings as paths, and find a renamed column by its values."""
 
     def _rows(self, page: Page, known: Iterable[Values]) -> Rows:
         if page.format != "html":

@@ -1,4 +1,4 @@
-"""The columns of a table that has headers."""
+"""Find the columns of an HTML table that has headers."""
 
 import re
 from collections import Counter

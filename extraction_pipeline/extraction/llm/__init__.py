@@ -1,4 +1,4 @@
-"""Reading pages with a language model, and keeping only what the page bears out."""
+"""Read pages with a language model, and keep only the values that are really on the page."""
 
 from extraction_pipeline.extraction.llm.answers import Answers
 from extraction_pipeline.extraction.llm.extractor import Extractor, check_model

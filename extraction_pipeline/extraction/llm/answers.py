@@ -12,14 +12,14 @@ from extraction_pipeline.records import Reading
 
 
 class Question(Struct, frozen=True):
-    """Digests of what the model was asked, apart from the page."""
+    """Hold digests of what the model was asked, apart from the page."""
 
     whole: str
     fields: dict[str, str]
 
 
 class Answer(Struct):
-    """What the model last read on one page, with digests of the text that it read."""
+    """Hold what the model last read on one page, with digests of the text that it read."""
 
     question: Question
     model: str
@@ -38,11 +38,13 @@ class Answers:
         self._archive, self._index = archive, index
 
     def get(self, url: str) -> Answer | None:
+        """Return the last answer for a page, or None if none is stored."""
         with suppress(KeyError, FileNotFoundError):
             return self._archive.load(_path(self._index[url]), Answer)
         return None
 
     def put(self, url: str, answer: Answer) -> None:
+        """Store an answer and make it the page's current one."""
         name = hashlib.sha256(msgspec.json.encode(answer, order="sorted")).hexdigest()[:24]
         if not self._archive.exists(_path(name)):
             self._archive.save(_path(name), answer)

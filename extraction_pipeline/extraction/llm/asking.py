@@ -1,4 +1,4 @@
-"""Putting a page to the model, chunk by chunk, and halving the chunks that prove too long."""
+"""Send a page to the model chunk by chunk, and halve the chunks that prove too long."""
 
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
@@ -25,13 +25,15 @@ SMALLEST_ROOM = 400  # characters of the page in one request
 
 
 class ChunkReply(NamedTuple):
+    """Hold the model's records for one chunk, before any check."""
+
     chunk: Chunk
     records: list[dict[str, Any]]  # as the model wrote them
     problem: str = ""  # why they may not be all that the chunk holds
 
 
 def room_beside(caller: Caller, *fixed: str) -> int:
-    """How many characters of a page fit into a request that also holds `fixed`."""
+    """Return how many characters of a page fit into a request that also holds `fixed`."""
     used = sum(map(len, fixed))
     room = caller.max_input_tokens * CHARACTERS_PER_TOKEN - used
     if room < SMALLEST_ROOM:
@@ -44,7 +46,7 @@ def room_beside(caller: Caller, *fixed: str) -> int:
 
 
 def from_title(view: PromptPage, room: int) -> list[Chunk]:
-    """The page's chunks, starting at its title: what comes before is seldom its subject."""
+    """Split the page into chunks, starting at its title: what precedes it is seldom its subject."""
     chunks = split(view.shown, room)
     if len(chunks) < 2 or not (title := view.title_block):
         return chunks
@@ -52,7 +54,7 @@ def from_title(view: PromptPage, room: int) -> list[Chunk]:
 
 
 class PageQuery:
-    """One page's requests."""
+    """Make the requests for one page."""
 
     def __init__(
         self,
@@ -104,6 +106,10 @@ class PageQuery:
     def _answers_in_halves(
         self, chunk: Chunk, halvings: int, request: Request, error: TooLong
     ) -> list[ChunkReply]:
+        """Ask about each half of a chunk.
+
+        If that fails too, keep a cut-off reply's whole records.
+        """
         answers: list[ChunkReply] = []
         for half in chunk.halves() if halvings else []:
             # When halving did not save the first half, the second gets one try and no more.

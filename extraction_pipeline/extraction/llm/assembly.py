@@ -1,4 +1,4 @@
-"""From the model's answers about a page to the records that the page bears out."""
+"""Turn the model's replies about a page into records whose values are found on the page."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
@@ -24,7 +24,7 @@ ADVICE = "Add an example or a `description` for it, or use a stronger model."
 
 @dataclass
 class _ReplyRecord:
-    """One record of one reply: canonical, but not yet grounded."""
+    """Hold one record of one reply, parsed but not yet looked for on the page."""
 
     values: Values
     quotes: dict[str, str]
@@ -34,6 +34,8 @@ class _ReplyRecord:
 
 
 class RecordBuilder:
+    """Check the model's replies against one page, and build its records."""
+
     def __init__(
         self,
         page: Page,
@@ -56,6 +58,7 @@ class RecordBuilder:
         self._unread: dict[str, str] = {}
 
     def reading(self, answers: Sequence[ChunkReply]) -> Reading:
+        """Return the page's records, with the rejected values and any reason to doubt the whole."""
         problems = [answer.problem for answer in answers if answer.problem]
         drafts = [draft for each in enumerate(answers) for draft in self._drafts(*each)]
         found = self._listing(drafts) if self._schema.many else self._single(drafts)
@@ -73,6 +76,7 @@ class RecordBuilder:
         )
 
     def _drafts(self, chunk: int, answer: ChunkReply) -> list[_ReplyRecord]:
+        """Parse the records of one reply into their fields' types."""
         fields = self._schema.fields
         overlap = [self._view.restore(p.text) for p in answer.chunk.pieces[: answer.chunk.repeated]]
         drafts = []
@@ -113,7 +117,7 @@ class RecordBuilder:
         return merge_repeats(self._schema, self._page.url, list(parts))
 
     def _is_leftover(self, draft: _ReplyRecord) -> bool:
-        """Whether it is only the end of a record that the chunk before held whole."""
+        """Return True if it is only the end of a record that the chunk before held whole."""
         identity = identity_field(self._schema)
         if identity is None or draft.values.get(identity) is not None:
             return False
@@ -125,6 +129,7 @@ class RecordBuilder:
         )
 
     def _ground(self, draft: _ReplyRecord, anchor: Mention | None) -> PartialRecord:
+        """Look for each value of a record on the page, and sort it as found, empty or rejected."""
         partial = PartialRecord(anchor, rejected=set(draft.invalid))
         for name, spec in self._schema.fields.items():
             if name not in draft.values:
@@ -150,6 +155,7 @@ class RecordBuilder:
         return self._bounds.scope(anchor, None if is_derived(self._schema.fields[name]) else name)
 
     def _finish(self, partial: PartialRecord, *, read_in_full: bool) -> Record | None:
+        """Complete a record from the context and the last visit, or return None to drop it."""
         if not self._is_borne_out(partial):
             return None
         self._fill_from_context(partial)
@@ -175,7 +181,11 @@ class RecordBuilder:
         return record
 
     def _is_usable(self, record: Record) -> bool:
-        """A listed record with a key goes on to sanitizing, which drops it without removing it."""
+        """Return False if a required field is missing.
+
+        A listed record with a key passes anyway: sanitizing drops it later, without counting it as
+        removed.
+        """
         schema = self._schema
         if schema.many and schema.key and record_key(schema, record):
             return True
@@ -187,7 +197,10 @@ class RecordBuilder:
         return True
 
     def _is_borne_out(self, partial: PartialRecord) -> bool:
-        """Judgements and context cannot vouch for a record whose copied values all failed."""
+        """Return True if the page supports the record.
+
+        Derived values and the context are not enough where all the copied values were rejected.
+        """
         copied = {name for name, spec in self._schema.fields.items() if not is_derived(spec)}
         proven = {name for name, p in partial.grounded.items() if p.evidence.method == "model"}
         return bool(proven & copied or (proven and not partial.rejected & copied))
@@ -207,6 +220,7 @@ class RecordBuilder:
     def _doubt_of_absence(
         self, name: str, partial: PartialRecord, before: Record | None, read_in_full: bool
     ) -> str:
+        """Return why a missing value cannot be stored as null, or "" if it can."""
         if name in partial.rejected:
             return "The page does not bear out the model's value"
         old = before.values.get(name) if before and read_in_full else None
@@ -216,7 +230,7 @@ class RecordBuilder:
         return ""
 
     def _doubts(self, records: list[Record]) -> list[str]:
-        """Why the records may not be all, though the model read the whole page."""
+        """Return why records may be missing, though the model read the whole page."""
         if not self._bounds:
             return [] if records else ["the model found no record that the page bears out"]
         keys = {*self._kept_keys, *(record_key(self._schema, record) for record in records)}

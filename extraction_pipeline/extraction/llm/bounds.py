@@ -1,7 +1,7 @@
-"""Which part of a listing belongs to which of the model's records.
+"""Decide which part of a listing belongs to which of the model's records.
 
-Each record is anchored where its name or key stands. Its other fields stand in the same element,
-or else on the same side of the anchor as they do for the other records.
+Each record is anchored where its name or key stands. Its other fields stand in the same element, or
+else on the same side of the anchor as they do for the other records.
 """
 
 import re
@@ -31,7 +31,7 @@ _NEAR = 1_000  # letters of an element that may be one record's
 
 
 def identity_field(schema: Schema) -> str | None:
-    """The field that tells best where a record stands."""
+    """Return the field that tells best where a record stands."""
     fields = schema.fields
     copied = [name for name, field in fields.items() if not is_derived(field) and not field.many]
     return min(
@@ -47,6 +47,8 @@ def identity_field(schema: Schema) -> str | None:
 
 
 class RecordBounds:
+    """Anchor a listing's records on the page, and say where each one's values may stand."""
+
     def __init__(
         self,
         grounding: Grounding,
@@ -75,7 +77,9 @@ class RecordBounds:
         self._sides = {name: self._usual_side(name, placed) for name in schema.fields}
 
     def scope(self, anchor: Mention, name: str | None) -> list[Area]:
-        """Where one field of a record may stand; without a name, all that may be the record's."""
+        """Return where one field of a record may stand; without a name, all that may be the
+        record's.
+        """
         sides = [self._sides[name]] if name else set(self._sides.values()) - {"shared"}
         own = self._areas(anchor, "own")
         if "before" not in sides and not (own and name):
@@ -93,6 +97,7 @@ class RecordBounds:
 
     @property
     def has_values_before_anchors(self) -> bool:
+        """Return True if some field usually stands before its record's anchor."""
         return "before" in self._sides.values()
 
     @cached_property
@@ -101,7 +106,7 @@ class RecordBounds:
         return [each for each in headings if self._claimed.isdisjoint(each.upwards())]
 
     def is_free(self, place: Mention) -> bool:
-        """Whether a place belongs to none of the records."""
+        """Return True if a place belongs to none of the records."""
         return self._claimed.isdisjoint(place.element.upwards()) and not self._holders(place)
 
     def _anchor_all(self, drafts: Sequence[tuple[Values, int]]) -> list[Mention | None]:
@@ -123,7 +128,9 @@ class RecordBounds:
         return anchors
 
     def _landmarks(self, values: Values) -> list[Mention]:
-        """The places of the record's identity, or of a rarer value if many records share that."""
+        """Return the places of the record's identity, or of a rarer value if many records share
+        that.
+        """
         fields = self._schema.fields
         find = partial(self._grounding.mentions.find, scope=self._within)
         first = {
@@ -144,6 +151,7 @@ class RecordBounds:
         return self._index.tag_paths[place.element.index], "".join(words[-1:])
 
     def _holders(self, place: Mention) -> list[tuple[Mention, int]]:
+        """Return the anchors already chosen that overlap a place, each with its chunk's number."""
         return [
             (other, chunk)
             for other, chunk in self._taken.get(place.element, ())
@@ -151,6 +159,8 @@ class RecordBounds:
         ]
 
     def _choose(self, places: Sequence[Mention], values: Values, chunk: int) -> Mention:
+        """Pick the place that is most likely to be a record's anchor."""
+
         def merit(place: Mention) -> tuple[int, ...]:
             # The same words from another chunk are the same record, read twice in the overlap.
             free = all(other == place and read != chunk for other, read in self._holders(place))
@@ -169,6 +179,7 @@ class RecordBounds:
         return max(places, key=merit) if len(places) > 1 else places[0]
 
     def _standing(self, values: Values, area: Area) -> int:
+        """Count the record's fields that have a value in an area."""
         find, fields = self._grounding.mentions.find, self._schema.fields.items()
         return sum(
             any(find(wanted.field, item, [area]) for wanted, item in leaves(n, f, values.get(n)))
@@ -176,7 +187,7 @@ class RecordBounds:
         )
 
     def _find_cards(self) -> list[Element | None]:
-        """The element of each record alone. Like anchors have theirs at the same depth."""
+        """Return each record's own element. Anchors with like markup have theirs at one depth."""
         widest = [self._widest(number) for number in range(len(self._order))]
         paths = [self._index.tag_paths[anchor.element.index] for anchor in self._order]
         depths: dict[int, int] = defaultdict(int)
@@ -188,6 +199,7 @@ class RecordBounds:
         ]
 
     def _widest(self, number: int) -> Element | None:
+        """Return the largest element around an anchor that holds no other record."""
         own = self._order[number].element
         others = [each.element for each in self._order[max(number - 1, 0) : number + 2]]
         others.remove(own)
@@ -203,6 +215,7 @@ class RecordBounds:
         return card
 
     def _usual_side(self, name: str, placed: Sequence[tuple[Values, Mention]]) -> Side:
+        """Return where a field stands relative to the anchor in most records."""
         field = self._schema.fields[name]
         given = [(list(leaves(name, field, values.get(name))), at) for values, at in placed]
         given = [(items, at) for items, at in given if items]
@@ -221,6 +234,7 @@ class RecordBounds:
         return max(sides if field.datatype.is_money else [*sides, "shared"], key=count)
 
     def _areas(self, anchor: Mention, side: Side) -> list[Area]:
+        """Return the parts of the page on one side of an anchor."""
         number = self._numbers[anchor]
         card, root = self._cards[number], self._outline.elements[0]
         if side == "own":
@@ -241,7 +255,7 @@ class RecordBounds:
         return [Area([parent], range(rival.end if rival else whole.start, anchor.end))]
 
     def _children_of(self, parent: Element) -> list[Element]:
-        """Empty if it has text between them, which only its letters can tell apart."""
+        """Return an element's children, or none if it has text of its own between them."""
         if parent not in self._children:
             children, length = list(self._outline.children(parent)), self._index.length
             self._children[parent] = (
@@ -252,7 +266,7 @@ class RecordBounds:
     def _neighbours(
         self, card: Element, siblings: list[Element], step: int, rival: Mention | None
     ) -> list[Element]:
-        """Up to the next record, even one that the model skipped, if its heading shows it."""
+        """Return a card's siblings up to the next record, even one that the model skipped."""
         at = bisect_left(siblings, card.index, key=lambda each: each.index) + step
         found, room = [], inf if card.tag in HEADINGS else _NEAR
         while 0 <= at < len(siblings) and room > 0:

@@ -1,7 +1,7 @@
-"""Hard limits on spending, kept in a ledger that threads and processes share.
+"""Enforce limits on spending, with a ledger that threads and processes share.
 
-The most that a call can cost is written down before it is made, and corrected afterwards. A
-process that dies in between leaves the larger figure standing, so the limit still holds.
+The most that a call can cost is written down before it is made, and corrected afterwards. A process
+that dies in between leaves the larger figure standing, so the limit still holds.
 """
 
 import os
@@ -26,12 +26,16 @@ KEPT = timedelta(days=7)  # after an account's last use; longer than any run
 
 
 class Spend(NamedTuple):
+    """Hold what a call costs, in tokens and in dollars."""
+
     tokens: int = 0
     dollars: float | None = 0.0  # None: the model has no known price
 
 
 @dataclass
 class Reservation:
+    """Hold the amount that one call will be charged to the budget."""
+
     spent: Spend  # the worst case, until the caller knows better
 
 
@@ -53,6 +57,8 @@ class _Ledger(msgspec.Struct):
 
 
 class Budget:
+    """Apply a source's limits per run and per day, and the daily limit of all sources."""
+
     def __init__(self, state: Path, source: str, run: str, options: LlmOptions) -> None:
         self._path = state / "budget.json"
         self._settled = threading.Condition()
@@ -71,7 +77,10 @@ class Budget:
 
     @contextmanager
     def reserve(self, worst: Spend) -> Iterator[Reservation]:
-        """Raises ModelUnavailable if a call this dear could pass a limit."""
+        """Set aside a call's highest possible cost, and charge `spent` instead when it ends.
+
+        Raises ModelUnavailable if that cost could pass a limit.
+        """
         reservation = Reservation(worst)
         if not self._limits:
             yield reservation
@@ -95,6 +104,7 @@ class Budget:
                     _add(accounts, reservation.spent, 1)
 
     def _take(self, worst: Spend, today: date) -> str | None:
+        """Charge every account, or charge none and return why a limit forbids it."""
         with self._accounts(today) as accounts:
             for limit, account in zip(self._limits, accounts, strict=True):
                 if shortfall := _shortfall(limit, account, worst):
@@ -104,7 +114,7 @@ class Budget:
 
     @contextmanager
     def _accounts(self, today: date) -> Iterator[list[_Account]]:
-        """Each limit's account, under the lock. Changes to them are saved."""
+        """Yield each limit's account under the lock, and save any changes to them."""
         try:
             self._path.parent.mkdir(parents=True, exist_ok=True)
             with FileLock(self._path.with_suffix(".lock")):
@@ -149,6 +159,7 @@ def _add(accounts: list[_Account], spend: Spend, sign: int) -> None:
 
 
 def _shortfall(limit: _Limit, account: _Account, worst: Spend) -> str | None:
+    """Return a message if a call could pass the limit, or else None."""
     amount, unit = limit.allowance
     if unit == "tokens":
         used, needed, digits = float(account.tokens), float(worst.tokens), 0

@@ -1,4 +1,4 @@
-"""Getting one usable reply: from the cache, or within the budget and a bounded number of tries."""
+"""Get one usable reply: from the cache, or within the budget and a bounded number of tries."""
 
 import hashlib
 import json
@@ -54,6 +54,8 @@ Purpose = Literal["extract", "audit", "selector", "describe", "alert"]
 
 @dataclass(frozen=True)
 class Request:
+    """Hold one prompt, and the shape that its reply must have."""
+
     url: str
     purpose: Purpose
     system: str
@@ -63,10 +65,12 @@ class Request:
 
     @cached_property
     def parts(self) -> tuple[str, str, str]:
+        """Return the texts that identify the request in the cache."""
         return self.system, self.user, json.dumps(self.shape.model_json_schema())
 
     @property
     def characters(self) -> int:
+        """Return the length of the prompt."""
         return len(self.system) + len(self.briefing) + len(self.user)
 
 
@@ -76,7 +80,10 @@ class _Cached(Struct):
 
 
 class Caller:
-    """Safe to use from many threads. Without an archive, nothing is cached."""
+    """Send requests to a model, with caching, retries and a budget.
+
+    It is safe to use from many threads. Without an archive, nothing is cached.
+    """
 
     def __init__(
         self,
@@ -105,7 +112,7 @@ class Caller:
         self._unavailable = ""
 
     def ask(self, request: Request, read: Callable[[Any], T]) -> T:
-        """What `read` makes of the reply's JSON. Raises RequestFailed or ModelUnavailable.
+        """Return what `read` makes of the reply's JSON. Raises RequestFailed or ModelUnavailable.
 
         `read` may raise RequestFailed too, and then the reply is not cached.
         """
@@ -120,7 +127,7 @@ class Caller:
         return data
 
     def remember_too_long(self, request: Request) -> None:
-        """Once a request's halves have been read, paying for the whole again is pointless."""
+        """Note that a request had to be halved, so that the whole is not paid for again."""
         self._store(request, _Cached(too_long=True))
 
     def _cached(self, request: Request) -> _Cached | None:
@@ -155,7 +162,7 @@ class Caller:
         return answer
 
     def _hold_back(self, state: RetryCallState) -> float:
-        """A wait holds for all threads, which would otherwise run into the same limit."""
+        """Set the pause before the next try for all threads, which would hit the same limit."""
         error = state.outcome and state.outcome.exception()
         if isinstance(error, Transient):
             wait = BACKOFF(state) if error.wait is None else min(error.wait, LONGEST_WAIT)
@@ -163,7 +170,7 @@ class Caller:
         return 0
 
     def _give_up(self, error: PipelineError) -> str:
-        """Why no further request is worth making, if that is so."""
+        """Count a failure, and return why no further request is worth making, or else ""."""
         with self._lock:
             self._failures += 1
             if isinstance(error, ModelUnavailable) or self._is_optional:
@@ -200,7 +207,7 @@ class Caller:
     def _converse(
         self, provider: Provider, request: Request, read: Callable[[Any], T]
     ) -> tuple[str, T]:
-        """The reply that pydantic accepts, or else the last of which `read` can use a part."""
+        """Return the reply that Pydantic accepts, or else the last of which `read` can use part."""
         replies: list[Reply] = []
         limit = self.max_output_tokens
         if provider.thinks:
@@ -226,7 +233,7 @@ class Caller:
     def _exchange(
         self, request: Request, limit: int, replies: list[Reply], send: Callable[[], Reply]
     ) -> None:
-        """One request on the wire: within the budget, recorded, and added to `replies` if whole."""
+        """Send one request within the budget, log it, and add its reply to `replies` if whole."""
         # No token is shorter than a byte, so this is a true upper bound.
         most = len("".join([*request.parts, request.briefing]).encode()) + FRAMING_TOKENS
         # A second request repeats the reply, and quotes it in its errors.
@@ -252,6 +259,7 @@ class Caller:
         replies.append(reply)
 
     def _fault(self, request: Request, reply: Reply, earlier: list[Reply]) -> RequestFailed | None:
+        """Return the error for a reply that is refused, cut off or based on a cut prompt."""
         # To fit a conversation, Ollama drops its first messages, and with them the page.
         shrank = any(reply.input_tokens < each.input_tokens for each in earlier)
         if shrank or _was_cut(reply, request.characters, self._model):

@@ -1,4 +1,4 @@
-"""Cutting a page into parts that fit a request, between its records."""
+"""Cut a page into chunks that fit a request, between its records where possible."""
 
 import textwrap
 from collections.abc import Iterator, Sequence
@@ -11,23 +11,28 @@ OVERLAP = 0.15  # of a chunk's room, repeated at the start of the next
 
 
 class Piece(NamedTuple):
+    """Hold a block of Markdown, or a part of one, that a chunk takes whole."""
+
     text: str
     header: str  # the head of its table
 
 
 @dataclass(frozen=True)
 class Chunk:
+    """Hold the part of a page that goes into one request."""
+
     pieces: Sequence[Piece]
     repeated: int = 0  # how many of the first pieces also end the chunk before
 
     @property
     def text(self) -> str:
+        """Return the chunk's Markdown, with the table's head added if it starts inside a table."""
         header = self.pieces[0].header if self.pieces else ""
         body = "\n".join(piece.text for piece in self.pieces)
         return body if body.lstrip().startswith(header) else f"{header}\n{body}"
 
     def halves(self) -> list["Chunk"]:
-        """Smaller chunks that cover this one, or none if it cannot be cut."""
+        """Return smaller chunks that cover this one, or none if it cannot be cut."""
         pieces, size = self.pieces, len(self.text)
         if len(pieces) == 1:
             pieces = list(_fitted(pieces[0], max(size // 4, 200)))
@@ -46,9 +51,9 @@ class Chunk:
 
 
 def split(blocks: Sequence[Block], room: int, comfortable: int | None = None) -> list[Chunk]:
-    """Chunks of at most `room` characters. Only a block that is larger than that is cut.
+    """Pack blocks into chunks of at most `room` characters, cutting only larger blocks.
 
-    They stay within `comfortable` where whole blocks allow it.
+    The chunks stay within `comfortable` where whole blocks allow it.
     """
     pieces = [piece for block in blocks for piece in _fitted(Piece(block.text, block.header), room)]
     target = min(room, comfortable or room)
@@ -69,7 +74,7 @@ def split(blocks: Sequence[Block], room: int, comfortable: int | None = None) ->
 
 
 def _fitted(piece: Piece, room: int) -> Iterator[Piece]:
-    """The piece itself if it fits beside its header, or else its lines, wrapped to fit."""
+    """Yield the piece itself if it fits beside its header, or else its lines, wrapped to fit."""
     if len(piece.header) > room // 2:
         piece = piece._replace(header="")
     width = room - len(piece.header) - 1
@@ -89,14 +94,16 @@ def _wrapped(line: str, width: int) -> Iterator[str]:
 
 
 def _before_heading(pieces: Sequence[Piece], start: int, end: int) -> int:
-    """A cut near `end`. A heading stays with the few lines under it, which may be its record."""
+    """Return a cut near `end` that keeps a heading with the lines under it, its record."""
     floor = max((start + end) // 2, end - 12)
     headings = (n for n in range(end, floor, -1) if pieces[n].text.lstrip().startswith("#"))
     return next(headings, end)
 
 
 def _overlap_start(pieces: Sequence[Piece], start: int, end: int, wanted: int, spare: int) -> int:
-    """Where the next chunk starts: `wanted` characters back, or one piece if `spare` holds it."""
+    """Return where the next chunk starts: `wanted` characters back, or one piece if `spare` holds
+    it.
+    """
     first, filled = end, 0
     while first - 1 > start:
         piece = pieces[first - 1]

@@ -1,4 +1,4 @@
-"""The region and the role that a field asks for, and how a place on the page measures up."""
+"""Judge whether a place on the page has the region and the price role that a field asks for."""
 
 from contextlib import suppress
 from typing import NamedTuple
@@ -19,7 +19,7 @@ _BESIDE_A_PRICE = (PriceRole.FORMER, PriceRole.LOWEST, PriceRole.SHIPPING, Price
 
 
 class Wanted(NamedTuple):
-    """A field, as grounding looks for its value."""
+    """Describe a field whose value is looked for on the page."""
 
     name: str
     field: Field
@@ -27,6 +27,8 @@ class Wanted(NamedTuple):
 
 
 class Expectations:
+    """Compare the places that show a value with what its field asks for."""
+
     def __init__(self, page: Page, *, is_listing: bool) -> None:
         self._page, self._is_listing = page, is_listing
         self.region = Region.MAIN  # of the page's records
@@ -34,7 +36,11 @@ class Expectations:
     def candidate(
         self, wanted: Wanted, value: object, place: Mention, *, was_shown: bool
     ) -> Candidate[tuple[Mention, PriceRole | None]]:
-        """`was_shown`: Markdown kept it though it is furniture or hidden, as a breadcrumb is."""
+        """Describe a place that shows a value by the features that the ranker scores.
+
+        `was_shown` says that the Markdown kept the place although it is hidden or part of the
+        site's header, menus or footer, as a breadcrumb is.
+        """
         page, node, datatype = self._page, place.found.node, wanted.field.datatype
         found = page.regions.of(node)
         is_allowed = was_shown or self._may_stand_in(wanted, found)
@@ -62,7 +68,7 @@ class Expectations:
         return Candidate(value, held, (place, foreign), node)
 
     def _number(self, wanted: Wanted, value: object) -> float | None:
-        """A price has its role even in a field of text, as in `price: str`."""
+        """Return the value as a number if it is one. A price counts even in `price: str`."""
         datatype = wanted.field.datatype
         if datatype.is_text and is_named(spell_out(wanted.name), "price_markup"):
             with suppress(InvalidValue):
@@ -79,11 +85,11 @@ class Expectations:
 
     @cached_property
     def _has_a_subject(self) -> bool:
-        """Without a heading, the record that is asked for may well be in a card."""
+        """Return True if the page has a heading. Without one, its record may well be in a card."""
         return self._page.heading is not None
 
     def _roles(self, wanted: Wanted) -> set[PriceRole]:
-        """By the field's name, and by what its description says before any "but not"."""
+        """Return the price roles that a field's name and description (up to "but not") ask for."""
         lexicon = self._page.lexicon
         described = lexicon["exclusion"].split(wanted.field.description.lower())[0]
         roles = {role_for_field(wanted.name)}
@@ -94,7 +100,7 @@ class Expectations:
         return roles
 
     def _foreign_role(self, wanted: Wanted, amount: Amount) -> PriceRole | None:
-        """The amount's role, if the field is not for that."""
+        """Return the amount's role, if the field is not for that."""
         roles = self._roles(wanted)
         if amount.role in roles:
             return None
@@ -113,7 +119,7 @@ class Expectations:
         return None if fits else amount.role
 
     def _could_be(self, role: PriceRole, amount: Amount, others: list[Amount]) -> bool:
-        """Nothing marks the amount, and yet a style sheet or a column's head may."""
+        """Return True if an unmarked amount may have a role through CSS or a column's heading."""
         if amount.cue and amount.cue.role is PriceRole.CURRENT:
             return False
         if any(other.role is role for other in others):
@@ -131,7 +137,7 @@ class Expectations:
 
     @cached_property
     def _shows_a_price(self) -> bool:
-        """Whether the page's one record has a plain price."""
+        """Return True if the page's one record has a plain price."""
         regions = self._page.regions
         return not self._is_listing and any(
             amount.role is PriceRole.CURRENT
@@ -142,7 +148,7 @@ class Expectations:
         )
 
     def _may_be_a_sum(self, place: Mention) -> bool:
-        """A number with no currency: the 12 of "12 reviews" is none."""
+        """Return True if a number with no currency may be money, unlike the 12 of "12 reviews"."""
         page, shown = self._page, place.found.shown
         before, after = (plain(part).lower() for part in place.around)
         if page.lexicon["price_label"].search(

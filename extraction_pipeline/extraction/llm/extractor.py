@@ -1,4 +1,4 @@
-"""What the rest of the pipeline asks of a model."""
+"""Offer everything that the rest of the pipeline asks of a model."""
 
 import threading
 from collections.abc import Callable, Sequence
@@ -50,7 +50,7 @@ FIRST_VISIT = Briefing()
 
 
 class Extractor:
-    """One source's use of the model during one run. Safe to use from many threads."""
+    """Use the model for one source during one run. It is safe to use from many threads."""
 
     def __init__(
         self,
@@ -62,7 +62,7 @@ class Extractor:
         run: str,
         model: Callable[[], Model] | None = None,
     ) -> None:
-        """`model` takes the place of the one in the settings."""
+        """Set up the extractor. `model`, if given, takes the place of the one in the settings."""
         self._model = model or partial(Model.from_settings, options.applied_to(settings))
         self.calls: list[LlmCall] = []
         self._settings, self._archive = settings, archive
@@ -133,7 +133,7 @@ class Extractor:
         return question_of(schema, self._options.prompt, self._markdown.model_dump_json())
 
     def propose_selector(self, question: SelectorQuestion) -> str | None:
-        """A selector for the caller to verify, or None. Raises ModelUnavailable."""
+        """Ask for a selector, which the caller must verify, or None. Raises ModelUnavailable."""
         room = room_beside(self._caller, prompts.SELECTOR, prompts.selector_question(question, ""))
         dom = question.pruned_dom[:room]
         # Markup takes more tokens than prose, so what seems to fit may not.
@@ -159,7 +159,10 @@ class Extractor:
         return Judgement(False, "")
 
     def describe_fields(self, page: Page, sentence: str) -> Proposal:
-        """The table that a sentence asks for. Raises a PipelineError if there is none."""
+        """Ask for the fields that a sentence describes.
+
+        Raises a PipelineError if there are none.
+        """
         url = clean_url(page.url)
         room = room_beside(
             self._caller, prompts.DESCRIBE, prompts.table_question(sentence, url, "")
@@ -192,7 +195,7 @@ class _CheckReply(ReplyShape):
 
 
 def check_model(settings: Settings) -> str:
-    """Make one tiny request, and describe the model. Raises a PipelineError with the mend."""
+    """Make one tiny request and describe the model, or raise an error that says what to fix."""
     model, options = Model.from_settings(settings), LlmOptions()
     caller = Caller(model, options, Budget(settings.state, "", "", options), None, [])
     try:

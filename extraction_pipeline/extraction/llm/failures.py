@@ -1,4 +1,4 @@
-"""The ways a request to a model fails, sorted by what is worth doing next."""
+"""Classify the failures of a request to a model by what is worth doing next."""
 
 import re
 from collections.abc import Mapping
@@ -8,51 +8,55 @@ from extraction_pipeline.retry_after import retry_after_seconds
 
 
 class ModelUnavailable(PipelineError):
-    """Further calls are pointless: the key is bad, the budget is spent or the server is down."""
+    """Signal that further calls are pointless: a bad key, a spent budget or a dead server."""
 
 
 class RequestFailed(PipelineError):
-    """This request got no usable reply; another may."""
+    """Signal that this request got no usable reply, though another may."""
 
 
 class TooLong(RequestFailed):
-    """The prompt or the reply did not fit, so a smaller part of the page may work."""
+    """Signal that the prompt or the reply did not fit, so a smaller part of the page may work."""
 
 
 class PromptTooLong(TooLong):
-    pass
+    """Signal that the prompt did not fit the model's context window."""
 
 
 class ReplyCutOff(TooLong):
+    """Signal that the reply ended early. `text` has the part that arrived."""
+
     def __init__(self, text: str) -> None:
         super().__init__("the model's reply was cut off")
         self.text = text
 
 
 class InvalidReply(RequestFailed):
-    """The reply does not have the shape that was asked for, though part of it may be of use."""
+    """Signal that the reply has the wrong shape, though part of it may be of use."""
 
 
 class Refusal(RequestFailed):
-    """The model or its provider will not read this page, and may well read the next."""
+    """Signal that the model or its provider will not read this page, but may read the next."""
 
 
 class BadRequest(RequestFailed):
+    """Signal that the server rejected the request. `detail` has its explanation."""
+
     def __init__(self, message: str, detail: str) -> None:
         super().__init__(message)
         self.detail = detail
 
 
 class FeatureRefused(RequestFailed):
-    """The server does not take one of the request's parameters, which the next will mend."""
+    """Signal that the server rejects a parameter, which the next request will drop or lower."""
 
 
 class ThoughtTooLong(RequestFailed):
-    """Thinking took the room of the answer, which a smaller part of the page would not mend."""
+    """Signal that thinking used up the reply, which a smaller part of the page would not fix."""
 
 
 class Transient(RequestFailed):
-    """The same request may work a little later."""
+    """Signal that the same request may work a little later."""
 
     def __init__(self, message: str, wait: float | None = None) -> None:
         super().__init__(message)
@@ -60,7 +64,7 @@ class Transient(RequestFailed):
 
 
 class TimedOut(Transient):
-    """No reply came, though the provider may have charged for one."""
+    """Signal that no reply came, though the provider may have charged for one."""
 
 
 _PROMPT_TOO_LONG = re.compile(
@@ -77,12 +81,12 @@ _GEMINI_WAIT = re.compile(r"retryDelay\W+(\d+(?:\.\d+)?)s")
 def from_status(
     status: int, detail: str, headers: Mapping[str, str], key_source: str
 ) -> PipelineError:
-    """What an HTTP error means. `detail` is the server's own account, with no secret in it."""
+    """Return the error for an HTTP status. `detail` is the server's message, without secrets."""
     said = f"HTTP {status}: {detail[:300]}"
     if status in (400, 403) and _MODERATED.search(detail):
         return Refusal(f"the provider's moderation refused this page (HTTP {status})")
     if status in (401, 403) or _BAD_KEY.search(detail):
-        # The account is left out because some providers quote part of the key in it.
+        # The message is left out because some providers quote part of the key in it.
         return ModelUnavailable(
             f"The model's server refused the key (HTTP {status}). Check {key_source}."
         )

@@ -1,4 +1,4 @@
-"""Finding a model's value on the page, in its URL or in the source's context."""
+"""Ground the model's values: find each on the page, in its URL or in the source's context."""
 
 import re
 from collections.abc import Iterator
@@ -28,12 +28,16 @@ _MOST_PLACES = 50  # of one value in one scope; more would say nothing new
 
 
 class Grounded(NamedTuple):
+    """Hold an accepted value with its evidence."""
+
     value: Any  # text takes the page's spelling, so that the model's cannot register as a change
     evidence: Evidence
     currency: str | None = None
 
 
 class Grounding:
+    """Look for the model's values on one page, and collect those that are rejected."""
+
     def __init__(self, page: Page, view: PromptPage, *, is_listing: bool) -> None:
         self.mentions = Mentions(page)
         self.page = self.mentions.page
@@ -42,18 +46,19 @@ class Grounding:
         self._view = view
 
     def reject(self, path: str, value: object, reason: str) -> None:
+        """Record that a value was rejected, and why."""
         self.rejections.append(Rejection(self.page.url, path, str(value)[:200], reason))
 
     def ground(self, name: str, field: Field, values: Values, scope: Scope) -> Grounded | None:
-        """As much of one field as stands in `scope`. The rest is rejected."""
+        """Return as much of a field's value as stands in `scope`, and reject the rest."""
         return self._field(name, Wanted(name, field, field.many), values, scope)
 
     def stands(self, name: str, field: Field, value: Any, scope: Scope) -> bool:
-        """Whether any part of a value stands in `scope`."""
+        """Return True if any part of a value stands in `scope`."""
         return any(self.locate(*leaf, scope)[0] for leaf in leaves(name, field, value))
 
     def locate(self, wanted: Wanted, value: Any, scope: Scope) -> tuple[Mention | None, str]:
-        """The best place that shows a scalar as its field asks, or else what is wrong with it."""
+        """Return the best place that shows a scalar as its field asks, or None and why not."""
         places = self.mentions.find(wanted.field, value, scope)[:_MOST_PLACES]
         candidates = (
             self.expectations.candidate(wanted, value, p, was_shown=self._was_shown(wanted, p))
@@ -81,6 +86,7 @@ class Grounding:
         return self.page.full_outline.element_of(place.found.node) is place.element
 
     def _was_shown(self, wanted: Wanted, place: Mention) -> bool:
+        """Return True if a hidden place, or one in a header, menu or footer, counts as content."""
         region = self.page.regions.of(place.found.node)
         if region is Region.FURNITURE and self._view.options.header_footer:
             return True
@@ -124,7 +130,7 @@ class Grounding:
     def _from(
         self, place: Mention, field: Field, value: Any, currency: str | None, evidence: Evidence
     ) -> Grounded:
-        """The value as the page spells it, with the page's currency."""
+        """Return the value as the page spells it, with the page's currency."""
         if not field.datatype.is_money:
             return Grounded(place.found.shown if field.datatype.is_text else value, evidence)
         amounts = self.page.amounts.at(place.found.node) if self.is_on_page(place) else []
@@ -159,6 +165,7 @@ class Grounding:
         return Grounded(kept, evidence) if evidence else None
 
     def _off_page(self, field: Field, value: Any) -> Grounded | None:
+        """Look for a value in the page's URL and in the source's context."""
         if field.datatype.is_address and value in self._addresses:
             return Grounded(value, Evidence("model", value[:200], "the page's own URL"))
         # The 19 of /p/19-kettle may be an id or a date, but never a price.
@@ -193,7 +200,7 @@ class Grounding:
 
     @cached_property
     def _facts(self) -> Mentions:
-        """The page's schema.org data, as the model saw it."""
+        """Return the page's schema.org data, as the model saw it."""
         lines = facts_block(self.page).replace("\\", "").split("\n", 1)[-1]
         return Mentions(of_lines(self.page, re.split(r"\n|; ", lines)))
 
@@ -207,7 +214,7 @@ class Grounding:
 def leaves(
     name: str, field: Field, value: Any, *, is_listed: bool = False
 ) -> Iterator[tuple[Wanted, Any]]:
-    """The scalars of a value that are copied from the page, at any depth."""
+    """Yield the scalars of a value that are copied from the page, at any depth."""
     if value is None or is_derived(field):
         return
     for item in value if isinstance(value, list) else [value]:
@@ -219,6 +226,7 @@ def leaves(
 
 
 def columns(name: str, field: Field, value: Any, currency: str | None) -> Values:
+    """Return a field's value by column name. A price also has a currency column."""
     if field.datatype.is_money:
         return {name: value, currency_column(name): currency}
     return {name: value}

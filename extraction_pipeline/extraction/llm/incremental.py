@@ -38,12 +38,12 @@ _Placed = tuple[Mention | None, Values]
 
 
 class NeedsWholePage(Exception):
-    """The reply to an excerpt leaves a doubt that only the whole page settles."""
+    """Signal that the reply to an excerpt leaves a doubt that only the whole page settles."""
 
 
 @dataclass
 class _List:
-    """A listing's records, or one list of objects on a page of one record, as they last were."""
+    """Hold a listing's last records, or the last items of a list inside a page's one record."""
 
     schema: Schema
     kept: list[Item]  # their own text is unchanged
@@ -51,6 +51,7 @@ class _List:
 
 
 def question_of(schema: Schema, prompt: str, markdown: str) -> Question:
+    """Return the digests that show a change of schema, prompt or Markdown options."""
     shared = prompt, sorted(schema.context.items(), key=str)
     return Question(
         digest_of(schema.fingerprint, prompt, markdown),
@@ -96,6 +97,7 @@ class PageChanges:
 
     @property
     def kept_keys(self) -> set[str | None]:
+        """Return the keys of the records whose own text is unchanged."""
         return {record_key(self._schema, record) for record in self._kept_records}
 
     def read_excerpt(
@@ -163,7 +165,7 @@ class PageChanges:
 
     @cached_property
     def _lists(self) -> dict[str, _List]:
-        """By field, or under "" for a listing's records."""
+        """Return the known lists by field name. A listing's records are under ""."""
         if self._schema.many:
             groups = {"": (self._schema, self._items)}
         else:
@@ -192,6 +194,7 @@ class PageChanges:
 
     @cached_property
     def _trails(self) -> list[tuple[int, ...]]:
+        """Return, for each line, the numbers of the title and the headings above it."""
         numbers = range(len(self._texts.lines.lines))
         owned = set[int]().union(*(item.body for item in _list_items(self._schema, self._items)))
         title = () if self._texts.lines.title is None else (self._texts.lines.title,)
@@ -199,7 +202,7 @@ class PageChanges:
 
     @cached_property
     def _shared_lines(self) -> set[int]:
-        """Those with a value that holds for the whole page. A new record needs them too."""
+        """Return the lines whose values hold for the whole page, which a new record needs too."""
         shared = (lines for item in self._items for lines in item.shared.values())
         lines = set[int]().union(*shared)
         return lines & self._outside.keys() if self._schema.many else lines
@@ -397,4 +400,5 @@ def _without(schema: Schema, record: Record, names: set[str]) -> Record:
 
 
 def _lacking(names: Mapping[str, str], records: Sequence[Record]) -> list[str]:
+    """Return the names that some record lacks, or all of them if there are no records."""
     return [n for n in names if not records or any(n not in each.values for each in records)]

@@ -1,4 +1,7 @@
-"""`page.find` as grounding needs it: for any kind of page, within a record, to the letter."""
+"""Find the exact places where a value stands on any kind of page, or within a part of it.
+
+Positions are offsets into the page's letters, as `TextIndex` has them.
+"""
 
 import html
 import re
@@ -26,7 +29,7 @@ _SHORT = 5  # letters and digits; in so short a text, every mark counts
 
 
 class Mention(NamedTuple):
-    """An occurrence, with its extent among the page's letters."""
+    """Hold an occurrence, with its extent among the page's letters."""
 
     found: Occurrence
     start: int
@@ -34,21 +37,24 @@ class Mention(NamedTuple):
 
     @property
     def element(self) -> Element:
+        """Return the element that holds the value."""
         return self.found.element
 
     @property
     def around(self) -> tuple[str, str]:
-        """The rest of its line, before and after it."""
+        """Return the rest of its line, before and after it."""
         text, (start, end) = self.found.text, self.found.span or (0, len(self.found.text))
         before, after = text[max(start - 60, 0) : start], text[end : end + 60]
         return before.rpartition(LINE)[2], after.partition(LINE)[0]
 
     @property
     def opens_line(self) -> bool:
+        """Return True if no letter precedes the value on its line."""
         return not any(map(str.isalpha, self.around[0]))
 
     @property
     def snippet(self) -> str:
+        """Return the line that shows the value, shortened for use as evidence."""
         block = next((up for up in self.element.upwards() if up.tag in BLOCK_TAGS), self.element)
         line = block.text if 0 < block.size <= _TEXTS_IN_A_LINE else LINE
         if LINE not in line and len(line) <= SNIPPET_CHARACTERS and not self.found.attribute:
@@ -58,7 +64,7 @@ class Mention(NamedTuple):
 
 
 class Area(NamedTuple):
-    """Neighbouring elements, or a stretch of their letters."""
+    """Hold neighbouring elements, or a stretch of their letters."""
 
     elements: Sequence[Element]
     stretch: range | None = None
@@ -68,6 +74,8 @@ Scope = Sequence[Area] | None  # None: the whole page
 
 
 class Mentions:
+    """Search one page for values, and cache the results."""
+
     def __init__(self, page: Page) -> None:
         self.page = as_html(page)
         self.index = self.page.part(TextIndex)
@@ -75,6 +83,7 @@ class Mentions:
         self._known: dict[tuple[Any, ...], list[Mention]] = {}
 
     def find(self, field: Field, value: Any, scope: Scope = None) -> list[Mention]:
+        """Return the places within `scope` that show a value of the field's type."""
         if scope is None:
             return self._in(field, value, ())
         return [
@@ -131,7 +140,7 @@ class Mentions:
 
     @cached_property
     def _long(self) -> list[Element]:
-        """Those with so much text of their own that the finder passes them over."""
+        """Return the elements with so much text of their own that the finder skips them."""
         own: Counter[Element] = Counter()
         for text in self.index.outline.texts:
             own[text.element] += len(text.text)
@@ -147,7 +156,7 @@ class Mentions:
 
 
 def _is_exact(found: Occurrence, value: str) -> bool:
-    """The finder is lenient, but "C#" is not "C++", nor is "K-129" the code "K-129-XL"."""
+    """Check a lenient match: "C#" is not "C++", nor is "K-129" the code "K-129-XL"."""
     end = found.span[1] if found.span else len(found.text)
     if value[-1:].isdigit() and _CODE_GOES_ON.match(found.text, end):
         return False
@@ -156,14 +165,17 @@ def _is_exact(found: Occurrence, value: str) -> bool:
 
 
 def _is_told(found: Occurrence) -> bool:
-    """Markdown has a picture's text, a button's, and a link, of which an item's id is a part."""
+    """Return True for an attribute that Markdown shows: an image's or button's text, or a link.
+
+    A value must be a whole part of the link, as an item's id is.
+    """
     if found.attribute == "href":
         return found.shown in re.split("[/?&=#]", unquote(found.text))
     return found.attribute in ("alt", "title", "value")
 
 
 def as_html(page: Page) -> Page:
-    """Markdown and plain text get the elements that their lines and marks stand for."""
+    """Return the page as HTML, converting Markdown and plain text."""
     if page.kind == "html":
         return page
     if page.kind == "text":
@@ -174,7 +186,7 @@ def as_html(page: Page) -> Page:
 
 
 def of_lines(page: Page, lines: Iterable[str]) -> Page:
-    """Some text, to be read as `page` is."""
+    """Return a page with one paragraph for each line, in the language of `page`."""
     return _like(page, "".join(f"<p>{html.escape(line)}</p>" for line in lines))
 
 

@@ -1,4 +1,4 @@
-"""Joining what several chunks say about one record."""
+"""Join what several chunks say about one record."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -15,7 +15,7 @@ from extraction_pipeline.sources import Schema
 
 @dataclass
 class PartialRecord:
-    """What is known of one record's fields."""
+    """Hold what is known of one record's fields."""
 
     anchor: Mention | None = None  # its place in a listing
     grounded: dict[str, Grounded] = field(default_factory=dict)
@@ -23,6 +23,7 @@ class PartialRecord:
     rejected: set[str] = field(default_factory=set)
 
     def record(self, schema: Schema, url: str) -> Record:
+        """Return a record of the grounded values and their evidence."""
         record = Record(url, {})
         for name, spec in schema.fields.items():
             if found := self.grounded.get(name):
@@ -32,9 +33,10 @@ class PartialRecord:
 
 
 def merge_page(schema: Schema, parts: Sequence[PartialRecord]) -> PartialRecord:
-    """The one record of a page. The first chunk that names it leads, and the others fill gaps.
+    """Merge the chunks of a page that has one record.
 
-    Those others hold related products and the like, so where they disagree there is no value.
+    The first chunk with all required fields leads, and the others fill its gaps. They may hold
+    related products and the like, so a gap on which they disagree stays empty.
     """
     required = {name for name, spec in schema.fields.items() if spec.required}
     leader = next((p for p in parts if p.grounded and required <= p.grounded.keys()), parts[0])
@@ -53,7 +55,7 @@ def merge_page(schema: Schema, parts: Sequence[PartialRecord]) -> PartialRecord:
 
 
 def merge_repeats(schema: Schema, url: str, parts: Sequence[PartialRecord]) -> list[PartialRecord]:
-    """A listing's records, with those that were read twice from the same place made one.
+    """Merge the records of a listing that were read twice from the same place.
 
     Records that share a key but stand apart are left for sanitizing to merge or set aside.
     """

@@ -1,4 +1,4 @@
-"""The model that the environment names: where it is, how much it reads, and what it costs."""
+"""Describe the configured model: where it is, how much it can read, and what it costs."""
 
 import asyncio
 import inspect
@@ -31,7 +31,7 @@ IMPORTING = threading.RLock()
 
 
 class Task(NamedTuple):
-    """The coroutine that awaits the model's work."""
+    """Link the worker threads to the coroutine that awaits their result."""
 
     loop: asyncio.AbstractEventLoop  # where an asynchronous client runs
     ended: threading.Event  # once it is cancelled, no further request is paid for
@@ -39,6 +39,8 @@ class Task(NamedTuple):
 
 @dataclass(frozen=True)
 class Model:
+    """Identify a language model, and say how to reach it."""
+
     provider: str
     name: str
     url: str | None
@@ -51,6 +53,7 @@ class Model:
 
     @classmethod
     def from_settings(cls, settings: Settings) -> Self:
+        """Return the model that the settings name, or raise ModelUnavailable."""
         if not settings.model:
             raise ModelUnavailable(
                 "This needs a model and none is set. Set EXTRACTION_MODEL=provider/name."
@@ -76,7 +79,7 @@ class Model:
 
     @classmethod
     def from_client(cls, client: Any, name: str | None) -> Self:
-        """`name` is the model's name as that client takes it."""
+        """Wrap the user's SDK client or chat function. `name` is the model's name for it."""
         if callable(client):
             provider, name = "function", name or "chat"
         elif hasattr(client, "chat"):
@@ -99,7 +102,7 @@ class Model:
         return f"{self.provider}/{self.name}"
 
     def wait_for(self, result: Any) -> Any:
-        """What a client returned, awaited if it is asynchronous."""
+        """Return a client's result, after waiting for it if it is a coroutine."""
         if not inspect.iscoroutine(result):
             return result
         if self.task is None:
@@ -115,16 +118,18 @@ class Model:
         return future.result()
 
     def check_wanted(self) -> None:
+        """Raise ModelUnavailable if the extraction has been cancelled."""
         if self.task and self.task.ended.is_set():
             raise ModelUnavailable("The extraction was cancelled.")
 
     @property
     def is_azure(self) -> bool:
+        """Return True if Azure OpenAI serves the model."""
         return _is_azure(self.provider, self.url or "", self.query)
 
     @property
     def key_source(self) -> str:
-        """The variable that holds the key."""
+        """Name the variable or setting that holds the API key, for use in messages."""
         if self.client:
             return "the key of `client`"
         if self.stated_key:
@@ -137,6 +142,7 @@ class Model:
 
     @property
     def key(self) -> str:
+        """Return the API key. Raises ModelUnavailable if it is malformed, or needed and missing."""
         if self.client:
             return str(getattr(self.client, "api_key", None) or "")
         key = (self.stated_key or os.environ.get(self.key_source, "")).strip()
@@ -148,7 +154,7 @@ class Model:
 
     @cached_property
     def own_server(self) -> bool:
-        """An open model behind a URL, as opposed to a provider's own, direct or by proxy."""
+        """Return True for an open model behind a URL, and False for a provider's, even by proxy."""
         if self.is_azure:
             return False
         if self.provider in HOSTED_PROVIDERS:
@@ -157,6 +163,7 @@ class Model:
 
     @cached_property
     def window(self) -> int:
+        """Return the context window in tokens: as stated, from the price list, or else a guess."""
         if self.stated_window:
             return self.stated_window
         if self.provider == "ollama":
@@ -166,7 +173,7 @@ class Model:
         return (listed and listed.model.context_window) or guess
 
     def cost(self, input_tokens: int, output_tokens: int) -> float | None:
-        """In US dollars, or None where no price is known."""
+        """Return a call's cost in US dollars, or None where no price is known."""
         if prices := self.stated_prices:
             return (input_tokens * prices[0] + output_tokens * prices[1]) / 1e6
         if self.provider == "ollama":
@@ -175,6 +182,7 @@ class Model:
         return float(listed.total_price) if listed else None
 
     def redact(self, text: str) -> str:
+        """Replace the key, and the password and query of the server's URL, with asterisks."""
         parts = urlsplit(self.url or "")
         for secret in filter(None, (self.key, parts.password, self.query)):
             text = text.replace(secret, "***")
@@ -183,7 +191,7 @@ class Model:
     def _listed(
         self, input_tokens: int = 0, output_tokens: int = 0, *, by_url: bool
     ) -> "PriceCalculation | None":
-        """The entry in the price list that ships with genai-prices."""
+        """Return the entry in the price list that ships with genai-prices."""
         with IMPORTING:
             from genai_prices import Usage, calc_price
 
@@ -202,7 +210,7 @@ def _is_azure(provider: str, url: str, query: str) -> bool:
 
 
 def _server_url(provider: str, given: str) -> str | None:
-    """People give a server's address with and without its version; each SDK wants one of them."""
+    """Check a server's address, and add or remove its version as the provider's SDK expects."""
     url = (given or (OLLAMA_URL if provider == "ollama" else "")).rstrip("/")
     if not url:
         if provider in HOSTED_PROVIDERS:

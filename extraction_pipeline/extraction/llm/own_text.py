@@ -29,7 +29,7 @@ _MOST_MENTIONS = 8
 
 @dataclass(eq=False)
 class Item:
-    """A record, or an object inside one, with the numbers of its lines."""
+    """Hold a record, or an object inside one, with the numbers of its lines."""
 
     values: Values
     fields: Mapping[str, Field]
@@ -43,6 +43,7 @@ class Item:
 
     @property
     def lines(self) -> set[int]:
+        """Return the numbers of all the item's lines: its body, headings and shared values."""
         return self.body.union(self.headings, *self.shared.values())
 
 
@@ -63,10 +64,12 @@ def item_schema(spec: Field) -> Schema | None:
 
 
 def has_derived(spec: Field) -> bool:
+    """Return True if a field, or any field inside it, is derived."""
     return is_derived(spec) or any(map(has_derived, (spec.fields or {}).values()))
 
 
 def digest_of(*texts: object) -> str:
+    """Return a short hash of the arguments."""
     return hashlib.blake2b(repr(texts).encode(errors="replace"), digest_size=8).hexdigest()
 
 
@@ -88,7 +91,7 @@ class OwnTexts:
 
     @property
     def content(self) -> set[int]:
-        """The lines that may hold a record."""
+        """Return the lines that may hold a record."""
         if (regions := frozenset(self._regions)) not in self._contents:
             lines = enumerate(self.lines.lines)
             self._contents[regions] = {n for n, line in lines if line.region in regions}
@@ -108,6 +111,7 @@ class OwnTexts:
     def anchors(
         self, schema: Schema, items: Sequence[Values], within: Scope
     ) -> list[Mention | None]:
+        """Return the place of each item on the page, or None for one that is not found."""
         drafts = [(values, 0) for values in items]
         return RecordBounds(self._grounding, schema, drafts, within).anchors
 
@@ -123,9 +127,11 @@ class OwnTexts:
         return [Area(root, range(lines[run[0]].start, self._end_of(run[-1]))) for run in runs]
 
     def lines_of(self, place: Mention) -> range:
+        """Return the numbers of the lines that a place covers."""
         return self.lines.between(place.start, place.end)
 
     def tag_path(self, place: Mention) -> int:
+        """Return the id of the chain of tags that leads to a place."""
         return self._index.tag_paths[place.element.index]
 
     def _end_of(self, number: int) -> int:
@@ -252,6 +258,7 @@ class OwnTexts:
         return next((up for up in inside if up.tag in _RECORD_TAGS and up.tag != "h1"), card)
 
     def _cores(self, anchors: list[Mention], cards: list[Element | None]) -> list[range]:
+        """Return the lines of each record's own element, or else of its anchor."""
         cores = [
             self._lines_in(card) if card else self.lines_of(anchor)
             for anchor, card in zip(anchors, cards, strict=True)

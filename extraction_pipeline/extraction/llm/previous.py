@@ -1,4 +1,4 @@
-"""The page's last records, which keep a model's whims from registering as changes."""
+"""Compare with the page's last records, so that a model's variations do not count as changes."""
 
 from collections.abc import Collection, Sequence
 
@@ -15,6 +15,8 @@ _MOST_PLACES = 50
 
 
 class PreviousRecords:
+    """Match the model's new records with those of the last visit."""
+
     def __init__(self, grounding: Grounding, schema: Schema, records: Sequence[Record]) -> None:
         self._grounding, self._mentions, self._schema = grounding, grounding.mentions, schema
         self._identity = identity_field(schema) or ""
@@ -24,7 +26,9 @@ class PreviousRecords:
             self._by_line = {self._line(record): record for record in records if self._line(record)}
 
     def match(self, record: Record) -> Record | None:
-        """The same record as it last was, even if the model now copies more or less of its name."""
+        """Return the same record as it last was, even if the model now copies more or less of its
+        name.
+        """
         if known := self._by_key.get(record_key(self._schema, record)):
             return known
         known = self._by_line.get(self._line(record))
@@ -32,7 +36,7 @@ class PreviousRecords:
         return known if known and _overlaps(known.values.get(name), record.values[name]) else None
 
     def steady(self, name: str, new: Grounded, before: Record, scope: Scope) -> Grounded:
-        """The earlier value, where only the model's way of putting it has changed."""
+        """Return the earlier value if only the model's wording has changed, or else the new one."""
         field, old = self._schema.fields[name], before.values.get(name)
         is_copied_text = field.datatype.is_text and not is_derived(field)
         if not (is_copied_text and name in before.evidence and _overlaps(old, new.value)):
@@ -63,7 +67,7 @@ class PreviousRecords:
         )
 
     def _shows(self, place: Mention, record: Record) -> bool:
-        """A mere mention is not the record: that is a link, a line, or has its values by it."""
+        """Return True if a place is no mere mention: it stands apart, or has the values by it."""
         before, after = place.around
         if not any(map(str.isalnum, before[-3:] + after[:3])):
             return True

@@ -1,4 +1,4 @@
-"""The lines of a page as the model sees them, each with its place among the page's letters."""
+"""Map the lines of Markdown that the model sees to their places among the page's letters."""
 
 import re
 from bisect import bisect_left, bisect_right
@@ -18,6 +18,8 @@ _FENCE = re.compile(r"[\s>-]*```")
 
 
 class Line(NamedTuple):
+    """Hold one line of the page's Markdown, with its place on the page."""
+
     text: str  # with its table's head, and without a number that only counts an HTML list's items
     block: int
     row: int  # its place in the block
@@ -58,6 +60,7 @@ class PromptLines:
         return range(first, max(first, last))
 
     def of_block(self, block: int) -> range:
+        """Return the numbers of a block's lines."""
         first = bisect_left(self.lines, block, key=_block_of)
         return range(first, bisect_right(self.lines, block, key=_block_of))
 
@@ -113,6 +116,7 @@ class PromptLines:
         return blocks
 
     def _placed(self, blocks: list[Block]) -> Iterator[Line]:
+        """Yield the lines of the blocks, each located among the page's letters."""
         index, page = self._mentions.index, self._mentions.page
         # Markdown adds a little text of its own, so a line may not be found to the letter. The next
         # one is then looked for further on, by at most the length of those that were not.

@@ -1,4 +1,4 @@
-"""Everything that is said to a model.
+"""Write every prompt that is sent to a model.
 
 Field descriptions stand in the prompt because local servers enforce a schema without showing it.
 Earlier values never do: given one, a model repeats it instead of reading the page.
@@ -52,7 +52,7 @@ CHECK = 'Answer in JSON: {"ok": "yes"}'
 
 
 class Briefing(Struct):
-    """What the model is told of earlier visits."""
+    """Hold what the model is told of earlier visits."""
 
     last_visit: datetime | None = None
     version: int = 0
@@ -60,6 +60,7 @@ class Briefing(Struct):
 
 
 def instructions(schema: Schema, custom: str) -> str:
+    """Return the system prompt for a schema, followed by the source's own prompt."""
     parts = [_EXTRACT, _MANY if schema.many else _ONE, *_field_lines(schema.fields, "")]
     if schema.context:
         parts.append(f"Facts that hold for every page: {_json(dict(schema.context))}")
@@ -67,11 +68,13 @@ def instructions(schema: Schema, custom: str) -> str:
 
 
 def page(url: str, text: str) -> str:
+    """Wrap a page's text in <page> tags, which the text itself cannot close."""
     address = f"Address: {url}\n" if url else ""
     return f"{address}<page>\n{_CLOSING_TAG.sub('(/page)', text)}\n</page>"
 
 
 def briefing(told: Briefing, schema: Schema) -> str:
+    """Describe the last visit, with as many of its keys as fit."""
     if told.last_visit is None:
         return ""
     text = f"Last visit: {told.last_visit:%Y-%m-%d %H:%M} (version {told.version})."
@@ -86,6 +89,7 @@ def briefing(told: Briefing, schema: Schema) -> str:
 
 
 def selector_question(question: SelectorQuestion, dom: str) -> str:
+    """Return the prompt that asks for a field's new selector."""
     lines = [f"Field: {question.field}"]
     if question.description:
         lines.append(f"Meaning: {question.description}")
@@ -104,10 +108,12 @@ def selector_question(question: SelectorQuestion, dom: str) -> str:
 
 
 def change_question(topic: str, name: str, changes: str) -> str:
+    """Return the prompt that asks whether changes concern the user's topic."""
     return "\n".join([page("", f"{name}\n\n{changes}"), f"The user's topic: {topic}"])
 
 
 def table_question(sentence: str, url: str, text: str) -> str:
+    """Return the prompt that asks for the columns that a sentence describes."""
     return f"{page(url, text)}\nThe user asks for: {sentence}"
 
 

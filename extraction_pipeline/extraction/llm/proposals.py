@@ -26,6 +26,8 @@ class TableReply(ReplyShape):
 
 
 class Proposal(NamedTuple):
+    """Hold the fields that the model proposes for a page."""
+
     fields: dict[str, Field]
     many: bool  # the page lists many records
 
@@ -36,11 +38,14 @@ class JudgementReply(ReplyShape):
 
 
 class Judgement(NamedTuple):
+    """Hold the model's verdict on whether a change concerns a topic."""
+
     concerns_topic: bool
     sentence: str  # on what changed
 
 
 def read_judgement(data: Any) -> Judgement:
+    """Parse a judgement. Raises RequestFailed if it says neither yes nor no."""
     said = str(data.get("relevant")).strip().lower() if isinstance(data, dict) else ""
     if said not in ("yes", "no", "true", "false"):
         raise RequestFailed("the model's reply says neither yes nor no")
@@ -48,6 +53,7 @@ def read_judgement(data: Any) -> Judgement:
 
 
 def read_selector(data: Any) -> str | None:
+    """Return the proposed selector, or None if the model gave none."""
     if not isinstance(data, dict):
         raise RequestFailed("the model's reply holds no selector")
     selector = data.get("selector")
@@ -55,6 +61,7 @@ def read_selector(data: Any) -> str | None:
 
 
 def read_proposal(data: Any) -> Proposal:
+    """Parse the proposed columns, skipping invalid ones. Raises RequestFailed if none is left."""
     columns = data.get("columns") if isinstance(data, dict) else None
     fields: dict[str, Field] = {}
     for raw in columns if isinstance(columns, list) else []:

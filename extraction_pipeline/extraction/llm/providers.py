@@ -1,4 +1,4 @@
-"""Requests through instructor, in the wire format of the model's provider.
+"""Send requests through instructor, in the wire format of the model's provider.
 
 The SDKs take seconds to import, so each is imported only when its first request is made.
 """
@@ -43,6 +43,8 @@ logging.getLogger("instructor.v2.retry").addFilter(lambda _: not _sending.get())
 
 
 class Reply(NamedTuple):
+    """Hold a model's reply, in the same form for every provider."""
+
     text: str  # without the model's thinking
     ending: Ending
     input_tokens: int  # 0 where the server does not say
@@ -56,7 +58,7 @@ Meter = Callable[[Callable[[], Reply]], None]
 
 
 class Provider(ABC):
-    """The SDKs' retries are off, since they would escape the budget."""
+    """Send requests through one SDK. Its own retries are off, as they would escape the budget."""
 
     wire_format: str  # as instructor names it
     # What a server may refuse, with the words in which it does. It is then no longer sent.
@@ -74,7 +76,7 @@ class Provider(ABC):
     def send(
         self, system: str, user: str, shape: type[BaseModel], max_tokens: int, meter: Meter
     ) -> BaseModel:
-        """The validated reply. After an invalid one, instructor shows the model its errors once."""
+        """Return the validated reply. After an invalid one, the model is shown its errors once."""
         with IMPORTING:
             from instructor import Mode, patch
             from instructor import Provider as WireFormat
@@ -105,16 +107,21 @@ class Provider(ABC):
 
     @abstractmethod
     def _connect(self) -> Callable[..., Any]:
-        """The SDK's function that makes a request."""
+        """Return the SDK's function that makes a request."""
 
     @abstractmethod
     def _request(self, system: str, user: str, max_tokens: int) -> tuple[str, dict[str, Any]]:
-        """The name of instructor's mode, and the request's arguments."""
+        """Return the name of instructor's mode, and the request's arguments."""
 
     @abstractmethod
-    def _read(self, response: Any) -> Reply: ...
+    def _read(self, response: Any) -> Reply:
+        """Convert the SDK's response into a Reply."""
 
     def _post(self, arguments: dict[str, Any], limit: int) -> Any:
+        """Make one request.
+
+        If the server rejects a parameter, note that and raise FeatureRefused.
+        """
         self._model.check_wanted()
         try:
             return self._model.wait_for(self._create(**arguments))
@@ -142,6 +149,7 @@ class Provider(ABC):
             ) from None
 
     def _explain(self, error: Exception) -> PipelineError:
+        """Convert an SDK's exception into one of ours, with no secret in its message."""
         code = getattr(error, "code", None)  # OpenAI's, which its message leaves out
         account = f"{error} [{code}]" if isinstance(code, str) else str(error)
         detail = self._model.redact(" ".join(account.split()))
@@ -158,13 +166,13 @@ class Provider(ABC):
         return Transient(f"the server cannot be reached ({detail})")
 
     def _own_client(self) -> Any:
-        """The caller's client, if there is one."""
+        """Return the caller's client, if there is one."""
         client = self._model.client
         return client.with_options(max_retries=0) if hasattr(client, "with_options") else client
 
 
 class OpenAI(Provider):
-    """Also Azure, OpenRouter, Ollama and every other compatible server."""
+    """Call OpenAI, Azure, OpenRouter, Ollama or any other compatible server."""
 
     wire_format = "openai"
     refusals = {
@@ -247,7 +255,7 @@ class OpenAI(Provider):
 
 
 class ChatFunction(OpenAI):
-    """The caller's function from messages to the reply's text."""
+    """Call the user's own function from messages to the reply's text."""
 
     refusals = {}
 
@@ -272,6 +280,8 @@ class ChatFunction(OpenAI):
 
 
 class Anthropic(Provider):
+    """Call Anthropic's Messages API."""
+
     wire_format = "anthropic"
     refusals = {"output_config": r"grammar|schema|output.(config|format)"}
     _ENDINGS: dict[str, Ending] = {
@@ -311,6 +321,8 @@ class Anthropic(Provider):
 
 
 class Gemini(Provider):
+    """Call Google's Gemini API."""
+
     wire_format = "genai"
     # Its many other reasons to finish all mean that the reply was withheld.
     _ENDINGS: dict[str, Ending] = {"STOP": "done", "MAX_TOKENS": "cut"}
@@ -335,6 +347,8 @@ class Gemini(Provider):
     def send(
         self, system: str, user: str, shape: type[BaseModel], max_tokens: int, meter: Meter
     ) -> BaseModel:
+        """Return the validated reply, hiding the schema from a faulty check in instructor."""
+
         # instructor checks the schema in a way that takes a property named `enum` for the keyword.
         # So it is shown an empty one, and the real one goes into the request.
         class StandIn(shape):  # type: ignore[valid-type,misc]
@@ -375,6 +389,7 @@ def _with_system_apart(system: str, user: str, max_tokens: int) -> dict[str, Any
 
 
 def connect(model: Model, timeout: float) -> Provider:
+    """Return the provider that speaks the model's wire format."""
     kinds: dict[str, type[Provider]] = {"anthropic": Anthropic, "google": Gemini}
     return (ChatFunction if callable(model.client) else kinds.get(model.provider, OpenAI))(
         model, timeout

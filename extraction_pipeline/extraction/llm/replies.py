@@ -1,4 +1,4 @@
-"""The shape that a reply is asked to have, and reading what really comes back."""
+"""Define the shape that a reply is asked to have, and read what really comes back."""
 
 import json
 import re
@@ -40,6 +40,7 @@ class ReplyShape(BaseModel):
 
     @classmethod
     def model_validate_json(cls, json_data: str | bytes | bytearray, **_: Any) -> Self:
+        """Validate a reply after repairing its JSON and unwrapping its records."""
         try:
             data = parse_reply(str(json_data))
             if schema := cls.records_of:
@@ -51,16 +52,17 @@ class ReplyShape(BaseModel):
 
 
 def is_derived(field: Field) -> bool:
-    """Whether the model decides the value, which therefore need not stand on the page."""
+    """Return True if the model decides the value, which therefore need not stand on the page."""
     return field.judgement or field.datatype.is_categorical
 
 
 def quote_name(name: str) -> str:
+    """Return the name of the property in which the model quotes its evidence for a field."""
     return f"{name} evidence"  # The space keeps it apart from any field's name.
 
 
 def reply_shape(schema: Schema, locale: Locale) -> type[BaseModel]:
-    """Every value is asked for as plain text, empty when missing.
+    """Build the Pydantic model of a reply. Every value is plain text, empty when missing.
 
     Types and constraints would force a model to invent a value that fits, and some crash local
     servers' grammars. Nullable properties are unions, of which providers allow only a few.
@@ -77,7 +79,7 @@ def reply_shape(schema: Schema, locale: Locale) -> type[BaseModel]:
 def _object(
     title: str, fields: Mapping[str, Field], locale: Locale | None = None, *, quoted: bool = False
 ) -> type[ReplyShape]:
-    """With a locale, a required field's value has to be of its type."""
+    """Build the model of one object. With a locale, a required value must be of its type."""
     properties: dict[str, Any] = {}
     for number, (name, field) in enumerate(fields.items()):
         kind: Any = Annotated[Any, WithJsonSchema(_FLAG if field.datatype.is_flag else _TEXT)]
@@ -99,7 +101,7 @@ def _object(
 
 
 def _ask_for_all(schema: dict[str, Any]) -> None:
-    """Every property is asked for, though a reply may leave out an optional one."""
+    """Mark every property as required, though a reply may leave out an optional one."""
     schema["required"] = list(schema["properties"])
     for each in schema["properties"].values():
         each.pop("default", None)
@@ -119,7 +121,7 @@ def _typed(field: Field, locale: Locale, value: Any) -> Any:
 
 
 def split_thinking(text: str) -> tuple[str, str]:
-    """What an open model thought aloud, and its answer."""
+    """Return what an open model thought aloud, and its answer."""
     end = thinking.end() if (thinking := _THINKING.match(text)) else 0
     # Some chat templates put the opening tag into the prompt, so only the closing one comes back.
     if not end and _END_OF_THINKING in text and final_json(text) != text.strip():
@@ -142,12 +144,13 @@ def final_json(text: str) -> str:
 
 
 def is_unfinished(text: str) -> bool:
-    """Whether the JSON does not close, whatever the server said of the reply's end."""
+    """Return True if the JSON does not close, whatever the server said of the reply's end."""
     bare = _STRING.sub("", text[max(text.find("{"), 0) :])
     return bare.count("{") > bare.count("}") or bare.count("[") > bare.count("]")
 
 
 def parse_reply(text: str) -> Any:
+    """Return a reply's JSON, repaired and without thinking. Raises RequestFailed."""
     text = split_thinking(text)[1]
     data = _repaired(text)
     if not isinstance(data, dict | list):
@@ -156,7 +159,7 @@ def parse_reply(text: str) -> Any:
 
 
 def raw_records(schema: Schema, data: Any) -> list[dict[str, Any]]:
-    """The records of a reply, also from a server that did not enforce its shape."""
+    """Return the records of a reply, also from a server that did not enforce its shape."""
     is_boxed = schema.fields.keys() == {"items"} and schema.fields["items"].many
     if is_boxed and not schema.many and _is_bare(data):
         data = {"items": data}  # a root model's own value
@@ -176,7 +179,7 @@ def raw_records(schema: Schema, data: Any) -> list[dict[str, Any]]:
 
 
 def _is_bare(data: Any) -> bool:
-    """Whether it is a list or a map that lacks the `{"items": ...}` around it."""
+    """Return True if it is a list or a map that lacks the `{"items": ...}` around it."""
     if isinstance(data, dict):
         return not any(
             isinstance(each, dict) and "items" in each for each in (data, *data.values())
@@ -185,7 +188,7 @@ def _is_bare(data: Any) -> bool:
 
 
 def _as_asked(fields: Mapping[str, Field], raw: dict[str, Any]) -> dict[str, Any]:
-    """Maps, tuples and inner lists are asked for as objects, but may come as plain JSON."""
+    """Reshape maps, tuples and inner lists that came as plain JSON into the objects asked for."""
 
     def one(inner: Mapping[str, Field], value: Any) -> Any:
         if inner.keys() == {"items"} and _is_bare(value):
@@ -223,7 +226,7 @@ def _unpacked(value: Any, field: Field | None = None) -> Any:
 
 
 def salvage(schema: Schema, text: str) -> list[dict[str, Any]]:
-    """What a cut-off reply finished. Its last record or list may lack anything."""
+    """Return what a cut-off reply finished. Its last record or list is dropped as incomplete."""
     try:
         records = raw_records(schema, _repaired(text))
     except RequestFailed:
@@ -238,7 +241,7 @@ def salvage(schema: Schema, text: str) -> list[dict[str, Any]]:
 
 
 def with_nulls(fields: Mapping[str, Field], raw: dict[str, Any]) -> dict[str, Any]:
-    """A raw record with None for what the model left empty."""
+    """Return a raw record with None for what the model left empty."""
     return {name: _nulled(fields[name], value) for name, value in raw.items() if name in fields}
 
 

@@ -1,4 +1,4 @@
-"""A page as the model sees it: Markdown in blocks, with short names in place of long URLs."""
+"""Show a page as the model sees it: Markdown in blocks, with short names for long URLs."""
 
 import re
 from collections.abc import Iterator, Mapping
@@ -23,6 +23,8 @@ _SHORT_NAME = re.compile(r"link:\d+")
 
 
 class PromptPage:
+    """Convert a page for a prompt, and restore the URLs in the reply."""
+
     def __init__(
         self,
         page: Page,
@@ -30,12 +32,16 @@ class PromptPage:
         options: MarkdownOptions,
         blocks: list[Block] | None = None,
     ) -> None:
-        """`blocks`, if an earlier step has converted the page."""
+        """Wrap a page. Pass `blocks` if an earlier step has converted it."""
         self.options, self._page, self._schema, self._given = options, page, schema, blocks
         self._names: dict[str, str] = {}
 
     @cached_property
     def blocks(self) -> list[Block]:
+        """Return the page's Markdown.
+
+        By default it has links or images only if a field needs them.
+        """
         options = self.options
         wanted = list(map(_is_picture, _url_fields(self._schema.fields)))
         return self._given or document_blocks(
@@ -49,11 +55,12 @@ class PromptPage:
 
     @cached_property
     def shown(self) -> list[Block]:
+        """Return the blocks with short names in place of long URLs."""
         return [Block(self._shorten(each.text), self._shorten(each.header)) for each in self.blocks]
 
     @cached_property
     def title_block(self) -> int:
-        """Which block names the page's subject; 0 if none does."""
+        """Return the number of the block that names the page's subject, or 0 if none does."""
         heading = as_html(self._page).heading
         if not (title := squash(heading.text()) if heading else ""):
             return 0
@@ -68,10 +75,11 @@ class PromptPage:
 
     @property
     def text(self) -> str:
+        """Return the whole Markdown that the model is shown."""
         return "\n".join(block.text for block in self.shown)
 
     def restore(self, raw: Any) -> Any:
-        """Part of a reply, with the real URLs in place of their short names."""
+        """Return part of a reply, with the real URLs in place of their short names."""
         if isinstance(raw, dict):
             return {name: self.restore(value) for name, value in raw.items()}
         if isinstance(raw, list):

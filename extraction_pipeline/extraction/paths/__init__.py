@@ -1,4 +1,4 @@
-"""Records from JSON, feeds, CSV, Excel and PDF, by paths that heal as selectors do."""
+"""Read records from JSON, feeds, CSV, Excel and PDF, by paths that heal as selectors do."""
 
 from extraction_pipeline.extraction.paths.inference import (
     InferredTable,

@@ -39,9 +39,14 @@ class CellReader(Cleaner):
 
     @property
     def rejections(self) -> list[Rejection]:
+        """Return the values that were refused so far."""
         return self.drops.rejections
 
     def read_all(self, cells: list[Any], signs: list[Any] | None = None) -> list[tuple[Any, Any]]:
+        """Return a value and a currency for each cell.
+
+        `signs` has each row's currency, if known.
+        """
         signs = signs if signs and any(signs) else None
         kinds = {*map(type, cells), *map(type, signs or ())}
         if not (self._is_plain and kinds <= {str, type(None)}):
@@ -61,6 +66,7 @@ class CellReader(Cleaner):
         return found
 
     def read_scalar(self, field: Field, raw: object) -> Parsed:
+        """Parse one value in the column's notation. A vague value gives UNREAD."""
         if is_spreadsheet_error(raw):
             raise InvalidValue("is a spreadsheet's error")
         try:
@@ -84,12 +90,14 @@ class CellReader(Cleaner):
 
 
 def is_filled(value: Any) -> bool:
+    """Return True for a value that was read and is not null, blank or empty."""
     if isinstance(value, str):
         return not is_blank(value)
     return value is not None and value is not UNREAD and value not in ([], {})
 
 
 def with_nulls(values: list[Any]) -> list[Any]:
+    """Return the values with None in place of UNREAD."""
     return [None if value is UNREAD else value for value in values]
 
 
@@ -102,14 +110,14 @@ def are_clean(cells: list[Any]) -> bool:
 
 
 def common_value(values: Any) -> Any:
-    """The value on which a list agrees."""
+    """Return the value that all items of a list share, or None. Anything else passes through."""
     if not isinstance(values, list):
         return values
     return values[0] if values and all(value == values[0] for value in values) else None
 
 
 def _shaped(field: Field, value: Any) -> Any:
-    """As the cleaner takes it: an object has only its declared parts."""
+    """Shape a value as the cleaner takes it, so that an object has only its declared parts."""
     if isinstance(value, list):
         items = [_shaped(field, item) for item in value if item is not None]
         return (

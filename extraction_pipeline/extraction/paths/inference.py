@@ -1,4 +1,4 @@
-"""The table that a page's data holds, with no schema given."""
+"""Infer the fields, types and key of a page's data when no schema is given."""
 
 import re
 from dataclasses import dataclass
@@ -26,6 +26,8 @@ MAX_GROUP_KEYS = 3  # beside its list, as a category has an id, a name and a slu
 
 @dataclass(frozen=True)
 class InferredTable:
+    """Describe the table that was inferred from a page."""
+
     path: str  # to the records
     many: bool
     fields: dict[str, Field]  # with a `path` only where the name would not find it
@@ -83,6 +85,7 @@ def infer_columns(
 
 
 def column_type(rows: Rows, path: str) -> ColumnType:
+    """Infer a column's type from its values and its name."""
     if rows.page.format == "feed" and path == "id":
         return ColumnType("text")  # a guid only happens to be an address or a number
     cells = rows.items(path)
@@ -92,6 +95,7 @@ def column_type(rows: Rows, path: str) -> ColumnType:
 
 
 def has_field_called(name: str, fields: dict[str, Field]) -> bool:
+    """Return True if a field has this name or a synonym of it."""
     return any(each == name or names.is_called(name, each) for each in fields)
 
 
@@ -104,7 +108,7 @@ def _main_records(page: Page) -> str | None:
 
 
 def _records(page: Page) -> str | None:
-    """The main list, unless the document is one thing and the list merely its images or tags."""
+    """Return the main list's path, unless the document is one thing that lists images or tags."""
     document, path = page.document, main_list(page.document)
     if not (path and isinstance(document, dict)):
         return path and _ungrouped(document, path)
@@ -114,7 +118,7 @@ def _records(page: Page) -> str | None:
 
 
 def _ungrouped(document: Any, path: str) -> str:
-    """Where each row is a bare group, such as a category, the named things in the groups."""
+    """Return the path to the groups' items if each row is a mere group, such as a category."""
     groups = [row for row in search(path, document) or () if isinstance(row, dict)]
     keys = {key: None for group in groups for key in group}
     lists = [key for key in keys if any(isinstance(group.get(key), list) for group in groups)]
@@ -128,7 +132,7 @@ def _ungrouped(document: Any, path: str) -> str:
 
 
 def _column_paths(rows: Rows, many: bool) -> list[str]:
-    """All the plain keys, and the nested ones that have values, shallow ones first."""
+    """Return the paths to make columns of: the plain keys, and nested ones with values."""
     plain = [path for path in rows.paths if len(names.steps_of(path)) < 2 and "[]" not in path]
     nested = [path for path in rows.paths if path not in plain and rows.sample.shows(path)]
     nested = [path for path in nested if not path.startswith(("_", "tables"))]

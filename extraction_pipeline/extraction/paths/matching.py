@@ -1,4 +1,4 @@
-"""Finds the path of a field or of the records: by name, or by values that are known."""
+"""Find the path of a field or of the records, by name or by values that are known."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -20,7 +20,10 @@ MIN_AGREEMENT = 0.5
 
 
 def path_by_name(rows: Rows, name: str, field: Field, *, nested: bool) -> str | None:
-    """`nested` also takes a key of that name inside another, which may be another thing's."""
+    """Return the path that a field's name means, or None if there is no clear one.
+
+    `nested` also accepts a key of that name inside another key, which may belong to another thing.
+    """
     if field.fields:
         tops = {path.partition(".")[0].removesuffix("[]"): None for path in rows.paths}
         return next((path for group in paths_named(name, list(tops)) for path in group), None)
@@ -49,7 +52,7 @@ def path_by_values(
     *,
     aligned: bool = False,
 ) -> str | None:
-    """The path that gives the known values: row by row if `aligned`, or else in any order."""
+    """Return the path that gives the known values: row by row if `aligned`, else in any order."""
     scores = {
         form: _agreement(field, rows.values(field, form), known, aligned)
         for path in candidates
@@ -68,20 +71,23 @@ def path_by_values(
 
 
 def moved_path(rows: Rows, field: Field, old: str, candidates: Sequence[str]) -> str | None:
-    """The same key, nested or spelt another way."""
+    """Return the new path of a key that is now nested or spelt another way."""
     same = paths_ending_in("".join(steps_of(old)[-1:]), candidates) if "(" not in old else []
     path = _undisputed(rows, field, [path for path in same if rows.fits(field, path)])
     return path and _readable(rows, field, path)
 
 
 def same_role(name: str, old: str, candidates: Iterable[str]) -> list[str]:
-    """On the first day of a sale, the last known price stands under `regular_price`."""
+    """Drop the paths of former prices, unless the field is one.
+
+    On the first day of a sale, the last known price stands under `regular_price`.
+    """
     was_former = is_former_price(old) or is_former_price(name)
     return [path for path in candidates if was_former or not is_former_price(path)]
 
 
 def list_by_values(page: Page, field: Field, known: Sequence[Any]) -> str | None:
-    """The one list whose rows have the known values of a field, under any key."""
+    """Return the one list whose rows have the known values of a field, under any key."""
     found = []
     for path in list_paths(page.document):
         rows = Rows(page, rows_of(page, path) or []).sample
@@ -91,6 +97,7 @@ def list_by_values(page: Page, field: Field, known: Sequence[Any]) -> str | None
 
 
 def _forms(rows: Rows, field: Field, path: str) -> list[str]:
+    """Return the ways to read a path for a field. A price may also be in cents."""
     if field.datatype.is_money and "[]" not in path:
         return [path, f"minor_units({path}, `2`)"]
     return [_readable(rows, field, path)]
@@ -101,6 +108,8 @@ def _readable(rows: Rows, field: Field, path: str) -> str:
 
 
 def _agreement(field: Field, values: Sequence[Any], known: Sequence[Any], aligned: bool) -> float:
+    """Return the share of the known values that the new values match."""
+
     def spelt(value: Any) -> str:
         return str(field.datatype.identity(value))
 
@@ -114,6 +123,6 @@ def _agreement(field: Field, values: Sequence[Any], known: Sequence[Any], aligne
 
 
 def _undisputed(rows: Rows, field: Field, paths: Sequence[str]) -> str | None:
-    """The first of the paths, if they all give the same values."""
+    """Return the first of the paths, if they all give the same values."""
     columns = [rows.values(field, path) for path in paths]
     return paths[0] if paths and all(column == columns[0] for column in columns) else None

@@ -1,4 +1,4 @@
-"""What a path is called, and which paths a field's name could mean."""
+"""Name fields after paths, and find the paths that a field's name could mean."""
 
 import re
 from collections.abc import Iterable, Sequence
@@ -24,21 +24,21 @@ _UNIT = re.compile(r"[(\[]([^()\[\]]*)[)\]]\s*$")
 
 @lru_cache(maxsize=8192)
 def steps_of(path: str) -> tuple[str, ...]:
-    """The keys that lead to the value; of a function, those of its first argument."""
+    """Return the keys that lead to a value. For a function, return its first argument's."""
     argument = re.sub(r'^((?:"(?:[^"\\]|\\.)*"|[^",])*),.*', r"\1", path)
     steps = [step.strip('"') for step in _STEP.findall(argument)]
     return tuple([step for step in steps if step not in WRAPPERS] or steps[-1:])
 
 
 def unit_of(path: str) -> str:
-    """The "EUR" of the heading `Price (EUR)`."""
+    """Return the unit in a heading, such as the "EUR" of `Price (EUR)`."""
     found = _UNIT.search("".join(steps_of(path)[-1:]))
     return found[1] if found else ""
 
 
 @lru_cache(maxsize=8192)
 def name_of(path: str) -> str:
-    """In words, and without a unit."""
+    """Return a path as plain words, without a unit."""
     return words_of(*(_UNIT.sub("", step) for step in steps_of(path)))
 
 
@@ -94,17 +94,19 @@ def hints_of(path: str, *, is_quoted: bool) -> Hints:
 
 
 def is_called(concept: str, path: str) -> bool:
+    """Return True if a path is one of the lexicon's names for a concept, such as "price"."""
     return f"key_{concept}" in concepts() and bool(
         LEXICON[f"key_{concept}"].fullmatch(name_of(path))
     )
 
 
 def is_former_price(path: str) -> bool:
+    """Return True if a path names a list price or a price before a sale."""
     return bool(LEXICON["key_list_price"].search(name_of(path)))
 
 
 def paths_named(name: str, paths: Sequence[str]) -> list[list[str]]:
-    """The paths that a field could mean, in groups from the surest to the loosest."""
+    """Return the paths that a field could mean, in groups from the surest to the loosest."""
     words = words_of(name)
     return [
         [path for path in paths if steps_of(path) == (name,)],
@@ -118,6 +120,6 @@ def _spellings(path: str) -> tuple[str, ...]:
 
 
 def paths_ending_in(name: str, paths: Sequence[str]) -> list[str]:
-    """Nested ones, such as `pricing.price`."""
+    """Return the paths whose last key has this name, such as `pricing.price` for `price`."""
     words = words_of(name).replace(" ", "")
     return [p for p in paths if words_of(*steps_of(p)[-1:]).replace(" ", "") == words]

@@ -1,4 +1,4 @@
-"""One schema's paths during one visit."""
+"""Read one schema's records by paths during one visit, and repair the paths that break."""
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
@@ -25,7 +25,7 @@ VANISHED = "no record has `{}` any more; it becomes null if the next visit agree
 
 
 class PathReader:
-    """Reads pages, learns and repairs. It touches no network, disk or clock."""
+    """Read pages by paths, and learn and repair those. It touches no network, disk or clock."""
 
     def __init__(
         self,
@@ -41,23 +41,28 @@ class PathReader:
 
     @property
     def repairs(self) -> list[Repair]:
+        """Return the repairs made during this visit."""
         return self._store.repairs
 
     @property
     def has_learned(self) -> bool:
+        """Return True if the path of any field has been learned."""
         return bool(self._store.template.rules)
 
     def dump(self) -> dict[str, Any]:
+        """Return the learned paths in the form in which they are stored."""
         return self._store.dump()
 
     def statistics(self) -> dict[str, Any]:
+        """Return the state for the next visit: when each vanished key was last missed."""
         return self._vanished
 
     def read(self, page: Page) -> Reading:
-        """On a copy, so that many threads may call it at once."""
+        """Read one page on a copy of the reader, so that many threads may call this at once."""
         return type(self)(self._schema, self.dump()).read_pages(PageSet.of(page))[page.url]
 
     def read_pages(self, pages: PageSet) -> dict[str, Reading]:
+        """Return each page's reading by URL, learning and repairing paths on the way."""
         known = KnownValues(pages.last_records.values())
         readings: dict[str, Reading] = {}
         outdated = rewritten = 0  # how many pages were read before the last such edit
@@ -118,6 +123,7 @@ class PathReader:
             return Reading(url, problem=str(error))
 
     def _rows(self, page: Page, known: Iterable[Values]) -> Rows:
+        """Find a page's rows, following their list if it has moved. Raises PipelineError."""
         if error := stated_error(page):
             raise PipelineError(f"reports an error: {shown(error)}")
         can_move = page.format in ("json", "html", "excel")  # the records, to another path
@@ -204,7 +210,10 @@ class PathReader:
     def _path(
         self, rows: Rows, name: str, columns: dict[str, Column], known: Iterable[Values]
     ) -> str | None:
-        """None if the field is absent. Raises InvalidValue if that cannot be told."""
+        """Return a field's path on this page, learning or repairing it if need be.
+
+        Return None if the field is absent, and raise InvalidValue if that cannot be told.
+        """
         field, paths = self._schema.fields[name], self._store.paths(name)
         if not paths:
             return self._first_path(rows, name)
@@ -235,6 +244,7 @@ class PathReader:
         return None
 
     def _first_path(self, rows: Rows, name: str) -> str | None:
+        """Find a field's path for the first time, by the examples' values or by its name."""
         schema, field = self._schema, self._schema.fields[name]
         if field.judgement:
             raise InvalidValue("only a model can read this; set EXTRACTION_MODEL")
@@ -247,12 +257,13 @@ class PathReader:
         raise InvalidValue(f"no key has its name; set its `path` to one of: {_listed(rows.paths)}")
 
     def _never_shown(self, rows: Rows, name: str, path: str) -> str:
-        """A path that has never had a value may be mistyped, unless its key is there."""
+        """Accept a path that has never had a value only if its key is there: it may be mistyped."""
         if rows.shows(path) or rows.has_keys(path):
             return path
         raise InvalidValue(f"no record has `{path}`; set `path` to one of: {_listed(rows.paths)}")
 
     def _repaired(self, rows: Rows, name: str, new: list[str], before: list[Any]) -> str | None:
+        """Return the new path that has a field's known values or its old key."""
         field, sample = self._schema.fields[name], rows.sample
         if any(map(is_filled, before := before[: len(sample)])):
             path = matching.path_by_values(sample, name, field, new, before, aligned=True)
@@ -263,7 +274,10 @@ class PathReader:
     def _known_values(
         self, name: str, columns: dict[str, Column], known: Iterable[Values]
     ) -> list[Any]:
-        """For each record, the field's last value. A key is looked for in the same order."""
+        """Return the field's last value for each record.
+
+        For a key, return them in their old order.
+        """
         key = self._schema.key
         if not self._schema.many:
             return [next((each.get(name) for each in known), None)]
@@ -272,6 +286,7 @@ class PathReader:
         return [by_key.get(str(list(values))) for values in zip(*parts, strict=True)]
 
     def _check_absence(self, rows: Rows, name: str, suspects: list[str]) -> None:
+        """Raise InvalidValue unless a missing key can be trusted to mean null."""
         old = self._store.paths(name)[0]
         if suspects or self._schema.fields[name].required:
             keys = _listed(suspects or rows.paths)

@@ -16,7 +16,7 @@ MAX_CELLS_WITH_EVIDENCE = 750_000
 
 
 class KnownValues:
-    """The values of the last visit's records. Only a repair looks at them, so none is unpacked."""
+    """Iterate lazily over the last visit's values, which only a repair needs to unpack."""
 
     def __init__(self, pages: Collection[list[Record]]) -> None:
         self._pages = pages

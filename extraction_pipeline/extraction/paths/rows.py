@@ -1,4 +1,4 @@
-"""One page's rows, and the typed values that a path gives in them."""
+"""Read the typed values that a path gives in one page's rows."""
 
 import re
 from collections.abc import Mapping
@@ -49,7 +49,7 @@ _MARKUP = re.compile(r"</[a-z][a-z0-9]*>|<br\s*/?>|&(?:#\d+|amp|nbsp|quot);")
 
 
 class Column(NamedTuple):
-    """One field's canonical values, row by row."""
+    """Hold one field's canonical values, row by row."""
 
     path: str
     values: list[Any]
@@ -58,6 +58,7 @@ class Column(NamedTuple):
 
     @property
     def has_values(self) -> bool:
+        """Return True if any row has a value."""
         return any(map(is_filled, self.values))
 
 
@@ -68,6 +69,8 @@ def records_at(page: Page, path: str) -> list[Any] | Table | None:
 
 
 class Rows:
+    """Hold one page's rows, and read their columns by path."""
+
     def __init__(
         self,
         page: Page,
@@ -75,7 +78,7 @@ class Rows:
         notations: Mapping[str, Notation] | None = None,
         field_paths: dict[str, str] | None = None,
     ) -> None:
-        """`notations` says, by path, how the values were written on other pages."""
+        """Wrap the rows. `notations` says, by path, how the values were written on other pages."""
         check_size(len(rows), 1)
         self.page, self._rows = page, rows
         self._known = notations or {}
@@ -92,22 +95,24 @@ class Rows:
 
     @property
     def is_table(self) -> bool:
-        """Whether people wrote its cells as texts, under headings."""
+        """Return True if people wrote its cells as texts, under headings."""
         return isinstance(self._rows, Table) or self.page.format in ("csv", "excel", "pdf")
 
     @cached_property
     def paths(self) -> list[str]:
+        """Return the path to every key or column that the rows have."""
         if isinstance(self._rows, Table):
             return [joined_path("", name) for name in self._rows.columns]
         return key_paths(self._rows)
 
     @cached_property
     def field_paths(self) -> dict[str, str]:
-        """The path to each column of a table, by the name that its field gets."""
+        """Return the path to each column of a table, by the name that its field gets."""
         return self._whole._field_paths or (field_names(self.paths) if self.is_table else {})
 
     @cached_property
     def sample(self) -> "Rows":
+        """Return the first rows, which parse their values as the whole table does."""
         if len(self) <= SAMPLE_ROWS:
             return self
         rows = self._rows
@@ -118,17 +123,18 @@ class Rows:
         return sample
 
     def raw(self, path: str) -> list[Any]:
+        """Return each row's unparsed value at a path."""
         if path not in self._raw:
             self._raw[path] = [search(path, row) for row in self._rows]
         return self._raw[path]
 
     def shows(self, path: str) -> bool:
-        """Whether some row has a value there."""
+        """Return True if some row has a value there."""
         values = self._raw.get(path) or (search(path, row) for row in self._rows)
         return any(map(is_filled, values))
 
     def has_keys(self, path: str) -> bool:
-        """Whether the keys that a path names are there, if only with null."""
+        """Return True if the keys that a path names are there, if only with null."""
         if path in self.paths:
             return True
         wanted, keys = keys_of(path), [keys_of(each) for each in self.paths]
@@ -140,7 +146,7 @@ class Rows:
         return is_computed and set(wanted) <= {key for ours in keys for key in ours}
 
     def as_text(self, path: str) -> str:
-        """The path that gives the text of a value, if that is HTML."""
+        """Return the path that gives the text of a value, if that is HTML."""
         values = [value for value in self.sample.raw(path) if value is not None]
         if self._is_html_list or not all(isinstance(value, str) for value in values):
             return path
@@ -148,11 +154,12 @@ class Rows:
         return f"text({path})" if is_html else path
 
     def is_textual(self, field: Field, path: str) -> bool:
-        """Whether a field's numbers or dates are written as texts, which have a notation."""
+        """Return True if a field's numbers or dates are written as texts, which have a notation."""
         is_figure = field.datatype.is_numeric or field.datatype.is_temporal
         return is_figure and any(isinstance(value, str) for value in self.raw(path))
 
     def proven_notation(self, field: Field, path: str) -> Notation:
+        """Return how a column writes numbers and dates, as its values show or once showed."""
         key = path, field.type == "integer"
         if key not in self._notations:
             cells, known = self.items(path), self._known.get(path)
@@ -203,16 +210,16 @@ class Rows:
         return Column(path, amounts, currencies, reader.rejections)
 
     def values(self, field: Field, path: str) -> list[Any]:
-        """For each row, the canonical value or None."""
+        """Return each row's canonical value, or None where there is none."""
         return with_nulls(self.column("value", field, path).values)
 
     def fits(self, field: Field, path: str) -> bool:
-        """Whether it has values, and most are of the field's type."""
+        """Return True if a path has values, and most are of the field's type."""
         column = self.column("value", field, path)
         return sum(map(is_filled, column.values)) > len(column.rejections)
 
     def mostly_fits(self, field: Field, path: str) -> bool:
-        """The same, but the first rows may settle it."""
+        """Return True if a path fits the field in the first rows, or else in all of them."""
         return self.sample.fits(field, path) or (self.sample is not self and self.fits(field, path))
 
     @property
@@ -244,7 +251,7 @@ class Rows:
         ]
 
     def _currencies(self, path: str) -> list[Any]:
-        """From the heading, the nearest key that is called so, or the top of the document."""
+        """Return each row's currency, from the heading, the nearest key or the document's top."""
         if unit := currency_of(path, self.page.locale):
             return [unit] * len(self)
         named = [each for each in self.paths if is_called("currency", each)]
@@ -259,6 +266,6 @@ class Rows:
 
 
 def _nearness(path: str, other: str) -> tuple[int, int]:
-    """Words in common, then the fewest others: `price_currency` before `shipping.currency`."""
+    """Rank by shared words, then fewest others: `price_currency` before `shipping.currency`."""
     ours, theirs = (set(name_of(each).split()) for each in (path, other))
     return len(ours & theirs), -len(ours - theirs)

@@ -1,4 +1,4 @@
-"""Learned paths, stored as a selector set, so that they are shown, pinned and rolled back alike."""
+"""Store learned paths as a selector set, so that they are shown, pinned and rolled back alike."""
 
 from typing import Any
 
@@ -25,6 +25,8 @@ NOTATION = "notation:"  # starts the flag that says how the field's column was w
 
 
 class PathStore:
+    """Keep one schema's learned paths, and log their repairs."""
+
     def __init__(self, schema: Schema, stored: dict[str, Any] | None) -> None:
         self.repairs: list[Repair] = []
         self.edits = 0
@@ -43,25 +45,33 @@ class PathStore:
         }
 
     def dump(self) -> dict[str, Any]:
+        """Return the paths in the form in which they are stored."""
         return dump_selector_set(self._state, self._stored)
 
     @property
     def records_path(self) -> str | None:
+        """Return the path to the records, as learned or else as declared."""
         return self.template.records.path[0] if self.template.records else self._schema.path
 
     def paths(self, name: str) -> list[str]:
-        """The newest first. The older ones serve pages that have not changed yet."""
+        """Return a field's paths, newest first.
+
+        The older ones serve pages that have not changed.
+        """
         if rule := self.template.rules.get(name):
             return [locator.path[0] for locator in rule.locators]
         return [path] if (path := self._schema.fields[name].path) else []
 
     def samples(self, name: str) -> list[Any]:
+        """Return some values that a field had when its path was learned."""
         return profile.samples if (profile := self._profile(name)) else []
 
     def is_pinned(self, name: str) -> bool:
+        """Return True if the user has forbidden repairs of a field's path."""
         return self._schema.fields[name].pinned or name in self._state.pinned
 
     def is_sparse(self, name: str) -> bool:
+        """Return True if some records have been seen without a value for the field."""
         return bool((profile := self._profile(name)) and SPARSE in profile.flags)
 
     def notations(self) -> dict[str, Notation]:
@@ -74,25 +84,29 @@ class PathStore:
         }
 
     def new_paths(self, rows: Rows) -> list[str]:
-        """Those that were not there at first, and that no field reads. An old key is no rename."""
+        """Return the paths that may be renamed keys: not there at first, and read by no field."""
         taken = {path for name in self._schema.fields for path in self.paths(name)}
         taken.update(self.template.landmarks)
         return [path for path in rows.paths if taken.isdisjoint((path, f"text({path})"))]
 
     def note_records(self, path: str) -> None:
+        """Remember the path to the records, unless one is known."""
         self.template.records = self.template.records or _locator(path)
 
     def note_keys(self, rows: Rows) -> None:
+        """Remember the keys of the first visit, so that none is later taken for a renamed one."""
         template = self.template
         if self.is_first_visit or not template.landmarks:
             template.url = template.url or rows.page.url
             template.landmarks = sorted({*template.landmarks, *rows.paths})
 
     def add(self, name: str, path: str) -> None:
+        """Put a path first among a field's paths."""
         rule = self.template.rules[name]
         rule.locators = [_locator(path), *rule.locators][:MAX_LOCATORS]
 
     def learn(self, rows: Rows, name: str, path: str) -> None:
+        """Remember a field's first path, with sample values and the notation of its column."""
         field = self._schema.fields[name]
         if name not in self.template.rules:
             self.template.rules[name] = FieldRule(_declared(field), [_locator(path)])
@@ -116,6 +130,7 @@ class PathStore:
             self.notation_edits += any(notation)
 
     def repair(self, rows: Rows, name: str, path: str, known: list[Any]) -> None:
+        """Give a field a new path, and log the repair."""
         old = self.paths(name)[0]
         self.add(name, path)
         values = rows.sample.values(self._schema.fields[name], path)
@@ -124,6 +139,7 @@ class PathStore:
         self._note(name, rows.page.url, why, old, path, before, values)
 
     def move_records(self, url: str, path: str) -> None:
+        """Give the records a new path, and log the repair."""
         old = self.records_path or ""
         self.template.records = _locator(path)
         self._note("records", url, f"`{old}` no longer has the records", old, path, [], [])

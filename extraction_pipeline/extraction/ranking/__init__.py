@@ -1,4 +1,4 @@
-"""Presets, selectors and the model propose candidates. One ranker picks among them, or abstains."""
+"""Pick among the candidates that presets, selectors and the model propose, or abstain."""
 
 from extraction_pipeline.extraction.ranking.features import objection, page_features
 from extraction_pipeline.extraction.ranking.ranker import Candidate, Decision, rank, score, weights

@@ -1,4 +1,4 @@
-"""What the page says against a node, which counts the same whoever proposed the node."""
+"""Describe what counts against a node on its page, whichever reader proposed the node."""
 
 from selectolax.lexbor import LexborNode
 
@@ -30,9 +30,11 @@ def page_features(
     shown_role: PriceRole | None = None,
     is_subject: bool = False,
 ) -> dict[str, float]:
-    """`region` and `role` are those that the field is meant to have, and `shown_role` the node's.
+    """Return the features that count against a node: a wrong region or price role, or a teaser.
 
-    `is_subject`: the value is of the page's one record, so another page's card is foreign to it.
+    `region` and `role` are those that the field is meant to have, and `shown_role` is the node's.
+    `is_subject` says that the value belongs to the page's one record, so it cannot come from a card
+    that links to another page.
     """
     found = page.regions.of(node)
     features = {} if found in (region, Region.MAIN) else {f"in_{found}": 1.0}
@@ -44,7 +46,7 @@ def page_features(
 
 
 def objection(features: dict[str, float], shown_role: PriceRole | None = None) -> str:
-    """The features above in words, to end "The page shows it only ..."."""
+    """Put the features of `page_features` in words that complete "The page shows it only ..."."""
     if "other_role" in features and shown_role:
         return f"as {_ROLE_NAMES[shown_role]}"
     places = {

@@ -1,4 +1,4 @@
-"""Scores candidates by their named features."""
+"""Score candidates by the weights of their named features, and pick the best."""
 
 import tomllib
 from collections.abc import Iterable, Mapping
@@ -18,6 +18,8 @@ _MAX_EXPLAINED = 4
 
 @dataclass(slots=True, eq=False)
 class Candidate(Generic[T]):
+    """Hold one proposed value, with the features that it is scored by."""
+
     value: Any  # canonical; candidates with equal values are no rivals
     features: Features
     origin: T  # what the proposer made it from
@@ -28,6 +30,8 @@ class Candidate(Generic[T]):
 
 @dataclass(frozen=True, slots=True)
 class Decision(Generic[T]):
+    """Hold the ranked candidates, and the winner if there is one."""
+
     table: str
     ranked: list[Candidate[T]]  # the best first
     best: Candidate[T] | None = None  # None if the ranker abstains
@@ -35,7 +39,7 @@ class Decision(Generic[T]):
 
     @property
     def explanation(self) -> str:
-        """The features that weighed most for the first, as "near heading +3.6, declared +2.5"."""
+        """List the top candidate's weightiest features, as "near heading +3.6, declared +2.5"."""
         table = weights(self.table)
         features = self.ranked[0].features if self.ranked else {}
         shares = [(table[name] * share, name) for name, share in features.items() if share]
@@ -44,7 +48,7 @@ class Decision(Generic[T]):
 
 
 def rank(candidates: Iterable[Candidate[T]], table: str) -> Decision[T]:
-    """Picks the best if it reaches the `minimum`, and leads other values by the `margin`."""
+    """Pick the best candidate if it reaches the table's `minimum` and leads by its `margin`."""
     ranked = list(candidates)
     for candidate in ranked:
         candidate.score = score(candidate.features, table)
@@ -59,13 +63,14 @@ def rank(candidates: Iterable[Candidate[T]], table: str) -> Decision[T]:
 
 
 def score(features: Features, table: str) -> float:
+    """Return the sum of the features, weighted by one table of weights.toml."""
     known = weights(table)
     return sum(known[name] * share for name, share in features.items() if share)
 
 
 @cache
 def weights(table: str) -> dict[str, float]:
-    """A table's own weights, over those of the table that it is `like`, or of `page`."""
+    """Return a table's weights, with defaults from the table it is `like`, or from `page`."""
     own = dict(_tables()[table])
     return own if table == "page" else {**weights(own.pop("like", "page")), **own}
 
