@@ -1,4 +1,4 @@
-"""Products, jobs, articles and documents from unknown sites, with no model and no examples."""
+"""Read products, jobs, articles and documents from unknown sites, with no model or examples."""
 
 from extraction_pipeline.extraction.presets.article import is_article
 from extraction_pipeline.extraction.presets.document import is_prose

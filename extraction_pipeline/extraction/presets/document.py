@@ -20,6 +20,7 @@ _SENTENCE_END = re.compile(r"\w[.!?:;。](?:\s|$)|。")
 
 
 def read_documents(schema: Schema, page: Page) -> list[Findings]:
+    """Return the page's title and main text as one record, or raise Unrecognized."""
     if page.format in ("json", "feed", "excel"):
         raise Unrecognized("it holds data, and no document; leave out `preset`")
     # Any page has some text, so a notice that stands in for the document would pass for it.
@@ -50,7 +51,7 @@ def is_prose(page: Page) -> bool:
 
 
 def _title(page: Page, text: str) -> str:
-    """Prefer a heading, since a <title> may carry the site's name or the edition's number."""
+    """Return the title. A heading beats <title>, which may add the site's name or an edition."""
     if page.format == "html" and page.heading is not None:
         shown = clean_text(page.heading.text()).rstrip("¶#§🔗 ")
     elif page.format == "html" and page.titles:

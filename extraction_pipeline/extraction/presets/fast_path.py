@@ -1,7 +1,8 @@
-"""Reads many pages by a preset. Product pages that share a template are read in part.
+"""Read many pages by a preset. Product pages that share a template are read in part.
 
-The same rules read the part and the whole. A reading of a part is taken only if one of its kind
-came out as the whole page's did; any other page is read whole, and teaches the layout.
+The same rules read the part and the whole. The reading of a part is trusted only if an earlier one
+of its kind matched the reading of its whole page. Any other page is read whole, and shows which
+parts of the template matter.
 """
 
 import zlib
@@ -37,6 +38,8 @@ class _PageReading(NamedTuple):
 
 
 class PresetReader:
+    """Read a set of pages by a preset, learning which parts of each template to read."""
+
     def __init__(self, schema: Schema, pages: PageSet) -> None:
         self._schema, self._pages = schema, pages
         self._learns = schema.preset == "product" and not schema.many and len(pages.urls) > 2
@@ -44,6 +47,7 @@ class PresetReader:
         self._lock = Lock()
 
     def read_pages(self) -> dict[str, Reading]:
+        """Return each page's reading by URL. If a shortcut proves wrong, its pages are reread."""
         found = map_pages(self._read, self._pages.urls, may_fork=self._pages.is_local)
         refuted = {each.refutes for each in found.values()} - {None}
         doubted = [url for url, each in found.items() if each.rests_on in refuted]
@@ -86,19 +90,19 @@ class PresetReader:
 
 
 def _is_sampled(url: str) -> bool:
-    """By address, so that the same pages are checked on every visit."""
+    """Pick pages to read both ways by their URL, so that every visit checks the same ones."""
     return zlib.crc32(url.encode()) % CHECKED_ONE_IN == 0
 
 
 def _is_complete(reading: Reading, known: list[Values]) -> bool:
-    """Whether it has all fields that the page had on the last visit."""
+    """Return True if a reading has all the fields that the page had on the last visit."""
     had = {name for values in known for name, value in values.items() if value is not None}
     lacks = {name for each in reading.records for name, v in each.values.items() if v is None}
     return reading.whole and not reading.unread and not had & lacks
 
 
 def _kind_of(reading: Reading) -> object:
-    """Which fields were found and by what means, whatever their values, and the stock."""
+    """Summarize a reading by which fields were found and how, and by whether it is in stock."""
     return frozenset(
         (
             *((name, each.note.partition(" (")[0]) for name, each in record.evidence.items()),

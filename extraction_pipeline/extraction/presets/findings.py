@@ -1,4 +1,4 @@
-"""What a preset finds on a page, before it is fitted to a schema."""
+"""Represent what a preset finds on a page, before it is fitted to a schema."""
 
 from dataclasses import dataclass, replace
 from typing import Any
@@ -15,6 +15,8 @@ TRAITS = "record traits"  # among findings, the one that becomes `Record.traits`
 
 @dataclass(frozen=True, slots=True)
 class Finding:
+    """Hold a value that a preset found, with its evidence."""
+
     value: Any  # canonical
     snippet: str
     note: str  # where it was found, and what it overruled
@@ -24,7 +26,7 @@ class Finding:
 
 @dataclass(frozen=True, slots=True)
 class Doubt:
-    """The page has something to say on a field, but nothing that can be trusted."""
+    """Say why a field is not extracted: the page has something for it, but nothing reliable."""
 
     reason: str
 
@@ -34,11 +36,11 @@ Findings = dict[str, Answer]
 
 
 class Unrecognized(Exception):
-    """The page is not of the preset's kind. The message says what it is instead."""
+    """Signal that the page is not of the preset's kind. The message says what it is instead."""
 
 
 def finding(field: Field, raw: object, locale: Locale, note: str) -> Finding | None:
-    """A value from markup meant for programs, or None if it is missing or invalid."""
+    """Parse a value from markup meant for programs. Return None if it is missing or invalid."""
     try:
         value, currency = field.datatype.parse(raw, locale, machine=True)
     except InvalidValue:
@@ -47,11 +49,12 @@ def finding(field: Field, raw: object, locale: Locale, note: str) -> Finding | N
 
 
 def first(*findings: Finding | None) -> Finding | None:
+    """Return the first finding that is not None."""
     return next(filter(None, findings), None)
 
 
 def money(amount: Any, currency: Any, locale: Locale, note: str) -> Finding | None:
-    """A declared amount. Zero is what templates write where there is no price."""
+    """Parse a declared amount. Zero gives None: templates write it where there is no price."""
     found = finding(PRICE, text_of(amount), locale, note)
     if not found or float(found.value) <= 0:
         return None
@@ -65,7 +68,10 @@ def above(list_price: Finding | None, price: Finding | None) -> Finding | None:
 
 
 def page_address(page: Page) -> Finding | None:
-    """The canonical address, unless it is the home page's, as a careless template makes it."""
+    """Return the page's canonical URL, or else the URL that it was fetched from.
+
+    A canonical link to the home page is ignored, since careless templates put one on every page.
+    """
     locale = page.locale
     link = page.tree.css_first("link[rel=canonical]")
     canonical = finding(URL, link and link.attrs.get("href"), locale, "canonical link")

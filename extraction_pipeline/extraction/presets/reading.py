@@ -1,4 +1,4 @@
-"""Fits what a preset finds to the fields that a source declares."""
+"""Run a preset on a page, and fit what it finds to the fields that a source declares."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -69,7 +69,7 @@ def _record(schema: Schema, findings: Findings, page: Page, unread: dict[str, st
 
 
 def _retyped(answer: Answer, usual: Field, declared: Field, locale: Locale) -> Answer:
-    """A source may give a preset's field another type, such as `price: number`."""
+    """Convert a value to the type that the source declares, such as `price: number`."""
     if not isinstance(answer, Finding) or (usual.type, usual.many) == (
         declared.type,
         declared.many,

@@ -1,4 +1,4 @@
-"""The name of the site itself, which pages add to their titles."""
+"""Recognize the name of the site itself, which pages add to their titles."""
 
 import re
 
@@ -10,10 +10,12 @@ _HOST = re.compile(r"//(?:www\.)?([^/:?#]+)")
 
 
 def is_site_name(page: Page, text: str) -> bool:
+    """Return True if a text is the site's name, whatever its case and punctuation."""
     return _letters(text) in page.part(_site_names)
 
 
 def without_site_name(page: Page, title: str) -> str:
+    """Return a title without the site's name at its start or end."""
     marks = list(TITLE_SEPARATOR.finditer(title))
     for mark in (*marks[-2:], *marks[:1]):
         before, after = title[: mark.start()], title[mark.end() :]
@@ -25,7 +27,7 @@ def without_site_name(page: Page, title: str) -> str:
 
 
 def _site_names(page: Page) -> set[str]:
-    """From a meta tag, the host, and a heading that leads home."""
+    """Collect the site's names from a meta tag, the host and any heading that links home."""
     host = _HOST.search(page.final_url or page.url)
     labels = host[1].split(".") if host else []
     names = [page.data.meta.get("og:site_name", ""), "".join(labels), *labels[:-1]]

@@ -1,4 +1,4 @@
-"""Where the text of an article or a posting stands, and how a value is placed in it."""
+"""Locate the text of an article or a job posting, and describe where a value stands in it."""
 
 from propcache import cached_property
 
@@ -11,12 +11,14 @@ _NEAR = 8  # lines
 
 
 class Story:
+    """Locate the body of an article or a posting, starting from its headline."""
+
     def __init__(self, page: Page, headline: Element | None) -> None:
         self.page, self.headline, self.lines = page, headline, page.part(Lines)
 
     @cached_property
     def prose(self) -> list[Line]:
-        """Its paragraphs."""
+        """Return the paragraphs of the main content that follow the headline."""
         start = self.lines.of(self.headline).number + 1 if self.headline else 0
         return [
             line
@@ -28,13 +30,13 @@ class Story:
 
     @cached_property
     def container(self) -> Element | None:
-        """The element that markup marks as this one article."""
+        """Return the element that markup marks as this one article."""
         around = self.headline.upwards() if self.headline else ()
         return next(filter(_is_entry, around), None)
 
     @cached_property
     def is_one_of_many(self) -> bool:
-        """Whether other headings in the headline's very markup lead to other pages."""
+        """Return True if other headings in the headline's very markup lead to other pages."""
         if not (headline := self.headline):
             return False
         others = (e for e in self.page.outline.by_kind["heading"] if e is not headline)
@@ -42,7 +44,7 @@ class Story:
         return any(self._is_of_another_story(e) and self._is_main(e) for e in twins)
 
     def placement(self, element: Element) -> dict[str, float]:
-        """The features that any value has by standing in this element."""
+        """Return the ranking features that any value gets by standing in this element."""
         number, around = self.lines.of(element).number, list(element.upwards(4, 20))
         distance = number - self.top
         past_end = number - self.prose[-1].number if self.prose else -1
@@ -67,17 +69,20 @@ class Story:
 
     @cached_property
     def top(self) -> int:
+        """Return the line number of the headline, or else of the first paragraph."""
         if self.headline:
             return self.lines.of(self.headline).number
         return self.prose[0].number if self.prose else 0
 
     def is_own(self, element: Element) -> bool:
-        """Whether it may tell of this story: a sidebar often holds a posting's facts."""
+        """Return True outside teasers, in the main content or a sidebar, where job
+        facts often are.
+        """
         is_near = self.page.regions.of(element.node) in (Region.MAIN, Region.SIDEBAR)
         return is_near and not self._is_of_another_story(element)
 
     def _is_caption(self, element: Element) -> bool:
-        """Small print of any kind may be named a caption, but only one by a picture is."""
+        """Return True for a quotation or a picture's caption, but not for any small print."""
         if element.tag in ("figcaption", "blockquote"):
             return True
         outline, frame = self.page.outline, element.parent or element
@@ -99,7 +104,7 @@ class Story:
 
     @cached_property
     def _teasers(self) -> set[int]:
-        """The elements that present another page: all around a linked heading but our headline."""
+        """Return the indexes of the cards around headings that link to other pages."""
         page, own, found = self.page, own_paths(self.page), set()
         for heading in page.outline.by_kind["heading"]:
             path = None if heading is self.headline else linked_path(page, heading)
@@ -117,11 +122,12 @@ class Story:
 
 
 def is_prose(line: Line) -> bool:
+    """Return True if a line is too long to be a byline or a label."""
     return len(line.text.encode()) > MAX_BYLINE_LENGTH
 
 
 def shape_of(element: Element) -> list[tuple[str, str]]:
-    """What elements that one template made have in common."""
+    """Return the tags and first names of an element and its parents, which a template repeats."""
     return [(each.tag, each.names.partition(" ")[0]) for each in element.upwards(3)]
 
 

@@ -1,4 +1,4 @@
-"""Picks the schema.org items that a page is about, for the article and job presets."""
+"""Pick the schema.org items that a page is about, for the article and job presets."""
 
 from dataclasses import replace
 
@@ -17,7 +17,7 @@ Described = tuple[Findings, bool]  # an item's fields, and whether it is an entr
 
 
 def entries(found: list[Described], kind: str) -> list[Findings]:
-    """One record for each thing described."""
+    """Return one record for each thing described. Raises Unrecognized if there is none."""
     records = _merged([findings for findings, _ in found], "title", "url", "company", "location")
     if not records:
         raise Unrecognized(f"The page describes no {kind} in schema.org data.")
@@ -25,7 +25,10 @@ def entries(found: list[Described], kind: str) -> list[Findings]:
 
 
 def subject(found: list[Described], page: Page, kind: str) -> Findings | None:
-    """The one that the page itself is, if it describes any outside a list."""
+    """Return the item that the page itself is about, if it describes any outside a list.
+
+    Raises Unrecognized if there are several, and none matches the page's title.
+    """
     records = _merged([findings for findings, in_list in found if not in_list], "title")
     if len(records) <= 1:
         return next(iter(records), None)
@@ -39,6 +42,7 @@ def subject(found: list[Described], page: Page, kind: str) -> Findings | None:
 
 
 def decided(decision: Decision[Finding]) -> Answer:
+    """Turn a ranking into an answer: the winner, an abstention if two are close, or None."""
     if best := decision.best:
         why = f" ({decision.explanation})" if best.node else ""
         return replace(best.origin, note=best.origin.note + why)
@@ -49,7 +53,7 @@ def decided(decision: Decision[Finding]) -> Answer:
 
 
 def _merged(described: list[Findings], *names: str) -> list[Findings]:
-    """JSON-LD comes first, and microdata on the same thing fills its gaps."""
+    """Merge the descriptions of one thing. JSON-LD comes first, and microdata fills its gaps."""
     merged: dict[tuple[str, ...], Findings] = {}
     for findings in described:
         if _value(findings, "title"):

@@ -1,4 +1,4 @@
-"""The `article` preset."""
+"""Read news articles and blog posts: the `article` preset."""
 
 from extraction_pipeline.extraction.presets.article.reading import is_article, read_articles
 

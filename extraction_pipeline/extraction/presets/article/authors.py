@@ -1,4 +1,4 @@
-"""Who wrote an article: its byline, weighed against what its markup declares."""
+"""Find an article's authors, by weighing its byline against what its markup declares."""
 
 import re
 from collections import Counter
@@ -25,6 +25,7 @@ _REACH = 12  # lines from the headline, within which a name may stand with nothi
 
 
 def rank_authors(story: Story, declared: Finding | None) -> Decision[Finding]:
+    """Rank the author names from schema.org data, meta tags and the visible page."""
     page = story.page
     stated = list(_stated(page, declared))
     shown = _with_coauthors(story, [each for line in story.lines.all for each in _in(story, line)])
@@ -52,14 +53,14 @@ def rank_authors(story: Story, declared: Finding | None) -> Decision[Finding]:
 
 
 def is_credited(bylines: Decision[Finding]) -> bool:
-    """Whether the page says in so many words who wrote it."""
+    """Return True if the page says explicitly who wrote it, as with "by" or an author link."""
     best = bylines.ranked[0].features if bylines.best or bylines.rival else {}
     is_dated_byline = bool(best.get("named_author") and best.get("beside_date"))
     return is_dated_byline or any(best.get(name) for name in (*_CUES, "author_link"))
 
 
 def is_thread(story: Story, bylines: Decision[Finding]) -> bool:
-    """Whether several people have a byline in the markup of the best, as in a forum."""
+    """Return True if several people have a byline in the same markup, as in a forum."""
     outline = story.page.outline
     likely = (each for each in bylines.ranked if each.score > weights("authors")["minimum"] / 2)
     elements = [(each, outline.element_of(each.node)) for each in likely]
@@ -68,6 +69,7 @@ def is_thread(story: Story, bylines: Decision[Finding]) -> bool:
 
 
 def _stated(page: Page, declared: Finding | None) -> Iterator[Candidate[Finding]]:
+    """Yield the authors that schema.org data and meta tags declare."""
     if declared:
         yield _candidate(declared, {"declared": True})
     for tag in _META_TAGS:
@@ -78,6 +80,7 @@ def _stated(page: Page, declared: Finding | None) -> Iterator[Candidate[Finding]
 
 
 def _in(story: Story, line: Line) -> Iterator[Candidate[Finding]]:
+    """Yield a candidate for each place in a line where names may be a byline."""
     if is_prose(line) and len(line.parts) < 4:
         return
     page, read_up_to = story.page, 0
@@ -112,7 +115,7 @@ def _in(story: Story, line: Line) -> Iterator[Candidate[Finding]]:
 
 
 def _starts(story: Story, line: Line) -> list[tuple[int, str]]:
-    """Where a name may start in a line, with the cue before it: after a cue, and in each part."""
+    """Return the offsets where a name may start in a line, each with its cue, such as "by"."""
     lexicon, text = story.page.lexicon, line.text.lower()
     starts = dict.fromkeys(line.offsets, "")
     previous = story.lines.before(line).lower().rstrip(" :")
@@ -130,6 +133,7 @@ def _starts(story: Story, line: Line) -> list[tuple[int, str]]:
 
 
 def _marks(page: Page, element: Element) -> dict[str, float]:
+    """Return the features of the markup that says an element holds an author."""
     link = link_around(element)
     is_profile = link is not None and (
         "author" in link.attribute("rel").split()
@@ -164,13 +168,13 @@ def _is_running_text(line: Line, offset: int, cue: str, is_marked: bool) -> bool
 
 
 def _parted(line: Line, offset: int) -> str:
-    """The line from an offset on, with a line end between its parts."""
+    """Return the line from an offset on, with a line end between its parts."""
     cuts = [offset, *(at for at in line.offsets if at > offset), len(line.text)][:16]
     return "\n".join(line.text[start:end].strip() for start, end in pairwise(cuts))
 
 
 def _with_coauthors(story: Story, found: list[Candidate[Finding]]) -> list[Candidate[Finding]]:
-    """Names that follow one another in the same markup are one byline."""
+    """Merge names that follow one another in the same markup into one byline."""
     merged: list[Candidate[Finding]] = []
     last: Element | None = None
     for candidate in found:

@@ -1,4 +1,4 @@
-"""When an article was published and changed."""
+"""Find when an article was published and last changed."""
 
 import re
 from collections.abc import Iterator
@@ -26,12 +26,14 @@ _META_NAME = re.compile(
 
 
 class Dates(NamedTuple):
+    """Hold an article's dates of publication and of its last change."""
+
     published: Answer
     modified: Answer
 
 
 def read_dates(story: Story, stated: Dates) -> Dates:
-    """`stated`: what schema.org data or Open Graph tags say."""
+    """Return the article's dates. `stated` has those from schema.org data or Open Graph tags."""
     shown = [*_in_attributes(story), *_in_text(story)]
     hints = [*_in_meta_tags(story.page), *_in_address(story.page)]
     modified = stated.modified or decided(
@@ -48,7 +50,7 @@ def read_dates(story: Story, stated: Dates) -> Dates:
 
 
 def _checked(published: Finding, modified: Answer, shown: Decision[Finding]) -> Answer:
-    """Markup knows best, unless the byline has another day and that is not the last change."""
+    """Accept the declared date, unless the byline has another day that is not the last change."""
     byline = shown.best
     if not byline or byline.score < weights("published")["contradicts"]:
         return published
@@ -60,12 +62,12 @@ def _checked(published: Finding, modified: Answer, shown: Decision[Finding]) -> 
 
 
 def _is_on(moment: Finding, day: str) -> bool:
-    """A time zone explains one day."""
+    """Return True if a time is within one day of a date, which a time zone may explain."""
     return abs((date.fromisoformat(moment.value[:10]) - date.fromisoformat(day)).days) <= 1
 
 
 def _most_exact(decision: Decision[Finding]) -> Answer:
-    """Once the day is settled, an attribute or a tag may know the time too."""
+    """Return the winning day, with its time if some attribute or tag gives that too."""
     if best := decision.best:
         same = [each for each in decision.ranked if each.value == best.value and each.score > 0]
         timed = (each for each in same if "T00:00:00" not in each.origin.value)

@@ -1,4 +1,4 @@
-"""An article's headline: among its headings, what its markup declares, and the page's titles."""
+"""Find an article's headline among its headings, its schema.org data and the page's titles."""
 
 import re
 from collections.abc import Iterator
@@ -20,6 +20,7 @@ _ANCHOR_SIGN = re.compile(r" ?[¶#§🔗]$")
 
 
 def rank_headlines(page: Page, declared: Finding | None) -> Decision[Finding]:
+    """Rank the declared headline, the page's headings and its title."""
     titles = [without_site_name(page, title) for title in page.titles]
     candidates = []
     if declared:
@@ -63,7 +64,7 @@ def _headings(page: Page, titles: list[str]) -> Iterator[Candidate[Finding]]:
 
 
 def _headline_in(page: Page, heading: Element, titles: list[str]) -> str:
-    """A heading may hold a kicker or a date too. Its markup or the page's title then tells."""
+    """Return a heading's text, less a kicker or date that markup or the title sets apart."""
     if not 0 < heading.size <= 20:
         return ""
     whole, known = _ANCHOR_SIGN.sub("", text_in(page, heading)), {fold(title) for title in titles}

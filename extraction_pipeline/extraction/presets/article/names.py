@@ -1,4 +1,4 @@
-"""Reads people's names from a byline."""
+"""Read people's names from a byline."""
 
 import re
 
@@ -13,9 +13,9 @@ _ABBREVIATION = re.compile(r"(?:[^\W\d]{1,4}\.-?)+")
 
 
 def names_in(text: str, locale: Locale, *, any_case: bool = False) -> list[str]:
-    """The names that a text starts with. A line end stands where markup parts the text.
+    """Return the names that a text starts with. A newline marks where markup splits the text.
 
-    `any_case`: markup says that a name starts here, so it may be a handle such as "admin".
+    Pass `any_case` if markup says that a name starts here, so that a handle such as "admin" counts.
     """
     text = text.lstrip(" \n:：/／=＝@-–—")
     if date := next(FIELD_TYPES["date"].find(text.replace("\n", " "), locale), None):

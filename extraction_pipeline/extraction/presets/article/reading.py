@@ -1,4 +1,4 @@
-"""An article's fields, from schema.org data, meta tags and the visible page."""
+"""Read an article's fields from schema.org data, meta tags and the visible page."""
 
 from propcache import cached_property
 
@@ -50,13 +50,14 @@ _FULL_LENGTH, _LONG = 1000, 3000  # characters of prose
 
 
 def read_articles(schema: Schema, page: Page) -> list[Findings]:
+    """Return the page's article or, for a listing, those that its schema.org data describes."""
     if schema.many:
         return entries(_described(page), "article")
     return [page.part(ArticlePage).read()]
 
 
 def is_article(page: Page) -> bool:
-    """Whether the page is one article."""
+    """Return True if the page is one article."""
     try:
         return page.part(ArticlePage).is_recognized
     except Unrecognized:
@@ -64,6 +65,8 @@ def is_article(page: Page) -> bool:
 
 
 class ArticlePage:
+    """Read one page as an article. Get it by `page.part(ArticlePage)`."""
+
     def __init__(self, page: Page) -> None:
         self._page = page
         self._item = subject(_described(page), page, "article") or {}
@@ -72,6 +75,7 @@ class ArticlePage:
         self._stated = {name: self._item.get(name) or tag for name, tag in from_tags.items()}
 
     def read(self) -> Findings:
+        """Return the article's fields. Raises Unrecognized if the page is no article."""
         if not self.is_recognized:
             hint = " For a list, set `records: many`." if _described(self._page) else ""
             raise Unrecognized(f"The page shows no article of its own.{hint}")
@@ -87,6 +91,7 @@ class ArticlePage:
 
     @cached_property
     def is_recognized(self) -> bool:
+        """Return True if the page's features, weighed together, are those of one article."""
         page, headline = self._page, self._headlines.best
         if not headline:
             return False
@@ -136,7 +141,9 @@ class ArticlePage:
         return read_dates(self._story, Dates(self._stated["published"], self._stated["modified"]))
 
     def _is_teaser(self) -> bool:
-        """Whether the headline only links to the article, and the page calls itself otherwise."""
+        """Return True if the headline only links to the article, and the page calls itself
+        otherwise.
+        """
         title = self._headlines.ranked[0].value
         if likeness(title, self._page.titles) >= SAME_NAME:
             return False
@@ -146,7 +153,7 @@ class ArticlePage:
         return any(each.features.get("links_elsewhere") for each in twins)
 
     def _section(self) -> Answer:
-        """The first category that the article is filed under."""
+        """Return the first category that the article is filed under."""
         page, candidates = self._page, []
         for link in page.outline.by_kind["link"]:
             is_category = "category" in link.attribute("rel").split()

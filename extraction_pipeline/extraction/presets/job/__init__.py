@@ -1,4 +1,4 @@
-"""The `job` preset."""
+"""Read job postings: the `job` preset."""
 
 from extraction_pipeline.extraction.presets.job.reading import is_job, read_jobs
 

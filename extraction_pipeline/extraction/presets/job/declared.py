@@ -1,4 +1,4 @@
-"""What a page declares of jobs in schema.org data."""
+"""Read the jobs that a page declares in schema.org data."""
 
 import re
 
@@ -23,6 +23,7 @@ _PERIODS = {
 
 
 def described_jobs(page: Page) -> list[Described]:
+    """Return the fields of each JobPosting item, and whether it is an entry of a list."""
     markup = page.schema_org
     return [
         (_job(item, markup, page.locale, syntax), in_list)

@@ -1,4 +1,4 @@
-"""The employer. No one sign names it on every site, so several vote."""
+"""Find a posting's employer. No one sign names it on every site, so several signs vote."""
 
 import re
 from collections.abc import Iterator
@@ -25,6 +25,7 @@ Mention = tuple[str, str]  # a feature, and the name
 
 
 def read_employer(posting: Posting) -> Answer:
+    """Return the name that the page's labels, links, titles and text support best."""
     mentions = [
         (feature, name)
         for feature, text in (*_shown(posting), *_in_titles(posting), *_introduced(posting))
@@ -47,6 +48,7 @@ def read_employer(posting: Posting) -> Answer:
 
 
 def _shown(posting: Posting) -> Iterator[Mention]:
+    """Yield the names in labelled facts, in the summary and in links to company pages."""
     lexicon, story = posting.page.lexicon, posting.story
     yield from (("labelled", fact.text) for fact in posting.labelled("company_label"))
     for fact in posting.summary:
@@ -73,6 +75,7 @@ def _shown(posting: Posting) -> Iterator[Mention]:
 
 
 def _in_titles(posting: Posting) -> Iterator[Mention]:
+    """Yield the names in the page's titles, its site name and its logo."""
     page, best = posting.page, posting.titles.best
     for title in page.titles if best else ():
         before, found, after = title.partition(best.value if best else "")
@@ -88,7 +91,7 @@ def _in_titles(posting: Posting) -> Iterator[Mention]:
 
 
 def _introduced(posting: Posting) -> Iterator[Mention]:
-    """As in "About Acme", "At Acme, we" and "Acme is a"."""
+    """Yield the names in phrases such as "About Acme", "At Acme, we" and "Acme is a"."""
     lexicon = posting.page.lexicon
     for line in posting.lines.all[posting.story.top :]:
         start = _ASIDE.sub("", line.text[: 2 * MAX_FACT_LENGTH])

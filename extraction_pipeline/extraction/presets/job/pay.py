@@ -1,4 +1,4 @@
-"""Reads pay as postings write it: "$60k – $70k a year", "ab 4.200 € brutto", "$95,000+"."""
+"""Read pay as postings write it: "$60k – $70k a year", "ab 4.200 € brutto", "$95,000+"."""
 
 import re
 from decimal import Decimal
@@ -13,6 +13,8 @@ _SCALES = {"k": 1000, "万": 10000}
 
 
 class Pay(NamedTuple):
+    """Hold a range of pay. An open end is None, and a single sum is both ends."""
+
     low: str | None
     high: str | None
     currency: str | None
@@ -20,7 +22,7 @@ class Pay(NamedTuple):
 
 
 def read_pay(text: str, locale: Locale) -> Pay | None:
-    """The first sum or range of sums in a text."""
+    """Return the first sum or range of sums in a text, preferring one with a currency."""
     text = plain_forms(text)
     sums, lexicon, lower = list(PRICE.find(text, locale)), locale.lexicon, text.lower()
     sums = [each for each in sums if Decimal(each.value) != 0]

@@ -1,4 +1,4 @@
-"""Tells whether a text names a place, by the countries and large cities of the Unicode CLDR."""
+"""Tell whether a text names a place, by the countries and large cities of the Unicode CLDR."""
 
 import re
 from functools import lru_cache
@@ -12,6 +12,7 @@ _TOWN_AND_STATE = re.compile(r"[A-Z][\w .'-]+, [A-Z]{2,3}\b(?: \d{5})?")
 
 
 def is_place(text: str, locale: Locale) -> bool:
+    """Return True if a part of the text is a known place, or it looks like "Austin, TX"."""
     known = _places("en") | _places(locale.primary_language)
     parts = [part.strip().casefold() for part in _PARTS.split(text)]
     is_known = any(part in known or locale.lexicon["place"].fullmatch(part) for part in parts)

@@ -1,4 +1,4 @@
-"""The parts of a visible job posting: its title, its sections, and the short facts beside them."""
+"""Find the parts of a visible job posting: its title, its sections and its short facts."""
 
 import re
 from collections.abc import Iterator
@@ -30,17 +30,21 @@ _SIGNS_FIRST = re.compile(r"^\W+ ")
 
 
 class Fact(NamedTuple):
+    """Hold a short text about the job, such as "Full time", with its element."""
+
     text: str
     element: Element
 
 
 class Posting:
+    """Find the parts of one page's job posting. Get it by `page.part(Posting)`."""
+
     def __init__(self, page: Page) -> None:
         self.page, self.lines = page, page.part(Lines)
 
     @cached_property
     def sections(self) -> list[Line]:
-        """Captions such as "Your tasks"."""
+        """Return the lines that head the posting's sections, such as "Your tasks"."""
         page = self.page
         return [
             line
@@ -53,16 +57,18 @@ class Posting:
 
     @cached_property
     def titles(self) -> Decision[Finding]:
+        """Rank the texts that may be the job's title."""
         return rank(self._titles(), "job_title")
 
     @cached_property
     def story(self) -> Story:
+        """Return the posting's body, located from its title."""
         best = self.titles.best
         return Story(self.page, self.page.outline.element_of(best.node if best else None))
 
     @cached_property
     def summary(self) -> list[Fact]:
-        """The short texts around the title, up to the first paragraph or section."""
+        """Return the short texts around the title, up to the first paragraph or section."""
         story, facts = self.story, []
         if not story.headline:
             return []
@@ -74,11 +80,13 @@ class Posting:
         return facts
 
     def labelled(self, concept: str) -> Iterator[Fact]:
+        """Yield the posting's values whose label matches a concept of the lexicon."""
         for pair in self.page.labels.find(concept):
             if self.story.is_own(pair.element) and not pair.value.split()[0].endswith(":"):
                 yield Fact(_SEPARATOR.split(pair.value)[0], pair.element)
 
     def is_boilerplate(self, text: str) -> bool:
+        """Return True for a text that any posting has, such as a section heading or "Apply"."""
         lower, lexicon = text.lower(), self.page.lexicon
         return any(
             lexicon[each].match(lower) for each in ("job_boilerplate", "job_section", "apply")
@@ -117,7 +125,7 @@ class Posting:
             yield Candidate(text, features, Finding(text, text, "the heading"), element.node)
 
     def _is_above_facts(self, line: Line) -> bool:
-        """A title stands right above the job's place."""
+        """Return True if the next line starts with a place, as the one under a title does."""
         following = self.lines.all[line.number + 1 : line.number + 2]
         if len(line.parts) > 1 or not following or is_prose(following[0]):
             return False
@@ -126,7 +134,7 @@ class Posting:
 
 
 def facts_in(line: Line) -> list[Fact]:
-    """Signs part facts, and so does markup, unless a comma or a slash carries a list on."""
+    """Split a line into facts at separators and markup, unless a comma or slash continues one."""
     facts: list[Fact] = []
     for part in line.parts:
         for number, text in enumerate(_SEPARATOR.split(part.text)):

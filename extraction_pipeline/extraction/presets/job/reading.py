@@ -1,4 +1,4 @@
-"""A job's fields, from schema.org data and the visible posting."""
+"""Read a job's fields from schema.org data and the visible posting."""
 
 import re
 from collections import Counter
@@ -25,6 +25,7 @@ _TOWN_AND_CODE = re.compile(r"([^,;]+), [A-Z]{2}")
 
 
 def read_jobs(schema: Schema, page: Page) -> list[Findings]:
+    """Return the page's job or, for a listing, those that its schema.org data describes."""
     described = described_jobs(page)
     if schema.many:
         return entries(described, "job")
@@ -58,7 +59,7 @@ def _as_shown(location: Answer, posting: Posting) -> Answer:
 
 
 def is_job(page: Page) -> bool:
-    """Whether the page is one job posting."""
+    """Return True if the page is one job posting."""
     try:
         declared = subject(described_jobs(page), page, "job")
     except Unrecognized:
@@ -67,7 +68,7 @@ def is_job(page: Page) -> bool:
 
 
 def _completed(declared: Findings, shown: Findings) -> Findings:
-    """The visible posting fills gaps, if it is of the same job."""
+    """Fill the gaps in the declared job from the visible posting, if that is the same job."""
     ours, theirs = declared["title"], shown["title"]
     is_same = isinstance(ours, Finding) and isinstance(theirs, Finding)
     if not is_same or likeness(ours.value, [theirs.value]) < SAME_NAME:  # type: ignore[union-attr]

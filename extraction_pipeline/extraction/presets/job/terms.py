@@ -1,4 +1,4 @@
-"""Where, how and for what pay a job is done, and its dates, as the visible posting tells them."""
+"""Read a job's location, type, pay and dates from the visible posting."""
 
 from collections.abc import Iterator
 
@@ -21,6 +21,7 @@ SALARY_FIELDS = ("salary_min", "salary_max", "salary_period")
 
 
 def read_terms(posting: Posting) -> Findings:
+    """Return the posting's location, remote flag, employment type, salary and dates."""
     lexicon = posting.page.lexicon
     pairs = (pair for pair in posting.page.labels.pairs if posting.story.is_own(pair.element))
     facts = [fact.text for fact in posting.summary]
@@ -70,7 +71,7 @@ def _location(posting: Posting) -> Answer:
 
 
 def _with_places_joined(posting: Posting) -> list[Fact]:
-    """A job may be offered in several places, one after the other."""
+    """Return the summary's facts, with consecutive places joined into one."""
     facts: list[Fact] = []
     was_place = False
     for fact in posting.summary:
@@ -123,7 +124,7 @@ def _salary(posting: Posting) -> Findings:
 
 
 def _is_other_money(posting: Posting, text: str) -> bool:
-    """In "$90,000 plus bonus", the sum is still the pay."""
+    """Return True if a text's sum is not the pay. That of "$90,000 plus bonus" still is."""
     lexicon, lower = posting.page.lexicon, text.lower()
     other = lexicon["not_pay"].search(lower)
     if other is None:
