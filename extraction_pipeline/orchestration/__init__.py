@@ -1,4 +1,4 @@
-"""The pipeline as Dagster definitions. No other package imports Dagster."""
+"""Offer the pipeline as Dagster definitions. No other package imports Dagster."""
 
 from extraction_pipeline.orchestration.component import ExtractionPipelineComponent
 from extraction_pipeline.orchestration.factory import build_definitions

@@ -1,4 +1,4 @@
-"""The seven assets of a visit. Each is a thin wrapper on a stage of `visits`."""
+"""Define the seven assets of a visit. Each is a thin wrapper on a stage of `visits`."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -26,6 +26,8 @@ from extraction_pipeline.visits.overrides import limited
 def build_assets(
     names: Names, partitions: dg.PartitionsDefinition[str], *, on_cluster: bool
 ) -> list[dg.AssetsDefinition]:
+    """Return a visit's assets in order, from `extraction_context` to `record_changes`."""
+
     @dg.asset(
         key=names.key("extraction_context"),
         partitions_def=partitions,

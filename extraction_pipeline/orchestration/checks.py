@@ -1,4 +1,4 @@
-"""The asset checks. Each states a source's present health, as `status` sees it.
+"""Define the asset checks. Each states a source's present health, as `status` sees it.
 
 They depend only on what is stored, and not on which run or step asks. Text from pages goes into
 metadata only, since a description is rendered as Markdown.
@@ -46,13 +46,14 @@ Row = dict[str, Any]
 
 @dataclass
 class Verdict:
-    """A source's health, and the result of each check."""
+    """Hold a source's health, and the result of each check."""
 
     health: Health
     results: dict[str, dg.AssetCheckResult]
 
     @property
     def has_table(self) -> bool:
+        """Return True if some visit of the source has stored a snapshot."""
         return self.health.last_good is not None
 
 

@@ -1,4 +1,4 @@
-"""Steps on Celery workers, with Redis as the broker. It needs the `cluster` extra."""
+"""Run steps on Celery workers, with Redis as the broker. This needs the `cluster` extra."""
 
 import logging
 import os
@@ -45,6 +45,7 @@ class ClusterExecutor(dg.Executor):
 
     @property
     def retries(self) -> Any:
+        """Return the Celery executor's retry mode."""
         return self._workers.retries
 
     def app_args(self) -> Any:
@@ -52,6 +53,7 @@ class ClusterExecutor(dg.Executor):
         return self._workers.app_args()
 
     def execute(self, plan_context: Any, execution_plan: Any) -> Iterator[dg.DagsterEvent]:
+        """Run the steps on the workers if the run has a source's partition, and else here."""
         run = plan_context.dagster_run
         chosen = self._workers if source_of(run) else self._local
         with self._supervisor.supervising(plan_context.instance, run, plan_context.log.warning):
@@ -59,6 +61,7 @@ class ClusterExecutor(dg.Executor):
 
 
 def celery_executor(supervisor: Supervisor) -> dg.ExecutorDefinition:
+    """Define the executor for a cluster. Raises UsageError if the settings do not allow one."""
     require_cluster(supervisor.settings)
     import dagster_celery
 
@@ -84,6 +87,7 @@ def celery_executor(supervisor: Supervisor) -> dg.ExecutorDefinition:
 def serve_steps(
     settings: Settings, *, warehouse: bool, concurrency: int, step_seconds: int
 ) -> None:
+    """Run a Celery worker until it is stopped. With `warehouse`, it also serves that queue."""
     require_cluster(settings)
     from celery import Celery
     from celery.worker.state import reserved_requests
@@ -134,7 +138,10 @@ def _count_start(task: Any, task_id: str, *_: object) -> None:
 
 
 def _renew_leases(app: Any, steps: Iterable[Any], interval: float) -> None:
-    """Celery never does, so Redis would hand out a long step again while it still runs."""
+    """Keep renewing the leases of this worker's steps.
+
+    Celery never does, so Redis would hand out a long step again while it still runs.
+    """
     while True:
         time.sleep(interval)
         # Whatever went wrong, the next renewal is in time. The worker logs a lost connection.
@@ -145,6 +152,7 @@ def _renew_leases(app: Any, steps: Iterable[Any], interval: float) -> None:
 
 
 def require_cluster(settings: Settings) -> None:
+    """Raise UsageError unless the broker, the `cluster` extra and an archive URL are set up."""
     if not settings.broker:
         raise UsageError("Set EXTRACTION_BROKER to a Redis URL, such as redis://queue:6379/0.")
     address = urlsplit(settings.broker)

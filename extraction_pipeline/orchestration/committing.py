@@ -1,4 +1,4 @@
-"""The work of `record_changes`: commit, publish, alert, and show what happened."""
+"""Do the work of `record_changes`: commit, publish, alert, and show what happened."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -30,7 +30,7 @@ FEED_LENGTH = "SELECT count(*) AS length FROM feed WHERE source = ?"
 
 
 class Receipt(Struct):
-    """Left in the run's work folder for the command that started it, which may be elsewhere."""
+    """Carry a run's results, through its work folder, to the command that started it."""
 
     reports: list[Report] = []
     warnings: list[str] = []
@@ -51,14 +51,14 @@ def commit(context: dg.AssetExecutionContext, job: Job, manifest: Manifest | Non
 
 
 def fail_if_unfetched(context: StepContext, job: Job, manifest: Manifest) -> Manifest:
-    """A visit that got no page ends at `pages`, so that re-executing from there fetches again."""
+    """Fail a visit that got no page at `pages`, so that re-executing it fetches again."""
     if failed := judge_unfetched(job, manifest):
         _store(context, job, failed)
     return manifest
 
 
 def _store(context: StepContext, job: Job, manifest: Manifest) -> list[Report]:
-    """Raises PipelineError for a failed visit, once it is logged and told."""
+    """Commit, publish and send alerts. Then raise PipelineError if the visit failed."""
     reports = _replay(job, manifest) if manifest.mode == "replay" else commit_visits(job, manifest)
     if pipeline_of(context).publishes:
         Warehouse(job.settings).publish()

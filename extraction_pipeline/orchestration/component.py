@@ -1,4 +1,4 @@
-"""The pipeline as a Dagster Component, for a `defs.yaml` in a `dg` project."""
+"""Offer the pipeline as a Dagster Component, for a `defs.yaml` in a `dg` project."""
 
 import re
 from pathlib import Path
@@ -41,6 +41,7 @@ class ExtractionPipelineComponent(dg.Component, dg.Model, dg.Resolvable):
     llm: ModelAttributes | None = None  # Dagster has a use for the name `model`
 
     def build_defs(self, context: dg.ComponentLoadContext) -> dg.Definitions:
+        """Return the pipeline's definitions for the component's attributes."""
         given = {"archive": self.archive, "browser": self.browser, "model": self.llm}
         resources = {
             role: RESOURCES[role](**{name: _by_name(value) for name, value in attributes if value})
@@ -56,5 +57,6 @@ class ExtractionPipelineComponent(dg.Component, dg.Model, dg.Resolvable):
 
 
 def _by_name(value: str) -> Any:
+    """Turn "${NAME}" into an EnvVar, and leave any other value as it is."""
     variable = re.fullmatch(r"\$\{(\w+)\}", value)
     return dg.EnvVar(variable[1]) if variable else value

@@ -1,4 +1,4 @@
-"""Definitions for a data folder."""
+"""Build the Dagster definitions for a data folder."""
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -28,7 +28,8 @@ def build_definitions(
     group_name: str = GROUP,
     resources: Mapping[str, Any] | None = None,
 ) -> dg.Definitions:
-    """The assets, checks, job, schedules and sensors, to merge into your own Dagster project.
+    """Return the assets, checks, job, schedules and sensors, to merge into your own Dagster
+    project.
 
     `data` defaults to EXTRACTION_DATA, then ./data. `key_prefix` goes before every asset key and
     every other name. In `resources`, the keys warehouse, archive, browser and model replace what
@@ -42,7 +43,10 @@ def build_definitions(
 
 
 def standalone_definitions(settings: Settings) -> dg.Definitions:
-    """For a code location of our own, where we may choose the executor of every run."""
+    """Return the definitions for our own code location, with the user's `definitions.py`.
+
+    Only here may we choose the executor of every run.
+    """
     definitions = with_user_definitions(settings.data, _definitions(settings, Names(), {}))
     extras = dg.Definitions(
         executor=None if definitions.executor else executor(Supervisor(settings)),

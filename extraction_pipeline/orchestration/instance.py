@@ -1,4 +1,4 @@
-"""The Dagster home of a data folder."""
+"""Set up and open the Dagster home of a data folder."""
 
 import os
 import shutil
@@ -30,11 +30,13 @@ CONFIG: dict[str, Any] = {
 
 
 def dagster_home(settings: Settings) -> Path:
+    """Return the configured Dagster home, or else the one in the data folder."""
     return Path(settings.dagster_home or settings.data / "dagster").resolve()
 
 
 @contextmanager
 def open_instance(settings: Settings) -> Iterator[dg.DagsterInstance]:
+    """Open the Dagster instance, and set up its home first if need be."""
     home = dagster_home(settings)
     home.mkdir(parents=True, exist_ok=True)
     with ExitStack() as stack:
@@ -54,7 +56,7 @@ def open_instance(settings: Settings) -> Iterator[dg.DagsterInstance]:
 def _write_config(home: Path) -> bool:
     """Set the storage paths, which change when the folder is moved, and keep the user's edits.
 
-    False if the user has chosen some other storage.
+    Return False if the user has chosen some other storage.
     """
     path = home / "dagster.yaml"
     try:

@@ -1,4 +1,4 @@
-"""The assets of a visit, with the job and the resources that run them."""
+"""Bundle the assets of a visit with the job and the resources that run them."""
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
@@ -54,6 +54,7 @@ def visit_definitions(
 
 
 def executor(supervisor: Supervisor) -> dg.ExecutorDefinition:
+    """Return the Celery executor if a broker is set, and else the in-process one."""
     if supervisor.settings.broker:
         return celery_executor(supervisor)
     # On one machine, a process for each step would cost more than most visits do.

@@ -1,7 +1,7 @@
-"""The one code location that `ui`, workspace.yaml and every command's runs name.
+"""Give `ui`, workspace.yaml and every command's runs the same code location.
 
-The UI can re-execute only a run that says where its code is, and a run that was made outside the
-UI says nothing of that.
+The UI can re-execute only a run that says where its code is, and a run that was made outside the UI
+says nothing of that.
 """
 
 import dagster as dg

@@ -1,4 +1,4 @@
-"""The I/O manager that hands a manifest from one step of a visit to the next."""
+"""Hand a manifest from one step of a visit to the next, as an I/O manager."""
 
 import dagster as dg
 
@@ -15,10 +15,12 @@ class ManifestStore(dg.IOManager):
         self._pipeline = pipeline
 
     def handle_output(self, context: dg.OutputContext, obj: Manifest | None) -> None:
+        """Save a step's manifest in the archive, if it made one."""
         if obj:
             save_manifest(self._pipeline.archive, _name(context), obj)
 
     def load_input(self, context: dg.InputContext) -> Manifest | None:
+        """Return this run's manifest, or else one that an earlier run left waiting, or None."""
         archive, (day, source) = self._pipeline.archive, split_key(context.partition_key)
         step = None if context.has_asset_key else context.upstream_output
         name = _name(step) if step else context.asset_key.to_python_identifier()

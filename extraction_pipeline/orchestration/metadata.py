@@ -1,4 +1,4 @@
-"""A stage's facts as Dagster metadata, in which text from pages stays text."""
+"""Convert a stage's facts to Dagster metadata, in which text from pages stays text."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -11,6 +11,7 @@ LONGEST_CELL = 300
 
 
 def as_metadata(facts: Mapping[str, Any]) -> dict[str, dg.MetadataValue[Any] | int | float]:
+    """Return the facts that are not empty as metadata. A list of rows becomes a table."""
     return {name: _value(value) for name, value in facts.items() if value not in ([], "", None)}
 
 
@@ -36,6 +37,6 @@ def _cell(value: Any) -> str:
 
 
 def fenced(text: str) -> str:
-    """Rendered Markdown would load the page's images, so it is shown as code."""
+    """Wrap text in a code fence, since rendered Markdown would load the page's images."""
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
     return f"{fence}\n{text}\n{fence}"

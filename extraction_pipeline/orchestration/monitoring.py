@@ -1,4 +1,4 @@
-"""Sensors that keep Dagster up to date between runs, as time passes and commands change data."""
+"""Define the sensors that update Dagster between runs, as time passes and commands change data."""
 
 import json
 import zlib
@@ -27,6 +27,8 @@ ENDED_BADLY = [dg.DagsterRunStatus.FAILURE, dg.DagsterRunStatus.CANCELED]
 
 
 def source_sensor(settings: Settings, names: Names) -> dg.SensorDefinition:
+    """Define the sensor that refreshes the checks, and reports tables changed outside runs."""
+
     @dg.sensor(
         name=names.of("check_sources"),
         minimum_interval_seconds=30,
@@ -55,6 +57,8 @@ def source_sensor(settings: Settings, names: Names) -> dg.SensorDefinition:
 
 
 def alert_sensor(settings: Settings, names: Names) -> dg.SensorDefinition:
+    """Define the sensor that retries failed alerts, and alerts on stale sources."""
+
     @dg.sensor(
         name=names.of("send_waiting_alerts"),
         minimum_interval_seconds=60,

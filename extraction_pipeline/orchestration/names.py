@@ -1,4 +1,4 @@
-"""What one pipeline's definitions are called. A key prefix keeps two pipelines apart."""
+"""Name one pipeline's definitions. A key prefix keeps two pipelines apart."""
 
 import re
 import zlib
@@ -11,48 +11,58 @@ GROUP = "extraction"
 
 @dataclass(frozen=True)
 class Names:
+    """Give the keys and names of one pipeline's definitions, with its prefix."""
+
     prefix: tuple[str, ...] = ()
     group: str = GROUP
 
     def key(self, *path: str) -> dg.AssetKey:
+        """Return an asset key under the prefix."""
         return dg.AssetKey([*self.prefix, *path])
 
     def latest(self, source: str) -> dg.AssetKey:
+        """Return the key of the asset that stands for a source's table."""
         # A file whose name no table can have still needs a place to say so.
         return self.key(
             "latest", source if re.fullmatch(r"[\w.-]+", source, re.A) else plain(source)
         )
 
     def of(self, name: str) -> str:
-        """For a job, schedule, sensor, op or resource."""
+        """Return the prefixed name of a job, schedule, sensor, op or resource."""
         return plain("_".join([*self.prefix, name]))
 
     def of_source(self, verb: str, source: str) -> str:
+        """Return the name of one source's definition, such as `visit_shop`."""
         return self.of(f"{verb}_{plain(source)}")
 
     @property
     def broken_group(self) -> str:
+        """Return the asset group for files that have a mistake."""
         return f"{self.group}_broken_sources"
 
     @property
     def context_step(self) -> str:
+        """Return the name of a visit's first step."""
         return self.key("extraction_context").to_python_identifier()
 
     @property
     def pipeline(self) -> str:
+        """Return the key of the resource that gives each step its Pipeline."""
         return self.of("extraction_pipeline")
 
     @property
     def manifests(self) -> str:
+        """Return the key of the I/O manager for manifests."""
         return self.of("extraction_manifests")
 
     @property
     def job(self) -> str:
+        """Return the name of the job that visits a source."""
         return self.of("visit_source")
 
 
 def plain(name: str) -> str:
-    """Dagster takes only letters, digits and `_`, so a checksum keeps a-b apart from a_b."""
+    """Reduce a name to letters, digits and `_` for Dagster. A checksum keeps a-b apart from a_b."""
     letters = re.sub(r"\W", "_", name, flags=re.ASCII)
     if letters == name:
         return name

@@ -1,4 +1,4 @@
-"""A killed run stays "started" in Dagster and holds a place in its queue, so end it there too."""
+"""End killed runs in Dagster, where they would stay "started" and hold a place in the queue."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -24,6 +24,7 @@ def alive(settings: Settings, run: str) -> Iterator[None]:
 
 
 def end_orphans(settings: Settings, instance: dg.DagsterInstance) -> int:
+    """Mark as failed each unfinished run whose process has died, and return how many."""
     ended = 0
     for marker in _folder(settings).glob("*.run"):
         lock = marker.with_suffix(".lock")
@@ -38,6 +39,8 @@ def end_orphans(settings: Settings, instance: dg.DagsterInstance) -> int:
 
 
 def orphan_sensor(settings: Settings) -> dg.SensorDefinition:
+    """Define the sensor that ends killed runs every minute."""
+
     @dg.sensor(minimum_interval_seconds=60, default_status=dg.DefaultSensorStatus.RUNNING)
     def end_killed_runs(context: dg.SensorEvaluationContext) -> dg.SkipReason:
         """Marks runs whose process was killed as failed, which frees their places in the queue."""

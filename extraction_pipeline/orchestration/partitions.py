@@ -1,4 +1,4 @@
-"""Partitions are day × source. Today's is a visit; an earlier one replays the archive."""
+"""Define the day × source partitions. Today's is a visit; an earlier one replays the archive."""
 
 from collections.abc import Mapping
 from datetime import UTC, date, datetime, timedelta
@@ -17,10 +17,12 @@ OFFERED_DAYS = 30
 
 
 def today() -> date:
+    """Return the date in UTC, which partitions go by."""
     return datetime.now(UTC).date()
 
 
 def day_by_source(settings: Settings, first_day: date | None) -> dg.MultiPartitionsDefinition:
+    """Define the partitions. By default, they cover the archive and the last OFFERED_DAYS."""
     # A broken source keeps its partitions, so that its run shows the error.
     names = [name for name in source_files(settings) if NAME.fullmatch(name)]
     if first_day is None:
@@ -36,10 +38,12 @@ def day_by_source(settings: Settings, first_day: date | None) -> dg.MultiPartiti
 
 
 def partition_key(day: date, source: str) -> dg.MultiPartitionKey:
+    """Return the key of one source's partition for a day."""
     return dg.MultiPartitionKey({"day": day.isoformat(), "source": source})
 
 
 def split_key(key: str) -> tuple[date, str]:
+    """Return the day and the source of a partition's key."""
     day, _, source = key.partition("|")
     return date.fromisoformat(day), source
 
@@ -52,7 +56,7 @@ def source_of(run: dg.DagsterRun) -> str | None:
 
 
 def mode_of(day: date, run_tags: Mapping[str, str], asked_on: date) -> Mode:
-    """Choose by the tag, or else by the day on which the run was first asked for.
+    """Choose a visit or a replay by the run's tag, or else by the day it was first asked for.
 
     So a visit that was queued before midnight, or is retried after it, is still made.
     """

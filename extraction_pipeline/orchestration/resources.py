@@ -1,4 +1,4 @@
-"""The resources that a user can configure. Each stands for some of the environment's settings."""
+"""Define the resources that a user can configure, each in place of some environment settings."""
 
 import os
 from collections.abc import Mapping
@@ -24,7 +24,7 @@ class WarehouseResource(PipelineResource):
     data: str = Field(description="The data folder.")
 
     def get_connection(self) -> AbstractContextManager[Connection]:
-        """A read-only connection to the published tables, for your own assets."""
+        """Return a read-only connection to the published tables, for your own assets."""
         return connect_published(Settings.from_env(self.data))
 
 
@@ -60,7 +60,7 @@ RESOURCES: dict[str, type[PipelineResource]] = {
 
 
 def chosen_resources(settings: Settings, given: Mapping[str, Any]) -> dict[str, PipelineResource]:
-    """The user's own, and the environment's for the rest."""
+    """Return a resource for each role: the user's own, or else one from the environment."""
     chosen = {}
     for role, kind in RESOURCES.items():
         if role not in given:
@@ -82,6 +82,7 @@ def chosen_resources(settings: Settings, given: Mapping[str, Any]) -> dict[str, 
 
 
 def configured(settings: Settings, resources: Mapping[str, PipelineResource]) -> Settings:
+    """Return the settings with the resources' values in place of their own."""
     chosen = {
         setting: _resolved(getattr(resource, name))
         for resource in resources.values()

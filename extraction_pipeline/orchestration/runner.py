@@ -34,6 +34,8 @@ QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 
 @dataclass
 class Materialized:
+    """Hold the outcome of one partition's run."""
+
     run_id: str
     reports: list[Report]
     warnings: list[str]
@@ -41,6 +43,8 @@ class Materialized:
 
 
 class Runner:
+    """Run partitions from the calling process, and publish their tables afterwards."""
+
     def __init__(
         self,
         settings: Settings,
@@ -113,7 +117,7 @@ class Runner:
 def rebuild_job(
     first_day: str, prefix: str, location: str | None, requested_at: str
 ) -> dg.JobDefinition:
-    """The runner's job, in the process of a worker and with that worker's settings."""
+    """Rebuild the runner's job in a worker's process, with that worker's settings."""
     names = Names(tuple(filter(None, prefix.split("/"))))
     pipeline = Pipeline(Settings.from_env(), names, publishes=False)
     pipeline.requested_at = datetime.fromisoformat(requested_at)
@@ -122,7 +126,7 @@ def rebuild_job(
 
 @contextmanager
 def open_runner(settings: Settings, first_day: date) -> Iterator[Runner]:
-    """The warehouse is published once, after the last run."""
+    """Yield a Runner, and publish the warehouse once, after its last run."""
     with open_instance(settings) as instance:
         end_orphans(settings, instance)
         runner = Runner(settings, instance, first_day, Names(), CODE_LOCATION)
@@ -139,6 +143,7 @@ def _visit_job(pipeline: Pipeline, first_day: date, location: str | None) -> dg.
 
 
 def _error_of(result: dg.ExecuteInProcessResult | dg.JobExecutionResult) -> str:
+    """Return why a run failed, or raise KeyboardInterrupt if it was interrupted."""
     for event in result.get_step_failure_events():
         failure = event.step_failure_data
         said = failure.user_failure_data.description if failure.user_failure_data else ""

@@ -1,4 +1,4 @@
-"""A schedule for each source that names one, and for each whose file cannot say."""
+"""Define a schedule for each source that names one, and for each whose file is broken."""
 
 from datetime import UTC
 from typing import Any
@@ -43,6 +43,8 @@ def schedule_of(
 
 
 def _visiting(supervisor: Supervisor, source: Source, job: str) -> dict[str, Any]:
+    """Return the arguments of a schedule that visits a source."""
+
     def request_visit(context: dg.ScheduleEvaluationContext) -> dg.RunRequest | dg.SkipReason:
         # Runs that wait for one slow source would take every place in the queue.
         earlier = dg.RunsFilter(job_name=job, statuses=UNFINISHED)
@@ -63,7 +65,7 @@ def _visiting(supervisor: Supervisor, source: Source, job: str) -> dict[str, Any
 
 
 def _failing(source: BrokenSource) -> dict[str, Any]:
-    """Stand where the source's schedule stood, and fail with the mistake at each tick."""
+    """Return the arguments of a schedule that fails with the file's mistake at each tick."""
 
     def fail(context: dg.ScheduleEvaluationContext) -> dg.RunRequest:
         raise dg.Failure(f"{source.error}\nMend the file, and reload the definitions.")

@@ -1,4 +1,4 @@
-"""`latest/<source>`: the asset that bears a source's name. Materializing it makes a visit."""
+"""Define `latest/<source>`, the asset of a source's table. Materializing it makes a visit."""
 
 import warnings
 from collections.abc import Iterator
@@ -28,6 +28,7 @@ BACKFILL_TAG = "dagster/backfill"
 
 
 def source_asset(names: Names, source: Source | BrokenSource) -> dg.AssetsDefinition:
+    """Define a source's asset with its checks."""
     key, name = names.latest(source.name), source.name
 
     @dg.multi_asset(
@@ -61,7 +62,7 @@ def source_asset(names: Names, source: Source | BrokenSource) -> dg.AssetsDefini
 
 
 def first_source_hint(settings: Settings, names: Names) -> dg.AssetSpec:
-    """Stand where the sources' assets will be, and say how to make one."""
+    """Define a placeholder asset that says how to add the first source."""
     return dg.AssetSpec(
         names.key("add_a_source"),
         deps=[names.key("record_changes")],

@@ -1,4 +1,4 @@
-"""The lock that keeps two runs of one source from overlapping, however they were started.
+"""Keep two runs of one source from overlapping, however they were started.
 
 Two visits at once would double the site's load, and each would work from an outdated snapshot.
 """

@@ -1,4 +1,4 @@
-"""A stage as an asset: one step or, on a cluster, one step for each shard of the source.
+"""Turn a stage into an asset: one step or, on a cluster, one step for each shard of the source.
 
 A step's input is None when no work is waiting. Only the first stage then begins anew.
 """
@@ -28,12 +28,16 @@ def _accept(context: StepContext, job: Job, manifest: Manifest) -> Manifest:
 
 @dataclass(frozen=True)
 class Sharing:
+    """Say how the results of a stage's shards are joined, and whether replays are sharded too."""
+
     join: Callable[[Job, Sequence[Manifest]], Manifest]
     in_replays: bool
 
 
 @dataclass(frozen=True)
 class Stage:
+    """Describe one of the assets between `extraction_context` and `record_changes`."""
+
     name: str
     description: str
     after: str
@@ -47,12 +51,14 @@ class Stage:
 
     @property
     def is_first(self) -> bool:
+        """Return True for the stage that follows `extraction_context`."""
         return self.after == "extraction_context"
 
 
 def stage_asset(
     stage: Stage, names: Names, partitions: dg.PartitionsDefinition[str], *, shared: bool
 ) -> dg.AssetsDefinition:
+    """Define a stage's asset. With `shared`, one that can be sharded gets a step for each shard."""
     ins = {"upstream": dg.AssetIn(names.key(stage.after))}
     if shared and stage.sharing:
         as_asset = dg.graph_asset(
@@ -101,7 +107,10 @@ def _in_one_step(
 
 
 def _attempt(stage: Stage, context: StepContext, job: Job, upstream: Manifest) -> Manifest:
-    """The last attempt stands with its faults, like any visit in which pages failed."""
+    """Do a stage's work, and fail for a retry if it met a temporary fault.
+
+    The last attempt stands with its faults, like any visit in which pages failed.
+    """
     manifest = stage.work(job, upstream)
     policy = context.op_def.retry_policy
     may_retry = policy and context.op_execution_context.retry_number < policy.max_retries
@@ -113,6 +122,8 @@ def _attempt(stage: Stage, context: StepContext, job: Job, upstream: Manifest) -
 
 
 def _fan_out(stage: Stage, sharing: Sharing, names: Names) -> Callable[[Any], Any]:
+    """Return a graph that splits a stage into shards, runs each, and joins the results."""
+
     def step(name: str, out: type[dg.Out], **options: Any) -> Callable[[Any], dg.OpDefinition]:
         decorator: Callable[[Any], dg.OpDefinition] = dg.op(
             name=names.of(f"{name}_{stage.name}"),

@@ -1,4 +1,4 @@
-"""What the steps of a run share: the data folder, how work begins, and how it fails."""
+"""Provide what the steps of a run share: the data folder, how work begins, and how it fails."""
 
 from collections.abc import Callable, Generator, Iterator
 from contextlib import suppress
@@ -47,6 +47,8 @@ class VisitConfig(dg.Config):
 
 @dataclass
 class Pipeline:
+    """Hold the settings, names and loaded sources that a run's steps work with."""
+
     settings: Settings
     names: Names = field(default_factory=Names)
     # A command that makes many runs publishes once, when they are over.
@@ -58,10 +60,12 @@ class Pipeline:
 
     @cached_property
     def archive(self) -> Archive:
+        """Return the archive that the settings name."""
         return Archive(self.settings.archive)
 
 
 def pipeline_of(context: StepContext) -> Pipeline:
+    """Return a step's Pipeline, which is its only required resource."""
     [key] = context.op_def.required_resource_keys
     pipeline: Pipeline = getattr(context.resources, key)
     return pipeline
@@ -124,6 +128,7 @@ def tables_in_run(context: StepContext) -> list[str]:
 
 
 def created_at(instance: dg.DagsterInstance, run_id: str) -> datetime:
+    """Return the time of a run's first event, or now if it has none."""
     # The run's own record may be rounded to whole seconds.
     first = instance.get_records_for_run(run_id, limit=1).records
     return datetime.fromtimestamp(first[0].timestamp, UTC) if first else datetime.now(UTC)

@@ -1,4 +1,4 @@
-"""The storage of a data folder's Dagster home: Dagster's own, as dagster.yaml spells it."""
+"""Configure and tune the SQLite storage of a data folder's Dagster home."""
 
 import json
 import os
@@ -28,6 +28,7 @@ FORMER_CLASSES = {
 
 
 def storage_config(home: Path) -> dict[str, dict[str, Any]]:
+    """Return the storage sections of dagster.yaml for a home."""
     return {
         key: {"module": module, "class": name, "config": {"base_dir": os.fspath(home / DATABASES)}}
         for key, (module, name) in STORAGES.items()
@@ -35,9 +36,10 @@ def storage_config(home: Path) -> dict[str, dict[str, Any]]:
 
 
 def keep_connections(instance: dg.DagsterInstance, folder: Path) -> AbstractContextManager[object]:
-    """Dagster builds an engine for every event, which costs more than a small visit's real work.
+    """Make the instance reuse its database engines until the returned context exits.
 
-    These stand in for its ways to connect. A Dagster that connects otherwise is only slower.
+    Dagster builds an engine for every event, which costs more than a small visit's real work. This
+    replaces its methods that connect, so a Dagster that connects otherwise is only slower.
     """
     events, runs = _engine(folder / "event_log.db"), _engine(folder / "runs.db")
     vars(instance.event_log_storage).update(
@@ -86,7 +88,7 @@ def _engine(file: Path) -> sqlalchemy.Engine:
 
 
 def __getattr__(name: str) -> type:
-    """For Dagster's own commands, on a dagster.yaml that `run` or `ui` has not yet migrated."""
+    """Resolve former class names in a dagster.yaml that `run` or `ui` has not yet migrated."""
     if name not in FORMER_CLASSES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
     return _storage_classes()[FORMER_CLASSES[name]]

@@ -1,4 +1,4 @@
-"""What the process that drives a run does for as long as the run lasts."""
+"""Hold a run's locks, in the process that drives it, for as long as the run lasts."""
 
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -15,6 +15,8 @@ from extraction_pipeline.settings import Settings
 
 @dataclass(frozen=True)
 class Supervisor:
+    """Look after a run from its start to its end."""
+
     settings: Settings
     location: str | None = None  # for runs that cannot tell where their code is
     # A command waits for the lock before it makes the run, so that Ctrl-C leaves no failed one.

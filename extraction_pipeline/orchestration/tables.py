@@ -1,4 +1,4 @@
-"""What is reported of `latest/<source>`, the asset that stands for a source's table."""
+"""Report the events of `latest/<source>`, the asset that stands for a source's table."""
 
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -48,12 +48,14 @@ def table_events(
 
 
 def data_version(event: dg.AssetMaterialization | None) -> str | None:
+    """Return the digest of the table that a materialization reported, if any."""
     return (event.tags or {}).get(DATA_VERSION_TAG) if event else None
 
 
 def table_schema(
     types: Mapping[str, str], source: Source | None
 ) -> dg.MetadataValue[dg.TableSchema]:
+    """Return a table's columns as metadata, with the descriptions from the source's file."""
     fields = source.table.columns if source else {}
     columns = [
         dg.TableColumn(name, kind, fields[name].description if name in fields else None)

@@ -1,4 +1,4 @@
-"""The user's own assets, from `definitions.py` in the data folder, served beside the pipeline's."""
+"""Serve the user's own assets, from `definitions.py` in the data folder, beside ours."""
 
 import runpy
 import sys
@@ -40,6 +40,7 @@ def _load(path: Path) -> dg.Definitions:
 
 
 def _mistake(path: Path, error: Exception) -> dg.AssetSpec:
+    """Return a placeholder asset that shows why the file did not load."""
     frames = [
         each for each in traceback.extract_tb(error.__traceback__) if each.filename == str(path)
     ]

@@ -1,4 +1,4 @@
-"""The Dagster UI and its daemon, on loopback."""
+"""Serve the Dagster UI and its daemon, on loopback."""
 
 import os
 import signal
@@ -45,7 +45,7 @@ def sole_ui(settings: Settings, port: int) -> Iterator[None]:
 
 
 def serve_ui(settings: Settings, port: int) -> int:
-    """Runs until interrupted, and returns Dagster's exit code."""
+    """Run `dagster dev` until it is interrupted, and return its exit code."""
     if settings.broker:
         require_cluster(settings)
     with open_instance(settings) as instance:
