@@ -1,4 +1,4 @@
-"""From pages to records, each by the cheapest reader that can be trusted."""
+"""Turn pages into records, each by the cheapest reader that can be trusted."""
 
 from extraction_pipeline.extraction.audit import audit
 from extraction_pipeline.extraction.combining import combine, filled

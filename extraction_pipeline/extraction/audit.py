@@ -1,4 +1,4 @@
-"""The model checks a sample of what presets and selectors read, for a value misread."""
+"""Have the model check a sample of what presets and selectors read, to catch misread values."""
 
 import random
 import zlib
@@ -63,7 +63,10 @@ def _audit_pages(model: ModelPass, urls: list[str], count: int, fast: list[str])
 
 
 def _audit_page(model: ModelPass, url: str) -> bool:
-    """True if selectors were learned anew."""
+    """Compare a page's reading with the model's, and withhold the values that they dispute.
+
+    Return True if selectors were learned anew instead.
+    """
     reader, reading, answer = model.reader, model.readings[url], model.ask(url, audit=True)
     doubts = reader.usual.doubts
     if answer.records:
@@ -89,6 +92,7 @@ def _audit_page(model: ModelPass, url: str) -> bool:
 
 
 def _disputes(model: ModelPass, reading: Reading, answer: Reading) -> dict[str, list[Record]]:
+    """Return, by field, the records whose value the model contradicts."""
     schema = model.reader.schema
     disputes: dict[str, list[Record]] = {}
     for record, audited in paired(schema, reading.records, answer.records):
@@ -103,7 +107,7 @@ def _disputes(model: ModelPass, reading: Reading, answer: Reading) -> dict[str, 
 
 
 def _contradict(ours: Any, theirs: Any, datatype: FieldType) -> bool:
-    """Silence is no contradiction, nor is a longer or shorter cut of the same text or list."""
+    """Return True if two values conflict. A null does not, nor does a part of a text or list."""
     if ours is None or theirs is None:
         return False
     if isinstance(ours, list) and isinstance(theirs, list):

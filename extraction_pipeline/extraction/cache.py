@@ -22,7 +22,7 @@ T = TypeVar("T")
 
 
 class SiteState(Struct):
-    """What is known of one site's pages under one schema."""
+    """Hold what is known of one site's pages under one schema."""
 
     learned: Learned = field(default_factory=Learned)
     examples: list[dict[str, Any]] = []  # those that have taught
@@ -34,14 +34,17 @@ class SiteState(Struct):
 
 
 class PageState(Struct):
-    """What one address last gave, which helps to heal, and spares the model what is unchanged."""
+    """Hold what one URL last gave, for repairs and to spare the model what is unchanged."""
 
     records: list[Record] = []
     answers: dict[str, str] = {}
 
 
 class Cache:
-    """Each file is replaced whole, so a reader needs no lock. A damaged one is learned anew."""
+    """Load and save what is known of one site and one page under a schema.
+
+    Each file is replaced whole, so a reader needs no lock. A damaged one is learned anew.
+    """
 
     def __init__(self, path: str | os.PathLike[str], schema: Schema, url: str) -> None:
         self.folder = Path(path).expanduser().resolve()
@@ -58,9 +61,11 @@ class Cache:
         self.archive = Archive(str(self.folder))
 
     def site(self) -> SiteState:
+        """Return the site's stored state, or an empty one."""
         return self._load(self._site, SiteState) or SiteState()
 
     def page(self) -> PageState:
+        """Return the page's stored state, or an empty one."""
         return self._load(self._page, PageState) or PageState()
 
     @contextmanager
@@ -74,6 +79,7 @@ class Cache:
         self.archive.save(f"{self._site}.zst", state)
 
     def save_page(self, state: PageState) -> None:
+        """Replace the page's state, if the page has a URL and the state has changed."""
         if self._page and state != self.page():
             self.archive.save(f"{self._page}.zst", state)
 

@@ -14,7 +14,7 @@ CONFIRM = "if it is still gone at the next visit, it is taken as absent"
 
 
 class Cell(NamedTuple):
-    """One page's value in a column, at its last good reading and now."""
+    """Hold one page's value in a column, at its last good reading and now."""
 
     url: str
     old: Any
@@ -31,6 +31,7 @@ class ColumnProfile:
 
     @classmethod
     def of(cls, name: str, readings: Mapping[str, Reading], known: KnownValues) -> "ColumnProfile":
+        """Collect one field's values from the readings and from the last known records."""
         before, now, cells = [], [], []
         for url, reading in readings.items():
             old = [values.get(name) for values in known(url)]
@@ -49,6 +50,7 @@ class ColumnProfile:
 
     @property
     def has_vanished(self) -> bool:
+        """Return True if a column that had many values now has none."""
         return len(self.before) >= MANY_RECORDS and not self.now
 
     @property

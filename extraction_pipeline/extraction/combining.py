@@ -1,4 +1,4 @@
-"""Two readings of one page, as one."""
+"""Combine two readings of one page into one."""
 
 from collections.abc import Iterator
 
@@ -10,7 +10,10 @@ OWN_TO_A_VARIANT = {"variant", "price", "list_price", "sku", "gtin", "in_stock",
 
 
 def combine(schema: Schema, first: Reading, second: Reading) -> Reading:
-    """The first reading, with the second's values wherever it has none."""
+    """Return the first reading, with the second's values wherever it has none.
+
+    They swap roles if only the second has records, or if it has some and only it is whole.
+    """
     if second.records and (not first.records or (second.whole and not first.whole)):
         first, second = second, first
     records = [
@@ -33,7 +36,7 @@ def combine(schema: Schema, first: Reading, second: Reading) -> Reading:
 def paired(
     schema: Schema, records: list[Record], others: list[Record]
 ) -> Iterator[tuple[Record, Record | None]]:
-    """Each record with the other reading's record of the same thing, if it has one."""
+    """Yield each record with the other reading's record of the same thing, if it has one."""
     if not schema.many and len(others) == 1:
         # What a page says once holds for each of its variants, unless variants differ in it.
         shared = others[0] if len(records) == 1 else without(others[0], OWN_TO_A_VARIANT)
@@ -43,7 +46,7 @@ def paired(
 
 
 def filled(schema: Schema, record: Record, other: Record) -> Record:
-    """The record, with the other's value for each field that it lacks."""
+    """Return the record, with the other's value for each field that it lacks."""
     values, evidence = dict(record.values), dict(record.evidence)
     for name in (schema.fields.keys() & other.values.keys()) - values.keys():
         for column in columns_of(schema, name):
@@ -56,6 +59,7 @@ def filled(schema: Schema, record: Record, other: Record) -> Record:
 
 
 def without(record: Record, names: set[str]) -> Record:
+    """Return a copy of a record without the named values."""
     values = {name: value for name, value in record.values.items() if name not in names}
     return Record(record.url, values, record.evidence, record.key, record.traits)
 
@@ -70,4 +74,5 @@ def withhold(schema: Schema, reading: Reading, name: str, why: str) -> None:
 
 
 def columns_of(schema: Schema, name: str) -> tuple[str, ...]:
+    """Return the names of a field's columns: its own and, for a price, its currency's."""
     return (name, currency_column(name)) if schema.fields[name].datatype.is_money else (name,)

@@ -1,4 +1,4 @@
-"""A source's `context` fills the fields that its pages lack."""
+"""Fill the fields that a source's pages lack from its `context`."""
 
 from extraction_pipeline.errors import SourceError
 from extraction_pipeline.extraction.combining import filled
@@ -9,12 +9,12 @@ from extraction_pipeline.values import Locale
 
 
 def context_names(schema: Schema) -> set[str]:
-    """The fields that the context fills. A model writes a derived one, with the context in view."""
+    """Return the fields that the context fills, except derived ones, which a model writes."""
     return {n for n, spec in schema.fields.items() if n in schema.context and not spec.judgement}
 
 
 def context_record(schema: Schema) -> Record:
-    """The context's values for the fields of the same names."""
+    """Return the context's values for the fields of the same names."""
     names = context_names(schema)
     if not names:
         return Record("", {})

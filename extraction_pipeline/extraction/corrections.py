@@ -25,6 +25,8 @@ JOINS_READINGS = "it is the key, which pairs a correction with its record; add `
 
 
 class Overruling(Struct, frozen=True):
+    """Hold one correction by the user: the right value, and the one that the preset read."""
+
     field: str
     url: str
     key: str
@@ -33,6 +35,8 @@ class Overruling(Struct, frozen=True):
 
 
 class PresetCorrections:
+    """Learn, apply and store the selectors that overrule one preset."""
+
     def __init__(self, schema: Schema, role: str, learned: Learned) -> None:
         self._schema, self._learned = schema, learned
         self._name = f"{role}_corrected"
@@ -45,12 +49,16 @@ class PresetCorrections:
 
     @property
     def repairs(self) -> list[Repair]:
+        """Return the repairs of these selectors during this visit."""
         return self._selectors.repairs if self._selectors else []
 
     def correct(
         self, page: Page, record: Record, read: Reading, names: list[str], pages: PageSet
     ) -> dict[str, str]:
-        """`read` is the preset's own reading of the page. Returns why fields were not learned."""
+        """Learn the named fields from the user's record, and return why any was not learned.
+
+        `read` is the preset's own reading of the page.
+        """
         schema, key = self._schema, record_key(self._schema, record) or ""
         if schema.many and (keys := [name for name in names if name in schema.key]):
             return dict.fromkeys(keys, JOINS_READINGS)
@@ -90,7 +98,7 @@ class PresetCorrections:
         return True
 
     def apply(self, readings: dict[str, Reading], pages: PageSet) -> None:
-        """Change the preset's readings in place."""
+        """Put the corrected values into the preset's readings, in place."""
         overrulings = [each for each in self._overrulings if each.field in self._schema.fields]
         names = {each.field for each in overrulings} | (self._taught & self._schema.fields.keys())
         if not names:
@@ -110,6 +118,7 @@ class PresetCorrections:
             }
 
     def remember(self) -> None:
+        """Write the corrections and their selectors into the Learned that was given."""
         if self._overrulings or self._taught:
             stored = self._selectors.dump() if self._selectors else {}
             overrulings = msgspec.json.decode(msgspec.json.encode(self._overrulings))
@@ -118,7 +127,10 @@ class PresetCorrections:
             self._learned.selectors[self._name] = stored | {"overrulings": overrulings} | taught
 
     def _read(self, pages: PageSet, corrected: set[str]) -> dict[str, Reading]:
-        """Only the corrected pages are healed: on others, the preset's values are all it knows."""
+        """Read all pages by the selectors, but repair those only on the corrected pages.
+
+        On other pages, the only known values are the preset's.
+        """
         if not self._selectors:
             return {}
         found = self._selectors.read_pages(
@@ -138,6 +150,7 @@ class PresetCorrections:
         said: Overruling | None,
         pages: PageSet,
     ) -> None:
+        """Replace, null or withhold one of the preset's values, as the corrections require."""
         columns = columns_of(self._schema, name)
         if name in self._gaps and record.values.get(name) is not None:
             return

@@ -1,4 +1,4 @@
-"""A listed record, completed by its own page."""
+"""Complete the records of a listing from their detail pages."""
 
 import msgspec
 
@@ -11,7 +11,10 @@ from extraction_pipeline.values import clean_url
 def with_details(
     source: Source, records: list[Record], details: list[Record], link: str
 ) -> list[Record]:
-    """A field of both pages comes from the listing, unless the listing shows none."""
+    """Return the records with the values of the detail pages that their `link` field names.
+
+    A field of both pages comes from the listing, unless the listing shows none.
+    """
     table, listed = source.table, source.schemas["main"]
     shared = {
         name

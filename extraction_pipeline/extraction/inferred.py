@@ -1,4 +1,4 @@
-"""With `infer: true`, the page's main list teaches the selectors, as examples would."""
+"""Teach the selectors from the page's main list, as examples would, for `infer: true`."""
 
 from contextlib import suppress
 
@@ -19,7 +19,10 @@ NO_LIST = "has no list to infer the fields from; add `examples` or `css`"
 
 
 def read_inferred(schema: Schema, selectors: Selectors, pages: PageSet) -> dict[str, Reading]:
-    """Only a field with no selector yet is inferred, since a redesign may shift the names."""
+    """Learn selectors from the main list, and read the pages by them or else by that list.
+
+    Only a field with no selector yet is inferred, since a redesign may shift the names.
+    """
     # What an earlier visit read without selectors has been tried, and would fail again.
     known = (record for records in pages.last_records.values() for record in records[:1])
     tried = {name for record in known for name in record.values}
@@ -46,7 +49,7 @@ def read_inferred(schema: Schema, selectors: Selectors, pages: PageSet) -> dict[
 
 
 def _teach(schema: Schema, selectors: Selectors, page: Page, records: list[Record]) -> None:
-    """Only the fields whose selectors, on a trial, give back the list that taught them."""
+    """Learn only the fields whose selectors, on a trial, give back the list that taught them."""
     pages = PageSet.of(page)
     for _ in range(TRIALS if records else 0):
         trial = Selectors(schema, selectors.dump())
@@ -72,6 +75,7 @@ def _untaught(schema: Schema, selectors: Selectors) -> set[str]:
 
 
 def _read_columns(schema: Schema, page: Page) -> Reading:
+    """Read the schema's fields from the columns of the same names in the page's main list."""
     try:
         found = read_list(page)
     except PipelineError as error:
@@ -88,7 +92,7 @@ def _read_columns(schema: Schema, page: Page) -> Reading:
 def _retyped(
     schema: Schema, names: list[str], found: InferredList, listed: Record, page: Page
 ) -> Record:
-    """The declared type may differ from the one that this page's values suggest."""
+    """Convert a record to the declared types, which may differ from the inferred ones."""
     record = Record(page.url, {})
     for name in names:
         field, value, currency = schema.fields[name], listed.values[name], None

@@ -1,4 +1,4 @@
-"""What a source has learned, carried from one visit to the next."""
+"""Define what a source has learned, which is carried from one visit to the next."""
 
 from typing import Any
 
@@ -6,7 +6,7 @@ from msgspec import Struct, field
 
 
 class SourceStatistics(Struct):
-    """What is usual for one kind of page. It moves with each visit, so it has no versions."""
+    """Hold what is usual for one kind of page. It changes each visit, so it has no versions."""
 
     statistics: dict[str, dict[str, Any]] = field(default_factory=dict)  # by selector set
     # Fields that the model looked for in vain, and so is not asked about.
@@ -30,5 +30,7 @@ class SourceStatistics(Struct):
 
 
 class Learned(Struct):
+    """Hold a source's selector sets, and the statistics of each kind of its pages."""
+
     selectors: dict[str, dict[str, Any]] = field(default_factory=dict)  # by selector set
     usual: dict[str, SourceStatistics] = field(default_factory=dict, name="habits")  # by role

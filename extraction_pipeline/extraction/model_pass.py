@@ -33,7 +33,7 @@ MOST_LAYOUTS = 8
 
 
 class ModelPass:
-    """Improves `readings` in place."""
+    """Complete `readings` in place, by asking the model about the pages that lack something."""
 
     def __init__(
         self,
@@ -61,6 +61,7 @@ class ModelPass:
         self._may_ask_for_selectors = True
 
     def run(self) -> None:
+        """Ask about the incomplete pages in batches, learning selectors after each batch."""
         self._look_again_if_due()
         self.recall()
         size = 1
@@ -79,6 +80,7 @@ class ModelPass:
         self._finish()
 
     def ask(self, url: str, *, audit: bool = False) -> Reading:
+        """Return the model's reading of one page. An error becomes the reading's `problem`."""
         try:
             if self.stopped or not (page := self.pages.open(url)):
                 return Reading(url, problem=self.stopped)
@@ -138,6 +140,7 @@ class ModelPass:
         return [url for url in self.pages.urls if url not in self.answers and self._is_lacking(url)]
 
     def _note_unseen(self, batch: list[str]) -> None:
+        """Count the fields that these answers lack, and stop asking for those missed too often."""
         learnable = self.reader.asked.fields.keys() - self.reader.model_only
         for answer in (self.answers[url] for url in batch):
             if answer.whole:
@@ -166,6 +169,7 @@ class ModelPass:
         return bool(teachers) and self._ask_for_selectors(teachers)
 
     def _ask_for_selectors(self, urls: list[str]) -> bool:
+        """Ask the model, once in a pass, for selectors. Return True if any was repaired."""
         # With a field that only the model reads, a changed page goes to it in any case.
         if self.reader.model_only or not self._may_ask_for_selectors:
             return False
@@ -202,6 +206,7 @@ class ModelPass:
             )
 
     def _finish(self) -> None:
+        """Merge the model's answers into the readings."""
         for url in self._waiting():
             self.answers[url] = Reading(url, problem=self.stopped)
         if not self.stopped:
@@ -231,6 +236,7 @@ def _is_alike(layout: set[int], other: set[int]) -> bool:
 
 
 def fields_with_values(reading: Reading) -> set[str]:
+    """Return the names that have a value in some record of a reading."""
     return {
         name
         for record in reading.records

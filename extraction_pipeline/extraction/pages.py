@@ -1,4 +1,4 @@
-"""The healthy pages at hand."""
+"""Give readers the pages of a visit that passed the health checks."""
 
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -12,6 +12,8 @@ KnownValues = Callable[[str], Sequence[Values]]  # a page's records at its last 
 
 @dataclass
 class PageSet:
+    """Hold the URLs to read, a way to load each page, and their last records."""
+
     urls: Sequence[str]  # those to read; an example's page can be opened without being here
     load: Callable[[str], Page | None]
     last_records: Mapping[str, list[Record]] = field(default_factory=dict)
@@ -21,13 +23,17 @@ class PageSet:
 
     @classmethod
     def of(cls, page: Page, last_records: Mapping[str, list[Record]] | None = None) -> Self:
+        """Return a set of one page that is already loaded."""
         return cls([page.url], {page.url: page}.get, last_records or {})
 
     def open(self, url: str) -> Page | None:
+        """Load a page, or return None if it is not available."""
         return self.load(url)
 
     def known(self, url: str) -> list[Values]:
+        """Return the values of a page's last records."""
         return [record.values for record in self.last_records.get(url, ())]
 
     def only(self, urls: Iterable[str]) -> Self:
+        """Return the same set with only these URLs to read."""
         return replace(self, urls=list(urls))

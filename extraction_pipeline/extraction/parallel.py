@@ -1,4 +1,4 @@
-"""Reads many pages on several cores."""
+"""Read many pages on several cores."""
 
 import gc
 import os
@@ -19,7 +19,10 @@ BLOCK = 100  # pages in a row that one process takes, as neighbours tend to shar
 
 
 def map_pages(read: Callable[[str], T], urls: Sequence[str], *, may_fork: bool) -> dict[str, T]:
-    """In the order of `urls`. What `read` changes, other than by its result, may be lost."""
+    """Call `read` for each URL in threads or forks, and return the results in order.
+
+    What `read` changes, other than by its result, may be lost.
+    """
     # Only on Linux is a fork safe without a new program after it.
     cores = len(os.sched_getaffinity(0)) if may_fork and sys.platform == "linux" else 1
     if (count := min(cores, MOST_PROCESSES, len(urls) // BLOCK)) > 1:
@@ -48,7 +51,7 @@ def _in_processes(read: Callable[[str], T], urls: Sequence[str], count: int) -> 
 
 
 class _ForkedReader(Generic[T]):
-    """Not a pool's worker, which would outlive a killed run and keep its locks."""
+    """Read pages in a fork. A pool's worker would outlive a killed run and keep its locks."""
 
     def __init__(self, read: Callable[[str], T], urls: Sequence[str]) -> None:
         parent, (reading, writing) = os.getpid(), os.pipe()

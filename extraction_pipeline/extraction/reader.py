@@ -1,4 +1,4 @@
-"""Reading one kind of page with no model: by a preset, selectors or paths, or by several."""
+"""Read one kind of page with no model: by a preset, selectors or paths, or by several."""
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
@@ -38,6 +38,8 @@ NEEDS_CONTEXT = "it comes from the source's `context`; edit it there"
 
 
 class Reader:
+    """Give each field of a schema to the preset, selectors or paths, and join their readings."""
+
     def __init__(self, schema: Schema, role: str, learned: Learned) -> None:
         self.schema = _with_context_optional(schema)
         self.usual = learned.usual.setdefault(role, SourceStatistics())
@@ -92,19 +94,22 @@ class Reader:
 
     @property
     def repairs(self) -> list[Repair]:
+        """Return all the repairs of selectors and paths during this visit."""
         readers: list[Selectors | PathReader] = [*self._sets.values(), *self._path_sets.values()]
         corrected = self._corrections.repairs if self._corrections else []
         return [repair for reader in readers for repair in reader.repairs] + corrected
 
     @property
     def has_preset(self) -> bool:
+        """Return True if a preset reads some of the fields."""
         return self._preset is not None
 
     def wanted_examples(self) -> list[str]:
+        """Return the URLs of the example pages that the selectors still have to learn from."""
         return self._own.wanted_examples() if self._own else []
 
     def fields_needing_a_model(self) -> list[str]:
-        """Those that no preset, selector, example or context accounts for."""
+        """Return the fields that no preset, selector, example or context accounts for."""
         if self.schema.path or self.schema.infer:
             return [name for name, spec in self.schema.fields.items() if spec.judgement]
         stored = [self._paths.dump(), *(each.dump() for each in self._sets.values())]
@@ -114,7 +119,7 @@ class Reader:
         return [name for name in self.schema.fields if name not in covered]
 
     def lacks(self, reading: Reading) -> bool:
-        """Whether the model could add to this reading."""
+        """Return True if the model could add to this reading."""
         is_unread = bool(reading.unread.keys() - self.usual.unseen - self._never_asked)
         if "text" in self._never_asked:
             return reading.whole and is_unread
@@ -133,6 +138,7 @@ class Reader:
         return {url: self._accounted(readings.get(url) or Reading(url)) for url in pages.urls}
 
     def reads_by_path(self, page: Page) -> bool:
+        """Return True if a page is read as data, by paths, and not by a preset or selectors."""
         if self.schema.preset == "document":
             return False
         if page.format == "feed" and self._has_selectors:  # CSS can read XML too
@@ -142,7 +148,7 @@ class Reader:
         return self._is_all_paths or page.format not in ("html", "text")
 
     def glance(self, page: Page, pages: PageSet) -> Reading:
-        """What is readable as things stand, with no learning. Safe from many threads."""
+        """Read a page with what is known now, learning nothing. Many threads may call this."""
         if self.reads_by_path(page):
             return self._paths.read(page)
         reading = read_preset(self._preset, page) if self._preset else Reading(page.url)
@@ -177,7 +183,7 @@ class Reader:
     def correct(
         self, page: Page, record: Record, names: list[str], pages: PageSet
     ) -> dict[str, str]:
-        """Relearn fields from a record as the user says it is. Returns why any was not learned."""
+        """Relearn fields from a record as the user gives it. Return why any was not learned."""
         if self.reads_by_path(page):
             return self._paths.correct(page, record, names)
         problems = {name: NEEDS_PATH for name in names if self.schema.fields[name].path}
@@ -196,6 +202,7 @@ class Reader:
     def repair_with(
         self, ask: Callable[[SelectorQuestion], str | None], pages: PageSet, urls: list[str]
     ) -> bool:
+        """Repair selectors with those that `ask` proposes, and return True if any was repaired."""
         urls = [url for url in urls if not self._data_pages(pages, [url])]
         return bool(self._own and self._own.repair_with(ask, pages, urls))
 
@@ -224,6 +231,8 @@ class Reader:
         return self._sets[name]
 
     def _data_pages(self, pages: PageSet, urls: Sequence[str]) -> dict[str, None]:
+        """Return the URLs that are read by paths, as an ordered set."""
+
         def is_data(url: str) -> bool:
             try:
                 return bool((page := pages.open(url)) and self.reads_by_path(page))
