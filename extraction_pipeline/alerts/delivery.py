@@ -26,7 +26,7 @@ LITERAL_SERVICES = ("NotifyEmail", "NotifyJSON", "NotifyXML", "NotifyForm")
 # which Apprise passes through. A zero-width space after these signs stops that.
 MARKUP = re.compile(r"[@<\]]")
 
-_overheard: ContextVar[list[str] | None] = ContextVar("overheard", default=None)
+_captured_logs: ContextVar[list[str] | None] = ContextVar("overheard", default=None)
 
 
 class DeliveryError(PipelineError):
@@ -72,7 +72,7 @@ def deliver(address: str, digest: Digest, alert_id: str = "") -> None:
         service.overflow_mode = apprise.OverflowMode.TRUNCATE
     if type(service).__name__ == "NotifyJSON":
         _add_changes(service, digest)
-    body = _inert(service, digest.body(lambda text: _fits(service, digest.title, text)))
+    body = _disable_markup(service, digest.body(lambda text: _fits(service, digest.title, text)))
     with _private_logs() as overheard:
         result = apprise.Apprise(service).notify(
             body, digest.title, digest.tone, apprise.NotifyFormat.TEXT, timeout=TIMEOUT
@@ -89,7 +89,7 @@ def may_take_data(address: str) -> bool:
         return True
 
 
-def _inert(service: NotifyBase, text: str) -> str:
+def _disable_markup(service: NotifyBase, text: str) -> str:
     """Disable mentions, links and images in text that goes to a chat service."""
     return text if type(service).__name__ in LITERAL_SERVICES else MARKUP.sub("\\g<0>\u200b", text)
 
@@ -100,7 +100,7 @@ def _fits(service: NotifyBase, title: str, text: str) -> bool:
 
     convert: Callable[..., str] = conversion.convert_between
     wanted = service.resolve_format(NotifyFormat.TEXT)
-    sent = convert(NotifyFormat.TEXT, wanted, _inert(service, text))
+    sent = convert(NotifyFormat.TEXT, wanted, _disable_markup(service, text))
     sent = service.dialect_convert(sent, wanted)
     if service.title_maxlen <= 0 or service.overflow_amalgamate_title:
         sent = f"<b>{convert(NotifyFormat.TEXT, wanted, title)}</b><br />\r\n{sent}"
@@ -144,15 +144,15 @@ def _private_logs() -> Iterator[list[str]]:
     for name in LOGGERS:
         logging.getLogger(name).addFilter(_divert)
     overheard: list[str] = []
-    token = _overheard.set(overheard)
+    token = _captured_logs.set(overheard)
     try:
         yield overheard
     finally:
-        _overheard.reset(token)
+        _captured_logs.reset(token)
 
 
 def _divert(record: logging.LogRecord) -> bool:
-    overheard = _overheard.get()
+    overheard = _captured_logs.get()
     if overheard is not None and record.levelno >= logging.WARNING:
         overheard.append(record.getMessage())
     return overheard is None

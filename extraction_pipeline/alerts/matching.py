@@ -14,10 +14,10 @@ from extraction_pipeline.sources.alert_rules import AlertRule
 
 Row = dict[str, Any]
 
-# The changes of one visit: as it logged them while it was news, or as they stand today.
+# The changes of one visit: as first logged by a live visit, or as they stand today.
 LIVE = "FROM feed WHERE source = ? AND visit = ? AND live AND cause <> 'definition'"
 STANDING = "FROM changes WHERE source = ? AND visit = ? AND cause <> 'definition'"
-# Falls to below all that the field held in the period, in the currency that it has now.
+# The records whose value fell below all its earlier ones in the period, in its current currency.
 LOWS = """
     WITH own AS (
         SELECT key, observed_at, TRY_CAST(new ->> '$' AS DOUBLE) AS after

@@ -33,7 +33,7 @@ NEWEST_OF_ALL = """
 """
 
 
-class RivalsTold(Struct):
+class RivalCursor(Struct):
     """Track which cheaper offers were reported, so that each alerts once."""
 
     rule: str
@@ -42,26 +42,26 @@ class RivalsTold(Struct):
     committed_at: datetime | None = None  # of the last visit, to any source, that was looked at
 
 
-class Told(Struct):
+class AlertCursor(Struct):
     """Track which visits and problems were reported, so that an outage alerts once."""
 
     since: datetime  # when alerts were turned on
-    good_visit: tuple[datetime, str]  # the last that was looked at
+    good_visit: tuple[datetime, str]  # the time and id of the last good visit that was checked
     newest_visit: str = ""  # good or failed
     failing_since: datetime | None = None
     stale: bool = False
     unread: list[str] = []
-    rivals: RivalsTold | None = None
+    rivals: RivalCursor | None = None
 
 
-def start_telling(warehouse: Warehouse, source: Source) -> Told:
+def initial_cursor(warehouse: Warehouse, source: Source) -> AlertCursor:
     """Return the cursor for a source whose alerts were just turned on.
 
     Only the newest visit can alert, and only if it began after the file's last edit.
     """
     since = _last_edit(source)
     earlier = [visit["observed_at"] for visit in _visits(warehouse, source, since)]
-    return Told(since, (max([since, *earlier]), ""))
+    return AlertCursor(since, (max([since, *earlier]), ""))
 
 
 class News:
@@ -72,7 +72,7 @@ class News:
         warehouse: Warehouse,
         source: Source,
         rules: list[AlertRule],
-        told: Told,
+        told: AlertCursor,
         message: str | None = None,
         *,
         is_trial: bool = False,
@@ -158,7 +158,7 @@ class News:
             return []
         if told.rivals is None or told.rivals.rule != rule.text:
             since = told.since if self._is_trial else max(told.since, _last_edit(source))
-            told.rivals = RivalsTold(
+            told.rivals = RivalCursor(
                 rule.text, since, [*undercuts(warehouse, source.name, rule, since)[0]]
             )
         before = told.rivals
@@ -170,7 +170,7 @@ class News:
             return []
         cheaper, unknown = undercuts(warehouse, source.name, rule, moment, before.cheaper)
         fresh = [cheaper[pair] for pair in sorted(cheaper.keys() - set(before.cheaper))]
-        told.rivals = RivalsTold(rule.text, moment, [*cheaper, *unknown], committed_at)
+        told.rivals = RivalCursor(rule.text, moment, [*cheaper, *unknown], committed_at)
         sections = rival_sections(
             warehouse, source, rule, fresh, (before.as_of, moment), self._wording
         )

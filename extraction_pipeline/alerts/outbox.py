@@ -14,7 +14,7 @@ from msgspec import Struct
 
 from extraction_pipeline.alerts.collecting import Collected
 from extraction_pipeline.alerts.digest import Digest
-from extraction_pipeline.alerts.news import Told
+from extraction_pipeline.alerts.news import AlertCursor
 from extraction_pipeline.errors import NewerFormatError, PipelineError
 from extraction_pipeline.settings import Settings
 
@@ -24,7 +24,7 @@ MAX_AGE = timedelta(days=7)
 MAX_WAITING = 200  # for one address
 
 
-class Letter(Struct):
+class QueuedDigest(Struct):
     """Hold a digest that waits for delivery."""
 
     written_at: datetime
@@ -43,7 +43,7 @@ class Letter(Struct):
 class Queue(Struct):
     """Hold the undelivered digests of one address, and when to retry."""
 
-    letters: list[Letter] = []  # oldest first
+    letters: list[QueuedDigest] = []  # oldest first
     failures: int = 0  # in a row
     retry_at: datetime | None = None
     problem: str = ""
@@ -67,7 +67,7 @@ class Queue(Struct):
 class Outbox(Struct):
     """Hold everything in one source's alert state file."""
 
-    told: Told
+    told: AlertCursor
     queues: dict[str, Queue] = {}
     format_version: int = FORMAT_VERSION
     collected: Collected | None = None

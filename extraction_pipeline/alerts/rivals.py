@@ -17,7 +17,7 @@ from extraction_pipeline.sources.alert_rules import AlertRule
 if TYPE_CHECKING:
     from extraction_pipeline.comparison import ComparedOffer
 
-Pair = tuple[str, str, str]  # the own key, the rival, and its key
+Pair = tuple[str, str, str]  # the source's own key, the rival source, and the rival's key
 
 # Prices that the pipeline itself changed in this time, as by a repair.
 DOUBTED = """

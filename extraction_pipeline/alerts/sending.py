@@ -9,11 +9,11 @@ from pathlib import Path
 from extraction_pipeline.alerts.collecting import Collected, due_digests
 from extraction_pipeline.alerts.delivery import address_name, deliver, open_service
 from extraction_pipeline.alerts.labels import counted
-from extraction_pipeline.alerts.news import News, start_telling
+from extraction_pipeline.alerts.news import News, initial_cursor
 from extraction_pipeline.alerts.outbox import (
-    Letter,
     Outbox,
     Queue,
+    QueuedDigest,
     load_outbox,
     outbox_path,
     save_outbox,
@@ -116,7 +116,7 @@ def _send(
 ) -> Iterator[str]:
     """Queue the new digests, deliver those that are due, and yield warnings."""
     now = now or datetime.now(UTC)
-    outbox = load_outbox(path) or Outbox(start_telling(warehouse, source))
+    outbox = load_outbox(path) or Outbox(initial_cursor(warehouse, source))
     seen = outbox.told.newest_visit
     news = News(warehouse, source, _rules(source, options), outbox.told, options.message)
     collected = outbox.collected or Collected(now)
@@ -125,7 +125,7 @@ def _send(
     yield from news.warnings
     queues = outbox.queues_of(options.to)
     for queue in queues.values():
-        queue.letters += [Letter(now, digest) for digest in digests]
+        queue.letters += [QueuedDigest(now, digest) for digest in digests]
     # One write holds both the letters and the fact that they are written, so none is written twice.
     save = partial(save_outbox, path, outbox)
     save()

@@ -100,7 +100,7 @@ class RemoteFiles:
     def _file_system(self) -> Any:
         import fsspec
 
-        # Or each read begins with a HEAD request, whose refusal does not say why.
+        # Without this, each read begins with a HEAD request, whose refusal does not say why.
         options = {"max_concurrency": 1} if self._location.startswith("s3") else {}
         # Other machines write here too, so a remembered listing would go stale.
         return fsspec.url_to_fs(self._location, use_listings_cache=False, **options)[0]

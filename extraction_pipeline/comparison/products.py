@@ -98,13 +98,14 @@ def _product(match: Match) -> str:
 def _rows(
     product: str, match: Match, offers: list[Offer], options: ComparisonOptions
 ) -> Iterator[ComparedOffer]:
+    """Yield a row for each offer of one product, priced in a common currency."""
     currency, rates = _rates(offers, options)
     amounts = {
         offer: offer.price * rates[offer.currency]
         for offer in offers
         if offer.price is not None and offer.price > 0 and offer.currency in rates
     }
-    notes = {offer: _obstacle(offer, offer in amounts) for offer in offers}
+    notes = {offer: _why_not_cheapest(offer, offer in amounts) for offer in offers}
     lowest = min((amount for offer, amount in amounts.items() if not notes[offer]), default=None)
     for offer in offers:
         amount = amounts.get(offer)
@@ -143,7 +144,7 @@ def _rates(
     return (leaders[0], {leaders[0]: Decimal(1)}) if len(leaders) == 1 else (None, {})
 
 
-def _obstacle(offer: Offer, is_comparable: bool) -> str:
+def _why_not_cheapest(offer: Offer, is_comparable: bool) -> str:
     """Return why an offer cannot be the cheapest, or an empty string."""
     if offer.doubt and offer.price is not None:
         return offer.doubt

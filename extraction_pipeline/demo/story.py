@@ -19,7 +19,7 @@ RIVAL = "rival"
 
 
 @dataclass
-class Scene:
+class DemoStep:
     """Hold one step of the demo: its caption, its run and the rows to show."""
 
     story: str
@@ -38,7 +38,7 @@ class Demo:
     source: str = "kettles"
     rival: Shop = field(default_factory=lambda: Shop(rival_stock(), name="The Rival Shop"))
 
-    def play(self) -> Iterator[Scene]:
+    def play(self) -> Iterator[DemoStep]:
         """Run every visit of the demo, and yield the result of each."""
         warehouse = Warehouse(self.settings)
         with open_runner(self.settings, today()) as runner:
@@ -59,9 +59,9 @@ class Demo:
                     for report in run.reports
                     for repair in report.repairs
                 ]
-                yield Scene(story, run, list(rows), repairs)
+                yield DemoStep(story, run, list(rows), repairs)
             for story in self._rival_events():
-                yield Scene(story, runner.materialize(RIVAL, today(), "visit"), [], [], RIVAL)
+                yield DemoStep(story, runner.materialize(RIVAL, today(), "visit"), [], [], RIVAL)
         warehouse.publish()
 
     def comparison(self) -> list[dict[str, Any]]:

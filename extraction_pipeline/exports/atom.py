@@ -82,7 +82,7 @@ def write_atom(
 
 
 def _entry(row: Row, label: Label, fields: Fields) -> Any:
-    title = f"{label.name}: {_happening(row, fields)}"
+    title = f"{label.name}: {_describe_change(row, fields)}"
     remark = "" if row["cause"] == "site" else f" Cause: {row['cause']}, not the site."
     entry = _element.entry(
         # Not the feed's sequence, which a backfill or a rebuild can alter.
@@ -100,7 +100,7 @@ def _entry(row: Row, label: Label, fields: Fields) -> Any:
     return entry
 
 
-def _happening(row: Row, fields: Fields) -> str:
+def _describe_change(row: Row, fields: Fields) -> str:
     """Describe a change in a few words, for the title of its entry."""
     if row["kind"] != "changed":
         word = "new" if row["kind"] == "added" else "removed"

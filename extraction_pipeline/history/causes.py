@@ -54,7 +54,7 @@ class Redefinition(Struct):
     fields: set[str]
     scope: bool
     key: bool
-    prompt: bool  # nothing above, so something that only a model sees
+    prompt: bool  # none of the above changed, so the edit is one that only the model sees
 
 
 def redefinition(before: TableLayout, after: TableLayout) -> Redefinition:
@@ -70,7 +70,7 @@ def redefinition(before: TableLayout, after: TableLayout) -> Redefinition:
     return Redefinition(dropped, fields, scope, before.key != after.key, prompt and not scope)
 
 
-def blame_repairs(changes: list[Change], observation: Observation) -> None:
+def attribute_to_repairs(changes: list[Change], observation: Observation) -> None:
     """Mark the changes in repaired fields, unless the repair mostly found the known values again.
 
     Selectors that give the old value for most records mean what they meant before, so the few

@@ -27,7 +27,7 @@ from extraction_pipeline.history.views import refresh_views
 from extraction_pipeline.packed_records import PackedRecords
 
 SAMPLE_SIZE = 50
-# What a second visit settles, even if it finds the same as the first.
+# Counts the holds, misses and pending edits, which even an identical visit can settle.
 AWAITING_A_VISIT = """
     SELECT count(*) FROM internal.states
     WHERE source = ? AND aspect IN ('held', 'misses', 'pending')

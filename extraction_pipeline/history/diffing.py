@@ -12,7 +12,7 @@ from extraction_pipeline.history.causes import (
     Cause,
     Change,
     Pending,
-    blame_repairs,
+    attribute_to_repairs,
     pending_of,
     redefinition,
 )
@@ -84,6 +84,7 @@ class _VisitDiff:
         self.missed_on: set[str] = set()
 
     def run(self, later: Iterable[Observation]) -> DiffResult:
+        """Match the records, hold suspicious values, then apply updates, additions and removals."""
         known = len(self.records)
         self._apply_definition()
         overlooked = self._apply_rereading()
@@ -115,7 +116,7 @@ class _VisitDiff:
         if not self.observation.window:
             self._count_misses(self._with_evidence(missing), known, cause)
         if self.observation.repaired:
-            blame_repairs(self.changes, self.observation)
+            attribute_to_repairs(self.changes, self.observation)
         self._keep_holds(new_holds, later)
         mark_unseen(self.state, {record.key for record in self.observation.records})
         mark_unpriced(self.state, self.observation, self.holds)

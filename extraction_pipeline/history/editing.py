@@ -44,7 +44,7 @@ def undo_visits(log: Rewriter, visits: Collection[str], retimed: Mapping[str, da
     rebuild(log, first)
 
 
-def take_over(log: Rewriter, former: str) -> None:
+def move_history(log: Rewriter, former: str) -> None:
     """Give a source the history of another name, along with any visits that it has had."""
     db, source = log.db, log.source
     own = log.catalog.since("")

@@ -14,7 +14,7 @@ def is_another_entry(layout: TableLayout, old: Record, new: Record) -> bool:
     link = _link_of(layout, old)
     if not (link and old.key.lower().startswith(link.lower())):
         return False
-    pairs = [(old.values.get(name), new.values.get(name)) for name in _telling_columns(layout)]
+    pairs = [(old.values.get(name), new.values.get(name)) for name in _identifying_columns(layout)]
     return len(pairs) == 2 and all(before and now and before != now for before, now in pairs)
 
 
@@ -24,7 +24,7 @@ def entry_marks(layout: TableLayout, record: Record) -> list[Hashable]:
     link = _SITE_SPELLING.sub("", _link_of(layout, record)).lower()
     if not (link and key.startswith(link)):  # it has a guid
         return [key]
-    values = ((name, record.values.get(name)) for name in _telling_columns(layout))
+    values = ((name, record.values.get(name)) for name in _identifying_columns(layout))
     return [(link, name, value) for name, value in values if value] or [key]
 
 
@@ -32,5 +32,5 @@ def _link_of(layout: TableLayout, record: Record) -> str:
     return str(record.values.get("url") or record.values.get(layout.link_column or "") or "")
 
 
-def _telling_columns(layout: TableLayout) -> list[str]:
+def _identifying_columns(layout: TableLayout) -> list[str]:
     return [name for name in (layout.name_column, "published") if name and name in layout.declared]

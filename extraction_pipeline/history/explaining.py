@@ -25,7 +25,7 @@ UNCONFIRMED = dict.fromkeys(("url", "confirmed_at", "method", "snippet", "note")
 _STATES = "FROM internal.states WHERE source = $1 AND aspect = 'record'"
 
 
-class Life(NamedTuple):
+class RecordHistory(NamedTuple):
     """Hold a record's values, and the snapshots since it was added, newest first."""
 
     values: Values
@@ -44,7 +44,7 @@ def stored_key(db: Connection, source: str, typed: str) -> str:
     return str(scalar(db, sql, [source, typed]) or typed)
 
 
-def life_of(db: Connection, source: str, key: str) -> Life:
+def record_history(db: Connection, source: str, key: str) -> RecordHistory:
     """Read a current record's values and snapshots.
 
     Raise PipelineError if it is unknown or removed.
@@ -67,10 +67,12 @@ def life_of(db: Connection, source: str, key: str) -> Life:
     sql = "SELECT text FROM internal.states WHERE source = ? AND key = ? AND aspect = 'alias'"
     aliases = {alias for (alias,) in db.execute(sql, [source, key]).fetchall() if alias}
     values = msgspec.json.decode(states[0][1])
-    return Life(values, [(each, layouts[each.layout]) for each in snapshots], {key, *aliases})
+    return RecordHistory(
+        values, [(each, layouts[each.layout]) for each in snapshots], {key, *aliases}
+    )
 
 
-def explain(files: SnapshotFiles, life: Life) -> list[Row]:
+def explain(files: SnapshotFiles, life: RecordHistory) -> list[Row]:
     """Return a row for each field: its value, and the evidence of the last visit that read it."""
     columns = life.snapshots[0][1].declared
     rows = {name: {"field": name, "value": life.values.get(name)} | UNCONFIRMED for name in columns}
@@ -87,7 +89,9 @@ def explain(files: SnapshotFiles, life: Life) -> list[Row]:
     return list(rows.values())
 
 
-def _find(files: SnapshotFiles, stored: Stored, layout: TableLayout, life: Life) -> Record | None:
+def _find(
+    files: SnapshotFiles, stored: Stored, layout: TableLayout, life: RecordHistory
+) -> Record | None:
     """Find the record in a visit's file, where its address may differ from the stored one."""
     link = life.values.get(layout.link_column or "") if layout.is_keyed_by_address else None
     keys, name = life.keys | {link} if link else life.keys, layout.name_column or ""

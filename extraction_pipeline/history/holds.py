@@ -12,7 +12,8 @@ from extraction_pipeline.history.observations import Observation
 from extraction_pipeline.history.state import SourceState, to_json
 from extraction_pipeline.records import Values
 
-# placeholder: no real value. replaced: the address shows another item. Visits confirm neither.
+# A "placeholder" is not a real value, and "replaced" means that the address shows another item.
+# Later visits can confirm only an "implausible" change.
 HoldKind = Literal["implausible", "placeholder", "replaced"]
 # A price that has moved on by less than this factor still confirms a held one.
 NEARBY = 1.5

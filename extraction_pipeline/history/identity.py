@@ -33,7 +33,7 @@ class Identified(NamedTuple):
     """Hold an observation whose records have been matched to the stored ones."""
 
     observation: Observation  # under the stored keys
-    aliases: dict[str, str]  # by stored key, what those that are read otherwise are now read as
+    aliases: dict[str, str]  # maps a stored key to the different key that it is now read as
     merged: dict[str, list[str]]  # by stored key, all the keys that a record stands under
     absorbed: set[str]  # stored keys that turn out to be further addresses of another record
 
@@ -70,6 +70,7 @@ class _Matching:
         self.missing: dict[str, Record] = {}
 
     def run(self) -> Identified:
+        """Try each way of matching, and return the observation under stored keys."""
         observation, stored = self.observation, self.state.aspects["record"]
         absorbed = self._match_by_key()
         held = [self._stored_key(key) or key for key in observation.held_keys]
@@ -182,7 +183,10 @@ class _Matching:
         others = [each for each in layout.declared if each != self.link]
 
         def spellings(record: Record) -> list[Hashable]:
-            """An earlier release kept tracking parts that are dropped now."""
+            """Mark a record by its address, and a stored one also by its cleaned address.
+
+            An earlier release kept tracking parts that are dropped now.
+            """
             url, is_stored = address(record), self.missing.get(record.key) is record
             forms = {url, clean_url(url) if is_stored else url}
             return [(form, rest(record)) for form in sorted(forms)]

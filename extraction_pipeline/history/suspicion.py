@@ -18,7 +18,7 @@ from extraction_pipeline.values import fold
 SEVERAL, NEARLY_ALL = 3, 0.8
 LONG_TEXT = 1_000  # characters
 _ALL_NINES = re.compile(r"9{5,}(?:\.(?:9+|0+|90))?")
-# Real prices of some items, but not ones that all jump to.
+# These can be the real price of one item, but are placeholders if many prices jump to them.
 _TOKEN_PRICE = re.compile(r"9{4}(?:\.(?:9+|0+))?|0\.01")
 
 
@@ -90,6 +90,7 @@ class Screening:
                 yield column, Suspicion("implausible", "nearly all prices went at once")
 
     def _suspicion(self, difference: Difference, column: str, new: Any) -> Suspicion | None:
+        """Return why one column's new value is suspect, or None."""
         datatype, old = self._types[column], (difference.known or {}).get(column)
         if datatype.is_text:
             is_unfilled = has_placeholder if isinstance(old, str) else is_placeholder

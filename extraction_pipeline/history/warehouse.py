@@ -89,11 +89,11 @@ class Warehouse:
 
         The archive must already have the visits' files under that name.
         """
-        from extraction_pipeline.history.editing import take_over
+        from extraction_pipeline.history.editing import move_history
 
         with self._rewriting(new) as log:
             self._database.head_file(old).unlink(missing_ok=True)
-            take_over(log, old)
+            move_history(log, old)
 
     def rebuild(self, source: str) -> None:
         """Work the table and its log out anew from the visits' files."""
@@ -204,7 +204,7 @@ class Warehouse:
         """Return each field's value, with its url, confirmed_at, method, snippet and note."""
         self._require_data()
         with self._reading() as db:
-            life = explaining.life_of(db, source, explaining.stored_key(db, source, key))
+            life = explaining.record_history(db, source, explaining.stored_key(db, source, key))
         return explaining.explain(SnapshotFiles(self._archive, source), life)
 
     def stored_key(self, source: str, typed: str) -> str:
@@ -216,7 +216,7 @@ class Warehouse:
         self._require_data()
         with self._reading() as db:
             key = explaining.stored_key(db, source, typed)
-            explaining.life_of(db, source, key)
+            explaining.record_history(db, source, key)
         return key
 
     def compare(

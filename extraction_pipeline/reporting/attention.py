@@ -56,7 +56,7 @@ def held_arguments(row: Row) -> str:
     return shlex.join(words)
 
 
-def read_silences(
+def read_visit_gaps(
     warehouse: Warehouse, sources: Sequence[Health], since: datetime
 ) -> dict[str, str]:
     """Return a notice for each source that had no successful visit in the period.

@@ -11,18 +11,18 @@ from extraction_pipeline.archive import Archive
 from extraction_pipeline.history import Warehouse
 from extraction_pipeline.history.counts import ChangeCounts, count_changes, sum_counts
 from extraction_pipeline.history.snapshot import Row
-from extraction_pipeline.reporting.attention import HeldLine, held_lines, read_silences
+from extraction_pipeline.reporting.attention import HeldLine, held_lines, read_visit_gaps
 from extraction_pipeline.reporting.columns import SourceColumns, read_columns
 from extraction_pipeline.reporting.freshness import Freshness
 from extraction_pipeline.reporting.health import Health, State, read_health
 from extraction_pipeline.reporting.netting import Nets, read_nets
 from extraction_pipeline.reporting.news import PeriodNews, read_news
-from extraction_pipeline.reporting.repairs import Redesign, read_repairs
+from extraction_pipeline.reporting.repairs import RepairedVisit, read_repairs
 from extraction_pipeline.reporting.shops import Products, read_products
 from extraction_pipeline.settings import Settings
 from extraction_pipeline.sources import source_files
 
-MOST_TOLD = 3
+MOST_HEADLINE_PARTS = 3
 # The headline's singular and plural wording for each list.
 WORDS = {
     "Price drops": ("price fell", "prices fell"),
@@ -51,7 +51,7 @@ class Contents:
     nets: Nets
     news: PeriodNews
     products: Products
-    repairs: dict[str, list[Redesign]]
+    repairs: dict[str, list[RepairedVisit]]
     freshness: Freshness
     names: Sequence[str]  # the sources that were asked for; empty for all
 
@@ -89,7 +89,9 @@ class Contents:
     @property
     def headline(self) -> str:
         """Say what moved, in a few words."""
-        if told := [f"{total:,} {words}" for _, total, words in self.highlights[:MOST_TOLD]]:
+        if told := [
+            f"{total:,} {words}" for _, total, words in self.highlights[:MOST_HEADLINE_PARTS]
+        ]:
             return ", ".join(told)
         if changed := sum(listed.total for listed in self.news.others.values()):
             return f"{counted(changed, 'value')} changed"
@@ -131,7 +133,7 @@ def read_contents(
         sorted(sources, key=lambda each: get_args(State).index(each.state)),
         columns,
         count_changes(warehouse, names, since),
-        read_silences(warehouse, sources, since),
+        read_visit_gaps(warehouse, sources, since),
         held,
         held_lines(warehouse, held, columns),
         nets,

@@ -246,6 +246,7 @@ def _next_run(health: Health) -> str | None:
 
 
 def _row(health: Health) -> Row:
+    """Flatten a source's health into the row that `status` prints."""
     good, share = health.last_good, health.fast_path
     notes = [*health.notes]
     if unread := health.unread:

@@ -58,7 +58,7 @@ def _group_hints(group: Mapping[str, Label], columns: SourceColumns) -> dict[str
         return codes
     facts: dict[str, tuple[str, ...]] = dict.fromkeys(group, ())
     for _ in range(MOST_FACTS):
-        options = [_with_fact(facts, group, name) for name in _telling_fields(columns)]
+        options = [_with_fact(facts, group, name) for name in _distinguishing_fields(columns)]
         facts = max([facts, *options], key=lambda option: len(set(option.values())))
     repeats = Counter(facts.values())
     return {
@@ -67,7 +67,7 @@ def _group_hints(group: Mapping[str, Label], columns: SourceColumns) -> dict[str
     }
 
 
-def _telling_fields(columns: SourceColumns) -> list[str]:
+def _distinguishing_fields(columns: SourceColumns) -> list[str]:
     return [
         name
         for name, column in columns.fields.items()

@@ -15,7 +15,8 @@ from extraction_pipeline.reporting.columns import SourceColumns
 
 # The other causes are the pipeline's own doing. A repair's change is shown, with a warning.
 SHOWN_CAUSES = ("site", "repair")
-# The period without first visits, after the last earlier removal of each record that it adds.
+# The period's changes, except those of a source's first visit. For each record that the period
+# adds, its last earlier removal is included too, which shows that it is back and not new.
 NEWS = """
     WITH news AS (
         FROM ({period}) ANTI JOIN (FROM snapshots WHERE version = 1) USING (source, visit)
@@ -98,7 +99,7 @@ class RecordNet(Struct, gc=False):
     presence_cause: str = "site"
     at: datetime = datetime.min  # when it came or went
     left: datetime | None = None  # when it was last removed
-    last_values: Values = {}  # and what it had then
+    last_values: Values = {}  # its values when it was last removed
     was_new: bool = False
 
     def currency_net(self, name: str, columns: SourceColumns) -> FieldNet | None:

@@ -26,7 +26,7 @@ from extraction_pipeline.reporting.series import read_series
 
 NAME_LENGTH = 300
 MOST_MOVERS, MOST_RECORDS = 50, 60  # in each list that covers all sources
-# A source's other changes: the whole page's allowance is shared out, within these bounds.
+# The sources share `PAGE_ROWS` rows for their other changes, each within the two bounds.
 PAGE_ROWS, MOST_ROWS, FEWEST_ROWS = 400, 50, 3
 MOVERS = ("Price drops", "Price rises", "Other numbers")
 TURNOVER = ("new", "gone", "back", "back in stock", "sold out")
@@ -34,7 +34,7 @@ TURNOVER = ("new", "gone", "back", "back in stock", "sold out")
 Place = tuple[str, str, str]  # a source, a key and a field
 
 
-class Pick(NamedTuple):
+class RankedChange(NamedTuple):
     """Identify one change that the report may show, with the size and time that rank it."""
 
     source: str
@@ -54,7 +54,7 @@ class NewsLine:
     time: datetime
     after_repair: bool
     remarks: list[str]
-    new: str  # of a whole record, a summary
+    new: str  # the new value, or a summary for a whole record
     field: str = ""
     old: str = ""
     code: str = ""
@@ -67,7 +67,7 @@ class NewsLine:
     last_read: datetime | None = None  # if the value may no longer hold
 
 
-class Listed(NamedTuple):
+class ShownList(NamedTuple):
     """Hold the shown lines of one list, and how many there are in all."""
 
     lines: list[NewsLine]
@@ -77,9 +77,9 @@ class Listed(NamedTuple):
 class PeriodNews(NamedTuple):
     """Hold the report's lists of changes."""
 
-    movers: dict[str, Listed]  # by heading
-    turnover: dict[str, Listed]
-    others: dict[str, Listed]  # by source: the changed values that are not shown above
+    movers: dict[str, ShownList]  # by heading
+    turnover: dict[str, ShownList]
+    others: dict[str, ShownList]  # by source: the changed values that are not shown above
     tallies: dict[str, Counter[str]]  # by source, then by heading
 
 
@@ -90,7 +90,7 @@ def read_news(
     freshness: Freshness,
 ) -> PeriodNews:
     """Select the changes that the report shows."""
-    found: dict[str, list[Pick]] = {heading: [] for heading in (*MOVERS, *TURNOVER)}
+    found: dict[str, list[RankedChange]] = {heading: [] for heading in (*MOVERS, *TURNOVER)}
     tallies: dict[str, Counter[str]] = {source: Counter() for source in nets}
     for source, records in nets.items():
         for key, record in records.items():
@@ -128,7 +128,7 @@ def read_news(
             line.last_read = freshness.last_read(line.source, line.key, price=is_price)
         return line
 
-    def value_line(pick: Pick) -> NewsLine:
+    def value_line(pick: RankedChange) -> NewsLine:
         own = columns[pick.source]
         line = _value_line(pick, nets[pick.source][pick.key], labels[pick[:2]], own)
         line, points = completed(line, is_price=pick.field == own.price), series.get(pick[:3], [])
@@ -137,16 +137,19 @@ def read_news(
             line.chart = step_chart(points, end, is_current=line.last_read is None)
         return line
 
-    def record_line(pick: Pick) -> NewsLine:
+    def record_line(pick: RankedChange) -> NewsLine:
         own = columns[pick.source]
         line = _record_line(pick, nets[pick.source][pick.key], labels[pick[:2]], own)
         line.is_number = bool(own.price)
         return completed(line, is_price=True)
 
     return PeriodNews(
-        {name: Listed([*map(value_line, movers[name])], len(found[name])) for name in movers},
-        {name: Listed([*map(record_line, turnover[name])], len(found[name])) for name in turnover},
-        {name: Listed([*map(value_line, others[name])], len(rest[name])) for name in others},
+        {name: ShownList([*map(value_line, movers[name])], len(found[name])) for name in movers},
+        {
+            name: ShownList([*map(record_line, turnover[name])], len(found[name]))
+            for name in turnover
+        },
+        {name: ShownList([*map(value_line, others[name])], len(rest[name])) for name in others},
         tallies,
     )
 
@@ -161,15 +164,15 @@ def summary_of(values: Values, columns: SourceColumns) -> str:
 
 def _headings(
     source: str, key: str, record: RecordNet, columns: SourceColumns
-) -> Iterator[tuple[str, Pick]]:
+) -> Iterator[tuple[str, RankedChange]]:
     """Yield the heading of each list that a record belongs in, with its entry there."""
     for name, ratio in record.moves(columns).items():
         heading = MOVERS[int(ratio > 0)] if name == columns.price else MOVERS[2]
-        yield heading, Pick(source, key, name, abs(ratio), record.fields[name].at)
+        yield heading, RankedChange(source, key, name, abs(ratio), record.fields[name].at)
     if record.news:
-        yield record.news, Pick(source, key, "", 0, record.at)
+        yield record.news, RankedChange(source, key, "", 0, record.at)
     if columns.stock and (stock := record.stock(columns)):
-        yield stock, Pick(source, key, columns.stock, 0, record.fields[columns.stock].at)
+        yield stock, RankedChange(source, key, columns.stock, 0, record.fields[columns.stock].at)
 
 
 def _other_values(
@@ -177,8 +180,8 @@ def _other_values(
     nets: Nets,
     columns: SourceColumns,
     shown: Container[Place],
-    moved: Mapping[Place, Pick],
-) -> Iterator[Pick]:
+    moved: Mapping[Place, RankedChange],
+) -> Iterator[RankedChange]:
     """Yield the changed values that are not shown. Those in `moved` are measured already."""
     prices = {currency: price for price, currency in columns.currencies.items()}
     for key, record in nets[source].items():
@@ -191,15 +194,17 @@ def _other_values(
             # A currency is shown with its price, unless it alone has changed.
             is_own = name not in prices or (net.mixed and prices[name] not in record.fields)
             if net.cause in SHOWN_CAUSES and is_own and (net.old, net.new) != (None, None):
-                yield Pick(source, key, name, abs(record.ratio(name, columns) or 0), net.at)
+                yield RankedChange(source, key, name, abs(record.ratio(name, columns) or 0), net.at)
 
 
-def _rank(pick: Pick) -> tuple[float, float, str, str]:
+def _rank(pick: RankedChange) -> tuple[float, float, str, str]:
     """Return a sort key that puts the largest changes first, and then the newest."""
     return -round(pick.size, 9), -pick.at.timestamp(), pick.source, pick.key
 
 
-def _in_turns(picks: Sequence[Pick], group: Callable[[Pick], Hashable], most: int) -> list[Pick]:
+def _in_turns(
+    picks: Sequence[RankedChange], group: Callable[[RankedChange], Hashable], most: int
+) -> list[RankedChange]:
     """Select the largest and newest changes.
 
     Groups take turns, so that a busy one hides no other.
@@ -212,7 +217,9 @@ def _in_turns(picks: Sequence[Pick], group: Callable[[Pick], Hashable], most: in
     return [pick for *_, pick in turns[:most]]
 
 
-def _value_line(pick: Pick, record: RecordNet, label: Label, columns: SourceColumns) -> NewsLine:
+def _value_line(
+    pick: RankedChange, record: RecordNet, label: Label, columns: SourceColumns
+) -> NewsLine:
     """Format the net change of one field."""
     name, net = pick.field, record.fields[pick.field]
     remarks = []
@@ -243,7 +250,9 @@ def _value_line(pick: Pick, record: RecordNet, label: Label, columns: SourceColu
     return line
 
 
-def _record_line(pick: Pick, record: RecordNet, label: Label, columns: SourceColumns) -> NewsLine:
+def _record_line(
+    pick: RankedChange, record: RecordNet, label: Label, columns: SourceColumns
+) -> NewsLine:
     """Format a record that came, went, sold out or came back in stock."""
     remarks = []
     if not pick.field and record.presence == "back" and record.left:

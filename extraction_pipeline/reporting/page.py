@@ -51,6 +51,7 @@ def write_report(
 
 
 def _render(contents: Contents, blocks: Iterable[tuple[str, str]] | None) -> Iterator[str]:
+    """Render the report's template in pieces. With `blocks`, render its browsable form."""
     import jinja2
 
     environment = jinja2.Environment(

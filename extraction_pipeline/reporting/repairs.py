@@ -12,7 +12,7 @@ from extraction_pipeline.history.evidence import RepairSample, repair_samples
 from extraction_pipeline.history.snapshot import Row
 from extraction_pipeline.reporting.columns import SourceColumns
 
-# The whole page's allowance is shared out over the sources, within these bounds.
+# The sources share `PAGE_REPAIRS` repairs on the page, each within the two bounds.
 PAGE_REPAIRS, MOST_REPAIRS, FEWEST_REPAIRS = 30, 10, 1
 MOST_SAMPLES = 3
 # One row for each field of the newest visits that had a repair.
@@ -35,7 +35,7 @@ class SampleLine(NamedTuple):
     after: str
 
 
-class Redesign(NamedTuple):
+class RepairedVisit(NamedTuple):
     """Hold the fields whose selectors one visit had to repair."""
 
     observed_at: datetime
@@ -49,7 +49,7 @@ class Redesign(NamedTuple):
 
 def read_repairs(
     warehouse: Warehouse, archive: Archive, columns: Mapping[str, SourceColumns], since: datetime
-) -> dict[str, list[Redesign]]:
+) -> dict[str, list[RepairedVisit]]:
     """Return each source's repairs, the newest first. Fields whose values differ come first."""
     most = min(max(PAGE_REPAIRS // len(columns), FEWEST_REPAIRS), MOST_REPAIRS)
     rows = warehouse.query(REPAIRS, [list(columns), since, most])
@@ -66,7 +66,7 @@ def read_repairs(
     redesigns = defaultdict(list)
     for (source, observed_at, _), fields in found.items():
         fields.sort(key=lambda row: (not row["differs"], not row["samples"]))
-        redesigns[source].append(Redesign(observed_at, fields))
+        redesigns[source].append(RepairedVisit(observed_at, fields))
     return redesigns
 
 

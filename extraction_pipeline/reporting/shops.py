@@ -49,7 +49,7 @@ class ProductLine(NamedTuple):
     name: str
     match: str
     offers: list[OfferLine]  # the cheapest first
-    gap: Decimal  # of the dearest that can be bought, as a share of the cheapest
+    gap: Decimal  # how much more the dearest buyable offer costs, as a share of the cheapest
     chart: Chart | None = None
 
 
@@ -106,6 +106,7 @@ def _product(offers: list[ComparedOffer], shops: list[str]) -> ProductLine:
 
 
 def _offer(offer: ComparedOffer, lowest: Decimal | None, style: int) -> OfferLine:
+    """Format one offer, given the product's lowest price and the number of its line style."""
     converted, rate, seen = "", None, offer.last_seen_at
     if offer.compared_price is not None and offer.price:
         rate = float(offer.compared_price / offer.price)

@@ -10,7 +10,7 @@ MAX_DEPTH = 100
 MAX_REPAIR_LENGTH = 1_000_000
 MAX_UNQUOTED_KEYS = 1_000  # in one record
 # The repair library takes quadratic time on some faults, so long lists are mended item by item.
-_MENDED_AT_ONCE = 4_000
+_REPAIRED_AT_ONCE = 4_000
 
 _THINKING = re.compile(r"\s*<think>.*?</think>", re.DOTALL)
 _FENCE = re.compile(r"```(?:json\w*)?\s*(?=[\[{])", re.IGNORECASE)
@@ -113,10 +113,10 @@ def _decode(text: str) -> Any:
                 f"The JSON is broken and longer than {MAX_REPAIR_LENGTH:,} characters. "
                 "Pass it in smaller parts."
             ) from None
-    return _mended(_with_mended_items(text) if len(text) > _MENDED_AT_ONCE else text)
+    return _repaired(_with_repaired_items(text) if len(text) > _REPAIRED_AT_ONCE else text)
 
 
-def _with_mended_items(text: str) -> str:
+def _with_repaired_items(text: str) -> str:
     """Return the text with each object of its outermost lists repaired separately."""
     parts: list[str] = []
     open_brackets: list[str] = []
@@ -139,7 +139,7 @@ def _without_text(token: re.Match[str]) -> str:
     return "" if token["text"] else token[0]
 
 
-def _mended(text: str) -> Any:
+def _repaired(text: str) -> Any:
     """Parse broken JSON with the json-repair library."""
     import json_repair
 

@@ -62,7 +62,7 @@ class Cleaner:
                     fault = f"the required field `{name}` ({shown(raw[name])}): {error}"
                     raise InvalidValue(fault) from None
                 self.drops.add(child_path(path, name), raw[name], str(error))
-        self._note_strangers(fields, raw, path)
+        self._reject_undeclared(fields, raw, path)
         return values
 
     def _clean_member(self, name: str, field: Field, raw: Mapping[str, Any], path: str) -> Values:
@@ -105,7 +105,7 @@ class Cleaner:
         check_constraints(field, parsed.value)
         return parsed
 
-    def _note_strangers(
+    def _reject_undeclared(
         self, fields: Mapping[str, Field], raw: Mapping[Any, Any], path: str
     ) -> None:
         """Record a rejection for each value that belongs to no declared field."""

@@ -56,7 +56,7 @@ def finish_records(schema: Schema, records: list[Record]) -> Finished:
 @collector_paused()
 def pack_finished(schema: Schema, batches: Iterable[list[Record]]) -> PackedRecords:
     """Key a long table's records as they are packed, and note if nothing else is left to do."""
-    screen, keys = _Screen(schema), set[str | None]()
+    screen, keys = _QuickCheck(schema), set[str | None]()
 
     def keyed(batch: list[Record]) -> list[Record]:
         for record in batch:
@@ -75,7 +75,7 @@ def _valid_records(
     schema: Schema, records: list[Record], drops: Drops, refused: list[Record]
 ) -> Iterator[Record]:
     """Yield each valid record with its key set, and add the others to `refused`."""
-    screen = _Screen(schema)
+    screen = _QuickCheck(schema)
     for record in records:
         try:
             if not screen.passes(record.values):
@@ -94,7 +94,7 @@ def _valid_records(
             yield record
 
 
-class _Screen:
+class _QuickCheck:
     """Recognize plainly valid records quickly, so that they need not be copied."""
 
     def __init__(self, schema: Schema) -> None:

@@ -63,7 +63,9 @@ class Recovery:
         elif structure == "map" and isinstance(raw, Mapping):
             raw = self._map(parts, raw, path)
         elif structure == "list" and isinstance(raw, _SEQUENCES):
-            items = (self._tolerated(parts[0], v, child_path(path, n)) for n, v in enumerate(raw))
+            items = (
+                self._clean_or_drop(parts[0], v, child_path(path, n)) for n, v in enumerate(raw)
+            )
             raw = [value for kept in items for value in kept]
         elif structure == "list" and not is_blank(raw):
             raw = [self._kept(parts[0], raw, path)]
@@ -72,7 +74,7 @@ class Recovery:
         self._validated(annotation, raw)
         return raw
 
-    def _tolerated(self, annotation: Any, raw: Any, path: str) -> list[Any]:
+    def _clean_or_drop(self, annotation: Any, raw: Any, path: str) -> list[Any]:
         """Return the value in a list of one, or record its rejection and return []."""
         noted = len(self._drops.rejections)
         try:
@@ -85,7 +87,7 @@ class Recovery:
     def _or_null(self, annotation: Any, raw: Any, path: str) -> Any:
         """Clean a value that cannot be left out, using None for an invalid one if allowed."""
         if self._accepts(annotation, None):
-            return next(iter(self._tolerated(annotation, raw, path)), None)
+            return next(iter(self._clean_or_drop(annotation, raw, path)), None)
         return self._kept(annotation, raw, path)
 
     def _scalar(self, annotation: Any, raw: Any) -> Any:
@@ -103,16 +105,17 @@ class Recovery:
         kept: dict[Any, Any] = {}
         for name, item in raw.items():
             where = child_path(path, shown(name))
-            for key in [name] if parts[0] is str else self._tolerated(parts[0], name, where):
+            for key in [name] if parts[0] is str else self._clean_or_drop(parts[0], name, where):
                 if key in kept:
                     self._drops.add(where, item, "repeats an earlier key")
-                elif value := self._tolerated(parts[1], item, where):
+                elif value := self._clean_or_drop(parts[1], item, where):
                     kept[key] = value[0]
         return kept
 
     def _record(
         self, kind: Any, members: Mapping[str, FieldInfo], raw: Mapping[Any, Any], path: str
     ) -> dict[str, Any]:
+        """Clean each member of a record, then drop those that the class's validators reject."""
         rest, kept = dict(raw), {}
         for name, info in members.items():
             value = rest.pop(next((s for s in spellings(name, info) if s in rest), name), None)
@@ -123,7 +126,7 @@ class Recovery:
                 except InvalidValue as error:
                     fault = " is missing" if is_blank(value) else f" ({shown(value)}): {error}"
                     raise InvalidValue(f"the required field `{name}`{fault}") from None
-            elif not is_blank(value) and (usable := self._tolerated(annotation, value, where)):
+            elif not is_blank(value) and (usable := self._clean_or_drop(annotation, value, where)):
                 kept[name] = usable[0]
         for name, value in rest.items():
             if getattr(kind, "model_config", {}).get("extra") == "allow":

@@ -118,6 +118,7 @@ def _encoding(info: FieldInfo, within: tuple[Any, ...]) -> Encoding | None:
 
 
 def _layer_encoding(layer: Layer, within: tuple[Any, ...]) -> Encoding | None:
+    """Encode a record, list, map, tuple or union from the encodings of its parts."""
     structure, parts, members = layer
     if structure == "record":
         named = {name: each for name in members if (each := _encoding(members[name], within))}

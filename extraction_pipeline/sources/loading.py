@@ -161,6 +161,7 @@ def load_source(path: Path) -> Source:
 
 
 def _check_list_columns(source: Source, file: YamlFile) -> None:
+    """Raise SourceError if `list_columns` or `compare_by` does not fit the source."""
     options = source.options
     for name, spec in options.list_columns.items():
         where = file.where(("list_columns", name))
@@ -213,6 +214,7 @@ def _with_clean_addresses(options: SourceFile, file: YamlFile) -> SourceFile:
 
 
 def _schemas(options: SourceFile, file: YamlFile) -> dict[Role, Schema]:
+    """Build the schema of the listed pages and, with `follow`, that of the detail pages."""
     parameters = {KEPT: options.keep_parameters, DROPPED: options.drop_parameters}
     phrases = options.phrases | {concept: names for concept, names in parameters.items() if names}
     shared = {"context": options.context, "phrases": phrases}
@@ -241,6 +243,7 @@ def _schemas(options: SourceFile, file: YamlFile) -> dict[Role, Schema]:
 def _schema(
     declaration: Declaration, file: YamlFile, block: tuple[str, ...], **more: Any
 ) -> Schema:
+    """Build one block's schema, and add the file and line to any error."""
     try:
         declared: Declared = declaration.preset or {}
         if declaration.model:

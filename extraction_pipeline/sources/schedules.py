@@ -141,6 +141,7 @@ def _spelt_out(short: re.Match[str]) -> str:
 
 
 def _as_cron(words: re.Match[str]) -> str:
+    """Convert a schedule in words, such as "daily at 6:30", to a cron expression."""
     period = (words["period"] or ADVERBS[(words["adverb"] or "daily").lower()]).lower()
     parts, count = PERIODS[period].split(), int(words["count"] or 1)
     if words["day"]:

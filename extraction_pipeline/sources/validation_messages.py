@@ -33,12 +33,13 @@ def explain(error: ValidationError, model: type[BaseModel], file: YamlFile | Non
 
 
 def _sentence(detail: ErrorDetails, model: type[BaseModel]) -> str:
+    """Reword one Pydantic error for the author of a source file."""
     place = detail["loc"]
     name = ".".join(str(part) for part in place)
     match detail["type"]:
         case "extra_forbidden":
             return (
-                f"unknown key `{name}`. {_mend_key(str(place[-1]), _block_at(model, place[:-1]))}"
+                f"unknown key `{name}`. {_key_advice(str(place[-1]), _block_at(model, place[:-1]))}"
             )
         case "literal_error" if place[-1] == "type" and _SELECTOR.search(str(detail["input"])):
             return f"`{name}` cannot be a selector. Write it as {{css: '{detail['input']}'}}."
@@ -57,7 +58,7 @@ def _sentence(detail: ErrorDetails, model: type[BaseModel]) -> str:
     return f"`{name}`: {detail['msg'].replace('Input', 'it', 1)}."
 
 
-def _mend_key(key: str, block: type[BaseModel]) -> str:
+def _key_advice(key: str, block: type[BaseModel]) -> str:
     """Suggest the block where an unknown key belongs, or the key that was meant."""
     known = block.model_fields
     homes = [

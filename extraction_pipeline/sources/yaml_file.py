@@ -43,6 +43,7 @@ class YamlFile:
         return f"{self.path}:{self._lines.get(nearest, 1)}"
 
     def _compose(self) -> yaml.Node | None:
+        """Decode and parse the file into YAML nodes, or raise SourceError with advice."""
         try:
             if self.path.stat().st_size > MAX_BYTES:
                 raise SourceError(
@@ -55,7 +56,7 @@ class YamlFile:
                 self.path.read_bytes() or b"\n", user_encodings=["utf-8", "cp1252"]
             )
             root: yaml.Node | None = yaml.compose(
-                _unpasted(decoded.unicode_markup or ""), LenientLoader
+                _clean_pasted_text(decoded.unicode_markup or ""), LenientLoader
             )
         except OSError as error:
             raise SourceError(f"{self.path}: cannot be read: {error.strerror}.") from None
@@ -102,7 +103,7 @@ class YamlFile:
         return inherited | own
 
 
-def _unpasted(text: str) -> str:
+def _clean_pasted_text(text: str) -> str:
     """Remove what comes along from a web page: a code fence, and no-break spaces around keys."""
     text = re.sub(r"\r\n?", "\n", text)
     text = re.sub(r"(?m)^```\w*(?=\r?$)", "", text)

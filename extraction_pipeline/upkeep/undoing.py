@@ -21,7 +21,7 @@ LAST = "last"
 SHOWN_VISITS = 3
 
 
-class Undoing(Struct):
+class PendingUndo(Struct):
     """Note an undo that has begun, so that repeating `undo last` takes out no second visit."""
 
     chosen: list[str]  # as the user typed them
@@ -60,7 +60,7 @@ def undo(settings: Settings, source: str, chosen: Sequence[str] = ()) -> list[st
         raise UsageError(
             f"{source} has no visit {wanted}. Name one, or `{LAST}`. The newest: {newest}."
         )
-    # A correction has the pages of the visit before it.
+    # A correction reuses the pages of the visit before it, so it is undone with that visit.
     for earlier, visit in pairwise(filed):
         if earlier in visits and is_correction(visit):
             visits.add(visit)
@@ -69,16 +69,16 @@ def undo(settings: Settings, source: str, chosen: Sequence[str] = ()) -> list[st
         retimed = {}  # they stay behind the visit that is still ahead
     left = [visit for visit in filed if visit not in visits]
     note.parent.mkdir(parents=True, exist_ok=True)
-    note.write_bytes(msgspec.json.encode(Undoing(list(chosen), visits, left[-1:])))
+    note.write_bytes(msgspec.json.encode(PendingUndo(list(chosen), visits, left[-1:])))
     sync_paths([note])
     warehouse.undo(source, visits, retimed)
     _finish(settings, source, visits, note)
     return sorted(visits)
 
 
-def _read_note(note: Path) -> Undoing | None:
+def _read_note(note: Path) -> PendingUndo | None:
     try:
-        return msgspec.json.decode(note.read_bytes(), type=Undoing)
+        return msgspec.json.decode(note.read_bytes(), type=PendingUndo)
     except (FileNotFoundError, msgspec.DecodeError):  # it was cut short, so nothing was undone
         return None
 
@@ -86,7 +86,7 @@ def _read_note(note: Path) -> Undoing | None:
 def _finish(settings: Settings, source: str, visits: set[str], note: Path) -> None:
     """Do what is left once the visits are out of the warehouse. It can be repeated."""
     archive = Archive(settings.archive)
-    for visit in visits:  # or a backfill would bring it back
+    for visit in visits:  # delete its archived list, or a backfill would bring it back
         folder = day_folder(source, time_of_visit(visit).date())
         archive.delete(f"{folder}/{visit}")
         if not archive.names(folder):

@@ -58,6 +58,10 @@ def verify_data(
 def _source_faults(
     warehouse: Warehouse, archive: Archive, source: str, mend: bool
 ) -> Iterator[Fault]:
+    """Yield a source's lost visit files and inconsistencies.
+
+    With `mend`, rebuild it if possible.
+    """
     files, is_whole = SnapshotFiles(archive, source), True
     for row in warehouse.query(SNAPSHOT_FILES, [source]):
         try:
@@ -99,7 +103,7 @@ def _archive_faults(archive: Archive, names: Sequence[str], mend: bool) -> Itera
         else:
             advice = "Copy it from a backup, or delete it with `verify --mend`."
             yield Fault(path, "it is damaged", advice)
-    # Unless `prune` has just deleted their visits.
+    # Read the lists again: a page is not lost if `prune` has just deleted its visits.
     for path in lost and sorted(
         set(lost) & set(map(page_path, pages_listed_in(archive, set(visits) - damaged)))
     ):

@@ -40,6 +40,7 @@ def describe_fault(error: sa.exc.SQLAlchemyError, url: sa.URL) -> str:
 
 
 def _parse(address: str) -> sa.URL:
+    """Expand and validate the database's address, and choose its driver."""
     try:
         url = sa.make_url(expand_secrets(address).strip())
     except (sa.exc.ArgumentError, ValueError):
@@ -65,6 +66,7 @@ def _shown(url: sa.URL) -> str:
 
 
 def _create_engine(url: sa.URL) -> sa.Engine:
+    """Create an engine whose every transaction starts by taking a lock."""
     is_sqlite = url.get_backend_name() == "sqlite"
     options: dict[str, object] = {}
     if is_sqlite:

@@ -136,6 +136,7 @@ class _Target:
         return msgspec.json.decode(text, type=SyncMark) if text else None
 
     def _write_records(self, name: str, increment: Increment) -> int:
+        """Replace all of a table's rows, or only the touched ones. Return the number written."""
         if increment.replaces_records:
             empty_table(self._connection, name)
         if not increment.fields:  # no visit has succeeded
