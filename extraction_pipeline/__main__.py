@@ -1,3 +1,5 @@
+"""Runs the command line for `python -m extraction_pipeline`."""
+
 from extraction_pipeline.cli import main
 
 if __name__ == "__main__":

@@ -44,6 +44,8 @@ _task: ContextVar[Task | None] = ContextVar("task", default=None)
 
 @dataclass(frozen=True)
 class Extracted:
+    """Hold what `extract` read from a page, with its evidence and its cost."""
+
     data: Any  # a dict, or an instance of the user's class; a list of those with `many`
     unread: dict[str, str]  # the fields that were not extracted, and why
     rejections: list[Rejection]
@@ -156,7 +158,7 @@ def _awaitable(
     function: Callable[Arguments, Extracted],
 ) -> Callable[Arguments, Coroutine[Any, Any, Extracted]]:
     async def extract_async(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Extracted:
-        """`extract`, off the event loop. `client` may be asynchronous."""
+        """Run `extract` off the event loop. `client` may be asynchronous."""
         task, variables = Task(asyncio.get_running_loop(), threading.Event()), copy_context()
         variables.run(_task.set, task)
         try:
@@ -176,7 +178,7 @@ extract_async = _awaitable(extract)
 def _chosen_model(
     settings: Settings, name: str | None, url: str | None, client: Any
 ) -> Callable[[], Model] | None:
-    """It is looked at only once a page needs it."""
+    """Return a function that builds the model once a page needs it, or None if none is set."""
     task = _task.get()
     if client is not None:
         own = replace(Model.from_client(client, name), task=task)

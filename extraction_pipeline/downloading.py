@@ -28,6 +28,8 @@ Arguments = ParamSpec("Arguments")
 
 @dataclass(frozen=True)
 class FetchResult:
+    """Hold a fetched page, which can be passed to `extract`."""
+
     url: str  # after redirects
     status: int
     format: Kind  # as `extract` takes it
@@ -37,7 +39,7 @@ class FetchResult:
 
     @property
     def text(self) -> str:
-        """The decoded page, or a PDF's text."""
+        """Return the decoded page, or a PDF's text."""
         return Page(self.content, self.url, encoding=self.encoding, kind=self.format).text
 
 

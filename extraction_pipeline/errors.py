@@ -8,23 +8,23 @@ MOST_CAUSES = 2  # that are told of one page
 
 
 class PipelineError(Exception):
-    """An expected failure, whose message names the cause and the mend."""
+    """Report an expected failure, with a message that names the cause and the fix."""
 
 
 class UsageError(PipelineError):
-    """A command was asked for something that does not exist."""
+    """Report that a command was used wrongly, or asked for something that does not exist."""
 
 
 class SourceError(PipelineError):
-    """A source's definition cannot be used."""
+    """Report that a source's definition cannot be used."""
 
 
 class ExtractionError(PipelineError):
-    """No trustworthy record could be extracted."""
+    """Report that no trustworthy record could be extracted."""
 
 
 class FetchError(PipelineError):
-    """A page could not be had. `status` is the server's, or 0 if it gave none."""
+    """Report that a page could not be fetched. `status` is the server's, or 0 if it gave none."""
 
     def __init__(self, message: str, status: int = 0) -> None:
         super().__init__(message)
@@ -32,7 +32,7 @@ class FetchError(PipelineError):
 
 
 class NewerFormatError(PipelineError):
-    """The data was written by a later release."""
+    """Report that the data was written by a later release."""
 
     def __init__(self, place: object, found: object, known: int) -> None:
         super().__init__(
@@ -42,7 +42,7 @@ class NewerFormatError(PipelineError):
 
 
 def describe_error(error: Exception) -> str:
-    """For an error that is recorded and worked around, so that one page stops no other."""
+    """Describe an error that is recorded and worked around, naming an unexpected one's origin."""
     if isinstance(error, PipelineError):
         return str(error)
     place = traceback.extract_tb(error.__traceback__)[-1]

@@ -14,6 +14,8 @@ from extraction_pipeline.sources import Field, Schema, schema_of
 
 @dataclass(frozen=True)
 class Inspection:
+    """Hold what `inspect_page` found: the page's kind, its records and its next page."""
+
     kind: PageKind
     records: list[dict[str, Any]]  # empty unless the page is a listing
     next_page: str | None

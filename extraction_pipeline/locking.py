@@ -12,7 +12,7 @@ log = logging.getLogger(__name__)
 
 @contextmanager
 def locked(path: Path, awaited: str, silent_seconds: float = SILENT_SECONDS) -> Iterator[None]:
-    """Wait for as long as it takes. Once that is long enough to notice, log what is `awaited`."""
+    """Hold a file lock, however long the wait. Log what is `awaited` once that is noticeable."""
     from filelock import FileLock, Timeout
 
     lock = FileLock(path)

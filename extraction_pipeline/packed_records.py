@@ -26,7 +26,7 @@ _decoder = msgspec.json.Decoder(list[Record])
 
 
 class PackedRecords(Sequence[Record]):
-    """Each reading gives new objects, so a change to one of them is not kept."""
+    """Hold records in compressed batches. Each reading gives new objects, so edits are lost."""
 
     def __init__(self, batches: list[bytes], count: int, finished_for: str = "") -> None:
         self._batches, self._count = batches, count
@@ -35,6 +35,7 @@ class PackedRecords(Sequence[Record]):
 
     @classmethod
     def of(cls, batches: Iterable[Sequence[Record]]) -> "PackedRecords":
+        """Compress batches of records."""
         compress, count = zstandard.ZstdCompressor(level=1).compress, 0
         packed: list[bytes] = []
         for batch in batches:
@@ -47,9 +48,11 @@ class PackedRecords(Sequence[Record]):
 
     @cached_property
     def digest(self) -> str:
+        """Return a hash of the compressed records."""
         return hashlib.sha256(b"".join(self._batches)).hexdigest()
 
     def batches(self) -> Iterator[list[Record]]:
+        """Yield the records, one unpacked batch at a time."""
         return (_decoder.decode(zstandard.decompress(batch)) for batch in self._batches)
 
     def __iter__(self) -> Iterator[Record]:
@@ -86,6 +89,7 @@ class PackedRecords(Sequence[Record]):
 
 
 def packed_if_long(records: list[Record]) -> list[Record]:
+    """Return the records packed if there is more than one batch of them, or else unchanged."""
     if isinstance(records, PackedRecords) or len(records) <= BATCH:
         return records
     return PackedRecords.of(in_batches(records)).as_list()
@@ -114,6 +118,7 @@ def restored(records: list[Record]) -> list[Record]:
 
 
 def in_batches(records: Sequence[Record]) -> Iterator[Sequence[Record]]:
+    """Yield packed or plain records in batches."""
     if isinstance(records, PackedRecords):
         return records.batches()
     return (records[start : start + BATCH] for start in range(0, len(records), BATCH))

@@ -26,7 +26,7 @@ _HEADING_OR_CODE = re.compile(r"^(`{3,})\n.*?^\1$|^#{1,6} +([^\n]+)", re.DOTALL 
 
 
 class Part(TypedDict):
-    """One difference. `old` is None for what was added, and `new` for what was removed."""
+    """Describe one difference. `old` is None for what was added, and `new` for what was removed."""
 
     path: str  # such as "fixes[CVE-2026-1].severity", "tags[2]" or "text[Late fees]"
     old: Any
@@ -34,17 +34,21 @@ class Part(TypedDict):
 
 
 class Shape(Protocol):
-    """How a value was declared. A source's field and a stored column both tell it."""
+    """Describe how a value was declared. A source's field and a stored column both do."""
 
     @property
-    def key(self) -> Sequence[str]: ...
+    def key(self) -> Sequence[str]:
+        """Return the fields that identify an item of a list."""
+        ...
 
     @property
-    def fields(self) -> "Mapping[str, Shape] | None": ...
+    def fields(self) -> "Mapping[str, Shape] | None":
+        """Return the declarations of an object's fields, or None if it is not an object."""
+        ...
 
 
 class _Hunk(NamedTuple):
-    """The positions of some old items, and of the new ones that took their place."""
+    """Hold the positions of some old items, and of the new ones that took their place."""
 
     old: range
     new: range

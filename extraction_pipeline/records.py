@@ -17,7 +17,7 @@ Method = Literal["selectors", "preset", "model", "context"]
 
 
 class Evidence(Struct, frozen=True, array_like=True, gc=False):
-    """What stands behind one value."""
+    """Record how one value was read, and how the page shows it."""
 
     method: Method
     snippet: str = ""  # the value as the page has it, at most 200 characters
@@ -27,6 +27,8 @@ class Evidence(Struct, frozen=True, array_like=True, gc=False):
 
 
 class Record(Struct, gc=False):
+    """Hold one record's values, with its page, its evidence and its key."""
+
     url: str  # the page, as listed or linked
     values: Values
     evidence: dict[str, Evidence] = field(default_factory=dict)
@@ -37,7 +39,7 @@ class Record(Struct, gc=False):
 
 
 class Rejection(Struct, frozen=True):
-    """A value or record that was dropped."""
+    """Record a value or a record that was dropped, and why."""
 
     url: str
     path: str  # such as "offers[2].price"; empty for a whole record
@@ -46,7 +48,7 @@ class Rejection(Struct, frozen=True):
 
 
 class Reading(Struct):
-    """What one page gave."""
+    """Hold the records that one page gave, and what could not be read."""
 
     url: str
     records: list[Record] = field(default_factory=list)
@@ -60,7 +62,7 @@ class Reading(Struct):
 
 
 class Repair(Struct, frozen=True):
-    """One field's selectors, before and after they were mended."""
+    """Record one field's selectors and values, before and after a repair."""
 
     field: str
     url: str
@@ -73,6 +75,8 @@ class Repair(Struct, frozen=True):
 
 
 class LlmCall(Struct, frozen=True):
+    """Record one call to a model, with its tokens, its cost and any error."""
+
     id: str
     called_at: datetime
     url: str

@@ -6,7 +6,7 @@ from email.utils import parsedate_to_datetime
 
 
 def retry_after_seconds(header: str | None) -> float | None:
-    """How long the server asks to wait; None if the header is missing or unreadable."""
+    """Return how long the server asks to wait, or None if the header is missing or invalid."""
     header = (header or "").strip()
     if header.replace(".", "", 1).isdecimal():
         return float(header)
@@ -15,7 +15,7 @@ def retry_after_seconds(header: str | None) -> float | None:
 
 
 def http_time(header: str) -> float | None:
-    """A date in a header, as seconds since the epoch."""
+    """Parse a header's date as seconds since the epoch, or return None if it is invalid."""
     try:
         moment = parsedate_to_datetime(header)
     except (ValueError, OverflowError):

@@ -17,6 +17,8 @@ VARIABLES = {
 
 @dataclass(frozen=True)
 class Settings:
+    """Hold the data folder and the choices that come from the environment."""
+
     data: Path
     model: str | None = None  # provider/name
     model_url: str | None = None
@@ -28,32 +30,38 @@ class Settings:
 
     @classmethod
     def from_env(cls, data: str | Path | None = None) -> Self:
+        """Read the settings from the environment. `data` overrides EXTRACTION_DATA."""
         folder = Path(data or os.environ.get("EXTRACTION_DATA") or "data").expanduser().resolve()
         return cls(folder, **{key: os.environ.get(name) or None for key, name in VARIABLES.items()})
 
     def as_env(self) -> dict[str, str]:
-        """The variables that give a child process these settings."""
+        """Return the variables that give a child process these settings."""
         chosen = {name: getattr(self, key) or "" for key, name in VARIABLES.items()}
         return chosen | {"EXTRACTION_DATA": str(self.data)}
 
     @property
     def sources(self) -> Path:
+        """Return the folder of source files."""
         return self.data / "sources"
 
     @property
     def comparison(self) -> Path:
+        """Return the path of the file that declares product matches and exchange rates."""
         return self.data / "compare.yaml"
 
     @property
     def archive(self) -> str:
+        """Return the archive's URL or folder."""
         return self.archive_url or str(self.data / "archive")
 
     @property
     def state(self) -> Path:
-        """The pipeline's own files: the working warehouse, ledgers and locks."""
+        """Return the folder of the pipeline's own files: the working warehouse, ledgers and
+        locks.
+        """
         return self.data / "state"
 
     @property
     def published(self) -> Path:
-        """The copy of the warehouse that users query."""
+        """Return the copy of the warehouse that users query."""
         return self.data / "extractions.duckdb"

@@ -55,7 +55,10 @@ SECTIONS: dict[str, list[click.Command]] = {
 
 
 class App(click.Group):
+    """Group the commands into sections, and turn expected errors into messages and exit codes."""
+
     def invoke(self, ctx: click.Context) -> Any:
+        """Run a command, printing an expected error without a traceback."""
         try:
             return super().invoke(ctx)
         except Exception as error:
@@ -73,6 +76,7 @@ class App(click.Group):
             ctx.exit(2 if isinstance(error, UsageError) else 1)
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        """List the commands in the help under their sections."""
         for title, commands in SECTIONS.items():
             with formatter.section(title):
                 rows = [(f"{each.name:9}", each.get_short_help_str(80)) for each in commands]

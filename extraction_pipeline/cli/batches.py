@@ -29,7 +29,10 @@ MOST_PROCESSES = 4
 
 
 def materialize(settings: Settings, plan: Plan) -> bool:
-    """False if some run failed. The warehouse is published once, at the end."""
+    """Run each planned partition, and return False if any run failed.
+
+    The warehouse is published once, at the end.
+    """
     work = [(name, days) for name, days in plan.items() if days]
     if not work:
         return True
@@ -87,7 +90,10 @@ def _materialize_share(
 
 
 def _import_dagster_quickly() -> None:
-    """Imports make no garbage, yet the collector would scan them again and again, and at exit."""
+    """Import Dagster with the garbage collector off.
+
+    Imports make no garbage, yet the collector would scan them again and again, and at exit.
+    """
     if "dagster" not in sys.modules:
         gc.disable()
         # This comes first, as pydantic searches every loaded module for a model's source.

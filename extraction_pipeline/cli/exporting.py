@@ -129,6 +129,7 @@ def changes(
 def _export_feed(
     warehouse: Warehouse, sources: Sequence[str], output: Path | None, style: str, cursor: Path
 ) -> None:
+    """Write the feed's rows after a cursor file's position, and then move the cursor."""
     position, warning = read_cursor(warehouse, cursor)
     if warning:
         say(warning)
@@ -196,7 +197,7 @@ def _write(rows: Iterable[Row], style: str, output: Path | None) -> None:
 
 @contextmanager
 def _replacing(path: Path) -> Iterator[Path]:
-    """The old file stays until the new one is whole."""
+    """Yield a temporary path that replaces the file only once it is written whole."""
     path.parent.mkdir(parents=True, exist_ok=True)
     unfinished = path.with_name(f".{path.name}.{os.getpid()}")
     try:

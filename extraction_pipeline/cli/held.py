@@ -60,6 +60,7 @@ def drop(settings: Settings, name: str, keys: Sequence[str], fields: Sequence[st
 def _rule(
     settings: Settings, name: str, ruling: "Ruling", keys: Sequence[str], fields: Sequence[str]
 ) -> int:
+    """Accept or drop the chosen held changes, and return how many there were."""
     warehouse = Warehouse(settings)
     rows = warehouse.held(stored_names(settings, [name]))
     for column, given in (("key", keys), ("field", fields)):

@@ -14,7 +14,7 @@ UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
 
 class TimeParameter(click.ParamType[datetime]):
-    """A time in UTC, a day, or an age such as 24h."""
+    """Parse an option as a time in UTC, a day, or an age such as 24h."""
 
     name = "time"
 
@@ -24,6 +24,7 @@ class TimeParameter(click.ParamType[datetime]):
     def convert(
         self, value: Any, param: click.Parameter | None, ctx: click.Context | None
     ) -> datetime:
+        """Return the moment that the text names, or fail with examples of valid ones."""
         text, now = str(value).strip(), datetime.now(UTC)
         if age := re.fullmatch(r"(\d{1,4})([mhdw])", text):
             return now - timedelta(**{UNITS[age[2]]: int(age[1])})
@@ -61,6 +62,7 @@ as_of_option = click.option(
 
 
 def require_data(settings: Settings) -> None:
+    """Raise UsageError if the data folder does not exist."""
     if not settings.data.is_dir():
         raise UsageError(
             f"There is no data folder {settings.data}. Check --data and EXTRACTION_DATA, "
@@ -69,7 +71,7 @@ def require_data(settings: Settings) -> None:
 
 
 def stored_names(settings: Settings, names: Sequence[str]) -> list[str]:
-    """The named sources that have data, or all that do. Data outlives its source file."""
+    """Return the named sources that have data, or all that do. Data outlives its source file."""
     from extraction_pipeline.cli.output import say
     from extraction_pipeline.history import Warehouse
 

@@ -32,12 +32,15 @@ SECONDS = re.compile(r"(\d{4}-\d\d-\d\d)T(\d\d:\d\d:\d\d)(\.\d+)?(Z|\+00:00)")
 
 
 def say(message: str = "") -> None:
+    """Print a message to stderr, without control characters."""
     # On a terminal, another process may have left its progress on this line.
     sys.stderr.write(CLEAR_LINE * sys.stderr.isatty() + CONTROLS.sub(" ", message) + "\n")
     sys.stderr.flush()
 
 
 def say_waits() -> None:
+    """Print the log messages about locks and publishing to stderr."""
+
     class Saying(logging.Handler):
         def emit(self, record: logging.LogRecord) -> None:
             say(record.getMessage())
@@ -47,11 +50,12 @@ def say_waits() -> None:
 
 
 def by_source(rows: Iterable[Row]) -> Iterator[Iterator[Row]]:
+    """Group consecutive rows by their source."""
     return (group for _, group in groupby(rows, itemgetter("source")))
 
 
 def write_rows(groups: Iterable[Iterable[Row]], style: str, out: TextIO | None = None) -> None:
-    """The rows of one group have the same columns, as one source's records do."""
+    """Write rows as a table, JSON Lines or CSV. The rows of one group share their columns."""
     out = out or sys.stdout
     if style == "jsonl":
         encode = msgspec.json.Encoder().encode
@@ -76,7 +80,7 @@ def write_rows(groups: Iterable[Iterable[Row]], style: str, out: TextIO | None =
 
 @contextmanager
 def progress_line(label: str) -> Iterator[Callable[[int, int], None]]:
-    """A line that counts pages; where stderr is a log, one line every half minute."""
+    """Yield a callback that shows a page count, or logs it every half minute off a terminal."""
     is_terminal = sys.stderr.isatty()
     pause, shown_at = (0.1 if is_terminal else 30), time.monotonic()
 
@@ -131,6 +135,7 @@ def _write_csv(rows: Iterable[Row], out: TextIO, cell: Callable[[Any], str]) -> 
 
 
 def _for_spreadsheets(value: Any) -> str:
+    """Return a CSV cell that a spreadsheet will not run as a formula."""
     text = ESCAPES.sub(" ", _text(value))
     return f"'{text}" if FORMULA.match(text) and not NUMBER.fullmatch(text) else text
 

@@ -164,6 +164,7 @@ def worker(settings: Settings, warehouse: bool, concurrency: int, step_seconds: 
 
 
 def show_ui(settings: Settings, port: int) -> None:
+    """Serve the Dagster UI until it stops, and then exit with its status."""
     from extraction_pipeline.orchestration.web_ui import serve_ui, sole_ui
     from extraction_pipeline.sources import source_files
 
@@ -175,7 +176,7 @@ def show_ui(settings: Settings, port: int) -> None:
 
 
 def show_previews(settings: Settings, sources: Sequence[Source], style: str) -> bool:
-    """False if some source failed."""
+    """Preview each source and print its records. Return False if any source failed."""
     from extraction_pipeline import visits
 
     failed = []
@@ -197,7 +198,7 @@ def show_previews(settings: Settings, sources: Sequence[Source], style: str) -> 
 
 
 def _usable_sources(settings: Settings, names: Sequence[str]) -> tuple[list[Source], bool]:
-    """The sources that load, and whether all did."""
+    """Return the sources that load, and whether all did."""
     from extraction_pipeline.sources import load_sources
 
     sources, broken = load_sources(settings, names)

@@ -18,10 +18,12 @@ SHOWN_LENGTH = 80
 
 
 def counted(number: int, noun: str) -> str:
+    """Return a number with its noun, in the plural where needed: "2 pages"."""
     return f"{number:,} {noun}{'s' * (number != 1)}"
 
 
 def held_note(count: int, first: Row) -> str:
+    """Describe held changes by the first of them, and say how to settle them."""
     old, new = (str(first[side])[:SHOWN_LENGTH] for side in ("old", "new"))
     change = f"from {old} to {new}" if first["old"] is not None else f"as {new}"
     shown = f" ({first['url']} shows {first['snippet']!r})" if first["snippet"] else ""
@@ -34,6 +36,7 @@ def held_note(count: int, first: Row) -> str:
 
 
 def tell_run(label: str, run: Materialized) -> None:
+    """Print the summary of a run's visits, with its error and warnings."""
     lines = [line for report in run.reports for line in _report_lines(label, report)]
     if run.error and not any(report.message == run.error for report in run.reports):
         lines.append(f"{label}: failed. {run.error}")
@@ -42,6 +45,7 @@ def tell_run(label: str, run: Materialized) -> None:
 
 
 def tell_preview(name: str, outcome: VisitOutcome) -> None:
+    """Print the summary of a preview, with its cost, warnings and first rejections."""
     if outcome.status == "failed":
         say(f"{name}: failed. {outcome.message}")
         return

@@ -15,6 +15,7 @@ WIDEST_PADDING = 80
 
 
 def write_table(rows: Sequence[Mapping[str, str]], out: TextIO) -> None:
+    """Write rows as aligned columns under a heading. There must be at least one row."""
     names = list(rows[0])
     lines = [names, *([row.get(name, "") for name in names] for row in rows)]
     widths = [min(max(map(cell_len, cells)), WIDEST_PADDING) for cells in zip(*lines, strict=True)]

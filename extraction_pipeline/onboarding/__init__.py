@@ -1,4 +1,4 @@
-"""From an address to a source file, and a check that all is set up."""
+"""Turns an address into a source file, and checks that everything is set up."""
 
 from extraction_pipeline.onboarding.adding import SourceBuilder
 from extraction_pipeline.onboarding.doctor import examine

@@ -52,7 +52,7 @@ STOP_NOTE = re.compile(
 
 @dataclass(frozen=True)
 class Draft:
-    """A source that is not written yet, with its first records."""
+    """Hold a source that is not written yet, with its first records."""
 
     plan: SourcePlan
     source: Source
@@ -61,7 +61,10 @@ class Draft:
 
 
 class SourceBuilder:
-    """Nothing is written unless the file is valid and its page can be fetched."""
+    """Draft a source for an address, try it, and write its file.
+
+    Nothing is written unless the file is valid and its page can be fetched.
+    """
 
     def __init__(self, settings: Settings, options: AddOptions, progress: Progress) -> None:
         self._settings, self._options, self._progress = settings, options, progress
@@ -84,7 +87,7 @@ class SourceBuilder:
             raise
 
     def platform_draft(self) -> Draft | None:
-        """By the listing that the site's software offers, if that answers."""
+        """Return a draft for the listing that the site's software offers, if that answers."""
         if self._list:
             return None
         drafts = map(self._try, platform_plans(self._page))
@@ -102,6 +105,7 @@ class SourceBuilder:
         return next((each for each in drafts if shows(page, each.outcome.records)), None)
 
     def draft(self) -> Draft:
+        """Plan a source from the address's pages, and refine it by trial runs."""
         if self._list:
             return self._list_draft(self._list)
         options, page = self._options, self._page
@@ -169,7 +173,10 @@ class SourceBuilder:
         return bool(self._load(bare, AddOptions(options.url)).options.url_lists)
 
     def _list_draft(self, links: WatchList) -> Draft:
-        """The first page tells what the pages are, unless they are to be compared as products."""
+        """Draft a source for a list of links.
+
+        The first page tells what the pages are, unless they are to be compared as products.
+        """
         options, plan = self._options, None
         if options.sentence or not options.compare_by:
             bare = SourcePlan("", fields={"name": {"type": "text"}}, first_link=links.first_link)
@@ -187,7 +194,7 @@ class SourceBuilder:
         return self._try(links.complete(plan, self._load(plan, options).table.columns))
 
     def _with_longer_key(self, plan: SourcePlan) -> SourcePlan:
-        """What told the first page's rows apart has come again on the second."""
+        """Choose another key, since the first one repeated on the second page."""
         filled = [name for name in plan.filled if name in plan.fields]
         draft = self._try(replace(plan, key=filled))
         columns = {name: [each.values[name] for each in draft.outcome.records] for name in filled}
@@ -198,6 +205,9 @@ class SourceBuilder:
         )
 
     def write(self, draft: Draft) -> Path:
+        """Write the draft's source file and the editors' JSON Schema, and return the file's
+        path.
+        """
         folder = self._settings.sources
         folder.mkdir(parents=True, exist_ok=True)
         (folder / SCHEMA_FILE).write_text(json.dumps(json_schema(), indent=2) + "\n")
@@ -212,6 +222,7 @@ class SourceBuilder:
             return first_page(job)
 
     def _describe(self, sentence: str) -> SourcePlan:
+        """Ask the model to propose fields for what the user described."""
         source = self._load(SourcePlan("", preset="product"), AddOptions(self._options.url))
         with scratch_job(self._settings, source) as job:
             proposal = job.extractor().describe_fields(self._page, sentence)
@@ -222,6 +233,7 @@ class SourceBuilder:
         return SourcePlan("a list" if proposal.many else "one record", proposal.many, None, fields)
 
     def _try(self, plan: SourcePlan) -> Draft:
+        """Preview a plan on a few pages, and return the draft."""
         plan, source = self._completed(plan)
         tried = _with_few_details(source) if plan.follow else _limited(source, PAGES_TRIED)
         outcome = preview(self._settings, tried, self._progress)
@@ -233,6 +245,7 @@ class SourceBuilder:
         return Draft(plan, source, outcome, has_more)
 
     def _survey(self) -> Draft:
+        """Draft a whole-site source from a sample of the site's pages."""
         options = self._options
         plan = plan_declared(options, many=False) if options.declares_fields else None
         wanted = plan.preset if plan else None
@@ -280,7 +293,7 @@ class SourceBuilder:
         return site
 
     def _completed(self, plan: SourcePlan) -> tuple[SourcePlan, Source]:
-        """With what the flags overrule, and with the default key spelt out."""
+        """Apply the user's flags to a plan, spell out its default key, and load it as a source."""
         options = self._options
         key, max_pages = list(options.key) or plan.key, options.max_pages or plan.max_pages
         source = self._load(plan := replace(plan, key=key, max_pages=max_pages), options)
@@ -326,6 +339,7 @@ def _limited(source: Source, pages: int) -> Source:
 
 
 def _free_name(settings: Settings, options: AddOptions) -> str:
+    """Return the new source's name. Raise UsageError if it is invalid or taken."""
     name = options.source_name
     if not NAME.fullmatch(name):
         raise UsageError(f"--name {name}: use only a to z, digits, `_`, `-` and `.`.")

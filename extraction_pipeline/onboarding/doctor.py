@@ -22,12 +22,15 @@ State = Literal["ok", "note", "fault"]
 
 
 class Diagnostic(NamedTuple):
+    """Hold the result of one of `doctor`'s checks."""
+
     subject: str
     state: State
     detail: str
 
 
 def examine(settings: Settings) -> list[Diagnostic]:
+    """Check the data folder, each source, the browser and each model in use."""
     sources, broken = load_sources(settings)
     findings = [_finding("data folder", partial(_check_data, settings))]
     if not sources and not broken:

@@ -16,6 +16,8 @@ _PRICE = {"type": "price", "description": "what a buyer pays today"}
 
 
 class KnownPage(NamedTuple):
+    """Hold a test page with its fields and its right answers."""
+
     subject: str
     html: str
     fields: dict[str, Any]
@@ -59,6 +61,8 @@ PAGES = (
 
 
 class TrialResult(NamedTuple):
+    """Hold a model's score and cost on one test page, or on all."""
+
     page: str
     right: int
     wrong: int  # values that grounding let through
@@ -70,7 +74,7 @@ class TrialResult(NamedTuple):
 
 
 def try_model(settings: Settings) -> Iterator[TrialResult]:
-    """Each page's result, and then the total. Raises ModelUnavailable."""
+    """Yield the model's result on each test page, and then the total. Raises ModelUnavailable."""
     extractor = Extractor(settings, None, "doctor", LlmOptions(), MarkdownOptions(), "doctor")
     results = []
     for known in PAGES:
@@ -115,7 +119,7 @@ def _scored(
 
 
 def advice(total: TrialResult) -> tuple[bool, str]:
-    """Whether the model is good enough, and that in words."""
+    """Return whether the model is good enough, and a sentence that says so."""
     if total.wrong:
         return False, "This model gives wrong values that stand on the page. Choose a stronger one."
     if total.missed > total.right // 4:

@@ -28,6 +28,8 @@ TYPES_BY_NAME: dict[TypeName, re.Pattern[str]] = {
 
 @dataclass(frozen=True)
 class AddOptions:
+    """Hold the arguments of `add`, and derive the source's keys from them."""
+
     url: str
     name: str | None = None
     preset: str | None = None
@@ -51,6 +53,7 @@ class AddOptions:
 
     @property
     def fetch(self) -> dict[str, Any]:
+        """Return the source's `fetch` block, with only the keys that were given."""
         headers = {}
         for header in self.headers:
             name, colon, value = header.partition(":")
@@ -68,6 +71,7 @@ class AddOptions:
 
     @property
     def address(self) -> str:
+        """Return the address as a full URL, or as the absolute path of an existing file."""
         if "://" in self.url:
             return self.url
         path = Path(self.url).expanduser()
@@ -75,6 +79,7 @@ class AddOptions:
 
     @property
     def source_name(self) -> str:
+        """Return the given name, or else one made from the site's name and the path."""
         if self.name:
             return self.name
         parts = urlsplit(self.address)
@@ -86,6 +91,7 @@ class AddOptions:
 
     @property
     def records(self) -> list[dict[str, str]]:
+        """Group the examples into records. Naming a field again starts a new one."""
         records: list[dict[str, str]] = []
         for example in self.examples:
             name, _, value = (part.strip() for part in example.partition("="))
@@ -98,15 +104,17 @@ class AddOptions:
 
     @property
     def types(self) -> dict[str, str]:
-        """Each name of `fields`, with its type if one was given."""
+        """Return each name of `fields`, with its type if one was given."""
         listed = (entry.partition(":") for group in self.fields for entry in group.split(","))
         return {name.strip(): kind.strip() for name, _, kind in listed if name.strip()}
 
     @property
     def declares_fields(self) -> bool:
+        """Return True if the user gave a preset, fields or examples."""
         return bool(self.preset or self.types or self.examples)
 
     def guessed_fields(self) -> dict[str, dict[str, Any]]:
+        """Return the named fields, guessing a missing type from the name and the example."""
         shown = {name: value for record in self.records for name, value in record.items()}
         return {
             name: {"type": self.types.get(name) or _guess_type(name, shown.get(name))}
@@ -114,7 +122,7 @@ class AddOptions:
         }
 
     def declaration(self) -> tuple[str | None, dict[str, dict[str, Any]]]:
-        """The keys `preset` and `fields`."""
+        """Return the source's `preset`, and the `fields` that it lacks."""
         preset = self.preset or (None if self.examples else _preset_with(set(self.types)))
         ready = PRESET_FIELDS[preset] if preset else {}
         return preset, {n: spec for n, spec in self.guessed_fields().items() if n not in ready}

@@ -1,4 +1,4 @@
-"""What a page is, as the keys of the source that reads it."""
+"""Works out what a page is, and plans the source that reads it."""
 
 import re
 from dataclasses import dataclass, field, replace
@@ -35,6 +35,8 @@ FORMAT_NAMES = {
 
 @dataclass
 class SourcePlan:
+    """Hold the keys of a source file that is yet to be written, and notes for the user."""
+
     found: str  # what the address is, in words
     many: bool = False
     preset: str | None = None
@@ -59,7 +61,7 @@ class SourcePlan:
 
 
 def plan_page(page: Page, options: AddOptions) -> SourcePlan | None:
-    """None if the page has nothing that can be read without being told more."""
+    """Plan a source for a page, or return None if nothing can be read without more hints."""
     is_open = not (options.declares_fields or options.many or options.path)
     if options.preset == "document" or (is_open and is_text_document(page)):
         return SourcePlan("a document", preset="document", fields=options.declaration()[1])
@@ -101,7 +103,7 @@ def plan_page(page: Page, options: AddOptions) -> SourcePlan | None:
 
 
 def plan_embedded(page: Page, options: AddOptions) -> SourcePlan | None:
-    """A list of named things in the state of the page's scripts."""
+    """Plan a source for a list of named things in the page's script state, if there is one."""
     if page.format != "html":
         return None
     path = main_list({name: page.document[name] for name in ("state", "array")})
@@ -112,12 +114,13 @@ def plan_embedded(page: Page, options: AddOptions) -> SourcePlan | None:
 
 
 def plan_declared(options: AddOptions, *, many: bool) -> SourcePlan:
+    """Plan a source from only the preset, fields and examples that the user gave."""
     preset, fields = options.declaration()
     return SourcePlan("a list" if many else "one record", many, preset, fields)
 
 
 def _is_window(page: Page, table: InferredTable) -> bool | None:
-    """A shop's product feed is its whole catalogue."""
+    """Return True if a feed shows only its newest entries. A product feed is a whole catalogue."""
     if page.format == "feed":
         return not any(spec.datatype.is_money for spec in table.fields.values())
     return (
@@ -126,7 +129,7 @@ def _is_window(page: Page, table: InferredTable) -> bool | None:
 
 
 def _plan_chosen(page: Page, listed: InferredList | None, options: AddOptions) -> SourcePlan:
-    """The user named the fields, so what is left to find is whether the page lists records."""
+    """Plan a source for the fields that the user named, finding out if the page is a list."""
     plan = plan_declared(options, many=options.many or len(options.records) > 1)
     if options.records:
         return plan
@@ -173,7 +176,7 @@ def _plan_data(table: InferredTable, found: str, options: AddOptions) -> SourceP
 
 
 def _keep_chosen(plan: SourcePlan, options: AddOptions) -> None:
-    """Only the fields that the user named, and those that tell the records apart."""
+    """Keep only the fields that the user named, and those that tell the records apart."""
     if not options.types:
         return
     guessed = options.guessed_fields()

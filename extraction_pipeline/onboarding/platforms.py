@@ -23,7 +23,7 @@ _COLLECTION = re.compile(r"/collections/[^/]+(?=/?$)")
 
 
 def platform_plans(page: Page) -> list[SourcePlan]:
-    """The listings that the page's markup points to, which may yet be switched off."""
+    """Plan the listings that the page's markup points to, which may yet be switched off."""
     own = page.final_url or page.url
     if page.format != "html" or not own.startswith("http"):
         return []
@@ -56,11 +56,15 @@ def _shopify_plan(page: Page, address: str) -> SourcePlan:
 
 
 def feed_address(page: Page) -> str | None:
+    """Return the RSS or Atom feed that a page declares on its own host, if any."""
     return _own_link(page, _FEED_LINK) if page.format == "html" else None
 
 
 def _own_link(page: Page, css: str) -> str | None:
-    """A page may not send a source to another host, or have it read the environment."""
+    """Return the first matching link, if it is on the page's own host and has no placeholder.
+
+    A page may not send a source to another host, or have it read the environment.
+    """
     node = page.tree.css_first(css)
     own = page.final_url or page.url
     url = node and resolve_url(node.attributes.get("href") or "", own)

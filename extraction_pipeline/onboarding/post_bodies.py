@@ -26,7 +26,7 @@ _CURSOR_KEYS = {plain_key(name or key) for key, name in CURSORS.items()} - {"off
 
 
 def parse_body(typed: str) -> Any:
-    """JSON, a GraphQL query or a form, as `fetch.body` takes it. `@name` is a file's text."""
+    """Turn JSON, a GraphQL query or a form into a `fetch.body`. `@name` reads a file."""
     if typed.startswith("@"):
         try:
             typed = Path(typed[1:]).expanduser().read_text(encoding="utf-8-sig")
@@ -44,7 +44,7 @@ def parse_body(typed: str) -> Any:
 
 
 def paged_body(body: Any, reply: Page, rows: int) -> tuple[Any, dict[str, int]]:
-    """The body with {page} or {cursor} in it, and the keys that `paginate` then needs."""
+    """Return the body with {page} or {cursor} in it, and the keys that `paginate` then needs."""
     if re.search(r"\{(?:page|cursor)\}", str(body)):
         return body, {}
     if isinstance(body, str):

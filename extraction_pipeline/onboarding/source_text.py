@@ -1,4 +1,4 @@
-"""A plan as a commented source file."""
+"""Renders a plan as a commented source file."""
 
 from typing import Any
 
@@ -13,6 +13,7 @@ from extraction_pipeline.sources import expand_secrets
 
 
 def source_text(plan: SourcePlan, options: AddOptions) -> str:
+    """Return the YAML text of the source file for a plan."""
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader(__package__), trim_blocks=True, keep_trailing_newline=True
     )

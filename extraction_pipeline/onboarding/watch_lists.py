@@ -32,6 +32,7 @@ class WatchList:
 
     @property
     def first_link(self) -> str:
+        """Return the first address in the list."""
         return self._table.links[0].url
 
     def complete(self, plan: SourcePlan, taken: Collection[str]) -> SourcePlan:

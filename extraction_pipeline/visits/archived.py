@@ -16,6 +16,7 @@ TIME_FORMAT = "%Y%m%dT%H%M%S%fZ"
 
 
 def new_visit(source: str, observed_at: datetime, *, live: bool) -> Visit:
+    """Create a visit with its id and the archive path of its crawl."""
     # A visit in the past is named by its time alone, so that filing it twice files it once.
     suffix = uuid.uuid4().hex[:8] if live else "filed"
     observed_at = observed_at.astimezone(UTC)
@@ -24,24 +25,28 @@ def new_visit(source: str, observed_at: datetime, *, live: bool) -> Visit:
 
 
 def correcting_visit(source: str, corrected: datetime) -> Visit:
-    """It has the pages of the visit that it corrects, and comes before any later one."""
+    """Create the visit for a correction, dated just after the visit that it corrects."""
     visit = new_visit(source, corrected + timedelta(microseconds=1), live=False)
     return replace(visit, id=visit.id + CORRECTION, crawl=visit.crawl + CORRECTION)
 
 
 def is_correction(visit: str) -> bool:
+    """Return True if a visit's id is that of a correction."""
     return visit.endswith(CORRECTION)
 
 
 def day_folder(source: str, day: date) -> str:
+    """Return the archive folder that lists a source's visits of one day."""
     return f"visits/{source}/{day}"
 
 
 def archived_days(archive: Archive, source: str) -> list[date]:
+    """Return the days on which the archive has a visit of a source."""
     return [date.fromisoformat(name) for name in archive.names(f"visits/{source}")]
 
 
 def archived_visits(archive: Archive, source: str, day: date) -> list[Visit]:
+    """Return a source's archived visits of one day, ready to be replayed."""
     folder = day_folder(source, day)
     return [
         Visit(name, time_of_visit(name), live=False, crawl=f"{folder}/{name}")
@@ -50,12 +55,13 @@ def archived_visits(archive: Archive, source: str, day: date) -> list[Visit]:
 
 
 def newest_visits(archive: Archive, source: str) -> Iterator[Visit]:
+    """Yield a source's archived visits, the newest first."""
     for day in reversed(archived_days(archive, source)):
         yield from reversed(archived_visits(archive, source, day))
 
 
 def pages_listed_in(archive: Archive, visits: Iterable[str]) -> set[str]:
-    """The digests of the pages of the visits at these paths."""
+    """Return the digests of the archived pages that the visits at these paths need."""
     digests: set[str] = set()
     for path in visits:
         with suppress(FileNotFoundError):
@@ -64,5 +70,5 @@ def pages_listed_in(archive: Archive, visits: Iterable[str]) -> set[str]:
 
 
 def time_of_visit(name: str) -> datetime:
-    """By the clock of the machine that made it."""
+    """Parse the time in a visit's id, which is by the clock of the machine that made it."""
     return datetime.strptime(name.partition("-")[0], TIME_FORMAT).replace(tzinfo=UTC)

@@ -32,7 +32,7 @@ SHOWN_HOLDS = 50
 
 
 class Report(Struct):
-    """One committed visit, for people."""
+    """Summarize one committed visit, for display."""
 
     observed_at: datetime
     version: int

@@ -1,4 +1,4 @@
-"""Whether each listing gave as many records as it says it has."""
+"""Checks that each listing gave as many records as it says it has."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -20,17 +20,20 @@ UNPAGED_ADVICE = (
 
 
 class ListingCount(NamedTuple):
+    """Count a listing's distinct and repeated rows, and say if they met its stated total."""
+
     distinct: int
     repeated: int
     meets_total: bool
 
 
 def listing_gaps(source: Source, crawl: Crawl, result: Result) -> list[str]:
+    """Return a message for each listing that seems to have given too few records."""
     return [gap for _, _, gap in _judged(source, crawl, result) if gap]
 
 
 def usual_counts(source: Source, crawl: Crawl, result: Result) -> dict[str, ListingCount]:
-    """Each listing's count when it was last whole, for the next crawl's `memory["counts"]`."""
+    """Return each listing's count when it was last whole, for the next `memory["counts"]`."""
     whole = {url: count for url, count, gap in _judged(source, crawl, result) if not gap}
     usual = _usual(crawl) | whole
     return {page.url: usual[page.url] for page in crawl.pages if page.url in usual}
@@ -39,6 +42,7 @@ def usual_counts(source: Source, crawl: Crawl, result: Result) -> dict[str, List
 def _judged(
     source: Source, crawl: Crawl, result: Result
 ) -> Iterator[tuple[str, ListingCount, str]]:
+    """Yield each fully read listing's address, its count, and a message if it falls short."""
     paginate = source.options.paginate
     if not source.table.many or source.options.whole_site or (paginate and not paginate.total):
         return

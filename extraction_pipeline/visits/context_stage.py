@@ -14,6 +14,7 @@ from extraction_pipeline.visits.work_folders import open_folder
 
 
 def load_context(job: Job, day: date, mode: Mode) -> Manifest:
+    """Start a run: load the previous snapshot's state, and return the first manifest."""
     source = job.source
     before = datetime.combine(day, time(), UTC) if mode == "replay" else None
     previous = Warehouse(job.settings).previous(source.name, before)
@@ -46,7 +47,10 @@ def load_context(job: Job, day: date, mode: Mode) -> Manifest:
 
 
 def _known_records(job: Job, as_of: datetime) -> Result:
-    """Only recent visits keep their page results, but the guards need last known values."""
+    """Rebuild each page's last known records from the warehouse.
+
+    Only recent visits keep their page results, but the guards need last known values.
+    """
     known: dict[Role, dict[str, list[Record]]] = {role: {} for role in job.source.schemas}
     follow = job.source.options.follow
     for row in Warehouse(job.settings).records(job.source.name, as_of):

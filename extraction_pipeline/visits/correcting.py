@@ -37,7 +37,10 @@ Typed = Mapping[str, Sequence[str]]
 
 
 def correct_record(settings: Settings, source: Source, key: str, typed: Typed) -> list[Row]:
-    """Returns the changes that follow, in this record and in others. An error stores nothing."""
+    """Learn from the values typed for one record, and read the last visit's pages again.
+
+    Return the changes that follow, in this record and in others. An error stores nothing.
+    """
     for name in {field_of(path, source.table.fields) for path in typed} - {*source.table.fields}:
         mend = suggestion(name, source.table.fields)
         raise UsageError(f"{source.name} has no field `{name}`. {mend}")
@@ -144,6 +147,7 @@ def _forget_readings(job: Job, context: Context, urls: set[str]) -> None:
 
 
 def _read(job: Job, manifest: Manifest, said: Values) -> Manifest:
+    """Run the reading stages, and raise PipelineError unless they give the corrected values."""
     manifest = sanitize_visits(job, read_by_model(job, read_by_selectors(job, manifest)))
     outcome = job.get(manifest.visits[0].outcome, VisitOutcome)
     if outcome.status == "failed":

@@ -1,4 +1,4 @@
-"""Faults that the fetched pages alone show: those that may pass, and a visit that got nothing."""
+"""Detects failures from the fetched pages alone: temporary ones, and a visit that got nothing."""
 
 from extraction_pipeline.fetching import Crawl
 from extraction_pipeline.visits.job import Job
@@ -11,7 +11,7 @@ PASSING = ("Cannot start ", "Cannot connect to the browser")
 
 
 def passing_fault(job: Job, manifest: Manifest) -> str:
-    """Why fetching this live visit again may well go better, or nothing."""
+    """Return a temporary failure that makes a live visit worth fetching again, or ""."""
     for visit in (visit for visit in manifest.visits if visit.live):
         crawl = _crawl_of(job, visit)
         reasons = [visit.failure, *(page.reason for page in crawl.pages), *crawl.problems]
@@ -21,13 +21,13 @@ def passing_fault(job: Job, manifest: Manifest) -> str:
 
 
 def discard_crawls(job: Job, manifest: Manifest) -> None:
-    """An attempt that is made again must not be replayed as a visit."""
+    """Delete an attempt's crawls before a retry, so that they are not replayed as visits."""
     for visit in (visit for visit in manifest.visits if not visit.failure):
         job.archive.delete(visit.crawl)
 
 
 def judge_unfetched(job: Job, manifest: Manifest) -> Manifest | None:
-    """The visits, ready to be logged as failed, if none has a page to read."""
+    """Return the visits, ready to be logged as failed, if none has a page to read."""
     pages = (page for visit in manifest.visits for page in _crawl_of(job, visit).pages)
     if not manifest.visits or any(page.outcome == "ok" and not page.example for page in pages):
         return None

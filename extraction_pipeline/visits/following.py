@@ -17,7 +17,7 @@ WATCHED_ROWS = "watched rows"  # in a crawl's memory
 
 
 class WatchedRow(Struct):
-    """A row whose own page is checked, whether or not the list still shows the row."""
+    """Hold a row whose own page is checked, whether or not the list still shows the row."""
 
     record: Record  # with only its key and its link
     until: datetime

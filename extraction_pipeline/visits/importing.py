@@ -15,7 +15,7 @@ from extraction_pipeline.visits.work_folders import open_folder, work_folder
 def import_visits(
     source: Source, archive: Archive, paths: list[Path], at: datetime | None
 ) -> list[date]:
-    """Returns the days to replay."""
+    """Store the files' pages in the archive as past visits, and return the days to replay."""
     # While this folder is open, `prune` leaves the pages that no visit lists yet.
     run = uuid.uuid4().hex
     open_folder(archive, source.name, run)

@@ -21,6 +21,8 @@ Progress = Callable[[int, int], None]  # pages done, and pages known so far
 
 @dataclass(frozen=True)
 class Job:
+    """Give the stages of one run their source, their settings and their work files."""
+
     settings: Settings
     source: Source
     archive: Archive
@@ -29,12 +31,14 @@ class Job:
     shard: tuple[int, int] | None = None  # which of how many, when workers share a stage
 
     def put(self, name: str, value: object) -> str:
+        """Save a value in this run's work folder, and return its archive path."""
         suffix = f".{self.shard[0]}" if self.shard else ""
         path = f"{work_folder(self.source.name, self.run)}/{name}{suffix}"
         self.archive.save(path, value)
         return path
 
     def get(self, path: str, kind: type[T]) -> T:
+        """Load a value from the archive. Raise PipelineError if it is no longer there."""
         found = self.get_if_kept(path, kind)
         if found is None:
             raise PipelineError(
@@ -43,12 +47,14 @@ class Job:
         return found
 
     def get_if_kept(self, path: str, kind: type[T]) -> T | None:
+        """Load a value from the archive, or return None if it is not there."""
         try:
             return self.archive.load(path, kind) if path else None
         except FileNotFoundError:
             return None
 
     def pages(self, crawl: Crawl, role: Role, last_records: dict[str, list[Record]]) -> PageSet:
+        """Return a crawl's healthy pages of one role, which are loaded on demand."""
         healthy = [page for page in crawl.pages if page.role == role and page.outcome == "ok"]
         by_url = {page.url: page for page in healthy}
 
@@ -61,10 +67,11 @@ class Job:
 
     @property
     def model(self) -> str | None:
-        """The name of the model that reads this source, if there is one."""
+        """Return the name of the model that reads this source, if there is one."""
         return self.source.options.llm.applied_to(self.settings).model
 
     def extractor(self) -> Extractor:
+        """Build the model extractor for this source and run."""
         options = self.source.options
         return Extractor(
             self.settings, self.archive, self.source.name, options.llm, options.markdown, self.run

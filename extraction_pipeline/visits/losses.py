@@ -74,7 +74,7 @@ def _copies(crawl: Crawl, result: Result, role: Role) -> Iterator[PageCopy]:
 
 
 class _LossCheck:
-    """Compares one role's readings with the earlier copies, and amends the result in place."""
+    """Compare one role's readings with the earlier copies, and amend the result in place."""
 
     def __init__(self, job: Job, role: Role, copies: list[PageCopy], result: Result) -> None:
         self._job, self._role, self._result = job, role, result

@@ -19,6 +19,8 @@ Mode = Literal["visit", "replay"]
 
 
 class Visit(Struct):
+    """Identify one visit, and hold the archive paths of what each stage made of it."""
+
     id: str
     observed_at: datetime
     live: bool  # the site as it is now, as opposed to a day in the past
@@ -30,7 +32,7 @@ class Visit(Struct):
 
 
 class Manifest(Struct):
-    """What one asset hands to the next. Its paths are the archive's."""
+    """Carry a run's state from one asset to the next. Its paths are the archive's."""
 
     source: str
     definition: str
@@ -47,7 +49,7 @@ class Manifest(Struct):
 
 
 class Memory(Struct):
-    """What the warehouse keeps with a snapshot, for the visit after it."""
+    """Hold what the warehouse keeps with a snapshot, for the visit after it."""
 
     crawl: str = ""
     result: str = ""
@@ -61,7 +63,7 @@ class Memory(Struct):
 
 
 class Context(Struct):
-    """The previous snapshot, as far as a visit needs it."""
+    """Hold as much of the previous snapshot as a visit needs."""
 
     version: int
     observed_at: datetime | None
@@ -70,6 +72,8 @@ class Context(Struct):
 
 
 class PageResult(Struct):
+    """Hold one page's reading, with its digest and the step that read it."""
+
     reading: Reading
     digest: str
     step: Literal["unchanged", "fast", "model", "unhealthy"]
@@ -79,7 +83,7 @@ class PageResult(Struct):
 
 
 class PageCopy(Struct):
-    """An archived page, with some of the records that it gave."""
+    """Hold an archived page, with some of the records that it gave."""
 
     page: FetchedPage
     records: list[Record]
@@ -89,7 +93,7 @@ class PageCopy(Struct):
 
 
 class Result(Struct):
-    """What each page of a visit gave."""
+    """Hold what each page of a visit gave."""
 
     pages: dict[Role, dict[str, PageResult]] = field(default_factory=dict)
     # Earlier records of the pages that were not read in full, so that healing can use them.
@@ -104,13 +108,16 @@ class Result(Struct):
             pages.update({url: restored(records) for url, records in pages.items()})
 
     def restamp(self, stamp: str) -> None:
-        """Pages that were reused were read by the earlier selectors, so new ones void the stamp."""
+        """Set the stamp, or clear it if it has changed and some pages were reused.
+
+        Those pages were read by the earlier selectors.
+        """
         reused = any(p.step == "unchanged" for pages in self.pages.values() for p in pages.values())
         self.stamp = "" if reused and stamp != self.stamp else stamp
 
 
 class VisitOutcome(Struct):
-    """A visit's sanitized records, and how far they can be trusted."""
+    """Hold a visit's sanitized records, and say how far they can be trusted."""
 
     status: Status
     message: str

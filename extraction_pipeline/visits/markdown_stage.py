@@ -22,6 +22,7 @@ Converted = dict[str, dict[str, list[Block]]]  # by visit and role, and then by 
 
 
 def convert_pages(job: Job, manifest: Manifest) -> Manifest:
+    """Convert the first pages that need the model to Markdown, and save the result."""
     converted: Converted = {}
     facts: dict[str, object] = {}
     for visit in (visit for visit in manifest.visits if not visit.failure):
@@ -44,12 +45,13 @@ def convert_pages(job: Job, manifest: Manifest) -> Manifest:
 
 
 def stored_markdown(job: Job, manifest: Manifest, visit: Visit) -> Converted:
-    """By role and URL. `manifest` is the one that `convert_pages` gave."""
+    """Load a visit's Markdown by role and URL, from the manifest that `convert_pages` gave."""
     stored = job.get_if_kept(manifest.facts.get("file", ""), Converted) or {}
     return {role: stored.get(f"{visit.id} {role}", {}) for role in job.source.schemas}
 
 
 def _waiting(job: Job, visit: Visit, learned: Learned) -> Iterator[tuple[str, str, PromptPage]]:
+    """Yield the first pages of each role that selectors could not read in full."""
     results = job.get(visit.result, Result).pages
     for role, schema in job.source.schemas.items():
         reader = Reader(schema, role, learned)

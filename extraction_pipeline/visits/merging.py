@@ -1,4 +1,4 @@
-"""One product that a site shows under several addresses, as one record."""
+"""Merges the records of one product that a site shows under several addresses."""
 
 from collections import defaultdict
 from collections.abc import Callable, Hashable
@@ -27,6 +27,7 @@ MOST_COMPARED = 20
 
 
 def merge_addresses(job: Job, crawl: Crawl, records: list[Record]) -> tuple[list[Record], Merged]:
+    """Return the records with each product once, and which addresses were merged into each."""
     table = job.source.table
     layout = layout_of(table, job.source.definition)
     merged = _copies_in_crawl(crawl, records)
@@ -81,7 +82,7 @@ def _copies_in_crawl(crawl: Crawl, records: list[Record]) -> Merged:
 
 
 def _canonical_reader(job: Job, crawl: Crawl) -> Callable[[str], str]:
-    """The canonical address of a record's own page, if the visit fetched that."""
+    """Return a function that reads the canonical address of a record's page, if fetched."""
     own = job.pages(crawl, "detail" if job.source.table.many else "main", {})
 
     @cache

@@ -17,6 +17,7 @@ from extraction_pipeline.visits.selector_stage import stamp
 
 
 def read_by_model(job: Job, manifest: Manifest) -> Manifest:
+    """Run the model stage for each visit of a manifest, and return the updated manifest."""
     learned, context = job.get(manifest.learned, Learned), job.get(manifest.context, Context)
     _adopt_earlier_readings(job, context.memory, learned)
     if not (job.model or _has_answers(learned)):
@@ -59,7 +60,10 @@ def ask_model(
     audits: bool,
     markdown: Converted | None = None,
 ) -> list[LlmCall]:
-    """Update `learned` and `result` in place. With no model, only its earlier answers are used."""
+    """Let the model read what selectors could not, and return the calls that it made.
+
+    This updates `learned` and `result` in place. With no model, only its earlier answers are used.
+    """
     if not (job.model or _has_answers(learned)):
         return []
     extractor = job.extractor()

@@ -20,6 +20,7 @@ def start_visit(
     extract_again: bool,
     max_pages: int | None,
 ) -> Manifest:
+    """Check a run's options and return its first manifest, with those options applied."""
     if fetch_again and extract_again:
         raise UsageError(
             "Set `fetch_again` or `extract_again`, not both: the first reads anew too."
@@ -36,13 +37,17 @@ def start_visit(
 
 
 def limited(source: Source, max_pages: int | None) -> Source:
+    """Return the source with this run's `max_pages`, if one was given."""
     if max_pages is None:
         return source
     return replace(source, options=source.options.model_copy(update={"max_pages": max_pages}))
 
 
 def _without_shortcuts(job: Job, manifest: Manifest) -> Context:
-    """The last visit's pages and records stay, since the guards compare with them."""
+    """Return a context in which no page is skipped or reused as unchanged.
+
+    The last visit's pages and records stay, since the guards compare with them.
+    """
     context = job.get(manifest.context, Context)
     memory = context.memory
     if crawl := job.get_if_kept(memory.crawl, Crawl):

@@ -29,6 +29,7 @@ SHOWN_PAGES = 20
 
 
 def gather_pages(job: Job, manifest: Manifest) -> Manifest:
+    """Fetch a live visit or find a past day's visits, and return the updated manifest."""
     if manifest.mode == "visit":
         visits = [new_visit(job.source.name, datetime.now(UTC), live=True)]
         crawls = [_fetch(job, manifest, visits[0])]
@@ -42,12 +43,15 @@ def gather_pages(job: Job, manifest: Manifest) -> Manifest:
 
 
 def _is_worth_fetching_again(job: Job, archived: Crawl) -> bool:
-    """An address with a date in it still answers for that day, so a failure need not stand."""
+    """Return True if a past visit got no page and the source has dated addresses.
+
+    Those still answer for that day, so the failure need not stand.
+    """
     return bool(job.source.dated_urls) and not any(page.outcome == "ok" for page in archived.pages)
 
 
 def _fetch_dated(job: Job, manifest: Manifest) -> tuple[list[Visit], list[Crawl]]:
-    """Only an address that names the day may be filed under it; all else shows today."""
+    """Fetch a past day's `{date}` addresses. All others would show today, so they are left out."""
     source, options = job.source, job.source.options
     dated = source.dated_urls
     if not dated:
@@ -63,6 +67,7 @@ def _fetch_dated(job: Job, manifest: Manifest) -> tuple[list[Visit], list[Crawl]
 
 
 def _fetch(job: Job, manifest: Manifest, visit: Visit, problem: str = "") -> Crawl:
+    """Crawl the source for one visit and save the crawl. A failure is noted on the visit."""
     learned = job.get(manifest.learned, Learned)
     context = job.get(manifest.context, Context)
     memory, day = context.memory, visit.observed_at.date()
@@ -125,7 +130,7 @@ def _crawl(
 
 
 def _journal(job: Job) -> Journal | None:
-    """This run's, with the pages of the runs that never came to their end."""
+    """Open this run's journal, with the pages of the runs that never came to their end."""
     source = job.source
     if isinstance(job.archive, ScratchArchive) or not source.options.fetch.resume_minutes:
         return None
@@ -165,6 +170,7 @@ def _read_listings(
 
 
 def page_facts(visits: list[Visit], crawls: list[Crawl]) -> dict[str, object]:
+    """Count the fetched pages by outcome, for the stage's metadata."""
     pages = [page for each in crawls for page in each.pages]
     troubled = [page for page in pages if page.outcome != "ok"][:SHOWN_PAGES]
     return {

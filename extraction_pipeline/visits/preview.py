@@ -24,6 +24,7 @@ from extraction_pipeline.visits.selector_stage import read_by_selectors
 
 
 def preview(settings: Settings, source: Source, progress: Progress | None = None) -> VisitOutcome:
+    """Fetch and read a source now, and return the outcome without storing anything."""
     with scratch_job(settings, source, progress) as job:
         manifest = _fetched(job)
         manifest = read_by_model(job, read_by_selectors(job, manifest))
@@ -48,6 +49,7 @@ def first_page(job: Job, role: Role = "main") -> Page:
 def scratch_job(
     settings: Settings, source: Source, progress: Progress | None = None
 ) -> Iterator[Job]:
+    """Yield a job whose writes to the archive go to a temporary folder."""
     with tempfile.TemporaryDirectory() as scratch:
         archive = ScratchArchive(Archive(settings.archive), scratch)
         yield Job(settings, source, archive, uuid.uuid4().hex, progress)

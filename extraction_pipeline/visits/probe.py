@@ -14,7 +14,10 @@ from extraction_pipeline.sources import Role, Source
 
 
 class ReaderProbe:
-    """Learns in memory only; the reading stages do it again for the record."""
+    """Answer a crawl's questions about pages, using the source's readers.
+
+    It learns in memory only. The reading stages learn again, and store what they learn.
+    """
 
     def __init__(self, source: Source, learned: Learned) -> None:
         self.missed_links = False
@@ -25,9 +28,11 @@ class ReaderProbe:
         self._readers = {role: self._fresh_reader(role) for role in source.schemas}
 
     def wanted_examples(self) -> dict[Role, list[str]]:
+        """Return the example pages that the readers have yet to learn from, by role."""
         return {role: reader.wanted_examples() for role, reader in self._readers.items()}
 
     def has_data(self, page: Page, role: Role) -> bool | None:
+        """Return whether a page shows the expected fields, or None if nothing can read it yet."""
         schema = self._source.schemas[role]
         if self._readers[role].reads_by_path(page):
             return bool(self._read(page, role).records)
@@ -72,6 +77,9 @@ class ReaderProbe:
         return Item(name, values.get(layout.price_column or ""), code and str(code), is_whole)
 
     def links(self, page: Page) -> list[str]:
+        """Return the `follow` links of a listed page, and set `missed_links` if some may be
+        missing.
+        """
         follow = self._source.options.follow
         records = self.listed.get(page.url)
         if records is None:

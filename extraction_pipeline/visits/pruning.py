@@ -20,7 +20,10 @@ AWAITED = f"{PRUNED}/awaited"
 def prune_archive(
     archive: Archive, names: Sequence[str], first_kept: date, *, dry_run: bool = False
 ) -> tuple[int, int]:
-    """Returns how many visits and pages go. Each source keeps its newest day, however old."""
+    """Remove the visits before a day and their pages, and return how many of each go.
+
+    Each source keeps its newest day, however old.
+    """
     sources = archive.names("visits")
     if unknown := set(names) - set(sources):
         raise UsageError(f"The archive has no visit of `{min(unknown)}`. Check the name.")
@@ -51,6 +54,7 @@ def _expired(archive: Archive, source: str, first_kept: date) -> list[str]:
 
 
 def _delete_set_aside(archive: Archive) -> None:
+    """Restore the set-aside pages that are listed again, and delete the rest once it is safe."""
     if not archive.names(PRUNED):
         return
     awaited = open_runs(archive)

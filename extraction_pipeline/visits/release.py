@@ -1,4 +1,4 @@
-"""Which code reads the pages."""
+"""Identifies the version of the code that reads the pages."""
 
 import hashlib
 from functools import cache
@@ -10,7 +10,7 @@ READERS = "extraction lexicon markdown page sanitizing sources values visits".sp
 
 @cache
 def code_digest() -> str:
-    """A version number would miss an install from a checkout."""
+    """Hash the readers' source files, since a version number would miss a checkout's edits."""
     digest = hashlib.sha256()
     for package in READERS:
         for file in sorted((PACKAGE / package).rglob("*")):

@@ -1,4 +1,4 @@
-"""Telling what a new release, or the user's mending, reads otherwise from what the site changed.
+"""Separates the site's changes from those caused by a new release or by the user's edits.
 
 The pages of the visit before are read again, as this visit was. Whatever then differs from the
 table is not the site's doing.
@@ -17,7 +17,7 @@ from extraction_pipeline.visits.selector_stage import read_crawl
 
 
 def read_again(job: Job, earlier: Crawl, crawl: Crawl, result: Result, learned: Learned) -> Result:
-    """The earlier pages' readings. Those with the same bytes as now take them from `result`."""
+    """Read the earlier pages with today's readers. Unchanged ones are taken from `result`."""
     rendered = {page.url for page in crawl.pages if page.rendered}
     same = {
         (page.role, page.url): now

@@ -46,6 +46,7 @@ SHOWN_ROWS = 20
 
 
 def sanitize_visits(job: Job, manifest: Manifest) -> Manifest:
+    """Sanitize and judge each visit, save its outcome, and return the updated manifest."""
     visits, totals = [], Counter[str]()
     facts: dict[str, object] = {}
     context = job.get(manifest.context, Context)
@@ -76,6 +77,7 @@ def sanitize_visits(job: Job, manifest: Manifest) -> Manifest:
 
 
 def outcome_of(job: Job, visit: Visit, earlier: Crawl | None = None) -> VisitOutcome:
+    """Return a visit's sanitized records and status. Any error gives a failed outcome."""
     if visit.failure:
         return VisitOutcome("failed", visit.failure)
     try:
@@ -143,7 +145,10 @@ def _is_window(source: Source, crawl: Crawl) -> bool:
 
 
 def _placeholders(source: Source, finished: Finished) -> list[Record]:
-    """Records that are all named `undefined` were set aside as duplicates. History holds one."""
+    """Return one record for each placeholder key, such as `undefined`, for history to hold.
+
+    The records with that key were set aside as duplicates.
+    """
     if not source.options.hold or len(source.table.key) != 1:
         return []
     pages = {rejection.value: rejection.url for rejection in finished.rejections}

@@ -32,7 +32,7 @@ SEEMED_GONE = "seemed gone"  # in a crawl's memory, the pages that looked so twi
 
 
 class Sign(Enum):
-    """How an item's page shows that the item may be gone."""
+    """Name how an item's page shows that the item may be gone."""
 
     STATUS = auto()  # 404 or 410
     NOT_FOUND = auto()  # it says so, under status 200
@@ -41,7 +41,7 @@ class Sign(Enum):
 
 
 class SecondLook:
-    """One live visit's. Each method returns the manifest to commit."""
+    """Check one live visit's missing records again. Each method returns the manifest to commit."""
 
     def __init__(self, job: Job, manifest: Manifest) -> None:
         self._job, self._manifest = job, manifest

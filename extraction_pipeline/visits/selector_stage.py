@@ -20,6 +20,7 @@ VISITS_SEARCHED = 20  # for a healthy copy of an example's page
 
 
 def read_by_selectors(job: Job, manifest: Manifest) -> Manifest:
+    """Read each visit's pages without a model, and return the updated manifest."""
     learned = job.get(manifest.learned, Learned)
     earlier = job.get_if_kept(job.get(manifest.context, Context).memory.result, Result)
     steps: Counter[str] = Counter()
@@ -39,7 +40,7 @@ def read_by_selectors(job: Job, manifest: Manifest) -> Manifest:
 
 
 def read_crawl(job: Job, crawl: Crawl, learned: Learned, earlier: Result | None) -> Result:
-    """Updates `learned` in place."""
+    """Read a crawl's pages, reusing the unchanged ones' readings. This updates `learned`."""
     earlier = earlier or Result()
     reusable = earlier.pages if earlier.stamp == stamp(job, learned) else {}
     result = Result(stamp=earlier.stamp)
@@ -77,13 +78,14 @@ def read_crawl(job: Job, crawl: Crawl, learned: Learned, earlier: Result | None)
 
 
 def stamp(job: Job, learned: Learned) -> str:
+    """Hash what decides how a page is read: the code, definition, examples and selectors."""
     examples = [[e.model_dump() for e in schema.examples] for schema in job.source.schemas.values()]
     parts = (code_digest(), job.source.definition, examples, learned.selectors)
     return hashlib.sha256(msgspec.json.encode(parts, order="sorted")).hexdigest()
 
 
 def _checked(reading: Reading, digest: str, reader: Reader, pages: PageSet) -> PageResult:
-    """A page that gave too little may be a block page that looked ordinary from outside."""
+    """Return a page's result, marked unhealthy if it gave too little and proves to be blocked."""
     missing = reading.unread.keys() - reader.usual.unseen - reader.model_only
     if (missing and not _shows_most_fields(reading)) or not (reading.whole and reading.records):
         try:
@@ -117,7 +119,9 @@ def _was_missed(page: PageResult | None, may_exist: bool) -> bool:
 
 
 def _last_records(result: Result, role: Role, schema: Schema) -> dict[str, list[Record]]:
-    """Each page's last known records, with older values for the fields that were not read."""
+    """Return each page's last known records, with older values for the fields that were not
+    read.
+    """
     last = dict(result.carried.get(role, {}))
     for url, page in result.pages.get(role, {}).items():
         if page.reading.whole and url in last:
@@ -128,7 +132,10 @@ def _last_records(result: Result, role: Role, schema: Schema) -> dict[str, list[
 
 
 def _teach_from_newest_pages(job: Job, learned: Learned) -> None:
-    """Examples were typed from the page as it is now, which the newest visit is closest to."""
+    """Learn the examples from the newest archived copy of their pages.
+
+    Examples were typed from the page as it is now, which the newest visit is closest to.
+    """
     for role, schema in job.source.schemas.items():
         reader = Reader(schema, role, learned)
         if not (wanted := set(reader.wanted_examples())):
@@ -142,6 +149,7 @@ def _teach_from_newest_pages(job: Job, learned: Learned) -> None:
 
 
 def tally(result: Result) -> Counter[str]:
+    """Count a result's pages by step, and its records and repairs."""
     counts = Counter({"repairs": len(result.repairs)})
     for page in (page for pages in result.pages.values() for page in pages.values()):
         settled = page.reading.whole and not page.reading.unread

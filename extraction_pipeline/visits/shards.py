@@ -15,6 +15,7 @@ from extraction_pipeline.visits.selector_stage import tally
 
 
 def join_crawls(job: Job, shares: Sequence[Manifest]) -> Manifest:
+    """Merge the shards' crawls into one visit, which is incomplete if any shard's was."""
     if len(shares) == 1:
         return shares[0]
     parts = [share.visits[0] for share in shares]
@@ -41,7 +42,10 @@ def join_crawls(job: Job, shares: Sequence[Manifest]) -> Manifest:
 
 
 def join_readings(job: Job, shares: Sequence[Manifest]) -> Manifest:
-    """Each share verified its own repairs. The selectors of the first that made any are kept."""
+    """Merge the shards' readings, keeping the selectors of the first that changed any.
+
+    Each shard verified its own repairs.
+    """
     if len(shares) == 1:
         return shares[0]
     before = job.get(shares[0].context, Context).selectors

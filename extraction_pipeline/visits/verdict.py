@@ -15,6 +15,7 @@ NAMED_PROBLEMS = 3
 def judge_visit(
     source: Source, crawl: Crawl, result: Result, records: list[Record], rejections: list[Rejection]
 ) -> tuple[Status, str]:
+    """Decide whether a visit is complete, incomplete or failed, and return that with the reason."""
     readings = [page.reading for page in result.pages["main"].values()]
     unreadable = _unreadable(result, "main") + _unkeyed(source, readings)
     unreadable += listing_gaps(source, crawl, result)
@@ -46,7 +47,7 @@ def unread_details(source: Source, crawl: Crawl, result: Result) -> dict[str, st
 
 
 def unread_fields(result: Result) -> dict[str, str]:
-    """Each field that some page with records did not give, with the first reason."""
+    """Return each field that some page with records did not give, with the first reason."""
     first: dict[str, str] = {}
     counts: Counter[str] = Counter()
     for pages in result.pages.values():
@@ -61,6 +62,7 @@ def unread_fields(result: Result) -> dict[str, str]:
 
 
 def count_pages(crawl: Crawl, result: Result) -> dict[str, int]:
+    """Count a visit's pages: all of them, the failed ones, and those of each step."""
     listed = [page for page in crawl.pages if not page.example]
     counts = Counter(all=len(listed), failed=sum(p.outcome not in ("ok", "gone") for p in listed))
     for pages in result.pages.values():
@@ -84,7 +86,7 @@ def _unreadable(result: Result, role: Role) -> list[str]:
 
 
 def _unkeyed(source: Source, readings: list[Reading]) -> list[str]:
-    """A record whose key was not read could be any record, so none can be called missing."""
+    """Report each page whose key was not read, since then no record can be called missing."""
     return [
         f"{reading.url}: its key `{name}` was not extracted: {reading.unread[name]}"
         for reading in readings

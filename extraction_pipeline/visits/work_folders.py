@@ -11,10 +11,12 @@ LONGEST_RUN = timedelta(days=3)
 
 
 def work_folder(source: str, run: str) -> str:
+    """Return the archive folder for a run's intermediate files."""
     return f"work/{source}/{run}"
 
 
 def open_folder(archive: Archive, source: str, run: str) -> None:
+    """Mark a run's folder as in use, until it is closed or the longest run has passed."""
     archive.save(f"{work_folder(source, run)}/{EXPIRY}", datetime.now(UTC) + LONGEST_RUN)
 
 
@@ -33,6 +35,7 @@ def close_folder(
 
 
 def open_runs(archive: Archive) -> set[str]:
+    """Return the work folders of all runs that are under way."""
     folders = (
         work_folder(source, run)
         for source in archive.names("work")
@@ -42,6 +45,7 @@ def open_runs(archive: Archive) -> set[str]:
 
 
 def is_open(archive: Archive, folder: str) -> bool:
+    """Return True if a work folder's run is still under way."""
     try:
         # A time far off was written by a clock that was ahead.
         left = archive.load(f"{folder}/{EXPIRY}", datetime) - datetime.now(UTC)
