@@ -21,7 +21,7 @@ from extraction_pipeline.cli import (
     syncing,
     upkeep,
 )
-from extraction_pipeline.cli.output import say, say_waits
+from extraction_pipeline.cli.output import print_wait_messages, say
 from extraction_pipeline.errors import PipelineError, UsageError, is_disk_full
 from extraction_pipeline.settings import Settings
 
@@ -101,5 +101,5 @@ def main(ctx: click.Context, data: Path | None) -> None:
     """Keep DuckDB tables of web data up to date, with the history of every field."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(encoding="utf-8", errors="replace")
-    say_waits()
+    print_wait_messages()
     ctx.obj = Settings.from_env(data)

@@ -12,8 +12,8 @@ from datetime import UTC, date, datetime
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from extraction_pipeline.cli.output import progress_line, say, say_waits
-from extraction_pipeline.cli.summaries import tell_run
+from extraction_pipeline.cli.output import print_wait_messages, progress_line, say
+from extraction_pipeline.cli.summaries import print_run_summary
 from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.history import Warehouse
 from extraction_pipeline.settings import Settings
@@ -55,7 +55,7 @@ def materialize(settings: Settings, plan: Plan) -> bool:
 
 
 def _work_as_child(settings: Settings, share: Plan, started: datetime) -> None:
-    say_waits()
+    print_wait_messages()
     parent = multiprocessing.parent_process()
     try:
         with suppress(KeyboardInterrupt):
@@ -84,7 +84,7 @@ def _materialize_share(
             label = name if mode == "visit" else f"{name} {day}"
             with progress_line(label) as progress:
                 run = runner.materialize(name, day, mode, progress, requested_at=started)
-            tell_run(label, run)
+            print_run_summary(label, run)
             sound &= not run.error
     return sound
 

@@ -38,7 +38,7 @@ def say(message: str = "") -> None:
     sys.stderr.flush()
 
 
-def say_waits() -> None:
+def print_wait_messages() -> None:
     """Print the log messages about locks and publishing to stderr."""
 
     class Saying(logging.Handler):
@@ -69,7 +69,7 @@ def write_rows(groups: Iterable[Iterable[Row]], style: str, out: TextIO | None =
 
         written = False
         for group in groups:
-            if rows := [_for_eyes(_flattened(_abridged(row))) for row in group]:
+            if rows := [_for_display(_flattened(_abridged(row))) for row in group]:
                 out.write("\n" * written)
                 write_table(rows, out)
                 written = True
@@ -152,7 +152,7 @@ def _abridged(row: Row) -> Row:
     return row | {name: cut(row[name]) for name in row.keys() & {"record", "old", "new", "value"}}
 
 
-def _for_eyes(row: Row) -> dict[str, str]:
+def _for_display(row: Row) -> dict[str, str]:
     return {name: _legible(value) for name, value in row.items()}
 
 

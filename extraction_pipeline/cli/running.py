@@ -12,7 +12,7 @@ import click
 from extraction_pipeline.cli.batches import materialize
 from extraction_pipeline.cli.options import TimeParameter, row_format, source_name, source_names
 from extraction_pipeline.cli.output import Row, progress_line, say, write_rows
-from extraction_pipeline.cli.summaries import counted, tell_preview
+from extraction_pipeline.cli.summaries import counted, print_preview_summary
 from extraction_pipeline.errors import UsageError, describe_error
 from extraction_pipeline.settings import Settings
 
@@ -187,7 +187,7 @@ def show_previews(settings: Settings, sources: Sequence[Source], style: str) -> 
                 outcome = visits.preview(settings, source, progress)
         except Exception as error:  # the other sources still run
             outcome = visits.VisitOutcome("failed", describe_error(error))
-        tell_preview(source.name, outcome)
+        print_preview_summary(source.name, outcome)
         failed.append(outcome.status == "failed")
         for record in outcome.records:
             values = {name: record.values.get(name) for name in source.table.columns}

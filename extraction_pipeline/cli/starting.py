@@ -10,7 +10,7 @@ import click
 from extraction_pipeline.cli.options import require_data, row_format
 from extraction_pipeline.cli.output import Row, progress_line, say, write_rows
 from extraction_pipeline.cli.running import show_ui
-from extraction_pipeline.cli.summaries import tell_preview, tell_run
+from extraction_pipeline.cli.summaries import print_preview_summary, print_run_summary
 from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.settings import Settings
 
@@ -31,7 +31,7 @@ def demo(with_ui: bool, port: int, style: str) -> None:
     with open_demo() as show:
         for number, scene in enumerate(show.play(), 1):
             say(f"\nVisit {number}: {scene.story}")
-            tell_run(scene.source, scene.run)
+            print_run_summary(scene.source, scene.run)
             if scene.run.error:
                 click.get_current_context().exit(1)
             short = [scene.repairs, map(_essentials, scene.rows)]
@@ -132,7 +132,7 @@ def add(settings: Settings, /, api: bool | None, key: str, style: str, **flags: 
         draft = offer if offer and (api or _accepts(offer.plan.found)) else builder.draft()
     name, outcome = draft.source.name, draft.outcome
     say(f"Found {draft.plan.found}{'; these are its first pages' if draft.has_more else ''}.")
-    tell_preview(name, outcome)
+    print_preview_summary(name, outcome)
     for doubt in draft.plan.doubts:
         if not (options.key and "`key`" in doubt):
             say(f"  {doubt}")

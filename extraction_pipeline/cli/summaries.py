@@ -35,7 +35,7 @@ def held_note(count: int, first: Row) -> str:
     )
 
 
-def tell_run(label: str, run: Materialized) -> None:
+def print_run_summary(label: str, run: Materialized) -> None:
     """Print the summary of a run's visits, with its error and warnings."""
     lines = [line for report in run.reports for line in _report_lines(label, report)]
     if run.error and not any(report.message == run.error for report in run.reports):
@@ -44,7 +44,7 @@ def tell_run(label: str, run: Materialized) -> None:
     say("\n".join([*lines, *run.warnings]))
 
 
-def tell_preview(name: str, outcome: VisitOutcome) -> None:
+def print_preview_summary(name: str, outcome: VisitOutcome) -> None:
     """Print the summary of a preview, with its cost, warnings and first rejections."""
     if outcome.status == "failed":
         say(f"{name}: failed. {outcome.message}")

@@ -250,7 +250,7 @@ class Crawler:
         options = self._source.options
         leads_on = target.template or options.paginate or options.follow or self._source.table.many
         if fetched and leads_on and target.role == "main" and target.via != "example":
-            fetched = await self._go_on(target, fetched)
+            fetched = await self._queue_further_pages(target, fetched)
         if fetched:
             self._pages.append((target.listing, fetched.page))
             if fetched.cut_short:
@@ -259,9 +259,9 @@ class Crawler:
         if self._progress:
             self._progress(len(self._pages), len(self._pages) + self._waiting)
 
-    async def _go_on(self, target: PageRequest, fetched: Fetched) -> Fetched | None:
+    async def _queue_further_pages(self, target: PageRequest, fetched: Fetched) -> Fetched | None:
         """Queue what a listed page leads to and return the page, or None if it is past the end."""
-        kept, further = await self._listings.go_on(target, fetched)
+        kept, further = await self._listings.advance(target, fetched)
         if further and self._frontier.is_new(further):
             self._put(further)
         if kept and kept.page.outcome == "ok" and self._source.options.follow:

@@ -67,7 +67,9 @@ class Fetcher:
         self._client = client
         self._previous = {page.url: page for page in previous.fetched} if previous else {}
 
-    async def spared(self, target: PageRequest, resumed: FetchedPage | None) -> Fetched | None:
+    async def reusable_copy(
+        self, target: PageRequest, resumed: FetchedPage | None
+    ) -> Fetched | None:
         """Return an archived copy that makes a request unnecessary, or None.
 
         It is a recent copy from an interrupted visit, or one that its sitemap says has not changed.
@@ -98,7 +100,9 @@ class Fetcher:
         """Fetch a page without a browser, over HTTP or from a file. A failure is in the result."""
         try:
             if not target.address:
-                return await self.file(target, await asyncio.to_thread(read_saved, target.path))
+                return await self.archive_reply(
+                    target, await asyncio.to_thread(read_saved, target.path)
+                )
             last = self._healthy_copy(target.url)
             is_conditional = not target.past_caches and self._shortcuts.allows("304", target.url)
             reply = await self._get(target, last if is_conditional else None)
@@ -107,7 +111,7 @@ class Fetcher:
                     page = self._unchanged(target, last, datetime.now(UTC))
                     return Fetched(replace(page, older_since=None), private=reply.private)
                 reply = await self._get(target, None)
-            fetched = await self.file(target, reply)
+            fetched = await self.archive_reply(target, reply)
             if last and fetched.page.outcome == "ok":
                 return await self._checked(target, fetched, last, reply.has_length)
             return fetched
@@ -152,7 +156,7 @@ class Fetcher:
         last = self._previous.get(url)
         return last if last and last.outcome == "ok" else None
 
-    async def file(self, target: PageRequest, reply: HttpResponse) -> Fetched:
+    async def archive_reply(self, target: PageRequest, reply: HttpResponse) -> Fetched:
         """Archive a reply, judge its health, and return it as the requested page."""
         page = self._new_entry(target)
         secrets, last = self._client.access.secrets, self._previous.get(target.url)

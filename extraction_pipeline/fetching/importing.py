@@ -108,7 +108,7 @@ class Importer:
         visit: dict[str, ImportedPage] = {}
         started = latest = datetime.min.replace(tzinfo=UTC)
         for entry in sorted(self._entries, key=lambda entry: entry.at):
-            if entry.at - latest > VISIT_GAP or _is_a_new_look(visit.get(entry.identity), entry):
+            if entry.at - latest > VISIT_GAP or _starts_new_visit(visit.get(entry.identity), entry):
                 if entry.at == started:
                     raise PipelineError(
                         f"Two versions of {entry.page.url or entry.identity} have the same time. "
@@ -188,7 +188,7 @@ def _own_address(reply: HttpResponse) -> str | None:
         raise PageError("refused", str(error)) from None
 
 
-def _is_a_new_look(earlier: ImportedPage | None, entry: ImportedPage) -> bool:
+def _starts_new_visit(earlier: ImportedPage | None, entry: ImportedPage) -> bool:
     """Return True if a repeated page starts a new visit, and is not a retry or a duplicate."""
     if earlier is None or earlier.leads_to or earlier.page.outcome not in ("ok", "gone"):
         return False

@@ -54,7 +54,7 @@ class ListEnd:
         self.memory = ListMemory(last.after_link, last.after_guess, pages=self._known)
 
     @property
-    def had_no_way_on(self) -> bool:
+    def had_one_page(self) -> bool:
         """Return True if the last visit asked for no page after the first."""
         return not self._is_new and self._last == ListMemory() and len(self._known) == 1
 

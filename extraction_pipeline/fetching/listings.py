@@ -56,13 +56,13 @@ class Listings:
         """Return what the next visit needs, keyed by listing so that shards can be joined."""
         return {name: msgspec.to_builtins(end.memory) for name, end in self._ends.items()}
 
-    async def go_on(
+    async def advance(
         self, target: PageRequest, fetched: Fetched
     ) -> tuple[Fetched | None, PageRequest | None]:
         """Return the page to keep, unless it lies past the end, and the one to fetch next."""
         listing = self._open.pop(target.listing, None) or self._start(target)
         try:
-            kept, further = await listing.go_on(target, fetched)
+            kept, further = await listing.advance(target, fetched)
         except SourceError:
             raise
         except PageError as error:
@@ -106,7 +106,7 @@ class Listing:
         self._walked: set[str] = set()
         self._hole = ""  # a page that seemed to be past the end, though more followed last time
 
-    async def go_on(
+    async def advance(
         self, target: PageRequest, fetched: Fetched
     ) -> tuple[Fetched | None, PageRequest | None]:
         """Return the page to keep, unless it lies past the end, and the one to fetch next."""
@@ -142,7 +142,7 @@ class Listing:
     def _was_one_page(self) -> bool:
         """Return True if the first page, which is unchanged, is known to lead nowhere."""
         last = self._session.previous
-        return self.is_paged and last is not None and last.complete and self._end.had_no_way_on
+        return self.is_paged and last is not None and last.complete and self._end.had_one_page
 
     def _ending(self, target: PageRequest, fetched: Fetched) -> Ending | None:
         """Describe a further page that gives no rows. None if it does, or if it plainly failed."""

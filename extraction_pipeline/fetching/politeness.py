@@ -113,7 +113,7 @@ class Politeness:
         # The first try is made here, since tenacity costs a fifth as much CPU as the request.
         first = asyncio.ensure_future(attempt())
         with suppress(NoResponse):
-            if not _may_pass(reply := await first):
+            if not _is_transient(reply := await first):
                 return reply
         tries = chain([first], iter(attempt, None))
 
@@ -121,7 +121,7 @@ class Politeness:
             return await next(tries)
 
         retrying = AsyncRetrying(
-            retry=retry_if_exception_type(NoResponse) | retry_if_result(_may_pass),
+            retry=retry_if_exception_type(NoResponse) | retry_if_result(_is_transient),
             stop=stop_after_attempt(self._options.retries + 1),
             wait=wait_exponential_jitter(BACKOFF_SECONDS, max=30, jitter=BACKOFF_SECONDS / 2),
             retry_error_callback=lambda state: state.outcome and state.outcome.result(),
@@ -159,7 +159,7 @@ class Politeness:
         return rules
 
 
-def _may_pass(reply: HttpResponse) -> bool:
+def _is_transient(reply: HttpResponse) -> bool:
     """Return True for an error that another try may mend, as any that names a time to retry."""
     return reply.status in TRANSIENT_STATUSES or (reply.status >= 400 and bool(reply.retry_after))
 

@@ -187,7 +187,7 @@ class Renderer:
             reply = await self.browser.render(target)
         except PageError as error:
             return self._fetcher.failure(target, error)
-        fetched = await self._fetcher.file(target, reply)
+        fetched = await self._fetcher.archive_reply(target, reply)
         page = fetched.page
         # Most pages lose a side request now and then, which matters only if they show no data.
         if reply.lost and page.outcome == "ok" and await asyncio.to_thread(self._is_bare, fetched):

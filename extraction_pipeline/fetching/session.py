@@ -20,7 +20,7 @@ from extraction_pipeline.fetching.rendering import Renderer, ValueReader
 from extraction_pipeline.fetching.session_marks import SessionMarks
 from extraction_pipeline.fetching.shortcuts import Shortcuts
 from extraction_pipeline.fetching.targets import PageRequest
-from extraction_pipeline.page.listing_end import show_one_list
+from extraction_pipeline.page.listing_end import show_same_list
 from extraction_pipeline.settings import Settings
 from extraction_pipeline.sources import Source
 
@@ -45,11 +45,11 @@ class FetchSession:
         journal = self.journal if target.address else None
         resumed = journal.resumed.get((target.role, target.url)) if journal else None
         if target.role == "main" and (target.template or self.source.options.paginate):
-            if resumed and not target.position and await self._has_stood_still(target):
+            if resumed and not target.position and await self._is_unchanged_where_stopped(target):
                 self._resuming.add(target.listing)
             resumed = resumed if target.listing in self._resuming else None
-        if spared := await self.fetcher.spared(target, resumed):
-            return spared
+        if reused := await self.fetcher.reusable_copy(target, resumed):
+            return reused
         self._resuming.discard(target.listing)
         fetched = await self._fetch(target)
         # The journal keeps neither headers nor what the browser could not load.
@@ -62,7 +62,7 @@ class FetchSession:
         fetch = self.renderer.fetch
         return await (self.login.fetch(target, fetch) if self.login else fetch(target))
 
-    async def _has_stood_still(self, first: PageRequest) -> bool:
+    async def _is_unchanged_where_stopped(self, first: PageRequest) -> bool:
         """Return True if a listing is unchanged at the page where an interrupted visit stopped.
 
         Otherwise, resuming it would miss the rows that have moved.
@@ -80,7 +80,7 @@ class FetchSession:
 
     def _show_one_list(self, one: Fetched, other: Fetched) -> bool:
         try:
-            return show_one_list(self.fetcher.document(one), self.fetcher.document(other))
+            return show_same_list(self.fetcher.document(one), self.fetcher.document(other))
         except PipelineError:
             return False
 

@@ -26,7 +26,7 @@ def is_prose(element: LexborNode) -> bool:
     return bool(around or length > LONGEST_NOTICE or element.css_first(_STRUCTURE))
 
 
-def bars(page: Page) -> set[int]:
+def footer_and_pager_ids(page: Page) -> set[int]:
     """Return the `mem_id` of a short footer, and of each bar that leads to a manual's next page."""
     footers = page.tree.css(".footer, #footer")
     found = {each.mem_id for each in footers if len(each.text(strip=True)) <= LONGEST_NOTICE}

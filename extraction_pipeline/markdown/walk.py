@@ -10,7 +10,7 @@ from extraction_pipeline.markdown.blocks import Child, repeated_units
 from extraction_pipeline.markdown.inline import escape
 from extraction_pipeline.markdown.lines import MarkdownLine, Span
 from extraction_pipeline.markdown.panels import closed_panels
-from extraction_pipeline.markdown.side_matter import bars, is_permalink, is_prose
+from extraction_pipeline.markdown.side_matter import footer_and_pager_ids, is_permalink, is_prose
 from extraction_pipeline.markdown.tables import CellLines, MarkdownTable
 from extraction_pipeline.markdown.traits import HEADINGS, Display, Traits, traits_of
 from extraction_pipeline.markdown.writer import Writer
@@ -58,7 +58,7 @@ class Walk:
         self._base_url = page.locale.base_url
         self._regions = page.regions
         self._writer = Writer(joins_cents=not style.document)
-        self._bars = bars(page) if style.document else set()
+        self._footer_and_pager_ids = footer_and_pager_ids(page) if style.document else set()
         self._units: list[Span] = []
         self._blocks: list[_Open] = []
         self._tables: list[MarkdownTable] = []
@@ -130,7 +130,7 @@ class Walk:
         return None
 
     def _is_no_part_of_document(self, node: LexborNode, tag: str) -> bool:
-        return node.mem_id in self._bars or (tag == "a" and is_permalink(node))
+        return node.mem_id in self._footer_and_pager_ids or (tag == "a" and is_permalink(node))
 
     def _enter_block(
         self, node: LexborNode, traits: Traits, attributes: Attributes

@@ -249,7 +249,7 @@ class SourceBuilder:
         options = self._options
         plan = plan_declared(options, many=False) if options.declares_fields else None
         wanted = plan.preset if plan else None
-        site = self._look_around(wanted, may_be_manual=plan is None)
+        site = self._sample_site(wanted, may_be_manual=plan is None)
         if not site.kind:
             problems = [each for each in site.problems if not each.startswith(STOPPED)]
             raise PipelineError(
@@ -274,7 +274,7 @@ class SourceBuilder:
         outcome.pages = {"all": site.fetched}
         return Draft(plan, source, outcome, not site.complete)
 
-    def _look_around(self, wanted: str | None, *, may_be_manual: bool) -> SiteSurvey:
+    def _sample_site(self, wanted: str | None, *, may_be_manual: bool) -> SiteSurvey:
         """Survey the site, and take it for a manual if its pages are mostly prose."""
         prose: list[bool] = []
 
@@ -289,7 +289,7 @@ class SourceBuilder:
         source = self._load(blank, replace(self._options, examples=(), key=()))
         site = survey_site(source, self._settings, kind_of, progress=self._progress)
         if site.kind in (None, "article") and 2 * sum(prose) > len(prose) > 1:
-            return self._look_around("document", may_be_manual=False)
+            return self._sample_site("document", may_be_manual=False)
         return site
 
     def _completed(self, plan: SourcePlan) -> tuple[SourcePlan, Source]:

@@ -18,7 +18,7 @@ from extraction_pipeline.orchestration.steps import (
     perform,
 )
 from extraction_pipeline.visits import Job, Manifest
-from extraction_pipeline.visits.fetch_faults import discard_crawls, passing_fault
+from extraction_pipeline.visits.fetch_faults import discard_crawls, transient_failure
 from extraction_pipeline.visits.overrides import limited
 
 
@@ -114,7 +114,7 @@ def _attempt(stage: Stage, context: StepContext, job: Job, upstream: Manifest) -
     manifest = stage.work(job, upstream)
     policy = context.op_def.retry_policy
     may_retry = policy and context.op_execution_context.retry_number < policy.max_retries
-    if may_retry and (fault := passing_fault(job, manifest)):
+    if may_retry and (fault := transient_failure(job, manifest)):
         discard_crawls(job, manifest)
         context.log.warning(f"Trying again. {fault}")
         raise dg.Failure(fault, allow_retries=True)

@@ -45,7 +45,7 @@ def is_sponsored(card: LexborNode, lexicon: Lexicon, texts: Sequence[str] | None
     )
 
 
-def on_a_shelf(cards: Sequence[LexborNode], lexicon: Lexicon) -> set[int]:
+def recommended_cards(cards: Sequence[LexborNode], lexicon: Lexicon) -> set[int]:
     """Return the `mem_id` of trailing cards that stand under words such as "Recommended".
 
     `regions` knows a shelf by its heading or its name. Between cards, plain words tell as much.

@@ -30,7 +30,7 @@ def content_outline(page: "Page", skips: Skips | None = None) -> Outline:
         if node.mem_id == start:
             end = position + _REACH
         attributes = node.attributes
-        if hides(node) and node.mem_id not in page.unveiled:
+        if hides(node) and node.mem_id not in page.hidden_wrappers:
             return True
         if skips and skips(node, tag, attributes, parent):
             return True

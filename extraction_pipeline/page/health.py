@@ -207,7 +207,7 @@ class PageHealth:
             self._text if len(lines) == 1 else "",
         ]
         for fault in filter(None, map(self._meaning, notices)):
-            if self._is_borne_out(fault):
+            if self._is_confirmed(fault):
                 return fault
         if len(self._text) >= _BARE_TEXT:
             return None
@@ -216,7 +216,7 @@ class PageHealth:
         is_covered = self._asks_consent() and not self._has_price and self._hides_prices()
         return PageFault.CONSENT_WALL if is_covered else None
 
-    def _is_borne_out(self, fault: PageFault) -> bool:
+    def _is_confirmed(self, fault: PageFault) -> bool:
         """Return True if the rest of the page confirms a fault that its heading announces.
 
         A book may be called "Access Denied", and a "not found" page may recommend books.

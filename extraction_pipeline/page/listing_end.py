@@ -135,7 +135,7 @@ def _json_statements(document: Any) -> Iterator[str]:
                 yield f"{key}: {value}".lower()
 
 
-def show_one_list(one: Page, other: Page) -> bool:
+def show_same_list(one: Page, other: Page) -> bool:
     """Return True if both pages have a main list, with the same texts."""
     return _listed_lines(one) == _listed_lines(other) != []
 

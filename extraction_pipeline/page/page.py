@@ -35,7 +35,7 @@ from extraction_pipeline.page.regions import Regions
 from extraction_pipeline.page.schema_org import SchemaOrg
 from extraction_pipeline.page.styles import RENDERED_MARK, StyledTree
 from extraction_pipeline.page.titles import find_heading, page_titles, template_of
-from extraction_pipeline.page.visibility import restore_addresses, unveiled
+from extraction_pipeline.page.visibility import hidden_wrappers, restore_addresses
 from extraction_pipeline.sources import Field
 from extraction_pipeline.values import Locale, resolve_url
 
@@ -111,7 +111,7 @@ class Page:
     def outline(self) -> Outline:
         """Return the outline of what a visitor sees."""
         check_elements(self.body, self.url, MAX_OUTLINED_ELEMENTS)
-        return read_outline(self.tree.body, shown=self.unveiled)
+        return read_outline(self.tree.body, shown=self.hidden_wrappers)
 
     @cached_property
     def full_outline(self) -> Outline:
@@ -146,9 +146,9 @@ class Page:
         return []
 
     @cached_property
-    def unveiled(self) -> set[int]:
+    def hidden_wrappers(self) -> set[int]:
         """Return the `mem_id` of what hides most of the page, until a script has run."""
-        return unveiled(self.tree)
+        return hidden_wrappers(self.tree)
 
     @cached_property
     def titles(self) -> list[str]:

@@ -124,7 +124,11 @@ class Pager:
             or is_in_pager(link.node)
         ]
         for link in [*scripted, *filter(self._is_page_number, self._successors)]:
-            if link.step is PageStep.ELSEWHERE and not link.url and self._is_the_lists(link.node):
+            if (
+                link.step is PageStep.ELSEWHERE
+                and not link.url
+                and self._belongs_to_main_list(link.node)
+            ):
                 return None if self.is_last else link.node
         return None
 
@@ -159,7 +163,7 @@ class Pager:
 
     def _features(self, link: PagerLink, has_list: bool) -> dict[str, bool]:
         url, step, wording = link.url or "", link.step, link.wording
-        in_pager, in_main = is_in_pager(link.node), self._is_the_lists(link.node)
+        in_pager, in_main = is_in_pager(link.node), self._belongs_to_main_list(link.node)
         is_below = urlsplit(url).path.lower().startswith(f"{self._own.path}/")
         is_number = wording is Wording.NUMBER_AFTER_CURRENT
         adds_parameter = url.count("=") > self._own_url.count("=")
@@ -204,7 +208,7 @@ class Pager:
         main = self._page.groups.main
         return main is not None and len(main.rows) >= _LISTING_ROWS and main.share >= _LISTING_SHARE
 
-    def _is_the_lists(self, node: LexborNode) -> bool:
+    def _belongs_to_main_list(self, node: LexborNode) -> bool:
         """Return True if a control is visible and placed where the main list's pager would be.
 
         Widgets load more too. A pager may be marked as navigation, and so as furniture.

@@ -75,7 +75,7 @@ class Regions:
 
     def opened_by(self, element: LexborNode) -> Region | None:
         """Return the region that this very element starts, whatever is around it."""
-        if hides(element) and element.mem_id not in self._page.unveiled:
+        if hides(element) and element.mem_id not in self._page.hidden_wrappers:
             return None if element.tag == "head" else Region.HIDDEN
         attributes, tag = element.attributes, element.tag or ""
         stated = _BY_TAG.get(tag) or _BY_ROLE.get(attributes.get("role") or "")

@@ -91,10 +91,10 @@ def _score(node: LexborNode, text: str, titles: list[str]) -> float:
     )
     if (link := node.css_first("a")) and link_target(link) and clean_text(link.text()) == text:
         score -= 0.3
-    return score - 1 if "logo" in names or _is_in_a_trail(node) else score
+    return score - 1 if "logo" in names or _is_in_navigation(node) else score
 
 
-def _is_in_a_trail(node: LexborNode | None) -> bool:
+def _is_in_navigation(node: LexborNode | None) -> bool:
     """Return True for a node in a link, a menu or breadcrumbs, which repeat the title."""
     for _ in range(4):
         if node is None or not node.is_element_node:

@@ -78,7 +78,7 @@ def is_struck(node: LexborNode) -> bool:
     return _holds_upwards(strikes, node)
 
 
-def unveiled(tree: LexborHTMLParser) -> set[int]:
+def hidden_wrappers(tree: LexborHTMLParser) -> set[int]:
     """Return the `mem_id` of hidden wrappers that hold most of the page, until a script has run.
 
     They stand around the <h1> or high in <main>.

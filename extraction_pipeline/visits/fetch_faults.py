@@ -10,7 +10,7 @@ from extraction_pipeline.visits.selector_stage import read_by_selectors
 PASSING = ("Cannot start ", "Cannot connect to the browser")
 
 
-def passing_fault(job: Job, manifest: Manifest) -> str:
+def transient_failure(job: Job, manifest: Manifest) -> str:
     """Return a temporary failure that makes a live visit worth fetching again, or ""."""
     for visit in (visit for visit in manifest.visits if visit.live):
         crawl = _crawl_of(job, visit)

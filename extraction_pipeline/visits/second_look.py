@@ -60,7 +60,7 @@ class SecondLook:
         read = {url for url, page in result.pages["main"].items() if page.reading.records}
         pages = [pages[0] for pages in listings_of(self._crawl).values()]
         signs = {p.url: sign for p in pages if p.url not in read and (sign := self._sign_of(p))}
-        suspects = [page for page in pages if page.url in signs and self._is_news(page)]
+        suspects = [page for page in pages if page.url in signs and self._needs_judging(page)]
         gone = [page for page in pages if page.url in signs and self._was_gone(page)]
         if not (suspects or gone):
             return self._manifest
@@ -182,7 +182,7 @@ class SecondLook:
         last = self._last_pages.get(page.url)
         return last is not None and last.outcome == "gone"
 
-    def _is_news(self, page: FetchedPage) -> bool:
+    def _needs_judging(self, page: FetchedPage) -> bool:
         """Return True unless the page cannot have a stored record that is still to be judged."""
         is_new_address = page.url not in self._last_pages and self._last.complete
         return not is_new_address and not self._was_gone(page)

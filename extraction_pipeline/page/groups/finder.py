@@ -12,7 +12,7 @@ from propcache import cached_property
 from extraction_pipeline.page.formats.totals import total_rows
 from extraction_pipeline.page.groups.group import RepeatedGroup
 from extraction_pipeline.page.groups.rows import Row, rows_of
-from extraction_pipeline.page.groups.showcases import Showcases
+from extraction_pipeline.page.groups.showcases import FeaturedBoxes
 from extraction_pipeline.page.groups.siblings import repeated_elements, shape_of
 from extraction_pipeline.page.labels import is_label
 from extraction_pipeline.page.outline import Element
@@ -33,7 +33,7 @@ class Groups:
 
     def __init__(self, page: "Page") -> None:
         self._page, self._outline = page, page.outline
-        self._showcases = Showcases(page)
+        self._featured_boxes = FeaturedBoxes(page)
 
     def __iter__(self) -> Iterator[RepeatedGroup]:
         """Yield the lists of records, the highest score first. No two overlap.
@@ -107,7 +107,7 @@ class Groups:
         in_tables.update(row.element.parent for table in self.tables for row in table.rows)
         for found in repeated_elements(self._outline, self._may_hold_records):
             if not (any(each.parent in in_tables for each in found) or self._is_in_prose(found)):
-                rows = rows_of(self._outline, self._with_odd_ones(found))
+                rows = rows_of(self._outline, self._with_priced_siblings(found))
                 if not self._are_fields(rows):
                     yield from self._by_region(rows, [])
 
@@ -138,7 +138,7 @@ class Groups:
             if (before := texts[member.start - 1]).element is member.parent
         ) > len(members)
 
-    def _with_odd_ones(self, members: list[Element]) -> list[Element]:
+    def _with_priced_siblings(self, members: list[Element]) -> list[Element]:
         """Add the siblings with the same class and a price, whatever parts they have or lack."""
         shapes = {shape for shape in map(shape_of, members) if "." in shape}
         known, priced = set(members), self._page.amounts.inside
@@ -163,7 +163,7 @@ class Groups:
         places: defaultdict[tuple[Region, bool], list[Row]] = defaultdict(list)
         for row in rows:
             region = self._page.regions.of(row.element.node)
-            places[region, self._showcases.hold(row.element)].append(row)
+            places[region, self._featured_boxes.contain(row.element)].append(row)
         for (region, is_showcase), own in places.items():
             if region in _SEARCHED:
                 yield RepeatedGroup(self._page, own, region, headers, is_showcase)

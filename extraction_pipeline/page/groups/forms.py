@@ -26,7 +26,7 @@ _UNIFORM = 0.45  # the share of a row's cells that most rows have too
 _UNEVEN = 4  # times as long as another, from which a few rows are the parts of a layout
 
 
-class Form:
+class RowClassifier:
     """Judge a repeated group by what most rows of a sample are like."""
 
     def __init__(self, page: "Page", rows: list[Row]) -> None:

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 from propcache import cached_property
 
 from extraction_pipeline.page.amount_reading import Amount
-from extraction_pipeline.page.cards import is_sponsored, on_a_shelf
+from extraction_pipeline.page.cards import is_sponsored, recommended_cards
 from extraction_pipeline.page.groups.cells import Cell, cells_of
-from extraction_pipeline.page.groups.forms import MOST, Form, is_link_text
+from extraction_pipeline.page.groups.forms import MOST, RowClassifier, is_link_text
 from extraction_pipeline.page.groups.rows import Row, text_between
 from extraction_pipeline.page.groups.titles import Title, titles_of
 from extraction_pipeline.page.outline import Outline
@@ -71,7 +71,7 @@ class RepeatedGroup:
     @cached_property
     def without_adverts(self) -> "RepeatedGroup":
         """Return the group without sponsored cards, banners and trailing recommendations."""
-        shelved = on_a_shelf([row.element.node for row in self.rows], self._page.lexicon)
+        shelved = recommended_cards([row.element.node for row in self.rows], self._page.lexicon)
 
         def is_paid(row: Row) -> bool:
             if row.element.node.mem_id in shelved:
@@ -125,7 +125,7 @@ class RepeatedGroup:
         """Return True if its rows present things with a heading, a picture or a page of their
         own.
         """
-        return Form(self._page, self.rows).has_cards()
+        return RowClassifier(self._page, self.rows).has_cards()
 
     @cached_property
     def score(self) -> float:
@@ -162,7 +162,9 @@ class RepeatedGroup:
         """Return false for a menu, a tag cloud, a filter, a spec sheet and the paragraphs of a
         text.
         """
-        return bool(self.headers) or Form(self._page, self.rows).has_records(self.is_priced)
+        return bool(self.headers) or RowClassifier(self._page, self.rows).has_records(
+            self.is_priced
+        )
 
     @cached_property
     def length(self) -> int:

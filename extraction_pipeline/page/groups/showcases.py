@@ -8,14 +8,14 @@ if TYPE_CHECKING:
     from extraction_pipeline.page.page import Page
 
 
-class Showcases:
+class FeaturedBoxes:
     """Detect the boxes of featured items on one page, caching the answer for each box."""
 
     def __init__(self, page: "Page") -> None:
         self._page = page
         self._known: dict[Element, bool] = {}
 
-    def hold(self, row: Element) -> bool:
+    def contain(self, row: Element) -> bool:
         """Return True if a row stands inside a carousel or a box of featured items."""
         climbed, box = [], row.parent
         while box and box not in self._known and not self._page.regions.holds_heading(box.node):

@@ -7,7 +7,7 @@ from selectolax.lexbor import LexborNode
 
 from extraction_pipeline.extraction.selectors.reading.scopes import Scope
 from extraction_pipeline.page import Region
-from extraction_pipeline.page.cards import is_sponsored, on_a_shelf
+from extraction_pipeline.page.cards import is_sponsored, recommended_cards
 
 SIDEBAR, SPONSORED = "in_sidebar", "sponsored"
 _APART = (Region.SHELF, Region.FURNITURE, Region.DIALOG, Region.SIDEBAR)
@@ -22,7 +22,9 @@ def foreign_records(scopes: Sequence[Scope], usual: list[str] | None) -> set[Sco
         return set()
     if not scopes or not scopes[0].nodes or "in_shelf" in allowed:
         return set(places)
-    shelved = on_a_shelf([scope.nodes[0] for scope in scopes], scopes[0].document.page.lexicon)
+    shelved = recommended_cards(
+        [scope.nodes[0] for scope in scopes], scopes[0].document.page.lexicon
+    )
     return {*places, *(scope for scope in scopes if scope.nodes[0].mem_id in shelved)}
 
 
