@@ -190,7 +190,9 @@ class ModelPass:
             return False
         for name, url in asked.items():
             page = self.pages.open(url)
-            if page and name not in fields_with_values(self.reader.glance(page, self.pages)):
+            if page and name not in fields_with_values(
+                self.reader.read_without_learning(page, self.pages)
+            ):
                 unlearnable[name] = [*unlearnable.get(name, ()), self._layout(url)][-MOST_LAYOUTS:]
         return is_repaired
 

@@ -147,7 +147,7 @@ class Reader:
             return True
         return self._is_all_paths or page.format not in ("html", "text")
 
-    def glance(self, page: Page, pages: PageSet) -> Reading:
+    def read_without_learning(self, page: Page, pages: PageSet) -> Reading:
         """Read a page with what is known now, learning nothing. Many threads may call this."""
         if self.reads_by_path(page):
             return self._paths.read(page)

@@ -38,7 +38,8 @@ class ReaderProbe:
             return bool(self._read(page, role).records)
         if schema.infer:
             return bool(
-                self._readers[role].glance(page, PageSet.of(page)).records or read_list(page)
+                self._readers[role].read_without_learning(page, PageSet.of(page)).records
+                or read_list(page)
             )
         expected = self._readers[role].taught
         if not (expected or schema.preset or self._learned.selectors.get(role)):
@@ -51,7 +52,7 @@ class ReaderProbe:
     def values(self, page: Page, role: Role) -> set[str] | None:
         """Return what the readers get from a page, as texts to compare with another copy's."""
         if self._source.options.whole_site:  # most of its pages are not to be learned from
-            records = self._readers[role].glance(page, PageSet.of(page)).records
+            records = self._readers[role].read_without_learning(page, PageSet.of(page)).records
         else:
             records = self._read(page, role).records
         # Scripts rewrite links and pictures without any gain.
@@ -62,7 +63,7 @@ class ReaderProbe:
     def read_item(self, page: Page) -> Item | None:
         """Read a page without learning or repairing, since most of a site is of other kinds."""
         reader = self._readers["main"]
-        records = reader.glance(page, PageSet.of(page)).records
+        records = reader.read_without_learning(page, PageSet.of(page)).records
         if not records or not all(_values(records, name) for name in self._essential):
             return None
         expected = reader.taught | ({"price"} if reader.schema.preset == "product" else set())
@@ -92,7 +93,7 @@ class ReaderProbe:
 
     def _read(self, page: Page, role: Role) -> Reading:
         pages = PageSet.of(page)
-        reading = self._readers[role].glance(page, pages)
+        reading = self._readers[role].read_without_learning(page, pages)
         if reading.whole and not reading.unread:
             return reading
         # A fresh reader, since an example that fails on an empty shell must teach again later.
