@@ -24,6 +24,7 @@ NOT_FOUND = "the model found no such value on other pages of this site, so it wa
 
 
 def read_alone(page: Page, schema: Schema, extractor: Extractor | None) -> Reading:
+    """Read a page with nothing learned, and ask the model, if there is one, for the rest."""
     pages, reader = PageSet.of(page), Reader(schema, "main", Learned())
     readings = reader.read_pages(pages)
     if extractor:
@@ -53,7 +54,7 @@ def read_with_cache(
 
 
 class _Attempt:
-    """One reading of the page, on the cache as it stood when this began."""
+    """Read the page once, with the cache as it stood when the attempt began."""
 
     def __init__(self, page: Page, schema: Schema, cache: Cache) -> None:
         self._page, self._cache = page, cache
@@ -71,7 +72,7 @@ class _Attempt:
 
     @property
     def may_teach(self) -> bool:
-        """Whether the model's answer for this page could spare other pages a call."""
+        """Return True if the model's answer for this page could spare other pages a call."""
         reading, reader = self._readings[self._page.url], self._reader
         settled = reader.usual.unseen | reader.model_only | reader.usual.unlearnable.keys()
         has_gaps = not reading.whole or bool(reading.unread.keys() - settled)
@@ -80,12 +81,13 @@ class _Attempt:
 
     @property
     def is_worth_saving(self) -> bool:
-        """Statistics move with every page, which alone is no reason to write."""
+        """Return True if selectors or searches changed. Statistics alone change with any page."""
         site, before = self.site, self.before
         has_learned = site.learned.selectors != before.learned.selectors
         return has_learned or site.searches != before.searches
 
     def finish(self, extractor: Extractor | None) -> Reading:
+        """Ask the model if need be, save the page's state, and return the reading."""
         reader, site, url = self._reader, self.site, self._page.url
         reader.usual.answers = self._known.answers
         if extractor:

@@ -28,8 +28,7 @@ def build_definitions(
     group_name: str = GROUP,
     resources: Mapping[str, Any] | None = None,
 ) -> dg.Definitions:
-    """Return the assets, checks, job, schedules and sensors, to merge into your own Dagster
-    project.
+    """Return the assets, checks, job, schedules and sensors, to merge into your own project.
 
     `data` defaults to EXTRACTION_DATA, then ./data. `key_prefix` goes before every asset key and
     every other name. In `resources`, the keys warehouse, archive, browser and model replace what

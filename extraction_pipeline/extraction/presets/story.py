@@ -75,9 +75,7 @@ class Story:
         return self.prose[0].number if self.prose else 0
 
     def is_own(self, element: Element) -> bool:
-        """Return True outside teasers, in the main content or a sidebar, where job
-        facts often are.
-        """
+        """Return True in the main content or a sidebar (where job facts often are), bar teasers."""
         is_near = self.page.regions.of(element.node) in (Region.MAIN, Region.SIDEBAR)
         return is_near and not self._is_of_another_story(element)
 

@@ -1,4 +1,4 @@
-"""The last resort: a selector from the model, which is kept only if the page bears it out."""
+"""Ask the model for a selector as a last resort, and keep it only if the page confirms it."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -31,6 +31,8 @@ HOW = "with a selector that the model proposed"
 
 @dataclass(frozen=True)
 class SelectorQuestion:
+    """Hold what the model is shown when it is asked for one field's selector."""
+
     url: str
     field: str
     description: str
@@ -44,12 +46,12 @@ Ask = Callable[[SelectorQuestion], str | None]
 
 
 class RefusedError(Exception):
-    """Why a proposed selector is not taken."""
+    """Say why a proposed selector is not accepted."""
 
 
 @dataclass
 class SelectorRequest:
-    """The questions about one page."""
+    """Ask for selectors for the fields of one page, and verify them."""
 
     store: TemplateStore
     training: TrainingPage
@@ -57,6 +59,7 @@ class SelectorRequest:
     grounded: Sequence[Values]  # what the model has read on this page
 
     def run(self, ask: Ask, name: str) -> bool:
+        """Ask a few times for a field's selector, and return True once one is verified and kept."""
         target, refused = self.store.target(name), list[str]()
         document, record_tag = self.training.document, ""
         if self.store.schema.many:
@@ -104,7 +107,9 @@ class SelectorRequest:
             raise RefusedError("it is not valid CSS") from None
 
     def _records(self, name: str, locator: Locator) -> list[Record]:
-        """The page's records with the values that the selector gives, if those can be trusted."""
+        """Return the page's records with the values that the selector gives, if those can be
+        trusted.
+        """
         extracted, target = self.store.apply(self.training.document), self.store.target(name)
         rows: list[tuple[Scope, Values]] = [(self.training.document, {})]
         if extracted.is_recognized and extracted.rows:
@@ -125,6 +130,7 @@ class SelectorRequest:
         return records
 
     def _is_confirmed(self, name: str, values: list[Any]) -> bool:
+        """Return True if the model's reading, known values or other clues support the values."""
         target = self.store.target(name)
         for trusted in (self.grounded, self.known if self.store.schema.many else ()):
             if keys := {target.key(each[name]) for each in trusted if each.get(name) is not None}:

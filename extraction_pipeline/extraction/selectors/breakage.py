@@ -1,4 +1,4 @@
-"""What a page gave, and which of its fields need repair."""
+"""Read a page by the templates, and report which of its fields need repair."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -29,6 +29,8 @@ OVERLOOKED = "some known records are still on the page, in markup that is not re
 
 
 class Breakage(NamedTuple):
+    """Say how badly a field's rule failed on a page, and why."""
+
     level: Literal[
         "lost",  # not extracted
         "gone",  # absent, against expectation
@@ -39,12 +41,13 @@ class Breakage(NamedTuple):
 
     @property
     def is_serious(self) -> bool:
+        """Return True if the field gave no value that can be used."""
         return self.level in ("lost", "gone")
 
 
 @dataclass
 class PageReport:
-    """Holds nothing of the page's tree, so that thousands can be kept."""
+    """Hold a page's reading and breakages, but not its tree, so that thousands can be kept."""
 
     reading: Reading
     template: int = 0
@@ -53,6 +56,7 @@ class PageReport:
 
     @property
     def is_serious(self) -> bool:
+        """Return True if some field is lost or gone."""
         return any(breakage.is_serious for breakage in self.breakages.values())
 
     def withhold(self, name: str, why: str, schema: Schema, mend: str = MEND) -> None:
@@ -65,6 +69,10 @@ class PageReport:
         self.flag(name, why, schema, mend)
 
     def flag(self, name: str, why: str, schema: Schema, mend: str = MEND) -> None:
+        """Report a field as unread but keep its values.
+
+        A required one makes the page incomplete.
+        """
         self.reading.unread[name] = f"{why}; {mend}"
         if schema.fields[name].required:
             self.reading.whole = False
@@ -74,6 +82,7 @@ class PageReport:
 def check_page(
     store: TemplateStore, document: Document, known: Sequence[Values], statistics: FieldStatistics
 ) -> PageReport:
+    """Read a page by its best template, or else by the user's selectors, and report on it."""
     extracted = store.apply(document, known)
     if _is_trusted(extracted, store.schema, known):
         return report_on(store, extracted, known, statistics)
@@ -101,7 +110,7 @@ def _is_trusted(extracted: TemplateResult, schema: Schema, known: Sequence[Value
 
 
 def _is_another_page(row: Row, known: Sequence[Values]) -> bool:
-    """Nothing is as it was, and the page looks like an error or a listing in the site's layout."""
+    """Return True if no value is as it was, and the page looks like an error or a listing."""
     had = {name: known[0][name] for name in row if known and known[0].get(name) is not None}
     left = [result for result in row.values() if result.state == "value"]
     if len(had) < 2 or any(result.value in had.values() for result in left):
@@ -111,7 +120,7 @@ def _is_another_page(row: Row, known: Sequence[Values]) -> bool:
 
 
 def _still_holds(written: TemplateResult, known: Sequence[Values]) -> bool:
-    """In a layout of its own, a page is read by the written selectors if none of them is missed."""
+    """Return True if the user's selectors find all the fields that are expected of them."""
     found = {name for row in written.rows for name in row if row[name].state == "value"}
     expected = set(written.template.rules)
     if known:
@@ -122,6 +131,7 @@ def _still_holds(written: TemplateResult, known: Sequence[Values]) -> bool:
 def _failure(
     store: TemplateStore, extracted: TemplateResult, known: Sequence[Values]
 ) -> PageReport:
+    """Report on a page that no template reads, which may be a listing that is truly empty."""
     schema, url = store.schema, extracted.document.page.url
     if schema.many and not extracted.rows:
         extractions = (
@@ -146,6 +156,7 @@ def report_on(
     known: Sequence[Values],
     statistics: FieldStatistics,
 ) -> PageReport:
+    """Turn a template's result into a reading, with the breakage of each field."""
     schema, url = store.schema, extracted.document.page.url
     if schema.many:
         listing_checks.doubt_false_absences(extracted, schema, known)
@@ -183,6 +194,7 @@ def detect_breakage(
     known: Sequence[Values],
     statistics: FieldStatistics,
 ) -> Breakage | None:
+    """Return what is wrong with one field on a page, or None if nothing is."""
     if not (rule := extracted.template.rules.get(name)):
         return Breakage("lost", "it is not found in this layout" if store.rules(name) else UNTAUGHT)
     results = [row[name] for row in extracted.rows]

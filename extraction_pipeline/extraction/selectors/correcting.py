@@ -1,4 +1,4 @@
-"""Relearning a field from the user's word on what one record's page shows."""
+"""Relearn a field from the user's correction of one record."""
 
 from collections.abc import Sequence
 from dataclasses import replace as replace_fields
@@ -32,7 +32,7 @@ PINNED = "it is pinned, so it does not learn; correct its selector, or unpin it"
 def correct(
     store: TemplateStore, document: Document, record: Record, names: Sequence[str], pages: Pages
 ) -> dict[str, str]:
-    """Returns why each of `names` that could not be learned was not."""
+    """Relearn the named fields from a corrected record, and return why any was not learned."""
     problems = {name: PINNED for name in names if store.is_pinned(name)}
     schema, training = store.schema, store.training_page(document, [record])
     others = {n: v for n, v in record.values.items() if n in schema.fields and n not in names}
@@ -69,7 +69,7 @@ def _relearn(
     correction: Correction,
     pages: Pages,
 ) -> Correction:
-    """Mends one template, and returns the correction with the value that it rejects."""
+    """Repair one template, and return the correction with the value that it rejects."""
     name, template = correction.field, before.template
     if (index := row_of(correction, before)) is None:
         return correction
@@ -121,7 +121,7 @@ def _loses_values(
 def _with_fallback(
     new: FieldRule, old: FieldRule, others: Sequence[Scope], target: TargetField
 ) -> FieldRule:
-    """The old locators were wrong only in this form of record, if others lack the new place."""
+    """Keep the old locators as fallbacks if the new ones miss values in other records."""
     if not (new.profile and old.profile and _loses_values(new, old, others, target)):
         return new
     first = 1 + max(locator.variant for locator in new.locators)
@@ -137,7 +137,7 @@ def _with_fallback(
 def _without_place(
     rule: FieldRule, scope: Scope, others: Sequence[Scope], target: TargetField
 ) -> FieldRule:
-    """Without the locators that find a value here, if the rest serve the other records."""
+    """Drop the locators that find a value here, if the rest serve the other records."""
     hits = ((locator, apply_locator(locator, scope, target)) for locator in rule.locators)
     silent = [locator for locator, hit in hits if not hit or hit.state != "value"]
     narrowed = replace(rule, locators=silent)

@@ -1,4 +1,4 @@
-"""Stored selector sets, as the user sees and controls them."""
+"""Show stored selector sets to the user, and pin or unpin their fields."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -13,7 +13,7 @@ from extraction_pipeline.page.text import LINE, SEAM
 
 
 def describe(stored: dict[str, Any]) -> list[dict[str, Any]]:
-    """One row for each field of each template."""
+    """Return one row for each field of each template."""
     state = load_selector_set(stored)
     return [
         {
@@ -45,7 +45,7 @@ def pin(stored: dict[str, Any], fields: Sequence[str], pinned: bool) -> dict[str
 
 
 def spell(locator: Locator) -> str:
-    """A locator in one line, such as `label: after "Price:"`."""
+    """Write a locator in one line, such as `label: after "Price:"`."""
     parts = [_place(locator)]
     if locator.attribute:
         is_own_text = locator.attribute.startswith("::")

@@ -1,4 +1,4 @@
-"""A source's examples, each value of which teaches once."""
+"""Learn selectors from a source's examples. Each example value is used once."""
 
 import hashlib
 import re
@@ -22,12 +22,13 @@ HOW = "from the source's examples"
 
 
 def untaught_pages(store: TemplateStore) -> list[str]:
+    """Return the URLs of the examples that have a value not yet learned from."""
     examples = store.schema.examples
     return list(dict.fromkeys(each.url for each in examples if _fresh_names(store, each)))
 
 
 def teach_examples(store: TemplateStore, pages: Pages) -> dict[str, str]:
-    """Returns why each field that is still without a rule could not be learned."""
+    """Learn from the new examples, and return why any field is still without a rule."""
     urls = untaught_pages(store)
     problems: dict[str, str] = {}
     used: list[Example] = []
@@ -58,6 +59,7 @@ def teach_examples(store: TemplateStore, pages: Pages) -> dict[str, str]:
 
 
 def _mark(example: Example, name: str) -> str:
+    """Return the digest by which an example value is remembered as used."""
     said = repr((example.url, str(example.values[name]))).encode(errors="replace")
     return f"{name} {hashlib.sha256(said).hexdigest()[:12]}"
 
@@ -96,7 +98,7 @@ def _canonical(field: Field, raw: Any, page: Page) -> Any:
 
 
 def _as_meant(field: Field, item: Any, page: Page) -> Any:
-    """A user may type "1.250" where the page has "1,250"; what the page shows settles it."""
+    """Parse an example value. The page decides whether "1.250" means its "1,250"."""
     value = field.datatype.parse(item, page.locale).value
     if field.datatype.is_numeric and (parts := _THOUSANDS_OR_DECIMALS.fullmatch(str(item))):
         whole = field.datatype.parse(parts[1] + parts[2], page.locale).value

@@ -1,4 +1,4 @@
-"""The pages of a visit, as selectors see them."""
+"""Define what selectors need of a visit's pages."""
 
 from collections.abc import Sequence
 from typing import Protocol
@@ -10,23 +10,23 @@ from extraction_pipeline.records import Values
 
 
 class Pages(Protocol):
-    """The healthy pages at hand. `open` is called from several threads."""
+    """Give access to a visit's healthy pages. `open` is called from several threads."""
 
     is_local: bool  # `open` needs no connection, so a forked process can call it
 
     @property
     def urls(self) -> Sequence[str]:
-        """The pages to read now."""
+        """Return the URLs of the pages to read now."""
 
     def open(self, url: str) -> Page | None:
-        """Any healthy page of this visit, an example's too."""
+        """Load any healthy page of this visit, even an example's that is not in `urls`."""
 
     def known(self, url: str) -> list[Values]:
-        """A page's records at its last good reading."""
+        """Return a page's records at its last good reading."""
 
 
 def document_of(pages: Pages, url: str) -> Document | None:
-    """None for a page that cannot be opened, of which its own reading tells the cause."""
+    """Open a page as a Document, or return None. The page's own reading reports the cause."""
     try:
         page = pages.open(url)
         return Document(page) if page else None

@@ -1,4 +1,4 @@
-"""One schema's selectors during one visit."""
+"""Read, learn and repair one schema's selectors during one visit."""
 
 from collections.abc import Sequence
 from functools import cache
@@ -37,7 +37,7 @@ Lessons = Sequence[tuple[Page, list[Record]]]  # pages of one layout, each with 
 
 
 class Selectors:
-    """Reads pages, learns and repairs. It touches no network, disk or clock."""
+    """Read pages, and learn and repair their selectors. It touches no network, disk or clock."""
 
     def __init__(
         self,
@@ -45,7 +45,7 @@ class Selectors:
         stored: dict[str, Any] | None = None,
         statistics: dict[str, Any] | None = None,
     ) -> None:
-        """Raises SourceError for a selector that is not valid."""
+        """Load the stored selectors. Raises SourceError for a selector that is not valid."""
         self._schema, self._stored = schema, stored
         self._store = TemplateStore(schema, stored)
         self._statistics = FieldStatistics(statistics)
@@ -57,28 +57,31 @@ class Selectors:
 
     @property
     def repairs(self) -> list[Repair]:
+        """Return the repairs made during this visit."""
         return self._store.repairs
 
     @property
     def edited(self) -> set[str]:
-        """The fields whose selector, type or examples the user changed since they were stored."""
+        """Return the fields whose selector, type or examples the user changed since they were
+        stored.
+        """
         return self._store.edited
 
     def dump(self) -> dict[str, Any]:
-        """All that is learned. It stays equal until something more is."""
+        """Return all that is learned, as stored. It stays equal until something more is learned."""
         return dump_selector_set(self._store.state, self._stored)
 
     def statistics(self) -> dict[str, Any]:
-        """What is usual for the source, this visit included."""
+        """Return what is usual for the source, this visit included."""
         records = (record for reading in self._readings.values() for record in reading.records)
         return self._statistics.after(self._schema, records, self._vanished)
 
     def wanted_examples(self) -> list[str]:
-        """The pages of the examples that have not taught yet."""
+        """Return the URLs of the examples that have not been learned from yet."""
         return untaught_pages(self._store)
 
     def read(self, page: Page, known: Sequence[Values] = ()) -> Reading:
-        """The fast path alone. Many threads may call it at once."""
+        """Read one page with no learning or repair. Many threads may call this at once."""
         return check_page(self._store, Document(page), known, self._statistics).reading
 
     def read_pages(self, pages: Pages) -> dict[str, Reading]:
@@ -126,9 +129,9 @@ class Selectors:
     def correct(
         self, page: Page, record: Record, fields: Sequence[str], pages: Pages
     ) -> dict[str, str]:
-        """Relearn `fields` from a record as the user says it is, and hold later repairs to it.
+        """Relearn `fields` from a record as the user gives it, and hold later repairs to it.
 
-        Returns why each field that could not be learned was not.
+        Return why each field that could not be learned was not.
         """
         self._store.sample.draw_from(pages)
         return correct(self._store, Document(page), record, fields, pages)
@@ -182,7 +185,7 @@ class Selectors:
                     report.withhold(name, VANISHED, self._schema, CONFIRM)
 
     def _fall_back_on_written(self, reports: dict[str, PageReport], pages: Pages) -> None:
-        """A page in a layout of its own, never read before, gets what written selectors find."""
+        """Read by the user's selectors each new page whose layout no template recognizes."""
         store = self._store
         for url, report in reports.items() if store.written.rules else ():
             if report.recognized or not report.breakages or pages.known(url):
@@ -193,7 +196,7 @@ class Selectors:
                 reports[url] = report_on(store, extracted, [], self._statistics)
 
     def _explained(self, reading: Reading) -> Reading:
-        """With the faulty example named, where that is why a field is unread."""
+        """Name the faulty example in a reading, where that is why a field is unread."""
         for name, problem in (self._example_problems or {}).items():
             if name in reading.unread and not self._store.rules(name):
                 reading.unread[name] = problem
@@ -203,7 +206,7 @@ class Selectors:
 
 
 def _as_shown(record: Record) -> Record:
-    """Without the values that did not come from the page."""
+    """Return a record without the values that came from the source's context."""
     supplied = {name for name, evidence in record.evidence.items() if evidence.method == "context"}
     values = {name: value for name, value in record.values.items() if name not in supplied}
     return Record(record.url, values, record.evidence)

@@ -1,4 +1,4 @@
-"""How much a value looks like those that a field has had."""
+"""Measure how much a value looks like those that a field has had."""
 
 import re
 from collections import Counter
@@ -30,7 +30,7 @@ class _ValueShape(NamedTuple):
 
 
 def shape_of(text: str) -> str:
-    """A coarse class, which values of one field seldom leave."""
+    """Classify a text coarsely, as "words", "number" or "mixed", which a field seldom changes."""
     traits = _traits(text)
     kind = "words" if not traits.digits else "number" if traits.digits > 0.5 else "mixed"
     return f"long {kind}" if traits.length > 150 else kind
@@ -76,7 +76,7 @@ def _alike(one: _ValueShape, other: _ValueShape) -> float:
 
 
 def resemblance(value: Any, target: TargetField, samples: Sequence[Any]) -> float:
-    """From 0 to 1. A value of a type other than text has passed its parser, so is at least 0.5."""
+    """Score from 0 to 1 how like the samples a value is. A parsed number gets at least 0.5."""
     if not samples:
         return 0.5
     if target.is_text:
@@ -99,7 +99,10 @@ def _alike_addresses(one: str, other: str) -> float:
 
 
 def keeps_form(values: Sequence[str], samples: Sequence[Any]) -> bool:
-    """Codes keep the order of their digits, letters and marks, which tells them from dates."""
+    """Return False if the samples are codes, and most values have another pattern.
+
+    The order of digits, letters and marks tells codes from dates.
+    """
     known = [_traits(str(sample)) for sample in samples]
     if not all(traits.digits > 0.3 for traits in known):
         return True
@@ -108,7 +111,7 @@ def keeps_form(values: Sequence[str], samples: Sequence[Any]) -> bool:
 
 
 def same_profile(values: Sequence[str], samples: Sequence[Any]) -> float:
-    """From 0.5 to 1: how alike two lists are as wholes, in length of item and in use of digits."""
+    """Score from 0.5 to 1 how alike two lists are in their items' length and use of digits."""
 
     def profile(texts: Sequence[Any]) -> tuple[float, float]:
         traits = [_traits(str(text)) for text in texts]
@@ -119,7 +122,7 @@ def same_profile(values: Sequence[str], samples: Sequence[Any]) -> float:
 
 
 def shared_vocabulary(values: Sequence[str], samples: Sequence[Any], times: int) -> float:
-    """The share of values that have a word, such as "v." or "cup", which so many samples have."""
+    """Return the share of values with a word, such as "cup", that `times` samples have."""
     counts = Counter(word for sample in set(samples) for word in set(tokens(str(sample))))
     usual = {word for word, count in counts.items() if count >= times and not word.isdigit()}
     return sum(not usual.isdisjoint(tokens(value)) for value in values) / (len(values) or 1)

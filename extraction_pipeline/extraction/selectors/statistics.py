@@ -1,4 +1,4 @@
-"""What is usual for a source: how often each field is filled, and the shapes of its values."""
+"""Track what is usual for a source: how often each field is filled, and its values' shapes."""
 
 from collections.abc import Iterable
 from typing import Any
@@ -18,6 +18,8 @@ SHAPES_SAMPLED = 500
 
 
 class FieldUsage(Struct):
+    """Hold one field's statistics."""
+
     records: int = 0
     fill_rate: float = 1.0
     shapes: list[str] = []
@@ -25,6 +27,8 @@ class FieldUsage(Struct):
 
 
 class FieldStatistics:
+    """Hold the statistics of all fields, as they were before this visit."""
+
     def __init__(self, stored: dict[str, Any] | None) -> None:
         try:
             self._fields = msgspec.convert(stored or {}, dict[str, FieldUsage])
@@ -32,15 +36,17 @@ class FieldStatistics:
             self._fields = {}  # they build up again within a visit
 
     def of(self, name: str) -> FieldUsage:
+        """Return one field's statistics, or the defaults if it has none."""
         return self._fields.get(name) or FieldUsage()
 
     def is_usual(self, name: str) -> bool:
+        """Return True if so many records have the field that its absence is suspicious."""
         return self.of(name).fill_rate >= USUAL
 
     def after(
         self, schema: Schema, records: Iterable[Record], vanished: set[str]
     ) -> dict[str, Any]:
-        """The statistics with one more visit in them, as plain data."""
+        """Return the statistics with one more visit in them, as plain data."""
         records = list(records)
         statistics = {}
         for name, field in schema.fields.items():

@@ -1,4 +1,4 @@
-"""A source's templates, kept in step with its definition."""
+"""Keep a source's templates in step with its definition."""
 
 from collections.abc import Sequence
 from operator import attrgetter
@@ -35,6 +35,8 @@ RECORD_ELEMENT = "(record)"
 
 
 class TemplateStore:
+    """Hold one schema's templates and corrections, and log their repairs."""
+
     def __init__(self, schema: Schema, stored: dict[str, Any] | None) -> None:
         self.schema, self.state = schema, load_selector_set(stored)
         self.written = written_template(schema)
@@ -51,50 +53,55 @@ class TemplateStore:
 
     @property
     def templates(self) -> list[Template]:
+        """Return the learned templates, oldest first."""
         return self.state.templates
 
     @property
     def corrections(self) -> list[Correction]:
+        """Return the user's corrections that still apply."""
         return self.state.corrections or []
 
     @property
     def targets(self) -> dict[str, TargetField]:
+        """Return every field with its latest profile, by name."""
         return {name: self.target(name) for name in self.schema.fields}
 
     @property
     def given(self) -> dict[str, Locator]:
+        """Return the locators that the user wrote, by field."""
         return {name: rule.locators[0] for name, rule in self.written.rules.items()}
 
     def target(self, name: str) -> TargetField:
-        """A field with its latest golden snippet."""
+        """Return a field with its latest profile."""
         profiles = (rule.profile for rule in self.rules(name) if rule.profile)
         return TargetField(name, self.schema.fields[name], next(profiles, None))
 
     def rules(self, name: str) -> list[FieldRule]:
-        """Newest first."""
+        """Return a field's rules from all templates, newest first."""
         return [each.rules[name] for each in reversed(self.templates) if name in each.rules]
 
     def is_pinned(self, name: str) -> bool:
+        """Return True if the user has forbidden repairs of a field's locators."""
         is_frozen = name in self.state.pinned and self.target(name).profile is not None
         return is_frozen or self.schema.fields[name].pinned
 
     def apply(
         self, document: Document, known: Sequence[Values] = (), template: Template | None = None
     ) -> TemplateResult:
-        """The reading by one template, or by the best, held to the user's corrections."""
+        """Read a page by one template, or by the best, and enforce the user's corrections."""
         templates = [template] if template else self.templates or [self.written]
         extracted = apply_best_template(document, templates, self.schema, known)
         enforce(self.corrections, extracted, self.schema)
         return extracted
 
     def remember(self, correction: Correction) -> None:
-        """In place of an earlier correction of the same value."""
+        """Store a correction, in place of any earlier one of the same value."""
         about = attrgetter("field", "url", "record")
         others = [each for each in self.corrections if about(each) != about(correction)]
         self.state.corrections = [*others, correction]
 
     def blank_template(self) -> Template:
-        """A new template, with the rules that no training changes or none has taught yet."""
+        """Return a new template with only the pinned rules, and written ones not yet learned."""
         number = max((template.number for template in self.templates), default=0) + 1
         rules = {
             name: rule
@@ -120,6 +127,9 @@ class TemplateStore:
         why: dict[str, str],
         how: str,
     ) -> None:
+        """Log a repair for the record element and for each field in `why` whose
+        locators changed.
+        """
         old, new, url = before.template, after.template, after.document.page.url
         if old.records and new.records and old.records != new.records:
             spelt = [spell(old.records)], [spell(new.records)]
@@ -138,6 +148,7 @@ class TemplateStore:
             self.repairs.append(Repair(name, url, cause, how, *spelt, *values))
 
     def _drop_what_was_edited(self) -> None:
+        """Forget what was learned for the parts of the source file that the user has edited."""
         schema, state = self.schema, self.state
         listing = f"{'many' if schema.many else 'one'} {schema.css or ''}".strip()
         had = {name: len(self.rules(name)) for name in schema.fields}

@@ -1,4 +1,4 @@
-"""What is learned about a source's pages, in the form in which it is stored."""
+"""Define what is learned about a source's pages, in the form in which it is stored."""
 
 from typing import Any, Literal
 
@@ -27,7 +27,7 @@ UNSEEN_KINDS = frozenset({"data", "meta", "address"})
 
 
 class Substring(Struct, frozen=True, omit_defaults=True):
-    """The part of a text that is the value."""
+    """Say which part of a text is the value."""
 
     after: str = ""
     skip: int = 0  # how many earlier occurrences of `after` to pass
@@ -37,7 +37,7 @@ class Substring(Struct, frozen=True, omit_defaults=True):
 
 
 class Locator(Struct, frozen=True, omit_defaults=True):
-    """One way to find a value."""
+    """Describe one way to find a value."""
 
     kind: LocatorKind
     css: str = ""  # `:scope` stands for the record's element
@@ -60,7 +60,7 @@ class Locator(Struct, frozen=True, omit_defaults=True):
 
 
 class FieldProfile(Struct, omit_defaults=True):
-    """What a field looked like when it was last known to be right."""
+    """Record what a field looked like when it was last known to be right."""
 
     snippet: str = ""
     samples: list[Any] = []
@@ -84,7 +84,7 @@ class FieldProfile(Struct, omit_defaults=True):
 
 
 class FieldRule(Struct, omit_defaults=True):
-    """How one field is read in one layout."""
+    """Say how one field is read in one layout."""
 
     declared: str  # the field's type and selector; when they are edited, the rule is void
     locators: list[Locator]
@@ -93,7 +93,7 @@ class FieldRule(Struct, omit_defaults=True):
 
 
 class ListContainer(Struct, frozen=True):
-    """An element around a listing, and what it holds besides the records."""
+    """Describe an element around a listing, and what it holds besides the records."""
 
     css: str
     letters: int
@@ -101,7 +101,7 @@ class ListContainer(Struct, frozen=True):
 
 
 class Template(Struct, omit_defaults=True):
-    """One layout of a source's pages."""
+    """Describe one layout of a source's pages."""
 
     number: int
     url: str = ""  # the page it was learned from
@@ -115,7 +115,7 @@ class Template(Struct, omit_defaults=True):
 
 
 class Correction(Struct, frozen=True):
-    """What the user said that one record's page shows."""
+    """Record what the user said that one record's page shows."""
 
     field: str
     url: str
@@ -125,6 +125,8 @@ class Correction(Struct, frozen=True):
 
 
 class SelectorSet(Struct):
+    """Hold all that is learned for one schema."""
+
     format_version: int = FORMAT_VERSION
     listing: str = ""  # how the records were declared; when that is edited, the templates are void
     templates: list[Template] = []  # oldest first
@@ -134,6 +136,7 @@ class SelectorSet(Struct):
 
 
 def load_selector_set(stored: dict[str, Any] | None) -> SelectorSet:
+    """Parse and migrate a stored set. Raises an error if it is damaged or too new."""
     found = (stored or {}).get("format_version", FORMAT_VERSION)
     if isinstance(found, int) and found > FORMAT_VERSION:
         raise NewerFormatError("The stored selector set", found, FORMAT_VERSION)

@@ -1,4 +1,4 @@
-"""Values that are only part of a text."""
+"""Cut a value out of a longer text, and learn such cuts."""
 
 import re
 
@@ -17,7 +17,7 @@ _NEXT_WORD = re.compile(r"[\W_]*[^\W\d_]+")
 
 
 def apply_substring(substring: Substring, text: str) -> str | None:
-    """None when the text lacks the cut's anchors."""
+    """Return the part of a text that a Substring describes, or None if its anchors are missing."""
     if substring.optional:
         return text.removeprefix(substring.after).removesuffix(substring.until).strip(_EDGE)
     start = _start_of(substring, text) if substring.after else 0
@@ -56,13 +56,13 @@ def _has_words(anchor: str) -> bool:
 
 
 def label_before(prefix: str) -> str:
-    """The words that end a text, with their punctuation, if they could be a label."""
+    """Return the words that end a text, with their punctuation, if they could be a label."""
     match = _LABEL_AT_END.search(prefix[-2 * MAX_LABEL_LENGTH :])
     return match[0].rstrip(_EDGE) if match and len(match[1]) <= MAX_LABEL_LENGTH else ""
 
 
 def substrings_around(text: str, start: int, end: int) -> list[Substring]:
-    """The cuts that give text[start:end], the one most likely to suit other pages first."""
+    """Return the cuts that give text[start:end], the one most likely to suit other pages first."""
     wanted = text[start:end].strip(_EDGE)
     substrings = [
         Substring(after, skip, until)
@@ -82,13 +82,14 @@ def substrings_around(text: str, start: int, end: int) -> list[Substring]:
 
 
 def affix_substring(text: str, start: int, end: int) -> Substring | None:
-    """The cut that drops a few set words, such as "By", where a text has them."""
+    """Return the cut that drops a few set words, such as "By", where a text has them."""
     before, after = text[:start], text[end:]
     is_set = len(before + after) <= LONGEST_AFFIX and not any(map(str.isdigit, before + after))
     return Substring(before, until=after, optional=True) if is_set else None
 
 
 def _openings(prefix: str) -> list[tuple[str, int]]:
+    """Return the anchors that could start a cut, each with how many earlier ones to skip."""
     if not prefix.strip(_EDGE):
         return [("", 0)]
     label = label_before(prefix)
@@ -104,6 +105,7 @@ def _openings(prefix: str) -> list[tuple[str, int]]:
 
 
 def _closings(suffix: str, has_opening: bool) -> list[str]:
+    """Return the anchors that could end a cut, the likeliest first."""
     if not suffix.strip(_EDGE):
         return [LINE, ""] if has_opening else [""]
     match = _PUNCTUATION.match(suffix)

@@ -1,4 +1,4 @@
-"""A field, together with what is remembered of it."""
+"""Pair a field with what is remembered of it."""
 
 import re
 from dataclasses import dataclass
@@ -23,6 +23,8 @@ _STRUCK_TAG = re.compile(r"(?<![\w.#-])(?:del|s|strike)(?![\w-])|strike")
 
 @dataclass(frozen=True)
 class TargetField:
+    """Describe a field that is looked for: its definition, and its profile once learned."""
+
     name: str
     field: Field
     profile: FieldProfile | None = None
@@ -30,19 +32,24 @@ class TargetField:
 
     @cached_property
     def is_numeric(self) -> bool:
+        """Return True if the field's type is a number or a price."""
         return self.field.datatype.is_numeric
 
     @cached_property
     def is_text(self) -> bool:
+        """Return True if the field's type is text."""
         return self.field.datatype.is_text
 
     @cached_property
     def is_money(self) -> bool:
+        """Return True if the field's type is a price."""
         return self.field.datatype.is_money
 
     @cached_property
     def role(self) -> PriceRole:
-        """The role that its amounts had when it was learned, or else the one that its name says."""
+        """Return the role that its amounts had when it was learned, or else the one
+        its name says.
+        """
         profile = self.profile or FieldProfile()
         if profile.role not in (None, PriceRole.CURRENT):
             return PriceRole(profile.role)
@@ -51,7 +58,7 @@ class TargetField:
 
     @cached_property
     def roles(self) -> frozenset[PriceRole]:
-        """All that its amounts may have. Without a cue, the page calls any amount current."""
+        """Return all the roles that its amounts may have. An unmarked amount counts as current."""
         profile, is_plain = self.profile, role_for_field(self.name) is PriceRole.CURRENT
         roles = {self.role, role_for_field(self.name)} - {PriceRole.CURRENT}
         roles |= OUTDATED if roles & OUTDATED else set()
@@ -68,37 +75,39 @@ class TargetField:
 
     @cached_property
     def is_the_price(self) -> bool:
+        """Return True for an unpinned field that holds today's price and is named like one."""
         is_free = self.is_money and not (self.field.pinned or self.field.many)
         is_named = name_match(self.name, frozenset({"price"})) > 0
         return is_free and is_named and self.role is PriceRole.CURRENT
 
     @cached_property
     def completes(self) -> bool:
-        """Whether a text that a card cuts short is read in full from the card's attributes."""
+        """Return True if a text that a card cuts short is read in full from its attributes."""
         is_free = self.is_text and not self.field.pinned
         return is_free and (self.profile is None or self.profile.completes)
 
     def as_named(self) -> "TargetField":
-        """With the role that its name says, and no other."""
+        """Return the field with no profile but the price role that its name says."""
         return TargetField(self.name, self.field, FieldProfile(role=role_for_field(self.name)))
 
     def key(self, value: Any) -> object:
-        """Equal for two readings of the same value."""
+        """Return a form of a value that is equal for two readings of it."""
         if self.is_text:
             return comparable(value)
         return tuple(value) if isinstance(value, list) else value
 
     def named_by(self, words: frozenset[str]) -> float:
-        """From 0 to 1: how well some words name this field, or its element as it last was."""
+        """Score from 0 to 1 how well some words name this field, or its element as it last was."""
         remembered = self.profile.words if self.profile else []
         shared = len(words.intersection(remembered)) / len(remembered) if remembered else 0.0
         return max(name_match(self.name, words), shared)
 
     def objections(self, page: Page, node: LexborNode, *, is_subject: bool) -> dict[str, float]:
-        """What the page says against a node's place, unless the field was learned in such a one."""
+        """Return the features against a node's place, but for those where the field was learned."""
         usual = (self.profile and self.profile.places) or ()
         found = page_features(page, node, is_subject=is_subject)
         return {name: share for name, share in found.items() if name not in usual}
 
     def is_foreign(self, page: Page, node: LexborNode, *, is_subject: bool) -> bool:
+        """Return True if a node's place counts against it for more than being hidden."""
         return bool(self.objections(page, node, is_subject=is_subject).keys() - {"in_hidden"})

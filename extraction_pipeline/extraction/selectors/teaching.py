@@ -1,4 +1,4 @@
-"""Bringing the templates in line with values that are known to be right."""
+"""Bring the templates in line with values that are known to be right."""
 
 from collections.abc import Collection, Mapping, Sequence
 
@@ -71,7 +71,7 @@ def _as_read(extracted: TemplateResult) -> list[dict[str, object]]:
 def _faults(
     store: TemplateStore, template: Template | None, training_pages: Sequence[TrainingPage]
 ) -> dict[str, str]:
-    """What is wrong with each field that has a trusted value; nothing, where it has no rule."""
+    """Return why each field misreads its trusted values. The text is "" if it has no rule yet."""
     faults: dict[str, str] = {}
     for training in training_pages:
         extracted = _read(store, template, training) if template else None
@@ -90,7 +90,7 @@ def _faults(
 
 
 def _read(store: TemplateStore, template: Template, training: TrainingPage) -> TemplateResult:
-    """Of a long listing, only the trusted records."""
+    """Apply a template to a training page, and to only the trusted records of a long listing."""
     scopes = scopes_of(training.document, template, store.schema.many)
     if len(scopes) > ROWS_TRIED:
         scopes = [scope for _, scope in pair_up(training, scopes, store.targets)]

@@ -1,4 +1,4 @@
-"""The words by which a field and a page name the same thing."""
+"""Match the words by which a field and a page name the same thing."""
 
 import re
 from functools import cache, lru_cache
@@ -10,13 +10,13 @@ _LETTERS = re.compile(r"[^\W\d_]+")
 
 
 def words_in(name: str) -> list[str]:
-    """Of any script: "old" and "price" for `oldPrice`."""
+    """Split a name in any script into lower-case words: "old" and "price" for `oldPrice`."""
     return _LETTERS.findall(_CAMEL_HUMP.sub(" ", name).lower())
 
 
 @lru_cache(maxsize=8192)
 def words_of(name: str) -> frozenset[str]:
-    """The words in an identifier or a label, in the singular."""
+    """Return the words in an identifier or a label, in the singular."""
     return frozenset(map(_singular, words_in(name)))
 
 
@@ -28,12 +28,13 @@ def _singular(word: str) -> str:
 
 @cache
 def concept_words(concept: str) -> frozenset[str]:
+    """Return the words of one concept of the lexicon, in all languages."""
     return words_of(" ".join(word for words in concepts()[concept].values() for word in words))
 
 
 @lru_cache(maxsize=1024)
 def meanings_of(field_name: str) -> tuple[frozenset[str], ...]:
-    """For each word of a field's name, the words that mean the same."""
+    """Return the synonyms of each word of a field's name."""
     words = words_of(field_name)
     groups = [concept_words(concept) for concept in concepts() if concept.endswith("_field")]
     return tuple(
@@ -44,6 +45,6 @@ def meanings_of(field_name: str) -> tuple[frozenset[str], ...]:
 
 @lru_cache(maxsize=65536)
 def name_match(field_name: str, words: frozenset[str]) -> float:
-    """The share of a field's name that some words express."""
+    """Return the share of a field's name that some words express."""
     meanings = meanings_of(field_name)
     return sum(not same.isdisjoint(words) for same in meanings) / (len(meanings) or 1)

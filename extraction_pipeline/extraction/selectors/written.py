@@ -1,4 +1,4 @@
-"""The selectors that a user writes in a source file."""
+"""Parse the selectors that a user writes in a source file."""
 
 import re
 
@@ -17,7 +17,7 @@ _CONTAINS = re.compile(r":(?:-soup-)?contains\(")
 
 
 def parse_css(selector: str) -> Locator:
-    """Raises ValueError, with the mend."""
+    """Turn a CSS selector into a locator, or raise a ValueError that says how to fix it."""
     endings = {(bool(space), name) for space, name in _ENDING.findall(selector)}
     if len({name for _, name in endings}) > 1:
         raise ValueError("its parts end differently; end all in ::text, or all in one ::attr()")
@@ -41,7 +41,7 @@ def parse_css(selector: str) -> Locator:
 
 
 def parse_xpath(expression: str) -> Locator:
-    """Raises ValueError, with the mend."""
+    """Turn an XPath into a locator, or raise a ValueError that says how to fix it."""
     from lxml import etree
 
     try:
@@ -52,6 +52,7 @@ def parse_xpath(expression: str) -> Locator:
 
 
 def written_locator(name: str, field: Field) -> Locator | None:
+    """Return the locator of a field's `css` or `xpath`, if any. Raises SourceError."""
     try:
         if field.css:
             return parse_css(field.css)
@@ -64,14 +65,14 @@ def written_locator(name: str, field: Field) -> Locator | None:
 
 
 def declaration(field: Field) -> str:
-    """What a rule depends on in the source file."""
+    """Summarize the parts of a field's definition whose change voids its rule."""
     return " ".join(
         filter(None, [field.type, "many" * field.many, "pinned" * field.pinned, field.selector])
     )
 
 
 def written_template(schema: Schema) -> Template:
-    """The source file's own selectors, with nothing learned. Raises SourceError."""
+    """Return a template of the source file's own selectors. Raises SourceError."""
     template = Template(number=0)
     for name, field in schema.fields.items():
         if locator := written_locator(name, field):

@@ -141,9 +141,7 @@ class ArticlePage:
         return read_dates(self._story, Dates(self._stated["published"], self._stated["modified"]))
 
     def _is_teaser(self) -> bool:
-        """Return True if the headline only links to the article, and the page calls itself
-        otherwise.
-        """
+        """Return True if the headline only links to the article, and the page has another title."""
         title = self._headlines.ranked[0].value
         if likeness(title, self._page.titles) >= SAME_NAME:
             return False
