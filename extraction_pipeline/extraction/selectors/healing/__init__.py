@@ -1,1 +1,1 @@
-"""Finding fields again after a page has changed."""
+"""Find fields again after a page has changed, with no model."""

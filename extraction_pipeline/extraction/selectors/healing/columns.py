@@ -1,4 +1,4 @@
-"""Which column of a listing, be it a table or cards, is a field's."""
+"""Decide which column of a listing, be it a table or cards, holds a field."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -34,6 +34,8 @@ LIKE, VERY_LIKE = 0.55, 0.8
 
 
 class ColumnValue(NamedTuple):
+    """Hold one row's value in a column, with its element and label."""
+
     value: Any
     element: Element
     label: str
@@ -43,7 +45,7 @@ Column = dict[int, ColumnValue]  # by the number of the row
 
 
 class ColumnJudge:
-    """Weighs the columns of some rows for one field."""
+    """Weigh the columns of some rows for one field."""
 
     def __init__(
         self, document: Document, target: TargetField, rules: Sequence[FieldRule], known: list[Any]
@@ -54,7 +56,10 @@ class ColumnJudge:
     def choose(
         self, group: RepeatedGroup, taken: Sequence[Sequence[Any]]
     ) -> tuple[Candidate[Column] | None, bool]:
-        """The field's column, and whether any could be. `taken` has each row's other values."""
+        """Return the field's column or None, and whether there was any candidate.
+
+        `taken` has each row's values of the other fields.
+        """
         columns: dict[str, Column] = defaultdict(dict)
         nodes = [[each.node for each in row.elements] for row in group.rows]
         scopes = RecordScopes(self.document, "*", nodes).rows
@@ -75,7 +80,7 @@ class ColumnJudge:
         return choose(candidates, TABLE, _is_same)[0], bool(candidates)
 
     def may_be(self, scope: Scope, element: Element, value: Any, label: str = "") -> bool:
-        """Whether nothing says that a number is outdated, or is that of something else."""
+        """Return False for a number that is marked as outdated, or as that of something else."""
         target, (headings, heading) = self.target, self.document.headings_over(element)
         if not target.is_numeric:
             return True
@@ -88,7 +93,7 @@ class ColumnJudge:
         return roles.fits(scope, element.node, value, target)
 
     def _cells(self, group: RepeatedGroup) -> Iterator[tuple[int, str, str, Element, str]]:
-        """Each with its row's number, its column's name, its text, its element and its label."""
+        """Yield each cell's row number, column name, text, element and label."""
         target, outline = self.target, self.document.page.outline
         pieces = cells_of(outline, group.rows)
         for n, (row, title) in enumerate(zip(group.rows, group.titles, strict=True)):
@@ -141,12 +146,12 @@ class ColumnJudge:
         return Candidate(name, features, column)
 
     def _is_title(self) -> bool:
-        """Whether the field is of the kind that names a record, or leads to its page."""
+        """Return True if the field is of the kind that names a record, or leads to its page."""
         was_image = self.target.profile is not None and self.target.profile.tag == "img"
         return not was_image and name_match(self.target.name, frozenset({"title", "url"})) >= 0.5
 
     def _finds(self, element: Element) -> bool:
-        """Whether a locator that names the field's element still finds this one."""
+        """Return True if a locator that names the field's element still finds this one."""
         return any(
             node.mem_id == element.node.mem_id
             for rule in self.rules
@@ -157,7 +162,7 @@ class ColumnJudge:
 
 
 def _is_same(one: Column, other: Column) -> bool:
-    """Whether two columns are wider and narrower views of one thing."""
+    """Return True if two columns are wider and narrower views of one thing."""
     pairs = [(str(cell.value), str(other[n].value)) for n, cell in one.items() if n in other]
     is_text = all(
         isinstance(cell.value, str) and not cell.value[0].isdigit() for cell in one.values()

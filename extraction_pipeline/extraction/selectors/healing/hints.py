@@ -1,4 +1,4 @@
-"""The independent clues that something on a page is a field's value. `repair` weighs them."""
+"""Collect independent clues that something on a page is a field's value, and weigh them."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -48,6 +48,8 @@ _SUFFICIENT = frozenset({"known", "written", "successor"})
 
 
 class SearchResult(NamedTuple):
+    """Hold the value that a search found, if any, and the kinds of clue for it."""
+
     value: Any = None
     kinds: Sequence[str] = ()
     # Something may be the value, so the field cannot be called absent.
@@ -55,7 +57,7 @@ class SearchResult(NamedTuple):
 
 
 class Hint(NamedTuple):
-    """A value that something other than the visible page speaks for."""
+    """Hold a value that something other than the visible page suggests."""
 
     value: Any
     kind: str
@@ -63,27 +65,29 @@ class Hint(NamedTuple):
 
     @property
     def is_proven_metadata(self) -> bool:
+        """Return True if it comes from metadata that gave the field's value before."""
         return self.kind in ("data", "meta") and self.share > 1
 
     @property
     def corroborates(self) -> bool:
-        """Whether the page's showing the value, all by itself, is a clue of its own."""
+        """Return True if the page's showing this value counts as a further clue."""
         return self.kind == "data" or self.is_proven_metadata
 
 
 def add_clue(features: Features, kind: str, share: float) -> None:
-    """Clues of one kind fail together, so only the strongest counts."""
+    """Record a clue. Clues of one kind fail together, so only the strongest counts."""
     if share > features.get(kind, 0):
         features[kind] = share
 
 
 def kinds_of(features: Mapping[str, float], table: str) -> list[str]:
+    """Return the kinds of clue among the features that are strong enough to count."""
     known = weights(table)
     return [k for k, share in features.items() if k in CLUES and known[k] * share >= known["faint"]]
 
 
 def is_trusted(candidate: Candidate[Any], table: str) -> bool:
-    """Known already, or agreed on by independent kinds of clue."""
+    """Return True if a candidate scores enough, and has a decisive clue or several kinds."""
     kinds = kinds_of(candidate.features, table)
     is_attested = len(kinds) > 1 or not _SUFFICIENT.isdisjoint(kinds)
     return is_attested and candidate.score >= weights(table)["minimum"]
@@ -92,7 +96,10 @@ def is_trusted(candidate: Candidate[Any], table: str) -> bool:
 def choose(
     candidates: Iterable[Candidate[T]], table: str, is_related: Callable[[T, T], bool]
 ) -> tuple[Candidate[T] | None, list[Candidate[T]]]:
-    """The one to trust, and all in their order. A wider or narrower view of it is no rival."""
+    """Return the candidate to trust, if any, and all of them in order.
+
+    A candidate that `is_related` to the first, as a wider or narrower view of it, is no rival.
+    """
     if not (ranked := rank(candidates, table).ranked):
         return None, []
     rivals = (each for each in ranked[1:] if not is_related(ranked[0].origin, each.origin))
@@ -101,13 +108,14 @@ def choose(
 
 
 def is_suspicious(ranked: list[Candidate[T]], table: str) -> bool:
+    """Return True if the best candidate is too likely for the field to be called absent."""
     return bool(ranked) and ranked[0].score >= weights(table)["markup"]
 
 
 def survivors(
     rules: Sequence[FieldRule], document: Document, target: TargetField
 ) -> Iterator[Hint]:
-    """What the locators of earlier layouts still find."""
+    """Yield what the locators of earlier layouts still find."""
     shares = weights("clue")
     for locator in dict.fromkeys(loc for rule in rules[:RULES_TRIED] for loc in rule.locators):
         if not (hit := apply_locator(locator, document, target)) or hit.state != "value":
@@ -125,14 +133,19 @@ def survivors(
 
 
 def namesakes(document: Document, target: TargetField) -> Iterator[Hint]:
-    """What JSON-LD and meta tags say under the field's name, unless they were wrong before."""
+    """Yield what JSON-LD and meta tags say under the field's name, unless they were
+    wrong before.
+    """
     for locator, values in named_metadata(document, target).items():
         if not (target.profile and spell(locator) in target.profile.misleading):
             yield Hint(values if target.field.many else values[0], locator.kind)
 
 
 def in_app_state(document: Document, target: TargetField) -> Iterator[Hint]:
-    """Texts that scripts hold under the field's name, unless all things have one of that name."""
+    """Yield the texts that scripts hold under the field's name, unless that is "name".
+
+    All things in a script's state have a key of that name.
+    """
     if not target.is_text or name_match(target.name, frozenset({"name"})) == 1:
         return
     found: dict[tuple[str, ...], dict[str, None]] = defaultdict(dict)

@@ -1,4 +1,4 @@
-"""The search for a list of values in a layout that its locators do not fit."""
+"""Search for a list of values in a layout that its locators do not fit."""
 
 import math
 import re
@@ -61,6 +61,7 @@ Group = tuple[Element, ...]
 
 
 def search_list(search: FieldSearch) -> SearchResult:
+    """Return the list on the page that the clues support, if one can be trusted."""
     best, ranked = choose(_Lists(search).candidates(), TABLE, _is_related)
     if not best:
         return SearchResult(is_suspicious=is_suspicious(ranked, TABLE))
@@ -72,7 +73,7 @@ def search_list(search: FieldSearch) -> SearchResult:
 def _completes(
     other: Candidate[list[Any]], best: Candidate[list[Any]], search: FieldSearch
 ) -> bool:
-    """Whether a list has the best one as a section, and is nearly as well attested."""
+    """Return True if a list has the best one as a section, and is nearly as well attested."""
     is_attested = is_trusted(other, TABLE) and best.score - other.score < SECTION_MARGIN
     is_exact = max(best.features.get("known", 0), best.features.get("data", 0)) >= 1
     is_whole = len(best.origin) > 1 and set(best.origin) < set(other.origin)
@@ -89,7 +90,7 @@ def _likeness(values: list[Any], search: FieldSearch) -> float:
 
 
 def _without_remarks(items: list[Any], search: FieldSearch) -> list[Any]:
-    """Metadata that had the items exactly before says where they end now."""
+    """Cut bracketed remarks off the items, if metadata that was right before lacks them."""
     for hint in search.hints:
         if hint.is_proven_metadata and search.target.is_text and len(hint.value) == len(items):
             pairs = zip(items, hint.value, strict=True)
@@ -99,7 +100,7 @@ def _without_remarks(items: list[Any], search: FieldSearch) -> list[Any]:
 
 
 def _is_within_an_item(element: Element) -> bool:
-    """As a name is beside its amount, or a note in a list of its own."""
+    """Return True for a mere part of a list item, such as a name beside its amount."""
     items = (each for each in element.upwards(4) if each.tag == "li" and each.size > element.size)
     return any(
         leaf.mem_id == each.node.mem_id for each in items for leaf in leaf_items([each.node])
@@ -107,12 +108,14 @@ def _is_within_an_item(element: Element) -> bool:
 
 
 def _is_related(one: list[Any], other: list[Any]) -> bool:
-    """Whether one list is a part of the other, or is made of parts of its items."""
+    """Return True if one list is a part of the other, or is made of parts of its items."""
     ours, theirs = (set(tokens(" ".join(map(str, each)))) for each in (one, other))
     return 2 * len(ours & theirs) >= min(len(ours), len(theirs))
 
 
 class _Lists:
+    """Propose and weigh the lists on a page that may be the field's."""
+
     def __init__(self, search: FieldSearch) -> None:
         self.search, self.target, self.document = search, search.target, search.document
         self._has_separators = any(_SEPARATOR.search(str(each)) for each in search.samples)
@@ -147,7 +150,7 @@ class _Lists:
                 yield found
 
     def _groups(self) -> Iterator[Group]:
-        """Elements at one depth under one ancestor: all of them, and those of each class."""
+        """Return the elements at one depth under one ancestor: all, and those of each class."""
         groups: dict[tuple[object, ...], list[Element]] = defaultdict(list)
         is_link = self.target.field.datatype.is_address
         index = self.document.index
@@ -164,7 +167,9 @@ class _Lists:
         return map(tuple, groups.values())
 
     def _sections(self) -> Iterator[Group]:
-        """The paragraphs under a heading that names the field, up to a gap or the next heading."""
+        """Yield the paragraphs under a heading that names the field, up to a gap or the next
+        heading.
+        """
         for number in self._headings:
             heading = self.document.texts[number].element.wrappers()[-1]
             siblings = self.document.children(heading.parent)
@@ -204,7 +209,7 @@ class _Lists:
         return self._itemized([without_bullet(after_label(text, self.target))])
 
     def _itemized(self, items: list[Any]) -> list[Any]:
-        """One text such as "A, B and C" is three items, if each is more like an item than it is."""
+        """Split "A, B and C" into three items, if each is more like an item than the whole is."""
         if not self.target.is_text or len(items) > 1 or self._has_separators:
             return items
         parts = _SEPARATOR.split(plain(items[0]))
@@ -215,7 +220,7 @@ class _Lists:
         return parts if worst > max(LIKE_AN_ITEM, as_one) else items
 
     def _similarity(self, number: int, values: list[Any]) -> float:
-        """From 0 to 1: how nearly a list has a hint's items, however they are reworded."""
+        """Score from 0 to 1 how nearly a list has a hint's items, however they are reworded."""
         best: dict[int, float] = {}
         for value in values[:ITEMS_COMPARED]:
             if (number, value) not in self._matches:
@@ -278,7 +283,7 @@ class _Lists:
         return 1.0 if step == 1 else 0.9 if step and size > 2 else 0.0
 
     def _as_hinted(self, hint: Hint) -> Candidate[list[Any]] | None:
-        """A hint's items, where the page shows them as parts of texts, or never showed them."""
+        """Propose a hint's items, if the page shows them within texts or never showed them."""
         items = hint.value
         if not all(map(self.search.visible, items[:ITEMS_COMPARED])):
             agreeing = {each.kind: each.share for each in self._hints if each.value == items}

@@ -1,4 +1,4 @@
-"""A page's markup, small enough for a prompt, with the roles and labels that selectors need."""
+"""Prune a page's markup to fit a prompt, keeping the roles and labels that selectors need."""
 
 import html
 from collections import deque
@@ -18,7 +18,7 @@ _KEPT_ATTRIBUTES = (*NAMING_ATTRIBUTES, "class", "role", "for", "alt", "href", "
 
 
 def pruned_dom(document: Document, target: TargetField) -> str:
-    """The texts that are likeliest to be the field or its label, each within its ancestors."""
+    """Return the markup of the texts likeliest to be the field or its label, with ancestors."""
     texts: dict[Element, str] = {}
     for run in document.texts:
         texts[run.element] = f"{texts.get(run.element, '')} {run.text}".strip()[:LONGEST_TEXT]
@@ -55,6 +55,7 @@ def golden_snippet(markup: str) -> str:
 
 
 def opening_tag(element: Element) -> str:
+    """Write an element's opening tag, with only the attributes that a selector may use."""
     attributes = _kept_attributes(element.node.attributes).items()
     return f"<{element.tag}" + "".join(f' {n}="{html.escape(v)}"' for n, v in attributes) + ">"
 

@@ -1,4 +1,4 @@
-"""The search for a listing's records in a layout that its locators do not fit."""
+"""Search for a listing's records in a layout that its locators do not fit."""
 
 from collections.abc import Sequence
 
@@ -24,7 +24,7 @@ ROWS_SAMPLED = 40
 
 
 class RecordSearch:
-    """Finds some records by their known values, or else in the page's own list, by its columns."""
+    """Find some records by their known values, or else by the columns of the page's main list."""
 
     def __init__(
         self, store: TemplateStore, training: TrainingPage, known: Sequence[Values]
@@ -36,6 +36,7 @@ class RecordSearch:
         self.suspicious: set[str] = set()
 
     def run(self) -> list[Record]:
+        """Return some of the page's records, with the values that can be trusted."""
         self.training.records = self._known_records()
         if not self.training.records or not (found := learn_records(self.training, self.targets)):
             return self._new_records()
@@ -72,7 +73,7 @@ class RecordSearch:
         return varied(found)
 
     def _still_there(self, values: Values, scope: Scope) -> Values:
-        """The values that a record's own element shows, in the role that they had."""
+        """Return the values that a record's own element shows, in the role that they had."""
         kept = {}
         for name, target in self.targets.items():
             if (value := values.get(name)) not in (None, []):
@@ -88,7 +89,7 @@ class RecordSearch:
         return Row.of(self.page.outline, *elements) if elements else None
 
     def _new_records(self) -> list[Record]:
-        """A list of something else, such as subcategories, lacks some of the usual columns."""
+        """Read the main list's rows, unless they lack the usual columns, as subcategories do."""
         if not (main := self.page.groups.main):
             return []
         group = RepeatedGroup(self.page, main.rows[:ROWS_SAMPLED], main.region, main.headers)
@@ -133,14 +134,14 @@ class RecordSearch:
 
 
 def _is_filled(name: str, found: Sequence[Values], known: Sequence[Values]) -> bool:
-    """Whether a field is found in at least half as many records as used to have it."""
+    """Return True if a field is found in at least half as many records as used to have it."""
     had = sum(values.get(name) is not None for values in known) / (len(known) or 1)
     has = sum(name in values for values in found)
     return has > 0 and 2 * has >= had * len(found)
 
 
 def varied(records: list[Record]) -> list[Record]:
-    """A few records, among which every field that any has is filled."""
+    """Return a few records, among which every field that any has is filled."""
     names = dict.fromkeys(name for record in records for name in record.values)
     rare = [
         index

@@ -1,4 +1,4 @@
-"""Which values of a troubled page can be trusted, and so be learned from."""
+"""Find the values of a broken page that can be trusted, and so be learned from."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -27,6 +27,8 @@ SHARE_OF_PROSE, LEAST_PROSE = 0.15, 600
 
 @dataclass
 class RecoveredPage:
+    """Hold the trusted records that were found on a broken page."""
+
     training: TrainingPage
     kinds: dict[str, None] = field(default_factory=dict)  # the clues that the values rest on
     suspicious: set[str] = field(default_factory=set)  # not found, and perhaps not absent either
@@ -35,6 +37,7 @@ class RecoveredPage:
 def recover(
     store: TemplateStore, document: Document, report: PageReport, known: Sequence[Values]
 ) -> RecoveredPage:
+    """Search a page for the fields that broke, and return what can be learned from."""
     recovered = RecoveredPage(store.training_page(document))
     read = [Record(each.url, _present(each.values)) for each in report.reading.records]
     sought = {name: breakage for name, breakage in report.breakages.items() if breakage.is_serious}
@@ -95,7 +98,7 @@ def _recover_record(
 
 
 def _with_caution(result: SearchResult, breakage: Breakage, target: TargetField) -> SearchResult:
-    """An element that is still in its place, and empty, is outweighed only by strong evidence."""
+    """Discard a result for a field whose element is there but empty, unless it is strong."""
     if breakage.why != BLANK or not {"known", "successor"}.isdisjoint(result.kinds):
         return result
     if target.is_money and {"data", "place"} <= {*result.kinds}:
@@ -114,6 +117,7 @@ def find(
     is_new_layout: bool,
     further: Sequence[Hint] = (),
 ) -> SearchResult:
+    """Search one page for one field, by all the hints that there are."""
     target, document = store.target(name), training.document
     rules = store.rules(name)
     if target.field.selector and not is_new_layout:
@@ -132,7 +136,10 @@ def find(
 
 
 def _is_same_item(document: Document, text: str) -> bool:
-    """An address may come to hold another item, whose page may well link to the old one."""
+    """Return True if the page is still about the known record, and does not just link to it.
+
+    An address may come to hold another item.
+    """
     return not text or any(
         place is document.heading
         or not (document.is_aside(place) or any(each.tag == "a" for each in place.wrappers()))
@@ -143,7 +150,10 @@ def _is_same_item(document: Document, text: str) -> bool:
 def _belongs_to_another(
     store: TemplateStore, name: str, results: dict[str, SearchResult], values: Values
 ) -> bool:
-    """Two fields share a value only if they did before, or if it is the one that was known."""
+    """Return True if another field has the same value, and did not share it before.
+
+    The field with more kinds of clue keeps the value.
+    """
     result, target = results[name], store.target(name)
     others = values | {other: each.value for other, each in results.items() if other != name}
     for other, value in others.items():
@@ -160,7 +170,7 @@ def _belongs_to_another(
 def _has_substance(
     store: TemplateStore, recovered: RecoveredPage, values: Values, known: Sequence[Values]
 ) -> bool:
-    """An error page and a category page have a heading and a title too, and they agree."""
+    """Return False if the values may be only the heading of an error or a category page."""
     is_more = len(values) > 1 or not all(isinstance(value, str) for value in values.values())
     if is_more or recovered.kinds.keys() & {"known", "data"}:
         return True

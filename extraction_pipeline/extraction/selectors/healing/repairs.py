@@ -1,4 +1,4 @@
-"""Repairing a visit's troubled pages without a model, within a budget."""
+"""Repair the selectors for a visit's broken pages without a model, within a budget."""
 
 from collections import ChainMap, Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
@@ -39,7 +39,7 @@ Symptom = tuple[int, bool, tuple[tuple[str, str], ...]]
 
 
 class Healer:
-    """Lives for one visit."""
+    """Search broken pages and learn new templates from them, for one visit."""
 
     def __init__(self, store: TemplateStore) -> None:
         self.store = store
@@ -55,7 +55,7 @@ class Healer:
         pages: Pages,
         read_again: Callable[[Sequence[str]], dict[str, PageReport]],
     ) -> None:
-        """Improves `reports` in place."""
+        """Repair what can be repaired, and replace `reports` in place with the new readings."""
         # Reading every troubled page again is dear, so a round first mends all that a sample shows.
         for _ in range(ROUNDS):
             sample, repairs = self._sample(reports, pages), self._repairs
@@ -70,7 +70,7 @@ class Healer:
             reports.update(read_again(rest))
 
     def _sample(self, reports: dict[str, PageReport], pages: Pages) -> dict[str, PageReport]:
-        """Some pages of each complaint, those with a history first."""
+        """Return some pages of each symptom, those with known records first."""
         by_symptom: dict[Symptom, list[str]] = defaultdict(list)
         for url, report in reports.items():
             if report.breakages:
@@ -82,7 +82,7 @@ class Healer:
         }
 
     def settle(self, reports: dict[str, PageReport]) -> None:
-        """A field that vanished is absent only if the search for it found nothing like it."""
+        """Withhold each vanished field, unless the search for it found nothing like it."""
         for url, report in reports.items():
             for name, breakage in report.breakages.items():
                 searched = self._suspicions.get(name, {})
@@ -91,7 +91,7 @@ class Healer:
                     report.withhold(name, UNSURE, self.store.schema, *mend)
 
     def _next_batch(self, reports: dict[str, PageReport], pages: Pages) -> list[str]:
-        """Pages with one complaint: the gravest first, and of those the ones with a history."""
+        """Return the pages of one symptom: serious ones first, then those with known records."""
         if len(self._searched) >= SEARCHES_PER_VISIT or self._repairs >= REPAIRS_PER_VISIT:
             return []
         waiting = {
@@ -106,6 +106,7 @@ class Healer:
         return [url for url in urls if waiting[url] == waiting[urls[0]]]
 
     def _repair(self, batch: list[str], reports: Mapping[str, PageReport], pages: Pages) -> bool:
+        """Learn a template from a batch's first pages, test it, and return True if it is kept."""
         report = reports[batch[0]]
         recovered_pages = self._recover(batch[:PAGES_STUDIED], reports, pages)
         if recovered_pages:
@@ -129,7 +130,7 @@ class Healer:
     def _recover(
         self, urls: list[str], reports: Mapping[str, PageReport], pages: Pages
     ) -> list[RecoveredPage]:
-        """Of the first page, if anything is found on it, and of the next ones in its layout."""
+        """Search the first page and, if that finds anything, the next ones of its layout."""
         found: list[RecoveredPage] = []
         self._searched.add((urls[0], _symptom(reports[urls[0]])))
         for url in urls:
@@ -190,7 +191,7 @@ class Healer:
 
 
 def _with_former_prices(template: Template, store: TemplateStore) -> Template:
-    """A new layout with nothing on sale has no former price to learn from, and none to keep."""
+    """Give a new layout that shows no sale a rule that finds a former price by its role."""
     for name, price in price_pairs(store.targets):
         if price in template.rules and name not in template.rules and (rules := store.rules(name)):
             written = [each for each in rules[0].locators if each.kind == "written"]
@@ -199,11 +200,12 @@ def _with_former_prices(template: Template, store: TemplateStore) -> Template:
 
 
 def _is_frozen(store: TemplateStore, name: str, base: Template) -> bool:
-    """A pinned selector is never replaced, though what it matches is remembered."""
+    """Return True for a pinned field, unless its profile has yet to be learned."""
     is_unmatched = name in base.rules and base.rules[name].profile is None
     return store.is_pinned(name) and not is_unmatched
 
 
 def _symptom(report: PageReport) -> Symptom:
+    """Return what pages that broke in the same way have in common."""
     levels = tuple((name, breakage.level) for name, breakage in report.breakages.items())
     return report.template if report.recognized else 0, report.recognized, levels

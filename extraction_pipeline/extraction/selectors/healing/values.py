@@ -1,4 +1,4 @@
-"""The search for a single value in a layout that its locators do not fit."""
+"""Search for a single value in a layout that its locators do not fit."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -52,7 +52,7 @@ _ANY_ELEMENT = Locator("structure")
 
 @dataclass
 class FieldSearch:
-    """What there is to go by, for one field on one page."""
+    """Hold what there is to go by, for one field on one page."""
 
     document: Document
     target: TargetField
@@ -63,16 +63,20 @@ class FieldSearch:
 
     @property
     def profile(self) -> FieldProfile:
+        """Return the field's profile, or an empty one."""
         return self.target.profile or FieldProfile()
 
     @property
     def table(self) -> str:
+        """Return the name of the table of weights for this field's type."""
         return "repair_amount" if self.target.is_numeric else "repair"
 
     def visible(self, value: Any) -> list[Occurrence]:
+        """Return the places where the page shows a value."""
         return TrainingCase(self.document, None).visible(self.target, value)
 
     def objections(self, element: Element) -> Features:
+        """Return the features that count against an element's place."""
         return self.target.objections(self.document.page, element.node, is_subject=True)
 
     def is_boilerplate(self, element: Element, value: Any) -> bool:
@@ -82,7 +86,7 @@ class FieldSearch:
         return is_boilerplate(self.document.page, element, [each.page for each in self.alike])
 
     def may_be_it(self, element: Element, value: Any, text: str) -> bool:
-        """Any number looks like the field's, so the page must have nothing against it."""
+        """Return True if nothing on the page speaks against a number, as any looks plausible."""
         page, node, target = self.document.page, element.node, self.target
         if target.is_foreign(page, node, is_subject=True):
             return False
@@ -101,7 +105,7 @@ class FieldSearch:
 
     @cached_property
     def prices(self) -> list[Any]:
-        """The page's own amounts that have the field's role."""
+        """Return the page's own amounts that have the field's role."""
         amounts = self.document.page.amounts if self.target.is_money else ()
         return [
             each.value
@@ -114,7 +118,7 @@ class FieldSearch:
 
     @cached_property
     def successors(self) -> dict[Any, Any]:
-        """For each of the field's values that is now a former price, the amount beside it."""
+        """Map each hinted value that is now a former price to the amount beside it."""
         page, target, found = self.document.page, self.target, {}
         for value in {hint.value for hint in self.hints} if target.is_money else ():
             for node in (occurrence.node for occurrence in self.visible(value)):
@@ -128,6 +132,7 @@ class FieldSearch:
 
 
 def search_value(search: FieldSearch) -> SearchResult:
+    """Return the value on the page that the clues support, if one can be trusted."""
     target = search.target
     values = [hint.value for hint in search.hints]
     values += [*search.successors.values(), *_proposals(search), *search.prices[:PROPOSALS_TRIED]]
@@ -221,7 +226,7 @@ def _features_at(occurrence: Occurrence, search: FieldSearch) -> Features:
 
 
 def markup_match(element: Element, target: TargetField) -> float:
-    """From 0 to 1: how well an element's names, or its being the main heading, suit the field."""
+    """Score from 0 to 1 how well an element's names, or being the heading, suit the field."""
     profile = target.profile or FieldProfile()
     is_title = target.is_text and name_match(target.name, frozenset({"title"})) == 1
     if profile.tag != "h1" and not is_title:
@@ -233,7 +238,7 @@ def markup_match(element: Element, target: TargetField) -> float:
 
 
 class _WordIndex:
-    """The elements that each word names or labels, so that no field looks through all."""
+    """Index elements by the words that name or label them, so that no field scans them all."""
 
     def __init__(self, page: Page) -> None:
         document = Document(page)
@@ -257,7 +262,7 @@ class _WordIndex:
 
 
 def _proposals(search: FieldSearch) -> Iterator[Any]:
-    """The values of the elements that are named or labelled like the field."""
+    """Yield the values of the elements that are named or labelled like the field."""
     target, document = search.target, search.document
     longest = 4 * max((len(str(sample)) for sample in search.samples), default=0) + PROSE
     ranked = []
@@ -285,7 +290,7 @@ def _proposals(search: FieldSearch) -> Iterator[Any]:
 
 
 def after_label(text: str, target: TargetField) -> str:
-    """A text without the field's label at its start."""
+    """Return a text without the field's label at its start."""
     for mark in (":", "\n", "\0", " "):
         label, _, rest = text.partition(mark)
         is_set_off = mark != " " or name_match(target.name, frozenset({"byline"})) == 1

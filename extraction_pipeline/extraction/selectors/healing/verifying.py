@@ -1,4 +1,4 @@
-"""A repair is tried on the pages at hand before it is kept."""
+"""Try a repair on the pages at hand before it is kept."""
 
 from collections import Counter
 from collections.abc import Iterable, Mapping
@@ -19,7 +19,7 @@ from extraction_pipeline.extraction.selectors.target import TargetField
 
 
 def is_improvement(before: TemplateResult, after: TemplateResult, report: PageReport) -> bool:
-    """The new template reads the page that it was learned from, and no worse than the old one."""
+    """Return True if the new template reads its own page, and no worse than the old one."""
     if not after.is_recognized or not after.rows:
         return False
     if not report.recognized or report.template != before.template.number:
