@@ -1,1 +1,1 @@
-"""From values that are known to be right to the locators that find them."""
+"""Derive locators from values that are known to be right."""

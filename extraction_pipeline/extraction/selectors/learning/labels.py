@@ -1,4 +1,4 @@
-"""Locators that go by the words before a value, or above its column."""
+"""Derive locators that go by the words beside a value, or above its column."""
 
 import re
 from collections.abc import Iterator
@@ -38,6 +38,7 @@ _WORD = re.compile(r"[^\W_]+")
 def label_locators(
     occurrence: Occurrence, case: TrainingCase, target: TargetField
 ) -> Iterator[Locator]:
+    """Yield the locators that find a value by its label, its unit or its column's heading."""
     if occurrence.attribute or target.field.datatype.is_address:
         return
     yield from _by_column(occurrence, case)
@@ -91,7 +92,7 @@ def _words_after(occurrence: Occurrence, case: TrainingCase, target: TargetField
 
 
 def true_label(occurrence: Occurrence, case: TrainingCase, target: TargetField) -> str:
-    """The words before a value, unless they may be another value, which would not last."""
+    """Return the words before a value, unless they may be another value, which would not last."""
     label, element = label_of(occurrence, case.document), occurrence.element
     if not any(map(str.isalpha, label)) or in_heading(element):
         return ""
@@ -106,12 +107,13 @@ def true_label(occurrence: Occurrence, case: TrainingCase, target: TargetField) 
 
 
 def label_css(run: Text, label: str) -> str:
+    """Return CSS that matches a label's element by its tag and its longest word."""
     word = max(_WORD.findall(label), key=len, default="")
     return f"{tag_of(run.element)}:lexbor-contains({quoted(word)})"
 
 
 def branch(ancestor: Element, element: Element) -> list[Element]:
-    """The elements from a child of `ancestor` down to `element`."""
+    """Return the elements from a child of `ancestor` down to `element`."""
     return [each for each in element.upwards() if each.depth > ancestor.depth][::-1]
 
 
@@ -163,6 +165,7 @@ def _within_text(
 
 
 def column_heading(element: Element, document: Document) -> str:
+    """Return the heading of an element's table column, or "" if it has no usable one."""
     _, heading = document.headings_over(element)
     return heading if len(heading) <= 2 * MAX_LABEL_LENGTH and squash(heading) else ""
 

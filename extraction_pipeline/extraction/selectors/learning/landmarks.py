@@ -1,4 +1,4 @@
-"""What a layout is recognized by, apart from its values."""
+"""Find the elements by which a layout is recognized, apart from its values."""
 
 from collections.abc import Iterator, Sequence
 from itertools import islice
@@ -22,7 +22,7 @@ _CONTAINER_TAGS = frozenset({"main", "ol", "table", "tbody", "ul", "dl"})
 
 
 def landmarks_around(homes: Sequence[Element], documents: Sequence[Document]) -> list[str]:
-    """The ancestors of the values, nearest first, and then the named elements beside those."""
+    """Return CSS for the values' ancestors, nearest first, and named elements beside those."""
     lineages = [list(islice(home.wrappers()[-1].upwards(), 1, LEVELS + 1)) for home in homes]
     ancestors = [each[level] for level in range(LEVELS) for each in lineages if level < len(each)]
     beside = [
@@ -43,6 +43,7 @@ def _under_parent(element: Element) -> str:
 
 
 def containers_around(records: Sequence[Element], document: Document) -> list[ListContainer]:
+    """Describe the identifiable elements that enclose all the records, innermost first."""
     return list(islice(_containers(records, document), MOST_CONTAINERS))
 
 
@@ -60,6 +61,7 @@ def _containers(records: Sequence[Element], document: Document) -> Iterator[List
 
 
 def is_same_layout(one: Document, other: Document) -> bool:
+    """Return True if two pages share enough of the markup of their main content."""
     if one is other:
         return True
     ours, theirs = one.page.part(_markup), other.page.part(_markup)

@@ -1,4 +1,4 @@
-"""From a few records of a listing to the element of every record."""
+"""Derive the element of every record of a listing from a few of its records."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -38,7 +38,7 @@ Places = list[list[Element]]
 
 
 class Grouping(NamedTuple):
-    """One way to cut a page into records."""
+    """Describe one way to cut a page into records."""
 
     element: Element  # the record that it was derived from
     css: str
@@ -50,7 +50,7 @@ class Grouping(NamedTuple):
 def learn_records(
     training: TrainingPage, targets: Mapping[str, TargetField]
 ) -> tuple[Locator, int] | None:
-    """The locator of each record's first element, and how many siblings a record takes at most."""
+    """Return the locator of each record's first element, and how many siblings one may span."""
     places = [places_of(training, record, targets) for record in training.records[:RECORDS_SOUGHT]]
     best = _best_grouping(places, training.document)
     holds_together = best and best.covered > sum(map(bool, places)) * (len(targets) > 1)
@@ -94,7 +94,7 @@ def _best_grouping(places: list[Places], document: Document) -> Grouping | None:
 def pair_up(
     training: TrainingPage, scopes: Sequence[Scope], targets: Mapping[str, TargetField]
 ) -> list[tuple[Record, Scope]]:
-    """Each trusted record with the scope that has most of its values."""
+    """Return each trusted record with the scope that has most of its values."""
     records = training.records[:RECORDS_SOUGHT]
     if scopes and isinstance(scopes[0], JsonScope):
         held = [
@@ -108,7 +108,10 @@ def pair_up(
 
 
 def places_of(training: TrainingPage, record: Record, targets: Mapping[str, TargetField]) -> Places:
-    """The rarest text first: an amount may have changed, and stand in another record by chance."""
+    """Return the elements that show each of a record's values, the rarest text first.
+
+    Numbers come last: an amount may have changed, and stand in another record by chance.
+    """
     places = []
     for name, target in targets.items():
         value = record.values.get(name)
@@ -120,7 +123,7 @@ def places_of(training: TrainingPage, record: Record, targets: Mapping[str, Targ
 
 
 def _starts(places: list[Places], document: Document) -> list[Element]:
-    """The elements of the rarest values, and those of the other values nearest to them."""
+    """Return the elements of the rarest values, and those of the other values nearest to them."""
     starts: list[Element] = []
     for rarest, *others in islice(filter(None, places), 2):
         for element in sorted(rarest, key=document.is_aside)[:STARTS_TRIED]:
@@ -135,7 +138,7 @@ def _starts(places: list[Places], document: Document) -> list[Element]:
 
 
 def _possible_starts(places: list[Places]) -> set[int]:
-    """The `mem_id` of each element that may open a record with some of these places."""
+    """Return the `mem_id` of each element that may open a record with some of these places."""
     found = set()
     for holder in {up for record in places for each in record for e in each for up in e.upwards()}:
         node: LexborNode | None = holder.node
@@ -149,7 +152,7 @@ def _possible_starts(places: list[Places]) -> set[int]:
 def _grouping(
     element: Element, css: str, places: list[Places], document: Document, near: set[int]
 ) -> Grouping:
-    """With the fewest siblings to a record that cover the most values."""
+    """Cut the page by a selector, with the fewest siblings a record that cover the most values."""
     best = Grouping(element, css, 1, 0)
     for span in (1, LONGEST_SPAN):
         records = with_siblings(document.select(css), span, near)
@@ -171,7 +174,7 @@ def _owners(document: Document, records: list[list[LexborNode]]) -> dict[Element
 
 
 def _tally(places: Places, owners: dict[Element | None, int]) -> Counter[int]:
-    """How many of a record's values each scope has. It must have the rarest."""
+    """Count a record's values in each scope that has its rarest one."""
 
     def owner(element: Element) -> int | None:
         return next((owners[each] for each in element.upwards() if each in owners), None)
@@ -182,7 +185,7 @@ def _tally(places: Places, owners: dict[Element | None, int]) -> Counter[int]:
 
 
 def _assign(tallies: list[Counter[int]]) -> list[tuple[int, int, int]]:
-    """Records, each with a scope of its own and the number of its values there."""
+    """Give each record a scope of its own. Return (record, scope, number of values) for each."""
     taken: dict[int, tuple[int, int, int]] = {}
     for number, tally in enumerate(tallies):
         for index, values in tally.most_common():
@@ -203,7 +206,7 @@ def _held(scope: Scope, record: Record, targets: Mapping[str, TargetField]) -> i
 
 
 def _records_in_data(training: TrainingPage, targets: Mapping[str, TargetField]) -> Locator | None:
-    """The list in the page's JSON whose objects are the records."""
+    """Return the list in the page's JSON whose objects are the records."""
     structured, record = training.document.page.data, training.records[0]
     wanted = {str(value) for value in record.values.values() if isinstance(value, str)}
     leaves = (*json_paths.json_ld_leaves(structured), *json_paths.app_state_leaves(structured))

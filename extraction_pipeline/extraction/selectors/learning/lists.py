@@ -1,4 +1,4 @@
-"""Every locator that could find a list's items again, and no other element."""
+"""Derive every locator that could find a list's items again, and no other element."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -46,6 +46,7 @@ _LIST_TAGS = frozenset({"ul", "ol", "dl", "table"})
 
 
 def list_placements(case: TrainingCase, target: TargetField) -> list[Placement]:
+    """Return the best places that show a list's items, each with its locators."""
     # Items stand at one depth, though some may have further markup within.
     groups: dict[tuple[int, str], dict[int, list[Occurrence]]] = defaultdict(
         lambda: defaultdict(list)
@@ -73,7 +74,7 @@ def _features(first: Occurrence, case: TrainingCase, target: TargetField) -> dic
 
 
 def _nearest(group: dict[int, list[Occurrence]]) -> list[Occurrence]:
-    """One place for each item, all from one copy of the list."""
+    """Choose one place for each item, all from one copy of the list."""
     chosen: list[Occurrence] = []
     for occurrences in group.values():
         after = chosen[-1].element.index if chosen else 0
@@ -120,7 +121,7 @@ def _placement(occurrences: list[Occurrence], case: TrainingCase, target: Target
 def _within_one_text(
     occurrences: list[Occurrence], case: TrainingCase, target: TargetField
 ) -> Iterator[Locator]:
-    """Items that are parted by commas or line breaks, or a list of one."""
+    """Yield locators for items split by commas or line breaks, or for a list of one."""
     first, split = occurrences[0], ""
     spans = sorted(occurrence.span for occurrence in occurrences if occurrence.span)
     if len(spans) > 1:
@@ -173,7 +174,7 @@ def _item_locators(
 
 
 def _exclusions(items: list[Element], document: Document) -> str:
-    """What sets apart the siblings that are no items, such as the headings within a list."""
+    """Return `:not()` clauses for the siblings that are no items, such as subheadings."""
     parents = dict.fromkeys(item.parent for item in items if item.parent)
     members = set(items)
     strays = [
@@ -199,7 +200,7 @@ def _exclusions(items: list[Element], document: Document) -> str:
 def _section_locators(
     items: list[Element], case: TrainingCase, target: TargetField
 ) -> Iterator[Locator]:
-    """The items under a heading, where nothing else sets them apart from the text around."""
+    """Yield locators that find the items by the heading above them."""
     first, last = items[0], max(items, key=lambda item: item.index)
     in_list = first.parent is not None and first.parent.tag in _LIST_TAGS
     then = (tag_of(first) if in_list else step_of(first)) + _exclusions(items, case.document)
@@ -222,7 +223,10 @@ def _section_locators(
 def _headings_before(
     item: Element, case: TrainingCase, target: TargetField
 ) -> Iterator[tuple[Text, float]]:
-    """Each with its share of a label's weight: the higher its rank, the longer it lasts."""
+    """Yield the texts that may head a list, each with its share of a label's weight.
+
+    The higher a heading's rank, the longer it is likely to last.
+    """
     earlier = [text for text in case.document.outline.texts[: item.start] if squash(text.text)][
         -HEADINGS_TRIED:
     ]
@@ -238,7 +242,7 @@ def _headings_before(
 
 
 def _stops(section: list[Element], label: Element, last: Element) -> list[str]:
-    """A section ends at the next heading of its rank, or at the words that follow it now."""
+    """Return where a section may end: at the next like heading (""), or at the next words."""
     following = [child for child in section if child.index > last.index and child.size]
     words = plain(following[0].text.partition(LINE)[0]) if following else ""
     worded = [words] if 0 < len(words) <= MAX_LABEL_LENGTH else []

@@ -1,4 +1,4 @@
-"""Locators into what a reader does not see: embedded JSON, meta tags and the page's address."""
+"""Derive locators into what a reader does not see: embedded JSON, meta tags and the URL."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -36,6 +36,7 @@ Place = tuple[Locator, str, frozenset[str]]  # with its text, and the words that
 
 
 def page_metadata(document: Document) -> Iterator[Place]:
+    """Yield each value of the page's JSON-LD, meta tags and title, with its locator."""
     yield from _json_places(json_paths.json_ld_leaves(document.page.data))
     for node in document.select("meta[content]"):
         attributes = node.attributes
@@ -55,7 +56,7 @@ def page_metadata(document: Document) -> Iterator[Place]:
 
 
 def named_metadata(document: Document, target: TargetField) -> dict[Locator, list[Any]]:
-    """What JSON-LD and meta tags say under the field's name."""
+    """Return what JSON-LD and meta tags say under the field's name."""
     found: dict[Locator, list[Any]] = defaultdict(list)
     for locator, text, _ in page_metadata(document):
         if _is_named(locator, target):
@@ -82,7 +83,11 @@ def _is_named(locator: Locator, target: TargetField) -> bool:
 
 
 def metadata_locators(case: TrainingCase, target: TargetField, *, is_shown: bool) -> list[Locator]:
-    """Scripts' state is slow to read, so it serves only for values that stand nowhere else."""
+    """Return the locators that find a value in the page's metadata.
+
+    The URL and the scripts' state, which is slow to read, serve only for values that stand nowhere
+    else.
+    """
     document = case.scope.document
     if isinstance(case.scope, JsonScope):
         return _holding(_json_places(json_paths.leaves(case.scope.item)), case, target, False)

@@ -1,4 +1,4 @@
-"""The CSS by which one element can be told from others, the most meaningful first."""
+"""Build the CSS that tells one element from others by its attributes and classes."""
 
 import re
 from functools import lru_cache
@@ -30,23 +30,27 @@ _SCHEMA_ATTRIBUTES = frozenset({"itemprop", "property"})
 
 
 class NameSelector(NamedTuple):
+    """Hold CSS that matches one name of an element, with the words in that name."""
+
     kind: LocatorKind
     css: str
     words: frozenset[str]  # empty when it means nothing
 
 
 def quoted(text: str) -> str:
+    """Quote a text as a CSS string."""
     escaped = re.sub(r'["\\\n\r\f]|:(?=scope)', lambda match: f"\\{ord(match[0]):x} ", text)
     return f'"{escaped}"'
 
 
 def tag_of(element: Element) -> str:
+    """Return an element's tag, or "*" if it cannot be written in CSS."""
     return element.tag if _IDENTIFIER.fullmatch(element.tag) else "*"
 
 
 @lru_cache(maxsize=8192)
 def meaning_of(name: str) -> frozenset[str]:
-    """The words of a class or id that say what an element holds."""
+    """Return the words of a class or id that say what an element holds."""
     if module := _MODULE.fullmatch(name):
         name = module[1]
     elif _HASHED.search(name) or not _IDENTIFIER.fullmatch(name):
@@ -57,7 +61,7 @@ def meaning_of(name: str) -> frozenset[str]:
 
 
 def element_words(element: Element) -> frozenset[str]:
-    """The words by which the markup names an element."""
+    """Return the words by which the markup names an element."""
     attributes = element.node.attributes
     return _words(" ".join([attributes.get(name) or "" for name in (*NAMING_ATTRIBUTES, "class")]))
 
@@ -68,12 +72,13 @@ def _words(names: str) -> frozenset[str]:
 
 
 def lasting_classes(element: Element) -> list[str]:
-    """The classes that others of its kind would have too, those with a meaning first."""
+    """Return the classes that others of its kind would have too, those with a meaning first."""
     usable = [c for c in element.classes if _IDENTIFIER.fullmatch(c) and not _FLEETING.search(c)]
     return sorted(usable, key=lambda name: (not meaning_of(name), "--" in name))
 
 
 def name_selectors(element: Element) -> list[NameSelector]:
+    """Return a selector for each naming attribute and class that is likely to last."""
     marks, attributes = [], element.node.attributes
     for name in NAMING_ATTRIBUTES:
         value = attributes.get(name) or ""
@@ -100,12 +105,13 @@ def name_selectors(element: Element) -> list[NameSelector]:
 
 
 def step_of(element: Element) -> str:
-    """The element's tag and best class, as one step of a path."""
+    """Return the element's tag and best class, as one step of a path."""
     classes = lasting_classes(element)
     return tag_of(element) + (f".{classes[0]}" if classes else "")
 
 
 def counted_step(element: Element) -> str:
+    """Return an element's tag, with `:nth-of-type` if its siblings share that tag."""
     siblings = element.parent.node.iter() if element.parent else [element.node]
     twins = [sibling.mem_id for sibling in siblings if sibling.tag == element.tag]
     place = f":nth-of-type({twins.index(element.node.mem_id) + 1})" if len(twins) > 1 else ""

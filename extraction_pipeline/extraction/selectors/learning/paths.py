@@ -1,4 +1,4 @@
-"""Locators that lead to one element: by its names, by its ancestors, and by counting."""
+"""Derive locators that lead to one element: by its names, by its ancestors, and by counting."""
 
 from collections.abc import Iterator
 from itertools import islice
@@ -29,7 +29,7 @@ _TELLING_TAGS = frozenset({"h1", "h2", "h3", "h4", "h5", "h6", "a", "img", "time
 def element_locators(
     element: Element, case: TrainingCase, target: TargetField
 ) -> Iterator[Locator]:
-    """Without those that first match something around the element, which has other text too."""
+    """Yield an element's locators, except those that first match a wider text around it."""
     for locator in _ways_to(element, case, target):
         first = case.document.element_of(next(iter(case.scope.select(locator.css)), None))
         if first and not (
@@ -99,7 +99,7 @@ def _from_the_trails_end(element: Element, case: TrainingCase) -> Locator | None
 
 
 def ranked_names(element: Element, case: TrainingCase, target: TargetField) -> list[NameSelector]:
-    """Without those that repeat the value, as another page has another."""
+    """Return an element's names, best first, without those that repeat this page's value."""
     value = "" if target.field.many else squash(str(case.value))
     marks = [
         mark for mark in name_selectors(element) if len(value) < 4 or value not in squash(mark.css)
@@ -108,12 +108,14 @@ def ranked_names(element: Element, case: TrainingCase, target: TargetField) -> l
 
 
 def name_weight(mark: NameSelector, target: TargetField) -> float:
+    """Return a locator's weight for a name: more if it has meaning or names the field."""
     table = weights("locator")
     weight = table[mark.kind] * (1 if mark.words else table["weakened"])
     return weight + table["names_field"] * target.named_by(mark.words)
 
 
 def ancestors_within(element: Element, case: TrainingCase) -> list[Element]:
+    """Return an element's ancestors below <body> and inside its record, nearest first."""
     ancestors = islice(element.upwards(), 1, None)
     return [each for each in ancestors if each.depth > 1 and case.covers(each)]
 
@@ -135,7 +137,7 @@ def _locator(
 
 
 def _narrowed(css: str, element: Element, case: TrainingCase, target: TargetField) -> str:
-    """Put under an ancestor's name, if that is what it takes to match only this element."""
+    """Prefix a selector with an ancestor's name, if it needs that to match only this element."""
     if _is_only(css, element, case):
         return css
     fallback = ""
@@ -151,7 +153,7 @@ def _narrowed(css: str, element: Element, case: TrainingCase, target: TargetFiel
 
 
 def root_step(element: Element, case: TrainingCase) -> str | None:
-    """How a path starts, if it starts at this element."""
+    """Return a path's first step if the element is a root of the page or record, else None."""
     if case.is_page:
         return tag_of(element) if element.depth <= 1 else None
     if element not in case.roots:
@@ -160,7 +162,7 @@ def root_step(element: Element, case: TrainingCase) -> str | None:
 
 
 def _path(element: Element, case: TrainingCase) -> str:
-    """Tags and classes from the nearest ancestor that makes them unique."""
+    """Return a path of tags and classes from the nearest ancestor that makes it unique."""
     steps: list[str] = []
     for each in islice(element.upwards(), ANCESTORS_TRIED):
         if root := root_step(each, case):
@@ -173,7 +175,7 @@ def _path(element: Element, case: TrainingCase) -> str:
 
 
 def _after_heading(element: Element, case: TrainingCase) -> str:
-    """The path from the main heading, for what stands right after it."""
+    """Return the path from the main heading, for what stands right after it."""
     steps: list[str] = []
     for each in islice(element.upwards(), 3 if case.is_page else 0):
         steps.insert(0, step_of(each))
@@ -184,6 +186,7 @@ def _after_heading(element: Element, case: TrainingCase) -> str:
 
 
 def counted_path(element: Element, case: TrainingCase) -> str:
+    """Return a path by positions, from the root or the nearest uniquely named ancestor."""
     steps: list[str] = []
     for each in element.upwards():
         if root := root_step(each, case):

@@ -1,4 +1,4 @@
-"""What is remembered of a field, to know it again in another layout."""
+"""Build the profile by which a field is recognized again in another layout."""
 
 from collections.abc import Sequence
 from difflib import SequenceMatcher
@@ -42,6 +42,7 @@ def profile_of(
     case: TrainingCase,
     occurrence: Occurrence | None,
 ) -> FieldProfile:
+    """Describe a field by its trusted values, and by the place where one case shows it."""
     many, before = target.field.many, target.profile or FieldProfile()
     values = [item for each in cases for item in (each.value if many else [each.value])]
     samples = [v[:LONGEST_SAMPLE] if isinstance(v, str) else v for v in values + before.samples]
@@ -78,7 +79,7 @@ def profile_of(
 
 
 def _own_words(element: Element) -> list[str]:
-    """The words of the first name that says what the element holds."""
+    """Return the words of the first name that says what the element holds."""
     marks = (mark for each in element.wrappers() for mark in name_selectors(each) if mark.words)
     return next((sorted(mark.words) for mark in marks), [])
 
@@ -113,7 +114,10 @@ def with_lookalikes(
 
 
 def _may_show_the_field(amount: Amount, case: TrainingCase, target: TargetField) -> bool:
-    """It repeats the value, or is the former price, whose markup the price has after a sale."""
+    """Return True if an amount repeats the value, or is the former price.
+
+    The price takes the former price's markup once the sale is over.
+    """
     is_former = amount.role is PriceRole.FORMER and target.role is PriceRole.CURRENT
     if not is_former and (amount.value != case.value or amount.role is not target.role):
         return False
@@ -121,7 +125,7 @@ def _may_show_the_field(amount: Amount, case: TrainingCase, target: TargetField)
 
 
 def _is_spaced(occurrence: Occurrence, case: TrainingCase) -> bool:
-    """Whether the trusted value has spaces where only a style sheet sets its parts apart."""
+    """Return True if the trusted value has spaces where only CSS sets its parts apart."""
     items = case.value if isinstance(case.value, list) else [case.value]
     text = occurrence.text[slice(*occurrence.span)] if occurrence.span else occurrence.text
     words = [tokens(item) for item in items]
@@ -139,7 +143,7 @@ def _has_subheadings(case: TrainingCase) -> bool:
 
 
 def _misleading_metadata(case: TrainingCase, target: TargetField) -> list[str]:
-    """The metadata that bears the field's name, and says something else."""
+    """Return the metadata that bears the field's name, and says something else."""
     wanted = squash("".join(map(str, case.value)) if target.field.many else str(case.value))
     said = named_metadata(case.scope.document, target) if case.is_page else {}
     return [

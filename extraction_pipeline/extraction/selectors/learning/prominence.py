@@ -1,4 +1,4 @@
-"""How much a place looks like the home of a field, and not like a mention of its value."""
+"""Measure how much a place looks like a field's own, and not like a mention of its value."""
 
 import re
 from functools import lru_cache
@@ -28,6 +28,7 @@ _BEFORE_NUMBER = re.compile(r"[^\W\d_]{3}[^\d\n:$€£]{0,37}:?(?=\D*\d)")
 def home_features(
     occurrence: Occurrence, value: object, scope: Scope, target: TargetField
 ) -> dict[str, float]:
+    """Return the features by which the places that show a value are ranked."""
     document, element = scope.document, occurrence.element
     label = label_of(occurrence, document)
     # A label that stands before many values, as "by" does in a row of teasers, singles out none.
@@ -48,22 +49,24 @@ def home_features(
 
 
 def mention_features(occurrence: Occurrence) -> dict[str, float]:
+    """Return the features of a value that is only a part of a longer text."""
     surplus = len(occurrence.text) - len(occurrence.shown)
     return {"mention": 1, "in_prose": min(surplus / PROSE, 1)}
 
 
 def _repeats(label: str, document: Document) -> int:
-    """Pages may have a copy for another screen size, so two count as one."""
+    """Count a label's occurrences. Two count as one, as a page may repeat itself for phones."""
     return max(1, sum(text.text.startswith(label) for text in document.outline.texts) - 1)
 
 
 def naming(element: Element, target: TargetField) -> float:
-    """From 0 to 1: how well the element, or one closely around it, is named after the field."""
+    """Score from 0 to 1 how well an element, or one close around it, is named for the field."""
     names = names_around(element)
     return max((share * target.named_by(words) for share, words in names), default=0.0)
 
 
 def names_around(element: Element) -> list[tuple[float, frozenset[str]]]:
+    """Return the words that name an element and those around it, each set with its weight."""
     wrappers = element.wrappers()
     names = [(1.0, element_words(each)) for each in wrappers]
     for link in (each for each in wrappers if each.tag == "a"):
@@ -76,21 +79,23 @@ def names_around(element: Element) -> list[tuple[float, frozenset[str]]]:
 
 
 def in_heading(element: Element) -> bool:
+    """Return True inside an <h1>."""
     return any(each.tag == "h1" for each in element.upwards())
 
 
 def is_by_heading(element: Element, document: Document) -> bool:
+    """Return True if an element stands shortly before or after the main heading."""
     heading = document.heading
     return heading is not None and -NEAR / 3 <= document.index.distance(heading, element) <= NEAR
 
 
 def is_within_text(occurrence: Occurrence) -> bool:
-    """Whether words stand before the value in its own element."""
+    """Return True if words stand before the value in its own element."""
     return occurrence.span is not None and bool(squash(occurrence.text[: occurrence.span[0]]))
 
 
 def label_of(occurrence: Occurrence, document: Document) -> str:
-    """The words right before a value, whether or not they are set as a label."""
+    """Return the words right before a value, whether or not they are set as a label."""
     element = occurrence.element
     if occurrence.attribute:
         return ""
@@ -111,7 +116,9 @@ def label_of(occurrence: Occurrence, document: Document) -> str:
 
 
 def is_caption(label: str, occurrence: Occurrence, document: Document) -> bool:
-    """Whether the words before a value say what it is, and are not just the text above it."""
+    """Return True if the words before a value say what it is, and are not just the
+    text above it.
+    """
     if not label or label in plain(occurrence.text):
         return bool(label)
     before = document.text_before(occurrence.element)
@@ -120,11 +127,12 @@ def is_caption(label: str, occurrence: Occurrence, document: Document) -> bool:
 
 
 def names_field(label: str, target: TargetField) -> float:
-    """From 0 to 1: how well a label announces the field."""
+    """Score from 0 to 1 how well a label announces the field."""
     return _names_field(label, target.name, target.profile.label if target.profile else "")
 
 
 def label_words(label: str) -> frozenset[str]:
+    """Return a label's words, with "byline" added for one such as "By"."""
     words = words_of(label)
     is_byline = len(words) <= 2 and words & concept_words("before_author")
     return words | {"byline"} if is_byline else words

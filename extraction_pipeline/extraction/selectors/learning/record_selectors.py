@@ -1,4 +1,4 @@
-"""Selectors that match one record's element and all others like it."""
+"""Derive selectors that match one record's element and all others like it."""
 
 from collections.abc import Collection, Iterator
 from itertools import islice
@@ -15,7 +15,7 @@ UNLIKE, IN_SIDE_MATTER = 0.01, 2
 
 
 def record_selectors(element: Element, document: Document) -> Iterator[str]:
-    """The element's names or its tag, under those of its ancestors; the narrowest first."""
+    """Yield selectors of an element's names or tag under its ancestors', narrowest first."""
     steps = [*_shared_names(element)[:3], tag_of(element)]
     if len(steps) == 1 and (children := document.children(element)):
         inner = max(children, key=lambda child: len(document.children(child)))
@@ -47,12 +47,14 @@ def _shared_names(element: Element) -> list[str]:
 
 
 class Likeness:
+    """Compare the markup of the elements that a selector matches with a record's."""
+
     def __init__(self, document: Document) -> None:
         self._document = document
         self._markups: dict[Element, set[str]] = {}
 
     def count(self, record: Element, css: str, trusted: Collection[int]) -> float:
-        """How many elements like a record a selector matches, less a penalty for the others."""
+        """Count the elements like a record that a selector matches, less a penalty for others."""
         nodes = self._document.select(css)
         step = len(nodes) // ELEMENTS_COMPARED + 1
         sample = [element for node in nodes[::step] if (element := self._document.element_of(node))]

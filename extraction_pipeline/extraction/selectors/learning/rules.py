@@ -1,4 +1,4 @@
-"""Choosing a field's locators: those that give every trusted value, and differ most in kind."""
+"""Choose a field's locators: those that give every trusted value, and differ most in kind."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -47,7 +47,10 @@ MOST_LOCATORS, MOST_CONFIRMING, MOST_VARIANTS = 5, 3, 3
 def learn_rule(
     target: TargetField, cases: Sequence[TrainingCase], given: Locator | None = None
 ) -> FieldRule | None:
-    """`given` is a selector from the user or the model, which is kept if it gives the values."""
+    """Learn a field's rule from its trusted values, or return None if nothing finds them.
+
+    `given` is a selector from the user or the model, which is kept if it gives the values.
+    """
     cases = cases[:CASES_TESTED]
     if not (rule := _learn_variant(target, cases, given)):
         return None
@@ -100,6 +103,7 @@ def _with_label_of_its_name(
 def _learn_variant(
     target: TargetField, cases: Sequence[TrainingCase], given: Locator | None
 ) -> FieldRule | None:
+    """Learn the locators for the one form of a field that suits the cases best."""
     placements = [_placements(case, target, given) for case in cases[:CASES_STUDIED]]
     found = [(case, each) for case, each in zip(cases, placements, strict=False) if each]
     if not found:
@@ -161,7 +165,7 @@ def _placements(case: TrainingCase, target: TargetField, given: Locator | None) 
 def _given_placement(
     case: TrainingCase, target: TargetField, given: Locator, placements: list[Placement]
 ) -> Placement:
-    """The place that a selector points at, with other ways to that very element."""
+    """Return the place that a selector points at, with other ways to that very element."""
     element = case.document.element_of(case.node)
     if element is None:
         return Placement(None, {"given": 1}, [given])
@@ -179,12 +183,13 @@ def _given_placement(
 
 
 def overlap(found: Sequence[Any], wanted: Sequence[Any]) -> float:
-    """From 0 to 1: how nearly two lists have the same items."""
+    """Score from 0 to 1 how nearly two lists have the same items."""
     shared = (Counter(found) & Counter(wanted)).total()
     return 2 * shared / (len(found) + len(wanted) or 1)
 
 
 def _accuracy(locator: Locator, cases: Sequence[TrainingCase], target: TargetField) -> float:
+    """Return a locator's mean score on the trusted values: 1 if right, negative if wrong."""
     hits = [apply_locator(locator, case.scope, target) for case in cases]
     pairs = zip(hits, cases, strict=True)
     earned = sum(
@@ -209,7 +214,7 @@ def _earns(found: Any, wanted: Any, target: TargetField) -> float:
 
 
 def _substring_merit(locator: Locator, cases: Sequence[TrainingCase], target: TargetField) -> float:
-    """Decides between cuts that do equally well on the trusted values."""
+    """Return a small bonus or penalty, to decide between cuts that are equally accurate."""
     if locator.substring is None or target.field.many:
         return 0
     if locator.substring.optional:
@@ -308,7 +313,7 @@ def _way(locator: Locator) -> tuple[object, ...]:
 def _confirming(
     locators: list[Locator], own: list[Locator], accuracy: dict[Locator, float]
 ) -> list[Locator]:
-    """The best locator into each sort of metadata, and the best to another visible place."""
+    """Return the best locator into each sort of metadata, and the best to another visible place."""
     taken = set(map(_way, own))
     chosen: dict[str, Locator] = {}
     for locator in _ranked(locators, accuracy):
@@ -322,6 +327,7 @@ def _confirming(
 
 
 def _as_observed(locator: Locator, cases: Sequence[TrainingCase], target: TargetField) -> Locator:
+    """Set a locator's `unique` by whether its matches agreed in all the cases."""
     if target.field.many:
         return replace(locator, unique=True)
     hits = [apply_locator(locator, case.scope, target) for case in cases]

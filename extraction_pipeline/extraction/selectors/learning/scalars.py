@@ -1,4 +1,4 @@
-"""Every locator that could find a single value again."""
+"""Derive every locator that could find a single value again."""
 
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
@@ -30,7 +30,7 @@ _LATER_SUBSTRING = 0.01
 
 
 class Placement(NamedTuple):
-    """One place that has the value, and the locators that lead there."""
+    """Hold one place that has the value, and the locators that lead there."""
 
     occurrence: Occurrence | None  # None for what a reader does not see
     features: Mapping[str, float]  # of the table `home`
@@ -38,6 +38,8 @@ class Placement(NamedTuple):
 
 
 def scalar_placements(case: TrainingCase, target: TargetField) -> list[Placement]:
+    """Return the best places that show a value, each with its locators."""
+
     def candidate(occurrence: Occurrence) -> Candidate[Occurrence]:
         features = home_features(occurrence, case.value, case.scope, target)
         features["together"] = bool(features["named"]) and _is_with_kin(occurrence, case)
@@ -78,7 +80,7 @@ def _context_features(
 
 
 def _is_with_kin(occurrence: Occurrence, case: TrainingCase) -> bool:
-    """A record's fields stay together: a named place in a box with all the others is its own."""
+    """Return True if a place shares a box with all the other fields, but not the heading."""
     if occurrence.span or not case.kin or is_hidden(occurrence.node):
         return False
     around = occurrence.element.upwards()
@@ -103,6 +105,7 @@ def _sale_block(occurrence: Occurrence, case: TrainingCase, target: TargetField)
 def occurrence_locators(
     occurrence: Occurrence, case: TrainingCase, target: TargetField
 ) -> Iterator[Locator]:
+    """Yield every locator for one place: by label, by element, and with cuts of its text."""
     yield from label_locators(occurrence, case, target)
     substrings = (
         substrings_around(occurrence.text, *occurrence.span)[:SUBSTRINGS_TRIED]

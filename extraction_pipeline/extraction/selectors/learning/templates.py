@@ -1,4 +1,4 @@
-"""A template from lessons: the element of a record, each field's rule, and the landmarks."""
+"""Learn a template from trusted records: the record element, each rule, and the landmarks."""
 
 from collections.abc import Mapping, Sequence
 from itertools import islice
@@ -43,7 +43,7 @@ def learn_template(
     names: Sequence[str],
     given: Mapping[str, Locator],
 ) -> Template | None:
-    """`base` with new rules for those of `names` that could be learned; None if for none."""
+    """Return `base` with new rules for those of `names` that could be learned, or else None."""
     template = replace(base, rules=dict(base.rules))
     pairs = (
         _pairs(template, training_pages, schema, targets)
@@ -118,6 +118,7 @@ def _cases(
 def _with_surroundings(
     template: Template, training_pages: Sequence[TrainingPage], schema: Schema
 ) -> Template:
+    """Give a new template its URL, landmarks and containers."""
     if template.url:
         return template
     document = training_pages[0].document

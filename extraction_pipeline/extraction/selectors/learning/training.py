@@ -1,4 +1,4 @@
-"""What locators are learned from."""
+"""Represent the pages and values that locators are learned from."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -20,7 +20,7 @@ _TEXT = Field()
 
 @dataclass
 class TrainingPage:
-    """A page, and records of it whose values are trusted."""
+    """Hold a page, and those of its records whose values are trusted."""
 
     document: Document
     records: list[Record] = field(default_factory=list)
@@ -29,12 +29,13 @@ class TrainingPage:
 
     @property
     def url(self) -> str:
+        """Return the page's URL."""
         return self.document.page.url
 
 
 @dataclass
 class TrainingCase:
-    """One field's value in one record."""
+    """Hold one field's value in one record."""
 
     scope: Scope
     value: Any
@@ -48,25 +49,30 @@ class TrainingCase:
 
     @cached_property
     def roots(self) -> list[Element]:
+        """Return the top elements of the record."""
         return [element for node in self.scope.nodes if (element := self.document.element_of(node))]
 
     @property
     def document(self) -> Document:
+        """Return the page that the record is on."""
         return self.scope.document
 
     @property
     def is_page(self) -> bool:
+        """Return True if the record is the whole page, and not a row of a listing."""
         return self.scope is self.scope.document
 
     @cached_property
     def elements(self) -> list[Element]:
+        """Return all the elements of the record."""
         return self.document.index.inside(self.roots)
 
     def covers(self, element: Element) -> bool:
+        """Return True if an element is inside the record."""
         return any(root.holds(element) for root in self.roots)
 
     def visible(self, target: TargetField, value: Any) -> list[Occurrence]:
-        """Where a reader sees a value, be it in words that only this site uses for it."""
+        """Return where a reader sees a value, even in words that only this site uses for it."""
         page, nodes = self.document.page, self.scope.nodes
         if not nodes:
             return []
