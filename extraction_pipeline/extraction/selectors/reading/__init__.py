@@ -1,1 +1,1 @@
-"""The fast path: read a page with stored locators, and let them vote."""
+"""Read a page with stored locators, and let them vote. Nothing here learns or repairs."""

@@ -1,4 +1,4 @@
-"""Holding a reading to what the user has said about its records."""
+"""Hold a reading to the user's corrections."""
 
 from collections.abc import Iterator, Sequence
 
@@ -11,7 +11,7 @@ from extraction_pipeline.sources import Schema
 
 
 def row_of(correction: Correction, extracted: TemplateResult) -> int | None:
-    """The corrected record's place among the rows. A listing's may have moved to another page."""
+    """Return the corrected record's row number, or None. In a listing it may change pages."""
     if not correction.record:
         is_its_page = extracted.document.page.url == correction.url
         return 0 if is_its_page and len(extracted.rows) == 1 else None
@@ -26,7 +26,7 @@ def row_of(correction: Correction, extracted: TemplateResult) -> int | None:
 def violations(
     corrections: Sequence[Correction], extracted: TemplateResult, schema: Schema
 ) -> Iterator[tuple[Row, Correction]]:
-    """The rows that have a rejected value again, on a page that still bears the user out."""
+    """Yield the rows that read a rejected value again, where the page supports the user."""
     for correction in corrections:
         name, index = correction.field, row_of(correction, extracted)
         if index is None or correction.rejected is None or name not in extracted.rows[index]:
@@ -41,6 +41,7 @@ def violations(
 
 
 def enforce(corrections: Sequence[Correction], extracted: TemplateResult, schema: Schema) -> None:
+    """Make each such rejected value absent or doubtful, in place."""
     for row, correction in violations(corrections, extracted, schema):
         row[correction.field] = (
             FieldResult("absent", note=BLANK, share=1.0, is_certain=True)

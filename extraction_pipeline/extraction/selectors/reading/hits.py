@@ -1,4 +1,4 @@
-"""What one locator says that a field's value is."""
+"""Read a field's value by one locator."""
 
 from dataclasses import dataclass, replace
 from typing import Any, Literal
@@ -46,6 +46,8 @@ State = Literal["value", "blank", "invalid", "refused", "other"]
 
 @dataclass(slots=True)
 class Hit:
+    """Hold what one locator read: a value, or why there is none."""
+
     state: State
     value: Any = None
     currency: str | None = None
@@ -62,7 +64,7 @@ Memo = dict[tuple[object, ...], Hit | None]
 def apply_locator(
     locator: Locator, scope: Scope, target: TargetField, memo: Memo | None = None
 ) -> Hit | None:
-    """None when the locator finds nothing."""
+    """Return what a locator reads in a scope, or None if it finds nothing."""
     matches = locate(locator, scope)
     if not matches:
         return None
@@ -95,11 +97,13 @@ def apply_locator(
 
 
 def is_foreign(hit: Hit, scope: Scope, target: TargetField) -> bool:
+    """Return True if a hit stands where the field does not belong, such as in a menu."""
     page, is_subject = scope.document.page, scope is scope.document
     return hit.node is not None and target.is_foreign(page, hit.node, is_subject=is_subject)
 
 
 def read_match(match: Location, locator: Locator, target: TargetField, scope: Scope) -> Hit | None:
+    """Read and parse one match of a locator, and check an amount's role."""
     raw = raw_text(match, target)
     if raw is None:
         return None
@@ -125,7 +129,7 @@ def read_match(match: Location, locator: Locator, target: TargetField, scope: Sc
 
 
 def _in_role(hit: Hit, node: LexborNode, target: TargetField, scope: Scope) -> Hit | None:
-    """The number that was read, or the one that has the field's role in its place."""
+    """Return the number that was read, or the one that has the field's role in its place."""
     if hit.state == "invalid":
         several = scope.amounts.at(node) if target.is_money else []
         is_range = any(each.role is PriceRole.OTHER for each in several)
@@ -154,13 +158,14 @@ def _in_role(hit: Hit, node: LexborNode, target: TargetField, scope: Scope) -> H
 
 
 def amount_hit(amount: Amount, target: TargetField, scope: Scope, reason: str = "") -> Hit:
+    """Return the hit for an amount that the page has already parsed."""
     hit = parse(amount.value, target, scope.document.locale, machine=True)
     currency, reason = amount.currency or hit.currency, hit.reason or reason
     return Hit(hit.state, hit.value, currency, amount.snippet, amount.element.node, reason)
 
 
 def raw_text(match: Location, target: TargetField) -> tuple[str, bool] | None:
-    """The text at a place, and whether it is written for programs."""
+    """Return the text at a place, and whether it is written for programs."""
     node, text, attribute = match
     if node is None:
         return " ".join((text or "").split()), False
@@ -193,11 +198,12 @@ def _text(node: LexborNode, target: TargetField) -> str:
 
 
 def _is_badge(node: LexborNode) -> bool:
-    """A "New" beside a name comes and goes, and would make the record another."""
+    """Return True for a badge such as "New", which comes and goes and would change a name."""
     return is_named(names_in(node.attributes), "badge_markup")
 
 
 def parse(text: str, target: TargetField, locale: Locale, *, machine: bool = False) -> Hit:
+    """Parse a text as the field's type, and return a hit that has a value, is blank or invalid."""
     if target.profile and target.profile.spaced:
         text = space_seams(text)
     shown = plain(join_cents(text) if target.field.datatype.is_money else text)

@@ -1,4 +1,4 @@
-"""What counts as an item of a list."""
+"""Decide what counts as an item of a list."""
 
 import re
 from collections.abc import Iterable
@@ -13,11 +13,15 @@ _BULLET = re.compile(r"^[•·▪●◦‣][\0 ]*|^[*–-] (?=[^\W\d])")
 
 
 def without_bullet(text: str) -> str:
+    """Remove a bullet or dash from the start of an item."""
     return _BULLET.sub("", text)
 
 
 def leaf_items(nodes: Iterable[LexborNode]) -> list[LexborNode]:
-    """A list within an item holds the real items under a heading, or else notes on that item."""
+    """Replace each item that only heads an inner list with that list's items.
+
+    Any other inner list is taken as notes on its item.
+    """
     items: list[LexborNode] = []
     seen: set[int] = set()
     for node in nodes:
@@ -32,7 +36,7 @@ def leaf_items(nodes: Iterable[LexborNode]) -> list[LexborNode]:
 
 
 def first_of_links(node: LexborNode) -> LexborNode:
-    """Where one link was a single value and there are now several, the first is."""
+    """Return the first link if a node holds several and little else, or else the node."""
     links = node.css("a")
     if len(links) < 2:
         return node
@@ -41,7 +45,7 @@ def first_of_links(node: LexborNode) -> LexborNode:
 
 
 def is_subheading(text: str, node: LexborNode | None) -> bool:
-    """Whether an item of a list only announces the next ones."""
+    """Return True if an item of a list only announces the next ones."""
     if text.endswith(":") or (text.isupper() and text.replace(" ", "").isalpha() and len(text) > 4):
         return True
     if text[:1].isdigit():
@@ -51,7 +55,7 @@ def is_subheading(text: str, node: LexborNode | None) -> bool:
 
 
 def once(values: list[Any]) -> list[Any]:
-    """Pages repeat a whole list for another screen size or for print."""
+    """Drop the copies of a list that a page repeats for another screen size or for print."""
     for copies in (4, 3, 2):
         size = len(values) // copies
         if size and values == values[:size] * copies:

@@ -1,4 +1,4 @@
-"""Paths into the JSON that a page carries.
+"""Follow and list paths into the JSON that a page carries.
 
 A path starts with its source and, for JSON-LD, the item's type. A list stands for each of its
 members, so that a path reads one author and several alike.
@@ -17,6 +17,7 @@ Path = tuple[str, ...]
 
 
 def follow_in_page(structured: PageData, path: Path) -> list[Any]:
+    """Return the values at a path in a page's JSON-LD or its scripts' state."""
     if path[0] == APP_STATE:
         return follow(structured.app_state, path[1:])
     items = [item for item in structured.json_ld if type_of(item) == path[1]]
@@ -24,6 +25,7 @@ def follow_in_page(structured: PageData, path: Path) -> list[Any]:
 
 
 def follow(values: list[Any], keys: Path, by_id: dict[str, Any] | None = None) -> list[Any]:
+    """Return the values that some keys lead to, resolving `@id` references by `by_id`."""
     values = _members(values)
     for key in keys:
         objects = [_resolved(value, by_id) for value in values if isinstance(value, dict)]
@@ -32,19 +34,24 @@ def follow(values: list[Any], keys: Path, by_id: dict[str, Any] | None = None) -
 
 
 def json_ld_leaves(structured: PageData) -> Iterator[tuple[Path, Any]]:
+    """Yield every plain value of a page's JSON-LD, with its path."""
     by_id = _by_id(structured)
     for item in structured.json_ld:
         yield from leaves(item, (JSON_LD, type_of(item)), by_id)
 
 
 def app_state_leaves(structured: PageData) -> Iterator[tuple[Path, Any]]:
+    """Yield every plain value of the scripts' state, with its path."""
     return leaves(structured.app_state, (APP_STATE,))
 
 
 def leaves(
     value: Any, path: Path = (), by_id: dict[str, Any] | None = None
 ) -> Iterator[tuple[Path, Any]]:
-    """Every plain value with its path. Of a chain of references, only the first is followed."""
+    """Yield every plain value with its path.
+
+    Of a chain of references, only the first is followed.
+    """
     pending = [(path, value, by_id)]
     while pending:
         path, value, references = pending.pop()
@@ -64,6 +71,7 @@ def leaves(
 
 
 def type_of(item: dict[str, Any]) -> str:
+    """Return a JSON-LD item's first `@type`, or ""."""
     return str(next(iter(_members([item.get("@type", "")])), ""))
 
 

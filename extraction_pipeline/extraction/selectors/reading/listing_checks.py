@@ -1,4 +1,4 @@
-"""Whether the records that were read are all that a listing has."""
+"""Check whether the records that were read are all that a listing has."""
 
 import re
 from collections.abc import Collection, Sequence
@@ -23,13 +23,13 @@ MISSING_CHECKED = 50
 
 
 def measure(node: LexborNode, without: Collection[int] = ()) -> tuple[int, int]:
-    """How many letters an element has, `without` those in some `mem_id`, and how many links."""
+    """Count an element's letters, except under the `mem_id`s in `without`, and its links."""
     text = marked_text(node, lambda inner: inner.mem_id in without)
     return len(squash(text)), len(node.css("a[href]"))
 
 
 def is_plainly_empty(extracted: TemplateResult, schema: Schema, known: Sequence[Values]) -> bool:
-    """The place of the records is there, and holds nothing that could be one."""
+    """Return True if the records' container is there, and holds nothing that could be one."""
     records, page = extracted.template.records, extracted.document.page
     if (
         records
@@ -49,7 +49,7 @@ def is_plainly_empty(extracted: TemplateResult, schema: Schema, known: Sequence[
 
 
 def overlooked(extracted: TemplateResult, schema: Schema, known: Sequence[Values]) -> bool:
-    """Whether a record that seems gone still stands beside the others, in other markup."""
+    """Return True if a record that seems gone still stands beside the others, in other markup."""
     # A field with no rule is in no row, so by its text every record would seem gone.
     schema = schema.only(extracted.template.rules)
     names = [name for name, field in schema.fields.items() if field.datatype.is_text]
@@ -80,7 +80,7 @@ def overlooked(extracted: TemplateResult, schema: Schema, known: Sequence[Values
 
 
 def telling(values: Values, schema: Schema) -> str:
-    """The longest text of a record."""
+    """Return the longest text of a record."""
     texts = (values.get(name) for name, field in schema.fields.items() if field.datatype.is_text)
     return max((text for text in texts if isinstance(text, str)), key=len, default="")
 
@@ -101,7 +101,7 @@ def _shows_any(
 def doubt_false_absences(
     extracted: TemplateResult, schema: Schema, known: Sequence[Values]
 ) -> None:
-    """A record may seem to have lost a value only because it now marks it up otherwise."""
+    """Mark an absent value as doubtful if its record still shows it in other markup."""
     gaps = [
         (scope, row, name)
         for scope, row in zip(extracted.scopes, extracted.rows, strict=True)

@@ -1,4 +1,4 @@
-"""From a locator to the places that it points at."""
+"""Find the places that a locator points at."""
 
 import html
 from collections.abc import Iterator
@@ -21,6 +21,7 @@ HEADING_TAGS = frozenset({"h1", "h2", "h3", "h4", "h5", "h6"})
 
 
 def locate(locator: Locator, scope: Scope) -> list[Location]:
+    """Return a locator's matches in a page or a record."""
     if locator.xpath:
         return scope.xpath(locator.xpath)
     if locator.path:
@@ -37,6 +38,7 @@ def locate(locator: Locator, scope: Scope) -> list[Location]:
 
 
 def json_text(value: object) -> str:
+    """Write a JSON value as text, with HTML entities decoded."""
     return str(value).lower() if isinstance(value, bool) else html.unescape(str(value)).strip()
 
 
@@ -59,7 +61,7 @@ def _labelled(locator: Locator, labels: list[LexborNode]) -> Iterator[LexborNode
 
 
 def _siblings(label: LexborNode, stop: str | None) -> Iterator[LexborNode]:
-    """The next sibling, or the section that a heading opens. A section must end where it did."""
+    """Yield the next sibling, or a heading's section if that still ends where it did."""
     sibling = neighbour(label)
     if stop is None:
         has_text_between = label.next is not None and squash(label.next.text_content or "")

@@ -1,4 +1,4 @@
-"""A listing's field is a column, and is read as its other values are written."""
+"""Read a listing's numbers and dates in the notation that their whole column shows."""
 
 from collections.abc import Sequence
 from dataclasses import replace

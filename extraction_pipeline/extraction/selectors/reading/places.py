@@ -1,4 +1,4 @@
-"""Which elements with a record's markup are no records of the page's own list."""
+"""Find the elements that have a record's markup, but are not in the page's own list."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -14,7 +14,10 @@ _APART = (Region.SHELF, Region.FURNITURE, Region.DIALOG, Region.SIDEBAR)
 
 
 def foreign_records(scopes: Sequence[Scope], usual: list[str] | None) -> set[Scope]:
-    """`usual` are the places where the list's records stood when it was learned, if it was."""
+    """Return the scopes that are no records, such as sponsored cards or recommendations.
+
+    `usual` has the places where the list's records stood when it was learned, if it was.
+    """
     allowed = {"", SIDEBAR} if usual is None else {"", *usual}
     places = {scope: place for scope in scopes if (place := _place_of(scope)) not in allowed}
     # What holds for every record is how this list is made, unless it was learned otherwise.
@@ -29,7 +32,7 @@ def foreign_records(scopes: Sequence[Scope], usual: list[str] | None) -> set[Sco
 
 
 def usual_places(trusted: Sequence[Scope], scopes: Sequence[Scope]) -> list[str]:
-    """Those of most trusted records. A sidebar counts if any record is there, as a featured one."""
+    """Return the places of most trusted records, and the sidebar if any record is there."""
     counts = Counter(map(_place_of, trusted))
     usual = {place for place, count in counts.items() if place and 2 * count >= len(trusted)}
     if any(_region_of(scope) is Region.SIDEBAR for scope in scopes):

@@ -1,4 +1,4 @@
-"""Holding a number to what its field was learned as: today's price, a former one, a fee."""
+"""Hold a number to the role that its field was learned in: today's price, a former one, a fee."""
 
 from collections.abc import Iterable
 
@@ -16,6 +16,7 @@ _LONGEST_LOOK = 60
 
 
 def flags_of(node: LexborNode | None, levels: int = LEVELS) -> set[str]:
+    """Return whether a node or a close ancestor is struck through or hidden, as a set of flags."""
     flags = set()
     for _ in range(levels):
         if node is None or not node.is_element_node:
@@ -26,7 +27,7 @@ def flags_of(node: LexborNode | None, levels: int = LEVELS) -> set[str]:
 
 
 def unwanted_flags(node: LexborNode, target: TargetField, levels: int = LEVELS) -> set[str]:
-    """Without those that the field is meant to have, as a list price has its strike-through."""
+    """Return a node's flags, except those the field should have, as a list price is struck."""
     if not (flags := flags_of(node, levels)):
         return flags
     flags -= set(target.profile.flags) if target.profile else {HIDDEN}
@@ -34,13 +35,13 @@ def unwanted_flags(node: LexborNode, target: TargetField, levels: int = LEVELS) 
 
 
 def role_of(scope: Scope, node: LexborNode, value: object, target: TargetField) -> PriceRole | None:
-    """Of a value in a node. None if the page does not take it for a sum of money."""
+    """Return the role of a value in a node, or None if the page does not show it as money."""
     roles = [each.role for each in scope.amounts.at(node) if each.value == value]
     return next((role for role in roles if role in target.roles), next(iter(roles), None))
 
 
 def sole_amount(amounts: Iterable[Amount], target: TargetField) -> Amount | None:
-    """The amount that has the field's role, if just one has."""
+    """Return the amount that has the field's role, if just one has."""
     fitting = [each for each in amounts if each.role is target.role]
     fitting = [each for each in fitting if not unwanted_flags(each.element.node, target)]
     bare = {each.value: each for each in reversed(fitting) if not each.is_wordy}
@@ -49,7 +50,7 @@ def sole_amount(amounts: Iterable[Amount], target: TargetField) -> Amount | None
 
 
 def successor(scope: Scope, node: LexborNode, target: TargetField) -> Amount | None:
-    """The amount with the field's role in the smallest block around one that lacks it."""
+    """Return the amount with the field's role in the smallest block around one that lacks it."""
     # Words that the page cannot tell, such as "Gift box", say that it is something else.
     amounts = [
         each
@@ -66,7 +67,7 @@ def successor(scope: Scope, node: LexborNode, target: TargetField) -> Amount | N
 
 
 def fits(scope: Scope, node: LexborNode, value: object, target: TargetField) -> bool:
-    """Whether a number that no locator vouches for may be the field's."""
+    """Return True if a number that no locator vouches for may be the field's."""
     if unwanted_flags(node, target):
         return False
     role = role_of(scope, node, value, target) if target.is_money else None
@@ -80,6 +81,6 @@ def fits(scope: Scope, node: LexborNode, value: object, target: TargetField) -> 
 
 
 def looks_of(node: LexborNode, text: str) -> str:
-    """An element's classes and words: what sets it apart from another amount of the same markup."""
+    """Summarize the classes and words that tell an amount from others of the same markup."""
     classes = [each.attributes.get("class") or "" for each in (node.parent or node, node)]
     return "|".join(part[:_LONGEST_LOOK] for part in (*classes, " ".join(words_in(text))))

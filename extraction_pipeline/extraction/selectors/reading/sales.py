@@ -1,4 +1,4 @@
-"""Today's price and the former one, which the page tells apart whatever their markup."""
+"""Tell today's price from the former one by their roles, whatever their markup."""
 
 from collections.abc import Mapping
 
@@ -12,7 +12,7 @@ from extraction_pipeline.page import Amount, PriceRole
 
 
 def price_pairs(targets: Mapping[str, TargetField]) -> list[tuple[str, str]]:
-    """The fields for a former price and today's, unless they were equal when they were learned."""
+    """Pair the fields of former and current prices, unless they were equal when learned."""
     prices = [each for each in targets.values() if each.is_money and not each.field.many]
 
     def were_equal(one: TargetField, other: TargetField) -> bool:
@@ -31,7 +31,7 @@ def price_pairs(targets: Mapping[str, TargetField]) -> list[tuple[str, str]]:
 
 
 def sale_price(scope: Scope, target: TargetField) -> FieldResult | None:
-    """That of a card which has gone on sale, and no longer has the markup that was learned."""
+    """Return the price of a card that has gone on sale, and so lost the learned markup."""
     amounts = [each for node in scope.nodes for each in scope.amounts.at(node)]
     if not (former := next((each for each in amounts if each.role in OUTDATED), None)):
         marked = (each for each in amounts if each.cue and each.cue.role is PriceRole.CURRENT)
@@ -46,7 +46,7 @@ def sale_price(scope: Scope, target: TargetField) -> FieldResult | None:
 def former_price(
     found: FieldResult, price: FieldResult, rule: FieldRule, scope: Scope, target: TargetField
 ) -> FieldResult:
-    """What locators found of a former price, held against today's."""
+    """Check what the locators found of a former price against today's, or find it by role."""
     ended = FieldResult("absent", note=BLANK, share=found.share, is_certain=True)
     if found.state == "value":
         return ended if found.value == price.value else found

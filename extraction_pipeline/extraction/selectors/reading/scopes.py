@@ -1,4 +1,4 @@
-"""A page, or one record of it, as something to look things up in."""
+"""Look things up in a page, or in one record of it."""
 
 import html
 import re
@@ -28,21 +28,32 @@ _LAST_NAME = re.compile(r'(?:^|[ .#>]|=")([A-Za-z][\w-]*)(?:"\]|:nth-of-type\(\d
 
 
 class Scope(Protocol):
-    """Where one record's values are looked for."""
+    """Stand for the part of a page in which one record's values are looked for."""
 
     @property
-    def document(self) -> "Document": ...
+    def document(self) -> "Document":
+        """Return the whole page."""
+
     @property
-    def nodes(self) -> list[LexborNode]: ...
-    def select(self, css: str) -> list[LexborNode]: ...
-    def xpath(self, expression: str) -> list[xpaths.Location]: ...
-    def data(self, path: tuple[str, ...]) -> list[Any]: ...
+    def nodes(self) -> list[LexborNode]:
+        """Return the scope's top nodes."""
+
+    def select(self, css: str) -> list[LexborNode]:
+        """Return the nodes in the scope that match a CSS selector."""
+
+    def xpath(self, expression: str) -> list[xpaths.Location]:
+        """Return the matches of an XPath in the scope."""
+
+    def data(self, path: tuple[str, ...]) -> list[Any]:
+        """Return the values at a path in the scope's JSON."""
+
     @property
-    def amounts(self) -> "Amounts | RecordAmounts": ...
+    def amounts(self) -> "Amounts | RecordAmounts":
+        """Return the sums of money in the scope."""
 
 
 class Document:
-    """A whole page. Each selector is run on it once."""
+    """Wrap a whole page as a scope. Each selector is run on it once."""
 
     def __init__(self, page: Page) -> None:
         self.page = page = page if page.kind == "html" else _lines_as_html(page)
@@ -54,9 +65,11 @@ class Document:
 
     @property
     def document(self) -> "Document":
+        """Return the page itself."""
         return self
 
     def select(self, css: str) -> list[LexborNode]:
+        """Return the nodes that match a CSS selector, in which `:scope` is the root."""
         if (nodes := self._matches.get(css)) is None:
             nodes = self.tree.css(css.replace(":scope", ":root"))
             # A node comes once for each part of a selector list that it matches.
@@ -76,67 +89,79 @@ class Document:
                 ]
 
     def xpath(self, expression: str) -> list[xpaths.Location]:
+        """Return the matches of an XPath."""
         return xpaths.evaluate(expression, self._lxml_root, self.root)
 
     def data(self, path: tuple[str, ...]) -> list[Any]:
+        """Return the values at a path in the page's JSON-LD or its scripts' state."""
         return follow_in_page(self.page.data, path)
 
     @property
     def amounts(self) -> Amounts:
+        """Return the page's sums of money."""
         return self.page.amounts
 
     @property
     def outline(self) -> Outline:
+        """Return the page's full outline."""
         return self.page.full_outline
 
     @property
     def index(self) -> TextIndex:
+        """Return the index of the page's text."""
         return self.page.part(TextIndex)
 
     @cached_property
     def elements(self) -> list[Element]:
+        """Return all the page's elements, in order."""
         return self.index.inside(self.outline.elements[:1])
 
     @cached_property
     def texts(self) -> list[Text]:
-        """Those with letters or digits."""
+        """Return the page's texts that have letters or digits."""
         return [text for text in self.outline.texts if squash(text.text)]
 
     @cached_property
     def heading(self) -> Element | None:
+        """Return the page's main heading, if it has one."""
         return self.element_of(self.page.heading)
 
     def element_of(self, node: LexborNode | None) -> Element | None:
+        """Return the outline's element for a parser's node."""
         return self.outline.element_of(node)
 
     def children(self, element: Element | None) -> list[Element]:
+        """Return an element's child elements."""
         return list(self.outline.children(element)) if element else []
 
     def text_before(self, element: Element) -> Text | None:
+        """Return the text that precedes an element, if any."""
         position = self.index.position_before(element)
         return None if position is None else self.outline.texts[position]
 
     def is_labelled(self, element: Element) -> bool:
+        """Return True if the text before an element is set as a label."""
         position = self.index.position_before(element)
         return position is not None and is_label(self.outline, position)
 
     def is_aside(self, element: Element) -> bool:
+        """Return True if an element is outside the main content, such as in a menu or a sidebar."""
         return self.page.regions.of(element.node) not in (Region.MAIN, Region.HIDDEN)
 
     @cached_property
     def prose(self) -> int:
-        """How many letters stand outside links and side matter."""
+        """Count the characters of the main content's text outside links."""
         own = (t for t in self.texts if t.element.tag != "a" and not self.is_aside(t.element))
         return sum(len(text.text) for text in own)
 
     @cached_property
     def table_rows(self) -> dict[int, tuple[list[str], TableRow]]:
-        """By `mem_id`, each with the headings over it."""
+        """Return each table row with its table's headings, by the row's `mem_id`."""
         tables = read_tables(self.outline) if self.select("table") else []
         return {row.element.node.mem_id: (t.headers, row) for t in tables for row in t.rows}
 
     def headings_over(self, element: Element) -> tuple[list[str], str]:
-        """Those of the table that an element is in, and that of its own column."""
+        """Return the headings of the table that an element is in, and that of its own column."""
         cell = next((each for each in element.upwards() if each.tag in ("td", "th")), None)
         if not cell or not cell.parent or cell.parent.node.mem_id not in self.table_rows:
             return [], ""
@@ -150,7 +175,7 @@ class Document:
 
 
 class RecordScopes:
-    """The records of a listing. A selector is run once, and its matches are dealt out to them."""
+    """Hold a listing's records. A selector runs once, and its matches are shared out to them."""
 
     def __init__(self, document: Document, css: str, groups: list[list[LexborNode]]) -> None:
         self.document, self._css = document, css
@@ -163,6 +188,7 @@ class RecordScopes:
         self.amounts = lru_cache(maxsize=RECORDS_REMEMBERED)(RecordAmounts)
 
     def select(self, css: str, index: int) -> list[LexborNode]:
+        """Return a selector's matches within the record of this index."""
         if (dealt := self._dealt.get(css)) is None:
             self._dealt[css] = dealt = defaultdict(list)
             for node in self.document.select(css.replace(":scope", f":is({self._css})")):
@@ -171,10 +197,11 @@ class RecordScopes:
 
     @cached_property
     def has_spans(self) -> bool:
+        """Return True if the records are table rows, and some cell of the page has a `rowspan`."""
         return self.rows[0].nodes[0].tag == "tr" and bool(self.document.select("[rowspan]"))
 
     def owner(self, node: LexborNode) -> int | None:
-        """The index of the record that a node is part of."""
+        """Return the index of the record that a node is part of."""
         climbed = []
         current: LexborNode | None = node
         while current is not None and current.mem_id not in self._owners:
@@ -186,10 +213,13 @@ class RecordScopes:
 
 
 class RecordScope:
+    """Wrap one record of a listing as a scope."""
+
     def __init__(self, rows: RecordScopes, index: int, nodes: list[LexborNode]) -> None:
         self._rows, self.document, self.index, self.nodes = rows, rows.document, index, nodes
 
     def select(self, css: str) -> list[LexborNode]:
+        """Return a selector's matches in the record, with table cells that span from above."""
         if css == ":scope":
             return self.nodes[:1]
         if not self._rows.has_spans or not (cells := self._shifted_cells):
@@ -205,12 +235,13 @@ class RecordScope:
 
     @cached_property
     def _shifted_cells(self) -> list[Element | None]:
-        """Those of a table row in which a cell from above goes on, and puts the count out."""
+        """Return a table row's cells by column, if one from above spans into it, or else none."""
         _, row = self.document.table_rows.get(self.nodes[0].mem_id, ([], None))
         is_shifted = row and any(cell and cell.parent is not row.element for cell in row.cells)
         return row.cells if row and is_shifted else []
 
     def xpath(self, expression: str) -> list[xpaths.Location]:
+        """Return the matches of an XPath, evaluated from each of the record's top nodes."""
         return [
             match
             for root, node in zip(self._lxml_roots, self.nodes, strict=True)
@@ -218,10 +249,12 @@ class RecordScope:
         ]
 
     def data(self, path: tuple[str, ...]) -> list[Any]:
+        """Return nothing, since an HTML record has no JSON of its own."""
         return []
 
     @property
     def amounts(self) -> "RecordAmounts":
+        """Return the record's sums of money."""
         return self._rows.amounts(self)
 
     @cached_property
@@ -230,23 +263,25 @@ class RecordScope:
 
 
 class RecordAmounts:
-    """A record's amounts, whose roles those of the next record do not bear on."""
+    """Find one record's amounts, so that those of the next record do not affect their roles."""
 
     def __init__(self, scope: Scope) -> None:
         outlines = map(read_outline, scope.nodes)
         self._all = [a for each in outlines for a in find_amounts(each, scope.document.locale)]
 
     def at(self, node: LexborNode) -> list[Amount]:
+        """Return the amounts inside a node."""
         return [
             a for a in self._all if any(e.node.mem_id == node.mem_id for e in a.element.upwards())
         ]
 
     def around(self, node: LexborNode) -> list[Amount]:
+        """Return all the record's amounts, those inside a node first."""
         return list(dict.fromkeys([*self.at(node), *self._all]))
 
 
 class JsonScope:
-    """A record that is an object in the page's JSON."""
+    """Wrap a record that is an object in the page's JSON as a scope."""
 
     def __init__(self, document: Document, item: Any) -> None:
         self.document, self.item = document, item
@@ -254,18 +289,23 @@ class JsonScope:
         self.amounts = RecordAmounts(self)
 
     def select(self, css: str) -> list[LexborNode]:
+        """Return nothing, since the record has no elements."""
         return []
 
     def xpath(self, expression: str) -> list[xpaths.Location]:
+        """Return nothing, since the record has no elements."""
         return []
 
     def data(self, path: tuple[str, ...]) -> list[Any]:
+        """Return the values at a path in the record's object."""
         return follow([self.item], path)
 
 
 @lru_cache(maxsize=1024)
 def _last_name(css: str) -> str:
-    """A tag, class, id or value that every match has; empty where that is not plain to see."""
+    """Return a tag, class, id or value that every match has; empty where that is not
+    plain to see.
+    """
     match = None if "," in css or "\\" in css else _LAST_NAME.search(css)
     return match[1].lower() if match else ""
 
@@ -276,12 +316,15 @@ def _matches(node: LexborNode, css: str) -> bool:
 
 
 def within_cell(cell: Element | None, rest: str) -> list[LexborNode]:
-    """`rest` is what follows the cell in a selector. A search starts with the node itself."""
+    """Return the matches in a cell. `rest` is what follows the cell in a selector.
+
+    The parser's search starts with the node itself.
+    """
     return [] if cell is None else cell.node.css(f"{cell.tag}{rest}")[: None if rest else 1]
 
 
 def distinct(nodes: Iterable[LexborNode]) -> list[LexborNode]:
-    """Nodes compare equal when their markup is, so identity goes by `mem_id`."""
+    """Drop repeated nodes by `mem_id`, since nodes with the same markup compare equal."""
     return list({node.mem_id: node for node in nodes}.values())
 
 

@@ -1,4 +1,4 @@
-"""One page, read with one template."""
+"""Read one page with one template, and choose the template that suits it best."""
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
@@ -36,6 +36,8 @@ Row = dict[str, FieldResult]
 
 @dataclass
 class TemplateResult:
+    """Hold the rows that one template read on one page."""
+
     document: Document
     template: Template
     scopes: Sequence[Scope]
@@ -44,7 +46,7 @@ class TemplateResult:
 
     @cached_property
     def shares(self) -> dict[str, float]:
-        """For each field, how much of its locators' weight agreed where it was found."""
+        """Return, by field, the share of its locators' weight that agreed where it was found."""
         shares = {}
         for name, rule in self.template.rules.items():
             found = [row[name].share for row in self.rows if row[name].share]
@@ -54,17 +56,19 @@ class TemplateResult:
 
     @cached_property
     def landmarks_found(self) -> int:
+        """Count the template's landmarks that the page has."""
         self.document.select_all(self.template.landmarks)
         return sum(bool(self.document.select(css)) for css in self.template.landmarks)
 
     @cached_property
     def is_flawless(self) -> bool:
-        """So many locators agree that the landmarks need not be looked at."""
+        """Return True if so many locators agree that the landmarks need not be looked at."""
         shares = self.shares.values()
         return len(shares) > 1 and min(shares) >= FLAWLESS
 
     @cached_property
     def fit(self) -> float:
+        """Score from 0 to 1 how many of the landmarks and fields are in place."""
         if self.is_flawless:
             return 1.0
         in_place = self.landmarks_found + sum(self.shares.values())
@@ -72,13 +76,14 @@ class TemplateResult:
 
     @property
     def is_recognized(self) -> bool:
+        """Return True if the page has this template's layout."""
         # The element of a listing's records is itself a landmark, and the best one.
         has_records = self.template.records is not None and any(self.shares.values())
         return has_records or self.fit >= RECOGNIZED or self._is_attested
 
     @property
     def _is_attested(self) -> bool:
-        """Any page has a heading, but an amount that several names lead to is there by design."""
+        """Return True if several names lead to an amount, which unlike a heading is no chance."""
         results = [result for row in self.rows[:1] for result in row.values()]
         return min(self.shares.values(), default=0) >= RECOGNIZED and any(
             {"attribute", "class"} <= {*each.kinds} and each.currency and not each.is_one_of_several
@@ -87,6 +92,7 @@ class TemplateResult:
 
     @property
     def merit(self) -> tuple[bool, int, float]:
+        """Return the key by which results are compared: recognized, values found, and fit."""
         values = sum(result.state == "value" for row in self.rows for result in row.values())
         return self.is_recognized, values * self.is_recognized, self.fit
 
@@ -94,7 +100,7 @@ class TemplateResult:
 def apply_best_template(
     document: Document, templates: list[Template], schema: Schema, known: Sequence[Values]
 ) -> TemplateResult:
-    """The reading by the template that suits the page best; of equals, the newest."""
+    """Read a page by the template that suits it best, preferring the newest of equals."""
     extractions = []
     for template in _worth_trying(document, templates):
         extractions.append(extracted := apply_template(document, template, schema, known))
@@ -106,7 +112,7 @@ def apply_best_template(
 
 
 def _worth_trying(document: Document, templates: list[Template]) -> list[Template]:
-    """Newest first. Of many templates, only those with a landmark on the page are read with."""
+    """Return the templates newest first. Of many, return those with a landmark on the page."""
     if len(templates) <= FEW_TEMPLATES:
         return templates[::-1]
     signs = {template.number: template.landmarks[:SIGNS] for template in templates}
@@ -124,7 +130,7 @@ def apply_template(
     known: Sequence[Values] = (),
     scopes: Sequence[Scope] | None = None,
 ) -> TemplateResult:
-    """`scopes` keeps the reading to some of the page's records."""
+    """Read a page by one template. `scopes` limits the reading to some of its records."""
     if not schema.many:
         locators = (loc for rule in template.rules.values() for loc in rule.locators)
         document.select_all({loc.css for loc in locators if loc.css and not loc.column})
@@ -174,6 +180,7 @@ def _read_record(
 
 
 def targets_of(template: Template, fields: Mapping[str, Field]) -> dict[str, TargetField]:
+    """Return a template's fields, each with its profile there."""
     return {
         name: TargetField(name, fields[name], rule.profile) for name, rule in template.rules.items()
     }
@@ -184,6 +191,7 @@ def _is_record(row: Row) -> bool:
 
 
 def scopes_of(document: Document, template: Template, many: bool) -> Sequence[Scope]:
+    """Return the scope of each record that a template finds on a page."""
     if template.records:
         scopes = record_scopes(document, template.records, template.span)
         return scopes if many else scopes[:1]
@@ -191,6 +199,7 @@ def scopes_of(document: Document, template: Template, many: bool) -> Sequence[Sc
 
 
 def record_scopes(document: Document, records: Locator, span: int = 1) -> Sequence[Scope]:
+    """Return a scope for each match of the records' locator, with up to `span` siblings."""
     if records.path:
         return [JsonScope(document, item) for item in document.data(records.path)]
     groups = with_siblings(document.select(records.css), span)
@@ -200,7 +209,7 @@ def record_scopes(document: Document, records: Locator, span: int = 1) -> Sequen
 def with_siblings(
     starts: list[LexborNode], span: int, only: Collection[int] | None = None
 ) -> list[list[LexborNode]]:
-    """The nodes of each record, or `only` of those that start at some `mem_id`."""
+    """Return each record's nodes, or `only` those of records that start at some `mem_id`s."""
     start_ids = {node.mem_id for node in starts} if span > 1 else set()
     groups = [[start] for start in starts if only is None or start.mem_id in only]
     for group in groups if span > 1 else ():
@@ -213,7 +222,7 @@ def with_siblings(
 
 
 def _scopes_around_fields(document: Document, template: Template) -> Sequence[Scope]:
-    """With field selectors alone, a record is the widest element around one match of the first."""
+    """Take as a record the widest element around each match of the first field that matches."""
     anchors: list[LexborNode] = []
     for rule in template.rules.values():
         locator = rule.locators[0]

@@ -1,4 +1,4 @@
-"""A field's locators vote on its value."""
+"""Let a field's locators vote on its value."""
 
 from collections import defaultdict
 from dataclasses import dataclass
@@ -32,6 +32,8 @@ Vote = tuple[Locator, Hit]
 
 @dataclass(slots=True)
 class FieldResult:
+    """Hold the outcome of the vote on one field of one record."""
+
     state: Literal["value", "absent", "invalid", "doubt"]
     value: Any = None
     currency: str | None = None
@@ -45,6 +47,7 @@ class FieldResult:
 
 
 def decide(rule: FieldRule, scope: Scope, target: TargetField, known: Any = None) -> FieldResult:
+    """Apply a rule's locators and count their votes. `known` is the last value, if any."""
     memo: Memo = {}
 
     def votes(*, confirming: bool, fallback: bool = False) -> list[Vote]:
@@ -93,7 +96,7 @@ def decide(rule: FieldRule, scope: Scope, target: TargetField, known: Any = None
 
 
 def _agreed(votes: list[Vote]) -> FieldResult | None:
-    """The usual case in a listing, which needs no count: every locator reads the same."""
+    """Return the result if every locator reads the same, as is usual and needs no count."""
     hit = votes[0][1]
     for _, other in votes:
         if other.state != "value" or other.value != hit.value or other.ambiguous or other.reason:
@@ -105,7 +108,7 @@ def _agreed(votes: list[Vote]) -> FieldResult | None:
 def _sale_beside(
     hit: Hit, confirmations: list[Vote], scope: Scope, target: TargetField
 ) -> Hit | None:
-    """A style sheet may strike a price out; the sign is a vouched-for lower one beside it."""
+    """Return a confirmed lower price beside the hit, which shows that CSS strikes it out."""
     vouched = {each.value for _, each in confirmations if float(each.value) < float(hit.value)}
     if not vouched or hit.node is None or target.role is not PriceRole.CURRENT:
         return None
@@ -119,7 +122,7 @@ def _sale_beside(
 
 
 def _has_moved(rule: FieldRule, own: list[Vote], target: TargetField) -> bool:
-    """Where all locators agree, the place is the one that was learned, and needs no check."""
+    """Return True if some locator fails or disagrees, so that the place needs checking."""
     if not own or target.field.pinned or not target.profile or target.profile.places is None:
         return False
     is_all = len(own) >= len(_peers(rule, own))
@@ -127,13 +130,13 @@ def _has_moved(rule: FieldRule, own: list[Vote], target: TargetField) -> bool:
 
 
 def _is_unanimous(rule: FieldRule, own: list[Vote], known: Any) -> bool:
-    """A known text that all of its own locators read needs no confirming."""
+    """Return True if all the field's own locators read the known value."""
     is_all = len(own) == sum(not locator.confirming for locator in rule.locators)
     return is_all and known is not None and all(hit.value == known for _, hit in own)
 
 
 def is_firm(locator: Locator) -> bool:
-    """Whether a locator identifies its element, and does not merely count its way there."""
+    """Return True if a locator identifies its element, and does not merely count its way there."""
     return locator.unique and locator.kind != "position"
 
 
@@ -146,10 +149,12 @@ def _stance(hit: Hit, target: TargetField) -> object:
 
 
 def _is_shaken(vote: Vote) -> bool:
+    """Return True if a locator that was unique now matches several values."""
     return vote[0].unique and vote[1].ambiguous
 
 
 def _support(votes: list[Vote]) -> float:
+    """Sum the votes' weights. Further locators of one kind count for less."""
     shares = weights("vote")
     by_kind: dict[tuple[str, bool], list[float]] = defaultdict(list)
     for locator, hit in votes:
@@ -221,7 +226,7 @@ def _won(
 
 @lru_cache(maxsize=1024)
 def _explained(locators: tuple[Locator, ...]) -> tuple[tuple[str, ...], str]:
-    """Their kinds, and what each counted, as "found by its locators (class +1.5, data +0.8)"."""
+    """Return the locators' kinds, and a note such as "found by its locators (class +1.5)"."""
     counted: dict[str, float] = {}
     for locator in locators:
         share = weights("vote")["confirming"] if locator.confirming else 1
@@ -231,7 +236,7 @@ def _explained(locators: tuple[Locator, ...]) -> tuple[tuple[str, ...], str]:
 
 
 def _peers(rule: FieldRule, winners: list[Vote]) -> list[Locator]:
-    """The locators that should have agreed."""
+    """Return the locators that should have agreed."""
     variant = winners[0][0].variant
     return [loc for loc in rule.locators if loc.variant == variant and not loc.confirming]
 
@@ -244,7 +249,7 @@ def _dissent(confirmations: list[Vote], hit: Hit, target: TargetField) -> list[V
 def _objection(
     rule: FieldRule, winners: list[Vote], confirmations: list[Vote], target: TargetField, known: Any
 ) -> FieldResult | None:
-    """Why a value that nothing else on the page confirms is not to be trusted, if it is not."""
+    """Return a result that overrules an unconfirmed value, if it is not to be trusted."""
     hit = winners[0][1]
     if rule.profile is None or any(locator.confirming for locator, _ in winners):
         return None

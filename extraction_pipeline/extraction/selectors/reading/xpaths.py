@@ -1,4 +1,4 @@
-"""XPath, for the sources that use it. lxml is imported only then."""
+"""Evaluate XPath, for the sources that use it. lxml is imported only then."""
 
 from typing import Any, NamedTuple
 
@@ -8,12 +8,15 @@ from extraction_pipeline.errors import SourceError
 
 
 class Location(NamedTuple):
+    """Hold one match of a locator: an element, a text or both."""
+
     node: LexborNode | None  # the same element in the page's own tree
     text: str | None  # None for an element that is to be read through `node`
     attribute: str = ""
 
 
 def parse(markup: str) -> Any:
+    """Parse HTML with lxml, and return its root element."""
     from lxml import etree
 
     parser = etree.HTMLParser(encoding="utf-8", huge_tree=True)
@@ -22,11 +25,13 @@ def parse(markup: str) -> Any:
 
 
 def parse_part(node: LexborNode) -> Any:
+    """Return lxml's element for one node's markup."""
     root = parse(node.html or "")
     return next(root.iter(node.tag), root)
 
 
 def evaluate(expression: str, root: Any, same_root: LexborNode) -> list[Location]:
+    """Return an XPath's matches under lxml's `root`, which is `same_root` in the page's tree."""
     from lxml import etree
 
     try:
@@ -55,7 +60,7 @@ def _match(item: Any, twins: "_Twins") -> Location:
 
 
 class _Twins:
-    """Pairs the elements of two parsers' trees, by their rank among the elements of one tag."""
+    """Pair the elements of two parsers' trees, by their rank among the elements of one tag."""
 
     def __init__(self, root: Any, same_root: LexborNode) -> None:
         self._root, self._same_root = root, same_root
