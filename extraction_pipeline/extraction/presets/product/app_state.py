@@ -1,4 +1,4 @@
-"""Finds the page's product in the state of its scripts, by its name."""
+"""Find the page's product in the state of its scripts, by its name."""
 
 import re
 from collections.abc import Iterator
@@ -23,7 +23,10 @@ _STOCK = ("instock", "isinstock", "availableforsale", "available", "isavailable"
 
 
 def state_claim(page: Page, titles: list[str]) -> Claim | None:
-    """None unless one priced thing alone is named as the page is: state holds others too."""
+    """Return the priced entry that is named like the page, or None if such entries disagree.
+
+    The state holds other products too.
+    """
     markup, best = page.schema_org, _MIN_LIKENESS
     claims: list[Claim] = []
     for name, entry in _named_entries(page.data.app_state):

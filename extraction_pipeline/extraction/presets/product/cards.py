@@ -1,4 +1,4 @@
-"""Which of a page's rows are the products that it lists."""
+"""Decide which of a page's rows are the products that it lists."""
 
 from selectolax.lexbor import SelectolaxError
 
@@ -13,7 +13,7 @@ _FEW = 3  # rows
 
 
 def listed_cards(page: Page, css: str | None) -> RepeatedGroup | None:
-    """Those that the source's `css` selects, while it still selects any."""
+    """Return the product cards: those that `css` selects, if any, or else the detected ones."""
     try:
         nodes = page.tree.css(css) if css else []
     except SelectolaxError:
@@ -33,7 +33,7 @@ def listed_cards(page: Page, css: str | None) -> RepeatedGroup | None:
 
 
 def _is_sold_out(page: Page, group: RepeatedGroup) -> bool:
-    """Such cards often show no price."""
+    """Return True if most cards say that they are sold out. Such cards often show no price."""
     texts = page.outline.texts
 
     def says_so(row: Row) -> bool:
@@ -44,13 +44,16 @@ def _is_sold_out(page: Page, group: RepeatedGroup) -> bool:
 
 
 def says_it_is_empty(page: Page) -> bool:
-    """An empty basket says "no products" too, so nothing else may speak of any."""
+    """Return True if the page says it has no products, and its pager agrees.
+
+    An empty basket says "no products" too.
+    """
     count = page.pager.count
     return page.health.is_empty and not page.pager.has_more and not (count and count.total)
 
 
 def _lone(page: Page) -> RepeatedGroup | None:
-    """A listing may be down to one product, as its last page often is."""
+    """Return the card of a listing that is down to one product, as its last page often is."""
     outline, regions = page.outline, page.regions
 
     def is_card(element: Element) -> bool:
@@ -71,7 +74,7 @@ def _lone(page: Page) -> RepeatedGroup | None:
 
 
 def _whole(page: Page, card: Element) -> Element:
-    """With its picture, which may stand beside the box that has its name and price."""
+    """Widen a card to include its picture, which may stand beside its name and price."""
     outline = page.outline
     own = {link.attribute("href") for link in outline.links_in(card)}
 

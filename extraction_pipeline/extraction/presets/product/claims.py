@@ -1,4 +1,4 @@
-"""What a page declares about a product, in one shape whatever the syntax."""
+"""Read what a page declares about a product, into one shape whatever the syntax."""
 
 import re
 from dataclasses import dataclass, field, replace
@@ -20,7 +20,7 @@ _FORMER = re.compile(r"ListPrice|Strikethrough|MSRP|SRP|RegularPrice", re.IGNORE
 
 @dataclass
 class Claim:
-    """A product, or one of the offers or variants in its `options`."""
+    """Hold a declared product, or one of the offers or variants in its `options`."""
 
     source: str
     name: str = ""
@@ -42,15 +42,17 @@ class Claim:
 
     @property
     def offers(self) -> list["Claim"]:
+        """Return the options, or the product itself if it has none."""
         return self.options or [self]
 
     def with_offer(self, offer: "Claim") -> "Claim":
-        """This product as one of its offers has it."""
+        """Return this product as one of its offers has it."""
         own = {name: value for name, value in vars(offer).items() if value}
         return replace(self, **{**own, "name": self.name, "options": []})
 
 
 def schema_org_claims(page: Page) -> list[Claim]:
+    """Return a claim for each product in the page's schema.org data."""
     markup, claims = page.schema_org, []
     for syntax, item, in_list in _with_variants_gathered(markup):
         if "offer" in types_of(item) and (offered := markup.children(item, "itemOffered")):
@@ -65,7 +67,7 @@ def schema_org_claims(page: Page) -> list[Claim]:
 
 
 def _with_variants_gathered(markup: SchemaOrg) -> list[tuple[str, Item, bool]]:
-    """Products that say `isVariantOf` become their group's `hasVariant`."""
+    """Return the items, with products that say `isVariantOf` in their group's `hasVariant`."""
     entries: list[tuple[str, Item, bool]] = []
     families: dict[str, tuple[str, Item, list[Item]]] = {}
     for syntax, item, in_list in markup.items():
@@ -83,7 +85,7 @@ def _with_variants_gathered(markup: SchemaOrg) -> list[tuple[str, Item, bool]]:
 
 
 def meta_claim(page: Page) -> Claim | None:
-    """From Open Graph's product tags."""
+    """Return the claim of Open Graph's product tags, or None if the page has none."""
     meta = page.data.meta
 
     def tag(*names: str) -> str:
@@ -107,6 +109,7 @@ def meta_claim(page: Page) -> Claim | None:
 
 
 def read_claim(item: Item, markup: SchemaOrg, locale: Locale, source: str) -> Claim:
+    """Read one schema.org product, with its variants or else its offers as options."""
     claim = _facts(item, markup, locale, source)
     for variant in markup.children(item, "hasVariant"):
         if variant.keys() <= {"@type", "@id", "url"}:
@@ -122,7 +125,7 @@ def read_claim(item: Item, markup: SchemaOrg, locale: Locale, source: str) -> Cl
 
 
 def _offers(item: Item, markup: SchemaOrg) -> list[Item]:
-    """Those of a new item to anyone. An AggregateOffer counts where there is no single one."""
+    """Return the offers, preferring new items for anyone, and single offers to aggregates."""
     stated = markup.children(item, "offers") or markup.children(item, "Offers")
     single = [offer for offer in stated if "aggregateoffer" not in types_of(offer)]
     offers = [
@@ -135,7 +138,7 @@ def _offers(item: Item, markup: SchemaOrg) -> list[Item]:
 
 
 def _is_conditional(offer: Item, markup: SchemaOrg) -> bool:
-    """Whether an offer or a price is for members, a measure, a larger quantity or each month."""
+    """Return True for a price that is for members, a measure, a larger quantity or a month."""
     least = markup.text(offer, "eligibleQuantity", inner="minValue")
     measures = [*markup.children(offer, "referenceQuantity"), offer]
     is_per_item = all(

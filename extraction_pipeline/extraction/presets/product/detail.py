@@ -1,4 +1,4 @@
-"""Reads the page of one product."""
+"""Read the page of one product."""
 
 from itertools import chain
 
@@ -34,6 +34,7 @@ _MAX_NAME_TEXTS = 12
 
 
 def read_detail(front: Storefront, described: list[Claim], variants: bool) -> list[Findings]:
+    """Return the page's product, or a record for each variant. Raises Unrecognized."""
     page = front.page
     claims = _own_claims(page, front, described, variants)
     narrowed = [chosen(claim, page.url) for claim in claims]
@@ -62,7 +63,7 @@ def read_detail(front: Storefront, described: list[Claim], variants: bool) -> li
 def _own_claims(
     page: Page, front: Storefront, described: list[Claim], variants: bool
 ) -> list[Claim]:
-    """From each syntax, what it says of the page's own product."""
+    """Return what each syntax says of the page's own product."""
     titles = front.titles + ([front.outline.text_of(front.title)] if front.title else [])
     claims = []
     for source in dict.fromkeys(claim.source for claim in described):
@@ -77,7 +78,7 @@ def _own_claims(
 
 
 def _subject(claims: list[Claim], titles: list[str]) -> list[Claim]:
-    """The claims on the page's product. Add-ons often describe it again, for its reviews."""
+    """Return the claims on the page's product. Add-ons often describe it again, for its reviews."""
     if len(claims) <= 1:
         return claims
     scores = [likeness(claim.name, titles) for claim in claims]
@@ -101,7 +102,7 @@ def _name(front: Storefront, claims: list[Claim]) -> Finding | None:
 
 
 def _without_badges(front: Storefront, title: Element) -> str:
-    """A "New" beside a name comes and goes."""
+    """Return the title's text without badges such as "New", which come and go."""
 
     def is_badge(element: Element) -> bool:
         return any(each.is_named("badge_markup") for each in element.upwards(size=title.size - 1))

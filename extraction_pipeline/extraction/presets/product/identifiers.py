@@ -1,4 +1,4 @@
-"""A product's codes and brand: declared, labelled on the page, or part of its address."""
+"""Find a product's codes and brand: declared, labelled on the page, or part of its URL."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -38,7 +38,7 @@ _FORM_FIELDS = ("sku", "product_id", "productid", "product-id", "id_product", "p
 
 
 def declared(claims: list[Claim], name: str) -> Finding | None:
-    """A product's own property, or else the one that all its offers share."""
+    """Return a product's own property, or else the one that all its offers share."""
     for claim in claims:
         shared = {getattr(option, name) for option in claim.options}
         if text := getattr(claim, name) or (shared.pop() if len(shared) == 1 else ""):
@@ -47,6 +47,7 @@ def declared(claims: list[Claim], name: str) -> Finding | None:
 
 
 def find_sku(front: Storefront, claims: list[Claim], page: Page) -> Finding | None:
+    """Return the best supported code from the markup, labels, URL and order form."""
     marked = [claim for claim in claims if claim.source != "meta tags"]
     proposals = {
         "declared": declared(claims, "sku"),
@@ -88,7 +89,7 @@ def is_code_for(declared_name: str, shown_name: str) -> bool:
 
 
 def find_gtin(candidates: Iterable[Finding | None]) -> Finding | None:
-    """The first whose check digit is right."""
+    """Return the first candidate that is a GTIN with a correct check digit."""
     for found in filter(None, candidates):
         digits = re.sub(r"[ -]", "", found.value)
         if re.fullmatch(r"[0-9]{8}|[0-9]{12,14}", digits) and int(digits):
@@ -147,7 +148,7 @@ def _in_sku_elements(front: Storefront) -> Iterator[Finding]:
 
 
 def _in_address(page: Page) -> Finding | None:
-    """A code in the address counts only if the page repeats it."""
+    """Return a code in the page's URL, if the page repeats it."""
     address = unquote(page.final_url or page.url)
     segments = address.partition("?")[0].partition("#")[0].split("/")[3:]
     codes = _ID_PARAMETER.findall(address)
@@ -166,7 +167,7 @@ def is_row_number(code: str) -> bool:
 
 
 def _in_form(page: Page) -> Finding | None:
-    """The code that the order form sends, unless other products have forms too."""
+    """Return the code that the order form sends, unless other products have forms too."""
     fields = (node.attributes for node in page.tree.css("form input[name]"))
     codes = {f.get("value") or "" for f in fields if (f["name"] or "").lower() in _FORM_FIELDS}
     if len(codes) == 1 and _CODE.fullmatch(code := codes.pop()) and not is_row_number(code):

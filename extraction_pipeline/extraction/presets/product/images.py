@@ -1,4 +1,4 @@
-"""The picture of a product, also where a script is meant to load it late."""
+"""Find a product's picture, even where a script is meant to load it late."""
 
 import re
 from collections.abc import Iterable
@@ -17,6 +17,7 @@ _MAX_ICON_WIDTH = 48
 
 
 def first_picture(images: Iterable[Element], locale: Locale) -> Finding | None:
+    """Return the URL of the first image that is no icon or placeholder."""
     for image in images:
         width = image.attribute("width")[:6]
         is_icon = width.isdecimal() and int(width) <= _MAX_ICON_WIDTH

@@ -1,4 +1,4 @@
-"""Which parts of a template hold nothing of the product, as its first pages show."""
+"""Learn from a template's first pages which parts hold nothing of the product, and skip them."""
 
 from collections import Counter, defaultdict
 from itertools import islice
@@ -20,7 +20,10 @@ _WATCHED = range(-15, 45)  # texts around the title, where a new notice or sum w
 
 
 class Layout:
-    """A place is an element's path from the root. One that is new to the layout is always read."""
+    """Track which places of a template a reading needs, and which are idle.
+
+    A place is an element's path from the root. One that is new to the layout is always read.
+    """
 
     def __init__(self) -> None:
         self._needed: set[int] = set()
@@ -33,7 +36,7 @@ class Layout:
         return bool(self._needed)
 
     def excerpt(self, page: Page) -> Page:
-        """The page without its idle places."""
+        """Return the page without its idle places."""
         places = _Places()
 
         def skips(node: LexborNode, tag: str, attributes: Attributes, parent: Element) -> bool:
@@ -48,7 +51,7 @@ class Layout:
         return excerpt
 
     def learn(self, page: Page, reading: Reading) -> None:
-        """From a reading of the page's whole content."""
+        """Mark a page's places as needed or idle, from a reading of its whole content."""
         front, places = Storefront(page.content), _Places()
         elements, start = front.outline.elements, front.title.start if front.title else 0
         needed = set()
@@ -73,7 +76,7 @@ class Layout:
 
 
 class _Places:
-    """Numbers the elements of one page, which are added in page order."""
+    """Number the elements of one page, which are added in page order."""
 
     def __init__(self) -> None:
         self._by_node: dict[int, int] = {}
@@ -88,7 +91,7 @@ class _Places:
 
 
 def _sources_of(reading: Reading, front: Storefront) -> list[Element]:
-    """The elements that a reading rests on."""
+    """Return the elements that a reading rests on."""
     snippets = {each.snippet for record in reading.records for each in record.evidence.values()}
     values = {str(value) for record in reading.records for value in record.values.values()}
     shown = {text.text: text.element for text in reversed(front.outline.texts)}

@@ -1,4 +1,4 @@
-"""Reads a page that lists products: its cards, and its schema.org list."""
+"""Read a page that lists products, from its cards and its schema.org list."""
 
 from collections import Counter
 
@@ -28,7 +28,7 @@ _SKU_ATTRIBUTES = ("data-sku", "data-product-sku", "data-product_sku")
 def read_listing(
     front: Storefront, cards: RepeatedGroup | None, claims: list[Claim]
 ) -> list[Findings]:
-    """Cards, each weighed against its own claim, and then the claims that have no card."""
+    """Return a record for each card, checked against its claim, then for claims with no card."""
     locale = front.locale
     by_url = {url.value: claim for claim in claims if (url := _address(claim, locale))}
     names = Counter(fold(claim.name) for claim in claims)
@@ -54,7 +54,10 @@ def read_listing(
 
 
 def _with_idle_badges(front: Storefront, cards: list[Row]) -> set[Row]:
-    """A theme may put "Sold out" in every card, and show it by a class further out."""
+    """Return the cards whose "Sold out" badge means nothing.
+
+    A theme may put one in every card, and show it by a class further out.
+    """
     idle = set()
     for card in cards:
         badges = (

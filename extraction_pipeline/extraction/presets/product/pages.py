@@ -1,4 +1,4 @@
-"""Reads a page as one product or as a listing, as the source declares it."""
+"""Read a page as one product or as a listing, as the source declares it."""
 
 from extraction_pipeline.extraction.presets.findings import Finding, Findings, Unrecognized
 from extraction_pipeline.extraction.presets.product.cards import listed_cards, says_it_is_empty
@@ -12,6 +12,7 @@ from extraction_pipeline.sources import Schema
 
 
 def read_products(schema: Schema, page: Page) -> list[Findings]:
+    """Return the page's products or variants. Raises Unrecognized if it shows none."""
     claims = schema_org_claims(page)
     names = {claim.name for claim in claims if claim.name}
     is_single = claims and len(names) <= 1 and not any(claim.in_list for claim in claims)
@@ -35,7 +36,7 @@ def read_products(schema: Schema, page: Page) -> list[Findings]:
 
 
 def _variants_by_key(schema: Schema, page: Page, claims: list[Claim]) -> list[Findings]:
-    """The many records of one product's page are its variants, if the key tells them apart."""
+    """Return the variants of one product's page as records, if the key tells them apart."""
     if schema.variants:
         return []
     records = read_detail(Storefront(page, page.content), claims, variants=True)
@@ -46,7 +47,7 @@ def _variants_by_key(schema: Schema, page: Page, claims: list[Claim]) -> list[Fi
 
 
 def _own_key(variant: Findings, key: tuple[str, ...]) -> tuple[object, ...]:
-    """The parts of the key that are the variant's, and not its product's."""
+    """Return the parts of the key that are the variant's, and not its product's."""
     own = {name: found.value for name, found in variant.items() if isinstance(found, Finding)}
     address = own.get(VARIANT_URL)
     marks = {

@@ -1,4 +1,4 @@
-"""Settles the price between what is declared and what is shown. What a buyer sees wins."""
+"""Settle the price between what is declared and what is shown. What a buyer sees wins."""
 
 import re
 from collections import Counter
@@ -21,13 +21,15 @@ _ZERO = re.compile(r"\D{0,12}0[.,]00\D{0,12}")
 
 @dataclass
 class Prices:
+    """Hold a product's price and its former price."""
+
     price: Answer = None
     list_price: Answer = None
     overruled: str | None = None  # a declared amount that the page shows to be out of date
 
 
 def product_prices(front: Storefront, claims: list[Claim], is_sold_out: bool) -> Prices:
-    """Those of the page's own product."""
+    """Return the prices of the page's own product."""
     page, buttons = front.page, [button.start for button in front.buy_buttons[:10]]
 
     amounts = front.own_amounts
@@ -71,7 +73,7 @@ def product_prices(front: Storefront, claims: list[Claim], is_sold_out: bool) ->
 
 
 def card_prices(page: Page, amounts: list[Amount], claims: list[Claim]) -> Prices:
-    """Those of a card in a list, from the amounts in it. Its price comes before other sums."""
+    """Return a card's prices from the amounts in it. Its price comes before other sums."""
     current = {
         amount: {"later": float(amount.position - amounts[0].position)}
         for amount in amounts
@@ -89,7 +91,7 @@ def card_prices(page: Page, amounts: list[Amount], claims: list[Claim]) -> Price
 
 
 def unless_zero(prices: Prices, texts: Iterable[str]) -> Prices:
-    """A zero in the place of a price is a template's glitch, and does not say that it has gone."""
+    """Abstain if a zero stands in place of the price: that is a glitch, and no removal."""
     if prices.price is None and (zero := next(filter(_ZERO.fullmatch, texts), None)):
         doubt = Doubt(f"The page shows {zero!r}, which is a placeholder")
         return Prices(doubt, doubt)
@@ -103,6 +105,7 @@ def _settle(
     claims: list[Claim],
     table: str,
 ) -> Prices:
+    """Rank the shown amounts, and reconcile the best with the declared prices."""
     offers = [*(offer for claim in claims for offer in claim.offers), *claims]
     declared = [offer.price for offer in offers if offer.price]
     values = {price.value for price in declared}
@@ -181,7 +184,10 @@ def _finding(amount: Amount, note: str) -> Finding:
 
 
 def declared_prices(claims: list[Claim], shown: Sequence[Amount] = ()) -> Prices:
-    """Each syntax's lowest offer, which does not depend on the order of the offers."""
+    """Return the declared prices, if most syntaxes agree on their lowest offer.
+
+    The lowest is taken because it does not depend on the order of the offers.
+    """
     lowest = []
     for claim in claims:
         prices = [offer.price for offer in claim.offers if offer.price]
@@ -216,7 +222,7 @@ def _declared_list_price(price: Finding, offers: list[Claim]) -> Finding | None:
 
 
 def _with_currency(price: Finding, others: list[Finding]) -> Finding:
-    """A declared code is more exact than a sign such as "$"."""
+    """Give a price the currency of a matching one, as a declared code is more exact than "$"."""
     codes = (o.currency for o in others if o.currency and same_currency(o.currency, price.currency))
     return replace(price, currency=next(codes, price.currency))
 

@@ -1,4 +1,4 @@
-"""Tells the page of one product from a home page, a category, an article or an error."""
+"""Tell the page of one product from a home page, a category, an article or an error."""
 
 import re
 from urllib.parse import urlsplit
@@ -20,7 +20,7 @@ _OTHER_TYPES = frozenset(
 
 
 def check_is_product(front: Storefront, claims: list[Claim], product: Findings) -> None:
-    """Raises Unrecognized for a page of another kind."""
+    """Raise Unrecognized unless the page is that of one product."""
     features = product_features(front, claims, product)
     if features["brief_offer"] and not features["buy_button"]:
         features["brief_offer"] = not any(group.is_priced for group in front.page.groups)
@@ -42,6 +42,7 @@ def _is_enough(features: dict[str, float]) -> bool:
 
 
 def product_features(front: Storefront, claims: list[Claim], product: Findings) -> dict[str, float]:
+    """Return the features for and against the page being that of one product."""
     page, title = front.page, front.title
     start = title.start if title else 0
     by_heading = [

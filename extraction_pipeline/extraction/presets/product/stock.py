@@ -1,4 +1,4 @@
-"""Settles whether a product can be bought. Words, markup or a working button say so."""
+"""Settle whether a product can be bought, by words, markup or a working button."""
 
 import re
 
@@ -24,10 +24,12 @@ Notices = list[tuple[Finding, dict[str, float]]]  # each with its features
 
 
 def declared_stock(claims: list[Claim]) -> Answer:
+    """Return the stock that the markup alone declares."""
     return _settle([], claims)
 
 
 def page_stock(front: Storefront, claims: list[Claim]) -> Answer:
+    """Return the stock of the page's own product, from notices, markup or else its button."""
     page, texts = front.page, front.outline.texts
     title = front.title.start if front.title else 0
     notices: Notices = []
@@ -78,6 +80,7 @@ def _can_be_pressed(element: Element) -> bool:
 
 
 def card_stock(front: Storefront, card: Row, claims: list[Claim]) -> Answer:
+    """Return a card's stock, from its notices and its markup."""
     notices = (_notice(front.page, position) for position in range(card.start, card.end))
     return _settle([(notice, {}) for notice in notices if notice], claims)
 
@@ -104,7 +107,7 @@ def _settle(notices: Notices, claims: list[Claim]) -> Answer:
 
 
 def _declarations(claims: list[Claim]) -> list[Finding]:
-    """A product is in stock if any of its offers is, and sold out if all are."""
+    """Return each claim's stock: in stock if any offer is, and sold out if all are."""
     said = []
     for claim in claims:
         states = [offer.stock or claim.stock for offer in claim.offers]
@@ -128,7 +131,7 @@ def _notice(page: Page, position: int) -> Finding | None:
 
 
 def _is_named(page: Page, position: int) -> bool:
-    """Whether its markup or a label says that a text is about stock."""
+    """Return True if its markup or a label says that a text is about stock."""
     text = page.outline.texts[position]
     if any(each.is_named("stock_markup") for each in text.element.upwards(3, 8)):
         return True
@@ -140,7 +143,7 @@ def _is_named(page: Page, position: int) -> bool:
 
 
 def _is_about_a_part(page: Page, element: Element) -> bool:
-    """Whether it tells of one size or branch, or of one seller in a table of prices."""
+    """Return True if it tells of one size or branch, or of one seller in a table of prices."""
     return any(
         outer.tag in _CHOICE_TAGS
         or outer.is_named("partial_stock_markup")

@@ -1,4 +1,4 @@
-"""A product's page as a buyer takes it in: what is this product's, and what is not."""
+"""Tell which parts of a product's page are about that product, and which are not."""
 
 from itertools import islice
 
@@ -14,6 +14,8 @@ _HALF_NEAR = 40  # texts between the title and something that is half as likely 
 
 
 class Storefront:
+    """Locate a product's title, amounts and buttons, apart from those of other products."""
+
     def __init__(self, whole: Page, excerpt: Page | None = None) -> None:
         self.whole, page = whole, excerpt or whole
         self.page, self.locale, self.outline = page, page.locale, page.outline
@@ -23,7 +25,7 @@ class Storefront:
 
     @cached_property
     def cards(self) -> list[Element]:
-        """Those of other products. The rows of a table of sizes or sellers lead to no page."""
+        """Return the cards of other products. Rows of sizes or sellers, with no link, are none."""
         return [
             row.element
             for group in self.whole.groups
@@ -34,12 +36,12 @@ class Storefront:
 
     @cached_property
     def own_amounts(self) -> list[Amount]:
-        """With those in cards, which count only if the markup declares them too."""
+        """Return the amounts that are not aside. Those in cards count only if also declared."""
         return [amount for amount in self.page.amounts if not self.is_aside(amount.element)]
 
     @cached_property
     def buy_buttons(self) -> list[Element]:
-        """Those of the page's own product that can be pressed."""
+        """Return the enabled buttons that buy the page's own product."""
         buy = self.page.lexicon["buy"]
         labels = [(text.text, text.element) for text in self.outline.texts]
         labels += [(each.attribute("value"), each) for each in self.outline.by_kind["input"]]
@@ -52,23 +54,26 @@ class Storefront:
         ]
 
     def nearness(self, position: int) -> float:
-        """From 0 to 1. What belongs to a product mostly follows its title."""
+        """Score from 0 to 1 how near the title a text is. What precedes it counts as further."""
         if not self.title:
             return 0.5
         distance = max(position - self.title.end, 3 * (self.title.start - position), 0)
         return _HALF_NEAR / (_HALF_NEAR + distance)
 
     def is_own(self, element: Element) -> bool:
+        """Return True if an element is neither aside nor in another product's card."""
         return not (self.is_aside(element) or self.is_in_card(element))
 
     def is_in_card(self, element: Element) -> bool:
+        """Return True inside a teaser, or inside one of several like cards."""
         return self.page.regions.is_in_teaser(element.node) or self._is_repeated(element)
 
     def is_aside(self, element: Element) -> bool:
+        """Return True outside the main content and the sidebars."""
         return self.page.regions.of(element.node) not in (Region.MAIN, Region.SIDEBAR)
 
     def _is_repeated(self, element: Element) -> bool:
-        """Whether it is in one of several like cards. Finding the page's groups takes too long."""
+        """Return True in one of several like cards. This avoids the slow search for groups."""
         for outer in element.upwards(size=_MAX_CARD_SIZE):
             if not outer.parent or (self.title and outer.holds(self.title)):
                 break

@@ -1,4 +1,4 @@
-"""What `compare` needs to know of a product beyond the preset's columns."""
+"""Read what `compare` needs to know of a product beyond the preset's columns."""
 
 from collections.abc import Iterable
 
@@ -11,7 +11,7 @@ from extraction_pipeline.values.conditions import read_condition
 
 
 def page_traits(front: Storefront, claims: list[Claim], product: Findings) -> Findings:
-    """An empty trait is one that the page lacks."""
+    """Return the MPN, condition and short ISBN of the page's product. A missing one is ""."""
     traits = _declared(claims)
     if not traits["mpn"]:
         traits["mpn"] = _first(each.value for each in labelled(front, "mpn_label"))
@@ -27,13 +27,14 @@ def page_traits(front: Storefront, claims: list[Claim], product: Findings) -> Fi
 
 
 def variant_traits(product: Findings, option: Claim) -> Findings:
+    """Return the product's traits, overridden by those that a variant declares."""
     shared = found.value if isinstance(found := product[TRAITS], Finding) else {}
     own = {name: value for name, value in _declared([option]).items() if value}
     return {TRAITS: Finding(shared | {"gtin": ""} | own, "", "")}
 
 
 def listed_traits(claims: list[Claim]) -> Findings:
-    """What a list leaves out, the product's own page may still have."""
+    """Return only the declared traits of a listed product, as its own page may have more."""
     return {
         TRAITS: Finding({name: text for name, text in _declared(claims).items() if text}, "", "")
     }

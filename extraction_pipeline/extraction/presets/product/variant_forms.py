@@ -1,4 +1,4 @@
-"""Variants that only the order form knows of."""
+"""Read the variants that only the order form knows of."""
 
 from selectolax.lexbor import LexborNode
 
@@ -19,6 +19,7 @@ _MENUS = ", ".join(
 
 
 def form_options(page: Page) -> list[Claim]:
+    """Return the variants of a WooCommerce form, or else of the first menu that has prices."""
     locale = page.locale
     if form := page.tree.css_first("form[data-product_variations]"):
         entries = listed(decode(form.attrs.get("data-product_variations") or ""))
@@ -32,7 +33,7 @@ def form_options(page: Page) -> list[Claim]:
 
 
 def _as_offer(entry: Item) -> Item:
-    """One variation, as WooCommerce writes it."""
+    """Convert one of WooCommerce's variations to a schema.org offer."""
     traits = entry.get("attributes")
     return {
         "name": " / ".join(map(text_of, traits.values())) if isinstance(traits, dict) else "",
@@ -46,7 +47,7 @@ def _as_offer(entry: Item) -> Item:
 
 
 def _menu_option(node: LexborNode, locale: Locale) -> Claim | None:
-    """An entry such as "L - $14.00" or "XL - Sold out". A surcharge, "+$2.00", is no price."""
+    """Read an entry such as "L - $14.00" or "XL - Sold out". A "+$2.00" is no price."""
     text = label = clean_text(node.text())[:200]
     price = money(node.attrs.get("data-price"), None, locale, _SOURCE)
     amount = next((found for found in PRICE.datatype.find(text, locale) if found.currency), None)

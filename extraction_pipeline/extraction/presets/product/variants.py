@@ -1,4 +1,4 @@
-"""The sizes, colours and other variants of a product."""
+"""Make records of the sizes, colours and other variants of a product."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -26,7 +26,7 @@ _SEPARATORS = " -–—,/|:"
 
 
 def chosen(claim: Claim, url: str) -> Claim:
-    """The product as the variant that the address asks for, as in `?variant=2`, if it does."""
+    """Narrow a product to the variant that the URL asks for, as in `?variant=2`, if any."""
     asked = _parameters(url)
     values = {value for _, value in asked}
     matching = [
@@ -41,7 +41,7 @@ def chosen(claim: Claim, url: str) -> Claim:
 def variant_records(
     product: Findings, prices: Prices, claims: list[Claim], page: Page
 ) -> list[Findings]:
-    """A record per variant, or none if the page tells none apart."""
+    """Return a record per variant, or none if the page tells none apart."""
     name = product["name"].value if isinstance(product["name"], Finding) else ""
     # A product that is down to its last variant keeps that variant's identity.
     several = [claim.options for claim in claims if len(claim.options) > 1]
@@ -62,7 +62,7 @@ def variant_records(
 
 
 def _labels(options: list[Claim], product_name: str) -> list[str]:
-    """The first kind of label that tells all of them apart. Never a position, nor a price."""
+    """Return the first kind of label that tells all variants apart: no position or price."""
     ways: list[Callable[[Claim], str]] = [
         lambda option: option.traits,
         lambda option: option.name.removeprefix(product_name).strip(_SEPARATORS),
