@@ -8,7 +8,7 @@ Stored = dict[str, Any]
 
 def to_format_2(stored: Stored) -> Stored:
     """Return a copy of a set of format 1, whose keys were not the names that the code uses."""
-    migrated = deepcopy(stored) | {"format_version": 2}
+    migrated: Stored = deepcopy(stored) | {"format_version": 2}
     for template in migrated.get("templates", ()):
         _rename(template, frames="containers")
         for rule in template.get("rules", {}).values():
