@@ -8,6 +8,7 @@ from extraction_pipeline.fetching.site_addresses import address_pattern
 from extraction_pipeline.fetching.targets import PageRequest
 
 FIRST = -1  # a distance that goes before the items
+FEW = 0.5  # pages of one kind, for each item
 SAMPLES = 5  # doubtful links of one kind that lead to no new item, before the rest are skipped
 
 
@@ -40,6 +41,7 @@ class SiteQueue:
         self._beside_items: deque[SiteLink] = deque()  # doubtful, and tried after all others
         self._sample: SiteLink | None = None
         self._lead: Counter[str] = Counter()  # by pattern: its items, less its other pages
+        self._most_items = 0  # of any one pattern, as the others may be its copies
         self._barren: Counter[str] = Counter()  # by doubt: samples in a row without a new item
 
     def __len__(self) -> int:
@@ -52,6 +54,7 @@ class SiteQueue:
     def note(self, link: SiteLink, is_item: bool) -> None:
         """Count a fetched link for or against its pattern holding items."""
         self._lead[link.pattern] += 1 if is_item else -1
+        self._most_items = max(self._most_items, self._lead[link.pattern])
 
     def put(
         self,
@@ -104,11 +107,21 @@ class SiteQueue:
                 continue
             if self.holds_items(link.pattern):
                 self._push(link)
-            elif all(self._barren[doubt] < SAMPLES for doubt in link.doubts):
+            elif self._is_one_of_few(link) or all(
+                self._barren[doubt] < SAMPLES for doubt in link.doubts
+            ):
                 self._push(link)
                 self._sample = link
                 break
         return bool(self._heap)
+
+    def _is_one_of_few(self, link: SiteLink) -> bool:
+        """Return True for a kind such as the brands' pages, which costs little to read in full.
+
+        Any of them may be the only one to list some item. A kind with a page for each item, such
+        as the reviews, is only sampled.
+        """
+        return len(link.doubts) == 1 and self.seen[link.pattern] <= FEW * self._most_items
 
     def judge_sample(self, led_to_items: bool) -> None:
         """Record whether the last sample led to new items, for the links with the same doubts."""

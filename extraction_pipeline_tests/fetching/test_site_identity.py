@@ -113,3 +113,13 @@ def test_a_button_that_leads_into_the_shop_is_followed(project, shop):
     project.declare(urls=shop.url, whole_site=True, preset="product")
     project.visit()
     assert names(project) == NAMES[:2]
+
+
+def test_all_of_a_few_brands_are_read_though_most_list_nothing_new(project, shop):
+    brands = [f"/by/{n}" for n in range(7)]
+    shop.pages = {f"/p/{n}": plain_product(f"Kettle {n}", more=links(*brands)) for n in range(16)}
+    shop.pages |= dict.fromkeys(brands, category("/p/0")) | {"/": category(*shop.pages)}
+    shop.pages |= {brands[-1]: category("/p/rare"), "/p/rare": plain_product("Rare")}
+    project.declare(urls=shop.url, whole_site=True, preset="product")
+    project.visit()
+    assert "Rare" in names(project)
