@@ -156,7 +156,7 @@ class RecordBuilder:
 
     def _finish(self, partial: PartialRecord, *, read_in_full: bool) -> Record | None:
         """Complete a record from the context and the last visit, or return None to drop it."""
-        if not self._is_borne_out(partial):
+        if not self._is_supported(partial):
             return None
         self._fill_from_context(partial)
         record = partial.record(self._schema, self._page.url)
@@ -166,7 +166,7 @@ class RecordBuilder:
         if before := self._previous.match(record):
             for name, found in partial.grounded.items():
                 scope = self._scope(partial.anchor, name)
-                partial.grounded[name] = self._previous.steady(name, found, before, scope)
+                partial.grounded[name] = self._previous.keep_wording(name, found, before, scope)
             record = partial.record(self._schema, self._page.url)
         for name, spec in self._schema.fields.items():
             if name in record.values:
@@ -196,7 +196,7 @@ class RecordBuilder:
                 return False
         return True
 
-    def _is_borne_out(self, partial: PartialRecord) -> bool:
+    def _is_supported(self, partial: PartialRecord) -> bool:
         """Return True if the page supports the record.
 
         Derived values and the context are not enough where all the copied values were rejected.

@@ -196,7 +196,7 @@ class Caller:
         while True:  # each further round has a parameter less, or room for thinking
             thinks = provider.thinks
             try:
-                return self._converse(provider, request, read)
+                return self._validated_reply(provider, request, read)
             except FeatureRefused:
                 continue
             except ThoughtTooLong:
@@ -204,7 +204,7 @@ class Caller:
                     raise
                 provider.thinks = True
 
-    def _converse(
+    def _validated_reply(
         self, provider: Provider, request: Request, read: Callable[[Any], T]
     ) -> tuple[str, T]:
         """Return the reply that Pydantic accepts, or else the last of which `read` can use part."""

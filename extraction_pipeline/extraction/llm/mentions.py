@@ -118,7 +118,7 @@ class Mentions:
         if not datatype.is_verbatim:
             return found
         return [each for each in found if _is_exact(each, value)] or list(
-            filter(_is_told, self.page.part(Finder).find_in_attributes(value, TEXT, nodes))
+            filter(_is_in_markdown, self.page.part(Finder).find_in_attributes(value, TEXT, nodes))
         )
 
     def _in_text(self, field: Field, value: Any, element: Element) -> list[Occurrence]:
@@ -164,7 +164,7 @@ def _is_exact(found: Occurrence, value: str) -> bool:
     return len(squash(value)) > _SHORT or shown == said
 
 
-def _is_told(found: Occurrence) -> bool:
+def _is_in_markdown(found: Occurrence) -> bool:
     """Return True for an attribute that Markdown shows: an image's or button's text, or a link.
 
     A value must be a whole part of the link, as an item's id is.

@@ -35,7 +35,7 @@ class PreviousRecords:
         name = self._identity
         return known if known and _overlaps(known.values.get(name), record.values[name]) else None
 
-    def steady(self, name: str, new: Grounded, before: Record, scope: Scope) -> Grounded:
+    def keep_wording(self, name: str, new: Grounded, before: Record, scope: Scope) -> Grounded:
         """Return the earlier value if only the model's wording has changed, or else the new one."""
         field, old = self._schema.fields[name], before.values.get(name)
         is_copied_text = field.datatype.is_text and not is_derived(field)

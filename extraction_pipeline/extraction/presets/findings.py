@@ -25,13 +25,13 @@ class Finding:
 
 
 @dataclass(frozen=True, slots=True)
-class Doubt:
+class Abstention:
     """Say why a field is not extracted: the page has something for it, but nothing reliable."""
 
     reason: str
 
 
-Answer = Finding | Doubt | None  # None: the page has no such value
+Answer = Finding | Abstention | None  # None: the page has no such value
 Findings = dict[str, Answer]
 
 

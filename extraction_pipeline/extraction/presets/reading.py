@@ -7,8 +7,8 @@ from extraction_pipeline.extraction.presets.article import read_articles
 from extraction_pipeline.extraction.presets.document import read_documents
 from extraction_pipeline.extraction.presets.findings import (
     TRAITS,
+    Abstention,
     Answer,
-    Doubt,
     Finding,
     Findings,
     Unrecognized,
@@ -56,7 +56,7 @@ def _record(schema: Schema, findings: Findings, page: Page, unread: dict[str, st
         if name not in findings:
             continue
         answer = _retyped(findings[name], usual.get(name, field), field, page.locale)
-        if isinstance(answer, Doubt):
+        if isinstance(answer, Abstention):
             unread.setdefault(name, f"{answer.reason}. {_MEND}")
             continue
         record.values[name] = answer and answer.value
@@ -81,5 +81,5 @@ def _retyped(answer: Answer, usual: Field, declared: Field, locale: Locale) -> A
             for value in listed(answer.value)
         ]
     except InvalidValue as error:
-        return Doubt(f"{answer.snippet[:MAX_SNIPPET_LENGTH]!r} {error}")
+        return Abstention(f"{answer.snippet[:MAX_SNIPPET_LENGTH]!r} {error}")
     return replace(answer, value=values if declared.many else values[0])

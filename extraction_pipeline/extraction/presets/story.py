@@ -10,7 +10,7 @@ MAX_BYLINE_LENGTH = 160  # bytes, which count scripts without spaces fairly; a l
 _NEAR = 8  # lines
 
 
-class Story:
+class TextBody:
     """Locate the body of an article or a posting, starting from its headline."""
 
     def __init__(self, page: Page, headline: Element | None) -> None:
@@ -25,7 +25,7 @@ class Story:
             for line in self.lines.all[start:]
             if is_prose(line)
             and self._is_main(line.element)
-            and not self._is_of_another_story(line.element)
+            and not self._is_in_teaser(line.element)
         ]
 
     @cached_property
@@ -41,7 +41,7 @@ class Story:
             return False
         others = (e for e in self.page.outline.by_kind["heading"] if e is not headline)
         twins = (e for e in others if shape_of(e) == shape_of(headline))
-        return any(self._is_of_another_story(e) and self._is_main(e) for e in twins)
+        return any(self._is_in_teaser(e) and self._is_main(e) for e in twins)
 
     def placement(self, element: Element) -> dict[str, float]:
         """Return the ranking features that any value gets by standing in this element."""
@@ -56,7 +56,7 @@ class Story:
             "in_article": in_article,
             "in_byline": any(each.is_named("byline_markup") for each in around),
             "in_caption": any(map(self._is_caption, around)),
-            "in_teaser": self._is_of_another_story(element),
+            "in_teaser": self._is_in_teaser(element),
             "in_comments": self._is_in_a_comment(element),
             **page_features(self.page, element.node),
         }
@@ -77,7 +77,7 @@ class Story:
     def is_own(self, element: Element) -> bool:
         """Return True in the main content or a sidebar (where job facts often are), bar teasers."""
         is_near = self.page.regions.of(element.node) in (Region.MAIN, Region.SIDEBAR)
-        return is_near and not self._is_of_another_story(element)
+        return is_near and not self._is_in_teaser(element)
 
     def _is_caption(self, element: Element) -> bool:
         """Return True for a quotation or a picture's caption, but not for any small print."""
@@ -91,7 +91,7 @@ class Story:
     def _is_main(self, element: Element) -> bool:
         return self.page.regions.of(element.node) is Region.MAIN
 
-    def _is_of_another_story(self, element: Element) -> bool:
+    def _is_in_teaser(self, element: Element) -> bool:
         return any(each.index in self._teasers for each in element.upwards())
 
     def _is_in_a_comment(self, element: Element) -> bool:

@@ -3,8 +3,8 @@
 from dataclasses import replace
 
 from extraction_pipeline.extraction.presets.findings import (
+    Abstention,
     Answer,
-    Doubt,
     Finding,
     Findings,
     Unrecognized,
@@ -48,7 +48,7 @@ def decided(decision: Decision[Finding]) -> Answer:
         return replace(best.origin, note=best.origin.note + why)
     if decision.rival:
         first, second = decision.ranked[0].origin.value, decision.rival.origin.value
-        return Doubt(f"The page says both {first!r} and {second!r}")
+        return Abstention(f"The page says both {first!r} and {second!r}")
     return None
 
 

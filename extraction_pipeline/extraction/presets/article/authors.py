@@ -10,7 +10,7 @@ from extraction_pipeline.extraction.presets.article.names import names_in
 from extraction_pipeline.extraction.presets.findings import Finding
 from extraction_pipeline.extraction.presets.lines import Line, link_around
 from extraction_pipeline.extraction.presets.site_names import is_site_name
-from extraction_pipeline.extraction.presets.story import Story, is_prose, shape_of
+from extraction_pipeline.extraction.presets.story import TextBody, is_prose, shape_of
 from extraction_pipeline.extraction.ranking import Candidate, Decision, rank, weights
 from extraction_pipeline.page import Element, Page
 from extraction_pipeline.page.outline import HEADINGS
@@ -24,11 +24,11 @@ _CUES = ("written_by", "by")
 _REACH = 12  # lines from the headline, within which a name may stand with nothing to say so
 
 
-def rank_authors(story: Story, declared: Finding | None) -> Decision[Finding]:
+def rank_authors(body: TextBody, declared: Finding | None) -> Decision[Finding]:
     """Rank the author names from schema.org data, meta tags and the visible page."""
-    page = story.page
+    page = body.page
     stated = list(_stated(page, declared))
-    shown = _with_coauthors(story, [each for line in story.lines.all for each in _in(story, line)])
+    shown = _with_coauthors(body, [each for line in body.lines.all for each in _in(body, line)])
     mentions = Counter(each.value for each in shown)
     captions = "\n".join(fold(image.attribute("alt")) for image in page.outline.by_kind["image"])
     for candidate in shown:
@@ -59,9 +59,9 @@ def is_credited(bylines: Decision[Finding]) -> bool:
     return is_dated_byline or any(best.get(name) for name in (*_CUES, "author_link"))
 
 
-def is_thread(story: Story, bylines: Decision[Finding]) -> bool:
+def is_thread(body: TextBody, bylines: Decision[Finding]) -> bool:
     """Return True if several people have a byline in the same markup, as in a forum."""
-    outline = story.page.outline
+    outline = body.page.outline
     likely = (each for each in bylines.ranked if each.score > weights("authors")["minimum"] / 2)
     elements = [(each, outline.element_of(each.node)) for each in likely]
     shapes = [(each.value, shape_of(element)) for each, element in elements if element]
@@ -79,46 +79,46 @@ def _stated(page: Page, declared: Finding | None) -> Iterator[Candidate[Finding]
             return
 
 
-def _in(story: Story, line: Line) -> Iterator[Candidate[Finding]]:
+def _in(body: TextBody, line: Line) -> Iterator[Candidate[Finding]]:
     """Yield a candidate for each place in a line where names may be a byline."""
     if is_prose(line) and len(line.parts) < 4:
         return
-    page, read_up_to = story.page, 0
-    for offset, cue in _starts(story, line):
+    page, read_up_to = body.page, 0
+    for offset, cue in _starts(body, line):
         if offset < read_up_to:
             continue
         element = line.element_at(offset)
         marks = _marks(page, element)
         text = _parted(line, offset)
         is_told = bool(cue) or any(marks.values())
-        if not is_told and not _may_be_a_bare_name(story, line, element):
+        if not is_told and not _may_be_a_bare_name(body, line, element):
             continue
         any_case = is_told and (offset in line.offsets or cue == "written_by")
         names = names_in(text, page.locale, any_case=any_case)
         if not names or (not is_told and not _is_full_name(names[0], text)):
             continue
         read_up_to = line.text.find(names[-1], offset) + 1
-        is_headline = story.headline and story.headline.holds(element)
-        if is_headline or _credits_another(story, line, offset):
+        is_headline = body.headline and body.headline.holds(element)
+        if is_headline or _credits_another(body, line, offset):
             continue
-        nearby = " ".join((story.lines.before(line)[-80:], line.text, story.lines.after(line)[:80]))
+        nearby = " ".join((body.lines.before(line)[-80:], line.text, body.lines.after(line)[:80]))
         features = {
             **marks,
             **({cue: True} if cue else {}),
             "beside_date": any(FIELD_TYPES["date"].find(nearby, page.locale)),
             "in_sentence": _is_running_text(line, offset, cue, any(marks.values())),
-            **story.placement(element),
+            **body.placement(element),
         }
         candidate = _candidate(Finding(names, line.text, "the byline"), features)
         candidate.node = element.node
         yield candidate
 
 
-def _starts(story: Story, line: Line) -> list[tuple[int, str]]:
+def _starts(body: TextBody, line: Line) -> list[tuple[int, str]]:
     """Return the offsets where a name may start in a line, each with its cue, such as "by"."""
-    lexicon, text = story.page.lexicon, line.text.lower()
+    lexicon, text = body.page.lexicon, line.text.lower()
     starts = dict.fromkeys(line.offsets, "")
-    previous = story.lines.before(line).lower().rstrip(" :")
+    previous = body.lines.before(line).lower().rstrip(" :")
     for cue in reversed(_CUES):
         if lexicon[cue].fullmatch(previous[:40]):
             starts[0] = cue
@@ -147,18 +147,18 @@ def _marks(page: Page, element: Element) -> dict[str, float]:
     }
 
 
-def _may_be_a_bare_name(story: Story, line: Line, element: Element) -> bool:
+def _may_be_a_bare_name(body: TextBody, line: Line, element: Element) -> bool:
     is_plain = all(each.tag not in ("a", "button", *HEADINGS) for each in element.upwards(3))
-    return is_plain and abs(line.number - story.top) <= _REACH and not is_prose(line)
+    return is_plain and abs(line.number - body.top) <= _REACH and not is_prose(line)
 
 
 def _is_full_name(name: str, text: str) -> bool:
     return 2 <= len(name.split()) <= 3 and text.partition("\n")[0].rstrip(" ,|·•-") == name
 
 
-def _credits_another(story: Story, line: Line, offset: int) -> bool:
-    before = line.text[:offset] or story.lines.before(line)[:30]
-    return bool(story.page.lexicon["other_credit"].search(" ".join(before.lower().split()[-3:])))
+def _credits_another(body: TextBody, line: Line, offset: int) -> bool:
+    before = line.text[:offset] or body.lines.before(line)[:30]
+    return bool(body.page.lexicon["other_credit"].search(" ".join(before.lower().split()[-3:])))
 
 
 def _is_running_text(line: Line, offset: int, cue: str, is_marked: bool) -> bool:
@@ -173,12 +173,12 @@ def _parted(line: Line, offset: int) -> str:
     return "\n".join(line.text[start:end].strip() for start, end in pairwise(cuts))
 
 
-def _with_coauthors(story: Story, found: list[Candidate[Finding]]) -> list[Candidate[Finding]]:
+def _with_coauthors(body: TextBody, found: list[Candidate[Finding]]) -> list[Candidate[Finding]]:
     """Merge names that follow one another in the same markup into one byline."""
     merged: list[Candidate[Finding]] = []
     last: Element | None = None
     for candidate in found:
-        element = story.page.outline.element_of(candidate.node)
+        element = body.page.outline.element_of(candidate.node)
         is_marked = candidate.features["author_link"] or candidate.features["named_author"]
         if is_marked and element and last and _are_alike(last, element):
             first = merged[-1]

@@ -6,9 +6,9 @@ from dataclasses import replace
 from datetime import date
 from typing import NamedTuple
 
-from extraction_pipeline.extraction.presets.findings import Answer, Doubt, Finding, finding
+from extraction_pipeline.extraction.presets.findings import Abstention, Answer, Finding, finding
 from extraction_pipeline.extraction.presets.lines import Line
-from extraction_pipeline.extraction.presets.story import Story, is_prose
+from extraction_pipeline.extraction.presets.story import TextBody, is_prose
 from extraction_pipeline.extraction.presets.subjects import decided
 from extraction_pipeline.extraction.ranking import Candidate, Decision, rank, weights
 from extraction_pipeline.page import Element, Page
@@ -32,10 +32,10 @@ class Dates(NamedTuple):
     modified: Answer
 
 
-def read_dates(story: Story, stated: Dates) -> Dates:
+def read_dates(body: TextBody, stated: Dates) -> Dates:
     """Return the article's dates. `stated` has those from schema.org data or Open Graph tags."""
-    shown = [*_in_attributes(story), *_in_text(story)]
-    hints = [*_in_meta_tags(story.page), *_in_address(story.page)]
+    shown = [*_in_attributes(body), *_in_text(body)]
+    hints = [*_in_meta_tags(body.page), *_in_address(body.page)]
     modified = stated.modified or decided(
         rank([each for each in shown if each.features["updated"]], "modified")
     )
@@ -58,7 +58,7 @@ def _checked(published: Finding, modified: Answer, shown: Decision[Finding]) -> 
         return published
     if isinstance(modified, Finding) and _is_on(modified, byline.value):
         return published
-    return Doubt(f"The page shows {byline.value}, and its markup says {published.value[:10]}")
+    return Abstention(f"The page shows {byline.value}, and its markup says {published.value[:10]}")
 
 
 def _is_on(moment: Finding, day: str) -> bool:
@@ -75,8 +75,8 @@ def _most_exact(decision: Decision[Finding]) -> Answer:
     return decided(replace(decision, best=best))
 
 
-def _in_attributes(story: Story) -> Iterator[Candidate[Finding]]:
-    page = story.page
+def _in_attributes(body: TextBody) -> Iterator[Candidate[Finding]]:
+    page = body.page
     for node in page.tree.css("time[datetime], abbr[title], [itemprop^=date][content]"):
         element = page.outline.element_of(node)
         raw = node.attrs.get("datetime") or node.attrs.get("content") or node.attrs.get("title")
@@ -84,17 +84,17 @@ def _in_attributes(story: Story) -> Iterator[Candidate[Finding]]:
             continue
         day, found = (finding(kind, raw, page.locale, "the byline") for kind in (_DAY, _TIME))
         if day and found:
-            line = story.lines.of(element)
+            line = body.lines.of(element)
             parts = zip(line.parts, line.offsets, strict=True)
             offset = next((at for part, at in parts if element.holds(part.element)), 0)
             own = re.split(r"\d", line.text[offset:], maxsplit=1)[0]
-            features = _features(story, line, element, line.text[:offset] + own) | {"exact": True}
+            features = _features(body, line, element, line.text[:offset] + own) | {"exact": True}
             yield Candidate(day.value, features, found, node, raw)
 
 
-def _in_text(story: Story) -> Iterator[Candidate[Finding]]:
-    locale = story.page.locale
-    for line in story.lines.all:
+def _in_text(body: TextBody) -> Iterator[Candidate[Finding]]:
+    locale = body.page.locale
+    for line in body.lines.all:
         # A paragraph's own date stands at its start, as in a press release.
         text = line.text[: 2 * MAX_LABEL_LENGTH] if is_prose(line) else line.text
         if not _MAY_HOLD_A_DATE.search(text):
@@ -103,14 +103,14 @@ def _in_text(story: Story) -> Iterator[Candidate[Finding]]:
         for day in _DAY.datatype.find(text, locale):
             time = next((t.value for t in times if t.start <= day.start < t.end), None)
             element, before = line.element_at(day.start), text[: day.start]
-            features = _features(story, line, element, before)
+            features = _features(body, line, element, before)
             found = Finding(time or f"{day.value}T00:00:00+00:00", text, "the byline")
             yield Candidate(day.value, features, found, element.node, text)
 
 
-def _features(story: Story, line: Line, element: Element, before: str) -> dict[str, float]:
-    lexicon, around = story.page.lexicon, list(element.upwards(3, element.size + 2))
-    label = (before or story.lines.caption_of(line))[-MAX_LABEL_LENGTH:].lower()
+def _features(body: TextBody, line: Line, element: Element, before: str) -> dict[str, float]:
+    lexicon, around = body.page.lexicon, list(element.upwards(3, element.size + 2))
+    label = (before or body.lines.caption_of(line))[-MAX_LABEL_LENGTH:].lower()
     label = re.split(r"\d{4}", label)[-1]  # an earlier date has its own label
     says_updated = bool(lexicon["updated"].search(label))
     says_published = bool(lexicon["published"].search(label)) and not says_updated
@@ -123,8 +123,8 @@ def _features(story: Story, line: Line, element: Element, before: str) -> dict[s
         "named_date": any(each.tag == "time" or each.is_named("date_markup") for each in around),
         "named_published": any(each.is_named("published_markup") for each in around),
         "in_sentence": is_prose(line) or (words > 5 and len(line.parts) < 3),
-        "in_headline": bool(story.headline and story.headline.holds(element)),
-        **story.placement(element),
+        "in_headline": bool(body.headline and body.headline.holds(element)),
+        **body.placement(element),
     }
 
 

@@ -19,7 +19,7 @@ from extraction_pipeline.extraction.presets.findings import (
 )
 from extraction_pipeline.extraction.presets.job import is_job
 from extraction_pipeline.extraction.presets.lines import own_paths, text_in
-from extraction_pipeline.extraction.presets.story import Story
+from extraction_pipeline.extraction.presets.story import TextBody
 from extraction_pipeline.extraction.presets.subjects import decided, entries, subject
 from extraction_pipeline.extraction.ranking import Candidate, Decision, rank
 from extraction_pipeline.page import Item, Page, Region
@@ -97,9 +97,9 @@ class ArticlePage:
             return False
         kind = page.data.meta.get("og:type", "").lower()
         items = [item for _, item, in_list in page.schema_org.items() if not in_list]
-        story, bylines, dates = self._story, self._authors, self._dates
+        body, bylines, dates = self._body, self._authors, self._dates
         title, is_brief = headline.value.lower(), len(headline.value.split()) <= 4
-        length = sum(len(line.text) for line in story.prose)
+        length = sum(len(line.text) for line in body.prose)
         features = {
             # Many sites call every page an article, but give a time only to those that are.
             "declared": bool(self._item or (kind == "article" and self._stated["published"])),
@@ -111,11 +111,11 @@ class ArticlePage:
             "credited": is_credited(bylines),
             "has_author": bylines.best is not None,
             "anonymous": not (self._item or bylines.best or dates.published),
-            "marked_as_entry": story.container is not None,
+            "marked_as_entry": body.container is not None,
             "named_headline": headline.features.get("named_headline", False),
-            "no_heading": story.headline is None,
-            "one_of_many": story.is_one_of_many or self._is_teaser(),
-            "thread": is_thread(story, bylines),
+            "no_heading": body.headline is None,
+            "one_of_many": body.is_one_of_many or self._is_teaser(),
+            "thread": is_thread(body, bylines),
             "home_page": not self._item and own_paths(page) == {""},
             "for_sale": "product" in kind or any(map(is_product, items)) or _has_buy_button(page),
             "job_posting": not self._item and is_job(page),
@@ -127,18 +127,18 @@ class ArticlePage:
         return rank_headlines(self._page, self._declared("title"))
 
     @cached_property
-    def _story(self) -> Story:
+    def _body(self) -> TextBody:
         shown = (each for each in self._headlines.ranked if each.node and each.score > 1)
         best = next(shown, None)
-        return Story(self._page, self._page.outline.element_of(best.node if best else None))
+        return TextBody(self._page, self._page.outline.element_of(best.node if best else None))
 
     @cached_property
     def _authors(self) -> Decision[Finding]:
-        return rank_authors(self._story, self._declared("authors"))
+        return rank_authors(self._body, self._declared("authors"))
 
     @cached_property
     def _dates(self) -> Dates:
-        return read_dates(self._story, Dates(self._stated["published"], self._stated["modified"]))
+        return read_dates(self._body, Dates(self._stated["published"], self._stated["modified"]))
 
     def _is_teaser(self) -> bool:
         """Return True if the headline only links to the article, and the page has another title."""
@@ -160,7 +160,7 @@ class ArticlePage:
             ):
                 name = text_in(page, link)
                 origin = Finding(name, name, "a link to its category")
-                candidates.append(Candidate(name, self._story.placement(link), origin))
+                candidates.append(Candidate(name, self._body.placement(link), origin))
         return decided(rank(candidates, "section"))
 
     def _declared(self, name: str) -> Finding | None:

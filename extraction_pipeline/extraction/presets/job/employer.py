@@ -31,7 +31,7 @@ def read_employer(posting: Posting) -> Answer:
         for feature, text in (*_shown(posting), *_in_titles(posting), *_introduced(posting))
         if _may_be_a_name(posting, name := text.strip(" ?!:,"))
     ]
-    text = "\n".join(line.text for line in posting.story.prose)
+    text = "\n".join(line.text for line in posting.body.prose)
     candidates: dict[str, Candidate[Finding]] = {}
     for feature, name in mentions:
         # "Acme" and "Acme Ltd" are one, under the form that the surest sign has.
@@ -49,7 +49,7 @@ def read_employer(posting: Posting) -> Answer:
 
 def _shown(posting: Posting) -> Iterator[Mention]:
     """Yield the names in labelled facts, in the summary and in links to company pages."""
-    lexicon, story = posting.page.lexicon, posting.story
+    lexicon, body = posting.page.lexicon, posting.body
     yield from (("labelled", fact.text) for fact in posting.labelled("company_label"))
     for fact in posting.summary:
         around, link = list(fact.element.upwards(4, 2)), link_around(fact.element)
@@ -69,7 +69,7 @@ def _shown(posting: Posting) -> Iterator[Mention]:
         if is_together and is_place(following.text, posting.page.locale):
             yield "in_summary", fact.text
     for link in posting.page.outline.by_kind["link"]:
-        is_above = link.size and posting.lines.of(link).number < story.top and story.is_own(link)
+        is_above = link.size and posting.lines.of(link).number < body.top and body.is_own(link)
         if is_above and lexicon["company_path"].search(link.attribute("href")):
             yield "company_link", posting.page.outline.texts[link.start].text
 
@@ -93,7 +93,7 @@ def _in_titles(posting: Posting) -> Iterator[Mention]:
 def _introduced(posting: Posting) -> Iterator[Mention]:
     """Yield the names in phrases such as "About Acme", "At Acme, we" and "Acme is a"."""
     lexicon = posting.page.lexicon
-    for line in posting.lines.all[posting.story.top :]:
+    for line in posting.lines.all[posting.body.top :]:
         start = _ASIDE.sub("", line.text[: 2 * MAX_FACT_LENGTH])
         lower, found = start.lower(), []
         if (at := lexicon["at_company"].match(lower)) and "," in start:
@@ -102,7 +102,7 @@ def _introduced(posting: Posting) -> Iterator[Mention]:
             found.append(("introduced", start[: verb.start()]))
         if (about := lexicon["about_company"].match(lower)) and len(line.text) <= MAX_FACT_LENGTH:
             found.append(("has_section", start[about.end() :]))
-        if found and posting.story.is_own(line.element):
+        if found and posting.body.is_own(line.element):
             yield from found
 
 

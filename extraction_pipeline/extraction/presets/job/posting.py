@@ -16,7 +16,7 @@ from extraction_pipeline.extraction.presets.lines import (
     text_in,
 )
 from extraction_pipeline.extraction.presets.site_names import is_site_name
-from extraction_pipeline.extraction.presets.story import Story, is_prose
+from extraction_pipeline.extraction.presets.story import TextBody, is_prose
 from extraction_pipeline.extraction.ranking import Candidate, Decision, page_features, rank
 from extraction_pipeline.page import Element, Page, Region
 from extraction_pipeline.page.titles import likeness
@@ -61,28 +61,28 @@ class Posting:
         return rank(self._titles(), "job_title")
 
     @cached_property
-    def story(self) -> Story:
+    def body(self) -> TextBody:
         """Return the posting's body, located from its title."""
         best = self.titles.best
-        return Story(self.page, self.page.outline.element_of(best.node if best else None))
+        return TextBody(self.page, self.page.outline.element_of(best.node if best else None))
 
     @cached_property
     def summary(self) -> list[Fact]:
         """Return the short texts around the title, up to the first paragraph or section."""
-        story, facts = self.story, []
-        if not story.headline:
+        body, facts = self.body, []
+        if not body.headline:
             return []
-        for line in self.lines.all[max(story.top - _ABOVE, 0) : story.top + _BELOW]:
-            if line.number > story.top and (is_prose(line) or line in self.sections):
+        for line in self.lines.all[max(body.top - _ABOVE, 0) : body.top + _BELOW]:
+            if line.number > body.top and (is_prose(line) or line in self.sections):
                 break
-            if not story.headline.holds(line.element) and story.is_own(line.element):
+            if not body.headline.holds(line.element) and body.is_own(line.element):
                 facts += facts_in(line)
         return facts
 
     def labelled(self, concept: str) -> Iterator[Fact]:
         """Yield the posting's values whose label matches a concept of the lexicon."""
         for pair in self.page.labels.find(concept):
-            if self.story.is_own(pair.element) and not pair.value.split()[0].endswith(":"):
+            if self.body.is_own(pair.element) and not pair.value.split()[0].endswith(":"):
                 yield Fact(_SEPARATOR.split(pair.value)[0], pair.element)
 
     def is_boilerplate(self, text: str) -> bool:

@@ -106,10 +106,10 @@ def _looks_like_a_job(posting: Posting) -> bool:
     features = {
         "sections": min(len(sections), 3),
         "terms": min(sum(map(bool, told)), 3),
-        "prose": bool(posting.story.prose),
+        "prose": bool(posting.body.prose),
         "can_apply": can_apply,
         "job_address": bool(lexicon["job_markup"].search(address)),
-        "one_of_many": posting.story.is_one_of_many or max(sections.values(), default=0) > 2,
+        "one_of_many": posting.body.is_one_of_many or max(sections.values(), default=0) > 2,
         "for_sale": any(is_product(item) for _, item, _ in page.schema_org.items()),
     }
     return rank([Candidate(True, features, None)], "job").best is not None

@@ -2,7 +2,13 @@
 
 from collections.abc import Iterator
 
-from extraction_pipeline.extraction.presets.findings import Answer, Doubt, Finding, Findings, money
+from extraction_pipeline.extraction.presets.findings import (
+    Abstention,
+    Answer,
+    Finding,
+    Findings,
+    money,
+)
 from extraction_pipeline.extraction.presets.job.pay import read_pay
 from extraction_pipeline.extraction.presets.job.places import is_place
 from extraction_pipeline.extraction.presets.job.posting import (
@@ -23,7 +29,7 @@ SALARY_FIELDS = ("salary_min", "salary_max", "salary_period")
 def read_terms(posting: Posting) -> Findings:
     """Return the posting's location, remote flag, employment type, salary and dates."""
     lexicon = posting.page.lexicon
-    pairs = (pair for pair in posting.page.labels.pairs if posting.story.is_own(pair.element))
+    pairs = (pair for pair in posting.page.labels.pairs if posting.body.is_own(pair.element))
     facts = [fact.text for fact in posting.summary]
     facts += [
         f"{pair.label}: {pair.value}" for pair in pairs if len(pair.value) <= MAX_LABEL_LENGTH
@@ -54,7 +60,7 @@ def _location(posting: Posting) -> Answer:
         origin = Finding(fact.text, fact.text, "the posting")
         features["known_place"] = is_place(fact.text, locale)
         features["only_remote"] = bool(lexicon["remote"].fullmatch(fact.text.lower()))
-        placed = {**features, **posting.story.placement(fact.element)}
+        placed = {**features, **posting.body.placement(fact.element)}
         candidates.append(Candidate(fact.text, placed, origin, fact.element.node))
 
     for fact in posting.labelled("location_label"):
@@ -104,12 +110,12 @@ def _salary(posting: Posting) -> Findings:
                 "has_period": pay.period is not None,
                 "is_range": pay.low != pay.high,
                 "not_pay": _is_other_money(posting, text),
-                "in_teaser": not posting.story.is_own(line.element),
+                "in_teaser": not posting.body.is_own(line.element),
             }
             candidates.append(Candidate(pay[:3], features, pay, line.element.node, text))
     decision = rank(candidates, "salary")
     if not (best := decision.best):
-        doubt = Doubt("The posting names several salaries") if decision.rival else None
+        doubt = Abstention("The posting names several salaries") if decision.rival else None
         return dict.fromkeys(SALARY_FIELDS, doubt)
     same = (each.origin for each in decision.ranked if each.value == best.value)
     period = next((pay.period for pay in same if pay.period), None)
@@ -150,6 +156,6 @@ def _labelled_dates(posting: Posting, label: str) -> Iterator[Candidate[Finding]
             caption, start = caption.lower().strip(" :：,.|·•-"), day.end
             is_closing = bool(page.lexicon["closing_label"].search(caption))
             words = page.lexicon[label].match(caption) if not is_closing else label != "published"
-            if words and len(caption) <= MAX_LABEL_LENGTH and posting.story.is_own(line.element):
+            if words and len(caption) <= MAX_LABEL_LENGTH and posting.body.is_own(line.element):
                 origin = Finding(day.value, line.text, "the posting")
                 yield Candidate(day.value, {"labelled": True}, origin)

@@ -24,7 +24,7 @@ from extraction_pipeline.extraction.presets.product.images import first_picture
 from extraction_pipeline.extraction.presets.product.price import product_prices
 from extraction_pipeline.extraction.presets.product.recognition import check_is_product
 from extraction_pipeline.extraction.presets.product.stock import page_stock
-from extraction_pipeline.extraction.presets.product.storefront import NEAR, Storefront
+from extraction_pipeline.extraction.presets.product.storefront import NEAR, ProductPage
 from extraction_pipeline.extraction.presets.product.traits import page_traits
 from extraction_pipeline.extraction.presets.product.variants import chosen, variant_records
 from extraction_pipeline.page import Element, Page
@@ -33,38 +33,42 @@ from extraction_pipeline.page.titles import SAME_NAME, likeness
 _MAX_NAME_TEXTS = 12
 
 
-def read_detail(front: Storefront, described: list[Claim], variants: bool) -> list[Findings]:
+def read_detail(
+    product_page: ProductPage, described: list[Claim], variants: bool
+) -> list[Findings]:
     """Return the page's product, or a record for each variant. Raises Unrecognized."""
-    page = front.page
-    claims = _own_claims(page, front, described, variants)
+    page = product_page.page
+    claims = _own_claims(page, product_page, described, variants)
     narrowed = [chosen(claim, page.url) for claim in claims]
-    stock = page_stock(front, narrowed)
+    stock = page_stock(product_page, narrowed)
     is_sold_out = isinstance(stock, Finding) and not stock.value
-    prices = product_prices(front, narrowed, is_sold_out)
-    gtins = chain([declared(narrowed, "gtin")], labelled(front, "gtin_label"))
+    prices = product_prices(product_page, narrowed, is_sold_out)
+    gtins = chain([declared(narrowed, "gtin")], labelled(product_page, "gtin_label"))
     product: Findings = {
-        "name": _name(front, claims),
+        "name": _name(product_page, claims),
         "price": prices.price,
         "list_price": prices.list_price,
-        "sku": find_sku(front, narrowed, page),
+        "sku": find_sku(product_page, narrowed, page),
         "gtin": find_gtin(gtins),
-        "brand": find_brand(front, claims),
+        "brand": find_brand(product_page, claims),
         "in_stock": stock,
-        "image": _image(page, front, claims),
+        "image": _image(page, product_page, claims),
         "url": page_address(page),
     }
-    check_is_product(front, claims, product)
-    product |= page_traits(front, narrowed, product)
+    check_is_product(product_page, claims, product)
+    product |= page_traits(product_page, narrowed, product)
     if not variants:
         return [product]
     return variant_records(product, prices, claims, page) or [{**product, "variant": None}]
 
 
 def _own_claims(
-    page: Page, front: Storefront, described: list[Claim], variants: bool
+    page: Page, product_page: ProductPage, described: list[Claim], variants: bool
 ) -> list[Claim]:
     """Return what each syntax says of the page's own product."""
-    titles = front.titles + ([front.outline.text_of(front.title)] if front.title else [])
+    titles = product_page.titles + (
+        [product_page.outline.text_of(product_page.title)] if product_page.title else []
+    )
     claims = []
     for source in dict.fromkeys(claim.source for claim in described):
         alike = [claim for claim in described if claim.source == source and not claim.in_list]
@@ -92,36 +96,36 @@ def _subject(claims: list[Claim], titles: list[str]) -> list[Claim]:
     return named + (nameless if len(nameless) == 1 and not priced else [])
 
 
-def _name(front: Storefront, claims: list[Claim]) -> Finding | None:
+def _name(product_page: ProductPage, claims: list[Claim]) -> Finding | None:
     names = [Finding(claim.name, claim.name, claim.source) for claim in claims if claim.name]
-    heading = _without_badges(front, front.title) if front.title else ""
+    heading = _without_badges(product_page, product_page.title) if product_page.title else ""
     shown = Finding(heading, heading, "shown on the page") if heading else None
     # Open Graph's title mostly carries the shop's name too.
     marked = (name for name in names if name.note != "meta tags")
     return first(*(name for name in marked if not is_code_for(name.value, heading)), shown, *names)
 
 
-def _without_badges(front: Storefront, title: Element) -> str:
+def _without_badges(product_page: ProductPage, title: Element) -> str:
     """Return the title's text without badges such as "New", which come and go."""
 
     def is_badge(element: Element) -> bool:
         return any(each.is_named("badge_markup") for each in element.upwards(size=title.size - 1))
 
-    texts = front.outline.texts[title.start : title.end][:_MAX_NAME_TEXTS]
+    texts = product_page.outline.texts[title.start : title.end][:_MAX_NAME_TEXTS]
     return " ".join(text.text for text in texts if not is_badge(text.element))
 
 
-def _image(page: Page, front: Storefront, claims: list[Claim]) -> Finding | None:
+def _image(page: Page, product_page: ProductPage, claims: list[Claim]) -> Finding | None:
     locale = page.locale
     found = first(
         *(finding(URL, claim.image, locale, claim.source) for claim in claims),
         finding(URL, page.data.meta.get("og:image"), locale, "meta tags"),
     )
-    if found or not front.title:
+    if found or not product_page.title:
         return found
-    name = [front.outline.text_of(front.title)]
-    images = [box for box in front.outline.by_kind["image"] if front.is_own(box)]
+    name = [product_page.outline.text_of(product_page.title)]
+    images = [box for box in product_page.outline.by_kind["image"] if product_page.is_own(box)]
     described = [box for box in images if likeness(box.attribute("alt"), name) >= SAME_NAME]
-    near = [box for box in images if front.nearness(box.start) >= NEAR]
+    near = [box for box in images if product_page.nearness(box.start) >= NEAR]
     unlinked = [box for box in near if all(o.tag != "header" for o in box.upwards(4))]
     return first_picture([*described, *unlinked], locale)

@@ -7,7 +7,7 @@ from urllib.parse import unquote
 
 from extraction_pipeline.extraction.presets.findings import Finding
 from extraction_pipeline.extraction.presets.product.claims import Claim
-from extraction_pipeline.extraction.presets.product.storefront import Storefront
+from extraction_pipeline.extraction.presets.product.storefront import ProductPage
 from extraction_pipeline.extraction.ranking import Candidate, rank
 from extraction_pipeline.page import Page
 from extraction_pipeline.page.labels import LabelledValue
@@ -46,21 +46,21 @@ def declared(claims: list[Claim], name: str) -> Finding | None:
     return None
 
 
-def find_sku(front: Storefront, claims: list[Claim], page: Page) -> Finding | None:
+def find_sku(product_page: ProductPage, claims: list[Claim], page: Page) -> Finding | None:
     """Return the best supported code from the markup, labels, URL and order form."""
     marked = [claim for claim in claims if claim.source != "meta tags"]
     proposals = {
         "declared": declared(claims, "sku"),
         "declared_id": declared(marked, "product_id"),
-        "labelled": next(_labelled_codes(front, "sku_label"), None),
-        "model": next(_labelled_codes(front, "model_label"), None),
-        "named_sku": next(_in_sku_elements(front), None),
+        "labelled": next(_labelled_codes(product_page, "sku_label"), None),
+        "model": next(_labelled_codes(product_page, "model_label"), None),
+        "named_sku": next(_in_sku_elements(product_page), None),
         "in_address": _in_address(page),
         "in_order_form": _in_form(page) or declared(claims, "product_id"),
         "declared_mpn": declared(claims, "mpn"),
     }
     found = {name: each for name, each in proposals.items() if each}
-    texts = [text.text for text in front.outline.texts]
+    texts = [text.text for text in product_page.outline.texts]
     shown = "\n".join(texts)
 
     def candidate(proposal: Finding) -> Candidate[Finding]:
@@ -99,50 +99,52 @@ def find_gtin(candidates: Iterable[Finding | None]) -> Finding | None:
     return None
 
 
-def labelled(front: Storefront, concept: str) -> Iterator[Finding]:
+def labelled(product_page: ProductPage, concept: str) -> Iterator[Finding]:
     """Yield what the product's own part of the page has after the labels of a concept."""
-    for pair in front.page.labels.find(concept):
+    for pair in product_page.page.labels.find(concept):
         value = pair.value.partition("|")[0].strip()
         is_brief = 0 < len(value) <= _MAX_LABELLED_LENGTH
-        if is_brief and front.is_own(pair.element) and not _heads_a_menu(front, pair):
+        if is_brief and product_page.is_own(pair.element) and not _heads_a_menu(product_page, pair):
             yield Finding(value, f"{pair.label}: {value}", "labelled on the page")
 
 
-def _heads_a_menu(front: Storefront, pair: LabelledValue) -> bool:
+def _heads_a_menu(product_page: ProductPage, pair: LabelledValue) -> bool:
     """Return True if the value is only the first of several links, as in a box of all brands."""
     if pair.has_colon:
         return False
     around = [each for each in pair.element.upwards() if each.start == pair.position]
-    return bool(around) and len(front.outline.links_in(around[-1])) > 1
+    return bool(around) and len(product_page.outline.links_in(around[-1])) > 1
 
 
-def find_brand(front: Storefront, claims: list[Claim]) -> Finding | None:
+def find_brand(product_page: ProductPage, claims: list[Claim]) -> Finding | None:
     """Return the declared brand, or else what follows a label such as "Manufacturer"."""
-    shown = chain(labelled(front, "brand_label"), labelled(front, "maker_label"))
+    shown = chain(labelled(product_page, "brand_label"), labelled(product_page, "maker_label"))
     names = (each for each in shown if each.value[0].isalnum() and not _ADDRESS.search(each.value))
     return declared(claims, "brand") or next(names, None)
 
 
-def _labelled_codes(front: Storefront, concept: str) -> Iterator[Finding]:
+def _labelled_codes(product_page: ProductPage, concept: str) -> Iterator[Finding]:
     """Yield the codes after such a label. A colon vouches even for one that is a plain word."""
-    for pair in front.page.labels.find(concept):
+    for pair in product_page.page.labels.find(concept):
         value = pair.value.partition("|")[0].strip()
-        is_word = pair.has_colon and _WORD.fullmatch(value) and not _is_filler(front, value)
-        if (is_word or _LABELLED_CODE.fullmatch(value)) and front.is_own(pair.element):
+        is_word = pair.has_colon and _WORD.fullmatch(value) and not _is_filler(product_page, value)
+        if (is_word or _LABELLED_CODE.fullmatch(value)) and product_page.is_own(pair.element):
             yield Finding(value, f"{pair.label}: {value}", "labelled on the page")
 
 
-def _is_filler(front: Storefront, value: str) -> bool:
+def _is_filler(product_page: ProductPage, value: str) -> bool:
     """Return True for a text such as "N/A", which stands where there is no code."""
-    return bool(front.page.lexicon["no_identifier"].fullmatch(re.sub(r"\W", " ", value.lower())))
+    return bool(
+        product_page.page.lexicon["no_identifier"].fullmatch(re.sub(r"\W", " ", value.lower()))
+    )
 
 
-def _in_sku_elements(front: Storefront) -> Iterator[Finding]:
-    for text in front.outline.texts:
+def _in_sku_elements(product_page: ProductPage) -> Iterator[Finding]:
+    for text in product_page.outline.texts:
         if (
             _CODE.fullmatch(text.text)
             and "sku" in text.element.names
-            and front.is_own(text.element)
+            and product_page.is_own(text.element)
         ):
             yield Finding(text.text, text.text, "shown on the page")
 

@@ -6,7 +6,7 @@ from itertools import islice
 from selectolax.lexbor import LexborNode
 
 from extraction_pipeline.extraction.presets.product.app_state import SOURCE as APP_STATE
-from extraction_pipeline.extraction.presets.product.storefront import Storefront
+from extraction_pipeline.extraction.presets.product.storefront import ProductPage
 from extraction_pipeline.page import Element, Page
 from extraction_pipeline.page.markup import Attributes
 from extraction_pipeline.page.titles import element_name
@@ -52,13 +52,18 @@ class Layout:
 
     def learn(self, page: Page, reading: Reading) -> None:
         """Mark a page's places as needed or idle, from a reading of its whole content."""
-        front, places = Storefront(page.content), _Places()
-        elements, start = front.outline.elements, front.title.start if front.title else 0
+        product_page, places = ProductPage(page.content), _Places()
+        elements, start = (
+            product_page.outline.elements,
+            product_page.title.start if product_page.title else 0,
+        )
         needed = set()
-        for element in _sources_of(reading, front):
+        for element in _sources_of(reading, product_page):
             block = [element, *element.upwards(4, _CONTEXT)][-1]
             needed |= {*elements[block.index : block.last + 1], *block.upwards()}
-        labelled = {outer for pair in front.page.labels.pairs for outer in pair.element.upwards()}
+        labelled = {
+            outer for pair in product_page.page.labels.pairs for outer in pair.element.upwards()
+        }
         for element in elements:
             if (parent := element.parent) is None:
                 continue
@@ -90,17 +95,17 @@ class _Places:
         return place
 
 
-def _sources_of(reading: Reading, front: Storefront) -> list[Element]:
+def _sources_of(reading: Reading, product_page: ProductPage) -> list[Element]:
     """Return the elements that a reading rests on."""
     snippets = {each.snippet for record in reading.records for each in record.evidence.values()}
     values = {str(value) for record in reading.records for value in record.values.values()}
-    shown = {text.text: text.element for text in reversed(front.outline.texts)}
+    shown = {text.text: text.element for text in reversed(product_page.outline.texts)}
     found = [element for text, element in shown.items() if text in snippets or text in values]
-    found += [amount.element for amount in front.own_amounts if amount.value in values]
-    labels = front.page.labels
+    found += [amount.element for amount in product_page.own_amounts if amount.value in values]
+    labels = product_page.page.labels
     found += [pair.element for name in _LABELS for pair in islice(labels.find(name), 2)]
-    found += [image for image in front.outline.by_kind["image"] if _shows(image, values)]
-    return [*found, *front.buy_buttons[:2], *filter(None, [front.title])]
+    found += [image for image in product_page.outline.by_kind["image"] if _shows(image, values)]
+    return [*found, *product_page.buy_buttons[:2], *filter(None, [product_page.title])]
 
 
 def _shows(image: Element, values: set[str]) -> bool:

@@ -16,7 +16,7 @@ from extraction_pipeline.extraction.presets.product.price import (
     unless_zero,
 )
 from extraction_pipeline.extraction.presets.product.stock import card_stock, declared_stock
-from extraction_pipeline.extraction.presets.product.storefront import Storefront
+from extraction_pipeline.extraction.presets.product.storefront import ProductPage
 from extraction_pipeline.extraction.presets.product.traits import listed_traits
 from extraction_pipeline.page import Amount
 from extraction_pipeline.page.groups import RepeatedGroup, Row
@@ -26,22 +26,22 @@ _SKU_ATTRIBUTES = ("data-sku", "data-product-sku", "data-product_sku")
 
 
 def read_listing(
-    front: Storefront, cards: RepeatedGroup | None, claims: list[Claim]
+    product_page: ProductPage, cards: RepeatedGroup | None, claims: list[Claim]
 ) -> list[Findings]:
     """Return a record for each card, checked against its claim, then for claims with no card."""
-    locale = front.locale
+    locale = product_page.locale
     by_url = {url.value: claim for claim in claims if (url := _address(claim, locale))}
     names = Counter(fold(claim.name) for claim in claims)
     by_name = {fold(claim.name): claim for claim in claims if names[fold(claim.name)] == 1}
     records, seen = [], set()
-    badged = _with_idle_badges(front, cards.rows) if cards else set()
+    badged = _with_inactive_badges(product_page, cards.rows) if cards else set()
     for card, (name, cell, link) in zip(cards.rows, cards.titles, strict=True) if cards else ():
         url = finding(URL, link and link.attribute("href"), locale, "the card's link")
         claim = by_url.get(url.value if url else "") or by_name.get(fold(name))
         amounts = cards.amounts_in(card, cell) if cards else []
         # One that has lost its name is still reported, lest it be taken as removed.
         if name or claim or amounts:
-            records.append(_card_record(front, card, amounts, name, url, claim))
+            records.append(_card_record(product_page, card, amounts, name, url, claim))
             if card in badged:
                 records[-1]["in_stock"] = declared_stock([claim] if claim else [])
             seen |= {url and url.value, claim and _identity(claim, locale)}
@@ -53,7 +53,7 @@ def read_listing(
     return records
 
 
-def _with_idle_badges(front: Storefront, cards: list[Row]) -> set[Row]:
+def _with_inactive_badges(product_page: ProductPage, cards: list[Row]) -> set[Row]:
     """Return the cards whose "Sold out" badge means nothing.
 
     A theme may put one in every card, and show it by a class further out.
@@ -62,9 +62,9 @@ def _with_idle_badges(front: Storefront, cards: list[Row]) -> set[Row]:
     for card in cards:
         badges = (
             text.element
-            for text in front.outline.texts[card.start : card.end]
+            for text in product_page.outline.texts[card.start : card.end]
             if text.element.is_named("remark_markup")
-            if read_stock(text.text, front.locale) is False
+            if read_stock(text.text, product_page.locale) is False
         )
         if not (badge := next(badges, None)):
             return set()
@@ -91,7 +91,7 @@ def _declared_record(claims: list[Claim], locale: Locale) -> Findings:
 
 
 def _card_record(
-    front: Storefront,
+    product_page: ProductPage,
     card: Row,
     amounts: list[Amount],
     name: str,
@@ -99,11 +99,11 @@ def _card_record(
     claim: Claim | None,
 ) -> Findings:
     claims = [claim] if claim else []
-    texts = (each.text for each in front.outline.texts[card.start : card.end])
-    prices = unless_zero(card_prices(front.page, amounts, claims), texts)
-    record = _declared_record(claims, front.locale)
+    texts = (each.text for each in product_page.outline.texts[card.start : card.end])
+    prices = unless_zero(card_prices(product_page.page, amounts, claims), texts)
+    record = _declared_record(claims, product_page.locale)
     sku = next(filter(None, map(card.element.attribute, _SKU_ATTRIBUTES)), "")
-    picture = first_picture(card.inside(front.outline, "image"), front.locale)
+    picture = first_picture(card.inside(product_page.outline, "image"), product_page.locale)
     if name and (not claim or not claim.name or is_code_for(claim.name, name)):
         record["name"] = Finding(name, name, "shown on the page")
     return {
@@ -111,7 +111,7 @@ def _card_record(
         "price": prices.price,
         "list_price": prices.list_price,
         "sku": record["sku"] or (Finding(sku, sku, "the card's markup") if sku else None),
-        "in_stock": card_stock(front, card, claims),
+        "in_stock": card_stock(product_page, card, claims),
         "image": record["image"] or picture,
         "url": url or record["url"],
     }

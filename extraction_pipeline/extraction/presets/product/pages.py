@@ -5,7 +5,7 @@ from extraction_pipeline.extraction.presets.product.cards import listed_cards, s
 from extraction_pipeline.extraction.presets.product.claims import Claim, schema_org_claims
 from extraction_pipeline.extraction.presets.product.detail import read_detail
 from extraction_pipeline.extraction.presets.product.listing import read_listing
-from extraction_pipeline.extraction.presets.product.storefront import Storefront
+from extraction_pipeline.extraction.presets.product.storefront import ProductPage
 from extraction_pipeline.extraction.presets.product.variants import VARIANT_URL
 from extraction_pipeline.page import Page
 from extraction_pipeline.sources import Schema
@@ -17,18 +17,18 @@ def read_products(schema: Schema, page: Page) -> list[Findings]:
     names = {claim.name for claim in claims if claim.name}
     is_single = claims and len(names) <= 1 and not any(claim.in_list for claim in claims)
     if not schema.many:
-        return read_detail(Storefront(page, page.content), claims, schema.variants)
+        return read_detail(ProductPage(page, page.content), claims, schema.variants)
     cards = listed_cards(page, schema.css)
     if is_single and not cards:
         return _variants_by_key(schema, page, claims) or read_detail(
-            Storefront(page, page.content), claims, schema.variants
+            ProductPage(page, page.content), claims, schema.variants
         )
-    if records := read_listing(Storefront(page), cards, claims):
+    if records := read_listing(ProductPage(page), cards, claims):
         return [{**record, "variant": None} if schema.variants else record for record in records]
     if says_it_is_empty(page):
         return []
     if schema.variants:
-        return read_detail(Storefront(page, page.content), claims, variants=True)
+        return read_detail(ProductPage(page, page.content), claims, variants=True)
     raise Unrecognized(
         "The page lists no products. It may be a block page or need a browser (`fetch.render`); "
         "otherwise set `css` to the element of one product, or give the source examples."
@@ -39,7 +39,7 @@ def _variants_by_key(schema: Schema, page: Page, claims: list[Claim]) -> list[Fi
     """Return the variants of one product's page as records, if the key tells them apart."""
     if schema.variants:
         return []
-    records = read_detail(Storefront(page, page.content), claims, variants=True)
+    records = read_detail(ProductPage(page, page.content), claims, variants=True)
     keys = [_own_key(record, schema.key) for record in records]
     if not all(keys) or len(set(keys)) < len(keys):
         return []

@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from extraction_pipeline.extraction.presets.findings import Answer, Doubt, Finding, above
+from extraction_pipeline.extraction.presets.findings import Abstention, Answer, Finding, above
 from extraction_pipeline.extraction.presets.product.claims import Claim
-from extraction_pipeline.extraction.presets.product.storefront import Storefront
+from extraction_pipeline.extraction.presets.product.storefront import ProductPage
 from extraction_pipeline.extraction.ranking import Candidate, page_features, rank, weights
 from extraction_pipeline.page import Amount, Page, PriceRole
 from extraction_pipeline.page.amount_reading import BESIDE
@@ -28,33 +28,33 @@ class Prices:
     overruled: str | None = None  # a declared amount that the page shows to be out of date
 
 
-def product_prices(front: Storefront, claims: list[Claim], is_sold_out: bool) -> Prices:
+def product_prices(product_page: ProductPage, claims: list[Claim], is_sold_out: bool) -> Prices:
     """Return the prices of the page's own product."""
-    page, buttons = front.page, [button.start for button in front.buy_buttons[:10]]
+    page, buttons = product_page.page, [button.start for button in product_page.buy_buttons[:10]]
 
-    amounts = front.own_amounts
+    amounts = product_page.own_amounts
     declared = {offer.price.value for claim in claims for offer in claim.offers if offer.price}
     current = [
         amount
         for amount in amounts
         if amount.role is PriceRole.CURRENT
-        if amount.value in declared or front.nearness(amount.position) >= _FAR
+        if amount.value in declared or product_page.nearness(amount.position) >= _FAR
     ]
-    start = front.title.start if front.title else 0
+    start = product_page.title.start if product_page.title else 0
     following = (each for each in current if each.position >= start and not each.is_wordy)
-    first = next((each for each in following if front.is_own(each.element)), None)
+    first = next((each for each in following if product_page.is_own(each.element)), None)
     # Of two unmarked prices side by side, the first is as often the former one.
     if first and any(other.role is PriceRole.CURRENT for other in page.amounts.beside(first)):
         first = None
 
-    times_shown = Counter(each.value for each in current if front.is_own(each.element))
+    times_shown = Counter(each.value for each in current if product_page.is_own(each.element))
 
     def features(amount: Amount) -> dict[str, float]:
         is_reduced = former_price(page, amount) is not None
         is_by_button = any(start - amount.position in _BUY_BOX for start in buttons)
         return page_features(page, amount.element.node) | {
-            "in_teaser": front.is_in_card(amount.element),
-            "near_heading": front.nearness(amount.position),
+            "in_teaser": product_page.is_in_card(amount.element),
+            "near_heading": product_page.nearness(amount.position),
             "in_buy_box": is_by_button or is_reduced,
             "first_after_heading": amount is first,
             "shown_again": times_shown[amount.value] > 1,
@@ -68,8 +68,8 @@ def product_prices(front: Storefront, claims: list[Claim], is_sold_out: bool) ->
         }
 
     prices = _settle(page, amounts, {each: features(each) for each in current}, claims, "price")
-    near = front.outline.texts[start : start + _BUY_BOX.stop]
-    return unless_zero(prices, (each.text for each in near if front.is_own(each.element)))
+    near = product_page.outline.texts[start : start + _BUY_BOX.stop]
+    return unless_zero(prices, (each.text for each in near if product_page.is_own(each.element)))
 
 
 def card_prices(page: Page, amounts: list[Amount], claims: list[Claim]) -> Prices:
@@ -93,7 +93,7 @@ def card_prices(page: Page, amounts: list[Amount], claims: list[Claim]) -> Price
 def unless_zero(prices: Prices, texts: Iterable[str]) -> Prices:
     """Abstain if a zero stands in place of the price: that is a glitch, and no removal."""
     if prices.price is None and (zero := next(filter(_ZERO.fullmatch, texts), None)):
-        doubt = Doubt(f"The page shows {zero!r}, which is a placeholder")
+        doubt = Abstention(f"The page shows {zero!r}, which is a placeholder")
         return Prices(doubt, doubt)
     return prices
 
@@ -112,7 +112,7 @@ def _settle(
     decision = rank((_candidate(each, own, values) for each, own in current.items()), table)
     if decision.rival and not declared:
         first, second = decision.ranked[0].snippet, decision.rival.snippet
-        doubt = Doubt(f"The page shows {first!r} and {second!r} alike")
+        doubt = Abstention(f"The page shows {first!r} and {second!r} alike")
         return Prices(doubt, doubt)
     if not (decision.best or decision.rival):
         return declared_prices(claims, amounts)
@@ -196,7 +196,9 @@ def declared_prices(claims: list[Claim], shown: Sequence[Amount] = ()) -> Prices
             own = {amount.currency for amount in shown} - {None}
             prices = [p for p in prices if any(same_currency(p.currency, each) for each in own)]
             if len({price.currency for price in prices}) != 1:
-                doubt = Doubt("The page shows no price, and declares one in several currencies")
+                doubt = Abstention(
+                    "The page shows no price, and declares one in several currencies"
+                )
                 return Prices(doubt, doubt)
         lowest += sorted(prices, key=lambda price: float(price.value))[:1]
     if not lowest:
@@ -204,10 +206,12 @@ def declared_prices(claims: list[Claim], shown: Sequence[Amount] = ()) -> Prices
     price = _with_currency(lowest[0], lowest)
     agreeing = sum(other.value == price.value for other in lowest)
     if 2 * agreeing <= len(lowest):
-        doubt = Doubt(f"The page shows no price, and declares {' and '.join(map(_said, lowest))}")
+        doubt = Abstention(
+            f"The page shows no price, and declares {' and '.join(map(_said, lowest))}"
+        )
         return Prices(doubt, doubt)
     if {amount.role for amount in shown if amount.value == price.value} == {PriceRole.FORMER}:
-        doubt = Doubt(f"The page strikes out {_said(price)}, and shows no other price")
+        doubt = Abstention(f"The page strikes out {_said(price)}, and shows no other price")
         return Prices(doubt, doubt)
     offers = [offer for claim in claims for offer in [*claim.options, claim]]
     return Prices(price, _declared_list_price(price, offers))

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 from extraction_pipeline.extraction.presets.findings import Finding, Findings, Unrecognized
 from extraction_pipeline.extraction.presets.product.claims import Claim
 from extraction_pipeline.extraction.presets.product.stock import BY_BUTTON
-from extraction_pipeline.extraction.presets.product.storefront import NEAR, Storefront
+from extraction_pipeline.extraction.presets.product.storefront import NEAR, ProductPage
 from extraction_pipeline.extraction.ranking import Candidate, rank
 from extraction_pipeline.page import PriceRole
 from extraction_pipeline.page.schema_org import types_of
@@ -19,17 +19,17 @@ _OTHER_TYPES = frozenset(
 )
 
 
-def check_is_product(front: Storefront, claims: list[Claim], product: Findings) -> None:
+def check_is_product(product_page: ProductPage, claims: list[Claim], product: Findings) -> None:
     """Raise Unrecognized unless the page is that of one product."""
-    features = product_features(front, claims, product)
+    features = product_features(product_page, claims, product)
     if features["brief_offer"] and not features["buy_button"]:
-        features["brief_offer"] = not any(group.is_priced for group in front.page.groups)
+        features["brief_offer"] = not any(group.is_priced for group in product_page.page.groups)
     # Finding the page's lists is slow, so it is done only where it could turn the verdict.
     if _is_enough(features) and not _is_enough(features | {"lists_products": True}):
-        features["lists_products"] = front.page.groups.lists_offers
+        features["lists_products"] = product_page.page.groups.lists_offers
     if product["name"] and _is_enough(features):
         return
-    if len(cards := [card for card in front.cards if not front.is_aside(card)]) > 1:
+    if len(cards := [card for card in product_page.cards if not product_page.is_aside(card)]) > 1:
         raise Unrecognized(f"The page lists {len(cards)} products. Set `records: many`.")
     raise Unrecognized(
         "The page shows no product. It may be a block page or need a browser (`fetch.render`); "
@@ -41,26 +41,28 @@ def _is_enough(features: dict[str, float]) -> bool:
     return rank([Candidate(None, features, None)], "product_page").best is not None
 
 
-def product_features(front: Storefront, claims: list[Claim], product: Findings) -> dict[str, float]:
+def product_features(
+    product_page: ProductPage, claims: list[Claim], product: Findings
+) -> dict[str, float]:
     """Return the features for and against the page being that of one product."""
-    page, title = front.page, front.title
+    page, title = product_page.page, product_page.title
     start = title.start if title else 0
     by_heading = [
         amount
-        for amount in front.own_amounts
+        for amount in product_page.own_amounts
         if amount.role in (PriceRole.CURRENT, PriceRole.FORMER) and not amount.is_wordy
-        if title and front.nearness(amount.position) >= NEAR
-        if front.is_own(amount.element)
+        if title and product_page.nearness(amount.position) >= NEAR
+        if product_page.is_own(amount.element)
     ]
-    buttons = front.buy_buttons
+    buttons = product_page.buy_buttons
     sku, stock = product["sku"], product["in_stock"]
     notice = stock.snippet if isinstance(stock, Finding) and stock.note != BY_BUTTON else ""
-    around_title = front.outline.texts[start].element.upwards(3) if title else ()
-    heading = front.outline.text_of(title) if title else ""
-    is_brief = sum(len(text.text) for text in front.outline.texts) < _BRIEF
+    around_title = product_page.outline.texts[start].element.upwards(3) if title else ()
+    heading = product_page.outline.text_of(title) if title else ""
+    is_brief = sum(len(text.text) for text in product_page.outline.texts) < _BRIEF
     has_sum = any(
-        each.position >= start and not each.is_wordy and front.is_own(each.element)
-        for each in front.own_amounts
+        each.position >= start and not each.is_wordy and product_page.is_own(each.element)
+        for each in product_page.own_amounts
         if is_brief
     )
     # An error page says "unavailable" too, though not of a product.
@@ -74,7 +76,7 @@ def product_features(front: Storefront, claims: list[Claim], product: Findings) 
         "price_by_heading": bool(by_heading),
         "named_price": any(amount.is_named for amount in by_heading),
         "brief_offer": is_brief
-        and bool(buttons or ((is_stocked or has_sum) and not _has_a_grid(front))),
+        and bool(buttons or ((is_stocked or has_sum) and not _has_a_grid(product_page))),
         "help_heading": bool(page.lexicon["help_heading"].match(heading.lower())),
         "has_price": isinstance(product["price"], Finding),
         "buy_button": bool(buttons),
@@ -86,9 +88,9 @@ def product_features(front: Storefront, claims: list[Claim], product: Findings) 
     }
 
 
-def _has_a_grid(front: Storefront) -> bool:
+def _has_a_grid(product_page: ProductPage) -> bool:
     """Return True if the page has a table with headed columns, whose rows are its subjects."""
-    tree = front.page.tree
+    tree = product_page.page.tree
     return bool(
         tree.css_first("tr:first-child > th + th") and tree.css_first("tr + tr + tr, thead")
     )

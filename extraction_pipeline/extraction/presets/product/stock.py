@@ -2,9 +2,9 @@
 
 import re
 
-from extraction_pipeline.extraction.presets.findings import Answer, Doubt, Finding
+from extraction_pipeline.extraction.presets.findings import Abstention, Answer, Finding
 from extraction_pipeline.extraction.presets.product.claims import Claim
-from extraction_pipeline.extraction.presets.product.storefront import Storefront
+from extraction_pipeline.extraction.presets.product.storefront import ProductPage
 from extraction_pipeline.extraction.ranking import Candidate, rank
 from extraction_pipeline.page import Element, Page
 from extraction_pipeline.page.groups import Row
@@ -28,23 +28,23 @@ def declared_stock(claims: list[Claim]) -> Answer:
     return _settle([], claims)
 
 
-def page_stock(front: Storefront, claims: list[Claim]) -> Answer:
+def page_stock(product_page: ProductPage, claims: list[Claim]) -> Answer:
     """Return the stock of the page's own product, from notices, markup or else its button."""
-    page, texts = front.page, front.outline.texts
-    title = front.title.start if front.title else 0
+    page, texts = product_page.page, product_page.outline.texts
+    title = product_page.title.start if product_page.title else 0
     notices: Notices = []
     has_other_word = False  # the page says something of its stock, in words that we do not know
     for position in range(max(title - _BEFORE, 0), min(title + _AFTER, len(texts))):
-        element, nearness = texts[position].element, front.nearness(position)
+        element, nearness = texts[position].element, product_page.nearness(position)
         if len(texts[position].text) > _MAX_NOTICE_LENGTH:
             continue
         is_named = _is_named(page, position)
         notice = _notice(page, position) if is_named or nearness >= _NEAR else None
-        has_other_word |= is_named and not notice and _is_statement(front, position)
-        if not notice or (front.title and front.title.holds(element)):
+        has_other_word |= is_named and not notice and _is_statement(product_page, position)
+        if not notice or (product_page.title and product_page.title.holds(element)):
             continue
-        if front.is_own(element) and not _is_about_a_part(page, element):
-            can_buy = bool(front.buy_buttons)
+        if product_page.is_own(element) and not _is_about_a_part(page, element):
+            can_buy = bool(product_page.buy_buttons)
             features = {
                 "named_stock": is_named,
                 "near_heading": nearness,
@@ -53,35 +53,37 @@ def page_stock(front: Storefront, claims: list[Claim]) -> Answer:
                 "against_button": can_buy and not notice.value and not is_named,
             }
             notices.append((notice, features))
-    return _settle(notices, claims) or (None if has_other_word else _by_button(front, claims))
+    return _settle(notices, claims) or (
+        None if has_other_word else _by_button(product_page, claims)
+    )
 
 
-def _by_button(front: Storefront, claims: list[Claim]) -> Finding | None:
+def _by_button(product_page: ProductPage, claims: list[Claim]) -> Finding | None:
     """Take a working button as the sign of stock, on a page that gives no other."""
     if any(offer.availability for claim in claims for offer in (claim, *claim.offers)):
         return None  # such as a pre-order
-    for button in front.buy_buttons:
-        label = front.outline.text_of(button) or button.attribute("value")
-        if front.page.lexicon["pre_order"].search(label.lower()):
+    for button in product_page.buy_buttons:
+        label = product_page.outline.text_of(button) or button.attribute("value")
+        if product_page.page.lexicon["pre_order"].search(label.lower()):
             return None
-        if front.nearness(button.start) >= _BUTTON_NEAR and _can_be_pressed(button):
+        if product_page.nearness(button.start) >= _BUTTON_NEAR and _can_be_pressed(button):
             return Finding(True, label, BY_BUTTON)
     return None
 
 
-def _is_statement(front: Storefront, position: int) -> bool:
+def _is_statement(product_page: ProductPage, position: int) -> bool:
     """Return True unless a text in a place named for stock is a control's, or another product's."""
-    element = front.outline.texts[position].element
-    return front.is_own(element) and not _can_be_pressed(element)
+    element = product_page.outline.texts[position].element
+    return product_page.is_own(element) and not _can_be_pressed(element)
 
 
 def _can_be_pressed(element: Element) -> bool:
     return any(each.tag in ("a", "button", "input") for each in element.upwards(3))
 
 
-def card_stock(front: Storefront, card: Row, claims: list[Claim]) -> Answer:
+def card_stock(product_page: ProductPage, card: Row, claims: list[Claim]) -> Answer:
     """Return a card's stock, from its notices and its markup."""
-    notices = (_notice(front.page, position) for position in range(card.start, card.end))
+    notices = (_notice(product_page.page, position) for position in range(card.start, card.end))
     return _settle([(notice, {}) for notice in notices if notice], claims)
 
 
@@ -98,9 +100,9 @@ def _settle(notices: Notices, claims: list[Claim]) -> Answer:
         return None
     found = decision.ranked[0].origin
     if rival := decision.rival and decision.rival.origin:
-        return Doubt(f"The page says both {_said(found)} and {_said(rival)}")
+        return Abstention(f"The page says both {_said(found)} and {_said(rival)}")
     if not decision.best:
-        return Doubt(f"The page says {found.snippet!r} beside a button to buy")
+        return Abstention(f"The page says {found.snippet!r} beside a button to buy")
     if declared and found.value not in values:
         return Finding(found.value, found.snippet, f"the page overrules {_said(declared[0])}")
     return found

@@ -13,7 +13,7 @@ _MAX_CARD_SIZE = 80  # texts
 _HALF_NEAR = 40  # texts between the title and something that is half as likely to belong to it
 
 
-class Storefront:
+class ProductPage:
     """Locate a product's title, amounts and buttons, apart from those of other products."""
 
     def __init__(self, whole: Page, excerpt: Page | None = None) -> None:

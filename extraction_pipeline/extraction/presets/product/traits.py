@@ -5,23 +5,25 @@ from collections.abc import Iterable
 from extraction_pipeline.extraction.presets.findings import TRAITS, Finding, Findings
 from extraction_pipeline.extraction.presets.product.claims import Claim
 from extraction_pipeline.extraction.presets.product.identifiers import declared, labelled
-from extraction_pipeline.extraction.presets.product.storefront import Storefront
+from extraction_pipeline.extraction.presets.product.storefront import ProductPage
 from extraction_pipeline.values.barcodes import read_gtin
 from extraction_pipeline.values.conditions import read_condition
 
 
-def page_traits(front: Storefront, claims: list[Claim], product: Findings) -> Findings:
+def page_traits(product_page: ProductPage, claims: list[Claim], product: Findings) -> Findings:
     """Return the MPN, condition and short ISBN of the page's product. A missing one is ""."""
     traits = _declared(claims)
     if not traits["mpn"]:
-        traits["mpn"] = _first(each.value for each in labelled(front, "mpn_label"))
+        traits["mpn"] = _first(each.value for each in labelled(product_page, "mpn_label"))
     if not traits["condition"]:
-        stated = labelled(front, "condition_label")
+        stated = labelled(product_page, "condition_label")
         traits["condition"] = _first(read_condition(each.value) for each in stated)
     if product["gtin"]:
         traits["gtin"] = ""
     elif not traits["gtin"]:  # the column takes no ISBN of ten digits
-        traits["gtin"] = _first(read_gtin(each.value) for each in labelled(front, "gtin_label"))
+        traits["gtin"] = _first(
+            read_gtin(each.value) for each in labelled(product_page, "gtin_label")
+        )
     traits["brand"] = ""  # it has a column now, so one that was stored as a trait goes
     return {TRAITS: Finding(traits, "", "")}
 

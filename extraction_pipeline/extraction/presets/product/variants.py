@@ -6,7 +6,7 @@ from urllib.parse import parse_qsl
 
 from extraction_pipeline.extraction.presets.findings import (
     URL,
-    Doubt,
+    Abstention,
     Finding,
     Findings,
     above,
@@ -95,7 +95,7 @@ def _record(
         return {**record, "price": None, "list_price": None}
     if price.value == prices.overruled:
         # The page shows one variant's sale price. It is this one's only if no other could be meant.
-        doubt = Doubt(f"The page overrules {price.value}, which {stale} variants declare")
+        doubt = Abstention(f"The page overrules {price.value}, which {stale} variants declare")
         return record if stale == 1 else {**record, "price": doubt, "list_price": doubt}
     if not price.currency and isinstance(prices.price, Finding):
         price = replace(price, currency=prices.price.currency)

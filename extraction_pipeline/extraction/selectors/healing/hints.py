@@ -112,7 +112,7 @@ def is_suspicious(ranked: list[Candidate[T]], table: str) -> bool:
     return bool(ranked) and ranked[0].score >= weights(table)["markup"]
 
 
-def survivors(
+def surviving_hints(
     rules: Sequence[FieldRule], document: Document, target: TargetField
 ) -> Iterator[Hint]:
     """Yield what the locators of earlier layouts still find."""
@@ -132,7 +132,7 @@ def survivors(
             )
 
 
-def namesakes(document: Document, target: TargetField) -> Iterator[Hint]:
+def metadata_hints(document: Document, target: TargetField) -> Iterator[Hint]:
     """Yield what JSON-LD and meta tags say under the field's name, unless they were
     wrong before.
     """

@@ -253,8 +253,8 @@ class _Lists:
         if self.target.is_text and min(len(values), len(search.samples)) > 2:
             likeness *= same_profile(values[:ITEMS_COMPARED], search.samples)
         kinds = kinds_of(features, TABLE)
-        is_sworn = len(kinds) > 2 and not {"data", "meta"}.isdisjoint(kinds)
-        if likeness < PLAUSIBLE * (0.5 if is_sworn else 1 if is_hinted else 1.4):
+        is_well_attested = len(kinds) > 2 and not {"data", "meta"}.isdisjoint(kinds)
+        if likeness < PLAUSIBLE * (0.5 if is_well_attested else 1 if is_hinted else 1.4):
             return None
         if len(values) == 1 and size > FEW and not is_hinted:
             return None

@@ -10,7 +10,7 @@ from extraction_pipeline.extraction.selectors.learning.listings import (
     pair_up,
 )
 from extraction_pipeline.extraction.selectors.learning.training import TrainingCase, TrainingPage
-from extraction_pipeline.extraction.selectors.reading.listing_checks import telling
+from extraction_pipeline.extraction.selectors.reading.listing_checks import longest_text
 from extraction_pipeline.extraction.selectors.reading.scopes import Scope
 from extraction_pipeline.extraction.selectors.reading.templates import record_scopes
 from extraction_pipeline.extraction.selectors.store import TemplateStore
@@ -58,7 +58,7 @@ class RecordSearch:
         schema, page = self.store.schema, TrainingCase(self.document, None)
         found = []
         for values in self.known:
-            text = telling(values, schema)
+            text = longest_text(values, schema)
             name = next((name for name in self.targets if values.get(name) == text), None)
             name = name or next(
                 (n for n in schema.key if values.get(n) and n in self.targets), None

@@ -12,7 +12,7 @@ from extraction_pipeline.extraction.selectors.healing.lists import search_list
 from extraction_pipeline.extraction.selectors.healing.records import RecordSearch, varied
 from extraction_pipeline.extraction.selectors.healing.values import FieldSearch, search_value
 from extraction_pipeline.extraction.selectors.learning.training import TrainingPage
-from extraction_pipeline.extraction.selectors.reading.listing_checks import telling
+from extraction_pipeline.extraction.selectors.reading.listing_checks import longest_text
 from extraction_pipeline.extraction.selectors.reading.scopes import Document
 from extraction_pipeline.extraction.selectors.reading.voting import BLANK
 from extraction_pipeline.extraction.selectors.store import TemplateStore
@@ -58,8 +58,8 @@ def _recover_listing(
     store: TemplateStore, recovered: RecoveredPage, read: list[Record], known: Sequence[Values]
 ) -> None:
     schema = store.schema
-    before = {telling(values, schema): values for values in known}
-    now = {telling(record.values, schema): record.values for record in read}
+    before = {longest_text(values, schema): values for values in known}
+    now = {longest_text(record.values, schema): record.values for record in read}
     merged = {text: {**before.get(text, {}), **now.get(text, {})} for text in before | now}
     # The records that were not read, or not whole, are the ones to learn from.
     first = [text for text in before if len(now.get(text, ())) < len(_present(before[text]))]
@@ -124,11 +124,11 @@ def find(
         # What only repeated the value, such as the price beside an equal one for members, stood
         # there all along. It is not what the user's selector meant.
         rules = [replace(r, locators=[e for e in r.locators if not e.confirming]) for r in rules]
-    hints = [*further, *clues.survivors(rules, document, target)]
-    hints += [*clues.namesakes(document, target), *clues.in_app_state(document, target)]
+    hints = [*further, *clues.surviving_hints(rules, document, target)]
+    hints += [*clues.metadata_hints(document, target), *clues.in_app_state(document, target)]
     samples = list(target.profile.samples) if target.profile else []
     if known and (old := known[0].get(name)) not in (None, []):
-        is_same = _is_same_item(document, telling(known[0], store.schema))
+        is_same = _is_same_item(document, longest_text(known[0], store.schema))
         hints.insert(0, Hint(old, "known" if is_same else "earlier"))
         samples += old if isinstance(old, list) else [old]
     search = FieldSearch(training.document, target, hints, samples, is_new_layout, training.alike)

@@ -42,7 +42,7 @@ def scalar_placements(case: TrainingCase, target: TargetField) -> list[Placement
 
     def candidate(occurrence: Occurrence) -> Candidate[Occurrence]:
         features = home_features(occurrence, case.value, case.scope, target)
-        features["together"] = bool(features["named"]) and _is_with_kin(occurrence, case)
+        features["together"] = bool(features["named"]) and _is_with_other_fields(occurrence, case)
         features["spelt_otherwise"] = target.is_text and occurrence.shown != case.value
         if case.is_page:
             features |= _context_features(occurrence, case, target)
@@ -79,12 +79,14 @@ def _context_features(
     }
 
 
-def _is_with_kin(occurrence: Occurrence, case: TrainingCase) -> bool:
+def _is_with_other_fields(occurrence: Occurrence, case: TrainingCase) -> bool:
     """Return True if a place shares a box with all the other fields, but not the heading."""
-    if occurrence.span or not case.kin or is_hidden(occurrence.node):
+    if occurrence.span or not case.other_fields or is_hidden(occurrence.node):
         return False
     around = occurrence.element.upwards()
-    box = next((e for e in around if all(any(map(e.holds, each)) for each in case.kin)), None)
+    box = next(
+        (e for e in around if all(any(map(e.holds, each)) for each in case.other_fields)), None
+    )
     return bool(box and case.document.heading and not box.holds(case.document.heading))
 
 

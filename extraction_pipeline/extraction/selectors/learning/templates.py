@@ -30,7 +30,7 @@ from extraction_pipeline.sources import Schema
 
 OTHERS_SAMPLED = 30
 ROWS_TRIED = 200  # of a long listing, to see that a new template reads it
-KIN = 8  # other fields by whose places the box of a record is told
+OTHER_FIELDS = 8  # other fields by whose places the box of a record is told
 
 Pair = tuple[TrainingPage, Record, Scope]
 
@@ -106,8 +106,10 @@ def _cases(
             if isinstance(text, str)
         ]
         if case.is_page and target.is_text and not target.field.many:
-            others = dict(islice((pair for pair in targets.items() if pair[0] != name), KIN))
-            case.kin = places_of(training, record, others)
+            others = dict(
+                islice((pair for pair in targets.items() if pair[0] != name), OTHER_FIELDS)
+            )
+            case.other_fields = places_of(training, record, others)
         hit = apply_locator(given, scope, target) if given else None
         if hit and target.key(hit.value) == target.key(value):
             case.node = hit.node

@@ -56,7 +56,7 @@ def overlooked(extracted: TemplateResult, schema: Schema, known: Sequence[Values
     if not (known and names and extracted.scopes and extracted.scopes[0].nodes):
         return False
     read = {str(row[name].value) for row in extracted.rows for name in names if name in row}
-    missing = [values for values in known if telling(values, schema) not in read]
+    missing = [values for values in known if longest_text(values, schema) not in read]
     parent = extracted.scopes[0].nodes[0].parent
     if not missing or parent is None:
         return False
@@ -79,7 +79,7 @@ def overlooked(extracted: TemplateResult, schema: Schema, known: Sequence[Values
     return _shows_any(rest, missing, schema, whole_lines=True)
 
 
-def telling(values: Values, schema: Schema) -> str:
+def longest_text(values: Values, schema: Schema) -> str:
     """Return the longest text of a record."""
     texts = (values.get(name) for name, field in schema.fields.items() if field.datatype.is_text)
     return max((text for text in texts if isinstance(text, str)), key=len, default="")
@@ -90,7 +90,7 @@ def _shows_any(
 ) -> bool:
     lines, letters = set(map(squash, re.split(r"[\n\0]", text))), squash(text)
     for values in records[:MISSING_CHECKED]:
-        sought = squash(telling(values, schema))
+        sought = squash(longest_text(values, schema))
         if sought and sought in lines:
             return True
         if not whole_lines and len(sought) >= SHORTEST_TELLING and sought in letters:
@@ -108,10 +108,10 @@ def doubt_false_absences(
         for name, result in row.items()
         if result.state == "absent" and scope.nodes
     ]
-    before = {telling(values, schema): values for values in known} if gaps else {}
+    before = {longest_text(values, schema): values for values in known} if gaps else {}
     for scope, row, name in gaps if before else ():
         now = {each: result.value for each, result in row.items()}
-        old = before.get(telling(now, schema), {}).get(name)
+        old = before.get(longest_text(now, schema), {}).get(name)
         target = TargetField(name, schema.fields[name], extracted.template.rules[name].profile)
         if old is not None and _still_shows(scope, old, target, now):
             row[name] = FieldResult("doubt", note="a record seems to show it in other markup")

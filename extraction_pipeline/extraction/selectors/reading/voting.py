@@ -69,16 +69,16 @@ def decide(rule: FieldRule, scope: Scope, target: TargetField, known: Any = None
     confirmations = (
         [] if is_settled else [vote for vote in votes(confirming=True) if vote[1].state == "value"]
     )
-    camps: dict[object, list[Vote]] = defaultdict(list)
+    votes_by_outcome: dict[object, list[Vote]] = defaultdict(list)
     for vote in own:
         if vote[1].state == "value" or is_firm(vote[0]) or not _has_firm(rule):
-            camps[_stance(vote[1], target)].append(vote)
-    if not camps:
+            votes_by_outcome[_outcome(vote[1], target)].append(vote)
+    if not votes_by_outcome:
         return _without_value(confirmations)
     for vote in confirmations:
-        if (stance := _stance(vote[1], target)) in camps:
-            camps[stance].append(vote)
-    winners, *others = sorted(camps.values(), key=_support, reverse=True)
+        if (stance := _outcome(vote[1], target)) in votes_by_outcome:
+            votes_by_outcome[stance].append(vote)
+    winners, *others = sorted(votes_by_outcome.values(), key=_support, reverse=True)
     if target.field.many:
         # Learned locators tend to find a part of a list, of which the user named the whole.
         winners = next((c for c in others if c[0][0].kind == "written" and c[0][1].value), winners)
@@ -144,11 +144,11 @@ def _has_firm(rule: FieldRule) -> bool:
     return any(is_firm(locator) and not locator.confirming for locator in rule.locators)
 
 
-def _stance(hit: Hit, target: TargetField) -> object:
+def _outcome(hit: Hit, target: TargetField) -> object:
     return (hit.state, target.key(hit.value))
 
 
-def _is_shaken(vote: Vote) -> bool:
+def _is_newly_ambiguous(vote: Vote) -> bool:
     """Return True if a locator that was unique now matches several values."""
     return vote[0].unique and vote[1].ambiguous
 
@@ -158,7 +158,9 @@ def _support(votes: list[Vote]) -> float:
     shares = weights("vote")
     by_kind: dict[tuple[str, bool], list[float]] = defaultdict(list)
     for locator, hit in votes:
-        weight = locator.weight * (shares["ambiguous"] if _is_shaken((locator, hit)) else 1)
+        weight = locator.weight * (
+            shares["ambiguous"] if _is_newly_ambiguous((locator, hit)) else 1
+        )
         weight *= shares["confirming"] if locator.confirming else 1
         by_kind[locator.kind, locator.confirming].append(weight)
     return sum(max(w) + shares["same_kind"] * (sum(w) - max(w)) for w in by_kind.values())
@@ -220,7 +222,7 @@ def _won(
         hit.node,
         share,
         kinds,
-        any(map(_is_shaken, winners)),
+        any(map(_is_newly_ambiguous, winners)),
     )
 
 
@@ -253,7 +255,9 @@ def _objection(
     hit = winners[0][1]
     if rule.profile is None or any(locator.confirming for locator, _ in winners):
         return None
-    is_ambiguous = all(vote[1].ambiguous for vote in winners) and any(map(_is_shaken, winners))
+    is_ambiguous = all(vote[1].ambiguous for vote in winners) and any(
+        map(_is_newly_ambiguous, winners)
+    )
     if target.is_numeric and is_ambiguous:
         return FieldResult("invalid", text=hit.text, note="is one of several amounts that match")
     if target.key(known) == target.key(hit.value):

@@ -44,12 +44,12 @@ def evaluate(expression: str, root: Any, same_root: LexborNode) -> list[Location
         return [Location(None, f"{found:.15g}")]
     if isinstance(found, str):
         return [Location(None, str(found))] if found else []
-    twins = _Twins(root, same_root)
+    twins = _ElementMap(root, same_root)
     matches = [_match(item, twins) for item in found]
     return [match for match in matches if match.text is None or match.text.strip()]
 
 
-def _match(item: Any, twins: "_Twins") -> Location:
+def _match(item: Any, twins: "_ElementMap") -> Location:
     if not hasattr(item, "itertext"):
         owner = item.getparent() if hasattr(item, "getparent") else None
         if owner is not None and item.is_tail:
@@ -59,7 +59,7 @@ def _match(item: Any, twins: "_Twins") -> Location:
     return Location(node, None) if node is not None else Location(None, item.xpath("string()"))
 
 
-class _Twins:
+class _ElementMap:
     """Pair the elements of two parsers' trees, by their rank among the elements of one tag."""
 
     def __init__(self, root: Any, same_root: LexborNode) -> None:
