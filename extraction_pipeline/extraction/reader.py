@@ -327,7 +327,7 @@ def _is_settled(reading: Reading) -> bool:
 
 
 def _with_context_optional(schema: Schema) -> Schema:
-    """A page need not show a field that the context can fill, even one in the key."""
+    """Make the fields that the context fills optional, and take them out of the key."""
     supplied = context_names(schema)
     if not supplied:
         return schema

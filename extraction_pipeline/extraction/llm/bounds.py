@@ -65,7 +65,8 @@ class RecordBounds:
         self.anchors = self._anchor_all(drafts)
         self._order = sorted(set(filter(None, self.anchors)), key=_position)
         self._numbers = {anchor: number for number, anchor in enumerate(self._order)}
-        # A list of reviews is what was asked for; a shelf beside a list is not.
+        # Records in the comments or a sidebar may be what was asked for. A box of other items
+        # beside the main list is not.
         regions = Counter(self._regions.of(anchor.found.node) for anchor in self._order)
         usual = regions.most_common(1)[0][0] if regions else Region.MAIN
         if usual in (Region.COMMENTS, Region.SIDEBAR) or Region.MAIN not in regions:
@@ -77,9 +78,7 @@ class RecordBounds:
         self._sides = {name: self._usual_side(name, placed) for name in schema.fields}
 
     def scope(self, anchor: Mention, name: str | None) -> list[Area]:
-        """Return where one field of a record may stand; without a name, all that may be the
-        record's.
-        """
+        """Return where one field of a record may stand or, with no name, where any may."""
         sides = [self._sides[name]] if name else set(self._sides.values()) - {"shared"}
         own = self._areas(anchor, "own")
         if "before" not in sides and not (own and name):
@@ -128,9 +127,7 @@ class RecordBounds:
         return anchors
 
     def _landmarks(self, values: Values) -> list[Mention]:
-        """Return the places of the record's identity, or of a rarer value if many records share
-        that.
-        """
+        """Return the places of the record's identity, or of a rarer value if many share it."""
         fields = self._schema.fields
         find = partial(self._grounding.mentions.find, scope=self._within)
         first = {

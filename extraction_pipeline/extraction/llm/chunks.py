@@ -101,9 +101,7 @@ def _before_heading(pieces: Sequence[Piece], start: int, end: int) -> int:
 
 
 def _overlap_start(pieces: Sequence[Piece], start: int, end: int, wanted: int, spare: int) -> int:
-    """Return where the next chunk starts: `wanted` characters back, or one piece if `spare` holds
-    it.
-    """
+    """Return the next chunk's start: `wanted` characters back, or one piece within `spare`."""
     first, filled = end, 0
     while first - 1 > start:
         piece = pieces[first - 1]

@@ -250,7 +250,7 @@ class OwnTexts:
         return bodies
 
     def _card(self, bounds: RecordBounds, anchor: Mention, *, is_alone: bool) -> Element | None:
-        """With no neighbour to bound it, a record ends where its markup says, if that does."""
+        """Return a record's element. With no neighbour to bound it, go by a tag such as <li>."""
         card = bounds.card(anchor)
         if not (card and is_alone):
             return card

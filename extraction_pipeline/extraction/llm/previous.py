@@ -26,9 +26,7 @@ class PreviousRecords:
             self._by_line = {self._line(record): record for record in records if self._line(record)}
 
     def match(self, record: Record) -> Record | None:
-        """Return the same record as it last was, even if the model now copies more or less of its
-        name.
-        """
+        """Return the record as it last was, even if more or less of its name is now copied."""
         if known := self._by_key.get(record_key(self._schema, record)):
             return known
         known = self._by_line.get(self._line(record))

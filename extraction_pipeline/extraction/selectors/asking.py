@@ -107,9 +107,7 @@ class SelectorRequest:
             raise RefusedError("it is not valid CSS") from None
 
     def _records(self, name: str, locator: Locator) -> list[Record]:
-        """Return the page's records with the values that the selector gives, if those can be
-        trusted.
-        """
+        """Return the records with the selector's values, or raise RefusedError if in doubt."""
         extracted, target = self.store.apply(self.training.document), self.store.target(name)
         rows: list[tuple[Scope, Values]] = [(self.training.document, {})]
         if extracted.is_recognized and extracted.rows:

@@ -62,9 +62,7 @@ class Selectors:
 
     @property
     def edited(self) -> set[str]:
-        """Return the fields whose selector, type or examples the user changed since they were
-        stored.
-        """
+        """Return the fields whose selector, type or examples the user has changed."""
         return self._store.edited
 
     def dump(self) -> dict[str, Any]:

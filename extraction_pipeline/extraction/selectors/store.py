@@ -127,7 +127,7 @@ class TemplateStore:
         why: dict[str, str],
         how: str,
     ) -> None:
-        """Log a repair for the record element and for each field in `why` whose
+        """Log a repair for the record element and each field in `why`, if their
         locators changed.
         """
         old, new, url = before.template, after.template, after.document.page.url

@@ -47,9 +47,7 @@ class TargetField:
 
     @cached_property
     def role(self) -> PriceRole:
-        """Return the role that its amounts had when it was learned, or else the one
-        its name says.
-        """
+        """Return the role that its amounts were learned in, or else the one its name says."""
         profile = self.profile or FieldProfile()
         if profile.role not in (None, PriceRole.CURRENT):
             return PriceRole(profile.role)

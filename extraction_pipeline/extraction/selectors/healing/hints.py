@@ -24,7 +24,7 @@ Features = dict[str, float]
 RULES_TRIED = 4
 STATE_VALUES_TRIED = 12
 
-# As a repair's record names them.
+# Each kind of clue, with the words that name it in a repair's log.
 CLUES = {
     "known": "last known values",
     "earlier": "earlier values",
@@ -133,9 +133,7 @@ def surviving_hints(
 
 
 def metadata_hints(document: Document, target: TargetField) -> Iterator[Hint]:
-    """Yield what JSON-LD and meta tags say under the field's name, unless they were
-    wrong before.
-    """
+    """Yield what JSON-LD and meta tags give for the field, unless they were wrong before."""
     for locator, values in named_metadata(document, target).items():
         if not (target.profile and spell(locator) in target.profile.misleading):
             yield Hint(values if target.field.many else values[0], locator.kind)

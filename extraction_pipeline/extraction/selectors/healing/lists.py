@@ -167,9 +167,7 @@ class _Lists:
         return map(tuple, groups.values())
 
     def _sections(self) -> Iterator[Group]:
-        """Yield the paragraphs under a heading that names the field, up to a gap or the next
-        heading.
-        """
+        """Yield the paragraphs under a heading that names the field, up to a gap or heading."""
         for number in self._headings:
             heading = self.document.texts[number].element.wrappers()[-1]
             siblings = self.document.children(heading.parent)

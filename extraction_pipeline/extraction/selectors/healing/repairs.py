@@ -26,7 +26,7 @@ from extraction_pipeline.extraction.selectors.stored import Locator, Template
 
 # A search takes a hundred times as long as a reading, so a visit has only so many.
 SEARCHES_PER_VISIT = 60
-# For one trouble of one template: how many pages are searched in vain before it is left alone.
+# How many pages with one symptom are searched in vain before that symptom is left alone.
 SEARCHES_PER_BREAKAGE = 6
 REPAIRS_PER_VISIT = 12
 ROUNDS, PAGES_SAMPLED = 4, 30
@@ -56,7 +56,7 @@ class Healer:
         read_again: Callable[[Sequence[str]], dict[str, PageReport]],
     ) -> None:
         """Repair what can be repaired, and replace `reports` in place with the new readings."""
-        # Reading every troubled page again is dear, so a round first mends all that a sample shows.
+        # Rereading every broken page is slow, so a round first repairs all that a sample shows.
         for _ in range(ROUNDS):
             sample, repairs = self._sample(reports, pages), self._repairs
             while batch := self._next_batch(sample, pages):

@@ -116,9 +116,7 @@ def label_of(occurrence: Occurrence, document: Document) -> str:
 
 
 def is_caption(label: str, occurrence: Occurrence, document: Document) -> bool:
-    """Return True if the words before a value say what it is, and are not just the
-    text above it.
-    """
+    """Return True if the words before a value label it, and are not just the text above."""
     if not label or label in plain(occurrence.text):
         return bool(label)
     before = document.text_before(occurrence.element)

@@ -33,7 +33,7 @@ class Placement(NamedTuple):
     """Hold one place that has the value, and the locators that lead there."""
 
     occurrence: Occurrence | None  # None for what a reader does not see
-    features: Mapping[str, float]  # of the table `home`
+    features: Mapping[str, float]  # weighted by the table `home` of weights.toml
     locators: list[Locator]
 
 

@@ -47,7 +47,7 @@ class TrainingCase:
     ] = ()  # for each other field of its record, where that stands
     alike: Sequence[Document] = ()  # further pages of its page's layout
     texts: Sequence[str] = ()  # the record's values in its other text fields
-    doubts: dict[str, str] = field(default_factory=dict)  # its page's
+    doubts: dict[str, str] = field(default_factory=dict)  # shared with its TrainingPage
 
     @cached_property
     def roots(self) -> list[Element]:

@@ -303,9 +303,7 @@ class JsonScope:
 
 @lru_cache(maxsize=1024)
 def _last_name(css: str) -> str:
-    """Return a tag, class, id or value that every match has; empty where that is not
-    plain to see.
-    """
+    """Return a tag, class, id or value that every match has, or "" if none is obvious."""
     match = None if "," in css or "\\" in css else _LAST_NAME.search(css)
     return match[1].lower() if match else ""
 
