@@ -47,7 +47,7 @@ def correct(
     write_rows([changes], style)
     others = {change["key"] for change in changes} - {key}
     say(f"{name}: relearned {', '.join(typed)}; {counted(len(others), 'other record')} changed.")
-    say(f"To mend earlier visits too, use `backfill {name}`.")
+    say(f"To mend earlier visits too, use `backfill {name} --from DATE --to DATE`.")
 
 
 @click.command()

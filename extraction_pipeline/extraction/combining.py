@@ -30,7 +30,8 @@ def combine(schema: Schema, first: Reading, second: Reading) -> Reading:
     }
     problem = "" if whole else second.problem or first.problem
     rejections = first.rejections + second.rejections
-    return Reading(first.url, records, whole, unread, rejections, problem)
+    expires = min(filter(None, (first.expires, second.expires)), default=None)
+    return Reading(first.url, records, whole, unread, rejections, problem, expires=expires)
 
 
 def paired(
