@@ -94,7 +94,7 @@ class LoginRenewal:
         return self.marks is not None and await self.marks.is_signed_out(target, fetched, fetch)
 
     def _asks_to_sign_in(self, fetched: Fetched) -> bool:
-        """Return True if the page is a sign-in wall or lacks the `signed_in` element. This blocks."""
+        """Return True for a sign-in wall, or a page without `signed_in`. This blocks."""
         page = fetched.page
         if page.final_url.partition("?")[0] == self._address:
             return True
