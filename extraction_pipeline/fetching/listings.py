@@ -17,6 +17,7 @@ from extraction_pipeline.fetching.targets import PageRequest, is_numbered
 from extraction_pipeline.page import Page
 from extraction_pipeline.page.listing_end import notice_on
 from extraction_pipeline.page.long_tables import abridged
+from extraction_pipeline.page.pager_addresses import PageAddress, with_page_number
 from extraction_pipeline.page.pager_counts import stated_count
 from extraction_pipeline.sources.fetch_options import Pagination
 
@@ -210,11 +211,19 @@ class Listing:
 
         Such a page is the last only if it says so, or if that next page is gone too.
         """
-        if not self._end.known_page(target.position + 1):
+        known = self._end.known_page(target.position + 1)
+        if not known and target.via != "remembered":
             return None
         document = self._session.fetcher.document(fetched)
-        says_so = document.format == "html" and document.pager.is_last
-        return None if says_so else self._remembered(target, fetched.private)
+        if document.format == "html" and document.pager.is_last:
+            return None
+        if known:
+            return self._remembered(target, fetched.private)
+        # The page before had lost its pager too, and the list may have grown meanwhile.
+        number = PageAddress.parse(target.address, document.lexicon).number
+        link = number and with_page_number(target.address, number + 1, document.lexicon)
+        further = following(target, link, "remembered") if link else None
+        return further and self._with_access(further, fetched.private)
 
     def _remembered(self, target: PageRequest, is_private: bool = True) -> PageRequest | None:
         """Return the request for the page that came after this one on the last visit."""

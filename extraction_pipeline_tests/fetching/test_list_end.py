@@ -64,6 +64,14 @@ def test_a_page_that_lost_its_pager_is_no_end(site, visit, paginate):
     assert site.paths == ["/list", "/list?page=2"]
 
 
+def test_a_list_that_grows_while_it_has_no_pagers_is_counted_on(site, visit):
+    site.pages = {"/list?page=1": listing("A", after=to(2)), "/list?page=2": listing("B")}
+    visit(f"{site.url}/list?page=1", records="many", paginate={"next": "a[rel=next]"})
+    site.pages = {f"/list?page={n}": listing(name) for n, name in enumerate("ABC", 1)}
+    crawled = visit(f"{site.url}/list?page=1", records="many", paginate={"next": "a[rel=next]"})
+    assert (visit.names(crawled), crawled.complete) == (["A", "B", "C"], True)
+
+
 def test_a_numbered_page_that_is_linked_and_missing_is_no_end(site, visit):
     site.pages = {"/list?page=1": listing("A", after=to(2)), "/list?page=2": listing("B")}
     visit(site.url + "/list?page={page}", records="many")
