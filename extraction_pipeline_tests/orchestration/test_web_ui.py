@@ -6,6 +6,7 @@ Each test walks through several steps, since starting the server takes longer th
 import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
 import threading
@@ -146,12 +147,17 @@ def answers(address):
 
 @contextmanager
 def serving(command, port, **options):
-    with subprocess.Popen(command, **options) as server:
+    with subprocess.Popen(command, start_new_session=True, **options) as server:
         try:
             eventually(lambda: answers(f"http://127.0.0.1:{port}/server_info"))
             yield
         finally:
             server.terminate()
+            # Dagster ignores this in a job that a shell has put in the background.
+            with suppress(subprocess.TimeoutExpired):
+                server.wait(20)
+            with suppress(ProcessLookupError):
+                os.killpg(server.pid, signal.SIGKILL)
 
 
 def shell_of(project):
