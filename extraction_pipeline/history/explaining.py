@@ -107,7 +107,8 @@ def _find(
 def _confirmation(stored: Stored, record: Record, column: str, field: str) -> Row:
     row: Row = {"url": record.url, "confirmed_at": stored.observed_at.replace(tzinfo=UTC)}
     if evidence := record.evidence.get(column) or record.evidence.get(field):
-        row |= msgspec.structs.asdict(evidence) | {"url": evidence.url or record.url}
+        row |= {"method": evidence.method, "snippet": evidence.snippet, "note": evidence.note}
+        row["url"] = evidence.url or record.url
     return row
 
 

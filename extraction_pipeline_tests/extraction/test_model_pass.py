@@ -219,7 +219,7 @@ def read_second_price(request):
 def test_a_preset_is_audited_once_for_each_template(project, shop, model):
     def kettle(number, theme):
         body = f"<h1>Kettle {number}</h1><p class=price>$2{number}.00</p><button>Buy now</button>"
-        return page(f"<div class={theme}>{body}</div>")
+        return page(f"<div class={theme}>{body}<p>Made in the {theme} style.</p></div>")
 
     shop.pages |= {f"/{n}": kettle(n, "plain") for n in range(5)}
     project.declare(urls=[shop.url + p for p in shop.pages], preset="product")

@@ -17,7 +17,8 @@ from extraction_pipeline.sources import load_source
 signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job ignores it
 settings = Settings.from_env(sys.argv[1])
 source = load_source(settings.sources / "shop.yaml")
-archive, probe = Archive(settings.archive), SimpleNamespace(has_data=lambda *_: None)
+archive = Archive(settings.archive)
+probe = SimpleNamespace(has_data=lambda *_: None, values=lambda *_: None)
 sys.exit(not crawl(source, settings, archive, previous=None, probe=probe).complete)
 """
 

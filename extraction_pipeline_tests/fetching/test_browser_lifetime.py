@@ -144,4 +144,5 @@ def test_a_login_is_saved_privately_and_used_again(site, visit, monkeypatch):
     for render in ("never", "always"):
         visit(f"{site.url}/a", {"login": "logins/shop.json", "render": render})
     sent = [request.headers["Cookie"] for request in site.visits if request.path == "/a"]
-    assert sent == ["session=s3", "session=s3"]
+    # Each visit also compares the page with a visitor's copy, to learn what being signed in shows.
+    assert sent == ["session=s3", None, "session=s3", None]

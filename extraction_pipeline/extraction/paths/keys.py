@@ -79,6 +79,10 @@ def _candidates(
     def called(concepts: tuple[str, ...]) -> list[str]:
         return [n for each in concepts for n in steady if n == each or names.is_called(each, n)]
 
+    ids = [name for name in columns if names.is_identifier(name) and not _is_rank(name)]
+    # A site does not renumber an id that is part of each row's own address.
+    links = [columns[name] for name in columns if fields[name].datatype.is_address]
+    yield from ((name,) for name in ids if any(_ends_each(columns[name], each) for each in links))
     labels = [name for name in steady if _is_label(name, fields[name], columns[name])]
     own_code = [name for name in labels[:1] if _is_code(name)]
     # Numbers without a gap may have been handed out for this one export.
@@ -87,13 +91,22 @@ def _candidates(
     yield from ((name,) for name in (*codes, *called(LABELS)))
     # A date may differ in every row by chance, and say when the row was last changed.
     is_dated = {name: fields[name].datatype.is_temporal and name != steady[0] for name in labels}
-    for choices in ([name for name in labels if not is_dated[name]], labels):
-        for size in range(1, MAX_KEY_PARTS + 1):
-            yield from combinations(choices[:KEY_CANDIDATES], size)
+    yield from _combinations([name for name in labels if not is_dated[name]])
+    # An id that counts the rows may be renumbered, but it names them better than a date does.
+    yield from ((name,) for name in ids)
+    yield from _combinations(labels)
     yield from (tuple(labels[:size]) for size in range(MAX_KEY_PARTS + 1, len(labels) + 1))
-    # An id that counts the rows may be renumbered, but nothing better is left.
-    yield from ((name,) for name in columns if names.is_identifier(name) and not _is_rank(name))
     yield from ((name,) for name in steady[:1] if _has_fixed_digits(columns[name]))
+
+
+def _combinations(labels: list[str]) -> Iterator[tuple[str, ...]]:
+    for size in range(1, MAX_KEY_PARTS + 1):
+        yield from combinations(labels[:KEY_CANDIDATES], size)
+
+
+def _ends_each(ids: list[Any], links: list[Any]) -> bool:
+    pairs = zip(ids[:SAMPLE_ROWS], links, strict=False)
+    return all(str(link).endswith((f"/{each}", f"={each}")) for each, link in pairs)
 
 
 def _is_label(name: str, field: Field, values: list[Any]) -> bool:
