@@ -308,8 +308,9 @@ def the_manual_s_commands_give_green_runs(ui, shell):
 def a_day_with_no_visit_leaves_the_checks(ui):
     assert ui.finished_run("books", ui.submit("books", today() - timedelta(days=3))).is_success
     ui.checks("record_changes")
-    # The list covers all partitions, and the other source is still not fresh.
-    eventually(lambda: ui.text("Succeeded", exact=True).count() == len(CHECKS) - 1)
+    # The list covers all partitions. The other source's only visit was undone, so it fails these.
+    failing = {"fresh", "complete", "fields_extracted"}
+    eventually(lambda: ui.text("Succeeded", exact=True).count() == len(CHECKS.keys() - failing))
     assert ui.text("Skipped").count() == 0
 
 
