@@ -55,13 +55,15 @@ class StyledTree(LexborHTMLParser):
 
     def marks_on(self, node: LexborNode) -> str:
         """Return the declarations that the rules give an element, as in "display:none;"."""
+        if node.first_child is None or not self._sheet.has_marks:
+            return ""
         attributes = node.attributes
         names = (node.tag, attributes.get("class"), attributes.get("id"))
         found = ""
         for name, rules in self._sheet.rules_for(*names).items():
-            if not any(self._matches(rule.selector, node) for rule in rules if rule.marks):
-                continue
             if name in (attributes.get("style") or "") or (name in _HIDING and _is_large(node)):
+                continue
+            if not any(self._matches(rule.selector, node) for rule in rules if rule.marks):
                 continue
             rules = rules + self._sheet.unnamed.get(name, [])
             if max((r for r in rules if self._matches(r.selector, node)), key=_strength).marks:
