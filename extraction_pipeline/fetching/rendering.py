@@ -241,8 +241,7 @@ def _template_of(body: bytes) -> str:
 
 
 def _main_content(page: Page) -> set[str]:
-    texts = page.outline.texts
-    return {text.text for text in texts if page.regions.of(text.element.node) is Region.MAIN}
+    return {text.text for text in page.main_texts}
 
 
 def _amounts(page: Page) -> set[tuple[str, object]]:

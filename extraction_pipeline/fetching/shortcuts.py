@@ -14,7 +14,7 @@ import msgspec
 
 from extraction_pipeline.fetching.logins import read_login
 from extraction_pipeline.fetching.pages import Crawl, FetchedPage
-from extraction_pipeline.page import Page, Region
+from extraction_pipeline.page import Page
 from extraction_pipeline.sources import Source, expand_secrets
 
 Shortcut = Literal["lastmod", "304"]
@@ -116,6 +116,4 @@ def shows_the_same(one: Page, other: Page) -> bool:
 def _content(page: Page) -> object:
     if page.format != "html":
         return page.body
-    texts = page.outline.texts
-    main = [text.text for text in texts if page.regions.of(text.element.node) is Region.MAIN]
-    return main, page.data.json_ld
+    return [text.text for text in page.main_texts], page.data.json_ld

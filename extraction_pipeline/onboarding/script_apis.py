@@ -17,7 +17,7 @@ from extraction_pipeline.fetching.responses import ApiCall
 from extraction_pipeline.onboarding.options import AddOptions
 from extraction_pipeline.onboarding.plans import SourcePlan, plan_page
 from extraction_pipeline.onboarding.post_bodies import paged_body
-from extraction_pipeline.page import Page, Region
+from extraction_pipeline.page import Page
 from extraction_pipeline.page.formats import rows_of
 from extraction_pipeline.records import Record
 from extraction_pipeline.sources.secrets import is_plain_words
@@ -60,8 +60,7 @@ def shows(page: Page, records: Sequence[Record]) -> bool:
 
 
 def _shown_on(page: Page) -> set[str]:
-    texts = page.outline.texts
-    lines = {fold(text.text) for text in texts if page.regions.of(text.element.node) is Region.MAIN}
+    lines = {fold(text.text) for text in page.main_texts}
     return lines | {word.strip("$€£¥.,") for line in lines for word in line.split()}
 
 

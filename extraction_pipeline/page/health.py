@@ -266,13 +266,8 @@ class PageHealth:
         return _plain(" ".join(text.text for text in self._page.outline.texts))
 
     @cached_property
-    def _main_texts(self) -> list[Text]:
-        region = self._page.regions.of
-        return [t for t in self._page.outline.texts if region(t.element.node) is Region.MAIN]
-
-    @cached_property
     def _main_lines(self) -> list[str]:
-        return [_plain(text.text) for text in self._main_texts]
+        return [_plain(text.text) for text in self._page.main_texts]
 
     @cached_property
     def _main_text(self) -> str:

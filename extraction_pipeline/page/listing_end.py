@@ -116,10 +116,9 @@ def _statements(page: Page) -> Iterator[str]:
     if page.format == "json":
         yield from _json_statements(page.document)
     elif page.format == "html":
-        for text in page.outline.texts:
+        for text in page.main_texts:
             line = text.text.lower()
-            is_main = page.regions.of(text.element.node) is Region.MAIN
-            if is_main and not _is_about_paging(page, line, 0):
+            if not _is_about_paging(page, line, 0):
                 yield re.sub(r"\d+", "0", line)
 
 

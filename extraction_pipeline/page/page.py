@@ -29,9 +29,9 @@ from extraction_pipeline.page.labels import Labels
 from extraction_pipeline.page.links import PageLinks
 from extraction_pipeline.page.nesting import MAX_OUTLINED_ELEMENTS, check_elements, check_nesting
 from extraction_pipeline.page.occurrences import Finder, Occurrence
-from extraction_pipeline.page.outline import Outline, read_outline
+from extraction_pipeline.page.outline import Outline, Text, read_outline
 from extraction_pipeline.page.pager import Pager
-from extraction_pipeline.page.regions import Regions
+from extraction_pipeline.page.regions import Region, Regions
 from extraction_pipeline.page.schema_org import SchemaOrg
 from extraction_pipeline.page.styles import RENDERED_MARK, StyledTree
 from extraction_pipeline.page.titles import find_heading, page_titles, template_of
@@ -174,6 +174,12 @@ class Page:
     def regions(self) -> Regions:
         """Return the lookup that tells main content from menus, sidebars and the like."""
         return Regions(self)
+
+    @cached_property
+    def main_texts(self) -> list[Text]:
+        """Return the texts of the main content, without those of menus, sidebars and the like."""
+        texts = self.outline.texts
+        return [text for text in texts if self.regions.of(text.element.node) is Region.MAIN]
 
     @cached_property
     def labels(self) -> Labels:
