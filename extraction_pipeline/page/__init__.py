@@ -3,7 +3,8 @@
 from extraction_pipeline.page.amount_reading import Amount
 from extraction_pipeline.page.data import Item, PageData
 from extraction_pipeline.page.outline import Element, Outline, Text
-from extraction_pipeline.page.page import Kind, Page
+from extraction_pipeline.page.page import Page
+from extraction_pipeline.page.parsed_page import Kind
 from extraction_pipeline.page.price_roles import PriceRole, role_for_field
 from extraction_pipeline.page.regions import Region
 from extraction_pipeline.page.visibility import hides, is_hidden, is_struck, strikes

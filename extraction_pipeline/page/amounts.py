@@ -4,7 +4,7 @@ import re
 from bisect import bisect_left
 from collections.abc import Iterator
 from operator import attrgetter
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from propcache import cached_property
 from selectolax.lexbor import LexborNode
@@ -12,6 +12,7 @@ from selectolax.lexbor import LexborNode
 from extraction_pipeline.page.amount_reading import BESIDE, Amount, read_amounts
 from extraction_pipeline.page.labels import MAX_LABEL_LENGTH
 from extraction_pipeline.page.outline import Element, Outline, read_outline
+from extraction_pipeline.page.parsed_page import ParsedPage
 from extraction_pipeline.page.price_roles import (
     OFFERS,
     Cue,
@@ -21,20 +22,28 @@ from extraction_pipeline.page.price_roles import (
 from extraction_pipeline.page.visibility import is_hidden
 from extraction_pipeline.values import Locale, same_currency
 
-if TYPE_CHECKING:
-    from extraction_pipeline.page.groups import Cell, Row
-    from extraction_pipeline.page.page import Page
-
 _SURROUNDINGS = range(120, 1500)  # characters that `at` reads around a node
 _LIST_ITEMS = 8  # siblings of a node's own tag in its surroundings, from which it is in a list
 
 _PERCENTAGE = re.compile(r"(?<![\d.,])(\d\d?) ?%(?! ?(?:vat|mwst|tva|iva|btw))", re.IGNORECASE)
 
 
+class Span(Protocol):
+    """Cover a run of an outline's texts, as an element, a row or a cell does."""
+
+    @property
+    def start(self) -> int:
+        """Return the position of the first text."""
+
+    @property
+    def end(self) -> int:
+        """Return the position after the last text."""
+
+
 class Amounts:
     """Find a page's amounts and their roles, in the whole page or around one node."""
 
-    def __init__(self, page: "Page") -> None:
+    def __init__(self, page: ParsedPage) -> None:
         self._page = page
         self._local: dict[tuple[int, int, bool], tuple[Outline, list[Amount]]] = {}
         self._lengths: dict[int, int] = {}
@@ -47,7 +56,7 @@ class Amounts:
         """Return the visible amounts, in page order."""
         return find_amounts(self._page.outline, self._page.locale)
 
-    def inside(self, element: "Element | Row | Cell") -> list[Amount]:
+    def inside(self, element: Span) -> list[Amount]:
         """Return the amounts in a part of the page's outline."""
         return _within(self.all, element.start, element.end)
 

@@ -1,26 +1,23 @@
 """Outlines only a page's own content, which is about a third of it and so is quicker to read."""
 
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
 from selectolax.lexbor import LexborNode
 
 from extraction_pipeline.page.markup import Attributes
 from extraction_pipeline.page.outline import INLINE_TAGS, Element, Outline, read_outline
-from extraction_pipeline.page.regions import Region, may_open_a_region
+from extraction_pipeline.page.parsed_page import ParsedPage
+from extraction_pipeline.page.regions import Region, Regions, may_open_a_region
 from extraction_pipeline.page.visibility import hides
-
-if TYPE_CHECKING:
-    from extraction_pipeline.page.page import Page
 
 _REACH = 300  # texts after the heading; what comes later says nothing of the page's subject
 
 Skips = Callable[[LexborNode, str, Attributes, Element], bool]  # of a node, its tag, its parent
 
 
-def content_outline(page: "Page", skips: Skips | None = None) -> Outline:
+def content_outline(page: ParsedPage, regions: Regions, skips: Skips | None = None) -> Outline:
     """Outline a page without menus, shelves, comments, dialogs and text far below its heading."""
-    regions, end = page.regions, None
+    end = None
     start = page.heading.mem_id if page.heading else None
 
     def leaves_out(node: LexborNode, tag: str, parent: Element, position: int) -> bool:

@@ -3,17 +3,14 @@
 import html
 import re
 from enum import Enum, auto
-from typing import TYPE_CHECKING
 
 from propcache import cached_property
 
 from extraction_pipeline.page.amounts import find_amounts
+from extraction_pipeline.page.analyzed_page import AnalyzedPage
 from extraction_pipeline.page.ending import TAIL_BYTES, ends_inside_a_value, left_open, tail_of
 from extraction_pipeline.page.outline import Text
 from extraction_pipeline.page.regions import Region
-
-if TYPE_CHECKING:
-    from extraction_pipeline.page.page import Page
 
 SMALL_PAGE_BYTES = 16_000  # parsed in a fraction of a millisecond
 _HEADING_BYTES = 400
@@ -58,7 +55,7 @@ _HEADINGS = {
 class PageHealth:
     """Inspect one page for signs that it is not the content that was asked for."""
 
-    def __init__(self, page: "Page") -> None:
+    def __init__(self, page: AnalyzedPage) -> None:
         self._page = page
 
     @cached_property
@@ -122,7 +119,7 @@ class PageHealth:
         """Return True for HTML. Raise PipelineError if it is too deeply nested to read."""
         return self._page.format == "html" and self._page.tree is not None
 
-    def shows_more_than(self, other: "Page") -> bool:
+    def shows_more_than(self, other: AnalyzedPage) -> bool:
         """Return True if this page shows some text that the other does not."""
         seen = {text.text for text in other.outline.texts}
         return any(text.text not in seen for text in self._page.outline.texts)

@@ -2,15 +2,13 @@
 
 import re
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from propcache import cached_property
 from selectolax.lexbor import LexborNode
 
 from extraction_pipeline.page.outline import Element, Outline
-
-if TYPE_CHECKING:
-    from extraction_pipeline.page.page import Page
+from extraction_pipeline.page.parsed_page import ParsedPage
 
 MAX_LABEL_LENGTH = 40
 _COLONS = (":", "：")
@@ -35,7 +33,7 @@ class LabelledValue(NamedTuple):
 class Labels:
     """Find a page's labelled values."""
 
-    def __init__(self, page: "Page") -> None:
+    def __init__(self, page: ParsedPage) -> None:
         self._page = page
 
     @cached_property

@@ -1,19 +1,15 @@
 """Where a page leads, and which address it calls its own."""
 
-from typing import TYPE_CHECKING
-
 from propcache import cached_property
 
+from extraction_pipeline.page.parsed_page import ParsedPage
 from extraction_pipeline.values import resolve_url
-
-if TYPE_CHECKING:
-    from extraction_pipeline.page.page import Page
 
 
 class PageLinks:
     """List a page's links as absolute http(s) addresses without fragments, each once, in order."""
 
-    def __init__(self, page: "Page") -> None:
+    def __init__(self, page: ParsedPage) -> None:
         self._page = page
 
     @cached_property

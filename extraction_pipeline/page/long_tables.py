@@ -6,20 +6,17 @@ taken out are read straight from the markup.
 """
 
 from collections import Counter
-from collections.abc import Callable
 from dataclasses import replace
 from functools import lru_cache
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from selectolax.lexbor import LexborNode
 
 from extraction_pipeline.page.markup import link_target
+from extraction_pipeline.page.page import Page
 from extraction_pipeline.page.text import BLOCK_TAGS
 from extraction_pipeline.page.visibility import hidden_in, strikes
 from extraction_pipeline.values import clean_text
-
-if TYPE_CHECKING:
-    from extraction_pipeline.page.page import Page
 
 MIN_ROWS = 500
 MIN_ROWS_UNSPLIT = 5_000  # from which a cell of several texts is not split into parts
@@ -39,7 +36,7 @@ class PlainRow(NamedTuple):
 class Abridged(NamedTuple):
     """Hold a shortened page with the rows that were taken out of it."""
 
-    page: "Page"
+    page: Page
     omitted: dict[str, list[PlainRow]]  # by the value of MARK
 
     @property
@@ -48,26 +45,25 @@ class Abridged(NamedTuple):
         return sum(map(len, self.omitted.values()))
 
 
-def abridged(page: "Page") -> Abridged:
+def abridged(page: Page) -> Abridged:
     """Return the page with its long tables shortened, or the page itself if it has none."""
     if page.format != "html" or page.body.count(b"<tr") + page.body.count(b"<TR") < MIN_ROWS:
         return Abridged(page, {})
     return page.part(_abridge) or Abridged(page, {})
 
 
-def _abridge(page: "Page") -> Abridged | None:
-    page_class: Callable[..., Page] = type(page)  # its module imports this one
-    html, omitted = _shortened(page_class, page.body, page.encoding, page.url)
+def _abridge(page: Page) -> Abridged | None:
+    html, omitted = _shortened(page.body, page.encoding, page.url)
     return Abridged(replace(page, body=html, encoding="utf-8"), omitted) if omitted else None
 
 
 # Each stage of a visit opens the page again.
 @lru_cache(maxsize=1)
 def _shortened(
-    page_class: Callable[..., "Page"], body: bytes, encoding: str | None, url: str
+    body: bytes, encoding: str | None, url: str
 ) -> tuple[bytes, dict[str, list[PlainRow]]]:
     # A page's own tree is shared by all readers, so another is parsed.
-    twin = page_class(body, url, encoding=encoding)
+    twin = Page(body, url, encoding=encoding)
     omitted: dict[str, list[PlainRow]] = {}
     for section in twin.tree.css("tbody"):
         if not section.css_first("table, [rowspan]"):

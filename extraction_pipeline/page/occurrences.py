@@ -5,20 +5,18 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from urllib.parse import urlsplit
 
 from selectolax.lexbor import LexborNode
 
+from extraction_pipeline.page.analyzed_page import AnalyzedPage
 from extraction_pipeline.page.attributes import address_of, implied_attribute
 from extraction_pipeline.page.outline import Element
 from extraction_pipeline.page.text import LINE, SEAM, join_cents, plain, squash
 from extraction_pipeline.page.text_index import UNREAD_ATTRIBUTES, TextIndex
 from extraction_pipeline.sources import Field
 from extraction_pipeline.values import FieldType, InvalidValue, Locale, Parsed
-
-if TYPE_CHECKING:
-    from extraction_pipeline.page.page import Page
 
 # A value is not looked for as a part of a text that is longer than this, beyond its own length.
 LONGEST_CONTEXT = 3000
@@ -57,7 +55,7 @@ class Finder:
     Hidden places and outdated amounts are found too: `page.regions` and `page.amounts` judge them.
     """
 
-    def __init__(self, page: "Page") -> None:
+    def __init__(self, page: AnalyzedPage) -> None:
         self._locale, self._index = page.locale, page.part(TextIndex)
         self._addresses: dict[str, list[Occurrence]] | None = None
 

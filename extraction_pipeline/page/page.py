@@ -4,7 +4,7 @@ from codecs import BOM_UTF8
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from datetime import datetime
-from typing import Any, Literal, TypeVar, cast
+from typing import Any, cast
 
 # In Python 3.11, that of functools holds one lock for all pages, so threads would parse in turn.
 from propcache import cached_property
@@ -17,7 +17,6 @@ from extraction_pipeline.page.content import Skips, content_outline
 from extraction_pipeline.page.data import PageData
 from extraction_pipeline.page.footnotes import raise_note_marks
 from extraction_pipeline.page.formats import (
-    Format,
     detect_format,
     is_pdf,
     read_document,
@@ -31,6 +30,7 @@ from extraction_pipeline.page.nesting import MAX_OUTLINED_ELEMENTS, check_elemen
 from extraction_pipeline.page.occurrences import Finder, Occurrence
 from extraction_pipeline.page.outline import Outline, Text, read_outline
 from extraction_pipeline.page.pager import Pager
+from extraction_pipeline.page.parsed_page import Format, Kind, Part
 from extraction_pipeline.page.regions import Region, Regions
 from extraction_pipeline.page.schema_org import SchemaOrg
 from extraction_pipeline.page.styles import RENDERED_MARK, StyledTree
@@ -38,9 +38,6 @@ from extraction_pipeline.page.titles import find_heading, page_titles, template_
 from extraction_pipeline.page.visibility import hidden_wrappers, restore_addresses
 from extraction_pipeline.sources import Field
 from extraction_pipeline.values import Locale, resolve_url
-
-Kind = Literal["html", "markdown", "text"]
-Part = TypeVar("Part")
 
 _SHARED_WITH_EXCERPTS = (
     "format",
@@ -130,7 +127,7 @@ class Page:
         """
         excerpt = replace(self)
         vars(excerpt).update({name: getattr(self, name) for name in _SHARED_WITH_EXCERPTS})
-        vars(excerpt).update(outline=content_outline(self, skips), content=excerpt)
+        vars(excerpt).update(outline=content_outline(self, self.regions, skips), content=excerpt)
         self._excerpts.append(excerpt)
         return excerpt
 

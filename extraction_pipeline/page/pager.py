@@ -6,12 +6,14 @@ the link to the next page, if it reaches the minimum.
 
 import re
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple, Protocol
 from urllib.parse import parse_qsl, urlencode, urlsplit
 
 from propcache import cached_property
 from selectolax.lexbor import LexborNode
 
+from extraction_pipeline.page.analyzed_page import AnalyzedPage
+from extraction_pipeline.page.groups import Groups
 from extraction_pipeline.page.pager_addresses import (
     PageAddress,
     PageStep,
@@ -31,9 +33,6 @@ from extraction_pipeline.page.pager_counts import StatedCount, stated_count
 from extraction_pipeline.page.regions import Region
 from extraction_pipeline.page.visibility import is_hidden
 from extraction_pipeline.values import resolve_url
-
-if TYPE_CHECKING:
-    from extraction_pipeline.page.page import Page
 
 _ADDRESS_ATTRIBUTES = (
     "href",
@@ -90,10 +89,15 @@ class PagerLink(NamedTuple):
     step: PageStep
 
 
+class _PageWithLists(AnalyzedPage, Protocol):
+    @property
+    def groups(self) -> Groups: ...
+
+
 class Pager:
     """Find a page's way to the rest of its list."""
 
-    def __init__(self, page: "Page") -> None:
+    def __init__(self, page: _PageWithLists) -> None:
         self._page = page
         self._own_url = page.final_url or page.url
         self._own = PageAddress.parse(self._own_url, page.lexicon)

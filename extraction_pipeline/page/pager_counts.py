@@ -4,17 +4,15 @@ import re
 from collections.abc import Iterator
 from functools import lru_cache
 from itertools import islice, takewhile
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 from selectolax.lexbor import LexborNode
 
 from extraction_pipeline.lexicon import Lexicon
 from extraction_pipeline.page.pager_controls import is_near, short_text, upwards
+from extraction_pipeline.page.parsed_page import ParsedPage
 from extraction_pipeline.page.visibility import UNSEEN_TAGS, is_hidden
 from extraction_pipeline.values.text import plain_forms
-
-if TYPE_CHECKING:
-    from extraction_pipeline.page.page import Page
 
 _NUMBER = re.compile(r"[0-9]{1,3}(?:[,. '][0-9]{3})+(?![0-9])|[0-9]{1,9}")
 _DIGIT = re.compile(r"\d")
@@ -47,7 +45,7 @@ class StatedCount(NamedTuple):
     shown: int | None = None  # how many this page has, if it says so
 
 
-def stated_count(page: "Page") -> StatedCount | None:
+def stated_count(page: ParsedPage) -> StatedCount | None:
     """Return the count that a page states, or None if it states none or several that differ."""
     found: set[StatedCount] = set()
     for number in _numbers(page):
@@ -90,7 +88,7 @@ def _read(text: str, lexicon: Lexicon) -> StatedCount | None:
     return StatedCount(total, first, last, last - max(first, 1) + 1) if first <= last else None
 
 
-def _numbers(page: "Page") -> Iterator[LexborNode]:
+def _numbers(page: ParsedPage) -> Iterator[LexborNode]:
     """Yield the elements whose own text has a digit."""
     for text in page.tree.body.traverse(include_text=True) if page.tree.body else ():
         parent = text.parent if text.is_text_node else None

@@ -6,18 +6,15 @@ import re
 from enum import StrEnum
 from functools import lru_cache
 from itertools import accumulate, islice
-from typing import TYPE_CHECKING
 
 from propcache import cached_property
 from selectolax.lexbor import LexborNode
 
 from extraction_pipeline.page.markup import is_named, link_target, names_in, spell_out
 from extraction_pipeline.page.outline import HEADINGS
+from extraction_pipeline.page.parsed_page import ParsedPage
 from extraction_pipeline.page.visibility import hides
 from extraction_pipeline.values import clean_text, resolve_url
-
-if TYPE_CHECKING:
-    from extraction_pipeline.page.page import Page
 
 MAX_CAPTION_LENGTH = 80  # of a shelf's heading or a button
 _MAX_TEASER_LENGTH = 600  # characters
@@ -52,7 +49,7 @@ _SECTIONS = frozenset({"article", "aside", "blockquote", "figure", "li", "main",
 class Regions:
     """Classify the nodes of one page by region, caching each answer."""
 
-    def __init__(self, page: "Page") -> None:
+    def __init__(self, page: ParsedPage) -> None:
         self._page = page
         self._known: dict[int, Region] = {}
         self._teasers: dict[int, bool | None] = {}

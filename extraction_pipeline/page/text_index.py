@@ -2,15 +2,12 @@
 
 from bisect import bisect_left, bisect_right
 from itertools import accumulate
-from typing import TYPE_CHECKING
 
 from propcache import cached_property
 
 from extraction_pipeline.page.outline import Element
+from extraction_pipeline.page.parsed_page import ParsedPage
 from extraction_pipeline.page.text import squash
-
-if TYPE_CHECKING:
-    from extraction_pipeline.page.page import Page
 
 # A text that stands on a page more often than this is looked at only this many times.
 MOST_OCCURRENCES = 200
@@ -22,7 +19,7 @@ UNREAD_ATTRIBUTES = frozenset({"class", "style", "width", "height", "type", "tab
 class TextIndex:
     """Index the letters and digits of the full outline, since a closed tab holds values too."""
 
-    def __init__(self, page: "Page") -> None:
+    def __init__(self, page: ParsedPage) -> None:
         self.outline = page.full_outline
         squashed = [squash(text.text) for text in self.outline.texts]
         self.letters = "".join(squashed)

@@ -3,17 +3,14 @@
 import re
 from collections.abc import Iterable
 from functools import lru_cache
-from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
 from selectolax.lexbor import LexborNode
 
 from extraction_pipeline.page.markup import is_named, link_target, names_in
+from extraction_pipeline.page.parsed_page import ParsedPage
 from extraction_pipeline.page.visibility import is_hidden
 from extraction_pipeline.values import clean_text
-
-if TYPE_CHECKING:
-    from extraction_pipeline.page.page import Page
 
 MAX_TITLE_LENGTH = 500
 SAME_NAME = 0.5  # the likeness from which two texts name one thing
@@ -25,14 +22,14 @@ _STAGES = (("h1", 2.7), ("h1, h2, h3", 2.2))  # with the score that ends the sea
 _CREDIBLE = 1.0
 
 
-def page_titles(page: "Page") -> list[str]:
+def page_titles(page: ParsedPage) -> list[str]:
     """Return the page's Open Graph, Twitter and <title> titles, in that order."""
     meta, title = page.data.meta, page.tree.css_first("title")
     titles = (meta.get("og:title"), meta.get("twitter:title"), title and title.text())
     return [clean_text(title)[:MAX_TITLE_LENGTH] for title in titles if title]
 
 
-def find_heading(page: "Page") -> LexborNode | None:
+def find_heading(page: ParsedPage) -> LexborNode | None:
     """Return the heading, or failing that any text, that is most like the page's titles."""
     titles = page.titles
     # Most pages are settled by a heading, which spares them the outline.
@@ -57,7 +54,7 @@ def find_heading(page: "Page") -> LexborNode | None:
     return best if score >= _CREDIBLE else None
 
 
-def template_of(page: "Page") -> tuple[str, ...]:
+def template_of(page: ParsedPage) -> tuple[str, ...]:
     """Return the page's host, and the names of the elements around its heading."""
     path, node = [urlsplit(page.locale.base_url).netloc], page.heading
     while node is not None and node.tag != "body":

@@ -1,7 +1,6 @@
 """JSON, feeds, CSV, Excel, PDF and a page's embedded JSON, as data that JMESPath can query."""
 
 from extraction_pipeline.page.formats.documents import (
-    Format,
     csv_delimiter,
     csv_table,
     detect_format,
@@ -26,7 +25,6 @@ from extraction_pipeline.page.formats.queries import (
 
 __all__ = [
     "WHOLE",
-    "Format",
     "Table",
     "csv_delimiter",
     "csv_table",

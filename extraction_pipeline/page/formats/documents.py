@@ -3,7 +3,7 @@
 import json
 import re
 from decimal import Decimal
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any
 from urllib.parse import urlsplit
 
 from extraction_pipeline.errors import PipelineError
@@ -17,12 +17,8 @@ from extraction_pipeline.page.formats.excel import is_workbook, read_workbook
 from extraction_pipeline.page.formats.feeds import FEED_START, read_feed
 from extraction_pipeline.page.formats.grids import Table, read_table
 from extraction_pipeline.page.formats.pdf import is_pdf, read_pdf
+from extraction_pipeline.page.parsed_page import Format, ParsedPage
 from extraction_pipeline.values.numerals import outgrows_float
-
-if TYPE_CHECKING:
-    from extraction_pipeline.page.page import Page
-
-Format = Literal["html", "json", "feed", "csv", "excel", "pdf", "text"]
 
 _HEAD_BYTES = 4096
 SAMPLE_BYTES = 200_000
@@ -38,7 +34,7 @@ _DECODER = json.JSONDecoder(
 )
 
 
-def detect_format(page: "Page") -> Format:
+def detect_format(page: ParsedPage) -> Format:
     """Work out a page's format from its bytes, its declared kind and its address."""
     if is_pdf(page.body):
         return "pdf"
@@ -61,7 +57,7 @@ def detect_format(page: "Page") -> Format:
     return "html" if page.kind == "html" else "text"
 
 
-def read_document(page: "Page") -> Any:
+def read_document(page: ParsedPage) -> Any:
     """Parse a page into plain data. Raise PipelineError if it is cut off or not valid."""
     match page.format:
         case "json":
@@ -77,7 +73,7 @@ def read_document(page: "Page") -> Any:
     return list(page.part(csv_table))
 
 
-def csv_table(page: "Page") -> Table:
+def csv_table(page: ParsedPage) -> Table:
     """Read a CSV file by columns. Raises PipelineError if a row does not fit them."""
     text = decoded(page.body, page.encoding)
     if garbled := _GARBLED.search(text, 0, SAMPLE_BYTES):
@@ -87,19 +83,19 @@ def csv_table(page: "Page") -> Table:
     return read_table(delimited_rows(text))
 
 
-def csv_delimiter(page: "Page") -> str:
+def csv_delimiter(page: ParsedPage) -> str:
     """Detect the delimiter of a CSV page from its first bytes."""
     return delimiter_of(page.body[:SAMPLE_BYTES].replace(b"\0", b"").decode("latin-1"))
 
 
-def is_machine_written(page: "Page") -> bool:
+def is_machine_written(page: ParsedPage) -> bool:
     """Return True if "1.015" on this page has a decimal point, whatever the language."""
     if page.format in ("csv", "text"):
         return not page.locale.language and page.part(csv_delimiter) == ","
     return page.format not in ("pdf", "excel")
 
 
-def stated_error(page: "Page") -> Any:
+def stated_error(page: ParsedPage) -> Any:
     """Return the error that an API reports under status 200, or None.
 
     GraphQL then nulls or drops some data.
@@ -130,7 +126,7 @@ def _read_json(text: str) -> Any:
     return values[0] if len(values) == 1 else values
 
 
-def _embedded(page: "Page") -> dict[str, Any]:
+def _embedded(page: ParsedPage) -> dict[str, Any]:
     """Collect an HTML page's embedded JSON, microdata and meta tags as one document."""
     data = page.data
     # The order of scripts changes more often than their keys do.

@@ -5,16 +5,14 @@ import io
 import re
 from collections import Counter
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from urllib.parse import quote
 
 from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.page.formats.merchant import is_merchant_feed, read_products
 from extraction_pipeline.page.formats.queries import markup_text
+from extraction_pipeline.page.parsed_page import ParsedPage
 from extraction_pipeline.values import FIELD_TYPES, InvalidValue, Locale, resolve_url
-
-if TYPE_CHECKING:
-    from extraction_pipeline.page.page import Page
 
 FEED_START = re.compile(
     rb"(?:\s|<\?[^>]*>|<!--.*?-->|<!DOCTYPE\s+(?:rss|feed|rdf)[^>]*>)*+<(?:\w+:)?(?:rss|feed|RDF)\b",
@@ -26,7 +24,7 @@ _OTHER_ZONE = re.compile(r"\d:\d\d \(?(?!GMT|UTC?\b|[ECMP][SD]T|[AP]M)[A-Z]{2,5}
 _CDATA = re.compile(r"<!\[CDATA\[(.*?)(?:\]\]>|\Z)", re.DOTALL)
 
 
-def read_feed(page: "Page") -> list[dict[str, Any]]:
+def read_feed(page: ParsedPage) -> list[dict[str, Any]]:
     """Return a feed's entries, or its products if it is a merchant feed. Raises PipelineError."""
     if not _FEED_END.search(page.text):
         raise PipelineError("is a feed that is cut off")
@@ -45,7 +43,7 @@ def read_feed(page: "Page") -> list[dict[str, Any]]:
     return entries
 
 
-def feed_next(page: "Page") -> str | None:
+def feed_next(page: ParsedPage) -> str | None:
     """Return the address of a paged feed's older entries."""
     if not re.search(rb"rel=.next", page.body):  # parsing a long feed takes seconds
         return None
@@ -58,7 +56,7 @@ def without_cdata(xml: str) -> str:
     return _CDATA.sub(lambda found: html.escape(found[1], quote=False), xml)
 
 
-def _parse(page: "Page") -> Any:
+def _parse(page: ParsedPage) -> Any:
     import feedparser  # type: ignore[import-untyped]
 
     declared = {"content-type": f"text/xml; charset={page.encoding}"} if page.encoding else None

@@ -3,14 +3,12 @@
 import io
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.page.formats.queries import markup_text
+from extraction_pipeline.page.parsed_page import ParsedPage
 from extraction_pipeline.values import PRICE, InvalidValue, Locale, read_stock
-
-if TYPE_CHECKING:
-    from extraction_pipeline.page.page import Page
 
 NAMESPACE = "base.google.com/ns/1.0"
 # These keys say again what the product's own fields say, or give the price outside a sale.
@@ -20,17 +18,17 @@ RESTATED = frozenset(
 )
 
 
-def is_merchant_feed(page: "Page") -> bool:
+def is_merchant_feed(page: ParsedPage) -> bool:
     """Return True for a feed that uses Google Merchant's namespace."""
     return page.format == "feed" and NAMESPACE.encode() in page.body
 
 
-def read_products(page: "Page") -> list[dict[str, Any]]:
+def read_products(page: ParsedPage) -> list[dict[str, Any]]:
     """Return each product with the price that holds when the feed was fetched."""
     return page.part(_Catalogue).products
 
 
-def next_price_change(page: "Page") -> datetime | None:
+def next_price_change(page: ParsedPage) -> datetime | None:
     """Return when a sale starts or ends, after which the same feed gives other prices."""
     return min(page.part(_Catalogue).changes, default=None) if is_merchant_feed(page) else None
 
@@ -38,7 +36,7 @@ def next_price_change(page: "Page") -> datetime | None:
 class _Catalogue:
     """Read a merchant feed's products, and note when their sales start or end."""
 
-    def __init__(self, page: "Page") -> None:
+    def __init__(self, page: ParsedPage) -> None:
         self._locale = page.locale
         self._now = page.fetched_at or datetime.now(UTC)
         self.changes: list[datetime] = []

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Iterator
 from decimal import Decimal, InvalidOperation
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jmespath
 from jmespath import functions
@@ -15,10 +15,8 @@ from selectolax.lexbor import LexborHTMLParser
 from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.lexicon import LEXICON
 from extraction_pipeline.page.nesting import check_nesting
+from extraction_pipeline.page.parsed_page import ParsedPage
 from extraction_pipeline.values import clean_text
-
-if TYPE_CHECKING:
-    from extraction_pipeline.page.page import Page
 
 MAX_DEPTH = 8
 MAX_PATHS = 2_000
@@ -83,7 +81,7 @@ def search(path: str, data: Any) -> Any:
         raise PipelineError(f"the path `{path}` cannot be used: {error}") from None
 
 
-def rows_of(page: "Page", path: str | None) -> list[Any] | None:
+def rows_of(page: ParsedPage, path: str | None) -> list[Any] | None:
     """Return the records at a path or in the page's main list, or None if the list is missing."""
     document = page.document
     if not (path := path or main_list(document)):

@@ -5,15 +5,12 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import groupby
-from typing import TYPE_CHECKING
 
+from extraction_pipeline.page.analyzed_page import AnalyzedPage
 from extraction_pipeline.page.groups.rows import Row, is_emphasis, text_between
 from extraction_pipeline.page.groups.siblings import shape_of
 from extraction_pipeline.page.outline import HEADINGS, Element, Outline
 from extraction_pipeline.page.text import BLOCK_TAGS
-
-if TYPE_CHECKING:
-    from extraction_pipeline.page.page import Page
 
 MAX_CELLS = 60  # of one row
 _PROSE = 60  # characters of an element's own text, from which its links are part of it
@@ -40,7 +37,7 @@ class Cell:
         return self.column.partition("#")[0]
 
 
-def is_amount(page: "Page", cell: Cell) -> bool:
+def is_amount(page: AnalyzedPage, cell: Cell) -> bool:
     """Return True if a cell shows money, and no more words than a price's label has."""
     return any(not amount.is_wordy for amount in page.amounts.inside(cell))
 

@@ -5,10 +5,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from itertools import islice, zip_longest
 from operator import attrgetter
-from typing import TYPE_CHECKING
 
 from propcache import cached_property
 
+from extraction_pipeline.page.analyzed_page import AnalyzedPage
 from extraction_pipeline.page.formats.totals import total_rows
 from extraction_pipeline.page.groups.group import RepeatedGroup
 from extraction_pipeline.page.groups.rows import Row, rows_of
@@ -19,9 +19,6 @@ from extraction_pipeline.page.outline import Element
 from extraction_pipeline.page.regions import Region
 from extraction_pipeline.page.tables import Table, TableRow, read_tables
 
-if TYPE_CHECKING:
-    from extraction_pipeline.page.page import Page
-
 _SEARCHED = (Region.MAIN, Region.SIDEBAR, Region.COMMENTS)
 _NEARLY_ALL = 0.9
 _LEAD_IN = 40  # characters before a link, from which it is part of a sentence
@@ -31,7 +28,7 @@ _LAYOUT_CELL = 40  # texts in a cell that is a part of the page, and no value
 class Groups:
     """Find the lists of records on a page, and rank them."""
 
-    def __init__(self, page: "Page") -> None:
+    def __init__(self, page: AnalyzedPage) -> None:
         self._page, self._outline = page, page.outline
         self._featured_boxes = FeaturedBoxes(page)
 

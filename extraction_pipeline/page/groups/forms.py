@@ -4,17 +4,14 @@ from collections import Counter
 from collections.abc import Callable
 from itertools import groupby
 from statistics import median
-from typing import TYPE_CHECKING
 
 from propcache import cached_property
 
+from extraction_pipeline.page.analyzed_page import AnalyzedPage
 from extraction_pipeline.page.groups.cells import Cell, cells_of
 from extraction_pipeline.page.groups.rows import Row
 from extraction_pipeline.page.labels import is_label
 from extraction_pipeline.page.outline import HEADINGS, Element, Text
-
-if TYPE_CHECKING:
-    from extraction_pipeline.page.page import Page
 
 MOST = 0.6
 _SAMPLE = 12  # rows by which a group is judged
@@ -29,7 +26,7 @@ _UNEVEN = 4  # times as long as another, from which a few rows are the parts of 
 class RowClassifier:
     """Judge a repeated group by what most rows of a sample are like."""
 
-    def __init__(self, page: "Page", rows: list[Row]) -> None:
+    def __init__(self, page: AnalyzedPage, rows: list[Row]) -> None:
         self._page, self._outline = page, page.outline
         self._rows = rows[:: 1 + len(rows) // _SAMPLE]
 

@@ -3,11 +3,11 @@
 import re
 from dataclasses import replace
 from math import sqrt
-from typing import TYPE_CHECKING
 
 from propcache import cached_property
 
 from extraction_pipeline.page.amount_reading import Amount
+from extraction_pipeline.page.analyzed_page import AnalyzedPage
 from extraction_pipeline.page.cards import is_sponsored, recommended_cards
 from extraction_pipeline.page.groups.cells import Cell, cells_of
 from extraction_pipeline.page.groups.forms import MOST, RowClassifier, is_link_text
@@ -16,9 +16,6 @@ from extraction_pipeline.page.groups.titles import Title, titles_of
 from extraction_pipeline.page.outline import Outline
 from extraction_pipeline.page.price_roles import PriceRole, cue_before
 from extraction_pipeline.page.regions import Region
-
-if TYPE_CHECKING:
-    from extraction_pipeline.page.page import Page
 
 # What a row's length is multiplied by, beyond 1, if it has such a part.
 _WEIGHTS = {"price": 1.5, "headers": 1.5, "link": 0.5, "image": 0.5, "heading": 0.5}
@@ -32,7 +29,7 @@ class RepeatedGroup:
 
     def __init__(
         self,
-        page: "Page",
+        page: AnalyzedPage,
         rows: list[Row],
         region: Region,
         headers: list[str] | None = None,

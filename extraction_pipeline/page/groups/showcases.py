@@ -1,17 +1,13 @@
 """Detects carousels and picks such as "Best sellers", which rank below a page's other lists."""
 
-from typing import TYPE_CHECKING
-
+from extraction_pipeline.page.analyzed_page import AnalyzedPage
 from extraction_pipeline.page.outline import HEADINGS, Element
-
-if TYPE_CHECKING:
-    from extraction_pipeline.page.page import Page
 
 
 class FeaturedBoxes:
     """Detect the boxes of featured items on one page, caching the answer for each box."""
 
-    def __init__(self, page: "Page") -> None:
+    def __init__(self, page: AnalyzedPage) -> None:
         self._page = page
         self._known: dict[Element, bool] = {}
 

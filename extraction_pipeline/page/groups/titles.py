@@ -4,17 +4,15 @@ import re
 from collections import Counter
 from dataclasses import replace
 from itertools import chain
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 from urllib.parse import unquote
 
+from extraction_pipeline.page.analyzed_page import AnalyzedPage
 from extraction_pipeline.page.cards import DESCRIBING, whole_text
 from extraction_pipeline.page.groups.cells import Cell, is_amount
 from extraction_pipeline.page.groups.rows import Row, text_between
 from extraction_pipeline.page.outline import HEADINGS, Element
 from extraction_pipeline.page.text import squash, tokens
-
-if TYPE_CHECKING:
-    from extraction_pipeline.page.page import Page
 
 _WEIGHTS = {
     "heading": 2.0,
@@ -48,7 +46,7 @@ class Title(NamedTuple):
     link: Element | None
 
 
-def titles_of(page: "Page", rows: list[Row], cells: list[list[Cell]]) -> list[Title]:
+def titles_of(page: AnalyzedPage, rows: list[Row], cells: list[list[Cell]]) -> list[Title]:
     """Choose each row's title, favouring the column that wins in most rows."""
     is_action = page.lexicon["row_action"].fullmatch
     texts = Counter(text for row in cells for text in {cell.text for cell in row})
@@ -82,7 +80,7 @@ def titles_of(page: "Page", rows: list[Row], cells: list[list[Cell]]) -> list[Ti
 class _TitleSigns:
     """Score a row's cells as its title, using its links, images and attributes."""
 
-    def __init__(self, page: "Page", row: Row, links: list[Element]) -> None:
+    def __init__(self, page: AnalyzedPage, row: Row, links: list[Element]) -> None:
         self._page, self._links = page, links
         self._images = row.inside(page.outline, "image")
         counts = Counter(map(_href, links))

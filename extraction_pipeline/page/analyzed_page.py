@@ -1,0 +1,22 @@
+"""Declare what the later parts of a page, such as its lists and its health, may ask of it."""
+
+from typing import Protocol
+
+from extraction_pipeline.page.amounts import Amounts
+from extraction_pipeline.page.labels import Labels
+from extraction_pipeline.page.outline import Text
+from extraction_pipeline.page.parsed_page import ParsedPage
+from extraction_pipeline.page.regions import Regions
+
+
+class AnalyzedPage(ParsedPage, Protocol):
+    """Give a parsed page with its regions, labels and amounts. `Page` describes each member."""
+
+    @property
+    def regions(self) -> Regions: ...
+    @property
+    def main_texts(self) -> list[Text]: ...
+    @property
+    def labels(self) -> Labels: ...
+    @property
+    def amounts(self) -> Amounts: ...
