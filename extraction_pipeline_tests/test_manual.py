@@ -1,8 +1,8 @@
 """The examples in the README and under docs/ work as written."""
 
 import io
-import json
 import re
+import runpy
 import shlex
 import shutil
 from pathlib import Path
@@ -188,6 +188,7 @@ def test_the_shipped_example_runs_offline(project):
     }
 
 
-def test_the_shipped_schema_is_current():
-    shipped = json.loads((ROOT / "data" / "sources" / "source.schema.json").read_text())
-    assert shipped == json_schema(), "extraction-pipeline schema > data/sources/source.schema.json"
+def test_the_generated_reference_and_schema_are_current():
+    script = runpy.run_path(ROOT / "scripts" / "generate_reference.py")
+    for path, text in script["generated_files"]().items():
+        assert path.read_text(encoding="utf-8") == text, "run scripts/generate_reference.py"

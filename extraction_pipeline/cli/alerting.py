@@ -19,9 +19,15 @@ def alerts() -> None:
 
 @alerts.command("try")
 @source_name
-@click.option("--rule", "rules", multiple=True, help="In place of the source's. May be repeated.")
-@click.option("--message", help="A template in place of the source's.")
-@click.option("--since", type=TimeParameter(), default="30d", show_default=True, help="In UTC.")
+@click.option("--rule", "rules", multiple=True, help="Try this rule in place of the source's own.")
+@click.option("--message", help="Try this template in place of the source's own.")
+@click.option(
+    "--since",
+    type=TimeParameter(),
+    default="30d",
+    show_default=True,
+    help="Start at this time in UTC.",
+)
 @click.pass_obj
 def try_(
     settings: Settings, name: str, rules: Sequence[str], message: str | None, since: datetime

@@ -87,7 +87,8 @@ class App(click.Group):
     cls=App,
     commands=[command for commands in SECTIONS.values() for command in commands],
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100},
-    epilog="With no SOURCE, a command takes all. Exit 1: a source failed. Exit 2: bad usage.",
+    epilog="With no SOURCE, a command takes all sources. The exit code is 1 if a source failed, "
+    "and 2 for bad usage.",
 )
 @click.option(
     "--data",

@@ -24,12 +24,14 @@ STYLES = {".csv": "csv", ".jsonl": "jsonl", ".ndjson": "jsonl", ".parquet": "par
 STYLES |= {".xlsx": "xlsx", ".atom": "atom", ".xml": "atom"}
 FILE = click.Path(dir_okay=False, path_type=Path)
 
-output_option = click.option("--output", "-o", type=FILE, help="The file.  [default: stdout]")
+output_option = click.option(
+    "--output", "-o", type=FILE, help="The file to write.  [default: stdout]"
+)
 format_option = click.option(
     "--format",
     "style",
     type=click.Choice(["csv", "jsonl", "parquet", "xlsx", "atom"]),
-    help="[default: by the file's ending; jsonl on stdout]",
+    help="The format to write.  [default: by the file's ending, or jsonl on stdout]",
 )
 raw_option = click.option(
     "--raw",

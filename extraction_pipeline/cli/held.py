@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 keys_argument = click.argument("keys", metavar="[KEY]...", nargs=-1)
 field_option = click.option(
-    "--field", "fields", multiple=True, metavar="NAME", help="Only this field's changes."
+    "--field", "fields", multiple=True, metavar="NAME", help="Settle only this field's changes."
 )
 
 
@@ -41,7 +41,10 @@ def show(settings: Settings, names: Sequence[str], style: str) -> None:
 @field_option
 @click.pass_obj
 def accept(settings: Settings, name: str, keys: Sequence[str], fields: Sequence[str]) -> None:
-    """Store held changes under the time when they were first seen. With no KEY, all of them."""
+    """Store held changes under the time when they were first seen.
+
+    With no KEY, it stores all of the source's held changes.
+    """
     count = _rule(settings, name, "accept", keys, fields)
     say(f"{name}: stored {counted(count, 'held change')}.")
 
@@ -52,7 +55,10 @@ def accept(settings: Settings, name: str, keys: Sequence[str], fields: Sequence[
 @field_option
 @click.pass_obj
 def drop(settings: Settings, name: str, keys: Sequence[str], fields: Sequence[str]) -> None:
-    """Disregard held values for as long as the pages show them. With no KEY, all of them."""
+    """Ignore held values for as long as the pages show them.
+
+    With no KEY, it ignores all of the source's held values.
+    """
     count = _rule(settings, name, "drop", keys, fields)
     say(f"{name}: dropped {counted(count, 'held change')}.")
 

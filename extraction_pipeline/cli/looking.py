@@ -67,7 +67,7 @@ def changes(settings: Settings, names: Sequence[str], since: datetime | None, st
 def explain(settings: Settings, name: str, key: str, style: str) -> None:
     """Show the page, time, method and snippet behind each value of a record.
 
-    KEY is as `changes` prints it.
+    KEY is the record's key, as `changes` prints it.
     """
     warehouse = Warehouse(settings)
     write_rows((warehouse.explain(each, key) for each in stored_names(settings, [name])), style)

@@ -57,8 +57,8 @@ def correct(
 def undo(settings: Settings, name: str, visits: Sequence[str]) -> None:
     """Take visits out of a source's history, for good.
 
-    VISIT is `last`, or as in the table `snapshots`. With none, it takes those that are dated in
-    the future, as when the clock was ahead.
+    VISIT is `last`, or a name from the column `snapshots.visit`. With no VISIT, it takes out the
+    visits that are dated in the future, as happens when the clock was ahead.
     """
     from extraction_pipeline.upkeep import undoing
 

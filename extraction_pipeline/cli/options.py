@@ -52,12 +52,12 @@ row_format = click.option(
 since_option = click.option(
     "--since",
     type=TimeParameter(),
-    help="From this time in UTC: 2026-01-31, 2026-01-31T09:00 or 24h.",
+    help="Start at this time in UTC, such as 2026-01-31, 2026-01-31T09:00 or 24h.",
 )
 as_of_option = click.option(
     "--as-of",
     type=TimeParameter(time.max),
-    help="As they were at this time in UTC; a day means its end.",
+    help="Show the records as they were at this time in UTC. A day means its end.",
 )
 
 

@@ -39,7 +39,7 @@ def preview(settings: Settings, names: Sequence[str], style: str) -> None:
 def run(settings: Settings, names: Sequence[str]) -> None:
     """Visit sources and store what changed.
 
-    Materializes today's partitions through Dagster, with no daemon.
+    It runs today's partitions through Dagster, and needs no daemon.
     """
     sources, sound = _usable_sources(settings, names)
     today = datetime.now(UTC).date()
@@ -49,14 +49,16 @@ def run(settings: Settings, names: Sequence[str]) -> None:
 @click.command()
 @source_names
 @click.option(
-    "--from", "first", type=TimeParameter(), metavar="DATE", required=True, help="First day."
+    "--from", "first", type=TimeParameter(), metavar="DATE", required=True, help="The first day."
 )
-@click.option("--to", "last", type=TimeParameter(), metavar="DATE", required=True, help="Last day.")
+@click.option(
+    "--to", "last", type=TimeParameter(), metavar="DATE", required=True, help="The last day."
+)
 @click.pass_obj
 def backfill(settings: Settings, names: Sequence[str], first: datetime, last: datetime) -> None:
     """Read past days again, under today's definitions.
 
-    Replays the archived visits of each day, or fetches the addresses that contain {date}.
+    It replays the archived visits of each day, or fetches the addresses that contain {date}.
     Today is replayed too, and visited if it has not been yet.
 
     \b
@@ -86,11 +88,11 @@ def backfill(settings: Settings, names: Sequence[str], first: datetime, last: da
 @source_name
 @click.argument("paths", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path))
 @click.option(
-    "--at", type=TimeParameter(), help="When the pages were saved, if not their own times."
+    "--at", type=TimeParameter(), help="When the pages were saved.  [default: each page's own time]"
 )
 @click.pass_obj
 def import_(settings: Settings, name: str, paths: Sequence[Path], at: datetime | None) -> None:
-    """File saved pages or a WARC in a source's history.
+    """Store saved pages or a WARC file as past visits of a source.
 
     \b
       extraction-pipeline import kettles crawl.warc.gz
@@ -131,7 +133,13 @@ def prune(settings: Settings, names: Sequence[str], keep_days: int, dry_run: boo
 
 
 @click.command()
-@click.option("--port", type=click.IntRange(1, 65535), default=3000, show_default=True)
+@click.option(
+    "--port",
+    type=click.IntRange(1, 65535),
+    default=3000,
+    show_default=True,
+    help="The port of the UI.",
+)
 @click.pass_obj
 def ui(settings: Settings, port: int) -> None:
     """Serve the Dagster UI on loopback, and run the schedules.
@@ -143,17 +151,21 @@ def ui(settings: Settings, port: int) -> None:
 
 @click.command()
 @click.option(
-    "--warehouse", is_flag=True, help="This machine holds the warehouse. Exactly one does."
+    "--warehouse", is_flag=True, help="Mark this machine as the one that holds the warehouse."
 )
 @click.option(
-    "--concurrency", type=click.IntRange(1), default=2, show_default=True, help="Steps at once."
+    "--concurrency",
+    type=click.IntRange(1),
+    default=2,
+    show_default=True,
+    help="How many steps to work on at once.",
 )
 @click.option(
     "--step-seconds",
     type=click.IntRange(1),
     default=300,
     show_default=True,
-    help="A worker that is silent for this long counts as lost, and another does its steps.",
+    help="Count a worker as lost after this much silence, and give its steps to another.",
 )
 @click.pass_obj
 def worker(settings: Settings, warehouse: bool, concurrency: int, step_seconds: int) -> None:

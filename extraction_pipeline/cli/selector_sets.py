@@ -29,7 +29,9 @@ def selectors() -> None:
 
 @selectors.command()
 @source_names
-@click.option("--version", type=int, help="An earlier version, as `selectors history` lists them.")
+@click.option(
+    "--version", type=int, help="Show this earlier version, which `selectors history` lists."
+)
 @row_format
 @click.pass_obj
 def show(settings: Settings, names: Sequence[str], version: int | None, style: str) -> None:
@@ -90,7 +92,7 @@ def pin(settings: Settings, name: str, fields: Sequence[str], off: bool) -> None
 @click.argument("version", type=int, required=False)
 @click.pass_obj
 def rollback(settings: Settings, name: str, version: int | None) -> None:
-    """Go back to an earlier version; by default, the one before this.
+    """Go back to an earlier version of the selectors, by default the previous one.
 
     The next visit may repair it in the same way, unless you pin it or give a selector.
     """

@@ -1,4 +1,4 @@
-"""Commands for the first five minutes."""
+"""Define the commands `demo`, `add`, `doctor`, `login` and `schema`."""
 
 import json
 import sys
@@ -18,13 +18,19 @@ FIRST_ROWS = 5
 
 
 @click.command()
-@click.option("--ui", "with_ui", is_flag=True, help="Then open its data in the Dagster UI.")
-@click.option("--port", type=click.IntRange(1, 65535), default=3000, help="The port of the UI.")
+@click.option("--ui", "with_ui", is_flag=True, help="Open the Dagster UI afterwards.")
+@click.option(
+    "--port",
+    type=click.IntRange(1, 65535),
+    default=3000,
+    show_default=True,
+    help="The port of the UI.",
+)
 @row_format
 def demo(with_ui: bool, port: int, style: str) -> None:
     """Watch a bundled shop change its prices and design, beside a rival.
 
-    Needs no key, browser or network, and uses a data folder of its own.
+    It needs no key, browser or network, and uses a new temporary data folder.
     """
     from extraction_pipeline.demo import open_demo
 
@@ -57,56 +63,87 @@ def _essentials(row: Row) -> Row:
 
 @click.command()
 @click.argument("url")
-@click.option("--name", help="The source's name.  [default: from the address]")
+@click.option("--name", help="The name of the source and its table.  [default: from the address]")
 @click.option(
-    "--preset", type=click.Choice(["product", "job", "article", "document"]), help="Ready fields."
+    "--preset",
+    type=click.Choice(["product", "job", "article", "document"]),
+    help="Use this ready set of fields, for one record or a listing.",
 )
-@click.option("--fields", metavar="NAME[:TYPE],...", multiple=True, help="Fields of your own.")
+@click.option(
+    "--fields",
+    metavar="NAME[:TYPE],...",
+    multiple=True,
+    help="Take only these columns of a list or a file. If a preset has them all, you may get all "
+    "of its columns. Any other field is left for the language model to read.",
+)
 @click.option(
     "--example",
     "examples",
     metavar="FIELD=VALUE",
     multiple=True,
-    help="A value as the page shows it. Naming a field again starts a second record.",
+    help="Learn a field from its value as the page shows it. Naming a field again starts a second "
+    "record, which makes the page a listing.",
 )
 @click.option(
-    "--describe", "sentence", metavar="SENTENCE", help="What you want; a model picks the fields."
+    "--describe",
+    "sentence",
+    metavar="SENTENCE",
+    help="Say what you want, and let the language model propose the fields.",
 )
-@click.option("--many/--one", default=None, help="Records per page.  [default: worked out]")
+@click.option(
+    "--many/--one",
+    default=None,
+    help="Whether a page has many records or one.  [default: worked out]",
+)
 @click.option(
     "--schedule", metavar="CRON", default="daily", show_default=True, help="When to visit."
 )
-@click.option("--alert", "alerts", metavar="URL", multiple=True, help="An Apprise address to tell.")
+@click.option(
+    "--alert", "alerts", metavar="URL", multiple=True, help="Send alerts to this Apprise address."
+)
 @click.option("--whole-site", is_flag=True, help="Find every item of the site, or of a manual.")
 @click.option("--follow", is_flag=True, help="Add the fields of each row's own page.")
 @click.option(
     "--api/--no-api",
     default=None,
-    help="Use the listing of WordPress, WooCommerce or Shopify, or an API that the page calls.",
+    help="Take or decline the public listing of WordPress, WooCommerce or Shopify. Where there is "
+    "none, --api takes an API that the page calls.",
 )
 @click.option(
     "--compare-by",
     metavar="COLUMN",
     help="In a list of links, the column of your own product codes.",
 )
-@click.option("--key", metavar="FIELD,...", default="", help="What identifies a record.")
+@click.option("--key", metavar="FIELD,...", default="", help="The fields that identify a record.")
 @click.option("--path", metavar="JMESPATH", help="Where the records are in JSON.")
 @click.option("--paginate/--no-paginate", default=True, help="Follow a list to its further pages.")
 @click.option("--max-pages", type=click.IntRange(1), help="The most pages that a visit fetches.")
-@click.option("--render", type=click.Choice(["auto", "never", "always"]), help="Use a browser.")
-@click.option("--delay", type=click.FloatRange(0), help="Seconds between requests.  [default: 1]")
-@click.option("--body", metavar="TEXT|@FILE", help="JSON, a GraphQL query or a form, to POST.")
+@click.option(
+    "--render", type=click.Choice(["auto", "never", "always"]), help="Whether to use a browser."
+)
+@click.option(
+    "--delay", type=click.FloatRange(0), help="The seconds between requests.  [default: 1]"
+)
+@click.option(
+    "--body",
+    metavar="TEXT|@FILE",
+    help="POST this JSON, GraphQL query or form. A page number, offset or cursor in it is found.",
+)
 @click.option(
     "--header",
     "headers",
     metavar="'NAME: VALUE'",
     multiple=True,
-    help="A request header. Write a secret as ${NAME}.",
+    help="Send this request header. Write a secret as ${NAME} in single quotes, so that the file "
+    "gets the name of the variable and not its value.",
 )
 @row_format
 @click.pass_obj
 def add(settings: Settings, /, api: bool | None, key: str, style: str, **flags: Any) -> None:
     """Work out what an address holds, show its first records, and write a source file.
+
+    URL may also be a saved file, or a list of links. It asks no questions when stdin is not a
+    terminal.
 
     \b
       extraction-pipeline add https://shop.example --whole-site
@@ -165,11 +202,13 @@ def _accepts(listing: str) -> bool:
 
 
 @click.command()
-@click.option("--model", "with_model", is_flag=True, help="Score the model on four small pages.")
+@click.option(
+    "--model", "with_model", is_flag=True, help="Score the language model on four small pages."
+)
 @row_format
 @click.pass_obj
 def doctor(settings: Settings, style: str, with_model: bool) -> None:
-    """Check the sources, browser, model and data folder."""
+    """Check the sources, browser, language model and data folder."""
     from extraction_pipeline.onboarding import examine
     from extraction_pipeline.onboarding.model_trial import advice, try_model
 

@@ -13,7 +13,11 @@ from extraction_pipeline.settings import Settings
 
 @click.command()
 @source_names
-@click.option("--mend", is_flag=True, help="Rebuild what is inconsistent; delete what is damaged.")
+@click.option(
+    "--mend",
+    is_flag=True,
+    help="Rebuild inconsistent tables from the archive, and delete damaged files.",
+)
 @row_format
 @click.pass_obj
 def verify(settings: Settings, names: Sequence[str], mend: bool, style: str) -> None:

@@ -152,7 +152,7 @@ def _addressed(address: str) -> str:
 
 class TopicRule(Options):
     about: str
-    """A topic in your own words. The model judges whether each change concerns it."""
+    """A topic, such as `fees or liability`. The language model judges which changes concern it."""
 
 
 Address = Annotated[str, pydantic.AfterValidator(_addressed)]
@@ -163,11 +163,11 @@ RuleText = Annotated[
 
 class AlertOptions(Options):
     to: OneOrMore[Address]
-    """Apprise URLs. Write ${NAME} for a secret that is in the environment."""
+    """The Apprise URLs to send alerts to. Write a secret as `${NAME}`."""
     when: OneOrMore[RuleText] | None = None
     """Rules such as `price fell by 10%`, `back in stock`, `new record`, `stale` and `failing`."""
     message: str | None = None
-    """Your own words for each record, such as "{{ name }} is now {{ price }}"."""
+    """A Jinja template for each record's item, such as `{{ name }} is now {{ price }}`."""
     digest: Cron | None = None
     """Collect changes and send them at this time, such as `daily at 8:00 Europe/Berlin`."""
 

@@ -38,7 +38,7 @@ class Step(Options):
     wait: Annotated[float, Bounds(ge=0, le=300)] | str | None = Bounds(
         default=None, union_mode="left_to_right"
     )
-    """Seconds to wait, or the CSS selector of an element to wait for."""
+    """The seconds to wait, or the CSS selector of an element to wait for."""
     click: str | None = None
     """The CSS selector of an element to click."""
     fill: dict[str, str] | None = None
@@ -62,40 +62,48 @@ class Step(Options):
 
 class SignIn(Options):
     url: str
-    """The page with the form."""
+    """The address of the page with the sign-in form."""
     steps: list[Step] = Bounds(min_length=1)
-    """How the browser fills the form in and sends it. Write a secret as ${NAME}."""
+    """How the browser fills the form in and sends it. Write a secret as `${NAME}`."""
     signed_in: str | None = None
     """The CSS selector of an element that every page has, but only while signed in."""
 
 
 class FetchOptions(Options):
     render: Literal["auto", "never", "always"] = "auto"
-    """Whether to use a browser. `auto` renders only when the plain page lacks the data."""
+    """Whether to use a browser. `auto` uses it only where the plain page lacks some values."""
     delay: float = Bounds(default=1, ge=0, le=3600)
-    """Seconds between requests to one host."""
+    """The seconds between requests to one host. A longer crawl delay in robots.txt wins."""
     concurrency: int = Bounds(default=4, ge=1, le=128)
-    """Requests at once to one host."""
+    """How many requests one host gets at once."""
     timeout: float = Bounds(default=30, gt=0, le=3600)
-    """Seconds that one request or browser step may take."""
+    """The seconds that one request or browser step may take."""
     retries: int = Bounds(default=2, ge=0, le=10)
-    """Further tries after a time-out, a lost connection or a passing server error."""
+    """How often a request is repeated, with growing waits, after a time-out, a lost connection,
+    status 429, a temporary server error, or any error with `Retry-After`.
+    """
     robots: bool = True
-    """Obey robots.txt and its crawl delay."""
+    """Obey robots.txt. While that file gives a server error, no page of its host is fetched."""
     headers: dict[Token, str] = {}
-    """Request headers for the listed hosts. Write a secret as ${NAME}."""
+    """Request headers for the hosts that the source lists. Write a secret as `${NAME}`."""
     cookies: dict[Token, str] = {}
-    """Cookies for the listed hosts. Write a secret as ${NAME}."""
+    """Cookies for the hosts that the source lists. Write a secret as `${NAME}`."""
     body: dict[str, JsonValue] | list[JsonValue] | str | None = None
-    """POST this to the listed pages: a mapping as JSON, text as it is. See {page} and {cursor}."""
+    """A body to POST to the hosts that the source lists. A mapping is sent as JSON, and text as
+    JSON or as a form, depending on its first character. It may hold `{page}`, `{cursor}` and
+    `${NAME}`.
+    """
     recheck_hours: float = Bounds(default=20, ge=0, le=8760)
-    """How long a sitemap's unchanged `lastmod` spares a page its fetch. 0 fetches every page."""
+    """For this many hours, a page is not fetched again if its `lastmod` in the sitemap is
+    unchanged. 0 fetches every page.
+    """
     resume_minutes: float = Bounds(default=60, ge=0, le=4320)
-    """How old a killed visit's pages may be for the next run to use them. 0 starts afresh."""
+    """After a run is killed, the next one reuses its pages for this many minutes. 0 starts afresh.
+    """
     proxy: str | None = None
-    """An HTTP proxy, such as http://user:${PASSWORD}@proxy.example:8080."""
+    """An HTTP proxy, such as `http://user:${PASSWORD}@proxy.example:8080`."""
     login: str | None = None
-    """A file that holds a saved browser login."""
+    """A file that holds a browser login, as the `login` command saves it."""
     sign_in: SignIn | None = None
     """How to sign in, at first and whenever the session has expired."""
     steps: list[Step] = []
@@ -116,23 +124,27 @@ class Pagination(Options):
     next: str | None = None
     """The next page's link: a CSS selector or, in JSON, a JMESPath expression."""
     cursor: str | None = None
-    """In JSON, the JMESPath of the value that fills {cursor} in the URL or `fetch.body`."""
+    """In JSON, the JMESPath of the value that fills `{cursor}` in the URL or in `fetch.body`. On
+    the first page it is null, or its parameter is left out.
+    """
     more: str | None = None
     """In JSON, the JMESPath of a value that is false on the last page."""
     total: Annotated[bool | str, BeforeValidator(_boolean)] = True
-    """In JSON, the JMESPath of the number of records. False ignores a site's stated total."""
+    """In JSON, the JMESPath of the number of records on all pages. `false` ignores the count that a
+    site states.
+    """
     load_more: str | None = None
-    """The CSS selector of a button that the browser clicks until it is gone."""
+    """The CSS selector of a button that the browser clicks until it is gone or disabled."""
     scroll: bool = False
-    """The browser scrolls until nothing more appears."""
+    """Scroll in the browser until nothing more appears."""
     max_loads: PositiveInt = 200
     """How often `load_more` or `scroll` may load more. A visit that stops there is incomplete."""
     first: NonNegativeInt = 1
-    """The first number for {page} in a URL."""
+    """The first number for `{page}` in a URL."""
     last: NonNegativeInt | None = None
-    """The last number for {page}. By default, pages are read until they run out."""
+    """The last number for `{page}`. By default, pages are read until they run out."""
     step: PositiveInt = 1
-    """How much {page} grows, for sites that count items instead of pages."""
+    """How much `{page}` grows, for sites that count items instead of pages."""
 
     @model_validator(mode="after")
     def _check_combination(self) -> Self:
@@ -150,7 +162,7 @@ class Pagination(Options):
 
 class WholeSite(Options):
     exclude: Pattern | None = None
-    """A regular expression: addresses that contain a match are not visited."""
+    """A regular expression. Addresses that match it are not visited."""
 
 
 def _auto(value: Any) -> Any:

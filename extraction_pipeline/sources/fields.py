@@ -37,38 +37,49 @@ NUMERIC_BOUNDS = ("gt", "ge", "lt", "le", "multiple_of")
 
 class Field(Options):
     type: TypeName = "text"
+    """The type of the values. A `price` also gets the column `<field>_currency`."""
     description: str = ""
-    """What the field means, for the model and for people."""
+    """What the field means. The language model reads this."""
     required: bool = False
     """Drop a record that lacks this field."""
     many: bool = False
-    """The value is a list."""
+    """Store a list of values."""
     css: str | None = None
-    """Where learning starts. It may end in ::text or ::attr(name)."""
+    """A CSS selector from which learning starts. It may end in `::text` or `::attr(name)`."""
     xpath: str | None = None
-    """Where learning starts, as XPath."""
+    """An XPath expression from which learning starts."""
     path: JsonPath | None = None
-    """Where it is in a record of JSON, a feed, CSV or a PDF: a key, a heading, or JMESPath."""
+    """Where the value is in a record of JSON, a feed or a table: a key, a heading, or JMESPath."""
     pinned: bool = False
-    """Use the selector as written: no voting, no repair."""
+    """Use the selector or path exactly as written, and never repair it."""
     derived: bool = False
-    """The model writes the value (a summary, a category) instead of copying it."""
+    """Have the language model write the value, such as a summary, instead of copying it."""
     judgement: bool = False
     """Another name for `derived`."""
     choices: list[str] | None = None
     """The values of a `choice`."""
     fields: "dict[str, Field] | None" = None
-    """The fields of an `object`."""
+    """The fields of an `object`. Only a language model can read an object."""
     key: OneOrMore[str] = []
-    """For a list of objects, the fields that identify an item. Their order is then no change."""
+    """For a list of objects, the fields that identify an item. Items that only change their order
+    are then no change.
+    """
     gt: Decimal | None = None
+    """A value must be greater than this."""
     ge: Decimal | None = None
+    """A value must be at least this."""
     lt: Decimal | None = None
+    """A value must be less than this."""
     le: Decimal | None = None
+    """A value must be at most this."""
     multiple_of: Decimal | None = None
+    """A value must be a multiple of this."""
     min_length: int | None = None
+    """A value must have at least this many characters."""
     max_length: int | None = None
+    """A value must have at most this many characters."""
     pattern: Pattern | None = None
+    """A value must contain a match for this regular expression."""
 
     @model_validator(mode="before")
     @classmethod

@@ -50,40 +50,47 @@ Budget = Annotated[str, AfterValidator(_checked_allowance)]
 
 class MarkdownOptions(Options):
     main_content: bool = False
-    """Also drop side matter, such as related products."""
+    """Keep only the main content, without sidebars, comments and related products."""
     images: bool | None = None
-    """Keep images. By default, when a field asks for one."""
+    """Keep images. By default, they are kept if a `url` field asks for one."""
     links: bool | None = None
-    """Keep links. By default, when a field asks for one."""
+    """Keep links. By default, they are kept if a `url` field asks for one."""
     clean_urls: bool = True
-    """Take tracking and session parameters out of the links that the model sees."""
+    """Remove tracking and session parameters from the links. A stored `url` is always cleaned."""
     header_footer: bool = False
     """Keep the site's header, menus and footer, and take values from them."""
 
 
 class LlmOptions(Options):
     enabled: bool = True
-    """`llm: false` is short for `enabled: false`: no model is ever asked about this source."""
+    """Let a language model read this source. `llm: false` is short for `enabled: false`."""
     model: Annotated[str, AfterValidator(_checked_model)] | None = None
-    """This source's own model, as provider/name. By default, EXTRACTION_MODEL."""
+    """This source's own language model, as `provider/name`. The default is `EXTRACTION_MODEL`.
+    `EXTRACTION_MODEL_PRICES` does not apply to it, and `EXTRACTION_MODEL_CONTEXT` applies only if
+    the provider is the same.
+    """
     url: str | None = None
-    """The server of that model. By default EXTRACTION_MODEL_URL, if the provider is the same."""
+    """That model's server. The default is `EXTRACTION_MODEL_URL`, if the provider is the same."""
     prompt: str = ""
     """Further instructions for the model."""
     max_input_tokens: PositiveInt | None = None
-    """The most that one request holds; 75% of the context window by default."""
+    """The most tokens in one request, at four characters a token. The default is 75% of the model's
+    context window.
+    """
     max_chunks: PositiveInt | None = None
     """Read only this many chunks of a long page. A visit that leaves some out is incomplete."""
     audit: float = Bounds(default=0.003, ge=0, le=1)
-    """The share of fast-path pages that the model checks, besides one of each new template."""
+    """The share of the pages read by selectors that the model checks. It also checks one page of
+    each new template. 0 turns off both.
+    """
     budget_per_run: Budget | None = None
     """The most that one run of this source spends, as `2.50 USD` or `500000 tokens`."""
     budget_per_day: Budget | None = None
     """The most that this source spends in a UTC day, as `2.50 USD` or `500000 tokens`."""
     concurrency: PositiveInt | None = None
-    """Requests at once: 4 by default, and 1 for Ollama."""
+    """How many requests the model gets at once. The default is 4, or 1 for Ollama."""
     timeout: PositiveFloat | None = None
-    """Seconds to wait for one reply: 180 by default, and 900 for a server of your own."""
+    """The seconds to wait for a reply. The default is 180, or 900 for a server of your own."""
 
     @model_validator(mode="before")
     @classmethod

@@ -16,9 +16,9 @@ from extraction_pipeline.sources.options import Options
 
 class Example(Options):
     url: str
-    """The page that shows the record."""
+    """The address of the page that shows the record."""
     values: dict[str, Any]
-    """One record, typed as seen on that page."""
+    """The record's values by field, typed as that page shows them."""
 
 
 @dataclass(frozen=True)

@@ -28,15 +28,19 @@ class Declaration(Options):
     """The keys that say what a page holds."""
 
     fields: dict[str, Field] = {}
-    """The table's columns. Beside a preset, they add to its fields or adjust them."""
+    """The table's columns, by name. They add to those of a `preset` or a class, or adjust them."""
     preset: Preset | None = None
-    """A ready set of fields that needs no selectors, examples or model."""
+    """A ready set of fields that needs no selectors, examples or language model."""
     model: str | None = None
-    """Your own Pydantic class, as my.module:ClassName."""
+    """A Pydantic class of your own that declares the fields, written as `my.module:ClassName`. This
+    is not the language model, which `llm.model` sets.
+    """
     examples: list[Example] = []
-    """Records as seen on a page. They teach selectors once."""
+    """Records as a page shows them. The pipeline learns selectors from them."""
     path: JsonPath | None = None
-    """Where the records are in JSON, a PDF or a page's embedded JSON, as JMESPath."""
+    """Where the records are in JSON, a PDF or a page's embedded JSON, as JMESPath. For an Excel
+    workbook, it is the name of a sheet. By default, the main list is read.
+    """
 
     @model_validator(mode="after")
     def _check_one_base(self) -> Self:
@@ -49,9 +53,13 @@ class Follow(Declaration):
     link: str = "url"
     """The listing's field that holds the address of the detail page."""
     only_new: bool = False
-    """Open a record's page only until it has been read, for pages that never change."""
+    """Request a record's page only until it has been read once. Later visits use the archived copy,
+    so they do not see its changes.
+    """
     days: PositiveInt | None = None
-    """The list is a window: check a record's page for this many days after it scrolls out."""
+    """Treat the list as a `window`. A record's page is still checked for this many days after the
+    list last showed it, or until that page is gone.
+    """
 
     @model_validator(mode="after")
     def _check_one_way(self) -> Self:
@@ -62,59 +70,84 @@ class Follow(Declaration):
 
 class SourceFile(Declaration):
     urls: OneOrMore[str] = []
-    """Pages to visit, or saved files; globs are allowed."""
+    """The addresses to visit, or saved files. `{date}` stands for the visit's day, as in
+    2026-01-31, and `{page}` for a page number. A file's path may be a glob. A relative path starts
+    at the source's folder or, failing that, at the data folder.
+    """
     url_lists: OneOrMore[str] = []
-    """Text, CSV, JSON or Excel files that list pages."""
+    """Files that list the pages to visit: text with one address a line, CSV, JSON or Excel. A line
+    that starts with `#` is skipped. If several columns hold addresses, head the one to visit `url`.
+    """
     list_columns: dict[str, Field] = {}
-    """Columns of the `url_lists` to keep as fields, by their headings in snake case."""
+    """The columns of the `url_lists` to keep as fields, named by their headings in snake case."""
     compare_by: str | None = None
-    """The field that has your own code for a product. Offers with one code are compared."""
+    """The field that holds your own code for a product. `compare` takes offers with the same code
+    for one product.
+    """
     sitemaps: OneOrMore[str] = []
-    """Sitemaps or sitemap indexes that list pages."""
+    """Sitemaps or sitemap indexes that list the pages: XML, RSS, Atom or text, gzipped or not."""
     url_pattern: Pattern | None = None
-    """A regular expression: only the sitemap URLs that contain a match are visited."""
+    """A regular expression. Only the addresses in a sitemap that match it are visited. With
+    `whole_site`, it says which pages are items.
+    """
     paginate: PaginationKey = None
-    """How to reach the further pages of a listing."""
+    """How to reach the further pages of a listing. `auto` finds them with no selector."""
     whole_site: WholeSiteKey = None
-    """Find the items of the whole site, starting at `urls`."""
+    """Set this to `true` to find every item of the site, starting at `urls`."""
     follow: Follow | None = None
-    """Fields to read from each record's own page."""
+    """The fields to add from each record's own page."""
     max_pages: PositiveInt = 100_000
     """A visit that reaches this many pages stops, and is incomplete."""
     records: Literal["one", "many"] = "one"
-    """How many records a page has."""
+    """How many records each page has."""
     css: str | None = None
-    """The element of one record."""
+    """The CSS selector of the element that holds one record."""
     infer: bool = False
-    """The fields are columns of the page's main list, which teaches their selectors."""
+    """Take the fields from the columns of the page's main list, with no selectors or examples."""
     key: OneOrMore[str] = []
-    """The fields that identify a record."""
+    """The fields that identify a record. A record that lacks one is dropped. With `records: one`,
+    the default is the page's address. With `records: many`, it is the first of `url`, `link`,
+    `sku`, `id`, `name` and `title` that is a field, or else the first field.
+    """
     keep_parameters: OneOrMore[str] = []
-    """Parameters that name the item, though they look like tracking. `*` is a wildcard."""
+    """URL parameters that identify an item, although they look like tracking. `*` is a wildcard."""
     drop_parameters: OneOrMore[str] = []
-    """Parameters that are no part of an item's address. `*` is a wildcard."""
+    """URL parameters to remove from an item's address. `*` is a wildcard."""
     merge_addresses: bool = True
-    """One product under several addresses is one record."""
+    """Store a product that the site shows under several addresses as one record."""
     variants: bool = False
     """With `preset: product`, make a record of each variant."""
     context: dict[str, Any] = {}
-    """Facts that the pages lack. They fill fields of the same name, and the model sees them."""
+    """Facts that the pages lack. An entry fills the field of the same name, and the language model
+    sees all entries. `language`, `country`, `currency` and `timezone` also settle how values are
+    read.
+    """
     phrases: dict[Concept, OneOrMore[Phrase]] = {}
     """This site's own words for a concept, such as `sold_out: [Gone for now]`."""
     schedule: Cron | None = None
-    """When to visit: a cron expression, in UTC unless a time zone follows it."""
+    """When to visit, as a cron expression or in words such as `daily` or `every 6 hours`. The time
+    is in UTC unless a time zone follows it.
+    """
     confirm_removal: PositiveInt = 1
     """How many complete visits must miss a record before it is removed."""
     window: bool | None = None
-    """The pages show only the newest records, so none is ever removed. By default, for a feed."""
+    """Set this if the pages show only the newest records. No record is then removed. It is on by
+    default for a feed.
+    """
     hold: HoldOptions | bool = True
-    """Keep suspicious changes out of the table until a visit confirms them. `false` never does."""
+    """Keep suspicious changes out of the table until a later visit confirms them. `false` stores
+    every change at once.
+    """
     shards: PositiveInt = 1
     """On a cluster, how many workers share one visit."""
     fetch: FetchOptions = FetchOptions()
+    """How the pages are requested."""
     markdown: MarkdownOptions = MarkdownOptions()
+    """Which parts of a page the language model sees."""
     llm: LlmOptions = LlmOptions()
+    """Which language model is asked, and what it may spend. `false` means that none is asked."""
     alerts: AlertOptions | None = None
+    """Where to send alerts, and about what."""
 
     @field_validator("context")
     @classmethod
