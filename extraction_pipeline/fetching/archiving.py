@@ -1,18 +1,22 @@
 """Judges a reply, keeps its body in the archive, and says what it means for the visit."""
 
+import hashlib
+from contextlib import suppress
 from datetime import UTC, datetime
 
 from extraction_pipeline.archive import Archive
 from extraction_pipeline.errors import PipelineError
-from extraction_pipeline.fetching.deltas import put_body
+from extraction_pipeline.fetching.deltas import small_delta
 from extraction_pipeline.fetching.health import judge_content, judge_redirect, judge_status
 from extraction_pipeline.fetching.pages import FetchedPage, PageError, Verdict, as_page
 from extraction_pipeline.fetching.responses import HttpResponse
 from extraction_pipeline.fetching.secrets import Secrets, without_userinfo
+from extraction_pipeline.fetching.tokens import find_tokens, match_tokens
 from extraction_pipeline.page import Page
 from extraction_pipeline.retry_after import http_time
 from extraction_pipeline.sources import Source
 
+MIN_PAGE_BYTES = 2048  # a smaller page is always kept whole
 PROBLEMS_SHOWN = 5
 SEEMS_GONE = ("gone", "soft_404")
 
@@ -46,11 +50,39 @@ def archive_response(
         page.outcome, page.reason = verdict or (error.outcome, str(error))
         return as_page(page, b"", source)
     document = as_page(page, body, source)
-    page.outcome, page.reason = verdict or _judge(document) or ("ok", "")
-    page.feed = document.format == "feed"
     if body:
-        page.digest, page.base, page.delta = put_body(archive, body, last.stored if last else "")
+        put_body(archive, page, body, last)
+    # New tokens cannot turn a healthy page into a block page.
+    if not (verdict or (page.tokens and last and last.outcome == "ok")):
+        verdict = _judge(document)
+    page.outcome, page.reason = verdict or ("ok", "")
+    page.feed = document.format == "feed"
     return document
+
+
+def put_body(archive: Archive, page: FetchedPage, body: bytes, last: FetchedPage | None) -> None:
+    """Keep a body in the cheapest exact form, and note in `page` how to rebuild it.
+
+    That is the last copy with new tokens, or else a small delta from it, or else the whole body.
+    """
+    if not (last and last.digest and page.kind == last.kind) or len(body) < MIN_PAGE_BYTES:
+        page.digest = archive.put_page(body)
+        return
+    page.digest = hashlib.sha256(body).hexdigest()
+    tokens = last.tokens and match_tokens(last.tokens, body, last.digest)
+    if tokens and archive.has_page(last.stored):
+        page.base, page.delta, page.tokens = last.stored, last.delta, tokens
+        return
+    if archive.has_page(page.digest):
+        return
+    with suppress(PipelineError):  # the last copy was pruned or damaged
+        base = archive.get_page(last.stored)
+        page.delta = small_delta(base, body)
+        page.tokens = find_tokens(last.body_from(base), body, last.digest)
+    if page.delta:
+        page.base = last.stored
+    else:
+        archive.put_page(body)
 
 
 def _judge(document: Page) -> Verdict | None:

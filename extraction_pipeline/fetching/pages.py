@@ -9,6 +9,7 @@ from msgspec import Struct, field
 from extraction_pipeline.archive import Archive
 from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.fetching.deltas import apply_delta
+from extraction_pipeline.fetching.tokens import Tokens, with_tokens
 from extraction_pipeline.page import Kind, Page
 from extraction_pipeline.sources import Role, Source
 
@@ -52,6 +53,7 @@ class FetchedPage(Struct, omit_defaults=True, gc=False):
     lastmod: datetime | None = None  # as its sitemap gave it
     base: str = ""  # the digest of the archived page that `delta` turns into this one
     delta: bytes = b""
+    tokens: Tokens | None = None  # they take the places of those in the archived page
     modified: datetime | None = None  # as its server dates it
     older_since: datetime | None = None  # from when the server has only given an older copy
     from_sitemap: bool = False
@@ -61,6 +63,11 @@ class FetchedPage(Struct, omit_defaults=True, gc=False):
     def stored(self) -> str:
         """Return the digest of the archived body that this page is read from."""
         return self.base or self.digest
+
+    def body_from(self, stored: bytes) -> bytes:
+        """Rebuild the page's exact bytes from the archived body."""
+        body = apply_delta(stored, self.delta)
+        return with_tokens(body, self.tokens) if self.tokens else body
 
 
 class Crawl(Struct):
@@ -131,7 +138,7 @@ class PageError(PipelineError):
 
 def open_page(page: FetchedPage, archive: Archive, source: Source) -> Page:
     """Load a fetched page from the archive."""
-    return as_page(page, apply_delta(archive.get_page(page.stored), page.delta), source)
+    return as_page(page, page.body_from(archive.get_page(page.stored)), source)
 
 
 def as_page(page: FetchedPage, body: bytes, source: Source) -> Page:

@@ -77,6 +77,8 @@ class PageResult(Struct):
     reading: Reading
     digest: str
     step: Literal["unchanged", "fast", "model", "unhealthy"]
+    # The digest of the page without its tokens, once they have changed and the reading has not.
+    tokenless_digest: str = ""
 
     def __post_init__(self) -> None:
         self.reading.records = restored(self.reading.records)

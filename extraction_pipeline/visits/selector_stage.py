@@ -8,7 +8,8 @@ import msgspec
 
 from extraction_pipeline.errors import describe_error
 from extraction_pipeline.extraction import Learned, PageSet, Reader, combine
-from extraction_pipeline.fetching import Crawl, diagnose
+from extraction_pipeline.fetching import Crawl, FetchedPage, diagnose
+from extraction_pipeline.fetching.tokens import Tokens
 from extraction_pipeline.records import Reading, Record
 from extraction_pipeline.sources import Role, Schema
 from extraction_pipeline.visits.archived import newest_visits
@@ -16,6 +17,7 @@ from extraction_pipeline.visits.job import Job
 from extraction_pipeline.visits.manifests import Context, Manifest, PageResult, Result
 from extraction_pipeline.visits.release import code_digest
 
+CHECKED_ONE_IN = 50  # pages that are read though only their tokens are new
 VISITS_SEARCHED = 20  # for a healthy copy of an example's page
 
 
@@ -48,22 +50,25 @@ def read_crawl(job: Job, crawl: Crawl, learned: Learned, earlier: Result | None)
         reader = Reader(schema, role, learned)
         pages = job.pages(crawl, role, _last_records(earlier, role, schema))
         pages.is_read_alike = bool(reusable)
-        digests = {page.url: page.digest for page in crawl.pages if page.role == role}
+        fetched = {page.url: page for page in crawl.pages if page.role == role}
         others: set[str] = set()
         if job.shard:
             share = pages.urls[job.shard[0] :: job.shard[1]]
             others, pages = set(pages.urls) - set(share), pages.only(share)
+        last = reusable.get(role, {})
         done = {
-            url: PageResult(before.reading, before.digest, "unchanged")
+            url: reused
             for url in pages.urls
-            if (before := reusable.get(role, {}).get(url))
-            and before.digest == digests[url]
-            and not reader.lacks(before.reading)
-            and not _has_expired(before.reading, crawl)
+            if (reused := _reused(last.get(url), fetched[url]))
+            and not reader.lacks(reused.reading)
+            and not _has_expired(reused.reading, crawl)
         }
         readings = reader.read_pages(pages.only(url for url in pages.urls if url not in done))
         for url, reading in readings.items():
-            done[url] = _checked(reading, digests[url], reader, pages)
+            done[url] = _checked(reading, fetched[url].digest, reader, pages)
+            tokens = fetched[url].tokens
+            if tokens and _ignores_tokens(done[url].reading, tokens, last.get(url)):
+                done[url].tokenless_digest = tokens.rest
         reader.remember()
         result.pages[role] = {url: done[url] for url in pages.urls}
         result.repairs += reader.repairs
@@ -71,7 +76,7 @@ def read_crawl(job: Job, crawl: Crawl, learned: Learned, earlier: Result | None)
             url: records
             for url, records in pages.last_records.items()
             if url not in others
-            and _was_missed(done.get(url), url in digests or not crawl.complete)
+            and _was_missed(done.get(url), url in fetched or not crawl.complete)
         }
     result.restamp(stamp(job, learned))
     return result
@@ -82,6 +87,35 @@ def stamp(job: Job, learned: Learned) -> str:
     examples = [[e.model_dump() for e in schema.examples] for schema in job.source.schemas.values()]
     parts = (code_digest(), job.source.definition, examples, learned.selectors)
     return hashlib.sha256(msgspec.json.encode(parts, order="sorted")).hexdigest()
+
+
+def _reused(before: PageResult | None, page: FetchedPage) -> PageResult | None:
+    """Return the last result if the page is the same, but for tokens that made no difference."""
+    if not before or not before.digest:
+        return None
+    # The model may have read something from a token.
+    tokenless = "" if before.step == "model" else before.tokenless_digest
+    is_sampled = int(page.digest, 16) % CHECKED_ONE_IN == 0
+    has_new_tokens_only = page.tokens and page.tokens.rest == tokenless
+    if before.digest == page.digest or (has_new_tokens_only and not is_sampled):
+        return PageResult(before.reading, page.digest, "unchanged", tokenless)
+    return None
+
+
+def _ignores_tokens(reading: Reading, tokens: Tokens, before: PageResult | None) -> bool:
+    """Return True if all of a page's tokens are new, and none shows in a value or its evidence."""
+    if not before or not before.digest or before.digest != tokens.renewed_since:
+        return False
+    return reading.whole and _as_shown(reading) == _as_shown(before.reading)
+
+
+def _as_shown(reading: Reading) -> bytes:
+    """Encode a reading's values and their snippets as JSON, in which saving changes nothing."""
+    records = [
+        (record.values, record.traits, {name: e.snippet for name, e in record.evidence.items()})
+        for record in reading.records
+    ]
+    return msgspec.json.encode([records, sorted(reading.unread)], order="sorted")
 
 
 def _checked(reading: Reading, digest: str, reader: Reader, pages: PageSet) -> PageResult:
