@@ -34,7 +34,8 @@ class Tokens(Struct, frozen=True, array_like=True, gc=False):
 
 def find_tokens(old: bytes, new: bytes, old_digest: str) -> Tokens | None:
     """Compare two copies of a page. Return None unless they differ in tokens, and only in them."""
-    gaps, in_old, in_new = [], 0, 0
+    gaps: list[int] = []
+    in_old = in_new = 0
     while len(gaps) <= MAX_TOKENS:
         common = _common_length(memoryview(old)[in_old:], new, in_new)
         if in_old + common == len(old) and in_new + common == len(new):

@@ -82,8 +82,8 @@ class TestNewTokensOnEveryVisit:
             script = f'<script nonce="{random.randbytes(16).hex()}"></script>'
             shop.pages["/"] = product("Alder", price, script + more + PROSE)
             changes = project.visit()
-            [(steps,)] = project.sql("SELECT pages FROM snapshots ORDER BY observed_at DESC LIMIT 1")
-            return changes, "unchanged" not in str(steps)
+            unchanged = project.sql("SELECT unchanged_pages FROM snapshots ORDER BY observed_at")
+            return changes, unchanged[-1] == (0,)
 
         return visit
 
