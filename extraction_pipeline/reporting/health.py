@@ -4,17 +4,16 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from datetime import UTC, datetime, timedelta
+from datetime import datetime, timedelta
 from typing import Any, Literal
 
 from extraction_pipeline.alerts import undelivered
 from extraction_pipeline.alerts.labels import clip, counted
 from extraction_pipeline.errors import fields_by_cause
 from extraction_pipeline.history import Warehouse
-from extraction_pipeline.history.counts import count_changes
 from extraction_pipeline.settings import Settings
 from extraction_pipeline.sources import Source, load_sources
-from extraction_pipeline.sources.schedules import is_stale, next_tick
+from extraction_pipeline.sources.schedules import is_stale
 
 Row = dict[str, Any]
 # From worst to best.
@@ -113,22 +112,6 @@ class Health:
         fast = good["fast_pages"] + good["unchanged_pages"]
         read = fast + good["model_pages"]
         return fast / read if read else None
-
-
-def source_status(
-    settings: Settings, names: Sequence[str] = (), since: datetime | None = None
-) -> list[Row]:
-    """Return one flat row of plain JSON for each source.
-
-    Changes, repairs and spend are those from `since` on, as in the report. Without it, changes are
-    the last good visit's, and the others cover 30 days.
-    """
-    rows = [_row(health) for health in read_health(settings, names, datetime.now(UTC), since)]
-    if since:
-        counts = count_changes(Warehouse(settings), [row["source"] for row in rows], since)
-        for row in rows:
-            row["changes"] = counts[row["source"]].total
-    return rows
 
 
 def show_spend(spend: float | None, tokens: int) -> str:
@@ -238,30 +221,3 @@ def _add_totals(warehouse: Warehouse, found: dict[str, Health], since: datetime)
             if health.spend and row["unpriced"]:
                 left_out = counted(row["unpriced"], "token")
                 health.notes.append(f"The spend leaves out {left_out} whose price is unknown.")
-
-
-def _next_run(health: Health) -> str | None:
-    schedule = health.source.options.schedule if health.source else None
-    return next_tick(schedule, datetime.now(UTC)).isoformat() if schedule else None
-
-
-def _row(health: Health) -> Row:
-    """Flatten a source's health into the row that `status` prints."""
-    good, share = health.last_good, health.fast_path
-    notes = [*health.notes]
-    if unread := health.unread:
-        first = clip(next(iter(unread.values())), NOTE_LENGTH)
-        notes.append(f"Not extracted: {', '.join(unread)} ({first})")
-    return {
-        "source": health.name,
-        "state": health.state,
-        "last_good": good["observed_at"].isoformat(timespec="seconds") if good else None,
-        "next_run": _next_run(health),
-        "records": good["records"] if good else None,
-        "changes": health.changes,
-        "fast_path": None if share is None else round(share, 3),
-        "repairs": health.repairs,
-        "tokens": health.tokens,
-        "spend": None if health.spend is None else round(health.spend, 6),
-        "note": " ".join(note if note[-1] in ".?…:" else f"{note}." for note in notes),
-    }

@@ -1,22 +1,15 @@
-"""Write the report as one self-contained HTML file. Only its browsable form has scripts."""
+"""Render the report as one self-contained HTML file. Only its browsable form has scripts."""
 
 import base64
 import hashlib
-import uuid
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
-from datetime import UTC, datetime, timedelta
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from urllib.parse import urlencode
 
 from extraction_pipeline.alerts import labels
-from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.reporting import charts, health, shops
-from extraction_pipeline.reporting.browsing import packed_blocks
-from extraction_pipeline.reporting.contents import Contents, read_contents
-from extraction_pipeline.settings import Settings
+from extraction_pipeline.reporting.contents import Contents
 
-DEFAULT_PERIOD = timedelta(days=7)
 TEMPLATES = Path(__file__).with_name("templates")
 STATES = {
     "broken": "its file has a mistake",
@@ -30,27 +23,7 @@ STATES = {
 SCRIPTS = ("basics.js", "chart.js", "record.js", "records.js", "router.js")
 
 
-def write_report(
-    settings: Settings,
-    path: Path,
-    names: Sequence[str] = (),
-    since: datetime | None = None,
-    *,
-    browse: bool = False,
-) -> None:
-    """Write the health of the named sources, or of all, and what happened from `since` on.
-
-    With `browse`, the file also has every record, to search, each with a page of its history.
-    """
-    now = datetime.now(UTC)
-    # In whole minutes, so that the commands that the page quotes cover exactly its period.
-    since = since or (now - DEFAULT_PERIOD).replace(second=0, microsecond=0)
-    since = since.astimezone(UTC) if since.tzinfo else since.replace(tzinfo=UTC)
-    contents = read_contents(settings, names, since, now)
-    _write_whole(path, _render(contents, packed_blocks(settings, contents) if browse else None))
-
-
-def _render(contents: Contents, blocks: Iterable[tuple[str, str]] | None) -> Iterator[str]:
+def render_report(contents: Contents, blocks: Iterable[tuple[str, str]] | None) -> Iterator[str]:
     """Render the report's template in pieces. With `blocks`, render its browsable form."""
     import jinja2
 
@@ -93,22 +66,3 @@ def _joined(names: Iterable[str]) -> str:
 
 def _digest(text: str) -> str:
     return "sha256-" + base64.b64encode(hashlib.sha256(text.encode()).digest()).decode()
-
-
-def _write_whole(path: Path, parts: Iterable[str]) -> None:
-    """Write the file atomically, so that the old report stays until the new one is complete."""
-    partial = path.parent / f".{uuid.uuid4().hex}.partial"
-    try:
-        path.parent.mkdir(parents=True, exist_ok=True)
-        is_special = path.exists() and not path.is_file()  # such as a pipe, not to be replaced
-        with (path if is_special else partial).open("w", encoding="utf-8", newline="") as file:
-            file.writelines(parts)
-        if not is_special:
-            partial.replace(path)
-    except OSError as error:
-        raise PipelineError(
-            f"Cannot write the report to {path}: {error.strerror}. Name a file that you can write."
-        ) from None
-    finally:
-        with suppress(OSError):
-            partial.unlink()
