@@ -1,5 +1,5 @@
 -- The warehouse in format 1; migrations.py has what came later.
--- docs/history.md describes what users may rely on, which is all but `internal`.
+-- docs/warehouse.md describes what users may rely on, which is all but `internal`.
 -- Timestamps are UTC. A `position` is a snapshot's time and visit as text, and orders the snapshots.
 
 CREATE SCHEMA internal;

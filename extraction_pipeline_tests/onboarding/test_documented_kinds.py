@@ -8,8 +8,8 @@ import pytest
 
 from extraction_pipeline_tests.extraction.paths.documents import pdf
 
-MANUAL = (Path(__file__).parents[2] / "docs" / "sources.md").read_text(encoding="utf-8")
-KINDS = re.findall(r"### (.+)\n\n```(\w+)\n([^`]+)```\n\n((?:\|.+\n)+)", MANUAL)
+MANUAL = (Path(__file__).parents[2] / "docs" / "kinds.md").read_text(encoding="utf-8")
+KINDS = re.findall(r"## (.+)\n\n```(\w+)\n([^`]+)```\n\n((?:\|.+\n)+)", MANUAL)
 
 
 @pytest.mark.parametrize(("kind", "form", "content", "table"), KINDS, ids=[k[0] for k in KINDS])
