@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from difflib import get_close_matches
 from functools import cache
-from typing import Annotated
+from typing import Annotated, Any
 from zoneinfo import ZoneInfo, available_timezones
 
 from cronsim import CronSim, CronSimError
@@ -35,6 +35,7 @@ IN_WORDS = re.compile(
     re.IGNORECASE,
 )
 SHORT_UNIT = re.compile(r"^(?:every )?(\d+) ?(?:(h|hrs?|hours?)|m|mins?|minutes?)\b", re.I)
+AMBIGUOUS_FIELD = re.compile(r"(?:^|,)(?:\w+/|(\w+)-\1\b|0-7)", re.IGNORECASE)
 LONGEST_CLOCK_CHANGE = timedelta(hours=2)
 
 
@@ -128,12 +129,30 @@ def _valid_schedule(text: str) -> str:
         )
     if has_zone:
         parts[5] = _zone_name(parts[5])
-    schedule = " ".join(parts)
     try:
+        schedule = " ".join([*_unambiguous(parts[:5]), *parts[5:]])
         next_tick(schedule, datetime.now(UTC))
     except CronSimError as error:
         raise ValueError(f"{str(error).lower()}. {mend}") from None
     return schedule
+
+
+def _unambiguous(fields: list[str]) -> list[str]:
+    """List the values of each field that Dagster's parser would read otherwise than ours.
+
+    These are a step with no end, as in `1/2`, and a range of one value, as in `3-3`.
+    """
+    # Dagster ends the week on Saturday, so there `1/2` does not reach Sunday as day 7.
+    weekdays = re.sub(r"(^|,)([1-6]|mon|tue|wed|thu|fri|sat)/", r"\1\2-6/", fields[4], flags=re.I)
+    parsed = CronSim(" ".join([*fields[:4], weekdays]), datetime.min)
+    values: list[set[Any]]
+    values = [parsed.minutes, parsed.hours, parsed.days, parsed.months, parsed.weekdays]
+    return [
+        ",".join("L" if value == CronSim.LAST else str(value) for value in sorted(listed))
+        if AMBIGUOUS_FIELD.search(field) and "#" not in field
+        else field
+        for field, listed in zip(fields, values, strict=True)
+    ]
 
 
 def _spelt_out(short: re.Match[str]) -> str:

@@ -57,6 +57,23 @@ def test_the_next_ticks_are_dagster_s(schedule, moment):
 
 
 @pytest.mark.parametrize(
+    "typed",
+    [
+        *(f"0 6 * * {days}" for days in "1/2 mon/2 6/2 0/3 7/2 3-3 0-7 0-7/2 1-7/2 2,1/3".split()),
+        *("59/5 6 * * *", "5/20 3-3 * * *", "0 23/2 * * *", "0 6 L,2/9 12/2 *", "0 6 2/2 * 1"),
+    ],
+)
+def test_steps_and_ranges_that_crons_read_differently(project, typed):
+    project.declare_listing("a.html", schedule=typed)
+    schedule = require_source(project.settings, "shop").options.schedule
+    moment = datetime(2026, 3, 28, 0, 0, 7, tzinfo=UTC)
+    for expected in dagster_ticks(*split_schedule(schedule), moment):
+        moment = next_tick(schedule, moment)
+        assert moment == expected
+    assert schedule == "0 6 * * 1,3,5" or typed != "0 6 * * 1/2"
+
+
+@pytest.mark.parametrize(
     ("after", "ticks"),
     [
         ("2026-03-28 00:00Z", ["03-28 01:30", "03-29 01:00", "03-30 00:30"]),
