@@ -107,6 +107,7 @@ def extract(
         kind=format,
         context=declared.context,
         lexicon=declared.lexicon,
+        field_names=declared.fields,
     )
     if trouble := judge_content(page):
         raise ExtractionError(f"No record was extracted: {trouble[1]}.")

@@ -48,6 +48,7 @@ BLOCKS = {
     "FetchOptions": ("`fetch`", "See [Fetching](fetching.md)."),
     "SignIn": ("`fetch.sign_in`", "See [Watch a site that needs a login](logins.md)."),
     "Step": ("A browser step", "Each [step](browser.md#steps) takes exactly one action."),
+    "CsvOptions": ("`csv`", "See [Tables](tables.md#a-csv-file-that-can-be-read-in-two-ways)."),
     "HoldOptions": ("`hold`", "See [held changes](history.md#held-changes)."),
     "LlmOptions": ("`llm`", "See [Use a language model](models.md)."),
     "MarkdownOptions": ("`markdown`", "The language model reads [Markdown](values.md#markdown)."),

@@ -116,6 +116,12 @@ def _essentials(row: Row) -> Row:
 )
 @click.option("--key", metavar="FIELD,...", default="", help="The fields that identify a record.")
 @click.option("--path", metavar="JMESPATH", help="Where the records are in JSON.")
+@click.option(
+    "--csv",
+    metavar="KEY=VALUE",
+    multiple=True,
+    help="How to read a CSV file, as in encoding=windows-1250, heading=false or table=2.",
+)
 @click.option("--paginate/--no-paginate", default=True, help="Follow a list to its further pages.")
 @click.option("--max-pages", type=click.IntRange(1), help="The most pages that a visit fetches.")
 @click.option(

@@ -151,5 +151,7 @@ def as_page(page: FetchedPage, body: bytes, source: Source) -> Page:
         kind=page.kind,
         context=source.options.context,
         lexicon=source.table.lexicon,
+        csv=source.options.csv,
+        field_names=source.table.fields,
         fetched_at=page.fetched_at,
     )

@@ -11,7 +11,7 @@ from urllib.parse import quote
 from extraction_pipeline.errors import SourceError
 from extraction_pipeline.fetching.request_bodies import RequestBody, request_body
 from extraction_pipeline.fetching.secrets import Secrets, without_userinfo
-from extraction_pipeline.fetching.url_lists import read_url_list
+from extraction_pipeline.fetching.url_lists import read_list_of
 from extraction_pipeline.sources import Role, Source, expand_secrets, find_files
 from extraction_pipeline.sources.fetch_options import Pagination
 from extraction_pipeline.sources.secrets import SECRET
@@ -76,9 +76,8 @@ def listed_targets(source: Source, day: date) -> list[PageRequest]:
             raise SourceError(f"{source.path}: the URL list {entry} does not exist. Mend its path.")
         # A list may come from anyone, so nothing in it is filled from the environment.
         body = request_body(source.options.fetch.body, page_number(source, 0), None)
-        wide = source.options.compare_by is not None
-        pairs = (pair for _, path in found for pair in read_url_list(path, wide=wide))
-        targets += [PageRequest(without_userinfo(url), to, body=body) for url, to in pairs]
+        links = (link for _, path in found for link in read_list_of(source.options, path).links)
+        targets += [PageRequest(without_userinfo(to.url), to.address, body=body) for to in links]
     return targets
 
 

@@ -9,9 +9,10 @@ from typing import NamedTuple
 
 from extraction_pipeline.errors import PipelineError, SourceError
 from extraction_pipeline.fetching.limits import MAX_LIST_BYTES, MEGABYTE
-from extraction_pipeline.page.formats.delimited import DELIMITERS, decoded, delimited_rows
+from extraction_pipeline.page.formats.delimited import DELIMITERS, decode_text, delimited_rows
 from extraction_pipeline.page.formats.excel import sheet_rows
 from extraction_pipeline.page.formats.grids import Link, column_names
+from extraction_pipeline.sources import SourceFile
 from extraction_pipeline.values import resolve_url
 from extraction_pipeline.values.column_types import is_gap
 from extraction_pipeline.values.columns import StoredNumber
@@ -48,19 +49,37 @@ class LinkTable(NamedTuple):
     columns: dict[str, list[str]]  # the cells under each other heading
 
 
-def read_url_list(path: Path, *, wide: bool = False) -> list[tuple[str, str]]:
-    """Return each URL as listed, with the address to request. Raises SourceError."""
-    return [(link.url, link.address) for link in read_link_table(path, wide=wide).links]
+def read_list_of(options: SourceFile, path: Path) -> LinkTable:
+    """Read one of a source's lists. Raises SourceError."""
+    return read_link_table(
+        path,
+        wide=options.compare_by is not None,
+        encoding=options.csv.encoding,
+        needs_columns=bool(options.list_columns),
+    )
 
 
-def read_link_table(path: Path, *, wide: bool = False) -> LinkTable:
+def read_link_table(
+    path: Path, *, wide: bool = False, encoding: str | None = None, needs_columns: bool = True
+) -> LinkTable:
     """Read a list with its other columns. A `wide` one may have a column of links for each shop."""
+    content = _read(path)
     try:
-        rows = list(_rows(path))
+        if content.startswith(b"PK\x03\x04"):
+            return _link_table(path, _sheet_rows(path, content), wide)
+        decoded = decode_text(content, encoding)
+        table = _link_table(path, list(_rows(path, decoded.text)), wide)
+        # The encoding of a column that nobody reads does not matter.
+        for text in [decoded.text] if needs_columns else (link.url for link in table.links):
+            decoded.check(text)
     except SourceError:
         raise
     except PipelineError as error:
         raise SourceError(f"{path}: {error}.") from None
+    return table
+
+
+def _link_table(path: Path, rows: list[Row], wide: bool) -> LinkTable:
     start = next((i for i, (_, cells) in enumerate(rows) if any(map(_is_meant, cells))), None)
     if start is None:
         raise SourceError(f"{path} lists no pages. Write one address a line, with its https://.")
@@ -100,11 +119,7 @@ def _cell(cells: list[str], column: int) -> str:
     return cells[column] if column < len(cells) else ""
 
 
-def _rows(path: Path) -> Iterator[Row]:
-    content = _read(path)
-    if content.startswith(b"PK\x03\x04"):
-        return iter(_sheet_rows(path, content))
-    text = decoded(content)
+def _rows(path: Path, text: str) -> Iterator[Row]:
     if "\0" in text:
         raise SourceError(f"{path} is not a text file. Save it as CSV in UTF-8, or as .xlsx.")
     return _json_rows(path, text) if JSON_START.match(text) else _text_rows(path, text)

@@ -127,11 +127,16 @@ def layout_of(schema: Schema, definition: str) -> TableLayout:
         for name, spec in schema.fields.items()
         if spec.required
     }
-    scope = digest_of((schema.many, schema.css, schema.preset, schema.variants, key, required))
+    # Without a `csv` block, the digests are those that earlier releases stored.
+    csv = [schema.csv.stated] if schema.csv.stated else []
+    scope = digest_of(
+        (schema.many, schema.css, schema.preset, schema.variants, key, required, *csv)
+    )
     settling = [schema.context.get(name) for name in SETTLES_CURRENCY]
     columns: dict[str, Column] = {}
     for name, spec in schema.fields.items():
-        columns |= _columns_of(name, spec, (schema.preset, schema.context.get(name)), settling)
+        origin = (schema.preset, schema.context.get(name), *csv)
+        columns |= _columns_of(name, spec, origin, settling)
     for name, column in columns.items():
         column.listed = column.field in schema.listed
         column.names_product = name == schema.compare_by

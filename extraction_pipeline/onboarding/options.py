@@ -9,12 +9,16 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
+from pydantic import ValidationError
+
 from extraction_pipeline.errors import UsageError
 from extraction_pipeline.onboarding.post_bodies import parse_body
 from extraction_pipeline.sources import Field
 from extraction_pipeline.sources.addresses import with_scheme
+from extraction_pipeline.sources.csv_options import CsvOptions
 from extraction_pipeline.sources.fields import TypeName
 from extraction_pipeline.sources.preset_fields import PRESET_FIELDS
+from extraction_pipeline.sources.validation_messages import explain
 from extraction_pipeline.values import InvalidValue, Locale
 
 TYPES_BY_NAME: dict[TypeName, re.Pattern[str]] = {
@@ -50,6 +54,7 @@ class AddOptions:
     headers: Sequence[str] = ()  # "Accept: application/json"
     compare_by: str | None = None
     follow: bool = False
+    csv: Sequence[str] = ()  # "heading=false"
 
     @property
     def fetch(self) -> dict[str, Any]:
@@ -68,6 +73,17 @@ class AddOptions:
             "body": body,
         }
         return {name: value for name, value in keys.items() if value is not None}
+
+    @property
+    def csv_options(self) -> CsvOptions:
+        """Return the source's `csv` block."""
+        pairs = (entry.removeprefix("csv.").partition("=") for entry in self.csv)
+        if not all("=" in entry for entry in self.csv):
+            raise UsageError("--csv: write it as KEY=VALUE, like encoding=windows-1250")
+        try:
+            return CsvOptions.model_validate({key: value for key, _, value in pairs})
+        except ValidationError as error:
+            raise UsageError(f"--csv: {explain(error, CsvOptions)}") from None
 
     @property
     def address(self) -> str:

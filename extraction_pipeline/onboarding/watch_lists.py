@@ -26,7 +26,9 @@ class WatchList:
         self._path = Path(options.address)
         if not self._path.is_file():
             raise UsageError(f"--compare-by needs a CSV or Excel file, and {options.url} is none.")
-        self._table: LinkTable = read_link_table(self._path, wide=bool(options.compare_by))
+        self._table: LinkTable = read_link_table(
+            self._path, wide=bool(options.compare_by), encoding=options.csv_options.encoding
+        )
         self._headings = column_headings(self._table)
         self._compare_by = options.compare_by and self._column_named(options.compare_by)
 

@@ -1,7 +1,7 @@
 """One page's bytes, with everything that readers derive from them."""
 
 from codecs import BOM_UTF8
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from datetime import datetime
 from typing import Any, cast
@@ -37,6 +37,7 @@ from extraction_pipeline.page.styles import RENDERED_MARK, StyledTree
 from extraction_pipeline.page.titles import find_heading, page_titles, template_of
 from extraction_pipeline.page.visibility import hidden_wrappers, restore_addresses
 from extraction_pipeline.sources import Field
+from extraction_pipeline.sources.csv_options import CsvOptions
 from extraction_pipeline.values import Locale, resolve_url
 
 _SHARED_WITH_EXCERPTS = (
@@ -65,6 +66,8 @@ class Page:
     context: Mapping[str, Any] = field(default_factory=dict)  # the source's
     fetched_at: datetime | None = None
     lexicon: Lexicon = LEXICON  # with the source's own phrases
+    csv: CsvOptions = CsvOptions()  # noqa: RUF009, as it is frozen
+    field_names: Collection[str] = ()  # the source's, by which a CSV file's heading is known
 
     @cached_property
     def format(self) -> Format:

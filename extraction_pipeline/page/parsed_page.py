@@ -3,7 +3,7 @@
 `Page` imports its parts, so they name this protocol and not `Page` itself.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from datetime import datetime
 from typing import Any, Literal, Protocol, TypeVar
 
@@ -13,6 +13,7 @@ from extraction_pipeline.lexicon import Lexicon
 from extraction_pipeline.page.data import PageData
 from extraction_pipeline.page.outline import Outline
 from extraction_pipeline.page.schema_org import SchemaOrg
+from extraction_pipeline.sources.csv_options import CsvOptions
 from extraction_pipeline.values import Locale
 
 Kind = Literal["html", "markdown", "text"]
@@ -31,6 +32,8 @@ class ParsedPage(Protocol):
     context: Mapping[str, Any]
     fetched_at: datetime | None
     lexicon: Lexicon
+    csv: CsvOptions
+    field_names: Collection[str]
 
     @property
     def locale(self) -> Locale: ...

@@ -7,6 +7,7 @@ from pydantic import BaseModel, ValidationError
 
 from extraction_pipeline.errors import SourceError
 from extraction_pipeline.lexicon import Lexicon
+from extraction_pipeline.sources.csv_options import CsvOptions
 from extraction_pipeline.sources.fields import NUMERIC_BOUNDS, Field, currency_column
 from extraction_pipeline.sources.preset_fields import PRESET_FIELDS
 from extraction_pipeline.sources.schema import Example, Schema
@@ -41,6 +42,7 @@ def schema_of(
     phrases: Mapping[str, Sequence[str]] | None = None,
     path: str | None = None,
     infer: bool = False,
+    csv: CsvOptions | None = None,
 ) -> Schema:
     """Build and validate a schema. `fields` adds to the declared fields or adjusts them."""
     if isinstance(declared, Schema):
@@ -69,6 +71,7 @@ def schema_of(
         lexicon=Lexicon.with_phrases(phrases or {}),
         path=path,
         infer=infer,
+        csv=csv or CsvOptions(),
     )
 
 

@@ -217,7 +217,7 @@ def _schemas(options: SourceFile, file: YamlFile) -> dict[Role, Schema]:
     """Build the schema of the listed pages and, with `follow`, that of the detail pages."""
     parameters = {KEPT: options.keep_parameters, DROPPED: options.drop_parameters}
     phrases = options.phrases | {concept: names for concept, names in parameters.items() if names}
-    shared = {"context": options.context, "phrases": phrases}
+    shared = {"context": options.context, "phrases": phrases, "csv": options.csv}
     main = _schema(
         options,
         file,

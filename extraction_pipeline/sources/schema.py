@@ -10,6 +10,7 @@ import msgspec
 from pydantic import BaseModel
 
 from extraction_pipeline.lexicon import LEXICON, Lexicon
+from extraction_pipeline.sources.csv_options import CsvOptions
 from extraction_pipeline.sources.fields import Field, currency_column
 from extraction_pipeline.sources.options import Options
 
@@ -37,6 +38,7 @@ class Schema:
     lexicon: Lexicon = LEXICON  # with the source's own phrases
     path: str | None = None  # to the records, in a page's data
     infer: bool = False  # the page's main list teaches the selectors
+    csv: CsvOptions = field(default_factory=CsvOptions)
     listed: frozenset[str] = frozenset()  # the fields that the list of addresses fills
     compare_by: str | None = None  # the field that has the user's own code for a product
 
@@ -58,7 +60,7 @@ class Schema:
             (self.many, self.css, self.key, self.preset, self.variants),
             self.model and self.model.__qualname__,
             dict(self.context),
-            *filter(None, [self.lexicon.own, self.path, self.infer]),
+            *filter(None, [self.lexicon.own, self.path, self.infer, self.csv.stated]),
         )
         return hashlib.sha256(msgspec.json.encode(declared, order="sorted")).hexdigest()[:16]
 

@@ -10,6 +10,7 @@ from zoneinfo import available_timezones
 from pydantic import PositiveInt, field_validator, model_validator
 
 from extraction_pipeline.sources.alert_rules import AlertOptions
+from extraction_pipeline.sources.csv_options import CsvOptions
 from extraction_pipeline.sources.fetch_options import FetchOptions, PaginationKey, WholeSiteKey
 from extraction_pipeline.sources.fields import Field
 from extraction_pipeline.sources.holding import HoldOptions
@@ -142,6 +143,8 @@ class SourceFile(Declaration):
     """On a cluster, how many workers share one visit."""
     fetch: FetchOptions = FetchOptions()
     """How the pages are requested."""
+    csv: CsvOptions = CsvOptions()
+    """How to read a CSV file that can be read in more than one way."""
     markdown: MarkdownOptions = MarkdownOptions()
     """Which parts of a page the language model sees."""
     llm: LlmOptions = LlmOptions()

@@ -50,14 +50,12 @@ class YamlFile:
                     f"{self.path}: larger than {MAX_BYTES // 10**6} MB. "
                     "Move the addresses to a file named under `url_lists`."
                 )
-            from bs4.dammit import UnicodeDammit  # slow, and many commands read no such file
-
-            decoded = UnicodeDammit(
-                self.path.read_bytes() or b"\n", user_encodings=["utf-8", "cp1252"]
-            )
-            root: yaml.Node | None = yaml.compose(
-                _clean_pasted_text(decoded.unicode_markup or ""), LenientLoader
-            )
+            content = self.path.read_bytes()
+            text = content.decode(json.detect_encoding(content))
+            root: yaml.Node | None = yaml.compose(_clean_pasted_text(text), LenientLoader)
+        except UnicodeDecodeError as error:
+            line = len(error.object[: error.end].splitlines())
+            raise SourceError(f"{self.path}:{line}: not UTF-8. Save the file as UTF-8.") from None
         except OSError as error:
             raise SourceError(f"{self.path}: cannot be read: {error.strerror}.") from None
         except RecursionError:

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from extraction_pipeline.extraction.paths.names import currency_of, field_names
 from extraction_pipeline.fetching import Crawl
 from extraction_pipeline.fetching.secrets import without_userinfo
-from extraction_pipeline.fetching.url_lists import LinkTable, read_link_table
+from extraction_pipeline.fetching.url_lists import LinkTable, read_list_of
 from extraction_pipeline.history.layout import layout_of
 from extraction_pipeline.history.snapshot import ListedPages
 from extraction_pipeline.records import Evidence, Record, Rejection
@@ -49,7 +49,7 @@ def apply_watch_list(
     if outcome.status == "failed" or not (live or options.list_columns):
         return
     files = [path for entry in options.url_lists for _, path in find_files(source, entry)]
-    tables = {path: read_link_table(path, wide=options.compare_by is not None) for path in files}
+    tables = {path: read_list_of(options, path) for path in files}
     if options.list_columns:
         _fill_records(source, tables, outcome)
     has_others = options.urls or options.sitemaps or options.whole_site or options.paginate

@@ -6,7 +6,7 @@ import quopri
 import pytest
 
 from extraction_pipeline.errors import SourceError
-from extraction_pipeline.fetching.url_lists import read_url_list
+from extraction_pipeline.fetching.url_lists import read_link_table
 from extraction_pipeline_tests.fetching.sites import html, listing
 
 A, B = "https://shop.example/a?size=1,2;3", "https://shop.example/b"
@@ -94,7 +94,7 @@ def test_a_missing_url_list_is_an_error(visit):
 def test_every_way_of_saving_a_list_gives_the_same_pages(tmp_path, name, content):
     path = tmp_path / name
     path.write_bytes(content.encode() if isinstance(content, str) else content)
-    assert [listed for listed, _ in read_url_list(path)] == [A, B]
+    assert [link.url for link in read_link_table(path, needs_columns=False).links] == [A, B]
 
 
 @pytest.mark.parametrize(
@@ -115,4 +115,4 @@ def test_every_way_of_saving_a_list_gives_the_same_pages(tmp_path, name, content
 def test_a_doubtful_list_names_the_place_and_the_mend(tmp_path, content, words):
     (tmp_path / "a.csv").write_text(content)
     with pytest.raises(SourceError, match=words):
-        read_url_list(tmp_path / "a.csv")
+        read_link_table(tmp_path / "a.csv")

@@ -75,10 +75,15 @@ def test_values_mean_what_was_typed(write):
     assert schema.examples[0].values == {"name": "0123", "price": "24.90"}
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_a_file_saved_on_windows_reads_the_same(write, encoding):
     text = (KETTLES + "context: {shop: Café €}\n").replace("\n", "\r\n")
     assert load_source(write(text, encoding=encoding)).table.context == {"shop": "Café €"}
+
+
+def test_a_file_in_a_code_page_is_not_guessed_at(write):
+    with pytest.raises(SourceError, match=r":2: not UTF-8. Save the file as UTF-8"):
+        load_source(write("urls: a.html\ncontext: {shop: Třebíč}\n", encoding="cp1250"))
 
 
 def test_fields_beside_a_preset_adjust_it(write):

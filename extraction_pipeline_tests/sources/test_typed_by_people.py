@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from extraction_pipeline.errors import SourceError
-from extraction_pipeline.fetching.url_lists import read_url_list
+from extraction_pipeline.fetching.url_lists import read_link_table
 from extraction_pipeline.sources import load_source, load_sources
 from extraction_pipeline.sources.yaml_scanner import LenientLoader
 from extraction_pipeline_tests.projects import listing
@@ -189,7 +189,9 @@ def test_a_list_of_addresses_under_urls_is_told_from_a_page(load, name, content,
 )
 def test_a_list_is_json_or_has_a_heading_of_its_own(tmp_path, content):
     (tmp_path / "list.txt").write_text(content)
-    assert [listed for listed, _ in read_url_list(tmp_path / "list.txt")] == [A, B]
+    assert [
+        link.url for link in read_link_table(tmp_path / "list.txt", needs_columns=False).links
+    ] == [A, B]
 
 
 def test_a_workbook_gives_its_addresses_and_links(tmp_path):
@@ -200,7 +202,9 @@ def test_a_workbook_gives_its_addresses_and_links(tmp_path):
         sheet.append(row)
     sheet["B5"].hyperlink = B
     book.save(tmp_path / "list.xlsx")
-    assert [listed for listed, _ in read_url_list(tmp_path / "list.xlsx")] == [A, B]
+    assert [
+        link.url for link in read_link_table(tmp_path / "list.xlsx", needs_columns=False).links
+    ] == [A, B]
 
 
 @pytest.mark.parametrize(

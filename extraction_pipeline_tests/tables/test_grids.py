@@ -179,17 +179,8 @@ def test_a_sparse_record_is_no_heading_and_no_note(content):
     assert len(column("name", content)) == 3
 
 
-@pytest.mark.parametrize(("name", "encoding"), [("Чайник", "cp1251"), ("やかん", "shift_jis")])
-def test_a_code_page_that_would_be_garbled_is_refused(name, encoding):
-    content = f"name,left\n{name},4\nPot,5\n"
-    with pytest.raises(PipelineError, match="save it as UTF-8"):
-        read(content.encode(encoding))
-    found = Visits({"name": "text"}).column("name", content.encode(encoding), encoding=encoding)
-    assert found == [name, "Pot"]
-
-
-def test_a_file_without_a_heading_loses_no_row():
-    assert column("column_2", "Bath,120\nYork,95\nEly,7\n") == [120, 95, 7]
+def test_a_sheet_without_a_heading_loses_no_row():
+    assert column("column_2", as_excel([["Bath", 120], ["York", 95], ["Ely", 7]])) == [120, 95, 7]
 
 
 def test_a_workbook_s_cells_keep_what_their_formats_say():

@@ -1,8 +1,8 @@
 """JSON, feeds, CSV, Excel, PDF and a page's embedded JSON, as data that JMESPath can query."""
 
+from extraction_pipeline.page.formats.csv_files import csv_table
 from extraction_pipeline.page.formats.documents import (
     csv_delimiter,
-    csv_table,
     detect_format,
     is_machine_written,
     read_document,

@@ -2,12 +2,14 @@
 
 import csv
 import io
+import json
 import re
 from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
+from typing import NamedTuple
 
-from bs4.dammit import UnicodeDammit
+from w3lib.encoding import resolve_encoding
 
 from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.page.formats.headings import is_figure
@@ -17,6 +19,12 @@ SAMPLE_CHARACTERS = 64_000
 SAMPLE_ROWS = 50
 MAX_HEADING_LENGTH = 60
 
+_ANY_BYTES = "l1"  # Latin-1, under a name that no stated encoding resolves to
+_BEYOND_ASCII = re.compile(r"[^\x00-\x7f]")
+_EMPTY_LINE = re.compile(r"\n\r?\n")
+_STATED_DELIMITER = re.compile(r'"?sep=(.)"?[\r\n]')
+# One heading, above one column of numbers such as 1,50.
+_DECIMAL_COMMAS = re.compile(r"[^,\r\n]+(?:[\r\n]++-?\d+,\d+)++[-\d,\s]{0,30}")
 _QUOTED_WORD = re.compile(r'"(?<![^\t\r\n]")[^"\t\r\n]*" *[^" \t\r\n]')
 _PREAMBLE = re.compile(r"\A(?:\s*(?:\"?sep=.\"?|#[ #][^\r\n]*)[\r\n]+)+")
 # Excel's way to keep the zeros of a code: ="007".
@@ -25,10 +33,34 @@ _FORCED_TEXT = re.compile(r'="(.*)"')
 csv.field_size_limit(max(csv.field_size_limit(), 10_000_000))
 
 
-def decoded(content: bytes, encoding: str | None = None) -> str:
-    """Return the text of a file in UTF-8, UTF-16 or the encoding of Western Windows."""
-    tried = ["utf-8", *filter(None, [encoding]), "windows-1252"]
-    return (UnicodeDammit(content, user_encodings=tried).unicode_markup or "") if content else ""
+class DecodedText(NamedTuple):
+    """Hold a file's text. If its encoding `is_guess`, only its ASCII characters can be trusted."""
+
+    text: str
+    is_guess: bool
+
+    def check(self, part: str) -> None:
+        """Raise PipelineError if another encoding would read a part of the text differently."""
+        if self.is_guess and (found := _BEYOND_ASCII.search(part)):
+            line = len(self.text[: self.text.find(part) + found.end()].split("\n"))
+            raise PipelineError(
+                f"line {line} is not UTF-8, and the file does not name its encoding; save it as "
+                "UTF-8, or set `csv.encoding`, such as windows-1252 for Western Europe and the "
+                "Americas or windows-1250 for Central Europe"
+            )
+
+
+def decode_text(content: bytes, encoding: str | None = None) -> DecodedText:
+    """Decode a file as Unicode or, if it is none, in the encoding that is stated for it.
+
+    Unicode comes first, since servers mislabel it and other text is almost never valid UTF-8.
+    """
+    from bs4.dammit import UnicodeDammit  # slow to import, and most sources have no such file
+
+    stated = [resolve_encoding(encoding) or encoding] if encoding else []
+    tried = [json.detect_encoding(content), *stated, _ANY_BYTES]
+    decoded = UnicodeDammit(content or b"\n", user_encodings=tried)
+    return DecodedText(decoded.unicode_markup or "", decoded.original_encoding == _ANY_BYTES)
 
 
 def delimited_rows(text: str, delimiter: str = "") -> Iterator[tuple[int, list[str]]]:
@@ -37,13 +69,15 @@ def delimited_rows(text: str, delimiter: str = "") -> Iterator[tuple[int, list[s
     Raises PipelineError at a quote that is never closed.
     """
     delimiter = delimiter or delimiter_of(text)
-    text = _without_preamble(text, delimiter).rstrip("\x1a")
+    text = _without_preamble(text, delimiter).rstrip("\x1a").replace("\ufeff", "")
+    has_single_quotes = re.match(rf"\s*'[^'\r\n]*'{re.escape(delimiter)}'", text)
     # Programs that write tabs seldom quote, so a cell may then start with a quotation mark.
     is_unquoted = delimiter == "\t" and _QUOTED_WORD.search(text)
     reader = csv.reader(
         # A StringIO would take four bytes for each character.
         io.TextIOWrapper(io.BytesIO(text.encode(errors="replace")), "utf-8"),
         delimiter=delimiter,
+        quotechar="'" if has_single_quotes else '"',
         skipinitialspace=True,
         strict=True,
         quoting=csv.QUOTE_NONE if is_unquoted else csv.QUOTE_MINIMAL,
@@ -59,8 +93,16 @@ def delimited_rows(text: str, delimiter: str = "") -> Iterator[tuple[int, list[s
 
 
 def looks_delimited(text: str) -> bool:
-    """Return True if a text of no known type is a table, perhaps under a title."""
-    sample = _sample(text, delimiter_of(text))
+    """Return True if a text of no known type is a table or several, perhaps under titles."""
+    delimiter = delimiter_of(text)
+    if _is_table(_sample(text, delimiter)):
+        return True
+    blocks = (_sample(block, delimiter) for block in _EMPTY_LINE.split(text, SAMPLE_ROWS))
+    judged = [_is_table(rows) for rows in blocks if len(rows) > 1]
+    return len(judged) > 1 and all(judged)
+
+
+def _is_table(sample: list[list[str]]) -> bool:
     width = len(sample[-1]) if sample else 0
     rows = [cells for cells in sample if len(cells) == width]
     titles = len(sample) - len(rows)
@@ -71,14 +113,20 @@ def looks_delimited(text: str) -> bool:
 
 
 def delimiter_of(text: str) -> str:
-    """Return the delimiter that parts the most rows into the same number of cells."""
+    """Return the delimiter that parts the most rows into the same number of cells.
 
-    def regularity(delimiter: str) -> tuple[int, int]:
+    The comma loses a tie, since texts and numbers have commas of their own.
+    """
+    if stated := _STATED_DELIMITER.match(text):
+        return stated[1]
+    if _DECIMAL_COMMAS.fullmatch(text[:SAMPLE_CHARACTERS]):
+        return "\t"
+
+    def regularity(delimiter: str) -> int:
         widths = Counter(len(cells) for cells in _sample(text, delimiter) if len(cells) > 1)
-        return max(((rows, width) for width, rows in widths.items()), default=(0, 0))
+        return max(widths.values(), default=0)
 
-    best = max(DELIMITERS, key=regularity)
-    return best if regularity(best)[0] else "\t"
+    return max("\t;|,", key=regularity)
 
 
 def _without_formula(cell: str) -> str:

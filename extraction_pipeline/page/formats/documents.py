@@ -7,15 +7,13 @@ from typing import Any
 from urllib.parse import urlsplit
 
 from extraction_pipeline.errors import PipelineError
+from extraction_pipeline.page.formats.csv_files import csv_table
 from extraction_pipeline.page.formats.delimited import (
-    decoded,
-    delimited_rows,
     delimiter_of,
     looks_delimited,
 )
 from extraction_pipeline.page.formats.excel import is_workbook, read_workbook
 from extraction_pipeline.page.formats.feeds import FEED_START, read_feed
-from extraction_pipeline.page.formats.grids import Table, read_table
 from extraction_pipeline.page.formats.pdf import is_pdf, read_pdf
 from extraction_pipeline.page.parsed_page import Format, ParsedPage
 from extraction_pipeline.values.numerals import outgrows_float
@@ -25,8 +23,6 @@ SAMPLE_BYTES = 200_000
 # A byte order mark, and what some APIs put first so that no script can include their reply.
 _PREAMBLE = re.compile(rb"(?:\xef\xbb\xbf|\xff\xfe|\xfe\xff)?\s*(?:\)\]\}',?\s*)?")
 _JSON_START = re.compile(rb'\{\s*["}]|\[\s*(?:[\[{"\]]|-?[\d.]+\s*(?:,|\]\s*$))')
-# Russian or Japanese, read as Western text. No Western word has so many accents in a row.
-_GARBLED = re.compile(r"[À-ÿ]{5,20}|(?:[‚ƒ][^\s\x00-\x3f]){3,10}")
 _SPACE = re.compile(r"\s*")
 _DECODER = json.JSONDecoder(
     strict=False,
@@ -73,19 +69,10 @@ def read_document(page: ParsedPage) -> Any:
     return list(page.part(csv_table))
 
 
-def csv_table(page: ParsedPage) -> Table:
-    """Read a CSV file by columns. Raises PipelineError if a row does not fit them."""
-    text = decoded(page.body, page.encoding)
-    if garbled := _GARBLED.search(text, 0, SAMPLE_BYTES):
-        raise PipelineError(
-            f"has {garbled[0]!r}, so it is in a code page that it does not name; save it as UTF-8"
-        )
-    return read_table(delimited_rows(text))
-
-
 def csv_delimiter(page: ParsedPage) -> str:
-    """Detect the delimiter of a CSV page from its first bytes."""
-    return delimiter_of(page.body[:SAMPLE_BYTES].replace(b"\0", b"").decode("latin-1"))
+    """Return the delimiter that the source names, or else detect it from the first bytes."""
+    head = _PREAMBLE.sub(b"", page.body[:SAMPLE_BYTES].replace(b"\0", b""), count=1)
+    return page.csv.delimiter or delimiter_of(head.decode("latin-1"))
 
 
 def is_machine_written(page: ParsedPage) -> bool:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from itertools import chain, islice
+from itertools import chain, islice, pairwise
 from typing import Any, TypeVar
 
 from extraction_pipeline.errors import PipelineError
@@ -10,9 +10,11 @@ from extraction_pipeline.lexicon import LEXICON
 from extraction_pipeline.packed_records import collector_paused
 from extraction_pipeline.page.formats.headings import (
     Cells,
-    column_numbers,
+    RecordTest,
     heading_rows,
+    is_written_as_record,
     joined_headings,
+    legend_rows,
     used_width,
 )
 from extraction_pipeline.page.formats.totals import total_rows
@@ -54,7 +56,7 @@ class Table:
 
 
 @collector_paused()
-def read_table(grid: Iterable[GridRow]) -> Table:
+def read_table(grid: Iterable[GridRow], is_record: RecordTest = is_written_as_record) -> Table:
     """Name the columns, and leave out titles, repeated headings, totals and notes.
 
     The grid has no empty rows. Raises PipelineError if a row does not fit the columns.
@@ -63,11 +65,12 @@ def read_table(grid: Iterable[GridRow]) -> Table:
     sample = list(islice(rows, SAMPLE_ROWS))
     if not sample:
         raise PipelineError("is an empty table, with no heading")
-    start, end = heading_rows([cells for _, cells in sample])
+    start, end = heading_rows([cells for _, cells in sample], is_record)
     head = [cells for _, cells in sample[start:end]]
-    legend = column_numbers([cells for _, cells in sample[end:]])
+    legend = legend_rows([cells for _, cells in sample[end:]])
     names = column_names(joined_headings(head) if head else [""] * len(sample[start][1]))
-    body = _body(chain(sample[end:], rows), head + legend, len(names))
+    spacing = min((below[0] - above[0] for above, below in pairwise(sample)), default=1)
+    body = _body(chain(sample[end:], rows), head + legend, len(names), spacing)
     columns: list[list[Any]] = [[] for _ in names]
     while batch := list(islice(body, BATCH_ROWS)):
         for column, cells in zip(columns, zip(*batch, strict=True), strict=True):
@@ -119,20 +122,21 @@ def column_names(headings: Iterable[str]) -> list[str]:
     return list(names)
 
 
-def _body(rows: Iterator[GridRow], head: list[Cells], width: int) -> Iterator[Cells]:
-    """Yield the records, each with one cell for every column."""
+def _body(rows: Iterator[GridRow], head: list[Cells], width: int, spacing: int) -> Iterator[Cells]:
+    """Yield the records, each with one cell for every column. They are `spacing` lines apart."""
     needed = max(map(used_width, head), default=width)
     waiting: list[GridRow] = []  # these are notes if no record follows them
     last_line = 0
     for line, cells in rows:
         if cells in head:
+            waiting.clear()  # they were the title of a further section
             continue
-        if needed > 1 and not cells[-1] and not any(cells[1:]):
-            is_apart = bool(last_line) and line > last_line + 1
+        if needed > 1 and (not cells[-1] or len(cells) == 1) and not any(cells[1:]):
+            is_apart = bool(last_line) and line > last_line + spacing
             if all(cell is None for cell in cells[1:needed]) and cells[1:]:
                 continue  # a subheading across the table
             text = (cells[0] or "").lower()
-            if waiting or LEXICON["table_note"].match(text) or (is_apart and " " in text):
+            if waiting or LEXICON["table_note"].match(text) or is_apart:
                 waiting.append((line, cells))
                 continue
         if waiting:
@@ -140,6 +144,13 @@ def _body(rows: Iterator[GridRow], head: list[Cells], width: int) -> Iterator[Ce
             waiting.clear()
         last_line = line
         yield cells if len(cells) == width else _fitted(line, cells, needed, width)
+    # One word after an empty line is a record with empty cells, and no note.
+    if waiting and not _is_note(waiting[0][1][0] or ""):
+        yield from (_fitted(*row, needed, width) for row in waiting)
+
+
+def _is_note(text: str) -> bool:
+    return " " in text or bool(LEXICON["table_note"].match(text.lower()))
 
 
 def _fitted(line: int, cells: Cells, needed: int, width: int) -> Cells:

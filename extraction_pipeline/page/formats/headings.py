@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import zip_longest
 
 from extraction_pipeline.values import Locale, read_currency
@@ -13,12 +13,17 @@ MAX_HEADING_ROWS = 4
 
 # A cell that spans rows stands in each of them. None continues the cell to its left.
 Cells = Sequence[str | None]
+# Given a table's first row and those below it, say whether it is a record and no heading.
+RecordTest = Callable[[Cells, list[Cells]], bool]
 
 _FIGURE = re.compile(
     r"(?:[A-Z]{1,3}\$|[A-Z]{3} |[^\w\s]{1,3} ?)?\d[\d\W]*[^\W\d]{0,3}"
     r"|\d{4}-\d\d-\d\d.*|\d\d?\W+\w{3,9}\W+\d{4}"
 )
+_ADDRESS = re.compile(r"https?://\S+|\S+@\S+\.\w+")
+_RULE = re.compile(r"[-=:]+")
 _PERIOD = re.compile(r"(?:19|20)\d\d(?:[-/]\d\d(?:\d\d)?)?")
+_DAY = re.compile(r"\d{4}-\d\d-\d\d|\d\d?([./-])\d\d?\1(?:\d\d){1,2}")
 
 
 def joined_headings(head: Sequence[Cells]) -> list[str]:
@@ -54,8 +59,8 @@ def _spread(row: Cells, below: Cells) -> list[str]:
     return texts
 
 
-def heading_rows(rows: list[Cells]) -> tuple[int, int]:
-    """Return where the heading starts and ends. A table may have none."""
+def heading_rows(rows: list[Cells], is_record: RecordTest) -> tuple[int, int]:
+    """Return where the heading starts and ends. There is none if its first row `is_record`."""
     widest = max(map(_filled, rows))
     usual_length = Counter(len(row) for row in rows if 2 * _filled(row) > widest).most_common(1)
     start = next(
@@ -66,7 +71,7 @@ def heading_rows(rows: list[Cells]) -> tuple[int, int]:
     # Lines such as "Date, 3 March" may stand above the heading, and leave the last column empty.
     for number, row in enumerate(rows[start:-1], start):
         if used_width(row) >= widest:
-            is_heading = _filled(row) >= widest and _heads_figures(row, rows[number + 1 :])
+            is_heading = _filled(row) >= widest and heads_figures(row, rows[number + 1 :])
             start = (
                 number
                 if is_heading and _filled(rows[start]) == used_width(rows[start]) == 2
@@ -75,7 +80,7 @@ def heading_rows(rows: list[Cells]) -> tuple[int, int]:
             break
     if start and _groups_headings(rows[start - 1], rows[start]):
         start -= 1
-    if _is_record(rows[start], rows[start + 1 :]):
+    if is_record(rows[start], rows[start + 1 :]):
         return start, start
     end = start + 1
     while end < min(start + MAX_HEADING_ROWS, len(rows) - 1) and _goes_on(rows, end):
@@ -83,11 +88,13 @@ def heading_rows(rows: list[Cells]) -> tuple[int, int]:
     return start, end
 
 
-def column_numbers(rows: list[Cells]) -> list[Cells]:
-    """Return the rows in which a statistical table numbers its columns, as in "1", "2=3+4", "3"."""
+def legend_rows(rows: list[Cells]) -> list[Cells]:
+    """Return the rows under a heading that underline it, or number the columns as "1", "2=3+4"."""
+    if rows and any(rows[0]) and all(_RULE.fullmatch(cell) for cell in rows[0] if cell):
+        return rows[:1]
     numbers = [re.findall(r"^\(?(\d+)(?:\)|$| ?=)", cell or "") for cell in rows[0]] if rows else []
     is_counting = len(numbers) > 3 and numbers == [[str(n + 1)] for n in range(len(numbers))]
-    if not is_counting or 0 in _figure_columns(rows[1:]):
+    if not is_counting or 0 in figure_columns(rows[1:]):
         return []
     return [rows[0], *(row for row in rows[1:2] if not row[0])]
 
@@ -116,12 +123,12 @@ def _goes_on(rows: list[Cells], number: int) -> bool:
         for is_text, (upper, lower) in zip(worded, pairs, strict=False)
     )
     has_gap = not row[0] or any(lower and not upper for upper, lower in pairs[1:])
-    return has_gap and not repeats_text and _heads_figures(row, below)
+    return has_gap and not repeats_text and heads_figures(row, below)
 
 
-def _heads_figures(row: Cells, below: list[Cells]) -> bool:
+def heads_figures(row: Cells, below: list[Cells]) -> bool:
     """Return True if a row has words, and no number, where the rows below it have numbers."""
-    cells = [row[number] or "" for number in _figure_columns(below) if number < len(row)]
+    cells = [row[number] or "" for number in figure_columns(below) if number < len(row)]
     worded = [cell for cell in cells if _is_unit(cell) or _has_words(cell)]
     return bool(worded) and not any(map(is_figure, cells))
 
@@ -130,9 +137,46 @@ def _has_words(cell: str | None) -> bool:
     return any(map(str.isalpha, cell or "")) and not (is_gap(cell) or is_figure(cell))
 
 
-def _is_record(row: Cells, below: list[Cells]) -> bool:
+def may_be_record(row: Cells, below: list[Cells]) -> bool:
+    """Return True if a first row is like the rows below it, so that it may be no heading."""
+    below = [cells for cells in below if cells != row]  # a heading may be repeated
+    figures = [number for number in figure_columns(below) if number < len(row)]
+    tops = [row[number] for number in figures]
+    if any(map(_has_words, tops)):
+        return False
+    if heads_time_series(row, below):
+        return False
+    columns = zip(row, zip_longest(*below), strict=False)
+    return any(is_figure(top) or is_gap(top) for top in tops if top) or any(
+        _is_like_values(top, cells) for top, cells in columns if top
+    )
+
+
+def _is_like_values(top: str, cells: Cells) -> bool:
+    """Return True if a text recurs in its column, is an address, or is a code like the others."""
+    if top in cells or _ADDRESS.fullmatch(top):
+        return True
+    forms = [re.sub(r"[^\W\d]+", "a", _shape(text or "")) for text in (top, *cells)]
+    return "0" in forms[0] and " " not in top and 2 * forms.count(forms[0]) > len(forms)
+
+
+def heads_time_series(row: Cells, below: list[Cells]) -> bool:
+    """Return True if a row has several years, months or days, above columns of other values."""
+    columns = zip(row, zip_longest(*below), strict=False)
+    return sum(_is_period(top) and _few_periods(cells) for top, cells in columns) > 1
+
+
+def _is_period(cell: str | None) -> bool:
+    return bool(cell and (_PERIOD.fullmatch(cell) or _DAY.fullmatch(cell)))
+
+
+def _few_periods(cells: Cells) -> bool:
+    return 2 * sum(map(_is_period, cells)) < sum(map(bool, cells))
+
+
+def is_written_as_record(row: Cells, below: list[Cells]) -> bool:
     """Return True if the first row has numbers wherever the others do, and they are no years."""
-    numbers = [number for number in _figure_columns(below) if number < len(row)]
+    numbers = [number for number in figure_columns(below) if number < len(row)]
     cells = [row[number] or "" for number in numbers]
     if not cells or not all(map(is_figure, cells)) or all(map(_PERIOD.fullmatch, cells)):
         return False
@@ -151,7 +195,8 @@ def _ascend(cells: list[str]) -> bool:
     return all(map(str.isdecimal, cells)) and cells == sorted(set(cells), key=int)
 
 
-def _figure_columns(rows: list[Cells]) -> list[int]:
+def figure_columns(rows: list[Cells]) -> list[int]:
+    """Return the numbers of the columns in which most cells are numbers, amounts or dates."""
     return [
         number
         for number, cells in enumerate(zip_longest(*rows))

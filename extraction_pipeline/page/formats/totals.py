@@ -22,7 +22,7 @@ def total_rows(columns: Sequence[Column]) -> list[int]:
     labelled: dict[int, int] = {}  # by row, the column of its label
     for place, column in enumerate(columns[:LABEL_COLUMNS]):
         words = {cell for cell in column if cell and not cell[-1].isdigit()}
-        labels = set(filter(_is_label, words))
+        labels = set(filter(is_total_label, words))
         for number, cell in enumerate(column if labels else ()):
             if cell in labels and number and not (place and columns[0][number]):
                 labelled[number] = place
@@ -38,7 +38,8 @@ def total_rows(columns: Sequence[Column]) -> list[int]:
     return totals
 
 
-def _is_label(cell: str) -> bool:
+def is_total_label(cell: str) -> bool:
+    """Return True for a word such as "Total" or "Subtotal"."""
     is_short = len(cell) <= MAX_LABEL_LENGTH
     return is_short and bool(LEXICON["row_of_sums"].fullmatch(cell.lower().rstrip(" :")))
 
