@@ -136,11 +136,13 @@ def summarize(values: Values, fields: Fields) -> str:
     if price := next((name for name in ("price", *prices) if values.get(name) is not None), None):
         return show(values[price], values.get(currency_column(price)))
     name = _name(values, fields)
-    facts = [
-        clip(show(value) if spec.datatype.is_text else f"{field} {show(value)}", FACT_LENGTH)
-        for field, spec in fields.items()
-        if not spec.datatype.is_address and (value := values.get(field)) not in (None, [], name)
-    ]
+    facts = []
+    for field, spec in fields.items():
+        value = values.get(field)
+        if spec.datatype.is_address or value in (None, [], name):
+            continue
+        fact = show(value) if spec.datatype.is_text else f"{field} {show(value)}"
+        facts.append(clip(fact, FACT_LENGTH))
     return " · ".join(facts[:2])
 
 

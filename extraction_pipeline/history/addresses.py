@@ -83,21 +83,23 @@ def key_beside_address(layout: TableLayout, values: Values) -> Hashable:
 
 def identity_of(layout: TableLayout, values: Values, names: Sequence[str]) -> tuple[str, ...]:
     """Return the normalized values of these columns, or () if none has a value."""
-    parts = tuple(
-        "" if value is None else str(layout.columns[name].datatype.identity(value))
-        for name in names
-        for value in [values.get(name) if name in layout.columns else None]
-    )
-    return parts if any(parts) else ()
+    parts = []
+    for name in names:
+        value = values.get(name) if name in layout.columns else None
+        parts.append("" if value is None else str(layout.columns[name].datatype.identity(value)))
+    return tuple(parts) if any(parts) else ()
 
 
 def disagreements(layout: TableLayout, one: Values, other: Values) -> list[str]:
     """Return the columns in which two records have different values, except link and category."""
-    return [
-        name
-        for name, column in layout.declared.items()
-        if name != layout.link_column and not _NAMES_ROUTE.fullmatch(name)
-        if (a := one.get(name)) is not None and (b := other.get(name)) is not None
-        if column.datatype.identity(a) != column.datatype.identity(b)
-        if column.field == name or not same_currency(a, b)
-    ]
+    differing = []
+    for name, column in layout.declared.items():
+        if name == layout.link_column or _NAMES_ROUTE.fullmatch(name):
+            continue
+        a, b = one.get(name), other.get(name)
+        if a is None or b is None or column.datatype.identity(a) == column.datatype.identity(b):
+            continue
+        is_currency = column.field != name
+        if not (is_currency and same_currency(a, b)):
+            differing.append(name)
+    return differing

@@ -179,11 +179,16 @@ class Finder:
         A value may be set in pieces, so the widest element that holds nothing else goes first.
         """
         length = self._index.length
-        own = [each for each in element.upwards(4) if length(each) == length(element)]
-        own = [element] + [e for e in own[1:] if e.depth > 1 and any(r.holds(e) for r in roots)]
+
+        def is_searched(other: Element) -> bool:
+            return any(root.holds(other) for root in roots)
+
+        same_text = [each for each in element.upwards(4) if length(each) == length(element)]
+        wrappers = [each for each in same_text[1:] if each.depth > 1 and is_searched(each)]
+        own = [element, *wrappers]
         parent = own[-1].parent
         signed = [each for each in own if each.size > element.size][:1]
-        if not parent or length(parent) > LONGEST_PHRASE or not any(r.holds(parent) for r in roots):
+        if not parent or length(parent) > LONGEST_PHRASE or not is_searched(parent):
             return [*signed, element] if length(element) <= LONGEST_CONTEXT else []
         is_piece = not any(map(str.isalpha, parent.text)) and LINE not in parent.text
         is_cents = 0 < length(parent) - length(element) <= 2 and " " not in parent.text.strip(

@@ -41,12 +41,17 @@ def text_in_place_of(
         return ""
     place, old_box, new_box = boxes
     replacing = _replacing(place, _texts(before, old_box), old_box.start, _texts(now, new_box))
-    values = [each for n in shown for each in _places(now, new[n], shown[n]) if new_box.holds(each)]
-    words = [
-        now.outline.texts[at].text
-        for at in (new_box.start + offset for offset in replacing)
-        if not any(each.start <= at < each.end for each in values)
+    value_places = [
+        element
+        for other, spec in shown.items()
+        for element in _places(now, new[other], spec)
+        if new_box.holds(element)
     ]
+    words = []
+    for offset in replacing:
+        position = new_box.start + offset
+        if not any(element.start <= position < element.end for element in value_places):
+            words.append(now.outline.texts[position].text)
     stock = [read_stock(text, now.locale) for text in words]
     if False in stock:
         return ""

@@ -80,10 +80,11 @@ class TextIndex:
         """Return all attributes' letters and digits as one string, and each element's offset in
         it.
         """
-        squashed = [
-            squash("".join([v for name, v in pairs if v and name not in UNREAD_ATTRIBUTES]))
-            for pairs in (element.node.attributes.items() for element in self.outline.elements)
-        ]
+        squashed = []
+        for element in self.outline.elements:
+            pairs = element.node.attributes.items()
+            values = [value for name, value in pairs if value and name not in UNREAD_ATTRIBUTES]
+            squashed.append(squash("".join(values)))
         return "".join(squashed), [0, *accumulate(map(len, squashed))]
 
     @cached_property

@@ -61,10 +61,12 @@ def _group_hints(group: Mapping[str, Label], columns: SourceColumns) -> dict[str
         options = [_with_fact(facts, group, name) for name in _distinguishing_fields(columns)]
         facts = max([facts, *options], key=lambda option: len(set(option.values())))
     repeats = Counter(facts.values())
-    return {
-        key: " · ".join(filter(None, [*own, "" if repeats[own] == 1 and any(own) else _short(key)]))
-        for key, own in facts.items()
-    }
+    hints = {}
+    for key, own in facts.items():
+        is_distinct = repeats[own] == 1 and any(own)
+        words = own if is_distinct else (*own, _short(key))
+        hints[key] = " · ".join(filter(None, words))
+    return hints
 
 
 def _distinguishing_fields(columns: SourceColumns) -> list[str]:

@@ -19,20 +19,21 @@ from extraction_pipeline.visits.selector_stage import read_crawl
 def read_again(job: Job, earlier: Crawl, crawl: Crawl, result: Result, learned: Learned) -> Result:
     """Read the earlier pages with today's readers. Unchanged ones are taken from `result`."""
     rendered = {page.url for page in crawl.pages if page.rendered}
-    same = {
-        (page.role, page.url): now
-        for page in earlier.pages
-        if (now := result.pages.get(page.role, {}).get(page.url))
+    same = {}
+    for page in earlier.pages:
+        now = result.pages.get(page.role, {}).get(page.url)
+        if not now:
+            continue
         # A copy that lacks what the browser saw cannot be read as today's is.
-        if now.digest == page.digest or (page.url in rendered and not _has_styles(job, page))
-    }
+        if now.digest == page.digest or (page.url in rendered and not _has_styles(job, page)):
+            same[page.role, page.url] = now
     others = [
         replace(page, example=True) if (page.role, page.url) in same else page
         for page in earlier.pages
     ]
     again = read_crawl(job, replace(earlier, pages=others), deepcopy(learned), None)
-    for (role, url), page in same.items():
-        again.pages[role][url] = page
+    for (role, url), reading in same.items():
+        again.pages[role][url] = reading
     return again
 
 

@@ -74,15 +74,16 @@ def _other_cells(
         )
         return is_titled and (is_part or cell.text == title.text)
 
+    def value_cells(cells: list[Cell], title: Title) -> Iterator[Cell]:
+        for before, cell, after in zip([None, *cells], cells, [*cells[1:], None], strict=False):
+            if is_title(cell, title) or (is_shop and _is_about_the_price(page, cell)):
+                continue
+            if _is_control(page, cell, shown[cell.text] > 1) or is_caption(before, cell, after):
+                continue
+            yield cell
+
     rows = [
-        [
-            cell
-            for before, cell, after in zip([None, *cells], cells, [*cells[1:], None], strict=False)
-            if not (is_title(cell, title) or (is_shop and _is_about_the_price(page, cell)))
-            if not (
-                _is_control(page, cell, shown[cell.text] > 1) or is_caption(before, cell, after)
-            )
-        ]
+        list(value_cells(cells, title))
         for cells, title in zip(group.pieces, group.titles, strict=True)
     ]
     # "2 beds" and "1 bath" look alike, but every row has both.

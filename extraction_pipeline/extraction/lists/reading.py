@@ -63,9 +63,10 @@ def list_rows(
         if column.texts or group.headers:
             columns += [column, *reference_apart(column, is_usual=not group.is_priced)]
     numbers = sorted({number for column in columns for number in column.texts})
-    cells = [
-        [each.texts.get(n, "" if each.is_headed else None) for n in numbers] for each in columns
-    ]
+    cells = []
+    for column in columns:
+        missing = "" if column.is_headed else None
+        cells.append([column.texts.get(number, missing) for number in numbers])
     headed = [own for own, column in zip(cells, columns, strict=True) if column.is_headed]
     for number in reversed(total_rows(headed)):
         for own in cells:

@@ -120,9 +120,11 @@ def _shaped(field: Field, value: Any) -> Any:
     """Shape a value as the cleaner takes it, so that an object has only its declared parts."""
     if isinstance(value, list):
         items = [_shaped(field, item) for item in value if item is not None]
-        return (
-            items if field.many else items[0] if common_value(items) is not None else items or None
-        )
+        if field.many:
+            return items
+        if common_value(items) is not None:
+            return items[0]
+        return items or None
     if not (field.fields and isinstance(value, dict)):
         return value
     parts = {}

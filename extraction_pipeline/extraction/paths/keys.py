@@ -61,12 +61,17 @@ def steadier_key(
     others = {name: first[name] for name in fields if name in first and name not in key}
     if not (set(key) <= first.keys() and (other := choose_key(others, fields))):
         return key
-    ids = {str([row.get(name) for name in other]): [row.get(name) for name in key] for row in again}
+
+    def values_of(row: Mapping[str, Any], names: list[str]) -> list[Any]:
+        return [row.get(name) for name in names]
+
+    ids_now = {str(values_of(row, other)): values_of(row, key) for row in again}
     rows = [dict(zip(first, values, strict=True)) for values in zip(*first.values(), strict=True)]
-    now = (ids.get(str([row[name] for name in other])) for row in rows)
-    moved = sum(
-        new not in (None, [row[name] for name in key]) for row, new in zip(rows, now, strict=True)
-    )
+    moved = 0
+    for row in rows:
+        id_now = ids_now.get(str(values_of(row, other)))
+        if id_now is not None and id_now != values_of(row, key):
+            moved += 1
     return other if 2 * moved > len(rows) else key
 
 

@@ -244,11 +244,14 @@ class Rows:
         if not unit or "(" in path or "[" in path:
             return self.raw(path)
         scaled = self.raw(f"minor_units({path}, {unit})")
-        # WooCommerce, which sends amounts so, writes 0 for a product that has no price.
-        return [
-            (amount or None) if isinstance(amount, Decimal) and "." not in str(cell) else cell
-            for amount, cell in zip(scaled, self.raw(path), strict=True)
-        ]
+        amounts = []
+        for amount, cell in zip(scaled, self.raw(path), strict=True):
+            if isinstance(amount, Decimal) and "." not in str(cell):
+                # WooCommerce, which sends amounts so, writes 0 for a product that has no price.
+                amounts.append(amount or None)
+            else:
+                amounts.append(cell)
+        return amounts
 
     def _currencies(self, path: str) -> list[Any]:
         """Return each row's currency, from the heading, the nearest key or the document's top."""

@@ -73,11 +73,11 @@ def _entry(parsed: Any, locale: Locale) -> dict[str, Any]:
     title = _text(entry.get("title_detail"))
     tags = [tag.get("label") or tag.get("term") for tag in entry.get("tags", ())]
     files = [link for link in entry.get("links", ()) if link.get("rel") == "enclosure"]
-    images = [each.get("url") for each in entry.get("media_thumbnail", ())] + [
-        each.get("url") or each.get("href")
-        for each in (*entry.get("media_content", ()), *files)
-        if (each.get("medium") or each.get("type") or "").startswith("image")
-    ]
+    images = [thumbnail.get("url") for thumbnail in entry.get("media_thumbnail", ())]
+    for media in (*entry.get("media_content", ()), *files):
+        kind = media.get("medium") or media.get("type") or ""
+        if kind.startswith("image"):
+            images.append(media.get("url") or media.get("href"))
     # Elements of other namespaces, such as `g_price` for <g:price>.
     extensions = {key: value for key, value in entry.items() if "_" in key and type(value) is str}
     # The parser takes any Atom id for the link of an entry that has none.

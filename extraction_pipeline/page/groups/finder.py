@@ -129,23 +129,27 @@ class Groups:
     def _is_in_prose(self, members: list[Element]) -> bool:
         """Return True if these are the links or emphasized words of sentences."""
         texts = self._outline.texts
-        return 2 * sum(
-            len(before.text) > _LEAD_IN and before.line == texts[member.start].line
-            for member in members
-            if (before := texts[member.start - 1]).element is member.parent
-        ) > len(members)
+        in_sentence = 0
+        for member in members:
+            before = texts[member.start - 1]
+            is_on_its_line = before.line == texts[member.start].line
+            if before.element is member.parent and is_on_its_line and len(before.text) > _LEAD_IN:
+                in_sentence += 1
+        return in_sentence > len(members) / 2
 
     def _with_priced_siblings(self, members: list[Element]) -> list[Element]:
         """Add the siblings with the same class and a price, whatever parts they have or lack."""
         shapes = {shape for shape in map(shape_of, members) if "." in shape}
-        known, priced = set(members), self._page.amounts.inside
-        others = [
-            sibling
-            for parent in filter(None, {member.parent for member in members} if shapes else ())
-            if priced(parent)
-            for sibling in self._outline.children(parent)
-            if sibling not in known and shape_of(sibling) in shapes and priced(sibling)
-        ]
+        known = set(members)
+        amounts_in = self._page.amounts.inside
+        parents = {member.parent for member in members} if shapes else set()
+        others = []
+        for parent in filter(None, parents):
+            if not amounts_in(parent):
+                continue
+            for sibling in self._outline.children(parent):
+                if sibling not in known and shape_of(sibling) in shapes and amounts_in(sibling):
+                    others.append(sibling)
         if len(others) >= len(members):
             return members
         return sorted([*members, *others], key=lambda element: element.index)
@@ -181,9 +185,10 @@ class Groups:
         )
         labels = sum(count for count in openings.values() if count > max(1, len(by_parent) / 2))
         targets = {link.attribute("href") for row in rows for link in row.links}
-        is_one_each = len({len(own) for own in by_parent.values()}) == 1 and (
-            all(row.end - row.start == 1 for row in rows) or 0 < len(targets) <= len(by_parent)
-        )
+        is_evenly_split = len({len(own) for own in by_parent.values()}) == 1
+        are_single_texts = all(row.end - row.start == 1 for row in rows)
+        share_links = 0 < len(targets) <= len(by_parent)
+        is_one_each = is_evenly_split and (are_single_texts or share_links)
         return is_one_each or labels > len(rows) / 2
 
 

@@ -164,19 +164,20 @@ def _candidate(amount: Amount, own: dict[str, float], declared: set[str]) -> Can
 def former_price(page: Page, price: Amount, among: list[Amount] | None = None) -> Amount | None:
     """Return the higher, former price beside a price. Another product's card has none to give."""
     is_in_teaser = page.regions.is_in_teaser(price.element.node)
-    higher = [
-        other
-        for other in page.amounts.beside(price)
-        if other.role is PriceRole.FORMER and other.number > price.number
-        if among is None or other in among
-        if is_in_teaser or not page.regions.is_in_teaser(other.element.node)
-    ]
 
-    def doubts(other: Amount) -> tuple[bool, int]:
+    def may_be_former(other: Amount) -> bool:
+        if other.role is not PriceRole.FORMER or other.number <= price.number:
+            return False
+        if among is not None and other not in among:
+            return False
+        return is_in_teaser or not page.regions.is_in_teaser(other.element.node)
+
+    def marked_then_nearest(other: Amount) -> tuple[bool, int]:
         is_marked = other.cue is not None and other.cue.role is not PriceRole.CURRENT
         return not is_marked, abs(other.position - price.position)
 
-    return min(higher, key=doubts, default=None)
+    candidates = filter(may_be_former, page.amounts.beside(price))
+    return min(candidates, key=marked_then_nearest, default=None)
 
 
 def _finding(amount: Amount, note: str) -> Finding:

@@ -29,11 +29,14 @@ def chosen(claim: Claim, url: str) -> Claim:
     """Narrow a product to the variant that the URL asks for, as in `?variant=2`, if any."""
     asked = _parameters(url)
     values = {value for _, value in asked}
-    matching = [
-        option
-        for option in claim.options
-        if option.sku in values or ((own := _parameters(option.url)) and own <= asked)
-    ]
+
+    def is_asked_for(option: Claim) -> bool:
+        if option.sku in values:
+            return True
+        parameters = _parameters(option.url)
+        return bool(parameters) and parameters <= asked
+
+    matching = list(filter(is_asked_for, claim.options))
     matching = matching or [option for option in claim.options if url and option.url == url]
     return claim.with_offer(matching[0]) if len(matching) == 1 else claim
 
