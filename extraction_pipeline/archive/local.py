@@ -1,9 +1,9 @@
 """Store an archive's files on a local disk."""
 
 import os
+import random
 import shutil
 import threading
-import uuid
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
@@ -43,11 +43,10 @@ class LocalFiles:
     def write(self, path: str, content: bytes, *, durable: bool) -> None:
         """Write a file atomically. If it is `durable`, the next `sync` flushes it to the disk."""
         target = self.folder / path
-        partial = target.with_name(f".{uuid.uuid4().hex}")
+        partial = target.with_name(f".{random.getrandbits(128):x}")
         try:
-            target.parent.mkdir(parents=True, exist_ok=True)
             try:
-                partial.write_bytes(content)
+                _write_new(partial, content)
                 partial.replace(target)
             except OSError:
                 partial.unlink(missing_ok=True)
@@ -86,6 +85,15 @@ class LocalFiles:
             f"Cannot write to the archive {self.folder}: {error.strerror or error}. "
             "Free some space or mend its permissions, then run again."
         )
+
+
+def _write_new(path: Path, content: bytes) -> None:
+    """Write a file. Its folder is made only if that fails, since it nearly always exists."""
+    try:
+        path.write_bytes(content)
+    except FileNotFoundError:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content)
 
 
 def sync_paths(paths: Iterable[Path]) -> None:

@@ -11,7 +11,7 @@ import tempfile
 import time
 from collections import deque
 from collections.abc import AsyncIterator, Iterator
-from contextlib import asynccontextmanager, contextmanager
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -51,24 +51,22 @@ class Host:
         self._slots = deque(map(str, slots))
         self._stem = str(folder / hashlib.sha256(name.encode()).hexdigest()[:24])
         self._in_line = asyncio.Lock()
+        # While this process holds all the slots, it need not poll their files.
+        self._free_here = asyncio.Semaphore(len(slots))
 
     @asynccontextmanager
     async def slot(self, *, counted: bool = True) -> AsyncIterator[None]:
         """Hold one of the host's slots. A request that is not `counted` delays no other."""
-        slot = None
-        try:
+        async with self._free_here, AsyncExitStack() as held:
             async with self._in_line:
                 # Whoever waits holds the turnstile, so a busy process cannot keep every slot.
                 turnstile = await self._take(deque(["turnstile"]))
                 try:
-                    slot = await self._take(self._slots)
+                    held.callback(os.close, await self._take(self._slots))
                 finally:
                     os.close(turnstile)
                 await self.pace(counted=counted)
             yield
-        finally:
-            if slot is not None:
-                os.close(slot)
 
     async def pace(self, *, counted: bool = True) -> None:
         """Wait until the next request may start. Raises PageError during a long pause."""

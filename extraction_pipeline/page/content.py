@@ -8,7 +8,6 @@ from extraction_pipeline.page.markup import Attributes
 from extraction_pipeline.page.outline import INLINE_TAGS, Element, Outline, read_outline
 from extraction_pipeline.page.parsed_page import ParsedPage
 from extraction_pipeline.page.regions import Region, Regions, may_open_a_region
-from extraction_pipeline.page.visibility import hides
 
 _REACH = 300  # texts after the heading; what comes later says nothing of the page's subject
 
@@ -27,8 +26,6 @@ def content_outline(page: ParsedPage, regions: Regions, skips: Skips | None = No
         if node.mem_id == start:
             end = position + _REACH
         attributes = node.attributes
-        if hides(node) and node.mem_id not in page.hidden_wrappers:
-            return True
         if skips and skips(node, tag, attributes, parent):
             return True
         if tag in INLINE_TAGS:
@@ -37,4 +34,4 @@ def content_outline(page: ParsedPage, regions: Regions, skips: Skips | None = No
         is_suspect = may_open_a_region(tag, name, attributes.get("role"))
         return is_suspect and regions.opened_by(node) not in (None, Region.SIDEBAR)
 
-    return read_outline(page.tree.body, leaves_out=leaves_out)
+    return read_outline(page.tree.body, shown=page.hidden_wrappers, leaves_out=leaves_out)

@@ -53,3 +53,9 @@ def neighbour(node: LexborNode, direction: Literal["next", "prev"] = "next") -> 
     while other is not None and not other.is_element_node:
         other = getattr(other, direction)
     return other
+
+
+def matches(node: LexborNode, css: str) -> bool:
+    """Return True if this very element matches a CSS selector."""
+    first = node.css_first(css)  # a search starts with the node itself
+    return first is not None and first.mem_id == node.mem_id

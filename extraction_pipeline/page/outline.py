@@ -10,7 +10,7 @@ from selectolax.lexbor import LexborNode
 
 from extraction_pipeline.page.markup import is_named, link_target, names_in
 from extraction_pipeline.page.text import marked_text
-from extraction_pipeline.page.visibility import UNSEEN_TAGS, hidden_in
+from extraction_pipeline.page.visibility import UNSEEN_TAGS, hides
 from extraction_pipeline.values import clean_text
 
 HEADINGS = ("h1", "h2", "h3", "h4", "h5")
@@ -170,15 +170,14 @@ def read_outline(
 ) -> Outline:
     """Build the outline of the tree under `root`.
 
-    `shown` has the `mem_id` of elements to include even if they are hidden. `leaves_out` replaces
-    the test for hidden elements, and gets a node, its tag, its parent and the number of texts
+    `shown` has the `mem_id` of elements to include even if they are hidden. `leaves_out` tells
+    which others to skip, and gets a node, its tag, its parent and the number of texts
     before it. `children` are the first and the last of the root's children to read.
     """
     outline, line, open_line = Outline(), 0, -1
     if root is None:
         return outline
     skipped = _SKIPPED if with_hidden else _SKIPPED | {"select"}
-    hidden = set() if with_hidden or leaves_out else hidden_in(root).difference(shown)
     beyond = after.mem_id if children and (after := children[1].next) else None
     texts, elements = outline.texts, outline.elements
     elements.append(Element(root, root.tag or "", None, 0, 0, 0))
@@ -197,8 +196,8 @@ def read_outline(
             node = node.next
         elif (
             tag in skipped
-            or node.mem_id in hidden
             or (leaves_out and leaves_out(node, tag, element, len(texts)))
+            or (not with_hidden and hides(node) and node.mem_id not in shown)
         ):
             node = node.next
         else:

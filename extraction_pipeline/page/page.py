@@ -35,7 +35,7 @@ from extraction_pipeline.page.regions import Region, Regions
 from extraction_pipeline.page.schema_org import SchemaOrg
 from extraction_pipeline.page.styles import RENDERED_MARK, StyledTree
 from extraction_pipeline.page.titles import find_heading, page_titles, template_of
-from extraction_pipeline.page.visibility import hidden_wrappers, restore_addresses
+from extraction_pipeline.page.visibility import MAY_RAISE, hidden_wrappers, restore_addresses
 from extraction_pipeline.sources import Field
 from extraction_pipeline.sources.csv_options import CsvOptions
 from extraction_pipeline.values import Locale, resolve_url
@@ -101,9 +101,9 @@ class Page:
         has_own_styles = b"<style" in html and RENDERED_MARK not in html[:64]
         parser = StyledTree if has_own_styles else LexborHTMLParser
         tree = parser(html, options=LexborDocumentOptions.WO_EVENTS)
-        if b"data-cfemail" in html:
+        # One search of the tree is quicker than several of the bytes, and mostly finds nothing.
+        if tree.css_first(f"[data-cfemail], {MAY_RAISE}"):
             restore_addresses(tree)
-        if b"<sup" in html or b"<SUP" in html or b"vertical-align:super" in html:
             raise_note_marks(tree)
         return tree
 

@@ -2,7 +2,6 @@
 
 import html
 import re
-from collections.abc import Iterator
 from typing import Any
 
 from propcache import cached_property
@@ -25,7 +24,7 @@ class SchemaOrg:
     @cached_property
     def subject_name(self) -> str:
         """Return the name of the product that the page describes, if it describes only one."""
-        products = [(item, in_list) for _, item, in_list in self.items() if is_product(item)]
+        products = [(item, in_list) for _, item, in_list in self.items if is_product(item)]
         names = {self.text(item, "name") for item, _ in products} - {""}
         return names.pop() if len(names) == 1 and not any(each for _, each in products) else ""
 
@@ -42,19 +41,22 @@ class SchemaOrg:
             pending.extend(inner for inner in value if isinstance(inner, dict | list))
         return found
 
-    def items(self) -> Iterator[tuple[str, Item, bool]]:
-        """Yield each item that the page holds, its syntax, and whether it is an entry of a list."""
+    @cached_property
+    def items(self) -> list[tuple[str, Item, bool]]:
+        """Return each item of the page, with its syntax and whether it is an entry of a list."""
+        found = []
         for syntax, roots in (("JSON-LD", self._data.json_ld), ("microdata", self._data.microdata)):
             pending = [(item, False) for item in reversed(roots)]
             while pending:
                 item, in_list = pending.pop()
-                yield syntax, item, in_list
-                for name in _HOLDERS:
+                found.append((syntax, item, in_list))
+                for name in filter(item.__contains__, _HOLDERS):
                     pending.extend(
                         (held, in_list or name == "itemListElement")
-                        for held in reversed(listed(item.get(name)))
+                        for held in reversed(listed(item[name]))
                         if isinstance(held, dict)
                     )
+        return found
 
     def values(self, item: Item, name: str) -> list[Any]:
         """Return a property's values, with references to other items followed."""
@@ -79,7 +81,10 @@ class SchemaOrg:
 
     def text(self, item: Item, *names: str, inner: str = "name") -> str:
         """Return the first value of the first of these properties that has one."""
-        return next((text for name in names for text in self.texts(item, name, inner)), "")
+        for name in names:
+            if name in item and (texts := self.texts(item, name, inner)):
+                return texts[0]
+        return ""
 
     def image(self, item: Item) -> str:
         """Return the address of an item's first image, or ""."""

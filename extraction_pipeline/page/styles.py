@@ -15,6 +15,8 @@ from typing import NamedTuple
 from propcache import cached_property
 from selectolax.lexbor import LexborHTMLParser, LexborNode, SelectolaxError
 
+from extraction_pipeline.page.markup import Attributes, matches
+
 # A script may well show a larger box later, as it does a tab or a whole page.
 MOST_HIDDEN_ELEMENTS = 8
 # It opens a rendered page, whose `style` attributes have what the browser saw.
@@ -29,9 +31,12 @@ _MARKS = {
 }
 _HIDING = ("display", "visibility")
 _COMMENT = re.compile(r"/\*.*?(?:\*/|$)", re.DOTALL)
-_BRACE = re.compile(r"([^{}]*+)([{}]|$)")
 _DECLARATION = re.compile(rf"({'|'.join(_MARKS)})(?:-line)?\s*:([^;]*)")
-_SELECTOR = re.compile(r"(?:[^,()]|\([^()]*\))+")
+_SELECTOR = re.compile(r"(?:[^,()]++|\([^()]*\))+")
+_BRACKETS = re.compile(r"\[[^\]]*\]|\([^()]*\)")
+_COMBINATOR = re.compile(r"[\s>+~]")
+_CLASS_OR_ID = re.compile(r"[.#](?:[\w-]++|\\.)+")
+_TAG = re.compile(r"\w+")
 # These depend on what a visitor does, or style a part that is no element.
 _NOT_AT_REST = re.compile(r"::|:(?:hover|focus|active|visited|target|before|after|checked|empty)")
 _UNCONDITIONAL = re.compile(r"@layer\b.*|@media\s+(?:all|screen)")
@@ -45,60 +50,55 @@ class Rule(NamedTuple):
     selector: str
     property: str
     marks: bool  # it sets the value in `_MARKS`, and not another one
-    order: int
+    order: tuple[int, int]  # of its sheet, and within that
+
+
+RuleWithNeeds = tuple[Rule, frozenset[str]]  # as `_needs` gives them for its selector
 
 
 class StyledTree(LexborHTMLParser):
     """Extend a parsed page with what its own style rules do to each element."""
 
-    _classes: set[str] | None = None  # all that the page uses, once a reader has walked it
-
-    def marks_on(self, node: LexborNode) -> str:
+    def marks_on(self, node: LexborNode, attributes: Attributes) -> str:
         """Return the declarations that the rules give an element, as in "display:none;"."""
-        if node.first_child is None or not self._sheet.has_marks:
+        candidates = self._sheet.rules_for(node.tag, attributes.get("class"), attributes.get("id"))
+        if not candidates or node.first_child is None:
             return ""
-        attributes = node.attributes
-        names = (node.tag, attributes.get("class"), attributes.get("id"))
-        found = ""
-        for name, rules in self._sheet.rules_for(*names).items():
-            if name in (attributes.get("style") or "") or (name in _HIDING and _is_large(node)):
+        found, around = "", self._names_around(node)
+        for name, rules in candidates.items():
+            possible = [rule for rule, needed in rules if needed <= around]
+            if name in (attributes.get("style") or "") or not any(rule.marks for rule in possible):
                 continue
-            if not any(self._matches(rule.selector, node) for rule in rules if rule.marks):
+            if name in _HIDING and _is_large(node):
                 continue
-            rules = rules + self._sheet.unnamed.get(name, [])
-            if max((r for r in rules if self._matches(r.selector, node)), key=_strength).marks:
+            if not any(_matches(rule.selector, node) for rule in possible if rule.marks):
+                continue
+            possible += [rule for rule, needed in self._sheet.unnamed[name] if needed <= around]
+            if max((r for r in possible if _matches(r.selector, node)), key=_strength).marks:
                 found += f"{name}:{_MARKS[name]};"
         return found
 
-    def may_be_styled(self, root: LexborNode) -> list[LexborNode]:
-        """Return the elements with content to which some rule may give a mark."""
-        found, names = [], set()
-        for node in root.traverse() if self._sheet.has_marks else ():
-            attributes = node.attributes
-            classes = attributes.get("class")
-            names.add(classes or "")
-            if self._sheet.rules_for(node.tag, classes, attributes.get("id")):
-                found.append(node)
-        if root.tag == "body" and root.parent:
-            self._classes = set(" ".join([*names, root.parent.attrs.get("class") or ""]).split())
-        return [node for node in found if node.first_child is not None]
-
-    def _matches(self, selector: str, node: LexborNode) -> bool:
-        if selector not in self._matched:
-            self._matched[selector] = set()
-            # Most of a theme's rules are for other pages, and each search walks the whole tree.
-            if self._classes is None or _classes_in(selector) <= self._classes:
-                with suppress(SelectolaxError):
-                    self._matched[selector] = {each.mem_id for each in self.css(selector)}
-        return node.mem_id in self._matched[selector]
+    def _names_around(self, node: LexborNode) -> frozenset[str]:
+        """Return the classes and ids of an element and of all those around it."""
+        known, climbed = self._known_names, []
+        current: LexborNode | None = node
+        while current is not None and current.is_element_node and current.mem_id not in known:
+            climbed.append(current)
+            current = current.parent
+        names = known.get(current.mem_id, frozenset()) if current else frozenset()
+        for element in reversed(climbed):
+            attributes = element.attributes
+            own = _names(attributes.get("class"), attributes.get("id"))
+            names = known[element.mem_id] = names | own if own else names
+        return names
 
     @cached_property
-    def _matched(self) -> dict[str, set[int]]:
+    def _known_names(self) -> dict[int, frozenset[str]]:
         return {}
 
     @cached_property
     def _sheet(self) -> "Sheet":
-        return _sheet_of(tuple(node.text() for node in self.css("style") if _is_in_force(node)))
+        return _sheet_of(tuple(node.text() for node in self.tags("style") if _is_in_force(node)))
 
 
 class Sheet:
@@ -106,47 +106,52 @@ class Sheet:
 
     def __init__(self, texts: tuple[str, ...]) -> None:
         self._by_name: dict[str, list[Rule]] = {}
-        blocks = (block for text in texts for block in _blocks(text))
-        for order, (selectors, declarations, is_conditional) in enumerate(blocks):
-            for name, value in declarations:
-                marks = _MARKS[name] in value
-                for selector in map(str.strip, _SELECTOR.findall(selectors)):
-                    # A rule for some screens may show an element, but is no reason to hide it.
-                    if not _NOT_AT_REST.search(selector) and not (marks and is_conditional):
-                        rule = Rule("!important" in value, selector, name, marks, order)
-                        self._by_name.setdefault(_own_name(selector), []).append(rule)
-        self.has_marks = any(rule.marks for rules in self._by_name.values() for rule in rules)
+        for number, text in enumerate(texts):
+            for name, rule in _rules_in(number, text):
+                self._by_name.setdefault(name, []).append(rule)
         # By property, those that name no element, as `.sale > *`. They only settle a contest.
-        self.unnamed: dict[str, list[Rule]] = {}
-        for rule in self._by_name.pop("", []):
-            self.unnamed.setdefault(rule.property, []).append(rule)
+        unnamed = self._by_name.pop("", [])
+        self.unnamed = {name: _with_needs(unnamed, name) for name in _MARKS}
         self.rules_for = lru_cache(maxsize=4096)(self._rules_for)
 
     def _rules_for(
         self, tag: str | None, classes: str | None, identifier: str | None
-    ) -> dict[str, list[Rule]]:
+    ) -> dict[str, list[RuleWithNeeds]]:
         """Return the rules that may match an element, for each property that one of them marks."""
-        names = [tag or "", f"#{identifier}", *(f".{name}" for name in (classes or "").split())]
+        names = [tag or "", *_names(classes, identifier)]
         rules = [rule for name in names for rule in self._by_name.get(name, ())]
         marked = {rule.property for rule in rules if rule.marks}
-        return {name: [rule for rule in rules if rule.property == name] for name in marked}
+        return {name: _with_needs(rules, name) for name in _MARKS if name in marked}
 
 
-def style_of(node: LexborNode) -> str:
-    """Return an element's `style` attribute, after the marks that the page's own rules give it."""
-    tree, own = node.parser, node.attrs.get("style") or ""
-    return tree.marks_on(node) + own if isinstance(tree, StyledTree) else own
+def style_of(node: LexborNode, attributes: Attributes | None = None) -> str:
+    """Return an element's `style` attribute, after the marks that the page's own rules give it.
 
-
-def styled_in(root: LexborNode) -> list[LexborNode]:
-    """Return the elements under a node to which the page's own rules may give a mark."""
-    tree = root.parser
-    return tree.may_be_styled(root) if isinstance(tree, StyledTree) else []
+    A caller that has the element's `attributes` can pass them, as they are slow to get.
+    """
+    attributes = node.attributes if attributes is None else attributes
+    tree, own = node.parser, attributes.get("style") or ""
+    return tree.marks_on(node, attributes) + own if isinstance(tree, StyledTree) else own
 
 
 @lru_cache(maxsize=16)  # the pages of one template share their rules
 def _sheet_of(texts: tuple[str, ...]) -> Sheet:
     return Sheet(texts)
+
+
+@lru_cache(maxsize=64)  # where a template's pages differ in one sheet, they share the others
+def _rules_in(number: int, sheet: str) -> list[tuple[str, Rule]]:
+    """Return the rules of a page's nth sheet, each with the name under which it is indexed."""
+    rules = []
+    for order, (selectors, declarations, is_conditional) in enumerate(_blocks(sheet)):
+        at_rest = [s.strip() for s in _SELECTOR.findall(selectors) if not _NOT_AT_REST.search(s)]
+        for name, value in declarations:
+            marks = _MARKS[name] in value
+            # A rule for some screens may show an element, but is no reason to hide it.
+            for selector in () if marks and is_conditional else at_rest:
+                rule = Rule("!important" in value, selector, name, marks, (number, order))
+                rules.append((_own_name(selector), rule))
+    return rules
 
 
 def _is_in_force(style: LexborNode) -> bool:
@@ -161,31 +166,58 @@ def _is_large(node: LexborNode) -> bool:
 def _blocks(sheet: str) -> Iterator[tuple[str, list[tuple[str, str]], bool]]:
     """Yield each rule's selectors and declarations, and whether only some screens have it."""
     around: list[str] = []
-    for text, brace in _BRACE.findall(_COMMENT.sub("", sheet)):
-        if brace == "{":
-            around.append(text.rpartition(";")[2].strip())
-        elif around:
-            selectors, declarations = around.pop(), _DECLARATION.findall(text)
-            is_plain = declarations and all(each.startswith("@") for each in around)
-            if is_plain and not any(map(_NEVER_ON_SCREEN.fullmatch, around)):
-                yield selectors, declarations, not all(map(_UNCONDITIONAL.fullmatch, around))
+    *closed, _ = _COMMENT.sub("", sheet).split("}")
+    for text in closed:
+        *opened, inside = text.split("{")
+        around += [each.rpartition(";")[2].strip() for each in opened]
+        if not around:
+            continue
+        selectors = around.pop()
+        # Looking for the words first is several times as fast as the pattern alone.
+        if not any(map(inside.__contains__, _MARKS)):
+            continue
+        declarations = _DECLARATION.findall(inside)
+        is_plain = declarations and all(each.startswith("@") for each in around)
+        if is_plain and not any(map(_NEVER_ON_SCREEN.fullmatch, around)):
+            yield selectors, declarations, not all(map(_UNCONDITIONAL.fullmatch, around))
 
 
 def _own_name(selector: str) -> str:
     """Return a class, id or tag that the element of a selector must have, or nothing."""
-    last = re.split(r"[\s>+~]", re.sub(r"\[[^\]]*\]|\([^()]*\)", "", selector))[-1]
-    found = re.search(r"[.#](?:[\w-]|\\.)+", last) or re.match(r"\w+", last)
+    last = _COMBINATOR.split(_BRACKETS.sub("", selector))[-1]
+    found = _CLASS_OR_ID.search(last) or _TAG.match(last)
     return found[0].replace("\\", "") if found else ""
 
 
-@lru_cache(maxsize=8192)
-def _classes_in(selector: str) -> frozenset[str]:
-    """Return the classes that a page must use for the selector to match."""
+@lru_cache(maxsize=16384)
+def _names(classes: str | None, identifier: str | None) -> frozenset[str]:
+    """Spell an element's classes and id as a selector does."""
+    names = [f".{name}" for name in (classes or "").split()]
+    return frozenset([*names, f"#{identifier}"] if identifier else names)
+
+
+def _with_needs(rules: list[Rule], name: str) -> list[RuleWithNeeds]:
+    return [(rule, _needs(rule.selector)) for rule in rules if rule.property == name]
+
+
+@lru_cache(maxsize=16384)
+def _needs(selector: str) -> frozenset[str]:
+    """Return classes and ids that an element or those around it must have for a selector to match.
+
+    Most of a theme's rules are for other pages, and this rules them out without a search.
+    """
     plain = "" if "\\" in selector else re.sub(r"\[[^\]]*\]|\(.*\)", "", selector)
-    return frozenset(re.findall(r"\.([\w-]+)", plain))
+    without_siblings = re.sub(r"[^\s>+~]*+\s*+[+~]", " ", plain)
+    return frozenset(re.findall(r"[.#][\w-]+", without_siblings))
 
 
-def _strength(rule: Rule) -> tuple[bool, int, int, int, int]:
+def _matches(selector: str, node: LexborNode) -> bool:
+    with suppress(SelectolaxError):
+        return matches(node, selector)
+    return False
+
+
+def _strength(rule: Rule) -> tuple[bool, int, int, int, tuple[int, int]]:
     """Order rules as a browser does: by `!important`, by specificity, and by their place."""
     plain = re.sub(r"\[[^\]]*\]", "[", rule.selector)
     classes = len(re.findall(r"[.\[]|:(?!not|is|where)", plain))

@@ -6,7 +6,8 @@ from functools import lru_cache
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
-from extraction_pipeline.page.styles import style_of, styled_in
+from extraction_pipeline.page.markup import Attributes
+from extraction_pipeline.page.styles import StyledTree, style_of
 
 UNSEEN_TAGS = frozenset({"head", "noscript", "script", "style", "template", "title"})
 STRUCK_TAGS = frozenset({"del", "s", "strike"})
@@ -24,17 +25,19 @@ _FEW_ELEMENTS = 20
 MAY_RAISE = "sup, [style*=super i]"
 
 
-def hides(node: LexborNode) -> bool:
-    """Return True if this element itself hides its content. Text for screen readers is not
-    hidden.
+def hides(node: LexborNode, attributes: Attributes | None = None) -> bool:
+    """Return True if this element itself hides its content.
+
+    Text for screen readers is not hidden. A caller that has the `attributes` can pass them.
     """
     if (tag := node.tag) in UNSEEN_TAGS:
         return True
     # Pages hide their whole body until a script has run.
     if not node.is_element_node or tag in ("html", "body"):
         return False
-    attributes = node.attributes
-    return "hidden" in attributes or _styled_away(style_of(node), attributes.get("class"))
+    attributes = node.attributes if attributes is None else attributes
+    style = style_of(node, attributes)
+    return "hidden" in attributes or _styled_away(style, attributes.get("class"))
 
 
 @lru_cache(maxsize=4096)
@@ -46,7 +49,8 @@ def _styled_away(style: str | None, classes: str | None) -> bool:
 
 def hidden_in(root: LexborNode) -> set[int]:
     """Return the `mem_id` of the elements that hide themselves by an attribute or a style rule."""
-    return {node.mem_id for node in (*root.css(_MAY_HIDE), *styled_in(root)) if hides(node)}
+    suspects = root.traverse() if isinstance(root.parser, StyledTree) else root.css(_MAY_HIDE)
+    return {node.mem_id for node in suspects if hides(node)}
 
 
 def strikes(node: LexborNode) -> bool:
@@ -57,7 +61,7 @@ def strikes(node: LexborNode) -> bool:
         return False
     attributes = node.attributes
     return (
-        "line-through" in style_of(node)
+        "line-through" in style_of(node, attributes)
         or bool(_STRIKING_CLASS.search(attributes.get("class") or ""))
         or any("strike" in name and value == "true" for name, value in attributes.items())
     )

@@ -5,6 +5,7 @@ of its kind matched the reading of its whole page. Any other page is read whole,
 parts of the template matter.
 """
 
+import re
 import zlib
 from collections import defaultdict
 from dataclasses import dataclass, field
@@ -21,6 +22,7 @@ from extraction_pipeline.records import Reading, Values
 from extraction_pipeline.sources import Schema
 
 CHECKED_ONE_IN = 25  # pages that are read both ways though nothing is unusual about them
+_DETAILS = re.compile(r"\d+| \(.*")  # of a note on how a value was found
 MAX_MISMATCHES = 5  # after which a template's pages are all read whole
 
 
@@ -105,7 +107,7 @@ def _kind_of(reading: Reading) -> object:
     """Summarize a reading by which fields were found and how, and by whether it is in stock."""
     return frozenset(
         (
-            *((name, each.note.partition(" (")[0]) for name, each in record.evidence.items()),
+            *((name, _DETAILS.sub("", each.note)) for name, each in record.evidence.items()),
             *(name for name, text in (record.traits or {}).items() if text),
             record.values.get("in_stock"),
         )

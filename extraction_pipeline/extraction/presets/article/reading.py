@@ -96,7 +96,7 @@ class ArticlePage:
         if not headline:
             return False
         kind = page.data.meta.get("og:type", "").lower()
-        items = [item for _, item, in_list in page.schema_org.items() if not in_list]
+        items = [item for _, item, in_list in page.schema_org.items if not in_list]
         body, bylines, dates = self._body, self._authors, self._dates
         title, is_brief = headline.value.lower(), len(headline.value.split()) <= 4
         length = sum(len(line.text) for line in body.prose)
@@ -180,7 +180,7 @@ def _has_buy_button(page: Page) -> bool:
 def _described(page: Page) -> list[tuple[Findings, bool]]:
     return [
         (_article(item, page, syntax), in_list)
-        for syntax, item, in_list in page.schema_org.items()
+        for syntax, item, in_list in page.schema_org.items
         if any(kind.endswith(("article", "blogposting", "report")) for kind in types_of(item))
     ]
 

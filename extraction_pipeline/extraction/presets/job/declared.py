@@ -27,7 +27,7 @@ def described_jobs(page: Page) -> list[Described]:
     markup = page.schema_org
     return [
         (_job(item, markup, page.locale, syntax), in_list)
-        for syntax, item, in_list in markup.items()
+        for syntax, item, in_list in markup.items
         if "jobposting" in types_of(item)
     ]
 

@@ -110,6 +110,6 @@ def _looks_like_a_job(posting: Posting) -> bool:
         "can_apply": can_apply,
         "job_address": bool(lexicon["job_markup"].search(address)),
         "one_of_many": posting.body.is_one_of_many or max(sections.values(), default=0) > 2,
-        "for_sale": any(is_product(item) for _, item, _ in page.schema_org.items()),
+        "for_sale": any(is_product(item) for _, item, _ in page.schema_org.items),
     }
     return rank([Candidate(True, features, None)], "job").best is not None

@@ -70,7 +70,7 @@ def _with_variants_gathered(markup: SchemaOrg) -> list[tuple[str, Item, bool]]:
     """Return the items, with products that say `isVariantOf` in their group's `hasVariant`."""
     entries: list[tuple[str, Item, bool]] = []
     families: dict[str, tuple[str, Item, list[Item]]] = {}
-    for syntax, item, in_list in markup.items():
+    for syntax, item, in_list in markup.items:
         if in_list or not (groups := markup.children(item, "isVariantOf")):
             entries.append((syntax, item, in_list))
         else:

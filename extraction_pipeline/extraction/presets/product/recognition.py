@@ -68,7 +68,7 @@ def product_features(
     # An error page says "unavailable" too, though not of a product.
     is_of_a_product = page.lexicon["listed_things"].search(notice.lower())
     is_stocked = bool(is_of_a_product or (notice and not _AVAILABILITY.search(notice.lower())))
-    types = set().union(*(types_of(item) for _, item, _ in page.schema_org.items()))
+    types = set().union(*(types_of(item) for _, item, _ in page.schema_org.items))
     return {
         "declared_offer": any(o.price or o.stock for claim in claims for o in claim.offers),
         "declared_product": bool(claims),
