@@ -1,4 +1,4 @@
-"""Turns an address into a source file, and checks that everything is set up."""
+"""Turn an address into a source file (`add`), and check the setup (`doctor`)."""
 
 from extraction_pipeline.onboarding.adding import SourceBuilder
 from extraction_pipeline.onboarding.doctor import examine

@@ -1,4 +1,4 @@
-"""`add`: look at an address, try a source for it, and write that source."""
+"""Work out a source for an address, try it on a few pages, and write its file, for `add`."""
 
 import json
 import re
@@ -43,7 +43,7 @@ from extraction_pipeline.visits import VisitOutcome, first_page, preview, scratc
 SCHEMA_FILE = "source.schema.json"
 PAGES_TRIED = 2  # the second shows that the pagination works
 DETAILS_TRIED = 3
-SITE_BUDGET = 10_000  # pages, or twice the items that the first look saw
+MIN_SITE_PAGES = 10_000  # the least `max_pages` that is written for a whole site
 STOPPED = ("Stopped at `max_pages", "max_loads")
 STOP_NOTE = re.compile(
     r"(?:^|; )[^;]*?[Ss]topped (?:loading more )?at `max_(?:pages|loads)[^`]*`(?:; raise it[^;]*)?"
@@ -70,13 +70,15 @@ class SourceBuilder:
         self._settings, self._options, self._progress = settings, options, progress
         self._name = _free_name(settings, options)
         if options.sentence and not settings.model:
-            raise UsageError("--describe needs a model. Set EXTRACTION_MODEL, or give --example.")
+            raise UsageError(
+                "--describe needs a language model. Set EXTRACTION_MODEL, or give --example."
+            )
         if options.follow and options.whole_site:
             raise UsageError("--whole-site opens each item's own page already. Leave out --follow.")
-        if options.declares_fields:  # bad usage is told before anything is fetched
+        if options.declares_fields:  # report bad usage before anything is fetched
             self._load(plan_declared(options, many=False), replace(options, key=()))
         bare = SourcePlan("", fields={"name": {"type": "text"}})
-        self._list = WatchList(options) if self._is_list(bare) else None
+        self._list = WatchList(options) if self._is_list_of_links(bare) else None
         if self._list:
             return  # a dead first link must not keep the others out
         try:
@@ -87,14 +89,14 @@ class SourceBuilder:
             raise
 
     def platform_draft(self) -> Draft | None:
-        """Return a draft for the listing that the site's software offers, if that answers."""
+        """Return a draft for the listing API of the site's platform, if that API gives records."""
         if self._list:
             return None
         drafts = map(self._try, platform_plans(self._page))
         return next((draft for draft in drafts if draft.outcome.records), None)
 
     def api_draft(self) -> Draft | None:
-        """Return a draft for a JSON API that the page's scripts call, if one answers plainly."""
+        """Return a draft for a JSON API that the page's scripts call, if it needs no token."""
         if self._list or not self._page.health.has_scripts or self._options.render == "never":
             return None
         alone = replace(self._options, whole_site=False, examples=(), key=())
@@ -108,45 +110,65 @@ class SourceBuilder:
         """Plan a source from the address's pages, and refine it by trial runs."""
         if self._list:
             return self._list_draft(self._list)
+        if self._options.whole_site:
+            return self._whole_site_draft()
+        plan = self._first_plan()
+        plan, draft = self._with_reliable_key(plan, self._try(plan))
+        # A column that selectors cannot tell from the others would fail on every visit.
+        needed = {*draft.source.table.key, *self._options.types}
+        unreadable = draft.outcome.unread.keys() - needed
+        if plan.infer and unreadable:
+            plan.fields = {
+                name: spec for name, spec in plan.fields.items() if name not in unreadable
+            }
+            draft = self._try(plan)
+        return self._with_details(draft) if self._options.follow else draft
+
+    def _first_plan(self) -> SourcePlan:
+        """Plan a source from the first page alone, or raise PipelineError if it has no records."""
         options, page = self._options, self._page
-        if options.whole_site:
-            return self._survey()
-        plan = self._describe(options.sentence) if options.sentence else plan_page(page, options)
-        if (
-            not plan
-            and page.format == "html"
-            and page.health.may_render_otherwise
-            and not options.render
-        ):
+        plan = self._plan_for_page()
+        may_need_browser = page.format == "html" and page.health.may_render_otherwise
+        if not plan and may_need_browser and not options.render:
             # A source that expects a list is rendered when the plain page has none.
-            plan = plan_page(self._fetch(SourcePlan("", True, "product")), options)
-        if not (plan := plan or plan_embedded(page, options)):
+            rendered = self._fetch(SourcePlan("", many=True, preset="product"))
+            plan = plan_page(rendered, options)
+        plan = plan or plan_embedded(page, options)
+        if not plan:
             raise PipelineError(self._nothing_found())
         if options.many is not None and options.many != plan.many:
             plan = replace(plan, many=options.many, key=[])
         if options.body and plan.many and options.paginate:
             rows = rows_of(page, plan.path) if page.format == "json" else None
             plan.body, plan.paginate = paged_body(options.fetch["body"], page, len(rows or ()))
-        draft = self._try(plan)
-        if plan.first_rows and not options.key:
-            again = (record.values for record in draft.outcome.records[: 2 * SAMPLE_ROWS])
-            key = steadier_key(plan.key, plan.first_rows, again, draft.source.table.fields)
-            draft = draft if key == plan.key else self._try(plan := replace(plan, key=key))
-        if draft.outcome.held_keys and plan.filled and not options.key:
-            draft = self._try(plan := self._with_longer_key(plan))
-        # A column that selectors cannot tell from the others would fail on every visit.
-        weak = draft.outcome.unread.keys() - set(draft.source.table.key) - options.types.keys()
-        if plan.infer and weak:
-            plan.fields = {name: spec for name, spec in plan.fields.items() if name not in weak}
+        return plan
+
+    def _plan_for_page(self) -> SourcePlan | None:
+        """Plan a source from the user's description if there is one, or else from the page."""
+        if self._options.sentence:
+            return self._describe(self._options.sentence)
+        return plan_page(self._page, self._options)
+
+    def _with_reliable_key(self, plan: SourcePlan, draft: Draft) -> tuple[SourcePlan, Draft]:
+        """Choose another key if the trial shows that the guessed one changes or repeats."""
+        if self._options.key:
+            return plan, draft
+        if plan.first_rows:
+            reread = (record.values for record in draft.outcome.records[: 2 * SAMPLE_ROWS])
+            key = steadier_key(plan.key, plan.first_rows, reread, draft.source.table.fields)
+            if key != plan.key:
+                plan = replace(plan, key=key)
+                draft = self._try(plan)
+        if draft.outcome.held_keys and plan.filled:
+            plan = self._with_longer_key(plan)
             draft = self._try(plan)
-        return self._with_details(draft) if options.follow else draft
+        return plan, draft
 
     def _with_details(self, draft: Draft) -> Draft:
-        """Add the preset that reads the page of the list's first record."""
-        fields, records = draft.source.table.fields, draft.outcome.records
-        names = [n for n, spec in fields.items() if spec.datatype.is_address and not spec.many]
-        link = next((name for name in (*LINK_NAMES, *draft.plan.key, *names) if name in names), "")
-        address = next(filter(None, (record.values.get(link) for record in records)), None)
+        """Add a `follow` block, with the preset that fits the first record's own page."""
+        link = _link_field(draft)
+        addresses = (record.values.get(link) for record in draft.outcome.records)
+        address = next(filter(None, addresses), None)
         if not (draft.plan.many and address):
             raise UsageError(
                 f"--follow needs a list whose rows link to pages of their own, and this is "
@@ -154,7 +176,8 @@ class SourceBuilder:
             )
         # The link comes from the page, so it is opened as a visit would open it.
         trial = replace(draft.plan, follow={"link": link, "preset": "document"})
-        with scratch_job(self._settings, _with_few_details(self._completed(trial)[1])) as job:
+        _, source = self._completed(trial)
+        with scratch_job(self._settings, _with_few_details(source)) as job:
             page = first_page(job, "detail")
         kind = page_kind(page) if page.format == "html" else "other"
         preset = kind if kind in PRESET_FIELDS else "document"
@@ -163,10 +186,12 @@ class SourceBuilder:
             trial, found=f"{found} on its own page", follow={"link": link, "preset": preset}
         )
         tried = self._try(plan)
+        # Only a few detail pages were opened, so show their records first.
         tried.outcome.records.sort(key=lambda row: not any(e.url for e in row.evidence.values()))
         return tried
 
-    def _is_list(self, bare: SourcePlan) -> bool:
+    def _is_list_of_links(self, bare: SourcePlan) -> bool:
+        """Return True if the address is a file that lists the pages to visit."""
         options = self._options
         if options.compare_by or "://" in options.address:
             return bool(options.compare_by)
@@ -186,8 +211,7 @@ class SourceBuilder:
                 if options.sentence:
                     raise
             else:
-                sentence = options.sentence
-                plan = self._describe(sentence) if sentence else plan_page(self._page, options)
+                plan = self._plan_for_page()
         if not plan and options.declares_fields:
             plan = plan_declared(options, many=bool(options.many))
         plan = replace(plan or SourcePlan("", preset="product"), first_link=links.first_link)
@@ -205,9 +229,7 @@ class SourceBuilder:
         )
 
     def write(self, draft: Draft) -> Path:
-        """Write the draft's source file and the editors' JSON Schema, and return the file's
-        path.
-        """
+        """Write the source file, with the JSON Schema for editors beside it. Return its path."""
         folder = self._settings.sources
         folder.mkdir(parents=True, exist_ok=True)
         (folder / SCHEMA_FILE).write_text(json.dumps(json_schema(), indent=2) + "\n")
@@ -217,6 +239,7 @@ class SourceBuilder:
         return path
 
     def _fetch(self, plan: SourcePlan) -> Page:
+        """Fetch the address's first page as a source with this plan would."""
         alone = replace(self._options, whole_site=False, paginate=False, examples=(), key=())
         with scratch_job(self._settings, _limited(self._load(plan, alone), 1)) as job:
             return first_page(job)
@@ -238,13 +261,14 @@ class SourceBuilder:
         tried = _with_few_details(source) if plan.follow else _limited(source, PAGES_TRIED)
         outcome = preview(self._settings, tried, self._progress)
         # The preview's own limit is no fault of the source.
-        outcome.message, stops = STOP_NOTE.subn("", outcome.message)
-        outcome.message, has_more = outcome.message.strip("; "), stops > 0
+        message, stops = STOP_NOTE.subn("", outcome.message)
+        outcome.message = message.strip("; ")
+        has_more = stops > 0
         if has_more and outcome.status == "incomplete" and not outcome.message:
             outcome.status = "complete"
         return Draft(plan, source, outcome, has_more)
 
-    def _survey(self) -> Draft:
+    def _whole_site_draft(self) -> Draft:
         """Draft a whole-site source from a sample of the site's pages."""
         options = self._options
         plan = plan_declared(options, many=False) if options.declares_fields else None
@@ -252,10 +276,10 @@ class SourceBuilder:
         site = self._sample_site(wanted, may_be_manual=plan is None)
         if not site.kind:
             problems = [each for each in site.problems if not each.startswith(STOPPED)]
+            first_problem = f"{problems[0]}. " if problems else ""
             raise PipelineError(
                 f"Found no {wanted or 'product, job or article'} on {site.fetched:,} pages of "
-                f"{mask_credentials(options.address)}. "
-                f"{''.join(f'{each}. ' for each in problems[:1])}"
+                f"{mask_credentials(options.address)}. {first_problem}"
                 "Give the address of a list instead, without --whole-site."
             )
         seen = sum(site.patterns.values())
@@ -263,7 +287,7 @@ class SourceBuilder:
         plan = plan or SourcePlan("", preset=site.kind)
         count = f"{seen:,}" if site.complete else f"about {seen:,} or more"
         plan.found = f"{count} {site.kind}s at {', '.join(where)}"
-        plan.max_pages = max(SITE_BUDGET, round(2 * seen, -3))
+        plan.max_pages = max(MIN_SITE_PAGES, round(2 * seen, -3))
         plan, source = self._completed(plan)
         by_url = {page.url: page for page in (self._page, *site.items)}
         pages = PageSet([page.url for page in site.items], by_url.get)
@@ -276,30 +300,33 @@ class SourceBuilder:
 
     def _sample_site(self, wanted: str | None, *, may_be_manual: bool) -> SiteSurvey:
         """Survey the site, and take it for a manual if its pages are mostly prose."""
-        prose: list[bool] = []
+        is_prose: list[bool] = []  # for each page that was seen
 
         def kind_of(page: Page) -> str:
             if wanted == "document":
                 return wanted if read_preset(schema_of(wanted), page).records else "other"
             kind = page_kind(page)
-            prose.append(may_be_manual and is_document(page, kind))
+            is_prose.append(may_be_manual and is_document(page, kind))
             return kind if wanted in (None, kind) else "other"
 
         blank = SourcePlan("", preset="document" if wanted == "document" else "product")
         source = self._load(blank, replace(self._options, examples=(), key=()))
         site = survey_site(source, self._settings, kind_of, progress=self._progress)
-        if site.kind in (None, "article") and 2 * sum(prose) > len(prose) > 1:
+        is_mostly_prose = len(is_prose) > 1 and sum(is_prose) > len(is_prose) / 2
+        if site.kind in (None, "article") and is_mostly_prose:
             return self._sample_site("document", may_be_manual=False)
         return site
 
     def _completed(self, plan: SourcePlan) -> tuple[SourcePlan, Source]:
         """Apply the user's flags to a plan, spell out its default key, and load it as a source."""
         options = self._options
-        key, max_pages = list(options.key) or plan.key, options.max_pages or plan.max_pages
-        source = self._load(plan := replace(plan, key=key, max_pages=max_pages), options)
+        key = list(options.key) or plan.key
+        plan = replace(plan, key=key, max_pages=options.max_pages or plan.max_pages)
+        source = self._load(plan, options)
         return replace(plan, key=list(source.table.key)), source
 
     def _load(self, plan: SourcePlan, options: AddOptions) -> Source:
+        """Load a plan as a source, through a temporary file. Raise UsageError if it is invalid."""
         with tempfile.TemporaryDirectory() as folder:
             path = Path(folder, f"{self._name}.yaml")
             path.write_text(source_text(plan, options), encoding="utf-8")
@@ -310,6 +337,7 @@ class SourceBuilder:
                 raise UsageError(str(error).partition(": ")[2]) from None
 
     def _nothing_found(self) -> str:
+        """Return the message for a page with no records, which says what to try next."""
         ways = ["--whole-site to search the site", "--example FIELD=VALUE to show what you want"]
         if feed := feed_address(self._page):
             ways.append(f"its feed, {feed}")
@@ -324,12 +352,22 @@ class SourceBuilder:
         )
 
 
+def _link_field(draft: Draft) -> str:
+    """Return the field that most likely links to each record's own page, or "" if none does."""
+    fields = draft.source.table.fields
+    links = [name for name, spec in fields.items() if spec.datatype.is_address and not spec.many]
+    by_preference = (*LINK_NAMES, *draft.plan.key, *links)
+    return next((name for name in by_preference if name in links), "")
+
+
 def _with_few_details(source: Source) -> Source:
+    """Return the source, limited to its first page and a few detail pages."""
     limits = {"max_pages": 1 + DETAILS_TRIED, "paginate": None}
     return replace(source, options=source.options.model_copy(update=limits))
 
 
 def _limited(source: Source, pages: int) -> Source:
+    """Return the source, limited to a number of pages."""
     paginate = source.options.paginate
     limits = {
         "max_pages": pages,

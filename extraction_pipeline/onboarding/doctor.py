@@ -30,29 +30,30 @@ class Diagnostic(NamedTuple):
 
 
 def examine(settings: Settings) -> list[Diagnostic]:
-    """Check the data folder, each source, the browser and each model in use."""
+    """Check the data folder, each source, the browser and each language model in use."""
     sources, broken = load_sources(settings)
-    findings = [_finding("data folder", partial(_check_data, settings))]
+    results = [_run_check("data folder", partial(_check_data, settings))]
     if not sources and not broken:
-        findings.append(Diagnostic("sources", "note", "None yet. Make one with `add URL`."))
-    findings += [Diagnostic(f"source {each.name}", "fault", each.error) for each in broken]
-    findings += [
-        _finding(f"source {source.name}", partial(_check_source, settings, source))
+        results.append(Diagnostic("sources", "note", "None yet. Make one with `add URL`."))
+    results += [Diagnostic(f"source {each.name}", "fault", each.error) for each in broken]
+    results += [
+        _run_check(f"source {source.name}", partial(_check_source, settings, source))
         for source in sources
     ]
     always_renders = any(source.options.fetch.render == "always" for source in sources)
     failing: State = "fault" if always_renders or settings.browser else "note"
-    findings.append(_finding("browser", partial(check_browser, settings), failing))
+    results.append(_run_check("browser", partial(check_browser, settings), failing))
     models = [settings, *(source.options.llm.applied_to(settings) for source in sources)]
     in_use = [each for each in dict.fromkeys(models) if each.model]
-    findings += [_finding("model", partial(check_model, each)) for each in in_use]
+    results += [_run_check("model", partial(check_model, each)) for each in in_use]
     if not in_use:
-        mend = "None set. Presets, examples and selectors need none; else set EXTRACTION_MODEL."
-        findings.append(Diagnostic("model", "note", mend))
-    return findings
+        mend = "None set. Presets and selectors need none. To use one, set EXTRACTION_MODEL."
+        results.append(Diagnostic("model", "note", mend))
+    return results
 
 
-def _finding(subject: str, check: Callable[[], str], failing: State = "fault") -> Diagnostic:
+def _run_check(subject: str, check: Callable[[], str], failing: State = "fault") -> Diagnostic:
+    """Run a check. It returns a description if all is well, and otherwise raises PipelineError."""
     try:
         return Diagnostic(subject, "ok", check())
     except PipelineError as error:
@@ -60,6 +61,7 @@ def _finding(subject: str, check: Callable[[], str], failing: State = "fault") -
 
 
 def _check_data(settings: Settings) -> str:
+    """Check that the data folder can be written, has space, and is in a known format."""
     nearest = next(path for path in (settings.data, *settings.data.parents) if path.exists())
     try:
         tempfile.TemporaryFile(dir=nearest).close()
@@ -68,24 +70,25 @@ def _check_data(settings: Settings) -> str:
         raise PipelineError(f"Cannot write in {nearest}: {error.strerror}. {mend}") from None
     if (free := shutil.disk_usage(nearest).free) < LOW_DISK_BYTES:
         raise PipelineError(f"Only {free / 1e6:.0f} MB is free. Make room, or run `prune`.")
-    Archive(settings.archive)  # each refuses a format newer than its own
+    # Opening the archive and the warehouse raises if a newer release wrote them.
+    Archive(settings.archive)
     stored = Warehouse(settings).sources()
     return f"{settings.data}: {free / 1e9:.0f} GB free; sources with data: {len(stored)}"
 
 
 def _check_source(settings: Settings, source: Source) -> str:
+    """Check that a source's variables and files exist, and that its fields can be read."""
     options = source.options
     expand_secrets(options.model_dump_json(include={"urls", "sitemaps", "fetch"}))
     for entry in (*options.urls, *options.url_lists):
         if "://" not in entry and "{date}" not in entry and not find_files(source, entry):
             raise PipelineError(f"No file matches `{entry}`. Paths start at {source.path.parent}.")
     learned = Learned(Warehouse(settings).previous(source.name).selectors or {})
+    has_model = bool(options.llm.applied_to(settings).model)
     for role, schema in source.schemas.items():
-        context_record(schema)
+        context_record(schema)  # raises if an entry of `context` does not fit its field
         reader = Reader(schema, role, learned)
-        if not options.llm.applied_to(settings).model and (
-            names := reader.fields_needing_a_model()
-        ):
+        if not has_model and (names := reader.fields_needing_a_model()):
             raise PipelineError(
                 f"Nothing can read {', '.join(names)}. "
                 "Add `examples` or `css`, or set EXTRACTION_MODEL."

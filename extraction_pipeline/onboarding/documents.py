@@ -35,11 +35,13 @@ def is_document(page: Page, kind: PageKind) -> bool:
         return True
     if kind == "article":
         return not _has_byline(page)
-    if _NUMBERED_PAGE.search(page.pager.next_url or ""):  # a manual's next page has a name
+    if _NUMBERED_PAGE.search(page.pager.next_url or ""):  # a listing's pages are numbered
         return False
     # Teasers and reviews are prose too, but each has its own page, price or markup.
     group = page.groups.main
-    return not (group and (group.is_priced or _are_alike(group) or leads_to_own_pages(page, group)))
+    if not group:
+        return True
+    return not (group.is_priced or _has_uniform_rows(group) or leads_to_own_pages(page, group))
 
 
 def _has_byline(page: Page) -> bool:
@@ -50,11 +52,11 @@ def _has_byline(page: Page) -> bool:
     )
 
 
-def _are_alike(group: RepeatedGroup) -> bool:
-    """Return True if most rows have the same named parts, as records do and sections do not."""
+def _has_uniform_rows(group: RepeatedGroup) -> bool:
+    """Return True if most rows use the same class names, as records do and sections do not."""
     shapes = Counter(
         frozenset(node.attrs.get("class") for node in row.element.node.css("[class]"))
         for row in group.rows
     )
     [(names, count)] = shapes.most_common(1)
-    return len(names) > 2 and 3 * count > 2 * len(group.rows)
+    return len(names) > 2 and count / len(group.rows) > 2 / 3

@@ -1,4 +1,4 @@
-"""`doctor --model`: a few small pages with known answers, read by the user's model."""
+"""Score the user's language model on small pages with known answers, for `doctor --model`."""
 
 import time
 from collections.abc import Iterator
@@ -21,7 +21,7 @@ class KnownPage(NamedTuple):
     subject: str
     html: str
     fields: dict[str, Any]
-    records: list[Values]  # canonical; None where the page has no value
+    records: list[Values]  # as they would be stored; None where the page has no value
 
 
 PAGES = (
@@ -84,17 +84,30 @@ def try_model(settings: Settings) -> Iterator[TrialResult]:
         seconds = round(time.monotonic() - started, 1)
         results.append(_scored(known, reading, seconds, extractor.calls[earlier:]))
         yield results[-1]
-    _, right, wrong, missed, times, tokens, costs, _ = zip(*results, strict=True)
-    dollars = None if None in costs else round(sum(costs), 6)
-    counts = sum(right), sum(wrong), sum(missed)
-    yield TrialResult("all", *counts, round(sum(times), 1), sum(tokens), dollars, "")
+    yield _total(results)
+
+
+def _total(results: list[TrialResult]) -> TrialResult:
+    """Add up the results. The cost is unknown if that of any page is."""
+    costs = [each.dollars for each in results if each.dollars is not None]
+    return TrialResult(
+        page="all",
+        right=sum(each.right for each in results),
+        wrong=sum(each.wrong for each in results),
+        missed=sum(each.missed for each in results),
+        seconds=round(sum(each.seconds for each in results), 1),
+        tokens=sum(each.tokens for each in results),
+        dollars=round(sum(costs), 6) if len(costs) == len(results) else None,
+        faults="",
+    )
 
 
 def _scored(
     known: KnownPage, reading: Reading, seconds: float, calls: list[LlmCall]
 ) -> TrialResult:
+    """Compare the model's reading of a page with the known answers."""
     right, wrong, missed = 0, [], []
-    # A listing's records are told apart by name; a page has one, whatever it is called.
+    # A listing's records are matched by name. A page's only record matches whatever its name.
     key = "name" if len(known.records) > 1 else ""
     by_name = {record.values.get(key): record.values for record in reading.records}
     for expected in known.records:
@@ -109,19 +122,23 @@ def _scored(
                 wrong.append(f"{name} is not {given}")
     wrong += [f"{name} is no record" for name in by_name]
     costs = [call.cost for call in calls if call.cost is not None]
+    why_missed = [reading.problem] if reading.problem else list(dict.fromkeys(missed))
     return TrialResult(
-        known.subject,
-        *(right, len(wrong), len(missed), seconds),
-        sum(call.input_tokens + call.output_tokens for call in calls),
-        round(sum(costs), 6) if costs else None,
-        "; ".join([*wrong, *([reading.problem] if reading.problem else dict.fromkeys(missed))]),
+        page=known.subject,
+        right=right,
+        wrong=len(wrong),
+        missed=len(missed),
+        seconds=seconds,
+        tokens=sum(call.input_tokens + call.output_tokens for call in calls),
+        dollars=round(sum(costs), 6) if costs else None,
+        faults="; ".join(wrong + why_missed),
     )
 
 
 def advice(total: TrialResult) -> tuple[bool, str]:
     """Return whether the model is good enough, and a sentence that says so."""
     if total.wrong:
-        return False, "This model gives wrong values that stand on the page. Choose a stronger one."
+        return False, "This model picks wrong values from the page. Choose a stronger one."
     if total.missed > total.right // 4:
         return False, "This model misses many values. Choose a stronger one, or give examples."
     return True, "This model reads simple pages well. Try it on your own with `preview`."

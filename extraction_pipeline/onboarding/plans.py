@@ -1,4 +1,4 @@
-"""Works out what a page is, and plans the source that reads it."""
+"""Work out what a page holds, and plan the source that reads it."""
 
 import re
 from dataclasses import dataclass, field, replace
@@ -21,9 +21,9 @@ from extraction_pipeline.sources.preset_fields import PRESET_FIELDS
 PRESET_SHARE = 0.7
 MIN_EMBEDDED_KEYS = 3
 PRESET_KEYS = ["url", "sku", "name", "title"]
-# Columns known only by their place, which holds something else in the next row.
+# These columns are named only by their position, which may hold something else in each row.
 _NUMBERED = re.compile(r"(?:text|description|number)_\d+")
-_STORE_API = {"id", "permalink", "is_in_stock", "prices_currency_minor_unit"}
+_STORE_API_FIELDS = {"id", "permalink", "is_in_stock", "prices_currency_minor_unit"}
 FORMAT_NAMES = {
     "json": "JSON",
     "feed": "a feed",
@@ -44,61 +44,88 @@ class SourcePlan:
     key: list[str] = field(default_factory=list)
     path: str | None = None
     infer: bool = False
-    url: str | None = None  # in place of the one that was given
+    url: str | None = None  # the address to use instead of the one that the user gave
     context: dict[str, str] = field(default_factory=dict)
     max_pages: int | None = None
     format: str = "html"
     filled: list[str] = field(default_factory=list)  # the fields from which a key can be made
     window: bool | None = None
-    body: Any = None  # the one that was given, with a place for the page or the cursor
+    body: Any = None  # the POST body, with {page} or {cursor} put into it
     paginate: dict[str, int] = field(default_factory=dict)
-    doubts: list[str] = field(default_factory=list)  # what to tell the user
-    first_rows: dict[str, list[Any]] = field(default_factory=dict)  # by field, at the first look
-    first_link: str = ""  # if the address is a list of links
-    list_columns: dict[str, str] = field(default_factory=dict)  # their types
+    doubts: list[str] = field(default_factory=list)  # notes that `add` prints for the user
+    first_rows: dict[str, list[Any]] = field(default_factory=dict)  # first values, by field
+    first_link: str = ""  # set only if the address is a list of links
+    list_columns: dict[str, str] = field(default_factory=dict)  # types, by column
     compare_by: str | None = None
     follow: dict[str, str] = field(default_factory=dict)
 
 
 def plan_page(page: Page, options: AddOptions) -> SourcePlan | None:
     """Plan a source for a page, or return None if nothing can be read without more hints."""
-    is_open = not (options.declares_fields or options.many or options.path)
-    if options.preset == "document" or (is_open and is_text_document(page)):
-        return SourcePlan("a document", preset="document", fields=options.declaration()[1])
+    if options.preset == "document" or (_has_no_hints(options) and is_text_document(page)):
+        _, own_fields = options.declaration()
+        return SourcePlan("a document", preset="document", fields=own_fields)
     if page.format in FORMAT_NAMES or options.path:
-        table = infer_table(page, options.path)
-        found = FORMAT_NAMES.get(page.format, "JSON in a page")
-        if not table:
-            return None
-        plan = _plan_data(table, found, options)
-        if table.fields.keys() >= _STORE_API and not options.declares_fields:
-            plan = replace(
-                plan, found="WooCommerce's Store API", fields=dict(WOOCOMMERCE), doubts=[]
-            )
-            plan.key, plan.filled = ["id"] if plan.many else [], []
-        plan.format, plan.window = page.format, _is_window(page, table)
-        return plan
-    if page.format != "html":
-        return plan_declared(options, many=False) if options.declares_fields else None
+        return _plan_file(page, options)
+    if page.format == "html":
+        return _plan_html(page, options)
+    return plan_declared(options, many=False) if options.declares_fields else None
+
+
+def _has_no_hints(options: AddOptions) -> bool:
+    """Return True if the user did not say what the page holds."""
+    return not (options.declares_fields or options.many or options.path)
+
+
+def _plan_file(page: Page, options: AddOptions) -> SourcePlan | None:
+    """Plan a source for JSON, a feed, a CSV file, a workbook, a PDF, or the JSON in a page."""
+    table = infer_table(page, options.path)
+    if not table:
+        return None
+    plan = _plan_data(table, FORMAT_NAMES.get(page.format, "JSON in a page"), options)
+    if table.fields.keys() >= _STORE_API_FIELDS and not options.declares_fields:
+        plan = replace(
+            plan,
+            found="WooCommerce's Store API",
+            fields=dict(WOOCOMMERCE),
+            key=["id"] if plan.many else [],
+            filled=[],
+            doubts=[],
+        )
+    return replace(plan, format=page.format, window=_is_window(page, table))
+
+
+def _plan_html(page: Page, options: AddOptions) -> SourcePlan | None:
+    """Plan a source for an HTML page that is a document, one item, or a list."""
     kind = page_kind(page)
-    if is_open and is_document(page, kind):
+    if _has_no_hints(options) and is_document(page, kind):
         return SourcePlan("a document", preset="document")
     is_item = kind in PRESET_FIELDS and not options.many
-    listed = None if is_item or options.many is False else read_list(page)
+    may_be_list = not is_item and options.many is not False
+    listed = read_list(page) if may_be_list else None
     if options.declares_fields:
         return _plan_chosen(page, listed, options)
     if is_item:
         return SourcePlan(f"{'an' if kind == 'article' else 'a'} {kind}", preset=kind)
-    rows = len(listed.records) if listed else 0
     # A table's headings say more than a preset's fields do.
-    has_headings = bool(listed and has_main_table(page))
-    # A salary is no price.
-    presets = ("product", "job") if not listed or "price" in listed.fields else ("job",)
-    for preset in presets if options.many is not False and not has_headings else ():
-        if len(records := _listed_by(preset, page)) >= max(PRESET_SHARE * rows, 2):
-            return SourcePlan(f"a list of {preset}s", True, preset, key=_preset_key(records))
+    is_table = bool(listed and has_main_table(page))
+    if may_be_list and not is_table and (plan := _plan_preset_list(page, listed)):
+        return plan
     if listed and (kind == "listing" or options.many):
-        return _plan_list(listed, "a table" if has_headings else "a list")
+        return _plan_list(listed, "a table" if is_table else "a list")
+    return None
+
+
+def _plan_preset_list(page: Page, listed: InferredList | None) -> SourcePlan | None:
+    """Plan a list of products or jobs, if that preset reads most rows of the page's list."""
+    # The product preset could take a salary for a price, so it needs a list that has prices.
+    presets = ("job",) if listed and "price" not in listed.fields else ("product", "job")
+    rows = len(listed.records) if listed else 0
+    for preset in presets:
+        records = _listed_by(preset, page)
+        if len(records) >= max(PRESET_SHARE * rows, 2):
+            key = _preset_key(records)
+            return SourcePlan(f"a list of {preset}s", many=True, preset=preset, key=key)
     return None
 
 
@@ -120,12 +147,15 @@ def plan_declared(options: AddOptions, *, many: bool) -> SourcePlan:
 
 
 def _is_window(page: Page, table: InferredTable) -> bool | None:
-    """Return True if a feed shows only its newest entries. A product feed is a whole catalogue."""
+    """Return the source's `window` key, or None if the page is not a feed.
+
+    A feed shows only its newest entries, unless it has prices, which makes it a whole catalogue.
+    """
     if page.format == "feed":
         return not any(spec.datatype.is_money for spec in table.fields.values())
-    return (
-        page.format == "json" and "jsonfeed.org" in str(search("version", page.document))
-    ) or None
+    if page.format == "json" and "jsonfeed.org" in str(search("version", page.document)):
+        return True
+    return None
 
 
 def _plan_chosen(page: Page, listed: InferredList | None, options: AddOptions) -> SourcePlan:
@@ -144,6 +174,7 @@ def _plan_chosen(page: Page, listed: InferredList | None, options: AddOptions) -
 
 
 def _plan_list(listed: InferredList, found: str) -> SourcePlan:
+    """Plan a source for an HTML list, without the columns that have no real name."""
     plan = _plan_table(listed, found)
     plan.fields = {
         name: spec
@@ -154,6 +185,7 @@ def _plan_list(listed: InferredList, found: str) -> SourcePlan:
 
 
 def _plan_table(table: InferredTable, found: str) -> SourcePlan:
+    """Plan a source with all the columns and the key that were inferred for a table."""
     fields = {
         name: {"type": spec.type} | spec.model_dump(exclude_defaults=True)
         for name, spec in table.fields.items()
@@ -163,6 +195,7 @@ def _plan_table(table: InferredTable, found: str) -> SourcePlan:
 
 
 def _plan_data(table: InferredTable, found: str, options: AddOptions) -> SourcePlan:
+    """Plan a source for a table of data, with the user's preset or fields if any were given."""
     if options.preset or options.records:
         plan = plan_declared(options, many=table.many)
         plan.found, plan.path = found, table.path
@@ -191,20 +224,22 @@ def _keep_chosen(plan: SourcePlan, options: AddOptions) -> None:
 
 
 def _preset_key(records: list[Record]) -> list[str]:
-    """Return a key that the rows have, or none if the usual one, their link, will do."""
+    """Return a key that all records have, or [] if they have `url`, which is the default key."""
     if any(record.values.get("url") for record in records):
         return []
     return [name for name in PRESET_KEYS if all(each.values.get(name) for each in records)][:1]
 
 
 def _listed_by(preset: str, page: Page) -> list[Record]:
+    """Return the records that a preset reads from a listing. Products must have some price."""
     records = _read(preset, page, many=True)
     is_priced = any(record.values.get("price") for record in records)
     return records if is_priced or preset != "product" else []
 
 
 def _read(preset: str, page: Page, *, many: bool) -> list[Record]:
+    """Return the records that a preset reads from a page, or none if it fails."""
     try:
         return read_preset(schema_of(preset, many=many), page).records
-    except PipelineError:  # the preview will tell of it
+    except PipelineError:  # the preview reports it
         return []

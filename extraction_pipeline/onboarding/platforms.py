@@ -1,4 +1,4 @@
-"""The public listings that WordPress, WooCommerce and Shopify offer beside their pages."""
+"""Find the listing APIs that WordPress, WooCommerce and Shopify offer beside their pages."""
 
 import re
 from urllib.parse import urljoin, urlsplit
@@ -23,7 +23,7 @@ _COLLECTION = re.compile(r"/collections/[^/]+(?=/?$)")
 
 
 def platform_plans(page: Page) -> list[SourcePlan]:
-    """Plan the listings that the page's markup points to, which may yet be switched off."""
+    """Plan a source for each listing API that the page points to. The site may have it off."""
     own = page.final_url or page.url
     if page.format != "html" or not own.startswith("http"):
         return []
@@ -40,18 +40,18 @@ def platform_plans(page: Page) -> list[SourcePlan]:
 
 
 def _shopify_plan(page: Page, address: str) -> SourcePlan:
-    """Ask for the listing of the page's own market, whose prices are in the page's currency."""
+    """Plan a source for the products of the page's own market, in the page's currency."""
     path = urlsplit(address).path
     market = found[0] if (found := _MARKET.match(path)) else ""
     collection = found[0] if (found := _COLLECTION.search(path)) else ""
     url = urljoin(address, f"{market}{collection}/products.json") + "?limit=250&page={page}"
     plan = _plan("Shopify's products.json", url, shopify_fields(market))
     plan.path = "products"
-    # Outside a market, a page may convert its prices for the visitor, and the listing need not.
-    if (currency := _SHOPIFY_CURRENCY.search(page.text)) and (
-        market or currency[2] in (None, "1", "1.0")
-    ):
-        plan.context = {"currency": currency[1]}
+    if found := _SHOPIFY_CURRENCY.search(page.text):
+        currency, exchange_rate = found.groups()
+        # Outside a market, a page may convert its prices while the API does not.
+        if market or exchange_rate in (None, "1", "1.0"):
+            plan.context = {"currency": currency}
     return plan
 
 
@@ -63,7 +63,8 @@ def feed_address(page: Page) -> str | None:
 def _own_link(page: Page, css: str) -> str | None:
     """Return the first matching link, if it is on the page's own host and has no placeholder.
 
-    A page may not send a source to another host, or have it read the environment.
+    Otherwise a hostile page could point the source at another host, or put `${NAME}` into its
+    address and so receive a secret.
     """
     node = page.tree.css_first(css)
     own = page.final_url or page.url
@@ -72,4 +73,4 @@ def _own_link(page: Page, css: str) -> str | None:
 
 
 def _plan(found: str, url: str, fields: Fields) -> SourcePlan:
-    return SourcePlan(found, True, fields=dict(fields), key=["id"], path="@", url=url)
+    return SourcePlan(found, many=True, fields=dict(fields), key=["id"], path="@", url=url)

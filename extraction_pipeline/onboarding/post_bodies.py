@@ -1,5 +1,6 @@
-"""What `add --body` sends, and the place in it that asks for a further page."""
+"""Parse the body that `add --body` sends, and find its page number, offset or cursor."""
 
+import copy
 import json
 import re
 from collections.abc import Iterator
@@ -20,9 +21,8 @@ from extraction_pipeline.page import Page
 _PAGE_KEYS = (*PAGES, "paged")
 _GRAPHQL = re.compile(r"query\b[^=]*[({]|\{\s*[A-Za-z_]")
 _CURSOR_VARIABLE = re.compile(r"\b(?:after|cursor)\s*:\s*\$(\w+)")
-_CURSOR_KEYS = {plain_key(name or key) for key, name in CURSORS.items()} - {"offset"} | {
-    "startcursor"
-}
+_CURSOR_PARAMETERS = {plain_key(name or key) for key, name in CURSORS.items()}
+_CURSOR_KEYS = (_CURSOR_PARAMETERS - {"offset"}) | {"startcursor"}
 
 
 def parse_body(typed: str) -> Any:
@@ -38,6 +38,7 @@ def parse_body(typed: str) -> Any:
     if not text.startswith(("{", "[")):
         return text
     try:
+        # A bare {page} or {cursor} is not valid JSON until it is quoted.
         return json.loads(re.sub(r"(?<=:)\s*(\{(?:page|cursor)\})(?=\s*[,}])", r'"\1"', text))
     except json.JSONDecodeError as error:
         raise UsageError(f"--body is not valid JSON: {error}.") from None
@@ -49,13 +50,14 @@ def paged_body(body: Any, reply: Page, rows: int) -> tuple[Any, dict[str, int]]:
         return body, {}
     if isinstance(body, str):
         pairs = parse_qsl(body, keep_blank_values=True)
-        if len(form := dict(pairs)) < len(pairs):
+        form = dict(pairs)
+        if len(form) < len(pairs):  # a dict would lose the values of a repeated name
             return body, {}
         paged, paginate = paged_body(form, reply, rows)
         return body if paged == form else urlencode(paged, safe="${}"), paginate
     if not isinstance(body, dict):
         return body, {}
-    body = json.loads(json.dumps(body))
+    body = copy.deepcopy(body)
     if variable := _CURSOR_VARIABLE.search(str(body.get("query"))):
         body["variables"] = (body.get("variables") or {}) | {variable[1]: "{cursor}"}
         return body, {}
@@ -66,15 +68,17 @@ def paged_body(body: Any, reply: Page, rows: int) -> tuple[Any, dict[str, int]]:
             return body, {}
         if name in (*_PAGE_KEYS, *OFFSETS, "from") and str(value) in ("0", "1"):
             holder[key] = "{page}"
-            return body, {"first": int(value)} | (
-                {} if name in _PAGE_KEYS else {"step": max(rows, 1)}
-            )
+            paginate = {"first": int(value)}
+            if name not in _PAGE_KEYS:  # an offset counts rows, not pages
+                paginate["step"] = max(rows, 1)
+            return body, paginate
     if reply.format == "json" and "query" not in body and (parameter := cursor_parameter(reply)):
         body[parameter] = "{cursor}"
     return body, {}
 
 
 def _entries(value: Any) -> Iterator[tuple[dict[str, Any], str]]:
+    """Yield each key of a nested mapping, with the mapping that holds it."""
     for key, inner in value.items() if isinstance(value, dict) else ():
         yield value, key
         yield from _entries(inner)

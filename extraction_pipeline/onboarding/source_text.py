@@ -1,4 +1,4 @@
-"""Renders a plan as a commented source file."""
+"""Render a plan as a commented source file."""
 
 from typing import Any
 
@@ -33,11 +33,17 @@ def source_text(plan: SourcePlan, options: AddOptions) -> str:
         url=url,
         whole_site=whole_site,
         paginate=paginate and (plan.paginate or "auto"),
-        fields={n: spec["type"] if len(spec) == 1 else spec for n, spec in plan.fields.items()},
+        fields={name: _shortest_form(spec) for name, spec in plan.fields.items()},
         fetch=fetch,
     )
 
 
+def _shortest_form(spec: dict[str, Any]) -> Any:
+    """Return a field's type alone if it has no other key, as in `price: price`."""
+    return spec["type"] if len(spec) == 1 else spec
+
+
 def _inline(value: object) -> str:
+    """Return a value as YAML on one line."""
     options: dict[str, Any] = {"allow_unicode": True, "sort_keys": False, "width": 10**9}
     return str(yaml.safe_dump([value], default_flow_style=True, **options)).strip()[1:-1]

@@ -15,7 +15,7 @@ _HOST = re.compile(
     r"(?P<host>(?P<local>localhost|\d+(?:\.\d+){3})|(?:[\w-]+\.)+[a-z]{2,})(?::\d+)?(?:[/?]|$)",
     re.IGNORECASE,
 )
-# What comes along from a word processor, a mail or Markdown.
+# Bullets, quotes and link markup that get pasted from a word processor, a mail or Markdown.
 _BULLET = re.compile(r"(?<!\S)(?:[•·–—]|\d{1,4}[.)](?= ))")
 _ENCLOSED = re.compile(r"(?<!\S)(?:[“„‘«<](\S+)[”“’»>]|\[[^\[\]]*\]\((\S+)\))(?=[,;]?(?!\S))")
 MISTYPED_SCHEME = re.compile(r"(?!https?://)h?t+p+s?(?::/*|;?//)", re.IGNORECASE)
@@ -26,17 +26,20 @@ def split_entries(entry: str) -> list[str]:
 
     YAML joins list lines that lack their dashes into one entry.
     """
-    joined = _ENCLOSED.sub(lambda found: found[1] or found[2], _BULLET.sub(" ", entry)).strip()
-    # Within a query, a comma before an address may be the address's own.
+    joined = _BULLET.sub(" ", entry)
+    joined = _ENCLOSED.sub(lambda found: found[1] or found[2], joined).strip()
+    # A comma before "https://" separates two addresses, except inside a query string.
     joined = re.sub(r"(?<!\S)[^\s?]+", lambda m: re.sub("[,;](?=https?://)", " ", m[0]), joined)
     parts = re.split(r"[,;]?\s+(?:- ?)?", joined.removeprefix("-"))
-    are_whole = all(
+    are_all_addresses = all(
         _WEB.match(part) or _HOST.match(part) or part.lower().endswith(FILE_SUFFIXES)
         for part in parts
     )
     # `https://shop.example/steel kettle.html` is one address.
-    is_mixed = _WEB.match(entry) and not all(_WEB.match(p) or _is_host(p) for p in parts)
-    return parts if are_whole and not is_mixed else [entry]
+    has_space_in_path = _WEB.match(entry) and not all(
+        _WEB.match(p) or _match_host(p) for p in parts
+    )
+    return parts if are_all_addresses and not has_space_in_path else [entry]
 
 
 def with_scheme(entry: str, folder: Path) -> str:
@@ -44,7 +47,7 @@ def with_scheme(entry: str, folder: Path) -> str:
 
     The entry is left alone if it is a glob, or if a file or folder has the host's name.
     """
-    found = _is_host(entry)
+    found = _match_host(entry)
     if not found or "*" in entry:
         return entry
     if any(os.path.lexists(each / found["host"]) for each in (folder, folder.parent)):
@@ -52,6 +55,7 @@ def with_scheme(entry: str, folder: Path) -> str:
     return f"{'http' if found['local'] else 'https'}://{entry}"
 
 
-def _is_host(entry: str) -> re.Match[str] | None:
+def _match_host(entry: str) -> re.Match[str] | None:
+    """Match the host name at the start of an entry, unless it is a file name like `a.html`."""
     found = _HOST.match(entry)
     return None if not found or found["host"].lower().endswith(FILE_SUFFIXES) else found

@@ -55,7 +55,7 @@ PHRASES = {
     )
 }
 FELL, ROSE = "(?:fell|falls|dropped|drops)", "(?:rose|rises)"
-FORMS: dict[Event, str] = {
+FIELD_RULE_PATTERNS: dict[Event, str] = {
     "became": "(?:became|becomes) (.+)",
     "below": f"{FELL} below (.+)",
     "above": f"{ROSE} above (.+)",
@@ -76,9 +76,9 @@ LOWEST_RULES = [
 RIVAL_RULE = re.compile(
     r"(?i)(?:an?y? )?(?:rival|competitor) is (?:now )?cheaper(?: than (?:me|my shop))?(?: by (.+))?"
 )
-# 1,000 and 1.000 mean different things to different people, so only the point is taken.
+# A comma means different things to different people, so only a decimal point is accepted.
 NUMBER = re.compile(r"-?[0-9]{1,18}(\.[0-9]+)?")
-TRUTH = {"true": "true", "yes": "true", "false": "false", "no": "false"}
+BOOLEAN_WORDS = {"true": "true", "yes": "true", "false": "false", "no": "false"}
 
 
 def parse_rule(typed: str) -> AlertRule:
@@ -105,7 +105,7 @@ def parse_rule(typed: str) -> AlertRule:
         return _with_number(AlertRule(text, "rival", value=found[1] or ""))
     if found := next(filter(None, (form.fullmatch(text) for form in LOWEST_RULES)), None):
         return AlertRule(text, "lowest", found["field"], found["days"] or "")
-    for event, form in FORMS.items():
+    for event, form in FIELD_RULE_PATTERNS.items():
         if found := re.fullmatch(f"(.+?) {form}", text, re.IGNORECASE):
             rule = AlertRule(text, event, found[1], found[2].strip())
             return _with_number(rule) if event in NUMERIC_EVENTS else rule
@@ -124,7 +124,7 @@ def _with_number(rule: AlertRule) -> AlertRule:
     return replace(rule, value=number, percent=rule.value.endswith("%"))
 
 
-def _readable(typed: Any) -> str:
+def _checked_rule(typed: Any) -> str:
     """Return a rule's text once it is known to parse. `about: TOPIC` arrives as a mapping."""
     if isinstance(typed, dict) and typed.keys() == {"about"}:
         if not (isinstance(typed["about"], str) and typed["about"].strip()):
@@ -139,7 +139,7 @@ def _readable(typed: Any) -> str:
     return typed
 
 
-def _addressed(address: str) -> str:
+def _checked_address(address: str) -> str:
     """Check that an address looks like an Apprise URL or names a variable."""
     # The message leaves the address out, since it may hold a password.
     if "://" not in address and "${" not in address:
@@ -155,9 +155,9 @@ class TopicRule(Options):
     """A topic, such as `fees or liability`. The language model judges which changes concern it."""
 
 
-Address = Annotated[str, pydantic.AfterValidator(_addressed)]
+Address = Annotated[str, pydantic.AfterValidator(_checked_address)]
 RuleText = Annotated[
-    str, pydantic.BeforeValidator(_readable, json_schema_input_type=str | TopicRule)
+    str, pydantic.BeforeValidator(_checked_rule, json_schema_input_type=str | TopicRule)
 ]
 
 
@@ -203,7 +203,7 @@ def resolve_rules(options: AlertOptions, fields: Mapping[str, Field]) -> list[Al
     rules = []
     for index, text in enumerate(options.when or _default_rules(fields)):
         try:
-            rules.append(_fitted(parse_rule(text), fields))
+            rules.append(_bind_to_field(parse_rule(text), fields))
         except ValueError as error:
             raise RuleError(f"the alert `{text}` {error}", "when", index) from None
         if sum(rule.event == "rival" for rule in rules) > 1:
@@ -221,7 +221,7 @@ def _default_rules(fields: Mapping[str, Field]) -> list[str]:
     return [*(watched or ["any change"]), "new record", "repaired", "stale", "failing"]
 
 
-def _fitted(rule: AlertRule, fields: Mapping[str, Field]) -> AlertRule:
+def _bind_to_field(rule: AlertRule, fields: Mapping[str, Field]) -> AlertRule:
     """Bind a rule to its field, or raise ValueError if no suitable field exists."""
     if rule.event == "stock":
         if name := _stock_field(fields):
@@ -243,18 +243,18 @@ def _fitted(rule: AlertRule, fields: Mapping[str, Field]) -> AlertRule:
         )
     if rule.event == "contains" and (spec.datatype.is_numeric or spec.datatype.is_flag):
         raise ValueError(f"needs text, but `{name}` is {spec.type}. Use `{name} changed`.")
-    value = _target(rule.value, name, spec) if rule.event == "became" else rule.value
+    value = _expected_value(rule.value, name, spec) if rule.event == "became" else rule.value
     return replace(rule, field=name, value=value)
 
 
-def _target(typed: str, name: str, spec: Field) -> str:
+def _expected_value(typed: str, name: str, spec: Field) -> str:
     """Validate and normalize the VALUE of a `FIELD became VALUE` rule."""
     if spec.many or not (spec.datatype.is_categorical or spec.datatype.is_text):
         raise ValueError(f"needs one boolean, choice or text. Use `{name} changed`.")
     value = typed.strip("\"'")
     if spec.datatype.is_text:
         return value
-    known = {choice.lower(): choice for choice in spec.choices} if spec.choices else TRUTH
+    known = {choice.lower(): choice for choice in spec.choices} if spec.choices else BOOLEAN_WORDS
     if value.lower() not in known:
         raise ValueError(f"names a value that `{name}` never has. {suggestion(value, known)}")
     return known[value.lower()]

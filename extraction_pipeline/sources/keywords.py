@@ -8,14 +8,14 @@ import regex
 
 from extraction_pipeline.values import clean_text, fold
 
-PATIENCE = 1.0  # seconds for one text; a pattern can take longer than any visit
+TIMEOUT_SECONDS = 1.0  # for one text, because a bad pattern can backtrack without end
 # One of: /a pattern/, "a quoted phrase", or bare words up to the next separator.
 TERM = re.compile(
     r"""(?:/(?P<pattern>.+?)/i?|["“](?P<quoted>.+?)["”]|'(?P<single>.+?)'|(?P<bare>[^,/"“].*?))"""
     r"(?:(?P<excluding>,? (?:but not|except) )| ?, ?(?:or )?| or |$)",
     re.IGNORECASE,
 )
-# Scripts that put no space between words have no whole ones to look for.
+# Matches a letter of a script that separates its words. In other scripts, any substring matches.
 _LETTER = r"[[\w]--[\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}\p{Thai}]]"
 
 
@@ -35,7 +35,9 @@ class Keywords:
         forms = {clean_text(text), fold(text)}
 
         def has(patterns: list[regex.Pattern[str]]) -> bool:
-            return any(each.search(form, timeout=PATIENCE) for each in patterns for form in forms)
+            return any(
+                each.search(form, timeout=TIMEOUT_SECONDS) for each in patterns for form in forms
+            )
 
         return has(wanted) and not has(excluded)
 
@@ -62,7 +64,9 @@ def parse_keywords(typed: str, *, are_patterns: bool) -> Keywords:
             )
         words = term["quoted"] or term["single"] or term["bare"]
         terms.append(_whole_words(words) if words else _checked(term["pattern"]))
-        terms, position = excluded if term["excluding"] else terms, term.end()
+        if term["excluding"]:
+            terms = excluded
+        position = term.end()
     return Keywords(tuple(wanted), tuple(excluded))
 
 
@@ -77,7 +81,7 @@ def _whole_words(words: str) -> str:
 
 def _checked(pattern: str) -> str:
     """Return the pattern, or raise ValueError if it is invalid or too costly to compile."""
-    # The library spells out each repeat as it compiles.
+    # The regex library expands counted repeats when it compiles, so nested ones multiply.
     repeats = 1
     for count in re.findall(r"\{(\d+)", pattern):
         repeats *= max(int(count), 1)

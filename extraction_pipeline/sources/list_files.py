@@ -9,7 +9,8 @@ from extraction_pipeline.sources.addresses import HEAD_BYTES
 from extraction_pipeline.sources.files import files_beside
 from extraction_pipeline.sources.source import SourceFile
 
-WORKBOOK_HEAD_BYTES = 1_000_000  # of each of its parts
+LIST_SUFFIXES = (".txt", ".csv", ".tsv", ".json", ".xlsx")
+WORKBOOK_HEAD_BYTES = 1_000_000  # how much is read of each XML file inside a workbook
 
 _WEB = re.compile(r"https?://", re.IGNORECASE)
 _ADDRESS = re.compile(r"https?://[^\s\"<>,;|]+", re.IGNORECASE)
@@ -21,11 +22,7 @@ _PAGE_HEADING = re.compile(r"url|link|page|address|site")
 def is_url_list(entry: str, folder: Path, options: SourceFile) -> bool:
     """Return True if the entry names a local file whose start looks like a list of pages."""
     suffix = Path(entry).suffix.lower()
-    if (
-        _WEB.match(entry)
-        or "*" in entry
-        or suffix not in (".txt", ".csv", ".tsv", ".json", ".xlsx")
-    ):
+    if _WEB.match(entry) or "*" in entry or suffix not in LIST_SUFFIXES:
         return False
     if not (found := files_beside(folder, entry)):
         return False
@@ -35,21 +32,22 @@ def is_url_list(entry: str, folder: Path, options: SourceFile) -> bool:
         with found[0][1].open("rb") as file:
             head = file.read(HEAD_BYTES).replace(b"\0", b"").decode("ascii", "ignore")
     except (OSError, zipfile.BadZipFile, zlib.error):
-        return False  # the visit tells what is wrong with it
+        return False  # the visit reports what is wrong with it
     if suffix == ".json":
         return bool(re.match(r'\s*\[\s*"https?:', head))
     lines = [line.strip(' "') for line in head.splitlines() if line.strip()[:1] not in ("", "#")]
     rows = lines[1:-1] or lines[-1:]  # the first may be a heading, and the last may be cut
+    # With `records: many`, a table that has links among its columns is itself the data.
     if suffix == ".txt" or options.records == "many":
         is_one_column = suffix == ".txt" or not re.search("[,;\t]", "".join(lines[:1]))
-        is_plain = all(_WEB.match(row) and len(row.split()) == 1 for row in rows)
-        return bool(rows) and is_one_column and is_plain
-    with_pages = sum(map(_names_a_page, rows))
-    return len(lines) > 2 and 4 * with_pages > len(rows) and not _heads_only_pictures(lines[0])
+        has_only_addresses = all(_WEB.match(row) and len(row.split()) == 1 for row in rows)
+        return bool(rows) and is_one_column and has_only_addresses
+    has_many_pages = sum(map(_names_a_page, rows)) > len(rows) / 4
+    return len(lines) > 2 and has_many_pages and not _heads_only_pictures(lines[0])
 
 
 def _is_list_workbook(path: Path, options: SourceFile) -> bool:
-    """Return True if it has addresses of pages, and the source does not ask for its columns."""
+    """Return True if a workbook has links to pages, and the source does not read its columns."""
     with zipfile.ZipFile(path) as book:
         parts = [
             name for name in book.namelist() if re.match("xl/(sharedStrings|worksheets/)", name)

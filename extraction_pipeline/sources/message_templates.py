@@ -14,7 +14,7 @@ from jinja2.sandbox import ImmutableSandboxedEnvironment
 from extraction_pipeline.sources.validation_messages import suggestion
 
 MAX_TEMPLATE_LENGTH = 2000
-# Beside the record's fields, which take precedence.
+# What a template may use besides the record's fields. A field hides a variable of its name.
 VARIABLES = (
     *("name", "link", "summary", "record", "source", "key", "rule"),
     *("field", "old", "new", "percent", "rival", "rival_price", "rival_link"),
@@ -34,13 +34,14 @@ class _Sandbox(ImmutableSandboxedEnvironment):
     intercepted_binops = frozenset("+-*/")
 
     def __init__(self) -> None:
-        super().__init__(finalize=_shown)
+        super().__init__(finalize=_for_display)
         self.globals.clear()
         self.filters = {name: self.filters[name] for name in _KEPT_FILTERS}
         self.filters |= {"default": _default, "join": _join, "round": _round}
         self.tests = {name: self.tests[name] for name in ("none", "defined", "true", "false")}
 
     def call_binop(self, context: Any, operator: str, left: Any, right: Any) -> Any:
+        """Do arithmetic only on numbers, so that `*` cannot build a huge text."""
         return self.binop_table[operator](_number(left), _number(right))
 
     def getitem(self, obj: Any, argument: Any) -> Any:
@@ -117,10 +118,13 @@ def _number(value: Any) -> Decimal:
     return Decimal(str(value))
 
 
-def _shown(value: Any) -> Any:
+def _for_display(value: Any) -> Any:
+    """Convert a value to what a message shows for it."""
     if isinstance(value, bool):
         return "yes" if value else "no"
-    return "" if value is None else _join(value) if isinstance(value, list) else value
+    if isinstance(value, list):
+        return _join(value)
+    return "" if value is None else value
 
 
 def _default(value: Any, otherwise: Any = "") -> Any:
@@ -128,7 +132,7 @@ def _default(value: Any, otherwise: Any = "") -> Any:
 
 
 def _join(items: Any, separator: str = ", ") -> str:
-    texts = [str(_shown(item)) for item in (items if isinstance(items, list) else [items])]
+    texts = [str(_for_display(item)) for item in (items if isinstance(items, list) else [items])]
     return str(separator)[:20].join(texts)
 
 

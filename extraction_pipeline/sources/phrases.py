@@ -1,4 +1,4 @@
-"""Define the `phrases` block of a source file, which adds to the lexicon."""
+"""Define the `phrases` block of a source file, which adds a site's own words to the lexicon."""
 
 from typing import Annotated
 

@@ -16,16 +16,16 @@ _KEY_PARAMETER = re.compile(
     r")=)(?P<value>[^&#]+)",
     re.IGNORECASE,
 )
-# On some sites these name the item, as in `?appid=730`.
-_AMBIGUOUS = ("key", "token", "auth", "appid", "sig", "signature")
-_SHORTEST_KEY = 10
+# On some sites these identify the item, as in `?appid=730`, and are no secret.
+_AMBIGUOUS_PARAMETERS = ("key", "token", "auth", "appid", "sig", "signature")
+_MIN_KEY_LENGTH = 10
 # A few words or short numbers, as in "Stoke-on-Trent" or "2026-01-31", but not a mix of the two.
 _PLAIN_WORDS = re.compile(
     r"[^\W\d_]{1,15}(?:[-+_ ,./']+[^\W\d_]{1,15}){0,3}|\d{1,8}(?:[-+_ ,./:]+\d{1,8}){0,3}"
 )
 
 # The credentials that source files spell out, under the names that stand for them.
-_spelt_out: dict[str, str] = {}
+_masked_values: dict[str, str] = {}
 
 
 def expand_secrets(text: str) -> str:
@@ -35,7 +35,7 @@ def expand_secrets(text: str) -> str:
     """
 
     def look_up(match: re.Match[str]) -> str:
-        if not (value := _spelt_out.get(match[1]) or os.environ.get(match[1])):
+        if not (value := _masked_values.get(match[1]) or os.environ.get(match[1])):
             raise SourceError(f"The environment variable {match[1]} is not set. Export it first.")
         return value
 
@@ -54,20 +54,23 @@ def mask_credentials(address: str) -> str:
     """
 
     def mask_password(found: re.Match[str]) -> str:
-        # So few digits tell passwords apart, and are no help in guessing one.
+        # Four digits of a hash tell passwords apart, but are too few to help in guessing one.
         return _masked(found, "password", digits=4)
 
     def mask_key(found: re.Match[str]) -> str:
         name, value = found["name"].lower().replace("-", "_"), found["value"]
-        names_an_item = name in _AMBIGUOUS and (len(value) < _SHORTEST_KEY or is_plain_words(value))
-        return found[0] if names_an_item else _masked(found, name, digits=8)
+        looks_harmless = len(value) < _MIN_KEY_LENGTH or is_plain_words(value)
+        if name in _AMBIGUOUS_PARAMETERS and looks_harmless:
+            return found[0]
+        return _masked(found, name, digits=8)
 
     return _KEY_PARAMETER.sub(mask_key, _PASSWORD.sub(mask_password, address))
 
 
 def _masked(found: re.Match[str], kind: str, digits: int) -> str:
+    """Remember a credential under a generated name, and return the match with that name in it."""
     if "{" in found["value"]:  # a variable already, or a slot such as {cursor}
         return found[0]
     name = f"{kind}_{hashlib.sha256(found[0].encode()).hexdigest()[:digits]}"
-    _spelt_out[name] = found["value"]
+    _masked_values[name] = found["value"]
     return f"{found['before']}${{{name}}}"

@@ -83,6 +83,7 @@ def _block_at(model: type[BaseModel], place: Sequence[str | int]) -> type[BaseMo
 
 
 def _models_in(annotation: Any) -> Iterator[type[BaseModel]]:
+    """Yield the Pydantic classes in a type annotation, at any depth."""
     if isinstance(annotation, type) and issubclass(annotation, BaseModel):
         yield annotation
     for argument in get_args(annotation):

@@ -5,8 +5,8 @@ import re
 import yaml
 
 _ATTRIBUTE = r"\[[^\[\]\n]*\]"
-# By key: how a value starts that is meant as text.
-_STARTS = [
+# For each group of keys, the starts of values that YAML would misread, such as `#price`.
+_TEXT_STARTS = [
     ("schedule", r"\*[/ ]|@"),
     ("css|next|load_more|click|wait", r"#[A-Za-z_]|\[[\w:-]+[~|^$*]?="),
     ("css|next|load_more|click", r"[\w.][^\n#{},]*(?<! ) #[a-z][\w-]*[ ]*\r?$"),
@@ -60,9 +60,10 @@ class LenientLoader(yaml.SafeLoader):
         return self._take(found) if found else super().scan_flow_scalar(style)
 
     def _unquoted_value(self, key: yaml.ScalarToken) -> re.Match[str] | None:
+        """Match the value after a key, if it is text that YAML would read as its own syntax."""
         if found := _PLACEHOLDER.match(self.buffer, self.pointer):
             return found
-        starts = "|".join(start for keys, start in _STARTS if key.value in keys.split("|"))
+        starts = "|".join(start for keys, start in _TEXT_STARTS if key.value in keys.split("|"))
         if not (starts and re.compile(f" +(?:{starts})", re.M).match(self.buffer, self.pointer)):
             return None
         if self.flow_level:

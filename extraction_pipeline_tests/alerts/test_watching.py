@@ -109,7 +109,7 @@ def test_a_keyword_is_news_when_a_record_begins_to_have_it(shop, hook):
 
 
 def test_a_pattern_that_runs_long_is_told_and_stops_no_other_rule(shop, hook, monkeypatch):
-    monkeypatch.setattr(keywords, "PATIENCE", 0.05)
+    monkeypatch.setattr(keywords, "TIMEOUT_SECONDS", 0.05)
     configure(shop, hook, "name matches /^(a|aa)+$/", "price fell")
     shop.visit(kettle())
     shop.visit(kettle("90.00", name="a" * 80 + "!"))
