@@ -15,6 +15,7 @@ import click
 
 from extraction_pipeline.cli.app import SECTIONS, main
 from extraction_pipeline.sources import json_schema
+from extraction_pipeline.sources.source import Declaration
 
 ROOT = Path(__file__).parents[1]
 NOTICE = "<!-- Written by scripts/generate_reference.py. Edit the code, and run that script. -->"
@@ -44,7 +45,11 @@ BLOCKS = {
     "Example": ("An example", "See [Extract your own fields](own-fields.md)."),
     "Pagination": ("`paginate`", "See [Fetching](fetching.md#listings)."),
     "WholeSite": ("`whole_site`", "See [Fetching](fetching.md#whole-sites)."),
-    "Follow": ("`follow`", "See [Watch a shop](shops.md#add-the-fields-of-each-products-page)."),
+    "Follow": (
+        "`follow`",
+        "Besides these keys, it takes `fields`, `preset`, `model`, `examples` and `path`, as the "
+        "top level does. See [Watch a shop](shops.md#add-the-fields-of-each-products-page).",
+    ),
     "FetchOptions": ("`fetch`", "See [Fetching](fetching.md)."),
     "SignIn": ("`fetch.sign_in`", "See [Watch a site that needs a login](logins.md)."),
     "Step": ("A browser step", "Each [step](browser.md#steps) takes exactly one action."),
@@ -123,9 +128,11 @@ def keys_page() -> str:
     for name, (heading, introduction) in BLOCKS.items():
         # A block with shorthands is a union, whose first member has the keys.
         block = blocks[name].get("anyOf", [blocks[name]])[0]
+        repeated = Declaration.model_fields if name == "Follow" else ()
         entries = [
             key_entry(key, spec, key in block.get("required", ()))
             for key, spec in block["properties"].items()
+            if key not in repeated
         ]
         parts += [f"## {heading}", wrapped(introduction), "\n".join(entries)]
     return "\n\n".join(parts) + "\n"

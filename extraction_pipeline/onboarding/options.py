@@ -1,4 +1,4 @@
-"""What the user asked `add` for."""
+"""Hold the arguments of `add`, and turn them into keys of a source file."""
 
 import re
 import unicodedata
@@ -99,7 +99,7 @@ class AddOptions:
         if self.name:
             return self.name
         parts = urlsplit(self.address)
-        # The name of a site, without www and its ending; an IP address says nothing.
+        # Use the host's first label without www, unless the host is an IP address.
         labels = (parts.hostname or "").removeprefix("www.").split(".")
         site = [] if labels[0].isdigit() else labels[:1]
         words = re.findall("[a-z0-9]+", " ".join([*site, Path(parts.path).stem.lower()]))
@@ -120,7 +120,7 @@ class AddOptions:
 
     @property
     def types(self) -> dict[str, str]:
-        """Return each name of `fields`, with its type if one was given."""
+        """Return the type of each field named in `--fields`, or an empty text if none was given."""
         listed = (entry.partition(":") for group in self.fields for entry in group.split(","))
         return {name.strip(): kind.strip() for name, _, kind in listed if name.strip()}
 
@@ -138,21 +138,24 @@ class AddOptions:
         }
 
     def declaration(self) -> tuple[str | None, dict[str, dict[str, Any]]]:
-        """Return the source's `preset`, and the `fields` that it lacks."""
+        """Return the preset to use, if any, and the user's fields that the preset lacks."""
         preset = self.preset or (None if self.examples else _preset_with(set(self.types)))
         ready = PRESET_FIELDS[preset] if preset else {}
         return preset, {n: spec for n, spec in self.guessed_fields().items() if n not in ready}
 
 
 def _preset_with(names: set[str]) -> str | None:
+    """Return the first preset that has all of these fields."""
     return next((name for name, fields in PRESET_FIELDS.items() if names <= fields.keys()), None)
 
 
 def _guess_type(name: str, example: str | None) -> TypeName:
+    """Guess a field's type from its name. With an example, the type must also parse it."""
     guesses = [kind for kind, pattern in TYPES_BY_NAME.items() if pattern.search(name.lower())]
     if example is None:
         return guesses[0] if guesses else "text"
-    if any(unicodedata.category(sign) == "Sc" for sign in example) and len(example.split()) <= 2:
+    has_currency_sign = any(unicodedata.category(sign) == "Sc" for sign in example)
+    if has_currency_sign and len(example.split()) <= 2:
         guesses.append("price")
     for kind in guesses:
         with suppress(InvalidValue):

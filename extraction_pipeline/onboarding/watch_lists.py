@@ -15,7 +15,7 @@ from extraction_pipeline.values.column_types import infer_type
 from extraction_pipeline.values.columns import ColumnParser, notation_of
 from extraction_pipeline.visits.watch_lists import PREFIX, column_headings, heading_path
 
-# A whole number is as often a code, and a later row may have letters in it.
+# Other columns stay text. A whole number is often a code, and a later row may have letters in it.
 KEPT_TYPES = ("price", "decimal", "number", "date")
 
 

@@ -76,6 +76,7 @@ def schema_of(
 
 
 def _declared_fields(declared: object) -> dict[str, Field]:
+    """Return the fields of a preset's name, a Pydantic class or a mapping."""
     if isinstance(declared, str):
         if declared not in PRESET_FIELDS:
             raise SourceError(f"unknown preset `{declared}`. {suggestion(declared, PRESET_FIELDS)}")
@@ -89,6 +90,7 @@ def _declared_fields(declared: object) -> dict[str, Field]:
 
 
 def _adjusted(base: dict[str, Field], changes: Mapping[str, Field]) -> dict[str, Field]:
+    """Add the new fields to `base`, and apply to the existing ones only the keys that were set."""
     for name, change in changes.items():
         given = {option: getattr(change, option) for option in change.model_fields_set}
         base[name] = base[name].model_copy(update=given) if name in base else change
@@ -96,6 +98,7 @@ def _adjusted(base: dict[str, Field], changes: Mapping[str, Field]) -> dict[str,
 
 
 def _default_key(fields: Mapping[str, Field], many: bool, variants: bool) -> tuple[str, ...]:
+    """Choose the key of a source that names none. An empty key means the page's address."""
     if variants:
         return ("url", "variant")
     if not many:
@@ -107,8 +110,11 @@ def _default_key(fields: Mapping[str, Field], many: bool, variants: bool) -> tup
 
 
 def _check_names(fields: Mapping[str, Field]) -> None:
+    """Raise DeclarationError unless every field can become a column of its own."""
     if not fields:
-        raise DeclarationError("nothing to extract. Add `fields`, `preset` or `model`.")
+        raise DeclarationError(
+            "nothing to extract. Add `fields`, a `preset`, or a Pydantic class under `model`."
+        )
     if len(fields) > MAX_FIELDS:
         raise DeclarationError(f"over {MAX_FIELDS} fields. Split the source.", "fields")
     # DuckDB ignores the case of column names.

@@ -57,7 +57,7 @@ def source_files(settings: Settings) -> dict[str, list[Path]]:
         if path.suffix.lower() in SUFFIXES:
             name = source_name(path)
             found.setdefault(spellings.setdefault(name.casefold(), name), []).append(path)
-    # Beside a file that is named as it should be, these are its copies or its data.
+    # A misnamed file is ignored if a YAML file has its name, since it is then a copy or data.
     for path in filter(_is_misnamed_source, files):
         if (name := source_name(path)).casefold() not in spellings:
             found.setdefault(name, []).append(path)
@@ -140,7 +140,7 @@ def load_source(path: Path) -> Source:
             f"{file.where()}: expected keys such as `urls:` and `fields:`, each with a space or a "
             "new line after its colon."
         )
-    # A key whose lines are all commented out is as good as absent.
+    # A key whose lines are all commented out counts as absent.
     given = {key: value for key, value in file.data.items() if value is not None}
     try:
         options = _with_clean_addresses(SourceFile.model_validate(given), file)
@@ -148,16 +148,23 @@ def load_source(path: Path) -> Source:
         raise SourceError(explain(error, SourceFile, file)) from None
     source = Source(name, path, options, _schemas(options, file))
     _check_list_columns(source, file)
-    for name in () if isinstance(options.hold, bool) else options.hold.exempt:
-        if name not in source.table.fields:
-            mend = suggestion(name, source.table.fields)
-            raise SourceError(f"{file.where(('hold', 'exempt'))}: `{name}` is not a field. {mend}")
+    _check_exempt_fields(source, file)
     if options.alerts:
         try:
             check_options(options.alerts, source.table)
         except RuleError as error:
             raise SourceError(f"{file.where(error.place)}: {error}") from None
     return source
+
+
+def _check_exempt_fields(source: Source, file: YamlFile) -> None:
+    """Raise SourceError if `hold.exempt` names something that is not a field."""
+    if isinstance(source.options.hold, bool):
+        return
+    for name in source.options.hold.exempt:
+        if name not in source.table.fields:
+            mend = suggestion(name, source.table.fields)
+            raise SourceError(f"{file.where(('hold', 'exempt'))}: `{name}` is not a field. {mend}")
 
 
 def _check_list_columns(source: Source, file: YamlFile) -> None:
@@ -174,10 +181,8 @@ def _check_list_columns(source: Source, file: YamlFile) -> None:
         if spec.many or spec.fields:
             raise SourceError(f"{where}: a cell has one value. Give only its type, such as `text`.")
     if options.compare_by and options.compare_by not in source.table.fields:
-        where, mend = (
-            file.where(("compare_by",)),
-            suggestion(options.compare_by, source.table.fields),
-        )
+        where = file.where(("compare_by",))
+        mend = suggestion(options.compare_by, source.table.fields)
         raise SourceError(f"{where}: `{options.compare_by}` is not a field. {mend}")
 
 
@@ -215,6 +220,7 @@ def _with_clean_addresses(options: SourceFile, file: YamlFile) -> SourceFile:
 
 def _schemas(options: SourceFile, file: YamlFile) -> dict[Role, Schema]:
     """Build the schema of the listed pages and, with `follow`, that of the detail pages."""
+    # The lists of URL parameters reach the readers as two more concepts of the lexicon.
     parameters = {KEPT: options.keep_parameters, DROPPED: options.drop_parameters}
     phrases = options.phrases | {concept: names for concept, names in parameters.items() if names}
     shared = {"context": options.context, "phrases": phrases, "csv": options.csv}

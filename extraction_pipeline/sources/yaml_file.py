@@ -102,7 +102,7 @@ class YamlFile:
 
 
 def _clean_pasted_text(text: str) -> str:
-    """Remove what comes along from a web page: a code fence, and no-break spaces around keys."""
+    """Remove code fences, and no-break spaces around keys, from text that was pasted in."""
     text = re.sub(r"\r\n?", "\n", text)
     text = re.sub(r"(?m)^```\w*(?=\r?$)", "", text)
     return re.sub(r"(?m)^[ \xa0-]*(?:\w+:\xa0+)?", lambda m: m[0].replace("\xa0", " "), text)
