@@ -22,7 +22,8 @@ NOTICE = "<!-- Written by scripts/generate_reference.py. Edit the code, and run 
 
 COMMANDS_INTRODUCTION = """\
 Every command is run as `extraction-pipeline [--data DIR] COMMAND`, and `COMMAND --help` prints its
-entry on this page. With no SOURCE, a command takes all sources.
+entry on this page. With no SOURCE, a command takes all sources. A command that prints rows takes
+`--format table`, `jsonl` or `csv`.
 
 A TIME is in UTC unless it has an offset. Write it as `2026-01-31`, `2026-01-31T09:00`, `yesterday`
 or an age such as `24h`. [Operating](operating.md#output) describes the output and the exit codes.
@@ -100,7 +101,12 @@ def command_entry(command: click.Command, group: str = "") -> Iterator[str]:
 def options_of(command: click.Command) -> str:
     """Return a Markdown list of a command's options."""
     options = [each for each in command.params if isinstance(each, click.Option)]
-    return "\n".join(map(option_entry, options))
+    return "\n".join(option_entry(each) for each in options if not is_row_format(each))
+
+
+def is_row_format(option: click.Option) -> bool:
+    """Return True for the `--format` that many commands share, which the introduction explains."""
+    return option.name == "style" and option.default == "table"
 
 
 def option_entry(option: click.Option) -> str:
