@@ -2,6 +2,7 @@
 
 import json
 import os
+import resource
 import subprocess
 import sys
 import time
@@ -17,6 +18,17 @@ ENVIRONMENT = {
     if not name.startswith(("EXTRACTION_", "DAGSTER_HOME", "PYTHONDONTWRITEBYTECODE"))
 }
 
+# A child's peak memory starts from its parent's, so a small process stands between the two.
+LAUNCHER = """
+import os, resource, sys, time
+resource.setrlimit(resource.RLIMIT_DATA, (int(sys.argv[1]), int(sys.argv[1])))
+started = time.perf_counter()
+_, status, usage = os.wait4(os.posix_spawnp(sys.argv[2], sys.argv[2:], os.environ), 0)
+cpu = usage.ru_utime + usage.ru_stime
+print("\\0", time.perf_counter() - started, cpu, usage.ru_maxrss / 1024)
+sys.exit(bool(status))
+"""
+
 
 @dataclass
 class Measured:
@@ -31,18 +43,19 @@ class Measured:
         )
 
 
-def timed(command: Sequence[object]) -> Measured:
-    """Run a command to its end. Its memory is that of its largest process, as Linux counts it."""
-    started = time.perf_counter()
-    with subprocess.Popen(
-        [str(part) for part in command], stdout=subprocess.PIPE, text=True, env=ENVIRONMENT
-    ) as process:
-        output = process.stdout.read()
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
+def timed(command: Sequence[object], cap: int | None = None) -> Measured:
+    """Run a command to its end. Its memory is that of its largest process, as Linux counts it.
+
+    With `cap`, the kernel refuses each of its processes more bytes of data than that.
+    """
+    launcher = [sys.executable, "-S", "-c", LAUNCHER, str(cap or resource.RLIM_INFINITY)]
+    result = subprocess.run(
+        [*launcher, *map(str, command)], stdout=subprocess.PIPE, text=True, env=ENVIRONMENT
+    )
+    if result.returncode:
         sys.exit(f"{command} failed.")
-    seconds = time.perf_counter() - started
-    return Measured(seconds, usage.ru_utime + usage.ru_stime, usage.ru_maxrss / 1024, output)
+    output, _, usage = result.stdout.rpartition("\0")
+    return Measured(*map(float, usage.split()), output)
 
 
 def cpu_time(work: Callable[[], object]) -> float:

@@ -1,7 +1,9 @@
 """Tell a change on the site from one that the pipeline brought about."""
 
 from collections import Counter
+from collections.abc import Iterator, Sequence
 from datetime import datetime
+from functools import lru_cache
 from typing import Literal
 
 import msgspec
@@ -38,7 +40,8 @@ class Pending(Struct, frozen=True, omit_defaults=True):
 
 
 NOTHING_PENDING = Pending()
-_decode_pending = msgspec.json.Decoder(Pending).decode
+# After an edit, all records have the same one.
+_decode_pending = lru_cache(maxsize=256)(msgspec.json.Decoder(Pending).decode)
 
 
 def pending_of(state: SourceState, key: str) -> Pending:
@@ -70,27 +73,26 @@ def redefinition(before: TableLayout, after: TableLayout) -> Redefinition:
     return Redefinition(dropped, fields, scope, before.key != after.key, prompt and not scope)
 
 
-def attribute_to_repairs(changes: list[Change], observation: Observation) -> None:
+def attributed_to_repairs(changes: Sequence[Change], observation: Observation) -> Iterator[Change]:
     """Mark the changes in repaired fields, unless the repair mostly found the known values again.
 
     Selectors that give the old value for most records mean what they meant before, so the few
     values that differ were changed by the site.
     """
     columns = observation.layout.columns
-    suspects = [
-        change
-        for change in changes
-        if change.field is not None
-        and columns[change.field].field in observation.repaired
-        and not change.first_seen
-    ]
+
+    def is_suspect(change: Change) -> bool:
+        is_repaired = change.field and columns[change.field].field in observation.repaired
+        return bool(is_repaired) and not change.first_seen
+
+    counts = Counter(change.field for change in changes if is_suspect(change))
     added = {change.key for change in changes if change.kind == "added"}
-    known = [record.values for record in observation.records if record.key not in added]
-    doubted = {
-        name
-        for name, count in Counter(change.field for change in suspects).items()
-        if 2 * count >= sum(values.get(name or "") is not None for values in known)
-    }
-    for change in suspects:
-        if change.cause == "site" and (change.field in doubted or change.old is None):
-            change.cause = "repair"
+    known = (record.values for record in observation.records if record.key not in added)
+    filled = Counter(
+        name for values in known for name in counts if values.get(name or "") is not None
+    )
+    for change in changes:
+        if is_suspect(change) and change.cause == "site":
+            is_doubted = 2 * counts[change.field] >= filled[change.field]
+            change.cause = "repair" if is_doubted or change.old is None else "site"
+        yield change

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from contextlib import suppress
 from itertools import chain
 
@@ -9,30 +10,35 @@ from msgspec.structs import replace
 
 from extraction_pipeline.history import audit, timeline
 from extraction_pipeline.history.catalog import Place, Stored, layout_digest
+from extraction_pipeline.history.causes import Change
 from extraction_pipeline.history.clock import placed_last
+from extraction_pipeline.history.comparing import without_nulls
 from extraction_pipeline.history.diffing import DiffResult, advance
 from extraction_pipeline.history.first_load import load_first
 from extraction_pipeline.history.holds import confirmed_by, holds_in
 from extraction_pipeline.history.identity import identify
 from extraction_pipeline.history.moments import END_OF_TIME, now, position_of, stored_time
-from extraction_pipeline.history.observations import LostFileError, Observation, observation_of
+from extraction_pipeline.history.observations import Observation, observation_of
 from extraction_pipeline.history.places import places_of
 from extraction_pipeline.history.queries import change_row, held_query
+from extraction_pipeline.history.record_files import Delta, LostFileError
 from extraction_pipeline.history.replays import overlay
 from extraction_pipeline.history.rewriting import Rewriter, figures_of
 from extraction_pipeline.history.snapshot import Commit, Row, SecondLookNeeded, Snapshot
 from extraction_pipeline.history.sql import rows, scalar
 from extraction_pipeline.history.state import SourceState, to_json
 from extraction_pipeline.history.views import refresh_views
-from extraction_pipeline.packed_records import PackedRecords
+from extraction_pipeline.packed_records import Packed, PackedRecords, collector_paused
 
 SAMPLE_SIZE = 50
-# Counts the holds, misses and pending edits, which even an identical visit can settle.
-AWAITING_A_VISIT = """
-    SELECT count(*) FROM internal.states
-    WHERE source = ? AND aspect IN ('held', 'misses', 'pending')
-        AND until IS NULL AND text IS NOT NULL
+ASPECTS_IN_USE = """
+    SELECT DISTINCT aspect FROM internal.states
+    WHERE source = ? AND until IS NULL AND text IS NOT NULL
 """
+# Even a visit that finds the same as the one before can settle these.
+AWAITING_A_VISIT = {"held", "misses", "pending"}
+# These depend on nothing but the record as it was last read.
+SELF_CONTAINED = {"record", "page", "traits", "unpriced"}
 PAGE_COUNTS = ("pages", "failed_pages", "fast_pages", "model_pages", "unchanged_pages")
 
 
@@ -49,6 +55,7 @@ class Committer:
             snapshot = placed_last(self.db, snapshot)
         self.snapshot = snapshot
 
+    @collector_paused()
     def commit(self) -> Commit:
         """Store the snapshot and its changes, and return the outcome.
 
@@ -72,54 +79,81 @@ class Committer:
             with suppress(LostFileError):  # then the replay is all that is known of the visit
                 observation = overlay(self.files.load(self.replaced.records_file), observation)
         place = self.catalog.place(observation.position)
-        repeated = self._repeated_visit(observation, place)
         # Files come first: one that no row names is harmless, but a row without its file is not.
+        before = place.before.records_file if place.before else ""
+        records_file, delta = self.files.save(observation, after=before)
         details: Row = {
             "status": "complete" if observation.complete else "incomplete",
             "definition": observation.layout.definition,
             "seen": len(observation.records),
             "layout": layout_digest(observation.layout),
-            "records_file": self.files.save(observation, repeated.records_file if repeated else ""),
+            "records_file": records_file,
             "memory_file": self.files.save_memory(self.snapshot.memory),
         }
         same_layout = place.before is not None and place.before.layout == details["layout"]
         if not same_layout:
             self.catalog.save_layout(observation.layout)
-        outcome = (
-            self._repeat(repeated, details)
-            if repeated
-            else self._apply(observation, place, details)
-        )
+        outcome = self._apply_delta(observation, place, delta) if delta else None
+        if outcome:
+            self._log(details | figures_of(outcome))
+        else:
+            outcome = self._apply(observation, place, details)
         unproved = outcome.missed_on.difference(observation.gone_pages)
         if unproved and self.snapshot.can_look_again and not self.replaced:
-            self.files.delete(details["records_file"])
+            self.files.delete(records_file)
             raise SecondLookNeeded(unproved)
         if self.replaced or not same_layout or self._has_outgrown_types(observation):
             refresh_views(self.db, self.source)
-        holds = outcome.holds and place.is_last
+        held_changes, held = self._held() if outcome.holds and place.is_last else (0, [])
         return Commit(
             status=details["status"],
             message=self.snapshot.message,
             version=place.earlier + 1,
-            held=list(rows(self.db, *held_query([self.source]))) if holds else [],
+            held_changes=held_changes,
+            held=held,
             sample=_sample(self.source, observation, outcome),
             **figures_of(outcome),
         )
 
-    def _repeated_visit(self, observation: Observation, place: Place) -> Stored | None:
-        """Return the visit before, if this one found the same and so can change nothing."""
-        before = place.before if place.is_last and not self.replaced else None
-        if not (before and self.files.is_repeated_by(before.records_file, observation)):
-            return None
-        return None if scalar(self.db, AWAITING_A_VISIT, [self.source]) else before
+    def _held(self) -> tuple[int, list[Row]]:
+        """Return how many changes are held, and the first of them."""
+        sql, parameters = held_query([self.source])
+        first = list(rows(self.db, f"{sql} LIMIT {SAMPLE_SIZE}", parameters))
+        return scalar(self.db, f"SELECT count(*) FROM ({sql})", parameters), first
 
-    def _repeat(self, earlier: Stored, details: Row) -> DiffResult:
-        """Log a visit that found the same as the one before, without comparing records."""
-        sql = "SELECT records FROM internal.snapshots WHERE source = ? AND visit = ?"
-        outcome = DiffResult(
-            [], scalar(self.db, sql, [self.source, earlier.visit]), 0, False, set()
-        )
-        self._log(details | figures_of(outcome))
+    def _apply_delta(
+        self, observation: Observation, place: Place, delta: Delta
+    ) -> DiffResult | None:
+        """Compare only those records of a long table that differ from the last visit's.
+
+        Return None, with nothing written, if the other records could change or affect them.
+        """
+        is_next = place.is_last and not self.replaced
+        if not (is_next and place.before and isinstance(observation.records, PackedRecords)):
+            return None
+        found = self.db.execute(ASPECTS_IN_USE, [self.source]).fetchall()
+        aspects = {aspect for (aspect,) in found}
+        if not (delta.new or delta.dropped or aspects & AWAITING_A_VISIT):
+            sql = "SELECT records FROM internal.snapshots WHERE source = ? AND visit = ?"
+            records = scalar(self.db, sql, [self.source, place.before.visit])
+            return DiffResult(Packed(Change), Counter(), records, 0, 0, set())
+        if (
+            aspects - SELF_CONTAINED
+            or observation.listed
+            or observation.merged
+            or observation.rereading
+        ):
+            return None
+        new, dropped = ({record.key for record in records} for records in delta)
+        if observation.layout.is_keyed_by_address and new - dropped and dropped - new:
+            return None  # it takes all addresses to tell whether those are the same records
+        state = timeline.state_at(self.db, self.source, place.before.position, new | dropped)
+        if state.aspects["record"].keys() != dropped or any(
+            state.values(record.key) != without_nulls(record.values) for record in delta.dropped
+        ):
+            return None  # the table has them under other keys, or with older values
+        outcome = advance(state, observation.layout, observation, only=delta.new)
+        self._extend(state, observation, outcome)
         return outcome
 
     def _has_outgrown_types(self, observation: Observation) -> bool:
@@ -131,16 +165,16 @@ class Committer:
         """Write the snapshot's row and its changes."""
         log, position = self.log, observation.position
         live = self.snapshot.live and place.is_last
-        if isinstance(observation.records, PackedRecords):
-            if place.is_last and not (place.before or self.replaced or observation.listed):
-                loaded = load_first(log, observation, live=live)
-                self._log(details | figures_of(loaded))
-                return loaded
-            observation = replace(observation, records=observation.records.unpacked())
+        is_first = place.is_last and not (place.before or self.replaced or observation.listed)
+        if is_first and isinstance(observation.records, PackedRecords):
+            loaded = load_first(log, observation, live=live)
+            self._log(details | figures_of(loaded))
+            return loaded
         state = log.state_after(place.before)
         later = [] if place.is_last else self.catalog.since(f"{position} ")
         first = self._first_affected(state, observation, later)
         if self.replaced or later or first < position:
+            del state  # the rewrite loads its own, and a long table's is large
             self._log(details)
             new = None if self.replaced else observation.visit
             outcome = log.rewrite(first, position, new=new, live=live)
@@ -150,12 +184,15 @@ class Committer:
         if place.before and place.before.layout != details["layout"]:
             layout = self.catalog.layout(place.before.layout)
         outcome = advance(state, layout, observation)
-        if outcome.changes:
-            log.feed.announce(observation, outcome.changes, live=live)
-        if edits := log.take_edits(state, position):
-            timeline.extend(self.db, self.source, position, edits)
+        self._extend(state, observation, outcome)
         self._log(details | figures_of(outcome))
         return outcome
+
+    def _extend(self, state: SourceState, observation: Observation, outcome: DiffResult) -> None:
+        """Write the changes and the state's edits of a visit that is later than all others."""
+        log, position = self.log, observation.position
+        log.feed.announce(observation, outcome.changes, live=self.snapshot.live)
+        timeline.extend(self.db, self.source, position, log.take_edits(state, position))
 
     def _first_affected(
         self, state: SourceState, observation: Observation, later: list[Stored]

@@ -1,6 +1,9 @@
 """Apply one visit's observation to a source's state, and work out the changes."""
 
-from collections.abc import Iterable
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from operator import attrgetter
+from sys import intern
 
 import msgspec
 from msgspec import Struct
@@ -12,7 +15,7 @@ from extraction_pipeline.history.causes import (
     Cause,
     Change,
     Pending,
-    attribute_to_repairs,
+    attributed_to_repairs,
     pending_of,
     redefinition,
 )
@@ -31,9 +34,11 @@ from extraction_pipeline.history.layout import TableLayout
 from extraction_pipeline.history.list_edits import newly_listed_pages, unlisted_keys
 from extraction_pipeline.history.moments import time_of
 from extraction_pipeline.history.observations import Observation
+from extraction_pipeline.history.snapshot import TooManyHolds
 from extraction_pipeline.history.state import ASPECTS, SourceState, to_json, with_and_without_nulls
 from extraction_pipeline.history.suspicion import Difference, Screening, Suspicion
 from extraction_pipeline.history.unkeyed import Unkeyed
+from extraction_pipeline.packed_records import Packed
 from extraction_pipeline.records import Record, Values
 from extraction_pipeline.values.urls import bare_url, clean_url, without_parameters
 
@@ -44,12 +49,12 @@ GUARDED_SIZE = 10
 class DiffResult(Struct):
     """Hold the changes of one visit, and the table's figures after it."""
 
-    changes: list[Change]
+    changes: Packed[Change]
+    kinds: Counter[str]  # how many changes there are of each
     records: int
     held_removals: int
-    holds: bool  # some changes are held
+    holds: int  # how many changes are held
     missed_on: set[str]  # the pages where the records that it counts as missing were last seen
-    more_added: int = 0  # added records that `changes` leaves out, as there are so many
 
 
 def advance(
@@ -57,6 +62,8 @@ def advance(
     before: TableLayout,
     observation: Observation,
     later: Iterable[Observation] = (),
+    *,
+    only: Sequence[Record] | None = None,
 ) -> DiffResult:
     """Apply an observation to the state in place, and return the changes.
 
@@ -64,73 +71,91 @@ def advance(
 
     A suspicious value that the `later` visits confirm enters the record now, and the change log
     with the visit that confirms it.
+
+    With `only`, the observation's other records are stored just as they were read, and the state
+    leaves them out.
     """
-    return _VisitDiff(state, before, observation).run(later)
+    return _VisitDiff(state, before, observation, only).run(later)
 
 
 class _VisitDiff:
     """Compare one observation with the stored records, updating the state as it goes."""
 
-    def __init__(self, state: SourceState, before: TableLayout, observation: Observation) -> None:
+    def __init__(
+        self,
+        state: SourceState,
+        before: TableLayout,
+        observation: Observation,
+        only: Sequence[Record] | None,
+    ) -> None:
         self.state = state
         self.records = state.aspects["record"]
-        self.observation = observation
+        self.observation = observation if only is None else replace(observation, records=only)
+        self._all_read = observation.records
+        self._left_out = len(observation.records) - len(self.observation.records)
+        self.known = len(self.records) + self._left_out  # the table's size before the visit
         self.columns = observation.layout.columns
         self._nulls: Values = dict.fromkeys(self.columns)
         self.former_key = tuple(before.key)
         self.edited = redefinition(before, observation.layout)
-        self.changes: list[Change] = []
+        self.changes = Packed[Change](Change, columns=len(self.columns))
         self.holds: Holds = {}
         self.missed_on: set[str] = set()
+        # One pass over the records fills these, as a pass over a long table takes a second.
+        self._read: set[str] = set()
+        self._unpriced: set[str] = set()
+        self._traits: dict[str, dict[str, str]] = {}
+
+    @property
+    def _with_all_records(self) -> Observation:
+        """Return the observation with the records that need no comparing too."""
+        if self._left_out:
+            return replace(self.observation, records=self._all_read)
+        return self.observation
 
     def run(self, later: Iterable[Observation]) -> DiffResult:
         """Match the records, hold suspicious values, then apply updates, additions and removals."""
-        known = len(self.records)
         self._apply_definition()
         overlooked = self._apply_rereading()
         self.observation, aliases, merged, absorbed = identify(self.state, self.observation)
         self._follow_holds()
         newly_listed = newly_listed_pages(self.state, self.observation)
-        differences = self._differences()
-        self._disregard_changing_parameters(differences)
+        differences = Packed[Difference](Difference, self._differences(), len(self.columns))
+        differences = self._without_changing_parameters(differences)
         new_holds = self._screen(differences)
-        fresh = []
-        for difference in differences:
-            record = self._without_held(difference.record) if self.holds else difference.record
-            if difference.known is not None:
-                self._update(record, difference)
-            elif record.values or not difference.record.values:
-                fresh.append(record)
+        fresh = Packed[Record](Record, self._apply_updates(differences), len(self.columns))
         missing = self._drop_unlisted(self._missing())
-        cause = self._cause_of_turnover(known, len(fresh), missing)
+        cause = self._cause_of_turnover(len(fresh), missing)
         missing = self._drop_outdated(missing, absorbed)
-        for record, text in zip(fresh, self._add(fresh), strict=True):
-            own = overlooked.get(bare_url(record.key), cause) if overlooked else cause
-            own = "definition" if record.url in newly_listed else own
-            self.changes.append(Change(record.key, "added", None, None, text, own))
+        for batch in fresh.batches():
+            self._add(batch, cause, overlooked, newly_listed)
         for key in merged.keys() & self.records.keys():
             self.state.put("merged", key, to_json(merged[key]))
         self._keep_traits()
         for key, alias in aliases.items():
             self.state.put("alias", key, alias if alias != key else None)
         if not self.observation.window:
-            self._count_misses(self._with_evidence(missing), known, cause)
+            self._count_misses(self._with_evidence(missing), cause)
         if self.observation.repaired:
-            attribute_to_repairs(self.changes, self.observation)
+            attributed = attributed_to_repairs(self.changes, self._with_all_records)
+            self.changes = Packed(Change, attributed, len(self.columns))
         self._keep_holds(new_holds, later)
-        mark_unseen(self.state, {record.key for record in self.observation.records})
-        mark_unpriced(self.state, self.observation, self.holds)
-        misses = len(self.state.aspects["misses"])
-        return DiffResult(self.changes, len(self.records), misses, bool(self.holds), self.missed_on)
+        mark_unseen(self.state, self._read)
+        mark_unpriced(self.state, self.observation.layout.offer_price, self._unpriced, self.holds)
+        return DiffResult(
+            self.changes,
+            Counter(map(attrgetter("kind"), self.changes)),
+            len(self.records) + self._left_out,
+            len(self.state.aspects["misses"]),
+            sum(map(len, self.holds.values())),
+            self.missed_on,
+        )
 
     def _keep_traits(self) -> None:
         """Store the records' traits. They are in no table, so a new one is not a change."""
         stored = self.state.aspects["traits"]
-        for record in self.observation.records:
-            key, traits = record.key, record.traits
-            if not traits or key not in self.records or not (key in stored or any(traits.values())):
-                continue
-            if not any(hold.whole for hold in self.holds.get(key, ())):
+        for key, traits in self._traits.items():
+            if key in self.records and not any(hold.whole for hold in self.holds.get(key, ())):
                 merged = msgspec.json.decode(stored.get(key, "{}")) | traits
                 known = {name: text for name, text in sorted(merged.items()) if text}
                 self.state.put("traits", key, to_json(known) if known else None)
@@ -139,7 +164,7 @@ class _VisitDiff:
         """Keep, confirm or end each hold of an earlier visit."""
         if not (earlier := holds_in(self.state)):
             return
-        read = {record.key: record.values for record in self.observation.records}
+        read = {each.key: each.values for each in self.observation.records if each.key in earlier}
         for key, holds in earlier.items():
             self.state.put("held", key, None)
             for hold in holds:
@@ -150,19 +175,20 @@ class _VisitDiff:
                 elif after.is_confirmed:
                     self._amend(key, {name: new for name, _, new in hold.changes})
                     seen = time_of(hold.since)
-                    self.changes += [
+                    self.changes.extend(
                         Change(key, "changed", name, _json(old), _json(new), hold.cause, seen)
                         for name, old, new in hold.changes
-                    ]
+                    )
                 else:
                     self.holds.setdefault(key, []).append(after)
 
-    def _screen(self, differences: list[Difference]) -> Holds:
+    def _screen(self, differences: Sequence[Difference]) -> Holds:
         """Hold what is suspicious, and return those holds."""
         options, found = self.observation.holding, Holds()
         if not (options and differences):
             return found
-        screening = Screening(self.observation, options, differences)
+        screening = Screening(self._with_all_records, options, differences)
+        count = sum(map(len, self.holds.values()))
         for difference in screening.suspects():
             key = difference.record.key
             for name, suspicion in screening.suspicions(difference):
@@ -178,6 +204,8 @@ class _VisitDiff:
                     hold = replace(hold, awaited=options.visits)
                 found.setdefault(key, []).append(hold)
                 self.holds.setdefault(key, []).append(hold)
+                if options.most and (count := count + 1) > options.most:
+                    raise TooManyHolds(options.most, name, suspicion.why)
         return found
 
     def _hold(self, difference: Difference, name: str, suspicion: Suspicion) -> Hold:
@@ -194,7 +222,7 @@ class _VisitDiff:
             snippet=evidence.snippet if evidence else "",
             cause="repair" if name in self.observation.repaired else "site",
             whole=suspicion.whole,
-            masks_removals=suspicion.whole and known is None and bool(self.records),
+            masks_removals=suspicion.whole and known is None and bool(self.known),
         )
 
     def _without_held(self, record: Record) -> Record:
@@ -267,27 +295,27 @@ class _VisitDiff:
             self._set_pending(key, replace(pending, removal=removal, cause=removal, misread=True))
         return overlooked
 
-    def _differences(self) -> list[Difference]:
-        """Return the new and possibly changed records, and note where each known one was seen.
-
-        This loop is most of the cost of a large commit with few changes.
-        """
-        records, pages = self.records, self.state.aspects["page"]
-        misses, pending = self.state.aspects["misses"], self.state.aspects["pending"]
-        differences = []
+    def _differences(self) -> Iterator[Difference]:
+        """Yield the new and possibly changed records, and note where each known one was seen."""
+        aspects, price = self.state.aspects, self.observation.layout.offer_price
+        records, pages, misses = self.records, aspects["page"], aspects["misses"]
+        pending, traits = aspects["pending"], aspects["traits"]
         for record in self.observation.records:
-            key = record.key
+            self._read.add(key := record.key)
+            if price and price not in record.values:
+                self._unpriced.add(key)
+            if record.traits and (key in traits or any(record.traits.values())):
+                self._traits[key] = record.traits
             stored = records.get(key)
             if stored is None:
-                differences.append(self._difference(record, None))
+                yield self._difference(record, None)
                 continue
-            if stored != to_json(without_nulls(record.values)) or key in pending:
-                differences.append(self._difference(record, self.state.values(key)))
+            if key in pending or stored != to_json(without_nulls(record.values)):
+                yield self._difference(record, self.state.values(key))
             if pages[key] != record.url:
-                self.state.put("page", key, record.url)
+                self.state.put("page", key, intern(record.url))
             if key in misses:
                 self.state.put("misses", key, None)
-        return differences
 
     def _difference(self, record: Record, known: Values | None) -> Difference:
         """Work out which of a record's values differ from the `known` ones."""
@@ -310,27 +338,47 @@ class _VisitDiff:
             updates[name] = new
         return Difference(record, known, updates)
 
-    def _disregard_changing_parameters(self, differences: list[Difference]) -> None:
+    def _without_changing_parameters(self, differences: Packed[Difference]) -> Packed[Difference]:
         """Discard a link's change if only its tracking parameters differ."""
-        link = self.observation.layout.link_column
-        relinked = [
-            (known[link], updates[link], updates)
+        if not (link := self.observation.layout.link_column):
+            return differences
+        relinked = {
+            record.key: (known[link], updates[link])
             for record, known, updates in differences
-            if link and known and isinstance(known.get(link), str) and updates.get(link)
+            if known and isinstance(known.get(link), str) and updates.get(link)
             if link not in self._pending(record.key).fields
             or self._pending(record.key).cause == "upgrade"
-        ]
+        }
         changing: set[str] = set()
-        if link and len(relinked) > 1 and 2 * len(relinked) > len(self.observation.records):
-            table = [(record.values.get(link) or "", None) for record in self.observation.records]
-            changing = changing_parameters((each[:2] for each in relinked), table)
-        for old, new, updates in relinked:
-            is_tracking = without_parameters(clean_url(old), changing) == without_parameters(
-                new, changing
-            )
+        read = self._with_all_records.records
+        if len(relinked) > 1 and 2 * len(relinked) > len(read):
+            table = [(record.values.get(link) or "", None) for record in read]
+            changing = changing_parameters(relinked.values(), table)
+        unmoved = {
+            key
+            for key, (old, new) in relinked.items()
+            if without_parameters(clean_url(old), changing) == without_parameters(new, changing)
             # The category that has the stored link may be the page that failed.
-            if is_tracking or (not self.observation.complete and item_part(old) == item_part(new)):
-                del updates[link or ""]
+            or (not self.observation.complete and item_part(old) == item_part(new))
+        }
+
+        def amended(difference: Difference) -> Difference:
+            if difference.record.key in unmoved:
+                del difference.updates[link]
+            return difference
+
+        if not unmoved:
+            return differences
+        return Packed(Difference, map(amended, differences), len(self.columns))
+
+    def _apply_updates(self, differences: Iterable[Difference]) -> Iterator[Record]:
+        """Store the changes of the known records, and yield the records that are new."""
+        for difference in differences:
+            record = self._without_held(difference.record) if self.holds else difference.record
+            if difference.known is not None:
+                self._update(record, difference)
+            elif record.values or not difference.record.values:
+                yield record
 
     def _update(self, record: Record, difference: Difference) -> None:
         """Log and store a known record's changes.
@@ -339,12 +387,9 @@ class _VisitDiff:
         """
         key, known = record.key, difference.known or {}
         updates = {name: new for name, new in difference.updates.items() if name in record.values}
-        self.changes += [
-            Change(
-                key, "changed", name, _json(known.get(name)), _json(new), self._cause(record, name)
-            )
-            for name, new in updates.items()
-        ]
+        for name, new in updates.items():
+            old, cause = _json(known.get(name)), self._cause(record, name)
+            self.changes.append(Change(key, "changed", name, old, _json(new), cause))
         if updates:
             self._store(key, known | updates)
         if (pending := self._pending(key)) is not NOTHING_PENDING:
@@ -368,11 +413,10 @@ class _VisitDiff:
 
     def _missing(self) -> list[str]:
         """Return the stored keys that the visit neither read nor set aside."""
-        present = {record.key for record in self.observation.records}
-        for key in self.observation.held_keys:
-            present.add(key)
+        set_aside = set(self.observation.held_keys)
+        for key in set_aside:
             self.state.put("misses", key, None)
-        return [key for key in self.records if key not in present]
+        return [key for key in self.records if key not in self._read and key not in set_aside]
 
     def _drop_unlisted(self, missing: list[str]) -> list[str]:
         """Remove the records whose rows have left the list, and return the other keys."""
@@ -381,7 +425,7 @@ class _VisitDiff:
             self._remove(key, "definition")
         return [key for key in missing if key not in unlisted]
 
-    def _cause_of_turnover(self, known: int, added: int, missing: list[str]) -> Cause:
+    def _cause_of_turnover(self, added: int, missing: list[str]) -> Cause:
         """Return the cause of this visit's added and missing records."""
         if self.observation.correction:
             return "correction"
@@ -389,8 +433,8 @@ class _VisitDiff:
             return "definition"
         if self.observation.complete and any(self._pending(key).old_key for key in missing):
             return "definition"
-        kept = len(self.observation.records) - added
-        if self.observation.repaired and known and kept < max(added, len(missing)):
+        kept = len(self._with_all_records.records) - added
+        if self.observation.repaired and self.known and kept < max(added, len(missing)):
             return "repair"
         return "site"
 
@@ -422,11 +466,11 @@ class _VisitDiff:
         gone, aspects = set(self.observation.gone_pages), self.state.aspects
         return [k for k in missing if aspects["page"][k] in gone and k not in aspects["merged"]]
 
-    def _count_misses(self, missing: list[str], known: int, cause: Cause) -> None:
+    def _count_misses(self, missing: list[str], cause: Cause) -> None:
         """Count a miss for each missing record, and remove those that have missed enough."""
         needed = self.observation.confirm_removal
         unkeyed = Unkeyed(self.observation.unkeyed, self.columns)
-        if unkeyed or (known >= GUARDED_SIZE and 2 * len(missing) > known):
+        if unkeyed or (self.known >= GUARDED_SIZE and 2 * len(missing) > self.known):
             needed = max(needed, 2)
         masked = any(hold.masks_removals for holds in self.holds.values() for hold in holds)
         for key in missing:
@@ -446,15 +490,32 @@ class _VisitDiff:
                 self.state.put("misses", key, str(misses))
                 self._set_pending(key, pending)
 
-    def _add(self, records: list[Record]) -> list[str]:
-        """Store new records, and return each as JSON with all of the table's columns."""
+    def _add(
+        self,
+        records: list[Record],
+        cause: Cause,
+        overlooked: dict[str, Cause],
+        newly_listed: set[str],
+    ) -> None:
+        """Store and log new records. Their cause is `cause`, unless their key or page has one."""
         wholes = [self._whole(record.values) for record in records]
         nested = any(column.datatype.is_nested for column in self.columns.values())
         texts, stored = with_and_without_nulls(wholes, nested)
         keys = [record.key for record in records]
         self.state.add_all("record", dict(zip(keys, stored, strict=True)))
-        self.state.add_all("page", {record.key: record.url for record in records})
-        return texts
+        self.state.add_all("page", {record.key: intern(record.url) for record in records})
+        causes = (overlooked.get(bare_url(key), cause) if overlooked else cause for key in keys)
+        self.changes.extend(
+            Change(
+                each.key,
+                "added",
+                None,
+                None,
+                text,
+                "definition" if each.url in newly_listed else own,
+            )
+            for each, text, own in zip(records, texts, causes, strict=True)
+        )
 
     def _remove(self, key: str, cause: Cause) -> None:
         old = to_json(self._whole(self.state.values(key)))
@@ -478,7 +539,8 @@ class _VisitDiff:
         return pending_of(self.state, key)
 
     def _set_pending(self, key: str, pending: Pending) -> None:
-        self.state.put("pending", key, None if pending == NOTHING_PENDING else to_json(pending))
+        text = None if pending == NOTHING_PENDING else intern(to_json(pending))
+        self.state.put("pending", key, text)
 
 
 def _json(value: object) -> str | None:

@@ -35,7 +35,7 @@ def undo_visits(log: Rewriter, visits: Collection[str], retimed: Mapping[str, da
         if stored := log.catalog.attempt(visit)[0]:
             observation = log.files.load(stored.records_file)
             observation.observed_at = moment
-            log.update(visit, {"records_file": log.files.save(observation)})
+            log.save_again(stored, observation)
         message = scalar(db, f"SELECT message FROM internal.snapshots {where}", [source, [visit]])
         message = message.partition(CLOCK_WARNING)[0].rstrip("; ")
         log.update(visit, {"observed_at": moment, "position": position, "message": message})

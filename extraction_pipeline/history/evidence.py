@@ -7,8 +7,9 @@ from operator import itemgetter
 from typing import Any, NamedTuple
 
 from extraction_pipeline.archive import Archive
-from extraction_pipeline.history.observations import LostFileError, SnapshotFiles
+from extraction_pipeline.history.observations import SnapshotFiles
 from extraction_pipeline.history.queries import Query
+from extraction_pipeline.history.record_files import LostFileError
 from extraction_pipeline.history.snapshot import Row
 from extraction_pipeline.history.warehouse import Warehouse
 from extraction_pipeline.records import Record, Values

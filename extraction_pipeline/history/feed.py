@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from operator import attrgetter
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import msgspec
 
@@ -13,14 +14,31 @@ from extraction_pipeline.history.causes import Change
 from extraction_pipeline.history.layout import Column
 from extraction_pipeline.history.observations import Observation
 from extraction_pipeline.history.sql import BATCH, append, append_columns, scalar
+from extraction_pipeline.packed_records import Packed
 from extraction_pipeline.parts import PASSAGE_LENGTH, changed_parts
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection as Connection
 
-Entry = tuple[Any, ...]  # key, kind, field, old, new, observed_at, cause
 Columns = Mapping[str, Column]
 
+# The feed's rows for the visit $2 that no longer hold are retracted, and then its new ones added.
+CORRECT = """
+    INSERT INTO feed BY NAME
+    WITH logged AS (FROM changes WHERE source = $1 AND visit = $2)
+    SELECT $3 + row_number() OVER (ORDER BY retracts, sequence) AS sequence, * EXCLUDE (sequence),
+        false AS live, true AS correction
+    FROM (
+        SELECT *, sequence AS retracts FROM logged AS one ANTI JOIN found AS other ON {same}
+        UNION ALL BY NAME
+        SELECT * EXCLUDE (live, correction) FROM found AS one ANTI JOIN logged AS other ON {same}
+    )
+""".format(
+    same=" AND ".join(
+        f"one.{name}::VARCHAR IS NOT DISTINCT FROM other.{name}::VARCHAR"
+        for name in ("key", "kind", "field", "old", "new", "observed_at", "cause")
+    )
+)
 LAST_USED = """
     SELECT greatest(0, (SELECT max(sequence) FROM feed), (SELECT max(sequence) FROM internal.skips))
 """
@@ -77,72 +95,57 @@ class FeedWriter:
         self._db = db
         self._source = source
 
-    def announce(self, observation: Observation, changes: list[Change], *, live: bool) -> None:
+    def announce(self, observation: Observation, changes: Packed[Change], *, live: bool) -> None:
         """Add the changes of a visit that is new to the log."""
-        tail = (observation.visit, live, False, None)
-        entries = (entry + tail for entry in _entries(observation, changes))
-        self._append(entries, observation.layout.columns)
+        self._append("feed", observation, changes, live=live)
 
-    def announce_added(self, observation: Observation, added: list[Change], *, live: bool) -> None:
-        """Do what `announce` does, for many new records that have one cause."""
-        if not added:
-            return
-        added, first = sorted(added, key=attrgetter("key")), scalar(self._db, LAST_USED) + 1
-        keys, records = [each.key for each in added], [each.new for each in added]
-        entry = (keys, "added", None, None, records, observation.observed_at, added[0].cause)
-        tail = (observation.visit, live, False, None, None)
-        append_columns(
-            self._db, "feed", [range(first, first + len(added)), self._source, *entry, *tail]
-        )
-
-    def correct(self, observation: Observation, changes: list[Change]) -> None:
+    def correct(self, observation: Observation, changes: Packed[Change]) -> None:
         """Retract and add whatever makes these the changes of a visit that is already logged."""
-        self._replace(observation.visit, _entries(observation, changes), observation.layout.columns)
+        with self._replacing(observation.visit) as table:
+            self._append(table, observation, changes, live=False)
 
     def retract(self, visit: str) -> None:
         """Retract all the changes that a visit logged."""
-        self._replace(visit, iter(()), {})
+        with self._replacing(visit):
+            pass
 
-    def _replace(self, visit: str, entries: Iterator[Entry], columns: Columns) -> None:
-        logged = self._db.execute(
-            "SELECT key, kind, field, old, new, observed_at, cause, sequence FROM changes "
-            "WHERE source = ? AND visit = ? ORDER BY sequence",
-            [self._source, visit],
-        ).fetchall()
-        outdated = {row[:-1]: row[-1] for row in logged}
-        fresh = [entry for entry in entries if not outdated.pop(entry, None)]
-        corrections = [*outdated.items(), *((entry, None) for entry in fresh)]
-        if corrections:
-            rows = ((*entry, visit, False, True, retracts) for entry, retracts in corrections)
-            self._append(rows, columns)
+    @contextmanager
+    def _replacing(self, visit: str) -> Iterator[str]:
+        """Yield the name of an empty table, whose rows then become a visit's changes."""
+        self._db.execute("CREATE OR REPLACE TEMPORARY TABLE found AS FROM feed LIMIT 0")
+        yield "found"
+        self._db.execute(CORRECT, [self._source, visit, scalar(self._db, LAST_USED)])
+        self._db.execute("DROP TABLE found")
 
-    def _append(self, entries: Iterator[Entry], columns: Columns) -> None:
-        last = scalar(self._db, LAST_USED)
-        numbered = enumerate(entries, last + 1)
-        rows = (
-            (number, self._source, *entry, _parts(entry[2], entry[3], entry[4], columns))
-            for number, entry in numbered
-        )
-        append(self._db, "feed", rows)
+    def _append(
+        self, table: str, observation: Observation, changes: Packed[Change], *, live: bool
+    ) -> None:
+        """Number the changes on from the feed's last row, and append them to a table like it."""
+        first = scalar(self._db, LAST_USED) + 1 if changes else 0
+        columns, moment = observation.layout.columns, observation.observed_at
+        for unsorted in changes.batches():
+            batch = sorted(unsorted, key=attrgetter("key"))
+            own = [_column(batch, name) for name in ("key", "kind", "field", "old", "new")]
+            is_late = any(each.first_seen for each in batch)
+            seen = [each.first_seen or moment for each in batch] if is_late else moment
+            parts = [
+                each.field and _parts(each.field, each.old, each.new, columns) for each in batch
+            ]
+            visit = (observation.visit, live, False, None)
+            numbers, cause = range(first, first + len(batch)), _column(batch, "cause")
+            row = [numbers, self._source, *own, seen, cause, *visit, parts if any(parts) else None]
+            append_columns(self._db, table, row)
+            first = numbers.stop
 
 
-def _parts(field: str | None, old: str | None, new: str | None, columns: Columns) -> str | None:
+def _column(changes: list[Change], name: str) -> object:
+    """Return one attribute of each change, or only the value if all have the same."""
+    values = list(map(attrgetter(name), changes))
+    return values[0] if values.count(values[0]) == len(values) else values
+
+
+def _parts(field: str, old: str | None, new: str | None, columns: Columns) -> str | None:
     """Return the parts of a changed field as JSON, from its two values as JSON."""
-    if field is None:
-        return None
-    before, after = (msgspec.json.decode(side or "null") for side in (old, new))
+    before, after = msgspec.json.decode(old or "null"), msgspec.json.decode(new or "null")
     parts = changed_parts(field, before, after, columns.get(field))
     return None if parts is None else msgspec.json.encode(parts).decode()
-
-
-def _entries(observation: Observation, changes: list[Change]) -> Iterator[Entry]:
-    for each in sorted(changes, key=attrgetter("key")):
-        yield (
-            each.key,
-            each.kind,
-            each.field,
-            each.old,
-            each.new,
-            each.first_seen or observation.observed_at,
-            each.cause,
-        )

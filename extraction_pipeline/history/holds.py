@@ -96,7 +96,7 @@ def confirmed_by(
     waiting = [(key, hold) for key, own in holds.items() for hold in own if hold.awaited]
     confirmed: set[tuple[str, str]] = set()
     for observation in later if waiting else ():
-        read = {record.key: record.values for record in observation.records}
+        read = {each.key: each.values for each in observation.records if each.key in holds}
         after = [(key, followed(hold, key, read.get(key), observation)) for key, hold in waiting]
         confirmed |= {(key, hold.field) for key, hold in after if hold and hold.is_confirmed}
         if not (waiting := [(key, hold) for key, hold in after if hold and hold.awaited]):

@@ -4,8 +4,7 @@ A record keeps the key that it was first stored under, so its history is never s
 """
 
 import json
-from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Container, Hashable, Iterable, Iterator
 from itertools import count, product
 from typing import NamedTuple
 
@@ -22,6 +21,7 @@ from extraction_pipeline.history.causes import pending_of
 from extraction_pipeline.history.entries import entry_marks, is_another_entry
 from extraction_pipeline.history.observations import Observation
 from extraction_pipeline.history.state import SourceState
+from extraction_pipeline.packed_records import RecordMap, packed_if_long
 from extraction_pipeline.records import LINK_NAMES, Record
 from extraction_pipeline.values.urls import bare_url, clean_url, without_parameters
 
@@ -64,10 +64,12 @@ class _Matching:
         self.link = self.layout.link_column
         self.by_alias = {alias: key for key, alias in state.aspects["alias"].items()}
         self.outdated = {key for key in state.aspects["pending"] if pending_of(state, key).old_key}
-        self.matched: dict[str, Record] = {}  # by the key as read, under the stored key
+        self.seen: set[str] = set()  # the stored keys that were matched by key or alias
+        # By the key as read, under the stored key. It lacks those that simply match as they are.
+        self.matched = RecordMap()
         self.aliases: dict[str, str] = {}
-        self.fresh: dict[str, Record] = {}
-        self.missing: dict[str, Record] = {}
+        self.fresh = RecordMap()
+        self.missing: dict[str, None] = {}  # their keys, in order
 
     def run(self) -> Identified:
         """Try each way of matching, and return the observation under stored keys."""
@@ -75,25 +77,18 @@ class _Matching:
         absorbed = self._match_by_key()
         held = [self._stored_key(key) or key for key in observation.held_keys]
         if self.fresh:
-            seen = {*held, *absorbed, *(record.key for record in self.matched.values())}
-            self.missing = {key: self.state.record(key) for key in stored if key not in seen}
+            self.seen.update(held, absorbed)
+            self.missing = dict.fromkeys(key for key in stored if key not in self.seen)
             self._match_after_edits()
             self._match_respelled()
         if self.fresh and self.missing and self.layout.is_keyed_by_address:
             self._match_by_address()
         lagging = self._lagging_copies() if self.fresh and observation.merges_addresses else ()
-        taken = {record.key for record in observation.records}
-        for key, record in self.fresh.items():
-            # Another record may have kept this key from the time when keys were made otherwise.
-            if key in stored and not (key in self.missing and key in self.outdated):
-                numbered = (f"{key} ({number})" for number in count(2))
-                free = next(each for each in numbered if each not in stored and each not in taken)
-                self.matched[key], self.aliases[free] = replace(record, key=free), key
-        records = [
-            self.matched.get(each.key, each)
-            for each in observation.records
-            if each.key not in lagging
-        ]
+        self._number_taken_keys()
+        records = observation.records
+        if self.matched or lagging:
+            kept = (each for each in records if each.key not in lagging)
+            records = packed_if_long(self.matched.get(each.key, each) for each in kept)
         identified = replace(observation, records=records, held_keys=held)
         merged = {
             self.matched[key].key if key in self.matched else key: sorted([key, *further])
@@ -101,22 +96,37 @@ class _Matching:
         }
         return Identified(identified, self.aliases, merged, absorbed)
 
+    def _number_taken_keys(self) -> None:
+        """Give a new record another key if its own was kept from a time of other keys."""
+        stored = self.state.aspects["record"]
+        clashing = [
+            key
+            for key in self.fresh
+            if key in stored and not (key in self.missing and key in self.outdated)
+        ]
+        taken = {record.key for record in self.observation.records} if clashing else set()
+        for key in clashing:
+            numbered = (f"{key} ({number})" for number in count(2))
+            free = next(each for each in numbered if each not in stored and each not in taken)
+            self.matched[key], self.aliases[free] = replace(self.fresh[key], key=free), key
+
     def _match_by_key(self) -> set[str]:
         """Match records by key or alias, and return the stored keys that merged into others."""
-        absorbed = set()
+        absorbed, once_merged = set(), self.state.aspects["merged"]
         for record in self.observation.records:
             further = self.observation.merged.get(record.key, {})
             known = [key for each in (record.key, *further) if (key := self._stored_key(each))]
             if not known or self._reuses_link(known[0], record):
                 self.fresh[record.key] = record
-            elif further:
+                continue
+            self.seen.add(known[0])
+            if further:
                 old = self.state.record(known[0])
                 is_still_there = self._address(old) in further.values()
                 self._match(old, record, keeps_link=is_still_there or not self.observation.complete)
                 absorbed.update(known[1:])
-            else:
-                is_same = known[0] == record.key
-                self.matched[record.key] = record if is_same else replace(record, key=known[0])
+            elif known[0] != record.key or known[0] in once_merged:
+                self.matched[record.key] = replace(record, key=known[0])
         return absorbed
 
     def _reuses_link(self, key: str, record: Record) -> bool:
@@ -187,7 +197,8 @@ class _Matching:
 
             An earlier release kept tracking parts that are dropped now.
             """
-            url, is_stored = address(record), self.missing.get(record.key) is record
+            url, key = address(record), record.key
+            is_stored = key in self.missing and self.state.record(key) == record
             forms = {url, clean_url(url) if is_stored else url}
             return [(form, rest(record)) for form in sorted(forms)]
 
@@ -250,21 +261,14 @@ class _Matching:
         types = (self.layout.columns[name].datatype for name in names)
         return not any(each.is_text or each.is_address for each in types)
 
-    def _pairs(self, marks: Marks, among: set[str] | None = None) -> list[Pair]:
+    def _pairs(self, marks: Marks, among: set[str] | None = None) -> Iterator[Pair]:
         """Pair the missing and new records that share a mark with each other and no third."""
-        groups: defaultdict[Hashable, tuple[list[Record], list[Record]]]
-        groups = defaultdict(lambda: ([], []))
-        for side, records in enumerate((self.missing, self.fresh)):
-            for record in records.values():
-                if side or among is None or record.key in among:
-                    for mark in marks(record):
-                        groups[mark][side].append(record)
-        pairs = {
-            old[0].key: (old[0], new[0])
-            for old, new in groups.values()
-            if len(old) == len(new) == 1
-        }
-        return list({new.key: (old, new) for old, new in pairs.values()}.values())
+        missing = (key for key in self.missing if among is None or key in among)
+        old_keys = _sole_owners(map(self.state.record, missing), marks)
+        new_keys = _sole_owners(self.fresh.values(), marks, old_keys) if old_keys else {}
+        pairs = {old: new for mark, old in old_keys.items() if old and (new := new_keys.get(mark))}
+        for new, old in {new: old for old, new in pairs.items()}.items():
+            yield self.state.record(old), self.fresh[new]
 
     def _values_of(self, names: Iterable[str]) -> Marks:
         """Return a function that marks a record by these columns, or with none by its page."""
@@ -273,12 +277,12 @@ class _Matching:
             return lambda record: [bare_url(record.url)]
         return lambda record: filter(None, [identity_of(self.layout, record.values, chosen)])
 
-    def _rekey(self, pairs: list[Pair]) -> None:
+    def _rekey(self, pairs: Iterable[Pair]) -> None:
         for old, new in pairs:
             self._match(old, new, keeps_link=False)
             self.aliases[old.key] = new.key
 
-    def _readdress(self, pairs: list[Pair]) -> None:
+    def _readdress(self, pairs: Iterable[Pair]) -> None:
         for old, new in pairs:
             is_redefined = self.link in pending_of(self.state, old.key).fields
             self._match(old, new, keeps_link=not (self.readdress or is_redefined))
@@ -293,3 +297,15 @@ class _Matching:
 
     def _address(self, record: Record) -> str:
         return self.layout.address_of(record)
+
+
+def _sole_owners(
+    records: Iterable[Record], marks: Marks, wanted: Container[Hashable] | None = None
+) -> dict[Hashable, str | None]:
+    """Map each mark to the key of the one record that has it, or to None if several do."""
+    owners: dict[Hashable, str | None] = {}
+    for record in records:
+        for mark in marks(record):
+            if wanted is None or mark in wanted:
+                owners[mark] = None if mark in owners else record.key
+    return owners

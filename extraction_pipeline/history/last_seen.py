@@ -13,7 +13,8 @@ from extraction_pipeline.history import timeline
 from extraction_pipeline.history.catalog import Catalog
 from extraction_pipeline.history.holds import Holds
 from extraction_pipeline.history.moments import END_OF_TIME
-from extraction_pipeline.history.observations import LostFileError, Observation, SnapshotFiles
+from extraction_pipeline.history.observations import SnapshotFiles
+from extraction_pipeline.history.record_files import LostFileError
 from extraction_pipeline.history.sql import append, literal
 from extraction_pipeline.history.state import SourceState
 
@@ -61,12 +62,14 @@ def mark_unseen(state: SourceState, read: set[str]) -> None:
         state.put("unseen", key, MARK)
 
 
-def mark_unpriced(state: SourceState, observation: Observation, holds: Holds) -> None:
-    """Mark the offers whose stored price this visit did not confirm. It follows `mark_unseen`."""
+def mark_unpriced(state: SourceState, price: str | None, lacking: set[str], holds: Holds) -> None:
+    """Mark the offers whose stored price this visit did not confirm. It follows `mark_unseen`.
+
+    `lacking` has the records that were read without the column `price`.
+    """
     doubted: set[str] = set()
-    if price := observation.layout.offer_price:
-        doubted.update(state.aspects["unseen"])
-        doubted.update(record.key for record in observation.records if price not in record.values)
+    if price:
+        doubted.update(state.aspects["unseen"], lacking)
         for key, own in holds.items():
             if any((hold.whole or hold.field == price) and not hold.stored for hold in own):
                 doubted.add(key)

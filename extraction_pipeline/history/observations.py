@@ -1,44 +1,41 @@
 """Keep each visit's records as an immutable archive file, so that the log can be rewritten.
 
 The file is compressed JSON Lines: a header, then `[key, page, values, evidence]` for each record,
-followed by its traits if it has any.
+followed by its traits if it has any. Unless the records are few, the header names a file of
+`record_files.py` that has those lines instead.
 """
 
-import hashlib
-import io
 from collections.abc import Callable, Collection, Iterator
 from contextlib import suppress
 from datetime import datetime
-from itertools import islice
+from operator import methodcaller
 from typing import Any, Literal
 
 import msgspec
 import zstandard
 from msgspec import Struct
+from msgspec.structs import replace
 
 from extraction_pipeline.archive import Archive
-from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.history.layout import TableLayout, digest_of, layout_of
 from extraction_pipeline.history.moments import position_of, stored_time
+from extraction_pipeline.history.record_files import (
+    Delta,
+    LostFileError,
+    RecordFiles,
+    checksum,
+    lines_in,
+)
 from extraction_pipeline.history.snapshot import Holding, ListedPages, Rereading, Snapshot
-from extraction_pipeline.packed_records import are_unique, digest_of_packed
-from extraction_pipeline.records import Evidence, Record, Values
+from extraction_pipeline.packed_records import PackedRecords, are_unique, batch_size, decode_records
+from extraction_pipeline.records import Record, Values
 
 Ruling = Literal["accept", "drop"]
 
-BATCH = 500  # records encoded at a time, so that the plain text is never held whole
+# Records that compress to less than this stay in the visit's own file, as a disk's block would.
+INLINE_BYTES = 3_000
 
-
-class _StoredRecord(Struct, array_like=True, omit_defaults=True, gc=False):
-    key: str
-    url: str
-    values: Values
-    evidence: dict[str, Evidence]
-    traits: dict[str, str] | None = None
-
-
-_encoder = msgspec.json.Encoder()
-_line_decoder = msgspec.json.Decoder(_StoredRecord)
+_encoder = msgspec.json.Encoder(enc_hook=methodcaller("stored_form"))
 
 
 class _LineStart(Struct, array_like=True, gc=False):
@@ -71,7 +68,7 @@ class Observation(Struct):
     overlapping: bool = False
     gone_pages: list[str] = []
     listed: ListedPages | None = None
-    records_digest: str = ""  # in a file's header, if its records came packed
+    records_in: str = ""  # in a file's header, the name of the file that has its records
 
     @property
     def position(self) -> str:
@@ -85,10 +82,6 @@ class Observation(Struct):
         A correction reads the same pages again, and runs that overlap meet the same glitch.
         """
         return not (self.correction or self.overlapping)
-
-
-class LostFileError(PipelineError):
-    """Report that the archive has lost a file that the warehouse names."""
 
 
 def observation_of(snapshot: Snapshot) -> Observation:
@@ -128,36 +121,24 @@ class SnapshotFiles:
     def __init__(self, archive: Archive, source: str) -> None:
         self._archive = archive
         self._folder = f"snapshots/{source}"
+        self._records = RecordFiles(archive, self._folder)
 
-    def save(self, observation: Observation, same_records_as: str = "") -> str:
-        """Write a visit's file. If an earlier file is named, its records are copied unread."""
-        compressor = zstandard.ZstdCompressor(level=1).compressobj()
-        parts = [compressor.compress(_encoder.encode_lines([_header_of(observation)]))]
-        if same_records_as:
-            earlier = self._lines(same_records_as)
-            next(earlier)
-            parts += map(compressor.compress, iter(lambda: earlier.read(1 << 20), b""))
-        else:
-            records = iter(observation.records)
-            while batch := list(islice(records, BATCH)):
-                lines = [_StoredRecord(r.key, r.url, r.values, r.evidence, r.traits) for r in batch]
-                parts.append(compressor.compress(_encoder.encode_lines(lines)))
-        content = b"".join([*parts, compressor.flush()])
-        name = f"{observation.observed_at:%Y%m%dT%H%M%S}-{_suffix(content)}"
+    def save(self, observation: Observation, after: str = "") -> tuple[str, Delta | None]:
+        """Write a visit's file, building on that of the visit `after` if it can. Return its name.
+
+        If the two visits differ in nothing but some of their records, also return those.
+        """
+        records, earlier, delta = PackedRecords.of(observation.records), None, None
+        header, frames = replace(observation, records=[], records_in=""), records.frames
+        if sum(map(len, frames)) > INLINE_BYTES:
+            with suppress(LostFileError):
+                earlier = self._open(after)[0] if after else None
+            base = earlier.records_in if earlier else ""
+            (header.records_in, delta), frames = self._records.save(records, base), []
+        content = b"".join([zstandard.compress(_encoder.encode_lines([header])), *frames])
+        name = f"{observation.observed_at:%Y%m%dT%H%M%S}-{checksum(content)}.jsonl.zst"
         self._archive.write(f"{self._folder}/{name}", content)
-        return name
-
-    def is_repeated_by(self, name: str, observation: Observation) -> bool:
-        """Return True if a visit to a long table found just what this file's visit did."""
-        if not (header := _header_of(observation)).records_digest:
-            return False
-        try:
-            earlier = msgspec.json.decode(next(self._lines(name)), type=Observation)
-        except LostFileError:
-            return False
-        when = {key: getattr(header, key) for key in ("visit", "observed_at", "overlapping")}
-        as_stored = msgspec.json.decode(_encoder.encode(header), type=Observation)
-        return msgspec.structs.replace(earlier, **when) == as_stored
+        return name, delta if earlier and _are_alike(earlier, header) else None
 
     def delete(self, name: str) -> None:
         """Delete the file of a visit that was not committed."""
@@ -165,10 +146,10 @@ class SnapshotFiles:
 
     def load(self, name: str) -> Observation:
         """Read a visit's file with all its records, or raise LostFileError."""
-        lines = self._lines(name)
-        observation = msgspec.json.decode(next(lines), type=Observation)
-        observation.records = [_record(line) for line in lines]
-        return observation
+        header, lines = self._open(name)
+        records = PackedRecords.of_lines(lines)
+        is_long = len(records) > batch_size(len(header.layout.columns))
+        return replace(header, records=records.as_list() if is_long else list(records))
 
     def find(self, name: str, keys: Collection[str]) -> Iterator[Record]:
         """Yield the records whose keys start like one of these, ignoring URL parameters."""
@@ -177,17 +158,17 @@ class SnapshotFiles:
 
     def select(self, name: str, is_wanted: Callable[[str], bool]) -> Iterator[Record]:
         """Yield the records whose keys pass a test. It suits many keys better than `find` does."""
-        lines = islice(self._lines(name), 1, None)
+        lines = self._lines(name)
         return (_record(line) for line in lines if is_wanted(_key_decoder.decode(line).key))
 
     def keys(self, name: str) -> Iterator[str]:
         """Yield the key of each record that a visit read."""
-        return (_key_decoder.decode(line).key for line in islice(self._lines(name), 1, None))
+        return (_key_decoder.decode(line).key for line in self._lines(name))
 
     def mentioning(self, name: str, url: str) -> Iterator[Record]:
         """Yield the records that have this URL as their page, in their evidence or as a value."""
         quoted = _encoder.encode(url)
-        return (_record(line) for line in islice(self._lines(name), 1, None) if quoted in line)
+        return (_record(line) for line in self._lines(name) if quoted in line)
 
     def save_memory(self, memory: dict[str, Any]) -> str | None:
         """Store what a visit remembers for the next one, and return the file's name, if any."""
@@ -204,34 +185,37 @@ class SnapshotFiles:
         except FileNotFoundError:
             return {}  # the next visit only has more to do
 
-    def check(self, name: str) -> bytes:
-        """Return a file's compressed content. Raise LostFileError if it is missing or damaged."""
-        path = f"{self._folder}/{name}"
-        content = b""
+    def check(self, name: str) -> list[str]:
+        """Return the names of the files that hold a visit. Raise LostFileError if one is lost."""
+        records_in = self._open(name)[0].records_in
+        return [name, *(self._records.check(records_in) if records_in else ())]
+
+    def _open(self, name: str) -> tuple[Observation, Iterator[bytes]]:
+        """Return a file's header, and its records' lines, which are read only when needed."""
+        path, content = f"{self._folder}/{name}", b""
         with suppress(FileNotFoundError):
             content = self._archive.read(path)
         # A file that was cut short would otherwise read as a visit that saw fewer records.
-        if not name.endswith(_suffix(content)):
-            raise LostFileError(
-                f"{path}, the records of an earlier visit, is missing or damaged in the archive "
-                f"{self._archive.shown}. Restore the file, or backfill that visit's day."
-            )
-        return content
+        if not name.endswith(f"{checksum(content)}.jsonl.zst"):
+            raise LostFileError(self._archive, path)
+        own = lines_in(content)
+        header = msgspec.json.decode(next(own), type=Observation)
 
-    def _lines(self, name: str) -> "io.BufferedReader[Any]":
-        content = self.check(name)
-        return io.BufferedReader(zstandard.ZstdDecompressor().stream_reader(content), 1 << 16)
+        def lines() -> Iterator[bytes]:
+            yield from self._records.lines(header.records_in) if header.records_in else own
 
+        return header, lines()
 
-def _header_of(observation: Observation) -> Observation:
-    digest = digest_of_packed(observation.records)
-    return msgspec.structs.replace(observation, records=[], records_digest=digest)
+    def _lines(self, name: str) -> Iterator[bytes]:
+        return self._open(name)[1]
 
 
-def _suffix(content: bytes) -> str:
-    return f"{hashlib.sha256(content).hexdigest()[:16]}.jsonl.zst"
+def _are_alike(earlier: Observation, later: Observation) -> bool:
+    """Return True if two headers differ only in their time and their records."""
+    own = ("visit", "observed_at", "overlapping", "records_in")
+    moved = replace(earlier, **{name: getattr(later, name) for name in own})
+    return moved == msgspec.json.decode(_encoder.encode(later), type=Observation)
 
 
 def _record(line: bytes) -> Record:
-    read = _line_decoder.decode(line)
-    return Record(read.url, read.values, read.evidence, read.key, read.traits)
+    return decode_records(line)[0]

@@ -1,8 +1,12 @@
 """Merge a replay of a visit into the visit's stored observation."""
 
+from collections.abc import Iterator
+
 from msgspec.structs import replace
 
+from extraction_pipeline.history.layout import digest_of
 from extraction_pipeline.history.observations import Observation
+from extraction_pipeline.packed_records import RecordMap, packed_if_long
 from extraction_pipeline.records import Record
 from extraction_pipeline.values.urls import bare_url
 
@@ -20,30 +24,19 @@ def overlay(earlier: Observation, replay: Observation) -> Observation:
         for name, column in earlier.layout.columns.items()
         if column.declaration == columns[name].declaration
     ]
-    unpaired = {record.key: record for record in earlier.records}
-    # Another release may spell the same address otherwise.
-    respelt = {
-        bare_url(key): key for key in unpaired.keys() - {each.key for each in replay.records}
-    }
-    records = []
-    for record in replay.records:
-        key = record.key if record.key in unpaired else respelt.get(bare_url(record.key), "")
-        records.append(_filled(record, unpaired.pop(key, None), standing))
     held = set(replay.held_keys)
-    records += [
-        _filled(Record(record.url, {}, key=key, traits=record.traits), record, standing)
-        for key, record in unpaired.items()
-        if key in held or not replay.complete
-    ]
+    records = packed_if_long(_merged(earlier, replay, standing))
     # Whether selectors need repair depends on when the pages are read; the causes must not.
-    same_values = _values(records, standing) == _values(earlier.records, standing)
+    is_unrepaired = not replay.repaired or (
+        _values(records, standing) == _values(earlier.records, standing)
+    )
     return replace(
         replay,
         layout=replace(replay.layout, columns=columns),
         complete=replay.complete or earlier.complete,
         held_keys=replay.held_keys if replay.complete else sorted(held | set(earlier.held_keys)),
         unkeyed=replay.unkeyed if replay.complete else earlier.unkeyed,
-        repaired=sorted({*earlier.repaired, *([] if same_values else replay.repaired)}),
+        repaired=sorted({*earlier.repaired, *([] if is_unrepaired else replay.repaired)}),
         records=records,
         redirects=earlier.redirects | replay.redirects,
         rereading=replay.rereading or earlier.rereading,
@@ -51,6 +44,20 @@ def overlay(earlier: Observation, replay: Observation) -> Observation:
         listed=replay.listed or earlier.listed,
         overlapping=earlier.overlapping,
     )
+
+
+def _merged(earlier: Observation, replay: Observation, standing: list[str]) -> Iterator[Record]:
+    """Yield the replay's records, then the earlier ones that it is no evidence against."""
+    unpaired, held = RecordMap(earlier.records), set(replay.held_keys)
+    # Another release may spell the same address otherwise.
+    unread = set(unpaired).difference(each.key for each in replay.records)
+    respelt = {bare_url(key): key for key in unread}
+    for record in replay.records:
+        key = record.key if record.key in unpaired else respelt.get(bare_url(record.key), "")
+        yield _filled(record, unpaired.pop(key, None), standing)
+    for key, record in unpaired.items():
+        if key in held or not replay.complete:
+            yield _filled(Record(record.url, {}, key=key, traits=record.traits), record, standing)
 
 
 def _filled(record: Record, earlier: Record | None, standing: list[str]) -> Record:
@@ -65,5 +72,5 @@ def _filled(record: Record, earlier: Record | None, standing: list[str]) -> Reco
     return replace(record, values=record.values | values, evidence=record.evidence | evidence)
 
 
-def _values(records: list[Record], names: list[str]) -> dict[str, list[object]]:
-    return {record.key: [record.values.get(name) for name in names] for record in records}
+def _values(records: list[Record], names: list[str]) -> dict[str, str]:
+    return {each.key: digest_of([each.values.get(name) for name in names]) for each in records}

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from collections.abc import Iterator
 from functools import lru_cache
 from typing import TYPE_CHECKING
@@ -17,6 +16,7 @@ from extraction_pipeline.history.moments import END_OF_TIME
 from extraction_pipeline.history.observations import Observation, SnapshotFiles
 from extraction_pipeline.history.snapshot import Row
 from extraction_pipeline.history.state import SourceState
+from extraction_pipeline.packed_records import Packed
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection as Connection
@@ -47,14 +47,14 @@ class Rewriter:
         state = self.state_after(before)
         layout: TableLayout | None = before and self.catalog.layout(before.layout)
         snapshots = self.catalog.since(first)
-        edits: list[timeline.Edit] = []
+        edits = Packed[timeline.Edit](timeline.Edit)
         wanted, last = None, through
         for number, stored in enumerate(snapshots, 1):
             observation = self._load(stored.records_file)
             later = self.observations(snapshots, number)
             outcome = advance(state, layout or observation.layout, observation, later)
             layout, last = observation.layout, max(last, stored.position)
-            edits += self.take_edits(state, stored.position)
+            edits.extend(self.take_edits(state, stored.position))
             if stored.visit == new:
                 self.feed.announce(observation, outcome.changes, live=live)
             else:
@@ -75,12 +75,16 @@ class Rewriter:
         """Return the source's state after a snapshot, or an empty state for None."""
         return timeline.state_at(self.db, self.source, stored.position) if stored else SourceState()
 
-    def take_edits(self, state: SourceState, position: str) -> list[timeline.Edit]:
-        """Collect the state's new edits, each marked with this position."""
-        edits = [(*edit, position) for edit in state.take_edits()]
-        if any(aspect == "record" for aspect, *_ in edits):
-            self.first_edit = min(self.first_edit, position)
-        return edits
+    def take_edits(self, state: SourceState, position: str) -> Iterator[timeline.Edit]:
+        """Yield the state's new edits, each marked with this position."""
+        for aspect, key, text in state.take_edits():
+            if aspect == "record" and position < self.first_edit:
+                self.first_edit = position
+            yield aspect, key, text, position
+
+    def save_again(self, stored: Stored, observation: Observation) -> None:
+        """Give a stored visit a new file, after an edit to its observation."""
+        self.update(stored.visit, {"records_file": self.files.save(observation)[0]})
 
     def update(self, visit: str, values: Row) -> None:
         """Set columns of a visit's row in `internal.snapshots`."""
@@ -93,7 +97,5 @@ class Rewriter:
 
 def figures_of(outcome: DiffResult) -> Row:
     """Return a diff's counts of records and changes, as columns of `internal.snapshots`."""
-    kinds = Counter(change.kind for change in outcome.changes)
-    kinds["added"] += outcome.more_added
-    counts = {kind: kinds[kind] for kind in ("added", "changed", "removed")}
+    counts = {kind: outcome.kinds[kind] for kind in ("added", "changed", "removed")}
     return {"records": outcome.records, "held_removals": outcome.held_removals, **counts}

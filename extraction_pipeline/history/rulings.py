@@ -36,7 +36,7 @@ def rule_on_holds(
             observation = log.files.load(stored.records_file)
             for key, field in chosen[stored.position]:
                 observation.rulings.setdefault(key, {})[field] = ruling
-            log.update(stored.visit, {"records_file": log.files.save(observation)})
+            log.save_again(stored, observation)
     log.rewrite(min(chosen), max(chosen))
     refresh_views(log.db, log.source)
     return sum(map(len, chosen.values()))

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from msgspec import Struct
 
+from extraction_pipeline.packed_records import restored
 from extraction_pipeline.records import LlmCall, Record, Rejection, Repair, Values
 
 if TYPE_CHECKING:
@@ -22,6 +23,7 @@ class Holding(Struct, frozen=True):
     factor: float = 10
     visits: int = 1
     exempt: tuple[str, ...] = ()
+    most: int | None = None  # a visit that would hold more changes than this fails
 
 
 class Rereading(Struct):
@@ -31,6 +33,19 @@ class Rereading(Struct):
     records: list[Record]
     merged: dict[str, dict[str, str]]
     complete: bool
+
+    def __post_init__(self) -> None:
+        self.records = restored(self.records)
+
+
+class TooManyHolds(Exception):
+    """Signal that a snapshot was not committed, because too many of its changes are suspicious."""
+
+    def __init__(self, most: int, field: str, why: str) -> None:
+        super().__init__(
+            f"over {most:,} changes are suspicious, such as one of `{field}` ({why}); if the site "
+            f"is right, set `hold: {{exempt: [{field}]}}` for one run"
+        )
 
 
 class SecondLookNeeded(Exception):
@@ -103,7 +118,8 @@ class Commit(Struct, kw_only=True):
     changed: int = 0  # fields, not records
     removed: int = 0
     held_removals: int = 0  # missing records whose removal awaits confirmation
-    held: list[Row] = []  # the changes that are held after it, if it is the newest
+    held_changes: int = 0  # that are held after it, if it is the newest
+    held: list[Row] = []  # the first of those
     sample: list[Row] = []  # the first of its changes
 
 

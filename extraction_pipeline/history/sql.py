@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import UTC, datetime
+from operator import itemgetter
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection as Connection
 
 BATCH = 2048
-SEPARATOR = "\x01"
+APPENDED_ROWS = 10_000  # at a time, by `append_columns`
 
 
 def identifier(name: str) -> str:
@@ -75,22 +76,24 @@ def append(db: Connection, table: str, new_rows: Iterable[Sequence[object]]) -> 
 def append_columns(db: Connection, table: str, columns: Sequence[object]) -> None:
     """Append many rows, several times quicker than `append` does.
 
-    Each column is a list of texts, a range of numbers, or one value for all rows.
+    Each column is a list of texts and nulls, a range of numbers, or one value for all rows.
     """
-    count = next(len(each) for each in columns if isinstance(each, list))
-    joined = [SEPARATOR.join(each) if isinstance(each, list) else None for each in columns]
-    if any(text is not None and text.count(SEPARATOR) != count - 1 for text in joined):
-        cells = (each if isinstance(each, list | range) else [each] * count for each in columns)
-        append(db, table, zip(*cells, strict=True))
-        return
-    selected, parameters = [], []
-    for column, text in zip(columns, joined, strict=True):
+    selected, parameters = list[str](), list[object]()
+    for column in columns:
         if isinstance(column, range):
             selected.append(f"unnest(range({column.start}, {column.stop}))")
+        elif isinstance(column, list):
+            selected.append("unnest(json_extract_string(?, '$[*]'))")
+            parameters.append(msgspec.json.encode(column).decode())
         else:
-            selected.append("?" if text is None else "unnest(string_split(?, chr(1)))")
-            parameters.append(column if text is None else text)
+            selected.append("?")
+            parameters.append(column)
     db.execute(f"INSERT INTO {table} SELECT {', '.join(selected)}", parameters)
+
+
+def columns_of(new_rows: Sequence[Sequence[object]]) -> list[list[object]]:
+    """Turn rows into the columns that `append_columns` takes."""
+    return [list(map(itemgetter(number), new_rows)) for number in range(len(new_rows[0]))]
 
 
 _READERS: dict[str, Any] = {

@@ -1,6 +1,7 @@
 """Hold what is known of a source's records between two snapshots."""
 
 from collections.abc import Iterator
+from itertools import filterfalse
 from typing import Literal, get_args
 
 import msgspec
@@ -69,15 +70,18 @@ class SourceState:
     def put(self, aspect: Aspect, key: str, text: str | None) -> None:
         """Set one aspect of a record, or delete it if `text` is None."""
         texts = self.aspects[aspect]
-        self._originals[aspect].setdefault(key, texts.get(key))
+        if (original := texts.get(key)) == text:
+            return
+        self._originals[aspect].setdefault(key, original)
         if text is None:
-            texts.pop(key, None)
+            del texts[key]
         else:
             texts[key] = text
 
     def add_all(self, aspect: Aspect, texts: dict[str, str]) -> None:
         """Do as `put` does for each of many keys that the state does not have."""
-        self._originals[aspect] = dict.fromkeys(texts) | self._originals[aspect]
+        originals = self._originals[aspect]
+        originals.update(dict.fromkeys(filterfalse(originals.__contains__, texts)))
         self.aspects[aspect].update(texts)
 
     def take_edits(self) -> Iterator[tuple[Aspect, str, str | None]]:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
+from itertools import islice
+from sys import intern
 from typing import TYPE_CHECKING
 
-from extraction_pipeline.history.sql import append, batches
-from extraction_pipeline.history.state import Aspect, SourceState
+from extraction_pipeline.history.sql import APPENDED_ROWS, append_columns, batches, columns_of
+from extraction_pipeline.history.state import Aspect, SourceState, to_json
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection as Connection
@@ -17,21 +19,29 @@ Edit = tuple[Aspect, str, str | None, str]  # aspect, key, text, position
 HOLDS = "since <= $2 AND (until IS NULL OR until > $2) AND text IS NOT NULL"
 
 
-def state_at(db: Connection, source: str, position: str) -> SourceState:
-    """Load a source's state as it was after the snapshots up to this position."""
+def state_at(
+    db: Connection, source: str, position: str, keys: Collection[str] | None = None
+) -> SourceState:
+    """Load a source's state as it was after the snapshots up to a position, or only some keys'."""
     state = SourceState()
     sql = f"SELECT aspect, key, text FROM internal.states WHERE source = $1 AND {HOLDS}"
-    db.execute(sql, [source, position])
+    if keys is None:
+        db.execute(sql, [source, position])
+    else:
+        sql += " AND key IN (SELECT unnest(json_extract_string($3, '$[*]')))"
+        db.execute(sql, [source, position, to_json(list(keys))])
     aspects = state.aspects
     for batch in batches(db):
         for aspect, key, text in batch:
-            aspects[aspect][key] = text
+            # Many records share a page or a mark, which is then kept once.
+            aspects[aspect][key] = text if aspect == "record" else intern(text)
     return state
 
 
 def extend(db: Connection, source: str, position: str, edits: Iterable[Edit]) -> None:
     """Add the edits of a snapshot that is later than all the others."""
-    _insert(db, source, edits)
+    if not _insert(db, source, edits):
+        return
     db.execute(
         """
         UPDATE internal.states AS earlier SET until = $2
@@ -66,5 +76,10 @@ def splice(db: Connection, source: str, first: str, last: str, edits: Iterable[E
     )
 
 
-def _insert(db: Connection, source: str, edits: Iterable[Edit]) -> None:
-    append(db, "internal.states", ((source, *edit, None) for edit in edits))
+def _insert(db: Connection, source: str, edits: Iterable[Edit]) -> bool:
+    """Add the edits as rows that hold until further notice. Return False if there are none."""
+    rest, is_any = iter(edits), False
+    while batch := list(islice(rest, APPENDED_ROWS)):
+        append_columns(db, "internal.states", [source, *columns_of(batch), None])
+        is_any = True
+    return is_any

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import msgspec
+from msgspec.structs import replace
 
 from extraction_pipeline.archive import Archive
 from extraction_pipeline.errors import PipelineError
@@ -22,7 +23,7 @@ from extraction_pipeline.history.layout import TableLayout
 from extraction_pipeline.history.moments import END_OF_TIME, position_after, position_of
 from extraction_pipeline.history.observations import Ruling, SnapshotFiles
 from extraction_pipeline.history.queries import Query
-from extraction_pipeline.history.snapshot import Commit, Previous, Row, Snapshot
+from extraction_pipeline.history.snapshot import Commit, Previous, Row, Snapshot, TooManyHolds
 from extraction_pipeline.history.sql import batches, rows, scalar
 from extraction_pipeline.records import LlmCall
 from extraction_pipeline.settings import Settings
@@ -55,8 +56,11 @@ class Warehouse:
         """Diff and store a snapshot, wherever in time it belongs, in one transaction."""
         from extraction_pipeline.history.committing import Committer  # readers start without it
 
-        with self._rewriting(snapshot.source) as log:
-            return Committer(log, snapshot).commit()
+        try:
+            with self._rewriting(snapshot.source) as log:
+                return Committer(log, snapshot).commit()
+        except TooManyHolds as error:
+            return self.commit(replace(snapshot, status="failed", message=str(error)))
 
     def rule_on_held(
         self, source: str, ruling: Ruling, keys: Collection[str] = (), fields: Collection[str] = ()

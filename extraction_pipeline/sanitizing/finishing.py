@@ -54,18 +54,17 @@ def finish_records(schema: Schema, records: list[Record]) -> Finished:
 
 
 @collector_paused()
-def pack_finished(schema: Schema, batches: Iterable[list[Record]]) -> PackedRecords:
+def pack_finished(schema: Schema, records: Iterable[Record]) -> PackedRecords:
     """Key a long table's records as they are packed, and note if nothing else is left to do."""
     screen, keys = _QuickCheck(schema), set[str | None]()
 
-    def keyed(batch: list[Record]) -> list[Record]:
-        for record in batch:
-            key = record_key(schema, record) if screen.passes(record.values) else None
-            record.key = key or ""
-            keys.add(key)
-        return batch
+    def keyed(record: Record) -> Record:
+        key = record_key(schema, record) if screen.passes(record.values) else None
+        record.key = key or ""
+        keys.add(key)
+        return record
 
-    packed = PackedRecords.of(map(keyed, batches))
+    packed = PackedRecords.of(map(keyed, records))
     if len(keys) == len(packed) and None not in keys:
         packed.finished_for = schema.fingerprint
     return packed

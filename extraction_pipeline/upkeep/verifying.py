@@ -10,7 +10,8 @@ from extraction_pipeline.archive import Archive
 from extraction_pipeline.archive.store import digest_in, page_path
 from extraction_pipeline.errors import NewerFormatError, PipelineError
 from extraction_pipeline.history import Warehouse
-from extraction_pipeline.history.observations import LostFileError, SnapshotFiles
+from extraction_pipeline.history.observations import SnapshotFiles
+from extraction_pipeline.history.record_files import LostFileError
 from extraction_pipeline.settings import Settings
 from extraction_pipeline.visits.archived import pages_listed_in
 
@@ -62,19 +63,22 @@ def _source_faults(
 
     With `mend`, rebuild it if possible.
     """
-    files, is_whole = SnapshotFiles(archive, source), True
+    files, lost = SnapshotFiles(archive, source), set()
     for row in warehouse.query(SNAPSHOT_FILES, [source]):
         try:
             files.check(row["records_file"])
-        except LostFileError:
-            is_whole, day = False, row["observed_at"].date()
-            yield Fault(
-                f"snapshots/{source}/{row['records_file']}",
-                "it is missing or damaged; the table is not affected",
-                f"Copy it from a backup, or `backfill {source} --from {day} --to {day}`.",
-            )
+        except LostFileError as error:
+            # Many visits can need one file, and the first of them is the one that wrote it.
+            if error.path not in lost:
+                day = row["observed_at"].date()
+                yield Fault(
+                    error.path,
+                    "it is missing or damaged; the table is not affected",
+                    f"Copy it from a backup, or `backfill {source} --from {day} --to {day}`.",
+                )
+            lost.add(error.path)
     problems = warehouse.inconsistencies(source)
-    if problems and mend and is_whole:
+    if problems and mend and not lost:
         warehouse.rebuild(source)
         problems = warehouse.inconsistencies(source)
     advice = "`verify --mend` works it out anew from the visits' files, once those are whole."

@@ -28,7 +28,7 @@ from extraction_pipeline.visits.work_folders import EXPIRY, close_folder
 
 # Enough to show the model what a key looks like.
 REMEMBERED_KEYS = 20
-SHOWN_HOLDS = 50
+MOST_HOLDS = 200_000  # each takes about 2 kB while it is worked on
 
 
 class Report(Struct):
@@ -112,8 +112,8 @@ def _commit(job: Job, manifest: Manifest, *, can_look_again: bool) -> list[Repor
                 unread=outcome.unread,
                 repairs=outcome.repairs,
                 changes=commit.sample,
-                held_changes=len(commit.held),
-                held=msgspec.to_builtins(commit.held[:SHOWN_HOLDS]),
+                held_changes=commit.held_changes,
+                held=msgspec.to_builtins(commit.held),
             )
         )
     return reports
@@ -152,8 +152,8 @@ def _described(rejection: Rejection) -> str:
 
 def _holding(options: HoldOptions | bool, *exempt: str) -> Holding | None:
     if isinstance(options, bool):
-        return Holding(exempt=exempt) if options else None
-    return Holding(options.factor, options.visits, (*options.exempt, *exempt))
+        return Holding(exempt=exempt, most=MOST_HOLDS) if options else None
+    return Holding(options.factor, options.visits, (*options.exempt, *exempt), MOST_HOLDS)
 
 
 def _snapshot(

@@ -101,7 +101,7 @@ def _rereading(
         return None
     # The definition cannot tell: a release may add a field to a preset.
     is_upgrade = memory.code != code_digest()
-    records = [Record(each.url, each.values, key=each.key) for each in again.records]
+    records = packed_if_long(Record(each.url, each.values, key=each.key) for each in again.records)
     cause: Literal["upgrade", "definition"] = "upgrade" if is_upgrade else "definition"
     return Rereading(cause, records, again.merged, again.status == "complete")
 

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from extraction_pipeline import packed_records
-from extraction_pipeline.history import committing
+from extraction_pipeline.history import committing, observations
 from extraction_pipeline.history.comparing import without_nulls
 from extraction_pipeline.history.state import to_json, with_and_without_nulls
 from extraction_pipeline_tests.projects import Project
@@ -25,6 +25,7 @@ def test_a_column_of_whole_numbers_widens_for_a_fraction(project, shop, add):
 
 def test_an_unchanged_long_table_is_not_compared_again(project, shop, add, monkeypatch):
     monkeypatch.setattr(packed_records, "BATCH", 2)
+    monkeypatch.setattr(observations, "INLINE_BYTES", 0)
     add(as_csv(beside_names("Depth", *"4719")))
     project.visit()
     monkeypatch.delattr(committing, "advance")
@@ -69,6 +70,7 @@ def test_packed_records_give_the_same_history(tmp_path, shop, monkeypatch, write
 
     plain = history("plain")
     monkeypatch.setattr(packed_records, "BATCH", 2)
+    monkeypatch.setattr(observations, "INLINE_BYTES", 0)
     assert history("packed") == plain and len(plain[2]) > 10
 
 

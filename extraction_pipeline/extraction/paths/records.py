@@ -1,11 +1,11 @@
 """Turn a page's columns into its records."""
 
 from collections.abc import Collection, Iterator, Mapping
-from itertools import repeat
+from itertools import chain, repeat
 
-from extraction_pipeline import packed_records
 from extraction_pipeline.extraction.paths.cells import UNREAD, is_filled
 from extraction_pipeline.extraction.paths.rows import Column, Rows
+from extraction_pipeline.packed_records import batch_size
 from extraction_pipeline.records import Evidence, Method, Record, Values
 from extraction_pipeline.sanitizing.drops import MAX_SHOWN, shown
 from extraction_pipeline.sanitizing.finishing import pack_finished
@@ -27,11 +27,12 @@ class KnownValues:
 
 def records_of(rows: Rows, columns: Mapping[str, Column], schema: Schema) -> list[Record]:
     """Make a record of each row. Those of a long table are packed."""
-    size = packed_records.BATCH
+    size = batch_size(len(columns))
     if len(rows) <= size:
         return records_in(rows, columns)
     parts = (slice(start, start + size) for start in range(0, len(rows), size))
-    return pack_finished(schema, (records_in(rows, columns, part) for part in parts)).as_list()
+    records = chain.from_iterable(records_in(rows, columns, part) for part in parts)
+    return pack_finished(schema, records).as_list()
 
 
 def records_in(
