@@ -61,9 +61,10 @@ class LocalFiles:
         with self._syncing:
             files = [self._unsynced.pop() for _ in range(len(self._unsynced))]
             top = self.folder.parent
-            folders = {up for file in files for up in file.parents if up.is_relative_to(top)}
+            nearest = {file.parent for file in files}
+            around = {up for folder in nearest for up in folder.parents if up.is_relative_to(top)}
             try:
-                sync_paths([*files, *folders])
+                sync_paths([*files, *(nearest | around)])
             except OSError as error:
                 raise self._unwritable(error) from error
 

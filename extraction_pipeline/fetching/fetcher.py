@@ -204,6 +204,16 @@ class Fetcher:
         """Return a page as the last visit had it."""
         return self._previous.get(url)
 
+    def is_unchanged(self, page: FetchedPage) -> bool:
+        """Return True if a page is as the last visit had it, apart from its tokens."""
+        if page.status == 304:
+            return True
+        last = self._healthy_copy(page.url)
+        if not (last and self._shortcuts.is_same_request and last.final_url == page.final_url):
+            return False
+        has_same_rest = page.tokens and last.tokens and page.tokens.rest == last.tokens.rest
+        return page.digest == last.digest or bool(has_same_rest)
+
     def document(self, fetched: Fetched) -> Page:
         """Return the parsed page, loading it from the archive if needed. This blocks."""
         if fetched.document is None:

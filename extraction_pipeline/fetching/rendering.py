@@ -142,13 +142,9 @@ class Renderer:
         if choice is None or not self._is_recent(choice.day):
             return False
         is_small = plain.document is not None and len(plain.document.body) <= SMALL_PAGE_BYTES
-        if choice.is_rendered or not is_small or self._is_unchanged(plain):
+        if choice.is_rendered or not is_small or self._fetcher.is_unchanged(plain.page):
             return True
         return not await asyncio.to_thread(self._is_shell, plain)
-
-    def _is_unchanged(self, plain: Fetched) -> bool:
-        last = self._fetcher.last_copy(plain.page.url)
-        return last is not None and last.digest == plain.page.digest
 
     async def _compare(
         self, target: PageRequest, plain: Fetched, host: str, kind: str, template: str

@@ -5,7 +5,7 @@ The last visit's items are always fetched again, so a link that is missed remove
 
 import asyncio
 import re
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -13,7 +13,6 @@ from yarl import URL
 
 from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.fetching.archiving import makes_incomplete, summarize
-from extraction_pipeline.fetching.copies import has_frame_of
 from extraction_pipeline.fetching.fetcher import Fetched
 from extraction_pipeline.fetching.health import diagnose
 from extraction_pipeline.fetching.pages import Crawl, FetchedPage, PageError, Probe, Progress
@@ -25,16 +24,15 @@ from extraction_pipeline.fetching.site_addresses import (
     is_root,
 )
 from extraction_pipeline.fetching.site_items import ItemReader, SiteItems
+from extraction_pipeline.fetching.site_lists import SITEMAPS, SiteLists
 from extraction_pipeline.fetching.site_queue import FIRST, SiteLink, SiteQueue
 from extraction_pipeline.fetching.site_shortcuts import Shortcuts
 from extraction_pipeline.fetching.sitemaps import sitemap_targets
 from extraction_pipeline.fetching.targets import PageRequest
 from extraction_pipeline.page import Page
-from extraction_pipeline.page.listing_end import notice_on
 from extraction_pipeline.values import clean_url, resolve_url
 
 USUAL_SITEMAPS = ("/sitemap.xml", "/sitemap_index.xml", "/wp-sitemap.xml")
-SITEMAPS = "sitemaps"
 UNANSWERED = ("failed", "blocked", "deferred")
 
 
@@ -79,11 +77,9 @@ class SiteCrawler:
         known = [page.url for page in last.pages if not page.example and page.outcome != "gone"]
         known += last.memory.get("unvisited", ())
         self._known = {url for url in known if re.search(options.url_pattern or "", url)}
-        # By each list, or SITEMAPS, the addresses that it names.
-        self._entries: defaultdict[str, set[str]] = defaultdict(set)
         self._pages: dict[str, FetchedPage] = {}
         self._items: dict[str, bool | None] = {}  # with the copies, until the end
-        self._listed: set[str] = set()  # by a sitemap, or a page that is no item
+        self._lists = SiteLists(session.fetcher, self._pages, last)
         self._found = 0  # grows with each item, and when a page first lists a known one
         self._starts: set[str] = set()
         self._stored_names: dict[str, int] = last.memory.get("item_names", {})
@@ -120,7 +116,7 @@ class SiteCrawler:
         self._shortcuts.review(self._items.keys() - self._known)
         await self._drain()
         await asyncio.to_thread(self._drop_copies)
-        return self._result()
+        return await asyncio.to_thread(self._result)
 
     async def _start(self, starts: list[PageRequest], listed: list[PageRequest]) -> bool:
         """Read the start pages, sitemaps and feeds. Return True if the site is private."""
@@ -172,8 +168,8 @@ class SiteCrawler:
         if not self._scope.holds(address):
             return None
         request = self._request(address, private)
-        self._listed.add(request.url)
-        self._entries[SITEMAPS].add(request.url)
+        self._lists.listed.add(request.url)
+        self._lists.entries[SITEMAPS].add(request.url)
         self.queue.put(request, 1)
         return request
 
@@ -234,7 +230,7 @@ class SiteCrawler:
 
     def _are_in_sitemaps(self, links: list[str]) -> bool:
         """Return True if the sitemaps name a list's entries, which spares working its pager."""
-        named = self._entries[SITEMAPS]
+        named = self._lists.entries[SITEMAPS]
         return bool(named) and 2 * sum(clean_url(link) in named for link in links) >= len(links)
 
     def _add_item(self, link: SiteLink, found: SitePage, canonical: str, private: bool) -> None:
@@ -248,7 +244,7 @@ class SiteCrawler:
             self._found += is_new
             self.queue.note(link, is_item=not self._site_items.is_side_page(url))
         if original and original.url != url:
-            self._listed.add(original.url)
+            self._lists.listed.add(original.url)
             self.queue.put(original, FIRST)
         elif not original and url not in self._known:
             self._shortcuts.try_bare_address(link)
@@ -261,7 +257,7 @@ class SiteCrawler:
         url, page = link.request.url, fetched.page
         if page.outcome != "ok" or (page.kind != "html" and not self._documents):
             return SitePage()
-        if url in self._known and page.status == 304 and not self._documents:
+        if url in self._known and not self._documents and self._session.fetcher.is_unchanged(page):
             return SitePage(True)
         try:
             document = self._session.fetcher.document(fetched)
@@ -310,7 +306,7 @@ class SiteCrawler:
                 known = self._offer(address, link, private, is_leaf, address in found.nofollow)
             if known and not is_leaf:
                 url, is_like_items = known.request.url, self.queue.holds_items(known.pattern)
-                self._entries[link.request.url].add(url)
+                self._lists.entries[link.request.url].add(url)
                 if self._is_first_listing(url):
                     is_fruitful |= is_like_items
                 leads_to_items |= is_like_items
@@ -324,13 +320,13 @@ class SiteCrawler:
 
     def _is_first_listing(self, url: str) -> bool:
         """Note a link of a list. Return False if some list has led to its item before."""
-        if url in self._listed:
+        if url in self._lists.listed:
             return False
         addresses = self._site_items.addresses
         same = {url, *addresses.related(url)}
         linked = same.union(*(self._shortcuts.stand_ins.get(each, ()) for each in same))
-        is_first = self._listed.isdisjoint(linked)
-        self._listed |= same
+        is_first = self._lists.listed.isdisjoint(linked)
+        self._lists.listed |= same
         self._found += is_first and not self._items.keys().isdisjoint(same)
         return is_first
 
@@ -360,46 +356,15 @@ class SiteCrawler:
         }
         stand_ins = self._shortcuts.stand_ins
         # A guess that shows some other item than was meant may be the site's default page.
-        strays = self._shortcuts.guesses - self._listed - {*stand_ins, *self._copies.values()}
-        self._listed |= {url for url in stand_ins if not self._listed.isdisjoint(stand_ins[url])}
-        self._listed |= {kept for copy, kept in self._copies.items() if copy in self._listed}
+        strays = self._shortcuts.guesses - self._lists.listed - {*stand_ins, *self._copies.values()}
+        self._lists.listed |= {
+            url for url in stand_ins if not self._lists.listed.isdisjoint(stand_ins[url])
+        }
+        self._lists.listed |= {
+            kept for copy, kept in self._copies.items() if copy in self._lists.listed
+        }
         for url in self._copies.keys() | strays:
             self._items.pop(url, None)
-
-    def _note_unlisted(self, crawl: Crawl, items: set[str]) -> None:
-        """Tell the second look which items no list names any more.
-
-        A list that has lost most of its items and shows something new may be in trouble, so its
-        silence about them does not count.
-        """
-        entries = {url: named & items for url, named in self._entries.items()}
-        unlisted = (self._known & items) - self._listed
-        doubted: dict[str, set[str]] = {}
-        for url, before in self._last.memory.get("entries", {}).items():
-            lost = unlisted.intersection(before)
-            if 2 * len(lost) > len(before) and self._may_be_in_trouble(url):
-                entries[url] = entries.get(url, set()) | lost
-                doubted[url] = lost
-        crawl.memory["entries"] = {url: sorted(named) for url, named in entries.items() if named}
-        crawl.memory["doubted lists"] = sorted(doubted)
-        crawl.memory["unlisted"] = sorted(unlisted.difference(*doubted.values()))
-
-    def _may_be_in_trouble(self, url: str) -> bool:
-        page, last = self._pages.get(url), self._session.fetcher.last_copy(url)
-        if page is None or page.outcome == "gone":
-            return url == SITEMAPS
-        if (page.outcome, page.kind) != ("ok", "html"):
-            return True
-        if not last or (last.outcome, last.kind) != ("ok", "html"):
-            return False  # it has recovered from a failure that was plain to see
-        try:
-            now, before = self._open(url), self._session.fetcher.document(Fetched(last))
-            if url in self._last.memory.get("doubted lists", ()):
-                # It is well again once it no longer says what it said on the last visit.
-                return not notice_on(before, now)
-            return bool(notice_on(now, before)) or not has_frame_of(now, before)
-        except PipelineError:
-            return True
 
     def _result(self) -> Crawl:
         links = self.queue.links
@@ -433,7 +398,7 @@ class SiteCrawler:
         kept = {page.url for page in crawl.pages}
         names = self._stored_names | self._site_items.names
         crawl.memory["item_names"] = {url: names[url] for url in sorted(kept & names.keys())}
-        self._note_unlisted(crawl, kept)
+        crawl.memory |= self._lists.memory(kept, self._known)
         crawl.memory["copies"] = self._copies
         crawl.pages += [page for page in self._examples if page.url not in kept]
         crawl.complete, crawl.problems = not gaps, gaps + self._notes

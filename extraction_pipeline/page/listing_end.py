@@ -65,9 +65,9 @@ class ListingEnd:
         elif self._pages and self._repeats_its_list(page, fresh):
             lack = "repeat"
         # The rows of a gallery differ only in their pictures.
-        if lack and (fresh or len(_pictures(page) - self._pictures) <= NOTICE_LINES):
+        if lack and (fresh or len(page.part(_pictures) - self._pictures) <= NOTICE_LINES):
             return lack
-        self._pictures |= _pictures(page)
+        self._pictures |= page.part(_pictures)
         # A clock or a counter makes a repeated page look new.
         shapes = {hash(re.sub(r"\d+", "0", line)) for line in fresh}
         is_alike = len(fresh) < min(NOTICE_LINES, len(lines) / 2) and shapes <= self._shapes

@@ -33,7 +33,7 @@ from extraction_pipeline.page.pager import Pager
 from extraction_pipeline.page.parsed_page import Format, Kind, Part
 from extraction_pipeline.page.regions import Region, Regions
 from extraction_pipeline.page.schema_org import SchemaOrg
-from extraction_pipeline.page.styles import RENDERED_MARK, StyledTree
+from extraction_pipeline.page.styles import StyledTree, is_rendered
 from extraction_pipeline.page.titles import find_heading, page_titles, template_of
 from extraction_pipeline.page.visibility import MAY_RAISE, hidden_wrappers, restore_addresses
 from extraction_pipeline.sources import Field
@@ -98,7 +98,7 @@ class Page:
         if self.format == "feed":
             html = without_cdata(self.text).encode()
         check_nesting(html, self.url)
-        has_own_styles = b"<style" in html and RENDERED_MARK not in html[:64]
+        has_own_styles = b"<style" in html and not is_rendered(html)
         parser = StyledTree if has_own_styles else LexborHTMLParser
         tree = parser(html, options=LexborDocumentOptions.WO_EVENTS)
         # One search of the tree is quicker than several of the bytes, and mostly finds nothing.

@@ -124,6 +124,11 @@ class Sheet:
         return {name: _with_needs(rules, name) for name in _MARKS if name in marked}
 
 
+def is_rendered(html: bytes) -> bool:
+    """Return True for a browser's copy of a page, whose style rules are already applied."""
+    return RENDERED_MARK in html[:64]
+
+
 def style_of(node: LexborNode, attributes: Attributes | None = None) -> str:
     """Return an element's `style` attribute, after the marks that the page's own rules give it.
 

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from extraction_pipeline.extraction import Learned
 from extraction_pipeline.fetching import Crawl, FetchedPage, open_page
-from extraction_pipeline.page.styles import RENDERED_MARK
+from extraction_pipeline.page.styles import is_rendered
 from extraction_pipeline.visits.job import Job
 from extraction_pipeline.visits.manifests import Result
 from extraction_pipeline.visits.selector_stage import read_crawl
@@ -38,5 +38,6 @@ def read_again(job: Job, earlier: Crawl, crawl: Crawl, result: Result, learned: 
 
 
 def _has_styles(job: Job, page: FetchedPage) -> bool:
-    is_rendered = page.rendered and page.outcome == "ok"
-    return is_rendered and RENDERED_MARK in open_page(page, job.archive, job.source).body[:64]
+    if not page.rendered or page.outcome != "ok":
+        return False
+    return is_rendered(open_page(page, job.archive, job.source).body)
