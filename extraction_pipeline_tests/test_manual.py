@@ -16,7 +16,7 @@ from extraction_pipeline.cli import main
 from extraction_pipeline.cli.output import write_rows
 from extraction_pipeline.demo.shop import Shop, serve
 from extraction_pipeline.history import Warehouse
-from extraction_pipeline.records import LlmCall, Rejection
+from extraction_pipeline.records import LlmCall, Rejection, Repair
 from extraction_pipeline.settings import Settings
 from extraction_pipeline.sources import json_schema, load_source
 from extraction_pipeline.sources.comparison_file import ComparisonFile
@@ -63,10 +63,11 @@ def watched_shop(tmp_path_factory):
     fields = {"name": "text", "price": "price", "in_stock": "boolean", "url": "url"}
     project.declare_listing(PAGE, fields=fields, key=["url"])
     call = LlmCall("1", day(1), PAGE, "some/model", "extract", 1800, 200, cost=0.002)
+    moved = Repair("price", PAGE, "it vanished", "known values", [".price"], [".now"], [], [])
     days = [
         ({"Steel": "24.90", "Glass": "39.00", "Copper": "89.00"}, {"llm_calls": [call]}),
         ({"Steel": "19.90", "Glass": "39.00", "Copper": "89.00"}, {}),
-        ({"Steel": "19.90", "Copper": "79.00", "Clay": None}, {}),
+        ({"Steel": "19.90", "Copper": "79.00", "Clay": None}, {"repairs": [moved]}),
     ]
     days[2][1]["rejections"] = [Rejection(PAGE, "price", "Ask us", "is not a price")]
     warehouse, declared = Warehouse(project.settings), schema(key=("url",), **fields)
