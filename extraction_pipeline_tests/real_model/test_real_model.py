@@ -7,7 +7,7 @@ import pytest
 
 from extraction_pipeline.extraction.llm import check_model
 from extraction_pipeline.settings import Settings
-from extraction_pipeline_tests.projects import listing, product
+from extraction_pipeline_tests.projects import listing, page, product
 
 pytestmark = pytest.mark.model
 
@@ -49,6 +49,32 @@ def test_a_page_reaches_duckdb_and_only_a_new_price_derives_its_values_again(pro
 
     assert project.visit() == []
     assert project.sql(PAID_CALLS) == [(2,)]
+
+
+def test_an_edited_record_is_sent_alone_and_gets_its_derived_value_anew(project, shop):
+    notes = {
+        "Ashford": "The Ashford line is open and trains run on time.",
+        "Belmont": "The Belmont line is open and trains run on time.",
+        "Carlton": "The Carlton line is closed because of a flood.",
+        "Dunmore": "The Dunmore line is open and trains run on time.",
+    }
+    state = {"type": "choice", "choices": ["open", "closed"], "derived": True}
+    fields = {"name": {"required": True, "description": "the line's name"}, "state": state}
+    project.declare(urls=[shop.url], records="many", key=["name"], fields=fields)
+
+    def visit():
+        cards = "".join(f"<li><h3>{name}</h3><p>{note}</p></li>" for name, note in notes.items())
+        shop.pages["/"] = page(f"<h1>Rail lines</h1><ul>{cards}</ul>")
+        return project.visit()
+
+    assert len(visit()) == len(notes)
+    assert dict(project.sql("SELECT name, state FROM latest.shop"))["Belmont"] == "open"
+
+    notes["Belmont"] = "The Belmont line is closed because of a fallen tree."
+    assert visit() == [("belmont", "state", "open", "closed")]
+    tokens = "SELECT input_tokens, output_tokens FROM llm_calls WHERE NOT cached"
+    excerpt, whole = sorted(project.sql(tokens))
+    assert excerpt[0] < whole[0] and 2 * excerpt[1] < whole[1]
 
 
 def test_product_pages_learn_selectors_and_need_no_call_when_prices_change(project, shop):

@@ -4,8 +4,9 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from extraction_pipeline.extraction.llm.anchors import Anchors, identity_field
 from extraction_pipeline.extraction.llm.asking import ChunkReply
-from extraction_pipeline.extraction.llm.bounds import RecordBounds, identity_field
+from extraction_pipeline.extraction.llm.bounds import RecordBounds
 from extraction_pipeline.extraction.llm.derived import cite
 from extraction_pipeline.extraction.llm.grounding import Grounded, Grounding, columns, leaves
 from extraction_pipeline.extraction.llm.mentions import Mention, Mentions, Scope, of_lines
@@ -53,6 +54,7 @@ class RecordBuilder:
         # A required field may stand in another chunk, so it is looked for only after merging.
         optional = {n: f.model_copy(update={"required": False}) for n, f in schema.fields.items()}
         self._lenient = replace(schema, fields=optional, model=None)
+        self._anchors: Anchors | None = None
         self._bounds: RecordBounds | None = None
         self._dropped: list[Record] = []
         self._unread: dict[str, str] = {}
@@ -112,8 +114,10 @@ class RecordBuilder:
     def _listing(self, drafts: list[_ReplyRecord]) -> list[PartialRecord]:
         drafts = [draft for draft in drafts if not self._is_leftover(draft)]
         located = [(draft.values, draft.chunk) for draft in drafts]
-        self._bounds = RecordBounds(self._grounding, self._schema, located, self._within)
-        parts = map(self._ground, drafts, self._bounds.anchors)
+        self._anchors = Anchors(self._grounding, self._schema, located, self._within)
+        records, places = [draft.values for draft in drafts], self._anchors.places
+        self._bounds = RecordBounds(self._grounding, self._schema, records, places)
+        parts = map(self._ground, drafts, places)
         return merge_repeats(self._schema, self._page.url, list(parts))
 
     def _is_leftover(self, draft: _ReplyRecord) -> bool:
@@ -231,9 +235,14 @@ class RecordBuilder:
 
     def _doubts(self, records: list[Record]) -> list[str]:
         """Return why records may be missing, though the model read the whole page."""
-        if not self._bounds:
+        anchors, bounds = self._anchors, self._bounds
+        if not (anchors and bounds):
             return [] if records else ["the model found no record that the page bears out"]
+
+        def is_free(place: Mention) -> bool:
+            return not (bounds.is_in_a_card(place) or anchors.is_taken(place))
+
         keys = {*self._kept_keys, *(record_key(self._schema, record) for record in records)}
-        if skipped := self._previous.count_skipped(self._bounds, keys, self._dropped):
+        if skipped := self._previous.count_skipped(is_free, keys, self._dropped):
             return [f"the model left out {skipped} known record(s) still on the page"]
         return []

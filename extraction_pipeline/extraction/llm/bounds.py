@@ -1,23 +1,21 @@
 """Decide which part of a listing belongs to which of the model's records.
 
-Each record is anchored where its name or key stands. Its other fields stand in the same element, or
-else on the same side of the anchor as they do for the other records.
+A record's fields stand in the same element as its anchor, or else on the same side of the anchor
+as they do for the other records.
 """
 
-import re
 from bisect import bisect_left
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from functools import partial
 from itertools import takewhile
 from math import inf
 from typing import Literal
 
 from propcache import cached_property
 
+from extraction_pipeline.extraction.llm.anchors import LONGEST_CARD
 from extraction_pipeline.extraction.llm.grounding import Grounding, leaves
-from extraction_pipeline.extraction.llm.mentions import Area, Mention, Scope
-from extraction_pipeline.extraction.llm.replies import is_derived
+from extraction_pipeline.extraction.llm.mentions import Area, Mention
 from extraction_pipeline.page import Element, Region
 from extraction_pipeline.page.outline import HEADINGS
 from extraction_pipeline.records import Values
@@ -25,56 +23,33 @@ from extraction_pipeline.sources import Schema
 
 Side = Literal["own", "after", "before", "shared"]
 
-_CANDIDATES = 16  # places tried for a name that many records share
 _SHARED_HEADINGS = 3
-_NEAR = 1_000  # letters of an element that may be one record's
-
-
-def identity_field(schema: Schema) -> str | None:
-    """Return the field that tells best where a record stands."""
-    fields = schema.fields
-    copied = [name for name, field in fields.items() if not is_derived(field) and not field.many]
-    return min(
-        copied,
-        key=lambda name: (
-            not (fields[name].datatype.is_text or fields[name].datatype.is_address),
-            name in schema.context,
-            name not in schema.key,
-            not fields[name].required,
-        ),
-        default=None,
-    )
 
 
 class RecordBounds:
-    """Anchor a listing's records on the page, and say where each one's values may stand."""
+    """Say where the values of each of a listing's records may stand."""
 
     def __init__(
         self,
         grounding: Grounding,
         schema: Schema,
-        drafts: Sequence[tuple[Values, int]],
-        within: Scope = None,
+        records: Sequence[Values],
+        anchors: Sequence[Mention | None],
     ) -> None:
-        """Anchor each draft, which comes with the number of the chunk that it was read from."""
-        self._grounding, self._schema, self._within = grounding, schema, within
-        self._regions, self._identity = grounding.page.regions, identity_field(schema)
+        self._grounding, self._schema = grounding, schema
         self._index, self._outline = grounding.mentions.index, grounding.page.full_outline
-        self._taken: dict[Element, list[tuple[Mention, int]]] = defaultdict(list)
-        self._settings: Counter[tuple[int, str]] = Counter()  # of the anchors that had no rival
-        self.anchors = self._anchor_all(drafts)
-        self._order = sorted(set(filter(None, self.anchors)), key=_position)
+        self._order = sorted(set(filter(None, anchors)), key=_position)
         self._numbers = {anchor: number for number, anchor in enumerate(self._order)}
         # Records in the comments or a sidebar may be what was asked for. A box of other items
         # beside the main list is not.
-        regions = Counter(self._regions.of(anchor.found.node) for anchor in self._order)
+        regions = Counter(grounding.page.regions.of(anchor.found.node) for anchor in self._order)
         usual = regions.most_common(1)[0][0] if regions else Region.MAIN
         if usual in (Region.COMMENTS, Region.SIDEBAR) or Region.MAIN not in regions:
             grounding.expectations.region = usual
         self._cards = self._find_cards()
         self._claimed = {card for card in self._cards if card}
         self._children: dict[Element, list[Element]] = {}
-        placed = [(values, at) for (values, _), at in zip(drafts, self.anchors, strict=True) if at]
+        placed = [(values, at) for values, at in zip(records, anchors, strict=True) if at]
         self._sides = {name: self._usual_side(name, placed) for name in schema.fields}
 
     def scope(self, anchor: Mention, name: str | None) -> list[Area]:
@@ -104,84 +79,9 @@ class RecordBounds:
         headings = self._outline.by_kind["heading"]
         return [each for each in headings if self._claimed.isdisjoint(each.upwards())]
 
-    def is_free(self, place: Mention) -> bool:
-        """Return True if a place belongs to none of the records."""
-        return self._claimed.isdisjoint(place.element.upwards()) and not self._holders(place)
-
-    def _anchor_all(self, drafts: Sequence[tuple[Values, int]]) -> list[Mention | None]:
-        landmarks = [self._landmarks(values) for values, _ in drafts]
-        anchors: list[Mention | None] = [None] * len(drafts)
-        last: dict[int, int] = {}
-        # Surer records choose first, so that "Kettle" does not settle inside "Steel Kettle".
-        for number in sorted(range(len(drafts)), key=lambda number: len(landmarks[number])):
-            values, chunk = drafts[number]
-            if not (places := landmarks[number]):
-                continue
-            # Records that share a name come in the page's order.
-            first = bisect_left(places, last.get(id(places), 0), key=lambda place: place.start)
-            first = max(0, min(first - _CANDIDATES // 2, len(places) - _CANDIDATES))
-            anchor = self._choose(places[first : first + _CANDIDATES], values, chunk)
-            anchors[number], last[id(places)] = anchor, anchor.start
-            self._taken[anchor.element].append((anchor, chunk))
-            self._settings[self._setting(anchor)] += len(places) == 1
-        return anchors
-
-    def _landmarks(self, values: Values) -> list[Mention]:
-        """Return the places of the record's identity, or of a rarer value if many share it."""
-        fields = self._schema.fields
-        find = partial(self._grounding.mentions.find, scope=self._within)
-        first = {
-            n: leaf for n in fields if (leaf := next(leaves(n, fields[n], values.get(n)), None))
-        }
-        name = self._identity or ""
-        own = find(first[name][0].field, first[name][1]) if name in first else []
-        if own and len(own) <= _CANDIDATES:
-            return own
-        if not own and name in fields.keys() - self._schema.context and fields[name].required:
-            return []  # It will be dropped, and must not claim part of a real record.
-        found = (find(wanted.field, value) for wanted, value in first.values())
-        return min(filter(None, found), key=len, default=[])
-
-    def _setting(self, place: Mention) -> tuple[int, str]:
-        """Return a place's markup and the word before it, which the records of a list share."""
-        words = re.findall(r"[^\W\d]+", place.around[0])
-        return self._index.tag_paths[place.element.index], "".join(words[-1:])
-
-    def _holders(self, place: Mention) -> list[tuple[Mention, int]]:
-        """Return the anchors already chosen that overlap a place, each with its chunk's number."""
-        return [
-            (other, chunk)
-            for other, chunk in self._taken.get(place.element, ())
-            if other == place or (other.start < place.end and place.start < other.end)
-        ]
-
-    def _choose(self, places: Sequence[Mention], values: Values, chunk: int) -> Mention:
-        """Pick the place that is most likely to be a record's anchor."""
-
-        def merit(place: Mention) -> tuple[int, ...]:
-            # The same words from another chunk are the same record, read twice in the overlap.
-            free = all(other == place and read != chunk for other, read in self._holders(place))
-            near = [up for up in place.element.upwards() if self._index.length(up) <= _NEAR]
-            beside = [self._standing(values, Area([up])) for up in near]
-            most = max(beside, default=0)
-            size = near[beside.index(most)].size if near else _NEAR
-            is_main = self._regions.of(place.found.node) is Region.MAIN
-            # A table of contents names the record too, and another record may mention it.
-            is_entry = any(up.attribute("href").startswith("#") for up in place.element.upwards(3))
-            is_heading = any(up.tag in HEADINGS for up in place.element.upwards(3))
-            prominence = is_heading or not is_entry, place.found.span is None, place.opens_line
-            usual = self._settings[self._setting(place)]
-            return free, most, is_main, usual, *prominence, is_heading, -size
-
-        return max(places, key=merit) if len(places) > 1 else places[0]
-
-    def _standing(self, values: Values, area: Area) -> int:
-        """Count the record's fields that have a value in an area."""
-        find, fields = self._grounding.mentions.find, self._schema.fields.items()
-        return sum(
-            any(find(wanted.field, item, [area]) for wanted, item in leaves(n, f, values.get(n)))
-            for n, f in fields
-        )
+    def is_in_a_card(self, place: Mention) -> bool:
+        """Return True if a place is inside some record's own element."""
+        return not self._claimed.isdisjoint(place.element.upwards())
 
     def _find_cards(self) -> list[Element | None]:
         """Return each record's own element. Anchors with like markup have theirs at one depth."""
@@ -265,7 +165,7 @@ class RecordBounds:
     ) -> list[Element]:
         """Return a card's siblings up to the next record, even one that the model skipped."""
         at = bisect_left(siblings, card.index, key=lambda each: each.index) + step
-        found, room = [], inf if card.tag in HEADINGS else _NEAR
+        found, room = [], inf if card.tag in HEADINGS else LONGEST_CARD
         while 0 <= at < len(siblings) and room > 0:
             other = siblings[at]
             is_next = _is_like(other, card) and (card.tag in HEADINGS or card.classes)

@@ -15,14 +15,10 @@ from extraction_pipeline.extraction.llm.budget import Budget
 from extraction_pipeline.extraction.llm.caller import Caller, Request
 from extraction_pipeline.extraction.llm.chunks import split
 from extraction_pipeline.extraction.llm.failures import ModelUnavailable, RequestFailed, TooLong
-from extraction_pipeline.extraction.llm.incremental import (
-    LEFT_OUT,
-    PageChanges,
-    answer_of,
-    question_of,
-)
+from extraction_pipeline.extraction.llm.incremental import LEFT_OUT, Update, read_excerpt
 from extraction_pipeline.extraction.llm.model import Model
 from extraction_pipeline.extraction.llm.own_text import OwnTexts
+from extraction_pipeline.extraction.llm.page_changes import PageChanges, answer_of, question_of
 from extraction_pipeline.extraction.llm.prompts import Briefing
 from extraction_pipeline.extraction.llm.proposals import (
     Judgement,
@@ -105,12 +101,12 @@ class Extractor:
         reading = None
         # Another model may read what the last one could not.
         if changes and earlier and not (earlier.model != model and earlier.reading.unread):
-            reading = changes.read_excerpt(page.url, partial(ask, FIRST_VISIT), builder)
+            reading = read_excerpt(changes, page.url, partial(ask, FIRST_VISIT), builder)
             if reading and not reading.whole:
                 return reading
         if reading is None:
             reading = builder(changes.kept_keys if changes else ()).reading(ask(briefing))
-            reading = changes.merged(reading) if changes else reading
+            reading = Update(changes, reading).reading() if changes else reading
         if reading.records and all(each.reason != LEFT_OUT for each in reading.rejections):
             answers.put(page.url, answer_of(texts, schema, question, model, reading))
         return reading

@@ -5,9 +5,11 @@ Positions are offsets into the page's letters, as `TextIndex` has them.
 
 import html
 import re
+from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import replace
+from itertools import accumulate, groupby
 from typing import Any, NamedTuple
 from urllib.parse import unquote
 
@@ -24,6 +26,7 @@ SNIPPET_CHARACTERS = 200
 TEXT = Field()
 
 _CODE_GOES_ON = re.compile(r"[-_][0-9A-Z]|[.,][0-9]")
+_WORD = re.compile(r"[^\W\d]+")
 _TEXTS_IN_A_LINE = 12
 _SHORT = 5  # letters and digits; in so short a text, every mark counts
 
@@ -40,17 +43,16 @@ class Mention(NamedTuple):
         """Return the element that holds the value."""
         return self.found.element
 
+    def overlaps(self, other: "Mention") -> bool:
+        """Return True if two places are the same, or share a letter."""
+        return self == other or (self.start < other.end and other.start < self.end)
+
     @property
     def around(self) -> tuple[str, str]:
         """Return the rest of its line, before and after it."""
         text, (start, end) = self.found.text, self.found.span or (0, len(self.found.text))
         before, after = text[max(start - 60, 0) : start], text[end : end + 60]
         return before.rpartition(LINE)[2], after.partition(LINE)[0]
-
-    @property
-    def opens_line(self) -> bool:
-        """Return True if no letter precedes the value on its line."""
-        return not any(map(str.isalpha, self.around[0]))
 
     @property
     def snippet(self) -> str:
@@ -92,6 +94,17 @@ class Mentions:
             for place in (self._in(field, value, elements) if elements else ())
             if stretch is None or place.start in stretch
         ]
+
+    def opens_line(self, place: Mention) -> bool:
+        """Return True if no letter precedes a place on its line."""
+        starts = self._line_starts
+        start = starts[bisect_right(starts, place.start) - 1]
+        return not any(map(str.isalpha, self.index.letters[start : place.start]))
+
+    def setting(self, place: Mention) -> tuple[int, str]:
+        """Return a place's markup and the word before it, which the records of a list share."""
+        words = [] if self.opens_line(place) else _WORD.findall(place.around[0])
+        return self.index.tag_paths[place.element.index], "".join(words[-1:])
 
     def _in(self, field: Field, value: Any, elements: Sequence[Element]) -> list[Mention]:
         key = field.datatype.name, value, *elements[:1], *elements[-1:]
@@ -137,6 +150,18 @@ class Mentions:
                     span = at[line.start() + start], at[line.start() + end - 1] + 1
                     scanned[found].append(Occurrence(element, text, span, currency=sign))
         return self._scanned[key].get(value, [])
+
+    @cached_property
+    def _line_starts(self) -> list[int]:
+        """Return where each line starts among the page's letters, also inside a <pre>."""
+        outline = self.index.outline
+        lines = groupby(outline.texts, lambda text: text.line)
+        starts = {0, *accumulate(len(squash("".join(t.text for t in line))) for _, line in lines)}
+        for element in outline.elements:
+            if element.tag == "pre":
+                lengths = (len(squash(line)) for line in element.node.text().splitlines())
+                starts.update(accumulate(lengths, initial=self.index.span(element).start))
+        return sorted(starts)
 
     @cached_property
     def _long(self) -> list[Element]:

@@ -1,16 +1,18 @@
 """Find the text that belongs to each record, and to each item of a list inside one.
 
 A derived value is kept while this text is unchanged. So where a line may belong to either of two
-neighbours, it belongs to both: asking once too often is better than keeping a stale value.
+neighbours, it belongs to both, and an item whose place is in doubt owns the text of the whole
+list. Asking once too often is better than keeping a stale value.
 """
 
 import hashlib
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise, takewhile
 
-from extraction_pipeline.extraction.llm.bounds import RecordBounds, identity_field
+from extraction_pipeline.extraction.llm.anchors import Anchors, identity_field
+from extraction_pipeline.extraction.llm.bounds import RecordBounds
 from extraction_pipeline.extraction.llm.grounding import Grounding, leaves
 from extraction_pipeline.extraction.llm.mentions import Area, Mention, Scope
 from extraction_pipeline.extraction.llm.prompt_lines import PromptLines
@@ -23,8 +25,6 @@ from extraction_pipeline.records import Values
 from extraction_pipeline.sources import Field, Schema
 
 _RECORD_TAGS = ("li", "tr", "article", "section", *HEADINGS)
-# A name that stands in more places than this is an everyday word, and says nothing of one record.
-_MOST_MENTIONS = 8
 
 
 @dataclass(eq=False)
@@ -34,12 +34,19 @@ class Item:
     values: Values
     fields: Mapping[str, Field]
     body: set[int]
-    anchor: Mention | None = None  # where it stands in a list
+    anchor: Mention | None = None  # where it stands in a list, if that is beyond doubt
     headings: tuple[int, ...] = ()  # above it
     # The lines outside its body that show its values, by field, such as a page's one date.
     shared: dict[str, set[int]] = field(default_factory=dict)
     children: dict[str, list["Item"]] = field(default_factory=dict)
     digest: str = ""
+    place: Mention | None = None  # where it most likely stands
+    lost: set[str] = field(default_factory=set)  # the fields with a value that the page lacks
+
+    @property
+    def position(self) -> int:
+        """Return where the item most likely starts among the page's letters."""
+        return self.place.start if self.place else 0
 
     @property
     def lines(self) -> set[int]:
@@ -79,8 +86,8 @@ class OwnTexts:
     def __init__(self, page: Page, schema: Schema, view: PromptPage) -> None:
         self._schema, self._is_plain_text = schema, page.kind == "text"
         self._grounding = Grounding(page, view, is_listing=schema.many)
-        self._index = self._grounding.mentions.index
-        self.lines = PromptLines(view, self._grounding.mentions)
+        self.mentions = self._grounding.mentions
+        self._index, self.lines = self.mentions.index, PromptLines(view, self.mentions)
         # Menus and shelves of other items change by themselves, unless they are what is asked for.
         self._regions = {Region.MAIN, Region.SIDEBAR, Region.COMMENTS, Region.HIDDEN}
         if view.options.header_footer:
@@ -88,6 +95,7 @@ class OwnTexts:
         if any(is_named(spell_out(name), "about_other_items") for name in schema.fields):
             self._regions.add(Region.SHELF)
         self._contents: dict[frozenset[Region], set[int]] = {}
+        self._doubted: Collection[Mention] = ()
 
     @property
     def content(self) -> set[int]:
@@ -97,9 +105,12 @@ class OwnTexts:
             self._contents[regions] = {n for n, line in lines if line.region in regions}
         return self._contents[regions]
 
-    def place(self, records: Sequence[Values]) -> list[Item]:
-        """Return each record with its own text, and with the objects that it holds."""
-        schema = self._schema
+    def place(self, records: Sequence[Values], doubted: Collection[Mention] = ()) -> list[Item]:
+        """Return each record with its own text, and with the objects that it holds.
+
+        No item is anchored at one of the `doubted` places.
+        """
+        schema, self._doubted = self._schema, doubted
         page = Item({}, {}, set(range(self.lines.facts.start)))
         if schema.many:
             return self._place_list(schema, records, page, ())
@@ -113,7 +124,7 @@ class OwnTexts:
     ) -> list[Mention | None]:
         """Return the place of each item on the page, or None for one that is not found."""
         drafts = [(values, 0) for values in items]
-        return RecordBounds(self._grounding, schema, drafts, within).anchors
+        return Anchors(self._grounding, schema, drafts, within).places
 
     def scope(self, numbers: Iterable[int]) -> list[Area]:
         """Return the parts of the page that some lines show."""
@@ -130,10 +141,6 @@ class OwnTexts:
         """Return the numbers of the lines that a place covers."""
         return self.lines.between(place.start, place.end)
 
-    def tag_path(self, place: Mention) -> int:
-        """Return the id of the chain of tags that leads to a place."""
-        return self._index.tag_paths[place.element.index]
-
     def _end_of(self, number: int) -> int:
         lines = self.lines.lines
         following = lines[number + 1].start if number + 1 < len(lines) else lines[number].stop
@@ -143,16 +150,21 @@ class OwnTexts:
         self, schema: Schema, listed: Sequence[Values], parent: Item, lineage: tuple[object, ...]
     ) -> list[Item]:
         within = self.scope(parent.body) if parent.anchor else None
-        bounds = RecordBounds(self._grounding, schema, [(each, 0) for each in listed], within)
-        anchors = sorted(set(filter(None, bounds.anchors)), key=lambda anchor: anchor.start)
+        found = Anchors(self._grounding, schema, [(each, 0) for each in listed], within)
+        bounds = RecordBounds(self._grounding, schema, listed, found.places)
+        sure = self._sure_anchors(found, bounds)
+        if sure != found.places:
+            # A mere mention must not end the text of the record that it stands in.
+            bounds = RecordBounds(self._grounding, schema, listed, sure)
+        anchors = sorted(set(filter(None, sure)), key=lambda anchor: anchor.start)
         self._regions |= {self._grounding.page.regions.of(each.found.node) for each in anchors}
         bodies = dict(zip(anchors, self._bodies(bounds, anchors, parent), strict=True))
         numbers = sorted(parent.body)
         owned = set[int]().union(*bodies.values())
         trails = dict(zip(numbers, self.lines.headings_above(numbers, owned), strict=True))
         items, identity = [], identity_field(schema) or ""
-        for values, anchor in zip(listed, bounds.anchors, strict=True):
-            item = Item(values, schema.fields, parent.body, headings=parent.headings)
+        for values, anchor, place in zip(listed, sure, found.places, strict=True):
+            item = Item(values, schema.fields, parent.body, headings=parent.headings, place=place)
             if anchor and bodies[anchor]:
                 item.anchor, item.body = anchor, bodies[anchor]
                 # A heading like its own is that of a record which is not known yet.
@@ -161,10 +173,24 @@ class OwnTexts:
                     for heading in trails[min(item.body)]
                     if not self.lines.is_sibling_heading(heading, item.body)
                 )
-                item.shared[identity] = self._mentions(item, identity) & parent.body
             self._complete(item, bounds, (*lineage, values.get(identity)))
             items.append(item)
         return items
+
+    def _sure_anchors(self, found: Anchors, bounds: RecordBounds) -> list[Mention | None]:
+        """Return each item's anchor, or None if it would have another text at a rival place."""
+        is_alone = len(set(filter(None, found.places))) == 1
+
+        def is_sure(number: int, place: Mention) -> bool:
+            card, line = self._card(bounds, place, is_alone=is_alone), self.lines_of(place)
+            return place not in self._doubted and all(
+                self.lines_of(rival) == line or (card and card.holds(rival.element))
+                for rival in found.rivals(number)
+            )
+
+        return [
+            at if at and is_sure(number, at) else None for number, at in enumerate(found.places)
+        ]
 
     def _complete(
         self, item: Item, bounds: RecordBounds | None, lineage: tuple[object, ...]
@@ -177,7 +203,7 @@ class OwnTexts:
             if schema and value and (is_unit or has_derived(spec)):
                 item.children[name] = self._place_list(schema, value, item, (*lineage, name))
             if not is_unit and (lines := self._value_lines(item, name, own, bounds)):
-                item.shared[name] = item.shared.get(name, set()) | lines
+                item.shared[name] = lines
         if item.anchor is None:
             item.body = item.body & self.content
         texts = [self.lines.lines[number].text for number in sorted(item.lines)]
@@ -195,7 +221,7 @@ class OwnTexts:
         """Return the lines that show a copied field, unless the item's own body does."""
         lines: set[int] = set()
         for wanted, value in leaves(name, item.fields[name], item.values.get(name)):
-            if own and self._grounding.mentions.find(wanted.field, value, own):
+            if own and self.mentions.find(wanted.field, value, own):
                 continue
             scope = bounds.scope(item.anchor, name) if bounds and item.anchor else None
             place = self._grounding.locate(wanted, value, scope)[0]
@@ -204,16 +230,9 @@ class OwnTexts:
                 self._regions.add(self._grounding.page.regions.of(place.found.node))
             elif place:
                 lines.update(self.lines.facts)
+            else:
+                item.lost.add(name)
         return lines - item.body if item.anchor else lines
-
-    def _mentions(self, item: Item, identity: str) -> set[int]:
-        """Return the other lines that name the item, if its anchor may be a mere mention."""
-        if item.anchor is None or item.anchor.opens_line or not identity:
-            return set()
-        wanted = leaves(identity, item.fields[identity], item.values.get(identity))
-        places = [p for w, value in wanted for p in self._grounding.mentions.find(w.field, value)]
-        lines = {number for place in places for number in self.lines_of(place)}
-        return lines - item.body if len(places) <= _MOST_MENTIONS else set()
 
     def _bodies(self, bounds: RecordBounds, anchors: list[Mention], parent: Item) -> list[set[int]]:
         """Give each anchor the lines of its element, and those between it and its neighbours."""

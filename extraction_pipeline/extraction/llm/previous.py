@@ -1,8 +1,8 @@
 """Compare with the page's last records, so that a model's variations do not count as changes."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 
-from extraction_pipeline.extraction.llm.bounds import RecordBounds, identity_field
+from extraction_pipeline.extraction.llm.anchors import identity_field
 from extraction_pipeline.extraction.llm.grounding import Grounded, Grounding
 from extraction_pipeline.extraction.llm.mentions import Area, Mention, Scope
 from extraction_pipeline.extraction.llm.replies import is_derived
@@ -44,22 +44,28 @@ class PreviousRecords:
         return new._replace(value=old) if before.evidence[name].snippet in lines else new
 
     def count_skipped(
-        self, bounds: RecordBounds, keys: Collection[str | None], dropped: list[Record]
+        self,
+        is_free: Callable[[Mention], bool],
+        keys: Collection[str | None],
+        dropped: list[Record],
     ) -> int:
-        """Count the known records that have none of these keys, though the page still has them."""
+        """Count the known records that have none of these keys, though the page still has them.
+
+        `is_free` says whether a place belongs to none of the records that the model gave.
+        """
         name = self._identity
         unkeyed = {repr(record.values.get(name)) for record in dropped}
         return sum(
-            repr(record.values[name]) in unkeyed or self._still_shown(bounds, record)
+            repr(record.values[name]) in unkeyed or self._still_shown(is_free, record)
             for key, record in self._by_key.items()
             if key not in keys and record.values.get(name) is not None
         )
 
-    def _still_shown(self, bounds: RecordBounds, record: Record) -> bool:
+    def _still_shown(self, is_free: Callable[[Mention], bool], record: Record) -> bool:
         field, regions = self._schema.fields[self._identity], self._grounding.page.regions
         return any(
             regions.of(place.found.node) is self._grounding.expectations.region
-            and bounds.is_free(place)
+            and is_free(place)
             and self._shows(place, record)
             for place in self._mentions.find(field, record.values[self._identity])[:_MOST_PLACES]
         )

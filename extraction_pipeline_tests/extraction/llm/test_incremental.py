@@ -5,6 +5,7 @@ import re
 from dataclasses import replace
 from functools import partial
 from itertools import count
+from random import Random
 
 import pytest
 from hypothesis import HealthCheck, given, settings
@@ -156,6 +157,123 @@ def test_after_any_edits_the_records_are_those_of_a_fresh_reading(
         assert len(fresh.read(document(fixes, layout, **options))) == len(fixes)
         assert [r.values for r in watcher.reading.records] == [r.values for r in fresh.previous]
         assert watcher.reading.whole
+
+
+# Layouts in which a record has no element of its own, or its name does not open it.
+LOOSE = {
+    "name last": ("<div>{}</div>", "<div class=case>{paragraphs}<span>Ref {id}</span></div>"),
+    "flat": ("<div>{}</div>", "<p><b>{id}</b></p>{paragraphs}"),
+    "titled": ("<div>{}</div>", "<h3>A case</h3>{paragraphs}<p>Id: {id}</p>"),
+    "nested lists": ("<ol>{}</ol>", "<li>{id}<ul>{items}</ul></li>"),
+    "line breaks": ("<div>{}</div>", "{id}: {breaks}<br><br>"),
+    "preformatted": ("<pre>{}</pre>", "{id}\n{lines}\n\n"),
+}
+CASE = {"id": {"required": True}, "words": {"derived": True}}
+
+
+class Docket:
+    """Generates cases whose paragraphs often name other cases, and edits them at random."""
+
+    def __init__(self, layout, seed):
+        self.layout, self.random, self.numbers = layout, Random(seed), count(100)
+        self.cases = {}
+        for _ in range(self.random.choice([1, 2, 3, 8])):
+            self.add()
+
+    def paragraph(self):
+        words, other = f"Words w{next(self.numbers)}z here.", self.random.choice(list(self.cases))
+        mentions = [f"{words} See {other} too.", f"{other} too. {words}"]
+        return self.random.choice([words] * 6 + mentions)
+
+    def add(self):
+        paragraphs = self.cases[f"K-{next(self.numbers)}"] = []
+        paragraphs += [self.paragraph() for _ in range(self.random.randint(1, 3))]
+
+    def edit(self):
+        name = self.random.choice(list(self.cases))
+        kind, own = self.random.choice(["add", "move", "edit", "more", "less"]), self.cases[name]
+        if kind == "add":
+            self.add()
+        elif kind == "move":
+            self.cases[name] = self.cases.pop(name)
+        elif kind == "edit":
+            own[self.random.randrange(len(own))] = self.paragraph()
+        elif kind == "more":
+            own.append(self.paragraph())
+        elif len(own) > 1:
+            own.pop(self.random.randrange(len(own)))
+
+    def page(self):
+        around, case = LOOSE[self.layout]
+        body = "".join(
+            case.format(
+                id=name,
+                paragraphs="".join(f"<p>{each}</p>" for each in own),
+                items="".join(f"<li>{each}</li>" for each in own),
+                breaks="<br>".join(own),
+                lines="\n".join(own),
+            )
+            for name, own in self.cases.items()
+        )
+        return page(f"<h1>Cases</h1><p>All of them.</p>{around.format(body)}<p>The end.</p>")
+
+    def records(self, shown=None):
+        """Return each case with its marked words, or only with those in the text `shown`."""
+        records = []
+        for name, own in self.cases.items():
+            words = [w for w in re.findall(r"w\d+z", " ".join(own)) if not shown or w in shown]
+            if words and (not shown or re.search(rf"{name}(?! too)", shown)):
+                records.append({"id": name, "words": " ".join(words)})
+        return records
+
+
+@pytest.mark.parametrize("layout", LOOSE)
+@pytest.mark.parametrize("seed", range(6))
+def test_a_mention_of_another_record_leaves_no_value_stale_and_no_order_wrong(watch, layout, seed):
+    fixes = {"type": "object", "many": True, "key": ["id"], "fields": CASE}
+    nested = schema_of({"title": "text", "fixes": fixes})
+    watcher = watch(nested if seed % 2 else schema_of(CASE, many=True, key=["id"]))
+    docket = Docket(layout, f"{layout} {seed}")
+
+    def model(request):
+        records = docket.records(request.page)
+        return {"title": "Cases", "fixes": records} if seed % 2 else {"records": records}
+
+    for _ in range(5):
+        assert watcher.read(docket.page(), model) == docket.records()
+        docket.edit()
+        docket.edit()
+
+
+def test_a_removed_record_s_name_does_not_take_the_new_text_of_another(watch):
+    watcher, docket = watch(schema_of(CASE, many=True, key=["id"])), Docket("flat", 0)
+    docket.cases = {f"K-{n}": [f"Words w{n}z here."] for n in range(1, 7)}
+    watcher.read(docket.page(), lambda request: {"records": docket.records(request.page)})
+    del docket.cases["K-3"]
+    docket.cases["K-2"].append("See K-3 too. Words w9z here.")
+    schema, answers = watcher.schema, watcher.answers
+    recalled = watcher.extractor().recall(docket.page(), schema, answers)
+    assert [record.values["id"] for record in recalled.records] == ["K-1", "K-4", "K-5", "K-6"]
+
+
+def test_a_page_s_one_record_is_read_from_the_lines_that_changed(watch):
+    watcher = watch(schema_of({"name": "text", "fee": "price", "towns": {"many": True}}))
+    clauses = "".join(f"<p>Clause {letter} stays as it is.</p>" for letter in "abcdefghijklmn")
+
+    def model(request):
+        fee, towns = re.search(r"\$\d+", request.page), re.findall("Leeds|York", request.page)
+        return {"name": "Terms", "fee": fee[0] if fee else "", "towns": towns}
+
+    def visit(fee, *towns):
+        offices = "".join(f"<p>We are in {town}.</p>" for town in towns)
+        shown = page(f"<h1>Terms</h1><p>The fee is {fee}.</p>{clauses}{offices}")
+        [record] = watcher.read(shown, model)
+        return record["fee"], record["towns"]
+
+    visit("$5", "Leeds", "York")
+    assert visit("$7", "Leeds", "York") == ("7.00", ["Leeds", "York"])
+    assert "Clause c" not in watcher.sent
+    assert visit("$7", "Leeds") == ("7.00", ["Leeds"])
 
 
 def test_a_new_answer_is_taken_though_it_quotes_the_same_words(read, watch):

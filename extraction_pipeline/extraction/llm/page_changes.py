@@ -1,0 +1,242 @@
+"""Compare a page with the model's last answer for it, and choose the lines to send again.
+
+One rule holds for records, and for the items of lists inside them: what the model said of an item
+is kept while the item's own text is unchanged, and is asked for again when that text changes.
+"""
+
+from collections.abc import Mapping, Sequence
+from copy import deepcopy
+from dataclasses import dataclass
+from functools import cached_property
+
+from extraction_pipeline.extraction.combining import columns_of
+from extraction_pipeline.extraction.llm.answers import Answer, Question
+from extraction_pipeline.extraction.llm.mentions import Mention
+from extraction_pipeline.extraction.llm.own_text import (
+    Item,
+    OwnTexts,
+    digest_of,
+    has_derived,
+    item_schema,
+    walk,
+)
+from extraction_pipeline.extraction.llm.replies import is_derived
+from extraction_pipeline.records import Reading, Record
+from extraction_pipeline.sanitizing import record_key
+from extraction_pipeline.sources import Field, Schema
+
+# When more than this share of a page's lines changed, the model reads all of it.
+LARGEST_EXCERPT = 0.7
+LISTING = ""  # the name of the list of a listing's records
+
+
+@dataclass
+class KnownList:
+    """Hold a listing's last records, or the last items of a list inside a page's one record."""
+
+    schema: Schema
+    kept: list[Item]  # their own text is unchanged
+    changed: list[Item]  # the others that the page still names
+
+
+def question_of(schema: Schema, prompt: str, markdown: str) -> Question:
+    """Return the digests that show a change of schema, prompt or Markdown options."""
+    shared = prompt, sorted(schema.context.items(), key=str)
+    return Question(
+        digest_of(schema.fingerprint, prompt, markdown),
+        {name: digest_of(_meaning(spec), shared) for name, spec in schema.fields.items()},
+    )
+
+
+def answer_of(
+    texts: OwnTexts, schema: Schema, question: Question, model: str, reading: Reading
+) -> Answer:
+    """Return a reading of the page with the digests that a later visit compares."""
+    items = texts.place([record.values for record in reading.records])
+    digests = {path: item.digest for path, item in walk(items)}
+    listed = _list_items(schema, items)
+    outside = sorted(set(_outside(texts, listed).values()))
+    return Answer(question, model, reading, digests, outside, all(item.anchor for item in listed))
+
+
+def lists_of(schema: Schema, records: Sequence[Item]) -> dict[str, tuple[Schema, list[Item]]]:
+    """Return the lists whose items are kept or read again one by one, by field name."""
+    if schema.many:
+        return {LISTING: (schema, list(records))}
+    return {
+        name: (inner, [item for record in records for item in record.children.get(name, ())])
+        for name, spec in schema.fields.items()
+        if (inner := item_schema(spec))
+    }
+
+
+class PageChanges:
+    """Compare a page with the model's earlier answer for it."""
+
+    def __init__(
+        self, texts: OwnTexts, schema: Schema, question: Question, earlier: Answer
+    ) -> None:
+        self.texts, self.schema, self.question, self.earlier = texts, schema, question, earlier
+        is_same_question = earlier.question.whole == question.whole
+        self.records = deepcopy(earlier.reading.records) if is_same_question else []
+        self._compare(doubted=set())
+        if strays := self._strays():
+            self._compare(doubted=strays)
+
+    def recalled(self, url: str) -> Reading:
+        """Return what is known without asking. It is whole if nothing that matters changed."""
+        kept = self.kept_records
+        is_whole = self.earlier.reading.whole and len(kept) == len(self.records) > 0
+        if self.schema.many and self.new_lines:
+            is_whole = False
+            kept = [_without(self.schema, record, self.page_wide_fields) for record in kept]
+        else:
+            kept = deepcopy(kept)
+        return Reading(url, kept, is_whole, self.unread_in(kept))
+
+    def excerpt(self) -> set[int] | None:
+        """Return the lines that the model has to read, or None if that is the whole page."""
+        if not (self.records and self.earlier.reading.whole and self.earlier.is_all_anchored):
+            return None
+        # The own text of a page's one record is the page, so its derived values need all of it.
+        page_level = [spec for name, spec in self.schema.fields.items() if name not in self.lists]
+        if not self.schema.many and any(map(has_derived, page_level)):
+            return None
+        items = [item for each in self.lists.values() for item in each.changed]
+        if self.lists and not any(each.kept for each in self.lists.values()):
+            return None
+        if not all(item.anchor for item in items):
+            return None
+        if self.schema.many and self.new_lines and self.page_wide_fields:
+            items.append(self.lists[LISTING].kept[0])  # to show whether those fields have changed
+        lines = self._with_neighbours(self.new_lines).union(*(item.lines for item in items))
+        if lines:
+            lines |= self._shared_lines
+        lines = lines.union(*(self._trails[number] for number in lines))
+        return lines if len(lines) <= LARGEST_EXCERPT * len(self.texts.lines.lines) else None
+
+    def unread_in(self, records: Sequence[Record]) -> dict[str, str]:
+        """Return the fields that the earlier answer could not read in these of its records."""
+        return still_unread(self.earlier.reading.unread, records) if records else {}
+
+    @cached_property
+    def kept_records(self) -> list[Record]:
+        """Return the records whose own text is unchanged, in the page's order."""
+        pairs = zip(self.records, self.items, strict=True)
+        kept = [(record, item) for record, item in pairs if item in self._unchanged]
+        if all(item.anchor for _, item in kept):
+            kept.sort(key=lambda pair: pair[1].position)
+        return [record for record, _ in kept]
+
+    @property
+    def kept_keys(self) -> set[str | None]:
+        """Return the keys of the records whose own text is unchanged."""
+        return {record_key(self.schema, record) for record in self.kept_records}
+
+    @cached_property
+    def new_lines(self) -> set[int]:
+        """Return the changed lines that belong to no known item of a list."""
+        known = set(self.earlier.outside)
+        return {number for number, digest in self._outside.items() if digest not in known}
+
+    @cached_property
+    def page_wide_fields(self) -> set[str]:
+        """Return the copied fields of a listing that a line outside its records may give."""
+        return {
+            name
+            for name, spec in self.schema.fields.items()
+            if not is_derived(spec) and name not in self.schema.key
+            if all(item.values.get(name) is None for item in self.items)
+            or any(item.shared.get(name, set()) - set(item.headings) for item in self.items)
+        }
+
+    def _compare(self, doubted: set[Mention]) -> None:
+        """Place the earlier records on the page, and sort their items as kept or changed."""
+        self.items = self.texts.place([record.values for record in self.records], doubted)
+        self._unchanged = {
+            item for path, item in walk(self.items) if item.digest == self.earlier.digests.get(path)
+        }
+        self.lists = {
+            name: KnownList(
+                schema,
+                kept=[item for item in items if item.place and item in self._unchanged],
+                changed=[item for item in items if item.place and item not in self._unchanged],
+            )
+            for name, (schema, items) in lists_of(self.schema, self.items).items()
+        }
+
+    def _strays(self) -> set[Mention]:
+        """Return the anchors of changed items that are set unlike those of the unchanged ones.
+
+        Such an item may be gone, and its anchor a mention of it in another item's new text.
+        """
+        strays, setting = set(), self.texts.mentions.setting
+        for known in self.lists.values():
+            if usual := {setting(item.anchor) for item in known.kept if item.anchor}:
+                anchors = (item.anchor for item in known.changed if item.anchor)
+                strays |= {anchor for anchor in anchors if setting(anchor) not in usual}
+        return strays
+
+    @cached_property
+    def _outside(self) -> dict[int, str]:
+        return _outside(self.texts, _list_items(self.schema, self.items))
+
+    @cached_property
+    def _trails(self) -> list[tuple[int, ...]]:
+        """Return, for each line, the numbers of the title and the headings above it."""
+        lines, owned = self.texts.lines, _owned_lines(_list_items(self.schema, self.items))
+        title = () if lines.title is None else (lines.title,)
+        return [title + trail for trail in lines.headings_above(range(len(lines.lines)), owned)]
+
+    @cached_property
+    def _shared_lines(self) -> set[int]:
+        """Return the lines whose values hold for the whole page, which a new record needs too."""
+        shared = (lines for item in self.items for lines in item.shared.values())
+        lines = set[int]().union(*shared)
+        return lines & self._outside.keys() if self.schema.many else lines
+
+    def _with_neighbours(self, numbers: set[int]) -> set[int]:
+        """Add the rest of each line's card, and a line on each side, which may be its label."""
+        lines = self.texts.lines
+        blocks = {lines.lines[number].block for number in numbers}
+        near = {n + step for n in numbers for step in (-1, 1)}.union(*map(lines.of_block, blocks))
+        return numbers | (near & self._outside.keys())
+
+
+def still_unread(unread: Mapping[str, str], records: Sequence[Record]) -> dict[str, str]:
+    """Return the unread fields that some record lacks, or all of them if there are no records."""
+    return {
+        name: reason
+        for name, reason in unread.items()
+        if not records or any(name not in record.values for record in records)
+    }
+
+
+def _list_items(schema: Schema, records: Sequence[Item]) -> list[Item]:
+    return [item for _, items in lists_of(schema, records).values() for item in items]
+
+
+def _owned_lines(items: list[Item]) -> set[int]:
+    return set[int]().union(*(item.body for item in items if item.anchor))
+
+
+def _outside(texts: OwnTexts, items: list[Item]) -> dict[int, str]:
+    """Return the digest of each line of content that is no item's, under its nearest heading."""
+    lines = texts.lines.lines
+    owned = _owned_lines(items)
+    trails = texts.lines.headings_above(range(len(lines)), owned)
+    return {
+        number: digest_of(lines[number].text, [lines[above].text for above in trails[number][-1:]])
+        for number in texts.content - owned
+    }
+
+
+def _meaning(spec: Field) -> object:
+    inner = [(name, _meaning(each)) for name, each in (spec.fields or {}).items()]
+    return spec.type, spec.many, spec.description, spec.choices, spec.judgement, inner
+
+
+def _without(schema: Schema, record: Record, names: set[str]) -> Record:
+    columns = {column for name in names for column in columns_of(schema, name)}
+    values = {name: value for name, value in record.values.items() if name not in columns}
+    return deepcopy(Record(record.url, values, record.evidence))
