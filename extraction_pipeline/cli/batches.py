@@ -16,6 +16,7 @@ from extraction_pipeline.cli.output import print_wait_messages, progress_line, s
 from extraction_pipeline.cli.summaries import print_run_summary
 from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.history import Warehouse
+from extraction_pipeline.packed_records import collector_paused
 from extraction_pipeline.settings import Settings
 
 if TYPE_CHECKING:
@@ -90,15 +91,11 @@ def _materialize_share(
 
 
 def _import_dagster_quickly() -> None:
-    """Import Dagster with the garbage collector off.
+    """Import Dagster, and hide what is loaded so far from the garbage collector.
 
     Imports make no garbage, yet the collector would scan them again and again, and at exit.
     """
     if "dagster" not in sys.modules:
-        gc.disable()
-        # This comes first, as pydantic searches every loaded module for a model's source.
-        import_module("extraction_pipeline.sources.comparison_file")
-        import_module("extraction_pipeline.orchestration.runner")
-
-        gc.freeze()
-        gc.enable()
+        with collector_paused():
+            import_module("extraction_pipeline.orchestration.runner")
+            gc.freeze()

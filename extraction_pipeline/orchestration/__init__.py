@@ -1,14 +1,18 @@
 """Offer the pipeline as Dagster definitions. No other package imports Dagster."""
 
-from extraction_pipeline.orchestration.component import ExtractionPipelineComponent
-from extraction_pipeline.orchestration.factory import build_definitions
-from extraction_pipeline.orchestration.resources import (
-    ArchiveResource,
-    BrowserResource,
-    ModelResource,
-    WarehouseResource,
-)
-from extraction_pipeline.orchestration.syncing import build_sync_asset
+from extraction_pipeline.packed_records import collector_paused
+
+# Every run in the UI imports all this anew, and the collector would take a fifth of that time.
+with collector_paused():
+    from extraction_pipeline.orchestration.component import ExtractionPipelineComponent
+    from extraction_pipeline.orchestration.factory import build_definitions
+    from extraction_pipeline.orchestration.resources import (
+        ArchiveResource,
+        BrowserResource,
+        ModelResource,
+        WarehouseResource,
+    )
+    from extraction_pipeline.orchestration.syncing import build_sync_asset
 
 __all__ = [
     "ArchiveResource",

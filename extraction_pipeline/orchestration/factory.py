@@ -16,6 +16,7 @@ from extraction_pipeline.orchestration.source_assets import first_source_hint, s
 from extraction_pipeline.orchestration.steps import Pipeline
 from extraction_pipeline.orchestration.supervision import Supervisor
 from extraction_pipeline.orchestration.user_definitions import with_user_definitions
+from extraction_pipeline.packed_records import collector_paused
 from extraction_pipeline.settings import Settings
 from extraction_pipeline.sources import Source, load_sources
 from extraction_pipeline.sources.loading import BrokenSource
@@ -54,6 +55,7 @@ def standalone_definitions(settings: Settings) -> dg.Definitions:
     return dg.Definitions.merge(definitions, extras)
 
 
+@collector_paused()
 def _definitions(environment: Settings, names: Names, given: Mapping[str, Any]) -> dg.Definitions:
     chosen = chosen_resources(environment, given)
     keys = {role: names.of(f"extraction_{role}") for role in RESOURCES}

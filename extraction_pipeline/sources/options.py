@@ -14,9 +14,7 @@ T = TypeVar("T")
 class Options(BaseModel):
     """A block of a source file. Attribute docstrings become the editor's help."""
 
-    model_config = ConfigDict(
-        extra="forbid", frozen=True, use_attribute_docstrings=True, coerce_numbers_to_str=True
-    )
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
 
     @model_validator(mode="before")
     @classmethod
