@@ -119,17 +119,20 @@ def import_(settings: Settings, name: str, paths: Sequence[Path], at: datetime |
 @click.option("--dry-run", is_flag=True, help="Only say what would be deleted.")
 @click.pass_obj
 def prune(settings: Settings, names: Sequence[str], keep_days: int, dry_run: bool) -> None:
-    """Delete old pages from the archive.
+    """Delete old pages from the archive, and old runs from Dagster's history.
 
     Records and their history stay, but the pruned days can no longer be replayed.
     """
     from extraction_pipeline.archive import Archive
+    from extraction_pipeline.orchestration.run_history import prune_runs
     from extraction_pipeline.visits import prune_archive
 
     first_kept = datetime.now(UTC).date() - timedelta(days=keep_days)
     visits, pages = prune_archive(Archive(settings.archive), names, first_kept, dry_run=dry_run)
     verb = "Would delete" if dry_run else "Deleted"
     say(f"{verb} {counted(pages, 'page')} of {counted(visits, 'visit')} before {first_kept}.")
+    if runs := prune_runs(settings, names, first_kept, dry_run=dry_run):
+        say(f"{verb} {counted(runs, 'run')} from Dagster's history.")
 
 
 @click.command()

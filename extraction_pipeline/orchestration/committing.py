@@ -12,6 +12,7 @@ from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.history import Warehouse
 from extraction_pipeline.orchestration.checks import CHECKS, Verdict, read_verdicts
 from extraction_pipeline.orchestration.metadata import as_metadata
+from extraction_pipeline.orchestration.run_history import note_unchanged_visit
 from extraction_pipeline.orchestration.steps import (
     NOTHING_ARCHIVED,
     NOTHING_WAITING,
@@ -47,6 +48,9 @@ def commit(context: dg.AssetExecutionContext, job: Job, manifest: Manifest | Non
     else:
         facts = _visit_facts(source, _store(context, job, manifest)[-1])
     verdict = read_verdicts(job.settings, [source])[source]
+    is_unchanged = facts and all(facts.get(kind) == 0 for kind in KINDS)
+    if is_unchanged and all(each.passed for each in verdict.results.values()):
+        note_unchanged_visit(context.instance, pipeline_of(context).names, context.run)
     return _events(context, verdict, facts, has_stored=bool(facts and manifest and manifest.visits))
 
 

@@ -82,5 +82,6 @@ def _is_ours(written: dict[str, Any] | None, wanted: dict[str, Any]) -> bool:
     if not written or written.get("module") not in (storage.__name__, wanted["module"]):
         return False
     folder = Path(str(written.get("config", {}).get("base_dir")))
-    is_our_class = written.get("class") in (wanted["class"], *storage.FORMER_CLASSES)
+    # The first release named classes of its own, which stored the same tables.
+    is_our_class = written["module"] == storage.__name__ or written.get("class") == wanted["class"]
     return is_our_class and folder.parts[-2:] == ("dagster", storage.DATABASES)

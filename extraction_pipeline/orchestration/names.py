@@ -20,6 +20,10 @@ class Names:
         """Return an asset key under the prefix."""
         return dg.AssetKey([*self.prefix, *path])
 
+    def visit_jobs(self, source: str) -> tuple[str, str]:
+        """Return the jobs that only visit: the one for all sources, and a schedule's own."""
+        return self.job, self.of_source("scheduled_visit", source)
+
     def latest(self, source: str) -> dg.AssetKey:
         """Return the key of the asset that stands for a source's table."""
         # A file whose name no table can have still needs a place to say so.

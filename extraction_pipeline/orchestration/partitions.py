@@ -12,6 +12,7 @@ from extraction_pipeline.sources.loading import NAME
 from extraction_pipeline.visits import Mode, archived_days
 
 MODE_TAG = "extraction/mode"
+SOURCE_TAG = "dagster/partition/source"
 # How far back the UI offers days with no archived visit, for addresses with {date} in them.
 OFFERED_DAYS = 30
 

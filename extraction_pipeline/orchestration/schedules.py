@@ -25,7 +25,7 @@ def schedule_of(
     It has a job of its own, because an asset's page shows the schedules of the jobs that hold it.
     """
     job = dg.define_asset_job(
-        names.of_source("scheduled_visit", source.name),
+        names.visit_jobs(source.name)[1],
         selection=[*visit, names.latest(source.name)],
         description="What a source's schedule runs. To visit now, materialize its last asset.",
         executor_def=executor(supervisor),

@@ -2,10 +2,10 @@
 
 import json
 import os
-from contextlib import AbstractContextManager, ExitStack
+import sqlite3
+from contextlib import AbstractContextManager, ExitStack, closing, suppress
 from functools import cache
 from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import Any
 
 import dagster as dg
@@ -18,12 +18,6 @@ STORAGES = {
     "run_storage": ("dagster.core.storage.runs", "SqliteRunStorage"),
     "event_log_storage": ("dagster.core.storage.event_log", "ConsolidatedSqliteEventLogStorage"),
     "schedule_storage": ("dagster.core.storage.schedules", "SqliteScheduleStorage"),
-}
-# Classes of this module that an earlier release's dagster.yaml names.
-FORMER_CLASSES = {
-    "RunStorage": "run_storage",
-    "EventLogStorage": "event_log_storage",
-    "ScheduleStorage": "schedule_storage",
 }
 
 
@@ -48,10 +42,23 @@ def keep_connections(instance: dg.DagsterInstance, folder: Path) -> AbstractCont
         has_table=cache(lambda table_name: sqlalchemy.inspect(events).has_table(table_name)),
     )
     vars(instance.run_storage).update(connect=runs.begin)
-    closing = ExitStack()
-    closing.callback(events.dispose)
-    closing.callback(runs.dispose)
-    return closing
+    disposal = ExitStack()
+    disposal.callback(events.dispose)
+    disposal.callback(runs.dispose)
+    return disposal
+
+
+def has_own_event_log(instance: dg.DagsterInstance) -> bool:
+    """Return True if the event log is of the kind that a data folder's own home has."""
+    return type(instance.event_log_storage).__name__ == STORAGES["event_log_storage"][1]
+
+
+def vacuum(folder: Path) -> None:
+    """Give the space of deleted runs back to the disk, unless the databases stay busy."""
+    for name in ("event_log.db", "runs.db"):
+        db = sqlite3.connect(folder / name, timeout=BUSY_SECONDS)
+        with closing(db), suppress(sqlite3.OperationalError):
+            db.executescript("VACUUM; PRAGMA wal_checkpoint(TRUNCATE)")
 
 
 def from_stored_form(kind: str, **fields: object) -> Any:
@@ -85,19 +92,3 @@ def _engine(file: Path) -> sqlalchemy.Engine:
         connection.execute("PRAGMA synchronous=NORMAL")
 
     return engine
-
-
-def __getattr__(name: str) -> type:
-    """Resolve former class names in a dagster.yaml that `run` or `ui` has not yet migrated."""
-    if name not in FORMER_CLASSES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return _storage_classes()[FORMER_CLASSES[name]]
-
-
-@cache
-def _storage_classes() -> dict[str, type]:
-    with (
-        TemporaryDirectory() as home,
-        dg.DagsterInstance.local_temp(home, overrides=storage_config(Path(home))) as instance,
-    ):
-        return {key: type(getattr(instance, key)) for key in STORAGES}

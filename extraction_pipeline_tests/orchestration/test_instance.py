@@ -40,15 +40,6 @@ def test_a_released_home_is_migrated_with_its_runs_and_the_user_s_edits(released
         assert all(instance.all_logs(run.run_id) for run in instance.get_runs())
 
 
-def test_dagster_s_own_commands_open_a_released_home_before_it_is_migrated(released_home):
-    file = released_home / "dagster.yaml"
-    file.write_text(
-        re.sub("base_dir: .*", f"base_dir: {released_home}/databases", file.read_text())
-    )
-    with dg.DagsterInstance.from_config(str(released_home)) as instance:
-        assert len(instance.get_runs()) == 15
-
-
 def test_a_moved_data_folder_keeps_its_runs(declared, tmp_path):
     declared.cli("run")
     moved = declared.data.rename(tmp_path / "moved")
