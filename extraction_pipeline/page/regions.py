@@ -52,6 +52,7 @@ class Regions:
     def __init__(self, page: ParsedPage) -> None:
         self._page = page
         self._known: dict[int, Region] = {}
+        self._opened: dict[int, Region | None] = {}
         self._teasers: dict[int, bool | None] = {}
 
     def of(self, node: LexborNode) -> Region:
@@ -72,9 +73,16 @@ class Regions:
 
     def opened_by(self, element: LexborNode) -> Region | None:
         """Return the region that this very element starts, whatever is around it."""
-        if hides(element) and element.mem_id not in self._page.hidden_wrappers:
-            return None if element.tag == "head" else Region.HIDDEN
+        if element.mem_id not in self._opened:
+            self._opened[element.mem_id] = self._classify(element)
+        return self._opened[element.mem_id]
+
+    def _classify(self, element: LexborNode) -> Region | None:
         attributes, tag = element.attributes, element.tag or ""
+        if hides(element, attributes) and element.mem_id not in self._page.hidden_wrappers:
+            return None if tag == "head" else Region.HIDDEN
+        if self.holds_heading(element):
+            return None
         stated = _BY_TAG.get(tag) or _BY_ROLE.get(attributes.get("role") or "")
         names = names_in(attributes)
         region = _by_name(names)
@@ -86,7 +94,7 @@ class Regions:
             region = Region.FURNITURE
         if region in (None, Region.SIDEBAR) and self._is_headed_as_a_shelf(element):
             region = Region.SHELF
-        if region is None or self.holds_heading(element):
+        if region is None:
             return None
         if region is Region.SIDEBAR and self._is_content(element):
             return None
