@@ -9,8 +9,7 @@ from extraction_pipeline.sanitizing.cleaning import Checker
 from extraction_pipeline.sanitizing.drops import Drops
 from extraction_pipeline.sanitizing.duplicates import merge_duplicates
 from extraction_pipeline.sanitizing.keys import keyed_by_case, record_key
-from extraction_pipeline.sanitizing.python_values import canonical_values
-from extraction_pipeline.sanitizing.user_classes import validate
+from extraction_pipeline.sanitizing.user_classes import validated_values
 from extraction_pipeline.sources import Schema, check_constraints, has_constraints
 from extraction_pipeline.values import InvalidValue
 
@@ -118,7 +117,6 @@ def _salvaged(schema: Schema, record: Record, drops: Drops) -> Record:
     """Return a copy of the record without its invalid parts, or raise InvalidValue."""
     values = Checker(drops).clean_object(schema.fields, record.values)
     if schema.model:
-        instance, values = validate(schema.model, schema.fields, values, drops)
-        values = canonical_values(schema.fields, instance, values)
+        values = validated_values(schema.model, schema.fields, values, drops)
     evidence = {name: proof for name, proof in record.evidence.items() if name in values}
     return Record(record.url, values, evidence, traits=record.traits)

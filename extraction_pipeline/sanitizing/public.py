@@ -14,7 +14,7 @@ from extraction_pipeline.sanitizing.cleaning import Checker, Cleaner
 from extraction_pipeline.sanitizing.drops import Drops, child_path
 from extraction_pipeline.sanitizing.python_values import python_values
 from extraction_pipeline.sanitizing.recovery import Recovery
-from extraction_pipeline.sanitizing.user_classes import by_field_names, validate
+from extraction_pipeline.sanitizing.user_classes import by_field_names, instance_of
 from extraction_pipeline.sources import Field, Schema, schema_of
 from extraction_pipeline.sources.annotations import is_tabular, layer_of
 from extraction_pipeline.values import InvalidValue, Locale, Parsed
@@ -124,4 +124,4 @@ def _record(schema: Schema, cleaner: Cleaner, raw: object, path: str) -> Any:
     if not schema.model:
         return python_values(schema.fields, cleaner.clean_object(schema.fields, raw, path))
     values = cleaner.clean_object(schema.fields, by_field_names(schema.model, raw), path)
-    return validate(schema.model, schema.fields, values, cleaner.drops, path)[0]
+    return instance_of(schema.model, schema.fields, values, cleaner.drops, path)

@@ -1,16 +1,15 @@
-"""Keep the valid parts of data for a class of any shape: maps, nested lists, unions, roots."""
+"""Keep the parts of some data that the user's Pydantic class accepts, whatever its shape."""
 
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any, get_args
 
-from pydantic import PydanticSchemaGenerationError, TypeAdapter, ValidationError
+from pydantic import AliasChoices, PydanticSchemaGenerationError, TypeAdapter, ValidationError
 from pydantic.fields import FieldInfo
 
 from extraction_pipeline.records import Rejection
 from extraction_pipeline.sanitizing.cleaning import is_blank
 from extraction_pipeline.sanitizing.drops import Drops, child_path, shown
-from extraction_pipeline.sanitizing.user_classes import spellings
 from extraction_pipeline.sources import Field
 from extraction_pipeline.sources.annotations import layer_of
 from extraction_pipeline.sources.user_models import field_of
@@ -20,12 +19,12 @@ _SEQUENCES = (list, tuple, set, frozenset)
 
 
 class _Rejected(InvalidValue):
-    """Report Pydantic's first error, and the member that it is about."""
+    """Report Pydantic's first error, and the members that its errors are about."""
 
     def __init__(self, error: ValidationError) -> None:
         faults = error.errors()
         super().__init__(faults[0]["msg"].removeprefix("Value error, "))
-        self.member = faults[0]["loc"][0] if faults[0]["loc"] else None
+        self.members = [fault["loc"][0] if fault["loc"] else None for fault in faults]
 
 
 class Recovery:
@@ -45,6 +44,9 @@ class Recovery:
         """Build an instance from the valid parts of `raw`, or raise InvalidValue."""
         self._tried.clear()
         try:
+            if self._read is None:
+                with suppress(InvalidValue):  # most data is valid, and needs no walk
+                    return self._validated(annotation, raw)
             return self._validated(annotation, self._kept(annotation, raw, path))
         except RecursionError:
             raise InvalidValue("is nested too deeply") from None
@@ -115,36 +117,64 @@ class Recovery:
     def _record(
         self, kind: Any, members: Mapping[str, FieldInfo], raw: Mapping[Any, Any], path: str
     ) -> dict[str, Any]:
-        """Clean each member of a record, then drop those that the class's validators reject."""
+        """Clean the members of a record, then drop those that the class's validators reject."""
         rest, kept = dict(raw), {}
         for name, info in members.items():
             value = rest.pop(next((s for s in spellings(name, info) if s in rest), name), None)
-            annotation, where = info.rebuild_annotation(), child_path(path, name)
+            if info.is_required() or not is_blank(value):
+                kept[name] = value
+        for name in self._to_clean(kind, kept):
+            info, value, where = members[name], kept.pop(name), child_path(path, name)
             if info.is_required():
                 try:
-                    kept[name] = self._or_null(annotation, value, where)
+                    kept[name] = self._or_null(info.rebuild_annotation(), value, where)
                 except InvalidValue as error:
                     fault = " is missing" if is_blank(value) else f" ({shown(value)}): {error}"
                     raise InvalidValue(f"the required field `{name}`{fault}") from None
-            elif not is_blank(value) and (usable := self._clean_or_drop(annotation, value, where)):
+            elif usable := self._clean_or_drop(info.rebuild_annotation(), value, where):
                 kept[name] = usable[0]
         for name, value in rest.items():
             if getattr(kind, "model_config", {}).get("extra") == "allow":
                 kept[name] = value
             elif not is_blank(value):
                 self._drops.add(child_path(path, shown(name)), value, "is not a declared field")
-        while True:  # the class's own validators; each round drops a member, or raises
+        self._drop_refused(kind, members, kept, path)
+        return kept
+
+    def _to_clean(self, kind: Any, given: dict[str, Any]) -> list[str]:
+        """Return the members to clean: all if they are raw, or else those that the class refuses.
+
+        A validator of the class may accept a value that the member's type alone would not.
+        """
+        if self._read is not None:
+            return list(given)
+        try:
+            self._validated(kind, given)
+        except _Rejected as error:
+            return [name for name in given if name in error.members]
+        except InvalidValue:
+            return list(given)
+        return []
+
+    def _drop_refused(
+        self, kind: Any, members: Mapping[str, FieldInfo], kept: dict[str, Any], path: str
+    ) -> None:
+        """Drop members until the class's own validators accept the rest, or raise InvalidValue."""
+        while True:
             try:
                 self._validated(kind, kept)
             except _Rejected as error:
-                name = str(error.member)
+                name = str(error.members[0])
+                is_required = name in members and members[name].is_required()
+                if is_required and not self._accepts(members[name].rebuild_annotation(), None):
+                    raise InvalidValue(f"the required field `{name}`: {error}") from None
                 if kept.get(name) is None:
                     raise
                 self._drops.add(child_path(path, name), kept.pop(name), str(error))
-                if name in members and members[name].is_required():
+                if is_required:
                     kept[name] = None
             else:
-                return kept
+                return
 
     def _best_member(self, union: Any, members: tuple[Any, ...], raw: Any, path: str) -> Any:
         """Clean the value as each member of the union, and keep the result that loses least."""
@@ -205,6 +235,13 @@ class Recovery:
             except PydanticSchemaGenerationError:  # an arbitrary type, which its class checks
                 self._adapters[key] = TypeAdapter(Any)
         return self._adapters[key]
+
+
+def spellings(name: str, info: FieldInfo) -> list[str]:
+    """Return a field's name, followed by its aliases."""
+    alias = info.validation_alias
+    choices = alias.choices if isinstance(alias, AliasChoices) else [alias]
+    return [name, *(choice for choice in choices if isinstance(choice, str))]
 
 
 def _classes_in(annotation: Any) -> tuple[Any, ...]:

@@ -1,52 +1,38 @@
-"""Run the validators of the user's Pydantic class, dropping only the parts that fail."""
+"""Pass a record's values to the user's Pydantic class, and take back what it makes of them."""
 
-import copy
 import inspect
-from collections.abc import Mapping
-from typing import Any, NamedTuple, get_args
+from collections.abc import Collection, Mapping
+from typing import Any, get_args
 
-from pydantic import AliasChoices, BaseModel, ValidationError
-from pydantic.fields import FieldInfo
-from pydantic_core import ErrorDetails
+from pydantic import BaseModel
 
 from extraction_pipeline.records import Values
 from extraction_pipeline.sanitizing.drops import Drops, child_path
-from extraction_pipeline.sanitizing.python_values import python_values
+from extraction_pipeline.sanitizing.python_values import canonical_values, python_values
+from extraction_pipeline.sanitizing.recovery import Recovery, spellings
 from extraction_pipeline.sources import Field, currency_column
-from extraction_pipeline.values import InvalidValue
 
 
-class _OptionalPart(NamedTuple):
-    """Locate a part of a record that can be dropped without its parent."""
-
-    parent: Any  # a list or a dict
-    step: Any
-    path: str
-
-
-def validate(
+def instance_of(
     model: type[BaseModel],
     fields: Mapping[str, Field],
     values: Values,
     drops: Drops,
     path: str = "",
-) -> tuple[BaseModel, Values]:
-    """Build an instance, dropping the optional parts that fail, or raise InvalidValue.
+) -> Any:
+    """Build an instance from the canonical values that the class accepts, or raise InvalidValue."""
+    return Recovery(drops).instance(model, _arguments(model, python_values(fields, values)), path)
 
-    Return the instance and the values that went into it.
-    """
-    while True:  # each round drops something, or raises
-        arguments = _arguments(model, python_values(fields, values))
-        try:
-            return model.model_validate(
-                arguments, strict=False, by_alias=False, by_name=True
-            ), values
-        except ValidationError as error:
-            values = copy.deepcopy(values)
-            _drop_faults(error.errors(), fields, values, drops, path)
-        except Exception as error:  # the user's code can fail in any way
-            fault = f"a validator of {model.__name__} raised {type(error).__name__}: {error}"
-            raise InvalidValue(fault) from error
+
+def validated_values(
+    model: type[BaseModel], fields: Mapping[str, Field], values: Values, drops: Drops
+) -> Values:
+    """Return canonical values as the class's validators leave them, or raise InvalidValue."""
+    noted = len(drops.rejections)
+    instance = instance_of(model, fields, values, drops)
+    if dropped := {rejection.path for rejection in drops.rejections[noted:]}:
+        values = _without(values, dropped | set(map(currency_column, dropped)), "")
+    return canonical_values(fields, instance, values)
 
 
 def by_field_names(model: type[BaseModel], raw: Any) -> Any:
@@ -63,13 +49,6 @@ def by_field_names(model: type[BaseModel], raw: Any) -> Any:
             items = [by_field_names(nested, item) for item in (value if many else [value])]
             renamed[name] = items if many else items[0]
     return renamed
-
-
-def spellings(name: str, info: FieldInfo) -> list[str]:
-    """Return a field's name, followed by its aliases."""
-    alias = info.validation_alias
-    choices = alias.choices if isinstance(alias, AliasChoices) else [alias]
-    return [name, *(choice for choice in choices if isinstance(choice, str))]
 
 
 def _arguments(model: type[BaseModel], values: Any) -> Any:
@@ -93,45 +72,13 @@ def _nested_class(annotation: Any) -> type[BaseModel] | None:
     return next(filter(None, map(_nested_class, get_args(annotation))), None)
 
 
-def _drop_faults(
-    faults: list[ErrorDetails], fields: Mapping[str, Field], values: Values, drops: Drops, path: str
-) -> None:
-    """Delete the smallest optional part around each error, or raise InvalidValue."""
-    places: dict[str, _OptionalPart] = {}
-    for fault in faults:
-        reason = fault["msg"].removeprefix("Value error, ")
-        place = _smallest_droppable(fault["loc"], fields, values, path)
-        if not place:
-            where = ".".join(map(str, fault["loc"]))
-            raise InvalidValue(f"the required field `{where}`: {reason}" if where else reason)
-        if places.setdefault(place.path, place) is place:
-            drops.add(place.path, place.parent[place.step], reason)
-    # From the end of each list, so that positions hold.
-    for parent, step, _ in sorted(places.values(), key=_position, reverse=True):
-        del parent[step]
-        if isinstance(parent, dict):
-            parent.pop(currency_column(step), None)
-
-
-def _position(place: _OptionalPart) -> int:
-    return place.step if isinstance(place.step, int) else 0
-
-
-def _smallest_droppable(
-    location: tuple[str | int, ...], fields: Mapping[str, Field], node: Any, path: str
-) -> _OptionalPart | None:
-    """Return the innermost list item or optional field on the path to an error."""
-    place = None
-    for step in location:
-        if isinstance(node, list) and isinstance(step, int) and step < len(node):
-            optional = True
-        elif isinstance(node, dict) and step in fields and node.get(step) is not None:
-            field = fields[str(step)]
-            optional, fields = not field.required, field.fields or {}
-        else:
-            continue  # the name of a union's member, or a field that is not there
-        path = child_path(path, step)
-        if optional:
-            place = _OptionalPart(node, step, path)
-        node = node[step]
-    return place
+def _without(value: Any, dropped: Collection[str], path: str) -> Any:
+    """Return a value without its parts at the dropped paths."""
+    if not isinstance(value, dict | list):
+        return value
+    kept = {
+        step: _without(part, dropped, child_path(path, step))
+        for step, part in (value.items() if isinstance(value, dict) else enumerate(value))
+        if child_path(path, step) not in dropped
+    }
+    return kept if isinstance(value, dict) else list(kept.values())

@@ -65,9 +65,9 @@ def test_a_validators_refusal_costs_the_smallest_part():
     data, rejections = sanitize(Product, {"sku": "k1", "barcode": "1-2", "offers": offers})
     assert (data.barcode, [offer.seller for offer in data.offers]) == ("none", ["Ann"])
     assert [(rejection.path, rejection.reason) for rejection in rejections] == [
-        ("barcode", "is not a code"),
-        ("offers[0]", "nobody"),
+        ("offers[0]", "the required field `seller`: nobody"),
         ("offers[2]", "low is above high"),
+        ("barcode", "is not a code"),
     ]
 
 
@@ -86,3 +86,38 @@ def test_stored_values_are_what_the_validators_return_without_defaults():
     [finished] = finish_records(schema_of(Product), [record]).records
     assert finished.values == values | {"sku": "K1", "offers": offers[1:]}
     assert record.values == values
+
+
+class Bid(BaseModel):
+    amount: Decimal = Field(json_schema_extra={"type": "price"})
+
+    @model_validator(mode="after")
+    def serious(self):
+        if self.amount < 1:
+            raise ValueError("is too low")
+        return self
+
+
+class Lot(BaseModel):
+    site: HttpUrl
+    note: str | None
+    bids: list[Bid] = []
+
+    @field_validator("site", mode="before")
+    @classmethod
+    def with_scheme(cls, site):
+        return site.replace("ftp:", "https:")
+
+    @field_validator("note")
+    @classmethod
+    def polite(cls, note):
+        if note == "junk":
+            raise ValueError("is rude")
+        return note
+
+
+def test_a_refused_part_is_not_extracted_and_costs_no_other():
+    bids = [{"amount": f"{n}.00", "amount_currency": sign} for n, sign in enumerate(["EUR", "USD"])]
+    values = {"site": "ftp://a.example/", "note": "junk", "bids": bids}
+    [finished] = finish_records(schema_of(Lot), [Record("https://a.example/", values)]).records
+    assert finished.values == {"site": "https://a.example/", "bids": bids[1:]}
