@@ -55,7 +55,7 @@ def write_report(
     # In whole minutes, so that the commands that the page quotes cover exactly its period.
     since = since or (now - DEFAULT_PERIOD).replace(second=0, microsecond=0)
     since = since.astimezone(UTC) if since.tzinfo else since.replace(tzinfo=UTC)
-    contents = read_contents(settings, names, since, now)
+    contents = read_contents(settings, names, since, now, browse=browse)
     blocks = packed_blocks(settings, contents) if browse else None
     _write_whole(path, render_report(contents, blocks))
 

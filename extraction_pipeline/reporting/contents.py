@@ -16,7 +16,7 @@ from extraction_pipeline.reporting.columns import SourceColumns, read_columns
 from extraction_pipeline.reporting.freshness import Freshness
 from extraction_pipeline.reporting.health import Health, State, read_health
 from extraction_pipeline.reporting.netting import Nets, read_nets
-from extraction_pipeline.reporting.news import PeriodNews, read_news
+from extraction_pipeline.reporting.news import MOST_RANKED, PeriodNews, read_news
 from extraction_pipeline.reporting.repairs import RepairedVisit, read_repairs
 from extraction_pipeline.reporting.shops import Products, read_products
 from extraction_pipeline.settings import Settings
@@ -118,14 +118,18 @@ class Contents:
 
 
 def read_contents(
-    settings: Settings, names: Sequence[str], since: datetime, now: datetime
+    settings: Settings, names: Sequence[str], since: datetime, now: datetime, *, browse: bool
 ) -> Contents:
-    """Read the report's data for the named sources, or for all, from `since` on."""
+    """Read the report's data for the named sources, or for all, from `since` on.
+
+    Only to `browse` are the net changes of all records needed.
+    """
     warehouse, asked = Warehouse(settings), names
     sources = read_health(settings, names, now, since, _removed_sources(settings, names, since))
     names = [each.name for each in sources]
     columns, held = read_columns(warehouse, names), warehouse.held(names)
-    nets, freshness = read_nets(warehouse, columns, since), Freshness(warehouse, sources)
+    nets, outranked = read_nets(warehouse, columns, since, None if browse else MOST_RANKED)
+    freshness = Freshness(warehouse, sources)
     repaired = {each.name: columns[each.name] for each in sources if each.repairs}
     return Contents(
         now,
@@ -137,7 +141,7 @@ def read_contents(
         held,
         held_lines(warehouse, held, columns),
         nets,
-        read_news(warehouse, nets, columns, freshness),
+        read_news(warehouse, nets, outranked, columns, freshness),
         read_products(warehouse, sources, columns),
         read_repairs(warehouse, Archive(settings.archive), repaired, since) if repaired else {},
         freshness,

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Mapping
 from datetime import datetime
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct
 
@@ -24,9 +24,41 @@ NEWS = """
         FROM changes SEMI JOIN (FROM news WHERE kind = 'added') USING (source, key)
         WHERE kind = 'removed' AND observed_at < $2
         QUALIFY row_number() OVER (PARTITION BY source, key ORDER BY observed_at DESC) = 1
+    ), outranked AS ({outranked})
+    SELECT source, key, kind, field, old, new, observed_at, cause, direction, count FROM (
+        FROM (FROM earlier UNION ALL FROM news) ANTI JOIN outranked USING (source, key)
+        UNION ALL BY NAME
+        SELECT source, field, direction, count(*) AS count FROM outranked GROUP BY ALL
+    ) ORDER BY observed_at, visit, sequence
+"""
+# The fields of the records that no list has room for: the site only replaced plain values of
+# theirs, and in each of those fields $6 others moved further in the same direction, or later.
+OUTRANKED = """
+    WITH nets AS (
+        SELECT source, key, field, max(observed_at) AS newest,
+            bool_and(cause = 'site' AND old IS NOT NULL AND new IS NOT NULL) AS is_plain,
+            TRY_CAST(arg_min(old, observed_at) ->> '$' AS DOUBLE) AS before,
+            TRY_CAST(arg_max(new, observed_at) ->> '$' AS DOUBLE) AS after,
+            count(DISTINCT observed_at) = count(*) AS is_ordered
+        FROM news WHERE $6 IS NOT NULL GROUP BY source, key, field
+    ), measured AS (
+        SELECT *, coalesce(if(is_number, (after - before) / nullif(abs(before), 0), 0), 0) AS ratio
+        FROM nets LEFT JOIN (
+            SELECT unnest($3::VARCHAR[]) AS source, unnest($4::VARCHAR[]) AS field,
+                unnest($5::BOOLEAN[]) AS is_number
+        ) USING (source, field)
+    ), plain AS (
+        FROM measured ANTI JOIN (
+            FROM measured
+            WHERE is_number IS NULL OR NOT (is_plain AND is_ordered AND isfinite(ratio))
+        ) USING (source, key)
     )
-    SELECT source, key, kind, field, old, new, observed_at, cause
-    FROM (FROM earlier UNION ALL FROM news) ORDER BY observed_at, visit, sequence
+    SELECT source, key, field, sign(ratio) AS direction FROM plain ANTI JOIN (
+        FROM plain QUALIFY $6 >= row_number() OVER (
+            PARTITION BY source, field, sign(ratio)
+            ORDER BY round(abs(ratio), 9) DESC, newest DESC, key
+        )
+    ) USING (source, key)
 """
 # Until a visit is complete, a record on a page that was never read before may have been there all
 # along. A source that never has a complete visit gets three visits to settle.
@@ -156,12 +188,41 @@ class RecordNet(Struct, gc=False):
 Nets = dict[str, dict[str, RecordNet]]  # by source and key
 
 
-def read_nets(warehouse: Warehouse, columns: Mapping[str, SourceColumns], since: datetime) -> Nets:
-    """Compute the net changes from `since` on, by source and key."""
+class Outranked(NamedTuple):
+    """Count the net changes of one field that were too small or too old to be read."""
+
+    source: str
+    field: str
+    direction: int  # 1 for a rise, -1 for a fall, and otherwise 0
+    records: int
+
+
+def read_nets(
+    warehouse: Warehouse,
+    columns: Mapping[str, SourceColumns],
+    since: datetime,
+    most: int | None = None,
+) -> tuple[Nets, list[Outranked]]:
+    """Compute the net changes from `since` on, by source and key.
+
+    With `most`, the plain changes that rank below so many others of their kind are only counted.
+    """
     period, parameters = period_query(list(columns), since)
     nets: Nets = {source: {} for source in columns}
     late = {tuple(row.values()) for row in warehouse.query(FOUND_LATE, parameters)}
-    for row in warehouse.stream(Query(NEWS.format(period=period), parameters)):
+    plain = [
+        (source, name, name in own.numbers)
+        for source, own in columns.items()
+        for name in own.fields
+        if name != own.stock
+    ]
+    ranking = [*([each[part] for each in plain] for part in range(3)), most]
+    query = Query(NEWS.format(period=period, outranked=OUTRANKED), [*parameters, *ranking])
+    outranked = []
+    for row in warehouse.stream(query):
+        if row["count"]:
+            outranked.append(Outranked(row["source"], row["field"], row["direction"], row["count"]))
+            continue
         source, at, cause = row["source"], row["observed_at"], row["cause"]
         if late and row["kind"] == "added" and (source, row["key"], at) in late:
             continue
@@ -179,7 +240,7 @@ def read_nets(warehouse: Warehouse, columns: Mapping[str, SourceColumns], since:
             changes = _differences(record.last_values, row["new"]) if record.left else []
         for name, old, new in changes:
             record.note_change(name, old, new, row, columns[source])
-    return nets
+    return nets, outranked
 
 
 def _differences(before: Values, after: Values) -> list[tuple[str, Any, Any]]:

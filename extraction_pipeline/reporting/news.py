@@ -2,7 +2,7 @@
 
 import heapq
 from collections import Counter, defaultdict
-from collections.abc import Callable, Container, Hashable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
@@ -21,13 +21,15 @@ from extraction_pipeline.reporting.charts import Chart, step_chart
 from extraction_pipeline.reporting.columns import SourceColumns
 from extraction_pipeline.reporting.freshness import Freshness
 from extraction_pipeline.reporting.namesakes import read_hints
-from extraction_pipeline.reporting.netting import SHOWN_CAUSES, Nets, RecordNet
+from extraction_pipeline.reporting.netting import SHOWN_CAUSES, Nets, Outranked, RecordNet
 from extraction_pipeline.reporting.series import read_series
 
 NAME_LENGTH = 300
 MOST_MOVERS, MOST_RECORDS = 50, 60  # in each list that covers all sources
 # The sources share `PAGE_ROWS` rows for their other changes, each within the two bounds.
 PAGE_ROWS, MOST_ROWS, FEWEST_ROWS = 400, 50, 3
+# More than this of one field's rises, or of its falls, cannot be in the lists.
+MOST_RANKED = MOST_MOVERS + MOST_ROWS
 MOVERS = ("Price drops", "Price rises", "Other numbers")
 TURNOVER = ("new", "gone", "back", "back in stock", "sold out")
 
@@ -86,6 +88,7 @@ class PeriodNews(NamedTuple):
 def read_news(
     warehouse: Warehouse,
     nets: Nets,
+    outranked: Iterable[Outranked],
     columns: Mapping[str, SourceColumns],
     freshness: Freshness,
 ) -> PeriodNews:
@@ -97,6 +100,12 @@ def read_news(
             for heading, pick in _headings(source, key, record, columns[source]):
                 found[heading].append(pick)
                 tallies[source][heading] += 1
+    unlisted: Counter[str] = Counter()
+    for source, name, direction, count in outranked:
+        unlisted[source] += count
+        if direction and name in columns[source].ranked:
+            tallies[source][_mover_heading(name, direction, columns[source])] += count
+    totals = sum(tallies.values(), Counter[str]())
     movers = {each: heapq.nsmallest(MOST_MOVERS, found[each], key=_rank) for each in MOVERS}
     turnover = {each: _in_turns(found[each], lambda p: p.source, MOST_RECORDS) for each in TURNOVER}
     shown = {pick[:3] for picks in (*movers.values(), *turnover.values()) for pick in picks}
@@ -144,12 +153,12 @@ def read_news(
         return completed(line, is_price=True)
 
     return PeriodNews(
-        {name: ShownList([*map(value_line, movers[name])], len(found[name])) for name in movers},
+        {name: ShownList([*map(value_line, movers[name])], totals[name]) for name in movers},
+        {name: ShownList([*map(record_line, turnover[name])], totals[name]) for name in turnover},
         {
-            name: ShownList([*map(record_line, turnover[name])], len(found[name]))
-            for name in turnover
+            name: ShownList([*map(value_line, others[name])], len(rest[name]) + unlisted[name])
+            for name in others
         },
-        {name: ShownList([*map(value_line, others[name])], len(rest[name])) for name in others},
         tallies,
     )
 
@@ -167,12 +176,16 @@ def _headings(
 ) -> Iterator[tuple[str, RankedChange]]:
     """Yield the heading of each list that a record belongs in, with its entry there."""
     for name, ratio in record.moves(columns).items():
-        heading = MOVERS[int(ratio > 0)] if name == columns.price else MOVERS[2]
+        heading = _mover_heading(name, ratio, columns)
         yield heading, RankedChange(source, key, name, abs(ratio), record.fields[name].at)
     if record.news:
         yield record.news, RankedChange(source, key, "", 0, record.at)
     if columns.stock and (stock := record.stock(columns)):
         yield stock, RankedChange(source, key, columns.stock, 0, record.fields[columns.stock].at)
+
+
+def _mover_heading(name: str, ratio: float, columns: SourceColumns) -> str:
+    return MOVERS[int(ratio > 0)] if name == columns.price else MOVERS[2]
 
 
 def _other_values(
