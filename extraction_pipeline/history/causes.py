@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from datetime import datetime
 from functools import lru_cache
+from sys import intern
 from typing import Literal
 
 import msgspec
@@ -11,7 +12,7 @@ from msgspec import Struct
 
 from extraction_pipeline.history.layout import TableLayout
 from extraction_pipeline.history.observations import Observation
-from extraction_pipeline.history.state import SourceState
+from extraction_pipeline.history.state import SourceState, to_json
 
 Cause = Literal["site", "definition", "repair", "correction", "upgrade"]
 
@@ -48,6 +49,11 @@ def pending_of(state: SourceState, key: str) -> Pending:
     """Return a record's `Pending`, which is `NOTHING_PENDING` if none is stored."""
     text = state.aspects["pending"].get(key)
     return _decode_pending(text) if text else NOTHING_PENDING
+
+
+def put_pending(state: SourceState, key: str, pending: Pending) -> None:
+    """Replace a record's `Pending` in the state."""
+    state.put("pending", key, None if pending == NOTHING_PENDING else intern(to_json(pending)))
 
 
 class Redefinition(Struct):

@@ -1,9 +1,30 @@
 """Decide whether a value that was read differs from the stored one."""
 
+from collections.abc import Container, Mapping
 from typing import Any
 
 from extraction_pipeline.parts import Shape, inner_shape, keyed_items
 from extraction_pipeline.records import Values
+
+
+def updates_of(
+    known: Values, read: Values, columns: Mapping[str, Shape], redefined: Container[str]
+) -> Values:
+    """Return the values to store where those that were read differ from the known ones.
+
+    Nothing of a `redefined` field's old value is kept.
+    """
+    updates = {}
+    for name, new in read.items():
+        old = known.get(name)
+        if name not in columns or same(old, new):
+            continue
+        if name not in redefined and (
+            restates_currency(name, old, read) or same(old, new := carried(old, new, columns[name]))
+        ):
+            continue
+        updates[name] = new
+    return updates
 
 
 def same(old: Any, new: Any) -> bool:

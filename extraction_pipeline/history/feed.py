@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
@@ -49,10 +50,11 @@ WITH_PARTS = """
     WHERE retracts IS NULL
         AND sequence NOT IN (SELECT retracts FROM feed WHERE retracts IS NOT NULL)
 """
-MAY_HAVE_PARTS = f"""
-    SELECT sequence FROM feed WHERE field IS NOT NULL AND (
-        regexp_matches(coalesce(old, new), '^[[{{]') OR strlen(concat(old, new)) > {PASSAGE_LENGTH}
-    )
+# Only a list, an object, or a text that is long or has several lines has parts.
+_DIVISIBLE = re.compile(rf"^[\[{{]|\\n|^.{{{PASSAGE_LENGTH}}}")
+MAY_HAVE_PARTS = """
+    SELECT sequence FROM feed WHERE field IS NOT NULL
+        AND (regexp_matches(old, $1) OR regexp_matches(new, $1))
 """
 # Counting from here keeps the numbers within the 15 digits that a spreadsheet holds.
 NUMBERING_EPOCH = datetime(2026, 1, 1, tzinfo=UTC)
@@ -71,7 +73,7 @@ def add_parts(db: Connection) -> None:
     """Give the feed and the change log their column `parts`, and fill it for the old rows."""
     db.execute(WITH_PARTS)
     db.execute("CREATE OR REPLACE TEMPORARY TABLE found (sequence BIGINT, parts JSON)")
-    numbers = [number for (number,) in db.execute(MAY_HAVE_PARTS).fetchall()]
+    numbers = [number for (number,) in db.execute(MAY_HAVE_PARTS, [_DIVISIBLE.pattern]).fetchall()]
     sql = (
         "SELECT sequence, field, old, new FROM feed WHERE sequence IN (SELECT unnest(?::BIGINT[]))"
     )
@@ -146,6 +148,9 @@ def _column(changes: list[Change], name: str) -> object:
 
 def _parts(field: str, old: str | None, new: str | None, columns: Columns) -> str | None:
     """Return the parts of a changed field as JSON, from its two values as JSON."""
-    before, after = msgspec.json.decode(old or "null"), msgspec.json.decode(new or "null")
+    old, new = old or "null", new or "null"
+    if not (_DIVISIBLE.search(old) or _DIVISIBLE.search(new)):
+        return None
+    before, after = msgspec.json.decode(old), msgspec.json.decode(new)
     parts = changed_parts(field, before, after, columns.get(field))
     return None if parts is None else msgspec.json.encode(parts).decode()
