@@ -130,7 +130,7 @@ class SnapshotFiles:
         """
         records, earlier, delta = PackedRecords.of(observation.records), None, None
         header, frames = replace(observation, records=[], records_in=""), records.frames
-        if sum(map(len, frames)) > INLINE_BYTES:
+        if not _fit_inline(records):
             with suppress(LostFileError):
                 earlier = self._open(after)[0] if after else None
             base = earlier.records_in if earlier else ""
@@ -140,8 +140,19 @@ class SnapshotFiles:
         self._archive.write(f"{self._folder}/{name}", content)
         return name, delta if earlier and _are_alike(earlier, header) else None
 
+    def names(self) -> list[str]:
+        """Return the names of all the source's files."""
+        return self._archive.names(self._folder)
+
+    def is_whole(self, name: str) -> bool:
+        """Return True if a visit's own file has more records than `save` would leave in it."""
+        with suppress(LostFileError):
+            header, lines = self._open(name)
+            return not (header.records_in or _fit_inline(PackedRecords.of_lines(lines)))
+        return False
+
     def delete(self, name: str) -> None:
-        """Delete the file of a visit that was not committed."""
+        """Delete a file that no visit needs."""
         self._archive.delete(f"{self._folder}/{name}")
 
     def load(self, name: str) -> Observation:
@@ -208,6 +219,10 @@ class SnapshotFiles:
 
     def _lines(self, name: str) -> Iterator[bytes]:
         return self._open(name)[1]
+
+
+def _fit_inline(records: PackedRecords) -> bool:
+    return sum(map(len, records.frames)) <= INLINE_BYTES
 
 
 def _are_alike(earlier: Observation, later: Observation) -> bool:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from datetime import UTC, datetime
+from datetime import UTC, date, datetime
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -15,6 +15,7 @@ from msgspec.structs import replace
 from extraction_pipeline.archive import Archive
 from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.history import audit, explaining, queries
+from extraction_pipeline.history.catalog import Catalog
 from extraction_pipeline.history.database import Database
 from extraction_pipeline.history.duckdb_files import connection, transaction
 from extraction_pipeline.history.exporting import typed_records_query, write_parquet
@@ -105,6 +106,29 @@ class Warehouse:
 
         with self._rewriting(source) as log:
             rebuild(log)
+
+    def compact(self, source: str, first_kept: date, *, dry_run: bool = False) -> int:
+        """Store as differences the visits before a day that are stored whole. Return how many."""
+        from extraction_pipeline.history.compacting import store_as_difference, stored_whole
+
+        with self._reading() as db:
+            snapshots = Catalog(db, source).since("")
+        visits = stored_whole(SnapshotFiles(self._archive, source), snapshots, first_kept)
+        for visit in () if dry_run else visits:
+            with self._rewriting(source) as log:  # one at a time, so that runs need not wait long
+                store_as_difference(log, visit)
+        return len(visits)
+
+    def sweep(self, source: str, first_kept: date, *, dry_run: bool = False) -> int:
+        """Delete the snapshot files from before a day that no visit needs. Return how many."""
+        from extraction_pipeline.history.compacting import unneeded_files
+
+        files = SnapshotFiles(self._archive, source)
+        with self._reading() as db:  # which keeps out a commit, whose files no row names yet
+            names = unneeded_files(files, Catalog(db, source).since(""), first_kept)
+            for name in () if dry_run else sorted(names):
+                files.delete(name)
+        return len(names)
 
     def inconsistencies(self, source: str) -> list[str]:
         """Describe each way in which a source's table and its change log disagree."""

@@ -1,9 +1,10 @@
 """Back up and restore a data folder. A backup is a data folder with the archive inside it."""
 
+import os
 import shutil
 import stat
 from collections.abc import Iterator
-from contextlib import suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from fnmatch import fnmatch
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from extraction_pipeline.archive.local import sync_paths
 from extraction_pipeline.archive.store import page_path
 from extraction_pipeline.errors import PipelineError, UsageError
 from extraction_pipeline.history import Warehouse
+from extraction_pipeline.locking import locked
 from extraction_pipeline.settings import Settings
 from extraction_pipeline.visits.archived import pages_listed_in
 
@@ -40,11 +42,19 @@ def back_up(settings: Settings, target: Path) -> None:
     partial = target.with_name(f".{target.name}.partial")
     shutil.rmtree(partial, ignore_errors=True)
     try:
-        _copy(settings, Settings(partial))
+        with apart_from_other_upkeep(settings):
+            _copy(settings, Settings(partial))
         partial.replace(target)
     finally:
         shutil.rmtree(partial, ignore_errors=True)
     sync_paths([target.parent])
+
+
+def apart_from_other_upkeep(settings: Settings) -> AbstractContextManager[None]:
+    """Keep `prune` from deleting a file that a backup's copy of the warehouse names."""
+    if not os.access(settings.state, os.W_OK):
+        return nullcontext()
+    return locked(settings.state / "upkeep.lock", "a `backup` or a `prune` to finish")
 
 
 def restore_backup(backup: Path, settings: Settings) -> None:

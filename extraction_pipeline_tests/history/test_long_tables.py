@@ -11,9 +11,10 @@ from extraction_pipeline.history import Holding, Warehouse, committing, observat
 from extraction_pipeline.packed_records import packed_if_long
 from extraction_pipeline.records import Evidence
 from extraction_pipeline.settings import Settings
+from extraction_pipeline.upkeep.pruning import prune_snapshots
 from extraction_pipeline.upkeep.verifying import verify_data
 
-from .shop import SHOP, item, log, names, priced, repair, schema, table, visit
+from .shop import SHOP, day, item, log, names, priced, repair, schema, table, visit
 from .test_properties import visible
 
 LINKED = schema(key=("url",), url="url")
@@ -136,3 +137,21 @@ def test_a_visit_with_too_many_suspicious_changes_fails(warehouse):
     commit = warehouse.commit(visit(2, priced(A="100", B="200", C="300", D="4"), holding=holding))
     assert commit.status == "failed" and "exempt: [price]" in commit.message
     assert (names(warehouse), warehouse.held(["shop"])) == ("ABC", [])
+
+
+def test_prune_shrinks_old_snapshots_and_loses_none(warehouse, settings, monkeypatch):
+    with monkeypatch.context() as earlier_release:
+        earlier_release.setattr(observations, "INLINE_BYTES", 10**9)
+        for number in range(1, 6):
+            warehouse.commit(replace(catalogue(number, range(number)), memory={"day": number}))
+    warehouse.undo("shop", ["visit-2"], {})
+    before, size = visible(warehouse), archived_bytes(settings)
+    first_kept = day(5).date()
+    assert prune_snapshots(settings, [], first_kept, dry_run=True) == 6
+    assert archived_bytes(settings) == size
+    assert prune_snapshots(settings, [], first_kept) == 6
+    assert archived_bytes(settings) < size / 2
+    assert prune_snapshots(settings, [], first_kept) == 0
+    assert warehouse.previous("shop", day(5)).memory == {"day": 4}
+    warehouse.rebuild("shop")
+    assert visible(warehouse) == before and verify_data(settings, mend=True) == []
