@@ -125,12 +125,15 @@ def prune(settings: Settings, names: Sequence[str], keep_days: int, dry_run: boo
     """
     from extraction_pipeline.archive import Archive
     from extraction_pipeline.orchestration.run_history import prune_runs
+    from extraction_pipeline.upkeep.pruning import prune_snapshots
     from extraction_pipeline.visits import prune_archive
 
     first_kept = datetime.now(UTC).date() - timedelta(days=keep_days)
     visits, pages = prune_archive(Archive(settings.archive), names, first_kept, dry_run=dry_run)
     verb = "Would delete" if dry_run else "Deleted"
     say(f"{verb} {counted(pages, 'page')} of {counted(visits, 'visit')} before {first_kept}.")
+    if files := prune_snapshots(settings, names, first_kept, dry_run=dry_run):
+        say(f"{verb} {counted(files, 'snapshot file')} that no visit needs.")
     if runs := prune_runs(settings, names, first_kept, dry_run=dry_run):
         say(f"{verb} {counted(runs, 'run')} from Dagster's history.")
 
