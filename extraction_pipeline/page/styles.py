@@ -6,11 +6,12 @@ most readings touch few elements.
 """
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from functools import lru_cache
 from itertools import islice
-from typing import NamedTuple
+from operator import attrgetter
 
 from propcache import cached_property
 from selectolax.lexbor import LexborHTMLParser, LexborNode, SelectolaxError
@@ -34,6 +35,8 @@ _COMMENT = re.compile(r"/\*.*?(?:\*/|$)", re.DOTALL)
 _DECLARATION = re.compile(rf"({'|'.join(_MARKS)})(?:-line)?\s*:([^;]*)")
 _SELECTOR = re.compile(r"(?:[^,()]++|\([^()]*\))+")
 _BRACKETS = re.compile(r"\[[^\]]*\]|\([^()]*\)")
+_ARGUMENTS = re.compile(r"\[[^\]]*\]|\(.*\)")  # with nested brackets
+_SIBLING = re.compile(r"[^\s>+~]*+\s*+[+~]")
 _COMBINATOR = re.compile(r"[\s>+~]")
 _CLASS_OR_ID = re.compile(r"[.#](?:[\w-]++|\\.)+")
 _TAG = re.compile(r"\w+")
@@ -43,17 +46,39 @@ _UNCONDITIONAL = re.compile(r"@layer\b.*|@media\s+(?:all|screen)")
 _NEVER_ON_SCREEN = re.compile(r"@media\s+print\b[^,]*|@(?:-\w+-)?keyframes\b.*")
 
 
-class Rule(NamedTuple):
+class Rule:
     """Hold one selector's value for one property."""
 
-    is_important: bool
-    selector: str
-    property: str
-    marks: bool  # it sets the value in `_MARKS`, and not another one
-    order: tuple[int, int]  # of its sheet, and within that
+    def __init__(self, selector: str, name: str, value: str, order: tuple[int, int]) -> None:
+        """`order` is that of the rule's sheet, and its own within that."""
+        self.selector, self.property = selector, name
+        self.marks = _MARKS[name] in value
+        self._is_important, self._order = "!important" in value, order
 
+    @cached_property
+    def needs(self) -> frozenset[str]:
+        """Return classes and ids that an element or those around it must have to match.
 
-RuleWithNeeds = tuple[Rule, frozenset[str]]  # as `_needs` gives them for its selector
+        Most of a theme's rules are for other pages, and this rules them out without a search.
+        """
+        plain = "" if "\\" in self.selector else _ARGUMENTS.sub("", self.selector)
+        if "+" in plain or "~" in plain:
+            plain = _SIBLING.sub(" ", plain)
+        return frozenset(_CLASS_OR_ID.findall(plain))
+
+    @cached_property
+    def strength(self) -> tuple[object, ...]:
+        """Order rules as a browser does: by `!important`, by specificity, and by their place."""
+        plain = re.sub(r"\[[^\]]*\]", "[", self.selector)
+        classes = len(re.findall(r"[.\[]|:(?!not|is|where)", plain))
+        tags = len(re.findall(r"(?:^|[\s>+~(])[a-zA-Z]", plain))
+        return self._is_important, plain.count("#"), classes, tags, self._order
+
+    def matches(self, node: LexborNode) -> bool:
+        """Return True if the rule applies to an element. An invalid selector applies to none."""
+        with suppress(SelectolaxError):
+            return matches(node, self.selector)
+        return False
 
 
 class StyledTree(LexborHTMLParser):
@@ -61,20 +86,23 @@ class StyledTree(LexborHTMLParser):
 
     def marks_on(self, node: LexborNode, attributes: Attributes) -> str:
         """Return the declarations that the rules give an element, as in "display:none;"."""
-        candidates = self._sheet.rules_for(node.tag, attributes.get("class"), attributes.get("id"))
-        if not candidates or node.first_child is None:
+        names = node.tag or "", attributes.get("class"), attributes.get("id")
+        marking = self._sheet.marking_rules(*names)
+        if not marking or node.first_child is None:
             return ""
-        found, around = "", self._names_around(node)
-        for name, rules in candidates.items():
-            possible = [rule for rule, needed in rules if needed <= around]
-            if name in (attributes.get("style") or "") or not any(rule.marks for rule in possible):
+        around, found = self._names_around(node), ""
+        possible = [rule for rule in marking if rule.needs <= around]
+        for name in _MARKS if possible else ():
+            rules = [rule for rule in possible if rule.property == name]
+            if not rules or name in (attributes.get("style") or ""):
                 continue
             if name in _HIDING and _is_large(node):
                 continue
-            if not any(_matches(rule.selector, node) for rule in possible if rule.marks):
+            if not (strongest := _strongest(rules, node)):
                 continue
-            possible += [rule for rule, needed in self._sheet.unnamed[name] if needed <= around]
-            if max((r for r in possible if _matches(r.selector, node)), key=_strength).marks:
+            rivals = [rule for rule in self._sheet.rivals(name, *names) if rule.needs <= around]
+            stronger = [rule for rule in rivals if rule.strength > strongest.strength]
+            if (_strongest(stronger, node) or strongest).marks:
                 found += f"{name}:{_MARKS[name]};"
         return found
 
@@ -105,23 +133,29 @@ class Sheet:
     """Index a page's rules by the class, id or tag that an element needs to match each."""
 
     def __init__(self, texts: tuple[str, ...]) -> None:
-        self._by_name: dict[str, list[Rule]] = {}
+        self._all: defaultdict[str, list[Rule]] = defaultdict(list)
+        self._marking: defaultdict[str, list[Rule]] = defaultdict(list)
         for number, text in enumerate(texts):
             for name, rule in _rules_in(number, text):
-                self._by_name.setdefault(name, []).append(rule)
-        # By property, those that name no element, as `.sale > *`. They only settle a contest.
-        unnamed = self._by_name.pop("", [])
-        self.unnamed = {name: _with_needs(unnamed, name) for name in _MARKS}
-        self.rules_for = lru_cache(maxsize=4096)(self._rules_for)
+                self._all[name].append(rule)
+                if rule.marks:
+                    self._marking[name].append(rule)
+        self.marking_rules = lru_cache(maxsize=4096)(self._marking_rules)
 
-    def _rules_for(
-        self, tag: str | None, classes: str | None, identifier: str | None
-    ) -> dict[str, list[RuleWithNeeds]]:
-        """Return the rules that may match an element, for each property that one of them marks."""
-        names = [tag or "", *_names(classes, identifier)]
-        rules = [rule for name in names for rule in self._by_name.get(name, ())]
-        marked = {rule.property for rule in rules if rule.marks}
-        return {name: _with_needs(rules, name) for name in _MARKS if name in marked}
+    def rivals(
+        self, name: str, tag: str, classes: str | None, identifier: str | None
+    ) -> list[Rule]:
+        """Return all rules for a property that may match an element.
+
+        They include those that name no element, as `.sale > *`, which only settle a contest.
+        """
+        names = ("", tag, *_names(classes, identifier))
+        return [rule for each in names for rule in self._all.get(each, ()) if rule.property == name]
+
+    def _marking_rules(self, tag: str, classes: str | None, identifier: str | None) -> list[Rule]:
+        """Return the rules that may give an element a mark."""
+        names = (tag, *_names(classes, identifier))
+        return [rule for each in names for rule in self._marking.get(each, ())]
 
 
 def is_rendered(html: bytes) -> bool:
@@ -151,11 +185,9 @@ def _rules_in(number: int, sheet: str) -> list[tuple[str, Rule]]:
     for order, (selectors, declarations, is_conditional) in enumerate(_blocks(sheet)):
         at_rest = [s.strip() for s in _SELECTOR.findall(selectors) if not _NOT_AT_REST.search(s)]
         for name, value in declarations:
-            marks = _MARKS[name] in value
             # A rule for some screens may show an element, but is no reason to hide it.
-            for selector in () if marks and is_conditional else at_rest:
-                rule = Rule("!important" in value, selector, name, marks, (number, order))
-                rules.append((_own_name(selector), rule))
+            if not (is_conditional and _MARKS[name] in value):
+                rules += [(_own_name(s), Rule(s, name, value, (number, order))) for s in at_rest]
     return rules
 
 
@@ -173,14 +205,15 @@ def _blocks(sheet: str) -> Iterator[tuple[str, list[tuple[str, str]], bool]]:
     around: list[str] = []
     *closed, _ = _COMMENT.sub("", sheet).split("}")
     for text in closed:
+        # Most rules set none of the properties, and are passed over with the least work.
+        may_mark = "display" in text or "visib" in text or "-decor" in text or "vertical-" in text
+        if not may_mark and text.count("{") == 1:
+            continue
         *opened, inside = text.split("{")
         around += [each.rpartition(";")[2].strip() for each in opened]
         if not around:
             continue
         selectors = around.pop()
-        # Looking for the words first is several times as fast as the pattern alone.
-        if not any(map(inside.__contains__, _MARKS)):
-            continue
         declarations = _DECLARATION.findall(inside)
         is_plain = declarations and all(each.startswith("@") for each in around)
         if is_plain and not any(map(_NEVER_ON_SCREEN.fullmatch, around)):
@@ -189,7 +222,8 @@ def _blocks(sheet: str) -> Iterator[tuple[str, list[tuple[str, str]], bool]]:
 
 def _own_name(selector: str) -> str:
     """Return a class, id or tag that the element of a selector must have, or nothing."""
-    last = _COMBINATOR.split(_BRACKETS.sub("", selector))[-1]
+    plain = _BRACKETS.sub("", selector) if "[" in selector or "(" in selector else selector
+    last = _COMBINATOR.split(plain)[-1]
     found = _CLASS_OR_ID.search(last) or _TAG.match(last)
     return found[0].replace("\\", "") if found else ""
 
@@ -201,30 +235,7 @@ def _names(classes: str | None, identifier: str | None) -> frozenset[str]:
     return frozenset([*names, f"#{identifier}"] if identifier else names)
 
 
-def _with_needs(rules: list[Rule], name: str) -> list[RuleWithNeeds]:
-    return [(rule, _needs(rule.selector)) for rule in rules if rule.property == name]
-
-
-@lru_cache(maxsize=16384)
-def _needs(selector: str) -> frozenset[str]:
-    """Return classes and ids that an element or those around it must have for a selector to match.
-
-    Most of a theme's rules are for other pages, and this rules them out without a search.
-    """
-    plain = "" if "\\" in selector else re.sub(r"\[[^\]]*\]|\(.*\)", "", selector)
-    without_siblings = re.sub(r"[^\s>+~]*+\s*+[+~]", " ", plain)
-    return frozenset(re.findall(r"[.#][\w-]+", without_siblings))
-
-
-def _matches(selector: str, node: LexborNode) -> bool:
-    with suppress(SelectolaxError):
-        return matches(node, selector)
-    return False
-
-
-def _strength(rule: Rule) -> tuple[bool, int, int, int, tuple[int, int]]:
-    """Order rules as a browser does: by `!important`, by specificity, and by their place."""
-    plain = re.sub(r"\[[^\]]*\]", "[", rule.selector)
-    classes = len(re.findall(r"[.\[]|:(?!not|is|where)", plain))
-    tags = len(re.findall(r"(?:^|[\s>+~(])[a-zA-Z]", plain))
-    return rule.is_important, plain.count("#"), classes, tags, rule.order
+def _strongest(rules: list[Rule], node: LexborNode) -> Rule | None:
+    """Return the strongest of the rules that match an element."""
+    by_strength = sorted(rules, key=attrgetter("strength"), reverse=True)
+    return next((rule for rule in by_strength if rule.matches(node)), None)
