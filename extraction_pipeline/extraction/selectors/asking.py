@@ -15,13 +15,13 @@ from extraction_pipeline.extraction.selectors.healing.pruning import (
     pruned_dom,
 )
 from extraction_pipeline.extraction.selectors.healing.recovery import find
+from extraction_pipeline.extraction.selectors.learner import Lesson, learn
 from extraction_pipeline.extraction.selectors.learning.training import TrainingPage
 from extraction_pipeline.extraction.selectors.reading.hits import apply_locator
 from extraction_pipeline.extraction.selectors.reading.scopes import Scope
 from extraction_pipeline.extraction.selectors.shapes import PLAUSIBLE, resemblance
 from extraction_pipeline.extraction.selectors.store import TemplateStore
 from extraction_pipeline.extraction.selectors.stored import Locator
-from extraction_pipeline.extraction.selectors.teaching import teach
 from extraction_pipeline.extraction.selectors.written import parse_css
 from extraction_pipeline.records import Record, Values
 
@@ -82,7 +82,7 @@ class SelectorRequest:
             try:
                 locator = self._parse(answer)
                 self.training.records = self._records(name, locator)
-                if teach(self.store, [self.training], HOW, {name: locator}):
+                if learn(self.store, Lesson([self.training], HOW, proposed={name: locator})):
                     return True
                 raise RefusedError("it does not find the field on its own")
             except RefusedError as reason:

@@ -33,6 +33,7 @@ class Breakage(NamedTuple):
 
     level: Literal[
         "lost",  # not extracted
+        "wrong",  # a teacher has another value
         "gone",  # absent, against expectation
         "weak",  # found, by few of its locators
         "new",  # found by a written selector, from which nothing is learned yet

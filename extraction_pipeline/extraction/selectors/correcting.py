@@ -6,6 +6,7 @@ from itertools import islice
 
 from msgspec.structs import replace
 
+from extraction_pipeline.extraction.selectors.learner import MISSED, Lesson, learn
 from extraction_pipeline.extraction.selectors.learning.templates import learn_template
 from extraction_pipeline.extraction.selectors.learning.training import TrainingPage
 from extraction_pipeline.extraction.selectors.pages import Pages, document_of
@@ -20,7 +21,6 @@ from extraction_pipeline.extraction.selectors.reading.voting import decide
 from extraction_pipeline.extraction.selectors.store import TemplateStore
 from extraction_pipeline.extraction.selectors.stored import Correction, FieldRule
 from extraction_pipeline.extraction.selectors.target import TargetField
-from extraction_pipeline.extraction.selectors.teaching import teach
 from extraction_pipeline.records import Record
 
 # Further pages on which the new locators are compared with the old ones.
@@ -44,7 +44,7 @@ def correct(
             if before.is_recognized and name in template.rules:
                 correction = _relearn(store, before, training, correction, pages)
         if correction.value is not None and not _holds(store, document, correction):
-            teach(store, [training], HOW, only=names)
+            learn(store, Lesson([training], HOW, {name: MISSED}))
             if not _holds(store, document, correction):
                 problems[name] = (
                     f"{str(correction.value)[:60]!r} is not found in this record on "

@@ -5,11 +5,11 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from extraction_pipeline.extraction.selectors.learner import Lesson, learn
 from extraction_pipeline.extraction.selectors.learning.landmarks import is_same_layout
 from extraction_pipeline.extraction.selectors.learning.training import TrainingPage
 from extraction_pipeline.extraction.selectors.pages import Pages, document_of
 from extraction_pipeline.extraction.selectors.store import TemplateStore
-from extraction_pipeline.extraction.selectors.teaching import teach
 from extraction_pipeline.page import Page
 from extraction_pipeline.records import Record
 from extraction_pipeline.sources import Example, Field
@@ -32,7 +32,6 @@ def teach_examples(store: TemplateStore, pages: Pages) -> dict[str, str]:
     urls = untaught_pages(store)
     problems: dict[str, str] = {}
     used: list[Example] = []
-    before = {name: store.rules(name) for name in store.schema.fields}
     for start in range(0, len(urls), PAGES_AT_ONCE):
         training_pages = []
         for url in urls[start : start + PAGES_AT_ONCE]:
@@ -46,9 +45,8 @@ def teach_examples(store: TemplateStore, pages: Pages) -> dict[str, str]:
                 unopened = f"the example's page {url} could not be fetched; check its `url`"
                 problems = dict.fromkeys(names, unopened) | problems
         for group in _by_layout(training_pages):
-            teach(store, group, HOW)
+            learn(store, Lesson(group, HOW))
             problems |= group[0].doubts
-    store.edited |= {name for name, rules in before.items() if rules not in ([], store.rules(name))}
     unlearned = {name for name, target in store.targets.items() if not target.profile}
     # A value that was not found stays due, so that its message does, until the field is learned.
     marks = {

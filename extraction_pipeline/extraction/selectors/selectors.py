@@ -20,12 +20,12 @@ from extraction_pipeline.extraction.selectors.correcting import correct
 from extraction_pipeline.extraction.selectors.examples import teach_examples, untaught_pages
 from extraction_pipeline.extraction.selectors.healing.records import varied
 from extraction_pipeline.extraction.selectors.healing.repairs import PAGES_STUDIED, Healer
+from extraction_pipeline.extraction.selectors.learner import Lesson, learn
 from extraction_pipeline.extraction.selectors.pages import Pages, document_of
 from extraction_pipeline.extraction.selectors.reading.scopes import Document
 from extraction_pipeline.extraction.selectors.statistics import FieldStatistics
 from extraction_pipeline.extraction.selectors.store import TemplateStore
 from extraction_pipeline.extraction.selectors.stored import dump_selector_set
-from extraction_pipeline.extraction.selectors.teaching import teach
 from extraction_pipeline.page import Page
 from extraction_pipeline.records import Reading, Record, Repair, Values
 from extraction_pipeline.sources import Schema
@@ -59,11 +59,6 @@ class Selectors:
     def repairs(self) -> list[Repair]:
         """Return the repairs made during this visit."""
         return self._store.repairs
-
-    @property
-    def edited(self) -> set[str]:
-        """Return the fields whose selector, type or examples the user has changed."""
-        return self._store.edited
 
     def dump(self) -> dict[str, Any]:
         """Return all that is learned, as stored. It stays equal until something more is learned."""
@@ -122,7 +117,7 @@ class Selectors:
             self._grounded[page.url] = [record.values for record in shown]
             if shown:
                 training_pages.append(self._store.training_page(Document(page), varied(shown)))
-        return bool(training_pages) and teach(self._store, training_pages, how)
+        return bool(training_pages) and learn(self._store, Lesson(training_pages, how))
 
     def correct(
         self, page: Page, record: Record, fields: Sequence[str], pages: Pages

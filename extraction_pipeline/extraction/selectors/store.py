@@ -41,8 +41,6 @@ class TemplateStore:
         self.schema, self.state = schema, load_selector_set(stored)
         self.written = written_template(schema)
         self.repairs: list[Repair] = []
-        # The fields that read otherwise than at the last visit because the user wants it so.
-        self.edited: set[str] = set()
         self.sample = PageSample()
         self._drop_what_was_edited()
 
@@ -161,8 +159,8 @@ class TemplateStore:
             }
             template.rules = kept
         state.templates = [template for template in state.templates if template.rules]
-        self.edited = {name for name in had if had[name] > len(self.rules(name))}
-        void = self.edited | ({each.field for each in self.corrections} - schema.fields.keys())
+        edited = {name for name in had if had[name] > len(self.rules(name))}
+        void = edited | ({each.field for each in self.corrections} - schema.fields.keys())
         state.corrections = [each for each in self.corrections if each.field not in void] or UNSET
         for name, rule in self.written.rules.items():
             if not self.rules(name):

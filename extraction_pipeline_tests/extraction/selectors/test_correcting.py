@@ -90,23 +90,6 @@ def test_a_correction_that_cannot_be_learned_says_why_and_changes_nothing():
         assert site.stored == stored
 
 
-def test_the_fields_that_the_user_edited_are_known_for_one_visit():
-    markup = two_prices("24.90", "29.90")
-
-    def edited(site):
-        selectors = site.selectors()
-        selectors.read_pages(PagesAtHand({URL: markup}, site.known))
-        site.store(selectors)
-        return selectors.edited
-
-    written, taught = written_site(), taught_site()
-    assert edited(written) == edited(taught) == set()
-    written.redefine({"name": {"css": "h1"}, "price": {"type": "price", "css": ".retail"}})
-    taught.redefine({"name": "text", "price": "price"}, [KETTLE | {"price": "29.90"}])
-    assert edited(written) == edited(taught) == {"price"}
-    assert edited(written) == edited(taught) == set()
-
-
 def test_a_correction_of_one_field_relearns_no_other():
     fields = {"name": "text", "blurb": "text", "colour": "text"}
     markup = {URL: page('<h1>Jug</h1><p class="a">Holds tea</p><p class="b">Old</p><i>Red</i>')}

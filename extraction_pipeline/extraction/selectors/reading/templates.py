@@ -91,10 +91,14 @@ class TemplateResult:
         )
 
     @property
+    def value_count(self) -> int:
+        """Count the values that were found."""
+        return sum(result.state == "value" for row in self.rows for result in row.values())
+
+    @property
     def merit(self) -> tuple[bool, int, float]:
         """Return the key by which results are compared: recognized, values found, and fit."""
-        values = sum(result.state == "value" for row in self.rows for result in row.values())
-        return self.is_recognized, values * self.is_recognized, self.fit
+        return self.is_recognized, self.value_count * self.is_recognized, self.fit
 
 
 def apply_best_template(
