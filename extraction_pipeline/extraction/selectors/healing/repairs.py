@@ -3,26 +3,17 @@
 from collections import ChainMap, Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 
-from msgspec.structs import replace
-
 from extraction_pipeline.extraction.selectors.breakage import MEND_PINNED, PageReport
 from extraction_pipeline.extraction.selectors.healing.hints import CLUES
 from extraction_pipeline.extraction.selectors.healing.recovery import RecoveredPage, recover
 from extraction_pipeline.extraction.selectors.healing.verifying import (
     contradicted_fields,
-    is_improvement,
 )
+from extraction_pipeline.extraction.selectors.learner import Lesson, learn
 from extraction_pipeline.extraction.selectors.learning.landmarks import is_same_layout
-from extraction_pipeline.extraction.selectors.learning.templates import ROWS_TRIED, learn_template
 from extraction_pipeline.extraction.selectors.pages import Pages, document_of
-from extraction_pipeline.extraction.selectors.reading.sales import price_pairs
-from extraction_pipeline.extraction.selectors.reading.templates import (
-    TemplateResult,
-    apply_template,
-    scopes_of,
-)
 from extraction_pipeline.extraction.selectors.store import MOST_TEMPLATES, TemplateStore
-from extraction_pipeline.extraction.selectors.stored import Locator, Template
+from extraction_pipeline.extraction.selectors.stored import Template
 
 # A search takes a hundred times as long as a reading, so a visit has only so many.
 SEARCHES_PER_VISIT = 60
@@ -106,24 +97,28 @@ class Healer:
         return [url for url in urls if waiting[url] == waiting[urls[0]]]
 
     def _repair(self, batch: list[str], reports: Mapping[str, PageReport], pages: Pages) -> bool:
-        """Learn a template from a batch's first pages, test it, and return True if it is kept."""
+        """Teach the values found on a batch's first pages, and return True if that repaired it."""
         report = reports[batch[0]]
-        recovered_pages = self._recover(batch[:PAGES_STUDIED], reports, pages)
-        if recovered_pages:
-            first, store = recovered_pages[0].training, self.store
-            known = pages.known(first.url)
-            before = store.apply(first.document, known)
-            if template := self._learn(before, report, recovered_pages):
-                others = batch[PAGES_STUDIED : PAGES_STUDIED + PAGES_TESTED]
+        if recovered := self._recover(batch[:PAGES_STUDIED], reports, pages):
+            first = recovered[0].training
+            others = batch[PAGES_STUDIED : PAGES_STUDIED + PAGES_TESTED]
+
+            def drop_contradicted(template: Template) -> None:
                 tested = [*filter(None, (document_of(pages, url) for url in others)), *first.alike]
-                for name in contradicted_fields(store, template, tested, reports, pages):
+                for name in contradicted_fields(self.store, template, tested, reports, pages):
                     del template.rules[name]
-                scopes = scopes_of(first.document, template, store.schema.many)
-                scopes = scopes if report.recognized else scopes[:ROWS_TRIED]
-                after = apply_template(first.document, template, store.schema, known, scopes)
-                if is_improvement(before, after, report):
-                    self._keep(before, after, report, recovered_pages, pages)
-                    return True
+
+            clues = dict.fromkeys(CLUES[kind] for each in recovered for kind in each.kinds)
+            lesson = Lesson(
+                [each.training for each in recovered],
+                f"without a model, by {', '.join(clues)}",
+                faults=report.breakages,
+                is_new_layout=not report.recognized,
+                known=pages.known(first.url),
+                revise=drop_contradicted,
+            )
+            if learn(self.store, lesson):
+                return True
         self._in_vain[_symptom(report)] += 1
         return False
 
@@ -150,59 +145,6 @@ class Healer:
             ):
                 found.append(recovered)
         return found
-
-    def _learn(
-        self, before: TemplateResult, report: PageReport, recovered_pages: list[RecoveredPage]
-    ) -> Template | None:
-        store, old = self.store, before.template
-        base = store.blank_template()
-        is_familiar = report.recognized and report.template == old.number > 0
-        names = list(report.breakages if is_familiar else store.schema.fields)
-        if is_familiar and all(
-            name not in old.rules or not old.rules[name].profile for name in names
-        ):
-            base = old  # nothing that it has learned is lost by adding to it
-        elif is_familiar:
-            base = replace(old, number=base.number, url="")
-        if store.schema.many and base is not old and report.is_serious:
-            names = list(store.schema.fields)
-            base.records = base.records if report.reading.whole else None
-        names = [name for name in names if not _is_frozen(store, name, base)]
-        training_pages = [recovered.training for recovered in recovered_pages]
-        targets = store.targets
-        template = learn_template(base, training_pages, store.schema, targets, names, store.given)
-        return template and _with_former_prices(template, store)
-
-    def _keep(
-        self,
-        before: TemplateResult,
-        after: TemplateResult,
-        report: PageReport,
-        recovered_pages: list[RecoveredPage],
-        pages: Pages,
-    ) -> None:
-        kinds = dict.fromkeys(kind for each in recovered_pages for kind in each.kinds)
-        how = f"without a model, by {', '.join(CLUES[kind] for kind in kinds)}"
-        why = {name: each.why for name, each in report.breakages.items() if each.level != "new"}
-        if why:
-            known = pages.known(recovered_pages[0].training.url)
-            self.store.record_repair(before, after, known, why, how)
-        self.store.keep(after.template)
-
-
-def _with_former_prices(template: Template, store: TemplateStore) -> Template:
-    """Give a new layout that shows no sale a rule that finds a former price by its role."""
-    for name, price in price_pairs(store.targets):
-        if price in template.rules and name not in template.rules and (rules := store.rules(name)):
-            written = [each for each in rules[0].locators if each.kind == "written"]
-            template.rules[name] = replace(rules[0], locators=[*written, Locator("role")])
-    return template
-
-
-def _is_frozen(store: TemplateStore, name: str, base: Template) -> bool:
-    """Return True for a pinned field, unless its profile has yet to be learned."""
-    is_unmatched = name in base.rules and base.rules[name].profile is None
-    return store.is_pinned(name) and not is_unmatched
 
 
 def _symptom(report: PageReport) -> Symptom:

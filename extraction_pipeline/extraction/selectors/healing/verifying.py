@@ -10,23 +10,11 @@ from extraction_pipeline.extraction.selectors.reading.corrections import violati
 from extraction_pipeline.extraction.selectors.reading.roles import fits
 from extraction_pipeline.extraction.selectors.reading.scopes import Document
 from extraction_pipeline.extraction.selectors.reading.templates import (
-    TemplateResult,
     apply_template,
 )
 from extraction_pipeline.extraction.selectors.store import TemplateStore
 from extraction_pipeline.extraction.selectors.stored import Template
 from extraction_pipeline.extraction.selectors.target import TargetField
-
-
-def is_improvement(before: TemplateResult, after: TemplateResult, report: PageReport) -> bool:
-    """Return True if the new template reads its own page, and no worse than the old one."""
-    if not after.is_recognized or not after.rows:
-        return False
-    if not report.recognized or report.template != before.template.number:
-        return True
-    return (
-        after.merit[1] > before.merit[1] if report.is_serious else after.merit[1] >= before.merit[1]
-    )
 
 
 def contradicted_fields(
