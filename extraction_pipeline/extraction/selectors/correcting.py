@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 from dataclasses import replace as replace_fields
 from itertools import islice
+from typing import Any
 
 from msgspec.structs import replace
 
-from extraction_pipeline.extraction.selectors.learner import MISSED, Lesson, learn
-from extraction_pipeline.extraction.selectors.learning.templates import learn_template
+from extraction_pipeline.extraction.selectors.breakage import Breakage
+from extraction_pipeline.extraction.selectors.learner import MISSED, Lesson, keep, learn
 from extraction_pipeline.extraction.selectors.learning.training import TrainingPage
 from extraction_pipeline.extraction.selectors.pages import Pages, document_of
 from extraction_pipeline.extraction.selectors.reading.corrections import row_of
@@ -19,18 +20,23 @@ from extraction_pipeline.extraction.selectors.reading.templates import (
 )
 from extraction_pipeline.extraction.selectors.reading.voting import decide
 from extraction_pipeline.extraction.selectors.store import TemplateStore
-from extraction_pipeline.extraction.selectors.stored import Correction, FieldRule
+from extraction_pipeline.extraction.selectors.stored import Correction, FieldRule, Template
 from extraction_pipeline.extraction.selectors.target import TargetField
 from extraction_pipeline.records import Record
 
 # Further pages on which the new locators are compared with the old ones.
 PAGES_COMPARED = 8
 HOW = "from the user's correction"
+CORRECTED = Breakage("wrong", "the user said that its value is wrong")
 PINNED = "it is pinned, so it does not learn; correct its selector, or unpin it"
 
 
 def correct(
-    store: TemplateStore, document: Document, record: Record, names: Sequence[str], pages: Pages
+    store: TemplateStore,
+    document: Document,
+    record: Record,
+    names: Sequence[str],
+    pages: Pages,
 ) -> dict[str, str]:
     """Relearn the named fields from a corrected record, and return why any was not learned."""
     problems = {name: PINNED for name in names if store.is_pinned(name)}
@@ -39,60 +45,59 @@ def correct(
     identity = ({n: others[n] for n in schema.key if n in others} or others) if schema.many else {}
     for name in (name for name in names if name not in problems):
         correction = Correction(name, training.url, identity, record.values.get(name))
-        for template in list(store.templates):
-            before = apply_template(document, template, schema)
-            if before.is_recognized and name in template.rules:
-                correction = _relearn(store, before, training, correction, pages)
-        if correction.value is not None and not _holds(store, document, correction):
-            learn(store, Lesson([training], HOW, {name: MISSED}))
-            if not _holds(store, document, correction):
-                problems[name] = (
-                    f"{str(correction.value)[:60]!r} is not found in this record on "
-                    f"{training.url}; type it as the page shows it"
-                )
-                continue
-        store.remember(correction)
+        key, read = store.target(name).key, _value_read(store, document, correction)
+        if key(read) != key(correction.value):
+            _relearn(store, training, correction, pages)
+            correction = replace(correction, rejected=read)
+        is_learned = key(_value_read(store, document, correction)) == key(correction.value)
+        if is_learned or correction.value is None:
+            store.remember(correction)
+        else:
+            problems[name] = (
+                f"{str(correction.value)[:60]!r} is not found in this record on "
+                f"{training.url}; type it as the page shows it"
+            )
     return problems
 
 
-def _holds(store: TemplateStore, document: Document, correction: Correction) -> bool:
-    extracted = apply_template(document, store.apply(document).template, store.schema)
-    index, key = row_of(correction, extracted), store.target(correction.field).key
+def _unenforced(store: TemplateStore, document: Document) -> TemplateResult:
+    """Read a page by its best template alone, whatever earlier corrections say."""
+    return apply_template(document, store.apply(document).template, store.schema)
+
+
+def _value_read(store: TemplateStore, document: Document, correction: Correction) -> Any:
+    """Return what the locators now read in the corrected place, or None."""
+    extracted = _unenforced(store, document)
+    index = row_of(correction, extracted)
     result = None if index is None else extracted.rows[index].get(correction.field)
-    return result is not None and key(result.value) == key(correction.value)
+    return result.value if result else None
 
 
 def _relearn(
-    store: TemplateStore,
-    before: TemplateResult,
-    training: TrainingPage,
-    correction: Correction,
-    pages: Pages,
-) -> Correction:
-    """Repair one template, and return the correction with the value that it rejects."""
-    name, template = correction.field, before.template
-    if (index := row_of(correction, before)) is None:
-        return correction
-    old, result = template.rules[name], before.rows[index][name]
+    store: TemplateStore, training: TrainingPage, correction: Correction, pages: Pages
+) -> None:
+    """Teach one corrected value, without losing the values of the other records."""
+    name, before = correction.field, _unenforced(store, training.document)
+    old, index = before.template.rules.get(name), row_of(correction, before)
+    if old is None or index is None or not before.is_recognized:
+        if correction.value is not None:
+            learn(store, Lesson([training], HOW, {name: MISSED}))
+        return
     target = replace_fields(store.target(name), profile=old.profile)
-    if target.key(result.value) == target.key(correction.value):
-        return correction
     others = _other_records(store, before, index, pages)
-    if correction.value is None:
-        rule = _without_place(old, before.scopes[index], others, target)
-    else:
-        # What was learned of the wrong place, such as its label, must not guide the search.
-        targets = store.targets | {name: replace_fields(target, profile=None)}
-        learned = learn_template(template, [training], store.schema, targets, [name], {})
-        if learned is None or learned.records != template.records:
-            return correction
-        rule = _with_fallback(learned.rules[name], old, others, target)
-    mended = replace(template, rules=template.rules | {name: rule})
-    after = apply_template(before.document, mended, store.schema)
-    why = {name: "the user said that its value is wrong"}
-    store.record_repair(before, after, [{name: result.value}], why, HOW)
-    store.keep(mended)
-    return replace(correction, rejected=result.value) if result.value is not None else correction
+
+    def keep_fallbacks(template: Template) -> None:
+        template.rules[name] = _with_fallback(template.rules[name], old, others, target)
+
+    lesson = Lesson([training], HOW, {name: CORRECTED}, revise=keep_fallbacks)
+    if correction.value is not None:
+        learn(store, lesson)
+        return
+    # A value that is not there teaches no locator. It only tells which ones are wrong.
+    narrowed = _without_place(old, before.scopes[index], others, target)
+    template = replace(before.template, rules=before.template.rules | {name: narrowed})
+    after = apply_template(training.document, template, store.schema)
+    keep(store, before, after, {name: CORRECTED}, lesson)
 
 
 def _other_records(
