@@ -17,6 +17,7 @@ from pathlib import Path
 import parsel
 from measuring import cpu_time
 
+from extraction_pipeline.extraction import PageSet
 from extraction_pipeline.extraction.presets import read_preset
 from extraction_pipeline.extraction.selectors import Selectors
 from extraction_pipeline.page import Page
@@ -45,17 +46,6 @@ class LearnedPage:
         return [root.css(query).get() for query in self.queries]
 
 
-class NoOtherPages:
-    urls = ()
-    is_local = True
-
-    def open(self, url: str) -> None:
-        return None
-
-    def known(self, url: str) -> list[Values]:
-        return []
-
-
 def prepare(path: Path) -> LearnedPage | None:
     """None for a page on which fewer than two fields could be learned."""
     body = gzip.decompress(path.read_bytes()) if path.suffix == ".gz" else path.read_bytes()
@@ -64,7 +54,7 @@ def prepare(path: Path) -> LearnedPage | None:
     names = [name for name in FIELDS for record in records if record.values.get(name)]
     schema = schema_of({name: {"type": preset.fields[name].type} for name in names or FIELDS})
     teacher = Selectors(schema)
-    if not teacher.learn(document, records, NoOtherPages()):
+    if not teacher.learn([(document, records)], PageSet.of(document)):
         return None
     stored = teacher.dump()
     rules = stored["templates"][0]["rules"].values()

@@ -11,11 +11,11 @@ import random
 import string
 import sys
 import time
-from dataclasses import dataclass
 
+from extraction_pipeline.extraction import PageSet
 from extraction_pipeline.extraction.selectors import Selectors
 from extraction_pipeline.page import Page
-from extraction_pipeline.records import Values
+from extraction_pipeline.records import Record, Values
 from extraction_pipeline.sources import Example, Field, Schema
 
 URL = "https://shop.example/page"
@@ -25,20 +25,6 @@ TABLE_FACT = "<tr><th>{0}</th><td>{1}</td></tr>"
 LISTED_FACT = '<div class="x1"><span class="x2">{0}:</span> <span class="x3">{1}</span></div>'
 
 
-@dataclass
-class OnePage:
-    body: bytes
-    records: list[Values]
-    urls = (URL,)
-    is_local = True
-
-    def open(self, url: str) -> Page:
-        return Page(self.body, url)
-
-    def known(self, url: str) -> list[Values]:
-        return self.records
-
-
 def visit(
     schema: Schema, stored: dict | None, main: str, known: list[Values], expected: list[Values]
 ) -> tuple[float, dict]:
@@ -46,7 +32,8 @@ def visit(
     body = f"<html lang=en><title>Shop</title><nav>Home</nav><main><h1>Shop</h1>{main}</main>"
     started = time.process_time()
     selectors = Selectors(schema, stored)
-    reading = selectors.read_pages(OnePage(body.encode(), known))[URL]
+    last = {URL: [Record(URL, values) for values in known]}
+    reading = selectors.read_pages(PageSet.of(Page(body.encode(), URL), last))[URL]
     seconds = time.process_time() - started
     found = [{name: each.values.get(name) for name in schema.fields} for each in reading.records]
     if found != expected:

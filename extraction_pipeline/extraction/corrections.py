@@ -14,7 +14,7 @@ from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.extraction.combining import columns_of, paired
 from extraction_pipeline.extraction.learned import Learned
 from extraction_pipeline.extraction.pages import PageSet
-from extraction_pipeline.extraction.selectors import Lessons, Selectors
+from extraction_pipeline.extraction.selectors import Labelled, Selectors
 from extraction_pipeline.page import Page
 from extraction_pipeline.page.occurrences import Finder
 from extraction_pipeline.records import Evidence, Reading, Record, Repair, Values
@@ -69,7 +69,7 @@ class PresetCorrections:
         if shown and self._selectors:
             if schema.many:
                 self._selectors.learn(
-                    page, [_only(each, schema.key) for each in read.records], pages
+                    [(page, [_only(each, schema.key) for each in read.records])], pages
                 )
             taught = _only(record, (*schema.key, *shown) if schema.many else tuple(shown))
             problems = self._selectors.correct(page, taught, shown, pages)
@@ -80,7 +80,7 @@ class PresetCorrections:
         ]
         return problems
 
-    def learn(self, lessons: Lessons, pages: PageSet, how: str, *, overrules: bool) -> bool:
+    def learn(self, lessons: Labelled, pages: PageSet, how: str, *, overrules: bool) -> bool:
         """Learn the fields that these records have, and return True if any was learned.
 
         Without `overrules`, what is learned only fills in where the preset finds nothing.
@@ -90,7 +90,7 @@ class PresetCorrections:
             return False
         self.remember()
         selectors = self._selectors_for([*names & self._schema.fields.keys()])
-        if not (selectors and selectors.learn_from(lessons, pages, how)):
+        if not (selectors and selectors.learn(lessons, pages, how)):
             return False
         self._selectors = selectors
         self._gaps = self._gaps - names if overrules else self._gaps | (names - self._taught)

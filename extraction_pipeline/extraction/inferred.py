@@ -3,18 +3,17 @@
 from contextlib import suppress
 
 from extraction_pipeline.errors import PipelineError
-from extraction_pipeline.extraction.combining import combine, without
+from extraction_pipeline.extraction.combining import combine
 from extraction_pipeline.extraction.lists import InferredList, read_list
 from extraction_pipeline.extraction.pages import PageSet
-from extraction_pipeline.extraction.selectors import Selectors, describe
+from extraction_pipeline.extraction.selectors import Selectors
 from extraction_pipeline.page import Page
 from extraction_pipeline.records import Reading, Record
-from extraction_pipeline.sanitizing import record_key
 from extraction_pipeline.sources import Schema, currency_column
 from extraction_pipeline.values import InvalidValue
 
 PAGES_STUDIED = 3
-TRIALS = 2
+HOW = "from the page's own list"
 NO_LIST = "has no list to infer the fields from; add `examples` or `css`"
 
 
@@ -31,7 +30,7 @@ def read_inferred(schema: Schema, selectors: Selectors, pages: PageSet) -> dict[
             records = _read_columns(schema.only(untaught | set(schema.key)), page).records
             tried |= {name for record in records for name in record.evidence}
             with suppress(PipelineError):
-                _teach(schema, selectors, page, records)
+                selectors.learn([(page, records)], pages, HOW, exact=True)
     readings = selectors.read_pages(pages)
     if not (untaught := _untaught(schema, selectors)):
         return readings
@@ -48,30 +47,8 @@ def read_inferred(schema: Schema, selectors: Selectors, pages: PageSet) -> dict[
     return readings
 
 
-def _teach(schema: Schema, selectors: Selectors, page: Page, records: list[Record]) -> None:
-    """Learn only the fields whose selectors, on a trial, give back the list that taught them."""
-    pages = PageSet.of(page)
-    for _ in range(TRIALS if records else 0):
-        trial = Selectors(schema, selectors.dump())
-        trial.learn(page, records, pages)
-        read = {record_key(schema, each): each.values for each in trial.read(page).records}
-        if read.keys() != {record_key(schema, each) for each in records}:
-            return
-        differing = {
-            name
-            for each in records
-            for name in each.values.keys() & schema.fields.keys()
-            if read[record_key(schema, each)].get(name) != each.values[name]
-        }
-        if not differing:
-            selectors.learn(page, records, pages)
-            return
-        records = [without(each, differing) for each in records]
-
-
 def _untaught(schema: Schema, selectors: Selectors) -> set[str]:
-    taught = {row["field"] for row in describe(selectors.dump())}
-    return {name for name, spec in schema.fields.items() if not spec.selector} - taught
+    return {name for name, spec in schema.fields.items() if not spec.selector} - selectors.learned
 
 
 def _read_columns(schema: Schema, page: Page) -> Reading:

@@ -26,6 +26,7 @@ from extraction_pipeline.sources.preset_fields import PRESET_FIELDS
 
 PAGES_THAT_TEACH = 4
 FROM_LAST_VISIT = "from the last known values"
+FROM_PRESET = "from the keys that the preset read"
 NEEDS_MODEL = "only a model can read this; set EXTRACTION_MODEL"
 NEEDS_TEACHING = "nothing is learned yet; add `examples` or `css`, or set EXTRACTION_MODEL"
 NEEDS_ADDRESS = (
@@ -169,13 +170,13 @@ class Reader:
         """
         if self.reads_by_path(page):
             return self._paths.learn(page, records)
-        learned = bool(self._own and self._own.learn(page, records, pages))
+        learned = bool(self._own and self._own.learn([(page, records)], pages))
         if misread and self._corrections and len(records) == 1:
             values = {name: records[0].values[name] for name in misread}
             lesson = page, [Record(page.url, values, records[0].evidence)]
             learned |= self._corrections.learn([lesson], pages, FROM_MODEL, overrules=True)
         preset_fails = self._preset and not _is_settled(read_preset(self._preset, page))
-        if preset_fails and self._backup and self._backup.learn(page, records, pages):
+        if preset_fails and self._backup and self._backup.learn([(page, records)], pages):
             self._learned.selectors[self._backup_name] = self._backup.dump()
             return True
         return learned
@@ -291,7 +292,7 @@ class Reader:
         for url, reading in readings.items():
             lacks_key = not reading.records or reading.unread.keys() & set(self.schema.key)
             if lacks_key and by_preset[url].records and (page := pages.open(url)):
-                learned = own.learn(page, by_preset[url].records, pages)
+                learned = own.learn([(page, by_preset[url].records)], pages, FROM_PRESET)
                 return own.read_pages(pages) if learned else readings
         return readings
 

@@ -6,7 +6,6 @@ locators (ways to find the value), which vote on every page.
 
 from extraction_pipeline.extraction.selectors.asking import SelectorQuestion
 from extraction_pipeline.extraction.selectors.describing import describe, pin
-from extraction_pipeline.extraction.selectors.pages import Pages
-from extraction_pipeline.extraction.selectors.selectors import FROM_MODEL, Lessons, Selectors
+from extraction_pipeline.extraction.selectors.selectors import FROM_MODEL, Labelled, Selectors
 
-__all__ = ["FROM_MODEL", "Lessons", "Pages", "SelectorQuestion", "Selectors", "describe", "pin"]
+__all__ = ["FROM_MODEL", "Labelled", "SelectorQuestion", "Selectors", "describe", "pin"]

@@ -7,10 +7,10 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from extraction_pipeline.extraction.pages import PageSet
 from extraction_pipeline.extraction.selectors.breakage import Breakage
 from extraction_pipeline.extraction.selectors.learner import MISSED, Lesson, keep, learn
 from extraction_pipeline.extraction.selectors.learning.training import TrainingPage
-from extraction_pipeline.extraction.selectors.pages import Pages, document_of
 from extraction_pipeline.extraction.selectors.reading.corrections import row_of
 from extraction_pipeline.extraction.selectors.reading.hits import apply_locator
 from extraction_pipeline.extraction.selectors.reading.scopes import Document, Scope
@@ -19,6 +19,7 @@ from extraction_pipeline.extraction.selectors.reading.templates import (
     apply_template,
 )
 from extraction_pipeline.extraction.selectors.reading.voting import decide
+from extraction_pipeline.extraction.selectors.sampling import document_of
 from extraction_pipeline.extraction.selectors.store import TemplateStore
 from extraction_pipeline.extraction.selectors.stored import Correction, FieldRule, Template
 from extraction_pipeline.extraction.selectors.target import TargetField
@@ -36,7 +37,7 @@ def correct(
     document: Document,
     record: Record,
     names: Sequence[str],
-    pages: Pages,
+    pages: PageSet,
 ) -> dict[str, str]:
     """Relearn the named fields from a corrected record, and return why any was not learned."""
     problems = {name: PINNED for name in names if store.is_pinned(name)}
@@ -74,7 +75,7 @@ def _value_read(store: TemplateStore, document: Document, correction: Correction
 
 
 def _relearn(
-    store: TemplateStore, training: TrainingPage, correction: Correction, pages: Pages
+    store: TemplateStore, training: TrainingPage, correction: Correction, pages: PageSet
 ) -> None:
     """Teach one corrected value, without losing the values of the other records."""
     name, before = correction.field, _unenforced(store, training.document)
@@ -101,7 +102,7 @@ def _relearn(
 
 
 def _other_records(
-    store: TemplateStore, extracted: TemplateResult, index: int, pages: Pages
+    store: TemplateStore, extracted: TemplateResult, index: int, pages: PageSet
 ) -> list[Scope]:
     if store.schema.many:
         return [scope for number, scope in enumerate(extracted.scopes) if number != index]

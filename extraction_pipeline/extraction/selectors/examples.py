@@ -5,10 +5,11 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from extraction_pipeline.extraction.pages import PageSet
 from extraction_pipeline.extraction.selectors.learner import Lesson, learn
 from extraction_pipeline.extraction.selectors.learning.landmarks import is_same_layout
 from extraction_pipeline.extraction.selectors.learning.training import TrainingPage
-from extraction_pipeline.extraction.selectors.pages import Pages, document_of
+from extraction_pipeline.extraction.selectors.sampling import document_of
 from extraction_pipeline.extraction.selectors.store import TemplateStore
 from extraction_pipeline.page import Page
 from extraction_pipeline.records import Record
@@ -27,7 +28,7 @@ def untaught_pages(store: TemplateStore) -> list[str]:
     return list(dict.fromkeys(each.url for each in examples if _fresh_names(store, each)))
 
 
-def teach_examples(store: TemplateStore, pages: Pages) -> dict[str, str]:
+def teach_examples(store: TemplateStore, pages: PageSet) -> dict[str, str]:
     """Learn from the new examples, and return why any field is still without a rule."""
     urls = untaught_pages(store)
     problems: dict[str, str] = {}

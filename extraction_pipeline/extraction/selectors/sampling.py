@@ -1,23 +1,33 @@
-"""Choose further pages of a template, to compare with the page that is learned from."""
+"""Open a visit's pages, and choose some of a template to compare with the one that teaches."""
 
 from urllib.parse import urlsplit
 
+from extraction_pipeline.errors import PipelineError
+from extraction_pipeline.extraction.pages import PageSet
 from extraction_pipeline.extraction.selectors.learning.landmarks import is_same_layout
-from extraction_pipeline.extraction.selectors.pages import Pages, document_of
 from extraction_pipeline.extraction.selectors.reading.scopes import Document
 
 SAMPLE_SIZE = 12  # pages of one site
+
+
+def document_of(pages: PageSet, url: str) -> Document | None:
+    """Open a page as a Document, or return None. The page's own reading reports the cause."""
+    try:
+        page = pages.open(url)
+        return Document(page) if page else None
+    except PipelineError:
+        return None
 
 
 class PageSample:
     """Keep a few pages of a site open, so that all that is learned in a visit shares them."""
 
     def __init__(self) -> None:
-        self._pages: Pages | None = None
+        self._pages: PageSet | None = None
         self._host = ""
         self._documents: list[Document] = []
 
-    def draw_from(self, pages: Pages) -> None:
+    def draw_from(self, pages: PageSet) -> None:
         """Take later samples from these pages, unless more were at hand before."""
         if self._pages is None or len(pages.urls) > len(self._pages.urls):
             self._pages, self._host, self._documents = pages, "", []

@@ -6,7 +6,7 @@ from typing import Any
 
 from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.extraction.columns import CONFIRM, VANISHED
-from extraction_pipeline.extraction.pages import KnownValues
+from extraction_pipeline.extraction.pages import KnownValues, PageSet
 from extraction_pipeline.extraction.parallel import map_pages
 from extraction_pipeline.extraction.selectors import guarding
 from extraction_pipeline.extraction.selectors.asking import Ask, SelectorRequest
@@ -21,19 +21,24 @@ from extraction_pipeline.extraction.selectors.examples import teach_examples, un
 from extraction_pipeline.extraction.selectors.healing.records import varied
 from extraction_pipeline.extraction.selectors.healing.repairs import PAGES_STUDIED, Healer
 from extraction_pipeline.extraction.selectors.learner import Lesson, learn
-from extraction_pipeline.extraction.selectors.pages import Pages, document_of
 from extraction_pipeline.extraction.selectors.reading.scopes import Document
+from extraction_pipeline.extraction.selectors.reading.templates import (
+    TemplateResult,
+    apply_template,
+)
+from extraction_pipeline.extraction.selectors.sampling import document_of
 from extraction_pipeline.extraction.selectors.statistics import FieldStatistics
 from extraction_pipeline.extraction.selectors.store import TemplateStore
-from extraction_pipeline.extraction.selectors.stored import dump_selector_set
+from extraction_pipeline.extraction.selectors.stored import Template, dump_selector_set
 from extraction_pipeline.page import Page
 from extraction_pipeline.records import Reading, Record, Repair, Values
+from extraction_pipeline.sanitizing import record_key
 from extraction_pipeline.sources import Schema
 
 PAGES_ASKED_ABOUT = 2
 FROM_MODEL = "from the values that the model read"
 
-Lessons = Sequence[tuple[Page, list[Record]]]  # pages of one layout, each with trusted records
+Labelled = Sequence[tuple[Page, list[Record]]]  # pages of one layout, each with trusted records
 
 
 class Selectors:
@@ -60,6 +65,11 @@ class Selectors:
         """Return the repairs made during this visit."""
         return self._store.repairs
 
+    @property
+    def learned(self) -> set[str]:
+        """Return the fields that have locators in some template."""
+        return {name for template in self._store.templates for name in template.rules}
+
     def dump(self) -> dict[str, Any]:
         """Return all that is learned, as stored. It stays equal until something more is learned."""
         return dump_selector_set(self._store.state, self._stored)
@@ -77,7 +87,7 @@ class Selectors:
         """Read one page with no learning or repair. Many threads may call this at once."""
         return check_page(self._store, Document(page), known, self._statistics).reading
 
-    def read_pages(self, pages: Pages) -> dict[str, Reading]:
+    def read_pages(self, pages: PageSet) -> dict[str, Reading]:
         """Teach the examples, read, guard, repair without a model, and read again."""
         self._store.sample.draw_from(pages)
         if self._example_problems is None:
@@ -101,26 +111,33 @@ class Selectors:
         self._readings.update(readings)
         return readings
 
-    def learn(self, page: Page, records: list[Record], pages: Pages) -> bool:
-        """Learn from the records that the model read on one page."""
-        return self.learn_from([(page, records)], pages, FROM_MODEL)
+    def learn(
+        self, labelled: Labelled, pages: PageSet, how: str = FROM_MODEL, *, exact: bool = False
+    ) -> bool:
+        """Learn from pages with trusted records, and return True if anything was learned.
 
-    def learn_from(self, lessons: Lessons, pages: Pages, how: str) -> bool:
-        """Derive locators from pages with trusted records, in place of any that contradict them.
-
-        `how` names the teacher in the repair's log.
+        `how` names the teacher in the log of repairs. With `exact`, the first page's records are
+        its whole list, and a field is learned only if its locators give all of them back.
         """
-        self._store.sample.draw_from(pages)
-        training_pages = []
-        for page, records in lessons:
+        store, training_pages = self._store, []
+        store.sample.draw_from(pages)
+        for page, records in labelled:
             shown = [_as_shown(record) for record in records]
             self._grounded[page.url] = [record.values for record in shown]
             if shown:
-                training_pages.append(self._store.training_page(Document(page), varied(shown)))
-        return bool(training_pages) and learn(self._store, Lesson(training_pages, how))
+                training_pages.append(store.training_page(Document(page), varied(shown)))
+        if not training_pages:
+            return False
+
+        def drop_inexact(template: Template) -> None:
+            read = apply_template(training_pages[0].document, template, self._schema)
+            for name in _inexact_fields(self._schema, read, labelled[0][1]):
+                template.rules.pop(name, None)
+
+        return learn(store, Lesson(training_pages, how, revise=drop_inexact if exact else None))
 
     def correct(
-        self, page: Page, record: Record, fields: Sequence[str], pages: Pages
+        self, page: Page, record: Record, fields: Sequence[str], pages: PageSet
     ) -> dict[str, str]:
         """Relearn `fields` from a record as the user gives it, and hold later repairs to it.
 
@@ -129,7 +146,7 @@ class Selectors:
         self._store.sample.draw_from(pages)
         return correct(self._store, Document(page), record, fields, pages)
 
-    def repair_with(self, ask: Ask, pages: Pages, urls: Sequence[str]) -> bool:
+    def repair_with(self, ask: Ask, pages: PageSet, urls: Sequence[str]) -> bool:
         """Ask for a selector for each field that some pages leave unread."""
         store, repaired = self._store, False
         settled: set[str] = set()
@@ -147,7 +164,7 @@ class Selectors:
                     repaired |= request.run(ask, name)
         return repaired
 
-    def _reports(self, urls: Sequence[str], pages: Pages) -> dict[str, PageReport]:
+    def _reports(self, urls: Sequence[str], pages: PageSet) -> dict[str, PageReport]:
         def read(url: str) -> PageReport:
             try:
                 if page := pages.open(url):
@@ -177,7 +194,7 @@ class Selectors:
                 if name in report.breakages:
                     report.withhold(name, VANISHED, self._schema, CONFIRM)
 
-    def _fall_back_on_written(self, reports: dict[str, PageReport], pages: Pages) -> None:
+    def _fall_back_on_written(self, reports: dict[str, PageReport], pages: PageSet) -> None:
         """Read by the user's selectors each new page whose layout no template recognizes."""
         store = self._store
         for url, report in reports.items() if store.written.rules else ():
@@ -203,3 +220,18 @@ def _as_shown(record: Record) -> Record:
     supplied = {name for name, evidence in record.evidence.items() if evidence.method == "context"}
     values = {name: value for name, value in record.values.items() if name not in supplied}
     return Record(record.url, values, record.evidence)
+
+
+def _inexact_fields(schema: Schema, read: TemplateResult, records: list[Record]) -> set[str]:
+    """Return the fields that are read otherwise than in the records: all, if the keys differ."""
+    url = read.document.page.url
+    rows = (Record(url, {name: result.value for name, result in row.items()}) for row in read.rows)
+    by_key = {record_key(schema, row): row.values for row in rows}
+    if by_key.keys() != {record_key(schema, record) for record in records}:
+        return set(schema.fields)
+    return {
+        name
+        for record in records
+        for name in record.values.keys() & schema.fields.keys()
+        if by_key[record_key(schema, record)].get(name) != record.values[name]
+    }

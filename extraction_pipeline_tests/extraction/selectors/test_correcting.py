@@ -3,10 +3,10 @@ from extraction_pipeline.records import Record
 from extraction_pipeline_tests.extraction.selectors.visits import (
     KETTLE,
     URL,
-    PagesAtHand,
     Site,
     cards,
     page,
+    pages_at_hand,
     product,
     rows,
     taught_site,
@@ -19,7 +19,7 @@ OTHER = "https://shop.example/other"
 def correct(site, markup, values, *names):
     selectors = site.selectors()
     document = Page(markup[URL].encode(), URL)
-    problems = selectors.correct(document, Record(URL, values), names, PagesAtHand(markup))
+    problems = selectors.correct(document, Record(URL, values), names, pages_at_hand(markup))
     site.store(selectors)
     return problems
 

@@ -15,9 +15,9 @@ from extraction_pipeline.sources import Field
 from extraction_pipeline_tests.extraction.selectors.visits import (
     KETTLE,
     URL,
-    PagesAtHand,
     Site,
     cards,
+    pages_at_hand,
     product,
     rows,
     taught_site,
@@ -25,9 +25,9 @@ from extraction_pipeline_tests.extraction.selectors.visits import (
 
 
 def learn(site, markup, *records):
-    selectors, pages = site.selectors(), PagesAtHand({URL: markup}, site.known)
+    selectors, pages = site.selectors(), pages_at_hand({URL: markup}, site.known)
     records = [each if isinstance(each, Record) else Record(URL, each) for each in records]
-    learned = selectors.learn(pages.open(URL), records, pages)
+    learned = selectors.learn([(pages.open(URL), records)], pages)
     site.store(selectors)
     return learned
 
@@ -99,7 +99,7 @@ def repair(answers):
         return next(replies)
 
     before = selectors.dump()
-    repaired = selectors.repair_with(ask, PagesAtHand({URL: UNCLEAR}, site.known), [URL])
+    repaired = selectors.repair_with(ask, pages_at_hand({URL: UNCLEAR}, site.known), [URL])
     assert (selectors.dump() != before) == repaired
     site.store(selectors)
     return site, repaired, questions
@@ -137,9 +137,9 @@ def test_on_a_listing_the_model_is_told_of_the_record_and_not_asked_for_what_is_
     site = Site({"name": "text", "size": "text", "release": "text"}, many=True)
     rows = "".join(f"<li class=fix><b>Fix {n}</b> {n}{n} mm</li>" for n in range(1, 5))
     markup = f"<h1>Notes</h1><p>Release 17.2</p><ul>{rows}</ul>"
-    selectors, pages, questions = site.selectors(), PagesAtHand({URL: markup}, site.known), []
+    selectors, pages, questions = site.selectors(), pages_at_hand({URL: markup}, site.known), []
     records = [Record(URL, {"name": f"Fix {n}", "release": "17.2"}) for n in range(1, 5)]
-    selectors.learn(pages.open(URL), records, pages)
+    selectors.learn([(pages.open(URL), records)], pages)
     grounded = [record.values | {"size": "11 mm"} for record in records]
     request = SelectorRequest(
         selectors._store, TrainingPage(Document(pages.open(URL))), [], grounded

@@ -1,32 +1,24 @@
 """A source that is visited again and again, with its state stored between visits as JSON."""
 
 import json
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 
+from extraction_pipeline.extraction import PageSet
 from extraction_pipeline.extraction.selectors import Selectors
 from extraction_pipeline.page import Page
+from extraction_pipeline.records import Record
 from extraction_pipeline.sources import Example, Field, Schema
 
 URL = "https://shop.example/item"
 KETTLE = {"name": "Steel Kettle", "price": "24.90"}
 
 
-@dataclass
-class PagesAtHand:
-    markup: dict
-    records: dict = field(default_factory=dict)
-    only: list | None = None
-    is_local: bool = True
+def pages_at_hand(markup, known=None, only=None):
+    def load(url):
+        return Page(markup[url].encode(), url) if url in markup else None
 
-    @property
-    def urls(self):
-        return list(self.markup) if self.only is None else self.only
-
-    def open(self, url):
-        return Page(self.markup[url].encode(), url) if url in self.markup else None
-
-    def known(self, url):
-        return self.records.get(url, [])
+    last = {url: [Record(url, each) for each in values] for url, values in (known or {}).items()}
+    return PageSet(list(markup) if only is None else only, load, last, is_local=True)
 
 
 def schema(fields, examples=(), **options):
@@ -61,7 +53,7 @@ class Site:
 
     def visit_all(self, markup, only=None):
         selectors = self.selectors()
-        readings = selectors.read_pages(PagesAtHand(markup, self.known, only))
+        readings = selectors.read_pages(pages_at_hand(markup, self.known, only))
         self.store(selectors)
         for url, reading in readings.items():
             now = [record.values for record in reading.records]

@@ -3,6 +3,7 @@
 from collections import ChainMap, Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 
+from extraction_pipeline.extraction.pages import PageSet
 from extraction_pipeline.extraction.selectors.breakage import MEND_PINNED, PageReport
 from extraction_pipeline.extraction.selectors.healing.hints import CLUES
 from extraction_pipeline.extraction.selectors.healing.recovery import RecoveredPage, recover
@@ -11,7 +12,7 @@ from extraction_pipeline.extraction.selectors.healing.verifying import (
 )
 from extraction_pipeline.extraction.selectors.learner import Lesson, learn
 from extraction_pipeline.extraction.selectors.learning.landmarks import is_same_layout
-from extraction_pipeline.extraction.selectors.pages import Pages, document_of
+from extraction_pipeline.extraction.selectors.sampling import document_of
 from extraction_pipeline.extraction.selectors.store import MOST_TEMPLATES, TemplateStore
 from extraction_pipeline.extraction.selectors.stored import Template
 
@@ -43,7 +44,7 @@ class Healer:
     def heal(
         self,
         reports: dict[str, PageReport],
-        pages: Pages,
+        pages: PageSet,
         read_again: Callable[[Sequence[str]], dict[str, PageReport]],
     ) -> None:
         """Repair what can be repaired, and replace `reports` in place with the new readings."""
@@ -60,7 +61,7 @@ class Healer:
             rest = [url for url in reports if reports[url].breakages and url not in sample]
             reports.update(read_again(rest))
 
-    def _sample(self, reports: dict[str, PageReport], pages: Pages) -> dict[str, PageReport]:
+    def _sample(self, reports: dict[str, PageReport], pages: PageSet) -> dict[str, PageReport]:
         """Return some pages of each symptom, those with known records first."""
         by_symptom: dict[Symptom, list[str]] = defaultdict(list)
         for url, report in reports.items():
@@ -81,7 +82,7 @@ class Healer:
                     mend = (MEND_PINNED,) if self.store.is_pinned(name) else ()
                     report.withhold(name, UNSURE, self.store.schema, *mend)
 
-    def _next_batch(self, reports: dict[str, PageReport], pages: Pages) -> list[str]:
+    def _next_batch(self, reports: dict[str, PageReport], pages: PageSet) -> list[str]:
         """Return the pages of one symptom: serious ones first, then those with known records."""
         if len(self._searched) >= SEARCHES_PER_VISIT or self._repairs >= REPAIRS_PER_VISIT:
             return []
@@ -96,7 +97,7 @@ class Healer:
         urls = sorted(waiting, key=lambda url: (not reports[url].is_serious, not pages.known(url)))
         return [url for url in urls if waiting[url] == waiting[urls[0]]]
 
-    def _repair(self, batch: list[str], reports: Mapping[str, PageReport], pages: Pages) -> bool:
+    def _repair(self, batch: list[str], reports: Mapping[str, PageReport], pages: PageSet) -> bool:
         """Teach the values found on a batch's first pages, and return True if that repaired it."""
         report = reports[batch[0]]
         if recovered := self._recover(batch[:PAGES_STUDIED], reports, pages):
@@ -123,7 +124,7 @@ class Healer:
         return False
 
     def _recover(
-        self, urls: list[str], reports: Mapping[str, PageReport], pages: Pages
+        self, urls: list[str], reports: Mapping[str, PageReport], pages: PageSet
     ) -> list[RecoveredPage]:
         """Search the first page and, if that finds anything, the next ones of its layout."""
         found: list[RecoveredPage] = []

@@ -3,15 +3,16 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping
 
+from extraction_pipeline.extraction.pages import PageSet
 from extraction_pipeline.extraction.selectors.breakage import PageReport
 from extraction_pipeline.extraction.selectors.learning.training import TrainingCase
-from extraction_pipeline.extraction.selectors.pages import Pages, document_of
 from extraction_pipeline.extraction.selectors.reading.corrections import violations
 from extraction_pipeline.extraction.selectors.reading.roles import fits
 from extraction_pipeline.extraction.selectors.reading.scopes import Document
 from extraction_pipeline.extraction.selectors.reading.templates import (
     apply_template,
 )
+from extraction_pipeline.extraction.selectors.sampling import document_of
 from extraction_pipeline.extraction.selectors.store import TemplateStore
 from extraction_pipeline.extraction.selectors.stored import Template
 from extraction_pipeline.extraction.selectors.target import TargetField
@@ -22,7 +23,7 @@ def contradicted_fields(
     template: Template,
     documents: Iterable[Document],
     reports: Mapping[str, PageReport],
-    pages: Pages,
+    pages: PageSet,
 ) -> list[str]:
     """Return the fields that a new template would misread on other pages, or against a correction.
 
