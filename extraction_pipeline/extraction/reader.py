@@ -74,9 +74,10 @@ class Reader:
         self._own_schema = self.schema.only(own)
         self._own = self._selectors(role, self._own_schema) if own else None
         # Learned from the model, for the pages that the preset cannot read.
-        self._backup_name = f"{role}_backup"
-        self._backup = self._preset and self._selectors(self._backup_name, self._preset)
-        self._corrections = self._preset and PresetCorrections(self._preset, role, learned)
+        self._backup = self._preset and self._selectors(f"{role}_backup", self._preset)
+        self._corrections = self._preset and PresetCorrections(
+            self._preset, self._selectors(f"{role}_corrected", self._preset)
+        )
         self._path_sets: dict[str, PathReader] = {}
         self._paths = self._path_reader(f"{role}_paths", self.schema)
         # Fields from an HTML page's own JSON, beside those that it shows.
@@ -97,8 +98,7 @@ class Reader:
     def repairs(self) -> list[Repair]:
         """Return all the repairs of selectors and paths during this visit."""
         readers: list[Selectors | PathReader] = [*self._sets.values(), *self._path_sets.values()]
-        corrected = self._corrections.repairs if self._corrections else []
-        return [repair for reader in readers for repair in reader.repairs] + corrected
+        return [repair for reader in readers for repair in reader.repairs]
 
     @property
     def has_preset(self) -> bool:
@@ -153,7 +153,7 @@ class Reader:
         if self.reads_by_path(page):
             return self._paths.read(page)
         reading = read_preset(self._preset, page) if self._preset else Reading(page.url)
-        for selectors in self._sets.values():
+        for selectors in filter(None, (self._own, self._backup)):
             if selectors is self._own or not _is_settled(reading):
                 found = selectors.read(page, pages.known(page.url))
                 reading = combine(self.schema, reading, found)
@@ -177,7 +177,6 @@ class Reader:
             learned |= self._corrections.learn([lesson], pages, FROM_MODEL, overrules=True)
         preset_fails = self._preset and not _is_settled(read_preset(self._preset, page))
         if preset_fails and self._backup and self._backup.learn([(page, records)], pages):
-            self._learned.selectors[self._backup_name] = self._backup.dump()
             return True
         return learned
 
@@ -210,11 +209,10 @@ class Reader:
     def remember(self) -> None:
         """Write what this reader has learned into the Learned that it was given."""
         for name, selectors in self._sets.items():
-            if selectors is self._own or name in self._learned.selectors:
+            has_learned = selectors.learned or selectors.state.corrections
+            if selectors is self._own or has_learned or name in self._learned.selectors:
                 self._learned.selectors[name] = selectors.dump()
                 self.usual.statistics[name] = selectors.statistics()
-        if self._corrections:
-            self._corrections.remember()
         for name, paths in self._path_sets.items():
             if paths.has_learned:
                 self._learned.selectors[name] = paths.dump()
@@ -244,7 +242,7 @@ class Reader:
 
     def _read_html(self, pages: PageSet) -> dict[str, Reading]:
         readings = PresetReader(self._preset, pages).read_pages() if self._preset else {}
-        if self._backup and self._backup_name in self._learned.selectors:
+        if self._backup and self._backup.learned:
             failing = [url for url, reading in readings.items() if not _is_settled(reading)]
             self._merge(readings, self._backup.read_pages(pages.only(failing)))
         if self._corrections:

@@ -5,6 +5,7 @@ from datetime import UTC, date, datetime, time
 import msgspec
 
 from extraction_pipeline.extraction import Learned
+from extraction_pipeline.extraction.selectors import upgraded
 from extraction_pipeline.history import Warehouse
 from extraction_pipeline.records import Record
 from extraction_pipeline.sources import Role
@@ -27,7 +28,8 @@ def load_context(job: Job, day: date, mode: Mode) -> Manifest:
     open_folder(job.archive, source.name, job.run)
     if previous.observed_at and not (memory.result and job.archive.exists(memory.result)):
         memory.result = job.put("known", _known_records(job, previous.observed_at))
-    context = Context(previous.version, previous.observed_at, memory, previous.selectors or {})
+    selectors = upgraded(previous.selectors or {})
+    context = Context(previous.version, previous.observed_at, memory, selectors)
     return Manifest(
         source=source.name,
         definition=source.definition,

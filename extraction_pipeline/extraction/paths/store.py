@@ -32,7 +32,7 @@ class PathStore:
         self.edits = 0
         self.notation_edits = 0
         self._schema = schema
-        self._state, self._stored = load_selector_set(stored), stored
+        self._state = load_selector_set(stored)
         listing = f"{'many' if schema.many else 'one'} {schema.path or ''}".strip()
         self.is_first_visit = self._state.listing != listing or not self._state.templates
         if self.is_first_visit:
@@ -46,7 +46,7 @@ class PathStore:
 
     def dump(self) -> dict[str, Any]:
         """Return the paths in the form in which they are stored."""
-        return dump_selector_set(self._state, self._stored)
+        return dump_selector_set(self._state)
 
     @property
     def records_path(self) -> str | None:

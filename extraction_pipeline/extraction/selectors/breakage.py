@@ -102,7 +102,8 @@ def _is_trusted(extracted: TemplateResult, schema: Schema, known: Sequence[Value
     if not any(result.state == "value" for row in extracted.rows for result in row.values()):
         # A record of which nothing is left is believed only among its landmarks.
         is_framed = 0 < len(extracted.template.landmarks) == extracted.landmarks_found
-        return is_framed and not schema.many and len(schema.fields) == 1 and bool(extracted.rows)
+        has_one_field = len(extracted.template.rules) == 1
+        return is_framed and has_one_field and not schema.many and bool(extracted.rows)
     if not extracted.template.number:
         return True
     return extracted.is_recognized and (

@@ -38,6 +38,7 @@ def correct(
     record: Record,
     names: Sequence[str],
     pages: PageSet,
+    by_preset: Record | None = None,
 ) -> dict[str, str]:
     """Relearn the named fields from a corrected record, and return why any was not learned."""
     problems = {name: PINNED for name in names if store.is_pinned(name)}
@@ -50,6 +51,9 @@ def correct(
         if key(read) != key(correction.value):
             _relearn(store, training, correction, pages)
             correction = replace(correction, rejected=read)
+        if by_preset:
+            rejected = by_preset.values.get(name, correction.rejected)
+            correction = replace(correction, rejected=rejected, key=by_preset.key)
         is_learned = key(_value_read(store, document, correction)) == key(correction.value)
         if is_learned or correction.value is None:
             store.remember(correction)

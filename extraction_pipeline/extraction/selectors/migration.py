@@ -18,7 +18,19 @@ def to_format_2(stored: Stored) -> Stored:
             if profile := rule.get("profile"):
                 _rename(profile, decoys="lookalikes")
                 _translate_flags(profile)
+    for overruling in migrated.pop("overrulings", ()):
+        _add_correction(migrated.setdefault("corrections", []), overruling)
     return migrated
+
+
+def _add_correction(corrections: list[Stored], overruling: Stored) -> None:
+    """Join a correction of a preset, which was stored apart, to the one that its selectors had."""
+    for correction in corrections:
+        is_same = all(correction[name] == overruling[name] for name in ("field", "url", "value"))
+        if is_same and "key" not in correction:
+            correction |= overruling
+            return
+    corrections.append(overruling | {"record": {}})
 
 
 def _rename(entry: Stored, **names: str) -> None:

@@ -29,7 +29,7 @@ from extraction_pipeline.extraction.selectors.reading.templates import (
 from extraction_pipeline.extraction.selectors.sampling import document_of
 from extraction_pipeline.extraction.selectors.statistics import FieldStatistics
 from extraction_pipeline.extraction.selectors.store import TemplateStore
-from extraction_pipeline.extraction.selectors.stored import Template, dump_selector_set
+from extraction_pipeline.extraction.selectors.stored import SelectorSet, Template, dump_selector_set
 from extraction_pipeline.page import Page
 from extraction_pipeline.records import Reading, Record, Repair, Values
 from extraction_pipeline.sanitizing import record_key
@@ -51,7 +51,7 @@ class Selectors:
         statistics: dict[str, Any] | None = None,
     ) -> None:
         """Load the stored selectors. Raises SourceError for a selector that is not valid."""
-        self._schema, self._stored = schema, stored
+        self._schema = schema
         self._store = TemplateStore(schema, stored)
         self._statistics = FieldStatistics(statistics)
         self._healer = Healer(self._store)
@@ -66,13 +66,18 @@ class Selectors:
         return self._store.repairs
 
     @property
+    def state(self) -> SelectorSet:
+        """Return all that is learned."""
+        return self._store.state
+
+    @property
     def learned(self) -> set[str]:
         """Return the fields that have locators in some template."""
         return {name for template in self._store.templates for name in template.rules}
 
     def dump(self) -> dict[str, Any]:
         """Return all that is learned, as stored. It stays equal until something more is learned."""
-        return dump_selector_set(self._store.state, self._stored)
+        return dump_selector_set(self._store.state)
 
     def statistics(self) -> dict[str, Any]:
         """Return what is usual for the source, this visit included."""
@@ -137,14 +142,20 @@ class Selectors:
         return learn(store, Lesson(training_pages, how, revise=drop_inexact if exact else None))
 
     def correct(
-        self, page: Page, record: Record, fields: Sequence[str], pages: PageSet
+        self,
+        page: Page,
+        record: Record,
+        fields: Sequence[str],
+        pages: PageSet,
+        by_preset: Record | None = None,
     ) -> dict[str, str]:
         """Relearn `fields` from a record as the user gives it, and hold later repairs to it.
 
-        Return why each field that could not be learned was not.
+        `by_preset` is the record as a preset read it, with its key. Return why each field that
+        could not be learned was not.
         """
         self._store.sample.draw_from(pages)
-        return correct(self._store, Document(page), record, fields, pages)
+        return correct(self._store, Document(page), record, fields, pages, by_preset)
 
     def repair_with(self, ask: Ask, pages: PageSet, urls: Sequence[str]) -> bool:
         """Ask for a selector for each field that some pages leave unread."""

@@ -4,8 +4,6 @@ from collections.abc import Sequence
 from operator import attrgetter
 from typing import Any
 
-from msgspec import UNSET
-
 from extraction_pipeline.extraction.selectors.describing import spell
 from extraction_pipeline.extraction.selectors.learning.training import TrainingPage
 from extraction_pipeline.extraction.selectors.reading.corrections import enforce
@@ -55,11 +53,6 @@ class TemplateStore:
         return self.state.templates
 
     @property
-    def corrections(self) -> list[Correction]:
-        """Return the user's corrections that still apply."""
-        return self.state.corrections or []
-
-    @property
     def targets(self) -> dict[str, TargetField]:
         """Return every field with its latest profile, by name."""
         return {name: self.target(name) for name in self.schema.fields}
@@ -89,13 +82,13 @@ class TemplateStore:
         """Read a page by one template, or by the best, and enforce the user's corrections."""
         templates = [template] if template else self.templates or [self.written]
         extracted = apply_best_template(document, templates, self.schema, known)
-        enforce(self.corrections, extracted, self.schema)
+        enforce(self.state.corrections, extracted, self.schema)
         return extracted
 
     def remember(self, correction: Correction) -> None:
         """Store a correction, in place of any earlier one of the same value."""
-        about = attrgetter("field", "url", "record")
-        others = [each for each in self.corrections if about(each) != about(correction)]
+        about = attrgetter("field", "url", "record", "key")
+        others = [each for each in self.state.corrections if about(each) != about(correction)]
         self.state.corrections = [*others, correction]
 
     def blank_template(self) -> Template:
@@ -160,8 +153,8 @@ class TemplateStore:
             template.rules = kept
         state.templates = [template for template in state.templates if template.rules]
         edited = {name for name in had if had[name] > len(self.rules(name))}
-        void = edited | ({each.field for each in self.corrections} - schema.fields.keys())
-        state.corrections = [each for each in self.corrections if each.field not in void] or UNSET
+        void = edited | ({each.field for each in state.corrections} - schema.fields.keys())
+        state.corrections = [each for each in state.corrections if each.field not in void]
         for name, rule in self.written.rules.items():
             if not self.rules(name):
                 for template in state.templates:

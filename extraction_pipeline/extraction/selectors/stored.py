@@ -3,7 +3,7 @@
 from typing import Any, Literal
 
 import msgspec
-from msgspec import UNSET, Struct, UnsetType
+from msgspec import Struct
 
 from extraction_pipeline.errors import NewerFormatError, PipelineError
 from extraction_pipeline.extraction.selectors.migration import to_format_2
@@ -121,7 +121,8 @@ class Correction(Struct, frozen=True):
     url: str
     record: dict[str, Any]  # the values that tell it from the other records of a listing
     value: Any  # None where the page shows none
-    rejected: Any = None
+    rejected: Any = None  # what was read instead
+    key: str = ""  # of the record, if a preset reads it
 
 
 class SelectorSet(Struct):
@@ -132,12 +133,14 @@ class SelectorSet(Struct):
     templates: list[Template] = []  # oldest first
     taught: list[str] = []  # digests of the example values that have been used
     pinned: list[str] = []
-    corrections: list[Correction] | UnsetType = UNSET  # left out while there are none
+    corrections: list[Correction] = []
+    # Beside a preset: the fields that it only fails to find, so that its own values stand.
+    gaps: list[str] = []
 
 
 def load_selector_set(stored: dict[str, Any] | None) -> SelectorSet:
     """Parse and migrate a stored set. Raises an error if it is damaged or too new."""
-    found = (stored or {}).get("format_version", FORMAT_VERSION)
+    found = stored.get("format_version", 1) if stored else FORMAT_VERSION
     if isinstance(found, int) and found > FORMAT_VERSION:
         raise NewerFormatError("The stored selector set", found, FORMAT_VERSION)
     try:
@@ -150,12 +153,12 @@ def load_selector_set(stored: dict[str, Any] | None) -> SelectorSet:
         ) from None
 
 
-def dump_selector_set(state: SelectorSet, stored: dict[str, Any] | None = None) -> dict[str, Any]:
-    """Return plain JSON, which is equal to itself after it has been stored and loaded.
-
-    If nothing was learned since `stored` was loaded, return that, so an upgrade makes no version.
-    """
-    if stored and stored.get("format_version") == 1 and state == load_selector_set(stored):
-        return stored
+def dump_selector_set(state: SelectorSet) -> dict[str, Any]:
+    """Return plain JSON, which is equal to itself after it has been stored and loaded."""
     dumped: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(state))
     return dumped
+
+
+def upgraded(sets: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
+    """Return stored sets as they are dumped today, so that an upgrade alone changes none."""
+    return {name: dump_selector_set(load_selector_set(stored)) for name, stored in sets.items()}

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from extraction_pipeline.errors import NewerFormatError, PipelineError
-from extraction_pipeline.extraction.selectors import describe, pin
+from extraction_pipeline.extraction.selectors import describe, pin, upgraded
 from extraction_pipeline.extraction.selectors.store import MOST_TEMPLATES
 from extraction_pipeline_tests.extraction.selectors.visits import KETTLE, URL, product, taught_site
 
@@ -68,7 +68,7 @@ def test_the_number_of_templates_is_bounded(site):
     assert len(site.stored["templates"]) == MOST_TEMPLATES
 
 
-def test_a_set_of_format_1_reads_as_it_did_and_is_stored_anew_only_when_it_learns(site):
+def test_a_set_of_format_1_reads_as_it_did(site):
     text = json.dumps(site.stored | {"format_version": 1})
     names = {"profile": "golden", "confirming": "echo", "substring": "cut", "lookalikes": "decoys"}
     for new, old in names.items():
@@ -76,6 +76,14 @@ def test_a_set_of_format_1_reads_as_it_did_and_is_stored_anew_only_when_it_learn
     described, site.stored = describe(site.stored), json.loads(text)
     assert describe(site.stored) == described
     assert site.values(product()) == KETTLE
-    assert site.stored == json.loads(text)
-    assert site.values(MOVED) == KETTLE
-    assert site.stored["format_version"] == 2
+    assert {"main": site.stored} == upgraded({"main": json.loads(text)})
+
+
+def test_a_presets_corrections_of_format_1_are_kept_and_outlast_pinning(site):
+    said = {"field": "price", "url": URL, "value": "24.90"}
+    old = site.stored | {"format_version": 1, "corrections": [said | {"record": {}}]}
+    absent = {"field": "name", "url": URL, "value": None, "rejected": "Jug", "key": URL}
+    old["overrulings"] = [said | {"rejected": "29.90", "key": URL}, absent]
+    expected = [each | {"record": {}} for each in old["overrulings"]]
+    assert pin(old, [], True)["corrections"] == expected
+    assert upgraded({"main": {"overrulings": [absent]}})["main"]["corrections"] == expected[1:]

@@ -50,10 +50,10 @@ def contradicted_fields(
             elif old is not None and _still_shown(document, target, old):
                 balance[name] += 1
     names = conflicts | {name for name, against in balance.items() if against > 1}
-    for url in dict.fromkeys(correction.url for correction in store.corrections):
+    for url in dict.fromkeys(correction.url for correction in store.state.corrections):
         if corrected := document_of(pages, url):
             extracted = apply_template(corrected, template, store.schema)
-            found = violations(store.corrections, extracted, store.schema)
+            found = violations(store.state.corrections, extracted, store.schema)
             names.update(each.field for _, each in found if each.value is not None)
     return [name for name in names if not store.is_pinned(name)]
 

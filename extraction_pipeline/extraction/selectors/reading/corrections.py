@@ -2,10 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 
+from selectolax.lexbor import LexborNode
+
 from extraction_pipeline.extraction.selectors.reading.templates import Row, TemplateResult
 from extraction_pipeline.extraction.selectors.reading.voting import BLANK, FieldResult
 from extraction_pipeline.extraction.selectors.stored import Correction
 from extraction_pipeline.extraction.selectors.target import TargetField
+from extraction_pipeline.page import Page
 from extraction_pipeline.page.text import comparable
 from extraction_pipeline.sources import Schema
 
@@ -31,13 +34,24 @@ def violations(
         name, index = correction.field, row_of(correction, extracted)
         if index is None or correction.rejected is None or name not in extracted.rows[index]:
             continue
-        row, target = extracted.rows[index], TargetField(name, schema.fields[name])
-        if target.key(row[name].value) != target.key(correction.rejected):
-            continue
-        value = correction.value[0] if isinstance(correction.value, list) else correction.value
-        within = extracted.scopes[index].nodes
-        if value is None or extracted.document.page.find(value, target.field, within):
+        row, within = extracted.rows[index], extracted.scopes[index].nodes
+        if is_violated(correction, row[name].value, extracted.document.page, schema, within):
             yield row, correction
+
+
+def is_violated(
+    correction: Correction,
+    read: object,
+    page: Page,
+    schema: Schema,
+    within: Sequence[LexborNode] = (),
+) -> bool:
+    """Return True if the rejected value is read again, while the page still shows the user's."""
+    target = TargetField(correction.field, schema.fields[correction.field])
+    if target.key(read) != target.key(correction.rejected):
+        return False
+    value = correction.value[0] if isinstance(correction.value, list) else correction.value
+    return value is None or bool(page.find(value, target.field, within))
 
 
 def enforce(corrections: Sequence[Correction], extracted: TemplateResult, schema: Schema) -> None:
