@@ -83,10 +83,11 @@ class Screening:
             yield moved
             return
         for column, new in difference.updates.items():
+            is_lost = new is None and difference.known
             is_screened = new is not None and column in self._types
             if is_screened and (suspicion := self._suspicion(difference, column, new)):
                 yield column, suspicion
-            elif new is None and difference.known and column in self._vanished:
+            elif is_lost and column == self._price and self._have_most_prices_gone:
                 yield column, Suspicion("implausible", "nearly all prices went at once")
 
     def _suspicion(self, difference: Difference, column: str, new: Any) -> Suspicion | None:
@@ -165,18 +166,18 @@ class Screening:
         return jumps >= NEARLY_ALL * (read - firsts)
 
     @cached_property
-    def _vanished(self) -> set[str]:
-        """Return {"price"} if nearly all records lost their price at once.
+    def _have_most_prices_gone(self) -> bool:
+        """Return True if nearly all records lost their price at once, whatever its column's name.
 
         Any other field may well go, as when a sale ends.
         """
+        price = self._price or ""
         gone = sum(
-            known is not None and updates.get("price", "") is None
+            known is not None and updates.get(price, "") is None
             for _, known, updates in self._differences
         )
-        left = sum(each.values.get("price") is not None for each in self._observation.records)
-        is_most = gone >= max(SEVERAL, NEARLY_ALL * (gone + left))
-        return {"price"} & self._types.keys() if is_most else set()
+        left = sum(each.values.get(price) is not None for each in self._observation.records)
+        return price in self._types and gone >= max(SEVERAL, NEARLY_ALL * (gone + left))
 
     def _uniform_values(
         self, differences: list[Difference]

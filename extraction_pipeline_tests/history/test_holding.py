@@ -57,6 +57,15 @@ def test_an_odd_price_is_held_and_leaves_no_trace(warehouse, odd, kind):
     assert (log(warehouse), held(warehouse)) == ([], [])
 
 
+def test_the_loss_of_all_prices_is_held_whatever_their_column_is_called(warehouse):
+    days = [
+        [item(key, cost=cost) for key, cost in each.items()]
+        for each in (USUAL, dict.fromkeys(USUAL))
+    ]
+    load(warehouse, *days, declared=schema(price=None, cost="price"))
+    assert held(warehouse) == [(key, "cost", None, "implausible") for key in USUAL]
+
+
 @pytest.mark.parametrize("share", ["0.9", "0.5", "0.2", "3"])
 def test_a_sale_of_everything_is_stored_at_once(warehouse, share):
     sale = {key: f"{Decimal(price) * Decimal(share):.2f}" for key, price in USUAL.items()}
