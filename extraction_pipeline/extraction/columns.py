@@ -1,16 +1,25 @@
 """Judge a column whole, for the faults that no single page shows."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any, NamedTuple
 
-from extraction_pipeline.extraction.pages import KnownValues
+from extraction_pipeline.extraction.combining import withhold
+from extraction_pipeline.extraction.pages import PageSet
+from extraction_pipeline.page import PriceRole, role_for_field
 from extraction_pipeline.records import Reading, Record
 from extraction_pipeline.sources import Schema
 
 MANY_RECORDS = 10  # fewer may all change at once by chance
-VANISHED = "it vanished from all records at once"
-CONFIRM = "if it is still gone at the next visit, it is taken as absent"
+RECORDS_SAMPLED = 500
+USUAL = 0.8  # a field that this share of the records has is missed when it is absent
+NEARLY_ALL = 0.9
+LONG_TEXT = 150
+VANISHED = (
+    "it vanished from all records at once; "
+    "if it is still gone at the next visit, it is taken as absent"
+)
 
 
 class Cell(NamedTuple):
@@ -23,35 +32,40 @@ class Cell(NamedTuple):
 
 @dataclass(frozen=True)
 class ColumnProfile:
-    """Hold a field's values before and now, on the pages that gave records both times."""
+    """Hold a field's values at the last good reading and now."""
 
-    before: list[Any]  # without nulls
-    now: list[Any]
+    sample: list[Any]  # of the last values of the whole source, with nulls
+    before: list[Any]  # on the pages that gave records both times, without nulls
+    now: list[Any]  # likewise
     cells: list[Cell]  # of the pages with one record
 
     @classmethod
-    def of(cls, name: str, readings: Mapping[str, Reading], known: KnownValues) -> "ColumnProfile":
+    def of(cls, name: str, readings: Mapping[str, Reading], pages: PageSet) -> "ColumnProfile":
         """Collect one field's values from the readings and from the last known records."""
+        known = list(pages.last_records.values())
+        known = known[:: 1 + len(known) // RECORDS_SAMPLED]
+        records = (r for each in known for r in islice(each, RECORDS_SAMPLED // len(known)))
+        sample = [record.values[name] for record in records if name in record.values]
         before, now, cells = [], [], []
         for url, reading in readings.items():
-            old = [values.get(name) for values in known(url)]
+            old = [values.get(name) for values in pages.known(url)]
             new = [record.values.get(name) for record in reading.records]
             if old and new:
                 before += [value for value in old if value is not None]
                 now += [value for value in new if value is not None]
             if len(old) == len(new) == 1:
                 cells.append(Cell(url, old[0], new[0]))
-        return cls(before, now, cells)
+        return cls(sample, before, now, cells)
+
+    @property
+    def is_usual(self) -> bool:
+        """Return True if so many records had a value that its absence is suspicious."""
+        return sum(value is not None for value in self.sample) >= USUAL * len(self.sample)
 
     @property
     def is_large(self) -> bool:
         """Return True if there are enough values, before and now, to tell a fault from chance."""
         return min(len(self.before), len(self.now)) >= MANY_RECORDS
-
-    @property
-    def has_vanished(self) -> bool:
-        """Return True if a column that had many values now has none."""
-        return len(self.before) >= MANY_RECORDS and not self.now
 
     @property
     def has_become_uniform(self) -> bool:
@@ -63,6 +77,54 @@ class ColumnProfile:
     def moved(self) -> list[Cell]:
         """Return the cells that had a value, and now have another one or none."""
         return [cell for cell in self.cells if cell.old is not None and cell.old != cell.new]
+
+    def text_fault(self, taught: Sequence[str]) -> str:
+        """Say why a column of texts seems to hold something else now, or return "".
+
+        `taught` has the values that its selectors were learned from.
+        """
+        if not self.is_large:
+            return ""
+        earlier = (each for each in (*taught, *self.sample, *self.before) if isinstance(each, str))
+        usual, example = set(map(_shape, earlier)), self.now[0]
+        if sum(_shape(value) not in usual for value in self.now) >= NEARLY_ALL * len(self.now):
+            return f"its values no longer look as they did ({example[:60]!r})"
+        if self.has_become_uniform and example not in taught:
+            return f"all records now read {example[:60]!r}"
+        return ""
+
+
+def _shape(text: str) -> tuple[str, bool]:
+    """Classify a text coarsely, by its digits and its length, which a field seldom changes."""
+    digits, letters = sum(map(str.isnumeric, text)), sum(map(str.isalpha, text))
+    kind = "words" if not digits else "number" if digits > letters else "mixed"
+    return kind, len(text) > LONG_TEXT
+
+
+def withhold_vanished(
+    schema: Schema, readings: Mapping[str, Reading], pages: PageSet, earlier: Collection[str]
+) -> set[str]:
+    """Withhold the fields that all records lose at once, as when a back end fails. Return them.
+
+    Those that had vanished `earlier`, at the last visit, are now confirmed and left as they are.
+    """
+    vanished = set()
+    for name in schema.fields.keys() - earlier:
+        # Most columns have a value on their first page, which spares a pass over them.
+        records = (record for reading in readings.values() for record in reading.records)
+        if any(record.values.get(name) is not None for record in records):
+            continue
+        column = ColumnProfile.of(name, readings, pages)
+        # All sales may well end on one day.
+        is_sale = not column.is_usual or role_for_field(name) is PriceRole.FORMER
+        if len(column.before) < MANY_RECORDS or (schema.fields[name].datatype.is_money and is_sale):
+            continue
+        for url, reading in readings.items():
+            had_it = any(values.get(name) is not None for values in pages.known(url))
+            if had_it and reading.records and name not in reading.unread:
+                withhold(schema, reading, name, VANISHED)
+                vanished.add(name)
+    return vanished
 
 
 def uniform_columns(schema: Schema, records: Sequence[Record]) -> list[str]:

@@ -8,12 +8,12 @@ from msgspec import Struct, field
 class SourceStatistics(Struct):
     """Hold what is usual for one kind of page. It changes each visit, so it has no versions."""
 
-    statistics: dict[str, dict[str, Any]] = field(default_factory=dict)  # by selector set
+    statistics: dict[str, dict[str, Any]] = field(default_factory=dict)  # by set of paths
     # Fields that the model looked for in vain, and so is not asked about.
     unseen: set[str] = field(default_factory=set)
     # How many visits have read changed pages since it last looked.
     visits_without_looking: int = 0
-    # The preset's fields that vanished from all pages at the last visit, which the next confirms.
+    # The fields that vanished from all pages at the last visit, which the next confirms.
     vanished: set[str] = field(default_factory=set)
     # A digest of each template that the model has audited.
     audited: list[int] = field(default_factory=list)

@@ -7,8 +7,6 @@ from typing import Self
 from extraction_pipeline.page import Page
 from extraction_pipeline.records import Record, Values
 
-KnownValues = Callable[[str], Sequence[Values]]  # a page's records at its last good reading
-
 
 @dataclass
 class PageSet:

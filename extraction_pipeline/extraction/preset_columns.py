@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from extraction_pipeline.extraction.columns import CONFIRM, VANISHED, Cell, ColumnProfile
+from extraction_pipeline.extraction.columns import Cell, ColumnProfile
 from extraction_pipeline.extraction.combining import columns_of, withhold
 from extraction_pipeline.extraction.pages import PageSet
 from extraction_pipeline.extraction.presets import is_row_number, is_site_name
@@ -95,7 +95,7 @@ class PresetColumns:
         for name, field in self._schema.fields.items():
             if field.many or not (field.datatype.is_text or field.datatype.is_money):
                 continue
-            column = ColumnProfile.of(name, self._readings, self._pages.known)
+            column = ColumnProfile.of(name, self._readings, self._pages)
             if not (suspects := self._suspects(name, column)):
                 continue
             checked = suspects[:: 1 + len(suspects) // PAGES_CHECKED]
@@ -120,20 +120,6 @@ class PresetColumns:
         changed = len(column.moved) - len(lost)
         is_widespread = changed >= max(SEVERAL, WIDESPREAD * len(self._whole_column(name)))
         return column.moved if is_widespread else lost
-
-    def withhold_vanished(self, earlier: set[str]) -> set[str]:
-        """Withhold each field that all pages lose at once, unless they did so `earlier` too."""
-        vanished = set()
-        for name, field in self._schema.fields.items():
-            column = ColumnProfile.of(name, self._readings, self._pages.known)
-            # All sales may end on one day, and history holds a loss of all prices.
-            if column.has_vanished and not field.datatype.is_money and name not in earlier:
-                vanished.add(name)
-                for cell in column.moved:
-                    if name not in self._readings[cell.url].unread:
-                        why = f"{VANISHED}; {CONFIRM}"
-                        withhold(self._schema, self._readings[cell.url], name, why)
-        return vanished
 
     def _drop_unshown(self, name: str, is_suspect: Callable[[Any], bool]) -> None:
         if sum(not is_suspect(value) for value in self._whole_column(name)) < SEVERAL:

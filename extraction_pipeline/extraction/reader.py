@@ -3,6 +3,7 @@
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 
+from extraction_pipeline.extraction.columns import withhold_vanished
 from extraction_pipeline.extraction.combining import combine
 from extraction_pipeline.extraction.context_fields import context_names
 from extraction_pipeline.extraction.corrections import PresetCorrections
@@ -70,6 +71,7 @@ class Reader:
         self.asked = self.schema
         if self._never_asked:
             self.asked = self.schema.only(schema.fields.keys() - self._never_asked)
+        self._laid_out = from_preset | own  # the fields that are read from a page's layout
         self._sets: dict[str, Selectors] = {}
         self._own_schema = self.schema.only(own)
         self._own = self._selectors(role, self._own_schema) if own else None
@@ -212,7 +214,6 @@ class Reader:
             has_learned = selectors.learned or selectors.state.corrections
             if selectors is self._own or has_learned or name in self._learned.selectors:
                 self._learned.selectors[name] = selectors.dump()
-                self.usual.statistics[name] = selectors.statistics()
         for name, paths in self._path_sets.items():
             if paths.has_learned:
                 self._learned.selectors[name] = paths.dump()
@@ -225,8 +226,8 @@ class Reader:
         return self._path_sets[name]
 
     def _selectors(self, name: str, schema: Schema) -> Selectors:
-        stored, statistics = self._learned.selectors.get(name), self.usual.statistics.get(name)
-        self._sets[name] = Selectors(replace(schema, preset=None), stored, statistics)
+        stored = self._learned.selectors.get(name)
+        self._sets[name] = Selectors(replace(schema, preset=None), stored)
         return self._sets[name]
 
     def _data_pages(self, pages: PageSet, urls: Sequence[str]) -> dict[str, None]:
@@ -250,6 +251,10 @@ class Reader:
             self._check_columns(self._corrections, readings, pages)
         if self._own:
             self._merge(readings, self._read_by_own(self._own, pages, readings))
+        # After an upgrade or an edit, it may be the last values that were misread.
+        if pages.is_read_alike:
+            schema, earlier = self.schema.only(self._laid_out), self.usual.vanished
+            self.usual.vanished = withhold_vanished(schema, readings, pages, earlier)
         if self._embedded:
             self._merge(readings, self._embedded.read_pages(pages))
         return readings
@@ -276,7 +281,6 @@ class Reader:
             learned |= corrections.learn(lessons, pages, FROM_LAST_VISIT, overrules=overrules)
         if learned:
             corrections.apply(readings, pages)
-        self.usual.vanished = columns.withhold_vanished(self.usual.vanished)
 
     def _read_by_own(
         self, own: Selectors, pages: PageSet, by_preset: dict[str, Reading]

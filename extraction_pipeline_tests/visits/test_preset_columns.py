@@ -54,6 +54,24 @@ def test_a_field_that_all_pages_lose_at_once_is_null_only_at_the_next_visit(proj
     assert {change[1:] for change in project.visit()} == {("in_stock", True, None)}
 
 
+def test_selectors_that_lose_a_field_everywhere_wait_too_unless_a_sale_ended(project, shop):
+    def publish(facts):
+        shop.pages = {f"/{n}": kettle(n, facts.format(n)) for n in range(10)}
+
+    fields = {
+        "name": {"css": "h1"},
+        "shipping": {"type": "price", "css": ".shipping"},
+        "list_price": {"type": "price", "css": "s"},
+    }
+    publish("<s>$5{0}.00</s><p class=shipping>Shipping: $1.{0}5</p>")
+    project.declare(urls=[shop.url + path for path in shop.pages], fields=fields)
+    project.visit()
+    publish("")
+    assert {change[1] for change in project.visit()} == {"list_price", "list_price_currency"}
+    assert "vanished from all records" in project.said
+    assert {change[1] for change in project.visit()} == {"shipping", "shipping_currency"}
+
+
 def test_a_row_number_and_the_name_of_the_shop_are_no_code_and_no_brand(project, shop):
     site = '<meta property="og:site_name" content="Kettle Shop">'
     pages = [kettle(n, "", site + declared(n, sku=f"K-{n}", brand=MAKERS[n])) for n in range(3)]

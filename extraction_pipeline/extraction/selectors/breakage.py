@@ -1,9 +1,10 @@
 """Read a page by the templates, and report which of its fields need repair."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
+from extraction_pipeline.extraction.combining import withhold
 from extraction_pipeline.extraction.selectors.reading import listing_checks
 from extraction_pipeline.extraction.selectors.reading.scopes import Document
 from extraction_pipeline.extraction.selectors.reading.templates import (
@@ -11,7 +12,6 @@ from extraction_pipeline.extraction.selectors.reading.templates import (
     TemplateResult,
 )
 from extraction_pipeline.extraction.selectors.reading.voting import FieldResult
-from extraction_pipeline.extraction.selectors.statistics import FieldStatistics
 from extraction_pipeline.extraction.selectors.store import TemplateStore
 from extraction_pipeline.records import Evidence, Reading, Record, Rejection, Values
 from extraction_pipeline.sources import Schema, currency_column
@@ -62,11 +62,7 @@ class PageReport:
 
     def withhold(self, name: str, why: str, schema: Schema, mend: str = MEND) -> None:
         """Make a field not extracted."""
-        for record in self.reading.records:
-            record.evidence.pop(name, None)
-            record.values.pop(name, None)
-            if schema.fields[name].datatype.is_money:
-                record.values.pop(currency_column(name), None)
+        withhold(schema, self.reading, name, why)
         self.flag(name, why, schema, mend)
 
     def flag(self, name: str, why: str, schema: Schema, mend: str = MEND) -> None:
@@ -81,12 +77,15 @@ class PageReport:
 
 
 def check_page(
-    store: TemplateStore, document: Document, known: Sequence[Values], statistics: FieldStatistics
+    store: TemplateStore, document: Document, known: Sequence[Values], rare: Collection[str] = ()
 ) -> PageReport:
-    """Read a page by its best template, or else by the user's selectors, and report on it."""
+    """Read a page by its best template, or else by the user's selectors, and report on it.
+
+    `rare` names the fields that many records lack, so that a new page may lack them too.
+    """
     extracted = store.apply(document, known)
     if _is_trusted(extracted, store.schema, known):
-        return report_on(store, extracted, known, statistics)
+        return report_on(store, extracted, known, rare)
     report = _failure(store, extracted, known)
     if store.templates and store.written.rules:
         written = store.apply(document, known, store.written)
@@ -94,7 +93,7 @@ def check_page(
             store.schema.many or not _is_another_page(written.rows[0], known)
         ):
             # A source of many layouts would pay for a template for each, at every page.
-            return replace(report_on(store, written, known, statistics), breakages={})
+            return replace(report_on(store, written, known, rare), breakages={})
     return report
 
 
@@ -156,7 +155,7 @@ def report_on(
     store: TemplateStore,
     extracted: TemplateResult,
     known: Sequence[Values],
-    statistics: FieldStatistics,
+    rare: Collection[str] = (),
 ) -> PageReport:
     """Turn a template's result into a reading, with the breakage of each field."""
     schema, url = store.schema, extracted.document.page.url
@@ -171,7 +170,7 @@ def report_on(
             for result in results
             if result.state == "invalid"
         ]
-        if not (breakage := detect_breakage(store, extracted, name, known, statistics)):
+        if not (breakage := detect_breakage(store, extracted, name, known, rare)):
             continue
         if results or store.rules(name):
             report.breakages[name] = breakage
@@ -194,7 +193,7 @@ def detect_breakage(
     extracted: TemplateResult,
     name: str,
     known: Sequence[Values],
-    statistics: FieldStatistics,
+    rare: Collection[str] = (),
 ) -> Breakage | None:
     """Return what is wrong with one field on a page, or None if nothing is."""
     if not (rule := extracted.template.rules.get(name)):
@@ -217,7 +216,7 @@ def detect_breakage(
         return Breakage("lost", results[0].note)
     if all(result.is_certain for result in results):
         return None
-    if was_there or (not known and statistics.is_usual(name)):
+    if was_there or (not known and name not in rare):
         return Breakage("gone", results[0].note)
     return None
 

@@ -1,14 +1,12 @@
 """Read, learn and repair one schema's selectors during one visit."""
 
 from collections.abc import Sequence
-from functools import cache
 from typing import Any
 
 from extraction_pipeline.errors import PipelineError
-from extraction_pipeline.extraction.columns import CONFIRM, VANISHED
-from extraction_pipeline.extraction.pages import KnownValues, PageSet
+from extraction_pipeline.extraction.columns import ColumnProfile
+from extraction_pipeline.extraction.pages import PageSet
 from extraction_pipeline.extraction.parallel import map_pages
-from extraction_pipeline.extraction.selectors import guarding
 from extraction_pipeline.extraction.selectors.asking import Ask, SelectorRequest
 from extraction_pipeline.extraction.selectors.breakage import (
     Breakage,
@@ -27,7 +25,6 @@ from extraction_pipeline.extraction.selectors.reading.templates import (
     apply_template,
 )
 from extraction_pipeline.extraction.selectors.sampling import document_of
-from extraction_pipeline.extraction.selectors.statistics import FieldStatistics
 from extraction_pipeline.extraction.selectors.store import TemplateStore
 from extraction_pipeline.extraction.selectors.stored import SelectorSet, Template, dump_selector_set
 from extraction_pipeline.page import Page
@@ -44,20 +41,13 @@ Labelled = Sequence[tuple[Page, list[Record]]]  # pages of one layout, each with
 class Selectors:
     """Read pages, and learn and repair their selectors. It touches no network, disk or clock."""
 
-    def __init__(
-        self,
-        schema: Schema,
-        stored: dict[str, Any] | None = None,
-        statistics: dict[str, Any] | None = None,
-    ) -> None:
+    def __init__(self, schema: Schema, stored: dict[str, Any] | None = None) -> None:
         """Load the stored selectors. Raises SourceError for a selector that is not valid."""
         self._schema = schema
         self._store = TemplateStore(schema, stored)
-        self._statistics = FieldStatistics(statistics)
         self._healer = Healer(self._store)
         self._example_problems: dict[str, str] | None = None
         self._readings: dict[str, Reading] = {}
-        self._vanished: set[str] = set()
         self._grounded: dict[str, list[Values]] = {}
 
     @property
@@ -79,39 +69,33 @@ class Selectors:
         """Return all that is learned, as stored. It stays equal until something more is learned."""
         return dump_selector_set(self._store.state)
 
-    def statistics(self) -> dict[str, Any]:
-        """Return what is usual for the source, this visit included."""
-        records = (record for reading in self._readings.values() for record in reading.records)
-        return self._statistics.after(self._schema, records, self._vanished)
-
     def wanted_examples(self) -> list[str]:
         """Return the URLs of the examples that have not been learned from yet."""
         return untaught_pages(self._store)
 
     def read(self, page: Page, known: Sequence[Values] = ()) -> Reading:
         """Read one page with no learning or repair. Many threads may call this at once."""
-        return check_page(self._store, Document(page), known, self._statistics).reading
+        return check_page(self._store, Document(page), known).reading
 
     def read_pages(self, pages: PageSet) -> dict[str, Reading]:
         """Teach the examples, read, guard, repair without a model, and read again."""
         self._store.sample.draw_from(pages)
         if self._example_problems is None:
             self._example_problems = teach_examples(self._store, pages)
+        rare = {n for n in self._schema.fields if not ColumnProfile.of(n, {}, pages).is_usual}
 
         def read(urls: Sequence[str]) -> dict[str, PageReport]:
-            return self._reports(urls, pages)
+            return self._reports(urls, pages, rare)
 
         if self._store.written.rules and not self._store.templates:
             # Learning comes first, so that the first visit is guarded like every later one.
             self._healer.heal(read(pages.urls[:PAGES_STUDIED]), pages, read)
         reports = read(pages.urls)
-        known = cache(pages.known)
-        self._withhold_suspects(reports, known)
+        self._withhold_suspects(reports, pages)
         self._healer.heal(reports, pages, read)
-        self._withhold_suspects(reports, known)
+        self._withhold_suspects(reports, pages)
         self._fall_back_on_written(reports, pages)
         self._healer.settle(reports)
-        self._withhold_vanished(reports, known)
         readings = {url: self._explained(report.reading) for url, report in reports.items()}
         self._readings.update(readings)
         return readings
@@ -166,7 +150,7 @@ class Selectors:
                 continue
             known, grounded = pages.known(url), self._grounded.get(url, [])
             request = SelectorRequest(store, store.training_page(document), known, grounded)
-            report = check_page(store, document, known, self._statistics)
+            report = check_page(store, document, known)
             unread = report.reading.unread | self._readings.get(url, report.reading).unread
             for name in [name for name in self._schema.fields if name in unread.keys() - settled]:
                 is_shown = any(values.get(name) is not None for values in grounded)
@@ -175,12 +159,14 @@ class Selectors:
                     repaired |= request.run(ask, name)
         return repaired
 
-    def _reports(self, urls: Sequence[str], pages: PageSet) -> dict[str, PageReport]:
+    def _reports(
+        self, urls: Sequence[str], pages: PageSet, rare: set[str]
+    ) -> dict[str, PageReport]:
         def read(url: str) -> PageReport:
             try:
                 if page := pages.open(url):
                     known = pages.known(url)
-                    report = check_page(self._store, Document(page), known, self._statistics)
+                    report = check_page(self._store, Document(page), known, rare)
                     if len(urls) > 1:
                         page.release()
                     return report
@@ -190,20 +176,17 @@ class Selectors:
 
         return map_pages(read, urls, may_fork=pages.is_local)
 
-    def _withhold_suspects(self, reports: dict[str, PageReport], known: KnownValues) -> None:
-        suspects = guarding.suspect_fields(self._store, self._statistics, reports, known)
-        for name, why in suspects.items():
-            for report in reports.values():
-                if report.reading.records:
+    def _withhold_suspects(self, reports: dict[str, PageReport], pages: PageSet) -> None:
+        """Withhold each text field whose selectors still match, but seem to mean something else."""
+        readings = {url: report.reading for url, report in reports.items()}
+        for name, target in self._store.targets.items():
+            if not target.is_text or target.field.many or self._store.is_pinned(name):
+                continue
+            taught = target.profile.samples if target.profile else []
+            if why := ColumnProfile.of(name, readings, pages).text_fault(taught):
+                for report in (each for each in reports.values() if each.reading.records):
                     report.withhold(name, why, self._schema)
                     report.breakages[name] = Breakage("lost", why)
-
-    def _withhold_vanished(self, reports: dict[str, PageReport], known: KnownValues) -> None:
-        for name in guarding.vanished_fields(self._store, self._statistics, reports, known):
-            self._vanished.add(name)
-            for report in reports.values():
-                if name in report.breakages:
-                    report.withhold(name, VANISHED, self._schema, CONFIRM)
 
     def _fall_back_on_written(self, reports: dict[str, PageReport], pages: PageSet) -> None:
         """Read by the user's selectors each new page whose layout no template recognizes."""
@@ -214,7 +197,7 @@ class Selectors:
             document = document_of(pages, url)
             extracted = document and store.apply(document, template=store.written)
             if extracted and any(extracted.shares.values()):
-                reports[url] = report_on(store, extracted, [], self._statistics)
+                reports[url] = report_on(store, extracted, [])
 
     def _explained(self, reading: Reading) -> Reading:
         """Name the faulty example in a reading, where that is why a field is unread."""

@@ -29,13 +29,6 @@ class _ValueShape(NamedTuple):
     mask: str
 
 
-def shape_of(text: str) -> str:
-    """Classify a text coarsely, as "words", "number" or "mixed", which a field seldom changes."""
-    traits = _traits(text)
-    kind = "words" if not traits.digits else "number" if traits.digits > 0.5 else "mixed"
-    return f"long {kind}" if traits.length > 150 else kind
-
-
 @lru_cache(maxsize=8192)
 def _traits(text: str) -> _ValueShape:
     words = _LETTERS.findall(text)

@@ -216,11 +216,3 @@ def test_a_selector_that_now_means_something_else_on_every_page_is_not_believed(
         assert all(
             "sku" in each.unread and "sku" not in rows(each)[0] for each in readings.values()
         )
-
-
-def test_a_field_that_vanishes_everywhere_is_absent_only_at_the_second_visit():
-    site = Site({"name": {"css": "h1"}, "price": {"type": "price", "css": ".price"}})
-    site.visit_all(catalogue(lambda n: f'<b class="price">${n + 20}</b>'))
-    first, second = (site.visit_all(catalogue(lambda n: ""))[f"{URL}/0"] for _ in range(2))
-    assert "vanished from all records" in first.unread["price"]
-    assert rows(second) == [{"name": "Item 0", "price": None}]

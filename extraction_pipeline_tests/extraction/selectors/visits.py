@@ -35,7 +35,7 @@ def schema(fields, examples=(), **options):
 class Site:
     def __init__(self, fields, examples=(), **options):
         self.schema = schema(fields, examples, **options)
-        self.stored = self.statistics = None
+        self.stored = None
         self.known = {}
         self.repairs = []
 
@@ -44,11 +44,10 @@ class Site:
         self.schema = replace(self.schema, fields=new.fields, examples=new.examples)
 
     def selectors(self):
-        return Selectors(self.schema, self.stored, self.statistics)
+        return Selectors(self.schema, self.stored)
 
     def store(self, selectors):
-        state = [selectors.dump(), selectors.statistics()]
-        self.stored, self.statistics = json.loads(json.dumps(state))
+        self.stored = json.loads(json.dumps(selectors.dump()))
         self.repairs = selectors.repairs
 
     def visit_all(self, markup, only=None):
