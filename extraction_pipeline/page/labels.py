@@ -7,7 +7,7 @@ from typing import NamedTuple
 from propcache import cached_property
 from selectolax.lexbor import LexborNode
 
-from extraction_pipeline.page.outline import Element, Outline
+from extraction_pipeline.page.outline import INLINE_TAGS, Element, Outline
 from extraction_pipeline.page.parsed_page import ParsedPage
 
 MAX_LABEL_LENGTH = 40
@@ -106,11 +106,17 @@ class Labels:
 
 def _picture_after(outline: Outline, position: int, following: int) -> Element | None:
     """Return the picture that is a label's whole value, as a maker's logo is, if it has words."""
-    label = outline.texts[position].element
-    entries = [each for each in label.upwards(4) if each.end == following]
-    pictures = outline.inside(entries[-1], "image") if entries else []
+    label = outline.texts[position]
+    entries = [each for each in label.element.upwards(4) if each.end == following]
+    if not (entries and label.text.endswith(_COLONS)):
+        return None
+    # An icon, such as for help, stands in the label's own element, and the value comes after that.
+    entry = entries[-1]
+    if entry.tag in (*_LABEL_TAGS, *INLINE_TAGS, "td") or entry.is_named("label_markup"):
+        return None
+    pictures = outline.inside(entry, "image")
     after = [each for each in pictures if each.start == following and each.attribute("alt").strip()]
-    return after[0] if len(after) == 1 and outline.texts[position].text.endswith(_COLONS) else None
+    return after[0] if len(after) == 1 else None
 
 
 def starts_something_else(outline: Outline, position: int, following: int) -> bool:

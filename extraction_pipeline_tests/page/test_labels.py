@@ -29,3 +29,19 @@ def test_not_every_colon_makes_a_pair(body):
 @pytest.mark.parametrize("shown", ["SKU 1234", "Art.-Nr.: 1234", "<b>品番</b><b>1234</b>"])
 def test_a_known_label_needs_no_colon(shown):
     assert [pair.value for pair in Page(shown.encode()).labels.find("sku_label")] == ["1234"]
+
+
+@pytest.mark.parametrize(
+    "body",
+    [
+        "<p>Brand: <img alt=Fox src=a></p><p>A fine kettle</p>",
+        "<ul><li><span>Brand:</span><a href=/><img alt=Fox src=a></a><li>Boxed</ul>",
+        "<table><tr><td>Brand:<td><img alt=Fox src=a></table>",
+        "<dl><dt>Brand: <img alt=Help src=a><dd>Fox</dl>",
+        "<table><tr><td>Brand: <img alt=Help src=a><td>Fox</table>",
+        "<p><b>Brand: <img alt=Help src=a></b> Fox</p>",
+        "<div><div class=spec-label>Brand: <img alt=Help src=a></div><div>Fox</div></div>",
+    ],
+)
+def test_a_logo_is_a_value_but_an_icon_of_the_label_is_not(body):
+    assert [pair[:2] for pair in Page(body.encode()).labels.pairs] == [("Brand", "Fox")]
