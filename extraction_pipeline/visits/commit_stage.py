@@ -7,6 +7,7 @@ import msgspec
 from msgspec import Struct
 
 from extraction_pipeline.extraction import Learned
+from extraction_pipeline.extraction.selectors import upgraded
 from extraction_pipeline.fetching.archiving import has_own_pages
 from extraction_pipeline.history import Holding, SecondLookNeeded, Snapshot, Warehouse
 from extraction_pipeline.records import Rejection, Repair
@@ -80,7 +81,7 @@ def _commit(job: Job, manifest: Manifest, *, can_look_again: bool) -> list[Repor
     learned, context = job.get(manifest.learned, Learned), job.get(manifest.context, Context)
     # A pin or rollback that came during the visit outranks what the visit learned.
     previous = warehouse.previous(name)
-    is_current = (previous.selectors or {}) == context.selectors
+    is_current = upgraded(previous.selectors or {}) == context.selectors
     selectors = learned.selectors if is_current and learned.selectors != context.selectors else None
     evidence_at = msgspec.convert(previous.memory or {}, Memory).evidence_at
     reports = []
