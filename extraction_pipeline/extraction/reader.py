@@ -75,11 +75,13 @@ class Reader:
         self._sets: dict[str, Selectors] = {}
         self._own_schema = self.schema.only(own)
         self._own = self._selectors(role, self._own_schema) if own else None
-        # Learned from the model, for the pages that the preset cannot read.
-        self._backup = self._preset and self._selectors(f"{role}_backup", self._preset)
-        self._corrections = self._preset and PresetCorrections(
-            self._preset, self._selectors(f"{role}_corrected", self._preset)
-        )
+        self._backup: Selectors | None = None
+        self._corrections: PresetCorrections | None = None
+        if self._preset:
+            # Learned from the model, for the pages that the preset cannot read.
+            self._backup = self._selectors(f"{role}_backup", self._preset)
+            overruling = self._selectors(f"{role}_corrected", self._preset)
+            self._corrections = PresetCorrections(self._preset, overruling)
         self._path_sets: dict[str, PathReader] = {}
         self._paths = self._path_reader(f"{role}_paths", self.schema)
         # Fields from an HTML page's own JSON, beside those that it shows.
