@@ -14,6 +14,7 @@ from extraction_pipeline.extraction.llm.merging import PartialRecord, merge_page
 from extraction_pipeline.extraction.llm.previous import PreviousRecords
 from extraction_pipeline.extraction.llm.replies import is_derived, quote_name, with_nulls
 from extraction_pipeline.extraction.llm.view import PromptPage
+from extraction_pipeline.packed_records import collector_paused
 from extraction_pipeline.page import Page, PriceRole, role_for_field
 from extraction_pipeline.records import Evidence, Reading, Record, Values
 from extraction_pipeline.sanitizing import record_key, sanitize_records
@@ -59,6 +60,7 @@ class RecordBuilder:
         self._dropped: list[Record] = []
         self._unread: dict[str, str] = {}
 
+    @collector_paused()
     def reading(self, answers: Sequence[ChunkReply]) -> Reading:
         """Return the page's records, with the rejected values and any reason to doubt the whole."""
         problems = [answer.problem for answer in answers if answer.problem]

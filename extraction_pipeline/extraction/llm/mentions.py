@@ -108,10 +108,15 @@ class Mentions:
 
     def _in(self, field: Field, value: Any, elements: Sequence[Element]) -> list[Mention]:
         key = field.datatype.name, value, *elements[:1], *elements[-1:]
-        if key not in self._known:
-            found = map(self._placed, self._occurrences(field, value, elements))
-            self._known[key] = sorted(found, key=lambda place: place.start)
-        return self._known[key]
+        if key in self._known:
+            return self._known[key]
+        # A record's name was looked for on the whole page before it is in the record's element.
+        only = self._known.get(key[:2], ())
+        if len(only) == len(elements) == 1 and elements[0].holds(only[0].element):
+            return list(only)
+        found = map(self._placed, self._occurrences(field, value, elements))
+        places = self._known[key] = sorted(found, key=lambda place: place.start)
+        return places
 
     def _occurrences(self, field: Field, value: Any, within: Sequence[Element]) -> list[Occurrence]:
         datatype, nodes = field.datatype, [element.node for element in within]

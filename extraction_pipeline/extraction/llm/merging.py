@@ -63,7 +63,7 @@ def merge_repeats(schema: Schema, url: str, parts: Sequence[PartialRecord]) -> l
     for number, part in enumerate(parts):
         key = record_key(schema, part.record(schema, url))
         groups.setdefault((part.anchor, key) if part.anchor else number, []).append(part)
-    return [_joined(schema, group) for group in groups.values()]
+    return [_joined(schema, group) if group[1:] else group[0] for group in groups.values()]
 
 
 def _joined(schema: Schema, parts: Sequence[PartialRecord]) -> PartialRecord:
