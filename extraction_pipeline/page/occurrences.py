@@ -98,14 +98,18 @@ class Finder:
             found = [
                 element for element in self._index.inside(roots) if element.last == element.index
             ]
+        length, tight = self._index.length, _tight(value)
         for element in found:
-            if self._index.length(element) > len(letters) + LONGEST_CONTEXT:
+            if length(element) > len(letters) + LONGEST_CONTEXT:
+                continue
+            if letters and element.text == value:
+                yield Occurrence(element, value)
                 continue
             # A currency sign or a bracket may stand in an element of its own.
             wider = (
                 each
                 for each in element.upwards(4, element.size + 2)
-                if _tight(each.text) == _tight(value)
+                if length(each) == len(letters) and _tight(each.text) == tight
             )
             element = next(wider, element)
             for span in text_spans(element.text, value)[:2]:
@@ -259,11 +263,16 @@ def text_spans(text: str, value: str) -> list[Span]:
     if not wanted or squash(text) == wanted:
         whole = _with_punctuation(text, _core(text), value) if wanted else (0, len(text))
         return [whole] if wanted or plain(text) == value else []
-    origins = [index for index, character in enumerate(text) for _ in squash(character)]
-    letters = "".join(map(squash, text))
-    spans = []
-    for match in re.finditer(re.escape(wanted), letters):
-        start, end = origins[match.start()], origins[match.end() - 1] + 1
+    if text.isascii():
+        origins = [index for index, character in enumerate(text) if character.isalnum()]
+        letters = squash(text)
+    else:
+        origins = [index for index, character in enumerate(text) for _ in squash(character)]
+        letters = "".join(map(squash, text))
+    spans, after = [], 0
+    while (at := letters.find(wanted, after)) >= 0:
+        after = at + len(wanted)
+        start, end = origins[at], origins[after - 1] + 1
         is_word = not _splits_word(text, start) and not _splits_word(text, end)
         # "6-5" is not "6.5", though longer texts may well be punctuated otherwise.
         if is_word and (len(wanted) > 5 or _tight(text[start:end]) in _tight(value)):
