@@ -62,9 +62,11 @@ _known: dict[tuple[object, ...], Traits] = {}
 
 
 def traits_of(node: LexborNode, attributes: Attributes) -> Traits:
-    """Return an element's traits, cached by its tag, class, style and `hidden` attribute."""
-    classes, style = attributes.get("class"), style_of(node)
-    key = (node.tag, classes, style, "hidden" in attributes)
+    """Return an element's traits, cached by all that they depend on."""
+    classes, style = attributes.get("class"), style_of(node, attributes)
+    # An attribute such as `data-strike="true"` may be all that sets a former price apart.
+    is_flagged = "true" in attributes.values() and strikes(node)
+    key = (node.tag, classes, style, "hidden" in attributes, is_flagged)
     traits = _known.get(key)
     if traits is None:
         traits = _judge(node, node.tag or "", classes or "")

@@ -235,3 +235,8 @@ def test_a_beautiful_soup_tree_or_tag_is_converted():
     soup = BeautifulSoup("<h1>Größe</h1><table><tr><td>a</td><td>b</td></tr></table>", "lxml")
     assert to_markdown(soup).startswith("# Größe\n")
     assert to_markdown(soup.tr).endswith("| a | b |")
+
+
+def test_an_attribute_that_strikes_one_price_does_not_strike_its_twin():
+    prices = "<span class=sum data-a-strike=true>$20</span> <span class=sum>$15</span>"
+    assert to_markdown(f"<p>{prices}</p>") == "~~$20~~ $15"
