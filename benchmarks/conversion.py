@@ -91,17 +91,19 @@ def main() -> None:
     )
     parser.add_argument("pages", type=Path)
     parser.add_argument("--peers", default=sys.executable, help="a Python that has the peers")
+    parser.add_argument("--without-crawl4ai", action="store_true", help="it is large to install")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--only", choices=CONVERTERS, help="measure one converter, as JSON")
     args = parser.parse_args()
     if args.only:
         print(json.dumps(measure(args.only, args.pages)))
         return
+    names = [name for name in CONVERTERS if not (args.without_crawl4ai and "Crawl4AI" in name)]
     rounds = [
-        {name: measure_apart(name, args.pages, args.peers) for name in CONVERTERS}
+        {name: measure_apart(name, args.pages, args.peers) for name in names}
         for _ in range(args.rounds)
     ]
-    best = {name: min((run[name] for run in rounds), key=lambda r: r["ms"]) for name in CONVERTERS}
+    best = {name: min((run[name] for run in rounds), key=lambda r: r["ms"]) for name in names}
     print(f"{best['to_markdown']['pages']} pages")
     for name, result in best.items():
         ratio = result["ms"] / best["to_markdown"]["ms"]

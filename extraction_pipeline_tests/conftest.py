@@ -4,6 +4,8 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
+from extraction_pipeline.extraction.llm import caller
+from extraction_pipeline_tests.extraction.llm.scripted_server import ScriptedServer
 from extraction_pipeline_tests.fetching.sites import Site
 from extraction_pipeline_tests.projects import Project
 
@@ -29,6 +31,16 @@ def shop():
 @pytest.fixture
 def project(tmp_path):
     return Project(tmp_path / "data")
+
+
+@pytest.fixture
+def scripted_model(monkeypatch):
+    """Make a scripted server the pipeline's model, with no wait between retries."""
+    monkeypatch.setattr(caller, "BACKOFF", lambda state: 0)
+    with ScriptedServer() as server:
+        for name, value in server.environment.items():
+            monkeypatch.setenv(name, value)
+        yield server
 
 
 @pytest.fixture

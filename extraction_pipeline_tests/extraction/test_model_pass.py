@@ -6,7 +6,7 @@ import pytest
 
 from extraction_pipeline.extraction import model_pass
 from extraction_pipeline.extraction.llm import view
-from extraction_pipeline_tests.extraction.llm.scripted_server import Fail, ScriptedServer
+from extraction_pipeline_tests.extraction.llm.scripted_server import Fail
 from extraction_pipeline_tests.projects import listing, page, product
 
 FIELDS = {"name": {"required": True}, "price": "price", "colour": "text"}
@@ -18,11 +18,9 @@ def read_product(request):
 
 
 @pytest.fixture
-def model(monkeypatch):
-    with ScriptedServer(read_product) as server:
-        for name, value in server.environment.items():
-            monkeypatch.setenv(name, value)
-        yield server
+def model(scripted_model):
+    scripted_model.script(read_product)
+    return scripted_model
 
 
 def open_shop(project, shop, count, **keys):

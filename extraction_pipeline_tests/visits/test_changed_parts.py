@@ -4,23 +4,19 @@ import json
 
 import pytest
 
-from extraction_pipeline.extraction.llm import caller
-from extraction_pipeline_tests.extraction.llm.scripted_server import Fail, ScriptedServer
+from extraction_pipeline_tests.extraction.llm.scripted_server import Fail
 from extraction_pipeline_tests.projects import page
 
 FILLER = "This clause stays as it has always been. " * 40
 
 
 @pytest.fixture
-def model(monkeypatch):
+def model(scripted_model):
     def judge(request):
         return {"summary": "The fee rose.", "relevant": "yes" if "$" in request.page else "no"}
 
-    monkeypatch.setattr(caller, "BACKOFF", lambda state: 0)
-    with ScriptedServer(judge) as server:
-        for name, value in server.environment.items():
-            monkeypatch.setenv(name, value)
-        yield server
+    scripted_model.script(judge)
+    return scripted_model
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ from functools import partial
 
 import pytest
 
-from extraction_pipeline.extraction.llm import Answers, caller
+from extraction_pipeline.extraction.llm import Answers
 from extraction_pipeline.visits import model_stage
 from extraction_pipeline_tests.extraction.llm.advisories import FIXES, ITEM, Fix, analyst, content
 from extraction_pipeline_tests.extraction.llm.scripted_server import Fail, ScriptedServer
@@ -15,12 +15,9 @@ FIRST = "cve-2026-1000"
 
 
 @pytest.fixture
-def model(monkeypatch):
-    monkeypatch.setattr(caller, "BACKOFF", lambda state: 0)
-    with ScriptedServer(analyst) as server:
-        for name, value in server.environment.items():
-            monkeypatch.setenv(name, value)
-        yield server
+def model(scripted_model):
+    scripted_model.script(analyst)
+    return scripted_model
 
 
 @pytest.fixture
@@ -51,6 +48,24 @@ def test_a_listing_pays_for_the_changed_record_and_asks_for_no_selector(
     publish(first=9.8, release="17.3")
     assert {change[1:] for change in project.visit()} == {("release", "17.2", "17.3")}
     assert project.sql("SELECT count(*) FROM llm_calls WHERE purpose = 'selector'") == [(0,)]
+
+
+def test_a_field_with_no_selector_is_not_asked_about_again(project, shop, model, publish):
+    def model_with_no_selector(request):
+        return {"selector": ""} if "CSS selector" in request.prompt else analyst(request)
+
+    model.script(model_with_no_selector)
+    fields = {"id": {"required": True}, "score": "number", "release": "text"}
+    project.declare(urls=[shop.url], records="many", key=["id"], fields=fields)
+    project.visit()
+    asked = "SELECT count(*) FROM llm_calls WHERE purpose = 'selector'"
+    at_first = project.sql(asked)
+    for score in (9.8, 5.5):
+        publish(first=score)
+        assert [change[:2] for change in project.visit()] == [(FIRST, "score")]
+    publish(first=5.5, release="17.3")
+    assert {change[1:] for change in project.visit()} == {("release", "17.2", "17.3")}
+    assert project.sql(asked) == at_first
 
 
 def test_while_the_model_is_down_the_changed_record_is_not_extracted(project, shop, model, publish):
