@@ -95,7 +95,8 @@ class Update:
         [old], [item] = changes.records, changes.items
         new = fresh.records[0] if fresh.records else Record(old.url, {})
         bodies = (each.body for known in changes.lists.values() for each in known.changed)
-        changed = changes.new_lines.union(*bodies)
+        # The line beside a value may be its label.
+        changed = {line + step for line in changes.new_lines for step in (-1, 0, 1)}.union(*bodies)
         for name in self._schema.fields:
             before, now = old.values.get(name), new.values.get(name)
             if name in changes.lists:

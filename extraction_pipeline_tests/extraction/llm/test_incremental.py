@@ -276,6 +276,15 @@ def test_a_page_s_one_record_is_read_from_the_lines_that_changed(watch):
     assert visit("$7", "Leeds") == ("7.00", ["Leeds"])
 
 
+def test_a_value_whose_label_changed_is_not_confirmed(watch):
+    watcher = watch(schema_of({"name": "text", "opens": "date"}))
+    clauses = "".join(f"<p>Clause {letter} stays as it is.</p>" for letter in "abcdefghijklmn")
+    for label, said in (("Opens on", "2027-03-04"), ("Closed on", "")):
+        shown = page(f"<h1>Fair</h1><p>{label}</p><p>2027-03-04</p>{clauses}")
+        [record] = watcher.read(shown, {"name": "Fair", "opens": said})
+    assert (record, list(watcher.reading.unread)) == ({"name": "Fair"}, ["opens"])
+
+
 def test_a_new_answer_is_taken_though_it_quotes_the_same_words(read, watch):
     fields = {"name": {"required": True}, "remote": "boolean", "gist": {"derived": True}}
     watcher = watch(schema_of(fields))
