@@ -1,6 +1,6 @@
 """Time `compare`, publishing and `sync` for small sources that stand beside a large one.
 
-python benchmarks/comparing.py [--records N] [--database URL]
+python benchmarks/comparing.py [--records N] [--database URL | --no-sync]
 """
 
 import argparse
@@ -42,13 +42,12 @@ def report(label: str, work: Callable[[], object]) -> None:
 
 
 def run(label: str, *command: object) -> str:
-    # The peak of its memory is left out, since a child starts from this process's.
     result = timed(command)
-    print(f"{label}: {result.seconds:.2f} s, {result.cpu_seconds:.2f} s of CPU")
+    print(f"{label}: {result}", flush=True)
     return result.output
 
 
-def measure(folder: Path, records: int, database: str) -> None:
+def measure(folder: Path, records: int, database: str | None) -> None:
     settings = Settings(folder / "data")
     command, publish = [*PIPELINE, "--data", settings.data], Warehouse(settings).publish
     for name, size in ("large", records), ("north", SMALL), ("south", SMALL):
@@ -56,11 +55,13 @@ def measure(folder: Path, records: int, database: str) -> None:
         commit(settings, name, size, 40)
     report("first publishing", publish)
     print(f"the warehouse: {settings.published.stat().st_size / 1e6:.0f} MB")
-    run("first sync", *command, "sync", database)
+    if database:
+        run("first sync", *command, "sync", database)
     for name, size in ("north", SMALL), ("large", records):
         commit(settings, name, size, 39)
         report(f"publishing one change in {name}", publish)
-        run("its sync", *command, "sync", database)
+        if database:
+            run("its sync", *command, "sync", database)
     compared = run(
         "compare north south", *command, "compare", "north", "south", "--format", "jsonl"
     )
@@ -72,7 +73,8 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--records", type=int, default=1_000_000)
     parser.add_argument("--database", help="an empty one to sync to; by default a SQLite file")
+    parser.add_argument("--no-sync", action="store_true")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as scratch:
         address = arguments.database or f"sqlite:///{scratch}/synced.db"
-        measure(Path(scratch), arguments.records, address)
+        measure(Path(scratch), arguments.records, None if arguments.no_sync else address)

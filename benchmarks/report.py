@@ -1,6 +1,6 @@
-"""Time both reports, the status and a digest, on one large source and on many small ones.
+"""Time the reports and the other ways out, on one large source and on many small ones.
 
-python benchmarks/report.py [--records N] [--sources N]
+python benchmarks/report.py [--records N] [--sources N] [--no-browser]
 """
 
 import argparse
@@ -11,6 +11,7 @@ from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
+import measuring
 from playwright.sync_api import sync_playwright
 
 from extraction_pipeline.alerts import send_alerts, undelivered
@@ -98,7 +99,23 @@ def browse(settings: Settings, path: Path, records: int) -> None:
         print(f"  {'the heap of its scripts':<28}{metric('JSHeapUsedSize') / 1e6:6.0f} MB")
 
 
-def measure(sources: int, records: int, visits: int) -> None:
+def time_commands(settings: Settings) -> None:
+    """Time whole commands, with their start-up."""
+    out = settings.data / "out"
+    commands = {
+        "report": ["--output", f"{out}.html"],
+        "report --browse": ["--output", f"{out}.html"],
+        "changes": ["--since", "30d"],
+        "changes --format jsonl": ["--since", "30d"],
+        "export changes": ["--output", f"{out}.csv"],
+        "sync": [f"sqlite:///{out}.db"],
+    }
+    for name, arguments in commands.items():
+        command = [*measuring.PIPELINE, "--data", settings.data, *name.split(), *arguments]
+        print(f"  `{name}`: {measuring.timed(command)}", flush=True)
+
+
+def measure(sources: int, records: int, visits: int, *, in_browser: bool = False) -> None:
     with tempfile.TemporaryDirectory() as folder:
         settings, page = Settings(Path(folder)), Path(folder, "report.html")
         made = [make_source(settings, f"shop-{n}", records, visits) for n in range(sources)]
@@ -106,10 +123,11 @@ def measure(sources: int, records: int, visits: int) -> None:
         print(f"{sources} x {records:,} records, {visits} visits, {log['rows']:,} changes")
         timed("report", lambda: write_report(settings, page))
         print(f"  {'its size':<28}{page.stat().st_size / 1000:6.0f} kB")
-        timed("report --browse", lambda: write_report(settings, page, browse=True))
-        print(f"  {'its size':<28}{page.stat().st_size / 1000:6.0f} kB")
-        if sources == 1:
-            browse(settings, page, records)
+        time_commands(settings)
+        browsable = settings.data / "out.html"
+        print(f"  {'the size of --browse':<28}{browsable.stat().st_size / 1000:6.0f} kB")
+        if in_browser:
+            browse(settings, browsable, records)
         timed("status", lambda: source_status(settings))
         timed("one source's digest", lambda: send_alerts(settings, made[0]))
         if not undelivered(settings, made[0]):
@@ -121,7 +139,9 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--records", type=int, default=100_000)
     parser.add_argument("--sources", type=int, default=200)
+    parser.add_argument("--no-browser", action="store_true", help="leave out Chromium's times")
     arguments = parser.parse_args()
     os.environ.pop(UNSET, None)
-    measure(1, arguments.records, visits=7)
-    measure(arguments.sources, 20, visits=2)
+    measure(1, arguments.records, visits=7, in_browser=not arguments.no_browser)
+    if arguments.sources:
+        measure(arguments.sources, 20, visits=2)

@@ -1,7 +1,7 @@
 """Time visits to long tables, beside pandas, or try the worst of them under a cap on memory.
 
     python benchmarks/tables.py [--share 0.1] [short.html long.html long.csv]
-    python benchmarks/tables.py --limits [--share 0.1] [tall.csv wide.csv tall.json ...]
+    python benchmarks/tables.py --limits [--thorough] [--share 0.1] [tall.csv wide.csv tall.json ...]
 
 Each table is served on loopback, declared by `add`, visited, edited and visited again. With
 `--limits`, each is as large as its format may be, and no process may take more than 2 GB.
@@ -15,6 +15,7 @@ import random
 import sys
 import tempfile
 import threading
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from datetime import UTC, datetime
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -24,6 +25,7 @@ from typing import NamedTuple
 from measuring import PIPELINE, declare, timed
 
 CAP = 2_000_000_000  # bytes
+UNCHANGED_VISITS = 4  # over which the growth of the data folder is averaged
 WORDS = "Steel Glass Copper Iron Clay Tin Oak Slate".split()
 TYPES = {"csv": "text/csv", "html": "text/html", "json": "application/json"}
 PANDAS = """
@@ -173,6 +175,7 @@ def repriced(trial: Trial, step: int) -> Iterator[Row]:
 def time_visits(trial: Trial) -> None:
     trial.start()
     trial.run("answered with 304")
+    measure_growth(trial)
     for label, step in ("one price changed", sys.maxsize), ("a tenth changed", 10):
         trial.show(repriced(trial, step))
         trial.run(label)
@@ -182,6 +185,26 @@ def time_visits(trial: Trial) -> None:
         print(f"{trial.name}, pandas.{reader}: {peer.output.strip()}; the process {peer}")
     if trial.name.endswith("csv"):
         time_a_neighbour(trial)
+
+
+def measure_growth(trial: Trial) -> None:
+    """Print what further unchanged visits add to each part of the data folder."""
+
+    def sizes() -> Counter[str]:
+        found = Counter[str]()
+        for path in filter(Path.is_file, trial.data.rglob("*")):
+            found[path.relative_to(trial.data).parts[0]] += path.stat().st_size
+        return found
+
+    before = sizes()
+    for _ in range(UNCHANGED_VISITS):
+        timed([*PIPELINE, "--data", trial.data, "run"])
+    growth = (
+        f"{part} {(size - before[part]) / UNCHANGED_VISITS / 1000:.1f} kB"
+        for part, size in sorted(sizes().items())
+        if part != "sources"
+    )
+    print(f"{trial.name}, disk for an unchanged visit:", ", ".join(growth), flush=True)
 
 
 def time_a_neighbour(trial: Trial) -> None:
