@@ -1,7 +1,8 @@
 """Combine two readings of one page into one."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, MutableMapping
 
+from extraction_pipeline.packed_records import PackedRecords, RecordMap
 from extraction_pipeline.records import Reading, Record
 from extraction_pipeline.sanitizing import record_key
 from extraction_pipeline.sources import Schema, currency_column
@@ -16,12 +17,14 @@ def combine(schema: Schema, first: Reading, second: Reading) -> Reading:
     """
     if second.records and (not first.records or (second.whole and not first.whole)):
         first, second = second, first
-    records = [
+    combined = (
         filled(schema, record, partner) if partner else record
         for record, partner in paired(schema, first.records, second.records)
-    ]
+    )
+    is_long = isinstance(first.records, PackedRecords)
+    records = PackedRecords.of(combined).as_list() if is_long else list(combined)
     # A record that only the other reading saw shows that this one is not all there is.
-    missed = [each for each, partner in paired(schema, second.records, records) if not partner]
+    missed = any(not partner for _, partner in paired(schema, second.records, records))
     whole = first.whole and not (missed and schema.many and not second.whole)
     unread = {
         name: why
@@ -42,7 +45,8 @@ def paired(
         # What a page says once holds for each of its variants, unless variants differ in it.
         shared = others[0] if len(records) == 1 else without(others[0], OWN_TO_A_VARIANT)
         return ((record, shared) for record in records)
-    by_key = {key: other for other in others if (key := record_key(schema, other))}
+    by_key: MutableMapping[str, Record] = RecordMap() if isinstance(others, PackedRecords) else {}
+    by_key.update((key, other) for other in others if (key := record_key(schema, other)))
     return ((record, by_key.get(record_key(schema, record) or "")) for record in records)
 
 

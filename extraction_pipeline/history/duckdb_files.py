@@ -5,6 +5,7 @@ from __future__ import annotations
 import glob
 import os
 import shutil
+import sys
 import uuid
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, suppress
@@ -18,6 +19,9 @@ from extraction_pipeline.history.sql import literal
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection as Connection
+
+LIMITS = "SELECT parse_formatted_bytes(current_setting('memory_limit')), current_setting('threads')"
+BYTES_A_THREAD = 125_000_000  # the least that DuckDB's manual asks for
 
 
 @contextmanager
@@ -48,9 +52,20 @@ def _engine(process: int) -> Connection:
     import duckdb
 
     spill = Path(tempfile.gettempdir(), f"extraction-pipeline-{uuid.uuid4().hex}")
-    return duckdb.connect(
+    db = duckdb.connect(
         config={"autoinstall_known_extensions": False, "temp_directory": str(spill)}
     )
+    # DuckDB would take most of the machine's or container's memory before it spills to the disk,
+    # and so leave none for the records that Python holds.
+    memory, threads = db.execute(LIMITS).fetchall()[0]
+    if sys.platform != "win32":
+        import resource
+
+        cap, _ = resource.getrlimit(resource.RLIMIT_DATA)
+        memory = memory if cap == resource.RLIM_INFINITY else min(memory, cap)
+    memory = max(memory // 4, 2 * BYTES_A_THREAD)
+    threads = min(threads, memory // BYTES_A_THREAD)
+    return db.execute(f"SET memory_limit = '{memory}B'; SET threads = {threads}")
 
 
 @contextmanager

@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 Columns = Mapping[str, Column]
 
+FROM_CHANGE = ("key", "kind", "field", "old", "new")
 # The feed's rows for the visit $2 that no longer hold are retracted, and then its new ones added.
 CORRECT = """
     INSERT INTO feed BY NAME
@@ -37,7 +38,7 @@ CORRECT = """
 """.format(
     same=" AND ".join(
         f"one.{name}::VARCHAR IS NOT DISTINCT FROM other.{name}::VARCHAR"
-        for name in ("key", "kind", "field", "old", "new", "observed_at", "cause")
+        for name in (*FROM_CHANGE, "observed_at", "cause")
     )
 )
 LAST_USED = """
@@ -127,23 +128,16 @@ class FeedWriter:
         columns, moment = observation.layout.columns, observation.observed_at
         for unsorted in changes.batches():
             batch = sorted(unsorted, key=attrgetter("key"))
-            own = [_column(batch, name) for name in ("key", "kind", "field", "old", "new")]
-            is_late = any(each.first_seen for each in batch)
-            seen = [each.first_seen or moment for each in batch] if is_late else moment
+            own = [list(map(attrgetter(name), batch)) for name in FROM_CHANGE]
+            seen = [each.first_seen or moment for each in batch]
+            causes = [each.cause for each in batch]
             parts = [
                 each.field and _parts(each.field, each.old, each.new, columns) for each in batch
             ]
-            visit = (observation.visit, live, False, None)
-            numbers, cause = range(first, first + len(batch)), _column(batch, "cause")
-            row = [numbers, self._source, *own, seen, cause, *visit, parts if any(parts) else None]
+            numbers, visit = range(first, first + len(batch)), observation.visit
+            row = [numbers, self._source, *own, seen, causes, visit, live, False, None, parts]
             append_columns(self._db, table, row)
             first = numbers.stop
-
-
-def _column(changes: list[Change], name: str) -> object:
-    """Return one attribute of each change, or only the value if all have the same."""
-    values = list(map(attrgetter(name), changes))
-    return values[0] if values.count(values[0]) == len(values) else values
 
 
 def _parts(field: str, old: str | None, new: str | None, columns: Columns) -> str | None:

@@ -10,7 +10,7 @@ from msgspec import Struct
 from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.history.layout import digest_of
 from extraction_pipeline.history.snapshot import Row
-from extraction_pipeline.history.sql import identifier, literal
+from extraction_pipeline.history.sql import identifier, literal, scalar
 from extraction_pipeline.settings import Settings
 
 Connection: TypeAlias = duckdb.DuckDBPyConnection
@@ -22,6 +22,13 @@ CONTENTS = """
     WHERE source IN (SELECT unnest(?::VARCHAR[]))
         AND aspect = 'record' AND until IS NULL AND text IS NOT NULL
     GROUP BY source
+"""
+LAST_PREVIEWED = f"""
+    SELECT max(key) FROM (
+        SELECT key FROM internal.states
+        WHERE source = ? AND aspect = 'record' AND until IS NULL AND text IS NOT NULL
+        ORDER BY key LIMIT {PREVIEW_ROWS}
+    )
 """
 
 
@@ -66,7 +73,11 @@ def last_changes(settings: Settings) -> dict[str, int]:
 
 
 def _summary(db: Connection, source: str, rows: int, checksum: int) -> TableSummary:
-    result = db.execute(f"FROM latest.{identifier(source)} LIMIT {PREVIEW_ROWS}")
-    columns = {name: str(kind) for name, kind, *_ in result.description}
+    view = f"latest.{identifier(source)}"
+    columns = {name: str(kind) for name, kind, *_ in db.execute(f"FROM {view} LIMIT 0").description}
+    key = identifier([name for name in columns if name.rstrip("_") == "record_key"][-1])
+    # With only a LIMIT, the view would join all of a long table's rows first.
+    last = scalar(db, LAST_PREVIEWED, [source])
+    result = db.execute(f"FROM {view} WHERE {key} <= ? ORDER BY {key}", [last])
     preview = [dict(zip(columns, row, strict=True)) for row in result.fetchall()]
     return TableSummary(columns, rows, preview, digest_of((columns, str(checksum))))

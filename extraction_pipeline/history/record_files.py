@@ -122,7 +122,7 @@ def checksum(content: bytes) -> str:
 def lines_in(frames: bytes) -> Iterator[bytes]:
     """Yield the lines of a compressed text, without their ends."""
     reader = zstandard.ZstdDecompressor().stream_reader(frames, read_across_frames=True)
-    return map(bytes.rstrip, io.BufferedReader(reader, 1 << 16))  # type: ignore[arg-type]
+    return map(bytes.rstrip, io.BufferedReader(reader, 1 << 16))
 
 
 def _compare(earlier: list[bytes], records: PackedRecords) -> tuple[PackedRecords, Delta] | None:

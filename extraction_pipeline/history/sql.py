@@ -78,17 +78,22 @@ def append_columns(db: Connection, table: str, columns: Sequence[object]) -> Non
 
     Each column is a list of texts and nulls, a range of numbers, or one value for all rows.
     """
+    count = next(len(each) for each in columns if isinstance(each, list))
     selected, parameters = list[str](), list[object]()
     for column in columns:
         if isinstance(column, range):
             selected.append(f"unnest(range({column.start}, {column.stop}))")
-        elif isinstance(column, list):
-            selected.append("unnest(json_extract_string(?, '$[*]'))")
-            parameters.append(msgspec.json.encode(column).decode())
-        else:
+        elif not isinstance(column, list):
             selected.append("?")
             parameters.append(column)
-    db.execute(f"INSERT INTO {table} SELECT {', '.join(selected)}", parameters)
+        elif column[0] == column[-1] and column.count(column[0]) == count:
+            selected.append("?")
+            parameters.append(column[0])
+        else:
+            selected.append("unnest(json_extract_string(?, '$[*]'))")
+            parameters.append(msgspec.json.encode(column).decode())
+    copies = count if set(selected) == {"?"} else 1
+    db.execute(f"INSERT INTO {table} SELECT {', '.join(selected)} FROM range({copies})", parameters)
 
 
 def columns_of(new_rows: Sequence[Sequence[object]]) -> list[list[object]]:

@@ -2,8 +2,10 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from functools import cached_property
+from itertools import groupby, islice
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from extraction_pipeline.history.addresses import item_part
@@ -20,6 +22,9 @@ LONG_TEXT = 1_000  # characters
 _ALL_NINES = re.compile(r"9{5,}(?:\.(?:9+|0+|90))?")
 # These can be the real price of one item, but are placeholders if many prices jump to them.
 _TOKEN_PRICE = re.compile(r"9{4}(?:\.(?:9+|0+))?|0\.01")
+RUN = 1_000  # records that are counted at a time
+
+Group = tuple[str, Any, str | None]  # a column, a value, and a page or None for the whole table
 
 
 class Difference(NamedTuple):
@@ -42,7 +47,7 @@ class Screening:
     """Check a visit's differences for placeholders, implausible values and replaced items."""
 
     def __init__(
-        self, observation: Observation, options: Holding, differences: list[Difference]
+        self, observation: Observation, options: Holding, differences: Sequence[Difference]
     ) -> None:
         self._observation = observation
         self._factor = options.factor
@@ -54,20 +59,20 @@ class Screening:
             if name == column.field and not column.many and name not in options.exempt
         }
         self._differences = differences
-        self._uniform = self._uniform_values(differences)
+        self._uniform = self._uniform_values()
 
-    def suspects(self) -> list[Difference]:
+    def suspects(self) -> Iterable[Difference]:
         """Return the differences that are worth a look. In a new table, only a text can be odd."""
         if any(difference.known is not None for difference in self._differences):
             return self._differences
         names = [name for name, datatype in self._types.items() if datatype.is_text]
-        texts = {each.updates.get(name) for name in names for each in self._differences}
+        texts = {each.updates.get(name) for each in self._differences for name in names}
         odd = set(filter(is_placeholder, filter(None, texts)))
-        return [
+        return (
             each
             for each in (self._differences if odd else ())
             if any(each.updates.get(name) in odd for name in names)
-        ]
+        )
 
     def suspicions(self, difference: Difference) -> Iterator[tuple[str, Suspicion]]:
         """Yield each suspect column of a record, with the reason."""
@@ -179,9 +184,7 @@ class Screening:
         left = sum(each.values.get(price) is not None for each in self._observation.records)
         return price in self._types and gone >= max(SEVERAL, NEARLY_ALL * (gone + left))
 
-    def _uniform_values(
-        self, differences: list[Difference]
-    ) -> dict[tuple[str, Any, str | None], int]:
+    def _uniform_values(self) -> dict[Group, int]:
         """Count the records that changed to each value that now fills a column or a page."""
         # Dates do become one, as on the day when everything was last updated.
         columns = {
@@ -189,25 +192,38 @@ class Screening:
             for name, datatype in self._types.items()
             if not (datatype.is_temporal or datatype.is_categorical or datatype.is_nested)
         }
-        replaced: defaultdict[tuple[str, Any, str | None], list[str]] = defaultdict(list)
-        for record, known, updates in differences:
-            for column in columns.intersection(updates) if known else ():
-                if known and updates[column] is not None and known.get(column) is not None:
-                    for page in (None, record.url):
-                        replaced[column, updates[column], page].append(str(known[column]))
-        common = {group: old for group, old in replaced.items() if len(set(old)) >= SEVERAL}
-        shown: Counter[tuple[str, Any, str | None]] = Counter()
-        read: Counter[tuple[str, str | None]] = Counter()
-        for column in {column for column, _, _ in common}:
-            for record in self._observation.records:
+        changed = Counter(column for column, *_ in self._replacements(columns))
+        columns = {column for column, count in changed.items() if count >= SEVERAL}
+        if not (columns and (candidates := _locally_uniform(self._observation.records, columns))):
+            return {}
+        counts, replaced = Counter[Group](), defaultdict[Group, set[str]](set)
+        for column, old, new, url in self._replacements(columns):
+            for group in candidates.intersection([(column, new, None), (column, new, url)]):
+                counts[group] += 1
+                if len(replaced[group]) < SEVERAL:
+                    replaced[group].add(str(old))
+        common = {group for group, old in replaced.items() if len(old) >= SEVERAL}
+        columns = {column for column, _, _ in common}
+        shown, read = Counter[Group](), Counter[tuple[str, str | None]]()
+        for record in self._observation.records if common else ():
+            for column in columns:
                 if (value := record.values.get(column)) is not None:
-                    read.update([(column, None), (column, record.url)])
-                    shown.update([(column, value, None), (column, value, record.url)])
+                    for page in (None, record.url):
+                        read[column, page] += 1
+                        if (column, value, page) in common:
+                            shown[column, value, page] += 1
         return {
-            (column, value, page): len(old)
-            for (column, value, page), old in common.items()
+            (column, value, page): counts[column, value, page]
+            for column, value, page in common
             if shown[column, value, page] >= NEARLY_ALL * read[column, page]
         }
+
+    def _replacements(self, columns: set[str]) -> Iterator[tuple[str, Any, Any, str]]:
+        """Yield the column, old value, new value and page wherever one value replaced another."""
+        for record, known, updates in self._differences:
+            for column in columns.intersection(updates) if known else ():
+                if known and updates[column] is not None and known.get(column) is not None:
+                    yield column, known[column], updates[column], record.url
 
     def _replacement(self, difference: Difference) -> str:
         """Return why a renamed record that is keyed by address is another product, or ""."""
@@ -256,6 +272,23 @@ class Screening:
                 why = f"its address now leads to another page, at {redirects[own]}"
                 return column, Suspicion("replaced", why, whole=True)
         return None
+
+
+def _locally_uniform(records: Iterable[Record], columns: Collection[str]) -> set[Group]:
+    """Return the values that nearly fill a column in some run of one page's records.
+
+    Only those can nearly fill a page or the table, so the others need not be counted.
+    """
+    found: set[Group] = set()
+    for page, own in groupby(records, attrgetter("url")):
+        while run := [record.values for record in islice(own, RUN)]:
+            for column in columns:
+                counts = Counter([values.get(column) for values in run])
+                del counts[None]
+                for value, count in counts.most_common(1):
+                    if count >= NEARLY_ALL * counts.total():
+                        found.update([(column, value, None), (column, value, page)])
+    return found
 
 
 def _words(name: str) -> set[str]:

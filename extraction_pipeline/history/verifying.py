@@ -3,23 +3,29 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from itertools import chain, groupby
+from operator import itemgetter
 from typing import TYPE_CHECKING
 
 import msgspec
 
 from extraction_pipeline.history.catalog import Catalog
 from extraction_pipeline.history.comparing import same
-from extraction_pipeline.history.moments import END_OF_TIME
 from extraction_pipeline.history.sql import batches, scalar
-from extraction_pipeline.history.timeline import state_at
 from extraction_pipeline.records import Values
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection as Connection
 
+# Each record's changes in their order, and then its stored values, if it has any.
 LOG = """
-    SELECT key, kind, field, new FROM changes JOIN internal.snapshots USING (source, visit)
-    WHERE source = ? ORDER BY position, changes.observed_at, sequence
+    SELECT key, kind, field, new FROM (
+        SELECT key, kind, field, new::VARCHAR AS new, position, changes.observed_at, sequence
+        FROM changes JOIN internal.snapshots USING (source, visit) WHERE source = $1
+        UNION ALL BY NAME
+        SELECT key, 'stored' AS kind, text AS new FROM internal.states
+        WHERE source = $1 AND aspect = 'record' AND until IS NULL AND text IS NOT NULL
+    ) ORDER BY key, position NULLS LAST, observed_at, sequence
 """
 MISCOUNTED = """
     SELECT count(*) FROM (
@@ -43,32 +49,30 @@ def inconsistencies(db: Connection, source: str) -> Iterator[str]:
         yield f"visits whose counts differ from the change log: {count:,}"
     if count := scalar(db, UNLINKED, [source]):
         yield f"versions that overlap or leave a gap: {count:,}"
-    if keys := _differing_keys(db, source):
+    if keys := list(_differing_keys(db, source)):
         yield f"records that differ from their change log: {len(keys):,}, such as {min(keys)!r}"
 
 
-def _differing_keys(db: Connection, source: str) -> set[str]:
-    """Replay the change log, and return the keys whose result differs from the table."""
-    replayed: dict[str, Values] = {}
-    for batch in batches(db.execute(LOG, [source])):
-        for key, kind, field, new in batch:
-            value = new and msgspec.json.decode(new)
-            if kind == "added":
-                replayed[key] = value
-            elif kind == "removed":
-                replayed.pop(key, None)
-            else:
-                replayed.setdefault(key, {})[field] = value
-    state, layouts = state_at(db, source, END_OF_TIME), Catalog(db, source).layouts()
+def _differing_keys(db: Connection, source: str) -> Iterator[str]:
+    """Replay the change log, and yield the keys whose result differs from the table."""
+    layouts = Catalog(db, source).layouts()
     # Removing a field empties it without a change, even if it is declared again later.
     steady = {name for each in layouts[:1] for name in each.columns}
     steady = steady.intersection(*(layout.columns for layout in layouts))
-    stored = state.aspects["record"].keys()
-
-    def differs(key: str) -> bool:
-        values = state.values(key)
-        return not all(
-            same(values.get(name), replayed[key].get(name)) for name in {*steady, *values}
-        )
-
-    return (stored ^ replayed.keys()) | set(filter(differs, stored & replayed.keys()))
+    log = chain.from_iterable(batches(db.execute(LOG, [source])))
+    for key, entries in groupby(log, itemgetter(0)):
+        replayed: Values | None = None
+        stored: Values | None = None
+        for _, kind, field, new in entries:
+            value = new and msgspec.json.decode(new)
+            if kind == "stored":
+                stored = value
+            elif kind == "changed":
+                replayed = (replayed or {}) | {field: value}
+            else:
+                replayed = value  # which is None for a removal
+        if stored is None or replayed is None:
+            if stored is not replayed:
+                yield key
+        elif not all(same(stored.get(name), replayed.get(name)) for name in {*steady, *stored}):
+            yield key

@@ -7,6 +7,7 @@ import msgspec
 from extraction_pipeline.extraction import Learned
 from extraction_pipeline.extraction.selectors import upgraded
 from extraction_pipeline.history import Warehouse
+from extraction_pipeline.packed_records import packed_if_long
 from extraction_pipeline.records import Record
 from extraction_pipeline.sources import Role
 from extraction_pipeline.visits.job import Job
@@ -61,4 +62,6 @@ def _known_records(job: Job, as_of: datetime) -> Result:
             if url := values.get(follow.link) if follow and role == "detail" else row["url"]:
                 own = {name: values[name] for name in schema.columns.keys() & values.keys()}
                 known[role].setdefault(url, []).append(Record(url, own))
+    for pages in known.values():
+        pages.update({url: packed_if_long(records) for url, records in pages.items()})
     return Result(carried=known)

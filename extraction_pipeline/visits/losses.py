@@ -7,7 +7,7 @@ extracted. A page that has nothing of its record left, or a notice in place of i
 
 from collections.abc import Iterator
 from contextlib import suppress
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 from msgspec.structs import replace
 
@@ -80,12 +80,18 @@ class _LossCheck:
         self._job, self._role, self._result = job, role, result
         self._schema = job.source.schemas[role]
         self._copy_at = {copy.page.url: copy for copy in copies}
-        self._earlier: dict[str | None, list[tuple[FetchedPage, Record]]] = {}
-        for copy in copies:
-            for record in copy.records:
-                self._earlier.setdefault(self._identity(record), []).append((copy.page, record))
+        self._copies = copies
         self._pages: dict[str, FetchedPage] = {}
         self._open = lru_cache(maxsize=4)(self._load)
+
+    @cached_property
+    def _earlier(self) -> dict[str | None, list[tuple[FetchedPage, Record]]]:
+        """Index the earlier records by identity. That is never needed for a data file."""
+        earlier: dict[str | None, list[tuple[FetchedPage, Record]]] = {}
+        for copy in self._copies:
+            for record in copy.records:
+                earlier.setdefault(self._identity(record), []).append((copy.page, record))
+        return earlier
 
     def run(self, crawl: Crawl) -> None:
         read = self._result.pages.get(self._role, {})

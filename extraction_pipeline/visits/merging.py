@@ -1,6 +1,6 @@
 """Merges the records of one product that a site shows under several addresses."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable
 from contextlib import suppress
 from dataclasses import replace
@@ -17,6 +17,7 @@ from extraction_pipeline.history.addresses import (
     product_marks,
 )
 from extraction_pipeline.history.layout import layout_of
+from extraction_pipeline.packed_records import packed_if_long
 from extraction_pipeline.records import Record
 from extraction_pipeline.visits.job import Job
 
@@ -35,11 +36,11 @@ def merge_addresses(job: Job, crawl: Crawl, records: list[Record]) -> tuple[list
         job.source.options.merge_addresses and layout.is_keyed_by_address and layout.name_column
     ):
         return records, merged
-    namesakes: defaultdict[Hashable, list[Record]] = defaultdict(list)
-    for record in records:
-        if name := identity_of(layout, record.values, [layout.name_column]):
-            namesakes[name].append(record)
-    suspects = [record for group in namesakes.values() if len(group) > 1 for record in group]
+    names = [identity_of(layout, record.values, [layout.name_column]) for record in records]
+    counts = Counter(filter(None, names))
+    if len(counts) == counts.total():
+        return records, merged
+    suspects = [record for record, name in zip(records, names, strict=True) if counts[name] > 1]
     if not (table.many or job.source.options.whole_site or job.source.options.sitemaps):
         # The user listed each of these pages. The empty entries undo an earlier release's merges.
         return records, {record.key: {} for record in suspects}
@@ -49,7 +50,7 @@ def merge_addresses(job: Job, crawl: Crawl, records: list[Record]) -> tuple[list
     def preference(record: Record) -> tuple[bool, int, str]:
         return layout.address_of(record) != canonicals[record.key], len(record.key), record.key
 
-    kept = {record.key: record for record in records}
+    kept = {record.key: record for record in suspects}
     owners: defaultdict[Hashable, list[str]] = defaultdict(list)
     for record in sorted(suspects, key=preference):
         address = layout.address_of(record)
@@ -66,7 +67,9 @@ def merge_addresses(job: Job, crawl: Crawl, records: list[Record]) -> tuple[list
             merged.setdefault(owner, {}).update(merged.pop(record.key, {}), **{record.key: address})
         for mark in marks:
             owners[mark].append(owner)
-    return list(kept.values()), merged
+    absorbed = canonicals.keys() - kept.keys()
+    remaining = (kept.get(each.key, each) for each in records if each.key not in absorbed)
+    return packed_if_long(remaining), merged
 
 
 def _copies_in_crawl(crawl: Crawl, records: list[Record]) -> Merged:

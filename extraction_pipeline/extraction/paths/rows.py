@@ -87,6 +87,7 @@ class Rows:
         self._parsers: dict[tuple[str, bool], ColumnParser] = {}
         self._notations: dict[tuple[str, bool], Notation] = {}
         self._raw: dict[str, list[Any]] = {}
+        self._texts: dict[str, list[Any]] = {}  # the distinct ones of each path
         if isinstance(rows, Table):
             self._raw = {joined_path("", name): cells for name, cells in rows.columns.items()}
 
@@ -185,8 +186,10 @@ class Rows:
     def items(self, path: str) -> list[Any]:
         """Return a path's values, with the items of each list in its place. Texts come once."""
         values = self.raw(path)
+        if path in self._texts:
+            return self._texts[path]
         if (kinds := set(map(type, values))) <= {str, type(None)}:
-            return list(dict.fromkeys(values))
+            return self._texts.setdefault(path, list(dict.fromkeys(values)))
         if list not in kinds:
             return values
         return [each for value in values for each in (value if type(value) is list else [value])]
