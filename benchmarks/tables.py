@@ -1,7 +1,7 @@
 """Time visits to long tables, beside pandas, or try the worst of them under a cap on memory.
 
     python benchmarks/tables.py [--share 0.1] [short.html long.html long.csv]
-    python benchmarks/tables.py --limits [--thorough] [--share 0.1] [tall.csv wide.csv tall.json ...]
+    python benchmarks/tables.py --limits [--thorough] [--share 0.1] [tall.csv wide.csv ...]
 
 Each table is served on loopback, declared by `add`, visited, edited and visited again. With
 `--limits`, each is as large as its format may be, and no process may take more than 2 GB.

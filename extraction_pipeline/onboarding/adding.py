@@ -113,6 +113,8 @@ class SourceBuilder:
         if self._options.whole_site:
             return self._whole_site_draft()
         plan = self._first_plan()
+        # The trial reads the page again, so free what was parsed, which is much for a long table.
+        self._page = replace(self._page)
         plan, draft = self._with_reliable_key(plan, self._try(plan))
         # A column that selectors cannot tell from the others would fail on every visit.
         needed = {*draft.source.table.key, *self._options.types}
