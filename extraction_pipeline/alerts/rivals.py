@@ -6,12 +6,16 @@ from decimal import Decimal
 from itertools import groupby
 from typing import TYPE_CHECKING, NamedTuple
 
+import msgspec
+
 from extraction_pipeline.alerts.digest import MAX_ITEMS, Section
 from extraction_pipeline.alerts.labels import as_percent, labels_at, show, show_percent, web_link
 from extraction_pipeline.alerts.wording import MessageWriter, safe_link
 from extraction_pipeline.history import Warehouse
+from extraction_pipeline.history.layout import TableLayout
 from extraction_pipeline.history.moments import position_after
-from extraction_pipeline.sources import Source
+from extraction_pipeline.history.queries import layouts_query
+from extraction_pipeline.sources import Source, currency_column
 from extraction_pipeline.sources.alert_rules import AlertRule
 
 if TYPE_CHECKING:
@@ -19,11 +23,11 @@ if TYPE_CHECKING:
 
 Pair = tuple[str, str, str]  # the source's own key, the rival source, and the rival's key
 
-# Prices that the pipeline itself changed in this time, as by a repair.
-DOUBTED = """
-    SELECT source, key FROM changes
-    WHERE observed_at > ? AND observed_at <= ? AND contains(field, 'price')
-    GROUP BY source, key HAVING arg_max(cause, (observed_at, sequence)) <> 'site'
+# Values that the pipeline itself changed last in this time, as by a repair.
+NOT_BY_THE_SITE = """
+    SELECT source, key, field FROM changes
+    WHERE observed_at > ? AND observed_at <= ? AND kind = 'changed'
+    GROUP BY source, key, field HAVING arg_max(cause, (observed_at, sequence)) <> 'site'
 """
 
 
@@ -72,6 +76,18 @@ def _of_product(offers: "list[ComparedOffer]", source: str) -> Iterator[Undercut
             yield Undercut(own, rival, own.compared_price, rival.compared_price)
 
 
+def _with_doubted_price(
+    warehouse: Warehouse, sources: Collection[str], period: tuple[datetime, datetime]
+) -> set[tuple[str, str]]:
+    """Return the source and key of each offer whose price or currency the pipeline changed."""
+    prices = set()
+    for row in warehouse.query(*layouts_query(list(sources), position_after(period[1]))):
+        price = msgspec.convert(row["layout"], TableLayout).offer_price or ""
+        prices |= {(row["source"], price), (row["source"], currency_column(price))}
+    rows = warehouse.query(NOT_BY_THE_SITE, period)
+    return {(row["source"], row["key"]) for row in rows if (row["source"], row["field"]) in prices}
+
+
 def rival_sections(
     warehouse: Warehouse,
     source: Source,
@@ -86,7 +102,7 @@ def rival_sections(
     """
     if not fresh:
         return []
-    doubted = {(row["source"], row["key"]) for row in warehouse.query(DOUBTED, period)}
+    doubted = _with_doubted_price(warehouse, {o.source for each in fresh for o in each[:2]}, period)
     sure = [each for each in fresh if not doubted & {(o.source, o.key) for o in each[:2]}]
     shown = sorted(sure, key=lambda each: -each.percent)[:MAX_ITEMS]
     labels = labels_at(

@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 from click.testing import CliRunner
+from msgspec.structs import replace
 
 from extraction_pipeline.alerts import send_rival_alerts
 from extraction_pipeline.cli import main
@@ -178,6 +179,24 @@ def test_a_rival_s_price_from_a_repair_is_not_told(shop, hook, rival):
     configure(shop, hook, "a rival is cheaper", definition=CODED)
     rival("70.00", [REPAIR])
     assert hook.received == []
+
+
+def test_a_repaired_price_is_not_told_whatever_its_field_is_called(shop, hook, rival):
+    north = Watched(shop.settings, "north", CODED.replace("price:", "amount:", 1))
+
+    def visit(amount, repairs=()):
+        values = {"sku": "k", "name": "Kettle", "gtin": EAN}
+        values |= {"amount": amount, "amount_currency": "EUR"}
+        north.commit(replace(kettle(), values=values), repairs=list(repairs))
+        send_rival_alerts(shop.settings, north.source)
+
+    visit("110.00")
+    configure(shop, hook, "a rival is cheaper", definition=CODED)
+    visit("70.00", [replace(REPAIR, field="amount")])
+    assert hook.received == []
+    visit("110.00")
+    visit("90.00")
+    assert hook.titles == ["shop: a rival is cheaper"]
 
 
 def test_a_broken_compare_file_only_delays_the_rivals(shop, hook, rival):
