@@ -66,10 +66,13 @@ def _write_config(home: Path) -> bool:
     if not isinstance(written, dict | None):
         raise PipelineError(f"{path} should hold keys such as `telemetry:`. Mend it or delete it.")
     config, storages = deepcopy(written or CONFIG), storage.storage_config(home)
+    ours = [key for key in storages if not written or _is_ours(config.get(key), storages[key])]
+    if ours and "run_coordinator" not in config:
+        # By default a run waits up to five seconds, which is longer than a small visit takes.
+        config.setdefault("run_queue", {"dequeue_interval_seconds": 1})
     logs = config.get("compute_logs") or {}
     if logs.get("class") == CONFIG["compute_logs"]["class"]:
         logs.update(CONFIG["compute_logs"])  # an earlier release named a private module
-    ours = [key for key in storages if not written or _is_ours(config.get(key), storages[key])]
     config |= {key: storages[key] for key in ours}
     if config != written:
         partial = path.with_suffix(".partial")
