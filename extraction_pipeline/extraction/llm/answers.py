@@ -26,7 +26,7 @@ class Answer(Struct):
     reading: Reading
     digests: dict[str, str]  # of each item's own text, by its place among the records
     outside: list[str]  # of each line that belongs to no item of a list
-    is_all_anchored: bool = False  # the place of every item of a list was beyond doubt
+    is_all_placed: bool = False  # every item of a list was found on the page
 
 
 class Answers:

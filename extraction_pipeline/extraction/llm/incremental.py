@@ -1,5 +1,6 @@
 """Join the model's reading of a changed page, or of an excerpt, with the values that are kept."""
 
+from collections import deque
 from collections.abc import Callable, Collection, Iterable, Mapping
 from copy import deepcopy
 from functools import reduce
@@ -122,7 +123,10 @@ class Update:
         known, texts = self._changes.lists[name], self._texts
         within = None if self._excerpt is None else texts.scope(self._excerpt)
         places = texts.anchors(known.schema, fresh, within)
-        said = [Item(each, {}, set(), place=at) for each, at in zip(fresh, places, strict=True)]
+        said = [
+            Item(values, {}, set(), place=place, position=place.start if place else 0)
+            for values, place in zip(fresh, places, strict=True)
+        ]
         usual = self._markup_of(known.kept + known.changed)
         kept = _Matcher(texts, known.schema, known.kept)
         listed: dict[Item, Values] = {}  # each item, with what the model now says of it
@@ -134,7 +138,10 @@ class Update:
             listed[item if same is None or same in listed else same] = item.values
         skipped = [item for item in known.kept if item not in listed]
         skipped += self._left_out(name, [*listed, *skipped])
-        return self._confirmed(name, _inserted(list(listed), skipped), listed)
+        if self._excerpt is None:
+            return self._confirmed(name, _inserted(list(listed), skipped), listed)
+        new = [item for item in said if item in listed]
+        return self._confirmed(name, sorted([*new, *known.kept], key=_position), listed)
 
     def _left_out(self, name: str, listed: list[Item]) -> list[Item]:
         """Return the changed items that the model did not give, though the page seems to."""
@@ -178,7 +185,7 @@ class Update:
                 self._reject_as_left_out(name, item)
             confirmed[now] = fresh or item.values
         if self._excerpt is not None:
-            placed.sort(key=lambda item: item.position)
+            placed.sort(key=_position)
         return [confirmed[item] for item in placed]
 
     def _markup_of(self, items: Iterable[Item]) -> set[int]:
@@ -239,15 +246,19 @@ class _Matcher:
         return repr([item.values.get(name) for name in self._key])
 
 
+def _position(item: Item) -> int:
+    return item.position
+
+
 def _inserted(given: list[Item], skipped: list[Item]) -> list[Item]:
     """Return the items in the model's order, with those that it skipped where the page has them."""
-    waiting = sorted(skipped, key=lambda item: item.position, reverse=True)
+    waiting = deque(sorted(skipped, key=_position))
     items = []
     for item in given:
-        while waiting and waiting[-1].position < item.position:
-            items.append(waiting.pop())
+        while waiting and waiting[0].position < item.position:
+            items.append(waiting.popleft())
         items.append(item)
-    return items + waiting[::-1]
+    return [*items, *waiting]
 
 
 def _derived_names(fields: Mapping[str, Field]) -> set[str]:

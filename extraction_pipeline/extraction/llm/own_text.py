@@ -1,11 +1,12 @@
 """Find the text that belongs to each record, and to each item of a list inside one.
 
 A derived value is kept while this text is unchanged. So where a line may belong to either of two
-neighbours, it belongs to both, and an item whose place is in doubt owns the text of the whole
-list. Asking once too often is better than keeping a stale value.
+neighbours, it belongs to both, and an item whose place is in doubt owns the text around every place
+that may be its own. Asking once too often is better than keeping a stale value.
 """
 
 import hashlib
+from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -41,12 +42,8 @@ class Item:
     children: dict[str, list["Item"]] = field(default_factory=dict)
     digest: str = ""
     place: Mention | None = None  # where it most likely stands
+    position: int = 0  # its anchor's among the page's letters, or else the last item's position
     lost: set[str] = field(default_factory=set)  # the fields with a value that the page lacks
-
-    @property
-    def position(self) -> int:
-        """Return where the item most likely starts among the page's letters."""
-        return self.place.start if self.place else 0
 
     @property
     def lines(self) -> set[int]:
@@ -162,10 +159,17 @@ class OwnTexts:
         numbers = sorted(parent.body)
         owned = set[int]().union(*bodies.values())
         trails = dict(zip(numbers, self.lines.headings_above(numbers, owned), strict=True))
-        items, identity = [], identity_field(schema) or ""
-        for values, anchor, place in zip(listed, sure, found.places, strict=True):
-            item = Item(values, schema.fields, parent.body, headings=parent.headings, place=place)
-            if anchor and bodies[anchor]:
+        items, identity, position = [], identity_field(schema) or "", 0
+        anchor_lines = [self.lines_of(anchor).start for anchor in anchors]
+        for number, values in enumerate(listed):
+            anchor, place = sure[number], found.places[number]
+            position = anchor.start if anchor else position
+            item = Item(values, schema.fields, parent.body, headings=parent.headings)
+            item.place, item.position = place, position
+            if place and not anchor:
+                places = [place, *found.rivals(number)]
+                item.body = self._between_anchors(places, anchor_lines) & parent.body
+            elif anchor and bodies[anchor]:
                 item.anchor, item.body = anchor, bodies[anchor]
                 # A heading like its own is that of a record which is not known yet.
                 item.headings += tuple(
@@ -176,6 +180,16 @@ class OwnTexts:
             self._complete(item, bounds, (*lineage, values.get(identity)))
             items.append(item)
         return items
+
+    def _between_anchors(self, places: list[Mention], anchor_lines: list[int]) -> set[int]:
+        """Return the lines around each place, from the anchor above it to the one below."""
+        lines: set[int] = set()
+        for line in (self.lines_of(place).start for place in places):
+            above, below = bisect_left(anchor_lines, line), bisect_right(anchor_lines, line)
+            first = anchor_lines[above - 1] if above else 0
+            last = anchor_lines[below] if below < len(anchor_lines) else len(self.lines.lines)
+            lines.update(range(first, last + 1))
+        return lines
 
     def _sure_anchors(self, found: Anchors, bounds: RecordBounds) -> list[Mention | None]:
         """Return each item's anchor, or None if it would have another text at a rival place."""

@@ -56,7 +56,7 @@ def answer_of(
     digests = {path: item.digest for path, item in walk(items)}
     listed = _list_items(schema, items)
     outside = sorted(set(_outside(texts, listed).values()))
-    return Answer(question, model, reading, digests, outside, all(item.anchor for item in listed))
+    return Answer(question, model, reading, digests, outside, all(item.place for item in listed))
 
 
 def lists_of(schema: Schema, records: Sequence[Item]) -> dict[str, tuple[Schema, list[Item]]]:
@@ -96,19 +96,18 @@ class PageChanges:
 
     def excerpt(self) -> set[int] | None:
         """Return the lines that the model has to read, or None if that is the whole page."""
-        if not (self.records and self.earlier.reading.whole and self.earlier.is_all_anchored):
+        if not (self.records and self.earlier.reading.whole and self.earlier.is_all_placed):
             return None
         # The own text of a page's one record is the page, so its derived values need all of it.
         page_level = [spec for name, spec in self.schema.fields.items() if name not in self.lists]
         if not self.schema.many and any(map(has_derived, page_level)):
             return None
         items = [item for each in self.lists.values() for item in each.changed]
-        if self.lists and not any(each.kept for each in self.lists.values()):
-            return None
-        if not all(item.anchor for item in items):
+        kept = [item for each in self.lists.values() for item in each.kept if item.anchor]
+        if self.lists and not (kept and all(item.anchor for item in items)):
             return None
         if self.schema.many and self.new_lines and self.page_wide_fields:
-            items.append(self.lists[LISTING].kept[0])  # to show whether those fields have changed
+            items.append(kept[0])  # to show whether those fields have changed
         lines = self._with_neighbours(self.new_lines).union(*(item.lines for item in items))
         if lines:
             lines |= self._shared_lines
@@ -124,8 +123,7 @@ class PageChanges:
         """Return the records whose own text is unchanged, in the page's order."""
         pairs = zip(self.records, self.items, strict=True)
         kept = [(record, item) for record, item in pairs if item in self._unchanged]
-        if all(item.anchor for _, item in kept):
-            kept.sort(key=lambda pair: pair[1].position)
+        kept.sort(key=lambda pair: pair[1].position)
         return [record for record, _ in kept]
 
     @property

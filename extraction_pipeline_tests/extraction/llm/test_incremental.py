@@ -245,6 +245,20 @@ def test_a_mention_of_another_record_leaves_no_value_stale_and_no_order_wrong(wa
         docket.edit()
 
 
+def test_a_record_whose_place_is_in_doubt_does_not_make_a_distant_edit_dear(watch):
+    watcher, docket = watch(schema_of(CASE, many=True, key=["id"])), Docket("line breaks", 0)
+    docket.cases = {f"K-{n}": [f"Words w{n}z here."] for n in range(10, 22)}
+    docket.cases["K-11"].append("K-14 too. Words w1z here.")
+
+    def visit():
+        return watcher.read(docket.page(), lambda sent: {"records": docket.records(sent.page)})
+
+    visit()
+    docket.cases["K-19"] = ["Words w2z here."]
+    assert visit() == docket.records()
+    assert "K-14" not in watcher.sent
+
+
 def test_a_removed_record_s_name_does_not_take_the_new_text_of_another(watch):
     watcher, docket = watch(schema_of(CASE, many=True, key=["id"])), Docket("flat", 0)
     docket.cases = {f"K-{n}": [f"Words w{n}z here."] for n in range(1, 7)}
