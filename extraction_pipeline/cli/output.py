@@ -8,6 +8,7 @@ import tempfile
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
+from functools import lru_cache
 from itertools import chain, groupby
 from operator import itemgetter
 from typing import Any, TextIO
@@ -25,6 +26,7 @@ CONTROLS = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 ESCAPES = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f]")
 RAW_CSV = "raw csv"
 LONGEST_TEXT = 300  # characters of a value in a table
+CUT_COLUMNS = ("record", "old", "new", "value")
 CLEAR_LINE = "\r\x1b[K"
 FORMULA = re.compile(r"\s*[=+\-@＝＋－＠]|[\t\r]")
 NUMBER = re.compile(r"-?\d+(\.\d+)?(e[+-]?\d+)?")
@@ -69,9 +71,10 @@ def write_rows(groups: Iterable[Iterable[Row]], style: str, out: TextIO | None =
 
         written = False
         for group in groups:
-            if rows := [_for_display(_flattened(_abridged(row))) for row in group]:
+            rows = (_for_display(_flattened(_abridged(row))) for row in group)
+            if first := next(rows, None):
                 out.write("\n" * written)
-                write_table(rows, out)
+                write_table(chain([first], rows), out)
                 written = True
         if not written and sys.stderr.isatty():
             say("No rows.")
@@ -142,14 +145,14 @@ def _for_spreadsheets(value: Any) -> str:
 
 def _abridged(row: Row) -> Row:
     """Cut the long texts of a record or a change, as a whole document would flood the table."""
+    return {name: _cut(each) if name in CUT_COLUMNS else each for name, each in row.items()}
 
-    def cut(value: Any) -> Any:
-        if isinstance(value, dict):
-            return {name: cut(each) for name, each in value.items()}
-        is_long = isinstance(value, str) and len(value) > LONGEST_TEXT
-        return f"{value[:LONGEST_TEXT]}… ({len(value):,} characters)" if is_long else value
 
-    return row | {name: cut(row[name]) for name in row.keys() & {"record", "old", "new", "value"}}
+def _cut(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {name: _cut(each) for name, each in value.items()}
+    is_long = isinstance(value, str) and len(value) > LONGEST_TEXT
+    return f"{value[:LONGEST_TEXT]}… ({len(value):,} characters)" if is_long else value
 
 
 def _for_display(row: Row) -> dict[str, str]:
@@ -157,11 +160,17 @@ def _for_display(row: Row) -> dict[str, str]:
 
 
 def _legible(value: Any) -> str:
+    if isinstance(value, str):
+        return _legible_text(value)
     if isinstance(value, dict):
         return ", ".join(f"{k}: {_legible(v)}" for k, v in value.items() if v is not None)
     if isinstance(value, list):
         return "; ".join(map(_legible, value))
-    text = _text(value)
+    return _legible_text(_text(value))
+
+
+@lru_cache(maxsize=1024)  # most cells of a long log repeat a name or a time
+def _legible_text(text: str) -> str:
     if moment := SECONDS.fullmatch(text):
         return f"{moment[1]} {moment[2]}"
     return " ".join(CONTROLS.sub(" ", text).split())

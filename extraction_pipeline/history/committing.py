@@ -174,7 +174,7 @@ class Committer:
         later = [] if place.is_last else self.catalog.since(f"{position} ")
         first = self._first_affected(state, observation, later)
         if self.replaced or later or first < position:
-            del state  # the rewrite loads its own, and a long table's is large
+            state.clear()  # the rewrite loads its own
             self._log(details)
             new = None if self.replaced else observation.visit
             outcome = log.rewrite(first, position, new=new, live=live)
@@ -191,8 +191,11 @@ class Committer:
     def _extend(self, state: SourceState, observation: Observation, outcome: DiffResult) -> None:
         """Write the changes and the state's edits of a visit that is later than all others."""
         log, position = self.log, observation.position
+        width = len(observation.layout.columns)
+        edits = Packed(timeline.Edit, log.take_edits(state, position), width)
+        state.clear()  # before DuckDB needs the memory
         log.feed.announce(observation, outcome.changes, live=self.snapshot.live)
-        timeline.extend(self.db, self.source, position, log.take_edits(state, position))
+        timeline.extend(self.db, self.source, position, edits)
 
     def _first_affected(
         self, state: SourceState, observation: Observation, later: list[Stored]

@@ -64,6 +64,7 @@ class Rewriter:
                 wanted = outcome
             elif stored.position > through and state.aspects == self.state_after(stored).aspects:
                 break
+        state.clear()  # before DuckDB needs the memory
         timeline.splice(self.db, self.source, first, last, edits)
         return wanted
 

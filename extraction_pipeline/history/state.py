@@ -57,7 +57,8 @@ class SourceState:
 
     def __init__(self) -> None:
         self.aspects: dict[Aspect, dict[str, str]] = {aspect: {} for aspect in ASPECTS}
-        self._originals: dict[Aspect, dict[str, str | None]] = {aspect: {} for aspect in ASPECTS}
+        # The hash of each edited text as it was, or None. The texts would double the memory.
+        self._originals: dict[Aspect, dict[str, int | None]] = {aspect: {} for aspect in ASPECTS}
 
     def values(self, key: str) -> Values:
         """Decode a record's stored values, which leave out nulls."""
@@ -72,7 +73,7 @@ class SourceState:
         texts = self.aspects[aspect]
         if (original := texts.get(key)) == text:
             return
-        self._originals[aspect].setdefault(key, original)
+        self._originals[aspect].setdefault(key, _hash(original))
         if text is None:
             del texts[key]
         else:
@@ -89,6 +90,15 @@ class SourceState:
         for aspect, originals in self._originals.items():
             texts = self.aspects[aspect]
             for key, original in originals.items():
-                if (text := texts.get(key)) != original:
+                if _hash(text := texts.get(key)) != original:
                     yield aspect, key, text
             originals.clear()
+
+    def clear(self) -> None:
+        """Forget all records, to free their memory."""
+        for texts in self.aspects.values():
+            texts.clear()
+
+
+def _hash(text: str | None) -> int | None:
+    return None if text is None else hash(text)
