@@ -83,6 +83,16 @@ def as_html(rows: Rows) -> bytes:
     return f'<html lang="en"><title>Stock</title><body><h1>Stock</h1>{table}</body></html>'.encode()
 
 
+def as_feed(rows: Rows) -> bytes:
+    _, *body = rows
+    items = "".join(
+        f"<item><guid>{sku}</guid><title>{name}</title><link>https://shop.example/{sku}</link>"
+        f"<description>{left} left at {price}</description><pubDate>{day}</pubDate></item>"
+        for sku, name, price, left, day in body
+    )
+    return f'<rss version="2.0"><channel><title>Stock</title>{items}</channel></rss>'.encode()
+
+
 def as_workbook(rows: Rows) -> bytes:
     import openpyxl
 
@@ -94,7 +104,7 @@ def as_workbook(rows: Rows) -> bytes:
     return file.getvalue()
 
 
-WRITERS = {"csv": as_csv, "json": as_json, "html": as_html, "xlsx": as_workbook}
+WRITERS = {"csv": as_csv, "json": as_json, "html": as_html, "xml": as_feed, "xlsx": as_workbook}
 
 
 class Table(NamedTuple):
@@ -114,7 +124,8 @@ AT_LIMITS = {
     "wide.csv": Table(counts, 60_000, 100),  # the most cells
     "tall.json": Table(counts, 1_100_000, 2),  # the most rows
     "tall.html": Table(stock, 142_000, 5),  # the most elements
-    "tall.xlsx": Table(counts, 399_999, 5),  # the most cells of a workbook
+    "tall.xml": Table(stock, 100_000, 5),  # the most entries of a feed
+    "tall.xlsx": Table(counts, 199_999, 5),  # the most cells of a workbook
 }
 
 

@@ -5,7 +5,9 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.extraction.paths import reader
+from extraction_pipeline.page import Page
 from extraction_pipeline_tests.extraction.paths.documents import Visits
 from extraction_pipeline_tests.projects import listing
 from extraction_pipeline_tests.tables.writers import served
@@ -140,3 +142,9 @@ def test_shopify_s_listing_is_that_of_the_page_s_market(project, shop, add):
     [found] = [row["record"] for row in project.rows("preview")]
     assert (found["price"], found["price_currency"], found["in_stock"]) == ("3000.00", "JPY", True)
     assert found["url"] == f"{shop.url}/ja-jp/products/steel"
+
+
+def test_a_feed_of_too_many_entries_is_refused_unparsed():
+    page = Page(feed(*["<guid>1</guid>"] * 100_001).encode())
+    with pytest.raises(PipelineError, match="over 100,000 entries"):
+        _ = page.document

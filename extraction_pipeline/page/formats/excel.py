@@ -15,8 +15,8 @@ from extraction_pipeline.page.formats.grids import GridRow, Link, check_size, re
 from extraction_pipeline.values import Locale, read_currency
 from extraction_pipeline.values.columns import StoredNumber
 
-MAX_UNPACKED_BYTES = 200_000_000
-MAX_CELLS = 2_000_000  # openpyxl takes 400 bytes for each
+MAX_UNPACKED_BYTES = 100_000_000
+MAX_CELLS = 1_000_000  # openpyxl takes 400 bytes for each, and a visit as much again
 EXCEL_DIGITS = 15  # that Excel itself keeps of a number
 
 _CELL = re.compile(rb"<(?:\w+:)?c[ >/]")

@@ -14,10 +14,13 @@ from extraction_pipeline.page.formats.queries import markup_text
 from extraction_pipeline.page.parsed_page import ParsedPage
 from extraction_pipeline.values import FIELD_TYPES, InvalidValue, Locale, resolve_url
 
+MAX_ENTRIES = 100_000  # feedparser takes some kilobytes for each
+
 FEED_START = re.compile(
     rb"(?:\s|<\?[^>]*>|<!--.*?-->|<!DOCTYPE\s+(?:rss|feed|rdf)[^>]*>)*+<(?:\w+:)?(?:rss|feed|RDF)\b",
     re.DOTALL,
 )
+_ENTRY = re.compile(rb"<(?:\w+:)?(?:item|entry)[\s/>]", re.IGNORECASE)
 _FEED_END = re.compile(r"</(?:\w+:)?(?:rss|feed|RDF)\s*>")
 # feedparser knows only the zones of RFC 822, and takes any other for UTC.
 _OTHER_ZONE = re.compile(r"\d:\d\d \(?(?!GMT|UTC?\b|[ECMP][SD]T|[AP]M)[A-Z]{2,5}\)?$")
@@ -59,6 +62,8 @@ def without_cdata(xml: str) -> str:
 def _parse(page: ParsedPage) -> Any:
     import feedparser  # type: ignore[import-untyped]
 
+    if len(_ENTRY.findall(page.body.replace(b"\0", b""))) > MAX_ENTRIES:
+        raise PipelineError(f"is a feed of over {MAX_ENTRIES:,} entries; split it")
     declared = {"content-type": f"text/xml; charset={page.encoding}"} if page.encoding else None
     return feedparser.parse(
         io.BytesIO(page.body.lstrip()),  # given plain bytes, it would open them as a file's name
