@@ -21,7 +21,10 @@ def load_first(log: Rewriter, observation: Observation, *, live: bool) -> DiffRe
     total = DiffResult(Packed(Change), Counter(), 0, 0, 0, set())
     for batch in PackedRecords.of(observation.records).batches():
         state = SourceState()
-        result = advance(state, observation.layout, replace(observation, records=batch))
+        part = replace(observation, records=batch)
+        if part.holding and part.holding.most:  # the limit is for the whole visit
+            part.holding = replace(part.holding, most=part.holding.most - total.holds)
+        result = advance(state, observation.layout, part)
         log.feed.announce(observation, result.changes, live=live)
         for aspect, texts in state.aspects.items():
             if texts:

@@ -83,8 +83,8 @@ class VisitHolds:
                     hold = replace(hold, awaited=options.visits)
                 self._new.setdefault(key, []).append(hold)
                 self.holds.setdefault(key, []).append(hold)
-                if options.most and (count := count + 1) > options.most:
-                    raise TooManyHolds(options.most, name, suspicion.why)
+                if options.most is not None and (count := count + 1) > options.most:
+                    raise TooManyHolds(name, suspicion.why)
 
     def without_held(self, record: Record) -> Record:
         """Return the record without the values that are held."""

@@ -41,10 +41,10 @@ class Rereading(Struct):
 class TooManyHolds(Exception):
     """Signal that a snapshot was not committed, because too many of its changes are suspicious."""
 
-    def __init__(self, most: int, field: str, why: str) -> None:
+    def __init__(self, field: str, why: str) -> None:
         super().__init__(
-            f"over {most:,} changes are suspicious, such as one of `{field}` ({why}); if the site "
-            f"is right, set `hold: {{exempt: [{field}]}}` for one run"
+            f"it has more suspicious changes than can be held, such as one of `{field}` ({why}); "
+            f"if the site is right, set `hold: {{exempt: [{field}]}}`"
         )
 
 

@@ -1,6 +1,7 @@
 """Detect text that stands where a value should be, such as `{{ title }}` or `undefined`."""
 
 import re
+from functools import lru_cache
 
 from extraction_pipeline.lexicon import LEXICON
 
@@ -15,7 +16,11 @@ def is_placeholder(text: str) -> bool:
     is_code = text.isalnum() and not text.isalpha()
     if is_code or len(text) > LONGEST:
         return False
-    lowered = text.lower()
+    return _is_only_placeholders(text.lower())
+
+
+@lru_cache(maxsize=16_384)  # most columns of a long table repeat their texts
+def _is_only_placeholders(lowered: str) -> bool:
     if lowered[:1].isalnum() and not (
         LEXICON["stand_in"].match(lowered) or LEXICON["unfilled_template"].match(lowered)
     ):

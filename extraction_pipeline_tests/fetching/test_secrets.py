@@ -26,7 +26,9 @@ def stored(project):
     contents = [path.read_bytes() for path in files if path.suffix != ".yaml"]
     unpack = zstandard.ZstdDecompressor().decompressobj
     return b"".join(
-        unpack().decompress(each) if each.startswith(zstandard.FRAME_HEADER) else each
+        unpack(read_across_frames=True).decompress(each)
+        if each.startswith(zstandard.FRAME_HEADER)
+        else each
         for each in contents
     )
 

@@ -139,6 +139,13 @@ def test_a_visit_with_too_many_suspicious_changes_fails(warehouse):
     assert (names(warehouse), warehouse.held(["shop"])) == ("ABC", [])
 
 
+def test_the_limit_on_held_changes_counts_all_batches_of_a_first_visit(warehouse, shrink):
+    shrink()
+    records = [item(f"{{{{ name{number} }}}}") for number in range(30)]
+    assert warehouse.commit(packed(visit(1, records, holding=Holding(most=29)))).status == "failed"
+    assert warehouse.commit(packed(visit(2, records, holding=Holding(most=30)))).held_changes == 30
+
+
 def test_prune_shrinks_old_snapshots_and_loses_none(warehouse, settings, monkeypatch):
     with monkeypatch.context() as earlier_release:
         earlier_release.setattr(observations, "INLINE_BYTES", 10**9)
