@@ -12,12 +12,13 @@ import sys
 import threading
 import urllib.request
 from contextlib import contextmanager, suppress
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from functools import partial
 from itertools import count
 from pathlib import Path
 from zoneinfo import ZoneInfo
 
+import dagster as dg
 import pytest
 from playwright.sync_api import sync_playwright
 
@@ -25,7 +26,7 @@ from extraction_pipeline.fetching import find_browser
 from extraction_pipeline.fetching.launching import QUIET_FLAGS
 from extraction_pipeline.orchestration.checks import CHECKS, TABLE_CHECKS
 from extraction_pipeline.orchestration.location import CODE_LOCATION, REPOSITORY
-from extraction_pipeline.orchestration.partitions import today
+from extraction_pipeline.orchestration.partitions import SOURCE_TAG, today
 from extraction_pipeline.settings import Settings
 from extraction_pipeline_tests.fetching.sites import Answer
 from extraction_pipeline_tests.orchestration.runs import failing, shown
@@ -35,7 +36,7 @@ from extraction_pipeline_tests.test_manual import ROOT, code_in
 
 PATIENCE_SECONDS = 180
 LAUNCH = "mutation($asked: ExecutionParams!) { launchRun(executionParams: $asked) { __typename } }"
-SOURCE_TAG = "dagster/partition/source"
+JOB = f"/locations/{CODE_LOCATION}/jobs/visit_source"
 MANUAL = ROOT / "docs" / "dagster.md"
 
 
@@ -72,6 +73,10 @@ class Ui:
         self.page.screenshot(path=next(self.screenshots))
 
     def materialize(self, path, source):
+        return self.launch(source, self.choose_partition(path, source))
+
+    def choose_partition(self, path, source):
+        """Fill the dialog of "Materialize all" in, and return its launch button."""
         self.open(path)
         self.page.get_by_role("button", name=re.compile("Materialize( all.*)?…")).click()
         dialog = self.page.get_by_role("dialog")
@@ -79,7 +84,7 @@ class Ui:
         dialog.get_by_text("Select a partition or create one").click()
         self.page.get_by_role("menuitem").get_by_text(source, exact=True).first.click()
         dialog.get_by_text("Launch runs to materialize").click()
-        return self.launch(source, dialog.get_by_role("button", name=re.compile("^Launch")))
+        return dialog.get_by_role("button", name=re.compile("^Launch"))
 
     def launch(self, source, button):
         """Returns the run that the button starts, once it is over."""
@@ -94,7 +99,7 @@ class Ui:
 
         return eventually(finished, PATIENCE_SECONDS)[-1]
 
-    def submit(self, source, day):
+    def submit(self, source, day, **config):
         """Launch a partition as the UI's dialog does. Returns the source's earlier runs."""
         earlier = {run.run_id for run in self.runs(source)}
         tags = {"dagster/partition": f"{day}|{source}", SOURCE_TAG: source}
@@ -106,6 +111,7 @@ class Ui:
         }
         listed = [{"key": key, "value": value} for key, value in tags.items()]
         asked = {"selector": selector, "executionMetadata": {"tags": listed}}
+        asked["runConfigData"] = {"ops": {"extraction_context": {"config": config}}}
         data = {"query": LAUNCH, "variables": {"asked": asked}}
         assert (
             "LaunchRunSuccess"
@@ -132,6 +138,13 @@ class Ui:
     def checks(self, asset):
         self.open(f"/assets/{asset}?view=checks")
         self.sees("Execution history")
+
+    def sees_verdicts(self, source, failed):
+        """Expect these checks of the source's table to fail, and all the others to pass."""
+        eventually(lambda: failing(self.instance, f"latest/{source}") == failed)
+        self.checks(f"latest/{source}")
+        passes = self.text("Succeeded", exact=True)
+        eventually(lambda: passes.count() == len(TABLE_CHECKS) - len(failed))
 
     def partition_check(self, source, check="complete"):
         self.checks("record_changes")
@@ -179,8 +192,8 @@ def declare_books(project, shop):
 
 def assert_backfill_is_green(instance):
     def finished():
-        runs = [run for run in instance.get_runs() if "dagster/backfill" in run.tags]
-        return [run for run in runs if run.is_finished]
+        runs = instance.get_runs(dg.RunsFilter(job_name="visit_source"))
+        return [run for run in runs if run.is_finished and "dagster/backfill" in run.tags]
 
     assert [run.is_success for run in eventually(finished)] == [True]
 
@@ -223,8 +236,13 @@ def test_the_ui_tells_the_truth(project, shop, instance, browser_page, tmp_path)
         a_second_ui_is_refused(project, port)
         a_broken_file_is_named(ui)
         a_source_is_visited_from_its_asset(ui)
-        a_failed_visit_shows_its_cause_and_is_re_executed(ui, shop, hostile)
-        record_changes_alone_has_nothing_new(ui)
+        ui.choose_partition("/asset-groups", "shop").click()  # it goes on during the next steps
+        failed = a_first_visit_that_fails_shows_its_cause(ui, project, shop)
+        record_changes_alone_leaves_a_failed_check(ui, "clicked", "complete")
+        a_failed_visit_is_re_executed(ui, shop, failed, hostile)
+        later_assets_alone_have_nothing_new(ui)
+        extracting_again_is_called_a_replay(ui)
+        materialize_all_ends_with_the_user_s_asset(ui)
         a_command_s_run_is_re_executed(ui)
         the_manual_s_commands_give_green_runs(ui, shell)
         status_names_the_same_next_run(ui, project)
@@ -264,12 +282,24 @@ def a_source_is_visited_from_its_asset(ui):
     assert ui.launch("shop", button).is_success
 
 
-def a_failed_visit_shows_its_cause_and_is_re_executed(ui, shop, hostile):
-    failed = ui.materialize(f"/locations/{CODE_LOCATION}/jobs/visit_source", "clicked")
+def a_first_visit_that_fails_shows_its_cause(ui, project, shop):
+    failed = ui.materialize(JOB, "clicked")
+    assert project.rows("status", "clicked")[0]["state"] == "failing"
+    ui.sees_verdicts("clicked", {"fresh", "complete", "fields_extracted"})
     ui.partition_check("clicked")
     ui.sees("Execution Failed (0)", f"{shop.url}/down")
     ui.open(f"/runs/{failed.run_id}")
     ui.sees("Steps failed: ['pages']", f"{shop.url}/down")
+    return failed
+
+
+def record_changes_alone_leaves_a_failed_check(ui, source, check):
+    assert ui.materialize("/assets/record_changes", source).is_success
+    ui.partition_check(source, check)
+    ui.sees(re.compile("^Failed$"))
+
+
+def a_failed_visit_is_re_executed(ui, shop, failed, hostile):
     again = ui.re_execute(failed, "From (asset )?failure")
     assert again.is_failure
 
@@ -282,12 +312,33 @@ def a_failed_visit_shows_its_cause_and_is_re_executed(ui, shop, hostile):
     ui.sees("50 of 60. For all: extraction-pipeline changes clicked", hostile)
     ui.open("/assets/latest/clicked")
     ui.sees("Row count", "DECIMAL(38,2)", "preview")
+    assert ui.re_execute(failed, "From (asset )?failure").is_success  # by now an older run
 
 
-def record_changes_alone_has_nothing_new(ui):
-    run = ui.materialize("/assets/record_changes", "clicked")
+def later_assets_alone_have_nothing_new(ui):
+    run = ui.materialize(f'{JOB}~key:"sanitized_records"+1', "clicked")
+    assert {key.path[0] for key in run.asset_selection} == {"sanitized_records", "record_changes"}
     ui.open(f"/runs/{run.run_id}?logs=waiting")
     ui.sees("No new visit is waiting")
+
+
+def extracting_again_is_called_a_replay(ui):
+    assert ui.finished_run("clicked", ui.submit("clicked", today(), extract_again=True)).is_success
+    ui.open(f"/assets/record_changes?view=partitions&partition={today()}|clicked")
+    ui.sees("This is a replay of archived pages")
+
+
+def materialize_all_ends_with_the_user_s_asset(ui):
+    latest = partial(ui.instance.get_latest_materialization_event, dg.AssetKey("cheapest_kettle"))
+    event = eventually(latest, PATIENCE_SECONDS)
+    visit = ui.runs("shop")[0]
+    assert (len(ui.runs("shop")), visit.is_success) == (2, True)
+    stored = dg.AssetRecordsFilter(dg.AssetKey("record_changes"), [f"{today()}|shop"])
+    [record] = ui.instance.fetch_materializations(stored, limit=1).records
+    assert record.run_id == visit.run_id
+    assert record.timestamp < event.timestamp
+    ui.open("/assets/cheapest_kettle")
+    ui.sees("price")
 
 
 def a_command_s_run_is_re_executed(ui):
@@ -301,16 +352,12 @@ def the_manual_s_commands_give_green_runs(ui, shell):
     subprocess.run(["sh", "-ec", code_in(MANUAL, "sh")[1]], input=b"y\n", check=True, **shell)
     assert_backfill_is_green(ui.instance)
     assert [run.is_success for run in ui.runs("books")] == [True] * 5
-    ui.open("/assets/cheapest_kettle")
-    ui.sees("price")
 
 
 def a_day_with_no_visit_leaves_the_checks(ui):
     assert ui.finished_run("books", ui.submit("books", today() - timedelta(days=3))).is_success
     ui.checks("record_changes")
-    # The list covers all partitions. The other source's only visit was undone, so it fails these.
-    failing = {"fresh", "complete", "fields_extracted"}
-    eventually(lambda: ui.text("Succeeded", exact=True).count() == len(CHECKS.keys() - failing))
+    eventually(lambda: ui.text("Succeeded", exact=True).count() == len(CHECKS))
     assert ui.text("Skipped").count() == 0
 
 
@@ -327,9 +374,7 @@ def two_launches_hold_a_price_until_it_is_accepted(ui, project, shop):
     ui.sees("held accept|drop books", "700.00")
 
     project.cli("held", "accept", "books")
-    eventually(lambda: not failing(ui.instance, "latest/books"))
-    ui.checks("latest/books")
-    eventually(lambda: ui.text("Succeeded", exact=True).count() == len(TABLE_CHECKS))
+    ui.sees_verdicts("books", set())
 
 
 def fresh_follows_a_lapse_a_recovery_and_a_lapse(ui, project):
@@ -343,10 +388,15 @@ def fresh_follows_a_lapse_a_recovery_and_a_lapse(ui, project):
     ui.text("fresh", exact=True).first.click()
     ui.sees("Two scheduled times have passed with no good visit.")
     sees_partition("Failed")
+    record_changes_alone_leaves_a_failed_check(ui, "missed", "fresh")
     project.cli("run", "missed")
     sees_partition("Passed")
     project.cli("undo", "missed", "last")
     sees_partition("Failed")
+    saved = project.data.parent / "missed.html"
+    saved.write_text(listing(alder=10, birch=20))
+    project.cli("import", "missed", saved, "--at", datetime.now(UTC).isoformat())
+    sees_partition("Passed")
 
 
 def status_names_the_same_next_run(ui, project):
