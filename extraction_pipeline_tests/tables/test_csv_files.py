@@ -102,6 +102,12 @@ def test_an_unusual_delimiter_is_asked_about(mark):
     assert rows(as_csv(grid, mark), delimiter=mark) == grid
 
 
+@pytest.mark.parametrize("records", ["Al,Bath,UK\nBo,Lyon,FR\n", "Pan,1,50\nPot,2,75\n"])
+def test_a_heading_is_no_title_because_every_record_has_an_unquoted_comma(records):
+    with pytest.raises(PipelineError, match="line 2 has 3 columns, not 2"):
+        rows(f"name,note\n{records}")
+
+
 def generated_table(chance, words):
     """Make a heading and records, with a column of names and any kinds of further columns."""
     kinds = [

@@ -78,7 +78,7 @@ def heading_rows(rows: list[Cells], is_record: RecordTest) -> tuple[int, int]:
                 else start
             )
             break
-    if start and _groups_headings(rows[start - 1], rows[start]):
+    if start and (_groups_headings(*rows[start - 1 : start + 1]) or _lacks_a_name(rows, start)):
         start -= 1
     if is_record(rows[start], rows[start + 1 :]):
         return start, start
@@ -105,6 +105,17 @@ def _groups_headings(upper: Cells, lower: Cells) -> bool:
     has_gap_below = not all(lower[: used_width(lower)])
     is_alike = len(upper) == len(lower) and not any(map(is_figure, upper))
     return is_alike and starts[-1] > 0 and (has_gap_below or None in upper or not upper[0])
+
+
+def _lacks_a_name(rows: list[Cells], number: int) -> bool:
+    """Return True if the row above this one is its heading, though every row has one cell more.
+
+    Reading on then fails at that cell, where dropping the heading would hide the fault.
+    """
+    above, row = rows[number - 1], rows[number]
+    are_names = all(cell and not any(map(str.isdigit, cell)) for cell in above)
+    is_one_short = 1 < len(above) == len(row) - 1
+    return are_names and is_one_short and not heads_figures(row, rows[number + 1 :])
 
 
 def _goes_on(rows: list[Cells], number: int) -> bool:
