@@ -43,13 +43,16 @@ VERSIONS = f"""
     GROUP BY source, key HAVING bool_or(aspect = 'record')
 """
 CODES = """
-    CREATE OR REPLACE TEMPORARY VIEW codes AS SELECT source, key, unnest(codes) AS code
-    FROM (FROM stored_codes ANTI JOIN outdated USING (source, key) UNION ALL FROM new_codes)
+    CREATE OR REPLACE TEMPORARY VIEW code_lists AS
+    FROM stored_codes ANTI JOIN outdated USING (source, key) UNION ALL FROM new_codes;
+    CREATE OR REPLACE TEMPORARY VIEW codes AS
+    SELECT source, key, unnest(codes) AS code FROM code_lists
 """
 # An offer with two codes links the offers that have either.
 WIDEN = """
-    INSERT INTO wanted SELECT code FROM codes
-    SEMI JOIN (FROM codes SEMI JOIN wanted USING (code)) USING (source, key)
+    INSERT INTO wanted SELECT unnest(codes) FROM (
+        SELECT codes, unnest(codes) AS code FROM code_lists WHERE len(codes) > 1
+    ) SEMI JOIN wanted USING (code)
     EXCEPT FROM wanted
 """
 LINKED = """

@@ -121,5 +121,6 @@ def test_a_secret_reaches_no_file(project, shop, monkeypatch):
     for path in filter(lambda path: path.is_file(), project.data.rglob("*")):
         content = path.read_bytes()
         if content.startswith(zstandard.FRAME_HEADER):
-            content = zstandard.ZstdDecompressor().decompressobj().decompress(content)
+            reader = zstandard.ZstdDecompressor().decompressobj(read_across_frames=True)
+            content = reader.decompress(content)
         assert b"sesame" not in content, path
