@@ -53,7 +53,7 @@ class _TableSoFar:
         self._first: list[Cells] = []  # among which the heading is
         self._last: deque[Cells] = deque(maxlen=WINDOW_ROWS)
         self._names: set[str | None] = set()
-        self._figures: list[int] = []
+        self._has_figures = False
         self._line = 0
         self._spacing = 0  # in lines: 2 if an empty line follows every row
 
@@ -68,7 +68,7 @@ class _TableSoFar:
         elif not _is_title(cells):
             self._first.append(cells)
             self._last.append(cells)
-            self._figures = figure_columns(self._first[1:])
+            self._has_figures = bool(figure_columns(self._first[1:]))
             self._names = set(filter(None, self._first[0]))
 
     def ends_before(self, ahead: Sequence[GridRow]) -> bool:
@@ -92,10 +92,9 @@ class _TableSoFar:
 
     def _may_be_heading(self, cells: Cells) -> bool:
         """Rule out most rows cheaply, since a table may have a million."""
-        if not self._figures:
-            return not self._names.isdisjoint(cells)
-        column = self._figures[0]
-        return column >= len(cells) or not _DIGIT.search(cells[column] or "")
+        if not self._names.isdisjoint(cells):
+            return True
+        return self._has_figures and not _DIGIT.search("".join(filter(None, cells)))
 
     def _is_preamble(self, heading: Cells) -> bool:
         """Return True if the rows so far are lines such as "Date, 3 March" above a wider table."""
@@ -117,24 +116,25 @@ class _TableSoFar:
 
     def _is_heading(self, row: Cells, below: list[Cells], *, is_apart: bool) -> bool:
         """Return True if a row is no record of this table, and could head the rows below it."""
-        above = list(self._last)[len(self._first) == len(self._last) :]
+        above = list(self._last)[1:]  # the first may be the heading
         if is_apart and heads_time_series(row, below):
             return True
         columns = zip(row, zip_longest(*above, *below), strict=False)
         if any(map(is_figure, row)) or any(cell in column for cell, column in columns if cell):
             return False
-        is_past_heading = bool(self._figures) or len(self._first) > MAX_HEADING_ROWS
+        is_past_heading = self._has_figures or len(self._first) > MAX_HEADING_ROWS
         if (is_apart or is_past_heading) and _lowered(row) & _lowered(self._first[0]):
             return True
+        has_digits = any(cell and _DIGIT.search(cell) for cell in row)
         if is_apart:
             if heads_figures(row, above) or heads_figures(row, below):
-                return bool(above) or used_width(row) > 2 or not any(map(_has_digit, row))
+                return bool(above) or used_width(row) > 2 or not has_digits
             # Among texts, only the empty line tells of a heading.
-            return bool(above and below) and not self._figures and not any(map(_has_digit, row))
+            return bool(above and below) and not self._has_figures and not has_digits
         # With no empty line, one word among numbers is more often a value, such as "on request".
-        if not self._figures or any(map(_has_digit, row)) or not all(row[: used_width(row)]):
+        if not self._has_figures or has_digits or not all(row[: used_width(row)]):
             return False
-        worded = [n for n in figure_columns(below) if heads_figures(row[n:], _from(n, below))]
+        worded = [n for n in figure_columns(below) if heads_figures(row[n:], _column(n, below))]
         is_new_layout = any(_is_text(n, above) for n in worded) or len(row) != len(above[-1])
         return len(below) > 1 and bool(worded) and (is_new_layout or len(worded) > 1)
 
@@ -143,20 +143,17 @@ def _lowered(cells: Cells) -> set[str]:
     return {cell.lower() for cell in cells if cell}
 
 
-def _from(column: int, rows: list[Cells]) -> list[Cells]:
+def _column(column: int, rows: list[Cells]) -> list[Cells]:
+    """Cut the rows down to one column."""
     return [cells[column : column + 1] for cells in rows]
 
 
 def _is_text(column: int, rows: list[Cells]) -> bool:
-    return all(cells and cells[0] and not is_figure(cells[0]) for cells in _from(column, rows))
+    return all(cells and cells[0] and not is_figure(cells[0]) for cells in _column(column, rows))
 
 
 def _is_title(cells: Cells) -> bool:
     return sum(map(bool, cells)) < 2
-
-
-def _has_digit(cell: str | None) -> bool:
-    return bool(cell and _DIGIT.search(cell))
 
 
 def _line_breaks(cells: Cells) -> int:
