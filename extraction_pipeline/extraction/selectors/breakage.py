@@ -39,6 +39,7 @@ class Breakage(NamedTuple):
         "new",  # found by a written selector, from which nothing is learned yet
     ]
     why: str
+    is_blank: bool = False  # its element is still there, but has no value
 
     @property
     def is_serious(self) -> bool:
@@ -213,11 +214,11 @@ def detect_breakage(
     # A selector that has matched elsewhere, but never in this layout, shows no absence here.
     is_unproven = rule.profile is None and store.target(name).profile is not None
     if is_required or (is_unproven and (was_there or not known)):
-        return Breakage("lost", results[0].note)
+        return Breakage("lost", results[0].note, is_blank=results[0].share > 0)
     if all(result.is_certain for result in results):
         return None
     if was_there or (not known and name not in rare):
-        return Breakage("gone", results[0].note)
+        return Breakage("gone", results[0].note, is_blank=results[0].share > 0)
     return None
 
 

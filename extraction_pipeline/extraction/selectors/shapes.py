@@ -4,7 +4,6 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from functools import lru_cache
-from statistics import fmean as mean
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
@@ -101,17 +100,6 @@ def keeps_form(values: Sequence[str], samples: Sequence[Any]) -> bool:
         return True
     masks = {traits.mask for traits in known}
     return 2 * sum(_traits(value).mask in masks for value in values) >= len(values)
-
-
-def same_profile(values: Sequence[str], samples: Sequence[Any]) -> float:
-    """Score from 0.5 to 1 how alike two lists are in their items' length and use of digits."""
-
-    def profile(texts: Sequence[Any]) -> tuple[float, float]:
-        traits = [_traits(str(text)) for text in texts]
-        return mean(each.length for each in traits), mean(bool(each.digits) for each in traits)
-
-    (our_length, our_digits), (length, digits) = profile(values), profile(samples)
-    return float(0.5 + 0.5 * _ratio(our_length, length) ** 0.25 * (1 - abs(our_digits - digits)))
 
 
 def shared_vocabulary(values: Sequence[str], samples: Sequence[Any], times: int) -> float:

@@ -8,7 +8,6 @@ from extraction_pipeline.extraction.selectors.stored import Substring
 from extraction_pipeline.page.labels import MAX_LABEL_LENGTH
 from extraction_pipeline.page.text import LINE, SEAM
 
-LONGEST_AFFIX = 16
 _EDGE = " \0"
 # A word or a few, perhaps numbered like "ISBN-13", and the punctuation that ends them.
 _LABEL_AT_END = re.compile(r"([^\W\d_][^\0\n:;,|·•()\[\]]*?)([\W_]*)$")
@@ -79,13 +78,6 @@ def substrings_around(text: str, start: int, end: int) -> list[Substring]:
         for substring in dict.fromkeys(substrings)
         if apply_substring(substring, text) == wanted
     ]
-
-
-def affix_substring(text: str, start: int, end: int) -> Substring | None:
-    """Return the cut that drops a few set words, such as "By", where a text has them."""
-    before, after = text[:start], text[end:]
-    is_set = len(before + after) <= LONGEST_AFFIX and not any(map(str.isdigit, before + after))
-    return Substring(before, until=after, optional=True) if is_set else None
 
 
 def _openings(prefix: str) -> list[tuple[str, int]]:

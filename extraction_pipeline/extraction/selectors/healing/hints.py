@@ -1,6 +1,5 @@
 """Collect independent clues that something on a page is a field's value, and weigh them."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from typing import Any, NamedTuple, TypeVar
@@ -9,20 +8,15 @@ from extraction_pipeline.extraction.ranking import Candidate, rank, weights
 from extraction_pipeline.extraction.selectors.describing import spell
 from extraction_pipeline.extraction.selectors.learning.metadata import named_metadata
 from extraction_pipeline.extraction.selectors.reading.hits import apply_locator
-from extraction_pipeline.extraction.selectors.reading.json_paths import app_state_leaves
-from extraction_pipeline.extraction.selectors.reading.locating import json_text
 from extraction_pipeline.extraction.selectors.reading.scopes import Document
 from extraction_pipeline.extraction.selectors.reading.voting import is_firm
 from extraction_pipeline.extraction.selectors.stored import FieldRule
 from extraction_pipeline.extraction.selectors.target import TargetField
-from extraction_pipeline.extraction.selectors.vocabulary import name_match, words_of
-from extraction_pipeline.page.text import squash
 
 T = TypeVar("T")
 Features = dict[str, float]
 
 RULES_TRIED = 4
-STATE_VALUES_TRIED = 12
 
 # Each kind of clue, with the words that name it in a repair's log.
 CLUES = {
@@ -34,7 +28,6 @@ CLUES = {
     "proposed": "the model's selector",
     "data": "JSON-LD",
     "meta": "meta tags",
-    "state": "embedded JSON",
     "markup": "element names",
     "label": "labels",
     "only": "being the only candidate",
@@ -137,19 +130,3 @@ def metadata_hints(document: Document, target: TargetField) -> Iterator[Hint]:
     for locator, values in named_metadata(document, target).items():
         if not (target.profile and spell(locator) in target.profile.misleading):
             yield Hint(values if target.field.many else values[0], locator.kind)
-
-
-def in_app_state(document: Document, target: TargetField) -> Iterator[Hint]:
-    """Yield the texts that scripts hold under the field's name, unless that is "name".
-
-    All things in a script's state have a key of that name.
-    """
-    if not target.is_text or name_match(target.name, frozenset({"name"})) == 1:
-        return
-    found: dict[tuple[str, ...], dict[str, None]] = defaultdict(dict)
-    for path, value in app_state_leaves(document.page.data):
-        key = path[-2] if path[-1] in ("name", "fullName", "text") else path[-1]
-        if isinstance(value, str) and squash(value) and name_match(target.name, words_of(key)) == 1:
-            found[path][json_text(value)] = None
-    for texts in islice(found.values(), STATE_VALUES_TRIED):
-        yield Hint(list(texts) if target.field.many else next(iter(texts)), "state")

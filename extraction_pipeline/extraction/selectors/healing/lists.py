@@ -33,7 +33,6 @@ from extraction_pipeline.extraction.selectors.shapes import (
     PLAUSIBLE,
     USUAL_LIKENESS,
     resemblance,
-    same_profile,
     shared_vocabulary,
 )
 from extraction_pipeline.page import Element
@@ -97,14 +96,6 @@ def _without_remarks(items: list[Any], search: FieldSearch) -> list[Any]:
             if all(ours == theirs or ours.startswith(f"{theirs} (") for ours, theirs in pairs):
                 return list(hint.value)
     return items
-
-
-def _is_within_an_item(element: Element) -> bool:
-    """Return True for a mere part of a list item, such as a name beside its amount."""
-    items = (each for each in element.upwards(4) if each.tag == "li" and each.size > element.size)
-    return any(
-        leaf.mem_id == each.node.mem_id for each in items for leaf in leaf_items([each.node])
-    )
 
 
 def _is_related(one: list[Any], other: list[Any]) -> bool:
@@ -248,8 +239,6 @@ class _Lists:
         if not features or names_field(str(values[0]), self.target) == 1:
             return None
         likeness, size = _likeness(values, search), search.profile.size
-        if self.target.is_text and min(len(values), len(search.samples)) > 2:
-            likeness *= same_profile(values[:ITEMS_COMPARED], search.samples)
         kinds = kinds_of(features, TABLE)
         is_well_attested = len(kinds) > 2 and not {"data", "meta"}.isdisjoint(kinds)
         if likeness < PLAUSIBLE * (0.5 if is_well_attested else 1 if is_hinted else 1.4):
@@ -265,7 +254,6 @@ class _Lists:
             "unvouched_likeness": 0 if is_hinted else likeness - USUAL_LIKENESS,
             "unusual_size": abs(math.log(len(values) / max(size, 1))),
             "list_item": first.tag == "li",
-            "fragment": len(values) > FEW and _is_within_an_item(first) and not is_hinted,
         }
         return Candidate(values, features, values)
 

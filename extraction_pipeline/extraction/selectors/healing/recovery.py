@@ -14,7 +14,6 @@ from extraction_pipeline.extraction.selectors.healing.values import FieldSearch,
 from extraction_pipeline.extraction.selectors.learning.training import TrainingPage
 from extraction_pipeline.extraction.selectors.reading.listing_checks import longest_text
 from extraction_pipeline.extraction.selectors.reading.scopes import Document
-from extraction_pipeline.extraction.selectors.reading.voting import BLANK
 from extraction_pipeline.extraction.selectors.store import TemplateStore
 from extraction_pipeline.extraction.selectors.target import TargetField
 from extraction_pipeline.page.text import squash
@@ -99,7 +98,7 @@ def _recover_record(
 
 def _with_caution(result: SearchResult, breakage: Breakage, target: TargetField) -> SearchResult:
     """Discard a result for a field whose element is there but empty, unless it is strong."""
-    if breakage.why != BLANK or not {"known", "successor"}.isdisjoint(result.kinds):
+    if not breakage.is_blank or not {"known", "successor"}.isdisjoint(result.kinds):
         return result
     if target.is_money and {"data", "place"} <= {*result.kinds}:
         return result  # both declared and shown
@@ -125,7 +124,7 @@ def find(
         # there all along. It is not what the user's selector meant.
         rules = [replace(r, locators=[e for e in r.locators if not e.confirming]) for r in rules]
     hints = [*further, *clues.surviving_hints(rules, document, target)]
-    hints += [*clues.metadata_hints(document, target), *clues.in_app_state(document, target)]
+    hints += clues.metadata_hints(document, target)
     samples = list(target.profile.samples) if target.profile else []
     if known and (old := known[0].get(name)) not in (None, []):
         is_same = _is_same_item(document, longest_text(known[0], store.schema))

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from extraction_pipeline.extraction.ranking import Candidate, rank, weights
+from extraction_pipeline.extraction.ranking import Candidate, rank
 from extraction_pipeline.extraction.selectors.healing.hints import (
     CLUES,
     Features,
@@ -170,9 +170,9 @@ def _candidate(value: Any, search: FieldSearch) -> Candidate[Any] | None:
     features = dict(place.features)
     is_unopposed = not any(share for name, share in features.items() if name not in CLUES)
     for hint in search.hints:
-        agreement = _agreement(hint, value, target)
-        add_clue(features, hint.kind, hint.share * agreement)
-        add_clue(features, "place", agreement == 1 and hint.corroborates and is_unopposed)
+        if target.key(hint.value) == target.key(value):
+            add_clue(features, hint.kind, hint.share)
+            add_clue(features, "place", hint.corroborates and is_unopposed)
     if not occurrences:
         features.pop("place", None)
     likeness, kinds = resemblance(value, target, search.samples), kinds_of(features, search.table)
@@ -194,16 +194,6 @@ def _add_amount_clues(
     is_near = known and resemblance(value, search.target, known) >= USUAL_LIKENESS
     is_attested = any(map(features.get, ("markup", "label", "only", "data", "proposed")))
     add_clue(features, "earlier", bool(is_near and is_attested and "known" not in features))
-
-
-def _agreement(hint: Hint, value: Any, target: TargetField) -> float:
-    if target.key(hint.value) == target.key(value):
-        return 1.0
-    if target.is_text and hint.kind in ("data", "meta"):
-        shorter, longer = sorted((squash(value), squash(hint.value)), key=len)
-        is_at_an_end = longer.startswith(shorter) or longer.endswith(shorter)
-        return weights("clue")["within"] if is_at_an_end and 3 * len(shorter) >= len(longer) else 0
-    return 0.0
 
 
 def _features_at(occurrence: Occurrence, search: FieldSearch) -> Features:

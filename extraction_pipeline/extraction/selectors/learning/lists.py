@@ -10,7 +10,6 @@ from extraction_pipeline.extraction.ranking import score, weights
 from extraction_pipeline.extraction.selectors.learning.labels import branch, label_css
 from extraction_pipeline.extraction.selectors.learning.names import (
     NameSelector,
-    lasting_classes,
     name_selectors,
     step_of,
     tag_of,
@@ -26,7 +25,6 @@ from extraction_pipeline.extraction.selectors.learning.prominence import home_fe
 from extraction_pipeline.extraction.selectors.learning.scalars import Placement, occurrence_locators
 from extraction_pipeline.extraction.selectors.learning.training import TrainingCase
 from extraction_pipeline.extraction.selectors.reading.locating import HEADING_TAGS
-from extraction_pipeline.extraction.selectors.reading.scopes import Document
 from extraction_pipeline.extraction.selectors.stored import Locator
 from extraction_pipeline.extraction.selectors.substrings import substrings_around
 from extraction_pipeline.extraction.selectors.target import TargetField
@@ -48,24 +46,21 @@ _LIST_TAGS = frozenset({"ul", "ol", "dl", "table"})
 def list_placements(case: TrainingCase, target: TargetField) -> list[Placement]:
     """Return the best places that show a list's items, each with its locators."""
     # Items stand at one depth, though some may have further markup within.
-    groups: dict[tuple[int, str], dict[int, list[Occurrence]]] = defaultdict(
-        lambda: defaultdict(list)
-    )
+    groups: dict[tuple[int, str], dict[int, Occurrence]] = defaultdict(dict)
     for number, item in enumerate(case.value[:ITEMS_SOUGHT]):
         for occurrence in case.occurrences(target, item):
             is_text = not occurrence.attribute and not target.field.datatype.is_address
             for element in occurrence.element.wrappers() if is_text else [occurrence.element]:
                 if case.covers(element):
                     path = case.document.index.tag_paths[element.index], occurrence.attribute
-                    groups[path][number].append(replace_fields(occurrence, element=element))
+                    groups[path].setdefault(number, replace_fields(occurrence, element=element))
 
-    def merit(group: dict[int, list[Occurrence]]) -> float:
-        firsts = [each[0] for each in group.values()]
+    def merit(firsts: list[Occurrence]) -> float:
         covered = sum(0.9 if each.span else 1 for each in firsts) / len(case.value[:ITEMS_SOUGHT])
         return score(_features(firsts[0], case, target) | {"all_items": covered}, "home")
 
-    ranked = sorted(groups.values(), key=merit, reverse=True)
-    return [_placement(_nearest(group), case, target) for group in ranked[:GROUPS_TRIED]]
+    ranked = sorted((list(each.values()) for each in groups.values()), key=merit, reverse=True)
+    return [_placement(group, case, target) for group in ranked[:GROUPS_TRIED]]
 
 
 def _features(first: Occurrence, case: TrainingCase, target: TargetField) -> dict[str, float]:
@@ -73,27 +68,9 @@ def _features(first: Occurrence, case: TrainingCase, target: TargetField) -> dic
     return features | {"list_item": first.element.tag == "li"}
 
 
-def _nearest(group: dict[int, list[Occurrence]]) -> list[Occurrence]:
-    """Choose one place for each item, all from one copy of the list."""
-    chosen: list[Occurrence] = []
-    for occurrences in group.values():
-        after = chosen[-1].element.index if chosen else 0
-        fresh = [
-            occurrence for occurrence in occurrences if occurrence not in chosen
-        ] or occurrences
-        chosen.append(
-            next(
-                (occurrence for occurrence in fresh if occurrence.element.index >= after), fresh[0]
-            )
-        )
-    return chosen
-
-
 def _placement(occurrences: list[Occurrence], case: TrainingCase, target: TargetField) -> Placement:
-    first, items = (
-        occurrences[0],
-        list(dict.fromkeys(occurrence.element for occurrence in occurrences)),
-    )
+    first = occurrences[0]
+    items = list(dict.fromkeys(occurrence.element for occurrence in occurrences))
     plain_locators = [
         replace(locator, attribute=first.attribute)
         for locator in (
@@ -104,9 +81,8 @@ def _placement(occurrences: list[Occurrence], case: TrainingCase, target: Target
     locators = list(plain_locators)
     if any(occurrence.span and LINE in occurrence.text for occurrence in occurrences):
         locators += [replace(locator, split=LINE) for locator in plain_locators]
-    if (
-        part := next((occurrence for occurrence in occurrences if occurrence.span), None)
-    ) and part.span:
+    part = next((occurrence for occurrence in occurrences if occurrence.span), None)
+    if part and part.span:
         substrings = substrings_around(part.text, *part.span)[:2]
         locators += [
             replace(locator, substring=substring)
@@ -151,7 +127,7 @@ def _item_locators(
     for mark in marks:
         if mark.words:
             yield Locator(mark.kind, css=mark.css, weight=name_weight(mark, target))
-    steps = [mark.css for mark in marks[:2]] + [tag_of(first) + _exclusions(items, case.document)]
+    steps = [mark.css for mark in marks[:2]] + [tag_of(first)]
     around = [each for each in ancestors_within(first, case) if each.holds(items[-1])]
     for distance, ancestor in enumerate(around[:ANCESTORS_TRIED]):
         between = "".join(f" > {tag_of(each)}" for each in branch(ancestor, first)[:-1])
@@ -173,37 +149,13 @@ def _item_locators(
         yield Locator("position", css=counted, weight=weights("locator")["position"])
 
 
-def _exclusions(items: list[Element], document: Document) -> str:
-    """Return `:not()` clauses for the siblings that are no items, such as subheadings."""
-    parents = dict.fromkeys(item.parent for item in items if item.parent)
-    members = set(items)
-    strays = [
-        child
-        for parent in parents
-        for child in document.children(parent)
-        if child.tag == items[0].tag and child.size and child not in members
-    ]
-    own = {name for item in items for name in item.classes}
-    inner = {child.tag for item in items for child in document.children(item)}
-    signs = []
-    for stray in strays if len(items) > 1 else []:
-        classes = [f".{name}" for name in lasting_classes(stray) if name not in own]
-        tags = [
-            f":has(> {tag_of(child)})"
-            for child in document.children(stray)
-            if child.tag not in inner
-        ]
-        signs += (classes or tags)[:1]
-    return "".join(f":not({sign})" for sign in list(dict.fromkeys(signs))[:3])
-
-
 def _section_locators(
     items: list[Element], case: TrainingCase, target: TargetField
 ) -> Iterator[Locator]:
     """Yield locators that find the items by the heading above them."""
     first, last = items[0], max(items, key=lambda item: item.index)
     in_list = first.parent is not None and first.parent.tag in _LIST_TAGS
-    then = (tag_of(first) if in_list else step_of(first)) + _exclusions(items, case.document)
+    then = tag_of(first) if in_list else step_of(first)
     for run, share in _headings_before(first, case, target):
         section = run.element.shared_ancestor(first)
         to_label, to_last = branch(section, run.element), branch(section, last)

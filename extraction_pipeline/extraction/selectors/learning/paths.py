@@ -59,8 +59,6 @@ def _ways_to(element: Element, case: TrainingCase, target: TargetField) -> Itera
     is_told = any(lasting_classes(each) or each.tag in _TELLING_TAGS for each in wrappers)
     kind: LocatorKind = "structure" if is_told else "position"
     yield _locator(kind, _path(element, case), element, case, weights("locator")[kind])
-    if css := _after_heading(element, case):
-        yield _locator(kind, css, element, case, weights("locator")[kind] + 0.1)
     # Inline markup comes and goes within a cell or a paragraph, so the count leads to the block.
     for each in dict.fromkeys([wrappers[-1], element]):
         css = counted_path(each, case)
@@ -172,17 +170,6 @@ def _path(element: Element, case: TrainingCase) -> str:
         if len(steps) > 1 and "." in steps[0] and _is_only(css, element, case):
             break
     return " > ".join(steps)
-
-
-def _after_heading(element: Element, case: TrainingCase) -> str:
-    """Return the path from the main heading, for what stands right after it."""
-    steps: list[str] = []
-    for each in islice(element.upwards(), 3 if case.is_page else 0):
-        steps.insert(0, step_of(each))
-        siblings = case.document.children(each.parent) or [each]
-        if (place := siblings.index(each)) and siblings[place - 1].tag == "h1":
-            return f"h1 + {' > '.join(steps)}"
-    return ""
 
 
 def counted_path(element: Element, case: TrainingCase) -> str:

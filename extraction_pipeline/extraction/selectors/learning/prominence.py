@@ -31,9 +31,7 @@ def home_features(
     """Return the features by which the places that show a value are ranked."""
     document, element = scope.document, occurrence.element
     label = label_of(occurrence, document)
-    # A label that stands before many values, as "by" does in a row of teasers, singles out none.
     announced = names_field(label, target)
-    announced /= _repeats(label, document) if announced else 1
     is_number = target.is_numeric and not occurrence.attribute
     plain_target = target if target.profile else target.as_named()
     return {
@@ -52,11 +50,6 @@ def mention_features(occurrence: Occurrence) -> dict[str, float]:
     """Return the features of a value that is only a part of a longer text."""
     surplus = len(occurrence.text) - len(occurrence.shown)
     return {"mention": 1, "in_prose": min(surplus / PROSE, 1)}
-
-
-def _repeats(label: str, document: Document) -> int:
-    """Count a label's occurrences. Two count as one, as a page may repeat itself for phones."""
-    return max(1, sum(text.text.startswith(label) for text in document.outline.texts) - 1)
 
 
 def naming(element: Element, target: TargetField) -> float:

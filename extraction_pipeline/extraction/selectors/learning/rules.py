@@ -40,7 +40,6 @@ LEAST_OVERLAP = 0.75
 # Locators that are this much less accurate than the best are left out.
 TOLERANCE = 0.02
 BY_CHANCE = 0.75
-TIE_BREAK = TOLERANCE / 2
 MOST_LOCATORS, MOST_CONFIRMING, MOST_VARIANTS = 5, 3, 3
 
 
@@ -146,12 +145,7 @@ def _placements(case: TrainingCase, target: TargetField, given: Locator | None) 
         list_placements(case, target) if target.field.many else scalar_placements(case, target)
     )
     unseen = metadata_locators(case, target, is_shown=bool(placements) or element is not None)
-    # A text that only counting leads to is read more safely from JSON-LD, where that has it.
-    is_adrift = target.is_text and not any(is_firm(loc) for o in placements for loc in o.locators)
-    for locator in unseen:
-        is_safer = is_adrift and bool(locator.path) and not locator.substring
-        features = {"unseen": 1, "metadata": locator.weight, "only_firm_place": is_safer}
-        placements.append(Placement(None, features, [locator]))
+    placements += [Placement(None, {"unseen": 1, "metadata": e.weight}, [e]) for e in unseen]
     if given and case.node is not None:
         placements.insert(0, _given_placement(case, target, given, placements))
     elif given:
@@ -199,7 +193,7 @@ def _accuracy(locator: Locator, cases: Sequence[TrainingCase], target: TargetFie
     is_first_of_several = any(hit.ambiguous for hit in hits if hit)
     if target.is_numeric and is_first_of_several and locator.kind != "written":
         earned *= BY_CHANCE
-    return earned / len(cases) + (_substring_merit(locator, cases, target) if earned > 0 else 0)
+    return earned / len(cases)
 
 
 def _earns(found: Any, wanted: Any, target: TargetField) -> float:
@@ -211,23 +205,6 @@ def _earns(found: Any, wanted: Any, target: TargetField) -> float:
     # People and models leave out a word here and there when they copy a text.
     ours, theirs = (squash(found), squash(wanted)) if target.is_text else ("", "")
     return NEARLY if theirs and theirs in ours and len(theirs) >= 0.75 * len(ours) else WRONG
-
-
-def _substring_merit(locator: Locator, cases: Sequence[TrainingCase], target: TargetField) -> float:
-    """Return a small bonus or penalty, to decide between cuts that are equally accurate."""
-    if locator.substring is None or target.field.many:
-        return 0
-    if locator.substring.optional:
-        uncut = [
-            apply_locator(replace(locator, substring=None), case.scope, target) for case in cases
-        ]
-        pairs = zip(uncut, cases, strict=True)
-        if any(hit and target.key(hit.value) == target.key(c.value) for hit, c in pairs):
-            return TIE_BREAK  # the affix is seen to come and go
-        return -TIE_BREAK / 4
-    others = cases[0].others
-    missed = sum(apply_locator(locator, scope, target) is None for scope in others)
-    return -TIE_BREAK * missed / len(others) / 5 if others else 0
 
 
 def _homes(

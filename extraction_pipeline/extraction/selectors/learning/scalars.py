@@ -14,7 +14,7 @@ from extraction_pipeline.extraction.selectors.learning.paths import (
 from extraction_pipeline.extraction.selectors.learning.prominence import home_features
 from extraction_pipeline.extraction.selectors.learning.training import TrainingCase
 from extraction_pipeline.extraction.selectors.stored import Locator
-from extraction_pipeline.extraction.selectors.substrings import affix_substring, substrings_around
+from extraction_pipeline.extraction.selectors.substrings import substrings_around
 from extraction_pipeline.extraction.selectors.target import OUTDATED, TargetField
 from extraction_pipeline.extraction.selectors.written import OWN_TEXT
 from extraction_pipeline.page import Element, PriceRole, is_hidden
@@ -109,17 +109,8 @@ def occurrence_locators(
 ) -> Iterator[Locator]:
     """Yield every locator for one place: by label, by element, and with cuts of its text."""
     yield from label_locators(occurrence, case, target)
-    substrings = (
-        substrings_around(occurrence.text, *occurrence.span)[:SUBSTRINGS_TRIED]
-        if occurrence.span
-        else []
-    )
-    if (
-        occurrence.span
-        and target.is_text
-        and (affix := affix_substring(occurrence.text, *occurrence.span))
-    ):
-        substrings.append(affix)
+    span = occurrence.span
+    substrings = substrings_around(occurrence.text, *span)[:SUBSTRINGS_TRIED] if span else []
     is_own_text = (
         occurrence.span
         and not occurrence.attribute

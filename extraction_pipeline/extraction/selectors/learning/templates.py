@@ -28,7 +28,6 @@ from extraction_pipeline.extraction.selectors.target import TargetField
 from extraction_pipeline.records import Record
 from extraction_pipeline.sources import Schema
 
-OTHERS_SAMPLED = 30
 ROWS_TRIED = 200  # of a long listing, to see that a new template reads it
 OTHER_FIELDS = 8  # other fields by whose places the box of a record is told
 
@@ -60,14 +59,12 @@ def learn_template(
     elif not pairs:
         template.records = None
         pairs = _pairs(template, training_pages, schema, targets)
-    others = scopes_of(pairs[0][0].document, template, many=True) if schema.many and pairs else []
     if schema.many and template.places is None:
-        template.places = usual_places([scope for _, _, scope in pairs], others)
+        rows = scopes_of(pairs[0][0].document, template, many=True) if pairs else []
+        template.places = usual_places([scope for _, _, scope in pairs], rows)
     learned = False
     for name in names:
         cases = _cases(pairs, targets, name, given.get(name))
-        for case in cases[:1]:
-            case.others = others[:OTHERS_SAMPLED]
         if cases and (rule := learn_rule(targets[name], cases, given.get(name))):
             template.rules[name], learned = rule, True
     return _with_surroundings(template, training_pages, schema) if learned else None

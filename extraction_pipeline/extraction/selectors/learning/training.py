@@ -41,10 +41,7 @@ class TrainingCase:
     value: Any
     snippet: str = ""  # how the page says it, where that is known
     node: LexborNode | None = None  # where it stands, where that is known
-    others: Sequence[Scope] = ()  # further records of its listing, whose values are not known
-    other_fields: Sequence[
-        list[Element]
-    ] = ()  # for each other field of its record, where that stands
+    other_fields: Sequence[list[Element]] = ()  # where each other field of its record stands
     alike: Sequence[Document] = ()  # further pages of its page's layout
     texts: Sequence[str] = ()  # the record's values in its other text fields
     doubts: dict[str, str] = field(default_factory=dict)  # shared with its TrainingPage

@@ -79,16 +79,7 @@ class TemplateResult:
         """Return True if the page has this template's layout."""
         # The element of a listing's records is itself a landmark, and the best one.
         has_records = self.template.records is not None and any(self.shares.values())
-        return has_records or self.fit >= RECOGNIZED or self._is_attested
-
-    @property
-    def _is_attested(self) -> bool:
-        """Return True if several names lead to an amount, which unlike a heading is no chance."""
-        results = [result for row in self.rows[:1] for result in row.values()]
-        return min(self.shares.values(), default=0) >= RECOGNIZED and any(
-            {"attribute", "class"} <= {*each.kinds} and each.currency and not each.is_one_of_several
-            for each in results
-        )
+        return has_records or self.fit >= RECOGNIZED
 
     @property
     def value_count(self) -> int:

@@ -19,7 +19,6 @@ from extraction_pipeline.extraction.selectors.reading.hits import (
 from extraction_pipeline.extraction.selectors.reading.scopes import Scope
 from extraction_pipeline.extraction.selectors.stored import UNSEEN_KINDS, FieldRule, Locator
 from extraction_pipeline.extraction.selectors.target import TargetField
-from extraction_pipeline.extraction.selectors.vocabulary import words_of
 from extraction_pipeline.page import PriceRole
 from extraction_pipeline.page.text import squash
 from extraction_pipeline.values import read_stock
@@ -264,7 +263,7 @@ def _objection(
         return None
     firm = list(filter(is_firm, _peers(rule, winners)))
     standing = sum(is_firm(locator) for locator, _ in winners)
-    if firm and not standing and not _speaks_for_itself(hit, target):
+    if firm and not (standing or target.field.datatype.is_flag or hit.reason):
         # Whatever follows a value moves into its position when it leaves.
         if target.is_numeric:
             return FieldResult("doubt", note=f"only its position points to {hit.text!r}")
@@ -275,11 +274,3 @@ def _objection(
         said = dissent[0][1].text
         return FieldResult("doubt", note=f"it reads {hit.text!r}, and the metadata says {said!r}")
     return None
-
-
-def _speaks_for_itself(hit: Hit, target: TargetField) -> bool:
-    if target.field.datatype.is_flag or hit.reason:
-        return True
-    classes = "" if hit.node is None else hit.node.attributes.get("class") or ""
-    is_labelled = bool(target.profile and target.profile.label)
-    return not is_labelled and target.named_by(words_of(classes)) == 1
