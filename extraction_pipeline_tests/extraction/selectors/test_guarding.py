@@ -1,6 +1,7 @@
 import pytest
 
 from extraction_pipeline_tests.extraction.selectors.visits import (
+    KETTLE,
     URL,
     Site,
     cards,
@@ -216,3 +217,18 @@ def test_a_selector_that_now_means_something_else_on_every_page_is_not_believed(
         assert all(
             "sku" in each.unread and "sku" not in rows(each)[0] for each in readings.values()
         )
+
+
+def test_a_lone_locator_does_not_lead_into_a_box_of_other_products():
+    def kettle(own, related=""):
+        shelf = f'<section class="related"><h2>Related products</h2>{related}</section>'
+        return product(f'<span class="price">$24.90</span>{own}').replace(
+            "</main>", f"{shelf}</main>"
+        )
+
+    site = Site({"name": "text", "price": "price", "maker": "text"}, [KETTLE | {"maker": "Fox"}])
+    site.visit(kettle("<p>Maker: Fox</p>"))
+    rule = site.stored["templates"][0]["rules"]["maker"]
+    rule["locators"] = [each for each in rule["locators"] if each["kind"] == "label"]
+    markup = kettle("", '<div><a href="/jug">Jug</a><p>Maker: Heron</p></div>')
+    assert rows(site.visit(markup, f"{URL}/2"))[0].get("maker") is None

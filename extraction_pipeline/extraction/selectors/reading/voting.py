@@ -58,11 +58,13 @@ def decide(rule: FieldRule, scope: Scope, target: TargetField, known: Any = None
         ]
 
     own = votes(confirming=False)
-    if len(own) == len(rule.locators) and (agreed := _agreed(own)):
+    # One learned locator that agrees with itself proves nothing.
+    is_decisive = len(own) > 1 or rule.locators[0].kind == "written"
+    if is_decisive and len(own) == len(rule.locators) and (agreed := _agreed(own)):
         return agreed
     if rule.locators[-1].fallback and not any(is_firm(locator) for locator, _ in own):
         own = votes(confirming=False, fallback=True) or own
-    if _has_moved(rule, own, target):
+    if _may_have_moved(rule, own, target):
         own = [vote for vote in own if not is_foreign(vote[1], scope, target)]
     is_settled = target.is_text and _is_unanimous(rule, own, known)
     confirmations = (
@@ -120,11 +122,11 @@ def _sale_beside(
     return amount_hit(lower, target, scope, f"{hit.text} has a lower price beside it")
 
 
-def _has_moved(rule: FieldRule, own: list[Vote], target: TargetField) -> bool:
-    """Return True if some locator fails or disagrees, so that the place needs checking."""
+def _may_have_moved(rule: FieldRule, own: list[Vote], target: TargetField) -> bool:
+    """Return True if a locator fails, disagrees or stands alone, so the place needs checking."""
     if not own or target.field.pinned or not target.profile or target.profile.places is None:
         return False
-    is_all = len(own) >= len(_peers(rule, own))
+    is_all = len(own) >= max(2, len(_peers(rule, own)))
     return not is_all or any(hit.value != own[0][1].value for _, hit in own)
 
 
