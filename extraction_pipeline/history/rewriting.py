@@ -62,7 +62,9 @@ class Rewriter:
             self.update(stored.visit, figures_of(outcome))
             if stored.position == through:
                 wanted = outcome
-            elif stored.position > through and state.aspects == self.state_after(stored).aspects:
+            elif stored.position > through and timeline.is_stored_at(
+                self.db, self.source, stored.position, state
+            ):
                 break
         state.clear()  # before DuckDB needs the memory
         timeline.splice(self.db, self.source, first, last, edits)

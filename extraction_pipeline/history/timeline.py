@@ -17,6 +17,7 @@ Edit = tuple[Aspect, str, str | None, str]  # aspect, key, text, position
 
 # Rows that hold once the snapshots up to the position $2 are applied.
 HOLDS = "since <= $2 AND (until IS NULL OR until > $2) AND text IS NOT NULL"
+STATE = f"SELECT aspect, key, text FROM internal.states WHERE source = $1 AND {HOLDS}"
 
 
 def state_at(
@@ -24,11 +25,10 @@ def state_at(
 ) -> SourceState:
     """Load a source's state as it was after the snapshots up to a position, or only some keys'."""
     state = SourceState()
-    sql = f"SELECT aspect, key, text FROM internal.states WHERE source = $1 AND {HOLDS}"
     if keys is None:
-        db.execute(sql, [source, position])
+        db.execute(STATE, [source, position])
     else:
-        sql += " AND key IN (SELECT unnest(json_extract_string($3, '$[*]')))"
+        sql = f"{STATE} AND key IN (SELECT unnest(json_extract_string($3, '$[*]')))"
         db.execute(sql, [source, position, to_json(list(keys))])
     aspects = state.aspects
     for batch in batches(db):
@@ -36,6 +36,16 @@ def state_at(
             # Many records share a page or a mark, which is then kept once.
             aspects[aspect][key] = text if aspect == "record" else intern(text)
     return state
+
+
+def is_stored_at(db: Connection, source: str, position: str, state: SourceState) -> bool:
+    """Return True if the stored state at a position equals this one, without loading it whole."""
+    aspects, matching = state.aspects, 0
+    for batch in batches(db.execute(STATE, [source, position])):
+        if any(aspects[aspect].get(key) != text for aspect, key, text in batch):
+            return False
+        matching += len(batch)
+    return matching == sum(map(len, aspects.values()))
 
 
 def extend(db: Connection, source: str, position: str, edits: Iterable[Edit]) -> None:
