@@ -25,7 +25,7 @@ from typing import NamedTuple
 from measuring import PIPELINE, declare, timed
 
 CAP = 2_000_000_000  # bytes
-UNCHANGED_VISITS = 4  # over which the growth of the data folder is averaged
+UNCHANGED_VISITS = 5  # over which the growth of the data folder is averaged
 WORDS = "Steel Glass Copper Iron Clay Tin Oak Slate".split()
 TYPES = {"csv": "text/csv", "html": "text/html", "json": "application/json"}
 PANDAS = """
@@ -186,7 +186,8 @@ def repriced(trial: Trial, step: int) -> Iterator[Row]:
 def time_visits(trial: Trial) -> None:
     trial.start()
     trial.run("answered with 304")
-    measure_growth(trial)
+    if trial.name.endswith("csv"):
+        measure_growth(trial)
     for label, step in ("one price changed", sys.maxsize), ("a tenth changed", 10):
         trial.show(repriced(trial, step))
         trial.run(label)
@@ -207,9 +208,13 @@ def measure_growth(trial: Trial) -> None:
             found[path.relative_to(trial.data).parts[0]] += path.stat().st_size
         return found
 
+    def visit() -> None:
+        for _ in range(UNCHANGED_VISITS):
+            timed([*PIPELINE, "--data", trial.data, "run"])
+
+    visit()  # Dagster's log keeps the newest runs whole, so it settles only after a few
     before = sizes()
-    for _ in range(UNCHANGED_VISITS):
-        timed([*PIPELINE, "--data", trial.data, "run"])
+    visit()
     growth = (
         f"{part} {(size - before[part]) / UNCHANGED_VISITS / 1000:.1f} kB"
         for part, size in sorted(sizes().items())
