@@ -60,6 +60,7 @@ def test_selectors_that_lose_a_field_everywhere_wait_too_unless_a_sale_ended(pro
 
     fields = {
         "name": {"css": "h1"},
+        "price": {"type": "price", "css": ".price"},
         "shipping": {"type": "price", "css": ".shipping"},
         "list_price": {"type": "price", "css": "s"},
     }
