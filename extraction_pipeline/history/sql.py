@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 
 BATCH = 2048
 APPENDED_ROWS = 10_000  # at a time, by `append_columns`
+APPENDED_BYTES = 3_000_000  # DuckDB reserves many times this to parse one JSON text
 
 
 def identifier(name: str) -> str:
@@ -92,6 +93,12 @@ def append_columns(db: Connection, table: str, columns: Sequence[object]) -> Non
         else:
             selected.append("unnest(json_extract_string(?, '$[*]'))")
             parameters.append(msgspec.json.encode(column).decode())
+    size = sum(len(each) for each in parameters if isinstance(each, str))
+    if count > 1 and size > APPENDED_BYTES:
+        for half in (slice(count // 2), slice(count // 2, None)):
+            halves = [each[half] if isinstance(each, list | range) else each for each in columns]
+            append_columns(db, table, halves)
+        return
     copies = count if set(selected) == {"?"} else 1
     db.execute(f"INSERT INTO {table} SELECT {', '.join(selected)} FROM range({copies})", parameters)
 

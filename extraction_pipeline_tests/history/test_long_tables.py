@@ -7,7 +7,14 @@ from msgspec.structs import replace
 
 from extraction_pipeline import packed_records
 from extraction_pipeline.errors import PipelineError
-from extraction_pipeline.history import Holding, Warehouse, committing, observations, record_files
+from extraction_pipeline.history import (
+    Holding,
+    Warehouse,
+    committing,
+    observations,
+    record_files,
+    sql,
+)
 from extraction_pipeline.packed_records import packed_if_long
 from extraction_pipeline.records import Evidence
 from extraction_pipeline.settings import Settings
@@ -27,6 +34,7 @@ def shrink(monkeypatch):
     def shrink():
         monkeypatch.setattr(packed_records, "BATCH", 2)
         monkeypatch.setattr(observations, "INLINE_BYTES", 0)
+        monkeypatch.setattr(sql, "APPENDED_BYTES", 300)
 
     return shrink
 
