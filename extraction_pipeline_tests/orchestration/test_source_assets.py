@@ -120,7 +120,12 @@ def job_of_own_project(data):
 
 
 def test_a_source_s_asset_visits_under_a_prefix_and_another_executor(declared, instance):
-    job = dg.build_reconstructable_job(__name__, "job_of_own_project", (str(declared.data),))
+    job = dg.build_reconstructable_job(
+        __name__,
+        "job_of_own_project",
+        (str(declared.data),),
+        reconstructor_working_directory=str(ROOT),  # a wheel does not have the tests
+    )
     assert dg.execute_job(job, instance, run_config=QUIET).success
     assert instance.get_runs()[0].job_name == "eu_visit_source"
     assert failing(instance, "eu/latest/shop") == set()
