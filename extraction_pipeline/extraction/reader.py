@@ -253,10 +253,9 @@ class Reader:
             self._check_columns(self._corrections, readings, pages)
         if self._own:
             self._merge(readings, self._read_by_own(self._own, pages, readings))
-        # After an upgrade or an edit, it may be the last values that were misread.
-        if pages.is_read_alike:
-            schema, earlier = self.schema.only(self._laid_out), self.usual.vanished
-            self.usual.vanished = withhold_vanished(schema, readings, pages, earlier)
+        # After an upgrade, it may be the preset's last values that were misread.
+        checked = self.schema.only(self._laid_out) if pages.is_read_alike else self._own_schema
+        self.usual.vanished = withhold_vanished(checked, readings, pages, self.usual.vanished)
         if self._embedded:
             self._merge(readings, self._embedded.read_pages(pages))
         return readings

@@ -2,6 +2,9 @@
 
 import json
 
+import pytest
+
+from extraction_pipeline.visits import selector_stage
 from extraction_pipeline_tests.fetching.generated_shops import GeneratedShop
 from extraction_pipeline_tests.projects import page
 
@@ -54,7 +57,10 @@ def test_a_field_that_all_pages_lose_at_once_is_null_only_at_the_next_visit(proj
     assert {change[1:] for change in project.visit()} == {("in_stock", True, None)}
 
 
-def test_selectors_that_lose_a_field_everywhere_wait_too_unless_a_sale_ended(project, shop):
+@pytest.mark.parametrize("is_upgraded", [False, True])
+def test_selectors_that_lose_a_field_everywhere_wait_too_unless_a_sale_ended(
+    project, shop, monkeypatch, is_upgraded
+):
     def publish(facts):
         shop.pages = {f"/{n}": kettle(n, facts.format(n)) for n in range(10)}
 
@@ -68,6 +74,8 @@ def test_selectors_that_lose_a_field_everywhere_wait_too_unless_a_sale_ended(pro
     project.declare(urls=[shop.url + path for path in shop.pages], fields=fields)
     project.visit()
     publish("")
+    if is_upgraded:
+        monkeypatch.setattr(selector_stage, "code_digest", lambda: "another release")
     assert {change[1] for change in project.visit()} == {"list_price", "list_price_currency"}
     assert "vanished from all records" in project.said
     assert {change[1] for change in project.visit()} == {"shipping", "shipping_currency"}
