@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 from collections import Counter
 from contextlib import suppress
 from itertools import chain
@@ -62,6 +63,8 @@ class Committer:
         A failed visit changes no records.
         """
         snapshot = self.snapshot
+        if isinstance(snapshot.records, PackedRecords):
+            gc.collect()  # the page that they were read from, with all its cells, is in a cycle
         audit.log_llm_calls(self.db, snapshot)
         if snapshot.status != "failed":
             audit.log_learning(self.db, snapshot)
