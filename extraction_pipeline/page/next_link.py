@@ -41,8 +41,11 @@ def _forward_link(page: Page, links: list[str], walked: Sequence[str]) -> str | 
     """Choose among a selector's links, since the way back often has the same markup."""
     own = PageAddress.parse(page.final_url or page.url, page.lexicon)
     behind = [PageAddress.parse(url, page.lexicon) for url in walked[-2:]]
-    behind += [address._replace(number=1) for address in behind if address.number is None]
     addresses = {url: PageAddress.parse(url, page.lexicon) for url in links}
+    # An address with no number is page 0 or page 1, depending on where the site counts from.
+    onward = [own] if own.number is not None else addresses.values()
+    first = 1 if any(address.number == 2 for address in onward) else 0
+    behind += [address._replace(number=first) for address in behind if address.number is None]
     unread = [url for url, address in addresses.items() if address not in behind]
     if len(unread) > 1 and page.pager.next_url in unread:
         return page.pager.next_url

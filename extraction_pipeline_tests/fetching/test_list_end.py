@@ -151,6 +151,21 @@ def test_of_two_arrows_the_forward_one_is_followed(site, visit, address):
     assert (visit.names(crawled), crawled.complete) == (list("ABCD"), True)
 
 
+@pytest.mark.parametrize("first", [0, 1])
+@pytest.mark.parametrize("has_both_arrows", [False, True])
+def test_a_first_page_with_no_number_leads_on_wherever_the_site_counts_from(
+    site, visit, first, has_both_arrows
+):
+    for number, name in enumerate("ABC", first):
+        near = [max(number - 1, first)] if has_both_arrows else []
+        near += [number + 1] if name != "C" else []
+        arrows = "".join(f'<a class="arrow" href="?page={n}"><svg></svg></a>' for n in near)
+        site.pages[f"/list?page={number}"] = listing(name, after=arrows)
+    site.pages["/list"] = site.pages[f"/list?page={first}"]
+    crawled = visit(f"{site.url}/list", records="many", paginate={"next": "a.arrow"})
+    assert (visit.names(crawled), crawled.complete) == (list("ABC"), True)
+
+
 def test_the_count_of_pages_outranks_a_total_that_counts_hidden_posts(project, site):
     def posts(request):
         rows = ROWS[3 * int(asked(request)["page"]) - 3 :][:3]
