@@ -25,8 +25,8 @@ from extraction_pipeline.extraction.llm import Briefing
 from extraction_pipeline.extraction.llm.asking import ChunkReply, PageQuery
 from extraction_pipeline.extraction.llm.assembly import RecordBuilder
 from extraction_pipeline.extraction.llm.budget import Budget
-from extraction_pipeline.extraction.llm.caller import Caller
-from extraction_pipeline.extraction.llm.chunks import split
+from extraction_pipeline.extraction.llm.caller import ModelCaller
+from extraction_pipeline.extraction.llm.chunks import split_into_chunks
 from extraction_pipeline.extraction.llm.model import Model
 from extraction_pipeline.extraction.llm.view import PromptPage
 from extraction_pipeline.page import Page
@@ -69,7 +69,7 @@ def is_right(name: str, value: str, expected: list[str]) -> bool:
     return value in map(str.strip, expected)
 
 
-def score(caller: Caller, document: Page, expected: dict[str, list[str]]) -> Counter[str]:
+def score(caller: ModelCaller, document: Page, expected: dict[str, list[str]]) -> Counter[str]:
     """The same reply, sanitized only, and sanitized and grounded."""
     view = PromptPage(document, SCHEMA, MARKDOWN)
     url = clean_url(document.url)
@@ -96,7 +96,7 @@ def score(caller: Caller, document: Page, expected: dict[str, list[str]]) -> Cou
 def measure_model(folder: Path, pages: int, cache: Path) -> None:
     settings, calls = Settings.from_env(cache), list[LlmCall]()
     budget = Budget(settings.state, "grounding", "grounding", OPTIONS)
-    caller = Caller(Model.from_settings(settings), OPTIONS, budget, Archive(str(cache)), calls)
+    caller = ModelCaller(Model.from_settings(settings), OPTIONS, budget, Archive(str(cache)), calls)
     one_per_site = {case["site"]: case for case in shuffled_cases(folder)}
     totals: Counter[str] = Counter()
     for case in list(one_per_site.values())[:pages]:
@@ -129,7 +129,7 @@ def measure_labels(folder: Path) -> None:
 
 def is_kept(document: Page, view: PromptPage, name: str, label: str) -> bool:
     said = {name: Decimal(label) if name == "price" else label}
-    answers = [ChunkReply(chunk, [said]) for chunk in split(view.shown, 10**9)]
+    answers = [ChunkReply(chunk, [said]) for chunk in split_into_chunks(view.shown, 10**9)]
     return bool(RecordBuilder(document, SCHEMA, view, []).reading(answers).records)
 
 
@@ -139,7 +139,7 @@ def measure_listing(count: int) -> None:
     document = Page(f"<ul>{''.join(card.format(**row) for row in rows)}</ul>".encode())
     schema = replace(SCHEMA, many=True, key=("name",))
     view = PromptPage(document, schema, MarkdownOptions())
-    [chunk] = split(view.shown, 10**9)
+    [chunk] = split_into_chunks(view.shown, 10**9)
     start = time.process_time()
     reading = RecordBuilder(document, schema, view, []).reading([ChunkReply(chunk, rows)])
     whole = sum(record.evidence.keys() == schema.fields.keys() for record in reading.records)

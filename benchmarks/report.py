@@ -14,7 +14,7 @@ from pathlib import Path
 import measuring
 from playwright.sync_api import sync_playwright
 
-from extraction_pipeline.alerts import send_alerts, undelivered
+from extraction_pipeline.alerts import describe_undelivered, send_alerts
 from extraction_pipeline.fetching.launching import QUIET_FLAGS, find_browser
 from extraction_pipeline.history import Snapshot, Warehouse
 from extraction_pipeline.records import Evidence, Record
@@ -130,7 +130,7 @@ def measure(sources: int, records: int, visits: int, *, in_browser: bool = False
             browse(settings, browsable, records)
         timed("status", lambda: source_status(settings))
         timed("one source's digest", lambda: send_alerts(settings, made[0]))
-        if not undelivered(settings, made[0]):
+        if not describe_undelivered(settings, made[0]):
             raise SystemExit("No digest was written.")
         timed("one source with no news", lambda: send_alerts(settings, made[0]))
 

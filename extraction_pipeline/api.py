@@ -18,7 +18,7 @@ from extraction_pipeline.downloading import FetchResult
 from extraction_pipeline.errors import ExtractionError, SourceError
 from extraction_pipeline.extraction import context_record, with_context
 from extraction_pipeline.extraction.cache import Cache
-from extraction_pipeline.extraction.llm import Extractor
+from extraction_pipeline.extraction.llm import LlmExtractor
 from extraction_pipeline.extraction.llm.model import Model, Task
 from extraction_pipeline.extraction.single_page import read_alone, read_with_cache
 from extraction_pipeline.fetching.health import judge_content
@@ -117,10 +117,12 @@ def extract(
     )
     kept = None if cache is None else Cache(cache, declared, url)
     with tempfile.TemporaryDirectory() if kept is None else nullcontext(kept.folder) as folder:
-        settings, extractor = options[0].applied_to(Settings.from_env(folder)), None
+        settings = options[0].applied_to(Settings.from_env(folder))
+        extractor = None
         if options[0].enabled and (chosen := _chosen_model(settings, model, model_url, client)):
-            archive, run = kept.archive if kept else None, uuid.uuid4().hex
-            extractor = Extractor(settings, archive, "extract", *options, run, chosen)
+            archive = kept.archive if kept else None
+            run = uuid.uuid4().hex
+            extractor = LlmExtractor(settings, archive, "extract", *options, run, chosen)
         if kept is None:
             reading = read_alone(page, declared, extractor)
         else:
@@ -160,7 +162,8 @@ def _awaitable(
 ) -> Callable[Arguments, Coroutine[Any, Any, Extracted]]:
     async def extract_async(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Extracted:
         """Run `extract` off the event loop. `client` may be asynchronous."""
-        task, variables = Task(asyncio.get_running_loop(), threading.Event()), copy_context()
+        task = Task(asyncio.get_running_loop(), threading.Event())
+        variables = copy_context()
         variables.run(_task.set, task)
         try:
             return await asyncio.wrap_future(

@@ -12,7 +12,7 @@ from pydantic import ValidationError
 
 from extraction_pipeline.archive import Archive
 from extraction_pipeline.errors import FetchError, SourceError
-from extraction_pipeline.fetching.event_loop import run_to_end
+from extraction_pipeline.fetching.event_loop import run_sync
 from extraction_pipeline.fetching.request_bodies import request_body
 from extraction_pipeline.fetching.secrets import without_userinfo
 from extraction_pipeline.fetching.session import open_session
@@ -59,7 +59,8 @@ async def fetch_async(
     # The address may come from a page, so nothing in it is filled from the environment.
     target = PageRequest(without_userinfo(url), address, body=request_body(body, 0, None))
     with tempfile.TemporaryDirectory() as scratch:
-        settings, archive = Settings.from_env(), Archive(scratch)
+        settings = Settings.from_env()
+        archive = Archive(scratch)
         async with open_session(source, settings, archive, [target], lambda *_: None) as session:
             fetched = await session.fetch(target)
             if (page := fetched.page).outcome != "ok":
@@ -76,7 +77,7 @@ def _blocking(
 ) -> Callable[Arguments, FetchResult]:
     @wraps(function, assigned=["__module__", "__doc__"])
     def fetch(*args: Arguments.args, **kwargs: Arguments.kwargs) -> FetchResult:
-        return run_to_end(function(*args, **kwargs))
+        return run_sync(function(*args, **kwargs))
 
     return fetch
 

@@ -7,7 +7,7 @@ from typing import Any
 from extraction_pipeline.extraction.lists import PageKind, page_kind, read_list
 from extraction_pipeline.extraction.paths import PathReader, infer_table
 from extraction_pipeline.page import Page
-from extraction_pipeline.page.long_tables import abridged
+from extraction_pipeline.page.long_tables import shorten_long_tables
 from extraction_pipeline.records import Record
 from extraction_pipeline.sources import Field, Schema, schema_of
 
@@ -34,7 +34,7 @@ def inspect_page(content: str | bytes, *, url: str) -> Inspection:
     kind = page_kind(page)
     found = read_list(page) if kind == "listing" else None
     records = _typed(found.records, found.fields) if found else []
-    return Inspection(kind, records, abridged(page).page.pager.next_url)
+    return Inspection(kind, records, shorten_long_tables(page).page.pager.next_url)
 
 
 def _inspect_data(page: Page) -> Inspection:

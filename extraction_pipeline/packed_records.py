@@ -114,7 +114,9 @@ class PackedRecords(Packed[Record]):
     @classmethod
     def of_lines(cls, lines: Iterable[bytes]) -> "PackedRecords":
         """Compress records that are encoded already, each as a line without its end."""
-        packed, digest, rest = cls(), hashlib.sha256(), iter(lines)
+        packed = cls()
+        digest = hashlib.sha256()
+        rest = iter(lines)
         size = FIRST_BATCH  # many readers look only at the first few records
         while batch := list(islice(rest, size)):
             text = b"\n".join([*batch, b""])
@@ -194,7 +196,7 @@ def packed_if_long(records: Iterable[Record]) -> list[Record]:
 
 
 @contextmanager
-def collector_paused() -> Iterator[None]:
+def garbage_collection_paused() -> Iterator[None]:
     """Pause the garbage collector, which would scan a long table's lists again and again."""
     was_enabled = gc.isenabled()
     if was_enabled:  # or another thread has paused it, and will start it again
@@ -206,7 +208,7 @@ def collector_paused() -> Iterator[None]:
             gc.enable()
 
 
-def restored(records: list[Record]) -> list[Record]:
+def from_stored_form(records: list[Record]) -> list[Record]:
     """Undo `stored_form`, after a list of records was loaded."""
     if isinstance(records, PackedRecords) or len(records) != 1 or records[0].url != _CARRIER:
         return records

@@ -33,7 +33,7 @@ class Part(TypedDict):
     new: Any
 
 
-class Shape(Protocol):
+class DeclaredShape(Protocol):
     """Describe how a value was declared. A source's field and a stored column both do."""
 
     @property
@@ -42,7 +42,7 @@ class Shape(Protocol):
         ...
 
     @property
-    def fields(self) -> "Mapping[str, Shape] | None":
+    def fields(self) -> "Mapping[str, DeclaredShape] | None":
         """Return the declarations of an object's fields, or None if it is not an object."""
         ...
 
@@ -54,14 +54,16 @@ class _Hunk(NamedTuple):
     new: range
 
 
-def changed_parts(name: str, old: Any, new: Any, shape: Shape | None = None) -> list[Part] | None:
+def changed_parts(
+    name: str, old: Any, new: Any, shape: DeclaredShape | None = None
+) -> list[Part] | None:
     """Return the differences inside a field's value, in order, or None if it has no parts."""
     if _is_long_text(old, new) or isinstance(old, list | dict) or isinstance(new, list | dict):
         return list(_parts(name, old, new, shape))
     return None
 
 
-def keyed_items(items: Any, shape: Shape | None) -> dict[str, Any] | None:
+def keyed_items(items: Any, shape: DeclaredShape | None) -> dict[str, Any] | None:
     """Return a list's items by its declared `key`, or None if that does not tell them apart."""
     if not (shape and shape.key and isinstance(items, list)):
         return None
@@ -71,7 +73,7 @@ def keyed_items(items: Any, shape: Shape | None) -> dict[str, Any] | None:
     return by_key if len(by_key) == len(items) else None
 
 
-def inner_shape(shape: Shape | None, name: str) -> Shape | None:
+def inner_shape(shape: DeclaredShape | None, name: str) -> DeclaredShape | None:
     """Return the declaration of one of an object's fields."""
     return (shape.fields or {}).get(name) if shape else None
 
@@ -86,7 +88,7 @@ def excerpts(old: str, new: str, context: int = 4) -> tuple[str, str]:
     )
 
 
-def _parts(path: str, old: Any, new: Any, shape: Shape | None) -> Iterator[Part]:
+def _parts(path: str, old: Any, new: Any, shape: DeclaredShape | None) -> Iterator[Part]:
     if old == new or (old in (None, []) and new in (None, [])):
         return
     if isinstance(old, list | None) and isinstance(new, list | None):
@@ -102,7 +104,9 @@ def _parts(path: str, old: Any, new: Any, shape: Shape | None) -> Iterator[Part]
         yield Part(path=path, old=old, new=new)
 
 
-def _list_parts(path: str, old: list[Any], new: list[Any], shape: Shape | None) -> Iterator[Part]:
+def _list_parts(
+    path: str, old: list[Any], new: list[Any], shape: DeclaredShape | None
+) -> Iterator[Part]:
     for label, old_item, new_item in _paired_items(old, new, shape):
         if old_item is None or new_item is None:
             yield Part(path=f"{path}[{label}]", old=old_item, new=new_item)
@@ -111,7 +115,7 @@ def _list_parts(path: str, old: list[Any], new: list[Any], shape: Shape | None) 
 
 
 def _paired_items(
-    old: list[Any], new: list[Any], shape: Shape | None
+    old: list[Any], new: list[Any], shape: DeclaredShape | None
 ) -> Iterator[tuple[object, Any, Any]]:
     """Pair the items by their key, or else by their place among the unchanged ones."""
     old_by_key, new_by_key = keyed_items(old, shape), keyed_items(new, shape)
@@ -215,10 +219,8 @@ def _with_context(hunks: list[_Hunk], context: int) -> list[_Hunk]:
         if widened and old_start <= widened[-1].old.stop:
             last = widened.pop()
             old_start, new_start = last.old.start, last.new.start
-        old, new = (
-            range(old_start, hunk.old.stop + context),
-            range(new_start, hunk.new.stop + context),
-        )
+        old = range(old_start, hunk.old.stop + context)
+        new = range(new_start, hunk.new.stop + context)
         widened.append(_Hunk(old, new))
     return widened
 

@@ -56,9 +56,7 @@ class Settings:
 
     @property
     def state(self) -> Path:
-        """Return the folder of the pipeline's own files: the working warehouse, ledgers and
-        locks.
-        """
+        """Return the folder of the working warehouse, the ledgers and the locks."""
         return self.data / "state"
 
     @property

@@ -2,9 +2,9 @@
 
 from extraction_pipeline.alerts.sending import (
     check_alerts,
+    describe_undelivered,
     send_alerts,
     send_rival_alerts,
-    undelivered,
 )
 
-__all__ = ["check_alerts", "send_alerts", "send_rival_alerts", "undelivered"]
+__all__ = ["check_alerts", "describe_undelivered", "send_alerts", "send_rival_alerts"]

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from extraction_pipeline.alerts.labels import clip, counted, show
-from extraction_pipeline.parts import Part, Shape, changed_parts, excerpts
+from extraction_pipeline.alerts.labels import clip, format_count, format_value
+from extraction_pipeline.parts import DeclaredShape, Part, changed_parts, excerpts
 
 MOST_SHOWN = 5
 PATH_LENGTH, PASSAGE_LENGTH = 80, 240
@@ -29,17 +29,17 @@ class ShownPart(NamedTuple):
 
 
 def shown_parts(
-    field: str, old: Any, new: Any, shape: Shape | None = None, most: int = MOST_SHOWN
+    field: str, old: Any, new: Any, shape: DeclaredShape | None = None, most: int = MOST_SHOWN
 ) -> list[ShownPart]:
     """Return the first parts of a change and a count of the rest, or nothing for a plain value."""
     parts = changed_parts(field, old, new, shape) or []
-    shown = in_words(parts[:most])
+    shown = format_parts(parts[:most])
     if len(parts) > most:
-        shown.append(ShownPart(f"and {counted(len(parts) - most, 'more part')} of {field}"))
+        shown.append(ShownPart(f"and {format_count(len(parts) - most, 'more part')} of {field}"))
     return shown
 
 
-def in_words(parts: Sequence[Part]) -> list[ShownPart]:
+def format_parts(parts: Sequence[Part]) -> list[ShownPart]:
     """Format changed parts for display, shortening long paths and values."""
     return [ShownPart(clip(part["path"], PATH_LENGTH), *_sides(part)) for part in parts]
 
@@ -54,8 +54,8 @@ def _sides(part: Part) -> tuple[str, str]:
 def _side(value: Any) -> str:
     if isinstance(value, dict):
         value = "; ".join(
-            f"{name}: {show(each)}" for name, each in value.items() if each is not None
+            f"{name}: {format_value(each)}" for name, each in value.items() if each is not None
         )
     if isinstance(value, str):
         return clip(value, PASSAGE_LENGTH)
-    return "" if value is None else show(value)
+    return "" if value is None else format_value(value)

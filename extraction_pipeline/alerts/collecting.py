@@ -6,11 +6,11 @@ from itertools import zip_longest
 from msgspec import Struct
 
 from extraction_pipeline.alerts.digest import MAX_CHANGES, MAX_ITEMS, Digest, Section
-from extraction_pipeline.alerts.labels import show_time
+from extraction_pipeline.alerts.labels import format_time
 from extraction_pipeline.sources.schedules import next_tick
 
 
-class Collected(Struct):
+class PendingSections(Struct):
     """Hold the sections that wait for the next scheduled digest."""
 
     since: datetime
@@ -33,14 +33,18 @@ class Collected(Struct):
 
     def take(self, source: str, now: datetime) -> Digest:
         """Return everything collected as one digest, and start a new period."""
-        footer = f"From {show_time(self.since)} to {show_time(now)}"
+        footer = f"From {format_time(self.since)} to {format_time(now)}"
         digest = Digest(source, self.sections, footer)
         self.since, self.sections = now, []
         return digest
 
 
 def due_digests(
-    collected: Collected, source: str, schedule: str | None, digests: list[Digest], now: datetime
+    collected: PendingSections,
+    source: str,
+    schedule: str | None,
+    digests: list[Digest],
+    now: datetime,
 ) -> list[Digest]:
     """Add new digests to `collected`, and return those to send now.
 

@@ -31,7 +31,7 @@ KNOWN_AT = """
 Fields = Mapping[str, Field | Column]
 
 
-class Label(NamedTuple):
+class RecordLabel(NamedTuple):
     """Hold a record's display name, its link and its values."""
 
     name: str
@@ -48,7 +48,7 @@ def label_records(
     records: Iterable[tuple[str, str]],
     fields: Mapping[str, Fields],
     length: int = NAME_LENGTH,
-) -> dict[tuple[str, str], Label]:
+) -> dict[tuple[str, str], RecordLabel]:
     """Label each (source, key) by its last known values. `fields` has each source's fields."""
     wanted = set(records)
     if not wanted:
@@ -58,25 +58,29 @@ def label_records(
         for row in warehouse.last_known(wanted)
         if row["record"] is not None  # a new record that is held has no values yet
     }
-    return {each: labels.get(each) or Label(clip_name(each[1], length), "", {}) for each in wanted}
+    return {
+        each: labels.get(each) or RecordLabel(clip_name(each[1], length), "", {}) for each in wanted
+    }
 
 
 def labels_at(
     warehouse: Warehouse, source: Source, keys: Sequence[str], position: str
-) -> dict[str, Label]:
+) -> dict[str, RecordLabel]:
     """Label each key by its last known values at this position in the history."""
     rows = warehouse.query(KNOWN_AT, [source.name, position, list(keys)]) if keys else []
     labels = {row["key"]: label_record(row, source.table.fields) for row in rows if row["record"]}
-    return {key: labels.get(key) or Label(clip_name(key, NAME_LENGTH), "", {}) for key in keys}
+    return {
+        key: labels.get(key) or RecordLabel(clip_name(key, NAME_LENGTH), "", {}) for key in keys
+    }
 
 
-def label_record(row: Mapping[str, Any], fields: Fields, length: int = NAME_LENGTH) -> Label:
+def label_record(row: Mapping[str, Any], fields: Fields, length: int = NAME_LENGTH) -> RecordLabel:
     """Label one record, given a row with its `key`, its `page` and its values as `record`."""
     values = row["record"]
     own = sorted(filter(OWN_LINK.fullmatch, values), key=len)
     addresses = [*(values[name] for name in own), *(v for v in values.values() if v == row["key"])]
     link = next(filter(None, map(web_link, [*addresses, row["page"]])), "")
-    return Label(clip_name(_name(values, fields) or row["key"], length), link, values)
+    return RecordLabel(clip_name(_name(values, fields) or row["key"], length), link, values)
 
 
 def _name(values: Values, fields: Fields) -> str:
@@ -110,13 +114,13 @@ def clip_name(name: str, length: int) -> str:
     return line if len(line) <= length else clip(line, length - tail) + line[-tail:]
 
 
-def show(value: Any, currency: str | None = None) -> str:
+def format_value(value: Any, currency: str | None = None) -> str:
     """Format a value as one short line, followed by its currency if one is given."""
     text = clip(_spelled(value), VALUE_LENGTH)
     return f"{text} {clip(str(currency), 10)}" if currency and value is not None else text
 
 
-def show_pair(old: Any, new: Any, currency: str | None = None) -> tuple[str, str]:
+def format_pair(old: Any, new: Any, currency: str | None = None) -> tuple[str, str]:
     """Format an old and a new value.
 
     Long ones start near their first difference, or they could read the same.
@@ -127,21 +131,21 @@ def show_pair(old: Any, new: Any, currency: str | None = None) -> tuple[str, str
         near = shared - VALUE_LENGTH // 4
         start = max(near, texts[0].find(" ", near, shared) + 1)
         old, new = ("…" + text[start:] for text in texts)
-    return show(old, currency), show(new, currency)
+    return format_value(old, currency), format_value(new, currency)
 
 
-def summarize(values: Values, fields: Fields) -> str:
+def summarize_record(values: Values, fields: Fields) -> str:
     """Summarize a record by its price, or else by a few short values other than its name."""
     prices = [name for name, spec in fields.items() if spec.datatype.is_money]
     if price := next((name for name in ("price", *prices) if values.get(name) is not None), None):
-        return show(values[price], values.get(currency_column(price)))
+        return format_value(values[price], values.get(currency_column(price)))
     name = _name(values, fields)
     facts = []
     for field, spec in fields.items():
         value = values.get(field)
         if spec.datatype.is_address or value in (None, [], name):
             continue
-        fact = show(value) if spec.datatype.is_text else f"{field} {show(value)}"
+        fact = format_value(value) if spec.datatype.is_text else f"{field} {format_value(value)}"
         facts.append(clip(fact, FACT_LENGTH))
     return " · ".join(facts[:2])
 
@@ -177,7 +181,7 @@ def as_percent(old: Any, new: Any) -> Decimal | None:
     )
 
 
-def show_percent(old: Any, new: Any) -> str:
+def format_percent(old: Any, new: Any) -> str:
     """Format the change as a percentage such as "−20%", or "" if it is zero or has no ratio."""
     before, after = as_number(old), as_number(new)
     if not before or after is None or before == after:
@@ -187,11 +191,11 @@ def show_percent(old: Any, new: Any) -> str:
     return f"{'+' if after > before else '−'}{'0.0' if digits == '0' else digits}%"
 
 
-def show_time(moment: datetime) -> str:
+def format_time(moment: datetime) -> str:
     """Format a UTC time, as in "3 May 2025, 14:05 UTC"."""
     return f"{moment.day} {moment:%b %Y, %H:%M} UTC"
 
 
-def counted(count: int, noun: str) -> str:
+def format_count(count: int, noun: str) -> str:
     """Format a count with its noun, as in "1 visit" or "2 visits"."""
     return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -73,7 +73,7 @@ MATCHES = """
 """
 
 
-class Matches(NamedTuple):
+class RuleMatches(NamedTuple):
     """Hold the changes that matched, and the rules whose patterns timed out."""
 
     rows: list[Row]  # the largest changes under each rule and cause
@@ -83,9 +83,9 @@ class Matches(NamedTuple):
 
 def matching_changes(
     warehouse: Warehouse, source: str, visit: Row, rules: Sequence[AlertRule], own: str, most: int
-) -> Matches:
+) -> RuleMatches:
     """Find at most this many changes for each rule. A change goes to the first that it fits."""
-    matches = Matches([], {}, [])
+    matches = RuleMatches([], {}, [])
     conditions: list[str] = []
     parameters = [source, visit["visit"], source, visit["observed_at"]]
     for number, rule in enumerate(rules):

@@ -5,9 +5,9 @@ from datetime import UTC, datetime
 from msgspec import Struct
 
 from extraction_pipeline.alerts.digest import Digest, Section
-from extraction_pipeline.alerts.labels import clip, show_time
+from extraction_pipeline.alerts.labels import clip, format_time
 from extraction_pipeline.alerts.matching import LIVE, STANDING, Row
-from extraction_pipeline.alerts.rivals import Pair, rival_sections, undercuts
+from extraction_pipeline.alerts.rivals import Pair, find_undercuts, rival_sections
 from extraction_pipeline.alerts.sections import MESSAGE_LENGTH, change_sections
 from extraction_pipeline.alerts.wording import MessageWriter
 from extraction_pipeline.errors import SourceError
@@ -64,7 +64,7 @@ def initial_cursor(warehouse: Warehouse, source: Source) -> AlertCursor:
     return AlertCursor(since, (max([since, *earlier]), ""))
 
 
-class News:
+class DigestBuilder:
     """Turn the visits after a cursor into digests, moving the cursor forward."""
 
     def __init__(
@@ -127,7 +127,7 @@ class News:
         if mended or (told.stale and not stale and told.failing_since is None):
             sections.append(Section("working again", []))
             told.failing_since = None
-        footer = f"Visit of {show_time(visit['observed_at'])}"
+        footer = f"Visit of {format_time(visit['observed_at'])}"
         told.stale = told.stale and stale
         return Digest(self._source.name, sections + unread, footer, "warning" if unread else "info")
 
@@ -159,7 +159,7 @@ class News:
         if told.rivals is None or told.rivals.rule != rule.text:
             since = told.since if self._is_trial else max(told.since, _last_edit(source))
             told.rivals = RivalCursor(
-                rule.text, since, [*undercuts(warehouse, source.name, rule, since)[0]]
+                rule.text, since, [*find_undercuts(warehouse, source.name, rule, since)[0]]
             )
         before = told.rivals
         visits = warehouse.query(NEWEST_OF_ALL, [self._is_trial, told.since, until])
@@ -168,13 +168,13 @@ class News:
             moment <= before.as_of and before.committed_at in (None, committed_at)
         ):
             return []
-        cheaper, unknown = undercuts(warehouse, source.name, rule, moment, before.cheaper)
+        cheaper, unknown = find_undercuts(warehouse, source.name, rule, moment, before.cheaper)
         fresh = [cheaper[pair] for pair in sorted(cheaper.keys() - set(before.cheaper))]
         told.rivals = RivalCursor(rule.text, moment, [*cheaper, *unknown], committed_at)
         sections = rival_sections(
             warehouse, source, rule, fresh, (before.as_of, moment), self._wording
         )
-        return [Digest(source.name, sections, f"As of {show_time(moment)}")]
+        return [Digest(source.name, sections, f"As of {format_time(moment)}")]
 
     def _newly_unread(self, visit: Row) -> list[Section]:
         """Report the watched fields that this visit newly failed to extract.
@@ -197,13 +197,13 @@ class News:
         told, sections = self._told, []
         if failed and "failing" in self._events and told.failing_since is None:
             told.failing_since = failed["observed_at"]
-            why = f"The visit of {show_time(failed['observed_at'])} failed: {failed['message']}"
+            why = f"The visit of {format_time(failed['observed_at'])} failed: {failed['message']}"
             sections.append(Section("failing", [clip(why, MESSAGE_LENGTH)]))
         if stale and "stale" in self._events and not told.stale:
             missed = "Two scheduled times" if self._source.options.schedule else "Two days"
             sections.append(Section("stale", [f"{missed} have passed with no good visit."]))
         told.stale = stale and "stale" in self._events
-        footer = f"Last good visit: {show_time(last_good) if last_good else 'none yet'}"
+        footer = f"Last good visit: {format_time(last_good) if last_good else 'none yet'}"
         return Digest(self._source.name, sections, footer, "failure" if failed else "warning")
 
 

@@ -12,7 +12,7 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from extraction_pipeline.alerts.collecting import Collected
+from extraction_pipeline.alerts.collecting import PendingSections
 from extraction_pipeline.alerts.digest import Digest
 from extraction_pipeline.alerts.news import AlertCursor
 from extraction_pipeline.errors import NewerFormatError, PipelineError
@@ -40,7 +40,7 @@ class QueuedDigest(Struct):
         return hashlib.sha256(content).hexdigest()[:32]
 
 
-class Queue(Struct):
+class DeliveryQueue(Struct):
     """Hold the undelivered digests of one address, and when to retry."""
 
     letters: list[QueuedDigest] = []  # oldest first
@@ -68,11 +68,11 @@ class Outbox(Struct):
     """Hold everything in one source's alert state file."""
 
     told: AlertCursor
-    queues: dict[str, Queue] = {}
+    queues: dict[str, DeliveryQueue] = {}
     format_version: int = FORMAT_VERSION
-    collected: Collected | None = None
+    collected: PendingSections | None = None
 
-    def queues_of(self, addresses: Sequence[str]) -> dict[str, Queue]:
+    def queues_of(self, addresses: Sequence[str]) -> dict[str, DeliveryQueue]:
         """Return the queue of each address, and drop the queues of other addresses.
 
         An address that replaces another takes over its digests, as when a typo is corrected.
@@ -80,7 +80,8 @@ class Outbox(Struct):
         names = {hashlib.sha256(each.encode()).hexdigest()[:16]: each for each in addresses}
         orphans = (queue for name, queue in list(self.queues.items()) if name not in names)
         self.queues = {
-            name: self.queues.get(name) or Queue(next(orphans, Queue()).letters) for name in names
+            name: self.queues.get(name) or DeliveryQueue(next(orphans, DeliveryQueue()).letters)
+            for name in names
         }
         return {names[name]: queue for name, queue in self.queues.items()}
 

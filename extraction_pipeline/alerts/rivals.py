@@ -9,7 +9,13 @@ from typing import TYPE_CHECKING, NamedTuple
 import msgspec
 
 from extraction_pipeline.alerts.digest import MAX_ITEMS, Section
-from extraction_pipeline.alerts.labels import as_percent, labels_at, show, show_percent, web_link
+from extraction_pipeline.alerts.labels import (
+    as_percent,
+    format_percent,
+    format_value,
+    labels_at,
+    web_link,
+)
 from extraction_pipeline.alerts.wording import MessageWriter, safe_link
 from extraction_pipeline.history import Warehouse
 from extraction_pipeline.history.layout import TableLayout
@@ -45,7 +51,7 @@ class Undercut(NamedTuple):
         return 100 * (1 - self.rival_price / self.own_price)
 
 
-def undercuts(
+def find_undercuts(
     warehouse: Warehouse,
     source: str,
     rule: AlertRule,
@@ -111,8 +117,8 @@ def rival_sections(
     items = []
     for own, rival, own_price, rival_price in shown:
         summary = (
-            f"{show(rival.price, rival.currency)} at {rival.shop}, against your "
-            f"{show(own.price, own.currency)} ({show_percent(own_price, rival_price)})"
+            f"{format_value(rival.price, rival.currency)} at {rival.shop}, against your "
+            f"{format_value(own.price, own.currency)} ({format_percent(own_price, rival_price)})"
         )
         facts = {"rule": rule.text, "key": own.key, "percent": as_percent(own_price, rival_price)}
         facts |= {"rival": rival.shop, "rival_price": rival.price}

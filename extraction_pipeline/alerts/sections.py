@@ -7,15 +7,15 @@ from extraction_pipeline.alerts.delivery import may_take_data
 from extraction_pipeline.alerts.digest import MAX_CHANGES, MAX_ITEMS, Section
 from extraction_pipeline.alerts.labels import (
     Fields,
-    Label,
+    RecordLabel,
     as_percent,
     clip,
-    counted,
+    format_count,
+    format_pair,
+    format_percent,
+    format_value,
     labels_at,
-    show,
-    show_pair,
-    show_percent,
-    summarize,
+    summarize_record,
 )
 from extraction_pipeline.alerts.matching import Row, matching_changes
 from extraction_pipeline.alerts.wording import MessageWriter
@@ -108,12 +108,12 @@ def _repair_sections(
     return sections
 
 
-def _summary(row: Row, rule: AlertRule, label: Label, fields: Fields) -> str:
+def _summary(row: Row, rule: AlertRule, label: RecordLabel, fields: Fields) -> str:
     """Describe one matched change, for the text after the record's name."""
     if row["kind"] != "changed":
-        detail = summarize(row["new"] or row["old"], fields)
+        detail = summarize_record(row["new"] or row["old"], fields)
     elif rule.event == "stock":
-        detail = summarize(label.values | {row["field"]: None}, fields)
+        detail = summarize_record(label.values | {row["field"]: None}, fields)
         detail = detail if row["cause"] == "site" else rule.text
     elif parts := shown_parts(row["field"], row["old"], row["new"], fields.get(row["field"])):
         detail = "\n  ".join(map(str, parts))
@@ -123,7 +123,7 @@ def _summary(row: Row, rule: AlertRule, label: Label, fields: Fields) -> str:
     return detail
 
 
-def _earlier_low(low: Row, rule: AlertRule, label: Label) -> str:
+def _earlier_low(low: Row, rule: AlertRule, label: RecordLabel) -> str:
     """Describe the previous low.
 
     If the record is younger than the rule's period, say how long it was watched.
@@ -132,9 +132,9 @@ def _earlier_low(low: Row, rule: AlertRule, label: Label) -> str:
     span = (
         ""
         if rule.value and days >= int(rule.value)
-        else f" in {counted(max(days, 1), 'day')} watched"
+        else f" in {format_count(max(days, 1), 'day')} watched"
     )
-    return f"; the low{span} was {show(low['low'], label.currency(str(rule.field)))}"
+    return f"; the low{span} was {format_value(low['low'], label.currency(str(rule.field)))}"
 
 
 def _facts(row: Row, rule: AlertRule) -> Row:
@@ -147,12 +147,12 @@ def _facts(row: Row, rule: AlertRule) -> Row:
     return facts | {"field": row["field"], "old": old, "new": row["new"], "percent": percent}
 
 
-def _movement(row: Row, old: object, label: Label, fields: Fields) -> str:
+def _movement(row: Row, old: object, label: RecordLabel, fields: Fields) -> str:
     """Format a change as "old → new", with its percentage where it has one."""
     currency = label.currency(row["field"])
     if row["old_currency"]:
-        return f"{show(old, row['old_currency'])} → {show(row['new'], currency)}"
-    text = " → ".join(show_pair(old, row["new"], currency))
+        return f"{format_value(old, row['old_currency'])} → {format_value(row['new'], currency)}"
+    text = " → ".join(format_pair(old, row["new"], currency))
     spec = fields.get(row["field"])
-    percent = show_percent(old, row["new"]) if spec and spec.datatype.is_numeric else ""
+    percent = format_percent(old, row["new"]) if spec and spec.datatype.is_numeric else ""
     return f"{text} ({percent})" if percent else text

@@ -6,13 +6,13 @@ from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 
-from extraction_pipeline.alerts.collecting import Collected, due_digests
+from extraction_pipeline.alerts.collecting import PendingSections, due_digests
 from extraction_pipeline.alerts.delivery import address_name, deliver, open_service
-from extraction_pipeline.alerts.labels import counted
-from extraction_pipeline.alerts.news import News, initial_cursor
+from extraction_pipeline.alerts.labels import format_count
+from extraction_pipeline.alerts.news import DigestBuilder, initial_cursor
 from extraction_pipeline.alerts.outbox import (
+    DeliveryQueue,
     Outbox,
-    Queue,
     QueuedDigest,
     load_outbox,
     outbox_path,
@@ -37,7 +37,8 @@ def send_alerts(settings: Settings, source: Source, now: datetime | None = None)
 
     Call it after every commit, and now and then in between, from any number of processes.
     """
-    path, options = outbox_path(settings, source.name), source.options.alerts
+    path = outbox_path(settings, source.name)
+    options = source.options.alerts
     if options is None:
         # What happens while alerts are off must not be sent when they come on again.
         with suppress(OSError):
@@ -96,7 +97,7 @@ def check_alerts(source: Source) -> str:
     return f"alerts by {', '.join(services)} on: {rules}{timing}"
 
 
-def undelivered(settings: Settings, source: Source) -> str:
+def describe_undelivered(settings: Settings, source: Source) -> str:
     """Return a sentence on the digests that could not be delivered, or an empty string."""
     if source.options.alerts is None:
         return ""
@@ -108,7 +109,8 @@ def undelivered(settings: Settings, source: Source) -> str:
     if not stuck:
         return ""
     waiting = sum(len(queue.letters) for queue in stuck)
-    return f"{counted(waiting, 'alert') if waiting else 'Alerts'} not delivered. {stuck[0].problem}"
+    alerts = format_count(waiting, "alert") if waiting else "Alerts"
+    return f"{alerts} not delivered. {stuck[0].problem}"
 
 
 def _send(
@@ -118,8 +120,8 @@ def _send(
     now = now or datetime.now(UTC)
     outbox = load_outbox(path) or Outbox(initial_cursor(warehouse, source))
     seen = outbox.told.newest_visit
-    news = News(warehouse, source, _rules(source, options), outbox.told, options.message)
-    collected = outbox.collected or Collected(now)
+    news = DigestBuilder(warehouse, source, _rules(source, options), outbox.told, options.message)
+    collected = outbox.collected or PendingSections(now)
     digests = due_digests(collected, source.name, options.digest, news.read(now), now)
     outbox.collected = collected if options.digest else None
     yield from news.warnings
@@ -138,7 +140,7 @@ def _send(
 
 
 def _drain(
-    address: str, name: str, queue: Queue, now: datetime, save: Callable[[], None]
+    address: str, name: str, queue: DeliveryQueue, now: datetime, save: Callable[[], None]
 ) -> Iterator[str]:
     """Deliver in order, up to the first failure."""
     while queue.letters:
@@ -148,7 +150,9 @@ def _drain(
             lost = queue.failed(str(error), now)
             save()
             fates = {"will be tried again": len(queue.letters), "had to be given up": lost}
-            said = [f"{counted(count, 'alert')} {fate}." for fate, count in fates.items() if count]
+            said = [
+                f"{format_count(count, 'alert')} {fate}." for fate, count in fates.items() if count
+            ]
             yield f"An alert to {name} was not delivered. {error} {' '.join(said)}"
             return
         queue.delivered()

@@ -11,12 +11,12 @@ import msgspec
 
 from extraction_pipeline.alerts.change_parts import shown_parts
 from extraction_pipeline.alerts.digest import MAX_CHANGES, MAX_ITEMS, Section
-from extraction_pipeline.alerts.labels import clip, labels_at, show_pair, summarize
+from extraction_pipeline.alerts.labels import clip, format_pair, labels_at, summarize_record
 from extraction_pipeline.alerts.matching import Row
 from extraction_pipeline.alerts.wording import MessageWriter
 from extraction_pipeline.archive import Archive
 from extraction_pipeline.errors import describe_error
-from extraction_pipeline.extraction.llm import Extractor, Judgement
+from extraction_pipeline.extraction.llm import Judgement, LlmExtractor
 from extraction_pipeline.history import Warehouse
 from extraction_pipeline.history.moments import position_of
 from extraction_pipeline.history.queries import CHANGE_COLUMNS
@@ -55,7 +55,7 @@ def topic_sections(
     )
     settings, options, fields = warehouse.settings, source.options, source.table.fields
     run = uuid.uuid4().hex
-    model = Extractor(
+    model = LlmExtractor(
         settings, Archive(settings.archive), source.name, options.llm, options.markdown, run
     )
 
@@ -76,7 +76,8 @@ def topic_sections(
         verdict = verdicts.get(key, f"only {MOST_JUDGED} records of a visit are judged")
         if isinstance(verdict, Judgement) and not verdict.concerns_topic:
             continue
-        section, label = unjudged if isinstance(verdict, str) else judged, labels[key]
+        section = unjudged if isinstance(verdict, str) else judged
+        label = labels[key]
         section.total += 1
         section.changes += [
             each
@@ -94,7 +95,9 @@ def topic_sections(
 
 def _prompt_lines(change: Row, fields: Mapping[str, Field]) -> Iterator[str]:
     """Yield each changed part in full. The model sees nothing else of the record."""
-    name, old, new = change["field"] or "record", change["old"], change["new"]
+    name = change["field"] or "record"
+    old = change["old"]
+    new = change["new"]
     parts = changed_parts(name, old, new, fields.get(name))
     for part in parts or [Part(path=name, old=old, new=new)]:
         sides = (("Before", part["old"]), ("Now", part["new"]))
@@ -104,9 +107,9 @@ def _prompt_lines(change: Row, fields: Mapping[str, Field]) -> Iterator[str]:
 def _alert_lines(change: Row, fields: Mapping[str, Field]) -> list[str]:
     name, old, new = change["field"], change["old"], change["new"]
     if name is None:
-        return [" ".join(filter(None, [change["kind"], summarize(new or old, fields)]))]
+        return [" ".join(filter(None, [change["kind"], summarize_record(new or old, fields)]))]
     parts = shown_parts(name, old, new, fields.get(name), most=3)
-    return [*map(str, parts)] or [f"{name} {' → '.join(show_pair(old, new))}"]
+    return [*map(str, parts)] or [f"{name} {' → '.join(format_pair(old, new))}"]
 
 
 def _text(value: Any) -> str:

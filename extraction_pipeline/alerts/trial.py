@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 
-from extraction_pipeline.alerts.collecting import Collected, due_digests
+from extraction_pipeline.alerts.collecting import PendingSections, due_digests
 from extraction_pipeline.alerts.digest import Digest
-from extraction_pipeline.alerts.news import AlertCursor, News
+from extraction_pipeline.alerts.news import AlertCursor, DigestBuilder
 from extraction_pipeline.history import Warehouse
 from extraction_pipeline.sources import Source
 from extraction_pipeline.sources.alert_rules import AlertOptions, resolve_rules
@@ -30,10 +30,10 @@ def past_digests(
     if not times:
         return
     start = times[0] - timedelta(microseconds=1)
-    news = News(
+    news = DigestBuilder(
         warehouse, source, rules, AlertCursor(start, (start, "")), options.message, is_trial=True
     )
-    collected = Collected(start)
+    collected = PendingSections(start)
     for moment in times:
         if options.digest and (due := next_tick(options.digest, collected.since)) <= moment:
             yield from due_digests(collected, source.name, options.digest, [], due)

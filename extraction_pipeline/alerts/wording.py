@@ -5,7 +5,7 @@ from decimal import Decimal
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote
 
-from extraction_pipeline.alerts.labels import Label, as_number, clip
+from extraction_pipeline.alerts.labels import RecordLabel, as_number, clip
 from extraction_pipeline.sources import Source
 
 if TYPE_CHECKING:
@@ -25,7 +25,7 @@ class MessageWriter:
 
             self._template = message_templates.MessageTemplate(message, source.table.columns)
 
-    def item(self, label: Label, summary: str, facts: Mapping[str, Any]) -> str:
+    def item(self, label: RecordLabel, summary: str, facts: Mapping[str, Any]) -> str:
         """Format one item, with `facts` as further variables for the template.
 
         If the template fails, the default wording is used, so that no alert is lost.

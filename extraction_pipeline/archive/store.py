@@ -242,6 +242,7 @@ def _is_whole(path: Path) -> bool:
             file.seek(end)
             if not (block := int.from_bytes(file.read(3), "little")):
                 return False
-            is_last, is_one_repeated_byte = bool(block & 1), (block >> 1) & 3 == 1
+            is_last = bool(block & 1)
+            is_one_repeated_byte = (block >> 1) & 3 == 1
             end += 3 + (1 if is_one_repeated_byte else block >> 3)
         return file.seek(0, os.SEEK_END) == end + (4 if has_checksum else 0)

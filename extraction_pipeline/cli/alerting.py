@@ -37,7 +37,7 @@ def try_(
     \b
       extraction-pipeline alerts try kettles --rule "price is the lowest in 30 days"
     """
-    from extraction_pipeline.alerts.labels import counted, show_time
+    from extraction_pipeline.alerts.labels import format_count, format_time
     from extraction_pipeline.alerts.trial import past_digests
     from extraction_pipeline.sources import require_source
     from extraction_pipeline.sources.alert_rules import AlertOptions, check_options, parse_rule
@@ -58,4 +58,4 @@ def try_(
     for digest in past_digests(Warehouse(settings), source, options, since):
         click.echo(f"== {digest.title}\n\n{digest.body()}\n")
         count += 1
-    say(f"{counted(count, 'alert')} since {show_time(since)}. Nothing was sent.")
+    say(f"{format_count(count, 'alert')} since {format_time(since)}. Nothing was sent.")

@@ -16,7 +16,7 @@ from extraction_pipeline.cli.output import print_wait_messages, progress_line, s
 from extraction_pipeline.cli.summaries import print_run_summary
 from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.history import Warehouse
-from extraction_pipeline.packed_records import collector_paused
+from extraction_pipeline.packed_records import garbage_collection_paused
 from extraction_pipeline.settings import Settings
 
 if TYPE_CHECKING:
@@ -96,6 +96,6 @@ def _import_dagster_quickly() -> None:
     Imports make no garbage, yet the collector would scan them again and again, and at exit.
     """
     if "dagster" not in sys.modules:
-        with collector_paused():
+        with garbage_collection_paused():
             import_module("extraction_pipeline.orchestration.runner")
             gc.freeze()

@@ -12,7 +12,7 @@ def in_style(rows: Iterable[Row], style: str) -> Iterator[Row]:
         if not (parts and style == "table"):
             yield row
             continue
-        from extraction_pipeline.alerts.change_parts import in_words  # slow to import
+        from extraction_pipeline.alerts.change_parts import format_parts  # slow to import
 
-        for path, old, new in in_words(parts):
+        for path, old, new in format_parts(parts):
             yield row | {"field": path, "old": old, "new": new}

@@ -75,6 +75,6 @@ def _rule(
                 f"{name} holds no change with the {column} {min(unknown)!r}. "
                 f"See `held show {name}`."
             )
-    count = warehouse.rule_on_held(name, ruling, keys, fields) if rows else 0
+    count = warehouse.settle_held(name, ruling, keys, fields) if rows else 0
     warehouse.publish()
     return count

@@ -85,7 +85,8 @@ def write_rows(groups: Iterable[Iterable[Row]], style: str, out: TextIO | None =
 def progress_line(label: str) -> Iterator[Callable[[int, int], None]]:
     """Yield a callback that shows a page count, or logs it every half minute off a terminal."""
     is_terminal = sys.stderr.isatty()
-    pause, shown_at = (0.1 if is_terminal else 30), time.monotonic()
+    pause = 0.1 if is_terminal else 30
+    shown_at = time.monotonic()
 
     def draw(text: str) -> None:
         sys.stderr.write(CLEAR_LINE + text if is_terminal else f"{text}\n")

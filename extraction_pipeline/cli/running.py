@@ -67,7 +67,8 @@ def backfill(settings: Settings, names: Sequence[str], first: datetime, last: da
     from extraction_pipeline.archive import Archive
     from extraction_pipeline.visits import archived_days
 
-    today, span = datetime.now(UTC).date(), last.date() - first.date()
+    today = datetime.now(UTC).date()
+    span = last.date() - first.date()
     if not timedelta() <= span <= LONGEST_BACKFILL or last.date() > today:
         raise UsageError(f"Give --from up to 100 years before --to, and --to up to {today} (UTC).")
     days = [first.date() + timedelta(days=offset) for offset in range(span.days + 1)]
@@ -183,10 +184,10 @@ def worker(settings: Settings, warehouse: bool, concurrency: int, step_seconds: 
 
 def show_ui(settings: Settings, port: int) -> None:
     """Serve the Dagster UI until it stops, and then exit with its status."""
-    from extraction_pipeline.orchestration.web_ui import serve_ui, sole_ui
+    from extraction_pipeline.orchestration.web_ui import lock_ui, serve_ui
     from extraction_pipeline.sources import source_files
 
-    with sole_ui(settings, port):
+    with lock_ui(settings, port):
         say(f"Starting the Dagster UI on http://127.0.0.1:{port}. Stop it with Ctrl-C.")
         if not source_files(settings):
             say(f"{settings.sources} has no source file. Make one with `add URL`.")

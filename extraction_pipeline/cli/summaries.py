@@ -9,9 +9,9 @@ from extraction_pipeline.cli.output import Row, say
 from extraction_pipeline.errors import fields_by_cause
 
 if TYPE_CHECKING:
-    from extraction_pipeline.orchestration.runner import Materialized
+    from extraction_pipeline.orchestration.runner import RunOutcome
     from extraction_pipeline.records import LlmCall
-    from extraction_pipeline.visits import Report, VisitOutcome
+    from extraction_pipeline.visits import VisitOutcome, VisitSummary
 
 SHOWN_REJECTIONS = 5
 SHOWN_LENGTH = 80
@@ -35,7 +35,7 @@ def held_note(count: int, first: Row) -> str:
     )
 
 
-def print_run_summary(label: str, run: Materialized) -> None:
+def print_run_summary(label: str, run: RunOutcome) -> None:
     """Print the summary of a run's visits, with its error and warnings."""
     lines = [line for report in run.reports for line in _report_lines(label, report)]
     if run.error and not any(report.message == run.error for report in run.reports):
@@ -66,7 +66,7 @@ def _cost(calls: list[LlmCall]) -> str:
     return f"{counted(len(calls), 'call')} to {calls[0].model}: {tokens:,} tokens, {dollars}"
 
 
-def _report_lines(label: str, report: Report) -> Iterator[str]:
+def _report_lines(label: str, report: VisitSummary) -> Iterator[str]:
     if report.status == "failed":
         yield f"{label}: failed, and changed no data. {report.message}"
         return
@@ -83,7 +83,7 @@ def _report_lines(label: str, report: Report) -> Iterator[str]:
         yield f"  {counted(report.rejections, 'rejection')}, such as {report.first_rejection}"
 
 
-def _doubts(visit: VisitOutcome | Report) -> Iterator[str]:
+def _doubts(visit: VisitOutcome | VisitSummary) -> Iterator[str]:
     if visit.status == "incomplete":
         yield f"  incomplete, so nothing is removed: {visit.message}"
     elif visit.message:

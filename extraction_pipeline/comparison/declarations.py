@@ -18,7 +18,7 @@ def named_sources(file: ComparisonFile) -> set[str]:
     return {*file.options.ignore, *(name for keys in file.options.same.values() for name in keys)}
 
 
-class Declarations:
+class DeclaredMatches:
     """Resolve the user's own matches to offers: `names` maps each to its product.
 
     `ignored` has the offers under `ignore` in compare.yaml. An entry that names no record only adds

@@ -47,7 +47,7 @@ def match_offers(offers: Iterable[Offer], declared: Mapping[Offer, str]) -> list
     names that the user gave.
     """
     matches = []
-    for name, group in grouped(offers, declared.get).items():
+    for name, group in group_by(offers, declared.get).items():
         if name is None:
             matches += [Match([offer]) for offer in group]
         else:
@@ -56,7 +56,7 @@ def match_offers(offers: Iterable[Offer], declared: Mapping[Offer, str]) -> list
     return _joined(matches, "mpn", lambda offer: offer.part_number)
 
 
-def grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> dict[Hashable, list[T]]:
+def group_by(items: Iterable[T], key: Callable[[T], Hashable]) -> dict[Hashable, list[T]]:
     """Group items into lists by key, keeping their order."""
     groups = defaultdict(list)
     for item in items:
@@ -67,13 +67,13 @@ def grouped(items: Iterable[T], key: Callable[[T], Hashable]) -> dict[Hashable, 
 def _joined(matches: list[Match], by: MatchedBy, code: Callable[[Offer], Hashable]) -> list[Match]:
     """Merge the matches whose offers share a code and do not contradict each other."""
     owner = {offer: match for match in matches for offer in match.offers}
-    for shared, offers in grouped(owner, code).items():
+    for shared, offers in group_by(owner, code).items():
         if not shared or len(offers) == 1:
             continue
         # A GTIN names one variant, unless a shop gives its product's to all of them.
         variants = {(offer.shop, offer.variant) for offer in offers}
         by_variant = by == "mpn" or len(variants) > len({offer.shop for offer in offers})
-        for first, *others in _agreeing(grouped(offers, owner.get).values(), owner, by_variant):
+        for first, *others in _agreeing(group_by(offers, owner.get).values(), owner, by_variant):
             whole = owner[first]
             for part in (owner[offer] for offer in others):
                 whole.offers += part.offers
@@ -101,7 +101,9 @@ def _agreeing(
             frozenset(offer.packaging.variant for offer in part if by_variant),
         )
 
-    kinds = {kind(group[0]): [part[0] for part in group] for group in grouped(parts, kind).values()}
+    kinds = {
+        kind(group[0]): [part[0] for part in group] for group in group_by(parts, kind).values()
+    }
     if len(kinds) > MAX_KINDS:
         yield from kinds.values()
         return
@@ -110,7 +112,7 @@ def _agreeing(
         if all(_fit(*pair) for pair in combinations(group, 2)):
             yield [offer for each in group for offer in kinds[each]]
         else:
-            for alike in grouped(group, lambda each: (each.packagings, each.variants)).values():
+            for alike in group_by(group, lambda each: (each.packagings, each.variants)).values():
                 if all(_fit(*pair) for pair in combinations(alike, 2)):
                     yield [offer for each in alike for offer in kinds[each]]
                 else:

@@ -28,14 +28,14 @@ _SIZE_LETTERS = {"small": "s", "medium": "m", "large": "l"}
 _COUNT = r"(?<![\w.,/-])(\d{1,4})"
 
 
-class Number(NamedTuple):
+class Measurement(NamedTuple):
     """Hold a number from an offer's name, and what it measures if its unit is known."""
 
     written: Decimal
     dimension: str = ""
     amount: Decimal = Decimal(0)  # in the dimension's smallest unit
 
-    def equals(self, other: "Number") -> bool:
+    def equals(self, other: "Measurement") -> bool:
         """Compare by amount if both units are known, and otherwise by the number as written."""
         if self.dimension and other.dimension:
             return (self.dimension, self.amount) == (other.dimension, other.amount)
@@ -47,7 +47,7 @@ class Packaging(NamedTuple):
 
     condition: str
     pack: int
-    numbers: tuple[Number, ...]
+    numbers: tuple[Measurement, ...]
     sizes: frozenset[str]  # those that are no numbers, such as "xl"
     variant: frozenset[str]  # the words of its label and colour
 
@@ -115,14 +115,14 @@ def _pack_patterns() -> list[re.Pattern[str]]:
     ]
 
 
-def _numbers(name: str, size: str) -> tuple[Number, ...]:
+def _numbers(name: str, size: str) -> tuple[Measurement, ...]:
     """Return the numbers of the name, and those of the size that the name does not repeat."""
     named = _numbers_in(name)
     further = [each for each in _numbers_in(size) if not _includes(named, [each])]
     return tuple(sorted([*named, *further]))
 
 
-def _numbers_in(text: str) -> list[Number]:
+def _numbers_in(text: str) -> list[Measurement]:
     numbers = []
     for digits, unit in _NUMBER.findall(fold(text)):
         dimension, factor = _FACTORS.get(unit) or _FACTORS.get(unit[:-1]) or ("", 1)
@@ -130,11 +130,11 @@ def _numbers_in(text: str) -> list[Number]:
         if is_grouped and re.fullmatch(r"[1-9]\d*[.,]\d{3}", digits):
             digits = re.sub("[.,]", "", digits)
         written = Decimal(digits.replace(",", "."))
-        numbers.append(Number(written, dimension, written * factor))
+        numbers.append(Measurement(written, dimension, written * factor))
     return numbers
 
 
-def _includes(numbers: Sequence[Number], others: Sequence[Number]) -> bool:
+def _includes(numbers: Sequence[Measurement], others: Sequence[Measurement]) -> bool:
     """Return True if each of the others has an equal of its own among the numbers."""
     left = list(numbers)
     for other in sorted(others, key=lambda each: not each.dimension):

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from extraction_pipeline.comparison.declarations import Declarations
+from extraction_pipeline.comparison.declarations import DeclaredMatches
 from extraction_pipeline.comparison.matching import Match, MatchedBy, are_rivals, match_offers
 from extraction_pipeline.comparison.offers import Offer
 from extraction_pipeline.sources.comparison_file import ComparisonFile, ComparisonOptions
@@ -60,7 +60,7 @@ def compare_offers(
 
     All offers are matched first, because an offer of another source may be what links two.
     """
-    declared = Declarations(file, offers, known)
+    declared = DeclaredMatches(file, offers, known)
     matches = match_offers(
         (each for each in offers if each not in declared.ignored), declared.names
     )

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import yaml
 
-from extraction_pipeline.comparison.matching import Match, grouped
+from extraction_pipeline.comparison.matching import Match, group_by
 from extraction_pipeline.comparison.offers import Offer
 from extraction_pipeline.values import fold
 
@@ -68,7 +68,8 @@ def _candidates(offers: list[Offer]) -> Iterator[tuple[float, Offer, Offer, str]
             if other.shop > offer.shop
         )
         for other, _ in hits.most_common(SHORTLIST):
-            both, sizes = words[offer] & words[other], len(words[offer]) + len(words[other])
+            both = words[offer] & words[other]
+            sizes = len(words[offer]) + len(words[other])
             likeness = 2 * len(both) / max(sizes, 1)
             if code := _shared_code(offer, other):
                 if offer.packaging.condition == other.packaging.condition:
@@ -108,7 +109,7 @@ def as_declarations(suggestions: Sequence[Suggestion], matches: Sequence[Match])
     lines = ["same:"]
     for name, offers in products.items():
         lines.append(f"  {_quoted(name)}:")
-        for own in grouped(offers, lambda each: each.source).values():
+        for own in group_by(offers, lambda each: each.source).values():
             keys = ", ".join(_quoted(each.key) for each in own)
             keys = f"[{keys}]" if len(own) > 1 else keys
             remark = "".join(filter(str.isprintable, "; ".join(offers[each] for each in own)))

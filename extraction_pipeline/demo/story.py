@@ -11,7 +11,7 @@ from typing import Any
 from extraction_pipeline.demo.shop import TEMPLATES, Product, Shop, rival_stock, serve
 from extraction_pipeline.history import Warehouse
 from extraction_pipeline.orchestration.partitions import today
-from extraction_pipeline.orchestration.runner import Materialized, open_runner
+from extraction_pipeline.orchestration.runner import RunOutcome, open_runner
 from extraction_pipeline.reporting import write_report
 from extraction_pipeline.settings import Settings
 
@@ -23,7 +23,7 @@ class DemoStep:
     """Hold one step of the demo: its caption, its run and the rows to show."""
 
     story: str
-    run: Materialized
+    run: RunOutcome
     rows: list[dict[str, Any]]  # the records of the first visit, then each visit's changes
     repairs: list[dict[str, str]]
     source: str = "kettles"

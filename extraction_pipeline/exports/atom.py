@@ -13,12 +13,12 @@ from lxml.builder import ElementMaker
 from extraction_pipeline.alerts.change_parts import shown_parts
 from extraction_pipeline.alerts.labels import (
     Fields,
-    Label,
+    RecordLabel,
+    format_pair,
+    format_percent,
+    format_value,
     label_records,
-    show,
-    show_pair,
-    show_percent,
-    summarize,
+    summarize_record,
 )
 from extraction_pipeline.alerts.matching import FOLLOWS_PRICE
 from extraction_pipeline.exports.columns import columns_at
@@ -81,7 +81,7 @@ def write_atom(
     return [f"The feed has the newest {limit:,} changes. Give --since for more."] if is_cut else []
 
 
-def _entry(row: Row, label: Label, fields: Fields) -> Any:
+def _entry(row: Row, label: RecordLabel, fields: Fields) -> Any:
     title = f"{label.name}: {_describe_change(row, fields)}"
     remark = "" if row["cause"] == "site" else f" Cause: {row['cause']}, not the site."
     entry = _element.entry(
@@ -104,16 +104,16 @@ def _describe_change(row: Row, fields: Fields) -> str:
     """Describe a change in a few words, for the title of its entry."""
     if row["kind"] != "changed":
         word = "new" if row["kind"] == "added" else "removed"
-        return ", ".join(filter(None, [word, summarize(row["new"] or row["old"], fields)]))
+        return ", ".join(filter(None, [word, summarize_record(row["new"] or row["old"], fields)]))
     field, old, new = row["field"], row["old"], row["new"]
     if parts := shown_parts(field, old, new, fields.get(field)):
         return "; ".join(map(str, parts))
-    currency = Label("", "", row["record"] or {}).currency(field)
+    currency = RecordLabel("", "", row["record"] or {}).currency(field)
     if row["currency_changed"]:
-        return f"{field} {show(old)} in another currency → {show(new, currency)}"
+        return f"{field} {format_value(old)} in another currency → {format_value(new, currency)}"
     is_numeric = field in fields and fields[field].datatype.is_numeric
-    percent = show_percent(old, new) if is_numeric else ""
-    return f"{field} {' → '.join(show_pair(old, new, currency))}" + (percent and f" ({percent})")
+    percent = format_percent(old, new) if is_numeric else ""
+    return f"{field} {' → '.join(format_pair(old, new, currency))}" + (percent and f" ({percent})")
 
 
 def _identifier(*parts: object) -> str:

@@ -1,7 +1,7 @@
 """Turn pages into records, each by the cheapest reader that can be trusted."""
 
 from extraction_pipeline.extraction.audit import audit
-from extraction_pipeline.extraction.combining import combine, filled
+from extraction_pipeline.extraction.combining import combine, fill_missing
 from extraction_pipeline.extraction.context_fields import context_record, with_context
 from extraction_pipeline.extraction.details import with_details
 from extraction_pipeline.extraction.learned import Learned, SourceStatistics
@@ -18,7 +18,7 @@ __all__ = [
     "audit",
     "combine",
     "context_record",
-    "filled",
+    "fill_missing",
     "with_context",
     "with_details",
 ]

@@ -4,7 +4,7 @@ import random
 import zlib
 from typing import Any
 
-from extraction_pipeline.extraction.combining import columns_of, paired, without
+from extraction_pipeline.extraction.combining import columns_of, pair_records, without_values
 from extraction_pipeline.extraction.model_pass import ModelPass, fields_with_values
 from extraction_pipeline.records import Reading, Record, Rejection
 from extraction_pipeline.values import FieldType, fold
@@ -67,7 +67,9 @@ def _audit_page(model: ModelPass, url: str) -> bool:
 
     Return True if selectors were learned anew instead.
     """
-    reader, reading, answer = model.reader, model.readings[url], model.ask(url, audit=True)
+    reader = model.reader
+    reading = model.readings[url]
+    answer = model.ask(url, audit=True)
     doubts = reader.usual.doubts
     if answer.records:
         disputes = _disputes(model, reading, answer)
@@ -77,7 +79,7 @@ def _audit_page(model: ModelPass, url: str) -> bool:
     confirmed = {name for name, count in doubts.items() if count >= DOUBTS_TO_RELEARN}
     appeared = fields_with_values(answer) & reading.unread.keys()
     if answer.records and (confirmed or appeared) and (page := model.pages.open(url)):
-        lessons = [without(record, set(disputes) - confirmed) for record in answer.records]
+        lessons = [without_values(record, set(disputes) - confirmed) for record in answer.records]
         if reader.learn(page, lessons, model.pages, confirmed):
             reader.usual.unseen -= appeared
             reader.usual.doubts = {name: doubts[name] for name in doubts.keys() - confirmed}
@@ -95,7 +97,7 @@ def _disputes(model: ModelPass, reading: Reading, answer: Reading) -> dict[str, 
     """Return, by field, the records whose value the model contradicts."""
     schema = model.reader.schema
     disputes: dict[str, list[Record]] = {}
-    for record, audited in paired(schema, reading.records, answer.records):
+    for record, audited in pair_records(schema, reading.records, answer.records):
         for name, theirs in audited.values.items() if audited else ():
             spec = schema.fields.get(name)
             # A page has several pictures and several addresses, and a preset's choice is as good.

@@ -22,7 +22,7 @@ VANISHED = (
 )
 
 
-class Cell(NamedTuple):
+class ValuePair(NamedTuple):
     """Hold one page's value in a column, at its last good reading and now."""
 
     url: str
@@ -37,7 +37,7 @@ class ColumnProfile:
     sample: list[Any]  # of the last values of the whole source, with nulls
     before: list[Any]  # on the pages that gave records both times, without nulls
     now: list[Any]  # likewise
-    cells: list[Cell]  # of the pages with one record
+    cells: list[ValuePair]  # of the pages with one record
 
     @classmethod
     def of(cls, name: str, readings: Mapping[str, Reading], pages: PageSet) -> "ColumnProfile":
@@ -54,7 +54,7 @@ class ColumnProfile:
                 before += [value for value in old if value is not None]
                 now += [value for value in new if value is not None]
             if len(old) == len(new) == 1:
-                cells.append(Cell(url, old[0], new[0]))
+                cells.append(ValuePair(url, old[0], new[0]))
         return cls(sample, before, now, cells)
 
     @property
@@ -74,7 +74,7 @@ class ColumnProfile:
         return self.is_large and was_varied and len(set(self.now)) == 1
 
     @property
-    def moved(self) -> list[Cell]:
+    def moved(self) -> list[ValuePair]:
         """Return the cells that had a value, and now have another one or none."""
         return [cell for cell in self.cells if cell.old is not None and cell.old != cell.new]
 
@@ -86,7 +86,8 @@ class ColumnProfile:
         if not self.is_large:
             return ""
         earlier = (each for each in (*taught, *self.sample, *self.before) if isinstance(each, str))
-        usual, example = set(map(_shape, earlier)), self.now[0]
+        usual = set(map(_shape, earlier))
+        example = self.now[0]
         if sum(_shape(value) not in usual for value in self.now) >= NEARLY_ALL * len(self.now):
             return f"its values no longer look as they did ({example[:60]!r})"
         if self.has_become_uniform and example not in taught:

@@ -18,13 +18,13 @@ def combine(schema: Schema, first: Reading, second: Reading) -> Reading:
     if second.records and (not first.records or (second.whole and not first.whole)):
         first, second = second, first
     combined = (
-        filled(schema, record, partner) if partner else record
-        for record, partner in paired(schema, first.records, second.records)
+        fill_missing(schema, record, partner) if partner else record
+        for record, partner in pair_records(schema, first.records, second.records)
     )
     is_long = isinstance(first.records, PackedRecords)
     records = PackedRecords.of(combined).as_list() if is_long else list(combined)
     # A record that only the other reading saw shows that this one is not all there is.
-    missed = any(not partner for _, partner in paired(schema, second.records, records))
+    missed = any(not partner for _, partner in pair_records(schema, second.records, records))
     whole = first.whole and not (missed and schema.many and not second.whole)
     unread = {
         name: why
@@ -37,20 +37,20 @@ def combine(schema: Schema, first: Reading, second: Reading) -> Reading:
     return Reading(first.url, records, whole, unread, rejections, problem, expires=expires)
 
 
-def paired(
+def pair_records(
     schema: Schema, records: list[Record], others: list[Record]
 ) -> Iterator[tuple[Record, Record | None]]:
     """Yield each record with the other reading's record of the same thing, if it has one."""
     if not schema.many and len(others) == 1:
         # What a page says once holds for each of its variants, unless variants differ in it.
-        shared = others[0] if len(records) == 1 else without(others[0], OWN_TO_A_VARIANT)
+        shared = others[0] if len(records) == 1 else without_values(others[0], OWN_TO_A_VARIANT)
         return ((record, shared) for record in records)
     by_key: MutableMapping[str, Record] = RecordMap() if isinstance(others, PackedRecords) else {}
     by_key.update((key, other) for other in others if (key := record_key(schema, other)))
     return ((record, by_key.get(record_key(schema, record) or "")) for record in records)
 
 
-def filled(schema: Schema, record: Record, other: Record) -> Record:
+def fill_missing(schema: Schema, record: Record, other: Record) -> Record:
     """Return the record, with the other's value for each field that it lacks."""
     values, evidence = dict(record.values), dict(record.evidence)
     for name in (schema.fields.keys() & other.values.keys()) - values.keys():
@@ -63,7 +63,7 @@ def filled(schema: Schema, record: Record, other: Record) -> Record:
     return Record(record.url, values, evidence, record.key, traits)
 
 
-def without(record: Record, names: set[str]) -> Record:
+def without_values(record: Record, names: set[str]) -> Record:
     """Return a copy of a record without the named values."""
     values = {name: value for name, value in record.values.items() if name not in names}
     return Record(record.url, values, record.evidence, record.key, record.traits)

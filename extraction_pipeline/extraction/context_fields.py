@@ -1,7 +1,7 @@
 """Fill the fields that a source's pages lack from its `context`."""
 
 from extraction_pipeline.errors import SourceError
-from extraction_pipeline.extraction.combining import filled
+from extraction_pipeline.extraction.combining import fill_missing
 from extraction_pipeline.records import Evidence, Record
 from extraction_pipeline.sanitizing import sanitize_records
 from extraction_pipeline.sources import Schema
@@ -43,5 +43,5 @@ def with_context(
         offered = {name: value for name, value in context.values.items() if name not in unread}
         stated = {n: v for n, v in record.values.items() if v is not None or n not in offered}
         own = Record(record.url, stated, record.evidence, record.key, record.traits)
-        completed.append(filled(schema, own, Record("", offered, context.evidence)))
+        completed.append(fill_missing(schema, own, Record("", offered, context.evidence)))
     return completed

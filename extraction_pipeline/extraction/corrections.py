@@ -6,7 +6,7 @@ The user's corrections teach them, as do the last visit after a redesign, and th
 from contextlib import suppress
 
 from extraction_pipeline.errors import PipelineError
-from extraction_pipeline.extraction.combining import columns_of, paired
+from extraction_pipeline.extraction.combining import columns_of, pair_records
 from extraction_pipeline.extraction.pages import PageSet
 from extraction_pipeline.extraction.selectors import Correction, Labelled, Selectors, is_violated
 from extraction_pipeline.page import Page
@@ -30,7 +30,8 @@ class PresetCorrections:
 
         `read` is the preset's own reading of the page.
         """
-        schema, key = self._schema, record_key(self._schema, record)
+        schema = self._schema
+        key = record_key(self._schema, record)
         pairing = list(schema.key) if schema.many else []
         if keys := [name for name in names if name in pairing]:
             return dict.fromkeys(keys, JOINS_READINGS)
@@ -49,7 +50,8 @@ class PresetCorrections:
         Without `overrules`, what is learned only fills in where the preset finds nothing.
         """
         names = {name for _, records in labelled for each in records for name in each.values}
-        gaps, new = set(self._state.gaps), names - self._selectors.learned
+        gaps = set(self._state.gaps)
+        new = names - self._selectors.learned
         if self._schema.many or self._schema.variants:
             return False
         if not self._selectors.learn(labelled, pages, how):
@@ -67,7 +69,7 @@ class PresetCorrections:
         found = self._read(pages)
         for url, reading in readings.items():
             others = found[url].records if url in found else []
-            for record, other in paired(schema, reading.records, others):
+            for record, other in pair_records(schema, reading.records, others):
                 for name in names:
                     correction = by_key.get((record_key(schema, record) or "", name))
                     self._overrule(record, name, other, correction, pages)
@@ -101,7 +103,8 @@ class PresetCorrections:
         pages: PageSet,
     ) -> None:
         """Replace, null or withhold a value of the preset. `other` is from the selectors."""
-        columns, read = columns_of(self._schema, name), record.values.get(name)
+        columns = columns_of(self._schema, name)
+        read = record.values.get(name)
         if name in self._state.gaps and read is not None:
             return
         page = pages.open(record.url) if correction else None

@@ -2,7 +2,7 @@
 
 import msgspec
 
-from extraction_pipeline.extraction.combining import columns_of, filled, without
+from extraction_pipeline.extraction.combining import columns_of, fill_missing, without_values
 from extraction_pipeline.records import Record
 from extraction_pipeline.sources import Source
 from extraction_pipeline.values import clean_url
@@ -32,14 +32,16 @@ def with_details(
             return record
         lacking = {name for name in shared if record.values.get(name, "") in (None, [])}
         # While the detail page fails, what only it shows must keep its value, not become null.
-        known = without(record, {column for name in lacking for column in columns_of(table, name)})
+        known = without_values(
+            record, {column for name in lacking for column in columns_of(table, name)}
+        )
         if not (detail := by_url.get(record.values[link])):
             return known
         # A value that the listing failed to give may be worded otherwise on the detail page.
         barred = {n for n in shared - record.values.keys() if table.fields[n].datatype.is_text}
         if any(_differ(record, detail, name) for name in prices):  # another variant's prices
-            known = filled(table.only(prices), known, record)
-        return filled(schema, known, without(detail, barred))
+            known = fill_missing(table.only(prices), known, record)
+        return fill_missing(schema, known, without_values(detail, barred))
 
     return [completed(record) for record in records]
 

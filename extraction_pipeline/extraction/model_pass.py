@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from extraction_pipeline.errors import PipelineError, describe_error
 from extraction_pipeline.extraction.combining import combine
-from extraction_pipeline.extraction.llm import Answers, Briefing, Extractor, ModelUnavailable
+from extraction_pipeline.extraction.llm import Answers, Briefing, LlmExtractor, ModelUnavailable
 from extraction_pipeline.extraction.pages import PageSet
 from extraction_pipeline.extraction.reader import Reader
 from extraction_pipeline.extraction.selectors import SelectorQuestion
@@ -37,7 +37,7 @@ class ModelPass:
 
     def __init__(
         self,
-        extractor: Extractor,
+        extractor: LlmExtractor,
         briefing: Briefing,
         reader: Reader,
         pages: PageSet,
@@ -53,7 +53,8 @@ class ModelPass:
         self.stopped = ""  # why the model can be asked no more
         self.taught = False
         self._briefing, self._teaches = briefing, teaches
-        self._markdown, self._earlier = markdown or {}, earlier
+        self._markdown = markdown or {}
+        self._earlier = earlier
         # What the model said before, of the parts of each page that are unchanged.
         self._recalled: dict[str, Reading] = {}
         self._misses: Counter[str] = Counter()
@@ -174,7 +175,8 @@ class ModelPass:
         if self.reader.model_only or not self._may_ask_for_selectors:
             return False
         self._may_ask_for_selectors = False
-        unlearnable, asked = self.reader.usual.unlearnable, dict[str, str]()
+        unlearnable = self.reader.usual.unlearnable
+        asked = dict[str, str]()
 
         def ask(question: SelectorQuestion) -> str | None:
             layout = self._layout(question.url)

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from extraction_pipeline.extraction.columns import Cell, ColumnProfile
+from extraction_pipeline.extraction.columns import ColumnProfile, ValuePair
 from extraction_pipeline.extraction.combining import columns_of, withhold
 from extraction_pipeline.extraction.pages import PageSet
 from extraction_pipeline.extraction.presets import is_row_number, is_site_name
@@ -77,7 +77,8 @@ class PresetColumns:
         others: Counter[int] = Counter()
         own: Counter[int] = Counter()
         for record in priced[:: 1 + len(priced) // PAGES_CHECKED]:
-            page, values = self._pages.open(record.url), {record.values.get(n) for n in names}
+            page = self._pages.open(record.url)
+            values = {record.values.get(n) for n in names}
             amounts = page.content.amounts if page else ()
             prices = (e for e in amounts if e.role in (PriceRole.CURRENT, PriceRole.FORMER))
             shown = [(place_of(each.element), each.value in values) for each in prices]
@@ -85,7 +86,7 @@ class PresetColumns:
             others.update({place for place, _ in shown} - owned)
         return {place for place, count in others.items() if count >= SEVERAL * max(1, own[place])}
 
-    def withhold_misread(self) -> dict[str, list[Cell]]:
+    def withhold_misread(self) -> dict[str, list[ValuePair]]:
         """Withhold each field that went or moved on pages which still show its last value.
 
         Return those pages, for each field that has enough to learn from.
@@ -109,7 +110,7 @@ class PresetColumns:
                     withhold(self._schema, self._readings[cell.url], name, MISREAD)
         return proofs
 
-    def _suspects(self, name: str, column: ColumnProfile) -> list[Cell]:
+    def _suspects(self, name: str, column: ColumnProfile) -> list[ValuePair]:
         """Return the pages that lost a value, and those that changed it if too many did."""
         lost = [cell for cell in column.moved if cell.new is None]
         if self._schema.fields[name].datatype.is_money:
@@ -153,7 +154,7 @@ class PresetColumns:
             return False
         if field.datatype.is_money:
             fitting = (each for each in page.amounts if each.role is role_for_field(name))
-            nodes = [e.element.node for e in fitting if e.value == value and not e.is_wordy]
+            nodes = [e.element.node for e in fitting if e.value == value and not e.is_in_sentence]
         else:
             nodes = [each.node for each in page.find(value, field) if not each.span]
             nodes += [pair.element.node for pair in page.labels.pairs if pair.value == value]

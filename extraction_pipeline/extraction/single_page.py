@@ -7,7 +7,7 @@ from dataclasses import replace
 from extraction_pipeline.extraction.cache import Cache, PageState
 from extraction_pipeline.extraction.combining import combine
 from extraction_pipeline.extraction.learned import Learned
-from extraction_pipeline.extraction.llm import Answers, Briefing, Extractor
+from extraction_pipeline.extraction.llm import Answers, Briefing, LlmExtractor
 from extraction_pipeline.extraction.model_pass import ModelPass, layout_of
 from extraction_pipeline.extraction.pages import PageSet
 from extraction_pipeline.extraction.reader import Reader
@@ -23,9 +23,10 @@ FIRST_SEARCHES, SEARCHED_ONE_IN = 3, 25
 NOT_FOUND = "the model found no such value on other pages of this site, so it was not asked"
 
 
-def read_alone(page: Page, schema: Schema, extractor: Extractor | None) -> Reading:
+def read_alone(page: Page, schema: Schema, extractor: LlmExtractor | None) -> Reading:
     """Read a page with nothing learned, and ask the model, if there is one, for the rest."""
-    pages, reader = PageSet.of(page), Reader(schema, "main", Learned())
+    pages = PageSet.of(page)
+    reader = Reader(schema, "main", Learned())
     readings = reader.read_pages(pages)
     if extractor:
         ModelPass(extractor, Briefing(), reader, pages, readings, teaches=False).run()
@@ -33,7 +34,7 @@ def read_alone(page: Page, schema: Schema, extractor: Extractor | None) -> Readi
 
 
 def read_with_cache(
-    page: Page, schema: Schema, extractor: Extractor | None, cache: Cache
+    page: Page, schema: Schema, extractor: LlmExtractor | None, cache: Cache
 ) -> Reading:
     """Read by what the cache knows, and add to it. One call learns while the others wait."""
     attempt = _Attempt(page, schema, cache)
@@ -58,7 +59,8 @@ class _Attempt:
 
     def __init__(self, page: Page, schema: Schema, cache: Cache) -> None:
         self._page, self._cache = page, cache
-        self.before, self._known = cache.site(), cache.page()
+        self.before = cache.site()
+        self._known = cache.page()
         self.site = site = deepcopy(self.before)
         # A caller may pass the same examples with every page, though only one page shows them.
         stored = [Example(**example) for example in site.examples]
@@ -86,7 +88,7 @@ class _Attempt:
         has_learned = site.learned.selectors != before.learned.selectors
         return has_learned or site.searches != before.searches
 
-    def finish(self, extractor: Extractor | None) -> Reading:
+    def finish(self, extractor: LlmExtractor | None) -> Reading:
         """Ask the model if need be, save the page's state, and return the reading."""
         reader, site, url = self._reader, self.site, self._page.url
         reader.usual.answers = self._known.answers

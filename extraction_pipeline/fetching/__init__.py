@@ -11,7 +11,7 @@ from extraction_pipeline.fetching.pages import (
     DetailPages,
     FetchedPage,
     Outcome,
-    Probe,
+    PageProbe,
     open_page,
 )
 from extraction_pipeline.fetching.survey import SiteSurvey, survey_site
@@ -21,7 +21,7 @@ __all__ = [
     "DetailPages",
     "FetchedPage",
     "Outcome",
-    "Probe",
+    "PageProbe",
     "SiteSurvey",
     "check_browser",
     "crawl",

@@ -1,7 +1,7 @@
 """A source's headers, cookies, proxy and login, and which hosts may have them.
 
 A secret belongs to the origin that it was given for. Every request, plain or rendered and after
-every redirect, gets its headers from `Access.outgoing`, which enforces that.
+every redirect, gets its headers from `Credentials.outgoing`, which enforces that.
 """
 
 from collections import defaultdict
@@ -39,14 +39,14 @@ def origin_of(url: URL) -> Origin:
     return url.scheme, url.raw_host or "", url.port
 
 
-def origins_given(listed: URL) -> list[Origin]:
+def allowed_origins(listed: URL) -> list[Origin]:
     """Return the origins that may have a listed address's secrets: its own, and that over TLS."""
     if listed.scheme == "http" and listed.is_default_port():
         return [origin_of(listed), ("https", listed.raw_host or "", 443)]
     return [origin_of(listed)]
 
 
-class Access:
+class Credentials:
     """Hold a source's credentials, and decide which of them each request may carry."""
 
     def __init__(self, source: Source, listed: Iterable[PageRequest]) -> None:
@@ -55,7 +55,9 @@ class Access:
         self._headers = {"user-agent": user_agent(), **self._expanded(options.headers, fold=True)}
         self._open_headers = {k: v for k, v in self._headers.items() if k in OPEN_HEADERS}
         self._cookies = self._expanded(options.cookies)
-        self._proxy = self._checked_proxy(expand_secrets(options.proxy)) if options.proxy else None
+        self._proxy = (
+            self._validated_proxy(expand_secrets(options.proxy)) if options.proxy else None
+        )
         self.login = read_login(source)
 
         self._listed: set[Origin] = set()
@@ -131,7 +133,7 @@ class Access:
         found = self._proxy_variables.get(url.scheme) or self._proxy_variables.get("all")
         if not found or is_loopback(host) or proxy_bypass(host):
             return None
-        return self._checked_proxy(found)
+        return self._validated_proxy(found)
 
     def address_of(self, link: str) -> str:
         """Return the address to request for an archived page's link, with its secrets restored."""
@@ -143,7 +145,7 @@ class Access:
         """Note a host that the user listed, and tell whether its URL holds a secret."""
         url = URL(target.address, encoded=True)
         has_secret = "${" in target.url
-        for origin in origins_given(url):
+        for origin in allowed_origins(url):
             self._listed.add(origin)
             if url.raw_user is not None:
                 self._passwords[origin] = encode_basic_auth(url.user or "", url.password or "")
@@ -168,7 +170,7 @@ class Access:
             expanded[name.lower() if fold else name] = value
         return expanded
 
-    def _checked_proxy(self, text: str) -> URL:
+    def _validated_proxy(self, text: str) -> URL:
         try:
             proxy = URL(text if "://" in text else f"http://{text}")
         except ValueError:

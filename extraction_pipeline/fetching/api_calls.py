@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from datetime import date
 
 from extraction_pipeline.archive import Archive
-from extraction_pipeline.fetching.event_loop import run_to_end
+from extraction_pipeline.fetching.event_loop import run_sync
 from extraction_pipeline.fetching.responses import ApiCall, HttpResponse
 from extraction_pipeline.fetching.session import open_session
 from extraction_pipeline.fetching.targets import listed_targets
@@ -23,5 +23,5 @@ def observe_calls(source: Source, settings: Settings) -> tuple[Page, Sequence[Ap
             return await session.renderer.browser.render(listed[0], notes_calls=True)
 
     with tempfile.TemporaryDirectory() as scratch:
-        reply = run_to_end(render(Archive(scratch)))
+        reply = run_sync(render(Archive(scratch)))
     return Page(reply.body, reply.address, encoding="utf-8"), reply.calls

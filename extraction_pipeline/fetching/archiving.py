@@ -108,7 +108,7 @@ def makes_incomplete(page: FetchedPage, source: Source) -> bool:
     return not (page.outcome in SEEMS_GONE and has_own_pages(source))
 
 
-def summarize(pages: list[FetchedPage]) -> list[str]:
+def describe_failures(pages: list[FetchedPage]) -> list[str]:
     """Describe failed pages in one line for each reason, however many pages share it."""
     by_reason: dict[str, list[str]] = {}
     for page in pages:

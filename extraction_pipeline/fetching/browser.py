@@ -10,19 +10,19 @@ from typing import TYPE_CHECKING, Any, Self
 import msgspec
 from yarl import URL
 
-from extraction_pipeline.fetching.client import Client, parse_address
-from extraction_pipeline.fetching.event_loop import run_to_end
+from extraction_pipeline.fetching.client import HttpClient, parse_address
+from extraction_pipeline.fetching.event_loop import run_sync
 from extraction_pipeline.fetching.frontier import Frontier
 from extraction_pipeline.fetching.health import judge_status
 from extraction_pipeline.fetching.launching import (
-    NoBrowser,
+    BrowserUnavailable,
     describe_browser,
     find_browser,
-    first_line,
     is_remote,
     is_sandboxed,
     is_serverless,
     launch,
+    playwright_message,
 )
 from extraction_pipeline.fetching.logins import Login, login_of
 from extraction_pipeline.fetching.pages import PageError
@@ -47,7 +47,7 @@ class Browser:
     """Render a source's pages in Chromium, a limited number of tabs at a time."""
 
     def __init__(
-        self, source: Source, settings: Settings, client: Client, frontier: Frontier
+        self, source: Source, settings: Settings, client: HttpClient, frontier: Frontier
     ) -> None:
         self._source, self._settings = source, settings
         self._client, self._frontier = client, frontier
@@ -58,7 +58,7 @@ class Browser:
         self._driver: playwright.Playwright | None = None
         self._browser: playwright.Browser | None = None
         self._contexts: dict[tuple[bool, URL | None], playwright.BrowserContext] = {}
-        self._unusable: NoBrowser | None = None
+        self._unusable: BrowserUnavailable | None = None
 
     async def __aenter__(self) -> Self:
         return self
@@ -101,7 +101,7 @@ class Browser:
                     raise PageError(*verdict)
                 return await login_of(context)
             except Error as error:
-                raise NoResponse(f"the browser failed: {first_line(error)}") from None
+                raise NoResponse(f"the browser failed: {playwright_message(error)}") from None
 
     async def _attempt(
         self, target: PageRequest, url: URL, private: bool, notes_calls: bool
@@ -126,7 +126,7 @@ class Browser:
                     await self._close_browser()
                 raise
             except Error as error:
-                raise NoResponse(f"the browser failed: {first_line(error)}") from None
+                raise NoResponse(f"the browser failed: {playwright_message(error)}") from None
 
     async def _context(self, url: URL, private: bool) -> "playwright.BrowserContext":
         """Return the browser context for this URL's proxy and for a private or public host."""
@@ -160,7 +160,7 @@ class Browser:
                 self._driver = await self._resources.enter_async_context(async_playwright())
             try:
                 self._browser = await launch(self._driver, self._settings)
-            except NoBrowser as error:
+            except BrowserUnavailable as error:
                 self._unusable = error
                 raise
         return self._browser
@@ -224,4 +224,4 @@ def check_browser(settings: Settings) -> str:
             name = f"Chromium {browser.version} at {describe_browser(settings)}"
             return name if is_safe else f"{name}. {NO_SANDBOX}"
 
-    return run_to_end(check())
+    return run_sync(check())

@@ -9,7 +9,7 @@ import aiohttp
 from yarl import URL
 
 from extraction_pipeline.fetching import limits
-from extraction_pipeline.fetching.access import Access
+from extraction_pipeline.fetching.access import Credentials
 from extraction_pipeline.fetching.health import judge_redirect
 from extraction_pipeline.fetching.logins import Login
 from extraction_pipeline.fetching.pages import FetchedPage, PageError
@@ -32,10 +32,10 @@ LINK = re.compile(r"<([^<>]*)>([^<]*)")
 NEXT_RELATION = re.compile(r""";\s*rel\s*=\s*(?:["'](?:[^"']*\s)?)?next(?![\w-])""", re.I)
 
 
-class Client:
+class HttpClient:
     """Send HTTP requests under a source's access rules, rate limits and robots.txt."""
 
-    def __init__(self, options: FetchOptions, access: Access, politeness: Politeness) -> None:
+    def __init__(self, options: FetchOptions, access: Credentials, politeness: Politeness) -> None:
         self.options = options
         self.access = access
         self.politeness = politeness

@@ -33,7 +33,7 @@ def is_cut_short(body: bytes, last_body: bytes) -> bool:
     return (has_fewer or is_part) if used_to_end else (has_fewer and is_part)
 
 
-def has_frame_of(page: Page, healthy: Page) -> bool:
+def has_menus_of(page: Page, healthy: Page) -> bool:
     """Return True if a page has the menus of a healthy one, which a proxy's notice has not."""
     if page.format != "html" or healthy.format != "html":
         return page.format == healthy.format

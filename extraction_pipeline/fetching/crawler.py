@@ -8,17 +8,21 @@ from typing import Any
 
 from extraction_pipeline.archive import Archive
 from extraction_pipeline.errors import PipelineError, SourceError
-from extraction_pipeline.fetching.archiving import has_own_pages, makes_incomplete, summarize
-from extraction_pipeline.fetching.event_loop import run_to_end
-from extraction_pipeline.fetching.fetcher import Fetched
+from extraction_pipeline.fetching.archiving import (
+    describe_failures,
+    has_own_pages,
+    makes_incomplete,
+)
+from extraction_pipeline.fetching.event_loop import run_sync
+from extraction_pipeline.fetching.fetcher import FetchedDocument
 from extraction_pipeline.fetching.journal import Journal
-from extraction_pipeline.fetching.listings import Listings
+from extraction_pipeline.fetching.listings import ListingTracker
 from extraction_pipeline.fetching.pages import (
     Crawl,
     DataTest,
     DetailPages,
     FetchedPage,
-    Probe,
+    PageProbe,
     Progress,
 )
 from extraction_pipeline.fetching.session import FetchSession, open_session
@@ -26,7 +30,7 @@ from extraction_pipeline.fetching.sitemaps import sitemap_targets
 from extraction_pipeline.fetching.targets import (
     PageRequest,
     Via,
-    expand,
+    expand_entry,
     listed_targets,
     sitemap_files,
     web_address,
@@ -45,7 +49,7 @@ def crawl(
     archive: Archive,
     *,
     previous: Crawl | None,
-    probe: Probe,
+    probe: PageProbe,
     examples: Mapping[Role, list[str]] | None = None,
     day: date | None = None,
     shard: tuple[int, int] | None = None,
@@ -83,7 +87,8 @@ def crawl(
         return await crawler.run(teaching, details)
 
     async def visit() -> Crawl:
-        has_data, values = _data_test(source, probe), probe.values
+        has_data = _data_test(source, probe)
+        values = probe.values
         async with open_session(
             source, settings, archive, named, has_data, previous, shard, journal, read_values=values
         ) as session:
@@ -94,7 +99,7 @@ def crawl(
                 found = await walk(session)
             return session.with_findings(found)
 
-    return run_to_end(visit())
+    return run_sync(visit())
 
 
 def crawl_again(
@@ -104,7 +109,7 @@ def crawl_again(
     starts: list[FetchedPage],
     *,
     previous: Crawl | None,
-    probe: Probe,
+    probe: PageProbe,
     day: date,
 ) -> Crawl:
     """Fetch some of a visit's main pages once more, past any cache, with their further pages."""
@@ -119,7 +124,8 @@ def crawl_again(
         return replace(by_url.get(page.url, linked), lastmod=page.lastmod, past_caches=True)
 
     async def visit() -> Crawl:
-        named, has_data = listed + sitemap_files(source, day), _data_test(source, probe)
+        named = listed + sitemap_files(source, day)
+        has_data = _data_test(source, probe)
         async with open_session(
             source,
             settings,
@@ -134,10 +140,10 @@ def crawl_again(
             await crawler.start([request(page, session) for page in starts], [], (0, 1))
             return await crawler.run([])
 
-    return run_to_end(visit())
+    return run_sync(visit())
 
 
-def _data_test(source: Source, probe: Probe) -> DataTest:
+def _data_test(source: Source, probe: PageProbe) -> DataTest:
     """Return the function that tells whether a page shows the source's data."""
     # Most pages of a whole site have no data, and are no reason to start a browser.
     return (lambda *_: None) if source.options.whole_site else probe.has_data
@@ -145,7 +151,7 @@ def _data_test(source: Source, probe: Probe) -> DataTest:
 
 def _example(source: Source, url: str, role: Role, day: date) -> PageRequest:
     """Build the request for an example page, from which selectors are learned."""
-    target = expand(source, url, day)[0]
+    target = expand_entry(source, url, day)[0]
     body = target.body if role == "main" else None
     return PageRequest(url, target.address, "example", role, path=target.path, body=body)
 
@@ -153,11 +159,11 @@ def _example(source: Source, url: str, role: Role, day: date) -> PageRequest:
 class Crawler:
     """Fetch the pages that a source lists, following pagination and detail links."""
 
-    def __init__(self, session: FetchSession, probe: Probe, progress: Progress | None) -> None:
+    def __init__(self, session: FetchSession, probe: PageProbe, progress: Progress | None) -> None:
         self._session, self._probe, self._progress = session, probe, progress
         self._source, self._frontier = session.source, session.frontier
         self._gaps: list[str] = []  # why records may be missing, other than a failed page
-        self._listings = Listings(session, probe.has_data, self._gaps.append)
+        self._listings = ListingTracker(session, probe.has_data, self._gaps.append)
         self._pages: list[tuple[int, FetchedPage]] = []
         self._details: dict[str, PageRequest] = {}
         self._waiting, self._shard = 0, (0, 1)
@@ -236,7 +242,7 @@ class Crawler:
             limit = self._source.options.max_pages
             self._gaps.append(f"Stopped at `max_pages: {limit}`; raise it to read the rest")
         failed = [page for page in pages if makes_incomplete(page, self._source)]
-        gaps = summarize(failed) + self._gaps
+        gaps = describe_failures(failed) + self._gaps
         return Crawl(pages, not gaps, gaps, self._memory | self._listings.memory)
 
     def _put(self, target: PageRequest, listing: int | None = None) -> None:
@@ -246,7 +252,7 @@ class Crawler:
         self._frontier.put(target)
 
     async def _visit(self, target: PageRequest) -> None:
-        fetched: Fetched | None = await self._session.fetch(target)
+        fetched: FetchedDocument | None = await self._session.fetch(target)
         options = self._source.options
         leads_on = target.template or options.paginate or options.follow or self._source.table.many
         if fetched and leads_on and target.role == "main" and target.via != "example":
@@ -259,7 +265,9 @@ class Crawler:
         if self._progress:
             self._progress(len(self._pages), len(self._pages) + self._waiting)
 
-    async def _queue_further_pages(self, target: PageRequest, fetched: Fetched) -> Fetched | None:
+    async def _queue_further_pages(
+        self, target: PageRequest, fetched: FetchedDocument
+    ) -> FetchedDocument | None:
         """Queue what a listed page leads to and return the page, or None if it is past the end."""
         kept, further = await self._listings.advance(target, fetched)
         if further and self._frontier.is_new(further):
@@ -272,7 +280,7 @@ class Crawler:
                 kept.page.outcome, kept.page.reason = "refused", str(error)
         return kept
 
-    def _detail_pages(self, fetched: Fetched) -> list[PageRequest]:
+    def _detail_pages(self, fetched: FetchedDocument) -> list[PageRequest]:
         document = self._session.fetcher.document(fetched)
         base, address_of = document.locale.base_url, self._session.client.access.address_of
         links = filter(None, (web_address(link, base) for link in self._probe.links(document)))

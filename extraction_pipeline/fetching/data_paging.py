@@ -10,7 +10,7 @@ from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.fetching.pages import PageError
 from extraction_pipeline.fetching.targets import web_address
 from extraction_pipeline.page import Page
-from extraction_pipeline.page.formats import feed_next, main_list, rows_of, search
+from extraction_pipeline.page.formats import feed_next, main_list, rows_at_path, search
 from extraction_pipeline.page.listing_end import NoRows
 from extraction_pipeline.page.pager_addresses import PageAddress, with_page_number
 from extraction_pipeline.sources.fetch_options import Pagination
@@ -55,7 +55,7 @@ class Envelope(dict[str, Any]):
         self.spelling: dict[str, str] = {}
 
 
-class DataPager:
+class JsonPaginator:
     """Track one JSON or feed listing from page to page, and work out the next request."""
 
     def __init__(self, options: Pagination, path: str | None) -> None:
@@ -66,11 +66,11 @@ class DataPager:
         self._last_rows = 0
         self._pages: set[int] = set()
 
-    def lacks_rows(self, page: Page) -> NoRows | None:
+    def why_no_rows(self, page: Page) -> NoRows | None:
         """Tell why a page adds no rows, or None if it does. Call this once for each page."""
         try:
             self._path = self._path or main_list(page.document)
-            rows = rows_of(page, self._path)
+            rows = rows_at_path(page, self._path)
         except PipelineError as error:
             raise PageError("failed", str(error)) from None
         if rows is None and self._pages:
@@ -113,21 +113,22 @@ class DataPager:
         """Return the next page's address, and whether it is only a guess that there is one."""
         if page.format == "feed":
             return header_link or feed_next(page), False
-        envelope, own = _envelope(page), page.final_url or page.url
+        envelope = _envelope(page)
+        own = page.final_url or page.url
         path = self._options.next
         found = search(path, page.document) if path else header_link or _first(envelope, NEXT)
         found = found.get("href") or found.get("url") if isinstance(found, dict) else found
         if isinstance(found, str) and found and (path or _LINK.match(found)):
             return web_address(found, own), False
-        if not path and (parameters := self._told_parameters(envelope)):
+        if not path and (parameters := self._next_parameters(envelope)):
             return _with(own, parameters), False
         is_told = path or (not found and envelope.keys() & {*NEXT, *CURSORS})
-        if not is_told and (link := self._counted_on(page, envelope)):
+        if not is_told and (link := self._incremented_url(page, envelope)):
             return link, not self._says_more(page)
         self._check_end(page)
         return None, False
 
-    def _told_parameters(self, envelope: Envelope) -> dict[str, Any]:
+    def _next_parameters(self, envelope: Envelope) -> dict[str, Any]:
         """Return the query parameters that the reply gives for the next request."""
         if key := _cursor_key(envelope):
             return {_parameter_for(key, envelope): envelope[key]}
@@ -137,10 +138,11 @@ class DataPager:
             return {name: str(value) for name, value in several.items()}
         return {}
 
-    def _counted_on(self, page: Page, envelope: Envelope) -> str | None:
+    def _incremented_url(self, page: Page, envelope: Envelope) -> str | None:
         """Work out the next address by raising the page number or the offset."""
         own = page.final_url or page.url
-        address, query = PageAddress.parse(own, page.lexicon), URL(own).query
+        address = PageAddress.parse(own, page.lexicon)
+        query = URL(own).query
         name, stated = _page_number(envelope)
         number = stated if address.number is None else address.number
         last = _count(_first(envelope, LAST_PAGE))
@@ -161,7 +163,7 @@ class DataPager:
             if envelope.get("object") == "list" and (end := search("data[-1].id", page.document)):
                 return _with(own, {"starting_after": str(end)})  # Stripe's way, which many copy
         for size, value in query.items() if number is None else ():
-            if (partner := SIZES.get(plain_key(size))) and _count(value) == self._last_rows:
+            if (partner := SIZES.get(normalize_key(size))) and _count(value) == self._last_rows:
                 return _with(own, {partner: 2 if partner == "page" else self._last_rows})
         if is_short or (last or 0) > 1:
             return _with(own, {name: (1 if number is None else number) + 1})
@@ -222,7 +224,7 @@ def _page_number(envelope: Envelope) -> tuple[str, int | None]:
     return "page", None
 
 
-def plain_key(key: str) -> str:
+def normalize_key(key: str) -> str:
     """Return a key in lower case and without separators."""
     return re.sub(r"[\W_]", "", key).lower()
 
@@ -236,8 +238,8 @@ def _envelope(page: Page) -> Envelope:
         if not waiting or not isinstance(inner := waiting.popleft(), dict):
             break
         for key, value in inner.items():
-            found.setdefault(plain_key(key), value)
-            found.spelling.setdefault(plain_key(key), key)
+            found.setdefault(normalize_key(key), value)
+            found.spelling.setdefault(normalize_key(key), key)
             if isinstance(value, dict):
                 waiting.append(value)
             elif isinstance(value, list) and key.endswith("links"):

@@ -28,7 +28,7 @@ def gunzip(body: bytes, limit: int) -> bytes:
     return body
 
 
-def unpacked(reply: HttpResponse) -> HttpResponse:
+def unpack_response(reply: HttpResponse) -> HttpResponse:
     """Unpack a reply, and give it the media type that its content shows. Raises PageError."""
     body = gunzip(reply.body, limits.MAX_PAGE_BYTES)
     if body is reply.body and _KNOWN_TYPE.search(reply.media_type):

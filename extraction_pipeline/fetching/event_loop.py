@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 T = TypeVar("T")
 
 
-def run_to_end(work: Coroutine[Any, Any, T]) -> T:
+def run_sync(work: Coroutine[Any, Any, T]) -> T:
     """Run a coroutine and return its result. An interrupt cancels it and waits for its cleanup.
 
     The loop has a thread of its own: the caller may have a loop already, as a notebook does, and an

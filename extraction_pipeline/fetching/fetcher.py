@@ -13,18 +13,18 @@ from yarl import URL
 from extraction_pipeline.archive import Archive
 from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.fetching.archiving import archive_response
-from extraction_pipeline.fetching.client import Client
+from extraction_pipeline.fetching.client import HttpClient
 from extraction_pipeline.fetching.copies import OLDER_COPY, is_cut_short, is_older_copy
-from extraction_pipeline.fetching.downloads import is_plain_xml, unpacked
+from extraction_pipeline.fetching.downloads import is_plain_xml, unpack_response
 from extraction_pipeline.fetching.health import CUT_SHORT, LOST_ITS_END
 from extraction_pipeline.fetching.pages import Crawl, FetchedPage, PageError, open_page
 from extraction_pipeline.fetching.responses import HttpResponse
 from extraction_pipeline.fetching.saved import read_saved
 from extraction_pipeline.fetching.shortcuts import (
+    Revalidator,
     Shortcut,
-    Shortcuts,
+    has_same_content,
     has_same_lastmod,
-    shows_the_same,
 )
 from extraction_pipeline.fetching.targets import PageRequest
 from extraction_pipeline.page import Page
@@ -32,7 +32,7 @@ from extraction_pipeline.sources import Source
 
 
 @dataclass(slots=True)
-class Fetched:
+class FetchedDocument:
     """Hold a fetched page's record, its parsed document and what its reply says of paging."""
 
     page: FetchedPage
@@ -57,9 +57,9 @@ class Fetcher:
         self,
         source: Source,
         archive: Archive,
-        client: Client,
+        client: HttpClient,
         previous: Crawl | None,
-        shortcuts: Shortcuts,
+        shortcuts: Revalidator,
     ) -> None:
         self._shortcuts = shortcuts
         self._source = source
@@ -69,12 +69,13 @@ class Fetcher:
 
     async def reusable_copy(
         self, target: PageRequest, resumed: FetchedPage | None
-    ) -> Fetched | None:
+    ) -> FetchedDocument | None:
         """Return an archived copy that makes a request unnecessary, or None.
 
         It is a recent copy from an interrupted visit, or one that its sitemap says has not changed.
         """
-        options, last = self._source.options.fetch, self._previous.get(target.url)
+        options = self._source.options.fetch
+        last = self._previous.get(target.url)
         age = timedelta(minutes=options.resume_minutes)
         if last and last.fetched_at:  # a visit that was committed since then knows better
             age = min(age, datetime.now(UTC) - last.fetched_at)
@@ -94,9 +95,9 @@ class Fetcher:
             return None
         host = URL(page.final_url or target.address, encoded=True).raw_host or ""
         is_private = await self._client.resolver.check(host, may_be_private=True)
-        return Fetched(page, private=is_private and target.may_be_private)
+        return FetchedDocument(page, private=is_private and target.may_be_private)
 
-    async def plain(self, target: PageRequest) -> Fetched:
+    async def plain(self, target: PageRequest) -> FetchedDocument:
         """Fetch a page without a browser, over HTTP or from a file. A failure is in the result."""
         try:
             if not target.address:
@@ -109,7 +110,7 @@ class Fetcher:
             if last and is_conditional and reply.status == 304:
                 if await self._is_archived(last):
                     page = self._unchanged(target, last, datetime.now(UTC))
-                    return Fetched(replace(page, older_since=None), private=reply.private)
+                    return FetchedDocument(replace(page, older_since=None), private=reply.private)
                 reply = await self._get(target, None)
             fetched = await self.archive_reply(target, reply)
             if last and fetched.page.outcome == "ok":
@@ -119,8 +120,8 @@ class Fetcher:
             return self.failure(target, error)
 
     async def _checked(
-        self, target: PageRequest, fetched: Fetched, last: FetchedPage, has_length: bool
-    ) -> Fetched:
+        self, target: PageRequest, fetched: FetchedDocument, last: FetchedPage, has_length: bool
+    ) -> FetchedDocument:
         """Compare a healthy page with its last copy, and return the one that should stand."""
         page = fetched.page
         if (
@@ -135,20 +136,22 @@ class Fetcher:
             return dataclasses.replace(fetched, page=stored, document=None, cut_short=OLDER_COPY)
         if not has_length and page.kind == "text" and page.digest != last.digest:
             with suppress(PipelineError):  # the last copy is lost
-                await asyncio.to_thread(self._check_end, fetched, Fetched(last))
+                await asyncio.to_thread(self._check_end, fetched, FetchedDocument(last))
         return fetched
 
-    def _check_end(self, fetched: Fetched, last: Fetched) -> None:
+    def _check_end(self, fetched: FetchedDocument, last: FetchedDocument) -> None:
         """Mark a CSV file as failed if its last copy shows that it was cut off."""
         document = self.document(fetched)
         # A JSON document or a PDF that breaks off cannot be parsed, but lines can.
         if document.format == "csv" and is_cut_short(document.body, self.document(last).body):
             fetched.page.outcome, fetched.page.reason = CUT_SHORT
 
-    def _check_shortcuts(self, tested: list[Shortcut], fetched: Fetched, last: FetchedPage) -> None:
+    def _check_shortcuts(
+        self, tested: list[Shortcut], fetched: FetchedDocument, last: FetchedPage
+    ) -> None:
         """Stop trusting the tested shortcuts if the page's content has changed."""
         with suppress(PipelineError):  # a copy that cannot be read proves nothing
-            if not shows_the_same(self.document(fetched), self.document(Fetched(last))):
+            if not has_same_content(self.document(fetched), self.document(FetchedDocument(last))):
                 for shortcut in tested:
                     self._shortcuts.distrust(shortcut)
 
@@ -156,10 +159,11 @@ class Fetcher:
         last = self._previous.get(url)
         return last if last and last.outcome == "ok" else None
 
-    async def archive_reply(self, target: PageRequest, reply: HttpResponse) -> Fetched:
+    async def archive_reply(self, target: PageRequest, reply: HttpResponse) -> FetchedDocument:
         """Archive a reply, judge its health, and return it as the requested page."""
         page = self._new_entry(target)
-        secrets, last = self._client.access.secrets, self._previous.get(target.url)
+        secrets = self._client.access.secrets
+        last = self._previous.get(target.url)
         document = await asyncio.to_thread(
             archive_response,
             page,
@@ -176,7 +180,7 @@ class Fetcher:
                 page.outcome, page.reason = LOST_ITS_END
             else:
                 page.ends = document.health.has_end
-        fetched = Fetched(
+        fetched = FetchedDocument(
             page,
             document,
             reply.private,
@@ -194,11 +198,11 @@ class Fetcher:
             await asyncio.to_thread(self._check_shortcuts, tested, fetched, last)
         return fetched
 
-    def failure(self, target: PageRequest, error: PageError) -> Fetched:
+    def failure(self, target: PageRequest, error: PageError) -> FetchedDocument:
         """Return the record of a page that could not be fetched, with no secret in its reason."""
         page = self._new_entry(target)
         page.outcome, page.reason = error.outcome, self._client.access.secrets.hide(str(error))
-        return Fetched(page)
+        return FetchedDocument(page)
 
     def last_copy(self, url: str) -> FetchedPage | None:
         """Return a page as the last visit had it."""
@@ -214,7 +218,7 @@ class Fetcher:
         has_same_rest = page.tokens and last.tokens and page.tokens.rest == last.tokens.rest
         return page.digest == last.digest or bool(has_same_rest)
 
-    def document(self, fetched: Fetched) -> Page:
+    def document(self, fetched: FetchedDocument) -> Page:
         """Return the parsed page, loading it from the archive if needed. This blocks."""
         if fetched.document is None:
             fetched.document = open_page(fetched.page, self._archive, self._source)
@@ -248,11 +252,12 @@ class Fetcher:
             # Some APIs answer a browser's `Accept` header with XML, and have JSON too.
             other = await get(accept="application/json")
             reply = other if other.status == 304 or "json" in other.media_type else reply
-        return unpacked(reply) if reply.status == 200 else reply
+        return unpack_response(reply) if reply.status == 200 else reply
 
     def _reads_xml(self, target: PageRequest) -> bool:
         """Return True if the source reads this page as markup, or must not ask for it twice."""
-        schema, last = self._source.schemas[target.role], self._healthy_copy(target.url)
+        schema = self._source.schemas[target.role]
+        last = self._healthy_copy(target.url)
         has_selectors = schema.css or any(field.selector for field in schema.fields.values())
         return bool(target.body or has_selectors or (last and last.kind == "html"))
 

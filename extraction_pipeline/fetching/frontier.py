@@ -29,7 +29,7 @@ class Frontier:
         identity = target.role, target.identity
         if identity in self._seen:
             return False
-        if not self.take_room(1):
+        if not self.reserve_pages(1):
             return False
         self._seen.add(identity)
         return True
@@ -39,7 +39,7 @@ class Frontier:
         self.admitted, self.overflowed = 0, False
         self._seen.clear()
 
-    def take_room(self, pages: int) -> bool:
+    def reserve_pages(self, pages: int) -> bool:
         """Count pages against `max_pages`. If they don't fit, set `overflowed` and return False."""
         if self.admitted + pages > self._max_pages:
             self.overflowed = True

@@ -88,12 +88,12 @@ def judge_redirect(asked: str, reached: str) -> Verdict | None:
         return SOFT_404
     if _is_home(after) and not _is_home(before):
         return "soft_404", "redirects to the home page; check its address"
-    if _leads_up(before, after):
+    if _redirects_to_parent(before, after):
         return "soft_404", f"redirects up to {after.path}; check its address"
     return None
 
 
-def _leads_up(before: SplitResult, after: SplitResult) -> bool:
+def _redirects_to_parent(before: SplitResult, after: SplitResult) -> bool:
     """Return True for a redirect from an item up to its category, as shops do for a removed one."""
     section = after.path.rstrip("/")
     if before.netloc != after.netloc or after.query or not before.path.startswith(f"{section}/"):
@@ -111,7 +111,7 @@ def _is_home(address: SplitResult) -> bool:
 
 def judge_content(page: Page) -> Verdict | None:
     """Return a verdict if the page's content shows a certain fault, or else None."""
-    return VERDICTS.get(page.health.sure_fault)
+    return VERDICTS.get(page.health.certain_fault)
 
 
 def diagnose(page: Page, *, has_records: bool = True) -> Verdict | None:

@@ -41,7 +41,7 @@ def lock_folder() -> Path:
     return folder
 
 
-class Host:
+class HostThrottle:
     """Limit the rate and the concurrency of requests to one host."""
 
     def __init__(self, folder: Path, name: str, slots: list[int], delay: float) -> None:

@@ -123,7 +123,8 @@ class Importer:
 
     def _add(self, capture: Capture, identity: str) -> None:
         page = FetchedPage(self._secrets.hide(clean_url(capture.address)), fetched_at=capture.at)
-        entry, reply = ImportedPage(identity, capture.at, page), capture.reply
+        entry = ImportedPage(identity, capture.at, page)
+        reply = capture.reply
         if isinstance(reply, PageError):
             page.outcome, page.reason = reply.outcome, str(reply)
         elif reply.status in REDIRECTS:

@@ -141,5 +141,9 @@ def _differing(one: str, other: str) -> set[str]:
 
 
 def _scope(name: str, url: str) -> str:
-    """Say where a lesson holds: a parameter's on the whole site, a folder's on its like alone."""
+    """Say where a learned rule applies.
+
+    One about a parameter applies to the whole site, and one about a folder only to addresses of the
+    same form.
+    """
     return address_pattern(url.partition("?")[0]) if name == FOLDER else name

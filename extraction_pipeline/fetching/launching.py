@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
-from extraction_pipeline.fetching.event_loop import run_to_end
+from extraction_pipeline.fetching.event_loop import run_sync
 from extraction_pipeline.fetching.pages import PageError
 from extraction_pipeline.settings import Settings
 
@@ -43,7 +43,7 @@ SERVERLESS_FLAGS = ("--single-process", "--no-zygote", "--disable-dev-shm-usage"
 START_SECONDS = 60
 
 
-class NoBrowser(PageError):
+class BrowserUnavailable(PageError):
     """Report that no browser could be found or started, and how to provide one."""
 
     def __init__(self, why: str = "No browser was found") -> None:
@@ -72,7 +72,7 @@ def _downloaded() -> str:
         async with async_playwright() as driver:
             return driver.chromium.executable_path
 
-    return run_to_end(ask())
+    return run_sync(ask())
 
 
 def is_remote(settings: Settings) -> bool:
@@ -93,7 +93,7 @@ def describe_browser(settings: Settings) -> str:
 
 
 async def launch(playwright: "Playwright", settings: Settings, headless: bool = True) -> "Browser":
-    """Start the configured browser or connect to it. Raises NoBrowser.
+    """Start the configured browser or connect to it. Raises BrowserUnavailable.
 
     A started browser is tied to this process by pipes, so it ends even when we are killed.
     """
@@ -103,9 +103,9 @@ async def launch(playwright: "Playwright", settings: Settings, headless: bool = 
     found = find_browser(settings)
     if found is None:
         raise (
-            NoBrowser(f"There is no browser at {settings.browser}")
+            BrowserUnavailable(f"There is no browser at {settings.browser}")
             if settings.browser
-            else NoBrowser()
+            else BrowserUnavailable()
         )
     chromium, timeout = playwright.chromium, START_SECONDS * 1000
     try:
@@ -129,10 +129,10 @@ async def launch(playwright: "Playwright", settings: Settings, headless: bool = 
         return await start()
     except Error as error:
         if is_remote(settings):  # the error repeats the endpoint, token and all
-            raise NoBrowser(
+            raise BrowserUnavailable(
                 f"Cannot connect to the browser at {describe_browser(settings)}"
             ) from None
-        raise NoBrowser(f"Cannot start {found} ({first_line(error)})") from None
+        raise BrowserUnavailable(f"Cannot start {found} ({playwright_message(error)})") from None
 
 
 async def is_sandboxed(browser: "Browser") -> bool:
@@ -150,7 +150,7 @@ async def is_sandboxed(browser: "Browser") -> bool:
     return "not" not in verdict.lower()
 
 
-def first_line(error: Exception) -> str:
+def playwright_message(error: Exception) -> str:
     """Return Playwright's message without the name of the call and the log that follows."""
     line = str(error).strip().partition("\n")[0]
     return line.partition(": ")[2] or line

@@ -7,16 +7,16 @@ from typing import Any
 import msgspec
 
 from extraction_pipeline.errors import PipelineError, SourceError
-from extraction_pipeline.fetching.fetcher import Fetched
+from extraction_pipeline.fetching.fetcher import FetchedDocument
 from extraction_pipeline.fetching.health import BLANK, CONSENT_WALL, diagnose
-from extraction_pipeline.fetching.list_end import Ending, ListEnd, ListMemory
+from extraction_pipeline.fetching.list_end import EndSign, ListEndJudge, ListEndState
 from extraction_pipeline.fetching.pages import Crawl, DataTest, FetchedPage, PageError
-from extraction_pipeline.fetching.pagination import DATA_FORMATS, Paginator, following
+from extraction_pipeline.fetching.pagination import DATA_FORMATS, Paginator, next_page_request
 from extraction_pipeline.fetching.session import FetchSession
 from extraction_pipeline.fetching.targets import PageRequest, is_numbered
 from extraction_pipeline.page import Page
-from extraction_pipeline.page.listing_end import notice_on
-from extraction_pipeline.page.long_tables import abridged
+from extraction_pipeline.page.listing_end import new_notices
+from extraction_pipeline.page.long_tables import shorten_long_tables
 from extraction_pipeline.page.pager_addresses import PageAddress, with_page_number
 from extraction_pipeline.page.pager_counts import stated_count
 from extraction_pipeline.sources.fetch_options import Pagination
@@ -28,7 +28,7 @@ CAPPED = (
 )
 
 
-def listings_of(crawl: Crawl) -> dict[str, list[FetchedPage]]:
+def group_by_listing(crawl: Crawl) -> dict[str, list[FetchedPage]]:
     """Group a visit's main pages by the address of their listing's first page."""
     listings: dict[str, list[FetchedPage]] = {}
     current: list[FetchedPage] = []
@@ -40,7 +40,7 @@ def listings_of(crawl: Crawl) -> dict[str, list[FetchedPage]]:
     return listings
 
 
-class Listings:
+class ListingTracker:
     """Track all listings of one visit, and hand each page to its own listing."""
 
     def __init__(
@@ -48,9 +48,9 @@ class Listings:
     ) -> None:
         self._session, self._has_data, self._report = session, has_data, report
         self._last = session.previous or Crawl()
-        self._last_pages = listings_of(self._last)
+        self._last_pages = group_by_listing(self._last)
         self._open: dict[int, Listing] = {}
-        self._ends: dict[str, ListEnd] = {}
+        self._ends: dict[str, ListEndJudge] = {}
 
     @property
     def memory(self) -> dict[str, Any]:
@@ -58,8 +58,8 @@ class Listings:
         return {name: msgspec.to_builtins(end.memory) for name, end in self._ends.items()}
 
     async def advance(
-        self, target: PageRequest, fetched: Fetched
-    ) -> tuple[Fetched | None, PageRequest | None]:
+        self, target: PageRequest, fetched: FetchedDocument
+    ) -> tuple[FetchedDocument | None, PageRequest | None]:
         """Return the page to keep, unless it lies past the end, and the one to fetch next."""
         listing = self._open.pop(target.listing, None) or self._start(target)
         try:
@@ -77,9 +77,10 @@ class Listings:
         return kept, further
 
     def _start(self, first: PageRequest) -> "Listing":
-        name, pages = f"listing {first.url}", self._last_pages.get(first.url, [])
-        memory = msgspec.convert(self._last.memory.get(name), ListMemory | None)
-        end = ListEnd(memory, [page.url for page in pages if page.outcome != "gone"])
+        name = f"listing {first.url}"
+        pages = self._last_pages.get(first.url, [])
+        memory = msgspec.convert(self._last.memory.get(name), ListEndState | None)
+        end = ListEndJudge(memory, [page.url for page in pages if page.outcome != "gone"])
         listing = Listing(self._session, first, end, self._has_data, self._report)
         if listing.is_paged:
             self._ends[name] = end
@@ -93,7 +94,7 @@ class Listing:
         self,
         session: FetchSession,
         first: PageRequest,
-        end: ListEnd,
+        end: ListEndJudge,
         has_data: DataTest,
         report: Callable[[str], None],
     ) -> None:
@@ -108,8 +109,8 @@ class Listing:
         self._hole = ""  # a page that seemed to be past the end, though more followed last time
 
     async def advance(
-        self, target: PageRequest, fetched: Fetched
-    ) -> tuple[Fetched | None, PageRequest | None]:
+        self, target: PageRequest, fetched: FetchedDocument
+    ) -> tuple[FetchedDocument | None, PageRequest | None]:
         """Return the page to keep, unless it lies past the end, and the one to fetch next."""
         page = fetched.page
         self._walked.add(target.identity)
@@ -135,7 +136,7 @@ class Listing:
             if fetched is not plain:
                 further = await asyncio.to_thread(self._further, target, fetched)
         if not further and not self._is_numbered and not fetched.has_grown:
-            further = await asyncio.to_thread(self._past_a_lost_pager, target, fetched)
+            further = await asyncio.to_thread(self._next_from_last_visit, target, fetched)
         if not further:
             self._end.note_end(has_link=False)
         return fetched, further
@@ -145,7 +146,7 @@ class Listing:
         last = self._session.previous
         return self.is_paged and last is not None and last.complete and self._end.had_one_page
 
-    def _ending(self, target: PageRequest, fetched: Fetched) -> Ending | None:
+    def _ending(self, target: PageRequest, fetched: FetchedDocument) -> EndSign | None:
         """Describe a further page that gives no rows. None if it does, or if it plainly failed."""
         page = fetched.page
         if page.outcome == "ok":
@@ -153,15 +154,15 @@ class Listing:
             has_data = self._look_for_data(target, page, document)
         if page.outcome != "ok":
             return _ending_of_failed(target, page) if target.position else None
-        lack = self._paginator.lacks_rows(target, document, has_data)
+        lack = self._paginator.why_no_rows(target, document, has_data)
         if lack == "empty" and self._before:
-            return Ending.saying(notice_on(document, self._before))
-        return Ending(lack) if lack else None
+            return EndSign.saying(new_notices(document, self._before))
+        return EndSign(lack) if lack else None
 
     def _look_for_data(self, target: PageRequest, page: FetchedPage, document: Page) -> bool | None:
         """Ask the readers if a page has rows, and mark it as unhealthy if it shows why not."""
         is_named = self._options.next and target.via in ("list", "next") and not target.template
-        if is_named or document.format in DATA_FORMATS or abridged(document).omitted:
+        if is_named or document.format in DATA_FORMATS or shorten_long_tables(document).omitted:
             return None
         has_data = self._has_data(document, "main")
         verdict = None if has_data else diagnose(document, has_records=has_data is None)
@@ -171,13 +172,14 @@ class Listing:
         return has_data
 
     def _judge_end(
-        self, target: PageRequest, fetched: Fetched, ending: Ending
-    ) -> tuple[Fetched | None, PageRequest | None]:
+        self, target: PageRequest, fetched: FetchedDocument, ending: EndSign
+    ) -> tuple[FetchedDocument | None, PageRequest | None]:
         """Decide whether a page without rows ends the listing or has failed."""
         before, position = self._before, target.position
         is_linked = target.via == "next" or bool(before and self._paginator.promises_more(before))
         if self._hole or target.via == "remembered":
-            is_linked, is_end = False, self._end.accepts_remembered(ending)
+            is_linked = False
+            is_end = self._end.accepts_remembered(ending)
         elif target.via == "next" and self._options.next and ending.kind == "missing":
             is_end = False  # the user vouches for this link
         elif is_linked:
@@ -197,7 +199,7 @@ class Listing:
         self._end.note_end(has_link=is_linked or bool(self._hole))
         return None, None
 
-    def _further(self, target: PageRequest, fetched: Fetched) -> PageRequest | None:
+    def _further(self, target: PageRequest, fetched: FetchedDocument) -> PageRequest | None:
         """Return the request for the next page, unless there is none or it was already fetched."""
         self._before = document = self._session.fetcher.document(fetched)
         known = self._end.known_page(target.position + 1)
@@ -206,7 +208,9 @@ class Listing:
             further = self._with_access(further, fetched.private)
         return further if further and further.identity not in self._walked else None
 
-    def _past_a_lost_pager(self, target: PageRequest, fetched: Fetched) -> PageRequest | None:
+    def _next_from_last_visit(
+        self, target: PageRequest, fetched: FetchedDocument
+    ) -> PageRequest | None:
         """Return the last visit's next page for a page that has lost its next link.
 
         Such a page is the last only if it says so, or if that next page is gone too.
@@ -222,7 +226,7 @@ class Listing:
         # The page before had lost its pager too, and the list may have grown meanwhile.
         number = PageAddress.parse(target.address, document.lexicon).number
         link = number and with_page_number(target.address, number + 1, document.lexicon)
-        further = following(target, link, "remembered") if link else None
+        further = next_page_request(target, link, "remembered") if link else None
         return further and self._with_access(further, fetched.private)
 
     def _remembered(self, target: PageRequest, is_private: bool = True) -> PageRequest | None:
@@ -233,7 +237,7 @@ class Listing:
             return self._paginator.next_number(target)
         if target.body:  # its address does not say which page it is
             return None
-        further = following(target, known, "remembered")
+        further = next_page_request(target, known, "remembered")
         further = self._with_access(further, is_private and target.may_be_private)
         return None if further.identity in self._walked else further
 
@@ -245,13 +249,16 @@ class Listing:
         further.may_be_private = may_be_private
         return further
 
-    async def _with_more_loaded(self, target: PageRequest, fetched: Fetched) -> Fetched:
+    async def _with_more_loaded(
+        self, target: PageRequest, fetched: FetchedDocument
+    ) -> FetchedDocument:
         """Load the rest of the page in the browser, if it may have a button or endless scroll."""
-        page, last = fetched.page, self._session.fetcher.last_copy(target.url)
+        page = fetched.page
+        last = self._session.fetcher.last_copy(target.url)
         document = self._session.fetcher.document(fetched)
         if page.rendered or document.format != "html":
             return fetched
-        pager = await asyncio.to_thread(lambda: abridged(document).page.pager)
+        pager = await asyncio.to_thread(lambda: shorten_long_tables(document).page.pager)
         is_sure = bool(pager.button or (last and last.rendered))
         # Nothing marks endless scroll, so each new version of a one-page listing is tried.
         is_tried = last is not None and last.digest == page.digest
@@ -263,7 +270,7 @@ class Listing:
         loaded.page.total, loaded.page.is_total_bare = page.total, page.is_total_bare
         return loaded
 
-    def _note_total(self, fetched: Fetched) -> None:
+    def _note_total(self, fetched: FetchedDocument) -> None:
         """Note on the first page how many records the listing should give."""
         page, options, data = fetched.page, self._options, self._paginator.data
         data.page_count = fetched.page_count
@@ -279,22 +286,22 @@ class Listing:
             # WordPress counts posts that it does not show, so its count of pages is the surer.
             is_binding = is_paged and data.page_count is None
             page.total = data.total = (data.total or fetched.total) if is_binding else None
-        elif count := stated_count(abridged(document).page):
+        elif count := stated_count(shorten_long_tables(document).page):
             page.total = count.total - max((count.first or 1) - 1, 0)
             page.is_total_bare = count.shown is None
-            if not is_paged and abridged(document).page.pager.has_more:
+            if not is_paged and shorten_long_tables(document).page.pager.has_more:
                 # The source watches only this page, which should stay as full as it has been.
                 last = self._session.fetcher.last_copy(page.url)
                 usual = max(count.shown or 0, (last and last.total) or 0)
                 page.total = min(page.total, usual) or None
 
 
-def _ending_of_failed(target: PageRequest, page: FetchedPage) -> Ending | None:
+def _ending_of_failed(target: PageRequest, page: FetchedPage) -> EndSign | None:
     """Describe a failed further page as a possible end, or return None if it can't be one."""
     if page.outcome in ("gone", "soft_404"):
-        return Ending("missing")
+        return EndSign("missing")
     if (page.outcome, page.reason) == BLANK or page.status == 204:
         # A page that had content may just have failed to load, so this counts as a notice.
-        return Ending.saying([""])
+        return EndSign.saying([""])
     # Sites answer all sorts of things for a page that they no longer link to.
-    return Ending("error") if target.via == "remembered" else None
+    return EndSign("error") if target.via == "remembered" else None

@@ -4,13 +4,13 @@ import asyncio
 
 from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.fetching.browser import Browser
-from extraction_pipeline.fetching.client import Client
-from extraction_pipeline.fetching.fetcher import Fetched, Fetcher
+from extraction_pipeline.fetching.client import HttpClient
+from extraction_pipeline.fetching.fetcher import FetchedDocument, Fetcher
 from extraction_pipeline.fetching.health import diagnose
 from extraction_pipeline.fetching.logins import login_path, write_login
 from extraction_pipeline.fetching.pages import DataTest, PageError
-from extraction_pipeline.fetching.selecting import checked_css
-from extraction_pipeline.fetching.session_marks import Fetch, SessionMarks
+from extraction_pipeline.fetching.selecting import validate_css
+from extraction_pipeline.fetching.session_marks import Fetch, SignedInMarkers
 from extraction_pipeline.fetching.targets import PageRequest, listed_address
 from extraction_pipeline.page.css import select
 from extraction_pipeline.sources import Source
@@ -26,11 +26,11 @@ class LoginRenewal:
     def __init__(
         self,
         source: Source,
-        client: Client,
+        client: HttpClient,
         browser: Browser,
         fetcher: Fetcher,
         has_data: DataTest,
-        marks: SessionMarks | None,
+        marks: SignedInMarkers | None,
     ) -> None:
         self.marks = marks
         self._source, self._client = source, client
@@ -38,14 +38,14 @@ class LoginRenewal:
         self._form = form = source.options.fetch.sign_in
         self._address = listed_address(source, form.url) if form else None
         sign = form and form.signed_in
-        self._sign = checked_css(source, "sign_in.signed_in", sign) if sign else None
+        self._sign = validate_css(source, "sign_in.signed_in", sign) if sign else None
         self._signing_in = asyncio.Lock()
         self._sign_ins = 0
         self._failure: PageError | None = None
         # Sites lock an account whose password is tried over and over.
         self._has_worked = True
 
-    async def fetch(self, target: PageRequest, fetch: Fetch) -> Fetched:
+    async def fetch(self, target: PageRequest, fetch: Fetch) -> FetchedDocument:
         """Fetch a page. If it is signed out and the source can sign in, do so and try again."""
         if not target.address:
             return await fetch(target)
@@ -88,12 +88,14 @@ class LoginRenewal:
                     write_login(login_path(self._source), login)
             return self._sign_ins > used
 
-    async def _is_signed_out(self, target: PageRequest, fetched: Fetched, fetch: Fetch) -> bool:
+    async def _is_signed_out(
+        self, target: PageRequest, fetched: FetchedDocument, fetch: Fetch
+    ) -> bool:
         if self._form is not None and await asyncio.to_thread(self._asks_to_sign_in, fetched):
             return True
         return self.marks is not None and await self.marks.is_signed_out(target, fetched, fetch)
 
-    def _asks_to_sign_in(self, fetched: Fetched) -> bool:
+    def _asks_to_sign_in(self, fetched: FetchedDocument) -> bool:
         """Return True for a sign-in wall, or a page without `signed_in`. This blocks."""
         page = fetched.page
         if page.final_url.partition("?")[0] == self._address:

@@ -6,8 +6,8 @@ import sys
 from pathlib import Path
 
 from extraction_pipeline.errors import PipelineError
-from extraction_pipeline.fetching.event_loop import run_to_end
-from extraction_pipeline.fetching.launching import first_line, is_remote, launch
+from extraction_pipeline.fetching.event_loop import run_sync
+from extraction_pipeline.fetching.launching import is_remote, launch, playwright_message
 from extraction_pipeline.fetching.logins import Login, login_of, write_login
 from extraction_pipeline.fetching.targets import web_address
 from extraction_pipeline.settings import Settings
@@ -23,7 +23,7 @@ def save_login(url: str, path: Path, settings: Settings) -> None:
             "There is no display to open a window on. Run `login` on a desktop and copy its file "
             "here, or declare the form under `fetch.sign_in`."
         )
-    login = run_to_end(_sign_in(address, settings))
+    login = run_sync(_sign_in(address, settings))
     if not login.cookies and not login.origins:
         raise PipelineError("The site set no cookie, so nothing was saved. Sign in, then close it.")
     write_login(path, login)
@@ -44,7 +44,7 @@ async def _sign_in(address: str, settings: Settings) -> Login:
             return await login_of(context)
         except Error as error:
             raise PipelineError(
-                f"No login was saved ({first_line(error)}). Sign in, then close the window "
+                f"No login was saved ({playwright_message(error)}). Sign in, then close the window "
                 "without quitting the browser."
             ) from None
         finally:

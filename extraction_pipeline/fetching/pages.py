@@ -90,7 +90,7 @@ class Crawl(Struct):
         return self.pages + self.navigation
 
 
-class Item(NamedTuple):
+class ItemSummary(NamedTuple):
     """Hold as much of a page's item as it takes to tell two items apart."""
 
     name: str
@@ -99,13 +99,13 @@ class Item(NamedTuple):
     # If not, it lacks some field, and is an item only if the pages with addresses like its own are.
     is_whole: bool = True
 
-    def agrees_with(self, other: "Item") -> bool:
+    def agrees_with(self, other: "ItemSummary") -> bool:
         """Return True unless both show a price, or both a code, and those differ."""
         pairs = ((self.price, other.price), (self.code, other.code))
         return all(own == theirs for own, theirs in pairs if own and theirs)
 
 
-class Probe(Protocol):
+class PageProbe(Protocol):
     """Let a crawl ask the extractors about a page. It is called from several threads."""
 
     def has_data(self, page: Page, role: Role) -> bool | None:
@@ -114,7 +114,7 @@ class Probe(Protocol):
     def values(self, page: Page, role: Role) -> set[str] | None:
         """Return what the readers get from a page, as texts to compare with another copy's."""
 
-    def read_item(self, page: Page) -> Item | None:
+    def read_item(self, page: Page) -> ItemSummary | None:
         """Return the item that a page shows, or None for any other page of the site."""
 
     def links(self, page: Page) -> list[str]:

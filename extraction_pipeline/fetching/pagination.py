@@ -2,21 +2,21 @@
 
 from dataclasses import replace
 
-from extraction_pipeline.fetching.data_paging import DataPager
+from extraction_pipeline.fetching.data_paging import JsonPaginator
 from extraction_pipeline.fetching.pages import PageError
-from extraction_pipeline.fetching.selecting import checked_css
+from extraction_pipeline.fetching.selecting import validate_css
 from extraction_pipeline.fetching.targets import (
     PageRequest,
     Via,
-    from_template,
     is_numbered,
     is_numbered_past_last,
     page_number,
+    request_from_template,
 )
 from extraction_pipeline.page import Page
-from extraction_pipeline.page.listing_end import ListingEnd, NoRows
-from extraction_pipeline.page.long_tables import abridged
-from extraction_pipeline.page.next_link import NextLink, counted_on, selected_next_link
+from extraction_pipeline.page.listing_end import NoRows, SeenRows
+from extraction_pipeline.page.long_tables import shorten_long_tables
+from extraction_pipeline.page.next_link import NextLink, guess_next_url, selected_next_link
 from extraction_pipeline.sources import Source
 from extraction_pipeline.sources.fetch_options import Pagination
 from extraction_pipeline.values import clean_url
@@ -31,17 +31,17 @@ class Paginator:
     def __init__(self, source: Source) -> None:
         self._source = source
         self._options = source.options.paginate or Pagination()
-        self._end = ListingEnd()
+        self._end = SeenRows()
         self._walked: list[str] = []
-        self.data = DataPager(self._options, source.options.path)
+        self.data = JsonPaginator(self._options, source.options.path)
 
-    def lacks_rows(self, target: PageRequest, page: Page, has_data: bool | None) -> NoRows | None:
+    def why_no_rows(self, target: PageRequest, page: Page, has_data: bool | None) -> NoRows | None:
         """Tell why a further page adds no rows to the listing, or None if it does."""
         if page.format in DATA_FORMATS:
-            found = self.data.lacks_rows(page)
+            found = self.data.why_no_rows(page)
         else:
             number = page_number(self._source, target.position)
-            found = self._end.lacks_rows(page, number, has_data)
+            found = self._end.why_no_rows(page, number, has_data)
         if self._end.is_endless and (target.template or self._options.auto):
             raise PageError("failed", "the pages repeat without end; set `paginate.last`")
         return found if target.position else None
@@ -67,7 +67,9 @@ class Paginator:
             if cursor is None:
                 return None
             position = target.position + 1
-            return from_template(self._source, target.template, position, target.listing, cursor)
+            return request_from_template(
+                self._source, target.template, position, target.listing, cursor
+            )
         if not (self._options.next or self._options.auto):
             return None
         is_guess = False
@@ -76,22 +78,22 @@ class Paginator:
         elif page.format != "html":
             link = header_link
         else:
-            link = self._on_html(abridged(page).page, header_link, known)
+            link = self._on_html(shorten_long_tables(page).page, header_link, known)
             if not link and self._options.auto and target.via != "next":
-                link, is_guess = counted_on(page), True
-        return following(target, link, "guess" if is_guess else "next") if link else None
+                link, is_guess = guess_next_url(page), True
+        return next_page_request(target, link, "guess" if is_guess else "next") if link else None
 
     def next_number(self, target: PageRequest) -> PageRequest | None:
         """Return the page after this one, for an address or a body with {page}."""
         position = target.position + 1
         if is_numbered_past_last(self._source, position):
             return None
-        return from_template(self._source, target.template, position, target.listing)
+        return request_from_template(self._source, target.template, position, target.listing)
 
     def _on_html(self, page: Page, header_link: str, known: str | None) -> str | None:
         """Return the next page's address from an HTML page or its `Link` header."""
         if self._options.next:
-            selector = checked_css(self._source, "paginate.next", self._options.next)
+            selector = validate_css(self._source, "paginate.next", self._options.next)
             link = selected_next_link(page, selector, self._walked, went_on=bool(known))
         else:
             link = NextLink(page.pager.next_url or header_link or None)
@@ -103,7 +105,7 @@ class Paginator:
         return known if link.needs_script else link.url
 
 
-def following(target: PageRequest, link: str, via: Via) -> PageRequest:
+def next_page_request(target: PageRequest, link: str, via: Via) -> PageRequest:
     """Return the request for the page of a listing that comes after `target`."""
     position = target.position + 1
     return replace(

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from extraction_pipeline.archive import Archive
 from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.fetching import limits
-from extraction_pipeline.fetching.archiving import makes_incomplete, summarize
+from extraction_pipeline.fetching.archiving import describe_failures, makes_incomplete
 from extraction_pipeline.fetching.health import judge_redirect
 from extraction_pipeline.fetching.pages import Crawl, FetchedPage, open_page
 from extraction_pipeline.fetching.pagination import Paginator
@@ -45,7 +45,7 @@ def as_crawl(
         visit.add_rest("main", options.url_pattern or "")
     if options.follow:
         visit.add_rest("detail", "")
-    problems = summarize(
+    problems = describe_failures(
         [page for page in visit.pages if makes_incomplete(page, source)] + visit.gaps
     )
     paginate = options.paginate

@@ -20,7 +20,7 @@ from yarl import URL
 
 from extraction_pipeline.fetching import limits
 from extraction_pipeline.fetching.access import ROBOT_NAME, Origin, origin_of
-from extraction_pipeline.fetching.hosts import Host, lock_folder
+from extraction_pipeline.fetching.hosts import HostThrottle, lock_folder
 from extraction_pipeline.fetching.pages import PageError
 from extraction_pipeline.fetching.responses import HttpResponse
 from extraction_pipeline.retry_after import retry_after_seconds
@@ -51,16 +51,16 @@ class Politeness:
         self.concurrency = max(1, options.concurrency // self._shards)
         first = index * self.concurrency
         self._slots = [(first + slot) % options.concurrency for slot in range(self.concurrency)]
-        self._hosts: dict[Origin, Host] = {}
+        self._hosts: dict[Origin, HostThrottle] = {}
         self._robots: dict[Origin, asyncio.Task[Protego | PageError]] = {}
 
-    def host(self, url: URL) -> Host:
+    def host(self, url: URL) -> HostThrottle:
         """Return the rate limiter for a URL's origin."""
         origin = origin_of(url)
         if origin not in self._hosts:
             delay = self._options.delay * self._shards
             name = f"{url.host_subcomponent}:{url.port}"
-            self._hosts[origin] = Host(self._folder, name, self._slots, delay)
+            self._hosts[origin] = HostThrottle(self._folder, name, self._slots, delay)
         return self._hosts[origin]
 
     async def check_robots(self, url: URL, get: Callable[[URL], Awaitable[HttpResponse]]) -> None:

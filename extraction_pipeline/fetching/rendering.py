@@ -16,9 +16,9 @@ from urllib.parse import urlsplit
 
 from extraction_pipeline.errors import PipelineError, SourceError
 from extraction_pipeline.fetching.browser import Browser
-from extraction_pipeline.fetching.fetcher import Fetched, Fetcher
+from extraction_pipeline.fetching.fetcher import FetchedDocument, Fetcher
 from extraction_pipeline.fetching.health import diagnose
-from extraction_pipeline.fetching.launching import NoBrowser
+from extraction_pipeline.fetching.launching import BrowserUnavailable
 from extraction_pipeline.fetching.pages import Crawl, DataTest, PageError
 from extraction_pipeline.fetching.site_addresses import address_pattern
 from extraction_pipeline.fetching.targets import PageRequest
@@ -37,7 +37,7 @@ _HEADING = re.compile(rb"<h1[^>]*>")
 ValueReader = Callable[[Page, Role], set[str] | None]
 
 
-class Choice(NamedTuple):
+class RenderDecision(NamedTuple):
     """Record whether a template is rendered, and when that was decided."""
 
     is_rendered: bool
@@ -70,11 +70,11 @@ class Renderer:
         # Other fields may need a browser where the earlier ones did not.
         is_edited = last is not None and last.memory.get("compared for") != source.definition
         # By the kind of address, and then by the template.
-        self._choices: defaultdict[str, dict[str, Choice]] = defaultdict(dict)
+        self._choices: defaultdict[str, dict[str, RenderDecision]] = defaultdict(dict)
         for kind, choices in known.items():
             for template, (is_rendered, day) in choices.items():
                 if is_rendered or (self._is_recent(day) and not is_edited):
-                    self._choices[kind][template] = Choice(is_rendered, day)
+                    self._choices[kind][template] = RenderDecision(is_rendered, day)
         self._trials: Counter[str] = Counter()  # by host, and by template
         self._deciding: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)  # by host
 
@@ -84,7 +84,7 @@ class Renderer:
         choices = {kind: own for kind, own in self._choices.items() if own}
         return {"templates": choices, "compared for": self._definition} if choices else {}
 
-    async def fetch(self, target: PageRequest) -> Fetched:
+    async def fetch(self, target: PageRequest) -> FetchedDocument:
         """Fetch a page plainly, in the browser, or both ways to see which it needs."""
         if self._mode == "never" or not target.address or target.body:
             return await self._fetcher.plain(target)
@@ -114,14 +114,16 @@ class Renderer:
         alike = (own[template] for own in self._choices.values() if template in own)
         return any(choice.is_rendered for choice in alike)
 
-    async def load_more(self, target: PageRequest, plain: Fetched, *, is_sure: bool) -> Fetched:
+    async def load_more(
+        self, target: PageRequest, plain: FetchedDocument, *, is_sure: bool
+    ) -> FetchedDocument:
         """Return the page with all that a button or scrolling adds, or else the plain copy.
 
         `is_sure` says that there is more, so a failure to load it is noted on the plain copy.
         """
         if self._mode == "never" or target.body or not self.browser.is_available:
             if is_sure:
-                why = "remove `render: never`" if self._mode == "never" else NoBrowser()
+                why = "remove `render: never`" if self._mode == "never" else BrowserUnavailable()
                 plain.cut_short = f"only a browser can load the rest of it: {why}"
             return plain
         rendered = await self._render(replace(target, loads_more=True))
@@ -134,7 +136,7 @@ class Renderer:
     def _is_recent(self, day: str) -> bool:
         return day > (self._today - REMEMBERED).isoformat()
 
-    async def _is_settled(self, kind: str, template: str, plain: Fetched) -> bool:
+    async def _is_settled(self, kind: str, template: str, plain: FetchedDocument) -> bool:
         """Return True if this page needs no comparison. An empty shell is worth one in any case."""
         if self._trials[f"{kind} {template}"] >= TRIALS:
             return True
@@ -147,12 +149,12 @@ class Renderer:
         return not await asyncio.to_thread(self._is_shell, plain)
 
     async def _compare(
-        self, target: PageRequest, plain: Fetched, host: str, kind: str, template: str
-    ) -> Fetched | None:
+        self, target: PageRequest, plain: FetchedDocument, host: str, kind: str, template: str
+    ) -> FetchedDocument | None:
         """Choose for a template, and return the better copy. None if there is no comparison."""
         name = f"{kind} {template}"
         document = await asyncio.to_thread(self._parsed, plain)
-        if not document or not document.health.may_render_otherwise:
+        if not document or not document.health.may_differ_in_browser:
             self._trials[name] = TRIALS
             return None
         if self._trials[host] >= MOST_COMPARED:
@@ -160,25 +162,25 @@ class Renderer:
         if not self.browser.is_available:
             self._trials[name] = TRIALS
             if not self.advice and await asyncio.to_thread(self._is_bare, plain):
-                self.advice.append(f"{target.url} may need a browser. {NoBrowser()}")
+                self.advice.append(f"{target.url} may need a browser. {BrowserUnavailable()}")
             return None
         self._trials.update([host, name])
         rendered = await self._render(target)
-        has_gained = await asyncio.to_thread(self._has_gained, plain, rendered)
+        has_gained = await asyncio.to_thread(self._rendering_adds_values, plain, rendered)
         has_answer = has_gained or rendered.page.status != 0
         was_rendered = template in self._choices[kind] and self._choices[kind][template].is_rendered
         if was_rendered and rendered.page.outcome != "ok":
             return rendered
         is_bare = not has_gained and await asyncio.to_thread(self._is_bare, plain)
         if has_answer and (not is_bare or self._trials[name] >= TRIALS):
-            self._choices[kind][template] = Choice(has_gained, self._today.isoformat())
+            self._choices[kind][template] = RenderDecision(has_gained, self._today.isoformat())
         # An empty shell says nothing about the site, so what became of it in the browser stands.
         has_failed = rendered.page.outcome != "ok" and await asyncio.to_thread(
             self._is_shell, plain
         )
         return rendered if has_gained or has_failed else plain
 
-    async def _render(self, target: PageRequest) -> Fetched:
+    async def _render(self, target: PageRequest) -> FetchedDocument:
         try:
             reply = await self.browser.render(target)
         except PageError as error:
@@ -190,7 +192,7 @@ class Renderer:
             page.outcome, page.reason = "failed", f"its scripts could not load data ({reply.lost})"
         return fetched
 
-    def _parsed(self, fetched: Fetched) -> Page | None:
+    def _parsed(self, fetched: FetchedDocument) -> Page | None:
         try:
             document = self._fetcher.document(fetched)
             return document if document.health.is_markup else None
@@ -198,19 +200,19 @@ class Renderer:
             fetched.page.outcome, fetched.page.reason = "refused", str(error)
             return None
 
-    def _is_shell(self, fetched: Fetched) -> bool:
+    def _is_shell(self, fetched: FetchedDocument) -> bool:
         """Return True if the page may be an empty frame that scripts fill in."""
         document = self._parsed(fetched)
         return document is not None and document.health.may_be_shell
 
-    def _is_bare(self, fetched: Fetched) -> bool:
+    def _is_bare(self, fetched: FetchedDocument) -> bool:
         """Return True if the page shows no data or, when that is unknown, may be an empty shell."""
         if not (document := self._parsed(fetched)):
             return False
         has_data = self._has_data(document, fetched.page.role)
         return document.health.may_be_shell if has_data is None else not has_data
 
-    def _has_gained(self, plain: Fetched, rendered: Fetched) -> bool:
+    def _rendering_adds_values(self, plain: FetchedDocument, rendered: FetchedDocument) -> bool:
         """Return True if the rendered copy shows values that the plain one does not."""
         before, after = self._parsed(plain), self._parsed(rendered)
         if rendered.page.outcome != "ok" or not (before and after):

@@ -83,7 +83,8 @@ def _any_spelling(character: str) -> str:
     """Build a pattern for a character as it is, or escaped (even twice) for a URL, JSON or HTML."""
     if character.isascii() and character.isalnum():
         return character
-    code, units = ord(character), character.encode("utf-16-be").hex(" ", 2).split()
+    code = ord(character)
+    units = character.encode("utf-16-be").hex(" ", 2).split()
     backslashes = r"(?:\\|%5[cC]){1,4}"
     escapes = [
         "".join(f"%(?:25){{0,2}}{byte:02x}" for byte in character.encode()),

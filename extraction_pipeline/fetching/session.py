@@ -7,18 +7,18 @@ from dataclasses import dataclass, field, replace
 
 from extraction_pipeline.archive import Archive
 from extraction_pipeline.errors import PipelineError
-from extraction_pipeline.fetching.access import Access
+from extraction_pipeline.fetching.access import Credentials
 from extraction_pipeline.fetching.browser import Browser
-from extraction_pipeline.fetching.client import Client
-from extraction_pipeline.fetching.fetcher import Fetched, Fetcher
+from extraction_pipeline.fetching.client import HttpClient
+from extraction_pipeline.fetching.fetcher import FetchedDocument, Fetcher
 from extraction_pipeline.fetching.frontier import Frontier
 from extraction_pipeline.fetching.journal import Journal
 from extraction_pipeline.fetching.login_renewal import LoginRenewal
 from extraction_pipeline.fetching.pages import Crawl, DataTest
 from extraction_pipeline.fetching.politeness import Politeness
 from extraction_pipeline.fetching.rendering import Renderer, ValueReader
-from extraction_pipeline.fetching.session_marks import SessionMarks
-from extraction_pipeline.fetching.shortcuts import Shortcuts
+from extraction_pipeline.fetching.session_marks import SignedInMarkers
+from extraction_pipeline.fetching.shortcuts import Revalidator
 from extraction_pipeline.fetching.targets import PageRequest
 from extraction_pipeline.page.listing_end import show_same_list
 from extraction_pipeline.settings import Settings
@@ -31,16 +31,16 @@ class FetchSession:
 
     source: Source
     previous: Crawl | None
-    client: Client
+    client: HttpClient
     fetcher: Fetcher
     renderer: Renderer
     frontier: Frontier
     login: LoginRenewal | None
     journal: Journal | None
-    shortcuts: Shortcuts
+    shortcuts: Revalidator
     _resuming: set[int] = field(default_factory=set)  # listings that are still read from `journal`
 
-    async def fetch(self, target: PageRequest) -> Fetched:
+    async def fetch(self, target: PageRequest) -> FetchedDocument:
         """Fetch a page, or reuse a recent copy, and note a healthy new one in the journal."""
         journal = self.journal if target.address else None
         resumed = journal.resumed.get((target.role, target.url)) if journal else None
@@ -58,7 +58,7 @@ class FetchSession:
             await journal.note(target.listing, fetched.page)
         return fetched
 
-    async def _fetch(self, target: PageRequest) -> Fetched:
+    async def _fetch(self, target: PageRequest) -> FetchedDocument:
         fetch = self.renderer.fetch
         return await (self.login.fetch(target, fetch) if self.login else fetch(target))
 
@@ -75,10 +75,10 @@ class FetchSession:
         if now.page.outcome != "ok":
             return False
         return now.page.digest == reached.digest or await asyncio.to_thread(
-            self._show_one_list, Fetched(reached), now
+            self._show_one_list, FetchedDocument(reached), now
         )
 
-    def _show_one_list(self, one: Fetched, other: Fetched) -> bool:
+    def _show_one_list(self, one: FetchedDocument, other: FetchedDocument) -> bool:
         try:
             return show_same_list(self.fetcher.document(one), self.fetcher.document(other))
         except PipelineError:
@@ -110,22 +110,22 @@ async def open_session(
 ) -> AsyncIterator[FetchSession]:
     """Open the client and browser for a visit. `listed` are the pages that the source names."""
 
-    async def as_visitor(target: PageRequest) -> Fetched:
+    async def as_visitor(target: PageRequest) -> FetchedDocument:
         visitor = _signed_out(source)
         async with open_session(
             visitor, settings, archive, listed, has_data, previous, takes_shortcuts=False
         ) as session:
             return await session.fetch(target)
 
-    access = Access(source, (target for target in listed if target.address))
+    access = Credentials(source, (target for target in listed if target.address))
     politeness = Politeness(source.options.fetch, shard)
     # Workers beyond the host's limit archive their pages while the others fetch.
     frontier = Frontier(politeness.concurrency + 2, source.options.max_pages)
     async with (
-        Client(source.options.fetch, access, politeness) as client,
+        HttpClient(source.options.fetch, access, politeness) as client,
         Browser(source, settings, client, frontier) as browser,
     ):
-        shortcuts = Shortcuts(source, previous, allowed=takes_shortcuts)
+        shortcuts = Revalidator(source, previous, allowed=takes_shortcuts)
         fetcher = Fetcher(source, archive, client, previous, shortcuts)
         renderer = Renderer(source, fetcher, browser, has_data, read_values, previous)
         login, form = None, source.options.fetch.sign_in
@@ -133,7 +133,7 @@ async def open_session(
             known = previous.memory.get("signed in") if previous else None
             # If none were found, the login may have been stale then, so a new one is compared anew.
             known = known if known or shortcuts.is_same_request else None
-            marks = None if form and form.signed_in else SessionMarks(fetcher, as_visitor, known)
+            marks = None if form and form.signed_in else SignedInMarkers(fetcher, as_visitor, known)
             login = LoginRenewal(source, client, browser, fetcher, has_data, marks)
         yield FetchSession(
             source, previous, client, fetcher, renderer, frontier, login, journal, shortcuts

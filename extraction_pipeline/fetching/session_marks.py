@@ -7,13 +7,13 @@ from collections.abc import Awaitable, Callable
 from urllib.parse import urlsplit
 
 from extraction_pipeline.errors import PipelineError
-from extraction_pipeline.fetching.fetcher import Fetched, Fetcher
+from extraction_pipeline.fetching.fetcher import FetchedDocument, Fetcher
 from extraction_pipeline.fetching.targets import PageRequest
 
-Fetch = Callable[[PageRequest], Awaitable[Fetched]]
+Fetch = Callable[[PageRequest], Awaitable[FetchedDocument]]
 
 
-class SessionMarks:
+class SignedInMarkers:
     """Learn the texts and links that every signed-in page has and a signed-out copy lacks."""
 
     def __init__(self, fetcher: Fetcher, as_visitor: Fetch, known: list[int] | None) -> None:
@@ -27,7 +27,9 @@ class SessionMarks:
         """Return the marks' checksums for the next visit, or None if none were sought."""
         return None if self._marks is None else sorted(self._marks)
 
-    async def is_signed_out(self, target: PageRequest, fetched: Fetched, fetch: Fetch) -> bool:
+    async def is_signed_out(
+        self, target: PageRequest, fetched: FetchedDocument, fetch: Fetch
+    ) -> bool:
         """Return True if the page shows no more than a visitor sees, though earlier pages did."""
         if self._marks == set() or (shown := await self._shown(fetched)) is None:
             return False
@@ -55,11 +57,11 @@ class SessionMarks:
         # A second signed-in copy leaves out what rotates.
         return own and own & (await self._shown(await fetch(target)) or set())
 
-    async def _shown(self, fetched: Fetched) -> set[int] | None:
+    async def _shown(self, fetched: FetchedDocument) -> set[int] | None:
         is_page = fetched.page.outcome == "ok" and fetched.page.kind == "html"
         return await asyncio.to_thread(self._marks_on, fetched) if is_page else None
 
-    def _marks_on(self, fetched: Fetched) -> set[int] | None:
+    def _marks_on(self, fetched: FetchedDocument) -> set[int] | None:
         """Return checksums of a page's texts and link paths, ignoring their numbers."""
         try:
             page = self._fetcher.document(fetched)

@@ -24,8 +24,8 @@ DISTRUSTED_FOR = timedelta(days=30)
 PACING = {"delay", "concurrency", "timeout", "retries", "recheck_hours", "resume_minutes"}
 
 
-class Sampling(msgspec.Struct):
-    """Hold what one visit tells the next about its shortcuts."""
+class RevalidationState(msgspec.Struct):
+    """Record which ways of skipping a fetch proved wrong, and whose turn it is to be sampled."""
 
     request: str = ""
     turn: int = 0  # counts the visits, so that each samples other pages
@@ -42,13 +42,13 @@ def request_digest(source: Source) -> str:
     return hashlib.sha256(expand_secrets(" ".join(asked)).encode()).hexdigest()[:6]
 
 
-class Shortcuts:
-    """Decide which pages one visit may skip, and which it fetches in full as samples."""
+class Revalidator:
+    """Decide which pages may reuse their last copy, and which are fetched in full as samples."""
 
     def __init__(self, source: Source, previous: Crawl | None, *, allowed: bool = True) -> None:
         last, now = previous or Crawl(), datetime.now(UTC)
-        before = msgspec.convert(last.memory.get("sampling", {}), Sampling)
-        self._sampling = Sampling(request_digest(source), before.turn + 1, now)
+        before = msgspec.convert(last.memory.get("sampling", {}), RevalidationState)
+        self._sampling = RevalidationState(request_digest(source), before.turn + 1, now)
         self.is_same_request = before.request == self._sampling.request
         self._allowed = allowed and self.is_same_request
         self.has_failed = False  # a sample has just shown that one does not hold
@@ -108,7 +108,7 @@ def has_same_lastmod(last: FetchedPage, lastmod: datetime | None) -> bool:
     return bool(lastmod and last.fetched_at and last.lastmod == lastmod < last.fetched_at)
 
 
-def shows_the_same(one: Page, other: Page) -> bool:
+def has_same_content(one: Page, other: Page) -> bool:
     """Return True if two copies differ only outside their content, as in tokens or menus."""
     return _content(one) == _content(other)
 

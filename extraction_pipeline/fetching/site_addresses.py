@@ -75,7 +75,8 @@ class SiteScope:
     def __init__(self, exclude: str | None, lexicon: Lexicon, *, documents: bool = False) -> None:
         """Start an empty scope. With `documents`, it is the start's folder, with its text files."""
         self._folders: set[str] | None = set() if documents else None
-        self._exclude, self._lexicon = re.compile(exclude or "(?!)"), lexicon
+        self._exclude = re.compile(exclude or "(?!)")
+        self._lexicon = lexicon
         self._hosts: set[str] = set()
         self._own_prefixes: set[str] = set()
         self._translations: set[str] = set()
@@ -167,7 +168,8 @@ class SiteScope:
         is_facet, is_service = (
             self._lexicon[concept].fullmatch for concept in ("facet_address", "service_address")
         )
-        bare, segments = url.partition("?")[0].rstrip("/"), _segments(url)
+        bare = url.partition("?")[0].rstrip("/")
+        segments = _segments(url)
         if added and (bare in self._items or any(is_facet(name.lower()) for name in added)):
             return None
         doubts = added | {name for name, _ in query if is_facet(name.lower())}

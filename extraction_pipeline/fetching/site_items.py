@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterator, Mapping
 
 from extraction_pipeline.fetching.item_addresses import ItemAddresses
-from extraction_pipeline.fetching.pages import Item
+from extraction_pipeline.fetching.pages import ItemSummary
 from extraction_pipeline.fetching.site_addresses import Route, route_of
 from extraction_pipeline.page import Page
 from extraction_pipeline.sources import Source
@@ -13,7 +13,7 @@ from extraction_pipeline.values import clean_url, fold
 
 MOST_COMPARED = 20  # addresses that one address is compared with
 
-ItemReader = Callable[[Page], Item | None]
+ItemReader = Callable[[Page], ItemSummary | None]
 PageKind = tuple[Route, tuple[str, ...]]  # its address's route, and its template
 
 
@@ -35,17 +35,17 @@ class SiteItems:
         self._stored, self._stored_names = stored, stored_names
         # Otherwise only a canonical link or a redirect makes a page a copy.
         self._compares_addresses = source.options.merge_addresses and not source.table.many
-        self._items: dict[str, Item] = {}
+        self._items: dict[str, ItemSummary] = {}
         self._canonical: dict[str, str] = {}
         self._claims: defaultdict[str, list[str]] = defaultdict(list)  # by canonical address
         self._routes: Counter[Route] = Counter()
         self._kinds: dict[str, PageKind] = {}
         self._lead: Counter[PageKind] = Counter()  # a kind's items, less its other pages
 
-    def read(self, page: Page) -> Item | None:
+    def read(self, page: Page) -> ItemSummary | None:
         """Read the item that a page shows, if any, and keep it for comparing. This blocks."""
         item = self._read_item(page)
-        self._items[page.url] = item or Item(page.heading_text)
+        self._items[page.url] = item or ItemSummary(page.heading_text)
         return item
 
     def prepare(self, page: Page) -> None:
@@ -151,7 +151,7 @@ class SiteItems:
     def _name(self, url: str) -> str:
         return fold(self._item(url).name)
 
-    def _item(self, url: str) -> Item:
+    def _item(self, url: str) -> ItemSummary:
         if url not in self._items:
             self.read(self._open_page(url))
         return self._items[url]

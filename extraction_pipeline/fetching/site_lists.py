@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from extraction_pipeline.errors import PipelineError
-from extraction_pipeline.fetching.copies import has_frame_of
-from extraction_pipeline.fetching.fetcher import Fetched, Fetcher
+from extraction_pipeline.fetching.copies import has_menus_of
+from extraction_pipeline.fetching.fetcher import FetchedDocument, Fetcher
 from extraction_pipeline.fetching.pages import Crawl, FetchedPage
-from extraction_pipeline.page.listing_end import notice_on
+from extraction_pipeline.page.listing_end import new_notices
 
 SITEMAPS = "sitemaps"  # they count as one list
 
@@ -33,7 +33,7 @@ class SiteLists:
         doubted: dict[str, set[str]] = {}
         for url, before in self._last.get("entries", {}).items():
             lost = unlisted.intersection(before)
-            if 2 * len(lost) > len(before) and self._may_be_in_trouble(url):
+            if 2 * len(lost) > len(before) and self._may_hide_items(url):
                 entries[url] = entries.get(url, set()) | lost
                 doubted[url] = lost
         return {
@@ -42,8 +42,9 @@ class SiteLists:
             "unlisted": sorted(unlisted.difference(*doubted.values())),
         }
 
-    def _may_be_in_trouble(self, url: str) -> bool:
-        page, last = self._pages.get(url), self._fetcher.last_copy(url)
+    def _may_hide_items(self, url: str) -> bool:
+        page = self._pages.get(url)
+        last = self._fetcher.last_copy(url)
         if page is None or page.outcome == "gone":
             return url == SITEMAPS
         if (page.outcome, page.kind) != ("ok", "html"):
@@ -51,10 +52,10 @@ class SiteLists:
         if not last or (last.outcome, last.kind) != ("ok", "html"):
             return False  # it has recovered from a failure that was plain to see
         try:
-            now, before = (self._fetcher.document(Fetched(each)) for each in (page, last))
+            now, before = (self._fetcher.document(FetchedDocument(each)) for each in (page, last))
             if url in self._last.get("doubted lists", ()):
                 # It is well again once it no longer says what it said on the last visit.
-                return not notice_on(before, now)
-            return bool(notice_on(now, before)) or not has_frame_of(now, before)
+                return not new_notices(before, now)
+            return bool(new_notices(now, before)) or not has_menus_of(now, before)
         except PipelineError:
             return True

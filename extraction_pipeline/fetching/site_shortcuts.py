@@ -9,7 +9,7 @@ from extraction_pipeline.fetching.site_queue import FIRST, SiteLink, SiteQueue
 from extraction_pipeline.fetching.targets import PageRequest
 
 
-class Shortcuts:
+class DuplicateSkipper:
     """Take links from the queue, skip the copies, and fetch a long address in its short form."""
 
     def __init__(

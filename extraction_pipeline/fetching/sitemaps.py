@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from lxml import etree
 
 from extraction_pipeline.fetching import limits
-from extraction_pipeline.fetching.client import Client
+from extraction_pipeline.fetching.client import HttpClient
 from extraction_pipeline.fetching.downloads import gunzip
 from extraction_pipeline.fetching.health import judge_status
 from extraction_pipeline.fetching.pages import PageError
@@ -31,10 +31,15 @@ class SitemapEntry(NamedTuple):
 
 
 async def sitemap_targets(
-    client: Client, listed: list[PageRequest], pattern: str | None, report: Callable[[str], None]
+    client: HttpClient,
+    listed: list[PageRequest],
+    pattern: str | None,
+    report: Callable[[str], None],
 ) -> AsyncIterator[PageRequest]:
     """Yield the pages that the sitemaps list, and report whatever may have hidden some."""
-    waiting, seen, matched = deque(listed), {target.address for target in listed}, False
+    waiting = deque(listed)
+    seen = {target.address for target in listed}
+    matched = False
     wanted = re.compile(pattern or "")
     while waiting:
         sitemap = waiting.popleft()
@@ -60,7 +65,7 @@ async def sitemap_targets(
         report("The sitemaps list no page" + (" that matches `url_pattern`" if pattern else ""))
 
 
-async def _read(client: Client, sitemap: PageRequest) -> tuple[list[SitemapEntry], bool]:
+async def _read(client: HttpClient, sitemap: PageRequest) -> tuple[list[SitemapEntry], bool]:
     """Fetch a sitemap, and return its entries and whether its host is private."""
     if not sitemap.address:
         raise PageError("failed", "is not an http(s) address; put files under `url_lists`")

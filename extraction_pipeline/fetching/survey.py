@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from datetime import date
 
 from extraction_pipeline.archive import Archive
-from extraction_pipeline.fetching.event_loop import run_to_end
-from extraction_pipeline.fetching.pages import Crawl, Item, Progress, open_page
+from extraction_pipeline.fetching.event_loop import run_sync
+from extraction_pipeline.fetching.pages import Crawl, ItemSummary, Progress, open_page
 from extraction_pipeline.fetching.session import open_session
 from extraction_pipeline.fetching.targets import listed_targets, sitemap_files
 from extraction_pipeline.fetching.whole_site import SiteCrawler
@@ -43,11 +43,12 @@ def survey_site(
 ) -> SiteSurvey:
     """Fetch at most `budget` pages, of as many kinds as the site has, and store nothing."""
     kinds: dict[str, str] = {}
-    listed, sitemaps = listed_targets(source, date.today()), sitemap_files(source, date.today())
+    listed = listed_targets(source, date.today())
+    sitemaps = sitemap_files(source, date.today())
 
-    def read_item(page: Page) -> Item | None:
+    def read_item(page: Page) -> ItemSummary | None:
         kinds[page.url] = kind_of(page)
-        return Item(page.heading_text) if kinds[page.url] in ITEM_KINDS else None
+        return ItemSummary(page.heading_text) if kinds[page.url] in ITEM_KINDS else None
 
     async def walk(archive: Archive) -> tuple[SiteCrawler, Crawl]:
         async with open_session(
@@ -58,7 +59,7 @@ def survey_site(
 
     with tempfile.TemporaryDirectory() as scratch:
         archive = Archive(scratch)
-        crawler, crawl = run_to_end(walk(archive))
+        crawler, crawl = run_sync(walk(archive))
         by_kind = defaultdict(list)
         for page in crawl.pages:
             by_kind[kinds.get(page.url, "")].append(page)

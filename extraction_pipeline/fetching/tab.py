@@ -14,16 +14,16 @@ from playwright.async_api import TimeoutError as ElementTimeout
 
 from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.fetching import limits
-from extraction_pipeline.fetching.client import Client, parse_address
+from extraction_pipeline.fetching.client import HttpClient, parse_address
 from extraction_pipeline.fetching.frontier import Frontier
-from extraction_pipeline.fetching.launching import first_line
+from extraction_pipeline.fetching.launching import playwright_message
 from extraction_pipeline.fetching.pages import PageError
 from extraction_pipeline.fetching.politeness import NoResponse
 from extraction_pipeline.fetching.responses import HttpResponse
 from extraction_pipeline.fetching.secrets import without_userinfo
 from extraction_pipeline.fetching.selecting import as_playwright
 from extraction_pipeline.fetching.targets import PageRequest
-from extraction_pipeline.fetching.traffic import Traffic
+from extraction_pipeline.fetching.traffic import RequestMonitor
 from extraction_pipeline.page import Page
 from extraction_pipeline.sources import Source, expand_secrets
 from extraction_pipeline.sources.fetch_options import Pagination, Step
@@ -47,7 +47,12 @@ class Tab:
     _page: BrowserPage
 
     def __init__(
-        self, source: Source, client: Client, frontier: Frontier, target: PageRequest, private: bool
+        self,
+        source: Source,
+        client: HttpClient,
+        frontier: Frontier,
+        target: PageRequest,
+        private: bool,
     ) -> None:
         self._client, self._frontier, self._target = client, frontier, target
         self._url = parse_address(target.address)
@@ -57,7 +62,7 @@ class Tab:
         if target.loads_more:
             self._paginate = (self._paginate or Pagination()).model_copy(update={"auto": True})
         self._lexicon = source.table.lexicon
-        self._traffic = Traffic(client, self._url, private)
+        self._traffic = RequestMonitor(client, self._url, private)
         self.notes_calls = False  # the reply is to have the calls that the page made for JSON
         self._loads = 0
         self._is_button_dead = False
@@ -112,7 +117,7 @@ class Tab:
         return reply
 
     async def _reply(self, cut_short: str) -> HttpResponse:
-        await self._take_in_frames()
+        await self._inline_frames()
         markup: str = await self._call("wholePage")
         body = markup.encode(errors="replace")
         limits.check_size(len(body))
@@ -161,7 +166,9 @@ class Tab:
                 "mend its selector, or add `optional: true`",
             ) from None
         except Error as error:
-            raise PageError("failed", f"step {number} failed: {first_line(error)}") from None
+            raise PageError(
+                "failed", f"step {number} failed: {playwright_message(error)}"
+            ) from None
         for _ in range(step.scroll or 0):
             await self._call("scroll")
             await self._settle()
@@ -211,7 +218,7 @@ class Tab:
             self._loads += has_grown
             if self._loads > paginate.max_loads:
                 return f"stopped at `max_loads: {paginate.max_loads}`; raise it to read the rest"
-            if has_grown and not self._frontier.take_room(1):
+            if has_grown and not self._frontier.reserve_pages(1):
                 return "stopped loading more at `max_pages`"
             if self._traffic.data_requests > requests:
                 await self._client.politeness.host(self._url).pace()
@@ -232,7 +239,8 @@ class Tab:
         number = pager.button.attrs.get("data-extraction-control") if pager.button else None
         if not number or not number.isdecimal() or self._is_button_dead:
             return await self._scroll_on()
-        before, document = await self._reply(""), self._traffic.response
+        before = await self._reply("")
+        document = self._traffic.response
         async with self._deadline():
             handle = await self._page.evaluate_handle(f"window.__extraction.control({number})")
             await handle.evaluate("control => (control.scrollIntoView(), control.click())")
@@ -271,10 +279,9 @@ class Tab:
         return True, has_grown
 
     async def _can_click(self, selector: str) -> bool:
-        """Return True if a button is usable, allowing for a moment hidden or disabled while
-        loading.
-        """
-        button, deadline = self._visible(selector), time.monotonic() + PATIENCE_SECONDS
+        """Return True if a button is usable. It may be hidden or disabled briefly while loading."""
+        button = self._visible(selector)
+        deadline = time.monotonic() + PATIENCE_SECONDS
         async with self._deadline():
             while not (await button.count() and await button.is_enabled()):
                 if time.monotonic() > deadline:
@@ -322,7 +329,7 @@ class Tab:
         frames = self._page.main_frame.child_frames
         return [frame for frame in frames if self._traffic.is_own_site(frame.url)][:MAX_FRAMES]
 
-    async def _take_in_frames(self) -> None:
+    async def _inline_frames(self) -> None:
         """Hand the content of the site's own frames to the page, for its copy."""
         for frame in self._own_frames():
             async with self._deadline():

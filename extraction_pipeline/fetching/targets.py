@@ -48,9 +48,7 @@ class PageRequest:
 
     @property
     def identity(self) -> str:
-        """Return a key that is the same for addresses that differ only in tracking or session
-        parts.
-        """
+        """Return a key that ignores the tracking and session parts of the address."""
         if self.body:
             return f"{clean_url(self.address)} {self.body.content!r}"
         return clean_url(self.address) if self.address else str(self.path or self.url)
@@ -69,7 +67,9 @@ def web_address(link: str, base: str = "") -> str | None:
 
 def listed_targets(source: Source, day: date) -> list[PageRequest]:
     """Return the requests for a source's `urls` and `url_lists`."""
-    targets = [target for entry in source.options.urls for target in expand(source, entry, day)]
+    targets = [
+        target for entry in source.options.urls for target in expand_entry(source, entry, day)
+    ]
     for entry in source.options.url_lists:
         found = find_files(source, entry)
         if not found:
@@ -83,10 +83,12 @@ def listed_targets(source: Source, day: date) -> list[PageRequest]:
 
 def sitemap_files(source: Source, day: date) -> list[PageRequest]:
     """Return the requests for a source's `sitemaps`."""
-    return [target for entry in source.options.sitemaps for target in expand(source, entry, day)]
+    return [
+        target for entry in source.options.sitemaps for target in expand_entry(source, entry, day)
+    ]
 
 
-def expand(source: Source, entry: str, day: date) -> list[PageRequest]:
+def expand_entry(source: Source, entry: str, day: date) -> list[PageRequest]:
     """Return the requests for the page or files that one entry of a source file stands for."""
     entry = DATE.sub(day.isoformat(), entry.strip())
     if not expand_secrets(entry).lower().startswith(WEB):
@@ -95,7 +97,7 @@ def expand(source: Source, entry: str, day: date) -> list[PageRequest]:
         return [PageRequest(hide(name), path=path) for name, path in files] or [PageRequest(entry)]
     body = source.options.fetch.body
     if is_numbered(source, entry) or CURSOR.search(f"{entry} {body}"):
-        return [from_template(source, entry, 0)]
+        return [request_from_template(source, entry, 0)]
     return [PageRequest(entry, listed_address(source, entry), body=request_body(body, 0, None))]
 
 
@@ -116,7 +118,7 @@ def is_numbered_past_last(source: Source, position: int) -> bool:
     return last is not None and page_number(source, position) > last
 
 
-def from_template(
+def request_from_template(
     source: Source, template: str, position: int, listing: int = 0, cursor: str | None = None
 ) -> PageRequest:
     """Build the request for one page of a listing by filling in `{page}` and `{cursor}`."""

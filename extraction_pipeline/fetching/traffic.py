@@ -10,7 +10,7 @@ from yarl import URL
 
 from extraction_pipeline.fetching import limits
 from extraction_pipeline.fetching.access import origin_of
-from extraction_pipeline.fetching.client import Client, parse_address
+from extraction_pipeline.fetching.client import HttpClient, parse_address
 from extraction_pipeline.fetching.pages import PageError
 from extraction_pipeline.fetching.politeness import TRANSIENT_STATUSES
 from extraction_pipeline.fetching.responses import ApiCall
@@ -26,14 +26,14 @@ SOCKET_SECONDS = 1  # for the first message of a WebSocket
 LONG_POLL_SECONDS = 5  # another site's request that is open this long is not waited for
 
 
-class Traffic:
+class RequestMonitor:
     """Check each request of a tab before it is sent, and track which are open or have failed.
 
     This uses the DevTools protocol, since Playwright's routes skip redirects and carry headers
     across them.
     """
 
-    def __init__(self, client: Client, url: URL, private: bool) -> None:
+    def __init__(self, client: HttpClient, url: URL, private: bool) -> None:
         self.private = private
         self.response: Response | None = None  # of the tab's latest document
         self.refusal: PageError | None = None  # of the tab's own navigation

@@ -11,10 +11,10 @@ from extraction_pipeline.errors import PipelineError, SourceError
 from extraction_pipeline.fetching.limits import MAX_LIST_BYTES, MEGABYTE
 from extraction_pipeline.page.formats.delimited import DELIMITERS, decode_text, delimited_rows
 from extraction_pipeline.page.formats.excel import sheet_rows
-from extraction_pipeline.page.formats.grids import Link, column_names
+from extraction_pipeline.page.formats.grids import LinkCell, column_names
 from extraction_pipeline.sources import SourceFile
 from extraction_pipeline.values import resolve_url
-from extraction_pipeline.values.column_types import is_gap
+from extraction_pipeline.values.column_types import is_missing_marker
 from extraction_pipeline.values.columns import StoredNumber
 
 URL_START = re.compile(r"https?://", re.IGNORECASE)
@@ -80,7 +80,9 @@ def read_link_table(
 
 
 def _link_table(path: Path, rows: list[Row], wide: bool) -> LinkTable:
-    start = next((i for i, (_, cells) in enumerate(rows) if any(map(_is_meant, cells))), None)
+    start = next(
+        (i for i, (_, cells) in enumerate(rows) if any(map(_looks_like_an_address, cells))), None
+    )
     if start is None:
         raise SourceError(f"{path} lists no pages. Write one address a line, with its https://.")
     header = _header(rows[:start], rows[start][1])
@@ -88,7 +90,9 @@ def _link_table(path: Path, rows: list[Row], wide: bool) -> LinkTable:
     linked = _url_columns(path, header, rows, wide)
     width = len(header) if len(header) > 1 else min(len(cells) for _, cells in rows)
     for line, cells in rows:
-        if any(cells[width:]) or (len(cells) <= linked[0] and any(map(_is_meant, cells))):
+        if any(cells[width:]) or (
+            len(cells) <= linked[0] and any(map(_looks_like_an_address, cells))
+        ):
             raise SourceError(
                 f"{path}, line {line}: has {len(cells)} columns, not {width}. "
                 "Put quotes around an address that holds a comma or a semicolon."
@@ -97,7 +101,7 @@ def _link_table(path: Path, rows: list[Row], wide: bool) -> LinkTable:
         ListedLink(line, *_checked(path, line, cell), row)
         for row, (line, cells) in enumerate(rows)
         for column in linked
-        if (cell := _address_in(_cell(cells, column))) and not is_gap(cell)
+        if (cell := _address_in(_cell(cells, column))) and not is_missing_marker(cell)
     ]
     columns = {
         heading: [_cell(cells, column) for _, cells in rows]
@@ -109,9 +113,11 @@ def _link_table(path: Path, rows: list[Row], wide: bool) -> LinkTable:
 
 def _header(above: list[Row], first: list[str]) -> list[str]:
     """Return the row that heads the first link. Rows that still lack a link may stand between."""
-    column = next(number for number, cell in enumerate(first) if _is_meant(cell))
+    column = next(number for number, cell in enumerate(first) if _looks_like_an_address(cell))
     candidates = [cells for _, cells in reversed(above)]
-    heads_link = (cells for cells in candidates if (c := _cell(cells, column)) and not is_gap(c))
+    heads_link = (
+        cells for cells in candidates if (c := _cell(cells, column)) and not is_missing_marker(c)
+    )
     return next(heads_link, candidates[0] if candidates else [])
 
 
@@ -133,7 +139,7 @@ def _sheet_rows(path: Path, content: bytes) -> list[Row]:
         rows = [
             (n, cells) for n, cells in table if any(cells) and not COMMENT.match(cells[0] + ",")
         ]
-        if any(_is_meant(cell) for _, cells in rows for cell in cells):
+        if any(_looks_like_an_address(cell) for _, cells in rows for cell in cells):
             sheets[title] = rows
     if len(sheets) > 1:
         raise SourceError(f"{path}: the sheets {', '.join(sheets)} hold addresses. Keep one.")
@@ -142,13 +148,13 @@ def _sheet_rows(path: Path, content: bytes) -> list[Row]:
 
 def _trimmed(cell: str | None) -> str:
     """Drop the spaces around a cell. One that is a link or a stored number stays so."""
-    return cell if isinstance(cell, Link | StoredNumber) else (cell or "").strip(SPACES)
+    return cell if isinstance(cell, LinkCell | StoredNumber) else (cell or "").strip(SPACES)
 
 
 def _address_in(cell: str) -> str:
     """Return a cell's address without its quotes. A cell may show a name, and link to the page."""
     text = cell.strip(PADDING)
-    return cell.target if isinstance(cell, Link) and not URL_START.match(text) else text
+    return cell.target if isinstance(cell, LinkCell) and not URL_START.match(text) else text
 
 
 def _json_rows(path: Path, text: str) -> Iterator[Row]:
@@ -202,7 +208,7 @@ def _delimiter(lines: list[str], is_table: bool) -> str:
     return max(DELIMITERS, key=lambda mark: sum(mark in line for line in unquoted))
 
 
-def _is_meant(cell: str) -> bool:
+def _looks_like_an_address(cell: str) -> bool:
     """Return True if a cell looks meant as an address, even a misspelt one."""
     return bool(MEANT_AS_URL.match(_address_in(cell)))
 
@@ -210,7 +216,12 @@ def _is_meant(cell: str) -> bool:
 def _url_columns(path: Path, header: list[str], rows: list[Row], wide: bool) -> list[int]:
     """Choose the columns that hold the URLs to visit. Raise SourceError if that is unclear."""
     names = [name.lower().strip(PADDING) for name in header]
-    columns = {index for _, cells in rows for index, cell in enumerate(cells) if _is_meant(cell)}
+    columns = {
+        index
+        for _, cells in rows
+        for index, cell in enumerate(cells)
+        if _looks_like_an_address(cell)
+    }
     if len(columns) == 1:
         return [*columns]
     for name in COLUMN_NAMES:

@@ -12,10 +12,10 @@ from dataclasses import dataclass, field
 from yarl import URL
 
 from extraction_pipeline.errors import PipelineError
-from extraction_pipeline.fetching.archiving import makes_incomplete, summarize
-from extraction_pipeline.fetching.fetcher import Fetched
+from extraction_pipeline.fetching.archiving import describe_failures, makes_incomplete
+from extraction_pipeline.fetching.fetcher import FetchedDocument
 from extraction_pipeline.fetching.health import diagnose
-from extraction_pipeline.fetching.pages import Crawl, FetchedPage, PageError, Probe, Progress
+from extraction_pipeline.fetching.pages import Crawl, FetchedPage, PageError, PageProbe, Progress
 from extraction_pipeline.fetching.secrets import without_userinfo
 from extraction_pipeline.fetching.session import FetchSession
 from extraction_pipeline.fetching.site_addresses import (
@@ -26,7 +26,7 @@ from extraction_pipeline.fetching.site_addresses import (
 from extraction_pipeline.fetching.site_items import ItemReader, SiteItems
 from extraction_pipeline.fetching.site_lists import SITEMAPS, SiteLists
 from extraction_pipeline.fetching.site_queue import FIRST, SiteLink, SiteQueue
-from extraction_pipeline.fetching.site_shortcuts import Shortcuts
+from extraction_pipeline.fetching.site_shortcuts import DuplicateSkipper
 from extraction_pipeline.fetching.sitemaps import sitemap_targets
 from extraction_pipeline.fetching.targets import PageRequest
 from extraction_pipeline.page import Page
@@ -86,14 +86,14 @@ class SiteCrawler:
         self._site_items = SiteItems(
             session.source, self._open, read_item, self._known, self._stored_names
         )
-        self._shortcuts = Shortcuts(self.queue, self._site_items, self._request)
+        self._shortcuts = DuplicateSkipper(self.queue, self._site_items, self._request)
         self._copies: dict[str, str] = {}  # surplus addresses, each with the one that is kept
         self._examples: list[FetchedPage] = []
         self._gaps: list[str] = []
         self._notes: list[str] = []
         self._is_out_of_budget = False
 
-    async def teach(self, examples: list[PageRequest], probe: Probe) -> None:
+    async def teach(self, examples: list[PageRequest], probe: PageProbe) -> None:
         """Fetch the example pages and show them to the readers, which need them to spot items."""
         for example in examples:
             fetched = await self._session.fetch(example)
@@ -120,8 +120,11 @@ class SiteCrawler:
 
     async def _start(self, starts: list[PageRequest], listed: list[PageRequest]) -> bool:
         """Read the start pages, sitemaps and feeds. Return True if the site is private."""
-        client, feeds, origins, private = self._session.client, [], {}, False
-        opened: list[tuple[SiteLink, Fetched]] = []
+        client = self._session.client
+        feeds = []
+        origins = {}
+        private = False
+        opened: list[tuple[SiteLink, FetchedDocument]] = []
         for start in listed:
             self._scope.add_start(start.address)
         for listed_page in starts:
@@ -174,7 +177,7 @@ class SiteCrawler:
         return request
 
     def _doubt(self, problem: str) -> None:
-        """Report a problem. One that the last visit had too no longer makes a visit incomplete."""
+        """Report a problem, which makes the visit incomplete unless the last visit had it too."""
         (self._notes if problem in self._last.problems else self._gaps).append(problem)
 
     async def _drain(self) -> None:
@@ -207,13 +210,14 @@ class SiteCrawler:
     async def _visit(self, link: SiteLink) -> None:
         await self._file(link, await self._session.fetch(link.request))
 
-    async def _file(self, link: SiteLink, fetched: Fetched) -> None:
+    async def _file(self, link: SiteLink, fetched: FetchedDocument) -> None:
         """Record a fetched page as an item or as navigation, and queue its links."""
         url, page = link.request.url, fetched.page
         found = await asyncio.to_thread(self._read, link, fetched)
         if found.has_button and not self._are_in_sitemaps(found.row_links):
             fetched = await self._session.renderer.load_more(link.request, fetched, is_sure=True)
-            found, page = await asyncio.to_thread(self._read, link, fetched), fetched.page
+            found = await asyncio.to_thread(self._read, link, fetched)
+            page = fetched.page
             found.next_url = found.next_url or fetched.next_link
         if fetched.cut_short:
             self._gaps.append(f"{url}: {fetched.cut_short}")
@@ -250,9 +254,9 @@ class SiteCrawler:
             self._shortcuts.try_bare_address(link)
 
     def _open(self, url: str) -> Page:
-        return self._session.fetcher.document(Fetched(self._pages[url]))
+        return self._session.fetcher.document(FetchedDocument(self._pages[url]))
 
-    def _read(self, link: SiteLink, fetched: Fetched) -> SitePage:
+    def _read(self, link: SiteLink, fetched: FetchedDocument) -> SitePage:
         """Find out whether a page is an item, and collect its links. This blocks."""
         url, page = link.request.url, fetched.page
         if page.outcome != "ok" or (page.kind != "html" and not self._documents):
@@ -305,7 +309,8 @@ class SiteCrawler:
             if not known or (known.doubts and not is_leaf):
                 known = self._offer(address, link, private, is_leaf, address in found.nofollow)
             if known and not is_leaf:
-                url, is_like_items = known.request.url, self.queue.holds_items(known.pattern)
+                url = known.request.url
+                is_like_items = self.queue.holds_items(known.pattern)
                 self._lists.entries[link.request.url].add(url)
                 if self._is_first_listing(url):
                     is_fruitful |= is_like_items
@@ -341,7 +346,8 @@ class SiteCrawler:
             return None
         inherited: frozenset[str] = frozenset()
         if not doubts and (from_item or nofollow or parent.doubts):
-            doubts, inherited = {address_pattern(request.url)}, parent.doubts | parent.inherited
+            doubts = {address_pattern(request.url)}
+            inherited = parent.doubts | parent.inherited
         self.queue.put(request, max(parent.distance, 0) + 1, frozenset(doubts), inherited)
         return self.queue.links[request.url]
 
@@ -386,7 +392,7 @@ class SiteCrawler:
                 has_failed = page.outcome in UNANSWERED and bool(is_news)
             if has_failed:
                 failed.append(page)
-        gaps = summarize(failed) + self._gaps
+        gaps = describe_failures(failed) + self._gaps
         if self._is_out_of_budget:
             gaps.append(self._budget_message())
             crawl.memory["unvisited"] = sorted(self._known - self._pages.keys())

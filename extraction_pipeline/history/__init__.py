@@ -8,8 +8,8 @@ append-only list of changes and retractions, and the change log is the part of i
 from extraction_pipeline.history.migrations import FORMAT_VERSION
 from extraction_pipeline.history.snapshot import (
     Commit,
-    Holding,
-    Previous,
+    HoldSettings,
+    PreviousSnapshot,
     Rereading,
     SecondLookNeeded,
     Snapshot,
@@ -20,8 +20,8 @@ from extraction_pipeline.history.warehouse import Warehouse
 __all__ = [
     "FORMAT_VERSION",
     "Commit",
-    "Holding",
-    "Previous",
+    "HoldSettings",
+    "PreviousSnapshot",
     "Rereading",
     "SecondLookNeeded",
     "Snapshot",

@@ -45,11 +45,12 @@ def changing_parameters(
     return found
 
 
-def product_marks(
+def product_identifiers(
     layout: TableLayout, values: Values, address: str, canonical: str = ""
 ) -> list[Hashable]:
     """Return the identifiers that one product's records on a site share, under any address."""
-    parts, name = urlsplit(address), fold(str(values.get(layout.name_column or "") or ""))
+    parts = urlsplit(address)
+    name = fold(str(values.get(layout.name_column or "") or ""))
     parameters = parameters_of(address)
     variant = frozenset(each for each in parameters if names_variant(each[0]))
     marks: list[Hashable] = [("canonical", canonical)] if canonical else []
@@ -90,7 +91,7 @@ def identity_of(layout: TableLayout, values: Values, names: Sequence[str]) -> tu
     return tuple(parts) if any(parts) else ()
 
 
-def disagreements(layout: TableLayout, one: Values, other: Values) -> list[str]:
+def differing_columns(layout: TableLayout, one: Values, other: Values) -> list[str]:
     """Return the columns in which two records have different values, except link and category."""
     differing = []
     for name, column in layout.declared.items():

@@ -11,7 +11,7 @@ from msgspec.structs import astuple
 from extraction_pipeline.history.layout import digest_of
 from extraction_pipeline.history.moments import now, stored_time
 from extraction_pipeline.history.snapshot import Snapshot
-from extraction_pipeline.history.sql import append, bound, scalar
+from extraction_pipeline.history.sql import append_rows, bind_parameters, scalar
 from extraction_pipeline.history.state import to_json
 from extraction_pipeline.records import LlmCall
 
@@ -40,7 +40,7 @@ def save_selectors(
     sql = "SELECT count(*) FROM selector_sets WHERE source = ? AND visit = ? AND selectors = ?"
     if scalar(db, sql, [source, visit, text]):
         return version
-    append(db, "selector_sets", [(source, version + 1, now(), visit, reason, text)])
+    append_rows(db, "selector_sets", [(source, version + 1, now(), visit, reason, text)])
     return version + 1
 
 
@@ -65,14 +65,14 @@ def log_learning(db: Connection, snapshot: Snapshot) -> None:
         for each in snapshot.repairs
         if (each.field, each.url, each.selectors_after) not in logged
     ]
-    append(db, "repairs", repairs)
+    append_rows(db, "repairs", repairs)
 
 
 def log_rejections(db: Connection, snapshot: Snapshot) -> None:
     """Store the values that a visit dropped."""
     if snapshot.rejections:
         origin = _origin(snapshot)
-        append(db, "rejections", ((*origin, *astuple(each)) for each in snapshot.rejections))
+        append_rows(db, "rejections", ((*origin, *astuple(each)) for each in snapshot.rejections))
 
 
 def log_unread_links(db: Connection, snapshot: Snapshot) -> None:
@@ -84,7 +84,9 @@ def log_unread_links(db: Connection, snapshot: Snapshot) -> None:
         db.execute("DELETE FROM unread_links WHERE source = ?", [snapshot.source])
         if snapshot.unread_links:
             origin = _origin(snapshot)
-            append(db, "unread_links", ((*origin, *each) for each in snapshot.unread_links.items()))
+            append_rows(
+                db, "unread_links", ((*origin, *each) for each in snapshot.unread_links.items())
+            )
 
 
 def log_llm_calls(db: Connection, snapshot: Snapshot) -> None:
@@ -101,7 +103,9 @@ def log_llm_calls(db: Connection, snapshot: Snapshot) -> None:
 
 def append_llm_calls(db: Connection, source: str, visit: str, calls: Sequence[LlmCall]) -> None:
     """Append model calls to the table `llm_calls`."""
-    append(db, "llm_calls", ((source, visit, *bound(astuple(call))) for call in calls))
+    append_rows(
+        db, "llm_calls", ((source, visit, *bind_parameters(astuple(call))) for call in calls)
+    )
 
 
 def _origin(snapshot: Snapshot) -> tuple[object, ...]:

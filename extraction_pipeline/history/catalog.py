@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import msgspec
 
 from extraction_pipeline.history.layout import TableLayout, digest_of
-from extraction_pipeline.history.sql import append, scalar
+from extraction_pipeline.history.sql import append_rows, scalar
 from extraction_pipeline.history.state import to_json
 
 if TYPE_CHECKING:
@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 _USABLE = "FROM internal.snapshots WHERE source = $1 AND status <> 'failed'"
 
 
-class Stored(NamedTuple):
+class StoredSnapshot(NamedTuple):
     """Identify a stored snapshot: its place in time, its layout's digest and its files."""
 
     position: str
@@ -28,15 +28,15 @@ class Stored(NamedTuple):
     memory_file: str | None
 
 
-class Place(NamedTuple):
+class SnapshotNeighbours(NamedTuple):
     """Describe where a position falls among a source's usable snapshots."""
 
     earlier: int  # how many come before it
-    before: Stored | None  # the last of those
+    before: StoredSnapshot | None  # the last of those
     is_last: bool
 
 
-_STORED = ", ".join(Stored._fields)
+_STORED = ", ".join(StoredSnapshot._fields)
 
 
 class Catalog:
@@ -46,18 +46,18 @@ class Catalog:
         self._db = db
         self._source = source
 
-    def attempt(self, visit: str) -> tuple[Stored | None, bool | None]:
+    def attempt(self, visit: str) -> tuple[StoredSnapshot | None, bool | None]:
         """Return a visit's snapshot if it is usable, and whether the visit was live.
 
         Both are None if the visit was never committed.
         """
         sql = f"SELECT {_STORED}, live FROM internal.snapshots WHERE source = ? AND visit = ?"
         for *row, live in self._db.execute(sql, [self._source, visit]).fetchall():
-            stored = Stored(*row)
+            stored = StoredSnapshot(*row)
             return stored if stored.layout else None, live
         return None, None
 
-    def place(self, position: str) -> Place:
+    def place(self, position: str) -> SnapshotNeighbours:
         """Find where a position falls among the usable snapshots."""
         # One query, because planning it takes longer than running it.
         [(earlier, before, last)] = self._db.execute(
@@ -69,12 +69,17 @@ class Catalog:
             """,
             [self._source, position],
         ).fetchall()
-        return Place(earlier, before and Stored(*before), last is None or last <= position)
+        return SnapshotNeighbours(
+            earlier, before and StoredSnapshot(*before), last is None or last <= position
+        )
 
-    def since(self, position: str) -> list[Stored]:
+    def since(self, position: str) -> list[StoredSnapshot]:
         """Return the usable snapshots from this position on, oldest first."""
         sql = f"SELECT {_STORED} {_USABLE} AND position >= $2 ORDER BY position"
-        return [Stored(*row) for row in self._db.execute(sql, [self._source, position]).fetchall()]
+        return [
+            StoredSnapshot(*row)
+            for row in self._db.execute(sql, [self._source, position]).fetchall()
+        ]
 
     def layout(self, digest: str) -> TableLayout:
         """Return the stored layout with this digest."""
@@ -90,7 +95,7 @@ class Catalog:
         """Store a layout, unless it is stored already."""
         digest = layout_digest(layout)
         if self._layout_text(digest) is None:
-            append(self._db, "internal.layouts", [(self._source, digest, to_json(layout))])
+            append_rows(self._db, "internal.layouts", [(self._source, digest, to_json(layout))])
 
     def _layout_text(self, digest: str) -> Any:
         sql = "SELECT layout FROM internal.layouts WHERE source = ? AND digest = ?"

@@ -29,7 +29,7 @@ class Change(Struct, gc=False):
     first_seen: datetime | None = None  # if that was before the visit that confirms it
 
 
-class Pending(Struct, frozen=True, omit_defaults=True):
+class PendingCause(Struct, frozen=True, omit_defaults=True):
     """Record why a record's next change may not be the site's doing."""
 
     fields: tuple[str, ...] = ()  # declared anew, and not extracted since
@@ -40,23 +40,23 @@ class Pending(Struct, frozen=True, omit_defaults=True):
     misread: bool = False  # its page, read again, has no record with its key
 
 
-NOTHING_PENDING = Pending()
+NOTHING_PENDING = PendingCause()
 # After an edit, all records have the same one.
-_decode_pending = lru_cache(maxsize=256)(msgspec.json.Decoder(Pending).decode)
+_decode_pending = lru_cache(maxsize=256)(msgspec.json.Decoder(PendingCause).decode)
 
 
-def pending_of(state: SourceState, key: str) -> Pending:
-    """Return a record's `Pending`, which is `NOTHING_PENDING` if none is stored."""
+def pending_cause_of(state: SourceState, key: str) -> PendingCause:
+    """Return a record's `PendingCause`, which is `NOTHING_PENDING` if none is stored."""
     text = state.aspects["pending"].get(key)
     return _decode_pending(text) if text else NOTHING_PENDING
 
 
-def put_pending(state: SourceState, key: str, pending: Pending) -> None:
-    """Replace a record's `Pending` in the state."""
+def put_pending(state: SourceState, key: str, pending: PendingCause) -> None:
+    """Replace a record's `PendingCause` in the state."""
     state.put("pending", key, None if pending == NOTHING_PENDING else intern(to_json(pending)))
 
 
-class Redefinition(Struct):
+class DefinitionEdit(Struct):
     """Describe what was edited between two snapshots' definitions."""
 
     dropped: set[str]
@@ -66,7 +66,7 @@ class Redefinition(Struct):
     prompt: bool  # none of the above changed, so the edit is one that only the model sees
 
 
-def redefinition(before: TableLayout, after: TableLayout) -> Redefinition:
+def compare_definitions(before: TableLayout, after: TableLayout) -> DefinitionEdit:
     """Compare two layouts, and return what the user edited between them."""
     dropped = before.columns.keys() - after.columns.keys()
     fields = {
@@ -76,7 +76,7 @@ def redefinition(before: TableLayout, after: TableLayout) -> Redefinition:
     }
     scope = before.scope != after.scope
     prompt = before.definition != after.definition and before.declared == after.declared
-    return Redefinition(dropped, fields, scope, before.key != after.key, prompt and not scope)
+    return DefinitionEdit(dropped, fields, scope, before.key != after.key, prompt and not scope)
 
 
 def attributed_to_repairs(changes: Sequence[Change], observation: Observation) -> Iterator[Change]:

@@ -19,7 +19,7 @@ TOLERANCE = timedelta(minutes=10)
 CLOCK_WARNING = "an earlier visit is dated in the future"
 
 
-def placed_last(db: Connection, snapshot: Snapshot) -> Snapshot:
+def date_after_newest(db: Connection, snapshot: Snapshot) -> Snapshot:
     """Date the snapshot just after the newest stored one, if that one is in the future.
 
     Either clock may be the wrong one, so nothing stored is changed. A warning tells the user what

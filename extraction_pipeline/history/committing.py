@@ -10,26 +10,26 @@ from itertools import chain
 from msgspec.structs import replace
 
 from extraction_pipeline.history import audit, timeline
-from extraction_pipeline.history.catalog import Place, Stored, layout_digest
+from extraction_pipeline.history.catalog import SnapshotNeighbours, StoredSnapshot, layout_digest
 from extraction_pipeline.history.causes import Change
-from extraction_pipeline.history.clock import placed_last
+from extraction_pipeline.history.clock import date_after_newest
 from extraction_pipeline.history.comparing import without_nulls
-from extraction_pipeline.history.diffing import DiffResult, advance
+from extraction_pipeline.history.diffing import DiffResult, apply_observation
 from extraction_pipeline.history.first_load import load_first
 from extraction_pipeline.history.holds import confirmed_by, holds_in
-from extraction_pipeline.history.identity import identify
+from extraction_pipeline.history.identity import match_to_stored
 from extraction_pipeline.history.moments import END_OF_TIME, now, position_of, stored_time
 from extraction_pipeline.history.observations import Observation, observation_of
-from extraction_pipeline.history.places import places_of
+from extraction_pipeline.history.places import decimal_places_of
 from extraction_pipeline.history.queries import change_row, held_query
 from extraction_pipeline.history.record_files import Delta, LostFileError
-from extraction_pipeline.history.replays import overlay
-from extraction_pipeline.history.rewriting import Rewriter, figures_of
+from extraction_pipeline.history.replays import merge_replay
+from extraction_pipeline.history.rewriting import Rewriter, diff_counts
 from extraction_pipeline.history.snapshot import Commit, Row, SecondLookNeeded, Snapshot
 from extraction_pipeline.history.sql import rows, scalar
 from extraction_pipeline.history.state import SourceState, to_json
 from extraction_pipeline.history.views import refresh_views
-from extraction_pipeline.packed_records import Packed, PackedRecords, collector_paused
+from extraction_pipeline.packed_records import Packed, PackedRecords, garbage_collection_paused
 
 SAMPLE_SIZE = 50
 ASPECTS_IN_USE = """
@@ -53,10 +53,10 @@ class Committer:
         if self.replaced:
             snapshot = replace(snapshot, observed_at=self.replaced.observed_at)
         elif snapshot.live:
-            snapshot = placed_last(self.db, snapshot)
+            snapshot = date_after_newest(self.db, snapshot)
         self.snapshot = snapshot
 
-    @collector_paused()
+    @garbage_collection_paused()
     def commit(self) -> Commit:
         """Store the snapshot and its changes, and return the outcome.
 
@@ -80,7 +80,7 @@ class Committer:
         observation = observation_of(self.snapshot)
         if self.replaced:
             with suppress(LostFileError):  # then the replay is all that is known of the visit
-                observation = overlay(self.files.load(self.replaced.records_file), observation)
+                observation = merge_replay(self.files.load(self.replaced.records_file), observation)
         place = self.catalog.place(observation.position)
         # Files come first: one that no row names is harmless, but a row without its file is not.
         before = place.before.records_file if place.before else ""
@@ -98,7 +98,7 @@ class Committer:
             self.catalog.save_layout(observation.layout)
         outcome = self._apply_delta(observation, place, delta) if delta else None
         if outcome:
-            self._log(details | figures_of(outcome))
+            self._log(details | diff_counts(outcome))
         else:
             outcome = self._apply(observation, place, details)
         unproved = outcome.missed_on.difference(observation.gone_pages)
@@ -115,7 +115,7 @@ class Committer:
             held_changes=held_changes,
             held=held,
             sample=_sample(self.source, observation, outcome),
-            **figures_of(outcome),
+            **diff_counts(outcome),
         )
 
     def _held(self) -> tuple[int, list[Row]]:
@@ -125,7 +125,7 @@ class Committer:
         return scalar(self.db, f"SELECT count(*) FROM ({sql})", parameters), first
 
     def _apply_delta(
-        self, observation: Observation, place: Place, delta: Delta
+        self, observation: Observation, place: SnapshotNeighbours, delta: Delta
     ) -> DiffResult | None:
         """Compare only those records of a long table that differ from the last visit's.
 
@@ -155,23 +155,27 @@ class Committer:
             state.values(record.key) != without_nulls(record.values) for record in delta.dropped
         ):
             return None  # the table has them under other keys, or with older values
-        outcome = advance(state, observation.layout, observation, only=delta.new)
+        outcome = apply_observation(state, observation.layout, observation, only=delta.new)
         self._extend(state, observation, outcome)
         return outcome
 
     def _has_outgrown_types(self, observation: Observation) -> bool:
         """Return True if a value just written may need a wider SQL type in the views."""
         since, columns = self.log.first_edit, observation.layout.columns
-        return since != END_OF_TIME and bool(places_of(self.db, self.source, columns, since))
+        return since != END_OF_TIME and bool(
+            decimal_places_of(self.db, self.source, columns, since)
+        )
 
-    def _apply(self, observation: Observation, place: Place, details: Row) -> DiffResult:
+    def _apply(
+        self, observation: Observation, place: SnapshotNeighbours, details: Row
+    ) -> DiffResult:
         """Write the snapshot's row and its changes."""
         log, position = self.log, observation.position
         live = self.snapshot.live and place.is_last
         is_first = place.is_last and not (place.before or self.replaced or observation.listed)
         if is_first and isinstance(observation.records, PackedRecords):
             loaded = load_first(log, observation, live=live)
-            self._log(details | figures_of(loaded))
+            self._log(details | diff_counts(loaded))
             return loaded
         state = log.state_after(place.before)
         later = [] if place.is_last else self.catalog.since(f"{position} ")
@@ -186,9 +190,9 @@ class Committer:
         layout = observation.layout
         if place.before and place.before.layout != details["layout"]:
             layout = self.catalog.layout(place.before.layout)
-        outcome = advance(state, layout, observation)
+        outcome = apply_observation(state, layout, observation)
         self._extend(state, observation, outcome)
-        self._log(details | figures_of(outcome))
+        self._log(details | diff_counts(outcome))
         return outcome
 
     def _extend(self, state: SourceState, observation: Observation, outcome: DiffResult) -> None:
@@ -198,10 +202,10 @@ class Committer:
         edits = Packed(timeline.Edit, log.take_edits(state, position), width)
         state.clear()  # before DuckDB needs the memory
         log.feed.announce(observation, outcome.changes, live=self.snapshot.live)
-        timeline.extend(self.db, self.source, position, edits)
+        timeline.append_edits(self.db, self.source, position, edits)
 
     def _first_affected(
-        self, state: SourceState, observation: Observation, later: list[Stored]
+        self, state: SourceState, observation: Observation, later: list[StoredSnapshot]
     ) -> str:
         """Return the position from which history must be worked out again.
 
@@ -210,7 +214,9 @@ class Committer:
         """
         holds = holds_in(state)
         visits = chain([observation], self.log.observations(later))
-        confirmed = confirmed_by((identify(state, each).observation for each in visits), holds)
+        confirmed = confirmed_by(
+            (match_to_stored(state, each).observation for each in visits), holds
+        )
         altered = [
             hold.since
             for key, own in holds.items()

@@ -6,7 +6,7 @@ from contextlib import suppress
 from datetime import date
 from typing import TYPE_CHECKING
 
-from extraction_pipeline.history.catalog import Stored
+from extraction_pipeline.history.catalog import StoredSnapshot
 from extraction_pipeline.history.observations import SnapshotFiles
 from extraction_pipeline.history.record_files import PREFIX, LostFileError
 
@@ -14,7 +14,9 @@ if TYPE_CHECKING:
     from extraction_pipeline.history.rewriting import Rewriter
 
 
-def stored_whole(files: SnapshotFiles, snapshots: list[Stored], first_kept: date) -> list[str]:
+def stored_whole(
+    files: SnapshotFiles, snapshots: list[StoredSnapshot], first_kept: date
+) -> list[str]:
     """Return the visits before a day whose files have all their records, as once all files did."""
     old = (each for each in snapshots if each.observed_at.date() < first_kept)
     return [each.visit for each in old if files.is_whole(each.records_file)]
@@ -29,7 +31,9 @@ def store_as_difference(log: Rewriter, visit: str) -> None:
         log.update(visit, {"records_file": name})
 
 
-def unneeded_files(files: SnapshotFiles, snapshots: list[Stored], first_kept: date) -> set[str]:
+def unneeded_files(
+    files: SnapshotFiles, snapshots: list[StoredSnapshot], first_kept: date
+) -> set[str]:
     """Return the files from before a day that no visit needs.
 
     They hold what an expired visit remembered for the next, or a reading that was since replaced.

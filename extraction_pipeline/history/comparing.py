@@ -3,12 +3,12 @@
 from collections.abc import Container, Mapping
 from typing import Any
 
-from extraction_pipeline.parts import Shape, inner_shape, keyed_items
+from extraction_pipeline.parts import DeclaredShape, inner_shape, keyed_items
 from extraction_pipeline.records import Values
 
 
 def updates_of(
-    known: Values, read: Values, columns: Mapping[str, Shape], redefined: Container[str]
+    known: Values, read: Values, columns: Mapping[str, DeclaredShape], redefined: Container[str]
 ) -> Values:
     """Return the values to store where those that were read differ from the known ones.
 
@@ -17,17 +17,18 @@ def updates_of(
     updates = {}
     for name, new in read.items():
         old = known.get(name)
-        if name not in columns or same(old, new):
+        if name not in columns or is_same_value(old, new):
             continue
         if name not in redefined and (
-            restates_currency(name, old, read) or same(old, new := carried(old, new, columns[name]))
+            restates_currency(name, old, read)
+            or is_same_value(old, new := keep_unread_parts(old, new, columns[name]))
         ):
             continue
         updates[name] = new
     return updates
 
 
-def same(old: Any, new: Any) -> bool:
+def is_same_value(old: Any, new: Any) -> bool:
     """Return True if two values are equal. None equals [], and a bool never equals a number."""
     if old == new:  # as True and 1 are to Python
         return type(old) is type(new) or bool not in (type(old), type(new))
@@ -44,28 +45,32 @@ def restates_currency(name: str, old: Any, values: Values) -> bool:
     return isinstance(values[name], str | None) and same_currency(old, values[name])
 
 
-def carried(old: Any, new: Any, shape: Shape | None = None) -> Any:
+def keep_unread_parts(old: Any, new: Any, shape: DeclaredShape | None = None) -> Any:
     """Return the new value, with the old parts of objects where the new ones were not extracted.
 
     A list with a `key` whose items have only moved is returned in its old order.
     """
     if isinstance(old, dict) and isinstance(new, dict):
         parts = {
-            name: carried(old.get(name), part, inner_shape(shape, name))
+            name: keep_unread_parts(old.get(name), part, inner_shape(shape, name))
             for name, part in new.items()
         }
         return old | {
             name: part
             for name, part in parts.items()
-            if not same(old.get(name), part) and not restates_currency(name, old.get(name), new)
+            if not is_same_value(old.get(name), part)
+            and not restates_currency(name, old.get(name), new)
         }
     old_items, new_items = keyed_items(old, shape), keyed_items(new, shape)
     if old_items and new_items:
-        items = {key: carried(old_items.get(key), item, shape) for key, item in new_items.items()}
+        items = {
+            key: keep_unread_parts(old_items.get(key), item, shape)
+            for key, item in new_items.items()
+        }
         return old if items == old_items else list(items.values())
     if isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
         # Items have no identity, so parts carry over only if nothing else tells the lists apart.
-        merged = [carried(*pair, shape) for pair in zip(old, new, strict=True)]
+        merged = [keep_unread_parts(*pair, shape) for pair in zip(old, new, strict=True)]
         return old if merged == old else new
     return new
 

@@ -16,13 +16,13 @@ from typing import TYPE_CHECKING
 from extraction_pipeline.archive import Archive
 from extraction_pipeline.errors import NewerFormatError, PipelineError
 from extraction_pipeline.history.duckdb_files import (
+    attach_file,
     connection,
     copy_file,
-    explained,
-    log_of,
-    mounted,
-    replacing,
+    explain_file_errors,
+    replace_atomically,
     transaction,
+    wal_path,
 )
 from extraction_pipeline.history.feed import skip_used_numbers
 from extraction_pipeline.history.migrations import FORMAT_VERSION, migrate
@@ -65,7 +65,7 @@ class Database:
     @contextmanager
     def writing(self) -> Iterator[Connection]:
         """Lock the warehouse, create or migrate it if needed, and yield a connection to write."""
-        with explained(self._file), self._locked(), connection() as db:
+        with explain_file_errors(self._file), self._locked(), connection() as db:
             if not self._file.exists():
                 self._create(db)
             with _attached(db, self._file, "READ_WRITE") as version:
@@ -81,7 +81,7 @@ class Database:
 
         A `hurried` reader takes the published copy rather than wait for a commit.
         """
-        with explained(self._file), ExitStack() as stack:
+        with explain_file_errors(self._file), ExitStack() as stack:
             if not self._uses_working_file():
                 stack.enter_context(_attached(db, self._published))
             elif not (hurried and self._attach_in_time(db, stack)):
@@ -93,7 +93,7 @@ class Database:
         """Replace the published copy if it is out of date, or in any case with `anew`."""
         if not self._file.exists() or (self._is_published() and not anew):
             return
-        with explained(self._published), self._locked():
+        with explain_file_errors(self._published), self._locked():
             if anew or not self._is_published():
                 self._checkpoint()
                 replace_published(self._file, self._published)
@@ -102,20 +102,20 @@ class Database:
     def copy_to(self, target: Path) -> None:
         """Copy the warehouse to a file, as it stands between two commits."""
         if self._uses_working_file():
-            with explained(self._file), self._locked_for_reading():
+            with explain_file_errors(self._file), self._locked_for_reading():
                 self._checkpoint()
                 copy_file(self._file, target)
         elif self._published.exists():
             copy_file(self._published, target)
 
-    def problem_of_copy(self) -> str:
+    def published_copy_problem(self) -> str:
         """Return why the published copy is unusable or wrong, or an empty string."""
         if not self._file.exists():
             return ""
-        with explained(self._published), self._locked_for_reading():
+        with explain_file_errors(self._published), self._locked_for_reading():
             if not self._published.exists():
                 return "it is missing"
-            if log_of(self._published.resolve()).exists():
+            if wal_path(self._published.resolve()).exists():
                 return "a program that opened it for writing has left its log beside it"
             # Until a run ends, it is rightly behind.
             if self._unpublished.exists() or filecmp.cmp(
@@ -138,7 +138,7 @@ class Database:
 
     def _checkpoint(self) -> None:
         """Fold in the log of a writer that was killed. Needs the lock."""
-        is_unfolded = log_of(self._file).exists()
+        is_unfolded = wal_path(self._file).exists()
         # Attaching also keeps a damaged file from replacing a sound copy.
         with (
             connection() as db,
@@ -149,7 +149,7 @@ class Database:
 
     def _is_published(self) -> bool:
         # The log of a notebook that was killed can belong to an earlier copy, and block this one.
-        is_stale = self._unpublished.exists() or log_of(self._published.resolve()).exists()
+        is_stale = self._unpublished.exists() or wal_path(self._published.resolve()).exists()
         return self._published.exists() and not is_stale
 
     def _attach_in_time(self, db: Connection, stack: ExitStack) -> bool:
@@ -181,7 +181,7 @@ class Database:
         shutil.rmtree(self._heads, ignore_errors=True)
         if self._published.exists():
             # Starting afresh would overwrite the only history that is left.
-            with replacing(self._file) as partial:
+            with replace_atomically(self._file) as partial:
                 shutil.copyfile(self._published, partial)
                 with _attached(db, partial, "READ_WRITE", shown=self._published):
                     with transaction(db):
@@ -189,7 +189,7 @@ class Database:
                         skip_used_numbers(db)
                     db.execute("CHECKPOINT")
             return
-        with replacing(self._file) as partial, mounted(db, partial, NEW_FILE_OPTIONS):
+        with replace_atomically(self._file) as partial, attach_file(db, partial, NEW_FILE_OPTIONS):
             with transaction(db):
                 db.execute(Path(__file__).with_name("tables.sql").read_text(encoding="utf-8"))
                 db.execute("INSERT INTO internal.format VALUES (1)")
@@ -204,7 +204,7 @@ def _attached(
     """Attach a warehouse and yield its format version. Errors name the file as `shown`."""
     import duckdb
 
-    with mounted(db, file, mode):
+    with attach_file(db, file, mode):
         try:
             found = scalar(db, "SELECT version FROM internal.format")
         except duckdb.CatalogException:

@@ -13,15 +13,15 @@ from extraction_pipeline.history.causes import (
     NOTHING_PENDING,
     Cause,
     Change,
-    Pending,
+    PendingCause,
     attributed_to_repairs,
-    pending_of,
+    compare_definitions,
+    pending_cause_of,
     put_pending,
-    redefinition,
 )
 from extraction_pipeline.history.comparing import updates_of, without_nulls
 from extraction_pipeline.history.holding import VisitHolds
-from extraction_pipeline.history.identity import identify
+from extraction_pipeline.history.identity import match_to_stored
 from extraction_pipeline.history.last_seen import mark_unpriced, mark_unseen
 from extraction_pipeline.history.layout import TableLayout
 from extraction_pipeline.history.list_edits import newly_listed_pages
@@ -47,7 +47,7 @@ class DiffResult(Struct):
     missed_on: set[str]  # the pages where the records that it counts as missing were last seen
 
 
-def advance(
+def apply_observation(
     state: SourceState,
     before: TableLayout,
     observation: Observation,
@@ -81,13 +81,13 @@ class _VisitDiff:
         self.state, self.records = state, state.aspects["record"]
         self.columns = observation.layout.columns
         self.table = TableEditor(state, self.columns)
-        self.edited = redefinition(before, observation.layout)
+        self.edited = compare_definitions(before, observation.layout)
         compared = observation if only is None else replace(observation, records=only)
         self.left_out = len(observation.records) - len(compared.records)
         self.known = len(self.records) + self.left_out  # the table's size before the visit
         note_edits(self.table, self.edited, tuple(before.key))
         self.overlooked = note_rereading(state, observation)
-        self.identified = identify(state, compared)
+        self.identified = match_to_stored(state, compared)
         self.observation = self.identified.observation if only is None else observation
         self.held = VisitHolds(self.table, self.observation, is_first=not self.known)
         # One pass over the records fills these, as a pass over a long table takes a second.
@@ -97,7 +97,9 @@ class _VisitDiff:
 
     def run(self, later: Iterable[Observation]) -> DiffResult:
         """Hold suspicious values, then apply the updates, additions and removals."""
-        state, observation, width = self.state, self.observation, len(self.columns)
+        state = self.state
+        observation = self.observation
+        width = len(self.columns)
         self.held.follow_earlier()
         newly_listed = newly_listed_pages(state, observation)
         differences = self._without_changing_parameters(
@@ -121,7 +123,8 @@ class _VisitDiff:
         changes = self.table.changes
         if observation.repaired:
             changes = Packed(Change, attributed_to_repairs(changes, observation), width)
-        records, misses = len(self.records) + self.left_out, len(state.aspects["misses"])
+        records = len(self.records) + self.left_out
+        misses = len(state.aspects["misses"])
         return DiffResult(changes, self.table.kinds, records, misses, self.held.count, missed_on)
 
     def _differences(self) -> Iterator[Difference]:
@@ -142,7 +145,8 @@ class _VisitDiff:
                 yield Difference(record, None, values)
                 continue
             if key in pending or stored != to_json(without_nulls(record.values)):
-                known, redefined = self.state.values(key), pending_of(self.state, key).fields
+                known = self.state.values(key)
+                redefined = pending_cause_of(self.state, key).fields
                 yield Difference(record, known, updates_of(known, values, self.columns, redefined))
             if pages[key] != record.url:
                 self.state.put("page", key, intern(record.url))
@@ -157,8 +161,8 @@ class _VisitDiff:
             record.key: (known[link], updates[link])
             for record, known, updates in differences
             if known and isinstance(known.get(link), str) and updates.get(link)
-            if link not in pending_of(self.state, record.key).fields
-            or pending_of(self.state, record.key).cause == "upgrade"
+            if link not in pending_cause_of(self.state, record.key).fields
+            or pending_cause_of(self.state, record.key).cause == "upgrade"
         }
         changing: set[str] = set()
         read = self.observation.records
@@ -185,7 +189,8 @@ class _VisitDiff:
     def _apply_updates(self, differences: Iterable[Difference]) -> Iterator[Record]:
         """Log and store the changes of the known records, and yield the records that are new."""
         for read, known, updates in differences:
-            record, key = self.held.without_held(read) if self.held.holds else read, read.key
+            record = self.held.without_held(read) if self.held.holds else read
+            key = read.key
             if known is None:
                 if record.values or not read.values:
                     yield record
@@ -196,9 +201,9 @@ class _VisitDiff:
                         key, name, known.get(name), new, self._cause(record, name)
                     )
                 self.table.store(key, known | updates)
-            if (pending := pending_of(self.state, key)) is not NOTHING_PENDING:
+            if (pending := pending_cause_of(self.state, key)) is not NOTHING_PENDING:
                 unread = tuple(name for name in pending.fields if name not in record.values)
-                left = Pending(unread, cause=pending.cause) if unread else NOTHING_PENDING
+                left = PendingCause(unread, cause=pending.cause) if unread else NOTHING_PENDING
                 put_pending(self.state, key, left)
 
     def _keep_identities(self) -> None:
@@ -222,7 +227,7 @@ class _VisitDiff:
             return "definition"
         evidence = record.evidence.get(self.columns[name].field)
         reprompted = self.edited.prompt and evidence is not None and evidence.method == "model"
-        pending = pending_of(self.state, record.key)
+        pending = pending_cause_of(self.state, record.key)
         if name in pending.fields or pending.misread:
             return pending.cause
         return "definition" if reprompted else "site"
@@ -240,7 +245,7 @@ class _VisitDiff:
         if self.edited.scope:
             return "definition"
         if self.observation.complete and any(
-            pending_of(self.state, key).old_key for key in missing
+            pending_cause_of(self.state, key).old_key for key in missing
         ):
             return "definition"
         kept = len(self.observation.records) - added

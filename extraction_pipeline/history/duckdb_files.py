@@ -69,7 +69,7 @@ def _engine(process: int) -> Connection:
 
 
 @contextmanager
-def mounted(db: Connection, file: Path, options: str) -> Iterator[None]:
+def attach_file(db: Connection, file: Path, options: str) -> Iterator[None]:
     """Attach a file as the connection's default database for the length of the block."""
     import duckdb
 
@@ -86,7 +86,7 @@ def mounted(db: Connection, file: Path, options: str) -> Iterator[None]:
 
 
 @contextmanager
-def explained(file: Path) -> Iterator[None]:
+def explain_file_errors(file: Path) -> Iterator[None]:
     """Turn disk and DuckDB file errors into a PipelineError that names the file."""
     import duckdb
 
@@ -109,15 +109,15 @@ def explained(file: Path) -> Iterator[None]:
 
 def copy_file(original: Path, target: Path) -> None:
     """Copy a file so that it replaces the target atomically."""
-    with replacing(target) as partial:
+    with replace_atomically(target) as partial:
         shutil.copyfile(original, partial)
 
 
 @contextmanager
-def replacing(target: Path) -> Iterator[Path]:
+def replace_atomically(target: Path) -> Iterator[Path]:
     """Yield a path to write, which then becomes the target in one step. Needs the lock."""
     partial = target.with_name(f".{target.name}.partial")
-    leftovers = (partial, log_of(partial))
+    leftovers = (partial, wal_path(partial))
     for leftover in leftovers:
         leftover.unlink(missing_ok=True)
     try:
@@ -131,12 +131,12 @@ def replacing(target: Path) -> Iterator[Path]:
             leftover.unlink(missing_ok=True)
 
 
-def log_of(file: Path) -> Path:
+def wal_path(file: Path) -> Path:
     """Return the path of the file's write-ahead log."""
     return file.with_name(f"{file.name}.wal")
 
 
 def remove_logs(file: Path) -> None:
     """Delete the file's write-ahead log, and those of a checkpoint that was interrupted."""
-    for log in file.parent.glob(f"{glob.escape(log_of(file).name)}*"):
+    for log in file.parent.glob(f"{glob.escape(wal_path(file).name)}*"):
         log.unlink(missing_ok=True)

@@ -18,7 +18,7 @@ def is_another_entry(layout: TableLayout, old: Record, new: Record) -> bool:
     return len(pairs) == 2 and all(before and now and before != now for before, now in pairs)
 
 
-def entry_marks(layout: TableLayout, record: Record) -> list[Hashable]:
+def entry_identifiers(layout: TableLayout, record: Record) -> list[Hashable]:
     """Return what identifies an entry even if its site changes scheme or reuses its link."""
     key = _SITE_SPELLING.sub("", record.key).lower()
     link = _SITE_SPELLING.sub("", _link_of(layout, record)).lower()

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 import msgspec
 
 from extraction_pipeline.errors import PipelineError
-from extraction_pipeline.history.catalog import Catalog, Stored
+from extraction_pipeline.history.catalog import Catalog, StoredSnapshot
 from extraction_pipeline.history.layout import TableLayout
 from extraction_pipeline.history.observations import SnapshotFiles
 from extraction_pipeline.history.snapshot import Row
@@ -29,7 +29,7 @@ class RecordHistory(NamedTuple):
     """Hold a record's values, and the snapshots since it was added, newest first."""
 
     values: Values
-    snapshots: list[tuple[Stored, TableLayout]]
+    snapshots: list[tuple[StoredSnapshot, TableLayout]]
     keys: set[str]  # all that it has been read under
 
 
@@ -90,11 +90,12 @@ def explain(files: SnapshotFiles, life: RecordHistory) -> list[Row]:
 
 
 def _find(
-    files: SnapshotFiles, stored: Stored, layout: TableLayout, life: RecordHistory
+    files: SnapshotFiles, stored: StoredSnapshot, layout: TableLayout, life: RecordHistory
 ) -> Record | None:
     """Find the record in a visit's file, where its address may differ from the stored one."""
     link = life.values.get(layout.link_column or "") if layout.is_keyed_by_address else None
-    keys, name = life.keys | {link} if link else life.keys, layout.name_column or ""
+    keys = life.keys | {link} if link else life.keys
+    name = layout.name_column or ""
     namesake = None
     for record in files.find(stored.records_file, keys):
         if record.key in keys:
@@ -104,7 +105,7 @@ def _find(
     return namesake
 
 
-def _confirmation(stored: Stored, record: Record, column: str, field: str) -> Row:
+def _confirmation(stored: StoredSnapshot, record: Record, column: str, field: str) -> Row:
     row: Row = {"url": record.url, "confirmed_at": stored.observed_at.replace(tzinfo=UTC)}
     if evidence := record.evidence.get(column) or record.evidence.get(field):
         row |= {"method": evidence.method, "snippet": evidence.snippet, "note": evidence.note}

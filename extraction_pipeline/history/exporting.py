@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.history import views
 from extraction_pipeline.history.catalog import Catalog
-from extraction_pipeline.history.places import places_of
+from extraction_pipeline.history.places import decimal_places_of
 from extraction_pipeline.history.queries import Query
 from extraction_pipeline.history.sql import identifier, literal, scalar
 
@@ -24,7 +24,7 @@ def typed_records_query(db: Connection, source: str, position: str) -> Query:
         raise PipelineError(f"{source} has no records to export for that time. Run it first.")
     columns = catalog.layout(stored.layout).declared
     when = "since <= $1 AND (until IS NULL OR until > $1)"
-    sql = views.records_query(source, columns, places_of(db, source, columns), when)
+    sql = views.records_query(source, columns, decimal_places_of(db, source, columns), when)
     return Query(f"{sql} ORDER BY {len(columns) + 1}", [position])
 
 

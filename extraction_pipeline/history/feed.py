@@ -14,7 +14,7 @@ import msgspec
 from extraction_pipeline.history.causes import Change
 from extraction_pipeline.history.layout import Column
 from extraction_pipeline.history.observations import Observation
-from extraction_pipeline.history.sql import BATCH, append, append_columns, scalar
+from extraction_pipeline.history.sql import BATCH, append_columns, append_rows, scalar
 from extraction_pipeline.packed_records import Packed
 from extraction_pipeline.parts import PASSAGE_LENGTH, changed_parts
 
@@ -67,7 +67,7 @@ def skip_used_numbers(db: Connection) -> None:
     Nobody knows how far that one came, but it wrote less than a row in each microsecond.
     """
     elapsed = (datetime.now(UTC) - NUMBERING_EPOCH) // timedelta(microseconds=1)
-    append(db, "internal.skips", [(elapsed,)])
+    append_rows(db, "internal.skips", [(elapsed,)])
 
 
 def add_parts(db: Connection) -> None:
@@ -80,7 +80,7 @@ def add_parts(db: Connection) -> None:
     )
     for start in range(0, len(numbers), BATCH):
         changes = db.execute(sql, [numbers[start : start + BATCH]]).fetchall()
-        append(
+        append_rows(
             db,
             "found",
             ((number, _parts(field, old, new, {})) for number, field, old, new in changes),
@@ -134,7 +134,8 @@ class FeedWriter:
             parts = [
                 each.field and _parts(each.field, each.old, each.new, columns) for each in batch
             ]
-            numbers, visit = range(first, first + len(batch)), observation.visit
+            numbers = range(first, first + len(batch))
+            visit = observation.visit
             row = [numbers, self._source, *own, seen, causes, visit, live, False, None, parts]
             append_columns(self._db, table, row)
             first = numbers.stop

@@ -5,7 +5,7 @@ from collections import Counter
 from msgspec.structs import replace
 
 from extraction_pipeline.history.causes import Change
-from extraction_pipeline.history.diffing import DiffResult, advance
+from extraction_pipeline.history.diffing import DiffResult, apply_observation
 from extraction_pipeline.history.observations import Observation
 from extraction_pipeline.history.rewriting import Rewriter
 from extraction_pipeline.history.sql import append_columns
@@ -14,7 +14,7 @@ from extraction_pipeline.packed_records import Packed, PackedRecords
 
 
 def load_first(log: Rewriter, observation: Observation, *, live: bool) -> DiffResult:
-    """Add every record to an empty table, where none depends on another.
+    """Add every record to an empty table, in batches, since none depends on another.
 
     The result counts all changes, but has only the first batch of them.
     """
@@ -24,7 +24,7 @@ def load_first(log: Rewriter, observation: Observation, *, live: bool) -> DiffRe
         part = replace(observation, records=batch)
         if part.holding and part.holding.most:  # the limit is for the whole visit
             part.holding = replace(part.holding, most=part.holding.most - total.holds)
-        result = advance(state, observation.layout, part)
+        result = apply_observation(state, observation.layout, part)
         log.feed.announce(observation, result.changes, live=live)
         for aspect, texts in state.aspects.items():
             if texts:

@@ -15,7 +15,7 @@ import msgspec
 from msgspec import Struct
 
 from extraction_pipeline.history import audit
-from extraction_pipeline.history.catalog import Catalog, Stored
+from extraction_pipeline.history.catalog import Catalog, StoredSnapshot
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection as Connection
@@ -25,7 +25,7 @@ class Head(Struct):
     """Hold a source's last usable snapshot, its version number, and the latest selectors."""
 
     version: int
-    snapshot: Stored | None
+    snapshot: StoredSnapshot | None
     selectors: dict[str, Any] | None
 
 

@@ -9,15 +9,15 @@ from extraction_pipeline.history.holds import (
     Hold,
     Holds,
     confirmed_by,
-    followed,
     holds_in,
     put_holds,
+    update_hold,
 )
-from extraction_pipeline.history.identity import identify
+from extraction_pipeline.history.identity import match_to_stored
 from extraction_pipeline.history.moments import time_of
 from extraction_pipeline.history.observations import Observation
 from extraction_pipeline.history.snapshot import TooManyHolds
-from extraction_pipeline.history.suspicion import Difference, Screening, Suspicion
+from extraction_pipeline.history.suspicion import ChangeScreen, Difference, Suspicion
 from extraction_pipeline.history.table_editor import TableEditor
 from extraction_pipeline.records import Record
 
@@ -49,7 +49,7 @@ class VisitHolds:
         for key, holds in earlier.items():
             table.state.put("held", key, None)
             for hold in holds:
-                after = followed(hold, key, read.get(key), self._observation)
+                after = update_hold(hold, key, read.get(key), self._observation)
                 if after is None:
                     if hold.stored:
                         table.amend(key, {name: old for name, old, _ in hold.changes})
@@ -67,7 +67,7 @@ class VisitHolds:
         options, count = self._observation.holding, self.count
         if not (options and differences):
             return
-        screening = Screening(self._observation, options, differences)
+        screening = ChangeScreen(self._observation, options, differences)
         for difference in screening.suspects():
             key = difference.record.key
             for name, suspicion in screening.suspicions(difference):
@@ -92,7 +92,8 @@ class VisitHolds:
             return record
         if any(hold.whole for hold in holds):
             return replace(record, values={})
-        held, columns = {hold.field for hold in holds}, self._table.columns
+        held = {hold.field for hold in holds}
+        columns = self._table.columns
         # A former price is told by the price beside it, so it is no surer than that.
         if self._observation.layout.price_column in held:
             held |= {name for name, column in columns.items() if column.datatype.is_money}
@@ -106,7 +107,9 @@ class VisitHolds:
     def store(self, later: Iterable[Observation]) -> None:
         """Store the holds, and apply now the new ones that the `later` visits confirm."""
         state = self._table.state
-        confirmed = confirmed_by((identify(state, each).observation for each in later), self._new)
+        confirmed = confirmed_by(
+            (match_to_stored(state, each).observation for each in later), self._new
+        )
         for key, holds in self.holds.items():
             for number, hold in enumerate(holds):
                 if (key, hold.field) in confirmed:

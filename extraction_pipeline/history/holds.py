@@ -62,9 +62,12 @@ def put_holds(state: SourceState, key: str, holds: list[Hold]) -> None:
     state.put("held", key, to_json(holds) if holds else None)
 
 
-def followed(hold: Hold, key: str, values: Values | None, observation: Observation) -> Hold | None:
+def update_hold(
+    hold: Hold, key: str, values: Values | None, observation: Observation
+) -> Hold | None:
     """Return the hold as it stands after a later visit read `values`, or None if that ends it."""
-    options, column = observation.holding, observation.layout.declared.get(hold.field)
+    options = observation.holding
+    column = observation.layout.declared.get(hold.field)
     if not options or not column or column.declaration != hold.declaration:
         return None
     if column.field in options.exempt or hold.field in observation.rulings.get(key, ()):
@@ -97,7 +100,7 @@ def confirmed_by(
     confirmed: set[tuple[str, str]] = set()
     for observation in later if waiting else ():
         read = {each.key: each.values for each in observation.records if each.key in holds}
-        after = [(key, followed(hold, key, read.get(key), observation)) for key, hold in waiting]
+        after = [(key, update_hold(hold, key, read.get(key), observation)) for key, hold in waiting]
         confirmed |= {(key, hold.field) for key, hold in after if hold and hold.is_confirmed}
         if not (waiting := [(key, hold) for key, hold in after if hold and hold.awaited]):
             break

@@ -12,13 +12,13 @@ from msgspec.structs import replace
 
 from extraction_pipeline.history.addresses import (
     changing_parameters,
-    disagreements,
+    differing_columns,
     identity_of,
     key_beside_address,
-    product_marks,
+    product_identifiers,
 )
-from extraction_pipeline.history.causes import pending_of
-from extraction_pipeline.history.entries import entry_marks, is_another_entry
+from extraction_pipeline.history.causes import pending_cause_of
+from extraction_pipeline.history.entries import entry_identifiers, is_another_entry
 from extraction_pipeline.history.observations import Observation
 from extraction_pipeline.history.state import SourceState
 from extraction_pipeline.packed_records import RecordMap, packed_if_long
@@ -29,7 +29,7 @@ Marks = Callable[[Record], Iterable[Hashable]]
 Pair = tuple[Record, Record]  # as stored, and as read
 
 
-class Identified(NamedTuple):
+class MatchedObservation(NamedTuple):
     """Hold an observation whose records have been matched to the stored ones."""
 
     observation: Observation  # under the stored keys
@@ -38,9 +38,9 @@ class Identified(NamedTuple):
     absorbed: set[str]  # stored keys that turn out to be further addresses of another record
 
 
-def identify(
+def match_to_stored(
     state: SourceState, observation: Observation, *, readdress: bool = False
-) -> Identified:
+) -> MatchedObservation:
     """Give each of a visit's records the key that it is stored under.
 
     A link that differs only in tracking parts keeps its stored form, unless `readdress` is set.
@@ -49,7 +49,7 @@ def identify(
     is_plain = not (aspects["alias"] or aspects["pending"] or observation.merged)
     is_plain = is_plain and not (observation.window and stored)
     if is_plain and (not stored or all(record.key in stored for record in observation.records)):
-        return Identified(observation, {}, {}, set())
+        return MatchedObservation(observation, {}, {}, set())
     return _Matching(state, observation, readdress).run()
 
 
@@ -63,7 +63,9 @@ class _Matching:
         self.layout = observation.layout
         self.link = self.layout.link_column
         self.by_alias = {alias: key for key, alias in state.aspects["alias"].items()}
-        self.outdated = {key for key in state.aspects["pending"] if pending_of(state, key).old_key}
+        self.outdated = {
+            key for key in state.aspects["pending"] if pending_cause_of(state, key).old_key
+        }
         self.seen: set[str] = set()  # the stored keys that were matched by key or alias
         # By the key as read, under the stored key. It lacks those that simply match as they are.
         self.matched = RecordMap()
@@ -71,7 +73,7 @@ class _Matching:
         self.fresh = RecordMap()
         self.missing: dict[str, None] = {}  # their keys, in order
 
-    def run(self) -> Identified:
+    def run(self) -> MatchedObservation:
         """Try each way of matching, and return the observation under stored keys."""
         observation, stored = self.observation, self.state.aspects["record"]
         absorbed = self._match_by_key()
@@ -83,7 +85,9 @@ class _Matching:
             self._match_respelled()
         if self.fresh and self.missing and self.layout.is_keyed_by_address:
             self._match_by_address()
-        lagging = self._lagging_copies() if self.fresh and observation.merges_addresses else ()
+        lagging = (
+            self._known_duplicate_keys() if self.fresh and observation.merges_addresses else ()
+        )
         self._number_taken_keys()
         records = observation.records
         if self.matched or lagging:
@@ -94,7 +98,7 @@ class _Matching:
             self.matched[key].key if key in self.matched else key: sorted([key, *further])
             for key, further in observation.merged.items()
         }
-        return Identified(identified, self.aliases, merged, absorbed)
+        return MatchedObservation(identified, self.aliases, merged, absorbed)
 
     def _number_taken_keys(self) -> None:
         """Give a new record another key if its own was kept from a time of other keys."""
@@ -112,7 +116,8 @@ class _Matching:
 
     def _match_by_key(self) -> set[str]:
         """Match records by key or alias, and return the stored keys that merged into others."""
-        absorbed, once_merged = set(), self.state.aspects["merged"]
+        absorbed = set()
+        once_merged = self.state.aspects["merged"]
         for record in self.observation.records:
             further = self.observation.merged.get(record.key, {})
             known = [key for each in (record.key, *further) if (key := self._stored_key(each))]
@@ -142,7 +147,7 @@ class _Matching:
             names = self.layout.key
             self._rekey(self._pairs(lambda each: [str([each.values.get(name) for name in names])]))
             return
-        for old, new in self._pairs(lambda each: entry_marks(self.layout, each)):
+        for old, new in self._pairs(lambda each: entry_identifiers(self.layout, each)):
             if new.key in self.fresh and old.key in self.missing:
                 ids = {
                     name: old.values.get(name) for name in self.layout.key if name not in LINK_NAMES
@@ -157,7 +162,7 @@ class _Matching:
 
     def _match_after_edits(self) -> None:
         """Pair the records whose key is made of other fields than before, or is read otherwise."""
-        pendings = {key: pending_of(self.state, key) for key in self.missing}
+        pendings = {key: pending_cause_of(self.state, key) for key in self.missing}
         if formers := {pendings[key].former_key for key in self.outdated.intersection(pendings)}:
             for names in (self.layout.key, *sorted(formers)):
                 self._rekey(self._pairs(self._values_of(names), self.outdated))
@@ -230,7 +235,7 @@ class _Matching:
         ):
             self._match(old, new, keeps_link=keeps_link)
         for old, new in self._pairs(
-            lambda each: product_marks(layout, each.values, self._address(each))
+            lambda each: product_identifiers(layout, each.values, self._address(each))
         ):
             if self._is_described_alike(old, new) or self._has_one_code_and_price(old, new):
                 self._match(old, new, keeps_link=keeps_link)
@@ -241,7 +246,7 @@ class _Matching:
         has_code = any(one.values.get(name) for name in self.layout.code_columns)
         return has_code and all(one.values.get(name) == other.values.get(name) for name in names)
 
-    def _lagging_copies(self) -> set[str]:
+    def _known_duplicate_keys(self) -> set[str]:
         """Return the new keys that are known further addresses of a matched record.
 
         A cache can show another price at such an address for a while.
@@ -257,7 +262,7 @@ class _Matching:
 
     def _is_described_alike(self, one: Record, other: Record) -> bool:
         """Return True if no text or URL field differs. Price and stock may."""
-        names = disagreements(self.layout, one.values, other.values)
+        names = differing_columns(self.layout, one.values, other.values)
         types = (self.layout.columns[name].datatype for name in names)
         return not any(each.is_text or each.is_address for each in types)
 
@@ -284,7 +289,7 @@ class _Matching:
 
     def _readdress(self, pairs: Iterable[Pair]) -> None:
         for old, new in pairs:
-            is_redefined = self.link in pending_of(self.state, old.key).fields
+            is_redefined = self.link in pending_cause_of(self.state, old.key).fields
             self._match(old, new, keeps_link=not (self.readdress or is_redefined))
 
     def _match(self, old: Record, new: Record, *, keeps_link: bool) -> None:

@@ -21,9 +21,9 @@ from extraction_pipeline.history.duckdb_files import connection
 from extraction_pipeline.history.last_seen import MARKED
 from extraction_pipeline.history.layout import Column, digest_of
 from extraction_pipeline.history.moments import END_OF_TIME
-from extraction_pipeline.history.places import places_of
+from extraction_pipeline.history.places import decimal_places_of
 from extraction_pipeline.history.snapshot import Row
-from extraction_pipeline.history.sql import batches, identifier, rows
+from extraction_pipeline.history.sql import fetch_batches, identifier, rows
 from extraction_pipeline.settings import Settings
 
 if TYPE_CHECKING:
@@ -92,17 +92,17 @@ class Increment:
 
     def touched_keys(self) -> Iterator[list[str]]:
         """Yield the keys of the records that may have been added, changed or removed."""
-        for batch in batches(self.db.execute("FROM touched")):
+        for batch in fetch_batches(self.db.execute("FROM touched")):
             yield [key for (key,) in batch]
 
     def records(self) -> Iterator[list[tuple[Any, ...]]]:
         """Yield the current records that the copy needs, in batches."""
-        return batches(self.db.execute("FROM records"))
+        return fetch_batches(self.db.execute("FROM records"))
 
     def withdrawn_changes(self) -> Iterator[list[int]]:
         """Yield the numbers of the changes that were retracted since the last mark."""
         sql = "SELECT retracts FROM entries WHERE retracts IS NOT NULL"
-        for batch in batches(self.db.execute(sql)):
+        for batch in fetch_batches(self.db.execute(sql)):
             yield [sequence for (sequence,) in batch]
 
     def new_changes(self) -> Iterator[Row]:
@@ -141,7 +141,7 @@ def _keep_increment(db: Connection, source: str, last: SyncMark | None) -> Incre
     fields = catalog.layout(newest.layout).declared if newest else {}
     [(last_visit, has_failed)] = db.execute(LAST_VISIT, [source]).fetchall()
     failing_after = newest.observed_at if newest and has_failed else None
-    places = places_of(db, source, fields)
+    places = decimal_places_of(db, source, fields)
     widened = [name for name in places if fields[name].type == "integer"]
     mark = SyncMark(
         _feed_mark(db, source, LAST_SEQUENCE),

@@ -15,7 +15,7 @@ from extraction_pipeline.history.holds import Holds
 from extraction_pipeline.history.moments import END_OF_TIME
 from extraction_pipeline.history.observations import SnapshotFiles
 from extraction_pipeline.history.record_files import LostFileError
-from extraction_pipeline.history.sql import append, literal
+from extraction_pipeline.history.sql import append_rows, literal
 from extraction_pipeline.history.state import SourceState
 
 if TYPE_CHECKING:
@@ -97,4 +97,4 @@ def mark_unseen_from_files(db: Connection, files: SnapshotFiles, source: str) ->
             break
         missed_from |= dict.fromkeys(waiting, stored.position)
     marks = [(source, "unseen", key, MARK, since, None) for key, since in missed_from.items()]
-    append(db, "internal.states", marks)
+    append_rows(db, "internal.states", marks)

@@ -26,7 +26,7 @@ from extraction_pipeline.history.record_files import (
     checksum,
     lines_in,
 )
-from extraction_pipeline.history.snapshot import Holding, ListedPages, Rereading, Snapshot
+from extraction_pipeline.history.snapshot import HoldSettings, ListedPages, Rereading, Snapshot
 from extraction_pipeline.packed_records import PackedRecords, are_unique, batch_size, decode_records
 from extraction_pipeline.records import Record, Values
 
@@ -57,7 +57,7 @@ class Observation(Struct):
     repaired: list[str]  # fields
     records: list[Record] = []
     unkeyed: list[Values] = []
-    holding: Holding | None = None
+    holding: HoldSettings | None = None
     window: bool = False
     redirects: dict[str, str] = {}
     merged: dict[str, dict[str, str]] = {}
@@ -128,13 +128,17 @@ class SnapshotFiles:
 
         If the two visits differ in nothing but some of their records, also return those.
         """
-        records, earlier, delta = PackedRecords.of(observation.records), None, None
-        header, frames = replace(observation, records=[], records_in=""), records.frames
+        records = PackedRecords.of(observation.records)
+        earlier = None
+        delta = None
+        header = replace(observation, records=[], records_in="")
+        frames = records.frames
         if not _fit_inline(records):
             with suppress(LostFileError):
                 earlier = self._open(after)[0] if after else None
             base = earlier.records_in if earlier else ""
-            (header.records_in, delta), frames = self._records.save(records, base), []
+            (header.records_in, delta) = self._records.save(records, base)
+            frames = []
         content = b"".join([zstandard.compress(_encoder.encode_lines([header])), *frames])
         name = f"{observation.observed_at:%Y%m%dT%H%M%S}-{checksum(content)}.jsonl.zst"
         self._archive.write(f"{self._folder}/{name}", content)

@@ -20,7 +20,7 @@ from extraction_pipeline.errors import SourceError
 from extraction_pipeline.history.layout import digest_of
 from extraction_pipeline.history.moments import END_OF_TIME, stored_time
 from extraction_pipeline.history.offers import OFFER_STATES, priced_sources, read_offers
-from extraction_pipeline.history.sql import append, scalar
+from extraction_pipeline.history.sql import append_rows, scalar
 from extraction_pipeline.settings import Settings
 from extraction_pipeline.sources.comparison_file import ComparisonFile
 
@@ -62,18 +62,18 @@ LINKED = """
 """
 
 
-class Signature(Struct, frozen=True):
+class OffersSignature(Struct, frozen=True):
     """Summarize a source's stored offers, to tell whether they may have changed."""
 
     version: str
     has_codes: bool
 
 
-class Indexed(Struct):
+class IndexInputs(Struct):
     """Record what the stored index and the view `compare` were worked out from."""
 
     options: str = ""  # a digest of compare.yaml; empty if it had a fault
-    signatures: dict[str, Signature] = {}
+    signatures: dict[str, OffersSignature] = {}
     doubts: dict[str, str] = {}
 
 
@@ -86,7 +86,8 @@ class OfferIndex:
 
     def compare(self, names: Collection[str] = (), *, unmatched: bool = False) -> Comparison:
         """Compare these sources, or all. With `unmatched`, `matches` has their other offers too."""
-        file, chosen = ComparisonFile(self._settings), names or self._sources.keys()
+        file = ComparisonFile(self._settings)
+        chosen = names or self._sources.keys()
         self._update_codes()
         whole = named_sources(file) | set(chosen if unmatched else ())
         offers = self._linked_offers(file, {*chosen, *whole}, whole, changed=False)
@@ -96,7 +97,7 @@ class OfferIndex:
         """Match the offers that have changed. A fault in compare.yaml becomes the view's error."""
         db, stored, problem = self._db, self._stored, None
         doubts = {name: source.doubt for name, source in self._sources.items()}
-        wanted = Indexed("", self._signatures, doubts)
+        wanted = IndexInputs("", self._signatures, doubts)
         try:
             file = ComparisonFile(self._settings)
             wanted.options = digest_of(file.options.model_dump_json())
@@ -105,13 +106,16 @@ class OfferIndex:
             self._update_codes()
             self._rematch(file, wanted)
         except SourceError as error:
-            wanted, problem = Indexed("", stored.signatures), str(error)
+            wanted = IndexInputs("", stored.signatures)
+            problem = str(error)
         db.execute("DELETE FROM internal.compared")
-        append(db, "internal.compared", [(msgspec.json.encode(wanted).decode(), problem)])
+        append_rows(db, "internal.compared", [(msgspec.json.encode(wanted).decode(), problem)])
 
-    def _rematch(self, file: ComparisonFile, wanted: Indexed) -> None:
+    def _rematch(self, file: ComparisonFile, wanted: IndexInputs) -> None:
         """Compare the affected offers again, and replace their stored rows and codes."""
-        db, stored, named = self._db, self._stored, named_sources(file)
+        db = self._db
+        stored = self._stored
+        named = named_sources(file)
         is_all_new = wanted.options != stored.options
         anew = {
             name
@@ -130,25 +134,27 @@ class OfferIndex:
                 f"DELETE FROM {table} WHERE (source, key) IN (SELECT source, key FROM {keys})"
             )
         db.execute("INSERT INTO internal.offer_codes FROM new_codes")
-        append(db, "internal.comparison", map(self._stored_row, rows))
+        append_rows(db, "internal.comparison", map(self._stored_row, rows))
 
     @cached_property
-    def _stored(self) -> Indexed:
+    def _stored(self) -> IndexInputs:
         """Read what the index was built from. It is empty in an earlier format, which has none."""
         if scalar(self._db, "SELECT version FROM internal.format") < 3:
-            return Indexed()
+            return IndexInputs()
         text = scalar(self._db, "SELECT digest FROM internal.compared")
-        return msgspec.json.decode(text, type=Indexed) if text else Indexed()
+        return msgspec.json.decode(text, type=IndexInputs) if text else IndexInputs()
 
     @cached_property
-    def _signatures(self) -> dict[str, Signature]:
+    def _signatures(self) -> dict[str, OffersSignature]:
         """Return each source's signature, or none if there is nothing to compare it with."""
         columns = [source.columns for source in self._sources.values()]
         if len(columns) < 2 and not any(each.is_list or each.product for each in columns):
             return {}
         rows = self._db.execute(SIGNATURES, [list(self._sources), self._position]).fetchall()
         return {
-            name: Signature(f"{edits} {source.layout}", has_traits or source.columns.has_codes)
+            name: OffersSignature(
+                f"{edits} {source.layout}", has_traits or source.columns.has_codes
+            )
             for name, has_traits, edits in rows
             for source in [self._sources[name]]
         }
@@ -181,7 +187,7 @@ class OfferIndex:
         sources = {name: self._sources[name] for name in coded}
         offers = read_offers(db, sources, self._position, "versions")
         found = [(offer.source, offer.key, None, offer.codes) for offer in offers]
-        append(db, "temp.new_codes", found)
+        append_rows(db, "temp.new_codes", found)
         db.execute(
             "UPDATE new_codes SET version = versions.version FROM versions "
             "WHERE new_codes.source = versions.source AND new_codes.key = versions.key"

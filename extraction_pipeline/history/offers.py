@@ -13,7 +13,7 @@ from extraction_pipeline.comparison import Offer
 from extraction_pipeline.comparison.offers import OfferColumns
 from extraction_pipeline.history.layout import TableLayout, digest_of
 from extraction_pipeline.history.queries import layouts_query
-from extraction_pipeline.history.sql import batches
+from extraction_pipeline.history.sql import fetch_batches
 from extraction_pipeline.history.timeline import HOLDS
 from extraction_pipeline.settings import Settings
 from extraction_pipeline.sources import load_sources, source_files
@@ -91,7 +91,7 @@ def read_offers(
     """Yield the offers whose `source` and `key` are in the table or subquery `keys`."""
     decode = msgspec.json.decode
     db.execute(OFFERS.format(keys=keys), [list(sources), position])
-    for batch in batches(db):
+    for batch in fetch_batches(db):
         for name, key, page, record, traits, marks, held, read_at in batch:
             source = sources[name]
             offer = Offer(name, key, page, decode(record), decode(traits or "{}"), source.columns)

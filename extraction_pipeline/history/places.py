@@ -23,8 +23,10 @@ _WITH_FRACTIONS = """
 Places = dict[str, int]
 
 
-def places_of(db: Connection, source: str, columns: dict[str, Column], since: str = "") -> Places:
-    """Return the columns whose values, written from a position on, outgrow their usual type.
+def decimal_places_of(
+    db: Connection, source: str, columns: dict[str, Column], since: str = ""
+) -> Places:
+    """Return the columns whose newly written values need more digits than their usual SQL type.
 
     Those are decimals with more than two places, and whole numbers that have had a fraction.
     """

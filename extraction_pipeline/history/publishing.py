@@ -19,11 +19,11 @@ from pathlib import Path
 
 from extraction_pipeline.archive.local import sync_paths
 from extraction_pipeline.history.duckdb_files import (
+    attach_file,
     connection,
     copy_file,
-    log_of,
-    mounted,
     remove_logs,
+    wal_path,
 )
 
 COPIES = "copies"
@@ -52,8 +52,8 @@ def replace_published(working: Path, published: Path) -> None:
         if published.exists() and not published.is_symlink():
             _set_aside(published, former)
         if not (_is_open_for_writing(former) and _link(published, fresh)):
-            if former.exists() and log_of(published).exists():
-                log_of(published).replace(log_of(former))
+            if former.exists() and wal_path(published).exists():
+                wal_path(published).replace(wal_path(former))
             remove_logs(published)
             fresh.replace(published)
         sync_paths([published.parent])
@@ -121,7 +121,7 @@ def _own_objects(file: Path, working: Path) -> list[str]:
     try:
         found = _objects_in(file)
     except duckdb.Error:
-        if not log_of(file).exists():
+        if not wal_path(file).exists():
             return []  # it is missing or damaged
         remove_logs(file)  # it belongs to another file
         return _own_objects(file, working)
@@ -131,8 +131,8 @@ def _own_objects(file: Path, working: Path) -> list[str]:
 def _keep(file: Path, own: list[str], published: Path) -> None:
     stamp = f"{datetime.now(UTC):%Y-%m-%d-%H%M%S-%f}"
     kept = published.with_name(f"{KEPT_PREFIX}{stamp}.duckdb")
-    if log_of(file).exists():
-        log_of(file).replace(log_of(kept))
+    if wal_path(file).exists():
+        wal_path(file).replace(wal_path(kept))
     file.replace(kept)
     log.warning(
         "Each run replaces %s, so the copy with your own %s is now %s.",
@@ -144,5 +144,5 @@ def _keep(file: Path, own: list[str], published: Path) -> None:
 
 def _objects_in(file: Path) -> set[str]:
     """Return the names of the file's tables and views, but for those of each source."""
-    with connection() as db, mounted(db, file, "READ_ONLY"):
+    with connection() as db, attach_file(db, file, "READ_ONLY"):
         return {name for (name,) in db.execute(OBJECTS).fetchall()}

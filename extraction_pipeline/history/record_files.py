@@ -72,7 +72,8 @@ class RecordFiles:
             (difference, delta), base = found, self._sound[earlier]
             lines = base.lines + len(delta.new)
             if base.depth < LONGEST_CHAIN and lines < len(records):
-                header, body = _Header("", earlier, base.depth + 1, lines), difference
+                header = _Header("", earlier, base.depth + 1, lines)
+                body = difference
         if not is_stored:
             frames = b"".join(body.frames)
             header.checksum = checksum(frames)
@@ -106,7 +107,8 @@ class RecordFiles:
         return False
 
     def _read(self, name: str) -> tuple[_Header, bytes]:
-        path, reader = f"{self._folder}/{name}", zstandard.ZstdDecompressor().decompressobj()
+        path = f"{self._folder}/{name}"
+        reader = zstandard.ZstdDecompressor().decompressobj()
         with suppress(FileNotFoundError, zstandard.ZstdError, msgspec.DecodeError):
             header = msgspec.json.decode(reader.decompress(self._archive.read(path)), type=_Header)
             if header.checksum == checksum(frames := reader.unused_data):

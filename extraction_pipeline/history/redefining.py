@@ -2,16 +2,16 @@
 
 from msgspec.structs import replace
 
-from extraction_pipeline.history.causes import Cause, Redefinition, pending_of, put_pending
+from extraction_pipeline.history.causes import Cause, DefinitionEdit, pending_cause_of, put_pending
 from extraction_pipeline.history.comparing import updates_of
-from extraction_pipeline.history.identity import identify
+from extraction_pipeline.history.identity import match_to_stored
 from extraction_pipeline.history.observations import Observation
 from extraction_pipeline.history.state import SourceState
 from extraction_pipeline.history.table_editor import TableEditor
 from extraction_pipeline.values.urls import bare_url
 
 
-def note_edits(table: TableEditor, edited: Redefinition, former_key: tuple[str, ...]) -> None:
+def note_edits(table: TableEditor, edited: DefinitionEdit, former_key: tuple[str, ...]) -> None:
     """Note on every record what the user edited, and drop the values of removed columns."""
     if not (edited.dropped or edited.fields or edited.scope):
         return
@@ -19,7 +19,7 @@ def note_edits(table: TableEditor, edited: Redefinition, former_key: tuple[str, 
     for key in list(state.aspects["record"]):
         if edited.dropped:
             table.store(key, state.values(key))
-        pending = pending_of(state, key)
+        pending = pending_cause_of(state, key)
         fields = tuple(sorted({*pending.fields, *edited.fields} - edited.dropped))
         removal = "definition" if edited.scope else pending.removal
         pending = replace(pending, fields=fields, removal=removal)
@@ -36,7 +36,7 @@ def note_rereading(state: SourceState, observation: Observation) -> dict[str, Ca
     if not (again := observation.rereading):
         return {}
     earlier = replace(observation, records=again.records, merged=again.merged)
-    earlier = identify(state, earlier, readdress=again.cause == "definition").observation
+    earlier = match_to_stored(state, earlier, readdress=again.cause == "definition").observation
     stored, columns = state.aspects["record"], observation.layout.columns
     overlooked: dict[str, Cause] = {}
     unread = stored.keys() - state.aspects["misses"].keys()
@@ -47,14 +47,14 @@ def note_rereading(state: SourceState, observation: Observation) -> dict[str, Ca
         if key not in stored:
             overlooked[bare_url(key)] = again.cause
             continue
-        pending = pending_of(state, key)
+        pending = pending_cause_of(state, key)
         if misread := updates_of(state.values(key), record.values, columns, pending.fields):
             is_edited = pending.fields and again.cause != "upgrade"
             cause = pending.cause if is_edited else again.cause
             fields = tuple(sorted({*pending.fields, *misread}))
             put_pending(state, key, replace(pending, fields=fields, cause=cause))
     for key in unread if again.complete else ():
-        pending = pending_of(state, key)
+        pending = pending_cause_of(state, key)
         removal = again.cause if pending.removal == "site" else pending.removal
         put_pending(state, key, replace(pending, removal=removal, cause=removal, misread=True))
     return overlooked

@@ -2,11 +2,11 @@
 
 from msgspec.structs import replace
 
-from extraction_pipeline.history.causes import Cause, pending_of, put_pending
+from extraction_pipeline.history.causes import Cause, pending_cause_of, put_pending
 from extraction_pipeline.history.list_edits import unlisted_keys
 from extraction_pipeline.history.observations import Observation
 from extraction_pipeline.history.table_editor import TableEditor
-from extraction_pipeline.history.unkeyed import Unkeyed
+from extraction_pipeline.history.unkeyed import UnkeyedRecords
 
 # In a table of this size or more, the loss of over half the records takes a second visit to prove.
 GUARDED_SIZE = 10
@@ -32,7 +32,7 @@ class Removals:
 
     def drop_outdated(self, absorbed: set[str]) -> None:
         """Remove what the table would hold twice, under a former key or a further address."""
-        rekeyed = {key for key in self.missing if pending_of(self._state, key).old_key}
+        rekeyed = {key for key in self.missing if pending_cause_of(self._state, key).old_key}
         outdated = {key for key in rekeyed if not self._may_be_set_aside(key)}
         for key in sorted(absorbed | outdated if self._observation.complete else absorbed):
             self._table.remove(key, "definition")
@@ -44,9 +44,12 @@ class Removals:
         `known` is the table's size before the visit. If `masked`, a record without a real name
         could be any of them. Return the pages where the counted ones were last seen.
         """
-        state, observation, missing = self._state, self._observation, self._with_evidence()
-        needed, pages = observation.confirm_removal, set[str]()
-        unkeyed = Unkeyed(observation.unkeyed, self._table.columns)
+        state = self._state
+        observation = self._observation
+        missing = self._with_evidence()
+        needed = observation.confirm_removal
+        pages = set[str]()
+        unkeyed = UnkeyedRecords(observation.unkeyed, self._table.columns)
         if unkeyed or (known >= GUARDED_SIZE and 2 * len(missing) > known):
             needed = max(needed, 2)
         for key in missing:
@@ -57,7 +60,7 @@ class Removals:
             misses = int(state.aspects["misses"].get(key, 0)) + 1
             if misses > 1 and not observation.confirms:
                 continue
-            pending = pending_of(state, key)
+            pending = pending_cause_of(state, key)
             if misses == 1 and pending.removal == "site" and cause != "site":
                 pending = replace(pending, removal=cause)
             if misses >= needed:
@@ -69,7 +72,8 @@ class Removals:
 
     def _may_be_set_aside(self, key: str) -> bool:
         """Return True if a record's new key may be one that the visit set aside as a duplicate."""
-        values, columns = self._state.values(key), self._table.columns
+        values = self._state.values(key)
+        columns = self._table.columns
         parts = [
             str(columns[name].datatype.identity(value) if isinstance(value, str) else value)
             for name in self._observation.layout.key
@@ -87,7 +91,8 @@ class Removals:
             return []
         if self._observation.complete:
             return self.missing
-        gone, aspects = set(self._observation.gone_pages), self._state.aspects
+        gone = set(self._observation.gone_pages)
+        aspects = self._state.aspects
         return [
             key
             for key in self.missing

@@ -11,8 +11,8 @@ from extraction_pipeline.records import Record
 from extraction_pipeline.values.urls import bare_url
 
 
-def overlay(earlier: Observation, replay: Observation) -> Observation:
-    """Return the replay, with the earlier reading's values wherever it read nothing."""
+def merge_replay(earlier: Observation, replay: Observation) -> Observation:
+    """Merge a replay into the stored observation, keeping old values wherever it read nothing."""
     if earlier.layout.key != replay.layout.key:
         # The two readings' records cannot be paired, so the one that saw the whole site stands.
         return earlier if earlier.complete and not replay.complete else replay
@@ -48,7 +48,8 @@ def overlay(earlier: Observation, replay: Observation) -> Observation:
 
 def _merged(earlier: Observation, replay: Observation, standing: list[str]) -> Iterator[Record]:
     """Yield the replay's records, then the earlier ones that it is no evidence against."""
-    unpaired, held = RecordMap(earlier.records), set(replay.held_keys)
+    unpaired = RecordMap(earlier.records)
+    held = set(replay.held_keys)
     # Another release may spell the same address otherwise.
     unread = set(unpaired).difference(each.key for each in replay.records)
     respelt = {bare_url(key): key for key in unread}

@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 
 from extraction_pipeline.archive import Archive
 from extraction_pipeline.history import timeline
-from extraction_pipeline.history.catalog import Catalog, Stored
-from extraction_pipeline.history.diffing import DiffResult, advance
+from extraction_pipeline.history.catalog import Catalog, StoredSnapshot
+from extraction_pipeline.history.diffing import DiffResult, apply_observation
 from extraction_pipeline.history.feed import FeedWriter
 from extraction_pipeline.history.layout import TableLayout
 from extraction_pipeline.history.moments import END_OF_TIME
@@ -52,14 +52,14 @@ class Rewriter:
         for number, stored in enumerate(snapshots, 1):
             observation = self._load(stored.records_file)
             later = self.observations(snapshots, number)
-            outcome = advance(state, layout or observation.layout, observation, later)
+            outcome = apply_observation(state, layout or observation.layout, observation, later)
             layout, last = observation.layout, max(last, stored.position)
             edits.extend(self.take_edits(state, stored.position))
             if stored.visit == new:
                 self.feed.announce(observation, outcome.changes, live=live)
             else:
                 self.feed.correct(observation, outcome.changes)
-            self.update(stored.visit, figures_of(outcome))
+            self.update(stored.visit, diff_counts(outcome))
             if stored.position == through:
                 wanted = outcome
             elif stored.position > through and timeline.is_stored_at(
@@ -67,14 +67,16 @@ class Rewriter:
             ):
                 break
         state.clear()  # before DuckDB needs the memory
-        timeline.splice(self.db, self.source, first, last, edits)
+        timeline.replace_edits(self.db, self.source, first, last, edits)
         return wanted
 
-    def observations(self, snapshots: list[Stored], start: int = 0) -> Iterator[Observation]:
+    def observations(
+        self, snapshots: list[StoredSnapshot], start: int = 0
+    ) -> Iterator[Observation]:
         """Load the observations of these snapshots lazily, from the index `start` on."""
         return (self._load(snapshots[n].records_file) for n in range(start, len(snapshots)))
 
-    def state_after(self, stored: Stored | None) -> SourceState:
+    def state_after(self, stored: StoredSnapshot | None) -> SourceState:
         """Return the source's state after a snapshot, or an empty state for None."""
         return timeline.state_at(self.db, self.source, stored.position) if stored else SourceState()
 
@@ -85,7 +87,7 @@ class Rewriter:
                 self.first_edit = position
             yield aspect, key, text, position
 
-    def save_again(self, stored: Stored, observation: Observation) -> None:
+    def save_again(self, stored: StoredSnapshot, observation: Observation) -> None:
         """Give a stored visit a new file, after an edit to its observation."""
         self.update(stored.visit, {"records_file": self.files.save(observation)[0]})
 
@@ -98,7 +100,7 @@ class Rewriter:
         )
 
 
-def figures_of(outcome: DiffResult) -> Row:
+def diff_counts(outcome: DiffResult) -> Row:
     """Return a diff's counts of records and changes, as columns of `internal.snapshots`."""
     counts = {kind: outcome.kinds[kind] for kind in ("added", "changed", "removed")}
     return {"records": outcome.records, "held_removals": outcome.held_removals, **counts}

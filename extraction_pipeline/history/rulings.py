@@ -13,7 +13,7 @@ from extraction_pipeline.history.rewriting import Rewriter
 from extraction_pipeline.history.views import refresh_views
 
 
-def rule_on_holds(
+def settle_holds(
     log: Rewriter, ruling: Ruling, keys: Collection[str], fields: Collection[str]
 ) -> int:
     """Accept or drop the held changes of these keys and fields, and return how many.

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from msgspec import Struct
 
-from extraction_pipeline.packed_records import restored
+from extraction_pipeline.packed_records import from_stored_form
 from extraction_pipeline.records import LlmCall, Record, Rejection, Repair, Values
 
 if TYPE_CHECKING:
@@ -17,7 +17,7 @@ Status = Literal["complete", "incomplete", "failed"]
 Row = dict[str, Any]
 
 
-class Holding(Struct, frozen=True):
+class HoldSettings(Struct, frozen=True):
     """Carry the settings of a source's `hold` block."""
 
     factor: float = 10
@@ -35,7 +35,7 @@ class Rereading(Struct):
     complete: bool
 
     def __post_init__(self) -> None:
-        self.records = restored(self.records)
+        self.records = from_stored_form(self.records)
 
 
 class TooManyHolds(Exception):
@@ -83,7 +83,7 @@ class Snapshot(Struct, kw_only=True):
     gone_pages: list[str] = []  # their records are missing, even if other pages failed
     can_look_again: bool = False  # so a commit that lacks other records raises SecondLookNeeded
     confirm_removal: int = 1
-    holding: Holding | None = None  # None: every change is stored at once
+    holding: HoldSettings | None = None  # None: every change is stored at once
     window: bool = False  # the pages show only the newest records, so none is removed
     redirects: dict[str, str] = {}  # where pages lead that led elsewhere in the visit before
     # By a record's key, the other keys and addresses that it stood under.
@@ -123,7 +123,7 @@ class Commit(Struct, kw_only=True):
     sample: list[Row] = []  # the first of its changes
 
 
-class Previous(Struct, kw_only=True):
+class PreviousSnapshot(Struct, kw_only=True):
     """Hold the last usable snapshot (version 0 if there is none), and the latest selectors."""
 
     version: int = 0

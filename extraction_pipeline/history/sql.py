@@ -41,25 +41,25 @@ def scalar(db: Connection, sql: str, parameters: Sequence[object] = ()) -> Any:
     return found[0][0] if found else None
 
 
-def batches(db: Connection) -> Iterator[list[tuple[Any, ...]]]:
+def fetch_batches(db: Connection) -> Iterator[list[tuple[Any, ...]]]:
     """Yield the rows of the last query in batches."""
     while batch := db.fetchmany(BATCH):
         yield batch
 
 
-def bound(parameters: Sequence[object]) -> list[object]:
+def bind_parameters(parameters: Sequence[object]) -> list[object]:
     """Prepare parameters for DuckDB, converting times to their stored form."""
     return [stored_time(each) if isinstance(each, datetime) else each for each in parameters]
 
 
 def rows(db: Connection, sql: str, parameters: Sequence[object] = ()) -> Iterator[Row]:
     """Run a query, and yield rows by column name, with JSON decoded and timestamps in UTC."""
-    db.execute(sql, bound(parameters))
+    db.execute(sql, bind_parameters(parameters))
     names = [column[0] for column in db.description]
     readers = [
         (name, _READERS[str(kind)]) for name, kind, *_ in db.description if str(kind) in _READERS
     ]
-    for batch in batches(db):
+    for batch in fetch_batches(db):
         for values in batch:
             row = dict(zip(names, values, strict=True))
             for name, read in readers:
@@ -68,7 +68,7 @@ def rows(db: Connection, sql: str, parameters: Sequence[object] = ()) -> Iterato
             yield row
 
 
-def append(db: Connection, table: str, new_rows: Iterable[Sequence[object]]) -> None:
+def append_rows(db: Connection, table: str, new_rows: Iterable[Sequence[object]]) -> None:
     """Append rows to a table."""
     with db.appender(table) as appender:
         appender.append_rows(new_rows)

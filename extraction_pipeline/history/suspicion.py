@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 from extraction_pipeline.history.addresses import item_part
 from extraction_pipeline.history.holds import HoldKind
 from extraction_pipeline.history.observations import Observation
-from extraction_pipeline.history.snapshot import Holding
+from extraction_pipeline.history.snapshot import HoldSettings
 from extraction_pipeline.records import Record, Values
 from extraction_pipeline.sanitizing.placeholders import has_placeholder, is_placeholder
 from extraction_pipeline.values import fold
@@ -43,11 +43,11 @@ class Suspicion(NamedTuple):
     whole: bool = False  # it casts doubt on all of the record
 
 
-class Screening:
+class ChangeScreen:
     """Check a visit's differences for placeholders, implausible values and replaced items."""
 
     def __init__(
-        self, observation: Observation, options: Holding, differences: Sequence[Difference]
+        self, observation: Observation, options: HoldSettings, differences: Sequence[Difference]
     ) -> None:
         self._observation = observation
         self._factor = options.factor
@@ -97,7 +97,8 @@ class Screening:
 
     def _suspicion(self, difference: Difference, column: str, new: Any) -> Suspicion | None:
         """Return why one column's new value is suspect, or None."""
-        datatype, old = self._types[column], (difference.known or {}).get(column)
+        datatype = self._types[column]
+        old = (difference.known or {}).get(column)
         if datatype.is_text:
             is_unfilled = has_placeholder if isinstance(old, str) else is_placeholder
             if is_unfilled(new) and not (isinstance(old, str) and has_placeholder(old)):
@@ -196,7 +197,8 @@ class Screening:
         columns = {column for column, count in changed.items() if count >= SEVERAL}
         if not (columns and (candidates := _locally_uniform(self._observation.records, columns))):
             return {}
-        counts, replaced = Counter[Group](), defaultdict[Group, set[str]](set)
+        counts = Counter[Group]()
+        replaced = defaultdict[Group, set[str]](set)
         for column, old, new, url in self._replacements(columns):
             for group in candidates.intersection([(column, new, None), (column, new, url)]):
                 counts[group] += 1
@@ -204,7 +206,8 @@ class Screening:
                     replaced[group].add(str(old))
         common = {group for group, old in replaced.items() if len(old) >= SEVERAL}
         columns = {column for column, _, _ in common}
-        shown, read = Counter[Group](), Counter[tuple[str, str | None]]()
+        shown = Counter[Group]()
+        read = Counter[tuple[str, str | None]]()
         for record in self._observation.records if common else ():
             for column in columns:
                 if (value := record.values.get(column)) is not None:
@@ -228,7 +231,8 @@ class Screening:
     def _replacement(self, difference: Difference) -> str:
         """Return why a renamed record that is keyed by address is another product, or ""."""
         record, known, updates = difference
-        layout, name = self._observation.layout, self._name or ""
+        layout = self._observation.layout
+        name = self._name or ""
         if not (known and known.get(name) and layout.is_keyed_by_address):
             return ""
         if has_placeholder(updates[name]) or self._uniform.get((name, updates[name], None)):

@@ -7,7 +7,7 @@ from itertools import islice
 from sys import intern
 from typing import TYPE_CHECKING
 
-from extraction_pipeline.history.sql import APPENDED_ROWS, append_columns, batches, columns_of
+from extraction_pipeline.history.sql import APPENDED_ROWS, append_columns, columns_of, fetch_batches
 from extraction_pipeline.history.state import Aspect, SourceState, to_json
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ STATE = f"SELECT aspect, key, text FROM internal.states WHERE source = $1 AND {H
 def state_at(
     db: Connection, source: str, position: str, keys: Collection[str] | None = None
 ) -> SourceState:
-    """Load a source's state as it was after the snapshots up to a position, or only some keys'."""
+    """Load a source's state as it was after the snapshots up to this position."""
     state = SourceState()
     if keys is None:
         db.execute(STATE, [source, position])
@@ -31,7 +31,7 @@ def state_at(
         sql = f"{STATE} AND key IN (SELECT unnest(json_extract_string($3, '$[*]')))"
         db.execute(sql, [source, position, to_json(list(keys))])
     aspects = state.aspects
-    for batch in batches(db):
+    for batch in fetch_batches(db):
         for aspect, key, text in batch:
             # Many records share a page or a mark, which is then kept once.
             aspects[aspect][key] = text if aspect == "record" else intern(text)
@@ -41,14 +41,14 @@ def state_at(
 def is_stored_at(db: Connection, source: str, position: str, state: SourceState) -> bool:
     """Return True if the stored state at a position equals this one, without loading it whole."""
     aspects, matching = state.aspects, 0
-    for batch in batches(db.execute(STATE, [source, position])):
+    for batch in fetch_batches(db.execute(STATE, [source, position])):
         if any(aspects[aspect].get(key) != text for aspect, key, text in batch):
             return False
         matching += len(batch)
     return matching == sum(map(len, aspects.values()))
 
 
-def extend(db: Connection, source: str, position: str, edits: Iterable[Edit]) -> None:
+def append_edits(db: Connection, source: str, position: str, edits: Iterable[Edit]) -> None:
     """Add the edits of a snapshot that is later than all the others."""
     if not _insert(db, source, edits):
         return
@@ -63,7 +63,9 @@ def extend(db: Connection, source: str, position: str, edits: Iterable[Edit]) ->
     )
 
 
-def splice(db: Connection, source: str, first: str, last: str, edits: Iterable[Edit]) -> None:
+def replace_edits(
+    db: Connection, source: str, first: str, last: str, edits: Iterable[Edit]
+) -> None:
     """Replace the edits of the snapshots from the position `first` to `last`."""
     db.execute(
         "DELETE FROM internal.states WHERE source = ? AND since BETWEEN ? AND ?",

@@ -7,7 +7,7 @@ from extraction_pipeline.history.state import to_json
 from extraction_pipeline.records import Values
 
 
-class Unkeyed:
+class UnkeyedRecords:
     """Index a visit's records without a key by the values that they show.
 
     It is falsy if none has a value, so that an advert in a list does not delay every removal.

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from extraction_pipeline.history.catalog import Catalog
-from extraction_pipeline.history.comparing import same
-from extraction_pipeline.history.sql import batches, scalar
+from extraction_pipeline.history.comparing import is_same_value
+from extraction_pipeline.history.sql import fetch_batches, scalar
 from extraction_pipeline.records import Values
 
 if TYPE_CHECKING:
@@ -59,7 +59,7 @@ def _differing_keys(db: Connection, source: str) -> Iterator[str]:
     # Removing a field empties it without a change, even if it is declared again later.
     steady = {name for each in layouts[:1] for name in each.columns}
     steady = steady.intersection(*(layout.columns for layout in layouts))
-    log = chain.from_iterable(batches(db.execute(LOG, [source])))
+    log = chain.from_iterable(fetch_batches(db.execute(LOG, [source])))
     for key, entries in groupby(log, itemgetter(0)):
         replayed: Values | None = None
         stored: Values | None = None
@@ -74,5 +74,7 @@ def _differing_keys(db: Connection, source: str) -> Iterator[str]:
         if stored is None or replayed is None:
             if stored is not replayed:
                 yield key
-        elif not all(same(stored.get(name), replayed.get(name)) for name in {*steady, *stored}):
+        elif not all(
+            is_same_value(stored.get(name), replayed.get(name)) for name in {*steady, *stored}
+        ):
             yield key

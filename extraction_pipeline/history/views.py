@@ -12,8 +12,8 @@ from extraction_pipeline.history.catalog import Catalog
 from extraction_pipeline.history.last_seen import last_seen_query
 from extraction_pipeline.history.layout import Column, digest_of
 from extraction_pipeline.history.moments import TIME_WIDTH
-from extraction_pipeline.history.places import Places, places_of
-from extraction_pipeline.history.sql import append, identifier, json_pointer, literal, scalar
+from extraction_pipeline.history.places import Places, decimal_places_of
+from extraction_pipeline.history.sql import append_rows, identifier, json_pointer, literal, scalar
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection as Connection
@@ -26,7 +26,7 @@ def refresh_views(db: Connection, source: str) -> None:
     ever = dict(declared)
     for layout in layouts:
         ever |= {name: column for name, column in layout.columns.items() if name not in ever}
-    places = places_of(db, source, ever)
+    places = decimal_places_of(db, source, ever)
     views = {
         "latest": _latest_query(source, declared, places),
         "history": _history_query(source, ever, places),
@@ -39,7 +39,7 @@ def refresh_views(db: Connection, source: str) -> None:
         text = literal(query)
         db.execute(f"CREATE OR REPLACE VIEW {schema}.{identifier(source)} AS FROM query({text})")
     db.execute("DELETE FROM internal.views WHERE source = ?", [source])
-    append(db, "internal.views", [(source, digest, None)])
+    append_rows(db, "internal.views", [(source, digest, None)])
 
 
 def records_query(source: str, columns: dict[str, Column], places: Places, when: str) -> str:

@@ -24,8 +24,14 @@ from extraction_pipeline.history.layout import TableLayout
 from extraction_pipeline.history.moments import END_OF_TIME, position_after, position_of
 from extraction_pipeline.history.observations import Ruling, SnapshotFiles
 from extraction_pipeline.history.queries import Query
-from extraction_pipeline.history.snapshot import Commit, Previous, Row, Snapshot, TooManyHolds
-from extraction_pipeline.history.sql import batches, rows, scalar
+from extraction_pipeline.history.snapshot import (
+    Commit,
+    PreviousSnapshot,
+    Row,
+    Snapshot,
+    TooManyHolds,
+)
+from extraction_pipeline.history.sql import fetch_batches, rows, scalar
 from extraction_pipeline.records import LlmCall
 from extraction_pipeline.settings import Settings
 
@@ -63,14 +69,14 @@ class Warehouse:
         except TooManyHolds as error:
             return self.commit(replace(snapshot, status="failed", message=str(error)))
 
-    def rule_on_held(
+    def settle_held(
         self, source: str, ruling: Ruling, keys: Collection[str] = (), fields: Collection[str] = ()
     ) -> int:
         """Accept or drop the held changes of these keys and fields, or all. Return how many."""
-        from extraction_pipeline.history.rulings import rule_on_holds
+        from extraction_pipeline.history.rulings import settle_holds
 
         with self._rewriting(source) as log:
-            return rule_on_holds(log, ruling, set(keys), fields)
+            return settle_holds(log, ruling, set(keys), fields)
 
     def log_llm_calls(self, source: str, visit: str, calls: Sequence[LlmCall]) -> None:
         """Add calls that were made about a visit after it was committed."""
@@ -153,26 +159,26 @@ class Warehouse:
                 pass
             self.publish()
 
-    def problem_of_copy(self) -> str:
+    def published_copy_problem(self) -> str:
         """Return why the published copy is unusable or wrong, or an empty string."""
-        return self._database.problem_of_copy()
+        return self._database.published_copy_problem()
 
     def copy_to(self, target: Path) -> None:
         """Copy the warehouse to a file, as it stands between two commits."""
         self._database.copy_to(target)
 
-    def previous(self, source: str, before: datetime | None = None) -> Previous:
+    def previous(self, source: str, before: datetime | None = None) -> PreviousSnapshot:
         """Return the last usable snapshot, or the last that is strictly earlier than `before`."""
         if not self._database.exists():
-            return Previous()
+            return PreviousSnapshot()
         position = position_of(before) if before else END_OF_TIME
         head = load_head(self._database.head_file(source))
         if head is None or (head.snapshot and head.snapshot.position >= position):
             with self._reading() as db:
                 head = head_before(db, source, position)
         if head.snapshot is None:
-            return Previous(selectors=head.selectors)
-        return Previous(
+            return PreviousSnapshot(selectors=head.selectors)
+        return PreviousSnapshot(
             version=head.version,
             visit=head.snapshot.visit,
             observed_at=head.snapshot.observed_at.replace(tzinfo=UTC),
@@ -385,5 +391,5 @@ def _keep(db: Connection, query: Query) -> None:
 
 
 def _kept(db: Connection) -> Iterator[tuple[Any, ...]]:
-    for batch in batches(db.execute(RESULT)):
+    for batch in fetch_batches(db.execute(RESULT)):
         yield from batch

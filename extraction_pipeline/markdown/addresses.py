@@ -16,7 +16,7 @@ _ENDS_A_LINK = re.compile(r"[\s()<>\\|`]")
 _ESCAPES = {"(": r"\(", ")": r"\)"}
 
 
-def link_target(href: str | None, base_url: str, clean: bool) -> str | None:
+def markdown_link_target(href: str | None, base_url: str, clean: bool) -> str | None:
     """Return an address escaped for Markdown, or None if it is not worth a link.
 
     Without a base, a relative address stays relative.

@@ -6,8 +6,8 @@ from extraction_pipeline.errors import SourceError
 from extraction_pipeline.markdown.blocks import Block, html_blocks, text_blocks
 from extraction_pipeline.markdown.facts import facts_block
 from extraction_pipeline.markdown.pdf_text import pdf_markdown
-from extraction_pipeline.markdown.plain_text import unwrapped
-from extraction_pipeline.markdown.walk import Style, Walk
+from extraction_pipeline.markdown.plain_text import unwrap_paragraphs
+from extraction_pipeline.markdown.walk import ConversionOptions, DomWalker
 from extraction_pipeline.page import Outline, Page
 
 if TYPE_CHECKING:
@@ -34,7 +34,9 @@ def to_markdown(
     """
     body, encoding = markup_bytes(html)
     page = Page(body, url or "", encoding=encoding)
-    return _joined(_blocks(page, Style(links, images, main_content, clean_urls, header_footer)))
+    return _joined(
+        _blocks(page, ConversionOptions(links, images, main_content, clean_urls, header_footer))
+    )
 
 
 def markup_bytes(content: Markup) -> tuple[bytes, str | None]:
@@ -60,9 +62,11 @@ def main_markdown(page: Page) -> str:
     if page.format == "pdf":
         return pdf_markdown(page.body) if page.text else ""
     if page.format != "html":
-        return unwrapped(page.text)
-    style = Style(links=False, images=False, main_content=True, clean_urls=True, document=True)
-    lines, _ = Walk(page, style).run()
+        return unwrap_paragraphs(page.text)
+    style = ConversionOptions(
+        links=False, images=False, main_content=True, clean_urls=True, document=True
+    )
+    lines, _ = DomWalker(page, style).run()
     return "\n".join("\n" * line.gap + line.prefix + line.text for line in lines).strip()
 
 
@@ -83,12 +87,12 @@ def document_blocks(
     """Return a page's Markdown as blocks that may not be cut. Newlines join them into the whole."""
     if page.kind != "html":
         return text_blocks(page.text)
-    style = Style(links, images, main_content, clean_urls, header_footer)
+    style = ConversionOptions(links, images, main_content, clean_urls, header_footer)
     return _blocks(page, style, page.full_outline)
 
 
-def _blocks(page: Page, style: Style, outline: Outline | None = None) -> list[Block]:
-    lines, units = Walk(page, style).run()
+def _blocks(page: Page, style: ConversionOptions, outline: Outline | None = None) -> list[Block]:
+    lines, units = DomWalker(page, style).run()
     blocks = html_blocks(lines, units, outline)
     if facts := facts_block(page):
         if blocks:

@@ -61,9 +61,7 @@ def _lines(page: Page) -> Iterator[str]:
 
 
 def _item_lines(kind: str, item: Item) -> Iterator[str]:
-    """Yield a line for an item and one for each offer or variant, so that each fits or not
-    whole.
-    """
+    """Yield a line for an item and for each offer or variant, so that none is cut in half."""
     nested = {
         name: value if isinstance(value, list) else [value]
         for name, value in item.items()

@@ -40,7 +40,7 @@ def escape_line_start(text: str) -> str:
     return f"\\{text}" if _LINE_SYNTAX.match(text) else text
 
 
-def finish(pieces: list[str]) -> str:
+def finish_line(pieces: list[str]) -> str:
     """Join a line's pieces, turning the private marks into spaces and strikethrough."""
     text = "".join(pieces).rstrip(_BLANKS)
     if text.isascii():  # so it has no marks

@@ -2,10 +2,10 @@
 
 from selectolax.lexbor import LexborNode
 
-from extraction_pipeline.page import Page, Region, hides
+from extraction_pipeline.page import Page, Region, hides_content
 from extraction_pipeline.page.markup import is_named, names_in
 
-_CONTROLS = "[aria-controls]:not([aria-haspopup]), a[role=tab][href^='#']"
+_PANEL_OPENERS = "[aria-controls]:not([aria-haspopup]), a[role=tab][href^='#']"
 _OTHER_TAGS = ("dialog", "nav", "script", "style", "template")
 _OTHER_ROLES = ("alertdialog", "dialog", "listbox", "menu", "navigation")
 _NAMES_OF_OTHER_MATTER = ("shelf_markup", "furniture_markup", "dialog_markup", "menu_markup")
@@ -14,7 +14,7 @@ _NAMES_OF_OTHER_MATTER = ("shelf_markup", "furniture_markup", "dialog_markup", "
 def closed_panels(page: Page) -> set[int]:
     """Return the `mem_id` of each hidden element that a tab or a button of the content opens."""
     opened: set[str] = set()
-    for control in page.tree.css(_CONTROLS):
+    for control in page.tree.css(_PANEL_OPENERS):
         # A button in the site's header opens a menu or a basket.
         is_tab = control.attrs.get("role") == "tab"
         if is_tab or page.regions.of(control.parent or control) in (Region.MAIN, Region.HIDDEN):
@@ -24,7 +24,7 @@ def closed_panels(page: Page) -> set[int]:
         node.mem_id
         for node in page.tree.css("[id], [role=tabpanel]" if opened else "[role=tabpanel]")
         if node.attrs.get("id") in opened or node.attrs.get("role") == "tabpanel"
-        if hides(node) and _holds_content(node)
+        if hides_content(node) and _holds_content(node)
     }
 
 

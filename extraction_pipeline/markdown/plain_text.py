@@ -16,7 +16,7 @@ _STANDS_ALONE = re.compile(r"#{1,6} |\||[-=*_~]{3,}$")
 _OPENS_ITEM = re.compile(r"(?:[-*+•>]|\(?(?:\d{1,3}(?:\.\d{1,3})*|[a-z]|[ivx]{2,4})[.)]) ")
 
 
-def unwrapped(text: str) -> str:
+def unwrap_paragraphs(text: str) -> str:
     """Join the lines of each paragraph, and keep headings, list items, tables and code apart."""
     lines: list[str] = []
     previous, is_code = "", False
@@ -26,7 +26,7 @@ def unwrapped(text: str) -> str:
             is_code ^= bool(_FENCE.match(raw))
             lines.append(raw.rstrip())
             line = ""
-        elif previous and line and continues(previous, line):
+        elif previous and line and continues_paragraph(previous, line):
             lines[-1] += f" {line}"
         elif line:
             indent = len(raw) - len(raw.lstrip()) if _OPENS_ITEM.match(line) else 0
@@ -37,7 +37,7 @@ def unwrapped(text: str) -> str:
     return "\n".join(lines).strip()
 
 
-def continues(previous: str, line: str) -> bool:
+def continues_paragraph(previous: str, line: str) -> bool:
     """Return True if a line goes on with the paragraph of the line before it."""
     if _STANDS_ALONE.match(previous) or _STANDS_ALONE.match(line) or opens_item(line):
         return False

@@ -13,7 +13,7 @@ _STRUCTURE = "h1, h2, h3, h4, h5, h6, pre, th"
 _CONTROLS = "button, input, select, textarea"
 
 
-def is_prose(element: LexborNode) -> bool:
+def is_document_section(element: LexborNode) -> bool:
     """Return True for a section or a note that is only named like side matter, as "Cookies" is."""
     if element.tag in _STATED_TAGS or element.attrs.get("role") or element.css_first(_CONTROLS):
         return False

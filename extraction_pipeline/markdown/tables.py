@@ -58,9 +58,7 @@ def _heads(cell: CellLines) -> bool:
 
 
 def _grid(rows: list[list[CellLines]], lines: list[MarkdownLine]) -> list[list[str]]:
-    """Lay out the cells' texts, repeating a cell in each row that it spans so that rows stand
-    alone.
-    """
+    """Lay out the cells' texts, repeating a cell in each row that it spans."""
     spanning = (
         [((number, _text(cell, lines)), cell.columns, cell.rows) for cell in row]
         for number, row in enumerate(rows)

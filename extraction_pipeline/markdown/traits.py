@@ -7,7 +7,7 @@ from selectolax.lexbor import LexborNode
 
 from extraction_pipeline.markdown.addresses import Attributes
 from extraction_pipeline.markdown.inline import EDGE, SOFT_EDGE
-from extraction_pipeline.page import hides, strikes
+from extraction_pipeline.page import hides_content, strikes_content
 from extraction_pipeline.page.markup import is_named, spell_out
 from extraction_pipeline.page.regions import may_open_a_region
 from extraction_pipeline.page.styles import style_of
@@ -44,7 +44,7 @@ class Display(Enum):
     BLOCK = auto()
 
 
-class Traits(Struct, frozen=True, gc=False):
+class ElementTraits(Struct, frozen=True, gc=False):
     """Describe how an element is written in Markdown."""
 
     tag: str
@@ -58,14 +58,15 @@ class Traits(Struct, frozen=True, gc=False):
 
 
 # The pages of a site have thousands of elements each, and share a few hundred ways to write them.
-_known: dict[tuple[object, ...], Traits] = {}
+_known: dict[tuple[object, ...], ElementTraits] = {}
 
 
-def traits_of(node: LexborNode, attributes: Attributes) -> Traits:
+def traits_of(node: LexborNode, attributes: Attributes) -> ElementTraits:
     """Return an element's traits, cached by all that they depend on."""
-    classes, style = attributes.get("class"), style_of(node, attributes)
+    classes = attributes.get("class")
+    style = style_of(node, attributes)
     # An attribute such as `data-strike="true"` may be all that sets a former price apart.
-    is_flagged = "true" in attributes.values() and strikes(node)
+    is_flagged = "true" in attributes.values() and strikes_content(node)
     key = (node.tag, classes, style, "hidden" in attributes, is_flagged)
     traits = _known.get(key)
     if traits is None:
@@ -77,18 +78,20 @@ def traits_of(node: LexborNode, attributes: Attributes) -> Traits:
     return traits
 
 
-def _judge(node: LexborNode, tag: str, classes: str) -> Traits:
-    if tag in _NOT_TEXT or hides(node):
-        return Traits(tag, Display.NONE)
+def _judge(node: LexborNode, tag: str, classes: str) -> ElementTraits:
+    if tag in _NOT_TEXT or hides_content(node):
+        return ElementTraits(tag, Display.NONE)
     if tag in _LEAVES:
-        return Traits(tag, Display.LEAF)
+        return ElementTraits(tag, Display.LEAF)
     # A style sheet strikes a former price through.
-    struck = strikes(node) or (
+    struck = strikes_content(node) or (
         "rice" in classes and is_named(spell_out(classes), "former_price_markup")
     )
     if tag not in _BLOCKS:
-        return Traits(tag, Display.INLINE, "", struck, SOFT_EDGE if tag in _EMPHASIS else EDGE)
-    return Traits(
+        return ElementTraits(
+            tag, Display.INLINE, "", struck, SOFT_EDGE if tag in _EMPHASIS else EDGE
+        )
+    return ElementTraits(
         tag,
         Display.BLOCK,
         classes.partition(" ")[0],

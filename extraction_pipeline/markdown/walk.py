@@ -5,15 +5,19 @@ from typing import NamedTuple
 from msgspec import Struct
 from selectolax.lexbor import LexborNode
 
-from extraction_pipeline.markdown.addresses import Attributes, image_source, link_target
+from extraction_pipeline.markdown.addresses import Attributes, image_source, markdown_link_target
 from extraction_pipeline.markdown.blocks import Child, repeated_units
 from extraction_pipeline.markdown.inline import escape
 from extraction_pipeline.markdown.lines import MarkdownLine, Span
 from extraction_pipeline.markdown.panels import closed_panels
-from extraction_pipeline.markdown.side_matter import footer_and_pager_ids, is_permalink, is_prose
+from extraction_pipeline.markdown.side_matter import (
+    footer_and_pager_ids,
+    is_document_section,
+    is_permalink,
+)
 from extraction_pipeline.markdown.tables import CellLines, MarkdownTable
-from extraction_pipeline.markdown.traits import HEADINGS, Display, Traits, traits_of
-from extraction_pipeline.markdown.writer import Writer
+from extraction_pipeline.markdown.traits import HEADINGS, Display, ElementTraits, traits_of
+from extraction_pipeline.markdown.writer import MarkdownWriter
 from extraction_pipeline.page import Page, Region, is_hidden
 from extraction_pipeline.page.markup import names_in
 from extraction_pipeline.page.regions import may_open_a_region
@@ -27,7 +31,7 @@ MAX_FURNITURE_DEPTH = 40
 _BLOCK, _INLINE, _LEAF = Display.BLOCK, Display.INLINE, Display.LEAF
 
 
-class Style(NamedTuple):
+class ConversionOptions(NamedTuple):
     """Hold the options of a conversion to Markdown."""
 
     links: bool
@@ -42,22 +46,22 @@ class _Open(Struct, gc=False):
     """Track an element whose end has not been reached."""
 
     node: LexborNode
-    traits: Traits
+    traits: ElementTraits
     attributes: Attributes
     start: int = 0  # its first line
     first_unit: int = 0
     children: list[Child] = []
 
 
-class Walk:
+class DomWalker:
     """Visit a page's nodes in order, and write those that belong in the Markdown."""
 
-    def __init__(self, page: Page, style: Style) -> None:
+    def __init__(self, page: Page, style: ConversionOptions) -> None:
         self._page, self._tree = page, page.tree
         self._style = style
         self._base_url = page.locale.base_url
         self._regions = page.regions
-        self._writer = Writer(joins_cents=not style.document)
+        self._writer = MarkdownWriter(joins_cents=not style.document)
         self._footer_and_pager_ids = footer_and_pager_ids(page) if style.document else set()
         self._units: list[Span] = []
         self._blocks: list[_Open] = []
@@ -110,7 +114,7 @@ class Walk:
         attributes, writer = node.attributes, self._writer
         traits = traits_of(node, attributes)
         if traits.display is Display.NONE and node.mem_id in self._page.part(closed_panels):
-            traits = Traits("div", _BLOCK)
+            traits = ElementTraits("div", _BLOCK)
         if self._style.document and self._is_no_part_of_document(node, traits.tag):
             return None
         display = traits.display
@@ -133,7 +137,7 @@ class Walk:
         return node.mem_id in self._footer_and_pager_ids or (tag == "a" and is_permalink(node))
 
     def _enter_block(
-        self, node: LexborNode, traits: Traits, attributes: Attributes
+        self, node: LexborNode, traits: ElementTraits, attributes: Attributes
     ) -> _Open | None:
         writer = self._writer
         if traits.tag == "dd":
@@ -159,7 +163,7 @@ class Walk:
         region = self._regions.opened_by(node)
         if region is Region.HIDDEN:  # a panel that a reader can open
             return False
-        if region and self._style.document and is_prose(node):
+        if region and self._style.document and is_document_section(node):
             return False
         if region is Region.FURNITURE:
             # Breadcrumbs tell the page's category.
@@ -259,7 +263,7 @@ class Walk:
 
     def _target(self, href: str | None) -> str | None:
         if href not in self._targets:
-            self._targets[href] = link_target(href, self._base_url, self._style.clean_urls)
+            self._targets[href] = markdown_link_target(href, self._base_url, self._style.clean_urls)
         return self._targets[href]
 
 

@@ -10,7 +10,7 @@ from extraction_pipeline.markdown.inline import (
     completes_syntax,
     escape,
     escape_line_start,
-    finish,
+    finish_line,
 )
 from extraction_pipeline.markdown.lines import MarkdownLine
 from extraction_pipeline.markdown.split_prices import CENTS, join_cents, join_cents_to_line
@@ -21,7 +21,7 @@ MAX_INDENTS = 8
 _BRACKET = re.compile(r"\\.|[\[\]]")
 
 
-class Writer:
+class MarkdownWriter:
     """Build Markdown lines from the text and structure that the DOM walk reports."""
 
     def __init__(self, *, joins_cents: bool = True) -> None:
@@ -89,7 +89,7 @@ class Writer:
 
     def _label_link(self) -> None:
         """Write the open link around its text so far, so that it goes on the first of its lines."""
-        if self._link and (label := finish(self.pieces[self._link_start :])):
+        if self._link and (label := finish_line(self.pieces[self._link_start :])):
             del self.pieces[self._link_start :]
             self._write_link(_label(label))
 
@@ -107,7 +107,7 @@ class Writer:
 
     def after_term(self) -> None:
         """Write a colon after a <dt>, so that its definition shares the line."""
-        if self.in_term and (term := finish(self.pieces)):
+        if self.in_term and (term := finish_line(self.pieces)):
             self.pieces[:] = [term.rstrip(":： "), ": "]
         self.in_term = False
 
@@ -117,7 +117,7 @@ class Writer:
         if self.pieces:
             if self._link:
                 self._label_link()
-            text = finish(self.pieces)
+            text = finish_line(self.pieces)
             self.pieces.clear()
             self._link_start = 0
             if text:

@@ -9,7 +9,7 @@ from pathlib import Path
 from extraction_pipeline.errors import PipelineError, SourceError, UsageError
 from extraction_pipeline.extraction import Learned, PageSet, Reader
 from extraction_pipeline.extraction.lists import page_kind
-from extraction_pipeline.extraction.paths import choose_key, fallback_key, steadier_key
+from extraction_pipeline.extraction.paths import choose_key, fallback_key, more_stable_key
 from extraction_pipeline.extraction.paths.inference import NO_KEY
 from extraction_pipeline.extraction.paths.rows import SAMPLE_ROWS
 from extraction_pipeline.extraction.presets import read_preset
@@ -31,7 +31,7 @@ from extraction_pipeline.onboarding.script_apis import script_api_plans, shows
 from extraction_pipeline.onboarding.source_text import source_text
 from extraction_pipeline.onboarding.watch_lists import WatchList
 from extraction_pipeline.page import Page
-from extraction_pipeline.page.formats import list_paths, rows_of
+from extraction_pipeline.page.formats import list_paths, rows_at_path
 from extraction_pipeline.records import LINK_NAMES
 from extraction_pipeline.settings import Settings
 from extraction_pipeline.sources import Source, json_schema, load_source, schema_of, source_files
@@ -130,7 +130,7 @@ class SourceBuilder:
         """Plan a source from the first page alone, or raise PipelineError if it has no records."""
         options, page = self._options, self._page
         plan = self._plan_for_page()
-        may_need_browser = page.format == "html" and page.health.may_render_otherwise
+        may_need_browser = page.format == "html" and page.health.may_differ_in_browser
         if not plan and may_need_browser and not options.render:
             # A source that expects a list is rendered when the plain page has none.
             rendered = self._fetch(SourcePlan("", many=True, preset="product"))
@@ -141,7 +141,7 @@ class SourceBuilder:
         if options.many is not None and options.many != plan.many:
             plan = replace(plan, many=options.many, key=[])
         if options.body and plan.many and options.paginate:
-            rows = rows_of(page, plan.path) if page.format == "json" else None
+            rows = rows_at_path(page, plan.path) if page.format == "json" else None
             plan.body, plan.paginate = paged_body(options.fetch["body"], page, len(rows or ()))
         return plan
 
@@ -157,7 +157,7 @@ class SourceBuilder:
             return plan, draft
         if plan.first_rows:
             reread = (record.values for record in draft.outcome.records[: 2 * SAMPLE_ROWS])
-            key = steadier_key(plan.key, plan.first_rows, reread, draft.source.table.fields)
+            key = more_stable_key(plan.key, plan.first_rows, reread, draft.source.table.fields)
             if key != plan.key:
                 plan = replace(plan, key=key)
                 draft = self._try(plan)

@@ -4,7 +4,7 @@ import time
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from extraction_pipeline.extraction.llm import Extractor
+from extraction_pipeline.extraction.llm import LlmExtractor
 from extraction_pipeline.page import Page
 from extraction_pipeline.records import LlmCall, Reading, Values
 from extraction_pipeline.settings import Settings
@@ -75,11 +75,12 @@ class TrialResult(NamedTuple):
 
 def try_model(settings: Settings) -> Iterator[TrialResult]:
     """Yield the model's result on each test page, and then the total. Raises ModelUnavailable."""
-    extractor = Extractor(settings, None, "doctor", LlmOptions(), MarkdownOptions(), "doctor")
+    extractor = LlmExtractor(settings, None, "doctor", LlmOptions(), MarkdownOptions(), "doctor")
     results = []
     for known in PAGES:
         schema = schema_of(known.fields, many=len(known.records) > 1)
-        started, earlier = time.monotonic(), len(extractor.calls)
+        started = time.monotonic()
+        earlier = len(extractor.calls)
         reading = extractor.read(Page(known.html.encode(), encoding="utf-8"), schema)
         seconds = round(time.monotonic() - started, 1)
         results.append(_scored(known, reading, seconds, extractor.calls[earlier:]))

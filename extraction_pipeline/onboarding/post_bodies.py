@@ -14,14 +14,14 @@ from extraction_pipeline.fetching.data_paging import (
     OFFSETS,
     PAGES,
     cursor_parameter,
-    plain_key,
+    normalize_key,
 )
 from extraction_pipeline.page import Page
 
 _PAGE_KEYS = (*PAGES, "paged")
 _GRAPHQL = re.compile(r"query\b[^=]*[({]|\{\s*[A-Za-z_]")
 _CURSOR_VARIABLE = re.compile(r"\b(?:after|cursor)\s*:\s*\$(\w+)")
-_CURSOR_PARAMETERS = {plain_key(name or key) for key, name in CURSORS.items()}
+_CURSOR_PARAMETERS = {normalize_key(name or key) for key, name in CURSORS.items()}
 _CURSOR_KEYS = (_CURSOR_PARAMETERS - {"offset"}) | {"startcursor"}
 
 
@@ -62,7 +62,7 @@ def paged_body(body: Any, reply: Page, rows: int) -> tuple[Any, dict[str, int]]:
         body["variables"] = (body.get("variables") or {}) | {variable[1]: "{cursor}"}
         return body, {}
     for holder, key in _entries(body):
-        name, value = plain_key(key), holder[key]
+        name, value = normalize_key(key), holder[key]
         if name in _CURSOR_KEYS and not value:
             holder[key] = "{cursor}"
             return body, {}

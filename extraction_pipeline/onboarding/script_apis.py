@@ -18,7 +18,7 @@ from extraction_pipeline.onboarding.options import AddOptions
 from extraction_pipeline.onboarding.plans import SourcePlan, plan_page
 from extraction_pipeline.onboarding.post_bodies import paged_body
 from extraction_pipeline.page import Page
-from extraction_pipeline.page.formats import rows_of
+from extraction_pipeline.page.formats import rows_at_path
 from extraction_pipeline.records import Record
 from extraction_pipeline.sources.secrets import is_plain_words
 from extraction_pipeline.values import fold
@@ -45,7 +45,7 @@ def script_api_plans(page: Page, calls: Sequence[ApiCall], options: AddOptions) 
             reply = Page(call.reply, call.address, encoding="utf-8", kind="text")
             if not (plan := plan_page(reply, options)):
                 continue
-            rows = rows_of(reply, plan.path or "@") or []
+            rows = rows_at_path(reply, plan.path or "@") or []
             values = {fold(value) for value in _texts_in(rows[:MAX_ROWS_COMPARED])}
             if len(values & shown) >= MIN_VALUES_SHOWN and _set_request(
                 plan, call, reply, len(rows)

@@ -6,7 +6,7 @@ import jinja2
 import yaml
 from yarl import URL
 
-from extraction_pipeline.fetching.access import origin_of, origins_given
+from extraction_pipeline.fetching.access import allowed_origins, origin_of
 from extraction_pipeline.onboarding.options import AddOptions
 from extraction_pipeline.onboarding.plans import SourcePlan
 from extraction_pipeline.sources import expand_secrets
@@ -24,7 +24,7 @@ def source_text(plan: SourcePlan, options: AddOptions) -> str:
     paginate = is_paged and options.paginate and not whole_site
     fetch = options.fetch | ({"body": plan.body} if plan.body else {})
     listed = URL(expand_secrets(options.address)) if plan.url else URL()
-    if plan.url and origin_of(URL(plan.url)) not in origins_given(listed):
+    if plan.url and origin_of(URL(plan.url)) not in allowed_origins(listed):
         # The address redirected to another host, and the headers were not given for that one.
         fetch.pop("headers", None)
     return templates.get_template("source.yaml.jinja").render(

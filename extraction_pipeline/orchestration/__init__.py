@@ -1,9 +1,9 @@
 """Offer the pipeline as Dagster definitions. No other package imports Dagster."""
 
-from extraction_pipeline.packed_records import collector_paused
+from extraction_pipeline.packed_records import garbage_collection_paused
 
 # Every run in the UI imports all this anew, and the collector would take a fifth of that time.
-with collector_paused():
+with garbage_collection_paused():
     from extraction_pipeline.orchestration.component import ExtractionPipelineComponent
     from extraction_pipeline.orchestration.factory import build_definitions
     from extraction_pipeline.orchestration.resources import (

@@ -11,20 +11,20 @@ from extraction_pipeline import visits
 from extraction_pipeline.orchestration.checks import check_specs
 from extraction_pipeline.orchestration.committing import commit, fail_if_unfetched
 from extraction_pipeline.orchestration.metadata import as_metadata
-from extraction_pipeline.orchestration.names import Names
-from extraction_pipeline.orchestration.stages import Sharing, Stage, stage_asset
+from extraction_pipeline.orchestration.names import DefinitionNames
+from extraction_pipeline.orchestration.stages import Sharding, Stage, stage_asset
 from extraction_pipeline.orchestration.steps import (
     WAREHOUSE_QUEUE,
     VisitConfig,
     begin_work,
-    perform,
+    run_step,
 )
-from extraction_pipeline.visits import Job, Manifest
-from extraction_pipeline.visits.overrides import limited
+from extraction_pipeline.visits import Manifest, SourceJob
+from extraction_pipeline.visits.overrides import with_page_limit
 
 
 def build_assets(
-    names: Names, partitions: dg.PartitionsDefinition[str], *, on_cluster: bool
+    names: DefinitionNames, partitions: dg.PartitionsDefinition[str], *, on_cluster: bool
 ) -> list[dg.AssetsDefinition]:
     """Return a visit's assets in order, from `extraction_context` to `record_changes`."""
 
@@ -38,7 +38,7 @@ def build_assets(
     )
     def extraction_context(context: dg.AssetExecutionContext, config: VisitConfig) -> Iterator[Any]:
         """The previous snapshot, the selector sets and the source's context."""
-        manifest = yield from perform(context, None, partial(begin_work, context, config=config))
+        manifest = yield from run_step(context, None, partial(begin_work, context, config=config))
         yield dg.Output(manifest, metadata=as_metadata(manifest.facts))
 
     @dg.asset(
@@ -57,12 +57,12 @@ def build_assets(
     ) -> Iterator[Any]:
         """The fields that changed since the previous snapshot, written to DuckDB."""
 
-        def work(job: Job) -> Iterator[Any]:
+        def work(job: SourceJob) -> Iterator[Any]:
             if not sanitized_records and _retries_a_failure(context):
                 return commit(context, *_visit_again(context, job))
             return commit(context, job, sanitized_records)
 
-        events = yield from perform(context, sanitized_records, work)
+        events = yield from run_step(context, sanitized_records, work)
         yield from events
 
     between = [stage_asset(stage, names, partitions, shared=on_cluster) for stage in _stages()]
@@ -74,11 +74,11 @@ def _retries_a_failure(context: dg.AssetExecutionContext) -> bool:
     return bool(parent and parent.is_failure_or_canceled)
 
 
-def _visit_again(context: dg.AssetExecutionContext, job: Job) -> tuple[Job, Manifest]:
+def _visit_again(context: dg.AssetExecutionContext, job: SourceJob) -> tuple[SourceJob, Manifest]:
     """Do all the earlier stages in this step, as a retry from failure runs none of theirs."""
     context.log.info("The failed run left nothing to store, so this step begins anew.")
     manifest = begin_work(context, job)
-    job = replace(job, source=limited(job.source, manifest.max_pages))
+    job = replace(job, source=with_page_limit(job.source, manifest.max_pages))
     for stage in _stages():
         manifest = stage.work(job, manifest)
     return job, manifest
@@ -91,7 +91,7 @@ def _stages() -> list[Stage]:
             "The visit's pages, fetched into the archive. A past day replays archived visits.",
             after="extraction_context",
             work=visits.gather_pages,
-            sharing=Sharing(visits.join_crawls, in_replays=False),
+            sharing=Sharding(visits.join_crawls, in_replays=False),
             retries=dg.RetryPolicy(max_retries=2, delay=1, backoff=dg.Backoff.EXPONENTIAL),
             review=fail_if_unfetched,
         ),
@@ -100,7 +100,7 @@ def _stages() -> list[Stage]:
             "Records from unchanged pages, presets and selectors, repaired where that is safe.",
             after="pages",
             work=visits.read_by_selectors,
-            sharing=Sharing(visits.join_readings, in_replays=True),
+            sharing=Sharding(visits.join_readings, in_replays=True),
         ),
         Stage(
             "page_markdown",

@@ -17,7 +17,7 @@ from extraction_pipeline.history import Warehouse
 from extraction_pipeline.history.queries import Query, held_query
 from extraction_pipeline.orchestration.metadata import as_metadata
 from extraction_pipeline.orchestration.storage import from_stored_form
-from extraction_pipeline.reporting.health import Health, read_health
+from extraction_pipeline.reporting.health import SourceHealth, read_health
 from extraction_pipeline.settings import Settings
 from extraction_pipeline.sources.schedules import is_stale
 
@@ -45,10 +45,10 @@ Row = dict[str, Any]
 
 
 @dataclass
-class Verdict:
+class CheckResults:
     """Hold a source's health, and the result of each check."""
 
-    health: Health
+    health: SourceHealth
     results: dict[str, dg.AssetCheckResult]
 
     @property
@@ -68,7 +68,7 @@ def check_specs(
         ]
 
 
-def read_verdicts(settings: Settings, sources: Sequence[str] = ()) -> dict[str, Verdict]:
+def read_check_results(settings: Settings, sources: Sequence[str] = ()) -> dict[str, CheckResults]:
     """Judge the named sources, or all of them."""
     now = datetime.now(UTC)
     healths = read_health(settings, sources, now)
@@ -96,12 +96,15 @@ def read_verdicts(settings: Settings, sources: Sequence[str] = ()) -> dict[str, 
             _no_repairs(repairs[name]),
             _no_held_changes(name, held[name]),
         ]
-        verdicts[name] = Verdict(health, {each.check_name or "": each for each in results})
+        verdicts[name] = CheckResults(health, {each.check_name or "": each for each in results})
     return verdicts
 
 
-def evaluations(
-    instance: dg.DagsterInstance, verdict: Verdict, asset: dg.AssetKey, partition: str | None = None
+def check_evaluations(
+    instance: dg.DagsterInstance,
+    verdict: CheckResults,
+    asset: dg.AssetKey,
+    partition: str | None = None,
 ) -> Iterator[dg.AssetCheckEvaluation]:
     """Give the results for an asset from outside its own step.
 
@@ -137,12 +140,12 @@ def _by_source(rows: Iterable[Row]) -> dict[str, list[Row]]:
     return grouped
 
 
-def _file_loads(health: Health) -> dg.AssetCheckResult:
+def _file_loads(health: SourceHealth) -> dg.AssetCheckResult:
     mistake = "" if health.source else health.notes[0]
     return _result("file_loads", not mistake, {"mistake": mistake})
 
 
-def _fresh(health: Health, now: datetime) -> dg.AssetCheckResult:
+def _fresh(health: SourceHealth, now: datetime) -> dg.AssetCheckResult:
     schedule = health.source.options.schedule if health.source else None
     visited = health.last_good["observed_at"] if health.last_good else None
     # A source that was never visited has missed only the visits since its file was saved.
@@ -157,14 +160,14 @@ def _fresh(health: Health, now: datetime) -> dg.AssetCheckResult:
     return _result("fresh", not why, {"why": why, "last good visit": last})
 
 
-def _complete(health: Health) -> dg.AssetCheckResult:
+def _complete(health: SourceHealth) -> dg.AssetCheckResult:
     passed = bool(health.source and health.visits) and health.visits[-1]["status"] == "complete"
     why = health.visits[-1]["message"] if health.source and health.visits else health.notes[0]
     facts = {"status": health.state, "why": "" if passed else why}
     return _result("complete", passed, facts, WARN if health.state == "not run" else ERROR)
 
 
-def _fields_extracted(health: Health) -> dg.AssetCheckResult:
+def _fields_extracted(health: SourceHealth) -> dg.AssetCheckResult:
     if not health.last_good:
         facts = {"why": "No visit has stored anything yet."}
         return _result("fields_extracted", False, facts, ERROR if health.visits else WARN)

@@ -129,7 +129,8 @@ def serve_steps(
 
 def _count_start(task: Any, task_id: str, *_: object) -> None:
     """Fail a step that keeps killing its process, which Celery would hand out for ever."""
-    redis, key = task.backend.client, f"extraction-starts-{task_id}"
+    redis = task.backend.client
+    key = f"extraction-starts-{task_id}"
     starts, _ = redis.pipeline().incr(key).expire(key, COUNT_SECONDS).execute()
     if starts > MOST_STARTS:
         raise PipelineError(KILLED_STEP)

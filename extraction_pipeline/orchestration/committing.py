@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from extraction_pipeline.alerts import send_alerts, send_rival_alerts
 from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.history import Warehouse
-from extraction_pipeline.orchestration.checks import CHECKS, Verdict, read_verdicts
+from extraction_pipeline.orchestration.checks import CHECKS, CheckResults, read_check_results
 from extraction_pipeline.orchestration.metadata import as_metadata
 from extraction_pipeline.orchestration.run_history import note_unchanged_visit
 from extraction_pipeline.orchestration.steps import (
@@ -21,7 +21,14 @@ from extraction_pipeline.orchestration.steps import (
     tables_in_run,
 )
 from extraction_pipeline.orchestration.tables import table_reports
-from extraction_pipeline.visits import Job, Manifest, Report, commit_visits, finish_run, work_folder
+from extraction_pipeline.visits import (
+    Manifest,
+    SourceJob,
+    VisitSummary,
+    commit_visits,
+    finish_run,
+    work_folder,
+)
 from extraction_pipeline.visits.fetch_faults import judge_unfetched
 
 RECEIPT = "receipt"
@@ -30,14 +37,16 @@ KINDS = ("added", "changed", "removed")
 FEED_LENGTH = "SELECT count(*) AS length FROM feed WHERE source = ?"
 
 
-class Receipt(Struct):
+class RunSummary(Struct):
     """Carry a run's results, through its work folder, to the command that started it."""
 
-    reports: list[Report] = []
+    reports: list[VisitSummary] = []
     warnings: list[str] = []
 
 
-def commit(context: dg.AssetExecutionContext, job: Job, manifest: Manifest | None) -> Iterator[Any]:
+def commit(
+    context: dg.AssetExecutionContext, job: SourceJob, manifest: Manifest | None
+) -> Iterator[Any]:
     """Store the waiting work now, if there is any, and return the events that tell of it."""
     source = job.source.name
     # A cluster hands a step out again if its worker dies, even just after the commit.
@@ -47,27 +56,27 @@ def commit(context: dg.AssetExecutionContext, job: Job, manifest: Manifest | Non
         facts = _replay_facts(_store(context, job, manifest))
     else:
         facts = _visit_facts(source, _store(context, job, manifest)[-1])
-    verdict = read_verdicts(job.settings, [source])[source]
+    verdict = read_check_results(job.settings, [source])[source]
     is_unchanged = facts and all(facts.get(kind) == 0 for kind in KINDS)
     if is_unchanged and all(each.passed for each in verdict.results.values()):
         note_unchanged_visit(context.instance, pipeline_of(context).names, context.run)
     return _events(context, verdict, facts, has_stored=bool(facts and manifest and manifest.visits))
 
 
-def fail_if_unfetched(context: StepContext, job: Job, manifest: Manifest) -> Manifest:
+def fail_if_unfetched(context: StepContext, job: SourceJob, manifest: Manifest) -> Manifest:
     """Fail a visit that got no page at `pages`, so that re-executing it fetches again."""
     if failed := judge_unfetched(job, manifest):
         _store(context, job, failed)
     return manifest
 
 
-def _store(context: StepContext, job: Job, manifest: Manifest) -> list[Report]:
+def _store(context: StepContext, job: SourceJob, manifest: Manifest) -> list[VisitSummary]:
     """Commit, publish and send alerts. Then raise PipelineError if the visit failed."""
     reports = _replay(job, manifest) if manifest.mode == "replay" else commit_visits(job, manifest)
     if pipeline_of(context).publishes:
         Warehouse(job.settings).publish()
     warnings = send_alerts(job.settings, job.source) + send_rival_alerts(job.settings, job.source)
-    job.put(RECEIPT, Receipt(reports, warnings))
+    job.put(RECEIPT, RunSummary(reports, warnings))
     finish_run(job, manifest)
     for warning in warnings:
         context.log.warning(warning)
@@ -79,7 +88,7 @@ def _store(context: StepContext, job: Job, manifest: Manifest) -> list[Report]:
 
 def _events(
     context: dg.AssetExecutionContext,
-    verdict: Verdict,
+    verdict: CheckResults,
     facts: dict[str, Any] | None,
     *,
     has_stored: bool,
@@ -93,7 +102,8 @@ def _events(
             context.asset_key, partition=context.partition_key, metadata={"status": NOTHING_WAITING}
         )
     yield from (verdict.results[name] for name in CHECKS)
-    pipeline, source = pipeline_of(context), verdict.health.name
+    pipeline = pipeline_of(context)
+    source = verdict.health.name
     if pipeline.publishes and source not in tables_in_run(context):
         tables = {source: context.run.run_id} if has_stored else {}
         yield from table_reports(
@@ -101,7 +111,7 @@ def _events(
         )
 
 
-def _replay(job: Job, manifest: Manifest) -> list[Report]:
+def _replay(job: SourceJob, manifest: Manifest) -> list[VisitSummary]:
     """Commit a replay. If the log stays as it was, report none of its visits' old changes."""
     before = _feed_length(job)
     reports = commit_visits(job, manifest)
@@ -110,12 +120,12 @@ def _replay(job: Job, manifest: Manifest) -> list[Report]:
     return [replace(each, added=0, changed=0, removed=0, changes=[]) for each in reports]
 
 
-def _feed_length(job: Job) -> int:
+def _feed_length(job: SourceJob) -> int:
     rows = Warehouse(job.settings).query(FEED_LENGTH, [job.source.name])
     return int(rows[0]["length"]) if rows else 0
 
 
-def _snapshot_facts(report: Report) -> dict[str, Any]:
+def _snapshot_facts(report: VisitSummary) -> dict[str, Any]:
     return {
         "status": report.status,
         "note": report.message,
@@ -125,11 +135,12 @@ def _snapshot_facts(report: Report) -> dict[str, Any]:
     }
 
 
-def _visit_facts(source: str, report: Report) -> dict[str, Any]:
+def _visit_facts(source: str, report: VisitSummary) -> dict[str, Any]:
     columns = ("key", "kind", "field", "old", "new")
     shown = [{name: row[name] for name in columns} for row in report.changes[:SHOWN_CHANGES]]
     counts = {kind: getattr(report, kind) for kind in KINDS}
-    total, since = sum(counts.values()), f"{report.observed_at:%Y-%m-%dT%H:%M:%S.%f}"
+    total = sum(counts.values())
+    since = f"{report.observed_at:%Y-%m-%dT%H:%M:%S.%f}"
     rest = (
         f"{len(shown)} of {total:,}. For all: extraction-pipeline changes {source} --since {since}"
     )
@@ -142,7 +153,7 @@ def _visit_facts(source: str, report: Report) -> dict[str, Any]:
     }
 
 
-def _replay_facts(reports: list[Report]) -> dict[str, Any]:
+def _replay_facts(reports: list[VisitSummary]) -> dict[str, Any]:
     """Describe a replay, whose visits' changes are old ones and so are not listed."""
     if not reports:
         return {"status": NOTHING_ARCHIVED}

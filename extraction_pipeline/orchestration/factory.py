@@ -8,15 +8,15 @@ import dagster as dg
 
 from extraction_pipeline.orchestration.jobs import executor, visit_definitions
 from extraction_pipeline.orchestration.monitoring import alert_sensor, source_sensor
-from extraction_pipeline.orchestration.names import GROUP, Names
+from extraction_pipeline.orchestration.names import GROUP, DefinitionNames
 from extraction_pipeline.orchestration.orphans import orphan_sensor
-from extraction_pipeline.orchestration.resources import RESOURCES, chosen_resources, configured
+from extraction_pipeline.orchestration.resources import RESOURCES, apply_resources, chosen_resources
 from extraction_pipeline.orchestration.schedules import schedule_of
 from extraction_pipeline.orchestration.source_assets import first_source_hint, source_asset
 from extraction_pipeline.orchestration.steps import Pipeline
 from extraction_pipeline.orchestration.supervision import Supervisor
 from extraction_pipeline.orchestration.user_definitions import with_user_definitions
-from extraction_pipeline.packed_records import collector_paused
+from extraction_pipeline.packed_records import garbage_collection_paused
 from extraction_pipeline.settings import Settings
 from extraction_pipeline.sources import Source, load_sources
 from extraction_pipeline.sources.loading import BrokenSource
@@ -38,7 +38,7 @@ def build_definitions(
     if data and "warehouse" in (resources or {}):
         raise dg.DagsterInvalidDefinitionError("Give `data` or a warehouse resource, not both.")
     prefix = key_prefix.split("/") if isinstance(key_prefix, str) else key_prefix
-    names = Names(tuple(filter(None, prefix)), group_name)
+    names = DefinitionNames(tuple(filter(None, prefix)), group_name)
     return _definitions(Settings.from_env(data), names, resources or {})
 
 
@@ -47,7 +47,9 @@ def standalone_definitions(settings: Settings) -> dg.Definitions:
 
     Only here may we choose the executor of every run.
     """
-    definitions = with_user_definitions(settings.data, _definitions(settings, Names(), {}))
+    definitions = with_user_definitions(
+        settings.data, _definitions(settings, DefinitionNames(), {})
+    )
     extras = dg.Definitions(
         executor=None if definitions.executor else executor(Supervisor(settings)),
         sensors=[orphan_sensor(settings)],
@@ -55,16 +57,18 @@ def standalone_definitions(settings: Settings) -> dg.Definitions:
     return dg.Definitions.merge(definitions, extras)
 
 
-@collector_paused()
-def _definitions(environment: Settings, names: Names, given: Mapping[str, Any]) -> dg.Definitions:
+@garbage_collection_paused()
+def _definitions(
+    environment: Settings, names: DefinitionNames, given: Mapping[str, Any]
+) -> dg.Definitions:
     chosen = chosen_resources(environment, given)
     keys = {role: names.of(f"extraction_{role}") for role in RESOURCES}
-    settings = configured(environment, chosen)
+    settings = apply_resources(environment, chosen)
     supervisor = Supervisor(settings)
 
     def pipeline_from(resources: Any) -> Pipeline:
         of_run = {role: getattr(resources, key) for role, key in keys.items()}
-        return Pipeline(configured(environment, of_run), names)
+        return Pipeline(apply_resources(environment, of_run), names)
 
     visiting = visit_definitions(supervisor, names, pipeline_from, needs=set(keys.values()))
     visit = [each.key for each in visiting.assets or () if isinstance(each, dg.AssetsDefinition)]

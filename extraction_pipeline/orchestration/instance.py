@@ -65,7 +65,8 @@ def _write_config(home: Path) -> bool:
         raise PipelineError(f"{path} is not valid YAML. Mend it or delete it.\n{error}") from None
     if not isinstance(written, dict | None):
         raise PipelineError(f"{path} should hold keys such as `telemetry:`. Mend it or delete it.")
-    config, storages = deepcopy(written or CONFIG), storage.storage_config(home)
+    config = deepcopy(written or CONFIG)
+    storages = storage.storage_config(home)
     ours = [key for key in storages if not written or _is_ours(config.get(key), storages[key])]
     if ours and "run_coordinator" not in config:
         # By default a run waits up to five seconds, which is longer than a small visit takes.

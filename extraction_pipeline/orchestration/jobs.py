@@ -10,7 +10,7 @@ import dagster as dg
 from extraction_pipeline.orchestration.assets import build_assets
 from extraction_pipeline.orchestration.cluster import celery_executor
 from extraction_pipeline.orchestration.manifest_store import ManifestStore
-from extraction_pipeline.orchestration.names import Names
+from extraction_pipeline.orchestration.names import DefinitionNames
 from extraction_pipeline.orchestration.partitions import day_by_source
 from extraction_pipeline.orchestration.steps import Pipeline
 from extraction_pipeline.orchestration.supervision import Supervisor
@@ -18,7 +18,7 @@ from extraction_pipeline.orchestration.supervision import Supervisor
 
 def visit_definitions(
     supervisor: Supervisor,
-    names: Names,
+    names: DefinitionNames,
     pipeline_from: Callable[[Any], Pipeline],
     first_day: date | None = None,
     needs: set[str] | None = None,

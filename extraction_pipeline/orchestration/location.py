@@ -6,7 +6,7 @@ says nothing of that.
 
 import dagster as dg
 
-from extraction_pipeline.orchestration.names import Names
+from extraction_pipeline.orchestration.names import DefinitionNames
 from extraction_pipeline.orchestration.storage import from_stored_form
 
 # Dagster names a location after its module, so `-m` and workspace.yaml agree.
@@ -49,7 +49,7 @@ def set_location(instance: dg.DagsterInstance, run_id: str, location: str) -> No
 
 def locate_earlier_runs(instance: dg.DagsterInstance) -> None:
     """Give the recent visits that an earlier release stored today's location."""
-    for run in instance.get_runs(dg.RunsFilter(job_name=Names().job), limit=RECENT_RUNS):
+    for run in instance.get_runs(dg.RunsFilter(job_name=DefinitionNames().job), limit=RECENT_RUNS):
         named = run.remote_job_origin.location_name if run.remote_job_origin else None
         if run.is_finished and named in (None, FORMER_LOCATION):
             set_location(instance, run.run_id, CODE_LOCATION)

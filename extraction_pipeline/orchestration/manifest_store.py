@@ -21,7 +21,8 @@ class ManifestStore(dg.IOManager):
 
     def load_input(self, context: dg.InputContext) -> Manifest | None:
         """Return this run's manifest, or else one that an earlier run left waiting, or None."""
-        archive, (day, source) = self._pipeline.archive, split_key(context.partition_key)
+        archive = self._pipeline.archive
+        (day, source) = split_key(context.partition_key)
         step = None if context.has_asset_key else context.upstream_output
         name = _name(step) if step else context.asset_key.to_python_identifier()
         own = manifest_of_run(archive, source, context.step_context.run_id, name)

@@ -21,7 +21,7 @@ def _value(value: Any) -> dg.MetadataValue[Any] | int | float:
     if isinstance(value, list):
         return _table(value)
     text = str(value)
-    return dg.MetadataValue.md(fenced(text)) if "\n" in text else dg.MetadataValue.text(text)
+    return dg.MetadataValue.md(as_code_block(text)) if "\n" in text else dg.MetadataValue.text(text)
 
 
 def _table(rows: Sequence[Mapping[str, Any]]) -> dg.MetadataValue[Any]:
@@ -36,7 +36,7 @@ def _cell(value: Any) -> str:
     return "" if value is None else text[:LONGEST_CELL]
 
 
-def fenced(text: str) -> str:
+def as_code_block(text: str) -> str:
     """Wrap text in a code fence, since rendered Markdown would load the page's images."""
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", text))])
     return f"{fence}\n{text}\n{fence}"

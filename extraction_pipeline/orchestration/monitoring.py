@@ -9,8 +9,13 @@ import dagster as dg
 
 from extraction_pipeline.alerts import send_alerts
 from extraction_pipeline.history.published import last_changes
-from extraction_pipeline.orchestration.checks import CHECKS, Verdict, evaluations, read_verdicts
-from extraction_pipeline.orchestration.names import Names
+from extraction_pipeline.orchestration.checks import (
+    CHECKS,
+    CheckResults,
+    check_evaluations,
+    read_check_results,
+)
+from extraction_pipeline.orchestration.names import DefinitionNames
 from extraction_pipeline.orchestration.partitions import (
     OFFERED_DAYS,
     partition_key,
@@ -26,7 +31,7 @@ from extraction_pipeline.sources import load_sources
 ENDED_BADLY = [dg.DagsterRunStatus.FAILURE, dg.DagsterRunStatus.CANCELED]
 
 
-def source_sensor(settings: Settings, names: Names) -> dg.SensorDefinition:
+def source_sensor(settings: Settings, names: DefinitionNames) -> dg.SensorDefinition:
     """Define the sensor that refreshes the checks, and reports tables changed outside runs."""
 
     @dg.sensor(
@@ -36,8 +41,10 @@ def source_sensor(settings: Settings, names: Names) -> dg.SensorDefinition:
     )
     def check_sources(context: dg.SensorEvaluationContext) -> dg.SensorResult:
         """Keeps the checks in step with `status`, and tells of tables that no run changed."""
-        instance, seen = context.instance, json.loads(context.cursor or "{}")
-        verdicts, changes = read_verdicts(settings), last_changes(settings)
+        instance = context.instance
+        seen = json.loads(context.cursor or "{}")
+        verdicts = read_check_results(settings)
+        changes = last_changes(settings)
         moved = [
             name for name in verdicts if changes.get(name) != seen.get("changes", {}).get(name)
         ]
@@ -56,7 +63,7 @@ def source_sensor(settings: Settings, names: Names) -> dg.SensorDefinition:
     return check_sources
 
 
-def alert_sensor(settings: Settings, names: Names) -> dg.SensorDefinition:
+def alert_sensor(settings: Settings, names: DefinitionNames) -> dg.SensorDefinition:
     """Define the sensor that retries failed alerts, and alerts on stale sources."""
 
     @dg.sensor(
@@ -75,7 +82,7 @@ def alert_sensor(settings: Settings, names: Names) -> dg.SensorDefinition:
 
 
 def _prepare_first_visit(
-    instance: dg.DagsterInstance, names: Names, verdicts: Mapping[str, Verdict]
+    instance: dg.DagsterInstance, names: DefinitionNames, verdicts: Mapping[str, CheckResults]
 ) -> None:
     """In a new data folder, report the oldest day as empty, as a replay of it would.
 
@@ -93,7 +100,10 @@ def _prepare_first_visit(
 
 
 def _report_tables(
-    settings: Settings, instance: dg.DagsterInstance, names: Names, verdicts: Mapping[str, Verdict]
+    settings: Settings,
+    instance: dg.DagsterInstance,
+    names: DefinitionNames,
+    verdicts: Mapping[str, CheckResults],
 ) -> None:
     """Materialize those of these tables whose content Dagster has not been told of."""
     for event in table_events(settings, names, verdicts, dict.fromkeys(verdicts, "")):
@@ -102,7 +112,7 @@ def _report_tables(
             instance.report_runless_asset_event(event)
 
 
-def _news(instance: dg.DagsterInstance, verdicts: Mapping[str, Verdict]) -> int:
+def _news(instance: dg.DagsterInstance, verdicts: Mapping[str, CheckResults]) -> int:
     """Return a checksum of all that can make a partition's stored result wrong."""
     passed = {name: [each.passed for each in v.results.values()] for name, v in verdicts.items()}
     failures = instance.get_runs_count(dg.RunsFilter(statuses=ENDED_BADLY))
@@ -110,12 +120,12 @@ def _news(instance: dg.DagsterInstance, verdicts: Mapping[str, Verdict]) -> int:
 
 
 def _outdated_table_checks(
-    instance: dg.DagsterInstance, names: Names, verdicts: Mapping[str, Verdict]
+    instance: dg.DagsterInstance, names: DefinitionNames, verdicts: Mapping[str, CheckResults]
 ) -> Iterator[dg.AssetCheckEvaluation]:
     present = [
         each
         for source, verdict in verdicts.items()
-        for each in evaluations(instance, verdict, names.latest(source))
+        for each in check_evaluations(instance, verdict, names.latest(source))
     ]
     keys = [each.asset_check_key for each in present]
     records = instance.event_log_storage.get_latest_asset_check_execution_by_key(keys)
@@ -137,7 +147,7 @@ def _as_stored(evaluation: dg.AssetCheckEvaluation | None) -> object:
 
 
 def _report_partitions(
-    instance: dg.DagsterInstance, asset: dg.AssetKey, verdicts: Mapping[str, Verdict]
+    instance: dg.DagsterInstance, asset: dg.AssetKey, verdicts: Mapping[str, CheckResults]
 ) -> None:
     """Show a fault on today's partition, and clear it from every partition once it is over."""
     keys = [dg.AssetCheckKey(asset, name) for name in CHECKS]
@@ -165,7 +175,9 @@ def _report_partitions(
             if shows_no_fault and not verdict.results[name].passed:
                 outdated.add((partition, name))
     for partition in sorted({partition for partition, _ in outdated}):
-        for each in evaluations(instance, verdicts[split_key(partition)[1]], asset, partition):
+        for each in check_evaluations(
+            instance, verdicts[split_key(partition)[1]], asset, partition
+        ):
             if (partition, each.check_name) in outdated:
                 forget_runless_result(instance, each)
                 instance.report_runless_asset_event(each)

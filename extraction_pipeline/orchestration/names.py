@@ -10,7 +10,7 @@ GROUP = "extraction"
 
 
 @dataclass(frozen=True)
-class Names:
+class DefinitionNames:
     """Give the keys and names of one pipeline's definitions, with its prefix."""
 
     prefix: tuple[str, ...] = ()
@@ -28,16 +28,16 @@ class Names:
         """Return the key of the asset that stands for a source's table."""
         # A file whose name no table can have still needs a place to say so.
         return self.key(
-            "latest", source if re.fullmatch(r"[\w.-]+", source, re.A) else plain(source)
+            "latest", source if re.fullmatch(r"[\w.-]+", source, re.A) else dagster_name(source)
         )
 
     def of(self, name: str) -> str:
         """Return the prefixed name of a job, schedule, sensor, op or resource."""
-        return plain("_".join([*self.prefix, name]))
+        return dagster_name("_".join([*self.prefix, name]))
 
     def of_source(self, verb: str, source: str) -> str:
         """Return the name of one source's definition, such as `visit_shop`."""
-        return self.of(f"{verb}_{plain(source)}")
+        return self.of(f"{verb}_{dagster_name(source)}")
 
     @property
     def broken_group(self) -> str:
@@ -65,7 +65,7 @@ class Names:
         return self.of("visit_source")
 
 
-def plain(name: str) -> str:
+def dagster_name(name: str) -> str:
     """Reduce a name to letters, digits and `_` for Dagster. A checksum keeps a-b apart from a_b."""
     letters = re.sub(r"\W", "_", name, flags=re.ASCII)
     if letters == name:

@@ -11,7 +11,7 @@ from extraction_pipeline.settings import Settings
 
 
 @contextmanager
-def alive(settings: Settings, run: str) -> Iterator[None]:
+def hold_run_lock(settings: Settings, run: str) -> Iterator[None]:
     """Hold a lock while the run goes on. The system frees it when the process dies."""
     marker = _folder(settings) / f"{run}.run"
     with FileLock(marker.with_suffix(".lock")):

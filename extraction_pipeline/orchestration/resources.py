@@ -81,7 +81,7 @@ def chosen_resources(settings: Settings, given: Mapping[str, Any]) -> dict[str, 
     return chosen
 
 
-def configured(settings: Settings, resources: Mapping[str, PipelineResource]) -> Settings:
+def apply_resources(settings: Settings, resources: Mapping[str, PipelineResource]) -> Settings:
     """Return the settings with the resources' values in place of their own."""
     chosen = {
         setting: _resolved(getattr(resource, name))

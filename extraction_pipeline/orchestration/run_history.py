@@ -14,7 +14,7 @@ import dagster as dg
 import sqlalchemy
 
 from extraction_pipeline.orchestration.instance import dagster_home, open_instance
-from extraction_pipeline.orchestration.names import Names
+from extraction_pipeline.orchestration.names import DefinitionNames
 from extraction_pipeline.orchestration.partitions import SOURCE_TAG, source_of
 from extraction_pipeline.orchestration.storage import DATABASES, has_own_event_log, vacuum
 from extraction_pipeline.settings import Settings
@@ -46,7 +46,9 @@ DELETE_RESULTS = """
 """
 
 
-def note_unchanged_visit(instance: dg.DagsterInstance, names: Names, run: dg.DagsterRun) -> None:
+def note_unchanged_visit(
+    instance: dg.DagsterInstance, names: DefinitionNames, run: dg.DagsterRun
+) -> None:
     """Tag the run of a visit that changed nothing, and shorten the logs of earlier such runs.
 
     This run and the one before it stay whole, so that the latest events are always there.
@@ -63,7 +65,9 @@ def note_unchanged_visit(instance: dg.DagsterInstance, names: Names, run: dg.Dag
         instance.add_run_tags(run.run_id, {UNCHANGED_TAG: WHOLE})
 
 
-def _shorten(instance: dg.DagsterInstance, names: Names, run: dg.DagsterRun, source: str) -> None:
+def _shorten(
+    instance: dg.DagsterInstance, names: DefinitionNames, run: dg.DagsterRun, source: str
+) -> None:
     """Drop a run's step events. A day's last run keeps those that fill its partition."""
     partition = [run.tags["dagster/partition"]]
     stored = dg.AssetRecordsFilter(names.key("record_changes"), asset_partitions=partition)
@@ -107,7 +111,10 @@ def prune_runs(
         with _connection(instance) as db:
             _execute(db, DELETE_RESULTS, {"runs": json.dumps(list(old))})
             for source in set(old.values()):
-                values = {"table": Names().latest(source).to_string(), "before": str(first_kept)}
+                values = {
+                    "table": DefinitionNames().latest(source).to_string(),
+                    "before": str(first_kept),
+                }
                 _delete_reports(db, OLD_REPORTS, values)
     vacuum(dagster_home(settings) / DATABASES)
     return len(old)
@@ -121,7 +128,9 @@ def _old_runs(
     for run in instance.get_runs(dg.RunsFilter(created_before=before)):
         # A click on a source's asset makes a run with no partition.
         selected = [key.path[-1] for key in run.asset_selection or ()]
-        is_click = len(selected) == 1 and run.asset_selection == {Names().latest(selected[0])}
+        is_click = len(selected) == 1 and run.asset_selection == {
+            DefinitionNames().latest(selected[0])
+        }
         source = selected[0] if is_click else source_of(run)
         if not (source and run.is_finished) or (sources and source not in sources):
             continue

@@ -11,13 +11,13 @@ import dagster as dg
 
 from extraction_pipeline import locking
 from extraction_pipeline.history import Warehouse
-from extraction_pipeline.orchestration.checks import read_verdicts
+from extraction_pipeline.orchestration.checks import read_check_results
 from extraction_pipeline.orchestration.cluster import KILLED_STEP
-from extraction_pipeline.orchestration.committing import RECEIPT, Receipt
+from extraction_pipeline.orchestration.committing import RECEIPT, RunSummary
 from extraction_pipeline.orchestration.instance import open_instance
 from extraction_pipeline.orchestration.jobs import visit_definitions
 from extraction_pipeline.orchestration.location import CODE_LOCATION
-from extraction_pipeline.orchestration.names import Names
+from extraction_pipeline.orchestration.names import DefinitionNames
 from extraction_pipeline.orchestration.orphans import end_orphans
 from extraction_pipeline.orchestration.partitions import MODE_TAG, partition_key
 from extraction_pipeline.orchestration.source_lock import source_lock
@@ -26,18 +26,18 @@ from extraction_pipeline.orchestration.supervision import Supervisor
 from extraction_pipeline.orchestration.tables import table_reports
 from extraction_pipeline.settings import Settings
 from extraction_pipeline.sources import source_files
-from extraction_pipeline.visits import Mode, Progress, Report, work_folder
+from extraction_pipeline.visits import Mode, Progress, VisitSummary, work_folder
 
 # The caller tells the user what happened; the full log is in Dagster's UI.
 QUIET = {"loggers": {"console": {"config": {"log_level": "CRITICAL"}}}}
 
 
 @dataclass
-class Materialized:
+class RunOutcome:
     """Hold the outcome of one partition's run."""
 
     run_id: str
-    reports: list[Report]
+    reports: list[VisitSummary]
     warnings: list[str]
     error: str  # why the run failed, if it did
 
@@ -50,7 +50,7 @@ class Runner:
         settings: Settings,
         instance: dg.DagsterInstance,
         first_day: date,
-        names: Names,
+        names: DefinitionNames,
         location: str | None,
     ) -> None:
         self._instance, self._first_day, self._location = instance, first_day, location
@@ -68,7 +68,7 @@ class Runner:
         *,
         requested_at: datetime | None = None,
         tell: Callable[[str], object] = locking.log.warning,
-    ) -> Materialized:
+    ) -> RunOutcome:
         """Run one partition, once no other run of its source is under way."""
         self._pipeline.on_progress = progress
         self._pipeline.sources.pop(source, None)  # its file may have been edited
@@ -76,20 +76,21 @@ class Runner:
         with source_lock(self._pipeline.settings, self._instance, source, tell):
             self._sources.add(source)
             result = self._execute(partition_key(day, source), {MODE_TAG: mode})
-            receipt, path = Receipt(), f"{work_folder(source, result.run_id)}/{RECEIPT}"
+            receipt = RunSummary()
+            path = f"{work_folder(source, result.run_id)}/{RECEIPT}"
             with suppress(FileNotFoundError):  # the run ended before its last step
-                receipt = self._pipeline.archive.load(path, Receipt)
+                receipt = self._pipeline.archive.load(path, RunSummary)
         if any(report.status != "failed" for report in receipt.reports):
             self._committed[source] = result.run_id
         error = "" if result.success else _error_of(result)
-        return Materialized(result.run_id, receipt.reports, receipt.warnings, error)
+        return RunOutcome(result.run_id, receipt.reports, receipt.warnings, error)
 
     def publish(self) -> None:
         """Publish the warehouse, and report the table and the health of each source that ran."""
         settings, names = self._pipeline.settings, self._pipeline.names
         Warehouse(settings).publish()
         if sources := sorted(self._sources & source_files(settings).keys()):
-            verdicts = read_verdicts(settings, sources)
+            verdicts = read_check_results(settings, sources)
             for event in table_reports(settings, self._instance, names, verdicts, self._committed):
                 self._instance.report_runless_asset_event(event)
 
@@ -118,7 +119,7 @@ def rebuild_job(
     first_day: str, prefix: str, location: str | None, requested_at: str
 ) -> dg.JobDefinition:
     """Rebuild the runner's job in a worker's process, with that worker's settings."""
-    names = Names(tuple(filter(None, prefix.split("/"))))
+    names = DefinitionNames(tuple(filter(None, prefix.split("/"))))
     pipeline = Pipeline(Settings.from_env(), names, publishes=False)
     pipeline.requested_at = datetime.fromisoformat(requested_at)
     return _visit_job(pipeline, date.fromisoformat(first_day), location)
@@ -129,7 +130,7 @@ def open_runner(settings: Settings, first_day: date) -> Iterator[Runner]:
     """Yield a Runner, and publish the warehouse once, after its last run."""
     with open_instance(settings) as instance:
         end_orphans(settings, instance)
-        runner = Runner(settings, instance, first_day, Names(), CODE_LOCATION)
+        runner = Runner(settings, instance, first_day, DefinitionNames(), CODE_LOCATION)
         try:
             yield runner
         finally:

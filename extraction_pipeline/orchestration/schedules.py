@@ -6,7 +6,7 @@ from typing import Any
 import dagster as dg
 
 from extraction_pipeline.orchestration.jobs import executor
-from extraction_pipeline.orchestration.names import Names
+from extraction_pipeline.orchestration.names import DefinitionNames
 from extraction_pipeline.orchestration.partitions import MODE_TAG, partition_key
 from extraction_pipeline.orchestration.source_lock import is_locked
 from extraction_pipeline.orchestration.supervision import Supervisor
@@ -18,7 +18,10 @@ UNFINISHED = [dg.DagsterRunStatus.QUEUED, dg.DagsterRunStatus.STARTING, dg.Dagst
 
 
 def schedule_of(
-    supervisor: Supervisor, names: Names, source: Source | BrokenSource, visit: list[dg.AssetKey]
+    supervisor: Supervisor,
+    names: DefinitionNames,
+    source: Source | BrokenSource,
+    visit: list[dg.AssetKey],
 ) -> dg.ScheduleDefinition:
     """Define a source's schedule, which runs the `visit` assets and then the source's own.
 

@@ -8,16 +8,16 @@ import dagster as dg
 
 from extraction_pipeline.history import Warehouse
 from extraction_pipeline.orchestration.checks import (
-    Verdict,
+    CheckResults,
+    check_evaluations,
     check_specs,
-    evaluations,
-    read_verdicts,
+    read_check_results,
 )
 from extraction_pipeline.orchestration.location import location_of
-from extraction_pipeline.orchestration.metadata import as_metadata, fenced
-from extraction_pipeline.orchestration.names import Names
+from extraction_pipeline.orchestration.metadata import as_code_block, as_metadata
+from extraction_pipeline.orchestration.names import DefinitionNames
 from extraction_pipeline.orchestration.partitions import source_of, today
-from extraction_pipeline.orchestration.runner import Materialized, Runner
+from extraction_pipeline.orchestration.runner import Runner, RunOutcome
 from extraction_pipeline.orchestration.steps import WAREHOUSE_QUEUE, created_at, pipeline_of
 from extraction_pipeline.orchestration.tables import data_version, table_events, table_schema
 from extraction_pipeline.settings import Settings
@@ -27,7 +27,7 @@ from extraction_pipeline.sources.loading import BrokenSource
 BACKFILL_TAG = "dagster/backfill"
 
 
-def source_asset(names: Names, source: Source | BrokenSource) -> dg.AssetsDefinition:
+def source_asset(names: DefinitionNames, source: Source | BrokenSource) -> dg.AssetsDefinition:
     """Define a source's asset with its checks."""
     key, name = names.latest(source.name), source.name
 
@@ -46,11 +46,11 @@ def source_asset(names: Names, source: Source | BrokenSource) -> dg.AssetsDefini
         is_alone = not source_of(context.run) and BACKFILL_TAG not in context.run.tags
         visit = _visit(context, source) if is_selected and is_alone else None
         Warehouse(settings).publish()
-        verdict = read_verdicts(settings, [name])[name]
+        verdict = read_check_results(settings, [name])[name]
         if is_selected and not (visit and visit.error):
             yield from _materialization(context, verdict, visit)
         # Left to Dagster, a run of a partition would tie them to no materialization.
-        yield from evaluations(context.instance, verdict, key)
+        yield from check_evaluations(context.instance, verdict, key)
         for output, check in context.assets_def.check_specs_by_output_name.items():
             if check.key in context.selected_asset_check_keys:
                 yield dg.Output(None, output)
@@ -61,7 +61,7 @@ def source_asset(names: Names, source: Source | BrokenSource) -> dg.AssetsDefini
     return table
 
 
-def first_source_hint(settings: Settings, names: Names) -> dg.AssetSpec:
+def first_source_hint(settings: Settings, names: DefinitionNames) -> dg.AssetSpec:
     """Define a placeholder asset that says how to add the first source."""
     return dg.AssetSpec(
         names.key("add_a_source"),
@@ -74,10 +74,10 @@ def first_source_hint(settings: Settings, names: Names) -> dg.AssetSpec:
     )
 
 
-def _visit(context: dg.AssetExecutionContext, source: Source | BrokenSource) -> Materialized:
+def _visit(context: dg.AssetExecutionContext, source: Source | BrokenSource) -> RunOutcome:
     """Visit the source as `run` does, in a run of today's partition."""
     if isinstance(source, BrokenSource):
-        return Materialized("", [], [], f"{source.error}\nMend it, and reload the definitions.")
+        return RunOutcome("", [], [], f"{source.error}\nMend it, and reload the definitions.")
     pipeline = pipeline_of(context)
     location = location_of(context.run)
     runner = Runner(pipeline.settings, context.instance, today(), pipeline.names, location)
@@ -89,9 +89,10 @@ def _visit(context: dg.AssetExecutionContext, source: Source | BrokenSource) -> 
 
 
 def _materialization(
-    context: dg.AssetExecutionContext, verdict: Verdict, visit: Materialized | None
+    context: dg.AssetExecutionContext, verdict: CheckResults, visit: RunOutcome | None
 ) -> Iterator[Any]:
-    pipeline, name = pipeline_of(context), verdict.health.name
+    pipeline = pipeline_of(context)
+    name = verdict.health.name
     is_own_run = source_of(context.run) == name
     run = visit.run_id if visit else context.run.run_id if is_own_run else ""
     status = "" if run else "This run made no visit of this source. The table is as it was."
@@ -105,10 +106,10 @@ def _materialization(
         )
 
 
-def _spec(names: Names, source: Source | BrokenSource) -> dg.AssetSpec:
+def _spec(names: DefinitionNames, source: Source | BrokenSource) -> dg.AssetSpec:
     details: dict[str, Any]
     if isinstance(source, BrokenSource):
-        mistake = f"Not visited: its file has a mistake.\n\n{fenced(source.error)}"
+        mistake = f"Not visited: its file has a mistake.\n\n{as_code_block(source.error)}"
         details = {
             "description": f"{mistake}\n\nMend it, and reload.",
             "group_name": names.broken_group,

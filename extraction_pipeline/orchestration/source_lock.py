@@ -32,7 +32,8 @@ def source_lock(
     its turn between two of its steps.
     """
     path = _path(settings, source)
-    lock, last_run = FileLock(path), path.with_suffix(".run")
+    lock = FileLock(path)
+    last_run = path.with_suffix(".run")
 
     def take_turn() -> bool:
         with suppress(Timeout):

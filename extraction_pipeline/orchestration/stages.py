@@ -9,28 +9,28 @@ from typing import Any
 
 import dagster as dg
 
-from extraction_pipeline.orchestration.names import Names
+from extraction_pipeline.orchestration.names import DefinitionNames
 from extraction_pipeline.orchestration.steps import (
     WAREHOUSE_QUEUE,
     StepContext,
     begin_work,
     output,
-    perform,
+    run_step,
 )
-from extraction_pipeline.visits import Job, Manifest
+from extraction_pipeline.visits import Manifest, SourceJob
 from extraction_pipeline.visits.fetch_faults import discard_crawls, transient_failure
-from extraction_pipeline.visits.overrides import limited
+from extraction_pipeline.visits.overrides import with_page_limit
 
 
-def _accept(context: StepContext, job: Job, manifest: Manifest) -> Manifest:
+def _accept(context: StepContext, job: SourceJob, manifest: Manifest) -> Manifest:
     return manifest
 
 
 @dataclass(frozen=True)
-class Sharing:
+class Sharding:
     """Say how the results of a stage's shards are joined, and whether replays are sharded too."""
 
-    join: Callable[[Job, Sequence[Manifest]], Manifest]
+    join: Callable[[SourceJob, Sequence[Manifest]], Manifest]
     in_replays: bool
 
 
@@ -41,13 +41,13 @@ class Stage:
     name: str
     description: str
     after: str
-    work: Callable[[Job, Manifest], Manifest]
-    sharing: Sharing | None = None
+    work: Callable[[SourceJob, Manifest], Manifest]
+    sharing: Sharding | None = None
     also_after: Sequence[str] = ()
     tags: Mapping[str, str] = field(default_factory=dict)
     retries: dg.RetryPolicy | None = None  # for passing faults in fetching
     # Sees the whole result, and may fail the step. On a cluster it runs beside the warehouse.
-    review: Callable[[StepContext, Job, Manifest], Manifest] = _accept
+    review: Callable[[StepContext, SourceJob, Manifest], Manifest] = _accept
 
     @property
     def is_first(self) -> bool:
@@ -56,7 +56,7 @@ class Stage:
 
 
 def stage_asset(
-    stage: Stage, names: Names, partitions: dg.PartitionsDefinition[str], *, shared: bool
+    stage: Stage, names: DefinitionNames, partitions: dg.PartitionsDefinition[str], *, shared: bool
 ) -> dg.AssetsDefinition:
     """Define a stage's asset. With `shared`, one that can be sharded gets a step for each shard."""
     ins = {"upstream": dg.AssetIn(names.key(stage.after))}
@@ -83,30 +83,30 @@ def stage_asset(
         io_manager_key=names.manifests,
     )
     def whole(context: dg.AssetExecutionContext, upstream: Manifest | None) -> Iterator[Any]:
-        def work(job: Job) -> Manifest | None:
+        def work(job: SourceJob) -> Manifest | None:
             return _in_one_step(stage, context, job, upstream)
 
-        yield output((yield from perform(context, upstream, work)))
+        yield output((yield from run_step(context, upstream, work)))
 
     return whole
 
 
 def _input_of(
-    stage: Stage, context: StepContext, job: Job, upstream: Manifest | None
+    stage: Stage, context: StepContext, job: SourceJob, upstream: Manifest | None
 ) -> Manifest | None:
     return upstream or (begin_work(context, job) if stage.is_first else None)
 
 
 def _in_one_step(
-    stage: Stage, context: StepContext, job: Job, upstream: Manifest | None
+    stage: Stage, context: StepContext, job: SourceJob, upstream: Manifest | None
 ) -> Manifest | None:
     if manifest := _input_of(stage, context, job, upstream):
-        job = replace(job, source=limited(job.source, manifest.max_pages))
+        job = replace(job, source=with_page_limit(job.source, manifest.max_pages))
         return stage.review(context, job, _attempt(stage, context, job, manifest))
     return None
 
 
-def _attempt(stage: Stage, context: StepContext, job: Job, upstream: Manifest) -> Manifest:
+def _attempt(stage: Stage, context: StepContext, job: SourceJob, upstream: Manifest) -> Manifest:
     """Do a stage's work, and fail for a retry if it met a temporary fault.
 
     The last attempt stands with its faults, like any visit in which pages failed.
@@ -121,7 +121,7 @@ def _attempt(stage: Stage, context: StepContext, job: Job, upstream: Manifest) -
     return manifest
 
 
-def _fan_out(stage: Stage, sharing: Sharing, names: Names) -> Callable[[Any], Any]:
+def _fan_out(stage: Stage, sharing: Sharding, names: DefinitionNames) -> Callable[[Any], Any]:
     """Return a graph that splits a stage into shards, runs each, and joins the results."""
 
     def step(name: str, out: type[dg.Out], **options: Any) -> Callable[[Any], dg.OpDefinition]:
@@ -133,7 +133,7 @@ def _fan_out(stage: Stage, sharing: Sharing, names: Names) -> Callable[[Any], An
         )
         return decorator
 
-    def shard_count(job: Job, manifest: Manifest | None) -> int:
+    def shard_count(job: SourceJob, manifest: Manifest | None) -> int:
         is_shared = manifest and (sharing.in_replays or manifest.mode == "visit")
         return job.source.options.shards if is_shared else 1
 
@@ -142,21 +142,21 @@ def _fan_out(stage: Stage, sharing: Sharing, names: Names) -> Callable[[Any], An
 
     @step("split", dg.DynamicOut, tags=tags)
     def split(context: dg.OpExecutionContext, upstream: Manifest | None) -> Iterator[Any]:
-        def work(job: Job) -> list[Manifest | None]:
+        def work(job: SourceJob) -> list[Manifest | None]:
             manifest = _input_of(stage, context, job, upstream)
             return [manifest] * shard_count(job, manifest)
 
-        for number, manifest in enumerate((yield from perform(context, upstream, work))):
+        for number, manifest in enumerate((yield from run_step(context, upstream, work))):
             yield dg.DynamicOutput(manifest, mapping_key=str(number))
 
     @step("share", dg.Out, retry_policy=stage.retries)
     def share(context: dg.OpExecutionContext, upstream: Manifest | None) -> Iterator[Any]:
-        def work(job: Job) -> Manifest | None:
+        def work(job: SourceJob) -> Manifest | None:
             number, count = int(context.get_mapping_key() or 0), shard_count(job, upstream)
             job = replace(job, shard=(number, count) if count > 1 else None)
             return _attempt(stage, context, job, upstream) if upstream else None
 
-        yield dg.Output((yield from perform(context, upstream, work)))
+        yield dg.Output((yield from run_step(context, upstream, work)))
 
     @step("join", dg.Out, tags=tags)
     def join(context: dg.OpExecutionContext, shares: list[Manifest | None]) -> Iterator[Any]:
@@ -164,12 +164,12 @@ def _fan_out(stage: Stage, sharing: Sharing, names: Names) -> Callable[[Any], An
         parts = [each for each in shares if each and shares[0] and each.run == shares[0].run]
         first = parts[0] if len(parts) == len(shares) else None
 
-        def work(job: Job) -> Manifest | None:
+        def work(job: SourceJob) -> Manifest | None:
             if not first:
                 return _in_one_step(stage, context, job, None)
             return stage.review(context, job, sharing.join(job, parts))
 
-        yield output((yield from perform(context, first, work)))
+        yield output((yield from run_step(context, first, work)))
 
     def graph(upstream: Any) -> Any:
         return join(split(upstream).map(share).collect())

@@ -13,15 +13,15 @@ from pydantic import Field
 from extraction_pipeline.archive import Archive
 from extraction_pipeline.errors import PipelineError, describe_error
 from extraction_pipeline.history import Warehouse
-from extraction_pipeline.orchestration.checks import evaluations, read_verdicts
+from extraction_pipeline.orchestration.checks import check_evaluations, read_check_results
 from extraction_pipeline.orchestration.metadata import as_metadata
-from extraction_pipeline.orchestration.names import Names
+from extraction_pipeline.orchestration.names import DefinitionNames
 from extraction_pipeline.orchestration.partitions import mode_of, split_key
 from extraction_pipeline.orchestration.tables import table_reports
 from extraction_pipeline.settings import Settings
 from extraction_pipeline.sources import Source, require_source
-from extraction_pipeline.visits import Job, Manifest, Progress
-from extraction_pipeline.visits.overrides import limited, start_visit
+from extraction_pipeline.visits import Manifest, Progress, SourceJob
+from extraction_pipeline.visits.overrides import start_visit, with_page_limit
 
 INTERRUPTED = "The run was interrupted."
 NOTHING_WAITING = "No new visit is waiting. Materialize all the assets of this partition for one."
@@ -50,7 +50,7 @@ class Pipeline:
     """Hold the settings, names and loaded sources that a run's steps work with."""
 
     settings: Settings
-    names: Names = field(default_factory=Names)
+    names: DefinitionNames = field(default_factory=DefinitionNames)
     # A command that makes many runs publishes once, when they are over.
     publishes: bool = True
     # When that command was started, which can be long before it makes a source's run.
@@ -71,9 +71,11 @@ def pipeline_of(context: StepContext) -> Pipeline:
     return pipeline
 
 
-def begin_work(context: StepContext, job: Job, config: VisitConfig | None = None) -> Manifest:
+def begin_work(context: StepContext, job: SourceJob, config: VisitConfig | None = None) -> Manifest:
     """Begin a visit or a replay, from the warehouse as it is now."""
-    pipeline, run, instance = pipeline_of(context), context.run, context.instance
+    pipeline = pipeline_of(context)
+    run = context.run
+    instance = context.instance
     if config is None:
         ops: Any = run.run_config.get("ops", {})
         config = VisitConfig(**ops.get(pipeline.names.context_step, {}).get("config", {}))
@@ -87,8 +89,8 @@ def begin_work(context: StepContext, job: Job, config: VisitConfig | None = None
     return manifest
 
 
-def perform(
-    context: StepContext, upstream: Manifest | None, work: Callable[[Job], T]
+def run_step(
+    context: StepContext, upstream: Manifest | None, work: Callable[[SourceJob], T]
 ) -> Generator[Any, None, T]:
     """Do a step's work. An error becomes a failure with a plain message, and is not retried."""
     try:
@@ -106,7 +108,7 @@ def perform(
 
 
 def output(manifest: Manifest | None) -> dg.Output[Manifest | None]:
-    """Hand a stage's result on. A step that had nothing to do says so."""
+    """Hand a stage's result to the next step, noting if there was nothing to do."""
     if manifest is None:
         facts: dict[str, Any] = {"status": NOTHING_WAITING}
     elif not manifest.visits:
@@ -134,8 +136,9 @@ def created_at(instance: dg.DagsterInstance, run_id: str) -> datetime:
     return datetime.fromtimestamp(first[0].timestamp, UTC) if first else datetime.now(UTC)
 
 
-def _job_of(context: StepContext, upstream: Manifest | None) -> Job:
-    pipeline, (_, name) = pipeline_of(context), split_key(context.partition_key)
+def _job_of(context: StepContext, upstream: Manifest | None) -> SourceJob:
+    pipeline = pipeline_of(context)
+    (_, name) = split_key(context.partition_key)
     if name not in pipeline.sources:
         pipeline.sources[name] = require_source(pipeline.settings, name)
     source = pipeline.sources[name]
@@ -144,25 +147,28 @@ def _job_of(context: StepContext, upstream: Manifest | None) -> Job:
             f"{source.path} is not the file that this visit began with. "
             "Materialize all of its assets, with the same file on every worker."
         )
-    source = limited(source, upstream.max_pages if upstream else None)
+    source = with_page_limit(source, upstream.max_pages if upstream else None)
     run = upstream.run if upstream else context.run.run_id
-    return Job(pipeline.settings, source, pipeline.archive, run, pipeline.on_progress)
+    return SourceJob(pipeline.settings, source, pipeline.archive, run, pipeline.on_progress)
 
 
 def _reports_after_failure(context: StepContext) -> Iterator[Any]:
     """Report the health that the run's later steps would have, or Dagster paints them all red."""
-    pipeline, partition = pipeline_of(context), context.partition_key
-    settings, names, (_, source) = pipeline.settings, pipeline.names, split_key(partition)
+    pipeline = pipeline_of(context)
+    partition = context.partition_key
+    settings = pipeline.settings
+    names = pipeline.names
+    (_, source) = split_key(partition)
     if settings.broker and not WAREHOUSE_QUEUE.items() <= context.op_def.tags.items():
         return  # This worker has no warehouse, so the sensor reports instead.
     # The warehouse may be the fault, and the step's own error says more.
     with suppress(PipelineError, OSError):
         others = set(tables_in_run(context)) - {source}
-        verdicts = read_verdicts(settings, () if others else [source])
+        verdicts = read_check_results(settings, () if others else [source])
         verdicts = {name: each for name, each in verdicts.items() if name in {source, *others}}
         if source in verdicts:
             asset = names.key("record_changes")
-            yield from evaluations(context.instance, verdicts[source], asset, partition)
+            yield from check_evaluations(context.instance, verdicts[source], asset, partition)
         if pipeline.publishes:
             Warehouse(settings).publish()
             tables = dict.fromkeys(others, "")

@@ -70,7 +70,7 @@ def from_stored_form(kind: str, **fields: object) -> Any:
 
 
 def forget_runless_result(instance: dg.DagsterInstance, check: dg.AssetCheckEvaluation) -> None:
-    """Make room for a result, as Dagster's tables take only one for a partition outside runs.
+    """Delete a check's last result from outside a run, as Dagster keeps one for a partition.
 
     The earlier result stays in the event log.
     """

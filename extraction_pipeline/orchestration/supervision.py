@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import dagster as dg
 
 from extraction_pipeline.orchestration.location import location_of, set_location
-from extraction_pipeline.orchestration.orphans import alive
+from extraction_pipeline.orchestration.orphans import hold_run_lock
 from extraction_pipeline.orchestration.partitions import source_of
 from extraction_pipeline.orchestration.source_lock import source_lock
 from extraction_pipeline.settings import Settings
@@ -30,7 +30,7 @@ class Supervisor:
         if not run.remote_job_origin and (location := self.location or location_of(run)):
             set_location(instance, run.run_id, location)
         with ExitStack() as stack:
-            stack.enter_context(alive(self.settings, run.run_id))
+            stack.enter_context(hold_run_lock(self.settings, run.run_id))
             if self.takes_lock and (source := source_of(run)):
                 stack.enter_context(source_lock(self.settings, instance, source, tell, run.run_id))
             yield

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import dagster as dg
 
 from extraction_pipeline.errors import PipelineError
-from extraction_pipeline.orchestration.names import GROUP, Names
+from extraction_pipeline.orchestration.names import GROUP, DefinitionNames
 from extraction_pipeline.orchestration.steps import WAREHOUSE_QUEUE
 from extraction_pipeline.settings import Settings
 
@@ -24,7 +24,7 @@ def build_sync_asset(
     is shown nowhere. `key_prefix` is the one that was given to `build_definitions`.
     """
     prefix = key_prefix.split("/") if isinstance(key_prefix, str) else key_prefix
-    names = Names(tuple(filter(None, prefix)), group_name)
+    names = DefinitionNames(tuple(filter(None, prefix)), group_name)
     chosen = [sources] if isinstance(sources, str) else list(sources)
     if not chosen:
         raise dg.DagsterInvalidDefinitionError("Name the sources that the asset is to sync.")

@@ -6,9 +6,9 @@ from typing import Any
 import dagster as dg
 
 from extraction_pipeline.history.published import describe_tables
-from extraction_pipeline.orchestration.checks import Verdict, evaluations
+from extraction_pipeline.orchestration.checks import CheckResults, check_evaluations
 from extraction_pipeline.orchestration.metadata import as_metadata
-from extraction_pipeline.orchestration.names import Names
+from extraction_pipeline.orchestration.names import DefinitionNames
 from extraction_pipeline.settings import Settings
 from extraction_pipeline.sources import Source
 
@@ -18,8 +18,8 @@ DATA_VERSION_TAG = "dagster/data_version"
 def table_reports(
     settings: Settings,
     instance: dg.DagsterInstance,
-    names: Names,
-    verdicts: Mapping[str, Verdict],
+    names: DefinitionNames,
+    verdicts: Mapping[str, CheckResults],
     runs: Mapping[str, str],
 ) -> Iterator[Any]:
     """Materialize the tables that `runs` names, and then check those of all the `verdicts`.
@@ -28,11 +28,14 @@ def table_reports(
     """
     yield from table_events(settings, names, verdicts, runs)
     for source, verdict in verdicts.items():
-        yield from evaluations(instance, verdict, names.latest(source))
+        yield from check_evaluations(instance, verdict, names.latest(source))
 
 
 def table_events(
-    settings: Settings, names: Names, verdicts: Mapping[str, Verdict], runs: Mapping[str, str]
+    settings: Settings,
+    names: DefinitionNames,
+    verdicts: Mapping[str, CheckResults],
+    runs: Mapping[str, str],
 ) -> Iterator[dg.AssetMaterialization]:
     """Describe the published tables of these sources, each with the run that wrote it, if any."""
     stored = [name for name in runs if name in verdicts and verdicts[name].has_table]

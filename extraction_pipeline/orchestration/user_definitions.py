@@ -7,8 +7,8 @@ from pathlib import Path
 
 import dagster as dg
 
-from extraction_pipeline.orchestration.metadata import fenced
-from extraction_pipeline.orchestration.names import Names
+from extraction_pipeline.orchestration.metadata import as_code_block
+from extraction_pipeline.orchestration.names import DefinitionNames
 
 FILE_NAME = "definitions.py"
 
@@ -21,7 +21,7 @@ def with_user_definitions(data: Path, ours: dg.Definitions) -> dg.Definitions:
     try:
         theirs = _load(path)
         # The file may call `build_definitions` itself, as it would in a project of its own.
-        has_ours = any(job.name == Names().job for job in theirs.jobs or ())
+        has_ours = any(job.name == DefinitionNames().job for job in theirs.jobs or ())
         merged = theirs if has_ours else dg.Definitions.merge(ours, theirs)
         dg.Definitions.validate_loadable(merged)
     except Exception as error:
@@ -45,9 +45,9 @@ def _mistake(path: Path, error: Exception) -> dg.AssetSpec:
         each for each in traceback.extract_tb(error.__traceback__) if each.filename == str(path)
     ]
     place = f"{path}:{frames[-1].lineno}" if frames else path
-    mistake = fenced(f"{place}: {type(error).__name__}: {error}")
+    mistake = as_code_block(f"{place}: {type(error).__name__}: {error}")
     return dg.AssetSpec(
         "your_definitions",
         description=f"Not loaded: the file has a mistake.\n\n{mistake}\n\nMend it, and reload.",
-        group_name=Names().broken_group,
+        group_name=DefinitionNames().broken_group,
     )

@@ -20,10 +20,11 @@ HOST = "127.0.0.1"
 
 
 @contextmanager
-def sole_ui(settings: Settings, port: int) -> Iterator[None]:
+def lock_ui(settings: Settings, port: int) -> Iterator[None]:
     """Refuse a port that is taken, and a second daemon, which would fire each schedule twice."""
     settings.state.mkdir(parents=True, exist_ok=True)
-    lock, note = FileLock(settings.state / "ui.lock"), settings.state / "ui.port"
+    lock = FileLock(settings.state / "ui.lock")
+    note = settings.state / "ui.port"
     try:
         holding = lock.acquire(timeout=0)
     except Timeout:

@@ -7,7 +7,7 @@ from extraction_pipeline.page.page import Page
 from extraction_pipeline.page.parsed_page import Kind
 from extraction_pipeline.page.price_roles import PriceRole, role_for_field
 from extraction_pipeline.page.regions import Region
-from extraction_pipeline.page.visibility import hides, is_hidden, is_struck, strikes
+from extraction_pipeline.page.visibility import hides_content, is_hidden, is_struck, strikes_content
 
 __all__ = [
     "Amount",
@@ -20,9 +20,9 @@ __all__ = [
     "PriceRole",
     "Region",
     "Text",
-    "hides",
+    "hides_content",
     "is_hidden",
     "is_struck",
     "role_for_field",
-    "strikes",
+    "strikes_content",
 ]

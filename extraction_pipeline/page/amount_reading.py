@@ -15,8 +15,8 @@ from extraction_pipeline.page.price_roles import (
     markup_cue,
 )
 from extraction_pipeline.page.split_amounts import NUMBER_ALONE, join_parts
-from extraction_pipeline.page.visibility import STRUCK_TAGS, strikes
-from extraction_pipeline.values import PRICE, Found, Locale, read_currency
+from extraction_pipeline.page.visibility import STRUCK_TAGS, strikes_content
+from extraction_pipeline.values import PRICE, FoundValue, Locale, read_currency
 
 BESIDE = 6  # texts between two prices of one block, and texts in one price with its label
 _MAX_WORDS_LENGTH = 60  # characters on each side of a sum that may tell its role
@@ -42,7 +42,7 @@ class Amount:
     label: str  # the words before it, in lower case
     cue: Cue | None  # what words or markup say of its role, if anything
     is_named: bool  # markup or a label calls it a price
-    is_wordy: bool  # it is part of a sentence
+    is_in_sentence: bool  # it is part of a sentence
     role: PriceRole = PriceRole.CURRENT
 
     @property
@@ -84,15 +84,23 @@ def _amounts_in(
             cue = Cue(PriceRole.OTHER)
         is_named = any(named) or bool(locale.lexicon["price_label"].search(before))
         rest = text[max(found.start - 80, 0) : found.start] + text[found.end : found.end + 80]
-        is_wordy = len(_LETTER.findall(rest)) > _MAX_BARE_LETTERS
+        is_in_sentence = len(_LETTER.findall(rest)) > _MAX_BARE_LETTERS
         snippet = text[max(found.start - 80, 0) : found.end + 80]
         yield Amount(
-            found.value, found.currency, snippet, position, element, before, cue, is_named, is_wordy
+            found.value,
+            found.currency,
+            snippet,
+            position,
+            element,
+            before,
+            cue,
+            is_named,
+            is_in_sentence,
         )
 
 
 @lru_cache(maxsize=4096)
-def _sums_in(text: str, locale: Locale) -> tuple[Found, ...]:
+def _sums_in(text: str, locale: Locale) -> tuple[FoundValue, ...]:
     """Find the prices in a text. This is cached, since a page's texts repeat and are read twice."""
     return tuple(PRICE.find(text, locale))
 
@@ -110,10 +118,12 @@ def _is_currency_word(word: str) -> bool:
 
 
 def _words_around(
-    outline: Outline, span: range, text: str, sums: list[Found], number: int, locale: Locale
+    outline: Outline, span: range, text: str, sums: list[FoundValue], number: int, locale: Locale
 ) -> tuple[str, str]:
     """Return the words before and after a sum, taken from a neighbouring text if it has none."""
-    texts, found, is_last = outline.texts, sums[number], number + 1 == len(sums)
+    texts = outline.texts
+    found = sums[number]
+    is_last = number + 1 == len(sums)
     before = text[sums[number - 1].end if number else 0 : found.start][-_MAX_WORDS_LENGTH:]
     after = text[found.end : None if is_last else sums[number + 1].start][:_MAX_WORDS_LENGTH]
     if not number and span.start and not _LETTER.search(before):
@@ -129,7 +139,8 @@ def _words_around(
 
 def _label_before(outline: Outline, position: int, locale: Locale) -> str:
     texts = outline.texts
-    label, words = texts[position - 1], texts[position - 1].text.lower()
+    label = texts[position - 1]
+    words = texts[position - 1].text.lower()
     if len(words) > _MAX_WORDS_LENGTH or any(
         each.currency for each in _sums_in(label.text, locale)
     ):
@@ -158,7 +169,7 @@ def _ends_a_range(outline: Outline, span: range, before: str, number: int, local
     texts = outline.texts[max(span.start - 2, 0) : span.start]
     if texts and texts[0].line != texts[-1].line and texts[-1].text.isalpha():
         return False  # the word starts a line of its own, as a name does
-    if texts and any(strikes(each.node) for each in texts[0].element.upwards(3, BESIDE)):
+    if texts and any(strikes_content(each.node) for each in texts[0].element.upwards(3, BESIDE)):
         return False  # "reduced from $30 to $20"
     earlier = [text.text.lower() for text in texts]
     words = earlier if earlier[-1:] == [before] or not before else [*earlier, before]
@@ -177,7 +188,7 @@ def _cue(around: list[Element], before: str, after: str, locale: Locale) -> Cue 
     worded = [cue_after(after, locale.lexicon), said]
     if before.endswith("(") and after.startswith("/"):  # whatever the unit: "($6.24 / Pack)"
         worded[0] = worded[0] or Cue(PriceRole.PER_UNIT, is_relative=True)
-    struck = Cue(PriceRole.FORMER) if any(strikes(each.node) for each in around) else None
+    struck = Cue(PriceRole.FORMER) if any(strikes_content(each.node) for each in around) else None
     # The innermost name decides: an element called "sale price" may hold the old price too.
     named = (
         Cue(PriceRole.CURRENT) if each.tag == "ins" else markup_cue(each.names)

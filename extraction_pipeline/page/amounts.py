@@ -28,7 +28,7 @@ _LIST_ITEMS = 8  # siblings of a node's own tag in its surroundings, from which 
 _PERCENTAGE = re.compile(r"(?<![\d.,])(\d\d?) ?%(?! ?(?:vat|mwst|tva|iva|btw))", re.IGNORECASE)
 
 
-class Span(Protocol):
+class TextRange(Protocol):
     """Cover a run of an outline's texts, as an element, a row or a cell does."""
 
     @property
@@ -56,7 +56,7 @@ class Amounts:
         """Return the visible amounts, in page order."""
         return find_amounts(self._page.outline, self._page.locale)
 
-    def inside(self, element: Span) -> list[Amount]:
+    def inside(self, element: TextRange) -> list[Amount]:
         """Return the amounts in a part of the page's outline."""
         return _within(self.all, element.start, element.end)
 
@@ -164,7 +164,7 @@ def _role(outline: Outline, amounts: list[Amount], amount: Amount) -> PriceRole:
         return PriceRole.FORMER if is_undercut else cue.role
     is_offer = cue is not None and cue.role in OFFERS
     others = _beside(outline, amounts, amount, 4 * BESIDE if is_offer else BESIDE)
-    prices = [other for other in others if _may_be_current(other) and not other.is_wordy]
+    prices = [other for other in others if _may_be_current(other) and not other.is_in_sentence]
     lower = [other for other in prices if other.number < amount.number]
     if cue is None:
         is_replaced = any(
@@ -210,7 +210,7 @@ def _is_discount(outline: Outline, lower: Amount, higher: Amount, others: list[A
     return saved > 1 and any(abs(percentage - saved) < 1 for percentage in percentages)
 
 
-def _is_a_sum(element: Element, amounts: list[Amount]) -> bool:
+def _starts_with_bare_amount(element: Element, amounts: list[Amount]) -> bool:
     return any(not each.label for each in _within(amounts, element.start, element.start + 1))
 
 
@@ -227,7 +227,7 @@ def _beside(
     def is_item(branch: Element) -> bool:
         # A theme may set the sums themselves as headings, for their size.
         headings = outline.inside(branch, "heading", 3) if reach <= BESIDE else []
-        is_headed = any(not _is_a_sum(each, amounts) for each in headings)
+        is_headed = any(not _starts_with_bare_amount(each, amounts) for each in headings)
         return bool(is_headed or outline.inside(branch, "image", 1)) or any(
             link.size for link in outline.links_in(branch)
         )

@@ -10,8 +10,8 @@ from selectolax.lexbor import LexborNode
 
 from extraction_pipeline.lexicon import Lexicon
 from extraction_pipeline.page.markup import is_named, link_target, names_in, neighbour
-from extraction_pipeline.page.text import marked_text, squash
-from extraction_pipeline.page.visibility import hides
+from extraction_pipeline.page.text import letters_and_digits, marked_text
+from extraction_pipeline.page.visibility import hides_content
 
 DESCRIBING = ("title", "alt", "aria-label", "data-name", "data-title")
 _CUT = re.compile(r"(.+?)\s*(?:\.\.\.?|…)")
@@ -39,7 +39,7 @@ def is_sponsored(card: LexborNode, lexicon: Lexicon, texts: Sequence[str] | None
             return True
     if texts is None:
         is_said = says_so.search(card.text(separator=" ").lower())
-        texts = re.split(r"[\0\n]", marked_text(card, hides)) if is_said else []
+        texts = re.split(r"[\0\n]", marked_text(card, hides_content)) if is_said else []
     return 1 < len(texts) < _MAX_TEXTS and any(
         says_so.fullmatch(t.strip(_MARKS).lower()) for t in texts
     )
@@ -90,25 +90,31 @@ def _upwards(node: LexborNode | None) -> Iterator[LexborNode]:
         node = node.parent
 
 
-def is_cut(text: str) -> bool:
+def is_truncated(text: str) -> bool:
     """Return True if a text ends in an ellipsis."""
     return text.endswith(("..", "…"))
 
 
-def whole_text(text: str, descriptions: Iterable[str]) -> str:
-    """Complete a text that ends in an ellipsis from its card's descriptions, if one has it
-    whole.
-    """
-    if not is_cut(text) or not (cut := _CUT.fullmatch(text)) or not (start := squash(cut[1])):
+def complete_truncated_text(text: str, descriptions: Iterable[str]) -> str:
+    """Complete a text that ends in an ellipsis, if one of its card's descriptions has it whole."""
+    if (
+        not is_truncated(text)
+        or not (cut := _CUT.fullmatch(text))
+        or not (start := letters_and_digits(cut[1]))
+    ):
         return text
     inner = []
     for whole in descriptions:
-        if squash(whole).startswith(start) and squash(whole) != start and not is_cut(whole):
+        if (
+            letters_and_digits(whole).startswith(start)
+            and letters_and_digits(whole) != start
+            and not is_truncated(whole)
+        ):
             return whole
-        if (place := whole.find(cut[1])) > 0 and not is_cut(whole):
+        if (place := whole.find(cut[1])) > 0 and not is_truncated(whole):
             inner.append(whole[place:])
     # As in "Picture of ...".
-    return min((each for each in inner if squash(each) != start), key=len, default=text)
+    return min((each for each in inner if letters_and_digits(each) != start), key=len, default=text)
 
 
 def descriptions_of(node: LexborNode, card: LexborNode) -> Iterator[str]:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from selectolax.lexbor import LexborNode
 
 from extraction_pipeline.page.markup import is_named, names_in
-from extraction_pipeline.page.visibility import raises
+from extraction_pipeline.page.visibility import raises_content
 
 WHOLE_UNITS = r"(?<![0-9.,])([0-9]++(?:[., \xa0][0-9]{3})*)"
 
@@ -17,7 +17,7 @@ def is_styled_as_cents(around: Iterable[LexborNode], *, follows_amount: bool) ->
     """
     for each in around:
         names = names_in(each.attributes)
-        if raises(each) or is_named(names, "cents_markup"):
+        if raises_content(each) or is_named(names, "cents_markup"):
             return True
         if follows_amount and (each.tag == "small" or is_named(names, "price_markup")):
             return True

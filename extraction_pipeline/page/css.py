@@ -14,7 +14,7 @@ _IN_LEXBOR = ":is(:lexbor-contains({0}), :has(:lexbor-contains({0})))"
 def is_css(selector: str) -> bool:
     """Return True if a selector is valid CSS, with `:contains` allowed."""
     try:
-        LexborHTMLParser("<p>").css_first(translated(selector, _IN_LEXBOR))
+        LexborHTMLParser("<p>").css_first(translate_selector(selector, _IN_LEXBOR))
     except SelectolaxError:
         return False
     return True
@@ -22,10 +22,10 @@ def is_css(selector: str) -> bool:
 
 def select(page: Page, selector: str) -> list[LexborNode]:
     """Return the nodes of a page that match a user's selector."""
-    return page.tree.css(translated(selector, _IN_LEXBOR))
+    return page.tree.css(translate_selector(selector, _IN_LEXBOR))
 
 
-def translated(selector: str, contains: str) -> str:
+def translate_selector(selector: str, contains: str) -> str:
     """Rewrite `:contains` for another engine, and drop a trailing `::attr(href)`.
 
     `contains` is that engine's syntax, with {0} for the quoted text.

@@ -7,7 +7,11 @@ from typing import Any, Self
 from propcache import cached_property
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
-from extraction_pipeline.page.embedded_json import assigned_values, decode, decode_leniently
+from extraction_pipeline.page.embedded_json import (
+    assigned_values,
+    decode_json,
+    decode_json_leniently,
+)
 from extraction_pipeline.page.microdata import read_microdata
 
 Item = dict[str, Any]
@@ -26,7 +30,7 @@ class PageData:
             item
             for kind, script in self._scripts
             if "ld+json" in kind
-            for item in _top_level(decode_leniently(script.text()))
+            for item in _top_level(decode_json_leniently(script.text()))
         ]
 
     @cached_property
@@ -36,9 +40,7 @@ class PageData:
 
     @cached_property
     def meta(self) -> dict[str, str]:
-        """Map each meta tag's lower-case `property` or `name` to its content. The first one
-        wins.
-        """
+        """Map each meta tag's lower-case `property` or `name` to its first content."""
         found: dict[str, str] = {}
         for node in self._tree.tags("meta"):
             attributes = node.attributes
@@ -50,14 +52,12 @@ class PageData:
 
     @cached_property
     def app_state(self) -> list[Any]:
-        """Return the JSON scripts, and the JSON that other scripts assign or pass, in page
-        order.
-        """
+        """Return the JSON that the page's scripts hold, assign or pass, in page order."""
         found: list[Any] = []
         for kind, script in self._scripts:
             if "ld+json" in kind or not (code := script.text().strip()):
                 continue
-            if (whole := decode(code)) is not None:
+            if (whole := decode_json(code)) is not None:
                 found.append(whole)
             elif not kind or "script" in kind or kind == "module":
                 found.extend(assigned_values(code))

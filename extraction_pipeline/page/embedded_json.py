@@ -18,7 +18,7 @@ _SINGLE_QUOTED = re.compile(r"'((?:[^'\\]++|\\.)*+)'")
 _NOT_JSON_IN_STRING = re.compile(r"""\\x([0-9a-fA-F]{2})|\\.|\"""")
 
 
-def decode(text: str) -> Any:
+def decode_json(text: str) -> Any:
     """Parse JSON, or return None if the text is not JSON."""
     try:
         return msgspec.json.decode(text)
@@ -26,9 +26,9 @@ def decode(text: str) -> Any:
         return None
 
 
-def decode_leniently(text: str) -> Any:
+def decode_json_leniently(text: str) -> Any:
     """Parse JSON, forgiving what templates get wrong, such as raw newlines and stray commas."""
-    if (value := decode(text)) is not None:
+    if (value := decode_json(text)) is not None:
         return value
     text = _WRAPPING.sub("", text).rstrip(" \t\r\n;/*->").removesuffix("]]").rstrip(" \t\r\n;/*")
     # Text that was cut off may end inside a number: 12 for 129.
@@ -65,9 +65,9 @@ def assigned_values(code: str) -> Iterator[Any]:
 def _parsed_string(code: str, start: int) -> tuple[Any, int]:
     if quoted := _SINGLE_QUOTED.match(code, start):
         text = _DECODER.decode(f'"{_NOT_JSON_IN_STRING.sub(_json_escape, quoted[1])}"')
-        return decode(text), quoted.end()
+        return decode_json(text), quoted.end()
     text, end = _DECODER.raw_decode(code, start)
-    return decode(text), end
+    return decode_json(text), end
 
 
 def _json_escape(match: re.Match[str]) -> str:

@@ -10,7 +10,7 @@ _VALUE_BYTES = 120
 _CONTAINER = re.compile(rb"<(/?)(?:div|ul|ol|table|main|section|article|span|a)[\s>]", re.I)
 _LIST = re.compile(rb"<(/?)(?:ul|ol|table|main)[\s>]", re.I)
 _UNSEEN = re.compile(rb"<!--.*?-->|<(script|style|svg)\b.*?</\1\s*>", re.DOTALL)
-_TAG = re.compile(
+_CONTAINER_TAG = re.compile(
     rb"<(/?)(div|ul|ol|table|main|section|article|footer|form|li|tr|td|dd|p|h[1-6]|span|a|b|strong"
     rb"|bdi)(?![\w-])([^<>]*)>"
 )
@@ -27,7 +27,7 @@ class OpenTag:
     end: int
 
 
-def left_open(markup: bytes, *, lists_only: bool = False) -> int:
+def count_unclosed_tags(markup: bytes, *, lists_only: bool = False) -> int:
     """Return how many more container tags the markup opens than it closes."""
     slashes = (_LIST if lists_only else _CONTAINER).findall(markup)
     return slashes.count(b"") - slashes.count(b"/")
@@ -44,7 +44,7 @@ def ends_inside_a_value(tail: bytes) -> bool:
     stack: list[OpenTag] = []
     closed: set[tuple[bytes, bytes]] = set()
     values: set[tuple[bytes, bytes]] = set()
-    for tag in _TAG.finditer(tail):
+    for tag in _CONTAINER_TAG.finditer(tail):
         is_closing, name, attributes = tag.groups()
         if not is_closing:
             named = _CLASS.search(attributes)

@@ -4,7 +4,7 @@ import re
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
-from extraction_pipeline.page.visibility import MAY_RAISE, raises
+from extraction_pipeline.page.visibility import MAY_RAISE, raises_content
 from extraction_pipeline.values.columns import RAISED_DIGITS
 
 _MARK = re.compile(r"[(\[]?(?:\d{1,2}|[a-z]|[*†‡§]{1,3})(?:, ?(?:\d{1,2}|[a-z]))*[)\]]?")
@@ -24,25 +24,26 @@ def is_note_mark(before: str, raised: str) -> bool:
 
 
 def may_be_cents(before: str, raised: str) -> bool:
-    """Return True for two digits after a whole number. Only their column can tell."""
+    """Return True for two digits after a whole number, which may be cents or a footnote's mark."""
     is_after_whole_number = before[-1:].isdigit() and not _HAS_DECIMALS.search(before)
     return is_after_whole_number and len(raised) == 2 and raised.isdigit()
 
 
-def as_raised(mark: str) -> str:
+def to_superscript(mark: str) -> str:
     """Replace a text's digits by superscript digits."""
     return mark.translate(_TO_RAISED)
 
 
-def raise_note_marks(tree: LexborHTMLParser) -> None:
+def superscript_note_marks(tree: LexborHTMLParser) -> None:
     """Spell the marks after numbers in raised digits, so that no reader takes them for digits."""
-    for node in filter(raises, tree.css(MAY_RAISE)):
-        mark, before = node.text(strip=True), _text_before(node)
+    for node in filter(raises_content, tree.css(MAY_RAISE)):
+        mark = node.text(strip=True)
+        before = _text_before(node)
         if not (mark[:1].isdigit() and before[-1:].isdigit() and is_note_mark(before, mark)):
             continue
         if not may_be_cents(before, mark) or node.css_first("a"):
             for text in [each for each in node.traverse(include_text=True) if each.is_text_node]:
-                text.replace_with(as_raised(text.text_content or ""))
+                text.replace_with(to_superscript(text.text_content or ""))
 
 
 def _text_before(node: LexborNode) -> str:

@@ -8,7 +8,12 @@ from propcache import cached_property
 
 from extraction_pipeline.page.amounts import find_amounts
 from extraction_pipeline.page.analyzed_page import AnalyzedPage
-from extraction_pipeline.page.ending import TAIL_BYTES, ends_inside_a_value, left_open, tail_of
+from extraction_pipeline.page.ending import (
+    TAIL_BYTES,
+    count_unclosed_tags,
+    ends_inside_a_value,
+    tail_of,
+)
 from extraction_pipeline.page.outline import Text
 from extraction_pipeline.page.regions import Region
 
@@ -59,7 +64,7 @@ class PageHealth:
         self._page = page
 
     @cached_property
-    def sure_fault(self) -> PageFault | None:
+    def certain_fault(self) -> PageFault | None:
         """Return a fault that is certain, or None.
 
         A large page is not parsed unless its title, its heading or its end is suspect.
@@ -79,11 +84,12 @@ class PageHealth:
 
     @cached_property
     def likely_fault(self) -> PageFault | None:
-        """Return the likely fault of a page that lacks data, or None if it is real, though
-        maybe empty.
+        """Return the likely fault of a page that lacks data.
+
+        None means that it is a real page, though perhaps an empty one.
         """
-        if self.sure_fault or self._page.format != "html":
-            return self.sure_fault
+        if self.certain_fault or self._page.format != "html":
+            return self.certain_fault
         text = self._main_text
         if self._announced or self._describes_a_thing or len(text) >= _SHORT_TEXT or self.is_empty:
             return self._announced
@@ -136,10 +142,8 @@ class PageHealth:
         return self._page.format == "html" and self._has("script:not([type*=json])")
 
     @property
-    def may_render_otherwise(self) -> bool:
-        """Return True if a browser may show more than the markup does, by scripts, sheets or
-        frames.
-        """
+    def may_differ_in_browser(self) -> bool:
+        """Return True if scripts, style sheets or frames may show more than the markup does."""
         parts = "link[rel~=stylesheet i], iframe[src], frame[src], template[shadowrootmode]"
         return self.has_scripts or (self._page.format == "html" and self._has(parts))
 
@@ -152,10 +156,11 @@ class PageHealth:
     def stops_midway(self) -> bool:
         """Return True if the markup leaves containers open, or ends inside a tag."""
         body = self._page.body
-        return left_open(body) > 0 or body.rfind(b"<") > body.rfind(b">")
+        return count_unclosed_tags(body) > 0 or body.rfind(b"<") > body.rfind(b">")
 
     def _is_error(self, text: Text) -> bool:
-        line, around = _plain(text.text), list(text.element.upwards(3))
+        line = _plain(text.text)
+        around = list(text.element.upwards(3))
         # A form keeps its message ready, behind a style sheet.
         if len(line) >= _SHELL_TEXT or any("form" in f"{e.tag} {e.names}".split() for e in around):
             return False
@@ -185,10 +190,12 @@ class PageHealth:
             if not (found := self._page.lexicon[concept].search(text)):
                 continue
             # What was open when the message came is never closed.
-            is_last = left_open(text[found.end() :].encode()) >= -1
+            is_last = count_unclosed_tags(text[found.end() :].encode()) >= -1
             # A sloppy page may end in a message that it only keeps ready.
             is_sure = concept == "crash_notice" or not self.has_end
-            if is_last and (self.stops_midway if is_sure else left_open(body, lists_only=True) > 0):
+            if is_last and (
+                self.stops_midway if is_sure else count_unclosed_tags(body, lists_only=True) > 0
+            ):
                 return _plain(found[0]) in self._text[-TAIL_BYTES:]
         return False
 

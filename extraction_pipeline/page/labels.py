@@ -38,8 +38,9 @@ class Labels:
 
     @cached_property
     def pairs(self) -> list[LabelledValue]:
-        """Return the pairs in definition lists, two-column tables and "Label: value", in page
-        order.
+        """Return the pairs in definition lists, two-column tables and "Label: value" lines.
+
+        They come in page order.
         """
         outline = self._page.outline
         found: list[LabelledValue] = []
@@ -60,9 +61,7 @@ class Labels:
         )
 
     def find(self, concept: str) -> Iterator[LabelledValue]:
-        """Yield the values that follow a label from the lexicon, which needs no colon: "SKU
-        1234".
-        """
+        """Yield the values that follow a label from the lexicon, as in "SKU 1234"."""
         pattern = self._page.lexicon[concept]
         for position, text in enumerate(self._page.outline.texts):
             if len(text.text) > 2 * MAX_LABEL_LENGTH or text.element.tag == "a":

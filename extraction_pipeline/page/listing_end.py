@@ -17,7 +17,7 @@ NOTICE_LINES = 3  # the most that a page past the end says which the others do n
 MAX_ALIKE_PAGES = 20
 
 
-class ListingEnd:
+class SeenRows:
     """Remember what a listing's pages showed, to notice one that is empty or a repeat.
 
     Past their last page, sites answer 404, show an empty list, or repeat a page.
@@ -41,18 +41,19 @@ class ListingEnd:
         """Return True if so many pages in a row were nearly alike that no end will be found."""
         return self._alike >= MAX_ALIKE_PAGES
 
-    def lacks_rows(self, page: Page, number: int, has_data: bool | None) -> NoRows | None:
+    def why_no_rows(self, page: Page, number: int, has_data: bool | None) -> NoRows | None:
         """Tell why a page adds no rows, or None if it does. Call this for each page in turn."""
         # Many listings have one page, and a long one is slow to go through.
         if self._is_at_start:
-            self._is_at_start, self._first = False, (page, number, has_data)
+            self._is_at_start = False
+            self._first = (page, number, has_data)
             return None
         if first := self._first:
             self._first = None
-            self._take_in(*first)
-        return self._take_in(page, number, has_data)
+            self._record_page(*first)
+        return self._record_page(page, number, has_data)
 
-    def _take_in(self, page: Page, number: int, has_data: bool | None) -> NoRows | None:
+    def _record_page(self, page: Page, number: int, has_data: bool | None) -> NoRows | None:
         lines = [
             pair for pair in _placed_lines(page) if not _is_about_paging(page, pair[0], number)
         ]
@@ -100,7 +101,7 @@ class ListingEnd:
         return has_data is False and self._had_data and is_notice and is_elsewhere
 
 
-def notice_on(page: Page, healthy: Page) -> list[str]:
+def new_notices(page: Page, healthy: Page) -> list[str]:
     """Return what a page without rows says that a page with rows did not.
 
     It may be a quota's message as well as a site's way to end a list. Words that are known to

@@ -15,7 +15,7 @@ from selectolax.lexbor import LexborNode
 from extraction_pipeline.page.markup import link_target
 from extraction_pipeline.page.page import Page
 from extraction_pipeline.page.text import BLOCK_TAGS
-from extraction_pipeline.page.visibility import hidden_in, strikes
+from extraction_pipeline.page.visibility import hidden_in, strikes_content
 from extraction_pipeline.values import clean_text
 
 MIN_ROWS = 500
@@ -33,7 +33,7 @@ class PlainRow(NamedTuple):
     is_joined: bool = False  # some cell has several texts
 
 
-class Abridged(NamedTuple):
+class ShortenedPage(NamedTuple):
     """Hold a shortened page with the rows that were taken out of it."""
 
     page: Page
@@ -45,16 +45,16 @@ class Abridged(NamedTuple):
         return sum(map(len, self.omitted.values()))
 
 
-def abridged(page: Page) -> Abridged:
+def shorten_long_tables(page: Page) -> ShortenedPage:
     """Return the page with its long tables shortened, or the page itself if it has none."""
     if page.format != "html" or page.body.count(b"<tr") + page.body.count(b"<TR") < MIN_ROWS:
-        return Abridged(page, {})
-    return page.part(_abridge) or Abridged(page, {})
+        return ShortenedPage(page, {})
+    return page.part(_abridge) or ShortenedPage(page, {})
 
 
-def _abridge(page: Page) -> Abridged | None:
+def _abridge(page: Page) -> ShortenedPage | None:
     html, omitted = _shortened(page.body, page.encoding, page.url)
-    return Abridged(replace(page, body=html, encoding="utf-8"), omitted) if omitted else None
+    return ShortenedPage(replace(page, body=html, encoding="utf-8"), omitted) if omitted else None
 
 
 # Each stage of a visit opens the page again.
@@ -129,7 +129,7 @@ def _inline_content(cell: LexborNode, special: set[int]) -> tuple[list[str], str
         elif node.mem_id in special:
             return None
         elif node.mem_id != cell.mem_id:
-            if node.tag not in _WRAPPERS or node.first_child is None or strikes(node):
+            if node.tag not in _WRAPPERS or node.first_child is None or strikes_content(node):
                 return None
             has_blocks |= node.tag in BLOCK_TAGS
             link = link or (link_target(node) if node.tag == "a" else "")

@@ -54,7 +54,7 @@ def _forward_link(page: Page, links: list[str], walked: Sequence[str]) -> str | 
     return next(iter(onwards or unread), None)
 
 
-def counted_on(page: Page) -> str | None:
+def guess_next_url(page: Page) -> str | None:
     """Guess the next address of a page with no pager, by raising its page number or offset."""
     url = page.final_url or page.url
     own = PageAddress.parse(url, page.lexicon)

@@ -13,10 +13,10 @@ from selectolax.lexbor import LexborNode
 from extraction_pipeline.page.analyzed_page import AnalyzedPage
 from extraction_pipeline.page.attributes import address_of, implied_attribute
 from extraction_pipeline.page.outline import Element
-from extraction_pipeline.page.text import LINE, SEAM, join_cents, plain, squash
+from extraction_pipeline.page.text import LINE, SEAM, join_cents, letters_and_digits, without_marks
 from extraction_pipeline.page.text_index import UNREAD_ATTRIBUTES, TextIndex
 from extraction_pipeline.sources import Field
-from extraction_pipeline.values import FieldType, InvalidValue, Locale, Parsed
+from extraction_pipeline.values import FieldType, InvalidValue, Locale, ParsedValue
 
 # A value is not looked for as a part of a text that is longer than this, beyond its own length.
 LONGEST_CONTEXT = 3000
@@ -46,22 +46,24 @@ class Occurrence:
     @property
     def shown(self) -> str:
         """Return the value as the page writes it."""
-        return plain(self.text[slice(*self.span)] if self.span else self.text)
+        return without_marks(self.text[slice(*self.span)] if self.span else self.text)
 
 
-class Finder:
+class ValueFinder:
     """Find one scalar, in the whole page or `within` some neighbouring elements, in page order.
 
     Hidden places and outdated amounts are found too: `page.regions` and `page.amounts` judge them.
     """
 
     def __init__(self, page: AnalyzedPage) -> None:
-        self._locale, self._index = page.locale, page.part(TextIndex)
+        self._locale = page.locale
+        self._index = page.part(TextIndex)
         self._addresses: dict[str, list[Occurrence]] | None = None
 
     def find(self, value: Any, field: Field, within: Sequence[LexborNode] = ()) -> list[Occurrence]:
         """Find a value in the page's text or, if it is an address, in its links and images."""
-        datatype, roots = field.datatype, self._roots(within)
+        datatype = field.datatype
+        roots = self._roots(within)
         if datatype.is_verbatim:
             return list(self._texts(str(value), roots))
         if datatype.is_address:
@@ -74,7 +76,9 @@ class Finder:
         self, value: Any, field: Field, within: Sequence[LexborNode] = ()
     ) -> list[Occurrence]:
         """Find a value in the attributes of the page's elements."""
-        roots, datatype, found = self._roots(within), field.datatype, []
+        roots = self._roots(within)
+        datatype = field.datatype
+        found = []
         sought = _letters_of(value, datatype)
         for element in self._index.with_attribute(sought, roots):
             for name, text in element.node.attributes.items():
@@ -92,7 +96,7 @@ class Finder:
         )
 
     def _texts(self, value: str, roots: list[Element]) -> Iterator[Occurrence]:
-        if letters := squash(value):
+        if letters := letters_and_digits(value):
             found = self._index.enclosing(letters, roots)
         else:
             found = [
@@ -215,18 +219,18 @@ class Finder:
         return None
 
 
-def _read(text: str, datatype: FieldType, locale: Locale, *, machine: bool = False) -> Parsed:
+def _read(text: str, datatype: FieldType, locale: Locale, *, machine: bool = False) -> ParsedValue:
     try:
-        shown = plain(join_cents(text) if datatype.is_money else text)
+        shown = without_marks(join_cents(text) if datatype.is_money else text)
         return datatype.parse(shown, locale, machine=machine)
     except InvalidValue:
-        return Parsed(None)
+        return ParsedValue(None)
 
 
 def _digits_of(number: object) -> str:
     """Return the digits that every way of writing a number has."""
     text = str(number)
-    return squash(text.rstrip("0") if "." in text else text).lstrip("0") or "0"
+    return letters_and_digits(text.rstrip("0") if "." in text else text).lstrip("0") or "0"
 
 
 def _letters_of(value: Any, datatype: FieldType) -> str:
@@ -234,10 +238,10 @@ def _letters_of(value: Any, datatype: FieldType) -> str:
     if datatype.is_address:
         parts = urlsplit(value)
         is_literal = "%" not in value and not parts.query
-        return squash(parts.path.rstrip("/").rpartition("/")[2]) if is_literal else ""
+        return letters_and_digits(parts.path.rstrip("/").rpartition("/")[2]) if is_literal else ""
     if datatype.is_numeric:
         return _digits_of(value)
-    return squash(value) if datatype.is_text else ""
+    return letters_and_digits(value) if datatype.is_text else ""
 
 
 def spans_in(text: str, value: Any, field: Field, locale: Locale) -> list[Span | None]:
@@ -246,11 +250,15 @@ def spans_in(text: str, value: Any, field: Field, locale: Locale) -> list[Span |
     if len(text) > LONGEST_CONTEXT + len(str(value)):
         return []
     if datatype.is_text:
-        spans = text_spans(text, value) if squash(value) in squash(text) else []
+        spans = (
+            text_spans(text, value) if letters_and_digits(value) in letters_and_digits(text) else []
+        )
         return [None if span == (0, len(text)) else span for span in spans[:1]]
     if not datatype.is_address and len(text) > LONGEST_PHRASE:
         return []
-    if datatype.is_numeric and (_digits_of(value) not in squash(text) or len(squash(text)) > 20):
+    if datatype.is_numeric and (
+        _digits_of(value) not in letters_and_digits(text) or len(letters_and_digits(text)) > 20
+    ):
         return []
     if datatype.is_temporal and value[:4] not in text and not text.isdigit():
         return []
@@ -259,16 +267,18 @@ def spans_in(text: str, value: Any, field: Field, locale: Locale) -> list[Span |
 
 def text_spans(text: str, value: str) -> list[Span]:
     """Return where a text has a value as whole words, ignoring case, spacing and punctuation."""
-    wanted = squash(value)
-    if not wanted or squash(text) == wanted:
+    wanted = letters_and_digits(value)
+    if not wanted or letters_and_digits(text) == wanted:
         whole = _with_punctuation(text, _core(text), value) if wanted else (0, len(text))
-        return [whole] if wanted or plain(text) == value else []
+        return [whole] if wanted or without_marks(text) == value else []
     if text.isascii():
         origins = [index for index, character in enumerate(text) if character.isalnum()]
-        letters = squash(text)
+        letters = letters_and_digits(text)
     else:
-        origins = [index for index, character in enumerate(text) for _ in squash(character)]
-        letters = "".join(map(squash, text))
+        origins = [
+            index for index, character in enumerate(text) for _ in letters_and_digits(character)
+        ]
+        letters = "".join(map(letters_and_digits, text))
     spans, after = [], 0
     while (at := letters.find(wanted, after)) >= 0:
         after = at + len(wanted)
@@ -281,7 +291,7 @@ def text_spans(text: str, value: str) -> list[Span]:
 
 
 def _tight(text: str) -> str:
-    return plain(text).casefold().replace(" ", "")
+    return without_marks(text).casefold().replace(" ", "")
 
 
 def _core(text: str) -> Span:

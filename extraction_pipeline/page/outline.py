@@ -10,7 +10,7 @@ from selectolax.lexbor import LexborNode
 
 from extraction_pipeline.page.markup import is_named, link_target, names_in
 from extraction_pipeline.page.text import marked_text
-from extraction_pipeline.page.visibility import UNSEEN_TAGS, hides
+from extraction_pipeline.page.visibility import UNSEEN_TAGS, hides_content
 from extraction_pipeline.values import clean_text
 
 HEADINGS = ("h1", "h2", "h3", "h4", "h5")
@@ -83,9 +83,7 @@ class Element:
             element, levels = element.parent, levels - 1
 
     def wrappers(self) -> list["Element"]:
-        """Return this element and the nearest ones around it that hold no further text, below
-        <body>.
-        """
+        """Return this element and its ancestors below <body> that hold no further text."""
         around = self.upwards(_MAX_WRAPPERS if self.size else 1, self.size)
         return [each for each in around if each is self or each.tag not in ("body", "html")]
 
@@ -138,9 +136,7 @@ class Outline:
         return " ".join(text.text for text in self.texts[element.start : end])
 
     def inside(self, element: Element, kind: str, limit: int = 30) -> list[Element]:
-        """Return the first links, images, inputs or headings in an element, which may itself be
-        one.
-        """
+        """Return the first links, images, inputs or headings in an element, itself included."""
         found = self.by_kind[kind]
         start = bisect_left(found, element.index, key=attrgetter("index"))
         return [other for other in found[start : start + limit] if other.index <= element.last]
@@ -197,7 +193,7 @@ def read_outline(
         elif (
             tag in skipped
             or (leaves_out and leaves_out(node, tag, element, len(texts)))
-            or (not with_hidden and hides(node) and node.mem_id not in shown)
+            or (not with_hidden and hides_content(node) and node.mem_id not in shown)
         ):
             node = node.next
         else:

@@ -15,19 +15,19 @@ from extraction_pipeline.lexicon import LEXICON, Lexicon
 from extraction_pipeline.page.amounts import Amounts
 from extraction_pipeline.page.content import Skips, content_outline
 from extraction_pipeline.page.data import PageData
-from extraction_pipeline.page.footnotes import raise_note_marks
+from extraction_pipeline.page.footnotes import superscript_note_marks
 from extraction_pipeline.page.formats import (
     detect_format,
     is_pdf,
     read_document,
     without_cdata,
 )
-from extraction_pipeline.page.groups import Groups
+from extraction_pipeline.page.groups import GroupFinder
 from extraction_pipeline.page.health import PageHealth
 from extraction_pipeline.page.labels import Labels
 from extraction_pipeline.page.links import PageLinks
 from extraction_pipeline.page.nesting import MAX_OUTLINED_ELEMENTS, check_elements, check_nesting
-from extraction_pipeline.page.occurrences import Finder, Occurrence
+from extraction_pipeline.page.occurrences import Occurrence, ValueFinder
 from extraction_pipeline.page.outline import Outline, Text, read_outline
 from extraction_pipeline.page.pager import Pager
 from extraction_pipeline.page.parsed_page import Format, Kind, Part
@@ -35,7 +35,7 @@ from extraction_pipeline.page.regions import Region, Regions
 from extraction_pipeline.page.schema_org import SchemaOrg
 from extraction_pipeline.page.styles import StyledTree, is_rendered
 from extraction_pipeline.page.titles import find_heading, page_titles, template_of
-from extraction_pipeline.page.visibility import MAY_RAISE, hidden_wrappers, restore_addresses
+from extraction_pipeline.page.visibility import MAY_RAISE, decode_masked_emails, hidden_wrappers
 from extraction_pipeline.sources import Field
 from extraction_pipeline.sources.csv_options import CsvOptions
 from extraction_pipeline.values import Locale, resolve_url
@@ -103,8 +103,8 @@ class Page:
         tree = parser(html, options=LexborDocumentOptions.WO_EVENTS)
         # One search of the tree is quicker than several of the bytes, and mostly finds nothing.
         if tree.css_first(f"[data-cfemail], {MAY_RAISE}"):
-            restore_addresses(tree)
-            raise_note_marks(tree)
+            decode_masked_emails(tree)
+            superscript_note_marks(tree)
         return tree
 
     @cached_property
@@ -125,9 +125,7 @@ class Page:
         return self.excerpt()
 
     def excerpt(self, skips: Skips | None = None) -> "Page":
-        """Return this page, with only its own content in its outline, labels, amounts and
-        groups.
-        """
+        """Return a copy whose outline, labels, amounts and groups cover only its own content."""
         excerpt = replace(self)
         vars(excerpt).update({name: getattr(self, name) for name in _SHARED_WITH_EXCERPTS})
         vars(excerpt).update(outline=content_outline(self, self.regions, skips), content=excerpt)
@@ -192,9 +190,9 @@ class Page:
         return Amounts(self)
 
     @cached_property
-    def groups(self) -> Groups:
+    def groups(self) -> GroupFinder:
         """Return the page's lists of records."""
-        return Groups(self)
+        return GroupFinder(self)
 
     @cached_property
     def pager(self) -> Pager:
@@ -223,7 +221,7 @@ class Page:
 
     def find(self, value: Any, field: Field, within: Sequence[LexborNode] = ()) -> list[Occurrence]:
         """Return the places that show one value of a field, however they write it."""
-        return self.part(Finder).find(value, field, within)
+        return self.part(ValueFinder).find(value, field, within)
 
     def part(self, read: Callable[["Page"], Part]) -> Part:
         """Return `read(page)`, cached, for what a reader derives from the page by itself."""

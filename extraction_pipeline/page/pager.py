@@ -13,7 +13,7 @@ from propcache import cached_property
 from selectolax.lexbor import LexborNode
 
 from extraction_pipeline.page.analyzed_page import AnalyzedPage
-from extraction_pipeline.page.groups import Groups
+from extraction_pipeline.page.groups import GroupFinder
 from extraction_pipeline.page.pager_addresses import (
     PageAddress,
     PageStep,
@@ -22,12 +22,12 @@ from extraction_pipeline.page.pager_addresses import (
     with_page_number,
 )
 from extraction_pipeline.page.pager_controls import (
+    ControlKind,
     PageNumber,
-    Wording,
     find_controls,
     is_disabled,
     is_in_pager,
-    upwards,
+    self_and_ancestors,
 )
 from extraction_pipeline.page.pager_counts import StatedCount, stated_count
 from extraction_pipeline.page.regions import Region
@@ -47,17 +47,17 @@ _ADDRESS_ATTRIBUTES = (
 _SCRIPTED_ADDRESS = re.compile(r"""location(?:\.href)?\s*=\s*['"]([^'"]+)['"]\s*;?\s*$""")
 _BARE_NUMBER = re.compile(r"[?&]p=[0-9]")  # a page's, or in WordPress a post's
 _LISTING_SHARE, _LISTING_ROWS = 0.3, 3
-_UNSPECIFIC = (Wording.SIGN, Wording.SHOW_MORE)
+_UNSPECIFIC = (ControlKind.SIGN, ControlKind.SHOW_MORE)
 
 MINIMUM_SCORE = 6
 WORDING_WEIGHTS = {
-    Wording.NEXT_PAGE: 10,
-    Wording.NEXT: 3,
-    Wording.LOAD_MORE: 3,
-    Wording.SHOW_MORE: 2,
-    Wording.NUMBER_AFTER_CURRENT: 3,
-    Wording.SIGN: 1,
-    Wording.UNKNOWN: -3,
+    ControlKind.NEXT_PAGE: 10,
+    ControlKind.NEXT: 3,
+    ControlKind.LOAD_MORE: 3,
+    ControlKind.SHOW_MORE: 2,
+    ControlKind.NUMBER_AFTER_CURRENT: 3,
+    ControlKind.SIGN: 1,
+    ControlKind.UNKNOWN: -3,
 }
 STEP_WEIGHTS = {
     PageStep.NEXT: 5,
@@ -84,14 +84,14 @@ class PagerLink(NamedTuple):
     """Hold a control that may lead to the next page, with the evidence for it."""
 
     node: LexborNode
-    wording: Wording
+    wording: ControlKind
     url: str | None  # None if only a script knows
     step: PageStep
 
 
 class _PageWithLists(AnalyzedPage, Protocol):
     @property
-    def groups(self) -> Groups: ...
+    def groups(self) -> GroupFinder: ...
 
 
 class Pager:
@@ -123,7 +123,7 @@ class Pager:
         scripted = [
             link
             for link in self._links
-            if link.wording in (Wording.NEXT_PAGE, Wording.LOAD_MORE)
+            if link.wording in (ControlKind.NEXT_PAGE, ControlKind.LOAD_MORE)
             or "data-page" in link.node.attrs
             or is_in_pager(link.node)
         ]
@@ -166,14 +166,17 @@ class Pager:
         return score + sum(FEATURE_WEIGHTS[name] for name, holds in features.items() if holds)
 
     def _features(self, link: PagerLink, has_list: bool) -> dict[str, bool]:
-        url, step, wording = link.url or "", link.step, link.wording
-        in_pager, in_main = is_in_pager(link.node), self._belongs_to_main_list(link.node)
+        url = link.url or ""
+        step = link.step
+        wording = link.wording
+        in_pager = is_in_pager(link.node)
+        in_main = self._belongs_to_main_list(link.node)
         is_below = urlsplit(url).path.lower().startswith(f"{self._own.path}/")
-        is_number = wording is Wording.NUMBER_AFTER_CURRENT
+        is_number = wording is ControlKind.NUMBER_AFTER_CURRENT
         adds_parameter = url.count("=") > self._own_url.count("=")
-        is_far_arrow = wording is Wording.SIGN and step is PageStep.LATER
+        is_far_arrow = wording is ControlKind.SIGN and step is PageStep.LATER
         is_bare = bool(_BARE_NUMBER.search(url) and _BARE_NUMBER.search(self._own_url))
-        is_vague = wording in (Wording.SIGN, Wording.NEXT) and not (in_pager or self._runs)
+        is_vague = wording in (ControlKind.SIGN, ControlKind.NEXT) and not (in_pager or self._runs)
         return {
             "in_pager": in_pager,
             "in_main_content": in_main,
@@ -188,12 +191,14 @@ class Pager:
 
     def _is_page_number(self, link: PagerLink) -> bool:
         has_next = bool(link.url) and any(other.url == link.url for other in self._links)
-        is_marked = link.wording is Wording.NUMBER_AFTER_CURRENT
+        is_marked = link.wording is ControlKind.NUMBER_AFTER_CURRENT
         return is_marked and (has_next or is_in_pager(link.node))
 
     def _by_address_alone(self) -> Iterator[PagerLink]:
         """Yield the links, in any words, to this list's next number or nearest later offset."""
-        own, lexicon, found = self._own, self._page.lexicon, []
+        own = self._own
+        lexicon = self._page.lexicon
+        found = []
         for node in self._page.tree.css("a[href], option[value]"):
             href = node.attrs.get("href") or node.attrs.get("value") or ""
             if not may_be_paged(href, lexicon) or not (url := self._address_of(node)):
@@ -202,7 +207,7 @@ class Pager:
             is_next = other == own._replace(number=(own.number or 1) + 1)
             is_later = other[:3] == own[:3] and (other.offset or 0) > (own.offset or 0)
             if (is_next or is_later) and not is_disabled(node):
-                link = PagerLink(node, Wording.UNKNOWN, url, PageStep.NEXT)
+                link = PagerLink(node, ControlKind.UNKNOWN, url, PageStep.NEXT)
                 found.append((other.offset or 0, link))
         nearest = min((offset for offset, _ in found), default=0)
         return (link for offset, link in found if offset == nearest)
@@ -218,7 +223,9 @@ class Pager:
         Widgets load more too. A pager may be marked as navigation, and so as furniture.
         """
         region = self._page.regions.of(node)
-        is_navigation = is_in_pager(node) or any(each.tag == "nav" for each in upwards(node))
+        is_navigation = is_in_pager(node) or any(
+            each.tag == "nav" for each in self_and_ancestors(node)
+        )
         is_placed = region is Region.MAIN or (region is Region.FURNITURE and is_navigation)
         return is_placed and not is_hidden(node)
 
@@ -229,7 +236,8 @@ class Pager:
         is_home = not self._own.path and not self._own.query and not self._own.number
         declared = {link.url for link in links if link.node.tag == "link"}
         is_shown = self._runs or any(
-            link.node.tag != "link" and (link.url in declared or link.wording is Wording.LOAD_MORE)
+            link.node.tag != "link"
+            and (link.url in declared or link.wording is ControlKind.LOAD_MORE)
             for link in links
         )
         return [link for link in links if link.node.tag != "link" or is_shown or not is_home]
@@ -245,7 +253,7 @@ class Pager:
             current = {each.number for each in run if not each.is_link}
         # Of "Page 1 of 9", only the 1 has a link after it.
         following = [each for each in run if each.is_link and each.number - 1 in current]
-        wording = Wording.NUMBER_AFTER_CURRENT if current else Wording.SIGN
+        wording = ControlKind.NUMBER_AFTER_CURRENT if current else ControlKind.SIGN
         if not current:
             following = [each for each in run if each.number == (self._own.number or 1) + 1]
         if len(following) != 1 or is_disabled(following[0].node):
@@ -253,7 +261,7 @@ class Pager:
         link = self._link(following[0].node, wording)
         return link if link.step in STEP_WEIGHTS else None
 
-    def _link(self, node: LexborNode, wording: Wording) -> PagerLink:
+    def _link(self, node: LexborNode, wording: ControlKind) -> PagerLink:
         url = self._address_of(node) or self._address_by_number(node) or self._address_by_form(node)
         if not url:
             number = node.attrs.get("data-page") or ""
@@ -296,7 +304,9 @@ class Pager:
         name, number = attributes.get("name") or "", attributes.get("value") or ""
         if not (number.isdecimal() and names_page(name.lower(), self._page.lexicon)):
             return None
-        if any((each.attrs.get("method") or "").lower() == "post" for each in upwards(node)):
+        if any(
+            (each.attrs.get("method") or "").lower() == "post" for each in self_and_ancestors(node)
+        ):
             return None
         own = urlsplit(self._own_url)
         query = [pair for pair in parse_qsl(own.query, keep_blank_values=True) if pair[0] != name]

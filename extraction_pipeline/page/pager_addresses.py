@@ -46,7 +46,9 @@ class PageAddress(NamedTuple):
     def parse(cls, url: str, lexicon: Lexicon) -> "PageAddress":
         """Take the page number and the offset out of an address's path and query."""
         parts = urlsplit(clean_url(url))
-        path, number, offset = unquote(parts.path).lower(), None, None
+        path = unquote(parts.path).lower()
+        number = None
+        offset = None
         for part in _NUMBERED_PART.finditer(path):
             if names_page(part[1], lexicon) or _NUMBERED_INDEX.fullmatch(path, part.start()):
                 number = int(part[2])
@@ -73,7 +75,11 @@ class PageAddress(NamedTuple):
             is_later = (other.number or 0) > (self.number or 1) or other.offset
             if is_later:
                 return PageStep.NUMBERED
-            return PageStep.COUNTED if _counts_on(self.path, other.path) else PageStep.ELSEWHERE
+            return (
+                PageStep.COUNTED
+                if _increments_a_number(self.path, other.path)
+                else PageStep.ELSEWHERE
+            )
         if self.number != other.number:
             # With no number, this is page 1, or page 0 of a site that counts from there.
             here = min(1, (other.number or 1) - 1) if self.number is None else self.number
@@ -84,7 +90,7 @@ class PageAddress(NamedTuple):
         has_cursor = any(_CURSOR.search(name.lower()) for name, _ in other.query - self.query)
         own = dict(self.query)
         is_counted = any(
-            _counts_on(own[name], value) if name in own else _NUMBER.fullmatch(value)
+            _increments_a_number(own[name], value) if name in own else _NUMBER.fullmatch(value)
             for name, value in other.query - self.query
         )
         return (
@@ -104,9 +110,7 @@ def _is_paging(name: str, lexicon: Lexicon) -> bool:
 
 
 def with_page_number(url: str, number: int, lexicon: Lexicon) -> str | None:
-    """Return the address of another page of the same list, if this one shows where the number
-    goes.
-    """
+    """Return the address of another page of the list, if this one shows where the number goes."""
     own = PageAddress.parse(url, lexicon)
     for digits in reversed(list(_NUMBER.finditer(url))):
         changed = f"{url[: digits.start()]}{number}{url[digits.end() :]}"
@@ -117,7 +121,7 @@ def with_page_number(url: str, number: int, lexicon: Lexicon) -> str | None:
     return None
 
 
-def _counts_on(own: str, other: str) -> bool:
+def _increments_a_number(own: str, other: str) -> bool:
     """Return True if they differ in one number alone, which is higher in the other."""
     if _NUMBER.split(own) != _NUMBER.split(other):
         return False

@@ -34,7 +34,7 @@ _PAGER_NODES = 400
 _SHORT_NODES = 40
 
 
-class Wording(Enum):
+class ControlKind(Enum):
     """Classify what a control's words or markup say that it does."""
 
     NEXT_PAGE = auto()
@@ -58,14 +58,14 @@ class PageNumber:
 
 def find_controls(
     tree: LexborHTMLParser, lexicon: Lexicon
-) -> tuple[list[tuple[LexborNode, Wording]], list[list[PageNumber]]]:
+) -> tuple[list[tuple[LexborNode, ControlKind]], list[list[PageNumber]]]:
     """Return the controls that point onwards, and each run of page numbers."""
-    worded: list[tuple[LexborNode, Wording]] = []
+    worded: list[tuple[LexborNode, ControlKind]] = []
     runs: dict[int, list[PageNumber] | None] = {}
     for node in tree.css(_CONTROLS):
         text = short_text(node)
         if _number_in(text, lexicon) is not None:
-            for box in islice(upwards(node), 1, _NEAR + 1):
+            for box in islice(self_and_ancestors(node), 1, _NEAR + 1):
                 if box.mem_id not in runs:
                     runs[box.mem_id] = _numbers_in(box, lexicon)
                 if runs[box.mem_id] != []:
@@ -83,7 +83,7 @@ def is_in_pager(node: LexborNode) -> bool:
 
 def is_disabled(node: LexborNode) -> bool:
     """Return True if a control, or the item that holds it, is switched off."""
-    for element in islice(upwards(node), 2):
+    for element in islice(self_and_ancestors(node), 2):
         attributes = element.attributes
         if "disabled" in attributes or attributes.get("aria-disabled") == "true":
             return True
@@ -92,7 +92,7 @@ def is_disabled(node: LexborNode) -> bool:
     return False
 
 
-def _wording(node: LexborNode, text: str, lexicon: Lexicon) -> Wording | None:
+def _wording(node: LexborNode, text: str, lexicon: Lexicon) -> ControlKind | None:
     attributes = node.attributes
     # An icon font spells its pictures: "chevron_right".
     words = "" if "_" in text else text.strip(_MARKS)
@@ -101,20 +101,25 @@ def _wording(node: LexborNode, text: str, lexicon: Lexicon) -> Wording | None:
     if icon:
         labels.append(icon.attrs.get("alt"))
     phrases = [label.lower().strip(_MARKS) for label in labels if label]
-    for wording in (Wording.NEXT_PAGE, Wording.LOAD_MORE, Wording.NEXT, Wording.SHOW_MORE):
+    for wording in (
+        ControlKind.NEXT_PAGE,
+        ControlKind.LOAD_MORE,
+        ControlKind.NEXT,
+        ControlKind.SHOW_MORE,
+    ):
         if any(map(lexicon[wording.name.lower()].fullmatch, phrases)):
             return wording
     if "next" in (attributes.get("rel") or "").lower().split():
         # With other words, it names the next article.
-        return Wording.SIGN if phrases else Wording.NEXT
+        return ControlKind.SIGN if phrases else ControlKind.NEXT
     names = _names(node)
     if _MORE_NAME.search(names) or {"data-next-page", "data-next-url"} & attributes.keys():
-        return Wording.SHOW_MORE
+        return ControlKind.SHOW_MORE
     if not words:
         names += " ".join([text, *(_names(each) for each in (icon, node.parent) if each)])
         names += (icon.attrs.get("src") or "").rpartition("/")[2].lower() if icon else ""
     is_arrow = not words and any(arrow in text for arrow in _ARROWS)
-    return Wording.SIGN if is_arrow or _NEXT_NAME.search(names) else None
+    return ControlKind.SIGN if is_arrow or _NEXT_NAME.search(names) else None
 
 
 def _numbers_in(box: LexborNode, lexicon: Lexicon) -> list[PageNumber] | None:
@@ -128,7 +133,7 @@ def _numbers_in(box: LexborNode, lexicon: Lexicon) -> list[PageNumber] | None:
         if number is None or not node.parent:
             continue
         around = []
-        for element in upwards(node.parent):
+        for element in self_and_ancestors(node.parent):
             if element.mem_id == box.mem_id:
                 break
             around.append(element)
@@ -172,11 +177,11 @@ def _names(node: LexborNode) -> str:
 
 def is_near(node: LexborNode, name: re.Pattern[str]) -> bool:
     """Return True if the pattern matches the names of a node or of a close ancestor."""
-    boxes = islice(upwards(node), _NEAR + 1)
+    boxes = islice(self_and_ancestors(node), _NEAR + 1)
     return any(name.search(_names(box)) for box in boxes if box.tag not in ("body", "html"))
 
 
-def upwards(node: LexborNode | None) -> Iterator[LexborNode]:
+def self_and_ancestors(node: LexborNode | None) -> Iterator[LexborNode]:
     """Yield an element and its ancestors, innermost first."""
     while node is not None and node.is_element_node:
         yield node

@@ -9,12 +9,12 @@ from typing import NamedTuple
 from selectolax.lexbor import LexborNode
 
 from extraction_pipeline.lexicon import Lexicon
-from extraction_pipeline.page.pager_controls import is_near, short_text, upwards
+from extraction_pipeline.page.pager_controls import is_near, self_and_ancestors, short_text
 from extraction_pipeline.page.parsed_page import ParsedPage
 from extraction_pipeline.page.visibility import UNSEEN_TAGS, is_hidden
-from extraction_pipeline.values.text import plain_forms
+from extraction_pipeline.values.text import to_ascii_forms
 
-_NUMBER = re.compile(r"[0-9]{1,3}(?:[,. '][0-9]{3})+(?![0-9])|[0-9]{1,9}")
+_COUNT = re.compile(r"[0-9]{1,3}(?:[,. '][0-9]{3})+(?![0-9])|[0-9]{1,9}")
 _DIGIT = re.compile(r"\d")
 # A count is spelt as one letter for each number or concept, and other words as "?".
 _LETTERS = {
@@ -32,7 +32,7 @@ _TOTAL = re.compile(r"w*nw*tw*|w*tw*n")
 _OTHER_COUNT = re.compile(
     r"cart|basket|\bbag|compare|wish|(?<!p)review|comment|carousel|slider|swiper|gallery"
 )
-_CONTROLS = ("a", "button", "label", "option", "select")
+_FORM_CONTROLS = ("a", "button", "label", "option", "select")
 _LONGEST = 100
 
 
@@ -50,7 +50,7 @@ def stated_count(page: ParsedPage) -> StatedCount | None:
     found: set[StatedCount] = set()
     for number in _numbers(page):
         # The count may be spread over several elements: "<b>24</b> results".
-        lines = ((node, short_text(node)) for node in islice(upwards(number), 3))
+        lines = ((node, short_text(node)) for node in islice(self_and_ancestors(number), 3))
         for node, text in takewhile(lambda line: 0 < len(line[1]) <= _LONGEST, lines):
             if (count := _read(text, page.lexicon)) and not _is_about_the_list(node):
                 break
@@ -63,11 +63,11 @@ def stated_count(page: ParsedPage) -> StatedCount | None:
 
 @lru_cache(maxsize=1024)
 def _read(text: str, lexicon: Lexicon) -> StatedCount | None:
-    text = plain_forms(text).lower()
+    text = to_ascii_forms(text).lower()
     if not any(lexicon[each].search(text) for each in ("listed_things", "count_words", "out_of")):
         return None
-    numbers = [int(re.sub(r"\D", "", number)) for number in _NUMBER.findall(text)]
-    spelt = _NUMBER.sub(" N ", text)
+    numbers = [int(re.sub(r"\D", "", number)) for number in _COUNT.findall(text)]
+    spelt = _COUNT.sub(" N ", text)
     for concept, letter in _LETTERS.items():
         spelt = lexicon[concept].sub(f" {letter.upper()} ", spelt)
     words = re.findall(r"\w+|[+%$€£]", spelt)
@@ -97,5 +97,5 @@ def _numbers(page: ParsedPage) -> Iterator[LexborNode]:
 
 
 def _is_about_the_list(node: LexborNode) -> bool:
-    is_control = any(each.tag in _CONTROLS for each in islice(upwards(node), 3))
+    is_control = any(each.tag in _FORM_CONTROLS for each in islice(self_and_ancestors(node), 3))
     return not (is_control or is_near(node, _OTHER_COUNT) or is_hidden(node))

@@ -13,7 +13,7 @@ from selectolax.lexbor import LexborNode
 from extraction_pipeline.page.markup import is_named, link_target, names_in, spell_out
 from extraction_pipeline.page.outline import HEADINGS
 from extraction_pipeline.page.parsed_page import ParsedPage
-from extraction_pipeline.page.visibility import hides
+from extraction_pipeline.page.visibility import hides_content
 from extraction_pipeline.values import clean_text, resolve_url
 
 MAX_CAPTION_LENGTH = 80  # of a shelf's heading or a button
@@ -78,8 +78,9 @@ class Regions:
         return self._opened[element.mem_id]
 
     def _classify(self, element: LexborNode) -> Region | None:
-        attributes, tag = element.attributes, element.tag or ""
-        if hides(element, attributes) and element.mem_id not in self._page.hidden_wrappers:
+        attributes = element.attributes
+        tag = element.tag or ""
+        if hides_content(element, attributes) and element.mem_id not in self._page.hidden_wrappers:
             return None if tag == "head" else Region.HIDDEN
         if self.holds_heading(element):
             return None
@@ -90,7 +91,7 @@ class Regions:
             region = stated
         if not region and (self._is_a_menu(element, names) or self._is_a_notice(element, names)):
             region = Region.FURNITURE
-        if tag in ("header", "footer") and not region and _frames_the_page(element):
+        if tag in ("header", "footer") and not region and _is_site_header_or_footer(element):
             region = Region.FURNITURE
         if region in (None, Region.SIDEBAR) and self._is_headed_as_a_shelf(element):
             region = Region.SHELF
@@ -136,8 +137,9 @@ class Regions:
         return bool(self._page.lexicon["notice"].search(text[:2000])) and not _SUM.search(text)
 
     def _is_teaser(self, element: LexborNode) -> bool | None:
-        """Return True for a card that opens with its linked name, or None if an ancestor may be
-        one.
+        """Return True for a card that opens with its linked name.
+
+        None means that an ancestor may be such a card.
         """
         text = element.text(strip=True)
         if len(text) > _MAX_TEASER_LENGTH:
@@ -254,7 +256,7 @@ def _is_no_dialog(element: LexborNode) -> bool:
     return is_caption and bool(element.css_first("a img"))
 
 
-def _frames_the_page(element: LexborNode) -> bool:
+def _is_site_header_or_footer(element: LexborNode) -> bool:
     """Return True for the site's own header or footer. A card's or an article's has few links."""
     node = element.parent
     while node is not None and node.tag not in _SECTIONS:

@@ -53,7 +53,7 @@ class SchemaOrg:
                 for name in filter(item.__contains__, _HOLDERS):
                     pending.extend(
                         (held, in_list or name == "itemListElement")
-                        for held in reversed(listed(item[name]))
+                        for held in reversed(as_list(item[name]))
                         if isinstance(held, dict)
                     )
         return found
@@ -64,7 +64,7 @@ class SchemaOrg:
             {**self._by_id.get(str(value.get("@id")), {}), **value}
             if isinstance(value, dict)
             else value
-            for value in listed(item.get(name))
+            for value in as_list(item.get(name))
         ]
 
     def children(self, item: Item, name: str) -> list[Item]:
@@ -91,14 +91,14 @@ class SchemaOrg:
         return self.text(item, "image", inner="url") or self.text(item, "image", inner="contentUrl")
 
 
-def listed(value: Any) -> list[Any]:
+def as_list(value: Any) -> list[Any]:
     """Return a value as a list: itself if it is one, and empty for None."""
     return value if isinstance(value, list) else [] if value is None else [value]
 
 
 def text_of(value: Any) -> str:
     """Return a property's first value as clean text, or "" for a placeholder such as "null"."""
-    value = next(iter(listed(value)), None)
+    value = next(iter(as_list(value)), None)
     if isinstance(value, dict):
         value = value.get("@value")
     if isinstance(value, bool) or not isinstance(value, str | int | float):
@@ -114,7 +114,7 @@ def text_of(value: Any) -> str:
 
 def types_of(item: Item) -> set[str]:
     """Return an item's types as lower-case bare names, such as "product"."""
-    kinds = listed(item.get("@type") or item.get("type"))
+    kinds = as_list(item.get("@type") or item.get("type"))
     return {str(kind).rpartition("/")[2].rpartition(":")[2].lower() for kind in kinds}
 
 

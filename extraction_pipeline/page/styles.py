@@ -46,14 +46,15 @@ _UNCONDITIONAL = re.compile(r"@layer\b.*|@media\s+(?:all|screen)")
 _NEVER_ON_SCREEN = re.compile(r"@media\s+print\b[^,]*|@(?:-\w+-)?keyframes\b.*")
 
 
-class Rule:
+class StyleRule:
     """Hold one selector's value for one property."""
 
     def __init__(self, selector: str, name: str, value: str, order: tuple[int, int]) -> None:
         """`order` is that of the rule's sheet, and its own within that."""
         self.selector, self.property = selector, name
         self.marks = _MARKS[name] in value
-        self._is_important, self._order = "!important" in value, order
+        self._is_important = "!important" in value
+        self._order = order
 
     @cached_property
     def needs(self) -> frozenset[str]:
@@ -125,16 +126,16 @@ class StyledTree(LexborHTMLParser):
         return {}
 
     @cached_property
-    def _sheet(self) -> "Sheet":
+    def _sheet(self) -> "StyleSheet":
         return _sheet_of(tuple(node.text() for node in self.tags("style") if _is_in_force(node)))
 
 
-class Sheet:
+class StyleSheet:
     """Index a page's rules by the class, id or tag that an element needs to match each."""
 
     def __init__(self, texts: tuple[str, ...]) -> None:
-        self._all: defaultdict[str, list[Rule]] = defaultdict(list)
-        self._marking: defaultdict[str, list[Rule]] = defaultdict(list)
+        self._all: defaultdict[str, list[StyleRule]] = defaultdict(list)
+        self._marking: defaultdict[str, list[StyleRule]] = defaultdict(list)
         for number, text in enumerate(texts):
             for name, rule in _rules_in(number, text):
                 self._all[name].append(rule)
@@ -144,7 +145,7 @@ class Sheet:
 
     def rivals(
         self, name: str, tag: str, classes: str | None, identifier: str | None
-    ) -> list[Rule]:
+    ) -> list[StyleRule]:
         """Return all rules for a property that may match an element.
 
         They include those that name no element, as `.sale > *`, which only settle a contest.
@@ -152,7 +153,9 @@ class Sheet:
         names = ("", tag, *_names(classes, identifier))
         return [rule for each in names for rule in self._all.get(each, ()) if rule.property == name]
 
-    def _marking_rules(self, tag: str, classes: str | None, identifier: str | None) -> list[Rule]:
+    def _marking_rules(
+        self, tag: str, classes: str | None, identifier: str | None
+    ) -> list[StyleRule]:
         """Return the rules that may give an element a mark."""
         names = (tag, *_names(classes, identifier))
         return [rule for each in names for rule in self._marking.get(each, ())]
@@ -174,12 +177,12 @@ def style_of(node: LexborNode, attributes: Attributes | None = None) -> str:
 
 
 @lru_cache(maxsize=16)  # the pages of one template share their rules
-def _sheet_of(texts: tuple[str, ...]) -> Sheet:
-    return Sheet(texts)
+def _sheet_of(texts: tuple[str, ...]) -> StyleSheet:
+    return StyleSheet(texts)
 
 
 @lru_cache(maxsize=64)  # where a template's pages differ in one sheet, they share the others
-def _rules_in(number: int, sheet: str) -> list[tuple[str, Rule]]:
+def _rules_in(number: int, sheet: str) -> list[tuple[str, StyleRule]]:
     """Return the rules of a page's nth sheet, each with the name under which it is indexed."""
     rules = []
     for order, (selectors, declarations, is_conditional) in enumerate(_blocks(sheet)):
@@ -187,7 +190,9 @@ def _rules_in(number: int, sheet: str) -> list[tuple[str, Rule]]:
         for name, value in declarations:
             # A rule for some screens may show an element, but is no reason to hide it.
             if not (is_conditional and _MARKS[name] in value):
-                rules += [(_own_name(s), Rule(s, name, value, (number, order))) for s in at_rest]
+                rules += [
+                    (_own_name(s), StyleRule(s, name, value, (number, order))) for s in at_rest
+                ]
     return rules
 
 
@@ -235,7 +240,7 @@ def _names(classes: str | None, identifier: str | None) -> frozenset[str]:
     return frozenset([*names, f"#{identifier}"] if identifier else names)
 
 
-def _strongest(rules: list[Rule], node: LexborNode) -> Rule | None:
+def _strongest(rules: list[StyleRule], node: LexborNode) -> StyleRule | None:
     """Return the strongest of the rules that match an element."""
     by_strength = sorted(rules, key=attrgetter("strength"), reverse=True)
     return next((rule for rule in by_strength if rule.matches(node)), None)

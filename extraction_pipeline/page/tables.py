@@ -25,7 +25,7 @@ class TableRow(NamedTuple):
 
 
 @dataclass
-class Table:
+class HtmlTable:
     """Hold an HTML table's headers and its rows of data."""
 
     element: Element
@@ -33,13 +33,13 @@ class Table:
     rows: list[TableRow]
 
 
-def read_tables(outline: Outline) -> list[Table]:
+def read_tables(outline: Outline) -> list[HtmlTable]:
     """Return the tables that have columns of data, leaving out those that lay out the page."""
-    tables: list[Table] = []
+    tables: list[HtmlTable] = []
     for element in outline.elements:
         if element.tag == "table" and element.size and (table := _read(outline, element)):
             # A long table may be set as several, of which only the first has headers.
-            if tables and not table.headers and _goes_on(tables[-1], table):
+            if tables and not table.headers and _continues(tables[-1], table):
                 table.headers = tables[-1].headers
             tables.append(table)
     return [table for table in tables if table.rows]
@@ -51,12 +51,12 @@ def span_count(attribute: str | None) -> int:
     return max(int(digits), 1) if digits.isdecimal() and len(digits) < 5 else 1
 
 
-def _goes_on(earlier: Table, table: Table) -> bool:
+def _continues(earlier: HtmlTable, table: HtmlTable) -> bool:
     is_near = table.element.start - earlier.element.end < _HEAD_ROWS
     return is_near and {len(row.cells) for row in table.rows} == {len(earlier.headers)}
 
 
-def _read(outline: Outline, table: Element) -> Table | None:
+def _read(outline: Outline, table: Element) -> HtmlTable | None:
     grid = [row for row in _grid(outline, table) if row.element.size]
     wide = [row for row in grid if _filled(row) > 1]
     if not wide:
@@ -69,10 +69,10 @@ def _read(outline: Outline, table: Element) -> Table | None:
         if (not head or row.element.index > head[-1].element.index) and _section(row) != "tfoot"
     ]
     body = [row for row in body if not _repeats(outline, row, head)]
-    return Table(table, headers, _with_sequels(body) or _full_rows(body))
+    return HtmlTable(table, headers, _with_continuation_rows(body) or _full_rows(body))
 
 
-def _with_sequels(body: list[TableRow]) -> list[TableRow]:
+def _with_continuation_rows(body: list[TableRow]) -> list[TableRow]:
     """Pair each row with the wider row below it, or return nothing unless most have one.
 
     Under a few rows, a wider cell heads the next ones; under most, it belongs to its row.
@@ -122,8 +122,9 @@ def _own_cells(row: TableRow) -> int:
 
 
 def _filled(row: TableRow) -> int:
-    """Count the columns that a row has cells for. One cell across most of the table counts as
-    one.
+    """Count the columns that a row has cells for.
+
+    One cell across most of the table counts as one.
     """
     count = _own_cells(row)
     return count if 2 * count <= len(row.cells) or count == 1 else len(row.cells)

@@ -70,7 +70,7 @@ def _one_gap(gap: re.Match[str]) -> str:
     return (SEAM if SEAM in gap[0] else "") + (" " if " " in gap[0] else "")
 
 
-def plain(text: str) -> str:
+def without_marks(text: str) -> str:
     """Remove the marks from a marked text, giving what a reader sees."""
     return clean_text(text.replace(SEAM, ""))
 
@@ -85,7 +85,7 @@ def join_cents(text: str) -> str:
     return _RAISED_CENTS.sub(lambda found: with_cents(*found.groups()), text)
 
 
-def squash(text: str) -> str:
+def letters_and_digits(text: str) -> str:
     """Reduce a text to its letters and digits, without case or accents."""
     if not text.isascii():
         text = unicodedata.normalize("NFKD", text)
@@ -97,8 +97,8 @@ def tokens(text: str) -> list[str]:
     return _WORD.findall(text.casefold())
 
 
-def comparable(value: object) -> object:
+def comparison_key(value: object) -> object:
     """Return a key that is equal for values that differ only in case, spacing and punctuation."""
     if isinstance(value, list):
-        return tuple(map(comparable, value))
-    return squash(value) or value if isinstance(value, str) else value
+        return tuple(map(comparison_key, value))
+    return letters_and_digits(value) or value if isinstance(value, str) else value

@@ -7,7 +7,7 @@ from propcache import cached_property
 
 from extraction_pipeline.page.outline import Element
 from extraction_pipeline.page.parsed_page import ParsedPage
-from extraction_pipeline.page.text import squash
+from extraction_pipeline.page.text import letters_and_digits
 
 # A text that stands on a page more often than this is looked at only this many times.
 MOST_OCCURRENCES = 200
@@ -21,7 +21,7 @@ class TextIndex:
 
     def __init__(self, page: ParsedPage) -> None:
         self.outline = page.full_outline
-        squashed = [squash(text.text) for text in self.outline.texts]
+        squashed = [letters_and_digits(text.text) for text in self.outline.texts]
         self.letters = "".join(squashed)
         self._offsets = [0, *accumulate(map(len, squashed))]
 
@@ -48,12 +48,11 @@ class TextIndex:
         return [e for r in roots for e in elements[r.index : r.last + 1] if e.depth <= DEEPEST]
 
     def enclosing(self, letters: str, roots: list[Element]) -> list[Element]:
-        """Return the smallest element around each occurrence of a squashed text, within some
-        siblings.
-        """
+        """Return the smallest element around each occurrence of some letters, under `roots`."""
         if not letters or not roots:
             return []
-        offsets, found = self._offsets, dict[Element, None]()
+        offsets = self._offsets
+        found = dict[Element, None]()
         start, end = offsets[roots[0].start], offsets[roots[-1].end]
         for _ in range(MOST_OCCURRENCES):
             if (start := self.letters.find(letters, start, end)) < 0:
@@ -77,14 +76,12 @@ class TextIndex:
 
     @cached_property
     def _attributes(self) -> tuple[str, list[int]]:
-        """Return all attributes' letters and digits as one string, and each element's offset in
-        it.
-        """
+        """Join the letters and digits of all attributes, and give each element's offset."""
         squashed = []
         for element in self.outline.elements:
             pairs = element.node.attributes.items()
             values = [value for name, value in pairs if value and name not in UNREAD_ATTRIBUTES]
-            squashed.append(squash("".join(values)))
+            squashed.append(letters_and_digits("".join(values)))
         return "".join(squashed), [0, *accumulate(map(len, squashed))]
 
     @cached_property

@@ -24,7 +24,8 @@ _CREDIBLE = 1.0
 
 def page_titles(page: ParsedPage) -> list[str]:
     """Return the page's Open Graph, Twitter and <title> titles, in that order."""
-    meta, title = page.data.meta, page.tree.css_first("title")
+    meta = page.data.meta
+    title = page.tree.css_first("title")
     titles = (meta.get("og:title"), meta.get("twitter:title"), title and title.text())
     return [clean_text(title)[:MAX_TITLE_LENGTH] for title in titles if title]
 
@@ -42,7 +43,8 @@ def find_heading(page: ParsedPage) -> LexborNode | None:
         if best := next((n for score, n in scored if score >= enough and not is_hidden(n)), None):
             return best
     titles = [*filter(None, [page.schema_org.subject_name]), *titles]
-    outline, joined = page.outline, "\n".join(titles).lower()
+    outline = page.outline
+    joined = "\n".join(titles).lower()
     elements = [e for e in outline.by_kind["heading"] if e.tag in _TAG_SCORES and e.size]
     elements += [
         text.element
@@ -56,7 +58,8 @@ def find_heading(page: ParsedPage) -> LexborNode | None:
 
 def template_of(page: ParsedPage) -> tuple[str, ...]:
     """Return the page's host, and the names of the elements around its heading."""
-    path, node = [urlsplit(page.locale.base_url).netloc], page.heading
+    path = [urlsplit(page.locale.base_url).netloc]
+    node = page.heading
     while node is not None and node.tag != "body":
         path.append(element_name(node.tag or "", node.attrs.get("id"), node.attrs.get("class")))
         node = node.parent
@@ -69,9 +72,10 @@ def element_name(tag: str, identifier: str | None, classes: str | None) -> str:
     return re.sub(r"\d+", "", f"{tag}#{identifier or ''}.{''.join((classes or '').split()[:1])}")
 
 
-def likeness(name: str, titles: Iterable[str]) -> float:
-    """Score from 0 to 1 how well a name matches the closest title, which may add the site's
-    name.
+def title_similarity(name: str, titles: Iterable[str]) -> float:
+    """Score from 0 to 1 how well a name matches the closest of the page's titles.
+
+    A title may add the site's name.
     """
     words, best = _words(name[:MAX_TITLE_LENGTH]), 0.0
     for title in titles:
@@ -82,7 +86,7 @@ def likeness(name: str, titles: Iterable[str]) -> float:
 
 def _score(node: LexborNode, text: str, titles: list[str]) -> float:
     names = names_in(node.attributes)
-    score = 2 * likeness(text, titles) + _TAG_SCORES.get(node.tag or "", 0)
+    score = 2 * title_similarity(text, titles) + _TAG_SCORES.get(node.tag or "", 0)
     score += sum(
         0.3 for concept in ("heading_markup", "product_markup") if is_named(names, concept)
     )

@@ -25,8 +25,10 @@ _FEW_ELEMENTS = 20
 MAY_RAISE = "sup, [style*=super i]"
 
 
-def hides(node: LexborNode, attributes: Attributes | None = None) -> bool:
+def hides_content(node: LexborNode, attributes: Attributes | None = None) -> bool:
     """Return True if this element itself hides its content.
+
+    Text for screen readers does not count as hidden.
 
     Text for screen readers is not hidden. A caller that has the `attributes` can pass them.
     """
@@ -37,11 +39,11 @@ def hides(node: LexborNode, attributes: Attributes | None = None) -> bool:
         return False
     attributes = node.attributes if attributes is None else attributes
     style = style_of(node, attributes)
-    return "hidden" in attributes or _styled_away(style, attributes.get("class"))
+    return "hidden" in attributes or _is_hidden_by_style(style, attributes.get("class"))
 
 
 @lru_cache(maxsize=4096)
-def _styled_away(style: str | None, classes: str | None) -> bool:
+def _is_hidden_by_style(style: str | None, classes: str | None) -> bool:
     if style and _HIDING_STYLE.search(style):
         return True
     return bool(classes and _HIDING_CLASS.search(classes) and not _SHOWN_WHEN_WIDE.search(classes))
@@ -50,10 +52,10 @@ def _styled_away(style: str | None, classes: str | None) -> bool:
 def hidden_in(root: LexborNode) -> set[int]:
     """Return the `mem_id` of the elements that hide themselves by an attribute or a style rule."""
     suspects = root.traverse() if isinstance(root.parser, StyledTree) else root.css(_MAY_HIDE)
-    return {node.mem_id for node in suspects if hides(node)}
+    return {node.mem_id for node in suspects if hides_content(node)}
 
 
-def strikes(node: LexborNode) -> bool:
+def strikes_content(node: LexborNode) -> bool:
     """Return True if this element itself strikes its content through."""
     if node.tag in STRUCK_TAGS:
         return True
@@ -67,19 +69,19 @@ def strikes(node: LexborNode) -> bool:
     )
 
 
-def raises(node: LexborNode) -> bool:
+def raises_content(node: LexborNode) -> bool:
     """Return True if this element itself raises its content above the line."""
     return node.tag == "sup" or bool(_RAISING_STYLE.search(style_of(node)))
 
 
 def is_hidden(node: LexborNode) -> bool:
     """Return True if the node, or an element around it, hides it."""
-    return _holds_upwards(hides, node)
+    return _holds_for_any_ancestor(hides_content, node)
 
 
 def is_struck(node: LexborNode) -> bool:
     """Return True if the node, or an element around it, strikes it through."""
-    return _holds_upwards(strikes, node)
+    return _holds_for_any_ancestor(strikes_content, node)
 
 
 def hidden_wrappers(tree: LexborHTMLParser) -> set[int]:
@@ -92,12 +94,12 @@ def hidden_wrappers(tree: LexborHTMLParser) -> set[int]:
     while node is not None:
         suspects.append(node)
         node = node.parent
-    hidden = [suspect for suspect in suspects if hides(suspect)]
+    hidden = [suspect for suspect in suspects if hides_content(suspect)]
     total = len((main or tree).css("*")) if hidden else 0
     return {each.mem_id for each in hidden if len(each.css("*")) > max(total / 2, _FEW_ELEMENTS)}
 
 
-def restore_addresses(tree: LexborHTMLParser) -> None:
+def decode_masked_emails(tree: LexborHTMLParser) -> None:
     """Decode the e-mail addresses that Cloudflare masks, as its script would."""
     for node in tree.css("[data-cfemail]"):
         if re.fullmatch("(?:[0-9a-fA-F]{2})+", code := node.attrs.get("data-cfemail") or ""):
@@ -108,7 +110,7 @@ def restore_addresses(tree: LexborHTMLParser) -> None:
                 parent.merge_text_nodes()
 
 
-def _holds_upwards(test: Callable[[LexborNode], bool], node: LexborNode | None) -> bool:
+def _holds_for_any_ancestor(test: Callable[[LexborNode], bool], node: LexborNode | None) -> bool:
     while node is not None:
         if test(node):
             return True

@@ -15,7 +15,7 @@ from extraction_pipeline.history import Warehouse
 from extraction_pipeline.history.counts import count_changes
 from extraction_pipeline.reporting.browsing import packed_blocks
 from extraction_pipeline.reporting.contents import read_contents
-from extraction_pipeline.reporting.health import NOTE_LENGTH, Health, Row, read_health
+from extraction_pipeline.reporting.health import NOTE_LENGTH, Row, SourceHealth, read_health
 from extraction_pipeline.reporting.page import render_report
 from extraction_pipeline.settings import Settings
 from extraction_pipeline.sources.schedules import next_tick
@@ -60,7 +60,7 @@ def write_report(
     _write_whole(path, render_report(contents, blocks))
 
 
-def _row(health: Health) -> Row:
+def _row(health: SourceHealth) -> Row:
     """Flatten a source's health into the row that `status` prints."""
     good, share = health.last_good, health.fast_path
     notes = [*health.notes]
@@ -82,7 +82,7 @@ def _row(health: Health) -> Row:
     }
 
 
-def _next_run(health: Health) -> str | None:
+def _next_run(health: SourceHealth) -> str | None:
     schedule = health.source.options.schedule if health.source else None
     return next_tick(schedule, datetime.now(UTC)).isoformat() if schedule else None
 

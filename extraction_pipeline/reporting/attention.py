@@ -6,11 +6,17 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
-from extraction_pipeline.alerts.labels import Label, clip, counted, label_records, show_pair
+from extraction_pipeline.alerts.labels import (
+    RecordLabel,
+    clip,
+    format_count,
+    format_pair,
+    label_records,
+)
 from extraction_pipeline.history import Warehouse
 from extraction_pipeline.history.snapshot import Row
 from extraction_pipeline.reporting.columns import SourceColumns
-from extraction_pipeline.reporting.health import Health
+from extraction_pipeline.reporting.health import SourceHealth
 from extraction_pipeline.reporting.news import NAME_LENGTH
 
 MOST_HELD, KEY_LENGTH = 10, 500
@@ -24,7 +30,7 @@ class HeldLine(NamedTuple):
     """Hold one held change, formatted for the report."""
 
     row: Row  # of the view `held`
-    label: Label
+    label: RecordLabel
     old: str
     new: str
     arguments: str  # that name it to `held accept` and `held drop`; empty if they cannot be typed
@@ -42,14 +48,16 @@ def held_lines(
     fields = {source: each.fields for source, each in columns.items()}
     labels = label_records(warehouse, records, fields, NAME_LENGTH)
     return {
-        source: [_line(row, labels[source, row["key"]], columns[source]) for row in rows]
+        source: [_held_line(row, labels[source, row["key"]], columns[source]) for row in rows]
         for source, rows in chosen.items()
     }
 
 
 def held_arguments(row: Row) -> str:
     """Return the shell arguments that name a held change, or "" if its key cannot be typed."""
-    source, key, option = row["source"], row["key"], ["--field", row["field"]]
+    source = row["source"]
+    key = row["key"]
+    option = ["--field", row["field"]]
     if clip(key, KEY_LENGTH) != key:
         return ""
     words = [source, *option, "--", key] if key.startswith("-") else [source, key, *option]
@@ -57,7 +65,7 @@ def held_arguments(row: Row) -> str:
 
 
 def read_visit_gaps(
-    warehouse: Warehouse, sources: Sequence[Health], since: datetime
+    warehouse: Warehouse, sources: Sequence[SourceHealth], since: datetime
 ) -> dict[str, str]:
     """Return a notice for each source that had no successful visit in the period.
 
@@ -69,13 +77,13 @@ def read_visit_gaps(
         if not (period := periods.get(health.name)):
             found[health.name] = "Not visited in this period." if health.visits else "No visit yet."
         elif period["failed"] == period["visits"]:
-            visits = counted(period["visits"], "visit")
+            visits = format_count(period["visits"], "visit")
             found[health.name] = f"Could not be read in this period: {visits} failed."
     return found
 
 
-def _line(row: Row, label: Label, columns: SourceColumns) -> HeldLine:
-    old, new = show_pair(row["old"], row["new"])
+def _held_line(row: Row, label: RecordLabel, columns: SourceColumns) -> HeldLine:
+    old, new = format_pair(row["old"], row["new"])
     if row["field"] in columns.numbers:
         old, new = (columns.show(row["field"], row[side]) for side in ("old", "new"))
     return HeldLine(row, label, old, new, held_arguments(row))

@@ -16,7 +16,13 @@ from typing import Any
 import msgspec
 
 from extraction_pipeline.alerts.change_parts import shown_parts
-from extraction_pipeline.alerts.labels import Label, as_number, label_record, show_percent, web_link
+from extraction_pipeline.alerts.labels import (
+    RecordLabel,
+    as_number,
+    format_percent,
+    label_record,
+    web_link,
+)
 from extraction_pipeline.archive import Archive
 from extraction_pipeline.history import Warehouse
 from extraction_pipeline.history.evidence import changes_with_readings
@@ -25,9 +31,9 @@ from extraction_pipeline.history.snapshot import Row
 from extraction_pipeline.records import Evidence, Record
 from extraction_pipeline.reporting.attention import held_arguments
 from extraction_pipeline.reporting.columns import SourceColumns
-from extraction_pipeline.reporting.contents import Contents
+from extraction_pipeline.reporting.contents import ReportContents
 from extraction_pipeline.reporting.namesakes import hints_of
-from extraction_pipeline.reporting.netting import SHOWN_CAUSES, RecordNet
+from extraction_pipeline.reporting.netting import SHOWN_CAUSES, NetRecordChange
 from extraction_pipeline.reporting.news import NAME_LENGTH, summary_of
 from extraction_pipeline.reporting.shops import MOST_OFFERS, ProductLine
 from extraction_pipeline.settings import Settings
@@ -43,7 +49,7 @@ TRAITS = """
     WHERE source IN (SELECT unnest(?::VARCHAR[])) AND aspect = 'traits' AND until IS NULL
         AND text IS NOT NULL
 """
-NO_NEWS = RecordNet()
+NO_NEWS = NetRecordChange()
 
 _encode = msgspec.json.Encoder().encode
 
@@ -72,9 +78,10 @@ class RecordLog(msgspec.Struct, gc=False):
     last: datetime
 
 
-def packed_blocks(settings: Settings, contents: Contents) -> Iterator[tuple[str, str]]:
+def packed_blocks(settings: Settings, contents: ReportContents) -> Iterator[tuple[str, str]]:
     """Yield the name and Base64 content of each pack, the index and the table library."""
-    warehouse, names = Warehouse(settings), list(contents.columns)
+    warehouse = Warehouse(settings)
+    names = list(contents.columns)
     logs = (
         _read_logs(settings, contents.columns)
         if any(each.visits for each in contents.sources)
@@ -88,12 +95,14 @@ def packed_blocks(settings: Settings, contents: Contents) -> Iterator[tuple[str,
         offer[:2]: product for product in contents.products.lines for offer in product.offers
     }
     traits = {(row["source"], row["key"]): row["text"] for row in warehouse.query(TRAITS, [names])}
-    labels: dict[str, dict[str, Label]] = defaultdict(dict)
+    labels: dict[str, dict[str, RecordLabel]] = defaultdict(dict)
     index: list[IndexRow] = []
     pages: list[bytes] = []
     for row in warehouse.stream(every_record_query(names)):
-        place, columns = (row["source"], row["key"]), contents.columns[row["source"]]
-        label, log = label_record(row, columns.fields, NAME_LENGTH), logs.pop(place, None)
+        place = (row["source"], row["key"])
+        columns = contents.columns[row["source"]]
+        label = label_record(row, columns.fields, NAME_LENGTH)
+        log = logs.pop(place, None)
         net, product = contents.nets[row["source"]].get(row["key"], NO_NEWS), products.get(place)
         entry = _index_row(len(index), row, label, net, columns)
         entry.tags += _offer_tags(place, product) + (["held"] if place in held else [])
@@ -139,7 +148,8 @@ def _read_logs(
     logs: dict[tuple[str, str], RecordLog] = {}
     archive = Archive(settings.archive)
     for change, record in changes_with_readings(Warehouse(settings), archive, list(columns)):
-        place, time = (change["source"], change["key"]), change["observed_at"]
+        place = (change["source"], change["key"])
+        time = change["observed_at"]
         if (log := logs.get(place)) is None:
             log = logs[place] = RecordLog(bytearray(), time)
         old = None if change["kind"] == "removed" else change["old"]
@@ -175,7 +185,7 @@ def _shown(evidence: Evidence) -> tuple[str, str, str]:
 
 
 def _index_row(
-    number: int, row: Row, label: Label, net: RecordNet, columns: SourceColumns
+    number: int, row: Row, label: RecordLabel, net: NetRecordChange, columns: SourceColumns
 ) -> IndexRow:
     """Build a record's index row, with its filter tags, largest move and search words."""
     values, moves = label.values, net.moves(columns)
@@ -191,7 +201,8 @@ def _index_row(
     ratio, percent = None, ""
     if moves:
         name = max(moves, key=lambda each: abs(moves[each]))
-        ratio, percent = moves[name], show_percent(net.fields[name].old, net.fields[name].new)
+        ratio = moves[name]
+        percent = format_percent(net.fields[name].old, net.fields[name].new)
         percent = percent if name == columns.price else f"{percent} {name}"
     amount = as_number(values.get(columns.amount(values) or ""))
     texts = {
@@ -229,7 +240,7 @@ def _offer_tags(place: tuple[str, str], product: ProductLine | None) -> list[str
     ]
 
 
-def _sources(contents: Contents) -> dict[str, Any]:
+def _sources(contents: ReportContents) -> dict[str, Any]:
     """Describe each source's columns and health for the page's scripts."""
     return {
         health.name: {

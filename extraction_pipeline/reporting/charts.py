@@ -6,8 +6,8 @@ from datetime import datetime, timedelta
 from itertools import groupby
 from typing import Any, NamedTuple
 
-from extraction_pipeline.alerts.labels import as_number, show, show_time
-from extraction_pipeline.reporting.columns import grouped
+from extraction_pipeline.alerts.labels import as_number, format_time, format_value
+from extraction_pipeline.reporting.columns import with_thousands_separators
 
 WIDTH, HEIGHT, MARGIN = 160, 36, 4
 # The newest value has been seen for no time at all, yet its step must show.
@@ -30,7 +30,7 @@ class Series(NamedTuple):
     style: str = ""  # a CSS class
 
 
-class Trace(NamedTuple):
+class SeriesShapes(NamedTuple):
     """Hold the SVG shapes of one series."""
 
     line: str  # SVG paths
@@ -43,7 +43,7 @@ class Trace(NamedTuple):
 class Chart:
     """Hold a chart's lines and labels, ready for the template."""
 
-    traces: list[Trace]
+    traces: list[SeriesShapes]
     low: str
     high: str
     period: str
@@ -67,26 +67,30 @@ def chart_of(series: Sequence[Series]) -> Chart | None:
     if not known:
         return None
     low, high = min(known), max(known)
-    lowest, highest = (show(grouped(known[value])) for value in (low, high))
+    lowest, highest = (
+        format_value(with_thousands_separators(known[value])) for value in (low, high)
+    )
     start = min(each.points[0].time for each in series)
     end = max(max(each.end, each.points[-1].time) for each in series)
     span = end - start or timedelta(seconds=1)
     period, ending = f"since {_short_time(start, span)}", ""
     if not any(each.is_current for each in series):
         period = f"{_short_time(start, span)} to {_short_time(end, span)}"
-        ending = f"; last read {show_time(end)}"
+        ending = f"; last read {format_time(end)}"
     elif len(series) == 1:
-        ending = f"; now {show(grouped(series[0].points[-1].value))}"
+        ending = f"; now {format_value(with_thousands_separators(series[0].points[-1].value))}"
     return Chart(
         [_trace(each, start, span, low, high) for each in series],
         lowest,
         highest,
         period,
-        f"Between {lowest} and {highest} since {show_time(start)}{ending}",
+        f"Between {lowest} and {highest} since {format_time(start)}{ending}",
     )
 
 
-def _trace(series: Series, start: datetime, span: timedelta, low: float, high: float) -> Trace:
+def _trace(
+    series: Series, start: datetime, span: timedelta, low: float, high: float
+) -> SeriesShapes:
     """Scale a series to the chart and build its paths, with gaps where the value was absent."""
 
     def across(time: datetime) -> float:
@@ -105,7 +109,7 @@ def _trace(series: Series, start: datetime, span: timedelta, low: float, high: f
             line += f"M{left:g} {top:g}{stairs}"
             area += f"M{left:g} {HEIGHT}{stairs}V{HEIGHT}Z"
     dot = (last, levels[-1]) if series.is_current and levels[-1] is not None else None
-    return Trace(line, area, dot, series.style)
+    return SeriesShapes(line, area, dot, series.style)
 
 
 def _level(value: Any, low: float, high: float) -> float | None:

@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from extraction_pipeline.alerts.labels import as_number, show
+from extraction_pipeline.alerts.labels import as_number, format_value
 from extraction_pipeline.comparison.offers import STOCK_MEANINGS, OfferColumns, says_in_stock
 from extraction_pipeline.history import Warehouse
 from extraction_pipeline.history.layout import Column, TableLayout
@@ -62,15 +62,17 @@ class SourceColumns:
 
         The shortest is taken to be the shop's own.
         """
-        codes = [show(values[name]) for name in self.codes if values.get(name)]
+        codes = [format_value(values[name]) for name in self.codes if values.get(name)]
         return min(codes, key=len, default="")
 
     def show(self, name: str, value: Any, currency: str | None = None) -> str:
         """Format a column's value, with thousands separators if it is a number."""
-        return show(grouped(value) if name in self.numbers else value, currency)
+        return format_value(
+            with_thousands_separators(value) if name in self.numbers else value, currency
+        )
 
 
-def grouped(value: Any) -> Any:
+def with_thousands_separators(value: Any) -> Any:
     """Add thousands separators to a number, except to a four-digit integer, which may be a year."""
     number = as_number(value)
     if number is None or (isinstance(value, int) and abs(value) < 10_000):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import get_args
 
-from extraction_pipeline.alerts.labels import counted
+from extraction_pipeline.alerts.labels import format_count
 from extraction_pipeline.archive import Archive
 from extraction_pipeline.history import Warehouse
 from extraction_pipeline.history.counts import ChangeCounts, count_changes, sum_counts
@@ -14,11 +14,11 @@ from extraction_pipeline.history.snapshot import Row
 from extraction_pipeline.reporting.attention import HeldLine, held_lines, read_visit_gaps
 from extraction_pipeline.reporting.columns import SourceColumns, read_columns
 from extraction_pipeline.reporting.freshness import Freshness
-from extraction_pipeline.reporting.health import Health, State, read_health
-from extraction_pipeline.reporting.netting import Nets, read_nets
-from extraction_pipeline.reporting.news import MOST_RANKED, PeriodNews, read_news
+from extraction_pipeline.reporting.health import SourceHealth, State, read_health
+from extraction_pipeline.reporting.netting import Nets, read_net_changes
+from extraction_pipeline.reporting.news import MOST_RANKED, PeriodChanges, read_period_changes
 from extraction_pipeline.reporting.repairs import RepairedVisit, read_repairs
-from extraction_pipeline.reporting.shops import Products, read_products
+from extraction_pipeline.reporting.shops import PriceComparison, read_price_comparison
 from extraction_pipeline.settings import Settings
 from extraction_pipeline.sources import source_files
 
@@ -37,20 +37,20 @@ WORDS = {
 
 
 @dataclass
-class Contents:
+class ReportContents:
     """Hold all the data of one report, for its templates."""
 
     now: datetime
     since: datetime
-    sources: list[Health]  # the worst first
+    sources: list[SourceHealth]  # the worst first
     columns: dict[str, SourceColumns]
     counts: dict[str, ChangeCounts]
     silences: dict[str, str]
     held: list[Row]
     held_lines: dict[str, list[HeldLine]]
     nets: Nets
-    news: PeriodNews
-    products: Products
+    news: PeriodChanges
+    products: PriceComparison
     repairs: dict[str, list[RepairedVisit]]
     freshness: Freshness
     names: Sequence[str]  # the sources that were asked for; empty for all
@@ -66,7 +66,7 @@ class Contents:
         return Counter(row["source"] for row in self.held)
 
     @property
-    def troubled(self) -> list[Health]:
+    def troubled(self) -> list[SourceHealth]:
         """Return the sources that are unhealthy, or have held changes or undelivered alerts."""
         return [
             each
@@ -94,7 +94,7 @@ class Contents:
         ]:
             return ", ".join(told)
         if changed := sum(listed.total for listed in self.news.others.values()):
-            return f"{counted(changed, 'value')} changed"
+            return f"{format_count(changed, 'value')} changed"
         if not any(each.visits for each in self.sources):
             return "Nothing has run yet"
         if len(self.silences) == len(self.sources):
@@ -104,7 +104,8 @@ class Contents:
     @property
     def health_line(self) -> str:
         """Summarize the health of all sources in one sentence."""
-        troubled, total = self.troubled, sum(each.state != "removed" for each in self.sources)
+        troubled = self.troubled
+        total = sum(each.state != "removed" for each in self.sources)
         healthy = [each.name for each in self.sources if each.state == "ok"]
         if len(troubled) > 1:
             return f"{len(troubled)} of {total} sources need attention"
@@ -119,7 +120,7 @@ class Contents:
 
 def read_contents(
     settings: Settings, names: Sequence[str], since: datetime, now: datetime, *, browse: bool
-) -> Contents:
+) -> ReportContents:
     """Read the report's data for the named sources, or for all, from `since` on.
 
     Only to `browse` are the net changes of all records needed.
@@ -127,11 +128,12 @@ def read_contents(
     warehouse, asked = Warehouse(settings), names
     sources = read_health(settings, names, now, since, _removed_sources(settings, names, since))
     names = [each.name for each in sources]
-    columns, held = read_columns(warehouse, names), warehouse.held(names)
-    nets, outranked = read_nets(warehouse, columns, since, None if browse else MOST_RANKED)
+    columns = read_columns(warehouse, names)
+    held = warehouse.held(names)
+    nets, outranked = read_net_changes(warehouse, columns, since, None if browse else MOST_RANKED)
     freshness = Freshness(warehouse, sources)
     repaired = {each.name: columns[each.name] for each in sources if each.repairs}
-    return Contents(
+    return ReportContents(
         now,
         since,
         sorted(sources, key=lambda each: get_args(State).index(each.state)),
@@ -141,8 +143,8 @@ def read_contents(
         held,
         held_lines(warehouse, held, columns),
         nets,
-        read_news(warehouse, nets, outranked, columns, freshness),
-        read_products(warehouse, sources, columns),
+        read_period_changes(warehouse, nets, outranked, columns, freshness),
+        read_price_comparison(warehouse, sources, columns),
         read_repairs(warehouse, Archive(settings.archive), repaired, since) if repaired else {},
         freshness,
         asked,
@@ -151,7 +153,8 @@ def read_contents(
 
 def _removed_sources(settings: Settings, names: Sequence[str], since: datetime) -> list[str]:
     """Return the sources that have lost their file, if they are named or changed in the period."""
-    warehouse, files = Warehouse(settings), source_files(settings)
+    warehouse = Warehouse(settings)
+    files = source_files(settings)
     removed = [name for name in warehouse.sources() if name not in files]
     if names or not removed:
         return [name for name in removed if name in names]

@@ -5,13 +5,13 @@ from datetime import datetime
 
 from extraction_pipeline.history import Warehouse
 from extraction_pipeline.history.last_seen import MARKED
-from extraction_pipeline.reporting.health import Health
+from extraction_pipeline.reporting.health import SourceHealth
 
 
 class Freshness:
     """Look up when a record or a source was last read successfully."""
 
-    def __init__(self, warehouse: Warehouse, sources: Sequence[Health]) -> None:
+    def __init__(self, warehouse: Warehouse, sources: Sequence[SourceHealth]) -> None:
         self._sources = {each.name: each for each in sources}
         rows = warehouse.query(MARKED, [list(self._sources)])
         self._marks = {(row["source"], row["key"], row["aspect"]): row["read_at"] for row in rows}

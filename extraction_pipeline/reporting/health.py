@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from datetime import datetime, timedelta
 from typing import Any, Literal
 
-from extraction_pipeline.alerts import undelivered
-from extraction_pipeline.alerts.labels import clip, counted
+from extraction_pipeline.alerts import describe_undelivered
+from extraction_pipeline.alerts.labels import clip, format_count
 from extraction_pipeline.errors import fields_by_cause
 from extraction_pipeline.history import Warehouse
 from extraction_pipeline.settings import Settings
@@ -68,7 +68,7 @@ REJECTIONS = """
 
 
 @dataclass
-class Health:
+class SourceHealth:
     """Hold one source's state, recent visits, problems and model spend."""
 
     name: str
@@ -117,7 +117,7 @@ class Health:
 def show_spend(spend: float | None, tokens: int) -> str:
     """Format the model spend in dollars, or in tokens if the price is unknown."""
     if spend is None:
-        return counted(tokens, "token")
+        return format_count(tokens, "token")
     return "< $0.01" if 0 < spend < 0.01 else f"${spend:,.2f}"
 
 
@@ -127,17 +127,18 @@ def read_health(
     now: datetime,
     since: datetime | None = None,
     removed: Sequence[str] = (),
-) -> list[Health]:
+) -> list[SourceHealth]:
     """Judge the named sources or all, and those in `removed`, which have data but no file."""
     with_files = [name for name in names if name not in removed]
     sources, broken = load_sources(settings, with_files) if with_files or not names else ([], [])
     files: dict[str, Source | None] = {each.name: each for each in sources}
     files |= dict.fromkeys([*removed, *(each.name for each in broken)])
     errors = {each.name: each.error for each in broken}
-    warehouse, visits = Warehouse(settings), defaultdict(list)
+    warehouse = Warehouse(settings)
+    visits = defaultdict(list)
     for visit in warehouse.query(VISITS, [list(files), RECENT_VISITS]):
         visits[visit["source"]].append(visit)
-    found = {name: Health(name, files[name], visits[name]) for name in sorted(files)}
+    found = {name: SourceHealth(name, files[name], visits[name]) for name in sorted(files)}
     lists = [each.name for each in sources if each.options.url_lists]
     if lists and any(row["has_links"] for row in warehouse.query(HAS_LINKS)):
         for row in warehouse.query(UNREAD_LINKS, [lists]):
@@ -150,7 +151,7 @@ def read_health(
             )
             continue
         health.state, why = ("broken", errors[name]) if name in errors else _judge(health, now)
-        alerts = undelivered(settings, health.source) if health.source else ""
+        alerts = describe_undelivered(settings, health.source) if health.source else ""
         health.unsent = bool(alerts)
         notes = (why, _advice(health), _held_removals(health), alerts, *_link_notes(health))
         health.notes = [clip(note, NOTE_LENGTH) for note in notes if note]
@@ -162,7 +163,7 @@ def read_health(
     return list(found.values())
 
 
-def _judge(health: Health, now: datetime) -> tuple[State, str]:
+def _judge(health: SourceHealth, now: datetime) -> tuple[State, str]:
     """Return a source's state, and a note that explains it."""
     good = health.last_good
     if not health.visits:
@@ -181,43 +182,45 @@ def _judge(health: Health, now: datetime) -> tuple[State, str]:
     return "partial" if health.unread else "ok", good["message"]
 
 
-def _advice(health: Health) -> str:
+def _advice(health: SourceHealth) -> str:
     """Return advice for the HTTP error that the last visit failed with, if there is any."""
     message = health.visits[-1]["message"] if health.state == "failing" else ""
     fitting = (advice for status, advice in ADVICE.items() if re.search(status, message))
     return " ".join(fitting).format(name=health.name)
 
 
-def _link_notes(health: Health) -> list[str]:
+def _link_notes(health: SourceHealth) -> list[str]:
     if not (links := health.unread_links):
         return []
-    notes = [f"{counted(len(links), 'link')} could not be read:"]
+    notes = [f"{format_count(len(links), 'link')} could not be read:"]
     notes += [f"{row['url']} ({clip(row['reason'], 200)})" for row in links[:MOST_LINKS]]
     if links[MOST_LINKS:]:
         notes.append(f"The table `unread_links` has the other {len(links) - MOST_LINKS:,}.")
     return notes
 
 
-def _held_removals(health: Health) -> str:
+def _held_removals(health: SourceHealth) -> str:
     held = health.last_good["held_removals"] if health.last_good else 0
-    return f"{counted(held, 'missing record')} kept until a later visit confirms." if held else ""
+    return (
+        f"{format_count(held, 'missing record')} kept until a later visit confirms." if held else ""
+    )
 
 
-def _add_rejections(warehouse: Warehouse, found: dict[str, Health]) -> None:
+def _add_rejections(warehouse: Warehouse, found: dict[str, SourceHealth]) -> None:
     """Add a note to each source whose last good visit dropped values."""
     visits = {name: each.last_good["visit"] for name, each in found.items() if each.last_good}
     for row in warehouse.query(REJECTIONS, [list(visits), list(visits.values())]):
         first = f"{row['first']['path'] or 'a record'}: {row['first']['reason']}"
-        note = f"{counted(row['count'], 'value')} dropped, such as {first}"
+        note = f"{format_count(row['count'], 'value')} dropped, such as {first}"
         found[row["source"]].notes.append(clip(note, NOTE_LENGTH))
 
 
-def _add_totals(warehouse: Warehouse, found: dict[str, Health], since: datetime) -> None:
+def _add_totals(warehouse: Warehouse, found: dict[str, SourceHealth], since: datetime) -> None:
     """Fill in each source's repairs, tokens and spend from `since` on."""
     for row in warehouse.query(TOTALS, [since]):
         if health := found.get(row["source"]):
             health.repairs, health.tokens = row["repairs"] or 0, row["tokens"] or 0
             health.spend = row["spend"] or (None if row["unpriced"] else 0.0)
             if health.spend and row["unpriced"]:
-                left_out = counted(row["unpriced"], "token")
+                left_out = format_count(row["unpriced"], "token")
                 health.notes.append(f"The spend leaves out {left_out} whose price is unknown.")

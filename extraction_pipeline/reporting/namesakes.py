@@ -4,7 +4,13 @@ from collections import Counter
 from collections.abc import Mapping
 from urllib.parse import urlsplit
 
-from extraction_pipeline.alerts.labels import Label, clip, clip_name, label_record, show
+from extraction_pipeline.alerts.labels import (
+    RecordLabel,
+    clip,
+    clip_name,
+    format_value,
+    label_record,
+)
 from extraction_pipeline.history import Warehouse
 from extraction_pipeline.reporting.columns import SourceColumns
 
@@ -19,11 +25,11 @@ SAME_NAME = """
 def read_hints(
     warehouse: Warehouse,
     source: str,
-    shown: Mapping[str, Label],
+    shown: Mapping[str, RecordLabel],
     columns: SourceColumns,
     length: int,
 ) -> dict[str, str]:
-    """Return a hint for each shown record that has a namesake, whether or not that is shown."""
+    """Return a hint for each shown record that shares its name with another, shown or not."""
     labels = dict(shown)
     if columns.name and not columns.is_list:
         names = list({str(label.values.get(columns.name)) for label in shown.values()})
@@ -33,12 +39,15 @@ def read_hints(
     return hints_of(labels, columns)
 
 
-def hints_of(labels: Mapping[str, Label], columns: SourceColumns) -> dict[str, str]:
-    """Return, by key, what tells each record from its namesakes. In a watch list, its shop does."""
+def hints_of(labels: Mapping[str, RecordLabel], columns: SourceColumns) -> dict[str, str]:
+    """Return, by key, what tells each record from others of the same name.
+
+    In a watch list, that is its shop.
+    """
     if columns.is_list:
         hosts = {key: urlsplit(label.link).netloc for key, label in labels.items()}
         return {key: host.removeprefix("www.") for key, host in hosts.items()}
-    groups: dict[str, dict[str, Label]] = {}
+    groups: dict[str, dict[str, RecordLabel]] = {}
     for key, label in labels.items():
         groups.setdefault(label.name, {})[key] = label
     hints: dict[str, str] = {}
@@ -48,7 +57,7 @@ def hints_of(labels: Mapping[str, Label], columns: SourceColumns) -> dict[str, s
     return hints
 
 
-def _group_hints(group: Mapping[str, Label], columns: SourceColumns) -> dict[str, str]:
+def _group_hints(group: Mapping[str, RecordLabel], columns: SourceColumns) -> dict[str, str]:
     """Return a hint for each of the records that share one name.
 
     A code is preferred, then a few words such as a job's place, and last of all the key.
@@ -78,12 +87,13 @@ def _distinguishing_fields(columns: SourceColumns) -> list[str]:
 
 
 def _with_fact(
-    facts: Mapping[str, tuple[str, ...]], group: Mapping[str, Label], name: str
+    facts: Mapping[str, tuple[str, ...]], group: Mapping[str, RecordLabel], name: str
 ) -> dict[str, tuple[str, ...]]:
     """Return `facts` with each record's value of the named field appended."""
     values = {key: label.values.get(name) for key, label in group.items()}
     return {
-        key: (*facts[key], clip(show(v), FACT_LENGTH) if v else "") for key, v in values.items()
+        key: (*facts[key], clip(format_value(v), FACT_LENGTH) if v else "")
+        for key, v in values.items()
     }
 
 

@@ -84,8 +84,8 @@ Presence = Literal["new", "gone", "back"]
 Stock = Literal["back in stock", "sold out"]
 
 
-class FieldNet(Struct, gc=False):
-    """Sum up the last run of a field's changes that have one cause.
+class NetFieldChange(Struct, gc=False):
+    """Sum up a field's latest consecutive changes that have one cause.
 
     A repair does not end the site's run of a number, or it would hide what the site did before.
     """
@@ -123,10 +123,10 @@ class FieldNet(Struct, gc=False):
                 self.high, self.highest = value, number
 
 
-class RecordNet(Struct, gc=False):
+class NetRecordChange(Struct, gc=False):
     """Sum up one record's period: its fields' net changes, and whether it came or went."""
 
-    fields: dict[str, FieldNet] = {}
+    fields: dict[str, NetFieldChange] = {}
     presence: Presence | None = None
     presence_cause: str = "site"
     at: datetime = datetime.min  # when it came or went
@@ -134,7 +134,7 @@ class RecordNet(Struct, gc=False):
     last_values: Values = {}  # its values when it was last removed
     was_new: bool = False
 
-    def currency_net(self, name: str, columns: SourceColumns) -> FieldNet | None:
+    def currency_net(self, name: str, columns: SourceColumns) -> NetFieldChange | None:
         """Return the net change of a price's currency, if it went from one currency to another."""
         net = self.fields.get(columns.currencies.get(name, ""))
         return net if net and net.mixed and net.cause in SHOWN_CAUSES else None
@@ -169,23 +169,24 @@ class RecordNet(Struct, gc=False):
 
     def note_change(self, name: str, old: Any, new: Any, row: Row, columns: SourceColumns) -> None:
         """Add one change of a field, whose time and cause are those of this row of the log."""
-        net, is_number = self.fields.get(name), name in columns.numbers
+        net = self.fields.get(name)
+        is_number = name in columns.numbers
         if net and is_number and (net.cause, row["cause"]) == ("site", "repair"):
             net.has_repair, net.repaired_to = True, (new,)
             return
         if net is None or net.cause != row["cause"]:
-            net = self.fields[name] = FieldNet(row["cause"], old)
+            net = self.fields[name] = NetFieldChange(row["cause"], old)
         net.add(old, new, row["observed_at"], is_ordered=is_number)
         for verdict in map(columns.in_stock, (old, new)) if name == columns.stock else ():
             net.stock_states |= {False: 1, True: 2, None: 0}[verdict]
 
     @property
     def news(self) -> Presence | None:
-        """Return "new", "gone" or "back", unless the cause is one that the report hides."""
+        """Return "new", "gone" or "back", unless the report hides changes of this cause."""
         return self.presence if self.presence_cause in SHOWN_CAUSES else None
 
 
-Nets = dict[str, dict[str, RecordNet]]  # by source and key
+Nets = dict[str, dict[str, NetRecordChange]]  # by source and key
 
 
 class Outranked(NamedTuple):
@@ -197,7 +198,7 @@ class Outranked(NamedTuple):
     records: int
 
 
-def read_nets(
+def read_net_changes(
     warehouse: Warehouse,
     columns: Mapping[str, SourceColumns],
     since: datetime,
@@ -227,7 +228,7 @@ def read_nets(
         if late and row["kind"] == "added" and (source, row["key"], at) in late:
             continue
         if (record := nets[source].get(row["key"])) is None:
-            record = nets[source][row["key"]] = RecordNet()
+            record = nets[source][row["key"]] = NetRecordChange()
         if row["kind"] == "changed":
             changes = [(row["field"], row["old"], row["new"])]
         elif row["kind"] == "removed":

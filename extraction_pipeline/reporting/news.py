@@ -9,11 +9,11 @@ from typing import NamedTuple
 
 from extraction_pipeline.alerts.change_parts import ShownPart, shown_parts
 from extraction_pipeline.alerts.labels import (
-    Label,
+    RecordLabel,
+    format_pair,
+    format_percent,
     label_records,
-    show_pair,
-    show_percent,
-    summarize,
+    summarize_record,
 )
 from extraction_pipeline.history import Warehouse
 from extraction_pipeline.records import Values
@@ -21,7 +21,7 @@ from extraction_pipeline.reporting.charts import Chart, step_chart
 from extraction_pipeline.reporting.columns import SourceColumns
 from extraction_pipeline.reporting.freshness import Freshness
 from extraction_pipeline.reporting.namesakes import read_hints
-from extraction_pipeline.reporting.netting import SHOWN_CAUSES, Nets, Outranked, RecordNet
+from extraction_pipeline.reporting.netting import SHOWN_CAUSES, NetRecordChange, Nets, Outranked
 from extraction_pipeline.reporting.series import read_series
 
 NAME_LENGTH = 300
@@ -47,12 +47,12 @@ class RankedChange(NamedTuple):
 
 
 @dataclass
-class NewsLine:
+class ChangeLine:
     """Hold one line of the report: a field's net change, or a record that came or went."""
 
     source: str
     key: str
-    label: Label
+    label: RecordLabel
     time: datetime
     after_repair: bool
     remarks: list[str]
@@ -72,11 +72,11 @@ class NewsLine:
 class ShownList(NamedTuple):
     """Hold the shown lines of one list, and how many there are in all."""
 
-    lines: list[NewsLine]
+    lines: list[ChangeLine]
     total: int
 
 
-class PeriodNews(NamedTuple):
+class PeriodChanges(NamedTuple):
     """Hold the report's lists of changes."""
 
     movers: dict[str, ShownList]  # by heading
@@ -85,13 +85,13 @@ class PeriodNews(NamedTuple):
     tallies: dict[str, Counter[str]]  # by source, then by heading
 
 
-def read_news(
+def read_period_changes(
     warehouse: Warehouse,
     nets: Nets,
     outranked: Iterable[Outranked],
     columns: Mapping[str, SourceColumns],
     freshness: Freshness,
-) -> PeriodNews:
+) -> PeriodChanges:
     """Select the changes that the report shows."""
     found: dict[str, list[RankedChange]] = {heading: [] for heading in (*MOVERS, *TURNOVER)}
     tallies: dict[str, Counter[str]] = {source: Counter() for source in nets}
@@ -107,14 +107,20 @@ def read_news(
             tallies[source][_mover_heading(name, direction, columns[source])] += count
     totals = sum(tallies.values(), Counter[str]())
     movers = {each: heapq.nsmallest(MOST_MOVERS, found[each], key=_rank) for each in MOVERS}
-    turnover = {each: _in_turns(found[each], lambda p: p.source, MOST_RECORDS) for each in TURNOVER}
+    turnover = {
+        each: _select_top_changes(found[each], lambda p: p.source, MOST_RECORDS)
+        for each in TURNOVER
+    }
     shown = {pick[:3] for picks in (*movers.values(), *turnover.values()) for pick in picks}
     moved = {pick[:3]: pick for heading in MOVERS for pick in found[heading]}
     rest = {
         source: list(_other_values(source, nets, columns[source], shown, moved)) for source in nets
     }
     most = min(max(PAGE_ROWS // max(sum(map(bool, rest.values())), 1), FEWEST_ROWS), MOST_ROWS)
-    others = {source: _in_turns(picks, lambda p: p.field, most) for source, picks in rest.items()}
+    others = {
+        source: _select_top_changes(picks, lambda p: p.field, most)
+        for source, picks in rest.items()
+    }
 
     valued = [pick for picks in (*movers.values(), *others.values()) for pick in picks]
     records_shown = [pick[:2] for picks in (valued, *turnover.values()) for pick in picks]
@@ -123,7 +129,7 @@ def read_news(
     charted = [pick[:3] for pick in valued if pick.field in columns[pick.source].numbers]
     series = read_series(warehouse, charted)
 
-    labelled: dict[str, dict[str, Label]] = defaultdict(dict)
+    labelled: dict[str, dict[str, RecordLabel]] = defaultdict(dict)
     for (source, key), label in labels.items():
         labelled[source][key] = label
     hints = {
@@ -131,13 +137,13 @@ def read_news(
         for source, own in labelled.items()
     }
 
-    def completed(line: NewsLine, *, is_price: bool) -> NewsLine:
+    def completed(line: ChangeLine, *, is_price: bool) -> ChangeLine:
         line.code = hints[line.source].get(line.key, "")
         if nets[line.source][line.key].presence != "gone":
             line.last_read = freshness.last_read(line.source, line.key, price=is_price)
         return line
 
-    def value_line(pick: RankedChange) -> NewsLine:
+    def value_line(pick: RankedChange) -> ChangeLine:
         own = columns[pick.source]
         line = _value_line(pick, nets[pick.source][pick.key], labels[pick[:2]], own)
         line, points = completed(line, is_price=pick.field == own.price), series.get(pick[:3], [])
@@ -146,13 +152,13 @@ def read_news(
             line.chart = step_chart(points, end, is_current=line.last_read is None)
         return line
 
-    def record_line(pick: RankedChange) -> NewsLine:
+    def record_line(pick: RankedChange) -> ChangeLine:
         own = columns[pick.source]
         line = _record_line(pick, nets[pick.source][pick.key], labels[pick[:2]], own)
         line.is_number = bool(own.price)
         return completed(line, is_price=True)
 
-    return PeriodNews(
+    return PeriodChanges(
         {name: ShownList([*map(value_line, movers[name])], totals[name]) for name in movers},
         {name: ShownList([*map(record_line, turnover[name])], totals[name]) for name in turnover},
         {
@@ -166,13 +172,16 @@ def read_news(
 def summary_of(values: Values, columns: SourceColumns) -> str:
     """Summarize a record by its price, or else by a few short values."""
     if name := columns.amount(values):
-        amount, currency = values.get(name), columns.currency(name, values)
+        amount = values.get(name)
+        currency = columns.currency(name, values)
         return "no price" if amount is None else columns.show(name, amount, currency)
-    return summarize(values, {n: c for n, c in columns.fields.items() if n not in columns.codes})
+    return summarize_record(
+        values, {n: c for n, c in columns.fields.items() if n not in columns.codes}
+    )
 
 
 def _headings(
-    source: str, key: str, record: RecordNet, columns: SourceColumns
+    source: str, key: str, record: NetRecordChange, columns: SourceColumns
 ) -> Iterator[tuple[str, RankedChange]]:
     """Yield the heading of each list that a record belongs in, with its entry there."""
     for name, ratio in record.moves(columns).items():
@@ -215,7 +224,7 @@ def _rank(pick: RankedChange) -> tuple[float, float, str, str]:
     return -round(pick.size, 9), -pick.at.timestamp(), pick.source, pick.key
 
 
-def _in_turns(
+def _select_top_changes(
     picks: Sequence[RankedChange], group: Callable[[RankedChange], Hashable], most: int
 ) -> list[RankedChange]:
     """Select the largest and newest changes.
@@ -231,8 +240,8 @@ def _in_turns(
 
 
 def _value_line(
-    pick: RankedChange, record: RecordNet, label: Label, columns: SourceColumns
-) -> NewsLine:
+    pick: RankedChange, record: NetRecordChange, label: RecordLabel, columns: SourceColumns
+) -> ChangeLine:
     """Format the net change of one field."""
     name, net = pick.field, record.fields[pick.field]
     remarks = []
@@ -240,8 +249,8 @@ def _value_line(
         remarks.append("now gone")
     elif name != columns.stock and columns.is_sold_out(label.values):
         remarks.append("sold out")
-    old, new = show_pair(net.old, net.new)
-    line = NewsLine(*pick[:2], label, net.at, net.cause == "repair", remarks, new, name, old)
+    old, new = format_pair(net.old, net.new)
+    line = ChangeLine(*pick[:2], label, net.at, net.cause == "repair", remarks, new, name, old)
     line.times = net.times
     line.parts = shown_parts(name, net.old, net.new, columns.fields.get(name))
     if name in columns.numbers:
@@ -254,7 +263,7 @@ def _value_line(
             line.remarks.append(f"now {columns.show(name, net.repaired_to[0], after)}")
         line.after_repair = line.after_repair or net.has_repair
         if not record.currency_net(name, columns):
-            line.percent = show_percent(net.old, net.new)
+            line.percent = format_percent(net.old, net.new)
             line.extremes = ", ".join(
                 f"{word} {columns.show(name, value)}"
                 for word, value in (("low", net.low), ("high", net.high))
@@ -264,8 +273,8 @@ def _value_line(
 
 
 def _record_line(
-    pick: RankedChange, record: RecordNet, label: Label, columns: SourceColumns
-) -> NewsLine:
+    pick: RankedChange, record: NetRecordChange, label: RecordLabel, columns: SourceColumns
+) -> ChangeLine:
     """Format a record that came, went, sold out or came back in stock."""
     remarks = []
     if not pick.field and record.presence == "back" and record.left:
@@ -274,4 +283,4 @@ def _record_line(
         remarks.append("new in this period")
     after_repair = not pick.field and record.presence_cause == "repair"
     summary = summary_of(label.values, columns)
-    return NewsLine(*pick[:2], label, pick.at, after_repair, remarks, summary)
+    return ChangeLine(*pick[:2], label, pick.at, after_repair, remarks, summary)

@@ -8,7 +8,7 @@ from urllib.parse import urlencode
 
 from extraction_pipeline.alerts import labels
 from extraction_pipeline.reporting import charts, health, shops
-from extraction_pipeline.reporting.contents import Contents
+from extraction_pipeline.reporting.contents import ReportContents
 
 TEMPLATES = Path(__file__).with_name("templates")
 STATES = {
@@ -23,7 +23,9 @@ STATES = {
 SCRIPTS = ("basics.js", "chart.js", "record.js", "records.js", "router.js")
 
 
-def render_report(contents: Contents, blocks: Iterable[tuple[str, str]] | None) -> Iterator[str]:
+def render_report(
+    contents: ReportContents, blocks: Iterable[tuple[str, str]] | None
+) -> Iterator[str]:
     """Render the report's template in pieces. With `blocks`, render its browsable form."""
     import jinja2
 
@@ -36,9 +38,9 @@ def render_report(contents: Contents, blocks: Iterable[tuple[str, str]] | None) 
     )
     environment.filters |= {
         "clip": labels.clip,
-        "counted": labels.counted,
-        "show": labels.show,
-        "show_time": labels.show_time,
+        "counted": labels.format_count,
+        "show": labels.format_value,
+        "show_time": labels.format_time,
         "web_link": labels.web_link,
         "thousands": "{:,}".format,
         "digest": _digest,

@@ -56,7 +56,7 @@ def read_repairs(
     found = defaultdict(list)
     for row, samples in zip(rows, repair_samples(warehouse, archive, rows), strict=True):
         own, name = columns[row["source"]], row["field"]
-        lines = [_line(each, name, own) for each in samples if name in each.after.values]
+        lines = [_repair_line(each, name, own) for each in samples if name in each.after.values]
         # One that differs says more than many that agree, but both should show.
         differing = [line for line in lines if line.before != line.after]
         agreeing = [line for line in lines if line.before == line.after]
@@ -70,7 +70,7 @@ def read_repairs(
     return redesigns
 
 
-def _line(sample: RepairSample, name: str, columns: SourceColumns) -> SampleLine:
+def _repair_line(sample: RepairSample, name: str, columns: SourceColumns) -> SampleLine:
     row = {"key": sample.after.key, "page": sample.after.url, "record": sample.before}
     before, after = (columns.show(name, v.get(name)) for v in (sample.before, sample.after.values))
     return SampleLine(label_record(row, columns.fields).name, before, after)

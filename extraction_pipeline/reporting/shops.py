@@ -8,14 +8,20 @@ from itertools import groupby
 from operator import attrgetter
 from typing import NamedTuple
 
-from extraction_pipeline.alerts.labels import as_number, clip_name, show, show_percent, web_link
+from extraction_pipeline.alerts.labels import (
+    as_number,
+    clip_name,
+    format_percent,
+    format_value,
+    web_link,
+)
 from extraction_pipeline.comparison import ComparedOffer
 from extraction_pipeline.comparison.suggestions import suggest_matches
 from extraction_pipeline.errors import SourceError
 from extraction_pipeline.history import Warehouse
 from extraction_pipeline.reporting.charts import Chart, Point, Series, chart_of
-from extraction_pipeline.reporting.columns import SourceColumns, grouped
-from extraction_pipeline.reporting.health import Health
+from extraction_pipeline.reporting.columns import SourceColumns, with_thousands_separators
+from extraction_pipeline.reporting.health import SourceHealth
 from extraction_pipeline.reporting.news import NAME_LENGTH
 from extraction_pipeline.reporting.series import Charted, read_series
 
@@ -53,7 +59,7 @@ class ProductLine(NamedTuple):
     chart: Chart | None = None
 
 
-class Products(NamedTuple):
+class PriceComparison(NamedTuple):
     """Hold the report's whole price comparison."""
 
     lines: list[ProductLine]  # those whose prices differ most come first
@@ -61,26 +67,26 @@ class Products(NamedTuple):
     likely_matches: int | None = 0  # None if they were not looked for
 
 
-def read_products(
-    warehouse: Warehouse, sources: Sequence[Health], columns: Mapping[str, SourceColumns]
-) -> Products:
+def read_price_comparison(
+    warehouse: Warehouse, sources: Sequence[SourceHealth], columns: Mapping[str, SourceColumns]
+) -> PriceComparison:
     """Compare the sources that have a price."""
     priced = [each for each in sources if columns[each.name].price and each.last_good]
     names = [each.name for each in priced]
     if not names:
-        return Products([], [])
+        return PriceComparison([], [])
     size = sum(each.last_good["records"] for each in priced if each.last_good)
     is_small = size <= MOST_SEARCHED_OFFERS
     try:
         comparison = warehouse.compare(names, unmatched=is_small)
     except SourceError as error:
-        return Products([], [str(error)])
+        return PriceComparison([], [str(error)])
     shops = sorted({offer.shop for offer in comparison.offers})
     grouping = groupby(comparison.offers, attrgetter("product"))
     lines = sorted((_product([*own], shops) for _, own in grouping), key=lambda each: -each.gap)
     lines[:MOST_PRODUCTS] = _with_charts(warehouse, lines[:MOST_PRODUCTS], columns)
     likely = len(suggest_matches(comparison.matches, names)) if is_small else None
-    return Products(lines, comparison.warnings, likely if len(names) > 1 else likely or 0)
+    return PriceComparison(lines, comparison.warnings, likely if len(names) > 1 else likely or 0)
 
 
 def cheapest_counts(products: Iterable[ProductLine]) -> list[tuple[str, int]]:
@@ -99,7 +105,7 @@ def _product(offers: list[ComparedOffer], shops: list[str]) -> ProductLine:
     styles = [shops.index(o.shop) if has_own_colours else n for n, o in enumerate(offers)]
     return ProductLine(
         clip_name(first.name, NAME_LENGTH),
-        f"{MATCHES[matched_by]} {show(first.product)}",
+        f"{MATCHES[matched_by]} {format_value(first.product)}",
         [_offer(offer, lowest, style) for offer, style in zip(offers, styles, strict=True)],
         max(amounts) / lowest - 1 if lowest else Decimal(0),
     )
@@ -111,17 +117,21 @@ def _offer(offer: ComparedOffer, lowest: Decimal | None, style: int) -> OfferLin
     if offer.compared_price is not None and offer.price:
         rate = float(offer.compared_price / offer.price)
         if offer.compared_currency != offer.currency:
-            converted = show(f"{offer.compared_price:,.2f}", offer.compared_currency)
+            converted = format_value(f"{offer.compared_price:,.2f}", offer.compared_currency)
     return OfferLine(
         offer.source,
         offer.key,
         offer.shop,
         web_link(offer.url),
-        "–" if offer.price is None else show(grouped(offer.price), offer.currency),
+        "–"
+        if offer.price is None
+        else format_value(with_thousands_separators(offer.price), offer.currency),
         converted,
         offer.cheapest,
         not (offer.cheapest or offer.note),
-        "cheapest" if offer.cheapest else offer.note or show_percent(lowest, offer.compared_price),
+        "cheapest"
+        if offer.cheapest
+        else offer.note or format_percent(lowest, offer.compared_price),
         f"as of {seen.day} {seen:%b %Y}" if seen and not offer.is_current else "",
         f"shop-{style % SHOP_STYLES}{' dashed' if style >= SHOP_STYLES else ''}",
         rate,

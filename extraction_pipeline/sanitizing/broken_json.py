@@ -125,7 +125,8 @@ def _with_repaired_items(text: str) -> str:
         mark = token[0]
         if mark in _CLOSERS:
             if mark == "{" and not item_depth and open_brackets[-1:] == ["]"]:
-                start, item_depth = token.start(), len(open_brackets)
+                start = token.start()
+                item_depth = len(open_brackets)
             open_brackets.append(_CLOSERS[mark])
         elif open_brackets[-1:] == [mark]:
             open_brackets.pop()

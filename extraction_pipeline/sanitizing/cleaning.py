@@ -6,7 +6,13 @@ from typing import Any
 from extraction_pipeline.records import Rejection, Values
 from extraction_pipeline.sanitizing.drops import Drops, child_path, shown
 from extraction_pipeline.sources import Field, Schema, check_constraints, currency_column
-from extraction_pipeline.values import InvalidValue, Locale, Parsed, read_currency, same_currency
+from extraction_pipeline.values import (
+    InvalidValue,
+    Locale,
+    ParsedValue,
+    read_currency,
+    same_currency,
+)
 
 
 def sanitize_records(
@@ -38,7 +44,7 @@ class Cleaner:
         self.drops = drops
         self.locale = locale
 
-    def read_scalar(self, field: Field, raw: object) -> Parsed:
+    def read_scalar(self, field: Field, raw: object) -> ParsedValue:
         """Parse one raw value as the field's type, or raise InvalidValue."""
         return field.datatype.parse(raw, self.locale)
 
@@ -78,15 +84,15 @@ class Cleaner:
         """Parse a currency symbol or code."""
         return read_currency(sign, self.locale)
 
-    def _clean_value(self, field: Field, raw: Any, path: str) -> Parsed:
+    def _clean_value(self, field: Field, raw: Any, path: str) -> ParsedValue:
         if is_blank(raw):
-            return Parsed(None)
+            return ParsedValue(None)
         items = list(raw) if isinstance(raw, list | tuple) else [raw]
         if field.many:
             return self._clean_list(field, items, path)
         return self._clean_item(field, items[0] if len(items) == 1 else raw, path)
 
-    def _clean_list(self, field: Field, items: list[Any], path: str) -> Parsed:
+    def _clean_list(self, field: Field, items: list[Any], path: str) -> ParsedValue:
         kept = []
         for index, item in enumerate(items):
             try:
@@ -96,11 +102,11 @@ class Cleaner:
         if items and not kept and not field.required:
             raise InvalidValue("has no valid item")
         currency = _joint_currency([item.currency for item in kept])
-        return Parsed([item.value for item in kept], currency)
+        return ParsedValue([item.value for item in kept], currency)
 
-    def _clean_item(self, field: Field, raw: object, path: str) -> Parsed:
+    def _clean_item(self, field: Field, raw: object, path: str) -> ParsedValue:
         if field.fields:
-            return Parsed(self.clean_object(field.fields, raw, path))
+            return ParsedValue(self.clean_object(field.fields, raw, path))
         parsed = self.read_scalar(field, raw)
         check_constraints(field, parsed.value)
         return parsed
@@ -126,11 +132,11 @@ class Checker(Cleaner):
     def __init__(self, drops: Drops) -> None:
         super().__init__(drops, Locale())
 
-    def read_scalar(self, field: Field, raw: object) -> Parsed:
+    def read_scalar(self, field: Field, raw: object) -> ParsedValue:
         """Return the value as it is, or raise InvalidValue if it is None."""
         if raw is None:
             raise InvalidValue("is empty")
-        return Parsed(raw)
+        return ParsedValue(raw)
 
     def read_sign(self, sign: str) -> str | None:
         """Return the currency as it is."""

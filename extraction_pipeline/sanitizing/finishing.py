@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from extraction_pipeline.packed_records import PackedRecords, collector_paused
+from extraction_pipeline.packed_records import PackedRecords, garbage_collection_paused
 from extraction_pipeline.records import Record, Rejection, Values
 from extraction_pipeline.sanitizing.cleaning import Checker
 from extraction_pipeline.sanitizing.drops import Drops
@@ -52,7 +52,7 @@ def finish_records(schema: Schema, records: list[Record]) -> Finished:
     return Finished(list(by_key.values()), drops.rejections, held_keys, unkeyed)
 
 
-@collector_paused()
+@garbage_collection_paused()
 def pack_finished(schema: Schema, records: Iterable[Record]) -> PackedRecords:
     """Key a long table's records as they are packed, and note if nothing else is left to do."""
     screen, keys = _QuickCheck(schema), set[str | None]()

@@ -21,7 +21,8 @@ def record_key(schema: Schema, record: Record) -> str | None:
     if not schema.key:
         return clean_url(record.url, schema.lexicon)
     if len(schema.key) == 1:
-        field, value = schema.fields[schema.key[0]], record.values.get(schema.key[0])
+        field = schema.fields[schema.key[0]]
+        value = record.values.get(schema.key[0])
         if type(value) is str and value.isascii() and value.isalnum() and field.type == "text":
             return value.lower()  # a plain code, as in most long tables
         return _spelling(field, value) or None

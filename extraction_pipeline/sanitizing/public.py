@@ -17,7 +17,7 @@ from extraction_pipeline.sanitizing.recovery import Recovery
 from extraction_pipeline.sanitizing.user_classes import by_field_names, instance_of
 from extraction_pipeline.sources import Field, Schema, schema_of
 from extraction_pipeline.sources.annotations import is_tabular, layer_of
-from extraction_pipeline.values import InvalidValue, Locale, Parsed
+from extraction_pipeline.values import InvalidValue, Locale, ParsedValue
 
 _JSON_DECIMAL = re.compile(r"-?[0-9]+\.[0-9]+")
 
@@ -65,7 +65,8 @@ def sanitize_canonical(
 ) -> Sanitized:
     """Validate like `sanitize`, for extracted values that are already parsed."""
     drops = Drops(url)
-    record, recovery = partial(_record, schema, Checker(drops)), Recovery(drops)
+    record = partial(_record, schema, Checker(drops))
+    recovery = Recovery(drops)
 
     def instance(raw: object, path: str) -> Any:
         data = record(raw, path)
@@ -82,7 +83,7 @@ def _takes_a_list(annotation: Any) -> bool:
 
 
 class _JsonCleaner(Cleaner):
-    def read_scalar(self, field: Field, raw: object) -> Parsed:
+    def read_scalar(self, field: Field, raw: object) -> ParsedValue:
         # JSON carries decimals as strings, so "1.234" is clear. As a price it could be a quote.
         plain = not self.locale.language and field.datatype.is_fractional
         machine = plain and isinstance(raw, str) and bool(_JSON_DECIMAL.fullmatch(raw))

@@ -13,7 +13,7 @@ from extraction_pipeline.sanitizing.drops import Drops, child_path, shown
 from extraction_pipeline.sources import Field
 from extraction_pipeline.sources.annotations import layer_of
 from extraction_pipeline.sources.user_models import field_of
-from extraction_pipeline.values import InvalidValue, Parsed
+from extraction_pipeline.values import InvalidValue, ParsedValue
 
 _SEQUENCES = (list, tuple, set, frozenset)
 
@@ -33,7 +33,9 @@ class Recovery:
     Pydantic validates what is left of each part.
     """
 
-    def __init__(self, drops: Drops, read: Callable[[Field, object], Parsed] | None = None) -> None:
+    def __init__(
+        self, drops: Drops, read: Callable[[Field, object], ParsedValue] | None = None
+    ) -> None:
         """Take `read` as the parser of leaves. Without it, they are already parsed."""
         self._drops, self._read = drops, read
         self._adapters: dict[tuple[str, Any], Any] = {}
@@ -124,7 +126,9 @@ class Recovery:
             if info.is_required() or not is_blank(value):
                 kept[name] = value
         for name in self._to_clean(kind, kept):
-            info, value, where = members[name], kept.pop(name), child_path(path, name)
+            info = members[name]
+            value = kept.pop(name)
+            where = child_path(path, name)
             if info.is_required():
                 try:
                     kept[name] = self._or_null(info.rebuild_annotation(), value, where)
@@ -198,7 +202,8 @@ class Recovery:
 
         The result is cached, or nested unions would take exponential time.
         """
-        key, rejections = (f"{path} {kind!r}", id(raw)), self._drops.rejections
+        key = (f"{path} {kind!r}", id(raw))
+        rejections = self._drops.rejections
         if key not in self._tried:
             noted = len(rejections)
             try:

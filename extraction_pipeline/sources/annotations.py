@@ -27,7 +27,8 @@ class Layer(NamedTuple):
 
 def layer_of(annotation: Any) -> Layer:
     """Classify an annotation as a list, map, record and so on, and return what is inside it."""
-    kind, parts = get_origin(annotation) or annotation, get_args(annotation)
+    kind = get_origin(annotation) or annotation
+    parts = get_args(annotation)
     if kind is Annotated:
         return Layer("wrapper", parts[:1])
     if members := union_members(annotation):

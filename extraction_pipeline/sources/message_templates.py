@@ -99,7 +99,8 @@ def _check(node: nodes.Node, sandbox: _Sandbox, fields: Collection[str]) -> None
     name, known = None, list[str]()
     match node:
         case nodes.Name():
-            name, known = node.name, list(dict.fromkeys([*fields, *VARIABLES]))
+            name = node.name
+            known = list(dict.fromkeys([*fields, *VARIABLES]))
         case nodes.Filter():
             name, known = node.name, sorted(sandbox.filters)
         case nodes.Test():

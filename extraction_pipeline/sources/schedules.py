@@ -162,7 +162,8 @@ def _spelt_out(short: re.Match[str]) -> str:
 def _as_cron(words: re.Match[str]) -> str:
     """Convert a schedule in words, such as "daily at 6:30", to a cron expression."""
     period = (words["period"] or ADVERBS[(words["adverb"] or "daily").lower()]).lower()
-    parts, count = PERIODS[period].split(), int(words["count"] or 1)
+    parts = PERIODS[period].split()
+    count = int(words["count"] or 1)
     if words["day"]:
         parts[4] = DAYS[words["day"].lower()]
     if count != 1:
@@ -177,7 +178,8 @@ def _as_cron(words: re.Match[str]) -> str:
     if words["hour"]:
         if period in ("minute", "hour"):
             raise ValueError(f"`{words[0]}` is unclear. Leave out `at`, or use a cron expression")
-        hour, half = int(words["hour"]), (words["half"] or "").lower()
+        hour = int(words["hour"])
+        half = (words["half"] or "").lower()
         if half and hour <= 12:
             hour = hour % 12 + (12 if half == "pm" else 0)
         parts[:2] = str(int(words["minute"] or 0)), str(hour)

@@ -58,7 +58,8 @@ def mask_credentials(address: str) -> str:
         return _masked(found, "password", digits=4)
 
     def mask_key(found: re.Match[str]) -> str:
-        name, value = found["name"].lower().replace("-", "_"), found["value"]
+        name = found["name"].lower().replace("-", "_")
+        value = found["value"]
         looks_harmless = len(value) < _MIN_KEY_LENGTH or is_plain_words(value)
         if name in _AMBIGUOUS_PARAMETERS and looks_harmless:
             return found[0]

@@ -192,11 +192,13 @@ class Source:
         options, table = self.options, self._read_table()
         if not (options.list_columns or options.compare_by):
             return table
-        fields, listed = {**table.fields, **options.list_columns}, frozenset(options.list_columns)
+        fields = {**table.fields, **options.list_columns}
+        listed = frozenset(options.list_columns)
         return replace(table, fields=fields, listed=listed, compare_by=options.compare_by)
 
     def _read_table(self) -> Schema:
-        main, detail = self.schemas["main"], self.schemas.get("detail")
+        main = self.schemas["main"]
+        detail = self.schemas.get("detail")
         if detail is None:
             return main
         # A record stays when its detail page fails, so none of that page's fields is required.

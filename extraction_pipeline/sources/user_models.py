@@ -100,7 +100,8 @@ def union_members(annotation: Any) -> tuple[Any, ...]:
 
 def _unwrap(annotation: Any) -> tuple[Any, bool, list[Any]]:
     """Return the type without `| None` and Annotated, whether it may be None, and its metadata."""
-    origin, arguments = get_origin(annotation), get_args(annotation)
+    origin = get_origin(annotation)
+    arguments = get_args(annotation)
     if origin is Annotated:
         inner, nullable, metadata = _unwrap(arguments[0])
         return inner, nullable, [*metadata, *arguments[1:]]

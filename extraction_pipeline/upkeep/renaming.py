@@ -17,11 +17,9 @@ NEWEST_DEFINITIONS = """
 
 def rename_source(settings: Settings, old: str, new: str) -> None:
     """Rename a source's history, archive folders and alert state, and its file if need be."""
-    warehouse, archive, files = (
-        Warehouse(settings),
-        Archive(settings.archive),
-        source_files(settings),
-    )
+    warehouse = Warehouse(settings)
+    archive = Archive(settings.archive)
+    files = source_files(settings)
     stored = warehouse.sources()
     if old not in stored:
         raise UsageError(f"`{old}` has no history. These have: {', '.join(stored) or 'none'}.")

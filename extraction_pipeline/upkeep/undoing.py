@@ -43,7 +43,8 @@ def undo(settings: Settings, source: str, chosen: Sequence[str] = ()) -> list[st
 
     If none is chosen, remove those dated in the future by a clock that was ahead.
     """
-    warehouse, limit = Warehouse(settings), datetime.now(UTC) + TOLERANCE
+    warehouse = Warehouse(settings)
+    limit = datetime.now(UTC) + TOLERANCE
     filed = {row["visit"]: row["observed_at"] for row in warehouse.snapshots(source)}
     note = _note_path(settings, source)
     interrupted = _read_note(note)

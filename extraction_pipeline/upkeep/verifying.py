@@ -21,7 +21,7 @@ SNAPSHOT_FILES = """
 """
 
 
-class Fault(NamedTuple):
+class DataProblem(NamedTuple):
     """Describe one problem in the data: where it is, what it is and how to fix it."""
 
     place: str
@@ -31,20 +31,23 @@ class Fault(NamedTuple):
 
 def verify_data(
     settings: Settings, names: Sequence[str] = (), *, mend: bool = False
-) -> list[Fault]:
+) -> list[DataProblem]:
     """Return the problems in the named sources' data. With `mend`, first fix what can be fixed.
 
     With no names, check all sources and the rest of the archive too.
     """
-    warehouse, archive = Warehouse(settings), Archive(settings.archive)
-    faults: list[Fault] = []
+    warehouse = Warehouse(settings)
+    archive = Archive(settings.archive)
+    faults: list[DataProblem] = []
     try:
         for source in names or warehouse.sources():
             faults += _source_faults(warehouse, archive, source, mend)
         if mend:
             warehouse.publish(anew=True)
-        if problem := warehouse.problem_of_copy():
-            faults.append(Fault(str(settings.published), problem, "`verify --mend` replaces it."))
+        if problem := warehouse.published_copy_problem():
+            faults.append(
+                DataProblem(str(settings.published), problem, "`verify --mend` replaces it.")
+            )
     except NewerFormatError:
         raise
     except PipelineError as error:
@@ -52,13 +55,13 @@ def verify_data(
             "If it is damaged, move it away: the next run starts from extractions.duckdb. "
             "If that is damaged too, `restore` a backup."
         )
-        faults.append(Fault("the warehouse", str(error), advice))
+        faults.append(DataProblem("the warehouse", str(error), advice))
     return [*faults, *_archive_faults(archive, names, mend)]
 
 
 def _source_faults(
     warehouse: Warehouse, archive: Archive, source: str, mend: bool
-) -> Iterator[Fault]:
+) -> Iterator[DataProblem]:
     """Yield a source's lost visit files and inconsistencies.
 
     With `mend`, rebuild it if possible.
@@ -71,7 +74,7 @@ def _source_faults(
             # Many visits can need one file, and the first of them is the one that wrote it.
             if error.path not in lost:
                 day = row["observed_at"].date()
-                yield Fault(
+                yield DataProblem(
                     error.path,
                     "it is missing or damaged; the table is not affected",
                     f"Copy it from a backup, or `backfill {source} --from {day} --to {day}`.",
@@ -82,10 +85,10 @@ def _source_faults(
         warehouse.rebuild(source)
         problems = warehouse.inconsistencies(source)
     advice = "`verify --mend` works it out anew from the visits' files, once those are whole."
-    yield from (Fault(source, problem, advice) for problem in problems)
+    yield from (DataProblem(source, problem, advice) for problem in problems)
 
 
-def _archive_faults(archive: Archive, names: Sequence[str], mend: bool) -> Iterator[Fault]:
+def _archive_faults(archive: Archive, names: Sequence[str], mend: bool) -> Iterator[DataProblem]:
     """Yield the damaged files and missing pages. With `mend`, delete the damaged ones instead."""
     visits = [path for name in names or [""] for path in archive.walk(f"visits/{name}".rstrip("/"))]
     damaged = {
@@ -106,12 +109,12 @@ def _archive_faults(archive: Archive, names: Sequence[str], mend: bool) -> Itera
             archive.delete(path)
         else:
             advice = "Copy it from a backup, or delete it with `verify --mend`."
-            yield Fault(path, "it is damaged", advice)
+            yield DataProblem(path, "it is damaged", advice)
     # Read the lists again: a page is not lost if `prune` has just deleted its visits.
     for path in lost and sorted(
         set(lost) & set(map(page_path, pages_listed_in(archive, set(visits) - damaged)))
     ):
-        yield Fault(
+        yield DataProblem(
             path,
             "a visit lists this page, which is missing; the table is not affected",
             "`run` fetches it if the site still has it. Else copy it from a backup, or `prune`.",

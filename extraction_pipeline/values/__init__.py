@@ -2,7 +2,7 @@
 
 from extraction_pipeline.values.currencies import read_currency, same_currency
 from extraction_pipeline.values.locales import Locale
-from extraction_pipeline.values.results import Found, InvalidValue, Parsed
+from extraction_pipeline.values.results import FoundValue, InvalidValue, ParsedValue
 from extraction_pipeline.values.stock import read_stock
 from extraction_pipeline.values.text import clean_text, fold
 from extraction_pipeline.values.types import FIELD_TYPES, PRICE, TEXT, URL, ChoiceType, FieldType
@@ -15,10 +15,10 @@ __all__ = [
     "URL",
     "ChoiceType",
     "FieldType",
-    "Found",
+    "FoundValue",
     "InvalidValue",
     "Locale",
-    "Parsed",
+    "ParsedValue",
     "clean_text",
     "clean_url",
     "fold",

@@ -4,7 +4,7 @@ import re
 
 from stdnum import ean, isbn
 
-from extraction_pipeline.values.text import plain_forms
+from extraction_pipeline.values.text import to_ascii_forms
 
 _LABEL = re.compile(r"(?i)^(?:urn:)?(?:gtin|ean|upc|isbn)(?:-?(?:8|1[0234])\b)?\W*")
 # GS1 leaves these to each shop, for its own shelves: prefixes 02, 04 and 2, and short ones.
@@ -13,7 +13,7 @@ _IN_STORE = re.compile(r"\d(?:0[24]|2)|0{6}[02]")
 
 def read_gtin(value: object) -> str:
     """Return a UPC, EAN, ISBN or GTIN in 14 digits, or "" if it is invalid or a shop's own."""
-    digits = re.sub(r"[\s-]", "", _LABEL.sub("", plain_forms(str(value)))).removesuffix(".0")
+    digits = re.sub(r"[\s-]", "", _LABEL.sub("", to_ascii_forms(str(value)))).removesuffix(".0")
     if not re.fullmatch(r"[0-9]{7,13}[0-9Xx]", digits) or len(set(digits)) == 1:
         return ""
     if len(digits) == 10 and isbn.is_valid(digits):

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from extraction_pipeline.values.columns import ColumnParser, StoredNumber
 from extraction_pipeline.values.locales import cldr_locale
-from extraction_pipeline.values.numerals import NUMERAL_PATTERN, outgrows_float
-from extraction_pipeline.values.results import Found, InvalidValue, VagueValue
+from extraction_pipeline.values.numerals import NUMERAL_PATTERN, exceeds_float_precision
+from extraction_pipeline.values.results import FoundValue, InvalidValue, VagueValue
 from extraction_pipeline.values.types import FIELD_TYPES, PRICE
 
 PARSED_VALUES = 2_000  # of a longer column, and one of each shape, are parsed to try a type
@@ -31,7 +31,7 @@ _TO_ONES = str.maketrans("23456789", "1" * 8)
 _NUMBER_TYPE = FIELD_TYPES["number"]
 
 
-class Hints(NamedTuple):
+class HeadingHints(NamedTuple):
     """Say what a column's heading suggests that it holds."""
 
     code: bool = False
@@ -47,7 +47,7 @@ class ColumnType(NamedTuple):
     doubt: str = ""  # why a column of numbers or dates is text, with the key that settles it
 
 
-def is_gap(value: object) -> bool:
+def is_missing_marker(value: object) -> bool:
     """Return True for what a table has in place of a number or a date that it lacks."""
     return isinstance(value, str) and bool(_GAP.fullmatch(value.strip()))
 
@@ -57,11 +57,15 @@ def is_spreadsheet_error(value: object) -> bool:
     return isinstance(value, str) and bool(_SPREADSHEET_ERROR.fullmatch(value))
 
 
-def infer_type(cells: Sequence[object], parser: ColumnParser, hints: Hints) -> ColumnType:
+def infer_type(cells: Sequence[object], parser: ColumnParser, hints: HeadingHints) -> ColumnType:
     """Infer the type of a column whose cells are texts, or the numbers and booleans of JSON."""
     are_texts = set(map(type, cells)) <= {str, type(None)}
     distinct = dict.fromkeys(map(_spelt, dict.fromkeys(cells) if are_texts else cells))
-    texts = [text for text in distinct if text and not (is_gap(text) or is_spreadsheet_error(text))]
+    texts = [
+        text
+        for text in distinct
+        if text and not (is_missing_marker(text) or is_spreadsheet_error(text))
+    ]
     if not texts:
         return ColumnType("price" if hints.money and not hints.code else "text")
     if all(map(_ADDRESS.fullmatch, texts)) or (
@@ -85,7 +89,7 @@ class _Ambiguous(Exception):
 class _Column:
     """Try each kind of type on a sample of a column's distinct texts."""
 
-    def __init__(self, texts: list[str], parser: ColumnParser, hints: Hints) -> None:
+    def __init__(self, texts: list[str], parser: ColumnParser, hints: HeadingHints) -> None:
         self._all, self._parser, self._hints = texts, parser, hints
         self._locale = parser.locale
         self._texts = texts[:PARSED_VALUES] + _one_of_each_shape(texts[PARSED_VALUES:])
@@ -118,7 +122,7 @@ class _Column:
             return "integer" if max(digits) < 2**63 else None
         if _has_versions(self._all):
             return None
-        return "decimal" if any(map(outgrows_float, bare)) else "number"
+        return "decimal" if any(map(exceeds_float_precision, bare)) else "number"
 
     def dates(self) -> str | None:
         """Return "date" or "datetime" if the column holds dates, or else None."""
@@ -142,7 +146,8 @@ class _Column:
 
         A single letter or digit may be a grade, and "available" one state among many.
         """
-        texts, lexicon = [text.lower() for text in self._texts], self._locale.lexicon
+        texts = [text.lower() for text in self._texts]
+        lexicon = self._locale.lexicon
         if not (flags := self._parsed("boolean", texts)):
             return None
         if self._hints.stock:
@@ -227,7 +232,7 @@ def _has_versions(texts: Collection[str]) -> bool:
     )
 
 
-def _beside(text: str, found: Found) -> str:
+def _beside(text: str, found: FoundValue) -> str:
     return f"{text[: found.start]} {text[found.end :]}"
 
 

@@ -10,8 +10,8 @@ from typing import NamedTuple
 from extraction_pipeline.values.currencies import SIGN_PATTERN
 from extraction_pipeline.values.locales import DISPUTED, Locale
 from extraction_pipeline.values.numerals import NUMERAL_PATTERN, read_numeral, with_cents
-from extraction_pipeline.values.results import InvalidValue, Parsed
-from extraction_pipeline.values.text import plain_forms
+from extraction_pipeline.values.results import InvalidValue, ParsedValue
+from extraction_pipeline.values.text import to_ascii_forms
 from extraction_pipeline.values.types import FIELD_TYPES, FieldType
 
 MAX_CELL_LENGTH = 60  # of one that shows how its column is written
@@ -21,7 +21,7 @@ RAISED_DIGITS = "⁰¹²³⁴⁵⁶⁷⁸⁹"
 # Units of measure. Two different ones in a column mean that its numbers cannot be compared.
 UNITS = "% ‰ mg g kg t oz lb lbs ml cl l L mm cm m km ft mi m² km² m³ ha °C °F W kW kWh MB GB TB"
 
-_TO_ONES = str.maketrans("023456789", "1" * 9)
+_ALL_DIGITS_TO_ONES = str.maketrans("023456789", "1" * 9)
 _LEADING_ZERO = re.compile(r"0(?<![0-9.,' ]0)|0(?<=[^0-9][.,' ]0)")
 _NUMERAL = re.compile(NUMERAL_PATTERN)
 _SHORT_DATE = re.compile(r"^\D{0,12}?(\d\d?)([-/.]) ?(\d\d?)\2 ?(?:\d\d){1,2}(?![\d./-])", re.M)
@@ -58,15 +58,17 @@ class Notation(NamedTuple):
 def notation_of(cells: Collection[object]) -> Notation:
     """Return what a column's own texts show: 13/02/2026 puts the day first in all of them."""
     texts = short_texts(cells)
-    shapes = shapes_of(set(texts))
+    shapes = digit_patterns(set(texts))
     numerals = (own[0] for own in map(_NUMERAL.findall, shapes) if len(own) == 1)
     stored = [cell for cell in cells if type(cell) is StoredNumber]
     measured = stored + (texts if any(map(_UNIT.search, shapes)) else [])
     units = Counter(found[1] for found in map(_UNIT.search, measured) if found)
     has_dates = any(map(_SHORT_DATE.match, shapes))
     return Notation(
-        agreed(map(_decimal_mark_in, numerals)),
-        agreed(map(_order_in, _SHORT_DATE.findall("\n".join(set(texts))) if has_dates else ())),
+        unanimous_finding(map(_decimal_mark_in, numerals)),
+        unanimous_finding(
+            map(_order_in, _SHORT_DATE.findall("\n".join(set(texts))) if has_dates else ())
+        ),
         max(sorted(units), key=units.__getitem__, default=""),
     )
 
@@ -76,7 +78,7 @@ def column_locale(cells: Collection[object], locale: Locale) -> Locale:
     return notation_of(cells).applied_to(locale)
 
 
-def agreed(findings: Iterable[str]) -> str:
+def unanimous_finding(findings: Iterable[str]) -> str:
     """Return the one finding, DISPUTED if there are several, or an empty text if there is none."""
     distinct = set(findings) - {""}
     return DISPUTED if len(distinct) > 1 else "".join(distinct)
@@ -87,16 +89,16 @@ def short_texts(cells: Iterable[object]) -> list[str]:
     return [cell for cell in cells if type(cell) is str and len(cell) <= MAX_CELL_LENGTH]
 
 
-def shapes_of(texts: Collection[str]) -> set[str]:
+def digit_patterns(texts: Collection[str]) -> set[str]:
     """Return the texts with every digit but a leading zero as 1. A long column has few of these."""
-    joined = _LEADING_ZERO.sub("\0", plain_forms("\x01".join(texts)))
-    return set(joined.translate(_TO_ONES).replace("\0", "0").split("\x01")) - {""}
+    joined = _LEADING_ZERO.sub("\0", to_ascii_forms("\x01".join(texts)))
+    return set(joined.translate(_ALL_DIGITS_TO_ONES).replace("\0", "0").split("\x01")) - {""}
 
 
 def ambiguous_marks(cells: Iterable[object]) -> dict[str, bool]:
     """Return the marks of numbers such as 1.234, and for each whether it only occurs bare."""
     marks: dict[str, bool] = {}
-    for shape in shapes_of(set(short_texts(cells))):
+    for shape in digit_patterns(set(short_texts(cells))):
         for numeral in _NUMERAL.findall(shape):
             if found := re.fullmatch(r"1{1,3}([.,])111", numeral):
                 marks[found[1]] = marks.get(found[1], True) and shape.lstrip("-+") == numeral
@@ -122,13 +124,13 @@ class ColumnParser:
         self.unit = notation.unit
         self._machine = machine
 
-    def parse(self, datatype: FieldType, raw: object) -> Parsed:
+    def parse(self, datatype: FieldType, raw: object) -> ParsedValue:
         """Parse one cell. Raises InvalidValue.
 
         An integer column also takes a fraction, which is returned as a number.
         """
         if datatype.name == "integer" and type(raw) is str and _PLAIN_INTEGER.fullmatch(raw):
-            return Parsed(int(raw))  # the usual case, at a tenth of the cost
+            return ParsedValue(int(raw))  # the usual case, at a tenth of the cost
         if not (datatype.is_numeric or datatype.is_temporal):
             return datatype.parse(raw, self.locale, machine=self._machine)
         locale, machine = self.locale, self._machine
@@ -144,7 +146,7 @@ class ColumnParser:
 
     def bare_text(self, datatype: FieldType, text: str) -> str:
         """Drop the marks of footnotes, and spell a negative amount with a leading minus."""
-        text = plain_forms(text).strip()
+        text = to_ascii_forms(text).strip()
         if datatype.is_numeric and _RAISED_CENTS.search(text) and self._raises_cents(text):
             text = _RAISED_CENTS.sub(_with_cents, text)
         text = _NOTE_MARK.sub("", text) or text
@@ -173,7 +175,7 @@ class ColumnParser:
     @cached_property
     def _is_all_bracketed(self) -> bool:
         """Tell counts, such as "(12)" and "(3)", from the negative amounts of accounts."""
-        return all(map(_BRACKETED.fullmatch, shapes_of(short_texts(self._cells))))
+        return all(map(_BRACKETED.fullmatch, digit_patterns(short_texts(self._cells))))
 
 
 def _with_cents(found: re.Match[str]) -> str:

@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo
 from extraction_pipeline.values.locales import DISPUTED, Locale, cldr_locale, likely_subtag
 from extraction_pipeline.values.month_names import month_number
 from extraction_pipeline.values.results import InvalidValue, VagueValue
-from extraction_pipeline.values.text import plain_forms
+from extraction_pipeline.values.text import to_ascii_forms
 
 # The year before the first of each era.
 _ERAS = {"令和": 2018, "平成": 1988, "昭和": 1925, "民國": 1911, "民国": 1911}
@@ -79,7 +79,7 @@ _AGE = re.compile(
 _RANGE_START = re.compile(r"(?<![0-9:])[0-9]{1,2}\.? ?(?:[-–]|to|bis|au) ?$")
 
 
-class Moment(NamedTuple):
+class DateMatch(NamedTuple):
     """Hold a date found at `text[start:end]`, or the reason why it cannot be read."""
 
     start: int
@@ -87,7 +87,7 @@ class Moment(NamedTuple):
     value: datetime | InvalidValue
 
 
-def parse_moment(text: str, locale: Locale, *, with_time: bool) -> datetime:
+def parse_date(text: str, locale: Locale, *, with_time: bool) -> datetime:
     """Return the one date in a text. It has a zone only if the text or the context names one."""
     if text[4:5] == "-" and text[7:8] == "-":
         try:
@@ -97,7 +97,7 @@ def parse_moment(text: str, locale: Locale, *, with_time: bool) -> datetime:
         else:
             is_local = with_time and not moment.tzinfo and len(text) > len("2026-07-01")
             return locale.in_local_zone(moment) if is_local else moment
-    moments = list(find_moments(plain_forms(text), locale, with_time=with_time))
+    moments = list(find_dates(to_ascii_forms(text), locale, with_time=with_time))
     if not moments:
         return _relative_day(text, locale, with_time)
     value = moments[0].value
@@ -110,8 +110,8 @@ def parse_moment(text: str, locale: Locale, *, with_time: bool) -> datetime:
     return value
 
 
-def find_moments(text: str, locale: Locale, *, with_time: bool) -> Iterator[Moment]:
-    """Yield every date in a text that went through `plain_forms`."""
+def find_dates(text: str, locale: Locale, *, with_time: bool) -> Iterator[DateMatch]:
+    """Yield every date in a text that went through `to_ascii_forms`."""
     matches = [match for form in _FORMS for match in form.finditer(text)]
     position = 0
     for match in sorted(matches, key=re.Match.start):
@@ -131,7 +131,7 @@ def find_moments(text: str, locale: Locale, *, with_time: bool) -> Iterator[Mome
         except ValueError:
             value = InvalidValue(f"{text[start:end]} is not in the calendar")
         position = end
-        yield Moment(start, end, value)
+        yield DateMatch(start, end, value)
 
 
 def _read_day(parts: dict[str, str], month: int | None, locale: Locale) -> datetime:

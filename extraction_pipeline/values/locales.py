@@ -43,8 +43,7 @@ class Locale:
 
     @cached_property
     def region(self) -> str:
-        """Return the country's code from the context, the domain or the language tag, in that
-        order.
+        """Return the country's code from the context, or else the domain or the language tag.
 
         The tag comes last because site themes often leave it at en-US.
         """

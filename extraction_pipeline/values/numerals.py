@@ -45,7 +45,7 @@ def read_numeral(numeral: str, is_decimal_mark: Callable[[str], bool | None]) ->
     return Decimal(f"{_digits(whole)}.{fraction}")
 
 
-def spell_decimal(amount: Decimal) -> str:
+def format_decimal(amount: Decimal) -> str:
     """Format an amount canonically, with at least two decimals and no further trailing zeros."""
     if not amount.is_finite() or amount.copy_abs() >= MAX_MAGNITUDE:
         raise InvalidValue("is not a number of at most 18 digits")
@@ -64,7 +64,7 @@ def with_cents(whole: str, cents: str) -> str:
     return f"{whole}{',' if re.search(r'[0-9][.][0-9]', whole) else '.'}{cents}"
 
 
-def outgrows_float(numeral: str) -> bool:
+def exceeds_float_precision(numeral: str) -> bool:
     """Return True if a float would lose some of its digits, and they are no float's own noise."""
     fraction = numeral[max(numeral.rfind("."), numeral.rfind(",")) + 1 :]
     return len(_digits(numeral).strip("0")) > _FLOAT_DIGITS.prec and len(fraction) <= 12

@@ -10,7 +10,7 @@ from extraction_pipeline.values.currencies import SIGN_PATTERN, read_currency, s
 from extraction_pipeline.values.locales import DISPUTED, Locale, decimal_marks
 from extraction_pipeline.values.numerals import NUMERAL_PATTERN, read_numeral, with_cents
 from extraction_pipeline.values.results import InvalidValue
-from extraction_pipeline.values.text import plain_forms
+from extraction_pipeline.values.text import to_ascii_forms
 
 _POWERS = {
     3: "thousand tsd тыс тис tys rb ribu nghìn 千 천",
@@ -60,7 +60,7 @@ class Quantity(NamedTuple):
 
 def parse_quantity(text: str, kind: str, locale: Locale) -> tuple[Decimal, str | None]:
     """Return the one amount in a text and its currency. Raise InvalidValue for none or several."""
-    text = plain_forms(text)
+    text = to_ascii_forms(text)
     if kind == "price":
         text = _SPLIT_CENTS.sub(lambda found: with_cents(*found.groups()), text)
     else:
@@ -81,7 +81,7 @@ def parse_quantity(text: str, kind: str, locale: Locale) -> tuple[Decimal, str |
 
 
 def find_quantities(text: str, kind: str, locale: Locale) -> Iterator[Quantity]:
-    """Yield every amount in a text that went through `plain_forms`."""
+    """Yield every amount in a text that went through `to_ascii_forms`."""
     position = 0
     while numeral := _NUMERAL.search(text, position):
         amount = _read_amount(text, numeral, position, kind, locale)
@@ -102,9 +102,13 @@ def _read_amount(
     sign_leads = bool(sign)
     is_whole = _WHOLE.fullmatch(numeral[0])
     if not sign and is_whole and (cents := _CENTS_AFTER_SIGN.match(text, end)):
-        parts, sign, end = [(re.sub("[ .]", "", numeral[0]), 0), (cents[1], -2)], "€", cents.end()
+        parts = [(re.sub("[ .]", "", numeral[0]), 0), (cents[1], -2)]
+        sign = "€"
+        end = cents.end()
     elif not sign and kind == "price" and (cent_sign := _CENT_SIGN.match(text, end)):
-        parts, sign, end = [(numeral[0], -2)], "£" if cent_sign[0] == "p" else "$", cent_sign.end()
+        parts = [(numeral[0], -2)]
+        sign = "£" if cent_sign[0] == "p" else "$"
+        end = cent_sign.end()
     elif (after := _SIGN_AFTER.match(text, end)) and not _leads_next(after, numeral[0], sign_leads):
         trailing = read_currency(after[1], locale)
         if trailing and same_currency(sign, trailing):  # "$12 CAD" says more than its "$"
@@ -127,7 +131,9 @@ def _lead(text: str, start: int, floor: int, locale: Locale) -> tuple[int, str, 
     sign, negative = "", False
     before = _SIGN_BEFORE.search(text, max(floor, start - 10), start)
     if before and read_currency(before[1], locale):
-        start, sign, negative = before.start(), before[1], before[0].endswith("-")
+        start = before.start()
+        sign = before[1]
+        negative = before[0].endswith("-")
     if start > floor and _MINUS.match(text, start - 1):
         return start - 1, sign, True
     return start, sign, negative

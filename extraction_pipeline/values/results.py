@@ -11,14 +11,14 @@ class VagueValue(InvalidValue):
     """Reject a value that the page itself leaves inexact, such as "30+ days ago"."""
 
 
-class Parsed(NamedTuple):
+class ParsedValue(NamedTuple):
     """Hold a canonical value, with its currency if it is a price."""
 
     value: Any
     currency: str | None = None
 
 
-class Found(NamedTuple):
+class FoundValue(NamedTuple):
     """Hold a value that stands at `text[start:end]`."""
 
     start: int

@@ -33,9 +33,7 @@ def clean_text(text: str) -> str:
 
 
 def fold(text: str) -> str:
-    """Normalize a text for comparison, ignoring case, spacing and the style of quotes and
-    dashes.
-    """
+    """Normalize a text for comparison: its case, its spacing, and its quotes and dashes."""
     if text.isascii():
         return clean_text(text).lower()
     return clean_text(unicodedata.normalize("NFKC", text).casefold().translate(_TO_PLAIN_MARKS))
@@ -46,6 +44,6 @@ def is_opaque_code(text: str) -> bool:
     return bool(_OPAQUE_CODE.fullmatch(text))
 
 
-def plain_forms(text: str) -> str:
+def to_ascii_forms(text: str) -> str:
     """Replace variant digits, separators and spaces by ASCII ones, keeping all positions."""
     return text if text.isascii() else text.translate(_TO_PLAIN)

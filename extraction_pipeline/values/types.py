@@ -9,13 +9,13 @@ from decimal import Decimal
 from typing import Any
 
 from extraction_pipeline.values.currencies import read_currency
-from extraction_pipeline.values.dates import find_moments, parse_moment
+from extraction_pipeline.values.dates import find_dates, parse_date
 from extraction_pipeline.values.locales import Locale
-from extraction_pipeline.values.numerals import spell_decimal
+from extraction_pipeline.values.numerals import format_decimal
 from extraction_pipeline.values.quantities import find_quantities, parse_quantity
-from extraction_pipeline.values.results import Found, InvalidValue, Parsed
+from extraction_pipeline.values.results import FoundValue, InvalidValue, ParsedValue
 from extraction_pipeline.values.stock import read_stock
-from extraction_pipeline.values.text import clean_text, fold, plain_forms
+from extraction_pipeline.values.text import clean_text, fold, to_ascii_forms
 from extraction_pipeline.values.urls import clean_url, resolve_url, unescape_url
 
 _SIMPLE_PRICE = re.compile(r"([$€£]?) ?(0|[1-9][0-9]{0,14})[.,]([0-9]{2})(?: ?(€))?")
@@ -44,7 +44,7 @@ class FieldType:
     is_categorical = False  # it has a few possible values, which a page may word in any way
     is_nested = False
 
-    def parse(self, raw: object, locale: Locale, *, machine: bool = False) -> Parsed:
+    def parse(self, raw: object, locale: Locale, *, machine: bool = False) -> ParsedValue:
         """Read one scalar, leaving `many` and the constraints to the caller.
 
         `machine` is for markup meant for programs, in which "1.015" has a decimal point.
@@ -71,7 +71,7 @@ class FieldType:
             text = clean_text(html.unescape(text))  # markup that was escaped twice: "1&nbsp;299 €"
         return self._read(text, locale, machine)
 
-    def find(self, text: str, locale: Locale) -> Iterator[Found]:
+    def find(self, text: str, locale: Locale) -> Iterator[FoundValue]:
         """Yield every value of this type in running text, leaving out ambiguous ones.
 
         Only numbers, prices and dates can be found in this way.
@@ -93,7 +93,7 @@ class FieldType:
         """
         return f"TRY_CAST({text} AS {self.sql_type})" if self.sql_type else text
 
-    def _read(self, text: str, locale: Locale, machine: bool) -> Parsed:
+    def _read(self, text: str, locale: Locale, machine: bool) -> ParsedValue:
         raise NotImplementedError
 
 
@@ -108,8 +108,8 @@ class TextType(FieldType):
         """Return the text without differences of case and spacing."""
         return fold(value) if isinstance(value, str) else value
 
-    def _read(self, text: str, locale: Locale, machine: bool) -> Parsed:
-        return Parsed(text)
+    def _read(self, text: str, locale: Locale, machine: bool) -> ParsedValue:
+        return ParsedValue(text)
 
 
 class NumberType(FieldType):
@@ -118,24 +118,26 @@ class NumberType(FieldType):
     name, hint, sql_type = "number", "a number", "DOUBLE"
     is_numeric = is_fractional = True
 
-    def find(self, text: str, locale: Locale) -> Iterator[Found]:
+    def find(self, text: str, locale: Locale) -> Iterator[FoundValue]:
         """Yield every unambiguous amount in running text."""
-        for start, end, amount, currency in find_quantities(plain_forms(text), self.name, locale):
+        for start, end, amount, currency in find_quantities(
+            to_ascii_forms(text), self.name, locale
+        ):
             if isinstance(amount, Decimal):
                 try:
-                    yield Found(start, end, *self._canonical(amount, currency, locale))
+                    yield FoundValue(start, end, *self._canonical(amount, currency, locale))
                 except InvalidValue:
                     continue
 
-    def _read(self, text: str, locale: Locale, machine: bool) -> Parsed:
+    def _read(self, text: str, locale: Locale, machine: bool) -> ParsedValue:
         if (machine or text.isdigit() or "e" in text.lower()) and _MACHINE_NUMBER.fullmatch(text):
             return self._canonical(Decimal(text), None, locale)
         return self._canonical(*parse_quantity(text, self.name, locale), locale)
 
-    def _canonical(self, amount: Decimal, currency: str | None, locale: Locale) -> Parsed:
+    def _canonical(self, amount: Decimal, currency: str | None, locale: Locale) -> ParsedValue:
         if not math.isfinite(number := float(amount)):
             raise InvalidValue("is too large")
-        return Parsed(number + 0.0)  # adding zero turns -0.0 into 0.0
+        return ParsedValue(number + 0.0)  # adding zero turns -0.0 into 0.0
 
 
 class IntegerType(NumberType):
@@ -151,12 +153,12 @@ class IntegerType(NumberType):
         # A plain cast would round what was once a decimal.
         return rf"TRY_CAST(regexp_extract({text}, '^(-?\d+)(\.0*)?$', 1) AS BIGINT)"
 
-    def _canonical(self, amount: Decimal, currency: str | None, locale: Locale) -> Parsed:
+    def _canonical(self, amount: Decimal, currency: str | None, locale: Locale) -> ParsedValue:
         if amount.copy_abs() >= 2**63:
             raise InvalidValue("is too large for a 64-bit integer")
         if amount != amount.to_integral_value():
             raise InvalidValue("is not a whole number")
-        return Parsed(int(amount))
+        return ParsedValue(int(amount))
 
 
 class DecimalType(NumberType):
@@ -172,8 +174,8 @@ class DecimalType(NumberType):
         """Return the SQL that casts to DECIMAL, with two places by default."""
         return f"TRY_CAST({text} AS DECIMAL(38, {places or 2}))"
 
-    def _canonical(self, amount: Decimal, currency: str | None, locale: Locale) -> Parsed:
-        return Parsed(spell_decimal(amount))
+    def _canonical(self, amount: Decimal, currency: str | None, locale: Locale) -> ParsedValue:
+        return ParsedValue(format_decimal(amount))
 
 
 class PriceType(DecimalType):
@@ -182,16 +184,18 @@ class PriceType(DecimalType):
     name, hint = "price", "an amount with its currency"
     is_money, is_fractional = True, False
 
-    def _read(self, text: str, locale: Locale, machine: bool) -> Parsed:
+    def _read(self, text: str, locale: Locale, machine: bool) -> ParsedValue:
         if simple := _SIMPLE_PRICE.fullmatch(text):
             sign = simple[1] or simple[4] or locale.currency
-            return Parsed(f"{simple[2]}.{simple[3]}", read_currency(sign, locale) if sign else None)
+            return ParsedValue(
+                f"{simple[2]}.{simple[3]}", read_currency(sign, locale) if sign else None
+            )
         return super()._read(text, locale, machine)
 
-    def _canonical(self, amount: Decimal, currency: str | None, locale: Locale) -> Parsed:
+    def _canonical(self, amount: Decimal, currency: str | None, locale: Locale) -> ParsedValue:
         if not currency and locale.currency:
             currency = read_currency(locale.currency, locale)
-        return Parsed(spell_decimal(amount), currency)
+        return ParsedValue(format_decimal(amount), currency)
 
 
 class DateType(FieldType):
@@ -201,24 +205,24 @@ class DateType(FieldType):
     is_temporal = True
     has_time = False
 
-    def find(self, text: str, locale: Locale) -> Iterator[Found]:
+    def find(self, text: str, locale: Locale) -> Iterator[FoundValue]:
         """Yield every unambiguous date in running text."""
-        for start, end, moment in find_moments(plain_forms(text), locale, with_time=self.has_time):
+        for start, end, moment in find_dates(to_ascii_forms(text), locale, with_time=self.has_time):
             if isinstance(moment, datetime):
-                yield Found(start, end, self._canonical(moment))
+                yield FoundValue(start, end, self._canonical(moment))
 
     def to_python(self, value: Any) -> Any:
         """Convert the stored text to a date."""
         return date.fromisoformat(value)
 
-    def _read(self, text: str, locale: Locale, machine: bool) -> Parsed:
+    def _read(self, text: str, locale: Locale, machine: bool) -> ParsedValue:
         if machine and _TIMESTAMP.fullmatch(text):
             moment = datetime.fromtimestamp(int(text[:10]), UTC)
         else:
-            moment = parse_moment(text, locale, with_time=self.has_time)
+            moment = parse_date(text, locale, with_time=self.has_time)
         if not 1000 <= moment.year < 3000:
             raise InvalidValue("is a placeholder, not a date")  # such as 0001-01-01 and 9999-12-31
-        return Parsed(self._canonical(moment))
+        return ParsedValue(self._canonical(moment))
 
     def _canonical(self, moment: datetime) -> str:
         return moment.date().isoformat()
@@ -245,14 +249,14 @@ class BooleanType(FieldType):
     name, hint, sql_type = "boolean", "yes, no or unknown", "BOOLEAN"
     is_flag = is_categorical = True
 
-    def _read(self, text: str, locale: Locale, machine: bool) -> Parsed:
+    def _read(self, text: str, locale: Locale, machine: bool) -> ParsedValue:
         word = text.lower().rstrip(".!")
         for concept, value in (("yes", True), ("no", False)):
             if locale.lexicon[concept].fullmatch(word):
-                return Parsed(value)
+                return ParsedValue(value)
         if (in_stock := read_stock(text, locale)) is None:
             raise InvalidValue("is not a known way to say yes, no, in stock or out of stock")
-        return Parsed(in_stock)
+        return ParsedValue(in_stock)
 
 
 class UrlType(FieldType):
@@ -262,7 +266,7 @@ class UrlType(FieldType):
     max_length = 8_192
     is_address = True
 
-    def _read(self, text: str, locale: Locale, machine: bool) -> Parsed:
+    def _read(self, text: str, locale: Locale, machine: bool) -> ParsedValue:
         href = text if machine else unescape_url(text)
         if not href.startswith(("http://", "https://", "/")):
             if not href or _NOT_AN_ADDRESS.fullmatch(href):
@@ -272,7 +276,7 @@ class UrlType(FieldType):
         url = resolve_url(href, locale.base_url)
         if not url or not url.startswith(("http://", "https://")):
             raise InvalidValue("is not an http or https address, and does not resolve to one")
-        return Parsed(clean_url(url, locale.lexicon))
+        return ParsedValue(clean_url(url, locale.lexicon))
 
 
 class ChoiceType(FieldType):
@@ -284,13 +288,13 @@ class ChoiceType(FieldType):
     def __init__(self, choices: Sequence[str] = ()) -> None:
         self._choices = choices
 
-    def _read(self, text: str, locale: Locale, machine: bool) -> Parsed:
+    def _read(self, text: str, locale: Locale, machine: bool) -> ParsedValue:
         if text in self._choices:
-            return Parsed(text)
+            return ParsedValue(text)
         matching = [each for each in self._choices if _choice_form(each) == _choice_form(text)]
         if len(matching) != 1:
             raise InvalidValue(f"is not one of: {', '.join(self._choices)}")
-        return Parsed(matching[0])
+        return ParsedValue(matching[0])
 
 
 class ObjectType(FieldType):
@@ -299,7 +303,7 @@ class ObjectType(FieldType):
     name = "object"
     is_nested = True
 
-    def _read(self, text: str, locale: Locale, machine: bool) -> Parsed:
+    def _read(self, text: str, locale: Locale, machine: bool) -> ParsedValue:
         raise InvalidValue("is not an object")
 
 

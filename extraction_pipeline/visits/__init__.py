@@ -1,10 +1,10 @@
 """The stages of a visit, one for each asset. None of them knows of Dagster."""
 
 from extraction_pipeline.visits.archived import archived_days, archived_visits
-from extraction_pipeline.visits.commit_stage import Report, commit_visits, finish_run
+from extraction_pipeline.visits.commit_stage import VisitSummary, commit_visits, finish_run
 from extraction_pipeline.visits.context_stage import load_context
 from extraction_pipeline.visits.importing import import_visits
-from extraction_pipeline.visits.job import Job, Progress
+from extraction_pipeline.visits.job import Progress, SourceJob
 from extraction_pipeline.visits.manifests import Manifest, Mode, VisitOutcome
 from extraction_pipeline.visits.markdown_stage import convert_pages
 from extraction_pipeline.visits.model_stage import read_by_model
@@ -17,12 +17,12 @@ from extraction_pipeline.visits.shards import join_crawls, join_readings
 from extraction_pipeline.visits.work_folders import work_folder
 
 __all__ = [
-    "Job",
     "Manifest",
     "Mode",
     "Progress",
-    "Report",
+    "SourceJob",
     "VisitOutcome",
+    "VisitSummary",
     "archived_days",
     "archived_visits",
     "commit_visits",

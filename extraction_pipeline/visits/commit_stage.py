@@ -9,22 +9,22 @@ from msgspec import Struct
 from extraction_pipeline.extraction import Learned
 from extraction_pipeline.extraction.selectors import upgraded
 from extraction_pipeline.fetching.archiving import has_own_pages
-from extraction_pipeline.history import Holding, SecondLookNeeded, Snapshot, Warehouse
+from extraction_pipeline.history import HoldSettings, SecondLookNeeded, Snapshot, Warehouse
 from extraction_pipeline.records import Rejection, Repair
 from extraction_pipeline.sources.holding import HoldOptions
 from extraction_pipeline.visits.archived import is_correction
-from extraction_pipeline.visits.job import Job
+from extraction_pipeline.visits.job import SourceJob
 from extraction_pipeline.visits.manifests import (
-    Context,
+    CarriedState,
+    ExtractionContext,
     Manifest,
-    Memory,
     Status,
     Visit,
     VisitOutcome,
 )
 from extraction_pipeline.visits.release import code_digest
 from extraction_pipeline.visits.second_look import SecondLook
-from extraction_pipeline.visits.selector_stage import stamp
+from extraction_pipeline.visits.selector_stage import reading_digest
 from extraction_pipeline.visits.work_folders import EXPIRY, close_folder
 
 # Enough to show the model what a key looks like.
@@ -32,7 +32,7 @@ REMEMBERED_KEYS = 20
 MOST_HOLDS = 200_000  # each takes about 2 kB while it is worked on
 
 
-class Report(Struct):
+class VisitSummary(Struct):
     """Summarize one committed visit, for display."""
 
     observed_at: datetime
@@ -54,7 +54,7 @@ class Report(Struct):
     held: list[dict[str, Any]] = []  # the first of them, as rows of the view `held`
 
 
-def commit_visits(job: Job, manifest: Manifest) -> list[Report]:
+def commit_visits(job: SourceJob, manifest: Manifest) -> list[VisitSummary]:
     """Commit the visits. A live one first takes a second look at what it found missing."""
     if not _may_look_again(job, manifest):
         return _commit(job, manifest, can_look_again=False)
@@ -67,23 +67,27 @@ def commit_visits(job: Job, manifest: Manifest) -> list[Report]:
     return _commit(job, manifest, can_look_again=False)
 
 
-def _may_look_again(job: Job, manifest: Manifest) -> bool:
+def _may_look_again(job: SourceJob, manifest: Manifest) -> bool:
     """Return True for a live visit that follows a snapshot, and that no other has overtaken."""
     if not any(visit.live and visit.result and not visit.failure for visit in manifest.visits):
         return False
-    began_after = job.get(manifest.context, Context).observed_at
+    began_after = job.get(manifest.context, ExtractionContext).observed_at
     newest = Warehouse(job.settings).previous(job.source.name).observed_at
     return began_after is not None and began_after == newest
 
 
-def _commit(job: Job, manifest: Manifest, *, can_look_again: bool) -> list[Report]:
-    warehouse, name = Warehouse(job.settings), job.source.name
-    learned, context = job.get(manifest.learned, Learned), job.get(manifest.context, Context)
+def _commit(job: SourceJob, manifest: Manifest, *, can_look_again: bool) -> list[VisitSummary]:
+    warehouse = Warehouse(job.settings)
+    name = job.source.name
+    learned, context = (
+        job.get(manifest.learned, Learned),
+        job.get(manifest.context, ExtractionContext),
+    )
     # A pin or rollback that came during the visit outranks what the visit learned.
     previous = warehouse.previous(name)
     is_current = upgraded(previous.selectors or {}) == context.selectors
     selectors = learned.selectors if is_current and learned.selectors != context.selectors else None
-    evidence_at = msgspec.convert(previous.memory or {}, Memory).evidence_at
+    evidence_at = msgspec.convert(previous.memory or {}, CarriedState).evidence_at
     reports = []
     for visit in manifest.visits:
         outcome = job.get(visit.outcome, VisitOutcome)
@@ -97,7 +101,7 @@ def _commit(job: Job, manifest: Manifest, *, can_look_again: bool) -> list[Repor
         snapshot.overlapping, snapshot.can_look_again = overlapping, can_look_again
         commit = warehouse.commit(snapshot)
         reports.append(
-            Report(
+            VisitSummary(
                 observed_at=visit.observed_at,
                 version=commit.version,
                 status=commit.status,
@@ -120,13 +124,13 @@ def _commit(job: Job, manifest: Manifest, *, can_look_again: bool) -> list[Repor
     return reports
 
 
-def finish_run(job: Job, manifest: Manifest) -> None:
+def finish_run(job: SourceJob, manifest: Manifest) -> None:
     """Clear the work files that neither the next visit nor one under way can need."""
 
     def needed() -> list[str]:
         newest = Warehouse(job.settings).previous(job.source.name).memory
-        began_with = job.get(manifest.context, Context).memory
-        return [msgspec.convert(newest, Memory).result, began_with.result]
+        began_with = job.get(manifest.context, ExtractionContext).memory
+        return [msgspec.convert(newest, CarriedState).result, began_with.result]
 
     close_folder(job.archive, job.source.name, job.run, needed)
 
@@ -151,14 +155,14 @@ def _described(rejection: Rejection) -> str:
     return f"{rejection.path or 'a record'} on {rejection.url}: {rejection.reason}"
 
 
-def _holding(options: HoldOptions | bool, *exempt: str) -> Holding | None:
+def _holding(options: HoldOptions | bool, *exempt: str) -> HoldSettings | None:
     if isinstance(options, bool):
-        return Holding(exempt=exempt, most=MOST_HOLDS) if options else None
-    return Holding(options.factor, options.visits, (*options.exempt, *exempt), MOST_HOLDS)
+        return HoldSettings(exempt=exempt, most=MOST_HOLDS) if options else None
+    return HoldSettings(options.factor, options.visits, (*options.exempt, *exempt), MOST_HOLDS)
 
 
 def _snapshot(
-    job: Job,
+    job: SourceJob,
     visit: Visit,
     outcome: VisitOutcome,
     learned: Learned,
@@ -167,14 +171,14 @@ def _snapshot(
 ) -> Snapshot:
     source = job.source
     some_keys = [record.key for record in outcome.records[:REMEMBERED_KEYS]]
-    memory = Memory(
+    memory = CarriedState(
         visit.crawl,
         visit.result,
         source.definition,
         learned.usual,
         some_keys,
         code_digest(),
-        stamp(job, learned),
+        reading_digest(job, learned),
         evidence_at=evidence_at,
     )
     return Snapshot(

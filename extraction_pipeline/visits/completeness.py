@@ -6,11 +6,11 @@ from typing import NamedTuple
 import msgspec
 
 from extraction_pipeline.fetching import Crawl
-from extraction_pipeline.fetching.listings import listings_of
+from extraction_pipeline.fetching.listings import group_by_listing
 from extraction_pipeline.packed_records import are_unique
 from extraction_pipeline.records import Reading
 from extraction_pipeline.sources import Source
-from extraction_pipeline.visits.manifests import Result
+from extraction_pipeline.visits.manifests import VisitReadings
 
 ADVICE = "if that is as it should be, set `paginate: {total: false}`"
 UNPAGED_ADVICE = (
@@ -27,12 +27,12 @@ class ListingCount(NamedTuple):
     meets_total: bool
 
 
-def listing_gaps(source: Source, crawl: Crawl, result: Result) -> list[str]:
+def listing_gaps(source: Source, crawl: Crawl, result: VisitReadings) -> list[str]:
     """Return a message for each listing that seems to have given too few records."""
     return [gap for _, _, gap in _judged(source, crawl, result) if gap]
 
 
-def usual_counts(source: Source, crawl: Crawl, result: Result) -> dict[str, ListingCount]:
+def usual_counts(source: Source, crawl: Crawl, result: VisitReadings) -> dict[str, ListingCount]:
     """Return each listing's count when it was last whole, for the next `memory["counts"]`."""
     whole = {url: count for url, count, gap in _judged(source, crawl, result) if not gap}
     usual = _usual(crawl) | whole
@@ -40,14 +40,15 @@ def usual_counts(source: Source, crawl: Crawl, result: Result) -> dict[str, List
 
 
 def _judged(
-    source: Source, crawl: Crawl, result: Result
+    source: Source, crawl: Crawl, result: VisitReadings
 ) -> Iterator[tuple[str, ListingCount, str]]:
     """Yield each fully read listing's address, its count, and a message if it falls short."""
     paginate = source.options.paginate
     if not source.table.many or source.options.whole_site or (paginate and not paginate.total):
         return
-    usual, read = _usual(crawl), result.pages.get("main", {})
-    for pages in listings_of(crawl).values():
+    usual = _usual(crawl)
+    read = result.pages.get("main", {})
+    for pages in group_by_listing(crawl).values():
         readings = [read[page.url].reading for page in pages if page.url in read]
         if len(readings) < len(pages) or not all(each.whole for each in readings):
             continue  # it is incomplete anyway

@@ -10,17 +10,23 @@ from extraction_pipeline.history import Warehouse
 from extraction_pipeline.packed_records import packed_if_long
 from extraction_pipeline.records import Record
 from extraction_pipeline.sources import Role
-from extraction_pipeline.visits.job import Job
-from extraction_pipeline.visits.manifests import Context, Manifest, Memory, Mode, Result
+from extraction_pipeline.visits.job import SourceJob
+from extraction_pipeline.visits.manifests import (
+    CarriedState,
+    ExtractionContext,
+    Manifest,
+    Mode,
+    VisitReadings,
+)
 from extraction_pipeline.visits.work_folders import open_folder
 
 
-def load_context(job: Job, day: date, mode: Mode) -> Manifest:
+def load_context(job: SourceJob, day: date, mode: Mode) -> Manifest:
     """Start a run: load the previous snapshot's state, and return the first manifest."""
     source = job.source
     before = datetime.combine(day, time(), UTC) if mode == "replay" else None
     previous = Warehouse(job.settings).previous(source.name, before)
-    memory = msgspec.convert(previous.memory or {}, Memory)
+    memory = msgspec.convert(previous.memory or {}, CarriedState)
     if memory.definition != source.definition:
         # A field that was described anew deserves another look.
         for usual in memory.usual.values():
@@ -30,7 +36,7 @@ def load_context(job: Job, day: date, mode: Mode) -> Manifest:
     if previous.observed_at and not (memory.result and job.archive.exists(memory.result)):
         memory.result = job.put("known", _known_records(job, previous.observed_at))
     selectors = upgraded(previous.selectors or {})
-    context = Context(previous.version, previous.observed_at, memory, selectors)
+    context = ExtractionContext(previous.version, previous.observed_at, memory, selectors)
     return Manifest(
         source=source.name,
         definition=source.definition,
@@ -49,7 +55,7 @@ def load_context(job: Job, day: date, mode: Mode) -> Manifest:
     )
 
 
-def _known_records(job: Job, as_of: datetime) -> Result:
+def _known_records(job: SourceJob, as_of: datetime) -> VisitReadings:
     """Rebuild each page's last known records from the warehouse.
 
     Only recent visits keep their page results, but the guards need last known values.
@@ -64,4 +70,4 @@ def _known_records(job: Job, as_of: datetime) -> Result:
                 known[role].setdefault(url, []).append(Record(url, own))
     for pages in known.values():
         pages.update({url: packed_if_long(records) for url, records in pages.items()})
-    return Result(carried=known)
+    return VisitReadings(carried=known)

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from extraction_pipeline.archive import Archive
 from extraction_pipeline.errors import PipelineError, UsageError
 from extraction_pipeline.extraction import Learned, Reader
-from extraction_pipeline.extraction.combining import paired
+from extraction_pipeline.extraction.combining import pair_records
 from extraction_pipeline.extraction.llm import Answers
 from extraction_pipeline.extraction.llm.replies import is_derived
 from extraction_pipeline.fetching import Crawl
@@ -23,12 +23,17 @@ from extraction_pipeline.sources.validation_messages import suggestion
 from extraction_pipeline.visits.archived import correcting_visit
 from extraction_pipeline.visits.commit_stage import commit_visits, finish_run
 from extraction_pipeline.visits.context_stage import load_context
-from extraction_pipeline.visits.job import Job
-from extraction_pipeline.visits.manifests import Context, Manifest, Result, VisitOutcome
+from extraction_pipeline.visits.job import SourceJob
+from extraction_pipeline.visits.manifests import (
+    ExtractionContext,
+    Manifest,
+    VisitOutcome,
+    VisitReadings,
+)
 from extraction_pipeline.visits.model_stage import read_by_model
 from extraction_pipeline.visits.sanitize_stage import sanitize_visits
 from extraction_pipeline.visits.selector_stage import read_by_selectors
-from extraction_pipeline.visits.typed_values import corrected, field_of
+from extraction_pipeline.visits.typed_values import corrected_value, top_field_of
 
 CORRECTED = "corrected by the user; it stands until the record's text changes"
 
@@ -41,17 +46,19 @@ def correct_record(settings: Settings, source: Source, key: str, typed: Typed) -
 
     Return the changes that follow, in this record and in others. An error stores nothing.
     """
-    for name in {field_of(path, source.table.fields) for path in typed} - {*source.table.fields}:
+    for name in {top_field_of(path, source.table.fields) for path in typed} - {
+        *source.table.fields
+    }:
         mend = suggestion(name, source.table.fields)
         raise UsageError(f"{source.name} has no field `{name}`. {mend}")
     for name in typed.keys() & source.table.listed:
         raise UsageError(f"`{name}` comes from {source.options.url_lists[0]}. Mend it there.")
     warehouse = Warehouse(settings)
     [stored] = warehouse.last_known([(source.name, key)])
-    job = Job(settings, source, Archive(settings.archive), uuid.uuid4().hex)
+    job = SourceJob(settings, source, Archive(settings.archive), uuid.uuid4().hex)
     manifest = load_context(job, datetime.now(UTC).date(), "visit")
     try:
-        context = job.get(manifest.context, Context)
+        context = job.get(manifest.context, ExtractionContext)
         crawl = job.get_if_kept(context.memory.crawl, Crawl)
         if not (crawl and context.observed_at):
             raise PipelineError(
@@ -82,10 +89,10 @@ def _pages_of(source: Source, record: Record) -> dict[Role, str]:
     return urls
 
 
-def _teach(job: Job, crawl: Crawl, learned: Learned, stored: Record, typed: Typed) -> Values:
+def _teach(job: SourceJob, crawl: Crawl, learned: Learned, stored: Record, typed: Typed) -> Values:
     """Learn each field on the first of the record's pages that shows it. Return the values."""
     source, problems = job.source, dict[str, str]()
-    fields = {path: field_of(path, source.table.fields) for path in typed}
+    fields = {path: top_field_of(path, source.table.fields) for path in typed}
     unlearned, said = set(fields.values()), Values()
     for role, url in _pages_of(source, stored).items():
         schema = source.schemas[role]
@@ -101,7 +108,9 @@ def _teach(job: Job, crawl: Crawl, learned: Learned, stored: Record, typed: Type
             raise PipelineError(f"The last visit did not get {url}. `run {source.name}` first.")
         values = {name: value for name, value in stored.values.items() if name in schema.columns}
         for path in paths:
-            values[fields[path]] = corrected(values, source.table.fields, path, typed[path], page)
+            values[fields[path]] = corrected_value(
+                values, source.table.fields, path, typed[path], page
+            )
         reader = Reader(schema, role, learned)
         failed = reader.correct(page, Record(url, values), names, pages)
         # No selector reads these, so the model's answer is what has to change.
@@ -120,14 +129,17 @@ def _teach(job: Job, crawl: Crawl, learned: Learned, stored: Record, typed: Type
     return said
 
 
-def _correct_answer(job: Job, reader: Reader, page: Page, said: Record, names: set[str]) -> bool:
+def _correct_answer(
+    job: SourceJob, reader: Reader, page: Page, said: Record, names: set[str]
+) -> bool:
     """Put the user's values into the model's last answer, where they stand until the text changes.
 
     Return False if the model gave no such record.
     """
-    schema, answers = reader.schema, Answers(job.archive, reader.usual.answers)
+    schema = reader.schema
+    answers = Answers(job.archive, reader.usual.answers)
     reading = job.extractor().recall(page, schema, answers)
-    if not (reading and (record := next(paired(schema, [said], reading.records))[1])):
+    if not (reading and (record := next(pair_records(schema, [said], reading.records))[1])):
         return False
     record = reading.records[0] if not schema.many else record
     for name in names:
@@ -137,16 +149,16 @@ def _correct_answer(job: Job, reader: Reader, page: Page, said: Record, names: s
     return True
 
 
-def _forget_readings(job: Job, context: Context, urls: set[str]) -> None:
+def _forget_readings(job: SourceJob, context: ExtractionContext, urls: set[str]) -> None:
     """Have these pages read again, though neither they nor the selectors have changed."""
-    if result := job.get_if_kept(context.memory.result, Result):
+    if result := job.get_if_kept(context.memory.result, VisitReadings):
         for pages in result.pages.values():
             for url in pages.keys() & urls:
                 pages[url].digest = ""
         context.memory.result = job.put("result.earlier", result)
 
 
-def _read(job: Job, manifest: Manifest, said: Values) -> Manifest:
+def _read(job: SourceJob, manifest: Manifest, said: Values) -> Manifest:
     """Run the reading stages, and raise PipelineError unless they give the corrected values."""
     manifest = sanitize_visits(job, read_by_model(job, read_by_selectors(job, manifest)))
     outcome = job.get(manifest.visits[0].outcome, VisitOutcome)

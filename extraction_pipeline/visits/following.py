@@ -6,12 +6,12 @@ import msgspec
 from msgspec import Struct
 
 from extraction_pipeline.archive import Archive
-from extraction_pipeline.extraction import context_record, filled
+from extraction_pipeline.extraction import context_record, fill_missing
 from extraction_pipeline.fetching import Crawl, FetchedPage
 from extraction_pipeline.records import Record
 from extraction_pipeline.sanitizing import record_key
 from extraction_pipeline.sources import Source
-from extraction_pipeline.visits.manifests import Result
+from extraction_pipeline.visits.manifests import VisitReadings
 
 WATCHED_ROWS = "watched rows"  # in a crawl's memory
 
@@ -23,7 +23,9 @@ class WatchedRow(Struct):
     until: datetime
 
 
-def settled_details(archive: Archive, previous: Crawl, result: Result) -> dict[str, FetchedPage]:
+def settled_details(
+    archive: Archive, previous: Crawl, result: VisitReadings
+) -> dict[str, FetchedPage]:
     """Return the detail pages that were read whole, whose archived copies can stand for them."""
     read = result.pages.get("detail", {})
     return {
@@ -35,13 +37,14 @@ def settled_details(archive: Archive, previous: Crawl, result: Result) -> dict[s
 
 
 def watched_rows(
-    source: Source, previous: Crawl, result: Result, last_visit: datetime, now: datetime
+    source: Source, previous: Crawl, result: VisitReadings, last_visit: datetime, now: datetime
 ) -> dict[str, WatchedRow]:
     """Return, by their links, the rows that the list showed within the last `follow.days`."""
     follow = source.options.follow
     if not (follow and follow.days):
         return {}
-    rows, until = _stored_rows(previous), last_visit + timedelta(days=follow.days)
+    rows = _stored_rows(previous)
+    until = last_visit + timedelta(days=follow.days)
     names = {follow.link, *source.table.key}
     for page in result.pages.get("main", {}).values():
         for record in page.reading.records:
@@ -56,10 +59,11 @@ def scrolled_out(source: Source, crawl: Crawl, listed: list[Record], link: str) 
     """Return a bare record for each watched row that the list no longer shows."""
     if not (rows := _stored_rows(crawl)):
         return []
-    main, links = source.schemas["main"], {record.values.get(link) for record in listed}
+    main = source.schemas["main"]
+    links = {record.values.get(link) for record in listed}
     by_key, context = {}, context_record(main).values
     for row in (row for address, row in rows.items() if address not in links):
-        record = filled(main.only(main.key), row.record, Record("", context))
+        record = fill_missing(main.only(main.key), row.record, Record("", context))
         record.key = record_key(main, record) or ""
         by_key[record.key] = record
     return [by_key[key] for key in sorted(by_key.keys() - {"", *(each.key for each in listed)})]

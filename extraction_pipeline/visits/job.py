@@ -7,7 +7,7 @@ from typing import TypeVar
 from extraction_pipeline.archive import Archive
 from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.extraction import PageSet
-from extraction_pipeline.extraction.llm import Extractor
+from extraction_pipeline.extraction.llm import LlmExtractor
 from extraction_pipeline.fetching import Crawl, open_page
 from extraction_pipeline.page import Page
 from extraction_pipeline.records import Record
@@ -20,7 +20,7 @@ Progress = Callable[[int, int], None]  # pages done, and pages known so far
 
 
 @dataclass(frozen=True)
-class Job:
+class SourceJob:
     """Give the stages of one run their source, their settings and their work files."""
 
     settings: Settings
@@ -70,9 +70,9 @@ class Job:
         """Return the name of the model that reads this source, if there is one."""
         return self.source.options.llm.applied_to(self.settings).model
 
-    def extractor(self) -> Extractor:
+    def extractor(self) -> LlmExtractor:
         """Build the model extractor for this source and run."""
         options = self.source.options
-        return Extractor(
+        return LlmExtractor(
             self.settings, self.archive, self.source.name, options.llm, options.markdown, self.run
         )

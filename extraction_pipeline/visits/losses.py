@@ -14,15 +14,15 @@ from msgspec.structs import replace
 from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.extraction.combining import columns_of
 from extraction_pipeline.fetching import Crawl, FetchedPage, open_page
-from extraction_pipeline.fetching.copies import has_frame_of
+from extraction_pipeline.fetching.copies import has_menus_of
 from extraction_pipeline.page import Page
-from extraction_pipeline.page.listing_end import notice_on
+from extraction_pipeline.page.listing_end import new_notices
 from extraction_pipeline.page.replaced_values import text_in_place_of
 from extraction_pipeline.records import Reading, Record
 from extraction_pipeline.sanitizing import record_key
 from extraction_pipeline.sources import Role
-from extraction_pipeline.visits.job import Job
-from extraction_pipeline.visits.manifests import PageCopy, PageResult, Result, Visit
+from extraction_pipeline.visits.job import SourceJob
+from extraction_pipeline.visits.manifests import PageCopy, PageResult, Visit, VisitReadings
 
 ANOTHER_PAGE = "has nothing of the record that it had, and may be a notice; run again later"
 NOTICE = (
@@ -33,14 +33,14 @@ SHOWN_CHARACTERS = 80
 
 
 def withhold_unproved_losses(
-    job: Job, visit: Visit, earlier_crawl: Crawl | None, earlier_result: str
+    job: SourceJob, visit: Visit, earlier_crawl: Crawl | None, earlier_result: str
 ) -> Visit:
     """Return the visit with a result that lacks the losses for which there is no evidence."""
     if visit.failure or not earlier_crawl:
         return visit
-    crawl, result = job.get(visit.crawl, Crawl), job.get(visit.result, Result)
+    crawl, result = job.get(visit.crawl, Crawl), job.get(visit.result, VisitReadings)
     if not _may_have_lost(crawl, result) or not (
-        earlier := job.get_if_kept(earlier_result, Result)
+        earlier := job.get_if_kept(earlier_result, VisitReadings)
     ):
         return visit
     result.last_shown = []
@@ -53,8 +53,8 @@ def withhold_unproved_losses(
     return replace(visit, result=job.put(f"{visit.id}.checked", result))
 
 
-def _may_have_lost(crawl: Crawl, result: Result) -> bool:
-    """Spare the usual visit, and any of large data files, the loading of the earlier result."""
+def _may_have_lost(crawl: Crawl, result: VisitReadings) -> bool:
+    """Test cheaply whether any value may be lost, so that most visits load no earlier result."""
     for page in crawl.pages:
         read = result.pages.get(page.role, {}).get(page.url)
         if not read or not read.reading.records or read.reading.unread:
@@ -66,7 +66,7 @@ def _may_have_lost(crawl: Crawl, result: Result) -> bool:
     return False
 
 
-def _copies(crawl: Crawl, result: Result, role: Role) -> Iterator[PageCopy]:
+def _copies(crawl: Crawl, result: VisitReadings, role: Role) -> Iterator[PageCopy]:
     read = result.pages.get(role, {})
     for page in crawl.pages:
         if page.role == role and page.url in read and read[page.url].reading.records:
@@ -76,7 +76,9 @@ def _copies(crawl: Crawl, result: Result, role: Role) -> Iterator[PageCopy]:
 class _LossCheck:
     """Compare one role's readings with the earlier copies, and amend the result in place."""
 
-    def __init__(self, job: Job, role: Role, copies: list[PageCopy], result: Result) -> None:
+    def __init__(
+        self, job: SourceJob, role: Role, copies: list[PageCopy], result: VisitReadings
+    ) -> None:
         self._job, self._role, self._result = job, role, result
         self._schema = job.source.schemas[role]
         self._copy_at = {copy.page.url: copy for copy in copies}
@@ -119,7 +121,7 @@ class _LossCheck:
         if page.digest == copy.page.digest:
             return ""
         if reading.whole and not reading.records:
-            notice = notice_on(self._document(page), self._document(copy.page))
+            notice = new_notices(self._document(page), self._document(copy.page))
             return NOTICE.format(notice=" ".join(notice)[:SHOWN_CHARACTERS]) if notice else ""
         if self._schema.many or len(reading.records) != 1 or page.kind != "html":
             return ""
@@ -135,7 +137,7 @@ class _LossCheck:
         is_renamed = any(fields[name].datatype.is_text and name not in lost for name in had)
         if not is_renamed or any(new.get(name) == old[name] for name in had):
             return ""
-        if 2 * len(lost) < len(had) and has_frame_of(*map(self._document, (page, copy.page))):
+        if 2 * len(lost) < len(had) and has_menus_of(*map(self._document, (page, copy.page))):
             return ""
         return ANOTHER_PAGE
 

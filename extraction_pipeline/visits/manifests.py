@@ -9,7 +9,7 @@ from extraction_pipeline.extraction import SourceStatistics
 from extraction_pipeline.fetching import FetchedPage
 from extraction_pipeline.history import Rereading
 from extraction_pipeline.history.snapshot import ListedPages
-from extraction_pipeline.packed_records import restored
+from extraction_pipeline.packed_records import from_stored_form
 from extraction_pipeline.records import LlmCall, Reading, Record, Rejection, Repair, Values
 from extraction_pipeline.sources import Role
 
@@ -48,7 +48,7 @@ class Manifest(Struct):
     requested_at: datetime | None = None  # when that run was asked for
 
 
-class Memory(Struct):
+class CarriedState(Struct):
     """Hold what the warehouse keeps with a snapshot, for the visit after it."""
 
     crawl: str = ""
@@ -62,12 +62,12 @@ class Memory(Struct):
     evidence_at: datetime | None = None
 
 
-class Context(Struct):
+class ExtractionContext(Struct):
     """Hold as much of the previous snapshot as a visit needs."""
 
     version: int
     observed_at: datetime | None
-    memory: Memory
+    memory: CarriedState
     selectors: dict[str, dict[str, Any]]
 
 
@@ -81,7 +81,7 @@ class PageResult(Struct):
     tokenless_digest: str = ""
 
     def __post_init__(self) -> None:
-        self.reading.records = restored(self.reading.records)
+        self.reading.records = from_stored_form(self.reading.records)
 
 
 class PageCopy(Struct):
@@ -91,10 +91,10 @@ class PageCopy(Struct):
     records: list[Record]
 
     def __post_init__(self) -> None:
-        self.records = restored(self.records)
+        self.records = from_stored_form(self.records)
 
 
-class Result(Struct):
+class VisitReadings(Struct):
     """Hold what each page of a visit gave."""
 
     pages: dict[Role, dict[str, PageResult]] = field(default_factory=dict)
@@ -107,7 +107,7 @@ class Result(Struct):
 
     def __post_init__(self) -> None:
         for pages in self.carried.values():
-            pages.update({url: restored(records) for url, records in pages.items()})
+            pages.update({url: from_stored_form(records) for url, records in pages.items()})
 
     def restamp(self, stamp: str) -> None:
         """Set the stamp, or clear it if it has changed and some pages were reused.
@@ -140,4 +140,4 @@ class VisitOutcome(Struct):
     unread_links: dict[str, str] = field(default_factory=dict)  # of a list, each with the reason
 
     def __post_init__(self) -> None:
-        self.records = restored(self.records)
+        self.records = from_stored_form(self.records)

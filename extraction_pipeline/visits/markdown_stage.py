@@ -12,8 +12,8 @@ from extraction_pipeline.extraction import Learned, Reader
 from extraction_pipeline.extraction.llm import PromptPage
 from extraction_pipeline.fetching import Crawl
 from extraction_pipeline.markdown import Block
-from extraction_pipeline.visits.job import Job
-from extraction_pipeline.visits.manifests import Manifest, Result, Visit
+from extraction_pipeline.visits.job import SourceJob
+from extraction_pipeline.visits.manifests import Manifest, Visit, VisitReadings
 
 FIRST_PAGES = 3
 SHOWN_CHARACTERS = 4000
@@ -21,7 +21,7 @@ SHOWN_CHARACTERS = 4000
 Converted = dict[str, dict[str, list[Block]]]  # by visit and role, and then by URL
 
 
-def convert_pages(job: Job, manifest: Manifest) -> Manifest:
+def convert_pages(job: SourceJob, manifest: Manifest) -> Manifest:
     """Convert the first pages that need the model to Markdown, and save the result."""
     converted: Converted = {}
     facts: dict[str, object] = {}
@@ -44,15 +44,17 @@ def convert_pages(job: Job, manifest: Manifest) -> Manifest:
     return msgspec.structs.replace(manifest, facts=facts)
 
 
-def stored_markdown(job: Job, manifest: Manifest, visit: Visit) -> Converted:
+def stored_markdown(job: SourceJob, manifest: Manifest, visit: Visit) -> Converted:
     """Load a visit's Markdown by role and URL, from the manifest that `convert_pages` gave."""
     stored = job.get_if_kept(manifest.facts.get("file", ""), Converted) or {}
     return {role: stored.get(f"{visit.id} {role}", {}) for role in job.source.schemas}
 
 
-def _waiting(job: Job, visit: Visit, learned: Learned) -> Iterator[tuple[str, str, PromptPage]]:
+def _waiting(
+    job: SourceJob, visit: Visit, learned: Learned
+) -> Iterator[tuple[str, str, PromptPage]]:
     """Yield the first pages of each role that selectors could not read in full."""
-    results = job.get(visit.result, Result).pages
+    results = job.get(visit.result, VisitReadings).pages
     for role, schema in job.source.schemas.items():
         reader = Reader(schema, role, learned)
         read = results.get(role, {}).items()

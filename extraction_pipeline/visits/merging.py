@@ -7,19 +7,19 @@ from dataclasses import replace
 from functools import cache
 
 from extraction_pipeline.errors import PipelineError
-from extraction_pipeline.extraction import filled
+from extraction_pipeline.extraction import fill_missing
 from extraction_pipeline.extraction.presets.findings import page_address
 from extraction_pipeline.fetching import Crawl
 from extraction_pipeline.history.addresses import (
-    disagreements,
+    differing_columns,
     have_different_ids,
     identity_of,
-    product_marks,
+    product_identifiers,
 )
 from extraction_pipeline.history.layout import layout_of
 from extraction_pipeline.packed_records import packed_if_long
 from extraction_pipeline.records import Record
-from extraction_pipeline.visits.job import Job
+from extraction_pipeline.visits.job import SourceJob
 
 # By the key of a merged record, the keys and addresses of those that it took in.
 Merged = dict[str, dict[str, str]]
@@ -27,7 +27,9 @@ Merged = dict[str, dict[str, str]]
 MOST_COMPARED = 20
 
 
-def merge_addresses(job: Job, crawl: Crawl, records: list[Record]) -> tuple[list[Record], Merged]:
+def merge_addresses(
+    job: SourceJob, crawl: Crawl, records: list[Record]
+) -> tuple[list[Record], Merged]:
     """Return the records with each product once, and which addresses were merged into each."""
     table = job.source.table
     layout = layout_of(table, job.source.definition)
@@ -54,16 +56,16 @@ def merge_addresses(job: Job, crawl: Crawl, records: list[Record]) -> tuple[list
     owners: defaultdict[Hashable, list[str]] = defaultdict(list)
     for record in sorted(suspects, key=preference):
         address = layout.address_of(record)
-        marks = product_marks(layout, record.values, address, canonicals[record.key])
+        marks = product_identifiers(layout, record.values, address, canonicals[record.key])
         alike = (key for mark in marks for key in owners[mark][:MOST_COMPARED])
         agreeing = (
             key
             for key in alike
-            if not disagreements(layout, kept[key].values, record.values)
+            if not differing_columns(layout, kept[key].values, record.values)
             if not have_different_ids(layout.address_of(kept[key]), address)
         )
         if (owner := next(agreeing, record.key)) != record.key:
-            kept[owner] = filled(table, kept[owner], kept.pop(record.key))
+            kept[owner] = fill_missing(table, kept[owner], kept.pop(record.key))
             merged.setdefault(owner, {}).update(merged.pop(record.key, {}), **{record.key: address})
         for mark in marks:
             owners[mark].append(owner)
@@ -84,7 +86,7 @@ def _copies_in_crawl(crawl: Crawl, records: list[Record]) -> Merged:
     return merged
 
 
-def _canonical_reader(job: Job, crawl: Crawl) -> Callable[[str], str]:
+def _canonical_reader(job: SourceJob, crawl: Crawl) -> Callable[[str], str]:
     """Return a function that reads the canonical address of a record's page, if fetched."""
     own = job.pages(crawl, "detail" if job.source.table.many else "main", {})
 

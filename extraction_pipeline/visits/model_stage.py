@@ -9,16 +9,24 @@ from extraction_pipeline.extraction import Learned, ModelPass, Reader, audit
 from extraction_pipeline.extraction.llm import Answers, Briefing
 from extraction_pipeline.fetching import Crawl
 from extraction_pipeline.records import LlmCall
-from extraction_pipeline.visits.job import Job
-from extraction_pipeline.visits.manifests import Context, Manifest, Memory, Result
+from extraction_pipeline.visits.job import SourceJob
+from extraction_pipeline.visits.manifests import (
+    CarriedState,
+    ExtractionContext,
+    Manifest,
+    VisitReadings,
+)
 from extraction_pipeline.visits.markdown_stage import Converted, stored_markdown
 from extraction_pipeline.visits.release import code_digest
-from extraction_pipeline.visits.selector_stage import stamp
+from extraction_pipeline.visits.selector_stage import reading_digest
 
 
-def read_by_model(job: Job, manifest: Manifest) -> Manifest:
+def read_by_model(job: SourceJob, manifest: Manifest) -> Manifest:
     """Run the model stage for each visit of a manifest, and return the updated manifest."""
-    learned, context = job.get(manifest.learned, Learned), job.get(manifest.context, Context)
+    learned, context = (
+        job.get(manifest.learned, Learned),
+        job.get(manifest.context, ExtractionContext),
+    )
     _adopt_earlier_readings(job, context.memory, learned)
     if not (job.model or _has_answers(learned)):
         idle = {"status": "Nothing to do: no model is set", "model": "none set", "model calls": 0}
@@ -27,7 +35,7 @@ def read_by_model(job: Job, manifest: Manifest) -> Manifest:
     visits = [msgspec.structs.replace(visit) for visit in manifest.visits]
     for visit in (visit for visit in visits if not visit.failure):
         try:
-            crawl, result = job.get(visit.crawl, Crawl), job.get(visit.result, Result)
+            crawl, result = job.get(visit.crawl, Crawl), job.get(visit.result, VisitReadings)
             markdown = stored_markdown(job, manifest, visit)
             calls = ask_model(
                 job,
@@ -50,10 +58,10 @@ def read_by_model(job: Job, manifest: Manifest) -> Manifest:
 
 
 def ask_model(
-    job: Job,
+    job: SourceJob,
     crawl: Crawl,
     learned: Learned,
-    result: Result,
+    result: VisitReadings,
     briefing: Briefing,
     seed: str,
     *,
@@ -94,7 +102,7 @@ def ask_model(
         for url, reading in readings.items():
             results[url].reading = reading
             results[url].step = "model" if url in model.answers else "fast"
-    result.restamp(stamp(job, learned))
+    result.restamp(reading_digest(job, learned))
     return extractor.calls
 
 
@@ -102,7 +110,7 @@ def _has_answers(learned: Learned) -> bool:
     return any(usual.answers for usual in learned.usual.values())
 
 
-def _adopt_earlier_readings(job: Job, memory: Memory, learned: Learned) -> None:
+def _adopt_earlier_readings(job: SourceJob, memory: CarriedState, learned: Learned) -> None:
     """Take digests of the pages that the model read for a release that stored none.
 
     Without them an upgrade would derive every value anew, and log the model's rewordings.
@@ -110,12 +118,16 @@ def _adopt_earlier_readings(job: Job, memory: Memory, learned: Learned) -> None:
     is_upgrade = memory.code != code_digest() and memory.definition == job.source.definition
     if _has_answers(learned) or not is_upgrade:
         return
-    crawl, result = job.get_if_kept(memory.crawl, Crawl), job.get_if_kept(memory.result, Result)
+    crawl, result = (
+        job.get_if_kept(memory.crawl, Crawl),
+        job.get_if_kept(memory.result, VisitReadings),
+    )
     if not (crawl and result):
         return
     extractor = job.extractor()
     for role, schema in job.source.schemas.items():
-        reader, pages = Reader(schema, role, learned), job.pages(crawl, role, {})
+        reader = Reader(schema, role, learned)
+        pages = job.pages(crawl, role, {})
         answers = Answers(job.archive, reader.usual.answers)
         for url, read in result.pages.get(role, {}).items():
             evidence = (

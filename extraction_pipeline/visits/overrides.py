@@ -7,12 +7,12 @@ from extraction_pipeline.errors import UsageError
 from extraction_pipeline.fetching import Crawl
 from extraction_pipeline.sources import Source
 from extraction_pipeline.visits.context_stage import load_context
-from extraction_pipeline.visits.job import Job
-from extraction_pipeline.visits.manifests import Context, Manifest, Mode, Result
+from extraction_pipeline.visits.job import SourceJob
+from extraction_pipeline.visits.manifests import ExtractionContext, Manifest, Mode, VisitReadings
 
 
 def start_visit(
-    job: Job,
+    job: SourceJob,
     day: date,
     mode: Mode,
     *,
@@ -36,25 +36,25 @@ def start_visit(
     return manifest
 
 
-def limited(source: Source, max_pages: int | None) -> Source:
+def with_page_limit(source: Source, max_pages: int | None) -> Source:
     """Return the source with this run's `max_pages`, if one was given."""
     if max_pages is None:
         return source
     return replace(source, options=source.options.model_copy(update={"max_pages": max_pages}))
 
 
-def _without_shortcuts(job: Job, manifest: Manifest) -> Context:
+def _without_shortcuts(job: SourceJob, manifest: Manifest) -> ExtractionContext:
     """Return a context in which no page is skipped or reused as unchanged.
 
     The last visit's pages and records stay, since the guards compare with them.
     """
-    context = job.get(manifest.context, Context)
+    context = job.get(manifest.context, ExtractionContext)
     memory = context.memory
     if crawl := job.get_if_kept(memory.crawl, Crawl):
         for page in crawl.fetched:
             page.etag, page.last_modified, page.lastmod = "", "", None
         memory.crawl = job.put("crawl.earlier", crawl)
-    if result := job.get_if_kept(memory.result, Result):
+    if result := job.get_if_kept(memory.result, VisitReadings):
         result.stamp = ""
         memory.result = job.put("result.earlier", result)
     return context

@@ -18,8 +18,8 @@ from extraction_pipeline.fetching.shortcuts import request_digest
 from extraction_pipeline.visits.archived import archived_visits, new_visit
 from extraction_pipeline.visits.completeness import usual_counts
 from extraction_pipeline.visits.following import WATCHED_ROWS, settled_details, watched_rows
-from extraction_pipeline.visits.job import Job
-from extraction_pipeline.visits.manifests import Context, Manifest, Result, Visit
+from extraction_pipeline.visits.job import SourceJob
+from extraction_pipeline.visits.manifests import ExtractionContext, Manifest, Visit, VisitReadings
 from extraction_pipeline.visits.model_stage import ask_model
 from extraction_pipeline.visits.probe import ReaderProbe
 from extraction_pipeline.visits.selector_stage import read_crawl
@@ -28,7 +28,7 @@ from extraction_pipeline.visits.work_folders import EXPIRY, work_folder
 SHOWN_PAGES = 20
 
 
-def gather_pages(job: Job, manifest: Manifest) -> Manifest:
+def gather_pages(job: SourceJob, manifest: Manifest) -> Manifest:
     """Fetch a live visit or find a past day's visits, and return the updated manifest."""
     if manifest.mode == "visit":
         visits = [new_visit(job.source.name, datetime.now(UTC), live=True)]
@@ -42,7 +42,7 @@ def gather_pages(job: Job, manifest: Manifest) -> Manifest:
     return msgspec.structs.replace(manifest, visits=visits, facts=page_facts(visits, crawls))
 
 
-def _is_worth_fetching_again(job: Job, archived: Crawl) -> bool:
+def _is_worth_fetching_again(job: SourceJob, archived: Crawl) -> bool:
     """Return True if a past visit got no page and the source has dated addresses.
 
     Those still answer for that day, so the failure need not stand.
@@ -50,7 +50,7 @@ def _is_worth_fetching_again(job: Job, archived: Crawl) -> bool:
     return bool(job.source.dated_urls) and not any(page.outcome == "ok" for page in archived.pages)
 
 
-def _fetch_dated(job: Job, manifest: Manifest) -> tuple[list[Visit], list[Crawl]]:
+def _fetch_dated(job: SourceJob, manifest: Manifest) -> tuple[list[Visit], list[Crawl]]:
     """Fetch a past day's `{date}` addresses. All others would show today, so they are left out."""
     source, options = job.source, job.source.options
     dated = source.dated_urls
@@ -66,13 +66,13 @@ def _fetch_dated(job: Job, manifest: Manifest) -> tuple[list[Visit], list[Crawl]
     return [visit], [_fetch(replace(job, source=past), manifest, visit, problem)]
 
 
-def _fetch(job: Job, manifest: Manifest, visit: Visit, problem: str = "") -> Crawl:
+def _fetch(job: SourceJob, manifest: Manifest, visit: Visit, problem: str = "") -> Crawl:
     """Crawl the source for one visit and save the crawl. A failure is noted on the visit."""
     learned = job.get(manifest.learned, Learned)
-    context = job.get(manifest.context, Context)
+    context = job.get(manifest.context, ExtractionContext)
     memory, day = context.memory, visit.observed_at.date()
     previous = job.get_if_kept(memory.crawl, Crawl)
-    result = job.get_if_kept(memory.result, Result) if job.source.table.many else None
+    result = job.get_if_kept(memory.result, VisitReadings) if job.source.table.many else None
     details, watched = DetailPages(), {}
     if (follow := job.source.options.follow) and previous and result and context.observed_at:
         watched = watched_rows(job.source, previous, result, context.observed_at, visit.observed_at)
@@ -107,7 +107,7 @@ def _fetch(job: Job, manifest: Manifest, visit: Visit, problem: str = "") -> Cra
 
 
 def _crawl(
-    job: Job,
+    job: SourceJob,
     probe: ReaderProbe,
     previous: Crawl | None,
     day: date,
@@ -129,7 +129,7 @@ def _crawl(
     )
 
 
-def _journal(job: Job) -> Journal | None:
+def _journal(job: SourceJob) -> Journal | None:
     """Open this run's journal, with the pages of the runs that never came to their end."""
     source = job.source
     if isinstance(job.archive, ScratchArchive) or not source.options.fetch.resume_minutes:
@@ -148,7 +148,7 @@ def _journal(job: Job) -> Journal | None:
 
 
 def _read_listings(
-    job: Job, fetched: Crawl, learned: Learned, visit: Visit, probe: ReaderProbe
+    job: SourceJob, fetched: Crawl, learned: Learned, visit: Visit, probe: ReaderProbe
 ) -> bool:
     """Read the listings with every means, when single pages did not show their links.
 

@@ -15,7 +15,7 @@ from extraction_pipeline.page import Page
 from extraction_pipeline.settings import Settings
 from extraction_pipeline.sources import Role, Source
 from extraction_pipeline.visits.context_stage import load_context
-from extraction_pipeline.visits.job import Job, Progress
+from extraction_pipeline.visits.job import Progress, SourceJob
 from extraction_pipeline.visits.manifests import Manifest, VisitOutcome
 from extraction_pipeline.visits.model_stage import read_by_model
 from extraction_pipeline.visits.pages_stage import gather_pages
@@ -32,7 +32,7 @@ def preview(settings: Settings, source: Source, progress: Progress | None = None
         return replace(outcome_of(job, visit), llm_calls=visit.llm_calls)
 
 
-def first_page(job: Job, role: Role = "main") -> Page:
+def first_page(job: SourceJob, role: Role = "main") -> Page:
     """Fetch the source now, and open the first page that it lists or follows."""
     visit = _fetched(job).visits[0]
     if visit.failure:
@@ -48,12 +48,12 @@ def first_page(job: Job, role: Role = "main") -> Page:
 @contextmanager
 def scratch_job(
     settings: Settings, source: Source, progress: Progress | None = None
-) -> Iterator[Job]:
+) -> Iterator[SourceJob]:
     """Yield a job whose writes to the archive go to a temporary folder."""
     with tempfile.TemporaryDirectory() as scratch:
         archive = ScratchArchive(Archive(settings.archive), scratch)
-        yield Job(settings, source, archive, uuid.uuid4().hex, progress)
+        yield SourceJob(settings, source, archive, uuid.uuid4().hex, progress)
 
 
-def _fetched(job: Job) -> Manifest:
+def _fetched(job: SourceJob) -> Manifest:
     return gather_pages(job, load_context(job, datetime.now(UTC).date(), "visit"))

@@ -6,7 +6,7 @@ from typing import Any
 
 from extraction_pipeline.extraction import Learned, PageSet, Reader
 from extraction_pipeline.extraction.lists import read_list
-from extraction_pipeline.fetching.pages import Item
+from extraction_pipeline.fetching.pages import ItemSummary
 from extraction_pipeline.history.layout import layout_of
 from extraction_pipeline.page import Page
 from extraction_pipeline.records import Reading, Record
@@ -60,7 +60,7 @@ class ReaderProbe:
         names = [name for name, field in columns.items() if not field.datatype.is_address]
         return {f"{name}={value}" for name in names for value in _values(records, name)} or None
 
-    def read_item(self, page: Page) -> Item | None:
+    def read_item(self, page: Page) -> ItemSummary | None:
         """Read a page without learning or repairing, since most of a site is of other kinds."""
         reader = self._readers["main"]
         records = reader.read_without_learning(page, PageSet.of(page)).records
@@ -69,17 +69,20 @@ class ReaderProbe:
         expected = reader.taught | ({"price"} if reader.schema.preset == "product" else set())
         is_whole = all(_values(records, name) for name in expected)
         if reader.schema.many:
-            return Item(page.heading_text, is_whole=is_whole)
+            return ItemSummary(page.heading_text, is_whole=is_whole)
         layout, values = self._layout, records[0].values
         name = values.get(layout.name_column or "") or page.heading_text
         code = next(filter(None, map(values.get, layout.code_columns)), None)
         if reader.schema.preset == "document":  # of which many may have one title
             code = zlib.crc32(values["text"].encode())
-        return Item(name, values.get(layout.price_column or ""), code and str(code), is_whole)
+        return ItemSummary(
+            name, values.get(layout.price_column or ""), code and str(code), is_whole
+        )
 
     def links(self, page: Page) -> list[str]:
-        """Return the `follow` links of a listed page, and set `missed_links` if some may be
-        missing.
+        """Return the `follow` links of a listed page.
+
+        This sets `missed_links` if some may be missing.
         """
         follow = self._source.options.follow
         records = self.listed.get(page.url)

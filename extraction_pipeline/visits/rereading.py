@@ -11,12 +11,14 @@ from msgspec.structs import replace
 from extraction_pipeline.extraction import Learned
 from extraction_pipeline.fetching import Crawl, FetchedPage, open_page
 from extraction_pipeline.page.styles import is_rendered
-from extraction_pipeline.visits.job import Job
-from extraction_pipeline.visits.manifests import Result
+from extraction_pipeline.visits.job import SourceJob
+from extraction_pipeline.visits.manifests import VisitReadings
 from extraction_pipeline.visits.selector_stage import read_crawl
 
 
-def read_again(job: Job, earlier: Crawl, crawl: Crawl, result: Result, learned: Learned) -> Result:
+def read_again(
+    job: SourceJob, earlier: Crawl, crawl: Crawl, result: VisitReadings, learned: Learned
+) -> VisitReadings:
     """Read the earlier pages with today's readers. Unchanged ones are taken from `result`."""
     rendered = {page.url for page in crawl.pages if page.rendered}
     same = {}
@@ -37,7 +39,7 @@ def read_again(job: Job, earlier: Crawl, crawl: Crawl, result: Result, learned: 
     return again
 
 
-def _has_styles(job: Job, page: FetchedPage) -> bool:
+def _has_styles(job: SourceJob, page: FetchedPage) -> bool:
     if not page.rendered or page.outcome != "ok":
         return False
     return is_rendered(open_page(page, job.archive, job.source).body)

@@ -20,20 +20,20 @@ from extraction_pipeline.sources import Role, Source
 from extraction_pipeline.values import clean_url
 from extraction_pipeline.visits.archived import is_correction
 from extraction_pipeline.visits.following import scrolled_out
-from extraction_pipeline.visits.job import Job
+from extraction_pipeline.visits.job import SourceJob
 from extraction_pipeline.visits.losses import withhold_unproved_losses
 from extraction_pipeline.visits.manifests import (
-    Context,
+    CarriedState,
+    ExtractionContext,
     Manifest,
-    Memory,
-    Result,
     Visit,
     VisitOutcome,
+    VisitReadings,
 )
 from extraction_pipeline.visits.merging import merge_addresses
 from extraction_pipeline.visits.release import code_digest
 from extraction_pipeline.visits.rereading import read_again
-from extraction_pipeline.visits.selector_stage import stamp
+from extraction_pipeline.visits.selector_stage import reading_digest
 from extraction_pipeline.visits.verdict import (
     count_pages,
     judge_visit,
@@ -45,14 +45,14 @@ from extraction_pipeline.visits.watch_lists import apply_watch_list
 SHOWN_ROWS = 20
 
 
-def sanitize_visits(job: Job, manifest: Manifest) -> Manifest:
+def sanitize_visits(job: SourceJob, manifest: Manifest) -> Manifest:
     """Sanitize and judge each visit, save its outcome, and return the updated manifest."""
     visits, totals = [], Counter[str]()
     facts: dict[str, object] = {}
-    context = job.get(manifest.context, Context)
+    context = job.get(manifest.context, ExtractionContext)
     earlier = job.get_if_kept(context.memory.crawl, Crawl)
     # What reads the pages may have been upgraded, edited, pinned or rolled back since.
-    is_read_otherwise = context.memory.stamp != stamp(job, Learned(context.selectors))
+    is_read_otherwise = context.memory.stamp != reading_digest(job, Learned(context.selectors))
     earlier_result = context.memory.result
     for visit in manifest.visits:
         visit = withhold_unproved_losses(job, visit, earlier, earlier_result)
@@ -76,12 +76,12 @@ def sanitize_visits(job: Job, manifest: Manifest) -> Manifest:
     return msgspec.structs.replace(manifest, visits=visits, facts={**totals, **facts})
 
 
-def outcome_of(job: Job, visit: Visit, earlier: Crawl | None = None) -> VisitOutcome:
+def outcome_of(job: SourceJob, visit: Visit, earlier: Crawl | None = None) -> VisitOutcome:
     """Return a visit's sanitized records and status. Any error gives a failed outcome."""
     if visit.failure:
         return VisitOutcome("failed", visit.failure)
     try:
-        crawl, result = job.get(visit.crawl, Crawl), job.get(visit.result, Result)
+        crawl, result = job.get(visit.crawl, Crawl), job.get(visit.result, VisitReadings)
         outcome = _sanitize(job, crawl, result)
         if job.source.options.url_lists:
             apply_watch_list(job.source, outcome, crawl, result, earlier, live=visit.live)
@@ -91,10 +91,10 @@ def outcome_of(job: Job, visit: Visit, earlier: Crawl | None = None) -> VisitOut
 
 
 def _rereading(
-    job: Job, manifest: Manifest, visit: Visit, earlier: Crawl, memory: Memory
+    job: SourceJob, manifest: Manifest, visit: Visit, earlier: Crawl, memory: CarriedState
 ) -> Rereading | None:
     try:
-        result, learned = job.get(visit.result, Result), job.get(manifest.learned, Learned)
+        result, learned = job.get(visit.result, VisitReadings), job.get(manifest.learned, Learned)
         crawl = job.get(visit.crawl, Crawl)
         again = _sanitize(job, earlier, read_again(job, earlier, crawl, result, learned))
     except PipelineError:  # it only tells causes apart, which is no reason to lose the visit
@@ -106,7 +106,7 @@ def _rereading(
     return Rereading(cause, records, again.merged, again.status == "complete")
 
 
-def _sanitize(job: Job, crawl: Crawl, result: Result) -> VisitOutcome:
+def _sanitize(job: SourceJob, crawl: Crawl, result: VisitReadings) -> VisitOutcome:
     source = job.source
     finished = _finish(source, "main", result)
     records = finished.records + _placeholders(source, finished)
@@ -173,8 +173,9 @@ def _place(url: str) -> tuple[str, str]:
     return parts.path.rstrip("/"), parts.query
 
 
-def _finish(source: Source, role: Role, result: Result) -> Finished:
-    schema, context = source.schemas[role], context_record(source.schemas[role])
+def _finish(source: Source, role: Role, result: VisitReadings) -> Finished:
+    schema = source.schemas[role]
+    context = context_record(source.schemas[role])
     pages = []
     for url, page in result.pages[role].items():
         found = page.reading.records
@@ -186,6 +187,6 @@ def _finish(source: Source, role: Role, result: Result) -> Finished:
     return finish_records(schema, pages[0] if len(pages) == 1 else list(chain.from_iterable(pages)))
 
 
-def _rejected_while_reading(result: Result) -> list[Rejection]:
+def _rejected_while_reading(result: VisitReadings) -> list[Rejection]:
     pages = (page for by_url in result.pages.values() for page in by_url.values())
     return [rejection for page in pages for rejection in page.reading.rejections]

@@ -14,13 +14,18 @@ from msgspec.structs import replace
 from extraction_pipeline.errors import PipelineError, describe_error
 from extraction_pipeline.extraction import Learned
 from extraction_pipeline.fetching import Crawl, FetchedPage, crawl_again, diagnose, open_page
-from extraction_pipeline.fetching.archiving import has_own_pages, summarize
-from extraction_pipeline.fetching.copies import has_frame_of
+from extraction_pipeline.fetching.archiving import describe_failures, has_own_pages
+from extraction_pipeline.fetching.copies import has_menus_of
 from extraction_pipeline.fetching.health import SOFT_404
-from extraction_pipeline.fetching.listings import listings_of
+from extraction_pipeline.fetching.listings import group_by_listing
 from extraction_pipeline.page import Page
-from extraction_pipeline.visits.job import Job
-from extraction_pipeline.visits.manifests import Context, Manifest, Result, VisitOutcome
+from extraction_pipeline.visits.job import SourceJob
+from extraction_pipeline.visits.manifests import (
+    ExtractionContext,
+    Manifest,
+    VisitOutcome,
+    VisitReadings,
+)
 from extraction_pipeline.visits.markdown_stage import convert_pages
 from extraction_pipeline.visits.model_stage import read_by_model
 from extraction_pipeline.visits.probe import ReaderProbe
@@ -31,7 +36,7 @@ UNPROVED = "its record stays until a visit proves that it is gone"
 SEEMED_GONE = "seemed gone"  # in a crawl's memory, the pages that looked so twice
 
 
-class Sign(Enum):
+class RemovalSign(Enum):
     """Name how an item's page shows that the item may be gone."""
 
     STATUS = auto()  # 404 or 410
@@ -43,10 +48,10 @@ class Sign(Enum):
 class SecondLook:
     """Check one live visit's missing records again. Each method returns the manifest to commit."""
 
-    def __init__(self, job: Job, manifest: Manifest) -> None:
+    def __init__(self, job: SourceJob, manifest: Manifest) -> None:
         self._job, self._manifest = job, manifest
         [self._visit] = manifest.visits
-        self._context = job.get(manifest.context, Context)
+        self._context = job.get(manifest.context, ExtractionContext)
         self._crawl = job.get(self._visit.crawl, Crawl)
         self._previous = job.get_if_kept(self._context.memory.crawl, Crawl)
         self._probe = ReaderProbe(job.source, job.get(manifest.learned, Learned))
@@ -56,9 +61,9 @@ class SecondLook:
 
     def at_own_pages(self) -> Manifest:
         """Fetch the items' pages that seem gone once more, and settle which of them are."""
-        result = self._job.get(self._visit.result, Result)
+        result = self._job.get(self._visit.result, VisitReadings)
         read = {url for url, page in result.pages["main"].items() if page.reading.records}
-        pages = [pages[0] for pages in listings_of(self._crawl).values()]
+        pages = [pages[0] for pages in group_by_listing(self._crawl).values()]
         signs = {p.url: sign for p in pages if p.url not in read and (sign := self._sign_of(p))}
         suspects = [page for page in pages if page.url in signs and self._needs_judging(page)]
         gone = [page for page in pages if page.url in signs and self._was_gone(page)]
@@ -83,12 +88,12 @@ class SecondLook:
 
     def at_lists(self, last_seen_on: set[str]) -> Manifest:
         """Walk the lists again whose rows are missing. These were last seen on the given pages."""
-        listings = listings_of(self._crawl)
+        listings = group_by_listing(self._crawl)
         starts = [listings[url][0] for url in self._lists_of(last_seen_on, listings)]
         if not (starts := [page for page in starts if page.status]):  # a saved file has none
             return self._manifest
         again = self._fetch(starts)
-        walked = listings_of(again)
+        walked = group_by_listing(again)
         if not again.complete:
             return self._as_incomplete(again.problems)
         if all(_digests(pages) == _digests(listings[url]) for url, pages in walked.items()):
@@ -113,13 +118,14 @@ class SecondLook:
     def _settle(
         self,
         suspects: list[FetchedPage],
-        signs: dict[str, Sign],
+        signs: dict[str, RemovalSign],
         pages: list[FetchedPage],
         read: set[str],
     ) -> dict[str, list[FetchedPage]]:
         """Mark each suspect page as gone or as failed, and return those that are back."""
         # A page that was healthy a moment ago shows whether its site still answers properly.
-        hosts, pages_per_host = set(map(_host, suspects)), Counter(map(_host, pages))
+        hosts = set(map(_host, suspects))
+        pages_per_host = Counter(map(_host, pages))
         controls = {_host(p): p for p in pages if p.url in read and _host(p) in hosts}
         again = {page.url: page for page in self._fetch([*suspects, *controls.values()]).pages}
         ailing = {host for host, p in controls.items() if not self._is_healthy(again.get(p.url))}
@@ -127,7 +133,9 @@ class SecondLook:
         unproved: list[FetchedPage] = []
         seemed_gone: list[str] = []
         for page in suspects:
-            second, sign, host = again.get(page.url), signs[page.url], _host(page)
+            second = again.get(page.url)
+            sign = signs[page.url]
+            host = _host(page)
             if second and self._is_healthy(second):
                 recovered[page.url] = [second]
             elif not second or self._sign_of(second) is not sign or host in ailing:
@@ -140,7 +148,7 @@ class SecondLook:
         for page in unproved:
             page.outcome, page.reason = "failed", f"{page.reason or 'shows no item'}; {UNPROVED}"
         self._crawl.memory[SEEMED_GONE] = seemed_gone
-        self._crawl.problems += summarize(unproved)
+        self._crawl.problems += describe_failures(unproved)
         self._crawl.complete &= not unproved
         return recovered
 
@@ -148,7 +156,7 @@ class SecondLook:
         """Return the first page of each list that has or had one of these pages."""
         start_of = {
             page.url: start
-            for known in (listings_of(self._last), listings)
+            for known in (group_by_listing(self._last), listings)
             for start, members in known.items()
             for page in members
         }
@@ -160,20 +168,20 @@ class SecondLook:
             return list(listings)
         return [start for start in listings if start in starts]
 
-    def _sign_of(self, page: FetchedPage) -> Sign | None:
+    def _sign_of(self, page: FetchedPage) -> RemovalSign | None:
         if not page.status:  # a saved file, or no answer
             return None
         if page.outcome == "gone":
-            return Sign.STATUS
+            return RemovalSign.STATUS
         if page.outcome == "soft_404":
-            return Sign.NOT_FOUND if page.reason == SOFT_404[1] else Sign.REDIRECT
+            return RemovalSign.NOT_FOUND if page.reason == SOFT_404[1] else RemovalSign.REDIRECT
         if page.outcome != "ok" or not (document := self._open(page)):
             return None
         if verdict := diagnose(document):
             is_not_found = verdict == SOFT_404 and not self._probe.read_item(document)
-            return Sign.NOT_FOUND if is_not_found else None
+            return RemovalSign.NOT_FOUND if is_not_found else None
         is_unlisted = self._job.source.options.whole_site and page.url in self._unlisted
-        return Sign.NO_ITEM if is_unlisted and not self._probe.read_item(document) else None
+        return RemovalSign.NO_ITEM if is_unlisted and not self._probe.read_item(document) else None
 
     def _is_healthy(self, page: FetchedPage | None) -> bool:
         return page is not None and page.outcome == "ok" and not self._sign_of(page)
@@ -188,27 +196,32 @@ class SecondLook:
         return not is_new_address and not self._was_gone(page)
 
     def _is_proved(
-        self, page: FetchedPage, sign: Sign, control: FetchedPage | None, is_alone: bool
+        self, page: FetchedPage, sign: RemovalSign, control: FetchedPage | None, is_alone: bool
     ) -> bool:
         """Judge a page that has shown the same sign twice."""
         has_lasted = page.url in self._last.memory.get(SEEMED_GONE, ())
         # A site whose pages are all gone looks the same as one that is broken.
         if not (control or is_alone):
-            return has_lasted and sign is not Sign.NO_ITEM
-        if sign is Sign.STATUS:
+            return has_lasted and sign is not RemovalSign.NO_ITEM
+        if sign is RemovalSign.STATUS:
             return True
         # A notice outside the site's frame may be a proxy's, whatever its words.
         reference = control or self._last_pages.get(page.url)
-        document, healthy = self._open(page), self._open(reference) if reference else None
-        is_framed = bool(document and healthy and has_frame_of(document, healthy))
-        if sign is Sign.NO_ITEM:
+        document = self._open(page)
+        healthy = self._open(reference) if reference else None
+        is_framed = bool(document and healthy and has_menus_of(document, healthy))
+        if sign is RemovalSign.NO_ITEM:
             has_just_left_its_lists = page.url not in self._last.memory.get("unlisted", ())
             return is_framed and (has_just_left_its_lists or has_lasted)
-        return has_lasted or page.url in self._unlisted or (is_framed and sign is Sign.NOT_FOUND)
+        return (
+            has_lasted
+            or page.url in self._unlisted
+            or (is_framed and sign is RemovalSign.NOT_FOUND)
+        )
 
     def _replace(self, listings: dict[str, list[FetchedPage]]) -> None:
         """Put these listings in place of the first look's."""
-        first_look = listings_of(self._crawl)
+        first_look = group_by_listing(self._crawl)
         others = [page for page in self._crawl.pages if page.role != "main" or page.example]
         main = [page for url in first_look for page in listings.get(url, first_look[url])]
         self._crawl.pages = main + others

@@ -13,18 +13,25 @@ from extraction_pipeline.fetching.tokens import Tokens
 from extraction_pipeline.records import Reading, Record
 from extraction_pipeline.sources import Role, Schema
 from extraction_pipeline.visits.archived import newest_visits
-from extraction_pipeline.visits.job import Job
-from extraction_pipeline.visits.manifests import Context, Manifest, PageResult, Result
+from extraction_pipeline.visits.job import SourceJob
+from extraction_pipeline.visits.manifests import (
+    ExtractionContext,
+    Manifest,
+    PageResult,
+    VisitReadings,
+)
 from extraction_pipeline.visits.release import code_digest
 
 CHECKED_ONE_IN = 50  # pages that are read though only their tokens are new
 VISITS_SEARCHED = 20  # for a healthy copy of an example's page
 
 
-def read_by_selectors(job: Job, manifest: Manifest) -> Manifest:
+def read_by_selectors(job: SourceJob, manifest: Manifest) -> Manifest:
     """Read each visit's pages without a model, and return the updated manifest."""
     learned = job.get(manifest.learned, Learned)
-    earlier = job.get_if_kept(job.get(manifest.context, Context).memory.result, Result)
+    earlier = job.get_if_kept(
+        job.get(manifest.context, ExtractionContext).memory.result, VisitReadings
+    )
     steps: Counter[str] = Counter()
     visits = [msgspec.structs.replace(visit) for visit in manifest.visits]
     for visit in (visit for visit in visits if not visit.failure):
@@ -36,16 +43,18 @@ def read_by_selectors(job: Job, manifest: Manifest) -> Manifest:
             visit.failure = describe_error(error)
             continue
         visit.result = job.put(f"{visit.id}.selected", earlier)
-        steps.update(tally(earlier))
+        steps.update(count_readings(earlier))
     path = job.put("learned.selected", learned)
     return msgspec.structs.replace(manifest, visits=visits, learned=path, facts=dict(steps))
 
 
-def read_crawl(job: Job, crawl: Crawl, learned: Learned, earlier: Result | None) -> Result:
+def read_crawl(
+    job: SourceJob, crawl: Crawl, learned: Learned, earlier: VisitReadings | None
+) -> VisitReadings:
     """Read a crawl's pages, reusing the unchanged ones' readings. This updates `learned`."""
-    earlier = earlier or Result()
-    reusable = earlier.pages if earlier.stamp == stamp(job, learned) else {}
-    result = Result(stamp=earlier.stamp)
+    earlier = earlier or VisitReadings()
+    reusable = earlier.pages if earlier.stamp == reading_digest(job, learned) else {}
+    result = VisitReadings(stamp=earlier.stamp)
     for role, schema in job.source.schemas.items():
         reader = Reader(schema, role, learned)
         pages = job.pages(crawl, role, _last_records(earlier, role, schema))
@@ -78,11 +87,11 @@ def read_crawl(job: Job, crawl: Crawl, learned: Learned, earlier: Result | None)
             if url not in others
             and _was_missed(done.get(url), url in fetched or not crawl.complete)
         }
-    result.restamp(stamp(job, learned))
+    result.restamp(reading_digest(job, learned))
     return result
 
 
-def stamp(job: Job, learned: Learned) -> str:
+def reading_digest(job: SourceJob, learned: Learned) -> str:
     """Hash what decides how a page is read: the code, definition, examples and selectors."""
     examples = [[e.model_dump() for e in schema.examples] for schema in job.source.schemas.values()]
     parts = (code_digest(), job.source.definition, examples, learned.selectors)
@@ -152,10 +161,8 @@ def _was_missed(page: PageResult | None, may_exist: bool) -> bool:
     return may_exist if page is None else not page.reading.whole or bool(page.reading.unread)
 
 
-def _last_records(result: Result, role: Role, schema: Schema) -> dict[str, list[Record]]:
-    """Return each page's last known records, with older values for the fields that were not
-    read.
-    """
+def _last_records(result: VisitReadings, role: Role, schema: Schema) -> dict[str, list[Record]]:
+    """Return each page's last known records, with older values for fields that were not read."""
     last = dict(result.carried.get(role, {}))
     for url, page in result.pages.get(role, {}).items():
         if page.reading.whole and url in last:
@@ -165,7 +172,7 @@ def _last_records(result: Result, role: Role, schema: Schema) -> dict[str, list[
     return last
 
 
-def _teach_from_newest_pages(job: Job, learned: Learned) -> None:
+def _teach_from_newest_pages(job: SourceJob, learned: Learned) -> None:
     """Learn the examples from the newest archived copy of their pages.
 
     Examples were typed from the page as it is now, which the newest visit is closest to.
@@ -182,7 +189,7 @@ def _teach_from_newest_pages(job: Job, learned: Learned) -> None:
                 break
 
 
-def tally(result: Result) -> Counter[str]:
+def count_readings(result: VisitReadings) -> Counter[str]:
     """Count a result's pages by step, and its records and repairs."""
     counts = Counter({"repairs": len(result.repairs)})
     for page in (page for pages in result.pages.values() for page in pages.values()):

@@ -8,13 +8,13 @@ import msgspec
 from extraction_pipeline.extraction import Learned
 from extraction_pipeline.fetching import Crawl, FetchedPage
 from extraction_pipeline.visits.archived import new_visit
-from extraction_pipeline.visits.job import Job
-from extraction_pipeline.visits.manifests import Context, Manifest, Result, Visit
+from extraction_pipeline.visits.job import SourceJob
+from extraction_pipeline.visits.manifests import ExtractionContext, Manifest, Visit, VisitReadings
 from extraction_pipeline.visits.pages_stage import page_facts
-from extraction_pipeline.visits.selector_stage import tally
+from extraction_pipeline.visits.selector_stage import count_readings
 
 
-def join_crawls(job: Job, shares: Sequence[Manifest]) -> Manifest:
+def join_crawls(job: SourceJob, shares: Sequence[Manifest]) -> Manifest:
     """Merge the shards' crawls into one visit, which is incomplete if any shard's was."""
     if len(shares) == 1:
         return shares[0]
@@ -41,14 +41,14 @@ def join_crawls(job: Job, shares: Sequence[Manifest]) -> Manifest:
     return msgspec.structs.replace(shares[0], visits=[visit], facts=page_facts([visit], [crawl]))
 
 
-def join_readings(job: Job, shares: Sequence[Manifest]) -> Manifest:
+def join_readings(job: SourceJob, shares: Sequence[Manifest]) -> Manifest:
     """Merge the shards' readings, keeping the selectors of the first that changed any.
 
     Each shard verified its own repairs.
     """
     if len(shares) == 1:
         return shares[0]
-    before = job.get(shares[0].context, Context).selectors
+    before = job.get(shares[0].context, ExtractionContext).selectors
     lessons = [job.get(share.learned, Learned) for share in shares]
     kept = next((n for n, each in enumerate(lessons) if each.selectors != before), 0)
     visits, counts = [], Counter[str]()
@@ -58,15 +58,15 @@ def join_readings(job: Job, shares: Sequence[Manifest]) -> Manifest:
         if not failure:
             result = _joined(job, parts, kept)
             visit.result = job.put(f"{visit.id}.selected", result)
-            counts.update(tally(result))
+            counts.update(count_readings(result))
         visits.append(visit)
     return msgspec.structs.replace(shares[kept], visits=visits, facts=dict(counts))
 
 
-def _joined(job: Job, parts: Sequence[Visit], kept: int) -> Result:
-    whole, stamps = Result(), set()
+def _joined(job: SourceJob, parts: Sequence[Visit], kept: int) -> VisitReadings:
+    whole, stamps = VisitReadings(), set()
     for number, part in enumerate(parts):
-        result = job.get(part.result, Result)
+        result = job.get(part.result, VisitReadings)
         for role in job.source.schemas:
             whole.pages.setdefault(role, {}).update(result.pages[role])
             whole.carried.setdefault(role, {}).update(result.carried[role])

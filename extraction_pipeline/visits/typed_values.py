@@ -20,16 +20,16 @@ from extraction_pipeline.values import InvalidValue
 _STEP = re.compile(r"(?:\[(?P<item>.+?)\])?\.(?P<name>[^.\[]+)")
 
 
-def field_of(path: str, fields: Mapping[str, Field]) -> str:
+def top_field_of(path: str, fields: Mapping[str, Field]) -> str:
     """Return the record's field in which a path starts."""
     return path if path in fields else re.split(r"[.\[]", path)[0]
 
 
-def corrected(
+def corrected_value(
     values: Values, fields: Mapping[str, Field], path: str, texts: Sequence[str], page: Page
 ) -> Any:
     """Return the new value of the field that `path` names, or names a part of."""
-    top = name = field_of(path, fields)
+    top = name = top_field_of(path, fields)
     record = {top: deepcopy(values.get(top))}
     holder: Any = record
     spec, rest = fields[top], path.removeprefix(top)

@@ -3,24 +3,30 @@
 from collections import Counter
 
 from extraction_pipeline.fetching import Crawl, FetchedPage
-from extraction_pipeline.fetching.archiving import summarize
+from extraction_pipeline.fetching.archiving import describe_failures
 from extraction_pipeline.records import Reading, Record, Rejection
 from extraction_pipeline.sources import Role, Source
 from extraction_pipeline.visits.completeness import listing_gaps
-from extraction_pipeline.visits.manifests import Result, Status
+from extraction_pipeline.visits.manifests import Status, VisitReadings
 
 NAMED_PROBLEMS = 3
 
 
 def judge_visit(
-    source: Source, crawl: Crawl, result: Result, records: list[Record], rejections: list[Rejection]
+    source: Source,
+    crawl: Crawl,
+    result: VisitReadings,
+    records: list[Record],
+    rejections: list[Rejection],
 ) -> tuple[Status, str]:
     """Decide whether a visit is complete, incomplete or failed, and return that with the reason."""
     readings = [page.reading for page in result.pages["main"].values()]
     unreadable = _unreadable(result, "main") + _unkeyed(source, readings)
     unreadable += listing_gaps(source, crawl, result)
     # Only a second look can tell that such a page is really gone.
-    unreadable += summarize([page for page in _listed(crawl, "main") if page.outcome == "soft_404"])
+    unreadable += describe_failures(
+        [page for page in _listed(crawl, "main") if page.outcome == "soft_404"]
+    )
     unreadable += unread_details(source, crawl, result).values()
     problems = [*crawl.problems, *unreadable]
     # A listing may be empty. Pages that are all gone look the same as a site that is broken.
@@ -36,7 +42,7 @@ def judge_visit(
     return "complete", _summary(notes)
 
 
-def unread_details(source: Source, crawl: Crawl, result: Result) -> dict[str, str]:
+def unread_details(source: Source, crawl: Crawl, result: VisitReadings) -> dict[str, str]:
     """If no page of `follow` was read, return each of their fields with the reason."""
     details = _listed(crawl, "detail")
     if not details or any(page.reading.whole for page in result.pages["detail"].values()):
@@ -46,7 +52,7 @@ def unread_details(source: Source, crawl: Crawl, result: Result) -> dict[str, st
     return dict.fromkeys(sorted(names), f"none of the pages of `follow` was read, such as {reason}")
 
 
-def unread_fields(result: Result) -> dict[str, str]:
+def unread_fields(result: VisitReadings) -> dict[str, str]:
     """Return each field that some page with records did not give, with the first reason."""
     first: dict[str, str] = {}
     counts: Counter[str] = Counter()
@@ -61,7 +67,7 @@ def unread_fields(result: Result) -> dict[str, str]:
     }
 
 
-def count_pages(crawl: Crawl, result: Result) -> dict[str, int]:
+def count_pages(crawl: Crawl, result: VisitReadings) -> dict[str, int]:
     """Count a visit's pages: all of them, the failed ones, and those of each step."""
     listed = [page for page in crawl.pages if not page.example]
     counts = Counter(all=len(listed), failed=sum(p.outcome not in ("ok", "gone") for p in listed))
@@ -78,7 +84,7 @@ def _unfetched(crawl: Crawl, role: Role) -> list[str]:
     return [f"{page.url}: {page.reason}" for page in _listed(crawl, role) if page.outcome != "ok"]
 
 
-def _unreadable(result: Result, role: Role) -> list[str]:
+def _unreadable(result: VisitReadings, role: Role) -> list[str]:
     pages = result.pages.get(role, {})
     return [
         f"{url}: {page.reading.problem}" for url, page in pages.items() if not page.reading.whole

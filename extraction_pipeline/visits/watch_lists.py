@@ -15,9 +15,9 @@ from extraction_pipeline.history.snapshot import ListedPages
 from extraction_pipeline.records import Evidence, Record, Rejection
 from extraction_pipeline.sources import Field, Source, currency_column, find_files
 from extraction_pipeline.values import InvalidValue, Locale, clean_url, read_currency
-from extraction_pipeline.values.column_types import is_gap, is_spreadsheet_error
+from extraction_pipeline.values.column_types import is_missing_marker, is_spreadsheet_error
 from extraction_pipeline.values.columns import ColumnParser, notation_of
-from extraction_pipeline.visits.manifests import Result, VisitOutcome
+from extraction_pipeline.visits.manifests import VisitOutcome, VisitReadings
 
 # A column whose name is taken by a field of the pages gets this before it.
 PREFIX = "sheet_"
@@ -38,7 +38,7 @@ def apply_watch_list(
     source: Source,
     outcome: VisitOutcome,
     crawl: Crawl,
-    result: Result,
+    result: VisitReadings,
     earlier: Crawl | None,
     *,
     live: bool,
@@ -62,7 +62,8 @@ def _fill_records(source: Source, tables: dict[Path, LinkTable], outcome: VisitO
     rows: dict[str, Record] = {}
     lacking = set(source.options.list_columns)
     for path, table in tables.items():
-        headings, cells = column_headings(table), [Record("", {}) for _ in table.links]
+        headings = column_headings(table)
+        cells = [Record("", {}) for _ in table.links]
         for name, spec in source.options.list_columns.items():
             if heading := headings.get(name) or headings.get(name.removeprefix(PREFIX)):
                 lacking.discard(name)
@@ -100,7 +101,7 @@ def _read_column(
     sign = currency_of(heading_path(heading), locale)
     for link, row in zip(table.links, rows, strict=True):
         cell, value, currency = cells[link.row], None, None
-        if cell and not (is_spreadsheet_error(cell) or (has_gaps and is_gap(cell))):
+        if cell and not (is_spreadsheet_error(cell) or (has_gaps and is_missing_marker(cell))):
             try:
                 value, currency = parser.parse(spec.datatype, cell)
                 row.evidence[name] = Evidence(
@@ -126,9 +127,10 @@ def _listed_pages(
     return ListedPages(sorted(listed - read), sorted(read.difference(known)) if earlier else None)
 
 
-def _unread_links(source: Source, crawl: Crawl, result: Result) -> Iterator[tuple[str, str]]:
+def _unread_links(source: Source, crawl: Crawl, result: VisitReadings) -> Iterator[tuple[str, str]]:
     """Yield each page that gave no record or no price, with the reason."""
-    price, readings = layout_of(source.table, "").offer_price, result.pages.get("main", {})
+    price = layout_of(source.table, "").offer_price
+    readings = result.pages.get("main", {})
     for page in crawl.pages:
         if page.role != "main" or page.example:
             continue

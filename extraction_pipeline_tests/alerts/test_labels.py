@@ -1,6 +1,6 @@
 import pytest
 
-from extraction_pipeline.alerts.labels import label_record, label_records, show_percent, web_link
+from extraction_pipeline.alerts.labels import format_percent, label_record, label_records, web_link
 from extraction_pipeline.history import Warehouse
 from extraction_pipeline.records import Record
 from extraction_pipeline_tests.alerts.watched import PAGE
@@ -33,7 +33,7 @@ def test_only_an_address_that_a_reader_can_open_is_a_link(address):
     [(10, 8, "−20%"), ("1.00", "30.00", "+2,900%"), (-4, -2, "+50%"), (0, 5, ""), (None, 5, "")],
 )
 def test_a_percentage_has_the_sign_of_the_move(old, new, shown):
-    assert show_percent(old, new) == shown
+    assert format_percent(old, new) == shown
 
 
 @pytest.mark.parametrize(

@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from extraction_pipeline.alerts import outbox, undelivered
+from extraction_pipeline.alerts import describe_undelivered, outbox
 from extraction_pipeline_tests.alerts.receivers import Webhook, serving
 from extraction_pipeline_tests.alerts.watched import kettle
 
@@ -39,11 +39,11 @@ def test_a_failed_delivery_is_a_warning_and_shows_until_it_is_made(shop, hook, s
         "shop: An alert to address 1 (json://…) was not delivered. "
         "The service answered with status 503. 1 alert will be tried again."
     ]
-    assert undelivered(shop.settings, shop.source).startswith("1 alert not delivered.")
+    assert describe_undelivered(shop.settings, shop.source).startswith("1 alert not delivered.")
     hook.status = 200
     assert shop.send(datetime.now(UTC) + timedelta(minutes=1)) == []
     assert prices(hook) == ["50.00"]
-    assert undelivered(shop.settings, shop.source) == ""
+    assert describe_undelivered(shop.settings, shop.source) == ""
 
 
 def test_the_wait_between_tries_doubles(shop, hook, stuck):
@@ -129,5 +129,5 @@ def test_an_outbox_that_cannot_be_read_is_reported_and_left_alone(shop, content,
     path = outbox.outbox_path(shop.settings, "shop")
     path.write_text(content)
     assert mend in shop.visit(kettle())[0]
-    assert mend in undelivered(shop.settings, shop.source)
+    assert mend in describe_undelivered(shop.settings, shop.source)
     assert path.read_text() == content

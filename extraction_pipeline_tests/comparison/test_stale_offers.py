@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from extraction_pipeline.comparison import compare_offers
-from extraction_pipeline.history import Holding, Warehouse
+from extraction_pipeline.history import HoldSettings, Warehouse
 from extraction_pipeline.history.offers import priced_sources, read_offers
 from extraction_pipeline.records import Record
 from extraction_pipeline.sources.comparison_file import ComparisonFile
@@ -43,7 +43,7 @@ def standings(project):
         ([OTHER], {"status": "incomplete"}, "not read at the last visit"),
         ([OTHER], {"confirm_removal": 9}, "missing at the last visit"),
         ([UNPRICED], {}, "price not read at the last visit"),
-        ([kettle("9999.00", gtin=EAN)], {"holding": Holding(visits=9)}, "a change is held"),
+        ([kettle("9999.00", gtin=EAN)], {"holding": HoldSettings(visits=9)}, "a change is held"),
         (None, {}, "not visited lately"),
     ],
 )

@@ -10,7 +10,7 @@ import pytest
 from filelock import FileLock
 
 from extraction_pipeline.errors import NewerFormatError, PipelineError
-from extraction_pipeline.history import FORMAT_VERSION, Previous, Warehouse, publishing
+from extraction_pipeline.history import FORMAT_VERSION, PreviousSnapshot, Warehouse, publishing
 from extraction_pipeline.history.publishing import kept_files
 from extraction_pipeline.settings import Settings
 
@@ -64,7 +64,7 @@ def versions_in(file):
 
 
 def test_reading_creates_nothing(warehouse, settings):
-    assert warehouse.previous("shop") == Previous()
+    assert warehouse.previous("shop") == PreviousSnapshot()
     assert [*warehouse.records("shop"), *warehouse.changes("shop"), *warehouse.feed(["shop"])] == []
     assert warehouse.sources() == warehouse.snapshots("shop") == []
     with pytest.raises(PipelineError, match="no data yet"):
@@ -222,7 +222,10 @@ def test_a_notebook_that_writes_loses_nothing_and_breaks_no_reader(
             warehouse.commit(visit(number, records))
             warehouse.publish()
             execute(f"CREATE TABLE IF NOT EXISTS mine (n INT); INSERT INTO mine VALUES ({number})")
-            assert (versions_in(settings.published), warehouse.problem_of_copy()) == (number, "")
+            assert (versions_in(settings.published), warehouse.published_copy_problem()) == (
+                number,
+                "",
+            )
         if ending == "killed":
             process.kill()
     warehouse.commit(visit(4, "ABCD"))
@@ -236,7 +239,7 @@ def test_a_log_that_belongs_to_another_file_is_cleared(warehouse, settings):
     warehouse.commit(visit(1, "A"))
     warehouse.publish()
     settings.published.with_suffix(".duckdb.wal").write_bytes(b"not a log" * 50)
-    assert "has left its log" in warehouse.problem_of_copy()
+    assert "has left its log" in warehouse.published_copy_problem()
     warehouse.publish()
     assert (versions_in(settings.published), list(settings.data.glob("*.wal"))) == (1, [])
 

@@ -3,7 +3,7 @@ from itertools import permutations
 
 import pytest
 
-from extraction_pipeline.history import Holding, Warehouse
+from extraction_pipeline.history import HoldSettings, Warehouse
 from extraction_pipeline.settings import Settings
 
 from . import shop
@@ -16,7 +16,7 @@ URL = "https://shop.example/k"
 
 def visit(number, records, declared=shop.SHOP, **details):
     records = priced(**records) if isinstance(records, dict) else records
-    return shop.visit(number, records, declared, **{"holding": Holding()} | details)
+    return shop.visit(number, records, declared, **{"holding": HoldSettings()} | details)
 
 
 def load(warehouse, *days, **details):
@@ -162,7 +162,7 @@ def test_another_product_at_an_address_is_told_from_a_new_name(warehouse, after,
 def test_accepting_stores_it_with_its_first_time_even_after_a_replay(warehouse):
     free = dict.fromkeys(USUAL, "0.00")
     load(warehouse, USUAL, free, free)
-    assert warehouse.rule_on_held("shop", "accept", ["A"]) == 1
+    assert warehouse.settle_held("shop", "accept", ["A"]) == 1
     warehouse.commit(visit(2, free, live=False))
     assert prices(warehouse, as_of=2) == prices(warehouse) == USUAL | {"A": "0.00"}
     assert (len(log(warehouse)), len(held(warehouse))) == (1, 3)
@@ -170,7 +170,7 @@ def test_accepting_stores_it_with_its_first_time_even_after_a_replay(warehouse):
 
 def test_a_dropped_value_is_disregarded_until_the_page_shows_another(warehouse):
     load(warehouse, {"A": "10.00"}, {"A": "200.00"})
-    assert warehouse.rule_on_held("shop", "drop") == 1
+    assert warehouse.settle_held("shop", "drop") == 1
     warehouse.commit(visit(3, {"A": "200.00"}))
     assert (log(warehouse), held(warehouse)) == ([], [])
     warehouse.commit(visit(4, {"A": "12.00"}))
@@ -179,7 +179,12 @@ def test_a_dropped_value_is_disregarded_until_the_page_shows_another(warehouse):
 
 @pytest.mark.parametrize(
     ("holding", "stored_by"),
-    [(None, 2), (Holding(factor=50), 2), (Holding(exempt=("price",)), 2), (Holding(visits=2), 4)],
+    [
+        (None, 2),
+        (HoldSettings(factor=50), 2),
+        (HoldSettings(exempt=("price",)), 2),
+        (HoldSettings(visits=2), 4),
+    ],
 )
 def test_holding_can_be_tuned(warehouse, holding, stored_by):
     load(warehouse, {"A": "10.00"}, *[{"A": "200.00"}] * 3, holding=holding)

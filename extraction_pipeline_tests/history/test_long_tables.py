@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from extraction_pipeline import packed_records
 from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.history import (
-    Holding,
+    HoldSettings,
     Warehouse,
     committing,
     observations,
@@ -61,7 +61,9 @@ def drifting_history(random, declared):
         status = random.choice(["complete"] * 9 + ["incomplete"])
         repairs = [repair("price")] if random.random() < 0.1 else []
         records = list(shown.values())
-        yield visit(number, records, declared, status=status, repairs=repairs, holding=Holding())
+        yield visit(
+            number, records, declared, status=status, repairs=repairs, holding=HoldSettings()
+        )
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -140,7 +142,7 @@ def test_a_lost_file_is_restored_for_all_visits_that_build_on_it(warehouse, sett
 
 
 def test_a_visit_with_too_many_suspicious_changes_fails(warehouse):
-    holding = Holding(most=2)
+    holding = HoldSettings(most=2)
     warehouse.commit(visit(1, priced(A="1.00", B="2.00", C="3.00"), holding=holding))
     commit = warehouse.commit(visit(2, priced(A="100", B="200", C="300", D="4"), holding=holding))
     assert commit.status == "failed" and "exempt: [price]" in commit.message
@@ -150,8 +152,14 @@ def test_a_visit_with_too_many_suspicious_changes_fails(warehouse):
 def test_the_limit_on_held_changes_counts_all_batches_of_a_first_visit(warehouse, shrink):
     shrink()
     records = [item(f"{{{{ name{number} }}}}") for number in range(30)]
-    assert warehouse.commit(packed(visit(1, records, holding=Holding(most=29)))).status == "failed"
-    assert warehouse.commit(packed(visit(2, records, holding=Holding(most=30)))).held_changes == 30
+    assert (
+        warehouse.commit(packed(visit(1, records, holding=HoldSettings(most=29)))).status
+        == "failed"
+    )
+    assert (
+        warehouse.commit(packed(visit(2, records, holding=HoldSettings(most=30)))).held_changes
+        == 30
+    )
 
 
 def test_prune_shrinks_old_snapshots_and_loses_none(warehouse, settings, monkeypatch):

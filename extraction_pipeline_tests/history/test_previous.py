@@ -1,6 +1,6 @@
 from filelock import FileLock
 
-from extraction_pipeline.history import Previous
+from extraction_pipeline.history import PreviousSnapshot
 
 from .shop import day, repair, visit
 
@@ -8,12 +8,12 @@ from .shop import day, repair, visit
 def test_previous_is_the_newest_by_time_not_by_arrival(warehouse):
     for number in (1, 3, 2):
         warehouse.commit(visit(number, "A", memory={"day": number}))
-    assert warehouse.previous("shop") == Previous(
+    assert warehouse.previous("shop") == PreviousSnapshot(
         version=3, visit="visit-3", observed_at=day(3), memory={"day": 3}
     )
     assert warehouse.previous("shop", before=day(3)).memory == {"day": 2}
-    assert warehouse.previous("shop", before=day(1)) == Previous()
-    assert warehouse.previous("other") == Previous()
+    assert warehouse.previous("shop", before=day(1)) == PreviousSnapshot()
+    assert warehouse.previous("other") == PreviousSnapshot()
 
 
 def test_previous_waits_for_no_commit(warehouse, settings):
@@ -34,7 +34,7 @@ def test_deleting_the_warehouse_starts_every_source_afresh(warehouse, settings):
     warehouse.commit(visit(1, "A"))
     (settings.state / "warehouse.duckdb").unlink()
     warehouse.commit(visit(1, "A", source="other"))
-    assert warehouse.previous("shop") == Previous()
+    assert warehouse.previous("shop") == PreviousSnapshot()
 
 
 def test_selectors_get_a_version_only_when_they_differ(warehouse):

@@ -6,7 +6,7 @@ from pathlib import Path
 from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
-from extraction_pipeline.history import Holding, Warehouse
+from extraction_pipeline.history import HoldSettings, Warehouse
 from extraction_pipeline.settings import Settings
 
 from .shop import SHOP, day, item, repair, schema, visit
@@ -126,7 +126,7 @@ def test_replaying_the_log_gives_every_snapshot_in_any_load_order(random):
 @seeded
 @given(st.randoms(use_true_random=True))
 def test_load_order_changes_nothing_but_the_feed_even_across_definitions(random):
-    history = random_history(random, SCHEMAS, holding=Holding(visits=random.choice([1, 1, 2])))
+    history = random_history(random, SCHEMAS, holding=HoldSettings(visits=random.choice([1, 1, 2])))
     with tempfile.TemporaryDirectory() as one, tempfile.TemporaryDirectory() as other:
         warehouse, followed = load(other, []), []
         for snapshot in shuffled_with_a_repeat(random, history):

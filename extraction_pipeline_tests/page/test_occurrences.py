@@ -1,7 +1,7 @@
 import pytest
 
 from extraction_pipeline.page import Page
-from extraction_pipeline.page.occurrences import Finder
+from extraction_pipeline.page.occurrences import ValueFinder
 from extraction_pipeline.sources import Field
 
 
@@ -24,18 +24,18 @@ def page_of(body):
     ],
 )
 def test_a_value_is_found_however_the_page_writes_it(kind, value, markup):
-    found = Finder(page_of(markup)).find(value, Field(type=kind))
+    found = ValueFinder(page_of(markup)).find(value, Field(type=kind))
     assert [each.node.id for each in found] == ["it"]
 
 
 def test_a_search_can_be_kept_within_some_elements():
     page = page_of('<li><b id="a">€5</b></li><li><b id="b">£5</b></li>')
-    (found,) = Finder(page).find("5.00", Field(type="price"), page.tree.css("li")[1:])
+    (found,) = ValueFinder(page).find("5.00", Field(type="price"), page.tree.css("li")[1:])
     assert (found.node.id, found.shown, found.currency) == ("b", "£5", "GBP")
 
 
 def test_attributes_are_searched_apart():
-    finder = Finder(page_of('<a title="Steel Kettle">Steel…</a>'))
+    finder = ValueFinder(page_of('<a title="Steel Kettle">Steel…</a>'))
     assert finder.find("Steel Kettle", Field()) == []
     assert [each.attribute for each in finder.find_in_attributes("Steel Kettle", Field())] == [
         "title"

@@ -3,7 +3,7 @@ from playwright.sync_api import sync_playwright
 
 from extraction_pipeline.fetching import find_browser
 from extraction_pipeline.fetching.launching import QUIET_FLAGS
-from extraction_pipeline.history import Holding
+from extraction_pipeline.history import HoldSettings
 from extraction_pipeline.records import Repair
 from extraction_pipeline.reporting import write_report
 from extraction_pipeline.settings import Settings
@@ -61,7 +61,7 @@ def busy(shop, settings):
         kettle("1000.00", "held", name=word),
         repairs=[Repair("colour", PAGE + word, word, word, [word], [word], [word], [word])],
         unread={"rating": f"{word}; add `examples`"},
-        holding=Holding(),
+        holding=HoldSettings(),
     )
     Watched(settings, "b" * 100, "urls: [")
     Watched(settings, "down").commit(status="failed", message="403 Forbidden")

@@ -4,7 +4,7 @@ from random import Random
 from extraction_pipeline.history import Warehouse
 from extraction_pipeline.reporting.columns import read_columns
 from extraction_pipeline.reporting.contents import read_contents
-from extraction_pipeline.reporting.netting import read_nets
+from extraction_pipeline.reporting.netting import read_net_changes
 from extraction_pipeline_tests.alerts.watched import kettle
 from extraction_pipeline_tests.reporting.pages import ago
 
@@ -18,7 +18,7 @@ def test_every_history_of_four_visits_nets_to_its_ends(shop, settings):
         shown = [kettle(h[visit], key) for key, h in histories.items() if h[visit] != ABSENT]
         shop.commit(*shown, *steady, at=ago(days))
     columns = read_columns(Warehouse(settings), ["shop"])
-    nets = read_nets(Warehouse(settings), columns, ago(7))[0]["shop"]
+    nets = read_net_changes(Warehouse(settings), columns, ago(7))[0]["shop"]
     for key, history in histories.items():
         known = [float(price) for price in history if price != ABSENT]
         stays = "".join("-" if price == ABSENT else "x" for price in history)

@@ -5,7 +5,7 @@ import shlex
 from msgspec.structs import replace
 from playwright.sync_api import expect
 
-from extraction_pipeline.history import Holding
+from extraction_pipeline.history import HoldSettings
 from extraction_pipeline.records import Evidence, Record
 from extraction_pipeline_tests.alerts.watched import DEFINITION, PAGE, REPAIR, Watched, kettle
 from extraction_pipeline_tests.reporting.pages import ago, declare_shop, offer, texts
@@ -179,8 +179,8 @@ def test_search_finds_a_name_as_people_type_it_and_a_part_number(shop, report):
 
 
 def test_a_new_record_that_is_held_is_shown(shop, report):
-    shop.commit(kettle(), holding=Holding())
-    shop.commit(kettle(), kettle(sku="undefined", name="undefined"), holding=Holding())
+    shop.commit(kettle(), holding=HoldSettings())
+    shop.commit(kettle(), kettle(sku="undefined", name="undefined"), holding=HoldSettings())
     assert texts(report(browse=True), ".holds .record > bdi")[0] == "undefined"
 
 

@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 
 from extraction_pipeline.cli import main
 from extraction_pipeline.errors import PipelineError
-from extraction_pipeline.history import Holding, Rereading, Warehouse
+from extraction_pipeline.history import HoldSettings, Rereading, Warehouse
 from extraction_pipeline.records import Evidence, Record, Repair
 from extraction_pipeline.reporting import write_report
 from extraction_pipeline_tests.alerts.watched import (
@@ -239,10 +239,10 @@ def test_what_a_repair_may_have_caused_is_marked_and_is_no_mover(shop, report):
 def test_a_held_change_shows_its_evidence_and_a_command_that_accepts_it(
     shop, settings, report, key
 ):
-    shop.commit(kettle("24.90", key), holding=Holding())
+    shop.commit(kettle("24.90", key), holding=HoldSettings())
     odd = kettle("2490.00", key)
     odd.evidence["price"] = Evidence("selectors", "€2490")
-    shop.commit(odd, holding=Holding())
+    shop.commit(odd, holding=HoldSettings())
     page = report()
     assert texts(page, ".health summary") == ["shop needs attention"]
     assert texts(page, ".values, .why samp") == ["24.90 → 2,490.00", "€2490"]

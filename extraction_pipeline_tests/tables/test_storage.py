@@ -28,7 +28,7 @@ def test_an_unchanged_long_table_is_not_compared_again(project, shop, add, monke
     monkeypatch.setattr(observations, "INLINE_BYTES", 0)
     add(as_csv(beside_names("Depth", *"4719")))
     project.visit()
-    monkeypatch.delattr(committing, "advance")
+    monkeypatch.delattr(committing, "apply_observation")
     assert project.visit() == [] and "4 records" in project.said
     assert project.sql("SELECT seen, records FROM snapshots WHERE version = 2") == [(4, 4)]
     project.cli("verify")

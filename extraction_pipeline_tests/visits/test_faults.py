@@ -10,7 +10,7 @@ import duckdb
 import pytest
 import zstandard
 
-from extraction_pipeline.fetching.hosts import Host
+from extraction_pipeline.fetching.hosts import HostThrottle
 from extraction_pipeline.orchestration.instance import open_instance
 from extraction_pipeline_tests.fetching.sites import redirect
 from extraction_pipeline_tests.projects import FETCH, listing
@@ -87,7 +87,7 @@ def test_a_second_run_of_a_source_says_what_it_waits_for(project, shop):
 
 
 def test_a_delay_from_a_clock_that_was_ahead_is_not_waited_out(tmp_path, monkeypatch):
-    host, later = Host(tmp_path, "shop.example", [0], delay=600), time.time() + 365 * 86_400
+    host, later = HostThrottle(tmp_path, "shop.example", [0], delay=600), time.time() + 365 * 86_400
     with monkeypatch.context() as wrong:
         wrong.setattr(time, "time", lambda: later)
         asyncio.run(host.pace())

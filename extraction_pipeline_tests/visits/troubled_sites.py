@@ -234,7 +234,7 @@ def visit(project):
     """Take the steps of a run, without Dagster around them, and return the table."""
     settings = project.settings
     source = require_source(settings, "shop")
-    job = visits.Job(settings, source, Archive(settings.archive), uuid.uuid4().hex)
+    job = visits.SourceJob(settings, source, Archive(settings.archive), uuid.uuid4().hex)
     manifest = visits.load_context(job, datetime.now(UTC).date(), "visit")
     for stage in (visits.gather_pages, visits.read_by_selectors, visits.sanitize_visits):
         manifest = stage(job, manifest)

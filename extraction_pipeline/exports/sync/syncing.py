@@ -13,11 +13,11 @@ from extraction_pipeline.exports.sync.connecting import describe_fault, open_dat
 from extraction_pipeline.exports.sync.tables import (
     JSON,
     Types,
-    column_type,
     empty_table,
     ensure_table,
     fitted_name,
     has_own_table,
+    sql_type_of,
 )
 from extraction_pipeline.history import Warehouse
 from extraction_pipeline.history.increments import Increment, SyncMark, read_increment, renamed_to
@@ -48,7 +48,7 @@ MARK_COLUMNS: Types = {
 
 
 @dataclass
-class Synced:
+class SyncResult:
     """Hold the outcome of syncing one source."""
 
     source: str
@@ -58,7 +58,9 @@ class Synced:
     error: str = ""  # if there is one, nothing of this source was written
 
 
-def sync_database(settings: Settings, address: str, names: Sequence[str] = ()) -> Iterator[Synced]:
+def sync_database(
+    settings: Settings, address: str, names: Sequence[str] = ()
+) -> Iterator[SyncResult]:
     """Bring these sources' tables up to date, or all. A source that fails stops no other."""
     stored = Warehouse(settings).sources()
     with open_database(address) as engine, engine.connect() as connection:
@@ -70,9 +72,9 @@ def sync_database(settings: Settings, address: str, names: Sequence[str] = ()) -
                 with connection.begin():
                     synced = target.sync(source) if source in stored else target.retire(source)
             except sa.exc.SQLAlchemyError as error:
-                synced = Synced(source, error=describe_fault(error, engine.url))
+                synced = SyncResult(source, error=describe_fault(error, engine.url))
             except PipelineError as error:
-                synced = Synced(source, error=str(error))
+                synced = SyncResult(source, error=str(error))
             yield synced
 
 
@@ -91,19 +93,20 @@ class _Target:
         """Return the sources that have been synced before."""
         return self._connection.scalars(sa.select(self._marks.c.source)).all()
 
-    def sync(self, source: str) -> Synced:
+    def sync(self, source: str) -> SyncResult:
         """Write what the source's table and its changes lack."""
         name = fitted_name(source)
         if name.lower() in (CHANGES, MARKS):
             raise PipelineError(f"`sync` needs the name `{name}` itself. Use `rename`.")
         last = self._mark(source) if has_own_table(self._connection, name) else None
         with read_increment(self._settings, source, last) as increment:
-            synced = Synced(source)
+            synced = SyncResult(source)
             if increment.mark != last:
                 synced.records = self._write_records(name, increment)
                 synced.changes = self._write_changes(source, increment)
         self._delete_rows(self._marks, source)
-        mark, now = msgspec.json.encode(increment.mark).decode(), stored_time(datetime.now(UTC))
+        mark = msgspec.json.encode(increment.mark).decode()
+        now = stored_time(datetime.now(UTC))
         self._connection.execute(
             self._marks.insert().values(
                 source=source, synced_at=now, last_visit_at=increment.last_visit, mark=mark
@@ -111,7 +114,7 @@ class _Target:
         )
         return synced
 
-    def retire(self, source: str) -> Synced:
+    def retire(self, source: str) -> SyncResult:
         """Handle a source that was synced before, and that the warehouse no longer has.
 
         Its rows are deleted if its history now goes by another name or its table is gone. Otherwise
@@ -122,12 +125,12 @@ class _Target:
         if has_own_table(self._connection, name) and not successor:
             # Another data folder may be writing it.
             note = f"This data folder has no such source. If it is gone, drop the table `{name}`."
-            return Synced(source, note=note)
+            return SyncResult(source, note=note)
         empty_table(self._connection, name)
         self._delete_rows(self._changes, source)
         self._delete_rows(self._marks, source)
         fate = f"It is now `{successor}`" if successor not in (None, source) else "It has no visits"
-        return Synced(source, note=f"{fate}, so its rows were deleted.")
+        return SyncResult(source, note=f"{fate}, so its rows were deleted.")
 
     def _mark(self, source: str) -> SyncMark | None:
         """Return how far the source was synced last time, or None if it never was."""
@@ -142,7 +145,7 @@ class _Target:
         if not increment.fields:  # no visit has succeeded
             return 0
         columns = increment.record_columns()
-        types = {fitted_name(column): column_type(kind) for column, kind in columns.items()}
+        types = {fitted_name(column): sql_type_of(kind) for column, kind in columns.items()}
         key = list(types)[len(increment.fields)]
         table = ensure_table(self._connection, name, types, key)
         if not increment.replaces_records:

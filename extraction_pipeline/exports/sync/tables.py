@@ -45,7 +45,7 @@ TYPES: Types = {
 }
 
 
-def column_type(duckdb_type: str) -> TypeEngine[Any]:
+def sql_type_of(duckdb_type: str) -> TypeEngine[Any]:
     """Return the type for a column of the warehouse. Lists and objects become JSON."""
     if duckdb_type.endswith("]"):
         return JSON
@@ -107,7 +107,8 @@ def _add_columns(connection: sa.Connection, table: sa.Table) -> None:
     found = sa.inspect(connection).get_columns(table.name)
     present = {fold(column["name"]): column["type"].compile(dialect) for column in found}
     for column in table.columns:
-        wanted, current = column.type.compile(dialect), present.get(fold(column.name))
+        wanted = column.type.compile(dialect)
+        current = present.get(fold(column.name))
         if current == wanted:
             continue
         alter = f"ALTER TABLE {quote(table.name)}"

@@ -14,9 +14,9 @@ from extraction_pipeline.extraction.lists.columns import (
 from extraction_pipeline.extraction.lists.names import name_in_markup
 from extraction_pipeline.extraction.presets.product.images import first_picture
 from extraction_pipeline.page import Element, Page
-from extraction_pipeline.page.groups import Cell, RepeatedGroup, Title
+from extraction_pipeline.page.groups import RepeatedGroup, RowCell, Title
 from extraction_pipeline.page.groups.cells import is_amount
-from extraction_pipeline.page.groups.siblings import shape_of
+from extraction_pipeline.page.groups.siblings import element_signature
 from extraction_pipeline.values import read_stock
 
 
@@ -48,7 +48,7 @@ def card_columns(page: Page, group: RepeatedGroup) -> Iterator[ListColumn]:
 
 def _other_cells(
     page: Page, group: RepeatedGroup, is_titled: bool, is_shop: bool
-) -> list[list[Cell]]:
+) -> list[list[RowCell]]:
     """Return the values of each row besides its title and its prices."""
     shown = Counter(text for cells in group.pieces for text in {cell.text for cell in cells})
     usual = {text for text, count in shown.items() if count > max(1, len(group.rows) / 2)}
@@ -58,7 +58,7 @@ def _other_cells(
         if len({cell.text for cell in column.values()}) > 1
     }
 
-    def is_caption(before: Cell | None, cell: Cell, after: Cell | None) -> bool:
+    def is_caption(before: RowCell | None, cell: RowCell, after: RowCell | None) -> bool:
         if cell.text not in usual or _is_value(page, cell):
             return False
         is_lead_in = after is not None and cell.element.holds(after.element)
@@ -67,14 +67,14 @@ def _other_cells(
             return True
         return cell.column not in varied and not name_in_markup(cell)
 
-    def is_title(cell: Cell, title: Title) -> bool:
+    def is_title(cell: RowCell, title: Title) -> bool:
         own = title.cell or cell
         is_part = title.cell is not None and (
             own.start <= cell.start < own.end or cell.text == own.text
         )
         return is_titled and (is_part or cell.text == title.text)
 
-    def value_cells(cells: list[Cell], title: Title) -> Iterator[Cell]:
+    def value_cells(cells: list[RowCell], title: Title) -> Iterator[RowCell]:
         for before, cell, after in zip([None, *cells], cells, [*cells[1:], None], strict=False):
             if is_title(cell, title) or (is_shop and _is_about_the_price(page, cell)):
                 continue
@@ -96,7 +96,7 @@ def _other_cells(
     return [_with_repeats_joined(row, fixed) for row in rows]
 
 
-def _name(page: Page, cells: list[Cell]) -> str:
+def _name(page: Page, cells: list[RowCell]) -> str:
     """Suggest a column's name from its label, its values or its markup."""
     if cells[0].label:
         return cells[0].label
@@ -120,32 +120,32 @@ def _shows_pay(page: Page, group: RepeatedGroup) -> bool:
     return paying >= RARE * len(group.rows)
 
 
-def _is_pay(page: Page, cell: Cell) -> bool:
+def _is_pay(page: Page, cell: RowCell) -> bool:
     if not page.amounts.inside(cell):
         return False
     words = f"{cell.label} {cell.text}".lower()
     return name_in_markup(cell) == "salary" or bool(page.lexicon["pay_words"].search(words))
 
 
-def _is_stock(page: Page, cell: Cell) -> bool:
+def _is_stock(page: Page, cell: RowCell) -> bool:
     return len(cell.text) < SUMMARY_LENGTH / 2 and read_stock(cell.text, page.locale) is not None
 
 
-def _is_about_the_price(page: Page, cell: Cell) -> bool:
+def _is_about_the_price(page: Page, cell: RowCell) -> bool:
     is_beside = any(each.is_named("price_markup") for each in cell.element.upwards(3, 6))
     return is_amount(page, cell) or (is_beside and not _is_stock(page, cell))
 
 
-def _is_value(page: Page, cell: Cell) -> bool:
+def _is_value(page: Page, cell: RowCell) -> bool:
     """Return True if a cell is data and no caption, even if most rows show the same text."""
     if cell.label or cell.element.tag in ("td", "time") or cell.text[:1].isdigit():
         return True
     return _is_stock(page, cell) or bool(page.amounts.inside(cell))
 
 
-def _with_repeats_joined(cells: list[Cell], apart: set[str]) -> list[Cell]:
+def _with_repeats_joined(cells: list[RowCell], apart: set[str]) -> list[RowCell]:
     """Join a row's tags or sizes into one value, however many it has."""
-    joined: list[Cell] = []
+    joined: list[RowCell] = []
     for cell in cells:
         is_tag = cell.element.tag in ("a", "li") and len(cell.text) < SUMMARY_LENGTH / 2
         is_tag = is_tag and not cell.label and cell.path not in apart
@@ -158,11 +158,11 @@ def _with_repeats_joined(cells: list[Cell], apart: set[str]) -> list[Cell]:
 
 def _are_alike(one: Element, other: Element) -> bool:
     """Return True for elements of one shape, but for bare sibling links, which may be anything."""
-    shapes = [[shape_of(each) for each in element.upwards(2)] for element in (one, other)]
+    shapes = [[element_signature(each) for each in element.upwards(2)] for element in (one, other)]
     return shapes[0] == shapes[1] and (shapes[0][0] != "a" or one.parent is not other.parent)
 
 
-def _is_control(page: Page, cell: Cell, repeats: bool) -> bool:
+def _is_control(page: Page, cell: RowCell, repeats: bool) -> bool:
     """Return True for a button, a row's action or hidden text.
 
     A button counts only if its text repeats, since an accordion has values in its buttons.
@@ -174,7 +174,7 @@ def _is_control(page: Page, cell: Cell, repeats: bool) -> bool:
     return is_pressed or is_unseen or bool(page.lexicon["row_action"].fullmatch(cell.text.lower()))
 
 
-def _machine_date(cell: Cell) -> str:
+def _machine_date(cell: RowCell) -> str:
     """Return the `datetime` of a cell's <time>, which stays the same while "2 days ago" changes."""
     times = (each for each in cell.element.upwards(2, cell.element.size) if each.tag == "time")
     return "".join(each.attribute("datetime") for each in times)

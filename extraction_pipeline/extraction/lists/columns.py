@@ -9,7 +9,7 @@ from itertools import islice
 from extraction_pipeline.extraction.presets.findings import Finding
 from extraction_pipeline.extraction.presets.product.price import card_prices
 from extraction_pipeline.page import Amount, Page
-from extraction_pipeline.page.groups import Cell
+from extraction_pipeline.page.groups import RowCell
 from extraction_pipeline.values.columns import StoredNumber
 
 RARE = 0.3  # the share of rows below which a cell is a badge, and no column
@@ -39,9 +39,9 @@ class ListColumn:
     is_headed: bool = False  # it is one of a table's own columns, and no part or link of one
 
 
-def by_column(rows: list[list[Cell]]) -> dict[str, dict[int, Cell]]:
+def by_column(rows: list[list[RowCell]]) -> dict[str, dict[int, RowCell]]:
     """Group the rows' cells by column, and then by row number."""
-    columns: defaultdict[str, dict[int, Cell]] = defaultdict(dict)
+    columns: defaultdict[str, dict[int, RowCell]] = defaultdict(dict)
     for number, cells in enumerate(rows):
         for cell in cells:
             columns[cell.column][number] = cell
@@ -60,7 +60,7 @@ def price_columns(page: Page, amounts: dict[int, list[Amount]]) -> list[ListColu
     return columns
 
 
-def reference_apart(column: ListColumn, *, is_usual: bool) -> Iterator[ListColumn]:
+def split_reference(column: ListColumn, *, is_usual: bool) -> Iterator[ListColumn]:
     """Split texts that are a reference and a name, as those of notices and cases often are."""
     first = list(islice(column.texts.values(), _SAMPLE_ROWS))
     if column.type == "url" or any(len(text) > 3 * SUMMARY_LENGTH for text in first):

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 from extraction_pipeline.extraction.presets import read_preset
 from extraction_pipeline.page import Page
 from extraction_pipeline.page.groups import RepeatedGroup
-from extraction_pipeline.page.long_tables import abridged
+from extraction_pipeline.page.long_tables import shorten_long_tables
 from extraction_pipeline.sources import schema_of
 from extraction_pipeline.values import resolve_url
 
@@ -20,7 +20,7 @@ _MANY = 8  # rows
 
 def page_kind(page: Page) -> PageKind:
     """Classify a page as a product, a job, an article, a listing or something else."""
-    page = abridged(page).page
+    page = shorten_long_tables(page).page
     group = page.groups.main
     if group and _is_price_list(page, group) and not page.schema_org.subject_name:
         return "listing"
@@ -29,7 +29,7 @@ def page_kind(page: Page) -> PageKind:
     if _reads_as(page, "job"):
         return "job"
     is_article = _reads_as(page, "article")
-    if is_article and group and not (group.rows[0].grid or _leads_inward(page, group)):
+    if is_article and group and not (group.rows[0].grid or _links_within_site(page, group)):
         return "article"  # its sections, the things that it ranks, or its comments
     if group and group.share >= _least_share(page, group, is_article):
         return "listing"
@@ -44,7 +44,7 @@ def _is_price_list(page: Page, group: RepeatedGroup) -> bool:
     return group.is_priced or 0 < inside == len(list(page.amounts))
 
 
-def _leads_inward(page: Page, group: RepeatedGroup) -> bool:
+def _links_within_site(page: Page, group: RepeatedGroup) -> bool:
     return leads_to_own_pages(page, group) or page.pager.has_more
 
 

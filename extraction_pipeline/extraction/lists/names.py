@@ -1,6 +1,6 @@
 """Name a cell that has no header and no label after its markup."""
 
-from extraction_pipeline.page.groups import Cell
+from extraction_pipeline.page.groups import RowCell
 from extraction_pipeline.page.markup import is_named, spell_out
 
 _USUAL_NAMES = (
@@ -9,7 +9,7 @@ _USUAL_NAMES = (
 )
 
 
-def name_in_markup(cell: Cell) -> str:
+def name_in_markup(cell: RowCell) -> str:
     """Return a name from a cell's attributes, or from a class that is no mere style."""
     around = list(cell.element.upwards(3, cell.element.size + 1))
     for element in around:

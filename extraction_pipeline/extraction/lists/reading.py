@@ -4,19 +4,19 @@ import re
 from dataclasses import dataclass
 
 from extraction_pipeline.extraction.lists.cards import card_columns
-from extraction_pipeline.extraction.lists.columns import ListColumn, reference_apart
+from extraction_pipeline.extraction.lists.columns import ListColumn, split_reference
 from extraction_pipeline.extraction.lists.tables import table_columns
 from extraction_pipeline.extraction.paths.cells import with_nulls
 from extraction_pipeline.extraction.paths.inference import InferredTable, column_type, infer_columns
-from extraction_pipeline.extraction.paths.names import field_name, numbered
+from extraction_pipeline.extraction.paths.names import field_name, number_repeats
 from extraction_pipeline.extraction.paths.records import records_in
-from extraction_pipeline.extraction.paths.rows import Rows
+from extraction_pipeline.extraction.paths.rows import PageRows
 from extraction_pipeline.page import Page
-from extraction_pipeline.page.formats import Table, joined_path
+from extraction_pipeline.page.formats import ColumnTable, joined_path
 from extraction_pipeline.page.formats.grids import column_names
 from extraction_pipeline.page.formats.totals import total_rows
 from extraction_pipeline.page.groups import RepeatedGroup
-from extraction_pipeline.page.long_tables import abridged
+from extraction_pipeline.page.long_tables import shorten_long_tables
 from extraction_pipeline.records import Record
 from extraction_pipeline.values.columns import Notation
 
@@ -32,7 +32,7 @@ class InferredList(InferredTable):
 
 def read_list(page: Page) -> InferredList | None:
     """Return the page's main list, or None if the main content has no list of records."""
-    group = abridged(page).page.groups.main if page.format == "html" else None
+    group = shorten_long_tables(page).page.groups.main if page.format == "html" else None
     if group is None:
         return None
     rows, columns = list_rows(page, group)
@@ -51,9 +51,9 @@ def read_list(page: Page) -> InferredList | None:
 
 def list_rows(
     page: Page, group: RepeatedGroup, notations: dict[str, Notation] | None = None
-) -> tuple[Rows, dict[str, ListColumn]]:
+) -> tuple[PageRows, dict[str, ListColumn]]:
     """Return the texts of a list that the abridged page has, and its columns by their paths."""
-    short, omitted = abridged(page)
+    short, omitted = shorten_long_tables(page)
     listed = list(
         table_columns(short, group, omitted) if group.headers else card_columns(short, group)
     )
@@ -61,7 +61,7 @@ def list_rows(
     for column in listed:
         column.texts = {n: t for n, t in column.texts.items() if t[3:] or not _BLANK.fullmatch(t)}
         if column.texts or group.headers:
-            columns += [column, *reference_apart(column, is_usual=not group.is_priced)]
+            columns += [column, *split_reference(column, is_usual=not group.is_priced)]
     numbers = sorted({number for column in columns for number in column.texts})
     cells = []
     for column in columns:
@@ -75,13 +75,13 @@ def list_rows(
     by_path = {joined_path("", name): each for name, each in zip(headings, columns, strict=True)}
     # Columns that only some pages have come last, so that they take no other column's name.
     paths = sorted(by_path, key=lambda path: not by_path[path].is_usual)
-    names = numbered(by_path[path].field or field_name(path) or "text" for path in paths)
-    table = Table(dict(zip(headings, cells, strict=True)))
-    return Rows(short, table, notations, dict(zip(names, paths, strict=True))), by_path
+    names = number_repeats(by_path[path].field or field_name(path) or "text" for path in paths)
+    table = ColumnTable(dict(zip(headings, cells, strict=True)))
+    return PageRows(short, table, notations, dict(zip(names, paths, strict=True))), by_path
 
 
 def _heading(page: Page, column: ListColumn, cells: list[str | None]) -> str:
     """Name a column that the page does not name after its type."""
     if field_name(joined_path("", column.name)) or column.is_headed:
         return column.name
-    return column.type or column_type(Rows(page, Table({"value": cells})), "value").name
+    return column.type or column_type(PageRows(page, ColumnTable({"value": cells})), "value").name

@@ -7,11 +7,11 @@ from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.extraction.lists.reading import list_rows
 from extraction_pipeline.extraction.paths import PathReader
 from extraction_pipeline.extraction.paths.matching import path_by_values
-from extraction_pipeline.extraction.paths.rows import Rows
+from extraction_pipeline.extraction.paths.rows import PageRows
 from extraction_pipeline.page import Page, Region
 from extraction_pipeline.page.formats import joined_path
 from extraction_pipeline.page.groups import RepeatedGroup
-from extraction_pipeline.page.long_tables import abridged
+from extraction_pipeline.page.long_tables import shorten_long_tables
 from extraction_pipeline.records import Values
 
 LISTS_SEARCHED = 10
@@ -19,24 +19,24 @@ LISTS_SEARCHED = 10
 
 def has_main_table(page: Page) -> bool:
     """Return True if the page's main list is a table with headings."""
-    group = abridged(page).page.groups.main if page.format == "html" else None
+    group = shorten_long_tables(page).page.groups.main if page.format == "html" else None
     return bool(group and group.headers)
 
 
 class TableReader(PathReader):
     """Read a table with its headings as paths, and find a renamed column by its values."""
 
-    def _rows(self, page: Page, known: Iterable[Values]) -> Rows:
+    def _rows(self, page: Page, known: Iterable[Values]) -> PageRows:
         if page.format != "html":
             return super()._rows(page, known)
-        short = abridged(page).page
+        short = shorten_long_tables(page).page
         usual = self._usual_table(short)
         if group := usual or short.groups.main:
             rows, _ = list_rows(page, group, self._store.notations())
             if usual or not self.has_learned or self._has_known_records(rows, known):
                 return rows
         if short.health.is_empty:
-            return Rows(page, [])
+            return PageRows(page, [])
         raise PipelineError("has no table with the usual headings, and no list with their values")
 
     def _usual_table(self, page: Page) -> RepeatedGroup | None:
@@ -56,7 +56,7 @@ class TableReader(PathReader):
         ]
         return max(tables, key=overlap, default=None)
 
-    def _has_known_records(self, rows: Rows, known: Iterable[Values]) -> bool:
+    def _has_known_records(self, rows: PageRows, known: Iterable[Values]) -> bool:
         """Tell a redesign of the table from another list that the page has."""
         name = next(iter(self._schema.key or self._schema.fields))
         values = [each.get(name) for each in known] or self._store.samples(name)

@@ -8,13 +8,13 @@ from itertools import groupby
 from extraction_pipeline.extraction.lists.columns import RARE, ListColumn, by_column, price_columns
 from extraction_pipeline.extraction.paths.names import is_called
 from extraction_pipeline.page import Page
-from extraction_pipeline.page.footnotes import as_raised, is_note_mark, may_be_cents
+from extraction_pipeline.page.footnotes import is_note_mark, may_be_cents, to_superscript
 from extraction_pipeline.page.formats import joined_path
-from extraction_pipeline.page.groups import Cell, RepeatedGroup, Row
+from extraction_pipeline.page.groups import RepeatedGroup, Row, RowCell
 from extraction_pipeline.page.groups.cells import cells_of
 from extraction_pipeline.page.groups.rows import text_between
 from extraction_pipeline.page.long_tables import MARK, PlainRow
-from extraction_pipeline.page.visibility import MAY_RAISE, raises
+from extraction_pipeline.page.visibility import MAY_RAISE, raises_content
 from extraction_pipeline.values.columns import RAISED_DIGITS
 
 _NUMBERED_NOTE = re.compile(rf"\[ ?\d{{1,3}} ?\]|(?<=\d) ?[{RAISED_DIGITS}]+")  # "[m]" is a unit
@@ -81,7 +81,7 @@ def _numbered(
     return numbers, plain
 
 
-def _text(page: Page, cell: Cell, heading: str) -> str:
+def _text(page: Page, cell: RowCell, heading: str) -> str:
     """Return a cell's text without the marks of footnotes, or else what its icon stands for."""
     if not cell.text:
         icon = cell.element.node.css_first("[alt], [aria-label], [title]")
@@ -95,14 +95,16 @@ def _text(page: Page, cell: Cell, heading: str) -> str:
         places = list(run)
         part = text_between(outline, places[0], places[-1] + 1)
         if is_raised and may_be_cents(text, part):
-            text += as_raised(part)
+            text += to_superscript(part)
         elif not (is_raised and _is_note(text, part)):
             text += part if outline.texts[places[0]].touches else f" {part}"
     return text.strip()
 
 
 def _is_raised(page: Page, position: int) -> bool:
-    return any(raises(each.node) for each in page.outline.texts[position].element.upwards(4))
+    return any(
+        raises_content(each.node) for each in page.outline.texts[position].element.upwards(4)
+    )
 
 
 def _is_note(before: str, raised: str) -> bool:
@@ -110,14 +112,14 @@ def _is_note(before: str, raised: str) -> bool:
     return is_converted or is_note_mark(before, raised) or bool(_WORDED_NOTE.fullmatch(raised))
 
 
-def _has_values(page: Page, cells: dict[int, Cell], texts: dict[int, str]) -> bool:
+def _has_values(page: Page, cells: dict[int, RowCell], texts: dict[int, str]) -> bool:
     """Return False for a column of buttons or pictures. An empty one may yet get values."""
     if not any(texts.values()):
         return all(cell.element.last == cell.element.index for cell in cells.values())
     return not all(_has_only_actions(page, cell, texts[n]) for n, cell in cells.items())
 
 
-def _has_only_actions(page: Page, cell: Cell, text: str) -> bool:
+def _has_only_actions(page: Page, cell: RowCell, text: str) -> bool:
     if not cell.text:
         return not text or bool(cell.element.node.css_first("a, button"))
     return all(

@@ -1,7 +1,7 @@
 """Read pages with a language model, and keep only the values that are really on the page."""
 
 from extraction_pipeline.extraction.llm.answers import Answers
-from extraction_pipeline.extraction.llm.extractor import Extractor, check_model
+from extraction_pipeline.extraction.llm.extractor import LlmExtractor, check_model
 from extraction_pipeline.extraction.llm.failures import ModelUnavailable
 from extraction_pipeline.extraction.llm.prompts import Briefing
 from extraction_pipeline.extraction.llm.proposals import Judgement, Proposal
@@ -10,8 +10,8 @@ from extraction_pipeline.extraction.llm.view import PromptPage
 __all__ = [
     "Answers",
     "Briefing",
-    "Extractor",
     "Judgement",
+    "LlmExtractor",
     "ModelUnavailable",
     "PromptPage",
     "Proposal",

@@ -57,7 +57,9 @@ class Anchors:
     ) -> None:
         """Anchor each draft, which comes with the number of the chunk that it was read from."""
         self._mentions, self._regions = grounding.mentions, grounding.page.regions
-        self._schema, self._identity, self._within = schema, identity_field(schema), within
+        self._schema = schema
+        self._identity = identity_field(schema)
+        self._within = within
         self._index, self._drafts = grounding.mentions.index, drafts
         self._taken: dict[Element, list[tuple[Mention, int]]] = defaultdict(list)
         self._settings: Counter[tuple[int, str]] = Counter()  # of the anchors that had no rival
@@ -104,7 +106,8 @@ class Anchors:
 
     def _landmarks(self, values: Values) -> list[Mention]:
         """Return the places of the record's identity, or of a rarer value if many share it."""
-        fields, identity = self._schema.fields, self._identity or ""
+        fields = self._schema.fields
+        identity = self._identity or ""
 
         def places_of(name: str) -> list[Mention]:
             for wanted, value in leaves(name, fields[name], values.get(name)):
@@ -163,7 +166,8 @@ class Anchors:
 
     def _standing(self, values: Values, area: Area) -> int:
         """Count the record's fields that have a value in an area."""
-        find, fields = self._mentions.find, self._schema.fields.items()
+        find = self._mentions.find
+        fields = self._schema.fields.items()
         return sum(
             any(find(wanted.field, item, [area]) for wanted, item in leaves(n, f, values.get(n)))
             for n, f in fields

@@ -4,8 +4,8 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 from extraction_pipeline.extraction.llm import prompts
-from extraction_pipeline.extraction.llm.caller import Caller, Purpose, Request
-from extraction_pipeline.extraction.llm.chunks import Chunk, split
+from extraction_pipeline.extraction.llm.caller import ModelCaller, ModelRequest, Purpose
+from extraction_pipeline.extraction.llm.chunks import Chunk, split_into_chunks
 from extraction_pipeline.extraction.llm.failures import (
     ModelUnavailable,
     ReplyCutOff,
@@ -32,7 +32,7 @@ class ChunkReply(NamedTuple):
     problem: str = ""  # why they may not be all that the chunk holds
 
 
-def room_beside(caller: Caller, *fixed: str) -> int:
+def characters_left(caller: ModelCaller, *fixed: str) -> int:
     """Return how many characters of a page fit into a request that also holds `fixed`."""
     used = sum(map(len, fixed))
     room = caller.max_input_tokens * CHARACTERS_PER_TOKEN - used
@@ -45,12 +45,15 @@ def room_beside(caller: Caller, *fixed: str) -> int:
     return room
 
 
-def from_title(view: PromptPage, room: int) -> list[Chunk]:
+def chunks_from_title(view: PromptPage, room: int) -> list[Chunk]:
     """Split the page into chunks, starting at its title: what precedes it is seldom its subject."""
-    chunks = split(view.shown, room)
+    chunks = split_into_chunks(view.shown, room)
     if len(chunks) < 2 or not (title := view.title_block):
         return chunks
-    return [*split(view.shown[title:], room), *split(view.shown[:title], room)]
+    return [
+        *split_into_chunks(view.shown[title:], room),
+        *split_into_chunks(view.shown[:title], room),
+    ]
 
 
 class PageQuery:
@@ -58,7 +61,7 @@ class PageQuery:
 
     def __init__(
         self,
-        caller: Caller,
+        caller: ModelCaller,
         options: LlmOptions,
         schema: Schema,
         url: str,
@@ -85,16 +88,18 @@ class PageQuery:
 
     def _chunks(self, view: PromptPage, excerpt: list[Block] | None) -> list[Chunk]:
         briefing = " " * prompts.BRIEFING_CHARACTERS
-        room = room_beside(self._caller, self._system, briefing, prompts.page(self._url, ""))
+        room = characters_left(self._caller, self._system, briefing, prompts.page(self._url, ""))
         if not self._schema.many:
-            return split(excerpt, room) if excerpt else from_title(view, room)
+            return split_into_chunks(excerpt, room) if excerpt else chunks_from_title(view, room)
         # A listing's reply is often twice as long as its text, and has to fit as well.
         comfortable = self._caller.max_output_tokens * CHARACTERS_PER_TOKEN // 2
-        return split(excerpt or view.shown, room, comfortable)
+        return split_into_chunks(excerpt or view.shown, room, comfortable)
 
     def _answers(self, chunk: Chunk, halvings: int = MOST_HALVINGS) -> list[ChunkReply]:
         user = prompts.page(self._url, chunk.text)
-        request = Request(self._url, self._purpose, self._system, user, self._shape, self._briefing)
+        request = ModelRequest(
+            self._url, self._purpose, self._system, user, self._shape, self._briefing
+        )
         try:
             records = self._caller.ask(request, lambda data: raw_records(self._schema, data))
         except TooLong as error:
@@ -104,7 +109,7 @@ class PageQuery:
         return [ChunkReply(chunk, records)]
 
     def _answers_in_halves(
-        self, chunk: Chunk, halvings: int, request: Request, error: TooLong
+        self, chunk: Chunk, halvings: int, request: ModelRequest, error: TooLong
     ) -> list[ChunkReply]:
         """Ask about each half of a chunk.
 

@@ -8,13 +8,18 @@ from extraction_pipeline.extraction.llm.anchors import Anchors, identity_field
 from extraction_pipeline.extraction.llm.asking import ChunkReply
 from extraction_pipeline.extraction.llm.bounds import RecordBounds
 from extraction_pipeline.extraction.llm.derived import cite
-from extraction_pipeline.extraction.llm.grounding import Grounded, Grounding, columns, leaves
+from extraction_pipeline.extraction.llm.grounding import (
+    GroundedValue,
+    Grounding,
+    leaves,
+    values_by_column,
+)
 from extraction_pipeline.extraction.llm.mentions import Mention, Mentions, Scope, of_lines
 from extraction_pipeline.extraction.llm.merging import PartialRecord, merge_page, merge_repeats
 from extraction_pipeline.extraction.llm.previous import PreviousRecords
 from extraction_pipeline.extraction.llm.replies import is_derived, quote_name, with_nulls
 from extraction_pipeline.extraction.llm.view import PromptPage
-from extraction_pipeline.packed_records import collector_paused
+from extraction_pipeline.packed_records import garbage_collection_paused
 from extraction_pipeline.page import Page, PriceRole, role_for_field
 from extraction_pipeline.records import Evidence, Reading, Record, Values
 from extraction_pipeline.sanitizing import record_key, sanitize_records
@@ -60,7 +65,7 @@ class RecordBuilder:
         self._dropped: list[Record] = []
         self._unread: dict[str, str] = {}
 
-    @collector_paused()
+    @garbage_collection_paused()
     def reading(self, answers: Sequence[ChunkReply]) -> Reading:
         """Return the page's records, with the rejected values and any reason to doubt the whole."""
         problems = [answer.problem for answer in answers if answer.problem]
@@ -117,7 +122,8 @@ class RecordBuilder:
         drafts = [draft for draft in drafts if not self._is_leftover(draft)]
         located = [(draft.values, draft.chunk) for draft in drafts]
         self._anchors = Anchors(self._grounding, self._schema, located, self._within)
-        records, places = [draft.values for draft in drafts], self._anchors.places
+        records = [draft.values for draft in drafts]
+        places = self._anchors.places
         self._bounds = RecordBounds(self._grounding, self._schema, records, places)
         parts = map(self._ground, drafts, places)
         return merge_repeats(self._schema, self._page.url, list(parts))
@@ -140,7 +146,8 @@ class RecordBuilder:
         for name, spec in self._schema.fields.items():
             if name not in draft.values:
                 continue
-            value, scope = draft.values[name], self._scope(anchor, name)
+            value = draft.values[name]
+            scope = self._scope(anchor, name)
             if value is None:
                 partial.empty.add(name)
                 continue
@@ -183,7 +190,7 @@ class RecordBuilder:
                 # "Unknown" is no value, but a value that was derived from an earlier text must go.
                 if is_derived(spec) and not (before and name in before.values):
                     continue
-                record.values.update(columns(name, spec, None, None))
+                record.values.update(values_by_column(name, spec, None, None))
         return record
 
     def _is_usable(self, record: Record) -> bool:
@@ -221,7 +228,7 @@ class RecordBuilder:
             for name in given.keys() & values:
                 evidence = Evidence("context", str(given[name])[:200])
                 currency = values.get(currency_column(name))
-                partial.grounded[name] = Grounded(values[name], evidence, currency)
+                partial.grounded[name] = GroundedValue(values[name], evidence, currency)
 
     def _doubt_of_absence(
         self, name: str, partial: PartialRecord, before: Record | None, read_in_full: bool
@@ -230,7 +237,8 @@ class RecordBuilder:
         if name in partial.rejected:
             return "The page does not bear out the model's value"
         old = before.values.get(name) if before and read_in_full else None
-        spec, scope = self._schema.fields[name], self._scope(partial.anchor, name)
+        spec = self._schema.fields[name]
+        scope = self._scope(partial.anchor, name)
         if self._grounding.stands(name, spec, old, scope):
             return "The model gave no value, but the last one is still on the page"
         return ""

@@ -154,7 +154,8 @@ class RecordBounds:
     def _children_of(self, parent: Element) -> list[Element]:
         """Return an element's children, or none if it has text of its own between them."""
         if parent not in self._children:
-            children, length = list(self._outline.children(parent)), self._index.length
+            children = list(self._outline.children(parent))
+            length = self._index.length
             self._children[parent] = (
                 children if sum(map(length, children)) == length(parent) else []
             )
@@ -165,7 +166,8 @@ class RecordBounds:
     ) -> list[Element]:
         """Return a card's siblings up to the next record, even one that the model skipped."""
         at = bisect_left(siblings, card.index, key=lambda each: each.index) + step
-        found, room = [], inf if card.tag in HEADINGS else LONGEST_CARD
+        found = []
+        room = inf if card.tag in HEADINGS else LONGEST_CARD
         while 0 <= at < len(siblings) and room > 0:
             other = siblings[at]
             is_next = _is_like(other, card) and (card.tag in HEADINGS or card.classes)

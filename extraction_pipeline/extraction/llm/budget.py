@@ -162,7 +162,9 @@ def _shortfall(limit: _Limit, account: _Account, worst: Spend) -> str | None:
     """Return a message if a call could pass the limit, or else None."""
     amount, unit = limit.allowance
     if unit == "tokens":
-        used, needed, digits = float(account.tokens), float(worst.tokens), 0
+        used = float(account.tokens)
+        needed = float(worst.tokens)
+        digits = 0
     elif worst.dollars is None:
         return (
             f"{limit.setting} is in dollars, but the model's price is not known. "

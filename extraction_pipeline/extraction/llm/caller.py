@@ -30,7 +30,7 @@ from extraction_pipeline.extraction.llm.failures import (
     ThoughtTooLong,
     TimedOut,
     TooLong,
-    Transient,
+    TransientFailure,
 )
 from extraction_pipeline.extraction.llm.model import CHARACTERS_PER_TOKEN, Model
 from extraction_pipeline.extraction.llm.providers import Provider, Reply, connect
@@ -53,7 +53,7 @@ Purpose = Literal["extract", "audit", "selector", "describe", "alert"]
 
 
 @dataclass(frozen=True)
-class Request:
+class ModelRequest:
     """Hold one prompt, and the shape that its reply must have."""
 
     url: str
@@ -79,7 +79,7 @@ class _Cached(Struct):
     too_long: bool = False  # there is no reply, but the request's halves may have theirs
 
 
-class Caller:
+class ModelCaller:
     """Send requests to a model, with caching, retries and a budget.
 
     It is safe to use from many threads. Without an archive, nothing is cached.
@@ -111,7 +111,7 @@ class Caller:
         self._failures = 0
         self._unavailable = ""
 
-    def ask(self, request: Request, read: Callable[[Any], T]) -> T:
+    def ask(self, request: ModelRequest, read: Callable[[Any], T]) -> T:
         """Return what `read` makes of the reply's JSON. Raises RequestFailed or ModelUnavailable.
 
         `read` may raise RequestFailed too, and then the reply is not cached.
@@ -126,26 +126,26 @@ class Caller:
         self._store(request, _Cached(text))
         return data
 
-    def remember_too_long(self, request: Request) -> None:
+    def remember_too_long(self, request: ModelRequest) -> None:
         """Note that a request had to be halved, so that the whole is not paid for again."""
         self._store(request, _Cached(too_long=True))
 
-    def _cached(self, request: Request) -> _Cached | None:
+    def _cached(self, request: ModelRequest) -> _Cached | None:
         with suppress(FileNotFoundError):  # which a damaged file raises too
             return self._archive.load(self._path(request), _Cached) if self._archive else None
         return None
 
-    def _store(self, request: Request, cached: _Cached) -> None:
+    def _store(self, request: ModelRequest, cached: _Cached) -> None:
         if self._archive:
             self._archive.save(self._path(request), cached)
 
-    def _path(self, request: Request) -> str:
+    def _path(self, request: ModelRequest) -> str:
         digest = hashlib.sha256(json.dumps([str(self._model), *request.parts]).encode()).hexdigest()
         return f"replies/{digest[:2]}/{digest}.zst"
 
-    def _ask_server(self, request: Request, read: Callable[[Any], T]) -> tuple[str, T]:
+    def _ask_server(self, request: ModelRequest, read: Callable[[Any], T]) -> tuple[str, T]:
         retrying = Retrying(
-            retry=retry_if_exception_type(Transient),
+            retry=retry_if_exception_type(TransientFailure),
             stop=lambda state: self._is_optional or _has_tried_enough(state),
             wait=self._hold_back,
             reraise=True,
@@ -164,7 +164,7 @@ class Caller:
     def _hold_back(self, state: RetryCallState) -> float:
         """Set the pause before the next try for all threads, which would hit the same limit."""
         error = state.outcome and state.outcome.exception()
-        if isinstance(error, Transient):
+        if isinstance(error, TransientFailure):
             wait = BACKOFF(state) if error.wait is None else min(error.wait, LONGEST_WAIT)
             self._resume_at = max(self._resume_at, time.monotonic() + wait)
         return 0
@@ -175,7 +175,7 @@ class Caller:
             self._failures += 1
             if isinstance(error, ModelUnavailable) or self._is_optional:
                 self._unavailable = str(error)
-            elif isinstance(error, Transient) and not isinstance(error, TimedOut):
+            elif isinstance(error, TransientFailure) and not isinstance(error, TimedOut):
                 self._unavailable = (
                     f"{self._model} is not available: {error}. "
                     "Check the server and EXTRACTION_MODEL_URL, or run again later."
@@ -187,7 +187,7 @@ class Caller:
                 )
             return self._unavailable
 
-    def _attempt(self, request: Request, read: Callable[[Any], T]) -> tuple[str, T]:
+    def _attempt(self, request: ModelRequest, read: Callable[[Any], T]) -> tuple[str, T]:
         while not self._unavailable and (pause := self._resume_at - time.monotonic()) > 0:
             time.sleep(pause)
         if self._unavailable:
@@ -205,7 +205,7 @@ class Caller:
                 provider.thinks = True
 
     def _validated_reply(
-        self, provider: Provider, request: Request, read: Callable[[Any], T]
+        self, provider: Provider, request: ModelRequest, read: Callable[[Any], T]
     ) -> tuple[str, T]:
         """Return the reply that Pydantic accepts, or else the last of which `read` can use part."""
         replies: list[Reply] = []
@@ -231,7 +231,7 @@ class Caller:
         raise fault
 
     def _exchange(
-        self, request: Request, limit: int, replies: list[Reply], send: Callable[[], Reply]
+        self, request: ModelRequest, limit: int, replies: list[Reply], send: Callable[[], Reply]
     ) -> None:
         """Send one request within the budget, log it, and add its reply to `replies` if whole."""
         # No token is shorter than a byte, so this is a true upper bound.
@@ -258,7 +258,9 @@ class Caller:
             raise fault
         replies.append(reply)
 
-    def _fault(self, request: Request, reply: Reply, earlier: list[Reply]) -> RequestFailed | None:
+    def _fault(
+        self, request: ModelRequest, reply: Reply, earlier: list[Reply]
+    ) -> RequestFailed | None:
         """Return the error for a reply that is refused, cut off or based on a cut prompt."""
         # To fit a conversation, Ollama drops its first messages, and with them the page.
         shrank = any(reply.input_tokens < each.input_tokens for each in earlier)
@@ -286,7 +288,7 @@ class Caller:
 
     def _record(
         self,
-        request: Request,
+        request: ModelRequest,
         tokens: tuple[int, int] = (0, 0),
         *,
         cached: bool = False,
@@ -309,7 +311,7 @@ class Caller:
 
 def _has_tried_enough(state: RetryCallState) -> bool:
     error = state.outcome and state.outcome.exception()
-    if isinstance(error, Transient) and (error.wait or 0) > LONGEST_WAIT:
+    if isinstance(error, TransientFailure) and (error.wait or 0) > LONGEST_WAIT:
         return True
     return state.attempt_number >= (TRIES_AFTER_TIMEOUT if isinstance(error, TimedOut) else TRIES)
 

@@ -50,7 +50,9 @@ class Chunk:
         ]
 
 
-def split(blocks: Sequence[Block], room: int, comfortable: int | None = None) -> list[Chunk]:
+def split_into_chunks(
+    blocks: Sequence[Block], room: int, comfortable: int | None = None
+) -> list[Chunk]:
     """Pack blocks into chunks of at most `room` characters, cutting only larger blocks.
 
     The chunks stay within `comfortable` where whole blocks allow it.

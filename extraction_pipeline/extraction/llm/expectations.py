@@ -10,7 +10,7 @@ from extraction_pipeline.extraction.ranking import Candidate, page_features
 from extraction_pipeline.page import Amount, Page, PriceRole, Region, role_for_field
 from extraction_pipeline.page.markup import is_named, spell_out
 from extraction_pipeline.page.price_roles import cue_before
-from extraction_pipeline.page.text import plain
+from extraction_pipeline.page.text import without_marks
 from extraction_pipeline.sources import Field
 from extraction_pipeline.values import PRICE, InvalidValue
 
@@ -18,7 +18,7 @@ from extraction_pipeline.values import PRICE, InvalidValue
 _BESIDE_A_PRICE = (PriceRole.FORMER, PriceRole.LOWEST, PriceRole.SHIPPING, PriceRole.SAVING)
 
 
-class Wanted(NamedTuple):
+class WantedField(NamedTuple):
     """Describe a field whose value is looked for on the page."""
 
     name: str
@@ -34,7 +34,7 @@ class Expectations:
         self.region = Region.MAIN  # of the page's records
 
     def candidate(
-        self, wanted: Wanted, value: object, place: Mention, *, was_shown: bool
+        self, wanted: WantedField, value: object, place: Mention, *, was_shown: bool
     ) -> Candidate[tuple[Mention, PriceRole | None]]:
         """Describe a place that shows a value by the features that the ranker scores.
 
@@ -48,7 +48,7 @@ class Expectations:
         amounts = [] if number is None else [a for a in page.amounts.at(node) if a.number == number]
         roles = [self._foreign_role(wanted, amount) for amount in amounts]
         if datatype.is_money and not amounts:
-            cue = cue_before(plain(place.around[0]).lower(), page.lexicon)
+            cue = cue_before(without_marks(place.around[0]).lower(), page.lexicon)
             is_foreign = cue and not cue.is_relative and cue.role not in self._roles(wanted)
             roles = [cue.role if cue and is_foreign else None]
         foreign = roles[0] if roles and all(roles) else None
@@ -67,7 +67,7 @@ class Expectations:
         held = {name: float(share) for name, share in features.items() if share}
         return Candidate(value, held, (place, foreign), node)
 
-    def _number(self, wanted: Wanted, value: object) -> float | None:
+    def _number(self, wanted: WantedField, value: object) -> float | None:
         """Return the value as a number if it is one. A price counts even in `price: str`."""
         datatype = wanted.field.datatype
         if datatype.is_text and is_named(spell_out(wanted.name), "price_markup"):
@@ -75,7 +75,7 @@ class Expectations:
                 return float(PRICE.parse(value, self._page.locale).value)
         return float(str(value)) if datatype.is_numeric else None
 
-    def _may_stand_in(self, wanted: Wanted, region: Region) -> bool:
+    def _may_stand_in(self, wanted: WantedField, region: Region) -> bool:
         if region is Region.MAIN or is_named(spell_out(wanted.name), "about_other_items"):
             return region in (Region.MAIN, Region.SHELF, Region.COMMENTS)
         datatype = wanted.field.datatype
@@ -88,7 +88,7 @@ class Expectations:
         """Return True if the page has a heading. Without one, its record may well be in a card."""
         return self._page.heading is not None
 
-    def _roles(self, wanted: Wanted) -> set[PriceRole]:
+    def _roles(self, wanted: WantedField) -> set[PriceRole]:
         """Return the price roles that a field's name and description (up to "but not") ask for."""
         lexicon = self._page.lexicon
         described = lexicon["exclusion"].split(wanted.field.description.lower())[0]
@@ -99,7 +99,7 @@ class Expectations:
             roles.add(PriceRole.FORMER)
         return roles
 
-    def _foreign_role(self, wanted: Wanted, amount: Amount) -> PriceRole | None:
+    def _foreign_role(self, wanted: WantedField, amount: Amount) -> PriceRole | None:
         """Return the amount's role, if the field is not for that."""
         roles = self._roles(wanted)
         if amount.role in roles:
@@ -141,7 +141,7 @@ class Expectations:
         regions = self._page.regions
         return not self._is_listing and any(
             amount.role is PriceRole.CURRENT
-            and not amount.is_wordy
+            and not amount.is_in_sentence
             and regions.of(amount.element.node) is Region.MAIN
             and not regions.is_in_teaser(amount.element.node)
             for amount in self._page.amounts
@@ -150,7 +150,7 @@ class Expectations:
     def _may_be_a_sum(self, place: Mention) -> bool:
         """Return True if a number with no currency may be money, unlike the 12 of "12 reviews"."""
         page, shown = self._page, place.found.shown
-        before, after = (plain(part).lower() for part in place.around)
+        before, after = (without_marks(part).lower() for part in place.around)
         if page.lexicon["price_label"].search(
             f"{before} {page.labels.of(place.found.node).lower()}"
         ):

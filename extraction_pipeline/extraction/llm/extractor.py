@@ -9,11 +9,16 @@ from extraction_pipeline.archive import Archive
 from extraction_pipeline.errors import ExtractionError
 from extraction_pipeline.extraction.llm import prompts
 from extraction_pipeline.extraction.llm.answers import Answers, Question
-from extraction_pipeline.extraction.llm.asking import ChunkReply, PageQuery, from_title, room_beside
+from extraction_pipeline.extraction.llm.asking import (
+    ChunkReply,
+    PageQuery,
+    characters_left,
+    chunks_from_title,
+)
 from extraction_pipeline.extraction.llm.assembly import RecordBuilder
 from extraction_pipeline.extraction.llm.budget import Budget
-from extraction_pipeline.extraction.llm.caller import Caller, Request
-from extraction_pipeline.extraction.llm.chunks import split
+from extraction_pipeline.extraction.llm.caller import ModelCaller, ModelRequest
+from extraction_pipeline.extraction.llm.chunks import split_into_chunks
 from extraction_pipeline.extraction.llm.failures import ModelUnavailable, RequestFailed, TooLong
 from extraction_pipeline.extraction.llm.incremental import LEFT_OUT, Update, read_excerpt
 from extraction_pipeline.extraction.llm.model import Model
@@ -45,7 +50,7 @@ SAMPLE_CHARACTERS = 6_000  # of a page, to design its table from
 FIRST_VISIT = Briefing()
 
 
-class Extractor:
+class LlmExtractor:
     """Use the model for one source during one run. It is safe to use from many threads."""
 
     def __init__(
@@ -65,7 +70,7 @@ class Extractor:
         self._source_name, self._run = source_name, run
         self._options, self._markdown = options, markdown
         self._lock = threading.Lock()
-        self._callers: dict[bool, Caller] = {}
+        self._callers: dict[bool, ModelCaller] = {}
 
     def read(
         self,
@@ -88,14 +93,17 @@ class Extractor:
             return Reading(page.url, problem="the page has no text for the model to read")
 
         def ask(told: Briefing, excerpt: list[Block] | None = None) -> list[ChunkReply]:
-            url, caller = clean_url(page.url), self._caller_for(is_audit=purpose == "audit")
+            url = clean_url(page.url)
+            caller = self._caller_for(is_audit=purpose == "audit")
             query = PageQuery(caller, self._options, schema, url, page.locale, purpose, told)
             return query.answers(view, excerpt)
 
         if answers is None:
             return RecordBuilder(page, schema, view, previous).reading(ask(briefing))
-        texts, question = OwnTexts(page, schema, view), self._question(schema)
-        earlier, model = answers.get(page.url), self._caller.model_name
+        texts = OwnTexts(page, schema, view)
+        question = self._question(schema)
+        earlier = answers.get(page.url)
+        model = self._caller.model_name
         changes = earlier and PageChanges(texts, schema, question, earlier)
         builder = partial(RecordBuilder, page, schema, view, previous)
         reading = None
@@ -130,12 +138,14 @@ class Extractor:
 
     def propose_selector(self, question: SelectorQuestion) -> str | None:
         """Ask for a selector, which the caller must verify, or None. Raises ModelUnavailable."""
-        room = room_beside(self._caller, prompts.SELECTOR, prompts.selector_question(question, ""))
+        room = characters_left(
+            self._caller, prompts.SELECTOR, prompts.selector_question(question, "")
+        )
         dom = question.pruned_dom[:room]
         # Markup takes more tokens than prose, so what seems to fit may not.
         for part in (dom, dom[: len(dom) // 2]):
             user = prompts.selector_question(question, part)
-            request = Request(question.url, "selector", prompts.SELECTOR, user, SelectorReply)
+            request = ModelRequest(question.url, "selector", prompts.SELECTOR, user, SelectorReply)
             try:
                 return self._caller.ask(request, read_selector)
             except TooLong:
@@ -146,10 +156,12 @@ class Extractor:
 
     def judge_change(self, url: str, topic: str, name: str, parts: Sequence[str]) -> Judgement:
         """Ask whether the changed parts of one record concern a topic. Raises a PipelineError."""
-        room = room_beside(self._caller, prompts.JUDGE, prompts.change_question(topic, name, ""))
-        for chunk in split([Block(f"{part}\n") for part in parts], room):
+        room = characters_left(
+            self._caller, prompts.JUDGE, prompts.change_question(topic, name, "")
+        )
+        for chunk in split_into_chunks([Block(f"{part}\n") for part in parts], room):
             user = prompts.change_question(topic, name, chunk.text)
-            request = Request(url, "alert", prompts.JUDGE, user, JudgementReply)
+            request = ModelRequest(url, "alert", prompts.JUDGE, user, JudgementReply)
             if (judgement := self._caller.ask(request, read_judgement)).concerns_topic:
                 return judgement
         return Judgement(False, "")
@@ -160,27 +172,27 @@ class Extractor:
         Raises a PipelineError if there are none.
         """
         url = clean_url(page.url)
-        room = room_beside(
+        room = characters_left(
             self._caller, prompts.DESCRIBE, prompts.table_question(sentence, url, "")
         )
         view = PromptPage(page, Schema(fields={}), self._markdown)
-        chunks = from_title(view, min(room, SAMPLE_CHARACTERS))
+        chunks = chunks_from_title(view, min(room, SAMPLE_CHARACTERS))
         user = prompts.table_question(sentence, url, chunks[0].text if chunks else "")
-        request = Request(page.url, "describe", prompts.DESCRIBE, user, TableReply)
+        request = ModelRequest(page.url, "describe", prompts.DESCRIBE, user, TableReply)
         try:
             return self._caller.ask(request, read_proposal)
         except RequestFailed as error:
             raise ExtractionError(f"Cannot design the table: {error}.") from None
 
     @property
-    def _caller(self) -> Caller:
+    def _caller(self) -> ModelCaller:
         return self._caller_for(is_audit=False)
 
-    def _caller_for(self, *, is_audit: bool) -> Caller:
+    def _caller_for(self, *, is_audit: bool) -> ModelCaller:
         with self._lock:
             if is_audit not in self._callers:
                 budget = Budget(self._settings.state, self._source_name, self._run, self._options)
-                self._callers[is_audit] = Caller(
+                self._callers[is_audit] = ModelCaller(
                     self._model(), self._options, budget, self._archive, self.calls, is_audit
                 )
             return self._callers[is_audit]
@@ -192,10 +204,11 @@ class _CheckReply(ReplyShape):
 
 def check_model(settings: Settings) -> str:
     """Make one tiny request and describe the model, or raise an error that says what to fix."""
-    model, options = Model.from_settings(settings), LlmOptions()
-    caller = Caller(model, options, Budget(settings.state, "", "", options), None, [])
+    model = Model.from_settings(settings)
+    options = LlmOptions()
+    caller = ModelCaller(model, options, Budget(settings.state, "", "", options), None, [])
     try:
-        caller.ask(Request("", "describe", prompts.CHECK, "Are you there?", _CheckReply), bool)
+        caller.ask(ModelRequest("", "describe", prompts.CHECK, "Are you there?", _CheckReply), bool)
     except RequestFailed as error:
         raise ModelUnavailable(f"{model} does not work: {error}.") from None
     priced = (

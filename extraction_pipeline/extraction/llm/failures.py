@@ -55,7 +55,7 @@ class ThoughtTooLong(RequestFailed):
     """Signal that thinking used up the reply, which a smaller part of the page would not fix."""
 
 
-class Transient(RequestFailed):
+class TransientFailure(RequestFailed):
     """Signal that the same request may work a little later."""
 
     def __init__(self, message: str, wait: float | None = None) -> None:
@@ -63,7 +63,7 @@ class Transient(RequestFailed):
         self.wait = wait  # the seconds that the server asked for
 
 
-class TimedOut(Transient):
+class TimedOut(TransientFailure):
     """Signal that no reply came, though the provider may have charged for one."""
 
 
@@ -78,7 +78,7 @@ _MODERATED = re.compile(r"moderation|flagged|guardrail|content_(filter|policy)",
 _GEMINI_WAIT = re.compile(r"retryDelay\W+(\d+(?:\.\d+)?)s")
 
 
-def from_status(
+def failure_for_status(
     status: int, detail: str, headers: Mapping[str, str], key_source: str
 ) -> PipelineError:
     """Return the error for an HTTP status. `detail` is the server's message, without secrets."""
@@ -100,11 +100,11 @@ def from_status(
     # A request that is larger than a minute's whole allowance gets a 429, however long it waits.
     if status == 429 and "request too large" not in detail.lower():
         wait = _seconds_to_wait(headers, detail)
-        return Transient("the provider is limiting the rate of requests (HTTP 429)", wait)
+        return TransientFailure("the provider is limiting the rate of requests (HTTP 429)", wait)
     if status == 413 or _PROMPT_TOO_LONG.search(detail):
         return PromptTooLong(f"the prompt is too long for the model ({said})")
     if status in (408, 409) or status >= 500:
-        return Transient(f"the server failed ({said})", _seconds_to_wait(headers, detail))
+        return TransientFailure(f"the server failed ({said})", _seconds_to_wait(headers, detail))
     return BadRequest(f"the model's server rejected the request ({said})", detail)
 
 

@@ -7,15 +7,15 @@ from urllib.parse import unquote, urlsplit
 
 from propcache import cached_property
 
-from extraction_pipeline.extraction.llm.expectations import Expectations, Wanted
+from extraction_pipeline.extraction.llm.expectations import Expectations, WantedField
 from extraction_pipeline.extraction.llm.mentions import TEXT, Mention, Mentions, Scope, of_lines
 from extraction_pipeline.extraction.llm.replies import is_derived
 from extraction_pipeline.extraction.llm.view import PromptPage
-from extraction_pipeline.extraction.ranking import objection, rank
+from extraction_pipeline.extraction.ranking import describe_objection, rank
 from extraction_pipeline.markdown.facts import facts_block
 from extraction_pipeline.markdown.panels import is_in_closed_panel
 from extraction_pipeline.page import Page, PriceRole, Region
-from extraction_pipeline.page.text import squash
+from extraction_pipeline.page.text import letters_and_digits
 from extraction_pipeline.records import Evidence, Rejection, Values
 from extraction_pipeline.sources import Field, currency_column
 from extraction_pipeline.values import clean_url
@@ -27,7 +27,7 @@ _DECLARED_SALARY = re.compile(r"Salary: (\([^)]*)")  # elsewhere, a `value` is a
 _MOST_PLACES = 50  # of one value in one scope; more would say nothing new
 
 
-class Grounded(NamedTuple):
+class GroundedValue(NamedTuple):
     """Hold an accepted value with its evidence."""
 
     value: Any  # text takes the page's spelling, so that the model's cannot register as a change
@@ -49,15 +49,15 @@ class Grounding:
         """Record that a value was rejected, and why."""
         self.rejections.append(Rejection(self.page.url, path, str(value)[:200], reason))
 
-    def ground(self, name: str, field: Field, values: Values, scope: Scope) -> Grounded | None:
+    def ground(self, name: str, field: Field, values: Values, scope: Scope) -> GroundedValue | None:
         """Return as much of a field's value as stands in `scope`, and reject the rest."""
-        return self._field(name, Wanted(name, field, field.many), values, scope)
+        return self._field(name, WantedField(name, field, field.many), values, scope)
 
     def stands(self, name: str, field: Field, value: Any, scope: Scope) -> bool:
         """Return True if any part of a value stands in `scope`."""
         return any(self.locate(*leaf, scope)[0] for leaf in leaves(name, field, value))
 
-    def locate(self, wanted: Wanted, value: Any, scope: Scope) -> tuple[Mention | None, str]:
+    def locate(self, wanted: WantedField, value: Any, scope: Scope) -> tuple[Mention | None, str]:
         """Return the best place that shows a scalar as its field asks, or None and why not."""
         places = self.mentions.find(wanted.field, value, scope)[:_MOST_PLACES]
         candidates = (
@@ -78,14 +78,14 @@ class Grounding:
             return None, ""
         first = decision.ranked[0]
         place, role = first.origin
-        fault = objection(dict(first.features), role)
+        fault = describe_objection(dict(first.features), role)
         return None, fault or f"as something else: {place.snippet!r}"
 
     def is_on_page(self, place: Mention) -> bool:
         """Return False for a place in the page's schema.org data."""
         return self.page.full_outline.element_of(place.found.node) is place.element
 
-    def _was_shown(self, wanted: Wanted, place: Mention) -> bool:
+    def _was_shown(self, wanted: WantedField, place: Mention) -> bool:
         """Return True if a hidden place, or one in a header, menu or footer, counts as content."""
         region = self.page.regions.of(place.found.node)
         if region is Region.FURNITURE and self._view.options.header_footer:
@@ -93,10 +93,13 @@ class Grounding:
         if region is Region.HIDDEN and is_in_closed_panel(self.page, place.found.node):
             return True
         is_doubted = region in (Region.FURNITURE, Region.HIDDEN) and wanted.field.datatype.is_text
-        return is_doubted and squash(place.snippet) in self._shown_letters
+        return is_doubted and letters_and_digits(place.snippet) in self._shown_letters
 
-    def _field(self, path: str, wanted: Wanted, values: Values, scope: Scope) -> Grounded | None:
-        value, currency = values[wanted.name], values.get(currency_column(wanted.name))
+    def _field(
+        self, path: str, wanted: WantedField, values: Values, scope: Scope
+    ) -> GroundedValue | None:
+        value = values[wanted.name]
+        currency = values.get(currency_column(wanted.name))
         if not wanted.field.many:
             return self._item(path, wanted, value, currency, scope)
         items = [
@@ -107,8 +110,8 @@ class Grounding:
         return items[0]._replace(value=[item.value for item in items]) if items else None
 
     def _item(
-        self, path: str, wanted: Wanted, value: Any, currency: str | None, scope: Scope
-    ) -> Grounded | None:
+        self, path: str, wanted: WantedField, value: Any, currency: str | None, scope: Scope
+    ) -> GroundedValue | None:
         field = wanted.field
         if field.fields:
             return self._object(path, wanted, value, scope)
@@ -129,10 +132,10 @@ class Grounding:
 
     def _from(
         self, place: Mention, field: Field, value: Any, currency: str | None, evidence: Evidence
-    ) -> Grounded:
+    ) -> GroundedValue:
         """Return the value as the page spells it, with the page's currency."""
         if not field.datatype.is_money:
-            return Grounded(place.found.shown if field.datatype.is_text else value, evidence)
+            return GroundedValue(place.found.shown if field.datatype.is_text else value, evidence)
         amounts = self.page.amounts.at(place.found.node) if self.is_on_page(place) else []
         shown = place.found.currency or next(
             (a.currency for a in amounts if a.value == value), None
@@ -143,34 +146,38 @@ class Grounding:
             and (self.mentions.find(TEXT, currency) or self._facts.find(TEXT, currency))
         ):
             shown = currency  # as under "Price (EUR)"
-        return Grounded(value, evidence, shown)
+        return GroundedValue(value, evidence, shown)
 
-    def _object(self, path: str, wanted: Wanted, values: Values, scope: Scope) -> Grounded | None:
+    def _object(
+        self, path: str, wanted: WantedField, values: Values, scope: Scope
+    ) -> GroundedValue | None:
         kept: Values = {}
         evidence = None
         fields = wanted.field.fields or {}
         for name, field in fields.items():
             if name not in values:
                 continue
-            inner = Wanted(name, field, wanted.is_listed or field.many)
+            inner = WantedField(name, field, wanted.is_listed or field.many)
             if values[name] is None or is_derived(field):
-                kept.update(columns(name, field, values[name], values.get(currency_column(name))))
+                kept.update(
+                    values_by_column(name, field, values[name], values.get(currency_column(name)))
+                )
             elif grounded := self._field(f"{path}.{name}", inner, values, scope):
-                kept.update(columns(name, field, grounded.value, grounded.currency))
+                kept.update(values_by_column(name, field, grounded.value, grounded.currency))
                 evidence = evidence or grounded.evidence
             elif field.required:
                 return None
         if evidence is None and all(map(is_derived, fields.values())):
             evidence = Evidence("model", note="derived")
-        return Grounded(kept, evidence) if evidence else None
+        return GroundedValue(kept, evidence) if evidence else None
 
-    def _off_page(self, field: Field, value: Any) -> Grounded | None:
+    def _off_page(self, field: Field, value: Any) -> GroundedValue | None:
         """Look for a value in the page's URL and in the source's context."""
         if field.datatype.is_address and value in self._addresses:
-            return Grounded(value, Evidence("model", value[:200], "the page's own URL"))
+            return GroundedValue(value, Evidence("model", value[:200], "the page's own URL"))
         # The 19 of /p/19-kettle may be an id or a date, but never a price.
         if not field.datatype.is_money and self._address.find(field, value):
-            return Grounded(
+            return GroundedValue(
                 value, Evidence("model", self.page.url[:200], "found in the page's URL")
             )
         for place in self._context.find(field, value):
@@ -179,7 +186,7 @@ class Grounding:
 
     @cached_property
     def _shown_letters(self) -> str:
-        return squash(re.sub(r"\]\([^)\s]*\)", "", self._view.text))
+        return letters_and_digits(re.sub(r"\]\([^)\s]*\)", "", self._view.text))
 
     @cached_property
     def _addresses(self) -> list[str]:
@@ -213,19 +220,19 @@ class Grounding:
 
 def leaves(
     name: str, field: Field, value: Any, *, is_listed: bool = False
-) -> Iterator[tuple[Wanted, Any]]:
+) -> Iterator[tuple[WantedField, Any]]:
     """Yield the scalars of a value that are copied from the page, at any depth."""
     if value is None or is_derived(field):
         return
     for item in value if isinstance(value, list) else [value]:
         if not field.fields:
-            yield Wanted(name, field, is_listed or field.many), item
+            yield WantedField(name, field, is_listed or field.many), item
         elif isinstance(item, dict):
             for inner, spec in field.fields.items():
                 yield from leaves(inner, spec, item.get(inner), is_listed=is_listed or field.many)
 
 
-def columns(name: str, field: Field, value: Any, currency: str | None) -> Values:
+def values_by_column(name: str, field: Field, value: Any, currency: str | None) -> Values:
     """Return a field's value by column name. A price also has a currency column."""
     if field.datatype.is_money:
         return {name: value, currency_column(name): currency}

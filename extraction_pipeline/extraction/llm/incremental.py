@@ -12,11 +12,11 @@ from extraction_pipeline.extraction.llm.asking import ChunkReply
 from extraction_pipeline.extraction.llm.assembly import RecordBuilder
 from extraction_pipeline.extraction.llm.mentions import Mention, Scope
 from extraction_pipeline.extraction.llm.own_text import (
-    Item,
     OwnTexts,
+    RecordNode,
     has_derived,
     item_schema,
-    walk,
+    walk_items,
 )
 from extraction_pipeline.extraction.llm.page_changes import (
     LISTING,
@@ -124,12 +124,12 @@ class Update:
         within = None if self._excerpt is None else texts.scope(self._excerpt)
         places = texts.anchors(known.schema, fresh, within)
         said = [
-            Item(values, {}, set(), place=place, position=place.start if place else 0)
+            RecordNode(values, {}, set(), place=place, position=place.start if place else 0)
             for values, place in zip(fresh, places, strict=True)
         ]
         usual = self._markup_of(known.kept + known.changed)
         kept = _Matcher(texts, known.schema, known.kept)
-        listed: dict[Item, Values] = {}  # each item, with what the model now says of it
+        listed: dict[RecordNode, Values] = {}  # each item, with what the model now says of it
         for item in said:
             same = kept.match(item)
             if not (same or (item.place and self._markup_of([item]) <= usual)):
@@ -143,7 +143,7 @@ class Update:
         new = [item for item in said if item in listed]
         return self._confirmed(name, sorted([*new, *known.kept], key=_position), listed)
 
-    def _left_out(self, name: str, listed: list[Item]) -> list[Item]:
+    def _left_out(self, name: str, listed: list[RecordNode]) -> list[RecordNode]:
         """Return the changed items that the model did not give, though the page seems to."""
         known, setting = self._changes.lists[name], self._texts.mentions.setting
         given = _Matcher(self._texts, known.schema, listed)
@@ -158,11 +158,13 @@ class Update:
             self._reject_as_left_out(name, item)
         return left_out
 
-    def _reject_as_left_out(self, name: str, item: Item) -> None:
+    def _reject_as_left_out(self, name: str, item: RecordNode) -> None:
         label = str(item.values.get(identity_field(self._changes.lists[name].schema) or ""))
         self._fresh.rejections.append(Rejection(self._fresh.url, name, label[:200], LEFT_OUT))
 
-    def _confirmed(self, name: str, items: list[Item], said: Mapping[Item, Values]) -> list[Values]:
+    def _confirmed(
+        self, name: str, items: list[RecordNode], said: Mapping[RecordNode, Values]
+    ) -> list[Values]:
         """Place the merged list anew, and check that each item's values come from its own text.
 
         The items were first placed without the new ones, and with those that are gone. So only now
@@ -171,7 +173,8 @@ class Update:
         listed = [item.values for item in items]
         records = self._texts.place(listed if name == LISTING else [{name: listed}])
         placed = lists_of(self._schema, records)[name][1]
-        kept, confirmed = set(self._changes.lists[name].kept), {}
+        kept = set(self._changes.lists[name].kept)
+        confirmed = {}
         for item, now in zip(items, placed, strict=True):
             fresh = said.get(item)
             if item in kept and now.digest == item.digest:
@@ -188,7 +191,7 @@ class Update:
             placed.sort(key=_position)
         return [confirmed[item] for item in placed]
 
-    def _markup_of(self, items: Iterable[Item]) -> set[int]:
+    def _markup_of(self, items: Iterable[RecordNode]) -> set[int]:
         return {self._texts.mentions.setting(item.place)[0] for item in items if item.place}
 
     def _update_page_wide(self, kept: Values, fresh: Values) -> None:
@@ -207,7 +210,7 @@ class Update:
         earlier, question = self._changes.earlier, self._changes.question
         places = {digest: path for path, digest in earlier.digests.items()}
         is_same = {n for n, d in question.fields.items() if earlier.question.fields.get(n) == d}
-        for path, item in walk(self._texts.place([record.values for record in records])):
+        for path, item in walk_items(self._texts.place([record.values for record in records])):
             if (found := places.get(item.digest)) is None:
                 continue
             number, *steps = found.split("/")
@@ -224,17 +227,17 @@ class Update:
 class _Matcher:
     """Recognize an item by its key or, if the model copies more or less of that, by its place."""
 
-    def __init__(self, texts: OwnTexts, schema: Schema, items: list[Item]) -> None:
+    def __init__(self, texts: OwnTexts, schema: Schema, items: list[RecordNode]) -> None:
         self._texts = texts
         copied = [name for name, spec in schema.fields.items() if not has_derived(spec)]
         self._key = schema.key or copied
         self._by_key = {self._key_of(item): item for item in items}
-        self._by_line: dict[int, list[tuple[Mention, Item]]] = {}
+        self._by_line: dict[int, list[tuple[Mention, RecordNode]]] = {}
         for item in items:
             if place := item.place:
                 self._by_line.setdefault(texts.lines_of(place).start, []).append((place, item))
 
-    def match(self, item: Item) -> Item | None:
+    def match(self, item: RecordNode) -> RecordNode | None:
         """Return the known item that is the same as this one, or None."""
         if place := item.place:
             for other, known in self._by_line.get(self._texts.lines_of(place).start, ()):
@@ -242,15 +245,15 @@ class _Matcher:
                     return known
         return self._by_key.get(self._key_of(item))
 
-    def _key_of(self, item: Item) -> str:
+    def _key_of(self, item: RecordNode) -> str:
         return repr([item.values.get(name) for name in self._key])
 
 
-def _position(item: Item) -> int:
+def _position(item: RecordNode) -> int:
     return item.position
 
 
-def _inserted(given: list[Item], skipped: list[Item]) -> list[Item]:
+def _inserted(given: list[RecordNode], skipped: list[RecordNode]) -> list[RecordNode]:
     """Return the items in the model's order, with those that it skipped where the page has them."""
     waiting = deque(sorted(skipped, key=_position))
     items = []

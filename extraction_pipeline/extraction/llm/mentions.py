@@ -16,8 +16,13 @@ from urllib.parse import unquote
 from propcache import cached_property
 
 from extraction_pipeline.page import Element, Page
-from extraction_pipeline.page.occurrences import LONGEST_CONTEXT, Finder, Occurrence, text_spans
-from extraction_pipeline.page.text import BLOCK_TAGS, LINE, SEAM, plain, squash
+from extraction_pipeline.page.occurrences import (
+    LONGEST_CONTEXT,
+    Occurrence,
+    ValueFinder,
+    text_spans,
+)
+from extraction_pipeline.page.text import BLOCK_TAGS, LINE, SEAM, letters_and_digits, without_marks
 from extraction_pipeline.page.text_index import TextIndex
 from extraction_pipeline.sources import Field
 from extraction_pipeline.values import fold
@@ -50,8 +55,10 @@ class Mention(NamedTuple):
     @property
     def around(self) -> tuple[str, str]:
         """Return the rest of its line, before and after it."""
-        text, (start, end) = self.found.text, self.found.span or (0, len(self.found.text))
-        before, after = text[max(start - 60, 0) : start], text[end : end + 60]
+        text = self.found.text
+        (start, end) = self.found.span or (0, len(self.found.text))
+        before = text[max(start - 60, 0) : start]
+        after = text[end : end + 60]
         return before.rpartition(LINE)[2], after.partition(LINE)[0]
 
     @property
@@ -60,9 +67,10 @@ class Mention(NamedTuple):
         block = next((up for up in self.element.upwards() if up.tag in BLOCK_TAGS), self.element)
         line = block.text if 0 < block.size <= _TEXTS_IN_A_LINE else LINE
         if LINE not in line and len(line) <= SNIPPET_CHARACTERS and not self.found.attribute:
-            return plain(line)
-        text, (start, end) = self.found.text, self.found.span or (0, len(self.found.text))
-        return plain(text[start:end].join(self.around))[:SNIPPET_CHARACTERS]
+            return without_marks(line)
+        text = self.found.text
+        (start, end) = self.found.span or (0, len(self.found.text))
+        return without_marks(text[start:end].join(self.around))[:SNIPPET_CHARACTERS]
 
 
 class Area(NamedTuple):
@@ -119,7 +127,8 @@ class Mentions:
         return places
 
     def _occurrences(self, field: Field, value: Any, within: Sequence[Element]) -> list[Occurrence]:
-        datatype, nodes = field.datatype, [element.node for element in within]
+        datatype = field.datatype
+        nodes = [element.node for element in within]
         found = self.page.find(value, field, nodes)
         if datatype.is_address:  # which may also be written out
             return found or [o for o in self._occurrences(TEXT, value, within) if o.shown == value]
@@ -136,14 +145,18 @@ class Mentions:
         if not datatype.is_verbatim:
             return found
         return [each for each in found if _is_exact(each, value)] or list(
-            filter(_is_in_markdown, self.page.part(Finder).find_in_attributes(value, TEXT, nodes))
+            filter(
+                _is_in_markdown, self.page.part(ValueFinder).find_in_attributes(value, TEXT, nodes)
+            )
         )
 
     def _in_text(self, field: Field, value: Any, element: Element) -> list[Occurrence]:
         text = element.text
         if field.datatype.is_verbatim:
             stretch = self.index.span(element)
-            is_there = self.index.letters.find(squash(value), stretch.start, stretch.stop) >= 0
+            is_there = (
+                self.index.letters.find(letters_and_digits(value), stretch.start, stretch.stop) >= 0
+            )
             spans = text_spans(text, value) if is_there else []
             return [Occurrence(element, text, span) for span in spans]
         if (key := (field.datatype.name, element)) not in self._scanned:
@@ -161,10 +174,17 @@ class Mentions:
         """Return where each line starts among the page's letters, also inside a <pre>."""
         outline = self.index.outline
         lines = groupby(outline.texts, lambda text: text.line)
-        starts = {0, *accumulate(len(squash("".join(t.text for t in line))) for _, line in lines)}
+        starts = {
+            0,
+            *accumulate(
+                len(letters_and_digits("".join(t.text for t in line))) for _, line in lines
+            ),
+        }
         for element in outline.elements:
             if element.tag == "pre":
-                lengths = (len(squash(line)) for line in element.node.text().splitlines())
+                lengths = (
+                    len(letters_and_digits(line)) for line in element.node.text().splitlines()
+                )
                 starts.update(accumulate(lengths, initial=self.index.span(element).start))
         return sorted(starts)
 
@@ -181,8 +201,8 @@ class Mentions:
         stretch = self.index.span(found.element)
         if found.attribute or not found.span:
             return Mention(found, stretch.start, stretch.stop)
-        start = stretch.start + len(squash(found.text[: found.span[0]]))
-        return Mention(found, start, start + len(squash(found.shown)))
+        start = stretch.start + len(letters_and_digits(found.text[: found.span[0]]))
+        return Mention(found, start, start + len(letters_and_digits(found.shown)))
 
 
 def _is_exact(found: Occurrence, value: str) -> bool:
@@ -191,7 +211,7 @@ def _is_exact(found: Occurrence, value: str) -> bool:
     if value[-1:].isdigit() and _CODE_GOES_ON.match(found.text, end):
         return False
     shown, said = (fold(text).replace(" ", "") for text in (found.shown, value))
-    return len(squash(value)) > _SHORT or shown == said
+    return len(letters_and_digits(value)) > _SHORT or shown == said
 
 
 def _is_in_markdown(found: Occurrence) -> bool:

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from msgspec.structs import replace
+from msgspec import structs
 
-from extraction_pipeline.extraction.llm.grounding import Grounded, columns
+from extraction_pipeline.extraction.llm.grounding import GroundedValue, values_by_column
 from extraction_pipeline.extraction.llm.mentions import Mention
 from extraction_pipeline.extraction.llm.replies import is_derived
 from extraction_pipeline.records import Record
@@ -18,7 +18,7 @@ class PartialRecord:
     """Hold what is known of one record's fields."""
 
     anchor: Mention | None = None  # its place in a listing
-    grounded: dict[str, Grounded] = field(default_factory=dict)
+    grounded: dict[str, GroundedValue] = field(default_factory=dict)
     empty: set[str] = field(default_factory=set)  # the model saw no value
     rejected: set[str] = field(default_factory=set)
 
@@ -27,7 +27,7 @@ class PartialRecord:
         record = Record(url, {})
         for name, spec in schema.fields.items():
             if found := self.grounded.get(name):
-                record.values.update(columns(name, spec, found.value, found.currency))
+                record.values.update(values_by_column(name, spec, found.value, found.currency))
                 record.evidence[name] = found.evidence
         return record
 
@@ -44,7 +44,9 @@ def merge_page(schema: Schema, parts: Sequence[PartialRecord]) -> PartialRecord:
     for name, found in leader.grounded.items():
         if name not in merged.grounded:
             note = found.evidence.note or "another part of the page gave a different value"
-            merged.grounded[name] = found._replace(evidence=replace(found.evidence, note=note))
+            merged.grounded[name] = found._replace(
+                evidence=structs.replace(found.evidence, note=note)
+            )
         elif not schema.fields[name].many:
             merged.grounded[name] = found
     # The subject's own value failed, so one from further down the page is likely another's.

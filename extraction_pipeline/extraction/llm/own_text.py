@@ -29,7 +29,7 @@ _RECORD_TAGS = ("li", "tr", "article", "section", *HEADINGS)
 
 
 @dataclass(eq=False)
-class Item:
+class RecordNode:
     """Hold a record, or an object inside one, with the numbers of its lines."""
 
     values: Values
@@ -39,7 +39,7 @@ class Item:
     headings: tuple[int, ...] = ()  # above it
     # The lines outside its body that show its values, by field, such as a page's one date.
     shared: dict[str, set[int]] = field(default_factory=dict)
-    children: dict[str, list["Item"]] = field(default_factory=dict)
+    children: dict[str, list["RecordNode"]] = field(default_factory=dict)
     digest: str = ""
     place: Mention | None = None  # where it most likely stands
     position: int = 0  # its anchor's among the page's letters, or else the last item's position
@@ -51,12 +51,12 @@ class Item:
         return self.body.union(self.headings, *self.shared.values())
 
 
-def walk(items: Sequence[Item], path: str = "") -> Iterator[tuple[str, Item]]:
+def walk_items(items: Sequence[RecordNode], path: str = "") -> Iterator[tuple[str, RecordNode]]:
     """Yield the items at every depth, each with its place among the records, as "0/fixes/3"."""
     for number, item in enumerate(items):
         yield f"{path}{number}", item
         for name, children in item.children.items():
-            yield from walk(children, f"{path}{number}/{name}/")
+            yield from walk_items(children, f"{path}{number}/{name}/")
 
 
 def item_schema(spec: Field) -> Schema | None:
@@ -81,7 +81,8 @@ class OwnTexts:
     """Place records on one page."""
 
     def __init__(self, page: Page, schema: Schema, view: PromptPage) -> None:
-        self._schema, self._is_plain_text = schema, page.kind == "text"
+        self._schema = schema
+        self._is_plain_text = page.kind == "text"
         self._grounding = Grounding(page, view, is_listing=schema.many)
         self.mentions = self._grounding.mentions
         self._index, self.lines = self.mentions.index, PromptLines(view, self.mentions)
@@ -102,16 +103,18 @@ class OwnTexts:
             self._contents[regions] = {n for n, line in lines if line.region in regions}
         return self._contents[regions]
 
-    def place(self, records: Sequence[Values], doubted: Collection[Mention] = ()) -> list[Item]:
+    def place(
+        self, records: Sequence[Values], doubted: Collection[Mention] = ()
+    ) -> list[RecordNode]:
         """Return each record with its own text, and with the objects that it holds.
 
         No item is anchored at one of the `doubted` places.
         """
         schema, self._doubted = self._schema, doubted
-        page = Item({}, {}, set(range(self.lines.facts.start)))
+        page = RecordNode({}, {}, set(range(self.lines.facts.start)))
         if schema.many:
             return self._place_list(schema, records, page, ())
-        items = [Item(values, schema.fields, page.body) for values in records]
+        items = [RecordNode(values, schema.fields, page.body) for values in records]
         for item in items:
             self._complete(item, None, ())
         return items
@@ -144,8 +147,12 @@ class OwnTexts:
         return max(following, lines[number].start + 1)
 
     def _place_list(
-        self, schema: Schema, listed: Sequence[Values], parent: Item, lineage: tuple[object, ...]
-    ) -> list[Item]:
+        self,
+        schema: Schema,
+        listed: Sequence[Values],
+        parent: RecordNode,
+        lineage: tuple[object, ...],
+    ) -> list[RecordNode]:
         within = self.scope(parent.body) if parent.anchor else None
         found = Anchors(self._grounding, schema, [(each, 0) for each in listed], within)
         bounds = RecordBounds(self._grounding, schema, listed, found.places)
@@ -159,12 +166,14 @@ class OwnTexts:
         numbers = sorted(parent.body)
         owned = set[int]().union(*bodies.values())
         trails = dict(zip(numbers, self.lines.headings_above(numbers, owned), strict=True))
-        items, identity, position = [], identity_field(schema) or "", 0
+        items = []
+        identity = identity_field(schema) or ""
+        position = 0
         anchor_lines = [self.lines_of(anchor).start for anchor in anchors]
         for number, values in enumerate(listed):
             anchor, place = sure[number], found.places[number]
             position = anchor.start if anchor else position
-            item = Item(values, schema.fields, parent.body, headings=parent.headings)
+            item = RecordNode(values, schema.fields, parent.body, headings=parent.headings)
             item.place, item.position = place, position
             if place and not anchor:
                 places = [place, *found.rivals(number)]
@@ -185,7 +194,8 @@ class OwnTexts:
         """Return the lines around each place, from the anchor above it to the one below."""
         lines: set[int] = set()
         for line in (self.lines_of(place).start for place in places):
-            above, below = bisect_left(anchor_lines, line), bisect_right(anchor_lines, line)
+            above = bisect_left(anchor_lines, line)
+            below = bisect_right(anchor_lines, line)
             first = anchor_lines[above - 1] if above else 0
             last = anchor_lines[below] if below < len(anchor_lines) else len(self.lines.lines)
             lines.update(range(first, last + 1))
@@ -196,7 +206,8 @@ class OwnTexts:
         is_alone = len(set(filter(None, found.places))) == 1
 
         def is_sure(number: int, place: Mention) -> bool:
-            card, line = self._card(bounds, place, is_alone=is_alone), self.lines_of(place)
+            card = self._card(bounds, place, is_alone=is_alone)
+            line = self.lines_of(place)
             return place not in self._doubted and all(
                 self.lines_of(rival) == line or (card and card.holds(rival.element))
                 for rival in found.rivals(number)
@@ -207,12 +218,13 @@ class OwnTexts:
         ]
 
     def _complete(
-        self, item: Item, bounds: RecordBounds | None, lineage: tuple[object, ...]
+        self, item: RecordNode, bounds: RecordBounds | None, lineage: tuple[object, ...]
     ) -> None:
         """Give the item the lines of its values, its children and its digest."""
         own = self.scope(item.body) if item.anchor else None
         for name, spec in item.fields.items():
-            value, schema = item.values.get(name), item_schema(spec)
+            value = item.values.get(name)
+            schema = item_schema(spec)
             is_unit = schema and not (self._schema.many or lineage)
             if schema and value and (is_unit or has_derived(spec)):
                 item.children[name] = self._place_list(schema, value, item, (*lineage, name))
@@ -225,12 +237,12 @@ class OwnTexts:
         for name, spec in item.fields.items():
             value = item.values.get(name)
             if isinstance(value, dict) and spec.fields and has_derived(spec):
-                inner = Item(value, spec.fields, item.body, item.anchor, item.headings)
+                inner = RecordNode(value, spec.fields, item.body, item.anchor, item.headings)
                 self._complete(inner, None, (*lineage, name))
                 item.children[name] = [inner]
 
     def _value_lines(
-        self, item: Item, name: str, own: Scope, bounds: RecordBounds | None
+        self, item: RecordNode, name: str, own: Scope, bounds: RecordBounds | None
     ) -> set[int]:
         """Return the lines that show a copied field, unless the item's own body does."""
         lines: set[int] = set()
@@ -248,7 +260,9 @@ class OwnTexts:
                 item.lost.add(name)
         return lines - item.body if item.anchor else lines
 
-    def _bodies(self, bounds: RecordBounds, anchors: list[Mention], parent: Item) -> list[set[int]]:
+    def _bodies(
+        self, bounds: RecordBounds, anchors: list[Mention], parent: RecordNode
+    ) -> list[set[int]]:
         """Give each anchor the lines of its element, and those between it and its neighbours."""
         cards = [self._card(bounds, anchor, is_alone=len(anchors) == 1) for anchor in anchors]
         cores = self._cores(anchors, cards)

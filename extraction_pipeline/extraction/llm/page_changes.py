@@ -13,12 +13,12 @@ from extraction_pipeline.extraction.combining import columns_of
 from extraction_pipeline.extraction.llm.answers import Answer, Question
 from extraction_pipeline.extraction.llm.mentions import Mention
 from extraction_pipeline.extraction.llm.own_text import (
-    Item,
     OwnTexts,
+    RecordNode,
     digest_of,
     has_derived,
     item_schema,
-    walk,
+    walk_items,
 )
 from extraction_pipeline.extraction.llm.replies import is_derived
 from extraction_pipeline.records import Reading, Record
@@ -35,8 +35,8 @@ class KnownList:
     """Hold a listing's last records, or the last items of a list inside a page's one record."""
 
     schema: Schema
-    kept: list[Item]  # their own text is unchanged
-    changed: list[Item]  # the others that the page still names
+    kept: list[RecordNode]  # their own text is unchanged
+    changed: list[RecordNode]  # the others that the page still names
 
 
 def question_of(schema: Schema, prompt: str, markdown: str) -> Question:
@@ -53,13 +53,15 @@ def answer_of(
 ) -> Answer:
     """Return a reading of the page with the digests that a later visit compares."""
     items = texts.place([record.values for record in reading.records])
-    digests = {path: item.digest for path, item in walk(items)}
+    digests = {path: item.digest for path, item in walk_items(items)}
     listed = _list_items(schema, items)
     outside = sorted(set(_outside(texts, listed).values()))
     return Answer(question, model, reading, digests, outside, all(item.place for item in listed))
 
 
-def lists_of(schema: Schema, records: Sequence[Item]) -> dict[str, tuple[Schema, list[Item]]]:
+def lists_of(
+    schema: Schema, records: Sequence[RecordNode]
+) -> dict[str, tuple[Schema, list[RecordNode]]]:
     """Return the lists whose items are kept or read again one by one, by field name."""
     if schema.many:
         return {LISTING: (schema, list(records))}
@@ -152,7 +154,9 @@ class PageChanges:
         """Place the earlier records on the page, and sort their items as kept or changed."""
         self.items = self.texts.place([record.values for record in self.records], doubted)
         self._unchanged = {
-            item for path, item in walk(self.items) if item.digest == self.earlier.digests.get(path)
+            item
+            for path, item in walk_items(self.items)
+            if item.digest == self.earlier.digests.get(path)
         }
         self.lists = {
             name: KnownList(
@@ -182,7 +186,8 @@ class PageChanges:
     @cached_property
     def _trails(self) -> list[tuple[int, ...]]:
         """Return, for each line, the numbers of the title and the headings above it."""
-        lines, owned = self.texts.lines, _owned_lines(_list_items(self.schema, self.items))
+        lines = self.texts.lines
+        owned = _owned_lines(_list_items(self.schema, self.items))
         title = () if lines.title is None else (lines.title,)
         return [title + trail for trail in lines.headings_above(range(len(lines.lines)), owned)]
 
@@ -210,15 +215,15 @@ def still_unread(unread: Mapping[str, str], records: Sequence[Record]) -> dict[s
     }
 
 
-def _list_items(schema: Schema, records: Sequence[Item]) -> list[Item]:
+def _list_items(schema: Schema, records: Sequence[RecordNode]) -> list[RecordNode]:
     return [item for _, items in lists_of(schema, records).values() for item in items]
 
 
-def _owned_lines(items: list[Item]) -> set[int]:
+def _owned_lines(items: list[RecordNode]) -> set[int]:
     return set[int]().union(*(item.body for item in items if item.anchor))
 
 
-def _outside(texts: OwnTexts, items: list[Item]) -> dict[int, str]:
+def _outside(texts: OwnTexts, items: list[RecordNode]) -> dict[int, str]:
     """Return the digest of each line of content that is no item's, under its nearest heading."""
     lines = texts.lines.lines
     owned = _owned_lines(items)

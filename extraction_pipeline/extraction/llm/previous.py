@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Sequence
 
 from extraction_pipeline.extraction.llm.anchors import identity_field
-from extraction_pipeline.extraction.llm.grounding import Grounded, Grounding
+from extraction_pipeline.extraction.llm.grounding import GroundedValue, Grounding
 from extraction_pipeline.extraction.llm.mentions import Area, Mention, Scope
 from extraction_pipeline.extraction.llm.replies import is_derived
 from extraction_pipeline.records import Record
@@ -33,9 +33,12 @@ class PreviousRecords:
         name = self._identity
         return known if known and _overlaps(known.values.get(name), record.values[name]) else None
 
-    def keep_wording(self, name: str, new: Grounded, before: Record, scope: Scope) -> Grounded:
+    def keep_wording(
+        self, name: str, new: GroundedValue, before: Record, scope: Scope
+    ) -> GroundedValue:
         """Return the earlier value if only the model's wording has changed, or else the new one."""
-        field, old = self._schema.fields[name], before.values.get(name)
+        field = self._schema.fields[name]
+        old = before.values.get(name)
         is_copied_text = field.datatype.is_text and not is_derived(field)
         if not (is_copied_text and name in before.evidence and _overlaps(old, new.value)):
             return new

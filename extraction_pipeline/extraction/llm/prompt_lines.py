@@ -10,14 +10,14 @@ from extraction_pipeline.extraction.llm.mentions import Mentions
 from extraction_pipeline.extraction.llm.view import PromptPage, without_targets
 from extraction_pipeline.markdown import FACTS_HEADING, Block
 from extraction_pipeline.page import Region
-from extraction_pipeline.page.text import squash
+from extraction_pipeline.page.text import letters_and_digits
 
 _HEADING = re.compile(r"(#{1,6}) ")
 _ITEM_NUMBER = re.compile(r"^\s*\d+\. ")
 _FENCE = re.compile(r"[\s>-]*```")
 
 
-class Line(NamedTuple):
+class PromptLine(NamedTuple):
     """Hold one line of the page's Markdown, with its place on the page."""
 
     text: str  # with its table's head, and without a number that only counts an HTML list's items
@@ -43,7 +43,7 @@ class PromptLines:
         for row, text in enumerate(blocks[-1].text.split("\n") if has_facts else ()):
             if text.strip():
                 level = 1 if row == 0 else 0
-                self.lines.append(Line(text, len(blocks) - 1, row, end, end, level))
+                self.lines.append(PromptLine(text, len(blocks) - 1, row, end, end, level))
         # The page's schema.org data, which has no place among its letters.
         self.facts = range(len(self._starts), len(self.lines))
         # The page's title stands above everything, so it tells nothing about any one record.
@@ -115,7 +115,7 @@ class PromptLines:
             last_header = block.header
         return blocks
 
-    def _placed(self, blocks: list[Block]) -> Iterator[Line]:
+    def _placed(self, blocks: list[Block]) -> Iterator[PromptLine]:
         """Yield the lines of the blocks, each located among the page's letters."""
         index, page = self._mentions.index, self._mentions.page
         # Markdown adds a little text of its own, so a line may not be found to the letter. The next
@@ -133,16 +133,19 @@ class PromptLines:
                 region, tag_path = Region.MAIN, -1
                 if int(at) >= 0:
                     element = index.outline.elements[int(at)]
-                    region, tag_path = page.regions.of(element.node), index.tag_paths[int(at)]
+                    region = page.regions.of(element.node)
+                    tag_path = index.tag_paths[int(at)]
                     if index.span(element).start > position:
-                        position, slack = index.span(element).start, 0
+                        position = index.span(element).start
+                        slack = 0
                     if any(up.tag == "li" for up in element.upwards()):
                         text = _ITEM_NUMBER.sub("", text)
-                letters = squash(without_targets(text))
+                letters = letters_and_digits(without_targets(text))
                 found = index.letters.find(letters, position, position + len(letters) + slack)
                 start = found if found >= 0 else position
                 if found >= 0 and letters:
-                    position, slack = found + len(letters), 0
+                    position = found + len(letters)
+                    slack = 0
                 elif found < 0:
                     slack += len(letters)
                 if raw in head:
@@ -151,10 +154,10 @@ class PromptLines:
                 heading = None if is_code else _HEADING.match(text)
                 level = len(heading[1]) if heading else 0
                 stop = start + len(letters)
-                yield Line(
+                yield PromptLine(
                     block.header + text.strip(), number, row, start, stop, level, region, tag_path
                 )
 
 
-def _block_of(line: Line) -> int:
+def _block_of(line: PromptLine) -> int:
     return line.block

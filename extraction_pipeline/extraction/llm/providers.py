@@ -23,8 +23,8 @@ from extraction_pipeline.extraction.llm.failures import (
     ModelUnavailable,
     RequestFailed,
     TimedOut,
-    Transient,
-    from_status,
+    TransientFailure,
+    failure_for_status,
 )
 from extraction_pipeline.extraction.llm.model import IMPORTING, Model
 from extraction_pipeline.extraction.llm.replies import final_json, split_thinking
@@ -155,7 +155,7 @@ class Provider(ABC):
         detail = self._model.redact(" ".join(account.split()))
         response: Any = getattr(error, "response", None)
         if status := getattr(response, "status_code", None):
-            return from_status(status, detail, response.headers, self._model.key_source)
+            return failure_for_status(status, detail, response.headers, self._model.key_source)
         # Each SDK has exception classes of its own, and Gemini's lets its HTTP library's through.
         cause = type(error.__cause__ or error).__name__
         if "Timeout" in cause and "Connect" not in cause:
@@ -163,7 +163,7 @@ class Provider(ABC):
         return self._unanswered(error, detail[:200].rstrip("."))
 
     def _unanswered(self, error: Exception, detail: str) -> PipelineError:
-        return Transient(f"the server cannot be reached ({detail})")
+        return TransientFailure(f"the server cannot be reached ({detail})")
 
     def _own_client(self) -> Any:
         """Return the caller's client, if there is one."""
@@ -224,11 +224,12 @@ class OpenAI(Provider):
                 code = error.get("code") if isinstance(error, dict) else None
                 status = int(str(code)) if str(code).isdecimal() else 502
                 detail = self._model.redact(str(error))
-                raise from_status(status, detail, {}, self._model.key_source)
+                raise failure_for_status(status, detail, {}, self._model.key_source)
         choice, usage = response.choices[0], response.usage
         if choice.finish_reason == "error":
-            raise Transient("the model failed in the middle of its reply")
-        message, content = choice.message, choice.message.content or ""
+            raise TransientFailure("the model failed in the middle of its reply")
+        message = choice.message
+        content = choice.message.content or ""
         ending: Ending = "cut" if choice.finish_reason == "length" else "done"
         parts = content if isinstance(content, list) else [{"type": "text", "text": content}]
         kinds = {part["type"] for part in parts}

@@ -10,7 +10,7 @@ from extraction_pipeline.extraction.llm.mentions import as_html
 from extraction_pipeline.lexicon import LEXICON
 from extraction_pipeline.markdown import Block, document_blocks
 from extraction_pipeline.page import Page
-from extraction_pipeline.page.text import squash
+from extraction_pipeline.page.text import letters_and_digits
 from extraction_pipeline.sources import Field, Schema
 from extraction_pipeline.sources.model_options import MarkdownOptions
 
@@ -62,10 +62,10 @@ class PromptPage:
     def title_block(self) -> int:
         """Return the number of the block that names the page's subject, or 0 if none does."""
         heading = as_html(self._page).heading
-        if not (title := squash(heading.text()) if heading else ""):
+        if not (title := letters_and_digits(heading.text()) if heading else ""):
             return 0
         texts = [without_targets(block.text).lstrip() for block in self.blocks]
-        holding = [number for number, text in enumerate(texts) if title in squash(text)]
+        holding = [number for number, text in enumerate(texts) if title in letters_and_digits(text)]
         # A breadcrumb may say it first.
         return min(holding, key=lambda number: not texts[number].startswith("#"), default=0)
 

@@ -5,7 +5,7 @@ from extraction_pipeline.extraction.paths.inference import (
     has_field_called,
     infer_table,
 )
-from extraction_pipeline.extraction.paths.keys import choose_key, fallback_key, steadier_key
+from extraction_pipeline.extraction.paths.keys import choose_key, fallback_key, more_stable_key
 from extraction_pipeline.extraction.paths.reader import PathReader
 
 __all__ = [
@@ -15,5 +15,5 @@ __all__ = [
     "fallback_key",
     "has_field_called",
     "infer_table",
-    "steadier_key",
+    "more_stable_key",
 ]

@@ -16,8 +16,8 @@ from extraction_pipeline.records import Rejection
 from extraction_pipeline.sanitizing.cleaning import Cleaner, is_blank
 from extraction_pipeline.sanitizing.drops import Drops, shown
 from extraction_pipeline.sources import Field, currency_column, has_constraints
-from extraction_pipeline.values import InvalidValue, Parsed
-from extraction_pipeline.values.column_types import is_gap, is_spreadsheet_error
+from extraction_pipeline.values import InvalidValue, ParsedValue
+from extraction_pipeline.values.column_types import is_missing_marker, is_spreadsheet_error
 from extraction_pipeline.values.columns import ColumnParser
 from extraction_pipeline.values.results import VagueValue
 
@@ -31,7 +31,8 @@ class CellReader(Cleaner):
     def __init__(self, page: Page, name: str, field: Field, parser: ColumnParser) -> None:
         super().__init__(Drops(page.url), parser.locale)
         # A record that lacks a required field is set aside later, where its key is kept.
-        self._name, self._field = name, field.model_copy(update={"required": False})
+        self._name = name
+        self._field = field.model_copy(update={"required": False})
         self._parser = parser
         self._has_gaps = not (field.datatype.is_text or field.choices)
         self._is_plain = not (field.many or field.fields or has_constraints(field))
@@ -65,17 +66,17 @@ class CellReader(Cleaner):
             self.rejections[:] = islice(filter(None, again), MAX_REJECTIONS)
         return found
 
-    def read_scalar(self, field: Field, raw: object) -> Parsed:
+    def read_scalar(self, field: Field, raw: object) -> ParsedValue:
         """Parse one value in the column's notation. A vague value gives UNREAD."""
         if is_spreadsheet_error(raw):
             raise InvalidValue("is a spreadsheet's error")
         try:
             return self._parser.parse(field.datatype, raw)
         except VagueValue:
-            return Parsed(UNREAD)
+            return ParsedValue(UNREAD)
 
     def _read(self, cell: Any, sign: Any = None) -> tuple[Any, Any]:
-        if (self._has_gaps and is_gap(cell)) or (cell == {} and not self._field.fields):
+        if (self._has_gaps and is_missing_marker(cell)) or (cell == {} and not self._field.fields):
             return None, None
         if self._is_plain and type(cell) is str and cell[:1] not in " #" and not sign:
             with suppress(InvalidValue):  # the usual case, at a third of the cost

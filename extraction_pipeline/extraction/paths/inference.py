@@ -7,10 +7,10 @@ from typing import Any
 from extraction_pipeline.extraction.paths import names
 from extraction_pipeline.extraction.paths.keys import choose_key, fallback_key
 from extraction_pipeline.extraction.paths.matching import path_by_name
-from extraction_pipeline.extraction.paths.rows import SAMPLE_ROWS, Rows, records_at
+from extraction_pipeline.extraction.paths.rows import SAMPLE_ROWS, PageRows, records_at
 from extraction_pipeline.lexicon import LEXICON
 from extraction_pipeline.page import Page
-from extraction_pipeline.page.formats import WHOLE, main_list, search, words_of
+from extraction_pipeline.page.formats import WHOLE, key_words, main_list, search
 from extraction_pipeline.page.formats.merchant import RESTATED, is_merchant_feed
 from extraction_pipeline.sources import Field, currency_column
 from extraction_pipeline.values.column_types import ColumnType, infer_type
@@ -42,13 +42,13 @@ def infer_table(page: Page, path: str | None = None) -> InferredTable | None:
     path = path or _main_records(page)
     if not (found := records_at(page, path or WHOLE)):
         return None
-    rows = Rows(page, found)
+    rows = PageRows(page, found)
     many = page.format == "csv" or (found != [page.document] and (len(found) > 1 or bool(path)))
     return infer_columns(rows, names.field_names(_column_paths(rows, many)), path or WHOLE, many)
 
 
 def infer_columns(
-    rows: Rows,
+    rows: PageRows,
     paths: dict[str, str],
     records_path: str = WHOLE,
     many: bool = True,
@@ -84,7 +84,7 @@ def infer_columns(
     return InferredTable(records_path, many, fields, key, filled, doubts, first_rows)
 
 
-def column_type(rows: Rows, path: str) -> ColumnType:
+def column_type(rows: PageRows, path: str) -> ColumnType:
     """Infer a column's type from its values and its name."""
     if rows.page.format == "feed" and path == "id":
         return ColumnType("text")  # a guid only happens to be an address or a number
@@ -113,7 +113,7 @@ def _records(page: Page) -> str | None:
     if not (path and isinstance(document, dict)):
         return path and _ungrouped(document, path)
     is_named = any(names.is_called("name", key) for key in document)
-    has_code = any(words_of(key) in ("id", "sku", "price") for key in document)
+    has_code = any(key_words(key) in ("id", "sku", "price") for key in document)
     return None if is_named and has_code else _ungrouped(document, path)
 
 
@@ -127,11 +127,11 @@ def _ungrouped(document: Any, path: str) -> str:
     inner = f"{path.removeprefix(WHOLE)}[].{lists[0]}[]" if lists[0].isidentifier() else path
     first = next(iter(search(inner, document) or ()), None)
     is_named = isinstance(first, dict) and any(names.is_called("name", key) for key in first)
-    is_part = LEXICON["key_parts"].fullmatch(words_of(lists[0]))
+    is_part = LEXICON["key_parts"].fullmatch(key_words(lists[0]))
     return inner if first and is_named and len(first) >= len(keys) and not is_part else path
 
 
-def _column_paths(rows: Rows, many: bool) -> list[str]:
+def _column_paths(rows: PageRows, many: bool) -> list[str]:
     """Return the paths to make columns of: the plain keys, and nested ones with values."""
     plain = [path for path in rows.paths if len(names.steps_of(path)) < 2 and "[]" not in path]
     nested = [path for path in rows.paths if path not in plain and rows.sample.shows(path)]

@@ -7,7 +7,7 @@ from typing import Any
 
 from extraction_pipeline.extraction.paths import names
 from extraction_pipeline.lexicon import LEXICON
-from extraction_pipeline.page.formats import words_of
+from extraction_pipeline.page.formats import key_words
 from extraction_pipeline.records import Values
 from extraction_pipeline.sources import Field
 from extraction_pipeline.values.text import is_opaque_code
@@ -15,7 +15,7 @@ from extraction_pipeline.values.text import is_opaque_code
 MAX_KEY_PARTS = 3
 KEY_CANDIDATES = 8  # the first columns, among which a key of several parts is looked for
 MAX_KEY_LENGTH = 120  # on average; a longer text is prose, which gets edited
-SAMPLE_ROWS = 200
+KEY_SAMPLE_ROWS = 200
 CODES = ("id", "rowid", "uuid", "guid", "pk", "key", "sku", "gtin")
 ADDRESSES = ("url", "slug")
 LABELS = ("name", "title")
@@ -39,22 +39,24 @@ def choose_key(columns: Mapping[str, list[Any]], fields: Mapping[str, Field]) ->
         return len(set(zip(*parts, strict=True))) == len(parts[0])
 
     keys = _candidates(filled, fields)
-    return list(next((key for key in keys if is_unique(key, SAMPLE_ROWS) and is_unique(key)), ()))
+    return list(
+        next((key for key in keys if is_unique(key, KEY_SAMPLE_ROWS) and is_unique(key)), ())
+    )
 
 
 def fallback_key(columns: Mapping[str, list[Any]]) -> list[str]:
-    """Return the key of a table whose rows nothing names: all their values, but for positions."""
+    """Return the key of a table that has no naming column: every column but row numbers."""
     filled = [name for name, values in columns.items() if None not in values]
     return [name for name in filled if not _is_position(name, columns[name])] or list(columns)
 
 
-def steadier_key(
+def more_stable_key(
     key: list[str],
     first: Mapping[str, list[Any]],
     again: Iterable[Values],
     fields: Mapping[str, Field],
 ) -> list[str]:
-    """Return another key if a second look shows most rows under new ids, or else this one.
+    """Return another key if a second fetch shows most rows under new ids, or else this one.
 
     `first` has the columns of the first look, and `again` the records of the second.
     """
@@ -110,13 +112,14 @@ def _combinations(labels: list[str]) -> Iterator[tuple[str, ...]]:
 
 
 def _ends_each(ids: list[Any], links: list[Any]) -> bool:
-    pairs = zip(ids[:SAMPLE_ROWS], links, strict=False)
+    pairs = zip(ids[:KEY_SAMPLE_ROWS], links, strict=False)
     return all(str(link).endswith((f"/{each}", f"={each}")) for each, link in pairs)
 
 
 def _is_label(name: str, field: Field, values: list[Any]) -> bool:
     """Return True if a column says which row this is, as opposed to measuring it."""
-    datatype, sample = field.datatype, [str(value) for value in values[:SAMPLE_ROWS]]
+    datatype = field.datatype
+    sample = [str(value) for value in values[:KEY_SAMPLE_ROWS]]
     if datatype.is_numeric:
         return field.type == "integer" and (_is_code(name) or names.is_called("period", name))
     if datatype.is_flag or names.is_called("modified", name) or names.is_called("image", name):
@@ -126,7 +129,7 @@ def _is_label(name: str, field: Field, values: list[Any]) -> bool:
 
 
 def _is_code(name: str) -> bool:
-    return names.is_identifier(name) or bool(LEXICON["key_code"].search(words_of(name)))
+    return names.is_identifier(name) or bool(LEXICON["key_code"].search(key_words(name)))
 
 
 def _is_rank(name: str) -> bool:
@@ -135,7 +138,7 @@ def _is_rank(name: str) -> bool:
 
 def _is_position(name: str, values: list[Any]) -> bool:
     """Return True for a rank, and for any column that counts the rows from the first."""
-    texts = [str(value).strip("#=.") for value in values[:SAMPLE_ROWS]]
+    texts = [str(value).strip("#=.") for value in values[:KEY_SAMPLE_ROWS]]
     if not all(map(str.isdecimal, texts)):
         return False
     counts = ([str(number) for number in range(first, first + len(texts))] for first in (0, 1))

@@ -10,16 +10,16 @@ from extraction_pipeline.extraction.paths.names import (
     paths_named,
     steps_of,
 )
-from extraction_pipeline.extraction.paths.rows import Rows
+from extraction_pipeline.extraction.paths.rows import PageRows
 from extraction_pipeline.page import Page
-from extraction_pipeline.page.formats import list_paths, rows_of
+from extraction_pipeline.page.formats import list_paths, rows_at_path
 from extraction_pipeline.sources import Field
 
 # The share of the known values that a path must give to take another's place.
 MIN_AGREEMENT = 0.5
 
 
-def path_by_name(rows: Rows, name: str, field: Field, *, nested: bool) -> str | None:
+def path_by_name(rows: PageRows, name: str, field: Field, *, nested: bool) -> str | None:
     """Return the path that a field's name means, or None if there is no clear one.
 
     `nested` also accepts a key of that name inside another key, which may belong to another thing.
@@ -44,7 +44,7 @@ def path_by_name(rows: Rows, name: str, field: Field, *, nested: bool) -> str | 
 
 
 def path_by_values(
-    rows: Rows,
+    rows: PageRows,
     name: str,
     field: Field,
     candidates: Iterable[str],
@@ -70,7 +70,7 @@ def path_by_values(
     return _undisputed(rows, field, named or leaders)
 
 
-def moved_path(rows: Rows, field: Field, old: str, candidates: Sequence[str]) -> str | None:
+def moved_path(rows: PageRows, field: Field, old: str, candidates: Sequence[str]) -> str | None:
     """Return the new path of a key that is now nested or spelt another way."""
     same = paths_ending_in("".join(steps_of(old)[-1:]), candidates) if "(" not in old else []
     path = _undisputed(rows, field, [path for path in same if rows.fits(field, path)])
@@ -78,7 +78,7 @@ def moved_path(rows: Rows, field: Field, old: str, candidates: Sequence[str]) ->
 
 
 def same_role(name: str, old: str, candidates: Iterable[str]) -> list[str]:
-    """Drop the paths of former prices, unless the field is one.
+    """Drop the paths that name former prices, unless the field is a former price.
 
     On the first day of a sale, the last known price stands under `regular_price`.
     """
@@ -90,20 +90,20 @@ def list_by_values(page: Page, field: Field, known: Sequence[Any]) -> str | None
     """Return the one list whose rows have the known values of a field, under any key."""
     found = []
     for path in list_paths(page.document):
-        rows = Rows(page, rows_of(page, path) or []).sample
+        rows = PageRows(page, rows_at_path(page, path) or []).sample
         if path_by_values(rows, "", field, rows.paths, known):
             found.append(path)
     return found[0] if len(found) == 1 else None
 
 
-def _forms(rows: Rows, field: Field, path: str) -> list[str]:
+def _forms(rows: PageRows, field: Field, path: str) -> list[str]:
     """Return the ways to read a path for a field. A price may also be in cents."""
     if field.datatype.is_money and "[]" not in path:
         return [path, f"minor_units({path}, `2`)"]
     return [_readable(rows, field, path)]
 
 
-def _readable(rows: Rows, field: Field, path: str) -> str:
+def _readable(rows: PageRows, field: Field, path: str) -> str:
     return rows.as_text(path) if field.datatype.is_text else path
 
 
@@ -122,7 +122,7 @@ def _agreement(field: Field, values: Sequence[Any], known: Sequence[Any], aligne
     return len(ours & theirs) / max(min(filled, len(theirs)), 1)
 
 
-def _undisputed(rows: Rows, field: Field, paths: Sequence[str]) -> str | None:
+def _undisputed(rows: PageRows, field: Field, paths: Sequence[str]) -> str | None:
     """Return the first of the paths, if they all give the same values."""
     columns = [rows.values(field, path) for path in paths]
     return paths[0] if paths and all(column == columns[0] for column in columns) else None

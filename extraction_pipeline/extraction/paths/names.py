@@ -6,9 +6,9 @@ from functools import lru_cache
 from itertools import chain, count
 
 from extraction_pipeline.lexicon import LEXICON, concepts
-from extraction_pipeline.page.formats import words_of
+from extraction_pipeline.page.formats import key_words
 from extraction_pipeline.values import Locale, read_currency
-from extraction_pipeline.values.column_types import Hints
+from extraction_pipeline.values.column_types import HeadingHints
 
 # Steps that wrap a value and say nothing of it.
 WRAPPERS = frozenset(
@@ -39,14 +39,14 @@ def unit_of(path: str) -> str:
 @lru_cache(maxsize=8192)
 def name_of(path: str) -> str:
     """Return a path as plain words, without a unit."""
-    return words_of(*(_UNIT.sub("", step) for step in steps_of(path)))
+    return key_words(*(_UNIT.sub("", step) for step in steps_of(path)))
 
 
 @lru_cache(maxsize=8192)
 def field_name(path: str) -> str:
     """Name a field after its path. A currency is left out, since it gets a column of its own."""
     steps = [step.replace("#", " number ") for step in steps_of(path)]
-    words = name_of(path) if read_currency(unit_of(path), Locale()) else words_of(*steps)
+    words = name_of(path) if read_currency(unit_of(path), Locale()) else key_words(*steps)
     name = words.replace(" ", "_")[:MAX_NAME_LENGTH].rstrip("_")
     return f"column_{name}" if name[:1].isdigit() else name
 
@@ -54,10 +54,10 @@ def field_name(path: str) -> str:
 def field_names(paths: Sequence[str]) -> dict[str, str]:
     """Return each path by the name of its field."""
     names = (field_name(path) or "value" + "".join(re.findall(r"\d+", path)) for path in paths)
-    return dict(zip(numbered(names), paths, strict=True))
+    return dict(zip(number_repeats(names), paths, strict=True))
 
 
-def numbered(names: Iterable[str]) -> list[str]:
+def number_repeats(names: Iterable[str]) -> list[str]:
     """Number the names that repeat: `text`, `text_2`."""
     taken: dict[str, None] = {}
     for base in names:
@@ -78,14 +78,15 @@ def is_identifier(path: str) -> bool:
     return bool(LEXICON["key_identifier"].search(name_of(path)))
 
 
-def hints_of(path: str, *, is_quoted: bool) -> Hints:
+def hints_of(path: str, *, is_quoted: bool) -> HeadingHints:
     """Say what a name tells of its column. `is_quoted`: the format has numbers, and used texts."""
-    name, last = name_of(path), words_of(*steps_of(path)[-1:])
+    name = name_of(path)
+    last = key_words(*steps_of(path)[-1:])
     # "Price net" and "Net price" are prices, and "Date sale price ends" is none.
     is_labelled = any(map(LEXICON["price_label"].search, last.split()[:1] + last.split()[-1:]))
     is_named_price = is_called("price", path) or is_former_price(path) or _MONEY_WORDS.search(name)
     is_money = is_named_price or is_labelled or currency_of(path, Locale())
-    return Hints(
+    return HeadingHints(
         code=bool(LEXICON["key_code"].search(name)) or (is_quoted and is_identifier(path)),
         money=bool(is_money) and not is_identifier(path),
         stock=is_called("in_stock", path),
@@ -107,7 +108,7 @@ def is_former_price(path: str) -> bool:
 
 def paths_named(name: str, paths: Sequence[str]) -> list[list[str]]:
     """Return the paths that a field could mean, in groups from the surest to the loosest."""
-    words = words_of(name)
+    words = key_words(name)
     return [
         [path for path in paths if steps_of(path) == (name,)],
         [path for path in paths if words in _spellings(path)],
@@ -116,10 +117,10 @@ def paths_named(name: str, paths: Sequence[str]) -> list[list[str]]:
 
 
 def _spellings(path: str) -> tuple[str, ...]:
-    return words_of(*steps_of(path)), name_of(path), words_of(field_name(path))
+    return key_words(*steps_of(path)), name_of(path), key_words(field_name(path))
 
 
 def paths_ending_in(name: str, paths: Sequence[str]) -> list[str]:
     """Return the paths whose last key has this name, such as `pricing.price` for `price`."""
-    words = words_of(name).replace(" ", "")
-    return [p for p in paths if words_of(*steps_of(p)[-1:]).replace(" ", "") == words]
+    words = key_words(name).replace(" ", "")
+    return [p for p in paths if key_words(*steps_of(p)[-1:]).replace(" ", "") == words]

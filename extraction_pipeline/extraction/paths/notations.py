@@ -10,11 +10,11 @@ from extraction_pipeline.page.formats import csv_delimiter
 from extraction_pipeline.values.columns import (
     ColumnParser,
     Notation,
-    agreed,
     ambiguous_marks,
+    digit_patterns,
     notation_of,
-    shapes_of,
     short_texts,
+    unanimous_finding,
 )
 from extraction_pipeline.values.locales import DISPUTED
 
@@ -32,7 +32,9 @@ def proven_notation(
     if is_integer and known is None and not own.decimal_mark:
         # The column was declared as whole numbers, so a mark in it groups thousands.
         marks = set(ambiguous_marks(cells)) - ({"."} if machine else set())
-        return own._replace(decimal_mark=agreed(".,".replace(mark, "") for mark in marks))
+        return own._replace(
+            decimal_mark=unanimous_finding(".,".replace(mark, "") for mark in marks)
+        )
     return own
 
 
@@ -41,10 +43,12 @@ def table_notation(columns: Sequence[Sequence[object]]) -> Notation:
     found = [
         notation_of(cells)
         for cells in columns
-        if all(_FIGURE.fullmatch(shape) for shape in shapes_of(short_texts(cells)) if "1" in shape)
+        if all(
+            _FIGURE.fullmatch(shape) for shape in digit_patterns(short_texts(cells)) if "1" in shape
+        )
     ]
-    mark = agreed(each.decimal_mark for each in found)
-    order = agreed(each.date_order for each in found)
+    mark = unanimous_finding(each.decimal_mark for each in found)
+    order = unanimous_finding(each.date_order for each in found)
     return Notation(mark.strip(DISPUTED), order.strip(DISPUTED))
 
 

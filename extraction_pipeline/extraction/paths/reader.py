@@ -9,7 +9,7 @@ from extraction_pipeline.extraction.pages import PageSet
 from extraction_pipeline.extraction.paths import matching
 from extraction_pipeline.extraction.paths.cells import UNREAD, is_filled
 from extraction_pipeline.extraction.paths.records import KnownValues, records_of
-from extraction_pipeline.extraction.paths.rows import Column, Rows, records_at
+from extraction_pipeline.extraction.paths.rows import PageRows, ValueColumn, records_at
 from extraction_pipeline.extraction.paths.store import PathStore
 from extraction_pipeline.page import Page
 from extraction_pipeline.page.formats import WHOLE, list_paths, main_list, stated_error
@@ -93,7 +93,8 @@ class PathReader:
         rows, problems = self._rows(page, []), {}
         number = self._row_of(rows, record, names)
         for name in names:
-            field, wanted = self._schema.fields[name], record.values.get(name)
+            field = self._schema.fields[name]
+            wanted = record.values.get(name)
             paths = rows.paths if number is not None and is_filled(wanted) else []
             found = [path for path in paths if rows.values(field, path)[number or 0] == wanted]
             if len(found) == 1 and self._store.paths(name) and not field.path:
@@ -102,7 +103,7 @@ class PathReader:
                 problems[name] = "no single column has this value; give the field its `path`"
         return problems
 
-    def _row_of(self, rows: Rows, record: Record, corrected: list[str]) -> int | None:
+    def _row_of(self, rows: PageRows, record: Record, corrected: list[str]) -> int | None:
         """Return the number of the one row that has a record's other values."""
         numbers = set(range(len(rows)))
         for name in (
@@ -122,7 +123,7 @@ class PathReader:
         except PipelineError as error:
             return Reading(url, problem=str(error))
 
-    def _rows(self, page: Page, known: Iterable[Values]) -> Rows:
+    def _rows(self, page: Page, known: Iterable[Values]) -> PageRows:
         """Find a page's rows, following their list if it has moved. Raises PipelineError."""
         if error := stated_error(page):
             raise PipelineError(f"reports an error: {shown(error)}")
@@ -148,7 +149,7 @@ class PathReader:
             raise PipelineError(f"has {len(found):,} records, not one; set `records: many`")
         if can_move and found:
             self._store.note_records(path)
-        return Rows(page, found, self._store.notations())
+        return PageRows(page, found, self._store.notations())
 
     def _moved_list(self, page: Page, known: Iterable[Values]) -> str | None:
         name = next(iter(self._schema.key or self._schema.fields))
@@ -156,12 +157,12 @@ class PathReader:
         field = self._schema.fields[name]
         return matching.list_by_values(page, field, values) if values else None
 
-    def _read_rows(self, rows: Rows, known: Iterable[Values]) -> Reading:
+    def _read_rows(self, rows: PageRows, known: Iterable[Values]) -> Reading:
         url, schema = rows.page.url, self._schema
         reading = Reading(url, whole=True, expires=next_price_change(rows.page))
         if not len(rows):
             return reading
-        columns: dict[str, Column] = {}
+        columns: dict[str, ValueColumn] = {}
         # The key comes first, since it pairs the other fields' values with the known ones.
         for name in dict.fromkeys([*schema.key, *schema.fields]):
             try:
@@ -178,15 +179,16 @@ class PathReader:
             return Reading(url, unread=reading.unread, rejections=reading.rejections, problem=why)
         for name, column in columns.items():
             if column.rejections and name not in schema.key:
-                self._tell_of_stale_values(reading, name, columns, known)
+                self._report_stale_values(reading, name, columns, known)
         reading.records = records_of(rows, columns, schema)
         return reading
 
-    def _tell_of_stale_values(
-        self, reading: Reading, name: str, columns: dict[str, Column], known: Iterable[Values]
+    def _report_stale_values(
+        self, reading: Reading, name: str, columns: dict[str, ValueColumn], known: Iterable[Values]
     ) -> None:
         """Report a field as not extracted if an old value stays where a new one does not fit."""
-        column, before = columns[name], self._known_values(name, columns, known)
+        column = columns[name]
+        before = self._known_values(name, columns, known)
         pairs = zip(column.values, before, strict=False)
         if any(new is UNREAD and is_filled(old) for new, old in pairs):
             first = column.rejections[0]
@@ -195,11 +197,11 @@ class PathReader:
                 "stays; give the field another type if that is as it should be"
             )
 
-    def _column(self, reading: Reading, rows: Rows, name: str, path: str | None) -> Column:
+    def _column(self, reading: Reading, rows: PageRows, name: str, path: str | None) -> ValueColumn:
         field = self._schema.fields[name]
         if path is None:
             nulls = [None] * len(rows)
-            return Column("", nulls, nulls if field.datatype.is_money else None, [])
+            return ValueColumn("", nulls, nulls if field.datatype.is_money else None, [])
         column = rows.column(name, field, path)
         reading.rejections += column.rejections
         if column.rejections and not column.has_values:
@@ -208,13 +210,14 @@ class PathReader:
         return column
 
     def _path(
-        self, rows: Rows, name: str, columns: dict[str, Column], known: Iterable[Values]
+        self, rows: PageRows, name: str, columns: dict[str, ValueColumn], known: Iterable[Values]
     ) -> str | None:
         """Return a field's path on this page, learning or repairing it if need be.
 
         Return None if the field is absent, and raise InvalidValue if that cannot be told.
         """
-        field, paths = self._schema.fields[name], self._store.paths(name)
+        field = self._schema.fields[name]
+        paths = self._store.paths(name)
         if not paths:
             return self._first_path(rows, name)
         for path in paths:
@@ -243,7 +246,7 @@ class PathReader:
             self._check_absence(rows, name, suspects)
         return None
 
-    def _first_path(self, rows: Rows, name: str) -> str | None:
+    def _first_path(self, rows: PageRows, name: str) -> str | None:
         """Find a field's path for the first time, by the examples' values or by its name."""
         schema, field = self._schema, self._schema.fields[name]
         if field.judgement:
@@ -256,13 +259,13 @@ class PathReader:
             return path
         raise InvalidValue(f"no key has its name; set its `path` to one of: {_listed(rows.paths)}")
 
-    def _never_shown(self, rows: Rows, name: str, path: str) -> str:
+    def _never_shown(self, rows: PageRows, name: str, path: str) -> str:
         """Accept a path that has never had a value only if its key is there: it may be mistyped."""
         if rows.shows(path) or rows.has_keys(path):
             return path
         raise InvalidValue(f"no record has `{path}`; set `path` to one of: {_listed(rows.paths)}")
 
-    def _repaired(self, rows: Rows, name: str, new: list[str], before: list[Any]) -> str | None:
+    def _repaired(self, rows: PageRows, name: str, new: list[str], before: list[Any]) -> str | None:
         """Return the new path that has a field's known values or its old key."""
         field, sample = self._schema.fields[name], rows.sample
         if any(map(is_filled, before := before[: len(sample)])):
@@ -272,7 +275,7 @@ class PathReader:
         return path or matching.moved_path(sample, field, self._store.paths(name)[0], new)
 
     def _known_values(
-        self, name: str, columns: dict[str, Column], known: Iterable[Values]
+        self, name: str, columns: dict[str, ValueColumn], known: Iterable[Values]
     ) -> list[Any]:
         """Return the field's last value for each record.
 
@@ -285,7 +288,7 @@ class PathReader:
         parts = [columns[part].values for part in key if part in columns]
         return [by_key.get(str(list(values))) for values in zip(*parts, strict=True)]
 
-    def _check_absence(self, rows: Rows, name: str, suspects: list[str]) -> None:
+    def _check_absence(self, rows: PageRows, name: str, suspects: list[str]) -> None:
         """Raise InvalidValue unless a missing key can be trusted to mean null."""
         old = self._store.paths(name)[0]
         if suspects or self._schema.fields[name].required:
@@ -297,21 +300,21 @@ class PathReader:
             self._vanished[name] = max(now, self._vanished.get(name, now))
             raise InvalidValue(VANISHED.format(old))
 
-    def _adopt(self, rows: Rows, name: str, path: str | None) -> None:
+    def _adopt(self, rows: PageRows, name: str, path: str | None) -> None:
         if path:
             self._store.learn(rows, name, path)
             if name in self._vanished_before:
                 self._vanished.pop(name, None)
 
-    def _by_values(self, rows: Rows, name: str, values: list[Any]) -> str | None:
+    def _by_values(self, rows: PageRows, name: str, values: list[Any]) -> str | None:
         field = self._schema.fields[name]
         if not any(map(is_filled, values)):
             return None
         return matching.path_by_values(rows, name, field, rows.paths, values)
 
-    def _example_values(self, rows: Rows, name: str) -> list[Any]:
+    def _example_values(self, rows: PageRows, name: str) -> list[Any]:
         typed = [{"value": example.values.get(name)} for example in self._schema.examples]
-        return Rows(rows.page, typed).values(self._schema.fields[name], "value")
+        return PageRows(rows.page, typed).values(self._schema.fields[name], "value")
 
 
 def _listed(paths: Iterable[str]) -> str:

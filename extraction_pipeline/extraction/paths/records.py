@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator, Mapping
 from itertools import chain, repeat
 
 from extraction_pipeline.extraction.paths.cells import UNREAD, is_filled
-from extraction_pipeline.extraction.paths.rows import Column, Rows
+from extraction_pipeline.extraction.paths.rows import PageRows, ValueColumn
 from extraction_pipeline.packed_records import batch_size
 from extraction_pipeline.records import Evidence, Method, Record, Values
 from extraction_pipeline.sanitizing.drops import MAX_SHOWN, shown
@@ -25,7 +25,7 @@ class KnownValues:
         return (record.values for records in self._pages for record in records)
 
 
-def records_of(rows: Rows, columns: Mapping[str, Column], schema: Schema) -> list[Record]:
+def records_of(rows: PageRows, columns: Mapping[str, ValueColumn], schema: Schema) -> list[Record]:
     """Make a record of each row. Those of a long table are packed."""
     size = batch_size(len(columns))
     if len(rows) <= size:
@@ -36,8 +36,8 @@ def records_of(rows: Rows, columns: Mapping[str, Column], schema: Schema) -> lis
 
 
 def records_in(
-    rows: Rows,
-    columns: Mapping[str, Column],
+    rows: PageRows,
+    columns: Mapping[str, ValueColumn],
     part: slice = slice(None),
     method: Method = "selectors",
 ) -> list[Record]:
@@ -55,7 +55,8 @@ def records_in(
                 del record.values[name]
     for name, column in columns.items():
         if column.path and len(rows) * len(columns) <= MAX_CELLS_WITH_EVIDENCE:
-            note, texts = f"data: {column.path}", rows.raw(column.path)[part]
+            note = f"data: {column.path}"
+            texts = rows.raw(column.path)[part]
             for record, value, raw in zip(records, cells[name], texts, strict=True):
                 if is_filled(value):
                     snippet = raw[:MAX_SHOWN] if raw == value and type(raw) is str else shown(raw)

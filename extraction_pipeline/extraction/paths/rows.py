@@ -29,13 +29,13 @@ from extraction_pipeline.extraction.paths.notations import (
 from extraction_pipeline.page import Page
 from extraction_pipeline.page.formats import (
     WHOLE,
-    Table,
+    ColumnTable,
     csv_table,
     is_machine_written,
     joined_path,
     key_paths,
     keys_of,
-    rows_of,
+    rows_at_path,
     search,
 )
 from extraction_pipeline.page.formats.grids import check_size
@@ -48,7 +48,7 @@ SAMPLE_ROWS = 200
 _MARKUP = re.compile(r"</[a-z][a-z0-9]*>|<br\s*/?>|&(?:#\d+|amp|nbsp|quot);")
 
 
-class Column(NamedTuple):
+class ValueColumn(NamedTuple):
     """Hold one field's canonical values, row by row."""
 
     path: str
@@ -62,19 +62,19 @@ class Column(NamedTuple):
         return any(map(is_filled, self.values))
 
 
-def records_at(page: Page, path: str) -> list[Any] | Table | None:
+def records_at(page: Page, path: str) -> list[Any] | ColumnTable | None:
     """Return the records at a path, or None if their list is not there."""
     is_whole_file = page.format in ("csv", "text") and path == WHOLE
-    return page.part(csv_table) if is_whole_file else rows_of(page, path)
+    return page.part(csv_table) if is_whole_file else rows_at_path(page, path)
 
 
-class Rows:
+class PageRows:
     """Hold one page's rows, and read their columns by path."""
 
     def __init__(
         self,
         page: Page,
-        rows: list[Any] | Table,
+        rows: list[Any] | ColumnTable,
         notations: Mapping[str, Notation] | None = None,
         field_paths: dict[str, str] | None = None,
     ) -> None:
@@ -88,7 +88,7 @@ class Rows:
         self._notations: dict[tuple[str, bool], Notation] = {}
         self._raw: dict[str, list[Any]] = {}
         self._texts: dict[str, list[Any]] = {}  # the distinct ones of each path
-        if isinstance(rows, Table):
+        if isinstance(rows, ColumnTable):
             self._raw = {joined_path("", name): cells for name, cells in rows.columns.items()}
 
     def __len__(self) -> int:
@@ -97,12 +97,12 @@ class Rows:
     @property
     def is_table(self) -> bool:
         """Return True if people wrote its cells as texts, under headings."""
-        return isinstance(self._rows, Table) or self.page.format in ("csv", "excel", "pdf")
+        return isinstance(self._rows, ColumnTable) or self.page.format in ("csv", "excel", "pdf")
 
     @cached_property
     def paths(self) -> list[str]:
         """Return the path to every key or column that the rows have."""
-        if isinstance(self._rows, Table):
+        if isinstance(self._rows, ColumnTable):
             return [joined_path("", name) for name in self._rows.columns]
         return key_paths(self._rows)
 
@@ -112,13 +112,14 @@ class Rows:
         return self._whole._field_paths or (field_names(self.paths) if self.is_table else {})
 
     @cached_property
-    def sample(self) -> "Rows":
+    def sample(self) -> "PageRows":
         """Return the first rows, which parse their values as the whole table does."""
         if len(self) <= SAMPLE_ROWS:
             return self
         rows = self._rows
-        sample = Rows(
-            self.page, rows.first(SAMPLE_ROWS) if isinstance(rows, Table) else rows[:SAMPLE_ROWS]
+        sample = PageRows(
+            self.page,
+            rows.first(SAMPLE_ROWS) if isinstance(rows, ColumnTable) else rows[:SAMPLE_ROWS],
         )
         sample._whole = self
         return sample
@@ -138,7 +139,8 @@ class Rows:
         """Return True if the keys that a path names are there, if only with null."""
         if path in self.paths:
             return True
-        wanted, keys = keys_of(path), [keys_of(each) for each in self.paths]
+        wanted = keys_of(path)
+        keys = [keys_of(each) for each in self.paths]
         # An empty list or a null hides the keys within it.
         hollow = (ours for each, ours in zip(self.paths, keys, strict=True) if not self.shows(each))
         if any(ours == wanted[: len(ours)] for ours in hollow):
@@ -163,7 +165,8 @@ class Rows:
         """Return how a column writes numbers and dates, as its values show or once showed."""
         key = path, field.type == "integer"
         if key not in self._notations:
-            cells, known = self.items(path), self._known.get(path)
+            cells = self.items(path)
+            known = self._known.get(path)
             self._notations[key] = proven_notation(
                 cells, known, is_integer=key[1], machine=self._is_machine_written
             )
@@ -194,7 +197,7 @@ class Rows:
             return values
         return [each for value in values for each in (value if type(value) is list else [value])]
 
-    def column(self, name: str, field: Field, path: str) -> Column:
+    def column(self, name: str, field: Field, path: str) -> ValueColumn:
         """Read a field in every row. Each distinct text is parsed once."""
         cells = self.raw(path)
         if (
@@ -202,15 +205,15 @@ class Rows:
             and not (field.many or has_constraints(field))
             and are_clean(cells)
         ):
-            return Column(path, [cell or None for cell in cells], None, [])
+            return ValueColumn(path, [cell or None for cell in cells], None, [])
         reader = CellReader(self.page, name, field, self.parser(field, path))
         if not field.datatype.is_money:
-            return Column(
+            return ValueColumn(
                 path, list(map(itemgetter(0), reader.read_all(cells))), None, reader.rejections
             )
         found = reader.read_all(self._amounts(path), self._currencies(path))
         amounts, currencies = (list(map(itemgetter(part), found)) for part in (0, 1))
-        return Column(path, amounts, currencies, reader.rejections)
+        return ValueColumn(path, amounts, currencies, reader.rejections)
 
     def values(self, field: Field, path: str) -> list[Any]:
         """Return each row's canonical value, or None where there is none."""
@@ -227,7 +230,7 @@ class Rows:
 
     @property
     def _is_html_list(self) -> bool:
-        return self.page.format == "html" and isinstance(self._rows, Table)
+        return self.page.format == "html" and isinstance(self._rows, ColumnTable)
 
     @property
     def _is_machine_written(self) -> bool:

@@ -3,7 +3,7 @@
 from typing import Any
 
 from extraction_pipeline.extraction.paths.cells import is_filled
-from extraction_pipeline.extraction.paths.rows import Rows
+from extraction_pipeline.extraction.paths.rows import PageRows
 from extraction_pipeline.extraction.selectors.stored import (
     FieldProfile,
     FieldRule,
@@ -36,7 +36,8 @@ class PathStore:
         listing = f"{'many' if schema.many else 'one'} {schema.path or ''}".strip()
         self.is_first_visit = self._state.listing != listing or not self._state.templates
         if self.is_first_visit:
-            self._state.listing, self._state.templates = listing, [Template(1)]
+            self._state.listing = listing
+            self._state.templates = [Template(1)]
         self.template = self._state.templates[0]
         self.template.rules = {
             name: rule
@@ -83,7 +84,7 @@ class PathStore:
             if flag.startswith(NOTATION)
         }
 
-    def new_paths(self, rows: Rows) -> list[str]:
+    def new_paths(self, rows: PageRows) -> list[str]:
         """Return the paths that may be renamed keys: not there at first, and read by no field."""
         taken = {path for name in self._schema.fields for path in self.paths(name)}
         taken.update(self.template.landmarks)
@@ -93,7 +94,7 @@ class PathStore:
         """Remember the path to the records, unless one is known."""
         self.template.records = self.template.records or _locator(path)
 
-    def note_keys(self, rows: Rows) -> None:
+    def note_keys(self, rows: PageRows) -> None:
         """Remember the keys of the first visit, so that none is later taken for a renamed one."""
         template = self.template
         if self.is_first_visit or not template.landmarks:
@@ -105,7 +106,7 @@ class PathStore:
         rule = self.template.rules[name]
         rule.locators = [_locator(path), *rule.locators][:MAX_LOCATORS]
 
-    def learn(self, rows: Rows, name: str, path: str) -> None:
+    def learn(self, rows: PageRows, name: str, path: str) -> None:
         """Remember a field's first path, with sample values and the notation of its column."""
         field = self._schema.fields[name]
         if name not in self.template.rules:
@@ -129,7 +130,7 @@ class PathStore:
             profile.flags = [*(each for each in profile.flags if NOTATION not in each), flag]
             self.notation_edits += any(notation)
 
-    def repair(self, rows: Rows, name: str, path: str, known: list[Any]) -> None:
+    def repair(self, rows: PageRows, name: str, path: str, known: list[Any]) -> None:
         """Give a field a new path, and log the repair."""
         old = self.paths(name)[0]
         self.add(name, path)

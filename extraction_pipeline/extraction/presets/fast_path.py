@@ -15,7 +15,7 @@ from typing import NamedTuple
 from extraction_pipeline.errors import describe_error
 from extraction_pipeline.extraction.pages import PageSet
 from extraction_pipeline.extraction.parallel import map_pages
-from extraction_pipeline.extraction.presets.product import Layout
+from extraction_pipeline.extraction.presets.product import TemplateUsage
 from extraction_pipeline.extraction.presets.reading import read_preset
 from extraction_pipeline.page import Page
 from extraction_pipeline.records import Reading, Values
@@ -28,7 +28,7 @@ MAX_MISMATCHES = 5  # after which a template's pages are all read whole
 
 @dataclass
 class _TemplateState:
-    layout: Layout = field(default_factory=Layout)
+    layout: TemplateUsage = field(default_factory=TemplateUsage)
     proven: set[object] = field(default_factory=set)  # kinds of reading
     mismatches: int = 0
 

@@ -39,7 +39,7 @@ class Unrecognized(Exception):
     """Signal that the page is not of the preset's kind. The message says what it is instead."""
 
 
-def finding(field: Field, raw: object, locale: Locale, note: str) -> Finding | None:
+def parse_finding(field: Field, raw: object, locale: Locale, note: str) -> Finding | None:
     """Parse a value from markup meant for programs. Return None if it is missing or invalid."""
     try:
         value, currency = field.datatype.parse(raw, locale, machine=True)
@@ -48,20 +48,20 @@ def finding(field: Field, raw: object, locale: Locale, note: str) -> Finding | N
     return Finding(value, str(raw), note, currency)
 
 
-def first(*findings: Finding | None) -> Finding | None:
+def first_finding(*findings: Finding | None) -> Finding | None:
     """Return the first finding that is not None."""
     return next(filter(None, findings), None)
 
 
-def money(amount: Any, currency: Any, locale: Locale, note: str) -> Finding | None:
+def parse_money(amount: Any, currency: Any, locale: Locale, note: str) -> Finding | None:
     """Parse a declared amount. Zero gives None: templates write it where there is no price."""
-    found = finding(PRICE, text_of(amount), locale, note)
+    found = parse_finding(PRICE, text_of(amount), locale, note)
     if not found or float(found.value) <= 0:
         return None
     return replace(found, currency=read_currency(text_of(currency), locale) or found.currency)
 
 
-def above(list_price: Finding | None, price: Finding | None) -> Finding | None:
+def higher_list_price(list_price: Finding | None, price: Finding | None) -> Finding | None:
     """Return the list price if it is higher than the price, as only then does it count."""
     is_higher = list_price and price and float(list_price.value) > float(price.value)
     return list_price if is_higher else None
@@ -74,8 +74,8 @@ def page_address(page: Page) -> Finding | None:
     """
     locale = page.locale
     link = page.tree.css_first("link[rel=canonical]")
-    canonical = finding(URL, link and link.attrs.get("href"), locale, "canonical link")
+    canonical = parse_finding(URL, link and link.attrs.get("href"), locale, "canonical link")
     if canonical and not canonical.value.split("/", 3)[-1]:
         canonical = None
     own = page.url and Finding(clean_url(page.url), page.url, "the page's address")
-    return first(canonical, own or None)
+    return first_finding(canonical, own or None)

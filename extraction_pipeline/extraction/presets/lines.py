@@ -12,7 +12,7 @@ from extraction_pipeline.values import resolve_url
 
 
 @dataclass(slots=True, eq=False)
-class Line:
+class VisibleLine:
     """Hold one visible line, and the text nodes that make it up."""
 
     number: int
@@ -30,12 +30,12 @@ class Line:
         return self.parts[bisect_right(self.offsets, offset) - 1].element
 
 
-class Lines:
+class VisibleLines:
     """Hold all the visible lines of a page. Get it by `page.part(Lines)`."""
 
     def __init__(self, page: Page) -> None:
-        self.all: list[Line] = []
-        self._by_position: list[Line] = []
+        self.all: list[VisibleLine] = []
+        self._by_position: list[VisibleLine] = []
         for _, group in groupby(page.outline.texts, key=lambda text: text.line):
             parts = list(group)
             pieces = [part.text if part.touches else f" {part.text}" for part in parts]
@@ -43,23 +43,23 @@ class Lines:
             for part, piece in zip(parts, pieces, strict=True):
                 length += len(piece)
                 offsets.append(length - len(part.text))
-            self.all.append(Line(len(self.all), "".join(pieces)[1:], parts, offsets))
+            self.all.append(VisibleLine(len(self.all), "".join(pieces)[1:], parts, offsets))
             self._by_position += [self.all[-1]] * len(parts)
 
-    def of(self, element: Element) -> Line:
+    def of(self, element: Element) -> VisibleLine:
         """Return the line in which an element starts, or the next one if it shows no text."""
         return self._by_position[min(element.start, len(self._by_position) - 1)]
 
-    def before(self, line: Line) -> str:
+    def before(self, line: VisibleLine) -> str:
         """Return the text of the previous line, or ""."""
         return self.all[line.number - 1].text if line.number else ""
 
-    def caption_of(self, line: Line) -> str:
+    def caption_of(self, line: VisibleLine) -> str:
         """Return the line before, if it may be the label of a figure in this one."""
         text = self.before(line)
         return text if len(text) <= MAX_LABEL_LENGTH and not any(map(str.isdigit, text)) else ""
 
-    def after(self, line: Line) -> str:
+    def after(self, line: VisibleLine) -> str:
         """Return the text of the next line, or ""."""
         return self.all[line.number + 1].text if line.number + 1 < len(self.all) else ""
 

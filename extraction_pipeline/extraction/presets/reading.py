@@ -16,7 +16,7 @@ from extraction_pipeline.extraction.presets.findings import (
 from extraction_pipeline.extraction.presets.job import read_jobs
 from extraction_pipeline.extraction.presets.product import read_products
 from extraction_pipeline.page import Page
-from extraction_pipeline.page.schema_org import listed
+from extraction_pipeline.page.schema_org import as_list
 from extraction_pipeline.records import Evidence, Reading, Record
 from extraction_pipeline.sources import Field, Schema, currency_column
 from extraction_pipeline.sources.preset_fields import PRESET_FIELDS
@@ -78,7 +78,7 @@ def _retyped(answer: Answer, usual: Field, declared: Field, locale: Locale) -> A
     try:
         values = [
             declared.datatype.parse(value, locale, machine=True).value
-            for value in listed(answer.value)
+            for value in as_list(answer.value)
         ]
     except InvalidValue as error:
         return Abstention(f"{answer.snippet[:MAX_SNIPPET_LENGTH]!r} {error}")

@@ -2,7 +2,12 @@
 
 from propcache import cached_property
 
-from extraction_pipeline.extraction.presets.lines import Line, Lines, linked_path, own_paths
+from extraction_pipeline.extraction.presets.lines import (
+    VisibleLine,
+    VisibleLines,
+    linked_path,
+    own_paths,
+)
 from extraction_pipeline.extraction.ranking import page_features
 from extraction_pipeline.page import Element, Page, Region
 
@@ -14,16 +19,18 @@ class TextBody:
     """Locate the body of an article or a posting, starting from its headline."""
 
     def __init__(self, page: Page, headline: Element | None) -> None:
-        self.page, self.headline, self.lines = page, headline, page.part(Lines)
+        self.page = page
+        self.headline = headline
+        self.lines = page.part(VisibleLines)
 
     @cached_property
-    def prose(self) -> list[Line]:
+    def prose(self) -> list[VisibleLine]:
         """Return the paragraphs of the main content that follow the headline."""
         start = self.lines.of(self.headline).number + 1 if self.headline else 0
         return [
             line
             for line in self.lines.all[start:]
-            if is_prose(line)
+            if is_body_line(line)
             and self._is_main(line.element)
             and not self._is_in_teaser(line.element)
         ]
@@ -40,12 +47,13 @@ class TextBody:
         if not (headline := self.headline):
             return False
         others = (e for e in self.page.outline.by_kind["heading"] if e is not headline)
-        twins = (e for e in others if shape_of(e) == shape_of(headline))
+        twins = (e for e in others if markup_path(e) == markup_path(headline))
         return any(self._is_in_teaser(e) and self._is_main(e) for e in twins)
 
     def placement(self, element: Element) -> dict[str, float]:
         """Return the ranking features that any value gets by standing in this element."""
-        number, around = self.lines.of(element).number, list(element.upwards(4, 20))
+        number = self.lines.of(element).number
+        around = list(element.upwards(4, 20))
         distance = number - self.top
         past_end = number - self.prose[-1].number if self.prose else -1
         in_article = bool(self.container and self.container.holds(element))
@@ -75,7 +83,10 @@ class TextBody:
         return self.prose[0].number if self.prose else 0
 
     def is_own(self, element: Element) -> bool:
-        """Return True in the main content or a sidebar (where job facts often are), bar teasers."""
+        """Return True in the main content or a sidebar, but not in a teaser for another page.
+
+        A job's facts often stand in a sidebar.
+        """
         is_near = self.page.regions.of(element.node) in (Region.MAIN, Region.SIDEBAR)
         return is_near and not self._is_in_teaser(element)
 
@@ -83,7 +94,8 @@ class TextBody:
         """Return True for a quotation or a picture's caption, but not for any small print."""
         if element.tag in ("figcaption", "blockquote"):
             return True
-        outline, frame = self.page.outline, element.parent or element
+        outline = self.page.outline
+        frame = element.parent or element
         is_apart = not (self.headline and frame.holds(self.headline))
         is_pictured = bool(outline.inside(frame if is_apart else element, "image", 1))
         return element.is_named("caption_markup") and (is_pictured or is_apart)
@@ -103,7 +115,9 @@ class TextBody:
     @cached_property
     def _teasers(self) -> set[int]:
         """Return the indexes of the cards around headings that link to other pages."""
-        page, own, found = self.page, own_paths(self.page), set()
+        page = self.page
+        own = own_paths(self.page)
+        found = set()
         for heading in page.outline.by_kind["heading"]:
             path = None if heading is self.headline else linked_path(page, heading)
             if path is None or path in own or page.lexicon["author_path"].search(f"/{path}"):
@@ -119,12 +133,12 @@ class TextBody:
         return found
 
 
-def is_prose(line: Line) -> bool:
+def is_body_line(line: VisibleLine) -> bool:
     """Return True if a line is too long to be a byline or a label."""
     return len(line.text.encode()) > MAX_BYLINE_LENGTH
 
 
-def shape_of(element: Element) -> list[tuple[str, str]]:
+def markup_path(element: Element) -> list[tuple[str, str]]:
     """Return the tags and first names of an element and its parents, which a template repeats."""
     return [(each.tag, each.names.partition(" ")[0]) for each in element.upwards(3)]
 

@@ -11,12 +11,12 @@ from extraction_pipeline.extraction.presets.findings import (
 )
 from extraction_pipeline.extraction.ranking import Decision
 from extraction_pipeline.page import Page
-from extraction_pipeline.page.titles import SAME_NAME, likeness
+from extraction_pipeline.page.titles import SAME_NAME, title_similarity
 
 Described = tuple[Findings, bool]  # an item's fields, and whether it is an entry of a list
 
 
-def entries(found: list[Described], kind: str) -> list[Findings]:
+def records_of_items(found: list[Described], kind: str) -> list[Findings]:
     """Return one record for each thing described. Raises Unrecognized if there is none."""
     records = _merged([findings for findings, _ in found], "title", "url", "company", "location")
     if not records:
@@ -24,7 +24,7 @@ def entries(found: list[Described], kind: str) -> list[Findings]:
     return records
 
 
-def subject(found: list[Described], page: Page, kind: str) -> Findings | None:
+def main_item(found: list[Described], page: Page, kind: str) -> Findings | None:
     """Return the item that the page itself is about, if it describes any outside a list.
 
     Raises Unrecognized if there are several, and none matches the page's title.
@@ -35,13 +35,13 @@ def subject(found: list[Described], page: Page, kind: str) -> Findings | None:
     titles = list(page.titles)
     if heading := page.tree.css_first("h1"):
         titles.append(heading.text())
-    best = max(records, key=lambda record: likeness(_value(record, "title"), titles))
-    if likeness(_value(best, "title"), titles) < SAME_NAME:
+    best = max(records, key=lambda record: title_similarity(_value(record, "title"), titles))
+    if title_similarity(_value(best, "title"), titles) < SAME_NAME:
         raise Unrecognized(f"The page lists {len(records)} {kind}s. Set `records: many`.")
     return best
 
 
-def decided(decision: Decision[Finding]) -> Answer:
+def finding_from_ranking(decision: Decision[Finding]) -> Answer:
     """Turn a ranking into an answer: the winner, an abstention if two are close, or None."""
     if best := decision.best:
         why = f" ({decision.explanation})" if best.node else ""

@@ -45,7 +45,7 @@ def page_features(
     return features
 
 
-def objection(features: dict[str, float], shown_role: PriceRole | None = None) -> str:
+def describe_objection(features: dict[str, float], shown_role: PriceRole | None = None) -> str:
     """Put the features of `page_features` in words that complete "The page shows it only ..."."""
     if "other_role" in features and shown_role:
         return f"as {_ROLE_NAMES[shown_role]}"

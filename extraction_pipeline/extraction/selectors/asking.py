@@ -10,11 +10,11 @@ from selectolax.lexbor import LexborNode
 from extraction_pipeline.extraction.ranking import weights
 from extraction_pipeline.extraction.selectors.healing.hints import Hint
 from extraction_pipeline.extraction.selectors.healing.pruning import (
-    golden_snippet,
+    last_good_markup,
     opening_tag,
     pruned_dom,
 )
-from extraction_pipeline.extraction.selectors.healing.recovery import find
+from extraction_pipeline.extraction.selectors.healing.recovery import search_field
 from extraction_pipeline.extraction.selectors.learner import Lesson, learn
 from extraction_pipeline.extraction.selectors.learning.training import TrainingPage
 from extraction_pipeline.extraction.selectors.reading.hits import apply_locator
@@ -60,7 +60,8 @@ class SelectorRequest:
 
     def run(self, ask: Ask, name: str) -> bool:
         """Ask a few times for a field's selector, and return True once one is verified and kept."""
-        target, refused = self.store.target(name), list[str]()
+        target = self.store.target(name)
+        refused = list[str]()
         document, record_tag = self.training.document, ""
         if self.store.schema.many:
             nodes = [node for scope in self.store.apply(document).scopes for node in scope.nodes]
@@ -71,7 +72,7 @@ class SelectorRequest:
             record = document.element_of(nodes[0])
             record_tag = opening_tag(record) if record else ""
         dom = pruned_dom(document, target)
-        snippet = golden_snippet(target.profile.snippet) if target.profile else ""
+        snippet = last_good_markup(target.profile.snippet) if target.profile else ""
         for _ in range(TRIES_PER_FIELD):
             url, description = self.training.url, target.field.description
             answer = ask(
@@ -108,7 +109,8 @@ class SelectorRequest:
 
     def _records(self, name: str, locator: Locator) -> list[Record]:
         """Return the records with the selector's values, or raise RefusedError if in doubt."""
-        extracted, target = self.store.apply(self.training.document), self.store.target(name)
+        extracted = self.store.apply(self.training.document)
+        target = self.store.target(name)
         rows: list[tuple[Scope, Values]] = [(self.training.document, {})]
         if extracted.is_recognized and extracted.rows:
             read = ({n: v.value for n, v in row.items() if n != name} for row in extracted.rows)
@@ -138,7 +140,7 @@ class SelectorRequest:
         if self.store.schema.many or resemblance(item, target, samples) < PLAUSIBLE:
             return False
         further = [Hint(values[0], "proposed")]
-        found = find(
+        found = search_field(
             self.store, self.training, name, self.known, is_new_layout=True, further=further
         )
         return target.key(found.value) == target.key(values[0])

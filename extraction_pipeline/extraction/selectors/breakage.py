@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from extraction_pipeline.extraction.combining import withhold
 from extraction_pipeline.extraction.selectors.reading import listing_checks
-from extraction_pipeline.extraction.selectors.reading.scopes import Document
+from extraction_pipeline.extraction.selectors.reading.scopes import PageScope
 from extraction_pipeline.extraction.selectors.reading.templates import (
     Row,
     TemplateResult,
@@ -78,7 +78,7 @@ class PageReport:
 
 
 def check_page(
-    store: TemplateStore, document: Document, known: Sequence[Values], rare: Collection[str] = ()
+    store: TemplateStore, document: PageScope, known: Sequence[Values], rare: Collection[str] = ()
 ) -> PageReport:
     """Read a page by its best template, or else by the user's selectors, and report on it.
 
@@ -179,7 +179,7 @@ def report_on(
             is_partial = any(result.state == "value" for result in results)
             mark = report.flag if is_partial else report.withhold
             mark(name, breakage.why, schema, _mend(store, name))
-    if schema.many and listing_checks.overlooked(extracted, schema, known):
+    if schema.many and listing_checks.is_overlooked(extracted, schema, known):
         reading.whole, reading.problem = False, f"{OVERLOOKED}; {MEND}"
         report.breakages = dict.fromkeys(schema.fields, Breakage("lost", OVERLOOKED))
     return report

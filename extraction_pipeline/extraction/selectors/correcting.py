@@ -13,12 +13,12 @@ from extraction_pipeline.extraction.selectors.learner import MISSED, Lesson, kee
 from extraction_pipeline.extraction.selectors.learning.training import TrainingPage
 from extraction_pipeline.extraction.selectors.reading.corrections import row_of
 from extraction_pipeline.extraction.selectors.reading.hits import apply_locator
-from extraction_pipeline.extraction.selectors.reading.scopes import Document, Scope
+from extraction_pipeline.extraction.selectors.reading.scopes import PageScope, Scope
 from extraction_pipeline.extraction.selectors.reading.templates import (
     TemplateResult,
     apply_template,
 )
-from extraction_pipeline.extraction.selectors.reading.voting import decide
+from extraction_pipeline.extraction.selectors.reading.voting import vote_on_field
 from extraction_pipeline.extraction.selectors.sampling import document_of
 from extraction_pipeline.extraction.selectors.store import TemplateStore
 from extraction_pipeline.extraction.selectors.stored import Correction, FieldRule, Template
@@ -27,14 +27,14 @@ from extraction_pipeline.records import Record
 
 # Further pages on which the new locators are compared with the old ones.
 PAGES_COMPARED = 8
-HOW = "from the user's correction"
+FROM_CORRECTION = "from the user's correction"
 CORRECTED = Breakage("wrong", "the user said that its value is wrong")
 PINNED = "it is pinned, so it does not learn; correct its selector, or unpin it"
 
 
 def correct(
     store: TemplateStore,
-    document: Document,
+    document: PageScope,
     record: Record,
     names: Sequence[str],
     pages: PageSet,
@@ -42,12 +42,14 @@ def correct(
 ) -> dict[str, str]:
     """Relearn the named fields from a corrected record, and return why any was not learned."""
     problems = {name: PINNED for name in names if store.is_pinned(name)}
-    schema, training = store.schema, store.training_page(document, [record])
+    schema = store.schema
+    training = store.training_page(document, [record])
     others = {n: v for n, v in record.values.items() if n in schema.fields and n not in names}
     identity = ({n: others[n] for n in schema.key if n in others} or others) if schema.many else {}
     for name in (name for name in names if name not in problems):
         correction = Correction(name, training.url, identity, record.values.get(name))
-        key, read = store.target(name).key, _value_read(store, document, correction)
+        key = store.target(name).key
+        read = _value_read(store, document, correction)
         if key(read) != key(correction.value):
             _relearn(store, training, correction, pages)
             correction = replace(correction, rejected=read)
@@ -65,12 +67,12 @@ def correct(
     return problems
 
 
-def _unenforced(store: TemplateStore, document: Document) -> TemplateResult:
+def _unenforced(store: TemplateStore, document: PageScope) -> TemplateResult:
     """Read a page by its best template alone, whatever earlier corrections say."""
     return apply_template(document, store.apply(document).template, store.schema)
 
 
-def _value_read(store: TemplateStore, document: Document, correction: Correction) -> Any:
+def _value_read(store: TemplateStore, document: PageScope, correction: Correction) -> Any:
     """Return what the locators now read in the corrected place, or None."""
     extracted = _unenforced(store, document)
     index = row_of(correction, extracted)
@@ -82,11 +84,13 @@ def _relearn(
     store: TemplateStore, training: TrainingPage, correction: Correction, pages: PageSet
 ) -> None:
     """Teach one corrected value, without losing the values of the other records."""
-    name, before = correction.field, _unenforced(store, training.document)
-    old, index = before.template.rules.get(name), row_of(correction, before)
+    name = correction.field
+    before = _unenforced(store, training.document)
+    old = before.template.rules.get(name)
+    index = row_of(correction, before)
     if old is None or index is None or not before.is_recognized:
         if correction.value is not None:
-            learn(store, Lesson([training], HOW, {name: MISSED}))
+            learn(store, Lesson([training], FROM_CORRECTION, {name: MISSED}))
         return
     target = replace_fields(store.target(name), profile=old.profile)
     others = _other_records(store, before, index, pages)
@@ -94,7 +98,7 @@ def _relearn(
     def keep_fallbacks(template: Template) -> None:
         template.rules[name] = _with_fallback(template.rules[name], old, others, target)
 
-    lesson = Lesson([training], HOW, {name: CORRECTED}, revise=keep_fallbacks)
+    lesson = Lesson([training], FROM_CORRECTION, {name: CORRECTED}, revise=keep_fallbacks)
     if correction.value is not None:
         learn(store, lesson)
         return
@@ -123,7 +127,9 @@ def _loses_values(
 ) -> bool:
     renewed = replace_fields(target, profile=new.profile)
     return any(
-        decide(old, scope, target).state == "value" != decide(new, scope, renewed).state
+        vote_on_field(old, scope, target).state
+        == "value"
+        != vote_on_field(new, scope, renewed).state
         for scope in others
     )
 

@@ -19,9 +19,9 @@ def describe(stored: dict[str, Any]) -> list[dict[str, Any]]:
         {
             "template": template.number,
             "field": name,
-            "locators": [spell(locator) for locator in rule.locators],
+            "locators": [format_locator(locator) for locator in rule.locators],
             "pinned": name in state.pinned or rule.declared.split()[1:3].count("pinned") > 0,
-            "record_element": spell(template.records) if template.records else None,
+            "record_element": format_locator(template.records) if template.records else None,
             "sample": next(iter(rule.profile.samples), None) if rule.profile else None,
             "learned_from": template.url,
         }
@@ -39,12 +39,13 @@ def pin(stored: dict[str, Any], fields: Sequence[str], pinned: bool) -> dict[str
             f"No selectors are stored for {', '.join(unknown)}. "
             f"The fields that have some: {', '.join(sorted(learned)) or 'none'}."
         )
-    chosen, before = set(fields) or learned, set(state.pinned)
+    chosen = set(fields) or learned
+    before = set(state.pinned)
     state.pinned = sorted(before | chosen if pinned else before - chosen)
     return dump_selector_set(state)
 
 
-def spell(locator: Locator) -> str:
+def format_locator(locator: Locator) -> str:
     """Write a locator in one line, such as `label: after "Price:"`."""
     parts = [_place(locator)]
     if locator.attribute:

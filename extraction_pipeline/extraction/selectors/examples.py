@@ -19,7 +19,7 @@ from extraction_pipeline.values import InvalidValue
 # Example pages that are open at once, and so can be learned from together.
 PAGES_AT_ONCE = 8
 _THOUSANDS_OR_DECIMALS = re.compile(r"(\d{1,3})[.,](\d{3})")
-HOW = "from the source's examples"
+FROM_EXAMPLES = "from the source's examples"
 
 
 def untaught_pages(store: TemplateStore) -> list[str]:
@@ -46,7 +46,7 @@ def teach_examples(store: TemplateStore, pages: PageSet) -> dict[str, str]:
                 unopened = f"the example's page {url} could not be fetched; check its `url`"
                 problems = dict.fromkeys(names, unopened) | problems
         for group in _by_layout(training_pages):
-            learn(store, Lesson(group, HOW))
+            learn(store, Lesson(group, FROM_EXAMPLES))
             problems |= group[0].doubts
     unlearned = {name for name, target in store.targets.items() if not target.profile}
     # A value that was not found stays due, so that its message does, until the field is learned.

@@ -106,7 +106,9 @@ def _new_template(
     store: TemplateStore, old: Template | None, faults: Mapping[str, Breakage], lesson: Lesson
 ) -> Template | None:
     """Learn the faulty fields in the page's own template, in a copy of it, or in a blank one."""
-    schema, blank, wrong = store.schema, store.blank_template(), _wrong(faults)
+    schema = store.schema
+    blank = store.blank_template()
+    wrong = _wrong(faults)
     base, names = (old, list(faults)) if old else (blank, list(schema.fields))
     if old and any(_is_learned(old, name) for name in faults.keys() - wrong):
         # Locators that only missed may well suit other pages, so their template stays as it is.
@@ -154,7 +156,8 @@ def _faults(
     for training in pages:
         read = _values_read(store, template, training) if template else {}
         for name, values in _trusted_values(store, training).items():
-            target, found = store.target(name), read.get(name, [])
+            target = store.target(name)
+            found = read.get(name, [])
             if store.is_pinned(name) and target.profile:
                 continue
             share = _share_read(target, values, found)

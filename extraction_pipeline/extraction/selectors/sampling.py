@@ -5,16 +5,16 @@ from urllib.parse import urlsplit
 from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.extraction.pages import PageSet
 from extraction_pipeline.extraction.selectors.learning.landmarks import is_same_layout
-from extraction_pipeline.extraction.selectors.reading.scopes import Document
+from extraction_pipeline.extraction.selectors.reading.scopes import PageScope
 
 SAMPLE_SIZE = 12  # pages of one site
 
 
-def document_of(pages: PageSet, url: str) -> Document | None:
+def document_of(pages: PageSet, url: str) -> PageScope | None:
     """Open a page as a Document, or return None. The page's own reading reports the cause."""
     try:
         page = pages.open(url)
-        return Document(page) if page else None
+        return PageScope(page) if page else None
     except PipelineError:
         return None
 
@@ -25,14 +25,16 @@ class PageSample:
     def __init__(self) -> None:
         self._pages: PageSet | None = None
         self._host = ""
-        self._documents: list[Document] = []
+        self._documents: list[PageScope] = []
 
     def draw_from(self, pages: PageSet) -> None:
         """Take later samples from these pages, unless more were at hand before."""
         if self._pages is None or len(pages.urls) > len(self._pages.urls):
-            self._pages, self._host, self._documents = pages, "", []
+            self._pages = pages
+            self._host = ""
+            self._documents = []
 
-    def alike(self, document: Document) -> list[Document]:
+    def alike(self, document: PageScope) -> list[PageScope]:
         """Return the other pages of the sample that have this page's layout."""
         url = document.page.url
         if self._pages and (not self._documents or self._host != urlsplit(url).netloc):

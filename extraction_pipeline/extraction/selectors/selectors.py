@@ -16,10 +16,10 @@ from extraction_pipeline.extraction.selectors.breakage import (
 )
 from extraction_pipeline.extraction.selectors.correcting import correct
 from extraction_pipeline.extraction.selectors.examples import teach_examples, untaught_pages
-from extraction_pipeline.extraction.selectors.healing.records import varied
+from extraction_pipeline.extraction.selectors.healing.records import varied_sample
 from extraction_pipeline.extraction.selectors.healing.repairs import PAGES_STUDIED, Healer
 from extraction_pipeline.extraction.selectors.learner import Lesson, learn
-from extraction_pipeline.extraction.selectors.reading.scopes import Document
+from extraction_pipeline.extraction.selectors.reading.scopes import PageScope
 from extraction_pipeline.extraction.selectors.reading.templates import (
     TemplateResult,
     apply_template,
@@ -75,7 +75,7 @@ class Selectors:
 
     def read(self, page: Page, known: Sequence[Values] = ()) -> Reading:
         """Read one page with no learning or repair. Many threads may call this at once."""
-        return check_page(self._store, Document(page), known).reading
+        return check_page(self._store, PageScope(page), known).reading
 
     def read_pages(self, pages: PageSet) -> dict[str, Reading]:
         """Teach the examples, read, guard, repair without a model, and read again."""
@@ -114,7 +114,7 @@ class Selectors:
             shown = [_as_shown(record) for record in records]
             self._grounded[page.url] = [record.values for record in shown]
             if shown:
-                training_pages.append(store.training_page(Document(page), varied(shown)))
+                training_pages.append(store.training_page(PageScope(page), varied_sample(shown)))
         if not training_pages:
             return False
 
@@ -139,7 +139,7 @@ class Selectors:
         could not be learned was not.
         """
         self._store.sample.draw_from(pages)
-        return correct(self._store, Document(page), record, fields, pages, by_preset)
+        return correct(self._store, PageScope(page), record, fields, pages, by_preset)
 
     def repair_with(self, ask: Ask, pages: PageSet, urls: Sequence[str]) -> bool:
         """Ask for a selector for each field that some pages leave unread."""
@@ -148,7 +148,8 @@ class Selectors:
         for url in urls[:PAGES_ASKED_ABOUT]:
             if not (document := document_of(pages, url)):
                 continue
-            known, grounded = pages.known(url), self._grounded.get(url, [])
+            known = pages.known(url)
+            grounded = self._grounded.get(url, [])
             request = SelectorRequest(store, store.training_page(document), known, grounded)
             report = check_page(store, document, known)
             unread = report.reading.unread | self._readings.get(url, report.reading).unread
@@ -166,7 +167,7 @@ class Selectors:
             try:
                 if page := pages.open(url):
                     known = pages.known(url)
-                    report = check_page(self._store, Document(page), known, rare)
+                    report = check_page(self._store, PageScope(page), known, rare)
                     if len(urls) > 1:
                         page.release()
                     return report

@@ -4,10 +4,10 @@ from collections.abc import Sequence
 from operator import attrgetter
 from typing import Any
 
-from extraction_pipeline.extraction.selectors.describing import spell
+from extraction_pipeline.extraction.selectors.describing import format_locator
 from extraction_pipeline.extraction.selectors.learning.training import TrainingPage
-from extraction_pipeline.extraction.selectors.reading.corrections import enforce
-from extraction_pipeline.extraction.selectors.reading.scopes import Document
+from extraction_pipeline.extraction.selectors.reading.corrections import enforce_corrections
+from extraction_pipeline.extraction.selectors.reading.scopes import PageScope
 from extraction_pipeline.extraction.selectors.reading.templates import (
     TemplateResult,
     apply_best_template,
@@ -36,13 +36,14 @@ class TemplateStore:
     """Hold one schema's templates and corrections, and log their repairs."""
 
     def __init__(self, schema: Schema, stored: dict[str, Any] | None) -> None:
-        self.schema, self.state = schema, load_selector_set(stored)
+        self.schema = schema
+        self.state = load_selector_set(stored)
         self.written = written_template(schema)
         self.repairs: list[Repair] = []
         self.sample = PageSample()
         self._drop_what_was_edited()
 
-    def training_page(self, document: Document, records: Sequence[Record] = ()) -> TrainingPage:
+    def training_page(self, document: PageScope, records: Sequence[Record] = ()) -> TrainingPage:
         """Prepare a page to be learned from. A listing's rows are compared with each other."""
         alike = () if self.schema.many else self.sample.alike(document)
         return TrainingPage(document, list(records), alike)
@@ -77,12 +78,12 @@ class TemplateStore:
         return is_frozen or self.schema.fields[name].pinned
 
     def apply(
-        self, document: Document, known: Sequence[Values] = (), template: Template | None = None
+        self, document: PageScope, known: Sequence[Values] = (), template: Template | None = None
     ) -> TemplateResult:
         """Read a page by one template, or by the best, and enforce the user's corrections."""
         templates = [template] if template else self.templates or [self.written]
         extracted = apply_best_template(document, templates, self.schema, known)
-        enforce(self.state.corrections, extracted, self.schema)
+        enforce_corrections(self.state.corrections, extracted, self.schema)
         return extracted
 
     def remember(self, correction: Correction) -> None:
@@ -118,12 +119,10 @@ class TemplateStore:
         why: dict[str, str],
         how: str,
     ) -> None:
-        """Log a repair for the record element and each field in `why`, if their
-        locators changed.
-        """
+        """Log a repair for the record element and each field in `why` whose locators changed."""
         old, new, url = before.template, after.template, after.document.page.url
         if old.records and new.records and old.records != new.records:
-            spelt = [spell(old.records)], [spell(new.records)]
+            spelt = [format_locator(old.records)], [format_locator(new.records)]
             counts = [len(known)], [len(after.rows)]
             cause = "it no longer matches the page's records"
             self.repairs.append(Repair(RECORD_ELEMENT, url, cause, how, *spelt, *counts))
@@ -134,7 +133,10 @@ class TemplateStore:
             earlier = [values[name] for values in known if values.get(name) is not None]
             earlier = earlier or (rule.profile.samples if rule.profile else [])
             now = [row[name].value for row in after.rows if row[name].state == "value"]
-            spelt = [*map(spell, rule.locators)], [*map(spell, new.rules[name].locators)]
+            spelt = (
+                [*map(format_locator, rule.locators)],
+                [*map(format_locator, new.rules[name].locators)],
+            )
             values = earlier[:VALUES_RECORDED], now[:VALUES_RECORDED]
             self.repairs.append(Repair(name, url, cause, how, *spelt, *values))
 

@@ -36,7 +36,9 @@ def apply_substring(substring: Substring, text: str) -> str | None:
 
 
 def _start_of(substring: Substring, text: str) -> int | None:
-    is_label, position, passed = _has_words(substring.after), 0, 0
+    is_label = _has_words(substring.after)
+    position = 0
+    passed = 0
     while (found := text.find(substring.after, position)) >= 0:
         position = found + len(substring.after)
         # "Price:" is not the end of "List Price:".

@@ -11,7 +11,7 @@ from extraction_pipeline.extraction.ranking import page_features
 from extraction_pipeline.extraction.selectors.stored import FieldProfile
 from extraction_pipeline.extraction.selectors.vocabulary import name_match
 from extraction_pipeline.page import Page, PriceRole, role_for_field
-from extraction_pipeline.page.text import comparable
+from extraction_pipeline.page.text import comparison_key
 from extraction_pipeline.sources import Field
 from extraction_pipeline.values.columns import ColumnParser
 
@@ -57,7 +57,8 @@ class TargetField:
     @cached_property
     def roles(self) -> frozenset[PriceRole]:
         """Return all the roles that its amounts may have. An unmarked amount counts as current."""
-        profile, is_plain = self.profile, role_for_field(self.name) is PriceRole.CURRENT
+        profile = self.profile
+        is_plain = role_for_field(self.name) is PriceRole.CURRENT
         roles = {self.role, role_for_field(self.name)} - {PriceRole.CURRENT}
         roles |= OUTDATED if roles & OUTDATED else set()
         if profile and profile.role:
@@ -91,7 +92,7 @@ class TargetField:
     def key(self, value: Any) -> object:
         """Return a form of a value that is equal for two readings of it."""
         if self.is_text:
-            return comparable(value)
+            return comparison_key(value)
         return tuple(value) if isinstance(value, list) else value
 
     def named_by(self, words: frozenset[str]) -> float:

@@ -9,23 +9,23 @@ from extraction_pipeline.page.formats.documents import (
     stated_error,
 )
 from extraction_pipeline.page.formats.feeds import feed_next, without_cdata
-from extraction_pipeline.page.formats.grids import Table
+from extraction_pipeline.page.formats.grids import ColumnTable
 from extraction_pipeline.page.formats.pdf import is_pdf
 from extraction_pipeline.page.formats.queries import (
     WHOLE,
     joined_path,
     key_paths,
+    key_words,
     keys_of,
     list_paths,
     main_list,
-    rows_of,
+    rows_at_path,
     search,
-    words_of,
 )
 
 __all__ = [
     "WHOLE",
-    "Table",
+    "ColumnTable",
     "csv_delimiter",
     "csv_table",
     "detect_format",
@@ -34,13 +34,13 @@ __all__ = [
     "is_pdf",
     "joined_path",
     "key_paths",
+    "key_words",
     "keys_of",
     "list_paths",
     "main_list",
     "read_document",
-    "rows_of",
+    "rows_at_path",
     "search",
     "stated_error",
     "without_cdata",
-    "words_of",
 ]

@@ -6,9 +6,9 @@ from itertools import chain, islice
 
 from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.page.formats.delimited import DELIMITERS, decode_text, delimited_rows
-from extraction_pipeline.page.formats.grids import SAMPLE_ROWS, GridRow, Table, read_table
+from extraction_pipeline.page.formats.grids import SAMPLE_ROWS, ColumnTable, GridRow, read_table
 from extraction_pipeline.page.formats.headings import Cells, is_figure, may_be_record
-from extraction_pipeline.page.formats.queries import words_of
+from extraction_pipeline.page.formats.queries import key_words
 from extraction_pipeline.page.formats.stacked import split_tables
 from extraction_pipeline.page.parsed_page import ParsedPage
 
@@ -16,7 +16,7 @@ SHOWN_CELLS = 4
 POSSIBLE_DELIMITERS = DELIMITERS + " :^~¦"
 
 
-def csv_table(page: ParsedPage) -> Table:
+def csv_table(page: ParsedPage) -> ColumnTable:
     """Read a CSV file by columns.
 
     Raises PipelineError if a row does not fit them, or if the source's `csv` key must say more.
@@ -30,7 +30,7 @@ def csv_table(page: ParsedPage) -> Table:
     return table
 
 
-def _chosen_table(page: ParsedPage, rows: Iterator[GridRow]) -> Table:
+def _chosen_table(page: ParsedPage, rows: Iterator[GridRow]) -> ColumnTable:
     is_record = partial(_is_record, page)
     if page.csv.table == "all":
         return read_table(rows, is_record)
@@ -41,7 +41,7 @@ def _chosen_table(page: ParsedPage, rows: Iterator[GridRow]) -> Table:
     return read_table(chain(chosen or (), () if page.csv.table else _refuse(tables)), is_record)
 
 
-def _check_is_split(table: Table) -> None:
+def _check_is_split(table: ColumnTable) -> None:
     """Raise PipelineError if the only column seems to hold several, as each cell has one mark."""
     filled = [(name, cells) for name, cells in table.columns.items() if any(cells)]
     if len(filled) != 1:
@@ -70,8 +70,8 @@ def _is_record(page: ParsedPage, first: Cells, below: list[Cells]) -> bool:
     """Return True if the file has no heading. Raises PipelineError if nothing settles that."""
     if page.csv.heading is not None:
         return not page.csv.heading
-    names = set(map(words_of, page.field_names))
-    is_named = any(words_of(cell) in names for cell in first if cell and not is_figure(cell))
+    names = set(map(key_words, page.field_names))
+    is_named = any(key_words(cell) in names for cell in first if cell and not is_figure(cell))
     if is_named or not may_be_record(first, below):
         return False
     if "column 1" in names:

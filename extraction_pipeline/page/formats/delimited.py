@@ -16,7 +16,7 @@ from extraction_pipeline.page.formats.headings import is_figure
 
 DELIMITERS = "\t;,|"
 SAMPLE_CHARACTERS = 64_000
-SAMPLE_ROWS = 50
+DELIMITER_SAMPLE_ROWS = 50
 MAX_HEADING_LENGTH = 60
 
 _ANY_BYTES = "l1"  # Latin-1, under a name that no stated encoding resolves to
@@ -97,7 +97,7 @@ def looks_delimited(text: str) -> bool:
     delimiter = delimiter_of(text)
     if _is_table(_sample(text, delimiter)):
         return True
-    blocks = (_sample(block, delimiter) for block in _EMPTY_LINE.split(text, SAMPLE_ROWS))
+    blocks = (_sample(block, delimiter) for block in _EMPTY_LINE.split(text, DELIMITER_SAMPLE_ROWS))
     judged = [_is_table(rows) for rows in blocks if len(rows) > 1]
     return len(judged) > 1 and all(judged)
 
@@ -138,7 +138,8 @@ def _without_preamble(text: str, delimiter: str) -> str:
     """Blank the comments at the top. The last of them may be the heading, as in `# sku,name`."""
     if not (found := _PREAMBLE.match(text)):
         return text
-    lines, rest = found[0].rstrip("\r\n").splitlines(), text[found.end() :]
+    lines = found[0].rstrip("\r\n").splitlines()
+    rest = text[found.end() :]
     last = lines[-1].strip().lstrip("# ") if "#" in lines[-1] else ""
     first_row = next(csv.reader(rest[:SAMPLE_CHARACTERS].splitlines(), delimiter=delimiter), [])
     is_as_wide = last.count(delimiter) + 1 == len(first_row) > 1
@@ -151,7 +152,9 @@ def _without_preamble(text: str, delimiter: str) -> str:
 def _sample(text: str, delimiter: str) -> list[list[str]]:
     rows: list[list[str]] = []
     try:
-        for _, cells in islice(delimited_rows(text[:SAMPLE_CHARACTERS], delimiter), SAMPLE_ROWS):
+        for _, cells in islice(
+            delimited_rows(text[:SAMPLE_CHARACTERS], delimiter), DELIMITER_SAMPLE_ROWS
+        ):
             rows.append(cells)
     except PipelineError:  # the sample ended within quotes, or this is not the delimiter
         return rows

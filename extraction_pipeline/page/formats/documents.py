@@ -16,7 +16,7 @@ from extraction_pipeline.page.formats.excel import is_workbook, read_workbook
 from extraction_pipeline.page.formats.feeds import FEED_START, read_feed
 from extraction_pipeline.page.formats.pdf import is_pdf, read_pdf
 from extraction_pipeline.page.parsed_page import Format, ParsedPage
-from extraction_pipeline.values.numerals import outgrows_float
+from extraction_pipeline.values.numerals import exceeds_float_precision
 
 _HEAD_BYTES = 4096
 SAMPLE_BYTES = 200_000
@@ -26,7 +26,9 @@ _JSON_START = re.compile(rb'\{\s*["}]|\[\s*(?:[\[{"\]]|-?[\d.]+\s*(?:,|\]\s*$))'
 _SPACE = re.compile(r"\s*")
 _DECODER = json.JSONDecoder(
     strict=False,
-    parse_float=lambda text: Decimal(text) if text[16:] and outgrows_float(text) else float(text),
+    parse_float=lambda text: (
+        Decimal(text) if text[16:] and exceeds_float_precision(text) else float(text)
+    ),
 )
 
 
@@ -76,7 +78,7 @@ def csv_delimiter(page: ParsedPage) -> str:
 
 
 def is_machine_written(page: ParsedPage) -> bool:
-    """Return True if "1.015" on this page has a decimal point, whatever the language."""
+    """Return True if a program wrote the numbers, so that the point in "1.015" is decimal."""
     if page.format in ("csv", "text"):
         return not page.locale.language and page.part(csv_delimiter) == ","
     return page.format not in ("pdf", "excel")

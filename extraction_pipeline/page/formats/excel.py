@@ -11,7 +11,7 @@ from functools import lru_cache
 from typing import Any
 
 from extraction_pipeline.errors import PipelineError
-from extraction_pipeline.page.formats.grids import GridRow, Link, check_size, read_table
+from extraction_pipeline.page.formats.grids import GridRow, LinkCell, check_size, read_table
 from extraction_pipeline.values import Locale, read_currency
 from extraction_pipeline.values.columns import StoredNumber
 
@@ -38,7 +38,7 @@ def read_workbook(body: bytes) -> dict[str, list[dict[str, str]]]:
     for title, grid in sheet_rows(body).items():
         table = read_table(grid)
         for heading, cells in list(table.columns.items()):
-            targets = [cell.target if isinstance(cell, Link) else "" for cell in cells]
+            targets = [cell.target if isinstance(cell, LinkCell) else "" for cell in cells]
             if any(target and target != cell for target, cell in zip(targets, cells, strict=True)):
                 table.columns.setdefault(f"{heading} url", targets)
         tables[title] = list(table)
@@ -103,7 +103,7 @@ def _cell_text(cell: Any) -> str:
     else:
         text = str(value).strip()
     if cell.hyperlink and cell.hyperlink.target:
-        link = Link(text)
+        link = LinkCell(text)
         link.target = cell.hyperlink.target
         return link
     return text

@@ -9,7 +9,7 @@ from typing import Any
 from urllib.parse import quote
 
 from extraction_pipeline.errors import PipelineError
-from extraction_pipeline.page.formats.merchant import is_merchant_feed, read_products
+from extraction_pipeline.page.formats.merchant import is_merchant_feed, read_merchant_products
 from extraction_pipeline.page.formats.queries import markup_text
 from extraction_pipeline.page.parsed_page import ParsedPage
 from extraction_pipeline.values import FIELD_TYPES, InvalidValue, Locale, resolve_url
@@ -32,7 +32,7 @@ def read_feed(page: ParsedPage) -> list[dict[str, Any]]:
     if not _FEED_END.search(page.text):
         raise PipelineError("is a feed that is cut off")
     if is_merchant_feed(page):
-        return read_products(page)
+        return read_merchant_products(page)
     feed = _parse(page)
     publisher = _text(feed.feed.get("title_detail"))
     entries = [_entry(entry, page.locale) | {"publisher": publisher} for entry in feed.entries]

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.lexicon import LEXICON
-from extraction_pipeline.packed_records import collector_paused
+from extraction_pipeline.packed_records import garbage_collection_paused
 from extraction_pipeline.page.formats.headings import (
     Cells,
     RecordTest,
@@ -30,13 +30,13 @@ T = TypeVar("T")
 GridRow = tuple[int, Cells]  # with the number of its line in the file
 
 
-class Link(str):
+class LinkCell(str):
     """Hold the text of a cell that also has a link's target."""
 
     target: str
 
 
-class Table:
+class ColumnTable:
     """Hold cells by column, which takes a fraction of the memory of an object for each row."""
 
     def __init__(self, columns: dict[str, list[Any]]) -> None:
@@ -50,13 +50,15 @@ class Table:
         for cells in zip(*self.columns.values(), strict=True):
             yield dict(zip(self.columns, cells, strict=True))
 
-    def first(self, count: int) -> "Table":
+    def first(self, count: int) -> "ColumnTable":
         """Return a table of the first `count` rows."""
-        return Table({name: cells[:count] for name, cells in self.columns.items()})
+        return ColumnTable({name: cells[:count] for name, cells in self.columns.items()})
 
 
-@collector_paused()
-def read_table(grid: Iterable[GridRow], is_record: RecordTest = is_written_as_record) -> Table:
+@garbage_collection_paused()
+def read_table(
+    grid: Iterable[GridRow], is_record: RecordTest = is_written_as_record
+) -> ColumnTable:
     """Name the columns, and leave out titles, repeated headings, totals and notes.
 
     The grid has no empty rows. Raises PipelineError if a row does not fit the columns.
@@ -79,7 +81,7 @@ def read_table(grid: Iterable[GridRow], is_record: RecordTest = is_written_as_re
     for number in reversed(total_rows(columns)):
         for column in columns:
             del column[number]
-    return Table(dict(zip(names, columns, strict=True)))
+    return ColumnTable(dict(zip(names, columns, strict=True)))
 
 
 def check_size(rows: int, columns: int) -> None:

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from itertools import zip_longest
 
 from extraction_pipeline.values import Locale, read_currency
-from extraction_pipeline.values.column_types import is_gap
+from extraction_pipeline.values.column_types import is_missing_marker
 from extraction_pipeline.values.columns import UNITS
 
 MAX_HEADING_ROWS = 4
@@ -83,7 +83,7 @@ def heading_rows(rows: list[Cells], is_record: RecordTest) -> tuple[int, int]:
     if is_record(rows[start], rows[start + 1 :]):
         return start, start
     end = start + 1
-    while end < min(start + MAX_HEADING_ROWS, len(rows) - 1) and _goes_on(rows, end):
+    while end < min(start + MAX_HEADING_ROWS, len(rows) - 1) and _continues(rows, end):
         end += 1
     return start, end
 
@@ -118,7 +118,7 @@ def _lacks_a_name(rows: list[Cells], number: int) -> bool:
     return are_names and is_one_short and not heads_figures(row, rows[number + 1 :])
 
 
-def _goes_on(rows: list[Cells], number: int) -> bool:
+def _continues(rows: list[Cells], number: int) -> bool:
     """Return True if a row is a further row of the heading above it."""
     above, row = rows[number - 1], rows[number]
     pairs = list(zip(above, row, strict=False))
@@ -145,7 +145,7 @@ def heads_figures(row: Cells, below: list[Cells]) -> bool:
 
 
 def _has_words(cell: str | None) -> bool:
-    return any(map(str.isalpha, cell or "")) and not (is_gap(cell) or is_figure(cell))
+    return any(map(str.isalpha, cell or "")) and not (is_missing_marker(cell) or is_figure(cell))
 
 
 def may_be_record(row: Cells, below: list[Cells]) -> bool:
@@ -158,7 +158,7 @@ def may_be_record(row: Cells, below: list[Cells]) -> bool:
     if heads_time_series(row, below):
         return False
     columns = zip(row, zip_longest(*below), strict=False)
-    return any(is_figure(top) or is_gap(top) for top in tops if top) or any(
+    return any(is_figure(top) or is_missing_marker(top) for top in tops if top) or any(
         _is_like_values(top, cells) for top, cells in columns if top
     )
 

@@ -23,7 +23,7 @@ def is_merchant_feed(page: ParsedPage) -> bool:
     return page.format == "feed" and NAMESPACE.encode() in page.body
 
 
-def read_products(page: ParsedPage) -> list[dict[str, Any]]:
+def read_merchant_products(page: ParsedPage) -> list[dict[str, Any]]:
     """Return each product with the price that holds when the feed was fetched."""
     return page.part(_Catalogue).products
 

@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import Any
 
 from extraction_pipeline.errors import PipelineError
-from extraction_pipeline.page.footnotes import as_raised, is_note_mark
+from extraction_pipeline.page.footnotes import is_note_mark, to_superscript
 from extraction_pipeline.page.formats.grids import read_table
 from extraction_pipeline.page.formats.headings import is_figure
 from extraction_pipeline.page.formats.unruled import Line, TextRun, unruled_table
@@ -51,7 +51,7 @@ def read_pdf(body: bytes) -> dict[str, Any]:
                 raise PipelineError(f"is a PDF of over {MAX_PAGES:,} pages; split it")
             runs_on = False
             for printed in pdf.pages:
-                page = _as_read(printed)
+                page = _without_overprints(printed)
                 texts.append(page.extract_text())
                 found = [table for ruled in page.find_tables() if (table := _grid(ruled))]
                 for table in found:
@@ -77,7 +77,7 @@ def read_pdf(body: bytes) -> dict[str, Any]:
     }
 
 
-def _as_read(page: Any) -> Any:
+def _without_overprints(page: Any) -> Any:
     """Return the page without overprinted characters, and without the marks of footnotes."""
     smallest = min((char["size"] for char in page.chars), default=0)
     # Bold is printed twice almost in place, and a shadow further off.
@@ -90,7 +90,7 @@ def _as_read(page: Any) -> Any:
                 # After a number they may be cents, which the whole column must tell.
                 if base["text"].isdigit() and char["text"].isdigit():
                     char |= {side: base[side] for side in ("top", "bottom", "doctop")}
-                    char["text"] = as_raised(char["text"])
+                    char["text"] = to_superscript(char["text"])
                 else:
                     dropped.add(id(char))
     return page.filter(lambda each: id(each) not in dropped) if dropped else page

@@ -37,7 +37,7 @@ def markup_text(markup: str) -> str:
     return clean_text(tree.body.text() if tree.body else "")
 
 
-def words_of(*steps: str) -> str:
+def key_words(*steps: str) -> str:
     """Spell keys as lower-case words, so that `unitPrice` and `unit_price` are "unit price"."""
     return " ".join(re.findall(r"[^\W_]+", _HUMP.sub(" ", " ".join(steps)).lower()))
 
@@ -81,7 +81,7 @@ def search(path: str, data: Any) -> Any:
         raise PipelineError(f"the path `{path}` cannot be used: {error}") from None
 
 
-def rows_of(page: ParsedPage, path: str | None) -> list[Any] | None:
+def rows_at_path(page: ParsedPage, path: str | None) -> list[Any] | None:
     """Return the records at a path or in the page's main list, or None if the list is missing."""
     document = page.document
     if not (path := path or main_list(document)):
@@ -126,8 +126,9 @@ def list_paths(document: Any) -> dict[str, list[Any]]:
 
 
 def main_list(document: Any) -> str | None:
-    """Return the path to the list of records that holds the most values; or to the only, empty,
-    list.
+    """Return the path to the list of records that holds the most values.
+
+    An empty list is chosen only if the data has no other.
     """
     lists = list_paths(document)
     sizes = {
@@ -141,7 +142,7 @@ def main_list(document: Any) -> str | None:
 
 
 def _is_side_list(path: str) -> bool:
-    return any(LEXICON["key_side_list"].fullmatch(words_of(key)) for key in keys_of(path))
+    return any(LEXICON["key_side_list"].fullmatch(key_words(key)) for key in keys_of(path))
 
 
 def _is_row(value: Any) -> bool:

@@ -8,7 +8,7 @@ from itertools import groupby
 
 from extraction_pipeline.page.analyzed_page import AnalyzedPage
 from extraction_pipeline.page.groups.rows import Row, is_emphasis, text_between
-from extraction_pipeline.page.groups.siblings import shape_of
+from extraction_pipeline.page.groups.siblings import element_signature
 from extraction_pipeline.page.outline import HEADINGS, Element, Outline
 from extraction_pipeline.page.text import BLOCK_TAGS
 
@@ -21,7 +21,7 @@ _WORD = re.compile(r"\w")
 
 
 @dataclass(frozen=True, slots=True)
-class Cell:
+class RowCell:
     """Hold one value of a row, which covers the outline's texts from `start` up to `end`."""
 
     text: str
@@ -37,12 +37,12 @@ class Cell:
         return self.column.partition("#")[0]
 
 
-def is_amount(page: AnalyzedPage, cell: Cell) -> bool:
+def is_amount(page: AnalyzedPage, cell: RowCell) -> bool:
     """Return True if a cell shows money, and no more words than a price's label has."""
-    return any(not amount.is_wordy for amount in page.amounts.inside(cell))
+    return any(not amount.is_in_sentence for amount in page.amounts.inside(cell))
 
 
-def cells_of(outline: Outline, rows: list[Row]) -> list[list[Cell]]:
+def cells_of(outline: Outline, rows: list[Row]) -> list[list[RowCell]]:
     """Split rows that have no headers into cells. A label is not a cell, but names the next."""
     pieces = [list(_pieces(outline, row)) for row in rows]
     # "Review: a fine kettle" is a title, unless many rows start that way.
@@ -53,7 +53,7 @@ def cells_of(outline: Outline, rows: list[Row]) -> list[list[Cell]]:
     return [_numbered(_labelled(row, labels)) for row in pieces]
 
 
-def _pieces(outline: Outline, row: Row) -> Iterator[Cell]:
+def _pieces(outline: Outline, row: Row) -> Iterator[RowCell]:
     texts = outline.texts[row.start : min(row.end, row.start + 4 * MAX_CELLS)]
     own: Counter[Element] = Counter()
     first: dict[Element, int] = {}  # where an element's sentences start
@@ -77,7 +77,7 @@ def _pieces(outline: Outline, row: Row) -> Iterator[Cell]:
         positions = list(run)
         start, end = positions[0], positions[-1] + 1
         if _WORD.search(words := text_between(outline, start, end)):
-            yield Cell(_SEPARATORS.sub("", words), owner, start, end, _column(owner, row))
+            yield RowCell(_SEPARATORS.sub("", words), owner, start, end, _column(owner, row))
 
 
 def _owner(element: Element, own: Counter[Element], first: dict[Element, int]) -> Element:
@@ -96,8 +96,9 @@ def _owner(element: Element, own: Counter[Element], first: dict[Element, int]) -
 
 
 def _column(element: Element, row: Row) -> str:
-    """Return the path from the nearest element with a class, which wrappers further out do not
-    change.
+    """Name a cell's column by its path from the nearest element that has a class.
+
+    Wrappers further out then do not change the name.
     """
     path = []
     for each in element.upwards(4):
@@ -107,18 +108,18 @@ def _column(element: Element, row: Row) -> str:
             path.append(f"td{[*before].index(each.node.mem_id)}")
             break
         if not is_emphasis(each):
-            path.append(each.tag if is_top else shape_of(each))
-        if is_top or "." in shape_of(each):
+            path.append(each.tag if is_top else element_signature(each))
+        if is_top or "." in element_signature(each):
             break
     return " ".join(reversed(path))
 
 
-def _split_label(cell: Cell) -> tuple[str, str]:
+def _split_label(cell: RowCell) -> tuple[str, str]:
     found = _LABELLED.fullmatch(cell.text)
     return (found[1], found[2]) if found else ("", cell.text)
 
 
-def _labelled(pieces: list[Cell], labels: set[str]) -> Iterator[Cell]:
+def _labelled(pieces: list[RowCell], labels: set[str]) -> Iterator[RowCell]:
     pending = ""
     for cell in pieces:
         label, rest = _split_label(cell)
@@ -134,7 +135,7 @@ def _labelled(pieces: list[Cell], labels: set[str]) -> Iterator[Cell]:
             pending = ""
 
 
-def _numbered(cells: Iterator[Cell]) -> list[Cell]:
+def _numbered(cells: Iterator[RowCell]) -> list[RowCell]:
     """Number the cells of one row that look alike, so that their order tells them apart."""
     seen: Counter[str] = Counter()
     numbered = []

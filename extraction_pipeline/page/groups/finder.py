@@ -11,13 +11,13 @@ from propcache import cached_property
 from extraction_pipeline.page.analyzed_page import AnalyzedPage
 from extraction_pipeline.page.formats.totals import total_rows
 from extraction_pipeline.page.groups.group import RepeatedGroup
-from extraction_pipeline.page.groups.rows import Row, rows_of
+from extraction_pipeline.page.groups.rows import Row, build_rows
 from extraction_pipeline.page.groups.showcases import FeaturedBoxes
-from extraction_pipeline.page.groups.siblings import repeated_elements, shape_of
+from extraction_pipeline.page.groups.siblings import element_signature, repeated_elements
 from extraction_pipeline.page.labels import is_label
 from extraction_pipeline.page.outline import Element
 from extraction_pipeline.page.regions import Region
-from extraction_pipeline.page.tables import Table, TableRow, read_tables
+from extraction_pipeline.page.tables import HtmlTable, TableRow, read_tables
 
 _SEARCHED = (Region.MAIN, Region.SIDEBAR, Region.COMMENTS)
 _NEARLY_ALL = 0.9
@@ -25,7 +25,7 @@ _LEAD_IN = 40  # characters before a link, from which it is part of a sentence
 _LAYOUT_CELL = 40  # texts in a cell that is a part of the page, and no value
 
 
-class Groups:
+class GroupFinder:
     """Find the lists of records on a page, and rank them."""
 
     def __init__(self, page: AnalyzedPage) -> None:
@@ -41,7 +41,7 @@ class Groups:
         for group in self._ranked():
             if any(taken.find(1, row.start, row.end) >= 0 for row in group.rows):
                 continue
-            if group.has_records and not any(map(group.merely_holds, self._candidates)):
+            if group.has_records and not any(map(group.only_wraps, self._candidates)):
                 yield group
                 for row in group.rows:
                     taken[row.start : row.end] = b"\1" * (row.end - row.start)
@@ -69,7 +69,7 @@ class Groups:
         return RepeatedGroup(self._page, rows, Region.MAIN)
 
     @cached_property
-    def tables(self) -> list[Table]:
+    def tables(self) -> list[HtmlTable]:
         """Return the page's tables that hold data and are not layout."""
         return [table for table in read_tables(self._outline) if _holds_data(table)]
 
@@ -89,13 +89,15 @@ class Groups:
     def _find_candidates(self) -> Iterator[RepeatedGroup]:
         in_tables: set[Element | None] = set()
         for tables in _alike_tables(self.tables):
-            grid = [row for table in tables for row in table.rows if not self._sums_up(row, table)]
+            grid = [
+                row for table in tables for row in table.rows if not self._is_totals_row(row, table)
+            ]
             rows = [
                 Row.of(self._outline, *filter(None, (row.element, row.sequel)), grid=row)
                 for row in grid
             ]
             if not tables[0].headers and is_label(self._outline, rows[0].start):
-                labelled = rows_of(self._outline, [row.element for row in grid])
+                labelled = build_rows(self._outline, [row.element for row in grid])
                 rows = labelled if len(labelled) < len(rows) / len(tables) else rows
             if tables[0].headers or not self._are_fields(rows):
                 yield from self._by_region(rows, _shared_headers(tables))
@@ -104,11 +106,11 @@ class Groups:
         in_tables.update(row.element.parent for table in self.tables for row in table.rows)
         for found in repeated_elements(self._outline, self._may_hold_records):
             if not (any(each.parent in in_tables for each in found) or self._is_in_prose(found)):
-                rows = rows_of(self._outline, self._with_priced_siblings(found))
+                rows = build_rows(self._outline, self._with_priced_siblings(found))
                 if not self._are_fields(rows):
                     yield from self._by_region(rows, [])
 
-    def _sums_up(self, row: TableRow, table: Table) -> bool:
+    def _is_totals_row(self, row: TableRow, table: HtmlTable) -> bool:
         """Return True for a last row of totals. Its numbers add up, or its markup sets it apart."""
         opening = self._outline.texts[row.element.start].text.lower().rstrip(" :")
         is_last = row is table.rows[-1] and len(table.rows) > 1
@@ -139,7 +141,7 @@ class Groups:
 
     def _with_priced_siblings(self, members: list[Element]) -> list[Element]:
         """Add the siblings with the same class and a price, whatever parts they have or lack."""
-        shapes = {shape for shape in map(shape_of, members) if "." in shape}
+        shapes = {shape for shape in map(element_signature, members) if "." in shape}
         known = set(members)
         amounts_in = self._page.amounts.inside
         parents = {member.parent for member in members} if shapes else set()
@@ -148,7 +150,11 @@ class Groups:
             if not amounts_in(parent):
                 continue
             for sibling in self._outline.children(parent):
-                if sibling not in known and shape_of(sibling) in shapes and amounts_in(sibling):
+                if (
+                    sibling not in known
+                    and element_signature(sibling) in shapes
+                    and amounts_in(sibling)
+                ):
                     others.append(sibling)
         if len(others) >= len(members):
             return members
@@ -158,20 +164,19 @@ class Groups:
         return self._page.regions.of(element.node) in _SEARCHED
 
     def _by_region(self, rows: list[Row], headers: list[str]) -> Iterator[RepeatedGroup]:
-        """Split rows into groups by region, since a sidebar or a carousel may share their
-        markup.
-        """
+        """Group rows by region, since a sidebar or a carousel may share their markup."""
         places: defaultdict[tuple[Region, bool], list[Row]] = defaultdict(list)
         for row in rows:
             region = self._page.regions.of(row.element.node)
             places[region, self._featured_boxes.contain(row.element)].append(row)
-        for (region, is_showcase), own in places.items():
+        for (region, is_featured), own in places.items():
             if region in _SEARCHED:
-                yield RepeatedGroup(self._page, own, region, headers, is_showcase)
+                yield RepeatedGroup(self._page, own, region, headers, is_featured)
 
     def _are_fields(self, rows: list[Row]) -> bool:
-        """Return True if these are the parts of larger rows, which have the same labels or one
-        link.
+        """Return True if these are only the parts of larger rows.
+
+        Such parts repeat the same labels in each larger row, or share one link there.
         """
         by_parent: defaultdict[Element | None, list[Row]] = defaultdict(list)
         for row in rows:
@@ -201,12 +206,12 @@ def _is_the_content(group: RepeatedGroup) -> bool:
     return is_misnamed and (bool(group.headers) or group.region is Region.COMMENTS)
 
 
-def _alike_tables(tables: list[Table]) -> list[list[Table]]:
+def _alike_tables(tables: list[HtmlTable]) -> list[list[HtmlTable]]:
     """Group the tables that are parts of one list.
 
     A list may be set as a table for each day or category, whose name may be its first header.
     """
-    alike: defaultdict[object, list[Table]] = defaultdict(list)
+    alike: defaultdict[object, list[HtmlTable]] = defaultdict(list)
     for table in tables:
         headers = [header.casefold() for header in table.headers]
         shape = len(table.rows[0].cells), table.element.depth
@@ -214,11 +219,11 @@ def _alike_tables(tables: list[Table]) -> list[list[Table]]:
     return list(alike.values())
 
 
-def _shared_headers(tables: list[Table]) -> list[str]:
+def _shared_headers(tables: list[HtmlTable]) -> list[str]:
     columns = zip(*(table.headers for table in tables), strict=False)
     return [own[0] if len(set(map(str.casefold, own))) == 1 else "" for own in columns]
 
 
-def _holds_data(table: Table) -> bool:
+def _holds_data(table: HtmlTable) -> bool:
     sizes = [cell.size for row in table.rows for cell in row.cells if cell]
     return max(sizes) < _LAYOUT_CELL or (bool(table.headers) and len(table.rows) > 2)

@@ -8,7 +8,7 @@ from statistics import median
 from propcache import cached_property
 
 from extraction_pipeline.page.analyzed_page import AnalyzedPage
-from extraction_pipeline.page.groups.cells import Cell, cells_of
+from extraction_pipeline.page.groups.cells import RowCell, cells_of
 from extraction_pipeline.page.groups.rows import Row
 from extraction_pipeline.page.labels import is_label
 from extraction_pipeline.page.outline import HEADINGS, Element, Text
@@ -35,7 +35,7 @@ class RowClassifier:
         rows = self._rows
         if len(rows) < 2 or self._most(self._is_sentence) or self._most(self._is_choice):
             return False
-        if all(row.end - row.start == 1 for row in rows) and self._say_the_same():
+        if all(row.end - row.start == 1 for row in rows) and self._have_equal_texts():
             return False  # each row's button
         if self._is_layout() or (not self._is_linked and self._most(self._is_labelled_value)):
             return False
@@ -58,7 +58,7 @@ class RowClassifier:
         )
 
     @cached_property
-    def _cells(self) -> list[list[Cell]]:
+    def _cells(self) -> list[list[RowCell]]:
         return cells_of(self._outline, self._rows)
 
     @property
@@ -103,9 +103,7 @@ class RowClassifier:
         return sum(any(counts[t] == 1 for t in own) for own in targets) >= MOST * len(targets)
 
     def _leads(self, link: Element, row: Row) -> bool:
-        """Return True if a link leads to the row's subject, and is not a reference in a
-        sentence.
-        """
+        """Return True if a link leads to the row's subject, unlike a link in a sentence."""
         if not link.size:
             return True
         texts, line = self._outline.texts, self._outline.texts[link.start].line
@@ -133,7 +131,7 @@ class RowClassifier:
     def _texts(self, row: Row) -> list[Text]:
         return self._outline.texts[row.start : row.end]
 
-    def _say_the_same(self) -> bool:
+    def _have_equal_texts(self) -> bool:
         return len({self._outline.texts[row.start].text for row in self._rows}) == 1
 
     def _has_heading(self, row: Row) -> bool:
@@ -152,17 +150,15 @@ class RowClassifier:
         return sum(not text.text.strip("()[] ").isdecimal() for text in self._texts(row)) > 1
 
     def _is_offer(self, row: Row) -> bool:
-        """Return True if a row has a name besides its prices, and is not prose that mentions a
-        sum.
-        """
+        """Return True if a row has a name and prices, unlike prose that mentions a sum."""
         amounts = self._page.amounts.inside(row)
         priced = {amount.position for amount in amounts}
         is_named = self._is_pictured(row) or any(
             place not in priced and (len(text.text) > 3 or text.element.tag == "a")
             for place, text in enumerate(self._texts(row), row.start)
         )
-        is_mention = amounts and all(amount.is_wordy for amount in amounts)
-        is_tagged = any(each.is_named and not each.is_wordy for each in amounts)
+        is_mention = amounts and all(amount.is_in_sentence for amount in amounts)
+        is_tagged = any(each.is_named and not each.is_in_sentence for each in amounts)
         if not (is_tagged and row.length(self._outline) < _TEXT_LENGTH):
             is_mention = is_mention or (self._is_section(row) and not self._is_titled(row))
         return (is_named or self._has_heading(row)) and not is_mention

@@ -9,7 +9,7 @@ from propcache import cached_property
 from extraction_pipeline.page.amount_reading import Amount
 from extraction_pipeline.page.analyzed_page import AnalyzedPage
 from extraction_pipeline.page.cards import is_sponsored, recommended_cards
-from extraction_pipeline.page.groups.cells import Cell, cells_of
+from extraction_pipeline.page.groups.cells import RowCell, cells_of
 from extraction_pipeline.page.groups.forms import MOST, RowClassifier, is_link_text
 from extraction_pipeline.page.groups.rows import Row, text_between
 from extraction_pipeline.page.groups.titles import Title, titles_of
@@ -33,22 +33,22 @@ class RepeatedGroup:
         rows: list[Row],
         region: Region,
         headers: list[str] | None = None,
-        is_showcase: bool = False,
+        is_featured: bool = False,
     ) -> None:
         self._page, self._outline = page, page.outline
         self.head = rows[0] if not headers and _starts_with_head(page.outline, rows) else None
         self.rows = rows[1:] if self.head else rows
         self.region = region
         self.headers = headers or []  # a table's, by column
-        self.is_showcase = is_showcase  # a carousel, or a few picks such as "Best sellers"
+        self.is_featured = is_featured  # a carousel, or a few picks such as "Best sellers"
 
     @cached_property
-    def cells(self) -> list[list[Cell]]:
+    def cells(self) -> list[list[RowCell]]:
         """Return the cells of each row."""
         return list(map(self._table_cells, self.rows)) if self.rows[0].grid else self.pieces
 
     @cached_property
-    def pieces(self) -> list[list[Cell]]:
+    def pieces(self) -> list[list[RowCell]]:
         """Return the cells of each row, splitting a table's cell that holds several values."""
         if self.rows[0].grid:
             return list(map(self._table_pieces, self.rows))
@@ -82,7 +82,7 @@ class RepeatedGroup:
         if len(own) == len(self.rows):
             return self
         rows = [*filter(None, [self.head]), *own]
-        return RepeatedGroup(self._page, rows, self.region, is_showcase=self.is_showcase)
+        return RepeatedGroup(self._page, rows, self.region, is_featured=self.is_featured)
 
     def _without_banners(self, rows: list[Row]) -> list[Row]:
         """Drop from a list of offers the rows with no price that lead elsewhere on the site."""
@@ -97,7 +97,7 @@ class RepeatedGroup:
         """Return True if at least a third of the rows show a price. Sold-out ones may show none."""
         return sum(bool(self.amounts_in(row)) for row in self.rows) >= len(self.rows) / 3
 
-    def amounts_in(self, row: Row, title: Cell | None = None) -> list[Amount]:
+    def amounts_in(self, row: Row, title: RowCell | None = None) -> list[Amount]:
         """Return a row's amounts.
 
         One in its title ("Gift Card $50") counts only if it has no other.
@@ -119,15 +119,14 @@ class RepeatedGroup:
 
     @cached_property
     def has_cards(self) -> bool:
-        """Return True if its rows present things with a heading, a picture or a page of their
-        own.
-        """
+        """Return True if each row has a heading, a picture or a page of its own."""
         return RowClassifier(self._page, self.rows).has_cards()
 
     @cached_property
     def score(self) -> float:
-        """Score how likely this is the page's list. Many short rows outweigh a few long
-        sections.
+        """Score how likely this is the page's own list.
+
+        Many short rows outweigh a few long sections.
         """
         total = 0.0
         for row in self.rows:
@@ -140,7 +139,7 @@ class RepeatedGroup:
             }
             weight = 1 + sum(_WEIGHTS[name] for name, found in features.items() if found)
             total += weight * sqrt(min(row.length(self._outline), _FULL_ROW))
-        return total * (_SHOWCASE if self.is_showcase else 1)
+        return total * (_SHOWCASE if self.is_featured else 1)
 
     @cached_property
     def share(self) -> float:
@@ -156,9 +155,7 @@ class RepeatedGroup:
 
     @cached_property
     def has_records(self) -> bool:
-        """Return false for a menu, a tag cloud, a filter, a spec sheet and the paragraphs of a
-        text.
-        """
+        """Return True unless this is a menu, a tag cloud, a filter, a spec sheet or prose."""
         return bool(self.headers) or RowClassifier(self._page, self.rows).has_records(
             self.is_priced
         )
@@ -168,10 +165,8 @@ class RepeatedGroup:
         """Return the number of characters in all rows."""
         return sum(row.length(self._outline) for row in self.rows)
 
-    def merely_holds(self, inner: "RepeatedGroup") -> bool:
-        """Return True if its rows are sections, with little in them but the rows of another
-        list.
-        """
+    def only_wraps(self, inner: "RepeatedGroup") -> bool:
+        """Return True if its rows are sections that hold little but another list's rows."""
         if self.headers or len(inner.rows) <= len(self.rows) or inner.length < MOST * self.length:
             return False
         is_around = self.rows[0].start <= inner.rows[0].start < self.rows[0].end
@@ -180,7 +175,7 @@ class RepeatedGroup:
         is_other = is_around and inner.without_adverts is not self
         return is_other and is_whole and inner.has_cards and inner.has_records
 
-    def _table_pieces(self, row: Row) -> list[Cell]:
+    def _table_pieces(self, row: Row) -> list[RowCell]:
         """Split a table row's cells further, since one may hold a name and more."""
         return [
             replace(piece, column=f"{cell.column} {piece.column}", label=cell.label or piece.label)
@@ -188,12 +183,12 @@ class RepeatedGroup:
             for piece in cells_of(self._outline, [Row.of(self._outline, cell.element)])[0]
         ]
 
-    def _table_cells(self, row: Row) -> list[Cell]:
+    def _table_cells(self, row: Row) -> list[RowCell]:
         assert row.grid
         labels = dict(enumerate(self.headers))
         cells = [(str(n), labels.get(n, ""), cell) for n, cell in enumerate(row.grid.cells)]
         return [
-            Cell(
+            RowCell(
                 text_between(self._outline, cell.start, cell.end),
                 cell,
                 cell.start,

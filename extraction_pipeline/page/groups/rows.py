@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import dataclass, field
 from itertools import pairwise
 
-from extraction_pipeline.page.groups.siblings import shape_of
+from extraction_pipeline.page.groups.siblings import element_signature
 from extraction_pipeline.page.labels import is_label
 from extraction_pipeline.page.markup import link_target
 from extraction_pipeline.page.outline import Element, Outline
@@ -59,7 +59,7 @@ class Row:
         return [found for element in self.parts for found in outline.inside(element, kind)]
 
 
-def rows_of(outline: Outline, members: list[Element]) -> list[Row]:
+def build_rows(outline: Outline, members: list[Element]) -> list[Row]:
     """Turn repeated elements into rows.
 
     Where nothing wraps an entry, as with `h3 p h3 p`, each member takes in what follows it.
@@ -75,7 +75,8 @@ def rows_of(outline: Outline, members: list[Element]) -> list[Row]:
     if max(map(len, inner)) > _MAX_SIBLINGS or _starts_earlier(outline, members, runs):
         return [Row.of(outline, member) for member in members]
     # The last of its list is followed by other things, such as a pager.
-    tags, longest = Counter(each.tag for run in inner for each in run), max(map(len, inner))
+    tags = Counter(each.tag for run in inner for each in run)
+    longest = max(map(len, inner))
     for last in set(members) - {a for a, _ in neighbours}:
         run = runs[last][:longest]
         runs[last] = run[: next((n for n, e in enumerate(run) if not tags[e.tag]), longest)]
@@ -137,9 +138,9 @@ def _starts_earlier(
     if not members[0].start or len(first) < 2:
         return False
     before = outline.texts[members[0].start - 1].element.branch_apart_from(members[0])
-    shape = shape_of(first[-1])
-    counts = [sum(shape_of(each) == shape for each in run) for run in (first, final)]
-    return shape_of(before) == shape and counts[1] < counts[0]
+    shape = element_signature(first[-1])
+    counts = [sum(element_signature(each) == shape for each in run) for run in (first, final)]
+    return element_signature(before) == shape and counts[1] < counts[0]
 
 
 def _add_bare_texts(outline: Outline, rows: list[Row]) -> None:

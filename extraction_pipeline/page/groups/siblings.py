@@ -28,7 +28,7 @@ def repeated_elements(
     Some of a set are siblings, and not merely the same part of several rows. Those that are not
     wanted are left out, with all that is in them.
     """
-    shapes = list(map(shape_of, outline.elements))
+    shapes = list(map(element_signature, outline.elements))
     pending = [outline.elements[:1]]
     while pending:
         members = pending.pop()
@@ -51,7 +51,7 @@ def _has_siblings(elements: list[Element]) -> bool:
     return len({element.parent for element in elements}) < len(elements)
 
 
-def shape_of(element: Element) -> str:
+def element_signature(element: Element) -> str:
     """Return an element's tag and first class, such as `div.card`, which similar elements share."""
     return _shape(element.tag, element.attribute("class"))
 
@@ -91,7 +91,8 @@ def _by_structure(elements: list[Element], shapes: list[str]) -> list[list[Eleme
 def _margin(one: Structure, other: Structure) -> float:
     """Score how similar two structures are. The score is negative unless they are alike."""
     (shape, inside), (other_shape, other_inside) = one, other
-    shared, count = len(inside & other_inside), len(inside) + len(other_inside)
+    shared = len(inside & other_inside)
+    count = len(inside) + len(other_inside)
     if shape == other_shape:
         # Next to nothing inside, as in plain and emphasized text, tells no two apart.
         share = 2 * shared / count if count > 1 else 1

@@ -8,11 +8,11 @@ from typing import NamedTuple
 from urllib.parse import unquote
 
 from extraction_pipeline.page.analyzed_page import AnalyzedPage
-from extraction_pipeline.page.cards import DESCRIBING, whole_text
-from extraction_pipeline.page.groups.cells import Cell, is_amount
+from extraction_pipeline.page.cards import DESCRIBING, complete_truncated_text
+from extraction_pipeline.page.groups.cells import RowCell, is_amount
 from extraction_pipeline.page.groups.rows import Row, text_between
 from extraction_pipeline.page.outline import HEADINGS, Element
-from extraction_pipeline.page.text import squash, tokens
+from extraction_pipeline.page.text import letters_and_digits, tokens
 
 _WEIGHTS = {
     "heading": 2.0,
@@ -42,11 +42,11 @@ class Title(NamedTuple):
     """Hold a row's title, with the cell that shows it and the row's own link."""
 
     text: str  # whole, even if the page cuts it short; empty if the row has none
-    cell: Cell | None
+    cell: RowCell | None
     link: Element | None
 
 
-def titles_of(page: AnalyzedPage, rows: list[Row], cells: list[list[Cell]]) -> list[Title]:
+def titles_of(page: AnalyzedPage, rows: list[Row], cells: list[list[RowCell]]) -> list[Title]:
     """Choose each row's title, favouring the column that wins in most rows."""
     is_action = page.lexicon["row_action"].fullmatch
     texts = Counter(text for row in cells for text in {cell.text for cell in row})
@@ -91,14 +91,14 @@ class _TitleSigns:
         )
         # In a list of companies, the company's page is the row's own.
         self._has_own_link = any(link.size and self._weigh(link) for link in links)
-        self._address = squash(unquote(_href(self._link))) if self._link else ""
+        self._address = letters_and_digits(unquote(_href(self._link))) if self._link else ""
         self._descriptions = [
             " ".join(text.split())
             for element in (*links, *self._images[:3], row.element)
             for name in DESCRIBING
             if (text := element.attribute(name))
         ]
-        self._squashed = list(map(squash, self._descriptions))
+        self._squashed = list(map(letters_and_digits, self._descriptions))
 
     def _weigh(self, link: Element) -> float:
         outline = self._page.outline
@@ -109,9 +109,11 @@ class _TitleSigns:
         marks = is_headed or outline.inside(link, "heading"), outline.inside(link, "image")
         return 1 + sum(map(bool, marks)) + min(len(text) / _USUAL_LENGTH, 1)
 
-    def score(self, cell: Cell, common: set[str], priced: set[str]) -> float:
+    def score(self, cell: RowCell, common: set[str], priced: set[str]) -> float:
         around = list(cell.element.upwards(3, cell.element.size + 2))
-        link, words, text = self._link_around(cell), tokens(cell.text), squash(cell.text)
+        link = self._link_around(cell)
+        words = tokens(cell.text)
+        text = letters_and_digits(cell.text)
         named = next((each for each in around if each.is_named("heading_markup")), None)
         shown = sum(word in self._address for word in words if len(word) > 2)
         is_name = self._page.lexicon["title_header"].search
@@ -134,16 +136,17 @@ class _TitleSigns:
         }
         return sum(_WEIGHTS[name] * value for name, value in features.items())
 
-    def title(self, cell: Cell | None) -> Title:
+    def title(self, cell: RowCell | None) -> Title:
         if not cell:
             alts = (" ".join(image.attribute("alt").split()) for image in self._images[:1])
             return Title("".join(alts), None, self._link)
         cell = self._with_its_heading(cell)
         return Title(self._whole(cell), cell, self._link_around(cell) or self._link)
 
-    def _with_its_heading(self, cell: Cell) -> Cell:
+    def _with_its_heading(self, cell: RowCell) -> RowCell:
         """Widen a cell to its whole linked heading, as in "<span>owner /</span> name"."""
-        outline, link = self._page.outline, self._link_around(cell)
+        outline = self._page.outline
+        link = self._link_around(cell)
         if not (link and link.parent and link.parent.tag in HEADINGS and 1 < link.size < 4):
             return cell
         texts = outline.texts[link.start : link.end]
@@ -153,11 +156,11 @@ class _TitleSigns:
         words = text_between(outline, link.start, link.end)
         return replace(cell, text=words, start=link.start, end=link.end)
 
-    def _whole(self, cell: Cell) -> str:
+    def _whole(self, cell: RowCell) -> str:
         own = (" ".join(each.attribute("title").split()) for each in cell.element.upwards(3))
-        return whole_text(cell.text, chain(own, self._descriptions))
+        return complete_truncated_text(cell.text, chain(own, self._descriptions))
 
-    def _link_around(self, cell: Cell) -> Element | None:
+    def _link_around(self, cell: RowCell) -> Element | None:
         return next((link for link in self._links if link.start <= cell.start < link.end), None)
 
 

@@ -1,7 +1,7 @@
 import pytest
 
 from extraction_pipeline.archive import Archive
-from extraction_pipeline.extraction.llm import Extractor, caller
+from extraction_pipeline.extraction.llm import LlmExtractor, caller
 from extraction_pipeline.sources.model_options import LlmOptions, MarkdownOptions
 from extraction_pipeline_tests.extraction.llm.scripted_server import ScriptedServer
 
@@ -27,7 +27,7 @@ def extractor(server, tmp_path):
         settings = server.settings(tmp_path, model)
         archive = Archive(settings.archive)
         markdown = markdown or MarkdownOptions()
-        return Extractor(settings, archive, source, LlmOptions(**options), markdown, run)
+        return LlmExtractor(settings, archive, source, LlmOptions(**options), markdown, run)
 
     return make
 

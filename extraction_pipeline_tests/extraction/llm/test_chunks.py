@@ -3,7 +3,7 @@ from itertools import pairwise
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from extraction_pipeline.extraction.llm.chunks import split
+from extraction_pipeline.extraction.llm.chunks import split_into_chunks
 from extraction_pipeline.markdown import Block
 
 seeded = settings(derandomize=True, max_examples=150, deadline=None)
@@ -34,7 +34,7 @@ def fresh_words(chunks):
 @seeded
 @given(pages(), rooms, st.none() | st.integers(100, 2000))
 def test_chunks_fit_and_hold_every_word_once_in_order(blocks, room, comfortable):
-    chunks = split(blocks, room, comfortable)
+    chunks = split_into_chunks(blocks, room, comfortable)
     assert all(len(chunk.text) <= room for chunk in chunks)
     assert fresh_words(chunks) == words(block.text for block in blocks)
 
@@ -42,7 +42,7 @@ def test_chunks_fit_and_hold_every_word_once_in_order(blocks, room, comfortable)
 @seeded
 @given(pages(), rooms)
 def test_a_block_that_fits_is_never_cut(blocks, room):
-    texts = [chunk.text for chunk in split(blocks, room, 100)]
+    texts = [chunk.text for chunk in split_into_chunks(blocks, room, 100)]
     for block in blocks:
         if len(block.text) + len(block.header) < room:
             assert any(block.text in text for text in texts)
@@ -51,7 +51,7 @@ def test_a_block_that_fits_is_never_cut(blocks, room):
 @seeded
 @given(pages(), rooms)
 def test_the_overlap_repeats_the_end_of_the_chunk_before_and_adds_little(blocks, room):
-    chunks = split(blocks, room)
+    chunks = split_into_chunks(blocks, room)
     for earlier, later in pairwise(chunks):
         assert later.repeated < len(later.pieces)
         tail = earlier.pieces[len(earlier.pieces) - later.repeated :]
@@ -63,7 +63,7 @@ def test_the_overlap_repeats_the_end_of_the_chunk_before_and_adds_little(blocks,
 @seeded
 @given(pages(), rooms)
 def test_halves_are_smaller_and_lose_nothing(blocks, room):
-    for chunk in split(blocks, room):
+    for chunk in split_into_chunks(blocks, room):
         if halves := chunk.halves():
             whole = words(piece.text for piece in chunk.pieces)
             first, second = halves
@@ -72,6 +72,6 @@ def test_halves_are_smaller_and_lose_nothing(blocks, room):
 
 
 def test_one_enormous_word_is_cut_to_fit():
-    chunks = split([Block("x" * 100_000)], 1000)
+    chunks = split_into_chunks([Block("x" * 100_000)], 1000)
     assert "".join(fresh_words(chunks)) == "x" * 100_000
     assert max(len(chunk.text) for chunk in chunks) <= 1000

@@ -3,11 +3,11 @@
 from extraction_pipeline.extraction.selectors.asking import SelectorRequest
 from extraction_pipeline.extraction.selectors.healing.pruning import (
     LONGEST_DOM,
-    golden_snippet,
+    last_good_markup,
     pruned_dom,
 )
 from extraction_pipeline.extraction.selectors.learning.training import TrainingPage
-from extraction_pipeline.extraction.selectors.reading.scopes import Document
+from extraction_pipeline.extraction.selectors.reading.scopes import PageScope
 from extraction_pipeline.extraction.selectors.target import TargetField
 from extraction_pipeline.page import Page
 from extraction_pipeline.records import Evidence, Record
@@ -125,12 +125,12 @@ def test_a_selector_that_the_page_bears_out_is_kept():
 
 def test_the_prompt_s_markup_is_in_the_page_s_order_and_well_formed():
     dated = "<p><strong>Release date:</strong> 2025-02-20</p>"
-    document = Document(Page(f"<h1>Notes</h1>{dated}<p>One <b>two</b> three</p>".encode()))
+    document = PageScope(Page(f"<h1>Notes</h1>{dated}<p>One <b>two</b> three</p>".encode()))
     dom = pruned_dom(document, TargetField("date", Field(type="date")))
     assert dated in dom
     assert "<p>One<b>two</b> three</p>" in dom
     stored = '<div class="a b" onclick="x()"><svg><path/></svg><b style="top:0">$5'
-    assert golden_snippet(stored) == '<div class="a b"><b>$5</b></div>'
+    assert last_good_markup(stored) == '<div class="a b"><b>$5</b></div>'
 
 
 def test_on_a_listing_the_model_is_told_of_the_record_and_not_asked_for_what_is_outside_it():
@@ -142,7 +142,7 @@ def test_on_a_listing_the_model_is_told_of_the_record_and_not_asked_for_what_is_
     selectors.learn([(pages.open(URL), records)], pages)
     grounded = [record.values | {"size": "11 mm"} for record in records]
     request = SelectorRequest(
-        selectors._store, TrainingPage(Document(pages.open(URL))), [], grounded
+        selectors._store, TrainingPage(PageScope(pages.open(URL))), [], grounded
     )
     assert not any(request.run(questions.append, name) for name in ("release", "size"))
     assert [(each.field, each.record_tag) for each in questions] == [("size", '<li class="fix">')]

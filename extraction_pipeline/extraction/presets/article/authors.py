@@ -6,11 +6,11 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import pairwise
 
-from extraction_pipeline.extraction.presets.article.names import names_in
+from extraction_pipeline.extraction.presets.article.names import person_names_in
 from extraction_pipeline.extraction.presets.findings import Finding
-from extraction_pipeline.extraction.presets.lines import Line, link_around
+from extraction_pipeline.extraction.presets.lines import VisibleLine, link_around
 from extraction_pipeline.extraction.presets.site_names import is_site_name
-from extraction_pipeline.extraction.presets.story import TextBody, is_prose, shape_of
+from extraction_pipeline.extraction.presets.story import TextBody, is_body_line, markup_path
 from extraction_pipeline.extraction.ranking import Candidate, Decision, rank, weights
 from extraction_pipeline.page import Element, Page
 from extraction_pipeline.page.outline import HEADINGS
@@ -64,7 +64,7 @@ def is_thread(body: TextBody, bylines: Decision[Finding]) -> bool:
     outline = body.page.outline
     likely = (each for each in bylines.ranked if each.score > weights("authors")["minimum"] / 2)
     elements = [(each, outline.element_of(each.node)) for each in likely]
-    shapes = [(each.value, shape_of(element)) for each, element in elements if element]
+    shapes = [(each.value, markup_path(element)) for each, element in elements if element]
     return len({name for name, shape in shapes if shape == shapes[0][1]}) > 3
 
 
@@ -79,9 +79,9 @@ def _stated(page: Page, declared: Finding | None) -> Iterator[Candidate[Finding]
             return
 
 
-def _in(body: TextBody, line: Line) -> Iterator[Candidate[Finding]]:
+def _in(body: TextBody, line: VisibleLine) -> Iterator[Candidate[Finding]]:
     """Yield a candidate for each place in a line where names may be a byline."""
-    if is_prose(line) and len(line.parts) < 4:
+    if is_body_line(line) and len(line.parts) < 4:
         return
     page, read_up_to = body.page, 0
     for offset, cue in _starts(body, line):
@@ -94,7 +94,7 @@ def _in(body: TextBody, line: Line) -> Iterator[Candidate[Finding]]:
         if not is_told and not _may_be_a_bare_name(body, line, element):
             continue
         any_case = is_told and (offset in line.offsets or cue == "written_by")
-        names = names_in(text, page.locale, any_case=any_case)
+        names = person_names_in(text, page.locale, any_case=any_case)
         if not names or (not is_told and not _is_full_name(names[0], text)):
             continue
         read_up_to = line.text.find(names[-1], offset) + 1
@@ -114,7 +114,7 @@ def _in(body: TextBody, line: Line) -> Iterator[Candidate[Finding]]:
         yield candidate
 
 
-def _starts(body: TextBody, line: Line) -> list[tuple[int, str]]:
+def _starts(body: TextBody, line: VisibleLine) -> list[tuple[int, str]]:
     """Return the offsets where a name may start in a line, each with its cue, such as "by"."""
     lexicon, text = body.page.lexicon, line.text.lower()
     starts = dict.fromkeys(line.offsets, "")
@@ -147,27 +147,27 @@ def _marks(page: Page, element: Element) -> dict[str, float]:
     }
 
 
-def _may_be_a_bare_name(body: TextBody, line: Line, element: Element) -> bool:
+def _may_be_a_bare_name(body: TextBody, line: VisibleLine, element: Element) -> bool:
     is_plain = all(each.tag not in ("a", "button", *HEADINGS) for each in element.upwards(3))
-    return is_plain and abs(line.number - body.top) <= _REACH and not is_prose(line)
+    return is_plain and abs(line.number - body.top) <= _REACH and not is_body_line(line)
 
 
 def _is_full_name(name: str, text: str) -> bool:
     return 2 <= len(name.split()) <= 3 and text.partition("\n")[0].rstrip(" ,|·•-") == name
 
 
-def _credits_another(body: TextBody, line: Line, offset: int) -> bool:
+def _credits_another(body: TextBody, line: VisibleLine, offset: int) -> bool:
     before = line.text[:offset] or body.lines.before(line)[:30]
     return bool(body.page.lexicon["other_credit"].search(" ".join(before.lower().split()[-3:])))
 
 
-def _is_running_text(line: Line, offset: int, cue: str, is_marked: bool) -> bool:
-    if cue == "by" and is_prose(line) and len(line.text[:offset].split()) > 1:
+def _is_running_text(line: VisibleLine, offset: int, cue: str, is_marked: bool) -> bool:
+    if cue == "by" and is_body_line(line) and len(line.text[:offset].split()) > 1:
         return True
     return not is_marked and sum(word.islower() for word in line.text[:offset].split()) > 4
 
 
-def _parted(line: Line, offset: int) -> str:
+def _parted(line: VisibleLine, offset: int) -> str:
     """Return the line from an offset on, with a line end between its parts."""
     cuts = [offset, *(at for at in line.offsets if at > offset), len(line.text)][:16]
     return "\n".join(line.text[start:end].strip() for start, end in pairwise(cuts))
@@ -195,7 +195,7 @@ def _with_coauthors(body: TextBody, found: list[Candidate[Finding]]) -> list[Can
 
 
 def _are_alike(first: Element, second: Element) -> bool:
-    return 0 <= second.start - first.end <= 4 and shape_of(first) == shape_of(second)
+    return 0 <= second.start - first.end <= 4 and markup_path(first) == markup_path(second)
 
 
 def _candidate(found: Finding, features: dict[str, float]) -> Candidate[Finding]:

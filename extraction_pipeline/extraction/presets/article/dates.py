@@ -6,10 +6,15 @@ from dataclasses import replace
 from datetime import date
 from typing import NamedTuple
 
-from extraction_pipeline.extraction.presets.findings import Abstention, Answer, Finding, finding
-from extraction_pipeline.extraction.presets.lines import Line
-from extraction_pipeline.extraction.presets.story import TextBody, is_prose
-from extraction_pipeline.extraction.presets.subjects import decided
+from extraction_pipeline.extraction.presets.findings import (
+    Abstention,
+    Answer,
+    Finding,
+    parse_finding,
+)
+from extraction_pipeline.extraction.presets.lines import VisibleLine
+from extraction_pipeline.extraction.presets.story import TextBody, is_body_line
+from extraction_pipeline.extraction.presets.subjects import finding_from_ranking
 from extraction_pipeline.extraction.ranking import Candidate, Decision, rank, weights
 from extraction_pipeline.page import Element, Page
 from extraction_pipeline.page.labels import MAX_LABEL_LENGTH
@@ -36,7 +41,7 @@ def read_dates(body: TextBody, stated: Dates) -> Dates:
     """Return the article's dates. `stated` has those from schema.org data or Open Graph tags."""
     shown = [*_in_attributes(body), *_in_text(body)]
     hints = [*_in_meta_tags(body.page), *_in_address(body.page)]
-    modified = stated.modified or decided(
+    modified = stated.modified or finding_from_ranking(
         rank([each for each in shown if each.features["updated"]], "modified")
     )
     if isinstance(stated.published, Finding):
@@ -72,7 +77,7 @@ def _most_exact(decision: Decision[Finding]) -> Answer:
         same = [each for each in decision.ranked if each.value == best.value and each.score > 0]
         timed = (each for each in same if "T00:00:00" not in each.origin.value)
         best = min(timed, key=lambda each: not each.features.get("exact"), default=best)
-    return decided(replace(decision, best=best))
+    return finding_from_ranking(replace(decision, best=best))
 
 
 def _in_attributes(body: TextBody) -> Iterator[Candidate[Finding]]:
@@ -82,7 +87,7 @@ def _in_attributes(body: TextBody) -> Iterator[Candidate[Finding]]:
         raw = node.attrs.get("datetime") or node.attrs.get("content") or node.attrs.get("title")
         if not element or not raw or not _MAY_HOLD_A_DATE.search(raw):
             continue
-        day, found = (finding(kind, raw, page.locale, "the byline") for kind in (_DAY, _TIME))
+        day, found = (parse_finding(kind, raw, page.locale, "the byline") for kind in (_DAY, _TIME))
         if day and found:
             line = body.lines.of(element)
             parts = zip(line.parts, line.offsets, strict=True)
@@ -96,20 +101,22 @@ def _in_text(body: TextBody) -> Iterator[Candidate[Finding]]:
     locale = body.page.locale
     for line in body.lines.all:
         # A paragraph's own date stands at its start, as in a press release.
-        text = line.text[: 2 * MAX_LABEL_LENGTH] if is_prose(line) else line.text
+        text = line.text[: 2 * MAX_LABEL_LENGTH] if is_body_line(line) else line.text
         if not _MAY_HOLD_A_DATE.search(text):
             continue
         times = list(_TIME.datatype.find(text, locale))
         for day in _DAY.datatype.find(text, locale):
             time = next((t.value for t in times if t.start <= day.start < t.end), None)
-            element, before = line.element_at(day.start), text[: day.start]
+            element = line.element_at(day.start)
+            before = text[: day.start]
             features = _features(body, line, element, before)
             found = Finding(time or f"{day.value}T00:00:00+00:00", text, "the byline")
             yield Candidate(day.value, features, found, element.node, text)
 
 
-def _features(body: TextBody, line: Line, element: Element, before: str) -> dict[str, float]:
-    lexicon, around = body.page.lexicon, list(element.upwards(3, element.size + 2))
+def _features(body: TextBody, line: VisibleLine, element: Element, before: str) -> dict[str, float]:
+    lexicon = body.page.lexicon
+    around = list(element.upwards(3, element.size + 2))
     label = (before or body.lines.caption_of(line))[-MAX_LABEL_LENGTH:].lower()
     label = re.split(r"\d{4}", label)[-1]  # an earlier date has its own label
     says_updated = bool(lexicon["updated"].search(label))
@@ -122,7 +129,7 @@ def _features(body: TextBody, line: Line, element: Element, before: str) -> dict
         "updated": says_updated or (named_updated and not says_published),
         "named_date": any(each.tag == "time" or each.is_named("date_markup") for each in around),
         "named_published": any(each.is_named("published_markup") for each in around),
-        "in_sentence": is_prose(line) or (words > 5 and len(line.parts) < 3),
+        "in_sentence": is_body_line(line) or (words > 5 and len(line.parts) < 3),
         "in_headline": bool(body.headline and body.headline.holds(element)),
         **body.placement(element),
     }
@@ -131,7 +138,9 @@ def _features(body: TextBody, line: Line, element: Element, before: str) -> dict
 def _in_meta_tags(page: Page) -> Iterator[Candidate[Finding]]:
     for name, raw in page.data.meta.items():
         if _META_NAME.fullmatch(name) and not page.lexicon["updated_markup"].search(name):
-            day, found = (finding(kind, raw, page.locale, "meta tags") for kind in (_DAY, _TIME))
+            day, found = (
+                parse_finding(kind, raw, page.locale, "meta tags") for kind in (_DAY, _TIME)
+            )
             if day and found:
                 yield Candidate(day.value, {"meta_tag": True, "exact": True}, found, snippet=raw)
 
@@ -139,5 +148,5 @@ def _in_meta_tags(page: Page) -> Iterator[Candidate[Finding]]:
 def _in_address(page: Page) -> Iterator[Candidate[Finding]]:
     if match := _DAY_IN_ADDRESS.search(page.final_url or page.url):
         raw = f"{match[1]}-{match[3]:0>2}-{match[4]:0>2}"
-        if found := finding(_TIME, raw, page.locale, "the page's address"):
+        if found := parse_finding(_TIME, raw, page.locale, "the page's address"):
             yield Candidate(raw, {"in_address": True}, found, snippet=match[0])

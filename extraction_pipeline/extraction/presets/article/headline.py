@@ -13,7 +13,7 @@ from extraction_pipeline.extraction.presets.lines import (
 from extraction_pipeline.extraction.presets.site_names import is_site_name, without_site_name
 from extraction_pipeline.extraction.ranking import Candidate, Decision, page_features, rank
 from extraction_pipeline.page import Element, Page
-from extraction_pipeline.page.titles import MAX_TITLE_LENGTH, likeness
+from extraction_pipeline.page.titles import MAX_TITLE_LENGTH, title_similarity
 from extraction_pipeline.values import fold
 
 _ANCHOR_SIGN = re.compile(r" ?[¶#§🔗]$")
@@ -47,11 +47,12 @@ def _headings(page: Page, titles: list[str]) -> Iterator[Candidate[Finding]]:
         text = _headline_in(page, element, titles)
         if not 0 < len(text) <= MAX_TITLE_LENGTH:
             continue
-        path, around = linked_path(page, element), list(element.upwards(3, element.size + 3))
+        path = linked_path(page, element)
+        around = list(element.upwards(3, element.size + 3))
         features = {
             "h1": element.tag == "h1",
             "h2": element.tag == "h2",
-            "like_title": likeness(text, titles),
+            "like_title": title_similarity(text, titles),
             "named_headline": any(each.is_named("headline_markup") for each in around),
             "links_here": bool(path) and path in own,
             "links_elsewhere": path is not None and path not in own and bool(own),
@@ -67,7 +68,8 @@ def _headline_in(page: Page, heading: Element, titles: list[str]) -> str:
     """Return a heading's text, less a kicker or date that markup or the title sets apart."""
     if not 0 < heading.size <= 20:
         return ""
-    whole, known = _ANCHOR_SIGN.sub("", text_in(page, heading)), {fold(title) for title in titles}
+    whole = _ANCHOR_SIGN.sub("", text_in(page, heading))
+    known = {fold(title) for title in titles}
     parts = page.outline.texts[heading.start : heading.end]
     part = max(parts, key=lambda text: (fold(text.text) in known, len(text.text)))
     is_named = part.element is not heading and part.element.is_named("heading_markup")

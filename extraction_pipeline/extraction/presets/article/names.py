@@ -12,7 +12,7 @@ _WORD = re.compile(r"[^\s,]+|,|\n")
 _ABBREVIATION = re.compile(r"(?:[^\W\d]{1,4}\.-?)+")
 
 
-def names_in(text: str, locale: Locale, *, any_case: bool = False) -> list[str]:
+def person_names_in(text: str, locale: Locale, *, any_case: bool = False) -> list[str]:
     """Return the names that a text starts with. A newline marks where markup splits the text.
 
     Pass `any_case` if markup says that a name starts here, so that a handle such as "admin" counts.

@@ -14,17 +14,21 @@ from extraction_pipeline.extraction.presets.findings import (
     Finding,
     Findings,
     Unrecognized,
-    finding,
     page_address,
+    parse_finding,
 )
 from extraction_pipeline.extraction.presets.job import is_job
 from extraction_pipeline.extraction.presets.lines import own_paths, text_in
 from extraction_pipeline.extraction.presets.story import TextBody
-from extraction_pipeline.extraction.presets.subjects import decided, entries, subject
+from extraction_pipeline.extraction.presets.subjects import (
+    finding_from_ranking,
+    main_item,
+    records_of_items,
+)
 from extraction_pipeline.extraction.ranking import Candidate, Decision, rank
 from extraction_pipeline.page import Item, Page, Region
 from extraction_pipeline.page.schema_org import is_product, types_of
-from extraction_pipeline.page.titles import SAME_NAME, likeness
+from extraction_pipeline.page.titles import SAME_NAME, title_similarity
 from extraction_pipeline.sources import Schema
 from extraction_pipeline.sources.preset_fields import PRESET_FIELDS
 from extraction_pipeline.values import clean_text
@@ -52,7 +56,7 @@ _FULL_LENGTH, _LONG = 1000, 3000  # characters of prose
 def read_articles(schema: Schema, page: Page) -> list[Findings]:
     """Return the page's article or, for a listing, those that its schema.org data describes."""
     if schema.many:
-        return entries(_described(page), "article")
+        return records_of_items(_described(page), "article")
     return [page.part(ArticlePage).read()]
 
 
@@ -69,7 +73,7 @@ class ArticlePage:
 
     def __init__(self, page: Page) -> None:
         self._page = page
-        self._item = subject(_described(page), page, "article") or {}
+        self._item = main_item(_described(page), page, "article") or {}
         tags = {name: page.data.meta.get(tag) for name, tag in _META_TAGS.items()}
         from_tags = _article(tags, page, "meta tags")
         self._stated = {name: self._item.get(name) or tag for name, tag in from_tags.items()}
@@ -81,8 +85,8 @@ class ArticlePage:
             raise Unrecognized(f"The page shows no article of its own.{hint}")
         stated = self._stated
         return stated | {
-            "title": decided(self._headlines),
-            "authors": decided(self._authors),
+            "title": finding_from_ranking(self._headlines),
+            "authors": finding_from_ranking(self._authors),
             "published": self._dates.published,
             "modified": self._dates.modified,
             "section": stated["section"] or self._section(),
@@ -98,7 +102,8 @@ class ArticlePage:
         kind = page.data.meta.get("og:type", "").lower()
         items = [item for _, item, in_list in page.schema_org.items if not in_list]
         body, bylines, dates = self._body, self._authors, self._dates
-        title, is_brief = headline.value.lower(), len(headline.value.split()) <= 4
+        title = headline.value.lower()
+        is_brief = len(headline.value.split()) <= 4
         length = sum(len(line.text) for line in body.prose)
         features = {
             # Many sites call every page an article, but give a time only to those that are.
@@ -143,7 +148,7 @@ class ArticlePage:
     def _is_teaser(self) -> bool:
         """Return True if the headline only links to the article, and the page has another title."""
         title = self._headlines.ranked[0].value
-        if likeness(title, self._page.titles) >= SAME_NAME:
+        if title_similarity(title, self._page.titles) >= SAME_NAME:
             return False
         declared = self._declared("title")
         names = (title, declared.value if declared else title)
@@ -161,7 +166,7 @@ class ArticlePage:
                 name = text_in(page, link)
                 origin = Finding(name, name, "a link to its category")
                 candidates.append(Candidate(name, self._body.placement(link), origin))
-        return decided(rank(candidates, "section"))
+        return finding_from_ranking(rank(candidates, "section"))
 
     def _declared(self, name: str) -> Finding | None:
         answer = self._item.get(name)
@@ -192,6 +197,9 @@ def _article(item: Item, page: Page, syntax: str) -> Findings:
     texts["url"] = markup.text(item, "url", "mainEntityOfPage", inner="@id")
     authors = [name for name in markup.texts(item, "author") if "://" not in name]
     return {
-        **{name: finding(_FIELDS[name], text, page.locale, syntax) for name, text in texts.items()},
+        **{
+            name: parse_finding(_FIELDS[name], text, page.locale, syntax)
+            for name, text in texts.items()
+        },
         "authors": Finding(authors, ", ".join(authors), syntax) if authors else None,
     }

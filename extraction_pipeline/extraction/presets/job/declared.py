@@ -2,7 +2,12 @@
 
 import re
 
-from extraction_pipeline.extraction.presets.findings import Finding, Findings, finding, money
+from extraction_pipeline.extraction.presets.findings import (
+    Finding,
+    Findings,
+    parse_finding,
+    parse_money,
+)
 from extraction_pipeline.extraction.presets.job.pay import read_pay
 from extraction_pipeline.extraction.presets.subjects import Described
 from extraction_pipeline.page import Item, Page
@@ -12,7 +17,7 @@ from extraction_pipeline.values import Locale
 
 _ADDRESS_PARTS = ("addressLocality", "addressRegion", "addressCountry")
 _NUMBER = re.compile(r"[\d.,]+")
-_PERIODS = {
+_UNIT_PERIODS = {
     **{period: period for period in ("hour", "day", "week", "month", "year")},
     "hourly": "hour",
     "daily": "day",
@@ -47,10 +52,10 @@ def _job(item: Item, markup: SchemaOrg, locale: Locale, syntax: str) -> Findings
     fields = PRESET_FIELDS["job"]
     remote = markup.text(item, "jobLocationType")
     return {
-        **{name: finding(fields[name], text, locale, syntax) for name, text in texts.items()},
+        **{name: parse_finding(fields[name], text, locale, syntax) for name, text in texts.items()},
         # The vocabulary has a word for remote work, and none for work on site.
         "remote": Finding(True, remote, syntax) if "telecommute" in remote.lower() else None,
-        **_salary(item, markup, locale, syntax),
+        **_declared_salary(item, markup, locale, syntax),
     }
 
 
@@ -64,20 +69,20 @@ def _places(item: Item, markup: SchemaOrg) -> set[str]:
     return addresses - {""} or places
 
 
-def _salary(item: Item, markup: SchemaOrg, locale: Locale, syntax: str) -> Findings:
+def _declared_salary(item: Item, markup: SchemaOrg, locale: Locale, syntax: str) -> Findings:
     salary = next(iter(markup.children(item, "baseSalary")), {"value": item.get("baseSalary")})
     amount = {**salary, **next(iter(markup.children(salary, "value")), {})}
     currency = markup.text(amount, "currency") or markup.text(item, "salaryCurrency")
     low, high, only = (
-        money(amount.get(name), currency, locale, syntax)
+        parse_money(amount.get(name), currency, locale, syntax)
         for name in ("minValue", "maxValue", "value")
     )
     unit = markup.text(amount, "unitText")
-    period = _PERIODS.get(unit.lower())
+    period = _UNIT_PERIODS.get(unit.lower())
     # Sites put whole phrases where one number belongs.
     text = markup.text(amount, "value")
     if not (low or high or _NUMBER.fullmatch(text)) and (pay := read_pay(text, locale)):
-        low, high = (money(end, currency or pay.currency, locale, syntax) for end in pay[:2])
+        low, high = (parse_money(end, currency or pay.currency, locale, syntax) for end in pay[:2])
         only, period = None, period or pay.period
     return {
         "salary_min": low or only,

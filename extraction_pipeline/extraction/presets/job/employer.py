@@ -13,7 +13,7 @@ from extraction_pipeline.extraction.presets.job.posting import (
 )
 from extraction_pipeline.extraction.presets.lines import link_around
 from extraction_pipeline.extraction.presets.site_names import TITLE_SEPARATOR
-from extraction_pipeline.extraction.presets.subjects import decided
+from extraction_pipeline.extraction.presets.subjects import finding_from_ranking
 from extraction_pipeline.extraction.ranking import Candidate, rank
 from extraction_pipeline.values import fold
 
@@ -44,7 +44,7 @@ def read_employer(posting: Posting) -> Answer:
             }
             candidates[key] = Candidate(key, features, Finding(name, name, "the posting"))
         candidates[key].features = {**candidates[key].features, feature: True}
-    return decided(rank(candidates.values(), "employer"))
+    return finding_from_ranking(rank(candidates.values(), "employer"))
 
 
 def _shown(posting: Posting) -> Iterator[Mention]:
@@ -52,7 +52,8 @@ def _shown(posting: Posting) -> Iterator[Mention]:
     lexicon, body = posting.page.lexicon, posting.body
     yield from (("labelled", fact.text) for fact in posting.labelled("company_label"))
     for fact in posting.summary:
-        around, link = list(fact.element.upwards(4, 2)), link_around(fact.element)
+        around = list(fact.element.upwards(4, 2))
+        link = link_around(fact.element)
         at = lexicon["at_company"].match(fact.text)
         name = fact.text[at.end() :] if at else fact.text
         if any(each.is_named("location_markup") for each in around):

@@ -4,8 +4,8 @@ import re
 from decimal import Decimal
 from typing import NamedTuple
 
-from extraction_pipeline.values import PRICE, Found, Locale
-from extraction_pipeline.values.text import plain_forms
+from extraction_pipeline.values import PRICE, FoundValue, Locale
+from extraction_pipeline.values.text import to_ascii_forms
 
 _PERIODS = ("hour", "day", "week", "month", "year")
 _REACH = 30  # characters on each side of the figures that may qualify them
@@ -23,8 +23,10 @@ class Pay(NamedTuple):
 
 def read_pay(text: str, locale: Locale) -> Pay | None:
     """Return the first sum or range of sums in a text, preferring one with a currency."""
-    text = plain_forms(text)
-    sums, lexicon, lower = list(PRICE.find(text, locale)), locale.lexicon, text.lower()
+    text = to_ascii_forms(text)
+    sums = list(PRICE.find(text, locale))
+    lexicon = locale.lexicon
+    lower = text.lower()
     sums = [each for each in sums if Decimal(each.value) != 0]
     if not sums:
         return None
@@ -60,7 +62,7 @@ def read_pay(text: str, locale: Locale) -> Pay | None:
     return Pay(ends[0], ends[1], first.currency or last.currency, period)
 
 
-def _are_joined(text: str, first: Found, second: Found, locale: Locale) -> bool:
+def _are_joined(text: str, first: FoundValue, second: FoundValue, locale: Locale) -> bool:
     between = text[first.end : second.start]
     for period in _PERIODS:  # "$20/hr - $25/hr"
         between = locale.lexicon[f"per_{period}"].sub("", between)

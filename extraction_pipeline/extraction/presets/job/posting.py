@@ -9,17 +9,17 @@ from propcache import cached_property
 from extraction_pipeline.extraction.presets.findings import Finding
 from extraction_pipeline.extraction.presets.job.places import is_place
 from extraction_pipeline.extraction.presets.lines import (
-    Line,
-    Lines,
+    VisibleLine,
+    VisibleLines,
     linked_path,
     own_paths,
     text_in,
 )
 from extraction_pipeline.extraction.presets.site_names import is_site_name
-from extraction_pipeline.extraction.presets.story import TextBody, is_prose
+from extraction_pipeline.extraction.presets.story import TextBody, is_body_line
 from extraction_pipeline.extraction.ranking import Candidate, Decision, page_features, rank
 from extraction_pipeline.page import Element, Page, Region
-from extraction_pipeline.page.titles import likeness
+from extraction_pipeline.page.titles import title_similarity
 
 MAX_FACT_LENGTH = 80
 EMPLOYMENT_TYPES = ("contractor", "full_time", "intern", "part_time", "temporary")
@@ -40,10 +40,10 @@ class Posting:
     """Find the parts of one page's job posting. Get it by `page.part(Posting)`."""
 
     def __init__(self, page: Page) -> None:
-        self.page, self.lines = page, page.part(Lines)
+        self.page, self.lines = page, page.part(VisibleLines)
 
     @cached_property
-    def sections(self) -> list[Line]:
+    def sections(self) -> list[VisibleLine]:
         """Return the lines that head the posting's sections, such as "Your tasks"."""
         page = self.page
         return [
@@ -73,7 +73,7 @@ class Posting:
         if not body.headline:
             return []
         for line in self.lines.all[max(body.top - _ABOVE, 0) : body.top + _BELOW]:
-            if line.number > body.top and (is_prose(line) or line in self.sections):
+            if line.number > body.top and (is_body_line(line) or line in self.sections):
                 break
             if not body.headline.holds(line.element) and body.is_own(line.element):
                 facts += facts_in(line)
@@ -94,7 +94,8 @@ class Posting:
 
     def _titles(self) -> Iterator[Candidate[Finding]]:
         page, own = self.page, own_paths(self.page)
-        outline, end = page.outline, self.sections[-1].number if self.sections else None
+        outline = page.outline
+        end = self.sections[-1].number if self.sections else None
         above_facts = {line.element for line in self.lines.all[:end] if self._is_above_facts(line)}
         labelled = {
             pair.element: pair.value
@@ -106,12 +107,13 @@ class Posting:
             text = labelled.get(element) or text_in(page, element)
             if not 0 < len(text) <= 2 * MAX_FACT_LENGTH or self.is_boilerplate(text):
                 continue
-            around, path = list(element.upwards(2, element.size)), linked_path(page, element)
+            around = list(element.upwards(2, element.size))
+            path = linked_path(page, element)
             features = {
                 "h1": element.tag == "h1",
                 "h2": element.tag == "h2",
-                "like_title": likeness(text, page.titles),
-                "unlike_title": bool(page.titles) and not likeness(text, page.titles),
+                "like_title": title_similarity(text, page.titles),
+                "unlike_title": bool(page.titles) and not title_similarity(text, page.titles),
                 "department": bool(page.lexicon["department"].fullmatch(text.lower()))
                 or any(each.is_named("department_markup") for each in around),
                 "labelled": element in labelled,
@@ -124,16 +126,17 @@ class Posting:
             }
             yield Candidate(text, features, Finding(text, text, "the heading"), element.node)
 
-    def _is_above_facts(self, line: Line) -> bool:
+    def _is_above_facts(self, line: VisibleLine) -> bool:
         """Return True if the next line starts with a place, as the one under a title does."""
         following = self.lines.all[line.number + 1 : line.number + 2]
-        if len(line.parts) > 1 or not following or is_prose(following[0]):
+        if len(line.parts) > 1 or not following or is_body_line(following[0]):
             return False
-        locale, facts = self.page.locale, facts_in(following[0])
+        locale = self.page.locale
+        facts = facts_in(following[0])
         return bool(facts) and is_place(facts[0].text, locale) and not is_place(line.text, locale)
 
 
-def facts_in(line: Line) -> list[Fact]:
+def facts_in(line: VisibleLine) -> list[Fact]:
     """Split a line into facts at separators and markup, unless a comma or slash continues one."""
     facts: list[Fact] = []
     for part in line.parts:

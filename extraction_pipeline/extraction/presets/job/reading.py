@@ -14,11 +14,15 @@ from extraction_pipeline.extraction.presets.job.declared import described_jobs
 from extraction_pipeline.extraction.presets.job.employer import read_employer
 from extraction_pipeline.extraction.presets.job.posting import MAX_FACT_LENGTH, Posting, facts_in
 from extraction_pipeline.extraction.presets.job.terms import SALARY_FIELDS, read_terms
-from extraction_pipeline.extraction.presets.subjects import decided, entries, subject
+from extraction_pipeline.extraction.presets.subjects import (
+    finding_from_ranking,
+    main_item,
+    records_of_items,
+)
 from extraction_pipeline.extraction.ranking import Candidate, rank
 from extraction_pipeline.page import Page, Region
 from extraction_pipeline.page.schema_org import is_product
-from extraction_pipeline.page.titles import SAME_NAME, likeness
+from extraction_pipeline.page.titles import SAME_NAME, title_similarity
 from extraction_pipeline.sources import Schema
 
 _TOWN_AND_CODE = re.compile(r"([^,;]+), [A-Z]{2}")
@@ -28,13 +32,14 @@ def read_jobs(schema: Schema, page: Page) -> list[Findings]:
     """Return the page's job or, for a listing, those that its schema.org data describes."""
     described = described_jobs(page)
     if schema.many:
-        return entries(described, "job")
-    declared, posting = subject(described, page, "job"), page.part(Posting)
+        return records_of_items(described, "job")
+    declared = main_item(described, page, "job")
+    posting = page.part(Posting)
     if not declared and not _looks_like_a_job(posting):
         hint = " For a list, set `records: many`." if described else ""
         raise Unrecognized(f"The page shows no job of its own.{hint}")
     shown: Findings = {
-        "title": decided(posting.titles),
+        "title": finding_from_ranking(posting.titles),
         "company": read_employer(posting),
         **read_terms(posting),
         "url": page_address(page),
@@ -61,7 +66,7 @@ def _as_shown(location: Answer, posting: Posting) -> Answer:
 def is_job(page: Page) -> bool:
     """Return True if the page is one job posting."""
     try:
-        declared = subject(described_jobs(page), page, "job")
+        declared = main_item(described_jobs(page), page, "job")
     except Unrecognized:
         return False
     return declared is not None or _looks_like_a_job(page.part(Posting))
@@ -71,7 +76,7 @@ def _completed(declared: Findings, shown: Findings) -> Findings:
     """Fill the gaps in the declared job from the visible posting, if that is the same job."""
     ours, theirs = declared["title"], shown["title"]
     is_same = isinstance(ours, Finding) and isinstance(theirs, Finding)
-    if not is_same or likeness(ours.value, [theirs.value]) < SAME_NAME:  # type: ignore[union-attr]
+    if not is_same or title_similarity(ours.value, [theirs.value]) < SAME_NAME:  # type: ignore[union-attr]
         return declared | {"url": declared["url"] or shown["url"]}
     job = {name: answer or shown[name] for name, answer in declared.items()}
     stated, seen = (

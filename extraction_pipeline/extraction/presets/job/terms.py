@@ -7,7 +7,7 @@ from extraction_pipeline.extraction.presets.findings import (
     Answer,
     Finding,
     Findings,
-    money,
+    parse_money,
 )
 from extraction_pipeline.extraction.presets.job.pay import read_pay
 from extraction_pipeline.extraction.presets.job.places import is_place
@@ -17,8 +17,8 @@ from extraction_pipeline.extraction.presets.job.posting import (
     Fact,
     Posting,
 )
-from extraction_pipeline.extraction.presets.story import is_prose
-from extraction_pipeline.extraction.presets.subjects import decided
+from extraction_pipeline.extraction.presets.story import is_body_line
+from extraction_pipeline.extraction.presets.subjects import finding_from_ranking
 from extraction_pipeline.extraction.ranking import Candidate, rank
 from extraction_pipeline.page.labels import MAX_LABEL_LENGTH
 from extraction_pipeline.values import FIELD_TYPES
@@ -54,7 +54,9 @@ def read_terms(posting: Posting) -> Findings:
 
 
 def _location(posting: Posting) -> Answer:
-    locale, lexicon, candidates = posting.page.locale, posting.page.lexicon, []
+    locale = posting.page.locale
+    lexicon = posting.page.lexicon
+    candidates = []
 
     def propose(fact: Fact, **features: bool) -> None:
         origin = Finding(fact.text, fact.text, "the posting")
@@ -73,7 +75,7 @@ def _location(posting: Posting) -> Answer:
         is_named = any(each.is_named("location_markup") for each in fact.element.upwards(3, 4))
         if not is_other and (is_named or is_place(fact.text, locale)):
             propose(fact, named_location=is_named)
-    return decided(rank(candidates, "job_location"))
+    return finding_from_ranking(rank(candidates, "job_location"))
 
 
 def _with_places_joined(posting: Posting) -> list[Fact]:
@@ -92,10 +94,11 @@ def _with_places_joined(posting: Posting) -> list[Fact]:
 
 def _salary(posting: Posting) -> Findings:
     page, candidates = posting.page, []
-    lexicon, summary = page.lexicon, {posting.lines.of(fact.element) for fact in posting.summary}
+    lexicon = page.lexicon
+    summary = {posting.lines.of(fact.element) for fact in posting.summary}
     for line in dict.fromkeys(posting.lines.of(amount.element) for amount in page.amounts):
         caption = posting.lines.caption_of(line)
-        for text in line.text.split(". ") if is_prose(line) else [line.text]:
+        for text in line.text.split(". ") if is_body_line(line) else [line.text]:
             if not (pay := read_pay(text, page.locale)) or not pay.currency:
                 continue
             is_captioned = bool(lexicon["salary_label"].search(caption.lower()))
@@ -120,7 +123,7 @@ def _salary(posting: Posting) -> Findings:
     same = (each.origin for each in decision.ranked if each.value == best.value)
     period = next((pay.period for pay in same if pay.period), None)
     low, high = (
-        money(end, best.origin.currency, page.locale, "the posting") for end in best.value[:2]
+        parse_money(end, best.origin.currency, page.locale, "the posting") for end in best.value[:2]
     )
     return {
         "salary_min": low and Finding(low.value, best.snippet, low.note, low.currency),
@@ -142,13 +145,13 @@ def _is_other_money(posting: Posting, text: str) -> bool:
 
 
 def _date(posting: Posting, label: str) -> Answer:
-    return decided(rank(_labelled_dates(posting, label), "job_date"))
+    return finding_from_ranking(rank(_labelled_dates(posting, label), "job_date"))
 
 
 def _labelled_dates(posting: Posting, label: str) -> Iterator[Candidate[Finding]]:
     page = posting.page
     for line in posting.lines.all:
-        if is_prose(line) or not any(map(str.isdigit, line.text)):
+        if is_body_line(line) or not any(map(str.isdigit, line.text)):
             continue
         start = 0
         for day in FIELD_TYPES["date"].find(line.text, page.locale):

@@ -5,10 +5,13 @@ from collections.abc import Iterator
 from decimal import Decimal
 from typing import Any
 
-from extraction_pipeline.extraction.presets.product.claims import Claim, read_claim
+from extraction_pipeline.extraction.presets.product.claims import (
+    DeclaredProduct,
+    read_declared_product,
+)
 from extraction_pipeline.page import Item, Page
-from extraction_pipeline.page.schema_org import listed, text_of
-from extraction_pipeline.page.titles import likeness
+from extraction_pipeline.page.schema_org import as_list, text_of
+from extraction_pipeline.page.titles import title_similarity
 
 SOURCE = "app state"
 
@@ -22,16 +25,16 @@ _CURRENCIES = ("currency", "currencycode", "pricecurrency", "currencyiso")
 _STOCK = ("instock", "isinstock", "availableforsale", "available", "isavailable")
 
 
-def state_claim(page: Page, titles: list[str]) -> Claim | None:
+def app_state_product(page: Page, titles: list[str]) -> DeclaredProduct | None:
     """Return the priced entry that is named like the page, or None if such entries disagree.
 
     The state holds other products too.
     """
     markup, best = page.schema_org, _MIN_LIKENESS
-    claims: list[Claim] = []
+    claims: list[DeclaredProduct] = []
     for name, entry in _named_entries(page.data.app_state):
-        if (score := likeness(name, titles)) >= best:
-            claim = read_claim(_as_product(name, entry), markup, page.locale, SOURCE)
+        if (score := title_similarity(name, titles)) >= best:
+            claim = read_declared_product(_as_product(name, entry), markup, page.locale, SOURCE)
             if any(offer.price for offer in claim.offers):
                 claims = [*claims, claim] if score == best else [claim]
                 best = score
@@ -56,7 +59,7 @@ def _as_product(name: str, entry: Item) -> Item:
     # The widespread product JSON with a `handle` and `variants` counts in hundredths.
     in_cents = "handle" in entry and "variants" in entry
     keys = _plain_keys(entry)
-    variants = [_plain_keys(v) for v in listed(entry.get("variants")) if isinstance(v, dict)]
+    variants = [_plain_keys(v) for v in as_list(entry.get("variants")) if isinstance(v, dict)]
     offers = [
         {"name": _pick(variant, ("title", "name")), **_as_offer(variant, in_cents)}
         for variant in variants

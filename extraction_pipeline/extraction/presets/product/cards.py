@@ -22,14 +22,14 @@ def listed_cards(page: Page, css: str | None) -> RepeatedGroup | None:
         return page.groups.of_elements(selected)
     priced = (group for group in page.groups if group.is_priced or _is_sold_out(page, group))
     group = next((group for group in priced if group.region is Region.MAIN), None)
-    if group and not group.is_showcase and (len(group.rows) > _FEW or group.has_cards):
+    if group and not group.is_featured and (len(group.rows) > _FEW or group.has_cards):
         return group
     lone = _lone(page)
     if not group or not lone or group.headers:
         return group or lone
     # A few lines with a sum each may be the prices of one card.
     is_inside = lone.rows[0].element.holds(group.rows[0].element)
-    return lone if group.is_showcase or (is_inside and not group.rows[0].links) else group
+    return lone if group.is_featured or (is_inside and not group.rows[0].links) else group
 
 
 def _is_sold_out(page: Page, group: RepeatedGroup) -> bool:
@@ -61,7 +61,7 @@ def _lone(page: Page) -> RepeatedGroup | None:
         is_shown = is_pictured or outline.inside(element, "heading", 1)
         return bool(is_shown) and any(is_pictured or e.size for e in outline.links_in(element))
 
-    shown_apart = (row for group in page.groups if group.is_showcase for row in group.rows)
+    shown_apart = (row for group in page.groups if group.is_featured for row in group.rows)
     apart = {amount for row in shown_apart for amount in page.amounts.inside(row)}
     cards = {
         next(filter(is_card, amount.element.upwards(size=_CARD_SIZE)), None)

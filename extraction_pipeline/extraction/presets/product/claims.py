@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 
-from extraction_pipeline.extraction.presets.findings import Finding, above, money
+from extraction_pipeline.extraction.presets.findings import Finding, higher_list_price, parse_money
 from extraction_pipeline.page import Item, Page
 from extraction_pipeline.page.schema_org import SchemaOrg, is_product, types_of
 from extraction_pipeline.values import Locale, read_stock
@@ -19,7 +19,7 @@ _FORMER = re.compile(r"ListPrice|Strikethrough|MSRP|SRP|RegularPrice", re.IGNORE
 
 
 @dataclass
-class Claim:
+class DeclaredProduct:
     """Hold a declared product, or one of the offers or variants in its `options`."""
 
     source: str
@@ -38,27 +38,27 @@ class Claim:
     image: str = ""
     url: str = ""
     in_list: bool = False
-    options: list["Claim"] = field(default_factory=list)
+    options: list["DeclaredProduct"] = field(default_factory=list)
 
     @property
-    def offers(self) -> list["Claim"]:
+    def offers(self) -> list["DeclaredProduct"]:
         """Return the options, or the product itself if it has none."""
         return self.options or [self]
 
-    def with_offer(self, offer: "Claim") -> "Claim":
+    def with_offer(self, offer: "DeclaredProduct") -> "DeclaredProduct":
         """Return this product as one of its offers has it."""
         own = {name: value for name, value in vars(offer).items() if value}
         return replace(self, **{**own, "name": self.name, "options": []})
 
 
-def schema_org_claims(page: Page) -> list[Claim]:
+def schema_org_products(page: Page) -> list[DeclaredProduct]:
     """Return a claim for each product in the page's schema.org data."""
     markup, claims = page.schema_org, []
     for syntax, item, in_list in _with_variants_gathered(markup):
         if "offer" in types_of(item) and (offered := markup.children(item, "itemOffered")):
             item = {**offered[0], "offers": item}
         if is_product(item):
-            claim = read_claim(item, markup, page.locale, syntax)
+            claim = read_declared_product(item, markup, page.locale, syntax)
             claim.in_list = in_list
             claims.append(claim)
         elif types_of(item) == {"offer"} and syntax == "microdata" and not in_list:
@@ -84,7 +84,7 @@ def _with_variants_gathered(markup: SchemaOrg) -> list[tuple[str, Item, bool]]:
     return entries
 
 
-def meta_claim(page: Page) -> Claim | None:
+def meta_tag_product(page: Page) -> DeclaredProduct | None:
     """Return the claim of Open Graph's product tags, or None if the page has none."""
     meta = page.data.meta
 
@@ -108,7 +108,9 @@ def meta_claim(page: Page) -> Claim | None:
     return _facts(item, page.schema_org, page.locale, "meta tags")
 
 
-def read_claim(item: Item, markup: SchemaOrg, locale: Locale, source: str) -> Claim:
+def read_declared_product(
+    item: Item, markup: SchemaOrg, locale: Locale, source: str
+) -> DeclaredProduct:
     """Read one schema.org product, with its variants or else its offers as options."""
     claim = _facts(item, markup, locale, source)
     for variant in markup.children(item, "hasVariant"):
@@ -158,11 +160,11 @@ def _is_conditional(offer: Item, markup: SchemaOrg) -> bool:
     )
 
 
-def _facts(item: Item, markup: SchemaOrg, locale: Locale, source: str) -> Claim:
+def _facts(item: Item, markup: SchemaOrg, locale: Locale, source: str) -> DeclaredProduct:
     price, list_price = _prices(item, markup, locale, source)
     availability = markup.text(item, "availability", inner="@id")
     in_stock = read_stock(availability, locale)
-    return Claim(
+    return DeclaredProduct(
         source,
         name=markup.text(item, "name"),
         traits=" / ".join(filter(None, (markup.text(item, trait) for trait in _TRAITS))),
@@ -185,30 +187,32 @@ def _prices(
     item: Item, markup: SchemaOrg, locale: Locale, source: str
 ) -> tuple[Finding | None, Finding | None]:
     currency = item.get("priceCurrency")
-    price = money(item.get("price"), currency, locale, source)
-    list_price = money(item.get("listPrice"), currency, locale, source)
+    price = parse_money(item.get("price"), currency, locale, source)
+    list_price = parse_money(item.get("listPrice"), currency, locale, source)
     details = markup.children(item, "priceSpecification")
 
     def doubts(detail: Item) -> tuple[bool, bool]:
         """Put an outdated price last. Shops forget their dates, so alone it still counts."""
         is_untaxed = detail.get("valueAddedTaxIncluded") is False
-        return not _holds_today(detail, markup, locale), is_untaxed
+        return not _is_valid_today(detail, markup, locale), is_untaxed
 
     for detail in sorted(details, key=doubts):
-        found = money(detail.get("price"), detail.get("priceCurrency") or currency, locale, source)
+        found = parse_money(
+            detail.get("price"), detail.get("priceCurrency") or currency, locale, source
+        )
         kind = markup.text(detail, "priceType", inner="@id")
         if _FORMER.search(kind):
             list_price = list_price or found
         elif _is_conditional(detail, markup):
             continue
-        elif "SalePrice" in kind and not any(doubts(detail)) and above(price, found):
+        elif "SalePrice" in kind and not any(doubts(detail)) and higher_list_price(price, found):
             price, list_price = found, list_price or price
         else:
             price = price or found
-    return price or money(item.get("lowPrice"), currency, locale, source), list_price
+    return price or parse_money(item.get("lowPrice"), currency, locale, source), list_price
 
 
-def _holds_today(detail: Item, markup: SchemaOrg, locale: Locale) -> bool:
+def _is_valid_today(detail: Item, markup: SchemaOrg, locale: Locale) -> bool:
     """Return False for a price whose time is over, or has not begun. ISO dates sort as text."""
     today = (locale.now or datetime.now(UTC)).date().isoformat()
     start, end = (markup.text(detail, name)[:10] for name in ("validFrom", "validThrough"))

@@ -6,19 +6,19 @@ from extraction_pipeline.extraction.presets.findings import (
     URL,
     Finding,
     Findings,
-    finding,
-    first,
+    first_finding,
     page_address,
+    parse_finding,
 )
 from extraction_pipeline.extraction.presets.product import app_state
-from extraction_pipeline.extraction.presets.product.claims import Claim, meta_claim
+from extraction_pipeline.extraction.presets.product.claims import DeclaredProduct, meta_tag_product
 from extraction_pipeline.extraction.presets.product.identifiers import (
-    declared,
+    declared_property,
     find_brand,
     find_gtin,
     find_sku,
     is_code_for,
-    labelled,
+    labelled_values,
 )
 from extraction_pipeline.extraction.presets.product.images import first_picture
 from extraction_pipeline.extraction.presets.product.price import product_prices
@@ -26,24 +26,26 @@ from extraction_pipeline.extraction.presets.product.recognition import check_is_
 from extraction_pipeline.extraction.presets.product.stock import page_stock
 from extraction_pipeline.extraction.presets.product.storefront import NEAR, ProductPage
 from extraction_pipeline.extraction.presets.product.traits import page_traits
-from extraction_pipeline.extraction.presets.product.variants import chosen, variant_records
+from extraction_pipeline.extraction.presets.product.variants import chosen_variant, variant_records
 from extraction_pipeline.page import Element, Page
-from extraction_pipeline.page.titles import SAME_NAME, likeness
+from extraction_pipeline.page.titles import SAME_NAME, title_similarity
 
 _MAX_NAME_TEXTS = 12
 
 
 def read_detail(
-    product_page: ProductPage, described: list[Claim], variants: bool
+    product_page: ProductPage, described: list[DeclaredProduct], variants: bool
 ) -> list[Findings]:
     """Return the page's product, or a record for each variant. Raises Unrecognized."""
     page = product_page.page
     claims = _own_claims(page, product_page, described, variants)
-    narrowed = [chosen(claim, page.url) for claim in claims]
+    narrowed = [chosen_variant(claim, page.url) for claim in claims]
     stock = page_stock(product_page, narrowed)
     is_sold_out = isinstance(stock, Finding) and not stock.value
     prices = product_prices(product_page, narrowed, is_sold_out)
-    gtins = chain([declared(narrowed, "gtin")], labelled(product_page, "gtin_label"))
+    gtins = chain(
+        [declared_property(narrowed, "gtin")], labelled_values(product_page, "gtin_label")
+    )
     product: Findings = {
         "name": _name(product_page, claims),
         "price": prices.price,
@@ -63,8 +65,8 @@ def read_detail(
 
 
 def _own_claims(
-    page: Page, product_page: ProductPage, described: list[Claim], variants: bool
-) -> list[Claim]:
+    page: Page, product_page: ProductPage, described: list[DeclaredProduct], variants: bool
+) -> list[DeclaredProduct]:
     """Return what each syntax says of the page's own product."""
     titles = product_page.titles + (
         [product_page.outline.text_of(product_page.title)] if product_page.title else []
@@ -73,36 +75,42 @@ def _own_claims(
     for source in dict.fromkeys(claim.source for claim in described):
         alike = [claim for claim in described if claim.source == source and not claim.in_list]
         claims += _subject(alike, titles)
-    claims += filter(None, [meta_claim(page)])
+    claims += filter(None, [meta_tag_product(page)])
     # State is the slowest to read and the least defined, so it only fills a gap.
     is_priced = any(offer.price for claim in claims for offer in claim.offers)
     if not is_priced or (variants and all(len(claim.options) < 2 for claim in claims)):
-        claims += filter(None, [app_state.state_claim(page, titles)])
+        claims += filter(None, [app_state.app_state_product(page, titles)])
     return claims
 
 
-def _subject(claims: list[Claim], titles: list[str]) -> list[Claim]:
+def _subject(claims: list[DeclaredProduct], titles: list[str]) -> list[DeclaredProduct]:
     """Return the claims on the page's product. Add-ons often describe it again, for its reviews."""
     if len(claims) <= 1:
         return claims
-    scores = [likeness(claim.name, titles) for claim in claims]
+    scores = [title_similarity(claim.name, titles) for claim in claims]
     least = max(*scores, SAME_NAME)
     named = [claim for claim, score in zip(claims, scores, strict=True) if score >= least]
     nameless = [claim for claim in claims if not claim.name]
     priced = [claim for claim in named if any(offer.price for offer in claim.offers)]
     if len({claim.sku for claim in priced}) > 1:  # each variant is a product of its own
         options = [claim.with_offer(offer) for claim in priced for offer in claim.offers]
-        return [Claim(priced[0].source, priced[0].name, brand=priced[0].brand, options=options)]
+        return [
+            DeclaredProduct(
+                priced[0].source, priced[0].name, brand=priced[0].brand, options=options
+            )
+        ]
     return named + (nameless if len(nameless) == 1 and not priced else [])
 
 
-def _name(product_page: ProductPage, claims: list[Claim]) -> Finding | None:
+def _name(product_page: ProductPage, claims: list[DeclaredProduct]) -> Finding | None:
     names = [Finding(claim.name, claim.name, claim.source) for claim in claims if claim.name]
     heading = _without_badges(product_page, product_page.title) if product_page.title else ""
     shown = Finding(heading, heading, "shown on the page") if heading else None
     # Open Graph's title mostly carries the shop's name too.
     marked = (name for name in names if name.note != "meta tags")
-    return first(*(name for name in marked if not is_code_for(name.value, heading)), shown, *names)
+    return first_finding(
+        *(name for name in marked if not is_code_for(name.value, heading)), shown, *names
+    )
 
 
 def _without_badges(product_page: ProductPage, title: Element) -> str:
@@ -115,17 +123,17 @@ def _without_badges(product_page: ProductPage, title: Element) -> str:
     return " ".join(text.text for text in texts if not is_badge(text.element))
 
 
-def _image(page: Page, product_page: ProductPage, claims: list[Claim]) -> Finding | None:
+def _image(page: Page, product_page: ProductPage, claims: list[DeclaredProduct]) -> Finding | None:
     locale = page.locale
-    found = first(
-        *(finding(URL, claim.image, locale, claim.source) for claim in claims),
-        finding(URL, page.data.meta.get("og:image"), locale, "meta tags"),
+    found = first_finding(
+        *(parse_finding(URL, claim.image, locale, claim.source) for claim in claims),
+        parse_finding(URL, page.data.meta.get("og:image"), locale, "meta tags"),
     )
     if found or not product_page.title:
         return found
     name = [product_page.outline.text_of(product_page.title)]
     images = [box for box in product_page.outline.by_kind["image"] if product_page.is_own(box)]
-    described = [box for box in images if likeness(box.attribute("alt"), name) >= SAME_NAME]
+    described = [box for box in images if title_similarity(box.attribute("alt"), name) >= SAME_NAME]
     near = [box for box in images if product_page.nearness(box.start) >= NEAR]
     unlinked = [box for box in near if all(o.tag != "header" for o in box.upwards(4))]
     return first_picture([*described, *unlinked], locale)

@@ -6,7 +6,7 @@ from itertools import chain
 from urllib.parse import unquote
 
 from extraction_pipeline.extraction.presets.findings import Finding
-from extraction_pipeline.extraction.presets.product.claims import Claim
+from extraction_pipeline.extraction.presets.product.claims import DeclaredProduct
 from extraction_pipeline.extraction.presets.product.storefront import ProductPage
 from extraction_pipeline.extraction.ranking import Candidate, rank
 from extraction_pipeline.page import Page
@@ -37,7 +37,7 @@ _ID_IN_SEGMENT = re.compile(
 _FORM_FIELDS = ("sku", "product_id", "productid", "product-id", "id_product", "product")
 
 
-def declared(claims: list[Claim], name: str) -> Finding | None:
+def declared_property(claims: list[DeclaredProduct], name: str) -> Finding | None:
     """Return a product's own property, or else the one that all its offers share."""
     for claim in claims:
         shared = {getattr(option, name) for option in claim.options}
@@ -46,18 +46,20 @@ def declared(claims: list[Claim], name: str) -> Finding | None:
     return None
 
 
-def find_sku(product_page: ProductPage, claims: list[Claim], page: Page) -> Finding | None:
+def find_sku(
+    product_page: ProductPage, claims: list[DeclaredProduct], page: Page
+) -> Finding | None:
     """Return the best supported code from the markup, labels, URL and order form."""
     marked = [claim for claim in claims if claim.source != "meta tags"]
     proposals = {
-        "declared": declared(claims, "sku"),
-        "declared_id": declared(marked, "product_id"),
+        "declared": declared_property(claims, "sku"),
+        "declared_id": declared_property(marked, "product_id"),
         "labelled": next(_labelled_codes(product_page, "sku_label"), None),
         "model": next(_labelled_codes(product_page, "model_label"), None),
         "named_sku": next(_in_sku_elements(product_page), None),
         "in_address": _in_address(page),
-        "in_order_form": _in_form(page) or declared(claims, "product_id"),
-        "declared_mpn": declared(claims, "mpn"),
+        "in_order_form": _in_form(page) or declared_property(claims, "product_id"),
+        "declared_mpn": declared_property(claims, "mpn"),
     }
     found = {name: each for name, each in proposals.items() if each}
     texts = [text.text for text in product_page.outline.texts]
@@ -99,7 +101,7 @@ def find_gtin(candidates: Iterable[Finding | None]) -> Finding | None:
     return None
 
 
-def labelled(product_page: ProductPage, concept: str) -> Iterator[Finding]:
+def labelled_values(product_page: ProductPage, concept: str) -> Iterator[Finding]:
     """Yield what the product's own part of the page has after the labels of a concept."""
     for pair in product_page.page.labels.find(concept):
         value = pair.value.partition("|")[0].strip()
@@ -116,11 +118,13 @@ def _heads_a_menu(product_page: ProductPage, pair: LabelledValue) -> bool:
     return bool(around) and len(product_page.outline.links_in(around[-1])) > 1
 
 
-def find_brand(product_page: ProductPage, claims: list[Claim]) -> Finding | None:
+def find_brand(product_page: ProductPage, claims: list[DeclaredProduct]) -> Finding | None:
     """Return the declared brand, or else what follows a label such as "Manufacturer"."""
-    shown = chain(labelled(product_page, "brand_label"), labelled(product_page, "maker_label"))
+    shown = chain(
+        labelled_values(product_page, "brand_label"), labelled_values(product_page, "maker_label")
+    )
     names = (each for each in shown if each.value[0].isalnum() and not _ADDRESS.search(each.value))
-    return declared(claims, "brand") or next(names, None)
+    return declared_property(claims, "brand") or next(names, None)
 
 
 def _labelled_codes(product_page: ProductPage, concept: str) -> Iterator[Finding]:
@@ -164,7 +168,7 @@ def _in_address(page: Page) -> Finding | None:
 
 
 def is_row_number(code: str) -> bool:
-    """Return True for a small number, which counts the shop's products and names none."""
+    """Return True for a small number, which is a shop's row number and not a product code."""
     return code.isdigit() and len(code) < _SHORTEST_NUMBER
 
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 
-from extraction_pipeline.extraction.presets.findings import URL, Finding, finding
+from extraction_pipeline.extraction.presets.findings import URL, Finding, parse_finding
 from extraction_pipeline.page.outline import Element
 from extraction_pipeline.values import Locale
 
@@ -26,7 +26,7 @@ def first_picture(images: Iterable[Element], locale: Locale) -> Finding | None:
         sources = [image.attribute(name) for name in (*_LAZY_SOURCES, "src")]
         sources += ["".join(image.attribute(name).split()[:1]).rstrip(",") for name in _SOURCE_SETS]
         for source in sources:
-            found = finding(URL, source, locale, "shown on the page")
+            found = parse_finding(URL, source, locale, "shown on the page")
             if found and not _STAND_IN.search(source):
                 return found
     return None

@@ -19,8 +19,8 @@ _CONTEXT = 12  # texts in the block around a value that can tell what it is
 _WATCHED = range(-15, 45)  # texts around the title, where a new notice or sum would count
 
 
-class Layout:
-    """Track which places of a template a reading needs, and which are idle.
+class TemplateUsage:
+    """Track which parts of a template hold product data, and which can be skipped.
 
     A place is an element's path from the root. One that is new to the layout is always read.
     """
@@ -52,11 +52,10 @@ class Layout:
 
     def learn(self, page: Page, reading: Reading) -> None:
         """Mark a page's places as needed or idle, from a reading of its whole content."""
-        product_page, places = ProductPage(page.content), _Places()
-        elements, start = (
-            product_page.outline.elements,
-            product_page.title.start if product_page.title else 0,
-        )
+        product_page = ProductPage(page.content)
+        places = _Places()
+        elements = product_page.outline.elements
+        start = product_page.title.start if product_page.title else 0
         needed = set()
         for element in _sources_of(reading, product_page):
             block = [element, *element.upwards(4, _CONTEXT)][-1]

@@ -2,10 +2,16 @@
 
 from collections import Counter
 
-from extraction_pipeline.extraction.presets.findings import URL, Finding, Findings, finding, first
-from extraction_pipeline.extraction.presets.product.claims import Claim
+from extraction_pipeline.extraction.presets.findings import (
+    URL,
+    Finding,
+    Findings,
+    first_finding,
+    parse_finding,
+)
+from extraction_pipeline.extraction.presets.product.claims import DeclaredProduct
 from extraction_pipeline.extraction.presets.product.identifiers import (
-    declared,
+    declared_property,
     find_gtin,
     is_code_for,
 )
@@ -26,7 +32,7 @@ _SKU_ATTRIBUTES = ("data-sku", "data-product-sku", "data-product_sku")
 
 
 def read_listing(
-    product_page: ProductPage, cards: RepeatedGroup | None, claims: list[Claim]
+    product_page: ProductPage, cards: RepeatedGroup | None, claims: list[DeclaredProduct]
 ) -> list[Findings]:
     """Return a record for each card, checked against its claim, then for claims with no card."""
     locale = product_page.locale
@@ -36,7 +42,7 @@ def read_listing(
     records, seen = [], set()
     badged = _with_inactive_badges(product_page, cards.rows) if cards else set()
     for card, (name, cell, link) in zip(cards.rows, cards.titles, strict=True) if cards else ():
-        url = finding(URL, link and link.attribute("href"), locale, "the card's link")
+        url = parse_finding(URL, link and link.attribute("href"), locale, "the card's link")
         claim = by_url.get(url.value if url else "") or by_name.get(fold(name))
         amounts = cards.amounts_in(card, cell) if cards else []
         # One that has lost its name is still reported, lest it be taken as removed.
@@ -74,18 +80,20 @@ def _with_inactive_badges(product_page: ProductPage, cards: list[Row]) -> set[Ro
     return idle if len(cards) > 1 else set()
 
 
-def _declared_record(claims: list[Claim], locale: Locale) -> Findings:
+def _declared_record(claims: list[DeclaredProduct], locale: Locale) -> Findings:
     prices = declared_prices(claims)
     return {
-        "name": declared(claims, "name"),
+        "name": declared_property(claims, "name"),
         "price": prices.price,
         "list_price": prices.list_price,
-        "sku": declared(claims, "sku") or declared(claims, "product_id"),
-        "gtin": find_gtin([declared(claims, "gtin")]),
-        "brand": declared(claims, "brand"),
+        "sku": declared_property(claims, "sku") or declared_property(claims, "product_id"),
+        "gtin": find_gtin([declared_property(claims, "gtin")]),
+        "brand": declared_property(claims, "brand"),
         "in_stock": declared_stock(claims),
-        "image": first(*(finding(URL, claim.image, locale, claim.source) for claim in claims)),
-        "url": first(*(_address(claim, locale) for claim in claims)),
+        "image": first_finding(
+            *(parse_finding(URL, claim.image, locale, claim.source) for claim in claims)
+        ),
+        "url": first_finding(*(_address(claim, locale) for claim in claims)),
         **listed_traits(claims),
     }
 
@@ -96,7 +104,7 @@ def _card_record(
     amounts: list[Amount],
     name: str,
     url: Finding | None,
-    claim: Claim | None,
+    claim: DeclaredProduct | None,
 ) -> Findings:
     claims = [claim] if claim else []
     texts = (each.text for each in product_page.outline.texts[card.start : card.end])
@@ -117,10 +125,10 @@ def _card_record(
     }
 
 
-def _address(claim: Claim, locale: Locale) -> Finding | None:
-    return finding(URL, claim.url or claim.offers[0].url, locale, claim.source)
+def _address(claim: DeclaredProduct, locale: Locale) -> Finding | None:
+    return parse_finding(URL, claim.url or claim.offers[0].url, locale, claim.source)
 
 
-def _identity(claim: Claim, locale: Locale) -> str:
+def _identity(claim: DeclaredProduct, locale: Locale) -> str:
     address = _address(claim, locale)
     return str(address.value) if address else f"{claim.name} {claim.sku}"

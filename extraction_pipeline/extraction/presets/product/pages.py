@@ -2,7 +2,10 @@
 
 from extraction_pipeline.extraction.presets.findings import Finding, Findings, Unrecognized
 from extraction_pipeline.extraction.presets.product.cards import listed_cards, says_it_is_empty
-from extraction_pipeline.extraction.presets.product.claims import Claim, schema_org_claims
+from extraction_pipeline.extraction.presets.product.claims import (
+    DeclaredProduct,
+    schema_org_products,
+)
 from extraction_pipeline.extraction.presets.product.detail import read_detail
 from extraction_pipeline.extraction.presets.product.listing import read_listing
 from extraction_pipeline.extraction.presets.product.storefront import ProductPage
@@ -13,7 +16,7 @@ from extraction_pipeline.sources import Schema
 
 def read_products(schema: Schema, page: Page) -> list[Findings]:
     """Return the page's products or variants. Raises Unrecognized if it shows none."""
-    claims = schema_org_claims(page)
+    claims = schema_org_products(page)
     names = {claim.name for claim in claims if claim.name}
     is_single = claims and len(names) <= 1 and not any(claim.in_list for claim in claims)
     if not schema.many:
@@ -35,7 +38,7 @@ def read_products(schema: Schema, page: Page) -> list[Findings]:
     )
 
 
-def _variants_by_key(schema: Schema, page: Page, claims: list[Claim]) -> list[Findings]:
+def _variants_by_key(schema: Schema, page: Page, claims: list[DeclaredProduct]) -> list[Findings]:
     """Return the variants of one product's page as records, if the key tells them apart."""
     if schema.variants:
         return []

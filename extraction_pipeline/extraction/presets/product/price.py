@@ -5,8 +5,13 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 
-from extraction_pipeline.extraction.presets.findings import Abstention, Answer, Finding, above
-from extraction_pipeline.extraction.presets.product.claims import Claim
+from extraction_pipeline.extraction.presets.findings import (
+    Abstention,
+    Answer,
+    Finding,
+    higher_list_price,
+)
+from extraction_pipeline.extraction.presets.product.claims import DeclaredProduct
 from extraction_pipeline.extraction.presets.product.storefront import ProductPage
 from extraction_pipeline.extraction.ranking import Candidate, page_features, rank, weights
 from extraction_pipeline.page import Amount, Page, PriceRole
@@ -28,9 +33,12 @@ class Prices:
     overruled: str | None = None  # a declared amount that the page shows to be out of date
 
 
-def product_prices(product_page: ProductPage, claims: list[Claim], is_sold_out: bool) -> Prices:
+def product_prices(
+    product_page: ProductPage, claims: list[DeclaredProduct], is_sold_out: bool
+) -> Prices:
     """Return the prices of the page's own product."""
-    page, buttons = product_page.page, [button.start for button in product_page.buy_buttons[:10]]
+    page = product_page.page
+    buttons = [button.start for button in product_page.buy_buttons[:10]]
 
     amounts = product_page.own_amounts
     declared = {offer.price.value for claim in claims for offer in claim.offers if offer.price}
@@ -41,7 +49,7 @@ def product_prices(product_page: ProductPage, claims: list[Claim], is_sold_out: 
         if amount.value in declared or product_page.nearness(amount.position) >= _FAR
     ]
     start = product_page.title.start if product_page.title else 0
-    following = (each for each in current if each.position >= start and not each.is_wordy)
+    following = (each for each in current if each.position >= start and not each.is_in_sentence)
     first = next((each for each in following if product_page.is_own(each.element)), None)
     # Of two unmarked prices side by side, the first is as often the former one.
     if first and any(other.role is PriceRole.CURRENT for other in page.amounts.beside(first)):
@@ -67,26 +75,28 @@ def product_prices(product_page: ProductPage, claims: list[Claim], is_sold_out: 
             "sold_out": is_sold_out,
         }
 
-    prices = _settle(page, amounts, {each: features(each) for each in current}, claims, "price")
+    prices = _settle_price(
+        page, amounts, {each: features(each) for each in current}, claims, "price"
+    )
     near = product_page.outline.texts[start : start + _BUY_BOX.stop]
     return unless_zero(prices, (each.text for each in near if product_page.is_own(each.element)))
 
 
-def card_prices(page: Page, amounts: list[Amount], claims: list[Claim]) -> Prices:
+def card_prices(page: Page, amounts: list[Amount], claims: list[DeclaredProduct]) -> Prices:
     """Return a card's prices from the amounts in it. Its price comes before other sums."""
     current = {
         amount: {"later": float(amount.position - amounts[0].position)}
         for amount in amounts
         if amount.role is PriceRole.CURRENT
     }
-    prices = _settle(page, amounts, current, claims, "card_price")
+    prices = _settle_price(page, amounts, current, claims, "card_price")
     # In a card, the former price need not stand right beside the price.
     former = {each.value: each for each in amounts if each.role is PriceRole.FORMER}
     if isinstance(price := prices.price, Finding) and not prices.list_price and len(former) == 1:
         [amount] = former.values()
         if same_currency(amount.currency, price.currency):
             found = _with_currency(_finding(amount, "shown as the former price"), [price])
-            prices.list_price = above(found, price)
+            prices.list_price = higher_list_price(found, price)
     return prices
 
 
@@ -98,11 +108,11 @@ def unless_zero(prices: Prices, texts: Iterable[str]) -> Prices:
     return prices
 
 
-def _settle(
+def _settle_price(
     page: Page,
     amounts: list[Amount],
     current: dict[Amount, dict[str, float]],
-    claims: list[Claim],
+    claims: list[DeclaredProduct],
     table: str,
 ) -> Prices:
     """Rank the shown amounts, and reconcile the best with the declared prices."""
@@ -132,7 +142,7 @@ def _settle(
     elif not declared:
         note = "shown on the page"
     elif is_certain or (former and former.value in values):
-        note = f"the page shows {shown.value}, which overrules {_said(declared[0])}"
+        note = f"the page shows {shown.value}, which overrules {_describe_price(declared[0])}"
     else:
         return declared_prices(claims, amounts)
     price = _with_currency(_finding(shown, f"{note} ({decision.explanation})"), declared)
@@ -156,13 +166,13 @@ def _candidate(amount: Amount, own: dict[str, float], declared: set[str]) -> Can
         "marked_current": bool(amount.cue and amount.cue.role is PriceRole.CURRENT),
         "qualified": bool(amount.cue and amount.cue.role is not PriceRole.CURRENT),
         "no_currency": not amount.currency,
-        "in_sentence": amount.is_wordy,
+        "in_sentence": amount.is_in_sentence,
     }
     return Candidate(amount.value, features, amount, amount.element.node, amount.snippet)
 
 
 def former_price(page: Page, price: Amount, among: list[Amount] | None = None) -> Amount | None:
-    """Return the higher, former price beside a price. Another product's card has none to give."""
+    """Return the higher, former price beside a price, leaving out other products' cards."""
     is_in_teaser = page.regions.is_in_teaser(price.element.node)
 
     def may_be_former(other: Amount) -> bool:
@@ -184,7 +194,7 @@ def _finding(amount: Amount, note: str) -> Finding:
     return Finding(amount.value, amount.snippet, note, amount.currency, place_of(amount.element))
 
 
-def declared_prices(claims: list[Claim], shown: Sequence[Amount] = ()) -> Prices:
+def declared_prices(claims: list[DeclaredProduct], shown: Sequence[Amount] = ()) -> Prices:
     """Return the declared prices, if most syntaxes agree on their lowest offer.
 
     The lowest is taken because it does not depend on the order of the offers.
@@ -208,20 +218,22 @@ def declared_prices(claims: list[Claim], shown: Sequence[Amount] = ()) -> Prices
     agreeing = sum(other.value == price.value for other in lowest)
     if 2 * agreeing <= len(lowest):
         doubt = Abstention(
-            f"The page shows no price, and declares {' and '.join(map(_said, lowest))}"
+            f"The page shows no price, and declares {' and '.join(map(_describe_price, lowest))}"
         )
         return Prices(doubt, doubt)
     if {amount.role for amount in shown if amount.value == price.value} == {PriceRole.FORMER}:
-        doubt = Abstention(f"The page strikes out {_said(price)}, and shows no other price")
+        doubt = Abstention(
+            f"The page strikes out {_describe_price(price)}, and shows no other price"
+        )
         return Prices(doubt, doubt)
     offers = [offer for claim in claims for offer in [*claim.options, claim]]
     return Prices(price, _declared_list_price(price, offers))
 
 
-def _declared_list_price(price: Finding, offers: list[Claim]) -> Finding | None:
+def _declared_list_price(price: Finding, offers: list[DeclaredProduct]) -> Finding | None:
     for offer in offers:
         is_this_offer = offer.price and offer.price.value == price.value
-        if is_this_offer and (higher := above(offer.list_price, price)):
+        if is_this_offer and (higher := higher_list_price(offer.list_price, price)):
             return _with_currency(higher, [price])
     return None
 
@@ -232,5 +244,5 @@ def _with_currency(price: Finding, others: list[Finding]) -> Finding:
     return replace(price, currency=next(codes, price.currency))
 
 
-def _said(price: Finding) -> str:
+def _describe_price(price: Finding) -> str:
     return f"{price.value} in {price.note}"

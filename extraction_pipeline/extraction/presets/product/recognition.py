@@ -4,7 +4,7 @@ import re
 from urllib.parse import urlsplit
 
 from extraction_pipeline.extraction.presets.findings import Finding, Findings, Unrecognized
-from extraction_pipeline.extraction.presets.product.claims import Claim
+from extraction_pipeline.extraction.presets.product.claims import DeclaredProduct
 from extraction_pipeline.extraction.presets.product.stock import BY_BUTTON
 from extraction_pipeline.extraction.presets.product.storefront import NEAR, ProductPage
 from extraction_pipeline.extraction.ranking import Candidate, rank
@@ -19,7 +19,9 @@ _OTHER_TYPES = frozenset(
 )
 
 
-def check_is_product(product_page: ProductPage, claims: list[Claim], product: Findings) -> None:
+def check_is_product(
+    product_page: ProductPage, claims: list[DeclaredProduct], product: Findings
+) -> None:
     """Raise Unrecognized unless the page is that of one product."""
     features = product_features(product_page, claims, product)
     if features["brief_offer"] and not features["buy_button"]:
@@ -42,7 +44,7 @@ def _is_enough(features: dict[str, float]) -> bool:
 
 
 def product_features(
-    product_page: ProductPage, claims: list[Claim], product: Findings
+    product_page: ProductPage, claims: list[DeclaredProduct], product: Findings
 ) -> dict[str, float]:
     """Return the features for and against the page being that of one product."""
     page, title = product_page.page, product_page.title
@@ -50,7 +52,7 @@ def product_features(
     by_heading = [
         amount
         for amount in product_page.own_amounts
-        if amount.role in (PriceRole.CURRENT, PriceRole.FORMER) and not amount.is_wordy
+        if amount.role in (PriceRole.CURRENT, PriceRole.FORMER) and not amount.is_in_sentence
         if title and product_page.nearness(amount.position) >= NEAR
         if product_page.is_own(amount.element)
     ]
@@ -61,7 +63,7 @@ def product_features(
     heading = product_page.outline.text_of(title) if title else ""
     is_brief = sum(len(text.text) for text in product_page.outline.texts) < _BRIEF
     has_sum = any(
-        each.position >= start and not each.is_wordy and product_page.is_own(each.element)
+        each.position >= start and not each.is_in_sentence and product_page.is_own(each.element)
         for each in product_page.own_amounts
         if is_brief
     )

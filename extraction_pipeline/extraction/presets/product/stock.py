@@ -3,7 +3,7 @@
 import re
 
 from extraction_pipeline.extraction.presets.findings import Abstention, Answer, Finding
-from extraction_pipeline.extraction.presets.product.claims import Claim
+from extraction_pipeline.extraction.presets.product.claims import DeclaredProduct
 from extraction_pipeline.extraction.presets.product.storefront import ProductPage
 from extraction_pipeline.extraction.ranking import Candidate, rank
 from extraction_pipeline.page import Element, Page
@@ -23,19 +23,20 @@ _CHOICE_TAGS = frozenset({"label", "option"})
 Notices = list[tuple[Finding, dict[str, float]]]  # each with its features
 
 
-def declared_stock(claims: list[Claim]) -> Answer:
+def declared_stock(claims: list[DeclaredProduct]) -> Answer:
     """Return the stock that the markup alone declares."""
-    return _settle([], claims)
+    return _settle_stock([], claims)
 
 
-def page_stock(product_page: ProductPage, claims: list[Claim]) -> Answer:
+def page_stock(product_page: ProductPage, claims: list[DeclaredProduct]) -> Answer:
     """Return the stock of the page's own product, from notices, markup or else its button."""
     page, texts = product_page.page, product_page.outline.texts
     title = product_page.title.start if product_page.title else 0
     notices: Notices = []
     has_other_word = False  # the page says something of its stock, in words that we do not know
     for position in range(max(title - _BEFORE, 0), min(title + _AFTER, len(texts))):
-        element, nearness = texts[position].element, product_page.nearness(position)
+        element = texts[position].element
+        nearness = product_page.nearness(position)
         if len(texts[position].text) > _MAX_NOTICE_LENGTH:
             continue
         is_named = _is_named(page, position)
@@ -53,12 +54,12 @@ def page_stock(product_page: ProductPage, claims: list[Claim]) -> Answer:
                 "against_button": can_buy and not notice.value and not is_named,
             }
             notices.append((notice, features))
-    return _settle(notices, claims) or (
+    return _settle_stock(notices, claims) or (
         None if has_other_word else _by_button(product_page, claims)
     )
 
 
-def _by_button(product_page: ProductPage, claims: list[Claim]) -> Finding | None:
+def _by_button(product_page: ProductPage, claims: list[DeclaredProduct]) -> Finding | None:
     """Take a working button as the sign of stock, on a page that gives no other."""
     if any(offer.availability for claim in claims for offer in (claim, *claim.offers)):
         return None  # such as a pre-order
@@ -81,13 +82,13 @@ def _can_be_pressed(element: Element) -> bool:
     return any(each.tag in ("a", "button", "input") for each in element.upwards(3))
 
 
-def card_stock(product_page: ProductPage, card: Row, claims: list[Claim]) -> Answer:
+def card_stock(product_page: ProductPage, card: Row, claims: list[DeclaredProduct]) -> Answer:
     """Return a card's stock, from its notices and its markup."""
     notices = (_notice(product_page.page, position) for position in range(card.start, card.end))
-    return _settle([(notice, {}) for notice in notices if notice], claims)
+    return _settle_stock([(notice, {}) for notice in notices if notice], claims)
 
 
-def _settle(notices: Notices, claims: list[Claim]) -> Answer:
+def _settle_stock(notices: Notices, claims: list[DeclaredProduct]) -> Answer:
     declared = _declarations(claims)
     values = {each.value for each in declared}
     candidates = [
@@ -100,15 +101,19 @@ def _settle(notices: Notices, claims: list[Claim]) -> Answer:
         return None
     found = decision.ranked[0].origin
     if rival := decision.rival and decision.rival.origin:
-        return Abstention(f"The page says both {_said(found)} and {_said(rival)}")
+        return Abstention(
+            f"The page says both {_describe_stock(found)} and {_describe_stock(rival)}"
+        )
     if not decision.best:
         return Abstention(f"The page says {found.snippet!r} beside a button to buy")
     if declared and found.value not in values:
-        return Finding(found.value, found.snippet, f"the page overrules {_said(declared[0])}")
+        return Finding(
+            found.value, found.snippet, f"the page overrules {_describe_stock(declared[0])}"
+        )
     return found
 
 
-def _declarations(claims: list[Claim]) -> list[Finding]:
+def _declarations(claims: list[DeclaredProduct]) -> list[Finding]:
     """Return each claim's stock: in stock if any offer is, and sold out if all are."""
     said = []
     for claim in claims:
@@ -154,5 +159,5 @@ def _is_about_a_part(page: Page, element: Element) -> bool:
     )
 
 
-def _said(found: Finding) -> str:
+def _describe_stock(found: Finding) -> str:
     return repr(found.snippet) if found.note == _SHOWN else f"{found.snippet} in {found.note}"

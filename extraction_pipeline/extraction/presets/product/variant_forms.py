@@ -2,15 +2,18 @@
 
 from selectolax.lexbor import LexborNode
 
-from extraction_pipeline.extraction.presets.findings import PRICE, Finding, money
-from extraction_pipeline.extraction.presets.product.claims import Claim, read_claim
+from extraction_pipeline.extraction.presets.findings import PRICE, Finding, parse_money
+from extraction_pipeline.extraction.presets.product.claims import (
+    DeclaredProduct,
+    read_declared_product,
+)
 from extraction_pipeline.page import Item, Page
-from extraction_pipeline.page.embedded_json import decode
-from extraction_pipeline.page.schema_org import listed, text_of
+from extraction_pipeline.page.embedded_json import decode_json
+from extraction_pipeline.page.schema_org import as_list, text_of
 from extraction_pipeline.values import Locale, clean_text, read_stock
 
 _SOURCE = "the order form"
-_SEPARATORS = " -–—,/|:()"
+_OPTION_SEPARATORS = " -–—,/|:()"
 _MENUS = ", ".join(
     f"select[{attribute}*={word} i]"
     for attribute in ("name", "id", "class")
@@ -18,13 +21,13 @@ _MENUS = ", ".join(
 )
 
 
-def form_options(page: Page) -> list[Claim]:
+def form_options(page: Page) -> list[DeclaredProduct]:
     """Return the variants of a WooCommerce form, or else of the first menu that has prices."""
     locale = page.locale
     if form := page.tree.css_first("form[data-product_variations]"):
-        entries = listed(decode(form.attrs.get("data-product_variations") or ""))
+        entries = as_list(decode_json(form.attrs.get("data-product_variations") or ""))
         offers = [_as_offer(entry) for entry in entries if isinstance(entry, dict)]
-        return read_claim({"offers": offers}, page.schema_org, locale, _SOURCE).options
+        return read_declared_product({"offers": offers}, page.schema_org, locale, _SOURCE).options
     for menu in page.tree.css(f"{_MENUS}, select[name=id]"):
         options = [claim for node in menu.css("option") if (claim := _menu_option(node, locale))]
         if any(option.price for option in options):
@@ -46,10 +49,10 @@ def _as_offer(entry: Item) -> Item:
     }
 
 
-def _menu_option(node: LexborNode, locale: Locale) -> Claim | None:
+def _menu_option(node: LexborNode, locale: Locale) -> DeclaredProduct | None:
     """Read an entry such as "L - $14.00" or "XL - Sold out". A "+$2.00" is no price."""
     text = label = clean_text(node.text())[:200]
-    price = money(node.attrs.get("data-price"), None, locale, _SOURCE)
+    price = parse_money(node.attrs.get("data-price"), None, locale, _SOURCE)
     amount = next((found for found in PRICE.datatype.find(text, locale) if found.currency), None)
     if amount:
         label = text[: amount.start]
@@ -61,5 +64,7 @@ def _menu_option(node: LexborNode, locale: Locale) -> Claim | None:
         label, stock = label if amount else head, Finding(in_stock, text, _SOURCE)
     if not (price or stock or amount):
         return None
-    label = label.strip(_SEPARATORS + "+")
-    return Claim(_SOURCE, label, price=price, stock=stock, sku=node.attrs.get("data-sku") or "")
+    label = label.strip(_OPTION_SEPARATORS + "+")
+    return DeclaredProduct(
+        _SOURCE, label, price=price, stock=stock, sku=node.attrs.get("data-sku") or ""
+    )

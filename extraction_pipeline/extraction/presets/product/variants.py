@@ -9,11 +9,11 @@ from extraction_pipeline.extraction.presets.findings import (
     Abstention,
     Finding,
     Findings,
-    above,
-    finding,
+    higher_list_price,
+    parse_finding,
 )
-from extraction_pipeline.extraction.presets.product.claims import Claim
-from extraction_pipeline.extraction.presets.product.identifiers import declared, find_gtin
+from extraction_pipeline.extraction.presets.product.claims import DeclaredProduct
+from extraction_pipeline.extraction.presets.product.identifiers import declared_property, find_gtin
 from extraction_pipeline.extraction.presets.product.price import Prices
 from extraction_pipeline.extraction.presets.product.stock import declared_stock
 from extraction_pipeline.extraction.presets.product.traits import variant_traits
@@ -25,12 +25,12 @@ VARIANT_URL = "variant url"  # no field can have this name
 _SEPARATORS = " -–—,/|:"
 
 
-def chosen(claim: Claim, url: str) -> Claim:
+def chosen_variant(claim: DeclaredProduct, url: str) -> DeclaredProduct:
     """Narrow a product to the variant that the URL asks for, as in `?variant=2`, if any."""
     asked = _parameters(url)
     values = {value for _, value in asked}
 
-    def is_asked_for(option: Claim) -> bool:
+    def is_asked_for(option: DeclaredProduct) -> bool:
         if option.sku in values:
             return True
         parameters = _parameters(option.url)
@@ -42,7 +42,7 @@ def chosen(claim: Claim, url: str) -> Claim:
 
 
 def variant_records(
-    product: Findings, prices: Prices, claims: list[Claim], page: Page
+    product: Findings, prices: Prices, claims: list[DeclaredProduct], page: Page
 ) -> list[Findings]:
     """Return a record per variant, or none if the page tells none apart."""
     name = product["name"].value if isinstance(product["name"], Finding) else ""
@@ -64,9 +64,9 @@ def variant_records(
     return []
 
 
-def _labels(options: list[Claim], product_name: str) -> list[str]:
+def _labels(options: list[DeclaredProduct], product_name: str) -> list[str]:
     """Return the first kind of label that tells all variants apart: no position or price."""
-    ways: list[Callable[[Claim], str]] = [
+    ways: list[Callable[[DeclaredProduct], str]] = [
         lambda option: option.traits,
         lambda option: option.name.removeprefix(product_name).strip(_SEPARATORS),
     ]
@@ -81,18 +81,18 @@ def _labels(options: list[Claim], product_name: str) -> list[str]:
 
 
 def _record(
-    product: Findings, option: Claim, label: str, prices: Prices, stale: int, page: Page
+    product: Findings, option: DeclaredProduct, label: str, prices: Prices, stale: int, page: Page
 ) -> Findings:
     locale = page.locale
     record: Findings = {
         **product,
         **variant_traits(product, option),
         "variant": Finding(label, label, option.source),
-        VARIANT_URL: finding(URL, option.url, locale, option.source),
-        "sku": declared([option], "sku"),
-        "gtin": find_gtin([declared([option], "gtin")]),
+        VARIANT_URL: parse_finding(URL, option.url, locale, option.source),
+        "sku": declared_property([option], "sku"),
+        "gtin": find_gtin([declared_property([option], "gtin")]),
         "in_stock": declared_stock([option]),
-        "image": finding(URL, option.image, locale, option.source) or product["image"],
+        "image": parse_finding(URL, option.image, locale, option.source) or product["image"],
     }
     if not (price := option.price):
         return {**record, "price": None, "list_price": None}
@@ -102,7 +102,7 @@ def _record(
         return record if stale == 1 else {**record, "price": doubt, "list_price": doubt}
     if not price.currency and isinstance(prices.price, Finding):
         price = replace(price, currency=prices.price.currency)
-    former = above(option.list_price, price)
+    former = higher_list_price(option.list_price, price)
     list_price = former and replace(former, currency=price.currency)
     return {**record, "price": price, "list_price": list_price}
 

@@ -8,10 +8,10 @@ from extraction_pipeline.extraction.ranking import Candidate
 from extraction_pipeline.extraction.selectors.healing.hints import RULES_TRIED, choose
 from extraction_pipeline.extraction.selectors.healing.values import after_label
 from extraction_pipeline.extraction.selectors.learning.names import step_of
-from extraction_pipeline.extraction.selectors.learning.prominence import names_field, naming
+from extraction_pipeline.extraction.selectors.learning.prominence import name_score, names_field
 from extraction_pipeline.extraction.selectors.reading import roles
-from extraction_pipeline.extraction.selectors.reading.hits import parse
-from extraction_pipeline.extraction.selectors.reading.scopes import Document, RecordScopes, Scope
+from extraction_pipeline.extraction.selectors.reading.hits import parse_hit
+from extraction_pipeline.extraction.selectors.reading.scopes import PageScope, RecordScopes, Scope
 from extraction_pipeline.extraction.selectors.shapes import (
     PLAUSIBLE,
     USUAL_LIKENESS,
@@ -48,7 +48,7 @@ class ColumnJudge:
     """Weigh the columns of some rows for one field."""
 
     def __init__(
-        self, document: Document, target: TargetField, rules: Sequence[FieldRule], known: list[Any]
+        self, document: PageScope, target: TargetField, rules: Sequence[FieldRule], known: list[Any]
     ) -> None:
         self.document, self.target, self.rules = document, target, rules[:RULES_TRIED]
         self.samples = known + (target.profile.samples if target.profile else [])
@@ -65,7 +65,7 @@ class ColumnJudge:
         scopes = RecordScopes(self.document, "*", nodes).rows
         for number, name, text, element, label in self._cells(group):
             machine = self.target.is_money or self.target.field.datatype.is_address
-            hit = parse(text, self.target, self.document.locale, machine=machine)
+            hit = parse_hit(text, self.target, self.document.locale, machine=machine)
             if hit.state == "value" and self.may_be(scopes[number], element, hit.value, label):
                 columns[name].setdefault(number, ColumnValue(hit.value, element, label))
         free = {
@@ -81,7 +81,8 @@ class ColumnJudge:
 
     def may_be(self, scope: Scope, element: Element, value: Any, label: str = "") -> bool:
         """Return False for a number that is marked as outdated, or as that of something else."""
-        target, (headings, heading) = self.target, self.document.headings_over(element)
+        target = self.target
+        (headings, heading) = self.document.headings_over(element)
         if not target.is_numeric:
             return True
         if label := heading or label:
@@ -90,7 +91,7 @@ class ColumnJudge:
             is_told = role is target.role is not PriceRole.CURRENT or names_field(label, target)
             if role not in target.roles | {PriceRole.CURRENT} or (is_elsewhere and not is_told):
                 return False
-        return roles.fits(scope, element.node, value, target)
+        return roles.fits_role(scope, element.node, value, target)
 
     def _cells(self, group: RepeatedGroup) -> Iterator[tuple[int, str, str, Element, str]]:
         """Yield each cell's row number, column name, text, element and label."""
@@ -118,7 +119,8 @@ class ColumnJudge:
                     yield n, cell.column, text, cell.element, cell.label
 
     def _weigh(self, name: str, column: Column, rows: int) -> Candidate[Column] | None:
-        target, values = self.target, [cell.value for cell in column.values()]
+        target = self.target
+        values = [cell.value for cell in column.values()]
         _, element, label = list(column.values())[len(column) // 2]
         announced = names_field(label or self.document.headings_over(element)[1], target)
         likeness = sum(resemblance(value, target, self.samples) for value in values) / len(values)
@@ -134,7 +136,7 @@ class ColumnJudge:
             not target.is_text or keeps_form(values, self.samples)
         )
         features = {
-            "markup": max(naming(element, target), self._finds(element)),
+            "markup": max(name_score(element, target), self._finds(element)),
             "label": announced,
             "shape": is_alike and not target.is_money,
             "wording": is_worded,

@@ -5,11 +5,11 @@ from itertools import islice
 from typing import Any, NamedTuple, TypeVar
 
 from extraction_pipeline.extraction.ranking import Candidate, rank, weights
-from extraction_pipeline.extraction.selectors.describing import spell
+from extraction_pipeline.extraction.selectors.describing import format_locator
 from extraction_pipeline.extraction.selectors.learning.metadata import named_metadata
 from extraction_pipeline.extraction.selectors.reading.hits import apply_locator
-from extraction_pipeline.extraction.selectors.reading.scopes import Document
-from extraction_pipeline.extraction.selectors.reading.voting import is_firm
+from extraction_pipeline.extraction.selectors.reading.scopes import PageScope
+from extraction_pipeline.extraction.selectors.reading.voting import is_non_positional
 from extraction_pipeline.extraction.selectors.stored import FieldRule
 from extraction_pipeline.extraction.selectors.target import TargetField
 
@@ -106,7 +106,7 @@ def is_suspicious(ranked: list[Candidate[T]], table: str) -> bool:
 
 
 def surviving_hints(
-    rules: Sequence[FieldRule], document: Document, target: TargetField
+    rules: Sequence[FieldRule], document: PageScope, target: TargetField
 ) -> Iterator[Hint]:
     """Yield what the locators of earlier layouts still find."""
     shares = weights("clue")
@@ -115,7 +115,7 @@ def surviving_hints(
             continue
         if locator.kind in ("data", "meta"):
             yield Hint(hit.value, locator.kind, shares["proven"])
-        elif hit.ambiguous or not is_firm(locator):
+        elif hit.ambiguous or not is_non_positional(locator):
             yield Hint(hit.value, "markup", shares["unsure"])
         elif locator.kind in ("written", "label"):
             yield Hint(hit.value, locator.kind)
@@ -125,8 +125,8 @@ def surviving_hints(
             )
 
 
-def metadata_hints(document: Document, target: TargetField) -> Iterator[Hint]:
+def metadata_hints(document: PageScope, target: TargetField) -> Iterator[Hint]:
     """Yield what JSON-LD and meta tags give for the field, unless they were wrong before."""
     for locator, values in named_metadata(document, target).items():
-        if not (target.profile and spell(locator) in target.profile.misleading):
+        if not (target.profile and format_locator(locator) in target.profile.misleading):
             yield Hint(values if target.field.many else values[0], locator.kind)

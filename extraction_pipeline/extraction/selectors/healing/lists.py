@@ -22,11 +22,15 @@ from extraction_pipeline.extraction.selectors.healing.values import FieldSearch,
 from extraction_pipeline.extraction.selectors.learning.names import element_words
 from extraction_pipeline.extraction.selectors.learning.prominence import (
     is_by_heading,
+    name_score,
     names_field,
-    naming,
 )
-from extraction_pipeline.extraction.selectors.reading.hits import parse, raw_text
-from extraction_pipeline.extraction.selectors.reading.items import leaf_items, once, without_bullet
+from extraction_pipeline.extraction.selectors.reading.hits import parse_hit, raw_text
+from extraction_pipeline.extraction.selectors.reading.items import (
+    leaf_items,
+    without_bullet,
+    without_repeated_lists,
+)
 from extraction_pipeline.extraction.selectors.reading.locating import HEADING_TAGS
 from extraction_pipeline.extraction.selectors.reading.xpaths import Location
 from extraction_pipeline.extraction.selectors.shapes import (
@@ -37,7 +41,7 @@ from extraction_pipeline.extraction.selectors.shapes import (
 )
 from extraction_pipeline.page import Element
 from extraction_pipeline.page.labels import MAX_LABEL_LENGTH
-from extraction_pipeline.page.text import LINE, marked_text, plain, tokens
+from extraction_pipeline.page.text import LINE, marked_text, tokens, without_marks
 
 # The items of one list have a common ancestor at most this many levels up.
 LEVELS = 5
@@ -133,7 +137,9 @@ class _Lists:
 
     def candidates(self) -> Iterator[Candidate[list[Any]]]:
         for group in dict.fromkeys([*self._groups(), *self._sections()]):
-            values = once([value for element in group for value in self._read(element)])
+            values = without_repeated_lists(
+                [value for element in group for value in self._read(element)]
+            )
             if 0 < len(values) <= MOST_ITEMS and (found := self._weigh(values, group)):
                 yield found
         for hint in self._hints:
@@ -151,7 +157,8 @@ class _Lists:
                 if is_link
                 else 0 < index.length(element) <= LONGEST_ITEM
             ):
-                path, name = index.tag_paths[element.index], "".join(element.classes[:1])
+                path = index.tag_paths[element.index]
+                name = "".join(element.classes[:1])
                 for ancestor in islice(element.upwards(), 1, LEVELS + 1):
                     groups[ancestor.index, path].append(element)
                     groups[ancestor.index, path, name].append(element)
@@ -183,7 +190,8 @@ class _Lists:
             text, machine = raw_text(Location(element.node, None), self.target) or ("", False)
             locale = self.document.locale
             hits = (
-                parse(t, self.target, locale, machine=machine) for t in self._split(element, text)
+                parse_hit(t, self.target, locale, machine=machine)
+                for t in self._split(element, text)
             )
             self._values[element.index] = [b.value for b in hits if b.state == "value"]
         return self._values[element.index]
@@ -201,11 +209,11 @@ class _Lists:
         """Split "A, B and C" into three items, if each is more like an item than the whole is."""
         if not self.target.is_text or len(items) > 1 or self._has_separators:
             return items
-        parts = _SEPARATOR.split(plain(items[0]))
+        parts = _SEPARATOR.split(without_marks(items[0]))
         if len(parts) == 1 or not all(parts):
             return items
         worst = min(_likeness([part], self.search) for part in parts)
-        as_one = _likeness([plain(items[0])], self.search)
+        as_one = _likeness([without_marks(items[0])], self.search)
         return parts if worst > max(LIKE_AN_ITEM, as_one) else items
 
     def _similarity(self, number: int, values: list[Any]) -> float:
@@ -238,7 +246,8 @@ class _Lists:
         add_clue(features, "label", self._announced(first, len(values)))
         if not features or names_field(str(values[0]), self.target) == 1:
             return None
-        likeness, size = _likeness(values, search), search.profile.size
+        likeness = _likeness(values, search)
+        size = search.profile.size
         kinds = kinds_of(features, TABLE)
         is_well_attested = len(kinds) > 2 and not {"data", "meta"}.isdisjoint(kinds)
         if likeness < PLAUSIBLE * (0.5 if is_well_attested else 1 if is_hinted else 1.4):
@@ -258,7 +267,7 @@ class _Lists:
         return Candidate(values, features, values)
 
     def _naming(self, group: Group) -> float:
-        own = min(naming(element, self.target) for element in (group[0], group[-1]))
+        own = min(name_score(element, self.target) for element in (group[0], group[-1]))
         around = islice(group[0].shared_ancestor(group[-1]).upwards(), 3 if len(group) > 2 else 0)
         return max([own, *(0.8 * self.target.named_by(element_words(each)) for each in around)])
 

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from extraction_pipeline.extraction.selectors.healing.values import markup_match
 from extraction_pipeline.extraction.selectors.learning.names import NAMING_ATTRIBUTES
 from extraction_pipeline.extraction.selectors.learning.prominence import is_by_heading, names_field
-from extraction_pipeline.extraction.selectors.reading.scopes import Document
+from extraction_pipeline.extraction.selectors.reading.scopes import PageScope
 from extraction_pipeline.extraction.selectors.shapes import resemblance
 from extraction_pipeline.extraction.selectors.target import TargetField
 from extraction_pipeline.page import Element
@@ -17,7 +17,7 @@ LONGEST_TEXT = 80
 _KEPT_ATTRIBUTES = (*NAMING_ATTRIBUTES, "class", "role", "for", "alt", "href", "src", "datetime")
 
 
-def pruned_dom(document: Document, target: TargetField) -> str:
+def pruned_dom(document: PageScope, target: TargetField) -> str:
     """Return the markup of the texts likeliest to be the field or its label, with ancestors."""
     texts: dict[Element, str] = {}
     for run in document.texts:
@@ -41,7 +41,7 @@ def pruned_dom(document: Document, target: TargetField) -> str:
     return _markup(document, kept)
 
 
-def golden_snippet(markup: str) -> str:
+def last_good_markup(markup: str) -> str:
     """Return the markup that last held a field, well formed and pruned for a prompt."""
     from bs4 import BeautifulSoup  # only a question to the model needs it
 
@@ -60,7 +60,7 @@ def opening_tag(element: Element) -> str:
     return f"<{element.tag}" + "".join(f' {n}="{html.escape(v)}"' for n, v in attributes) + ">"
 
 
-def _relevance(element: Element, text: str, document: Document, target: TargetField) -> float:
+def _relevance(element: Element, text: str, document: PageScope, target: TargetField) -> float:
     samples = target.profile.samples if target.profile else []
     if target.is_text:
         fits = resemblance(text, target, samples)
@@ -89,7 +89,7 @@ def _kept_attributes(attributes: Mapping[str, str | None]) -> dict[str, str]:
     }
 
 
-def _markup(document: Document, kept: set[Element]) -> str:
+def _markup(document: PageScope, kept: set[Element]) -> str:
     """Write some elements, with their own texts and their children in the page's order."""
     from bs4 import BeautifulSoup, Tag
 

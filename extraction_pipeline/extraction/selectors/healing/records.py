@@ -55,7 +55,8 @@ class RecordSearch:
         return [record for record, _ in pairs]
 
     def _known_records(self) -> list[Record]:
-        schema, page = self.store.schema, TrainingCase(self.document, None)
+        schema = self.store.schema
+        page = TrainingCase(self.document, None)
         found = []
         for values in self.known:
             text = longest_text(values, schema)
@@ -70,7 +71,7 @@ class RecordSearch:
             ):
                 found.append(Record(self.training.url, dict(values)))
         self.kinds.update(dict.fromkeys(["known"] if found else []))
-        return varied(found)
+        return varied_sample(found)
 
     def _still_there(self, values: Values, scope: Scope) -> Values:
         """Return the values that a record's own element shows, in the role that they had."""
@@ -103,7 +104,9 @@ class RecordSearch:
         }
         is_told = len(found) > 1 or not {"label", "markup", "wording"}.isdisjoint(self.kinds)
         return (
-            varied([each for each in records if each.values]) if is_told and found >= usual else []
+            varied_sample([each for each in records if each.values])
+            if is_told and found >= usual
+            else []
         )
 
     def _judge(self, target: TargetField) -> ColumnJudge:
@@ -140,7 +143,7 @@ def _is_filled(name: str, found: Sequence[Values], known: Sequence[Values]) -> b
     return has > 0 and 2 * has >= had * len(found)
 
 
-def varied(records: list[Record]) -> list[Record]:
+def varied_sample(records: list[Record]) -> list[Record]:
     """Return a few records, among which every field that any has is filled."""
     names = dict.fromkeys(name for record in records for name in record.values)
     rare = [

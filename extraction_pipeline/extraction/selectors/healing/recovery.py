@@ -9,14 +9,14 @@ from extraction_pipeline.extraction.selectors.breakage import Breakage, PageRepo
 from extraction_pipeline.extraction.selectors.healing import hints as clues
 from extraction_pipeline.extraction.selectors.healing.hints import Hint, SearchResult
 from extraction_pipeline.extraction.selectors.healing.lists import search_list
-from extraction_pipeline.extraction.selectors.healing.records import RecordSearch, varied
+from extraction_pipeline.extraction.selectors.healing.records import RecordSearch, varied_sample
 from extraction_pipeline.extraction.selectors.healing.values import FieldSearch, search_value
 from extraction_pipeline.extraction.selectors.learning.training import TrainingPage
 from extraction_pipeline.extraction.selectors.reading.listing_checks import longest_text
-from extraction_pipeline.extraction.selectors.reading.scopes import Document
+from extraction_pipeline.extraction.selectors.reading.scopes import PageScope
 from extraction_pipeline.extraction.selectors.store import TemplateStore
 from extraction_pipeline.extraction.selectors.target import TargetField
-from extraction_pipeline.page.text import squash
+from extraction_pipeline.page.text import letters_and_digits
 from extraction_pipeline.records import Record, Values
 
 # A page with a heading and nothing else to go by must have this much of the prose that the
@@ -34,14 +34,14 @@ class RecoveredPage:
 
 
 def recover(
-    store: TemplateStore, document: Document, report: PageReport, known: Sequence[Values]
+    store: TemplateStore, document: PageScope, report: PageReport, known: Sequence[Values]
 ) -> RecoveredPage:
     """Search a page for the fields that broke, and return what can be learned from."""
     recovered = RecoveredPage(store.training_page(document))
     read = [Record(each.url, _present(each.values)) for each in report.reading.records]
     sought = {name: breakage for name, breakage in report.breakages.items() if breakage.is_serious}
     if not sought:
-        recovered.training.records, recovered.kinds = varied(read), {"survivors": None}
+        recovered.training.records, recovered.kinds = varied_sample(read), {"survivors": None}
     elif store.schema.many:
         _recover_listing(store, recovered, read, known)
     else:
@@ -79,7 +79,7 @@ def _recover_record(
     values = dict(read[0].values) if read else {}
     results = {
         name: _with_caution(
-            find(store, training, name, known, is_new_layout=not read),
+            search_field(store, training, name, known, is_new_layout=not read),
             breakage,
             store.target(name),
         )
@@ -107,7 +107,7 @@ def _with_caution(result: SearchResult, breakage: Breakage, target: TargetField)
     return SearchResult(is_suspicious=is_left_over or "data" in result.kinds)
 
 
-def find(
+def search_field(
     store: TemplateStore,
     training: TrainingPage,
     name: str,
@@ -134,7 +134,7 @@ def find(
     return search_list(search) if target.field.many else search_value(search)
 
 
-def _is_same_item(document: Document, text: str) -> bool:
+def _is_same_item(document: PageScope, text: str) -> bool:
     """Return True if the page is still about the known record, and does not just link to it.
 
     An address may come to hold another item.
@@ -142,7 +142,7 @@ def _is_same_item(document: Document, text: str) -> bool:
     return not text or any(
         place is document.heading
         or not (document.is_aside(place) or any(each.tag == "a" for each in place.wrappers()))
-        for place in document.index.enclosing(squash(text), document.elements[:1])
+        for place in document.index.enclosing(letters_and_digits(text), document.elements[:1])
     )
 
 
@@ -158,7 +158,8 @@ def _belongs_to_another(
     for other, value in others.items():
         if other == name or other not in store.schema.fields or value != result.value:
             continue
-        ours, theirs = target.profile, store.target(other).profile
+        ours = target.profile
+        theirs = store.target(other).profile
         did_before = ours and theirs and ours.samples[:1] == theirs.samples[:1]
         is_surer = other in results and len(result.kinds) > len(results[other].kinds)
         if not (did_before or is_surer):

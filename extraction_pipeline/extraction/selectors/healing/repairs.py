@@ -50,7 +50,8 @@ class Healer:
         """Repair what can be repaired, and replace `reports` in place with the new readings."""
         # Rereading every broken page is slow, so a round first repairs all that a sample shows.
         for _ in range(ROUNDS):
-            sample, repairs = self._sample(reports, pages), self._repairs
+            sample = self._sample(reports, pages)
+            repairs = self._repairs
             while batch := self._next_batch(sample, pages):
                 if self._repair(batch, ChainMap(sample, reports), pages):
                     self._repairs += 1

@@ -25,14 +25,14 @@ from extraction_pipeline.extraction.selectors.learning.prominence import (
     label_of,
     label_words,
     mention_features,
+    name_score,
     names_around,
     names_field,
-    naming,
 )
 from extraction_pipeline.extraction.selectors.learning.training import TrainingCase
 from extraction_pipeline.extraction.selectors.reading import roles
 from extraction_pipeline.extraction.selectors.reading.hits import read_match
-from extraction_pipeline.extraction.selectors.reading.scopes import Document
+from extraction_pipeline.extraction.selectors.reading.scopes import PageScope
 from extraction_pipeline.extraction.selectors.reading.xpaths import Location
 from extraction_pipeline.extraction.selectors.shapes import PLAUSIBLE, USUAL_LIKENESS, resemblance
 from extraction_pipeline.extraction.selectors.stored import FieldProfile, Locator
@@ -43,7 +43,7 @@ from extraction_pipeline.page.boilerplate import is_boilerplate
 from extraction_pipeline.page.labels import MAX_LABEL_LENGTH
 from extraction_pipeline.page.occurrences import Occurrence
 from extraction_pipeline.page.price_roles import OFFERS
-from extraction_pipeline.page.text import plain, squash
+from extraction_pipeline.page.text import letters_and_digits, without_marks
 
 PROPOSALS_TRIED = 40
 OCCURRENCES_TRIED = 20
@@ -54,12 +54,12 @@ _ANY_ELEMENT = Locator("structure")
 class FieldSearch:
     """Hold what there is to go by, for one field on one page."""
 
-    document: Document
+    document: PageScope
     target: TargetField
     hints: list[Hint]
     samples: Sequence[Any]
     is_new_layout: bool
-    alike: Sequence[Document] = ()  # further pages of its layout
+    alike: Sequence[PageScope] = ()  # further pages of its layout
 
     @property
     def profile(self) -> FieldProfile:
@@ -94,8 +94,8 @@ class FieldSearch:
             cues = (each.cue for each in page.amounts.at(node) if each.value == value)
             if not any(cue and cue.role is self._asked_role for cue in cues):
                 return False
-        is_lookalike = roles.looks_of(node, text) in self.profile.lookalikes
-        return not is_lookalike and roles.fits(self.document, node, value, target)
+        is_lookalike = roles.amount_signature(node, text) in self.profile.lookalikes
+        return not is_lookalike and roles.fits_role(self.document, node, value, target)
 
     @cached_property
     def _asked_role(self) -> PriceRole | None:
@@ -110,7 +110,7 @@ class FieldSearch:
         return [
             each.value
             for each in amounts
-            if each.role is self.target.role and not each.is_wordy
+            if each.role is self.target.role and not each.is_in_sentence
             if self.may_be_it(each.element, each.value, each.snippet)
             if (element := self.document.element_of(each.element.node))
             if not self.is_boilerplate(element, each.value)
@@ -119,13 +119,15 @@ class FieldSearch:
     @cached_property
     def successors(self) -> dict[Any, Any]:
         """Map each hinted value that is now a former price to the amount beside it."""
-        page, target, found = self.document.page, self.target, {}
+        page = self.document.page
+        target = self.target
+        found = {}
         for value in {hint.value for hint in self.hints} if target.is_money else ():
             for node in (occurrence.node for occurrence in self.visible(value)):
                 if (
                     roles.role_of(self.document, node, value, target) in OUTDATED - target.roles
                     and not target.is_foreign(page, node, is_subject=True)
-                    and (new := roles.successor(self.document, node, target))
+                    and (new := roles.amount_with_role_near(self.document, node, target))
                 ):
                     found[value] = new.value
         return found
@@ -140,7 +142,10 @@ def search_value(search: FieldSearch) -> SearchResult:
     candidates = filter(None, (_candidate(value, search) for value in distinct.values()))
 
     def overlap(one: Any, other: Any) -> bool:
-        return target.is_text and (squash(one) in squash(other) or squash(other) in squash(one))
+        return target.is_text and (
+            letters_and_digits(one) in letters_and_digits(other)
+            or letters_and_digits(other) in letters_and_digits(one)
+        )
 
     best, ranked = choose(candidates, search.table, overlap)
     if best:
@@ -175,7 +180,8 @@ def _candidate(value: Any, search: FieldSearch) -> Candidate[Any] | None:
             add_clue(features, "place", hint.corroborates and is_unopposed)
     if not occurrences:
         features.pop("place", None)
-    likeness, kinds = resemblance(value, target, search.samples), kinds_of(features, search.table)
+    likeness = resemblance(value, target, search.samples)
+    kinds = kinds_of(features, search.table)
     if likeness < PLAUSIBLE and len(kinds) < 3 and "written" not in kinds:
         return None
     if target.is_numeric:
@@ -209,7 +215,9 @@ def _features_at(occurrence: Occurrence, search: FieldSearch) -> Features:
     elif search.is_new_layout and target.is_numeric and document.heading:
         features["left_the_heading"] = search.profile.by_heading
     if not labelled:
-        is_part = occurrence.span and squash(occurrence.text) != squash(occurrence.shown)
+        is_part = occurrence.span and letters_and_digits(occurrence.text) != letters_and_digits(
+            occurrence.shown
+        )
         features |= mention_features(occurrence) if is_part else {}
         features["mislabelled"] = target.is_numeric and is_caption(label, occurrence, document)
     return features
@@ -220,33 +228,35 @@ def markup_match(element: Element, target: TargetField) -> float:
     profile = target.profile or FieldProfile()
     is_title = target.is_text and name_match(target.name, frozenset({"title"})) == 1
     if profile.tag != "h1" and not is_title:
-        return naming(element, target)
+        return name_score(element, target)
     if in_heading(element):
         was_beside_it = profile.tag != "h1" and profile.by_heading
         return 0.6 if was_beside_it else 1.0
-    return 0.6 * naming(element, target)  # pages call a great many things a title or a name
+    return 0.6 * name_score(element, target)  # pages call a great many things a title or a name
 
 
 class _WordIndex:
     """Index elements by the words that name or label them, so that no field scans them all."""
 
     def __init__(self, page: Page) -> None:
-        document = Document(page)
+        document = PageScope(page)
         self._elements: dict[str, list[Element]] = defaultdict(list)
         for element in document.elements:
             label = label_of(Occurrence(element, ""), document)
             words = {word for _, names in names_around(element) for word in names}
-            words |= label_words(label) | {squash(label)}
+            words |= label_words(label) | {letters_and_digits(label)}
             if element.size:
                 opening = document.outline.texts[element.start].text[:MAX_LABEL_LENGTH]
-                words |= label_words(opening) | {squash(opening.partition(":")[0])}
+                words |= label_words(opening) | {letters_and_digits(opening.partition(":")[0])}
                 words |= label_words(opening.partition(" ")[0])
             for word in words | ({"<h1>"} if in_heading(element) else set()):
                 self._elements[word].append(element)
 
     def elements_for(self, target: TargetField) -> list[Element]:
         profile = target.profile or FieldProfile()
-        words = {"<h1>", squash(profile.label), *profile.words}.union(*meanings_of(target.name))
+        words = {"<h1>", letters_and_digits(profile.label), *profile.words}.union(
+            *meanings_of(target.name)
+        )
         found = {each for word in words if word for each in self._elements.get(word, ())}
         return sorted(found, key=lambda element: element.index)
 
@@ -285,6 +295,6 @@ def after_label(text: str, target: TargetField) -> str:
         label, _, rest = text.partition(mark)
         is_set_off = mark != " " or name_match(target.name, frozenset({"byline"})) == 1
         is_label = is_set_off and len(label) <= MAX_LABEL_LENGTH and rest
-        if is_label and names_field(plain(label), target) == 1 and squash(rest):
+        if is_label and names_field(without_marks(label), target) == 1 and letters_and_digits(rest):
             return rest.strip(" \0\n:")
     return text

@@ -7,8 +7,8 @@ from extraction_pipeline.extraction.pages import PageSet
 from extraction_pipeline.extraction.selectors.breakage import PageReport
 from extraction_pipeline.extraction.selectors.learning.training import TrainingCase
 from extraction_pipeline.extraction.selectors.reading.corrections import violations
-from extraction_pipeline.extraction.selectors.reading.roles import fits
-from extraction_pipeline.extraction.selectors.reading.scopes import Document
+from extraction_pipeline.extraction.selectors.reading.roles import fits_role
+from extraction_pipeline.extraction.selectors.reading.scopes import PageScope
 from extraction_pipeline.extraction.selectors.reading.templates import (
     apply_template,
 )
@@ -21,7 +21,7 @@ from extraction_pipeline.extraction.selectors.target import TargetField
 def contradicted_fields(
     store: TemplateStore,
     template: Template,
-    documents: Iterable[Document],
+    documents: Iterable[PageScope],
     reports: Mapping[str, PageReport],
     pages: PageSet,
 ) -> list[str]:
@@ -35,12 +35,14 @@ def contradicted_fields(
     for document in () if store.schema.many else documents:
         url = document.page.url
         today = reports[url].reading.records if url in reports else []
-        read, known = today[0].values if today else {}, next(iter(pages.known(url)), {})
+        read = today[0].values if today else {}
+        known = next(iter(pages.known(url)), {})
         extracted = apply_template(document, template, store.schema)
         for name, result in (
             extracted.rows[0].items() if extracted.rows and extracted.is_recognized else ()
         ):
-            target, old = store.target(name), known.get(name)
+            target = store.target(name)
+            old = known.get(name)
             if result.state != "value" or target.field.many:
                 continue
             if read.get(name) is not None and target.key(read[name]) != target.key(result.value):
@@ -58,10 +60,10 @@ def contradicted_fields(
     return [name for name in names if not store.is_pinned(name)]
 
 
-def _still_shown(document: Document, target: TargetField, value: object) -> bool:
+def _still_shown(document: PageScope, target: TargetField, value: object) -> bool:
     page = document.page
     return any(
         not (each.span or target.is_foreign(page, each.node, is_subject=True))
-        and (not target.is_numeric or fits(document, each.node, value, target))
+        and (not target.is_numeric or fits_role(document, each.node, value, target))
         for each in TrainingCase(document, value).visible(target, value)
     )

@@ -4,16 +4,16 @@ from collections.abc import Sequence
 from typing import Any
 
 from extraction_pipeline.extraction.selectors.reading.hits import apply_locator
-from extraction_pipeline.extraction.selectors.reading.scopes import Document
+from extraction_pipeline.extraction.selectors.reading.scopes import PageScope
 from extraction_pipeline.extraction.selectors.stored import Locator
 from extraction_pipeline.extraction.selectors.target import TargetField
 from extraction_pipeline.page.boilerplate import FEWEST_PAGES
 
 
-class Comparison:
+class LocatorTrial:
     """Read the column that each locator gives on the other pages. With too few, it says nothing."""
 
-    def __init__(self, others: Sequence[Document], target: TargetField) -> None:
+    def __init__(self, others: Sequence[PageScope], target: TargetField) -> None:
         self._others = others if len(others) >= FEWEST_PAGES else ()
         self._target = target
         self._columns: dict[Locator, list[Any]] = {}

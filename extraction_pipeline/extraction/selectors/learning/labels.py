@@ -5,11 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from extraction_pipeline.extraction.ranking import weights
-from extraction_pipeline.extraction.selectors.learning.names import (
-    counted_step,
-    quoted,
-    tag_of,
-)
+from extraction_pipeline.extraction.selectors.learning.names import counted_step, css_string, tag_of
 from extraction_pipeline.extraction.selectors.learning.paths import is_in_breadcrumbs
 from extraction_pipeline.extraction.selectors.learning.prominence import (
     in_heading,
@@ -19,14 +15,14 @@ from extraction_pipeline.extraction.selectors.learning.prominence import (
 )
 from extraction_pipeline.extraction.selectors.learning.training import TrainingCase
 from extraction_pipeline.extraction.selectors.reading.locating import ITSELF
-from extraction_pipeline.extraction.selectors.reading.scopes import Document
+from extraction_pipeline.extraction.selectors.reading.scopes import PageScope
 from extraction_pipeline.extraction.selectors.stored import Locator, Substring
 from extraction_pipeline.extraction.selectors.substrings import substrings_around
 from extraction_pipeline.extraction.selectors.target import TargetField
 from extraction_pipeline.page import Element, Text
 from extraction_pipeline.page.labels import MAX_LABEL_LENGTH
 from extraction_pipeline.page.occurrences import Occurrence
-from extraction_pipeline.page.text import LINE, plain, squash
+from extraction_pipeline.page.text import LINE, letters_and_digits, without_marks
 
 # A label and its value are parts of one element that has no more text than this.
 LONGEST_ENTRY = 600
@@ -42,13 +38,13 @@ def label_locators(
     if occurrence.attribute or target.field.datatype.is_address:
         return
     yield from _by_column(occurrence, case)
-    if not (label := true_label(occurrence, case, target)):
+    if not (label := stable_label(occurrence, case, target)):
         if words := _words_after(occurrence, case, target):
             css = label_css(case.document.outline.texts[occurrence.element.end - 1], words)
             weight = weights("locator")["label"] - 0.1
             yield Locator("label", css=css, substring=Substring(until=words), weight=weight)
         return
-    if occurrence.is_typed and plain(occurrence.text).startswith(label):
+    if occurrence.is_typed and without_marks(occurrence.text).startswith(label):
         occurrence = replace(
             occurrence,
             span=(
@@ -58,7 +54,9 @@ def label_locators(
         )
     if is_within_text(occurrence):
         runs = case.document.outline.texts[occurrence.element.start : occurrence.element.end]
-        run = next((run for run in runs if squash(label) in squash(run.text)), None)
+        run = next(
+            (run for run in runs if letters_and_digits(label) in letters_and_digits(run.text)), None
+        )
         yield from _within_text(run, label, occurrence.element, occurrence) if run else ()
     elif (run := case.document.text_before(occurrence.element)) and case.covers(run.element):
         yield from _by_sibling(run, occurrence)
@@ -74,12 +72,12 @@ def has_caption(occurrence: Occurrence, case: TrainingCase, target: TargetField)
         return False
     if _words_after(occurrence, case, target):
         return True
-    if not (label := true_label(occurrence, case, target)):
+    if not (label := stable_label(occurrence, case, target)):
         return False
     if target.is_numeric:
-        return bool(_OPENS_WITH_NUMBER.match(plain(occurrence.text).rpartition(label)[2]))
+        return bool(_OPENS_WITH_NUMBER.match(without_marks(occurrence.text).rpartition(label)[2]))
     rest = occurrence.text[occurrence.span[1] :].partition(LINE)[0] if occurrence.span else ""
-    return not (target.is_text and squash(rest))
+    return not (target.is_text and letters_and_digits(rest))
 
 
 def _words_after(occurrence: Occurrence, case: TrainingCase, target: TargetField) -> str:
@@ -87,13 +85,14 @@ def _words_after(occurrence: Occurrence, case: TrainingCase, target: TargetField
     is_count = case.is_page and target.is_numeric and not target.is_money
     if not is_count or occurrence.element.size != 1 or in_heading(occurrence.element):
         return ""
-    match = _COUNTED.fullmatch(plain(occurrence.text))
+    match = _COUNTED.fullmatch(without_marks(occurrence.text))
     return match[1] if match else ""
 
 
-def true_label(occurrence: Occurrence, case: TrainingCase, target: TargetField) -> str:
+def stable_label(occurrence: Occurrence, case: TrainingCase, target: TargetField) -> str:
     """Return the words before a value, unless they may be another value, which would not last."""
-    label, element = label_of(occurrence, case.document), occurrence.element
+    label = label_of(occurrence, case.document)
+    element = occurrence.element
     if not any(map(str.isalpha, label)) or in_heading(element):
         return ""
     if is_in_breadcrumbs(element):
@@ -109,18 +108,22 @@ def true_label(occurrence: Occurrence, case: TrainingCase, target: TargetField) 
 def label_css(run: Text, label: str) -> str:
     """Return CSS that matches a label's element by its tag and its longest word."""
     word = max(_WORD.findall(label), key=len, default="")
-    return f"{tag_of(run.element)}:lexbor-contains({quoted(word)})"
+    return f"{tag_of(run.element)}:lexbor-contains({css_string(word)})"
 
 
-def branch(ancestor: Element, element: Element) -> list[Element]:
+def path_down_to(ancestor: Element, element: Element) -> list[Element]:
     """Return the elements from a child of `ancestor` down to `element`."""
     return [each for each in element.upwards() if each.depth > ancestor.depth][::-1]
 
 
 def _by_sibling(run: Text, occurrence: Occurrence) -> Iterator[Locator]:
     entry = run.element.shared_ancestor(occurrence.element)
-    to_label, to_value = branch(entry, run.element), branch(entry, occurrence.element)
-    if not to_label or not to_value or squash(run.element.text) != squash(run.text):
+    to_label, to_value = path_down_to(entry, run.element), path_down_to(entry, occurrence.element)
+    if (
+        not to_label
+        or not to_value
+        or letters_and_digits(run.element.text) != letters_and_digits(run.text)
+    ):
         return
     is_all = to_value[0].size == occurrence.element.size
     then = ITSELF if is_all else " > ".join([tag_of(to_value[0]), *map(counted_step, to_value[1:])])
@@ -151,7 +154,9 @@ def _within_text(
         start, end = start + offset, end + offset
     text = occurrence.text if entry is occurrence.element else entry.text
     substrings = [
-        substring for substring in substrings_around(text, start, end) if squash(substring.after)
+        substring
+        for substring in substrings_around(text, start, end)
+        if letters_and_digits(substring.after)
     ]
     for substring in substrings[:2]:
         yield Locator(
@@ -164,16 +169,16 @@ def _within_text(
         )
 
 
-def column_heading(element: Element, document: Document) -> str:
+def column_heading(element: Element, document: PageScope) -> str:
     """Return the heading of an element's table column, or "" if it has no usable one."""
     _, heading = document.headings_over(element)
-    return heading if len(heading) <= 2 * MAX_LABEL_LENGTH and squash(heading) else ""
+    return heading if len(heading) <= 2 * MAX_LABEL_LENGTH and letters_and_digits(heading) else ""
 
 
 def _by_column(occurrence: Occurrence, case: TrainingCase) -> Iterator[Locator]:
     if case.is_page or not case.roots[0].holds(occurrence.element):
         return
-    steps = branch(case.roots[0], occurrence.element)
+    steps = path_down_to(case.roots[0], occurrence.element)
     if steps and case.roots[0].tag == "tr" and (heading := column_heading(steps[0], case.document)):
         is_all = steps[0].size == occurrence.element.size and not occurrence.span
         inner = "" if is_all else "".join(f" > {counted_step(each)}" for each in steps[1:])

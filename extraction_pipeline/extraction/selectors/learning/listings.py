@@ -7,15 +7,15 @@ from typing import NamedTuple
 
 from selectolax.lexbor import LexborNode
 
-from extraction_pipeline.extraction.selectors.learning.names import lasting_classes
+from extraction_pipeline.extraction.selectors.learning.names import stable_classes
 from extraction_pipeline.extraction.selectors.learning.record_selectors import (
-    Likeness,
+    MarkupSimilarity,
     record_selectors,
 )
 from extraction_pipeline.extraction.selectors.learning.training import TrainingCase, TrainingPage
 from extraction_pipeline.extraction.selectors.reading import json_paths
 from extraction_pipeline.extraction.selectors.reading.locating import json_text
-from extraction_pipeline.extraction.selectors.reading.scopes import Document, JsonScope, Scope
+from extraction_pipeline.extraction.selectors.reading.scopes import JsonScope, PageScope, Scope
 from extraction_pipeline.extraction.selectors.reading.templates import record_scopes, with_siblings
 from extraction_pipeline.extraction.selectors.stored import Locator
 from extraction_pipeline.extraction.selectors.target import TargetField
@@ -61,7 +61,7 @@ def learn_records(
     return Locator("structure", css=best.css), best.span + SPAN_TO_SPARE * (best.span > 1)
 
 
-def _best_grouping(places: list[Places], document: Document) -> Grouping | None:
+def _best_grouping(places: list[Places], document: PageScope) -> Grouping | None:
     origins: dict[str, Element] = {}
     for element in sorted(_starts(places, document), key=document.is_aside):
         for css in record_selectors(element, document):
@@ -69,12 +69,12 @@ def _best_grouping(places: list[Places], document: Document) -> Grouping | None:
     near = _possible_starts(places)
     groupings = [_grouping(each, css, places, document, near) for css, each in origins.items()]
     most = max((grouping.covered for grouping in groupings), default=0)
-    likeness = Likeness(document)
+    likeness = MarkupSimilarity(document)
 
     def merit(grouping: Grouping) -> tuple[object, ...]:
         element = grouping.element
         count = likeness.count(element, grouping.css, grouping.trusted)
-        is_marked = element.tag in _RECORD_TAGS or bool(lasting_classes(element))
+        is_marked = element.tag in _RECORD_TAGS or bool(stable_classes(element))
         # With nothing to compare it with, a record is the smallest element that looks like one.
         fit = -element.depth if count > 1.5 else element.depth + (DEEPEST if is_marked else 0)
         # A cell that holds one value of each record is a column of a row, not a record.
@@ -122,7 +122,7 @@ def places_of(training: TrainingPage, record: Record, targets: Mapping[str, Targ
     return [each for _, each in sorted(places, key=lambda pair: (pair[0], len(pair[1]))) if each]
 
 
-def _starts(places: list[Places], document: Document) -> list[Element]:
+def _starts(places: list[Places], document: PageScope) -> list[Element]:
     """Return the elements of the rarest values, and those of the other values nearest to them."""
     starts: list[Element] = []
     for rarest, *others in islice(filter(None, places), 2):
@@ -150,7 +150,7 @@ def _possible_starts(places: list[Places]) -> set[int]:
 
 
 def _grouping(
-    element: Element, css: str, places: list[Places], document: Document, near: set[int]
+    element: Element, css: str, places: list[Places], document: PageScope, near: set[int]
 ) -> Grouping:
     """Cut the page by a selector, with the fewest siblings a record that cover the most values."""
     best = Grouping(element, css, 1, 0)
@@ -167,7 +167,7 @@ def _grouping(
     return best
 
 
-def _owners(document: Document, records: list[list[LexborNode]]) -> dict[Element | None, int]:
+def _owners(document: PageScope, records: list[list[LexborNode]]) -> dict[Element | None, int]:
     return {
         document.element_of(node): number for number, nodes in enumerate(records) for node in nodes
     }

@@ -7,7 +7,7 @@ from dataclasses import replace as replace_fields
 from msgspec.structs import replace
 
 from extraction_pipeline.extraction.ranking import score, weights
-from extraction_pipeline.extraction.selectors.learning.labels import branch, label_css
+from extraction_pipeline.extraction.selectors.learning.labels import label_css, path_down_to
 from extraction_pipeline.extraction.selectors.learning.names import (
     NameSelector,
     name_selectors,
@@ -21,7 +21,7 @@ from extraction_pipeline.extraction.selectors.learning.paths import (
     ranked_names,
     root_step,
 )
-from extraction_pipeline.extraction.selectors.learning.prominence import home_features, names_field
+from extraction_pipeline.extraction.selectors.learning.prominence import names_field, place_features
 from extraction_pipeline.extraction.selectors.learning.scalars import Placement, occurrence_locators
 from extraction_pipeline.extraction.selectors.learning.training import TrainingCase
 from extraction_pipeline.extraction.selectors.reading.locating import HEADING_TAGS
@@ -31,7 +31,7 @@ from extraction_pipeline.extraction.selectors.target import TargetField
 from extraction_pipeline.page import Element, Text
 from extraction_pipeline.page.labels import MAX_LABEL_LENGTH
 from extraction_pipeline.page.occurrences import Occurrence
-from extraction_pipeline.page.text import LINE, plain, squash
+from extraction_pipeline.page.text import LINE, letters_and_digits, without_marks
 
 ITEMS_SOUGHT = 60
 GROUPS_TRIED = 5
@@ -64,7 +64,7 @@ def list_placements(case: TrainingCase, target: TargetField) -> list[Placement]:
 
 
 def _features(first: Occurrence, case: TrainingCase, target: TargetField) -> dict[str, float]:
-    features = home_features(first, case.value[0], case.scope, target)
+    features = place_features(first, case.value[0], case.scope, target)
     return features | {"list_item": first.element.tag == "li"}
 
 
@@ -130,7 +130,7 @@ def _item_locators(
     steps = [mark.css for mark in marks[:2]] + [tag_of(first)]
     around = [each for each in ancestors_within(first, case) if each.holds(items[-1])]
     for distance, ancestor in enumerate(around[:ANCESTORS_TRIED]):
-        between = "".join(f" > {tag_of(each)}" for each in branch(ancestor, first)[:-1])
+        between = "".join(f" > {tag_of(each)}" for each in path_down_to(ancestor, first)[:-1])
         nearness = 1 - DISTANT * distance
         for step in steps:
             for mark in ranked_names(ancestor, case, target)[:2]:
@@ -153,12 +153,13 @@ def _section_locators(
     items: list[Element], case: TrainingCase, target: TargetField
 ) -> Iterator[Locator]:
     """Yield locators that find the items by the heading above them."""
-    first, last = items[0], max(items, key=lambda item: item.index)
+    first = items[0]
+    last = max(items, key=lambda item: item.index)
     in_list = first.parent is not None and first.parent.tag in _LIST_TAGS
     then = tag_of(first) if in_list else step_of(first)
     for run, share in _headings_before(first, case, target):
         section = run.element.shared_ancestor(first)
-        to_label, to_last = branch(section, run.element), branch(section, last)
+        to_label, to_last = path_down_to(section, run.element), path_down_to(section, last)
         if to_label and to_last and section.holds(last) and case.covers(run.element):
             for stop in _stops(case.document.children(section), to_label[0], to_last[0]):
                 yield Locator(
@@ -179,11 +180,13 @@ def _headings_before(
 
     The higher a heading's rank, the longer it is likely to last.
     """
-    earlier = [text for text in case.document.outline.texts[: item.start] if squash(text.text)][
-        -HEADINGS_TRIED:
-    ]
+    earlier = [
+        text for text in case.document.outline.texts[: item.start] if letters_and_digits(text.text)
+    ][-HEADINGS_TRIED:]
     for run in earlier:
-        if len(run.text) <= MAX_LABEL_LENGTH and squash(run.element.text) == squash(run.text):
+        if len(run.text) <= MAX_LABEL_LENGTH and letters_and_digits(
+            run.element.text
+        ) == letters_and_digits(run.text):
             ranks = [
                 int(each.tag[1]) for each in run.element.wrappers() if each.tag in HEADING_TAGS
             ]
@@ -196,6 +199,6 @@ def _headings_before(
 def _stops(section: list[Element], label: Element, last: Element) -> list[str]:
     """Return where a section may end: at the next like heading (""), or at the next words."""
     following = [child for child in section if child.index > last.index and child.size]
-    words = plain(following[0].text.partition(LINE)[0]) if following else ""
+    words = without_marks(following[0].text.partition(LINE)[0]) if following else ""
     worded = [words] if 0 < len(words) <= MAX_LABEL_LENGTH else []
     return ["", *worded] if label.tag in HEADING_TAGS or not following else worded

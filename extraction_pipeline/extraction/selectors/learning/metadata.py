@@ -7,12 +7,12 @@ from typing import Any
 from msgspec.structs import replace
 
 from extraction_pipeline.extraction.ranking import weights
-from extraction_pipeline.extraction.selectors.learning.names import quoted
+from extraction_pipeline.extraction.selectors.learning.names import css_string
 from extraction_pipeline.extraction.selectors.learning.training import TrainingCase
 from extraction_pipeline.extraction.selectors.reading import json_paths
-from extraction_pipeline.extraction.selectors.reading.hits import parse
+from extraction_pipeline.extraction.selectors.reading.hits import parse_hit
 from extraction_pipeline.extraction.selectors.reading.locating import json_text
-from extraction_pipeline.extraction.selectors.reading.scopes import Document, JsonScope
+from extraction_pipeline.extraction.selectors.reading.scopes import JsonScope, PageScope
 from extraction_pipeline.extraction.selectors.stored import Locator
 from extraction_pipeline.extraction.selectors.substrings import substrings_around
 from extraction_pipeline.extraction.selectors.target import TargetField
@@ -35,7 +35,7 @@ _TRANSPARENT_KEYS = frozenset({"mainEntity", "offers", "priceSpecification", "ag
 Place = tuple[Locator, str, frozenset[str]]  # with its text, and the words that name it
 
 
-def page_metadata(document: Document) -> Iterator[Place]:
+def page_metadata(document: PageScope) -> Iterator[Place]:
     """Yield each value of the page's JSON-LD, meta tags and title, with its locator."""
     yield from _json_places(json_paths.json_ld_leaves(document.page.data))
     for node in document.select("meta[content]"):
@@ -43,7 +43,7 @@ def page_metadata(document: Document) -> Iterator[Place]:
         key = next((key for key in ("property", "name", "itemprop") if attributes.get(key)), "")
         if name := attributes.get(key):
             locator = Locator(
-                "meta", css=f"meta[{key}={quoted(name)}]", weight=weights("locator")["meta"]
+                "meta", css=f"meta[{key}={css_string(name)}]", weight=weights("locator")["meta"]
             )
             yield locator, " ".join((attributes["content"] or "").split()), words_of(name)
     for node in document.select("head > title")[:1]:
@@ -55,12 +55,12 @@ def page_metadata(document: Document) -> Iterator[Place]:
         yield locator, " ".join(node.text().split()), words_of("title")
 
 
-def named_metadata(document: Document, target: TargetField) -> dict[Locator, list[Any]]:
+def named_metadata(document: PageScope, target: TargetField) -> dict[Locator, list[Any]]:
     """Return what JSON-LD and meta tags say under the field's name."""
     found: dict[Locator, list[Any]] = defaultdict(list)
     for locator, text, _ in page_metadata(document):
         if _is_named(locator, target):
-            hit = parse(text, target, document.locale, machine=True)
+            hit = parse_hit(text, target, document.locale, machine=True)
             if hit.state == "value":
                 found[locator].append(hit.value)
     return found

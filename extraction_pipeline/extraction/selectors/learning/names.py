@@ -37,7 +37,7 @@ class NameSelector(NamedTuple):
     words: frozenset[str]  # empty when it means nothing
 
 
-def quoted(text: str) -> str:
+def css_string(text: str) -> str:
     """Quote a text as a CSS string."""
     escaped = re.sub(r'["\\\n\r\f]|:(?=scope)', lambda match: f"\\{ord(match[0]):x} ", text)
     return f'"{escaped}"'
@@ -71,7 +71,7 @@ def _words(names: str) -> frozenset[str]:
     return words_of(" ".join(name for name in names.split() if len(name) <= 60))
 
 
-def lasting_classes(element: Element) -> list[str]:
+def stable_classes(element: Element) -> list[str]:
     """Return the classes that others of its kind would have too, those with a meaning first."""
     usable = [c for c in element.classes if _IDENTIFIER.fullmatch(c) and not _FLEETING.search(c)]
     return sorted(usable, key=lambda name: (not meaning_of(name), "--" in name))
@@ -87,14 +87,14 @@ def name_selectors(element: Element) -> list[NameSelector]:
         if name == "rel" and value not in ("author", "tag", "category tag"):
             continue
         is_id = name == "id" and _IDENTIFIER.fullmatch(value)
-        css = f"#{value}" if is_id else f"[{name}={quoted(value)}]"
+        css = f"#{value}" if is_id else f"[{name}={css_string(value)}]"
         tag = tag_of(element) if name in _SCHEMA_ATTRIBUTES else ""
         marks.append(
             NameSelector("attribute", tag + css, words_of(value) - concept_words("layout_words"))
         )
-    for name in lasting_classes(element):
+    for name in stable_classes(element):
         module = _MODULE.fullmatch(name)
-        css = f"[class*={quoted(module[1])}]" if module else f".{name}"
+        css = f"[class*={css_string(module[1])}]" if module else f".{name}"
         # A name that means something outlasts a change of tag.
         marks.append(
             NameSelector(
@@ -106,7 +106,7 @@ def name_selectors(element: Element) -> list[NameSelector]:
 
 def step_of(element: Element) -> str:
     """Return the element's tag and best class, as one step of a path."""
-    classes = lasting_classes(element)
+    classes = stable_classes(element)
     return tag_of(element) + (f".{classes[0]}" if classes else "")
 
 

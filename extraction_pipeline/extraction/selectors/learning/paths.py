@@ -7,8 +7,8 @@ from extraction_pipeline.extraction.ranking import weights
 from extraction_pipeline.extraction.selectors.learning.names import (
     NameSelector,
     counted_step,
-    lasting_classes,
     name_selectors,
+    stable_classes,
     step_of,
     tag_of,
 )
@@ -16,7 +16,7 @@ from extraction_pipeline.extraction.selectors.learning.training import TrainingC
 from extraction_pipeline.extraction.selectors.stored import Locator, LocatorKind
 from extraction_pipeline.extraction.selectors.target import TargetField
 from extraction_pipeline.page import Element
-from extraction_pipeline.page.text import squash
+from extraction_pipeline.page.text import letters_and_digits
 from extraction_pipeline.values import resolve_url
 
 MARKS_TRIED = 3
@@ -56,7 +56,7 @@ def _ways_to(element: Element, case: TrainingCase, target: TargetField) -> Itera
             css = _narrowed("h1", wrapper, case, target)
             yield _locator("structure", css, wrapper, case, share * weights("locator")["class"])
         share *= weights("locator")["weakened"] if any(mark.words for mark in marks) else 1
-    is_told = any(lasting_classes(each) or each.tag in _TELLING_TAGS for each in wrappers)
+    is_told = any(stable_classes(each) or each.tag in _TELLING_TAGS for each in wrappers)
     kind: LocatorKind = "structure" if is_told else "position"
     yield _locator(kind, _path(element, case), element, case, weights("locator")[kind])
     # Inline markup comes and goes within a cell or a paragraph, so the count leads to the block.
@@ -87,7 +87,7 @@ def _from_the_trails_end(element: Element, case: TrainingCase) -> Locator | None
             page.url,
             page.final_url,
         )
-        if not (is_own or squash(link.text) == squash(page.heading_text)):
+        if not (is_own or letters_and_digits(link.text) == letters_and_digits(page.heading_text)):
             return None
     marks = (mark.css for mark in name_selectors(trail))
     start = next((css for css in marks if _is_only(css, trail, case)), counted_path(trail, case))
@@ -98,9 +98,11 @@ def _from_the_trails_end(element: Element, case: TrainingCase) -> Locator | None
 
 def ranked_names(element: Element, case: TrainingCase, target: TargetField) -> list[NameSelector]:
     """Return an element's names, best first, without those that repeat this page's value."""
-    value = "" if target.field.many else squash(str(case.value))
+    value = "" if target.field.many else letters_and_digits(str(case.value))
     marks = [
-        mark for mark in name_selectors(element) if len(value) < 4 or value not in squash(mark.css)
+        mark
+        for mark in name_selectors(element)
+        if len(value) < 4 or value not in letters_and_digits(mark.css)
     ]
     return sorted(marks, key=lambda mark: -name_weight(mark, target))
 

@@ -6,8 +6,8 @@ from difflib import SequenceMatcher
 from msgspec.structs import replace
 
 from extraction_pipeline.extraction.ranking import page_features
-from extraction_pipeline.extraction.selectors.describing import spell
-from extraction_pipeline.extraction.selectors.learning.labels import column_heading, true_label
+from extraction_pipeline.extraction.selectors.describing import format_locator
+from extraction_pipeline.extraction.selectors.learning.labels import column_heading, stable_label
 from extraction_pipeline.extraction.selectors.learning.metadata import named_metadata
 from extraction_pipeline.extraction.selectors.learning.names import name_selectors
 from extraction_pipeline.extraction.selectors.learning.prominence import (
@@ -26,9 +26,9 @@ from extraction_pipeline.extraction.selectors.reading.locating import locate
 from extraction_pipeline.extraction.selectors.stored import FieldProfile, FieldRule
 from extraction_pipeline.extraction.selectors.target import TargetField
 from extraction_pipeline.page import Amount, Element, PriceRole
-from extraction_pipeline.page.cards import is_cut
+from extraction_pipeline.page.cards import is_truncated
 from extraction_pipeline.page.occurrences import Occurrence
-from extraction_pipeline.page.text import plain, space_seams, squash, tokens
+from extraction_pipeline.page.text import letters_and_digits, space_seams, tokens, without_marks
 
 SAMPLES_KEPT = 24
 LOOKALIKES_KEPT = 16
@@ -43,7 +43,8 @@ def profile_of(
     occurrence: Occurrence | None,
 ) -> FieldProfile:
     """Describe a field by its trusted values, and by the place where one case shows it."""
-    many, before = target.field.many, target.profile or FieldProfile()
+    many = target.field.many
+    before = target.profile or FieldProfile()
     values = [item for each in cases for item in (each.value if many else [each.value])]
     samples = [v[:LONGEST_SAMPLE] if isinstance(v, str) else v for v in values + before.samples]
     profile = FieldProfile(
@@ -52,17 +53,17 @@ def profile_of(
         size=len(case.value) if many else 1,
     )
     profile.subheadings = many and target.is_text and _has_subheadings(case)
-    profile.completes = target.completes and not case.is_page and not any(map(is_cut, values))
+    profile.completes = target.completes and not case.is_page and not any(map(is_truncated, values))
     profile.misleading = _misleading_metadata(case, target)
     if occurrence is None:
         return profile
     element = occurrence.element
-    if target.field.datatype.is_flag and squash(occurrence.shown) and not many:
-        profile.phrases[squash(occurrence.shown)] = case.value
+    if target.field.datatype.is_flag and letters_and_digits(occurrence.shown) and not many:
+        profile.phrases[letters_and_digits(occurrence.shown)] = case.value
     profile.snippet = " ".join((element.wrappers()[-1].node.html or "").split())[:LONGEST_SNIPPET]
     profile.words = _own_words(element)
     heading = "" if case.is_page else column_heading(element, case.document)
-    profile.label = heading or true_label(occurrence, case, target)
+    profile.label = heading or stable_label(occurrence, case, target)
     profile.spaced = target.is_text and _is_spaced(occurrence, case)
     profile.tag = "h1" if in_heading(element) else element.tag
     profile.linked = not (many or occurrence.span) and any(
@@ -96,14 +97,14 @@ def with_lookalikes(
         for locator in rule.locators:
             first = apply_locator(locator, case.scope, target)
             if first and first.node is not None:
-                right.add(roles.looks_of(first.node, first.text))
+                right.add(roles.amount_signature(first.node, first.text))
             for match in locate(locator, case.scope)[:MATCHES_COMPARED]:
                 other = read_match(match, locator, target, case.scope)
                 if other and other.node is not None and other.state in ("value", "refused"):
-                    matched.add(roles.looks_of(other.node, other.text))
+                    matched.add(roles.amount_signature(other.node, other.text))
         if case.is_page and target.field.datatype.is_money:
             for amount in case.document.page.amounts:
-                look = roles.looks_of(amount.element.node, amount.snippet)
+                look = roles.amount_signature(amount.element.node, amount.snippet)
                 if _may_show_the_field(amount, case, target):
                     right.add(look)
                 elif amount.value != case.value and look.strip("|"):
@@ -129,14 +130,17 @@ def _is_spaced(occurrence: Occurrence, case: TrainingCase) -> bool:
     items = case.value if isinstance(case.value, list) else [case.value]
     text = occurrence.text[slice(*occurrence.span)] if occurrence.span else occurrence.text
     words = [tokens(item) for item in items]
-    return tokens(plain(text)) not in words and tokens(plain(space_seams(text))) in words
+    return (
+        tokens(without_marks(text)) not in words
+        and tokens(without_marks(space_seams(text))) in words
+    )
 
 
 def _has_subheadings(case: TrainingCase) -> bool:
     places = (
         (item, each)
         for item in case.value[:60]
-        for each in case.document.index.enclosing(squash(item), case.roots)[:1]
+        for each in case.document.index.enclosing(letters_and_digits(item), case.roots)[:1]
     )
     results = [is_subheading(item, each.wrappers()[-1].node) for item, each in places]
     return 0 < sum(results) < len(results) / 2
@@ -144,14 +148,16 @@ def _has_subheadings(case: TrainingCase) -> bool:
 
 def _misleading_metadata(case: TrainingCase, target: TargetField) -> list[str]:
     """Return the metadata that bears the field's name, and says something else."""
-    wanted = squash("".join(map(str, case.value)) if target.field.many else str(case.value))
+    wanted = letters_and_digits(
+        "".join(map(str, case.value)) if target.field.many else str(case.value)
+    )
     said = named_metadata(case.scope.document, target) if case.is_page else {}
     return [
-        spell(locator)
+        format_locator(locator)
         for locator, values in said.items()
         if SequenceMatcher(
-            None, wanted[:300], squash("".join(map(str, values)))[:300], False
+            None, wanted[:300], letters_and_digits("".join(map(str, values)))[:300], False
         ).ratio()
         < 0.8
-        and not (target.is_text and wanted in squash("".join(values)))
+        and not (target.is_text and wanted in letters_and_digits("".join(values)))
     ]

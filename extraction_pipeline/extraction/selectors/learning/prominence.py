@@ -4,15 +4,15 @@ import re
 from functools import lru_cache
 
 from extraction_pipeline.extraction.selectors.learning.names import element_words
-from extraction_pipeline.extraction.selectors.reading.roles import fits
-from extraction_pipeline.extraction.selectors.reading.scopes import Document, Scope
+from extraction_pipeline.extraction.selectors.reading.roles import fits_role
+from extraction_pipeline.extraction.selectors.reading.scopes import PageScope, Scope
 from extraction_pipeline.extraction.selectors.substrings import label_before
 from extraction_pipeline.extraction.selectors.target import TargetField
 from extraction_pipeline.extraction.selectors.vocabulary import concept_words, name_match, words_of
 from extraction_pipeline.page import Element
 from extraction_pipeline.page.labels import MAX_LABEL_LENGTH, starts_something_else
 from extraction_pipeline.page.occurrences import Occurrence
-from extraction_pipeline.page.text import plain, squash
+from extraction_pipeline.page.text import letters_and_digits, without_marks
 from extraction_pipeline.values import read_currency
 
 # How much of a name carries over from each further ancestor.
@@ -25,7 +25,7 @@ NEAR = 450
 _BEFORE_NUMBER = re.compile(r"[^\W\d_]{3}[^\d\n:$€£]{0,37}:?(?=\D*\d)")
 
 
-def home_features(
+def place_features(
     occurrence: Occurrence, value: object, scope: Scope, target: TargetField
 ) -> dict[str, float]:
     """Return the features by which the places that show a value are ranked."""
@@ -35,12 +35,12 @@ def home_features(
     is_number = target.is_numeric and not occurrence.attribute
     plain_target = target if target.profile else target.as_named()
     return {
-        "named": naming(element, target),
+        "named": name_score(element, target),
         "labelled": announced,
         "in_heading": in_heading(element),
         "by_heading": is_by_heading(element, document),
         "later": element.index / len(document.outline.elements),
-        "other_role": is_number and not fits(scope, element.node, value, plain_target),
+        "other_role": is_number and not fits_role(scope, element.node, value, plain_target),
         **(mention_features(occurrence) if occurrence.span and announced < 0.5 else {}),
         **target.objections(document.page, element.node, is_subject=scope is document),
     }
@@ -52,7 +52,7 @@ def mention_features(occurrence: Occurrence) -> dict[str, float]:
     return {"mention": 1, "in_prose": min(surplus / PROSE, 1)}
 
 
-def naming(element: Element, target: TargetField) -> float:
+def name_score(element: Element, target: TargetField) -> float:
     """Score from 0 to 1 how well an element, or one close around it, is named for the field."""
     names = names_around(element)
     return max((share * target.named_by(words) for share, words in names), default=0.0)
@@ -76,7 +76,7 @@ def in_heading(element: Element) -> bool:
     return any(each.tag == "h1" for each in element.upwards())
 
 
-def is_by_heading(element: Element, document: Document) -> bool:
+def is_by_heading(element: Element, document: PageScope) -> bool:
     """Return True if an element stands shortly before or after the main heading."""
     heading = document.heading
     return heading is not None and -NEAR / 3 <= document.index.distance(heading, element) <= NEAR
@@ -84,19 +84,23 @@ def is_by_heading(element: Element, document: Document) -> bool:
 
 def is_within_text(occurrence: Occurrence) -> bool:
     """Return True if words stand before the value in its own element."""
-    return occurrence.span is not None and bool(squash(occurrence.text[: occurrence.span[0]]))
+    return occurrence.span is not None and bool(
+        letters_and_digits(occurrence.text[: occurrence.span[0]])
+    )
 
 
-def label_of(occurrence: Occurrence, document: Document) -> str:
+def label_of(occurrence: Occurrence, document: PageScope) -> str:
     """Return the words right before a value, whether or not they are set as a label."""
     element = occurrence.element
     if occurrence.attribute:
         return ""
     if occurrence.span and is_within_text(occurrence):
-        return plain(label_before(occurrence.text[: occurrence.span[0]]))
+        return without_marks(label_before(occurrence.text[: occurrence.span[0]]))
     inline = _BEFORE_NUMBER.match(occurrence.text) if occurrence.is_typed else None
-    if inline and not read_currency(plain(inline[0]), document.locale):  # "EUR 25" has no label
-        return plain(inline[0])
+    if inline and not read_currency(
+        without_marks(inline[0]), document.locale
+    ):  # "EUR 25" has no label
+        return without_marks(inline[0])
     before = document.text_before(element)
     if before is None or len(before.text) > MAX_LABEL_LENGTH:
         return ""
@@ -108,9 +112,9 @@ def label_of(occurrence: Occurrence, document: Document) -> str:
     return before.text if is_near else ""
 
 
-def is_caption(label: str, occurrence: Occurrence, document: Document) -> bool:
+def is_caption(label: str, occurrence: Occurrence, document: PageScope) -> bool:
     """Return True if the words before a value label it, and are not just the text above."""
-    if not label or label in plain(occurrence.text):
+    if not label or label in without_marks(occurrence.text):
         return bool(label)
     before = document.text_before(occurrence.element)
     is_around = before is not None and before.element is occurrence.element.wrappers()[-1].parent
@@ -133,7 +137,7 @@ def label_words(label: str) -> frozenset[str]:
 def _names_field(label: str, name: str, learned: str) -> float:
     if not (words := label_words(label)):
         return 0.0
-    if squash(label) == squash(learned):
+    if letters_and_digits(label) == letters_and_digits(learned):
         return 1.0
     # The more else it says, the less it is this field's label.
     return name_match(name, words) * (1.0 if len(words) <= 3 else 0.5)

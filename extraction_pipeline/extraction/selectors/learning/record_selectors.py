@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterator
 from itertools import islice
 
 from extraction_pipeline.extraction.selectors.learning.names import name_selectors, tag_of
-from extraction_pipeline.extraction.selectors.reading.scopes import Document
+from extraction_pipeline.extraction.selectors.reading.scopes import PageScope
 from extraction_pipeline.page import Element
 
 # Two elements are of one kind when they share this much of their inner markup.
@@ -14,7 +14,7 @@ ELEMENTS_COMPARED = 200
 UNLIKE, IN_SIDE_MATTER = 0.01, 2
 
 
-def record_selectors(element: Element, document: Document) -> Iterator[str]:
+def record_selectors(element: Element, document: PageScope) -> Iterator[str]:
     """Yield selectors of an element's names or tag under its ancestors', narrowest first."""
     steps = [*_shared_names(element)[:3], tag_of(element)]
     if len(steps) == 1 and (children := document.children(element)):
@@ -46,10 +46,10 @@ def _shared_names(element: Element) -> list[str]:
     ]
 
 
-class Likeness:
+class MarkupSimilarity:
     """Compare the markup of the elements that a selector matches with a record's."""
 
-    def __init__(self, document: Document) -> None:
+    def __init__(self, document: PageScope) -> None:
         self._document = document
         self._markups: dict[Element, set[str]] = {}
 

@@ -8,7 +8,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from extraction_pipeline.extraction.ranking import Candidate, rank, weights
-from extraction_pipeline.extraction.selectors.learning.comparing import Comparison
+from extraction_pipeline.extraction.selectors.learning.comparing import LocatorTrial
 from extraction_pipeline.extraction.selectors.learning.lists import list_placements
 from extraction_pipeline.extraction.selectors.learning.metadata import metadata_locators
 from extraction_pipeline.extraction.selectors.learning.profiles import profile_of, with_lookalikes
@@ -20,15 +20,15 @@ from extraction_pipeline.extraction.selectors.learning.scalars import (
 )
 from extraction_pipeline.extraction.selectors.learning.training import TrainingCase
 from extraction_pipeline.extraction.selectors.reading.hits import apply_locator
-from extraction_pipeline.extraction.selectors.reading.scopes import Document
-from extraction_pipeline.extraction.selectors.reading.voting import decide, is_firm
+from extraction_pipeline.extraction.selectors.reading.scopes import PageScope
+from extraction_pipeline.extraction.selectors.reading.voting import is_non_positional, vote_on_field
 from extraction_pipeline.extraction.selectors.shapes import PLAUSIBLE, resemblance
 from extraction_pipeline.extraction.selectors.stored import UNSEEN_KINDS, FieldRule, Locator
 from extraction_pipeline.extraction.selectors.target import TargetField
 from extraction_pipeline.extraction.selectors.written import declaration
 from extraction_pipeline.page.boilerplate import FEWEST_PAGES
 from extraction_pipeline.page.occurrences import Occurrence
-from extraction_pipeline.page.text import squash
+from extraction_pipeline.page.text import letters_and_digits
 
 # Locators are derived from this many cases, and tested on this many.
 CASES_STUDIED, CASES_TESTED = 3, 30
@@ -55,7 +55,7 @@ def learn_rule(
         return None
     trial = replace_fields(target, profile=rule.profile)
     for variant in range(1, 1 if target.field.pinned else MOST_VARIANTS):
-        unmet = [case for case in cases if decide(rule, case.scope, trial).state != "value"]
+        unmet = [case for case in cases if vote_on_field(rule, case.scope, trial).state != "value"]
         if not unmet or not (other := _learn_variant(target, unmet, None)):
             break
         met = [case for case in cases if all(case is not each for each in unmet)]
@@ -78,7 +78,7 @@ def _with_label_of_its_name(
     Someone who types the "Model" as the `sku`, on a page with no "SKU", wants that where it stands.
     """
 
-    def named_value(document: Document) -> str | None:
+    def named_value(document: PageScope) -> str | None:
         for label, value, *_ in document.page.content.labels.pairs:
             is_named = " " not in label and names_field(label, target) == 1
             if is_named and resemblance(value, target, [cases[0].value]) >= PLAUSIBLE:
@@ -113,7 +113,7 @@ def _learn_variant(
     )
     locators = {loc for each in placements for placement in each for loc in placement.locators}
     accuracy = {locator: _accuracy(locator, cases, trial) for locator in locators}
-    comparison = Comparison(found[0][0].alike, trial)
+    comparison = LocatorTrial(found[0][0].alike, trial)
     ranked = [(case, _homes(each, accuracy, case, trial, comparison)) for case, each in found]
     if len(cases) == 1 and (doubt := _doubt(ranked[0][1], accuracy, comparison)):
         cases[0].doubts[target.name] = doubt
@@ -203,7 +203,9 @@ def _earns(found: Any, wanted: Any, target: TargetField) -> float:
     if target.key(found) == target.key(wanted):
         return 1
     # People and models leave out a word here and there when they copy a text.
-    ours, theirs = (squash(found), squash(wanted)) if target.is_text else ("", "")
+    ours, theirs = (
+        (letters_and_digits(found), letters_and_digits(wanted)) if target.is_text else ("", "")
+    )
     return NEARLY if theirs and theirs in ours and len(theirs) >= 0.75 * len(ours) else WRONG
 
 
@@ -212,7 +214,7 @@ def _homes(
     accuracy: dict[Locator, float],
     case: TrainingCase,
     target: TargetField,
-    comparison: Comparison,
+    comparison: LocatorTrial,
 ) -> list[Candidate[Placement]]:
     """Rank the places whose locators do best on the trusted values, the most prominent first."""
     scores = [
@@ -227,7 +229,7 @@ def _homes(
         observed = [_as_observed(locator, [case], target) for locator in best]
         is_one_of_many = any(loc.kind == "label" and not loc.unique for loc in observed)
         further: dict[str, float] = {
-            "identified": any(map(is_firm, observed)),
+            "identified": any(map(is_non_positional, observed)),
             "common_label": is_one_of_many,
         }
         # A page may well lack a labelled value, as not every product has a brand.
@@ -239,7 +241,7 @@ def _homes(
 
 
 def _doubt(
-    homes: list[Candidate[Placement]], accuracy: dict[Locator, float], comparison: Comparison
+    homes: list[Candidate[Placement]], accuracy: dict[Locator, float], comparison: LocatorTrial
 ) -> str:
     """Say why one example cannot choose between its two best places, if it cannot."""
     if len(homes) < 2 or homes[0].score - homes[1].score > weights("home")["too_close"]:
@@ -267,7 +269,7 @@ def _ranked(locators: list[Locator], accuracy: dict[Locator, float]) -> list[Loc
 
 
 def _varied(
-    locators: list[Locator], accuracy: dict[Locator, float], comparison: Comparison
+    locators: list[Locator], accuracy: dict[Locator, float], comparison: LocatorTrial
 ) -> list[Locator]:
     """Choose the best locator of each kind, heaviest first."""
     ranked = _ranked(locators, accuracy)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
-from msgspec.structs import replace
+from msgspec import structs
 
 from extraction_pipeline.extraction.ranking import Candidate, rank
 from extraction_pipeline.extraction.selectors.learning.labels import has_caption, label_locators
@@ -11,7 +11,7 @@ from extraction_pipeline.extraction.selectors.learning.paths import (
     element_locators,
     is_in_breadcrumbs,
 )
-from extraction_pipeline.extraction.selectors.learning.prominence import home_features
+from extraction_pipeline.extraction.selectors.learning.prominence import place_features
 from extraction_pipeline.extraction.selectors.learning.training import TrainingCase
 from extraction_pipeline.extraction.selectors.stored import Locator
 from extraction_pipeline.extraction.selectors.substrings import substrings_around
@@ -20,7 +20,7 @@ from extraction_pipeline.extraction.selectors.written import OWN_TEXT
 from extraction_pipeline.page import Element, PriceRole, is_hidden
 from extraction_pipeline.page.boilerplate import is_boilerplate
 from extraction_pipeline.page.occurrences import Occurrence
-from extraction_pipeline.page.text import own_text, plain, squash
+from extraction_pipeline.page.text import letters_and_digits, own_text, without_marks
 
 OCCURRENCES_TRIED = 5
 SUBSTRINGS_TRIED = 4
@@ -41,7 +41,7 @@ def scalar_placements(case: TrainingCase, target: TargetField) -> list[Placement
     """Return the best places that show a value, each with its locators."""
 
     def candidate(occurrence: Occurrence) -> Candidate[Occurrence]:
-        features = home_features(occurrence, case.value, case.scope, target)
+        features = place_features(occurrence, case.value, case.scope, target)
         features["together"] = bool(features["named"]) and _is_with_other_fields(occurrence, case)
         features["spelt_otherwise"] = target.is_text and occurrence.shown != case.value
         if case.is_page:
@@ -67,14 +67,16 @@ def _context_features(
     occurrence: Occurrence, case: TrainingCase, target: TargetField
 ) -> dict[str, float]:
     """Weigh a place by the words around it, and by what the template's other pages have there."""
-    element, text = occurrence.element, squash(occurrence.text)
+    element = occurrence.element
+    text = letters_and_digits(occurrence.text)
     if has_caption(occurrence, case, target):
         return {"captioned": 1, "mention": 0, "in_prose": 0}
     others = [each.page for each in case.alike]
-    is_all = plain(occurrence.text) == case.value
+    is_all = without_marks(occurrence.text) == case.value
     return {
         "boilerplate": is_boilerplate(case.document.page, element, others),
-        "in_other_value": not is_all and any(text == squash(each) for each in case.texts),
+        "in_other_value": not is_all
+        and any(text == letters_and_digits(each) for each in case.texts),
         "in_breadcrumbs": is_in_breadcrumbs(element),
     }
 
@@ -100,7 +102,9 @@ def _sale_block(occurrence: Occurrence, case: TrainingCase, target: TargetField)
     ]
     blocks = occurrence.element.upwards(4, LARGEST_PRICE_BLOCK)
     block = next((b for b in blocks if any(each and b.holds(each) for each in former)), None)
-    is_wider = block and any(squash(text) in squash(block.text) for text in case.texts)
+    is_wider = block and any(
+        letters_and_digits(text) in letters_and_digits(block.text) for text in case.texts
+    )
     return None if is_wider else block
 
 
@@ -114,19 +118,19 @@ def occurrence_locators(
     is_own_text = (
         occurrence.span
         and not occurrence.attribute
-        and plain(own_text(occurrence.element.node)) == occurrence.shown
+        and without_marks(own_text(occurrence.element.node)) == occurrence.shown
     )
     if block := _sale_block(occurrence, case, target):
         yield from element_locators(block, case, target)
     for locator in element_locators(occurrence.element, case, target):
-        locator = replace(locator, attribute=occurrence.attribute)
+        locator = structs.replace(locator, attribute=occurrence.attribute)
         if is_own_text:
-            yield replace(locator, attribute=OWN_TEXT)
+            yield structs.replace(locator, attribute=OWN_TEXT)
         if not occurrence.span or target.is_numeric:
             # Beside an old price that is struck out, an amount needs no cut.
             yield locator
         for place, substring in enumerate(substrings, 1):
-            yield replace(
+            yield structs.replace(
                 locator,
                 substring=substring,
                 weight=round(locator.weight - place * _LATER_SUBSTRING, 2),

@@ -7,11 +7,11 @@ from typing import Any
 
 from selectolax.lexbor import LexborNode
 
-from extraction_pipeline.extraction.selectors.reading.scopes import Document, Scope
+from extraction_pipeline.extraction.selectors.reading.scopes import PageScope, Scope
 from extraction_pipeline.extraction.selectors.target import TargetField
 from extraction_pipeline.page import Element
-from extraction_pipeline.page.occurrences import Finder, Occurrence
-from extraction_pipeline.page.text import squash
+from extraction_pipeline.page.occurrences import Occurrence, ValueFinder
+from extraction_pipeline.page.text import letters_and_digits
 from extraction_pipeline.records import Record
 from extraction_pipeline.sources import Field
 
@@ -22,9 +22,9 @@ _TEXT = Field()
 class TrainingPage:
     """Hold a page, and those of its records whose values are trusted."""
 
-    document: Document
+    document: PageScope
     records: list[Record] = field(default_factory=list)
-    alike: Sequence[Document] = ()  # further pages of its layout, whose values are not known
+    alike: Sequence[PageScope] = ()  # further pages of its layout, whose values are not known
     doubts: dict[str, str] = field(default_factory=dict)  # why a field was not learned from it
 
     @property
@@ -42,7 +42,7 @@ class TrainingCase:
     snippet: str = ""  # how the page says it, where that is known
     node: LexborNode | None = None  # where it stands, where that is known
     other_fields: Sequence[list[Element]] = ()  # where each other field of its record stands
-    alike: Sequence[Document] = ()  # further pages of its page's layout
+    alike: Sequence[PageScope] = ()  # further pages of its page's layout
     texts: Sequence[str] = ()  # the record's values in its other text fields
     doubts: dict[str, str] = field(default_factory=dict)  # shared with its TrainingPage
 
@@ -52,7 +52,7 @@ class TrainingCase:
         return [element for node in self.scope.nodes if (element := self.document.element_of(node))]
 
     @property
-    def document(self) -> Document:
+    def document(self) -> PageScope:
         """Return the page that the record is on."""
         return self.scope.document
 
@@ -77,11 +77,13 @@ class TrainingCase:
             return []
         if not target.field.datatype.is_flag:
             return page.find(value, target.field, nodes)
-        if squash(self.snippet) and (cited := page.find(self.snippet, _TEXT, nodes)):
+        if letters_and_digits(self.snippet) and (cited := page.find(self.snippet, _TEXT, nodes)):
             return cited
         phrases = target.profile.phrases if target.profile else {}
         own = (page.find(text, _TEXT, nodes) for text, means in phrases.items() if means is value)
-        whole = (each for found in own for each in found if squash(each.text) in phrases)
+        whole = (
+            each for found in own for each in found if letters_and_digits(each.text) in phrases
+        )
         found = {each.element: each for each in (*whole, *page.find(value, target.field, nodes))}
         return list(found.values())
 
@@ -91,8 +93,10 @@ class TrainingCase:
         A word of the record's name does not count as seen: the brand may have only its logo.
         """
         found = self.visible(target, value)
-        names = set(map(squash, self.texts))
-        if not self.scope.nodes or any(not e.span or squash(e.text) not in names for e in found):
+        names = set(map(letters_and_digits, self.texts))
+        if not self.scope.nodes or any(
+            not e.span or letters_and_digits(e.text) not in names for e in found
+        ):
             return found
-        finder = self.document.page.part(Finder)
+        finder = self.document.page.part(ValueFinder)
         return found + finder.find_in_attributes(value, target.field, self.scope.nodes)

@@ -9,7 +9,7 @@ from extraction_pipeline.extraction.selectors.reading.voting import BLANK, Field
 from extraction_pipeline.extraction.selectors.stored import Correction
 from extraction_pipeline.extraction.selectors.target import TargetField
 from extraction_pipeline.page import Page
-from extraction_pipeline.page.text import comparable
+from extraction_pipeline.page.text import comparison_key
 from extraction_pipeline.sources import Schema
 
 
@@ -21,7 +21,9 @@ def row_of(correction: Correction, extracted: TemplateResult) -> int | None:
 
     def is_it(row: Row) -> bool:
         pairs = [(row[name].value, said) for name, said in correction.record.items() if name in row]
-        return bool(pairs) and all(comparable(read) == comparable(said) for read, said in pairs)
+        return bool(pairs) and all(
+            comparison_key(read) == comparison_key(said) for read, said in pairs
+        )
 
     return next((index for index, row in enumerate(extracted.rows) if is_it(row)), None)
 
@@ -31,7 +33,8 @@ def violations(
 ) -> Iterator[tuple[Row, Correction]]:
     """Yield the rows that read a rejected value again, where the page supports the user."""
     for correction in corrections:
-        name, index = correction.field, row_of(correction, extracted)
+        name = correction.field
+        index = row_of(correction, extracted)
         if index is None or correction.rejected is None or name not in extracted.rows[index]:
             continue
         row, within = extracted.rows[index], extracted.scopes[index].nodes
@@ -54,7 +57,9 @@ def is_violated(
     return value is None or bool(page.find(value, target.field, within))
 
 
-def enforce(corrections: Sequence[Correction], extracted: TemplateResult, schema: Schema) -> None:
+def enforce_corrections(
+    corrections: Sequence[Correction], extracted: TemplateResult, schema: Schema
+) -> None:
     """Make each such rejected value absent or doubtful, in place."""
     for row, correction in violations(corrections, extracted, schema):
         row[correction.field] = (

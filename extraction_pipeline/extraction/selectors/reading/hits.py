@@ -5,14 +5,14 @@ from typing import Any, Literal
 
 from selectolax.lexbor import LexborNode
 
-from extraction_pipeline.extraction.ranking import objection
+from extraction_pipeline.extraction.ranking import describe_objection
 from extraction_pipeline.extraction.selectors.reading import roles
 from extraction_pipeline.extraction.selectors.reading.items import (
     first_of_links,
     is_subheading,
     leaf_items,
-    once,
     without_bullet,
+    without_repeated_lists,
 )
 from extraction_pipeline.extraction.selectors.reading.locating import locate
 from extraction_pipeline.extraction.selectors.reading.scopes import Scope
@@ -23,16 +23,16 @@ from extraction_pipeline.extraction.selectors.target import OUTDATED, TargetFiel
 from extraction_pipeline.extraction.selectors.written import OWN_TEXT
 from extraction_pipeline.page import Amount, PriceRole, is_hidden, role_for_field
 from extraction_pipeline.page.attributes import IMAGE_ATTRIBUTES, address_of, implied_attribute
-from extraction_pipeline.page.cards import descriptions_of, is_cut, whole_text
+from extraction_pipeline.page.cards import complete_truncated_text, descriptions_of, is_truncated
 from extraction_pipeline.page.markup import is_named, names_in
 from extraction_pipeline.page.text import (
     LINE,
     join_cents,
+    letters_and_digits,
     marked_text,
     own_text,
-    plain,
     space_seams,
-    squash,
+    without_marks,
 )
 from extraction_pipeline.sources import check_constraints
 from extraction_pipeline.values import InvalidValue, Locale
@@ -98,7 +98,8 @@ def apply_locator(
 
 def is_foreign(hit: Hit, scope: Scope, target: TargetField) -> bool:
     """Return True if a hit stands where the field does not belong, such as in a menu."""
-    page, is_subject = scope.document.page, scope is scope.document
+    page = scope.document.page
+    is_subject = scope is scope.document
     return hit.node is not None and target.is_foreign(page, hit.node, is_subject=is_subject)
 
 
@@ -114,9 +115,16 @@ def read_match(match: Location, locator: Locator, target: TargetField, scope: Sc
     text = apply_substring(locator.substring, whole) if locator.substring and whole else whole
     if text is None:
         return None
-    if is_cut(text) and match.node is not None and target.completes and scope is not scope.document:
-        text = whole_text(plain(text), descriptions_of(match.node, scope.nodes[0]))
-    hit = parse(
+    if (
+        is_truncated(text)
+        and match.node is not None
+        and target.completes
+        and scope is not scope.document
+    ):
+        text = complete_truncated_text(
+            without_marks(text), descriptions_of(match.node, scope.nodes[0])
+        )
+    hit = parse_hit(
         text, target, scope.document.locale, machine=machine or locator.kind in UNSEEN_KINDS
     )
     hit.node = match.node
@@ -144,13 +152,17 @@ def _in_role(hit: Hit, node: LexborNode, target: TargetField, scope: Scope) -> H
     if (
         not is_replaced
         and target.profile
-        and roles.looks_of(node, hit.text) in target.profile.lookalikes
+        and roles.amount_signature(node, hit.text) in target.profile.lookalikes
     ):
         return None
     if not flags and not is_other:
         return hit
-    why = objection({"other_role": 1}, role) if is_other else f"as {' and '.join(sorted(flags))}"
-    if is_replaced and (successor := roles.successor(scope, node, target)):
+    why = (
+        describe_objection({"other_role": 1}, role)
+        if is_other
+        else f"as {' and '.join(sorted(flags))}"
+    )
+    if is_replaced and (successor := roles.amount_with_role_near(scope, node, target)):
         return amount_hit(successor, target, scope, f"{hit.text} is shown {why}")
     # The absence of a former price or a fee is no fault.
     state: State = "refused" if target.role is PriceRole.CURRENT else "other"
@@ -159,7 +171,7 @@ def _in_role(hit: Hit, node: LexborNode, target: TargetField, scope: Scope) -> H
 
 def amount_hit(amount: Amount, target: TargetField, scope: Scope, reason: str = "") -> Hit:
     """Return the hit for an amount that the page has already parsed."""
-    hit = parse(amount.value, target, scope.document.locale, machine=True)
+    hit = parse_hit(amount.value, target, scope.document.locale, machine=True)
     currency, reason = amount.currency or hit.currency, hit.reason or reason
     return Hit(hit.state, hit.value, currency, amount.snippet, amount.element.node, reason)
 
@@ -202,15 +214,19 @@ def _is_badge(node: LexborNode) -> bool:
     return is_named(names_in(node.attributes), "badge_markup")
 
 
-def parse(text: str, target: TargetField, locale: Locale, *, machine: bool = False) -> Hit:
+def parse_hit(text: str, target: TargetField, locale: Locale, *, machine: bool = False) -> Hit:
     """Parse a text as the field's type, and return a hit that has a value, is blank or invalid."""
     if target.profile and target.profile.spaced:
         text = space_seams(text)
-    shown = plain(join_cents(text) if target.field.datatype.is_money else text)
+    shown = without_marks(join_cents(text) if target.field.datatype.is_money else text)
     if not shown:
         return Hit("blank")
-    if target.profile and target.profile.phrases and squash(shown) in target.profile.phrases:
-        return Hit("value", target.profile.phrases[squash(shown)], text=shown)
+    if (
+        target.profile
+        and target.profile.phrases
+        and letters_and_digits(shown) in target.profile.phrases
+    ):
+        return Hit("value", target.profile.phrases[letters_and_digits(shown)], text=shown)
     try:
         if target.column and not machine:
             value, currency = target.column.parse(target.field.datatype, shown)
@@ -238,7 +254,7 @@ def _list_hit(
         machine = machine or locator.kind in UNSEEN_KINDS
         pieces = text.split(separator) if separator else [text]
         pieces = [*map(without_bullet, pieces)] if is_learned else pieces
-        items += [parse(piece, target, locale, machine=machine) for piece in pieces]
+        items += [parse_hit(piece, target, locale, machine=machine) for piece in pieces]
         items[-1].node = None if separator else match.node
     valid = [item for item in items if item.state == "value"]
     if target.is_text and is_learned and target.profile and not target.profile.subheadings:
@@ -247,6 +263,6 @@ def _list_hit(
     if not valid:
         return next((item for item in items if item.state == "invalid"), Hit("blank"))
     values = [item.value for item in valid]
-    values = once(values) if is_learned else values
+    values = without_repeated_lists(values) if is_learned else values
     text = " | ".join(item.text for item in valid[:20])
     return Hit("value", values, valid[0].currency, text, matches[0].node)

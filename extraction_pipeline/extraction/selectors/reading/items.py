@@ -6,7 +6,7 @@ from typing import Any
 
 from selectolax.lexbor import LexborNode
 
-from extraction_pipeline.page.text import marked_text, squash
+from extraction_pipeline.page.text import letters_and_digits, marked_text
 
 LONGEST_HEADING = 40
 _BULLET = re.compile(r"^[•·▪●◦‣][\0 ]*|^[*–-] (?=[^\W\d])")
@@ -41,7 +41,11 @@ def first_of_links(node: LexborNode) -> LexborNode:
     if len(links) < 2:
         return node
     rest = marked_text(node, lambda inner: inner.tag == "a")
-    return links[0] if len(squash(rest)) <= len("and") and squash(links[0].text()) else node
+    return (
+        links[0]
+        if len(letters_and_digits(rest)) <= len("and") and letters_and_digits(links[0].text())
+        else node
+    )
 
 
 def is_subheading(text: str, node: LexborNode | None) -> bool:
@@ -51,10 +55,10 @@ def is_subheading(text: str, node: LexborNode | None) -> bool:
     if text[:1].isdigit():
         return False
     bold = None if node is None else node.css_first("strong, b, h2, h3, h4, h5, h6")
-    return bold is not None and squash(bold.text()) == squash(text)
+    return bold is not None and letters_and_digits(bold.text()) == letters_and_digits(text)
 
 
-def once(values: list[Any]) -> list[Any]:
+def without_repeated_lists(values: list[Any]) -> list[Any]:
     """Drop the copies of a list that a page repeats for another screen size or for print."""
     for copies in (4, 3, 2):
         size = len(values) // copies

@@ -11,7 +11,7 @@ from extraction_pipeline.extraction.selectors.reading.templates import TemplateR
 from extraction_pipeline.extraction.selectors.reading.voting import FieldResult
 from extraction_pipeline.extraction.selectors.target import TargetField
 from extraction_pipeline.page import Region
-from extraction_pipeline.page.text import marked_text, plain, squash
+from extraction_pipeline.page.text import letters_and_digits, marked_text, without_marks
 from extraction_pipeline.records import Values
 from extraction_pipeline.sources import Schema
 
@@ -22,10 +22,10 @@ SHORTEST_TELLING = 4
 MISSING_CHECKED = 50
 
 
-def measure(node: LexborNode, without: Collection[int] = ()) -> tuple[int, int]:
+def measure_content(node: LexborNode, without: Collection[int] = ()) -> tuple[int, int]:
     """Count an element's letters, except under the `mem_id`s in `without`, and its links."""
     text = marked_text(node, lambda inner: inner.mem_id in without)
-    return len(squash(text)), len(node.css("a[href]"))
+    return len(letters_and_digits(text)), len(node.css("a[href]"))
 
 
 def is_plainly_empty(extracted: TemplateResult, schema: Schema, known: Sequence[Values]) -> bool:
@@ -39,16 +39,16 @@ def is_plainly_empty(extracted: TemplateResult, schema: Schema, known: Sequence[
         return False  # placeholders, which a script has yet to fill
     for level, container in enumerate(extracted.template.containers):
         if nodes := extracted.document.select(container.css):
-            letters, links = measure(nodes[0])
+            letters, links = measure_content(nodes[0])
             text = marked_text(nodes[0])
             if letters > container.letters + LONGEST_NOTICE or _shows_any(text, known, schema):
                 return False
             is_bare = level == 0 and letters <= container.letters and links <= container.links
-            return is_bare or bool(page.lexicon["empty_notice"].search(plain(text).lower()))
+            return is_bare or bool(page.lexicon["empty_notice"].search(without_marks(text).lower()))
     return False
 
 
-def overlooked(extracted: TemplateResult, schema: Schema, known: Sequence[Values]) -> bool:
+def is_overlooked(extracted: TemplateResult, schema: Schema, known: Sequence[Values]) -> bool:
     """Return True if a record that seems gone still stands beside the others, in other markup."""
     # A field with no rule is in no row, so by its text every record would seem gone.
     schema = schema.only(extracted.template.rules)
@@ -88,9 +88,10 @@ def longest_text(values: Values, schema: Schema) -> str:
 def _shows_any(
     text: str, records: Sequence[Values], schema: Schema, *, whole_lines: bool = False
 ) -> bool:
-    lines, letters = set(map(squash, re.split(r"[\n\0]", text))), squash(text)
+    lines = set(map(letters_and_digits, re.split(r"[\n\0]", text)))
+    letters = letters_and_digits(text)
     for values in records[:MISSING_CHECKED]:
-        sought = squash(longest_text(values, schema))
+        sought = letters_and_digits(longest_text(values, schema))
         if sought and sought in lines:
             return True
         if not whole_lines and len(sought) >= SHORTEST_TELLING and sought in letters:
@@ -118,12 +119,13 @@ def doubt_false_absences(
 
 
 def _still_shows(scope: Scope, old: object, target: TargetField, now: Values) -> bool:
-    page, item = scope.document.page, old[0] if isinstance(old, list) else old
+    page = scope.document.page
+    item = old[0] if isinstance(old, list) else old
     if target.is_money:
         amounts = (each for node in scope.nodes for each in scope.amounts.at(node))
         return any(each.role is target.role and each.value not in now.values() for each in amounts)
     others = " ".join(str(value) for value in now.values() if value is not None)
-    if not target.is_numeric and squash(str(item)) in squash(others):
+    if not target.is_numeric and letters_and_digits(str(item)) in letters_and_digits(others):
         return False
     found = page.find(item, target.field, scope.nodes)
     return any(not roles.flags_of(each.node) for each in found)

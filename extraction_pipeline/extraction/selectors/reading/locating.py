@@ -13,7 +13,7 @@ from extraction_pipeline.extraction.selectors.reading.scopes import (
 from extraction_pipeline.extraction.selectors.reading.xpaths import Location
 from extraction_pipeline.extraction.selectors.stored import Locator
 from extraction_pipeline.page.markup import neighbour
-from extraction_pipeline.page.text import marked_text, squash
+from extraction_pipeline.page.text import letters_and_digits, marked_text
 
 # As a locator's `then`: the sibling itself.
 ITSELF = ":scope"
@@ -43,10 +43,10 @@ def json_text(value: object) -> str:
 
 
 def _labelled(locator: Locator, labels: list[LexborNode]) -> Iterator[LexborNode]:
-    wanted = squash(locator.label)
+    wanted = letters_and_digits(locator.label)
     for label in labels:
         # Without `then`, the label is part of the value's own text, and the cut checks it.
-        if locator.then and squash(marked_text(label)) != wanted:
+        if locator.then and letters_and_digits(marked_text(label)) != wanted:
             continue
         node = label
         for _ in range(locator.up):
@@ -64,7 +64,9 @@ def _siblings(label: LexborNode, stop: str | None) -> Iterator[LexborNode]:
     """Yield the next sibling, or a heading's section if that still ends where it did."""
     sibling = neighbour(label)
     if stop is None:
-        has_text_between = label.next is not None and squash(label.next.text_content or "")
+        has_text_between = label.next is not None and letters_and_digits(
+            label.next.text_content or ""
+        )
         yield from [] if sibling is None or has_text_between else [sibling]
         return
     section = []
@@ -77,12 +79,16 @@ def _siblings(label: LexborNode, stop: str | None) -> Iterator[LexborNode]:
 
 def _ends_section(label: LexborNode, sibling: LexborNode, stop: str) -> bool:
     if stop:
-        return squash(marked_text(sibling)).startswith(squash(stop))
+        return letters_and_digits(marked_text(sibling)).startswith(letters_and_digits(stop))
     return sibling.tag in HEADING_TAGS and str(sibling.tag) <= str(label.tag)
 
 
 def _cells(locator: Locator, scope: Scope) -> list[LexborNode]:
     headings, row = scope.document.table_rows.get(scope.nodes[0].mem_id, ([], None))
     pairs = zip(headings, row.cells if row else [], strict=False)
-    cells = [cell for heading, cell in pairs if cell and squash(heading) == squash(locator.column)]
+    cells = [
+        cell
+        for heading, cell in pairs
+        if cell and letters_and_digits(heading) == letters_and_digits(locator.column)
+    ]
     return within_cell(cells[0], locator.css) if len(cells) == 1 else []

@@ -9,7 +9,7 @@ from extraction_pipeline.values import InvalidValue, Locale
 from extraction_pipeline.values.columns import ColumnParser, notation_of
 
 
-def in_its_column(
+def with_column_parser(
     target: TargetField, results: Sequence[FieldResult], locale: Locale, *, is_table: bool
 ) -> TargetField | None:
     """Return the field with a parser for its column, if that reads some value in another way."""

@@ -7,7 +7,7 @@ from selectolax.lexbor import LexborNode
 from extraction_pipeline.extraction.selectors.reading.scopes import Scope
 from extraction_pipeline.extraction.selectors.target import OUTDATED, TargetField
 from extraction_pipeline.extraction.selectors.vocabulary import words_in
-from extraction_pipeline.page import Amount, PriceRole, hides, strikes
+from extraction_pipeline.page import Amount, PriceRole, hides_content, strikes_content
 
 STRUCK, HIDDEN = "struck", "hidden"
 # How far above a number the markup that hides or strikes it is looked for.
@@ -21,7 +21,11 @@ def flags_of(node: LexborNode | None, levels: int = LEVELS) -> set[str]:
     for _ in range(levels):
         if node is None or not node.is_element_node:
             break
-        flags |= {flag for flag, test in ((STRUCK, strikes), (HIDDEN, hides)) if test(node)}
+        flags |= {
+            flag
+            for flag, test in ((STRUCK, strikes_content), (HIDDEN, hides_content))
+            if test(node)
+        }
         node = node.parent
     return flags
 
@@ -44,12 +48,12 @@ def sole_amount(amounts: Iterable[Amount], target: TargetField) -> Amount | None
     """Return the amount that has the field's role, if just one has."""
     fitting = [each for each in amounts if each.role is target.role]
     fitting = [each for each in fitting if not unwanted_flags(each.element.node, target)]
-    bare = {each.value: each for each in reversed(fitting) if not each.is_wordy}
+    bare = {each.value: each for each in reversed(fitting) if not each.is_in_sentence}
     values = bare or {each.value: each for each in fitting}
     return next(iter(values.values())) if len(values) == 1 else None
 
 
-def successor(scope: Scope, node: LexborNode, target: TargetField) -> Amount | None:
+def amount_with_role_near(scope: Scope, node: LexborNode, target: TargetField) -> Amount | None:
     """Return the amount with the field's role in the smallest block around one that lacks it."""
     # Words that the page cannot tell, such as "Gift box", say that it is something else.
     amounts = [
@@ -66,7 +70,7 @@ def successor(scope: Scope, node: LexborNode, target: TargetField) -> Amount | N
     return sole_amount(amounts, target)
 
 
-def fits(scope: Scope, node: LexborNode, value: object, target: TargetField) -> bool:
+def fits_role(scope: Scope, node: LexborNode, value: object, target: TargetField) -> bool:
     """Return True if a number that no locator vouches for may be the field's."""
     if unwanted_flags(node, target):
         return False
@@ -80,7 +84,7 @@ def fits(scope: Scope, node: LexborNode, value: object, target: TargetField) -> 
     )
 
 
-def looks_of(node: LexborNode, text: str) -> str:
+def amount_signature(node: LexborNode, text: str) -> str:
     """Summarize the classes and words that tell an amount from others of the same markup."""
     classes = [each.attributes.get("class") or "" for each in (node.parent or node, node)]
     return "|".join(part[:_LONGEST_LOOK] for part in (*classes, " ".join(words_in(text))))

@@ -37,7 +37,7 @@ def sale_price(scope: Scope, target: TargetField) -> FieldResult | None:
         marked = (each for each in amounts if each.cue and each.cue.role is PriceRole.CURRENT)
         current = roles.sole_amount(marked, target)
         return _by_role(current, scope, target, "marked as today's price") if current else None
-    current = roles.successor(scope, former.element.node, target)
+    current = roles.amount_with_role_near(scope, former.element.node, target)
     if not current or (former.role is PriceRole.FORMER and current.number >= former.number):
         return None
     return _by_role(current, scope, target, f"beside the earlier price {former.snippet}")

@@ -17,7 +17,7 @@ from extraction_pipeline.page.amounts import Amounts, find_amounts
 from extraction_pipeline.page.labels import is_label
 from extraction_pipeline.page.outline import read_outline
 from extraction_pipeline.page.tables import TableRow, read_tables
-from extraction_pipeline.page.text import squash
+from extraction_pipeline.page.text import letters_and_digits
 from extraction_pipeline.page.text_index import TextIndex
 
 # With more matches than this, telling whose each is takes longer than a walk for each selector.
@@ -31,7 +31,7 @@ class Scope(Protocol):
     """Stand for the part of a page in which one record's values are looked for."""
 
     @property
-    def document(self) -> "Document":
+    def document(self) -> "PageScope":
         """Return the whole page."""
 
     @property
@@ -52,7 +52,7 @@ class Scope(Protocol):
         """Return the sums of money in the scope."""
 
 
-class Document:
+class PageScope:
     """Wrap a whole page as a scope. Each selector is run on it once."""
 
     def __init__(self, page: Page) -> None:
@@ -64,7 +64,7 @@ class Document:
         self._matches: dict[str, list[LexborNode]] = {}
 
     @property
-    def document(self) -> "Document":
+    def document(self) -> "PageScope":
         """Return the page itself."""
         return self
 
@@ -90,7 +90,7 @@ class Document:
 
     def xpath(self, expression: str) -> list[xpaths.Location]:
         """Return the matches of an XPath."""
-        return xpaths.evaluate(expression, self._lxml_root, self.root)
+        return xpaths.evaluate_xpath(expression, self._lxml_root, self.root)
 
     def data(self, path: tuple[str, ...]) -> list[Any]:
         """Return the values at a path in the page's JSON-LD or its scripts' state."""
@@ -119,7 +119,7 @@ class Document:
     @cached_property
     def texts(self) -> list[Text]:
         """Return the page's texts that have letters or digits."""
-        return [text for text in self.outline.texts if squash(text.text)]
+        return [text for text in self.outline.texts if letters_and_digits(text.text)]
 
     @cached_property
     def heading(self) -> Element | None:
@@ -171,13 +171,13 @@ class Document:
 
     @cached_property
     def _lxml_root(self) -> Any:
-        return xpaths.parse(self.page.text)
+        return xpaths.parse_with_lxml(self.page.text)
 
 
 class RecordScopes:
     """Hold a listing's records. A selector runs once, and its matches are shared out to them."""
 
-    def __init__(self, document: Document, css: str, groups: list[list[LexborNode]]) -> None:
+    def __init__(self, document: PageScope, css: str, groups: list[list[LexborNode]]) -> None:
         self.document, self._css = document, css
         self.rows = [RecordScope(self, index, nodes) for index, nodes in enumerate(groups)]
         self._owners: dict[int, int | None] = {
@@ -245,7 +245,7 @@ class RecordScope:
         return [
             match
             for root, node in zip(self._lxml_roots, self.nodes, strict=True)
-            for match in xpaths.evaluate(expression, root, node)
+            for match in xpaths.evaluate_xpath(expression, root, node)
         ]
 
     def data(self, path: tuple[str, ...]) -> list[Any]:
@@ -283,7 +283,7 @@ class RecordAmounts:
 class JsonScope:
     """Wrap a record that is an object in the page's JSON as a scope."""
 
-    def __init__(self, document: Document, item: Any) -> None:
+    def __init__(self, document: PageScope, item: Any) -> None:
         self.document, self.item = document, item
         self.nodes: list[LexborNode] = []
         self.amounts = RecordAmounts(self)

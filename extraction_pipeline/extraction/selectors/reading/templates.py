@@ -8,16 +8,16 @@ from functools import cached_property
 from selectolax.lexbor import LexborNode
 
 from extraction_pipeline.extraction.selectors.reading import sales
-from extraction_pipeline.extraction.selectors.reading.notations import in_its_column
+from extraction_pipeline.extraction.selectors.reading.notations import with_column_parser
 from extraction_pipeline.extraction.selectors.reading.places import foreign_records
 from extraction_pipeline.extraction.selectors.reading.scopes import (
-    Document,
     JsonScope,
+    PageScope,
     RecordScope,
     RecordScopes,
     Scope,
 )
-from extraction_pipeline.extraction.selectors.reading.voting import FieldResult, decide
+from extraction_pipeline.extraction.selectors.reading.voting import FieldResult, vote_on_field
 from extraction_pipeline.extraction.selectors.stored import Locator, Template
 from extraction_pipeline.extraction.selectors.target import TargetField
 from extraction_pipeline.page.markup import neighbour
@@ -38,7 +38,7 @@ Row = dict[str, FieldResult]
 class TemplateResult:
     """Hold the rows that one template read on one page."""
 
-    document: Document
+    document: PageScope
     template: Template
     scopes: Sequence[Scope]
     rows: list[Row]  # one for each scope
@@ -93,7 +93,7 @@ class TemplateResult:
 
 
 def apply_best_template(
-    document: Document, templates: list[Template], schema: Schema, known: Sequence[Values]
+    document: PageScope, templates: list[Template], schema: Schema, known: Sequence[Values]
 ) -> TemplateResult:
     """Read a page by the template that suits it best, preferring the newest of equals."""
     extractions = []
@@ -106,7 +106,7 @@ def apply_best_template(
     return max(extractions, key=lambda extracted: extracted.merit)
 
 
-def _worth_trying(document: Document, templates: list[Template]) -> list[Template]:
+def _worth_trying(document: PageScope, templates: list[Template]) -> list[Template]:
     """Return the templates newest first. Of many, return those with a landmark on the page."""
     if len(templates) <= FEW_TEMPLATES:
         return templates[::-1]
@@ -119,7 +119,7 @@ def _worth_trying(document: Document, templates: list[Template]) -> list[Templat
 
 
 def apply_template(
-    document: Document,
+    document: PageScope,
     template: Template,
     schema: Schema,
     known: Sequence[Values] = (),
@@ -144,14 +144,19 @@ def apply_template(
 
 
 def _read_by_column(
-    document: Document, scopes: Sequence[Scope], targets: Mapping[str, TargetField], rows: list[Row]
+    document: PageScope,
+    scopes: Sequence[Scope],
+    targets: Mapping[str, TargetField],
+    rows: list[Row],
 ) -> dict[str, TargetField]:
     """Return the fields that must be read again, now that all their values are known."""
     is_table = any(
         isinstance(each, RecordScope) and each.nodes[0].tag == "tr" for each in scopes[:1]
     )
     found = {
-        name: in_its_column(target, [row[name] for row in rows], document.locale, is_table=is_table)
+        name: with_column_parser(
+            target, [row[name] for row in rows], document.locale, is_table=is_table
+        )
         for name, target in targets.items()
     }
     return {name: target for name, target in found.items() if target}
@@ -166,7 +171,7 @@ def _read_record(
 ) -> Row:
     row, rules = {}, template.rules
     for name, target in targets.items():
-        row[name] = found = decide(rules[name], scope, target, known.get(name))
+        row[name] = found = vote_on_field(rules[name], scope, target, known.get(name))
         if found.state != "value" and target.is_the_price and scope is not scope.document:
             row[name] = sales.sale_price(scope, target) or found
     for name, price in price_pairs:
@@ -185,7 +190,7 @@ def _is_record(row: Row) -> bool:
     return any(result.state in ("value", "doubt") for result in row.values())
 
 
-def scopes_of(document: Document, template: Template, many: bool) -> Sequence[Scope]:
+def scopes_of(document: PageScope, template: Template, many: bool) -> Sequence[Scope]:
     """Return the scope of each record that a template finds on a page."""
     if template.records:
         scopes = record_scopes(document, template.records, template.span)
@@ -193,7 +198,7 @@ def scopes_of(document: Document, template: Template, many: bool) -> Sequence[Sc
     return _scopes_around_fields(document, template) if many else [document]
 
 
-def record_scopes(document: Document, records: Locator, span: int = 1) -> Sequence[Scope]:
+def record_scopes(document: PageScope, records: Locator, span: int = 1) -> Sequence[Scope]:
     """Return a scope for each match of the records' locator, with up to `span` siblings."""
     if records.path:
         return [JsonScope(document, item) for item in document.data(records.path)]
@@ -216,7 +221,7 @@ def with_siblings(
     return groups
 
 
-def _scopes_around_fields(document: Document, template: Template) -> Sequence[Scope]:
+def _scopes_around_fields(document: PageScope, template: Template) -> Sequence[Scope]:
     """Take as a record the widest element around each match of the first field that matches."""
     anchors: list[LexborNode] = []
     for rule in template.rules.values():

@@ -20,7 +20,7 @@ from extraction_pipeline.extraction.selectors.reading.scopes import Scope
 from extraction_pipeline.extraction.selectors.stored import UNSEEN_KINDS, FieldRule, Locator
 from extraction_pipeline.extraction.selectors.target import TargetField
 from extraction_pipeline.page import PriceRole
-from extraction_pipeline.page.text import squash
+from extraction_pipeline.page.text import letters_and_digits
 from extraction_pipeline.values import read_stock
 
 NO_MATCH = "its locators match nothing"
@@ -45,7 +45,9 @@ class FieldResult:
     is_certain: bool = False  # an absence that needs no search
 
 
-def decide(rule: FieldRule, scope: Scope, target: TargetField, known: Any = None) -> FieldResult:
+def vote_on_field(
+    rule: FieldRule, scope: Scope, target: TargetField, known: Any = None
+) -> FieldResult:
     """Apply a rule's locators and count their votes. `known` is the last value, if any."""
     memo: Memo = {}
 
@@ -62,7 +64,7 @@ def decide(rule: FieldRule, scope: Scope, target: TargetField, known: Any = None
     is_decisive = len(own) > 1 or rule.locators[0].kind == "written"
     if is_decisive and len(own) == len(rule.locators) and (agreed := _agreed(own)):
         return agreed
-    if rule.locators[-1].fallback and not any(is_firm(locator) for locator, _ in own):
+    if rule.locators[-1].fallback and not any(is_non_positional(locator) for locator, _ in own):
         own = votes(confirming=False, fallback=True) or own
     if _may_have_moved(rule, own, target):
         own = [vote for vote in own if not is_foreign(vote[1], scope, target)]
@@ -72,7 +74,7 @@ def decide(rule: FieldRule, scope: Scope, target: TargetField, known: Any = None
     )
     votes_by_outcome: dict[object, list[Vote]] = defaultdict(list)
     for vote in own:
-        if vote[1].state == "value" or is_firm(vote[0]) or not _has_firm(rule):
+        if vote[1].state == "value" or is_non_positional(vote[0]) or not _has_firm(rule):
             votes_by_outcome[_outcome(vote[1], target)].append(vote)
     if not votes_by_outcome:
         return _without_value(confirmations)
@@ -117,7 +119,7 @@ def _sale_beside(
     if not (lower := roles.sole_amount(beside, target)):
         return None
     lookalikes = target.profile.lookalikes if target.profile else []
-    if roles.looks_of(lower.element.node, lower.snippet) in lookalikes:
+    if roles.amount_signature(lower.element.node, lower.snippet) in lookalikes:
         return None
     return amount_hit(lower, target, scope, f"{hit.text} has a lower price beside it")
 
@@ -136,13 +138,13 @@ def _is_unanimous(rule: FieldRule, own: list[Vote], known: Any) -> bool:
     return is_all and known is not None and all(hit.value == known for _, hit in own)
 
 
-def is_firm(locator: Locator) -> bool:
+def is_non_positional(locator: Locator) -> bool:
     """Return True if a locator identifies its element, and does not merely count its way there."""
     return locator.unique and locator.kind != "position"
 
 
 def _has_firm(rule: FieldRule) -> bool:
-    return any(is_firm(locator) and not locator.confirming for locator in rule.locators)
+    return any(is_non_positional(locator) and not locator.confirming for locator in rule.locators)
 
 
 def _outcome(hit: Hit, target: TargetField) -> object:
@@ -170,14 +172,18 @@ def _support(votes: list[Vote]) -> float:
 def _is_dispute(winners: list[Vote], rivals: list[Vote], target: TargetField) -> bool:
     if _support(winners) >= weights("vote")["lead"] * _support(rivals):
         return False
-    if any(is_firm(loc) for loc, _ in winners) and not any(is_firm(loc) for loc, _ in rivals):
+    if any(is_non_positional(loc) for loc, _ in winners) and not any(
+        is_non_positional(loc) for loc, _ in rivals
+    ):
         return False
     ours, theirs = winners[0][1].value, rivals[0][1].value
     if isinstance(ours, list) and isinstance(theirs, list):
         return set(ours).isdisjoint(theirs)
     if target.is_text and ours and theirs:
         # A wider or a narrower element around the same words.
-        return squash(ours) not in squash(theirs) and squash(theirs) not in squash(ours)
+        return letters_and_digits(ours) not in letters_and_digits(theirs) and letters_and_digits(
+            theirs
+        ) not in letters_and_digits(ours)
     return True
 
 
@@ -263,8 +269,8 @@ def _objection(
         return FieldResult("invalid", text=hit.text, note="is one of several amounts that match")
     if target.key(known) == target.key(hit.value):
         return None
-    firm = list(filter(is_firm, _peers(rule, winners)))
-    standing = sum(is_firm(locator) for locator, _ in winners)
+    firm = list(filter(is_non_positional, _peers(rule, winners)))
+    standing = sum(is_non_positional(locator) for locator, _ in winners)
     if firm and not (standing or target.field.datatype.is_flag or hit.reason):
         # Whatever follows a value moves into its position when it leaves.
         if target.is_numeric:

@@ -15,7 +15,7 @@ class Location(NamedTuple):
     attribute: str = ""
 
 
-def parse(markup: str) -> Any:
+def parse_with_lxml(markup: str) -> Any:
     """Parse HTML with lxml, and return its root element."""
     from lxml import etree
 
@@ -26,11 +26,11 @@ def parse(markup: str) -> Any:
 
 def parse_part(node: LexborNode) -> Any:
     """Return lxml's element for one node's markup."""
-    root = parse(node.html or "")
+    root = parse_with_lxml(node.html or "")
     return next(root.iter(node.tag), root)
 
 
-def evaluate(expression: str, root: Any, same_root: LexborNode) -> list[Location]:
+def evaluate_xpath(expression: str, root: Any, same_root: LexborNode) -> list[Location]:
     """Return an XPath's matches under lxml's `root`, which is `same_root` in the page's tree."""
     from lxml import etree
 
@@ -71,7 +71,8 @@ class _ElementMap:
         if not isinstance(tag, str) or not tag.replace("-", "").isalnum():
             return None
         if tag not in self._by_tag:
-            theirs, ours = list(self._root.iter(tag)), self._same_root.css(tag)
+            theirs = list(self._root.iter(tag))
+            ours = self._same_root.css(tag)
             pairs = zip(theirs, ours, strict=True) if len(theirs) == len(ours) else ()
             self._by_tag[tag] = dict(pairs)
         return self._by_tag[tag].get(element)
