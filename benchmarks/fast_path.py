@@ -17,11 +17,11 @@ from pathlib import Path
 import parsel
 from measuring import cpu_time
 
+from extraction_pipeline.common.records_records import Record, Values
 from extraction_pipeline.extraction import PageSet
 from extraction_pipeline.extraction.presets import read_preset
 from extraction_pipeline.extraction.selectors import Selectors
 from extraction_pipeline.page import Page
-from extraction_pipeline.records import Record, Values
 from extraction_pipeline.sources import schema_of
 
 URL = "https://shop.example/item"

@@ -12,10 +12,10 @@ import string
 import sys
 import time
 
+from extraction_pipeline.common.records_records import Record, Values
 from extraction_pipeline.extraction import PageSet
 from extraction_pipeline.extraction.selectors import Selectors
 from extraction_pipeline.page import Page
-from extraction_pipeline.records import Record, Values
 from extraction_pipeline.sources import Example, Field, Schema
 
 URL = "https://shop.example/page"

@@ -19,13 +19,13 @@ from pathlib import Path
 from measuring import declare
 from playwright.async_api import async_playwright
 
-from extraction_pipeline.archive import Archive
+from extraction_pipeline.common.archive import Archive
 from extraction_pipeline.extraction import Learned
 from extraction_pipeline.fetching import crawl, open_page
-from extraction_pipeline.fetching.launching import launch
+from extraction_pipeline.fetching.browser.launching import launch
 from extraction_pipeline.settings import Settings
 from extraction_pipeline.sources import require_source
-from extraction_pipeline.visits.probe import ReaderProbe
+from extraction_pipeline.visits.stages.pages_probe import ReaderProbe
 
 TABS, CARDS = 4, 48
 MENU = "".join(f'<li><a href="/c/{number}">Range {number}</a></li>' for number in range(200))

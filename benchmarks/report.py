@@ -14,10 +14,10 @@ from pathlib import Path
 import measuring
 from playwright.sync_api import sync_playwright
 
-from extraction_pipeline.alerts import describe_undelivered, send_alerts
-from extraction_pipeline.fetching.launching import QUIET_FLAGS, find_browser
+from extraction_pipeline.common.records_records import Evidence, Record
+from extraction_pipeline.fetching.browser.launching import QUIET_FLAGS, find_browser
 from extraction_pipeline.history import Snapshot, Warehouse
-from extraction_pipeline.records import Evidence, Record
+from extraction_pipeline.outputs.alerts import describe_undelivered, send_alerts
 from extraction_pipeline.reporting import source_status, write_report
 from extraction_pipeline.settings import Settings
 from extraction_pipeline.sources import Source, load_source

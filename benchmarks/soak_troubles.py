@@ -11,7 +11,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from extraction_pipeline.fetching import politeness
+from extraction_pipeline.fetching.http import politeness
 from extraction_pipeline_tests.fetching.sites import Site
 from extraction_pipeline_tests.projects import Project
 from extraction_pipeline_tests.visits.troubled_sites import play

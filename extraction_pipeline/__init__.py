@@ -10,11 +10,11 @@ from extraction_pipeline.errors import ExtractionError, FetchError, PipelineErro
 
 if TYPE_CHECKING:
     from extraction_pipeline.api import extract, extract_async
-    from extraction_pipeline.downloading import fetch, fetch_async
-    from extraction_pipeline.inspection import inspect_page
+    from extraction_pipeline.api_downloading import fetch, fetch_async
+    from extraction_pipeline.api_inspection import inspect_page
     from extraction_pipeline.markdown import to_markdown
     from extraction_pipeline.sanitizing import sanitize
-    from extraction_pipeline.sources.user_models import Derived
+    from extraction_pipeline.sources.user_classes_user_models import Derived
 
 __all__ = [
     "Derived",
@@ -31,12 +31,12 @@ __all__ = [
 ]
 
 _HOMES = {
-    "Derived": "sources.user_models",
+    "Derived": "sources.user_classes_user_models",
     "extract": "api",
     "extract_async": "api",
-    "fetch": "downloading",
-    "fetch_async": "downloading",
-    "inspect_page": "inspection",
+    "fetch": "api_downloading",
+    "fetch_async": "api_downloading",
+    "inspect_page": "api_inspection",
     "sanitize": "sanitizing",
     "to_markdown": "markdown",
 }

@@ -1,4 +1,4 @@
-"""Runs the command line for `python -m extraction_pipeline`."""
+"""Run the command line for `python -m extraction_pipeline`."""
 
 from extraction_pipeline.cli import main
 

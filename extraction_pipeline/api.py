@@ -14,23 +14,23 @@ from typing import Any, ParamSpec, TypeVar, get_args
 
 from pydantic import BaseModel, ValidationError
 
-from extraction_pipeline.downloading import FetchResult
+from extraction_pipeline.api_downloading import FetchResult
+from extraction_pipeline.common.records_records import Rejection
 from extraction_pipeline.errors import ExtractionError, SourceError
 from extraction_pipeline.extraction import context_record, with_context
-from extraction_pipeline.extraction.cache import Cache
 from extraction_pipeline.extraction.llm import LlmExtractor
-from extraction_pipeline.extraction.llm.model import Model, Task
+from extraction_pipeline.extraction.llm.client.model import Model, Task
 from extraction_pipeline.extraction.single_page import read_alone, read_with_cache
+from extraction_pipeline.extraction.single_page_cache import Cache
 from extraction_pipeline.fetching.health import judge_content
 from extraction_pipeline.markdown import Markup, markup_bytes
 from extraction_pipeline.page import Kind, Page
-from extraction_pipeline.records import Rejection
 from extraction_pipeline.sanitizing import Decoded, sanitize_canonical
 from extraction_pipeline.settings import Settings
 from extraction_pipeline.sources import Declared, Example, schema_of
-from extraction_pipeline.sources.annotations import is_tabular, record_encoding
-from extraction_pipeline.sources.model_options import LlmOptions, MarkdownOptions
-from extraction_pipeline.sources.validation_messages import explain, suggestion
+from extraction_pipeline.sources.options_model_options import LlmOptions, MarkdownOptions
+from extraction_pipeline.sources.user_classes import is_tabular, record_encoding
+from extraction_pipeline.sources.yaml_file_validation_messages import explain, suggestion
 
 EXTRACTIONS_AT_ONCE = 64
 

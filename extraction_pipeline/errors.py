@@ -1,4 +1,4 @@
-"""Errors that a user can mend. The command line prints them without a traceback."""
+"""Define the errors that a user can mend. The command line prints them without a traceback."""
 
 import errno
 import traceback

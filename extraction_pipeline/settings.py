@@ -1,4 +1,4 @@
-"""Where the data lives, and what the environment configures."""
+"""Say where the data lives, and read what the environment configures."""
 
 import os
 from dataclasses import dataclass, field

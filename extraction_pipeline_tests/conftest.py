@@ -4,7 +4,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
-from extraction_pipeline.extraction.llm import caller
+from extraction_pipeline.extraction.llm.client import caller
 from extraction_pipeline_tests.extraction.llm.scripted_server import ScriptedServer
 from extraction_pipeline_tests.fetching.sites import Site
 from extraction_pipeline_tests.projects import Project

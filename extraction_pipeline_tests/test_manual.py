@@ -13,10 +13,10 @@ import pytest
 import yaml
 
 from extraction_pipeline.cli import main
+from extraction_pipeline.cli.demo.init_shop import Shop, serve
 from extraction_pipeline.cli.output import write_rows
-from extraction_pipeline.demo.shop import Shop, serve
+from extraction_pipeline.common.records_records import LlmCall, Rejection, Repair
 from extraction_pipeline.history import Warehouse
-from extraction_pipeline.records import LlmCall, Rejection, Repair
 from extraction_pipeline.settings import Settings
 from extraction_pipeline.sources import json_schema, load_source
 from extraction_pipeline.sources.comparison_file import ComparisonFile

@@ -1,4 +1,4 @@
-"""The command line. Commands import what they need when they run, so that it starts quickly."""
+"""Define the command line. A command imports what it needs when it runs, to start quickly."""
 
 from extraction_pipeline.cli.app import main
 

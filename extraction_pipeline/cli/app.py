@@ -1,4 +1,4 @@
-"""The `extraction-pipeline` command, and its exit codes."""
+"""Define the `extraction-pipeline` command, and its exit codes."""
 
 import errno
 import io
@@ -8,18 +8,18 @@ from typing import Any
 
 import click
 
-from extraction_pipeline.cli import (
-    alerting,
-    comparing,
-    exporting,
-    held,
-    looking,
-    mending,
-    running,
-    selector_sets,
-    starting,
-    syncing,
-    upkeep,
+from extraction_pipeline.cli.commands import (
+    export,
+    export_syncing,
+    maintain,
+    maintain_held,
+    maintain_upkeep,
+    run,
+    selectors,
+    setup,
+    show,
+    show_alerting,
+    show_comparing,
 )
 from extraction_pipeline.cli.output import print_wait_messages, say
 from extraction_pipeline.errors import PipelineError, UsageError, is_disk_full
@@ -30,26 +30,32 @@ FULL_DISK = (
     "folder have space, then repeat the command. Nothing stored is lost."
 )
 SECTIONS: dict[str, list[click.Command]] = {
-    "Start": [starting.demo, starting.add, starting.doctor, starting.login, starting.schema],
-    "Visit": [running.preview, running.run, running.backfill, running.import_, running.ui],
+    "Start": [setup.demo, setup.add, setup.doctor, setup.login, setup.schema],
+    "Visit": [run.preview, run.run, run.backfill, run.import_, run.ui],
     "Look": [
-        looking.status,
-        looking.records,
-        looking.changes,
-        looking.explain,
-        comparing.compare,
-        looking.report,
+        show.status,
+        show.records,
+        show.changes,
+        show.explain,
+        show_comparing.compare,
+        show.report,
     ],
-    "Mend": [mending.correct, held.held, selector_sets.selectors, mending.undo, mending.rename],
+    "Mend": [
+        maintain.correct,
+        maintain_held.held,
+        selectors.selectors,
+        maintain.undo,
+        maintain.rename,
+    ],
     "Operate": [
-        alerting.alerts,
-        exporting.export,
-        syncing.sync,
-        upkeep.verify,
-        upkeep.backup,
-        upkeep.restore,
-        running.prune,
-        running.worker,
+        show_alerting.alerts,
+        export.export,
+        export_syncing.sync,
+        maintain_upkeep.verify,
+        maintain_upkeep.backup,
+        maintain_upkeep.restore,
+        run.prune,
+        run.worker,
     ],
 }
 

@@ -13,10 +13,10 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from extraction_pipeline.cli.output import print_wait_messages, progress_line, say
-from extraction_pipeline.cli.summaries import print_run_summary
+from extraction_pipeline.cli.output_summaries import print_run_summary
+from extraction_pipeline.common.records import garbage_collection_paused
 from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.history import Warehouse
-from extraction_pipeline.packed_records import garbage_collection_paused
 from extraction_pipeline.settings import Settings
 
 if TYPE_CHECKING:

@@ -15,8 +15,8 @@ from typing import Any, TextIO
 
 import msgspec
 
-from extraction_pipeline import locking
-from extraction_pipeline.history import publishing
+from extraction_pipeline.common import locking
+from extraction_pipeline.history.database import publishing
 
 Row = dict[str, Any]
 

@@ -1,4 +1,4 @@
-"""Aligned columns, quick enough for a whole table. On a terminal, long cells wrap."""
+"""Print aligned columns, quickly enough for a whole table. On a terminal, long cells wrap."""
 
 import shutil
 import textwrap
@@ -8,7 +8,7 @@ from typing import TextIO
 
 from rich.cells import cell_len
 
-from extraction_pipeline.packed_records import Packed
+from extraction_pipeline.common.records import Packed
 
 GAP = "  "
 NARROWEST = 8

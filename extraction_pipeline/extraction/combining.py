@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator, MutableMapping
 
-from extraction_pipeline.packed_records import PackedRecords, RecordMap
-from extraction_pipeline.records import Reading, Record
+from extraction_pipeline.common.records import PackedRecords, RecordMap
+from extraction_pipeline.common.records_records import Reading, Record
 from extraction_pipeline.sanitizing import record_key
 from extraction_pipeline.sources import Schema, currency_column
 

@@ -9,15 +9,15 @@ from contextlib import suppress
 
 from msgspec.structs import replace
 
+from extraction_pipeline.common.records_records import Reading
 from extraction_pipeline.errors import PipelineError, describe_error
 from extraction_pipeline.extraction.combining import combine
 from extraction_pipeline.extraction.llm import Answers, Briefing, LlmExtractor, ModelUnavailable
-from extraction_pipeline.extraction.pages import PageSet
+from extraction_pipeline.extraction.pages_pages import PageSet
 from extraction_pipeline.extraction.reader import Reader
 from extraction_pipeline.extraction.selectors import SelectorQuestion
 from extraction_pipeline.markdown import Block
 from extraction_pipeline.page import Page
-from extraction_pipeline.records import Reading
 
 # Once this many answers lack a field, no further page is sent to the model for its sake.
 LOOKS_FOR_A_FIELD = 3

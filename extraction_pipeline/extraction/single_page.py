@@ -4,15 +4,15 @@ import zlib
 from copy import deepcopy
 from dataclasses import replace
 
-from extraction_pipeline.extraction.cache import Cache, PageState
+from extraction_pipeline.common.records_records import Reading
 from extraction_pipeline.extraction.combining import combine
 from extraction_pipeline.extraction.learned import Learned
 from extraction_pipeline.extraction.llm import Answers, Briefing, LlmExtractor
 from extraction_pipeline.extraction.model_pass import ModelPass, layout_of
-from extraction_pipeline.extraction.pages import PageSet
+from extraction_pipeline.extraction.pages_pages import PageSet
 from extraction_pipeline.extraction.reader import Reader
+from extraction_pipeline.extraction.single_page_cache import Cache, PageState
 from extraction_pipeline.page import Page
-from extraction_pipeline.records import Reading
 from extraction_pipeline.sources import Example, Schema
 
 # After this many answers that taught nothing, calls no longer wait for one another to learn.

@@ -1,11 +1,11 @@
-"""Gets a source's pages into the archive, and tells healthy pages from the rest."""
+"""Get a source's pages into the archive, and tell healthy pages from the rest."""
 
-from extraction_pipeline.fetching.browser import check_browser
-from extraction_pipeline.fetching.crawler import crawl, crawl_again
+from extraction_pipeline.fetching.browser.browser import check_browser
+from extraction_pipeline.fetching.browser.launching import find_browser
+from extraction_pipeline.fetching.crawling.crawler import crawl, crawl_again
+from extraction_pipeline.fetching.crawling.crawler_survey import SiteSurvey, survey_site
 from extraction_pipeline.fetching.health import diagnose
 from extraction_pipeline.fetching.importing import import_pages
-from extraction_pipeline.fetching.launching import find_browser
-from extraction_pipeline.fetching.manual_login import save_login
 from extraction_pipeline.fetching.pages import (
     Crawl,
     DetailPages,
@@ -14,7 +14,7 @@ from extraction_pipeline.fetching.pages import (
     PageProbe,
     open_page,
 )
-from extraction_pipeline.fetching.survey import SiteSurvey, survey_site
+from extraction_pipeline.fetching.session.login_manual_login import save_login
 
 __all__ = [
     "Crawl",

@@ -4,16 +4,16 @@ import hashlib
 from contextlib import suppress
 from datetime import UTC, datetime
 
-from extraction_pipeline.archive import Archive
+from extraction_pipeline.common.archive import Archive
+from extraction_pipeline.common.retry_after import http_time
 from extraction_pipeline.errors import PipelineError
-from extraction_pipeline.fetching.deltas import small_delta
 from extraction_pipeline.fetching.health import judge_content, judge_redirect, judge_status
 from extraction_pipeline.fetching.pages import FetchedPage, PageError, Verdict, as_page
-from extraction_pipeline.fetching.responses import HttpResponse
+from extraction_pipeline.fetching.pages_deltas import small_delta
+from extraction_pipeline.fetching.pages_responses import HttpResponse
 from extraction_pipeline.fetching.secrets import Secrets, without_userinfo
 from extraction_pipeline.fetching.tokens import find_tokens, match_tokens
 from extraction_pipeline.page import Page
-from extraction_pipeline.retry_after import http_time
 from extraction_pipeline.sources import Source
 
 MIN_PAGE_BYTES = 2048  # a smaller page is always kept whole

@@ -1,4 +1,4 @@
-"""Runs a coroutine for synchronous callers."""
+"""Run a coroutine for synchronous callers."""
 
 import asyncio
 import contextvars

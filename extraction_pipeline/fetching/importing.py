@@ -8,13 +8,15 @@ from urllib.parse import urlsplit
 
 from msgspec.structs import replace
 
-from extraction_pipeline.archive import Archive
+from extraction_pipeline.common.archive import Archive
+from extraction_pipeline.common.values import clean_url
 from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.fetching.archiving import archive_response
+from extraction_pipeline.fetching.files import Capture, is_warc, read_warc
+from extraction_pipeline.fetching.files_saved import read_saved
+from extraction_pipeline.fetching.importing_past_visits import ImportedPage, as_crawl
 from extraction_pipeline.fetching.pages import Crawl, FetchedPage, PageError
-from extraction_pipeline.fetching.past_visits import ImportedPage, as_crawl
-from extraction_pipeline.fetching.responses import REDIRECTS, HttpResponse
-from extraction_pipeline.fetching.saved import read_saved
+from extraction_pipeline.fetching.pages_responses import REDIRECTS, HttpResponse
 from extraction_pipeline.fetching.secrets import Secrets
 from extraction_pipeline.fetching.targets import (
     PageRequest,
@@ -22,10 +24,8 @@ from extraction_pipeline.fetching.targets import (
     sitemap_files,
     web_address,
 )
-from extraction_pipeline.fetching.warc import Capture, is_warc, read_warc
 from extraction_pipeline.page import Page
 from extraction_pipeline.sources import Source
-from extraction_pipeline.values import clean_url
 
 VISIT_GAP = timedelta(hours=1)  # captures further apart belong to different visits
 SAME_MOMENT = timedelta(minutes=1)

@@ -1,4 +1,4 @@
-"""The limits on sizes, counts and waits. A page past one is refused, and the others go on."""
+"""Set the limits on sizes, counts and waits. A page past one is refused; the others go on."""
 
 from extraction_pipeline.fetching.pages import PageError
 

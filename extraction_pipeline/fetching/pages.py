@@ -6,9 +6,9 @@ from typing import Any, Literal, NamedTuple, Protocol
 
 from msgspec import Struct, field
 
-from extraction_pipeline.archive import Archive
+from extraction_pipeline.common.archive import Archive
 from extraction_pipeline.errors import PipelineError
-from extraction_pipeline.fetching.deltas import apply_delta
+from extraction_pipeline.fetching.pages_deltas import apply_delta
 from extraction_pipeline.fetching.tokens import Tokens, with_tokens
 from extraction_pipeline.page import Kind, Page
 from extraction_pipeline.sources import Role, Source

@@ -1,4 +1,4 @@
-"""Keeps the values of ${NAME} out of everything that is stored or shown."""
+"""Keep the values of ${NAME} out of everything that is stored or shown."""
 
 import re
 from collections.abc import Iterable

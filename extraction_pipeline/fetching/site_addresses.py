@@ -1,4 +1,4 @@
-"""Judges a site's addresses before they are fetched: their patterns, and which to leave out."""
+"""Judge a site's addresses before they are fetched: their patterns, and which to leave out."""
 
 import re
 from collections import Counter
@@ -7,8 +7,8 @@ from functools import lru_cache
 from typing import NamedTuple
 from urllib.parse import parse_qsl, unquote, urlsplit
 
-from extraction_pipeline.lexicon import LEXICON, Lexicon
-from extraction_pipeline.page.pager_addresses import PageAddress
+from extraction_pipeline.common.lexicon import LEXICON, Lexicon
+from extraction_pipeline.page.pager.controls_pager_addresses import PageAddress
 
 LOCALE = re.compile(r"[a-z]{2}(?:[-_][a-z]{2})?")
 NOT_A_PAGE = re.compile(

@@ -8,14 +8,14 @@ from pathlib import Path
 from typing import Literal
 from urllib.parse import quote
 
+from extraction_pipeline.common.values import clean_url, resolve_url
 from extraction_pipeline.errors import SourceError
-from extraction_pipeline.fetching.request_bodies import RequestBody, request_body
 from extraction_pipeline.fetching.secrets import Secrets, without_userinfo
+from extraction_pipeline.fetching.targets_request_bodies import RequestBody, request_body
 from extraction_pipeline.fetching.url_lists import read_list_of
 from extraction_pipeline.sources import Role, Source, expand_secrets, find_files
-from extraction_pipeline.sources.fetch_options import Pagination
+from extraction_pipeline.sources.options import Pagination
 from extraction_pipeline.sources.secrets import SECRET
-from extraction_pipeline.values import clean_url, resolve_url
 
 DATE = re.compile(r"(?<!\$)\{date\}")
 PAGE_NUMBER = re.compile(r"(?<!\$)\{page\}")

@@ -1,4 +1,4 @@
-"""Reads lists of URLs from text, CSV, JSON and Excel files."""
+"""Read lists of URLs from text, CSV, JSON and Excel files."""
 
 import io
 import json
@@ -7,15 +7,15 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from extraction_pipeline.common.values import resolve_url
+from extraction_pipeline.common.values.columns import is_missing_marker
+from extraction_pipeline.common.values.columns_columns import StoredNumber
 from extraction_pipeline.errors import PipelineError, SourceError
 from extraction_pipeline.fetching.limits import MAX_LIST_BYTES, MEGABYTE
-from extraction_pipeline.page.formats.delimited import DELIMITERS, decode_text, delimited_rows
+from extraction_pipeline.page.formats.csv_files import DELIMITERS, decode_text, delimited_rows
 from extraction_pipeline.page.formats.excel import sheet_rows
-from extraction_pipeline.page.formats.grids import LinkCell, column_names
+from extraction_pipeline.page.formats.grids_grids import LinkCell, column_names
 from extraction_pipeline.sources import SourceFile
-from extraction_pipeline.values import resolve_url
-from extraction_pipeline.values.column_types import is_missing_marker
-from extraction_pipeline.values.columns import StoredNumber
 
 URL_START = re.compile(r"https?://", re.IGNORECASE)
 # What someone meant as an address: it has a scheme, however misspelt, or starts with a host.

@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import msgspec
 
+from extraction_pipeline.common.records_records import Record, Values
 from extraction_pipeline.errors import PipelineError
-from extraction_pipeline.history.catalog import Catalog, StoredSnapshot
 from extraction_pipeline.history.layout import TableLayout
 from extraction_pipeline.history.observations import SnapshotFiles
 from extraction_pipeline.history.snapshot import Row
 from extraction_pipeline.history.sql import scalar
-from extraction_pipeline.records import Record, Values
+from extraction_pipeline.history.tables.catalog import Catalog, StoredSnapshot
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection as Connection

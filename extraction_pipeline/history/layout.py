@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 import msgspec
 from msgspec import Struct
 
-from extraction_pipeline.records import LINK_NAMES, Record
+from extraction_pipeline.common.records_records import LINK_NAMES, Record
 
 if TYPE_CHECKING:
+    from extraction_pipeline.common.values import FieldType
     from extraction_pipeline.sources import Field, Schema
-    from extraction_pipeline.values import FieldType
 
 # Constraints are left out: they can drop a value, but never alter one.
 DECIDES_VALUE = {"type", "many", "fields", "choices", "css", "xpath", "description", "judgement"}
@@ -48,7 +48,7 @@ class Column(Struct, omit_defaults=True):
 
 @cache
 def _field_type(name: str) -> FieldType:
-    from extraction_pipeline.values import FIELD_TYPES  # readers start without it
+    from extraction_pipeline.common.values import FIELD_TYPES  # readers start without it
 
     return FIELD_TYPES[name]
 

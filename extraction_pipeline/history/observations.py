@@ -16,10 +16,11 @@ import zstandard
 from msgspec import Struct
 from msgspec.structs import replace
 
-from extraction_pipeline.archive import Archive
+from extraction_pipeline.common.archive import Archive
+from extraction_pipeline.common.records import PackedRecords, are_unique, batch_size, decode_records
+from extraction_pipeline.common.records_records import Record, Values
 from extraction_pipeline.history.layout import TableLayout, digest_of, layout_of
-from extraction_pipeline.history.moments import position_of, stored_time
-from extraction_pipeline.history.record_files import (
+from extraction_pipeline.history.observations_record_files import (
     Delta,
     LostFileError,
     RecordFiles,
@@ -27,8 +28,7 @@ from extraction_pipeline.history.record_files import (
     lines_in,
 )
 from extraction_pipeline.history.snapshot import HoldSettings, ListedPages, Rereading, Snapshot
-from extraction_pipeline.packed_records import PackedRecords, are_unique, batch_size, decode_records
-from extraction_pipeline.records import Record, Values
+from extraction_pipeline.history.sql_moments import position_of, stored_time
 
 Ruling = Literal["accept", "drop"]
 

@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from msgspec import Struct
 
-from extraction_pipeline.packed_records import from_stored_form
-from extraction_pipeline.records import LlmCall, Record, Rejection, Repair, Values
+from extraction_pipeline.common.records import from_stored_form
+from extraction_pipeline.common.records_records import LlmCall, Record, Rejection, Repair, Values
 
 if TYPE_CHECKING:
     from extraction_pipeline.sources import Schema

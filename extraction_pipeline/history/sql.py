@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 
 import msgspec
 
-from extraction_pipeline.history.moments import stored_time
 from extraction_pipeline.history.snapshot import Row
+from extraction_pipeline.history.sql_moments import stored_time
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection as Connection

@@ -6,8 +6,8 @@ from typing import Literal, get_args
 
 import msgspec
 
-from extraction_pipeline.history.comparing import without_nulls
-from extraction_pipeline.records import Record, Values
+from extraction_pipeline.common.records_records import Record, Values
+from extraction_pipeline.history.state_comparing import without_nulls
 
 # record:  the values that are not null, as JSON
 # page:    where the record was last seen

@@ -12,18 +12,16 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 from msgspec.structs import replace
 
-from extraction_pipeline.archive import Archive
+from extraction_pipeline.common.archive import Archive
+from extraction_pipeline.common.records_records import LlmCall
 from extraction_pipeline.errors import PipelineError
-from extraction_pipeline.history import audit, explaining, queries
-from extraction_pipeline.history.catalog import Catalog
-from extraction_pipeline.history.database import Database
-from extraction_pipeline.history.duckdb_files import connection, transaction
+from extraction_pipeline.history import explaining
+from extraction_pipeline.history.database.database import Database
+from extraction_pipeline.history.database.files import connection, transaction
+from extraction_pipeline.history.database.heads import head_before, load_head, save_head
 from extraction_pipeline.history.exporting import typed_records_query, write_parquet
-from extraction_pipeline.history.heads import head_before, load_head, save_head
 from extraction_pipeline.history.layout import TableLayout
-from extraction_pipeline.history.moments import END_OF_TIME, position_after, position_of
 from extraction_pipeline.history.observations import Ruling, SnapshotFiles
-from extraction_pipeline.history.queries import Query
 from extraction_pipeline.history.snapshot import (
     Commit,
     PreviousSnapshot,
@@ -32,14 +30,17 @@ from extraction_pipeline.history.snapshot import (
     TooManyHolds,
 )
 from extraction_pipeline.history.sql import fetch_batches, rows, scalar
-from extraction_pipeline.records import LlmCall
+from extraction_pipeline.history.sql_moments import END_OF_TIME, position_after, position_of
+from extraction_pipeline.history.tables import logs_audit, queries
+from extraction_pipeline.history.tables.catalog import Catalog
+from extraction_pipeline.history.tables.queries import Query
 from extraction_pipeline.settings import Settings
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection as Connection
 
-    from extraction_pipeline.comparison import Comparison
-    from extraction_pipeline.history.rewriting import Rewriter
+    from extraction_pipeline.history.comparison import Comparison
+    from extraction_pipeline.history.writing.rewriting import Rewriter
 
 RESULT = "SELECT * FROM result"
 
@@ -61,7 +62,9 @@ class Warehouse:
 
     def commit(self, snapshot: Snapshot) -> Commit:
         """Diff and store a snapshot, wherever in time it belongs, in one transaction."""
-        from extraction_pipeline.history.committing import Committer  # readers start without it
+        from extraction_pipeline.history.writing.committing import (
+            Committer,  # readers start without it
+        )
 
         try:
             with self._rewriting(snapshot.source) as log:
@@ -73,7 +76,7 @@ class Warehouse:
         self, source: str, ruling: Ruling, keys: Collection[str] = (), fields: Collection[str] = ()
     ) -> int:
         """Accept or drop the held changes of these keys and fields, or all. Return how many."""
-        from extraction_pipeline.history.rulings import settle_holds
+        from extraction_pipeline.history.writing.editing_rulings import settle_holds
 
         with self._rewriting(source) as log:
             return settle_holds(log, ruling, set(keys), fields)
@@ -81,16 +84,16 @@ class Warehouse:
     def log_llm_calls(self, source: str, visit: str, calls: Sequence[LlmCall]) -> None:
         """Add calls that were made about a visit after it was committed."""
         with self._writing(source) as db:
-            audit.append_llm_calls(db, source, visit, calls)
+            logs_audit.append_llm_calls(db, source, visit, calls)
 
     def save_selectors(self, source: str, selectors: dict[str, Any], reason: str) -> int:
         """Make these the latest selectors, and return their version."""
         with self._writing(source) as db:
-            return audit.save_selectors(db, source, selectors, reason)
+            return logs_audit.save_selectors(db, source, selectors, reason)
 
     def undo(self, source: str, visits: Collection[str], retimed: Mapping[str, datetime]) -> None:
         """Take these visits out, and file the `retimed` ones under other times."""
-        from extraction_pipeline.history.editing import undo_visits
+        from extraction_pipeline.history.writing.editing import undo_visits
 
         with self._rewriting(source) as log:
             undo_visits(log, visits, retimed)
@@ -100,7 +103,7 @@ class Warehouse:
 
         The archive must already have the visits' files under that name.
         """
-        from extraction_pipeline.history.editing import move_history
+        from extraction_pipeline.history.writing.editing import move_history
 
         with self._rewriting(new) as log:
             self._database.head_file(old).unlink(missing_ok=True)
@@ -108,14 +111,17 @@ class Warehouse:
 
     def rebuild(self, source: str) -> None:
         """Work the table and its log out anew from the visits' files."""
-        from extraction_pipeline.history.editing import rebuild
+        from extraction_pipeline.history.writing.editing import rebuild
 
         with self._rewriting(source) as log:
             rebuild(log)
 
     def compact(self, source: str, first_kept: date, *, dry_run: bool = False) -> int:
         """Store as differences the visits before a day that are stored whole. Return how many."""
-        from extraction_pipeline.history.compacting import store_as_difference, stored_whole
+        from extraction_pipeline.history.writing.rewriting_compacting import (
+            store_as_difference,
+            stored_whole,
+        )
 
         with self._reading() as db:
             snapshots = Catalog(db, source).since("")
@@ -127,7 +133,7 @@ class Warehouse:
 
     def sweep(self, source: str, first_kept: date, *, dry_run: bool = False) -> int:
         """Delete the snapshot files from before a day that no visit needs. Return how many."""
-        from extraction_pipeline.history.compacting import unneeded_files
+        from extraction_pipeline.history.writing.rewriting_compacting import unneeded_files
 
         files = SnapshotFiles(self._archive, source)
         with self._reading() as db:  # which keeps out a commit, whose files no row names yet
@@ -138,7 +144,7 @@ class Warehouse:
 
     def inconsistencies(self, source: str) -> list[str]:
         """Describe each way in which a source's table and its change log disagree."""
-        from extraction_pipeline.history.verifying import inconsistencies
+        from extraction_pipeline.history.writing.editing_verifying import inconsistencies
 
         with self._reading() as db:
             return list(inconsistencies(db, source))
@@ -146,7 +152,7 @@ class Warehouse:
     def publish(self, *, anew: bool = False) -> None:
         """Bring the copy that users query up to date."""
         if self._database.has_unpublished():
-            from extraction_pipeline.history.offer_index import OfferIndex
+            from extraction_pipeline.history.comparison.index import OfferIndex
 
             with self._database.writing() as db, transaction(db):
                 OfferIndex(db, self._settings).refresh_view()
@@ -265,8 +271,8 @@ class Warehouse:
         With `unmatched`, the result's `matches` also has the offers that match no other.
         Raises SourceError for a fault in compare.yaml.
         """
-        from extraction_pipeline.comparison import compare_offers
-        from extraction_pipeline.history.offer_index import OfferIndex
+        from extraction_pipeline.history.comparison import compare_offers
+        from extraction_pipeline.history.comparison.index import OfferIndex
         from extraction_pipeline.sources.comparison_file import ComparisonFile
 
         if not self._database.exists():
@@ -350,7 +356,7 @@ class Warehouse:
 
     @contextmanager
     def _rewriting(self, source: str) -> Iterator[Rewriter]:
-        from extraction_pipeline.history.rewriting import Rewriter
+        from extraction_pipeline.history.writing.rewriting import Rewriter
 
         archive = self._archive  # one of a newer format is refused before anything is created
         with self._writing(source) as db:

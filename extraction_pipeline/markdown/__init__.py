@@ -1,4 +1,4 @@
-"""Converts pages to compact Markdown that keeps their content."""
+"""Convert pages to compact Markdown that keeps their content."""
 
 from extraction_pipeline.markdown.blocks import Block
 from extraction_pipeline.markdown.conversion import (
@@ -9,7 +9,7 @@ from extraction_pipeline.markdown.conversion import (
     markup_bytes,
     to_markdown,
 )
-from extraction_pipeline.markdown.facts import FACTS_HEADING
+from extraction_pipeline.markdown.conversion_facts import FACTS_HEADING
 
 __all__ = [
     "FACTS_HEADING",

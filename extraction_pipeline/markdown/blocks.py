@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from extraction_pipeline.markdown.lines import MarkdownLine, Span, characters
+from extraction_pipeline.markdown.blocks_lines import MarkdownLine, Span, characters
 from extraction_pipeline.page import Outline
 
 # Anything longer is a section of the page, and its own parts are looked at instead.

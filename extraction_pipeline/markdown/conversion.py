@@ -4,9 +4,9 @@ from typing import TYPE_CHECKING, TypeAlias
 
 from extraction_pipeline.errors import SourceError
 from extraction_pipeline.markdown.blocks import Block, html_blocks, text_blocks
-from extraction_pipeline.markdown.facts import facts_block
-from extraction_pipeline.markdown.pdf_text import pdf_markdown
-from extraction_pipeline.markdown.plain_text import unwrap_paragraphs
+from extraction_pipeline.markdown.conversion_facts import facts_block
+from extraction_pipeline.markdown.documents import pdf_markdown
+from extraction_pipeline.markdown.documents_plain_text import unwrap_paragraphs
 from extraction_pipeline.markdown.walk import ConversionOptions, DomWalker
 from extraction_pipeline.page import Outline, Page
 

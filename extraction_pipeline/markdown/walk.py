@@ -5,24 +5,28 @@ from typing import NamedTuple
 from msgspec import Struct
 from selectolax.lexbor import LexborNode
 
-from extraction_pipeline.markdown.addresses import Attributes, image_source, markdown_link_target
+from extraction_pipeline.common.values import clean_text
 from extraction_pipeline.markdown.blocks import Child, repeated_units
-from extraction_pipeline.markdown.inline import escape
-from extraction_pipeline.markdown.lines import MarkdownLine, Span
-from extraction_pipeline.markdown.panels import closed_panels
-from extraction_pipeline.markdown.side_matter import (
+from extraction_pipeline.markdown.blocks_lines import MarkdownLine, Span
+from extraction_pipeline.markdown.elements import HEADINGS, Display, ElementTraits, traits_of
+from extraction_pipeline.markdown.elements_addresses import (
+    Attributes,
+    image_source,
+    markdown_link_target,
+)
+from extraction_pipeline.markdown.elements_panels import closed_panels
+from extraction_pipeline.markdown.elements_side_matter import (
     footer_and_pager_ids,
     is_document_section,
     is_permalink,
 )
-from extraction_pipeline.markdown.tables import CellLines, MarkdownTable
-from extraction_pipeline.markdown.traits import HEADINGS, Display, ElementTraits, traits_of
+from extraction_pipeline.markdown.walk_tables import CellLines, MarkdownTable
 from extraction_pipeline.markdown.writer import MarkdownWriter
+from extraction_pipeline.markdown.writer_inline import escape
 from extraction_pipeline.page import Page, Region, is_hidden
-from extraction_pipeline.page.markup import names_in
-from extraction_pipeline.page.regions import may_open_a_region
-from extraction_pipeline.page.tables import span_count
-from extraction_pipeline.values import clean_text
+from extraction_pipeline.page.content.regions import may_open_a_region
+from extraction_pipeline.page.dom.elements_markup import names_in
+from extraction_pipeline.page.groups.tables import span_count
 
 MAX_OPTIONS = 30
 # Judging an element reads all of it, so deeper ones are taken for content.

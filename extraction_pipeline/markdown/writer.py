@@ -4,7 +4,9 @@ import re
 
 from selectolax.lexbor import LexborNode
 
-from extraction_pipeline.markdown.inline import (
+from extraction_pipeline.common.values import clean_text
+from extraction_pipeline.markdown.blocks_lines import MarkdownLine
+from extraction_pipeline.markdown.writer_inline import (
     STRIKE_END,
     STRIKE_START,
     completes_syntax,
@@ -12,9 +14,7 @@ from extraction_pipeline.markdown.inline import (
     escape_line_start,
     finish_line,
 )
-from extraction_pipeline.markdown.lines import MarkdownLine
-from extraction_pipeline.markdown.split_prices import CENTS, join_cents, join_cents_to_line
-from extraction_pipeline.values import clean_text
+from extraction_pipeline.markdown.writer_split_prices import CENTS, join_cents, join_cents_to_line
 
 MAX_INDENTS = 8
 

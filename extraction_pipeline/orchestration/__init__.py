@@ -1,6 +1,6 @@
 """Offer the pipeline as Dagster definitions. No other package imports Dagster."""
 
-from extraction_pipeline.packed_records import garbage_collection_paused
+from extraction_pipeline.common.records import garbage_collection_paused
 
 # Every run in the UI imports all this anew, and the collector would take a fifth of that time.
 with garbage_collection_paused():
@@ -12,7 +12,7 @@ with garbage_collection_paused():
         ModelResource,
         WarehouseResource,
     )
-    from extraction_pipeline.orchestration.syncing import build_sync_asset
+    from extraction_pipeline.orchestration.table_assets_syncing import build_sync_asset
 
 __all__ = [
     "ArchiveResource",

@@ -6,17 +6,17 @@ from typing import Any
 
 import dagster as dg
 
+from extraction_pipeline.common.records import garbage_collection_paused
+from extraction_pipeline.orchestration.assets.steps import Pipeline
+from extraction_pipeline.orchestration.automation import alert_sensor, source_sensor
+from extraction_pipeline.orchestration.automation_schedules import schedule_of
+from extraction_pipeline.orchestration.factory_user_definitions import with_user_definitions
 from extraction_pipeline.orchestration.jobs import executor, visit_definitions
-from extraction_pipeline.orchestration.monitoring import alert_sensor, source_sensor
-from extraction_pipeline.orchestration.names import GROUP, DefinitionNames
-from extraction_pipeline.orchestration.orphans import orphan_sensor
+from extraction_pipeline.orchestration.names_names import GROUP, DefinitionNames
 from extraction_pipeline.orchestration.resources import RESOURCES, apply_resources, chosen_resources
-from extraction_pipeline.orchestration.schedules import schedule_of
-from extraction_pipeline.orchestration.source_assets import first_source_hint, source_asset
-from extraction_pipeline.orchestration.steps import Pipeline
-from extraction_pipeline.orchestration.supervision import Supervisor
-from extraction_pipeline.orchestration.user_definitions import with_user_definitions
-from extraction_pipeline.packed_records import garbage_collection_paused
+from extraction_pipeline.orchestration.supervision_orphans import orphan_sensor
+from extraction_pipeline.orchestration.supervision_supervision import Supervisor
+from extraction_pipeline.orchestration.table_assets import first_source_hint, source_asset
 from extraction_pipeline.settings import Settings
 from extraction_pipeline.sources import Source, load_sources
 from extraction_pipeline.sources.loading import BrokenSource

@@ -7,13 +7,13 @@ from typing import Any
 
 import dagster as dg
 
-from extraction_pipeline.orchestration.assets import build_assets
+from extraction_pipeline.orchestration.assets.graph_assets import build_assets
+from extraction_pipeline.orchestration.assets.steps import Pipeline
 from extraction_pipeline.orchestration.cluster import celery_executor
-from extraction_pipeline.orchestration.manifest_store import ManifestStore
-from extraction_pipeline.orchestration.names import DefinitionNames
-from extraction_pipeline.orchestration.partitions import day_by_source
-from extraction_pipeline.orchestration.steps import Pipeline
-from extraction_pipeline.orchestration.supervision import Supervisor
+from extraction_pipeline.orchestration.jobs_manifest_store import ManifestStore
+from extraction_pipeline.orchestration.names import day_by_source
+from extraction_pipeline.orchestration.names_names import DefinitionNames
+from extraction_pipeline.orchestration.supervision_supervision import Supervisor
 
 
 def visit_definitions(

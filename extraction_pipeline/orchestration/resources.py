@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 import dagster as dg
 from pydantic import Field
 
-from extraction_pipeline.history.published import Connection, connect_published
+from extraction_pipeline.history.database.published import Connection, connect_published
 from extraction_pipeline.settings import VARIABLES, Settings
 
 

@@ -2,11 +2,11 @@
 
 from typing import Protocol
 
-from extraction_pipeline.page.amounts import Amounts
-from extraction_pipeline.page.labels import Labels
-from extraction_pipeline.page.outline import Text
+from extraction_pipeline.page.content.amounts import Amounts
+from extraction_pipeline.page.content.labels import Labels
+from extraction_pipeline.page.content.regions import Regions
+from extraction_pipeline.page.dom.outline import Text
 from extraction_pipeline.page.parsed_page import ParsedPage
-from extraction_pipeline.page.regions import Regions
 
 
 class AnalyzedPage(ParsedPage, Protocol):

@@ -1,4 +1,4 @@
-"""Detects a page that is cut off, an error, a wall, or empty until its scripts run."""
+"""Detect a page that is cut off, an error, a wall, or empty until its scripts run."""
 
 import html
 import re
@@ -6,16 +6,16 @@ from enum import Enum, auto
 
 from propcache import cached_property
 
-from extraction_pipeline.page.amounts import find_amounts
 from extraction_pipeline.page.analyzed_page import AnalyzedPage
-from extraction_pipeline.page.ending import (
+from extraction_pipeline.page.content.amounts import find_amounts
+from extraction_pipeline.page.content.regions import Region
+from extraction_pipeline.page.dom.outline import Text
+from extraction_pipeline.page.dom.raw_html_ending import (
     TAIL_BYTES,
     count_unclosed_tags,
     ends_inside_a_value,
     tail_of,
 )
-from extraction_pipeline.page.outline import Text
-from extraction_pipeline.page.regions import Region
 
 SMALL_PAGE_BYTES = 16_000  # parsed in a fraction of a millisecond
 _HEADING_BYTES = 400

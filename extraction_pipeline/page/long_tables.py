@@ -1,4 +1,4 @@
-"""A page with the middle of its long tables taken out.
+"""Take the middle rows out of a page's long tables, so that the page is quick to judge.
 
 Finding a page's list, its kind and its pager takes time for every element, and row 20,000 of a
 table tells no more than row 20. So those look at the abridged page, and the plain rows that were
@@ -12,11 +12,11 @@ from typing import NamedTuple
 
 from selectolax.lexbor import LexborNode
 
-from extraction_pipeline.page.markup import link_target
+from extraction_pipeline.common.values import clean_text
+from extraction_pipeline.page.dom.elements import BLOCK_TAGS
+from extraction_pipeline.page.dom.elements_markup import link_target
+from extraction_pipeline.page.dom.visibility_visibility import hidden_in, strikes_content
 from extraction_pipeline.page.page import Page
-from extraction_pipeline.page.text import BLOCK_TAGS
-from extraction_pipeline.page.visibility import hidden_in, strikes_content
-from extraction_pipeline.values import clean_text
 
 MIN_ROWS = 500
 MIN_ROWS_UNSPLIT = 5_000  # from which a cell of several texts is not split into parts

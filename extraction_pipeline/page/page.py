@@ -1,4 +1,4 @@
-"""One page's bytes, with everything that readers derive from them."""
+"""Define `Page`: one page's bytes, with everything that readers derive from them."""
 
 from codecs import BOM_UTF8
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -11,11 +11,27 @@ from propcache import cached_property
 from selectolax.lexbor import LexborDocumentOptions, LexborHTMLParser, LexborNode
 from w3lib.encoding import html_encoding, html_to_unicode
 
-from extraction_pipeline.lexicon import LEXICON, Lexicon
-from extraction_pipeline.page.amounts import Amounts
-from extraction_pipeline.page.content import Skips, content_outline
-from extraction_pipeline.page.data import PageData
-from extraction_pipeline.page.footnotes import superscript_note_marks
+from extraction_pipeline.common.lexicon import LEXICON, Lexicon
+from extraction_pipeline.common.values import Locale, resolve_url
+from extraction_pipeline.page.content.amounts import Amounts
+from extraction_pipeline.page.content.labels import Labels
+from extraction_pipeline.page.content.links import PageLinks
+from extraction_pipeline.page.content.regions import Region, Regions
+from extraction_pipeline.page.content.regions_content import Skips, content_outline
+from extraction_pipeline.page.content.titles import find_heading, page_titles, template_of
+from extraction_pipeline.page.dom.outline import Outline, Text, read_outline
+from extraction_pipeline.page.dom.raw_html import (
+    MAX_OUTLINED_ELEMENTS,
+    check_elements,
+    check_nesting,
+)
+from extraction_pipeline.page.dom.superscripts import superscript_note_marks
+from extraction_pipeline.page.dom.visibility import StyledTree, is_rendered
+from extraction_pipeline.page.dom.visibility_visibility import (
+    MAY_RAISE,
+    decode_masked_emails,
+    hidden_wrappers,
+)
 from extraction_pipeline.page.formats import (
     detect_format,
     is_pdf,
@@ -24,21 +40,13 @@ from extraction_pipeline.page.formats import (
 )
 from extraction_pipeline.page.groups import GroupFinder
 from extraction_pipeline.page.health import PageHealth
-from extraction_pipeline.page.labels import Labels
-from extraction_pipeline.page.links import PageLinks
-from extraction_pipeline.page.nesting import MAX_OUTLINED_ELEMENTS, check_elements, check_nesting
-from extraction_pipeline.page.occurrences import Occurrence, ValueFinder
-from extraction_pipeline.page.outline import Outline, Text, read_outline
-from extraction_pipeline.page.pager import Pager
+from extraction_pipeline.page.pager.pager import Pager
 from extraction_pipeline.page.parsed_page import Format, Kind, Part
-from extraction_pipeline.page.regions import Region, Regions
-from extraction_pipeline.page.schema_org import SchemaOrg
-from extraction_pipeline.page.styles import StyledTree, is_rendered
-from extraction_pipeline.page.titles import find_heading, page_titles, template_of
-from extraction_pipeline.page.visibility import MAY_RAISE, decode_masked_emails, hidden_wrappers
+from extraction_pipeline.page.search import Occurrence, ValueFinder
+from extraction_pipeline.page.structured_data import SchemaOrg
+from extraction_pipeline.page.structured_data_data import PageData
 from extraction_pipeline.sources import Field
-from extraction_pipeline.sources.csv_options import CsvOptions
-from extraction_pipeline.values import Locale, resolve_url
+from extraction_pipeline.sources.options_csv_options import CsvOptions
 
 _SHARED_WITH_EXCERPTS = (
     "format",

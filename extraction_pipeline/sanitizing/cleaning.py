@@ -3,16 +3,16 @@
 from collections.abc import Mapping
 from typing import Any
 
-from extraction_pipeline.records import Rejection, Values
-from extraction_pipeline.sanitizing.drops import Drops, child_path, shown
-from extraction_pipeline.sources import Field, Schema, check_constraints, currency_column
-from extraction_pipeline.values import (
+from extraction_pipeline.common.records_records import Rejection, Values
+from extraction_pipeline.common.values import (
     InvalidValue,
     Locale,
     ParsedValue,
     read_currency,
     same_currency,
 )
+from extraction_pipeline.sanitizing.cleaning_drops import Drops, child_path, shown
+from extraction_pipeline.sources import Field, Schema, check_constraints, currency_column
 
 
 def sanitize_records(

@@ -3,15 +3,15 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from extraction_pipeline.packed_records import PackedRecords, garbage_collection_paused
-from extraction_pipeline.records import Record, Rejection, Values
+from extraction_pipeline.common.records import PackedRecords, garbage_collection_paused
+from extraction_pipeline.common.records_records import Record, Rejection, Values
+from extraction_pipeline.common.values import InvalidValue
 from extraction_pipeline.sanitizing.cleaning import Checker
-from extraction_pipeline.sanitizing.drops import Drops
-from extraction_pipeline.sanitizing.duplicates import merge_duplicates
-from extraction_pipeline.sanitizing.keys import keyed_by_case, record_key
-from extraction_pipeline.sanitizing.user_classes import validated_values
+from extraction_pipeline.sanitizing.cleaning_drops import Drops
+from extraction_pipeline.sanitizing.finishing_duplicates import merge_duplicates
+from extraction_pipeline.sanitizing.finishing_keys import keyed_by_case, record_key
+from extraction_pipeline.sanitizing.user_classes_user_classes import validated_values
 from extraction_pipeline.sources import Schema, check_constraints, has_constraints
-from extraction_pipeline.values import InvalidValue
 
 
 class Finished(NamedTuple):

@@ -8,14 +8,14 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import pydantic
 
-from extraction_pipeline.sources.fields import Field
-from extraction_pipeline.sources.options import OneOrMore, Options
+from extraction_pipeline.sources.options_options import OneOrMore, Options
 from extraction_pipeline.sources.schedules import Cron
-from extraction_pipeline.sources.schema import Schema
-from extraction_pipeline.sources.validation_messages import suggestion
+from extraction_pipeline.sources.schema import Field
+from extraction_pipeline.sources.schema_schema import Schema
+from extraction_pipeline.sources.yaml_file_validation_messages import suggestion
 
 if TYPE_CHECKING:
-    from extraction_pipeline.sources.keywords import Keywords
+    from extraction_pipeline.sources.alert_keywords import Keywords
 
 # fmt: off
 Event = Literal[
@@ -90,7 +90,7 @@ def parse_rule(typed: str) -> AlertRule:
         topic = found[1].strip("\"'“”")
         return AlertRule(f"about {topic}", "about", value=topic)
     if found := KEYWORD_RULE.fullmatch(text):
-        from extraction_pipeline.sources.keywords import parse_keywords  # slow to import
+        from extraction_pipeline.sources.alert_keywords import parse_keywords  # slow to import
 
         keywords = parse_keywords(found[3], are_patterns=found[2].lower() == "matches")
         return AlertRule(text, "contains", found[1], keywords=keywords)
@@ -190,7 +190,7 @@ def check_options(options: AlertOptions, table: Schema) -> None:
     """Raise RuleError if the rules or the message template do not fit the table."""
     resolve_rules(options, table.fields)
     if options.message:
-        from extraction_pipeline.sources.message_templates import MessageTemplate  # slow to import
+        from extraction_pipeline.sources.alert_templates import MessageTemplate  # slow to import
 
         try:
             MessageTemplate(options.message, table.columns)

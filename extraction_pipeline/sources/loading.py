@@ -9,25 +9,25 @@ from typing import Any
 
 from pydantic import ValidationError
 
+from extraction_pipeline.common.values.urls import DROPPED, KEPT
 from extraction_pipeline.errors import SourceError, UsageError
 from extraction_pipeline.settings import Settings
-from extraction_pipeline.sources.addresses import (
+from extraction_pipeline.sources.alert_rules import RuleError, check_options
+from extraction_pipeline.sources.loading_declaring import DeclarationError, Declared, schema_of
+from extraction_pipeline.sources.schema_schema import Schema
+from extraction_pipeline.sources.secrets import mask_credentials
+from extraction_pipeline.sources.source import Declaration, Role, Source, SourceFile
+from extraction_pipeline.sources.source_files import files_beside
+from extraction_pipeline.sources.urls import is_url_list
+from extraction_pipeline.sources.urls_addresses import (
     HEAD_BYTES,
     MISTYPED_SCHEME,
     split_entries,
     with_scheme,
 )
-from extraction_pipeline.sources.alert_rules import RuleError, check_options
-from extraction_pipeline.sources.declaring import DeclarationError, Declared, schema_of
-from extraction_pipeline.sources.files import files_beside
-from extraction_pipeline.sources.list_files import is_url_list
-from extraction_pipeline.sources.schema import Schema
-from extraction_pipeline.sources.secrets import mask_credentials
-from extraction_pipeline.sources.source import Declaration, Role, Source, SourceFile
-from extraction_pipeline.sources.user_models import import_model
-from extraction_pipeline.sources.validation_messages import explain, suggestion
+from extraction_pipeline.sources.user_classes_user_models import import_model
 from extraction_pipeline.sources.yaml_file import YamlFile
-from extraction_pipeline.values.urls import DROPPED, KEPT
+from extraction_pipeline.sources.yaml_file_validation_messages import explain, suggestion
 
 NAME = re.compile(r"(?!.*\.\.)[A-Za-z0-9][A-Za-z0-9_.-]{0,99}")
 SUFFIXES = (".yaml", ".yml")

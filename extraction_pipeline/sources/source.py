@@ -10,16 +10,16 @@ from zoneinfo import available_timezones
 from pydantic import PositiveInt, field_validator, model_validator
 
 from extraction_pipeline.sources.alert_rules import AlertOptions
-from extraction_pipeline.sources.csv_options import CsvOptions
-from extraction_pipeline.sources.fetch_options import FetchOptions, PaginationKey, WholeSiteKey
-from extraction_pipeline.sources.fields import Field
-from extraction_pipeline.sources.holding import HoldOptions
-from extraction_pipeline.sources.model_options import LlmOptions, MarkdownOptions
-from extraction_pipeline.sources.options import JsonPath, OneOrMore, Options, Pattern
-from extraction_pipeline.sources.phrases import Concept, Phrase
-from extraction_pipeline.sources.preset_fields import Preset
+from extraction_pipeline.sources.options import FetchOptions, PaginationKey, WholeSiteKey
+from extraction_pipeline.sources.options_csv_options import CsvOptions
+from extraction_pipeline.sources.options_holding import HoldOptions
+from extraction_pipeline.sources.options_model_options import LlmOptions, MarkdownOptions
+from extraction_pipeline.sources.options_options import JsonPath, OneOrMore, Options, Pattern
+from extraction_pipeline.sources.options_phrases import Concept, Phrase
 from extraction_pipeline.sources.schedules import Cron
-from extraction_pipeline.sources.schema import Example, Schema
+from extraction_pipeline.sources.schema import Field
+from extraction_pipeline.sources.schema_preset_fields import Preset
+from extraction_pipeline.sources.schema_schema import Example, Schema
 
 # Listed pages, and the detail pages that their records link to.
 Role = Literal["main", "detail"]

@@ -9,7 +9,7 @@ from typing import Any
 import yaml
 
 from extraction_pipeline.errors import SourceError
-from extraction_pipeline.sources.yaml_scanner import LenientLoader
+from extraction_pipeline.sources.yaml_file_yaml_scanner import LenientLoader
 
 MAX_BYTES = 5_000_000
 MAX_DEPTH = 50

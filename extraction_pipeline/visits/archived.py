@@ -1,74 +1,69 @@
-"""The archive's list of visits: which pages each one saw, filed under its real day."""
+"""A retention period for the archive's pages. Records, their evidence and model replies stay.
 
-import uuid
-from collections.abc import Iterable, Iterator
+A run may be about to read an old page, or have found today's page among them. So what is pruned is
+first set aside, where it can still be read, and deleted once the runs that were open have ended.
+"""
+
+from collections.abc import Sequence
 from contextlib import suppress
-from datetime import UTC, date, datetime, timedelta
+from datetime import UTC, date, datetime
 
-from msgspec.structs import replace
+from extraction_pipeline.common.archive import PRUNED, Archive, digest_in, page_path
+from extraction_pipeline.errors import UsageError
+from extraction_pipeline.visits.archived_archived import archived_days, day_folder, pages_listed_in
+from extraction_pipeline.visits.job_work_folders import open_runs
 
-from extraction_pipeline.archive import Archive
-from extraction_pipeline.fetching import Crawl
-from extraction_pipeline.visits.manifests import Visit
-
-CORRECTION = "-corrected"
-TIME_FORMAT = "%Y%m%dT%H%M%S%fZ"
+AWAITED = f"{PRUNED}/awaited"
 
 
-def new_visit(source: str, observed_at: datetime, *, live: bool) -> Visit:
-    """Create a visit with its id and the archive path of its crawl."""
-    # A visit in the past is named by its time alone, so that filing it twice files it once.
-    suffix = uuid.uuid4().hex[:8] if live else "filed"
-    observed_at = observed_at.astimezone(UTC)
-    name = f"{observed_at.strftime(TIME_FORMAT)}-{suffix}"
-    return Visit(name, observed_at, live, crawl=f"{day_folder(source, observed_at.date())}/{name}")
+def prune_archive(
+    archive: Archive, names: Sequence[str], first_kept: date, *, dry_run: bool = False
+) -> tuple[int, int]:
+    """Remove the visits before a day and their pages, and return how many of each go.
 
-
-def correcting_visit(source: str, corrected: datetime) -> Visit:
-    """Create the visit for a correction, dated just after the visit that it corrects."""
-    visit = new_visit(source, corrected + timedelta(microseconds=1), live=False)
-    return replace(visit, id=visit.id + CORRECTION, crawl=visit.crawl + CORRECTION)
-
-
-def is_correction(visit: str) -> bool:
-    """Return True if a visit's id is that of a correction."""
-    return visit.endswith(CORRECTION)
-
-
-def day_folder(source: str, day: date) -> str:
-    """Return the archive folder that lists a source's visits of one day."""
-    return f"visits/{source}/{day}"
-
-
-def archived_days(archive: Archive, source: str) -> list[date]:
-    """Return the days on which the archive has a visit of a source."""
-    return [date.fromisoformat(name) for name in archive.names(f"visits/{source}")]
-
-
-def archived_visits(archive: Archive, source: str, day: date) -> list[Visit]:
-    """Return a source's archived visits of one day, ready to be replayed."""
-    folder = day_folder(source, day)
-    return [
-        Visit(name, time_of_visit(name), live=False, crawl=f"{folder}/{name}")
-        for name in archive.names(folder)
+    Each source keeps its newest day, however old.
+    """
+    sources = archive.names("visits")
+    if unknown := set(names) - set(sources):
+        raise UsageError(f"The archive has no visit of `{min(unknown)}`. Check the name.")
+    if not dry_run:
+        _delete_set_aside(archive)
+    # Pages that no visit lists are left by killed runs, unless a run is fetching them right now.
+    doomed = set() if open_runs(archive) else set(archive.page_digests())
+    folders = [
+        folder for each in names or sources for folder in _expired(archive, each, first_kept)
     ]
+    visits = [visit for folder in folders for visit in archive.walk(folder)]
+    doomed |= pages_listed_in(archive, visits)
+    doomed -= pages_listed_in(archive, set(archive.walk("visits")) - set(visits))
+    if not dry_run and (doomed or folders):
+        archive.delete(AWAITED)  # if this is killed, the next one starts the wait again
+        # Visits go first, so that none is ever left without its pages.
+        for path in (*visits, *map(page_path, doomed)):
+            archive.move(path, f"{PRUNED}/{path}")
+        for folder in folders:
+            archive.delete_folder(folder)
+        _delete_set_aside(archive)
+    return len(visits), len(doomed)
 
 
-def newest_visits(archive: Archive, source: str) -> Iterator[Visit]:
-    """Yield a source's archived visits, the newest first."""
-    for day in reversed(archived_days(archive, source)):
-        yield from reversed(archived_visits(archive, source, day))
+def _expired(archive: Archive, source: str, first_kept: date) -> list[str]:
+    days = [day for day in archived_days(archive, source) if day <= datetime.now(UTC).date()]
+    return [day_folder(source, day) for day in days[:-1] if day < first_kept]
 
 
-def pages_listed_in(archive: Archive, visits: Iterable[str]) -> set[str]:
-    """Return the digests of the archived pages that the visits at these paths need."""
-    digests: set[str] = set()
-    for path in visits:
-        with suppress(FileNotFoundError):
-            digests.update(page.stored for page in archive.load(path, Crawl).fetched if page.digest)
-    return digests
-
-
-def time_of_visit(name: str) -> datetime:
-    """Parse the time in a visit's id, which is by the clock of the machine that made it."""
-    return datetime.strptime(name.partition("-")[0], TIME_FORMAT).replace(tzinfo=UTC)
+def _delete_set_aside(archive: Archive) -> None:
+    """Restore the set-aside pages that are listed again, and delete the rest once it is safe."""
+    if not archive.names(PRUNED):
+        return
+    awaited = open_runs(archive)
+    with suppress(FileNotFoundError):
+        awaited &= archive.load(AWAITED, set[str])
+    listed = pages_listed_in(archive, archive.walk("visits"))
+    for path in archive.walk(f"{PRUNED}/pages"):
+        if digest_in(path) in listed:
+            archive.move(path, page_path(digest_in(path)))
+    if awaited:
+        archive.save(AWAITED, awaited)
+    else:
+        archive.delete_folder(PRUNED)

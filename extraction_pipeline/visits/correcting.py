@@ -6,23 +6,22 @@ from datetime import UTC, datetime
 
 from msgspec.structs import replace
 
-from extraction_pipeline.archive import Archive
+from extraction_pipeline.common.archive import Archive
+from extraction_pipeline.common.records_records import Evidence, Record, Values
 from extraction_pipeline.errors import PipelineError, UsageError
 from extraction_pipeline.extraction import Learned, Reader
 from extraction_pipeline.extraction.combining import pair_records
 from extraction_pipeline.extraction.llm import Answers
-from extraction_pipeline.extraction.llm.replies import is_derived
+from extraction_pipeline.extraction.llm.client.replies import is_derived
 from extraction_pipeline.fetching import Crawl
 from extraction_pipeline.history import Warehouse
 from extraction_pipeline.history.snapshot import Row
 from extraction_pipeline.page import Page
-from extraction_pipeline.records import Evidence, Record, Values
 from extraction_pipeline.settings import Settings
 from extraction_pipeline.sources import Role, Source
-from extraction_pipeline.sources.validation_messages import suggestion
-from extraction_pipeline.visits.archived import correcting_visit
-from extraction_pipeline.visits.commit_stage import commit_visits, finish_run
-from extraction_pipeline.visits.context_stage import load_context
+from extraction_pipeline.sources.yaml_file_validation_messages import suggestion
+from extraction_pipeline.visits.archived_archived import correcting_visit
+from extraction_pipeline.visits.correcting_typed_values import corrected_value, top_field_of
 from extraction_pipeline.visits.job import SourceJob
 from extraction_pipeline.visits.manifests import (
     ExtractionContext,
@@ -30,10 +29,11 @@ from extraction_pipeline.visits.manifests import (
     VisitOutcome,
     VisitReadings,
 )
-from extraction_pipeline.visits.model_stage import read_by_model
-from extraction_pipeline.visits.sanitize_stage import sanitize_visits
-from extraction_pipeline.visits.selector_stage import read_by_selectors
-from extraction_pipeline.visits.typed_values import corrected_value, top_field_of
+from extraction_pipeline.visits.stages.extraction_context import load_context
+from extraction_pipeline.visits.stages.llm_records import read_by_model
+from extraction_pipeline.visits.stages.record_changes import commit_visits, finish_run
+from extraction_pipeline.visits.stages.sanitized_records import sanitize_visits
+from extraction_pipeline.visits.stages.selector_records import read_by_selectors
 
 CORRECTED = "corrected by the user; it stands until the record's text changes"
 

@@ -5,10 +5,10 @@ from datetime import datetime, timedelta
 import msgspec
 from msgspec import Struct
 
-from extraction_pipeline.archive import Archive
+from extraction_pipeline.common.archive import Archive
+from extraction_pipeline.common.records_records import Record
 from extraction_pipeline.extraction import context_record, fill_missing
 from extraction_pipeline.fetching import Crawl, FetchedPage
-from extraction_pipeline.records import Record
 from extraction_pipeline.sanitizing import record_key
 from extraction_pipeline.sources import Source
 from extraction_pipeline.visits.manifests import VisitReadings

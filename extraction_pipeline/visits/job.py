@@ -4,16 +4,16 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TypeVar
 
-from extraction_pipeline.archive import Archive
+from extraction_pipeline.common.archive import Archive
+from extraction_pipeline.common.records_records import Record
 from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.extraction import PageSet
 from extraction_pipeline.extraction.llm import LlmExtractor
 from extraction_pipeline.fetching import Crawl, open_page
 from extraction_pipeline.page import Page
-from extraction_pipeline.records import Record
 from extraction_pipeline.settings import Settings
 from extraction_pipeline.sources import Role, Source
-from extraction_pipeline.visits.work_folders import work_folder
+from extraction_pipeline.visits.job_work_folders import work_folder
 
 T = TypeVar("T")
 Progress = Callable[[int, int], None]  # pages done, and pages known so far

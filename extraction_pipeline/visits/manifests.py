@@ -5,12 +5,19 @@ from typing import Any, Literal
 
 from msgspec import Struct, field
 
+from extraction_pipeline.common.records import from_stored_form
+from extraction_pipeline.common.records_records import (
+    LlmCall,
+    Reading,
+    Record,
+    Rejection,
+    Repair,
+    Values,
+)
 from extraction_pipeline.extraction import SourceStatistics
 from extraction_pipeline.fetching import FetchedPage
 from extraction_pipeline.history import Rereading
 from extraction_pipeline.history.snapshot import ListedPages
-from extraction_pipeline.packed_records import from_stored_form
-from extraction_pipeline.records import LlmCall, Reading, Record, Rejection, Repair, Values
 from extraction_pipeline.sources import Role
 
 Status = Literal["complete", "incomplete", "failed"]

@@ -1,4 +1,4 @@
-"""A visit by the same stages as a run, that stores nothing."""
+"""Preview a visit by the same stages as a run, and store nothing."""
 
 import tempfile
 import uuid
@@ -8,19 +8,19 @@ from datetime import UTC, datetime
 
 from msgspec.structs import replace
 
-from extraction_pipeline.archive import Archive, ScratchArchive
+from extraction_pipeline.common.archive import Archive, ScratchArchive
 from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.fetching import Crawl
 from extraction_pipeline.page import Page
 from extraction_pipeline.settings import Settings
 from extraction_pipeline.sources import Role, Source
-from extraction_pipeline.visits.context_stage import load_context
 from extraction_pipeline.visits.job import Progress, SourceJob
 from extraction_pipeline.visits.manifests import Manifest, VisitOutcome
-from extraction_pipeline.visits.model_stage import read_by_model
-from extraction_pipeline.visits.pages_stage import gather_pages
-from extraction_pipeline.visits.sanitize_stage import outcome_of
-from extraction_pipeline.visits.selector_stage import read_by_selectors
+from extraction_pipeline.visits.stages.extraction_context import load_context
+from extraction_pipeline.visits.stages.llm_records import read_by_model
+from extraction_pipeline.visits.stages.pages import gather_pages
+from extraction_pipeline.visits.stages.sanitized_records import outcome_of
+from extraction_pipeline.visits.stages.selector_records import read_by_selectors
 
 
 def preview(settings: Settings, source: Source, progress: Progress | None = None) -> VisitOutcome:

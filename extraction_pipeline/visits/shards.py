@@ -1,4 +1,4 @@
-"""Workers fetch and read shares of one visit; these join the shares, so that it commits as one."""
+"""Join the shares of one visit that workers fetched and read, so that it commits as one."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -7,11 +7,11 @@ import msgspec
 
 from extraction_pipeline.extraction import Learned
 from extraction_pipeline.fetching import Crawl, FetchedPage
-from extraction_pipeline.visits.archived import new_visit
+from extraction_pipeline.visits.archived_archived import new_visit
 from extraction_pipeline.visits.job import SourceJob
 from extraction_pipeline.visits.manifests import ExtractionContext, Manifest, Visit, VisitReadings
-from extraction_pipeline.visits.pages_stage import page_facts
-from extraction_pipeline.visits.selector_stage import count_readings
+from extraction_pipeline.visits.stages.pages import page_facts
+from extraction_pipeline.visits.stages.selector_records import count_readings
 
 
 def join_crawls(job: SourceJob, shares: Sequence[Manifest]) -> Manifest:

@@ -6,17 +6,17 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from extraction_pipeline.common.records_records import Evidence, Record, Rejection
+from extraction_pipeline.common.values import InvalidValue, Locale, clean_url, read_currency
+from extraction_pipeline.common.values.columns import is_missing_marker, is_spreadsheet_error
+from extraction_pipeline.common.values.columns_columns import ColumnParser, notation_of
 from extraction_pipeline.extraction.paths.names import currency_of, field_names
 from extraction_pipeline.fetching import Crawl
 from extraction_pipeline.fetching.secrets import without_userinfo
 from extraction_pipeline.fetching.url_lists import LinkTable, read_list_of
 from extraction_pipeline.history.layout import layout_of
 from extraction_pipeline.history.snapshot import ListedPages
-from extraction_pipeline.records import Evidence, Record, Rejection
 from extraction_pipeline.sources import Field, Source, currency_column, find_files
-from extraction_pipeline.values import InvalidValue, Locale, clean_url, read_currency
-from extraction_pipeline.values.column_types import is_missing_marker, is_spreadsheet_error
-from extraction_pipeline.values.columns import ColumnParser, notation_of
 from extraction_pipeline.visits.manifests import VisitOutcome, VisitReadings
 
 # A column whose name is taken by a field of the pages gets this before it.

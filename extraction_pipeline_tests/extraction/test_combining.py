@@ -1,5 +1,5 @@
+from extraction_pipeline.common.records_records import Reading, Record
 from extraction_pipeline.extraction import combine
-from extraction_pipeline.records import Reading, Record
 from extraction_pipeline.sources import schema_of
 
 

@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from extraction_pipeline.extraction.parallel import BLOCK, map_pages
+from extraction_pipeline.extraction.pages import BLOCK, map_pages
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="only Linux forks")
 

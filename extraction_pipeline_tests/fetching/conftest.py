@@ -9,9 +9,10 @@ from pathlib import Path
 import pytest
 from aiohttp.resolver import ThreadedResolver
 
-from extraction_pipeline.archive import Archive
-from extraction_pipeline.fetching import crawl, find_browser, hosts, open_page, politeness, resolver
-from extraction_pipeline.fetching.launching import QUIET_FLAGS
+from extraction_pipeline.common.archive import Archive
+from extraction_pipeline.fetching import crawl, find_browser, open_page
+from extraction_pipeline.fetching.browser.launching import QUIET_FLAGS
+from extraction_pipeline.fetching.http import address_guard, politeness, politeness_hosts
 from extraction_pipeline.settings import Settings
 from extraction_pipeline.sources import load_source
 from extraction_pipeline_tests.fetching.sites import Site, wait_until
@@ -82,7 +83,7 @@ def isolated_hosts(monkeypatch, tmp_path):
     # Not pytest's folder: Chromium makes a socket in it, and a socket's path must be short.
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
         monkeypatch.setattr(tempfile, "tempdir", folder)
-        yield hosts.lock_folder()
+        yield politeness_hosts.lock_folder()
 
 
 @pytest.fixture
@@ -137,10 +138,10 @@ def network(monkeypatch, new_site):
         return [{**found, "family": socket.AF_INET, "proto": 0, "flags": 0}]
 
     def is_public(address):
-        return str(resolver.ip_address(address)) == "127.0.0.1"
+        return str(address_guard.ip_address(address)) == "127.0.0.1"
 
     monkeypatch.setattr(ThreadedResolver, "resolve", resolve)
-    monkeypatch.setattr(resolver, "is_public", is_public)
+    monkeypatch.setattr(address_guard, "is_public", is_public)
     for name in ("http_proxy", "HTTP_PROXY", "https_proxy", "HTTPS_PROXY"):
         monkeypatch.delenv(name, raising=False)
     try:

@@ -2,8 +2,8 @@
 
 from datetime import UTC, datetime, timedelta
 
+from extraction_pipeline.common.records_records import Record, Repair
 from extraction_pipeline.history import Snapshot
-from extraction_pipeline.records import Record, Repair
 from extraction_pipeline.sources import Field, Schema
 
 PAGE = "https://shop.example/kettles"

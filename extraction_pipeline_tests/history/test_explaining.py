@@ -1,7 +1,7 @@
 import pytest
 
+from extraction_pipeline.common.records_records import Evidence
 from extraction_pipeline.errors import PipelineError
-from extraction_pipeline.records import Evidence
 
 from .shop import PAGE, day, item, priced, visit
 

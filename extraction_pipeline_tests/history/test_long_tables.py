@@ -5,21 +5,21 @@ from random import Random
 import pytest
 from msgspec.structs import replace
 
-from extraction_pipeline import packed_records
+from extraction_pipeline.cli.maintenance.backups_verifying import verify_data
+from extraction_pipeline.cli.maintenance.editing_pruning import prune_snapshots
+from extraction_pipeline.common import records as packed_records
+from extraction_pipeline.common.records import packed_if_long
+from extraction_pipeline.common.records_records import Evidence
 from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.history import (
     HoldSettings,
     Warehouse,
-    committing,
     observations,
-    record_files,
+    observations_record_files,
     sql,
 )
-from extraction_pipeline.packed_records import packed_if_long
-from extraction_pipeline.records import Evidence
+from extraction_pipeline.history.writing import committing
 from extraction_pipeline.settings import Settings
-from extraction_pipeline.upkeep.pruning import prune_snapshots
-from extraction_pipeline.upkeep.verifying import verify_data
 
 from .shop import SHOP, day, item, log, names, priced, repair, schema, table, visit
 from .test_properties import visible
@@ -118,7 +118,7 @@ def test_a_visit_takes_room_only_for_what_changed(warehouse, settings):
 
 
 def test_a_chain_of_differences_ends(warehouse, settings, monkeypatch):
-    monkeypatch.setattr(record_files, "LONGEST_CHAIN", 2)
+    monkeypatch.setattr(observations_record_files, "LONGEST_CHAIN", 2)
     for number in range(1, 5):
         warehouse.commit(catalogue(number, range(1, number)))
     sizes = [each.stat().st_size for each in settings.data.glob("archive/snapshots/shop/records-*")]

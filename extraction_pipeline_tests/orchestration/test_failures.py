@@ -8,9 +8,10 @@ from datetime import UTC, datetime
 import dagster as dg
 import pytest
 
-from extraction_pipeline.fetching import find_browser, launching
+from extraction_pipeline.fetching import find_browser
+from extraction_pipeline.fetching.browser import launching
 from extraction_pipeline.orchestration import BrowserResource, build_definitions
-from extraction_pipeline.orchestration.checks import CHECKS
+from extraction_pipeline.orchestration.assets.checks import CHECKS
 from extraction_pipeline.settings import Settings
 from extraction_pipeline_tests.fetching.sites import Answer
 from extraction_pipeline_tests.orchestration import runs

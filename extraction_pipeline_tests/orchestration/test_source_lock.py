@@ -10,10 +10,10 @@ import dagster as dg
 import pytest
 
 from extraction_pipeline.orchestration import build_definitions
-from extraction_pipeline.orchestration.location import CODE_LOCATION
-from extraction_pipeline.orchestration.partitions import today
+from extraction_pipeline.orchestration.instance_location import CODE_LOCATION
+from extraction_pipeline.orchestration.names import today
 from extraction_pipeline.orchestration.runner import open_runner
-from extraction_pipeline.orchestration.source_lock import source_lock
+from extraction_pipeline.orchestration.supervision import source_lock
 from extraction_pipeline_tests.orchestration.runs import materialize
 from extraction_pipeline_tests.projects import eventually, listing
 

@@ -2,8 +2,8 @@ import dagster as dg
 
 from extraction_pipeline.history import Warehouse
 from extraction_pipeline.orchestration import WarehouseResource, build_sync_asset
-from extraction_pipeline_tests.exports.conftest import Target
 from extraction_pipeline_tests.history.shop import visit
+from extraction_pipeline_tests.outputs.export.conftest import Target
 
 
 def test_the_asset_syncs_and_fails_with_the_database_s_reason(project, tmp_path, monkeypatch):

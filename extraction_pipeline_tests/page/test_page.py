@@ -2,7 +2,7 @@ import pytest
 
 from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.page import Page, is_hidden, is_struck
-from extraction_pipeline.page.nesting import MAX_DEPTH
+from extraction_pipeline.page.dom.raw_html import MAX_DEPTH
 
 
 @pytest.mark.parametrize(

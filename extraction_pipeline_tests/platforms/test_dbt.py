@@ -8,10 +8,10 @@ import pytest
 import sqlalchemy as sa
 import yaml
 
+from extraction_pipeline.cli.demo.init_shop import Shop, rival_stock, serve
 from extraction_pipeline.cli.output import write_rows
-from extraction_pipeline.demo.shop import Shop, rival_stock, serve
 from extraction_pipeline_tests.cluster.conftest import postgres
-from extraction_pipeline_tests.exports.conftest import Target
+from extraction_pipeline_tests.outputs.export.conftest import Target
 from extraction_pipeline_tests.platforms.software import INSTALLED, call
 from extraction_pipeline_tests.test_manual import ROOT, code_in, commands_in
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 
-from extraction_pipeline.extraction.presets.product import price as product_price
+from extraction_pipeline.extraction.presets.product import offer as product_price
 from extraction_pipeline.orchestration.instance import open_instance
 from extraction_pipeline_tests.projects import Project
 from extraction_pipeline_tests.releases.stored import FOLDER, PROXY_VARIABLE, answers

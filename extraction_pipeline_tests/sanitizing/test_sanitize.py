@@ -7,9 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from extraction_pipeline import ExtractionError, sanitize
+from extraction_pipeline.common.values import Locale
 from extraction_pipeline.sanitizing import sanitize_canonical, sanitize_records
 from extraction_pipeline.sources import schema_of
-from extraction_pipeline.values import Locale
 
 OFFER = {"price": {"type": "price", "required": True, "gt": 0}, "stock": "integer"}
 FIELDS = {

@@ -4,8 +4,8 @@ from datetime import UTC, datetime
 
 import pytest
 
-from extraction_pipeline.values.types import TextType
-from extraction_pipeline.visits import commit_stage, sanitize_stage, selector_stage
+from extraction_pipeline.common.values.types import TextType
+from extraction_pipeline.visits.stages import record_changes, sanitized_records, selector_records
 from extraction_pipeline_tests.projects import listing, page, product
 
 PRICES = {"Steel": ("24.90", "21.50"), "Glass": ("39.00", "33.00"), "Clay": ("12.00", "10.75")}
@@ -137,7 +137,7 @@ def test_an_upgrade_is_told_from_the_sites_change_on_the_same_page(project, shop
     monkeypatch.setattr(
         TextType, "_read", lambda self, text, *rest: read(self, text.upper(), *rest)
     )
-    for stage in (commit_stage, sanitize_stage, selector_stage):
+    for stage in (record_changes, sanitized_records, selector_records):
         monkeypatch.setattr(stage, "code_digest", lambda: "a later release")
     shop.pages["/"] = listing(Steel="19.90", Glass="39.00")
     project.cli("run")

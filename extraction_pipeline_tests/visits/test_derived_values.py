@@ -6,7 +6,7 @@ from functools import partial
 import pytest
 
 from extraction_pipeline.extraction.llm import Answers
-from extraction_pipeline.visits import model_stage
+from extraction_pipeline.visits.stages import llm_records
 from extraction_pipeline_tests.extraction.llm.advisories import FIXES, ITEM, Fix, analyst, content
 from extraction_pipeline_tests.extraction.llm.scripted_server import Fail, ScriptedServer
 from extraction_pipeline_tests.projects import listing
@@ -114,7 +114,7 @@ def test_an_upgrade_from_a_release_with_no_digests_derives_nothing_anew(
     with monkeypatch.context() as earlier:
         earlier.setattr(Answers, "put", lambda *_: None)
         project.visit()
-    monkeypatch.setattr(model_stage, "code_digest", lambda: "later")
+    monkeypatch.setattr(llm_records, "code_digest", lambda: "later")
     model.script(partial(analyst, mood="!"))
     publish(notice="We are hiring.")
     assert project.visit() == []

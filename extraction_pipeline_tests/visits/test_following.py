@@ -3,8 +3,8 @@ from datetime import timedelta
 
 import pytest
 
-from extraction_pipeline.visits import pages_stage
 from extraction_pipeline.visits.following import watched_rows
+from extraction_pipeline.visits.stages import pages as pages_stage
 from extraction_pipeline_tests.fetching.sites import Answer
 from extraction_pipeline_tests.projects import listing, product
 

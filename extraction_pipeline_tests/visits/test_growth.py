@@ -7,12 +7,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from extraction_pipeline.archive import Archive
+from extraction_pipeline.common.archive import Archive
 from extraction_pipeline.fetching import FetchedPage
 from extraction_pipeline.fetching.archiving import put_body
-from extraction_pipeline.fetching.deltas import MAX_DELTA_BYTES
-from extraction_pipeline.visits import selector_stage
-from extraction_pipeline.visits.archived import pages_listed_in
+from extraction_pipeline.fetching.pages_deltas import MAX_DELTA_BYTES
+from extraction_pipeline.visits.archived_archived import pages_listed_in
+from extraction_pipeline.visits.stages import selector_records
 from extraction_pipeline_tests.projects import CARD_FIELDS, product
 
 PROSE = f"<p>{Random(0).randbytes(6000).hex(' ', 3)}</p>"
@@ -75,7 +75,7 @@ class TestNewTokensOnEveryVisit:
     @pytest.fixture
     def visit(self, project, shop, monkeypatch):
         """Visit a page with a new nonce. Return the changes, and whether the page was read."""
-        monkeypatch.setattr(selector_stage, "CHECKED_ONE_IN", 2**300)
+        monkeypatch.setattr(selector_records, "CHECKED_ONE_IN", 2**300)
         random, self.url = Random(1), f"{shop.url}/"
 
         def visit(price, more=""):

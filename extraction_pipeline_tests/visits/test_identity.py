@@ -2,8 +2,8 @@
 
 import pytest
 
+from extraction_pipeline_tests.fetching.crawling.test_sitemaps import urlset
 from extraction_pipeline_tests.fetching.sites import Answer
-from extraction_pipeline_tests.fetching.test_sitemaps import urlset
 from extraction_pipeline_tests.projects import CARD_FIELDS, page, product
 
 FIELDS = CARD_FIELDS | {"url": {"type": "url", "css": "a"}}

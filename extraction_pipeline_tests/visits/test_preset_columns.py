@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from extraction_pipeline.visits import selector_stage
+from extraction_pipeline.visits.stages import selector_records
 from extraction_pipeline_tests.fetching.generated_shops import GeneratedShop
 from extraction_pipeline_tests.projects import page
 
@@ -75,7 +75,7 @@ def test_selectors_that_lose_a_field_everywhere_wait_too_unless_a_sale_ended(
     project.visit()
     publish("")
     if is_upgraded:
-        monkeypatch.setattr(selector_stage, "code_digest", lambda: "another release")
+        monkeypatch.setattr(selector_records, "code_digest", lambda: "another release")
     assert {change[1] for change in project.visit()} == {"list_price", "list_price_currency"}
     assert "vanished from all records" in project.said
     assert {change[1] for change in project.visit()} == {"shipping", "shipping_currency"}

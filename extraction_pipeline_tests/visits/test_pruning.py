@@ -2,10 +2,10 @@ from datetime import date
 
 import pytest
 
-from extraction_pipeline.archive import Archive
+from extraction_pipeline.common.archive import Archive
 from extraction_pipeline.fetching import Crawl, FetchedPage
 from extraction_pipeline.visits import prune_archive
-from extraction_pipeline.visits.work_folders import close_folder, open_folder
+from extraction_pipeline.visits.job_work_folders import close_folder, open_folder
 
 
 @pytest.mark.parametrize("location", ["{}", "memory://{}"])

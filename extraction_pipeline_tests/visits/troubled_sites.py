@@ -13,7 +13,7 @@ from datetime import UTC, datetime
 from urllib.parse import parse_qsl, urlsplit
 
 from extraction_pipeline import visits
-from extraction_pipeline.archive import Archive
+from extraction_pipeline.common.archive import Archive
 from extraction_pipeline.history import Warehouse
 from extraction_pipeline.sources import require_source
 from extraction_pipeline_tests.fetching.sites import Answer, redirect

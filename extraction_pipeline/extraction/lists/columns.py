@@ -1,76 +1,180 @@
-"""Represent the columns of a list, and build those that cards and tables have in common."""
+"""Find the columns of cards, and of other rows that have no headers."""
 
-import re
-from collections import defaultdict
+from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
-from itertools import islice
+from dataclasses import replace
 
-from extraction_pipeline.extraction.presets.findings import Finding
-from extraction_pipeline.extraction.presets.product.price import card_prices
-from extraction_pipeline.page import Amount, Page
-from extraction_pipeline.page.groups import RowCell
-from extraction_pipeline.values.columns import StoredNumber
-
-RARE = 0.3  # the share of rows below which a cell is a badge, and no column
-SUMMARY_LENGTH = 80
-_SAMPLE_ROWS = 200
-# At least three digits, and neither a year nor a date.
-_REFERENCE = (
-    r"(?:(?i:n[or]s?\.|n[°º]|№|#) ?)?(?!\d{1,4}[-./]\d\d?[-./]\d{2,4}\b|(?:19|20)\d\d(?![-/\w]))"
-    r"(?P<number>(?=(?:[-/.:A-Z]*\d){3})[A-Z\d]+(?:[-/.:,][A-Za-z\d]+)*)"
+from extraction_pipeline.common.values import read_stock
+from extraction_pipeline.extraction.lists.columns_columns import (
+    RARE,
+    SUMMARY_LENGTH,
+    ListColumn,
+    by_column,
+    price_columns,
 )
-_NAME = r"(?P<text>[^\W\d]\S* .+?)"
-_WITH_REFERENCE = (
-    re.compile(rf"{_REFERENCE}(?:[,:]| [-–—|])? {_NAME}"),
-    re.compile(rf"{_NAME}(?:[,:] | [-–—|] | [(\[]){_REFERENCE}[)\]]?"),
-)
+from extraction_pipeline.extraction.lists.columns_names import name_in_markup
+from extraction_pipeline.extraction.presets.product.identifiers_images import first_picture
+from extraction_pipeline.page import Element, Page
+from extraction_pipeline.page.groups import RepeatedGroup, RowCell, Title
+from extraction_pipeline.page.groups.cells_cells import is_amount
+from extraction_pipeline.page.groups.rows_siblings import element_signature
 
 
-@dataclass
-class ListColumn:
-    """Hold a column's texts, with the name that the page suggests for it."""
-
-    name: str  # any text; empty if the page suggests none
-    texts: dict[int, str]  # by the row's number
-    type: str = ""  # empty if the texts must tell
-    field: str = ""  # the name of its field, where that is not the column's own
-    is_usual: bool = True  # enough rows have it for it to be a field unasked
-    is_headed: bool = False  # it is one of a table's own columns, and no part or link of one
-
-
-def by_column(rows: list[list[RowCell]]) -> dict[str, dict[int, RowCell]]:
-    """Group the rows' cells by column, and then by row number."""
-    columns: defaultdict[str, dict[int, RowCell]] = defaultdict(dict)
-    for number, cells in enumerate(rows):
-        for cell in cells:
-            columns[cell.column][number] = cell
-    return columns
-
-
-def price_columns(page: Page, amounts: dict[int, list[Amount]]) -> list[ListColumn]:
-    """Return the columns of the price and the former price, from each row's amounts."""
-    columns = [ListColumn("price", {}, "price"), ListColumn("list_price", {}, "price")]
-    for number, own in amounts.items():
-        prices = card_prices(page, own, [])
-        for column, found in zip(columns, (prices.price, prices.list_price), strict=True):
-            if isinstance(found, Finding):
-                text = f"{found.value} {found.currency or ''}"
-                column.texts[number] = StoredNumber(text.strip())
-    return columns
+def card_columns(page: Page, group: RepeatedGroup) -> Iterator[ListColumn]:
+    """Yield the columns of a list of cards: title, prices, link, image and other values."""
+    titles = dict(enumerate(group.titles))
+    amounts = map(group.amounts_in, group.rows, (title.cell for title in group.titles))
+    prices = price_columns(page, dict(enumerate(amounts)))
+    is_paid = _shows_pay(page, group)
+    is_shop = len(prices[0].texts) >= RARE * len(titles) and not is_paid
+    is_titled = sum(bool(title.text) for title in titles.values()) > len(titles) / 2
+    if is_titled := is_titled and (is_shop or group.head is None):
+        texts = {number: title.text for number, title in titles.items()}
+        yield ListColumn("name" if is_shop else "title", texts, "text")
+    if is_shop:
+        yield from prices
+    yield ListColumn(
+        "url", {n: t.link.attribute("href") for n, t in titles.items() if t.link}, "url"
+    )
+    images = (first_picture(row.inside(page.outline, "image"), page.locale) for row in group.rows)
+    yield ListColumn("image", {n: image.value for n, image in enumerate(images) if image}, "url")
+    for column in by_column(_other_cells(page, group, is_titled, is_shop)).values():
+        if len(column) >= RARE * len(titles):
+            texts = {number: _machine_date(cell) or cell.text for number, cell in column.items()}
+            cells = list(column.values())
+            is_pay = is_paid and not cells[0].label and is_amount(page, cells[0])
+            yield ListColumn("salary" if is_pay else _name(page, cells), texts)
 
 
-def split_reference(column: ListColumn, *, is_usual: bool) -> Iterator[ListColumn]:
-    """Split texts that are a reference and a name, as those of notices and cases often are."""
-    first = list(islice(column.texts.values(), _SAMPLE_ROWS))
-    if column.type == "url" or any(len(text) > 3 * SUMMARY_LENGTH for text in first):
-        return
-    pattern = max(_WITH_REFERENCE, key=lambda each: sum(bool(each.fullmatch(t)) for t in first))
-    if not any(map(pattern.fullmatch, first)):
-        return
-    found = {n: match for n, text in column.texts.items() if (match := pattern.fullmatch(text))}
-    is_common = len({match["number"] for match in found.values()}) > max(1, len(column.texts) / 2)
-    is_usual = is_usual and is_common and column.is_usual
-    for part in ("number", "text") if is_usual or column.is_headed else ():
-        texts = {n: match[part] for n, match in found.items()}
-        yield ListColumn(f"{column.name} {part}", texts, "text", is_usual=is_usual)
+def _other_cells(
+    page: Page, group: RepeatedGroup, is_titled: bool, is_shop: bool
+) -> list[list[RowCell]]:
+    """Return the values of each row besides its title and its prices."""
+    shown = Counter(text for cells in group.pieces for text in {cell.text for cell in cells})
+    usual = {text for text, count in shown.items() if count > max(1, len(group.rows) / 2)}
+    varied = {
+        key
+        for key, column in by_column(group.pieces).items()
+        if len({cell.text for cell in column.values()}) > 1
+    }
+
+    def is_caption(before: RowCell | None, cell: RowCell, after: RowCell | None) -> bool:
+        if cell.text not in usual or _is_value(page, cell):
+            return False
+        is_lead_in = after is not None and cell.element.holds(after.element)
+        is_unit = before and before.text not in usual and cell.element.parent is before.element
+        if is_lead_in or is_unit or cell.element.is_named("label_markup"):
+            return True
+        return cell.column not in varied and not name_in_markup(cell)
+
+    def is_title(cell: RowCell, title: Title) -> bool:
+        own = title.cell or cell
+        is_part = title.cell is not None and (
+            own.start <= cell.start < own.end or cell.text == own.text
+        )
+        return is_titled and (is_part or cell.text == title.text)
+
+    def value_cells(cells: list[RowCell], title: Title) -> Iterator[RowCell]:
+        for before, cell, after in zip([None, *cells], cells, [*cells[1:], None], strict=False):
+            if is_title(cell, title) or (is_shop and _is_about_the_price(page, cell)):
+                continue
+            if _is_control(page, cell, shown[cell.text] > 1) or is_caption(before, cell, after):
+                continue
+            yield cell
+
+    rows = [
+        list(value_cells(cells, title))
+        for cells, title in zip(group.pieces, group.titles, strict=True)
+    ]
+    # "2 beds" and "1 bath" look alike, but every row has both.
+    figures = Counter(
+        pair
+        for row in rows
+        for pair in Counter(c.path for c in row if c.text[:1].isdigit()).items()
+    )
+    fixed = {path for (path, _), count in figures.items() if count == len(rows)}
+    return [_with_repeats_joined(row, fixed) for row in rows]
+
+
+def _name(page: Page, cells: list[RowCell]) -> str:
+    """Suggest a column's name from its label, its values or its markup."""
+    if cells[0].label:
+        return cells[0].label
+    if all(_is_stock(page, cell) for cell in cells):
+        return "in_stock"
+    if _is_pay(page, cells[0]):
+        return "salary"
+    is_summary = sum(len(cell.text) for cell in cells) > SUMMARY_LENGTH * len(cells)
+    return name_in_markup(cells[0]) or ("description" if is_summary else "")
+
+
+def _shows_pay(page: Page, group: RepeatedGroup) -> bool:
+    """Return True if the list is one of jobs, whose amounts are salaries and not prices."""
+    addresses = (title.link.attribute("href").lower() for title in group.titles if title.link)
+    if (
+        sum(bool(page.lexicon["job_address"].search(each)) for each in addresses)
+        > len(group.rows) / 2
+    ):
+        return True
+    paying = sum(any(_is_pay(page, cell) for cell in cells) for cells in group.pieces)
+    return paying >= RARE * len(group.rows)
+
+
+def _is_pay(page: Page, cell: RowCell) -> bool:
+    if not page.amounts.inside(cell):
+        return False
+    words = f"{cell.label} {cell.text}".lower()
+    return name_in_markup(cell) == "salary" or bool(page.lexicon["pay_words"].search(words))
+
+
+def _is_stock(page: Page, cell: RowCell) -> bool:
+    return len(cell.text) < SUMMARY_LENGTH / 2 and read_stock(cell.text, page.locale) is not None
+
+
+def _is_about_the_price(page: Page, cell: RowCell) -> bool:
+    is_beside = any(each.is_named("price_markup") for each in cell.element.upwards(3, 6))
+    return is_amount(page, cell) or (is_beside and not _is_stock(page, cell))
+
+
+def _is_value(page: Page, cell: RowCell) -> bool:
+    """Return True if a cell is data and no caption, even if most rows show the same text."""
+    if cell.label or cell.element.tag in ("td", "time") or cell.text[:1].isdigit():
+        return True
+    return _is_stock(page, cell) or bool(page.amounts.inside(cell))
+
+
+def _with_repeats_joined(cells: list[RowCell], apart: set[str]) -> list[RowCell]:
+    """Join a row's tags or sizes into one value, however many it has."""
+    joined: list[RowCell] = []
+    for cell in cells:
+        is_tag = cell.element.tag in ("a", "li") and len(cell.text) < SUMMARY_LENGTH / 2
+        is_tag = is_tag and not cell.label and cell.path not in apart
+        if joined and is_tag and _are_alike(joined[-1].element, cell.element):
+            joined[-1] = replace(joined[-1], text=f"{joined[-1].text}, {cell.text}")
+        else:
+            joined.append(cell)
+    return joined
+
+
+def _are_alike(one: Element, other: Element) -> bool:
+    """Return True for elements of one shape, but for bare sibling links, which may be anything."""
+    shapes = [[element_signature(each) for each in element.upwards(2)] for element in (one, other)]
+    return shapes[0] == shapes[1] and (shapes[0][0] != "a" or one.parent is not other.parent)
+
+
+def _is_control(page: Page, cell: RowCell, repeats: bool) -> bool:
+    """Return True for a button, a row's action or hidden text.
+
+    A button counts only if its text repeats, since an accordion has values in its buttons.
+    """
+    is_pressed = repeats and any(
+        each.tag in ("button", "label") for each in cell.element.upwards(3, 3)
+    )
+    is_unseen = cell.element.is_named("unseen_markup") and not any(map(str.isdigit, cell.text[:1]))
+    return is_pressed or is_unseen or bool(page.lexicon["row_action"].fullmatch(cell.text.lower()))
+
+
+def _machine_date(cell: RowCell) -> str:
+    """Return the `datetime` of a cell's <time>, which stays the same while "2 days ago" changes."""
+    times = (each for each in cell.element.upwards(2, cell.element.size) if each.tag == "time")
+    return "".join(each.attribute("datetime") for each in times)

@@ -3,22 +3,22 @@
 import re
 from dataclasses import dataclass
 
-from extraction_pipeline.extraction.lists.cards import card_columns
-from extraction_pipeline.extraction.lists.columns import ListColumn, split_reference
-from extraction_pipeline.extraction.lists.tables import table_columns
+from extraction_pipeline.common.records_records import Record
+from extraction_pipeline.common.values.columns_columns import Notation
+from extraction_pipeline.extraction.lists.columns import card_columns
+from extraction_pipeline.extraction.lists.columns_columns import ListColumn, split_reference
+from extraction_pipeline.extraction.lists.columns_tables import table_columns
 from extraction_pipeline.extraction.paths.cells import with_nulls
 from extraction_pipeline.extraction.paths.inference import InferredTable, column_type, infer_columns
 from extraction_pipeline.extraction.paths.names import field_name, number_repeats
-from extraction_pipeline.extraction.paths.records import records_in
 from extraction_pipeline.extraction.paths.rows import PageRows
+from extraction_pipeline.extraction.paths.rows_records import records_in
 from extraction_pipeline.page import Page
 from extraction_pipeline.page.formats import ColumnTable, joined_path
-from extraction_pipeline.page.formats.grids import column_names
-from extraction_pipeline.page.formats.totals import total_rows
+from extraction_pipeline.page.formats.grids_grids import column_names
+from extraction_pipeline.page.formats.grids_totals import total_rows
 from extraction_pipeline.page.groups import RepeatedGroup
 from extraction_pipeline.page.long_tables import shorten_long_tables
-from extraction_pipeline.records import Record
-from extraction_pipeline.values.columns import Notation
 
 _BLANK = re.compile(r"[-–—?]*|n/a", re.IGNORECASE)
 

@@ -4,27 +4,31 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from extraction_pipeline.extraction.llm.anchors import Anchors, identity_field
-from extraction_pipeline.extraction.llm.asking import ChunkReply
+from extraction_pipeline.common.records import garbage_collection_paused
+from extraction_pipeline.common.records_records import Evidence, Reading, Record, Values
+from extraction_pipeline.common.values import PRICE
+from extraction_pipeline.extraction.llm.assembly_merging import (
+    PartialRecord,
+    merge_page,
+    merge_repeats,
+)
+from extraction_pipeline.extraction.llm.assembly_previous import PreviousRecords
 from extraction_pipeline.extraction.llm.bounds import RecordBounds
-from extraction_pipeline.extraction.llm.derived import cite
+from extraction_pipeline.extraction.llm.bounds_anchors import Anchors, identity_field
+from extraction_pipeline.extraction.llm.chunks import ChunkReply
+from extraction_pipeline.extraction.llm.client.replies import is_derived, quote_name, with_nulls
 from extraction_pipeline.extraction.llm.grounding import (
     GroundedValue,
     Grounding,
     leaves,
     values_by_column,
 )
+from extraction_pipeline.extraction.llm.grounding_derived import cite
 from extraction_pipeline.extraction.llm.mentions import Mention, Mentions, Scope, of_lines
-from extraction_pipeline.extraction.llm.merging import PartialRecord, merge_page, merge_repeats
-from extraction_pipeline.extraction.llm.previous import PreviousRecords
-from extraction_pipeline.extraction.llm.replies import is_derived, quote_name, with_nulls
-from extraction_pipeline.extraction.llm.view import PromptPage
-from extraction_pipeline.packed_records import garbage_collection_paused
+from extraction_pipeline.extraction.llm.prompt_page_view import PromptPage
 from extraction_pipeline.page import Page, PriceRole, role_for_field
-from extraction_pipeline.records import Evidence, Reading, Record, Values
 from extraction_pipeline.sanitizing import record_key, sanitize_records
 from extraction_pipeline.sources import Schema, currency_column
-from extraction_pipeline.values import PRICE
 
 ADVICE = "Add an example or a `description` for it, or use a stronger model."
 

@@ -13,12 +13,12 @@ from typing import Literal
 
 from propcache import cached_property
 
-from extraction_pipeline.extraction.llm.anchors import LONGEST_CARD
+from extraction_pipeline.common.records_records import Values
+from extraction_pipeline.extraction.llm.bounds_anchors import LONGEST_CARD
 from extraction_pipeline.extraction.llm.grounding import Grounding, leaves
 from extraction_pipeline.extraction.llm.mentions import Area, Mention
 from extraction_pipeline.page import Element, Region
-from extraction_pipeline.page.outline import HEADINGS
-from extraction_pipeline.records import Values
+from extraction_pipeline.page.dom.outline import HEADINGS
 from extraction_pipeline.sources import Schema
 
 Side = Literal["own", "after", "before", "shared"]

@@ -5,27 +5,29 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Literal
 
-from extraction_pipeline.archive import Archive
+from extraction_pipeline.common.archive import Archive
+from extraction_pipeline.common.records_records import LlmCall, Reading, Record
+from extraction_pipeline.common.values import clean_url
 from extraction_pipeline.errors import ExtractionError
 from extraction_pipeline.extraction.llm import prompts
-from extraction_pipeline.extraction.llm.answers import Answers, Question
-from extraction_pipeline.extraction.llm.asking import (
+from extraction_pipeline.extraction.llm.assembly import RecordBuilder
+from extraction_pipeline.extraction.llm.chunks import (
     ChunkReply,
     PageQuery,
     characters_left,
     chunks_from_title,
 )
-from extraction_pipeline.extraction.llm.assembly import RecordBuilder
-from extraction_pipeline.extraction.llm.budget import Budget
-from extraction_pipeline.extraction.llm.caller import ModelCaller, ModelRequest
-from extraction_pipeline.extraction.llm.chunks import split_into_chunks
-from extraction_pipeline.extraction.llm.failures import ModelUnavailable, RequestFailed, TooLong
-from extraction_pipeline.extraction.llm.incremental import LEFT_OUT, Update, read_excerpt
-from extraction_pipeline.extraction.llm.model import Model
-from extraction_pipeline.extraction.llm.own_text import OwnTexts
-from extraction_pipeline.extraction.llm.page_changes import PageChanges, answer_of, question_of
-from extraction_pipeline.extraction.llm.prompts import Briefing
-from extraction_pipeline.extraction.llm.proposals import (
+from extraction_pipeline.extraction.llm.chunks_chunks import split_into_chunks
+from extraction_pipeline.extraction.llm.client.budget import Budget
+from extraction_pipeline.extraction.llm.client.caller import ModelCaller, ModelRequest
+from extraction_pipeline.extraction.llm.client.model import Model
+from extraction_pipeline.extraction.llm.client.model_failures import (
+    ModelUnavailable,
+    RequestFailed,
+    TooLong,
+)
+from extraction_pipeline.extraction.llm.client.replies import ReplyShape
+from extraction_pipeline.extraction.llm.extractor_proposals import (
     Judgement,
     JudgementReply,
     Proposal,
@@ -35,16 +37,18 @@ from extraction_pipeline.extraction.llm.proposals import (
     read_proposal,
     read_selector,
 )
-from extraction_pipeline.extraction.llm.replies import ReplyShape
-from extraction_pipeline.extraction.llm.view import PromptPage
+from extraction_pipeline.extraction.llm.incremental import LEFT_OUT, Update, read_excerpt
+from extraction_pipeline.extraction.llm.own_text import OwnTexts
+from extraction_pipeline.extraction.llm.page_changes import PageChanges, answer_of, question_of
+from extraction_pipeline.extraction.llm.page_changes_answers import Answers, Question
+from extraction_pipeline.extraction.llm.prompt_page_view import PromptPage
+from extraction_pipeline.extraction.llm.prompts import Briefing
 from extraction_pipeline.extraction.selectors import SelectorQuestion
 from extraction_pipeline.markdown import Block
 from extraction_pipeline.page import Page
-from extraction_pipeline.records import LlmCall, Reading, Record
 from extraction_pipeline.settings import Settings
 from extraction_pipeline.sources import Schema
-from extraction_pipeline.sources.model_options import LlmOptions, MarkdownOptions
-from extraction_pipeline.values import clean_url
+from extraction_pipeline.sources.options_model_options import LlmOptions, MarkdownOptions
 
 SAMPLE_CHARACTERS = 6_000  # of a page, to design its table from
 FIRST_VISIT = Briefing()

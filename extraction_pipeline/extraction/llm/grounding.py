@@ -7,18 +7,18 @@ from urllib.parse import unquote, urlsplit
 
 from propcache import cached_property
 
-from extraction_pipeline.extraction.llm.expectations import Expectations, WantedField
+from extraction_pipeline.common.records_records import Evidence, Rejection, Values
+from extraction_pipeline.common.values import clean_url
+from extraction_pipeline.extraction.llm.client.replies import is_derived
+from extraction_pipeline.extraction.llm.grounding_expectations import Expectations, WantedField
 from extraction_pipeline.extraction.llm.mentions import TEXT, Mention, Mentions, Scope, of_lines
-from extraction_pipeline.extraction.llm.replies import is_derived
-from extraction_pipeline.extraction.llm.view import PromptPage
+from extraction_pipeline.extraction.llm.prompt_page_view import PromptPage
 from extraction_pipeline.extraction.ranking import describe_objection, rank
-from extraction_pipeline.markdown.facts import facts_block
-from extraction_pipeline.markdown.panels import is_in_closed_panel
+from extraction_pipeline.markdown.conversion_facts import facts_block
+from extraction_pipeline.markdown.elements_panels import is_in_closed_panel
 from extraction_pipeline.page import Page, PriceRole, Region
-from extraction_pipeline.page.text import letters_and_digits
-from extraction_pipeline.records import Evidence, Rejection, Values
+from extraction_pipeline.page.dom.elements import letters_and_digits
 from extraction_pipeline.sources import Field, currency_column
-from extraction_pipeline.values import clean_url
 
 WRITTEN = "; if the model is to write it, declare it `derived: true`, or `Derived[str]` in a class"
 

@@ -6,10 +6,12 @@ from copy import deepcopy
 from functools import reduce
 from typing import Any
 
+from extraction_pipeline.common.records_records import Reading, Record, Rejection, Values
 from extraction_pipeline.extraction.combining import columns_of
-from extraction_pipeline.extraction.llm.anchors import identity_field
-from extraction_pipeline.extraction.llm.asking import ChunkReply
 from extraction_pipeline.extraction.llm.assembly import RecordBuilder
+from extraction_pipeline.extraction.llm.bounds_anchors import identity_field
+from extraction_pipeline.extraction.llm.chunks import ChunkReply
+from extraction_pipeline.extraction.llm.client.replies import is_derived
 from extraction_pipeline.extraction.llm.mentions import Mention, Scope
 from extraction_pipeline.extraction.llm.own_text import (
     OwnTexts,
@@ -24,9 +26,7 @@ from extraction_pipeline.extraction.llm.page_changes import (
     lists_of,
     still_unread,
 )
-from extraction_pipeline.extraction.llm.replies import is_derived
 from extraction_pipeline.markdown import Block
-from extraction_pipeline.records import Reading, Record, Rejection, Values
 from extraction_pipeline.sources import Field, Schema, currency_column
 
 LEFT_OUT = "the model left out this item, which is still on the page; it keeps its old values"

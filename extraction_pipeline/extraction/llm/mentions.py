@@ -15,17 +15,18 @@ from urllib.parse import unquote
 
 from propcache import cached_property
 
+from extraction_pipeline.common.values import fold
 from extraction_pipeline.page import Element, Page
-from extraction_pipeline.page.occurrences import (
-    LONGEST_CONTEXT,
-    Occurrence,
-    ValueFinder,
-    text_spans,
+from extraction_pipeline.page.dom.elements import (
+    BLOCK_TAGS,
+    LINE,
+    SEAM,
+    letters_and_digits,
+    without_marks,
 )
-from extraction_pipeline.page.text import BLOCK_TAGS, LINE, SEAM, letters_and_digits, without_marks
-from extraction_pipeline.page.text_index import TextIndex
+from extraction_pipeline.page.search import LONGEST_CONTEXT, Occurrence, ValueFinder, text_spans
+from extraction_pipeline.page.search_text_index import TextIndex
 from extraction_pipeline.sources import Field
-from extraction_pipeline.values import fold
 
 SNIPPET_CHARACTERS = 200
 TEXT = Field()

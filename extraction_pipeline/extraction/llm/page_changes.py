@@ -9,8 +9,9 @@ from copy import deepcopy
 from dataclasses import dataclass
 from functools import cached_property
 
+from extraction_pipeline.common.records_records import Reading, Record
 from extraction_pipeline.extraction.combining import columns_of
-from extraction_pipeline.extraction.llm.answers import Answer, Question
+from extraction_pipeline.extraction.llm.client.replies import is_derived
 from extraction_pipeline.extraction.llm.mentions import Mention
 from extraction_pipeline.extraction.llm.own_text import (
     OwnTexts,
@@ -20,8 +21,7 @@ from extraction_pipeline.extraction.llm.own_text import (
     item_schema,
     walk_items,
 )
-from extraction_pipeline.extraction.llm.replies import is_derived
-from extraction_pipeline.records import Reading, Record
+from extraction_pipeline.extraction.llm.page_changes_answers import Answer, Question
 from extraction_pipeline.sanitizing import record_key
 from extraction_pipeline.sources import Field, Schema
 

@@ -12,7 +12,7 @@ from typing import Any
 
 from msgspec import Struct
 
-from extraction_pipeline.extraction.llm.replies import RECORDS, is_derived, quote_name
+from extraction_pipeline.extraction.llm.client.replies import RECORDS, is_derived, quote_name
 from extraction_pipeline.extraction.selectors import SelectorQuestion
 from extraction_pipeline.sources import Field, Schema
 

@@ -5,7 +5,11 @@ from extraction_pipeline.extraction.paths.inference import (
     has_field_called,
     infer_table,
 )
-from extraction_pipeline.extraction.paths.keys import choose_key, fallback_key, more_stable_key
+from extraction_pipeline.extraction.paths.inference_keys import (
+    choose_key,
+    fallback_key,
+    more_stable_key,
+)
 from extraction_pipeline.extraction.paths.reader import PathReader
 
 __all__ = [

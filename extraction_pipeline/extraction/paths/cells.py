@@ -4,6 +4,11 @@ from contextlib import suppress
 from itertools import islice, repeat
 from typing import Any
 
+from extraction_pipeline.common.records_records import Rejection
+from extraction_pipeline.common.values import InvalidValue, ParsedValue
+from extraction_pipeline.common.values.columns import is_missing_marker, is_spreadsheet_error
+from extraction_pipeline.common.values.columns_columns import ColumnParser
+from extraction_pipeline.common.values.results import VagueValue
 from extraction_pipeline.extraction.paths.names import (
     paths_named,
 )
@@ -12,14 +17,9 @@ from extraction_pipeline.page.formats import (
     key_paths,
     search,
 )
-from extraction_pipeline.records import Rejection
 from extraction_pipeline.sanitizing.cleaning import Cleaner, is_blank
-from extraction_pipeline.sanitizing.drops import Drops, shown
+from extraction_pipeline.sanitizing.cleaning_drops import Drops, shown
 from extraction_pipeline.sources import Field, currency_column, has_constraints
-from extraction_pipeline.values import InvalidValue, ParsedValue
-from extraction_pipeline.values.column_types import is_missing_marker, is_spreadsheet_error
-from extraction_pipeline.values.columns import ColumnParser
-from extraction_pipeline.values.results import VagueValue
 
 MAX_REJECTIONS = 10_000  # that are kept of one column
 UNREAD: Any = object()  # stands for a value that could not be read

@@ -4,16 +4,16 @@ import re
 from dataclasses import dataclass
 from typing import Any
 
+from extraction_pipeline.common.lexicon import LEXICON
+from extraction_pipeline.common.values.columns import ColumnType, infer_type
 from extraction_pipeline.extraction.paths import names
-from extraction_pipeline.extraction.paths.keys import choose_key, fallback_key
+from extraction_pipeline.extraction.paths.inference_keys import choose_key, fallback_key
 from extraction_pipeline.extraction.paths.matching import path_by_name
 from extraction_pipeline.extraction.paths.rows import SAMPLE_ROWS, PageRows, records_at
-from extraction_pipeline.lexicon import LEXICON
 from extraction_pipeline.page import Page
 from extraction_pipeline.page.formats import WHOLE, key_words, main_list, search
-from extraction_pipeline.page.formats.merchant import RESTATED, is_merchant_feed
+from extraction_pipeline.page.formats.feeds_merchant import RESTATED, is_merchant_feed
 from extraction_pipeline.sources import Field, currency_column
-from extraction_pipeline.values.column_types import ColumnType, infer_type
 
 NO_KEY = (
     "No column names the rows, so the key is all of their values, and a row that changes will "

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Sequence
 from functools import lru_cache
 from itertools import chain, count
 
-from extraction_pipeline.lexicon import LEXICON, concepts
+from extraction_pipeline.common.lexicon import LEXICON, concepts
+from extraction_pipeline.common.values import Locale, read_currency
+from extraction_pipeline.common.values.columns import HeadingHints
 from extraction_pipeline.page.formats import key_words
-from extraction_pipeline.values import Locale, read_currency
-from extraction_pipeline.values.column_types import HeadingHints
 
 # Steps that wrap a value and say nothing of it.
 WRAPPERS = frozenset(

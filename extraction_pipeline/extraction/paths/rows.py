@@ -8,6 +8,8 @@ from typing import Any, NamedTuple
 
 from propcache import cached_property
 
+from extraction_pipeline.common.records_records import Rejection
+from extraction_pipeline.common.values.columns_columns import ColumnParser, Notation
 from extraction_pipeline.extraction.paths.cells import (
     CellReader,
     are_clean,
@@ -15,16 +17,16 @@ from extraction_pipeline.extraction.paths.cells import (
     is_filled,
     with_nulls,
 )
+from extraction_pipeline.extraction.paths.cells_notations import (
+    column_parser,
+    proven_notation,
+    table_notation,
+)
 from extraction_pipeline.extraction.paths.names import (
     currency_of,
     field_names,
     is_called,
     name_of,
-)
-from extraction_pipeline.extraction.paths.notations import (
-    column_parser,
-    proven_notation,
-    table_notation,
 )
 from extraction_pipeline.page import Page
 from extraction_pipeline.page.formats import (
@@ -38,10 +40,8 @@ from extraction_pipeline.page.formats import (
     rows_at_path,
     search,
 )
-from extraction_pipeline.page.formats.grids import check_size
-from extraction_pipeline.records import Rejection
+from extraction_pipeline.page.formats.grids_grids import check_size
 from extraction_pipeline.sources import Field, has_constraints
-from extraction_pipeline.values.columns import ColumnParser, Notation
 
 SAMPLE_ROWS = 200
 

@@ -2,11 +2,11 @@
 
 import re
 
+from extraction_pipeline.common.values import clean_text
 from extraction_pipeline.extraction.presets.findings import Finding, Findings, Unrecognized
 from extraction_pipeline.markdown import main_markdown
 from extraction_pipeline.page import Page
 from extraction_pipeline.sources import Schema
-from extraction_pipeline.values import clean_text
 
 LONGEST_TITLE = 200
 # A page is prose if this share of its text, apart from code, stands in sentences.

@@ -3,10 +3,10 @@
 from dataclasses import dataclass, replace
 from typing import Any
 
+from extraction_pipeline.common.values import InvalidValue, Locale, clean_url, read_currency
 from extraction_pipeline.page import Page
-from extraction_pipeline.page.schema_org import text_of
+from extraction_pipeline.page.structured_data import text_of
 from extraction_pipeline.sources import Field
-from extraction_pipeline.values import InvalidValue, Locale, clean_url, read_currency
 
 PRICE = Field(type="price")
 URL = Field(type="url")

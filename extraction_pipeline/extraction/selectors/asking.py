@@ -7,14 +7,15 @@ from typing import Any
 from msgspec.structs import replace
 from selectolax.lexbor import LexborNode
 
+from extraction_pipeline.common.records_records import Record, Values
 from extraction_pipeline.extraction.ranking import weights
-from extraction_pipeline.extraction.selectors.healing.hints import Hint
 from extraction_pipeline.extraction.selectors.healing.pruning import (
     last_good_markup,
     opening_tag,
     pruned_dom,
 )
-from extraction_pipeline.extraction.selectors.healing.recovery import search_field
+from extraction_pipeline.extraction.selectors.healing.repairs import search_field
+from extraction_pipeline.extraction.selectors.healing.values_hints import Hint
 from extraction_pipeline.extraction.selectors.learner import Lesson, learn
 from extraction_pipeline.extraction.selectors.learning.training import TrainingPage
 from extraction_pipeline.extraction.selectors.reading.hits import apply_locator
@@ -23,7 +24,6 @@ from extraction_pipeline.extraction.selectors.shapes import PLAUSIBLE, resemblan
 from extraction_pipeline.extraction.selectors.store import TemplateStore
 from extraction_pipeline.extraction.selectors.stored import Locator
 from extraction_pipeline.extraction.selectors.written import parse_css
-from extraction_pipeline.records import Record, Values
 
 TRIES_PER_FIELD = 3
 HOW = "with a selector that the model proposed"

@@ -4,8 +4,9 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
+from extraction_pipeline.common.records_records import Evidence, Reading, Record, Rejection, Values
 from extraction_pipeline.extraction.combining import withhold
-from extraction_pipeline.extraction.selectors.reading import listing_checks
+from extraction_pipeline.extraction.selectors.reading import checks
 from extraction_pipeline.extraction.selectors.reading.scopes import PageScope
 from extraction_pipeline.extraction.selectors.reading.templates import (
     Row,
@@ -13,7 +14,6 @@ from extraction_pipeline.extraction.selectors.reading.templates import (
 )
 from extraction_pipeline.extraction.selectors.reading.voting import FieldResult
 from extraction_pipeline.extraction.selectors.store import TemplateStore
-from extraction_pipeline.records import Evidence, Reading, Record, Rejection, Values
 from extraction_pipeline.sources import Schema, currency_column
 
 # A value that less than this share of its locators found is trusted, and its rule is renewed.
@@ -139,7 +139,7 @@ def _failure(
         extractions = (
             TemplateResult(extracted.document, template, [], []) for template in store.templates
         )
-        if any(listing_checks.is_plainly_empty(each, schema, known) for each in extractions):
+        if any(checks.is_plainly_empty(each, schema, known) for each in extractions):
             return PageReport(Reading(url, whole=True), extracted.template.number, recognized=True)
     why = NO_RECORDS if schema.many else NEW_LAYOUT
     if not store.templates:
@@ -161,7 +161,7 @@ def report_on(
     """Turn a template's result into a reading, with the breakage of each field."""
     schema, url = store.schema, extracted.document.page.url
     if schema.many:
-        listing_checks.doubt_false_absences(extracted, schema, known)
+        checks.doubt_false_absences(extracted, schema, known)
     reading = Reading(url, [_record(url, row, schema) for row in extracted.rows], whole=True)
     report = PageReport(reading, extracted.template.number, recognized=True)
     for name in schema.fields:
@@ -179,7 +179,7 @@ def report_on(
             is_partial = any(result.state == "value" for result in results)
             mark = report.flag if is_partial else report.withhold
             mark(name, breakage.why, schema, _mend(store, name))
-    if schema.many and listing_checks.is_overlooked(extracted, schema, known):
+    if schema.many and checks.is_overlooked(extracted, schema, known):
         reading.whole, reading.problem = False, f"{OVERLOOKED}; {MEND}"
         report.breakages = dict.fromkeys(schema.fields, Breakage("lost", OVERLOOKED))
     return report

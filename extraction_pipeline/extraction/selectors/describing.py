@@ -9,7 +9,7 @@ from extraction_pipeline.extraction.selectors.stored import (
     dump_selector_set,
     load_selector_set,
 )
-from extraction_pipeline.page.text import LINE, SEAM
+from extraction_pipeline.page.dom.elements import LINE, SEAM
 
 
 def describe(stored: dict[str, Any]) -> list[dict[str, Any]]:

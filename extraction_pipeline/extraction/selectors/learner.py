@@ -13,21 +13,21 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from extraction_pipeline.common.records_records import Values
 from extraction_pipeline.extraction.selectors.breakage import Breakage
 from extraction_pipeline.extraction.selectors.learning.listings import pair_up
 from extraction_pipeline.extraction.selectors.learning.rules import overlap
 from extraction_pipeline.extraction.selectors.learning.templates import ROWS_TRIED, learn_template
 from extraction_pipeline.extraction.selectors.learning.training import TrainingPage
-from extraction_pipeline.extraction.selectors.reading.sales import price_pairs
 from extraction_pipeline.extraction.selectors.reading.templates import (
     TemplateResult,
     apply_template,
     scopes_of,
 )
+from extraction_pipeline.extraction.selectors.reading.templates_sales import price_pairs
 from extraction_pipeline.extraction.selectors.store import TemplateStore
 from extraction_pipeline.extraction.selectors.stored import Locator, Template
 from extraction_pipeline.extraction.selectors.target import TargetField
-from extraction_pipeline.records import Values
 
 # A list that shares this much with the taught one is taken as the same.
 SAME_LIST = 0.9

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
 from extraction_pipeline.extraction.selectors.target import TargetField
-from extraction_pipeline.page.text import tokens
+from extraction_pipeline.page.dom.elements import tokens
 
 # A value that resembles the field's samples less than this is not taken for it.
 PLAUSIBLE = 0.35

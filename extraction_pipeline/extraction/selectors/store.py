@@ -4,15 +4,16 @@ from collections.abc import Sequence
 from operator import attrgetter
 from typing import Any
 
+from extraction_pipeline.common.records_records import Record, Repair, Values
 from extraction_pipeline.extraction.selectors.describing import format_locator
 from extraction_pipeline.extraction.selectors.learning.training import TrainingPage
-from extraction_pipeline.extraction.selectors.reading.corrections import enforce_corrections
+from extraction_pipeline.extraction.selectors.reading.checks_corrections import enforce_corrections
 from extraction_pipeline.extraction.selectors.reading.scopes import PageScope
 from extraction_pipeline.extraction.selectors.reading.templates import (
     TemplateResult,
     apply_best_template,
 )
-from extraction_pipeline.extraction.selectors.sampling import PageSample
+from extraction_pipeline.extraction.selectors.store_sampling import PageSample
 from extraction_pipeline.extraction.selectors.stored import (
     Correction,
     FieldRule,
@@ -22,7 +23,6 @@ from extraction_pipeline.extraction.selectors.stored import (
 )
 from extraction_pipeline.extraction.selectors.target import TargetField
 from extraction_pipeline.extraction.selectors.written import declaration, written_template
-from extraction_pipeline.records import Record, Repair, Values
 from extraction_pipeline.sources import Schema
 
 # Past this many templates, the oldest makes room for a new one.

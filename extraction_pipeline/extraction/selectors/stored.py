@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Struct
 
 from extraction_pipeline.errors import NewerFormatError, PipelineError
-from extraction_pipeline.extraction.selectors.migration import to_format_2
+from extraction_pipeline.extraction.selectors.stored_migration import to_format_2
 from extraction_pipeline.page import PriceRole
 
 FORMAT_VERSION = 2

@@ -5,8 +5,8 @@ import re
 from msgspec.structs import replace
 
 from extraction_pipeline.extraction.selectors.stored import Substring
-from extraction_pipeline.page.labels import MAX_LABEL_LENGTH
-from extraction_pipeline.page.text import LINE, SEAM
+from extraction_pipeline.page.content.labels import MAX_LABEL_LENGTH
+from extraction_pipeline.page.dom.elements import LINE, SEAM
 
 _EDGE = " \0"
 # A word or a few, perhaps numbered like "ISBN-13", and the punctuation that ends them.

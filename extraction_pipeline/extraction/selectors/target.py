@@ -7,13 +7,13 @@ from typing import Any
 
 from selectolax.lexbor import LexborNode
 
+from extraction_pipeline.common.values.columns_columns import ColumnParser
 from extraction_pipeline.extraction.ranking import page_features
 from extraction_pipeline.extraction.selectors.stored import FieldProfile
-from extraction_pipeline.extraction.selectors.vocabulary import name_match
+from extraction_pipeline.extraction.selectors.target_vocabulary import name_match
 from extraction_pipeline.page import Page, PriceRole, role_for_field
-from extraction_pipeline.page.text import comparison_key
+from extraction_pipeline.page.dom.elements import comparison_key
 from extraction_pipeline.sources import Field
-from extraction_pipeline.values.columns import ColumnParser
 
 OUTDATED = frozenset({PriceRole.FORMER, PriceRole.LOWEST})
 # A field whose role is not known may have these too.

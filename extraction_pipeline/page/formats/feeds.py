@@ -8,11 +8,11 @@ from datetime import UTC, datetime
 from typing import Any
 from urllib.parse import quote
 
+from extraction_pipeline.common.values import FIELD_TYPES, InvalidValue, Locale, resolve_url
 from extraction_pipeline.errors import PipelineError
-from extraction_pipeline.page.formats.merchant import is_merchant_feed, read_merchant_products
+from extraction_pipeline.page.formats.feeds_merchant import is_merchant_feed, read_merchant_products
 from extraction_pipeline.page.formats.queries import markup_text
 from extraction_pipeline.page.parsed_page import ParsedPage
-from extraction_pipeline.values import FIELD_TYPES, InvalidValue, Locale, resolve_url
 
 MAX_ENTRIES = 100_000  # feedparser takes some kilobytes for each
 

@@ -6,12 +6,12 @@ import re
 from functools import lru_cache
 from typing import Any
 
+from extraction_pipeline.common.values import clean_text
 from extraction_pipeline.errors import PipelineError
-from extraction_pipeline.page.footnotes import is_note_mark, to_superscript
-from extraction_pipeline.page.formats.grids import read_table
-from extraction_pipeline.page.formats.headings import is_figure
-from extraction_pipeline.page.formats.unruled import Line, TextRun, unruled_table
-from extraction_pipeline.values import clean_text
+from extraction_pipeline.page.dom.superscripts import is_note_mark, to_superscript
+from extraction_pipeline.page.formats.grids import is_figure
+from extraction_pipeline.page.formats.grids_grids import read_table
+from extraction_pipeline.page.formats.pdf_unruled import Line, TextRun, unruled_table
 
 MAX_PAGES = 1_000
 OVERPRINT = 0.19  # of the smallest font's size; even an `i` is wider

@@ -1,4 +1,4 @@
-"""JMESPath over a page's data, and the paths that the data offers."""
+"""Query a page's data with JMESPath, and list the paths that the data offers."""
 
 import json
 import re
@@ -12,11 +12,11 @@ from jmespath import functions
 from jmespath.exceptions import JMESPathError, JMESPathTypeError
 from selectolax.lexbor import LexborHTMLParser
 
+from extraction_pipeline.common.lexicon import LEXICON
+from extraction_pipeline.common.values import clean_text
 from extraction_pipeline.errors import PipelineError
-from extraction_pipeline.lexicon import LEXICON
-from extraction_pipeline.page.nesting import check_nesting
+from extraction_pipeline.page.dom.raw_html import check_nesting
 from extraction_pipeline.page.parsed_page import ParsedPage
-from extraction_pipeline.values import clean_text
 
 MAX_DEPTH = 8
 MAX_PATHS = 2_000

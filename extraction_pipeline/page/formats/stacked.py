@@ -6,9 +6,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, groupby, islice, takewhile, zip_longest
 from operator import itemgetter
 
-from extraction_pipeline.lexicon import LEXICON
-from extraction_pipeline.page.formats.grids import GridRow
-from extraction_pipeline.page.formats.headings import (
+from extraction_pipeline.common.lexicon import LEXICON
+from extraction_pipeline.page.formats.grids import (
     MAX_HEADING_ROWS,
     Cells,
     figure_columns,
@@ -17,7 +16,8 @@ from extraction_pipeline.page.formats.headings import (
     is_figure,
     used_width,
 )
-from extraction_pipeline.page.formats.totals import is_total_label
+from extraction_pipeline.page.formats.grids_grids import GridRow
+from extraction_pipeline.page.formats.grids_totals import is_total_label
 
 WINDOW_ROWS = 10  # that are compared on each side of a row
 MAX_TITLE_ROWS = 3

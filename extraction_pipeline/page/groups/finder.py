@@ -9,15 +9,15 @@ from operator import attrgetter
 from propcache import cached_property
 
 from extraction_pipeline.page.analyzed_page import AnalyzedPage
-from extraction_pipeline.page.formats.totals import total_rows
-from extraction_pipeline.page.groups.group import RepeatedGroup
+from extraction_pipeline.page.content.labels import is_label
+from extraction_pipeline.page.content.regions import Region
+from extraction_pipeline.page.dom.outline import Element
+from extraction_pipeline.page.formats.grids_totals import total_rows
+from extraction_pipeline.page.groups.finder_showcases import FeaturedBoxes
+from extraction_pipeline.page.groups.group_group import RepeatedGroup
 from extraction_pipeline.page.groups.rows import Row, build_rows
-from extraction_pipeline.page.groups.showcases import FeaturedBoxes
-from extraction_pipeline.page.groups.siblings import element_signature, repeated_elements
-from extraction_pipeline.page.labels import is_label
-from extraction_pipeline.page.outline import Element
-from extraction_pipeline.page.regions import Region
-from extraction_pipeline.page.tables import HtmlTable, TableRow, read_tables
+from extraction_pipeline.page.groups.rows_siblings import element_signature, repeated_elements
+from extraction_pipeline.page.groups.tables import HtmlTable, TableRow, read_tables
 
 _SEARCHED = (Region.MAIN, Region.SIDEBAR, Region.COMMENTS)
 _NEARLY_ALL = 0.9

@@ -4,12 +4,12 @@ from collections import Counter
 from dataclasses import dataclass, field
 from itertools import pairwise
 
-from extraction_pipeline.page.groups.siblings import element_signature
-from extraction_pipeline.page.labels import is_label
-from extraction_pipeline.page.markup import link_target
-from extraction_pipeline.page.outline import Element, Outline
-from extraction_pipeline.page.tables import TableRow
-from extraction_pipeline.page.text import BLOCK_TAGS
+from extraction_pipeline.page.content.labels import is_label
+from extraction_pipeline.page.dom.elements import BLOCK_TAGS
+from extraction_pipeline.page.dom.elements_markup import link_target
+from extraction_pipeline.page.dom.outline import Element, Outline
+from extraction_pipeline.page.groups.rows_siblings import element_signature
+from extraction_pipeline.page.groups.tables import TableRow
 
 _MAX_SIBLINGS = 16  # that one row is made of
 _EMPHASIS = frozenset({"b", "em", "i", "strong", "sub", "sup", "u"})

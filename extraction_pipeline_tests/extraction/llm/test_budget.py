@@ -9,17 +9,18 @@ import pytest
 from pydantic import ValidationError
 
 from extraction_pipeline.errors import NewerFormatError
-from extraction_pipeline.extraction.llm import ModelUnavailable, budget
-from extraction_pipeline.extraction.llm.budget import Budget, Spend
-from extraction_pipeline.sources.model_options import LlmOptions, parse_allowance
+from extraction_pipeline.extraction.llm import ModelUnavailable
+from extraction_pipeline.extraction.llm.client import budget
+from extraction_pipeline.extraction.llm.client.budget import Budget, Spend
+from extraction_pipeline.sources.options_model_options import LlmOptions, parse_allowance
 from extraction_pipeline_tests.extraction.llm.pages import KETTLE, PRODUCT, kettle
 from extraction_pipeline_tests.extraction.llm.scripted_server import Fail, Say
 
 SPENDER = """
 import os, sys
 from pathlib import Path
-from extraction_pipeline.extraction.llm.budget import Budget, Spend
-from extraction_pipeline.sources.model_options import LlmOptions
+from extraction_pipeline.extraction.llm.client.budget import Budget, Spend
+from extraction_pipeline.sources.options_model_options import LlmOptions
 
 options = LlmOptions(budget_per_day="600 tokens")
 budget = Budget(Path(sys.argv[1]), "shop", str(os.getpid()), options)

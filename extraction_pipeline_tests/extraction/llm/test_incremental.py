@@ -11,7 +11,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from extraction_pipeline.archive import Archive
+from extraction_pipeline.common.archive import Archive
 from extraction_pipeline.extraction.llm import Answers
 from extraction_pipeline.sources import schema_of
 from extraction_pipeline_tests.extraction.llm.advisories import (

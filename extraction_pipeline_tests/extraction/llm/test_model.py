@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from extraction_pipeline.extraction.llm import ModelUnavailable
-from extraction_pipeline.extraction.llm.model import Model
+from extraction_pipeline.extraction.llm.client.model import Model
 from extraction_pipeline.settings import Settings
 
 LOCAL = "http://127.0.0.1:8000"

@@ -3,7 +3,7 @@
 import pytest
 
 from extraction_pipeline.extraction.llm import ModelUnavailable
-from extraction_pipeline.extraction.llm.model import Model
+from extraction_pipeline.extraction.llm.client.model import Model
 from extraction_pipeline.settings import Settings
 from extraction_pipeline.sources import schema_of
 from extraction_pipeline_tests.extraction.llm.pages import (

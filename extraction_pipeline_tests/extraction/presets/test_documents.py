@@ -6,7 +6,7 @@ import pytest
 from fpdf import FPDF
 
 from extraction_pipeline import ExtractionError, extract
-from extraction_pipeline.parts import changed_parts
+from extraction_pipeline.common.diffs import changed_parts
 from extraction_pipeline_tests.fetching.sites import Answer, html
 
 FEES = "A fee of five pounds is due on the first day of each month, and it is never paid back."

@@ -4,10 +4,11 @@ import random
 
 import pytest
 
+from extraction_pipeline.common.records_records import Record
 from extraction_pipeline.extraction import PageSet
-from extraction_pipeline.extraction.presets import PresetReader, fast_path, read_preset
+from extraction_pipeline.extraction.presets import PresetReader, read_preset
+from extraction_pipeline.extraction.presets import reading as fast_path
 from extraction_pipeline.page import Page
-from extraction_pipeline.records import Record
 from extraction_pipeline.sources import schema_of
 
 SCHEMA = schema_of("product")

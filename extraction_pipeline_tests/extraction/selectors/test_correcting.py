@@ -1,5 +1,5 @@
+from extraction_pipeline.common.records_records import Record
 from extraction_pipeline.page import Page
-from extraction_pipeline.records import Record
 from extraction_pipeline_tests.extraction.selectors.visits import (
     KETTLE,
     URL,

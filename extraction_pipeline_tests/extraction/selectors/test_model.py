@@ -1,5 +1,6 @@
 """What selectors make of a model's answers. The answers are scripted."""
 
+from extraction_pipeline.common.records_records import Evidence, Record
 from extraction_pipeline.extraction.selectors.asking import SelectorRequest
 from extraction_pipeline.extraction.selectors.healing.pruning import (
     LONGEST_DOM,
@@ -10,7 +11,6 @@ from extraction_pipeline.extraction.selectors.learning.training import TrainingP
 from extraction_pipeline.extraction.selectors.reading.scopes import PageScope
 from extraction_pipeline.extraction.selectors.target import TargetField
 from extraction_pipeline.page import Page
-from extraction_pipeline.records import Evidence, Record
 from extraction_pipeline.sources import Field
 from extraction_pipeline_tests.extraction.selectors.visits import (
     KETTLE,

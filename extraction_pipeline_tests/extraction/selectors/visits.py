@@ -3,10 +3,10 @@
 import json
 from dataclasses import replace
 
+from extraction_pipeline.common.records_records import Record
 from extraction_pipeline.extraction import PageSet
 from extraction_pipeline.extraction.selectors import Selectors
 from extraction_pipeline.page import Page
-from extraction_pipeline.records import Record
 from extraction_pipeline.sources import Example, Field, Schema
 
 URL = "https://shop.example/item"

@@ -10,8 +10,12 @@ from extraction_pipeline.extraction.presets.findings import (
     page_address,
     parse_finding,
 )
-from extraction_pipeline.extraction.presets.product import app_state
-from extraction_pipeline.extraction.presets.product.claims import DeclaredProduct, meta_tag_product
+from extraction_pipeline.extraction.presets.product import declared_app_state
+from extraction_pipeline.extraction.presets.product.declared import (
+    DeclaredProduct,
+    meta_tag_product,
+)
+from extraction_pipeline.extraction.presets.product.detail_recognition import check_is_product
 from extraction_pipeline.extraction.presets.product.identifiers import (
     declared_property,
     find_brand,
@@ -20,15 +24,14 @@ from extraction_pipeline.extraction.presets.product.identifiers import (
     is_code_for,
     labelled_values,
 )
-from extraction_pipeline.extraction.presets.product.images import first_picture
-from extraction_pipeline.extraction.presets.product.price import product_prices
-from extraction_pipeline.extraction.presets.product.recognition import check_is_product
-from extraction_pipeline.extraction.presets.product.stock import page_stock
-from extraction_pipeline.extraction.presets.product.storefront import NEAR, ProductPage
-from extraction_pipeline.extraction.presets.product.traits import page_traits
+from extraction_pipeline.extraction.presets.product.identifiers_images import first_picture
+from extraction_pipeline.extraction.presets.product.identifiers_traits import page_traits
+from extraction_pipeline.extraction.presets.product.offer import product_prices
+from extraction_pipeline.extraction.presets.product.offer_stock import page_stock
+from extraction_pipeline.extraction.presets.product.product_page_storefront import NEAR, ProductPage
 from extraction_pipeline.extraction.presets.product.variants import chosen_variant, variant_records
 from extraction_pipeline.page import Element, Page
-from extraction_pipeline.page.titles import SAME_NAME, title_similarity
+from extraction_pipeline.page.content.titles import SAME_NAME, title_similarity
 
 _MAX_NAME_TEXTS = 12
 
@@ -79,7 +82,7 @@ def _own_claims(
     # State is the slowest to read and the least defined, so it only fills a gap.
     is_priced = any(offer.price for claim in claims for offer in claim.offers)
     if not is_priced or (variants and all(len(claim.options) < 2 for claim in claims)):
-        claims += filter(None, [app_state.app_state_product(page, titles)])
+        claims += filter(None, [declared_app_state.app_state_product(page, titles)])
     return claims
 
 

@@ -5,13 +5,13 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 from urllib.parse import unquote
 
+from extraction_pipeline.common.values import fold
 from extraction_pipeline.extraction.presets.findings import Finding
-from extraction_pipeline.extraction.presets.product.claims import DeclaredProduct
-from extraction_pipeline.extraction.presets.product.storefront import ProductPage
+from extraction_pipeline.extraction.presets.product.declared import DeclaredProduct
+from extraction_pipeline.extraction.presets.product.product_page_storefront import ProductPage
 from extraction_pipeline.extraction.ranking import Candidate, rank
 from extraction_pipeline.page import Page
-from extraction_pipeline.page.labels import LabelledValue
-from extraction_pipeline.values import fold
+from extraction_pipeline.page.content.labels import LabelledValue
 
 _MAX_LABELLED_LENGTH = 70
 _SHORTEST_NUMBER = 5  # digits of a code that only an address or a form has

@@ -2,6 +2,7 @@
 
 from collections import Counter
 
+from extraction_pipeline.common.values import Locale, fold, read_stock
 from extraction_pipeline.extraction.presets.findings import (
     URL,
     Finding,
@@ -9,24 +10,23 @@ from extraction_pipeline.extraction.presets.findings import (
     first_finding,
     parse_finding,
 )
-from extraction_pipeline.extraction.presets.product.claims import DeclaredProduct
+from extraction_pipeline.extraction.presets.product.declared import DeclaredProduct
 from extraction_pipeline.extraction.presets.product.identifiers import (
     declared_property,
     find_gtin,
     is_code_for,
 )
-from extraction_pipeline.extraction.presets.product.images import first_picture
-from extraction_pipeline.extraction.presets.product.price import (
+from extraction_pipeline.extraction.presets.product.identifiers_images import first_picture
+from extraction_pipeline.extraction.presets.product.identifiers_traits import listed_traits
+from extraction_pipeline.extraction.presets.product.offer import (
     card_prices,
     declared_prices,
     unless_zero,
 )
-from extraction_pipeline.extraction.presets.product.stock import card_stock, declared_stock
-from extraction_pipeline.extraction.presets.product.storefront import ProductPage
-from extraction_pipeline.extraction.presets.product.traits import listed_traits
+from extraction_pipeline.extraction.presets.product.offer_stock import card_stock, declared_stock
+from extraction_pipeline.extraction.presets.product.product_page_storefront import ProductPage
 from extraction_pipeline.page import Amount
 from extraction_pipeline.page.groups import RepeatedGroup, Row
-from extraction_pipeline.values import Locale, fold, read_stock
 
 _SKU_ATTRIBUTES = ("data-sku", "data-product-sku", "data-product_sku")
 

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from urllib.parse import parse_qsl
 
+from extraction_pipeline.common.values import clean_url
 from extraction_pipeline.extraction.presets.findings import (
     URL,
     Abstention,
@@ -12,14 +13,13 @@ from extraction_pipeline.extraction.presets.findings import (
     higher_list_price,
     parse_finding,
 )
-from extraction_pipeline.extraction.presets.product.claims import DeclaredProduct
+from extraction_pipeline.extraction.presets.product.declared import DeclaredProduct
 from extraction_pipeline.extraction.presets.product.identifiers import declared_property, find_gtin
-from extraction_pipeline.extraction.presets.product.price import Prices
-from extraction_pipeline.extraction.presets.product.stock import declared_stock
-from extraction_pipeline.extraction.presets.product.traits import variant_traits
-from extraction_pipeline.extraction.presets.product.variant_forms import form_options
+from extraction_pipeline.extraction.presets.product.identifiers_traits import variant_traits
+from extraction_pipeline.extraction.presets.product.offer import Prices
+from extraction_pipeline.extraction.presets.product.offer_stock import declared_stock
+from extraction_pipeline.extraction.presets.product.variants_variant_forms import form_options
 from extraction_pipeline.page import Page
-from extraction_pipeline.values import clean_url
 
 VARIANT_URL = "variant url"  # no field can have this name
 _SEPARATORS = " -–—,/|:"

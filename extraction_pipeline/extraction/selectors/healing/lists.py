@@ -8,7 +8,8 @@ from itertools import islice
 from typing import Any
 
 from extraction_pipeline.extraction.ranking import Candidate, rank
-from extraction_pipeline.extraction.selectors.healing.hints import (
+from extraction_pipeline.extraction.selectors.healing.values import FieldSearch, after_label
+from extraction_pipeline.extraction.selectors.healing.values_hints import (
     Features,
     Hint,
     SearchResult,
@@ -18,20 +19,19 @@ from extraction_pipeline.extraction.selectors.healing.hints import (
     is_trusted,
     kinds_of,
 )
-from extraction_pipeline.extraction.selectors.healing.values import FieldSearch, after_label
-from extraction_pipeline.extraction.selectors.learning.names import element_words
+from extraction_pipeline.extraction.selectors.learning.paths_names import element_words
 from extraction_pipeline.extraction.selectors.learning.prominence import (
     is_by_heading,
     name_score,
     names_field,
 )
 from extraction_pipeline.extraction.selectors.reading.hits import parse_hit, raw_text
-from extraction_pipeline.extraction.selectors.reading.items import (
+from extraction_pipeline.extraction.selectors.reading.hits_items import (
     leaf_items,
     without_bullet,
     without_repeated_lists,
 )
-from extraction_pipeline.extraction.selectors.reading.locating import HEADING_TAGS
+from extraction_pipeline.extraction.selectors.reading.hits_locating import HEADING_TAGS
 from extraction_pipeline.extraction.selectors.reading.xpaths import Location
 from extraction_pipeline.extraction.selectors.shapes import (
     PLAUSIBLE,
@@ -40,8 +40,8 @@ from extraction_pipeline.extraction.selectors.shapes import (
     shared_vocabulary,
 )
 from extraction_pipeline.page import Element
-from extraction_pipeline.page.labels import MAX_LABEL_LENGTH
-from extraction_pipeline.page.text import LINE, marked_text, tokens, without_marks
+from extraction_pipeline.page.content.labels import MAX_LABEL_LENGTH
+from extraction_pipeline.page.dom.elements import LINE, marked_text, tokens, without_marks
 
 # The items of one list have a common ancestor at most this many levels up.
 LEVELS = 5

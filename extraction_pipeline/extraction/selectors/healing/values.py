@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from extraction_pipeline.extraction.ranking import Candidate, rank
-from extraction_pipeline.extraction.selectors.healing.hints import (
+from extraction_pipeline.extraction.selectors.healing.values_hints import (
     CLUES,
     Features,
     Hint,
@@ -37,13 +37,13 @@ from extraction_pipeline.extraction.selectors.reading.xpaths import Location
 from extraction_pipeline.extraction.selectors.shapes import PLAUSIBLE, USUAL_LIKENESS, resemblance
 from extraction_pipeline.extraction.selectors.stored import FieldProfile, Locator
 from extraction_pipeline.extraction.selectors.target import OUTDATED, TargetField
-from extraction_pipeline.extraction.selectors.vocabulary import meanings_of, name_match
+from extraction_pipeline.extraction.selectors.target_vocabulary import meanings_of, name_match
 from extraction_pipeline.page import Element, Page, PriceRole, role_for_field
-from extraction_pipeline.page.boilerplate import is_boilerplate
-from extraction_pipeline.page.labels import MAX_LABEL_LENGTH
-from extraction_pipeline.page.occurrences import Occurrence
-from extraction_pipeline.page.price_roles import OFFERS
-from extraction_pipeline.page.text import letters_and_digits, without_marks
+from extraction_pipeline.page.comparing_boilerplate import is_boilerplate
+from extraction_pipeline.page.content.amount_parsing_price_roles import OFFERS
+from extraction_pipeline.page.content.labels import MAX_LABEL_LENGTH
+from extraction_pipeline.page.dom.elements import letters_and_digits, without_marks
+from extraction_pipeline.page.search import Occurrence
 
 PROPOSALS_TRIED = 40
 OCCURRENCES_TRIED = 20

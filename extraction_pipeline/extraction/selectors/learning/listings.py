@@ -7,23 +7,23 @@ from typing import NamedTuple
 
 from selectolax.lexbor import LexborNode
 
-from extraction_pipeline.extraction.selectors.learning.names import stable_classes
-from extraction_pipeline.extraction.selectors.learning.record_selectors import (
+from extraction_pipeline.common.records_records import Record
+from extraction_pipeline.extraction.selectors.learning.listings_record_selectors import (
     MarkupSimilarity,
     record_selectors,
 )
+from extraction_pipeline.extraction.selectors.learning.paths_names import stable_classes
 from extraction_pipeline.extraction.selectors.learning.training import TrainingCase, TrainingPage
-from extraction_pipeline.extraction.selectors.reading import json_paths
-from extraction_pipeline.extraction.selectors.reading.locating import json_text
+from extraction_pipeline.extraction.selectors.reading import scopes_json_paths
+from extraction_pipeline.extraction.selectors.reading.hits_locating import json_text
 from extraction_pipeline.extraction.selectors.reading.scopes import JsonScope, PageScope, Scope
 from extraction_pipeline.extraction.selectors.reading.templates import record_scopes, with_siblings
 from extraction_pipeline.extraction.selectors.stored import Locator
 from extraction_pipeline.extraction.selectors.target import TargetField
 from extraction_pipeline.page import Element
-from extraction_pipeline.page.markup import neighbour
-from extraction_pipeline.page.occurrences import spans_in
-from extraction_pipeline.page.text_index import DEEPEST
-from extraction_pipeline.records import Record
+from extraction_pipeline.page.dom.elements_markup import neighbour
+from extraction_pipeline.page.search import spans_in
+from extraction_pipeline.page.search_text_index import DEEPEST
 
 RECORDS_SOUGHT = 12
 STARTS_TRIED = 4
@@ -197,7 +197,7 @@ def _assign(tallies: list[Counter[int]]) -> list[tuple[int, int, int]]:
 
 def _held(scope: Scope, record: Record, targets: Mapping[str, TargetField]) -> int:
     assert isinstance(scope, JsonScope)
-    texts = [json_text(value) for _, value in json_paths.leaves(scope.item)]
+    texts = [json_text(value) for _, value in scopes_json_paths.leaves(scope.item)]
     return sum(
         any(None in spans_in(text, value, target.field, scope.document.locale) for text in texts)
         for name, target in targets.items()
@@ -209,11 +209,14 @@ def _records_in_data(training: TrainingPage, targets: Mapping[str, TargetField])
     """Return the list in the page's JSON whose objects are the records."""
     structured, record = training.document.page.data, training.records[0]
     wanted = {str(value) for value in record.values.values() if isinstance(value, str)}
-    leaves = (*json_paths.json_ld_leaves(structured), *json_paths.app_state_leaves(structured))
+    leaves = (
+        *scopes_json_paths.json_ld_leaves(structured),
+        *scopes_json_paths.app_state_leaves(structured),
+    )
     paths = dict.fromkeys(path for path, value in leaves if json_text(value) in wanted)
     best, best_merit = None, (0, 0)
     for path in islice(paths, STARTS_TRIED):
-        for length in range(len(path) - 1, path[0] == json_paths.JSON_LD, -1):
+        for length in range(len(path) - 1, path[0] == scopes_json_paths.JSON_LD, -1):
             locator = Locator("data", path=path[:length])
             scopes = record_scopes(training.document, locator)
             pairs = pair_up(training, scopes, targets)

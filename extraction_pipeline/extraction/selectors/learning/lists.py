@@ -7,13 +7,6 @@ from dataclasses import replace as replace_fields
 from msgspec.structs import replace
 
 from extraction_pipeline.extraction.ranking import score, weights
-from extraction_pipeline.extraction.selectors.learning.labels import label_css, path_down_to
-from extraction_pipeline.extraction.selectors.learning.names import (
-    NameSelector,
-    name_selectors,
-    step_of,
-    tag_of,
-)
 from extraction_pipeline.extraction.selectors.learning.paths import (
     ancestors_within,
     counted_path,
@@ -21,17 +14,27 @@ from extraction_pipeline.extraction.selectors.learning.paths import (
     ranked_names,
     root_step,
 )
+from extraction_pipeline.extraction.selectors.learning.paths_names import (
+    NameSelector,
+    name_selectors,
+    step_of,
+    tag_of,
+)
 from extraction_pipeline.extraction.selectors.learning.prominence import names_field, place_features
-from extraction_pipeline.extraction.selectors.learning.scalars import Placement, occurrence_locators
+from extraction_pipeline.extraction.selectors.learning.scalars import label_css, path_down_to
+from extraction_pipeline.extraction.selectors.learning.scalars_scalars import (
+    Placement,
+    occurrence_locators,
+)
 from extraction_pipeline.extraction.selectors.learning.training import TrainingCase
-from extraction_pipeline.extraction.selectors.reading.locating import HEADING_TAGS
+from extraction_pipeline.extraction.selectors.reading.hits_locating import HEADING_TAGS
 from extraction_pipeline.extraction.selectors.stored import Locator
 from extraction_pipeline.extraction.selectors.substrings import substrings_around
 from extraction_pipeline.extraction.selectors.target import TargetField
 from extraction_pipeline.page import Element, Text
-from extraction_pipeline.page.labels import MAX_LABEL_LENGTH
-from extraction_pipeline.page.occurrences import Occurrence
-from extraction_pipeline.page.text import LINE, letters_and_digits, without_marks
+from extraction_pipeline.page.content.labels import MAX_LABEL_LENGTH
+from extraction_pipeline.page.dom.elements import LINE, letters_and_digits, without_marks
+from extraction_pipeline.page.search import Occurrence
 
 ITEMS_SOUGHT = 60
 GROUPS_TRIED = 5

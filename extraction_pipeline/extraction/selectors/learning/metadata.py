@@ -7,17 +7,21 @@ from typing import Any
 from msgspec.structs import replace
 
 from extraction_pipeline.extraction.ranking import weights
-from extraction_pipeline.extraction.selectors.learning.names import css_string
+from extraction_pipeline.extraction.selectors.learning.paths_names import css_string
 from extraction_pipeline.extraction.selectors.learning.training import TrainingCase
-from extraction_pipeline.extraction.selectors.reading import json_paths
+from extraction_pipeline.extraction.selectors.reading import scopes_json_paths
 from extraction_pipeline.extraction.selectors.reading.hits import parse_hit
-from extraction_pipeline.extraction.selectors.reading.locating import json_text
+from extraction_pipeline.extraction.selectors.reading.hits_locating import json_text
 from extraction_pipeline.extraction.selectors.reading.scopes import JsonScope, PageScope
 from extraction_pipeline.extraction.selectors.stored import Locator
 from extraction_pipeline.extraction.selectors.substrings import substrings_around
 from extraction_pipeline.extraction.selectors.target import TargetField
-from extraction_pipeline.extraction.selectors.vocabulary import meanings_of, name_match, words_of
-from extraction_pipeline.page.occurrences import spans_in
+from extraction_pipeline.extraction.selectors.target_vocabulary import (
+    meanings_of,
+    name_match,
+    words_of,
+)
+from extraction_pipeline.page.search import spans_in
 
 MOST_PLACES = 12
 # A short value that equals an unrelated one by chance is common; a long one is not.
@@ -37,7 +41,7 @@ Place = tuple[Locator, str, frozenset[str]]  # with its text, and the words that
 
 def page_metadata(document: PageScope) -> Iterator[Place]:
     """Yield each value of the page's JSON-LD, meta tags and title, with its locator."""
-    yield from _json_places(json_paths.json_ld_leaves(document.page.data))
+    yield from _json_places(scopes_json_paths.json_ld_leaves(document.page.data))
     for node in document.select("meta[content]"):
         attributes = node.attributes
         key = next((key for key in ("property", "name", "itemprop") if attributes.get(key)), "")
@@ -90,13 +94,15 @@ def metadata_locators(case: TrainingCase, target: TargetField, *, is_shown: bool
     """
     document = case.scope.document
     if isinstance(case.scope, JsonScope):
-        return _holding(_json_places(json_paths.leaves(case.scope.item)), case, target, False)
+        return _holding(
+            _json_places(scopes_json_paths.leaves(case.scope.item)), case, target, False
+        )
     if not case.is_page:
         return []
     found = _holding(page_metadata(document), case, target, is_shown)
     if found or is_shown:
         return found
-    state = _json_places(json_paths.app_state_leaves(document.page.data))
+    state = _json_places(scopes_json_paths.app_state_leaves(document.page.data))
     address = (
         Locator("address", weight=weights("locator")["address"]),
         document.page.url,
@@ -105,9 +111,9 @@ def metadata_locators(case: TrainingCase, target: TargetField, *, is_shown: bool
     return _holding([address, *state], case, target, False)
 
 
-def _json_places(leaves: Iterable[tuple[json_paths.Path, Any]]) -> Iterator[Place]:
+def _json_places(leaves: Iterable[tuple[scopes_json_paths.Path, Any]]) -> Iterator[Place]:
     for path, value in leaves:
-        keys = path[2:] if path[:1] == (json_paths.JSON_LD,) else path
+        keys = path[2:] if path[:1] == (scopes_json_paths.JSON_LD,) else path
         weight = round(
             weights("locator")["data"] * weights("locator")["further"] ** min(len(keys) - 1, 4), 2
         )

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from itertools import islice
 
+from extraction_pipeline.common.values import resolve_url
 from extraction_pipeline.extraction.ranking import weights
-from extraction_pipeline.extraction.selectors.learning.names import (
+from extraction_pipeline.extraction.selectors.learning.paths_names import (
     NameSelector,
     counted_step,
     name_selectors,
@@ -16,8 +17,7 @@ from extraction_pipeline.extraction.selectors.learning.training import TrainingC
 from extraction_pipeline.extraction.selectors.stored import Locator, LocatorKind
 from extraction_pipeline.extraction.selectors.target import TargetField
 from extraction_pipeline.page import Element
-from extraction_pipeline.page.text import letters_and_digits
-from extraction_pipeline.values import resolve_url
+from extraction_pipeline.page.dom.elements import letters_and_digits
 
 MARKS_TRIED = 3
 ANCESTORS_TRIED = 8

@@ -7,13 +7,13 @@ from msgspec.structs import replace
 
 from extraction_pipeline.extraction.ranking import page_features
 from extraction_pipeline.extraction.selectors.describing import format_locator
-from extraction_pipeline.extraction.selectors.learning.labels import column_heading, stable_label
 from extraction_pipeline.extraction.selectors.learning.metadata import named_metadata
-from extraction_pipeline.extraction.selectors.learning.names import name_selectors
+from extraction_pipeline.extraction.selectors.learning.paths_names import name_selectors
 from extraction_pipeline.extraction.selectors.learning.prominence import (
     in_heading,
     is_by_heading,
 )
+from extraction_pipeline.extraction.selectors.learning.scalars import column_heading, stable_label
 from extraction_pipeline.extraction.selectors.learning.training import TrainingCase
 from extraction_pipeline.extraction.selectors.reading import roles
 from extraction_pipeline.extraction.selectors.reading.hits import (
@@ -21,14 +21,19 @@ from extraction_pipeline.extraction.selectors.reading.hits import (
     apply_locator,
     read_match,
 )
-from extraction_pipeline.extraction.selectors.reading.items import is_subheading
-from extraction_pipeline.extraction.selectors.reading.locating import locate
+from extraction_pipeline.extraction.selectors.reading.hits_items import is_subheading
+from extraction_pipeline.extraction.selectors.reading.hits_locating import locate
 from extraction_pipeline.extraction.selectors.stored import FieldProfile, FieldRule
 from extraction_pipeline.extraction.selectors.target import TargetField
 from extraction_pipeline.page import Amount, Element, PriceRole
-from extraction_pipeline.page.cards import is_truncated
-from extraction_pipeline.page.occurrences import Occurrence
-from extraction_pipeline.page.text import letters_and_digits, space_seams, tokens, without_marks
+from extraction_pipeline.page.dom.elements import (
+    letters_and_digits,
+    space_seams,
+    tokens,
+    without_marks,
+)
+from extraction_pipeline.page.groups.cells_cards import is_truncated
+from extraction_pipeline.page.search import Occurrence
 
 SAMPLES_KEPT = 24
 LOOKALIKES_KEPT = 16

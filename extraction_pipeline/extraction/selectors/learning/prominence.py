@@ -3,17 +3,21 @@
 import re
 from functools import lru_cache
 
-from extraction_pipeline.extraction.selectors.learning.names import element_words
+from extraction_pipeline.common.values import read_currency
+from extraction_pipeline.extraction.selectors.learning.paths_names import element_words
 from extraction_pipeline.extraction.selectors.reading.roles import fits_role
 from extraction_pipeline.extraction.selectors.reading.scopes import PageScope, Scope
 from extraction_pipeline.extraction.selectors.substrings import label_before
 from extraction_pipeline.extraction.selectors.target import TargetField
-from extraction_pipeline.extraction.selectors.vocabulary import concept_words, name_match, words_of
+from extraction_pipeline.extraction.selectors.target_vocabulary import (
+    concept_words,
+    name_match,
+    words_of,
+)
 from extraction_pipeline.page import Element
-from extraction_pipeline.page.labels import MAX_LABEL_LENGTH, starts_something_else
-from extraction_pipeline.page.occurrences import Occurrence
-from extraction_pipeline.page.text import letters_and_digits, without_marks
-from extraction_pipeline.values import read_currency
+from extraction_pipeline.page.content.labels import MAX_LABEL_LENGTH, starts_something_else
+from extraction_pipeline.page.dom.elements import letters_and_digits, without_marks
+from extraction_pipeline.page.search import Occurrence
 
 # How much of a name carries over from each further ancestor.
 INHERITED = (0.8, 0.6, 0.5)

@@ -8,12 +8,12 @@ from typing import Any
 from msgspec.structs import replace
 
 from extraction_pipeline.extraction.ranking import Candidate, rank, weights
-from extraction_pipeline.extraction.selectors.learning.comparing import LocatorTrial
 from extraction_pipeline.extraction.selectors.learning.lists import list_placements
 from extraction_pipeline.extraction.selectors.learning.metadata import metadata_locators
 from extraction_pipeline.extraction.selectors.learning.profiles import profile_of, with_lookalikes
 from extraction_pipeline.extraction.selectors.learning.prominence import names_field
-from extraction_pipeline.extraction.selectors.learning.scalars import (
+from extraction_pipeline.extraction.selectors.learning.rules_comparing import LocatorTrial
+from extraction_pipeline.extraction.selectors.learning.scalars_scalars import (
     Placement,
     occurrence_locators,
     scalar_placements,
@@ -26,9 +26,9 @@ from extraction_pipeline.extraction.selectors.shapes import PLAUSIBLE, resemblan
 from extraction_pipeline.extraction.selectors.stored import UNSEEN_KINDS, FieldRule, Locator
 from extraction_pipeline.extraction.selectors.target import TargetField
 from extraction_pipeline.extraction.selectors.written import declaration
-from extraction_pipeline.page.boilerplate import FEWEST_PAGES
-from extraction_pipeline.page.occurrences import Occurrence
-from extraction_pipeline.page.text import letters_and_digits
+from extraction_pipeline.page.comparing_boilerplate import FEWEST_PAGES
+from extraction_pipeline.page.dom.elements import letters_and_digits
+from extraction_pipeline.page.search import Occurrence
 
 # Locators are derived from this many cases, and tested on this many.
 CASES_STUDIED, CASES_TESTED = 3, 30

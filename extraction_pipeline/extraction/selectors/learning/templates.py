@@ -5,27 +5,27 @@ from itertools import islice
 
 from msgspec.structs import replace
 
-from extraction_pipeline.extraction.selectors.learning.landmarks import (
-    containers_around,
-    landmarks_around,
-)
+from extraction_pipeline.common.records_records import Record
 from extraction_pipeline.extraction.selectors.learning.listings import (
     learn_records,
     pair_up,
     places_of,
 )
 from extraction_pipeline.extraction.selectors.learning.rules import learn_rule
+from extraction_pipeline.extraction.selectors.learning.templates_landmarks import (
+    containers_around,
+    landmarks_around,
+)
 from extraction_pipeline.extraction.selectors.learning.training import TrainingCase, TrainingPage
 from extraction_pipeline.extraction.selectors.reading.hits import apply_locator
-from extraction_pipeline.extraction.selectors.reading.places import usual_places
 from extraction_pipeline.extraction.selectors.reading.scopes import Scope
 from extraction_pipeline.extraction.selectors.reading.templates import (
     apply_template,
     scopes_of,
 )
+from extraction_pipeline.extraction.selectors.reading.templates_places import usual_places
 from extraction_pipeline.extraction.selectors.stored import Locator, Template
 from extraction_pipeline.extraction.selectors.target import TargetField
-from extraction_pipeline.records import Record
 from extraction_pipeline.sources import Schema
 
 ROWS_TRIED = 200  # of a long listing, to see that a new template reads it

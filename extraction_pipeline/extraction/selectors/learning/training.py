@@ -7,12 +7,12 @@ from typing import Any
 
 from selectolax.lexbor import LexborNode
 
+from extraction_pipeline.common.records_records import Record
 from extraction_pipeline.extraction.selectors.reading.scopes import PageScope, Scope
 from extraction_pipeline.extraction.selectors.target import TargetField
 from extraction_pipeline.page import Element
-from extraction_pipeline.page.occurrences import Occurrence, ValueFinder
-from extraction_pipeline.page.text import letters_and_digits
-from extraction_pipeline.records import Record
+from extraction_pipeline.page.dom.elements import letters_and_digits
+from extraction_pipeline.page.search import Occurrence, ValueFinder
 from extraction_pipeline.sources import Field
 
 _TEXT = Field()

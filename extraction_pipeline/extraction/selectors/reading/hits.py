@@ -5,16 +5,17 @@ from typing import Any, Literal
 
 from selectolax.lexbor import LexborNode
 
+from extraction_pipeline.common.values import InvalidValue, Locale
 from extraction_pipeline.extraction.ranking import describe_objection
 from extraction_pipeline.extraction.selectors.reading import roles
-from extraction_pipeline.extraction.selectors.reading.items import (
+from extraction_pipeline.extraction.selectors.reading.hits_items import (
     first_of_links,
     is_subheading,
     leaf_items,
     without_bullet,
     without_repeated_lists,
 )
-from extraction_pipeline.extraction.selectors.reading.locating import locate
+from extraction_pipeline.extraction.selectors.reading.hits_locating import locate
 from extraction_pipeline.extraction.selectors.reading.scopes import Scope
 from extraction_pipeline.extraction.selectors.reading.xpaths import Location
 from extraction_pipeline.extraction.selectors.stored import UNSEEN_KINDS, Locator
@@ -22,10 +23,7 @@ from extraction_pipeline.extraction.selectors.substrings import apply_substring
 from extraction_pipeline.extraction.selectors.target import OUTDATED, TargetField
 from extraction_pipeline.extraction.selectors.written import OWN_TEXT
 from extraction_pipeline.page import Amount, PriceRole, is_hidden, role_for_field
-from extraction_pipeline.page.attributes import IMAGE_ATTRIBUTES, address_of, implied_attribute
-from extraction_pipeline.page.cards import complete_truncated_text, descriptions_of, is_truncated
-from extraction_pipeline.page.markup import is_named, names_in
-from extraction_pipeline.page.text import (
+from extraction_pipeline.page.dom.elements import (
     LINE,
     join_cents,
     letters_and_digits,
@@ -34,8 +32,18 @@ from extraction_pipeline.page.text import (
     space_seams,
     without_marks,
 )
+from extraction_pipeline.page.dom.elements_attributes import (
+    IMAGE_ATTRIBUTES,
+    address_of,
+    implied_attribute,
+)
+from extraction_pipeline.page.dom.elements_markup import is_named, names_in
+from extraction_pipeline.page.groups.cells_cards import (
+    complete_truncated_text,
+    descriptions_of,
+    is_truncated,
+)
 from extraction_pipeline.sources import check_constraints
-from extraction_pipeline.values import InvalidValue, Locale
 
 # Of a locator's matches, this many are read to see whether they agree.
 MATCHES_COMPARED = 6

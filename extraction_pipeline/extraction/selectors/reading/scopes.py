@@ -11,14 +11,17 @@ from typing import Any, Protocol
 from selectolax.lexbor import LexborNode
 
 from extraction_pipeline.extraction.selectors.reading import xpaths
-from extraction_pipeline.extraction.selectors.reading.json_paths import follow, follow_in_page
+from extraction_pipeline.extraction.selectors.reading.scopes_json_paths import (
+    follow,
+    follow_in_page,
+)
 from extraction_pipeline.page import Amount, Element, Outline, Page, Region, Text
-from extraction_pipeline.page.amounts import Amounts, find_amounts
-from extraction_pipeline.page.labels import is_label
-from extraction_pipeline.page.outline import read_outline
-from extraction_pipeline.page.tables import TableRow, read_tables
-from extraction_pipeline.page.text import letters_and_digits
-from extraction_pipeline.page.text_index import TextIndex
+from extraction_pipeline.page.content.amounts import Amounts, find_amounts
+from extraction_pipeline.page.content.labels import is_label
+from extraction_pipeline.page.dom.elements import letters_and_digits
+from extraction_pipeline.page.dom.outline import read_outline
+from extraction_pipeline.page.groups.tables import TableRow, read_tables
+from extraction_pipeline.page.search_text_index import TextIndex
 
 # With more matches than this, telling whose each is takes longer than a walk for each selector.
 MATCHES_SORTED = 60

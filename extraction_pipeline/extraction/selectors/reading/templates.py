@@ -7,9 +7,8 @@ from functools import cached_property
 
 from selectolax.lexbor import LexborNode
 
-from extraction_pipeline.extraction.selectors.reading import sales
-from extraction_pipeline.extraction.selectors.reading.notations import with_column_parser
-from extraction_pipeline.extraction.selectors.reading.places import foreign_records
+from extraction_pipeline.common.records_records import Values
+from extraction_pipeline.extraction.selectors.reading import templates_sales
 from extraction_pipeline.extraction.selectors.reading.scopes import (
     JsonScope,
     PageScope,
@@ -17,11 +16,12 @@ from extraction_pipeline.extraction.selectors.reading.scopes import (
     RecordScopes,
     Scope,
 )
+from extraction_pipeline.extraction.selectors.reading.templates_notations import with_column_parser
+from extraction_pipeline.extraction.selectors.reading.templates_places import foreign_records
 from extraction_pipeline.extraction.selectors.reading.voting import FieldResult, vote_on_field
 from extraction_pipeline.extraction.selectors.stored import Locator, Template
 from extraction_pipeline.extraction.selectors.target import TargetField
-from extraction_pipeline.page.markup import neighbour
-from extraction_pipeline.records import Values
+from extraction_pipeline.page.dom.elements_markup import neighbour
 from extraction_pipeline.sources import Field, Schema
 
 # A layout is recognized when this share of its landmarks and its fields is in place.
@@ -134,7 +134,7 @@ def apply_template(
     scopes = [scope for scope in scopes if scope not in foreign] if foreign else scopes
     before = known[0] if known and not schema.many else {}
     targets = targets_of(template, schema.fields)
-    pairs = sales.price_pairs(targets)
+    pairs = templates_sales.price_pairs(targets)
     rows = [_read_record(template, scope, targets, pairs, before) for scope in scopes]
     if schema.many and (by_column := _read_by_column(document, scopes, targets, rows)):
         rows = [_read_record(template, each, targets | by_column, pairs, before) for each in scopes]
@@ -173,9 +173,11 @@ def _read_record(
     for name, target in targets.items():
         row[name] = found = vote_on_field(rules[name], scope, target, known.get(name))
         if found.state != "value" and target.is_the_price and scope is not scope.document:
-            row[name] = sales.sale_price(scope, target) or found
+            row[name] = templates_sales.sale_price(scope, target) or found
     for name, price in price_pairs:
-        row[name] = sales.former_price(row[name], row[price], rules[name], scope, targets[name])
+        row[name] = templates_sales.former_price(
+            row[name], row[price], rules[name], scope, targets[name]
+        )
     return row
 
 

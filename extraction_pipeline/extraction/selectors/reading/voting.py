@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from selectolax.lexbor import LexborNode
 
+from extraction_pipeline.common.values import read_stock
 from extraction_pipeline.extraction.ranking import weights
 from extraction_pipeline.extraction.selectors.reading import roles
 from extraction_pipeline.extraction.selectors.reading.hits import (
@@ -20,8 +21,7 @@ from extraction_pipeline.extraction.selectors.reading.scopes import Scope
 from extraction_pipeline.extraction.selectors.stored import UNSEEN_KINDS, FieldRule, Locator
 from extraction_pipeline.extraction.selectors.target import TargetField
 from extraction_pipeline.page import PriceRole
-from extraction_pipeline.page.text import letters_and_digits
-from extraction_pipeline.values import read_stock
+from extraction_pipeline.page.dom.elements import letters_and_digits
 
 NO_MATCH = "its locators match nothing"
 BLANK = "its element is empty"

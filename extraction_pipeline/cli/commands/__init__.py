@@ -1,0 +1,1 @@
+"""Define the commands, in groups by what a user is doing."""

@@ -1,0 +1,214 @@
+"""`export`: records or changes as a file, with a cursor for feeding another system."""
+
+import os
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from datetime import datetime
+from functools import partial
+from pathlib import Path
+from typing import IO
+
+import click
+
+from extraction_pipeline.cli.options import as_of_option, since_option, source_names, stored_names
+from extraction_pipeline.cli.output import RAW_CSV, Row, say, write_rows
+from extraction_pipeline.cli.output_change_rows import in_style
+from extraction_pipeline.errors import PipelineError, UsageError
+from extraction_pipeline.history import Warehouse
+from extraction_pipeline.outputs.export import cursor_text, read_cursor
+from extraction_pipeline.outputs.export_columns import columns_at
+from extraction_pipeline.settings import Settings
+
+STYLES = {".csv": "csv", ".jsonl": "jsonl", ".ndjson": "jsonl", ".parquet": "parquet"}
+STYLES |= {".xlsx": "xlsx", ".atom": "atom", ".xml": "atom"}
+FILE = click.Path(dir_okay=False, path_type=Path)
+
+output_option = click.option(
+    "--output", "-o", type=FILE, help="The file to write.  [default: stdout]"
+)
+format_option = click.option(
+    "--format",
+    "style",
+    type=click.Choice(["csv", "jsonl", "parquet", "xlsx", "atom"]),
+    help="The format to write.  [default: by the file's ending, or jsonl on stdout]",
+)
+raw_option = click.option(
+    "--raw",
+    is_flag=True,
+    help="Write CSV cells exactly, for a database. A spreadsheet could run them as formulas.",
+)
+
+
+@click.group()
+def export() -> None:
+    """Write records or changes as CSV, JSON Lines, Parquet, Excel or an Atom feed."""
+
+
+@export.command()
+@source_names
+@output_option
+@format_option
+@raw_option
+@as_of_option
+@click.pass_obj
+def records(
+    settings: Settings,
+    names: Sequence[str],
+    output: Path | None,
+    style: str | None,
+    raw: bool,
+    as_of: datetime | None,
+) -> None:
+    """Write the latest records.
+
+    \b
+      extraction-pipeline export records kettles -o kettles.parquet
+    """
+    warehouse, style = Warehouse(settings), _style(output, style, raw)
+    sources = stored_names(settings, names)
+    if style == "atom":
+        raise UsageError("A feed is of changes. Use `export changes`.")
+    if output and style == "xlsx":
+        from extraction_pipeline.outputs.excel import write_records
+
+        rows = warehouse.records_of(sources, as_of, keyed=True)
+        columns = columns_at(warehouse, sources, as_of)
+        _write_binary(partial(write_records, rows, columns), output)
+    elif not (output and style == "parquet"):
+        _write(warehouse.records_of(sources, as_of, keyed=True), style, output)
+    elif len(sources) == 1:
+        warehouse.export_records(sources[0], output, as_of)
+    else:
+        raise UsageError("A Parquet file has one set of columns, so name one source with data.")
+
+
+@export.command()
+@source_names
+@output_option
+@format_option
+@raw_option
+@since_option
+@click.option(
+    "--cursor",
+    type=FILE,
+    help="A file that remembers how far you have read. Only newer rows of the feed are written.",
+)
+@click.pass_obj
+def changes(
+    settings: Settings,
+    names: Sequence[str],
+    output: Path | None,
+    style: str | None,
+    raw: bool,
+    since: datetime | None,
+    cursor: Path | None,
+) -> None:
+    """Write the change log or, with --cursor, what is new in the feed.
+
+    \b
+      extraction-pipeline export changes --cursor crm.cursor -o batch.jsonl
+    """
+    if since and cursor:
+        raise UsageError("Give --since or --cursor, not both.")
+    warehouse, style = Warehouse(settings), _style(output, style, raw)
+    sources = stored_names(settings, names)
+    if style == "atom":
+        from extraction_pipeline.outputs.atom import write_atom
+
+        if cursor:
+            raise UsageError("A feed reader keeps its own place. Leave out --cursor.")
+        title = f"Changes in {', '.join(sorted(set(names))) or 'all sources'}"
+        _write_binary(partial(write_atom, warehouse, sources, title, since), output)
+    elif cursor:
+        _export_feed(warehouse, sources, output, style, cursor)
+    elif output and style == "parquet":
+        warehouse.export_changes(sources, output, since)
+    else:
+        _write_changes(warehouse, sources, warehouse.changes_of(sources, since), style, output)
+
+
+def _export_feed(
+    warehouse: Warehouse, sources: Sequence[str], output: Path | None, style: str, cursor: Path
+) -> None:
+    """Write the feed's rows after a cursor file's position, and then move the cursor."""
+    position, warning = read_cursor(warehouse, cursor)
+    if warning:
+        say(warning)
+
+    def rows() -> Iterator[Row]:
+        nonlocal position
+        for row in warehouse.feed(sources, position):
+            position = row["sequence"]
+            yield row
+
+    if output and style == "parquet":
+        position = warehouse.export_feed(sources, output, position)
+    else:
+        _write_changes(warehouse, sources, rows(), style, output)
+    # The cursor moves last, so a failed export is repeated and never skipped.
+    with _replacing(cursor) as path:
+        path.write_text(cursor_text(warehouse, position), encoding="utf-8")
+    say(f"{cursor} is now at {position}.")
+
+
+def _style(output: Path | None, chosen: str | None, raw: bool) -> str:
+    style = chosen or (STYLES.get(output.suffix.lower()) if output else "jsonl")
+    if style is None:
+        raise UsageError(f"Give --format, or end the file's name in one of {', '.join(STYLES)}.")
+    if style in ("parquet", "xlsx") and not output:
+        raise UsageError(
+            f"{'Excel' if style == 'xlsx' else 'Parquet'} needs a file; give --output."
+        )
+    return RAW_CSV if raw and style == "csv" else style
+
+
+def _write_changes(
+    warehouse: Warehouse,
+    sources: Sequence[str],
+    rows: Iterable[Row],
+    style: str,
+    output: Path | None,
+) -> None:
+    rows = in_style(rows, style)
+    if style == "xlsx":
+        from extraction_pipeline.outputs.excel import write_changes
+
+        _write_binary(partial(write_changes, rows, columns_at(warehouse, sources, None)), output)
+    else:
+        _write(rows, style, output)
+
+
+def _write_binary(write: Callable[[IO[bytes]], list[str]], output: Path | None) -> None:
+    if output is None:
+        notes = write(sys.stdout.buffer)
+    else:
+        with _replacing(output) as path, path.open("wb") as file:
+            notes = write(file)
+    for note in notes:
+        say(note)
+
+
+def _write(rows: Iterable[Row], style: str, output: Path | None) -> None:
+    if output is None:
+        write_rows([rows], style, sys.stdout)
+        return
+    with _replacing(output) as path, path.open("w", encoding="utf-8", newline="") as file:
+        write_rows([rows], style, file)
+
+
+@contextmanager
+def _replacing(path: Path) -> Iterator[Path]:
+    """Yield a temporary path that replaces the file only once it is written whole."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    unfinished = path.with_name(f".{path.name}.{os.getpid()}")
+    try:
+        yield unfinished
+        unfinished.replace(path)
+    except OSError as error:
+        raise PipelineError(
+            f"Cannot write {path}: {error.strerror}. Check that its folder is writable and its "
+            "disk has space, then export again."
+        ) from error
+    finally:
+        unfinished.unlink(missing_ok=True)

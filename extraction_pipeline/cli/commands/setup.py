@@ -1,0 +1,254 @@
+"""Define the commands that set a project up: `demo`, `add`, `doctor`, `login` and `schema`."""
+
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+import click
+
+from extraction_pipeline.cli.commands.run import show_ui
+from extraction_pipeline.cli.options import require_data, row_format
+from extraction_pipeline.cli.output import Row, progress_line, say, write_rows
+from extraction_pipeline.cli.output_summaries import print_preview_summary, print_run_summary
+from extraction_pipeline.errors import PipelineError
+from extraction_pipeline.settings import Settings
+
+FIRST_ROWS = 5
+
+
+@click.command()
+@click.option("--ui", "with_ui", is_flag=True, help="Open the Dagster UI afterwards.")
+@click.option(
+    "--port",
+    type=click.IntRange(1, 65535),
+    default=3000,
+    show_default=True,
+    help="The port of the UI.",
+)
+@row_format
+def demo(with_ui: bool, port: int, style: str) -> None:
+    """Watch a bundled shop change its prices and design, beside a rival.
+
+    It needs no key, browser or network, and uses a new temporary data folder.
+    """
+    from extraction_pipeline.cli.demo import open_demo
+
+    with open_demo() as show:
+        for number, scene in enumerate(show.play(), 1):
+            say(f"\nVisit {number}: {scene.story}")
+            print_run_summary(scene.source, scene.run)
+            if scene.run.error:
+                click.get_current_context().exit(1)
+            short = [scene.repairs, map(_essentials, scene.rows)]
+            if scene.rows:
+                write_rows(short if style == "table" else [scene.rows], style)
+        if style == "table":
+            say("\nThe two shops' products are matched by their barcodes:")
+            write_rows([show.comparison()], style)
+        report = show.write_report()
+        say(f"\nThe report: {report}")
+        say(f"Each record's history: {report.with_name('browse.html')}")
+        say(f"Look around: extraction-pipeline --data {show.settings.data} records")
+        if with_ui:
+            show_ui(show.settings, port)
+
+
+def _essentials(row: Row) -> Row:
+    if "record" in row:
+        return dict(row["record"])
+    shown = ("key", "kind", "field", "old", "new")
+    return {name: row[name] if row["field"] or name in shown[:2] else None for name in shown}
+
+
+@click.command()
+@click.argument("url")
+@click.option("--name", help="The name of the source and its table.  [default: from the address]")
+@click.option(
+    "--preset",
+    type=click.Choice(["product", "job", "article", "document"]),
+    help="Use this ready set of fields, for one record or a listing.",
+)
+@click.option(
+    "--fields",
+    metavar="NAME[:TYPE],...",
+    multiple=True,
+    help="Take only these columns of a list or a file. If a preset has them all, you may get all "
+    "of its columns. Any other field is left for the language model to read.",
+)
+@click.option(
+    "--example",
+    "examples",
+    metavar="FIELD=VALUE",
+    multiple=True,
+    help="Learn a field from its value as the page shows it. Naming a field again starts a second "
+    "record, which makes the page a listing.",
+)
+@click.option(
+    "--describe",
+    "sentence",
+    metavar="SENTENCE",
+    help="Say what you want, and let the language model propose the fields.",
+)
+@click.option(
+    "--many/--one",
+    default=None,
+    help="Whether a page has many records or one.  [default: worked out]",
+)
+@click.option(
+    "--schedule", metavar="CRON", default="daily", show_default=True, help="When to visit."
+)
+@click.option(
+    "--alert", "alerts", metavar="URL", multiple=True, help="Send alerts to this Apprise address."
+)
+@click.option("--whole-site", is_flag=True, help="Find every item of the site, or of a manual.")
+@click.option("--follow", is_flag=True, help="Add the fields of each row's own page.")
+@click.option(
+    "--api/--no-api",
+    default=None,
+    help="Take or decline the public listing of WordPress, WooCommerce or Shopify. Where there is "
+    "none, --api takes an API that the page calls.",
+)
+@click.option(
+    "--compare-by",
+    metavar="COLUMN",
+    help="In a list of links, the column of your own product codes.",
+)
+@click.option("--key", metavar="FIELD,...", default="", help="The fields that identify a record.")
+@click.option("--path", metavar="JMESPATH", help="Where the records are in JSON.")
+@click.option(
+    "--csv",
+    metavar="KEY=VALUE",
+    multiple=True,
+    help="How to read a CSV file, as in encoding=windows-1250, heading=false or table=2.",
+)
+@click.option("--paginate/--no-paginate", default=True, help="Follow a list to its further pages.")
+@click.option("--max-pages", type=click.IntRange(1), help="The most pages that a visit fetches.")
+@click.option(
+    "--render", type=click.Choice(["auto", "never", "always"]), help="Whether to use a browser."
+)
+@click.option(
+    "--delay", type=click.FloatRange(0), help="The seconds between requests.  [default: 1]"
+)
+@click.option(
+    "--body",
+    metavar="TEXT|@FILE",
+    help="POST this JSON, GraphQL query or form. A page number, offset or cursor in it is found.",
+)
+@click.option(
+    "--header",
+    "headers",
+    metavar="'NAME: VALUE'",
+    multiple=True,
+    help="Send this request header. Write a secret as ${NAME} in single quotes, so that the file "
+    "gets the name of the variable and not its value.",
+)
+@row_format
+@click.pass_obj
+def add(settings: Settings, /, api: bool | None, key: str, style: str, **flags: Any) -> None:
+    """Work out what an address holds, show its first records, and write a source file.
+
+    URL may also be a saved file, or a list of links. It asks no questions when stdin is not a
+    terminal.
+
+    \b
+      extraction-pipeline add https://shop.example --whole-site
+      extraction-pipeline add rivals.xlsx --compare-by "Our code"
+      extraction-pipeline add https://shop.example/kettles --many \\
+          --example name="Steel Kettle" --example price=24.90
+      extraction-pipeline add https://jobs.example --describe "each job with its pay"
+    """
+    from extraction_pipeline.cli.onboarding import AddOptions, SourceBuilder
+
+    options = AddOptions(key=key.replace(",", " ").split(), **flags)
+    with progress_line(options.source_name) as progress:
+        builder = SourceBuilder(settings, options, progress)
+        may_offer = api is None and not (
+            options.declares_fields or options.sentence or options.follow
+        )
+        offer = builder.platform_draft() if api or may_offer else None
+        if api and not (offer := offer or builder.api_draft()):
+            raise PipelineError(
+                "That site has no platform's listing, and the page calls no API that answers with "
+                "no cookie or token. Leave out --api."
+            )
+        draft = offer if offer and (api or _accepts(offer.plan.found)) else builder.draft()
+    name, outcome = draft.source.name, draft.outcome
+    say(f"Found {draft.plan.found}{'; these are its first pages' if draft.has_more else ''}.")
+    print_preview_summary(name, outcome)
+    for doubt in draft.plan.doubts:
+        if not (options.key and "`key`" in doubt):
+            say(f"  {doubt}")
+    rows = [
+        {
+            "source": name,
+            "url": record.url,
+            "record": {column: record.values.get(column) for column in draft.source.table.columns},
+        }
+        for record in outcome.records
+    ]
+    write_rows([map(_essentials, rows[:FIRST_ROWS]) if style == "table" else rows], style)
+    say(f"Wrote {builder.write(draft)}")
+    if outcome.status == "failed":
+        say(f"Mend the file, then try: extraction-pipeline preview {name}")
+        click.get_current_context().exit(1)
+    say(f"Next: extraction-pipeline run {name}")
+
+
+def _is_interactive() -> bool:
+    return bool(sys.stdin and sys.stdin.isatty())
+
+
+def _accepts(listing: str) -> bool:
+    say(f"This site offers {listing}, which is exact and takes few requests.")
+    if _is_interactive():
+        return click.confirm("Use it in place of the pages?", default=True, err=True)
+    say("To use it in place of the pages, add --api.")
+    return False
+
+
+@click.command()
+@click.option(
+    "--model", "with_model", is_flag=True, help="Score the language model on four small pages."
+)
+@row_format
+@click.pass_obj
+def doctor(settings: Settings, style: str, with_model: bool) -> None:
+    """Check the sources, browser, language model and data folder."""
+    from extraction_pipeline.cli.onboarding import examine
+    from extraction_pipeline.cli.onboarding.doctor import advice, try_model
+
+    if with_model:
+        say(f"Asking {settings.model or 'the model'} about four small pages with known answers.")
+        results = list(try_model(settings))
+        write_rows([[result._asdict() for result in results]], style)
+        is_good, words = advice(results[-1])
+        say(words)
+        click.get_current_context().exit(int(not is_good))
+    # Before the first `add`, the usual folder is rightly missing.
+    if click.get_current_context().find_root().params["data"]:
+        require_data(settings)
+    findings = examine(settings)
+    write_rows([[finding._asdict() for finding in findings]], style)
+    click.get_current_context().exit(int(any(each.state == "fault" for each in findings)))
+
+
+@click.command()
+@click.argument("url")
+@click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
+@click.pass_obj
+def login(settings: Settings, url: str, file: Path) -> None:
+    """Sign in to a site in a browser window, and save the login for `fetch.login`."""
+    from extraction_pipeline.fetching import save_login
+
+    say("Sign in in the window that opens, then close it.")
+    save_login(url, file, settings)
+    say(f"Wrote {file}. It is a credential: keep it out of version control.")
+
+
+@click.command()
+def schema() -> None:
+    """Print the JSON Schema of source files, for editors."""
+    from extraction_pipeline.sources import json_schema
+
+    click.echo(json.dumps(json_schema(), indent=2))

@@ -1,0 +1,162 @@
+"""Commands that show what is stored."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from pathlib import Path
+
+import click
+
+from extraction_pipeline.cli.options import (
+    as_of_option,
+    require_data,
+    row_format,
+    since_option,
+    source_name,
+    source_names,
+    stored_names,
+)
+from extraction_pipeline.cli.output import Row, by_source, say, write_rows
+from extraction_pipeline.cli.output_change_rows import in_style
+from extraction_pipeline.cli.output_summaries import held_note
+from extraction_pipeline.history import Warehouse
+from extraction_pipeline.history.database.publishing import kept_files
+from extraction_pipeline.history.summaries_counts import count_changes, sum_counts
+from extraction_pipeline.settings import Settings
+
+# The plain words are kept for a period's figures, which the report and `changes` give too.
+OWN_PERIODS = {"changes": "last_changes", "repairs": "repairs_30d", "spend": "spend_30d"}
+
+
+@click.command()
+@source_names
+@as_of_option
+@row_format
+@click.pass_obj
+def records(settings: Settings, names: Sequence[str], as_of: datetime | None, style: str) -> None:
+    """Print the latest records.
+
+    \b
+      extraction-pipeline records kettles --as-of 2026-01-31 --format csv
+    """
+    rows = Warehouse(settings).records_of(stored_names(settings, names), as_of)
+    write_rows(by_source(rows), style)
+
+
+@click.command()
+@source_names
+@since_option
+@row_format
+@click.pass_obj
+def changes(settings: Settings, names: Sequence[str], since: datetime | None, style: str) -> None:
+    """Print the change log.
+
+    \b
+      extraction-pipeline changes --since 24h
+    """
+    warehouse, names = Warehouse(settings), stored_names(settings, names)
+    write_rows([in_style(warehouse.changes_of(names, since), style)], style)
+    if style == "table" and names:
+        say(sum_counts(count_changes(warehouse, names, since).values()).sentence)
+
+
+@click.command()
+@source_name
+@click.argument("key")
+@row_format
+@click.pass_obj
+def explain(settings: Settings, name: str, key: str, style: str) -> None:
+    """Show the page, time, method and snippet behind each value of a record.
+
+    KEY is the record's key, as `changes` prints it.
+    """
+    warehouse = Warehouse(settings)
+    write_rows((warehouse.explain(each, key) for each in stored_names(settings, [name])), style)
+
+
+@click.command()
+@source_names
+@since_option
+@row_format
+@click.pass_obj
+def status(settings: Settings, names: Sequence[str], since: datetime | None, style: str) -> None:
+    """Show each source's health, size, changes, repairs and spend.
+
+    Changes are those of the last good visit, and repairs and spend cover 30 days. With --since,
+    all three cover that period, as they do in the report.
+    """
+    from extraction_pipeline.cli.maintenance.editing_renaming import likely_renamed
+    from extraction_pipeline.reporting import source_status
+
+    require_data(settings)
+    rows = source_status(settings, names, since)
+    held = Warehouse(settings).held([row["source"] for row in rows])
+    renamed = likely_renamed(settings)
+    by_name = {own[0]["source"]: own for own in map(list, by_source(held))}
+    for row in rows:
+        own = by_name.get(row["source"], [])
+        row["held"] = len(own)
+        parts = [held_note(len(own), own[0]) if own else "", row.pop("note")]
+        parts += [
+            _rename_note(old, row["source"]) for old in renamed if renamed[old] == row["source"]
+        ]
+        row["note"] = " ".join(filter(None, parts))
+    if not rows:
+        say(f"{settings.sources} has no source file. Make one with `add URL`.")
+    # In a table, notes would crowd out the figures.
+    notes = {row["source"]: row.pop("note") for row in rows} if style == "table" else {}
+    write_rows([[_compact(row, since) for row in rows] if style == "table" else rows], style)
+    for name, note in notes.items():
+        if note:
+            say(f"{name}: {note}")
+    for old in (old for old, new in renamed.items() if not (new or names)):
+        say(_rename_note(old, "NEW"))
+    for file in kept_files(settings.data):
+        say(f"{file} has tables that you made. Copy them elsewhere, then delete it.")
+
+
+@click.command()
+@source_names
+@since_option
+@click.option(
+    "--output",
+    "-o",
+    type=click.Path(dir_okay=False, path_type=Path),
+    help="The file to write.  [default: report.html or browse.html in the data folder]",
+)
+@click.option("--browse", is_flag=True, help="Add search, and a page for each record's history.")
+@click.pass_obj
+def report(
+    settings: Settings,
+    names: Sequence[str],
+    since: datetime | None,
+    output: Path | None,
+    browse: bool,
+) -> None:
+    """Write one HTML page of what needs attention, what moved and who is cheapest.
+
+    It covers seven days unless --since is given. Without --browse it has no script, and can be
+    mailed.
+    """
+    from extraction_pipeline.reporting import write_report
+
+    require_data(settings)
+    path = output or settings.data / ("browse.html" if browse else "report.html")
+    write_report(settings, path, names, since, browse=browse)
+    say(f"Wrote {path}")
+
+
+def _rename_note(old: str, new: str) -> str:
+    return f"`{old}` has a history but no file. If you renamed it, use `rename {old} {new}`."
+
+
+def _compact(row: Row, since: datetime | None) -> Row:
+    from extraction_pipeline.outputs.report.health import show_spend
+
+    last_good, share = row["last_good"], row["fast_path"]
+    shown = {name: value for name, value in row.items() if name != "tokens"} | {
+        "last_good": last_good and f"{datetime.fromisoformat(last_good):%b %d %H:%M}",
+        "fast_path": None if share is None else f"{share:.0%}",
+        "spend": show_spend(row["spend"], row["tokens"]),
+    }
+    headings = {} if since else OWN_PERIODS
+    return {headings.get(name, name): value for name, value in shown.items()}

@@ -1,0 +1,1 @@
+"""Hold what every step of the path uses: records, values, the lexicon and the archive."""

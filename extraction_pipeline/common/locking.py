@@ -1,0 +1,25 @@
+"""Lock files between processes. The system releases a lock when its holder dies."""
+
+import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+SILENT_SECONDS = 2.0
+
+log = logging.getLogger(__name__)
+
+
+@contextmanager
+def locked(path: Path, awaited: str, silent_seconds: float = SILENT_SECONDS) -> Iterator[None]:
+    """Hold a file lock, however long the wait. Log what is `awaited` once that is noticeable."""
+    from filelock import FileLock, Timeout
+
+    lock = FileLock(path)
+    try:
+        holding = lock.acquire(silent_seconds, poll_interval=0.005)
+    except Timeout:
+        log.warning("Waiting for %s.", awaited)
+        holding = lock.acquire(poll_interval=0.005)
+    with holding:
+        yield

@@ -1,0 +1,228 @@
+"""Keep long sequences compressed, and unpack them a batch at a time.
+
+A million records take 600 MB as objects and 20 MB when packed, and a stage that only passes them
+on does not unpack them at all.
+"""
+
+import gc
+import hashlib
+from collections.abc import Iterable, Iterator, MutableMapping, Sequence
+from contextlib import contextmanager
+from functools import cache
+from itertools import chain, islice
+from typing import Any, Generic, TypeVar, cast
+
+import msgspec
+import zstandard
+from msgspec import Struct
+
+from extraction_pipeline.common.records_records import Evidence, Record, Values
+
+BATCH = 10_000  # items; a table that has more records is packed
+BATCH_CELLS = 100_000  # so a wide table has shorter batches
+BATCH_BYTES = 2_000_000  # and so has one of long texts
+FIRST_BATCH = 20
+_CARRIER = "packed:"  # the `url` of the one record that stands for all of them in a file
+
+T = TypeVar("T")
+
+
+class _Line(Struct, array_like=True, omit_defaults=True, gc=False):
+    """Give a record the form that it has in a snapshot's file, where the key comes first."""
+
+    key: str
+    url: str
+    values: Values
+    evidence: dict[str, Evidence]
+    traits: dict[str, str] | None = None
+
+
+_encoder = msgspec.json.Encoder()
+_decoder_of = cache(msgspec.json.Decoder)
+
+
+class Packed(Sequence[T], Generic[T]):
+    """Hold items as compressed JSON Lines, except for the last batch.
+
+    Each reading of the others gives new objects, so an edit to an item is lost.
+    """
+
+    def __init__(self, kind: Any, items: Iterable[T] = (), columns: int = 1) -> None:
+        self.frames: list[bytes] = []  # zstd frames, each with one batch
+        self._kind, self._size = kind, batch_size(columns)
+        self._count = 0  # of the items in the frames
+        self._last: list[T] = []
+        self.extend(items)
+
+    def append(self, item: T) -> None:
+        """Add an item at the end."""
+        if len(self._last) >= self._size:
+            self._add_frame(_encoder.encode_lines(self._last), len(self._last))
+            self._last = []
+        self._last.append(item)
+
+    def extend(self, items: Iterable[T]) -> None:
+        """Add items at the end."""
+        rest = iter(items)
+        for item in rest:
+            self.append(item)
+            self._last += islice(rest, self._size - len(self._last))
+
+    def batches(self) -> Iterator[list[T]]:
+        """Yield the items, one unpacked batch at a time."""
+        for frame in self.frames:
+            yield self._decoded(zstandard.decompress(frame))
+        if self._last:
+            yield self._last
+
+    def __iter__(self) -> Iterator[T]:
+        return chain.from_iterable(self.batches())
+
+    def __len__(self) -> int:
+        return self._count + len(self._last)
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return list(islice(self, *index.indices(len(self))))
+        return next(islice(self, range(len(self))[index], None))
+
+    def _add_frame(self, lines: bytes, count: int) -> None:
+        # The result of `compress` keeps a buffer as large as its input.
+        self.frames.append(bytes(memoryview(zstandard.compress(lines, level=1))))
+        self._count += count
+
+    def _decoded(self, lines: bytes) -> list[T]:
+        return cast(list[T], _decoder_of(self._kind).decode_lines(lines))
+
+
+class PackedRecords(Packed[Record]):
+    """Hold records, all of them compressed, as the lines that a snapshot's file has."""
+
+    def __init__(self) -> None:
+        super().__init__(_Line)
+        self.digest = ""  # of the lines
+        # The fingerprint of the schema by which they were found valid, keyed and unique.
+        self.finished_for = ""
+
+    @classmethod
+    def of(cls, records: Iterable[Record]) -> "PackedRecords":
+        """Compress records, unless they are compressed already."""
+        if isinstance(records, PackedRecords):
+            return records
+        return cls.of_lines(map(_encoder.encode, map(_line_of, records)))
+
+    @classmethod
+    def of_lines(cls, lines: Iterable[bytes]) -> "PackedRecords":
+        """Compress records that are encoded already, each as a line without its end."""
+        packed = cls()
+        digest = hashlib.sha256()
+        rest = iter(lines)
+        size = FIRST_BATCH  # many readers look only at the first few records
+        while batch := list(islice(rest, size)):
+            text = b"\n".join([*batch, b""])
+            digest.update(text)
+            packed._add_frame(text, len(batch))
+            size = max(1, min(BATCH, BATCH_BYTES * len(batch) // len(text)))
+        packed.digest = digest.hexdigest()[:32]
+        return packed
+
+    def lines(self) -> Iterator[bytes]:
+        """Yield each record's line, without decoding it."""
+        texts = map(zstandard.decompress, self.frames)
+        return chain.from_iterable(text.split(b"\n")[:-1] for text in texts)
+
+    def __add__(self, other: list[Record]) -> list[Record]:
+        return [*self, *other] if other else self.as_list()
+
+    def as_list(self) -> list[Record]:
+        """Return these records where a list is declared, for code that only reads it."""
+        return cast(list[Record], self)
+
+    def stored_form(self) -> list[Record]:
+        """Return what the archive saves in their place."""
+        stored = {"frames": self.frames, "count": self._count, "digest": self.digest}
+        return [Record(_CARRIER, stored, key=self.finished_for)]
+
+    def _decoded(self, lines: bytes) -> list[Record]:
+        return decode_records(lines)
+
+
+class RecordMap(MutableMapping[str, Record]):
+    """Map keys to records that are kept as JSON, in a third of the memory. Edits are lost."""
+
+    def __init__(self, records: Iterable[Record] = ()) -> None:
+        self._lines: dict[str, str] = {}
+        self.update((record.key, record) for record in records)
+
+    def __setitem__(self, key: str, record: Record) -> None:
+        self._lines[key] = _encoder.encode(_line_of(record)).decode()
+
+    def __getitem__(self, key: str) -> Record:
+        return decode_records(self._lines[key])[0]
+
+    def __delitem__(self, key: str) -> None:
+        del self._lines[key]
+
+    def __contains__(self, key: object) -> bool:
+        return key in self._lines
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._lines)
+
+    def __len__(self) -> int:
+        return len(self._lines)
+
+
+def batch_size(columns: int) -> int:
+    """Return how many rows of this width are unpacked at a time."""
+    return max(1, min(BATCH, BATCH_CELLS // max(columns, 1)))
+
+
+def decode_records(lines: bytes | str) -> list[Record]:
+    """Decode lines of a snapshot's file."""
+    read = _decoder_of(_Line).decode_lines(lines)
+    return [Record(each.url, each.values, each.evidence, each.key, each.traits) for each in read]
+
+
+def packed_if_long(records: Iterable[Record]) -> list[Record]:
+    """Return the records packed if there is more than one batch of them, or else as a list."""
+    if isinstance(records, PackedRecords):
+        return records.as_list()
+    rest = iter(records)
+    first = list(islice(rest, 1))
+    size = batch_size(len(first[0].values)) if first else 0
+    first += islice(rest, size)
+    return first if len(first) <= size else PackedRecords.of(chain(first, rest)).as_list()
+
+
+@contextmanager
+def garbage_collection_paused() -> Iterator[None]:
+    """Pause the garbage collector, which would scan a long table's lists again and again."""
+    was_enabled = gc.isenabled()
+    if was_enabled:  # or another thread has paused it, and will start it again
+        gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+def from_stored_form(records: list[Record]) -> list[Record]:
+    """Undo `stored_form`, after a list of records was loaded."""
+    if isinstance(records, PackedRecords) or len(records) != 1 or records[0].url != _CARRIER:
+        return records
+    stored, packed = records[0].values, PackedRecords()
+    packed.frames = msgspec.convert(stored["frames"], list[bytes])
+    packed._count, packed.digest = stored["count"], stored["digest"]
+    packed.finished_for = records[0].key
+    return packed.as_list()
+
+
+def are_unique(records: Sequence[Record]) -> bool:
+    """Return True if the records are known to have different keys, without a look at them."""
+    return isinstance(records, PackedRecords) and bool(records.finished_for)
+
+
+def _line_of(record: Record) -> _Line:
+    return _Line(record.key, record.url, record.values, record.evidence, record.traits)

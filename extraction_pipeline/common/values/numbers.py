@@ -1,0 +1,212 @@
+"""Numbers and prices in text, with their signs, scales and currencies."""
+
+import re
+from collections.abc import Iterator
+from decimal import Decimal
+from functools import partial
+from typing import NamedTuple
+
+from extraction_pipeline.common.values.locales import DISPUTED, Locale, decimal_marks
+from extraction_pipeline.common.values.locales_currencies import (
+    SIGN_PATTERN,
+    read_currency,
+    same_currency,
+)
+from extraction_pipeline.common.values.numbers_numerals import (
+    NUMERAL_PATTERN,
+    read_numeral,
+    with_cents,
+)
+from extraction_pipeline.common.values.results import InvalidValue
+from extraction_pipeline.common.values.text import to_ascii_forms
+
+_POWERS = {
+    3: "thousand tsd тыс тис tys rb ribu nghìn 千 천",
+    4: "万 萬 만",
+    5: "lakh lakhs lac",
+    6: "million millions millionen millón millones milione milioni milhões miljoen mio mln млн "
+    "jt juta triệu 百万",
+    7: "crore crores 千万 천만",
+    8: "億 亿 억",
+    9: "billion bn mrd milliard milliards milliarden млрд tỷ",
+}
+_SCALES = {word: power for power, words in _POWERS.items() for word in words.split()}
+_SCALE_LETTERS = {"k": 3, "K": 3, "M": 6}
+_SCALE = re.compile(
+    r" ?(百万|千万|천만|[万萬億亿만억천]|千(?![克米瓦卡]))"
+    r"| ?((?i:{}))(?![^\W\d])\.?".format("|".join(word for word in _SCALES if word[0] < "\u2e80"))
+    + r"|([kKM])(?!\w)"
+)
+_NUMERAL = re.compile(NUMERAL_PATTERN)
+_SIGN_BEFORE = re.compile(rf"({SIGN_PATTERN})\.? {{0,2}}-?$")
+_SIGN_AFTER = re.compile(rf"(?:[.,:][-–—]{{1,2}})? {{0,2}}({SIGN_PATTERN})")
+_WHOLE = re.compile(r"[0-9]+(?:[ .][0-9]{3})*")
+_FRACTION = re.compile(" ?[¼-¾⅐-⅞]")
+_MINUS = re.compile(r"(?<![\w%€.,)-])-")
+_CENTS_AFTER_SIGN = re.compile(r"€ ?([0-9]{2})(?![\w%]|[.,][0-9]| ?€)")
+_NEXT_NUMERAL = re.compile(r"( ?)[0-9]+([.,][0-9]{2}(?![0-9]))?")
+_CENT_SIGN = re.compile(r"(?<![0-9]{3})(?:¢|p(?![\w./]))")
+# Whole units and cents that came from separate elements: "$12 99", "12 ,99 €".
+_SPLIT_CENTS = re.compile(r"^(\D{0,5}[0-9]+(?:[., ][0-9]{3})*)(?: [.,] ?|[.,]? )([0-9]{2}\D{0,5})$")
+_RATING = re.compile(
+    r"(?<=[0-9]) ?(?:/|out of|of|von|sur|de|su|van|av|из|z) ?(?:5|10|100)\b(?![./])"
+)
+
+_NO_DECIMALS = frozenset({"CLP", "COP", "HUF", "IDR", "ISK", "JPY", "KRW", "KZT", "VND", "¥"})
+_THREE_DECIMALS = frozenset({"BHD", "JOD", "KWD", "OMR"})
+_DECIMAL_COMMA = frozenset("ARS BRL CZK DKK NOK PLN RON RUB SEK TND TRY UAH kr lei".split())
+
+
+class Quantity(NamedTuple):
+    """Hold an amount found at `text[start:end]`, or the reason why it cannot be read."""
+
+    start: int
+    end: int
+    value: Decimal | InvalidValue
+    currency: str | None
+
+
+def parse_quantity(text: str, kind: str, locale: Locale) -> tuple[Decimal, str | None]:
+    """Return the one amount in a text and its currency. Raise InvalidValue for none or several."""
+    text = to_ascii_forms(text)
+    if kind == "price":
+        text = _SPLIT_CENTS.sub(lambda found: with_cents(*found.groups()), text)
+    else:
+        text = _RATING.sub("", text)
+    amounts = list(find_quantities(text, kind, locale))
+    if kind == "price":
+        amounts = [amount for amount in amounts if amount.currency] or amounts
+    if not amounts:
+        raise InvalidValue("is not a price" if kind == "price" else "is not a number")
+    _, _, value, currency = amounts[0]
+    if isinstance(value, InvalidValue):
+        raise value
+    if any((other.value, other.currency) != (value, currency) for other in amounts):
+        raise InvalidValue("holds several different numbers")
+    if kind == "price" and _is_range(text, amounts[0]):
+        raise InvalidValue("is a range, not one price")
+    return value, currency
+
+
+def find_quantities(text: str, kind: str, locale: Locale) -> Iterator[Quantity]:
+    """Yield every amount in a text that went through `to_ascii_forms`."""
+    position = 0
+    while numeral := _NUMERAL.search(text, position):
+        amount = _read_amount(text, numeral, position, kind, locale)
+        position = amount.end
+        before = text[amount.start - 1 : amount.start]
+        in_a_code = not amount.currency and before.isascii() and before.isalpha()
+        percentage = text[position : position + 2].lstrip().startswith("%")
+        if not in_a_code and not (percentage and kind == "price"):
+            yield amount
+
+
+def _read_amount(
+    text: str, numeral: re.Match[str], floor: int, kind: str, locale: Locale
+) -> Quantity:
+    """Read the amount around a numeral. `floor` is where the amount before it ends."""
+    start, sign, negative = _lead(text, numeral.start(), floor, locale)
+    parts, end = _scaled_parts(text, numeral)
+    sign_leads = bool(sign)
+    is_whole = _WHOLE.fullmatch(numeral[0])
+    if not sign and is_whole and (cents := _CENTS_AFTER_SIGN.match(text, end)):
+        parts = [(re.sub("[ .]", "", numeral[0]), 0), (cents[1], -2)]
+        sign = "€"
+        end = cents.end()
+    elif not sign and kind == "price" and (cent_sign := _CENT_SIGN.match(text, end)):
+        parts = [(numeral[0], -2)]
+        sign = "£" if cent_sign[0] == "p" else "$"
+        end = cent_sign.end()
+    elif (after := _SIGN_AFTER.match(text, end)) and not _leads_next(after, numeral[0], sign_leads):
+        trailing = read_currency(after[1], locale)
+        if trailing and same_currency(sign, trailing):  # "$12 CAD" says more than its "$"
+            sign, end = after[1], after.end()
+    currency = read_currency(sign, locale) if sign else None
+    decide = partial(
+        _is_decimal_mark, "number" if parts[0][1] else kind, locale, currency, sign_leads
+    )
+    try:
+        if _FRACTION.match(text, end):
+            raise InvalidValue("has a fraction, which is not read")
+        value = sum((read_numeral(digits, decide).scaleb(n) for digits, n in parts), Decimal(0))
+    except InvalidValue as error:
+        return Quantity(start, end, error, currency)
+    return Quantity(start, end, -value if negative else value, currency)
+
+
+def _lead(text: str, start: int, floor: int, locale: Locale) -> tuple[int, str, bool]:
+    """Return where the amount starts, its leading currency sign, and whether it is negative."""
+    sign, negative = "", False
+    before = _SIGN_BEFORE.search(text, max(floor, start - 10), start)
+    if before and read_currency(before[1], locale):
+        start = before.start()
+        sign = before[1]
+        negative = before[0].endswith("-")
+    if start > floor and _MINUS.match(text, start - 1):
+        return start - 1, sign, True
+    return start, sign, negative
+
+
+def _scaled_parts(text: str, numeral: re.Match[str]) -> tuple[list[tuple[str, int]], int]:
+    """Return numerals with their powers of ten, and their end. "1万2000" has two of them."""
+    parts: list[tuple[str, int]] = []
+    while scale := _SCALE.match(text, numeral.end()):
+        character, word, letter = scale.groups()
+        if letter and len(numeral[0]) > 3 and numeral[0].isdigit():
+            break  # "2700K" is a colour temperature
+        power = _SCALE_LETTERS[letter] if letter else _SCALES.get((character or word).lower(), 0)
+        parts.append((numeral[0], power))
+        end = scale.end()
+        rest = _NUMERAL.match(text, end + text.startswith("억 ", end - 1)) if character else None
+        if not rest:
+            return parts, end
+        numeral = rest
+    return [*parts, (numeral[0], 0)], numeral.end()
+
+
+def _leads_next(sign: re.Match[str], numeral: str, has_own_sign: bool) -> bool:
+    """Return True if a sign between two numbers belongs to the second, as in "2 $5"."""
+    following = _NEXT_NUMERAL.match(sign.string, sign.end())
+    if not following:
+        return False
+    touches_only_next = not following[1] and sign.string[sign.start(1) - 1] == " "
+    if has_own_sign or touches_only_next:
+        return True
+    next_has_own_sign = _SIGN_AFTER.match(sign.string, following.end())
+    return bool(following[2]) and numeral.isdigit() and not next_has_own_sign
+
+
+def _is_decimal_mark(
+    kind: str, locale: Locale, currency: str | None, sign_leads: bool, mark: str
+) -> bool | None:
+    """Return whether the mark in 1.234 or 1,234 is decimal, or None if nothing settles it."""
+    if currency in _NO_DECIMALS:
+        return False
+    if locale.decimal_mark in (".", ","):
+        return mark == locale.decimal_mark
+    if kind == "integer":
+        return False
+    if locale.decimal_mark == DISPUTED:
+        return None
+    if currency in _THREE_DECIMALS:
+        return mark == "."
+    marks = decimal_marks(locale.primary_language, locale.region)
+    if mark not in marks:
+        return False
+    if kind != "price" and not currency:
+        return True if len(marks) == 1 else None
+    # Prices seldom have three decimals, so the way that the currency is written must agree.
+    comma_style = currency in _DECIMAL_COMMA or (currency == "EUR" and not sign_leads)
+    groups = mark == ("." if comma_style else ",")
+    if len(marks) > 1:
+        return False if groups else None
+    return None if groups and currency and (currency != "EUR" or mark == ".") else True
+
+
+def _is_range(text: str, amount: Quantity) -> bool:
+    """Return True if the amount is one end of a range, as in "$10-14" and "10 – 14 €"."""
+    before, after = text[: amount.start], text[amount.end :]
+    return bool(
+        re.search(r"[0-9] ?(?:[-–~]|to|bis|à) ?$", before[-8:])
+        or re.match(r" ?(?:[-–~]|to) ?[0-9][0-9.,]*$", after)
+    )

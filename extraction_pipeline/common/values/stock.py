@@ -1,0 +1,79 @@
+"""Reads whether a phrase says that an item is in stock."""
+
+import re
+from functools import lru_cache
+
+from extraction_pipeline.common.lexicon import Lexicon
+from extraction_pipeline.common.values.locales import Locale
+from extraction_pipeline.common.values.text import clean_text, fold
+
+MAX_PHRASE_LENGTH = 300
+
+# schema.org's ItemAvailability. PreOrder and BackOrder are neither.
+_SCHEMA_ORG = {
+    **dict.fromkeys(("instock", "limitedavailability", "onlineonly", "instoreonly"), True),
+    **dict.fromkeys(("outofstock", "soldout", "discontinued", "oos"), False),
+}
+_CLAUSE_END = re.compile(r"[.,](?![0-9])|[!;|(•·。]|\s[-–—]\s")
+_NONE_LEFT = re.compile(r"(?<!\S)0(?!\S)")
+
+
+def read_stock(text: str, locale: Locale) -> bool | None:
+    """Return True for in stock, False for sold out, and None if it is unknown or says both."""
+    if len(text) > MAX_PHRASE_LENGTH:
+        return None
+    return _read_phrase(text, locale.primary_language, locale.lexicon)
+
+
+@lru_cache(maxsize=4096)
+def _read_phrase(text: str, language: str, lexicon: Lexicon) -> bool | None:
+    text = clean_text(text).replace("İ", "i").lower().replace("’", "'").replace("_", " ")
+    # A source's own phrases are taken at their word, whatever else they contain.
+    for concept, verdict in (("sold_out", False), ("in_stock", True)):
+        if any(fold(own) in fold(text) for own in lexicon.own.get(concept, ())):
+            return verdict
+    name = text.rpartition("schema.org/")[2].removeprefix("schema:").replace(" ", "")
+    if name in _SCHEMA_ORG:
+        return _SCHEMA_ORG[name]
+    if language == "pt":
+        text = re.sub(r"\bno\b", "", text)  # "in the", not a negation
+    clauses = _CLAUSE_END.split(text)
+    verdicts = {_read_clause(clause, lexicon) for clause in clauses} - {None}
+    # Only what is out of stock can be waited for, and the wish may stand in a clause of its own.
+    if verdicts == {True} and lexicon["stock_alert"].search(text):
+        return None
+    return verdicts.pop() if len(verdicts) == 1 else None
+
+
+def _read_clause(clause: str, lexicon: Lexicon) -> bool | None:
+    rest, sold_out = lexicon["sold_out"].subn(" ", clause)
+    if lexicon["stock_hedge"].search(rest):
+        return None
+    rest, in_stock = lexicon["in_stock"].subn("\0", rest)
+    if sold_out:
+        doubt = in_stock or lexicon["negation"].search(rest) or lexicon["service"].search(rest)
+        return None if doubt else False
+    if not in_stock:
+        rest, available = lexicon["available"].subn("\0", rest)
+        others = lexicon["stock_filler"].sub("", lexicon["negation"].sub("", rest))
+        if not available or any(map(str.isalpha, others)):
+            return None
+    before, _, after = rest.partition("\0")
+    return _read_around(before, after, lexicon["negation"])
+
+
+def _read_around(before: str, after: str, negation: re.Pattern[str]) -> bool | None:
+    """Decide whether the words around "in stock" confirm it, negate it or leave it open."""
+    answer = after.strip(" :")
+    near = " ".join(before.split()[-4:])
+    if negation.search(near) or negation.fullmatch(answer) or _NONE_LEFT.search(f"{near} {answer}"):
+        return False
+    if negation.search(before):
+        return None
+    # "Plus en stock" is sold out, and "plus que 2 en stock" is not.
+    if before.rstrip().endswith("plus"):
+        return False
+    # A label without its answer, or with one that is not known: "In stock:", "In stock: call".
+    if after.lstrip().startswith(":") and not re.match(r"[\d>]|yes|ja|oui|s[ií]|да", answer):
+        return None
+    return True

@@ -1,6 +1,0 @@
-"""Match the same product across sources, and find where it is cheapest."""
-
-from extraction_pipeline.comparison.offers import Offer
-from extraction_pipeline.comparison.products import ComparedOffer, Comparison, compare_offers
-
-__all__ = ["ComparedOffer", "Comparison", "Offer", "compare_offers"]

@@ -1,5 +1,0 @@
-"""Run the real pipeline against bundled shops that are served on loopback."""
-
-from extraction_pipeline.demo.story import open_demo
-
-__all__ = ["open_demo"]

@@ -1,0 +1,165 @@
+"""Check a preset's columns across pages, since a preset itself judges each page alone.
+
+A suspect value is never dropped on suspicion. Its page is looked at again, and that decides.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from extraction_pipeline.common.records_records import Reading, Record
+from extraction_pipeline.extraction.columns import ColumnProfile, ValuePair
+from extraction_pipeline.extraction.combining import columns_of, withhold
+from extraction_pipeline.extraction.pages_pages import PageSet
+from extraction_pipeline.extraction.presets import is_row_number, is_site_name
+from extraction_pipeline.extraction.ranking import page_features
+from extraction_pipeline.page import PriceRole, role_for_field
+from extraction_pipeline.page.comparing_boilerplate import place_of
+from extraction_pipeline.sources import Schema
+
+SEVERAL = 3
+PAGES_CHECKED = 8
+NEARLY_ALL = 0.8
+WIDESPREAD = 0.25  # the share of a column's texts that do not change on one day
+FOREIGN = "its only sum stands where the site's other pages show the prices of other products"
+MISREAD = (
+    "the pages still show its last values, which the preset no longer reads; "
+    "give the field a `css` selector or an example"
+)
+
+
+class PresetColumns:
+    """Amend the readings of pages with one record each, in place."""
+
+    def __init__(self, schema: Schema, readings: dict[str, Reading], pages: PageSet) -> None:
+        self._schema, self._readings, self._pages = schema, readings, pages
+
+    def drop_fillers(self) -> None:
+        """Null what markup puts where a product has no code or brand: its row, or the shop's name.
+
+        It is a filler only where the page does not show it, and other products have real ones.
+        """
+        self._drop_unshown("sku", is_row_number)
+        brands = Counter(self._whole_column("brand"))
+        for brand, _ in brands.most_common(SEVERAL):
+            urls = [each.url for each in self._records("brand") if each.values["brand"] == brand]
+            page = self._pages.open(urls[0]) if urls and len(brands) > 1 else None
+            if page and is_site_name(page, brand):
+                self._drop_unshown("brand", brand.__eq__)
+
+    def drop_foreign_amounts(self) -> None:
+        """Drop the amounts from a place that holds other products' on the template's other pages.
+
+        That is a box such as "Featured", which no rule has recognized.
+        """
+        names = [name for name, field in self._schema.fields.items() if field.datatype.is_money]
+        known = self._pages.last_records
+        read = [each for reading in self._readings.values() for each in reading.records]
+        last = [each for url in sorted(known.keys() - self._readings.keys()) for each in known[url]]
+        records = read + last
+        uses = Counter(_place(record, name) for record in records for name in names)
+        # The place of most pages' price is not in doubt.
+        rare = {place for place, count in uses.items() if place and 2 * count < len(records)}
+        suspects = [(each, name) for each in read for name in names if _place(each, name) in rare]
+        foreign = self._foreign_places(records, names) if suspects else set()
+        for record, name in suspects:
+            if _place(record, name) not in foreign:
+                continue
+            if role_for_field(name) is PriceRole.FORMER:
+                record.values |= dict.fromkeys(columns_of(self._schema, name))
+                del record.evidence[name]
+            else:
+                withhold(self._schema, self._readings[record.url], name, FOREIGN)
+
+    def _foreign_places(self, records: list[Record], names: list[str]) -> set[int]:
+        """Return the places that, on a sample of pages, mostly show sums other than the page's."""
+        priced = [each for each in records if any(each.values.get(name) for name in names)]
+        others: Counter[int] = Counter()
+        own: Counter[int] = Counter()
+        for record in priced[:: 1 + len(priced) // PAGES_CHECKED]:
+            page = self._pages.open(record.url)
+            values = {record.values.get(n) for n in names}
+            amounts = page.content.amounts if page else ()
+            prices = (e for e in amounts if e.role in (PriceRole.CURRENT, PriceRole.FORMER))
+            shown = [(place_of(each.element), each.value in values) for each in prices]
+            own.update(owned := {place for place, is_own in shown if is_own})
+            others.update({place for place, _ in shown} - owned)
+        return {place for place, count in others.items() if count >= SEVERAL * max(1, own[place])}
+
+    def withhold_misread(self) -> dict[str, list[ValuePair]]:
+        """Withhold each field that went or moved on pages which still show its last value.
+
+        Return those pages, for each field that has enough to learn from.
+        After a redesign, most values are as they were.
+        """
+        proofs = {}
+        for name, field in self._schema.fields.items():
+            if field.many or not (field.datatype.is_text or field.datatype.is_money):
+                continue
+            column = ColumnProfile.of(name, self._readings, self._pages)
+            if not (suspects := self._suspects(name, column)):
+                continue
+            checked = suspects[:: 1 + len(suspects) // PAGES_CHECKED]
+            shown = [cell for cell in checked if self._shows(cell.url, name, cell.old)]
+            if len(shown) >= NEARLY_ALL * len(checked):
+                if len(shown) >= SEVERAL:
+                    proofs[name] = shown
+                appeared = [cell for cell in column.cells if cell.old is None and cell.new]
+                is_only_lost = all(cell.new is None for cell in suspects)
+                for cell in suspects if is_only_lost else suspects + appeared:
+                    withhold(self._schema, self._readings[cell.url], name, MISREAD)
+        return proofs
+
+    def _suspects(self, name: str, column: ColumnProfile) -> list[ValuePair]:
+        """Return the pages that lost a value, and those that changed it if too many did."""
+        lost = [cell for cell in column.moved if cell.new is None]
+        if self._schema.fields[name].datatype.is_money:
+            # In a sale the old price is still shown, and perhaps only a style sheet strikes it.
+            # So another price, or a doubt between two, is no sign of a fault.
+            decided = [cell for cell in lost if name not in self._readings[cell.url].unread]
+            return column.moved if column.has_become_uniform else decided
+        changed = len(column.moved) - len(lost)
+        is_widespread = changed >= max(SEVERAL, WIDESPREAD * len(self._whole_column(name)))
+        return column.moved if is_widespread else lost
+
+    def _drop_unshown(self, name: str, is_suspect: Callable[[Any], bool]) -> None:
+        if sum(not is_suspect(value) for value in self._whole_column(name)) < SEVERAL:
+            return
+        for record in list(self._records(name)):
+            value = record.values[name]
+            if is_suspect(value) and not self._is_labelled(record.url, value):
+                record.values[name] = None
+                record.evidence.pop(name, None)
+
+    def _records(self, name: str) -> Iterator[Record]:
+        """Yield the records that have a text in a field."""
+        for reading in self._readings.values():
+            yield from (each for each in reading.records if isinstance(each.values.get(name), str))
+
+    def _whole_column(self, name: str) -> list[str]:
+        """Return a field's texts, with the last ones of the pages that were not read again."""
+        unread = self._pages.last_records.keys() - self._readings.keys()
+        last = (values.get(name) for url in unread for values in self._pages.known(url))
+        read = [record.values[name] for record in self._records(name)]
+        return read + [value for value in last if isinstance(value, str)]
+
+    def _is_labelled(self, url: str, value: str) -> bool:
+        page = self._pages.open(url)
+        return bool(page and any(pair.value == value for pair in page.content.labels.pairs))
+
+    def _shows(self, url: str, name: str, value: Any) -> bool:
+        """Return True if a page shows a value as its own, whole, and in the field's role."""
+        field = self._schema.fields[name]
+        if not (page := self._pages.open(url)):
+            return False
+        if field.datatype.is_money:
+            fitting = (each for each in page.amounts if each.role is role_for_field(name))
+            nodes = [e.element.node for e in fitting if e.value == value and not e.is_in_sentence]
+        else:
+            nodes = [each.node for each in page.find(value, field) if not each.span]
+            nodes += [pair.element.node for pair in page.labels.pairs if pair.value == value]
+        return any(not page_features(page, node, is_subject=True) for node in nodes)
+
+
+def _place(record: Record, name: str) -> int:
+    return record.evidence[name].place if name in record.evidence else 0

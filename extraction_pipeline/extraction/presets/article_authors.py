@@ -1,0 +1,207 @@
+"""Find an article's authors, by weighing its byline against what its markup declares."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+from itertools import pairwise
+
+from extraction_pipeline.common.values import FIELD_TYPES, clean_text, fold
+from extraction_pipeline.extraction.presets.article_authors_names import person_names_in
+from extraction_pipeline.extraction.presets.findings import Finding
+from extraction_pipeline.extraction.presets.text import TextBody, is_body_line, markup_path
+from extraction_pipeline.extraction.presets.text_lines import VisibleLine, link_around
+from extraction_pipeline.extraction.presets.text_site_names import is_site_name
+from extraction_pipeline.extraction.ranking import Candidate, Decision, rank, weights
+from extraction_pipeline.page import Element, Page
+from extraction_pipeline.page.dom.outline import HEADINGS
+
+_META_TAGS = (
+    *("author", "article:author", "dc.creator", "dcterms.creator", "citation_author"),
+    *("parsely-author", "sailthru.author"),
+)
+_CUES = ("written_by", "by")
+_REACH = 12  # lines from the headline, within which a name may stand with nothing to say so
+
+
+def rank_authors(body: TextBody, declared: Finding | None) -> Decision[Finding]:
+    """Rank the author names from schema.org data, meta tags and the visible page."""
+    page = body.page
+    stated = list(_stated(page, declared))
+    shown = _with_coauthors(body, [each for line in body.lines.all for each in _in(body, line)])
+    mentions = Counter(each.value for each in shown)
+    captions = "\n".join(fold(image.attribute("alt")) for image in page.outline.by_kind["image"])
+    for candidate in shown:
+        twin = next((other for other in stated if _agree(candidate, other)), None)
+        candidate.features = {
+            **candidate.features,
+            "confirmed": twin is not None,
+            "repeated": mentions[candidate.value] > 1,
+            "pictured": candidate.value in captions,
+        }
+        if twin:
+            candidate.value = twin.value
+            if len(twin.origin.value) >= len(candidate.origin.value):
+                candidate.origin = twin.origin
+    for candidate in stated:
+        candidate.value = next(other for other in stated if _agree(candidate, other)).value
+    for candidate in (*stated, *shown):
+        name = candidate.origin.value[0]
+        is_site = any(is_site_name(page, each) for each in (name, *re.split(r"[ -]", name)))
+        candidate.features = {**candidate.features, "site_name": is_site}
+    return rank([*stated, *shown], "authors")
+
+
+def is_credited(bylines: Decision[Finding]) -> bool:
+    """Return True if the page says explicitly who wrote it, as with "by" or an author link."""
+    best = bylines.ranked[0].features if bylines.best or bylines.rival else {}
+    is_dated_byline = bool(best.get("named_author") and best.get("beside_date"))
+    return is_dated_byline or any(best.get(name) for name in (*_CUES, "author_link"))
+
+
+def is_thread(body: TextBody, bylines: Decision[Finding]) -> bool:
+    """Return True if several people have a byline in the same markup, as in a forum."""
+    outline = body.page.outline
+    likely = (each for each in bylines.ranked if each.score > weights("authors")["minimum"] / 2)
+    elements = [(each, outline.element_of(each.node)) for each in likely]
+    shapes = [(each.value, markup_path(element)) for each, element in elements if element]
+    return len({name for name, shape in shapes if shape == shapes[0][1]}) > 3
+
+
+def _stated(page: Page, declared: Finding | None) -> Iterator[Candidate[Finding]]:
+    """Yield the authors that schema.org data and meta tags declare."""
+    if declared:
+        yield _candidate(declared, {"declared": True})
+    for tag in _META_TAGS:
+        name = clean_text(page.data.meta.get(tag, ""))
+        if any(map(str.isalpha, name)) and not re.search(r"/|@", name):
+            yield _candidate(Finding([name], name, "meta tags"), {"meta_tag": True})
+            return
+
+
+def _in(body: TextBody, line: VisibleLine) -> Iterator[Candidate[Finding]]:
+    """Yield a candidate for each place in a line where names may be a byline."""
+    if is_body_line(line) and len(line.parts) < 4:
+        return
+    page, read_up_to = body.page, 0
+    for offset, cue in _starts(body, line):
+        if offset < read_up_to:
+            continue
+        element = line.element_at(offset)
+        marks = _marks(page, element)
+        text = _parted(line, offset)
+        is_told = bool(cue) or any(marks.values())
+        if not is_told and not _may_be_a_bare_name(body, line, element):
+            continue
+        any_case = is_told and (offset in line.offsets or cue == "written_by")
+        names = person_names_in(text, page.locale, any_case=any_case)
+        if not names or (not is_told and not _is_full_name(names[0], text)):
+            continue
+        read_up_to = line.text.find(names[-1], offset) + 1
+        is_headline = body.headline and body.headline.holds(element)
+        if is_headline or _credits_another(body, line, offset):
+            continue
+        nearby = " ".join((body.lines.before(line)[-80:], line.text, body.lines.after(line)[:80]))
+        features = {
+            **marks,
+            **({cue: True} if cue else {}),
+            "beside_date": any(FIELD_TYPES["date"].find(nearby, page.locale)),
+            "in_sentence": _is_running_text(line, offset, cue, any(marks.values())),
+            **body.placement(element),
+        }
+        candidate = _candidate(Finding(names, line.text, "the byline"), features)
+        candidate.node = element.node
+        yield candidate
+
+
+def _starts(body: TextBody, line: VisibleLine) -> list[tuple[int, str]]:
+    """Return the offsets where a name may start in a line, each with its cue, such as "by"."""
+    lexicon, text = body.page.lexicon, line.text.lower()
+    starts = dict.fromkeys(line.offsets, "")
+    previous = body.lines.before(line).lower().rstrip(" :")
+    for cue in reversed(_CUES):
+        if lexicon[cue].fullmatch(previous[:40]):
+            starts[0] = cue
+        for match in lexicon[cue].finditer(text):
+            rest = line.text[match.end() :].lstrip(" :：/／=＝")
+            if rest:
+                starts[len(line.text) - len(rest)] = cue
+            starts.pop(match.start(), None)
+    if dash := re.search(r"\d [-–|·•] ", text):
+        starts.setdefault(dash.end(), "")
+    return sorted(starts.items())
+
+
+def _marks(page: Page, element: Element) -> dict[str, float]:
+    """Return the features of the markup that says an element holds an author."""
+    link = link_around(element)
+    is_profile = link is not None and (
+        "author" in link.attribute("rel").split()
+        or bool(page.lexicon["author_path"].search(link.attribute("href").lower()))
+    )
+    named = [each for each in element.upwards(4, 12) if each.is_named("author_markup")]
+    return {
+        "author_link": is_profile,
+        "named_author": bool(named) and named[0].size <= 3,
+        "in_author_box": bool(named) and named[0].size > 3,
+    }
+
+
+def _may_be_a_bare_name(body: TextBody, line: VisibleLine, element: Element) -> bool:
+    is_plain = all(each.tag not in ("a", "button", *HEADINGS) for each in element.upwards(3))
+    return is_plain and abs(line.number - body.top) <= _REACH and not is_body_line(line)
+
+
+def _is_full_name(name: str, text: str) -> bool:
+    return 2 <= len(name.split()) <= 3 and text.partition("\n")[0].rstrip(" ,|·•-") == name
+
+
+def _credits_another(body: TextBody, line: VisibleLine, offset: int) -> bool:
+    before = line.text[:offset] or body.lines.before(line)[:30]
+    return bool(body.page.lexicon["other_credit"].search(" ".join(before.lower().split()[-3:])))
+
+
+def _is_running_text(line: VisibleLine, offset: int, cue: str, is_marked: bool) -> bool:
+    if cue == "by" and is_body_line(line) and len(line.text[:offset].split()) > 1:
+        return True
+    return not is_marked and sum(word.islower() for word in line.text[:offset].split()) > 4
+
+
+def _parted(line: VisibleLine, offset: int) -> str:
+    """Return the line from an offset on, with a line end between its parts."""
+    cuts = [offset, *(at for at in line.offsets if at > offset), len(line.text)][:16]
+    return "\n".join(line.text[start:end].strip() for start, end in pairwise(cuts))
+
+
+def _with_coauthors(body: TextBody, found: list[Candidate[Finding]]) -> list[Candidate[Finding]]:
+    """Merge names that follow one another in the same markup into one byline."""
+    merged: list[Candidate[Finding]] = []
+    last: Element | None = None
+    for candidate in found:
+        element = body.page.outline.element_of(candidate.node)
+        is_marked = candidate.features["author_link"] or candidate.features["named_author"]
+        if is_marked and element and last and _are_alike(last, element):
+            first = merged[-1]
+            names = list(dict.fromkeys(first.origin.value + candidate.origin.value))
+            first.origin = replace(first.origin, value=names)
+        else:
+            # What follows a name in other markup is mostly its bearer's role.
+            follows = bool(element and last and 0 <= element.start - last.end <= 1)
+            is_cued = any(candidate.features.get(cue) for cue in _CUES)
+            candidate.features = {**candidate.features, "follows_name": follows and not is_cued}
+            merged.append(candidate)
+        last = element
+    return merged
+
+
+def _are_alike(first: Element, second: Element) -> bool:
+    return 0 <= second.start - first.end <= 4 and markup_path(first) == markup_path(second)
+
+
+def _candidate(found: Finding, features: dict[str, float]) -> Candidate[Finding]:
+    return Candidate(fold(found.value[0]), features, found, snippet=", ".join(found.value))
+
+
+def _agree(first: Candidate[Finding], second: Candidate[Finding]) -> bool:
+    ours, theirs = (set(re.findall(r"\w+", fold(each.snippet))) for each in (first, second))
+    return ours <= theirs or theirs <= ours

@@ -1,0 +1,219 @@
+"""Read what a page declares about a product, into one shape whatever the syntax."""
+
+import re
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime
+
+from extraction_pipeline.common.values import Locale, read_stock
+from extraction_pipeline.extraction.presets.findings import Finding, higher_list_price, parse_money
+from extraction_pipeline.page import Item, Page
+from extraction_pipeline.page.structured_data import SchemaOrg, is_product, types_of
+
+_TRAITS = ("color", "size", "material", "pattern")
+_GTINS = ("gtin", "gtin13", "gtin12", "gtin14", "gtin8", "isbn")
+_PIECES = ("", "C62", "EA", "H87")  # UN/CEFACT codes for one item
+_MEASURE = re.compile(r"[\d ]*(?:k?g|[mc]?l|oz|lbs?|m[23²³]?|kilo\w*|lit\w+)", re.IGNORECASE)
+_DAY = re.compile(r"\d{4}-\d\d-\d\d")
+_NOT_NEW = re.compile("Used|Refurb|Damaged")
+_FORMER = re.compile(r"ListPrice|Strikethrough|MSRP|SRP|RegularPrice", re.IGNORECASE)
+
+
+@dataclass
+class DeclaredProduct:
+    """Hold a declared product, or one of the offers or variants in its `options`."""
+
+    source: str
+    name: str = ""
+    traits: str = ""  # such as "Red / L"
+    price: Finding | None = None
+    list_price: Finding | None = None
+    stock: Finding | None = None
+    availability: str = ""  # as declared, which may be neither in stock nor sold out
+    sku: str = ""
+    product_id: str = ""
+    mpn: str = ""
+    gtin: str = ""
+    brand: str = ""
+    condition: str = ""
+    image: str = ""
+    url: str = ""
+    in_list: bool = False
+    options: list["DeclaredProduct"] = field(default_factory=list)
+
+    @property
+    def offers(self) -> list["DeclaredProduct"]:
+        """Return the options, or the product itself if it has none."""
+        return self.options or [self]
+
+    def with_offer(self, offer: "DeclaredProduct") -> "DeclaredProduct":
+        """Return this product as one of its offers has it."""
+        own = {name: value for name, value in vars(offer).items() if value}
+        return replace(self, **{**own, "name": self.name, "options": []})
+
+
+def schema_org_products(page: Page) -> list[DeclaredProduct]:
+    """Return a claim for each product in the page's schema.org data."""
+    markup, claims = page.schema_org, []
+    for syntax, item, in_list in _with_variants_gathered(markup):
+        if "offer" in types_of(item) and (offered := markup.children(item, "itemOffered")):
+            item = {**offered[0], "offers": item}
+        if is_product(item):
+            claim = read_declared_product(item, markup, page.locale, syntax)
+            claim.in_list = in_list
+            claims.append(claim)
+        elif types_of(item) == {"offer"} and syntax == "microdata" and not in_list:
+            claims.append(_facts(item, markup, page.locale, syntax))
+    return claims
+
+
+def _with_variants_gathered(markup: SchemaOrg) -> list[tuple[str, Item, bool]]:
+    """Return the items, with products that say `isVariantOf` in their group's `hasVariant`."""
+    entries: list[tuple[str, Item, bool]] = []
+    families: dict[str, tuple[str, Item, list[Item]]] = {}
+    for syntax, item, in_list in markup.items:
+        if in_list or not (groups := markup.children(item, "isVariantOf")):
+            entries.append((syntax, item, in_list))
+        else:
+            name = markup.text(groups[0], "@id", "productGroupID", "name")
+            families.setdefault(name, (syntax, groups[0], []))[2].append(item)
+    entries = [e for e in entries if markup.text(e[1], "@id", "productGroupID") not in families]
+    for syntax, group, members in families.values():
+        shared: Item = {name: group[name] for name in ("name", "brand", "image") if name in group}
+        family = {**group, "@type": "ProductGroup", "hasVariant": members}
+        entries.append((syntax, family if len(members) > 1 else {**shared, **members[0]}, False))
+    return entries
+
+
+def meta_tag_product(page: Page) -> DeclaredProduct | None:
+    """Return the claim of Open Graph's product tags, or None if the page has none."""
+    meta = page.data.meta
+
+    def tag(*names: str) -> str:
+        found = (meta.get(f"{prefix}:{name}") for name in names for prefix in ("product", "og"))
+        return next(filter(None, found), "")
+
+    item = {
+        "name": tag("title"),
+        "price": tag("sale_price:amount", "price:amount"),
+        "listPrice": tag("original_price:amount", "price:standard_amount", "price:amount"),
+        "priceCurrency": tag("price:currency", "sale_price:currency"),
+        "availability": tag("availability"),
+        "productID": tag("retailer_item_id", "sku", "retailer_part_no"),
+        "gtin": tag("gtin", "ean", "upc", "isbn"),
+        "brand": tag("brand"),
+        "itemCondition": tag("condition"),
+    }
+    if not item["price"] and not re.search(r"product(?!\.group)", tag("type").lower()):
+        return None
+    return _facts(item, page.schema_org, page.locale, "meta tags")
+
+
+def read_declared_product(
+    item: Item, markup: SchemaOrg, locale: Locale, source: str
+) -> DeclaredProduct:
+    """Read one schema.org product, with its variants or else its offers as options."""
+    claim = _facts(item, markup, locale, source)
+    for variant in markup.children(item, "hasVariant"):
+        if variant.keys() <= {"@type", "@id", "url"}:
+            continue  # it only points to the page of further variants
+        for offer in _offers(variant, markup) or [{}]:
+            own = {name: offer[name] for name in offer if name != "name" or name not in variant}
+            claim.options.append(_facts({**variant, **own}, markup, locale, source))
+    if not claim.options:
+        for offer in _offers(item, markup):
+            offered = next(iter(markup.children(offer, "itemOffered")), {})
+            claim.options.append(_facts({**offered, **offer}, markup, locale, source))
+    return claim
+
+
+def _offers(item: Item, markup: SchemaOrg) -> list[Item]:
+    """Return the offers, preferring new items for anyone, and single offers to aggregates."""
+    stated = markup.children(item, "offers") or markup.children(item, "Offers")
+    single = [offer for offer in stated if "aggregateoffer" not in types_of(offer)]
+    offers = [
+        {**{name: offer.get(name) for name in ("priceCurrency", "availability")}, **inner}
+        for offer in single or stated
+        for inner in markup.children(offer, "offers") or [offer]
+    ]
+    new = [o for o in offers if not _NOT_NEW.search(markup.text(o, "itemCondition", inner="@id"))]
+    return [offer for offer in new if not _is_conditional(offer, markup)] or new or offers
+
+
+def _is_conditional(offer: Item, markup: SchemaOrg) -> bool:
+    """Return True for a price that is for members, a measure, a larger quantity or a month."""
+    least = markup.text(offer, "eligibleQuantity", inner="minValue")
+    measures = [*markup.children(offer, "referenceQuantity"), offer]
+    is_per_item = all(
+        markup.text(measure, "unitCode") in _PIECES
+        and markup.text(measure, "value") in ("", "1")
+        and not _MEASURE.fullmatch(markup.text(measure, "unitText"))
+        for measure in measures
+        if "valueReference" not in measure  # then the measure is the item's own size
+    )
+    kind = markup.text(offer, "priceComponentType", "priceType", inner="@id")
+    return bool(
+        not is_per_item
+        or least not in ("", "0", "1")
+        or {"validForMemberTier", "billingDuration", "billingIncrement"} & offer.keys()
+        or re.search("Installment|Subscription|Downpayment|Fee|MinimumAdvertised|Invoice", kind)
+        or "deliverychargespecification" in types_of(offer)
+    )
+
+
+def _facts(item: Item, markup: SchemaOrg, locale: Locale, source: str) -> DeclaredProduct:
+    price, list_price = _prices(item, markup, locale, source)
+    availability = markup.text(item, "availability", inner="@id")
+    in_stock = read_stock(availability, locale)
+    return DeclaredProduct(
+        source,
+        name=markup.text(item, "name"),
+        traits=" / ".join(filter(None, (markup.text(item, trait) for trait in _TRAITS))),
+        price=price,
+        list_price=list_price,
+        stock=None if in_stock is None else Finding(in_stock, availability, source),
+        availability=availability,
+        sku=markup.text(item, "sku", "productGroupID"),
+        product_id=re.sub(r"^\w+:", "", markup.text(item, "productID", "productId")),
+        mpn=markup.text(item, "mpn"),
+        gtin=markup.text(item, *_GTINS),
+        brand=markup.text(item, "brand", "manufacturer"),
+        condition=markup.text(item, "itemCondition", inner="@id"),
+        image=markup.image(item),
+        url=markup.text(item, "url"),
+    )
+
+
+def _prices(
+    item: Item, markup: SchemaOrg, locale: Locale, source: str
+) -> tuple[Finding | None, Finding | None]:
+    currency = item.get("priceCurrency")
+    price = parse_money(item.get("price"), currency, locale, source)
+    list_price = parse_money(item.get("listPrice"), currency, locale, source)
+    details = markup.children(item, "priceSpecification")
+
+    def doubts(detail: Item) -> tuple[bool, bool]:
+        """Put an outdated price last. Shops forget their dates, so alone it still counts."""
+        is_untaxed = detail.get("valueAddedTaxIncluded") is False
+        return not _is_valid_today(detail, markup, locale), is_untaxed
+
+    for detail in sorted(details, key=doubts):
+        found = parse_money(
+            detail.get("price"), detail.get("priceCurrency") or currency, locale, source
+        )
+        kind = markup.text(detail, "priceType", inner="@id")
+        if _FORMER.search(kind):
+            list_price = list_price or found
+        elif _is_conditional(detail, markup):
+            continue
+        elif "SalePrice" in kind and not any(doubts(detail)) and higher_list_price(price, found):
+            price, list_price = found, list_price or price
+        else:
+            price = price or found
+    return price or parse_money(item.get("lowPrice"), currency, locale, source), list_price
+
+
+def _is_valid_today(detail: Item, markup: SchemaOrg, locale: Locale) -> bool:
+    """Return False for a price whose time is over, or has not begun. ISO dates sort as text."""
+    today = (locale.now or datetime.now(UTC)).date().isoformat()
+    start, end = (markup.text(detail, name)[:10] for name in ("validFrom", "validThrough"))
+    return not ((_DAY.fullmatch(start) and start > today) or (_DAY.fullmatch(end) and end < today))

@@ -1,0 +1,161 @@
+"""Relearn a field from the user's correction of one record."""
+
+from collections.abc import Sequence
+from dataclasses import replace as replace_fields
+from itertools import islice
+from typing import Any
+
+from msgspec.structs import replace
+
+from extraction_pipeline.common.records_records import Record
+from extraction_pipeline.extraction.pages_pages import PageSet
+from extraction_pipeline.extraction.selectors.breakage import Breakage
+from extraction_pipeline.extraction.selectors.learner import MISSED, Lesson, keep, learn
+from extraction_pipeline.extraction.selectors.learning.training import TrainingPage
+from extraction_pipeline.extraction.selectors.reading.checks_corrections import row_of
+from extraction_pipeline.extraction.selectors.reading.hits import apply_locator
+from extraction_pipeline.extraction.selectors.reading.scopes import PageScope, Scope
+from extraction_pipeline.extraction.selectors.reading.templates import (
+    TemplateResult,
+    apply_template,
+)
+from extraction_pipeline.extraction.selectors.reading.voting import vote_on_field
+from extraction_pipeline.extraction.selectors.store import TemplateStore
+from extraction_pipeline.extraction.selectors.store_sampling import document_of
+from extraction_pipeline.extraction.selectors.stored import Correction, FieldRule, Template
+from extraction_pipeline.extraction.selectors.target import TargetField
+
+# Further pages on which the new locators are compared with the old ones.
+PAGES_COMPARED = 8
+FROM_CORRECTION = "from the user's correction"
+CORRECTED = Breakage("wrong", "the user said that its value is wrong")
+PINNED = "it is pinned, so it does not learn; correct its selector, or unpin it"
+
+
+def correct(
+    store: TemplateStore,
+    document: PageScope,
+    record: Record,
+    names: Sequence[str],
+    pages: PageSet,
+    by_preset: Record | None = None,
+) -> dict[str, str]:
+    """Relearn the named fields from a corrected record, and return why any was not learned."""
+    problems = {name: PINNED for name in names if store.is_pinned(name)}
+    schema = store.schema
+    training = store.training_page(document, [record])
+    others = {n: v for n, v in record.values.items() if n in schema.fields and n not in names}
+    identity = ({n: others[n] for n in schema.key if n in others} or others) if schema.many else {}
+    for name in (name for name in names if name not in problems):
+        correction = Correction(name, training.url, identity, record.values.get(name))
+        key = store.target(name).key
+        read = _value_read(store, document, correction)
+        if key(read) != key(correction.value):
+            _relearn(store, training, correction, pages)
+            correction = replace(correction, rejected=read)
+        if by_preset:
+            rejected = by_preset.values.get(name, correction.rejected)
+            correction = replace(correction, rejected=rejected, key=by_preset.key)
+        is_learned = key(_value_read(store, document, correction)) == key(correction.value)
+        if is_learned or correction.value is None:
+            store.remember(correction)
+        else:
+            problems[name] = (
+                f"{str(correction.value)[:60]!r} is not found in this record on "
+                f"{training.url}; type it as the page shows it"
+            )
+    return problems
+
+
+def _unenforced(store: TemplateStore, document: PageScope) -> TemplateResult:
+    """Read a page by its best template alone, whatever earlier corrections say."""
+    return apply_template(document, store.apply(document).template, store.schema)
+
+
+def _value_read(store: TemplateStore, document: PageScope, correction: Correction) -> Any:
+    """Return what the locators now read in the corrected place, or None."""
+    extracted = _unenforced(store, document)
+    index = row_of(correction, extracted)
+    result = None if index is None else extracted.rows[index].get(correction.field)
+    return result.value if result else None
+
+
+def _relearn(
+    store: TemplateStore, training: TrainingPage, correction: Correction, pages: PageSet
+) -> None:
+    """Teach one corrected value, without losing the values of the other records."""
+    name = correction.field
+    before = _unenforced(store, training.document)
+    old = before.template.rules.get(name)
+    index = row_of(correction, before)
+    if old is None or index is None or not before.is_recognized:
+        if correction.value is not None:
+            learn(store, Lesson([training], FROM_CORRECTION, {name: MISSED}))
+        return
+    target = replace_fields(store.target(name), profile=old.profile)
+    others = _other_records(store, before, index, pages)
+
+    def keep_fallbacks(template: Template) -> None:
+        template.rules[name] = _with_fallback(template.rules[name], old, others, target)
+
+    lesson = Lesson([training], FROM_CORRECTION, {name: CORRECTED}, revise=keep_fallbacks)
+    if correction.value is not None:
+        learn(store, lesson)
+        return
+    # A value that is not there teaches no locator. It only tells which ones are wrong.
+    narrowed = _without_place(old, before.scopes[index], others, target)
+    template = replace(before.template, rules=before.template.rules | {name: narrowed})
+    after = apply_template(training.document, template, store.schema)
+    keep(store, before, after, {name: CORRECTED}, lesson)
+
+
+def _other_records(
+    store: TemplateStore, extracted: TemplateResult, index: int, pages: PageSet
+) -> list[Scope]:
+    if store.schema.many:
+        return [scope for number, scope in enumerate(extracted.scopes) if number != index]
+    urls = (url for url in pages.urls if url != extracted.document.page.url)
+    documents = filter(None, (document_of(pages, url) for url in islice(urls, PAGES_COMPARED)))
+    template = extracted.template
+    return [
+        each for each in documents if apply_template(each, template, store.schema).is_recognized
+    ]
+
+
+def _loses_values(
+    new: FieldRule, old: FieldRule, others: Sequence[Scope], target: TargetField
+) -> bool:
+    renewed = replace_fields(target, profile=new.profile)
+    return any(
+        vote_on_field(old, scope, target).state
+        == "value"
+        != vote_on_field(new, scope, renewed).state
+        for scope in others
+    )
+
+
+def _with_fallback(
+    new: FieldRule, old: FieldRule, others: Sequence[Scope], target: TargetField
+) -> FieldRule:
+    """Keep the old locators as fallbacks if the new ones miss values in other records."""
+    if not (new.profile and old.profile and _loses_values(new, old, others, target)):
+        return new
+    first = 1 + max(locator.variant for locator in new.locators)
+    kept = [
+        replace(locator, fallback=True, variant=first + locator.variant)
+        for locator in old.locators
+        if not locator.confirming
+    ]
+    profile = replace(new.profile, lookalikes=old.profile.lookalikes)
+    return replace(new, locators=new.locators + kept, profile=profile)
+
+
+def _without_place(
+    rule: FieldRule, scope: Scope, others: Sequence[Scope], target: TargetField
+) -> FieldRule:
+    """Drop the locators that find a value here, if the rest serve the other records."""
+    hits = ((locator, apply_locator(locator, scope, target)) for locator in rule.locators)
+    silent = [locator for locator, hit in hits if not hit or hit.state != "value"]
+    narrowed = replace(rule, locators=silent)
+    is_enough = any(not locator.confirming for locator in silent)
+    return narrowed if is_enough and not _loses_values(narrowed, rule, others, target) else rule

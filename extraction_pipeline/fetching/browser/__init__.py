@@ -1,0 +1,1 @@
+"""Render pages in Chromium, under the same rules as plain requests."""

@@ -1,0 +1,260 @@
+"""Find the next page of a JSON reply or a feed, by link, cursor, page number or offset."""
+
+import re
+from collections import deque
+from typing import Any
+
+from yarl import URL
+
+from extraction_pipeline.errors import PipelineError
+from extraction_pipeline.fetching.pages import PageError
+from extraction_pipeline.fetching.targets import web_address
+from extraction_pipeline.page import Page
+from extraction_pipeline.page.formats import feed_next, main_list, rows_at_path, search
+from extraction_pipeline.page.listing import NoRows
+from extraction_pipeline.page.pager.controls_pager_addresses import PageAddress, with_page_number
+from extraction_pipeline.sources.options import Pagination
+
+# Keys, in lower case and without separators, the surest first.
+NEXT = (
+    "nexturl nextpageurl nextlink nextpagelink odatanextlink nexthref hydranext next nextpage"
+).split()
+MORE = "hasnextpage hasmore hasnext morepages more".split()
+TOTAL = (
+    "totalcount totalitems totalresults totalelements totalrecords totalhits nbhits numfound "
+    "odatacount total"
+).split()
+LAST_PAGE = "totalpages lastpage pagecount numpages nbpages pages".split()
+# A reply's key, and the parameter in which its value usually goes back, if not under that key.
+CURSORS = {
+    "endcursor": "after",
+    "nextcursor": "cursor",
+    "nextpagetoken": "pageToken",
+    "nextmarker": "marker",
+    "nextoffset": "offset",
+    "nexttoken": "",
+    "continuationtoken": "",
+    "continuation": "",
+    "after": "",
+    "cursor": "",
+    "next": "cursor",
+}
+PAGES = ("page", "currentpage", "pagenumber", "pageno", "pagenum", "pageindex")
+OFFSETS = ("offset", "skip", "start", "startat", "startindex")
+# A parameter for a page's size, and the one that usually goes with it.
+SIZES = {"limit": "offset", "take": "skip", "perpage": "page", "pagesize": "page"}
+MAX_OBJECTS = 200  # around the records
+_LINK = re.compile(r"https?:|[/?]|\.\.?/|[^\s?]+\?[^\s=]+=")
+NO_WAY_ON = "says that there is more, but not where; set `paginate.next` or `paginate.cursor`"
+
+
+class Envelope(dict[str, Any]):
+    """Map normalized keys to the values around a reply's records. The outermost value wins."""
+
+    def __init__(self) -> None:
+        self.spelling: dict[str, str] = {}
+
+
+class JsonPaginator:
+    """Track one JSON or feed listing from page to page, and work out the next request."""
+
+    def __init__(self, options: Pagination, path: str | None) -> None:
+        self.total: int | None = None
+        self.page_count: int | None = None  # by a header
+        self._options, self._path = options, path
+        self.rows = 0  # on the pages so far
+        self._last_rows = 0
+        self._pages: set[int] = set()
+
+    def why_no_rows(self, page: Page) -> NoRows | None:
+        """Tell why a page adds no rows, or None if it does. Call this once for each page."""
+        try:
+            self._path = self._path or main_list(page.document)
+            rows = rows_at_path(page, self._path)
+        except PipelineError as error:
+            raise PageError("failed", str(error)) from None
+        if rows is None and self._pages:
+            raise PageError("failed", "lacks the list that the pages before it have")
+        content = hash(repr(rows))
+        is_repeat = content in self._pages
+        self._pages.add(content)
+        self._last_rows = 0 if is_repeat else len(rows or ())
+        self.rows += self._last_rows
+        if self._last_rows:
+            self.total = self._stated_total(page) or self.total
+        if rows and is_repeat:
+            return "repeat"
+        # Some APIs filter a page's rows away, and say that more follow.
+        return None if rows or self._says_more(page) else "empty"
+
+    def has_ended(self, page: Page) -> bool:
+        """Return True if the reply says that it is the last, or the stated numbers are reached."""
+        if self.page_count is not None:
+            number = PageAddress.parse(page.final_url or page.url, page.lexicon).number
+            return (number or len(self._pages)) >= self.page_count
+        return self._says_more(page) is False or self.rows == self.total
+
+    def promises_more(self, page: Page) -> bool:
+        """Return True if the reply, which has not ended the list, says that it goes on."""
+        envelope = _envelope(page)
+        names_next = _first(envelope, NEXT) or _cursor_key(envelope)
+        return bool(self._says_more(page) or self.page_count or names_next)
+
+    def cursor(self, page: Page) -> str | None:
+        """Return the reply's cursor, or None at the end of the list. Raises PageError."""
+        path = self._options.cursor
+        found = search(path, page.document) if path else _first(_envelope(page), list(CURSORS))
+        if isinstance(found, str | int) and found:
+            return str(found)
+        self._check_end(page)
+        return None
+
+    def next_url(self, page: Page, header_link: str) -> tuple[str | None, bool]:
+        """Return the next page's address, and whether it is only a guess that there is one."""
+        if page.format == "feed":
+            return header_link or feed_next(page), False
+        envelope = _envelope(page)
+        own = page.final_url or page.url
+        path = self._options.next
+        found = search(path, page.document) if path else header_link or _first(envelope, NEXT)
+        found = found.get("href") or found.get("url") if isinstance(found, dict) else found
+        if isinstance(found, str) and found and (path or _LINK.match(found)):
+            return web_address(found, own), False
+        if not path and (parameters := self._next_parameters(envelope)):
+            return _with(own, parameters), False
+        is_told = path or (not found and envelope.keys() & {*NEXT, *CURSORS})
+        if not is_told and (link := self._incremented_url(page, envelope)):
+            return link, not self._says_more(page)
+        self._check_end(page)
+        return None, False
+
+    def _next_parameters(self, envelope: Envelope) -> dict[str, Any]:
+        """Return the query parameters that the reply gives for the next request."""
+        if key := _cursor_key(envelope):
+            return {_parameter_for(key, envelope): envelope[key]}
+        if isinstance(token := envelope.get("offset"), str) and token and _count(token) is None:
+            return {"offset": token}
+        if isinstance(several := envelope.get("continue"), dict):
+            return {name: str(value) for name, value in several.items()}
+        return {}
+
+    def _incremented_url(self, page: Page, envelope: Envelope) -> str | None:
+        """Work out the next address by raising the page number or the offset."""
+        own = page.final_url or page.url
+        address = PageAddress.parse(own, page.lexicon)
+        query = URL(own).query
+        name, stated = _page_number(envelope)
+        number = stated if address.number is None else address.number
+        last = _count(_first(envelope, LAST_PAGE))
+        if number is not None and number == last == len(self._pages):
+            return None
+        if address.number is not None:
+            return with_page_number(own, address.number + 1, page.lexicon)
+        if address.offset is not None:
+            others = {name for name, _ in address.query}
+            names = [name for name in query if name not in others and query[name].isdecimal()]
+            return _with(own, {names[0]: address.offset + self._last_rows})
+        following = _count(_first(envelope, NEXT))
+        is_short = self._says_more(page) or self.rows < (self.total or 0) or following
+        if is_short and number is None:
+            for key in OFFSETS:
+                if (offset := _count(envelope.get(key))) is not None:
+                    return _with(own, {envelope.spelling[key]: offset + self._last_rows})
+            if envelope.get("object") == "list" and (end := search("data[-1].id", page.document)):
+                return _with(own, {"starting_after": str(end)})  # Stripe's way, which many copy
+        for size, value in query.items() if number is None else ():
+            if (partner := SIZES.get(normalize_key(size))) and _count(value) == self._last_rows:
+                return _with(own, {partner: 2 if partner == "page" else self._last_rows})
+        if is_short or (last or 0) > 1:
+            return _with(own, {name: (1 if number is None else number) + 1})
+        return None
+
+    def _check_end(self, page: Page) -> None:
+        """Raise PageError if the reply says that there is more, though no next page was found."""
+        if self._says_more(page):
+            raise PageError("failed", NO_WAY_ON)
+
+    def _says_more(self, page: Page) -> bool | None:
+        """Return the reply's flag for more pages, or None if it has none."""
+        if path := self._options.more:
+            found = search(path, page.document)
+            return None if found is None else bool(found)
+        found = _first(_envelope(page), MORE)
+        return found if isinstance(found, bool) else None
+
+    def _stated_total(self, page: Page) -> int | None:
+        if isinstance(path := self._options.total, str):
+            return _count(search(path, page.document))
+        envelope = _envelope(page)
+        # Beside a next page or a limit, `count` is of all pages; elsewhere, often of this one.
+        keys = [*TOTAL, "count"] if envelope.keys() & {"next", "limit"} else TOTAL
+        total = _count(_first(envelope, keys)) if path else None
+        return total if total and total > self._last_rows else None
+
+
+def cursor_parameter(page: Page) -> str | None:
+    """Return the query parameter that usually takes the reply's cursor, if it has one."""
+    key = _cursor_key(envelope := _envelope(page))
+    return key and _parameter_for(key, envelope)
+
+
+def _parameter_for(key: str, envelope: Envelope) -> str:
+    """Name the parameter in the reply's own style: `next_page_token` goes back as `page_token`."""
+    parameter, spelling = CURSORS[key], envelope.spelling[key]
+    if parameter and "_" in spelling:
+        return re.sub("(?=[A-Z])", "_", parameter).lower()
+    return parameter or spelling
+
+
+def _cursor_key(envelope: Envelope) -> str | None:
+    for key in CURSORS:
+        value = envelope.get(key)
+        is_number = type(value) is int and key.startswith("next") and key != "next"
+        if value and (is_number or (isinstance(value, str) and not _LINK.match(value))):
+            return key
+    return None
+
+
+def _page_number(envelope: Envelope) -> tuple[str, int | None]:
+    """Return the parameter for a page's number, and the number that the reply states."""
+    is_spring = "totalelements" in envelope  # it states `number`, and takes `page`
+    for key in ("number", *PAGES) if is_spring else PAGES:
+        if (number := _count(envelope.get(key))) is not None:
+            return "page" if is_spring or key == "currentpage" else envelope.spelling[key], number
+    return "page", None
+
+
+def normalize_key(key: str) -> str:
+    """Return a key in lower case and without separators."""
+    return re.sub(r"[\W_]", "", key).lower()
+
+
+def _envelope(page: Page) -> Envelope:
+    """Collect the values around a reply's records, breadth first."""
+    found = Envelope()
+    main_is_second = isinstance(page.document, list) and main_list(page.document[:3]) == "[1]"
+    waiting = deque([page.document[0] if main_is_second else page.document])
+    for _ in range(MAX_OBJECTS):
+        if not waiting or not isinstance(inner := waiting.popleft(), dict):
+            break
+        for key, value in inner.items():
+            found.setdefault(normalize_key(key), value)
+            found.spelling.setdefault(normalize_key(key), key)
+            if isinstance(value, dict):
+                waiting.append(value)
+            elif isinstance(value, list) and key.endswith("links"):
+                found.update({str(to.get("rel")): to for to in value if isinstance(to, dict)})
+    return found
+
+
+def _first(envelope: dict[str, Any], keys: list[str]) -> Any:
+    return next((envelope[key] for key in keys if envelope.get(key) is not None), None)
+
+
+def _count(value: Any) -> int | None:
+    return int(value) if re.fullmatch(r"[0-9]{1,12}", str(value)) else None
+
+
+def _with(url: str, parameters: dict[str, Any]) -> str:
+    """Return the URL with these query parameters set."""
+    return str(URL(url, encoded=True).update_query(parameters))

@@ -1,0 +1,315 @@
+"""Follow each listing of a visit to its end."""
+
+import asyncio
+from collections.abc import Callable
+from typing import Any
+
+import msgspec
+
+from extraction_pipeline.errors import PipelineError, SourceError
+from extraction_pipeline.fetching.crawling.pagination import (
+    DATA_FORMATS,
+    Paginator,
+    next_page_request,
+)
+from extraction_pipeline.fetching.crawling.pagination_list_end import (
+    EndSign,
+    ListEndJudge,
+    ListEndState,
+)
+from extraction_pipeline.fetching.health import BLANK, CONSENT_WALL, diagnose
+from extraction_pipeline.fetching.pages import Crawl, DataTest, FetchedPage, PageError
+from extraction_pipeline.fetching.session.fetcher import FetchedDocument
+from extraction_pipeline.fetching.session.session import FetchSession
+from extraction_pipeline.fetching.targets import PageRequest, is_numbered
+from extraction_pipeline.page import Page
+from extraction_pipeline.page.listing import new_notices
+from extraction_pipeline.page.long_tables import shorten_long_tables
+from extraction_pipeline.page.pager.controls_pager_addresses import PageAddress, with_page_number
+from extraction_pipeline.page.pager.controls_pager_counts import stated_count
+from extraction_pipeline.sources.options import Pagination
+
+NOTHING_NEW = "lists nothing new, and is not how this list usually ends; run again later"
+CAPPED = (
+    ", after {rows:,} records. The site may cap its lists, as Shopify does at 25,000 products; "
+    "if so, list smaller parts of it, such as its collections"
+)
+
+
+def group_by_listing(crawl: Crawl) -> dict[str, list[FetchedPage]]:
+    """Group a visit's main pages by the address of their listing's first page."""
+    listings: dict[str, list[FetchedPage]] = {}
+    current: list[FetchedPage] = []
+    for page in crawl.pages:
+        if page.role == "main" and not page.example:
+            if not page.position or not listings:
+                current = listings.setdefault(page.url, [])
+            current.append(page)
+    return listings
+
+
+class ListingTracker:
+    """Track all listings of one visit, and hand each page to its own listing."""
+
+    def __init__(
+        self, session: FetchSession, has_data: DataTest, report: Callable[[str], None]
+    ) -> None:
+        self._session, self._has_data, self._report = session, has_data, report
+        self._last = session.previous or Crawl()
+        self._last_pages = group_by_listing(self._last)
+        self._open: dict[int, Listing] = {}
+        self._ends: dict[str, ListEndJudge] = {}
+
+    @property
+    def memory(self) -> dict[str, Any]:
+        """Return what the next visit needs, keyed by listing so that shards can be joined."""
+        return {name: msgspec.to_builtins(end.memory) for name, end in self._ends.items()}
+
+    async def advance(
+        self, target: PageRequest, fetched: FetchedDocument
+    ) -> tuple[FetchedDocument | None, PageRequest | None]:
+        """Return the page to keep, unless it lies past the end, and the one to fetch next."""
+        listing = self._open.pop(target.listing, None) or self._start(target)
+        try:
+            kept, further = await listing.advance(target, fetched)
+        except SourceError:
+            raise
+        except PageError as error:
+            self._report(f"{target.url}: {error}")
+            return fetched, None
+        except PipelineError as error:
+            fetched.page.outcome, fetched.page.reason = "refused", str(error)
+            return fetched, None
+        if further:
+            self._open[target.listing] = listing
+        return kept, further
+
+    def _start(self, first: PageRequest) -> "Listing":
+        name = f"listing {first.url}"
+        pages = self._last_pages.get(first.url, [])
+        memory = msgspec.convert(self._last.memory.get(name), ListEndState | None)
+        end = ListEndJudge(memory, [page.url for page in pages if page.outcome != "gone"])
+        listing = Listing(self._session, first, end, self._has_data, self._report)
+        if listing.is_paged:
+            self._ends[name] = end
+        return listing
+
+
+class Listing:
+    """Follow one listing, which is given its pages in turn."""
+
+    def __init__(
+        self,
+        session: FetchSession,
+        first: PageRequest,
+        end: ListEndJudge,
+        has_data: DataTest,
+        report: Callable[[str], None],
+    ) -> None:
+        self._session, self._has_data, self._report = session, has_data, report
+        self._end = end
+        self._options = options = session.source.options.paginate or Pagination()
+        self._paginator = Paginator(session.source)
+        self._is_numbered = bool(first.template) and is_numbered(session.source, first.template)
+        self.is_paged = bool(first.address and (first.template or options.auto or options.next))
+        self._before: Page | None = None  # the last page that gave rows
+        self._walked: set[str] = set()
+        self._hole = ""  # a page that seemed to be past the end, though more followed last time
+
+    async def advance(
+        self, target: PageRequest, fetched: FetchedDocument
+    ) -> tuple[FetchedDocument | None, PageRequest | None]:
+        """Return the page to keep, unless it lies past the end, and the one to fetch next."""
+        page = fetched.page
+        self._walked.add(target.identity)
+        if page.status == 304 and not target.position and self._was_one_page():
+            self._end.note_end(has_link=False)
+            return fetched, None
+        if self.is_paged and (ending := await asyncio.to_thread(self._ending, target, fetched)):
+            return await asyncio.to_thread(self._judge_end, target, fetched, ending)
+        if page.outcome != "ok":
+            if page.status == 400 and (rows := self._paginator.data.rows):
+                page.reason += CAPPED.format(rows=rows)
+            return fetched, None
+        if self._hole:
+            self._report(f"{self._hole}: lists nothing new, but the pages after it do")
+            self._hole = ""
+        if not target.position:
+            await asyncio.to_thread(self._note_total, fetched)
+        if not self.is_paged:
+            return fetched, None
+        further = await asyncio.to_thread(self._further, target, fetched)
+        if not further and self._options.auto:
+            plain, fetched = fetched, await self._with_more_loaded(target, fetched)
+            if fetched is not plain:
+                further = await asyncio.to_thread(self._further, target, fetched)
+        if not further and not self._is_numbered and not fetched.has_grown:
+            further = await asyncio.to_thread(self._next_from_last_visit, target, fetched)
+        if not further:
+            self._end.note_end(has_link=False)
+        return fetched, further
+
+    def _was_one_page(self) -> bool:
+        """Return True if the first page, which is unchanged, is known to lead nowhere."""
+        last = self._session.previous
+        return self.is_paged and last is not None and last.complete and self._end.had_one_page
+
+    def _ending(self, target: PageRequest, fetched: FetchedDocument) -> EndSign | None:
+        """Describe a further page that gives no rows. None if it does, or if it plainly failed."""
+        page = fetched.page
+        if page.outcome == "ok":
+            document = self._session.fetcher.document(fetched)
+            has_data = self._look_for_data(target, page, document)
+        if page.outcome != "ok":
+            return _ending_of_failed(target, page) if target.position else None
+        lack = self._paginator.why_no_rows(target, document, has_data)
+        if lack == "empty" and self._before:
+            return EndSign.saying(new_notices(document, self._before))
+        return EndSign(lack) if lack else None
+
+    def _look_for_data(self, target: PageRequest, page: FetchedPage, document: Page) -> bool | None:
+        """Ask the readers if a page has rows, and mark it as unhealthy if it shows why not."""
+        is_named = self._options.next and target.via in ("list", "next") and not target.template
+        if is_named or document.format in DATA_FORMATS or shorten_long_tables(document).omitted:
+            return None
+        has_data = self._has_data(document, "main")
+        verdict = None if has_data else diagnose(document, has_records=has_data is None)
+        # A banner that let the first page be read is no wall.
+        if verdict and not (verdict == CONSENT_WALL and target.position):
+            page.outcome, page.reason = verdict
+        return has_data
+
+    def _judge_end(
+        self, target: PageRequest, fetched: FetchedDocument, ending: EndSign
+    ) -> tuple[FetchedDocument | None, PageRequest | None]:
+        """Decide whether a page without rows ends the listing or has failed."""
+        before, position = self._before, target.position
+        is_linked = target.via == "next" or bool(before and self._paginator.promises_more(before))
+        if self._hole or target.via == "remembered":
+            is_linked = False
+            is_end = self._end.accepts_remembered(ending)
+        elif target.via == "next" and self._options.next and ending.kind == "missing":
+            is_end = False  # the user vouches for this link
+        elif is_linked:
+            is_data = before is not None and before.format in DATA_FORMATS
+            is_end = self._end.accepts_linked(ending, position, is_data=is_data)
+        else:
+            is_end = self._end.accepts_guessed(ending, position)
+        if not is_end:
+            page = fetched.page
+            page.outcome = "failed" if page.outcome in ("ok", "gone") else page.outcome
+            page.reason = page.reason or NOTHING_NEW
+            return fetched, self._remembered(target)
+        # One page that is down must not pass for the end of a listing that went on last time.
+        if not self._hole and (further := self._remembered(target)):
+            self._hole = target.url
+            return None, further
+        self._end.note_end(has_link=is_linked or bool(self._hole))
+        return None, None
+
+    def _further(self, target: PageRequest, fetched: FetchedDocument) -> PageRequest | None:
+        """Return the request for the next page, unless there is none or it was already fetched."""
+        self._before = document = self._session.fetcher.document(fetched)
+        known = self._end.known_page(target.position + 1)
+        further = self._paginator.after(target, document, fetched.next_link, known)
+        if further and not further.template:
+            further = self._with_access(further, fetched.private)
+        return further if further and further.identity not in self._walked else None
+
+    def _next_from_last_visit(
+        self, target: PageRequest, fetched: FetchedDocument
+    ) -> PageRequest | None:
+        """Return the last visit's next page for a page that has lost its next link.
+
+        Such a page is the last only if it says so, or if that next page is gone too.
+        """
+        known = self._end.known_page(target.position + 1)
+        if not known and target.via != "remembered":
+            return None
+        document = self._session.fetcher.document(fetched)
+        if document.format == "html" and document.pager.is_last:
+            return None
+        if known:
+            return self._remembered(target, fetched.private)
+        # The page before had lost its pager too, and the list may have grown meanwhile.
+        number = PageAddress.parse(target.address, document.lexicon).number
+        link = number and with_page_number(target.address, number + 1, document.lexicon)
+        further = next_page_request(target, link, "remembered") if link else None
+        return further and self._with_access(further, fetched.private)
+
+    def _remembered(self, target: PageRequest, is_private: bool = True) -> PageRequest | None:
+        """Return the request for the page that came after this one on the last visit."""
+        if not (known := self._end.known_page(target.position + 1)):
+            return None
+        if self._is_numbered:
+            return self._paginator.next_number(target)
+        if target.body:  # its address does not say which page it is
+            return None
+        further = next_page_request(target, known, "remembered")
+        further = self._with_access(further, is_private and target.may_be_private)
+        return None if further.identity in self._walked else further
+
+    def _with_access(self, further: PageRequest, may_be_private: bool) -> PageRequest:
+        """Hide the secrets in a request's stored URL, and restore them in its address."""
+        access = self._session.client.access
+        further.url = access.secrets.hide(further.url)
+        further.address = access.address_of(further.address)
+        further.may_be_private = may_be_private
+        return further
+
+    async def _with_more_loaded(
+        self, target: PageRequest, fetched: FetchedDocument
+    ) -> FetchedDocument:
+        """Load the rest of the page in the browser, if it may have a button or endless scroll."""
+        page = fetched.page
+        last = self._session.fetcher.last_copy(target.url)
+        document = self._session.fetcher.document(fetched)
+        if page.rendered or document.format != "html":
+            return fetched
+        pager = await asyncio.to_thread(lambda: shorten_long_tables(document).page.pager)
+        is_sure = bool(pager.button or (last and last.rendered))
+        # Nothing marks endless scroll, so each new version of a one-page listing is tried.
+        is_tried = last is not None and last.digest == page.digest
+        is_whole = pager.count is not None and pager.count.shown == pager.count.total
+        may_scroll = not (target.position or is_tried or is_whole) and document.health.has_scripts
+        if not is_sure and not may_scroll:
+            return fetched
+        loaded = await self._session.renderer.load_more(target, fetched, is_sure=is_sure)
+        loaded.page.total, loaded.page.is_total_bare = page.total, page.is_total_bare
+        return loaded
+
+    def _note_total(self, fetched: FetchedDocument) -> None:
+        """Note on the first page how many records the listing should give."""
+        page, options, data = fetched.page, self._options, self._paginator.data
+        data.page_count = fetched.page_count
+        if not options.total or options.last is not None or not self._session.source.table.many:
+            page.total = None
+            return
+        is_paged = self.is_paged or options.in_browser
+        if page.status == 304 and not is_paged:
+            return
+        document = self._session.fetcher.document(fetched)
+        page.total, page.is_total_bare = None, False
+        if document.format != "html":
+            # WordPress counts posts that it does not show, so its count of pages is the surer.
+            is_binding = is_paged and data.page_count is None
+            page.total = data.total = (data.total or fetched.total) if is_binding else None
+        elif count := stated_count(shorten_long_tables(document).page):
+            page.total = count.total - max((count.first or 1) - 1, 0)
+            page.is_total_bare = count.shown is None
+            if not is_paged and shorten_long_tables(document).page.pager.has_more:
+                # The source watches only this page, which should stay as full as it has been.
+                last = self._session.fetcher.last_copy(page.url)
+                usual = max(count.shown or 0, (last and last.total) or 0)
+                page.total = min(page.total, usual) or None
+
+
+def _ending_of_failed(target: PageRequest, page: FetchedPage) -> EndSign | None:
+    """Describe a failed further page as a possible end, or return None if it can't be one."""
+    if page.outcome in ("gone", "soft_404"):
+        return EndSign("missing")
+    if (page.outcome, page.reason) == BLANK or page.status == 204:
+        # A page that had content may just have failed to load, so this counts as a notice.
+        return EndSign.saying([""])
+    # Sites answer all sorts of things for a page that they no longer link to.
+    return EndSign("error") if target.via == "remembered" else None

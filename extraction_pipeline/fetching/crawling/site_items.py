@@ -1,0 +1,157 @@
+"""Keep one address for each item of a site, however many addresses show it."""
+
+import zlib
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Iterator, Mapping
+
+from extraction_pipeline.common.values import clean_url, fold
+from extraction_pipeline.fetching.crawling.site_items_item_addresses import ItemAddresses
+from extraction_pipeline.fetching.pages import ItemSummary
+from extraction_pipeline.fetching.site_addresses import Route, route_of
+from extraction_pipeline.page import Page
+from extraction_pipeline.sources import Source
+
+MOST_COMPARED = 20  # addresses that one address is compared with
+
+ItemReader = Callable[[Page], ItemSummary | None]
+PageKind = tuple[Route, tuple[str, ...]]  # its address's route, and its template
+
+
+class SiteItems:
+    """Tell which of the fetched item pages are copies of another one."""
+
+    def __init__(
+        self,
+        source: Source,
+        open_page: Callable[[str], Page],
+        read_item: ItemReader,
+        stored: Collection[str],
+        stored_names: Mapping[str, int],
+    ) -> None:
+        """Start from the last visit's addresses, and from its `names`, which spare a reading."""
+        self.addresses = ItemAddresses(source.table.lexicon)
+        self.names: dict[str, int] = {}  # for each item's address, a checksum of the item's name
+        self._open_page, self._read_item = open_page, read_item
+        self._stored, self._stored_names = stored, stored_names
+        # Otherwise only a canonical link or a redirect makes a page a copy.
+        self._compares_addresses = source.options.merge_addresses and not source.table.many
+        self._items: dict[str, ItemSummary] = {}
+        self._canonical: dict[str, str] = {}
+        self._claims: defaultdict[str, list[str]] = defaultdict(list)  # by canonical address
+        self._routes: Counter[Route] = Counter()
+        self._kinds: dict[str, PageKind] = {}
+        self._lead: Counter[PageKind] = Counter()  # a kind's items, less its other pages
+
+    def read(self, page: Page) -> ItemSummary | None:
+        """Read the item that a page shows, if any, and keep it for comparing. This blocks."""
+        item = self._read_item(page)
+        self._items[page.url] = item or ItemSummary(page.heading_text)
+        return item
+
+    def prepare(self, page: Page) -> None:
+        """Read a new item's page while it is open, and off the event loop. This blocks."""
+        if page.url not in self._stored_names and page.url not in self._items:
+            self.read(page)
+
+    def add_other_page(self, url: str, template: tuple[str, ...]) -> None:
+        """Count a page that is no item, such as a category."""
+        self._items.pop(url, None)
+        self._lead[route_of(url), template] -= 1
+
+    def add(self, url: str, template: tuple[str, ...], canonical: str | None) -> bool:
+        """Take in an item's page, and return True unless another page has shown that item."""
+        name = self._stored_names.get(url)
+        self.names[url] = zlib.crc32(self._name(url).encode()) if name is None else name
+        self._routes[route_of(url)] += 1
+        self._kinds[url] = route_of(url), template
+        self._lead[self._kinds[url]] += 1
+        if self._compares_addresses and self.names[url]:  # the checksum of no name is 0
+            self.addresses.add(url, self.names[url])
+        if canonical and canonical != url:
+            self._canonical[url] = canonical
+            self._claims[canonical].append(url)
+        same = list(self._same_as(url))
+        for other in same:
+            kept, copy = sorted((url, other), key=self._preference)
+            self.addresses.learn_copy(copy, kept)
+        for other in self._related(url):
+            if other not in same and route_of(other) == route_of(url):
+                self.addresses.learn_difference(url, other)
+        return not same and not self.is_side_page(url)
+
+    def is_canonical(self, url: str) -> bool:
+        """Return True if another fetched page calls this address its own."""
+        return url in self._claims
+
+    def is_renamed(self, url: str) -> bool:
+        """Return True if a page shows another name than it did on the last visit."""
+        name = zlib.crc32(self._name(url).encode())
+        return self._stored_names.get(url, name) != name
+
+    def is_side_page(self, url: str) -> bool:
+        """Return True if a more usual kind of page has the same `?id=`, as for a reviews page."""
+        own = self._routes[route_of(url)]
+        others = self._related(url) if "?" in url else []
+        return any("?" in other and self._routes[route_of(other)] > own for other in others)
+
+    def copies(self) -> dict[str, str]:
+        """Map each surplus address to the one under which its item is kept. This blocks."""
+        kept_as: dict[str, str] = {}
+        for url in sorted(self.names, key=self._preference):
+            earlier = (kept_as[other] for other in self._same_as(url) if other in kept_as)
+            kept_as[url] = min(earlier, key=self._preference, default=url)
+        if self._compares_addresses:
+            for url in [url for url, kept in kept_as.items() if url == kept]:
+                kept_as[url] = kept_as[self._subject_of(url) or self._only_entry_of(url) or url]
+        return {url: kept_as[kept] for url, kept in kept_as.items() if kept_as[kept] != url}
+
+    def _same_as(self, url: str) -> Iterator[str]:
+        """Yield the other fetched addresses that show this address's item."""
+        claimed = [self._canonical.get(url, ""), *self._claims.get(url, ())]
+        for other in claimed:
+            if other in self.names and self._name(other) == self._name(url):
+                yield other
+        for other in self._related(url):
+            is_namesake = other not in claimed and self._name(other) == self._name(url)
+            if is_namesake and self._item(other).agrees_with(self._item(url)):
+                yield other
+
+    def _subject_of(self, url: str) -> str | None:
+        """If the page is one such as "Reviews of the Steel Kettle", return the kettle's address."""
+        for other in self._related(url):
+            if route_of(other) != route_of(url) and self._name(other) != self._name(url):
+                is_named_for_it = self._name(other) in self._name(url)
+                if is_named_for_it and self._item(other).agrees_with(self._item(url)):
+                    return other
+        return None
+
+    def _only_entry_of(self, url: str) -> str | None:
+        """If the page is a list that looks like an item, since it has one entry, return that."""
+        if self._lead[self._kinds[url]] > 0:
+            return None
+        price = self._item(url).price
+        for link in map(clean_url, self._open_page(url).links.anchors):
+            for other in (link, *self._related(link)):
+                if other not in self._kinds or self._lead[self._kinds[other]] <= 0:
+                    continue
+                has_its_price = price and self._item(other).price == price
+                if has_its_price or self._name(other) == self._name(url):
+                    return other
+        return None
+
+    def _preference(self, url: str) -> tuple[bool, bool, int, int, str]:
+        """Order addresses: a canonical one, a stored one, one of the usual kind, the shortest."""
+        is_canonical = url in self._claims and url not in self._canonical
+        usual = self._routes[route_of(url)] if "?" in url else len(self.names)
+        return not is_canonical, url not in self._stored, -usual, len(url), url
+
+    def _related(self, url: str) -> list[str]:
+        return self.addresses.related(url)[:MOST_COMPARED]
+
+    def _name(self, url: str) -> str:
+        return fold(self._item(url).name)
+
+    def _item(self, url: str) -> ItemSummary:
+        if url not in self._items:
+            self.read(self._open_page(url))
+        return self._items[url]

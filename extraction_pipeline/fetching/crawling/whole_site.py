@@ -1,0 +1,434 @@
+"""Find the items of a whole site, through its sitemaps, feeds, menus and categories.
+
+The last visit's items are always fetched again, so a link that is missed removes no record.
+"""
+
+import asyncio
+import re
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, field
+
+from yarl import URL
+
+from extraction_pipeline.common.values import clean_url, resolve_url
+from extraction_pipeline.errors import PipelineError
+from extraction_pipeline.fetching.archiving import describe_failures, makes_incomplete
+from extraction_pipeline.fetching.crawling.site_items import ItemReader, SiteItems
+from extraction_pipeline.fetching.crawling.site_items_site_shortcuts import DuplicateSkipper
+from extraction_pipeline.fetching.crawling.site_queue import FIRST, SiteLink, SiteQueue
+from extraction_pipeline.fetching.crawling.site_queue_site_lists import SITEMAPS, SiteLists
+from extraction_pipeline.fetching.crawling.sitemaps import sitemap_targets
+from extraction_pipeline.fetching.health import diagnose
+from extraction_pipeline.fetching.pages import Crawl, FetchedPage, PageError, PageProbe, Progress
+from extraction_pipeline.fetching.secrets import without_userinfo
+from extraction_pipeline.fetching.session.fetcher import FetchedDocument
+from extraction_pipeline.fetching.session.session import FetchSession
+from extraction_pipeline.fetching.site_addresses import (
+    SiteScope,
+    address_pattern,
+    is_root,
+)
+from extraction_pipeline.fetching.targets import PageRequest
+from extraction_pipeline.page import Page
+
+USUAL_SITEMAPS = ("/sitemap.xml", "/sitemap_index.xml", "/wp-sitemap.xml")
+UNANSWERED = ("failed", "blocked", "deferred")
+
+
+@dataclass(slots=True)
+class SitePage:
+    """Hold what the crawl learns from one page: whether it is an item, and where it leads."""
+
+    is_item: bool | None = False  # None: it is one if the pages with addresses like its own are
+    links: list[str] = field(default_factory=list)
+    nofollow: set[str] = field(default_factory=set)
+    buying: set[str] = field(default_factory=set)
+    template: tuple[str, ...] = ()
+    canonical: str | None = None
+    next_url: str | None = None
+    has_button: bool = False
+    row_links: list[str] = field(default_factory=list)  # of its list, if that has a button
+
+
+class SiteCrawler:
+    """Crawl a whole site within a page budget, and separate its items from its other pages."""
+
+    def __init__(
+        self,
+        session: FetchSession,
+        read_item: ItemReader,
+        progress: Progress | None,
+        sample: int | None = None,
+    ) -> None:
+        """Prepare a crawl. With `sample`, it fetches only so many pages, of many kinds."""
+        self.queue = SiteQueue(by_turns=sample is not None)
+        self.sitemaps: list[str] = []
+        self._session, self._progress = session, progress
+        self._options = options = session.source.options
+        self._lexicon = session.source.table.lexicon
+        # Each page of a manual is an item, and also leads to further ones.
+        self._documents = options.preset == "document"
+        self._items_lead_on = self._documents or session.source.table.many
+        exclude = options.whole_site.exclude if options.whole_site else None
+        self._scope = SiteScope(exclude, self._lexicon, documents=self._documents)
+        self._budget = self._left = sample or options.max_pages
+        self._last = last = session.previous or Crawl()
+        known = [page.url for page in last.pages if not page.example and page.outcome != "gone"]
+        known += last.memory.get("unvisited", ())
+        self._known = {url for url in known if re.search(options.url_pattern or "", url)}
+        self._pages: dict[str, FetchedPage] = {}
+        self._items: dict[str, bool | None] = {}  # with the copies, until the end
+        self._lists = SiteLists(session.fetcher, self._pages, last)
+        self._found = 0  # grows with each item, and when a page first lists a known one
+        self._starts: set[str] = set()
+        self._stored_names: dict[str, int] = last.memory.get("item_names", {})
+        self._site_items = SiteItems(
+            session.source, self._open, read_item, self._known, self._stored_names
+        )
+        self._shortcuts = DuplicateSkipper(self.queue, self._site_items, self._request)
+        self._copies: dict[str, str] = {}  # surplus addresses, each with the one that is kept
+        self._examples: list[FetchedPage] = []
+        self._gaps: list[str] = []
+        self._notes: list[str] = []
+        self._is_out_of_budget = False
+
+    async def teach(self, examples: list[PageRequest], probe: PageProbe) -> None:
+        """Fetch the example pages and show them to the readers, which need them to spot items."""
+        for example in examples:
+            fetched = await self._session.fetch(example)
+            self._examples.append(fetched.page)
+            if fetched.page.outcome == "ok":
+                document = await asyncio.to_thread(self._session.fetcher.document, fetched)
+                await asyncio.to_thread(probe.has_data, document, "main")
+
+    async def run(self, starts: list[PageRequest], sitemaps: list[PageRequest]) -> Crawl:
+        """Crawl from the start pages, the sitemaps and the known items, and return the result."""
+        private = await self._start(starts, sitemaps)
+        for url in sorted(self._known):
+            if self._scope.holds(url):
+                self.queue.put(self._request(url, private), 0)
+        await self._drain()
+        while not self._is_out_of_budget and self.queue.release_doubtful():
+            before = self._found
+            await self._drain()
+            self.queue.judge_sample(self._found > before)
+        self._shortcuts.review(self._items.keys() - self._known)
+        await self._drain()
+        await asyncio.to_thread(self._drop_copies)
+        return await asyncio.to_thread(self._result)
+
+    async def _start(self, starts: list[PageRequest], listed: list[PageRequest]) -> bool:
+        """Read the start pages, sitemaps and feeds. Return True if the site is private."""
+        client = self._session.client
+        feeds = []
+        origins = {}
+        private = False
+        opened: list[tuple[SiteLink, FetchedDocument]] = []
+        for start in listed:
+            self._scope.add_start(start.address)
+        for listed_page in starts:
+            start = self._request(without_userinfo(listed_page.address), True)
+            self.queue.put(start, FIRST)
+            if not (link := self.queue.take()) or not self._spend():
+                continue
+            self._starts.add(start.url)
+            opened.append((link, fetched := await self._session.fetch(start)))
+            reached = client.access.address_of(fetched.page.final_url) or start.address
+            if fetched.page.outcome != "ok" or fetched.page.kind != "html":
+                self._scope.add_start(start.address)
+                continue
+            links = self._session.fetcher.document(fetched).links
+            self._scope.add_start(reached, links.translations)
+            private |= fetched.private
+            origins[URL(reached).origin()] = fetched.private
+            feeds += [self._request(url, fetched.private) for url in links.feeds]
+        await self._read_sitemaps(listed, self._gaps.append)
+        for origin, is_private in origins.items():
+            declared = await client.declared_sitemaps(origin, is_private)
+            await self._read_sitemaps([self._request(u, is_private) for u in declared], self._doubt)
+            for path in USUAL_SITEMAPS:
+                if not self.sitemaps:
+                    guess = self._request(str(origin.with_path(path)), is_private)
+                    await self._read_sitemaps([guess], lambda _: None)
+        async for entry in sitemap_targets(client, feeds, None, lambda _: None):
+            self._offer_listed(entry.address, entry.may_be_private)
+        for link, fetched in opened:
+            await self._file(link, fetched)
+        return private or any(start.may_be_private for start in listed)
+
+    async def _read_sitemaps(self, files: list[PageRequest], report: Callable[[str], None]) -> None:
+        for file in files:
+            async for entry in sitemap_targets(self._session.client, [file], None, report):
+                if file.url not in self.sitemaps:
+                    self.sitemaps.append(file.url)
+                if request := self._offer_listed(entry.address, entry.may_be_private):
+                    request.lastmod = entry.lastmod
+                if len(self.queue) > self._options.max_pages:
+                    return
+
+    def _offer_listed(self, address: str, private: bool) -> PageRequest | None:
+        if not self._scope.holds(address):
+            return None
+        request = self._request(address, private)
+        self._lists.listed.add(request.url)
+        self._lists.entries[SITEMAPS].add(request.url)
+        self.queue.put(request, 1)
+        return request
+
+    def _doubt(self, problem: str) -> None:
+        """Report a problem, which makes the visit incomplete unless the last visit had it too."""
+        (self._notes if problem in self._last.problems else self._gaps).append(problem)
+
+    async def _drain(self) -> None:
+        """Fetch queued links concurrently until the queue or the budget runs out."""
+        running: set[asyncio.Task[None]] = set()
+        try:
+            while True:
+                while len(running) < self._session.frontier.per_host and (link := self._take()):
+                    running.add(asyncio.create_task(self._visit(link)))
+                if not running:
+                    return
+                done, running = await asyncio.wait(running, return_when=asyncio.FIRST_COMPLETED)
+                for task in done:
+                    task.result()
+        finally:
+            for task in running:
+                task.cancel()
+            await asyncio.gather(*running, return_exceptions=True)
+
+    def _take(self) -> SiteLink | None:
+        link = None if self._is_out_of_budget else self._shortcuts.take(self._known)
+        return link if link and self._spend() else None
+
+    def _spend(self) -> bool:
+        """Take one page from the budget, and return False if none was left."""
+        self._is_out_of_budget |= self._left == 0
+        self._left = max(0, self._left - 1)
+        return not self._is_out_of_budget
+
+    async def _visit(self, link: SiteLink) -> None:
+        await self._file(link, await self._session.fetch(link.request))
+
+    async def _file(self, link: SiteLink, fetched: FetchedDocument) -> None:
+        """Record a fetched page as an item or as navigation, and queue its links."""
+        url, page = link.request.url, fetched.page
+        found = await asyncio.to_thread(self._read, link, fetched)
+        if found.has_button and not self._are_in_sitemaps(found.row_links):
+            fetched = await self._session.renderer.load_more(link.request, fetched, is_sure=True)
+            found = await asyncio.to_thread(self._read, link, fetched)
+            page = fetched.page
+            found.next_url = found.next_url or fetched.next_link
+        if fetched.cut_short:
+            self._gaps.append(f"{url}: {fetched.cut_short}")
+        self._pages[url] = page
+        if found.is_item is not False:
+            self._add_item(link, found, found.canonical or page.final_url, fetched.private)
+        elif page.outcome == "ok":
+            self.queue.note(link, is_item=False)
+            self._site_items.add_other_page(url, found.template)
+        self._shortcuts.note_answer(url)
+        self._follow(link, found, fetched.private)
+        if self._progress:
+            self._progress(len(self._pages), len(self._pages) + min(len(self.queue), self._left))
+
+    def _are_in_sitemaps(self, links: list[str]) -> bool:
+        """Return True if the sitemaps name a list's entries, which spares working its pager."""
+        named = self._lists.entries[SITEMAPS]
+        return bool(named) and 2 * sum(clean_url(link) in named for link in links) >= len(links)
+
+    def _add_item(self, link: SiteLink, found: SitePage, canonical: str, private: bool) -> None:
+        url = link.request.url
+        original = self._request(canonical, private) if self._scope.holds(canonical) else None
+        self._items[url] = found.is_item
+        is_new = self._site_items.add(url, found.template, original.url if original else None)
+        self._scope.add_item(url)
+        # A page with part of an item, such as a form to ask about it, is no evidence of one.
+        if found.is_item:
+            self._found += is_new
+            self.queue.note(link, is_item=not self._site_items.is_side_page(url))
+        if original and original.url != url:
+            self._lists.listed.add(original.url)
+            self.queue.put(original, FIRST)
+        elif not original and url not in self._known:
+            self._shortcuts.try_bare_address(link)
+
+    def _open(self, url: str) -> Page:
+        return self._session.fetcher.document(FetchedDocument(self._pages[url]))
+
+    def _read(self, link: SiteLink, fetched: FetchedDocument) -> SitePage:
+        """Find out whether a page is an item, and collect its links. This blocks."""
+        url, page = link.request.url, fetched.page
+        if page.outcome != "ok" or (page.kind != "html" and not self._documents):
+            return SitePage()
+        if url in self._known and not self._documents and self._session.fetcher.is_unchanged(page):
+            return SitePage(True)
+        try:
+            document = self._session.fetcher.document(fetched)
+            if self._documents and document.format != "html":
+                return SitePage(url in self._known or self._test(document))
+            links = document.links
+            switches = self._scope.switches(document.final_url, links.anchors)
+            anchors = [anchor for anchor in links.anchors if anchor not in switches]
+            is_item = url in self._known or self._test(document)
+            if is_item is not False:
+                self._site_items.prepare(document)
+            found = SitePage(is_item, anchors, links.nofollow, links.buying)
+            found.template, found.canonical = document.template, links.canonical
+            if not found.is_item or self._session.source.table.many:
+                pager = document.pager
+                found.next_url, found.has_button = pager.next_url, bool(pager.button)
+                found.row_links = _row_links(document) if pager.button else []
+                # Where an item or a list was, a notice or a wall must not pass for a plain page.
+                was_there = url in self._starts or self.queue.holds_items(link.pattern)
+                if was_there and not found.is_item and (verdict := diagnose(document)):
+                    raise PageError(*verdict)
+        except PipelineError as error:
+            page.outcome = error.outcome if isinstance(error, PageError) else "refused"
+            page.reason = str(error)
+            return SitePage()
+        return found
+
+    def _test(self, document: Page) -> bool | None:
+        """Return True for an item's page, or None if it shows only part of an item."""
+        if pattern := self._options.url_pattern:
+            return bool(re.search(pattern, document.url))
+        is_home = is_root(document.final_url) and not self._items_lead_on
+        if is_home or not (item := self._site_items.read(document)):
+            return False
+        return item.is_whole or None
+
+    def _follow(self, link: SiteLink, found: SitePage, private: bool) -> None:
+        is_leaf = bool(found.is_item) and not self._items_lead_on
+        leads_to_items = is_fruitful = False
+        for address in found.links:
+            # "Buy now" may lead to the item's page, or may put the item in a cart.
+            if address in found.buying and not self.queue.holds_items(address_pattern(address)):
+                continue
+            known = self.queue.links.get(address)
+            if not known or (known.doubts and not is_leaf):
+                known = self._offer(address, link, private, is_leaf, address in found.nofollow)
+            if known and not is_leaf:
+                url = known.request.url
+                is_like_items = self.queue.holds_items(known.pattern)
+                self._lists.entries[link.request.url].add(url)
+                if self._is_first_listing(url):
+                    is_fruitful |= is_like_items
+                leads_to_items |= is_like_items
+        if (
+            found.next_url
+            and (not link.doubts or is_fruitful)
+            and self._scope.holds(found.next_url)
+        ):
+            distance = link.distance + (0 if leads_to_items else 1)
+            self.queue.put(self._request(found.next_url, private), distance)
+
+    def _is_first_listing(self, url: str) -> bool:
+        """Note a link of a list. Return False if some list has led to its item before."""
+        if url in self._lists.listed:
+            return False
+        addresses = self._site_items.addresses
+        same = {url, *addresses.related(url)}
+        linked = same.union(*(self._shortcuts.stand_ins.get(each, ()) for each in same))
+        is_first = self._lists.listed.isdisjoint(linked)
+        self._lists.listed |= same
+        self._found += is_first and not self._items.keys().isdisjoint(same)
+        return is_first
+
+    def _offer(
+        self, address: str, parent: SiteLink, private: bool, from_item: bool, nofollow: bool
+    ) -> SiteLink | None:
+        """Queue a link if it is in scope and may show something new, and return its entry."""
+        if not self._scope.holds(address):
+            return None
+        request = self._request(address, private)
+        if (doubts := self._scope.doubts(request.url)) is None:
+            return None
+        inherited: frozenset[str] = frozenset()
+        if not doubts and (from_item or nofollow or parent.doubts):
+            doubts = {address_pattern(request.url)}
+            inherited = parent.doubts | parent.inherited
+        self.queue.put(request, max(parent.distance, 0) + 1, frozenset(doubts), inherited)
+        return self.queue.links[request.url]
+
+    def _drop_copies(self) -> None:
+        """Leave each item under one address. This blocks."""
+        self._copies = {
+            copy: kept
+            for copy, kept in self._site_items.copies().items()
+            if copy not in self._starts or self._site_items.is_canonical(kept)
+            # A stored item's page that now shows something else may be in trouble.
+            if not self._site_items.is_renamed(copy)
+        }
+        stand_ins = self._shortcuts.stand_ins
+        # A guess that shows some other item than was meant may be the site's default page.
+        strays = self._shortcuts.guesses - self._lists.listed - {*stand_ins, *self._copies.values()}
+        self._lists.listed |= {
+            url for url in stand_ins if not self._lists.listed.isdisjoint(stand_ins[url])
+        }
+        self._lists.listed |= {
+            kept for copy, kept in self._copies.items() if copy in self._lists.listed
+        }
+        for url in self._copies.keys() | strays:
+            self._items.pop(url, None)
+
+    def _result(self) -> Crawl:
+        links = self.queue.links
+        sure = Counter(links[url].pattern for url, is_item in self._items.items() if is_item)
+        crawl, failed = Crawl(), []
+        failed_before = {page.url for page in self._last.navigation if page.outcome != "ok"}
+        for url, page in sorted(self._pages.items()):
+            pattern = links[url].pattern
+            is_likely = sure[pattern] > 0 and self.queue.holds_items(pattern)
+            is_item = url in self._items and (self._items[url] or is_likely)
+            is_kept = is_item or (url in self._known and url not in self._copies)
+            (crawl.pages if is_kept else crawl.navigation).append(page)
+            is_news = (page.ends or url not in failed_before) and url not in self._shortcuts.guesses
+            if url in self._starts:
+                has_failed = page.outcome != "ok"
+            elif is_kept:
+                has_failed = makes_incomplete(page, self._session.source)
+            else:
+                has_failed = page.outcome in UNANSWERED and bool(is_news)
+            if has_failed:
+                failed.append(page)
+        gaps = describe_failures(failed) + self._gaps
+        if self._is_out_of_budget:
+            gaps.append(self._budget_message())
+            crawl.memory["unvisited"] = sorted(self._known - self._pages.keys())
+        if not gaps and not crawl.pages:
+            gaps.append(
+                f"None of the site's {len(self._pages):,} pages shows an item; "
+                "check `preset` or `examples`, or name the items' addresses in `url_pattern`"
+            )
+        kept = {page.url for page in crawl.pages}
+        names = self._stored_names | self._site_items.names
+        crawl.memory["item_names"] = {url: names[url] for url in sorted(kept & names.keys())}
+        crawl.memory |= self._lists.memory(kept, self._known)
+        crawl.memory["copies"] = self._copies
+        crawl.pages += [page for page in self._examples if page.url not in kept]
+        crawl.complete, crawl.problems = not gaps, gaps + self._notes
+        return crawl
+
+    def _budget_message(self) -> str:
+        message = f"Stopped at `max_pages: {self._budget}`"
+        others = Counter(self.queue.links[u].pattern for u in self._pages if u not in self._items)
+        for pattern, count in others.most_common(1):
+            if count * 4 > self._budget:
+                return (
+                    f"{message}. {count:,} pages like {pattern} held no item: if they have no end, "
+                    "as with a calendar or filters, name them in `whole_site.exclude`"
+                )
+        return f"{message}; raise it to read the rest"
+
+    def _request(self, address: str, private: bool) -> PageRequest:
+        access = self._session.client.access
+        url = access.secrets.hide(clean_url(address))
+        return PageRequest(url, access.address_of(address), "link", may_be_private=private)
+
+
+def _row_links(page: Page) -> list[str]:
+    """Return the first link of each row of the page's main list."""
+    rows = page.groups.main.rows if page.groups.main else []
+    hrefs = (row.links[0].attribute("href") for row in rows if row.links)
+    return [url for href in hrefs if (url := resolve_url(href, page.locale.base_url))]

@@ -1,0 +1,1 @@
+"""Send HTTP requests politely, with the source's credentials, and only to public addresses."""

@@ -1,0 +1,183 @@
+"""A source's headers, cookies, proxy and login, and which hosts may have them.
+
+A secret belongs to the origin that it was given for. Every request, plain or rendered and after
+every redirect, gets its headers from `Credentials.outgoing`, which enforces that.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from functools import cache, cached_property
+from importlib.metadata import version
+from urllib.request import getproxies, proxy_bypass
+
+from aiohttp import encode_basic_auth
+from yarl import URL
+
+from extraction_pipeline.errors import SourceError
+from extraction_pipeline.fetching.http.access_logins import read_login
+from extraction_pipeline.fetching.http.address_guard import is_loopback
+from extraction_pipeline.fetching.pages import PageError
+from extraction_pipeline.fetching.secrets import Secrets
+from extraction_pipeline.fetching.targets import PageRequest
+from extraction_pipeline.sources import Source, expand_secrets
+
+ROBOT_NAME = "extraction-pipeline"
+# These describe the client and hold no credentials, so every host gets them.
+OPEN_HEADERS = frozenset({"user-agent", "accept", "accept-language"})
+
+Origin = tuple[str, str, int | None]
+
+
+@cache
+def user_agent() -> str:
+    """Return the default User-Agent, which names this tool and its version."""
+    return f"{ROBOT_NAME}/{version(ROBOT_NAME)}"
+
+
+def origin_of(url: URL) -> Origin:
+    """Return a URL's scheme, host and port."""
+    return url.scheme, url.raw_host or "", url.port
+
+
+def allowed_origins(listed: URL) -> list[Origin]:
+    """Return the origins that may have a listed address's secrets: its own, and that over TLS."""
+    if listed.scheme == "http" and listed.is_default_port():
+        return [origin_of(listed), ("https", listed.raw_host or "", 443)]
+    return [origin_of(listed)]
+
+
+class Credentials:
+    """Hold a source's credentials, and decide which of them each request may carry."""
+
+    def __init__(self, source: Source, listed: Iterable[PageRequest]) -> None:
+        options = source.options.fetch
+        self._source = source
+        self._headers = {"user-agent": user_agent(), **self._expanded(options.headers, fold=True)}
+        self._open_headers = {k: v for k, v in self._headers.items() if k in OPEN_HEADERS}
+        self._cookies = self._expanded(options.cookies)
+        self._proxy = (
+            self._validated_proxy(expand_secrets(options.proxy)) if options.proxy else None
+        )
+        self.login = read_login(source)
+
+        self._listed: set[Origin] = set()
+        self._passwords: dict[Origin, str] = {}
+        self._secret_urls: defaultdict[Origin, str] = defaultdict(str)
+        expanded = [target for target in listed if self._admit(target)]
+        # Every listed host gets these.
+        shared = [f"{name}: {text}" for name, text in (options.headers | options.cookies).items()]
+        shared.append(str(options.body))
+        # These go to the proxy, or to whichever site shows the form.
+        steps = options.steps + (options.sign_in.steps if options.sign_in else [])
+        unbound = [f"{box}: {text}" for step in steps for box, text in (step.fill or {}).items()]
+        unbound += [options.proxy or "", options.sign_in.url if options.sign_in else ""]
+        self._shared_secrets, self._unbound_secrets = " ".join(shared), " ".join(unbound)
+        self.secrets = Secrets(
+            [*shared, *unbound, *(target.url for target in expanded)],
+            [target.address for target in expanded],
+        )
+
+    @property
+    def agent(self) -> str:
+        """Return the User-Agent that requests are sent with."""
+        return self._headers["user-agent"]
+
+    @property
+    def has_own_agent(self) -> bool:
+        """Return True if the source sets a User-Agent of its own."""
+        return self.agent != user_agent()
+
+    def outgoing(
+        self, url: URL, headers: Mapping[str, str], content: str = "", *, is_own_body: bool = False
+    ) -> dict[str, str]:
+        """Return the headers to send: these without foreign secrets, and the source's own.
+
+        Raise PageError if the address or the content would give a secret to another origin.
+        """
+        origin = origin_of(url)
+        if is_own_body and origin not in self._listed:
+            raise PageError("refused", "leads to another host; list it to send it `body`")
+        if names := self._foreign_secrets(origin, f"{url} {content}"):
+            raise PageError(
+                "refused",
+                f"would pass {min(names)} on to {url.origin()}; list that host's address instead",
+            )
+        allowed = {
+            name.lower(): value
+            for name, value in headers.items()
+            if not self._foreign_secrets(origin, value)
+        }
+        allowed |= self._headers if origin in self._listed else self._open_headers
+        if origin in self._passwords:
+            allowed.setdefault("authorization", self._passwords[origin])
+        return allowed
+
+    def _foreign_secrets(self, origin: Origin, text: str) -> set[str]:
+        """Return the names of the credentials in a text that were not given for this origin."""
+        if not (names := self.secrets.credentials_in(text)):
+            return names
+        given = self._unbound_secrets + self._secret_urls.get(origin, "")
+        if origin in self._listed:
+            given += self._shared_secrets
+        return {name for name in names if name not in given}
+
+    def cookies_for(self, url: URL) -> dict[str, str]:
+        """Return the source's cookies for a listed origin, and none for any other."""
+        return self._cookies if origin_of(url) in self._listed else {}
+
+    def proxy_for(self, url: URL) -> URL | None:
+        """Return the source's proxy, or else the one that the environment sets for this URL."""
+        if self._proxy:
+            return self._proxy
+        host = url.raw_host or ""
+        found = self._proxy_variables.get(url.scheme) or self._proxy_variables.get("all")
+        if not found or is_loopback(host) or proxy_bypass(host):
+            return None
+        return self._validated_proxy(found)
+
+    def address_of(self, link: str) -> str:
+        """Return the address to request for an archived page's link, with its secrets restored."""
+        if "$" not in link:
+            return link
+        return self.secrets.restore(link, self._secret_urls.get(origin_of(URL(link)), ""))
+
+    def _admit(self, target: PageRequest) -> bool:
+        """Note a host that the user listed, and tell whether its URL holds a secret."""
+        url = URL(target.address, encoded=True)
+        has_secret = "${" in target.url
+        for origin in allowed_origins(url):
+            self._listed.add(origin)
+            if url.raw_user is not None:
+                self._passwords[origin] = encode_basic_auth(url.user or "", url.password or "")
+            if has_secret:
+                self._secret_urls[origin] += target.url
+        return has_secret
+
+    @cached_property
+    def _proxy_variables(self) -> dict[str, str]:
+        return getproxies()
+
+    def _expanded(self, texts: Mapping[str, str], fold: bool = False) -> dict[str, str]:
+        """Fill in each value's `${NAME}` variables. `fold` puts the names in lower case."""
+        expanded = {}
+        for name, text in texts.items():
+            value = expand_secrets(text).strip()
+            if not value.isprintable():
+                raise SourceError(
+                    f"{self._source.path}: the value of {name} has a line break or a control "
+                    "character. Put it on one line."
+                )
+            expanded[name.lower() if fold else name] = value
+        return expanded
+
+    def _validated_proxy(self, text: str) -> URL:
+        try:
+            proxy = URL(text if "://" in text else f"http://{text}")
+        except ValueError:
+            proxy = URL()
+        if proxy.scheme not in ("http", "https") or not proxy.host:
+            raise SourceError(
+                f"{self._source.path}: the proxy is not an HTTP proxy's address. Write it as "
+                "http://user:password@host:port, with special characters percent-encoded."
+            )
+        return proxy

@@ -1,0 +1,145 @@
+"""The client, the browser and the login that all pages of one visit share."""
+
+import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass, field, replace
+
+from extraction_pipeline.common.archive import Archive
+from extraction_pipeline.errors import PipelineError
+from extraction_pipeline.fetching.archiving_journal import Journal
+from extraction_pipeline.fetching.browser.browser import Browser
+from extraction_pipeline.fetching.http.access import Credentials
+from extraction_pipeline.fetching.http.client import HttpClient
+from extraction_pipeline.fetching.http.politeness import Politeness
+from extraction_pipeline.fetching.http.politeness_frontier import Frontier
+from extraction_pipeline.fetching.pages import Crawl, DataTest
+from extraction_pipeline.fetching.session.fetcher import FetchedDocument, Fetcher
+from extraction_pipeline.fetching.session.fetcher_shortcuts import Revalidator
+from extraction_pipeline.fetching.session.login import LoginRenewal
+from extraction_pipeline.fetching.session.login_session_marks import SignedInMarkers
+from extraction_pipeline.fetching.session.rendering import Renderer, ValueReader
+from extraction_pipeline.fetching.targets import PageRequest
+from extraction_pipeline.page.listing import show_same_list
+from extraction_pipeline.settings import Settings
+from extraction_pipeline.sources import Source
+
+
+@dataclass(frozen=True)
+class FetchSession:
+    """Bundle the parts that fetch one visit's pages."""
+
+    source: Source
+    previous: Crawl | None
+    client: HttpClient
+    fetcher: Fetcher
+    renderer: Renderer
+    frontier: Frontier
+    login: LoginRenewal | None
+    journal: Journal | None
+    shortcuts: Revalidator
+    _resuming: set[int] = field(default_factory=set)  # listings that are still read from `journal`
+
+    async def fetch(self, target: PageRequest) -> FetchedDocument:
+        """Fetch a page, or reuse a recent copy, and note a healthy new one in the journal."""
+        journal = self.journal if target.address else None
+        resumed = journal.resumed.get((target.role, target.url)) if journal else None
+        if target.role == "main" and (target.template or self.source.options.paginate):
+            if resumed and not target.position and await self._is_unchanged_where_stopped(target):
+                self._resuming.add(target.listing)
+            resumed = resumed if target.listing in self._resuming else None
+        if reused := await self.fetcher.reusable_copy(target, resumed):
+            return reused
+        self._resuming.discard(target.listing)
+        fetched = await self._fetch(target)
+        # The journal keeps neither headers nor what the browser could not load.
+        is_all = not (fetched.is_paged_by_headers or fetched.cut_short)
+        if journal and fetched.page.outcome == "ok" and is_all:
+            await journal.note(target.listing, fetched.page)
+        return fetched
+
+    async def _fetch(self, target: PageRequest) -> FetchedDocument:
+        fetch = self.renderer.fetch
+        return await (self.login.fetch(target, fetch) if self.login else fetch(target))
+
+    async def _is_unchanged_where_stopped(self, first: PageRequest) -> bool:
+        """Return True if a listing is unchanged at the page where an interrupted visit stopped.
+
+        Otherwise, resuming it would miss the rows that have moved.
+        """
+        reached = self.journal.reached.get(first.listing) if self.journal else None
+        if not reached or first.body:
+            return False
+        address = self.client.access.address_of(reached.url)
+        now = await self._fetch(replace(first, url=reached.url, address=address))
+        if now.page.outcome != "ok":
+            return False
+        return now.page.digest == reached.digest or await asyncio.to_thread(
+            self._show_one_list, FetchedDocument(reached), now
+        )
+
+    def _show_one_list(self, one: FetchedDocument, other: FetchedDocument) -> bool:
+        try:
+            return show_same_list(self.fetcher.document(one), self.fetcher.document(other))
+        except PipelineError:
+            return False
+
+    def with_findings(self, crawl: Crawl) -> Crawl:
+        """Add what the visit found out about rendering, shortcuts and the login."""
+        crawl.memory |= self.shortcuts.memory
+        if self.login and self.login.marks:
+            crawl.memory["signed in"] = self.login.marks.memory
+        crawl.problems += self.renderer.advice
+        crawl.memory |= self.renderer.memory
+        return crawl
+
+
+@asynccontextmanager
+async def open_session(
+    source: Source,
+    settings: Settings,
+    archive: Archive,
+    listed: list[PageRequest],
+    has_data: DataTest,
+    previous: Crawl | None = None,
+    shard: tuple[int, int] = (0, 1),
+    journal: Journal | None = None,
+    *,
+    read_values: ValueReader = lambda *_: None,
+    takes_shortcuts: bool = True,
+) -> AsyncIterator[FetchSession]:
+    """Open the client and browser for a visit. `listed` are the pages that the source names."""
+
+    async def as_visitor(target: PageRequest) -> FetchedDocument:
+        visitor = _signed_out(source)
+        async with open_session(
+            visitor, settings, archive, listed, has_data, previous, takes_shortcuts=False
+        ) as session:
+            return await session.fetch(target)
+
+    access = Credentials(source, (target for target in listed if target.address))
+    politeness = Politeness(source.options.fetch, shard)
+    # Workers beyond the host's limit archive their pages while the others fetch.
+    frontier = Frontier(politeness.concurrency + 2, source.options.max_pages)
+    async with (
+        HttpClient(source.options.fetch, access, politeness) as client,
+        Browser(source, settings, client, frontier) as browser,
+    ):
+        shortcuts = Revalidator(source, previous, allowed=takes_shortcuts)
+        fetcher = Fetcher(source, archive, client, previous, shortcuts)
+        renderer = Renderer(source, fetcher, browser, has_data, read_values, previous)
+        login, form = None, source.options.fetch.sign_in
+        if form or access.login:
+            known = previous.memory.get("signed in") if previous else None
+            # If none were found, the login may have been stale then, so a new one is compared anew.
+            known = known if known or shortcuts.is_same_request else None
+            marks = None if form and form.signed_in else SignedInMarkers(fetcher, as_visitor, known)
+            login = LoginRenewal(source, client, browser, fetcher, has_data, marks)
+        yield FetchSession(
+            source, previous, client, fetcher, renderer, frontier, login, journal, shortcuts
+        )
+
+
+def _signed_out(source: Source) -> Source:
+    fetch = source.options.fetch.model_copy(update={"login": None, "sign_in": None})
+    return replace(source, options=source.options.model_copy(update={"fetch": fetch}))

@@ -1,0 +1,1 @@
+"""Manage the DuckDB files: their locks, their format, and the copy that users query."""

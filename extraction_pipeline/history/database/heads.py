@@ -1,0 +1,50 @@
+"""Cache each source's newest snapshot and selectors in a small file.
+
+Every visit starts by asking for these, and so need neither open the warehouse nor wait for its
+lock. A file is deleted before its source is written to and saved afterwards, so it can be missing
+but never out of date.
+"""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+from msgspec import Struct
+
+from extraction_pipeline.history.tables import logs_audit
+from extraction_pipeline.history.tables.catalog import Catalog, StoredSnapshot
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection as Connection
+
+
+class Head(Struct):
+    """Hold a source's last usable snapshot, its version number, and the latest selectors."""
+
+    version: int
+    snapshot: StoredSnapshot | None
+    selectors: dict[str, Any] | None
+
+
+def head_before(db: Connection, source: str, position: str) -> Head:
+    """Read from the warehouse the last snapshot before a position, and the latest selectors."""
+    version, snapshot, _ = Catalog(db, source).place(position)
+    return Head(version, snapshot, logs_audit.latest_selectors(db, source)[1])
+
+
+def load_head(file: Path) -> Head | None:
+    """Read a head file, or return None if it is missing or incomplete."""
+    try:
+        return msgspec.json.decode(file.read_bytes(), type=Head)
+    except (OSError, msgspec.DecodeError):  # missing, or not written to its end
+        return None
+
+
+def save_head(file: Path, head: Head) -> None:
+    """Write a head file, ignoring errors."""
+    with suppress(OSError):  # the warehouse has the same answer
+        file.parent.mkdir(exist_ok=True)
+        file.write_bytes(msgspec.json.encode(head))

@@ -1,0 +1,1 @@
+"""Work out what a visit changed, and which changes are too suspicious to store yet."""

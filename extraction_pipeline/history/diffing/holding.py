@@ -1,0 +1,300 @@
+"""Find the changes that are too suspicious to store on the evidence of one visit."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import cached_property
+from itertools import groupby, islice
+from operator import attrgetter
+from typing import Any, NamedTuple
+
+from extraction_pipeline.common.records_records import Record, Values
+from extraction_pipeline.common.values import fold
+from extraction_pipeline.history.changes import HoldKind
+from extraction_pipeline.history.diffing.identity_addresses import item_part
+from extraction_pipeline.history.observations import Observation
+from extraction_pipeline.history.snapshot import HoldSettings
+from extraction_pipeline.sanitizing.cleaning_placeholders import has_placeholder, is_placeholder
+
+# So many different values, in this share of a table or a page, do not become one by chance.
+SEVERAL, NEARLY_ALL = 3, 0.8
+LONG_TEXT = 1_000  # characters
+_ALL_NINES = re.compile(r"9{5,}(?:\.(?:9+|0+|90))?")
+# These can be the real price of one item, but are placeholders if many prices jump to them.
+_TOKEN_PRICE = re.compile(r"9{4}(?:\.(?:9+|0+))?|0\.01")
+RUN = 1_000  # records that are counted at a time
+
+Group = tuple[str, Any, str | None]  # a column, a value, and a page or None for the whole table
+
+
+class Difference(NamedTuple):
+    """Describe what a visit would change in one record."""
+
+    record: Record
+    known: Values | None  # None for a new record
+    updates: Values
+
+
+class Suspicion(NamedTuple):
+    """Describe why a new value is suspect."""
+
+    kind: HoldKind
+    why: str
+    whole: bool = False  # it casts doubt on all of the record
+
+
+class ChangeScreen:
+    """Check a visit's differences for placeholders, implausible values and replaced items."""
+
+    def __init__(
+        self, observation: Observation, options: HoldSettings, differences: Sequence[Difference]
+    ) -> None:
+        self._observation = observation
+        self._factor = options.factor
+        layout = observation.layout
+        self._name, self._price = layout.name_column, layout.price_column
+        self._types = {
+            name: column.datatype
+            for name, column in layout.declared.items()
+            if name == column.field and not column.many and name not in options.exempt
+        }
+        self._differences = differences
+        self._uniform = self._uniform_values()
+
+    def suspects(self) -> Iterable[Difference]:
+        """Return the differences that are worth a look. In a new table, only a text can be odd."""
+        if any(difference.known is not None for difference in self._differences):
+            return self._differences
+        names = [name for name, datatype in self._types.items() if datatype.is_text]
+        texts = {each.updates.get(name) for each in self._differences for name in names}
+        odd = set(filter(is_placeholder, filter(None, texts)))
+        return (
+            each
+            for each in (self._differences if odd else ())
+            if any(each.updates.get(name) in odd for name in names)
+        )
+
+    def suspicions(self, difference: Difference) -> Iterator[tuple[str, Suspicion]]:
+        """Yield each suspect column of a record, with the reason."""
+        name = self._name
+        if name in self._types and difference.updates.get(name):
+            if difference.known is None and is_placeholder(difference.updates[name]):
+                yield name, Suspicion("placeholder", "it is a placeholder", whole=True)
+                return
+            if why := self._replacement(difference):
+                yield name, Suspicion("replaced", why, whole=True)
+                return
+        if moved := self._read_elsewhere(difference):
+            yield moved
+            return
+        for column, new in difference.updates.items():
+            is_lost = new is None and difference.known
+            is_screened = new is not None and column in self._types
+            if is_screened and (suspicion := self._suspicion(difference, column, new)):
+                yield column, suspicion
+            elif is_lost and column == self._price and self._have_most_prices_gone:
+                yield column, Suspicion("implausible", "nearly all prices went at once")
+
+    def _suspicion(self, difference: Difference, column: str, new: Any) -> Suspicion | None:
+        """Return why one column's new value is suspect, or None."""
+        datatype = self._types[column]
+        old = (difference.known or {}).get(column)
+        if datatype.is_text:
+            is_unfilled = has_placeholder if isinstance(old, str) else is_placeholder
+            if is_unfilled(new) and not (isinstance(old, str) and has_placeholder(old)):
+                return Suspicion("placeholder", "it is a placeholder")
+            # A notice in words that we do not know may stand in for a document.
+            if isinstance(old, str) and len(old) >= max(LONG_TEXT, self._factor * len(str(new))):
+                return Suspicion("implausible", "a long text lost nearly all of its length")
+        pages = (None, difference.record.url)
+        count = (
+            max(self._uniform.get((column, new, page), 0) for page in pages) if self._uniform else 0
+        )
+        if datatype.is_money and (jump := self._jump(column, old, new, is_uniform=bool(count))):
+            return jump
+        if count and not (column == self._price and self._ends_a_sale(difference, new)):
+            return Suspicion("implausible", f"{count:,} records changed to this one value at once")
+        if column == self._price and old is None and self._have_most_prices_jumped:
+            return Suspicion("implausible", "nearly all known prices jumped in the same visit")
+        return None
+
+    def _ends_a_sale(self, difference: Difference, price: str) -> bool:
+        """Return True if the record showed this very amount before, as a former price."""
+        known = difference.known or {}
+        amounts = (name for name, datatype in self._types.items() if datatype.is_money)
+        return any(known.get(name) == price for name in amounts)
+
+    def _jump(self, column: str, old: Any, new: str, *, is_uniform: bool) -> Suspicion | None:
+        """Return a suspicion if a price moved by the hold factor, or looks like a placeholder."""
+        after = float(new)
+        # The old value may be of another type, if the field was retyped.
+        before = float(old) if isinstance(old, str) and old.replace(".", "", 1).isdigit() else 0
+        # Rounding undoes the error of floating point, so that exactly tenfold counts.
+        low, high = sorted((before, after))
+        is_jump = before > 0 and high >= round(low * self._factor, 6)
+        if not (is_jump or is_uniform):
+            return None
+        if _ALL_NINES.fullmatch(new):
+            return Suspicion("placeholder", "a price of all nines is a placeholder")
+        if is_jump and is_uniform and _TOKEN_PRICE.fullmatch(new):
+            return Suspicion("placeholder", f"a price of {new} throughout is a placeholder")
+        # One item can be given away, and shipping can become free for all.
+        if after <= 0 and column == self._price and (is_uniform or self._are_most_prices_zero):
+            return Suspicion("placeholder", "a price of zero throughout is a placeholder")
+        if not is_jump:
+            return None
+        if after <= 0:
+            return Suspicion("implausible", "it fell to nothing")
+        verb = "rose" if after > before else "fell"
+        return Suspicion("implausible", f"it {verb} by a factor of {high / low:,.0f}")
+
+    @cached_property
+    def _are_most_prices_zero(self) -> bool:
+        prices = [each.values.get(self._price or "") for each in self._observation.records]
+        zeros = [float(price) <= 0 for price in prices if price is not None]
+        return sum(zeros) >= NEARLY_ALL * len(zeros)
+
+    @cached_property
+    def _have_most_prices_jumped(self) -> bool:
+        """Return True if nearly all known prices jumped in this visit.
+
+        A first price, which has nothing to be compared with, is then no surer than those.
+        """
+        price, jumps, firsts = self._price or "", 0, 0
+        for _, known, updates in self._differences:
+            old, new = (known or {}).get(price), updates.get(price)
+            if new is not None:
+                firsts += old is None
+                jumps += old is not None and bool(self._jump(price, old, new, is_uniform=False))
+        if jumps < SEVERAL:
+            return False
+        read = sum(each.values.get(price) is not None for each in self._observation.records)
+        return jumps >= NEARLY_ALL * (read - firsts)
+
+    @cached_property
+    def _have_most_prices_gone(self) -> bool:
+        """Return True if nearly all records lost their price at once, whatever its column's name.
+
+        Any other field may well go, as when a sale ends.
+        """
+        price = self._price or ""
+        gone = sum(
+            known is not None and updates.get(price, "") is None
+            for _, known, updates in self._differences
+        )
+        left = sum(each.values.get(price) is not None for each in self._observation.records)
+        return price in self._types and gone >= max(SEVERAL, NEARLY_ALL * (gone + left))
+
+    def _uniform_values(self) -> dict[Group, int]:
+        """Count the records that changed to each value that now fills a column or a page."""
+        # Dates do become one, as on the day when everything was last updated.
+        columns = {
+            name
+            for name, datatype in self._types.items()
+            if not (datatype.is_temporal or datatype.is_categorical or datatype.is_nested)
+        }
+        changed = Counter(column for column, *_ in self._replacements(columns))
+        columns = {column for column, count in changed.items() if count >= SEVERAL}
+        if not (columns and (candidates := _locally_uniform(self._observation.records, columns))):
+            return {}
+        counts = Counter[Group]()
+        replaced = defaultdict[Group, set[str]](set)
+        for column, old, new, url in self._replacements(columns):
+            for group in candidates.intersection([(column, new, None), (column, new, url)]):
+                counts[group] += 1
+                if len(replaced[group]) < SEVERAL:
+                    replaced[group].add(str(old))
+        common = {group for group, old in replaced.items() if len(old) >= SEVERAL}
+        columns = {column for column, _, _ in common}
+        shown = Counter[Group]()
+        read = Counter[tuple[str, str | None]]()
+        for record in self._observation.records if common else ():
+            for column in columns:
+                if (value := record.values.get(column)) is not None:
+                    for page in (None, record.url):
+                        read[column, page] += 1
+                        if (column, value, page) in common:
+                            shown[column, value, page] += 1
+        return {
+            (column, value, page): counts[column, value, page]
+            for column, value, page in common
+            if shown[column, value, page] >= NEARLY_ALL * read[column, page]
+        }
+
+    def _replacements(self, columns: set[str]) -> Iterator[tuple[str, Any, Any, str]]:
+        """Yield the column, old value, new value and page wherever one value replaced another."""
+        for record, known, updates in self._differences:
+            for column in columns.intersection(updates) if known else ():
+                if known and updates[column] is not None and known.get(column) is not None:
+                    yield column, known[column], updates[column], record.url
+
+    def _replacement(self, difference: Difference) -> str:
+        """Return why a renamed record that is keyed by address is another product, or ""."""
+        record, known, updates = difference
+        layout = self._observation.layout
+        name = self._name or ""
+        if not (known and known.get(name) and layout.is_keyed_by_address):
+            return ""
+        if has_placeholder(updates[name]) or self._uniform.get((name, updates[name], None)):
+            return ""
+        old, new = _words(str(known[name])), _words(updates[name])
+        target = self._observation.redirects.get(record.url)
+        # A longer name is a rewording, unless a redirect leads to it, as to a successor.
+        is_extended = old <= new or new <= old
+        for code in layout.code_columns:
+            if known.get(code) and record.values.get(code):
+                if code in updates and (target or not is_extended):
+                    return f"its address now shows another product, with another {code}"
+                return ""
+        is_repriced = updates.get(self._price or "") is not None
+        if target and old != new and (is_repriced or not is_extended):
+            return f"its address now leads to another product, at {target}"
+        if is_repriced and not is_extended and 2 * len(old & new) <= min(len(old), len(new)):
+            return "its address now shows another product, with another name and price"
+        return ""
+
+    def _read_elsewhere(self, difference: Difference) -> tuple[str, Suspicion] | None:
+        """Suspect a change read from a record's own page, if that page now redirects.
+
+        A page that gives the record's name is left to `_replacement`.
+        """
+        record, known, updates = difference
+        layout, redirects = self._observation.layout, self._observation.redirects
+        if not (known and redirects):
+            return None
+
+        def page_of(column: str) -> str:
+            return (column in record.evidence and record.evidence[column].url) or record.url
+
+        own = str(record.values.get(layout.link_column or "")) if layout.key else record.url
+        if own not in redirects or item_part(own) == item_part(redirects[own]):
+            return None
+        if self._name and record.values.get(self._name) and page_of(self._name) == own:
+            return None
+        for column in (*layout.code_columns, self._price, *updates):
+            if column in self._types and updates.get(column) is not None and page_of(column) == own:
+                why = f"its address now leads to another page, at {redirects[own]}"
+                return column, Suspicion("replaced", why, whole=True)
+        return None
+
+
+def _locally_uniform(records: Iterable[Record], columns: Collection[str]) -> set[Group]:
+    """Return the values that nearly fill a column in some run of one page's records.
+
+    Only those can nearly fill a page or the table, so the others need not be counted.
+    """
+    found: set[Group] = set()
+    for page, own in groupby(records, attrgetter("url")):
+        while run := [record.values for record in islice(own, RUN)]:
+            for column in columns:
+                counts = Counter([values.get(column) for values in run])
+                del counts[None]
+                for value, count in counts.most_common(1):
+                    if count >= NEARLY_ALL * counts.total():
+                        found.update([(column, value, None), (column, value, page)])
+    return found
+
+
+def _words(name: str) -> set[str]:
+    # Scripts without spaces count each character as a word.
+    return set(re.findall(r"[\u3040-\u9fff]|[^\W\u3040-\u9fff]+", fold(name)))

@@ -1,0 +1,1 @@
+"""Read and write the warehouse's tables and views, given an open connection."""

@@ -1,0 +1,53 @@
+"""Free the room that a source's old snapshots take in the archive, and lose none of them."""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from datetime import date
+from typing import TYPE_CHECKING
+
+from extraction_pipeline.history.observations import SnapshotFiles
+from extraction_pipeline.history.observations_record_files import PREFIX, LostFileError
+from extraction_pipeline.history.tables.catalog import StoredSnapshot
+
+if TYPE_CHECKING:
+    from extraction_pipeline.history.writing.rewriting import Rewriter
+
+
+def stored_whole(
+    files: SnapshotFiles, snapshots: list[StoredSnapshot], first_kept: date
+) -> list[str]:
+    """Return the visits before a day whose files have all their records, as once all files did."""
+    old = (each for each in snapshots if each.observed_at.date() < first_kept)
+    return [each.visit for each in old if files.is_whole(each.records_file)]
+
+
+def store_as_difference(log: Rewriter, visit: str) -> None:
+    """Write a visit's file again, building on the visit before it."""
+    if stored := log.catalog.attempt(visit)[0]:
+        before = log.catalog.place(stored.position).before
+        observation = log.files.load(stored.records_file)
+        name, _ = log.files.save(observation, after=before.records_file if before else "")
+        log.update(visit, {"records_file": name})
+
+
+def unneeded_files(
+    files: SnapshotFiles, snapshots: list[StoredSnapshot], first_kept: date
+) -> set[str]:
+    """Return the files from before a day that no visit needs.
+
+    They hold what an expired visit remembered for the next, or a reading that was since replaced.
+    """
+    names = set(files.names())
+    # A replay of the first kept day starts from the last visit before it.
+    old = [each for each in snapshots if each.observed_at.date() < first_kept][:-1]
+    remembered = {each.memory_file for each in snapshots[len(old) :]}
+    unneeded = {each.memory_file for each in old if each.memory_file} - remembered
+    visits = {name for name in names if name[0].isdigit()}
+    needed = {each.records_file for each in snapshots}
+    needed |= {name for name in visits if name >= f"{first_kept:%Y%m%d}"}
+    # If a file is lost, nobody can tell which others it builds on.
+    with suppress(LostFileError):
+        needed.update([each for name in needed for each in files.check(name)])
+        unneeded |= (visits | {name for name in names if name.startswith(PREFIX)}) - needed
+    return unneeded & names

@@ -1,0 +1,92 @@
+"""Turn a PDF's printed lines into Markdown paragraphs, without its running heads and feet."""
+
+import io
+import re
+from collections import Counter
+from functools import lru_cache
+from itertools import pairwise
+from statistics import median, mode
+from typing import Any, NamedTuple
+
+from extraction_pipeline.common.values import clean_text
+from extraction_pipeline.markdown.documents_plain_text import opens_item
+
+HEADING_SIZE = 1.15  # times the size of the body's type
+PARAGRAPH_GAP = 1.25  # times the usual distance between two lines
+MARGIN_LINES = 2  # at each end of a page, which may be a running head or a page number
+
+_NUMBER = re.compile(r"\d+")
+_SENTENCE_END = re.compile(r"[.!?:。][\"')”’]?$")
+_BROKEN_WORD = re.compile(r"[^\W\d]-$")
+
+
+class _Line(NamedTuple):
+    text: str
+    page: int
+    top: float
+    right: float
+    size: float
+
+
+@lru_cache(maxsize=4)
+def pdf_markdown(body: bytes) -> str:
+    """Return the text of a PDF that is known to open."""
+    import pdfplumber
+
+    pages: list[list[_Line]] = []
+    with pdfplumber.open(io.BytesIO(body)) as pdf:
+        for number, page in enumerate(pdf.pages):
+            found = page.dedupe_chars().extract_text_lines(x_tolerance_ratio=0.15)
+            pages.append([line for each in found if (line := _line(each, number)).text])
+            page.close()
+    lines = _without_margins(pages)
+    return "\n\n".join(_paragraphs(lines)) if lines else ""
+
+
+def _line(found: dict[str, Any], page: int) -> _Line:
+    size = median(round(character["size"], 1) for character in found["chars"])
+    return _Line(clean_text(found["text"]), page, found["top"], found["x1"], size)
+
+
+def _without_margins(pages: list[list[_Line]]) -> list[_Line]:
+    """Leave out what stands at the same height on most pages, with only its numbers changing."""
+
+    def pattern(line: _Line) -> tuple[str, int]:
+        return _NUMBER.sub("0", line.text), round(line.top / 4)
+
+    margins = [{*lines[:MARGIN_LINES], *lines[-MARGIN_LINES:]} for lines in pages]
+    counts = Counter(each for margin in margins for each in set(map(pattern, margin)))
+    return [
+        line
+        for lines, margin in zip(pages, margins, strict=True)
+        for line in lines
+        if line not in margin or counts[pattern(line)] < max(2, len(pages) / 2)
+    ]
+
+
+def _paragraphs(lines: list[_Line]) -> list[str]:
+    body_size = mode(line.size for line in lines for _ in line.text)
+    steps = [round(b.top - a.top) for a, b in pairwise(lines) if a.page == b.page and b.top > a.top]
+    # If every paragraph has one line, the commonest step is that between paragraphs.
+    step = min(mode(steps), 1.8 * body_size) if steps else body_size
+    right = max(line.right for line in lines)
+    paragraphs: list[str] = []
+    for previous, line in pairwise([lines[0], *lines]):
+        if not paragraphs or _opens_paragraph(previous, line, step, right):
+            paragraphs.append("## " * (line.size >= HEADING_SIZE * body_size) + line.text)
+        elif _BROKEN_WORD.search(previous.text) and line.text[0].islower():
+            paragraphs[-1] = paragraphs[-1][:-1] + line.text
+        else:
+            paragraphs[-1] += f" {line.text}"
+    return paragraphs
+
+
+def _opens_paragraph(previous: _Line, line: _Line, step: float, right: float) -> bool:
+    if abs(line.size - previous.size) > 0.5 or opens_item(line.text):
+        return True
+    has_ended = bool(_SENTENCE_END.search(previous.text))
+    if line.page != previous.page:
+        return has_ended
+    is_short = previous.right < 0.8 * right
+    is_apart = line.top - previous.top > PARAGRAPH_GAP * max(step, line.size)
+    return is_apart or (is_short and (has_ended or not line.text[0].islower()))

@@ -1,0 +1,102 @@
+"""Classifies elements for the Markdown writer, caching the result for those written alike."""
+
+from enum import Enum, auto
+
+from msgspec import Struct
+from selectolax.lexbor import LexborNode
+
+from extraction_pipeline.markdown.elements_addresses import Attributes
+from extraction_pipeline.markdown.writer_inline import EDGE, SOFT_EDGE
+from extraction_pipeline.page import hides_content, strikes_content
+from extraction_pipeline.page.content.regions import may_open_a_region
+from extraction_pipeline.page.dom.elements_markup import is_named, spell_out
+from extraction_pipeline.page.dom.visibility import style_of
+
+
+def _tags(names: str) -> frozenset[str]:
+    return frozenset(names.split())
+
+
+HEADINGS = _tags("h1 h2 h3 h4 h5 h6")
+_SPACED = HEADINGS | _tags("blockquote dl hr ol p table ul")
+_MARKED = HEADINGS | _tags("blockquote dd dt li table td th tr")
+_SECTIONS = _tags("article blockquote figure li main section td")
+_BOXES = _tags(
+    "address aside body caption center details dialog div fieldset figcaption footer form header "
+    "legend menu nav summary tbody tfoot thead"
+)
+_BLOCKS = _SPACED | _MARKED | _SECTIONS | _BOXES
+_EMPHASIS = _tags("abbr b bdi code em font i mark q strong sub u wbr")
+_LEAVES = _tags("br img input pre select")
+_NOT_TEXT = _tags(
+    "audio canvas datalist embed iframe link map meta object rp rt svg textarea video"
+)
+_MAX_KNOWN = 20_000
+_MAX_KNOWN_LENGTH = 500  # a style may hold a whole picture
+
+
+class Display(Enum):
+    """Say whether an element is skipped, or written as a leaf, inline or as a block."""
+
+    NONE = auto()
+    LEAF = auto()  # written at once, without a look at its children
+    INLINE = auto()
+    BLOCK = auto()
+
+
+class ElementTraits(Struct, frozen=True, gc=False):
+    """Describe how an element is written in Markdown."""
+
+    tag: str
+    display: Display
+    first_class: str = ""
+    struck: bool = False
+    edge: str = EDGE
+    spaced: bool = False  # has blank lines around it
+    marked: bool = False  # has Markdown syntax of its own
+    suspect: bool = False  # may be a menu or the like
+
+
+# The pages of a site have thousands of elements each, and share a few hundred ways to write them.
+_known: dict[tuple[object, ...], ElementTraits] = {}
+
+
+def traits_of(node: LexborNode, attributes: Attributes) -> ElementTraits:
+    """Return an element's traits, cached by all that they depend on."""
+    classes = attributes.get("class")
+    style = style_of(node, attributes)
+    # An attribute such as `data-strike="true"` may be all that sets a former price apart.
+    is_flagged = "true" in attributes.values() and strikes_content(node)
+    key = (node.tag, classes, style, "hidden" in attributes, is_flagged)
+    traits = _known.get(key)
+    if traits is None:
+        traits = _judge(node, node.tag or "", classes or "")
+        if len(_known) >= _MAX_KNOWN:
+            _known.clear()
+        if len(classes or "") + len(style or "") <= _MAX_KNOWN_LENGTH:
+            _known[key] = traits
+    return traits
+
+
+def _judge(node: LexborNode, tag: str, classes: str) -> ElementTraits:
+    if tag in _NOT_TEXT or hides_content(node):
+        return ElementTraits(tag, Display.NONE)
+    if tag in _LEAVES:
+        return ElementTraits(tag, Display.LEAF)
+    # A style sheet strikes a former price through.
+    struck = strikes_content(node) or (
+        "rice" in classes and is_named(spell_out(classes), "former_price_markup")
+    )
+    if tag not in _BLOCKS:
+        return ElementTraits(
+            tag, Display.INLINE, "", struck, SOFT_EDGE if tag in _EMPHASIS else EDGE
+        )
+    return ElementTraits(
+        tag,
+        Display.BLOCK,
+        classes.partition(" ")[0],
+        struck,
+        spaced=tag in _SPACED,
+        marked=tag in _MARKED,
+        suspect=may_open_a_region(tag, classes),
+    )

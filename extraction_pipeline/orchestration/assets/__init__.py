@@ -1,0 +1,1 @@
+"""Define the assets of a visit, their checks, and the job that runs them."""

@@ -1,0 +1,143 @@
+"""Define `latest/<source>`, the asset of a source's table. Materializing it makes a visit."""
+
+import warnings
+from collections.abc import Iterator
+from typing import Any
+
+import dagster as dg
+
+from extraction_pipeline.history import Warehouse
+from extraction_pipeline.orchestration.assets.checks import (
+    CheckResults,
+    check_evaluations,
+    check_specs,
+    read_check_results,
+)
+from extraction_pipeline.orchestration.assets.checks_metadata import as_code_block, as_metadata
+from extraction_pipeline.orchestration.assets.checks_tables import (
+    data_version,
+    table_events,
+    table_schema,
+)
+from extraction_pipeline.orchestration.assets.steps import WAREHOUSE_QUEUE, created_at, pipeline_of
+from extraction_pipeline.orchestration.instance_location import location_of
+from extraction_pipeline.orchestration.names import source_of, today
+from extraction_pipeline.orchestration.names_names import DefinitionNames
+from extraction_pipeline.orchestration.runner import Runner, RunOutcome
+from extraction_pipeline.settings import Settings
+from extraction_pipeline.sources import Source
+from extraction_pipeline.sources.loading import BrokenSource
+
+BACKFILL_TAG = "dagster/backfill"
+
+
+def source_asset(names: DefinitionNames, source: Source | BrokenSource) -> dg.AssetsDefinition:
+    """Define a source's asset with its checks."""
+    key, name = names.latest(source.name), source.name
+
+    @dg.multi_asset(
+        name=names.of_source("table", name),
+        specs=[_spec(names, source)],
+        check_specs=check_specs(key),
+        can_subset=True,  # so that the checks can be run with no visit
+        required_resource_keys={names.pipeline},
+        op_tags=WAREHOUSE_QUEUE,
+    )
+    def table(context: dg.AssetExecutionContext) -> Iterator[Any]:
+        settings = pipeline_of(context).settings
+        is_selected = key in context.selected_asset_keys
+        # In a run of partitions, and in a backfill, the other assets do the visiting.
+        is_alone = not source_of(context.run) and BACKFILL_TAG not in context.run.tags
+        visit = _visit(context, source) if is_selected and is_alone else None
+        Warehouse(settings).publish()
+        verdict = read_check_results(settings, [name])[name]
+        if is_selected and not (visit and visit.error):
+            yield from _materialization(context, verdict, visit)
+        # Left to Dagster, a run of a partition would tie them to no materialization.
+        yield from check_evaluations(context.instance, verdict, key)
+        for output, check in context.assets_def.check_specs_by_output_name.items():
+            if check.key in context.selected_asset_check_keys:
+                yield dg.Output(None, output)
+        if visit and visit.error:
+            link = {"visit": dg.MetadataValue.dagster_run(visit.run_id)} if visit.run_id else {}
+            raise dg.Failure(visit.error, metadata=link, allow_retries=False)
+
+    return table
+
+
+def first_source_hint(settings: Settings, names: DefinitionNames) -> dg.AssetSpec:
+    """Define a placeholder asset that says how to add the first source."""
+    return dg.AssetSpec(
+        names.key("add_a_source"),
+        deps=[names.key("record_changes")],
+        description=(
+            "Run `extraction-pipeline add URL`, then press **Reload definitions**.\n\n"
+            f"There is no source file yet in `{settings.sources}`."
+        ),
+        group_name=names.group,
+    )
+
+
+def _visit(context: dg.AssetExecutionContext, source: Source | BrokenSource) -> RunOutcome:
+    """Visit the source as `run` does, in a run of today's partition."""
+    if isinstance(source, BrokenSource):
+        return RunOutcome("", [], [], f"{source.error}\nMend it, and reload the definitions.")
+    pipeline = pipeline_of(context)
+    location = location_of(context.run)
+    runner = Runner(pipeline.settings, context.instance, today(), pipeline.names, location)
+    context.log.info(f"Visiting {source.name}, in a run of the job {pipeline.names.job}.")
+    asked = created_at(context.instance, context.run.run_id)
+    return runner.materialize(
+        source.name, today(), "visit", requested_at=asked, tell=context.log.warning
+    )
+
+
+def _materialization(
+    context: dg.AssetExecutionContext, verdict: CheckResults, visit: RunOutcome | None
+) -> Iterator[Any]:
+    pipeline = pipeline_of(context)
+    name = verdict.health.name
+    is_own_run = source_of(context.run) == name
+    run = visit.run_id if visit else context.run.run_id if is_own_run else ""
+    status = "" if run else "This run made no visit of this source. The table is as it was."
+    if not verdict.has_table:
+        context.log.info(f"Nothing to do: no visit of {name} has stored anything yet.")
+    for event in table_events(pipeline.settings, pipeline.names, {name: verdict}, {name: run}):
+        yield dg.MaterializeResult(
+            asset_key=event.asset_key,
+            metadata={**event.metadata, **as_metadata({"status": status})},
+            data_version=dg.DataVersion(data_version(event) or ""),
+        )
+
+
+def _spec(names: DefinitionNames, source: Source | BrokenSource) -> dg.AssetSpec:
+    details: dict[str, Any]
+    if isinstance(source, BrokenSource):
+        mistake = f"Not visited: its file has a mistake.\n\n{as_code_block(source.error)}"
+        details = {
+            "description": f"{mistake}\n\nMend it, and reload.",
+            "group_name": names.broken_group,
+        }
+    else:
+        schedule = source.options.schedule
+        when = f" It is also visited on the schedule `{schedule}`." if schedule else ""
+        types = {name: spec.type for name, spec in source.table.columns.items()}
+        details = {
+            "description": f"The records of `{source.path.name}`. Materialize to visit now.{when}",
+            "group_name": names.group,
+            "kinds": {"duckdb"},
+            "metadata": {
+                "dagster/table_name": f"latest.{source.name}",
+                "dagster/column_schema": table_schema(types, source),
+                "source file": dg.MetadataValue.path(source.path),
+            },
+        }
+    with warnings.catch_warnings(action="ignore", category=dg.PreviewWarning):
+        return dg.AssetSpec(
+            names.latest(source.name),
+            deps=[names.key("record_changes")],
+            skippable=True,
+            # It is a view. Dagster would otherwise call it outdated after any source's visit.
+            is_virtual=True,
+            **details,
+        )

@@ -1,0 +1,222 @@
+"""Build the digests for what has happened to a source since its alerts were last checked."""
+
+from datetime import UTC, datetime
+
+from msgspec import Struct
+
+from extraction_pipeline.errors import SourceError
+from extraction_pipeline.history import Warehouse
+from extraction_pipeline.outputs.alerts.digest import MessageWriter
+from extraction_pipeline.outputs.alerts.digest_digest import Digest, Section
+from extraction_pipeline.outputs.alerts.sections import LIVE, STANDING, Row
+from extraction_pipeline.outputs.alerts.sections_rivals import Pair, find_undercuts, rival_sections
+from extraction_pipeline.outputs.alerts.sections_sections import MESSAGE_LENGTH, change_sections
+from extraction_pipeline.outputs.formatting import clip, format_time
+from extraction_pipeline.sources import Source
+from extraction_pipeline.sources.alert_rules import AlertRule
+from extraction_pipeline.sources.schedules import is_stale
+
+# Records are new only against a table that was whole, so the first complete visit has none.
+VISITS = """
+    SELECT visit, observed_at, status, message, live, unread,
+        added + changed + removed > 0 OR visit IN (SELECT visit FROM repairs) AS eventful,
+        version = 1 OR status = 'complete' AND count(*) FILTER (status = 'complete')
+            OVER (ORDER BY observed_at, visit) = 1 AS baseline,
+        max(observed_at) FILTER (status <> 'failed') OVER () AS last_good
+    FROM snapshots WHERE source = ? AND observed_at <= ?
+    QUALIFY observed_at >= ? OR observed_at = max(observed_at) OVER ()
+    ORDER BY observed_at, visit
+"""
+NEWEST_OF_ALL = """
+    SELECT max(observed_at) AS observed_at, max(committed_at) AS committed_at FROM snapshots
+    WHERE status <> 'failed' AND (live OR ?) AND observed_at BETWEEN ? AND ?
+"""
+
+
+class RivalCursor(Struct):
+    """Track which cheaper offers were reported, so that each alerts once."""
+
+    rule: str
+    as_of: datetime
+    cheaper: list[Pair]
+    committed_at: datetime | None = None  # of the last visit, to any source, that was looked at
+
+
+class AlertCursor(Struct):
+    """Track which visits and problems were reported, so that an outage alerts once."""
+
+    since: datetime  # when alerts were turned on
+    good_visit: tuple[datetime, str]  # the time and id of the last good visit that was checked
+    newest_visit: str = ""  # good or failed
+    failing_since: datetime | None = None
+    stale: bool = False
+    unread: list[str] = []
+    rivals: RivalCursor | None = None
+
+
+def initial_cursor(warehouse: Warehouse, source: Source) -> AlertCursor:
+    """Return the cursor for a source whose alerts were just turned on.
+
+    Only the newest visit can alert, and only if it began after the file's last edit.
+    """
+    since = _last_edit(source)
+    earlier = [visit["observed_at"] for visit in _visits(warehouse, source, since)]
+    return AlertCursor(since, (max([since, *earlier]), ""))
+
+
+class DigestBuilder:
+    """Turn the visits after a cursor into digests, moving the cursor forward."""
+
+    def __init__(
+        self,
+        warehouse: Warehouse,
+        source: Source,
+        rules: list[AlertRule],
+        told: AlertCursor,
+        message: str | None = None,
+        *,
+        is_trial: bool = False,
+    ) -> None:
+        self._warehouse = warehouse
+        self._source = source
+        self._rules = rules
+        self._events = {rule.event for rule in rules}
+        self._told = told
+        self._wording = MessageWriter(source, message)
+        self._is_trial = is_trial  # it sees all visits up to the time of reading, and no later one
+        self.warnings: list[str] = []
+
+    def read(self, now: datetime) -> list[Digest]:
+        """Return the digests for new visits, cheaper rivals, and a failing or stale source."""
+        told = self._told
+        until = now if self._is_trial else datetime.max
+        visits = _visits(self._warehouse, self._source, told.good_visit[0], until)
+        live = [visit for visit in visits if visit["live"] or self._is_trial]
+        live = [visit for visit in live if visit["observed_at"] >= told.since]
+        last_good = visits[0]["last_good"] if visits else None
+        schedule = self._source.options.schedule
+        stale = is_stale(schedule, max(last_good or told.since, told.since), now)
+        digests = []
+        for visit in live:
+            place = (visit["observed_at"], visit["visit"])
+            if visit["status"] != "failed" and place > told.good_visit:
+                digests.append(self._good_visit(visit, stale))
+                told.good_visit = place
+        if live:
+            told.newest_visit = live[-1]["visit"]
+        failed = live[-1] if live and live[-1]["status"] == "failed" else None
+        try:
+            digests += self._rivals(until)
+        except SourceError as error:
+            self.warnings.append(f"Rivals were not compared: {error}")
+        digests.append(self._troubles(failed, stale, last_good))
+        return [digest for digest in digests if digest.sections]
+
+    def _good_visit(self, visit: Row, stale: bool) -> Digest:
+        """Build the digest of a successful visit: its changes, any recovery and unread fields."""
+        told = self._told
+        sections = []
+        if visit["eventful"] or not self._is_trial:
+            own = STANDING if self._is_trial else LIVE
+            sections = change_sections(
+                self._warehouse, self._source, visit, self._rules, self._wording, own
+            )
+            sections += self._topics(visit, own)
+        unread = self._newly_unread(visit)
+        mended = told.failing_since is not None and visit["observed_at"] >= told.failing_since
+        if mended or (told.stale and not stale and told.failing_since is None):
+            sections.append(Section("working again", []))
+            told.failing_since = None
+        footer = f"Visit of {format_time(visit['observed_at'])}"
+        told.stale = told.stale and stale
+        return Digest(self._source.name, sections + unread, footer, "warning" if unread else "info")
+
+    def _topics(self, visit: Row, own: str) -> list[Section]:
+        """Return the sections for `about` rules, which the model judges."""
+        if "about" not in self._events:
+            return []
+        from extraction_pipeline.outputs.alerts.topics import (
+            topic_sections,  # the model is slow to import
+        )
+
+        warehouse, source, wording = self._warehouse, self._source, self._wording
+        return [
+            section
+            for rule in self._rules
+            if rule.event == "about"
+            for section in topic_sections(
+                warehouse, source, visit, rule, wording, own, is_trial=self._is_trial
+            )
+        ]
+
+    def _rivals(self, until: datetime) -> list[Digest]:
+        """Report rivals that have become cheaper, after a visit to any source.
+
+        A rival is reported once, until it has ceased to be cheaper.
+        """
+        told, warehouse, source = self._told, self._warehouse, self._source
+        if not (rule := next((rule for rule in self._rules if rule.event == "rival"), None)):
+            told.rivals = None
+            return []
+        if told.rivals is None or told.rivals.rule != rule.text:
+            since = told.since if self._is_trial else max(told.since, _last_edit(source))
+            told.rivals = RivalCursor(
+                rule.text, since, [*find_undercuts(warehouse, source.name, rule, since)[0]]
+            )
+        before = told.rivals
+        visits = warehouse.query(NEWEST_OF_ALL, [self._is_trial, told.since, until])
+        moment, committed_at = visits[0].values() if visits else (None, None)
+        if moment is None or (
+            moment <= before.as_of and before.committed_at in (None, committed_at)
+        ):
+            return []
+        cheaper, unknown = find_undercuts(warehouse, source.name, rule, moment, before.cheaper)
+        fresh = [cheaper[pair] for pair in sorted(cheaper.keys() - set(before.cheaper))]
+        told.rivals = RivalCursor(rule.text, moment, [*cheaper, *unknown], committed_at)
+        sections = rival_sections(
+            warehouse, source, rule, fresh, (before.as_of, moment), self._wording
+        )
+        return [Digest(source.name, sections, f"As of {format_time(moment)}")]
+
+    def _newly_unread(self, visit: Row) -> list[Section]:
+        """Report the watched fields that this visit newly failed to extract.
+
+        A rule on such a field would otherwise stay silent for ever.
+        """
+        watched = {rule.field for rule in self._rules} if "failing" in self._events else set()
+        main, title = self._source.schemas["main"], "not extracted"
+        details = self._source.table.fields.keys() - main.fields.keys()
+        if details and details <= visit["unread"].keys() and "failing" in self._events:
+            watched, title = watched | details, "failing"  # no page of `follow` gives anything
+        unread = {name: why for name, why in visit["unread"].items() if name in watched}
+        fresh = [name for name in unread if name not in self._told.unread]
+        self._told.unread = sorted(unread)
+        items = [clip(f"{name}: {unread[name]}", MESSAGE_LENGTH) for name in fresh]
+        return [Section(title, items, len(items))] if items else []
+
+    def _troubles(self, failed: Row | None, stale: bool, last_good: datetime | None) -> Digest:
+        """Report that the source is failing or stale, unless that was reported already."""
+        told, sections = self._told, []
+        if failed and "failing" in self._events and told.failing_since is None:
+            told.failing_since = failed["observed_at"]
+            why = f"The visit of {format_time(failed['observed_at'])} failed: {failed['message']}"
+            sections.append(Section("failing", [clip(why, MESSAGE_LENGTH)]))
+        if stale and "stale" in self._events and not told.stale:
+            missed = "Two scheduled times" if self._source.options.schedule else "Two days"
+            sections.append(Section("stale", [f"{missed} have passed with no good visit."]))
+        told.stale = stale and "stale" in self._events
+        footer = f"Last good visit: {format_time(last_good) if last_good else 'none yet'}"
+        return Digest(self._source.name, sections, footer, "failure" if failed else "warning")
+
+
+def _last_edit(source: Source) -> datetime:
+    status = source.path.stat()
+    # A file that is moved or copied into place can keep an old modification time.
+    return datetime.fromtimestamp(max(status.st_mtime, status.st_ctime), UTC)
+
+
+def _visits(
+    warehouse: Warehouse, source: Source, since: datetime, until: datetime = datetime.max
+) -> list[Row]:
+    """Return the visits from `since` to `until`, oldest first, always including the newest."""
+    return warehouse.query(VISITS, [source.name, until, since])

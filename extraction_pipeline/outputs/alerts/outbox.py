@@ -1,0 +1,146 @@
+"""Store a source's alert state: what was reported, and what waits for each address.
+
+Addresses are filed under a hash, so the file holds no secret even if the source file does.
+"""
+
+import hashlib
+import os
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from extraction_pipeline.errors import NewerFormatError, PipelineError
+from extraction_pipeline.outputs.alerts.builder import AlertCursor
+from extraction_pipeline.outputs.alerts.digest_digest import Digest
+from extraction_pipeline.outputs.alerts.outbox_collecting import PendingSections
+from extraction_pipeline.settings import Settings
+
+FORMAT_VERSION = 1
+FIRST_WAIT, LONGEST_WAIT = timedelta(minutes=1), timedelta(hours=1)
+MAX_AGE = timedelta(days=7)
+MAX_WAITING = 200  # for one address
+
+
+class QueuedDigest(Struct):
+    """Hold a digest that waits for delivery."""
+
+    written_at: datetime
+    digest: Digest
+
+    @property
+    def id(self) -> str:
+        """Return an id that is the same at every try, so that a receiver can drop a repeat."""
+        items = [section.items for section in self.digest.sections]
+        content = msgspec.json.encode(
+            (self.written_at, self.digest.title, self.digest.footer, items)
+        )
+        return hashlib.sha256(content).hexdigest()[:32]
+
+
+class DeliveryQueue(Struct):
+    """Hold the undelivered digests of one address, and when to retry."""
+
+    letters: list[QueuedDigest] = []  # oldest first
+    failures: int = 0  # in a row
+    retry_at: datetime | None = None
+    problem: str = ""
+
+    def delivered(self) -> None:
+        """Remove the oldest digest, and reset the backoff."""
+        del self.letters[0]
+        self.failures, self.retry_at, self.problem = 0, None, ""
+
+    def failed(self, problem: str, now: datetime) -> int:
+        """Schedule the next try, drop old and surplus digests, and return how many were dropped."""
+        self.retry_at = now + min(FIRST_WAIT * 2 ** min(self.failures, 10), LONGEST_WAIT)
+        self.failures += 1
+        self.problem = problem
+        before = len(self.letters)
+        young = [letter for letter in self.letters if now - letter.written_at < MAX_AGE]
+        self.letters = young[-MAX_WAITING:]
+        return before - len(self.letters)
+
+
+class Outbox(Struct):
+    """Hold everything in one source's alert state file."""
+
+    told: AlertCursor
+    queues: dict[str, DeliveryQueue] = {}
+    format_version: int = FORMAT_VERSION
+    collected: PendingSections | None = None
+
+    def queues_of(self, addresses: Sequence[str]) -> dict[str, DeliveryQueue]:
+        """Return the queue of each address, and drop the queues of other addresses.
+
+        An address that replaces another takes over its digests, as when a typo is corrected.
+        """
+        names = {hashlib.sha256(each.encode()).hexdigest()[:16]: each for each in addresses}
+        orphans = (queue for name, queue in list(self.queues.items()) if name not in names)
+        self.queues = {
+            name: self.queues.get(name) or DeliveryQueue(next(orphans, DeliveryQueue()).letters)
+            for name in names
+        }
+        return {names[name]: queue for name, queue in self.queues.items()}
+
+
+class _Stamp(Struct):
+    format_version: int
+
+
+def outbox_path(settings: Settings, source: str) -> Path:
+    """Return the path of a source's alert state file."""
+    return settings.state / "alerts" / f"{source}.json"
+
+
+def load_outbox(path: Path) -> Outbox | None:
+    """Read an alert state file, or return None if there is none."""
+    try:
+        content = path.read_bytes()
+        found = msgspec.json.decode(content, type=_Stamp).format_version
+        if found > FORMAT_VERSION:
+            raise NewerFormatError(path, found, FORMAT_VERSION)
+        return msgspec.json.decode(content, type=Outbox)
+    except FileNotFoundError:
+        return None
+    except msgspec.DecodeError:
+        raise PipelineError(f"{path} is damaged. Delete it, and alerts start afresh.") from None
+
+
+def save_outbox(path: Path, outbox: Outbox) -> None:
+    """Write an alert state file atomically. The caller must hold its lock."""
+    content = msgspec.json.encode(outbox)
+    if path.exists() and path.read_bytes() == content:
+        return
+    partial = path.with_name(f".{path.name}.partial")
+    with partial.open("wb") as file:
+        file.write(content)
+        file.flush()
+        os.fsync(file.fileno())
+    partial.replace(path)
+
+
+def rewind_outbox(settings: Settings, source: str, now: datetime) -> None:
+    """Move any future times in the alert state back to `now`.
+
+    After a clock was ahead, no visit would otherwise alert until that time came.
+    """
+    from filelock import FileLock
+
+    path = outbox_path(settings, source)
+    if not path.exists():
+        return
+    with FileLock(path.with_suffix(".lock")):
+        if outbox := load_outbox(path):
+            told = outbox.told
+            told.since, told.good_visit = min(told.since, now), min(told.good_visit, (now, ""))
+            told.failing_since = told.failing_since and min(told.failing_since, now)
+            if told.rivals:
+                told.rivals.as_of = min(told.rivals.as_of, now)
+            if outbox.collected:
+                outbox.collected.since = min(outbox.collected.since, now)
+            for queue in outbox.queues.values():
+                queue.retry_at = queue.retry_at and min(queue.retry_at, now)
+            save_outbox(path, outbox)

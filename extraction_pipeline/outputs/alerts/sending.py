@@ -1,0 +1,166 @@
+"""Queue digests for new visits and deliver them, retrying those that fail."""
+
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from datetime import UTC, datetime
+from functools import partial
+from pathlib import Path
+
+from extraction_pipeline.errors import PipelineError, SourceError
+from extraction_pipeline.history import Warehouse
+from extraction_pipeline.outputs.alerts.builder import DigestBuilder, initial_cursor
+from extraction_pipeline.outputs.alerts.delivery import address_name, deliver, open_service
+from extraction_pipeline.outputs.alerts.outbox import (
+    DeliveryQueue,
+    Outbox,
+    QueuedDigest,
+    load_outbox,
+    outbox_path,
+    save_outbox,
+)
+from extraction_pipeline.outputs.alerts.outbox_collecting import PendingSections, due_digests
+from extraction_pipeline.outputs.formatting import format_count
+from extraction_pipeline.settings import Settings
+from extraction_pipeline.sources import Source, load_sources, source_files
+from extraction_pipeline.sources.alert_rules import (
+    AlertOptions,
+    AlertRule,
+    RuleError,
+    resolve_rules,
+)
+
+PATIENCE = 120  # seconds to wait for another process that is sending this source's alerts
+
+
+def send_alerts(settings: Settings, source: Source, now: datetime | None = None) -> list[str]:
+    """Write digests of what is new, and deliver those that are due. Returns warnings.
+
+    Call it after every commit, and now and then in between, from any number of processes.
+    """
+    path = outbox_path(settings, source.name)
+    options = source.options.alerts
+    if options is None:
+        # What happens while alerts are off must not be sent when they come on again.
+        with suppress(OSError):
+            path.unlink()
+        return []
+    from filelock import FileLock, Timeout
+
+    warnings: list[str] = []
+    try:
+        with FileLock(path.with_suffix(".lock")).acquire(PATIENCE, poll_interval=0.02):
+            warnings.extend(_send(Warehouse(settings), source, options, path, now))
+    except Timeout:
+        warnings.append("Another process is still sending alerts. New ones go out next time.")
+    except (PipelineError, OSError) as error:
+        warnings.append(f"Alerts were not sent: {error}")
+    return [f"{source.name}: {warning}" for warning in warnings]
+
+
+def send_rival_alerts(settings: Settings, visited: Source) -> list[str]:
+    """Send the alerts of other sources with a rule about rivals, after a commit.
+
+    Return warnings.
+    """
+    # Parsing every file after every commit would cost more than the commit.
+    names = [
+        name
+        for name, paths in source_files(settings).items()
+        if name != visited.name and _mentions_rivals(paths[0])
+    ]
+    sources, _ = load_sources(settings, names) if names else ([], [])
+    return [warning for source in sources for warning in send_alerts(settings, source)]
+
+
+def _mentions_rivals(path: Path) -> bool:
+    try:
+        return b"cheaper" in path.read_bytes().replace(b"\0", b"").lower()  # also in UTF-16
+    except OSError:
+        return False
+
+
+def check_alerts(source: Source) -> str:
+    """Describe a source's alerts, or raise PipelineError if they are invalid. Nothing is sent."""
+    options = source.options.alerts
+    if options is None:
+        return "no alerts"
+    services, problems = [], []
+    for number, address in enumerate(options.to, 1):
+        try:
+            services.append(str(open_service(address).service_name))
+        except PipelineError as error:
+            problems.append(f"{source.path}: alerts to {address_name(address, number)}: {error}")
+    if problems:
+        raise SourceError("\n".join(problems))
+    rules = ", ".join(rule.text for rule in _rules(source, options))
+    timing = f"; digest at {options.digest}" if options.digest else ""
+    return f"alerts by {', '.join(services)} on: {rules}{timing}"
+
+
+def describe_undelivered(settings: Settings, source: Source) -> str:
+    """Return a sentence on the digests that could not be delivered, or an empty string."""
+    if source.options.alerts is None:
+        return ""
+    try:
+        outbox = load_outbox(outbox_path(settings, source.name))
+    except (PipelineError, OSError) as error:
+        return f"Alerts are not sent: {error}"
+    stuck = [queue for queue in outbox.queues.values() if queue.problem] if outbox else []
+    if not stuck:
+        return ""
+    waiting = sum(len(queue.letters) for queue in stuck)
+    alerts = format_count(waiting, "alert") if waiting else "Alerts"
+    return f"{alerts} not delivered. {stuck[0].problem}"
+
+
+def _send(
+    warehouse: Warehouse, source: Source, options: AlertOptions, path: Path, now: datetime | None
+) -> Iterator[str]:
+    """Queue the new digests, deliver those that are due, and yield warnings."""
+    now = now or datetime.now(UTC)
+    outbox = load_outbox(path) or Outbox(initial_cursor(warehouse, source))
+    seen = outbox.told.newest_visit
+    news = DigestBuilder(warehouse, source, _rules(source, options), outbox.told, options.message)
+    collected = outbox.collected or PendingSections(now)
+    digests = due_digests(collected, source.name, options.digest, news.read(now), now)
+    outbox.collected = collected if options.digest else None
+    yield from news.warnings
+    queues = outbox.queues_of(options.to)
+    for queue in queues.values():
+        queue.letters += [QueuedDigest(now, digest) for digest in digests]
+    # One write holds both the letters and the fact that they are written, so none is written twice.
+    save = partial(save_outbox, path, outbox)
+    save()
+    # With no daemon, a visit is the only occasion to try again, so it overrules the backoff.
+    visited = outbox.told.newest_visit != seen
+    for address, queue in queues.items():
+        if visited or queue.retry_at is None or queue.retry_at <= now:
+            name = address_name(address, options.to.index(address) + 1)
+            yield from _drain(address, name, queue, now, save)
+
+
+def _drain(
+    address: str, name: str, queue: DeliveryQueue, now: datetime, save: Callable[[], None]
+) -> Iterator[str]:
+    """Deliver in order, up to the first failure."""
+    while queue.letters:
+        try:
+            deliver(address, queue.letters[0].digest, queue.letters[0].id)
+        except PipelineError as error:
+            lost = queue.failed(str(error), now)
+            save()
+            fates = {"will be tried again": len(queue.letters), "had to be given up": lost}
+            said = [
+                f"{format_count(count, 'alert')} {fate}." for fate, count in fates.items() if count
+            ]
+            yield f"An alert to {name} was not delivered. {error} {' '.join(said)}"
+            return
+        queue.delivered()
+        save()
+
+
+def _rules(source: Source, options: AlertOptions) -> list[AlertRule]:
+    try:
+        return resolve_rules(options, source.table.fields)
+    except RuleError as error:
+        raise SourceError(f"{source.path}: {error}") from None

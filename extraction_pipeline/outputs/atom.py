@@ -1,0 +1,124 @@
+"""Write the change log as an Atom feed (RFC 4287), the newest change first."""
+
+import re
+import uuid
+from collections.abc import Sequence
+from datetime import UTC, datetime
+from typing import IO, Any
+
+import msgspec
+from lxml import etree
+from lxml.builder import ElementMaker
+
+from extraction_pipeline.history import Warehouse
+from extraction_pipeline.history.snapshot import Row
+from extraction_pipeline.outputs.alerts.sections import FOLLOWS_PRICE
+from extraction_pipeline.outputs.export_columns import columns_at
+from extraction_pipeline.outputs.formatting import (
+    Fields,
+    RecordLabel,
+    format_pair,
+    format_percent,
+    format_value,
+    label_records,
+    summarize_record,
+)
+from extraction_pipeline.outputs.formatting_change_parts import shown_parts
+
+ATOM = "http://www.w3.org/2005/Atom"
+DEFAULT_LIMIT = 1000
+ID_NAMESPACE = uuid.UUID("6f1d3c0e-5b7a-4c52-9d14-8a2e7b90c3f6")
+NOT_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+# A price is shown in the currency that it had then.
+CHANGES = f"""
+    WITH chosen AS (
+        FROM changes
+        WHERE source IN (SELECT unnest(?::VARCHAR[])) AND observed_at >= ?
+            AND NOT coalesce({FOLLOWS_PRICE}, false)
+        ORDER BY observed_at DESC, source, key, field LIMIT ?
+    )
+    SELECT chosen.*, CAST(text AS JSON) AS record,
+        EXISTS (
+            FROM changes AS other
+            WHERE (other.source, other.visit, other.key) = (chosen.source, chosen.visit, chosen.key)
+                AND other.field = chosen.field || '_currency' AND other.old <> other.new
+        ) AS currency_changed
+    FROM chosen JOIN internal.snapshots USING (source, visit)
+    LEFT JOIN internal.states AS state
+        ON state.source = chosen.source AND state.key = chosen.key AND aspect = 'record'
+        AND since <= position AND (until IS NULL OR until > position)
+    ORDER BY chosen.observed_at DESC, chosen.source, chosen.key, field
+"""
+
+_element = ElementMaker(namespace=ATOM, nsmap={None: ATOM})
+
+
+def write_atom(
+    warehouse: Warehouse,
+    sources: Sequence[str],
+    title: str,
+    since: datetime | None,
+    file: IO[bytes],
+) -> list[str]:
+    """Write the sources' changes as a feed, and return notes for the user.
+
+    Without `since`, only the newest `DEFAULT_LIMIT` changes are written.
+    """
+    limit = None if since else DEFAULT_LIMIT
+    rows = warehouse.query(CHANGES, [list(sources), since or datetime.min, limit and limit + 1])
+    is_cut, rows = bool(limit and len(rows) > limit), rows[:limit]
+    fields = columns_at(warehouse, sources, None)
+    labels = label_records(warehouse, [(row["source"], row["key"]) for row in rows], fields)
+    feed = _element.feed(
+        _element.id(_identifier(title)),
+        _element.title(title),
+        _element.updated(_time(rows[0]["observed_at"] if rows else datetime.now(UTC))),
+        _element.author(_element.name("extraction-pipeline")),
+    )
+    for row in rows:
+        feed.append(_entry(row, labels[row["source"], row["key"]], fields[row["source"]]))
+    file.write(etree.tostring(feed, xml_declaration=True, encoding="utf-8", pretty_print=True))
+    return [f"The feed has the newest {limit:,} changes. Give --since for more."] if is_cut else []
+
+
+def _entry(row: Row, label: RecordLabel, fields: Fields) -> Any:
+    title = f"{label.name}: {_describe_change(row, fields)}"
+    remark = "" if row["cause"] == "site" else f" Cause: {row['cause']}, not the site."
+    entry = _element.entry(
+        # Not the feed's sequence, which a backfill or a rebuild can alter.
+        _element.id(
+            _identifier(*(row[name] for name in ("visit", "key", "kind", "field", "source")))
+        ),
+        _element.title(NOT_XML.sub("", title), type="text"),
+        _element.updated(_time(row["observed_at"])),
+        _element.category(term=row["source"]),
+        _element.category(term=row["kind"]),
+        _element.content(NOT_XML.sub("", f"{row['source']}: {title}.{remark}"), type="text"),
+    )
+    if label.link:
+        entry.append(_element.link(href=NOT_XML.sub("", label.link)))
+    return entry
+
+
+def _describe_change(row: Row, fields: Fields) -> str:
+    """Describe a change in a few words, for the title of its entry."""
+    if row["kind"] != "changed":
+        word = "new" if row["kind"] == "added" else "removed"
+        return ", ".join(filter(None, [word, summarize_record(row["new"] or row["old"], fields)]))
+    field, old, new = row["field"], row["old"], row["new"]
+    if parts := shown_parts(field, old, new, fields.get(field)):
+        return "; ".join(map(str, parts))
+    currency = RecordLabel("", "", row["record"] or {}).currency(field)
+    if row["currency_changed"]:
+        return f"{field} {format_value(old)} in another currency → {format_value(new, currency)}"
+    is_numeric = field in fields and fields[field].datatype.is_numeric
+    percent = format_percent(old, new) if is_numeric else ""
+    return f"{field} {' → '.join(format_pair(old, new, currency))}" + (percent and f" ({percent})")
+
+
+def _identifier(*parts: object) -> str:
+    return uuid.uuid5(ID_NAMESPACE, msgspec.json.encode(parts).decode()).urn
+
+
+def _time(moment: datetime) -> str:
+    return f"{moment:%Y-%m-%dT%H:%M:%SZ}"

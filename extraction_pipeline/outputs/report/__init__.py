@@ -1,0 +1,1 @@
+"""Gather and render what `status` and the report show of each source."""

@@ -1,0 +1,1 @@
+"""Find what a page shows: its title, regions, labels, links and sums of money."""

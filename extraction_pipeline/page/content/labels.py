@@ -1,0 +1,148 @@
+"""Pair the values on a page with their labels."""
+
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from propcache import cached_property
+from selectolax.lexbor import LexborNode
+
+from extraction_pipeline.page.dom.outline import INLINE_TAGS, Element, Outline
+from extraction_pipeline.page.parsed_page import ParsedPage
+
+MAX_LABEL_LENGTH = 40
+_COLONS = (":", "：")
+_LABEL_TAGS = frozenset({"th", "dt", "label"})
+# Not the colon of a time or an address.
+_INLINE_LABEL = re.compile(
+    rf"([^\W\d][^:：]{{0,{MAX_LABEL_LENGTH}}}?) ?(?::(?!\d\d\b|//)|：) ?(.+)"
+)
+_PUNCTUATION = " .:：#°№"
+
+
+class LabelledValue(NamedTuple):
+    """Hold a label and the value that follows it."""
+
+    label: str  # as the page has it, without a colon
+    value: str
+    element: Element  # in which the value starts
+    position: int  # of the value's first text in the outline
+    has_colon: bool = True
+
+
+class Labels:
+    """Find a page's labelled values."""
+
+    def __init__(self, page: ParsedPage) -> None:
+        self._page = page
+
+    @cached_property
+    def pairs(self) -> list[LabelledValue]:
+        """Return the pairs in definition lists, two-column tables and "Label: value" lines.
+
+        They come in page order.
+        """
+        outline = self._page.outline
+        found: list[LabelledValue] = []
+        for position, text in enumerate(outline.texts):
+            if is_label(outline, position):
+                found.extend(self._with_next(position, text.text))
+            elif match := _INLINE_LABEL.match(text.text):
+                found.append(LabelledValue(match[1], match[2], text.element, position))
+        return found
+
+    def of(self, node: LexborNode) -> str:
+        """Return the label of the value that starts in a node, or ""."""
+        element = self._page.outline.element_of(node if node.is_element_node else node.parent)
+        if element is None or not element.size:
+            return ""
+        return self._by_position.get(element.start) or self._by_position.get(
+            element.start + 1 if element.size > 1 else -1, ""
+        )
+
+    def find(self, concept: str) -> Iterator[LabelledValue]:
+        """Yield the values that follow a label from the lexicon, as in "SKU 1234"."""
+        pattern = self._page.lexicon[concept]
+        for position, text in enumerate(self._page.outline.texts):
+            if len(text.text) > 2 * MAX_LABEL_LENGTH or text.element.tag == "a":
+                continue
+            if match := pattern.match(text.text.lower()):
+                label, rest = text.text[: match.end()], text.text[match.end() :]
+                if not (value := rest.lstrip(_PUNCTUATION)):
+                    yield from self._with_next(position, label)
+                    continue
+                has_colon = any(mark in rest[:3] for mark in _COLONS)
+                # In "Location & Work Style", the label goes on.
+                is_word = value.split()[0].rstrip(":：").isalpha() or value[0] in "&/,+"
+                if has_colon or not is_word:
+                    yield LabelledValue(label, value, text.element, position, has_colon)
+
+    def _with_next(self, position: int, label: str) -> Iterator[LabelledValue]:
+        """Yield a label with its value, which is the rest of the next line up to another label."""
+        outline, start = self._page.outline, position + 1
+        if start < len(outline.texts) and outline.texts[start].text in _COLONS:
+            start += 1
+        if logo := _picture_after(outline, position, start):
+            yield LabelledValue(label.rstrip(" :："), logo.attribute("alt").strip(), logo, position)
+            return
+        if not outline.together(position, start, 60) or is_label(outline, start):
+            return
+        if starts_something_else(outline, position, start):
+            return
+        first, value = outline.texts[start], ""
+        for place, text in enumerate(outline.texts[start : start + 8], start):
+            if text.line != first.line or (value and is_label(outline, place)):
+                break
+            value += text.text if text.touches else f" {text.text}"
+        if value := value.lstrip(" :：#"):
+            has_colon = outline.texts[start - 1].text.endswith(_COLONS) or first.text[0] in _COLONS
+            yield LabelledValue(label.rstrip(" :："), value, first.element, start, has_colon)
+
+    @cached_property
+    def _by_position(self) -> dict[int, str]:
+        return {pair.position: pair.label for pair in self.pairs}
+
+
+def _picture_after(outline: Outline, position: int, following: int) -> Element | None:
+    """Return the picture that is a label's whole value, as a maker's logo is, if it has words."""
+    label = outline.texts[position]
+    entries = [each for each in label.element.upwards(4) if each.end == following]
+    if not (entries and label.text.endswith(_COLONS)):
+        return None
+    # An icon, such as for help, stands in the label's own element, and the value comes after that.
+    entry = entries[-1]
+    if entry.tag in (*_LABEL_TAGS, *INLINE_TAGS, "td") or entry.is_named("label_markup"):
+        return None
+    pictures = outline.inside(entry, "image")
+    after = [each for each in pictures if each.start == following and each.attribute("alt").strip()]
+    return after[0] if len(after) == 1 else None
+
+
+def starts_something_else(outline: Outline, position: int, following: int) -> bool:
+    """Return True if a label has no value, and the next text is of another part of the page."""
+    label, text = outline.texts[position], outline.texts[following]
+    if label.line == text.line:
+        return False
+    left = [each for each in label.element.upwards() if each.end <= following]
+    entered = [each for each in text.element.upwards() if each.start >= following]
+    is_in_one_list = bool(left and entered and left[-1].tag == entered[-1].tag == "li")
+    has_left_its_entry = not is_in_one_list and any(each.tag in ("li", "dl") for each in left)
+    return has_left_its_entry or any(each.tag == "button" for each in entered)
+
+
+def is_label(outline: Outline, position: int) -> bool:
+    """Return True if a text's form or markup says that it names the text after it."""
+    texts = outline.texts
+    text = texts[position]
+    if len(text.text) > MAX_LABEL_LENGTH or not any(map(str.isalpha, text.text)):
+        return False
+    following = texts[position + 1].text if position + 1 < len(texts) else ""
+    if text.text.endswith(_COLONS) or following.startswith(_COLONS):
+        return True
+    for wrapper in text.element.upwards(3, 1):
+        if wrapper.tag in ("td", "th") and wrapper.parent:
+            cells = list(outline.children(wrapper.parent))
+            return len(cells) == 2 and cells[0] is wrapper and cells[1].tag == "td"
+        if wrapper.tag in _LABEL_TAGS or wrapper.is_named("label_markup"):
+            return True
+    return False

@@ -1,0 +1,307 @@
+"""Tells which part of a page a node is in. It climbs from the node, so one question costs
+little.
+"""
+
+import re
+from enum import StrEnum
+from functools import lru_cache
+from itertools import accumulate, islice
+
+from propcache import cached_property
+from selectolax.lexbor import LexborNode
+
+from extraction_pipeline.common.values import clean_text, resolve_url
+from extraction_pipeline.page.dom.elements_markup import is_named, link_target, names_in, spell_out
+from extraction_pipeline.page.dom.outline import HEADINGS
+from extraction_pipeline.page.dom.visibility_visibility import hides_content
+from extraction_pipeline.page.parsed_page import ParsedPage
+
+MAX_CAPTION_LENGTH = 80  # of a shelf's heading or a button
+_MAX_TEASER_LENGTH = 600  # characters
+_MAX_TITLE_BAR = 20  # elements
+_FEW_LINKS = 4  # a card's header has fewer, and a menu more
+_SUM = re.compile(r"[$€£¥₹₩₽₺]\s*[0-9]|[0-9]\s*[€₽円元원]|[0-9][.,][0-9]{2}(?![0-9.])")
+
+
+class Region(StrEnum):
+    """Name the parts of a page, such as its main content or its menus."""
+
+    MAIN = "main"
+    SIDEBAR = "sidebar"
+    FURNITURE = "furniture"  # menus, the site's header and footer, a basket, filters
+    SHELF = "shelf"  # of other products or articles
+    COMMENTS = "comments"  # and reviews
+    DIALOG = "dialog"
+    HIDDEN = "hidden"
+
+
+_BY_TAG = {"nav": Region.FURNITURE, "dialog": Region.DIALOG, "aside": Region.SIDEBAR}
+_BY_ROLE = {
+    **dict.fromkeys(("navigation", "menu", "menubar", "banner", "contentinfo"), Region.FURNITURE),
+    **dict.fromkeys(("dialog", "alertdialog"), Region.DIALOG),
+    "complementary": Region.SIDEBAR,
+}
+_NAMED = (Region.SHELF, Region.FURNITURE, Region.DIALOG, Region.COMMENTS, Region.SIDEBAR)
+_DOUBTFUL = ("menu_markup", "notice_markup")
+_SECTIONS = frozenset({"article", "aside", "blockquote", "figure", "li", "main", "section"})
+
+
+class Regions:
+    """Classify the nodes of one page by region, caching each answer."""
+
+    def __init__(self, page: ParsedPage) -> None:
+        self._page = page
+        self._known: dict[int, Region] = {}
+        self._opened: dict[int, Region | None] = {}
+        self._teasers: dict[int, bool | None] = {}
+
+    def of(self, node: LexborNode) -> Region:
+        """Return a node's region. The outermost one counts, but a sidebar may hold others."""
+        climbed: list[LexborNode] = []
+        current = node if node.is_element_node else node.parent
+        while current is not None and current.mem_id not in self._known:
+            if current.tag in ("body", "html"):
+                break
+            climbed.append(current)
+            current = current.parent
+        region = self._known.get(current.mem_id, Region.MAIN) if current else Region.MAIN
+        for element in reversed(climbed):
+            if region in (Region.MAIN, Region.SIDEBAR):
+                region = self.opened_by(element) or region
+            self._known[element.mem_id] = region
+        return region
+
+    def opened_by(self, element: LexborNode) -> Region | None:
+        """Return the region that this very element starts, whatever is around it."""
+        if element.mem_id not in self._opened:
+            self._opened[element.mem_id] = self._classify(element)
+        return self._opened[element.mem_id]
+
+    def _classify(self, element: LexborNode) -> Region | None:
+        attributes = element.attributes
+        tag = element.tag or ""
+        if hides_content(element, attributes) and element.mem_id not in self._page.hidden_wrappers:
+            return None if tag == "head" else Region.HIDDEN
+        if self.holds_heading(element):
+            return None
+        stated = _BY_TAG.get(tag) or _BY_ROLE.get(attributes.get("role") or "")
+        names = names_in(attributes)
+        region = _by_name(names)
+        if region is None or (stated and stated is not Region.SIDEBAR):
+            region = stated
+        if not region and (self._is_a_menu(element, names) or self._is_a_notice(element, names)):
+            region = Region.FURNITURE
+        if tag in ("header", "footer") and not region and _is_site_header_or_footer(element):
+            region = Region.FURNITURE
+        if region in (None, Region.SIDEBAR) and self._is_headed_as_a_shelf(element):
+            region = Region.SHELF
+        if region is None:
+            return None
+        if region is Region.SIDEBAR and self._is_content(element):
+            return None
+        # Some themes name the wrapper of a whole grid for the filters beside it.
+        if not stated and is_named(names, "filters_markup") and self._has_a_grid(element):
+            return None
+        is_misnamed = region is Region.DIALOG and not stated and _is_no_dialog(element)
+        return None if is_misnamed else region
+
+    def holds_heading(self, element: LexborNode) -> bool:
+        """Return True if an element is or contains the page's heading or its <main>."""
+        return element.mem_id in self._around_heading
+
+    def is_in_teaser(self, node: LexborNode) -> bool:
+        """Return True if a node is in a card that presents another page, even a lone card."""
+        current = node if node.is_element_node else node.parent
+        while current is not None and not self.holds_heading(current):
+            if current.mem_id not in self._teasers:
+                self._teasers[current.mem_id] = self._is_teaser(current)
+            if (answer := self._teasers[current.mem_id]) is not None:
+                return answer
+            current = current.parent
+        return False
+
+    def _has_a_grid(self, element: LexborNode) -> bool:
+        links = islice(element.css("h2 a, h3 a, h4 a, a img"), _FEW_LINKS)
+        return any(map(self.is_in_teaser, links)) and bool(_SUM.search(element.text()))
+
+    def _is_a_menu(self, element: LexborNode, names: str) -> bool:
+        if not is_named(names, "menu_markup") or len(links := element.css("a")) < _FEW_LINKS:
+            return False
+        text = element.text(separator=" ", strip=True)
+        linked = accumulate(len(link.text(separator=" ", strip=True)) for link in links)
+        is_linked = any(3 * length > len(text) for length in linked)
+        return is_linked and 10 * len(_SUM.findall(text)) < len(links)
+
+    def _is_a_notice(self, element: LexborNode, names: str) -> bool:
+        text = element.text(separator=" ").lower() if is_named(names, "notice_markup") else ""
+        return bool(self._page.lexicon["notice"].search(text[:2000])) and not _SUM.search(text)
+
+    def _is_teaser(self, element: LexborNode) -> bool | None:
+        """Return True for a card that opens with its linked name.
+
+        None means that an ancestor may be such a card.
+        """
+        text = element.text(strip=True)
+        if len(text) > _MAX_TEASER_LENGTH:
+            return False
+        links = [(link, link_target(link)) for link in element.css("a[href]")]
+        pictured = {
+            target
+            for link, target in links
+            if (image := link.css_first("img")) and not self._shows_the_subject(image)
+        }
+        for link, target in links:
+            name = link.text(strip=True)
+            if not target or not name or text.find(name) > MAX_CAPTION_LENGTH / 2:
+                continue
+            is_heading = link.parent is not None and link.parent.tag in HEADINGS
+            is_name = is_heading or target in pictured or link.css_first(", ".join(HEADINGS))
+            if (is_name or _is_linked_entry(element, link)) and not self._is_the_subject(
+                name, target
+            ):
+                return True
+        return None
+
+    def _shows_the_subject(self, image: LexborNode) -> bool:
+        """Return True for the page's own picture, whose link leads to a larger one."""
+        words, name = clean_text(image.attrs.get("alt") or ""), clean_text(self._page.heading_text)
+        return bool(name) and words.endswith(name)
+
+    def _is_the_subject(self, name: str, target: str) -> bool:
+        page = self._page
+        is_own_name = page.heading is not None and name == page.heading.text(strip=True)
+        return is_own_name or resolve_url(target, page.locale.base_url) in (
+            page.url,
+            page.final_url,
+        )
+
+    def _is_headed_as_a_shelf(self, element: LexborNode) -> bool:
+        """Return True if a heading such as "Related" opens an element or stands before it."""
+        for other in (
+            _skip_blanks(element.first_child, "next"),
+            _skip_blanks(element.prev, "prev"),
+        ):
+            heading = _sole_heading(other)
+            text = clean_text(heading.text()).lower() if heading else ""
+            if 0 < len(text) <= MAX_CAPTION_LENGTH and self._page.lexicon["shelf_heading"].match(
+                text
+            ):
+                return heading is not None and not self.holds_heading(heading)
+        return False
+
+    def _is_content(self, sidebar: LexborNode) -> bool:
+        """Return True if a sidebar is main content after all.
+
+        The whole layout may be named for its sidebar, and a buy box is often an <aside>.
+        """
+        buy = self._page.lexicon["buy"]
+        buttons = [
+            button
+            for button in sidebar.css("button, input[type=submit], a")
+            if buy.match(clean_text(button.attrs.get("value") or button.text()).lower())
+        ]
+        if buttons and not any(map(self.is_in_teaser, buttons)):
+            return True
+        if sidebar.tag == "aside":
+            return False
+        # Tags rule most sidebars out, and are far quicker to count than elements.
+        size = len(sidebar.css("*"))
+        return 16 * size > self._tag_count and 2 * size > self._element_count
+
+    @cached_property
+    def _tag_count(self) -> int:
+        return self._page.body.count(b"<")
+
+    @cached_property
+    def _element_count(self) -> int:
+        return len(self._page.tree.css("body *"))
+
+    @cached_property
+    def _around_heading(self) -> set[int]:
+        found = set()
+        for start in (self._page.heading, self._page.tree.css_first("main, [role=main]")):
+            node = start
+            while node is not None:
+                found.add(node.mem_id)
+                node = node.parent
+        return found
+
+
+@lru_cache(maxsize=65536)
+def may_open_a_region(tag: str, name: str, role: str | None = None) -> bool:
+    """Test quickly, by tag, role and id or classes, whether an element may start a region."""
+    if tag in _BY_TAG or tag in ("header", "footer") or role in _BY_ROLE:
+        return True
+    names = spell_out(name)
+    return bool(_by_name(names)) or any(is_named(names, each) for each in _DOUBTFUL)
+
+
+@lru_cache(maxsize=16384)
+def _by_name(names: str) -> Region | None:
+    region = next((each for each in _NAMED if is_named(names, f"{each}_markup")), None)
+    return None if region and is_named(names, "wrapper_markup") else region
+
+
+def _is_no_dialog(element: LexborNode) -> bool:
+    """Return True if it is too little for a dialog, and has nothing to press or fill in.
+
+    A gallery is named for the popup that it opens, and a price for one that shares its style.
+    """
+    text = element.text(strip=True)
+    if not text or element.css_first("button, input"):
+        return not text
+    if is_named(names_in(element.attributes), "price_markup"):
+        return len(text) <= MAX_CAPTION_LENGTH
+    is_caption = len(text) <= MAX_CAPTION_LENGTH / 2 and not any(map(str.isdigit, text))
+    return is_caption and bool(element.css_first("a img"))
+
+
+def _is_site_header_or_footer(element: LexborNode) -> bool:
+    """Return True for the site's own header or footer. A card's or an article's has few links."""
+    node = element.parent
+    while node is not None and node.tag not in _SECTIONS:
+        node = node.parent
+    is_outermost = element.parent is not None and element.parent.tag == "body"
+    return node is None and (is_outermost or len(element.css("a")) >= _FEW_LINKS)
+
+
+def _skip_blanks(node: LexborNode | None, direction: str) -> LexborNode | None:
+    while node is not None and not node.is_element_node:
+        node = getattr(node, direction)
+    return node
+
+
+def _sole_heading(node: LexborNode | None) -> LexborNode | None:
+    """Return the heading that a node is, or that it wraps with at most a caption or controls."""
+    box = None
+    for _ in range(3):
+        if node is None or node.tag in HEADINGS:
+            return node if node is None or box is None or _is_title_bar(box) else None
+        parent, node = node, _skip_blanks(node.first_child, "next")
+        if box is None and node is not None and _skip_blanks(node.next, "next") is not None:
+            box = parent
+    return None
+
+
+def _is_title_bar(box: LexborNode) -> bool:
+    nodes = list(islice(box.traverse(), _MAX_TITLE_BAR))
+    tags = [node.tag for node in nodes]
+    if len(tags) == _MAX_TITLE_BAR or tags.count("a") >= _FEW_LINKS or {"img", "li"} & {*tags}:
+        return False
+    text = box.text(strip=True)
+    is_brief = len(text) <= 2 * MAX_CAPTION_LENGTH and not _SUM.search(text)
+    return is_brief and bool({"a", "button", "p"} & {*tags})
+
+
+def _is_linked_entry(element: LexborNode, link: LexborNode) -> bool:
+    """Return True for a linked name and a short figure, beside another entry with a link."""
+    name, text = link.text(strip=True), element.text(strip=True)
+    rest = text.removeprefix(name)
+    if " " not in name or len(rest) > len(name) or not any(map(str.isdigit, rest)):
+        return False
+    for way in ("next", "prev"):
+        other = _skip_blanks(getattr(element, way), way)
+        first = other.css_first("a[href]") if other and other.tag == element.tag else None
+        if other and first and link_target(first) not in ("", link_target(link)):
+            return other.text(strip=True).startswith(first.text(strip=True) or "\0")
+    return False

@@ -1,0 +1,1 @@
+"""Read a page's elements: their markup, styles and text, and which of them a visitor sees."""

@@ -1,0 +1,329 @@
+"""Finds the places at which a page shows a typed value, however it is written there."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import date
+from typing import Any
+from urllib.parse import urlsplit
+
+from selectolax.lexbor import LexborNode
+
+from extraction_pipeline.common.values import FieldType, InvalidValue, Locale, ParsedValue
+from extraction_pipeline.page.analyzed_page import AnalyzedPage
+from extraction_pipeline.page.dom.elements import (
+    LINE,
+    SEAM,
+    join_cents,
+    letters_and_digits,
+    without_marks,
+)
+from extraction_pipeline.page.dom.elements_attributes import address_of, implied_attribute
+from extraction_pipeline.page.dom.outline import Element
+from extraction_pipeline.page.search_text_index import UNREAD_ATTRIBUTES, TextIndex
+from extraction_pipeline.sources import Field
+
+# A value is not looked for as a part of a text that is longer than this, beyond its own length.
+LONGEST_CONTEXT = 3000
+MAX_AGE_DAYS, LONGEST_AGE = 366, 30
+LONGEST_PHRASE = 80
+_LEADING = re.compile(r"[\W_]*")
+
+Span = tuple[int, int]
+
+
+@dataclass(frozen=True)
+class Occurrence:
+    """Describe one place that shows a value: an element's text or attribute, or part of it."""
+
+    element: Element
+    text: str  # all of the element's marked text, or of the attribute
+    span: Span | None = None  # set when the value is only a part
+    attribute: str = ""
+    is_typed: bool = False  # a number or a date, which its parser picks out of the words around it
+    currency: str | None = None
+
+    @property
+    def node(self) -> LexborNode:
+        """Return the DOM node of the element."""
+        return self.element.node
+
+    @property
+    def shown(self) -> str:
+        """Return the value as the page writes it."""
+        return without_marks(self.text[slice(*self.span)] if self.span else self.text)
+
+
+class ValueFinder:
+    """Find one scalar, in the whole page or `within` some neighbouring elements, in page order.
+
+    Hidden places and outdated amounts are found too: `page.regions` and `page.amounts` judge them.
+    """
+
+    def __init__(self, page: AnalyzedPage) -> None:
+        self._locale = page.locale
+        self._index = page.part(TextIndex)
+        self._addresses: dict[str, list[Occurrence]] | None = None
+
+    def find(self, value: Any, field: Field, within: Sequence[LexborNode] = ()) -> list[Occurrence]:
+        """Find a value in the page's text or, if it is an address, in its links and images."""
+        datatype = field.datatype
+        roots = self._roots(within)
+        if datatype.is_verbatim:
+            return list(self._texts(str(value), roots))
+        if datatype.is_address:
+            return list(self._links(value, datatype, roots))
+        if datatype.is_flag:
+            return list(self._phrases(value, datatype, roots))
+        return list(self._typed(value, datatype, roots))
+
+    def find_in_attributes(
+        self, value: Any, field: Field, within: Sequence[LexborNode] = ()
+    ) -> list[Occurrence]:
+        """Find a value in the attributes of the page's elements."""
+        roots = self._roots(within)
+        datatype = field.datatype
+        found = []
+        sought = _letters_of(value, datatype)
+        for element in self._index.with_attribute(sought, roots):
+            for name, text in element.node.attributes.items():
+                if not text or name in UNREAD_ATTRIBUTES or name.startswith("on"):
+                    continue
+                for span in spans_in(text := " ".join(text.split()), value, field, self._locale):
+                    if span is None or (datatype.is_text and name in ("href", "src", "id")):
+                        found.append(Occurrence(element, text, span, name))
+        return found
+
+    def _roots(self, within: Sequence[LexborNode]) -> list[Element]:
+        outline = self._index.outline
+        return (
+            list(filter(None, map(outline.element_of, within))) if within else outline.elements[:1]
+        )
+
+    def _texts(self, value: str, roots: list[Element]) -> Iterator[Occurrence]:
+        if letters := letters_and_digits(value):
+            found = self._index.enclosing(letters, roots)
+        else:
+            found = [
+                element for element in self._index.inside(roots) if element.last == element.index
+            ]
+        length, tight = self._index.length, _tight(value)
+        for element in found:
+            if length(element) > len(letters) + LONGEST_CONTEXT:
+                continue
+            if letters and element.text == value:
+                yield Occurrence(element, value)
+                continue
+            # A currency sign or a bracket may stand in an element of its own.
+            wider = (
+                each
+                for each in element.upwards(4, element.size + 2)
+                if length(each) == len(letters) and _tight(each.text) == tight
+            )
+            element = next(wider, element)
+            for span in text_spans(element.text, value)[:2]:
+                is_all = span == (0, len(element.text))
+                yield Occurrence(element, element.text, None if is_all else span)
+
+    def _links(self, value: str, datatype: FieldType, roots: list[Element]) -> Iterator[Occurrence]:
+        if self._addresses is None:
+            self._addresses = defaultdict(list)
+            for element in self._index.inside(self._roots(())):
+                if element.tag in ("a", "img", "link", "source"):
+                    text = address_of(element.node) or element.text
+                    address = _read(text, datatype, self._locale, machine=True).value
+                    self._addresses[address].append(Occurrence(element, text))
+        found = self._addresses.get(value, ())
+        return (each for each in found if any(root.holds(each.element) for root in roots))
+
+    def _phrases(
+        self, value: bool, datatype: FieldType, roots: list[Element]
+    ) -> Iterator[Occurrence]:
+        for element in self._index.inside(roots):
+            # A lone 1 or 0 is a count far more often than an answer.
+            is_phrase = 1 < (length := self._index.length(element)) <= LONGEST_PHRASE and all(
+                self._index.length(child) < length
+                for child in self._index.outline.children(element)
+            )
+            if is_phrase and _read(element.text, datatype, self._locale).value is value:
+                yield Occurrence(element, element.text)
+
+    def _typed(self, value: Any, datatype: FieldType, roots: list[Element]) -> Iterator[Occurrence]:
+        """Find a number or a date, in any format."""
+        if datatype.is_numeric:
+            elements = self._index.enclosing(_digits_of(value), roots)
+        else:
+            elements = [each for each in self._index.inside(roots) if each.tag == "time"]
+            for digits in (str(int(value[8:10])), value[:4]):
+                elements += self._index.enclosing(digits, roots)
+        seen: dict[Element, Occurrence | None] = {}
+        for element in elements:
+            for holder in self._holders(element, roots):
+                if holder not in seen:
+                    seen[holder] = self._typed_in(holder, value, datatype)
+                if seen[holder]:
+                    break
+        found = [each for each in seen.values() if each]
+        if not found and datatype.name == "date":
+            return self._ages(value, datatype, roots)
+        # An element that was tried for its stray digits may hold the value's own element.
+        outer = {up for each in found for up in each.element.upwards() if up is not each.element}
+        return (each for each in found if not (each.span and each.element in outer))
+
+    def _ages(self, value: str, datatype: FieldType, roots: list[Element]) -> Iterator[Occurrence]:
+        """Find a recent day as "3 days ago" or "yesterday"."""
+        now = self._locale.now
+        days = (now.date() - date.fromisoformat(value)).days if now else -1
+        if not 0 <= days <= MAX_AGE_DAYS:
+            return
+        elements = (
+            self._index.enclosing(str(days), roots) if days > 2 else self._index.inside(roots)
+        )
+        for element in elements:
+            is_phrase = (
+                element.last == element.index and 0 < self._index.length(element) <= LONGEST_AGE
+            )
+            if is_phrase and _read(element.text, datatype, self._locale).value == value:
+                yield Occurrence(element, element.text, is_typed=True)
+
+    def _holders(self, element: Element, roots: list[Element]) -> list[Element]:
+        """Return the elements that may hold a whole value whose digits are in this one, best first.
+
+        A value may be set in pieces, so the widest element that holds nothing else goes first.
+        """
+        length = self._index.length
+
+        def is_searched(other: Element) -> bool:
+            return any(root.holds(other) for root in roots)
+
+        same_text = [each for each in element.upwards(4) if length(each) == length(element)]
+        wrappers = [each for each in same_text[1:] if each.depth > 1 and is_searched(each)]
+        own = [element, *wrappers]
+        parent = own[-1].parent
+        signed = [each for each in own if each.size > element.size][:1]
+        if not parent or length(parent) > LONGEST_PHRASE or not is_searched(parent):
+            return [*signed, element] if length(element) <= LONGEST_CONTEXT else []
+        is_piece = not any(map(str.isalpha, parent.text)) and LINE not in parent.text
+        is_cents = 0 < length(parent) - length(element) <= 2 and " " not in parent.text.strip(
+            "$€£ \0"
+        )
+        return [parent, element] if is_piece and is_cents else [*signed, element, parent]
+
+    def _typed_in(self, element: Element, value: Any, datatype: FieldType) -> Occurrence | None:
+        attribute = implied_attribute(element.node, datatype)
+        text = element.attribute(attribute) if attribute else element.text
+        if attribute or self._index.length(element) <= LONGEST_PHRASE:
+            whole = _read(text, datatype, self._locale, machine=bool(attribute))
+            if whole.value == value:
+                return Occurrence(element, text, is_typed=not attribute, currency=whole.currency)
+        origins = [index for index, character in enumerate(text) if character != SEAM]
+        for found in datatype.find(text.replace(SEAM, ""), self._locale):
+            if found.value == value:
+                span = origins[found.start], origins[found.end - 1] + 1
+                return Occurrence(element, text, span, currency=found.currency)
+        return None
+
+
+def _read(text: str, datatype: FieldType, locale: Locale, *, machine: bool = False) -> ParsedValue:
+    try:
+        shown = without_marks(join_cents(text) if datatype.is_money else text)
+        return datatype.parse(shown, locale, machine=machine)
+    except InvalidValue:
+        return ParsedValue(None)
+
+
+def _digits_of(number: object) -> str:
+    """Return the digits that every way of writing a number has."""
+    text = str(number)
+    return letters_and_digits(text.rstrip("0") if "." in text else text).lstrip("0") or "0"
+
+
+def _letters_of(value: Any, datatype: FieldType) -> str:
+    """Return some letters or digits that every way of writing a value has, or ""."""
+    if datatype.is_address:
+        parts = urlsplit(value)
+        is_literal = "%" not in value and not parts.query
+        return letters_and_digits(parts.path.rstrip("/").rpartition("/")[2]) if is_literal else ""
+    if datatype.is_numeric:
+        return _digits_of(value)
+    return letters_and_digits(value) if datatype.is_text else ""
+
+
+def spans_in(text: str, value: Any, field: Field, locale: Locale) -> list[Span | None]:
+    """Return where a machine-readable text has a value. None stands for the whole text."""
+    datatype = field.datatype
+    if len(text) > LONGEST_CONTEXT + len(str(value)):
+        return []
+    if datatype.is_text:
+        spans = (
+            text_spans(text, value) if letters_and_digits(value) in letters_and_digits(text) else []
+        )
+        return [None if span == (0, len(text)) else span for span in spans[:1]]
+    if not datatype.is_address and len(text) > LONGEST_PHRASE:
+        return []
+    if datatype.is_numeric and (
+        _digits_of(value) not in letters_and_digits(text) or len(letters_and_digits(text)) > 20
+    ):
+        return []
+    if datatype.is_temporal and value[:4] not in text and not text.isdigit():
+        return []
+    return [None] if _read(text, datatype, locale, machine=True).value == value else []
+
+
+def text_spans(text: str, value: str) -> list[Span]:
+    """Return where a text has a value as whole words, ignoring case, spacing and punctuation."""
+    wanted = letters_and_digits(value)
+    if not wanted or letters_and_digits(text) == wanted:
+        whole = _with_punctuation(text, _core(text), value) if wanted else (0, len(text))
+        return [whole] if wanted or without_marks(text) == value else []
+    if text.isascii():
+        origins = [index for index, character in enumerate(text) if character.isalnum()]
+        letters = letters_and_digits(text)
+    else:
+        origins = [
+            index for index, character in enumerate(text) for _ in letters_and_digits(character)
+        ]
+        letters = "".join(map(letters_and_digits, text))
+    spans, after = [], 0
+    while (at := letters.find(wanted, after)) >= 0:
+        after = at + len(wanted)
+        start, end = origins[at], origins[after - 1] + 1
+        is_word = not _splits_word(text, start) and not _splits_word(text, end)
+        # "6-5" is not "6.5", though longer texts may well be punctuated otherwise.
+        if is_word and (len(wanted) > 5 or _tight(text[start:end]) in _tight(value)):
+            spans.append(_with_punctuation(text, (start, end), value))
+    return spans
+
+
+def _tight(text: str) -> str:
+    return without_marks(text).casefold().replace(" ", "")
+
+
+def _core(text: str) -> Span:
+    return len(_edge(text)), len(text) - len(_edge(text[::-1]))
+
+
+def _edge(text: str) -> str:
+    match = _LEADING.match(text)
+    return match[0] if match else ""
+
+
+def _splits_word(text: str, position: int) -> bool:
+    pair = text[position - 1 : position + 1] if position else ""
+    # Scripts from Thai on are written without spaces.
+    return len(pair) == 2 and pair.isalnum() and max(pair) < "\u0e00"
+
+
+def _with_punctuation(text: str, span: Span, value: str) -> Span:
+    """Widen a span by as many marks as the value has at each end."""
+    start, end = span
+    start -= _marks_taken(_edge(text[:start][::-1]), _edge(value))
+    return start, end + _marks_taken(_edge(text[end:]), _edge(value[::-1]))
+
+
+def _marks_taken(available: str, wanted: str) -> int:
+    available = available.partition(LINE)[0] if LINE in available.lstrip(" ")[:1] else available
+    marks = [index + 1 for index, mark in enumerate(available) if mark not in " \0\n"]
+    taken = marks[: len(wanted.replace(" ", ""))]
+    return taken[-1] if taken else 0

@@ -1,0 +1,106 @@
+"""Report on the sources, as status rows for a terminal and as one HTML page.
+
+`source_status` and `write_report` are public: the manual shows them to Python programs.
+"""
+
+import uuid
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+from extraction_pipeline.errors import PipelineError
+from extraction_pipeline.history import Warehouse
+from extraction_pipeline.history.summaries_counts import count_changes
+from extraction_pipeline.outputs.formatting import clip
+from extraction_pipeline.outputs.report.browsing import packed_blocks
+from extraction_pipeline.outputs.report.contents import read_contents
+from extraction_pipeline.outputs.report.health import NOTE_LENGTH, Row, SourceHealth, read_health
+from extraction_pipeline.outputs.report.html import render_report
+from extraction_pipeline.settings import Settings
+from extraction_pipeline.sources.schedules import next_tick
+
+DEFAULT_PERIOD = timedelta(days=7)
+
+
+def source_status(
+    settings: Settings, names: Sequence[str] = (), since: datetime | None = None
+) -> list[Row]:
+    """Return one flat row of plain JSON for each source.
+
+    Changes, repairs and spend are those from `since` on, as in the report. Without it, changes are
+    the last good visit's, and the others cover 30 days.
+    """
+    rows = [_row(health) for health in read_health(settings, names, datetime.now(UTC), since)]
+    if since:
+        counts = count_changes(Warehouse(settings), [row["source"] for row in rows], since)
+        for row in rows:
+            row["changes"] = counts[row["source"]].total
+    return rows
+
+
+def write_report(
+    settings: Settings,
+    path: Path,
+    names: Sequence[str] = (),
+    since: datetime | None = None,
+    *,
+    browse: bool = False,
+) -> None:
+    """Write the health of the named sources, or of all, and what happened from `since` on.
+
+    With `browse`, the file also has every record, to search, each with a page of its history.
+    """
+    now = datetime.now(UTC)
+    # In whole minutes, so that the commands that the page quotes cover exactly its period.
+    since = since or (now - DEFAULT_PERIOD).replace(second=0, microsecond=0)
+    since = since.astimezone(UTC) if since.tzinfo else since.replace(tzinfo=UTC)
+    contents = read_contents(settings, names, since, now, browse=browse)
+    blocks = packed_blocks(settings, contents) if browse else None
+    _write_whole(path, render_report(contents, blocks))
+
+
+def _row(health: SourceHealth) -> Row:
+    """Flatten a source's health into the row that `status` prints."""
+    good, share = health.last_good, health.fast_path
+    notes = [*health.notes]
+    if unread := health.unread:
+        first = clip(next(iter(unread.values())), NOTE_LENGTH)
+        notes.append(f"Not extracted: {', '.join(unread)} ({first})")
+    return {
+        "source": health.name,
+        "state": health.state,
+        "last_good": good["observed_at"].isoformat(timespec="seconds") if good else None,
+        "next_run": _next_run(health),
+        "records": good["records"] if good else None,
+        "changes": health.changes,
+        "fast_path": None if share is None else round(share, 3),
+        "repairs": health.repairs,
+        "tokens": health.tokens,
+        "spend": None if health.spend is None else round(health.spend, 6),
+        "note": " ".join(note if note[-1] in ".?…:" else f"{note}." for note in notes),
+    }
+
+
+def _next_run(health: SourceHealth) -> str | None:
+    schedule = health.source.options.schedule if health.source else None
+    return next_tick(schedule, datetime.now(UTC)).isoformat() if schedule else None
+
+
+def _write_whole(path: Path, parts: Iterable[str]) -> None:
+    """Write the file atomically, so that the old report stays until the new one is complete."""
+    partial = path.parent / f".{uuid.uuid4().hex}.partial"
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        is_special = path.exists() and not path.is_file()  # such as a pipe, not to be replaced
+        with (path if is_special else partial).open("w", encoding="utf-8", newline="") as file:
+            file.writelines(parts)
+        if not is_special:
+            partial.replace(path)
+    except OSError as error:
+        raise PipelineError(
+            f"Cannot write the report to {path}: {error.strerror}. Name a file that you can write."
+        ) from None
+    finally:
+        with suppress(OSError):
+            partial.unlink()

@@ -1,0 +1,74 @@
+"""Tell whether a saved file under `urls` lists pages, or is itself a table of records."""
+
+import re
+import zipfile
+import zlib
+from pathlib import Path
+
+from extraction_pipeline.sources.source import SourceFile
+from extraction_pipeline.sources.source_files import files_beside
+from extraction_pipeline.sources.urls_addresses import HEAD_BYTES
+
+LIST_SUFFIXES = (".txt", ".csv", ".tsv", ".json", ".xlsx")
+WORKBOOK_HEAD_BYTES = 1_000_000  # how much is read of each XML file inside a workbook
+
+_WEB = re.compile(r"https?://", re.IGNORECASE)
+_ADDRESS = re.compile(r"https?://[^\s\"<>,;|]+", re.IGNORECASE)
+_PICTURE = re.compile(r"\.(?:jpe?g|png|gif|webp|avif|svg)(?:\?|$)", re.IGNORECASE)
+_PICTURE_HEADING = re.compile(r"(?:image|img|photo|picture|thumb|logo)\w*[ _-]?(?:url|link|src)?")
+_PAGE_HEADING = re.compile(r"url|link|page|address|site")
+
+
+def is_url_list(entry: str, folder: Path, options: SourceFile) -> bool:
+    """Return True if the entry names a local file whose start looks like a list of pages."""
+    suffix = Path(entry).suffix.lower()
+    if _WEB.match(entry) or "*" in entry or suffix not in LIST_SUFFIXES:
+        return False
+    if not (found := files_beside(folder, entry)):
+        return False
+    try:
+        if suffix == ".xlsx":
+            return _is_list_workbook(found[0][1], options)
+        with found[0][1].open("rb") as file:
+            head = file.read(HEAD_BYTES).replace(b"\0", b"").decode("ascii", "ignore")
+    except (OSError, zipfile.BadZipFile, zlib.error):
+        return False  # the visit reports what is wrong with it
+    if suffix == ".json":
+        return bool(re.match(r'\s*\[\s*"https?:', head))
+    lines = [line.strip(' "') for line in head.splitlines() if line.strip()[:1] not in ("", "#")]
+    rows = lines[1:-1] or lines[-1:]  # the first may be a heading, and the last may be cut
+    # With `records: many`, a table that has links among its columns is itself the data.
+    if suffix == ".txt" or options.records == "many":
+        is_one_column = suffix == ".txt" or not re.search("[,;\t]", "".join(lines[:1]))
+        has_only_addresses = all(_WEB.match(row) and len(row.split()) == 1 for row in rows)
+        return bool(rows) and is_one_column and has_only_addresses
+    has_many_pages = sum(map(_names_a_page, rows)) > len(rows) / 4
+    return len(lines) > 2 and has_many_pages and not _heads_only_pictures(lines[0])
+
+
+def _is_list_workbook(path: Path, options: SourceFile) -> bool:
+    """Return True if a workbook has links to pages, and the source does not read its columns."""
+    with zipfile.ZipFile(path) as book:
+        parts = [
+            name for name in book.namelist() if re.match("xl/(sharedStrings|worksheets/)", name)
+        ]
+        heads = (book.open(name).read(WORKBOOK_HEAD_BYTES) for name in parts)
+        xml = b"".join(heads).decode(errors="ignore")
+    texts = re.findall(r'(?:<(?:\w+:)?t(?: [^>]*)?>|Target=")([^<"]+)', xml)
+    headings = {re.sub(r"\W+", "_", text.lower().partition("(")[0].strip()) for text in texts}
+    asks_for_columns = (
+        options.records == "many" and options.fields and headings >= set(options.fields)
+    )
+    short = " ".join(text for text in texts if len(text) < 30 and not _WEB.match(text))
+    has_pages = any(map(_names_a_page, texts)) and not _heads_only_pictures(short)
+    return has_pages and not (options.path or asks_for_columns)
+
+
+def _names_a_page(text: str) -> bool:
+    return any(not _PICTURE.search(address) for address in _ADDRESS.findall(text))
+
+
+def _heads_only_pictures(headings: str) -> bool:
+    """Return True if the headings name a column of images, and none of pages."""
+    others, pictures = _PICTURE_HEADING.subn("", headings.lower())
+    return bool(pictures) and not _PAGE_HEADING.search(others)

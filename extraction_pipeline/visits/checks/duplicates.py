@@ -1,0 +1,101 @@
+"""Merge the records of one product that a site shows under several addresses."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Hashable
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache
+
+from extraction_pipeline.common.records import packed_if_long
+from extraction_pipeline.common.records_records import Record
+from extraction_pipeline.errors import PipelineError
+from extraction_pipeline.extraction import fill_missing
+from extraction_pipeline.extraction.presets.findings import page_address
+from extraction_pipeline.fetching import Crawl
+from extraction_pipeline.history.diffing.identity_addresses import (
+    differing_columns,
+    have_different_ids,
+    identity_of,
+    product_identifiers,
+)
+from extraction_pipeline.history.layout import layout_of
+from extraction_pipeline.visits.job import SourceJob
+
+# By the key of a merged record, the keys and addresses of those that it took in.
+Merged = dict[str, dict[str, str]]
+# More products than this do not share a name and a code by being the same.
+MOST_COMPARED = 20
+
+
+def merge_addresses(
+    job: SourceJob, crawl: Crawl, records: list[Record]
+) -> tuple[list[Record], Merged]:
+    """Return the records with each product once, and which addresses were merged into each."""
+    table = job.source.table
+    layout = layout_of(table, job.source.definition)
+    merged = _copies_in_crawl(crawl, records)
+    if not (
+        job.source.options.merge_addresses and layout.is_keyed_by_address and layout.name_column
+    ):
+        return records, merged
+    names = [identity_of(layout, record.values, [layout.name_column]) for record in records]
+    counts = Counter(filter(None, names))
+    if len(counts) == counts.total():
+        return records, merged
+    suspects = [record for record, name in zip(records, names, strict=True) if counts[name] > 1]
+    if not (table.many or job.source.options.whole_site or job.source.options.sitemaps):
+        # The user listed each of these pages. The empty entries undo an earlier release's merges.
+        return records, {record.key: {} for record in suspects}
+    canonical_of = _canonical_reader(job, crawl)
+    canonicals = {record.key: canonical_of(layout.address_of(record)) for record in suspects}
+
+    def preference(record: Record) -> tuple[bool, int, str]:
+        return layout.address_of(record) != canonicals[record.key], len(record.key), record.key
+
+    kept = {record.key: record for record in suspects}
+    owners: defaultdict[Hashable, list[str]] = defaultdict(list)
+    for record in sorted(suspects, key=preference):
+        address = layout.address_of(record)
+        marks = product_identifiers(layout, record.values, address, canonicals[record.key])
+        alike = (key for mark in marks for key in owners[mark][:MOST_COMPARED])
+        agreeing = (
+            key
+            for key in alike
+            if not differing_columns(layout, kept[key].values, record.values)
+            if not have_different_ids(layout.address_of(kept[key]), address)
+        )
+        if (owner := next(agreeing, record.key)) != record.key:
+            kept[owner] = fill_missing(table, kept[owner], kept.pop(record.key))
+            merged.setdefault(owner, {}).update(merged.pop(record.key, {}), **{record.key: address})
+        for mark in marks:
+            owners[mark].append(owner)
+    absorbed = canonicals.keys() - kept.keys()
+    remaining = (kept.get(each.key, each) for each in records if each.key not in absorbed)
+    return packed_if_long(remaining), merged
+
+
+def _copies_in_crawl(crawl: Crawl, records: list[Record]) -> Merged:
+    """Name the surplus addresses that a whole site's crawl left out, as some may be stored."""
+    if not (copies := crawl.memory.get("copies")):
+        return {}
+    keyed_by_page = {record.key for record in records if record.key == record.url}
+    merged: Merged = {}
+    for copy, kept in copies.items():
+        if kept in keyed_by_page:
+            merged.setdefault(kept, {})[copy] = copy
+    return merged
+
+
+def _canonical_reader(job: SourceJob, crawl: Crawl) -> Callable[[str], str]:
+    """Return a function that reads the canonical address of a record's page, if fetched."""
+    own = job.pages(crawl, "detail" if job.source.table.many else "main", {})
+
+    @cache
+    def read(address: str) -> str:
+        with suppress(PipelineError):
+            if page := own.open(address):
+                head = replace(page, body=page.body.partition(b"</head>")[0])  # a quicker parse
+                return str(found.value) if (found := page_address(head)) else ""
+        return ""
+
+    return read

@@ -1,0 +1,176 @@
+"""Ask for evidence before a value becomes null, or a list becomes empty.
+
+Whichever reader found a value missing, its page is compared with the copy that last showed it. If
+other words stand in the value's place, as "Sign in to see prices" does, the value was not
+extracted. A page that has nothing of its record left, or a notice in place of its rows, is unread.
+"""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cached_property, lru_cache
+
+from msgspec.structs import replace
+
+from extraction_pipeline.common.records_records import Reading, Record
+from extraction_pipeline.errors import PipelineError
+from extraction_pipeline.extraction.combining import columns_of
+from extraction_pipeline.fetching import Crawl, FetchedPage, open_page
+from extraction_pipeline.fetching.health_copies import has_menus_of
+from extraction_pipeline.page import Page
+from extraction_pipeline.page.comparing import text_in_place_of
+from extraction_pipeline.page.listing import new_notices
+from extraction_pipeline.sanitizing import record_key
+from extraction_pipeline.sources import Role
+from extraction_pipeline.visits.job import SourceJob
+from extraction_pipeline.visits.manifests import PageCopy, PageResult, Visit, VisitReadings
+
+ANOTHER_PAGE = "has nothing of the record that it had, and may be a notice; run again later"
+NOTICE = (
+    "shows {notice!r} in place of its records; if that is how the site says that there are none, "
+    "add it to `phrases: {{empty_notice: ...}}`"
+)
+SHOWN_CHARACTERS = 80
+
+
+def withhold_unproved_losses(
+    job: SourceJob, visit: Visit, earlier_crawl: Crawl | None, earlier_result: str
+) -> Visit:
+    """Return the visit with a result that lacks the losses for which there is no evidence."""
+    if visit.failure or not earlier_crawl:
+        return visit
+    crawl, result = job.get(visit.crawl, Crawl), job.get(visit.result, VisitReadings)
+    if not _may_have_lost(crawl, result) or not (
+        earlier := job.get_if_kept(earlier_result, VisitReadings)
+    ):
+        return visit
+    result.last_shown = []
+    for role in job.source.schemas:
+        copies = [copy for copy in earlier.last_shown if copy.page.role == role]
+        copies += _copies(earlier_crawl, earlier, role)
+        _LossCheck(job, role, copies, result).run(crawl)
+    if not result.last_shown:
+        return visit
+    return replace(visit, result=job.put(f"{visit.id}.checked", result))
+
+
+def _may_have_lost(crawl: Crawl, result: VisitReadings) -> bool:
+    """Test cheaply whether any value may be lost, so that most visits load no earlier result."""
+    for page in crawl.pages:
+        read = result.pages.get(page.role, {}).get(page.url)
+        if not read or not read.reading.records or read.reading.unread:
+            return True
+        records = read.reading.records
+        is_new_markup = page.kind == "html" and read.step != "unchanged"
+        if is_new_markup and (not records[1:] or any(None in r.values.values() for r in records)):
+            return True
+    return False
+
+
+def _copies(crawl: Crawl, result: VisitReadings, role: Role) -> Iterator[PageCopy]:
+    read = result.pages.get(role, {})
+    for page in crawl.pages:
+        if page.role == role and page.url in read and read[page.url].reading.records:
+            yield PageCopy(page, read[page.url].reading.records)
+
+
+class _LossCheck:
+    """Compare one role's readings with the earlier copies, and amend the result in place."""
+
+    def __init__(
+        self, job: SourceJob, role: Role, copies: list[PageCopy], result: VisitReadings
+    ) -> None:
+        self._job, self._role, self._result = job, role, result
+        self._schema = job.source.schemas[role]
+        self._copy_at = {copy.page.url: copy for copy in copies}
+        self._copies = copies
+        self._pages: dict[str, FetchedPage] = {}
+        self._open = lru_cache(maxsize=4)(self._load)
+
+    @cached_property
+    def _earlier(self) -> dict[str | None, list[tuple[FetchedPage, Record]]]:
+        """Index the earlier records by identity. That is never needed for a data file."""
+        earlier: dict[str | None, list[tuple[FetchedPage, Record]]] = {}
+        for copy in self._copies:
+            for record in copy.records:
+                earlier.setdefault(self._identity(record), []).append((copy.page, record))
+        return earlier
+
+    def run(self, crawl: Crawl) -> None:
+        read = self._result.pages.get(self._role, {})
+        for page in (page for page in crawl.pages if page.role == self._role):
+            found, copy = read.get(page.url), self._copy_at.get(page.url)
+            if found:
+                with suppress(PipelineError):  # the earlier copy was pruned
+                    self._check_page(page, found, copy)
+            if copy and page.outcome != "gone" and not (found and found.reading.whole):
+                self._result.last_shown.append(copy)
+
+    def _check_page(self, page: FetchedPage, found: PageResult, copy: PageCopy | None) -> None:
+        if copy and (problem := self._problem(page, found.reading, copy)):
+            found.reading, found.step = Reading(page.url, problem=problem), "unhealthy"
+            self._result.carried[self._role].setdefault(page.url, copy.records)
+        if page.kind != "html":
+            return
+        # Values may be withheld below, and a change to packed records would not be kept.
+        found.reading.records = list(found.reading.records)
+        for record in found.reading.records:
+            self._check_values(page, record, found.reading)
+
+    def _problem(self, page: FetchedPage, reading: Reading, copy: PageCopy) -> str:
+        """Tell why a page that was read is no evidence at all, or return nothing."""
+        if page.digest == copy.page.digest:
+            return ""
+        if reading.whole and not reading.records:
+            notice = new_notices(self._document(page), self._document(copy.page))
+            return NOTICE.format(notice=" ".join(notice)[:SHOWN_CHARACTERS]) if notice else ""
+        if self._schema.many or len(reading.records) != 1 or page.kind != "html":
+            return ""
+        old, new, fields = copy.records[0].values, reading.records[0].values, self._schema.fields
+        had = [
+            name
+            for name, field in fields.items()
+            if old.get(name) not in (None, [])
+            and not (field.datatype.is_address or field.datatype.is_flag)
+            and name not in self._schema.context
+        ]
+        lost = [name for name in had if new.get(name) in (None, [])]
+        is_renamed = any(fields[name].datatype.is_text and name not in lost for name in had)
+        if not is_renamed or any(new.get(name) == old[name] for name in had):
+            return ""
+        if 2 * len(lost) < len(had) and has_menus_of(*map(self._document, (page, copy.page))):
+            return ""
+        return ANOTHER_PAGE
+
+    def _check_values(self, page: FetchedPage, record: Record, reading: Reading) -> None:
+        lacking = [name for name in self._schema.fields if record.values.get(name) is None]
+        if not lacking or not (identity := self._identity(record)):
+            return
+        for old_page, old in self._earlier.get(identity, ()):
+            lost = [name for name in lacking if old.values.get(name) is not None]
+            for name in (name for name in lost if name in record.values):
+                before, now = self._document(old_page), self._document(page)
+                if text := text_in_place_of(
+                    name, self._schema, before, old.values, now, record.values
+                ):
+                    self._withhold(record, name)
+                    why = f"{text[:SHOWN_CHARACTERS]!r} stands in its place"
+                    reading.unread.setdefault(name, why)
+            if any(name not in record.values for name in lost):
+                self._result.last_shown.append(PageCopy(old_page, [old]))
+            lacking = [name for name in lacking if name not in lost]
+
+    def _withhold(self, record: Record, name: str) -> None:
+        for column in columns_of(self._schema, name):
+            record.values.pop(column, None)
+        record.evidence.pop(name, None)
+
+    def _identity(self, record: Record) -> str | None:
+        is_single = not (self._schema.many or self._schema.variants)
+        return record.url if is_single else record_key(self._schema, record)
+
+    def _document(self, page: FetchedPage) -> Page:
+        self._pages[page.digest] = page
+        return self._open(page.digest)
+
+    def _load(self, digest: str) -> Page:
+        return open_page(self._pages[digest], self._job.archive, self._job.source)

@@ -1,0 +1,19 @@
+"""Identifies the version of the code that reads the pages."""
+
+import hashlib
+from functools import cache
+from pathlib import Path
+
+PACKAGE = Path(__file__).parents[1]
+READERS = "common/lexicon common/values extraction markdown page sanitizing sources visits".split()
+
+
+@cache
+def code_digest() -> str:
+    """Hash the readers' source files, since a version number would miss a checkout's edits."""
+    digest = hashlib.sha256()
+    for package in READERS:
+        for file in sorted((PACKAGE / package).rglob("*")):
+            if file.suffix in (".py", ".toml"):
+                digest.update(file.read_bytes())
+    return digest.hexdigest()[:16]

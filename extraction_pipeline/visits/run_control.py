@@ -1,0 +1,60 @@
+"""What a person may ask of one run, beyond what the source's file says."""
+
+from dataclasses import replace
+from datetime import date
+
+from extraction_pipeline.errors import UsageError
+from extraction_pipeline.fetching import Crawl
+from extraction_pipeline.sources import Source
+from extraction_pipeline.visits.job import SourceJob
+from extraction_pipeline.visits.manifests import ExtractionContext, Manifest, Mode, VisitReadings
+from extraction_pipeline.visits.stages.extraction_context import load_context
+
+
+def start_visit(
+    job: SourceJob,
+    day: date,
+    mode: Mode,
+    *,
+    fetch_again: bool,
+    extract_again: bool,
+    max_pages: int | None,
+) -> Manifest:
+    """Check a run's options and return its first manifest, with those options applied."""
+    if fetch_again and extract_again:
+        raise UsageError(
+            "Set `fetch_again` or `extract_again`, not both: the first reads anew too."
+        )
+    if max_pages is not None and max_pages < 1:
+        raise UsageError("`max_pages` must be 1 or more. Leave it out for the source's own limit.")
+    if fetch_again and mode == "replay":
+        raise UsageError(f"{day} is past, and cannot be fetched again. Choose today's partition.")
+    manifest = load_context(job, day, "replay" if extract_again else mode)
+    manifest.max_pages, manifest.fetch_again = max_pages, fetch_again
+    if fetch_again or extract_again:
+        manifest.context = job.put("context", _without_shortcuts(job, manifest))
+    return manifest
+
+
+def with_page_limit(source: Source, max_pages: int | None) -> Source:
+    """Return the source with this run's `max_pages`, if one was given."""
+    if max_pages is None:
+        return source
+    return replace(source, options=source.options.model_copy(update={"max_pages": max_pages}))
+
+
+def _without_shortcuts(job: SourceJob, manifest: Manifest) -> ExtractionContext:
+    """Return a context in which no page is skipped or reused as unchanged.
+
+    The last visit's pages and records stay, since the guards compare with them.
+    """
+    context = job.get(manifest.context, ExtractionContext)
+    memory = context.memory
+    if crawl := job.get_if_kept(memory.crawl, Crawl):
+        for page in crawl.fetched:
+            page.etag, page.last_modified, page.lastmod = "", "", None
+        memory.crawl = job.put("crawl.earlier", crawl)
+    if result := job.get_if_kept(memory.result, VisitReadings):
+        result.stamp = ""
+        memory.result = job.put("result.earlier", result)
+    return context

@@ -1,0 +1,192 @@
+"""sanitized_records: whole, valid, keyed records, and a verdict on the visit."""
+
+from collections import Counter
+from itertools import chain
+from typing import Literal
+from urllib.parse import urlsplit
+
+import msgspec
+
+from extraction_pipeline.common.records import packed_if_long
+from extraction_pipeline.common.records_records import Record, Rejection
+from extraction_pipeline.common.values import clean_url
+from extraction_pipeline.errors import PipelineError, describe_error
+from extraction_pipeline.extraction import Learned, context_record, with_context, with_details
+from extraction_pipeline.extraction.columns import uniform_columns
+from extraction_pipeline.fetching import Crawl
+from extraction_pipeline.history import Rereading
+from extraction_pipeline.sanitizing import Finished, finish_records
+from extraction_pipeline.sanitizing.cleaning_placeholders import is_placeholder
+from extraction_pipeline.sources import Role, Source
+from extraction_pipeline.visits.archived_archived import is_correction
+from extraction_pipeline.visits.checks.duplicates import merge_addresses
+from extraction_pipeline.visits.checks.losses import withhold_unproved_losses
+from extraction_pipeline.visits.checks.verdict import (
+    count_pages,
+    judge_visit,
+    unread_details,
+    unread_fields,
+)
+from extraction_pipeline.visits.following import scrolled_out
+from extraction_pipeline.visits.job import SourceJob
+from extraction_pipeline.visits.job_release import code_digest
+from extraction_pipeline.visits.manifests import (
+    CarriedState,
+    ExtractionContext,
+    Manifest,
+    Visit,
+    VisitOutcome,
+    VisitReadings,
+)
+from extraction_pipeline.visits.stages.sanitized_records_rereading import read_again
+from extraction_pipeline.visits.stages.selector_records import reading_digest
+from extraction_pipeline.visits.watch_lists import apply_watch_list
+
+SHOWN_ROWS = 20
+
+
+def sanitize_visits(job: SourceJob, manifest: Manifest) -> Manifest:
+    """Sanitize and judge each visit, save its outcome, and return the updated manifest."""
+    visits, totals = [], Counter[str]()
+    facts: dict[str, object] = {}
+    context = job.get(manifest.context, ExtractionContext)
+    earlier = job.get_if_kept(context.memory.crawl, Crawl)
+    # What reads the pages may have been upgraded, edited, pinned or rolled back since.
+    is_read_otherwise = context.memory.stamp != reading_digest(job, Learned(context.selectors))
+    earlier_result = context.memory.result
+    for visit in manifest.visits:
+        visit = withhold_unproved_losses(job, visit, earlier, earlier_result)
+        outcome = outcome_of(job, visit, earlier)
+        if outcome.status != "failed":
+            earlier_result = visit.result
+            if not earlier and (notes := uniform_columns(job.source.table, outcome.records)):
+                outcome.message = "; ".join(filter(None, [outcome.message, *notes]))
+            if earlier and is_read_otherwise and not is_correction(visit.id):
+                outcome.rereading = _rereading(job, manifest, visit, earlier, context.memory)
+            crawl = job.get(visit.crawl, Crawl)
+            outcome.redirects = _new_redirects(earlier, crawl)
+            earlier, is_read_otherwise = crawl, False
+        path = job.put(f"{visit.id}.sanitized", outcome)
+        visits.append(msgspec.structs.replace(visit, outcome=path))
+        totals.update(records=len(outcome.records), rejections=len(outcome.rejections))
+        facts = {
+            "first records": [record.values for record in outcome.records[:SHOWN_ROWS]],
+            "first rejections": msgspec.to_builtins(outcome.rejections[:SHOWN_ROWS]),
+        }
+    return msgspec.structs.replace(manifest, visits=visits, facts={**totals, **facts})
+
+
+def outcome_of(job: SourceJob, visit: Visit, earlier: Crawl | None = None) -> VisitOutcome:
+    """Return a visit's sanitized records and status. Any error gives a failed outcome."""
+    if visit.failure:
+        return VisitOutcome("failed", visit.failure)
+    try:
+        crawl, result = job.get(visit.crawl, Crawl), job.get(visit.result, VisitReadings)
+        outcome = _sanitize(job, crawl, result)
+        if job.source.options.url_lists:
+            apply_watch_list(job.source, outcome, crawl, result, earlier, live=visit.live)
+        return outcome
+    except Exception as error:
+        return VisitOutcome("failed", describe_error(error))
+
+
+def _rereading(
+    job: SourceJob, manifest: Manifest, visit: Visit, earlier: Crawl, memory: CarriedState
+) -> Rereading | None:
+    try:
+        result, learned = job.get(visit.result, VisitReadings), job.get(manifest.learned, Learned)
+        crawl = job.get(visit.crawl, Crawl)
+        again = _sanitize(job, earlier, read_again(job, earlier, crawl, result, learned))
+    except PipelineError:  # it only tells causes apart, which is no reason to lose the visit
+        return None
+    # The definition cannot tell: a release may add a field to a preset.
+    is_upgrade = memory.code != code_digest()
+    records = packed_if_long(Record(each.url, each.values, key=each.key) for each in again.records)
+    cause: Literal["upgrade", "definition"] = "upgrade" if is_upgrade else "definition"
+    return Rereading(cause, records, again.merged, again.status == "complete")
+
+
+def _sanitize(job: SourceJob, crawl: Crawl, result: VisitReadings) -> VisitOutcome:
+    source = job.source
+    finished = _finish(source, "main", result)
+    records = finished.records + _placeholders(source, finished)
+    rejections = _rejected_while_reading(result) + finished.rejections
+    if follow := source.options.follow:
+        details = _finish(source, "detail", result)
+        rejections += details.rejections
+        read = {clean_url(detail.url) for detail in details.records}
+        unlisted = scrolled_out(source, crawl, records, follow.link)
+        records += [record for record in unlisted if record.values[follow.link] in read]
+        records = with_details(source, records, details.records, follow.link)
+    status, message = judge_visit(source, crawl, result, records, rejections)
+    records, merged = merge_addresses(job, crawl, records)
+    return VisitOutcome(
+        status=status,
+        message=message,
+        records=[] if status == "failed" else packed_if_long(records),
+        held_keys=finished.held_keys.union(crawl.seen_once),
+        gone_pages=crawl.gone,
+        unkeyed=finished.unkeyed,
+        rejections=rejections,
+        unread=unread_fields(result) | unread_details(source, crawl, result),
+        repairs=[] if status == "failed" else result.repairs,
+        pages=count_pages(crawl, result),
+        merged=merged,
+        window=_is_window(source, crawl),
+    )
+
+
+def _is_window(source: Source, crawl: Crawl) -> bool:
+    if source.options.window is not None:
+        return source.options.window
+    if source.options.follow and source.options.follow.days:
+        return True
+    return any(page.feed for page in crawl.pages if page.role == "main")
+
+
+def _placeholders(source: Source, finished: Finished) -> list[Record]:
+    """Return one record for each placeholder key, such as `undefined`, for history to hold.
+
+    The records with that key were set aside as duplicates.
+    """
+    if not source.options.hold or len(source.table.key) != 1:
+        return []
+    pages = {rejection.value: rejection.url for rejection in finished.rejections}
+    return [
+        Record(pages[key], {source.table.key[0]: key}, key=key)
+        for key in sorted(finished.held_keys & pages.keys())
+        if is_placeholder(key)
+    ]
+
+
+def _new_redirects(earlier: Crawl | None, crawl: Crawl) -> dict[str, str]:
+    before = {page.url: page.final_url or page.url for page in earlier.pages} if earlier else {}
+    return {
+        page.url: page.final_url
+        for page in crawl.pages
+        if page.final_url and _place(page.final_url) != _place(before.get(page.url, page.url))
+    }
+
+
+def _place(url: str) -> tuple[str, str]:
+    parts = urlsplit(clean_url(url))
+    return parts.path.rstrip("/"), parts.query
+
+
+def _finish(source: Source, role: Role, result: VisitReadings) -> Finished:
+    schema = source.schemas[role]
+    context = context_record(source.schemas[role])
+    pages = []
+    for url, page in result.pages[role].items():
+        found = page.reading.records
+        if context.values:
+            earlier = result.carried[role].get(url, [])
+            found = with_context(schema, found, context, earlier)
+        pages.append(found)
+    # The one page of a long table stays packed.
+    return finish_records(schema, pages[0] if len(pages) == 1 else list(chain.from_iterable(pages)))
+
+
+def _rejected_while_reading(result: VisitReadings) -> list[Rejection]:
+    pages = (page for by_url in result.pages.values() for page in by_url.values())
+    return [rejection for page in pages for rejection in page.reading.rejections]

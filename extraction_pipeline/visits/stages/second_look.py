@@ -1,0 +1,280 @@
+"""Look a second time at what a visit found missing, before any record is removed.
+
+An item with a page of its own is gone if that page is gone twice. A row of a list is gone if it is
+still missing when the list is walked again. What the second look finds is written into the visit's
+crawl, so that a replay comes to the same result.
+"""
+
+from collections import Counter
+from enum import Enum, auto
+from urllib.parse import urlsplit
+
+from msgspec.structs import replace
+
+from extraction_pipeline.errors import PipelineError, describe_error
+from extraction_pipeline.extraction import Learned
+from extraction_pipeline.fetching import Crawl, FetchedPage, crawl_again, diagnose, open_page
+from extraction_pipeline.fetching.archiving import describe_failures, has_own_pages
+from extraction_pipeline.fetching.crawling.listings import group_by_listing
+from extraction_pipeline.fetching.health import SOFT_404
+from extraction_pipeline.fetching.health_copies import has_menus_of
+from extraction_pipeline.page import Page
+from extraction_pipeline.visits.job import SourceJob
+from extraction_pipeline.visits.manifests import (
+    ExtractionContext,
+    Manifest,
+    VisitOutcome,
+    VisitReadings,
+)
+from extraction_pipeline.visits.stages.llm_records import read_by_model
+from extraction_pipeline.visits.stages.page_markdown import convert_pages
+from extraction_pipeline.visits.stages.pages_probe import ReaderProbe
+from extraction_pipeline.visits.stages.sanitized_records import sanitize_visits
+from extraction_pipeline.visits.stages.selector_records import read_by_selectors
+
+UNPROVED = "its record stays until a visit proves that it is gone"
+SEEMED_GONE = "seemed gone"  # in a crawl's memory, the pages that looked so twice
+
+
+class RemovalSign(Enum):
+    """Name how an item's page shows that the item may be gone."""
+
+    STATUS = auto()  # 404 or 410
+    NOT_FOUND = auto()  # it says so, under status 200
+    REDIRECT = auto()  # to the home page, or up to its category
+    NO_ITEM = auto()  # in words that we do not know, and no list of the site names it
+
+
+class SecondLook:
+    """Check one live visit's missing records again. Each method returns the manifest to commit."""
+
+    def __init__(self, job: SourceJob, manifest: Manifest) -> None:
+        self._job, self._manifest = job, manifest
+        [self._visit] = manifest.visits
+        self._context = job.get(manifest.context, ExtractionContext)
+        self._crawl = job.get(self._visit.crawl, Crawl)
+        self._previous = job.get_if_kept(self._context.memory.crawl, Crawl)
+        self._probe = ReaderProbe(job.source, job.get(manifest.learned, Learned))
+        self._unlisted = set(self._crawl.memory.get("unlisted", ()))
+        self._last = last = self._previous or Crawl(complete=False)
+        self._last_pages = {page.url: page for page in last.pages if page.role == "main"}
+
+    def at_own_pages(self) -> Manifest:
+        """Fetch the items' pages that seem gone once more, and settle which of them are."""
+        result = self._job.get(self._visit.result, VisitReadings)
+        read = {url for url, page in result.pages["main"].items() if page.reading.records}
+        pages = [pages[0] for pages in group_by_listing(self._crawl).values()]
+        signs = {p.url: sign for p in pages if p.url not in read and (sign := self._sign_of(p))}
+        suspects = [page for page in pages if page.url in signs and self._needs_judging(page)]
+        gone = [page for page in pages if page.url in signs and self._was_gone(page)]
+        if not (suspects or gone):
+            return self._manifest
+        recovered = self._settle(suspects, signs, pages, read) if suspects else {}
+        for page in gone:
+            _mark_as_gone(page)
+        self._crawl.gone = [
+            page.url
+            for page in (*suspects, *gone)
+            if page.outcome == "gone" and page.url not in recovered
+        ]
+        if recovered:
+            self._replace(recovered)
+            return self._read_anew()
+        for page in (*suspects, *gone):
+            result.pages["main"].pop(page.url, None)
+        self._job.archive.save(self._visit.crawl, self._crawl)
+        self._job.archive.save(self._visit.result, result)
+        return sanitize_visits(self._job, self._manifest)
+
+    def at_lists(self, last_seen_on: set[str]) -> Manifest:
+        """Walk the lists again whose rows are missing. These were last seen on the given pages."""
+        listings = group_by_listing(self._crawl)
+        starts = [listings[url][0] for url in self._lists_of(last_seen_on, listings)]
+        if not (starts := [page for page in starts if page.status]):  # a saved file has none
+            return self._manifest
+        again = self._fetch(starts)
+        walked = group_by_listing(again)
+        if not again.complete:
+            return self._as_incomplete(again.problems)
+        if all(_digests(pages) == _digests(listings[url]) for url, pages in walked.items()):
+            return self._manifest
+        first_look = replace(self._crawl, memory=dict(self._crawl.memory))
+        first_keys = self._keys(self._manifest)
+        self._replace(walked)
+        self._crawl.memory |= {k: v for k, v in again.memory.items() if k.startswith("listing ")}
+        manifest = self._read_anew()
+        outcome = self._job.get(manifest.visits[0].outcome, VisitOutcome)
+        if outcome.status != "complete":
+            self._crawl = first_look
+            self._manifest = self._read_anew()
+            return self._as_incomplete([outcome.message])
+        # A row is missing only if both looks lack it.
+        self._crawl.seen_once = sorted(first_keys - self._keys(manifest))
+        outcome.held_keys.update(self._crawl.seen_once)
+        self._job.archive.save(self._visit.crawl, self._crawl)
+        self._job.archive.save(manifest.visits[0].outcome, outcome)
+        return manifest
+
+    def _settle(
+        self,
+        suspects: list[FetchedPage],
+        signs: dict[str, RemovalSign],
+        pages: list[FetchedPage],
+        read: set[str],
+    ) -> dict[str, list[FetchedPage]]:
+        """Mark each suspect page as gone or as failed, and return those that are back."""
+        # A page that was healthy a moment ago shows whether its site still answers properly.
+        hosts = set(map(_host, suspects))
+        pages_per_host = Counter(map(_host, pages))
+        controls = {_host(p): p for p in pages if p.url in read and _host(p) in hosts}
+        again = {page.url: page for page in self._fetch([*suspects, *controls.values()]).pages}
+        ailing = {host for host, p in controls.items() if not self._is_healthy(again.get(p.url))}
+        recovered: dict[str, list[FetchedPage]] = {}
+        unproved: list[FetchedPage] = []
+        seemed_gone: list[str] = []
+        for page in suspects:
+            second = again.get(page.url)
+            sign = signs[page.url]
+            host = _host(page)
+            if second and self._is_healthy(second):
+                recovered[page.url] = [second]
+            elif not second or self._sign_of(second) is not sign or host in ailing:
+                unproved.append(page)
+            elif self._is_proved(page, sign, controls.get(host), pages_per_host[host] == 1):
+                _mark_as_gone(page)
+            else:
+                seemed_gone.append(page.url)
+                unproved.append(page)
+        for page in unproved:
+            page.outcome, page.reason = "failed", f"{page.reason or 'shows no item'}; {UNPROVED}"
+        self._crawl.memory[SEEMED_GONE] = seemed_gone
+        self._crawl.problems += describe_failures(unproved)
+        self._crawl.complete &= not unproved
+        return recovered
+
+    def _lists_of(self, pages: set[str], listings: dict[str, list[FetchedPage]]) -> list[str]:
+        """Return the first page of each list that has or had one of these pages."""
+        start_of = {
+            page.url: start
+            for known in (group_by_listing(self._last), listings)
+            for start, members in known.items()
+            for page in members
+        }
+        # A page that is in neither visit may have been part of any list.
+        if pages - start_of.keys() and not has_own_pages(self._job.source):
+            return list(listings)
+        starts = {start_of[url] for url in pages if url in start_of}
+        if self._job.source.dated_urls and starts - listings.keys():
+            return list(listings)
+        return [start for start in listings if start in starts]
+
+    def _sign_of(self, page: FetchedPage) -> RemovalSign | None:
+        if not page.status:  # a saved file, or no answer
+            return None
+        if page.outcome == "gone":
+            return RemovalSign.STATUS
+        if page.outcome == "soft_404":
+            return RemovalSign.NOT_FOUND if page.reason == SOFT_404[1] else RemovalSign.REDIRECT
+        if page.outcome != "ok" or not (document := self._open(page)):
+            return None
+        if verdict := diagnose(document):
+            is_not_found = verdict == SOFT_404 and not self._probe.read_item(document)
+            return RemovalSign.NOT_FOUND if is_not_found else None
+        is_unlisted = self._job.source.options.whole_site and page.url in self._unlisted
+        return RemovalSign.NO_ITEM if is_unlisted and not self._probe.read_item(document) else None
+
+    def _is_healthy(self, page: FetchedPage | None) -> bool:
+        return page is not None and page.outcome == "ok" and not self._sign_of(page)
+
+    def _was_gone(self, page: FetchedPage) -> bool:
+        last = self._last_pages.get(page.url)
+        return last is not None and last.outcome == "gone"
+
+    def _needs_judging(self, page: FetchedPage) -> bool:
+        """Return True unless the page cannot have a stored record that is still to be judged."""
+        is_new_address = page.url not in self._last_pages and self._last.complete
+        return not is_new_address and not self._was_gone(page)
+
+    def _is_proved(
+        self, page: FetchedPage, sign: RemovalSign, control: FetchedPage | None, is_alone: bool
+    ) -> bool:
+        """Judge a page that has shown the same sign twice."""
+        has_lasted = page.url in self._last.memory.get(SEEMED_GONE, ())
+        # A site whose pages are all gone looks the same as one that is broken.
+        if not (control or is_alone):
+            return has_lasted and sign is not RemovalSign.NO_ITEM
+        if sign is RemovalSign.STATUS:
+            return True
+        # A notice outside the site's frame may be a proxy's, whatever its words.
+        reference = control or self._last_pages.get(page.url)
+        document = self._open(page)
+        healthy = self._open(reference) if reference else None
+        is_framed = bool(document and healthy and has_menus_of(document, healthy))
+        if sign is RemovalSign.NO_ITEM:
+            has_just_left_its_lists = page.url not in self._last.memory.get("unlisted", ())
+            return is_framed and (has_just_left_its_lists or has_lasted)
+        return (
+            has_lasted
+            or page.url in self._unlisted
+            or (is_framed and sign is RemovalSign.NOT_FOUND)
+        )
+
+    def _replace(self, listings: dict[str, list[FetchedPage]]) -> None:
+        """Put these listings in place of the first look's."""
+        first_look = group_by_listing(self._crawl)
+        others = [page for page in self._crawl.pages if page.role != "main" or page.example]
+        main = [page for url in first_look for page in listings.get(url, first_look[url])]
+        self._crawl.pages = main + others
+
+    def _fetch(self, starts: list[FetchedPage]) -> Crawl:
+        job = self._job
+        try:
+            return crawl_again(
+                job.source,
+                job.settings,
+                job.archive,
+                starts,
+                previous=self._previous,
+                probe=self._probe,
+                day=self._visit.observed_at.date(),
+            )
+        except PipelineError as error:
+            return Crawl(complete=False, problems=[describe_error(error)])
+
+    def _as_incomplete(self, problems: list[str]) -> Manifest:
+        self._crawl.complete = False
+        self._crawl.problems += [f"on a second look for missing records, {p}" for p in problems]
+        self._job.archive.save(self._visit.crawl, self._crawl)
+        return sanitize_visits(self._job, self._manifest)
+
+    def _read_anew(self) -> Manifest:
+        """Read the crawl as it now stands, from what was known before this visit."""
+        job, context = self._job, self._context
+        job.archive.save(self._visit.crawl, self._crawl)
+        learned = job.put("learned.again", Learned(context.selectors, context.memory.usual))
+        manifest = replace(self._manifest, learned=learned)
+        for stage in (read_by_selectors, convert_pages, read_by_model, sanitize_visits):
+            manifest = stage(job, manifest)
+        return manifest
+
+    def _keys(self, manifest: Manifest) -> set[str]:
+        outcome = self._job.get(manifest.visits[0].outcome, VisitOutcome)
+        return outcome.held_keys.union(record.key for record in outcome.records)
+
+    def _open(self, page: FetchedPage) -> Page | None:
+        try:
+            return open_page(page, self._job.archive, self._job.source) if page.digest else None
+        except PipelineError:
+            return None
+
+
+def _mark_as_gone(page: FetchedPage) -> None:
+    page.outcome, page.reason = "gone", page.reason or "no longer shows an item"
+
+
+def _host(page: FetchedPage) -> str:
+    return urlsplit(page.url).netloc
+
+
+def _digests(pages: list[FetchedPage]) -> list[tuple[str, str]]:
+    return [(page.outcome, page.digest) for page in pages]
