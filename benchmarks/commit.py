@@ -18,7 +18,7 @@ from pathlib import Path
 
 import duckdb
 
-from extraction_pipeline.common.records_records import Evidence, Record
+from extraction_pipeline.common.records import Evidence, Record
 from extraction_pipeline.history import Snapshot, Warehouse
 from extraction_pipeline.settings import Settings
 from extraction_pipeline.sources import Field, Schema

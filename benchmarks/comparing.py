@@ -14,7 +14,7 @@ from uuid import uuid4
 from measuring import PIPELINE, declare, timed
 from stdnum import ean
 
-from extraction_pipeline.common.records_records import Record
+from extraction_pipeline.common.records import Record
 from extraction_pipeline.history import Snapshot, Warehouse
 from extraction_pipeline.settings import Settings
 from extraction_pipeline.sources import require_source

@@ -17,7 +17,7 @@ from pathlib import Path
 import parsel
 from measuring import cpu_time
 
-from extraction_pipeline.common.records_records import Record, Values
+from extraction_pipeline.common.records import Record, Values
 from extraction_pipeline.extraction import PageSet
 from extraction_pipeline.extraction.presets import read_preset
 from extraction_pipeline.extraction.selectors import Selectors

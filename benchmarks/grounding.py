@@ -21,22 +21,21 @@ from pathlib import Path
 from typing import Any
 
 from extraction_pipeline.common.archive import Archive
-from extraction_pipeline.common.records_records import LlmCall
+from extraction_pipeline.common.records import LlmCall
 from extraction_pipeline.common.values import clean_url
 from extraction_pipeline.extraction.llm import Briefing
 from extraction_pipeline.extraction.llm.assembly import RecordBuilder
-from extraction_pipeline.extraction.llm.chunks import ChunkReply, PageQuery
-from extraction_pipeline.extraction.llm.chunks_chunks import split_into_chunks
+from extraction_pipeline.extraction.llm.chunks import ChunkReply, PageQuery, split_into_chunks
 from extraction_pipeline.extraction.llm.client.budget import Budget
 from extraction_pipeline.extraction.llm.client.caller import ModelCaller
 from extraction_pipeline.extraction.llm.client.model import Model
-from extraction_pipeline.extraction.llm.prompt_page_view import PromptPage
+from extraction_pipeline.extraction.llm.prompt_page import PromptPage
 from extraction_pipeline.page import Page
 from extraction_pipeline.sanitizing import sanitize_records
 from extraction_pipeline.settings import Settings
 from extraction_pipeline.sources import Field, Schema
-from extraction_pipeline.sources.options_model_options import LlmOptions, MarkdownOptions
-from extraction_pipeline.sources.schema_preset_fields import PRESET_FIELDS
+from extraction_pipeline.sources.options import LlmOptions, MarkdownOptions
+from extraction_pipeline.sources.schema import PRESET_FIELDS
 
 SCORED = ("price", "sku")
 NO_VALUE = "no valid value"

@@ -12,7 +12,7 @@ import string
 import sys
 import time
 
-from extraction_pipeline.common.records_records import Record, Values
+from extraction_pipeline.common.records import Record, Values
 from extraction_pipeline.extraction import PageSet
 from extraction_pipeline.extraction.selectors import Selectors
 from extraction_pipeline.page import Page

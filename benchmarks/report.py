@@ -14,7 +14,7 @@ from pathlib import Path
 import measuring
 from playwright.sync_api import sync_playwright
 
-from extraction_pipeline.common.records_records import Evidence, Record
+from extraction_pipeline.common.records import Evidence, Record
 from extraction_pipeline.fetching.browser.launching import QUIET_FLAGS, find_browser
 from extraction_pipeline.history import Snapshot, Warehouse
 from extraction_pipeline.outputs.alerts import describe_undelivered, send_alerts

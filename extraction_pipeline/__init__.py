@@ -9,12 +9,10 @@ from typing import TYPE_CHECKING, Any
 from extraction_pipeline.errors import ExtractionError, FetchError, PipelineError
 
 if TYPE_CHECKING:
-    from extraction_pipeline.api import extract, extract_async
-    from extraction_pipeline.api_downloading import fetch, fetch_async
-    from extraction_pipeline.api_inspection import inspect_page
+    from extraction_pipeline.api import extract, extract_async, fetch, fetch_async, inspect_page
     from extraction_pipeline.markdown import to_markdown
     from extraction_pipeline.sanitizing import sanitize
-    from extraction_pipeline.sources.user_classes_user_models import Derived
+    from extraction_pipeline.sources.user_classes import Derived
 
 __all__ = [
     "Derived",
@@ -31,12 +29,12 @@ __all__ = [
 ]
 
 _HOMES = {
-    "Derived": "sources.user_classes_user_models",
+    "Derived": "sources.user_classes",
     "extract": "api",
     "extract_async": "api",
-    "fetch": "api_downloading",
-    "fetch_async": "api_downloading",
-    "inspect_page": "api_inspection",
+    "fetch": "api",
+    "fetch_async": "api",
+    "inspect_page": "api",
     "sanitize": "sanitizing",
     "to_markdown": "markdown",
 }

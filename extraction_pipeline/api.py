@@ -1,4 +1,4 @@
-"""`extract`: one page to records, by the same readers as a visit."""
+"""Give Python programs `extract`, `fetch` and `inspect_page`, which work on one page."""
 
 import asyncio
 import os
@@ -9,33 +9,126 @@ from collections.abc import Callable, Coroutine, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from contextvars import ContextVar, copy_context
-from dataclasses import dataclass, replace
-from typing import Any, ParamSpec, TypeVar, get_args
+from dataclasses import dataclass, field, replace
+from functools import wraps
+from pathlib import Path
+from typing import Any, Literal, ParamSpec, TypeVar, get_args
 
 from pydantic import BaseModel, ValidationError
 
-from extraction_pipeline.api_downloading import FetchResult
-from extraction_pipeline.common.records_records import Rejection
-from extraction_pipeline.errors import ExtractionError, SourceError
+from extraction_pipeline.common.archive import Archive
+from extraction_pipeline.common.records import Record, Rejection
+from extraction_pipeline.errors import ExtractionError, FetchError, SourceError
 from extraction_pipeline.extraction import context_record, with_context
+from extraction_pipeline.extraction.lists import PageKind, page_kind, read_list
 from extraction_pipeline.extraction.llm import LlmExtractor
 from extraction_pipeline.extraction.llm.client.model import Model, Task
-from extraction_pipeline.extraction.single_page import read_alone, read_with_cache
-from extraction_pipeline.extraction.single_page_cache import Cache
+from extraction_pipeline.extraction.paths import PathReader, infer_table
+from extraction_pipeline.extraction.single_page import Cache, read_alone, read_with_cache
+from extraction_pipeline.fetching.event_loop import run_sync
 from extraction_pipeline.fetching.health import judge_content
+from extraction_pipeline.fetching.secrets import without_userinfo
+from extraction_pipeline.fetching.session.session import open_session
+from extraction_pipeline.fetching.targets import PageRequest, request_body, web_address
 from extraction_pipeline.markdown import Markup, markup_bytes
 from extraction_pipeline.page import Kind, Page
+from extraction_pipeline.page.long_tables import shorten_long_tables
 from extraction_pipeline.sanitizing import Decoded, sanitize_canonical
 from extraction_pipeline.settings import Settings
-from extraction_pipeline.sources import Declared, Example, schema_of
-from extraction_pipeline.sources.options_model_options import LlmOptions, MarkdownOptions
+from extraction_pipeline.sources import (
+    Declared,
+    Example,
+    Field,
+    Schema,
+    Source,
+    SourceFile,
+    schema_of,
+)
+from extraction_pipeline.sources.options import FetchOptions, LlmOptions, MarkdownOptions
 from extraction_pipeline.sources.user_classes import is_tabular, record_encoding
-from extraction_pipeline.sources.yaml_file_validation_messages import explain, suggestion
+from extraction_pipeline.sources.yaml_file import explain, suggestion
+
+# `fetch`: get one page with the pipeline's own fetcher, plain or rendered.
+# --------------------------------------------------------------------------------------------------
+
+Arguments = ParamSpec("Arguments")
+
+
+@dataclass(frozen=True)
+class FetchResult:
+    """Hold a fetched page, which can be passed to `extract`."""
+
+    url: str  # after redirects
+    status: int
+    format: Kind  # as `extract` takes it
+    rendered: bool
+    content: bytes = field(repr=False)
+    encoding: str | None = field(default=None, repr=False)  # as the server declared it
+
+    @property
+    def text(self) -> str:
+        """Return the decoded page, or a PDF's text."""
+        return Page(self.content, self.url, encoding=self.encoding, kind=self.format).text
+
+
+async def fetch_async(
+    url: str, *, render: Literal["auto", "never", "always"] | bool = "auto", **options: Any
+) -> FetchResult:
+    """Fetch one page, within robots.txt, and in a browser if `render` or the page asks for one.
+
+    `options` are the keys of a source file's `fetch` block, such as `headers` and `timeout`.
+    Raises FetchError for an error, a wall or a page that is cut off.
+    """
+    if not (address := web_address(url)):
+        raise SourceError("`url` must start with https:// or http://.")
+    mode = ("always" if render else "never") if isinstance(render, bool) else render
+    source = _source(options | {"render": mode})
+    body = source.options.fetch.body
+    # The address may come from a page, so nothing in it is filled from the environment.
+    target = PageRequest(without_userinfo(url), address, body=request_body(body, 0, None))
+    with tempfile.TemporaryDirectory() as scratch:
+        settings = Settings.from_env()
+        archive = Archive(scratch)
+        async with open_session(source, settings, archive, [target], lambda *_: None) as session:
+            fetched = await session.fetch(target)
+            if (page := fetched.page).outcome != "ok":
+                raise FetchError(f"{target.url}: {page.reason}", page.status)
+            document = await asyncio.to_thread(session.fetcher.document, fetched)
+    final_url = page.final_url or target.url
+    return FetchResult(
+        final_url, page.status, page.kind, page.rendered, document.body, document.encoding
+    )
+
+
+def _blocking(
+    function: Callable[Arguments, Coroutine[Any, Any, FetchResult]],
+) -> Callable[Arguments, FetchResult]:
+    @wraps(function, assigned=["__module__", "__doc__"])
+    def fetch(*args: Arguments.args, **kwargs: Arguments.kwargs) -> FetchResult:
+        return run_sync(function(*args, **kwargs))
+
+    return fetch
+
+
+fetch = _blocking(fetch_async)
+
+
+def _source(given: dict[str, Any]) -> Source:
+    """Return a source that has nothing but these options, for the fetcher to read them from."""
+    try:
+        options = FetchOptions.model_validate(given)
+    except ValidationError as error:
+        raise SourceError(explain(error, FetchOptions)) from None
+    file = SourceFile.model_construct(fetch=options)
+    return Source("fetch", Path("fetch"), file, {"main": schema_of("document")})
+
+
+# `extract`: one page to records, by the same readers as a visit.
+# --------------------------------------------------------------------------------------------------
 
 EXTRACTIONS_AT_ONCE = 64
 
 Block = TypeVar("Block", bound=BaseModel)
-Arguments = ParamSpec("Arguments")
 
 # Not the loop's own pool: it is small, and a caller's client needs it to look up hosts.
 _workers = ThreadPoolExecutor(EXTRACTIONS_AT_ONCE, "extract")
@@ -198,3 +291,55 @@ def _options(kind: type[Block], given: Mapping[str, Any] | bool) -> Block:
         return kind.model_validate(given)
     except ValidationError as error:
         raise SourceError(explain(error, kind)) from None
+
+
+# `inspect_page`: what a page is, what it lists and where it goes on, with no schema or model.
+# --------------------------------------------------------------------------------------------------
+
+
+@dataclass(frozen=True)
+class Inspection:
+    """Hold what `inspect_page` found: the page's kind, its records and its next page."""
+
+    kind: PageKind
+    records: list[dict[str, Any]]  # empty unless the page is a listing
+    next_page: str | None
+
+
+def inspect_page(content: str | bytes, *, url: str) -> Inspection:
+    """Read a page that was fetched from `url`. It uses no network and stores nothing.
+
+    The records are the page's main list, with typed values under inferred names.
+    """
+    is_text = isinstance(content, str)
+    body = content.encode(errors="replace") if isinstance(content, str) else content
+    page = Page(body, url, encoding="utf-8" if is_text else None)
+    if page.format != "html":
+        return _inspect_data(page)
+    kind = page_kind(page)
+    found = read_list(page) if kind == "listing" else None
+    records = _typed(found.records, found.fields) if found else []
+    return Inspection(kind, records, shorten_long_tables(page).page.pager.next_url)
+
+
+def _inspect_data(page: Page) -> Inspection:
+    """Inspect JSON, a feed, CSV, a workbook or a PDF."""
+    table = infer_table(page) if page.format in ("json", "feed", "csv", "excel", "pdf") else None
+    if not (table and table.many):
+        return Inspection("other", [], None)
+    schema = schema_of(table.fields, many=True, key=table.key, path=table.path)
+    return Inspection("listing", _typed(PathReader(schema).read(page).records, table.fields), None)
+
+
+def _typed(records: list[Record], fields: Mapping[str, Field]) -> list[dict[str, Any]]:
+    def typed(name: str, value: Any) -> Any:
+        if isinstance(value, list):
+            return [typed(name, each) for each in value]
+        return (
+            fields[name].datatype.to_python(value)
+            if name in fields and value is not None
+            else value
+        )
+
+    names = Schema(fields).columns
+    return [{name: typed(name, each.values.get(name)) for name in names} for each in records]

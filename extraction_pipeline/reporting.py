@@ -11,7 +11,7 @@ from pathlib import Path
 
 from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.history import Warehouse
-from extraction_pipeline.history.summaries_counts import count_changes
+from extraction_pipeline.history.summaries import count_changes
 from extraction_pipeline.outputs.formatting import clip
 from extraction_pipeline.outputs.report.browsing import packed_blocks
 from extraction_pipeline.outputs.report.contents import read_contents

@@ -13,9 +13,9 @@ import pytest
 import yaml
 
 from extraction_pipeline.cli import main
-from extraction_pipeline.cli.demo.init_shop import Shop, serve
+from extraction_pipeline.cli.demo import Shop, serve
 from extraction_pipeline.cli.output import write_rows
-from extraction_pipeline.common.records_records import LlmCall, Rejection, Repair
+from extraction_pipeline.common.records import LlmCall, Rejection, Repair
 from extraction_pipeline.history import Warehouse
 from extraction_pipeline.settings import Settings
 from extraction_pipeline.sources import json_schema, load_source

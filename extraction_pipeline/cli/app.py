@@ -8,19 +8,12 @@ from typing import Any
 
 import click
 
-from extraction_pipeline.cli.commands import (
-    export,
-    export_syncing,
-    maintain,
-    maintain_held,
-    maintain_upkeep,
-    run,
-    selectors,
-    setup,
-    show,
-    show_alerting,
-    show_comparing,
-)
+from extraction_pipeline.cli.commands import export, maintain, run, selectors, setup, show
+from extraction_pipeline.cli.commands import export as export_syncing
+from extraction_pipeline.cli.commands import maintain as maintain_held
+from extraction_pipeline.cli.commands import maintain as maintain_upkeep
+from extraction_pipeline.cli.commands import show as show_alerting
+from extraction_pipeline.cli.commands import show as show_comparing
 from extraction_pipeline.cli.output import print_wait_messages, say
 from extraction_pipeline.errors import PipelineError, UsageError, is_disk_full
 from extraction_pipeline.settings import Settings

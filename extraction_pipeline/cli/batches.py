@@ -12,8 +12,12 @@ from datetime import UTC, date, datetime
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from extraction_pipeline.cli.output import print_wait_messages, progress_line, say
-from extraction_pipeline.cli.output_summaries import print_run_summary
+from extraction_pipeline.cli.output import (
+    print_run_summary,
+    print_wait_messages,
+    progress_line,
+    say,
+)
 from extraction_pipeline.common.records import garbage_collection_paused
 from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.history import Warehouse

@@ -1,21 +1,249 @@
-"""Store pages under the hash of their content, and other files under their names."""
+"""Store immutable, compressed files on a disk or in an object store.
+
+Pages are filed under the hash of their content, and other files under their names.
+"""
 
 import hashlib
 import os
+import random
 import re
-from collections.abc import Iterator, Mapping
-from contextlib import suppress
+import shutil
+import threading
+from collections.abc import Iterable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from functools import cached_property
 from operator import methodcaller
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 from urllib.parse import unquote
 
 import msgspec
 import zstandard
 
-from extraction_pipeline.common.archive_local import LocalFiles
-from extraction_pipeline.common.archive_remote import RemoteFiles
 from extraction_pipeline.errors import NewerFormatError, PipelineError
+
+# Store an archive's files on a local disk.
+# --------------------------------------------------------------------------------------------------
+
+# The file system commits the syncs that wait at one time together.
+SYNCS_AT_ONCE = 32
+
+
+class LocalFiles:
+    """Read and write files by their paths relative to one folder."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._unsynced: list[Path] = []
+        self._syncing = threading.Lock()
+
+    def read(self, path: str) -> bytes:
+        """Return a file's bytes, or raise FileNotFoundError."""
+        return (self.folder / path).read_bytes()
+
+    def exists(self, path: str) -> bool:
+        """Return True if the file or folder exists."""
+        return (self.folder / path).exists()
+
+    def names(self, folder: str) -> list[str]:
+        """Return the names directly inside a folder."""
+        return [entry.name for entry in (self.folder / folder).iterdir()]
+
+    def walk(self, folder: str) -> list[str]:
+        """Return the paths of all files below a folder, except hidden ones."""
+        files = (self.folder / folder).rglob("[!.]*")
+        return [file.relative_to(self.folder).as_posix() for file in files if file.is_file()]
+
+    def write(self, path: str, content: bytes, *, durable: bool) -> None:
+        """Write a file atomically. If it is `durable`, the next `sync` flushes it to the disk."""
+        target = self.folder / path
+        partial = target.with_name(f".{random.getrandbits(128):x}")
+        try:
+            try:
+                _write_new(partial, content)
+                partial.replace(target)
+            except OSError:
+                partial.unlink(missing_ok=True)
+                raise
+        except OSError as error:
+            raise self._unwritable(error) from error
+        if durable:
+            self._unsynced.append(target)
+
+    def sync(self) -> None:
+        """Flush the durable files written so far, so that they outlast a power loss."""
+        with self._syncing:
+            files = [self._unsynced.pop() for _ in range(len(self._unsynced))]
+            top = self.folder.parent
+            nearest = {file.parent for file in files}
+            around = {up for folder in nearest for up in folder.parents if up.is_relative_to(top)}
+            try:
+                sync_paths([*files, *(nearest | around)])
+            except OSError as error:
+                raise self._unwritable(error) from error
+
+    def move(self, path: str, target: str) -> None:
+        """Move a file, replacing any file at the target."""
+        (self.folder / target).parent.mkdir(parents=True, exist_ok=True)
+        (self.folder / path).replace(self.folder / target)
+
+    def delete(self, path: str) -> None:
+        """Delete a file if it exists."""
+        (self.folder / path).unlink(missing_ok=True)
+
+    def delete_folder(self, folder: str) -> None:
+        """Delete a folder and its contents, ignoring errors."""
+        shutil.rmtree(self.folder / folder, ignore_errors=True)
+
+    def _unwritable(self, error: OSError) -> PipelineError:
+        return PipelineError(
+            f"Cannot write to the archive {self.folder}: {error.strerror or error}. "
+            "Free some space or mend its permissions, then run again."
+        )
+
+
+def _write_new(path: Path, content: bytes) -> None:
+    """Write a file. Its folder is made only if that fails, since it nearly always exists."""
+    try:
+        path.write_bytes(content)
+    except FileNotFoundError:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_bytes(content)
+
+
+def sync_paths(paths: Iterable[Path]) -> None:
+    """Flush files to the disk. For a folder, flush its list of names."""
+    with ThreadPoolExecutor(SYNCS_AT_ONCE) as pool:
+        list(pool.map(_sync, paths))
+
+
+def _sync(path: Path) -> None:
+    if os.name == "nt" and path.is_dir():  # it cannot open a folder, and needs no sync of one
+        return
+    with suppress(FileNotFoundError):
+        descriptor = os.open(path, os.O_RDWR if os.name == "nt" else os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+# Store an archive's files in an object store, where every write is atomic and durable.
+# --------------------------------------------------------------------------------------------------
+
+_CREDENTIALS = "Check AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY."
+_SERVER = "Check the network, and FSSPEC_S3_ENDPOINT_URL if you set it."
+# By S3's error code, or the name of the client's exception.
+CAUSES = {
+    "NoSuchBucket": "its bucket does not exist. Create it, or correct EXTRACTION_ARCHIVE.",
+    "InvalidBucketName": "its bucket's name is not valid. Correct EXTRACTION_ARCHIVE.",
+    "ParamValidationError": "its bucket's name is not valid. Correct EXTRACTION_ARCHIVE.",
+    "NoCredentialsError": f"no credentials were found. {_CREDENTIALS}",
+    "PartialCredentialsError": f"half of the credentials are missing. {_CREDENTIALS}",
+    "InvalidAccessKeyId": f"the credentials' access key is not known there. {_CREDENTIALS}",
+    "SignatureDoesNotMatch": f"the credentials' secret key is wrong. {_CREDENTIALS}",
+    "ExpiredToken": "the credentials have expired. Renew AWS_SESSION_TOKEN.",
+    "AccessDenied": "access is denied. These credentials must list, read, write and delete there.",
+    "403": f"access is denied. {_CREDENTIALS}",
+    "PermanentRedirect": "its bucket is in another region. Set AWS_DEFAULT_REGION.",
+    "RequestTimeTooSkewed": "this machine's clock is wrong. Set it.",
+    "EndpointConnectionError": f"its server cannot be reached. {_SERVER}",
+    "ConnectTimeoutError": f"its server does not answer. {_SERVER}",
+    "ImportError": "its client is not installed. For S3, install extraction-pipeline[cluster].",
+}
+
+
+class RemoteFiles:
+    """Read and write files below an fsspec URL, with the same methods as `LocalFiles`."""
+
+    def __init__(self, location: str, shown: str) -> None:
+        self._location, self._shown = location, shown
+
+    def read(self, path: str) -> bytes:
+        """Return a file's bytes, or raise FileNotFoundError."""
+        with self._store() as store:
+            return bytes(store.cat_file(self._url(path)))
+
+    def exists(self, path: str) -> bool:
+        """Return True if the file or folder exists."""
+        with self._store() as store:
+            return bool(store.exists(self._url(path)))
+
+    def names(self, folder: str) -> list[str]:
+        """Return the names directly inside a folder."""
+        with self._store() as store:
+            paths = store.ls(self._url(folder), detail=False)
+        return [path.rstrip("/").rpartition("/")[2] for path in paths]
+
+    def walk(self, folder: str) -> list[str]:
+        """Return the paths of all files below a folder."""
+        with self._store() as store:
+            root = store._strip_protocol(self._location)
+            return [path.removeprefix(f"{root}/") for path in store.find(self._url(folder))]
+
+    def write(self, path: str, content: bytes, *, durable: bool) -> None:
+        """Upload a file. It is durable at once, whatever `durable` says."""
+        with self._store() as store:
+            store.pipe_file(self._url(path), content)
+
+    def sync(self) -> None:
+        """Do nothing, because every upload is already durable."""
+
+    def move(self, path: str, target: str) -> None:
+        """Copy a file to the target, then delete the original."""
+        with self._store() as store:
+            store.cp_file(self._url(path), self._url(target))
+            store.rm_file(self._url(path))
+
+    def delete(self, path: str) -> None:
+        """Delete a file if it exists."""
+        with suppress(FileNotFoundError), self._store() as store:
+            store.rm_file(self._url(path))
+
+    def delete_folder(self, folder: str) -> None:
+        """Delete a folder and its contents, if it exists."""
+        with suppress(FileNotFoundError), self._store() as store:
+            store.rm(self._url(folder), recursive=True)
+
+    def _url(self, path: str) -> str:
+        return f"{self._location}/{path}"
+
+    @contextmanager
+    def _store(self) -> Iterator[Any]:
+        """Yield the file system, and turn its errors into messages that omit the password."""
+        try:
+            yield self._file_system
+        except Exception as error:  # each store's client has exceptions of its own
+            cause = _cause_of(error)
+            if isinstance(error, FileNotFoundError) and not cause:
+                raise
+            said = cause or f"{str(error).replace(self._location, self._shown)}."
+            raise PipelineError(f"Cannot use the archive {self._shown}: {said}") from None
+
+    @cached_property
+    def _file_system(self) -> Any:
+        import fsspec
+
+        # Without this, each read begins with a HEAD request, whose refusal does not say why.
+        options = {"max_concurrency": 1} if self._location.startswith("s3") else {}
+        # Other machines write here too, so a remembered listing would go stale.
+        return fsspec.url_to_fs(self._location, use_listings_cache=False, **options)[0]
+
+
+def _cause_of(error: BaseException | None) -> str:
+    """Return the explanation in `CAUSES` for an error or one of its causes, or an empty string."""
+    while error:
+        response = getattr(error, "response", None)
+        code = response.get("Error", {}).get("Code") if isinstance(response, dict) else ""
+        if cause := CAUSES.get(code) or CAUSES.get(type(error).__name__):
+            return cause
+        error = error.__cause__
+    return ""
+
+
+# Store pages under the hash of their content, and other files under their names.
+# --------------------------------------------------------------------------------------------------
 
 FORMAT_VERSION = 1
 STAMP = "format.json"

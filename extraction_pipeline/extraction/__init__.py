@@ -1,12 +1,15 @@
 """Turn pages into records, each by the cheapest reader that can be trusted."""
 
-from extraction_pipeline.extraction.combining import combine, fill_missing
-from extraction_pipeline.extraction.combining_context_fields import context_record, with_context
-from extraction_pipeline.extraction.combining_details import with_details
+from extraction_pipeline.extraction.combining import (
+    combine,
+    context_record,
+    fill_missing,
+    with_context,
+    with_details,
+)
 from extraction_pipeline.extraction.learned import Learned, SourceStatistics
-from extraction_pipeline.extraction.model_pass import ModelPass
-from extraction_pipeline.extraction.model_pass_audit import audit
-from extraction_pipeline.extraction.pages_pages import PageSet
+from extraction_pipeline.extraction.model_pass import ModelPass, audit
+from extraction_pipeline.extraction.pages import PageSet
 from extraction_pipeline.extraction.reader import Reader
 
 __all__ = [

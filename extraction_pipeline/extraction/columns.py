@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any, NamedTuple
 
-from extraction_pipeline.common.records_records import Reading, Record
+from extraction_pipeline.common.records import Reading, Record
 from extraction_pipeline.extraction.combining import withhold
-from extraction_pipeline.extraction.pages_pages import PageSet
+from extraction_pipeline.extraction.pages import PageSet
 from extraction_pipeline.page import PriceRole, role_for_field
 from extraction_pipeline.sources import Schema
 

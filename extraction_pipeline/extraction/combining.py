@@ -1,11 +1,17 @@
-"""Combine two readings of one page into one."""
+"""Combine a page's reading with another reading, its detail pages or the source's context."""
 
 from collections.abc import Iterator, MutableMapping
 
-from extraction_pipeline.common.records import PackedRecords, RecordMap
-from extraction_pipeline.common.records_records import Reading, Record
-from extraction_pipeline.sanitizing import record_key
-from extraction_pipeline.sources import Schema, currency_column
+import msgspec
+
+from extraction_pipeline.common.records import Evidence, PackedRecords, Reading, Record, RecordMap
+from extraction_pipeline.common.values import Locale, clean_url
+from extraction_pipeline.errors import SourceError
+from extraction_pipeline.sanitizing import record_key, sanitize_records
+from extraction_pipeline.sources import Schema, Source, currency_column
+
+# Combine two readings of one page into one.
+# --------------------------------------------------------------------------------------------------
 
 OWN_TO_A_VARIANT = {"variant", "price", "list_price", "sku", "gtin", "in_stock", "image", "url"}
 
@@ -81,3 +87,101 @@ def withhold(schema: Schema, reading: Reading, name: str, why: str) -> None:
 def columns_of(schema: Schema, name: str) -> tuple[str, ...]:
     """Return the names of a field's columns: its own and, for a price, its currency's."""
     return (name, currency_column(name)) if schema.fields[name].datatype.is_money else (name,)
+
+
+# Complete the records of a listing from their detail pages.
+# --------------------------------------------------------------------------------------------------
+
+
+def with_details(
+    source: Source, records: list[Record], details: list[Record], link: str
+) -> list[Record]:
+    """Return the records with the values of the detail pages that their `link` field names.
+
+    A field of both pages comes from the listing, unless the listing shows none.
+    """
+    table, listed = source.table, source.schemas["main"]
+    shared = {
+        name
+        for name, theirs in source.schemas["detail"].fields.items()
+        if (ours := listed.fields.get(name)) and name not in table.key
+        if (ours.datatype.name, ours.many) == (theirs.datatype.name, theirs.many)
+    }
+    further = table.fields.keys() - listed.fields.keys()
+    schema = table.only(shared | further)
+    prices = {name for name in shared if table.fields[name].datatype.is_money}
+    by_url = {clean_url(detail.url): _with_page_named(detail) for detail in details}
+
+    def completed(record: Record) -> Record:
+        if not record.values.get(link):
+            return record
+        lacking = {name for name in shared if record.values.get(name, "") in (None, [])}
+        # While the detail page fails, what only it shows must keep its value, not become null.
+        known = without_values(
+            record, {column for name in lacking for column in columns_of(table, name)}
+        )
+        if not (detail := by_url.get(record.values[link])):
+            return known
+        # A value that the listing failed to give may be worded otherwise on the detail page.
+        barred = {n for n in shared - record.values.keys() if table.fields[n].datatype.is_text}
+        if any(_differ(record, detail, name) for name in prices):  # another variant's prices
+            known = fill_missing(table.only(prices), known, record)
+        return fill_missing(schema, known, without_values(detail, barred))
+
+    return [completed(record) for record in records]
+
+
+def _differ(record: Record, detail: Record, name: str) -> bool:
+    ours, theirs = record.values.get(name), detail.values.get(name)
+    return None not in (ours, theirs) and ours != theirs
+
+
+def _with_page_named(detail: Record) -> Record:
+    evidence = {
+        name: msgspec.structs.replace(each, url=detail.url)
+        for name, each in detail.evidence.items()
+    }
+    return msgspec.structs.replace(detail, evidence=evidence)
+
+
+# Fill the fields that a source's pages lack from its `context`.
+# --------------------------------------------------------------------------------------------------
+
+
+def context_names(schema: Schema) -> set[str]:
+    """Return the fields that the context fills, except derived ones, which a model writes."""
+    return {n for n, spec in schema.fields.items() if n in schema.context and not spec.judgement}
+
+
+def context_record(schema: Schema) -> Record:
+    """Return the context's values for the fields of the same names."""
+    names = context_names(schema)
+    if not names:
+        return Record("", {})
+    raw = {name: schema.context[name] for name in names}
+    locale = Locale(country=str(schema.context.get("country") or ""))
+    values, rejections = sanitize_records(schema.only(names), [raw], locale, "")
+    if rejections:
+        fault = rejections[0]
+        raise SourceError(f"`context.{fault.path}` does not fit its field: {fault.reason}.")
+    return Record("", values[0], {name: Evidence("context", str(raw[name])) for name in names})
+
+
+def with_context(
+    schema: Schema, records: list[Record], context: Record, earlier: list[Record]
+) -> list[Record]:
+    """Fill what one page's records lack. A value that was merely not read is not lacking."""
+    readable = {name for name, spec in schema.fields.items() if spec.selector or spec.path} | {
+        name
+        for record in (*records, *earlier)
+        for name, evidence in record.evidence.items()
+        if evidence.method != "context"
+    }
+    completed = []
+    for record in records:
+        unread = readable - record.values.keys()
+        offered = {name: value for name, value in context.values.items() if name not in unread}
+        stated = {n: v for n, v in record.values.items() if v is not None or n not in offered}
+        own = Record(record.url, stated, record.evidence, record.key, record.traits)
+        completed.append(fill_missing(schema, own, Record("", offered, context.evidence)))
+    return completed

@@ -2,12 +2,12 @@
 
 from contextlib import suppress
 
-from extraction_pipeline.common.records_records import Reading, Record
+from extraction_pipeline.common.records import Reading, Record
 from extraction_pipeline.common.values import InvalidValue
 from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.extraction.combining import combine
 from extraction_pipeline.extraction.lists import InferredList, read_list
-from extraction_pipeline.extraction.pages_pages import PageSet
+from extraction_pipeline.extraction.pages import PageSet
 from extraction_pipeline.extraction.selectors import Selectors
 from extraction_pipeline.page import Page
 from extraction_pipeline.sources import Schema, currency_column

@@ -3,17 +3,15 @@
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import replace
 
-from extraction_pipeline.common.records_records import Reading, Record, Repair
+from extraction_pipeline.common.records import Reading, Record, Repair
 from extraction_pipeline.extraction.columns import withhold_vanished
-from extraction_pipeline.extraction.combining import combine
-from extraction_pipeline.extraction.combining_context_fields import context_names
+from extraction_pipeline.extraction.combining import combine, context_names
 from extraction_pipeline.extraction.inferred import read_inferred
 from extraction_pipeline.extraction.learned import Learned, SourceStatistics
 from extraction_pipeline.extraction.lists import TableReader, has_main_table
-from extraction_pipeline.extraction.pages_pages import PageSet
+from extraction_pipeline.extraction.pages import PageSet
 from extraction_pipeline.extraction.paths import PathReader
-from extraction_pipeline.extraction.preset_checks import PresetColumns
-from extraction_pipeline.extraction.preset_checks_corrections import PresetCorrections
+from extraction_pipeline.extraction.preset_checks import PresetColumns, PresetCorrections
 from extraction_pipeline.extraction.presets import PresetReader, read_preset
 from extraction_pipeline.extraction.selectors import (
     FROM_MODEL,
@@ -23,7 +21,7 @@ from extraction_pipeline.extraction.selectors import (
 )
 from extraction_pipeline.page import Page
 from extraction_pipeline.sources import Schema
-from extraction_pipeline.sources.schema_preset_fields import PRESET_FIELDS
+from extraction_pipeline.sources.schema import PRESET_FIELDS
 
 PAGES_THAT_TEACH = 4
 FROM_LAST_VISIT = "from the last known values"

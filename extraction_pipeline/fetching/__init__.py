@@ -2,8 +2,12 @@
 
 from extraction_pipeline.fetching.browser.browser import check_browser
 from extraction_pipeline.fetching.browser.launching import find_browser
-from extraction_pipeline.fetching.crawling.crawler import crawl, crawl_again
-from extraction_pipeline.fetching.crawling.crawler_survey import SiteSurvey, survey_site
+from extraction_pipeline.fetching.crawling.crawler import (
+    SiteSurvey,
+    crawl,
+    crawl_again,
+    survey_site,
+)
 from extraction_pipeline.fetching.health import diagnose
 from extraction_pipeline.fetching.importing import import_pages
 from extraction_pipeline.fetching.pages import (
@@ -14,7 +18,7 @@ from extraction_pipeline.fetching.pages import (
     PageProbe,
     open_page,
 )
-from extraction_pipeline.fetching.session.login_manual_login import save_login
+from extraction_pipeline.fetching.session.login import save_login
 
 __all__ = [
     "Crawl",

@@ -1,13 +1,17 @@
-"""Turns a reply's status, its redirect and its page's health into an outcome and a reason."""
+"""Judge whether a reply is a healthy page, and give the reason if it is not."""
 
 import re
+from datetime import timedelta
 from http import HTTPStatus
 from urllib.parse import SplitResult, urlsplit
 
 from extraction_pipeline.errors import PipelineError
-from extraction_pipeline.fetching.pages import Outcome, Verdict
-from extraction_pipeline.page import Page
+from extraction_pipeline.fetching.pages import FetchedPage, Outcome, Verdict
+from extraction_pipeline.page import Page, Region
 from extraction_pipeline.page.health import PageFault
+
+# Turn a reply's status, its redirect and its page's health into an outcome and a reason.
+# --------------------------------------------------------------------------------------------------
 
 ROBOT_ADVICE = "try a longer `delay`, `render: always` or a saved `login`"
 ROBOT_CHECK: Verdict = "blocked", f"shows a robot check; {ROBOT_ADVICE}"
@@ -121,3 +125,45 @@ def diagnose(page: Page, *, has_records: bool = True) -> Verdict | None:
         return verdict or (ERROR_PAGE if not has_records and page.health.reports_error else None)
     except PipelineError as error:
         return "refused", str(error)
+
+
+# Check a page that was just fetched against its last healthy copy.
+# --------------------------------------------------------------------------------------------------
+
+# A site can really go back to an older version, as when the newest item of a list is deleted.
+OLDER_COPY_ACCEPTED_AFTER = timedelta(days=3)
+OLDER_COPY = (
+    "is an older copy than the stored one, as a cache may serve; the stored one stands for "
+    f"{OLDER_COPY_ACCEPTED_AFTER.days} days"
+)
+FRAME_LINKS = 5  # shared with a healthy page, they show that a page has the site's frame
+
+
+def is_older_copy(page: FetchedPage, last: FetchedPage) -> bool:
+    """Return True if the server dates a differing page before the stored one, and only lately."""
+    if not (page.modified and last.modified and page.fetched_at) or page.digest == last.digest:
+        return False
+    lasted = page.fetched_at - (last.older_since or page.fetched_at)
+    return page.modified < last.modified and lasted < OLDER_COPY_ACCEPTED_AFTER
+
+
+def is_cut_short(body: bytes, last_body: bytes) -> bool:
+    """Return True if a text of unstated length seems to stop within a line of its last copy."""
+    if body.endswith((b"\n", b"\r")):
+        return False
+    lines, last_lines = body.splitlines(), last_body.splitlines()
+    has_fewer = len(lines) < len(last_lines)
+    is_part = lines[-1] not in last_lines and any(each.startswith(lines[-1]) for each in last_lines)
+    used_to_end = last_body.endswith((b"\n", b"\r"))
+    return (has_fewer or is_part) if used_to_end else (has_fewer and is_part)
+
+
+def has_menus_of(page: Page, healthy: Page) -> bool:
+    """Return True if a page has the menus of a healthy one, which a proxy's notice has not."""
+    if page.format != "html" or healthy.format != "html":
+        return page.format == healthy.format
+    links = healthy.outline.by_kind["link"]
+    outside = [each for each in links if healthy.regions.of(each.node) is not Region.MAIN]
+    menus = {each.attribute("href") for each in outside}
+    shared = set(page.links.anchors) & set(healthy.links.anchors)
+    return len(shared) >= min(FRAME_LINKS, len(menus) / 2)

@@ -1,17 +1,57 @@
-"""The types that a crawl hands on, chiefly its manifest of archived pages."""
+"""Define what fetching returns: responses, archived pages and the manifest of a crawl."""
 
+import re
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
 from datetime import datetime
 from typing import Any, Literal, NamedTuple, Protocol
+from urllib.parse import urlsplit
 
+import zstandard
 from msgspec import Struct, field
 
 from extraction_pipeline.common.archive import Archive
 from extraction_pipeline.errors import PipelineError
-from extraction_pipeline.fetching.pages_deltas import apply_delta
 from extraction_pipeline.fetching.tokens import Tokens, with_tokens
 from extraction_pipeline.page import Kind, Page
 from extraction_pipeline.sources import Role, Source
+
+# Write a page as its difference from an archived copy, and rebuild it from that.
+# --------------------------------------------------------------------------------------------------
+
+MAX_DELTA_BYTES = 4096  # a visit's manifest holds them all, and is held in memory
+
+
+def small_delta(base: bytes, body: bytes) -> bytes:
+    """Return the delta that turns `base` into `body`, or nothing if that is not much smaller."""
+    delta = _delta(base, body)
+    # A copy, since the compressor's result keeps a buffer of the whole page's size.
+    return bytes(memoryview(delta)) if len(delta) <= min(MAX_DELTA_BYTES, len(body) // 8) else b""
+
+
+def apply_delta(base: bytes, delta: bytes) -> bytes:
+    """Rebuild a page's body from its base and its delta, which may be empty."""
+    return zstandard.ZstdDecompressor(_dictionary(base)).decompress(delta) if delta else base
+
+
+def _delta(base: bytes, body: bytes) -> bytes:
+    # The window must reach back over both pages, and the table must index all of the base.
+    window = max(10, (len(base) + len(body)).bit_length())
+    parameters = zstandard.ZstdCompressionParameters.from_level(
+        1, window_log=window, hash_log=max(12, window - 4), write_checksum=1
+    )
+    compressor = zstandard.ZstdCompressor(
+        dict_data=_dictionary(base), compression_params=parameters
+    )
+    return compressor.compress(body)
+
+
+def _dictionary(base: bytes) -> zstandard.ZstdCompressionDict:
+    return zstandard.ZstdCompressionDict(base, dict_type=zstandard.DICT_TYPE_RAWCONTENT)
+
+
+# The types that a crawl hands on, chiefly its manifest of archived pages.
+# --------------------------------------------------------------------------------------------------
 
 Outcome = Literal[
     "ok",
@@ -155,3 +195,60 @@ def as_page(page: FetchedPage, body: bytes, source: Source) -> Page:
         field_names=source.table.fields,
         fetched_at=page.fetched_at,
     )
+
+
+# What a server, a browser or a file gave for one address.
+# --------------------------------------------------------------------------------------------------
+
+REDIRECTS = frozenset({301, 302, 303, 307, 308})
+DATA_TYPE = re.compile(r"^text/|json|csv")
+DATA_SUFFIXES = (".json", ".jsonl", ".ndjson", ".csv", ".tsv")
+
+
+class ApiCall(NamedTuple):
+    """Hold a request that a page's script made, with the JSON that it got."""
+
+    address: str
+    body: str | None  # if it was POSTed
+    reply: bytes
+
+
+@dataclass(slots=True)
+class HttpResponse:
+    """Hold a reply's status, its body and the headers that a crawl uses."""
+
+    address: str  # after redirects; it may hold secrets
+    status: int
+    body: bytes
+    media_type: str = "text/html"
+    encoding: str | None = None
+    etag: str = ""
+    last_modified: str = ""
+    has_length: bool = True  # so that a body that breaks off is noticed
+    retry_after: str = ""
+    next_link: str = ""  # from the Link header, or where the browser's click for more led
+    total: int | None = None  # of the records on all pages, by a header
+    page_count: int | None = None  # by a header
+    private: bool = False  # from a private address, so it may link to others
+    rendered: bool = False
+    lost: str = ""  # how a request failed that the page made for its data
+    cut_short: str = ""  # why scrolling or clicking for more did not reach the end
+    has_grown: bool = False  # by scrolling or clicking for more
+    calls: Sequence[ApiCall] = ()
+
+    @property
+    def is_page(self) -> bool:
+        """Return True for HTML, Markdown or plain text, but not for scripts or images."""
+        return self.media_type.endswith(("html", "xhtml+xml", "markdown", "/plain"))
+
+    @property
+    def kind(self) -> Kind:
+        """Return how the body is to be parsed. Raise PageError for a type that we cannot read."""
+        if not self.media_type or self.media_type.endswith(("html", "/xml", "+xml")):
+            return "html"
+        if self.media_type.endswith("markdown") or urlsplit(self.address).path.endswith(".md"):
+            return "markdown"
+        is_named = urlsplit(self.address).path.lower().endswith(DATA_SUFFIXES)
+        if is_named or DATA_TYPE.search(self.media_type) or self.body.startswith(b"%PDF-"):
+            return "text"
+        raise PageError("refused", f"is {self.media_type}, not HTML, JSON, a feed, a PDF or text")

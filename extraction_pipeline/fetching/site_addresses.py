@@ -8,7 +8,7 @@ from typing import NamedTuple
 from urllib.parse import parse_qsl, unquote, urlsplit
 
 from extraction_pipeline.common.lexicon import LEXICON, Lexicon
-from extraction_pipeline.page.pager.controls_pager_addresses import PageAddress
+from extraction_pipeline.page.pager.controls import PageAddress
 
 LOCALE = re.compile(r"[a-z]{2}(?:[-_][a-z]{2})?")
 NOT_A_PAGE = re.compile(

@@ -1,21 +1,79 @@
-"""The pages that a source lists, and the identity of a page."""
+"""Build the requests for the pages that a source lists."""
 
+import json
 import re
 import zlib
 from dataclasses import dataclass
 from datetime import date, datetime
 from pathlib import Path
-from typing import Literal
-from urllib.parse import quote
+from typing import Any, Literal, NamedTuple
+from urllib.parse import quote, quote_plus
 
 from extraction_pipeline.common.values import clean_url, resolve_url
 from extraction_pipeline.errors import SourceError
 from extraction_pipeline.fetching.secrets import Secrets, without_userinfo
-from extraction_pipeline.fetching.targets_request_bodies import RequestBody, request_body
 from extraction_pipeline.fetching.url_lists import read_list_of
 from extraction_pipeline.sources import Role, Source, expand_secrets, find_files
 from extraction_pipeline.sources.options import Pagination
 from extraction_pipeline.sources.secrets import SECRET
+
+# Fill a source's `fetch.body` in for one page.
+# --------------------------------------------------------------------------------------------------
+
+SLOT = re.compile(rf'{SECRET.pattern}|"\{{cursor\}}"|\{{(?:page|cursor)\}}')
+
+
+class RequestBody(NamedTuple):
+    """Hold the bytes to POST and their media type."""
+
+    content: bytes
+    media_type: str
+
+
+def request_body(declared: Any, number: int, cursor: str | None) -> RequestBody | None:
+    """Fill a page number, a cursor and secrets into a declared body, as JSON or a form."""
+    if declared is None:
+        return None
+    if not isinstance(declared, str):
+        text = json.dumps(_filled(declared, number, cursor))
+    elif declared.lstrip().startswith(("{", "[")):
+        text = _fill(declared, number, cursor, lambda value: json.dumps(value)[1:-1])
+    else:
+        form = _fill(declared, number, cursor, quote_plus)
+        return RequestBody(form.encode(), "application/x-www-form-urlencoded")
+    return RequestBody(text.encode(), "application/json")
+
+
+def _filled(value: Any, number: int, cursor: str | None) -> Any:
+    """Fill the placeholders in a JSON value. A value that is only a placeholder gets its type."""
+    match value:
+        case "{page}":
+            return number
+        case "{cursor}":
+            return cursor
+        case str():
+            return _fill(value, number, cursor, str)
+        case list():
+            return [_filled(each, number, cursor) for each in value]
+        case dict():
+            return {key: _filled(each, number, cursor) for key, each in value.items()}
+    return value
+
+
+def _fill(text: str, number: int, cursor: str | None, escape: Any) -> str:
+    """Fill placeholders in one pass, so that a cursor is never taken for a secret's name."""
+
+    def value(slot: re.Match[str]) -> str:
+        if slot[0] == '"{cursor}"':
+            return json.dumps(cursor)
+        known = {"{page}": str(number), "{cursor}": cursor or ""}
+        return str(escape(known[slot[0]] if slot[0] in known else expand_secrets(slot[0])))
+
+    return SLOT.sub(value, text)
+
+
+# The pages that a source lists, and the identity of a page.
+# --------------------------------------------------------------------------------------------------
 
 DATE = re.compile(r"(?<!\$)\{date\}")
 PAGE_NUMBER = re.compile(r"(?<!\$)\{page\}")

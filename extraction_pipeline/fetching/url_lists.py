@@ -8,13 +8,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from extraction_pipeline.common.values import resolve_url
-from extraction_pipeline.common.values.columns import is_missing_marker
-from extraction_pipeline.common.values.columns_columns import StoredNumber
+from extraction_pipeline.common.values.columns import StoredNumber, is_missing_marker
 from extraction_pipeline.errors import PipelineError, SourceError
 from extraction_pipeline.fetching.limits import MAX_LIST_BYTES, MEGABYTE
 from extraction_pipeline.page.formats.csv_files import DELIMITERS, decode_text, delimited_rows
 from extraction_pipeline.page.formats.excel import sheet_rows
-from extraction_pipeline.page.formats.grids_grids import LinkCell, column_names
+from extraction_pipeline.page.formats.grids import LinkCell, column_names
 from extraction_pipeline.sources import SourceFile
 
 URL_START = re.compile(r"https?://", re.IGNORECASE)

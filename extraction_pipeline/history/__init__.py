@@ -5,7 +5,7 @@ that sorts snapshots by time. A layout describes a table's columns at one visit.
 append-only list of changes and retractions, and the change log is the part of it that still stands.
 """
 
-from extraction_pipeline.history.database.database_migrations import FORMAT_VERSION
+from extraction_pipeline.history.database.database import FORMAT_VERSION
 from extraction_pipeline.history.snapshot import (
     Commit,
     HoldSettings,

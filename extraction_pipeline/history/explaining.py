@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import msgspec
 
-from extraction_pipeline.common.records_records import Record, Values
+from extraction_pipeline.common.records import Record, Values
 from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.history.layout import TableLayout
 from extraction_pipeline.history.observations import SnapshotFiles

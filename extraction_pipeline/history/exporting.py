@@ -10,7 +10,7 @@ from extraction_pipeline.history.sql import identifier, literal, scalar
 from extraction_pipeline.history.tables import views
 from extraction_pipeline.history.tables.catalog import Catalog
 from extraction_pipeline.history.tables.queries import Query
-from extraction_pipeline.history.tables.views_places import decimal_places_of
+from extraction_pipeline.history.tables.views import decimal_places_of
 
 if TYPE_CHECKING:
     from duckdb import DuckDBPyConnection as Connection

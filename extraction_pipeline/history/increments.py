@@ -18,12 +18,10 @@ from extraction_pipeline.history.database.database import Database
 from extraction_pipeline.history.database.files import connection
 from extraction_pipeline.history.layout import Column, digest_of
 from extraction_pipeline.history.snapshot import Row
-from extraction_pipeline.history.sql import fetch_batches, identifier, rows
-from extraction_pipeline.history.sql_moments import END_OF_TIME
+from extraction_pipeline.history.sql import END_OF_TIME, fetch_batches, identifier, rows
 from extraction_pipeline.history.tables import views
 from extraction_pipeline.history.tables.catalog import Catalog
-from extraction_pipeline.history.tables.views_last_seen import MARKED
-from extraction_pipeline.history.tables.views_places import decimal_places_of
+from extraction_pipeline.history.tables.views import MARKED, decimal_places_of
 from extraction_pipeline.settings import Settings
 
 if TYPE_CHECKING:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 import msgspec
 from msgspec import Struct
 
-from extraction_pipeline.common.records_records import LINK_NAMES, Record
+from extraction_pipeline.common.records import LINK_NAMES, Record
 
 if TYPE_CHECKING:
     from extraction_pipeline.common.values import FieldType

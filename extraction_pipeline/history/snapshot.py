@@ -7,8 +7,14 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from msgspec import Struct
 
-from extraction_pipeline.common.records import from_stored_form
-from extraction_pipeline.common.records_records import LlmCall, Record, Rejection, Repair, Values
+from extraction_pipeline.common.records import (
+    LlmCall,
+    Record,
+    Rejection,
+    Repair,
+    Values,
+    from_stored_form,
+)
 
 if TYPE_CHECKING:
     from extraction_pipeline.sources import Schema

@@ -13,7 +13,7 @@ import msgspec
 from msgspec.structs import replace
 
 from extraction_pipeline.common.archive import Archive
-from extraction_pipeline.common.records_records import LlmCall
+from extraction_pipeline.common.records import LlmCall
 from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.history import explaining
 from extraction_pipeline.history.database.database import Database
@@ -29,9 +29,15 @@ from extraction_pipeline.history.snapshot import (
     Snapshot,
     TooManyHolds,
 )
-from extraction_pipeline.history.sql import fetch_batches, rows, scalar
-from extraction_pipeline.history.sql_moments import END_OF_TIME, position_after, position_of
-from extraction_pipeline.history.tables import logs_audit, queries
+from extraction_pipeline.history.sql import (
+    END_OF_TIME,
+    fetch_batches,
+    position_after,
+    position_of,
+    rows,
+    scalar,
+)
+from extraction_pipeline.history.tables import logs, queries
 from extraction_pipeline.history.tables.catalog import Catalog
 from extraction_pipeline.history.tables.queries import Query
 from extraction_pipeline.settings import Settings
@@ -76,7 +82,7 @@ class Warehouse:
         self, source: str, ruling: Ruling, keys: Collection[str] = (), fields: Collection[str] = ()
     ) -> int:
         """Accept or drop the held changes of these keys and fields, or all. Return how many."""
-        from extraction_pipeline.history.writing.editing_rulings import settle_holds
+        from extraction_pipeline.history.writing.editing import settle_holds
 
         with self._rewriting(source) as log:
             return settle_holds(log, ruling, set(keys), fields)
@@ -84,12 +90,12 @@ class Warehouse:
     def log_llm_calls(self, source: str, visit: str, calls: Sequence[LlmCall]) -> None:
         """Add calls that were made about a visit after it was committed."""
         with self._writing(source) as db:
-            logs_audit.append_llm_calls(db, source, visit, calls)
+            logs.append_llm_calls(db, source, visit, calls)
 
     def save_selectors(self, source: str, selectors: dict[str, Any], reason: str) -> int:
         """Make these the latest selectors, and return their version."""
         with self._writing(source) as db:
-            return logs_audit.save_selectors(db, source, selectors, reason)
+            return logs.save_selectors(db, source, selectors, reason)
 
     def undo(self, source: str, visits: Collection[str], retimed: Mapping[str, datetime]) -> None:
         """Take these visits out, and file the `retimed` ones under other times."""
@@ -118,10 +124,7 @@ class Warehouse:
 
     def compact(self, source: str, first_kept: date, *, dry_run: bool = False) -> int:
         """Store as differences the visits before a day that are stored whole. Return how many."""
-        from extraction_pipeline.history.writing.rewriting_compacting import (
-            store_as_difference,
-            stored_whole,
-        )
+        from extraction_pipeline.history.writing.rewriting import store_as_difference, stored_whole
 
         with self._reading() as db:
             snapshots = Catalog(db, source).since("")
@@ -133,7 +136,7 @@ class Warehouse:
 
     def sweep(self, source: str, first_kept: date, *, dry_run: bool = False) -> int:
         """Delete the snapshot files from before a day that no visit needs. Return how many."""
-        from extraction_pipeline.history.writing.rewriting_compacting import unneeded_files
+        from extraction_pipeline.history.writing.rewriting import unneeded_files
 
         files = SnapshotFiles(self._archive, source)
         with self._reading() as db:  # which keeps out a commit, whose files no row names yet
@@ -144,7 +147,7 @@ class Warehouse:
 
     def inconsistencies(self, source: str) -> list[str]:
         """Describe each way in which a source's table and its change log disagree."""
-        from extraction_pipeline.history.writing.editing_verifying import inconsistencies
+        from extraction_pipeline.history.writing.editing import inconsistencies
 
         with self._reading() as db:
             return list(inconsistencies(db, source))

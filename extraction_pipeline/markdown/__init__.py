@@ -2,6 +2,7 @@
 
 from extraction_pipeline.markdown.blocks import Block
 from extraction_pipeline.markdown.conversion import (
+    FACTS_HEADING,
     Markup,
     document_blocks,
     document_markdown,
@@ -9,7 +10,6 @@ from extraction_pipeline.markdown.conversion import (
     markup_bytes,
     to_markdown,
 )
-from extraction_pipeline.markdown.conversion_facts import FACTS_HEADING
 
 __all__ = [
     "FACTS_HEADING",

@@ -1,17 +1,119 @@
-"""Converts a page of any kind to Markdown, whole or in blocks."""
+"""Convert a page of any kind to Markdown, followed by the facts that it declares."""
 
-from typing import TYPE_CHECKING, TypeAlias
+import html
+import re
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, TypeAlias
 
+from extraction_pipeline.common.values import clean_text
 from extraction_pipeline.errors import SourceError
 from extraction_pipeline.markdown.blocks import Block, html_blocks, text_blocks
-from extraction_pipeline.markdown.conversion_facts import facts_block
-from extraction_pipeline.markdown.documents import pdf_markdown
-from extraction_pipeline.markdown.documents_plain_text import unwrap_paragraphs
+from extraction_pipeline.markdown.documents import pdf_markdown, unwrap_paragraphs
 from extraction_pipeline.markdown.walk import ConversionOptions, DomWalker
-from extraction_pipeline.page import Outline, Page
+from extraction_pipeline.markdown.writer import escape
+from extraction_pipeline.page import Item, Outline, Page
 
 if TYPE_CHECKING:
     from bs4 import Tag
+
+# Summarize what a page says in schema.org data and meta tags.
+# --------------------------------------------------------------------------------------------------
+
+FACTS_HEADING = "## Metadata (not shown to visitors, and may be out of date)"
+MAX_CHARACTERS = 2_000
+MAX_VALUE_CHARACTERS = 200
+MAX_ITEMS = 8
+MAX_DEPTH = 4
+
+# These describe the site or repeat its text.
+_SITE_TYPES = re.compile(
+    r"Web(?:Site|Page)|ItemPage|CollectionPage|FAQPage|BreadcrumbList|ItemList|ListItem|WP\w+|"
+    r"SiteNavigationElement|Organization|Corporation|OnlineStore|ImageObject|VideoObject|Review|"
+    r"Question"
+)
+_WORDY_PROPERTIES = re.compile(
+    r"@.*|description|articleBody|text|reviews?|comment|potentialAction|breadcrumb|keywords|video|"
+    r"is(?:Related|Similar)To|isPartOf|mainEntityOfPage|recipeInstructions|hasMerchantReturnPolicy|"
+    r"shippingDetails|(?:best|worst)Rating|image|logo"
+)
+_META = re.compile(
+    r"(?:og|product):(?:(?:sale_)?price:(?:amount|currency)|availability)|article:\w+_time"
+)
+_VOCABULARY = re.compile(r"https?://schema\.org/")
+_TAG = re.compile(r"</?[A-Za-z][^<>]*>")
+
+
+def facts_block(page: Page) -> str:
+    """Return the page's metadata as a short Markdown section, or "" if it has none."""
+    kept: dict[str, None] = {}
+    room = MAX_CHARACTERS
+    for line in _lines(page):
+        if line not in kept:
+            room -= len(line)
+            if room < 0:
+                break
+            kept[line] = None
+    return "\n".join([f"{FACTS_HEADING}\n", *kept]) if kept else ""
+
+
+def _lines(page: Page) -> Iterator[str]:
+    structured = page.data
+    meta = {name: value for name, value in structured.meta.items() if _META.fullmatch(name)}
+    if facts := _describe(meta, 0):
+        yield f"- {facts}"
+    for item in (*structured.json_ld, *structured.microdata):
+        main = item.get("mainEntity")
+        if isinstance(main, dict):
+            item = main
+        kind = _text(item.get("@type"), 0)
+        if kind and not _SITE_TYPES.fullmatch(kind):
+            yield from _item_lines(kind, item)
+
+
+def _item_lines(kind: str, item: Item) -> Iterator[str]:
+    """Yield a line for an item and for each offer or variant, so that none is cut in half."""
+    nested = {
+        name: value if isinstance(value, list) else [value]
+        for name, value in item.items()
+        if name in ("offers", "hasVariant")
+    }
+    own = _describe({name: value for name, value in item.items() if name not in nested}, 0)
+    if own or nested:
+        yield f"- {kind}: {own}".rstrip()
+    for name, values in nested.items():
+        for value in values[:MAX_ITEMS]:
+            if facts := _describe(value, 1) if isinstance(value, dict) else "":
+                yield f"  - {name}: {facts}"
+
+
+def _describe(item: Item, depth: int) -> str:
+    facts = (
+        f"{escape(clean_text(name[:40]))}: {text}"
+        for name, value in item.items()
+        if not _WORDY_PROPERTIES.fullmatch(name) and (text := _text(value, depth))
+    )
+    return "; ".join(fact for fact in facts if len(fact) <= 2 * MAX_VALUE_CHARACTERS)
+
+
+def _text(value: Any, depth: int) -> str:
+    """Format a value, or return "" if it is too long, since a cut value would be a wrong one."""
+    if value is None or depth > MAX_DEPTH:
+        return ""
+    if isinstance(value, list):
+        texts = [_text(item, depth + 1) for item in value] if len(value) <= MAX_ITEMS else []
+        return ", ".join(filter(None, texts))
+    if isinstance(value, dict):
+        facts = _describe(value, depth + 1)
+        only_name = facts.startswith("name: ") and "; " not in facts
+        return facts.removeprefix("name: ") if only_name or not facts else f"({facts})"
+    text = _VOCABULARY.sub("", str(value))
+    if len(text) > MAX_VALUE_CHARACTERS or text.startswith(("http:", "https:", "/", "data:")):
+        return ""
+    return escape(clean_text(_TAG.sub(" ", html.unescape(text))))
+
+
+# Convert a page of any kind to Markdown, whole or in blocks.
+# --------------------------------------------------------------------------------------------------
 
 Markup: TypeAlias = "str | bytes | Tag"
 

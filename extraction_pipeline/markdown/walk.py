@@ -1,32 +1,120 @@
-"""Converts the DOM to Markdown lines in one pass, without recursion and without changing it."""
+"""Convert the DOM to Markdown lines in one pass, without recursion and without changing it."""
 
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from msgspec import Struct
 from selectolax.lexbor import LexborNode
 
 from extraction_pipeline.common.values import clean_text
-from extraction_pipeline.markdown.blocks import Child, repeated_units
-from extraction_pipeline.markdown.blocks_lines import MarkdownLine, Span
-from extraction_pipeline.markdown.elements import HEADINGS, Display, ElementTraits, traits_of
-from extraction_pipeline.markdown.elements_addresses import (
-    Attributes,
-    image_source,
-    markdown_link_target,
+from extraction_pipeline.markdown.blocks import (
+    Child,
+    MarkdownLine,
+    Span,
+    characters,
+    repeated_units,
 )
-from extraction_pipeline.markdown.elements_panels import closed_panels
-from extraction_pipeline.markdown.elements_side_matter import (
+from extraction_pipeline.markdown.elements import (
+    HEADINGS,
+    Attributes,
+    Display,
+    ElementTraits,
+    closed_panels,
     footer_and_pager_ids,
+    image_source,
     is_document_section,
     is_permalink,
+    markdown_link_target,
+    traits_of,
 )
-from extraction_pipeline.markdown.walk_tables import CellLines, MarkdownTable
-from extraction_pipeline.markdown.writer import MarkdownWriter
-from extraction_pipeline.markdown.writer_inline import escape
+from extraction_pipeline.markdown.writer import MarkdownWriter, escape
 from extraction_pipeline.page import Page, Region, is_hidden
 from extraction_pipeline.page.content.regions import may_open_a_region
-from extraction_pipeline.page.dom.elements_markup import names_in
+from extraction_pipeline.page.dom.elements import names_in
+from extraction_pipeline.page.formats.grids import place_cells
 from extraction_pipeline.page.groups.tables import span_count
+
+# Tables of data become pipe tables. Tables that only lay out a page stay as they were.
+# --------------------------------------------------------------------------------------------------
+
+MAX_AVERAGE_CELL_CHARACTERS = 500
+MAX_REPEATED_CHARACTERS = 1_000  # of cells that span rows, in one row
+
+
+class CellLines(NamedTuple):
+    """Record a table cell's lines, and how many columns and rows it spans."""
+
+    span: Span
+    is_head: bool
+    columns: int
+    rows: int
+
+
+@dataclass
+class MarkdownTable:
+    """Collect a table's cells while it is walked, and then turn them into a pipe table."""
+
+    rows: list[list[CellLines]] = field(default_factory=list)
+    is_layout: bool = False
+
+    def collapse(self, lines: list[MarkdownLine]) -> bool:
+        """Replace the cells' lines by table rows and return True, unless the table is a layout."""
+        rows = [row for row in self.rows if any(cell.span.stop > cell.span.start for cell in row)]
+        if self.is_layout or not rows or max(map(len, rows)) < 2:
+            return False
+        start, stop = rows[0][0].span.start, rows[-1][-1].span.stop
+        cells = [cell for row in rows for cell in row]
+        if sum(cell.span.stop - cell.span.start for cell in cells) != stop - start:
+            return False  # something stands between the cells
+        if characters(lines, start, stop) > MAX_AVERAGE_CELL_CHARACTERS * len(cells):
+            return False
+        grid = _grid(rows, lines)
+        width = max(map(len, grid))
+        firsts = (next(c.span.start for c in row if c.span.stop > c.span.start) for row in rows)
+        nodes = [lines[first].node for first in firsts]
+        names = grid.pop(0) if all(_heads(cell) for cell in rows[0]) else []
+        header = f"{_row(names + [''] * (width - len(names)))}\n{_row(['---'] * width)}"
+        end = lines[start - 1].end if start else 0
+        made = [MarkdownLine(header, end, gap=True, node=nodes[0])]
+        for texts, node in zip(grid, nodes[len(rows) - len(grid) :], strict=True):
+            text = _row(texts)
+            end += len(text)
+            made.append(MarkdownLine(text, end, header=header, node=node))
+        lines[start:stop] = made
+        return True
+
+
+def _heads(cell: CellLines) -> bool:
+    return cell.is_head or cell.span.start == cell.span.stop
+
+
+def _grid(rows: list[list[CellLines]], lines: list[MarkdownLine]) -> list[list[str]]:
+    """Lay out the cells' texts, repeating a cell in each row that it spans."""
+    spanning = (
+        [((number, _text(cell, lines)), cell.columns, cell.rows) for cell in row]
+        for number, row in enumerate(rows)
+    )
+    grid = []
+    for number, placed in enumerate(place_cells(spanning)):
+        texts, room = [], MAX_REPEATED_CHARACTERS
+        for first_row, text in (cell or (number, "") for cell in placed):
+            room -= len(text) if first_row < number else 0
+            texts.append(text if first_row == number or room >= 0 else "")
+        grid.append(texts)
+    return grid
+
+
+def _text(cell: CellLines, lines: list[MarkdownLine]) -> str:
+    text = " ".join(line.text.lstrip("#").strip() for line in lines[slice(*cell.span)])
+    return text.replace("|", "\\|").replace("\n", " ")
+
+
+def _row(texts: list[str]) -> str:
+    return f"| {' | '.join(texts)} |"
+
+
+# Convert the DOM to Markdown lines in one pass, without recursion and without changing it.
+# --------------------------------------------------------------------------------------------------
 
 MAX_OPTIONS = 30
 # Judging an element reads all of it, so deeper ones are taken for content.

@@ -12,7 +12,7 @@ with garbage_collection_paused():
         ModelResource,
         WarehouseResource,
     )
-    from extraction_pipeline.orchestration.table_assets_syncing import build_sync_asset
+    from extraction_pipeline.orchestration.table_assets import build_sync_asset
 
 __all__ = [
     "ArchiveResource",

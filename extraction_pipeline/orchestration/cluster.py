@@ -18,7 +18,7 @@ import dagster as dg
 from extraction_pipeline.errors import PipelineError, UsageError
 from extraction_pipeline.orchestration.assets.steps import WAREHOUSE_QUEUE
 from extraction_pipeline.orchestration.names import source_of
-from extraction_pipeline.orchestration.supervision_supervision import Supervisor
+from extraction_pipeline.orchestration.supervision import Supervisor
 from extraction_pipeline.settings import Settings
 
 COMMON_QUEUE = "dagster"

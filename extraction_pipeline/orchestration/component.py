@@ -8,7 +8,7 @@ import dagster as dg
 from pydantic import Field
 
 from extraction_pipeline.orchestration.factory import build_definitions
-from extraction_pipeline.orchestration.names_names import GROUP
+from extraction_pipeline.orchestration.names import GROUP
 from extraction_pipeline.orchestration.resources import RESOURCES
 
 

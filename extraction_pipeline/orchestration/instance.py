@@ -1,4 +1,4 @@
-"""Set up and open the Dagster home of a data folder."""
+"""Set up and open the Dagster home of a data folder, and give its runs one code location."""
 
 import os
 import shutil
@@ -14,7 +14,12 @@ from filelock import FileLock
 
 from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.orchestration import storage
+from extraction_pipeline.orchestration.names import DefinitionNames
+from extraction_pipeline.orchestration.storage import from_stored_form
 from extraction_pipeline.settings import Settings
+
+# Set up and open the Dagster home of a data folder.
+# --------------------------------------------------------------------------------------------------
 
 # Marks databases whose set-up was not cut short.
 READY = "ready"
@@ -89,3 +94,54 @@ def _is_ours(written: dict[str, Any] | None, wanted: dict[str, Any]) -> bool:
     # The first release named classes of its own, which stored the same tables.
     is_our_class = written["module"] == storage.__name__ or written.get("class") == wanted["class"]
     return is_our_class and folder.parts[-2:] == ("dagster", storage.DATABASES)
+
+
+# Give `ui`, workspace.yaml and every command's runs the same code location.
+# --------------------------------------------------------------------------------------------------
+# The UI can re-execute only a run that says where its code is, and a run that was made outside the
+# UI says nothing of that.
+
+# Dagster names a location after its module, so `-m` and workspace.yaml agree.
+CODE_LOCATION = "extraction_pipeline.orchestration.definitions"
+# The name in the workspace.yaml of earlier releases, which their stored runs still have.
+FORMER_LOCATION = "extraction_pipeline"
+REPOSITORY = "__repository__"
+# The UI lists a job's runs by this tag.
+REPOSITORY_TAG = ".dagster/repository"
+RECENT_RUNS = 1000
+
+
+def location_of(run: dg.DagsterRun) -> str | None:
+    """Return the name of the run's code location, if it is known."""
+    if run.remote_job_origin:
+        return run.remote_job_origin.location_name
+    code = run.job_code_origin.repository_origin.code_pointer if run.job_code_origin else None
+    return CODE_LOCATION if getattr(code, "module", None) == CODE_LOCATION else None
+
+
+def set_location(instance: dg.DagsterInstance, run_id: str, location: str) -> None:
+    """Record where the run's code is."""
+    instance.add_run_tags(run_id, {REPOSITORY_TAG: f"{REPOSITORY}@{location}"})
+    if run := instance.get_run_by_id(run_id):
+        repository = {
+            "__class__": "ExternalRepositoryOrigin",
+            "repository_name": REPOSITORY,
+            "repository_location_origin": {
+                "__class__": "RegisteredRepositoryLocationOrigin",
+                "location_name": location,
+            },
+        }
+        origin = from_stored_form(
+            "ExternalPipelineOrigin",
+            external_repository_origin=repository,
+            pipeline_name=run.job_name,
+        )
+        instance.run_storage.replace_job_origin(run, origin)
+
+
+def locate_earlier_runs(instance: dg.DagsterInstance) -> None:
+    """Give the recent visits that an earlier release stored today's location."""
+    for run in instance.get_runs(dg.RunsFilter(job_name=DefinitionNames().job), limit=RECENT_RUNS):
+        named = run.remote_job_origin.location_name if run.remote_job_origin else None
+        if run.is_finished and named in (None, FORMER_LOCATION):
+            set_location(instance, run.run_id, CODE_LOCATION)

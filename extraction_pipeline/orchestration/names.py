@@ -1,6 +1,9 @@
-"""Define the day × source partitions. Today's is a visit; an earlier one replays the archive."""
+"""Name one pipeline's definitions and its day × source partitions."""
 
+import re
+import zlib
 from collections.abc import Mapping
+from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
 
 import dagster as dg
@@ -10,6 +13,79 @@ from extraction_pipeline.settings import Settings
 from extraction_pipeline.sources import source_files
 from extraction_pipeline.sources.loading import NAME
 from extraction_pipeline.visits import Mode, archived_days
+
+# Name one pipeline's definitions. A key prefix keeps two pipelines apart.
+# --------------------------------------------------------------------------------------------------
+
+GROUP = "extraction"
+
+
+@dataclass(frozen=True)
+class DefinitionNames:
+    """Give the keys and names of one pipeline's definitions, with its prefix."""
+
+    prefix: tuple[str, ...] = ()
+    group: str = GROUP
+
+    def key(self, *path: str) -> dg.AssetKey:
+        """Return an asset key under the prefix."""
+        return dg.AssetKey([*self.prefix, *path])
+
+    def visit_jobs(self, source: str) -> tuple[str, str]:
+        """Return the jobs that only visit: the one for all sources, and a schedule's own."""
+        return self.job, self.of_source("scheduled_visit", source)
+
+    def latest(self, source: str) -> dg.AssetKey:
+        """Return the key of the asset that stands for a source's table."""
+        # A file whose name no table can have still needs a place to say so.
+        return self.key(
+            "latest", source if re.fullmatch(r"[\w.-]+", source, re.A) else dagster_name(source)
+        )
+
+    def of(self, name: str) -> str:
+        """Return the prefixed name of a job, schedule, sensor, op or resource."""
+        return dagster_name("_".join([*self.prefix, name]))
+
+    def of_source(self, verb: str, source: str) -> str:
+        """Return the name of one source's definition, such as `visit_shop`."""
+        return self.of(f"{verb}_{dagster_name(source)}")
+
+    @property
+    def broken_group(self) -> str:
+        """Return the asset group for files that have a mistake."""
+        return f"{self.group}_broken_sources"
+
+    @property
+    def context_step(self) -> str:
+        """Return the name of a visit's first step."""
+        return self.key("extraction_context").to_python_identifier()
+
+    @property
+    def pipeline(self) -> str:
+        """Return the key of the resource that gives each step its Pipeline."""
+        return self.of("extraction_pipeline")
+
+    @property
+    def manifests(self) -> str:
+        """Return the key of the I/O manager for manifests."""
+        return self.of("extraction_manifests")
+
+    @property
+    def job(self) -> str:
+        """Return the name of the job that visits a source."""
+        return self.of("visit_source")
+
+
+def dagster_name(name: str) -> str:
+    """Reduce a name to letters, digits and `_` for Dagster. A checksum keeps a-b apart from a_b."""
+    letters = re.sub(r"\W", "_", name, flags=re.ASCII)
+    if letters == name:
+        return name
+    return f"{letters}_{zlib.crc32(name.encode(errors='replace')):08x}"
+
+
+# Define the day × source partitions. Today's is a visit; an earlier one replays the archive.
+# --------------------------------------------------------------------------------------------------
 
 MODE_TAG = "extraction/mode"
 SOURCE_TAG = "dagster/partition/source"

@@ -14,8 +14,7 @@ import dagster as dg
 import sqlalchemy
 
 from extraction_pipeline.orchestration.instance import dagster_home, open_instance
-from extraction_pipeline.orchestration.names import SOURCE_TAG, source_of
-from extraction_pipeline.orchestration.names_names import DefinitionNames
+from extraction_pipeline.orchestration.names import SOURCE_TAG, DefinitionNames, source_of
 from extraction_pipeline.orchestration.storage import DATABASES, has_own_event_log, vacuum
 from extraction_pipeline.settings import Settings
 

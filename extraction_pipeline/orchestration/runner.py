@@ -11,19 +11,14 @@ import dagster as dg
 
 from extraction_pipeline.common import locking
 from extraction_pipeline.history import Warehouse
-from extraction_pipeline.orchestration.assets.checks import read_check_results
-from extraction_pipeline.orchestration.assets.checks_tables import table_reports
+from extraction_pipeline.orchestration.assets.checks import read_check_results, table_reports
 from extraction_pipeline.orchestration.assets.committing import RECEIPT, RunSummary
 from extraction_pipeline.orchestration.assets.steps import INTERRUPTED, Pipeline
 from extraction_pipeline.orchestration.cluster import KILLED_STEP
-from extraction_pipeline.orchestration.instance import open_instance
-from extraction_pipeline.orchestration.instance_location import CODE_LOCATION
+from extraction_pipeline.orchestration.instance import CODE_LOCATION, open_instance
 from extraction_pipeline.orchestration.jobs import visit_definitions
-from extraction_pipeline.orchestration.names import MODE_TAG, partition_key
-from extraction_pipeline.orchestration.names_names import DefinitionNames
-from extraction_pipeline.orchestration.supervision import source_lock
-from extraction_pipeline.orchestration.supervision_orphans import end_orphans
-from extraction_pipeline.orchestration.supervision_supervision import Supervisor
+from extraction_pipeline.orchestration.names import MODE_TAG, DefinitionNames, partition_key
+from extraction_pipeline.orchestration.supervision import Supervisor, end_orphans, source_lock
 from extraction_pipeline.settings import Settings
 from extraction_pipeline.sources import source_files
 from extraction_pipeline.visits import Mode, Progress, VisitSummary, work_folder

@@ -1,17 +1,21 @@
-"""Keep two runs of one source from overlapping, however they were started.
-
-Two visits at once would double the site's load, and each would work from an outdated snapshot.
-"""
+"""Keep two runs of one source from overlapping, and end the runs that were killed."""
 
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 
 import dagster as dg
 from filelock import FileLock, Timeout
 
+from extraction_pipeline.orchestration.instance import location_of, set_location
+from extraction_pipeline.orchestration.names import source_of
 from extraction_pipeline.settings import Settings
+
+# Keep two runs of one source from overlapping, however they were started.
+# --------------------------------------------------------------------------------------------------
+# Two visits at once would double the site's load, and each would work from an outdated snapshot.
 
 POLL_SECONDS = 0.05
 # A run whose next step has not started after this long is taken to be dead.
@@ -77,3 +81,77 @@ def _is_between_steps(instance: dg.DagsterInstance, last_run: Path, own_run: str
 
 def _path(settings: Settings, source: str) -> Path:
     return settings.state / "sources" / f"{source}.lock"
+
+
+# End killed runs in Dagster, where they would stay "started" and hold a place in the queue.
+# --------------------------------------------------------------------------------------------------
+
+
+@contextmanager
+def hold_run_lock(settings: Settings, run: str) -> Iterator[None]:
+    """Hold a lock while the run goes on. The system frees it when the process dies."""
+    marker = _folder(settings) / f"{run}.run"
+    with FileLock(marker.with_suffix(".lock")):
+        marker.touch()
+        try:
+            yield
+        finally:
+            marker.unlink(missing_ok=True)
+    marker.with_suffix(".lock").unlink(missing_ok=True)
+
+
+def end_orphans(settings: Settings, instance: dg.DagsterInstance) -> int:
+    """Mark as failed each unfinished run whose process has died, and return how many."""
+    ended = 0
+    for marker in _folder(settings).glob("*.run"):
+        lock = marker.with_suffix(".lock")
+        with suppress(Timeout), FileLock(lock, timeout=0):
+            run = instance.get_run_by_id(marker.stem) if marker.exists() else None
+            if run and not run.is_finished:
+                instance.report_run_failed(run, "The process of this run was killed.")
+                ended += 1
+            marker.unlink(missing_ok=True)
+            lock.unlink(missing_ok=True)
+    return ended
+
+
+def orphan_sensor(settings: Settings) -> dg.SensorDefinition:
+    """Define the sensor that ends killed runs every minute."""
+
+    @dg.sensor(minimum_interval_seconds=60, default_status=dg.DefaultSensorStatus.RUNNING)
+    def end_killed_runs(context: dg.SensorEvaluationContext) -> dg.SkipReason:
+        """Marks runs whose process was killed as failed, which frees their places in the queue."""
+        return dg.SkipReason(f"Ended {end_orphans(settings, context.instance)} runs.")
+
+    return end_killed_runs
+
+
+def _folder(settings: Settings) -> Path:
+    return settings.state / "runs"
+
+
+# Hold a run's locks, in the process that drives it, for as long as the run lasts.
+# --------------------------------------------------------------------------------------------------
+
+
+@dataclass(frozen=True)
+class Supervisor:
+    """Look after a run from its start to its end."""
+
+    settings: Settings
+    location: str | None = None  # for runs that cannot tell where their code is
+    # A command waits for the lock before it makes the run, so that Ctrl-C leaves no failed one.
+    takes_lock: bool = True
+
+    @contextmanager
+    def supervising(
+        self, instance: dg.DagsterInstance, run: dg.DagsterRun, tell: Callable[[str], object]
+    ) -> Iterator[None]:
+        """Make the run re-executable, mark it as alive, and hold its source's lock."""
+        if not run.remote_job_origin and (location := self.location or location_of(run)):
+            set_location(instance, run.run_id, location)
+        with ExitStack() as stack:
+            stack.enter_context(hold_run_lock(self.settings, run.run_id))
+            if self.takes_lock and (source := source_of(run)):
+                stack.enter_context(source_lock(self.settings, instance, source, tell, run.run_id))
+            yield

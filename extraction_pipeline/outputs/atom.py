@@ -13,7 +13,7 @@ from lxml.builder import ElementMaker
 from extraction_pipeline.history import Warehouse
 from extraction_pipeline.history.snapshot import Row
 from extraction_pipeline.outputs.alerts.sections import FOLLOWS_PRICE
-from extraction_pipeline.outputs.export_columns import columns_at
+from extraction_pipeline.outputs.export import columns_at
 from extraction_pipeline.outputs.formatting import (
     Fields,
     RecordLabel,
@@ -21,9 +21,9 @@ from extraction_pipeline.outputs.formatting import (
     format_percent,
     format_value,
     label_records,
+    shown_parts,
     summarize_record,
 )
-from extraction_pipeline.outputs.formatting_change_parts import shown_parts
 
 ATOM = "http://www.w3.org/2005/Atom"
 DEFAULT_LIMIT = 1000

@@ -11,7 +11,7 @@ import yaml
 
 from extraction_pipeline.common.values import fold
 from extraction_pipeline.history.comparison.offers import Offer
-from extraction_pipeline.history.comparison.products_matching import Match, group_by
+from extraction_pipeline.history.comparison.products import Match, group_by
 
 LEAST_LIKENESS = 0.6
 # Only a name's rarest words are looked up, and none that is this common, so the work is linear.

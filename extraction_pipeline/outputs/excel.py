@@ -17,7 +17,7 @@ from openpyxl.utils import get_column_letter
 
 from extraction_pipeline.history.layout import Column
 from extraction_pipeline.history.snapshot import Row
-from extraction_pipeline.outputs.export_columns import Columns
+from extraction_pipeline.outputs.export import Columns
 
 # Excel's limits.
 MAX_ROWS, MAX_TEXT_LENGTH, MAX_TITLE_LENGTH, MAX_DIGITS = 1_048_576, 32_767, 31, 15

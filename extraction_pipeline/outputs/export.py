@@ -1,10 +1,31 @@
-"""Remember how far an export has read the feed, and notice when it is another feed."""
+"""Look up the column types of an export, and remember how far it has read the feed."""
 
+from collections.abc import Mapping, Sequence
+from datetime import datetime
 from pathlib import Path
+
+import msgspec
 
 from extraction_pipeline.errors import PipelineError, UsageError
 from extraction_pipeline.history import Warehouse
-from extraction_pipeline.history.layout import digest_of
+from extraction_pipeline.history.layout import Column, TableLayout, digest_of
+from extraction_pipeline.history.sql import position_after
+from extraction_pipeline.history.tables.queries import layouts_query
+
+# Look up the column types of exported tables.
+# --------------------------------------------------------------------------------------------------
+
+Columns = Mapping[str, Mapping[str, Column]]  # by source
+
+
+def columns_at(warehouse: Warehouse, sources: Sequence[str], as_of: datetime | None) -> Columns:
+    """Return each source's columns as they were at `as_of`, or as they are now."""
+    rows = warehouse.query(*layouts_query(sources, position_after(as_of)))
+    return {row["source"]: msgspec.convert(row["layout"], TableLayout).columns for row in rows}
+
+
+# Remember how far an export has read the feed, and notice when it is another feed.
+# --------------------------------------------------------------------------------------------------
 
 # The source is left out, because `rename` changes it.
 ROW = "SELECT visit, key, field FROM feed WHERE sequence = ?"

@@ -1,10 +1,15 @@
-"""Selectors that a user writes for a page's controls, with parsel's `:contains`."""
+"""Check and evaluate the CSS selectors that a user writes for a page's controls."""
 
 import re
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode, SelectolaxError
 
+from extraction_pipeline.errors import SourceError
 from extraction_pipeline.page.page import Page
+from extraction_pipeline.sources import Source
+
+# Selectors that a user writes for a page's controls, with parsel's `:contains`.
+# --------------------------------------------------------------------------------------------------
 
 _CONTAINS = re.compile(r""":contains\(\s*(?:"([^"]*)"|'([^'"]*)'|([^)"]*))\s*\)""")
 # Lexbor's own test looks only at an element's own text.
@@ -32,3 +37,19 @@ def translate_selector(selector: str, contains: str) -> str:
     """
     selector = selector.removesuffix("::attr(href)")
     return _CONTAINS.sub(lambda found: contains.format(f'"{"".join(found.groups(""))}"'), selector)
+
+
+# Check and translates the CSS selectors that a source gives for fetching.
+# --------------------------------------------------------------------------------------------------
+
+
+def validate_css(source: Source, key: str, selector: str) -> str:
+    """Return a selector, or raise SourceError naming its key if it is not valid CSS."""
+    if not is_css(selector):
+        raise SourceError(f"{source.path}: `{key}` is not a CSS selector: {selector}. Mend it.")
+    return selector
+
+
+def as_playwright(selector: str) -> str:
+    """Translate a source's CSS selector into Playwright's syntax."""
+    return "css=" + translate_selector(selector, ":has-text({0})")

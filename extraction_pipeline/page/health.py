@@ -10,7 +10,7 @@ from extraction_pipeline.page.analyzed_page import AnalyzedPage
 from extraction_pipeline.page.content.amounts import find_amounts
 from extraction_pipeline.page.content.regions import Region
 from extraction_pipeline.page.dom.outline import Text
-from extraction_pipeline.page.dom.raw_html_ending import (
+from extraction_pipeline.page.dom.raw_html import (
     TAIL_BYTES,
     count_unclosed_tags,
     ends_inside_a_value,

@@ -13,9 +13,8 @@ from typing import NamedTuple
 from selectolax.lexbor import LexborNode
 
 from extraction_pipeline.common.values import clean_text
-from extraction_pipeline.page.dom.elements import BLOCK_TAGS
-from extraction_pipeline.page.dom.elements_markup import link_target
-from extraction_pipeline.page.dom.visibility_visibility import hidden_in, strikes_content
+from extraction_pipeline.page.dom.elements import BLOCK_TAGS, link_target
+from extraction_pipeline.page.dom.visibility import hidden_in, strikes_content
 from extraction_pipeline.page.page import Page
 
 MIN_ROWS = 500

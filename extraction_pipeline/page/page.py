@@ -16,8 +16,7 @@ from extraction_pipeline.common.values import Locale, resolve_url
 from extraction_pipeline.page.content.amounts import Amounts
 from extraction_pipeline.page.content.labels import Labels
 from extraction_pipeline.page.content.links import PageLinks
-from extraction_pipeline.page.content.regions import Region, Regions
-from extraction_pipeline.page.content.regions_content import Skips, content_outline
+from extraction_pipeline.page.content.regions import Region, Regions, Skips, content_outline
 from extraction_pipeline.page.content.titles import find_heading, page_titles, template_of
 from extraction_pipeline.page.dom.outline import Outline, Text, read_outline
 from extraction_pipeline.page.dom.raw_html import (
@@ -26,11 +25,12 @@ from extraction_pipeline.page.dom.raw_html import (
     check_nesting,
 )
 from extraction_pipeline.page.dom.superscripts import superscript_note_marks
-from extraction_pipeline.page.dom.visibility import StyledTree, is_rendered
-from extraction_pipeline.page.dom.visibility_visibility import (
+from extraction_pipeline.page.dom.visibility import (
     MAY_RAISE,
+    StyledTree,
     decode_masked_emails,
     hidden_wrappers,
+    is_rendered,
 )
 from extraction_pipeline.page.formats import (
     detect_format,
@@ -43,10 +43,9 @@ from extraction_pipeline.page.health import PageHealth
 from extraction_pipeline.page.pager.pager import Pager
 from extraction_pipeline.page.parsed_page import Format, Kind, Part
 from extraction_pipeline.page.search import Occurrence, ValueFinder
-from extraction_pipeline.page.structured_data import SchemaOrg
-from extraction_pipeline.page.structured_data_data import PageData
+from extraction_pipeline.page.structured_data import PageData, SchemaOrg
 from extraction_pipeline.sources import Field
-from extraction_pipeline.sources.options_csv_options import CsvOptions
+from extraction_pipeline.sources.options import CsvOptions
 
 _SHARED_WITH_EXCERPTS = (
     "format",

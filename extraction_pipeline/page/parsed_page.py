@@ -12,9 +12,8 @@ from selectolax.lexbor import LexborHTMLParser, LexborNode
 from extraction_pipeline.common.lexicon import Lexicon
 from extraction_pipeline.common.values import Locale
 from extraction_pipeline.page.dom.outline import Outline
-from extraction_pipeline.page.structured_data import SchemaOrg
-from extraction_pipeline.page.structured_data_data import PageData
-from extraction_pipeline.sources.options_csv_options import CsvOptions
+from extraction_pipeline.page.structured_data import PageData, SchemaOrg
+from extraction_pipeline.sources.options import CsvOptions
 
 Kind = Literal["html", "markdown", "text"]
 Format = Literal["html", "json", "feed", "csv", "excel", "pdf", "text"]

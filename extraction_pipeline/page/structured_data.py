@@ -1,13 +1,233 @@
-"""Navigates schema.org items, in which any property may be one value, a list or a reference."""
+"""Read what a page says to programs: JSON-LD, microdata, meta tags and script state."""
 
 import html
+import json
 import re
-from typing import Any
+from collections.abc import Iterator
+from copy import copy
+from typing import Any, Self
 
+import msgspec
 from propcache import cached_property
+from selectolax.lexbor import LexborHTMLParser, LexborNode
 
 from extraction_pipeline.common.values import clean_text
-from extraction_pipeline.page.structured_data_data import Item, PageData
+
+# Decode the JSON that pages embed in their scripts.
+# --------------------------------------------------------------------------------------------------
+
+MAX_REPAIRED_LENGTH = 100_000  # repair is a hundred times slower than decoding
+MAX_FAILED_STARTS = 50  # a failure costs a pass over the script, and code is full of near misses
+
+_DECODER = json.JSONDecoder(strict=False)
+_WRAPPING = re.compile(r"\A(?:\s|<!--|<!\[CDATA\[|/\*|\*/|//)*")
+# An object with a quoted key, a list of them, or a string that is handed to JSON.parse.
+_START = re.compile(r"""[=(:,]\s*(?:(?=(?:\[\s*)?\{\s*")|(JSON\.parse\(\s*)(?=["']))""")
+_SINGLE_QUOTED = re.compile(r"'((?:[^'\\]++|\\.)*+)'")
+_NOT_JSON_IN_STRING = re.compile(r"""\\x([0-9a-fA-F]{2})|\\.|\"""")
+
+
+def decode_json(text: str) -> Any:
+    """Parse JSON, or return None if the text is not JSON."""
+    try:
+        return msgspec.json.decode(text)
+    except (ValueError, RecursionError):
+        return None
+
+
+def decode_json_leniently(text: str) -> Any:
+    """Parse JSON, forgiving what templates get wrong, such as raw newlines and stray commas."""
+    if (value := decode_json(text)) is not None:
+        return value
+    text = _WRAPPING.sub("", text).rstrip(" \t\r\n;/*->").removesuffix("]]").rstrip(" \t\r\n;/*")
+    # Text that was cut off may end inside a number: 12 for 129.
+    if not text.endswith(("}", "]")) or len(text) > MAX_REPAIRED_LENGTH:
+        return None
+    try:
+        return _DECODER.decode(text)
+    except (ValueError, RecursionError):
+        return _repaired(text)
+
+
+def _repaired(text: str) -> Any:
+    import json_repair
+
+    try:
+        return json_repair.loads(text, skip_json_loads=True)
+    except (ValueError, RecursionError):
+        return None
+
+
+def assigned_values(code: str) -> Iterator[Any]:
+    """Yield the JSON that a script assigns or passes, as in `window.state = {"a": 1}`."""
+    position = failures = 0
+    while failures < MAX_FAILED_STARTS and (start := _START.search(code, position)):
+        try:
+            read = _parsed_string if start[1] else _DECODER.raw_decode
+            value, position = read(code, start.end())
+        except (ValueError, RecursionError):
+            position, failures = start.end(), failures + 1
+        else:
+            yield value
+
+
+def _parsed_string(code: str, start: int) -> tuple[Any, int]:
+    if quoted := _SINGLE_QUOTED.match(code, start):
+        text = _DECODER.decode(f'"{_NOT_JSON_IN_STRING.sub(_json_escape, quoted[1])}"')
+        return decode_json(text), quoted.end()
+    text, end = _DECODER.raw_decode(code, start)
+    return decode_json(text), end
+
+
+def _json_escape(match: re.Match[str]) -> str:
+    if match[1]:
+        return f"\\u00{match[1]}"
+    return {'"': '\\"', "\\'": "'"}.get(match[0], match[0])
+
+
+# Microdata, read into the shape of JSON-LD so that one reader serves both.
+# --------------------------------------------------------------------------------------------------
+
+_VALUE_ATTRIBUTE = {
+    **dict.fromkeys(("a", "area", "link"), "href"),
+    **dict.fromkeys(("audio", "embed", "iframe", "img", "source", "track", "video"), "src"),
+    **dict.fromkeys(("data", "input", "meter"), "value"),
+    "object": "data",
+    "time": "datetime",
+}
+
+
+def read_microdata(tree: LexborHTMLParser) -> list[dict[str, Any]]:
+    """Return the top-level items. URLs are as written, and `@type` is bare, such as "Offer"."""
+    top_level: list[dict[str, Any]] = []
+    # The item that each node's descendants belong to. Nodes come in page order, parents first.
+    scopes: dict[int, dict[str, Any] | None] = {}
+    for node in tree.css(":is([itemscope], [itemprop])"):
+        attributes = node.attributes
+        owner = _scope_of(node.parent, scopes)
+        names = (attributes.get("itemprop") or "").split()
+        value: Any
+        if "itemscope" in attributes:
+            kind = (attributes.get("itemtype") or "").strip().rstrip("/").rpartition("/")[2]
+            value = scopes[node.mem_id] = {"@type": kind}
+            if owner is None or not names:
+                top_level.append(value)
+        elif owner is not None:
+            value = _value_of(node, attributes, names)
+        if owner is not None:
+            for name in names:
+                _add(owner, name, value)
+    return top_level
+
+
+def _scope_of(
+    node: LexborNode | None, scopes: dict[int, dict[str, Any] | None]
+) -> dict[str, Any] | None:
+    climbed = []
+    while node is not None and node.mem_id not in scopes:
+        climbed.append(node.mem_id)
+        node = node.parent
+    scope = None if node is None else scopes[node.mem_id]
+    scopes.update(dict.fromkeys(climbed, scope))
+    return scope
+
+
+def _value_of(node: LexborNode, attributes: dict[str, str | None], names: list[str]) -> str:
+    # The standard gives a link's address, but `<a itemprop="name">` always means its text.
+    is_named_link = node.tag == "a" and names == ["name"]
+    holder = "" if is_named_link else _VALUE_ATTRIBUTE.get(node.tag or "", "")
+    return " ".join((attributes.get("content") or attributes.get(holder) or node.text()).split())
+
+
+def _add(item: dict[str, Any], name: str, value: Any) -> None:
+    if name not in item:
+        item[name] = value
+    elif isinstance(item[name], list):
+        item[name].append(value)
+    else:
+        item[name] = [item[name], value]
+
+
+# What a page says to programs: JSON-LD, microdata, meta tags and the state of its scripts.
+# --------------------------------------------------------------------------------------------------
+
+Item = dict[str, Any]
+
+
+class PageData:
+    """Read a page's structured data. Each part is cached and shared, so no reader may change it."""
+
+    def __init__(self, tree: LexborHTMLParser) -> None:
+        self._tree = tree
+
+    @cached_property
+    def json_ld(self) -> list[Item]:
+        """Return the top-level items, with lists and `@graph` flattened."""
+        return [
+            item
+            for kind, script in self._scripts
+            if "ld+json" in kind
+            for item in _top_level(decode_json_leniently(script.text()))
+        ]
+
+    @cached_property
+    def microdata(self) -> list[Item]:
+        """Return the top-level items, in the shape of JSON-LD: a repeated property is a list."""
+        return read_microdata(self._tree)
+
+    @cached_property
+    def meta(self) -> dict[str, str]:
+        """Map each meta tag's lower-case `property` or `name` to its first content."""
+        found: dict[str, str] = {}
+        for node in self._tree.tags("meta"):
+            attributes = node.attributes
+            if content := (attributes.get("content") or "").strip():
+                for name in (attributes.get("property"), attributes.get("name")):
+                    if name:
+                        found.setdefault(name.strip().lower(), content)
+        return found
+
+    @cached_property
+    def app_state(self) -> list[Any]:
+        """Return the JSON that the page's scripts hold, assign or pass, in page order."""
+        found: list[Any] = []
+        for kind, script in self._scripts:
+            if "ld+json" in kind or not (code := script.text().strip()):
+                continue
+            if (whole := decode_json(code)) is not None:
+                found.append(whole)
+            elif not kind or "script" in kind or kind == "module":
+                found.extend(assigned_values(code))
+        return [value for value in found if value and isinstance(value, dict | list)]
+
+    def without_state(self) -> Self:
+        """Return a copy with an empty `app_state`, for a reader that need not decode it."""
+        rest = copy(self)
+        vars(rest)["app_state"] = []
+        return rest
+
+    @cached_property
+    def _scripts(self) -> list[tuple[str, LexborNode]]:
+        return [
+            ((node.attrs.get("type") or "").lower(), node) for node in self._tree.tags("script")
+        ]
+
+
+def _top_level(value: Any) -> Iterator[Item]:
+    pending = [value]
+    while pending:
+        value = pending.pop()
+        if isinstance(value, list):
+            pending.extend(reversed(value))
+        elif isinstance(value, dict):
+            if "@graph" in value:
+                pending.append(value["@graph"])
+            if "@graph" not in value or "@type" in value:
+                yield value
+
+
+# Navigate schema.org items, in which any property may be one value, a list or a reference.
+# --------------------------------------------------------------------------------------------------
 
 # The properties through which a page holds its subject. Others lead to related things.
 _HOLDERS = ("mainEntity", "mainEntityOfPage", "about", "object", "itemListElement", "item")

@@ -2,8 +2,7 @@
 
 from extraction_pipeline.sanitizing.broken_json import repair_json
 from extraction_pipeline.sanitizing.cleaning import sanitize_records
-from extraction_pipeline.sanitizing.finishing import Finished, finish_records
-from extraction_pipeline.sanitizing.finishing_keys import record_key
+from extraction_pipeline.sanitizing.finishing import Finished, finish_records, record_key
 from extraction_pipeline.sanitizing.public import Decoded, Sanitized, sanitize, sanitize_canonical
 
 __all__ = [

@@ -1,18 +1,66 @@
 """Parse and validate raw records, dropping only the smallest part that is invalid."""
 
+import dataclasses
+import re
+import reprlib
 from collections.abc import Mapping
+from dataclasses import dataclass
+from functools import lru_cache
 from typing import Any
 
-from extraction_pipeline.common.records_records import Rejection, Values
+from extraction_pipeline.common.lexicon import LEXICON
+from extraction_pipeline.common.records import Rejection, Values
 from extraction_pipeline.common.values import (
     InvalidValue,
     Locale,
     ParsedValue,
+    clean_text,
     read_currency,
     same_currency,
 )
-from extraction_pipeline.sanitizing.cleaning_drops import Drops, child_path, shown
 from extraction_pipeline.sources import Field, Schema, check_constraints, currency_column
+
+# Record which values were dropped, and why.
+# --------------------------------------------------------------------------------------------------
+
+MAX_SHOWN = 200
+
+_brief = reprlib.Repr()
+_brief.maxdict = _brief.maxlist = 12
+_brief.maxlevel = 3
+_brief.maxstring = _brief.maxother = 80
+
+
+@dataclass
+class Drops:
+    """Collect rejections, each marked with the current `url`."""
+
+    url: str = ""
+    rejections: list[Rejection] = dataclasses.field(default_factory=list)
+
+    def add(self, path: str, value: object, reason: str) -> None:
+        """Record that the value at this path was dropped."""
+        self.rejections.append(Rejection(self.url, path, shown(value), clean_text(reason)))
+
+
+def shown(value: object) -> str:
+    """Format any value as short, clean text for a message."""
+    try:
+        text = _brief.repr(value) if isinstance(value, dict | list) else str(value)
+    except ValueError:  # an integer with more digits than Python will print
+        text = "a huge number"
+    return clean_text(text[:MAX_SHOWN])
+
+
+def child_path(path: str, step: str | int) -> str:
+    """Extend a path by a field name or a list index, as in `offers[0].price`."""
+    if isinstance(step, int):
+        return f"{path}[{step}]"
+    return f"{path}.{step}" if path else step
+
+
+# Parse and validate raw records, dropping only the smallest part that is invalid.
+# --------------------------------------------------------------------------------------------------
 
 
 def sanitize_records(
@@ -149,3 +197,39 @@ def _joint_currency(currencies: list[str | None]) -> str | None:
     if not all(same_currency(exact, currency) for currency in currencies):
         raise InvalidValue("names different currencies")
     return exact
+
+
+# Detect text that stands where a value should be, such as `{{ title }}` or `undefined`.
+# --------------------------------------------------------------------------------------------------
+
+# A longer text, such as an article, may well quote a template.
+LONGEST = 200
+_PRINTED_BY_SCRIPT = re.compile(r"\b(?:undefined|NaN)\b")
+_WORD = re.compile(r"\w")
+
+
+def is_placeholder(text: str) -> bool:
+    """Return True if the text has placeholders and no other words."""
+    is_code = text.isalnum() and not text.isalpha()
+    if is_code or len(text) > LONGEST:
+        return False
+    return _is_only_placeholders(text.lower())
+
+
+@lru_cache(maxsize=16_384)  # most columns of a long table repeat their texts
+def _is_only_placeholders(lowered: str) -> bool:
+    if lowered[:1].isalnum() and not (
+        LEXICON["stand_in"].match(lowered) or LEXICON["unfilled_template"].match(lowered)
+    ):
+        return False  # its first word would be left
+    rest = LEXICON["stand_in"].sub("", LEXICON["unfilled_template"].sub("", lowered))
+    return rest != lowered and not _WORD.search(rest)
+
+
+def has_placeholder(text: str) -> bool:
+    """Return True if a short text contains a placeholder, as in "Kettle {{ size }}"."""
+    return len(text) <= LONGEST and bool(
+        LEXICON["unfilled_template"].search(text.lower())
+        or _PRINTED_BY_SCRIPT.search(text)
+        or is_placeholder(text)
+    )

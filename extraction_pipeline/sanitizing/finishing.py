@@ -1,17 +1,147 @@
 """Validate, key and deduplicate a visit's records, however they were extracted."""
 
+import json
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from extraction_pipeline.common.records import PackedRecords, garbage_collection_paused
-from extraction_pipeline.common.records_records import Record, Rejection, Values
-from extraction_pipeline.common.values import InvalidValue
-from extraction_pipeline.sanitizing.cleaning import Checker
-from extraction_pipeline.sanitizing.cleaning_drops import Drops
-from extraction_pipeline.sanitizing.finishing_duplicates import merge_duplicates
-from extraction_pipeline.sanitizing.finishing_keys import keyed_by_case, record_key
-from extraction_pipeline.sanitizing.user_classes_user_classes import validated_values
-from extraction_pipeline.sources import Schema, check_constraints, has_constraints
+from msgspec.structs import replace
+
+from extraction_pipeline.common.records import (
+    LINK_NAMES,
+    PackedRecords,
+    Record,
+    Rejection,
+    Values,
+    garbage_collection_paused,
+)
+from extraction_pipeline.common.values import InvalidValue, clean_url, fold, same_currency
+from extraction_pipeline.common.values.text import is_opaque_code
+from extraction_pipeline.sanitizing.cleaning import Checker, Drops, shown
+from extraction_pipeline.sanitizing.user_classes import validated_values
+from extraction_pipeline.sources import Field, Schema, check_constraints, has_constraints
+
+# Build a record's key, which stays the same from visit to visit and is easy to type.
+# --------------------------------------------------------------------------------------------------
+
+SEPARATOR = " | "
+
+
+def record_key(schema: Schema, record: Record) -> str | None:
+    """Return the record's key, or None if a required part or every part is missing.
+
+    If the schema names no key fields, the key is the page's cleaned URL.
+    """
+    if not schema.key:
+        return clean_url(record.url, schema.lexicon)
+    if len(schema.key) == 1:
+        field = schema.fields[schema.key[0]]
+        value = record.values.get(schema.key[0])
+        if type(value) is str and value.isascii() and value.isalnum() and field.type == "text":
+            return value.lower()  # a plain code, as in most long tables
+        return _spelling(field, value) or None
+    parts = []
+    for name in schema.key:
+        field = schema.fields[name]
+        part = _spelling(field, record.values.get(name))
+        if not part and field.required:
+            return None
+        parts.append(part.replace("\\", "\\\\").replace("|", "\\|"))
+    while parts and not parts[-1]:
+        parts.pop()
+    return SEPARATOR.join(parts) or None
+
+
+def keyed_by_case(schema: Schema, records: list[Record]) -> list[Record]:
+    """Give keys of their own to records whose codes, such as aB3x and Ab3X, differ only in case.
+
+    Return no records unless that tells them all apart.
+    """
+    codes = [
+        " ".join(text for name in schema.key if is_opaque_code(text := str(each.values.get(name))))
+        for each in records
+    ]
+    if len(set(codes)) < len(records):
+        return []
+    pairs = zip(records, codes, strict=True)
+    return [replace(each, key=f"{each.key} ({code})" if code else each.key) for each, code in pairs]
+
+
+def _spelling(field: Field, value: Any) -> str:
+    """Return the normalized text that stands for a value in a key."""
+    if isinstance(value, str):
+        return str(field.datatype.identity(value))
+    if value is None:
+        return ""
+    if isinstance(value, list):
+        return json.dumps(sorted(_spelling(field, item) for item in value), ensure_ascii=False)
+    if type(value) is int:
+        return str(value)
+    return json.dumps(value, ensure_ascii=False, sort_keys=True).removesuffix(".0")
+
+
+# Merge records that share a key, or report that the key does not tell items apart.
+# --------------------------------------------------------------------------------------------------
+
+
+def merge_duplicates(schema: Schema, records: list[Record]) -> Record:
+    """Merge the records' values into one record, whatever their order.
+
+    Raise InvalidValue if they conflict.
+    """
+    merged = Record(records[0].url, {}, key=records[0].key)
+    merged.traits = next((each.traits for each in records if each.traits), None)
+    links = _further_addresses(schema, records)
+    for record in sorted(records, key=lambda each: [_brevity(each, name) for name in links]):
+        for name, value in record.values.items():
+            if name in links and merged.values.get(name):
+                continue
+            held = merged.values.get(name)
+            if held is None or _outranks(schema, name, value, held):
+                merged.values[name] = value
+                if evidence := record.evidence.get(name):
+                    elsewhere = not evidence.url and record.url != merged.url
+                    merged.evidence[name] = (
+                        replace(evidence, url=record.url) if elsewhere else evidence
+                    )
+    return merged
+
+
+def _further_addresses(schema: Schema, records: list[Record]) -> list[str]:
+    """Return the link fields that may differ without a conflict.
+
+    They may if every record is from a different page, since each category can link to the same item
+    by its own address.
+    """
+    if len({record.url for record in records}) < len(records):
+        return []
+    return [name for name in LINK_NAMES if name in schema.fields and name not in schema.key]
+
+
+def _brevity(record: Record, name: str) -> tuple[int, str]:
+    link = str(record.values.get(name) or "")
+    return len(link), link
+
+
+def _outranks(schema: Schema, name: str, value: Any, held: Any) -> bool:
+    """Return True if `value` should replace `held`. Raise InvalidValue if they conflict."""
+    if value is None or value == held:
+        return False
+    field = schema.fields.get(name)
+    if field is None:
+        if same_currency(value, held):
+            return bool(value.isupper())  # "CAD" says more than "$"
+    elif name in schema.key or (
+        field.datatype.is_text and not field.many and fold(value) == fold(held)
+    ):
+        return bool(value < held)  # any fixed choice, so that a shuffle is not a change
+    raise InvalidValue(
+        f"records with this key differ in `{name}` ({shown(held)} and {shown(value)}); "
+        "add a field that tells them apart to `key`, or a part of the address to `keep_parameters`"
+    )
+
+
+# Validate, key and deduplicate a visit's records, however they were extracted.
+# --------------------------------------------------------------------------------------------------
 
 
 class Finished(NamedTuple):

@@ -7,15 +7,17 @@ from typing import Any, NamedTuple
 
 from pydantic import BaseModel
 
-from extraction_pipeline.common.records_records import Rejection, Values
+from extraction_pipeline.common.records import Rejection, Values
 from extraction_pipeline.common.values import InvalidValue, Locale, ParsedValue
 from extraction_pipeline.errors import ExtractionError
 from extraction_pipeline.sanitizing.broken_json import read_json
-from extraction_pipeline.sanitizing.cleaning import Checker, Cleaner
-from extraction_pipeline.sanitizing.cleaning_drops import Drops, child_path
-from extraction_pipeline.sanitizing.user_classes import Recovery
-from extraction_pipeline.sanitizing.user_classes_python_values import python_values
-from extraction_pipeline.sanitizing.user_classes_user_classes import by_field_names, instance_of
+from extraction_pipeline.sanitizing.cleaning import Checker, Cleaner, Drops, child_path
+from extraction_pipeline.sanitizing.user_classes import (
+    Recovery,
+    by_field_names,
+    instance_of,
+    python_values,
+)
 from extraction_pipeline.sources import Field, Schema, schema_of
 from extraction_pipeline.sources.user_classes import is_tabular, layer_of
 

@@ -2,19 +2,23 @@
 
 from extraction_pipeline.sources.loading import (
     BrokenSource,
+    Declared,
     load_source,
     load_sources,
     require_source,
+    schema_of,
     source_files,
 )
-from extraction_pipeline.sources.loading_declaring import Declared, schema_of
-from extraction_pipeline.sources.schema import Field, currency_column
-from extraction_pipeline.sources.schema_constraints import check_constraints, has_constraints
-from extraction_pipeline.sources.schema_schema import Example, Schema
+from extraction_pipeline.sources.schema import (
+    Example,
+    Field,
+    Schema,
+    check_constraints,
+    currency_column,
+    has_constraints,
+)
 from extraction_pipeline.sources.secrets import expand_secrets
-from extraction_pipeline.sources.source import Role, Source, SourceFile
-from extraction_pipeline.sources.source_editor_schema import json_schema
-from extraction_pipeline.sources.source_files import find_files
+from extraction_pipeline.sources.source import Role, Source, SourceFile, find_files, json_schema
 
 __all__ = [
     "BrokenSource",

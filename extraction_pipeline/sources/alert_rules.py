@@ -8,11 +8,10 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import pydantic
 
-from extraction_pipeline.sources.options_options import OneOrMore, Options
+from extraction_pipeline.sources.options import OneOrMore, Options
 from extraction_pipeline.sources.schedules import Cron
-from extraction_pipeline.sources.schema import Field
-from extraction_pipeline.sources.schema_schema import Schema
-from extraction_pipeline.sources.yaml_file_validation_messages import suggestion
+from extraction_pipeline.sources.schema import Field, Schema
+from extraction_pipeline.sources.yaml_file import suggestion
 
 if TYPE_CHECKING:
     from extraction_pipeline.sources.alert_keywords import Keywords

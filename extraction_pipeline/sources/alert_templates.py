@@ -11,7 +11,7 @@ import jinja2
 from jinja2 import nodes
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
-from extraction_pipeline.sources.yaml_file_validation_messages import suggestion
+from extraction_pipeline.sources.yaml_file import suggestion
 
 MAX_TEMPLATE_LENGTH = 2000
 # What a template may use besides the record's fields. A field hides a variable of its name.

@@ -9,9 +9,8 @@ from extraction_pipeline.common.values import Locale, read_currency
 from extraction_pipeline.errors import SourceError
 from extraction_pipeline.settings import Settings
 from extraction_pipeline.sources.alert_rules import NUMBER
-from extraction_pipeline.sources.options_options import OneOrMore, Options
-from extraction_pipeline.sources.yaml_file import YamlFile
-from extraction_pipeline.sources.yaml_file_validation_messages import explain
+from extraction_pipeline.sources.options import OneOrMore, Options
+from extraction_pipeline.sources.yaml_file import YamlFile, explain
 
 
 def _currency(typed: str) -> str:

@@ -1,20 +1,126 @@
-"""Define the `fetch`, `paginate` and `whole_site` blocks of a source file."""
+"""Define the blocks of options in a source file, such as `fetch`, `paginate` and `llm`."""
 
 import re
-from typing import Annotated, Any, Literal, Self
+from dataclasses import replace
+from types import NoneType
+from typing import Annotated, Any, Literal, NamedTuple, Self, TypeVar, get_args
 
+import jmespath
+from jmespath.exceptions import JMESPathError
 from pydantic import (
     AfterValidator,
+    BaseModel,
     BeforeValidator,
+    ConfigDict,
+    Field,
     JsonValue,
     NonNegativeInt,
+    PositiveFloat,
     PositiveInt,
+    StringConstraints,
     TypeAdapter,
+    field_validator,
     model_validator,
 )
 from pydantic import Field as Bounds
 
-from extraction_pipeline.sources.options_options import Options, Pattern
+from extraction_pipeline.common.lexicon import concepts
+from extraction_pipeline.settings import Settings
+from extraction_pipeline.sources.yaml_file import suggestion
+
+# Define the base class and value types that all blocks of a source file share.
+# --------------------------------------------------------------------------------------------------
+
+T = TypeVar("T")
+
+
+class Options(BaseModel):
+    """A block of a source file. Attribute docstrings become the editor's help."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, coerce_numbers_to_str=True)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _drop_empty_keys(cls, value: Any) -> Any:
+        """Take a key with nothing after its colon as absent, unless null has a meaning there."""
+        if not isinstance(value, dict) or None not in value.values():
+            return value
+        fields = cls.model_fields.items()
+        never_null = {name for name, each in fields if NoneType not in get_args(each.annotation)}
+        never_null -= {name for name, each in fields if each.annotation is Any}
+        return {
+            key: each for key, each in value.items() if each is not None or key not in never_null
+        }
+
+
+def listed(value: Any) -> Any:
+    """Wrap a value in a list, unless it is one."""
+    return value if isinstance(value, list) else [value]
+
+
+# People write `key: url` for `key: [url]`.
+OneOrMore = Annotated[list[T], BeforeValidator(listed)]
+
+
+def _compilable(pattern: str) -> str:
+    try:
+        re.compile(pattern)
+    except (re.error, OverflowError) as error:
+        raise ValueError(f"not a regular expression: {error}") from None
+    return pattern
+
+
+Pattern = Annotated[str, AfterValidator(_compilable)]
+
+
+def _parsable(path: str) -> str:
+    """Validate a JMESPath expression, and quote a plain heading so that it is one key."""
+    try:
+        jmespath.compile(path)
+    except (JMESPathError, RecursionError):
+        if path.startswith(("$", ".", "/")):
+            raise ValueError(f"`{path}` is not JMESPath; write it as `data.items`") from None
+        # A column's heading, such as `Unit price (EUR)`, is one key.
+        if re.search(r"[\[\]{}|@*`\"]", path) or not path.strip():
+            raise ValueError(f"`{path}` is not JMESPath; check its brackets and quotes") from None
+        return f'"{path}"'
+    return path
+
+
+JsonPath = Annotated[str, AfterValidator(_parsable)]
+
+
+# Define the `csv` block of a source file, which says what a CSV file cannot say of itself.
+# --------------------------------------------------------------------------------------------------
+
+
+class CsvOptions(Options):
+    encoding: str | None = None
+    """The encoding of a file or URL list that is not UTF-8, such as windows-1252."""
+    delimiter: Annotated[str, Bounds(pattern=r'^[^"\r\n]$')] | None = None
+    """The character between the columns, if it is no comma, semicolon, tab or bar."""
+    heading: bool | None = None
+    """Whether the first row names the columns. It is needed only if that row could be a record."""
+    table: PositiveInt | Literal["all"] | None = None
+    """Which table to read in a file that has several, from 1. `all` reads them as one table."""
+
+    @field_validator("encoding")
+    @classmethod
+    def _check_encoding(cls, name: str | None) -> str | None:
+        try:
+            "a".encode(name or "utf-8")
+        except (LookupError, UnicodeError):
+            raise ValueError(f"`{name}` is no encoding; write one such as windows-1252") from None
+        return name
+
+    @property
+    def stated(self) -> dict[str, object]:
+        """Return the keys that have a value."""
+        return self.model_dump(exclude_none=True)
+
+
+# Define the `fetch`, `paginate` and `whole_site` blocks of a source file.
+# --------------------------------------------------------------------------------------------------
 
 
 def _check_token(name: str) -> str:
@@ -191,3 +297,134 @@ PaginationKey = Annotated[
 WholeSiteKey = Annotated[
     WholeSite | None, BeforeValidator(_switch, json_schema_input_type=WholeSite | bool | None)
 ]
+
+
+# Define the `markdown` and `llm` blocks of a source file.
+# --------------------------------------------------------------------------------------------------
+
+_DOLLARS = re.compile(r"\$?\s*(\d+(?:\.\d+)?)\s*(usd|dollars?)?", re.IGNORECASE)
+_TOKENS = re.compile(r"(\d{1,3}(?:[,_ ]\d{3})+|\d+)\s*tokens?", re.IGNORECASE)
+
+
+class Allowance(NamedTuple):
+    """Hold a budget for the language model, in tokens or dollars."""
+
+    amount: float
+    unit: Literal["tokens", "USD"]
+
+
+def parse_allowance(text: str) -> Allowance:
+    """Parse a budget such as `2.50 USD` or `500000 tokens`, or raise ValueError.
+
+    A bare number is refused, because taking tokens for dollars would be no budget at all.
+    """
+    text = text.strip()
+    if tokens := _TOKENS.fullmatch(text):
+        return Allowance(int(re.sub(r"\D", "", tokens[1])), "tokens")
+    if (dollars := _DOLLARS.fullmatch(text)) and (dollars[2] or text.startswith("$")):
+        return Allowance(float(dollars[1]), "USD")
+    raise ValueError(f"{text!r} is not a budget; write it as `2.50 USD` or `500000 tokens`")
+
+
+def _checked_allowance(text: str) -> str:
+    parse_allowance(text)
+    return text
+
+
+def _checked_model(text: str) -> str:
+    if not re.fullmatch(r"[^/\s]+/\S+", text):
+        raise ValueError(f"write {text!r} as provider/name, such as openai/gpt-5-mini")
+    return text
+
+
+Budget = Annotated[str, AfterValidator(_checked_allowance)]
+
+
+class MarkdownOptions(Options):
+    main_content: bool = False
+    """Keep only the main content, without sidebars, comments and related products."""
+    images: bool | None = None
+    """Keep images. By default, they are kept if a `url` field asks for one."""
+    links: bool | None = None
+    """Keep links. By default, they are kept if a `url` field asks for one."""
+    clean_urls: bool = True
+    """Remove tracking and session parameters from the links. A stored `url` is always cleaned."""
+    header_footer: bool = False
+    """Keep the site's header, menus and footer, and take values from them."""
+
+
+class LlmOptions(Options):
+    enabled: bool = True
+    """Let a language model read this source. `llm: false` is short for `enabled: false`."""
+    model: Annotated[str, AfterValidator(_checked_model)] | None = None
+    """This source's own language model, as `provider/name`. The default is `EXTRACTION_MODEL`.
+    `EXTRACTION_MODEL_PRICES` does not apply to it, and `EXTRACTION_MODEL_CONTEXT` applies only if
+    the provider is the same.
+    """
+    url: str | None = None
+    """That model's server. The default is `EXTRACTION_MODEL_URL`, if the provider is the same."""
+    prompt: str = ""
+    """Further instructions for the model."""
+    max_input_tokens: PositiveInt | None = None
+    """The most tokens in one request, at four characters a token. The default is 75% of the model's
+    context window.
+    """
+    max_chunks: PositiveInt | None = None
+    """Read only this many chunks of a long page. A visit that leaves some out is incomplete."""
+    audit: float = Bounds(default=0.003, ge=0, le=1)
+    """The share of the pages read by selectors that the model checks. It also checks one page of
+    each new template. 0 turns off both.
+    """
+    budget_per_run: Budget | None = None
+    """The most that one run of this source spends, as `2.50 USD` or `500000 tokens`."""
+    budget_per_day: Budget | None = None
+    """The most that this source spends in a UTC day, as `2.50 USD` or `500000 tokens`."""
+    concurrency: PositiveInt | None = None
+    """How many requests the model gets at once. The default is 4, or 1 for Ollama."""
+    timeout: PositiveFloat | None = None
+    """The seconds to wait for a reply. The default is 180, or 900 for a server of your own."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _expand_switch(cls, value: Any) -> Any:
+        return {"enabled": value} if isinstance(value, bool) else value
+
+    def applied_to(self, settings: Settings) -> Settings:
+        """Return the settings with this source's model in them, or with none."""
+        if not self.enabled:
+            return replace(settings, model=None)
+        if not (self.model or self.url):
+            return settings
+        model = self.model or settings.model
+        providers = {name.partition("/")[0].lower() for name in (model, settings.model) if name}
+        # The usual server and its key belong to the usual provider.
+        if len(providers) > 1 or self.url:
+            settings = replace(settings, model_url=self.url, model_key=None)
+        return replace(settings, model=model)
+
+
+# Define the `hold` block of a source file.
+# --------------------------------------------------------------------------------------------------
+
+
+class HoldOptions(Options):
+    factor: Annotated[float, Field(gt=1, allow_inf_nan=False)] = 10
+    """Hold a price that rises or falls by this factor or more."""
+    visits: PositiveInt = 1
+    """How many later visits must show a held value before it is stored."""
+    exempt: OneOrMore[str] = []
+    """Fields whose changes are never held."""
+
+
+# Define the `phrases` block of a source file, which adds a site's own words to the lexicon.
+# --------------------------------------------------------------------------------------------------
+
+
+def _known(concept: str) -> str:
+    if concept not in concepts():
+        raise ValueError(f"is not a concept of the lexicon. {suggestion(concept, concepts())}")
+    return concept
+
+
+Concept = Annotated[str, AfterValidator(_known)]
+Phrase = Annotated[str, StringConstraints(strip_whitespace=True, min_length=1, max_length=300)]

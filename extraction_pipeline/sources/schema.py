@@ -1,12 +1,23 @@
-"""Define a field, which is one column of a source's table."""
+"""Define a schema and its fields: what to extract from one kind of page."""
 
+import hashlib
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
+from fractions import Fraction
+from functools import cached_property
 from typing import Any, Literal, Self
 
-from pydantic import field_validator, model_validator
+import msgspec
+from pydantic import BaseModel, field_validator, model_validator
 
-from extraction_pipeline.common.values import FIELD_TYPES, ChoiceType, FieldType
-from extraction_pipeline.sources.options_options import JsonPath, OneOrMore, Options, Pattern
+from extraction_pipeline.common.lexicon import LEXICON, Lexicon
+from extraction_pipeline.common.values import FIELD_TYPES, ChoiceType, FieldType, InvalidValue
+from extraction_pipeline.sources.options import CsvOptions, JsonPath, OneOrMore, Options, Pattern
+
+# Define a field, which is one column of a source's table.
+# --------------------------------------------------------------------------------------------------
 
 TypeName = Literal[
     "text",
@@ -136,3 +147,164 @@ class Field(Options):
 def currency_column(name: str) -> str:
     """Return the name of the column that holds a price field's currency."""
     return f"{name}_currency"
+
+
+# Check canonical values against a field's declared bounds and pattern.
+# --------------------------------------------------------------------------------------------------
+
+_CONSTRAINTS = ("gt", "ge", "lt", "le", "multiple_of", "min_length", "max_length", "pattern")
+
+
+def has_constraints(field: Field) -> bool:
+    """Return True if the field declares any bound, length limit or pattern."""
+    return any(getattr(field, name) is not None for name in _CONSTRAINTS)
+
+
+def check_constraints(field: Field, value: Any) -> None:
+    """Raise InvalidValue if the value, or any item of a list, breaks a constraint."""
+    if isinstance(value, list):
+        for item in value:
+            check_constraints(field, item)
+    elif value is not None:
+        _check_text(field, str(value))
+        _check_number(field, str(value))
+
+
+def _check_text(field: Field, text: str) -> None:
+    if field.min_length is not None and len(text) < field.min_length:
+        raise InvalidValue(f"must have at least {field.min_length} characters")
+    if field.max_length is not None and len(text) > field.max_length:
+        raise InvalidValue(f"must have at most {field.max_length} characters")
+    if field.pattern and not re.search(field.pattern, text):
+        raise InvalidValue(f"must match the pattern {field.pattern}")
+
+
+def _check_number(field: Field, number: str) -> None:
+    if field.gt is not None and Decimal(number) <= field.gt:
+        raise InvalidValue(f"must be greater than {field.gt}")
+    if field.ge is not None and Decimal(number) < field.ge:
+        raise InvalidValue(f"must be at least {field.ge}")
+    if field.lt is not None and Decimal(number) >= field.lt:
+        raise InvalidValue(f"must be less than {field.lt}")
+    if field.le is not None and Decimal(number) > field.le:
+        raise InvalidValue(f"must be at most {field.le}")
+    if field.multiple_of and Fraction(number) % Fraction(field.multiple_of):
+        raise InvalidValue(f"must be a multiple of {field.multiple_of}")
+
+
+# Define the fields of each preset.
+# --------------------------------------------------------------------------------------------------
+
+Preset = Literal["product", "job", "article", "document"]
+
+PRESET_FIELDS: dict[str, dict[str, Field]] = {
+    "product": {
+        "name": Field(required=True, description="the product's name"),
+        "price": Field(type="price", description="what a buyer pays today"),
+        "list_price": Field(type="price", description="the higher price before a discount"),
+        "sku": Field(description="the shop's own code for the product"),
+        "gtin": Field(description="the barcode number: GTIN, EAN, UPC or ISBN"),
+        "brand": Field(description="the brand or maker"),
+        "in_stock": Field(type="boolean", description="whether it can be bought now"),
+        "image": Field(type="url", description="the main picture"),
+        "url": Field(type="url", description="the product's own page"),
+    },
+    "job": {
+        "title": Field(required=True, description="the job's title"),
+        "company": Field(description="the employer"),
+        "location": Field(description="where the work is"),
+        "remote": Field(type="boolean", description="whether the job is remote"),
+        "employment_type": Field(description="such as full time or contract"),
+        "salary_min": Field(type="price", description="the lowest pay offered"),
+        "salary_max": Field(type="price", description="the highest pay offered"),
+        "salary_period": Field(description="hour, day, week, month or year"),
+        "posted": Field(type="date", description="when the job was posted"),
+        "closes": Field(type="date", description="the last day to apply"),
+        "url": Field(type="url", description="the job's own page"),
+    },
+    "article": {
+        "title": Field(required=True, description="the headline"),
+        "authors": Field(many=True, description="the names of the authors"),
+        "published": Field(type="datetime", description="when it was first published"),
+        "modified": Field(type="datetime", description="when it was last changed"),
+        "publisher": Field(description="the publication"),
+        "section": Field(description="the section it appeared in"),
+        "description": Field(description="the standfirst"),
+        "image": Field(type="url", description="the main picture"),
+        "url": Field(type="url", description="the article's own page"),
+    },
+    "document": {
+        "title": Field(description="the document's title"),
+        "text": Field(required=True, description="the main content, as Markdown"),
+    },
+}
+
+
+# Define the schema: what to extract from one kind of page, however the user declared it.
+# --------------------------------------------------------------------------------------------------
+
+
+class Example(Options):
+    url: str
+    """The address of the page that shows the record."""
+    values: dict[str, Any]
+    """The record's values by field, typed as that page shows them."""
+
+
+@dataclass(frozen=True)
+class Schema:
+    """Describe the records of one kind of page: their fields, their key and where they are."""
+
+    fields: Mapping[str, Field]  # those in the key are marked required
+    many: bool = False
+    css: str | None = None  # the element of one record
+    key: tuple[str, ...] = ()  # empty: the page's URL
+    examples: tuple[Example, ...] = ()
+    preset: str | None = None
+    variants: bool = False  # a preset gives one record per variant
+    model: type[BaseModel] | None = None  # the user's class, for its validators
+    context: Mapping[str, Any] = field(default_factory=dict)
+    lexicon: Lexicon = LEXICON  # with the source's own phrases
+    path: str | None = None  # to the records, in a page's data
+    infer: bool = False  # the page's main list teaches the selectors
+    csv: CsvOptions = field(default_factory=CsvOptions)
+    listed: frozenset[str] = frozenset()  # the fields that the list of addresses fills
+    compare_by: str | None = None  # the field that has the user's own code for a product
+
+    @cached_property
+    def columns(self) -> dict[str, Field]:
+        """Return the fields, with each price followed by its currency column."""
+        columns = {}
+        for name, spec in self.fields.items():
+            columns[name] = spec
+            if spec.datatype.is_money:
+                columns[currency_column(name)] = Field()
+        return columns
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """Return a hash that changes when the same page could give other records."""
+        declared = (
+            {name: spec.model_dump(exclude_defaults=True) for name, spec in self.fields.items()},
+            (self.many, self.css, self.key, self.preset, self.variants),
+            self.model and self.model.__qualname__,
+            dict(self.context),
+            *filter(None, [self.lexicon.own, self.path, self.infer, self.csv.stated]),
+        )
+        return hashlib.sha256(msgspec.json.encode(declared, order="sorted")).hexdigest()[:16]
+
+    def only(self, names: Iterable[str]) -> Self:
+        """Return a schema for the same pages with only these fields, and no Pydantic class."""
+        kept = set(names)
+        fields = {name: spec for name, spec in self.fields.items() if name in kept}
+        shown = (
+            Example(url=example.url, values={n: v for n, v in example.values.items() if n in kept})
+            for example in self.examples
+        )
+        return replace(
+            self,
+            fields=fields,
+            key=tuple(name for name in self.key if name in kept),
+            examples=tuple(example for example in shown if example.values),
+            model=None,
+        )

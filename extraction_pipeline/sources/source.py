@@ -1,25 +1,43 @@
 """Define a source file's top-level keys, and the loaded source."""
 
+import ast
+import glob
 import hashlib
+import inspect
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from pathlib import Path
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, get_args
+from urllib.parse import urlsplit
+from urllib.request import url2pathname
 from zoneinfo import available_timezones
 
 from pydantic import PositiveInt, field_validator, model_validator
+from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 
 from extraction_pipeline.sources.alert_rules import AlertOptions
-from extraction_pipeline.sources.options import FetchOptions, PaginationKey, WholeSiteKey
-from extraction_pipeline.sources.options_csv_options import CsvOptions
-from extraction_pipeline.sources.options_holding import HoldOptions
-from extraction_pipeline.sources.options_model_options import LlmOptions, MarkdownOptions
-from extraction_pipeline.sources.options_options import JsonPath, OneOrMore, Options, Pattern
-from extraction_pipeline.sources.options_phrases import Concept, Phrase
+from extraction_pipeline.sources.options import (
+    Concept,
+    CsvOptions,
+    FetchOptions,
+    HoldOptions,
+    JsonPath,
+    LlmOptions,
+    MarkdownOptions,
+    OneOrMore,
+    Options,
+    PaginationKey,
+    Pattern,
+    Phrase,
+    WholeSiteKey,
+    listed,
+)
 from extraction_pipeline.sources.schedules import Cron
-from extraction_pipeline.sources.schema import Field
-from extraction_pipeline.sources.schema_preset_fields import Preset
-from extraction_pipeline.sources.schema_schema import Example, Schema
+from extraction_pipeline.sources.schema import Example, Field, Preset, Schema, TypeName
+
+# Define a source file's top-level keys, and the loaded source.
+# --------------------------------------------------------------------------------------------------
 
 # Listed pages, and the detail pages that their records link to.
 Role = Literal["main", "detail"]
@@ -223,3 +241,77 @@ class Source:
         parts = [schema.fingerprint for schema in self.schemas.values()]
         parts += [self.options.llm.prompt, self.options.markdown.model_dump_json()]
         return hashlib.sha256("\n".join(parts).encode()).hexdigest()[:16]
+
+
+# Find the local files that a source names.
+# --------------------------------------------------------------------------------------------------
+
+
+def find_files(source: Source, entry: str) -> list[tuple[str, Path]]:
+    """Return each file that a path or glob names, with the name it is listed under."""
+    return files_beside(source.path.parent, entry)
+
+
+def files_beside(sources: Path, entry: str) -> list[tuple[str, Path]]:
+    """Return the name and path of each file that a path, glob or file URL matches.
+
+    A relative path starts at the source file's folder or, failing that, at the data folder.
+    """
+    is_url = entry.lower().startswith("file:")
+    pattern = Path(url2pathname(urlsplit(entry).path) if is_url else entry).expanduser()
+    for folder in (sources, sources.parent):
+        if (folder / pattern).is_file():
+            return [(entry, folder / pattern)]
+        # Path.glob takes no absolute pattern.
+        names = glob.glob(str(pattern), root_dir=folder, recursive=True)  # noqa: PTH207
+        if found := [(name, folder / name) for name in sorted(names) if (folder / name).is_file()]:
+            return found
+    return files_beside(sources, entry.replace("\\", "/")) if "\\" in entry else []
+
+
+# Generate the JSON Schema of source files, so that editors complete and check them.
+# --------------------------------------------------------------------------------------------------
+
+
+class _WithShorthands(GenerateJsonSchema):
+    """Generate a schema that also accepts a single value where `OneOrMore` does."""
+
+    def function_before_schema(self, schema: Any) -> JsonSchemaValue:
+        full = super().function_before_schema(schema)
+        if schema["function"]["function"] is listed:
+            return {"anyOf": [full, full["items"]]}
+        return full
+
+    def model_schema(self, schema: Any) -> JsonSchemaValue:
+        block = super().model_schema(schema)
+        for name, text in _attribute_docstrings(schema["cls"]).items():
+            if name in block["properties"]:
+                block["properties"][name]["description"] = text
+        return block
+
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+
+def _attribute_docstrings(model: type) -> dict[str, str]:
+    """Return the text under each key of a block.
+
+    Pydantic can do this too, but only on import, where it would slow down every command.
+    """
+    found = {}
+    for base in reversed([each for each in model.__mro__ if issubclass(each, Options)]):
+        [definition] = ast.parse(inspect.getsource(base)).body
+        for pair in pairwise(ast.iter_child_nodes(definition)):
+            match pair:
+                case ast.AnnAssign(target=ast.Name(name)), ast.Expr(ast.Constant(str(text))):
+                    found[name] = inspect.cleandoc(text)
+    return found
+
+
+def json_schema() -> dict[str, Any]:
+    """Return the JSON Schema of a source file, including its shorthand forms."""
+    schema = SourceFile.model_json_schema(schema_generator=_WithShorthands)
+    shorthands = [{"enum": list(get_args(TypeName))}, {"type": "null"}]
+    schema["$defs"]["Field"] = {"anyOf": [schema["$defs"]["Field"], *shorthands]}
+    schema["$defs"]["LlmOptions"] = {"anyOf": [schema["$defs"]["LlmOptions"], {"type": "boolean"}]}
+    return {"$schema": _WithShorthands.schema_dialect, **schema, "title": "A source"}

@@ -1,15 +1,100 @@
-"""Read YAML as people type it, and remember the line of every key."""
+"""Read YAML as people type it, and word each mistake with its line and its fix."""
 
+import difflib
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import yaml
+from pydantic import BaseModel, ValidationError
+from pydantic_core import ErrorDetails
 
 from extraction_pipeline.errors import SourceError
-from extraction_pipeline.sources.yaml_file_yaml_scanner import LenientLoader
+
+# Read as text the unquoted values that YAML would mistake for its own syntax.
+# --------------------------------------------------------------------------------------------------
+
+_ATTRIBUTE = r"\[[^\[\]\n]*\]"
+# For each group of keys, the starts of values that YAML would misread, such as `#price`.
+_TEXT_STARTS = [
+    ("schedule", r"\*[/ ]|@"),
+    ("css|next|load_more|click|wait", r"#[A-Za-z_]|\[[\w:-]+[~|^$*]?="),
+    ("css|next|load_more|click", r"[\w.][^\n#{},]*(?<! ) #[a-z][\w-]*[ ]*\r?$"),
+    ("css|click|wait", rf"\[|[\w.][^\n#{{}},\[]*{_ATTRIBUTE}"),
+    ("path", r"@|\[[\]*?\d]|[\w.]+\["),
+]
+_IN_BLOCK = re.compile(r" +(.+?)(?= +#\s| *\r?$)", re.MULTILINE)
+_IN_FLOW = re.compile(
+    rf" +((?:{_ATTRIBUTE}|\([^()\n]*\)|[^,\[\]{{}}\n])+?)(?= *(?:[,}}]|\r?$| #\s))", re.M
+)
+_PLACEHOLDER = re.compile(r" +(\{(?:page|cursor|date)\})")
+# In brackets, a `?` or a `{` would end an address, and a comma may be part of its query.
+_ADDRESS = re.compile(
+    r"(?=[^\s,\]}]*[?{])(?:https?://|\$(?=\{)|[\w.-]+(?::\d+)?/)"
+    r"(?:\{\w+\}|\[\w*\]|,(?![\s\]}]|https?://|\w+: )|[^\s,\[\]{}])+(?=[ ]*[,\]}\r\n])"
+)
+# In double quotes, the `\n` of `pages\new.html` would be a line break.
+_WINDOWS_PATH = re.compile(
+    r'"((?![^"\n]*\\(?:[\\"/]|u[\da-fA-F]{4}|x[\da-fA-F]{2}))[^"\n]*\\[^"\n]*\.\w{2,5})"'
+)
+_NEXT_INDENT = re.compile(r"[^\n]*\n(?:[ ]*(?:#.*)?\r?\n)*( *)")
+
+
+class LenientLoader(yaml.SafeLoader):
+    """Load YAML, accepting unquoted selectors, schedules and URLs, and Windows paths."""
+
+    buffer: str  # all the text, since it is given a string
+
+    def check_printable(self, data: str) -> None:
+        """Check for unprintable characters only if the text has a NUL."""
+        # Text pasted from a page can hold other stray control characters.
+        if "\x00" in data:
+            super().check_printable(data)
+
+    def fetch_value(self) -> None:
+        """Scan the colon after a key, and take an unquoted value such as a selector as text."""
+        key = self.tokens[-1] if self.tokens else None
+        super().fetch_value()
+        if isinstance(key, yaml.ScalarToken) and (found := self._unquoted_value(key)):
+            self.tokens.append(self._take(found))
+            self.allow_simple_key = False
+
+    def scan_plain(self) -> yaml.ScalarToken:
+        """Scan an unquoted scalar, keeping a URL inside brackets whole."""
+        found = _ADDRESS.match(self.buffer, self.pointer) if self.flow_level else None
+        return self._take(found) if found else super().scan_plain()
+
+    def scan_flow_scalar(self, style: str) -> yaml.ScalarToken:
+        """Scan a quoted scalar, keeping the backslashes of a Windows path."""
+        found = _WINDOWS_PATH.match(self.buffer, self.pointer)
+        return self._take(found) if found else super().scan_flow_scalar(style)
+
+    def _unquoted_value(self, key: yaml.ScalarToken) -> re.Match[str] | None:
+        """Match the value after a key, if it is text that YAML would read as its own syntax."""
+        if found := _PLACEHOLDER.match(self.buffer, self.pointer):
+            return found
+        starts = "|".join(start for keys, start in _TEXT_STARTS if key.value in keys.split("|"))
+        if not (starts and re.compile(f" +(?:{starts})", re.M).match(self.buffer, self.pointer)):
+            return None
+        if self.flow_level:
+            return _IN_FLOW.match(self.buffer, self.pointer)
+        # A field may have one of these names, with a comment after it and its keys below.
+        below = _NEXT_INDENT.match(self.buffer, self.pointer)
+        has_block = below and key.start_mark and len(below[1]) > key.start_mark.column
+        return None if has_block else _IN_BLOCK.match(self.buffer, self.pointer)
+
+    def _take(self, found: re.Match[str]) -> yaml.ScalarToken:
+        """Consume the matched text, and return it as a quoted scalar."""
+        start = self.get_mark()
+        self.forward(len(found[0]))
+        text = found[found.lastindex or 0]
+        return yaml.ScalarToken(text, False, start, self.get_mark(), "'")
+
+
+# Read YAML as people type it, and remember the line of every key.
+# --------------------------------------------------------------------------------------------------
 
 MAX_BYTES = 5_000_000
 MAX_DEPTH = 50
@@ -118,3 +203,86 @@ def _syntax_help(error: yaml.MarkedYAMLError) -> str:
         f"not valid YAML: {problem}. Check the indentation, and put single quotes around "
         "a value with any of : # * ? [ ] { } in it."
     )
+
+
+# Turn Pydantic's errors into sentences that name the line and the fix.
+# --------------------------------------------------------------------------------------------------
+
+MAX_SHOWN = 10
+
+_SELECTOR = re.compile(r"[.#>]|^(?:h[1-6]|a|p|img|span|div)$")
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """Suggest the known word that is closest to a mistyped one, or else list them all."""
+    options = list(known)
+    if close := difflib.get_close_matches(word.lower(), options, n=1):
+        return f"Did you mean `{close[0]}`?"
+    return f"Use one of: {', '.join(options)}."
+
+
+def explain(error: ValidationError, model: type[BaseModel], file: YamlFile | None = None) -> str:
+    """Describe the first validation errors, one on each line, with their places in the file."""
+    lines = []
+    for detail in error.errors()[:MAX_SHOWN]:
+        where = f"{file.where(detail['loc'])}: " if file else ""
+        lines.append(where + _sentence(detail, model))
+    return "\n".join(lines)
+
+
+def _sentence(detail: ErrorDetails, model: type[BaseModel]) -> str:
+    """Reword one Pydantic error for the author of a source file."""
+    place = detail["loc"]
+    name = ".".join(str(part) for part in place)
+    match detail["type"]:
+        case "extra_forbidden":
+            return (
+                f"unknown key `{name}`. {_key_advice(str(place[-1]), _block_at(model, place[:-1]))}"
+            )
+        case "literal_error" if place[-1] == "type" and _SELECTOR.search(str(detail["input"])):
+            return f"`{name}` cannot be a selector. Write it as {{css: '{detail['input']}'}}."
+        case "dict_type" if place[-1] == "fields":
+            return f"`{name}` must be `name: type` pairs with no dashes, as in `price: price`."
+        case "literal_error":
+            known_values = detail["ctx"]["expected"].replace(" or ", ", ").replace("'", "")
+            mend = suggestion(str(detail["input"]), known_values.split(", "))
+            return f"`{name}` cannot be `{detail['input']}`. {mend}"
+        case "missing":
+            return f"`{name}` is missing; add it."
+        case "model_type" | "dict_type":
+            return f"`{name}` must be `key: value` pairs, indented or in {{braces}}."
+        case "value_error":
+            return f"`{name}`: {detail['ctx']['error']}." if name else f"{detail['ctx']['error']}."
+    return f"`{name}`: {detail['msg'].replace('Input', 'it', 1)}."
+
+
+def _key_advice(key: str, block: type[BaseModel]) -> str:
+    """Suggest the block where an unknown key belongs, or the key that was meant."""
+    known = block.model_fields
+    homes = [
+        name
+        for name, declared in known.items()
+        if name != "fields" and any(key in m.model_fields for m in _models_in(declared.annotation))
+    ]
+    if len(homes) == 1 and not difflib.get_close_matches(key, known, cutoff=0.8):
+        return f"It belongs under `{homes[0]}`, indented."
+    return suggestion("css" if key == "selector" and "css" in known else key, known)
+
+
+def _block_at(model: type[BaseModel], place: Sequence[str | int]) -> type[BaseModel]:
+    """Return the class that validates the mapping at a place in the file."""
+    steps = iter(place)
+    for step in steps:
+        if declared := model.model_fields.get(str(step)):
+            model = next(_models_in(declared.annotation), model)
+            if step == "fields":
+                next(steps, None)  # the user's own name for a field
+    return model
+
+
+def _models_in(annotation: Any) -> Iterator[type[BaseModel]]:
+    """Yield the Pydantic classes in a type annotation, at any depth."""
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        yield annotation
+    for argument in get_args(annotation):
+        yield from _models_in(argument)

@@ -1,10 +1,12 @@
 """Run the stages of a visit, one for each asset. None of them knows of Dagster."""
 
-from extraction_pipeline.visits.archived import prune_archive
-from extraction_pipeline.visits.archived_archived import archived_days, archived_visits
-from extraction_pipeline.visits.archived_importing import import_visits
-from extraction_pipeline.visits.job import Progress, SourceJob
-from extraction_pipeline.visits.job_work_folders import work_folder
+from extraction_pipeline.visits.archived import (
+    archived_days,
+    archived_visits,
+    import_visits,
+    prune_archive,
+)
+from extraction_pipeline.visits.job import Progress, SourceJob, work_folder
 from extraction_pipeline.visits.manifests import Manifest, Mode, VisitOutcome
 from extraction_pipeline.visits.preview import first_page, preview, scratch_job
 from extraction_pipeline.visits.shards import join_crawls, join_readings

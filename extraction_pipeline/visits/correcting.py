@@ -1,13 +1,19 @@
-"""`correct`: learn from the user's word on one record, and read the last visit's pages again."""
+"""Learn from the user's correction of one record, and read the last visit's pages again."""
 
+import re
 import uuid
 from collections.abc import Mapping, Sequence
+from copy import deepcopy
 from datetime import UTC, datetime
+from typing import Any
 
+import msgspec
 from msgspec.structs import replace
 
 from extraction_pipeline.common.archive import Archive
-from extraction_pipeline.common.records_records import Evidence, Record, Values
+from extraction_pipeline.common.diffs import keyed_items
+from extraction_pipeline.common.records import Evidence, Record, Values
+from extraction_pipeline.common.values import InvalidValue
 from extraction_pipeline.errors import PipelineError, UsageError
 from extraction_pipeline.extraction import Learned, Reader
 from extraction_pipeline.extraction.combining import pair_records
@@ -17,11 +23,11 @@ from extraction_pipeline.fetching import Crawl
 from extraction_pipeline.history import Warehouse
 from extraction_pipeline.history.snapshot import Row
 from extraction_pipeline.page import Page
+from extraction_pipeline.sanitizing import sanitize_records
 from extraction_pipeline.settings import Settings
-from extraction_pipeline.sources import Role, Source
-from extraction_pipeline.sources.yaml_file_validation_messages import suggestion
-from extraction_pipeline.visits.archived_archived import correcting_visit
-from extraction_pipeline.visits.correcting_typed_values import corrected_value, top_field_of
+from extraction_pipeline.sources import Field, Role, Schema, Source
+from extraction_pipeline.sources.yaml_file import suggestion
+from extraction_pipeline.visits.archived import correcting_visit
 from extraction_pipeline.visits.job import SourceJob
 from extraction_pipeline.visits.manifests import (
     ExtractionContext,
@@ -34,6 +40,80 @@ from extraction_pipeline.visits.stages.llm_records import read_by_model
 from extraction_pipeline.visits.stages.record_changes import commit_visits, finish_run
 from extraction_pipeline.visits.stages.sanitized_records import sanitize_visits
 from extraction_pipeline.visits.stages.selector_records import read_by_selectors
+
+# Read the values that the user types for `correct`.
+# --------------------------------------------------------------------------------------------------
+
+# One step of a path such as `fixes[CVE-2026-1].severity`.
+_STEP = re.compile(r"(?:\[(?P<item>.+?)\])?\.(?P<name>[^.\[]+)")
+
+
+def top_field_of(path: str, fields: Mapping[str, Field]) -> str:
+    """Return the record's field in which a path starts."""
+    return path if path in fields else re.split(r"[.\[]", path)[0]
+
+
+def corrected_value(
+    values: Values, fields: Mapping[str, Field], path: str, texts: Sequence[str], page: Page
+) -> Any:
+    """Return the new value of the field that `path` names, or names a part of."""
+    top = name = top_field_of(path, fields)
+    record = {top: deepcopy(values.get(top))}
+    holder: Any = record
+    spec, rest = fields[top], path.removeprefix(top)
+    while rest:
+        if not (step := _STEP.match(rest)) or not spec.fields or spec.many != bool(step["item"]):
+            raise UsageError(f"`{path}` names no part of `{top}`. Write it as `changes` prints it.")
+        if step["name"] not in spec.fields:
+            mend = suggestion(step["name"], spec.fields)
+            raise UsageError(f"`{name}` has no field `{step['name']}`. {mend}")
+        holder = _item(holder[name], spec, step["item"]) if spec.many else holder[name]
+        if not isinstance(holder, dict):
+            raise UsageError(f"The record has nothing at `{path}`. `explain` shows its values.")
+        name, spec, rest = step["name"], spec.fields[step["name"]], rest[step.end() :]
+        holder.setdefault(name, None)
+    holder[name] = _parsed(name, spec, texts, page)
+    return record[top]
+
+
+def _item(items: list[Any] | None, spec: Field, label: str) -> Any:
+    by_label = keyed_items(items, spec) or {str(n): item for n, item in enumerate(items or ())}
+    return by_label.get(label)
+
+
+def _parsed(name: str, field: Field, texts: Sequence[str], page: Page) -> Any:
+    if not texts:
+        if field.required:
+            raise UsageError(f"`{name}` is required, so every record has one. Give its value.")
+        return None
+    if len(texts) > 1 and not field.many:
+        raise UsageError(f"`{name}` holds one value, and was given {len(texts)}.")
+    if field.fields:
+        return _parsed_objects(name, field, texts, page)
+    items: list[Any] = []
+    for text in texts:
+        try:
+            items.append(field.datatype.parse(text, page.locale).value)
+        except InvalidValue as error:
+            raise UsageError(f"`{name}`: {text!r} {error}.") from None
+    return items if field.many else items[0]
+
+
+def _parsed_objects(name: str, field: Field, texts: Sequence[str], page: Page) -> Any:
+    try:
+        decoded = [msgspec.json.decode(text) for text in texts]
+    except msgspec.DecodeError:
+        example = f"{name}{'[0]' * field.many}.{next(iter(field.fields or ()))}"
+        raise UsageError(f"Give `{name}` as JSON, or name one part, as in `{example}`.") from None
+    raw = decoded if field.many and not isinstance(decoded[0], list) else decoded[0]
+    values, rejections = sanitize_records(Schema({name: field}), [{name: raw}], page.locale, "")
+    for fault in rejections:
+        raise UsageError(f"`{fault.path or name}`: {fault.reason}.")
+    return values[0][name]
+
+
+# `correct`: learn from the user's word on one record, and read the last visit's pages again.
+# --------------------------------------------------------------------------------------------------
 
 CORRECTED = "corrected by the user; it stands until the record's text changes"
 

@@ -6,7 +6,7 @@ import msgspec
 from msgspec import Struct
 
 from extraction_pipeline.common.archive import Archive
-from extraction_pipeline.common.records_records import Record
+from extraction_pipeline.common.records import Record
 from extraction_pipeline.extraction import context_record, fill_missing
 from extraction_pipeline.fetching import Crawl, FetchedPage
 from extraction_pipeline.sanitizing import record_key

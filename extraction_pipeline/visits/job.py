@@ -1,11 +1,15 @@
-"""One run's work on one source."""
+"""Describe one run's work on one source: its settings, its work folder and the code version."""
 
-from collections.abc import Callable
+import hashlib
+from collections.abc import Callable, Collection
 from dataclasses import dataclass
+from datetime import UTC, datetime, timedelta
+from functools import cache
+from pathlib import Path
 from typing import TypeVar
 
 from extraction_pipeline.common.archive import Archive
-from extraction_pipeline.common.records_records import Record
+from extraction_pipeline.common.records import Record
 from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.extraction import PageSet
 from extraction_pipeline.extraction.llm import LlmExtractor
@@ -13,7 +17,62 @@ from extraction_pipeline.fetching import Crawl, open_page
 from extraction_pipeline.page import Page
 from extraction_pipeline.settings import Settings
 from extraction_pipeline.sources import Role, Source
-from extraction_pipeline.visits.job_work_folders import work_folder
+
+# Each run keeps its intermediate files in a folder of its own, until no visit can need them.
+# --------------------------------------------------------------------------------------------------
+
+EXPIRY = "expires"
+# A run that has not ended by then was killed.
+LONGEST_RUN = timedelta(days=3)
+
+
+def work_folder(source: str, run: str) -> str:
+    """Return the archive folder for a run's intermediate files."""
+    return f"work/{source}/{run}"
+
+
+def open_folder(archive: Archive, source: str, run: str) -> None:
+    """Mark a run's folder as in use, until it is closed or the longest run has passed."""
+    archive.save(f"{work_folder(source, run)}/{EXPIRY}", datetime.now(UTC) + LONGEST_RUN)
+
+
+def close_folder(
+    archive: Archive, source: str, run: str, needed: Callable[[], Collection[str]]
+) -> None:
+    """End this run, and clear the folders of ended runs that hold none of the needed files."""
+    archive.save(f"{work_folder(source, run)}/{EXPIRY}", datetime.now(UTC))
+    others = (work_folder(source, other) for other in set(archive.names(f"work/{source}")) - {run})
+    ended = [folder for folder in others if not is_open(archive, folder)]
+    # Asked only now, so that it counts the commit of every run that has ended.
+    kept = needed() if ended else ()
+    for folder in ended:
+        if not any(path.startswith(f"{folder}/") for path in kept):
+            archive.delete_folder(folder)
+
+
+def open_runs(archive: Archive) -> set[str]:
+    """Return the work folders of all runs that are under way."""
+    folders = (
+        work_folder(source, run)
+        for source in archive.names("work")
+        for run in archive.names(f"work/{source}")
+    )
+    return {folder for folder in folders if is_open(archive, folder)}
+
+
+def is_open(archive: Archive, folder: str) -> bool:
+    """Return True if a work folder's run is still under way."""
+    try:
+        # A time far off was written by a clock that was ahead.
+        left = archive.load(f"{folder}/{EXPIRY}", datetime) - datetime.now(UTC)
+        return timedelta() < left < 2 * LONGEST_RUN
+    except FileNotFoundError:
+        # An empty folder was only just made. One with files is from some assets run on their own.
+        return not archive.names(folder)
+
+
+# One run's work on one source.
+# --------------------------------------------------------------------------------------------------
 
 T = TypeVar("T")
 Progress = Callable[[int, int], None]  # pages done, and pages known so far
@@ -76,3 +135,21 @@ class SourceJob:
         return LlmExtractor(
             self.settings, self.archive, self.source.name, options.llm, options.markdown, self.run
         )
+
+
+# Identify the version of the code that reads the pages.
+# --------------------------------------------------------------------------------------------------
+
+PACKAGE = Path(__file__).parents[1]
+READERS = "common/lexicon common/values extraction markdown page sanitizing sources visits".split()
+
+
+@cache
+def code_digest() -> str:
+    """Hash the readers' source files, since a version number would miss a checkout's edits."""
+    digest = hashlib.sha256()
+    for package in READERS:
+        for file in sorted((PACKAGE / package).rglob("*")):
+            if file.suffix in (".py", ".toml"):
+                digest.update(file.read_bytes())
+    return digest.hexdigest()[:16]

@@ -1,24 +1,30 @@
-"""The small messages between stages, and the archive files that they point to."""
+"""Define the small messages between stages, and find those that an earlier run left."""
 
+from contextlib import suppress
 from datetime import date, datetime
 from typing import Any, Literal
 
 from msgspec import Struct, field
 
-from extraction_pipeline.common.records import from_stored_form
-from extraction_pipeline.common.records_records import (
+from extraction_pipeline.common.archive import Archive
+from extraction_pipeline.common.records import (
     LlmCall,
     Reading,
     Record,
     Rejection,
     Repair,
     Values,
+    from_stored_form,
 )
 from extraction_pipeline.extraction import SourceStatistics
 from extraction_pipeline.fetching import FetchedPage
 from extraction_pipeline.history import Rereading
 from extraction_pipeline.history.snapshot import ListedPages
 from extraction_pipeline.sources import Role
+from extraction_pipeline.visits.job import is_open, work_folder
+
+# The small messages between stages, and the archive files that they point to.
+# --------------------------------------------------------------------------------------------------
 
 Status = Literal["complete", "incomplete", "failed"]
 # visit: fetch now. replay: read the day's archived visits again.
@@ -148,3 +154,40 @@ class VisitOutcome(Struct):
 
     def __post_init__(self) -> None:
         self.records = from_stored_form(self.records)
+
+
+# Find the unfinished work that an earlier run left, so that a later step can go on with it.
+# --------------------------------------------------------------------------------------------------
+
+
+def save_manifest(archive: Archive, step: str, manifest: Manifest) -> None:
+    """Keep a step's manifest with the rest of its visit's work, whichever run made it."""
+    archive.save(_path(manifest.source, manifest.run, step), manifest)
+
+
+def manifest_of_run(archive: Archive, source: str, run: str, step: str) -> Manifest | None:
+    """Return the step's manifest for the work that this run began, if there is one."""
+    with suppress(FileNotFoundError):
+        return archive.load(_path(source, run, step), Manifest)
+    return None
+
+
+def waiting_manifest(archive: Archive, source: str, day: date, step: str) -> Manifest | None:
+    """Return the step's newest manifest for this day, unless its work is over.
+
+    Work is over once it is committed, and a live visit also once a newer one has come as far.
+    """
+    runs = archive.names(f"work/{source}")
+    found = (manifest_of_run(archive, source, run, step) for run in runs)
+    begun = [(each.requested_at, each) for each in found if each and each.requested_at]
+    newest_first = [each for _, each in sorted(begun, key=lambda pair: pair[0], reverse=True)]
+    wanted = next((each for each in newest_first if each.day == day), None)
+    if not wanted or not is_open(archive, work_folder(source, wanted.run)):
+        return None
+    newer = newest_first[: newest_first.index(wanted)]
+    is_outdated = wanted.mode == "visit" and any(each.mode == "visit" for each in newer)
+    return None if is_outdated else wanted
+
+
+def _path(source: str, run: str, step: str) -> str:
+    return f"{work_folder(source, run)}/{step}.manifest"

@@ -7,7 +7,7 @@ import msgspec
 
 from extraction_pipeline.extraction import Learned
 from extraction_pipeline.fetching import Crawl, FetchedPage
-from extraction_pipeline.visits.archived_archived import new_visit
+from extraction_pipeline.visits.archived import new_visit
 from extraction_pipeline.visits.job import SourceJob
 from extraction_pipeline.visits.manifests import ExtractionContext, Manifest, Visit, VisitReadings
 from extraction_pipeline.visits.stages.pages import page_facts

@@ -6,10 +6,14 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from extraction_pipeline.common.records_records import Evidence, Record, Rejection
+from extraction_pipeline.common.records import Evidence, Record, Rejection
 from extraction_pipeline.common.values import InvalidValue, Locale, clean_url, read_currency
-from extraction_pipeline.common.values.columns import is_missing_marker, is_spreadsheet_error
-from extraction_pipeline.common.values.columns_columns import ColumnParser, notation_of
+from extraction_pipeline.common.values.columns import (
+    ColumnParser,
+    is_missing_marker,
+    is_spreadsheet_error,
+    notation_of,
+)
 from extraction_pipeline.extraction.paths.names import currency_of, field_names
 from extraction_pipeline.fetching import Crawl
 from extraction_pipeline.fetching.secrets import without_userinfo

@@ -1,4 +1,4 @@
-from extraction_pipeline.common.records_records import Reading, Record
+from extraction_pipeline.common.records import Reading, Record
 from extraction_pipeline.extraction import combine
 from extraction_pipeline.sources import schema_of
 

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from extraction_pipeline.extraction import model_pass
-from extraction_pipeline.extraction.llm import prompt_page_view
+from extraction_pipeline.extraction.llm import prompt_page
 from extraction_pipeline_tests.extraction.llm.scripted_server import Fail
 from extraction_pipeline_tests.projects import listing, page, product
 
@@ -280,9 +280,9 @@ def test_a_derived_value_is_asked_for_only_when_its_text_changes(project, shop, 
 
 def test_the_model_reads_the_markdown_of_the_step_before(project, shop, model, monkeypatch):
     converted = []
-    convert = prompt_page_view.document_blocks
+    convert = prompt_page.document_blocks
     monkeypatch.setattr(
-        prompt_page_view,
+        prompt_page,
         "document_blocks",
         lambda p, **k: converted.append(p.url) or convert(p, **k),
     )

@@ -12,7 +12,8 @@ from aiohttp.resolver import ThreadedResolver
 from extraction_pipeline.common.archive import Archive
 from extraction_pipeline.fetching import crawl, find_browser, open_page
 from extraction_pipeline.fetching.browser.launching import QUIET_FLAGS
-from extraction_pipeline.fetching.http import address_guard, politeness, politeness_hosts
+from extraction_pipeline.fetching.http import address_guard, politeness
+from extraction_pipeline.fetching.http import politeness as politeness_hosts
 from extraction_pipeline.settings import Settings
 from extraction_pipeline.sources import load_source
 from extraction_pipeline_tests.fetching.sites import Site, wait_until

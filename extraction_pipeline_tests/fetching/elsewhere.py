@@ -9,7 +9,7 @@ PROGRAM = """
 import signal
 import sys
 from types import SimpleNamespace
-from extraction_pipeline.common.archive_archive_names import Archive
+from extraction_pipeline.common.archive import Archive
 from extraction_pipeline.fetching import crawl
 from extraction_pipeline.settings import Settings
 from extraction_pipeline.sources import load_source

@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime, timedelta
 
-from extraction_pipeline.common.records_records import Record, Repair
+from extraction_pipeline.common.records import Record, Repair
 from extraction_pipeline.history import Snapshot
 from extraction_pipeline.sources import Field, Schema
 

@@ -1,6 +1,6 @@
 import pytest
 
-from extraction_pipeline.common.records_records import Evidence
+from extraction_pipeline.common.records import Evidence
 from extraction_pipeline.errors import PipelineError
 
 from .shop import PAGE, day, item, priced, visit

@@ -5,19 +5,13 @@ from random import Random
 import pytest
 from msgspec.structs import replace
 
-from extraction_pipeline.cli.maintenance.backups_verifying import verify_data
-from extraction_pipeline.cli.maintenance.editing_pruning import prune_snapshots
+from extraction_pipeline.cli.maintenance.backups import verify_data
+from extraction_pipeline.cli.maintenance.editing import prune_snapshots
 from extraction_pipeline.common import records as packed_records
-from extraction_pipeline.common.records import packed_if_long
-from extraction_pipeline.common.records_records import Evidence
+from extraction_pipeline.common.records import Evidence, packed_if_long
 from extraction_pipeline.errors import PipelineError
-from extraction_pipeline.history import (
-    HoldSettings,
-    Warehouse,
-    observations,
-    observations_record_files,
-    sql,
-)
+from extraction_pipeline.history import HoldSettings, Warehouse, observations, sql
+from extraction_pipeline.history import observations as observations_record_files
 from extraction_pipeline.history.writing import committing
 from extraction_pipeline.settings import Settings
 

@@ -5,7 +5,7 @@ import pytest
 
 from extraction_pipeline.orchestration import build_definitions
 from extraction_pipeline.orchestration.factory import standalone_definitions
-from extraction_pipeline.orchestration.instance_location import CODE_LOCATION, locate_earlier_runs
+from extraction_pipeline.orchestration.instance import CODE_LOCATION, locate_earlier_runs
 from extraction_pipeline.orchestration.names import today
 from extraction_pipeline.orchestration.runner import QUIET
 from extraction_pipeline_tests.fetching.sites import Answer

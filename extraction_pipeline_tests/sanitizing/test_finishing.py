@@ -1,6 +1,6 @@
 from itertools import permutations
 
-from extraction_pipeline.common.records_records import Evidence, Record
+from extraction_pipeline.common.records import Evidence, Record
 from extraction_pipeline.sanitizing import finish_records, record_key
 from extraction_pipeline.sources import schema_of
 

@@ -5,7 +5,7 @@ import pytest
 from pydantic import BaseModel, ConfigDict, Field, HttpUrl, field_validator, model_validator
 
 from extraction_pipeline import ExtractionError, sanitize
-from extraction_pipeline.common.records_records import Record
+from extraction_pipeline.common.records import Record
 from extraction_pipeline.sanitizing import finish_records
 from extraction_pipeline.sources import schema_of
 

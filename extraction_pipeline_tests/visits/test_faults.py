@@ -10,7 +10,7 @@ import duckdb
 import pytest
 import zstandard
 
-from extraction_pipeline.fetching.http.politeness_hosts import HostThrottle
+from extraction_pipeline.fetching.http.politeness import HostThrottle
 from extraction_pipeline.orchestration.instance import open_instance
 from extraction_pipeline_tests.fetching.sites import redirect
 from extraction_pipeline_tests.projects import FETCH, listing

@@ -10,8 +10,8 @@ from hypothesis import strategies as st
 from extraction_pipeline.common.archive import Archive
 from extraction_pipeline.fetching import FetchedPage
 from extraction_pipeline.fetching.archiving import put_body
-from extraction_pipeline.fetching.pages_deltas import MAX_DELTA_BYTES
-from extraction_pipeline.visits.archived_archived import pages_listed_in
+from extraction_pipeline.fetching.pages import MAX_DELTA_BYTES
+from extraction_pipeline.visits.archived import pages_listed_in
 from extraction_pipeline.visits.stages import selector_records
 from extraction_pipeline_tests.projects import CARD_FIELDS, product
 

@@ -5,7 +5,7 @@ import pytest
 from extraction_pipeline.common.archive import Archive
 from extraction_pipeline.fetching import Crawl, FetchedPage
 from extraction_pipeline.visits import prune_archive
-from extraction_pipeline.visits.job_work_folders import close_folder, open_folder
+from extraction_pipeline.visits.job import close_folder, open_folder
 
 
 @pytest.mark.parametrize("location", ["{}", "memory://{}"])

@@ -1,4 +1,4 @@
-"""`export`: records or changes as a file, with a cursor for feeding another system."""
+"""Define `export` and `sync`, which hand the data to another system."""
 
 import os
 import sys
@@ -12,13 +12,14 @@ from typing import IO
 import click
 
 from extraction_pipeline.cli.options import as_of_option, since_option, source_names, stored_names
-from extraction_pipeline.cli.output import RAW_CSV, Row, say, write_rows
-from extraction_pipeline.cli.output_change_rows import in_style
+from extraction_pipeline.cli.output import RAW_CSV, Row, counted, in_style, say, write_rows
 from extraction_pipeline.errors import PipelineError, UsageError
 from extraction_pipeline.history import Warehouse
-from extraction_pipeline.outputs.export import cursor_text, read_cursor
-from extraction_pipeline.outputs.export_columns import columns_at
+from extraction_pipeline.outputs.export import columns_at, cursor_text, read_cursor
 from extraction_pipeline.settings import Settings
+
+# `export`: records or changes as a file, with a cursor for feeding another system.
+# --------------------------------------------------------------------------------------------------
 
 STYLES = {".csv": "csv", ".jsonl": "jsonl", ".ndjson": "jsonl", ".parquet": "parquet"}
 STYLES |= {".xlsx": "xlsx", ".atom": "atom", ".xml": "atom"}
@@ -212,3 +213,39 @@ def _replacing(path: Path) -> Iterator[Path]:
         ) from error
     finally:
         unfinished.unlink(missing_ok=True)
+
+
+# Define the command `sync`.
+# --------------------------------------------------------------------------------------------------
+
+
+@click.command()
+@click.argument("url")
+@source_names
+@click.pass_obj
+def sync(settings: Settings, url: str, names: Sequence[str]) -> None:
+    """Bring tables in PostgreSQL or SQLite up to date.
+
+    It keeps a table named as each source, and `changes`, and touches no other. URL is as in
+    SQLAlchemy, and ${NAME} in it is read from the environment.
+
+    \b
+      extraction-pipeline sync 'postgresql://ann:${DB_PASSWORD}@db.example/pricing'
+      extraction-pipeline sync sqlite:///prices.db kettles
+    """
+    from extraction_pipeline.outputs.sync import sync_database
+
+    stored_names(settings, names)  # refuses a name that is no source
+    failed = False
+    for synced in sync_database(settings, url, names):
+        if synced.error:
+            failed = True
+            say(f"Error: {synced.source} was not synced: {synced.error}")
+        elif synced.note:
+            say(f"{synced.source}: {synced.note}")
+        elif synced.records or synced.changes:
+            written = f"{counted(synced.records, 'record')} and {counted(synced.changes, 'change')}"
+            say(f"{synced.source}: wrote {written}.")
+        else:
+            say(f"{synced.source}: up to date.")
+    click.get_current_context().exit(1 if failed else 0)

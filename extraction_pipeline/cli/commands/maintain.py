@@ -1,15 +1,28 @@
-"""Commands that set a source's stored history right."""
+"""Define the commands that correct, check or copy what is stored."""
 
 from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
-from extraction_pipeline.cli.options import require_data, row_format, source_name, stored_names
-from extraction_pipeline.cli.output import say, write_rows
-from extraction_pipeline.cli.output_summaries import counted
+from extraction_pipeline.cli.options import (
+    require_data,
+    row_format,
+    source_name,
+    source_names,
+    stored_names,
+)
+from extraction_pipeline.cli.output import counted, say, write_rows
 from extraction_pipeline.errors import UsageError
 from extraction_pipeline.history import Warehouse
 from extraction_pipeline.settings import Settings
+
+if TYPE_CHECKING:
+    from extraction_pipeline.history.observations import Ruling
+
+# Commands that set a source's stored history right.
+# --------------------------------------------------------------------------------------------------
 
 
 @click.command()
@@ -74,8 +87,129 @@ def undo(settings: Settings, name: str, visits: Sequence[str]) -> None:
 @click.pass_obj
 def rename(settings: Settings, old: str, new: str) -> None:
     """Give a source another name, or let its history follow a file that you renamed."""
-    from extraction_pipeline.cli.maintenance.editing_renaming import rename_source
+    from extraction_pipeline.cli.maintenance.editing import rename_source
 
     require_data(settings)
     rename_source(settings, old, new)
     say(f"{new} now has the history of {old}.")
+
+
+# `held`: see and settle the changes that were too odd to store.
+# --------------------------------------------------------------------------------------------------
+
+keys_argument = click.argument("keys", metavar="[KEY]...", nargs=-1)
+field_option = click.option(
+    "--field", "fields", multiple=True, metavar="NAME", help="Settle only this field's changes."
+)
+
+
+@click.group()
+def held() -> None:
+    """Show, accept or drop suspicious changes."""
+
+
+@held.command()
+@source_names
+@row_format
+@click.pass_obj
+def show(settings: Settings, names: Sequence[str], style: str) -> None:
+    """Print each held change, with why it is held and what the page showed."""
+    write_rows([Warehouse(settings).held(stored_names(settings, names))], style)
+
+
+@held.command()
+@source_name
+@keys_argument
+@field_option
+@click.pass_obj
+def accept(settings: Settings, name: str, keys: Sequence[str], fields: Sequence[str]) -> None:
+    """Store held changes under the time when they were first seen.
+
+    With no KEY, it stores all of the source's held changes.
+    """
+    count = _rule(settings, name, "accept", keys, fields)
+    say(f"{name}: stored {counted(count, 'held change')}.")
+
+
+@held.command()
+@source_name
+@keys_argument
+@field_option
+@click.pass_obj
+def drop(settings: Settings, name: str, keys: Sequence[str], fields: Sequence[str]) -> None:
+    """Ignore held values for as long as the pages show them.
+
+    With no KEY, it ignores all of the source's held values.
+    """
+    count = _rule(settings, name, "drop", keys, fields)
+    say(f"{name}: dropped {counted(count, 'held change')}.")
+
+
+def _rule(
+    settings: Settings, name: str, ruling: "Ruling", keys: Sequence[str], fields: Sequence[str]
+) -> int:
+    """Accept or drop the chosen held changes, and return how many there were."""
+    warehouse = Warehouse(settings)
+    rows = warehouse.held(stored_names(settings, [name]))
+    for column, given in (("key", keys), ("field", fields)):
+        if unknown := set(given) - {row[column] for row in rows}:
+            raise UsageError(
+                f"{name} holds no change with the {column} {min(unknown)!r}. "
+                f"See `held show {name}`."
+            )
+    count = warehouse.settle_held(name, ruling, keys, fields) if rows else 0
+    warehouse.publish()
+    return count
+
+
+# Commands that check and copy the data folder.
+# --------------------------------------------------------------------------------------------------
+
+
+@click.command()
+@source_names
+@click.option(
+    "--mend",
+    is_flag=True,
+    help="Rebuild inconsistent tables from the archive, and delete damaged files.",
+)
+@row_format
+@click.pass_obj
+def verify(settings: Settings, names: Sequence[str], mend: bool, style: str) -> None:
+    """Check the warehouse against its change log, and the archive against its hashes.
+
+    It prints each fault with how to mend it, and exits with 1 if there is any.
+    """
+    from extraction_pipeline.cli.maintenance.backups import verify_data
+
+    require_data(settings)
+    if names and not (names := stored_names(settings, names)):
+        return
+    faults = verify_data(settings, names, mend=mend)
+    if faults:
+        write_rows([(fault._asdict() for fault in faults)], style)
+    say(f"{counted(len(faults), 'fault')} found." if faults else "All is in order.")
+    click.get_current_context().exit(1 if faults else 0)
+
+
+@click.command()
+@click.argument("folder", type=click.Path(file_okay=False, path_type=Path))
+@click.pass_obj
+def backup(settings: Settings, folder: Path) -> None:
+    """Copy the sources, warehouse and archive to a new folder, even during a run."""
+    from extraction_pipeline.cli.maintenance.backups import back_up
+
+    require_data(settings)
+    back_up(settings, folder)
+    say(f"Wrote {folder}. `restore {folder}` puts it back.")
+
+
+@click.command()
+@click.argument("folder", type=click.Path(exists=True, file_okay=False, path_type=Path))
+@click.pass_obj
+def restore(settings: Settings, folder: Path) -> None:
+    """Fill a new data folder from a backup."""
+    from extraction_pipeline.cli.maintenance.backups import restore_backup
+
+    restore_backup(folder, settings)
+    say(f"Restored {folder} to {settings.data}.")

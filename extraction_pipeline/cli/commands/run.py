@@ -11,8 +11,14 @@ import click
 
 from extraction_pipeline.cli.batches import materialize
 from extraction_pipeline.cli.options import TimeParameter, row_format, source_name, source_names
-from extraction_pipeline.cli.output import Row, progress_line, say, write_rows
-from extraction_pipeline.cli.output_summaries import counted, print_preview_summary
+from extraction_pipeline.cli.output import (
+    Row,
+    counted,
+    print_preview_summary,
+    progress_line,
+    say,
+    write_rows,
+)
 from extraction_pipeline.errors import UsageError, describe_error
 from extraction_pipeline.settings import Settings
 
@@ -124,7 +130,7 @@ def prune(settings: Settings, names: Sequence[str], keep_days: int, dry_run: boo
 
     Records and their history stay, but the pruned days can no longer be replayed.
     """
-    from extraction_pipeline.cli.maintenance.editing_pruning import prune_snapshots
+    from extraction_pipeline.cli.maintenance.editing import prune_snapshots
     from extraction_pipeline.common.archive import Archive
     from extraction_pipeline.orchestration.run_history import prune_runs
     from extraction_pipeline.visits import prune_archive

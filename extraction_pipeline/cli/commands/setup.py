@@ -9,8 +9,14 @@ import click
 
 from extraction_pipeline.cli.commands.run import show_ui
 from extraction_pipeline.cli.options import require_data, row_format
-from extraction_pipeline.cli.output import Row, progress_line, say, write_rows
-from extraction_pipeline.cli.output_summaries import print_preview_summary, print_run_summary
+from extraction_pipeline.cli.output import (
+    Row,
+    print_preview_summary,
+    print_run_summary,
+    progress_line,
+    say,
+    write_rows,
+)
 from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.settings import Settings
 

@@ -1,12 +1,16 @@
-"""Commands that show what is stored."""
+"""Define the commands that show what is stored, such as `records`, `changes` and `compare`."""
 
+import sys
 from collections.abc import Sequence
 from datetime import datetime
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
+import msgspec
 
 from extraction_pipeline.cli.options import (
+    TimeParameter,
     as_of_option,
     require_data,
     row_format,
@@ -15,13 +19,18 @@ from extraction_pipeline.cli.options import (
     source_names,
     stored_names,
 )
-from extraction_pipeline.cli.output import Row, by_source, say, write_rows
-from extraction_pipeline.cli.output_change_rows import in_style
-from extraction_pipeline.cli.output_summaries import held_note
+from extraction_pipeline.cli.output import Row, by_source, held_note, in_style, say, write_rows
+from extraction_pipeline.errors import UsageError
 from extraction_pipeline.history import Warehouse
 from extraction_pipeline.history.database.publishing import kept_files
-from extraction_pipeline.history.summaries_counts import count_changes, sum_counts
+from extraction_pipeline.history.summaries import count_changes, sum_counts
 from extraction_pipeline.settings import Settings
+
+if TYPE_CHECKING:
+    from extraction_pipeline.history.comparison import ComparedOffer, Comparison
+
+# Commands that show what is stored.
+# --------------------------------------------------------------------------------------------------
 
 # The plain words are kept for a period's figures, which the report and `changes` give too.
 OWN_PERIODS = {"changes": "last_changes", "repairs": "repairs_30d", "spend": "spend_30d"}
@@ -84,7 +93,7 @@ def status(settings: Settings, names: Sequence[str], since: datetime | None, sty
     Changes are those of the last good visit, and repairs and spend cover 30 days. With --since,
     all three cover that period, as they do in the report.
     """
-    from extraction_pipeline.cli.maintenance.editing_renaming import likely_renamed
+    from extraction_pipeline.cli.maintenance.editing import likely_renamed
     from extraction_pipeline.reporting import source_status
 
     require_data(settings)
@@ -160,3 +169,136 @@ def _compact(row: Row, since: datetime | None) -> Row:
     }
     headings = {} if since else OWN_PERIODS
     return {headings.get(name, name): value for name, value in shown.items()}
+
+
+# `compare`: one product across shops.
+# --------------------------------------------------------------------------------------------------
+
+COLUMNS = (
+    *("product", "source", "key", "price", "currency", "cheapest", "matched_by"),
+    *("shop", "last_seen_at", "note"),
+)
+
+
+@click.command()
+@source_names
+@click.option("--suggest", is_flag=True, help="Print likely matches to confirm in compare.yaml.")
+@row_format
+@click.pass_obj
+def compare(settings: Settings, names: Sequence[str], suggest: bool, style: str) -> None:
+    """Show each product that several sources sell, and where it is cheapest.
+
+    Offers match by your own code in a list of links, by GTIN, by brand and part number, or as
+    compare.yaml in the data folder declares. A price that was not read lately is never cheapest.
+    """
+    sources = stored_names(settings, names)
+    if not sources:
+        return
+    comparison = Warehouse(settings).compare(sources, unmatched=suggest)
+    for warning in comparison.warnings:
+        say(f"Warning: {warning}")
+    if suggest:
+        _suggest(settings, comparison, sources, style)
+        return
+    shape = {"table": _for_people, "jsonl": _brief}.get(style, msgspec.to_builtins)
+    write_rows([map(shape, comparison.offers)], style)
+    if len(sources) < 2 and not comparison.offers:
+        say("It takes two sources to compare, or a list of links with `compare_by`.")
+    elif not comparison.offers:
+        say(
+            "No two sources share a GTIN, or a brand and part number. "
+            "`compare --suggest` lists close names to confirm."
+        )
+    elif any(offer.note.startswith("no rate") for offer in comparison.offers):
+        say(f"To compare across currencies, give `currency` and `rates` in {settings.comparison}.")
+
+
+def _brief(offer: "ComparedOffer") -> Row:
+    return {name: getattr(offer, name) for name in COLUMNS}
+
+
+def _for_people(offer: "ComparedOffer") -> Row:
+    is_converted = offer.compared_currency not in (None, offer.currency)
+    converted = f"{offer.compared_price:.2f} {offer.compared_currency}" if is_converted else ""
+    return {
+        "product": offer.product,
+        "shop": offer.shop,
+        "name": offer.name,
+        "price": offer.price,
+        "currency": offer.currency,
+        "cheapest": "yes" if offer.cheapest else "",
+        "matched_by": offer.matched_by,
+        "last_seen": offer.last_seen_at and offer.last_seen_at.date(),
+        "note": ", ".join(filter(None, [offer.note, converted])),
+    }
+
+
+def _suggest(settings: Settings, comparison: "Comparison", sources: list[str], style: str) -> None:
+    from extraction_pipeline.outputs.compare import as_declarations, suggest_matches
+
+    found = suggest_matches(comparison.matches, sources)
+    if style != "table":
+        rows = (
+            {"source": one.source, "key": one.key, "name": one.name, "why": why}
+            | {"other_source": other.source, "other_key": other.key, "other_name": other.name}
+            for one, other, why in found
+        )
+        write_rows([rows], style)
+    elif found:
+        sys.stdout.write(as_declarations(found, comparison.matches))
+        say(f"Check each, and copy those that are one product to {settings.comparison}.")
+    if not found:
+        say("No unmatched offers have close names.")
+
+
+# `alerts`: trying rules on the past.
+# --------------------------------------------------------------------------------------------------
+
+
+@click.group()
+def alerts() -> None:
+    """Try alert rules on past history."""
+
+
+@alerts.command("try")
+@source_name
+@click.option("--rule", "rules", multiple=True, help="Try this rule in place of the source's own.")
+@click.option("--message", help="Try this template in place of the source's own.")
+@click.option(
+    "--since",
+    type=TimeParameter(),
+    default="30d",
+    show_default=True,
+    help="Start at this time in UTC.",
+)
+@click.pass_obj
+def try_(
+    settings: Settings, name: str, rules: Sequence[str], message: str | None, since: datetime
+) -> None:
+    """Print the alerts that past visits would have raised. Nothing is sent.
+
+    \b
+      extraction-pipeline alerts try kettles --rule "price is the lowest in 30 days"
+    """
+    from extraction_pipeline.outputs.alerts.sending import past_digests
+    from extraction_pipeline.outputs.formatting import format_count, format_time
+    from extraction_pipeline.sources import require_source
+    from extraction_pipeline.sources.alert_rules import AlertOptions, check_options, parse_rule
+
+    if not stored_names(settings, [name]):
+        return
+    source = require_source(settings, name)
+    given = {"when": list(rules), "message": message}
+    options = source.options.alerts or AlertOptions.model_construct(to=[])
+    options = options.model_copy(update={key: value for key, value in given.items() if value})
+    try:
+        for rule in rules:
+            parse_rule(rule)
+        check_options(options, source.table)
+    except ValueError as error:
+        raise UsageError(str(error)) from None
+    count = 0
+    for digest in past_digests(Warehouse(settings), source, options, since):
+        click.echo(f"== {digest.title}\n\n{digest.body()}\n")
+        count += 1
+    say(f"{format_count(count, 'alert')} since {format_time(since)}. Nothing was sent.")

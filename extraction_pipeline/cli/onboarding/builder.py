@@ -1,26 +1,33 @@
-"""Work out a source for an address, try it on a few pages, and write its file, for `add`."""
+"""Look at an address, try a source for it, and write that source, for the `add` command."""
 
 import json
 import re
 import tempfile
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
-from extraction_pipeline.cli.onboarding.apis import script_api_plans, shows
-from extraction_pipeline.cli.onboarding.apis_platforms import feed_address, platform_plans
-from extraction_pipeline.cli.onboarding.builder_source_text import source_text
-from extraction_pipeline.cli.onboarding.options import AddOptions
-from extraction_pipeline.cli.onboarding.options_post_bodies import paged_body
+import jinja2
+import yaml
+from yarl import URL
+
+from extraction_pipeline.cli.onboarding.apis import (
+    feed_address,
+    platform_plans,
+    script_api_plans,
+    shows,
+)
+from extraction_pipeline.cli.onboarding.options import AddOptions, paged_body
 from extraction_pipeline.cli.onboarding.plans import (
     FORMAT_NAMES,
     SourcePlan,
+    WatchList,
+    is_document,
     plan_declared,
     plan_embedded,
     plan_page,
 )
-from extraction_pipeline.cli.onboarding.plans_documents import is_document
-from extraction_pipeline.cli.onboarding.plans_watch_lists import WatchList
-from extraction_pipeline.common.records_records import LINK_NAMES
+from extraction_pipeline.common.records import LINK_NAMES
 from extraction_pipeline.errors import PipelineError, SourceError, UsageError
 from extraction_pipeline.extraction import Learned, PageSet, Reader
 from extraction_pipeline.extraction.lists import page_kind
@@ -29,16 +36,68 @@ from extraction_pipeline.extraction.paths.inference import NO_KEY
 from extraction_pipeline.extraction.paths.rows import SAMPLE_ROWS
 from extraction_pipeline.extraction.presets import read_preset
 from extraction_pipeline.fetching import SiteSurvey, survey_site
+from extraction_pipeline.fetching.http.access import allowed_origins, origin_of
 from extraction_pipeline.fetching.pages import Progress
-from extraction_pipeline.fetching.session.session_api_calls import observe_calls
+from extraction_pipeline.fetching.session.session import observe_calls
 from extraction_pipeline.page import Page
 from extraction_pipeline.page.formats import list_paths, rows_at_path
 from extraction_pipeline.settings import Settings
-from extraction_pipeline.sources import Source, json_schema, load_source, schema_of, source_files
+from extraction_pipeline.sources import (
+    Source,
+    expand_secrets,
+    json_schema,
+    load_source,
+    schema_of,
+    source_files,
+)
 from extraction_pipeline.sources.loading import NAME
-from extraction_pipeline.sources.schema_preset_fields import PRESET_FIELDS
+from extraction_pipeline.sources.schema import PRESET_FIELDS
 from extraction_pipeline.sources.secrets import mask_credentials
 from extraction_pipeline.visits import VisitOutcome, first_page, preview, scratch_job
+
+# Render a plan as a commented source file.
+# --------------------------------------------------------------------------------------------------
+
+
+def source_text(plan: SourcePlan, options: AddOptions) -> str:
+    """Return the YAML text of the source file for a plan."""
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader(__package__), trim_blocks=True, keep_trailing_newline=True
+    )
+    templates.filters["yaml"] = _inline
+    url = plan.url or options.address
+    whole_site = options.whole_site and not plan.url
+    is_paged = plan.many and plan.format not in ("csv", "excel", "pdf") and url.startswith("http")
+    paginate = is_paged and options.paginate and not whole_site
+    fetch = options.fetch | ({"body": plan.body} if plan.body else {})
+    listed = URL(expand_secrets(options.address)) if plan.url else URL()
+    if plan.url and origin_of(URL(plan.url)) not in allowed_origins(listed):
+        # The address redirected to another host, and the headers were not given for that one.
+        fetch.pop("headers", None)
+    return templates.get_template("source.yaml.jinja").render(
+        plan=plan,
+        options=options,
+        url=url,
+        whole_site=whole_site,
+        paginate=paginate and (plan.paginate or "auto"),
+        fields={name: _shortest_form(spec) for name, spec in plan.fields.items()},
+        fetch=fetch,
+    )
+
+
+def _shortest_form(spec: dict[str, Any]) -> Any:
+    """Return a field's type alone if it has no other key, as in `price: price`."""
+    return spec["type"] if len(spec) == 1 else spec
+
+
+def _inline(value: object) -> str:
+    """Return a value as YAML on one line."""
+    options: dict[str, Any] = {"allow_unicode": True, "sort_keys": False, "width": 10**9}
+    return str(yaml.safe_dump([value], default_flow_style=True, **options)).strip()[1:-1]
+
+
+# Work out a source for an address, try it on a few pages, and write its file, for `add`.
+# --------------------------------------------------------------------------------------------------
 
 SCHEMA_FILE = "source.schema.json"
 PAGES_TRIED = 2  # the second shows that the pagination works

@@ -1,8 +1,75 @@
-"""Provide the phrases that sites use for concepts such as "sold out", in many languages.
+r"""Provide the phrases that sites use for concepts such as "sold out", in many languages.
 
 Each TOML file in this folder lists concepts, with their phrases by language.
+
+A phrase is a regular expression that matches whole words; end it in `\w*` to match a stem.
 """
 
-from extraction_pipeline.common.lexicon.init_lexicon import LEXICON, Lexicon, concepts
+import re
+import tomllib
+from collections.abc import Mapping, Sequence
+from functools import cache, lru_cache
+from importlib.resources import files
 
-__all__ = ["LEXICON", "Lexicon", "concepts"]
+# Phrases in these match anywhere. `any` is for signs, and for parts of names in markup.
+_UNSPACED = frozenset({"any", "ja", "ko", "th", "zh"})
+_NOTHING = "(?!)"
+
+Phrases = tuple[tuple[str, tuple[str, ...]], ...]
+
+
+@cache
+def concepts() -> dict[str, dict[str, list[str]]]:
+    """Load each concept's phrases, by language, from the TOML files."""
+    found: dict[str, dict[str, list[str]]] = {}
+    for file in sorted(files(__package__).iterdir(), key=lambda file: file.name):
+        if file.name.endswith(".toml"):
+            for concept, languages in tomllib.loads(file.read_text(encoding="utf-8")).items():
+                for language, phrases in languages.items():
+                    found.setdefault(concept, {}).setdefault(language, []).extend(phrases)
+    return found
+
+
+class Lexicon:
+    """Look up a concept's pattern, as in `lexicon["sold_out"].search(text)`.
+
+    Pages mix languages, so all languages always apply.
+    """
+
+    def __init__(self, own: Phrases = ()) -> None:
+        self.own = dict(own)  # a source's further phrases, which are plain text
+        self._patterns: dict[str, re.Pattern[str]] = {}
+
+    @classmethod
+    def with_phrases(cls, own: Mapping[str, Sequence[str]]) -> "Lexicon":
+        """Return the lexicon extended with a source's own phrases."""
+        phrases = tuple((concept, tuple(own[concept])) for concept in sorted(own))
+        return _extended(phrases) if phrases else LEXICON
+
+    def __getitem__(self, concept: str) -> re.Pattern[str]:
+        if concept not in self._patterns:
+            self._patterns[concept] = self._compile(concept)
+        return self._patterns[concept]
+
+    def _compile(self, concept: str) -> re.Pattern[str]:
+        spaced: list[str] = []
+        unspaced = [re.escape(" ".join(own.lower().split())) for own in self.own.get(concept, ())]
+        for language, phrases in concepts()[concept].items():
+            (unspaced if language in _UNSPACED else spaced).extend(phrases)
+        patterns = [_either(unspaced)] if unspaced else []
+        if spaced:
+            patterns.append(rf"(?<![^\W\d])(?:{_either(spaced)})(?![^\W\d])")
+        return re.compile("|".join(patterns) or _NOTHING)
+
+
+def _either(phrases: list[str]) -> str:
+    # The first alternative that matches is taken, so longer ones go first.
+    return "|".join(sorted(dict.fromkeys(phrases), key=len, reverse=True))
+
+
+@lru_cache(maxsize=256)
+def _extended(phrases: Phrases) -> Lexicon:
+    return Lexicon(phrases)
+
+
+LEXICON = Lexicon()

@@ -1,7 +1,6 @@
 """Parse values as people write them, such as prices and dates, into one canonical form."""
 
-from extraction_pipeline.common.values.locales import Locale
-from extraction_pipeline.common.values.locales_currencies import read_currency, same_currency
+from extraction_pipeline.common.values.locales import Locale, read_currency, same_currency
 from extraction_pipeline.common.values.results import FoundValue, InvalidValue, ParsedValue
 from extraction_pipeline.common.values.stock import read_stock
 from extraction_pipeline.common.values.text import clean_text, fold

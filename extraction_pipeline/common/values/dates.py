@@ -7,8 +7,13 @@ from functools import lru_cache
 from typing import NamedTuple
 from zoneinfo import ZoneInfo
 
-from extraction_pipeline.common.values.locales import DISPUTED, Locale, cldr_locale, likely_subtag
-from extraction_pipeline.common.values.locales_month_names import month_number
+from extraction_pipeline.common.values.locales import (
+    DISPUTED,
+    Locale,
+    cldr_locale,
+    likely_subtag,
+    month_number,
+)
 from extraction_pipeline.common.values.results import InvalidValue, VagueValue
 from extraction_pipeline.common.values.text import to_ascii_forms
 

@@ -1,11 +1,14 @@
-"""Reads whether a phrase says that an item is in stock."""
+"""Read whether an item is in stock, and in what condition it is."""
 
 import re
 from functools import lru_cache
 
-from extraction_pipeline.common.lexicon import Lexicon
+from extraction_pipeline.common.lexicon import LEXICON, Lexicon
 from extraction_pipeline.common.values.locales import Locale
 from extraction_pipeline.common.values.text import clean_text, fold
+
+# Read whether a phrase says that an item is in stock.
+# --------------------------------------------------------------------------------------------------
 
 MAX_PHRASE_LENGTH = 300
 
@@ -77,3 +80,28 @@ def _read_around(before: str, after: str, negation: re.Pattern[str]) -> bool | N
     if after.lstrip().startswith(":") and not re.match(r"[\d>]|yes|ja|oui|s[ií]|да", answer):
         return None
     return True
+
+
+# Read an item's condition: new, used, refurbished, open box or damaged.
+# --------------------------------------------------------------------------------------------------
+
+NEW = "new"
+
+
+def read_condition(text: str) -> str:
+    """Normalize a condition given in words or by schema.org. Return "" if it is unknown."""
+    words = fold(text).rpartition("schema.org/")[2].removeprefix("schema:")
+    words = words.removesuffix("condition").replace("_", " ")
+    if LEXICON["damaged"].search(words):
+        return "damaged"
+    if named := condition_in_name(words):
+        return named
+    if LEXICON["wear_grade"].search(words):
+        return "used"
+    return NEW if LEXICON["new_condition"].search(words) else ""
+
+
+def condition_in_name(name: str) -> str:
+    """Return "refurbished", "open box" or "used" if a name says so, or else ""."""
+    kinds = ("refurbished", "open_box", "used")
+    return next((kind.replace("_", " ") for kind in kinds if LEXICON[kind].search(fold(name))), "")

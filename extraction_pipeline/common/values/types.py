@@ -9,10 +9,12 @@ from decimal import Decimal
 from typing import Any
 
 from extraction_pipeline.common.values.dates import find_dates, parse_date
-from extraction_pipeline.common.values.locales import Locale
-from extraction_pipeline.common.values.locales_currencies import read_currency
-from extraction_pipeline.common.values.numbers import find_quantities, parse_quantity
-from extraction_pipeline.common.values.numbers_numerals import format_decimal
+from extraction_pipeline.common.values.locales import Locale, read_currency
+from extraction_pipeline.common.values.numbers import (
+    find_quantities,
+    format_decimal,
+    parse_quantity,
+)
 from extraction_pipeline.common.values.results import FoundValue, InvalidValue, ParsedValue
 from extraction_pipeline.common.values.stock import read_stock
 from extraction_pipeline.common.values.text import clean_text, fold, to_ascii_forms

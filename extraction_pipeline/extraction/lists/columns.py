@@ -1,23 +1,124 @@
-"""Find the columns of cards, and of other rows that have no headers."""
+"""Find the columns of a page's list, whether it is made of cards or is a table."""
 
-from collections import Counter
+import re
+from collections import Counter, defaultdict
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from itertools import groupby, islice
 
 from extraction_pipeline.common.values import read_stock
-from extraction_pipeline.extraction.lists.columns_columns import (
-    RARE,
-    SUMMARY_LENGTH,
-    ListColumn,
-    by_column,
-    price_columns,
+from extraction_pipeline.common.values.columns import RAISED_DIGITS, StoredNumber
+from extraction_pipeline.extraction.paths.names import is_called
+from extraction_pipeline.extraction.presets.findings import Finding
+from extraction_pipeline.extraction.presets.product.identifiers import first_picture
+from extraction_pipeline.extraction.presets.product.offer import card_prices
+from extraction_pipeline.page import Amount, Element, Page
+from extraction_pipeline.page.dom.elements import is_named, spell_out
+from extraction_pipeline.page.dom.superscripts import is_note_mark, may_be_cents, to_superscript
+from extraction_pipeline.page.dom.visibility import MAY_RAISE, raises_content
+from extraction_pipeline.page.formats import joined_path
+from extraction_pipeline.page.groups import RepeatedGroup, Row, RowCell, Title
+from extraction_pipeline.page.groups.cells import cells_of, is_amount
+from extraction_pipeline.page.groups.rows import element_signature, text_between
+from extraction_pipeline.page.long_tables import MARK, PlainRow
+
+# Represent the columns of a list, and build those that cards and tables have in common.
+# --------------------------------------------------------------------------------------------------
+
+RARE = 0.3  # the share of rows below which a cell is a badge, and no column
+SUMMARY_LENGTH = 80
+_SAMPLE_ROWS = 200
+# At least three digits, and neither a year nor a date.
+_REFERENCE = (
+    r"(?:(?i:n[or]s?\.|n[°º]|№|#) ?)?(?!\d{1,4}[-./]\d\d?[-./]\d{2,4}\b|(?:19|20)\d\d(?![-/\w]))"
+    r"(?P<number>(?=(?:[-/.:A-Z]*\d){3})[A-Z\d]+(?:[-/.:,][A-Za-z\d]+)*)"
 )
-from extraction_pipeline.extraction.lists.columns_names import name_in_markup
-from extraction_pipeline.extraction.presets.product.identifiers_images import first_picture
-from extraction_pipeline.page import Element, Page
-from extraction_pipeline.page.groups import RepeatedGroup, RowCell, Title
-from extraction_pipeline.page.groups.cells_cells import is_amount
-from extraction_pipeline.page.groups.rows_siblings import element_signature
+_NAME = r"(?P<text>[^\W\d]\S* .+?)"
+_WITH_REFERENCE = (
+    re.compile(rf"{_REFERENCE}(?:[,:]| [-–—|])? {_NAME}"),
+    re.compile(rf"{_NAME}(?:[,:] | [-–—|] | [(\[]){_REFERENCE}[)\]]?"),
+)
+
+
+@dataclass
+class ListColumn:
+    """Hold a column's texts, with the name that the page suggests for it."""
+
+    name: str  # any text; empty if the page suggests none
+    texts: dict[int, str]  # by the row's number
+    type: str = ""  # empty if the texts must tell
+    field: str = ""  # the name of its field, where that is not the column's own
+    is_usual: bool = True  # enough rows have it for it to be a field unasked
+    is_headed: bool = False  # it is one of a table's own columns, and no part or link of one
+
+
+def by_column(rows: list[list[RowCell]]) -> dict[str, dict[int, RowCell]]:
+    """Group the rows' cells by column, and then by row number."""
+    columns: defaultdict[str, dict[int, RowCell]] = defaultdict(dict)
+    for number, cells in enumerate(rows):
+        for cell in cells:
+            columns[cell.column][number] = cell
+    return columns
+
+
+def price_columns(page: Page, amounts: dict[int, list[Amount]]) -> list[ListColumn]:
+    """Return the columns of the price and the former price, from each row's amounts."""
+    columns = [ListColumn("price", {}, "price"), ListColumn("list_price", {}, "price")]
+    for number, own in amounts.items():
+        prices = card_prices(page, own, [])
+        for column, found in zip(columns, (prices.price, prices.list_price), strict=True):
+            if isinstance(found, Finding):
+                text = f"{found.value} {found.currency or ''}"
+                column.texts[number] = StoredNumber(text.strip())
+    return columns
+
+
+def split_reference(column: ListColumn, *, is_usual: bool) -> Iterator[ListColumn]:
+    """Split texts that are a reference and a name, as those of notices and cases often are."""
+    first = list(islice(column.texts.values(), _SAMPLE_ROWS))
+    if column.type == "url" or any(len(text) > 3 * SUMMARY_LENGTH for text in first):
+        return
+    pattern = max(_WITH_REFERENCE, key=lambda each: sum(bool(each.fullmatch(t)) for t in first))
+    if not any(map(pattern.fullmatch, first)):
+        return
+    found = {n: match for n, text in column.texts.items() if (match := pattern.fullmatch(text))}
+    is_common = len({match["number"] for match in found.values()}) > max(1, len(column.texts) / 2)
+    is_usual = is_usual and is_common and column.is_usual
+    for part in ("number", "text") if is_usual or column.is_headed else ():
+        texts = {n: match[part] for n, match in found.items()}
+        yield ListColumn(f"{column.name} {part}", texts, "text", is_usual=is_usual)
+
+
+# Name a cell that has no header and no label after its markup.
+# --------------------------------------------------------------------------------------------------
+
+_USUAL_NAMES = (
+    *("salary", "company", "location", "author", "brand", "sku", "date"),
+    *("reviews", "rating", "category", "tags", "description"),
+)
+
+
+def name_in_markup(cell: RowCell) -> str:
+    """Return a name from a cell's attributes, or from a class that is no mere style."""
+    around = list(cell.element.upwards(3, cell.element.size + 1))
+    for element in around:
+        if declared := element.attribute("itemprop") or element.attribute("data-label"):
+            return spell_out(declared)
+        if element.tag == "time":
+            return "date"
+        for name in _USUAL_NAMES:
+            if element.is_named(f"{name}_column"):
+                return name
+    for element in around[:2]:
+        classes = element.attribute("class").split()
+        own = spell_out(classes[0].rpartition("__")[2]) if len(classes) == 1 else ""
+        if own and not is_named(own, "style_markup") and not any(map(str.isdigit, classes[0])):
+            return own
+    return ""
+
+
+# Find the columns of cards, and of other rows that have no headers.
+# --------------------------------------------------------------------------------------------------
 
 
 def card_columns(page: Page, group: RepeatedGroup) -> Iterator[ListColumn]:
@@ -178,3 +279,136 @@ def _machine_date(cell: RowCell) -> str:
     """Return the `datetime` of a cell's <time>, which stays the same while "2 days ago" changes."""
     times = (each for each in cell.element.upwards(2, cell.element.size) if each.tag == "time")
     return "".join(each.attribute("datetime") for each in times)
+
+
+# Find the columns of an HTML table that has headers.
+# --------------------------------------------------------------------------------------------------
+
+_NUMBERED_NOTE = re.compile(rf"\[ ?\d{{1,3}} ?\]|(?<=\d) ?[{RAISED_DIGITS}]+")  # "[m]" is a unit
+_WORDED_NOTE = re.compile(r"(?:\[ ?(?:\w+ )?(?:\d{1,3}|[a-z]) ?\] ?)+")  # "[note 1]"
+_MAX_PARTS = 4  # that a table's cell is also split into
+_OWN_LINKS = 0.9  # the share of rows with a link of their own, from which it is the row's address
+
+
+def table_columns(
+    page: Page, group: RepeatedGroup, omitted: dict[str, list[PlainRow]]
+) -> Iterator[ListColumn]:
+    """Yield each column, then its former prices, its parts and its links.
+
+    `omitted` has the rows that an abridged page lacks.
+    """
+    numbers, plain = _numbered(page, group, omitted)
+    total, has_url = len(numbers) + len(plain), False
+    is_joined = any(row.is_joined for row in plain.values())
+    for key, own in by_column(group.cells).items():
+        cells = {numbers[number]: cell for number, cell in own.items()}
+        place = int(key) if key.isdigit() else -1
+        label = _NUMBERED_NOTE.sub("", next(iter(cells.values())).label).strip()
+        heading = label or ("description" if key == "sequel" else f"column {place + 1}")
+        others = {n: row for n, row in plain.items() if 0 <= place < len(row.texts)}
+        texts = {number: _text(page, cell, label) for number, cell in cells.items()}
+        texts |= {number: row.texts[place] for number, row in others.items()}
+        rows = {number: Row.of(page.outline, cell.element) for number, cell in cells.items()}
+        is_usual = _has_values(page, cells, texts) and bool(label or any(texts.values()))
+        column = ListColumn(heading, texts, is_usual=is_usual, is_headed=True)
+        yield column
+        amounts = {number: page.amounts.inside(cell) for number, cell in cells.items()}
+        price, former = price_columns(page, amounts)
+        reduced = {n: text for n, text in former.texts.items() if n in price.texts}
+        texts |= {number: price.texts[number] for number in reduced}
+        if price.texts:
+            yield ListColumn(f"former {heading}", reduced, "price", "list_price", bool(reduced))
+        if is_usual and not reduced and not is_joined:
+            unsplit = {number: texts[number] for number in others}
+            yield from _parts(page, heading, rows, unsplit)
+        links = {n: row.links[0].attribute("href") for n, row in rows.items() if row.links}
+        links |= {n: row.links[place] for n, row in others.items() if place in row.links}
+        if links:
+            is_own = not has_url and len(set(links.values())) > _OWN_LINKS * total
+            has_url |= is_own
+            name = "url" if is_own else "" if label else "link_url"
+            yield ListColumn(f"{heading} url", links, "url", name, len(links) >= RARE * total)
+
+
+def _numbered(
+    page: Page, group: RepeatedGroup, omitted: dict[str, list[PlainRow]]
+) -> tuple[list[int], dict[int, PlainRow]]:
+    """Return the numbers that the group's rows have in the whole table, and the rows between."""
+    numbers: list[int] = []
+    plain: dict[int, PlainRow] = {}
+    own = {row.element for row in group.rows}
+    sections = dict.fromkeys(row.element.parent for row in group.rows)
+    # Omitted rows may follow one that is no record, such as a repeated heading.
+    for element in (each for part in sections if part for each in page.outline.children(part)):
+        if element in own:
+            numbers.append(len(numbers) + len(plain))
+        following = omitted.get(element.attribute(MARK), []) if omitted else []
+        records = [each for each in following if each.texts != group.headers]
+        plain.update(enumerate(records, len(numbers) + len(plain)))
+    return numbers, plain
+
+
+def _text(page: Page, cell: RowCell, heading: str) -> str:
+    """Return a cell's text without the marks of footnotes, or else what its icon stands for."""
+    if not cell.text:
+        icon = cell.element.node.css_first("[alt], [aria-label], [title]")
+        if not (icon and heading) or is_called("image", joined_path("", heading)):
+            return ""
+        return next(filter(None, map(icon.attrs.get, ("alt", "aria-label", "title"))), "").strip()
+    if cell.end - cell.start < 2 or not cell.element.node.css_first(MAY_RAISE):
+        return cell.text
+    outline, text = page.outline, ""
+    for is_raised, run in groupby(range(cell.start, cell.end), lambda at: _is_raised(page, at)):
+        places = list(run)
+        part = text_between(outline, places[0], places[-1] + 1)
+        if is_raised and may_be_cents(text, part):
+            text += to_superscript(part)
+        elif not (is_raised and _is_note(text, part)):
+            text += part if outline.texts[places[0]].touches else f" {part}"
+    return text.strip()
+
+
+def _is_raised(page: Page, position: int) -> bool:
+    return any(
+        raises_content(each.node) for each in page.outline.texts[position].element.upwards(4)
+    )
+
+
+def _is_note(before: str, raised: str) -> bool:
+    is_converted = raised[0] in RAISED_DIGITS and before[-1:].isdigit()
+    return is_converted or is_note_mark(before, raised) or bool(_WORDED_NOTE.fullmatch(raised))
+
+
+def _has_values(page: Page, cells: dict[int, RowCell], texts: dict[int, str]) -> bool:
+    """Return False for a column of buttons or pictures. An empty one may yet get values."""
+    if not any(texts.values()):
+        return all(cell.element.last == cell.element.index for cell in cells.values())
+    return not all(_has_only_actions(page, cell, texts[n]) for n, cell in cells.items())
+
+
+def _has_only_actions(page: Page, cell: RowCell, text: str) -> bool:
+    if not cell.text:
+        return not text or bool(cell.element.node.css_first("a, button"))
+    return all(
+        page.lexicon["row_action"].fullmatch(each.text.lower())
+        and any(around.tag in ("a", "button") for around in each.element.upwards(3))
+        for each in page.outline.texts[cell.start : cell.end]
+    )
+
+
+def _parts(
+    page: Page, heading: str, rows: dict[int, Row], unsplit: dict[int, str]
+) -> Iterator[ListColumn]:
+    """Split the cells that hold several values, such as a name and below it a number."""
+    if all(row.end - row.start < 2 for row in rows.values()):
+        return
+    pieces = zip(rows, cells_of(page.outline, list(rows.values())), strict=True)
+    parts = {n: [each for each in own if not _is_raised(page, each.start)] for n, own in pieces}
+    split = sum(len(own) > 1 for own in parts.values())
+    for place in range(_MAX_PARTS if split else 0):
+        if cells := {number: own[place] for number, own in parts.items() if len(own) > place}:
+            label = Counter(cell.label for cell in cells.values()).most_common(1)[0][0]
+            texts = {number: cell.text for number, cell in cells.items()}
+            texts |= {} if place else unsplit
+            is_usual = min(split, len(cells)) >= RARE * (len(rows) + len(unsplit))
+            yield ListColumn(label or f"{heading} {place + 1}", texts, is_usual=is_usual)

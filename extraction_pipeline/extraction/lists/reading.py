@@ -1,24 +1,103 @@
-"""Turn a page's main list into rows, and those into fields and records."""
+"""Tell whether a page is a list, and turn its main list into fields and records."""
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import islice
+from typing import Literal
+from urllib.parse import urlsplit
 
-from extraction_pipeline.common.records_records import Record
-from extraction_pipeline.common.values.columns_columns import Notation
-from extraction_pipeline.extraction.lists.columns import card_columns
-from extraction_pipeline.extraction.lists.columns_columns import ListColumn, split_reference
-from extraction_pipeline.extraction.lists.columns_tables import table_columns
+from extraction_pipeline.common.records import Record, Values
+from extraction_pipeline.common.values import resolve_url
+from extraction_pipeline.common.values.columns import Notation
+from extraction_pipeline.errors import PipelineError
+from extraction_pipeline.extraction.lists.columns import (
+    ListColumn,
+    card_columns,
+    split_reference,
+    table_columns,
+)
+from extraction_pipeline.extraction.paths import PathReader
 from extraction_pipeline.extraction.paths.cells import with_nulls
 from extraction_pipeline.extraction.paths.inference import InferredTable, column_type, infer_columns
+from extraction_pipeline.extraction.paths.matching import path_by_values
 from extraction_pipeline.extraction.paths.names import field_name, number_repeats
-from extraction_pipeline.extraction.paths.rows import PageRows
-from extraction_pipeline.extraction.paths.rows_records import records_in
-from extraction_pipeline.page import Page
+from extraction_pipeline.extraction.paths.rows import PageRows, records_in
+from extraction_pipeline.extraction.presets import read_preset
+from extraction_pipeline.page import Page, Region
 from extraction_pipeline.page.formats import ColumnTable, joined_path
-from extraction_pipeline.page.formats.grids_grids import column_names
-from extraction_pipeline.page.formats.grids_totals import total_rows
+from extraction_pipeline.page.formats.grids import column_names, total_rows
 from extraction_pipeline.page.groups import RepeatedGroup
 from extraction_pipeline.page.long_tables import shorten_long_tables
+from extraction_pipeline.sources import schema_of
+
+# Tell whether a page is about one thing, or is a list of things.
+# --------------------------------------------------------------------------------------------------
+
+PageKind = Literal["product", "job", "article", "listing", "other"]
+
+# The share of the main content's text from which a list is what the page is for.
+_IN_ARTICLE, _TABLE_IN_ARTICLE, _SHORT, _LONG = 0.6, 0.4, 0.3, 0.1
+_PRICE_LIST = 0.8
+_MANY = 8  # rows
+
+
+def page_kind(page: Page) -> PageKind:
+    """Classify a page as a product, a job, an article, a listing or something else."""
+    page = shorten_long_tables(page).page
+    group = page.groups.main
+    if group and _is_price_list(page, group) and not page.schema_org.subject_name:
+        return "listing"
+    if _reads_as(page, "product"):
+        return "product"
+    if _reads_as(page, "job"):
+        return "job"
+    is_article = _reads_as(page, "article")
+    if is_article and group and not (group.rows[0].grid or _links_within_site(page, group)):
+        return "article"  # its sections, the things that it ranks, or its comments
+    if group and group.share >= _least_share(page, group, is_article):
+        return "listing"
+    return "article" if is_article else "other"
+
+
+def _is_price_list(page: Page, group: RepeatedGroup) -> bool:
+    """Return True if a list is nearly the whole page, and its sums are no single product's."""
+    if len(group.rows) < 3 or not (group.is_priced or group.headers) or group.share < _PRICE_LIST:
+        return False
+    inside = sum(len(page.amounts.inside(row)) for row in group.rows)
+    return group.is_priced or 0 < inside == len(list(page.amounts))
+
+
+def _links_within_site(page: Page, group: RepeatedGroup) -> bool:
+    return leads_to_own_pages(page, group) or page.pager.has_more
+
+
+def leads_to_own_pages(page: Page, group: RepeatedGroup) -> bool:
+    """Return True if the titles of most rows are links to the site's other pages."""
+    base, targets = page.locale.base_url, set()
+    for _, cell, link in group.titles:
+        if cell and link and link.start <= cell.start < link.end:
+            targets.add((resolve_url(link.attribute("href"), base) or base).partition("#")[0])
+    own = [url for url in targets - {base} if urlsplit(url).netloc == urlsplit(base).netloc]
+    return len(own) > len(group.rows) / 2
+
+
+def _least_share(page: Page, group: RepeatedGroup, is_article: bool) -> float:
+    """Return the share of the page's text that a list needs to make the page a listing."""
+    if is_article:
+        return _TABLE_IN_ARTICLE if group.headers else _IN_ARTICLE
+    # A shop's category may have far more text about it than in its cards.
+    is_shop = group.is_priced and group.has_cards
+    is_long = group.headers or page.pager.has_more or len(group.rows) >= _MANY
+    return 0 if is_shop else _LONG if is_long else _SHORT
+
+
+def _reads_as(page: Page, preset: str) -> bool:
+    return bool(read_preset(schema_of(preset), page).records)
+
+
+# Turn a page's main list into rows, and those into fields and records.
+# --------------------------------------------------------------------------------------------------
 
 _BLANK = re.compile(r"[-–—?]*|n/a", re.IGNORECASE)
 
@@ -85,3 +164,56 @@ def _heading(page: Page, column: ListColumn, cells: list[str | None]) -> str:
     if field_name(joined_path("", column.name)) or column.is_headed:
         return column.name
     return column.type or column_type(PageRows(page, ColumnTable({"value": cells})), "value").name
+
+
+# Read an HTML table by its headings, as a CSV file is read.
+# --------------------------------------------------------------------------------------------------
+
+LISTS_SEARCHED = 10
+
+
+def has_main_table(page: Page) -> bool:
+    """Return True if the page's main list is a table with headings."""
+    group = shorten_long_tables(page).page.groups.main if page.format == "html" else None
+    return bool(group and group.headers)
+
+
+class TableReader(PathReader):
+    """Read a table with its headings as paths, and find a renamed column by its values."""
+
+    def _rows(self, page: Page, known: Iterable[Values]) -> PageRows:
+        if page.format != "html":
+            return super()._rows(page, known)
+        short = shorten_long_tables(page).page
+        usual = self._usual_table(short)
+        if group := usual or short.groups.main:
+            rows, _ = list_rows(page, group, self._store.notations())
+            if usual or not self.has_learned or self._has_known_records(rows, known):
+                return rows
+        if short.health.is_empty:
+            return PageRows(page, [])
+        raise PipelineError("has no table with the usual headings, and no list with their values")
+
+    def _usual_table(self, page: Page) -> RepeatedGroup | None:
+        """Return the table whose headings are the known ones, though another may be longer."""
+        known = set(self._store.template.landmarks)
+        known.update(path for name in self._schema.fields for path in self._store.paths(name))
+
+        def overlap(group: RepeatedGroup) -> int:
+            return sum(joined_path("", heading) in known for heading in group.headers)
+
+        lists = islice(page.groups, LISTS_SEARCHED if known else 0)
+        tables = [
+            group
+            for group in lists
+            if group.region is Region.MAIN or group is page.groups.main
+            if 2 * overlap(group) > sum(map(bool, group.headers))
+        ]
+        return max(tables, key=overlap, default=None)
+
+    def _has_known_records(self, rows: PageRows, known: Iterable[Values]) -> bool:
+        """Tell a redesign of the table from another list that the page has."""
+        name = next(iter(self._schema.key or self._schema.fields))
+        values = [each.get(name) for each in known] or self._store.samples(name)
+        field, sample = self._schema.fields[name], rows.sample
+        return any(path_by_values(sample, name, field, [path], values) for path in rows.paths)

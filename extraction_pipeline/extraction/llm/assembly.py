@@ -1,34 +1,205 @@
 """Turn the model's replies about a page into records whose values are found on the page."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Collection, Sequence
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from extraction_pipeline.common.records import garbage_collection_paused
-from extraction_pipeline.common.records_records import Evidence, Reading, Record, Values
-from extraction_pipeline.common.values import PRICE
-from extraction_pipeline.extraction.llm.assembly_merging import (
-    PartialRecord,
-    merge_page,
-    merge_repeats,
+from msgspec import structs
+
+from extraction_pipeline.common.records import (
+    Evidence,
+    Reading,
+    Record,
+    Values,
+    garbage_collection_paused,
 )
-from extraction_pipeline.extraction.llm.assembly_previous import PreviousRecords
-from extraction_pipeline.extraction.llm.bounds import RecordBounds
-from extraction_pipeline.extraction.llm.bounds_anchors import Anchors, identity_field
+from extraction_pipeline.common.values import PRICE, fold
+from extraction_pipeline.extraction.llm.bounds import Anchors, RecordBounds, identity_field
 from extraction_pipeline.extraction.llm.chunks import ChunkReply
 from extraction_pipeline.extraction.llm.client.replies import is_derived, quote_name, with_nulls
 from extraction_pipeline.extraction.llm.grounding import (
     GroundedValue,
     Grounding,
+    cite,
     leaves,
     values_by_column,
 )
-from extraction_pipeline.extraction.llm.grounding_derived import cite
-from extraction_pipeline.extraction.llm.mentions import Mention, Mentions, Scope, of_lines
-from extraction_pipeline.extraction.llm.prompt_page_view import PromptPage
+from extraction_pipeline.extraction.llm.mentions import Area, Mention, Mentions, Scope, of_lines
+from extraction_pipeline.extraction.llm.prompt_page import PromptPage
 from extraction_pipeline.page import Page, PriceRole, role_for_field
 from extraction_pipeline.sanitizing import record_key, sanitize_records
 from extraction_pipeline.sources import Schema, currency_column
+
+# Join what several chunks say about one record.
+# --------------------------------------------------------------------------------------------------
+
+
+@dataclass
+class PartialRecord:
+    """Hold what is known of one record's fields."""
+
+    anchor: Mention | None = None  # its place in a listing
+    grounded: dict[str, GroundedValue] = field(default_factory=dict)
+    empty: set[str] = field(default_factory=set)  # the model saw no value
+    rejected: set[str] = field(default_factory=set)
+
+    def record(self, schema: Schema, url: str) -> Record:
+        """Return a record of the grounded values and their evidence."""
+        record = Record(url, {})
+        for name, spec in schema.fields.items():
+            if found := self.grounded.get(name):
+                record.values.update(values_by_column(name, spec, found.value, found.currency))
+                record.evidence[name] = found.evidence
+        return record
+
+
+def merge_page(schema: Schema, parts: Sequence[PartialRecord]) -> PartialRecord:
+    """Merge the chunks of a page that has one record.
+
+    The first chunk with all required fields leads, and the others fill its gaps. They may hold
+    related products and the like, so a gap on which they disagree stays empty.
+    """
+    required = {name for name, spec in schema.fields.items() if spec.required}
+    leader = next((p for p in parts if p.grounded and required <= p.grounded.keys()), parts[0])
+    merged = _joined(schema, parts)
+    for name, found in leader.grounded.items():
+        if name not in merged.grounded:
+            note = found.evidence.note or "another part of the page gave a different value"
+            merged.grounded[name] = found._replace(
+                evidence=structs.replace(found.evidence, note=note)
+            )
+        elif not schema.fields[name].many:
+            merged.grounded[name] = found
+    # The subject's own value failed, so one from further down the page is likely another's.
+    for name in leader.rejected if leader.grounded else ():
+        if not schema.fields[name].many:
+            merged.grounded.pop(name, None)
+    return merged
+
+
+def merge_repeats(schema: Schema, url: str, parts: Sequence[PartialRecord]) -> list[PartialRecord]:
+    """Merge the records of a listing that were read twice from the same place.
+
+    Records that share a key but stand apart are left for sanitizing to merge or set aside.
+    """
+    groups: dict[object, list[PartialRecord]] = {}
+    for number, part in enumerate(parts):
+        key = record_key(schema, part.record(schema, url))
+        groups.setdefault((part.anchor, key) if part.anchor else number, []).append(part)
+    return [_joined(schema, group) if group[1:] else group[0] for group in groups.values()]
+
+
+def _joined(schema: Schema, parts: Sequence[PartialRecord]) -> PartialRecord:
+    joined = PartialRecord(parts[0].anchor)
+    for part in parts:
+        joined.empty |= part.empty
+        joined.rejected |= part.rejected
+    for name, spec in schema.fields.items():
+        grounded = [part.grounded[name] for part in parts if name in part.grounded]
+        if not grounded:
+            continue
+        if spec.many and len(grounded) > 1:
+            items = {repr(item): item for found in grounded for item in found.value}
+            joined.grounded[name] = grounded[0]._replace(value=list(items.values()))
+        elif (is_derived(spec) and spec.datatype.is_text) or all(
+            found.value == grounded[0].value for found in grounded
+        ):
+            joined.grounded[name] = grounded[0]
+        else:
+            joined.rejected.add(name)
+    return joined
+
+
+# Compare with the page's last records, so that a model's variations do not count as changes.
+# --------------------------------------------------------------------------------------------------
+
+_MOST_PLACES = 50
+
+
+class PreviousRecords:
+    """Match the model's new records with those of the last visit."""
+
+    def __init__(self, grounding: Grounding, schema: Schema, records: Sequence[Record]) -> None:
+        self._grounding, self._mentions, self._schema = grounding, grounding.mentions, schema
+        self._identity = identity_field(schema) or ""
+        self._by_key = {record_key(schema, record): record for record in records}
+        self._by_line: dict[str, Record] = {}
+        if schema.key == (self._identity,):
+            self._by_line = {self._line(record): record for record in records if self._line(record)}
+
+    def match(self, record: Record) -> Record | None:
+        """Return the record as it last was, even if more or less of its name is now copied."""
+        if known := self._by_key.get(record_key(self._schema, record)):
+            return known
+        known = self._by_line.get(self._line(record))
+        name = self._identity
+        return known if known and _overlaps(known.values.get(name), record.values[name]) else None
+
+    def keep_wording(
+        self, name: str, new: GroundedValue, before: Record, scope: Scope
+    ) -> GroundedValue:
+        """Return the earlier value if only the model's wording has changed, or else the new one."""
+        field = self._schema.fields[name]
+        old = before.values.get(name)
+        is_copied_text = field.datatype.is_text and not is_derived(field)
+        if not (is_copied_text and name in before.evidence and _overlaps(old, new.value)):
+            return new
+        # "Kettle" of "Kettle, 1.7 l" is no change while the line around it is as it was.
+        lines = (place.snippet for place in self._mentions.find(field, old, scope))
+        return new._replace(value=old) if before.evidence[name].snippet in lines else new
+
+    def count_skipped(
+        self,
+        is_free: Callable[[Mention], bool],
+        keys: Collection[str | None],
+        dropped: list[Record],
+    ) -> int:
+        """Count the known records that have none of these keys, though the page still has them.
+
+        `is_free` says whether a place belongs to none of the records that the model gave.
+        """
+        name = self._identity
+        unkeyed = {repr(record.values.get(name)) for record in dropped}
+        return sum(
+            repr(record.values[name]) in unkeyed or self._still_shown(is_free, record)
+            for key, record in self._by_key.items()
+            if key not in keys and record.values.get(name) is not None
+        )
+
+    def _still_shown(self, is_free: Callable[[Mention], bool], record: Record) -> bool:
+        field, regions = self._schema.fields[self._identity], self._grounding.page.regions
+        return any(
+            regions.of(place.found.node) is self._grounding.expectations.region
+            and is_free(place)
+            and self._shows(place, record)
+            for place in self._mentions.find(field, record.values[self._identity])[:_MOST_PLACES]
+        )
+
+    def _shows(self, place: Mention, record: Record) -> bool:
+        """Return True if a place is no mere mention: it stands apart, or has the values by it."""
+        before, after = place.around
+        if not any(map(str.isalnum, before[-3:] + after[:3])):
+            return True
+        scope = [Area([place.element])]
+        return any(
+            self._grounding.stands(name, field, record.values.get(name), scope)
+            for name, field in self._schema.fields.items()
+            if name != self._identity
+        )
+
+    def _line(self, record: Record) -> str:
+        evidence = record.evidence.get(self._identity)
+        return evidence.snippet if evidence else ""
+
+
+def _overlaps(old: object, new: object) -> bool:
+    if not (isinstance(old, str) and isinstance(new, str)):
+        return False
+    return fold(old) in fold(new) or fold(new) in fold(old)
+
+
+# Turn the model's replies about a page into records whose values are found on the page.
+# --------------------------------------------------------------------------------------------------
 
 ADVICE = "Add an example or a `description` for it, or use a stronger model."
 

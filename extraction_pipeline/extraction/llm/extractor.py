@@ -1,12 +1,15 @@
 """Offer everything that the rest of the pipeline asks of a model."""
 
+import re
 import threading
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Literal
+from typing import Any, Literal, NamedTuple
+
+from pydantic import BaseModel, ValidationError
 
 from extraction_pipeline.common.archive import Archive
-from extraction_pipeline.common.records_records import LlmCall, Reading, Record
+from extraction_pipeline.common.records import LlmCall, Reading, Record
 from extraction_pipeline.common.values import clean_url
 from extraction_pipeline.errors import ExtractionError
 from extraction_pipeline.extraction.llm import prompts
@@ -16,39 +19,109 @@ from extraction_pipeline.extraction.llm.chunks import (
     PageQuery,
     characters_left,
     chunks_from_title,
+    split_into_chunks,
 )
-from extraction_pipeline.extraction.llm.chunks_chunks import split_into_chunks
 from extraction_pipeline.extraction.llm.client.budget import Budget
 from extraction_pipeline.extraction.llm.client.caller import ModelCaller, ModelRequest
-from extraction_pipeline.extraction.llm.client.model import Model
-from extraction_pipeline.extraction.llm.client.model_failures import (
+from extraction_pipeline.extraction.llm.client.model import (
+    Model,
     ModelUnavailable,
     RequestFailed,
     TooLong,
 )
 from extraction_pipeline.extraction.llm.client.replies import ReplyShape
-from extraction_pipeline.extraction.llm.extractor_proposals import (
-    Judgement,
-    JudgementReply,
-    Proposal,
-    SelectorReply,
-    TableReply,
-    read_judgement,
-    read_proposal,
-    read_selector,
-)
 from extraction_pipeline.extraction.llm.incremental import LEFT_OUT, Update, read_excerpt
 from extraction_pipeline.extraction.llm.own_text import OwnTexts
-from extraction_pipeline.extraction.llm.page_changes import PageChanges, answer_of, question_of
-from extraction_pipeline.extraction.llm.page_changes_answers import Answers, Question
-from extraction_pipeline.extraction.llm.prompt_page_view import PromptPage
+from extraction_pipeline.extraction.llm.page_changes import (
+    Answers,
+    PageChanges,
+    Question,
+    answer_of,
+    question_of,
+)
+from extraction_pipeline.extraction.llm.prompt_page import PromptPage
 from extraction_pipeline.extraction.llm.prompts import Briefing
 from extraction_pipeline.extraction.selectors import SelectorQuestion
 from extraction_pipeline.markdown import Block
 from extraction_pipeline.page import Page
 from extraction_pipeline.settings import Settings
-from extraction_pipeline.sources import Schema
-from extraction_pipeline.sources.options_model_options import LlmOptions, MarkdownOptions
+from extraction_pipeline.sources import Field, Schema
+from extraction_pipeline.sources.options import LlmOptions, MarkdownOptions
+
+# Read the model's short replies: a selector, the fields for a sentence, or a judgement.
+# --------------------------------------------------------------------------------------------------
+
+
+class SelectorReply(ReplyShape):
+    selector: str
+
+
+class ColumnReply(BaseModel):
+    name: str
+    type: Literal["text", "integer", "number", "price", "boolean", "date", "datetime", "url"]
+    description: str
+
+
+class TableReply(ReplyShape):
+    columns: list[ColumnReply]
+    records: Literal["one", "many"]
+
+
+class Proposal(NamedTuple):
+    """Hold the fields that the model proposes for a page."""
+
+    fields: dict[str, Field]
+    many: bool  # the page lists many records
+
+
+class JudgementReply(ReplyShape):
+    summary: str  # first, so that the model has read the change by the time that it decides
+    relevant: Literal["yes", "no"]
+
+
+class Judgement(NamedTuple):
+    """Hold the model's verdict on whether a change concerns a topic."""
+
+    concerns_topic: bool
+    sentence: str  # on what changed
+
+
+def read_judgement(data: Any) -> Judgement:
+    """Parse a judgement. Raises RequestFailed if it says neither yes nor no."""
+    said = str(data.get("relevant")).strip().lower() if isinstance(data, dict) else ""
+    if said not in ("yes", "no", "true", "false"):
+        raise RequestFailed("the model's reply says neither yes nor no")
+    return Judgement(said in ("yes", "true"), str(data.get("summary") or ""))
+
+
+def read_selector(data: Any) -> str | None:
+    """Return the proposed selector, or None if the model gave none."""
+    if not isinstance(data, dict):
+        raise RequestFailed("the model's reply holds no selector")
+    selector = data.get("selector")
+    return selector.strip() or None if isinstance(selector, str) else None
+
+
+def read_proposal(data: Any) -> Proposal:
+    """Parse the proposed columns, skipping invalid ones. Raises RequestFailed if none is left."""
+    columns = data.get("columns") if isinstance(data, dict) else None
+    fields: dict[str, Field] = {}
+    for raw in columns if isinstance(columns, list) else []:
+        try:
+            column = ColumnReply.model_validate(raw)
+        except ValidationError:
+            continue
+        name = re.sub(r"[^a-z0-9]+", "_", column.name.lower()).lstrip("_0123456789").rstrip("_")
+        if name:
+            description = " ".join(column.description.split())
+            fields.setdefault(name, Field(type=column.type, description=description))
+    if not fields:
+        raise RequestFailed("the model proposed no fields; describe them in other words")
+    return Proposal(fields, data.get("records") == "many")
+
+
+# Offer everything that the rest of the pipeline asks of a model.
+# --------------------------------------------------------------------------------------------------
 
 SAMPLE_CHARACTERS = 6_000  # of a page, to design its table from
 FIRST_VISIT = Briefing()

@@ -2,23 +2,194 @@
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any, NamedTuple
 from urllib.parse import unquote, urlsplit
 
 from propcache import cached_property
 
-from extraction_pipeline.common.records_records import Evidence, Rejection, Values
-from extraction_pipeline.common.values import clean_url
+from extraction_pipeline.common.records import Evidence, Rejection, Values
+from extraction_pipeline.common.values import PRICE, InvalidValue, clean_url, read_stock
 from extraction_pipeline.extraction.llm.client.replies import is_derived
-from extraction_pipeline.extraction.llm.grounding_expectations import Expectations, WantedField
-from extraction_pipeline.extraction.llm.mentions import TEXT, Mention, Mentions, Scope, of_lines
-from extraction_pipeline.extraction.llm.prompt_page_view import PromptPage
-from extraction_pipeline.extraction.ranking import describe_objection, rank
-from extraction_pipeline.markdown.conversion_facts import facts_block
-from extraction_pipeline.markdown.elements_panels import is_in_closed_panel
-from extraction_pipeline.page import Page, PriceRole, Region
-from extraction_pipeline.page.dom.elements import letters_and_digits
+from extraction_pipeline.extraction.llm.mentions import (
+    SNIPPET_CHARACTERS,
+    TEXT,
+    Mention,
+    Mentions,
+    Scope,
+    of_lines,
+)
+from extraction_pipeline.extraction.llm.prompt_page import PromptPage
+from extraction_pipeline.extraction.ranking import (
+    Candidate,
+    describe_objection,
+    page_features,
+    rank,
+)
+from extraction_pipeline.markdown.conversion import facts_block
+from extraction_pipeline.markdown.elements import is_in_closed_panel
+from extraction_pipeline.page import Amount, Page, PriceRole, Region, role_for_field
+from extraction_pipeline.page.content.amount_parsing import cue_before
+from extraction_pipeline.page.dom.elements import (
+    is_named,
+    letters_and_digits,
+    spell_out,
+    without_marks,
+)
 from extraction_pipeline.sources import Field, currency_column
+
+# Judge whether a place on the page has the region and the price role that a field asks for.
+# --------------------------------------------------------------------------------------------------
+
+# These are never what is asked for an item, whereas a plan may cost nothing but a sum per month.
+_BESIDE_A_PRICE = (PriceRole.FORMER, PriceRole.LOWEST, PriceRole.SHIPPING, PriceRole.SAVING)
+
+
+class WantedField(NamedTuple):
+    """Describe a field whose value is looked for on the page."""
+
+    name: str
+    field: Field
+    is_listed: bool = False  # it is a list, or stands in one
+
+
+class Expectations:
+    """Compare the places that show a value with what its field asks for."""
+
+    def __init__(self, page: Page, *, is_listing: bool) -> None:
+        self._page, self._is_listing = page, is_listing
+        self.region = Region.MAIN  # of the page's records
+
+    def candidate(
+        self, wanted: WantedField, value: object, place: Mention, *, was_shown: bool
+    ) -> Candidate[tuple[Mention, PriceRole | None]]:
+        """Describe a place that shows a value by the features that the ranker scores.
+
+        `was_shown` says that the Markdown kept the place although it is hidden or part of the
+        site's header, menus or footer, as a breadcrumb is.
+        """
+        page, node, datatype = self._page, place.found.node, wanted.field.datatype
+        found = page.regions.of(node)
+        is_allowed = was_shown or self._may_stand_in(wanted, found)
+        number = self._number(wanted, value)
+        amounts = [] if number is None else [a for a in page.amounts.at(node) if a.number == number]
+        roles = [self._foreign_role(wanted, amount) for amount in amounts]
+        if datatype.is_money and not amounts:
+            cue = cue_before(without_marks(place.around[0]).lower(), page.lexicon)
+            is_foreign = cue and not cue.is_relative and cue.role not in self._roles(wanted)
+            roles = [cue.role if cue and is_foreign else None]
+        foreign = roles[0] if roles and all(roles) else None
+        features = page_features(
+            page,
+            node,
+            region=found if is_allowed else self.region,
+            is_subject=not (self._is_listing or wanted.is_listed) and self._has_a_subject,
+        ) | {
+            "other_role": foreign is not None,
+            "no_sum": datatype.is_money and not amounts and not self._may_be_a_sum(place),
+            "has_currency": bool(amounts or place.found.currency),
+            "spelt_alike": place.found.shown == value,
+            "stands_alone": place.found.span is None,
+        }
+        held = {name: float(share) for name, share in features.items() if share}
+        return Candidate(value, held, (place, foreign), node)
+
+    def _number(self, wanted: WantedField, value: object) -> float | None:
+        """Return the value as a number if it is one. A price counts even in `price: str`."""
+        datatype = wanted.field.datatype
+        if datatype.is_text and is_named(spell_out(wanted.name), "price_markup"):
+            with suppress(InvalidValue):
+                return float(PRICE.parse(value, self._page.locale).value)
+        return float(str(value)) if datatype.is_numeric else None
+
+    def _may_stand_in(self, wanted: WantedField, region: Region) -> bool:
+        if region is Region.MAIN or is_named(spell_out(wanted.name), "about_other_items"):
+            return region in (Region.MAIN, Region.SHELF, Region.COMMENTS)
+        datatype = wanted.field.datatype
+        is_sum = datatype.is_money or is_named(spell_out(wanted.name), "price_markup")
+        is_rating = region is Region.COMMENTS and datatype.is_numeric and not is_sum
+        return is_rating or (wanted.is_listed and region in (Region.SHELF, Region.COMMENTS))
+
+    @cached_property
+    def _has_a_subject(self) -> bool:
+        """Return True if the page has a heading. Without one, its record may well be in a card."""
+        return self._page.heading is not None
+
+    def _roles(self, wanted: WantedField) -> set[PriceRole]:
+        """Return the price roles that a field's name and description (up to "but not") ask for."""
+        lexicon = self._page.lexicon
+        described = lexicon["exclusion"].split(wanted.field.description.lower())[0]
+        roles = {role_for_field(wanted.name)}
+        if cue := cue_before(described, lexicon):
+            roles.add(cue.role)
+        if lexicon["struck_through"].search(f"{spell_out(wanted.name)} {described}"):
+            roles.add(PriceRole.FORMER)
+        return roles
+
+    def _foreign_role(self, wanted: WantedField, amount: Amount) -> PriceRole | None:
+        """Return the amount's role, if the field is not for that."""
+        roles = self._roles(wanted)
+        if amount.role in roles:
+            return None
+        if amount.role in _BESIDE_A_PRICE:
+            return amount.role
+        others = [a for a in self._page.amounts.around(amount.element.node) if a is not amount]
+        if amount.role is PriceRole.CURRENT:
+            fits = any(self._could_be(role, amount, others) for role in roles)
+        elif spell_out(wanted.name) and not is_named(spell_out(wanted.name), "price_markup"):
+            fits = True  # a salary is paid per month, and has an upper end
+        elif amount.role is PriceRole.OTHER:
+            fits = bool(self._page.lexicon["upper_end"].search(spell_out(wanted.name)))
+        else:
+            has_price = any(each.role is PriceRole.CURRENT for each in others)
+            fits = PriceRole.CURRENT in roles and not (has_price or self._shows_a_price)
+        return None if fits else amount.role
+
+    def _could_be(self, role: PriceRole, amount: Amount, others: list[Amount]) -> bool:
+        """Return True if an unmarked amount may have a role through CSS or a column's heading."""
+        if amount.cue and amount.cue.role is PriceRole.CURRENT:
+            return False
+        if any(other.role is role for other in others):
+            return False
+        prices = [other.number for other in others if other.role is PriceRole.CURRENT]
+        if role is PriceRole.FORMER:
+            return any(price < amount.number for price in prices)
+        if role not in _BESIDE_A_PRICE or any(price > amount.number for price in prices):
+            return True
+        return bool(self._page.lexicon[role].search(self._column_heads))
+
+    @cached_property
+    def _column_heads(self) -> str:
+        return " ".join(head.text() for head in self._page.tree.css("thead th, th + th")).lower()
+
+    @cached_property
+    def _shows_a_price(self) -> bool:
+        """Return True if the page's one record has a plain price."""
+        regions = self._page.regions
+        return not self._is_listing and any(
+            amount.role is PriceRole.CURRENT
+            and not amount.is_in_sentence
+            and regions.of(amount.element.node) is Region.MAIN
+            and not regions.is_in_teaser(amount.element.node)
+            for amount in self._page.amounts
+        )
+
+    def _may_be_a_sum(self, place: Mention) -> bool:
+        """Return True if a number with no currency may be money, unlike the 12 of "12 reviews"."""
+        page, shown = self._page, place.found.shown
+        before, after = (without_marks(part).lower() for part in place.around)
+        if page.lexicon["price_label"].search(
+            f"{before} {page.labels.of(place.found.node).lower()}"
+        ):
+            return True
+        is_alone = not after[:1].isalpha() and not any(map(str.isalpha, shown))
+        has_cents = shown[-3:-2] in (".", ",") and shown[-2:].isdigit()
+        in_cell = any(up.tag == "td" for up in place.element.wrappers()) and not before
+        return has_cents or (is_alone and (in_cell or not page.amounts.all))
+
+
+# Ground the model's values: find each on the page, in its URL or in the source's context.
+# --------------------------------------------------------------------------------------------------
 
 WRITTEN = "; if the model is to write it, declare it `derived: true`, or `Derived[str]` in a class"
 
@@ -237,3 +408,38 @@ def values_by_column(name: str, field: Field, value: Any, currency: str | None) 
     if field.datatype.is_money:
         return {name: value, currency_column(name): currency}
     return {name: value}
+
+
+# Check the words that the model quotes for a value that it writes or decides.
+# --------------------------------------------------------------------------------------------------
+
+NOTE = "derived from the record's text"
+
+_ELLIPSIS = re.compile(r"\.{3}|…")
+
+
+def cite(
+    grounding: Grounding, name: str, field: Field, value: Any, quote: str, scope: Scope
+) -> GroundedValue | None:
+    """Return the value with its quotation as evidence, or None if the page speaks against it."""
+    cited = _cited(grounding, name, quote, scope)
+    if not cited and field.choices and not field.many:
+        cited = _cited(grounding, name, value, scope)
+    if quote and not cited and field.datatype.is_categorical:
+        grounding.reject(name, value, f"its evidence is not on the page: {quote[:100]!r}")
+        return None
+    if name == "in_stock" and read_stock(cited, grounding.page.locale) is (not value):
+        grounding.reject(name, value, f"its evidence says the opposite: {cited!r}")
+        return None
+    is_uncited_stock = name == "in_stock" and isinstance(value, bool) and not cited
+    if is_uncited_stock and (fault := grounding.locate(WantedField(name, field), value, scope)[1]):
+        grounding.reject(name, value, f"is on the page only {fault}")
+        return None
+    return GroundedValue(value, Evidence("model", cited, NOTE))
+
+
+def _cited(grounding: Grounding, name: str, quote: str, scope: Scope) -> str:
+    """Return a quotation as the page has it, or the longest part of one that leaves words out."""
+    longest = max(_ELLIPSIS.split(quote), key=len).strip(" .\"'“”")
+    place = grounding.locate(WantedField(name, TEXT), longest, scope)[0] if longest else None
+    return place.found.shown[:SNIPPET_CHARACTERS] if place else ""

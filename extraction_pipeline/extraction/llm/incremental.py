@@ -6,10 +6,10 @@ from copy import deepcopy
 from functools import reduce
 from typing import Any
 
-from extraction_pipeline.common.records_records import Reading, Record, Rejection, Values
+from extraction_pipeline.common.records import Reading, Record, Rejection, Values
 from extraction_pipeline.extraction.combining import columns_of
 from extraction_pipeline.extraction.llm.assembly import RecordBuilder
-from extraction_pipeline.extraction.llm.bounds_anchors import identity_field
+from extraction_pipeline.extraction.llm.bounds import identity_field
 from extraction_pipeline.extraction.llm.chunks import ChunkReply
 from extraction_pipeline.extraction.llm.client.replies import is_derived
 from extraction_pipeline.extraction.llm.mentions import Mention, Scope

@@ -24,8 +24,13 @@ from extraction_pipeline.page.dom.elements import (
     letters_and_digits,
     without_marks,
 )
-from extraction_pipeline.page.search import LONGEST_CONTEXT, Occurrence, ValueFinder, text_spans
-from extraction_pipeline.page.search_text_index import TextIndex
+from extraction_pipeline.page.search import (
+    LONGEST_CONTEXT,
+    Occurrence,
+    TextIndex,
+    ValueFinder,
+    text_spans,
+)
 from extraction_pipeline.sources import Field
 
 SNIPPET_CHARACTERS = 200

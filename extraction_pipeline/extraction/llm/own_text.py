@@ -12,16 +12,14 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import pairwise, takewhile
 
-from extraction_pipeline.common.records_records import Values
-from extraction_pipeline.extraction.llm.bounds import RecordBounds
-from extraction_pipeline.extraction.llm.bounds_anchors import Anchors, identity_field
+from extraction_pipeline.common.records import Values
+from extraction_pipeline.extraction.llm.bounds import Anchors, RecordBounds, identity_field
 from extraction_pipeline.extraction.llm.client.replies import is_derived
 from extraction_pipeline.extraction.llm.grounding import Grounding, leaves
 from extraction_pipeline.extraction.llm.mentions import Area, Mention, Scope
-from extraction_pipeline.extraction.llm.prompt_page import PromptLines
-from extraction_pipeline.extraction.llm.prompt_page_view import PromptPage
+from extraction_pipeline.extraction.llm.prompt_page import PromptLines, PromptPage
 from extraction_pipeline.page import Element, Page, Region
-from extraction_pipeline.page.dom.elements_markup import is_named, spell_out
+from extraction_pipeline.page.dom.elements import is_named, spell_out
 from extraction_pipeline.page.dom.outline import HEADINGS
 from extraction_pipeline.sources import Field, Schema
 

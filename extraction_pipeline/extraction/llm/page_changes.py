@@ -1,15 +1,17 @@
-"""Compare a page with the model's last answer for it, and choose the lines to send again.
+"""Keep the model's last answer for each page, and find the lines that have changed since."""
 
-One rule holds for records, and for the items of lists inside them: what the model said of an item
-is kept while the item's own text is unchanged, and is asked for again when that text changes.
-"""
-
-from collections.abc import Mapping, Sequence
+import hashlib
+from collections.abc import Mapping, MutableMapping, Sequence
+from contextlib import suppress
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import cached_property
 
-from extraction_pipeline.common.records_records import Reading, Record
+import msgspec
+from msgspec import Struct
+
+from extraction_pipeline.common.archive import Archive
+from extraction_pipeline.common.records import Reading, Record
 from extraction_pipeline.extraction.combining import columns_of
 from extraction_pipeline.extraction.llm.client.replies import is_derived
 from extraction_pipeline.extraction.llm.mentions import Mention
@@ -21,9 +23,62 @@ from extraction_pipeline.extraction.llm.own_text import (
     item_schema,
     walk_items,
 )
-from extraction_pipeline.extraction.llm.page_changes_answers import Answer, Question
 from extraction_pipeline.sanitizing import record_key
 from extraction_pipeline.sources import Field, Schema
+
+# Keep the model's last answer for each page, from one visit to the next.
+# --------------------------------------------------------------------------------------------------
+
+
+class Question(Struct, frozen=True):
+    """Hold digests of what the model was asked, apart from the page."""
+
+    whole: str
+    fields: dict[str, str]
+
+
+class Answer(Struct):
+    """Hold what the model last read on one page, with digests of the text that it read."""
+
+    question: Question
+    model: str
+    reading: Reading
+    digests: dict[str, str]  # of each item's own text, by its place among the records
+    outside: list[str]  # of each line that belongs to no item of a list
+    is_all_placed: bool = False  # every item of a list was found on the page
+
+
+class Answers:
+    """Store answers in the archive under their digests, which `index` lists by page.
+
+    The index is saved with each snapshot, so a replay or an `undo` finds the answers of its time.
+    """
+
+    def __init__(self, archive: Archive, index: MutableMapping[str, str]) -> None:
+        self._archive, self._index = archive, index
+
+    def get(self, url: str) -> Answer | None:
+        """Return the last answer for a page, or None if none is stored."""
+        with suppress(KeyError, FileNotFoundError):
+            return self._archive.load(_path(self._index[url]), Answer)
+        return None
+
+    def put(self, url: str, answer: Answer) -> None:
+        """Store an answer and make it the page's current one."""
+        name = hashlib.sha256(msgspec.json.encode(answer, order="sorted")).hexdigest()[:24]
+        if not self._archive.exists(_path(name)):
+            self._archive.save(_path(name), answer)
+        self._index[url] = name
+
+
+def _path(name: str) -> str:
+    return f"replies/pages/{name[:2]}/{name}.zst"
+
+
+# Compare a page with the model's last answer for it, and choose the lines to send again.
+# --------------------------------------------------------------------------------------------------
+# One rule holds for records, and for the items of lists inside them: what the model said of an item
+# is kept while the item's own text is unchanged, and is asked for again when that text changes.
 
 # When more than this share of a page's lines changed, the model reads all of it.
 LARGEST_EXCERPT = 0.7

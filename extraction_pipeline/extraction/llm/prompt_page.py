@@ -1,16 +1,129 @@
-"""Map the lines of Markdown that the model sees to their places among the page's letters."""
+"""Show a page as the model sees it, and map each line back to its place on the page."""
 
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from itertools import groupby, zip_longest
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from extraction_pipeline.extraction.llm.mentions import Mentions
-from extraction_pipeline.extraction.llm.prompt_page_view import PromptPage, without_targets
-from extraction_pipeline.markdown import FACTS_HEADING, Block
-from extraction_pipeline.page import Region
+from propcache import cached_property
+
+from extraction_pipeline.common.lexicon import LEXICON
+from extraction_pipeline.extraction.llm.mentions import Mentions, as_html
+from extraction_pipeline.markdown import FACTS_HEADING, Block, document_blocks
+from extraction_pipeline.page import Page, Region
 from extraction_pipeline.page.dom.elements import letters_and_digits
+from extraction_pipeline.sources import Field, Schema
+from extraction_pipeline.sources.options import MarkdownOptions
+
+# Show a page as the model sees it: Markdown in blocks, with short names for long URLs.
+# --------------------------------------------------------------------------------------------------
+
+LONGEST_URL = 60  # characters
+
+_TARGET = re.compile(
+    r"""\]\((?P<target>(?:\\.|[^\s()\\]|\([^\s()]*+\))*+)(?: "[^"\n]{0,300}")?\)"""
+)
+_SHORT_NAME = re.compile(r"link:\d+")
+
+
+class PromptPage:
+    """Convert a page for a prompt, and restore the URLs in the reply."""
+
+    def __init__(
+        self,
+        page: Page,
+        schema: Schema,
+        options: MarkdownOptions,
+        blocks: list[Block] | None = None,
+    ) -> None:
+        """Wrap a page. Pass `blocks` if an earlier step has converted it."""
+        self.options, self._page, self._schema, self._given = options, page, schema, blocks
+        self._names: dict[str, str] = {}
+
+    @cached_property
+    def blocks(self) -> list[Block]:
+        """Return the page's Markdown.
+
+        By default it has links or images only if a field needs them.
+        """
+        options = self.options
+        wanted = list(map(_is_picture, _url_fields(self._schema.fields)))
+        return self._given or document_blocks(
+            self._page,
+            links=not all(wanted) if options.links is None else options.links,
+            images=any(wanted) if options.images is None else options.images,
+            main_content=options.main_content,
+            clean_urls=options.clean_urls,
+            header_footer=options.header_footer,
+        )
+
+    @cached_property
+    def shown(self) -> list[Block]:
+        """Return the blocks with short names in place of long URLs."""
+        return [Block(self._shorten(each.text), self._shorten(each.header)) for each in self.blocks]
+
+    @cached_property
+    def title_block(self) -> int:
+        """Return the number of the block that names the page's subject, or 0 if none does."""
+        heading = as_html(self._page).heading
+        if not (title := letters_and_digits(heading.text()) if heading else ""):
+            return 0
+        texts = [without_targets(block.text).lstrip() for block in self.blocks]
+        holding = [number for number, text in enumerate(texts) if title in letters_and_digits(text)]
+        # A breadcrumb may say it first.
+        return min(holding, key=lambda number: not texts[number].startswith("#"), default=0)
+
+    @cached_property
+    def _urls(self) -> dict[str, str]:
+        return {name: url for url, name in self._names.items()}
+
+    @property
+    def text(self) -> str:
+        """Return the whole Markdown that the model is shown."""
+        return "\n".join(block.text for block in self.shown)
+
+    def restore(self, raw: Any) -> Any:
+        """Return part of a reply, with the real URLs in place of their short names."""
+        if isinstance(raw, dict):
+            return {name: self.restore(value) for name, value in raw.items()}
+        if isinstance(raw, list):
+            return [self.restore(item) for item in raw]
+        if isinstance(raw, str):
+            return _SHORT_NAME.sub(lambda name: self._urls.get(name[0], name[0]), raw)
+        return raw
+
+    def _shorten(self, text: str) -> str:
+        return _TARGET.sub(self._short_target, text)
+
+    def _short_target(self, link: re.Match[str]) -> str:
+        url = link["target"]
+        if url.startswith("data:"):  # as a saved Markdown file may have
+            return "]()"
+        if len(url) <= LONGEST_URL:
+            return link[0]
+        return f"]({self._names.setdefault(url, f'link:{len(self._names) + 1}')})"
+
+
+def without_targets(markdown: str) -> str:
+    """Leave out where the links and images point."""
+    return _TARGET.sub("", markdown)
+
+
+def _is_picture(about: str) -> bool:
+    words = about.lower().replace("_", " ")
+    return any(LEXICON[concept].search(words) for concept in ("image_field", "kind_of_picture"))
+
+
+def _url_fields(fields: Mapping[str, Field]) -> Iterator[str]:
+    for name, field in fields.items():
+        if field.datatype.is_address:
+            yield f"{name} {field.description}"
+        yield from _url_fields(field.fields or {})
+
+
+# Map the lines of Markdown that the model sees to their places among the page's letters.
+# --------------------------------------------------------------------------------------------------
 
 _HEADING = re.compile(r"(#{1,6}) ")
 _ITEM_NUMBER = re.compile(r"^\s*\d+\. ")

@@ -2,12 +2,10 @@
 
 from extraction_pipeline.extraction.paths.inference import (
     InferredTable,
-    has_field_called,
-    infer_table,
-)
-from extraction_pipeline.extraction.paths.inference_keys import (
     choose_key,
     fallback_key,
+    has_field_called,
+    infer_table,
     more_stable_key,
 )
 from extraction_pipeline.extraction.paths.reader import PathReader

@@ -4,21 +4,26 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from typing import Any
 
-from extraction_pipeline.common.records_records import Reading, Record, Repair, Values
+from extraction_pipeline.common.records import Reading, Record, Repair, Values
 from extraction_pipeline.common.values import InvalidValue
 from extraction_pipeline.errors import PipelineError
-from extraction_pipeline.extraction.pages_pages import PageSet
+from extraction_pipeline.extraction.pages import PageSet
 from extraction_pipeline.extraction.paths import matching
 from extraction_pipeline.extraction.paths.cells import UNREAD, is_filled
-from extraction_pipeline.extraction.paths.rows import PageRows, ValueColumn, records_at
-from extraction_pipeline.extraction.paths.rows_records import KnownValues, records_of
+from extraction_pipeline.extraction.paths.rows import (
+    KnownValues,
+    PageRows,
+    ValueColumn,
+    records_at,
+    records_of,
+)
 from extraction_pipeline.extraction.paths.store import PathStore
 from extraction_pipeline.page import Page
 from extraction_pipeline.page.formats import WHOLE, list_paths, main_list, stated_error
-from extraction_pipeline.page.formats.feeds_merchant import next_price_change
-from extraction_pipeline.sanitizing.cleaning_drops import shown
+from extraction_pipeline.page.formats.feeds import next_price_change
+from extraction_pipeline.sanitizing.cleaning import shown
 from extraction_pipeline.sources import Schema
-from extraction_pipeline.sources.schema_preset_fields import PRESET_FIELDS
+from extraction_pipeline.sources.schema import PRESET_FIELDS
 
 KEYS_SHOWN = 12
 VANISHED = "no record has `{}` any more; it becomes null if the next visit agrees"

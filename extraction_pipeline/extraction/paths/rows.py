@@ -1,26 +1,33 @@
-"""Read the typed values that a path gives in one page's rows."""
+"""Read the typed values that paths give in one page's rows, and make records of them."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Collection, Iterator, Mapping
 from decimal import Decimal
+from itertools import chain, repeat
 from operator import itemgetter
 from typing import Any, NamedTuple
 
 from propcache import cached_property
 
-from extraction_pipeline.common.records_records import Rejection
-from extraction_pipeline.common.values.columns_columns import ColumnParser, Notation
+from extraction_pipeline.common.records import (
+    Evidence,
+    Method,
+    Record,
+    Rejection,
+    Values,
+    batch_size,
+)
+from extraction_pipeline.common.values.columns import ColumnParser, Notation
 from extraction_pipeline.extraction.paths.cells import (
+    UNREAD,
     CellReader,
     are_clean,
+    column_parser,
     common_value,
     is_filled,
-    with_nulls,
-)
-from extraction_pipeline.extraction.paths.cells_notations import (
-    column_parser,
     proven_notation,
     table_notation,
+    with_nulls,
 )
 from extraction_pipeline.extraction.paths.names import (
     currency_of,
@@ -40,8 +47,13 @@ from extraction_pipeline.page.formats import (
     rows_at_path,
     search,
 )
-from extraction_pipeline.page.formats.grids_grids import check_size
-from extraction_pipeline.sources import Field, has_constraints
+from extraction_pipeline.page.formats.grids import check_size
+from extraction_pipeline.sanitizing.cleaning import MAX_SHOWN, shown
+from extraction_pipeline.sanitizing.finishing import pack_finished
+from extraction_pipeline.sources import Field, Schema, currency_column, has_constraints
+
+# Read the typed values that a path gives in one page's rows.
+# --------------------------------------------------------------------------------------------------
 
 SAMPLE_ROWS = 200
 
@@ -278,3 +290,59 @@ def _nearness(path: str, other: str) -> tuple[int, int]:
     """Rank by shared words, then fewest others: `price_currency` before `shipping.currency`."""
     ours, theirs = (set(name_of(each).split()) for each in (path, other))
     return len(ours & theirs), -len(ours - theirs)
+
+
+# Turn a page's columns into its records.
+# --------------------------------------------------------------------------------------------------
+
+# In a larger table, each cell's evidence would take longer to store than the values do.
+MAX_CELLS_WITH_EVIDENCE = 750_000
+
+
+class KnownValues:
+    """Iterate lazily over the last visit's values, which only a repair needs to unpack."""
+
+    def __init__(self, pages: Collection[list[Record]]) -> None:
+        self._pages = pages
+
+    def __iter__(self) -> Iterator[Values]:
+        return (record.values for records in self._pages for record in records)
+
+
+def records_of(rows: PageRows, columns: Mapping[str, ValueColumn], schema: Schema) -> list[Record]:
+    """Make a record of each row. Those of a long table are packed."""
+    size = batch_size(len(columns))
+    if len(rows) <= size:
+        return records_in(rows, columns)
+    parts = (slice(start, start + size) for start in range(0, len(rows), size))
+    records = chain.from_iterable(records_in(rows, columns, part) for part in parts)
+    return pack_finished(schema, records).as_list()
+
+
+def records_in(
+    rows: PageRows,
+    columns: Mapping[str, ValueColumn],
+    part: slice = slice(None),
+    method: Method = "selectors",
+) -> list[Record]:
+    """Make the records of some rows. Each lacks the fields whose values could not be read."""
+    cells = {}
+    for name, column in columns.items():
+        cells[name] = column.values[part]
+        if column.currencies is not None:
+            cells[currency_column(name)] = column.currencies[part]
+    named = map(zip, repeat(list(cells)), zip(*cells.values(), strict=True))
+    records = list(map(Record, repeat(rows.page.url), map(dict, named)))
+    for name in (name for name, values in cells.items() if UNREAD in values):
+        for record in records:
+            if record.values[name] is UNREAD:
+                del record.values[name]
+    for name, column in columns.items():
+        if column.path and len(rows) * len(columns) <= MAX_CELLS_WITH_EVIDENCE:
+            note = f"data: {column.path}"
+            texts = rows.raw(column.path)[part]
+            for record, value, raw in zip(records, cells[name], texts, strict=True):
+                if is_filled(value):
+                    snippet = raw[:MAX_SHOWN] if raw == value and type(raw) is str else shown(raw)
+                    record.evidence[name] = Evidence(method, snippet, note)
+    return records

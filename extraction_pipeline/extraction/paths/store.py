@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from extraction_pipeline.common.records_records import Repair
-from extraction_pipeline.common.values.columns_columns import Notation
+from extraction_pipeline.common.records import Repair
+from extraction_pipeline.common.values.columns import Notation
 from extraction_pipeline.extraction.paths.cells import is_filled
 from extraction_pipeline.extraction.paths.rows import PageRows
 from extraction_pipeline.extraction.selectors.stored import (
@@ -14,7 +14,7 @@ from extraction_pipeline.extraction.selectors.stored import (
     dump_selector_set,
     load_selector_set,
 )
-from extraction_pipeline.sanitizing.cleaning_drops import MAX_SHOWN
+from extraction_pipeline.sanitizing.cleaning import MAX_SHOWN
 from extraction_pipeline.sources import Field, Schema
 
 MAX_SAMPLES = 20

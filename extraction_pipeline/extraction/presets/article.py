@@ -1,37 +1,252 @@
 """Read an article's fields from schema.org data, meta tags and the visible page."""
 
+import re
+from collections.abc import Iterator
+from dataclasses import replace
+from datetime import date
+from typing import NamedTuple
+
 from propcache import cached_property
 
-from extraction_pipeline.common.values import clean_text
+from extraction_pipeline.common.values import clean_text, fold
 from extraction_pipeline.extraction.presets.article_authors import (
     is_credited,
     is_thread,
     rank_authors,
 )
-from extraction_pipeline.extraction.presets.article_dates import Dates, read_dates
-from extraction_pipeline.extraction.presets.article_headline import rank_headlines
 from extraction_pipeline.extraction.presets.findings import (
+    Abstention,
     Answer,
     Finding,
     Findings,
     Unrecognized,
-    page_address,
-    parse_finding,
-)
-from extraction_pipeline.extraction.presets.findings_subjects import (
     finding_from_ranking,
     main_item,
+    page_address,
+    parse_finding,
     records_of_items,
 )
-from extraction_pipeline.extraction.presets.job_reading import is_job
-from extraction_pipeline.extraction.presets.text import TextBody
-from extraction_pipeline.extraction.presets.text_lines import own_paths, text_in
-from extraction_pipeline.extraction.ranking import Candidate, Decision, rank
-from extraction_pipeline.page import Item, Page, Region
-from extraction_pipeline.page.content.titles import SAME_NAME, title_similarity
+from extraction_pipeline.extraction.presets.job import is_job
+from extraction_pipeline.extraction.presets.text import (
+    TextBody,
+    VisibleLine,
+    is_body_line,
+    is_site_name,
+    link_around,
+    linked_path,
+    own_paths,
+    text_in,
+    without_site_name,
+)
+from extraction_pipeline.extraction.ranking import Candidate, Decision, page_features, rank, weights
+from extraction_pipeline.page import Element, Item, Page, Region
+from extraction_pipeline.page.content.labels import MAX_LABEL_LENGTH
+from extraction_pipeline.page.content.titles import MAX_TITLE_LENGTH, SAME_NAME, title_similarity
 from extraction_pipeline.page.structured_data import is_product, types_of
-from extraction_pipeline.sources import Schema
-from extraction_pipeline.sources.schema_preset_fields import PRESET_FIELDS
+from extraction_pipeline.sources import Field, Schema
+from extraction_pipeline.sources.schema import PRESET_FIELDS
+
+# Find an article's headline among its headings, its schema.org data and the page's titles.
+# --------------------------------------------------------------------------------------------------
+
+_ANCHOR_SIGN = re.compile(r" ?[¶#§🔗]$")
+
+
+def rank_headlines(page: Page, declared: Finding | None) -> Decision[Finding]:
+    """Rank the declared headline, the page's headings and its title."""
+    titles = [without_site_name(page, title) for title in page.titles]
+    candidates = []
+    if declared:
+        title = without_site_name(page, declared.value)
+        titles.append(title)
+        origin = Finding(title, declared.snippet, declared.note)
+        candidates.append(Candidate(title, {"declared": True}, origin))
+    candidates += _headings(page, titles)
+    if titles:
+        # What stands beside a bar is the site's or a section's name.
+        title = max(titles[0].split(" | "), key=len)
+        features = {"page_title": True, "site_name": is_site_name(page, title)}
+        candidates.append(Candidate(title, features, Finding(title, titles[0], "the page's title")))
+    return rank(candidates, "headline")
+
+
+def _headings(page: Page, titles: list[str]) -> Iterator[Candidate[Finding]]:
+    outline, own = page.outline, own_paths(page)
+    # Without a heading's tag, a text is one only by being the page's title.
+    others = [outline.element_of(page.heading)]
+    others += [text.element for text in outline.texts if text.text in titles]
+    plain = (each for each in others if each and not link_around(each))
+    for element in dict.fromkeys([*outline.by_kind["heading"], *plain]):
+        text = _headline_in(page, element, titles)
+        if not 0 < len(text) <= MAX_TITLE_LENGTH:
+            continue
+        path = linked_path(page, element)
+        around = list(element.upwards(3, element.size + 3))
+        features = {
+            "h1": element.tag == "h1",
+            "h2": element.tag == "h2",
+            "like_title": title_similarity(text, titles),
+            "named_headline": any(each.is_named("headline_markup") for each in around),
+            "links_here": bool(path) and path in own,
+            "links_elsewhere": path is not None and path not in own and bool(own),
+            "site_name": path == ""
+            or is_site_name(page, text)
+            or any(each.is_named("site_name_markup") for each in around),
+            **page_features(page, element.node),
+        }
+        yield Candidate(text, features, Finding(text, text, "the headline"), element.node)
+
+
+def _headline_in(page: Page, heading: Element, titles: list[str]) -> str:
+    """Return a heading's text, less a kicker or date that markup or the title sets apart."""
+    if not 0 < heading.size <= 20:
+        return ""
+    whole = _ANCHOR_SIGN.sub("", text_in(page, heading))
+    known = {fold(title) for title in titles}
+    parts = page.outline.texts[heading.start : heading.end]
+    part = max(parts, key=lambda text: (fold(text.text) in known, len(text.text)))
+    is_named = part.element is not heading and part.element.is_named("heading_markup")
+    is_apart = (is_named and part.element.size == 1) or fold(part.text) in known
+    return part.text if is_apart and fold(whole) not in known else whole
+
+
+# Find when an article was published and last changed.
+# --------------------------------------------------------------------------------------------------
+
+_TIME, _DAY = Field(type="datetime"), Field(type="date")
+_MAY_HOLD_A_DATE = re.compile(r"\d{4}|\d[./-]\d\d?[./-]\d|\d ?年")
+_DAY_IN_ADDRESS = re.compile(r"(?<!\d)((?:19|20)\d\d)([/-])(\d\d?)\2(\d\d?)(?!\d)")
+# Dublin Core, Highwire, Parse.ly, Sailthru and others each have their own.
+_META_NAME = re.compile(
+    r"(?:.+[.:_-])?(?:date|pub(?:lish(?:ed)?|lication)?[_-]?(?:date|time|at)|date[_-]?published"
+    r"|issued|created)"
+)
+
+
+class Dates(NamedTuple):
+    """Hold an article's dates of publication and of its last change."""
+
+    published: Answer
+    modified: Answer
+
+
+def read_dates(body: TextBody, stated: Dates) -> Dates:
+    """Return the article's dates. `stated` has those from schema.org data or Open Graph tags."""
+    shown = [*_in_attributes(body), *_in_text(body)]
+    hints = [*_in_meta_tags(body.page), *_in_address(body.page)]
+    modified = stated.modified or finding_from_ranking(
+        rank([each for each in shown if each.features["updated"]], "modified")
+    )
+    if isinstance(stated.published, Finding):
+        return Dates(
+            _checked(stated.published, stated.modified, rank(shown, "published")), modified
+        )
+    for candidate in shown:
+        confirmed = any(other.value == candidate.value for other in hints)
+        candidate.features = {**candidate.features, "confirmed": confirmed}
+    return Dates(_most_exact(rank([*shown, *hints], "published")), modified)
+
+
+def _checked(published: Finding, modified: Answer, shown: Decision[Finding]) -> Answer:
+    """Accept the declared date, unless the byline has another day that is not the last change."""
+    byline = shown.best
+    if not byline or byline.score < weights("published")["contradicts"]:
+        return published
+    if any(_is_on(published, each.value) for each in shown.ranked if each.score > 0):
+        return published
+    if isinstance(modified, Finding) and _is_on(modified, byline.value):
+        return published
+    return Abstention(f"The page shows {byline.value}, and its markup says {published.value[:10]}")
+
+
+def _is_on(moment: Finding, day: str) -> bool:
+    """Return True if a time is within one day of a date, which a time zone may explain."""
+    return abs((date.fromisoformat(moment.value[:10]) - date.fromisoformat(day)).days) <= 1
+
+
+def _most_exact(decision: Decision[Finding]) -> Answer:
+    """Return the winning day, with its time if some attribute or tag gives that too."""
+    if best := decision.best:
+        same = [each for each in decision.ranked if each.value == best.value and each.score > 0]
+        timed = (each for each in same if "T00:00:00" not in each.origin.value)
+        best = min(timed, key=lambda each: not each.features.get("exact"), default=best)
+    return finding_from_ranking(replace(decision, best=best))
+
+
+def _in_attributes(body: TextBody) -> Iterator[Candidate[Finding]]:
+    page = body.page
+    for node in page.tree.css("time[datetime], abbr[title], [itemprop^=date][content]"):
+        element = page.outline.element_of(node)
+        raw = node.attrs.get("datetime") or node.attrs.get("content") or node.attrs.get("title")
+        if not element or not raw or not _MAY_HOLD_A_DATE.search(raw):
+            continue
+        day, found = (parse_finding(kind, raw, page.locale, "the byline") for kind in (_DAY, _TIME))
+        if day and found:
+            line = body.lines.of(element)
+            parts = zip(line.parts, line.offsets, strict=True)
+            offset = next((at for part, at in parts if element.holds(part.element)), 0)
+            own = re.split(r"\d", line.text[offset:], maxsplit=1)[0]
+            features = _features(body, line, element, line.text[:offset] + own) | {"exact": True}
+            yield Candidate(day.value, features, found, node, raw)
+
+
+def _in_text(body: TextBody) -> Iterator[Candidate[Finding]]:
+    locale = body.page.locale
+    for line in body.lines.all:
+        # A paragraph's own date stands at its start, as in a press release.
+        text = line.text[: 2 * MAX_LABEL_LENGTH] if is_body_line(line) else line.text
+        if not _MAY_HOLD_A_DATE.search(text):
+            continue
+        times = list(_TIME.datatype.find(text, locale))
+        for day in _DAY.datatype.find(text, locale):
+            time = next((t.value for t in times if t.start <= day.start < t.end), None)
+            element = line.element_at(day.start)
+            before = text[: day.start]
+            features = _features(body, line, element, before)
+            found = Finding(time or f"{day.value}T00:00:00+00:00", text, "the byline")
+            yield Candidate(day.value, features, found, element.node, text)
+
+
+def _features(body: TextBody, line: VisibleLine, element: Element, before: str) -> dict[str, float]:
+    lexicon = body.page.lexicon
+    around = list(element.upwards(3, element.size + 2))
+    label = (before or body.lines.caption_of(line))[-MAX_LABEL_LENGTH:].lower()
+    label = re.split(r"\d{4}", label)[-1]  # an earlier date has its own label
+    says_updated = bool(lexicon["updated"].search(label))
+    says_published = bool(lexicon["published"].search(label)) and not says_updated
+    named_updated = element.is_named("updated_markup") and not element.is_named("published_markup")
+    words = sum(word.islower() for word in line.text.split())
+    return {
+        "labelled": says_published,
+        "other_label": label.rstrip().endswith(":") and not (says_published or says_updated),
+        "updated": says_updated or (named_updated and not says_published),
+        "named_date": any(each.tag == "time" or each.is_named("date_markup") for each in around),
+        "named_published": any(each.is_named("published_markup") for each in around),
+        "in_sentence": is_body_line(line) or (words > 5 and len(line.parts) < 3),
+        "in_headline": bool(body.headline and body.headline.holds(element)),
+        **body.placement(element),
+    }
+
+
+def _in_meta_tags(page: Page) -> Iterator[Candidate[Finding]]:
+    for name, raw in page.data.meta.items():
+        if _META_NAME.fullmatch(name) and not page.lexicon["updated_markup"].search(name):
+            day, found = (
+                parse_finding(kind, raw, page.locale, "meta tags") for kind in (_DAY, _TIME)
+            )
+            if day and found:
+                yield Candidate(day.value, {"meta_tag": True, "exact": True}, found, snippet=raw)
+
+
+def _in_address(page: Page) -> Iterator[Candidate[Finding]]:
+    if match := _DAY_IN_ADDRESS.search(page.final_url or page.url):
+        raw = f"{match[1]}-{match[3]:0>2}-{match[4]:0>2}"
+        if found := parse_finding(_TIME, raw, page.locale, "the page's address"):
+            yield Candidate(raw, {"in_address": True}, found, snippet=match[0])
+
+
+# Read an article's fields from schema.org data, meta tags and the visible page.
+# --------------------------------------------------------------------------------------------------
 
 _FIELDS = PRESET_FIELDS["article"]
 _PROPERTIES = {

@@ -6,15 +6,94 @@ from collections.abc import Iterator
 from dataclasses import replace
 from itertools import pairwise
 
-from extraction_pipeline.common.values import FIELD_TYPES, clean_text, fold
-from extraction_pipeline.extraction.presets.article_authors_names import person_names_in
+from extraction_pipeline.common.values import FIELD_TYPES, Locale, clean_text, fold
 from extraction_pipeline.extraction.presets.findings import Finding
-from extraction_pipeline.extraction.presets.text import TextBody, is_body_line, markup_path
-from extraction_pipeline.extraction.presets.text_lines import VisibleLine, link_around
-from extraction_pipeline.extraction.presets.text_site_names import is_site_name
+from extraction_pipeline.extraction.presets.text import (
+    TextBody,
+    VisibleLine,
+    is_body_line,
+    is_site_name,
+    link_around,
+    markup_path,
+)
 from extraction_pipeline.extraction.ranking import Candidate, Decision, rank, weights
 from extraction_pipeline.page import Element, Page
 from extraction_pipeline.page.dom.outline import HEADINGS
+
+# Read people's names from a byline.
+# --------------------------------------------------------------------------------------------------
+
+MAX_NAME_WORDS = 5
+
+# A sign, a number, or the label of something else.
+_END = re.compile(r"[|·•/\\–—»›()\[\]@;©\"“”„、。，]| - |(?<!\S)(?:\d|[^\s:：]*[:：])")
+_WORD = re.compile(r"[^\s,]+|,|\n")
+_ABBREVIATION = re.compile(r"(?:[^\W\d]{1,4}\.-?)+")
+
+
+def person_names_in(text: str, locale: Locale, *, any_case: bool = False) -> list[str]:
+    """Return the names that a text starts with. A newline marks where markup splits the text.
+
+    Pass `any_case` if markup says that a name starts here, so that a handle such as "admin" counts.
+    """
+    text = text.lstrip(" \n:：/／=＝@-–—")
+    if date := next(FIELD_TYPES["date"].find(text.replace("\n", " "), locale), None):
+        text = text[: date.start]
+    tokens = [*_WORD.findall(_END.split(text, maxsplit=1)[0]), "\n"]
+    second = tokens[min(1, len(tokens) - 1)]
+    is_handle = any_case and (
+        second in ",\n" or bool(locale.lexicon["not_a_name"].fullmatch(second))
+    )
+    names: list[str] = []
+    words: list[str] = []
+    joiner = ""
+    for word in tokens:
+        is_joiner = word == "," or bool(locale.lexicon["and"].fullmatch(word))
+        is_start = not names and not words
+        if word != "\n" and not is_joiner and _is_name_word(word, locale, is_handle and is_start):
+            if names and not joiner:
+                break
+            words.append(word)
+            continue
+        if words:
+            name = _name(words, locale)
+            # After a comma, one word or a role is a remark: "Ann Lee, CNN", "Ann Lee, Editor".
+            is_remark = bool(names) and joiner == "," and " " not in name
+            if not name or is_remark or (names and _is_role(f"{name} {word}", locale)):
+                break
+            names.append(name)
+            words, joiner = [], ""
+        if is_joiner:
+            joiner = word
+        elif word != "\n":
+            break
+    return names
+
+
+def _is_name_word(word: str, locale: Locale, any_case: bool) -> bool:
+    if locale.lexicon["name_particle"].fullmatch(word):
+        return True
+    if not word[0].isalpha() or locale.lexicon["not_a_name"].fullmatch(word.lower().rstrip(".")):
+        return False
+    return any_case or not word.islower()
+
+
+def _name(words: list[str], locale: Locale) -> str:
+    for number, word in enumerate(words, 1):
+        if word.endswith(".") and not (_ABBREVIATION.fullmatch(word) and words[number:]):
+            words = [*words[: number - 1], word if len(word) == 2 else word[:-1]]
+            break
+    while words and locale.lexicon["name_particle"].fullmatch(words[-1]):
+        words = words[:-1]
+    return " ".join(words) if len(words) <= MAX_NAME_WORDS else ""
+
+
+def _is_role(text: str, locale: Locale) -> bool:
+    return bool(locale.lexicon["occupation"].search(text.lower()))
+
+
+# Find an article's authors, by weighing its byline against what its markup declares.
+# --------------------------------------------------------------------------------------------------
 
 _META_TAGS = (
     *("author", "article:author", "dc.creator", "dcterms.creator", "citation_author"),

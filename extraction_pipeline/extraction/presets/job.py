@@ -1,27 +1,199 @@
-"""Read a job's location, type, pay and dates from the visible posting."""
+"""Read a job's fields from schema.org data and the visible posting."""
 
+import re
+from collections import Counter
 from collections.abc import Iterator
+from decimal import Decimal
+from typing import NamedTuple
 
-from extraction_pipeline.common.values import FIELD_TYPES
+from extraction_pipeline.common.values import FIELD_TYPES, PRICE, FoundValue, Locale
+from extraction_pipeline.common.values.text import to_ascii_forms
 from extraction_pipeline.extraction.presets.findings import (
     Abstention,
     Answer,
+    Described,
     Finding,
     Findings,
+    Unrecognized,
+    finding_from_ranking,
+    main_item,
+    page_address,
+    parse_finding,
     parse_money,
+    records_of_items,
 )
-from extraction_pipeline.extraction.presets.findings_subjects import finding_from_ranking
-from extraction_pipeline.extraction.presets.job_pay import read_pay
 from extraction_pipeline.extraction.presets.job_posting import (
     EMPLOYMENT_TYPES,
     MAX_FACT_LENGTH,
     Fact,
     Posting,
+    facts_in,
+    is_place,
+    read_employer,
 )
-from extraction_pipeline.extraction.presets.job_posting_places import is_place
 from extraction_pipeline.extraction.presets.text import is_body_line
 from extraction_pipeline.extraction.ranking import Candidate, rank
+from extraction_pipeline.page import Item, Page, Region
 from extraction_pipeline.page.content.labels import MAX_LABEL_LENGTH
+from extraction_pipeline.page.content.titles import SAME_NAME, title_similarity
+from extraction_pipeline.page.structured_data import SchemaOrg, is_product, types_of
+from extraction_pipeline.sources import Schema
+from extraction_pipeline.sources.schema import PRESET_FIELDS
+
+# Read pay as postings write it: "$60k – $70k a year", "ab 4.200 € brutto", "$95,000+".
+# --------------------------------------------------------------------------------------------------
+
+_PERIODS = ("hour", "day", "week", "month", "year")
+_REACH = 30  # characters on each side of the figures that may qualify them
+_SCALES = {"k": 1000, "万": 10000}
+
+
+class Pay(NamedTuple):
+    """Hold a range of pay. An open end is None, and a single sum is both ends."""
+
+    low: str | None
+    high: str | None
+    currency: str | None
+    period: str | None
+
+
+def read_pay(text: str, locale: Locale) -> Pay | None:
+    """Return the first sum or range of sums in a text, preferring one with a currency."""
+    text = to_ascii_forms(text)
+    sums = list(PRICE.find(text, locale))
+    lexicon = locale.lexicon
+    lower = text.lower()
+    sums = [each for each in sums if Decimal(each.value) != 0]
+    if not sums:
+        return None
+    number = next((number for number, each in enumerate(sums) if each.currency), 0)
+    first = last = sums[number]
+    if number and _are_joined(lower, sums[number - 1], first, locale):
+        first = sums[number - 1]
+    elif sums[number + 1 :] and _are_joined(lower, last, sums[number + 1], locale):
+        last = sums[number + 1]
+    before, after = lower[: first.start][-_REACH:].strip(), lower[last.end :][:_REACH].strip()
+    low, high = abs(Decimal(first.value)), abs(Decimal(last.value))
+    # In "60-70k", the scale is that of both.
+    scale = next((n for sign, n in _SCALES.items() if sign in lower[last.start : last.end]), 1)
+    low = low * scale if low * scale <= high else low
+    if low > high:
+        return None
+    ends: list[str | None] = [f"{low:f}", f"{high:f}"]
+    if first is last:
+        # In "$90,000 + bonus", the sign adds something else.
+        is_open = text[last.end :].startswith(("+", "~", "〜")) or after == "+"
+        if (is_open and not lexicon["not_pay"].match(after.lstrip("+ "))) or _qualifies(
+            "at_least", before, after, locale
+        ):
+            ends[1] = None
+        elif _qualifies("at_most", before, after, locale):
+            ends[0] = None
+    periods = (
+        (match.start(), period)
+        for period in _PERIODS
+        if (match := lexicon[f"per_{period}"].search(f"{after} {before}"))
+    )
+    period = min(periods, default=(0, None))[1]
+    return Pay(ends[0], ends[1], first.currency or last.currency, period)
+
+
+def _are_joined(text: str, first: FoundValue, second: FoundValue, locale: Locale) -> bool:
+    between = text[first.end : second.start]
+    for period in _PERIODS:  # "$20/hr - $25/hr"
+        between = locale.lexicon[f"per_{period}"].sub("", between)
+    between = re.sub(r"^[,.]-+ ", "", between).strip()
+    joiners = (locale.lexicon["range"], locale.lexicon["and"])
+    return not between or any(joiner.fullmatch(between) for joiner in joiners)
+
+
+def _qualifies(concept: str, before: str, after: str, locale: Locale) -> bool:
+    words = locale.lexicon[concept]
+    ends = (match.end() for match in words.finditer(before))
+    return len(before.rstrip(" .:")) in ends or bool(words.match(after))
+
+
+# Read the jobs that a page declares in schema.org data.
+# --------------------------------------------------------------------------------------------------
+
+_ADDRESS_PARTS = ("addressLocality", "addressRegion", "addressCountry")
+_NUMBER = re.compile(r"[\d.,]+")
+_UNIT_PERIODS = {
+    **{period: period for period in ("hour", "day", "week", "month", "year")},
+    "hourly": "hour",
+    "daily": "day",
+    "weekly": "week",
+    "monthly": "month",
+    **dict.fromkeys(("yearly", "annual", "annually"), "year"),
+}
+
+
+def described_jobs(page: Page) -> list[Described]:
+    """Return the fields of each JobPosting item, and whether it is an entry of a list."""
+    markup = page.schema_org
+    return [
+        (_job(item, markup, page.locale, syntax), in_list)
+        for syntax, item, in_list in markup.items
+        if "jobposting" in types_of(item)
+    ]
+
+
+def _job(item: Item, markup: SchemaOrg, locale: Locale, syntax: str) -> Findings:
+    # Lists are sorted, so that a site that shuffles them changes nothing.
+    kinds = {re.sub(r"[_-]", " ", kind).lower() for kind in markup.texts(item, "employmentType")}
+    texts = {
+        "title": markup.text(item, "title", "name"),
+        "company": markup.text(item, "hiringOrganization"),
+        "location": "; ".join(sorted(_places(item, markup))),
+        "employment_type": ", ".join(sorted(kinds)),
+        "posted": markup.text(item, "datePosted"),
+        "closes": markup.text(item, "validThrough"),
+        "url": markup.text(item, "url"),
+    }
+    fields = PRESET_FIELDS["job"]
+    remote = markup.text(item, "jobLocationType")
+    return {
+        **{name: parse_finding(fields[name], text, locale, syntax) for name, text in texts.items()},
+        # The vocabulary has a word for remote work, and none for work on site.
+        "remote": Finding(True, remote, syntax) if "telecommute" in remote.lower() else None,
+        **_declared_salary(item, markup, locale, syntax),
+    }
+
+
+def _places(item: Item, markup: SchemaOrg) -> set[str]:
+    places = set(markup.texts(item, "jobLocation"))
+    addresses = set()
+    for place in markup.children(item, "jobLocation"):
+        address = next(iter(markup.children(place, "address")), place)
+        parts = dict.fromkeys(markup.text(address, part) for part in _ADDRESS_PARTS)
+        addresses.add(", ".join(filter(None, parts)) or markup.text(place, "address", "name"))
+    return addresses - {""} or places
+
+
+def _declared_salary(item: Item, markup: SchemaOrg, locale: Locale, syntax: str) -> Findings:
+    salary = next(iter(markup.children(item, "baseSalary")), {"value": item.get("baseSalary")})
+    amount = {**salary, **next(iter(markup.children(salary, "value")), {})}
+    currency = markup.text(amount, "currency") or markup.text(item, "salaryCurrency")
+    low, high, only = (
+        parse_money(amount.get(name), currency, locale, syntax)
+        for name in ("minValue", "maxValue", "value")
+    )
+    unit = markup.text(amount, "unitText")
+    period = _UNIT_PERIODS.get(unit.lower())
+    # Sites put whole phrases where one number belongs.
+    text = markup.text(amount, "value")
+    if not (low or high or _NUMBER.fullmatch(text)) and (pay := read_pay(text, locale)):
+        low, high = (parse_money(end, currency or pay.currency, locale, syntax) for end in pay[:2])
+        only, period = None, period or pay.period
+    return {
+        "salary_min": low or only,
+        "salary_max": high or only,
+        "salary_period": Finding(period, unit, syntax) if period else None,
+    }
+
+
+# Read a job's location, type, pay and dates from the visible posting.
+# --------------------------------------------------------------------------------------------------
 
 SALARY_FIELDS = ("salary_min", "salary_max", "salary_period")
 
@@ -162,3 +334,101 @@ def _labelled_dates(posting: Posting, label: str) -> Iterator[Candidate[Finding]
             if words and len(caption) <= MAX_LABEL_LENGTH and posting.body.is_own(line.element):
                 origin = Finding(day.value, line.text, "the posting")
                 yield Candidate(day.value, {"labelled": True}, origin)
+
+
+# Read a job's fields from schema.org data and the visible posting.
+# --------------------------------------------------------------------------------------------------
+
+_TOWN_AND_CODE = re.compile(r"([^,;]+), [A-Z]{2}")
+
+
+def read_jobs(schema: Schema, page: Page) -> list[Findings]:
+    """Return the page's job or, for a listing, those that its schema.org data describes."""
+    described = described_jobs(page)
+    if schema.many:
+        return records_of_items(described, "job")
+    declared = main_item(described, page, "job")
+    posting = page.part(Posting)
+    if not declared and not _looks_like_a_job(posting):
+        hint = " For a list, set `records: many`." if described else ""
+        raise Unrecognized(f"The page shows no job of its own.{hint}")
+    shown: Findings = {
+        "title": finding_from_ranking(posting.titles),
+        "company": read_employer(posting),
+        **read_terms(posting),
+        "url": page_address(page),
+    }
+    if not declared:
+        return [shown]
+    job = _completed(declared, shown)
+    return [job | {"location": _as_shown(job["location"], posting)}]
+
+
+def _as_shown(location: Answer, posting: Posting) -> Answer:
+    """Spell a declared place as the page does, such as "Leipzig, Germany" for "Leipzig, DE"."""
+    if not isinstance(location, Finding) or not (coded := _TOWN_AND_CODE.fullmatch(location.value)):
+        return location
+    facts = (fact for line in posting.lines.all for fact in facts_in(line))
+    for text, element in facts:
+        town, _, country = text.partition(", ")
+        is_place = town == coded[1] and country.replace(" ", "").isalpha() and len(country) < 20
+        if is_place and posting.page.regions.of(element.node) is Region.MAIN:
+            return Finding(text, text, f"the posting, and {location.note}")
+    return location
+
+
+def is_job(page: Page) -> bool:
+    """Return True if the page is one job posting."""
+    try:
+        declared = main_item(described_jobs(page), page, "job")
+    except Unrecognized:
+        return False
+    return declared is not None or _looks_like_a_job(page.part(Posting))
+
+
+def _completed(declared: Findings, shown: Findings) -> Findings:
+    """Fill the gaps in the declared job from the visible posting, if that is the same job."""
+    ours, theirs = declared["title"], shown["title"]
+    is_same = isinstance(ours, Finding) and isinstance(theirs, Finding)
+    if not is_same or title_similarity(ours.value, [theirs.value]) < SAME_NAME:  # type: ignore[union-attr]
+        return declared | {"url": declared["url"] or shown["url"]}
+    job = {name: answer or shown[name] for name, answer in declared.items()}
+    stated, seen = (
+        {_figure(each[name]) for name in SALARY_FIELDS[:2]} for each in (declared, shown)
+    )
+    # Markup has one figure where the page says "$95,000+".
+    is_bound = len(stated) == 1 and seen == stated | {None}
+    salary = shown if stated == {None} or is_bound else declared
+    period = declared["salary_period"] or (
+        shown["salary_period"] if seen >= stated - {None} else None
+    )
+    return job | {name: salary[name] for name in SALARY_FIELDS[:2]} | {"salary_period": period}
+
+
+def _figure(answer: object) -> str | None:
+    return answer.value if isinstance(answer, Finding) else None
+
+
+def _looks_like_a_job(posting: Posting) -> bool:
+    page, lexicon = posting.page, posting.page.lexicon
+    captions = (
+        line.text.lower() for line in posting.lines.all if len(line.text) <= MAX_FACT_LENGTH
+    )
+    buttons = (each.attribute("value").lower() for each in page.outline.by_kind["input"])
+    can_apply = any(lexicon["apply"].match(text) for text in (*captions, *buttons))
+    if not (can_apply or posting.sections) or not posting.titles.best:
+        return False
+    sections = Counter(line.text.lower() for line in posting.sections)
+    terms = read_terms(posting)
+    told = [terms[name] for name in ("location", "employment_type", "salary_min", "closes")]
+    address = (page.final_url or page.url).lower()
+    features = {
+        "sections": min(len(sections), 3),
+        "terms": min(sum(map(bool, told)), 3),
+        "prose": bool(posting.body.prose),
+        "can_apply": can_apply,
+        "job_address": bool(lexicon["job_markup"].search(address)),
+        "one_of_many": posting.body.is_one_of_many or max(sections.values(), default=0) > 2,
+        "for_sale": any(is_product(item) for _, item, _ in page.schema_org.items),
+    }
+    return rank([Candidate(True, features, None)], "job").best is not None

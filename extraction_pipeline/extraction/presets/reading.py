@@ -1,25 +1,107 @@
-"""Read many pages by a preset. Product pages that share a template are read in part.
+"""Run a preset on pages, and fit what it finds to the fields that a source declares."""
 
-The same rules read the part and the whole. The reading of a part is trusted only if an earlier one
-of its kind matched the reading of its whole page. Any other page is read whole, and shows which
-parts of the template matter.
-"""
-
+import dataclasses
 import re
 import zlib
 from collections import defaultdict
-from dataclasses import dataclass, field
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from threading import Lock
 from typing import NamedTuple
 
-from extraction_pipeline.common.records_records import Reading, Values
+from extraction_pipeline.common.records import Evidence, Reading, Record, Values
+from extraction_pipeline.common.values import InvalidValue, Locale
 from extraction_pipeline.errors import describe_error
-from extraction_pipeline.extraction.pages import map_pages
-from extraction_pipeline.extraction.pages_pages import PageSet
-from extraction_pipeline.extraction.presets.product import TemplateUsage
-from extraction_pipeline.extraction.presets.reading_reading import read_preset
+from extraction_pipeline.extraction.pages import PageSet, map_pages
+from extraction_pipeline.extraction.presets.article import read_articles
+from extraction_pipeline.extraction.presets.document import read_documents
+from extraction_pipeline.extraction.presets.findings import (
+    TRAITS,
+    Abstention,
+    Answer,
+    Finding,
+    Findings,
+    Unrecognized,
+)
+from extraction_pipeline.extraction.presets.job import read_jobs
+from extraction_pipeline.extraction.presets.product import read_products
+from extraction_pipeline.extraction.presets.product.product_page import TemplateUsage
 from extraction_pipeline.page import Page
-from extraction_pipeline.sources import Schema
+from extraction_pipeline.page.structured_data import as_list
+from extraction_pipeline.sources import Field, Schema, currency_column
+from extraction_pipeline.sources.schema import PRESET_FIELDS
+
+# Run a preset on a page, and fit what it finds to the fields that a source declares.
+# --------------------------------------------------------------------------------------------------
+
+MAX_SNIPPET_LENGTH = 200
+
+_READERS: dict[str | None, Callable[[Schema, Page], list[Findings]]] = {
+    "product": read_products,
+    "job": read_jobs,
+    "article": read_articles,
+    "document": read_documents,
+}
+_MEND = "Give the field a `css` selector or an example, or set a model."
+
+
+def read_preset(schema: Schema, page: Page) -> Reading:
+    """Fill the fields of `schema` that its preset knows, and leave the others out."""
+    if page.kind != "html" and schema.preset != "document":
+        return Reading(page.url, problem="This preset reads HTML; set a model for other files.")
+    try:
+        found = _READERS[schema.preset](schema, page)
+    except Unrecognized as problem:
+        return Reading(page.url, problem=str(problem))
+    reading = Reading(page.url, whole=True)
+    for findings in found:
+        reading.records.append(_record(schema, findings, page, reading.unread))
+    return reading
+
+
+def _record(schema: Schema, findings: Findings, page: Page, unread: dict[str, str]) -> Record:
+    record = Record(page.url, {})
+    if isinstance(traits := findings.get(TRAITS), Finding):
+        record.traits = traits.value
+    usual = PRESET_FIELDS[str(schema.preset)]
+    for name, field in schema.fields.items():
+        if name not in findings:
+            continue
+        answer = _retyped(findings[name], usual.get(name, field), field, page.locale)
+        if isinstance(answer, Abstention):
+            unread.setdefault(name, f"{answer.reason}. {_MEND}")
+            continue
+        record.values[name] = answer and answer.value
+        if field.datatype.is_money:
+            record.values[currency_column(name)] = answer and answer.currency
+        if answer:
+            snippet = answer.snippet[:MAX_SNIPPET_LENGTH]
+            record.evidence[name] = Evidence("preset", snippet, answer.note, place=answer.place)
+    return record
+
+
+def _retyped(answer: Answer, usual: Field, declared: Field, locale: Locale) -> Answer:
+    """Convert a value to the type that the source declares, such as `price: number`."""
+    if not isinstance(answer, Finding) or (usual.type, usual.many) == (
+        declared.type,
+        declared.many,
+    ):
+        return answer
+    try:
+        values = [
+            declared.datatype.parse(value, locale, machine=True).value
+            for value in as_list(answer.value)
+        ]
+    except InvalidValue as error:
+        return Abstention(f"{answer.snippet[:MAX_SNIPPET_LENGTH]!r} {error}")
+    return replace(answer, value=values if declared.many else values[0])
+
+
+# Read many pages by a preset. Product pages that share a template are read in part.
+# --------------------------------------------------------------------------------------------------
+# The same rules read the part and the whole. The reading of a part is trusted only if an earlier
+# one of its kind matched the reading of its whole page. Any other page is read whole, and shows
+# which parts of the template matter.
 
 CHECKED_ONE_IN = 25  # pages that are read both ways though nothing is unusual about them
 _DETAILS = re.compile(r"\d+| \(.*")  # of a note on how a value was found
@@ -28,8 +110,8 @@ MAX_MISMATCHES = 5  # after which a template's pages are all read whole
 
 @dataclass
 class _TemplateState:
-    layout: TemplateUsage = field(default_factory=TemplateUsage)
-    proven: set[object] = field(default_factory=set)  # kinds of reading
+    layout: TemplateUsage = dataclasses.field(default_factory=TemplateUsage)
+    proven: set[object] = dataclasses.field(default_factory=set)  # kinds of reading
     mismatches: int = 0
 
 

@@ -6,7 +6,7 @@ locators (ways to find the value), which vote on every page.
 
 from extraction_pipeline.extraction.selectors.asking import SelectorQuestion
 from extraction_pipeline.extraction.selectors.describing import describe, pin
-from extraction_pipeline.extraction.selectors.reading.checks_corrections import is_violated
+from extraction_pipeline.extraction.selectors.reading.checks import is_violated
 from extraction_pipeline.extraction.selectors.selectors import FROM_MODEL, Labelled, Selectors
 from extraction_pipeline.extraction.selectors.stored import Correction, upgraded
 

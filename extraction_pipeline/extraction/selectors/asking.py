@@ -7,7 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 from selectolax.lexbor import LexborNode
 
-from extraction_pipeline.common.records_records import Record, Values
+from extraction_pipeline.common.records import Record, Values
 from extraction_pipeline.extraction.ranking import weights
 from extraction_pipeline.extraction.selectors.healing.pruning import (
     last_good_markup,
@@ -15,7 +15,7 @@ from extraction_pipeline.extraction.selectors.healing.pruning import (
     pruned_dom,
 )
 from extraction_pipeline.extraction.selectors.healing.repairs import search_field
-from extraction_pipeline.extraction.selectors.healing.values_hints import Hint
+from extraction_pipeline.extraction.selectors.healing.values import Hint
 from extraction_pipeline.extraction.selectors.learner import Lesson, learn
 from extraction_pipeline.extraction.selectors.learning.training import TrainingPage
 from extraction_pipeline.extraction.selectors.reading.hits import apply_locator

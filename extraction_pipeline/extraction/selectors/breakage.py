@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal, NamedTuple
 
-from extraction_pipeline.common.records_records import Evidence, Reading, Record, Rejection, Values
+from extraction_pipeline.common.records import Evidence, Reading, Record, Rejection, Values
 from extraction_pipeline.extraction.combining import withhold
 from extraction_pipeline.extraction.selectors.reading import checks
 from extraction_pipeline.extraction.selectors.reading.scopes import PageScope

@@ -13,7 +13,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from extraction_pipeline.common.records_records import Values
+from extraction_pipeline.common.records import Values
 from extraction_pipeline.extraction.selectors.breakage import Breakage
 from extraction_pipeline.extraction.selectors.learning.listings import pair_up
 from extraction_pipeline.extraction.selectors.learning.rules import overlap
@@ -22,9 +22,9 @@ from extraction_pipeline.extraction.selectors.learning.training import TrainingP
 from extraction_pipeline.extraction.selectors.reading.templates import (
     TemplateResult,
     apply_template,
+    price_pairs,
     scopes_of,
 )
-from extraction_pipeline.extraction.selectors.reading.templates_sales import price_pairs
 from extraction_pipeline.extraction.selectors.store import TemplateStore
 from extraction_pipeline.extraction.selectors.stored import Locator, Template
 from extraction_pipeline.extraction.selectors.target import TargetField

@@ -3,11 +3,10 @@
 from collections.abc import Sequence
 from typing import Any
 
-from extraction_pipeline.common.records_records import Reading, Record, Repair, Values
+from extraction_pipeline.common.records import Reading, Record, Repair, Values
 from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.extraction.columns import ColumnProfile
-from extraction_pipeline.extraction.pages import map_pages
-from extraction_pipeline.extraction.pages_pages import PageSet
+from extraction_pipeline.extraction.pages import PageSet, map_pages
 from extraction_pipeline.extraction.selectors.asking import Ask, SelectorRequest
 from extraction_pipeline.extraction.selectors.breakage import (
     Breakage,
@@ -15,19 +14,18 @@ from extraction_pipeline.extraction.selectors.breakage import (
     check_page,
     report_on,
 )
-from extraction_pipeline.extraction.selectors.healing.records_records import varied_sample
-from extraction_pipeline.extraction.selectors.healing.repairs_repairs import PAGES_STUDIED, Healer
+from extraction_pipeline.extraction.selectors.healing.records import varied_sample
+from extraction_pipeline.extraction.selectors.healing.repairs import PAGES_STUDIED, Healer
 from extraction_pipeline.extraction.selectors.learner import Lesson, learn
 from extraction_pipeline.extraction.selectors.reading.scopes import PageScope
 from extraction_pipeline.extraction.selectors.reading.templates import (
     TemplateResult,
     apply_template,
 )
-from extraction_pipeline.extraction.selectors.store import TemplateStore
-from extraction_pipeline.extraction.selectors.store_sampling import document_of
+from extraction_pipeline.extraction.selectors.store import TemplateStore, document_of
 from extraction_pipeline.extraction.selectors.stored import SelectorSet, Template, dump_selector_set
-from extraction_pipeline.extraction.selectors.teachers import correct
-from extraction_pipeline.extraction.selectors.teachers_examples import (
+from extraction_pipeline.extraction.selectors.teachers import (
+    correct,
     teach_examples,
     untaught_pages,
 )

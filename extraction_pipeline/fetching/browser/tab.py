@@ -17,14 +17,12 @@ from extraction_pipeline.fetching import limits
 from extraction_pipeline.fetching.browser.launching import playwright_message
 from extraction_pipeline.fetching.browser.traffic import RequestMonitor
 from extraction_pipeline.fetching.http.client import HttpClient, parse_address
-from extraction_pipeline.fetching.http.politeness import NoResponse
-from extraction_pipeline.fetching.http.politeness_frontier import Frontier
-from extraction_pipeline.fetching.pages import PageError
-from extraction_pipeline.fetching.pages_responses import HttpResponse
+from extraction_pipeline.fetching.http.politeness import Frontier, NoResponse
+from extraction_pipeline.fetching.pages import HttpResponse, PageError
 from extraction_pipeline.fetching.secrets import without_userinfo
 from extraction_pipeline.fetching.targets import PageRequest
 from extraction_pipeline.page import Page
-from extraction_pipeline.page.css_selecting import as_playwright
+from extraction_pipeline.page.css import as_playwright
 from extraction_pipeline.sources import Source, expand_secrets
 from extraction_pipeline.sources.options import Pagination, Step
 

@@ -12,8 +12,7 @@ from extraction_pipeline.fetching import limits
 from extraction_pipeline.fetching.http.access import origin_of
 from extraction_pipeline.fetching.http.client import HttpClient, parse_address
 from extraction_pipeline.fetching.http.politeness import TRANSIENT_STATUSES
-from extraction_pipeline.fetching.pages import PageError
-from extraction_pipeline.fetching.pages_responses import ApiCall
+from extraction_pipeline.fetching.pages import ApiCall, PageError
 
 UNREAD = frozenset({"Media", "Font"})
 # A picture that fails to load makes the page show its fallback, so each gets this one pixel.

@@ -1,8 +1,10 @@
-"""Crawls a source once: its listed pages and their further pages, then the detail pages."""
+"""Crawl a source once, or survey a site to tell what it holds before a source is written."""
 
 import asyncio
-from collections.abc import Mapping
-from dataclasses import replace
+import tempfile
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from datetime import UTC, date, datetime
 from typing import Any
 
@@ -10,11 +12,11 @@ from extraction_pipeline.common.archive import Archive
 from extraction_pipeline.common.values import clean_url
 from extraction_pipeline.errors import PipelineError, SourceError
 from extraction_pipeline.fetching.archiving import (
+    Journal,
     describe_failures,
     has_own_pages,
     makes_incomplete,
 )
-from extraction_pipeline.fetching.archiving_journal import Journal
 from extraction_pipeline.fetching.crawling.listings import ListingTracker
 from extraction_pipeline.fetching.crawling.sitemaps import sitemap_targets
 from extraction_pipeline.fetching.crawling.whole_site import SiteCrawler
@@ -24,8 +26,10 @@ from extraction_pipeline.fetching.pages import (
     DataTest,
     DetailPages,
     FetchedPage,
+    ItemSummary,
     PageProbe,
     Progress,
+    open_page,
 )
 from extraction_pipeline.fetching.session.fetcher import FetchedDocument
 from extraction_pipeline.fetching.session.session import FetchSession, open_session
@@ -37,8 +41,12 @@ from extraction_pipeline.fetching.targets import (
     sitemap_files,
     web_address,
 )
+from extraction_pipeline.page import Page
 from extraction_pipeline.settings import Settings
 from extraction_pipeline.sources import Role, Source
+
+# Crawl a source once: its listed pages and their further pages, then the detail pages.
+# --------------------------------------------------------------------------------------------------
 
 EVERY_LINK = DetailPages()
 
@@ -288,3 +296,70 @@ class Crawler:
             PageRequest(clean_url(link), address_of(link), "link", "detail", fetched.private)
             for link in links
         ]
+
+
+# A short look at a whole site, to tell what it holds before a source is written.
+# --------------------------------------------------------------------------------------------------
+
+ITEM_KINDS = ("product", "job", "article", "document")
+ENOUGH_SAMPLES = 3
+
+
+@dataclass(frozen=True)
+class SiteSurvey:
+    """Describe the kind of items that a sample of a site's pages showed, and their addresses."""
+
+    kind: str | None
+    items: list[Page]  # those of that kind that were fetched
+    patterns: dict[str, int]  # of their addresses, each with how many such addresses were seen
+    sitemaps: list[str]
+    fetched: int
+    complete: bool  # the budget was enough for the whole site
+    problems: list[str]
+
+
+def survey_site(
+    source: Source,
+    settings: Settings,
+    kind_of: Callable[[Page], str],
+    *,
+    budget: int = 60,
+    progress: Progress | None = None,
+) -> SiteSurvey:
+    """Fetch at most `budget` pages, of as many kinds as the site has, and store nothing."""
+    kinds: dict[str, str] = {}
+    listed = listed_targets(source, date.today())
+    sitemaps = sitemap_files(source, date.today())
+
+    def read_item(page: Page) -> ItemSummary | None:
+        kinds[page.url] = kind_of(page)
+        return ItemSummary(page.heading_text) if kinds[page.url] in ITEM_KINDS else None
+
+    async def walk(archive: Archive) -> tuple[SiteCrawler, Crawl]:
+        async with open_session(
+            source, settings, archive, listed + sitemaps, lambda *_: None
+        ) as session:
+            crawler = SiteCrawler(session, read_item, progress, sample=budget)
+            return crawler, await crawler.run(listed, sitemaps)
+
+    with tempfile.TemporaryDirectory() as scratch:
+        archive = Archive(scratch)
+        crawler, crawl = run_sync(walk(archive))
+        by_kind = defaultdict(list)
+        for page in crawl.pages:
+            by_kind[kinds.get(page.url, "")].append(page)
+        # Shops and job boards have articles too, but few blogs have products.
+        kind = next((each for each in ITEM_KINDS if len(by_kind[each]) >= ENOUGH_SAMPLES), None)
+        kind = kind or max(ITEM_KINDS, key=lambda each: len(by_kind[each]))
+        items = [open_page(page, archive, source) for page in by_kind[kind]]
+    queue = crawler.queue
+    found = Counter(queue.links[page.url].pattern for page in items)
+    return SiteSurvey(
+        kind if items else None,
+        items,
+        {each: queue.seen[each] if queue.holds_items(each) else n for each, n in found.items()},
+        crawler.sitemaps,
+        len(crawl.pages) + len(crawl.navigation),
+        crawl.complete,
+        crawl.problems,
+    )

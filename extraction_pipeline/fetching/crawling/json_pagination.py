@@ -12,7 +12,7 @@ from extraction_pipeline.fetching.targets import web_address
 from extraction_pipeline.page import Page
 from extraction_pipeline.page.formats import feed_next, main_list, rows_at_path, search
 from extraction_pipeline.page.listing import NoRows
-from extraction_pipeline.page.pager.controls_pager_addresses import PageAddress, with_page_number
+from extraction_pipeline.page.pager.controls import PageAddress, with_page_number
 from extraction_pipeline.sources.options import Pagination
 
 # Keys, in lower case and without separators, the surest first.

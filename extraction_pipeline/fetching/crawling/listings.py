@@ -9,13 +9,11 @@ import msgspec
 from extraction_pipeline.errors import PipelineError, SourceError
 from extraction_pipeline.fetching.crawling.pagination import (
     DATA_FORMATS,
-    Paginator,
-    next_page_request,
-)
-from extraction_pipeline.fetching.crawling.pagination_list_end import (
     EndSign,
     ListEndJudge,
     ListEndState,
+    Paginator,
+    next_page_request,
 )
 from extraction_pipeline.fetching.health import BLANK, CONSENT_WALL, diagnose
 from extraction_pipeline.fetching.pages import Crawl, DataTest, FetchedPage, PageError
@@ -25,8 +23,7 @@ from extraction_pipeline.fetching.targets import PageRequest, is_numbered
 from extraction_pipeline.page import Page
 from extraction_pipeline.page.listing import new_notices
 from extraction_pipeline.page.long_tables import shorten_long_tables
-from extraction_pipeline.page.pager.controls_pager_addresses import PageAddress, with_page_number
-from extraction_pipeline.page.pager.controls_pager_counts import stated_count
+from extraction_pipeline.page.pager.controls import PageAddress, stated_count, with_page_number
 from extraction_pipeline.sources.options import Pagination
 
 NOTHING_NEW = "lists nothing new, and is not how this list usually ends; run again later"

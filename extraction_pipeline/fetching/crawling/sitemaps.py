@@ -12,7 +12,7 @@ from lxml import etree
 
 from extraction_pipeline.common.values import clean_url
 from extraction_pipeline.fetching import limits
-from extraction_pipeline.fetching.files_downloads import gunzip
+from extraction_pipeline.fetching.files import gunzip
 from extraction_pipeline.fetching.health import judge_status
 from extraction_pipeline.fetching.http.client import HttpClient
 from extraction_pipeline.fetching.pages import PageError

@@ -12,15 +12,12 @@ from extraction_pipeline.common.retry_after import http_time
 from extraction_pipeline.common.values import clean_url
 from extraction_pipeline.fetching import limits
 from extraction_pipeline.fetching.health import judge_redirect
-from extraction_pipeline.fetching.http.access import Credentials
-from extraction_pipeline.fetching.http.access_logins import Login
+from extraction_pipeline.fetching.http.access import Credentials, Login
 from extraction_pipeline.fetching.http.address_guard import GuardedResolver
 from extraction_pipeline.fetching.http.politeness import NoResponse, Politeness
-from extraction_pipeline.fetching.pages import FetchedPage, PageError
-from extraction_pipeline.fetching.pages_responses import REDIRECTS, HttpResponse
+from extraction_pipeline.fetching.pages import REDIRECTS, FetchedPage, HttpResponse, PageError
 from extraction_pipeline.fetching.secrets import without_userinfo
-from extraction_pipeline.fetching.targets import web_address
-from extraction_pipeline.fetching.targets_request_bodies import RequestBody
+from extraction_pipeline.fetching.targets import RequestBody, web_address
 from extraction_pipeline.sources.options import FetchOptions
 
 ACCEPT = "text/html,application/xhtml+xml,application/xml;q=0.9,*/*;q=0.8"

@@ -1,13 +1,21 @@
-"""The rules for every request, plain or rendered: robots.txt, rate limits, retries and pauses."""
+"""Decide when each request may go: robots.txt, rate limits, retries and a queue for each host."""
 
 import asyncio
+import hashlib
+import os
+import struct
+import tempfile
 import time
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from collections import Counter, defaultdict, deque
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
+from contextlib import AsyncExitStack, asynccontextmanager, contextmanager, suppress
+from datetime import UTC, datetime
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
+from urllib.parse import urlsplit
 
+from filelock import lock_descriptor
 from protego import Protego
 from tenacity import (
     AsyncRetrying,
@@ -19,12 +27,142 @@ from tenacity import (
 from yarl import URL
 
 from extraction_pipeline.common.retry_after import retry_after_seconds
+from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.fetching import limits
 from extraction_pipeline.fetching.http.access import ROBOT_NAME, Origin, origin_of
-from extraction_pipeline.fetching.http.politeness_hosts import HostThrottle, lock_folder
-from extraction_pipeline.fetching.pages import PageError
-from extraction_pipeline.fetching.pages_responses import HttpResponse
+from extraction_pipeline.fetching.pages import HttpResponse, PageError
+from extraction_pipeline.fetching.targets import PageRequest
 from extraction_pipeline.sources.options import FetchOptions
+
+# One host's delay, concurrency and pauses, shared by every process of this user.
+# --------------------------------------------------------------------------------------------------
+# All state is in small files under locks that the operating system drops with their process.
+
+POLL_SECONDS = 0.01
+TIMES = struct.Struct("dd")  # when the next request may start, and when a pause ends
+
+
+def lock_folder() -> Path:
+    """Create and return the private folder for this user's host locks.
+
+    It lies outside the data folder, since all data folders share a host's rate limit.
+    """
+    user = os.getuid() if hasattr(os, "getuid") else None
+    folder = Path(tempfile.gettempdir()) / f"extraction-pipeline-hosts-{user or 0}"
+    try:
+        folder.mkdir(mode=0o700, exist_ok=True)
+    except OSError as error:
+        raise PipelineError(f"Cannot make {folder}: {error.strerror}. Set TMPDIR.") from error
+    if user is not None and folder.lstat().st_uid != user:
+        raise PipelineError(f"{folder} belongs to another user. Remove it, or set TMPDIR.")
+    return folder
+
+
+class HostThrottle:
+    """Limit the rate and the concurrency of requests to one host."""
+
+    def __init__(self, folder: Path, name: str, slots: list[int], delay: float) -> None:
+        self.name = name
+        self.delay = delay
+        self.failures = 0  # pages in a row that got no answer
+        self._slots = deque(map(str, slots))
+        self._stem = str(folder / hashlib.sha256(name.encode()).hexdigest()[:24])
+        self._in_line = asyncio.Lock()
+        # While this process holds all the slots, it need not poll their files.
+        self._free_here = asyncio.Semaphore(len(slots))
+
+    @asynccontextmanager
+    async def slot(self, *, counted: bool = True) -> AsyncIterator[None]:
+        """Hold one of the host's slots. A request that is not `counted` delays no other."""
+        async with self._free_here, AsyncExitStack() as held:
+            async with self._in_line:
+                # Whoever waits holds the turnstile, so a busy process cannot keep every slot.
+                turnstile = await self._take(deque(["turnstile"]))
+                try:
+                    held.callback(os.close, await self._take(self._slots))
+                finally:
+                    os.close(turnstile)
+                await self.pace(counted=counted)
+            yield
+
+    async def pace(self, *, counted: bool = True) -> None:
+        """Wait until the next request may start. Raises PageError during a long pause."""
+        while True:
+            with self._times() as times:
+                now = time.time()
+                # No delay or pause is this long, so a clock that was ahead wrote it.
+                latest = now + max(self.delay, limits.MAX_DEFERRAL_SECONDS)
+                times[:] = [0 if each > latest else each for each in times]
+                next_start, paused_until = times
+                wait = max(next_start if counted else 0, paused_until) - now
+                if wait <= 0:
+                    if counted and self.delay:
+                        times[0] = now + self.delay
+                    return
+            self._defer_past_limit(paused_until)
+            await asyncio.sleep(wait)
+
+    def pause(self, seconds: float) -> None:
+        """Hold back everyone's requests. Raises PageError if a visit will not wait that long."""
+        with self._times() as times:
+            times[1] = max(times[1], time.time() + min(seconds, limits.MAX_DEFERRAL_SECONDS))
+        self._defer_past_limit(times[1])
+
+    def _defer_past_limit(self, paused_until: float) -> None:
+        """Raise PageError if the pause lasts longer than a visit waits."""
+        if paused_until - time.time() > limits.MAX_PAUSE_SECONDS:
+            until = datetime.fromtimestamp(paused_until, UTC)
+            raise PageError(
+                "deferred",
+                f"{self.name} asked for no requests until {until:%Y-%m-%d %H:%M} UTC; "
+                "run again after that",
+            )
+
+    async def _take(self, names: deque[str]) -> int:
+        """Lock one of the named files. Closing the descriptor frees it."""
+        while True:
+            for _ in range(len(names)):
+                names.rotate()  # the one taken longest ago is the likeliest to be free
+                descriptor = self._open(names[0])
+                if lock_descriptor(descriptor, blocking=False):
+                    return descriptor
+                os.close(descriptor)
+            await asyncio.sleep(POLL_SECONDS)
+
+    @contextmanager
+    def _times(self) -> Iterator[list[float]]:
+        """Lock and yield the next start time and the end of the pause, and save any change."""
+        descriptor = self._open("times")
+        try:
+            # Held for microseconds and never across an await, so it is safe to block.
+            lock_descriptor(descriptor, poll_interval=0.001)
+            stored = TIMES.unpack(os.read(descriptor, TIMES.size).ljust(TIMES.size, b"\0"))
+            times = list(stored)
+            yield times
+            if tuple(times) != stored:
+                os.lseek(descriptor, 0, os.SEEK_SET)
+                os.write(descriptor, TIMES.pack(*times))
+        except OSError as error:
+            raise _unusable(self._stem, error) from error
+        finally:
+            os.close(descriptor)
+
+    def _open(self, name: str) -> int:
+        flags = os.O_RDWR | os.O_CREAT | getattr(os, "O_BINARY", 0)
+        try:
+            return os.open(f"{self._stem}.{name}", flags, 0o600)
+        except OSError as error:
+            raise _unusable(self._stem, error) from error
+
+
+def _unusable(path: str, error: OSError) -> PipelineError:
+    return PipelineError(
+        f"Cannot use the lock files at {path}: {error.strerror}. Free some space, or set TMPDIR."
+    )
+
+
+# The rules for every request, plain or rendered: robots.txt, rate limits, retries and pauses.
+# --------------------------------------------------------------------------------------------------
 
 TRANSIENT_STATUSES = frozenset({408, 425, 429, 500, 502, 503, 504, 520, 521, 522, 523, 524})
 BACKOFF_SECONDS = 0.5
@@ -173,3 +311,79 @@ def _parse_robots(reply: HttpResponse) -> Protego:
         )
     body = reply.body[:ROBOTS_BYTES] if reply.status < 300 else b""
     return Protego.parse(body.decode("utf-8-sig", "replace"))
+
+
+# The pages that wait to be fetched, in a queue for each host.
+# --------------------------------------------------------------------------------------------------
+
+MAX_WORKERS = 128  # over all hosts; it bounds the bodies in memory and the open files
+
+
+class Frontier:
+    """Queue pages by host, drop duplicates, and keep a visit within `max_pages`."""
+
+    def __init__(self, per_host: int, max_pages: int) -> None:
+        self.admitted = 0
+        self.overflowed = False
+        self.per_host = per_host
+        self._max_pages = max_pages
+        self._seen: set[tuple[str, str]] = set()
+        self._queues: defaultdict[str, deque[PageRequest]] = defaultdict(deque)
+        self._workers: Counter[str] = Counter()
+        self._room = asyncio.Semaphore(MAX_WORKERS)
+        self._add_worker: Callable[[str], object] | None = None
+
+    def is_new(self, target: PageRequest) -> bool:
+        """Admit a page and return True, unless it was seen before or `max_pages` is reached."""
+        identity = target.role, target.identity
+        if identity in self._seen:
+            return False
+        if not self.reserve_pages(1):
+            return False
+        self._seen.add(identity)
+        return True
+
+    def reset(self) -> None:
+        """Forget the pages that were admitted, so that the visit can start over."""
+        self.admitted, self.overflowed = 0, False
+        self._seen.clear()
+
+    def reserve_pages(self, pages: int) -> bool:
+        """Count pages against `max_pages`. If they don't fit, set `overflowed` and return False."""
+        if self.admitted + pages > self._max_pages:
+            self.overflowed = True
+            return False
+        self.admitted += pages
+        return True
+
+    def put(self, target: PageRequest) -> None:
+        """Add a page to its host's queue."""
+        host = urlsplit(target.address).netloc
+        self._queues[host].append(target)
+        if self._add_worker:
+            self._add_worker(host)
+
+    async def drain(self, visit: Callable[[PageRequest], Awaitable[None]]) -> None:
+        """Visit every waiting page, and those that are put meanwhile."""
+
+        async def work(host: str) -> None:
+            async with self._room:
+                while queue := self._queues[host]:
+                    await visit(queue.popleft())
+                self._workers[host] -= 1
+
+        def add_worker(host: str) -> None:
+            if self._workers[host] < self.per_host:
+                self._workers[host] += 1
+                group.create_task(work(host))
+
+        try:
+            async with asyncio.TaskGroup() as group:
+                self._add_worker = add_worker
+                for host, queue in list(self._queues.items()):
+                    for _ in range(min(len(queue), self.per_host)):
+                        add_worker(host)
+        except ExceptionGroup as errors:
+            raise errors.exceptions[0] from None
+        finally:
+            self._add_worker = None

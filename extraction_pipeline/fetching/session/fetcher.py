@@ -1,34 +1,154 @@
-"""Gets one page into the archive: from a file, over HTTP or through the browser."""
+"""Get one page into the archive: from a file, over HTTP, by the browser, or from its last copy."""
 
 import asyncio
 import dataclasses
+import hashlib
+import math
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from functools import partial
+from typing import Any, Literal, get_args
 
+import msgspec
 from msgspec.structs import replace
 from yarl import URL
 
 from extraction_pipeline.common.archive import Archive
 from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.fetching.archiving import archive_response
-from extraction_pipeline.fetching.files_downloads import is_plain_xml, unpack_response
-from extraction_pipeline.fetching.files_saved import read_saved
-from extraction_pipeline.fetching.health import CUT_SHORT, LOST_ITS_END
-from extraction_pipeline.fetching.health_copies import OLDER_COPY, is_cut_short, is_older_copy
+from extraction_pipeline.fetching.files import is_plain_xml, read_saved, unpack_response
+from extraction_pipeline.fetching.health import (
+    CUT_SHORT,
+    LOST_ITS_END,
+    OLDER_COPY,
+    is_cut_short,
+    is_older_copy,
+)
+from extraction_pipeline.fetching.http.access import read_login
 from extraction_pipeline.fetching.http.client import HttpClient
-from extraction_pipeline.fetching.pages import Crawl, FetchedPage, PageError, open_page
-from extraction_pipeline.fetching.pages_responses import HttpResponse
-from extraction_pipeline.fetching.session.fetcher_shortcuts import (
-    Revalidator,
-    Shortcut,
-    has_same_content,
-    has_same_lastmod,
+from extraction_pipeline.fetching.pages import (
+    Crawl,
+    FetchedPage,
+    HttpResponse,
+    PageError,
+    open_page,
 )
 from extraction_pipeline.fetching.targets import PageRequest
 from extraction_pipeline.page import Page
-from extraction_pipeline.sources import Source
+from extraction_pipeline.sources import Source, expand_secrets
+
+# Decide when a page's last copy may stand in for fetching it.
+# --------------------------------------------------------------------------------------------------
+# There are two shortcuts: a sitemap's unchanged `lastmod`, and a conditional request that is
+# answered with 304. Either holds only while the source asks in the same way. Each visit also
+# fetches a few pages in full, and a site whose page has changed behind a shortcut loses that
+# shortcut.
+
+Shortcut = Literal["lastmod", "304"]
+
+DISTRUSTED_FOR = timedelta(days=30)
+# These keys of `fetch` say when to ask, and do not alter what a site answers.
+PACING = {"delay", "concurrency", "timeout", "retries", "recheck_hours", "resume_minutes"}
+
+
+class RevalidationState(msgspec.Struct):
+    """Record which ways of skipping a fetch proved wrong, and whose turn it is to be sampled."""
+
+    request: str = ""
+    turn: int = 0  # counts the visits, so that each samples other pages
+    validators_sampled_at: datetime | None = None
+
+
+def request_digest(source: Source) -> str:
+    """Return a short digest of how the source asks: its headers, login, variables and paging."""
+    options, login = source.options, read_login(source)
+    asked = [options.fetch.model_dump_json(exclude=PACING), repr(options.paginate)]
+    asked += [entry for entry in (*options.urls, *options.sitemaps) if "${" in entry]
+    asked += [f"{cookie.name}={cookie.value}" for cookie in login.cookies] if login else []
+    # It is too short to confirm a guess at a secret.
+    return hashlib.sha256(expand_secrets(" ".join(asked)).encode()).hexdigest()[:6]
+
+
+class Revalidator:
+    """Decide which pages may reuse their last copy, and which are fetched in full as samples."""
+
+    def __init__(self, source: Source, previous: Crawl | None, *, allowed: bool = True) -> None:
+        last, now = previous or Crawl(), datetime.now(UTC)
+        before = msgspec.convert(last.memory.get("sampling", {}), RevalidationState)
+        self._sampling = RevalidationState(request_digest(source), before.turn + 1, now)
+        self.is_same_request = before.request == self._sampling.request
+        self._allowed = allowed and self.is_same_request
+        self.has_failed = False  # a sample has just shown that one does not hold
+        oldest = (now - DISTRUSTED_FOR).date().isoformat()
+        self._distrusted: dict[Shortcut, str] = {
+            name: day
+            for name in get_args(Shortcut)
+            if (day := last.memory.get(f"distrusts {name}", "")) > oldest
+        }
+        healthy = [page for page in last.fetched if page.outcome == "ok"]
+        dated = sorted(page.url for page in healthy if page.lastmod)
+        tagged = sorted(page.url for page in healthy if page.etag or page.last_modified)
+        # A source of a few pages would never gain from a 304 if each visit sampled one.
+        age = now - (before.validators_sampled_at or now)
+        is_due = age >= timedelta(hours=source.options.fetch.recheck_hours)
+        self._samples = self._in_turn(dated, 1) | self._in_turn(tagged, int(is_due))
+        if self._allowed and self._samples.isdisjoint(tagged):
+            self._sampling.validators_sampled_at = before.validators_sampled_at
+
+    @property
+    def memory(self) -> dict[str, Any]:
+        """Return what the next visit needs, keyed by finding so that shards can be joined."""
+        findings = {f"distrusts {name}": day for name, day in self._distrusted.items()}
+        return {"sampling": msgspec.to_builtins(self._sampling), **findings}
+
+    def allows(self, shortcut: Shortcut, url: str) -> bool:
+        """Return True if this page need not be fetched in full."""
+        return self._allowed and shortcut not in self._distrusted and url not in self._samples
+
+    def tested_by(self, last: FetchedPage, page: FetchedPage) -> list[Shortcut]:
+        """Return the shortcuts that would have skipped a sampled page whose bytes have changed."""
+        if not self._allowed or page.url not in self._samples or page.digest == last.digest:
+            return []
+        validator = page.etag or page.last_modified
+        claims: dict[Shortcut, bool] = {
+            "lastmod": has_same_lastmod(last, page.lastmod),
+            "304": bool(validator) and validator == (last.etag or last.last_modified),
+        }
+        return [name for name, holds in claims.items() if holds and name not in self._distrusted]
+
+    def distrust(self, shortcut: Shortcut) -> None:
+        """Stop using a shortcut, on this visit and the next ones."""
+        self._distrusted[shortcut] = datetime.now(UTC).date().isoformat()
+        self.has_failed = True
+
+    def _in_turn(self, urls: list[str], least: int) -> set[str]:
+        """Take every nth page, starting one further on each visit."""
+        count = max(least, min(math.isqrt(len(urls)), len(urls) // 4))
+        if not (count and urls):
+            return set()
+        step = math.ceil(len(urls) / count)
+        return set(urls[self._sampling.turn % step :: step])
+
+
+def has_same_lastmod(last: FetchedPage, lastmod: datetime | None) -> bool:
+    """Return True if a sitemap says that a page has not changed since its last copy was made."""
+    return bool(lastmod and last.fetched_at and last.lastmod == lastmod < last.fetched_at)
+
+
+def has_same_content(one: Page, other: Page) -> bool:
+    """Return True if two copies differ only outside their content, as in tokens or menus."""
+    return _content(one) == _content(other)
+
+
+def _content(page: Page) -> object:
+    if page.format != "html":
+        return page.body
+    return [text.text for text in page.main_texts], page.data.json_ld
+
+
+# Get one page into the archive: from a file, over HTTP or through the browser.
+# --------------------------------------------------------------------------------------------------
 
 
 @dataclass(slots=True)

@@ -1,19 +1,95 @@
-"""Notices a page that is signed out, and signs in by the source's steps if it declares any."""
+"""Sign in to a site, notice when the login has expired, and renew it."""
 
 import asyncio
+import os
+import re
+import sys
+import zlib
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from urllib.parse import urlsplit
 
 from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.fetching.browser.browser import Browser
+from extraction_pipeline.fetching.browser.launching import is_remote, launch, playwright_message
+from extraction_pipeline.fetching.event_loop import run_sync
 from extraction_pipeline.fetching.health import diagnose
-from extraction_pipeline.fetching.http.access_logins import login_path, write_login
+from extraction_pipeline.fetching.http.access import Login, login_of, login_path, write_login
 from extraction_pipeline.fetching.http.client import HttpClient
 from extraction_pipeline.fetching.pages import DataTest, PageError
 from extraction_pipeline.fetching.session.fetcher import FetchedDocument, Fetcher
-from extraction_pipeline.fetching.session.login_session_marks import Fetch, SignedInMarkers
-from extraction_pipeline.fetching.targets import PageRequest, listed_address
-from extraction_pipeline.page.css import select
-from extraction_pipeline.page.css_selecting import validate_css
+from extraction_pipeline.fetching.targets import PageRequest, listed_address, web_address
+from extraction_pipeline.page.css import select, validate_css
+from extraction_pipeline.settings import Settings
 from extraction_pipeline.sources import Source
+
+# Notice a login that has expired, where the site then shows its public pages and no wall.
+# --------------------------------------------------------------------------------------------------
+
+Fetch = Callable[[PageRequest], Awaitable[FetchedDocument]]
+
+
+class SignedInMarkers:
+    """Learn the texts and links that every signed-in page has and a signed-out copy lacks."""
+
+    def __init__(self, fetcher: Fetcher, as_visitor: Fetch, known: list[int] | None) -> None:
+        """Start from the last visit's marks, as checksums. None means that none were sought."""
+        self._fetcher, self._as_visitor = fetcher, as_visitor
+        self._marks = None if known is None else set(known)
+        self._comparing = asyncio.Lock()
+
+    @property
+    def memory(self) -> list[int] | None:
+        """Return the marks' checksums for the next visit, or None if none were sought."""
+        return None if self._marks is None else sorted(self._marks)
+
+    async def is_signed_out(
+        self, target: PageRequest, fetched: FetchedDocument, fetch: Fetch
+    ) -> bool:
+        """Return True if the page shows no more than a visitor sees, though earlier pages did."""
+        if self._marks == set() or (shown := await self._shown(fetched)) is None:
+            return False
+        async with self._comparing:
+            if self._marks is not None and (kept := self._marks & shown) == self._marks:
+                return False
+            if self._marks and kept:
+                self._marks = kept
+                return False
+            # The marks are gone, as they also are after a redesign.
+            own = await self._own_marks(target, shown, fetch)
+            if self._marks and not own:
+                return True
+            self._marks = self._marks if own is None else own
+            return False
+
+    async def _own_marks(
+        self, target: PageRequest, shown: set[int], fetch: Fetch
+    ) -> set[int] | None:
+        """Return what only the signed-in page has, or None if the site gave no answer."""
+        public = await self._as_visitor(target)
+        if public.page.outcome in ("failed", "deferred"):
+            return None
+        own = shown - (await self._shown(public) or set())
+        # A second signed-in copy leaves out what rotates.
+        return own and own & (await self._shown(await fetch(target)) or set())
+
+    async def _shown(self, fetched: FetchedDocument) -> set[int] | None:
+        is_page = fetched.page.outcome == "ok" and fetched.page.kind == "html"
+        return await asyncio.to_thread(self._marks_on, fetched) if is_page else None
+
+    def _marks_on(self, fetched: FetchedDocument) -> set[int] | None:
+        """Return checksums of a page's texts and link paths, ignoring their numbers."""
+        try:
+            page = self._fetcher.document(fetched)
+            texts = [text.text for text in page.outline.texts]
+            texts += [urlsplit(link).path for link in page.links.anchors]
+        except PipelineError:
+            return None  # the readers report it
+        return {zlib.crc32(re.sub(r"\d+", "0", text).encode()) for text in texts}
+
+
+# Notice a page that is signed out, and sign in by the source's steps if it declares any.
+# --------------------------------------------------------------------------------------------------
 
 MAX_SIGN_INS = 10  # in one visit
 STILL_OUT = "is still signed out after `fetch.sign_in`; check its steps and the password"
@@ -111,3 +187,45 @@ class LoginRenewal:
             return is_wall and not self._has_data(document, page.role)
         except PipelineError:
             return False  # the readers report it
+
+
+# Let a person sign in to a site in a browser window, and save that login.
+# --------------------------------------------------------------------------------------------------
+
+
+def save_login(url: str, path: Path, settings: Settings) -> None:
+    """Open `url` in a window and, once it is closed, write the login where only you can read it."""
+    if not (address := web_address(url)):
+        raise PipelineError(f"{url} is not a web address. Start it with https://.")
+    has_display = os.environ.get("DISPLAY") or os.environ.get("WAYLAND_DISPLAY")
+    if sys.platform == "linux" and not has_display and not is_remote(settings):
+        raise PipelineError(
+            "There is no display to open a window on. Run `login` on a desktop and copy its file "
+            "here, or declare the form under `fetch.sign_in`."
+        )
+    login = run_sync(_sign_in(address, settings))
+    if not login.cookies and not login.origins:
+        raise PipelineError("The site set no cookie, so nothing was saved. Sign in, then close it.")
+    write_login(path, login)
+
+
+async def _sign_in(address: str, settings: Settings) -> Login:
+    from playwright.async_api import Error, async_playwright
+
+    async with async_playwright() as driver:
+        browser = await launch(driver, settings, headless=False)
+        try:
+            context = await browser.new_context(no_viewport=True)
+            page = await context.new_page()
+            closed = asyncio.Event()
+            page.on("close", lambda _: closed.set())
+            await page.goto(address, wait_until="commit")
+            await closed.wait()
+            return await login_of(context)
+        except Error as error:
+            raise PipelineError(
+                f"No login was saved ({playwright_message(error)}). Sign in, then close the window "
+                "without quitting the browser."
+            ) from None
+        finally:
+            await browser.close()

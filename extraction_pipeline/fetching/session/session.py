@@ -1,28 +1,32 @@
-"""The client, the browser and the login that all pages of one visit share."""
+"""Open the client, the browser and the login that all pages of one visit share."""
 
 import asyncio
-from collections.abc import AsyncIterator
+import tempfile
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass, field, replace
+from datetime import date
 
 from extraction_pipeline.common.archive import Archive
 from extraction_pipeline.errors import PipelineError
-from extraction_pipeline.fetching.archiving_journal import Journal
+from extraction_pipeline.fetching.archiving import Journal
 from extraction_pipeline.fetching.browser.browser import Browser
+from extraction_pipeline.fetching.event_loop import run_sync
 from extraction_pipeline.fetching.http.access import Credentials
 from extraction_pipeline.fetching.http.client import HttpClient
-from extraction_pipeline.fetching.http.politeness import Politeness
-from extraction_pipeline.fetching.http.politeness_frontier import Frontier
-from extraction_pipeline.fetching.pages import Crawl, DataTest
-from extraction_pipeline.fetching.session.fetcher import FetchedDocument, Fetcher
-from extraction_pipeline.fetching.session.fetcher_shortcuts import Revalidator
-from extraction_pipeline.fetching.session.login import LoginRenewal
-from extraction_pipeline.fetching.session.login_session_marks import SignedInMarkers
+from extraction_pipeline.fetching.http.politeness import Frontier, Politeness
+from extraction_pipeline.fetching.pages import ApiCall, Crawl, DataTest, HttpResponse
+from extraction_pipeline.fetching.session.fetcher import FetchedDocument, Fetcher, Revalidator
+from extraction_pipeline.fetching.session.login import LoginRenewal, SignedInMarkers
 from extraction_pipeline.fetching.session.rendering import Renderer, ValueReader
-from extraction_pipeline.fetching.targets import PageRequest
+from extraction_pipeline.fetching.targets import PageRequest, listed_targets
+from extraction_pipeline.page import Page
 from extraction_pipeline.page.listing import show_same_list
 from extraction_pipeline.settings import Settings
 from extraction_pipeline.sources import Source
+
+# The client, the browser and the login that all pages of one visit share.
+# --------------------------------------------------------------------------------------------------
 
 
 @dataclass(frozen=True)
@@ -143,3 +147,20 @@ async def open_session(
 def _signed_out(source: Source) -> Source:
     fetch = source.options.fetch.model_copy(update={"login": None, "sign_in": None})
     return replace(source, options=source.options.model_copy(update={"fetch": fetch}))
+
+
+# Render a source's first page, and note the JSON that its scripts ask for.
+# --------------------------------------------------------------------------------------------------
+
+
+def observe_calls(source: Source, settings: Settings) -> tuple[Page, Sequence[ApiCall]]:
+    """Return the rendered page and its calls, and store nothing. Raises PipelineError."""
+    listed = listed_targets(source, date.today())
+
+    async def render(archive: Archive) -> HttpResponse:
+        async with open_session(source, settings, archive, listed, lambda *_: None) as session:
+            return await session.renderer.browser.render(listed[0], notes_calls=True)
+
+    with tempfile.TemporaryDirectory() as scratch:
+        reply = run_sync(render(Archive(scratch)))
+    return Page(reply.body, reply.address, encoding="utf-8"), reply.calls

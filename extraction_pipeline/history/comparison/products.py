@@ -1,22 +1,245 @@
-"""Compare the offers for each product, and mark the cheapest."""
+"""Group the offers that are for the same product, and mark the cheapest."""
 
-from collections import Counter
-from collections.abc import Collection, Iterator, Sequence
+import difflib
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
 from datetime import datetime
 from decimal import Decimal
-from typing import NamedTuple
+from functools import cached_property
+from itertools import combinations
+from typing import Literal, NamedTuple, TypeVar
 
 from msgspec import Struct
 
-from extraction_pipeline.history.comparison.offers import Offer
-from extraction_pipeline.history.comparison.products_declarations import DeclaredMatches
-from extraction_pipeline.history.comparison.products_matching import (
-    Match,
-    MatchedBy,
-    are_rivals,
-    match_offers,
-)
-from extraction_pipeline.sources.comparison_file import ComparisonFile, ComparisonOptions
+from extraction_pipeline.common.values import clean_url, fold
+from extraction_pipeline.errors import SourceError
+from extraction_pipeline.history.comparison.offers import Offer, Packaging, own_code
+from extraction_pipeline.sources.comparison_file import ComparisonFile, ComparisonOptions, Keys
+from extraction_pipeline.sources.yaml_file import suggestion
+
+# Group the offers that are for the same product. Doubtful ones stay apart.
+# --------------------------------------------------------------------------------------------------
+
+T = TypeVar("T")
+MatchedBy = Literal["declared", "gtin", "mpn"]
+
+# A code that is given to more kinds of thing than this identifies none of them.
+MAX_KINDS = 50
+
+
+@dataclass(eq=False)
+class Match:
+    """Hold the offers for one product, and how each was matched."""
+
+    offers: list[Offer]
+    declared_name: str = ""
+    matched_by: dict[Offer, MatchedBy] = field(default_factory=dict)
+
+
+def are_rivals(offers: Sequence[Offer]) -> bool:
+    """Return True if several shops make these offers, or the user has listed them together."""
+    shops = {(offer.source, offer.shop) for offer in offers}
+    return len(shops) > 1 or sum(bool(offer.product) for offer in offers) > 1
+
+
+class _Kind(NamedTuple):
+    """Hold everything that could tell apart offers with the same code."""
+
+    declared_name: str
+    gtins: frozenset[str]
+    packagings: frozenset[Packaging]
+    variants: frozenset[frozenset[str]]
+
+
+def match_offers(offers: Iterable[Offer], declared: Mapping[Offer, str]) -> list[Match]:
+    """Group offers by declared product, then by GTIN, then by part number.
+
+    Every offer is in exactly one match, most of them alone. `declared` maps offers to the product
+    names that the user gave.
+    """
+    matches = []
+    for name, group in group_by(offers, declared.get).items():
+        if name is None:
+            matches += [Match([offer]) for offer in group]
+        else:
+            matches.append(Match(group, str(name), dict.fromkeys(group, "declared")))
+    matches = _joined(matches, "gtin", lambda offer: offer.gtin)
+    return _joined(matches, "mpn", lambda offer: offer.part_number)
+
+
+def group_by(items: Iterable[T], key: Callable[[T], Hashable]) -> dict[Hashable, list[T]]:
+    """Group items into lists by key, keeping their order."""
+    groups = defaultdict(list)
+    for item in items:
+        groups[key(item)].append(item)
+    return groups
+
+
+def _joined(matches: list[Match], by: MatchedBy, code: Callable[[Offer], Hashable]) -> list[Match]:
+    """Merge the matches whose offers share a code and do not contradict each other."""
+    owner = {offer: match for match in matches for offer in match.offers}
+    for shared, offers in group_by(owner, code).items():
+        if not shared or len(offers) == 1:
+            continue
+        # A GTIN names one variant, unless a shop gives its product's to all of them.
+        variants = {(offer.shop, offer.variant) for offer in offers}
+        by_variant = by == "mpn" or len(variants) > len({offer.shop for offer in offers})
+        for first, *others in _agreeing(group_by(offers, owner.get).values(), owner, by_variant):
+            whole = owner[first]
+            for part in (owner[offer] for offer in others):
+                whole.offers += part.offers
+                whole.matched_by |= part.matched_by
+                whole.declared_name = whole.declared_name or part.declared_name
+                owner |= dict.fromkeys(part.offers, whole)
+            if are_rivals(whole.offers):
+                for offer in whole.offers:
+                    whole.matched_by.setdefault(offer, by)
+    return list(dict.fromkeys(owner.values()))
+
+
+def _agreeing(
+    parts: Iterable[list[Offer]], owner: Mapping[Offer, Match], by_variant: bool
+) -> Iterator[list[Offer]]:
+    """Yield the groups of matches to merge, with one offer standing for each match."""
+
+    def kind(part: list[Offer]) -> _Kind:
+        match = owner[part[0]]
+        packagings = (offer.packaging for offer in (part if match.declared_name else match.offers))
+        return _Kind(
+            match.declared_name,
+            frozenset(offer.gtin for offer in match.offers) - {""},
+            frozenset(each._replace(variant=frozenset()) for each in packagings),
+            frozenset(offer.packaging.variant for offer in part if by_variant),
+        )
+
+    kinds = {
+        kind(group[0]): [part[0] for part in group] for group in group_by(parts, kind).values()
+    }
+    if len(kinds) > MAX_KINDS:
+        yield from kinds.values()
+        return
+    for group in _connected(list(kinds)):
+        # One that fits two others which do not fit each other could be either.
+        if all(_fit(*pair) for pair in combinations(group, 2)):
+            yield [offer for each in group for offer in kinds[each]]
+        else:
+            for alike in group_by(group, lambda each: (each.packagings, each.variants)).values():
+                if all(_fit(*pair) for pair in combinations(alike, 2)):
+                    yield [offer for each in alike for offer in kinds[each]]
+                else:
+                    yield from (kinds[each] for each in alike)
+
+
+def _connected(kinds: Sequence[_Kind]) -> list[list[_Kind]]:
+    """Group the kinds that fit each other, directly or through other kinds."""
+    groups: list[list[_Kind]] = []
+    for kind in kinds:
+        near = [group for group in groups if any(_fit(kind, other) for other in group)]
+        groups = [group for group in groups if group not in near]
+        groups.append([*(other for group in near for other in group), kind])
+    return groups
+
+
+def _fit(one: _Kind, other: _Kind) -> bool:
+    """Return True if nothing shows that the two are different products."""
+    if one.declared_name and other.declared_name:
+        return False
+    if one.gtins and other.gtins and not one.gtins & other.gtins:
+        return False
+    if one.variants and not one.variants & other.variants:
+        return False
+    return not any(
+        ours.contradicts(theirs) for ours in one.packagings for theirs in other.packagings
+    )
+
+
+# Find the records that compare.yaml names, and those that have a code of the user's own.
+# --------------------------------------------------------------------------------------------------
+
+MAX_SUGGESTED = 5  # finding the nearest key reads all of them
+
+
+def named_sources(file: ComparisonFile) -> set[str]:
+    """Return the sources of which the file names a record."""
+    return {*file.options.ignore, *(name for keys in file.options.same.values() for name in keys)}
+
+
+class DeclaredMatches:
+    """Resolve the user's own matches to offers: `names` maps each to its product.
+
+    `ignored` has the offers under `ignore` in compare.yaml. An entry that names no record only adds
+    to `warnings`, since shops drop products.
+    """
+
+    def __init__(
+        self, file: ComparisonFile, offers: Sequence[Offer], known: Collection[str]
+    ) -> None:
+        """Look up the file's entries.
+
+        `offers` must include all offers of the sources that the file names. `known` names every
+        source.
+        """
+        self._file, self._offers = file, offers
+        self._known = {*known, *(offer.source for offer in offers)}
+        self._named = named_sources(file)
+        self.warnings: list[str] = []
+        self.ignored = set(self._find(file.options.ignore, "ignore"))
+        self.names: dict[Offer, str] = {}
+        for name, keys in file.options.same.items():
+            for offer in self._find(keys, "same", name):
+                if (other := self.names.setdefault(offer, name)) != name:
+                    raise SourceError(
+                        f"{file.where('same', name, offer.source)}: `{offer.key}` is under both "
+                        f"`{other}` and `{name}`. Keep one, or join the two."
+                    )
+        # Codes that differ only in case are one, under the first spelling.
+        spellings = {own_code(name): name for name in file.options.same}
+        for offer in offers:
+            if offer.product and offer not in self.names:
+                self.names[offer] = spellings.setdefault(own_code(offer.product), offer.product)
+
+    def _find(self, keys: Keys, *place: str) -> Iterator[Offer]:
+        """Yield the offer that each entry names, and warn if it names none or several."""
+        for source, typed_keys in keys.items():
+            for number, typed in enumerate(typed_keys):
+                index = self._index.get(source, {})
+                found = index.get(typed) or index.get(fold(typed)) or index.get(clean_url(typed))
+                if found and len(found) == 1:
+                    yield found[0]
+                else:
+                    where = self._file.where(*place, source, number)
+                    self.warnings.append(f"{where}: {self._fault(source, typed, found or [])}")
+
+    def _fault(self, source: str, typed: str, found: list[Offer]) -> str:
+        """Explain why an entry names no single record, and how to correct it."""
+        if source not in self._known:
+            mend = suggestion(source, sorted(self._known)) if self._known else "Run it first."
+            return f"`{source}` is not a source with prices. {mend}"
+        if found:
+            return f"`{typed}` is several records of {source}. Give one key, as `{found[0].key}`."
+        keys = (offer.key for offer in self._offers if offer.source == source)
+        is_early = len(self.warnings) < MAX_SUGGESTED
+        close = difflib.get_close_matches(typed, keys, n=1, cutoff=0.8) if is_early else []
+        mend = f"Did you mean `{close[0]}`?" if close else "Give its key or its address."
+        return f"{source} has no record `{typed}` now. {mend}"
+
+    @cached_property
+    def _index(self) -> dict[str, dict[str, list[Offer]]]:
+        """Index the offers of each named source by key and by address."""
+        index: dict[str, dict[str, list[Offer]]] = {}
+        named = [offer for offer in self._offers if offer.source in self._named]
+        for offer in named:
+            own = index.setdefault(offer.source, {})
+            for alias in {fold(offer.key), offer.url, offer.page}:
+                own.setdefault(alias, []).append(offer)
+        for offer in named:
+            index[offer.source][offer.key] = [offer]
+        return index
+
+
+# Compare the offers for each product, and mark the cheapest.
+# --------------------------------------------------------------------------------------------------
 
 SOLD_OUT, NO_PRICE = "sold out", "no price"
 

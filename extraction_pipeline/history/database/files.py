@@ -13,7 +13,7 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from extraction_pipeline.common.archive_local import sync_paths
+from extraction_pipeline.common.archive import sync_paths
 from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.history.sql import literal
 

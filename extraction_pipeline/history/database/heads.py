@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 from msgspec import Struct
 
-from extraction_pipeline.history.tables import logs_audit
+from extraction_pipeline.history.tables import logs
 from extraction_pipeline.history.tables.catalog import Catalog, StoredSnapshot
 
 if TYPE_CHECKING:
@@ -32,7 +32,7 @@ class Head(Struct):
 def head_before(db: Connection, source: str, position: str) -> Head:
     """Read from the warehouse the last snapshot before a position, and the latest selectors."""
     version, snapshot, _ = Catalog(db, source).place(position)
-    return Head(version, snapshot, logs_audit.latest_selectors(db, source)[1])
+    return Head(version, snapshot, logs.latest_selectors(db, source)[1])
 
 
 def load_head(file: Path) -> Head | None:

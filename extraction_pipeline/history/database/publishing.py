@@ -17,7 +17,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
-from extraction_pipeline.common.archive_local import sync_paths
+from extraction_pipeline.common.archive import sync_paths
 from extraction_pipeline.history.database.files import (
     attach_file,
     connection,

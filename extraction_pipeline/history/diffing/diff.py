@@ -8,10 +8,9 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from extraction_pipeline.common.records import Packed
-from extraction_pipeline.common.records_records import Record
+from extraction_pipeline.common.records import Packed, Record
 from extraction_pipeline.common.values.urls import bare_url, clean_url, without_parameters
-from extraction_pipeline.history.changes_causes import (
+from extraction_pipeline.history.changes import (
     NOTHING_PENDING,
     Cause,
     Change,
@@ -21,19 +20,18 @@ from extraction_pipeline.history.changes_causes import (
     pending_cause_of,
     put_pending,
 )
-from extraction_pipeline.history.diffing.editor import TableEditor
-from extraction_pipeline.history.diffing.editor_redefining import note_edits, note_rereading
-from extraction_pipeline.history.diffing.holding import Difference
-from extraction_pipeline.history.diffing.holding_holding import VisitHolds
-from extraction_pipeline.history.diffing.identity import match_to_stored
-from extraction_pipeline.history.diffing.identity_addresses import changing_parameters, item_part
-from extraction_pipeline.history.diffing.removals import Removals
-from extraction_pipeline.history.diffing.removals_list_edits import newly_listed_pages
+from extraction_pipeline.history.diffing.editor import TableEditor, note_edits, note_rereading
+from extraction_pipeline.history.diffing.holding import Difference, VisitHolds
+from extraction_pipeline.history.diffing.identity import (
+    changing_parameters,
+    item_part,
+    match_to_stored,
+)
+from extraction_pipeline.history.diffing.removals import Removals, newly_listed_pages
 from extraction_pipeline.history.layout import TableLayout
 from extraction_pipeline.history.observations import Observation
-from extraction_pipeline.history.state import SourceState, to_json
-from extraction_pipeline.history.state_comparing import updates_of, without_nulls
-from extraction_pipeline.history.tables.views_last_seen import mark_unpriced, mark_unseen
+from extraction_pipeline.history.state import SourceState, to_json, updates_of, without_nulls
+from extraction_pipeline.history.tables.views import mark_unpriced, mark_unseen
 
 
 class DiffResult(Struct):

@@ -1,29 +1,164 @@
-"""Find the stored record behind a key that is new.
-
-A record keeps the key that it was first stored under, so its history is never split.
-"""
+"""Find the stored record behind a key that is new or unreadable."""
 
 import json
-from collections.abc import Callable, Container, Hashable, Iterable, Iterator
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Container, Hashable, Iterable, Iterator, Sequence
 from itertools import count, product
 from typing import NamedTuple
+from urllib.parse import urlsplit
 
 from msgspec.structs import replace
 
-from extraction_pipeline.common.records import RecordMap, packed_if_long
-from extraction_pipeline.common.records_records import LINK_NAMES, Record
-from extraction_pipeline.common.values.urls import bare_url, clean_url, without_parameters
-from extraction_pipeline.history.changes_causes import pending_cause_of
-from extraction_pipeline.history.diffing.identity_addresses import (
-    changing_parameters,
-    differing_columns,
-    identity_of,
-    key_beside_address,
-    product_identifiers,
+from extraction_pipeline.common.records import LINK_NAMES, Record, RecordMap, Values, packed_if_long
+from extraction_pipeline.common.values import fold, same_currency
+from extraction_pipeline.common.values.urls import (
+    bare_url,
+    clean_url,
+    names_variant,
+    parameters_of,
+    without_parameters,
 )
-from extraction_pipeline.history.diffing.identity_entries import entry_identifiers, is_another_entry
+from extraction_pipeline.history.changes import pending_cause_of
+from extraction_pipeline.history.layout import Column, TableLayout
 from extraction_pipeline.history.observations import Observation
-from extraction_pipeline.history.state import SourceState
+from extraction_pipeline.history.state import SourceState, to_json
+
+# Decide whether two addresses, or the records under them, are the same item.
+# --------------------------------------------------------------------------------------------------
+
+MOST_CHANGING = 20  # parameters that are tried, the commonest first
+_NAMES_ITEM = re.compile(r"p|p?id|(?:products?|item|job|article)_?id", re.IGNORECASE)
+# As a parameter or as a column, it tells how an item was reached and not what it is.
+_NAMES_ROUTE = re.compile(
+    r"c?path|cid|(?:id_)?(?:sub_?)?cat(?:egory|egories)?(?:_?id)?|collection|breadcrumbs?|from",
+    re.IGNORECASE,
+)
+
+
+def changing_parameters(
+    pairs: Iterable[tuple[str, str]], *tables: Collection[tuple[str, Hashable]]
+) -> set[str]:
+    """Return the URL parameters that change for one item and tell no two items apart.
+
+    `pairs` has each item's old and new address.
+
+    Each of `tables` has the address and the rest of the key of all records at one time.
+    """
+    differing = Counter(
+        name
+        for old, new in pairs
+        for name in dict(sorted(parameters_of(old) ^ parameters_of(new)))
+        if not (_NAMES_ITEM.fullmatch(name) or names_variant(name))
+    )
+    found: set[str] = set()
+    for name, _ in differing.most_common(MOST_CHANGING):
+        trial = found | {name}
+        if all(
+            len({(without_parameters(url, trial), rest) for url, rest in table}) == len(set(table))
+            for table in tables
+        ):
+            found = trial
+    return found
+
+
+def product_identifiers(
+    layout: TableLayout, values: Values, address: str, canonical: str = ""
+) -> list[Hashable]:
+    """Return the identifiers that one product's records on a site share, under any address."""
+    parts = urlsplit(address)
+    name = fold(str(values.get(layout.name_column or "") or ""))
+    parameters = parameters_of(address)
+    variant = frozenset(each for each in parameters if names_variant(each[0]))
+    marks: list[Hashable] = [("canonical", canonical)] if canonical else []
+    marks += [(code, str(values[code])) for code in layout.code_columns if values.get(code)]
+    slug, own = item_part(address)
+    is_telling = own or any(word.isdigit() or word in name for word in re.findall(r"[^\W_]+", slug))
+    if name and is_telling and "price" in layout.columns:
+        marks.append(("slug", slug, own, parts.fragment))
+    site = parts.netloc.removeprefix("www.")
+    return [(site, name, variant, key_beside_address(layout, values), mark) for mark in marks]
+
+
+def have_different_ids(one: str, other: str) -> bool:
+    """Return True for `?id=4` and `?id=9`, which the site keeps as two items, however alike."""
+    ours, theirs = dict(parameters_of(one)), dict(parameters_of(other))
+    shared = (name for name in ours.keys() & theirs.keys() if _NAMES_ITEM.fullmatch(name))
+    return any(ours[name] != theirs[name] for name in shared)
+
+
+def item_part(address: str) -> tuple[str, frozenset[tuple[str, str]]]:
+    """Return an address's last path segment and its parameters, except category parameters."""
+    slug = urlsplit(address).path.rstrip("/").rpartition("/")[2].lower()
+    own = (each for each in parameters_of(address) if not _NAMES_ROUTE.fullmatch(each[0]))
+    return slug, frozenset(own)
+
+
+def key_beside_address(layout: TableLayout, values: Values) -> Hashable:
+    """Return the normalized values of a record's key fields, other than its link."""
+    return identity_of(layout, values, [name for name in layout.key if name != layout.link_column])
+
+
+def identity_of(layout: TableLayout, values: Values, names: Sequence[str]) -> tuple[str, ...]:
+    """Return the normalized values of these columns, or () if none has a value."""
+    parts = []
+    for name in names:
+        value = values.get(name) if name in layout.columns else None
+        parts.append("" if value is None else str(layout.columns[name].datatype.identity(value)))
+    return tuple(parts) if any(parts) else ()
+
+
+def differing_columns(layout: TableLayout, one: Values, other: Values) -> list[str]:
+    """Return the columns in which two records have different values, except link and category."""
+    differing = []
+    for name, column in layout.declared.items():
+        if name == layout.link_column or _NAMES_ROUTE.fullmatch(name):
+            continue
+        a, b = one.get(name), other.get(name)
+        if a is None or b is None or column.datatype.identity(a) == column.datatype.identity(b):
+            continue
+        is_currency = column.field != name
+        if not (is_currency and same_currency(a, b)):
+            differing.append(name)
+    return differing
+
+
+# Recognize a feed's entries where their ids do not: a feed without guids has only links.
+# --------------------------------------------------------------------------------------------------
+
+_SITE_SPELLING = re.compile(r"https?://(?:www\.)?", re.IGNORECASE)
+
+
+def is_another_entry(layout: TableLayout, old: Record, new: Record) -> bool:
+    """Return True if a link that names an entry now has another title and another date."""
+    link = _link_of(layout, old)
+    if not (link and old.key.lower().startswith(link.lower())):
+        return False
+    pairs = [(old.values.get(name), new.values.get(name)) for name in _identifying_columns(layout)]
+    return len(pairs) == 2 and all(before and now and before != now for before, now in pairs)
+
+
+def entry_identifiers(layout: TableLayout, record: Record) -> list[Hashable]:
+    """Return what identifies an entry even if its site changes scheme or reuses its link."""
+    key = _SITE_SPELLING.sub("", record.key).lower()
+    link = _SITE_SPELLING.sub("", _link_of(layout, record)).lower()
+    if not (link and key.startswith(link)):  # it has a guid
+        return [key]
+    values = ((name, record.values.get(name)) for name in _identifying_columns(layout))
+    return [(link, name, value) for name, value in values if value] or [key]
+
+
+def _link_of(layout: TableLayout, record: Record) -> str:
+    return str(record.values.get("url") or record.values.get(layout.link_column or "") or "")
+
+
+def _identifying_columns(layout: TableLayout) -> list[str]:
+    return [name for name in (layout.name_column, "published") if name and name in layout.declared]
+
+
+# Find the stored record behind a key that is new.
+# --------------------------------------------------------------------------------------------------
+# A record keeps the key that it was first stored under, so its history is never split.
 
 Marks = Callable[[Record], Iterable[Hashable]]
 Pair = tuple[Record, Record]  # as stored, and as read
@@ -314,3 +449,32 @@ def _sole_owners(
             if wanted is None or mark in wanted:
                 owners[mark] = None if mark in owners else record.key
     return owners
+
+
+# Match the records that a page shows without a readable key to known records they could be.
+# --------------------------------------------------------------------------------------------------
+
+
+class UnkeyedRecords:
+    """Index a visit's records without a key by the values that they show.
+
+    It is falsy if none has a value, so that an advert in a list does not delay every removal.
+    """
+
+    def __init__(self, records: list[Values], columns: dict[str, Column]) -> None:
+        fields = [name for name, column in columns.items() if column.field == name]
+        self._by_fields: defaultdict[tuple[str, ...], set[str]] = defaultdict(set)
+        for values in records:
+            if shown := tuple(name for name in fields if values.get(name) not in (None, [])):
+                self._by_fields[shown].add(_part(values, shown))
+
+    def __bool__(self) -> bool:
+        return bool(self._by_fields)
+
+    def could_be(self, known: Values) -> bool:
+        """Return True if an unkeyed record agrees with the known one in all that it shows."""
+        return any(_part(known, shown) in parts for shown, parts in self._by_fields.items())
+
+
+def _part(values: Values, fields: tuple[str, ...]) -> str:
+    return to_json([values.get(name) for name in fields])

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 import msgspec
 
 from extraction_pipeline.history.snapshot import Row
-from extraction_pipeline.history.sql_moments import TIME_WIDTH, stored_time
-from extraction_pipeline.history.tables.catalog_timeline import HOLDS
+from extraction_pipeline.history.sql import TIME_WIDTH, stored_time
+from extraction_pipeline.history.tables.catalog import HOLDS
 
 CHANGE_COLUMNS = ("source", "key", "kind", "field", "old", "new", "observed_at", "cause")
 FEED_COLUMNS = (*CHANGE_COLUMNS, "visit", "sequence", "live", "correction", "retracts")

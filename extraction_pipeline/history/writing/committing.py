@@ -5,35 +5,109 @@ from __future__ import annotations
 import gc
 from collections import Counter
 from contextlib import suppress
+from datetime import timedelta
 from itertools import chain
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
 from extraction_pipeline.common.records import Packed, PackedRecords, garbage_collection_paused
-from extraction_pipeline.history.changes import confirmed_by, holds_in
-from extraction_pipeline.history.changes_causes import Change
+from extraction_pipeline.history.changes import Change, confirmed_by, holds_in
 from extraction_pipeline.history.diffing.diff import DiffResult, apply_observation
 from extraction_pipeline.history.diffing.identity import match_to_stored
-from extraction_pipeline.history.observations import Observation, observation_of
-from extraction_pipeline.history.observations_record_files import Delta, LostFileError
+from extraction_pipeline.history.observations import (
+    Delta,
+    LostFileError,
+    Observation,
+    observation_of,
+)
 from extraction_pipeline.history.snapshot import Commit, Row, SecondLookNeeded, Snapshot
-from extraction_pipeline.history.sql import rows, scalar
-from extraction_pipeline.history.sql_moments import END_OF_TIME, now, position_of, stored_time
-from extraction_pipeline.history.state import SourceState, to_json
-from extraction_pipeline.history.state_comparing import without_nulls
-from extraction_pipeline.history.tables import catalog_timeline, logs_audit
+from extraction_pipeline.history.sql import (
+    END_OF_TIME,
+    append_columns,
+    now,
+    position_of,
+    rows,
+    scalar,
+    stored_time,
+)
+from extraction_pipeline.history.state import SourceState, to_json, without_nulls
+from extraction_pipeline.history.tables import catalog, logs
 from extraction_pipeline.history.tables.catalog import (
     SnapshotNeighbours,
     StoredSnapshot,
     layout_digest,
 )
 from extraction_pipeline.history.tables.queries import change_row, held_query
-from extraction_pipeline.history.tables.views import refresh_views
-from extraction_pipeline.history.tables.views_places import decimal_places_of
-from extraction_pipeline.history.writing.committing_clock import date_after_newest
-from extraction_pipeline.history.writing.committing_first_load import load_first
-from extraction_pipeline.history.writing.rewriting import Rewriter, diff_counts
-from extraction_pipeline.history.writing.rewriting_replays import merge_replay
+from extraction_pipeline.history.tables.views import decimal_places_of, refresh_views
+from extraction_pipeline.history.writing.rewriting import Rewriter, diff_counts, merge_replay
+
+if TYPE_CHECKING:
+    from duckdb import DuckDBPyConnection as Connection
+
+# Keep a live visit the newest, even if a wrong clock dated an earlier one in the future.
+# --------------------------------------------------------------------------------------------------
+
+# The clocks of two machines may differ by this much.
+TOLERANCE = timedelta(minutes=10)
+CLOCK_WARNING = "an earlier visit is dated in the future"
+
+
+def date_after_newest(db: Connection, snapshot: Snapshot) -> Snapshot:
+    """Date the snapshot just after the newest stored one, if that one is in the future.
+
+    Either clock may be the wrong one, so nothing stored is changed. A warning tells the user what
+    to do.
+    """
+    sql = "SELECT max(observed_at) FROM internal.snapshots WHERE source = ?"
+    newest = scalar(db, sql, [snapshot.source])
+    if newest is None or newest <= now() + TOLERANCE:
+        return snapshot
+    warning = (
+        f"{CLOCK_WARNING}, {newest:%Y-%m-%d %H:%M} UTC, so this one is filed just after it. "
+        f"If the clock is right now, `undo {snapshot.source}` takes that visit out and gives "
+        "the later ones their own times"
+    )
+    message = "; ".join(filter(None, [snapshot.message, warning]))
+    return replace(snapshot, observed_at=newest + timedelta(microseconds=1), message=message)
+
+
+# Store the first visit of a long table in batches, so that memory does not grow with it.
+# --------------------------------------------------------------------------------------------------
+
+
+def load_first(log: Rewriter, observation: Observation, *, live: bool) -> DiffResult:
+    """Add every record to an empty table, in batches, since none depends on another.
+
+    The result counts all changes, but has only the first batch of them.
+    """
+    total = DiffResult(Packed(Change), Counter(), 0, 0, 0, set())
+    for batch in PackedRecords.of(observation.records).batches():
+        state = SourceState()
+        part = replace(observation, records=batch)
+        if part.holding and part.holding.most:  # the limit is for the whole visit
+            part.holding = replace(part.holding, most=part.holding.most - total.holds)
+        result = apply_observation(state, observation.layout, part)
+        log.feed.announce(observation, result.changes, live=live)
+        for aspect, texts in state.aspects.items():
+            if texts:
+                columns = (
+                    log.source,
+                    aspect,
+                    list(texts),
+                    list(texts.values()),
+                    observation.position,
+                )
+                append_columns(log.db, "internal.states", [*columns, None])
+        total.changes = total.changes or result.changes
+        total.kinds += result.kinds
+        total.records += result.records
+        total.holds += result.holds
+    return total
+
+
+# Place one snapshot in a source's history, inside a transaction.
+# --------------------------------------------------------------------------------------------------
 
 SAMPLE_SIZE = 50
 ASPECTS_IN_USE = """
@@ -69,9 +143,9 @@ class Committer:
         snapshot = self.snapshot
         if isinstance(snapshot.records, PackedRecords):
             gc.collect()  # the page that they were read from, with all its cells, is in a cycle
-        logs_audit.log_llm_calls(self.db, snapshot)
+        logs.log_llm_calls(self.db, snapshot)
         if snapshot.status != "failed":
-            logs_audit.log_learning(self.db, snapshot)
+            logs.log_learning(self.db, snapshot)
             return self._commit_usable()
         if self.replaced:
             self.log.update(snapshot.visit, {"replay_failure": snapshot.message})
@@ -154,9 +228,7 @@ class Committer:
         new, dropped = ({record.key for record in records} for records in delta)
         if observation.layout.is_keyed_by_address and new - dropped and dropped - new:
             return None  # it takes all addresses to tell whether those are the same records
-        state = catalog_timeline.state_at(
-            self.db, self.source, place.before.position, new | dropped
-        )
+        state = catalog.state_at(self.db, self.source, place.before.position, new | dropped)
         if state.aspects["record"].keys() != dropped or any(
             state.values(record.key) != without_nulls(record.values) for record in delta.dropped
         ):
@@ -205,10 +277,10 @@ class Committer:
         """Write the changes and the state's edits of a visit that is later than all others."""
         log, position = self.log, observation.position
         width = len(observation.layout.columns)
-        edits = Packed(catalog_timeline.Edit, log.take_edits(state, position), width)
+        edits = Packed(catalog.Edit, log.take_edits(state, position), width)
         state.clear()  # before DuckDB needs the memory
         log.feed.announce(observation, outcome.changes, live=self.snapshot.live)
-        catalog_timeline.append_edits(self.db, self.source, position, edits)
+        catalog.append_edits(self.db, self.source, position, edits)
 
     def _first_affected(
         self, state: SourceState, observation: Observation, later: list[StoredSnapshot]
@@ -259,8 +331,8 @@ class Committer:
         }
         with self.db.appender("internal.snapshots", columns=list(row)) as appender:
             appender.append_row(*row.values())
-        logs_audit.log_rejections(self.db, snapshot)
-        logs_audit.log_unread_links(self.db, snapshot)
+        logs.log_rejections(self.db, snapshot)
+        logs.log_unread_links(self.db, snapshot)
 
 
 def _sample(source: str, observation: Observation, outcome: DiffResult) -> list[Row]:

@@ -9,9 +9,13 @@ from msgspec.structs import replace
 
 from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.history import Warehouse
-from extraction_pipeline.orchestration.assets.checks import CHECKS, CheckResults, read_check_results
-from extraction_pipeline.orchestration.assets.checks_metadata import as_metadata
-from extraction_pipeline.orchestration.assets.checks_tables import table_reports
+from extraction_pipeline.orchestration.assets.checks import (
+    CHECKS,
+    CheckResults,
+    as_metadata,
+    read_check_results,
+    table_reports,
+)
 from extraction_pipeline.orchestration.assets.steps import (
     NOTHING_ARCHIVED,
     NOTHING_WAITING,
@@ -29,7 +33,7 @@ from extraction_pipeline.visits import (
     finish_run,
     work_folder,
 )
-from extraction_pipeline.visits.run_control_fetch_faults import judge_unfetched
+from extraction_pipeline.visits.run_control import judge_unfetched
 
 RECEIPT = "receipt"
 SHOWN_CHANGES = 50

@@ -13,11 +13,13 @@ from pydantic import Field
 from extraction_pipeline.common.archive import Archive
 from extraction_pipeline.errors import PipelineError, describe_error
 from extraction_pipeline.history import Warehouse
-from extraction_pipeline.orchestration.assets.checks import check_evaluations, read_check_results
-from extraction_pipeline.orchestration.assets.checks_metadata import as_metadata
-from extraction_pipeline.orchestration.assets.checks_tables import table_reports
-from extraction_pipeline.orchestration.names import mode_of, split_key
-from extraction_pipeline.orchestration.names_names import DefinitionNames
+from extraction_pipeline.orchestration.assets.checks import (
+    as_metadata,
+    check_evaluations,
+    read_check_results,
+    table_reports,
+)
+from extraction_pipeline.orchestration.names import DefinitionNames, mode_of, split_key
 from extraction_pipeline.settings import Settings
 from extraction_pipeline.sources import Source, require_source
 from extraction_pipeline.visits import Manifest, Progress, SourceJob

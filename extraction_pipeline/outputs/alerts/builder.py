@@ -6,11 +6,17 @@ from msgspec import Struct
 
 from extraction_pipeline.errors import SourceError
 from extraction_pipeline.history import Warehouse
-from extraction_pipeline.outputs.alerts.digest import MessageWriter
-from extraction_pipeline.outputs.alerts.digest_digest import Digest, Section
-from extraction_pipeline.outputs.alerts.sections import LIVE, STANDING, Row
-from extraction_pipeline.outputs.alerts.sections_rivals import Pair, find_undercuts, rival_sections
-from extraction_pipeline.outputs.alerts.sections_sections import MESSAGE_LENGTH, change_sections
+from extraction_pipeline.outputs.alerts.digest import Digest, MessageWriter, Section
+from extraction_pipeline.outputs.alerts.sections import (
+    LIVE,
+    MESSAGE_LENGTH,
+    STANDING,
+    Pair,
+    Row,
+    change_sections,
+    find_undercuts,
+    rival_sections,
+)
 from extraction_pipeline.outputs.formatting import clip, format_time
 from extraction_pipeline.sources import Source
 from extraction_pipeline.sources.alert_rules import AlertRule

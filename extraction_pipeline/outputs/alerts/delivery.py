@@ -10,7 +10,7 @@ from contextvars import ContextVar
 from typing import TYPE_CHECKING, Any
 
 from extraction_pipeline.errors import PipelineError
-from extraction_pipeline.outputs.alerts.digest_digest import Digest
+from extraction_pipeline.outputs.alerts.digest import Digest
 from extraction_pipeline.sources import expand_secrets
 from extraction_pipeline.sources.secrets import SECRET
 

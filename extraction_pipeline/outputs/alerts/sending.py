@@ -1,24 +1,26 @@
-"""Queue digests for new visits and deliver them, retrying those that fail."""
+"""Queue and deliver the digests for new visits, or show what past visits would have sent."""
 
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from functools import partial
 from pathlib import Path
 
 from extraction_pipeline.errors import PipelineError, SourceError
 from extraction_pipeline.history import Warehouse
-from extraction_pipeline.outputs.alerts.builder import DigestBuilder, initial_cursor
+from extraction_pipeline.outputs.alerts.builder import AlertCursor, DigestBuilder, initial_cursor
 from extraction_pipeline.outputs.alerts.delivery import address_name, deliver, open_service
+from extraction_pipeline.outputs.alerts.digest import Digest
 from extraction_pipeline.outputs.alerts.outbox import (
     DeliveryQueue,
     Outbox,
+    PendingSections,
     QueuedDigest,
+    due_digests,
     load_outbox,
     outbox_path,
     save_outbox,
 )
-from extraction_pipeline.outputs.alerts.outbox_collecting import PendingSections, due_digests
 from extraction_pipeline.outputs.formatting import format_count
 from extraction_pipeline.settings import Settings
 from extraction_pipeline.sources import Source, load_sources, source_files
@@ -28,6 +30,10 @@ from extraction_pipeline.sources.alert_rules import (
     RuleError,
     resolve_rules,
 )
+from extraction_pipeline.sources.schedules import next_tick
+
+# Queue digests for new visits and deliver them, retrying those that fail.
+# --------------------------------------------------------------------------------------------------
 
 PATIENCE = 120  # seconds to wait for another process that is sending this source's alerts
 
@@ -164,3 +170,39 @@ def _rules(source: Source, options: AlertOptions) -> list[AlertRule]:
         return resolve_rules(options, source.table.fields)
     except RuleError as error:
         raise SourceError(f"{source.path}: {error}") from None
+
+
+# Replay a source's history to show what its rules would have sent. Nothing is sent or stored.
+# --------------------------------------------------------------------------------------------------
+
+TIMES = """
+    SELECT DISTINCT observed_at FROM snapshots
+    WHERE observed_at >= ? AND (source = ? OR ? AND added + changed + removed > 0) ORDER BY 1
+"""
+
+
+def past_digests(
+    warehouse: Warehouse, source: Source, options: AlertOptions, since: datetime
+) -> Iterator[Digest]:
+    """Yield the digests that the rules would have sent from `since` on.
+
+    Backfills and imports count as if they had been visits at their time.
+    """
+    rules = resolve_rules(options, source.table.fields)
+    has_rivals = any(rule.event == "rival" for rule in rules)
+    times = [row["observed_at"] for row in warehouse.query(TIMES, [since, source.name, has_rivals])]
+    if not times:
+        return
+    start = times[0] - timedelta(microseconds=1)
+    news = DigestBuilder(
+        warehouse, source, rules, AlertCursor(start, (start, "")), options.message, is_trial=True
+    )
+    collected = PendingSections(start)
+    for moment in times:
+        if options.digest and (due := next_tick(options.digest, collected.since)) <= moment:
+            yield from due_digests(collected, source.name, options.digest, [], due)
+            collected.since = moment
+        yield from due_digests(collected, source.name, options.digest, news.read(moment), moment)
+    if options.digest:
+        end = min(next_tick(options.digest, collected.since), datetime.now(UTC))
+        yield from due_digests(collected, source.name, None, [], end)

@@ -14,13 +14,17 @@ from extraction_pipeline.common.diffs import Part, changed_parts
 from extraction_pipeline.errors import describe_error
 from extraction_pipeline.extraction.llm import Judgement, LlmExtractor
 from extraction_pipeline.history import Warehouse
-from extraction_pipeline.history.sql_moments import position_of
+from extraction_pipeline.history.sql import position_of
 from extraction_pipeline.history.tables.queries import CHANGE_COLUMNS
-from extraction_pipeline.outputs.alerts.digest import MessageWriter
-from extraction_pipeline.outputs.alerts.digest_digest import MAX_CHANGES, MAX_ITEMS, Section
+from extraction_pipeline.outputs.alerts.digest import MAX_CHANGES, MAX_ITEMS, MessageWriter, Section
 from extraction_pipeline.outputs.alerts.sections import Row
-from extraction_pipeline.outputs.formatting import clip, format_pair, labels_at, summarize_record
-from extraction_pipeline.outputs.formatting_change_parts import shown_parts
+from extraction_pipeline.outputs.formatting import (
+    clip,
+    format_pair,
+    labels_at,
+    shown_parts,
+    summarize_record,
+)
 from extraction_pipeline.sources import Field, Source
 from extraction_pipeline.sources.alert_rules import AlertRule
 

@@ -16,7 +16,7 @@ from typing import Any
 import msgspec
 
 from extraction_pipeline.common.archive import Archive
-from extraction_pipeline.common.records_records import Evidence, Record
+from extraction_pipeline.common.records import Evidence, Record
 from extraction_pipeline.history import Warehouse
 from extraction_pipeline.history.snapshot import Row
 from extraction_pipeline.history.summaries import changes_with_readings
@@ -26,15 +26,13 @@ from extraction_pipeline.outputs.formatting import (
     as_number,
     format_percent,
     label_record,
+    shown_parts,
     web_link,
 )
-from extraction_pipeline.outputs.formatting_change_parts import shown_parts
 from extraction_pipeline.outputs.report.changes import NAME_LENGTH, summary_of
-from extraction_pipeline.outputs.report.columns import SourceColumns
-from extraction_pipeline.outputs.report.columns_namesakes import hints_of
+from extraction_pipeline.outputs.report.columns import SourceColumns, hints_of
 from extraction_pipeline.outputs.report.comparison import MOST_OFFERS, ProductLine
-from extraction_pipeline.outputs.report.contents import ReportContents
-from extraction_pipeline.outputs.report.contents_attention import held_arguments
+from extraction_pipeline.outputs.report.contents import ReportContents, held_arguments
 from extraction_pipeline.outputs.report.net_changes import SHOWN_CAUSES, NetRecordChange
 from extraction_pipeline.settings import Settings
 

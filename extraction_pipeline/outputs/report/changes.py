@@ -7,27 +7,56 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import NamedTuple
 
-from extraction_pipeline.common.records_records import Values
+from extraction_pipeline.common.records import Values
 from extraction_pipeline.history import Warehouse
+from extraction_pipeline.history.tables.views import MARKED
 from extraction_pipeline.outputs.formatting import (
     RecordLabel,
+    ShownPart,
     format_pair,
     format_percent,
     label_records,
+    shown_parts,
     summarize_record,
 )
-from extraction_pipeline.outputs.formatting_change_parts import ShownPart, shown_parts
-from extraction_pipeline.outputs.report.changes_freshness import Freshness
-from extraction_pipeline.outputs.report.charts import Chart, step_chart
-from extraction_pipeline.outputs.report.charts_series import read_series
-from extraction_pipeline.outputs.report.columns import SourceColumns
-from extraction_pipeline.outputs.report.columns_namesakes import read_hints
+from extraction_pipeline.outputs.report.charts import Chart, read_series, step_chart
+from extraction_pipeline.outputs.report.columns import SourceColumns, read_hints
+from extraction_pipeline.outputs.report.health import SourceHealth
 from extraction_pipeline.outputs.report.net_changes import (
     SHOWN_CAUSES,
     NetRecordChange,
     Nets,
     Outranked,
 )
+
+# Tell when each record was last read, so that no old value is shown as current.
+# --------------------------------------------------------------------------------------------------
+
+
+class Freshness:
+    """Look up when a record or a source was last read successfully."""
+
+    def __init__(self, warehouse: Warehouse, sources: Sequence[SourceHealth]) -> None:
+        self._sources = {each.name: each for each in sources}
+        rows = warehouse.query(MARKED, [list(self._sources)])
+        self._marks = {(row["source"], row["key"], row["aspect"]): row["read_at"] for row in rows}
+
+    def last_read(self, source: str, key: str, *, price: bool) -> datetime | None:
+        """Return when the record, or its price, was last read. None means that it is current."""
+        marked = self._marks.get((source, key, "unpriced")) if price else None
+        marked = marked or self._marks.get((source, key, "unseen"))
+        if marked or self._sources[source].state in ("ok", "partial"):
+            return marked
+        return self.last_visit(source)
+
+    def last_visit(self, source: str) -> datetime | None:
+        """Return the time of the source's last good visit."""
+        good = self._sources[source].last_good
+        return good["observed_at"] if good else None
+
+
+# Select and format the net changes that the report shows, with limits that keep it small.
+# --------------------------------------------------------------------------------------------------
 
 NAME_LENGTH = 300
 MOST_MOVERS, MOST_RECORDS = 50, 60  # in each list that covers all sources

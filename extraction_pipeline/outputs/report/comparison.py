@@ -20,8 +20,14 @@ from extraction_pipeline.outputs.formatting import (
     web_link,
 )
 from extraction_pipeline.outputs.report.changes import NAME_LENGTH
-from extraction_pipeline.outputs.report.charts import Chart, Point, Series, chart_of
-from extraction_pipeline.outputs.report.charts_series import Charted, read_series
+from extraction_pipeline.outputs.report.charts import (
+    Chart,
+    Charted,
+    Point,
+    Series,
+    chart_of,
+    read_series,
+)
 from extraction_pipeline.outputs.report.columns import SourceColumns, with_thousands_separators
 from extraction_pipeline.outputs.report.health import SourceHealth
 

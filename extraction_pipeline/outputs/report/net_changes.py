@@ -7,7 +7,7 @@ from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct
 
-from extraction_pipeline.common.records_records import Values
+from extraction_pipeline.common.records import Values
 from extraction_pipeline.history import Warehouse
 from extraction_pipeline.history.snapshot import Row
 from extraction_pipeline.history.tables.queries import Query, period_query

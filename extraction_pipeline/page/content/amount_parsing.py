@@ -1,22 +1,188 @@
-"""Reads each sum of money in an outline, with what its own words and markup say of it."""
+"""Parse each sum of money in an outline, with what its own words and markup say of it."""
 
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from enum import StrEnum
 from functools import lru_cache
+from typing import NamedTuple
 
+from extraction_pipeline.common.lexicon import LEXICON, Lexicon
 from extraction_pipeline.common.values import PRICE, FoundValue, Locale, read_currency
-from extraction_pipeline.page.content.amount_parsing_price_roles import (
-    Cue,
-    PriceRole,
-    cue_after,
-    cue_before,
-    markup_cue,
-)
-from extraction_pipeline.page.content.amount_parsing_split_amounts import NUMBER_ALONE, join_parts
+from extraction_pipeline.common.values.numbers import with_cents
 from extraction_pipeline.page.content.labels import MAX_LABEL_LENGTH, is_label
-from extraction_pipeline.page.dom.outline import Element, Outline
-from extraction_pipeline.page.dom.visibility_visibility import STRUCK_TAGS, strikes_content
+from extraction_pipeline.page.dom.elements import is_named, spell_out
+from extraction_pipeline.page.dom.outline import Element, Outline, Text
+from extraction_pipeline.page.dom.superscripts import WHOLE_UNITS, is_styled_as_cents
+from extraction_pipeline.page.dom.visibility import STRUCK_TAGS, strikes_content
+
+# What a sum of money is for, by the words and the markup around it.
+# --------------------------------------------------------------------------------------------------
+
+
+class PriceRole(StrEnum):
+    """Name what a sum of money is for. Each is also a concept of the lexicon's `prices.toml`."""
+
+    CURRENT = "current_price"
+    FORMER = "former_price"
+    LOWEST = "lowest_price"  # of the last 30 days
+    WITHOUT_TAX = "without_tax"
+    PER_UNIT = "per_unit"
+    INSTALMENT = "instalment"  # or any other sum per month
+    SUBSCRIPTION = "subscription"
+    USED = "used"
+    MEMBER = "member"
+    SHIPPING = "shipping"
+    SAVING = "saving"
+    ADD_ON = "add_on"
+    OTHER = "other_amount"  # a threshold, a total, the upper end of a range
+
+
+class Cue(NamedTuple):
+    """Hold a role that words or markup suggest for an amount."""
+
+    role: PriceRole
+    # It holds only beside another price: a "regular price" or an "ex VAT" that stands alone is
+    # what the shop asks.
+    is_relative: bool = False
+
+
+OFFERS = (PriceRole.SUBSCRIPTION, PriceRole.USED, PriceRole.MEMBER)  # other ways to buy
+
+_REGULAR = Cue(PriceRole.FORMER, is_relative=True)
+_WITHOUT_TAX = Cue(PriceRole.WITHOUT_TAX, is_relative=True)
+_AFTER = {
+    "per_unit_after": Cue(PriceRole.PER_UNIT),
+    "instalment_after": Cue(PriceRole.INSTALMENT),
+    "saving_after": Cue(PriceRole.SAVING),
+    "other_amount_after": Cue(PriceRole.OTHER),
+    "shipping": Cue(PriceRole.SHIPPING),
+}
+# In order of precedence: "Subscribe and save" is no saving.
+_BEFORE = {
+    "lowest_price": Cue(PriceRole.LOWEST, is_relative=True),
+    **{role.value: Cue(role) for role in (*OFFERS, PriceRole.INSTALMENT)},
+    "without_tax": _WITHOUT_TAX,
+    "current_price": Cue(PriceRole.CURRENT),
+    **{role.value: Cue(role) for role in (PriceRole.SHIPPING, PriceRole.SAVING, PriceRole.ADD_ON)},
+    "per_unit": Cue(PriceRole.PER_UNIT, is_relative=True),
+    "other_amount": Cue(PriceRole.OTHER),
+    "former_price": Cue(PriceRole.FORMER),
+    "regular_price": _REGULAR,
+}
+_MARKUP = {
+    "former_price": Cue(PriceRole.FORMER),
+    "lowest_price": Cue(PriceRole.LOWEST, is_relative=True),
+    "without_tax": _WITHOUT_TAX,
+    **{role.value: Cue(role, is_relative=True) for role in (*OFFERS, PriceRole.PER_UNIT)},
+    "current_price": Cue(PriceRole.CURRENT),
+    **{role.value: Cue(role) for role in (PriceRole.SHIPPING, PriceRole.SAVING, PriceRole.ADD_ON)},
+    "instalment": Cue(PriceRole.INSTALMENT),
+    "other_amount": Cue(PriceRole.OTHER),
+    "regular_price": _REGULAR,
+}
+
+
+@lru_cache(maxsize=8192)
+def cue_before(words: str, lexicon: Lexicon) -> Cue | None:
+    """Return the cue in the lower-case words before a sum, if any."""
+    for concept, cue in _BEFORE.items() if words else ():
+        if match := lexicon[concept].search(words):
+            if cue.role is PriceRole.LOWEST and "30" in words:
+                return Cue(cue.role)
+            # In "Order now and save", the word is not the sum's.
+            is_followed = cue.role is PriceRole.CURRENT and cue_before(
+                words[match.end() :], lexicon
+            )
+            return is_followed or cue
+    return None
+
+
+@lru_cache(maxsize=8192)
+def cue_after(words: str, lexicon: Lexicon) -> Cue | None:
+    """Return the cue in the lower-case words after a sum, if any."""
+    words = words.lstrip(" )*")
+    for concept, cue in _AFTER.items() if words else ():
+        if lexicon[concept].match(words):
+            return cue
+    words = words.lstrip("(（ ")
+    if lexicon["without_tax"].match(words):
+        return _WITHOUT_TAX
+    # "with subscription", "for members"
+    return offer_cue(" ".join(words.split()[:3]), lexicon)
+
+
+@lru_cache(maxsize=8192)
+def offer_cue(caption: str, lexicon: Lexicon) -> Cue | None:
+    """Return the cue of a caption that names another way to buy, such as a subscription."""
+    return next((Cue(role, True) for role in OFFERS if lexicon[role].search(caption)), None)
+
+
+@lru_cache(maxsize=8192)
+def markup_cue(names: str) -> Cue | None:
+    """Return the cue in an element's id and class names, if any."""
+    return next((cue for name, cue in _MARKUP.items() if is_named(names, f"{name}_markup")), None)
+
+
+@lru_cache(maxsize=1024)
+def role_for_field(name: str) -> PriceRole:
+    """Return the role that a field's name asks for, such as FORMER for `list_price`."""
+    words = spell_out(name) or name.lower()
+    cue = markup_cue(words) or cue_before(words, LEXICON)
+    return cue.role if cue else PriceRole.CURRENT
+
+
+# Sums whose sign, units and cents stand in elements of their own.
+# --------------------------------------------------------------------------------------------------
+
+NUMBER_ALONE = re.compile(r"\d[\d.,' ]*(?:[.,:][-–])?")
+_WHOLE_UNITS = re.compile(rf"{WHOLE_UNITS}([.,]| ?€)?$")
+_CENTS = re.compile(r"([.,€])? ?(\d\d)(?!\d)([^\d%]{0,6})")
+_MAX_PART_LENGTH = 9
+_MAX_STYLED_TEXTS = 4  # in an element whose style is that of the cents
+_MAX_TEXTS = 12  # in the element that holds all parts
+
+
+def join_parts(outline: Outline, position: int, locale: Locale) -> tuple[range, str]:
+    """Return the range of texts that make up the sum at `position`, and their joined text."""
+    texts = outline.texts
+
+    def part(index: int) -> str:
+        is_short = 0 <= index < len(texts) and len(texts[index].text) <= _MAX_PART_LENGTH
+        return (
+            texts[index].text if is_short and outline.together(position, index, _MAX_TEXTS) else ""
+        )
+
+    def is_sign(text: str) -> bool:
+        return bool(text and read_currency(re.split("[/*(]", text)[0].strip(), locale))
+
+    text, start, end = texts[position].text, position, position + 1
+    if text[0].isdigit() and is_sign(part(position - 1)):
+        text, start = f"{part(position - 1)} {text}", position - 1
+    if units := _WHOLE_UNITS.search(text):
+        own_mark = part(end) if part(end) in (".", ",", "€") else ""
+        place = end + 1 if own_mark else end
+        is_another_sum = "€" in text and "€" in part(place)
+        if not is_another_sum and (cents := _CENTS.fullmatch(part(place))):
+            mark = (units[2] or own_mark or cents[1] or "").strip()
+            is_signed = is_sign(cents[3]) or is_sign(part(place + 1))
+            is_clear = mark in (".", ",") or (is_signed and not mark and start == position)
+            if is_clear or _is_set_as_cents(texts[place]):
+                amount = with_cents(text.rstrip("., €"), cents[2])
+                text, end = amount + ("€" if mark == "€" else cents[3]), place + 1
+    if start == position and NUMBER_ALONE.fullmatch(text) and is_sign(part(end)):
+        text, end = f"{text} {part(end)}", end + 1
+    return range(start, end), text
+
+
+def _is_set_as_cents(text: Text) -> bool:
+    """Return True if two digits are set as cents. After a price they may also count reviews."""
+    around = (element.node for element in text.element.upwards(2, _MAX_STYLED_TEXTS))
+    return text.touches or is_styled_as_cents(around, follows_amount=True)
+
+
+# Read each sum of money in an outline, with what its own words and markup say of it.
+# --------------------------------------------------------------------------------------------------
 
 BESIDE = 6  # texts between two prices of one block, and texts in one price with its label
 _MAX_WORDS_LENGTH = 60  # characters on each side of a sum that may tell its role

@@ -10,16 +10,18 @@ from propcache import cached_property
 from selectolax.lexbor import LexborNode
 
 from extraction_pipeline.common.values import Locale, same_currency
-from extraction_pipeline.page.content.amount_parsing import BESIDE, Amount, read_amounts
-from extraction_pipeline.page.content.amount_parsing_price_roles import (
+from extraction_pipeline.page.content.amount_parsing import (
+    BESIDE,
     OFFERS,
+    Amount,
     Cue,
     PriceRole,
     offer_cue,
+    read_amounts,
 )
 from extraction_pipeline.page.content.labels import MAX_LABEL_LENGTH
 from extraction_pipeline.page.dom.outline import Element, Outline, read_outline
-from extraction_pipeline.page.dom.visibility_visibility import is_hidden
+from extraction_pipeline.page.dom.visibility import is_hidden
 from extraction_pipeline.page.parsed_page import ParsedPage
 
 _SURROUNDINGS = range(120, 1500)  # characters that `at` reads around a node

@@ -1,8 +1,7 @@
-"""Tells which part of a page a node is in. It climbs from the node, so one question costs
-little.
-"""
+"""Tell a page's main content from its menus, sidebars, dialogs and other regions."""
 
 import re
+from collections.abc import Callable
 from enum import StrEnum
 from functools import lru_cache
 from itertools import accumulate, islice
@@ -11,10 +10,25 @@ from propcache import cached_property
 from selectolax.lexbor import LexborNode
 
 from extraction_pipeline.common.values import clean_text, resolve_url
-from extraction_pipeline.page.dom.elements_markup import is_named, link_target, names_in, spell_out
-from extraction_pipeline.page.dom.outline import HEADINGS
-from extraction_pipeline.page.dom.visibility_visibility import hides_content
+from extraction_pipeline.page.dom.elements import (
+    Attributes,
+    is_named,
+    link_target,
+    names_in,
+    spell_out,
+)
+from extraction_pipeline.page.dom.outline import (
+    HEADINGS,
+    INLINE_TAGS,
+    Element,
+    Outline,
+    read_outline,
+)
+from extraction_pipeline.page.dom.visibility import hides_content
 from extraction_pipeline.page.parsed_page import ParsedPage
+
+# Tell which part of a page a node is in. It climbs from the node, so one question costs little.
+# --------------------------------------------------------------------------------------------------
 
 MAX_CAPTION_LENGTH = 80  # of a shelf's heading or a button
 _MAX_TEASER_LENGTH = 600  # characters
@@ -305,3 +319,34 @@ def _is_linked_entry(element: LexborNode, link: LexborNode) -> bool:
         if other and first and link_target(first) not in ("", link_target(link)):
             return other.text(strip=True).startswith(first.text(strip=True) or "\0")
     return False
+
+
+# Outline only a page's own content, which is about a third of it and so is quicker to read.
+# --------------------------------------------------------------------------------------------------
+
+_REACH = 300  # texts after the heading; what comes later says nothing of the page's subject
+
+Skips = Callable[[LexborNode, str, Attributes, Element], bool]  # of a node, its tag, its parent
+
+
+def content_outline(page: ParsedPage, regions: Regions, skips: Skips | None = None) -> Outline:
+    """Outline a page without menus, shelves, comments, dialogs and text far below its heading."""
+    end = None
+    start = page.heading.mem_id if page.heading else None
+
+    def leaves_out(node: LexborNode, tag: str, parent: Element, position: int) -> bool:
+        nonlocal end
+        if end is not None and position > end:
+            return True
+        if node.mem_id == start:
+            end = position + _REACH
+        attributes = node.attributes
+        if skips and skips(node, tag, attributes, parent):
+            return True
+        if tag in INLINE_TAGS:
+            return False
+        name = f"{attributes.get('id') or ''} {attributes.get('class') or ''}"
+        is_suspect = may_open_a_region(tag, name, attributes.get("role"))
+        return is_suspect and regions.opened_by(node) not in (None, Region.SIDEBAR)
+
+    return read_outline(page.tree.body, shown=page.hidden_wrappers, leaves_out=leaves_out)

@@ -8,8 +8,8 @@ from urllib.parse import urlsplit
 from selectolax.lexbor import LexborNode
 
 from extraction_pipeline.common.values import clean_text
-from extraction_pipeline.page.dom.elements_markup import is_named, link_target, names_in
-from extraction_pipeline.page.dom.visibility_visibility import is_hidden
+from extraction_pipeline.page.dom.elements import is_named, link_target, names_in
+from extraction_pipeline.page.dom.visibility import is_hidden
 from extraction_pipeline.page.parsed_page import ParsedPage
 
 MAX_TITLE_LENGTH = 500

@@ -1,13 +1,100 @@
-"""An element's text with its seams marked, and the forms in which texts are compared."""
+"""Read what one element says: its names, its attributes, its link and its text."""
 
 import re
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
+from functools import lru_cache
+from typing import Literal
 
 from selectolax.lexbor import LexborNode
 
-from extraction_pipeline.common.values import clean_text
-from extraction_pipeline.common.values.numbers_numerals import with_cents
+from extraction_pipeline.common.lexicon import LEXICON
+from extraction_pipeline.common.values import FieldType, clean_text
+from extraction_pipeline.common.values.numbers import with_cents
+
+# What an element's own markup says of it: its names, and where it leads.
+# --------------------------------------------------------------------------------------------------
+
+Attributes = Mapping[str, str | None]
+
+_NAMING = ("id", "class", "itemprop", "data-testid", "data-test", "data-qa", "data-price-type")
+_NAME_PART = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
+# WordPress lists an item's topics as classes: `product_cat-filters` is no filter.
+_TOPIC = re.compile(
+    r"(?<!\S)(?:product_cat|product_tag|category|tag)-(?!(?:price|name|title)\b)\S+"
+)
+_NOT_A_PAGE = re.compile(r"#|(?:javascript|mailto|tel):|[^?]*\.(?:jpe?g|png|webp|gif|avif)\b", re.I)
+
+
+def names_in(attributes: Attributes) -> str:
+    """Return an element's id, classes and the like as words: "sale price" for `salePrice`."""
+    return _spelt(*map(attributes.get, _NAMING)) if attributes else ""
+
+
+@lru_cache(maxsize=16384)
+def _spelt(*names: str | None) -> str:
+    return spell_out(_TOPIC.sub("", " ".join(filter(None, names))[:1000]))
+
+
+def spell_out(name: str) -> str:
+    """Split an identifier into lower-case words."""
+    return " ".join(_NAME_PART.findall(name[:300])).lower()
+
+
+@lru_cache(maxsize=65536)
+def is_named(names: str, concept: str) -> bool:
+    """Return True if an element's names express a concept of the lexicon's `markup.toml`."""
+    return bool(names and LEXICON[concept].search(names))
+
+
+def link_target(link: LexborNode) -> str:
+    """Return a link's address as written, or "" if it is a script, a picture or an anchor."""
+    href = (link.attrs.get("href") or "").strip()
+    return "" if _NOT_A_PAGE.match(href) else href
+
+
+def neighbour(node: LexborNode, direction: Literal["next", "prev"] = "next") -> LexborNode | None:
+    """Return the sibling element after or before a node."""
+    other: LexborNode | None = getattr(node, direction)
+    while other is not None and not other.is_element_node:
+        other = getattr(other, direction)
+    return other
+
+
+def matches(node: LexborNode, css: str) -> bool:
+    """Return True if this very element matches a CSS selector."""
+    first = node.css_first(css)  # a search starts with the node itself
+    return first is not None and first.mem_id == node.mem_id
+
+
+# The values that an element holds in its attributes, in place of its text.
+# --------------------------------------------------------------------------------------------------
+
+# An image that loads lazily keeps its address here, and a placeholder in `src`.
+IMAGE_ATTRIBUTES = ("data-src", "data-lazy-src", "data-original", "src", "data-srcset", "srcset")
+
+
+def implied_attribute(node: LexborNode, datatype: FieldType) -> str:
+    """Return the name of the attribute that stands for an element's text, or ""."""
+    tag = node.tag
+    if tag == "time" and datatype.is_temporal:
+        return "datetime" if node.attributes.get("datetime") else ""
+    return {"meta": "content", "input": "value", "link": "href"}.get(tag or "", "")
+
+
+def address_of(node: LexborNode) -> str | None:
+    """Return the address of a link or an image, or of the first one inside another element."""
+    for candidate in (node, node.css_first("a[href], img")):
+        attributes = {} if candidate is None else candidate.attributes
+        for name in ("href", "content", *IMAGE_ATTRIBUTES):
+            address = (attributes.get(name) or "").strip()
+            if address and not address.startswith("data:"):
+                return address.split()[0].rstrip(",") if name.endswith("srcset") else address
+    return None
+
+
+# An element's text with its seams marked, and the forms in which texts are compared.
+# --------------------------------------------------------------------------------------------------
 
 # Stands where one text node meets the next within a line. A parsed page never holds this character.
 SEAM = "\0"

@@ -9,9 +9,8 @@ from propcache import cached_property
 from selectolax.lexbor import LexborNode
 
 from extraction_pipeline.common.values import clean_text
-from extraction_pipeline.page.dom.elements import marked_text
-from extraction_pipeline.page.dom.elements_markup import is_named, link_target, names_in
-from extraction_pipeline.page.dom.visibility_visibility import UNSEEN_TAGS, hides_content
+from extraction_pipeline.page.dom.elements import is_named, link_target, marked_text, names_in
+from extraction_pipeline.page.dom.visibility import UNSEEN_TAGS, hides_content
 
 HEADINGS = ("h1", "h2", "h3", "h4", "h5")
 

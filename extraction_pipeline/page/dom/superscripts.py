@@ -1,11 +1,36 @@
-"""The raised marks of footnotes, which would otherwise turn 120 into 1201."""
+"""Recognize raised text, which may be the cents of a price or the mark of a footnote."""
 
 import re
+from collections.abc import Iterable
 
 from selectolax.lexbor import LexborHTMLParser, LexborNode
 
-from extraction_pipeline.common.values.columns_columns import RAISED_DIGITS
-from extraction_pipeline.page.dom.visibility_visibility import MAY_RAISE, raises_content
+from extraction_pipeline.common.values.columns import RAISED_DIGITS
+from extraction_pipeline.page.dom.elements import is_named, names_in
+from extraction_pipeline.page.dom.visibility import MAY_RAISE, raises_content
+
+# Cents that stand in an element of their own, as in `12<sup>99</sup>`.
+# --------------------------------------------------------------------------------------------------
+
+WHOLE_UNITS = r"(?<![0-9.,])([0-9]++(?:[., \xa0][0-9]{3})*)"
+
+
+def is_styled_as_cents(around: Iterable[LexborNode], *, follows_amount: bool) -> bool:
+    """Return True if the elements around two digits set them as cents.
+
+    Small print and a price's class say so only after what is known to be an amount of money.
+    """
+    for each in around:
+        names = names_in(each.attributes)
+        if raises_content(each) or is_named(names, "cents_markup"):
+            return True
+        if follows_amount and (each.tag == "small" or is_named(names, "price_markup")):
+            return True
+    return False
+
+
+# The raised marks of footnotes, which would otherwise turn 120 into 1201.
+# --------------------------------------------------------------------------------------------------
 
 _MARK = re.compile(r"[(\[]?(?:\d{1,2}|[a-z]|[*†‡§]{1,3})(?:, ?(?:\d{1,2}|[a-z]))*[)\]]?")
 _POWER = re.compile(r"(?:\b|\d)(?:[kcmd]?m|ft|in|mi|yd|s)\x00[23]|[×x] ?10\x00\d+")

@@ -1,13 +1,8 @@
-"""The rules of a page's own <style> elements that hide, strike out or raise an element.
-
-Only plain cases count: a rule that holds on any screen, and that no other rule of the page
-overrides for that element. An element's rules are worked out when a reader asks for them, since
-most readings touch few elements.
-"""
+"""Tell what a visitor sees of a page, as far as its tags, classes and own styles show."""
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import lru_cache
 from itertools import islice
@@ -16,7 +11,13 @@ from operator import attrgetter
 from propcache import cached_property
 from selectolax.lexbor import LexborHTMLParser, LexborNode, SelectolaxError
 
-from extraction_pipeline.page.dom.elements_markup import Attributes, matches
+from extraction_pipeline.page.dom.elements import Attributes, matches
+
+# The rules of a page's own <style> elements that hide, strike out or raise an element.
+# --------------------------------------------------------------------------------------------------
+# Only plain cases count: a rule that holds on any screen, and that no other rule of the page
+# overrides for that element. An element's rules are worked out when a reader asks for them, since
+# most readings touch few elements.
 
 # A script may well show a larger box later, as it does a tab or a whole page.
 MOST_HIDDEN_ELEMENTS = 8
@@ -244,3 +245,115 @@ def _strongest(rules: list[StyleRule], node: LexborNode) -> StyleRule | None:
     """Return the strongest of the rules that match an element."""
     by_strength = sorted(rules, key=attrgetter("strength"), reverse=True)
     return next((rule for rule in by_strength if rule.matches(node)), None)
+
+
+# What a reader of the page sees, as far as its tags, its classes and its own styles tell.
+# --------------------------------------------------------------------------------------------------
+
+UNSEEN_TAGS = frozenset({"head", "noscript", "script", "style", "template", "title"})
+STRUCK_TAGS = frozenset({"del", "s", "strike"})
+
+_MAY_HIDE = (
+    ":is([hidden], [style*=none i], [style*=hidden i], [style*=collapse i], [class*=hid], .d-none)"
+)
+_HIDING_STYLE = re.compile(r"display\s*:\s*none|visibility\s*:\s*(?:hidden|collapse)", re.I)
+_HIDING_CLASS = re.compile(r"(?:^|\s)(?:(?:[a-z]{1,3}-)?(?:hidden|hide)|d-none)(?!\S)")
+# `hidden md:block` hides only on a phone.
+_SHOWN_WHEN_WIDE = re.compile(r"\b(?:sm|md|lg|xl)[:-](?:block|flex|grid|inline|table)")
+_STRIKING_CLASS = re.compile(r"strike(?!r)|line-?through|crossed|barr(?:ed?|ato)\b|tachado", re.I)
+_RAISING_STYLE = re.compile(r"vertical-align\s*:\s*super", re.I)
+_FEW_ELEMENTS = 20
+MAY_RAISE = "sup, [style*=super i]"
+
+
+def hides_content(node: LexborNode, attributes: Attributes | None = None) -> bool:
+    """Return True if this element itself hides its content.
+
+    Text for screen readers does not count as hidden.
+
+    Text for screen readers is not hidden. A caller that has the `attributes` can pass them.
+    """
+    if (tag := node.tag) in UNSEEN_TAGS:
+        return True
+    # Pages hide their whole body until a script has run.
+    if not node.is_element_node or tag in ("html", "body"):
+        return False
+    attributes = node.attributes if attributes is None else attributes
+    style = style_of(node, attributes)
+    return "hidden" in attributes or _is_hidden_by_style(style, attributes.get("class"))
+
+
+@lru_cache(maxsize=4096)
+def _is_hidden_by_style(style: str | None, classes: str | None) -> bool:
+    if style and _HIDING_STYLE.search(style):
+        return True
+    return bool(classes and _HIDING_CLASS.search(classes) and not _SHOWN_WHEN_WIDE.search(classes))
+
+
+def hidden_in(root: LexborNode) -> set[int]:
+    """Return the `mem_id` of the elements that hide themselves by an attribute or a style rule."""
+    suspects = root.traverse() if isinstance(root.parser, StyledTree) else root.css(_MAY_HIDE)
+    return {node.mem_id for node in suspects if hides_content(node)}
+
+
+def strikes_content(node: LexborNode) -> bool:
+    """Return True if this element itself strikes its content through."""
+    if node.tag in STRUCK_TAGS:
+        return True
+    if not node.is_element_node:
+        return False
+    attributes = node.attributes
+    return (
+        "line-through" in style_of(node, attributes)
+        or bool(_STRIKING_CLASS.search(attributes.get("class") or ""))
+        or any("strike" in name and value == "true" for name, value in attributes.items())
+    )
+
+
+def raises_content(node: LexborNode) -> bool:
+    """Return True if this element itself raises its content above the line."""
+    return node.tag == "sup" or bool(_RAISING_STYLE.search(style_of(node)))
+
+
+def is_hidden(node: LexborNode) -> bool:
+    """Return True if the node, or an element around it, hides it."""
+    return _holds_for_any_ancestor(hides_content, node)
+
+
+def is_struck(node: LexborNode) -> bool:
+    """Return True if the node, or an element around it, strikes it through."""
+    return _holds_for_any_ancestor(strikes_content, node)
+
+
+def hidden_wrappers(tree: LexborHTMLParser) -> set[int]:
+    """Return the `mem_id` of hidden wrappers that hold most of the page, until a script has run.
+
+    They stand around the <h1> or high in <main>.
+    """
+    main, node = tree.css_first("main"), tree.css_first("h1")
+    suspects = tree.css("main > *, main > * > *, main > * > * > *") if main else []
+    while node is not None:
+        suspects.append(node)
+        node = node.parent
+    hidden = [suspect for suspect in suspects if hides_content(suspect)]
+    total = len((main or tree).css("*")) if hidden else 0
+    return {each.mem_id for each in hidden if len(each.css("*")) > max(total / 2, _FEW_ELEMENTS)}
+
+
+def decode_masked_emails(tree: LexborHTMLParser) -> None:
+    """Decode the e-mail addresses that Cloudflare masks, as its script would."""
+    for node in tree.css("[data-cfemail]"):
+        if re.fullmatch("(?:[0-9a-fA-F]{2})+", code := node.attrs.get("data-cfemail") or ""):
+            key, *masked = bytes.fromhex(code)
+            parent = node.parent
+            node.replace_with(bytes(byte ^ key for byte in masked).decode(errors="replace"))
+            if parent is not None:
+                parent.merge_text_nodes()
+
+
+def _holds_for_any_ancestor(test: Callable[[LexborNode], bool], node: LexborNode | None) -> bool:
+    while node is not None:
+        if test(node):
+            return True
+        node = node.parent
+    return False

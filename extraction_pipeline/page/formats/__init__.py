@@ -1,6 +1,6 @@
 """Read JSON, feeds, CSV, Excel, PDF and a page's embedded JSON as data that JMESPath can query."""
 
-from extraction_pipeline.page.formats.csv_files_csv_files import csv_table
+from extraction_pipeline.page.formats.csv_files import csv_table
 from extraction_pipeline.page.formats.documents import (
     csv_delimiter,
     detect_format,
@@ -9,7 +9,7 @@ from extraction_pipeline.page.formats.documents import (
     stated_error,
 )
 from extraction_pipeline.page.formats.feeds import feed_next, without_cdata
-from extraction_pipeline.page.formats.grids_grids import ColumnTable
+from extraction_pipeline.page.formats.grids import ColumnTable
 from extraction_pipeline.page.formats.pdf import is_pdf
 from extraction_pipeline.page.formats.queries import (
     WHOLE,

@@ -6,10 +6,9 @@ from decimal import Decimal
 from typing import Any
 from urllib.parse import urlsplit
 
-from extraction_pipeline.common.values.numbers_numerals import exceeds_float_precision
+from extraction_pipeline.common.values.numbers import exceeds_float_precision
 from extraction_pipeline.errors import PipelineError
-from extraction_pipeline.page.formats.csv_files import delimiter_of, looks_delimited
-from extraction_pipeline.page.formats.csv_files_csv_files import csv_table
+from extraction_pipeline.page.formats.csv_files import csv_table, delimiter_of, looks_delimited
 from extraction_pipeline.page.formats.excel import is_workbook, read_workbook
 from extraction_pipeline.page.formats.feeds import FEED_START, read_feed
 from extraction_pipeline.page.formats.pdf import is_pdf, read_pdf

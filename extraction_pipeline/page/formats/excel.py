@@ -11,9 +11,9 @@ from functools import lru_cache
 from typing import Any
 
 from extraction_pipeline.common.values import Locale, read_currency
-from extraction_pipeline.common.values.columns_columns import StoredNumber
+from extraction_pipeline.common.values.columns import StoredNumber
 from extraction_pipeline.errors import PipelineError
-from extraction_pipeline.page.formats.grids_grids import GridRow, LinkCell, check_size, read_table
+from extraction_pipeline.page.formats.grids import GridRow, LinkCell, check_size, read_table
 
 MAX_UNPACKED_BYTES = 100_000_000
 MAX_CELLS = 1_000_000  # openpyxl takes 400 bytes for each, and a visit as much again

@@ -10,14 +10,14 @@ from extraction_pipeline.common.lexicon import LEXICON
 from extraction_pipeline.page.formats.grids import (
     MAX_HEADING_ROWS,
     Cells,
+    GridRow,
     figure_columns,
     heads_figures,
     heads_time_series,
     is_figure,
+    is_total_label,
     used_width,
 )
-from extraction_pipeline.page.formats.grids_grids import GridRow
-from extraction_pipeline.page.formats.grids_totals import is_total_label
 
 WINDOW_ROWS = 10  # that are compared on each side of a row
 MAX_TITLE_ROWS = 3

@@ -1,18 +1,283 @@
-"""Chooses the cell that names a row, and the link that is the row's own."""
+"""Cut rows into cells, line the cells up in columns, and choose each row's title."""
 
 import re
 from collections import Counter
-from dataclasses import replace
-from itertools import chain
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain, groupby, islice, pairwise
 from typing import NamedTuple
 from urllib.parse import unquote
 
+from selectolax.lexbor import LexborNode
+
+from extraction_pipeline.common.lexicon import Lexicon
 from extraction_pipeline.page.analyzed_page import AnalyzedPage
-from extraction_pipeline.page.dom.elements import letters_and_digits, tokens
-from extraction_pipeline.page.dom.outline import HEADINGS, Element
-from extraction_pipeline.page.groups.cells_cards import DESCRIBING, complete_truncated_text
-from extraction_pipeline.page.groups.cells_cells import RowCell, is_amount
-from extraction_pipeline.page.groups.rows import Row, text_between
+from extraction_pipeline.page.dom.elements import (
+    BLOCK_TAGS,
+    is_named,
+    letters_and_digits,
+    link_target,
+    marked_text,
+    names_in,
+    neighbour,
+    tokens,
+)
+from extraction_pipeline.page.dom.outline import HEADINGS, Element, Outline
+from extraction_pipeline.page.dom.visibility import hides_content
+from extraction_pipeline.page.groups.rows import Row, element_signature, is_emphasis, text_between
+
+# Judge a single card of a list: whether it is an advert or a recommendation, and its full title.
+# --------------------------------------------------------------------------------------------------
+
+DESCRIBING = ("title", "alt", "aria-label", "data-name", "data-title")
+_CUT = re.compile(r"(.+?)\s*(?:\.\.\.?|…)")
+_MAX_TEXTS = 80  # of a card
+_MARKS = " *·•|ⓘℹ️[]()"
+_SHELF_LEVELS = 3  # from a card up to the element that its shelf's caption stands before
+_MAX_CAPTION_LENGTH = 80
+_NO_CAPTION = "a, button, select, img, :is(div, ul):empty"
+
+
+def is_sponsored(card: LexborNode, lexicon: Lexicon, texts: Sequence[str] | None = None) -> bool:
+    """Return True if a card is marked as an advert. A caller may pass its `texts` if at hand."""
+    attributes = card.attributes
+    flags = (value for name, value in attributes.items() if "sponsored" in name)
+    if is_named(names_in(attributes), "advert_markup") or {None, "", "1", "true"} & {*flags}:
+        return True
+    rels = (link.attrs.get("rel") or "" for link in card.css("a[href]") if link_target(link))
+    if "sponsored" in next(rels, "") and all("sponsored" in rel for rel in rels):
+        return True
+    says_so = lexicon["sponsored"]
+    for badge in card.css("img[alt], [aria-label]")[:_MAX_TEXTS]:
+        if says_so.fullmatch(
+            (badge.attrs.get("aria-label") or badge.attrs.get("alt") or "").lower()
+        ):
+            return True
+    if texts is None:
+        is_said = says_so.search(card.text(separator=" ").lower())
+        texts = re.split(r"[\0\n]", marked_text(card, hides_content)) if is_said else []
+    return 1 < len(texts) < _MAX_TEXTS and any(
+        says_so.fullmatch(t.strip(_MARKS).lower()) for t in texts
+    )
+
+
+def recommended_cards(cards: Sequence[LexborNode], lexicon: Lexicon) -> set[int]:
+    """Return the `mem_id` of trailing cards that stand under words such as "Recommended".
+
+    `regions` knows a shelf by its heading or its name. Between cards, plain words tell as much.
+    """
+    found: set[int] = set()
+    in_the_list: set[int] = set()  # the ones that no element sets apart
+    is_shelved = is_apart = False
+    for before, card in pairwise(cards):
+        previous = neighbour(card, "prev")
+        if previous is None or previous.mem_id != before.mem_id:
+            captions = _captions(card, before)
+            is_shelved = any(lexicon["shelf_heading"].match(text) for text in captions)
+            is_apart = _parent_id(card) != _parent_id(before)
+        if is_shelved:
+            (found if is_apart else in_the_list).add(card.mem_id)
+    # With more of them than of the others, the list merely goes on after a shelf that is empty.
+    return found | in_the_list if 2 * len(in_the_list) <= len(cards) else found
+
+
+def _parent_id(node: LexborNode) -> int | None:
+    return None if node.parent is None else node.parent.mem_id
+
+
+def _captions(card: LexborNode, before: LexborNode) -> Iterator[str]:
+    """Yield the short texts between two cards, and the spoken names of what opens there."""
+    around = {node.mem_id for node in _upwards(before)}
+    for level, node in enumerate(islice(_upwards(card), _SHELF_LEVELS)):
+        if node.mem_id in around:
+            return
+        if level:
+            yield (node.attrs.get("aria-label") or "").lower()
+        if (caption := neighbour(node, "prev")) and caption.mem_id not in around:
+            text = " ".join(caption.text().lower().split())
+            # An empty element in it is the place of cards that a script will bring.
+            if len(text) <= _MAX_CAPTION_LENGTH and not caption.css_first(_NO_CAPTION):
+                yield text
+
+
+def _upwards(node: LexborNode | None) -> Iterator[LexborNode]:
+    while node is not None and node.is_element_node:
+        yield node
+        node = node.parent
+
+
+def is_truncated(text: str) -> bool:
+    """Return True if a text ends in an ellipsis."""
+    return text.endswith(("..", "…"))
+
+
+def complete_truncated_text(text: str, descriptions: Iterable[str]) -> str:
+    """Complete a text that ends in an ellipsis, if one of its card's descriptions has it whole."""
+    if (
+        not is_truncated(text)
+        or not (cut := _CUT.fullmatch(text))
+        or not (start := letters_and_digits(cut[1]))
+    ):
+        return text
+    inner = []
+    for whole in descriptions:
+        if (
+            letters_and_digits(whole).startswith(start)
+            and letters_and_digits(whole) != start
+            and not is_truncated(whole)
+        ):
+            return whole
+        if (place := whole.find(cut[1])) > 0 and not is_truncated(whole):
+            inner.append(whole[place:])
+    # As in "Picture of ...".
+    return min((each for each in inner if letters_and_digits(each) != start), key=len, default=text)
+
+
+def descriptions_of(node: LexborNode, card: LexborNode) -> Iterator[str]:
+    """Yield the `title`, `alt` and similar attributes in a card, those near `node` first."""
+    described = ", ".join(f"[{name}]" for name in DESCRIBING)
+    for each in islice((*(node.parent or node).css(described), *card.css(described)), _MAX_TEXTS):
+        yield from (" ".join((each.attrs.get(name) or "").split()) for name in DESCRIBING)
+
+
+# Cut rows into cells, and say which cells of different rows are one column.
+# --------------------------------------------------------------------------------------------------
+
+MAX_CELLS = 60  # of one row
+_PROSE = 60  # characters of an element's own text, from which its links are part of it
+_PHRASE = 20  # characters
+_LABELLED = re.compile(r"([^\W\d][^:：]{0,30}?) ?(?::\s+|:$|：\s*)(.*)", re.DOTALL)
+_SEPARATORS = re.compile(r"^(?:[|·•,;]|[-–—/] ) ?|(?<! ) ?(?:[|·•,;]| [-–—/])$")
+_WORD = re.compile(r"\w")
+
+
+@dataclass(frozen=True, slots=True)
+class RowCell:
+    """Hold one value of a row, which covers the outline's texts from `start` up to `end`."""
+
+    text: str
+    element: Element
+    start: int
+    end: int
+    column: str  # equal for the cells of one column
+    label: str = ""  # a table's header, or the words before it, as in "Size: 4"
+
+    @property
+    def path(self) -> str:
+        """Return the column without its counter, which a row's look-alike cells share."""
+        return self.column.partition("#")[0]
+
+
+def is_amount(page: AnalyzedPage, cell: RowCell) -> bool:
+    """Return True if a cell shows money, and no more words than a price's label has."""
+    return any(not amount.is_in_sentence for amount in page.amounts.inside(cell))
+
+
+def cells_of(outline: Outline, rows: list[Row]) -> list[list[RowCell]]:
+    """Split rows that have no headers into cells. A label is not a cell, but names the next."""
+    pieces = [list(_pieces(outline, row)) for row in rows]
+    # "Review: a fine kettle" is a title, unless many rows start that way.
+    openings = Counter(
+        label for row in pieces for label in {_split_label(cell)[0] for cell in row} if label
+    )
+    labels = {label for label, count in openings.items() if count > max(1, len(rows) / 2)}
+    return [_numbered(_labelled(row, labels)) for row in pieces]
+
+
+def _pieces(outline: Outline, row: Row) -> Iterator[RowCell]:
+    texts = outline.texts[row.start : min(row.end, row.start + 4 * MAX_CELLS)]
+    own: Counter[Element] = Counter()
+    first: dict[Element, int] = {}  # where an element's sentences start
+    lines: Counter[int] = Counter()
+    for position, text in enumerate(texts, row.start):
+        lines[text.line] += len(text.text)
+        if _WORD.search(text.text) and not text.text.endswith((":", "：")):
+            own[text.element] += len(text.text)
+            if len(text.text) > _PHRASE:
+                first.setdefault(text.element, position)
+
+    def place(position: int) -> tuple[Element, int]:
+        text = outline.texts[position]
+        owner = _owner(text.element, own, first)
+        # A label ends a run of texts, and so does a line, unless it is a line of prose.
+        if text.text.endswith((":", "：")) and position <= first.get(owner, position):
+            return owner, -position - 1
+        return owner, 0 if lines[text.line] > _PROSE else text.line
+
+    for (owner, _), run in groupby(range(row.start, row.start + len(texts)), key=place):
+        positions = list(run)
+        start, end = positions[0], positions[-1] + 1
+        if _WORD.search(words := text_between(outline, start, end)):
+            yield RowCell(_SEPARATORS.sub("", words), owner, start, end, _column(owner, row))
+
+
+def _owner(element: Element, own: Counter[Element], first: dict[Element, int]) -> Element:
+    """Return the element whose phrase this one is part of."""
+    owner = element
+    while element.tag not in BLOCK_TAGS and (parent := element.parent):
+        is_plain = element.tag in ("span", "font") and not element.attribute("class")
+        if own[parent] > _PROSE:
+            is_part = element.start > first.get(parent, parent.end)
+        else:
+            is_phrase = own[parent] or parent.tag in (*HEADINGS, "a")
+            is_part = bool(is_phrase) and (is_plain or is_emphasis(element))
+        owner = parent if is_part or element.tag == "mark" else owner
+        element = parent
+    return owner
+
+
+def _column(element: Element, row: Row) -> str:
+    """Name a cell's column by its path from the nearest element that has a class.
+
+    Wrappers further out then do not change the name.
+    """
+    path = []
+    for each in element.upwards(4):
+        is_top = each.depth <= row.element.depth
+        if each.tag == "td" and each.parent:
+            before = (cell.mem_id for cell in each.parent.node.iter())
+            path.append(f"td{[*before].index(each.node.mem_id)}")
+            break
+        if not is_emphasis(each):
+            path.append(each.tag if is_top else element_signature(each))
+        if is_top or "." in element_signature(each):
+            break
+    return " ".join(reversed(path))
+
+
+def _split_label(cell: RowCell) -> tuple[str, str]:
+    found = _LABELLED.fullmatch(cell.text)
+    return (found[1], found[2]) if found else ("", cell.text)
+
+
+def _labelled(pieces: list[RowCell], labels: set[str]) -> Iterator[RowCell]:
+    pending = ""
+    for cell in pieces:
+        label, rest = _split_label(cell)
+        is_term = cell.element.tag in ("dt", "th") and cell is not pieces[0]
+        if label and not rest:
+            pending = label
+        elif is_term and not pending:
+            pending = cell.text
+        else:
+            if label in labels and not pending:
+                pending, cell = label, replace(cell, text=rest)
+            yield replace(cell, label=pending, column=f"{pending}:") if pending else cell
+            pending = ""
+
+
+def _numbered(cells: Iterator[RowCell]) -> list[RowCell]:
+    """Number the cells of one row that look alike, so that their order tells them apart."""
+    seen: Counter[str] = Counter()
+    numbered = []
+    for cell in cells:
+        seen[cell.column] += 1
+        numbered.append(replace(cell, column=f"{cell.column}#{seen[cell.column]}"))
+    return numbered[:MAX_CELLS]
+
+
+# Choose the cell that names a row, and the link that is the row's own.
+# --------------------------------------------------------------------------------------------------
 
 _WEIGHTS = {
     "heading": 2.0,

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from extraction_pipeline.page.dom.outline import Element, Outline
-from extraction_pipeline.page.formats.grids_grids import place_cells
+from extraction_pipeline.page.formats.grids import place_cells
 
 MAX_COLUMNS = 100
 _SECTIONS = ("thead", "tbody", "tfoot")

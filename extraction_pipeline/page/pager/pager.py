@@ -15,24 +15,23 @@ from selectolax.lexbor import LexborNode
 from extraction_pipeline.common.values import resolve_url
 from extraction_pipeline.page.analyzed_page import AnalyzedPage
 from extraction_pipeline.page.content.regions import Region
-from extraction_pipeline.page.dom.visibility_visibility import is_hidden
+from extraction_pipeline.page.dom.visibility import is_hidden
 from extraction_pipeline.page.groups import GroupFinder
 from extraction_pipeline.page.pager.controls import (
     ControlKind,
+    PageAddress,
     PageNumber,
+    PageStep,
+    StatedCount,
     find_controls,
     is_disabled,
     is_in_pager,
-    self_and_ancestors,
-)
-from extraction_pipeline.page.pager.controls_pager_addresses import (
-    PageAddress,
-    PageStep,
     may_be_paged,
     names_page,
+    self_and_ancestors,
+    stated_count,
     with_page_number,
 )
-from extraction_pipeline.page.pager.controls_pager_counts import StatedCount, stated_count
 
 _ADDRESS_ATTRIBUTES = (
     "href",

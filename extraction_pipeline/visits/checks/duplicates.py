@@ -6,13 +6,12 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import cache
 
-from extraction_pipeline.common.records import packed_if_long
-from extraction_pipeline.common.records_records import Record
+from extraction_pipeline.common.records import Record, packed_if_long
 from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.extraction import fill_missing
 from extraction_pipeline.extraction.presets.findings import page_address
 from extraction_pipeline.fetching import Crawl
-from extraction_pipeline.history.diffing.identity_addresses import (
+from extraction_pipeline.history.diffing.identity import (
     differing_columns,
     have_different_ids,
     identity_of,

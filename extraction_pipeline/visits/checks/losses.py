@@ -11,11 +11,11 @@ from functools import cached_property, lru_cache
 
 from msgspec.structs import replace
 
-from extraction_pipeline.common.records_records import Reading, Record
+from extraction_pipeline.common.records import Reading, Record
 from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.extraction.combining import columns_of
 from extraction_pipeline.fetching import Crawl, FetchedPage, open_page
-from extraction_pipeline.fetching.health_copies import has_menus_of
+from extraction_pipeline.fetching.health import has_menus_of
 from extraction_pipeline.page import Page
 from extraction_pipeline.page.comparing import text_in_place_of
 from extraction_pipeline.page.listing import new_notices

@@ -4,14 +4,12 @@ from datetime import UTC, date, datetime, time
 
 import msgspec
 
-from extraction_pipeline.common.records import packed_if_long
-from extraction_pipeline.common.records_records import Record
+from extraction_pipeline.common.records import Record, packed_if_long
 from extraction_pipeline.extraction import Learned
 from extraction_pipeline.extraction.selectors import upgraded
 from extraction_pipeline.history import Warehouse
 from extraction_pipeline.sources import Role
-from extraction_pipeline.visits.job import SourceJob
-from extraction_pipeline.visits.job_work_folders import open_folder
+from extraction_pipeline.visits.job import SourceJob, open_folder
 from extraction_pipeline.visits.manifests import (
     CarriedState,
     ExtractionContext,

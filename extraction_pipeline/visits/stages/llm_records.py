@@ -4,13 +4,12 @@ from contextlib import suppress
 
 import msgspec
 
-from extraction_pipeline.common.records_records import LlmCall
+from extraction_pipeline.common.records import LlmCall
 from extraction_pipeline.errors import PipelineError, describe_error
 from extraction_pipeline.extraction import Learned, ModelPass, Reader, audit
 from extraction_pipeline.extraction.llm import Answers, Briefing
 from extraction_pipeline.fetching import Crawl
-from extraction_pipeline.visits.job import SourceJob
-from extraction_pipeline.visits.job_release import code_digest
+from extraction_pipeline.visits.job import SourceJob, code_digest
 from extraction_pipeline.visits.manifests import (
     CarriedState,
     ExtractionContext,

@@ -6,16 +6,14 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
-from extraction_pipeline.common.records_records import Rejection, Repair
+from extraction_pipeline.common.records import Rejection, Repair
 from extraction_pipeline.extraction import Learned
 from extraction_pipeline.extraction.selectors import upgraded
 from extraction_pipeline.fetching.archiving import has_own_pages
 from extraction_pipeline.history import HoldSettings, SecondLookNeeded, Snapshot, Warehouse
-from extraction_pipeline.sources.options_holding import HoldOptions
-from extraction_pipeline.visits.archived_archived import is_correction
-from extraction_pipeline.visits.job import SourceJob
-from extraction_pipeline.visits.job_release import code_digest
-from extraction_pipeline.visits.job_work_folders import EXPIRY, close_folder
+from extraction_pipeline.sources.options import HoldOptions
+from extraction_pipeline.visits.archived import is_correction
+from extraction_pipeline.visits.job import EXPIRY, SourceJob, close_folder, code_digest
 from extraction_pipeline.visits.manifests import (
     CarriedState,
     ExtractionContext,

@@ -1,24 +1,26 @@
-"""sanitized_records: whole, valid, keyed records, and a verdict on the visit."""
+"""Turn a visit's readings into whole, valid, keyed records, and judge the visit."""
 
 from collections import Counter
+from copy import deepcopy
 from itertools import chain
 from typing import Literal
 from urllib.parse import urlsplit
 
 import msgspec
+from msgspec.structs import replace
 
-from extraction_pipeline.common.records import packed_if_long
-from extraction_pipeline.common.records_records import Record, Rejection
+from extraction_pipeline.common.records import Record, Rejection, packed_if_long
 from extraction_pipeline.common.values import clean_url
 from extraction_pipeline.errors import PipelineError, describe_error
 from extraction_pipeline.extraction import Learned, context_record, with_context, with_details
 from extraction_pipeline.extraction.columns import uniform_columns
-from extraction_pipeline.fetching import Crawl
+from extraction_pipeline.fetching import Crawl, FetchedPage, open_page
 from extraction_pipeline.history import Rereading
+from extraction_pipeline.page.dom.visibility import is_rendered
 from extraction_pipeline.sanitizing import Finished, finish_records
-from extraction_pipeline.sanitizing.cleaning_placeholders import is_placeholder
+from extraction_pipeline.sanitizing.cleaning import is_placeholder
 from extraction_pipeline.sources import Role, Source
-from extraction_pipeline.visits.archived_archived import is_correction
+from extraction_pipeline.visits.archived import is_correction
 from extraction_pipeline.visits.checks.duplicates import merge_addresses
 from extraction_pipeline.visits.checks.losses import withhold_unproved_losses
 from extraction_pipeline.visits.checks.verdict import (
@@ -28,8 +30,7 @@ from extraction_pipeline.visits.checks.verdict import (
     unread_fields,
 )
 from extraction_pipeline.visits.following import scrolled_out
-from extraction_pipeline.visits.job import SourceJob
-from extraction_pipeline.visits.job_release import code_digest
+from extraction_pipeline.visits.job import SourceJob, code_digest
 from extraction_pipeline.visits.manifests import (
     CarriedState,
     ExtractionContext,
@@ -38,9 +39,46 @@ from extraction_pipeline.visits.manifests import (
     VisitOutcome,
     VisitReadings,
 )
-from extraction_pipeline.visits.stages.sanitized_records_rereading import read_again
-from extraction_pipeline.visits.stages.selector_records import reading_digest
+from extraction_pipeline.visits.stages.selector_records import read_crawl, reading_digest
 from extraction_pipeline.visits.watch_lists import apply_watch_list
+
+# Separate the site's changes from those caused by a new release or by the user's edits.
+# --------------------------------------------------------------------------------------------------
+# The pages of the visit before are read again, as this visit was. Whatever then differs from the
+# table is not the site's doing.
+
+
+def read_again(
+    job: SourceJob, earlier: Crawl, crawl: Crawl, result: VisitReadings, learned: Learned
+) -> VisitReadings:
+    """Read the earlier pages with today's readers. Unchanged ones are taken from `result`."""
+    rendered = {page.url for page in crawl.pages if page.rendered}
+    same = {}
+    for page in earlier.pages:
+        now = result.pages.get(page.role, {}).get(page.url)
+        if not now:
+            continue
+        # A copy that lacks what the browser saw cannot be read as today's is.
+        if now.digest == page.digest or (page.url in rendered and not _has_styles(job, page)):
+            same[page.role, page.url] = now
+    others = [
+        replace(page, example=True) if (page.role, page.url) in same else page
+        for page in earlier.pages
+    ]
+    again = read_crawl(job, replace(earlier, pages=others), deepcopy(learned), None)
+    for (role, url), reading in same.items():
+        again.pages[role][url] = reading
+    return again
+
+
+def _has_styles(job: SourceJob, page: FetchedPage) -> bool:
+    if not page.rendered or page.outcome != "ok":
+        return False
+    return is_rendered(open_page(page, job.archive, job.source).body)
+
+
+# Whole, valid, keyed records, and a verdict on the visit.
+# --------------------------------------------------------------------------------------------------
 
 SHOWN_ROWS = 20
 

@@ -16,8 +16,7 @@ from extraction_pipeline.extraction import Learned
 from extraction_pipeline.fetching import Crawl, FetchedPage, crawl_again, diagnose, open_page
 from extraction_pipeline.fetching.archiving import describe_failures, has_own_pages
 from extraction_pipeline.fetching.crawling.listings import group_by_listing
-from extraction_pipeline.fetching.health import SOFT_404
-from extraction_pipeline.fetching.health_copies import has_menus_of
+from extraction_pipeline.fetching.health import SOFT_404, has_menus_of
 from extraction_pipeline.page import Page
 from extraction_pipeline.visits.job import SourceJob
 from extraction_pipeline.visits.manifests import (
@@ -28,7 +27,7 @@ from extraction_pipeline.visits.manifests import (
 )
 from extraction_pipeline.visits.stages.llm_records import read_by_model
 from extraction_pipeline.visits.stages.page_markdown import convert_pages
-from extraction_pipeline.visits.stages.pages_probe import ReaderProbe
+from extraction_pipeline.visits.stages.pages import ReaderProbe
 from extraction_pipeline.visits.stages.sanitized_records import sanitize_visits
 from extraction_pipeline.visits.stages.selector_records import read_by_selectors
 

@@ -6,15 +6,14 @@ from itertools import islice
 
 import msgspec
 
-from extraction_pipeline.common.records_records import Reading, Record
+from extraction_pipeline.common.records import Reading, Record
 from extraction_pipeline.errors import describe_error
 from extraction_pipeline.extraction import Learned, PageSet, Reader, combine
 from extraction_pipeline.fetching import Crawl, FetchedPage, diagnose
 from extraction_pipeline.fetching.tokens import Tokens
 from extraction_pipeline.sources import Role, Schema
-from extraction_pipeline.visits.archived_archived import newest_visits
-from extraction_pipeline.visits.job import SourceJob
-from extraction_pipeline.visits.job_release import code_digest
+from extraction_pipeline.visits.archived import newest_visits
+from extraction_pipeline.visits.job import SourceJob, code_digest
 from extraction_pipeline.visits.manifests import (
     ExtractionContext,
     Manifest,

@@ -5,7 +5,7 @@ import pytest
 import zstandard
 
 from extraction_pipeline.common.archive import FORMAT_VERSION, Archive, ScratchArchive, page_path
-from extraction_pipeline.common.records_records import Record
+from extraction_pipeline.common.records import Record
 from extraction_pipeline.errors import NewerFormatError, PipelineError
 
 

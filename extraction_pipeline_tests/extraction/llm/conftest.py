@@ -3,7 +3,7 @@ import pytest
 from extraction_pipeline.common.archive import Archive
 from extraction_pipeline.extraction.llm import LlmExtractor
 from extraction_pipeline.extraction.llm.client import caller
-from extraction_pipeline.sources.options_model_options import LlmOptions, MarkdownOptions
+from extraction_pipeline.sources.options import LlmOptions, MarkdownOptions
 from extraction_pipeline_tests.extraction.llm.scripted_server import ScriptedServer
 
 

@@ -12,7 +12,7 @@ from extraction_pipeline.errors import NewerFormatError
 from extraction_pipeline.extraction.llm import ModelUnavailable
 from extraction_pipeline.extraction.llm.client import budget
 from extraction_pipeline.extraction.llm.client.budget import Budget, Spend
-from extraction_pipeline.sources.options_model_options import LlmOptions, parse_allowance
+from extraction_pipeline.sources.options import LlmOptions, parse_allowance
 from extraction_pipeline_tests.extraction.llm.pages import KETTLE, PRODUCT, kettle
 from extraction_pipeline_tests.extraction.llm.scripted_server import Fail, Say
 
@@ -20,7 +20,7 @@ SPENDER = """
 import os, sys
 from pathlib import Path
 from extraction_pipeline.extraction.llm.client.budget import Budget, Spend
-from extraction_pipeline.sources.options_model_options import LlmOptions
+from extraction_pipeline.sources.options import LlmOptions
 
 options = LlmOptions(budget_per_day="600 tokens")
 budget = Budget(Path(sys.argv[1]), "shop", str(os.getpid()), options)

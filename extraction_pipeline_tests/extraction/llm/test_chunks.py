@@ -3,7 +3,7 @@ from itertools import pairwise
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from extraction_pipeline.extraction.llm.chunks_chunks import split_into_chunks
+from extraction_pipeline.extraction.llm.chunks import split_into_chunks
 from extraction_pipeline.markdown import Block
 
 seeded = settings(derandomize=True, max_examples=150, deadline=None)

@@ -3,7 +3,7 @@ import pytest
 from extraction_pipeline.extraction.llm import PromptPage
 from extraction_pipeline.page import Page
 from extraction_pipeline.sources import schema_of
-from extraction_pipeline.sources.options_model_options import MarkdownOptions
+from extraction_pipeline.sources.options import MarkdownOptions
 from extraction_pipeline_tests.extraction.llm.pages import (
     FIELDS,
     KETTLE,

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from extraction_pipeline.common.records_records import Record
+from extraction_pipeline.common.records import Record
 from extraction_pipeline.extraction import PageSet
 from extraction_pipeline.extraction.presets import PresetReader, read_preset
 from extraction_pipeline.extraction.presets import reading as fast_path

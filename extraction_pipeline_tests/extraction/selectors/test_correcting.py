@@ -1,4 +1,4 @@
-from extraction_pipeline.common.records_records import Record
+from extraction_pipeline.common.records import Record
 from extraction_pipeline.page import Page
 from extraction_pipeline_tests.extraction.selectors.visits import (
     KETTLE,

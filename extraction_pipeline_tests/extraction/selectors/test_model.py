@@ -1,6 +1,6 @@
 """What selectors make of a model's answers. The answers are scripted."""
 
-from extraction_pipeline.common.records_records import Evidence, Record
+from extraction_pipeline.common.records import Evidence, Record
 from extraction_pipeline.extraction.selectors.asking import SelectorRequest
 from extraction_pipeline.extraction.selectors.healing.pruning import (
     LONGEST_DOM,

@@ -3,7 +3,7 @@
 import json
 from dataclasses import replace
 
-from extraction_pipeline.common.records_records import Record
+from extraction_pipeline.common.records import Record
 from extraction_pipeline.extraction import PageSet
 from extraction_pipeline.extraction.selectors import Selectors
 from extraction_pipeline.page import Page

@@ -2,7 +2,7 @@ from datetime import UTC, timedelta, timezone
 
 import pytest
 
-from extraction_pipeline.common.records_records import LlmCall, Rejection
+from extraction_pipeline.common.records import LlmCall, Rejection
 from extraction_pipeline_tests.history.shop import (
     PAGE,
     causes,

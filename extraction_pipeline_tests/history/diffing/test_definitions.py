@@ -3,7 +3,7 @@ from decimal import Decimal
 
 import pytest
 
-from extraction_pipeline.common.records_records import Evidence
+from extraction_pipeline.common.records import Evidence
 from extraction_pipeline.sources import Schema
 from extraction_pipeline_tests.history.shop import (
     causes,

@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from extraction_pipeline.common.records_records import LlmCall, Rejection
+from extraction_pipeline.common.records import LlmCall, Rejection
 from extraction_pipeline.errors import PipelineError
 from extraction_pipeline_tests.history.shop import (
     PAGE,

@@ -11,7 +11,7 @@ from apprise.plugins.workflows import NotifyWorkflows
 from extraction_pipeline.errors import SourceError
 from extraction_pipeline.history import Warehouse
 from extraction_pipeline.outputs.alerts import check_alerts, delivery
-from extraction_pipeline.outputs.alerts.digest_digest import Digest, Section
+from extraction_pipeline.outputs.alerts.digest import Digest, Section
 from extraction_pipeline_tests.outputs.alerts.receivers import MailServer, Webhook, serving
 from extraction_pipeline_tests.outputs.alerts.watched import HOSTILE, PAGE, kettle
 

@@ -1,6 +1,6 @@
 import pytest
 
-from extraction_pipeline.outputs.alerts.digest_digest import MAX_LENGTH
+from extraction_pipeline.outputs.alerts.digest import MAX_LENGTH
 from extraction_pipeline_tests.outputs.alerts.watched import DEFINITION, PAGE, REPAIR, kettle
 
 

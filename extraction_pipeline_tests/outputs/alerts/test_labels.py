@@ -1,6 +1,6 @@
 import pytest
 
-from extraction_pipeline.common.records_records import Record
+from extraction_pipeline.common.records import Record
 from extraction_pipeline.history import Warehouse
 from extraction_pipeline.outputs.formatting import (
     format_percent,

@@ -3,7 +3,7 @@
 from datetime import UTC, datetime
 from uuid import uuid4
 
-from extraction_pipeline.common.records_records import Record, Repair
+from extraction_pipeline.common.records import Record, Repair
 from extraction_pipeline.history import Snapshot, Warehouse
 from extraction_pipeline.sources import load_source
 

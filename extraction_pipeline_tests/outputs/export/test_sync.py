@@ -17,7 +17,7 @@ from extraction_pipeline_tests.projects import free_port
 KILLED_SYNC = """
 import itertools, os, signal, sys
 import sqlalchemy as sa
-from extraction_pipeline.outputs.sync_sync_names import sync_database
+from extraction_pipeline.outputs.sync import sync_database
 from extraction_pipeline.settings import Settings
 
 writes = itertools.count(1)

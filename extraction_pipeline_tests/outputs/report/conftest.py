@@ -1,7 +1,7 @@
 import pytest
 from playwright.sync_api import sync_playwright
 
-from extraction_pipeline.common.records_records import Repair
+from extraction_pipeline.common.records import Repair
 from extraction_pipeline.fetching import find_browser
 from extraction_pipeline.fetching.browser.launching import QUIET_FLAGS
 from extraction_pipeline.history import HoldSettings

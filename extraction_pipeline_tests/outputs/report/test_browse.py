@@ -5,7 +5,7 @@ from datetime import datetime
 import pytest
 from playwright.sync_api import expect
 
-from extraction_pipeline.common.records_records import Evidence, Record
+from extraction_pipeline.common.records import Evidence, Record
 from extraction_pipeline.outputs.report.browsing import PACK_SIZE
 from extraction_pipeline_tests.outputs.alerts.watched import (
     DEFINITION,

@@ -7,7 +7,7 @@ import pytest
 from click.testing import CliRunner
 
 from extraction_pipeline.cli import main
-from extraction_pipeline.common.records_records import LlmCall, Repair
+from extraction_pipeline.common.records import LlmCall, Repair
 from extraction_pipeline_tests.outputs.alerts.watched import PAGE, REPAIR, kettle
 from extraction_pipeline_tests.outputs.report.pages import ago, texts
 

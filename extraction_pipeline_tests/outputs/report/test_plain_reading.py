@@ -5,7 +5,7 @@ import shlex
 from msgspec.structs import replace
 from playwright.sync_api import expect
 
-from extraction_pipeline.common.records_records import Evidence, Record
+from extraction_pipeline.common.records import Evidence, Record
 from extraction_pipeline.history import HoldSettings
 from extraction_pipeline_tests.outputs.alerts.watched import (
     DEFINITION,

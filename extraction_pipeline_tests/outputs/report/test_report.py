@@ -6,7 +6,7 @@ from click.testing import CliRunner
 from playwright.sync_api import expect
 
 from extraction_pipeline.cli import main
-from extraction_pipeline.common.records_records import Evidence, Record, Repair
+from extraction_pipeline.common.records import Evidence, Record, Repair
 from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.history import HoldSettings, Rereading, Warehouse
 from extraction_pipeline.reporting import write_report

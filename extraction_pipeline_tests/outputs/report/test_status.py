@@ -3,7 +3,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from extraction_pipeline.common.records_records import LlmCall, Rejection
+from extraction_pipeline.common.records import LlmCall, Rejection
 from extraction_pipeline.errors import UsageError
 from extraction_pipeline.outputs.alerts import send_alerts
 from extraction_pipeline.outputs.report.health import RECENT_VISITS

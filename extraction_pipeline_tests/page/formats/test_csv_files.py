@@ -7,7 +7,7 @@ import pytest
 from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.page import Page
 from extraction_pipeline.page.formats import csv_table
-from extraction_pipeline.sources.options_csv_options import CsvOptions
+from extraction_pipeline.sources.options import CsvOptions
 from extraction_pipeline_tests.page.formats.writers import as_csv, served
 
 TOWNS = "town,left\nBrno,4\n{},5\n"

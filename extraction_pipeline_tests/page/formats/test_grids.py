@@ -9,7 +9,7 @@ from fpdf.enums import TableSpan
 
 from extraction_pipeline import extract
 from extraction_pipeline.errors import PipelineError
-from extraction_pipeline.page.formats import excel, grids_grids
+from extraction_pipeline.page.formats import excel, grids
 from extraction_pipeline_tests.extraction.paths.documents import Visits, pdf
 from extraction_pipeline_tests.page.formats.writers import (
     as_csv,
@@ -221,7 +221,7 @@ def test_a_sheet_is_chosen_by_its_name():
 
 def test_a_table_past_the_limits_is_refused(monkeypatch):
     rows = beside_names("Left", *"12345")
-    monkeypatch.setattr(grids_grids, "MAX_ROWS", 4)
+    monkeypatch.setattr(grids, "MAX_ROWS", 4)
     with pytest.raises(PipelineError, match="over 4 rows"):
         read(as_csv(rows))
     monkeypatch.setattr(excel, "MAX_CELLS", 100)

@@ -8,8 +8,7 @@ from hypothesis import strategies as st
 
 from extraction_pipeline.common import records as packed_records
 from extraction_pipeline.history import observations
-from extraction_pipeline.history.state import to_json, with_and_without_nulls
-from extraction_pipeline.history.state_comparing import without_nulls
+from extraction_pipeline.history.state import to_json, with_and_without_nulls, without_nulls
 from extraction_pipeline.history.writing import committing
 from extraction_pipeline_tests.page.formats.writers import as_csv, as_html, beside_names
 from extraction_pipeline_tests.projects import Project

@@ -17,8 +17,8 @@ import msgspec
 from filelock import FileLock
 
 from extraction_pipeline.errors import NewerFormatError
-from extraction_pipeline.extraction.llm.client.model_failures import ModelUnavailable
-from extraction_pipeline.sources.options_model_options import Allowance, LlmOptions, parse_allowance
+from extraction_pipeline.extraction.llm.client.model import ModelUnavailable
+from extraction_pipeline.sources.options import Allowance, LlmOptions, parse_allowance
 
 FORMAT_VERSION = 1
 SHARED_BUDGET = "EXTRACTION_BUDGET_PER_DAY"

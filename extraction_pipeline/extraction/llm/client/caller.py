@@ -17,13 +17,14 @@ from pydantic import BaseModel
 from tenacity import RetryCallState, Retrying, retry_if_exception_type, wait_exponential_jitter
 
 from extraction_pipeline.common.archive import Archive
-from extraction_pipeline.common.records_records import LlmCall
+from extraction_pipeline.common.records import LlmCall
 from extraction_pipeline.errors import PipelineError
 from extraction_pipeline.extraction.llm.client.budget import Budget, Spend
-from extraction_pipeline.extraction.llm.client.model import CHARACTERS_PER_TOKEN, Model
-from extraction_pipeline.extraction.llm.client.model_failures import (
+from extraction_pipeline.extraction.llm.client.model import (
+    CHARACTERS_PER_TOKEN,
     FeatureRefused,
     InvalidReply,
+    Model,
     ModelUnavailable,
     PromptTooLong,
     Refusal,
@@ -36,7 +37,7 @@ from extraction_pipeline.extraction.llm.client.model_failures import (
 )
 from extraction_pipeline.extraction.llm.client.providers import Provider, Reply, connect
 from extraction_pipeline.extraction.llm.client.replies import is_unfinished, parse_reply
-from extraction_pipeline.sources.options_model_options import LlmOptions
+from extraction_pipeline.sources.options import LlmOptions
 
 MAX_OUTPUT_TOKENS = 8_192
 THINKING_TOKENS = 16_384  # added to that, once a model has spent a reply on thinking

@@ -16,11 +16,12 @@ from urllib.parse import parse_qsl
 from pydantic import BaseModel
 
 from extraction_pipeline.errors import PipelineError, describe_error
-from extraction_pipeline.extraction.llm.client.model import IMPORTING, Model
-from extraction_pipeline.extraction.llm.client.model_failures import (
+from extraction_pipeline.extraction.llm.client.model import (
+    IMPORTING,
     BadRequest,
     FeatureRefused,
     InvalidReply,
+    Model,
     ModelUnavailable,
     RequestFailed,
     TimedOut,

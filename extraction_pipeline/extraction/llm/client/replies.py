@@ -18,7 +18,7 @@ from pydantic import Field as Property
 
 from extraction_pipeline.common.values import InvalidValue, Locale
 from extraction_pipeline.errors import ExtractionError
-from extraction_pipeline.extraction.llm.client.model_failures import RequestFailed
+from extraction_pipeline.extraction.llm.client.model import RequestFailed
 from extraction_pipeline.sanitizing import repair_json
 from extraction_pipeline.sources import Field, Schema
 

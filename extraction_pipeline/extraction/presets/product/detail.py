@@ -1,37 +1,137 @@
-"""Read the page of one product."""
+"""Recognize and read the page of one product."""
 
+import re
 from itertools import chain
+from urllib.parse import urlsplit
 
 from extraction_pipeline.extraction.presets.findings import (
     URL,
     Finding,
     Findings,
+    Unrecognized,
     first_finding,
     page_address,
     parse_finding,
 )
-from extraction_pipeline.extraction.presets.product import declared_app_state
+from extraction_pipeline.extraction.presets.product import declared
 from extraction_pipeline.extraction.presets.product.declared import (
     DeclaredProduct,
     meta_tag_product,
 )
-from extraction_pipeline.extraction.presets.product.detail_recognition import check_is_product
 from extraction_pipeline.extraction.presets.product.identifiers import (
     declared_property,
     find_brand,
     find_gtin,
     find_sku,
+    first_picture,
     is_code_for,
     labelled_values,
+    page_traits,
 )
-from extraction_pipeline.extraction.presets.product.identifiers_images import first_picture
-from extraction_pipeline.extraction.presets.product.identifiers_traits import page_traits
-from extraction_pipeline.extraction.presets.product.offer import product_prices
-from extraction_pipeline.extraction.presets.product.offer_stock import page_stock
-from extraction_pipeline.extraction.presets.product.product_page_storefront import NEAR, ProductPage
+from extraction_pipeline.extraction.presets.product.offer import (
+    BY_BUTTON,
+    page_stock,
+    product_prices,
+)
+from extraction_pipeline.extraction.presets.product.product_page import NEAR, ProductPage
 from extraction_pipeline.extraction.presets.product.variants import chosen_variant, variant_records
-from extraction_pipeline.page import Element, Page
+from extraction_pipeline.extraction.ranking import Candidate, rank
+from extraction_pipeline.page import Element, Page, PriceRole
 from extraction_pipeline.page.content.titles import SAME_NAME, title_similarity
+from extraction_pipeline.page.structured_data import types_of
+
+# Tell the page of one product from a home page, a category, an article or an error.
+# --------------------------------------------------------------------------------------------------
+
+_BRIEF = 400  # characters on a page that has room for one thing only
+_AVAILABILITY = re.compile("vailab|isponi|verfügbar|beschikbaar|dost[eęu]p|доступ")
+_OTHER_TYPES = frozenset(
+    {"article", "newsarticle", "blogposting", "jobposting", "recipe", "service"}
+    | {"collectionpage", "searchresultspage", "offercatalog"}
+)
+
+
+def check_is_product(
+    product_page: ProductPage, claims: list[DeclaredProduct], product: Findings
+) -> None:
+    """Raise Unrecognized unless the page is that of one product."""
+    features = product_features(product_page, claims, product)
+    if features["brief_offer"] and not features["buy_button"]:
+        features["brief_offer"] = not any(group.is_priced for group in product_page.page.groups)
+    # Finding the page's lists is slow, so it is done only where it could turn the verdict.
+    if _is_enough(features) and not _is_enough(features | {"lists_products": True}):
+        features["lists_products"] = product_page.page.groups.lists_offers
+    if product["name"] and _is_enough(features):
+        return
+    if len(cards := [card for card in product_page.cards if not product_page.is_aside(card)]) > 1:
+        raise Unrecognized(f"The page lists {len(cards)} products. Set `records: many`.")
+    raise Unrecognized(
+        "The page shows no product. It may be a block page or need a browser (`fetch.render`); "
+        "otherwise give the source an example, or set a model."
+    )
+
+
+def _is_enough(features: dict[str, float]) -> bool:
+    return rank([Candidate(None, features, None)], "product_page").best is not None
+
+
+def product_features(
+    product_page: ProductPage, claims: list[DeclaredProduct], product: Findings
+) -> dict[str, float]:
+    """Return the features for and against the page being that of one product."""
+    page, title = product_page.page, product_page.title
+    start = title.start if title else 0
+    by_heading = [
+        amount
+        for amount in product_page.own_amounts
+        if amount.role in (PriceRole.CURRENT, PriceRole.FORMER) and not amount.is_in_sentence
+        if title and product_page.nearness(amount.position) >= NEAR
+        if product_page.is_own(amount.element)
+    ]
+    buttons = product_page.buy_buttons
+    sku, stock = product["sku"], product["in_stock"]
+    notice = stock.snippet if isinstance(stock, Finding) and stock.note != BY_BUTTON else ""
+    around_title = product_page.outline.texts[start].element.upwards(3) if title else ()
+    heading = product_page.outline.text_of(title) if title else ""
+    is_brief = sum(len(text.text) for text in product_page.outline.texts) < _BRIEF
+    has_sum = any(
+        each.position >= start and not each.is_in_sentence and product_page.is_own(each.element)
+        for each in product_page.own_amounts
+        if is_brief
+    )
+    # An error page says "unavailable" too, though not of a product.
+    is_of_a_product = page.lexicon["listed_things"].search(notice.lower())
+    is_stocked = bool(is_of_a_product or (notice and not _AVAILABILITY.search(notice.lower())))
+    types = set().union(*(types_of(item) for _, item, _ in page.schema_org.items))
+    return {
+        "declared_offer": any(o.price or o.stock for claim in claims for o in claim.offers),
+        "declared_product": bool(claims),
+        "declared_otherwise": bool(types & _OTHER_TYPES),
+        "price_by_heading": bool(by_heading),
+        "named_price": any(amount.is_named for amount in by_heading),
+        "brief_offer": is_brief
+        and bool(buttons or ((is_stocked or has_sum) and not _has_a_grid(product_page))),
+        "help_heading": bool(page.lexicon["help_heading"].match(heading.lower())),
+        "has_price": isinstance(product["price"], Finding),
+        "buy_button": bool(buttons),
+        "shows_code": isinstance(sku, Finding) and "address" not in sku.note,
+        "code_in_address": isinstance(sku, Finding) and "address" in sku.note,
+        "shows_stock": bool(notice),
+        "product_heading": any(each.is_named("product_name_markup") for each in around_title),
+        "is_home": bool(page.url) and urlsplit(page.url)[2:4] in (("", ""), ("/", "")),
+    }
+
+
+def _has_a_grid(product_page: ProductPage) -> bool:
+    """Return True if the page has a table with headed columns, whose rows are its subjects."""
+    tree = product_page.page.tree
+    return bool(
+        tree.css_first("tr:first-child > th + th") and tree.css_first("tr + tr + tr, thead")
+    )
+
+
+# Read the page of one product.
+# --------------------------------------------------------------------------------------------------
 
 _MAX_NAME_TEXTS = 12
 
@@ -82,7 +182,7 @@ def _own_claims(
     # State is the slowest to read and the least defined, so it only fills a gap.
     is_priced = any(offer.price for claim in claims for offer in claim.offers)
     if not is_priced or (variants and all(len(claim.options) < 2 for claim in claims)):
-        claims += filter(None, [declared_app_state.app_state_product(page, titles)])
+        claims += filter(None, [declared.app_state_product(page, titles)])
     return claims
 
 

@@ -1,17 +1,29 @@
-"""Find a product's codes and brand: declared, labelled on the page, or part of its URL."""
+"""Find what identifies a product: its codes, brand, picture, size and condition."""
 
 import re
 from collections.abc import Iterable, Iterator
 from itertools import chain
 from urllib.parse import unquote
 
-from extraction_pipeline.common.values import fold
-from extraction_pipeline.extraction.presets.findings import Finding
+from extraction_pipeline.common.values import Locale, fold
+from extraction_pipeline.common.values.barcodes import read_gtin
+from extraction_pipeline.common.values.stock import read_condition
+from extraction_pipeline.extraction.presets.findings import (
+    TRAITS,
+    URL,
+    Finding,
+    Findings,
+    parse_finding,
+)
 from extraction_pipeline.extraction.presets.product.declared import DeclaredProduct
-from extraction_pipeline.extraction.presets.product.product_page_storefront import ProductPage
+from extraction_pipeline.extraction.presets.product.product_page import ProductPage
 from extraction_pipeline.extraction.ranking import Candidate, rank
 from extraction_pipeline.page import Page
 from extraction_pipeline.page.content.labels import LabelledValue
+from extraction_pipeline.page.dom.outline import Element
+
+# Find a product's codes and brand: declared, labelled on the page, or part of its URL.
+# --------------------------------------------------------------------------------------------------
 
 _MAX_LABELLED_LENGTH = 70
 _SHORTEST_NUMBER = 5  # digits of a code that only an address or a form has
@@ -179,3 +191,86 @@ def _in_form(page: Page) -> Finding | None:
     if len(codes) == 1 and _CODE.fullmatch(code := codes.pop()) and not is_row_number(code):
         return Finding(code, code, "the order form")
     return None
+
+
+# Find a product's picture, even where a script is meant to load it late.
+# --------------------------------------------------------------------------------------------------
+
+_LAZY_SOURCES = ("data-src", "data-lazy-src", "data-original", "data-lazy")
+_SOURCE_SETS = ("data-srcset", "srcset")
+# What shows until the picture has loaded, and drawn badges.
+_STAND_IN = re.compile(
+    r"(?:placeholder[^/]*|\b(?:blank|spacer|pixel|loading|lazy)\.(?:gif|png)|\.svg)(?:$|\?)", re.I
+)
+_MAX_ICON_WIDTH = 48
+
+
+def first_picture(images: Iterable[Element], locale: Locale) -> Finding | None:
+    """Return the URL of the first image that is no icon or placeholder."""
+    for image in images:
+        width = image.attribute("width")[:6]
+        is_icon = width.isdecimal() and int(width) <= _MAX_ICON_WIDTH
+        if is_icon or any(b.is_named("icon_markup") for b in image.upwards(2, 0)):
+            continue
+        sources = [image.attribute(name) for name in (*_LAZY_SOURCES, "src")]
+        sources += ["".join(image.attribute(name).split()[:1]).rstrip(",") for name in _SOURCE_SETS]
+        for source in sources:
+            found = parse_finding(URL, source, locale, "shown on the page")
+            if found and not _STAND_IN.search(source):
+                return found
+    return None
+
+
+# Read what `compare` needs to know of a product beyond the preset's columns.
+# --------------------------------------------------------------------------------------------------
+
+
+def page_traits(
+    product_page: ProductPage, claims: list[DeclaredProduct], product: Findings
+) -> Findings:
+    """Return the MPN, condition and short ISBN of the page's product. A missing one is ""."""
+    traits = _declared(claims)
+    if not traits["mpn"]:
+        traits["mpn"] = _first(each.value for each in labelled_values(product_page, "mpn_label"))
+    if not traits["condition"]:
+        stated = labelled_values(product_page, "condition_label")
+        traits["condition"] = _first(read_condition(each.value) for each in stated)
+    if product["gtin"]:
+        traits["gtin"] = ""
+    elif not traits["gtin"]:  # the column takes no ISBN of ten digits
+        traits["gtin"] = _first(
+            read_gtin(each.value) for each in labelled_values(product_page, "gtin_label")
+        )
+    traits["brand"] = ""  # it has a column now, so one that was stored as a trait goes
+    return {TRAITS: Finding(traits, "", "")}
+
+
+def variant_traits(product: Findings, option: DeclaredProduct) -> Findings:
+    """Return the product's traits, overridden by those that a variant declares."""
+    shared = found.value if isinstance(found := product[TRAITS], Finding) else {}
+    own = {name: value for name, value in _declared([option]).items() if value}
+    return {TRAITS: Finding(shared | {"gtin": ""} | own, "", "")}
+
+
+def listed_traits(claims: list[DeclaredProduct]) -> Findings:
+    """Return only the declared traits of a listed product, as its own page may have more."""
+    return {
+        TRAITS: Finding({name: text for name, text in _declared(claims).items() if text}, "", "")
+    }
+
+
+def _declared(claims: list[DeclaredProduct]) -> dict[str, str]:
+    mpn, gtin = declared_property(claims, "mpn"), declared_property(claims, "gtin")
+    # An offer's own condition outranks its product's.
+    offers = [offer for claim in claims for offer in claim.offers]
+    conditions = (read_condition(each.condition) for each in (*offers, *claims) if each.condition)
+    is_short_isbn = gtin and len(gtin.value.replace("-", "").replace(" ", "")) == 10
+    return {
+        "mpn": mpn.value if mpn else "",
+        "gtin": read_gtin(gtin.value) if gtin and is_short_isbn else "",
+        "condition": _first(conditions),
+    }
+
+
+def _first(texts: Iterable[str]) -> str:
+    return next(filter(None, texts), "")

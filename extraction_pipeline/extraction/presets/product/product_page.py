@@ -1,16 +1,129 @@
-"""Learn from a template's first pages which parts hold nothing of the product, and skip them."""
+"""Tell which parts of a product's page, and of its template, are about that product."""
 
 from collections import Counter, defaultdict
 from itertools import islice
 
+from propcache import cached_property
 from selectolax.lexbor import LexborNode
 
-from extraction_pipeline.common.records_records import Reading
-from extraction_pipeline.extraction.presets.product.declared_app_state import SOURCE as APP_STATE
-from extraction_pipeline.extraction.presets.product.product_page_storefront import ProductPage
-from extraction_pipeline.page import Element, Page
+from extraction_pipeline.common.records import Reading
+from extraction_pipeline.extraction.presets.product.declared import SOURCE as APP_STATE
+from extraction_pipeline.page import Amount, Element, Page, Region
+from extraction_pipeline.page.content.regions import MAX_CAPTION_LENGTH
 from extraction_pipeline.page.content.titles import element_name
-from extraction_pipeline.page.dom.elements_markup import Attributes
+from extraction_pipeline.page.dom.elements import Attributes
+
+# Tell which parts of a product's page are about that product, and which are not.
+# --------------------------------------------------------------------------------------------------
+
+NEAR = 0.6  # the nearness of what stands right by the title
+_MAX_CARD_SIZE = 80  # texts
+_HALF_NEAR = 40  # texts between the title and something that is half as likely to belong to it
+
+
+class ProductPage:
+    """Locate a product's title, amounts and buttons, apart from those of other products."""
+
+    def __init__(self, whole: Page, excerpt: Page | None = None) -> None:
+        self.whole, page = whole, excerpt or whole
+        self.page, self.locale, self.outline = page, page.locale, page.outline
+        self.titles = [*filter(None, [page.schema_org.subject_name]), *page.titles]
+        self.title = self.outline.element_of(page.heading)
+        self._repeated: dict[Element, bool] = {}
+
+    @cached_property
+    def cards(self) -> list[Element]:
+        """Return the cards of other products. Rows of sizes or sellers, with no link, are none."""
+        return [
+            row.element
+            for group in self.whole.groups
+            if group.is_priced and group.has_cards
+            for row in group.rows
+            if not self.page.regions.holds_heading(row.element.node)
+        ]
+
+    @cached_property
+    def own_amounts(self) -> list[Amount]:
+        """Return the amounts that are not aside. Those in cards count only if also declared."""
+        return [amount for amount in self.page.amounts if not self.is_aside(amount.element)]
+
+    @cached_property
+    def buy_buttons(self) -> list[Element]:
+        """Return the enabled buttons that buy the page's own product."""
+        buy = self.page.lexicon["buy"]
+        labels = [(text.text, text.element) for text in self.outline.texts]
+        labels += [(each.attribute("value"), each) for each in self.outline.by_kind["input"]]
+        return [
+            element
+            for label, element in labels
+            if 2 * len(label) <= MAX_CAPTION_LENGTH and buy.match(label.lower())
+            if element.attribute("type") != "hidden" and self.is_own(element)
+            if not any(map(_is_disabled, element.upwards(3)))
+        ]
+
+    def nearness(self, position: int) -> float:
+        """Score from 0 to 1 how near the title a text is. What precedes it counts as further."""
+        if not self.title:
+            return 0.5
+        distance = max(position - self.title.end, 3 * (self.title.start - position), 0)
+        return _HALF_NEAR / (_HALF_NEAR + distance)
+
+    def is_own(self, element: Element) -> bool:
+        """Return True if an element is neither aside nor in another product's card."""
+        return not (self.is_aside(element) or self.is_in_card(element))
+
+    def is_in_card(self, element: Element) -> bool:
+        """Return True inside a teaser, or inside one of several like cards."""
+        return self.page.regions.is_in_teaser(element.node) or self._is_repeated(element)
+
+    def is_aside(self, element: Element) -> bool:
+        """Return True outside the main content and the sidebars."""
+        return self.page.regions.of(element.node) not in (Region.MAIN, Region.SIDEBAR)
+
+    def _is_repeated(self, element: Element) -> bool:
+        """Return True in one of several like cards. This avoids the slow search for groups."""
+        for outer in element.upwards(size=_MAX_CARD_SIZE):
+            if not outer.parent or (self.title and outer.holds(self.title)):
+                break
+            if outer not in self._repeated:
+                siblings = islice(self.outline.children(outer.parent), _MAX_CARD_SIZE)
+                twins = (each for each in siblings if each is not outer and _is_like(each, outer))
+                self._repeated[outer] = self._is_card(outer) and any(map(self._is_card, twins))
+            if self._repeated[outer]:
+                return True
+        return False
+
+    def _is_card(self, element: Element) -> bool:
+        outline = self.outline
+        if element.size < 2 or not self.page.amounts.inside(element):
+            return False
+        links = outline.links_in(element)
+        is_shown = outline.inside(element, "heading", 1) or outline.inside(element, "image", 1)
+        opens_with_name = any(
+            link.start == element.start and link.size and not self.page.amounts.inside(link)
+            for link in links
+        )
+        return bool(links and (is_shown or opens_with_name))
+
+
+def _is_like(one: Element, other: Element) -> bool:
+    if one.tag != other.tag or one.size > 3 * other.size or other.size > 3 * one.size:
+        return False
+    # The columns of a page's layout have ids of their own, where cards have at most a number.
+    names = (element_name(e.tag, e.attribute("id"), e.attribute("class")) for e in (one, other))
+    return len(set(names)) == 1
+
+
+def _is_disabled(element: Element) -> bool:
+    return (
+        "disabled" in element.node.attrs
+        or element.attribute("aria-disabled") == "true"
+        or "disabled" in element.attribute("class").split()
+    )
+
+
+# Learn from a template's first pages which parts hold nothing of the product, and skip them.
+# --------------------------------------------------------------------------------------------------
 
 _LABELS = [
     f"{name}_label" for name in ("sku", "model", "gtin", "brand", "mpn", "maker", "condition")

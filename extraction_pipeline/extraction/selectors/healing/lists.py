@@ -8,30 +8,32 @@ from itertools import islice
 from typing import Any
 
 from extraction_pipeline.extraction.ranking import Candidate, rank
-from extraction_pipeline.extraction.selectors.healing.values import FieldSearch, after_label
-from extraction_pipeline.extraction.selectors.healing.values_hints import (
+from extraction_pipeline.extraction.selectors.healing.values import (
     Features,
+    FieldSearch,
     Hint,
     SearchResult,
     add_clue,
+    after_label,
     choose,
     is_suspicious,
     is_trusted,
     kinds_of,
 )
-from extraction_pipeline.extraction.selectors.learning.paths_names import element_words
+from extraction_pipeline.extraction.selectors.learning.paths import element_words
 from extraction_pipeline.extraction.selectors.learning.prominence import (
     is_by_heading,
     name_score,
     names_field,
 )
-from extraction_pipeline.extraction.selectors.reading.hits import parse_hit, raw_text
-from extraction_pipeline.extraction.selectors.reading.hits_items import (
+from extraction_pipeline.extraction.selectors.reading.hits import (
+    HEADING_TAGS,
     leaf_items,
+    parse_hit,
+    raw_text,
     without_bullet,
     without_repeated_lists,
 )
-from extraction_pipeline.extraction.selectors.reading.hits_locating import HEADING_TAGS
 from extraction_pipeline.extraction.selectors.reading.xpaths import Location
 from extraction_pipeline.extraction.selectors.shapes import (
     PLAUSIBLE,

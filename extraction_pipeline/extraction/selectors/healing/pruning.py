@@ -5,7 +5,7 @@ from collections import deque
 from collections.abc import Mapping
 
 from extraction_pipeline.extraction.selectors.healing.values import markup_match
-from extraction_pipeline.extraction.selectors.learning.paths_names import NAMING_ATTRIBUTES
+from extraction_pipeline.extraction.selectors.learning.paths import NAMING_ATTRIBUTES
 from extraction_pipeline.extraction.selectors.learning.prominence import is_by_heading, names_field
 from extraction_pipeline.extraction.selectors.reading.scopes import PageScope
 from extraction_pipeline.extraction.selectors.shapes import resemblance

@@ -8,26 +8,25 @@ from msgspec.structs import replace
 
 from extraction_pipeline.extraction.ranking import score, weights
 from extraction_pipeline.extraction.selectors.learning.paths import (
+    NameSelector,
     ancestors_within,
     counted_path,
+    name_selectors,
     name_weight,
     ranked_names,
     root_step,
-)
-from extraction_pipeline.extraction.selectors.learning.paths_names import (
-    NameSelector,
-    name_selectors,
     step_of,
     tag_of,
 )
 from extraction_pipeline.extraction.selectors.learning.prominence import names_field, place_features
-from extraction_pipeline.extraction.selectors.learning.scalars import label_css, path_down_to
-from extraction_pipeline.extraction.selectors.learning.scalars_scalars import (
+from extraction_pipeline.extraction.selectors.learning.scalars import (
     Placement,
+    label_css,
     occurrence_locators,
+    path_down_to,
 )
 from extraction_pipeline.extraction.selectors.learning.training import TrainingCase
-from extraction_pipeline.extraction.selectors.reading.hits_locating import HEADING_TAGS
+from extraction_pipeline.extraction.selectors.reading.hits import HEADING_TAGS
 from extraction_pipeline.extraction.selectors.stored import Locator
 from extraction_pipeline.extraction.selectors.substrings import substrings_around
 from extraction_pipeline.extraction.selectors.target import TargetField

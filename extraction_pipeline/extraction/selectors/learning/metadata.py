@@ -7,16 +7,15 @@ from typing import Any
 from msgspec.structs import replace
 
 from extraction_pipeline.extraction.ranking import weights
-from extraction_pipeline.extraction.selectors.learning.paths_names import css_string
+from extraction_pipeline.extraction.selectors.learning.paths import css_string
 from extraction_pipeline.extraction.selectors.learning.training import TrainingCase
-from extraction_pipeline.extraction.selectors.reading import scopes_json_paths
-from extraction_pipeline.extraction.selectors.reading.hits import parse_hit
-from extraction_pipeline.extraction.selectors.reading.hits_locating import json_text
+from extraction_pipeline.extraction.selectors.reading import scopes
+from extraction_pipeline.extraction.selectors.reading.hits import json_text, parse_hit
 from extraction_pipeline.extraction.selectors.reading.scopes import JsonScope, PageScope
 from extraction_pipeline.extraction.selectors.stored import Locator
 from extraction_pipeline.extraction.selectors.substrings import substrings_around
-from extraction_pipeline.extraction.selectors.target import TargetField
-from extraction_pipeline.extraction.selectors.target_vocabulary import (
+from extraction_pipeline.extraction.selectors.target import (
+    TargetField,
     meanings_of,
     name_match,
     words_of,
@@ -41,7 +40,7 @@ Place = tuple[Locator, str, frozenset[str]]  # with its text, and the words that
 
 def page_metadata(document: PageScope) -> Iterator[Place]:
     """Yield each value of the page's JSON-LD, meta tags and title, with its locator."""
-    yield from _json_places(scopes_json_paths.json_ld_leaves(document.page.data))
+    yield from _json_places(scopes.json_ld_leaves(document.page.data))
     for node in document.select("meta[content]"):
         attributes = node.attributes
         key = next((key for key in ("property", "name", "itemprop") if attributes.get(key)), "")
@@ -94,15 +93,13 @@ def metadata_locators(case: TrainingCase, target: TargetField, *, is_shown: bool
     """
     document = case.scope.document
     if isinstance(case.scope, JsonScope):
-        return _holding(
-            _json_places(scopes_json_paths.leaves(case.scope.item)), case, target, False
-        )
+        return _holding(_json_places(scopes.leaves(case.scope.item)), case, target, False)
     if not case.is_page:
         return []
     found = _holding(page_metadata(document), case, target, is_shown)
     if found or is_shown:
         return found
-    state = _json_places(scopes_json_paths.app_state_leaves(document.page.data))
+    state = _json_places(scopes.app_state_leaves(document.page.data))
     address = (
         Locator("address", weight=weights("locator")["address"]),
         document.page.url,
@@ -111,9 +108,9 @@ def metadata_locators(case: TrainingCase, target: TargetField, *, is_shown: bool
     return _holding([address, *state], case, target, False)
 
 
-def _json_places(leaves: Iterable[tuple[scopes_json_paths.Path, Any]]) -> Iterator[Place]:
+def _json_places(leaves: Iterable[tuple[scopes.Path, Any]]) -> Iterator[Place]:
     for path, value in leaves:
-        keys = path[2:] if path[:1] == (scopes_json_paths.JSON_LD,) else path
+        keys = path[2:] if path[:1] == (scopes.JSON_LD,) else path
         weight = round(
             weights("locator")["data"] * weights("locator")["further"] ** min(len(keys) - 1, 4), 2
         )

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from extraction_pipeline.extraction.ranking import page_features
 from extraction_pipeline.extraction.selectors.describing import format_locator
 from extraction_pipeline.extraction.selectors.learning.metadata import named_metadata
-from extraction_pipeline.extraction.selectors.learning.paths_names import name_selectors
+from extraction_pipeline.extraction.selectors.learning.paths import name_selectors
 from extraction_pipeline.extraction.selectors.learning.prominence import (
     in_heading,
     is_by_heading,
@@ -19,10 +19,10 @@ from extraction_pipeline.extraction.selectors.reading import roles
 from extraction_pipeline.extraction.selectors.reading.hits import (
     MATCHES_COMPARED,
     apply_locator,
+    is_subheading,
+    locate,
     read_match,
 )
-from extraction_pipeline.extraction.selectors.reading.hits_items import is_subheading
-from extraction_pipeline.extraction.selectors.reading.hits_locating import locate
 from extraction_pipeline.extraction.selectors.stored import FieldProfile, FieldRule
 from extraction_pipeline.extraction.selectors.target import TargetField
 from extraction_pipeline.page import Amount, Element, PriceRole
@@ -32,7 +32,7 @@ from extraction_pipeline.page.dom.elements import (
     tokens,
     without_marks,
 )
-from extraction_pipeline.page.groups.cells_cards import is_truncated
+from extraction_pipeline.page.groups.cells import is_truncated
 from extraction_pipeline.page.search import Occurrence
 
 SAMPLES_KEPT = 24

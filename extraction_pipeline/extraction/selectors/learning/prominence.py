@@ -4,12 +4,12 @@ import re
 from functools import lru_cache
 
 from extraction_pipeline.common.values import read_currency
-from extraction_pipeline.extraction.selectors.learning.paths_names import element_words
+from extraction_pipeline.extraction.selectors.learning.paths import element_words
 from extraction_pipeline.extraction.selectors.reading.roles import fits_role
 from extraction_pipeline.extraction.selectors.reading.scopes import PageScope, Scope
 from extraction_pipeline.extraction.selectors.substrings import label_before
-from extraction_pipeline.extraction.selectors.target import TargetField
-from extraction_pipeline.extraction.selectors.target_vocabulary import (
+from extraction_pipeline.extraction.selectors.target import (
+    TargetField,
     concept_words,
     name_match,
     words_of,

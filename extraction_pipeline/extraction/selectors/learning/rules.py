@@ -12,8 +12,7 @@ from extraction_pipeline.extraction.selectors.learning.lists import list_placeme
 from extraction_pipeline.extraction.selectors.learning.metadata import metadata_locators
 from extraction_pipeline.extraction.selectors.learning.profiles import profile_of, with_lookalikes
 from extraction_pipeline.extraction.selectors.learning.prominence import names_field
-from extraction_pipeline.extraction.selectors.learning.rules_comparing import LocatorTrial
-from extraction_pipeline.extraction.selectors.learning.scalars_scalars import (
+from extraction_pipeline.extraction.selectors.learning.scalars import (
     Placement,
     occurrence_locators,
     scalar_placements,
@@ -26,9 +25,51 @@ from extraction_pipeline.extraction.selectors.shapes import PLAUSIBLE, resemblan
 from extraction_pipeline.extraction.selectors.stored import UNSEEN_KINDS, FieldRule, Locator
 from extraction_pipeline.extraction.selectors.target import TargetField
 from extraction_pipeline.extraction.selectors.written import declaration
-from extraction_pipeline.page.comparing_boilerplate import FEWEST_PAGES
+from extraction_pipeline.page.comparing import FEWEST_PAGES
 from extraction_pipeline.page.dom.elements import letters_and_digits
 from extraction_pipeline.page.search import Occurrence
+
+# Try locators on further pages of a template, whose values nobody has told us.
+# --------------------------------------------------------------------------------------------------
+
+
+class LocatorTrial:
+    """Read the column that each locator gives on the other pages. With too few, it says nothing."""
+
+    def __init__(self, others: Sequence[PageScope], target: TargetField) -> None:
+        self._others = others if len(others) >= FEWEST_PAGES else ()
+        self._target = target
+        self._columns: dict[Locator, list[Any]] = {}
+
+    def __bool__(self) -> bool:
+        return bool(self._others)
+
+    def coverage(self, locator: Locator) -> float:
+        """Return the share of the pages on which a locator finds a value."""
+        column = self._column(locator)
+        return sum(value is not None for value in column) / len(column) if column else 1.0
+
+    def disputed_pages(self, one: Locator, other: Locator) -> list[str]:
+        """Return the addresses of the pages on which two locators find different values."""
+        rows = zip(self._others, self._column(one), self._column(other), strict=True)
+        return [
+            document.page.url
+            for document, ours, theirs in rows
+            if ours is not None and theirs is not None and ours != theirs
+        ]
+
+    def _column(self, locator: Locator) -> list[Any]:
+        if locator not in self._columns:
+            hits = (apply_locator(locator, other, self._target) for other in self._others)
+            self._columns[locator] = [
+                self._target.key(hit.value) if hit and hit.state == "value" else None
+                for hit in hits
+            ]
+        return self._columns[locator]
+
+
+# Choose a field's locators: those that give every trusted value, and differ most in kind.
+# --------------------------------------------------------------------------------------------------
 
 # Locators are derived from this many cases, and tested on this many.
 CASES_STUDIED, CASES_TESTED = 3, 30

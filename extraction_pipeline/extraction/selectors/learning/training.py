@@ -7,7 +7,7 @@ from typing import Any
 
 from selectolax.lexbor import LexborNode
 
-from extraction_pipeline.common.records_records import Record
+from extraction_pipeline.common.records import Record
 from extraction_pipeline.extraction.selectors.reading.scopes import PageScope, Scope
 from extraction_pipeline.extraction.selectors.target import TargetField
 from extraction_pipeline.page import Element

@@ -1,5 +1,8 @@
 """Read a field's value by one locator."""
 
+import html
+import re
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -8,15 +11,11 @@ from selectolax.lexbor import LexborNode
 from extraction_pipeline.common.values import InvalidValue, Locale
 from extraction_pipeline.extraction.ranking import describe_objection
 from extraction_pipeline.extraction.selectors.reading import roles
-from extraction_pipeline.extraction.selectors.reading.hits_items import (
-    first_of_links,
-    is_subheading,
-    leaf_items,
-    without_bullet,
-    without_repeated_lists,
+from extraction_pipeline.extraction.selectors.reading.scopes import (
+    Scope,
+    distinct,
+    within_cell,
 )
-from extraction_pipeline.extraction.selectors.reading.hits_locating import locate
-from extraction_pipeline.extraction.selectors.reading.scopes import Scope
 from extraction_pipeline.extraction.selectors.reading.xpaths import Location
 from extraction_pipeline.extraction.selectors.stored import UNSEEN_KINDS, Locator
 from extraction_pipeline.extraction.selectors.substrings import apply_substring
@@ -24,26 +23,173 @@ from extraction_pipeline.extraction.selectors.target import OUTDATED, TargetFiel
 from extraction_pipeline.extraction.selectors.written import OWN_TEXT
 from extraction_pipeline.page import Amount, PriceRole, is_hidden, role_for_field
 from extraction_pipeline.page.dom.elements import (
+    IMAGE_ATTRIBUTES,
     LINE,
+    address_of,
+    implied_attribute,
+    is_named,
     join_cents,
     letters_and_digits,
     marked_text,
+    names_in,
+    neighbour,
     own_text,
     space_seams,
     without_marks,
 )
-from extraction_pipeline.page.dom.elements_attributes import (
-    IMAGE_ATTRIBUTES,
-    address_of,
-    implied_attribute,
-)
-from extraction_pipeline.page.dom.elements_markup import is_named, names_in
-from extraction_pipeline.page.groups.cells_cards import (
+from extraction_pipeline.page.groups.cells import (
     complete_truncated_text,
     descriptions_of,
     is_truncated,
 )
 from extraction_pipeline.sources import check_constraints
+
+# Decide what counts as an item of a list.
+# --------------------------------------------------------------------------------------------------
+
+LONGEST_HEADING = 40
+_BULLET = re.compile(r"^[•·▪●◦‣][\0 ]*|^[*–-] (?=[^\W\d])")
+
+
+def without_bullet(text: str) -> str:
+    """Remove a bullet or dash from the start of an item."""
+    return _BULLET.sub("", text)
+
+
+def leaf_items(nodes: Iterable[LexborNode]) -> list[LexborNode]:
+    """Replace each item that only heads an inner list with that list's items.
+
+    Any other inner list is taken as notes on its item.
+    """
+    items: list[LexborNode] = []
+    seen: set[int] = set()
+    for node in nodes:
+        if node.mem_id in seen:
+            continue
+        inner = node.css("li")[1:] if node.tag == "li" else []
+        seen.update(each.mem_id for each in inner)
+        own = marked_text(node, lambda each: each.tag in ("ul", "ol")) if inner else ""
+        is_heading = inner and len(own) <= LONGEST_HEADING and not any(map(str.isdigit, own))
+        items += [each for each in inner if len(each.css("li")) == 1] if is_heading else [node]
+    return items
+
+
+def first_of_links(node: LexborNode) -> LexborNode:
+    """Return the first link if a node holds several and little else, or else the node."""
+    links = node.css("a")
+    if len(links) < 2:
+        return node
+    rest = marked_text(node, lambda inner: inner.tag == "a")
+    return (
+        links[0]
+        if len(letters_and_digits(rest)) <= len("and") and letters_and_digits(links[0].text())
+        else node
+    )
+
+
+def is_subheading(text: str, node: LexborNode | None) -> bool:
+    """Return True if an item of a list only announces the next ones."""
+    if text.endswith(":") or (text.isupper() and text.replace(" ", "").isalpha() and len(text) > 4):
+        return True
+    if text[:1].isdigit():
+        return False
+    bold = None if node is None else node.css_first("strong, b, h2, h3, h4, h5, h6")
+    return bold is not None and letters_and_digits(bold.text()) == letters_and_digits(text)
+
+
+def without_repeated_lists(values: list[Any]) -> list[Any]:
+    """Drop the copies of a list that a page repeats for another screen size or for print."""
+    for copies in (4, 3, 2):
+        size = len(values) // copies
+        if size and values == values[:size] * copies:
+            return values[:size]
+    return values
+
+
+# Find the places that a locator points at.
+# --------------------------------------------------------------------------------------------------
+
+# As a locator's `then`: the sibling itself.
+ITSELF = ":scope"
+HEADING_TAGS = frozenset({"h1", "h2", "h3", "h4", "h5", "h6"})
+
+
+def locate(locator: Locator, scope: Scope) -> list[Location]:
+    """Return a locator's matches in a page or a record."""
+    if locator.xpath:
+        return scope.xpath(locator.xpath)
+    if locator.path:
+        values = scope.data(locator.path)
+        return [Location(None, json_text(value)) for value in values if not isinstance(value, dict)]
+    if locator.kind == "role":
+        return []
+    if locator.kind == "address":
+        return [Location(None, scope.document.page.url)]
+    nodes = _cells(locator, scope) if locator.column else scope.select(locator.css)
+    if locator.label:
+        nodes = distinct(_labelled(locator, nodes))
+    return [Location(node, None, locator.attribute) for node in nodes]
+
+
+def json_text(value: object) -> str:
+    """Write a JSON value as text, with HTML entities decoded."""
+    return str(value).lower() if isinstance(value, bool) else html.unescape(str(value)).strip()
+
+
+def _labelled(locator: Locator, labels: list[LexborNode]) -> Iterator[LexborNode]:
+    wanted = letters_and_digits(locator.label)
+    for label in labels:
+        # Without `then`, the label is part of the value's own text, and the cut checks it.
+        if locator.then and letters_and_digits(marked_text(label)) != wanted:
+            continue
+        node = label
+        for _ in range(locator.up):
+            node = node.parent or node
+        if not locator.then:
+            yield node
+            continue
+        for sibling in _siblings(node, locator.stop):
+            yield from [sibling] if locator.then == ITSELF else sibling.css(locator.then)
+        if locator.stop is not None:
+            return
+
+
+def _siblings(label: LexborNode, stop: str | None) -> Iterator[LexborNode]:
+    """Yield the next sibling, or a heading's section if that still ends where it did."""
+    sibling = neighbour(label)
+    if stop is None:
+        has_text_between = label.next is not None and letters_and_digits(
+            label.next.text_content or ""
+        )
+        yield from [] if sibling is None or has_text_between else [sibling]
+        return
+    section = []
+    while sibling is not None and not _ends_section(label, sibling, stop):
+        section.append(sibling)
+        sibling = neighbour(sibling)
+    if sibling is not None or not stop:
+        yield from section
+
+
+def _ends_section(label: LexborNode, sibling: LexborNode, stop: str) -> bool:
+    if stop:
+        return letters_and_digits(marked_text(sibling)).startswith(letters_and_digits(stop))
+    return sibling.tag in HEADING_TAGS and str(sibling.tag) <= str(label.tag)
+
+
+def _cells(locator: Locator, scope: Scope) -> list[LexborNode]:
+    headings, row = scope.document.table_rows.get(scope.nodes[0].mem_id, ([], None))
+    pairs = zip(headings, row.cells if row else [], strict=False)
+    cells = [
+        cell
+        for heading, cell in pairs
+        if cell and letters_and_digits(heading) == letters_and_digits(locator.column)
+    ]
+    return within_cell(cells[0], locator.css) if len(cells) == 1 else []
+
+
+# Read a field's value by one locator.
+# --------------------------------------------------------------------------------------------------
 
 # Of a locator's matches, this many are read to see whether they agree.
 MATCHES_COMPARED = 6

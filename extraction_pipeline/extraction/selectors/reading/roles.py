@@ -5,8 +5,7 @@ from collections.abc import Iterable
 from selectolax.lexbor import LexborNode
 
 from extraction_pipeline.extraction.selectors.reading.scopes import Scope
-from extraction_pipeline.extraction.selectors.target import OUTDATED, TargetField
-from extraction_pipeline.extraction.selectors.target_vocabulary import words_in
+from extraction_pipeline.extraction.selectors.target import OUTDATED, TargetField, words_in
 from extraction_pipeline.page import Amount, PriceRole, hides_content, strikes_content
 
 STRUCK, HIDDEN = "struck", "hidden"

@@ -2,13 +2,16 @@
 
 from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from selectolax.lexbor import LexborNode
 
-from extraction_pipeline.common.records_records import Values
-from extraction_pipeline.extraction.selectors.reading import templates_sales
+from extraction_pipeline.common.records import Values
+from extraction_pipeline.common.values import InvalidValue, Locale
+from extraction_pipeline.common.values.columns import ColumnParser, notation_of
+from extraction_pipeline.extraction.selectors.reading import roles
+from extraction_pipeline.extraction.selectors.reading.hits import amount_hit
 from extraction_pipeline.extraction.selectors.reading.scopes import (
     JsonScope,
     PageScope,
@@ -16,13 +19,176 @@ from extraction_pipeline.extraction.selectors.reading.scopes import (
     RecordScopes,
     Scope,
 )
-from extraction_pipeline.extraction.selectors.reading.templates_notations import with_column_parser
-from extraction_pipeline.extraction.selectors.reading.templates_places import foreign_records
-from extraction_pipeline.extraction.selectors.reading.voting import FieldResult, vote_on_field
-from extraction_pipeline.extraction.selectors.stored import Locator, Template
-from extraction_pipeline.extraction.selectors.target import TargetField
-from extraction_pipeline.page.dom.elements_markup import neighbour
+from extraction_pipeline.extraction.selectors.reading.voting import (
+    BLANK,
+    FieldResult,
+    vote_on_field,
+)
+from extraction_pipeline.extraction.selectors.stored import FieldRule, Locator, Template
+from extraction_pipeline.extraction.selectors.target import OUTDATED, TargetField
+from extraction_pipeline.page import Amount, PriceRole, Region
+from extraction_pipeline.page.dom.elements import neighbour
+from extraction_pipeline.page.groups.cells import is_sponsored, recommended_cards
 from extraction_pipeline.sources import Field, Schema
+
+# Find the elements that have a record's markup, but are not in the page's own list.
+# --------------------------------------------------------------------------------------------------
+
+SIDEBAR, SPONSORED = "in_sidebar", "sponsored"
+_APART = (Region.SHELF, Region.FURNITURE, Region.DIALOG, Region.SIDEBAR)
+
+
+def foreign_records(scopes: Sequence[Scope], usual: list[str] | None) -> set[Scope]:
+    """Return the scopes that are no records, such as sponsored cards or recommendations.
+
+    `usual` has the places where the list's records stood when it was learned, if it was.
+    """
+    allowed = {"", SIDEBAR} if usual is None else {"", *usual}
+    places = {scope: place for scope in scopes if (place := _place_of(scope)) not in allowed}
+    # What holds for every record is how this list is made, unless it was learned otherwise.
+    if len(places) == len(scopes) and (usual is None or {SPONSORED, SIDEBAR} & {*places.values()}):
+        return set()
+    if not scopes or not scopes[0].nodes or "in_shelf" in allowed:
+        return set(places)
+    shelved = recommended_cards(
+        [scope.nodes[0] for scope in scopes], scopes[0].document.page.lexicon
+    )
+    return {*places, *(scope for scope in scopes if scope.nodes[0].mem_id in shelved)}
+
+
+def usual_places(trusted: Sequence[Scope], scopes: Sequence[Scope]) -> list[str]:
+    """Return the places of most trusted records, and the sidebar if any record is there."""
+    counts = Counter(map(_place_of, trusted))
+    usual = {place for place, count in counts.items() if place and 2 * count >= len(trusted)}
+    if any(_region_of(scope) is Region.SIDEBAR for scope in scopes):
+        usual.add(SIDEBAR)
+    return sorted(usual)
+
+
+def _region_of(scope: Scope) -> Region:
+    return scope.document.page.regions.of(scope.nodes[0]) if scope.nodes else Region.MAIN
+
+
+def _place_of(scope: Scope) -> str:
+    if (region := _region_of(scope)) in _APART:
+        return f"in_{region}"
+    for node in scope.nodes[:1]:
+        if node.tag == "tr":
+            return "header" if _is_header(node) else ""
+        if is_sponsored(node, scope.document.page.lexicon):
+            return SPONSORED
+    return ""
+
+
+def _is_header(row: LexborNode) -> bool:
+    is_in_head = row.parent is not None and row.parent.tag == "thead"
+    return is_in_head or not any(cell.tag == "td" for cell in row.iter())
+
+
+# Read a listing's numbers and dates in the notation that their whole column shows.
+# --------------------------------------------------------------------------------------------------
+
+
+def with_column_parser(
+    target: TargetField, results: Sequence[FieldResult], locale: Locale, *, is_table: bool
+) -> TargetField | None:
+    """Return the field with a parser for its column, if that reads some value in another way."""
+    datatype = target.field.datatype
+    if not (datatype.is_numeric or datatype.is_temporal) or target.field.many:
+        return None
+    texts = list({each.text: None for each in results if each.text})
+    notation = notation_of(texts)._replace(unit="")
+    # On a card, brackets hold a remark, such as the price in another currency.
+    has_brackets = is_table and any(text.endswith(")") for text in texts)
+    if not (any(notation) or has_brackets):
+        return None
+    parser = ColumnParser(texts, locale, notation, machine=False, reads_accounts=is_table)
+    for result in (each for each in results if each.text and not _is_plain(each.text)):
+        try:
+            if parser.parse(datatype, result.text).value != result.value:
+                return replace(target, column=parser)
+        except InvalidValue:
+            if result.state == "value":
+                return replace(target, column=parser)
+    return None
+
+
+def _is_plain(text: str) -> bool:
+    """Return True for the usual whole number or price, which no notation reads otherwise."""
+    whole, _, cents = text.strip("$€£ ").replace(",", ".").partition(".")
+    return whole.isdigit() and (not cents or (len(cents) < 3 and cents.isdigit()))
+
+
+# Tell today's price from the former one by their roles, whatever their markup.
+# --------------------------------------------------------------------------------------------------
+
+
+def price_pairs(targets: Mapping[str, TargetField]) -> list[tuple[str, str]]:
+    """Pair the fields of former and current prices, unless they were equal when learned."""
+    prices = [each for each in targets.values() if each.is_money and not each.field.many]
+
+    def were_equal(one: TargetField, other: TargetField) -> bool:
+        ours, theirs = one.profile, other.profile
+        if not ours or not theirs or ours.role is PriceRole.FORMER or "struck" in ours.flags:
+            return False
+        return ours.samples[:1] == theirs.samples[:1]
+
+    return [
+        (former.name, current.name)
+        for former in prices
+        for current in prices
+        if former.role is PriceRole.FORMER and current.role is PriceRole.CURRENT
+        if not were_equal(former, current)
+    ]
+
+
+def sale_price(scope: Scope, target: TargetField) -> FieldResult | None:
+    """Return the price of a card that has gone on sale, and so lost the learned markup."""
+    amounts = [each for node in scope.nodes for each in scope.amounts.at(node)]
+    if not (former := next((each for each in amounts if each.role in OUTDATED), None)):
+        marked = (each for each in amounts if each.cue and each.cue.role is PriceRole.CURRENT)
+        current = roles.sole_amount(marked, target)
+        return _by_role(current, scope, target, "marked as today's price") if current else None
+    current = roles.amount_with_role_near(scope, former.element.node, target)
+    if not current or (former.role is PriceRole.FORMER and current.number >= former.number):
+        return None
+    return _by_role(current, scope, target, f"beside the earlier price {former.snippet}")
+
+
+def former_price(
+    found: FieldResult, price: FieldResult, rule: FieldRule, scope: Scope, target: TargetField
+) -> FieldResult:
+    """Check what the locators found of a former price against today's, or find it by role."""
+    ended = FieldResult("absent", note=BLANK, share=found.share, is_certain=True)
+    if found.state == "value":
+        return ended if found.value == price.value else found
+    has_role = rule.locators[-1].kind == "role"
+    if found.state != "absent" or (scope is scope.document and not has_role):
+        return found
+    if price.state != "value" or price.node is None:
+        return FieldResult("doubt", note="no price stands beside it") if has_role else found
+    others = [
+        each
+        for each in scope.amounts.around(price.node)
+        if each.role is PriceRole.FORMER
+        or (each.role is PriceRole.CURRENT and each.number > float(price.value))
+    ]
+    if not others or not has_role:
+        return found if others else ended
+    former = roles.sole_amount(others, target)
+    result = former and _by_role(former, scope, target, f"beside the price {price.text}")
+    return result or FieldResult("doubt", note=f"{others[0].snippet!r} may be it")
+
+
+def _by_role(amount: Amount, scope: Scope, target: TargetField, where: str) -> FieldResult | None:
+    if (hit := amount_hit(amount, target, scope)).state != "value":
+        return None
+    note = f"by its role, {where}"
+    return FieldResult("value", hit.value, hit.currency, hit.text, note, hit.node, 1.0)
+
+
+# Read one page with one template, and choose the template that suits it best.
+# --------------------------------------------------------------------------------------------------
 
 # A layout is recognized when this share of its landmarks and its fields is in place.
 RECOGNIZED = 0.5
@@ -134,7 +300,7 @@ def apply_template(
     scopes = [scope for scope in scopes if scope not in foreign] if foreign else scopes
     before = known[0] if known and not schema.many else {}
     targets = targets_of(template, schema.fields)
-    pairs = templates_sales.price_pairs(targets)
+    pairs = price_pairs(targets)
     rows = [_read_record(template, scope, targets, pairs, before) for scope in scopes]
     if schema.many and (by_column := _read_by_column(document, scopes, targets, rows)):
         rows = [_read_record(template, each, targets | by_column, pairs, before) for each in scopes]
@@ -173,11 +339,9 @@ def _read_record(
     for name, target in targets.items():
         row[name] = found = vote_on_field(rules[name], scope, target, known.get(name))
         if found.state != "value" and target.is_the_price and scope is not scope.document:
-            row[name] = templates_sales.sale_price(scope, target) or found
+            row[name] = sale_price(scope, target) or found
     for name, price in price_pairs:
-        row[name] = templates_sales.former_price(
-            row[name], row[price], rules[name], scope, targets[name]
-        )
+        row[name] = former_price(row[name], row[price], rules[name], scope, targets[name])
     return row
 
 

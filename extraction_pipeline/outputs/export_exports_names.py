@@ -1,1 +1,0 @@
-"""Export records and changes to spreadsheets, feed readers and other databases."""
