@@ -22,6 +22,11 @@ def test_a_phrase_matches_whole_words_unless_its_script_has_no_spaces():
     assert LEXICON["former_price"].search("商品原价为")
 
 
+def test_a_phrase_does_not_start_inside_a_number():
+    says_empty = LEXICON["empty_notice"].search
+    assert [count for count in range(2000) if says_empty(f"{count:,} products")] == [0]
+
+
 def test_the_phrases_of_a_source_are_plain_text():
     lexicon = Lexicon.with_phrases({"sold_out": ["Gone (for  now)"]})
     assert lexicon["sold_out"].search("all gone (for now)")

@@ -14,6 +14,7 @@ from importlib.resources import files
 # Phrases in these match anywhere. `any` is for signs, and for parts of names in markup.
 _UNSPACED = frozenset({"any", "ja", "ko", "th", "zh"})
 _NOTHING = "(?!)"
+_OUTSIDE_A_NUMBER = r"(?!(?<=\d)\d)"  # "20 products" does not say "0 products"
 
 Phrases = tuple[tuple[str, tuple[str, ...]], ...]
 
@@ -58,7 +59,7 @@ class Lexicon:
             (unspaced if language in _UNSPACED else spaced).extend(phrases)
         patterns = [_either(unspaced)] if unspaced else []
         if spaced:
-            patterns.append(rf"(?<![^\W\d])(?:{_either(spaced)})(?![^\W\d])")
+            patterns.append(rf"(?<![^\W\d]){_OUTSIDE_A_NUMBER}(?:{_either(spaced)})(?![^\W\d])")
         return re.compile("|".join(patterns) or _NOTHING)
 
 
