@@ -78,6 +78,7 @@ def without_values(record: Record, names: set[str]) -> Record:
 def withhold(schema: Schema, reading: Reading, name: str, why: str) -> None:
     """Make a field not extracted on a page, so that its old value stands."""
     reading.unread[name] = why
+    reading.records = list(reading.records)  # an edit to a packed record would be lost
     for record in reading.records:
         record.evidence.pop(name, None)
         for column in columns_of(schema, name):

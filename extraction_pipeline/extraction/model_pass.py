@@ -324,6 +324,7 @@ def _audit_page(model: ModelPass, url: str) -> bool:
     reader = model.reader
     reading = model.readings[url]
     answer = model.ask(url, audit=True)
+    reading.records = list(reading.records)  # an edit to a packed record would be lost
     doubts = reader.usual.doubts
     if answer.records:
         disputes = _disputes(model, reading, answer)

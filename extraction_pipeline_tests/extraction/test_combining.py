@@ -1,5 +1,6 @@
-from extraction_pipeline.common.records import Reading, Record
+from extraction_pipeline.common.records import PackedRecords, Reading, Record
 from extraction_pipeline.extraction import combine
+from extraction_pipeline.extraction.combining import withhold
 from extraction_pipeline.sources import schema_of
 
 
@@ -19,3 +20,10 @@ def test_a_reading_that_lacks_the_other_s_records_is_not_whole():
     partial = reading({"name": "alder"}, {"name": "birch"}, whole=False)
     assert not combine(schema, partial, reading({"name": "alder"})).whole
     assert combine(schema, partial, reading({"name": "alder"}, {"name": "birch"})).whole
+
+
+def test_a_field_is_withheld_from_packed_records_too():
+    long = reading({"name": "alder", "size": "S"})
+    long.records = PackedRecords.of(long.records).as_list()
+    withhold(schema_of({"name": "text", "size": "text"}), long, "size", "it is in doubt")
+    assert [record.values for record in long.records] == [{"name": "alder"}]
