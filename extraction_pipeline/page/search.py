@@ -170,9 +170,9 @@ class ValueFinder:
             return list(self._texts(str(value), roots))
         if datatype.is_address:
             return list(self._links(value, datatype, roots))
-        if datatype.is_flag:
-            return list(self._phrases(value, datatype, roots))
-        return list(self._typed(value, datatype, roots))
+        if datatype.is_numeric or datatype.is_temporal:
+            return list(self._typed(value, datatype, roots))
+        return list(self._phrases(value, datatype, roots))
 
     def find_in_attributes(
         self, value: Any, field: Field, within: Sequence[LexborNode] = ()
@@ -234,15 +234,16 @@ class ValueFinder:
         return (each for each in found if any(root.holds(each.element) for root in roots))
 
     def _phrases(
-        self, value: bool, datatype: FieldType, roots: list[Element]
+        self, value: Any, datatype: FieldType, roots: list[Element]
     ) -> Iterator[Occurrence]:
+        """Find the elements whose whole text parses to the value, as "In stock" does to True."""
         for element in self._index.inside(roots):
             # A lone 1 or 0 is a count far more often than an answer.
             is_phrase = 1 < (length := self._index.length(element)) <= LONGEST_PHRASE and all(
                 self._index.length(child) < length
                 for child in self._index.outline.children(element)
             )
-            if is_phrase and _read(element.text, datatype, self._locale).value is value:
+            if is_phrase and _read(element.text, datatype, self._locale).value == value:
                 yield Occurrence(element, element.text)
 
     def _typed(self, value: Any, datatype: FieldType, roots: list[Element]) -> Iterator[Occurrence]:

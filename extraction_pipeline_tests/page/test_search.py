@@ -1,5 +1,7 @@
 import pytest
 
+from extraction_pipeline.common.values.results import ParsedValue
+from extraction_pipeline.common.values.types import FIELD_TYPES, FieldType
 from extraction_pipeline.page import Page
 from extraction_pipeline.page.search import ValueFinder
 from extraction_pipeline.sources import Field
@@ -40,3 +42,13 @@ def test_attributes_are_searched_apart():
     assert [each.attribute for each in finder.find_in_attributes("Steel Kettle", Field())] == [
         "title"
     ]
+
+
+def test_a_value_of_a_type_with_no_flag_is_found_by_parsing(monkeypatch):
+    class Colour(FieldType):
+        def _read(self, text, locale, machine):
+            return ParsedValue({"#F00": "red", "#00F": "blue"}.get(text))
+
+    monkeypatch.setitem(FIELD_TYPES, "text", Colour())
+    found = ValueFinder(page_of('<p>#00F</p><p id="it">#F00</p>')).find("red", Field())
+    assert [each.node.id for each in found] == ["it"]
